@@ -1,0 +1,84 @@
+//! From errors to messages and exit statuses, in one place.
+
+use std::{io, process::ExitCode};
+
+use stepseal::{Error, import::ImportError, log::Fault, node::Invalid, verify::VerifyError};
+
+use crate::output::note;
+
+pub type Outcome<T = ()> = Result<T, Failure>;
+
+pub enum Failure {
+    /// Whoever was reading the output has seen enough. That is no error.
+    OutputClosed,
+    Error {
+        message: String,
+        fault: Fault,
+    },
+}
+
+impl Failure {
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::Error { message: message.into(), fault: Fault::Input }
+    }
+
+    /// Says which file or argument the failure is about.
+    pub fn about(self, subject: impl std::fmt::Display) -> Self {
+        match self {
+            Self::Error { message, fault } => Self::Error { message: format!("{subject}: {message}"), fault },
+            Self::OutputClosed => self,
+        }
+    }
+}
+
+pub fn report(outcome: Outcome) -> ExitCode {
+    let Err(Failure::Error { message, fault }) = outcome else { return ExitCode::SUCCESS };
+    let (label, status) = match fault {
+        Fault::Check => ("FAILED", 1),
+        Fault::Input => ("error", 2),
+        Fault::System => ("error", 3),
+    };
+    note(format_args!("{label}: {message}"));
+    ExitCode::from(status)
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let hint = match error {
+            Error::Verify(VerifyError::NeedsOldCheckpoint(_)) => "; give it with `--since FILE`",
+            Error::Verify(VerifyError::NeedsConsistencyProof) => {
+                "; ask the log for `stepseal prove --since FILE`"
+            }
+            _ => "",
+        };
+        Self::Error { message: format!("{error}{hint}"), fault: error.fault() }
+    }
+}
+
+impl From<VerifyError> for Failure {
+    fn from(error: VerifyError) -> Self {
+        Error::from(error).into()
+    }
+}
+
+impl From<Invalid> for Failure {
+    fn from(error: Invalid) -> Self {
+        Error::from(error).into()
+    }
+}
+
+impl From<Box<ImportError>> for Failure {
+    fn from(error: Box<ImportError>) -> Self {
+        Self::Error { message: error.to_string(), fault: error.cause.fault() }
+    }
+}
+
+/// The only plain I/O that a command does is to write its output.
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::OutputClosed,
+            _ => Self::Error { message: format!("cannot write the output: {error}"), fault: Fault::System },
+        }
+    }
+}

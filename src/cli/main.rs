@@ -1,0 +1,97 @@
+//! The `stepseal` command: arguments in, library calls, text out.
+
+mod append;
+mod checkpoint;
+mod epochs;
+mod export;
+mod failure;
+mod import;
+mod init;
+mod key;
+mod log;
+mod node_text;
+mod operands;
+mod output;
+mod prove;
+mod runs;
+mod seal;
+mod show;
+mod status;
+mod verify;
+mod writing;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+use stepseal::Log;
+
+use self::{failure::Outcome, output::Output};
+
+/// An append-only Merkle log of what AI agents did and why.
+#[derive(Parser)]
+#[command(name = "stepseal", version, after_help = AFTER_HELP)]
+struct Arguments {
+    /// The log's folder [default: $STEPSEAL_LOG, or the nearest .stepseal folder upwards]
+    #[arg(long, global = true, value_name = "DIR", display_order = 100)]
+    log: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "\
+A NODE is an id or a unique start of one, @INDEX, a key, or a run (its head).
+A VKEY is a verifier key, or a file that holds one.
+Exit status: 0 success, 1 a check failed, 2 bad usage or input, 3 anything else.";
+
+#[derive(Subcommand)]
+enum Command {
+    Init(init::Init),
+    Append(append::Append),
+    Import(import::Import),
+    Status(status::Status),
+    Runs(runs::Runs),
+    Log(log::ListNodes),
+    Show(show::Show),
+    Export(export::Export),
+    Seal(seal::Seal),
+    Epochs(epochs::Epochs),
+    Checkpoint(checkpoint::PrintCheckpoint),
+    Key(key::Key),
+    Prove(prove::Prove),
+    Verify(verify::Verify),
+}
+
+fn main() -> ExitCode {
+    let mut out = Output::new();
+    let outcome = run(Arguments::parse(), &mut out);
+    // What was printed before a failure comes out before its message.
+    let flushed = out.flush();
+    failure::report(outcome.and(flushed))
+}
+
+fn run(Arguments { log, command }: Arguments, out: &mut Output) -> Outcome {
+    let named =
+        log.or_else(|| std::env::var_os("STEPSEAL_LOG").filter(|dir| !dir.is_empty()).map(PathBuf::from));
+    let log = &match (named, &command) {
+        (Some(dir), _) => Log::at(dir),
+        // Like `git init`, it makes one here even if there is one further up.
+        (None, Command::Init(_)) => Log::at(stepseal::log::DEFAULT_FOLDER),
+        (None, _) => Log::nearest(&std::env::current_dir().unwrap_or_default()),
+    };
+    match command {
+        Command::Init(command) => command.run(log, out),
+        Command::Append(command) => command.run(log, out),
+        Command::Import(command) => command.run(log, out),
+        Command::Status(command) => command.run(log, out),
+        Command::Runs(command) => command.run(log, out),
+        Command::Log(command) => command.run(log, out),
+        Command::Show(command) => command.run(log, out),
+        Command::Export(command) => command.run(log, out),
+        Command::Seal(command) => command.run(log, out),
+        Command::Epochs(command) => command.run(log, out),
+        Command::Checkpoint(command) => command.run(log, out),
+        Command::Key(command) => command.run(log, out),
+        Command::Prove(command) => command.run(log, out),
+        Command::Verify(command) => command.run(log, out),
+    }
+}

@@ -1,0 +1,78 @@
+//! Results go to standard output, and all else to standard error. Neither carries control codes.
+
+use std::{
+    fmt::Display,
+    io::{self, BufWriter, StdoutLock, Write},
+};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+use stepseal::{Value, node::printable};
+
+use crate::failure::Outcome;
+
+/// The `--json` flag of every command that reports.
+#[derive(Clone, Copy, clap::Args)]
+pub struct Json {
+    /// Print JSON, one object a line
+    #[arg(long = "json")]
+    pub wanted: bool,
+}
+
+pub struct Output(BufWriter<StdoutLock<'static>>);
+
+impl Output {
+    pub fn new() -> Self {
+        Self(BufWriter::with_capacity(64 << 10, io::stdout().lock()))
+    }
+
+    /// Prints text in which nothing needs an escape: JSON from the library, hashes, or a signed note.
+    pub fn verbatim(&mut self, text: impl Display) -> Outcome {
+        Ok(write!(self.0, "{text}")?)
+    }
+
+    /// Prints one line, with anything that could act on a terminal escaped.
+    pub fn line(&mut self, text: impl Display) -> Outcome {
+        Ok(writeln!(self.0, "{}", printable(&text.to_string()))?)
+    }
+
+    /// Prints one line of a list of names and values.
+    pub fn field(&mut self, name: &str, value: impl Display) -> Outcome {
+        self.line(format_args!("{name:<11}{value}"))
+    }
+
+    pub fn json(&mut self, report: &impl Serialize) -> Outcome {
+        self.verbatim(format_args!("{}\n", Value::encode(report)?))
+    }
+
+    /// Prints a report with one more field, whose value is JSON already.
+    pub fn json_with(&mut self, report: &impl Serialize, name: &str, json: &str) -> Outcome {
+        let report = Value::encode(report)?.to_string();
+        self.verbatim(format_args!("{},\"{name}\":{json}}}\n", &report[..report.len() - 1]))
+    }
+
+    pub fn flush(&mut self) -> Outcome {
+        Ok(self.0.flush()?)
+    }
+}
+
+/// Prints a summary or a warning.
+pub fn note(text: impl Display) {
+    let lines: String = text.to_string().lines().map(|line| format!("{}\n", printable(line))).collect();
+    // There is nowhere left to report a failure to.
+    let _ = io::stderr().write_all(lines.as_bytes());
+}
+
+/// `1 node`, `2 nodes`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A bar on standard error, if that is a terminal. It is gone once dropped.
+pub fn progress(total: Option<u64>, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the templates are constants");
+    total
+        .map_or_else(ProgressBar::no_length, ProgressBar::new)
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear)
+}

@@ -1,0 +1,187 @@
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use stepseal::{
+    Log, TreeSize,
+    log::{AuditOptions, DEFAULT_FOLDER, Fault},
+    merkle::Hash,
+    verify::{Checkpoint, Evidence, Verdict, VerifierKey},
+};
+
+use crate::{
+    failure::{Failure, Outcome},
+    node_text::print_whole,
+    operands,
+    output::{Json, Output, counted, progress},
+};
+
+/// Check a proof with the key alone, or audit a whole log from its stored bytes
+#[derive(clap::Args)]
+pub struct Verify {
+    /// A proof or checkpoint (- for standard input), or a log's folder [default: the log]
+    #[arg(value_name = "FILE|FOLDER")]
+    target: Option<PathBuf>,
+    /// The verifier key that you trust, or a file that holds it; a FILE needs one
+    #[arg(long, value_name = "VKEY")]
+    key: Option<String>,
+    /// Also check that the log extends the checkpoint in this file
+    #[arg(long, value_name = "OLD_CHECKPOINT")]
+    since: Option<PathBuf>,
+    #[command(flatten)]
+    json: Json,
+}
+
+/// What every verdict rests on.
+#[derive(Serialize)]
+struct Basis<'a> {
+    verified: bool,
+    what: &'static str,
+    key: &'a VerifierKey,
+    size: TreeSize,
+    root: Hash,
+    since: Option<TreeSize>,
+}
+
+impl<'a> Basis<'a> {
+    fn new(
+        what: &'static str,
+        key: &'a VerifierKey,
+        checkpoint: &Checkpoint,
+        since: Option<&Checkpoint>,
+    ) -> Self {
+        Self {
+            verified: true,
+            what,
+            key,
+            size: checkpoint.size(),
+            root: checkpoint.root(),
+            since: since.map(Checkpoint::size),
+        }
+    }
+
+    fn print(&self, out: &mut Output) -> Outcome {
+        out.field("checkpoint", format_args!("size {}, root {}", self.size, self.root))?;
+        self.since.map_or(Ok(()), |since| {
+            out.field("extends", format_args!("the checkpoint of size {since} that you gave"))
+        })?;
+        out.field("key", self.key)
+    }
+}
+
+impl Verify {
+    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
+        #[derive(Serialize)]
+        struct Refuted<'a> {
+            verified: bool,
+            error: &'a str,
+        }
+
+        let outcome = self.check(log, out);
+        if let (Err(Failure::Error { message, fault: Fault::Check }), true) = (&outcome, self.json.wanted) {
+            // The exit status must tell of the failed check even if this cannot be printed.
+            let _ = out.json(&Refuted { verified: false, error: message });
+        }
+        outcome
+    }
+
+    fn check(&self, log: &Log, out: &mut Output) -> Outcome {
+        let key = self.key.as_deref().map(operands::verifier_key).transpose()?;
+        let since = self.since.as_deref().map(operands::checkpoint).transpose()?;
+        let (key, since) = (key.as_ref(), since.as_ref());
+        match &self.target {
+            None => self.audit(log, key, since, out),
+            Some(dir) if dir.join(DEFAULT_FOLDER).is_dir() && Log::at(dir).key().is_err() => {
+                self.audit(&Log::at(dir.join(DEFAULT_FOLDER)), key, since, out)
+            }
+            Some(dir) if dir.is_dir() => self.audit(&Log::at(dir), key, since, out),
+            Some(file) => self.check_file(file, key, since, out),
+        }
+    }
+
+    fn check_file(
+        &self,
+        file: &Path,
+        key: Option<&VerifierKey>,
+        since: Option<&Checkpoint>,
+        out: &mut Output,
+    ) -> Outcome {
+        let evidence: Evidence = operands::read(file)?;
+        let key = key.ok_or_else(|| {
+            Failure::usage("a proof is checked against a key that you trust; give it with `--key VKEY`")
+        })?;
+        let verdict =
+            evidence.verify(key, since).map_err(|error| Failure::from(error).about(file.display()))?;
+        let (what, headline, node) = match &verdict {
+            Verdict::Included(proven) => ("inclusion", "this node is in the log", Some(&proven.node)),
+            Verdict::Extended(_) => {
+                ("consistency", "the log only grew; nothing under the old checkpoint changed", None)
+            }
+            Verdict::Signed(_) => ("checkpoint", "the key signed this checkpoint", None),
+        };
+        let basis = Basis::new(what, key, evidence.checkpoint(), since);
+        if self.json.wanted {
+            return match node {
+                Some(node) => out.json_with(&basis, "node", &node.to_json()),
+                None => out.json(&basis),
+            };
+        }
+        out.line(format_args!("Verified: {headline}."))?;
+        basis.print(out)?;
+        node.map_or(Ok(()), |node| out.line("").and_then(|()| print_whole(node, out)))
+    }
+
+    fn audit(
+        &self,
+        log: &Log,
+        key: Option<&VerifierKey>,
+        since: Option<&Checkpoint>,
+        out: &mut Output,
+    ) -> Outcome {
+        #[derive(Serialize)]
+        struct Report<'a> {
+            #[serde(flatten)]
+            basis: Basis<'a>,
+            key_given: bool,
+            nodes: TreeSize,
+            unsealed: u64,
+            epoch: u64,
+            torn_tail: bool,
+        }
+
+        let bar = progress(None, "{wide_bar} {human_pos}/{human_len} nodes, {eta} left");
+        let advance = |done, total| {
+            bar.set_length(total);
+            bar.set_position(done);
+        };
+        let audit = log.audit(&AuditOptions { key, since, progress: Some(&advance) });
+        drop(bar);
+        let audit = audit?;
+        let basis = Basis::new("log", &audit.key, &audit.epoch.checkpoint, since);
+        let (nodes, unsealed, epoch, torn_tail) =
+            (audit.size, audit.unsealed(), audit.epoch.number, audit.has_torn_tail);
+        if self.json.wanted {
+            return out.json(&Report { basis, key_given: key.is_some(), nodes, unsealed, epoch, torn_tail });
+        }
+        out.line(format_args!(
+            "Verified: {} through epoch {epoch}, with {unsealed} not sealed yet.",
+            counted(nodes.0, "node")
+        ))?;
+        basis.print(out)?;
+        let limits = [
+            (
+                key.is_none(),
+                "The key is the one that the log names. To rule out a replaced log, give yours with --key.",
+            ),
+            (
+                since.is_none(),
+                "To rule out a log that was cut short or signed anew, give an old checkpoint with --since.",
+            ),
+            (unsealed > 0, "No signature covers the nodes that are not sealed; `stepseal seal` signs them."),
+            (
+                torn_tail,
+                "The log ends in a write that a crash interrupted. It was not read; the next writer clears it.",
+            ),
+        ];
+        limits.into_iter().filter(|&(applies, _)| applies).try_for_each(|(_, limit)| out.line(limit))
+    }
+}

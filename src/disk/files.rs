@@ -1,0 +1,168 @@
+//! Whole reads, whole writes and durable replacement, with the path in every error.
+
+use std::{
+    io::{self, ErrorKind},
+    path::Path,
+    sync::Arc,
+};
+
+use bytes::Bytes;
+
+use super::{Access, Disk, DiskError, DiskFile};
+
+type Result<T> = std::result::Result<T, DiskError>;
+
+pub(crate) fn absent_as_none<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is_absent() => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Files(pub Arc<dyn Disk>);
+
+impl Files {
+    pub fn open(&self, path: &Path, access: Access) -> Result<File> {
+        let inner = self.0.open(path, access).map_err(DiskError::at("open", path))?;
+        Ok(File { inner: inner.into(), path: path.into() })
+    }
+
+    pub fn scratch(&self) -> Result<File> {
+        let path = Path::new("a temporary file");
+        Ok(File { inner: self.0.scratch().map_err(DiskError::at("create", path))?.into(), path: path.into() })
+    }
+
+    /// The start of a file, up to `limit` bytes.
+    pub fn read(&self, path: &Path, limit: usize) -> Result<Vec<u8>> {
+        self.open(path, Access::Read)?.read(0, limit)
+    }
+
+    pub fn list(&self, dir: &Path) -> Result<Vec<String>> {
+        self.0.list(dir).map_err(DiskError::at("list", dir))
+    }
+
+    pub fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        self.0.rename(from, to).map_err(DiskError::at("rename", from))
+    }
+
+    pub fn remove(&self, path: &Path) -> Result<()> {
+        absent_as_none(self.0.remove(path).map_err(DiskError::at("remove", path))).map(drop)
+    }
+
+    pub fn sync_dir(&self, dir: &Path) -> Result<()> {
+        self.0.sync_dir(dir).map_err(DiskError::at("sync", dir))
+    }
+
+    /// Makes a folder and any missing ones above it, durably.
+    pub fn create_dirs(&self, dir: &Path) -> Result<()> {
+        let mut created = self.0.create_dir(dir);
+        if created.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) && parent(dir) != dir {
+            self.create_dirs(parent(dir))?;
+            created = self.0.create_dir(dir);
+        }
+        match created {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            created => {
+                created.map_err(DiskError::at("create", dir)).and_then(|()| self.sync_dir(parent(dir)))
+            }
+        }
+    }
+
+    /// Gives `path` these contents, whole or not at all, and durably. The caller excludes other writers.
+    pub fn replace(&self, path: &Path, contents: &[u8]) -> Result<()> {
+        let draft = path.with_added_extension("tmp");
+        self.remove(&draft)?;
+        let file = self.open(&draft, Access::Create)?;
+        file.write(0, contents)?;
+        file.sync()?;
+        self.rename(&draft, path)?;
+        self.sync_dir(parent(path))
+    }
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+#[derive(Clone)]
+pub(crate) struct File {
+    inner: Arc<dyn DiskFile>,
+    pub path: Arc<Path>,
+}
+
+impl File {
+    pub fn size(&self) -> Result<u64> {
+        self.inner.size().map_err(DiskError::at("read", &self.path))
+    }
+
+    /// `length` bytes from `offset`, or fewer if the file ends first.
+    pub fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
+        let (mut bytes, mut done) = (vec![0; length], 0);
+        while done < length {
+            match self.retry("read", |file| file.read_at(&mut bytes[done..], offset + done as u64))? {
+                0 => break,
+                count => done += count,
+            }
+        }
+        bytes.truncate(done);
+        Ok(bytes)
+    }
+
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        let mut done = 0;
+        while done < bytes.len() {
+            done +=
+                self.retry("write", |file| match file.write_at(&bytes[done..], offset + done as u64)? {
+                    0 => Err(ErrorKind::WriteZero.into()),
+                    count => Ok(count),
+                })?;
+        }
+        Ok(())
+    }
+
+    pub fn truncate(&self, size: u64) -> Result<()> {
+        self.inner.truncate(size).map_err(DiskError::at("truncate", &self.path))
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.inner.sync().map_err(DiskError::at("sync", &self.path))
+    }
+
+    pub fn lock(&self) -> Result<Lock> {
+        self.retry("lock", |file| file.lock()).map(|()| Lock(self.inner.clone()))
+    }
+
+    pub fn map(&self) -> Result<Bytes> {
+        self.inner.map().map_err(DiskError::at("map", &self.path))
+    }
+
+    pub fn release_cache(&self) {
+        self.inner.release_cache();
+    }
+
+    /// Repeats a call that a signal interrupted.
+    fn retry<T>(
+        &self,
+        action: &'static str,
+        mut call: impl FnMut(&dyn DiskFile) -> io::Result<T>,
+    ) -> Result<T> {
+        loop {
+            match call(&*self.inner) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                result => return result.map_err(DiskError::at(action, &self.path)),
+            }
+        }
+    }
+}
+
+/// A file's lock, held until this is dropped.
+#[must_use]
+pub(crate) struct Lock(Arc<dyn DiskFile>);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // If this fails, closing the file releases the lock.
+        let _ = self.0.unlock();
+    }
+}

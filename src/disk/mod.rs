@@ -1,0 +1,90 @@
+//! The file operations, behind a trait so that tests can make any of them fail.
+
+mod files;
+mod os;
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+pub use bytes::Bytes;
+pub(crate) use files::{File, Files, Lock, absent_as_none};
+pub use os::OsDisk;
+
+/// What an opened file may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Read a file that exists.
+    Read,
+    /// Read and write a file that exists.
+    Write,
+    /// Read and write, creating the file, for its owner alone, if it is not there.
+    Create,
+}
+
+/// A file system. New, renamed and removed names are durable only after [`Disk::sync_dir`].
+pub trait Disk: Send + Sync {
+    /// Opens a file.
+    fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn DiskFile>>;
+    /// Makes a file with no name, outside any log, that disappears when dropped.
+    fn scratch(&self) -> io::Result<Box<dyn DiskFile>>;
+    /// The names in a folder.
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
+    /// Makes one folder, for its owner alone.
+    fn create_dir(&self, dir: &Path) -> io::Result<()>;
+    /// Moves a file atomically, replacing any at `to`.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// Removes a file's name. Open handles keep working.
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    /// Makes the names in a folder durable.
+    fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+    /// A value that changes whenever unsynced writes may have been lost.
+    fn boot_id(&self) -> [u8; 16];
+}
+
+/// An open file. Its bytes and length are durable only after [`DiskFile::sync`].
+pub trait DiskFile: Send + Sync {
+    /// The length in bytes.
+    fn size(&self) -> io::Result<u64>;
+    /// Reads some bytes and says how many; 0 at the end.
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
+    /// Writes some bytes and says how many.
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
+    /// Cuts the file short.
+    fn truncate(&self, size: u64) -> io::Result<()>;
+    /// Makes the bytes and the length durable.
+    fn sync(&self) -> io::Result<()>;
+    /// Waits until no other handle, in any process, holds this file's lock, and takes it.
+    fn lock(&self) -> io::Result<()>;
+    /// Gives the lock up. So does the end of the process.
+    fn unlock(&self) -> io::Result<()>;
+    /// The whole of a file that will never be written or cut again.
+    fn map(&self) -> io::Result<Bytes>;
+    /// A hint that the synced bytes will not be read soon.
+    fn release_cache(&self) {}
+}
+
+/// A file operation that failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("cannot {action} {}: {cause}", path.display())]
+pub struct DiskError {
+    /// What was being done, as a verb.
+    pub action: &'static str,
+    /// To which file or folder.
+    pub path: PathBuf,
+    /// What the system said.
+    pub cause: Arc<io::Error>,
+}
+
+impl DiskError {
+    pub(crate) fn at(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self { action, path: path.to_owned(), cause: cause.into() }
+    }
+
+    /// Whether the file or folder was not there.
+    pub fn is_absent(&self) -> bool {
+        self.cause.kind() == io::ErrorKind::NotFound
+    }
+}

@@ -1,0 +1,82 @@
+//! A file or pipe to read from.
+
+use std::{
+    fs,
+    io::{self, Read},
+    os::fd::AsFd,
+    path::Path,
+};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::{
+    disk::DiskError,
+    log::{Error, Result},
+    verify::MAX_PROOF_BYTES,
+};
+
+/// A file up to this size goes into the log whole or not at all.
+pub const WHOLE_FILE_BYTES: u64 = 16 << 20;
+
+/// Bytes to read, with a name for messages. Text may be UTF-8, or UTF-16 with a byte-order mark.
+pub struct Input {
+    name: String,
+    size: Option<u64>,
+    reader: Box<dyn Read + Send>,
+}
+
+impl Input {
+    /// Opens a file, or standard input for `-`.
+    pub fn open(path: &Path) -> Result<Self> {
+        let (name, file) = match path == "-" {
+            true => ("standard input".into(), io::stdin().as_fd().try_clone_to_owned().map(fs::File::from)),
+            false => (path.display().to_string(), fs::File::open(path)),
+        };
+        let opened = file.and_then(|file| match file.metadata()? {
+            metadata if metadata.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+            metadata => Ok((metadata.is_file().then_some(metadata.len()), file)),
+        });
+        let (size, file) = opened.map_err(unreadable(&name))?;
+        Ok(Self { name, size, reader: Box::new(file) })
+    }
+
+    /// Bytes in memory, which are treated as a file.
+    pub fn bytes(name: &str, bytes: impl Into<Vec<u8>>) -> Self {
+        let bytes = bytes.into();
+        Self { name: name.into(), size: Some(bytes.len() as u64), reader: Box::new(io::Cursor::new(bytes)) }
+    }
+
+    /// A stream of unknown length, which is treated as a pipe.
+    pub fn stream(name: &str, reader: impl Read + Send + 'static) -> Self {
+        Self { name: name.into(), size: None, reader: Box::new(reader) }
+    }
+
+    /// What messages call it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its length, if it is a file.
+    pub fn size(&self) -> Option<u64> {
+        self.size
+    }
+
+    /// Reads a key, checkpoint or proof. It stops just past the size at which the verifier refuses them.
+    pub fn read_evidence(self) -> Result<String> {
+        let (name, mut bytes) = (self.name.clone(), Vec::new());
+        self.decoded().take(MAX_PROOF_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable(&name))?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// The bytes with UTF-16 turned into UTF-8. Without a byte-order mark they pass unchanged.
+    pub(super) fn decoded(self) -> impl Read + Send {
+        let mut builder = DecodeReaderBytesBuilder::new();
+        let reader =
+            builder.utf8_passthru(true).strip_bom(true).build_with_buffer(self.reader, vec![0; 256 << 10]);
+        reader.expect("the buffer is large enough")
+    }
+}
+
+pub(super) fn unreadable(name: &str) -> impl FnOnce(io::Error) -> Error {
+    move |cause| Error::Unreadable(DiskError::at("read", Path::new(name))(cause).into())
+}

@@ -1,0 +1,102 @@
+//! Reading users' files into a log: our own nodes, and other tools' histories.
+
+mod chat;
+mod input;
+mod nodes;
+mod pipeline;
+mod split;
+
+use std::fmt;
+
+use serde::Serialize;
+
+pub use chat::import_chats;
+pub use input::{Input, WHOLE_FILE_BYTES};
+pub use nodes::append_nodes;
+
+use crate::{
+    log::{self, Fault, Receipt, Refusal},
+    node::Repairs,
+};
+
+/// What reading one input has done so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Summary {
+    /// Nodes that were new.
+    pub added: u64,
+    /// Nodes that were in the log already.
+    pub duplicates: u64,
+    /// Nodes that the caller asked to pass over.
+    pub skipped: u64,
+    /// Conversations in a chat history.
+    pub conversations: u64,
+    /// How much text was read.
+    pub bytes: u64,
+    /// What had to be changed.
+    #[serde(flatten)]
+    pub repairs: Repairs,
+}
+
+/// Called after each commit with its receipts, which are durable, and the summary so far.
+pub type OnCommit<'a> = &'a mut dyn FnMut(&[Receipt], &Summary);
+
+/// Where an input went wrong, why, and what went in before.
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct ImportError {
+    /// The input's name.
+    pub input: String,
+    /// Where in it, unless the fault is not the input's.
+    pub place: Option<Place>,
+    /// What went wrong.
+    pub cause: log::Error,
+    /// What is in the log, and stays there.
+    pub kept: Summary,
+    /// Whether the nodes' keys were made from the input's name, so that it can simply be read again.
+    named_by_input: bool,
+}
+
+/// A place in an input, counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// In text.
+    Line(u64),
+    /// Among nodes, in MessagePack, which has no lines.
+    Node(u64),
+}
+
+impl fmt::Display for ImportError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.place {
+            Some(Place::Line(line)) => write!(f, "{}, line {line}: ", self.input)?,
+            Some(Place::Node(node)) => write!(f, "{}, node {node}: ", self.input)?,
+            None => {}
+        }
+        match &self.cause {
+            log::Error::Refused { refusal: Refusal::KeyTaken { key, .. }, .. } if self.named_by_input => {
+                write!(
+                    f,
+                    "a different file was imported under this name (they differ at {key:?}); import this one with `--as NAME`"
+                )?
+            }
+            cause => write!(f, "{cause}")?,
+        }
+        let done = self.kept.added + self.kept.duplicates + self.kept.skipped;
+        match (self.cause.fault(), self.named_by_input) {
+            (Fault::Input, _) if done == 0 => write!(f, "\nNothing from {} was added.", self.input),
+            (_, true) => {
+                write!(f, "\n{done} of its nodes are in the log; importing it again adds only the rest.")
+            }
+            (Fault::Input, false) => write!(
+                f,
+                "\nThe {done} nodes before it are in the log. To go on without duplicates, mend the input and \
+                 append all of it again with `--skip {done}`."
+            ),
+            (_, false) => write!(
+                f,
+                "\nThe first {done} nodes of {} are in the log, and the commit that failed may be too. \
+                 See `stepseal log`, then append it again with `--skip` and that count.",
+                self.input
+            ),
+        }
+    }
+}

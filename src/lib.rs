@@ -1,0 +1,32 @@
+//! An embedded, append-only Merkle log of what AI agents did and why.
+//!
+//! Each step is a node that names its causes. A Merkle tree over the nodes is signed at the end of every
+//! epoch, so anyone who has the public key can check that a step is in the log, and that the log only grew.
+#![cfg_attr(feature = "store", doc = concat!("\n```\n", include_str!("../examples/record_and_prove.rs"), "```\n"))]
+//!
+//! | features | what is built |
+//! | --- | --- |
+//! | none | the light client: [`verify`], [`merkle`] and [`node`], which do no I/O |
+//! | `store` | the embedded engine too, with no async runtime |
+//! | default | the `stepseal` command too |
+
+pub mod merkle;
+pub mod node;
+pub mod verify;
+
+#[cfg(feature = "store")]
+pub mod disk;
+#[cfg(feature = "store")]
+pub mod import;
+#[cfg(feature = "store")]
+pub mod log;
+#[cfg(feature = "store")]
+pub mod segment;
+
+pub use merkle::TreeSize;
+pub use node::{Field, Index, Node, NodeId, Value};
+#[cfg(feature = "store")]
+pub use {
+    log::{Error, Log, Reader, Receipt, Result, Settings, Writer},
+    node::Step,
+};

@@ -1,0 +1,144 @@
+//! Checking that the lookup tables hold exactly the entries that the nodes call for, in constant memory.
+//!
+//! Both sides are folded into a product that ignores order. Its point is drawn afresh for each audit, so
+//! two different sets of n entries agree with a chance of about n in 2^61, whoever chose them.
+
+use std::sync::{Mutex, PoisonError};
+
+use crate::{
+    log::{
+        Error, Result,
+        index::{
+            IndexFile,
+            entry::{self, RecentRuns, Table},
+        },
+        parallel::try_each,
+        view::View,
+    },
+    segment::{Frame, Position, Record},
+};
+
+const PRIME: u64 = (1 << 61) - 1;
+
+fn multiply(a: u64, b: u64) -> u64 {
+    let product = u128::from(a) * u128::from(b);
+    let folded = (product as u64 & PRIME) + (product >> 61) as u64;
+    if folded >= PRIME { folded - PRIME } else { folded }
+}
+
+/// What the nodes of one file call for.
+#[derive(Clone)]
+struct Expected {
+    product: u64,
+    /// The same product over the file's own entries.
+    found: u64,
+    /// How many of the file's noted frames were met.
+    frames: u64,
+    error: Option<Error>,
+}
+
+pub(super) struct IndexAudit<'a> {
+    view: &'a View,
+    point: [u64; 2],
+    expected: Vec<Mutex<Expected>>,
+}
+
+impl<'a> IndexAudit<'a> {
+    pub fn new(view: &'a View) -> Self {
+        let point = [(); 2].map(|()| u64::from_le_bytes(view.folder.env.random_bytes()) % PRIME);
+        let expected =
+            view.files.iter().map(|_| Mutex::new(Expected { product: 1, found: 1, frames: 0, error: None }));
+        Self { view, point, expected: expected.collect() }
+    }
+
+    #[inline]
+    fn fold(&self, product: u64, table: Table, term: u64, index: u64) -> u64 {
+        let factor = self.point[0] + multiply(self.point[1], index) + (term << 2 | table as u64);
+        multiply(product, factor % PRIME)
+    }
+
+    /// Takes in consecutive frames and their records. Faults are kept for [`Self::finish`], since the
+    /// index is judged only once the nodes have passed.
+    pub fn observe(&self, frames: &[Frame], mut records: &[Record<'_>]) {
+        let mut runs = RecentRuns::default();
+        for frame in frames {
+            let own = records.split_off(..frame.nodes().count()).unwrap_or_default();
+            let part = self.view.part_number(frame.start.size);
+            let (Some(file), Some(expected)) = (self.view.files.get(part), self.expected.get(part)) else {
+                return;
+            };
+            let observed =
+                self.is_noted(file, frame).and_then(|noted| Ok((noted, self.product_of(own, &mut runs)?)));
+            let mut expected = expected.lock().unwrap_or_else(PoisonError::into_inner);
+            match observed {
+                Ok((noted, product)) => {
+                    expected.frames += u64::from(noted);
+                    expected.product = multiply(expected.product, product);
+                }
+                Err(_) => expected.error = Some(file.wrong("it does not lead to the nodes that it covers")),
+            }
+        }
+    }
+
+    /// Whether the file notes this frame's start. If not, it must note one earlier in the same segment.
+    fn is_noted(&self, file: &IndexFile, frame: &Frame) -> Result<bool> {
+        let (near, end) = (self.view.position_near(frame.start.size)?, file.footer.end);
+        let ends_well =
+            frame.end().size < end.size || [frame.end(), Position::start_of(frame.end().size)].contains(&end);
+        let starts_well =
+            near == frame.start || near.segment == frame.start.segment && near.size < frame.start.size;
+        if starts_well && ends_well {
+            Ok(near == frame.start)
+        } else {
+            Err(file.wrong("it misplaces a frame"))
+        }
+    }
+
+    /// A run's earlier nodes are taken from the index itself. The first wrong entry is still caught,
+    /// because what its node calls for depends only on entries before it.
+    fn product_of(&self, records: &[Record<'_>], runs: &mut RecentRuns) -> Result<u64> {
+        let (log, mut product) = (self.view.folder.config.id, 1);
+        for Record { head, .. } in records {
+            let run = runs.advance(head, log, |run| self.view.run_before(run, head.index))?;
+            entry::terms_of(head, log, run, |table, term| {
+                product = self.fold(product, table, term, head.index)
+            });
+        }
+        Ok(product)
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let files = || self.view.files.iter().zip(&self.expected);
+        try_each(
+            files().flat_map(|file| Table::ALL.map(|table| (file, table))),
+            |((file, expected), table)| {
+                let product = self.product_in(file, table)?;
+                let found = &mut expected.lock().unwrap_or_else(PoisonError::into_inner).found;
+                *found = multiply(*found, product);
+                Ok::<_, Error>(())
+            },
+        )?;
+        files().try_for_each(|(file, expected)| {
+            let Expected { product, found, frames, error } =
+                expected.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            let differs = product != found || frames != file.footer.frames;
+            error
+                .or_else(|| differs.then(|| file.wrong("its entries are not those of the nodes")))
+                .map_or(Ok(()), Err)
+        })
+    }
+
+    fn product_in(&self, file: &IndexFile, table: Table) -> Result<u64> {
+        let entries = file.table(table)?;
+        if !entries.is_sorted_by_key(|entry| u64::from_le_bytes(*entry)) {
+            return Err(file.wrong("its entries are out of order"));
+        }
+        entries.iter().try_fold(1, |product, entry| {
+            let (term, index) = (entry::term(entry), file.footer.start + entry::position(entry));
+            if index >= file.footer.end.size || !file.may_hold(table, term)? {
+                return Err(file.wrong("an entry cannot be found"));
+            }
+            Ok(self.fold(product, table, term, index))
+        })
+    }
+}

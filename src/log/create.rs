@@ -1,0 +1,72 @@
+//! Making a new log. Its `log.json` is written last, so a crash leaves a whole log or none.
+
+use std::path::{Path, absolute};
+
+use super::{
+    Env, Error, Result, Settings,
+    epochs::Epochs,
+    folder::{CONFIG, Config, EPOCHS, FORMAT, Folder, INDEX, LOCK, LOCK_QUEUE, SEGMENTS, WriteLock},
+    signer::{SecretKey, Signer},
+};
+use crate::{
+    disk::{Access, Files, absent_as_none},
+    merkle::Hash,
+    segment::{self, Hot, LogId, Position},
+};
+
+pub(super) fn create(dir: &Path, key_dir: &Path, env: &Env, settings: &Settings) -> Result<()> {
+    settings.check()?;
+    if absolute(key_dir).is_ok_and(|key_dir| absolute(dir).is_ok_and(|dir| key_dir.starts_with(dir))) {
+        let rule = "the key folder must be outside the log, or handing over the log would hand over its key";
+        return Err(Error::BadSetting(rule.into()));
+    }
+    let files = Files(env.disk.clone());
+    files.create_dirs(dir)?;
+    // A folder with the lock is being made into a log by someone else, so it is judged only under the lock.
+    let names = files.list(dir)?;
+    if !names.iter().any(|name| name == LOCK) {
+        check_vacant(&files, dir, &names)?;
+    }
+    let _lock = WriteLock::open(&files, dir)?.take()?;
+    check_vacant(&files, dir, &files.list(dir)?)?;
+
+    let id = LogId(env.random_bytes());
+    let origin = settings.origin.clone().unwrap_or_else(|| format!("stepseal/{id:.16}"));
+    let key = SecretKey::new(&origin, &env.random_bytes())?;
+    let &Settings { reproducible, segment_size, .. } = settings;
+    let config = Config { format: FORMAT, id, key: key.public.clone(), reproducible, segment_size };
+    let folder = Folder { dir: dir.to_owned(), env: env.clone(), files, config };
+
+    Signer::install(&folder, key_dir, &key)?;
+    folder.files.create_dirs(&folder.path(INDEX))?;
+    folder.files.create_dirs(&folder.path(SEGMENTS))?;
+    folder.files.replace(&Hot::path(&folder.path(SEGMENTS), 0), &Hot::header(id, 0))?;
+    // Epoch 0 is the empty log, so that there is always a checkpoint to read without the key.
+    folder.files.replace(
+        &folder.path(EPOCHS),
+        &Epochs::record(&folder, &key, 0, Position::start_of(0), Hash::empty()),
+    )?;
+    folder.write_config()
+}
+
+/// Accepts an empty folder, or what an earlier attempt left when it crashed.
+fn check_vacant(files: &Files, dir: &Path, names: &[String]) -> Result<()> {
+    if names.iter().any(|name| name == CONFIG) {
+        return Err(Error::Exists(dir.to_owned()));
+    }
+    let began_here = names.iter().any(|name| name == LOCK);
+    let leftovers = [LOCK, LOCK_QUEUE, INDEX, SEGMENTS, EPOCHS, CONFIG];
+    // A new volume has `lost+found`.
+    let is_harmless = |name: &String| {
+        name == "lost+found" || began_here && leftovers.contains(&name.trim_end_matches(".tmp"))
+    };
+    let mut segment_bytes = 0;
+    for name in absent_as_none(files.list(&dir.join(SEGMENTS)))?.unwrap_or_default() {
+        segment_bytes = segment_bytes.max(files.open(&dir.join(SEGMENTS).join(name), Access::Read)?.size()?);
+    }
+    if names.iter().all(is_harmless) && segment_bytes <= segment::HEADER_BYTES {
+        Ok(())
+    } else {
+        Err(Error::NotEmpty(dir.to_owned()))
+    }
+}

@@ -1,0 +1,274 @@
+//! What a writer does while it holds the lock: commit, seal, and close a segment.
+
+use std::{mem, path::Path, sync::Arc};
+
+use bytes::Bytes;
+
+use super::{
+    Epoch, Error, Result, SetAside,
+    batch::Batch,
+    epochs::{Epochs, RECORD_BYTES},
+    extent::Mark,
+    folder::{EPOCHS, Folder, MARK, WriteLock},
+    recovery::{recover, start_next_segment},
+    rehash::{check_nodes, check_subtrees},
+    sequencer::{Outcome, Request, Sequencer},
+    signer::Signer,
+    view::{Role, View},
+};
+use crate::{
+    disk::{Access, File},
+    merkle::TreeSize,
+    segment::{Hot, Position, encode_commit},
+    verify::Checkpoint,
+};
+
+/// Syncing a write into space that exists is faster than syncing a longer file. So a writer that keeps
+/// making small commits writes this many zeros ahead of them.
+const SPACE_AHEAD: usize = 256 << 10;
+const SMALL_COMMIT: usize = SPACE_AHEAD / 8;
+const SMALL_COMMITS_FIRST: u32 = 4;
+/// A buffer that one huge commit has grown past this is not kept.
+const KEPT_BUFFER_BYTES: usize = 32 << 20;
+
+pub(super) struct Engine {
+    pub view: View,
+    signer: Signer,
+    lock: WriteLock,
+    /// `None` when the view may be behind the files, and recovery must run first.
+    open: Option<OpenFiles>,
+    /// The failed write or sync after which nothing more may be written.
+    stopped: Option<Error>,
+    pub set_aside: Vec<SetAside>,
+    buffer: Vec<u8>,
+    small_commits: u32,
+}
+
+struct OpenFiles {
+    segment: File,
+    /// How far the segment is thought to reach, zeros included.
+    allocated: u64,
+    mark: File,
+    published: Vec<u8>,
+}
+
+impl Engine {
+    pub fn open(folder: &Arc<Folder>, key_dir: &Path) -> Result<Self> {
+        let (signer, lock) = (Signer::load(folder, key_dir)?, WriteLock::open(&folder.files, &folder.dir)?);
+        let view = lock.take().and_then(|_held| View::open(folder, Role::Writer))?;
+        let mut engine = Self {
+            view,
+            signer,
+            lock,
+            open: None,
+            stopped: None,
+            set_aside: Vec::new(),
+            buffer: Vec::new(),
+            small_commits: 0,
+        };
+        engine.locked(|_| Ok(()))?;
+        Ok(engine)
+    }
+
+    /// Writes the requests as one commit, with one sync, and says what became of each.
+    pub fn commit(&mut self, requests: &[Request]) -> Result<Vec<Outcome>> {
+        self.locked(|engine| {
+            engine.close_segment_if_full()?;
+            let mut commit = mem::take(&mut engine.buffer);
+            let (outcomes, end) = engine.view.healing(|view| {
+                let mut sequencer =
+                    Sequencer::new(view, requests.iter().flat_map(|r| &r.batches).map(Batch::len).sum());
+                let outcomes =
+                    requests.iter().map(|request| sequencer.place(request)).collect::<Result<_>>()?;
+                commit.clear();
+                Ok((
+                    outcomes,
+                    encode_commit(view.folder.config.id, view.extent.end, sequencer.records(), &mut commit),
+                ))
+            })?;
+            if !commit.is_empty() {
+                engine.append(commit.into(), end)?;
+            }
+            Ok(outcomes)
+        })
+    }
+
+    /// Ends the epoch, unless it is empty, and completes the index.
+    pub fn seal(&mut self) -> Result<Epoch> {
+        self.locked(|engine| {
+            engine.end_epoch()?;
+            engine.close_segment_if_full()?;
+            Ok(engine.view.epochs().last.epoch(&engine.view.folder.config.key))
+        })
+    }
+
+    /// Signs an earlier state of the log. That is always safe, since a signed one extends it.
+    pub fn sign_past(&mut self, size: TreeSize) -> Result<Checkpoint> {
+        self.locked(|engine| {
+            if size.0 > engine.view.size() {
+                return Err(Error::BeyondEnd { asked: size, size: TreeSize(engine.view.size()) });
+            }
+            engine.end_epoch()?;
+            let root = engine.view.healing(|view| view.proven_root(size))?;
+            Ok(engine.signer.key.checkpoint(size, root))
+        })
+    }
+
+    /// Takes up index files that were merged, removes their inputs, and gives back unused space.
+    pub fn tidy(&mut self, trim: bool) -> Result<()> {
+        self.open = None;
+        self.locked(|engine| {
+            engine.view.shelf().sweep(&engine.view.files)?;
+            let (end, open) = (engine.view.extent.end.offset, engine.files());
+            if trim && open.allocated > end {
+                open.segment.truncate(end)?;
+                open.allocated = end;
+            }
+            Ok(())
+        })
+    }
+
+    /// Runs `work` under the lock, with the view up to date and the files ready to be appended to.
+    fn locked<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if let Some(cause) = &self.stopped {
+            return Err(Error::Stopped(cause.clone().into()));
+        }
+        let _lock = self.lock.take()?;
+        if !self.is_current()? {
+            self.open = None;
+            self.view.healing(View::refresh)?;
+            // A stale copy is refused before anything in it is changed.
+            self.view.healing(|view| self.signer.check(view))?;
+            self.writing(|engine| {
+                let end = recover(&engine.view.folder, &engine.view.extent, &mut engine.set_aside)?;
+                engine.continue_at(end)
+            })?;
+        }
+        work(self)
+    }
+
+    /// Whether no other writer, living or dead, has left a trace since this one's last turn.
+    fn is_current(&self) -> Result<bool> {
+        let Some(open) = &self.open else { return Ok(false) };
+        Ok(open.mark.read(0, Mark::BYTES)? == open.published
+            && open.segment.read(self.view.extent.end.offset, 1)?.iter().all(|&byte| byte == 0)
+            && !self.signer.has_moved()?)
+    }
+
+    /// Runs writes and syncs. If one fails, what is on the disk is unknown, and this writer stops.
+    fn writing<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        work(self).inspect_err(|error| self.stopped = Some(error.clone()))
+    }
+
+    /// Opens the segment in which the next commit goes at `end`, and publishes that.
+    fn continue_at(&mut self, end: Position) -> Result<()> {
+        let folder = self.view.folder.clone();
+        if end != self.view.extent.end {
+            self.view.extent.segments = folder.segments()?;
+            (self.view.extent.end, self.view.tail.end) = (end, end);
+        }
+        let segment = folder.files.open(&self.view.segments().path(end.segment), Access::Write)?;
+        let mark = folder.files.open(&folder.path(MARK), Access::Create)?;
+        self.open = Some(OpenFiles { allocated: segment.size()?, segment, mark, published: Vec::new() });
+        self.publish()
+    }
+
+    fn files(&mut self) -> &mut OpenFiles {
+        self.open.as_mut().expect("recovery opens the files before anything is written")
+    }
+
+    fn publish(&mut self) -> Result<()> {
+        let View { folder, extent, .. } = &self.view;
+        let mark =
+            Mark { boot_id: folder.env.disk.boot_id(), end: extent.end, epochs: extent.epochs.count() }
+                .encode(folder);
+        self.files().mark.write(0, &mark)?;
+        self.files().published = mark;
+        Ok(())
+    }
+
+    fn append(&mut self, commit: Bytes, end: Position) -> Result<()> {
+        let start = self.view.extent.end;
+        self.small_commits =
+            if commit.len() <= SMALL_COMMIT { self.small_commits.saturating_add(1) } else { 0 };
+        let space_is_wanted = self.small_commits > SMALL_COMMITS_FIRST;
+        let space = self.view.folder.config.segment_size.saturating_sub(end.offset).min(SPACE_AHEAD as u64);
+        self.writing(|engine| {
+            let open = engine.files();
+            open.segment.write(start.offset, &commit)?;
+            // The space is only for speed, so a full disk or a size limit need not fail the commit.
+            if space_is_wanted
+                && end.offset > open.allocated
+                && open.segment.write(end.offset, &vec![0; space as usize]).is_ok()
+            {
+                open.allocated = end.offset + space;
+            }
+            open.segment.sync()?;
+            engine.view.extent.end = end;
+            engine.publish()
+        })?;
+
+        let written = Hot::just_written(
+            self.files().segment.path.clone(),
+            self.view.folder.config.id,
+            start.offset,
+            commit.clone(),
+        );
+        // The commit stands even if indexing it fails. The next turn then tries again, and reports it.
+        if written.frames(start, Some(end)).try_for_each(|frame| self.view.absorb(&frame?)).is_err() {
+            self.open = None;
+        }
+        drop(written);
+        if commit.len() <= KEPT_BUFFER_BYTES {
+            self.buffer = commit.into();
+        }
+        Ok(())
+    }
+
+    fn close_segment_if_full(&mut self) -> Result<()> {
+        let end = self.view.extent.end;
+        if end.offset < self.view.folder.config.segment_size || end.size == end.segment {
+            return Ok(());
+        }
+        self.end_epoch()?;
+        self.writing(|engine| {
+            let next = start_next_segment(&engine.view.folder.clone(), &engine.files().segment, end)?;
+            engine.continue_at(next)
+        })
+    }
+
+    fn end_epoch(&mut self) -> Result<()> {
+        if self.view.size() > self.view.epochs().last.end.size {
+            self.view.healing(|view| read_back(view))?;
+            // The key remembers first: a checkpoint that it had forgotten could be contradicted later.
+            self.view.healing(|view| self.signer.commit_to(view))?;
+            self.writing(|engine| {
+                let (number, view) = (engine.view.epochs().count(), &mut engine.view);
+                let record = Epochs::record(
+                    &view.folder,
+                    &engine.signer.key,
+                    number,
+                    view.extent.end,
+                    view.latest_root(),
+                );
+                let file = view.folder.files.open(&view.folder.path(EPOCHS), Access::Write)?;
+                file.write(number * RECORD_BYTES, &record)?;
+                file.sync()?;
+                view.extent.epochs = Epochs::open(&view.folder, number + 1)?;
+                engine.publish()
+            })?;
+        }
+        self.view.flush()
+    }
+}
+
+/// Derives the root a second time, from the stored bytes of the unsealed nodes and the last signed root.
+/// One flipped bit under a signature could never be taken back.
+fn read_back(view: &View) -> Result<()> {
+    let sealed = &view.epochs().last;
+    let unsealed = sealed.end.size..view.size();
+    check_nodes(view, view.scan(unsealed.clone())?, |_, _| Ok(()))?;
+    check_subtrees(view, unsealed)?;
+    view.check_extends(sealed.tree())?;
+    if view.root(view.size())? == view.latest_root() { Ok(()) } else { Err(view.wrong_tree(view.size())) }
+}

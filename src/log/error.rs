@@ -1,0 +1,160 @@
+//! What can go wrong, each with what to do about it.
+
+use std::path::PathBuf;
+
+use crate::{
+    disk::DiskError,
+    merkle::TreeSize,
+    node::{Index, Invalid, NodeId},
+    segment::{self, Damage},
+    verify::VerifyError,
+};
+
+/// The result of an operation on a log.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation on a log failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant")]
+pub enum Error {
+    #[error(transparent)]
+    Disk(Box<DiskError>),
+    /// A user's file, as opposed to one of the log's.
+    #[error(transparent)]
+    Unreadable(Box<DiskError>),
+    #[error(transparent)]
+    Damaged(Box<Damage>),
+    #[error("the index file {} is wrong: {cause}; delete it, and it is rebuilt from the segments", file.display())]
+    BadIndex { file: PathBuf, cause: &'static str },
+    #[error("the same tree came out differently when computed twice; this machine's memory may be faulty")]
+    BadMemory,
+    #[error("there is no log at {}; `stepseal init`, `append` or `import` creates one", .0.display())]
+    NoLog(PathBuf),
+    #[error("there is a log at {} already", .0.display())]
+    Exists(PathBuf),
+    #[error("{} is not a log, and holds other files; choose a new or empty folder", .0.display())]
+    NotEmpty(PathBuf),
+    #[error("{} has format {format}, from a newer Stepseal; upgrade to open it", file.display())]
+    NewerFormat { file: PathBuf, format: u32 },
+    #[error("{0}")]
+    BadSetting(String),
+    #[error(
+        "the log's signing key is not at {}, so it can be read but not added to; \
+         put the key back, or set STEPSEAL_KEY_DIR to its folder", .0.display()
+    )]
+    KeyMissing(PathBuf),
+    #[error(
+        "{} should hold the last checkpoint that the key signed, and is missing or damaged; if no other \
+         copy of this log has been written to, save the output of `stepseal checkpoint` there", .0.display()
+    )]
+    LastCheckpointMissing(PathBuf),
+    #[error(
+        "this log ({size} nodes) does not extend the last checkpoint that its key signed ({signed} nodes, in {}), \
+         so it is an old backup or a stale copy, and adding to it would fork its history; \
+         write to the newest copy instead", file.display()
+    )]
+    Behind { size: TreeSize, signed: TreeSize, file: PathBuf },
+    #[error("this writer stopped after an earlier failure, and the log must be opened again: {0}")]
+    Stopped(Box<Error>),
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    /// `position` counts the commit's steps from 0.
+    #[error("{refusal}")]
+    Refused { position: usize, refusal: Refusal },
+    #[error("no node has the id, index, key or run {0:?}; `stepseal log` lists them")]
+    NoNode(String),
+    #[error("there is no run {0:?}; `stepseal runs` lists them")]
+    NoRun(String),
+    #[error("{name:?} names more than one node; use one of these ids:{}", list(candidates))]
+    Ambiguous { name: String, candidates: Vec<(Index, NodeId, &'static str)> },
+    #[error("there is no epoch {asked}; the latest is {latest}")]
+    NoEpoch { asked: u64, latest: u64 },
+    #[error("the log has only {size} nodes, not {asked}")]
+    BeyondEnd { asked: TreeSize, size: TreeSize },
+    #[error("node @{index} is not under the checkpoint of size {size}; use a later one")]
+    NotCovered { index: Index, size: TreeSize },
+    #[error("the old checkpoint (size {old}) is newer than the one to prove against (size {new})")]
+    Backwards { old: TreeSize, new: TreeSize },
+    #[error("the log was cut short: its key signed a checkpoint of {signed} nodes, and it has {size}")]
+    CutShort { signed: TreeSize, size: TreeSize },
+    #[error(
+        "the log was rewritten: its first {0} nodes are not those under the checkpoint that its key signed"
+    )]
+    Rewritten(TreeSize),
+    #[error(transparent)]
+    Verify(#[from] VerifyError),
+}
+
+fn list(candidates: &[(Index, NodeId, &str)]) -> String {
+    candidates.iter().map(|(index, id, how)| format!("\n  {id}  @{index}, by {how}")).collect()
+}
+
+/// Why a well-formed step does not fit the log.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant")]
+pub enum Refusal {
+    #[error("the parent {0:?} is not a key or id in the log; a parent must come before its children")]
+    UnknownParent(String),
+    #[error("the key {key:?} is taken by a node with a different {differs}; give this step its own key")]
+    KeyTaken { key: String, differs: &'static str },
+    #[error("the node does not hash to its \"id\" {0}, so it was changed after it was exported")]
+    WrongId(NodeId),
+}
+
+/// Whose problem an error is. Fronts turn this into an exit status or a response code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// A check failed: something is not what it claims to be.
+    Check,
+    /// The request or its input is wrong.
+    Input,
+    /// The machine or its set-up is.
+    System,
+}
+
+impl Error {
+    /// Whose problem it is.
+    pub fn fault(&self) -> Fault {
+        use {Error::*, VerifyError as V};
+        match self {
+            Verify(V::BadKey(_) | V::Unrecognised | V::NeedsOldCheckpoint(_) | V::NeedsConsistencyProof) => {
+                Fault::Input
+            }
+            Damaged(_) | BadIndex { .. } | Behind { .. } | CutShort { .. } | Rewritten(_) | Verify(_) => {
+                Fault::Check
+            }
+            Disk(_)
+            | BadMemory
+            | NewerFormat { .. }
+            | KeyMissing(_)
+            | LastCheckpointMissing(_)
+            | Stopped(_) => Fault::System,
+            NoLog(_) | Exists(_) | NotEmpty(_) | BadSetting(_) | Invalid(_) | Refused { .. } => Fault::Input,
+            Unreadable(_) | NoNode(_) | NoRun(_) | Ambiguous { .. } | NoEpoch { .. } => Fault::Input,
+            BeyondEnd { .. } | NotCovered { .. } | Backwards { .. } => Fault::Input,
+        }
+    }
+}
+
+impl From<DiskError> for Error {
+    fn from(error: DiskError) -> Self {
+        Self::Disk(error.into())
+    }
+}
+
+impl From<Damage> for Error {
+    fn from(damage: Damage) -> Self {
+        Self::Damaged(damage.into())
+    }
+}
+
+impl From<segment::Error> for Error {
+    fn from(error: segment::Error) -> Self {
+        match error {
+            segment::Error::Disk(error) => error.into(),
+            segment::Error::Damaged(damage) => Self::Damaged(damage),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! How far the log reaches: what a reader may see, and what a writer must recover.
+
+use bytes::Buf;
+
+use super::{
+    Result,
+    epochs::Epochs,
+    folder::{Folder, MARK},
+};
+use crate::{
+    disk::absent_as_none,
+    segment::{
+        Position, Rest, Segments, Survey,
+        fields::{checked, take, with_checksum},
+    },
+};
+
+/// What a writer publishes after each sync and before it acknowledges.
+///
+/// It is never synced itself, so after a power cut it may be too low, but never too high.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Mark {
+    pub boot_id: [u8; 16],
+    pub end: Position,
+    pub epochs: u64,
+}
+
+impl Mark {
+    pub const BYTES: usize = 52;
+
+    pub fn encode(&self, folder: &Folder) -> Vec<u8> {
+        let fields = [&self.boot_id[..], &self.end.encode(), &self.epochs.to_le_bytes()].concat();
+        with_checksum(&[&folder.config.id.0], fields)
+    }
+
+    /// A mark that is missing or damaged says nothing.
+    fn read(folder: &Folder) -> Result<Option<Self>> {
+        let decode = |bytes: Vec<u8>| {
+            let rest = &mut checked(&[&folder.config.id.0], &bytes, Self::BYTES)?;
+            let mark =
+                Self { boot_id: *take(rest)?, end: Position::decode(rest)?, epochs: rest.get_u64_le() };
+            (mark.epochs <= mark.end.size + 1).then_some(mark)
+        };
+        Ok(absent_as_none(folder.files.read(&folder.path(MARK), Self::BYTES))?.and_then(decode))
+    }
+}
+
+pub(super) struct Extent {
+    pub mark: Option<Mark>,
+    pub epochs: Epochs,
+    pub segments: Segments,
+    /// Everything before this is known to have been synced, so a fault there is damage.
+    pub durable: Position,
+    /// The end of the last commit to read.
+    pub end: Position,
+    /// What follows that, if it was looked at.
+    pub rest: Option<Rest>,
+}
+
+impl Extent {
+    /// Only durable commits.
+    ///
+    /// A mark from this boot says which those are. With any other, no writer has been here since the
+    /// machine started, so every whole commit came from the disk and counts.
+    pub fn for_reading(folder: &Folder) -> Result<Self> {
+        loop {
+            let mark = Mark::read(folder)?;
+            let extent = Self::marked(folder, mark);
+            if mark.is_some_and(|mark| mark.boot_id == folder.env.disk.boot_id()) {
+                return extent;
+            }
+            let extent = extent.and_then(Self::surveyed);
+            // A writer publishes a mark before it adds anything, so this notices one that began meanwhile.
+            if Mark::read(folder)? == mark {
+                return extent;
+            }
+        }
+    }
+
+    /// Every whole commit. The caller holds the write lock.
+    pub fn for_writing(folder: &Folder) -> Result<Self> {
+        Self::marked(folder, Mark::read(folder)?)?.surveyed()
+    }
+
+    fn marked(folder: &Folder, mark: Option<Mark>) -> Result<Self> {
+        let epochs = Epochs::open(folder, mark.map_or(0, |mark| mark.epochs))?;
+        let durable = epochs.last.end.max(mark.map_or(epochs.last.end, |mark| mark.end));
+        Ok(Self { mark, epochs, segments: folder.segments()?, durable, end: durable, rest: None })
+    }
+
+    fn surveyed(self) -> Result<Self> {
+        // A segment is made only after the one before it is synced.
+        let newest = Position::start_of(self.segments.firsts().last().copied().unwrap_or(0));
+        let durable = self.durable.max(newest);
+        let Survey { end, rest } = self.segments.open(durable.segment)?.survey(durable)?;
+        Ok(Self { durable, end, rest: Some(rest), ..self })
+    }
+}

@@ -1,0 +1,166 @@
+//! What the lookup tables say about a node.
+//!
+//! Every table maps a 38-bit term to positions. A term that is a hash only proposes a node, and the
+//! node's own record decides. No payload goes into any of it.
+
+use hashbrown::HashTable;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::{
+    node::NodeId,
+    segment::{Head, LogId, Source},
+};
+
+pub const TERM_BITS: u32 = 38;
+pub const POSITION_BITS: u32 = 64 - TERM_BITS;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Table {
+    /// From the start of an id to its node.
+    Ids,
+    /// From the hash of a key to its node, and from the hash of a run's name to its first node.
+    Names,
+    /// From the index of a run's first node to all its nodes.
+    Members,
+    /// From a node's index to its children. The next node of its own run is left out, being the usual one.
+    Children,
+}
+
+impl Table {
+    pub const ALL: [Self; 4] = [Self::Ids, Self::Names, Self::Members, Self::Children];
+
+    /// Tables of hashes are mostly asked about what is absent, so they have a filter.
+    pub fn is_hashed(self) -> bool {
+        matches!(self, Self::Ids | Self::Names)
+    }
+}
+
+/// A term above a position within its part, as a little-endian number. Sorting orders by both.
+pub type Entry = [u8; 8];
+
+pub fn pack(term: u64, position: u64) -> u64 {
+    term << POSITION_BITS | position
+}
+
+pub fn term(entry: &Entry) -> u64 {
+    u64::from_le_bytes(*entry) >> POSITION_BITS
+}
+
+pub fn position(entry: &Entry) -> u64 {
+    u64::from_le_bytes(*entry) & ((1 << POSITION_BITS) - 1)
+}
+
+pub fn id_term(id: &NodeId) -> u64 {
+    u64::from_be_bytes(id.0.as_chunks().0[0]) >> POSITION_BITS
+}
+
+/// A key or a run's name. Each source has its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Name<'a> {
+    source: Source,
+    is_run: bool,
+    text: &'a [u8],
+}
+
+impl<'a> Name<'a> {
+    pub fn key(source: Source, text: &'a [u8]) -> Self {
+        Self { source, is_run: false, text }
+    }
+
+    pub fn run(source: Source, text: &'a [u8]) -> Self {
+        Self { source, is_run: true, text }
+    }
+
+    /// Seeded by the log's random id, so that those who only append cannot pile names onto one term.
+    #[inline]
+    pub fn hash(&self, log: LogId) -> u64 {
+        let seed = u64::from_le_bytes(log.0.as_chunks().0[1]);
+        xxh3_64_with_seed(self.text, seed ^ (self.source.0 << 1 | u64::from(self.is_run)))
+    }
+
+    #[inline]
+    pub fn term(&self, log: LogId) -> u64 {
+        self.hash(log) >> POSITION_BITS
+    }
+
+    pub fn is_of(&self, head: &Head<'_>) -> bool {
+        head.source == self.source
+            && Some(self.text) == if self.is_run { Some(head.names.run) } else { head.names.key }
+    }
+}
+
+/// The two ends of a run, by index.
+#[derive(Clone, Copy)]
+pub struct RunEnds {
+    pub first: u64,
+    pub head: u64,
+}
+
+/// Hands `add` every term under which the node is found. `run` is its run as it was before the node.
+#[inline]
+pub fn terms_of(head: &Head<'_>, log: LogId, run: Option<RunEnds>, mut add: impl FnMut(Table, u64)) {
+    add(Table::Ids, id_term(&head.id));
+    if let Some(key) = head.names.key {
+        add(Table::Names, Name::key(head.source, key).term(log));
+    }
+    if run.is_none() {
+        add(Table::Names, Name::run(head.source, head.names.run).term(log));
+    }
+    add(Table::Members, run.map_or(head.index, |run| run.first));
+    for parent in head.parents().filter(|&parent| run.is_none_or(|run| run.head != parent)) {
+        add(Table::Children, parent);
+    }
+}
+
+/// The ends of the runs that were met lately, which saves a lookup for nearly every node.
+#[derive(Default)]
+pub struct RecentRuns(HashTable<Recent>);
+
+struct Recent {
+    hash: u64,
+    source: Source,
+    name: Box<[u8]>,
+    ends: RunEnds,
+}
+
+impl RecentRuns {
+    const MOST: usize = 1 << 15;
+
+    /// Forgets them all if there are many. Call it only when a lookup would find every node met so far.
+    pub fn trim(&mut self) {
+        if self.0.len() >= Self::MOST {
+            self.0.clear();
+        }
+    }
+
+    pub fn get(&self, run: Name<'_>, log: LogId) -> Option<RunEnds> {
+        self.0
+            .find(run.hash(log), |recent| Name::run(recent.source, &recent.name) == run)
+            .map(|recent| recent.ends)
+    }
+
+    /// Makes `head` the end of its run and returns the run as it was, asking `look_up` about a new name.
+    #[inline]
+    pub fn advance<E>(
+        &mut self,
+        head: &Head<'_>,
+        log: LogId,
+        look_up: impl FnOnce(Name<'_>) -> Result<Option<RunEnds>, E>,
+    ) -> Result<Option<RunEnds>, E> {
+        let run = Name::run(head.source, head.names.run);
+        let hash = run.hash(log);
+        if let Some(recent) = self.0.find_mut(hash, |recent| Name::run(recent.source, &recent.name) == run) {
+            let before = recent.ends;
+            recent.ends.head = head.index;
+            return Ok(Some(before));
+        }
+        let before = look_up(run)?;
+        let ends = RunEnds { first: before.map_or(head.index, |run| run.first), head: head.index };
+        self.0.insert_unique(
+            hash,
+            Recent { hash, source: run.source, name: run.text.into(), ends },
+            |recent| recent.hash,
+        );
+        Ok(before)
+    }
+}

@@ -1,0 +1,66 @@
+//! Joining index files in tiers, so that their number grows with the logarithm of the log.
+
+use std::sync::Arc;
+
+use super::{
+    IndexFile, Keep, Part, Shelf,
+    entry::{Entry, TERM_BITS, Table},
+    file::{Footer, MOST_NODES},
+};
+use crate::log::Result;
+
+/// A file is merged once it and its successors hold this many times its own nodes. Each merge then moves
+/// its nodes up by that factor, so a node is rewritten a logarithmic number of times.
+const FAN_IN: u64 = 8;
+
+/// The files to join next, if any.
+pub(in crate::log) fn due_for_merge(files: &[Arc<IndexFile>]) -> Option<&[Arc<IndexFile>]> {
+    let end = files.last()?.nodes().end;
+    let is_due = |file: &Arc<IndexFile>| {
+        let nodes = file.nodes();
+        (FAN_IN * (nodes.end - nodes.start)..=MOST_NODES).contains(&(end - nodes.start))
+    };
+    Some(&files[files.iter().position(is_due)?..])
+}
+
+/// Writes one file in place of several consecutive ones, streaming from their mappings.
+pub(in crate::log) fn merge(shelf: &Shelf, files: &[Arc<IndexFile>]) -> Result<IndexFile> {
+    let (first, last) = (&files[0].footer, &files[files.len() - 1].footer);
+    let footer = Footer {
+        frames: files.iter().map(|file| file.footer.frames).sum(),
+        entries: Table::ALL.map(|table| files.iter().map(|file| file.footer.entries[table as usize]).sum()),
+        start: first.start,
+        root_before: first.root_before,
+        ..*last
+    };
+    let shift = |file: &IndexFile| file.footer.start - footer.start;
+    shelf.add(&footer, Keep::InLog, |pages| {
+        files.iter().try_for_each(|file| pages.put(file.all(file.ids)?.iter().copied()))?;
+        files.iter().try_for_each(|file| pages.put(file.all(file.kept)?.iter().copied()))?;
+        for file in files {
+            let frames = file.all(file.frames)?.iter().map(|noted| u64::from_le_bytes(*noted));
+            pages.put(frames.map(|noted| noted.wrapping_add(shift(file) << TERM_BITS).to_le_bytes()))?;
+        }
+        for table in Table::ALL {
+            let inputs =
+                files.iter().map(|file| Ok((file.table(table)?, shift(file)))).collect::<Result<_>>()?;
+            let count = footer.entries[table as usize];
+            pages.put_table(table, count, interleave(inputs).take(count as usize))?;
+        }
+        Ok(())
+    })
+}
+
+/// The entries of sorted tables in one order, with each table's positions moved by its shift.
+fn interleave(mut inputs: Vec<(&[Entry], u64)>) -> impl Iterator<Item = u64> {
+    let take = |(entries, shift): &mut (&[Entry], u64)| {
+        entries.split_off_first().map_or(u64::MAX, |entry| u64::from_le_bytes(*entry).saturating_add(*shift))
+    };
+    // With so few inputs, a scan without branches beats a heap.
+    let mut fronts: Vec<u64> = inputs.iter_mut().map(take).collect();
+    std::iter::from_fn(move || {
+        let (input, &least) = fronts.iter().enumerate().min_by_key(|&(_, &front)| front)?;
+        fronts[input] = take(&mut inputs[input]);
+        Some(least)
+    })
+}

@@ -1,0 +1,45 @@
+//! Everything that is derived from the segments: ids, tree hashes, where frames start, and the lookups.
+//!
+//! The nodes are split into consecutive parts. Each is an immutable checksummed file, except the newest,
+//! which is in memory. So nothing here is ever updated in place, and any of it can be deleted.
+
+pub(super) mod entry;
+mod file;
+mod filter;
+mod merge;
+mod shelf;
+mod tail;
+mod write;
+
+use std::ops::Range;
+
+pub(super) use file::IndexFile;
+pub(super) use merge::{due_for_merge, merge};
+pub(super) use shelf::{Keep, Shelf};
+pub(super) use tail::Tail;
+
+use self::entry::{Entry, Table};
+use super::Result;
+use crate::{merkle::Hash, node::NodeId};
+
+/// What is derived from a range of nodes.
+pub(super) trait Part: Sync {
+    fn nodes(&self) -> Range<u64>;
+
+    fn id(&self, index: u64) -> Result<NodeId>;
+
+    /// A tree hash that one of these nodes completed, by its position among all kept hashes.
+    fn kept_hash(&self, position: u64) -> Result<Hash>;
+
+    /// The first index and the offset of the last noted frame that starts at or before node `index`.
+    fn frame_near(&self, index: u64) -> Result<(u64, u64)>;
+
+    /// The entries under one term, by ascending position.
+    fn entries(&self, table: Table, term: u64) -> Result<&[Entry]>;
+
+    /// The indexes of up to `limit` nodes under a range of terms.
+    fn search(&self, table: Table, terms: Range<u64>, limit: usize) -> Result<Vec<u64>>;
+
+    /// The indexes of the nodes that begin a run, ascending.
+    fn run_starts(&self) -> Result<Vec<u64>>;
+}

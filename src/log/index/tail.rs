@@ -1,0 +1,197 @@
+//! The newest part of the index, in memory until it is written out as a file.
+
+use std::{ops::Range, sync::OnceLock};
+
+use foldhash::HashMap;
+use hashbrown::{HashTable, hash_table};
+
+use super::{
+    Part,
+    entry::{self, Entry, TERM_BITS, Table},
+};
+use crate::{
+    log::Result,
+    merkle::{Hash, Tree, kept_count},
+    node::NodeId,
+    segment::{Frame, Position},
+};
+
+/// Keeps the tail at about 50 MB.
+const MOST_NODES: usize = 1 << 19;
+const MOST_CHILDREN: usize = 1 << 20;
+/// A frame's start is noted only if the last noted one is this far back.
+const NOTE_EVERY_BYTES: u64 = 4096;
+
+pub(in crate::log) struct Tail {
+    start: u64,
+    pub root_before: Hash,
+    pub end: Position,
+    pub tree: Tree,
+    pub(super) ids: Vec<NodeId>,
+    pub(super) kept: Vec<Hash>,
+    /// A frame's first position above its offset.
+    pub(super) frames: Vec<u64>,
+    last_noted: Option<Position>,
+    /// Packed entries, in the order of their nodes.
+    pub(super) tables: [Vec<u64>; 4],
+    /// Made when first needed: a bulk append never asks most tables anything.
+    lookups: [OnceLock<Lookup>; 4],
+}
+
+impl Tail {
+    /// An empty tail at `start`, where the tree is `tree`.
+    pub fn new(start: Position, tree: Tree) -> Self {
+        Self {
+            start: start.size,
+            root_before: tree.root(),
+            end: start,
+            tree,
+            ids: Vec::new(),
+            kept: Vec::new(),
+            frames: Vec::new(),
+            last_noted: None,
+            tables: Default::default(),
+            lookups: Default::default(),
+        }
+    }
+
+    /// Empties the tail once it is in a file. Its memory is kept for the nodes that follow.
+    pub fn restart(&mut self) {
+        (self.start, self.root_before, self.last_noted) = (self.end.size, self.tree.root(), None);
+        self.ids.clear();
+        self.kept.clear();
+        self.frames.clear();
+        self.tables.iter_mut().for_each(Vec::clear);
+        self.lookups.iter_mut().filter_map(OnceLock::get_mut).for_each(Lookup::clear);
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.ids.len() >= MOST_NODES || self.tables[Table::Children as usize].len() >= MOST_CHILDREN
+    }
+
+    /// Starts on a frame's nodes.
+    pub fn begin(&mut self, frame: &Frame) {
+        let at = frame.start;
+        if self
+            .last_noted
+            .is_none_or(|last| last.segment != at.segment || at.offset - last.offset >= NOTE_EVERY_BYTES)
+        {
+            self.frames.push((at.size - self.start) << TERM_BITS | at.offset);
+            self.last_noted = Some(at);
+        }
+        self.end = frame.end();
+    }
+
+    /// Files the next node under a term. [`Self::push`] then completes it.
+    #[inline]
+    pub fn add(&mut self, table: Table, term: u64) {
+        let packed = entry::pack(term, self.ids.len() as u64);
+        self.tables[table as usize].push(packed);
+        if let Some(lookup) = self.lookups[table as usize].get_mut() {
+            lookup.insert(packed.to_le_bytes());
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, id: NodeId) {
+        self.ids.push(id);
+        self.tree.push(Hash::leaf(&id.0), |hash| self.kept.push(hash));
+    }
+
+    /// Each entry's term and the index of its node.
+    fn unpacked(&self, table: Table) -> impl Iterator<Item = (u64, u64)> {
+        let entries = self.tables[table as usize].iter().map(|packed| packed.to_le_bytes());
+        entries.map(|entry| (entry::term(&entry), self.start + entry::position(&entry)))
+    }
+}
+
+impl Part for Tail {
+    fn nodes(&self) -> Range<u64> {
+        self.start..self.start + self.ids.len() as u64
+    }
+
+    fn id(&self, index: u64) -> Result<NodeId> {
+        Ok(self.ids[(index - self.start) as usize])
+    }
+
+    fn kept_hash(&self, position: u64) -> Result<Hash> {
+        Ok(self.kept[(position - kept_count(self.start)) as usize])
+    }
+
+    fn frame_near(&self, index: u64) -> Result<(u64, u64)> {
+        let noted =
+            self.frames[self.frames.partition_point(|noted| noted >> TERM_BITS <= index - self.start) - 1];
+        Ok((self.start + (noted >> TERM_BITS), noted % Position::LIMIT))
+    }
+
+    #[inline]
+    fn entries(&self, table: Table, term: u64) -> Result<&[Entry]> {
+        let lookup = self.lookups[table as usize].get_or_init(|| {
+            let mut lookup = Lookup::default();
+            self.tables[table as usize].iter().for_each(|packed| lookup.insert(packed.to_le_bytes()));
+            lookup
+        });
+        Ok(lookup.get(term))
+    }
+
+    fn search(&self, table: Table, terms: Range<u64>, limit: usize) -> Result<Vec<u64>> {
+        Ok(self
+            .unpacked(table)
+            .filter(|(term, _)| terms.contains(term))
+            .map(|(_, index)| index)
+            .take(limit)
+            .collect())
+    }
+
+    fn run_starts(&self) -> Result<Vec<u64>> {
+        Ok(self
+            .unpacked(Table::Members)
+            .filter(|(first, index)| first == index)
+            .map(|(first, _)| first)
+            .collect())
+    }
+}
+
+/// Entries by term. Most terms have one, which costs eight bytes and no allocation.
+#[derive(Default)]
+struct Lookup {
+    first: HashTable<Entry>,
+    /// All the entries of each term that has several.
+    several: HashMap<u64, Vec<Entry>>,
+}
+
+impl Lookup {
+    #[inline]
+    fn hash(term: u64) -> u64 {
+        let mixed = term.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        mixed ^ mixed >> 32
+    }
+
+    #[inline]
+    fn insert(&mut self, new: Entry) {
+        let term = entry::term(&new);
+        match self.first.entry(
+            Self::hash(term),
+            |old| entry::term(old) == term,
+            |old| Self::hash(entry::term(old)),
+        ) {
+            hash_table::Entry::Vacant(slot) => _ = slot.insert(new),
+            hash_table::Entry::Occupied(first) => {
+                self.several.entry(term).or_insert_with(|| vec![*first.get()]).push(new)
+            }
+        }
+    }
+
+    #[inline]
+    fn get(&self, term: u64) -> &[Entry] {
+        let Some(first) = self.first.find(Self::hash(term), |old| entry::term(old) == term) else {
+            return &[];
+        };
+        self.several.get(&term).map_or(std::slice::from_ref(first), Vec::as_slice)
+    }
+
+    fn clear(&mut self) {
+        self.first.clear();
+        self.several.clear();
+    }
+}

@@ -1,0 +1,95 @@
+//! Writing an index file from front to back, in the order that `file` reads it.
+
+use super::{
+    IndexFile, Keep, Part, Shelf, Tail,
+    entry::{self, Table},
+    file::{Footer, PAGE_BYTES},
+    filter,
+};
+use crate::{
+    disk::File,
+    log::{Error, Result, parallel::try_each},
+};
+
+const BUFFER_BYTES: usize = 64 * PAGE_BYTES;
+
+/// Writes pages, and then their checksums.
+pub(super) struct Pages<'a> {
+    file: &'a File,
+    written: u64,
+    buffer: Vec<u8>,
+    checksums: Vec<u8>,
+}
+
+impl<'a> Pages<'a> {
+    pub fn new(file: &'a File) -> Self {
+        Self { file, written: 0, buffer: Vec::new(), checksums: Vec::new() }
+    }
+
+    #[inline]
+    pub fn put<const N: usize>(&mut self, items: impl IntoIterator<Item = [u8; N]>) -> Result<()> {
+        for item in items {
+            self.buffer.extend_from_slice(&item);
+            if self.buffer.len() >= BUFFER_BYTES {
+                self.write_out(BUFFER_BYTES)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes a table's `count` entries, which come in ascending order, and then its filter.
+    pub fn put_table(&mut self, table: Table, count: u64, entries: impl Iterator<Item = u64>) -> Result<()> {
+        let blocks = if table.is_hashed() { filter::blocks_for(count) } else { 0 };
+        let mut filter = vec![[0; filter::BLOCK_BYTES]; blocks as usize];
+        self.put(entries.map(u64::to_le_bytes).inspect(|entry| {
+            let term = entry::term(entry);
+            if let Some(block) = filter.get_mut(filter::block_of(term, blocks)) {
+                filter::insert(block, term);
+            }
+        }))?;
+        self.put(filter)
+    }
+
+    pub fn finish(mut self, footer: &[u8]) -> Result<()> {
+        self.write_out(self.buffer.len())?;
+        Ok(self.file.write(self.written, &[&self.checksums, footer].concat())?)
+    }
+
+    fn write_out(&mut self, bytes: usize) -> Result<()> {
+        let pages = self.buffer[..bytes].chunks(PAGE_BYTES);
+        self.checksums.extend(pages.flat_map(|page| crc32fast::hash(page).to_le_bytes()));
+        self.file.write(self.written, &self.buffer[..bytes])?;
+        self.written += bytes as u64;
+        self.buffer.drain(..bytes);
+        Ok(())
+    }
+}
+
+impl Tail {
+    /// The tail as a file. Its tables are left sorted, which changes no answer.
+    pub fn write(&mut self, shelf: &Shelf, keep: Keep) -> Result<IndexFile> {
+        // Starting threads costs more than sorting a few entries.
+        let tables_per_thread = if self.ids.len() < 4096 { Table::ALL.len() } else { 1 };
+        try_each(self.tables.chunks_mut(tables_per_thread), |tables| {
+            tables.iter_mut().for_each(|table| table.sort_unstable());
+            Ok::<_, Error>(())
+        })?;
+        let footer = Footer {
+            start: self.nodes().start,
+            end: self.end,
+            root_before: self.root_before,
+            root_after: self.tree.root(),
+            frames: self.frames.len() as u64,
+            entries: self.tables.each_ref().map(|table| table.len() as u64),
+        };
+        shelf.add(&footer, keep, |pages| {
+            pages.put(self.ids.iter().map(|id| id.0))?;
+            pages.put(self.kept.iter().map(|hash| hash.0))?;
+            pages.put(self.frames.iter().map(|noted| noted.to_le_bytes()))?;
+            let mut tables = Table::ALL.into_iter().zip(&self.tables);
+            tables.try_for_each(|(table, entries)| {
+                pages.put_table(table, entries.len() as u64, entries.iter().copied())
+            })
+        })
+    }
+}

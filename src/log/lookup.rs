@@ -1,0 +1,132 @@
+//! Finding nodes by id, key, run and parent.
+
+use super::{
+    Result,
+    index::{
+        Part,
+        entry::{self, Entry, Name, RunEnds, TERM_BITS, Table},
+    },
+    view::View,
+};
+use crate::{
+    node::NodeId,
+    segment::{Depth, Source},
+};
+
+/// The nodes under one term, by ascending index, left where they are in the index.
+pub(super) struct Postings<'a>(Vec<(u64, &'a [Entry])>);
+
+impl Postings<'_> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = u64> {
+        self.0
+            .iter()
+            .flat_map(|&(start, entries)| entries.iter().map(move |entry| start + entry::position(entry)))
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.iter().map(|(_, entries)| entries.len() as u64).sum()
+    }
+
+    /// The nodes before `index`, and the rest.
+    pub fn split(&self, index: u64) -> (Self, Self) {
+        let halves = self.0.iter().map(|&(start, entries)| {
+            let (before, rest) =
+                entries.split_at(entries.partition_point(|entry| start + entry::position(entry) < index));
+            ((start, before), (start, rest))
+        });
+        let (before, rest) = halves.unzip();
+        (Self(before), Self(rest))
+    }
+}
+
+impl View {
+    #[inline]
+    fn postings(&self, table: Table, term: u64) -> Result<Postings<'_>> {
+        // Where the term is an index, no part before that node can have it.
+        let files = &self.files[if table.is_hashed() { 0 } else { self.part_number(term) }..];
+        let mut found = Vec::new();
+        for file in files {
+            if let entries @ [_, ..] = file.entries(table, term)? {
+                found.push((file.footer.start, entries));
+            }
+        }
+        if let entries @ [_, ..] = self.tail.entries(table, term)? {
+            found.push((self.tail.nodes().start, entries));
+        }
+        Ok(Postings(found))
+    }
+
+    pub fn find_id(&self, id: &NodeId) -> Result<Option<u64>> {
+        for index in self.postings(Table::Ids, entry::id_term(id))?.iter() {
+            if self.id(index)? == *id {
+                return Ok(Some(index));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Up to `limit` nodes whose ids start with these hex digits.
+    pub fn find_id_prefix(&self, prefix: &str, limit: usize) -> Result<Vec<u64>> {
+        let padded =
+            |digit: &str| format!("{prefix}{}", digit.repeat(64usize.saturating_sub(prefix.len()))).parse();
+        let (Ok(lowest), Ok(highest), false) = (padded("0"), padded("f"), prefix.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        // A prefix that is longer than a term leaves the rest to be compared.
+        let proposals = if 4 * prefix.len() > TERM_BITS as usize { usize::MAX } else { limit };
+        let mut found = Vec::new();
+        for part in self.parts() {
+            for index in
+                part.search(Table::Ids, entry::id_term(&lowest)..entry::id_term(&highest) + 1, proposals)?
+            {
+                if found.len() < limit && (lowest..=highest).contains(&self.id(index)?) {
+                    found.push(index);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// The node with this key, or the first node of the run with this name.
+    #[inline]
+    pub fn find_name(&self, name: Name<'_>) -> Result<Option<u64>> {
+        let proposed = self.postings(Table::Names, name.term(self.folder.config.id))?;
+        for index in proposed.iter() {
+            if name.is_of(&self.frame(index, Depth::Heads)?.head(index)?) {
+                return Ok(Some(index));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The nodes of the run that starts with node `first`.
+    pub fn members(&self, first: u64) -> Result<Postings<'_>> {
+        self.postings(Table::Members, first)
+    }
+
+    /// A run as it was when the log had `size` nodes.
+    pub fn run_before(&self, run: Name<'_>, size: u64) -> Result<Option<RunEnds>> {
+        let Some(first) = self.find_name(run)? else { return Ok(None) };
+        Ok(self.members(first)?.split(size).0.iter().next_back().map(|head| RunEnds { first, head }))
+    }
+
+    pub fn run_head(&self, run: &[u8]) -> Result<Option<u64>> {
+        let run = Name::run(Source::LOCAL, run);
+        let recent = self.recent_runs.get(run, self.folder.config.id);
+        Ok(if recent.is_some() { recent } else { self.run_before(run, self.size())? }.map(|ends| ends.head))
+    }
+
+    /// The nodes that have node `index` as a parent, ascending.
+    pub fn children(&self, index: u64) -> Result<Vec<u64>> {
+        let mut children: Vec<u64> = self.postings(Table::Children, index)?.iter().collect();
+        let frame = self.frame(index, Depth::Heads)?;
+        let head = frame.head(index)?;
+        if let Some(first) = self.find_name(Name::run(head.source, head.names.run))?
+            && let Some(next) = self.members(first)?.split(index + 1).1.iter().next()
+            && self.frame(next, Depth::Heads)?.head(next)?.parents().any(|parent| parent == index)
+        {
+            children.insert(children.partition_point(|&child| child < next), next);
+        }
+        Ok(children)
+    }
+}

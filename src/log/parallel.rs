@@ -1,0 +1,50 @@
+//! Spreading work over the cores.
+//!
+//! These are scoped threads and not a shared pool, because the work runs under the write lock: a pool whose
+//! threads are the caller's, all waiting to append, would never get to it.
+
+use std::{
+    num::NonZero,
+    ops::Range,
+    sync::{LazyLock, Mutex, PoisonError},
+    thread,
+};
+
+pub(crate) static CORES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+
+/// Does `work` on every item, and returns the error of the earliest that fails.
+/// A thread is started only while items are waiting, so a single item costs nothing extra.
+pub(super) fn try_each<T: Send, E: Send>(
+    items: impl Iterator<Item = T> + Send,
+    work: impl Fn(T) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    let queue = Mutex::new((items.enumerate().peekable(), None::<(usize, E)>));
+    let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
+    // Items go out in order, so all those before a failed one are under way and will be heard.
+    let take = || Some(lock()).filter(|queue| queue.1.is_none())?.0.next();
+    let run = |(n, item)| {
+        if let Err(error) = work(item) {
+            let first = &mut lock().1;
+            if first.as_ref().is_none_or(|&(earliest, _)| n < earliest) {
+                *first = Some((n, error));
+            }
+        }
+    };
+    let drain = || std::iter::from_fn(take).for_each(run);
+    thread::scope(|scope| {
+        let first = take();
+        let mut helpers = 1..;
+        while lock().0.peek().is_some() && helpers.next().is_some_and(|helper| helper < *CORES) {
+            scope.spawn(drain);
+        }
+        first.into_iter().for_each(run);
+        drain();
+    });
+    lock().1.take().map_or(Ok(()), |(_, error)| Err(error))
+}
+
+/// A range in pieces of `step`, for work that is too light to hand out one at a time.
+pub(super) fn pieces(range: Range<u64>, step: u64) -> impl Iterator<Item = Range<u64>> + Send {
+    range.clone().step_by(step as usize).map(move |start| start..range.end.min(start + step))
+}

@@ -1,0 +1,70 @@
+//! Making proofs. Each is checked before it is handed out.
+
+use super::{Error, Reader, Result, view::View};
+use crate::{
+    merkle::{self, Hash, TreeSize},
+    node::{Field, Index},
+    verify::{Checkpoint, ConsistencyProof, InclusionProof},
+};
+
+impl Reader {
+    /// The tree's root when the log had `size` nodes.
+    pub fn root(&self, size: TreeSize) -> Result<Hash> {
+        self.with_view(|view| view.root(reached(view, size)?.0))
+    }
+
+    /// The bare Merkle path from a node to the root at any size that includes it.
+    pub fn inclusion_path(&self, index: Index, size: TreeSize) -> Result<Vec<Hash>> {
+        if index.0 >= size.0 {
+            return Err(Error::NotCovered { index, size });
+        }
+        self.with_view(|view| merkle::prove_inclusion(view, index, reached(view, size)?))
+    }
+
+    /// The bare Merkle proof that the log at size `new` extends itself at size `old`.
+    pub fn consistency_path(&self, old: TreeSize, new: TreeSize) -> Result<Vec<Hash>> {
+        if old > new {
+            return Err(Error::Backwards { old, new });
+        }
+        self.with_view(|view| merkle::prove_consistency(view, old, reached(view, new)?))
+    }
+
+    /// Proves that a node is under one of this log's checkpoints, showing only the payloads in `reveal`.
+    pub fn prove(&self, index: Index, reveal: &[Field], at: &Checkpoint) -> Result<InclusionProof> {
+        self.check_own(at)?;
+        let (node, path) = (self.node(index)?, self.inclusion_path(index, at.size())?);
+        if merkle::check_inclusion(&path, Hash::leaf(&node.id.0), index, at.tree()).is_err() {
+            return self.with_view(|view| Ok(view.wrong_tree(index.0))).and_then(Err);
+        }
+        Ok(InclusionProof::new(&node, reveal, path, at.clone()).expect("a stored node has its seed"))
+    }
+
+    /// Proves that one of this log's checkpoints extends an older one.
+    pub fn prove_since(&self, old: &Checkpoint, at: &Checkpoint) -> Result<ConsistencyProof> {
+        self.check_own(old)?;
+        self.check_own(at)?;
+        let hashes = self.consistency_path(old.size(), at.size())?;
+        if merkle::check_consistency(&hashes, old.tree(), at.tree()).is_err() {
+            return self.with_view(|view| Ok(view.wrong_tree(old.size().0))).and_then(Err);
+        }
+        Ok(ConsistencyProof { old_size: old.size(), hashes, checkpoint: at.clone() })
+    }
+
+    /// Checks that a checkpoint is signed by the log's key and is a state of this history.
+    fn check_own(&self, checkpoint: &Checkpoint) -> Result<()> {
+        checkpoint.verify(self.key())?;
+        // It may have been signed since this reader last looked.
+        if checkpoint.size() > self.size() {
+            self.refresh()?;
+        }
+        self.with_view(|view| view.check_extends(checkpoint.tree()))
+    }
+}
+
+fn reached(view: &View, size: TreeSize) -> Result<TreeSize> {
+    if size.0 <= view.size() {
+        Ok(size)
+    } else {
+        Err(Error::BeyondEnd { asked: size, size: TreeSize(view.size()) })
+    }
+}

@@ -1,0 +1,265 @@
+//! The handle that reads nodes.
+
+use std::{
+    ops::Range,
+    sync::{Arc, PoisonError, RwLock},
+};
+
+use serde::Serialize;
+
+use super::{
+    Epoch, Error, Result,
+    folder::Folder,
+    index::entry::Name,
+    rehash::{Rehashed, in_groups},
+    view::{Role, View},
+};
+use crate::{
+    disk::Access,
+    merkle::TreeSize,
+    node::{Index, Node, NodeId},
+    segment::{Depth, LogId, Source},
+    verify::VerifierKey,
+};
+
+/// How many nodes an error about an ambiguous id prefix lists.
+const MOST_CANDIDATES: usize = 10;
+/// A shorter id prefix counts only if nothing has that name, or most short keys would be ambiguous.
+const SHORTEST_RIVAL_PREFIX: usize = 4;
+
+/// Reads a log as it was when opened or last refreshed. It takes no lock and needs no key or write access.
+///
+/// Every node that it returns has been hashed again and compared with the tree.
+pub struct Reader {
+    pub(super) folder: Arc<Folder>,
+    view: RwLock<View>,
+}
+
+/// A line of history.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Run {
+    /// Its name.
+    #[serde(rename = "run")]
+    pub name: String,
+    /// How many nodes it has.
+    pub nodes: u64,
+    /// Its oldest node.
+    pub first_index: Index,
+    /// Its newest node.
+    pub head_index: Index,
+    /// The id of its newest node.
+    pub head: NodeId,
+}
+
+/// How much a log holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Usage {
+    /// The number of runs.
+    pub runs: u64,
+    /// The number of segment files.
+    pub segments: u64,
+    /// Their size together.
+    pub segment_bytes: u64,
+    /// The size of the index files.
+    pub index_bytes: u64,
+}
+
+impl Reader {
+    pub(super) fn open(folder: Arc<Folder>) -> Result<Self> {
+        let mut view = View::open(&folder, Role::Reader)?;
+        view.healing(View::catch_up)?;
+        Ok(Self { folder, view: RwLock::new(view) })
+    }
+
+    /// Takes in the commits made since.
+    pub fn refresh(&self) -> Result<()> {
+        self.view.write().unwrap_or_else(PoisonError::into_inner).healing(View::refresh)
+    }
+
+    /// Answers from the view, after rebuilding any index file that turns out to be bad.
+    pub(super) fn with_view<T>(&self, query: impl Fn(&View) -> Result<T>) -> Result<T> {
+        let answer = self.peek(|view| if view.is_complete() { Some(query(view)) } else { None });
+        match answer {
+            None | Some(Err(Error::BadIndex { .. })) => {
+                let mut view = self.view.write().unwrap_or_else(PoisonError::into_inner);
+                view.healing(|view| view.catch_up().and_then(|()| query(view)))
+            }
+            Some(answer) => answer,
+        }
+    }
+
+    fn peek<T>(&self, look: impl FnOnce(&View) -> T) -> T {
+        look(&self.view.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// The log's random id.
+    pub fn id(&self) -> LogId {
+        self.folder.config.id
+    }
+
+    /// The key that the log says is its own. A verifier should get it by a way that it trusts.
+    pub fn key(&self) -> &VerifierKey {
+        &self.folder.config.key
+    }
+
+    /// Whether the log was created with [`Settings::reproducible`](super::Settings::reproducible).
+    pub fn is_reproducible(&self) -> bool {
+        self.folder.config.reproducible
+    }
+
+    /// How many nodes there are, sealed or not.
+    pub fn size(&self) -> TreeSize {
+        TreeSize(self.peek(|view| view.extent.end.size))
+    }
+
+    /// The node at an index.
+    pub fn node(&self, index: Index) -> Result<Node> {
+        self.with_view(|view| {
+            let frame = view.frame(existing(view, index)?, Depth::Whole)?;
+            Rehashed::records(view, vec![frame.record(index.0)?])?.node(0)
+        })
+    }
+
+    /// The nodes from an index to the present end, in order. It ends after an error.
+    pub fn nodes_from(&self, start: Index) -> impl Iterator<Item = Result<Node>> {
+        let mut left = start.0..self.size().0;
+        let pages = std::iter::from_fn(move || {
+            let page = (!left.is_empty()).then(|| self.page(&left))?;
+            left.start = page.as_ref().map_or(left.end, |nodes| left.start + nodes.len() as u64);
+            Some(page.map_or_else(|error| vec![Err(error)], |nodes| nodes.into_iter().map(Ok).collect()))
+        });
+        pages.flatten()
+    }
+
+    /// One or more nodes from the start of a range.
+    fn page(&self, nodes: &Range<u64>) -> Result<Vec<Node>> {
+        let many = self.with_view(|view| {
+            let frames = in_groups(view.scan(nodes.clone())?).next().transpose()?.unwrap_or_default();
+            let rehashed = Rehashed::frames(view, &frames)?;
+            let wanted =
+                (0..rehashed.records.len()).filter(|&n| nodes.contains(&rehashed.records[n].head.index));
+            wanted.map(|n| rehashed.node(n)).collect::<Result<Vec<_>>>()
+        });
+        match many {
+            Ok(many) if !many.is_empty() => Ok(many),
+            // One at a time, the good nodes before a damaged one still come out.
+            _ => Ok(vec![self.node(Index(nodes.start))?]),
+        }
+    }
+
+    /// Where the node with this id is.
+    pub fn find_id(&self, id: &NodeId) -> Result<Option<Index>> {
+        self.with_view(|view| Ok(view.find_id(id)?.map(Index)))
+    }
+
+    /// Where the node with this key is.
+    pub fn find_key(&self, key: &str) -> Result<Option<Index>> {
+        self.with_view(|view| Ok(view.find_name(Name::key(Source::LOCAL, key.as_bytes()))?.map(Index)))
+    }
+
+    /// The node that a person means by an id or the start of one, `@INDEX`, a key, or a run (its head).
+    pub fn resolve(&self, name: &str) -> Result<Index> {
+        self.with_view(|view| {
+            if let Some(index) = name.parse().map_or(Ok(None), |id| view.find_id(&id))? {
+                return Ok(Index(index));
+            }
+            let by_index = name.strip_prefix('@').and_then(|digits| digits.parse().ok());
+            let named = [
+                (by_index.filter(|&index| index < view.size()), "index"),
+                (view.find_name(Name::key(Source::LOCAL, name.as_bytes()))?, "key"),
+                (view.run_head(name.as_bytes())?, "run"),
+            ];
+            let mut found: Vec<_> =
+                named.into_iter().filter_map(|(index, how)| Some((index?, how))).collect();
+            if found.is_empty() || name.len() >= SHORTEST_RIVAL_PREFIX {
+                found.extend(
+                    view.find_id_prefix(name, MOST_CANDIDATES)?.into_iter().map(|index| (index, "id")),
+                );
+            }
+            found.sort_by_key(|&(index, _)| index);
+            found.dedup_by_key(|&mut (index, _)| index);
+            match found[..] {
+                [] => Err(Error::NoNode(name.to_owned())),
+                [(index, _)] => Ok(Index(index)),
+                _ => {
+                    let candidates =
+                        found.iter().map(|&(index, how)| Ok((Index(index), view.id(index)?, how)));
+                    Err(Error::Ambiguous {
+                        name: name.to_owned(),
+                        candidates: candidates.collect::<Result<_>>()?,
+                    })
+                }
+            }
+        })
+    }
+
+    /// The nodes that name this one as a parent, oldest first.
+    pub fn children(&self, index: Index) -> Result<Vec<Index>> {
+        self.with_view(|view| Ok(view.children(existing(view, index)?)?.into_iter().map(Index).collect()))
+    }
+
+    /// Every run, in the order in which they began.
+    pub fn runs(&self) -> Result<impl Iterator<Item = Result<Run>>> {
+        Ok(self.with_view(run_starts)?.into_iter().map(|first| {
+            self.with_view(|view| {
+                let name =
+                    String::from_utf8_lossy(view.frame(first, Depth::Heads)?.head(first)?.names.run).into();
+                let members = view.members(first)?;
+                let head = members.iter().next_back().unwrap_or(first);
+                Ok(Run {
+                    name,
+                    nodes: members.count(),
+                    first_index: Index(first),
+                    head_index: Index(head),
+                    head: view.id(head)?,
+                })
+            })
+        }))
+    }
+
+    /// The indexes of a run's nodes, oldest first.
+    pub fn run(&self, name: &str) -> Result<Vec<Index>> {
+        self.with_view(|view| {
+            let first = view.find_name(Name::run(Source::LOCAL, name.as_bytes()))?;
+            Ok(view.members(first.ok_or_else(|| Error::NoRun(name.to_owned()))?)?.iter().map(Index).collect())
+        })
+    }
+
+    /// The newest epoch. There always is one.
+    pub fn latest_epoch(&self) -> Epoch {
+        self.peek(|view| view.epochs().last.epoch(self.key()))
+    }
+
+    /// An epoch by its number.
+    pub fn epoch(&self, number: u64) -> Result<Epoch> {
+        self.peek(|view| Ok(view.epochs().get(number)?.epoch(self.key())))
+    }
+
+    /// The epoch that ended at exactly this size, if one did.
+    pub fn epoch_of_size(&self, size: TreeSize) -> Result<Option<Epoch>> {
+        let epoch = self.peek(|view| view.epochs().newest_within(size.0))?;
+        Ok((epoch.end.size == size.0).then(|| epoch.epoch(self.key())))
+    }
+
+    /// Counts the runs, and the files and their bytes.
+    pub fn usage(&self) -> Result<Usage> {
+        self.with_view(|view| {
+            let segments = view.segments();
+            let size = |&first: &u64| self.folder.files.open(&segments.path(first), Access::Read)?.size();
+            Ok(Usage {
+                runs: run_starts(view)?.len() as u64,
+                segments: segments.firsts().len() as u64,
+                segment_bytes: segments.firsts().iter().map(size).sum::<Result<u64, _>>()?,
+                index_bytes: view.files.iter().map(|file| file.byte_count()).sum(),
+            })
+        })
+    }
+}
+
+fn existing(view: &View, index: Index) -> Result<u64> {
+    if index.0 < view.size() { Ok(index.0) } else { Err(Error::NoNode(format!("@{index}"))) }
+}
+
+fn run_starts(view: &View) -> Result<Vec<u64>> {
+    Ok(view.parts().map(|part| part.run_starts()).collect::<Result<Vec<_>>>()?.concat())
+}

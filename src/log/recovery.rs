@@ -1,0 +1,96 @@
+//! Bringing the files to a state that can be appended to. Every decision after a crash is made here.
+//!
+//! | found past the durable point | done |
+//! | --- | --- |
+//! | whole commits | kept: written again and synced, since a failed sync leaves clean pages that are not on disk |
+//! | zeros | left, as space written beforehand |
+//! | part of a commit | copied to `set-aside/`, reported, and cut off |
+//! | a fault, and after it a later commit | an error, from the survey: the fault is in synced bytes |
+//! | the closing frame | the next segment is made |
+//! | a whole epoch record | kept: written again and synced |
+//! | part of an epoch record | cut off |
+
+use std::path::PathBuf;
+
+use super::{
+    Result,
+    epochs::RECORD_BYTES,
+    extent::Extent,
+    folder::{EPOCHS, Folder, SEGMENTS, SET_ASIDE},
+};
+use crate::{
+    disk::{Access, File},
+    segment::{Hot, Position, Rest, encode_closing},
+};
+
+const COPY_BYTES: u64 = 8 << 20;
+
+/// The torn end of a commit that a crash interrupted, as recovery saved it before cutting it off.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SetAside {
+    /// Where its bytes are now.
+    pub file: PathBuf,
+    /// How many there are.
+    pub bytes: u64,
+}
+
+/// Makes everything in `extent` durable and removes what follows it. Returns where the next commit goes.
+pub(super) fn recover(folder: &Folder, extent: &Extent, set_aside: &mut Vec<SetAside>) -> Result<Position> {
+    let (files, end) = (&folder.files, extent.end);
+    // The process that made these names may have died before it synced them.
+    if extent.mark.is_none() {
+        files.sync_dir(&folder.dir.join(".."))?;
+        files.sync_dir(&folder.dir)?;
+    }
+    if extent.mark.is_none_or(|mark| mark.end.segment != end.segment) {
+        files.sync_dir(&folder.path(SEGMENTS))?;
+    }
+
+    let (marked_epochs, epochs) = (extent.mark.map_or(0, |mark| mark.epochs), extent.epochs.count());
+    if marked_epochs < epochs || extent.epochs.is_torn {
+        let file = files.open(&folder.path(EPOCHS), Access::Write)?;
+        file.truncate(epochs * RECORD_BYTES)?;
+        write_again(&file, (epochs - 1) * RECORD_BYTES, epochs * RECORD_BYTES)?;
+    }
+
+    let segment = files.open(&extent.segments.path(end.segment), Access::Write)?;
+    if extent.rest == Some(Rest::Torn) {
+        set_aside.push(save_torn_tail(folder, &segment, end)?);
+        segment.truncate(end.offset)?;
+    }
+    if extent.durable < end || extent.rest == Some(Rest::Torn) {
+        write_again(&segment, extent.durable.offset, end.offset)?;
+    }
+    if extent.rest == Some(Rest::Closing) { start_next_segment(folder, &segment, end) } else { Ok(end) }
+}
+
+fn write_again(file: &File, start: u64, end: u64) -> Result<()> {
+    for offset in (start..end).step_by(COPY_BYTES as usize) {
+        file.write(offset, &file.read(offset, COPY_BYTES.min(end - offset) as usize)?)?;
+    }
+    Ok(file.sync()?)
+}
+
+fn save_torn_tail(folder: &Folder, segment: &File, end: Position) -> Result<SetAside> {
+    let tail = segment.read(end.offset, (segment.size()? - end.offset) as usize)?;
+    // Two crashes can tear the same place, so the contents are part of the name.
+    let name = format!("{:012}-{}-{:08x}.torn", end.segment, end.offset, crc32fast::hash(&tail));
+    let file = folder.path(SET_ASIDE).join(name);
+    folder.files.create_dirs(&folder.path(SET_ASIDE))?;
+    folder.files.replace(&file, &tail)?;
+    Ok(SetAside { file, bytes: tail.len() as u64 })
+}
+
+/// Closes `segment` at `end` and makes the next. Doing it twice is harmless.
+pub(super) fn start_next_segment(folder: &Folder, segment: &File, end: Position) -> Result<Position> {
+    let closing = encode_closing(folder.config.id, end);
+    segment.write(end.offset, &closing)?;
+    segment.truncate(end.offset + closing.len() as u64)?;
+    segment.sync()?;
+    // Reusing these pages for the next segment is much faster than letting the page cache grow.
+    segment.release_cache();
+    folder
+        .files
+        .replace(&Hot::path(&folder.path(SEGMENTS), end.size), &Hot::header(folder.config.id, end.size))?;
+    Ok(Position::start_of(end.size))
+}

@@ -1,0 +1,259 @@
+//! Giving steps their parents, ids and indexes. This is the one part of an append that runs in order.
+//!
+//! Nothing here changes the log: the outcome is a list of records to write.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::{
+    Error, Refusal, Result,
+    batch::{Batch, Prepared},
+    index::entry::Name,
+    view::View,
+};
+use crate::{
+    node::{
+        Field, Header, Index, NodeId,
+        hash::{self, Content},
+        header::Names,
+        shortened,
+    },
+    segment::{Depth, NewRecord, Source},
+};
+
+/// Proof of acceptance: the step is in the log, and on the disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Receipt {
+    /// Where its node is.
+    pub index: Index,
+    /// Its node's id.
+    pub id: NodeId,
+    /// Whether the node was there already, under the same key or id, so that nothing was added.
+    pub duplicate: bool,
+}
+
+/// What becomes of the steps before one that is refused.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnRefusal {
+    DropAll,
+    KeepEarlier,
+}
+
+pub(crate) struct Request {
+    pub batches: Vec<Batch>,
+    pub on_refusal: OnRefusal,
+}
+
+/// The receipts of the steps that were kept, and why the rest were not.
+#[derive(Default)]
+pub(crate) struct Outcome {
+    pub receipts: Vec<Receipt>,
+    pub error: Option<Error>,
+}
+
+struct Placed<'a> {
+    step: Prepared<'a>,
+    id: NodeId,
+    parents: Range<usize>,
+}
+
+pub(super) struct Sequencer<'a> {
+    view: &'a View,
+    placed: Vec<Placed<'a>>,
+    /// The parents of all placed nodes, end to end.
+    parents: Vec<u64>,
+    keys: HashMap<&'a [u8], u64>,
+    heads: HashMap<&'a [u8], u64>,
+    /// Filled only when an id is looked for, and then up to `ids_filled` placed nodes.
+    ids: HashMap<NodeId, u64>,
+    ids_filled: usize,
+    /// The parents of the step in hand, in ascending order of id.
+    causes: Vec<(NodeId, u64)>,
+    cause_ids: Vec<NodeId>,
+}
+
+impl<'a> Sequencer<'a> {
+    pub fn new(view: &'a View, steps: usize) -> Self {
+        Self {
+            view,
+            placed: Vec::with_capacity(steps),
+            parents: Vec::with_capacity(steps),
+            keys: HashMap::with_capacity_and_hasher(steps, Default::default()),
+            heads: HashMap::default(),
+            ids: HashMap::default(),
+            ids_filled: 0,
+            causes: Vec::new(),
+            cause_ids: Vec::new(),
+        }
+    }
+
+    /// Places a request's steps after those of the requests before it.
+    /// An error that a rebuilt index would cure is returned; any other is the request's own.
+    pub fn place(&mut self, request: &'a Request) -> Result<Outcome> {
+        let before = self.placed.len();
+        let mut receipts = Vec::with_capacity(request.batches.iter().map(Batch::len).sum());
+        for step in request.batches.iter().flat_map(Batch::steps) {
+            let error = match self.place_step(step) {
+                Ok(Ok(receipt)) => {
+                    receipts.push(receipt);
+                    continue;
+                }
+                Ok(Err(refusal)) => Error::Refused { position: receipts.len(), refusal },
+                Err(error @ Error::BadIndex { .. }) => return Err(error),
+                Err(error) => error,
+            };
+            if request.on_refusal == OnRefusal::DropAll {
+                self.keep_only(before);
+                receipts.clear();
+            }
+            return Ok(Outcome { receipts, error: Some(error) });
+        }
+        Ok(Outcome { receipts, error: None })
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = NewRecord<'_>> {
+        self.placed.iter().map(|placed| NewRecord {
+            id: &placed.id,
+            parents: &self.parents[placed.parents.clone()],
+            content: placed.step.content(),
+        })
+    }
+
+    fn place_step(&mut self, step: Prepared<'a>) -> Result<Result<Receipt, Refusal>> {
+        let content = step.content();
+        let names = names_of(&content);
+        if let Some(unknown) = self.find_causes(step, names.run)? {
+            return Ok(Err(Refusal::UnknownParent(shortened(&String::from_utf8_lossy(unknown)))));
+        }
+        self.cause_ids.clear();
+        self.cause_ids.extend(self.causes.iter().map(|&(id, _)| id));
+        let id = hash::id(step.digest(), &self.cause_ids);
+        if let Some(claimed) = step.claimed_id().filter(|&claimed| claimed != id) {
+            return Ok(Err(Refusal::WrongId(claimed)));
+        }
+
+        let earlier = match names.key {
+            Some(key) => self.find_key(key)?,
+            // A fresh random seed makes a new id.
+            None if step.given().seed || self.view.folder.config.reproducible => self.find_id(&id)?,
+            None => None,
+        };
+        if let Some(index) = earlier {
+            return Ok(match self.difference(index, step)? {
+                None => Ok(Receipt { index: Index(index), id: self.id(index)?, duplicate: true }),
+                Some(differs) => Err(Refusal::KeyTaken {
+                    key: String::from_utf8_lossy(names.key.unwrap_or_default()).into(),
+                    differs,
+                }),
+            });
+        }
+
+        let (index, first_parent) = (self.view.size() + self.placed.len() as u64, self.parents.len());
+        self.parents.extend(self.causes.iter().map(|&(_, index)| index));
+        self.placed.push(Placed { step, id, parents: first_parent..self.parents.len() });
+        self.remember(names, index);
+        Ok(Ok(Receipt { index: Index(index), id, duplicate: false }))
+    }
+
+    #[inline]
+    fn remember(&mut self, names: Names<'a>, index: u64) {
+        self.heads.insert(names.run, index);
+        if let Some(key) = names.key {
+            self.keys.insert(key, index);
+        }
+    }
+
+    /// Takes back all but the first `count` placed nodes.
+    fn keep_only(&mut self, count: usize) {
+        self.placed.truncate(count);
+        self.parents.truncate(self.placed.last().map_or(0, |last| last.parents.end));
+        (self.keys, self.heads, self.ids, self.ids_filled) = Default::default();
+        for position in 0..count {
+            self.remember(
+                names_of(&self.placed[position].step.content()),
+                self.view.size() + position as u64,
+            );
+        }
+    }
+
+    /// Fills `causes`, or returns the name of a parent that is not there.
+    fn find_causes(&mut self, step: Prepared<'a>, run: &[u8]) -> Result<Option<&'a [u8]>> {
+        self.causes.clear();
+        if !step.given().parents {
+            let head = self.heads.get(run).map_or_else(|| self.view.run_head(run), |&head| Ok(Some(head)))?;
+            if let Some(head) = head {
+                self.causes.push((self.id(head)?, head));
+            }
+        }
+        for name in step.parent_names() {
+            // An id comes first: anyone can choose a key that looks like one.
+            let by_id = hex::FromHex::from_hex(name).map_or(Ok(None), |id| self.find_id(&NodeId(id)))?;
+            let Some(index) = by_id.map_or_else(|| self.find_key(name), |index| Ok(Some(index)))? else {
+                return Ok(Some(name));
+            };
+            self.causes.push((self.id(index)?, index));
+        }
+        self.causes.sort_unstable();
+        self.causes.dedup();
+        Ok(None)
+    }
+
+    #[inline]
+    fn find_key(&self, key: &[u8]) -> Result<Option<u64>> {
+        self.keys
+            .get(key)
+            .map_or_else(|| self.view.find_name(Name::key(Source::LOCAL, key)), |&index| Ok(Some(index)))
+    }
+
+    fn find_id(&mut self, id: &NodeId) -> Result<Option<u64>> {
+        let indexes = self.view.size() + self.ids_filled as u64..;
+        self.ids.extend(self.placed[self.ids_filled..].iter().map(|placed| placed.id).zip(indexes));
+        self.ids_filled = self.placed.len();
+        self.ids.get(id).map_or_else(|| self.view.find_id(id), |&index| Ok(Some(index)))
+    }
+
+    #[inline]
+    fn in_commit(&self, index: u64) -> Option<&Placed<'a>> {
+        self.placed.get(index.checked_sub(self.view.size())? as usize)
+    }
+
+    #[inline]
+    fn id(&self, index: u64) -> Result<NodeId> {
+        self.in_commit(index).map_or_else(|| self.view.id(index), |placed| Ok(placed.id))
+    }
+
+    /// A field in which the step in hand is not a repeat of node `index`.
+    fn difference(&self, index: u64, step: Prepared<'_>) -> Result<Option<&'static str>> {
+        let causes = self.causes.iter().map(|&(_, index)| index);
+        if let Some(placed) = self.in_commit(index) {
+            let same_parents = causes.eq(self.parents[placed.parents.clone()].iter().copied());
+            return difference(&placed.step.content(), same_parents, step);
+        }
+        let frame = self.view.frame(index, Depth::Whole)?;
+        let record = frame.record(index)?;
+        difference(&record.content, causes.eq(record.head.parents()), step)
+    }
+}
+
+#[inline]
+fn names_of<'a>(content: &Content<'a>) -> Names<'a> {
+    Names::of(content.header).expect("a batch holds headers that it encoded")
+}
+
+/// What the log filled in for the first attempt is not held against a retry.
+fn difference(first: &Content<'_>, same_parents: bool, retry: Prepared<'_>) -> Result<Option<&'static str>> {
+    let (again, given) = (retry.content(), retry.given());
+    let mut header = None;
+    if first.header != again.header {
+        let (first, again) = (Header::decode(first.header)?, Header::decode(again.header)?);
+        let text = first.texts().into_iter().zip(again.texts()).find(|(first, again)| first != again);
+        header = (text.map(|((name, _), _)| name))
+            .or((first.status != again.status).then_some("status"))
+            .or(((given.time || given.seed) && first.time != again.time).then_some("time"));
+    }
+    let payload = Field::ALL.into_iter().find(|&field| first.payloads[field] != again.payloads[field]);
+    Ok((header.or(payload.map(Field::name)))
+        .or((given.parents && !same_parents).then_some("set of parents"))
+        .or((given.seed && first.seed != again.seed).then_some("seed")))
+}

@@ -1,0 +1,350 @@
+//! The log as one handle sees it: the durable nodes, and the index over exactly those.
+
+use std::{mem, ops::Range, path::PathBuf, sync::Arc};
+
+use super::{
+    Error, Result,
+    epochs::Epochs,
+    extent::Extent,
+    folder::Folder,
+    index::{
+        IndexFile, Keep, Part, Shelf, Tail,
+        entry::{self, RecentRuns},
+    },
+};
+use crate::{
+    merkle::{self, Hash, KEPT_LEVEL, Subtrees, Tree, TreeSize},
+    node::NodeId,
+    segment::{Depth, Frame, Position, Segments},
+};
+
+/// A reader that has had to index this many sealed nodes saves the next one the trouble.
+const WORTH_KEEPING: u64 = 1024;
+
+/// What a handle may do to the index folder.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Writer,
+    /// Mends it if it can.
+    Reader,
+    /// Leaves the evidence as it is.
+    Auditor,
+}
+
+pub(super) struct View {
+    pub folder: Arc<Folder>,
+    role: Role,
+    pub extent: Extent,
+    pub files: Vec<Arc<IndexFile>>,
+    pub tail: Tail,
+    pub recent_runs: RecentRuns,
+    /// Why index files were passed over.
+    pub rejected: Vec<Error>,
+    /// Bad index files that are still in the folder.
+    distrusted: Vec<PathBuf>,
+}
+
+impl View {
+    /// Opens the log and its index files. [`Self::catch_up`] then reads the nodes that those do not cover.
+    pub fn open(folder: &Arc<Folder>, role: Role) -> Result<Self> {
+        // The files come first, so that a running writer cannot get them ahead of the extent.
+        let chain = Shelf(folder.clone()).chain(&[], &[]);
+        let mut view = Self {
+            folder: folder.clone(),
+            role,
+            extent: Self::extent(folder, role)?,
+            files: Vec::new(),
+            tail: Tail::new(Position::start_of(0), Tree::default()),
+            recent_runs: RecentRuns::default(),
+            rejected: Vec::new(),
+            distrusted: Vec::new(),
+        };
+        view.adopt(chain.files, chain.rejected)?;
+        Ok(view)
+    }
+
+    fn extent(folder: &Folder, role: Role) -> Result<Extent> {
+        if role == Role::Writer { Extent::for_writing(folder) } else { Extent::for_reading(folder) }
+    }
+
+    /// Takes in what other handles have written.
+    pub fn refresh(&mut self) -> Result<()> {
+        let chain = self.shelf().chain(&self.files, &self.distrusted);
+        self.extent = Self::extent(&self.folder, self.role)?;
+        self.adopt(chain.files, chain.rejected)?;
+        self.catch_up()
+    }
+
+    /// Runs `work`, and again after rebuilding any index file that it finds to be bad.
+    pub fn healing<T>(&mut self, mut work: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        let mut result = work(self);
+        // Each round drops a file for good, unless the disk spoils new ones as fast as they are made.
+        for _ in 0..self.files.len() + 1 {
+            let Err(error @ Error::BadIndex { .. }) = result else { break };
+            result = self.discard(error).and_then(|()| self.catch_up()).and_then(|()| work(self));
+        }
+        result
+    }
+
+    /// Stops using a bad file, and with it those that come after.
+    fn discard(&mut self, error: Error) -> Result<()> {
+        let mut files = self.files.clone();
+        if let Error::BadIndex { file, .. } = &error {
+            files.truncate(files.iter().position(|open| open.path == *file).unwrap_or(files.len()));
+        }
+        self.adopt(files, vec![error])
+    }
+
+    /// Uses as many of `files` as agree with the log, and restarts the tail after them if it must.
+    fn adopt(&mut self, files: Vec<Arc<IndexFile>>, mut rejected: Vec<Error>) -> Result<()> {
+        let root = files.last().map_or_else(Hash::empty, |last| last.footer.root_after);
+        let tail_fits = root == self.tail.root_before && self.tail.end <= self.extent.end;
+        let indexed = files.last().map_or(0, |last| last.nodes().end);
+        self.files = files;
+        if indexed != self.tail.nodes().start || !tail_fits {
+            self.recent_runs = RecentRuns::default();
+            self.tail = Tail::new(Position::start_of(0), Tree::default());
+            while let Some(last) = self.files.last().cloned() {
+                match self.tail_after(&last) {
+                    Ok(tail) => {
+                        self.tail = tail;
+                        break;
+                    }
+                    Err(error @ Error::BadIndex { .. }) => {
+                        rejected.push(error);
+                        self.files.pop();
+                    }
+                    Err(error) => {
+                        self.files.clear();
+                        return Err(error);
+                    }
+                }
+            }
+        }
+        for error in rejected {
+            if let Error::BadIndex { file, .. } = &error
+                && (self.role == Role::Auditor || self.folder.files.remove(file).is_err())
+            {
+                self.distrusted.push(file.clone());
+                self.rejected.push(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// An empty tail after the last file, if the files tell this log's history and not that of a copy.
+    fn tail_after(&self, last: &IndexFile) -> Result<Tail> {
+        let end = last.footer.end;
+        if end > self.extent.end || end.size > self.extent.end.size {
+            return Err(
+                last.wrong("it covers nodes that the log does not have, as if the log had been cut short")
+            );
+        }
+        let (tree, epoch) = (Tree::resume(self, TreeSize(end.size))?, self.epochs().newest_within(end.size)?);
+        let mut agrees = tree.root() == last.footer.root_after && self.root(epoch.end.size)? == epoch.root;
+        if epoch.end.size < end.size {
+            let (index, id) = (end.size - 1, last.id(end.size - 1)?);
+            agrees &= self
+                .frame(index, Depth::Heads)
+                .is_ok_and(|frame| frame.head(index).is_ok_and(|head| head.id == id));
+        }
+        if agrees {
+            Ok(Tail::new(end, tree))
+        } else {
+            Err(last.wrong("it is of another history than the log's"))
+        }
+    }
+
+    /// Indexes the durable nodes that are not indexed yet. After an error, those before it are usable.
+    pub fn catch_up(&mut self) -> Result<()> {
+        let sealed = self.epochs().last.clone();
+        let unindexed = sealed.end.size.saturating_sub(self.size());
+        if self.tail.end != self.extent.end {
+            let segments = self.folder.segments()?;
+            for frame in segments.scan(self.tail.end, self.extent.end) {
+                let frame = frame?;
+                frame.check(Depth::Heads)?;
+                self.absorb(&frame)?;
+            }
+            self.tail.end = self.extent.end;
+        }
+        if unindexed > 0 && self.role != Role::Auditor {
+            if sealed.end.size > self.size() || self.root(sealed.end.size)? != sealed.root {
+                let cause = format!(
+                    "the stored ids do not lead to the root of epoch {}; run `stepseal verify`",
+                    sealed.number
+                );
+                // A second try must not find the nodes indexed and take them for checked.
+                self.files.clear();
+                self.tail = Tail::new(Position::start_of(0), Tree::default());
+                self.recent_runs = RecentRuns::default();
+                return Err(self.epochs().damage(sealed.number, None, cause).into());
+            }
+            if self.role == Role::Reader && unindexed >= WORTH_KEEPING {
+                self.flush()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether every durable node is indexed, which only a failed [`Self::catch_up`] leaves untrue.
+    pub fn is_complete(&self) -> bool {
+        self.size() == self.extent.end.size
+    }
+
+    /// Indexes the frame that comes next.
+    pub fn absorb(&mut self, frame: &Frame) -> Result<()> {
+        if self.tail.is_full() {
+            self.flush()?;
+        }
+        let (log, mut recent_runs) = (self.folder.config.id, mem::take(&mut self.recent_runs));
+        // All that can fail comes first, so that the tail never holds part of a frame.
+        let mut heads = Vec::with_capacity(frame.nodes().count().min(512));
+        for head in frame.heads() {
+            let head = head?;
+            heads.push((head, recent_runs.advance(&head, log, |run| self.run_before(run, head.index))?));
+        }
+        recent_runs.trim();
+        self.recent_runs = recent_runs;
+
+        self.tail.begin(frame);
+        for (head, run) in &heads {
+            entry::terms_of(head, log, *run, |table, term| self.tail.add(table, term));
+            self.tail.push(head.id);
+        }
+        Ok(())
+    }
+
+    /// Moves the tail into a file.
+    pub fn flush(&mut self) -> Result<()> {
+        if self.tail.nodes().is_empty() {
+            return Ok(());
+        }
+        let shelf = self.shelf();
+        let file = match self.role {
+            Role::Writer => self.tail.write(&shelf, Keep::InLog),
+            Role::Reader => {
+                self.tail.write(&shelf, Keep::InLog).or_else(|_| self.tail.write(&shelf, Keep::Outside))
+            }
+            Role::Auditor => self.tail.write(&shelf, Keep::Outside),
+        }?;
+        self.files.push(file.into());
+        self.tail.restart();
+        Ok(())
+    }
+
+    pub fn shelf(&self) -> Shelf {
+        Shelf(self.folder.clone())
+    }
+
+    pub fn epochs(&self) -> &Epochs {
+        &self.extent.epochs
+    }
+
+    pub fn segments(&self) -> &Segments {
+        &self.extent.segments
+    }
+
+    pub fn size(&self) -> u64 {
+        self.tail.nodes().end
+    }
+
+    pub fn parts(&self) -> impl DoubleEndedIterator<Item = &dyn Part> {
+        self.files.iter().map(|file| &**file as &dyn Part).chain([&self.tail as &dyn Part])
+    }
+
+    /// Which of [`Self::parts`] covers node `index`.
+    #[inline]
+    pub fn part_number(&self, index: u64) -> usize {
+        self.files.partition_point(|file| file.footer.end.size <= index)
+    }
+
+    #[inline]
+    fn part(&self, index: u64) -> &dyn Part {
+        self.files.get(self.part_number(index)).map_or(&self.tail, |file| &**file)
+    }
+
+    #[inline]
+    pub fn id(&self, index: u64) -> Result<NodeId> {
+        self.part(index).id(index)
+    }
+
+    /// The start of the frame that holds node `index`, or of one shortly before it.
+    pub fn position_near(&self, index: u64) -> Result<Position> {
+        let (size, offset) = self.part(index).frame_near(index)?;
+        Ok(Position { segment: self.segments().segment_of(size), offset, size })
+    }
+
+    pub fn frame(&self, index: u64, depth: Depth) -> Result<Frame> {
+        Ok(self.segments().frame_of(index, self.position_near(index)?, depth)?)
+    }
+
+    /// The frames that hold a range of nodes, not yet checked.
+    pub fn scan(&self, nodes: Range<u64>) -> Result<impl Iterator<Item = Result<Frame>> + Send> {
+        let from = if nodes.is_empty() { self.tail.end } else { self.position_near(nodes.start)? };
+        let mut frames = self.segments().scan(from, self.tail.end);
+        let mut next = nodes.start;
+        let until_end = std::iter::from_fn(move || {
+            let frame = if next < nodes.end { frames.next()? } else { return None };
+            next = frame.as_ref().map_or(nodes.end, |frame| frame.nodes().end.max(next));
+            Some(frame.map_err(Error::from))
+        });
+        Ok(until_end.filter(move |frame| !matches!(frame, Ok(frame) if frame.nodes().end <= nodes.start)))
+    }
+
+    /// The root over the first `size` nodes, from the kept hashes.
+    pub fn root(&self, size: u64) -> Result<Hash> {
+        merkle::root(self, TreeSize(size))
+    }
+
+    /// The root over all the nodes, from the tree's edge.
+    pub fn latest_root(&self) -> Hash {
+        self.tail.tree.root()
+    }
+
+    /// Checks that the log once had this size and root.
+    pub fn check_extends(&self, (size, root): (TreeSize, Hash)) -> Result<()> {
+        if size.0 > self.size() {
+            return Err(Error::CutShort { signed: size, size: TreeSize(self.size()) });
+        }
+        if self.root(size.0)? == root { Ok(()) } else { Err(Error::Rewritten(size)) }
+    }
+
+    /// The root of a sealed size, shown to be one that the last epoch extends.
+    pub fn proven_root(&self, size: TreeSize) -> Result<Hash> {
+        let (root, sealed) = (self.root(size.0)?, self.epochs().last.tree());
+        let proof = merkle::prove_consistency(self, size, sealed.0)?;
+        merkle::check_consistency(&proof, (size, root), sealed).map_err(|_| self.wrong_tree(size.0))?;
+        Ok(root)
+    }
+
+    /// The error for kept hashes near node `index` that do not lead to the root that they should.
+    pub fn wrong_tree(&self, index: u64) -> Error {
+        let cause = "its hashes do not lead to the tree's root";
+        match self.files.get(self.part_number(index)).or(self.files.last()) {
+            Some(file) => file.wrong(cause),
+            None => Error::BadMemory,
+        }
+    }
+
+    /// A subtree of up to 16 leaves, from their ids.
+    pub fn subtree_from_ids(&self, level: u32, position: u64) -> Result<Hash> {
+        let mut leaves = [Hash([0; 32]); 1 << KEPT_LEVEL];
+        let leaves = &mut leaves[..1 << level];
+        for (index, leaf) in (position << level..).zip(&mut *leaves) {
+            *leaf = Hash::leaf(&self.id(index)?.0);
+        }
+        Ok(merkle::fold(leaves))
+    }
+}
+
+impl Subtrees for View {
+    type Error = Error;
+
+    fn subtree(&self, level: u32, position: u64) -> Result<Hash> {
+        if level < KEPT_LEVEL {
+            return self.subtree_from_ids(level, position);
+        }
+        self.part(((position + 1) << level) - 1).kept_hash(merkle::kept_position(level, position))
+    }
+}

@@ -1,0 +1,78 @@
+//! Checking proofs, in O(log size) hashes.
+
+use super::{Hash, TreeSize, prove::descend};
+use crate::node::Index;
+
+/// Why a Merkle proof does not hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadProof {
+    /// The leaf is past the tree's end, or the old tree is larger than the new.
+    #[error("it speaks of a position beyond the signed tree")]
+    OutOfRange,
+    /// There are too many hashes or too few.
+    #[error("it has the wrong number of hashes")]
+    WrongLength,
+    /// The hashes lead to another root.
+    #[error("its hashes do not lead to the signed root")]
+    WrongRoot,
+}
+
+/// Checks that `leaf` is at `index` in the tree with this size and root (RFC 6962, section 2.1.1).
+pub fn check_inclusion(
+    path: &[Hash],
+    leaf: Hash,
+    index: Index,
+    (size, root): (TreeSize, Hash),
+) -> Result<(), BadProof> {
+    if index.0 >= size.0 {
+        return Err(BadProof::OutOfRange);
+    }
+    let (siblings, _) = descend(index.0, size, |leaves| leaves.end - leaves.start == 1);
+    if path.len() != siblings.len() {
+        return Err(BadProof::WrongLength);
+    }
+    let reached = path.iter().zip(siblings.iter().rev()).fold(leaf, |below, (hash, leaves)| {
+        if leaves.start < index.0 { Hash::parent(hash, &below) } else { Hash::parent(&below, hash) }
+    });
+    if reached == root { Ok(()) } else { Err(BadProof::WrongRoot) }
+}
+
+/// Checks that the new tree extends the old (section 2.1.2).
+///
+/// Every tree extends the empty one, by an empty proof, as in the C2SP witness protocol.
+pub fn check_consistency(
+    proof: &[Hash],
+    (old_size, old_root): (TreeSize, Hash),
+    (new_size, new_root): (TreeSize, Hash),
+) -> Result<(), BadProof> {
+    if old_size > new_size {
+        return Err(BadProof::OutOfRange);
+    }
+    let reached = if old_size.0 > 0 {
+        both_roots(proof, (old_size, old_root), new_size).ok_or(BadProof::WrongLength)?
+    } else if proof.is_empty() {
+        (Hash::empty(), if new_size.0 == 0 { Hash::empty() } else { new_root })
+    } else {
+        return Err(BadProof::WrongLength);
+    };
+    if reached == (old_root, new_root) { Ok(()) } else { Err(BadProof::WrongRoot) }
+}
+
+/// The old and new roots to which a proof leads, if it has the right length.
+fn both_roots(
+    proof: &[Hash],
+    (old_size, old_root): (TreeSize, Hash),
+    new_size: TreeSize,
+) -> Option<(Hash, Hash)> {
+    let (siblings, last) = descend(old_size.0 - 1, new_size, |leaves| leaves.end == old_size.0);
+    let (&shared, path) = if last.start == 0 { (&old_root, proof) } else { proof.split_first()? };
+    let roots =
+        path.iter().zip(siblings.iter().rev()).fold((shared, shared), |(old, new), (hash, leaves)| {
+            if leaves.start < old_size.0 {
+                (Hash::parent(hash, &old), Hash::parent(hash, &new))
+            } else {
+                (old, Hash::parent(&new, hash))
+            }
+        });
+    (path.len() == siblings.len()).then_some(roots)
+}

@@ -1,0 +1,79 @@
+//! Roots and proofs for any size that the tree has had. Each reads O(log size) subtrees.
+
+use std::ops::Range;
+
+use super::{Hash, Subtrees, TreeSize};
+use crate::node::Index;
+
+/// The root of the first `size` leaves (RFC 6962, section 2.1).
+pub fn root<T: Subtrees + ?Sized>(tree: &T, size: TreeSize) -> Result<Hash, T::Error> {
+    if size.0 == 0 { Ok(Hash::empty()) } else { root_of(tree, 0..size.0) }
+}
+
+/// The path from a leaf to the root of `size` leaves, lowest hash first (section 2.1.1).
+///
+/// # Panics
+/// If the leaf is not below `size`.
+pub fn prove_inclusion<T: Subtrees + ?Sized>(
+    tree: &T,
+    leaf: Index,
+    size: TreeSize,
+) -> Result<Vec<Hash>, T::Error> {
+    assert!(leaf.0 < size.0, "leaf {leaf} is not in a tree of {size}");
+    let (siblings, _) = descend(leaf.0, size, |leaves| leaves.end - leaves.start == 1);
+    siblings.into_iter().rev().map(|leaves| root_of(tree, leaves)).collect()
+}
+
+/// The proof that the tree of `new` leaves extends that of `old` (section 2.1.2).
+/// It is empty if `old` is 0 or the same as `new`.
+///
+/// # Panics
+/// If `old` is larger than `new`.
+pub fn prove_consistency<T: Subtrees + ?Sized>(
+    tree: &T,
+    old: TreeSize,
+    new: TreeSize,
+) -> Result<Vec<Hash>, T::Error> {
+    assert!(old <= new, "a tree of {new} cannot extend one of {old}");
+    if old.0 == 0 {
+        return Ok(Vec::new());
+    }
+    let (mut parts, last) = descend(old.0 - 1, new, |leaves| leaves.end == old.0);
+    // A subtree that starts at 0 is the old root, which the verifier has.
+    if last.start > 0 {
+        parts.push(last);
+    }
+    parts.into_iter().rev().map(|leaves| root_of(tree, leaves)).collect()
+}
+
+/// Walks from the root towards `leaf`. Returns the subtrees passed by, top first, and the one arrived at.
+pub(super) fn descend(
+    leaf: u64,
+    size: TreeSize,
+    arrived: impl Fn(&Range<u64>) -> bool,
+) -> (Vec<Range<u64>>, Range<u64>) {
+    let (mut siblings, mut here) = (Vec::with_capacity(32), 0..size.0);
+    while !arrived(&here) {
+        let middle = here.start + (1 << (here.end - here.start - 1).ilog2());
+        let (left, right) = (here.start..middle, middle..here.end);
+        let sibling;
+        (here, sibling) = if leaf < middle { (left, right) } else { (right, left) };
+        siblings.push(sibling);
+    }
+    (siblings, here)
+}
+
+/// The root over a subtree's leaves, joined from its complete parts, smallest first.
+fn root_of<T: Subtrees + ?Sized>(tree: &T, leaves: Range<u64>) -> Result<Hash, T::Error> {
+    let (mut end, mut right) = (leaves.end, None);
+    loop {
+        let level = (end - leaves.start).trailing_zeros();
+        end -= 1 << level;
+        let part = tree.subtree(level, end >> level)?;
+        let joined = right.map_or(part, |right| Hash::parent(&part, &right));
+        if end == leaves.start {
+            return Ok(joined);
+        }
+        right = Some(joined);
+    }
+}

@@ -1,0 +1,163 @@
+//! The permanent part of a node.
+
+use std::borrow::Cow;
+
+use super::{Invalid, Time, limits};
+
+/// Whether a step succeeded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Status {
+    /// It did, or the producer did not say.
+    #[default]
+    Ok,
+    /// It failed.
+    Error,
+}
+
+impl Status {
+    /// `ok` or `error`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Error => "error",
+        }
+    }
+}
+
+/// Everything about a node but its parents and payloads.
+///
+/// It can never be erased and whoever holds a proof sees it, so keep users' content out of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Header<'a> {
+    /// The line of history that the node extends.
+    pub run: Cow<'a, str>,
+    /// The producer's own name for the step, unique in the log.
+    pub key: Option<Cow<'a, str>>,
+    /// What sort of step it is, such as `llm_call` or `tool_call`.
+    pub kind: Cow<'a, str>,
+    /// Which tool, model or routine ran.
+    pub name: Option<Cow<'a, str>>,
+    /// Who took the step.
+    pub agent: Option<Cow<'a, str>>,
+    /// The key of an enclosing step. Only a label: that step may come later, or never.
+    pub within: Option<Cow<'a, str>>,
+    /// When the producer says it happened.
+    pub time: Option<Time>,
+    /// Whether it succeeded.
+    pub status: Status,
+}
+
+type Text<'a> = Option<&'a str>;
+/// The stored form: the fields above in order, as one MessagePack array.
+type Stored<'a> = (&'a str, Text<'a>, &'a str, Text<'a>, Text<'a>, Text<'a>, Option<i64>, bool);
+
+impl<'a> Header<'a> {
+    /// The text fields under their names, in the order that people read them.
+    pub fn texts(&self) -> [(&'static str, Option<&str>); 6] {
+        [
+            ("key", self.key.as_deref()),
+            ("run", Some(&self.run)),
+            ("agent", self.agent.as_deref()),
+            ("kind", Some(&self.kind)),
+            ("name", self.name.as_deref()),
+            ("within", self.within.as_deref()),
+        ]
+    }
+
+    /// A copy that borrows nothing.
+    pub fn into_owned(self) -> Header<'static> {
+        let owned = |text: Cow<'_, str>| Cow::Owned(text.into_owned());
+        Header {
+            run: owned(self.run),
+            key: self.key.map(owned),
+            kind: owned(self.kind),
+            name: self.name.map(owned),
+            agent: self.agent.map(owned),
+            within: self.within.map(owned),
+            time: self.time,
+            status: self.status,
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Invalid> {
+        for (field, text) in self.texts() {
+            let Some(text) = text else { continue };
+            if text.len() > limits::HEADER_TEXT_BYTES {
+                let limit = limits::HEADER_TEXT_BYTES;
+                return Err(Invalid::field(
+                    field,
+                    format!("is over {limit} bytes; put long text in a payload"),
+                ));
+            }
+            if text.is_empty() && matches!(field, "key" | "run" | "kind") {
+                return Err(Invalid::field(field, "is empty"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends the stored form, with `time` in place of the header's own.
+    pub(crate) fn encode_at(&self, time: Option<Time>, out: &mut Vec<u8>) {
+        let stored: Stored<'_> = (
+            &self.run,
+            self.key.as_deref(),
+            &self.kind,
+            self.name.as_deref(),
+            self.agent.as_deref(),
+            self.within.as_deref(),
+            time.map(|time| time.0),
+            self.status == Status::Error,
+        );
+        rmp_serde::encode::write(out, &stored).expect("a vector takes any write");
+    }
+
+    pub(crate) fn encoded(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(128);
+        self.encode_at(self.time, &mut bytes);
+        bytes
+    }
+
+    pub(crate) fn decode(bytes: &'a [u8]) -> Result<Self, Invalid> {
+        let malformed = Invalid::MessagePack("a header is not in its stored form");
+        let Ok((run, key, kind, name, agent, within, time, failed)) =
+            rmp_serde::from_slice::<Stored<'a>>(bytes)
+        else {
+            return Err(malformed);
+        };
+        let header = Self {
+            run: run.into(),
+            key: key.map(Cow::from),
+            kind: kind.into(),
+            name: name.map(Cow::from),
+            agent: agent.map(Cow::from),
+            within: within.map(Cow::from),
+            time: time.map(Time),
+            status: if failed { Status::Error } else { Status::Ok },
+        };
+        header.check()?;
+        // rmp-serde takes trailing bytes and wider encodings, which would give one header two ids.
+        if header.encoded() == bytes { Ok(header) } else { Err(malformed) }
+    }
+}
+
+/// The two names by which a stored header is found, read without decoding the rest.
+#[cfg(feature = "store")]
+#[derive(Clone, Copy)]
+pub(crate) struct Names<'a> {
+    pub run: &'a [u8],
+    pub key: Option<&'a [u8]>,
+}
+
+#[cfg(feature = "store")]
+impl<'a> Names<'a> {
+    #[inline]
+    pub fn of(header: &'a [u8]) -> Option<Self> {
+        use super::value::token::{Token, next};
+        let rest = &mut header.get(1..)?;
+        match (next(rest).ok()?, next(rest).ok()?) {
+            (Token::Text(run), Token::Text(key)) => Some(Self { run, key: Some(key) }),
+            (Token::Text(run), Token::Null) => Some(Self { run, key: None }),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The causal node: its header, its values and its id. Nothing here does I/O.
+
+pub(crate) mod hash;
+pub(crate) mod header;
+mod id;
+#[cfg(feature = "store")]
+pub(crate) mod lanes;
+pub mod limits;
+mod payloads;
+mod recorded;
+#[cfg(feature = "store")]
+pub(crate) mod spelling;
+#[cfg(feature = "store")]
+mod step;
+mod text;
+mod time;
+pub(crate) mod value;
+
+pub use hash::Seed;
+pub use header::{Header, Status};
+pub use id::{Index, NodeId};
+pub use payloads::{Field, Payload, Payloads};
+pub use recorded::Node;
+#[cfg(feature = "store")]
+pub use step::Step;
+pub use text::printable;
+#[cfg(feature = "store")]
+pub(crate) use text::shortened;
+pub use time::Time;
+pub use value::{Repairs, Value};
+
+/// Why a node or a value cannot be stored, or is not what its format demands.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Invalid {
+    /// The text is not JSON.
+    #[error("not valid JSON: {cause}")]
+    Json {
+        /// What the parser expected.
+        cause: String,
+        /// The byte at which it stopped.
+        offset: usize,
+    },
+    /// The bytes end inside a MessagePack value.
+    #[error("the MessagePack data ends in the middle of a value")]
+    Truncated,
+    /// The bytes are not MessagePack, or not its one stored form.
+    #[error("not valid MessagePack: {0}")]
+    MessagePack(&'static str),
+    /// A MessagePack type that has no JSON counterpart.
+    #[error("{0} cannot be stored; write it as text or bytes")]
+    Unsupported(String),
+    /// Past [`limits::NESTING`].
+    #[error("a value is nested more than {} levels deep", limits::NESTING)]
+    TooDeep,
+    /// Past [`limits::PAYLOAD_BYTES`].
+    #[error("a node's payloads are larger than {} MiB; split the step", limits::PAYLOAD_BYTES >> 20)]
+    TooLarge,
+    /// A field whose value does not fit it.
+    #[error("{field:?} {problem}")]
+    Field {
+        /// The field, as the input spelt it.
+        field: String,
+        /// The rest of the sentence.
+        problem: String,
+    },
+    /// Something other than the expected structure.
+    #[error("{0}")]
+    Shape(String),
+}
+
+impl Invalid {
+    pub(crate) fn field(field: &str, problem: impl Into<String>) -> Self {
+        Self::Field { field: text::shortened(field), problem: problem.into() }
+    }
+}

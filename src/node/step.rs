@@ -1,0 +1,148 @@
+//! A node before it is recorded.
+
+use std::borrow::Cow;
+
+use super::{Field, Header, Invalid, Node, NodeId, Payloads, Seed, Status, Time, Value, limits};
+
+/// Kinds with this prefix act on the log that holds them, so only the log itself may write them.
+const RESERVED_KINDS: &str = "stepseal.";
+
+/// A step to append.
+///
+/// ```
+/// use stepseal::{Step, Value};
+///
+/// let step = Step::new("tool_call")
+///     .run("trip")
+///     .name("search_flights")
+///     .input(Value::from_json(r#"{"to": "OSL"}"#)?)
+///     .output("4 flights");
+/// # Ok::<(), stepseal::node::Invalid>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Step<'a> {
+    pub(crate) header: Header<'a>,
+    /// Keys, or ids in hex. `None` stands for the run's head.
+    pub(crate) parents: Option<Vec<Cow<'a, str>>>,
+    pub(crate) payloads: Payloads<Option<Value<'a>>>,
+    /// A step with a seed is a copy, and is stored exactly as given.
+    pub(crate) seed: Option<Seed>,
+    /// The id that a copy must turn out to have.
+    pub(crate) id: Option<NodeId>,
+}
+
+impl<'a> Step<'a> {
+    /// A successful step in the run `main`, caused by that run's head and timed when it is appended.
+    pub fn new(kind: impl Into<Cow<'a, str>>) -> Self {
+        let header = Header {
+            run: "main".into(),
+            key: None,
+            kind: kind.into(),
+            name: None,
+            agent: None,
+            within: None,
+            time: None,
+            status: Status::Ok,
+        };
+        Self { header, parents: None, payloads: Payloads::default(), seed: None, id: None }
+    }
+
+    /// A copy of a node from another log, which keeps its id. `None` for a node from a proof.
+    pub fn copy_of(node: &'a Node) -> Option<Self> {
+        Some(Self {
+            header: node.header.clone(),
+            parents: Some(node.parents.iter().map(|id| id.to_string().into()).collect()),
+            payloads: Payloads(Field::ALL.map(|field| node.payloads[field].value().map(Value::borrowed))),
+            seed: Some(node.seed?),
+            id: Some(node.id),
+        })
+    }
+
+    /// Sets the line of history that the step extends.
+    pub fn run(mut self, run: impl Into<Cow<'a, str>>) -> Self {
+        self.header.run = run.into();
+        self
+    }
+
+    /// Names the step. Appending the same step under the same key again adds nothing, so a retry is safe.
+    pub fn key(mut self, key: impl Into<Cow<'a, str>>) -> Self {
+        self.header.key = Some(key.into());
+        self
+    }
+
+    /// Says which tool, model or routine ran.
+    pub fn name(mut self, name: impl Into<Cow<'a, str>>) -> Self {
+        self.header.name = Some(name.into());
+        self
+    }
+
+    /// Says who took the step.
+    pub fn agent(mut self, agent: impl Into<Cow<'a, str>>) -> Self {
+        self.header.agent = Some(agent.into());
+        self
+    }
+
+    /// Gives the key of an enclosing step.
+    pub fn within(mut self, key: impl Into<Cow<'a, str>>) -> Self {
+        self.header.within = Some(key.into());
+        self
+    }
+
+    /// Says when it happened.
+    pub fn time(mut self, time: Time) -> Self {
+        self.header.time = Some(time);
+        self
+    }
+
+    /// Says whether it succeeded.
+    pub fn status(mut self, status: Status) -> Self {
+        self.header.status = status;
+        self
+    }
+
+    /// Gives the causes, by key or by [`NodeId`], in place of the run's head.
+    pub fn parents(mut self, parents: impl IntoIterator<Item = impl ToString>) -> Self {
+        self.parents = Some(parents.into_iter().map(|parent| parent.to_string().into()).collect());
+        self
+    }
+
+    /// Says that nothing in the log caused it.
+    pub fn no_parents(mut self) -> Self {
+        self.parents = Some(Vec::new());
+        self
+    }
+
+    /// Records what the step was given.
+    pub fn input(self, value: impl Into<Value<'a>>) -> Self {
+        self.payload(Field::Input, value)
+    }
+
+    /// Records what the step produced.
+    pub fn output(self, value: impl Into<Value<'a>>) -> Self {
+        self.payload(Field::Output, value)
+    }
+
+    /// Records anything else about the step.
+    pub fn meta(self, value: impl Into<Value<'a>>) -> Self {
+        self.payload(Field::Meta, value)
+    }
+
+    fn payload(mut self, field: Field, value: impl Into<Value<'a>>) -> Self {
+        self.payloads[field] = Some(value.into());
+        self
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Invalid> {
+        self.header.check()?;
+        if self.header.kind.starts_with(RESERVED_KINDS) {
+            let problem = format!("starts with {RESERVED_KINDS:?}, which is kept for the log's own records");
+            return Err(Invalid::field("kind", problem));
+        }
+        if self.parents.as_ref().is_some_and(|parents| parents.len() > limits::PARENTS) {
+            return Err(Invalid::field("parents", format!("has more than {} entries", limits::PARENTS)));
+        }
+        let bytes: usize = self.payloads.0.iter().flatten().map(|value| value.as_msgpack().len()).sum();
+        if bytes > limits::PAYLOAD_BYTES { Err(Invalid::TooLarge) } else { Ok(()) }
+    }
+}

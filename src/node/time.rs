@@ -1,0 +1,109 @@
+//! Instants, kept to the nanosecond.
+
+use std::{fmt, str::FromStr};
+
+use jiff::{Timestamp, civil::DateTime, tz::Offset};
+use serde::{Serialize, Serializer};
+
+use super::{Invalid, text::shortened};
+
+/// Nanoseconds since 1970-01-01 UTC, which covers the years 1678 to 2261.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Time(pub i64);
+
+impl Time {
+    /// Reads a decimal count of Unix seconds digit by digit, since a float would blur the nanoseconds.
+    pub(crate) fn from_seconds(number: &str) -> Result<Self, Invalid> {
+        let plain = match number.contains(['e', 'E']) {
+            true => &number.parse::<f64>().map_err(|_| unreadable(number))?.to_string(),
+            false => number,
+        };
+        let (whole, fraction) = plain.split_once('.').unwrap_or((plain, ""));
+        format!("{whole}{fraction:0<9.9}").parse().map(Self).map_err(|_| {
+            let problem = "is not Unix seconds between the years 1678 and 2261";
+            let shown = shortened(number);
+            Invalid::field("time", format!("{shown} {problem}; if it is milliseconds, divide it by 1000"))
+        })
+    }
+}
+
+impl FromStr for Time {
+    type Err = Invalid;
+
+    /// Reads RFC 3339, as UTC if it has no zone, or Unix seconds.
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let text = text.trim();
+        // Eight digits are a date without its dashes.
+        if text.bytes().take_while(u8::is_ascii_digit).count() > 8 && text.parse::<f64>().is_ok() {
+            return Self::from_seconds(text);
+        }
+        let instant = text.parse::<Timestamp>().or_else(|_| {
+            // A zone's name with no offset would be dropped silently.
+            let local = text.parse::<DateTime>().ok().filter(|_| !text.contains('['));
+            local.and_then(|local| Offset::UTC.to_timestamp(local).ok()).ok_or_else(|| unreadable(text))
+        })?;
+        i64::try_from(instant.as_nanosecond())
+            .map(Self)
+            .map_err(|_| Invalid::field("time", format!("{text:?} is outside the years 1678 to 2261")))
+    }
+}
+
+fn unreadable(text: &str) -> Invalid {
+    let expected = "is neither RFC 3339, such as 2026-01-01T09:30:00Z, nor Unix seconds";
+    Invalid::field("time", format!("{:?} {expected}", shortened(text)))
+}
+
+impl fmt::Display for Time {
+    /// RFC 3339 in UTC. A precision fixes the digits of the fraction: `{:.0}`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Timestamp::from_nanosecond(self.0.into()).map_err(|_| fmt::Error)?.fmt(f)
+    }
+}
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_an_instant_is_the_same_time() {
+        for text in [
+            "2023-10-27T08:30:00.25Z",
+            "2023-10-27t08:30:00.250z",
+            "2023-10-27 10:30:00.25+02:00",
+            "2023-10-27T10:30:00.25+0200",
+            "2023-10-27 08:30:00,25",
+            " 1698395400.25 ",
+        ] {
+            assert_eq!(text.parse(), Ok(Time(1_698_395_400_250_000_000)), "{text}");
+        }
+    }
+
+    #[test]
+    fn seconds_keep_every_nanosecond() {
+        assert_eq!(Time::from_seconds("1698395400.123456789"), Ok(Time(1_698_395_400_123_456_789)));
+        assert_eq!(Time::from_seconds("-0.5"), Ok(Time(-500_000_000)));
+        assert_eq!(Time::from_seconds("1.6983954e9"), Ok(Time(1_698_395_400_000_000_000)));
+    }
+
+    #[test]
+    fn doubtful_times_are_refused() {
+        for text in ["01/02/2024", "2024-01-01T00:00[Europe/Oslo]", "0001-01-01T00:00:00Z", "", "NaN"] {
+            assert!(text.parse::<Time>().is_err(), "{text}");
+        }
+        assert!(Time::from_seconds("1698395400250").unwrap_err().to_string().contains("milliseconds"));
+        assert!(Time::from_seconds("NaN").is_err());
+    }
+
+    #[test]
+    fn the_extremes_print_and_read_back() {
+        for time in [Time(i64::MIN), Time(-1), Time(0), Time(i64::MAX)] {
+            assert_eq!(time.to_string().parse(), Ok(time));
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Payload values: anything JSON can say, and bytes, in MessagePack with one encoding for each value.
+
+pub(crate) mod builder;
+#[cfg(feature = "store")]
+pub(crate) mod json_in;
+pub(crate) mod json_out;
+pub(crate) mod msgpack_in;
+pub(crate) mod token;
+
+use std::{borrow::Cow, fmt, ops::AddAssign};
+
+use serde::{Deserialize, Serialize};
+
+use self::{builder::Builder, msgpack_in::Markers, token::Token};
+use super::{Invalid, limits};
+
+/// A payload. Integers of any size, floats to the bit and the order of map keys are all kept.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Value<'a>(Cow<'a, [u8]>);
+
+impl Value<'static> {
+    /// Reads one JSON value, which may hold `NaN` and `Infinity` as Python writes them.
+    #[cfg(feature = "store")]
+    pub fn from_json(text: &str) -> Result<Self, Invalid> {
+        let mut builder = Builder::default();
+        let (text, _) = json_in::mend_half_characters(text.as_bytes());
+        let mut parser = json_in::Parser::new(&text);
+        parser.value(&mut builder, limits::NESTING)?;
+        parser.finish()?;
+        Ok(builder.finish())
+    }
+
+    /// Reads one MessagePack value in any of its encodings.
+    pub fn from_msgpack(mut bytes: &[u8]) -> Result<Self, Invalid> {
+        let mut builder = Builder::default();
+        msgpack_in::copy(&mut bytes, &mut builder, limits::NESTING, Markers::AreMaps)?;
+        if bytes.is_empty() {
+            Ok(builder.finish())
+        } else {
+            Err(Invalid::MessagePack("bytes follow the value"))
+        }
+    }
+
+    /// Stores any serde value; a struct becomes a map.
+    pub fn encode(value: &(impl Serialize + ?Sized)) -> Result<Self, Invalid> {
+        let bytes = rmp_serde::to_vec_named(value).map_err(|error| Invalid::Shape(error.to_string()))?;
+        Self::from_msgpack(&bytes)
+    }
+
+    /// Stores raw bytes.
+    pub fn bytes(bytes: &[u8]) -> Self {
+        let mut builder = Builder::default();
+        builder.bytes(bytes);
+        builder.finish()
+    }
+
+    /// Takes bytes that claim to be in stored form already, and holds them to it.
+    pub(crate) fn from_stored(bytes: &[u8]) -> Result<Self, Invalid> {
+        let mut builder = Builder::default();
+        Self::check_stored(bytes, &mut builder)?;
+        Ok(builder.finish())
+    }
+
+    /// Writes the value anew in `scratch`, and checks that it comes out the same.
+    pub(crate) fn check_stored(bytes: &[u8], scratch: &mut Builder) -> Result<(), Invalid> {
+        scratch.clear();
+        msgpack_in::copy(&mut &*bytes, scratch, limits::NESTING, Markers::AreMaps)?;
+        if scratch.written() == bytes {
+            Ok(())
+        } else {
+            Err(Invalid::MessagePack("a value is not in its stored form"))
+        }
+    }
+}
+
+impl<'a> Value<'a> {
+    /// Wraps bytes that a [`Builder`] wrote.
+    pub(crate) fn built(bytes: &'a [u8]) -> Self {
+        Self(bytes.into())
+    }
+
+    /// The stored bytes, which are what is hashed.
+    pub fn as_msgpack(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// The same value, without copying it.
+    pub fn borrowed(&self) -> Value<'_> {
+        Value::built(&self.0)
+    }
+
+    /// A copy that borrows nothing.
+    pub fn into_owned(self) -> Value<'static> {
+        Value(self.0.into_owned().into())
+    }
+
+    /// Reads the value into any serde type.
+    pub fn decode<'de, T: Deserialize<'de>>(&'de self) -> Result<T, Invalid> {
+        rmp_serde::from_slice(&self.0).map_err(|error| Invalid::Shape(error.to_string()))
+    }
+
+    /// The text, if the value is text.
+    pub fn as_str(&self) -> Option<&str> {
+        token::text(&self.0)
+    }
+
+    /// The items, if the value is a list.
+    pub fn items(&self) -> Option<impl Iterator<Item = Value<'_>>> {
+        Some(token::items(&self.0)?.map(Value::built))
+    }
+
+    /// The entries in their order, if the value is a map.
+    pub fn entries(&self) -> Option<impl Iterator<Item = (&str, Value<'_>)>> {
+        Some(token::entries(&self.0)?.map(|(key, value)| (key, Value::built(value))))
+    }
+
+    /// The entry under `key`, if the value is a map that has one.
+    pub fn get(&self, key: &str) -> Option<Value<'_>> {
+        self.entries()?.find_map(|(name, value)| (name == key).then_some(value))
+    }
+
+    /// Whether the value is `null`.
+    pub fn is_null(&self) -> bool {
+        matches!(token::next(&mut &*self.0), Ok(Token::Null))
+    }
+
+    /// The same value with the keys of every map in ascending order.
+    #[cfg(feature = "store")]
+    pub(crate) fn sorted(&self) -> Result<Value<'static>, Invalid> {
+        let mut builder = Builder::sorting();
+        msgpack_in::copy(&mut &*self.0, &mut builder, limits::NESTING, Markers::AreMaps)?;
+        Ok(builder.finish())
+    }
+}
+
+impl From<&str> for Value<'_> {
+    fn from(text: &str) -> Self {
+        let mut builder = Builder::default();
+        builder.text(text);
+        builder.finish()
+    }
+}
+
+impl From<String> for Value<'_> {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl fmt::Display for Value<'_> {
+    /// JSON that is safe to print on a terminal: one line, or indented with `{:#}`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut json = String::new();
+        self.write_json(f.alternate().then_some(0), &mut json);
+        f.write_str(&json)
+    }
+}
+
+impl fmt::Debug for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// What reading had to change in order to store the input.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Repairs {
+    /// Keys that an object gave more than once. The last value was kept.
+    pub repeated_keys: u64,
+    /// Halves of a UTF-16 pair, as cutting a string leaves them. Each became U+FFFD.
+    pub half_characters: u64,
+}
+
+impl AddAssign for Repairs {
+    fn add_assign(&mut self, more: Self) {
+        self.repeated_keys += more.repeated_keys;
+        self.half_characters += more.half_characters;
+    }
+}

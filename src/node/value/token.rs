@@ -1,0 +1,122 @@
+//! Reading MessagePack one token at a time, without allocating.
+
+use rmp::Marker;
+
+use crate::node::{Invalid, limits};
+
+/// The extension type of an integer past 64 bits. Its data is the number in decimal.
+pub(crate) const BIG_INTEGER: i8 = b'I' as i8;
+/// MessagePack's own timestamp type.
+pub(crate) const TIMESTAMP: i8 = -1;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Token<'a> {
+    Null,
+    Bool(bool),
+    Unsigned(u64),
+    Signed(i64),
+    Float(f64),
+    /// Not yet checked to be UTF-8.
+    Text(&'a [u8]),
+    Bytes(&'a [u8]),
+    /// This many values follow.
+    List(u32),
+    /// This many keys and values follow.
+    Map(u32),
+    Extension(i8, &'a [u8]),
+}
+
+impl Token<'_> {
+    /// How many of the values that follow belong to this one.
+    pub fn children(self) -> u64 {
+        match self {
+            Self::List(items) => items.into(),
+            Self::Map(entries) => 2 * u64::from(entries),
+            _ => 0,
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn next<'a>(rest: &mut &'a [u8]) -> Result<Token<'a>, Invalid> {
+    use Marker::*;
+    let marker = Marker::from_u8(fixed::<1>(rest)?[0]);
+    let length = match marker {
+        FixStr(n) | FixArray(n) | FixMap(n) => n.into(),
+        Str8 | Bin8 | Ext8 => fixed::<1>(rest)?[0].into(),
+        Str16 | Bin16 | Ext16 | Array16 | Map16 => u16::from_be_bytes(fixed(rest)?).into(),
+        Str32 | Bin32 | Ext32 | Array32 | Map32 => u32::from_be_bytes(fixed(rest)?),
+        FixExt1 => 1,
+        FixExt2 => 2,
+        FixExt4 => 4,
+        FixExt8 => 8,
+        FixExt16 => 16,
+        _ => 0,
+    };
+    Ok(match marker {
+        Null => Token::Null,
+        True | False => Token::Bool(marker == True),
+        FixPos(n) => Token::Unsigned(n.into()),
+        U8 => Token::Unsigned(u8::from_be_bytes(fixed(rest)?).into()),
+        U16 => Token::Unsigned(u16::from_be_bytes(fixed(rest)?).into()),
+        U32 => Token::Unsigned(u32::from_be_bytes(fixed(rest)?).into()),
+        U64 => Token::Unsigned(u64::from_be_bytes(fixed(rest)?)),
+        FixNeg(n) => Token::Signed(n.into()),
+        I8 => Token::Signed(i8::from_be_bytes(fixed(rest)?).into()),
+        I16 => Token::Signed(i16::from_be_bytes(fixed(rest)?).into()),
+        I32 => Token::Signed(i32::from_be_bytes(fixed(rest)?).into()),
+        I64 => Token::Signed(i64::from_be_bytes(fixed(rest)?)),
+        F32 => Token::Float(f32::from_be_bytes(fixed(rest)?).into()),
+        F64 => Token::Float(f64::from_be_bytes(fixed(rest)?)),
+        FixStr(_) | Str8 | Str16 | Str32 => Token::Text(take(rest, length)?),
+        Bin8 | Bin16 | Bin32 => Token::Bytes(take(rest, length)?),
+        FixArray(_) | Array16 | Array32 => Token::List(length),
+        FixMap(_) | Map16 | Map32 => Token::Map(length),
+        FixExt1 | FixExt2 | FixExt4 | FixExt8 | FixExt16 | Ext8 | Ext16 | Ext32 => {
+            Token::Extension(i8::from_be_bytes(fixed(rest)?), take(rest, length)?)
+        }
+        Reserved => return Err(Invalid::MessagePack("the byte 0xc1 starts no value")),
+    })
+}
+
+#[inline]
+fn fixed<const N: usize>(rest: &mut &[u8]) -> Result<[u8; N], Invalid> {
+    let Some((bytes, after)) = rest.split_first_chunk() else { return Err(Invalid::Truncated) };
+    *rest = after;
+    Ok(*bytes)
+}
+
+#[inline]
+fn take<'a>(rest: &mut &'a [u8], length: u32) -> Result<&'a [u8], Invalid> {
+    match rest.split_off(..length as usize) {
+        Some(bytes) => Ok(bytes),
+        // A stream need not be read to its end to learn this.
+        None if length as usize > limits::PAYLOAD_BYTES => Err(Invalid::TooLarge),
+        None => Err(Invalid::Truncated),
+    }
+}
+
+/// Takes one whole value off the front.
+pub(crate) fn value<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], Invalid> {
+    let (whole, mut pending) = (*rest, 1u64);
+    while pending > 0 {
+        pending = (pending - 1).saturating_add(next(rest)?.children());
+    }
+    Ok(&whole[..whole.len() - rest.len()])
+}
+
+#[inline]
+pub(crate) fn text(mut value: &[u8]) -> Option<&str> {
+    let Ok(Token::Text(bytes)) = next(&mut value) else { return None };
+    str::from_utf8(bytes).ok()
+}
+
+pub(crate) fn items(mut list: &[u8]) -> Option<impl Iterator<Item = &[u8]>> {
+    let Ok(Token::List(count)) = next(&mut list) else { return None };
+    Some((0..count).map_while(move |_| value(&mut list).ok()))
+}
+
+pub(crate) fn entries(mut map: &[u8]) -> Option<impl Iterator<Item = (&str, &[u8])>> {
+    let Ok(Token::Map(count)) = next(&mut map) else { return None };
+    Some((0..count).map_while(move |_| Some((text(value(&mut map).ok()?)?, value(&mut map).ok()?))))
+}

@@ -1,0 +1,217 @@
+//! Reading one hot segment: a header, then frames.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use bytes::Bytes;
+
+use super::{
+    Affected, Damage, Depth, Frame, LogId, Position, Result,
+    fields::with_checksum,
+    frame::{self, FrameHeader, Next},
+};
+use crate::disk::{Access, File, Files, absent_as_none};
+
+const MAGIC: &[u8; 12] = b"stepseal hot";
+const VERSION: u32 = 1;
+pub(crate) const HEADER_BYTES: u64 = 44;
+
+const SCAN_READ_BYTES: u64 = 256 << 10;
+const LOOKUP_READ_BYTES: u64 = 8 << 10;
+
+#[derive(Clone)]
+pub(crate) struct Hot {
+    pub(super) path: Arc<Path>,
+    pub(super) log: LogId,
+    backing: Backing,
+}
+
+#[derive(Clone)]
+enum Backing {
+    /// A segment that may still grow or lose a torn tail. Cutting a mapped file would kill its readers.
+    Open(File),
+    /// Bytes in memory, and their offset in the file.
+    Memory(Bytes, u64),
+}
+
+impl Hot {
+    pub fn path(dir: &Path, first: u64) -> PathBuf {
+        dir.join(format!("{first:012}.hot"))
+    }
+
+    /// The index of the first node in the segment with this file name.
+    pub fn first_in(name: &str) -> Option<u64> {
+        name.strip_suffix(".hot")?.parse().ok().filter(|&first| Self::path(Path::new(""), first) == *name)
+    }
+
+    pub fn header(log: LogId, first: u64) -> Vec<u8> {
+        with_checksum(&[], [&MAGIC[..], &VERSION.to_le_bytes(), &log.0, &first.to_le_bytes()].concat())
+    }
+
+    pub(super) fn open(files: &Files, dir: &Path, log: LogId, first: u64, is_closed: bool) -> Result<Self> {
+        let path = Self::path(dir, first);
+        let damage = |cause| Damage::new(&path, 0, Affected::From(first), cause);
+        let file =
+            absent_as_none(files.open(&path, Access::Read))?.ok_or_else(|| damage("the file is missing"))?;
+        if file.read(0, HEADER_BYTES as usize)? != Self::header(log, first) {
+            return Err(damage("its header is damaged, or it belongs to another place or log").into());
+        }
+        let backing = if is_closed { Backing::Memory(file.map()?, 0) } else { Backing::Open(file.clone()) };
+        Ok(Self { path: file.path, log, backing })
+    }
+
+    /// A commit that was just written at `offset`, to be read without going back to the disk.
+    pub fn just_written(path: Arc<Path>, log: LogId, offset: u64, commit: Bytes) -> Self {
+        Self { path, log, backing: Backing::Memory(commit, offset) }
+    }
+
+    pub(super) fn size(&self) -> Result<u64> {
+        Ok(match &self.backing {
+            Backing::Open(file) => file.size()?,
+            Backing::Memory(bytes, base) => base + bytes.len() as u64,
+        })
+    }
+
+    /// `length` bytes from `offset`, or fewer if the file ends first.
+    pub(super) fn read(&self, offset: u64, length: u64) -> Result<Bytes> {
+        Ok(match &self.backing {
+            Backing::Open(file) => {
+                // A damaged length must not be allocated.
+                let length = if length > SCAN_READ_BYTES {
+                    length.min(file.size()?.saturating_sub(offset))
+                } else {
+                    length
+                };
+                file.read(offset, length as usize)?.into()
+            }
+            Backing::Memory(bytes, base) => {
+                let start = (offset - base).min(bytes.len() as u64);
+                bytes.slice(start as usize..start.saturating_add(length).min(bytes.len() as u64) as usize)
+            }
+        })
+    }
+
+    /// The frames from `from` up to `to` or, without one, up to the frame that closes the segment.
+    pub fn frames(&self, from: Position, to: Option<Position>) -> Frames {
+        let commit = (from.offset == HEADER_BYTES).then_some(HEADER_BYTES);
+        let window = (0, Bytes::new());
+        Frames {
+            segment: self.clone(),
+            at: from,
+            to,
+            commit,
+            window,
+            read_ahead: SCAN_READ_BYTES,
+            ended: false,
+        }
+    }
+
+    /// The frame that holds node `index`, which starts at `near` or soon after.
+    pub(super) fn frame_of(&self, index: u64, near: Position, depth: Depth) -> Result<Frame> {
+        let mut frames = Frames { read_ahead: LOOKUP_READ_BYTES, ..self.frames(near, None) };
+        loop {
+            let header = frames.header()?;
+            if header.next == Next::NewSegment {
+                return Err(frames.damage("the segment ends too early").into());
+            }
+            if index < header.first + u64::from(header.count) {
+                return frames.take_frame(header, depth);
+            }
+            frames.pass(&header);
+        }
+    }
+}
+
+/// Walks a segment's frames, checking that each follows on the last. It ends after an error.
+pub(crate) struct Frames {
+    segment: Hot,
+    pub(super) at: Position,
+    to: Option<Position>,
+    /// Where the next frame's commit must start, once that is known.
+    commit: Option<u64>,
+    /// Bytes that were read ahead, and their offset.
+    window: (u64, Bytes),
+    read_ahead: u64,
+    ended: bool,
+}
+
+impl Frames {
+    fn read(&mut self, offset: u64, length: u64) -> Result<Bytes> {
+        let covers =
+            |(start, bytes): &(u64, Bytes)| *start <= offset && offset + length <= start + bytes.len() as u64;
+        if !covers(&self.window) {
+            let left = self.to.map_or(u64::MAX, |to| to.offset.saturating_sub(offset));
+            self.window = (offset, self.segment.read(offset, length.max(self.read_ahead.min(left)))?);
+        }
+        if !covers(&self.window) {
+            return Err(self.damage("the file is cut short").into());
+        }
+        let start = (offset - self.window.0) as usize;
+        Ok(self.window.1.slice(start..start + length as usize))
+    }
+
+    fn header(&mut self) -> Result<FrameHeader> {
+        let bytes = self.read(self.at.offset, frame::HEADER_BYTES as u64)?;
+        let header = FrameHeader::decode(&bytes, self.segment.log, self.at.offset);
+        let header = header.ok_or_else(|| self.damage("a frame's header is damaged"))?;
+        let in_commit = self.commit.map_or(header.synced <= self.at.offset, |commit| header.synced == commit);
+        if header.first != self.at.size || !in_commit {
+            return Err(self.damage("a frame is out of order").into());
+        }
+        Ok(header)
+    }
+
+    fn take_frame(&mut self, header: FrameHeader, depth: Depth) -> Result<Frame> {
+        let bodies = if depth == Depth::Whole { header.bodies_bytes.into() } else { 0 };
+        let sections =
+            self.read(self.at.offset + frame::HEADER_BYTES as u64, u64::from(header.heads_bytes) + bodies)?;
+        let frame = Frame { file: self.segment.path.clone(), start: self.at, header, sections };
+        self.pass(&header);
+        Ok(frame)
+    }
+
+    fn pass(&mut self, header: &FrameHeader) {
+        self.at.offset += header.frame_bytes();
+        self.at.size += u64::from(header.count);
+        self.commit = Some(if header.next == Next::SameCommit { header.synced } else { self.at.offset });
+    }
+
+    fn advance(&mut self) -> Result<Option<Frame>> {
+        let between_commits = self.commit.is_none_or(|commit| commit == self.at.offset);
+        let ends_well = match self.to {
+            Some(to) if self.at.offset >= to.offset => self.at == to && between_commits,
+            _ => match self.header()? {
+                header if header.next != Next::NewSegment => {
+                    return self.take_frame(header, Depth::Whole).map(Some);
+                }
+                _ => self.to.is_none() && between_commits && self.at.size > self.at.segment,
+            },
+        };
+        if ends_well { Ok(None) } else { Err(self.damage("the frames do not end where they should").into()) }
+    }
+
+    /// Checks, after the closing frame was met, that nothing follows it.
+    pub(super) fn check_end_of_file(&self) -> Result<()> {
+        if self.segment.size()? == self.at.offset + frame::HEADER_BYTES as u64 {
+            return Ok(());
+        }
+        Err(Damage::new(&self.segment.path, self.at.offset, Affected::None, "bytes follow the segment's end")
+            .into())
+    }
+
+    fn damage(&self, cause: &str) -> Damage {
+        Damage::new(&self.segment.path, self.at.offset, Affected::From(self.at.size), cause)
+    }
+}
+
+impl Iterator for Frames {
+    type Item = Result<Frame>;
+
+    fn next(&mut self) -> Option<Result<Frame>> {
+        let frame = if self.ended { None } else { self.advance().transpose() };
+        self.ended = !matches!(frame, Some(Ok(_)));
+        frame
+    }
+}

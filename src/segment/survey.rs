@@ -1,0 +1,59 @@
+//! Telling a torn tail from damage. This only looks; `log::recovery` acts.
+
+use super::{
+    Depth, Error, Hot, Position, Result,
+    frame::{self, FrameHeader, Next},
+};
+
+/// What the last segment holds beyond the point that is known to be durable.
+pub(crate) struct Survey {
+    /// The end of the last whole commit.
+    pub end: Position,
+    pub rest: Rest,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Rest {
+    /// Nothing, or the zeros of space written beforehand.
+    Empty,
+    /// The closing frame: a writer stopped before it had made the next segment.
+    Closing,
+    /// Part of a commit that nothing shows to have been acknowledged.
+    Torn,
+}
+
+impl Hot {
+    pub fn survey(&self, durable: Position) -> Result<Survey> {
+        if self.size()? < durable.offset {
+            // Walking from the start finds the first node that is gone.
+            self.frames(Position::start_of(durable.segment), Some(durable))
+                .try_for_each(|frame| frame.map(drop))?;
+        }
+        let mut end = durable;
+        let walked = self.frames(durable, None).try_for_each(|frame| {
+            let frame = frame?;
+            frame.check(Depth::Whole)?;
+            if frame.header.next == Next::NewCommit {
+                end = frame.end();
+            }
+            Ok(())
+        });
+        let damage = match walked {
+            Ok(()) => return Ok(Survey { end, rest: Rest::Closing }),
+            Err(Error::Damaged(damage)) => damage,
+            Err(error) => return Err(error),
+        };
+
+        let rest = self.read(end.offset, u64::MAX)?;
+        if rest.iter().all(|&byte| byte == 0) {
+            return Ok(Survey { end, rest: Rest::Empty });
+        }
+        // A later commit was begun only after this one was synced, so this one was whole once.
+        let header_at = |at: usize| FrameHeader::decode(&rest[at..], self.log, end.offset + at as u64);
+        let mut headers = memchr::memmem::find_iter(&rest, frame::MAGIC).filter_map(header_at);
+        if headers.any(|header| header.synced > end.offset) {
+            return Err(Error::Damaged(damage));
+        }
+        Ok(Survey { end, rest: Rest::Torn })
+    }
+}

@@ -1,0 +1,154 @@
+//! Signed tree heads: c2sp.org/tlog-checkpoint inside c2sp.org/signed-note.
+
+use std::{fmt, ops::Deref, str::FromStr};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::{
+    VerifierKey, VerifyError,
+    lines::{Lines, decimal},
+};
+use crate::merkle::{Hash, TreeSize};
+
+/// Signatures and extension lines together. The format asks verifiers to take at least 16 signatures.
+const MAX_LINES: usize = 128;
+const SIGNATURE_START: &str = "— ";
+
+/// A log's claim about its size and root. Its signature has not been checked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Checkpoint {
+    origin: String,
+    size: TreeSize,
+    root: Hash,
+    /// The signed text, with any extension lines.
+    body: String,
+    signatures: Vec<Signature>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Signature {
+    name: String,
+    /// The key's id, then the signature itself.
+    bytes: Vec<u8>,
+}
+
+/// A checkpoint that a trusted key has signed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VerifiedCheckpoint(Checkpoint);
+
+impl Deref for VerifiedCheckpoint {
+    type Target = Checkpoint;
+
+    fn deref(&self) -> &Checkpoint {
+        &self.0
+    }
+}
+
+impl Checkpoint {
+    /// The text that a log signs. It has no extension lines, which some witnesses refuse.
+    #[cfg(feature = "store")]
+    pub(crate) fn body(key: &VerifierKey, size: TreeSize, root: Hash) -> String {
+        format!("{}\n{size}\n{root}\n", key.origin())
+    }
+
+    #[cfg(feature = "store")]
+    pub(crate) fn assemble(key: &VerifierKey, size: TreeSize, root: Hash, signature: &[u8; 64]) -> Self {
+        let origin = key.origin().to_owned();
+        let signature = Signature { name: origin.clone(), bytes: [&key.id()[..], signature].concat() };
+        Self { origin, size, root, body: Self::body(key, size, root), signatures: vec![signature] }
+    }
+
+    /// The name of the log.
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    /// How many nodes it covers.
+    pub fn size(&self) -> TreeSize {
+        self.size
+    }
+
+    /// The root of the tree over those nodes.
+    pub fn root(&self) -> Hash {
+        self.root
+    }
+
+    /// The size and root, as the Merkle checks take them.
+    pub fn tree(&self) -> (TreeSize, Hash) {
+        (self.size, self.root)
+    }
+
+    /// Checks that `key` signed it. Signatures by other keys, such as witnesses', are ignored.
+    pub fn verify(&self, key: &VerifierKey) -> Result<VerifiedCheckpoint, VerifyError> {
+        if self.origin != key.origin() {
+            return Err(VerifyError::OtherLog {
+                origin: self.origin.clone(),
+                expected: key.origin().to_owned(),
+            });
+        }
+        let named = self.signatures.iter().filter(|signature| signature.name == key.origin());
+        let mut ours = named.filter_map(|signature| signature.bytes.strip_prefix(&key.id())).peekable();
+        if ours.peek().is_none() {
+            Err(VerifyError::Unsigned)
+        } else if ours.all(|signature| key.signed(self.body.as_bytes(), signature)) {
+            Ok(VerifiedCheckpoint(self.clone()))
+        } else {
+            Err(VerifyError::BadSignature)
+        }
+    }
+
+    pub(super) fn read(lines: Lines<'_>) -> Result<Self, VerifyError> {
+        let malformed = VerifyError::Malformed;
+        let lines: Vec<&str> = lines.take(MAX_LINES + 1).collect();
+        if lines.len() > MAX_LINES || lines.iter().any(|line| line.contains(|c| c < ' ')) {
+            return Err(malformed("the checkpoint has control characters or too many lines"));
+        }
+        let mut parts = lines.split(|line| line.is_empty());
+        let (Some(body @ [origin, size, root, ..]), Some(signatures @ [_, ..]), None) =
+            (parts.next(), parts.next(), parts.next())
+        else {
+            return Err(malformed("a checkpoint is an origin, a size, a root, an empty line and signatures"));
+        };
+        Ok(Self {
+            origin: (*origin).to_owned(),
+            size: TreeSize(decimal(size).ok_or(malformed("the checkpoint's size is not a number"))?),
+            root: Hash::from_base64(root).ok_or(malformed("the checkpoint's root is not a base64 hash"))?,
+            body: body.join("\n") + "\n",
+            signatures: signatures.iter().map(|line| Signature::read(line)).collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+impl Signature {
+    fn read(line: &str) -> Result<Self, VerifyError> {
+        let Some(signed) = line.strip_prefix(SIGNATURE_START) else {
+            let cause = "a signature line must start with a long dash (U+2014); was the file saved as UTF-8?";
+            return Err(VerifyError::Malformed(cause));
+        };
+        let read = || {
+            let (name, encoded) =
+                signed.split_once(' ').filter(|(name, _)| VerifierKey::is_valid_name(name))?;
+            let bytes = BASE64_STANDARD.decode(encoded).ok().filter(|bytes| bytes.len() > 4)?;
+            Some(Self { name: name.to_owned(), bytes })
+        };
+        read().ok_or(VerifyError::Malformed("a signature line is not a key's name and base64"))
+    }
+}
+
+impl FromStr for Checkpoint {
+    type Err = VerifyError;
+
+    fn from_str(text: &str) -> Result<Self, VerifyError> {
+        Self::read(Lines::new(text)?)
+    }
+}
+
+impl fmt::Display for Checkpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.body)?;
+        for Signature { name, bytes } in &self.signatures {
+            writeln!(f, "{SIGNATURE_START}{name} {}", BASE64_STANDARD.encode(bytes))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,64 @@
+//! Proof that a log only grew: the body of c2sp.org/tlog-witness's `add-checkpoint` request.
+
+use std::{fmt, str::FromStr};
+
+use super::{
+    Checkpoint, VerifiedCheckpoint, VerifierKey, VerifyError,
+    lines::{Lines, decimal, write_hashes_and_checkpoint},
+};
+use crate::merkle::{self, Hash, TreeSize};
+
+pub(super) const FIRST_WORD: &str = "old ";
+
+/// A claim that a checkpoint extends an older one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ConsistencyProof {
+    /// The size of the older checkpoint.
+    pub old_size: TreeSize,
+    /// The RFC 6962 consistency proof.
+    pub hashes: Vec<Hash>,
+    /// The newer checkpoint, not yet verified.
+    pub checkpoint: Checkpoint,
+}
+
+/// What a consistency proof has proven: every node under `old` is under `new`, in the same place.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ProvenExtension {
+    /// The checkpoint that the verifier had.
+    pub old: VerifiedCheckpoint,
+    /// The one that it can keep from now on.
+    pub new: VerifiedCheckpoint,
+}
+
+impl ConsistencyProof {
+    /// Checks both signatures, and that the proof leads from the old root to the new.
+    pub fn verify(&self, key: &VerifierKey, old: &Checkpoint) -> Result<ProvenExtension, VerifyError> {
+        let (old, new) = (old.verify(key)?, self.checkpoint.verify(key)?);
+        if old.size() != self.old_size {
+            return Err(VerifyError::OtherStart { proof: self.old_size, checkpoint: old.size() });
+        }
+        merkle::check_consistency(&self.hashes, old.tree(), new.tree())
+            .map_err(VerifyError::NotConsistent)?;
+        Ok(ProvenExtension { old, new })
+    }
+}
+
+impl FromStr for ConsistencyProof {
+    type Err = VerifyError;
+
+    fn from_str(text: &str) -> Result<Self, VerifyError> {
+        let mut lines = Lines::new(text)?;
+        let old_size = lines.after(FIRST_WORD).and_then(decimal);
+        let old_size =
+            TreeSize(old_size.ok_or(VerifyError::Malformed("the first line is not `old` and a size"))?);
+        let (hashes, checkpoint) = lines.hashes_and_checkpoint()?;
+        Ok(Self { old_size, hashes, checkpoint })
+    }
+}
+
+impl fmt::Display for ConsistencyProof {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{FIRST_WORD}{}", self.old_size)?;
+        write_hashes_and_checkpoint(&self.hashes, &self.checkpoint, f)
+    }
+}

@@ -1,0 +1,77 @@
+//! Checking a file without knowing beforehand what it is.
+
+use std::str::FromStr;
+
+use super::{
+    Checkpoint, ConsistencyProof, InclusionProof, ProvenExtension, ProvenNode, VerifiedCheckpoint,
+    VerifierKey, VerifyError, consistency, inclusion,
+    lines::{Lines, decimal},
+};
+
+/// Anything that a log hands out to be checked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Evidence {
+    /// That a node is in the log.
+    Inclusion(Box<InclusionProof>),
+    /// That the log only grew.
+    Consistency(ConsistencyProof),
+    /// That the log had a certain size and root.
+    Checkpoint(Checkpoint),
+}
+
+/// What a piece of [`Evidence`] has proven.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// The node is in the log.
+    Included(Box<ProvenNode>),
+    /// The log only grew.
+    Extended(ProvenExtension),
+    /// The key signed the checkpoint.
+    Signed(VerifiedCheckpoint),
+}
+
+impl Evidence {
+    /// The checkpoint on which it rests, not yet verified.
+    pub fn checkpoint(&self) -> &Checkpoint {
+        match self {
+            Self::Inclusion(proof) => proof.checkpoint(),
+            Self::Consistency(proof) => &proof.checkpoint,
+            Self::Checkpoint(checkpoint) => checkpoint,
+        }
+    }
+
+    /// Checks the evidence. If `since` is given, success also means that its checkpoint extends that one.
+    pub fn verify(&self, key: &VerifierKey, since: Option<&Checkpoint>) -> Result<Verdict, VerifyError> {
+        let verdict = match (self, since) {
+            (Self::Consistency(proof), Some(old)) => return proof.verify(key, old).map(Verdict::Extended),
+            (Self::Consistency(proof), None) => return Err(VerifyError::NeedsOldCheckpoint(proof.old_size)),
+            (Self::Inclusion(proof), _) => Verdict::Included(proof.verify(key)?.into()),
+            (Self::Checkpoint(checkpoint), _) => Verdict::Signed(checkpoint.verify(key)?),
+        };
+        if let Some(old) = since {
+            let checkpoint = self.checkpoint().clone();
+            if old.size().0 > 0 && old.size() != checkpoint.size() {
+                return Err(VerifyError::NeedsConsistencyProof);
+            }
+            ConsistencyProof { old_size: old.size(), hashes: Vec::new(), checkpoint }.verify(key, old)?;
+        }
+        Ok(verdict)
+    }
+}
+
+impl FromStr for Evidence {
+    type Err = VerifyError;
+
+    fn from_str(text: &str) -> Result<Self, VerifyError> {
+        let mut lines = Lines::new(text)?;
+        match (lines.next(), lines.next()) {
+            (Some(inclusion::FIRST_LINE), _) => Ok(Self::Inclusion(Box::new(text.parse()?))),
+            (Some(first), _) if first.starts_with(consistency::FIRST_WORD) => {
+                text.parse().map(Self::Consistency)
+            }
+            (_, Some(second)) if decimal(second).is_some() => text.parse().map(Self::Checkpoint),
+            _ => Err(VerifyError::Unrecognised),
+        }
+    }
+}

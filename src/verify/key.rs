@@ -1,0 +1,111 @@
+//! Public keys, as c2sp.org/signed-note writes them.
+
+use std::{fmt, str::FromStr};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ed25519_dalek::{Signature, VerifyingKey};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::VerifyError;
+use crate::node::{limits, printable};
+
+/// The signed-note signature type of Ed25519.
+const ED25519: u8 = 1;
+
+/// A log's origin and public key: all that a verifier needs to trust.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct VerifierKey {
+    origin: String,
+    id: [u8; 4],
+    key: VerifyingKey,
+}
+
+impl VerifierKey {
+    pub(crate) fn new(origin: &str, key: VerifyingKey) -> Result<Self, VerifyError> {
+        if !Self::is_valid_name(origin) {
+            return Err(VerifyError::BadKey("its name is empty or too long, or has a space or a plus"));
+        }
+        let hash =
+            Sha256::new().chain_update(origin).chain_update([b'\n', ED25519]).chain_update(key).finalize();
+        Ok(Self { origin: origin.to_owned(), id: hash.as_chunks().0[0], key })
+    }
+
+    pub(crate) fn is_valid_name(name: &str) -> bool {
+        (1..=limits::HEADER_TEXT_BYTES).contains(&name.len())
+            && !name.contains(|c: char| c.is_whitespace() || c == '+')
+            && printable(name) == name
+    }
+
+    /// The name of the log, which is the first line of its checkpoints.
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    /// The four bytes that start each of this key's signatures.
+    pub(crate) fn id(&self) -> [u8; 4] {
+        self.id
+    }
+
+    pub(crate) fn signed(&self, message: &[u8], signature: &[u8]) -> bool {
+        Signature::from_slice(signature)
+            .is_ok_and(|signature| self.key.verify_strict(message, &signature).is_ok())
+    }
+
+    /// `NAME+ID+KEY`, for this key's public or secret bytes.
+    pub(crate) fn encode(&self, material: &[u8; 32]) -> String {
+        let typed = [&[ED25519][..], material].concat();
+        format!("{}+{}+{}", self.origin, hex::encode(self.id), BASE64_STANDARD.encode(typed))
+    }
+
+    /// The key's bytes in the text that [`Self::encode`] writes.
+    pub(crate) fn material(text: &str) -> Result<[u8; 32], VerifyError> {
+        let encoded = text.splitn(3, '+').nth(2).ok_or(VerifyError::BadKey("it is not NAME+ID+KEY"))?;
+        match BASE64_STANDARD.decode(encoded).as_deref() {
+            Ok([ED25519, material @ ..]) => material.try_into().ok(),
+            _ => None,
+        }
+        .ok_or(VerifyError::BadKey("its last part is not an Ed25519 key in base64"))
+    }
+}
+
+impl FromStr for VerifierKey {
+    type Err = VerifyError;
+
+    fn from_str(text: &str) -> Result<Self, VerifyError> {
+        let text = text.trim_start_matches('\u{feff}').trim();
+        if text.starts_with("PRIVATE+KEY+") {
+            return Err(VerifyError::BadKey("it is a signing key, which must stay secret"));
+        }
+        let material = Self::material(text)?;
+        let point =
+            VerifyingKey::from_bytes(&material).map_err(|_| VerifyError::BadKey("it is not on the curve"))?;
+        let key = Self::new(text.split('+').next().unwrap_or_default(), point)?;
+        if key.to_string() == text {
+            Ok(key)
+        } else {
+            Err(VerifyError::BadKey("its id does not match its name and key"))
+        }
+    }
+}
+
+impl fmt::Display for VerifierKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.encode(self.key.as_bytes()))
+    }
+}
+
+impl From<VerifierKey> for String {
+    fn from(key: VerifierKey) -> Self {
+        key.to_string()
+    }
+}
+
+impl TryFrom<String> for VerifierKey {
+    type Error = VerifyError;
+
+    fn try_from(text: String) -> Result<Self, VerifyError> {
+        text.parse()
+    }
+}

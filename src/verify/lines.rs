@@ -1,0 +1,61 @@
+//! The line syntax that C2SP's text formats share.
+
+use std::fmt;
+
+use super::{Checkpoint, MAX_PROOF_BYTES, VerifyError};
+use crate::merkle::Hash;
+
+/// A path through a tree of 2^64 leaves.
+const MAX_HASHES: usize = 64;
+
+/// The lines of a proof or checkpoint.
+///
+/// Mail and editors add carriage returns, spaces and blank lines at the ends. They are dropped, which is
+/// safe because signatures are checked over the text as it is read here.
+pub(super) struct Lines<'a>(std::iter::Peekable<std::str::Lines<'a>>);
+
+impl<'a> Lines<'a> {
+    pub fn new(text: &'a str) -> Result<Self, VerifyError> {
+        if text.len() > MAX_PROOF_BYTES {
+            return Err(VerifyError::Malformed("it is larger than any proof can be"));
+        }
+        Ok(Self(text.trim_start_matches('\u{feff}').trim().lines().peekable()))
+    }
+
+    /// Takes the next line if it starts with `prefix`, and gives the rest of it.
+    pub fn after(&mut self, prefix: &str) -> Option<&'a str> {
+        self.0.next_if(|line| line.starts_with(prefix)).map(|line| line[prefix.len()..].trim_end())
+    }
+
+    /// Reads how both kinds of proof end: hashes, an empty line and a checkpoint.
+    pub fn hashes_and_checkpoint(mut self) -> Result<(Vec<Hash>, Checkpoint), VerifyError> {
+        let hashes = self.by_ref().take_while(|line| !line.is_empty()).take(MAX_HASHES + 1);
+        let hashes = hashes.map(Hash::from_base64).collect::<Option<Vec<_>>>();
+        let hashes = hashes.filter(|hashes| hashes.len() <= MAX_HASHES);
+        let hashes =
+            hashes.ok_or(VerifyError::Malformed("a line of the Merkle path is not a base64 hash"))?;
+        Ok((hashes, Checkpoint::read(self)?))
+    }
+}
+
+impl<'a> Iterator for Lines<'a> {
+    type Item = &'a str;
+
+    fn next(&mut self) -> Option<&'a str> {
+        self.0.next().map(str::trim_end)
+    }
+}
+
+pub(super) fn write_hashes_and_checkpoint(
+    hashes: &[Hash],
+    checkpoint: &Checkpoint,
+    f: &mut fmt::Formatter<'_>,
+) -> fmt::Result {
+    hashes.iter().try_for_each(|hash| writeln!(f, "{hash}"))?;
+    write!(f, "\n{checkpoint}")
+}
+
+/// A decimal with no sign or leading zero.
+pub(super) fn decimal(text: &str) -> Option<u64> {
+    text.parse().ok().filter(|number: &u64| number.to_string() == text)
+}

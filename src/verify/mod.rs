@@ -1,0 +1,86 @@
+//! The light client: checks checkpoints and proofs with a public key alone. Nothing here does I/O.
+//!
+//! Text is first parsed, which proves nothing, and then verified against a key that the caller trusts.
+//!
+//! ```
+//! use stepseal::verify::{InclusionProof, VerifierKey};
+//!
+//! let key: VerifierKey = include_str!("../../spec/vectors/key.vkey").parse()?;
+//! let proof: InclusionProof = include_str!("../../spec/vectors/revealed.tlog-proof").parse()?;
+//! let proven = proof.verify(&key)?;
+//! assert_eq!(proven.node.header.kind, "tool_call");
+//! # Ok::<(), stepseal::verify::VerifyError>(())
+//! ```
+
+pub(crate) mod checkpoint;
+mod consistency;
+mod evidence;
+pub(crate) mod inclusion;
+mod key;
+mod lines;
+
+pub use checkpoint::{Checkpoint, VerifiedCheckpoint};
+pub use consistency::{ConsistencyProof, ProvenExtension};
+pub use evidence::{Evidence, Verdict};
+pub use inclusion::{InclusionProof, ProvenNode};
+pub use key::VerifierKey;
+
+use crate::{
+    merkle::{BadProof, TreeSize},
+    node::Invalid,
+};
+
+/// The longest text that is read as a proof: room for the largest node in base64.
+pub const MAX_PROOF_BYTES: usize = 96 << 20;
+
+/// Why something was not accepted.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum VerifyError {
+    /// The text is not a verifier key.
+    #[error("not a verifier key: {0}; `stepseal key` prints one")]
+    BadKey(&'static str),
+    /// The text is no kind of evidence.
+    #[error("this is neither a proof nor a checkpoint")]
+    Unrecognised,
+    /// The text starts as a proof or checkpoint, but breaks its format.
+    #[error("malformed: {0}")]
+    Malformed(&'static str),
+    /// The proof's node breaks the node format.
+    #[error("the node in the proof is malformed: {0}")]
+    Node(#[from] Invalid),
+    /// The checkpoint is another log's.
+    #[error("the checkpoint is of the log {origin:?}, but the key is for {expected:?}")]
+    OtherLog {
+        /// The log that the checkpoint names.
+        origin: String,
+        /// The log that the key names.
+        expected: String,
+    },
+    /// The checkpoint has no signature by the key.
+    #[error("the checkpoint is not signed by this key")]
+    Unsigned,
+    /// The key's signature does not match.
+    #[error("the checkpoint's signature is wrong: it was changed after signing")]
+    BadSignature,
+    /// The inclusion proof does not hold.
+    #[error("the proof does not show that this node is in the log: {0}")]
+    NotIncluded(BadProof),
+    /// The consistency proof does not hold.
+    #[error("the proof does not show that the log extends the old checkpoint: {0}")]
+    NotConsistent(BadProof),
+    /// The consistency proof starts somewhere else than the old checkpoint.
+    #[error("the proof starts at size {proof}, but the old checkpoint has size {checkpoint}")]
+    OtherStart {
+        /// Where the proof starts.
+        proof: TreeSize,
+        /// The old checkpoint's size.
+        checkpoint: TreeSize,
+    },
+    /// A consistency proof was given without the checkpoint that it starts from.
+    #[error("a consistency proof is checked against the checkpoint of size {0} that you kept")]
+    NeedsOldCheckpoint(TreeSize),
+    /// An old checkpoint was given with evidence that cannot connect to it.
+    #[error("only a consistency proof can show that this checkpoint extends the old one")]
+    NeedsConsistencyProof,
+}
