@@ -9,7 +9,7 @@ use std::{
 
 use crate::node::{
     Invalid, limits,
-    value::token::{self, Token},
+    value::token::{self, Token, Unreadable},
 };
 
 /// The longest that one record may be. JSON can take seven times a value's stored size, and what `export`
@@ -142,10 +142,10 @@ impl MessagePackScanner {
                     self.promised = self.promised.saturating_sub(u64::from(self.pending == 0));
                     self.pending = self.pending.saturating_sub(1) + token.children();
                 }
-                Err(Invalid::Truncated) if !is_end || at.whole == bytes.len() && self.promised == 0 => {
+                Err(Unreadable::Truncated) if !is_end || at.whole == bytes.len() && self.promised == 0 => {
                     return Ok(());
                 }
-                Err(error) => return Err(error),
+                Err(cause) => return Err(cause.into()),
             }
             // Every value takes at least a byte.
             if self.pending > 2 * limits::PAYLOAD_BYTES as u64 {

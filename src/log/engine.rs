@@ -1,6 +1,6 @@
 //! What a writer does while it holds the lock: commit, seal, and close a segment.
 
-use std::{mem, path::Path, sync::Arc};
+use std::{mem, path::Path, sync::Arc, thread};
 
 use bytes::Bytes;
 
@@ -28,6 +28,8 @@ use crate::{
 const SPACE_AHEAD: usize = 256 << 10;
 const SMALL_COMMIT: usize = SPACE_AHEAD / 8;
 const SMALL_COMMITS_FIRST: u32 = 4;
+/// From this size on, a commit is synced on a thread of its own.
+const OVERLAP_FROM_BYTES: usize = 256 << 10;
 /// A buffer that one huge commit has grown past this is not kept.
 const KEPT_BUFFER_BYTES: usize = 32 << 20;
 
@@ -74,6 +76,7 @@ impl Engine {
     pub fn commit(&mut self, requests: &[Request]) -> Result<Vec<Outcome>> {
         self.locked(|engine| {
             engine.close_segment_if_full()?;
+            engine.view.flush_if_full()?;
             let mut commit = mem::take(&mut engine.buffer);
             let (outcomes, end) = engine.view.healing(|view| {
                 let mut sequencer =
@@ -188,34 +191,26 @@ impl Engine {
     }
 
     fn append(&mut self, commit: Bytes, end: Position) -> Result<()> {
-        let start = self.view.extent.end;
-        self.small_commits =
-            if commit.len() <= SMALL_COMMIT { self.small_commits.saturating_add(1) } else { 0 };
-        let space_is_wanted = self.small_commits > SMALL_COMMITS_FIRST;
-        let space = self.view.folder.config.segment_size.saturating_sub(end.offset).min(SPACE_AHEAD as u64);
-        self.writing(|engine| {
-            let open = engine.files();
-            open.segment.write(start.offset, &commit)?;
-            // The space is only for speed, so a full disk or a size limit need not fail the commit.
-            if space_is_wanted
-                && end.offset > open.allocated
-                && open.segment.write(end.offset, &vec![0; space as usize]).is_ok()
-            {
-                open.allocated = end.offset + space;
-            }
-            open.segment.sync()?;
-            engine.view.extent.end = end;
-            engine.publish()
-        })?;
+        let (start, segment) = (self.view.extent.end, self.files().segment.clone());
+        self.writing(|_| Ok(segment.write(start.offset, &commit)?))?;
+        self.write_space_ahead(commit.len(), end);
+        self.view.extent.end = end;
 
-        let written = Hot::just_written(
-            self.files().segment.path.clone(),
-            self.view.folder.config.id,
-            start.offset,
-            commit.clone(),
-        );
-        // The commit stands even if indexing it fails. The next turn then tries again, and reports it.
-        if written.frames(start, Some(end)).try_for_each(|frame| self.view.absorb(&frame?)).is_err() {
+        let written = Hot::just_written(segment.path.clone(), self.view.folder.config.id, start.offset, commit.clone());
+        let index = |view: &mut View| written.frames(start, Some(end)).try_for_each(|frame| view.absorb(&frame?));
+        let (synced, indexed) = if commit.len() < OVERLAP_FROM_BYTES {
+            (segment.sync(), index(&mut self.view))
+        } else {
+            // The time that the disk takes goes to work that sealing would have to wait for.
+            thread::scope(|scope| {
+                let sync = scope.spawn(|| segment.sync());
+                let indexed = index(&mut self.view).and_then(|()| read_back(&mut self.view));
+                (sync.join().expect("syncing does not panic"), indexed)
+            })
+        };
+        self.writing(|engine| synced.map_err(Error::from).and_then(|()| engine.publish()))?;
+        // The commit stands even if indexing it failed. The next turn then tries again, and reports it.
+        if indexed.is_err() {
             self.open = None;
         }
         drop(written);
@@ -223,6 +218,16 @@ impl Engine {
             self.buffer = commit.into();
         }
         Ok(())
+    }
+
+    fn write_space_ahead(&mut self, commit_bytes: usize, end: Position) {
+        self.small_commits = if commit_bytes <= SMALL_COMMIT { self.small_commits.saturating_add(1) } else { 0 };
+        let space = self.view.folder.config.segment_size.saturating_sub(end.offset).min(SPACE_AHEAD as u64);
+        if self.small_commits > SMALL_COMMITS_FIRST && end.offset > self.files().allocated {
+            // The space is only for speed, so a full disk need not fail the commit.
+            let _ = self.files().segment.write(end.offset, &vec![0; space as usize]);
+            self.files().allocated = end.offset + space;
+        }
     }
 
     fn close_segment_if_full(&mut self) -> Result<()> {
@@ -239,7 +244,7 @@ impl Engine {
 
     fn end_epoch(&mut self) -> Result<()> {
         if self.view.size() > self.view.epochs().last.end.size {
-            self.view.healing(|view| read_back(view))?;
+            self.view.healing(read_back)?;
             // The key remembers first: a checkpoint that it had forgotten could be contradicted later.
             self.view.healing(|view| self.signer.commit_to(view))?;
             self.writing(|engine| {
@@ -262,13 +267,17 @@ impl Engine {
     }
 }
 
-/// Derives the root a second time, from the stored bytes of the unsealed nodes and the last signed root.
+/// Derives the root a second time, from the last signed one and the new nodes as the file returns them.
 /// One flipped bit under a signature could never be taken back.
-fn read_back(view: &View) -> Result<()> {
-    let sealed = &view.epochs().last;
-    let unsealed = sealed.end.size..view.size();
-    check_nodes(view, view.scan(unsealed.clone())?, |_, _| Ok(()))?;
-    check_subtrees(view, unsealed)?;
-    view.check_extends(sealed.tree())?;
-    if view.root(view.size())? == view.latest_root() { Ok(()) } else { Err(view.wrong_tree(view.size())) }
+fn read_back(view: &mut View) -> Result<()> {
+    let sealed = view.epochs().last.tree();
+    let unchecked = view.read_back_to.max(sealed.0.0)..view.size();
+    check_nodes(view, view.scan(unchecked.clone())?, |_, _| Ok(()))?;
+    check_subtrees(view, unchecked.clone())?;
+    view.check_extends(sealed)?;
+    if view.root(unchecked.end)? != view.latest_root() {
+        return Err(view.wrong_tree(unchecked.end));
+    }
+    view.read_back_to = unchecked.end;
+    Ok(())
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::COMMIT_NODES;
 use crate::{
     disk::DiskError,
     merkle::TreeSize,
@@ -101,6 +102,8 @@ pub enum Refusal {
     KeyTaken { key: String, differs: &'static str },
     #[error("the node does not hash to its \"id\" {0}, so it was changed after it was exported")]
     WrongId(NodeId),
+    #[error("a commit holds at most {COMMIT_NODES} nodes; split it")]
+    CommitTooLarge,
 }
 
 /// Whose problem an error is. Fronts turn this into an exit status or a response code.

@@ -34,7 +34,7 @@ pub use error::{Error, Fault, Refusal, Result};
 pub use folder::Settings;
 pub use reader::{Reader, Run, Usage};
 pub use recovery::SetAside;
-pub use sequencer::Receipt;
+pub use sequencer::{COMMIT_NODES, Receipt};
 pub use writer::Writer;
 
 use self::{folder::Folder, signer::Signer};

@@ -30,8 +30,8 @@ impl<'a> Rehashed<'a> {
         let mut records = Vec::with_capacity(frames.iter().map(|frame| frame.nodes().count().min(512)).sum());
         let mut unreadable = None;
         for frame in frames {
-            let decoded = frame.records().try_for_each(|record| record.map(|record| records.push(record)));
-            unreadable = frame.check(Depth::Whole).and(decoded).err();
+            let intact = frame.check(Depth::Whole);
+            unreadable = intact.and(frame.records().try_for_each(|record| record.map(|record| records.push(record)))).err();
             if unreadable.is_some() {
                 break;
             }

@@ -22,6 +22,9 @@ use crate::{
     segment::{Depth, NewRecord, Source},
 };
 
+/// The most nodes in one commit. They must fit in one index file.
+pub const COMMIT_NODES: usize = 1 << 24;
+
 /// Proof of acceptance: the step is in the log, and on the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Receipt {
@@ -149,6 +152,9 @@ impl<'a> Sequencer<'a> {
             });
         }
 
+        if self.placed.len() >= COMMIT_NODES {
+            return Ok(Err(Refusal::CommitTooLarge));
+        }
         let (index, first_parent) = (self.view.size() + self.placed.len() as u64, self.parents.len());
         self.parents.extend(self.causes.iter().map(|&(_, index)| index));
         self.placed.push(Placed { step, id, parents: first_parent..self.parents.len() });

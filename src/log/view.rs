@@ -38,6 +38,8 @@ pub(super) struct View {
     pub files: Vec<Arc<IndexFile>>,
     pub tail: Tail,
     pub recent_runs: RecentRuns,
+    /// How many nodes a writer has read back since it indexed them.
+    pub read_back_to: u64,
     /// Why index files were passed over.
     pub rejected: Vec<Error>,
     /// Bad index files that are still in the folder.
@@ -56,6 +58,7 @@ impl View {
             files: Vec::new(),
             tail: Tail::new(Position::start_of(0), Tree::default()),
             recent_runs: RecentRuns::default(),
+            read_back_to: 0,
             rejected: Vec::new(),
             distrusted: Vec::new(),
         };
@@ -102,8 +105,7 @@ impl View {
         let indexed = files.last().map_or(0, |last| last.nodes().end);
         self.files = files;
         if indexed != self.tail.nodes().start || !tail_fits {
-            self.recent_runs = RecentRuns::default();
-            self.tail = Tail::new(Position::start_of(0), Tree::default());
+            self.forget_tail();
             while let Some(last) = self.files.last().cloned() {
                 match self.tail_after(&last) {
                     Ok(tail) => {
@@ -130,6 +132,11 @@ impl View {
             }
         }
         Ok(())
+    }
+
+    fn forget_tail(&mut self) {
+        self.tail = Tail::new(Position::start_of(0), Tree::default());
+        (self.recent_runs, self.read_back_to) = Default::default();
     }
 
     /// An empty tail after the last file, if the files tell this log's history and not that of a copy.
@@ -164,6 +171,7 @@ impl View {
             for frame in segments.scan(self.tail.end, self.extent.end) {
                 let frame = frame?;
                 frame.check(Depth::Heads)?;
+                self.flush_if_full()?;
                 self.absorb(&frame)?;
             }
             self.tail.end = self.extent.end;
@@ -176,8 +184,7 @@ impl View {
                 );
                 // A second try must not find the nodes indexed and take them for checked.
                 self.files.clear();
-                self.tail = Tail::new(Position::start_of(0), Tree::default());
-                self.recent_runs = RecentRuns::default();
+                self.forget_tail();
                 return Err(self.epochs().damage(sealed.number, None, cause).into());
             }
             if self.role == Role::Reader && unindexed >= WORTH_KEEPING {
@@ -194,9 +201,6 @@ impl View {
 
     /// Indexes the frame that comes next.
     pub fn absorb(&mut self, frame: &Frame) -> Result<()> {
-        if self.tail.is_full() {
-            self.flush()?;
-        }
         let (log, mut recent_runs) = (self.folder.config.id, mem::take(&mut self.recent_runs));
         // All that can fail comes first, so that the tail never holds part of a frame.
         let mut heads = Vec::with_capacity(frame.nodes().count().min(512));
@@ -213,6 +217,10 @@ impl View {
             self.tail.push(head.id);
         }
         Ok(())
+    }
+
+    pub fn flush_if_full(&mut self) -> Result<()> {
+        if self.tail.is_full() { self.flush() } else { Ok(()) }
     }
 
     /// Moves the tail into a file.

@@ -150,7 +150,7 @@ pub(crate) struct Names<'a> {
 
 #[cfg(feature = "store")]
 impl<'a> Names<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn of(header: &'a [u8]) -> Option<Self> {
         use super::value::token::{Token, next};
         let rest = &mut header.get(1..)?;

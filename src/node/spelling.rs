@@ -38,6 +38,12 @@ enum Slot {
 const SLOTS: usize = Slot::Tagged as usize + 1;
 const PAYLOAD_SLOTS: [Slot; 3] = [Slot::Input, Slot::Output, Slot::Meta];
 
+impl Slot {
+    fn is_payload(self) -> bool {
+        matches!(self, Self::Input | Self::Output | Self::Meta)
+    }
+}
+
 macro_rules! spellings {
     ($($slot:ident: $($name:literal)|+,)+) => {
         const SPELLINGS: &[&str] = &[$($($name),+),+];
@@ -86,15 +92,28 @@ fn unknown(name: &str) -> Invalid {
 #[derive(Clone)]
 struct Given {
     spelling: &'static str,
-    /// Where the value is in the scratch buffer.
-    bytes: Range<usize>,
-    depth: usize,
+    place: Place,
+}
+
+#[derive(Clone)]
+enum Place {
+    /// A header's text, kept as text so that it is not encoded and checked again.
+    Text(Range<usize>),
+    /// Any other value, and how deeply it is nested.
+    Scratch(Range<usize>, usize),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Found<'a> {
+    Text(&'a str),
+    Other(&'a [u8]),
 }
 
 /// Reads steps one at a time. Each borrows a buffer that the next one reuses.
 #[derive(Clone, Default)]
 pub(crate) struct StepReader {
     scratch: Builder,
+    texts: String,
     given: [Option<Given>; SLOTS],
 }
 
@@ -113,14 +132,16 @@ impl StepReader {
         let mut first = true;
         while let Some(name) = parser.key(mem::take(&mut first))? {
             let ((slot, spelling), start) = (slot_of(name)?, self.scratch.written().len());
-            let mut depth = 0;
-            if slot == Slot::Time && parser.peek()?.is_num() {
-                self.scratch.signed(Time::from_seconds(parser.number()?)?.0);
-            } else {
-                // One level more, which a tag around bytes may take.
-                depth = parser.value(&mut self.scratch, limits::NESTING + 1)?;
-            }
-            self.note(slot, spelling, start, depth)?;
+            let place = match parser.peek()? {
+                Peek::String if !slot.is_payload() => self.keep_text(parser.text()?),
+                peek if slot == Slot::Time && peek.is_num() => self.keep_time(Time::from_seconds(parser.number()?)?),
+                _ => {
+                    // One level more, which a tag around bytes may take.
+                    let depth = parser.value(&mut self.scratch, limits::NESTING + 1)?;
+                    Place::Scratch(start..self.scratch.written().len(), depth)
+                }
+            };
+            self.note(slot, Given { spelling, place })?;
         }
         self.step()
     }
@@ -130,52 +151,78 @@ impl StepReader {
         let Token::Map(fields) = token::next(rest)? else { return Err(not_an_object()) };
         for _ in 0..fields {
             let ((slot, spelling), start) = (slot_of(msgpack_in::key(rest)?)?, self.scratch.written().len());
-            match if slot == Slot::Time { msgpack_time(rest)? } else { None } {
-                Some(time) => self.scratch.signed(time.0),
-                None => msgpack_in::copy(rest, &mut self.scratch, limits::NESTING, Markers::AreMaps)?,
-            }
-            self.note(slot, spelling, start, 0)?;
+            let place = if !slot.is_payload() && let Some(text) = token::text(rest) {
+                token::next(rest)?;
+                self.keep_text(text)
+            } else if slot == Slot::Time && let Some(time) = msgpack_time(rest)? {
+                self.keep_time(time)
+            } else {
+                msgpack_in::copy(rest, &mut self.scratch, limits::NESTING, Markers::AreMaps)?;
+                Place::Scratch(start..self.scratch.written().len(), 0)
+            };
+            self.note(slot, Given { spelling, place })?;
         }
         self.step()
     }
 
     fn clear(&mut self) {
         self.scratch.clear();
+        self.texts.clear();
         self.given = Default::default();
     }
 
     #[inline]
-    fn note(
-        &mut self,
-        slot: Slot,
-        spelling: &'static str,
-        start: usize,
-        depth: usize,
-    ) -> Result<(), Invalid> {
-        let written = self.scratch.written();
-        let given = Given { spelling, bytes: start..written.len(), depth };
-        match self.given[slot as usize].replace(given) {
-            Some(earlier) if earlier.spelling == spelling => self.scratch.repeated_keys += 1,
-            Some(earlier) if written[earlier.bytes.clone()] != written[start..] => {
+    fn keep_text(&mut self, text: &str) -> Place {
+        self.texts.push_str(text);
+        Place::Text(self.texts.len() - text.len()..self.texts.len())
+    }
+
+    fn keep_time(&mut self, time: Time) -> Place {
+        let start = self.scratch.written().len();
+        self.scratch.signed(time.0);
+        Place::Scratch(start..self.scratch.written().len(), 0)
+    }
+
+    #[inline(always)]
+    fn note(&mut self, slot: Slot, given: Given) -> Result<(), Invalid> {
+        match &self.given[slot as usize] {
+            None => {}
+            Some(earlier) if earlier.spelling == given.spelling => self.scratch.repeated_keys += 1,
+            Some(earlier) if self.found(earlier) == self.found(&given) => {}
+            Some(earlier) => {
                 let problem = format!("and {:?} are the same field, and differ; keep one", earlier.spelling);
-                return Err(Invalid::field(spelling, problem));
+                return Err(Invalid::field(given.spelling, problem));
             }
-            _ => {}
         }
+        self.given[slot as usize] = Some(given);
         Ok(())
     }
 
-    /// A header field's spelling and value. `null` counts as absent.
-    #[inline]
-    fn field(&self, slot: Slot) -> Option<(&'static str, &[u8])> {
-        let given = self.given[slot as usize].as_ref()?;
-        let value = &self.scratch.written()[given.bytes.clone()];
-        (value != [rmp::Marker::Null.to_u8()]).then_some((given.spelling, value))
+    #[inline(always)]
+    fn found(&self, given: &Given) -> Found<'_> {
+        match &given.place {
+            Place::Text(range) => Found::Text(&self.texts[range.clone()]),
+            Place::Scratch(range, _) => Found::Other(&self.scratch.written()[range.clone()]),
+        }
     }
 
-    #[inline]
+    /// A header field's spelling and value. `null` counts as absent.
+    #[inline(always)]
+    fn field(&self, slot: Slot) -> Option<(&'static str, Found<'_>)> {
+        let given = self.given[slot as usize].as_ref()?;
+        match self.found(given) {
+            Found::Other([marker]) if *marker == rmp::Marker::Null.to_u8() => None,
+            found => Some((given.spelling, found)),
+        }
+    }
+
+    #[inline(always)]
     fn text(&self, slot: Slot) -> Result<Option<Cow<'_, str>>, Invalid> {
-        self.field(slot).map(|(spelling, value)| name(spelling, value)).transpose()
+        match self.field(slot) {
+            None => Ok(None),
+            Some((_, Found::Text(text))) => Ok(Some(text.into())),
+            Some((spelling, Found::Other(value))) => name(spelling, value).map(Some),
+        }
     }
 
     fn step(&self) -> Result<Step<'_>, Invalid> {
@@ -198,7 +245,7 @@ impl StepReader {
     }
 
     fn content_type(&self) -> Option<&str> {
-        let (_, content) = self.field(Slot::Output).filter(|&(spelling, _)| spelling == "content")?;
+        let Some(("content", Found::Other(content))) = self.field(Slot::Output) else { return None };
         token::entries(content)?.find(|&(key, _)| key == "type").and_then(|(_, kind)| token::text(kind))
     }
 
@@ -206,13 +253,13 @@ impl StepReader {
         let tagged = self.field(Slot::Tagged).map(names).transpose()?.unwrap_or_default();
         let tagged = tagged.iter().map(|name| name.parse()).collect::<Result<Vec<Field>, _>>()?;
         for (field, slot) in Field::ALL.into_iter().zip(PAYLOAD_SLOTS) {
-            let Some(given) = &self.given[slot as usize] else { continue };
-            let mut value = &self.scratch.written()[given.bytes.clone()];
+            let Some(Given { place: Place::Scratch(range, depth), .. }) = &self.given[slot as usize] else { continue };
+            let mut value = &self.scratch.written()[range.clone()];
             step.payloads[field] = Some(if tagged.contains(&field) {
                 let mut untagged = Builder::default();
                 msgpack_in::copy(&mut value, &mut untagged, limits::NESTING, Markers::AreTags)?;
                 untagged.finish()
-            } else if given.depth > limits::NESTING {
+            } else if *depth > limits::NESTING {
                 return Err(Invalid::TooDeep);
             } else {
                 Value::built(value)
@@ -256,11 +303,14 @@ fn name<'a>(spelling: &str, value: &'a [u8]) -> Result<Cow<'a, str>, Invalid> {
     }
 }
 
-fn names<'a>((spelling, value): (&str, &'a [u8])) -> Result<Vec<Cow<'a, str>>, Invalid> {
-    match token::items(value) {
-        // One past the limit is enough to be refused.
-        Some(items) => items.take(limits::PARENTS + 1).map(|item| name(spelling, item)).collect(),
-        None => Ok(vec![name(spelling, value)?]),
+fn names<'a>((spelling, found): (&str, Found<'a>)) -> Result<Vec<Cow<'a, str>>, Invalid> {
+    match found {
+        Found::Text(text) => Ok(vec![text.into()]),
+        Found::Other(value) => match token::items(value) {
+            // One past the limit is enough to be refused.
+            Some(items) => items.take(limits::PARENTS + 1).map(|item| name(spelling, item)).collect(),
+            None => Ok(vec![name(spelling, value)?]),
+        },
     }
 }
 
@@ -271,15 +321,12 @@ fn status(text: &str) -> Result<Status, Invalid> {
 }
 
 /// Numbers were turned into nanoseconds as they were read.
-fn time((spelling, value): (&str, &[u8])) -> Result<Time, Invalid> {
-    match (token::text(value), token::next(&mut &*value)?) {
-        (Some(text), _) => text.parse(),
-        (_, Token::Signed(nanoseconds)) => Ok(Time(nanoseconds)),
-        (_, Token::Unsigned(nanoseconds)) => Ok(Time(nanoseconds.cast_signed())),
-        _ => Err(Invalid::field(
-            spelling,
-            format!("needs RFC 3339 text or Unix seconds, not {}", shown(value)),
-        )),
+fn time((spelling, found): (&str, Found<'_>)) -> Result<Time, Invalid> {
+    match found {
+        Found::Text(text) => text.parse(),
+        Found::Other(value) => Value::built(value).decode().map(Time).map_err(|_| {
+            Invalid::field(spelling, format!("needs RFC 3339 text or Unix seconds, not {}", shown(value)))
+        }),
     }
 }
 

@@ -16,8 +16,8 @@ use crate::{
     segment::{Frame, Position},
 };
 
-/// Keeps the tail at about 50 MB.
-const MOST_NODES: usize = 1 << 19;
+/// About 15 MB. It is also the most that a reader must scan beside a writer, apart from one commit.
+const MOST_NODES: usize = 1 << 17;
 const MOST_CHILDREN: usize = 1 << 20;
 /// A frame's start is noted only if the last noted one is this far back.
 const NOTE_EVERY_BYTES: u64 = 4096;

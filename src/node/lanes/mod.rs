@@ -5,6 +5,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod kernel;
+#[cfg(target_arch = "x86_64")]
+mod vector;
 
 use super::{
     Field, NodeId, Payloads,

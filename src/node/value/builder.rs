@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use rmp::encode::{self, ByteBuf};
+use rmp::{Marker, encode::{self, ByteBuf}};
 
 use super::{
     Value,
@@ -85,7 +85,10 @@ impl Builder {
 
     #[inline]
     pub fn text(&mut self, text: &str) {
-        encode::write_str_len(&mut self.out, length(text.len())).expect(NEVER_FAILS);
+        match text.len() {
+            short @ ..32 => self.out.as_mut_vec().push(Marker::FixStr(short as u8).to_u8()),
+            long => _ = encode::write_str_len(&mut self.out, length(long)).expect(NEVER_FAILS),
+        }
         self.stored(text.as_bytes());
     }
 

@@ -44,15 +44,22 @@ impl<'a> Parser<'a> {
         self.jiter.finish().map_err(explain(self.text, self.base))
     }
 
+    #[inline]
     pub fn peek(&mut self) -> Result<Peek, Invalid> {
         self.jiter.peek().map_err(explain(self.text, self.base))
     }
 
     /// The next key of the object that `peek` has found (`first`) or that is being read.
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self, first: bool) -> Result<Option<&str>, Invalid> {
         let explain = explain(self.text, self.base);
         if first { self.jiter.known_object() } else { self.jiter.next_key() }.map_err(explain)
+    }
+
+    /// The string that `peek` has found.
+    #[inline(always)]
+    pub fn text(&mut self) -> Result<&str, Invalid> {
+        self.jiter.known_str().map_err(explain(self.text, self.base))
     }
 
     /// Moves the next value to `out`, allowing `room` levels of nesting. Returns how many it has.
@@ -60,7 +67,7 @@ impl<'a> Parser<'a> {
         let explain_here = explain(self.text, self.base);
         let mut depth = 0;
         match self.peek()? {
-            Peek::String => out.text(self.jiter.known_str().map_err(explain_here)?),
+            Peek::String => out.text(self.text()?),
             Peek::Null => self.jiter.known_null().map(|()| out.null()).map_err(explain_here)?,
             peek @ (Peek::True | Peek::False) => out.bool(self.jiter.known_bool(peek).map_err(explain_here)?),
             Peek::Array | Peek::Object if room == 0 => return Err(Invalid::TooDeep),
@@ -123,22 +130,23 @@ impl<'a> Parser<'a> {
 
 /// Turns the parser's complaint into one that names what people usually did.
 fn explain(text: &[u8], base: usize) -> impl Fn(JiterError) -> Invalid {
-    move |error| {
-        let offset = (base + error.index).min(text.len());
-        let cause = match (&error.error_type, &text[offset..]) {
-            (JiterErrorType::JsonError(JsonErrorType::InvalidUnicodeCodePoint), _) | (_, [0, ..]) => {
-                "the text is not UTF-8; save it as UTF-8, or as UTF-16 with a byte-order mark".into()
-            }
-            (_, [b'/', b'/' | b'*', ..] | [b'#', ..]) => "JSON has no comments; remove this one".into(),
-            (_, [b'\'', ..] | [0xe2, 0x80, 0x98..=0x9d, ..]) => "text needs plain double quotes".into(),
-            (
-                JiterErrorType::JsonError(JsonErrorType::ControlCharacterWhileParsingString),
-                [b'\n' | b'\r', ..],
-            ) => "the line ends inside a string".into(),
-            (cause, _) => cause.to_string().replace("EOF while parsing", "the input ends inside"),
-        };
-        Invalid::Json { cause, offset }
-    }
+    move |error| explained(text, (base + error.index).min(text.len()), &error.error_type)
+}
+
+#[cold]
+fn explained(text: &[u8], offset: usize, error: &JiterErrorType) -> Invalid {
+    use {JiterErrorType::JsonError, JsonErrorType::*};
+    let cause = match (error, &text[offset..]) {
+        (JsonError(InvalidUnicodeCodePoint), _) | (_, [0, ..]) => {
+            "the text is not UTF-8; save it as UTF-8, or as UTF-16 with a byte-order mark".into()
+        }
+        (JsonError(ControlCharacterWhileParsingString), [b'\n' | b'\r', ..]) => "the line ends inside a string".into(),
+        (JsonError(InvalidEscape), _) => "a backslash in text must be doubled".into(),
+        (_, [b'/', b'/' | b'*', ..] | [b'#', ..]) => "JSON has no comments; remove this one".into(),
+        (_, [b'\'', ..] | [0xe2, 0x80, 0x98..=0x9d, ..]) => "text needs plain double quotes".into(),
+        (cause, _) => cause.to_string().replace("EOF while parsing", "the input ends inside"),
+    };
+    Invalid::Json { cause, offset }
 }
 
 /// Replaces each `\u` escape that is half a UTF-16 pair with `\ufffd`, and says where they were.

@@ -73,7 +73,7 @@ pub(crate) fn key<'a>(rest: &mut &'a [u8]) -> Result<&'a str, Invalid> {
 }
 
 fn utf8(text: &[u8]) -> Result<&str, Invalid> {
-    str::from_utf8(text).map_err(|_| Invalid::MessagePack("a string is not UTF-8"))
+    simdutf8::basic::from_utf8(text).map_err(|_| Invalid::MessagePack("a string is not UTF-8"))
 }
 
 fn is_decimal(number: &[u8]) -> bool {

@@ -37,8 +37,37 @@ impl Token<'_> {
     }
 }
 
-#[inline]
-pub(crate) fn next<'a>(rest: &mut &'a [u8]) -> Result<Token<'a>, Invalid> {
+/// Why there is no next token. It is a byte, since every token's result carries room for one.
+#[derive(Clone, Copy)]
+pub(crate) enum Unreadable {
+    Truncated,
+    TooLarge,
+    Reserved,
+}
+
+impl From<Unreadable> for Invalid {
+    fn from(cause: Unreadable) -> Self {
+        match cause {
+            Unreadable::Truncated => Self::Truncated,
+            Unreadable::TooLarge => Self::TooLarge,
+            Unreadable::Reserved => Self::MessagePack("the byte 0xc1 starts no value"),
+        }
+    }
+}
+
+/// Short text is most of all tokens, so it is read in line.
+#[inline(always)]
+pub(crate) fn next<'a>(rest: &mut &'a [u8]) -> Result<Token<'a>, Unreadable> {
+    if let [marker @ 0xa0..=0xbf, after @ ..] = *rest
+        && let Some((text, after)) = after.split_at_checked(usize::from(marker & 0x1f))
+    {
+        *rest = after;
+        return Ok(Token::Text(text));
+    }
+    next_of_any_type(rest)
+}
+
+fn next_of_any_type<'a>(rest: &mut &'a [u8]) -> Result<Token<'a>, Unreadable> {
     use Marker::*;
     let marker = Marker::from_u8(fixed::<1>(rest)?[0]);
     let length = match marker {
@@ -75,29 +104,29 @@ pub(crate) fn next<'a>(rest: &mut &'a [u8]) -> Result<Token<'a>, Invalid> {
         FixExt1 | FixExt2 | FixExt4 | FixExt8 | FixExt16 | Ext8 | Ext16 | Ext32 => {
             Token::Extension(i8::from_be_bytes(fixed(rest)?), take(rest, length)?)
         }
-        Reserved => return Err(Invalid::MessagePack("the byte 0xc1 starts no value")),
+        Reserved => return Err(Unreadable::Reserved),
     })
 }
 
 #[inline]
-fn fixed<const N: usize>(rest: &mut &[u8]) -> Result<[u8; N], Invalid> {
-    let Some((bytes, after)) = rest.split_first_chunk() else { return Err(Invalid::Truncated) };
+fn fixed<const N: usize>(rest: &mut &[u8]) -> Result<[u8; N], Unreadable> {
+    let Some((bytes, after)) = rest.split_first_chunk() else { return Err(Unreadable::Truncated) };
     *rest = after;
     Ok(*bytes)
 }
 
 #[inline]
-fn take<'a>(rest: &mut &'a [u8], length: u32) -> Result<&'a [u8], Invalid> {
+fn take<'a>(rest: &mut &'a [u8], length: u32) -> Result<&'a [u8], Unreadable> {
     match rest.split_off(..length as usize) {
         Some(bytes) => Ok(bytes),
         // A stream need not be read to its end to learn this.
-        None if length as usize > limits::PAYLOAD_BYTES => Err(Invalid::TooLarge),
-        None => Err(Invalid::Truncated),
+        None if length as usize > limits::PAYLOAD_BYTES => Err(Unreadable::TooLarge),
+        None => Err(Unreadable::Truncated),
     }
 }
 
 /// Takes one whole value off the front.
-pub(crate) fn value<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], Invalid> {
+pub(crate) fn value<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], Unreadable> {
     let (whole, mut pending) = (*rest, 1u64);
     while pending > 0 {
         pending = (pending - 1).saturating_add(next(rest)?.children());
@@ -108,7 +137,7 @@ pub(crate) fn value<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], Invalid> {
 #[inline]
 pub(crate) fn text(mut value: &[u8]) -> Option<&str> {
     let Ok(Token::Text(bytes)) = next(&mut value) else { return None };
-    str::from_utf8(bytes).ok()
+    simdutf8::basic::from_utf8(bytes).ok()
 }
 
 pub(crate) fn items(mut list: &[u8]) -> Option<impl Iterator<Item = &[u8]>> {
