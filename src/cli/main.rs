@@ -27,6 +27,11 @@ use stepseal::Log;
 
 use self::{failure::Outcome, output::Output};
 
+/// Bulk work frees each chunk on another thread than made it, and the system allocator pays for that in
+/// page faults.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// An append-only Merkle log of what AI agents did and why.
 #[derive(Parser)]
 #[command(name = "stepseal", version, after_help = AFTER_HELP)]

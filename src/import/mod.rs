@@ -81,21 +81,20 @@ impl fmt::Display for ImportError {
             cause => write!(f, "{cause}")?,
         }
         let done = self.kept.added + self.kept.duplicates + self.kept.skipped;
+        let kept = format!("\nNodes from {} now in the log: {done}", self.input);
         match (self.cause.fault(), self.named_by_input) {
             (Fault::Input, _) if done == 0 => write!(f, "\nNothing from {} was added.", self.input),
-            (_, true) => {
-                write!(f, "\n{done} of its nodes are in the log; importing it again adds only the rest.")
+            (_, true) => write!(f, "{kept}. Importing it again adds only the rest."),
+            (Fault::Input, false) => {
+                write!(
+                    f,
+                    "{kept}. To go on without duplicates, mend it and append it again with `--skip {done}`."
+                )
             }
-            (Fault::Input, false) => write!(
-                f,
-                "\nThe {done} nodes before it are in the log. To go on without duplicates, mend the input and \
-                 append all of it again with `--skip {done}`."
-            ),
             (_, false) => write!(
                 f,
-                "\nThe first {done} nodes of {} are in the log, and the commit that failed may be too. \
-                 See `stepseal log`, then append it again with `--skip` and that count.",
-                self.input
+                "{kept}, and perhaps those of the commit that failed. \
+                 Run `stepseal seal`, count them with `stepseal log`, and append it again with `--skip`."
             ),
         }
     }

@@ -138,6 +138,9 @@ impl MessagePackScanner {
                 Ok(Token::List(records)) if self.pending == 0 && self.promised == 0 => {
                     self.promised = records.into()
                 }
+                Ok(token) if self.pending == 0 && !matches!(token, Token::Map(_)) => {
+                    return Err(Invalid::Shape("a node must be a MessagePack map".into()));
+                }
                 Ok(token) => {
                     self.promised = self.promised.saturating_sub(u64::from(self.pending == 0));
                     self.pending = self.pending.saturating_sub(1) + token.children();
@@ -196,7 +199,7 @@ impl JsonScanner {
                 (_, false) => self.in_record(bytes, at)?,
             }
         }
-        if is_end && (self.depth > 0 || self.list != List::NotOpen) {
+        if is_end && (at.whole < bytes.len() || self.list != List::NotOpen) {
             return leave_to_parser("the input ends inside a list", bytes, at);
         }
         Ok(())
@@ -223,7 +226,9 @@ impl JsonScanner {
             (self.list, bytes[at.scanned]) = (next, b' ');
         }
         at.scanned += 1;
-        at.whole = at.scanned;
+        if !matches!(byte, 0xef | 0xbb) {
+            at.whole = at.scanned;
+        }
         Ok(())
     }
 

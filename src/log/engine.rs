@@ -196,8 +196,10 @@ impl Engine {
         self.write_space_ahead(commit.len(), end);
         self.view.extent.end = end;
 
-        let written = Hot::just_written(segment.path.clone(), self.view.folder.config.id, start.offset, commit.clone());
-        let index = |view: &mut View| written.frames(start, Some(end)).try_for_each(|frame| view.absorb(&frame?));
+        let written =
+            Hot::just_written(segment.path.clone(), self.view.folder.config.id, start.offset, commit.clone());
+        let index =
+            |view: &mut View| written.frames(start, Some(end)).try_for_each(|frame| view.absorb(&frame?));
         let (synced, indexed) = if commit.len() < OVERLAP_FROM_BYTES {
             (segment.sync(), index(&mut self.view))
         } else {
@@ -221,7 +223,8 @@ impl Engine {
     }
 
     fn write_space_ahead(&mut self, commit_bytes: usize, end: Position) {
-        self.small_commits = if commit_bytes <= SMALL_COMMIT { self.small_commits.saturating_add(1) } else { 0 };
+        self.small_commits =
+            if commit_bytes <= SMALL_COMMIT { self.small_commits.saturating_add(1) } else { 0 };
         let space = self.view.folder.config.segment_size.saturating_sub(end.offset).min(SPACE_AHEAD as u64);
         if self.small_commits > SMALL_COMMITS_FIRST && end.offset > self.files().allocated {
             // The space is only for speed, so a full disk need not fail the commit.

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// How much one thread takes at a time: enough to fill the lanes, little enough to stay in its cache.
-const GROUP_BYTES: u64 = 256 << 10;
+const GROUP_BYTES: u64 = 512 << 10;
 
 /// Records that hash to the ids in the tree.
 pub(super) struct Rehashed<'a> {
@@ -31,7 +31,9 @@ impl<'a> Rehashed<'a> {
         let mut unreadable = None;
         for frame in frames {
             let intact = frame.check(Depth::Whole);
-            unreadable = intact.and(frame.records().try_for_each(|record| record.map(|record| records.push(record)))).err();
+            unreadable = intact
+                .and(frame.records().try_for_each(|record| record.map(|record| records.push(record))))
+                .err();
             if unreadable.is_some() {
                 break;
             }

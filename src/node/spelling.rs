@@ -48,11 +48,12 @@ macro_rules! spellings {
     ($($slot:ident: $($name:literal)|+,)+) => {
         const SPELLINGS: &[&str] = &[$($($name),+),+];
 
-        fn slot_of(name: &str) -> Result<(Slot, &'static str), Invalid> {
-            match name {
-                $($($name => Ok((Slot::$slot, $name)),)+)+
-                _ => Err(unknown(name)),
-            }
+        #[inline(always)]
+        fn slot_of(name: &[u8]) -> Result<(Slot, &'static str), Invalid> {
+            $($(if name == $name.as_bytes() {
+                return Ok((Slot::$slot, $name));
+            })+)+
+            Err(unknown(&String::from_utf8_lossy(name)))
         }
     };
 }
@@ -76,6 +77,7 @@ spellings! {
     Tagged: "tagged",
 }
 
+#[cold]
 fn unknown(name: &str) -> Invalid {
     if matches!(name, "role" | "messages" | "traj") {
         return Invalid::field(name, "is not a field of a node; for a chat history, use `stepseal import`");
@@ -134,7 +136,9 @@ impl StepReader {
             let ((slot, spelling), start) = (slot_of(name)?, self.scratch.written().len());
             let place = match parser.peek()? {
                 Peek::String if !slot.is_payload() => self.keep_text(parser.text()?),
-                peek if slot == Slot::Time && peek.is_num() => self.keep_time(Time::from_seconds(parser.number()?)?),
+                peek if slot == Slot::Time && peek.is_num() => {
+                    self.keep_time(Time::from_seconds(parser.number()?)?)
+                }
                 _ => {
                     // One level more, which a tag around bytes may take.
                     let depth = parser.value(&mut self.scratch, limits::NESTING + 1)?;
@@ -150,11 +154,16 @@ impl StepReader {
         self.clear();
         let Token::Map(fields) = token::next(rest)? else { return Err(not_an_object()) };
         for _ in 0..fields {
-            let ((slot, spelling), start) = (slot_of(msgpack_in::key(rest)?)?, self.scratch.written().len());
-            let place = if !slot.is_payload() && let Some(text) = token::text(rest) {
+            let ((slot, spelling), start) =
+                (slot_of(msgpack_in::key(rest)?.as_bytes())?, self.scratch.written().len());
+            let place = if !slot.is_payload()
+                && let Some(text) = token::text(rest)
+            {
                 token::next(rest)?;
                 self.keep_text(text)
-            } else if slot == Slot::Time && let Some(time) = msgpack_time(rest)? {
+            } else if slot == Slot::Time
+                && let Some(time) = msgpack_time(rest)?
+            {
                 self.keep_time(time)
             } else {
                 msgpack_in::copy(rest, &mut self.scratch, limits::NESTING, Markers::AreMaps)?;
@@ -253,7 +262,9 @@ impl StepReader {
         let tagged = self.field(Slot::Tagged).map(names).transpose()?.unwrap_or_default();
         let tagged = tagged.iter().map(|name| name.parse()).collect::<Result<Vec<Field>, _>>()?;
         for (field, slot) in Field::ALL.into_iter().zip(PAYLOAD_SLOTS) {
-            let Some(Given { place: Place::Scratch(range, depth), .. }) = &self.given[slot as usize] else { continue };
+            let Some(Given { place: Place::Scratch(range, depth), .. }) = &self.given[slot as usize] else {
+                continue;
+            };
             let mut value = &self.scratch.written()[range.clone()];
             step.payloads[field] = Some(if tagged.contains(&field) {
                 let mut untagged = Builder::default();

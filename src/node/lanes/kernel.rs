@@ -3,7 +3,10 @@
 
 use blake3::hazmat::{Mode, merge_subtrees_non_root, merge_subtrees_root_xof};
 
-use super::{Message, hash_one, vector::{self, State, spread}};
+use super::{
+    Message, hash_one,
+    vector::{self, State, spread},
+};
 use crate::node::hash::{Digest, Key};
 
 const BLOCK: usize = 64;
@@ -24,7 +27,7 @@ pub(super) struct Kernel(Width);
 enum Width {
     Avx2,
     Avx512,
-        #[cfg(test)]
+    #[cfg(test)]
     Emulated,
 }
 
@@ -67,9 +70,13 @@ impl Kernel {
             unsafe {
                 match self.0 {
                     Width::Avx2 => hash_chunks(chunks, &mut outputs, |state| vector::compress_avx2(state)),
-                    Width::Avx512 => hash_chunks(chunks, &mut outputs, |state| vector::compress_avx512(state)),
+                    Width::Avx512 => {
+                        hash_chunks(chunks, &mut outputs, |state| vector::compress_avx512(state))
+                    }
                     #[cfg(test)]
-                    Width::Emulated => hash_chunks(chunks, &mut outputs, |state| vector::emulated::compress_sixteen(state)),
+                    Width::Emulated => {
+                        hash_chunks(chunks, &mut outputs, |state| vector::emulated::compress_sixteen(state))
+                    }
                 }
             }
         }

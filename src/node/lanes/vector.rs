@@ -100,7 +100,10 @@ fn rotate_avx2<const BITS: i32>(words: __m256i) -> __m256i {
 /// Fills `words` from each lane's bytes, in squares of eight words by eight lanes.
 #[inline]
 #[target_feature(enable = "avx2")]
-pub(super) fn spread<'a, const LANES: usize>(words: &mut [[u32; LANES]], bytes_of: impl Fn(usize) -> &'a [u8]) {
+pub(super) fn spread<'a, const LANES: usize>(
+    words: &mut [[u32; LANES]],
+    bytes_of: impl Fn(usize) -> &'a [u8],
+) {
     for (half, words) in words.as_chunks_mut::<8>().0.iter_mut().enumerate() {
         for eighth in 0..LANES / 8 {
             let mut rows = [[0; 32]; 8];

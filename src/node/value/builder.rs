@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
-use rmp::{Marker, encode::{self, ByteBuf}};
+use rmp::{
+    Marker,
+    encode::{self, ByteBuf},
+};
 
 use super::{
     Value,
@@ -85,11 +88,16 @@ impl Builder {
 
     #[inline]
     pub fn text(&mut self, text: &str) {
+        self.utf8(text.as_bytes());
+    }
+
+    #[inline]
+    fn utf8(&mut self, text: &[u8]) {
         match text.len() {
             short @ ..32 => self.out.as_mut_vec().push(Marker::FixStr(short as u8).to_u8()),
             long => _ = encode::write_str_len(&mut self.out, length(long)).expect(NEVER_FAILS),
         }
-        self.stored(text.as_bytes());
+        self.stored(text);
     }
 
     pub fn bytes(&mut self, bytes: &[u8]) {
@@ -111,8 +119,14 @@ impl Builder {
     /// Starts an entry of the innermost open map.
     #[inline]
     pub fn key(&mut self, key: &str) {
+        self.key_utf8(key.as_bytes());
+    }
+
+    /// As [`Self::key`], for bytes that are known to be UTF-8.
+    #[inline]
+    pub fn key_utf8(&mut self, key: &[u8]) {
         self.entries.push(self.written().len());
-        self.text(key);
+        self.utf8(key);
     }
 
     pub fn close_list(&mut self, list: Open, items: usize) {

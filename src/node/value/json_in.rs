@@ -15,11 +15,13 @@ pub(crate) struct Parser<'a> {
     jiter: Jiter<'a>,
     /// Where in `text` the jiter's data starts.
     base: usize,
+    /// The last key that needed decoding.
+    key: String,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(text: &'a [u8]) -> Self {
-        Self { text, jiter: Jiter::new(text).with_allow_inf_nan(), base: 0 }
+        Self { text, jiter: Jiter::new(text).with_allow_inf_nan(), base: 0, key: String::new() }
     }
 
     pub fn offset(&self) -> usize {
@@ -49,11 +51,26 @@ impl<'a> Parser<'a> {
         self.jiter.peek().map_err(explain(self.text, self.base))
     }
 
-    /// The next key of the object that `peek` has found (`first`) or that is being read.
+    /// The next key, in UTF-8, of the object that `peek` has found (`first`) or that is being read.
     #[inline(always)]
-    pub fn key(&mut self, first: bool) -> Result<Option<&str>, Invalid> {
-        let explain = explain(self.text, self.base);
-        if first { self.jiter.known_object() } else { self.jiter.next_key() }.map_err(explain)
+    pub fn key(&mut self, first: bool) -> Result<Option<&[u8]>, Invalid> {
+        let (text, explain) = (self.text, explain(self.text, self.base));
+        // Keys are nearly always plain ASCII, and jiter finds their ends faster than it decodes them.
+        let found = if first { self.jiter.next_object_bytes() } else { self.jiter.next_key_bytes() };
+        let Some(raw) = found.map_err(explain)? else { return Ok(None) };
+        let start = raw.as_ptr().addr() - text.as_ptr().addr();
+        if raw.iter().all(|&byte| byte.is_ascii() && byte != b'\\') {
+            return Ok(Some(&text[start..][..raw.len()]));
+        }
+        self.decode_key(start - 1).map(Some)
+    }
+
+    fn decode_key(&mut self, quote: usize) -> Result<&[u8], Invalid> {
+        Jiter::new(&self.text[quote..])
+            .next_str()
+            .map_err(explain(self.text, quote))?
+            .clone_into(&mut self.key);
+        Ok(self.key.as_bytes())
     }
 
     /// The string that `peek` has found.
@@ -85,7 +102,7 @@ impl<'a> Parser<'a> {
             Peek::Object => {
                 let (map, mut first) = (out.open(), true);
                 while let Some(key) = self.key(std::mem::take(&mut first))? {
-                    out.key(key);
+                    out.key_utf8(key);
                     depth = depth.max(self.value(out, room - 1)?);
                 }
                 out.close_map(map);
@@ -140,9 +157,11 @@ fn explained(text: &[u8], offset: usize, error: &JiterErrorType) -> Invalid {
         (JsonError(InvalidUnicodeCodePoint), _) | (_, [0, ..]) => {
             "the text is not UTF-8; save it as UTF-8, or as UTF-16 with a byte-order mark".into()
         }
-        (JsonError(ControlCharacterWhileParsingString), [b'\n' | b'\r', ..]) => "the line ends inside a string".into(),
+        (JsonError(ControlCharacterWhileParsingString), [b'\n' | b'\r', ..]) => {
+            "the line ends inside a string".into()
+        }
         (JsonError(InvalidEscape), _) => "a backslash in text must be doubled".into(),
-        (_, [b'/', b'/' | b'*', ..] | [b'#', ..]) => "JSON has no comments; remove this one".into(),
+        (_, [b'/' | b'#', ..]) => "JSON has no comments; remove this one".into(),
         (_, [b'\'', ..] | [0xe2, 0x80, 0x98..=0x9d, ..]) => "text needs plain double quotes".into(),
         (cause, _) => cause.to_string().replace("EOF while parsing", "the input ends inside"),
     };

@@ -1,0 +1,199 @@
+//! The files in `spec/vectors`. Run with `STEPSEAL_WRITE_VECTORS=1` to write them anew.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+use stepseal::{
+    Field, Index, Log, Node, Settings, Step, Value,
+    log::AuditOptions,
+    merkle::Hash,
+    node::Status,
+    verify::{Checkpoint, Evidence, VerifierKey},
+};
+
+use crate::support::{Fixture, contents, stored::find};
+
+const VECTORS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/spec/vectors");
+
+fn record() -> Fixture {
+    let settings =
+        Settings { origin: Some("example.com/vectors".into()), segment_size: 600, ..Settings::default() };
+    let fixture = Fixture::with(&settings, 0);
+    let json = |text| Value::from_json(text).unwrap();
+    let trip = |kind, key| Step::new(kind).run("trip").key(key).agent("planner");
+    let writer = fixture.log.writer().unwrap();
+    let first = [
+        trip("message", "ask").output("Fly me to Oslo, 请"),
+        trip("reasoning", "plan").meta(json(r#"{"confidence": 0.5}"#)),
+        Step::new("bare"),
+    ];
+    writer.commit(first).unwrap();
+    writer.seal().unwrap();
+    let numbers = r#"[0, -1, 128, -33, 1.0, -0.0, NaN, 18446744073709551615, 18446744073709551616, -9223372036854775809]"#;
+    let second = [
+        trip("tool_call", "weather").name("weather").status(Status::Error).input(json("null")),
+        trip("tool_call", "search")
+            .name("search_flights")
+            .within("plan")
+            .parents(["plan", "weather"])
+            .input(json(r#"{"to": "OSL", "after": null}"#))
+            .output(json(numbers))
+            .meta(json(r#"{"approved": false}"#)),
+        trip("observation", "ticket").output(Value::bytes(&[0, 255, 16])),
+        trip("message", "answer").output("x".repeat(1100)),
+    ];
+    writer.commit(second).unwrap();
+    writer.close().unwrap();
+    fixture
+}
+
+/// Every step of `spec/node.md`, worked out here with the blake3 crate and rmp-serde alone.
+fn workings(node: &Node) -> serde_json::Value {
+    let keyed = |label: &str, rest: &[u8], message: &[u8]| {
+        let mut output = [0; 64];
+        let key = [label.as_bytes(), rest].concat().try_into().unwrap();
+        blake3::Hasher::new_keyed(&key).update(message).finalize_xof().fill(&mut output);
+        output
+    };
+    let h = &node.header;
+    let fields = (
+        &h.run,
+        &h.key,
+        &h.kind,
+        &h.name,
+        &h.agent,
+        &h.within,
+        h.time.map(|time| time.0),
+        h.status == Status::Error,
+    );
+    let (header, seed) = (rmp_serde::to_vec(&fields).unwrap(), node.seed.unwrap().0);
+    let salts = keyed("stepseal 1 salts", &seed, &[]);
+    let (mut message, mut payloads) = (vec![0], serde_json::Map::new());
+    for (n, field) in Field::ALL.into_iter().enumerate() {
+        let Some(value) = node.payloads[field].value().map(Value::as_msgpack) else { continue };
+        let salt = &salts[16 * (n + 1)..][..16];
+        let commitment = &keyed("stepseal 1 field", salt, value)[..32];
+        message[0] |= 1 << n;
+        message.extend(commitment);
+        let parts = json!({"value": hex::encode(value), "salt": hex::encode(salt), "commitment": hex::encode(commitment)});
+        payloads.insert(field.name().into(), parts);
+    }
+    let content = &keyed("stepseal 1 node ", &salts[..16], &[message, header.clone()].concat())[..32];
+    let parents: Vec<u8> = node.parents.iter().flat_map(|parent| parent.0).collect();
+    assert_eq!(keyed("stepseal 1 id   ", &[0; 16], &[content, &parents].concat())[..32], node.id.0);
+    json!({
+        "header": hex::encode(header), "seed": hex::encode(seed), "nonce": hex::encode(&salts[..16]), "payloads": payloads,
+        "content": hex::encode(content), "parents": node.parents, "id": node.id, "leaf": hex::encode(Hash::leaf(&node.id.0).0),
+    })
+}
+
+fn refused(proof: &str, grown: &str) -> Vec<(&'static str, String)> {
+    let lines: Vec<_> = proof.lines().collect();
+    let with_extra = |change: &dyn Fn(&mut Vec<u8>)| {
+        let mut extra = BASE64_STANDARD.decode(&lines[1]["extra ".len()..]).unwrap();
+        change(&mut extra);
+        proof.replace(lines[1], &format!("extra {}", BASE64_STANDARD.encode(extra)))
+    };
+    let swap = |old: &'static [u8], new: &'static [u8]| {
+        with_extra(&|extra| {
+            drop(extra.splice(find(extra, old)..find(extra, old) + old.len(), new.iter().copied()))
+        })
+    };
+    let (hash, other) = (format!("{}\n", lines[3]), format!("{}\n", Hash::empty()));
+    let first_hash = format!("{}\n", grown.lines().nth(1).unwrap());
+    vec![
+        ("changed-header.tlog-proof", swap(b"planner", b"plunder")),
+        ("changed-payload.tlog-proof", swap(b"OSL", b"ARN")),
+        ("trailing-byte.tlog-proof", with_extra(&|extra| extra.push(0))),
+        ("wide-encoding.tlog-proof", swap(b"\x95\x01\xc4", b"\x95\x01\xc5\x00")),
+        ("newer-version.tlog-proof", swap(b"\x95\x01", b"\x95\x02")),
+        ("other-index.tlog-proof", proof.replace("index 4", "index 5")),
+        ("padded-index.tlog-proof", proof.replace("index 4", "index 04")),
+        ("changed-hash.tlog-proof", proof.replace(&hash, &other)),
+        ("missing-hash.tlog-proof", proof.replace(&hash, "")),
+        ("surplus-hash.tlog-proof", proof.replacen("\n\n", &format!("\n{other}\n"), 1)),
+        ("changed-size.tlog-proof", proof.replace("\n7\n", "\n8\n")),
+        ("other-signer.tlog-proof", proof.replace("— example.com", "— example.org")),
+        ("other-start.consistency", grown.replace("old 3", "old 2")),
+        ("changed-hash.consistency", grown.replace(&first_hash, &other)),
+        ("missing-hash.consistency", grown.replace(&first_hash, "")),
+    ]
+}
+
+fn vectors() -> BTreeMap<String, Vec<u8>> {
+    let fixture = record();
+    let reader = fixture.log.reader().unwrap();
+    let [old, new] = [1, 2].map(|number| reader.epoch(number).unwrap().checkpoint);
+    let proof = |reveal: &[Field]| reader.prove(Index(4), reveal, &new).unwrap().to_string();
+    let (revealed, grown) =
+        (proof(&[Field::Input, Field::Output]), reader.prove_since(&old, &new).unwrap().to_string());
+    let nodes: Vec<_> = fixture.nodes().iter().map(workings).collect();
+
+    let mut files: BTreeMap<_, _> = refused(&revealed, &grown)
+        .into_iter()
+        .map(|(name, text)| (format!("refused/{name}"), text.into_bytes()))
+        .collect();
+    let texts = [
+        ("key.vkey", format!("{}\n", reader.key())),
+        ("nodes.json", serde_json::to_string_pretty(&nodes).unwrap() + "\n"),
+        ("export.jsonl", fixture.export()),
+        ("old.checkpoint", old.to_string()),
+        ("new.checkpoint", new.to_string()),
+        ("withheld.tlog-proof", proof(&[])),
+        ("revealed.tlog-proof", revealed),
+        ("grown.consistency", grown),
+    ];
+    files.extend(texts.map(|(name, text)| (name.to_owned(), text.into_bytes())));
+    let stored = named(fixture.root.path()).into_iter();
+    files.extend(stored.filter(|(name, _)| {
+        ["log/log.json", "log/epochs", "log/segments/"].iter().any(|kept| name.starts_with(kept))
+    }));
+    files
+}
+
+fn named(dir: &Path) -> BTreeMap<String, Vec<u8>> {
+    contents(dir)
+        .into_iter()
+        .map(|(path, bytes)| (path.strip_prefix(dir).unwrap().display().to_string(), bytes))
+        .collect()
+}
+
+fn text(name: &str) -> String {
+    fs::read_to_string(Path::new(VECTORS).join(name)).unwrap()
+}
+
+#[test]
+fn the_vectors_are_what_the_code_writes() {
+    let vectors = vectors();
+    if std::env::var_os("STEPSEAL_WRITE_VECTORS").is_some() {
+        let _ = fs::remove_dir_all(VECTORS);
+        for (path, bytes) in vectors.iter().map(|(name, bytes)| (Path::new(VECTORS).join(name), bytes)) {
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, bytes).unwrap();
+        }
+    }
+    let committed = named(Path::new(VECTORS));
+    assert_eq!(committed.keys().collect::<Vec<_>>(), vectors.keys().collect::<Vec<_>>());
+    for (name, bytes) in &vectors {
+        assert!(committed[name] == *bytes, "spec/vectors/{name} is stale");
+    }
+}
+
+#[test]
+fn the_vectors_get_their_verdicts() {
+    let (key, old): (VerifierKey, Checkpoint) =
+        (text("key.vkey").parse().unwrap(), text("old.checkpoint").parse().unwrap());
+    let verify = |name: &str| {
+        text(name).parse::<Evidence>()?.verify(&key, name.ends_with(".consistency").then_some(&old))
+    };
+    for name in ["new.checkpoint", "withheld.tlog-proof", "revealed.tlog-proof", "grown.consistency"] {
+        verify(name).unwrap();
+    }
+    let refused = named(&Path::new(VECTORS).join("refused"));
+    assert_eq!(refused.keys().filter(|name| verify(&format!("refused/{name}")).is_err()).count(), 15);
+
+    let options = AuditOptions { key: Some(&key), since: Some(&old), ..AuditOptions::default() };
+    let audit = Log::at(Path::new(VECTORS).join("log")).audit(&options).unwrap();
+    assert_eq!(audit.epoch.checkpoint.to_string(), text("new.checkpoint"));
+}

@@ -1,0 +1,88 @@
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use stepseal::{Error, Index, Log, Settings};
+
+use crate::support::{Fixture, contents, numbered, stored::edit};
+
+#[test]
+fn the_key_is_outside_the_log_and_both_are_private() {
+    let fixture = Fixture::new();
+    fixture.add(0..3);
+    let secret = fs::read_to_string(fixture.log.key_file().unwrap()).unwrap();
+    for (path, bytes) in contents(fixture.root.path()) {
+        assert!(
+            !path.starts_with(fixture.log.dir()) || !String::from_utf8_lossy(&bytes).contains(secret.trim())
+        );
+        for path in [&path, path.parent().unwrap()] {
+            assert_eq!(fs::metadata(path).unwrap().permissions().mode() & 0o077, 0, "{path:?}");
+        }
+    }
+    let inside = Log::at(fixture.root.path().join("new")).with_key_dir(fixture.root.path().join("new/keys"));
+    assert!(matches!(inside.create(&Settings::default()), Err(Error::BadSetting(_))));
+}
+
+#[test]
+fn without_its_key_a_log_is_read_and_proven_but_not_added_to() {
+    let fixture = Fixture::new();
+    fs::remove_file(fixture.add(0..3).log.key_file().unwrap()).unwrap();
+    assert!(matches!(fixture.log.writer().err(), Some(Error::KeyMissing(_))));
+    let reader = fixture.log.reader().unwrap();
+    let checkpoint = fixture.log.checkpoint_covering(&reader, reader.size()).unwrap();
+    reader.prove(Index(2), &[], &checkpoint).unwrap().verify(reader.key()).unwrap();
+}
+
+#[test]
+fn a_stale_copy_refuses_before_it_writes_anything() {
+    let fixture = Fixture::new();
+    let copy = fixture.add(0..3).copy("copy");
+    let open_already = copy.writer().unwrap();
+    fixture.add(3..5);
+    let before = contents(copy.dir());
+    assert!(matches!(copy.writer().err(), Some(Error::Behind { .. })));
+    assert!(matches!(open_already.append(numbered(3)), Err(Error::Behind { .. })));
+    assert!(contents(copy.dir()) == before);
+}
+
+#[test]
+fn of_two_copies_that_both_grew_only_the_first_is_signed() {
+    let fixture = Fixture::new();
+    let writers = [fixture.add(0..3).copy("copy").writer().unwrap(), fixture.log.writer().unwrap()];
+    writers.iter().for_each(|writer| assert_eq!(writer.append(numbered(3)).unwrap().index, Index(3)));
+    let [first, second] = writers.map(|writer| writer.close());
+    assert_eq!(first.unwrap().checkpoint.size().0, 4);
+    assert!(matches!(second, Err(Error::Behind { .. })));
+}
+
+#[test]
+fn a_lost_memory_of_the_last_checkpoint_is_restored_as_the_error_says() {
+    let fixture = Fixture::new();
+    let last = fixture.add(0..3).log.key_file().unwrap().with_extension("checkpoint");
+    edit(&last, |text| text[30] ^= 1);
+    assert!(matches!(fixture.log.writer().err(), Some(Error::LastCheckpointMissing(_))));
+    fs::write(&last, fixture.log.reader().unwrap().latest_epoch().checkpoint.to_string()).unwrap();
+    assert_eq!(fixture.add(3..4).audit().unwrap().size.0, 4);
+}
+
+#[test]
+fn creating_never_overwrites() {
+    let fixture = Fixture::new();
+    fixture.add(0..3);
+    let create = |log: &Log| log.create(&Settings::default()).unwrap_err();
+    assert!(matches!(create(&fixture.log), Error::Exists(_)));
+    fs::remove_file(fixture.path("log.json")).unwrap();
+    let before = contents(fixture.root.path());
+    assert!(matches!(create(&fixture.log), Error::NotEmpty(_)));
+    let elsewhere = tempfile::tempdir().unwrap();
+    assert!(matches!(
+        create(&Log::at(fixture.root.path()).with_key_dir(elsewhere.path())),
+        Error::NotEmpty(_)
+    ));
+    assert!(contents(fixture.root.path()) == before);
+}
+
+#[test]
+fn a_newer_format_is_refused_by_name() {
+    let fixture = Fixture::new();
+    fs::write(fixture.path("log.json"), r#"{"format": 2, "something": "new"}"#).unwrap();
+    assert!(matches!(fixture.log.reader().err(), Some(Error::NewerFormat { format: 2, .. })));
+}

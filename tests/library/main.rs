@@ -1,0 +1,18 @@
+//! The library's behaviour, through its public interface.
+#![allow(clippy::unwrap_used)]
+
+mod append;
+mod audit;
+mod chat;
+mod concurrency;
+mod golden;
+mod index;
+mod input;
+mod keys;
+mod limits;
+mod merkle;
+mod proofs;
+mod recovery;
+#[path = "../support/mod.rs"]
+mod support;
+mod values;
