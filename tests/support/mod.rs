@@ -12,6 +12,7 @@ use std::{
     },
 };
 
+use sha2::{Digest, Sha256};
 use stepseal::{
     Index, Log, Node, Result, Settings, Step,
     import::{ImportError, Input, Summary, append_nodes, import_chats},
@@ -153,11 +154,12 @@ impl rs_merkle::Hasher for Rfc6962 {
     type Hash = [u8; 32];
 
     fn hash(entry: &[u8]) -> [u8; 32] {
-        tlog_tiles::record_hash(entry).0
+        Sha256::new().chain_update([0]).chain_update(entry).finalize().into()
     }
 
     fn concat_and_hash(left: &[u8; 32], right: Option<&[u8; 32]>) -> [u8; 32] {
-        right
-            .map_or(*left, |right| tlog_tiles::node_hash(tlog_tiles::Hash(*left), tlog_tiles::Hash(*right)).0)
+        right.map_or(*left, |right| {
+            Sha256::new().chain_update([1]).chain_update(left).chain_update(right).finalize().into()
+        })
     }
 }

@@ -1,0 +1,78 @@
+"""Show how cost grows with the log: time and anonymous memory of `append`, and time of `show` and `prove`.
+
+Give it a file of at least 10 million nodes, one on each line. It needs Linux, and 5 GB in the temporary folder.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from itertools import islice
+from pathlib import Path
+
+SMALL, MEDIUM, LARGE = 1_000, 1_000_000, 10_000_000
+
+
+def anonymous_kib(pid: int) -> int:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next((int(line.split()[1]) for line in lines if line.startswith("RssAnon:")), 0)
+
+
+def watched(*command: str | Path) -> tuple[float, int]:
+    """The seconds that a command takes, and its peak anonymous memory in MiB."""
+    os.sync()
+    start, peak = time.perf_counter(), 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, anonymous_kib(process.pid))
+            time.sleep(0.005)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return time.perf_counter() - start, peak >> 10
+
+
+def seconds(*command: str | Path) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - start
+
+
+def measure(stepseal: Path, nodes: Path, scratch: Path) -> dict[str, float]:
+    os.environ["STEPSEAL_KEY_DIR"] = str(scratch / "keys")
+    per_node, result, keys = {}, {}, {}
+    for size in (SMALL, MEDIUM, LARGE):
+        head = scratch / f"{size}.jsonl"
+        with nodes.open("rb") as source, head.open("wb") as out:
+            out.writelines(islice(source, size))
+        with head.open("rb") as lines:
+            keys[size] = [json.loads(line)["key"] for line in islice(lines, 0, None, size // 100)]
+        took, peak = watched(stepseal, "--log", scratch / str(size), "append", "--no-compact", head)
+        per_node[size] = took / size
+    result["append: MiB at 10M"] = float(peak)
+    result["append: cost of a node, 10M / 1M"] = per_node[LARGE] / per_node[MEDIUM]
+    result["verify: MiB at 10M"] = watched(stepseal, "--log", scratch / str(LARGE), "verify")[1]
+    for verb in ("show", "prove"):
+        # In turns, so that a drift in the machine's speed touches both alike.
+        pairs = [
+            [seconds(stepseal, "--log", scratch / str(size), verb, keys[size][n]) for size in (SMALL, LARGE)]
+            for n in range(100)
+        ]
+        result[f"{verb}: time, 10M / 1,000"] = statistics.median(large / small for small, large in pairs)
+    return result
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("stepseal", type=Path)
+    parser.add_argument("nodes", type=Path)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, figure in measure(args.stepseal.resolve(), args.nodes, Path(scratch)).items():
+            print(f"{figure:8.2f}  {name}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+//! The commands in the README are run, and its Rust is the example's.
+
+use std::fs;
+
+use crate::Shell;
+
+const README: &str = include_str!("../../README.md");
+
+fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+    page.split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
+        .collect()
+}
+
+#[test]
+fn the_readme_does_what_it_says() {
+    let shell = Shell::new();
+    fs::create_dir(shell.path("examples")).unwrap();
+    fs::write(shell.path("examples/refund.json"), include_str!("../../examples/refund.json")).unwrap();
+    let script = blocks(README, "sh").concat().replace("cargo run --release --", "stepseal");
+    let mut commands: Vec<_> = script.lines().filter(|line| !line.starts_with("cargo ")).collect();
+
+    // The last command is the one that catches the tampering.
+    let caught = commands.pop().unwrap();
+    let shown = shell.ok(&commands.join("\n"));
+    assert!(
+        shown.contains("Verified: this node is in the log.") && shown.contains("Verified: the log only grew"),
+        "{shown}"
+    );
+    shell.fails(caught, 1, blocks(README, "text").pop().unwrap());
+}
+
+#[test]
+fn the_readmes_rust_is_part_of_the_example() {
+    let example: Vec<_> = include_str!("../../examples/record_and_prove.rs").lines().map(str::trim).collect();
+    let shown: Vec<_> = blocks(README, "rust")[0].lines().map(str::trim).collect();
+    assert!(example.windows(shown.len()).any(|lines| lines == shown));
+}

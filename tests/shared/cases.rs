@@ -1,0 +1,39 @@
+use stepseal::Settings;
+
+use crate::{support::Fixture, text};
+
+#[test]
+fn values_come_back_as_they_went_in() {
+    let (fixture, copy, input) =
+        (Fixture::new(), Fixture::with(&Settings::default(), 2), text("cases/values.jsonl"));
+    assert_eq!(fixture.append(input.clone()).unwrap().added, 7);
+    // The payload is each line's last field. Only the escape of a combining accent is spelt differently.
+    let payload = |line: &str| line[line.find("put\":").unwrap() - 3..].replace(r"\u0301", "\u{301}");
+    for (line, node) in input.lines().zip(fixture.nodes()) {
+        assert_eq!(payload(&node.to_json()), payload(line));
+    }
+    copy.append(fixture.export()).unwrap();
+    assert_eq!(copy.root(), fixture.root());
+}
+
+#[test]
+fn other_spellings_make_one_chain() {
+    let fixture = Fixture::new();
+    fixture.append(text("cases/other-spellings.jsonl")).unwrap();
+    let nodes = fixture.nodes();
+    let times: Vec<_> = nodes.iter().map(|node| node.header.time.unwrap().to_string()).collect();
+    assert_eq!(times, ["2023-10-27T08:30:00.25Z", "2023-10-27T08:30:01Z", "2023-10-27T08:30:02Z"]);
+    assert!(nodes[0].parents.is_empty() && nodes.windows(2).all(|pair| pair[1].parents == [pair[0].id]));
+    assert_eq!(nodes[2].header.kind, "reasoning");
+    assert_eq!(
+        nodes[2].output().unwrap().to_string(),
+        r#"{"type":"reasoning","content":"Take an umbrella."}"#
+    );
+}
+
+#[test]
+fn a_cut_emoji_is_replaced_and_counted() {
+    let fixture = Fixture::new();
+    assert_eq!(fixture.append(text("cases/cut-emoji.jsonl")).unwrap().repairs.half_characters, 1);
+    assert_eq!(fixture.nodes()[0].output().unwrap().as_str(), Some("truncated mid-character \u{fffd}"));
+}
