@@ -1,0 +1,344 @@
+"""Verify a Stepseal inclusion proof, consistency proof or checkpoint, as node.md and proofs.md define them.
+
+Prints one line of JSON and exits 0, or gives a reason and exits 1 (a failed check) or 2 (bad usage).
+"""
+
+import argparse
+import json
+import math
+import os
+import re
+import struct
+import sys
+from base64 import b64decode, b64encode
+from datetime import UTC, datetime, timedelta
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+import msgpack  # type: ignore[import-untyped]
+from blake3 import blake3
+from nacl.exceptions import CryptoError
+from nacl.signing import VerifyKey
+
+MAX_TEXT_BYTES = 96 * 2**20
+HEADER_TEXTS = ("run", "key", "kind", "name", "agent", "within")
+PAYLOADS = ("input", "output", "meta")
+EMPTY_ROOT = sha256(b"").digest()
+# Unicode's White_Space, spelled out because Python's own idea of it also takes in U+001C to U+001F.
+WHITE_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
+CONTROL = r"\x00-\x1f\x7f-\x9f"
+KEY_NAME = f"[^+{WHITE_SPACE}{CONTROL}]+"
+
+
+class Refused(Exception):
+    """A check failed. The reason never quotes the input, so it is one line and safe to print."""
+
+
+class Key(NamedTuple):
+    origin: str
+    id: bytes
+    public: bytes
+
+
+class Checkpoint(NamedTuple):
+    size: int
+    root: bytes
+
+
+def require(condition: object, reason: str) -> None:
+    if not condition:
+        raise Refused(reason)
+
+
+def fields(pattern: str, text: str, what: str) -> tuple[str, ...]:
+    if match := re.fullmatch(pattern, text):
+        return match.groups()
+    raise Refused(f"malformed {what}")
+
+
+def read_lines(path: str) -> list[str]:
+    with open(path, "rb") as file:
+        data = file.read(MAX_TEXT_BYTES + 1)
+    require(len(data) <= MAX_TEXT_BYTES, "the text is over 96 MiB")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Refused("the text is not UTF-8") from None
+    return [line.rstrip(WHITE_SPACE) for line in text.strip(WHITE_SPACE).split("\n")]
+
+
+def split_at_empty_line(lines: list[str], least_before: int) -> tuple[list[str], list[str]]:
+    require("" in lines and lines.index("") >= least_before, "a line is missing")
+    return lines[: lines.index("")], lines[lines.index("") + 1 :]
+
+
+def parse_decimal(line: str, prefix: str = "") -> int:
+    number = int(fields(prefix + "(0|[1-9][0-9]{0,19})", line, f"{prefix or 'size '}line")[0])
+    require(number < 2**64, "a decimal is not below 2^64")
+    return number
+
+
+def parse_base64(text: str) -> bytes:
+    try:
+        data = b64decode(text)
+    except ValueError:
+        raise Refused("malformed base64") from None
+    require(b64encode(data).decode() == text, "malformed base64")
+    return data
+
+
+def parse_hash(line: str) -> bytes:
+    digest = parse_base64(line)
+    require(len(digest) == 32, "a hash is not 32 bytes")
+    return digest
+
+
+def parse_key(text: str) -> Key:
+    origin, key_id, encoded = fields(rf"({KEY_NAME})\+([0-9a-f]{{8}})\+(.+)", text, "verifier key")
+    typed_key = parse_base64(encoded)
+    require(len(origin.encode()) <= 1024, "the key's origin is over 1,024 bytes")
+    require(len(typed_key) == 33 and typed_key[0] == 1, "the key is not an Ed25519 key")
+    require(sha256(f"{origin}\n".encode() + typed_key).hexdigest()[:8] == key_id, "the key's id is wrong")
+    return Key(origin, bytes.fromhex(key_id), typed_key[1:])
+
+
+def check_value(value: Any, depth: int = 1) -> None:
+    """Refuse what MessagePack can spell in shortest form but node.md leaves out."""
+    if isinstance(value, list | dict):
+        require(depth <= 128, "a value nests over 128 deep")
+        if isinstance(value, dict):
+            require(all(isinstance(key, str) for key in value), "a map key is not text")
+        for item in value.values() if isinstance(value, dict) else value:
+            check_value(item, depth + 1)
+    elif isinstance(value, msgpack.ExtType):
+        require(value.code == 73 and re.fullmatch(b"-?[1-9][0-9]*", value.data), "malformed extension value")
+        require(len(value.data) > 20 or not -(2**63) <= int(value.data) < 2**64, "a big integer is not big")
+    elif isinstance(value, float):
+        require(not math.isnan(value) or struct.pack(">d", value).hex() == "7ff8000000000000", "a stray NaN")
+    else:
+        require(value is None or isinstance(value, int | str | bytes), "malformed extension value")
+
+
+def decode(stored: bytes, what: str) -> Any:
+    try:
+        value = msgpack.unpackb(stored)
+    except ValueError:
+        raise Refused(f"the {what} is not one MessagePack value") from None
+    check_value(value)
+    # The packer writes shortest forms and float 64, so this catches other spellings and repeated map keys.
+    require(msgpack.packb(value) == stored, f"the {what} is not in its one encoding")
+    return value
+
+
+def decode_header(stored: bytes) -> dict[str, Any]:
+    items = decode(stored, "header")
+    require(isinstance(items, list) and len(items) == 8, "the header is not an array of eight")
+    *texts, time, failed = items
+    header = {name: text for name, text in zip(HEADER_TEXTS, texts, strict=True) if text is not None}
+    require(all(isinstance(t, str) and len(t.encode()) <= 1024 for t in header.values()), "bad header text")
+    require(header.get("run") and header.get("kind") and header.get("key") != "", "empty run, kind or key")
+    if time is not None:
+        require(type(time) is int and -(2**63) <= time < 2**63, "the time is not a signed 64-bit integer")
+        seconds, nanoseconds = divmod(time, 10**9)
+        moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
+        header["time"] = f"{moment:%Y-%m-%dT%H:%M:%S}.{nanoseconds:09}".rstrip("0").rstrip(".") + "Z"
+    require(isinstance(failed, bool), "the status is not a boolean")
+    return header | {"status": "error" if failed else "ok"}
+
+
+def commitment(salt: bytes, payload: bytes) -> bytes:
+    return blake3(payload, key=b"stepseal 1 field" + salt).digest()
+
+
+def content_hash(nonce: bytes, commitments: dict[str, bytes], header: bytes) -> bytes:
+    present = sum(1 << PAYLOADS.index(name) for name in commitments)
+    joined = b"".join(commitments.get(name, b"") for name in PAYLOADS)
+    return blake3(bytes([present]) + joined + header, key=b"stepseal 1 node " + nonce).digest()
+
+
+def node_id(content: bytes, parents: bytes) -> bytes:
+    return blake3(content + parents, key=b"stepseal 1 id   " + bytes(16)).digest()
+
+
+def open_disclosure(disclosure: bytes) -> dict[str, Any]:
+    """Return the node in the JSON form of node.md. Its id is computed here, never read."""
+    match decode(disclosure, "disclosure"):
+        case [version, *_] if type(version) is not int or version != 1:  # True and 1.0 both equal 1.
+            raise Refused("the disclosure's version is not 1")
+        case [_, bytes(header), bytes(parents), bytes(nonce), [_, _, _] as slots] if len(nonce) == 16:
+            node = decode_header(header)
+        case _:
+            raise Refused("malformed disclosure")
+    require(len(parents) % 32 == 0 and len(parents) <= 32 * 65535, "the parents are not up to 65,535 ids")
+    node["parents"] = [parents[start : start + 32].hex() for start in range(0, len(parents), 32)]
+    require(node["parents"] == sorted(set(node["parents"])), "the parents are not strictly ascending")
+
+    commitments, revealed_bytes = {}, 0
+    for name, slot in zip(PAYLOADS, slots, strict=True):
+        match slot:
+            case [bytes(digest), None] if len(digest) == 32:
+                commitments[name] = digest
+                node.setdefault("withheld", []).append(name)
+            case [bytes(salt), bytes(payload)] if len(salt) == 16:
+                revealed_bytes += len(payload)
+                require(revealed_bytes <= 2**26, "the payloads are over 2^26 bytes")
+                commitments[name] = commitment(salt, payload)
+                node[name] = decode(payload, name)
+                if holds_bytes(node[name]):
+                    node.setdefault("tagged", []).append(name)
+                    node[name] = tag_bytes(node[name])
+            case _:
+                require(slot is None, f"malformed {name} in the disclosure")
+    return {"id": node_id(content_hash(nonce, commitments, header), parents).hex()} | node
+
+
+def holds_bytes(value: Any) -> bool:
+    if isinstance(value, list | dict):
+        return any(map(holds_bytes, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, bytes)
+
+
+def tag_bytes(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {"$" + key if key.startswith("$") else key: tag_bytes(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [tag_bytes(item) for item in value]
+    return {"$bytes": b64encode(value).decode()} if isinstance(value, bytes) else value
+
+
+def to_json(value: Any) -> str:
+    """Like json.dumps, but big integers keep their stored digits: int() refuses more than 4,300."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{json.dumps(key)}:{to_json(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(to_json, value)) + "]"
+    return str(value.data, "ascii") if isinstance(value, msgpack.ExtType) else json.dumps(value)
+
+
+def leaf_hash(entry: bytes) -> bytes:
+    return sha256(b"\x00" + entry).digest()
+
+
+def branch_hash(left: bytes, right: bytes) -> bytes:
+    return sha256(b"\x01" + left + right).digest()
+
+
+def left_size(size: int) -> int:
+    return 1 << ((size - 1).bit_length() - 1)
+
+
+def root_from_path(leaf: bytes, index: int, size: int, path: list[bytes]) -> bytes:
+    """Undo PATH of RFC 6962, whose last hash is the half of the tree that the leaf is not in."""
+    if size == 1:
+        require(not path, "the proof has too many hashes")
+        return leaf
+    require(path, "the proof has too few hashes")
+    split = left_size(size)
+    if index < split:
+        return branch_hash(root_from_path(leaf, index, split, path[:-1]), path[-1])
+    return branch_hash(path[-1], root_from_path(leaf, index - split, size - split, path[:-1]))
+
+
+def roots_from_proof(old_size: int, size: int, hashes: list[bytes]) -> tuple[bytes, bytes]:
+    """Undo SUBPROOF of RFC 6962, giving the old root and the new."""
+    require(hashes, "the proof has too few hashes")
+    if old_size == size:
+        require(len(hashes) == 1, "the proof has too many hashes")
+        return hashes[0], hashes[0]
+    split = left_size(size)
+    if old_size <= split:
+        old_root, left = roots_from_proof(old_size, split, hashes[:-1])
+        return old_root, branch_hash(left, hashes[-1])
+    old_right, right = roots_from_proof(old_size - split, size - split, hashes[:-1])
+    return branch_hash(hashes[-1], old_right), branch_hash(hashes[-1], right)
+
+
+def check_consistency(old: Checkpoint, new: Checkpoint, hashes: list[bytes]) -> None:
+    require(old.size <= new.size, "the old checkpoint is larger than the new")
+    if old.size in (0, new.size):
+        require(not hashes, "the proof has too many hashes")
+        require(old.size > 0 or old.root == EMPTY_ROOT, "the old root is not that of no entries")
+        require(old.size < new.size or old.root == new.root, "checkpoints of one size have different roots")
+        return
+    if old.size.bit_count() == 1:  # The old tree is a subtree of the new, so the proof leaves its root out.
+        hashes = [old.root, *hashes]
+    roots = roots_from_proof(old.size, new.size, hashes)
+    require(roots == (old.root, new.root), "the hashes do not lead from the old root to the new")
+
+
+def verify_checkpoint(lines: list[str], key: Key) -> Checkpoint:
+    require(len(lines) <= 128, "the checkpoint is over 128 lines")
+    require(not re.search(f"[{CONTROL}]", "".join(lines)), "the checkpoint has a control character")
+    body, signature_lines = split_at_empty_line(lines, 3)
+    require(body[0] == key.origin, "the checkpoint's origin is not the key's")
+    message = "".join(line + "\n" for line in body).encode()
+    signed = False
+    for line in signature_lines:
+        name, encoded = fields(f"\u2014 ({KEY_NAME}) (.+)", line, "signature line")
+        id_and_signature = parse_base64(encoded)
+        require(len(id_and_signature) > 4, "malformed signature line")
+        if name == key.origin and id_and_signature[:4] == key.id:
+            try:
+                VerifyKey(key.public).verify(message, id_and_signature[4:])
+            except CryptoError:
+                raise Refused("the checkpoint's signature is not valid") from None
+            signed = True
+    require(signed, "the checkpoint has no signature by this key")
+    return Checkpoint(parse_decimal(body[1]), parse_hash(body[2]))
+
+
+def verify_inclusion(lines: list[str], key: Key) -> dict[str, Any]:
+    (version, extra, index_line, *path), note = split_at_empty_line(lines, 3)
+    require(version == "c2sp.org/tlog-proof@v1", "the proof's version is not v1")
+    size, root = verify_checkpoint(note, key)
+    node = open_disclosure(parse_base64(fields("extra (.+)", extra, "extra line")[0]))
+    index = parse_decimal(index_line, "index ")
+    require(index < size, "the index is outside the tree")
+    reached = root_from_path(leaf_hash(bytes.fromhex(node["id"])), index, size, list(map(parse_hash, path)))
+    require(reached == root, "the path does not lead from the node to the root")
+    return {"index": index, "size": size} | node
+
+
+def verify_consistency(lines: list[str], old_lines: list[str], key: Key) -> dict[str, Any]:
+    (old_line, *hashes), note = split_at_empty_line(lines, 1)
+    old, new = verify_checkpoint(old_lines, key), verify_checkpoint(note, key)
+    require(parse_decimal(old_line, "old ") == old.size, "the proof does not start at the old checkpoint")
+    check_consistency(old, new, list(map(parse_hash, hashes)))
+    return {"old_size": old.size, "size": new.size}
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", metavar="FILE", help="an inclusion proof, consistency proof or checkpoint")
+    parser.add_argument("--key", required=True, metavar="VKEY", help="a verifier key, or a file with one")
+    # A list, so that a second --since cannot silently replace the first.
+    parser.add_argument("--since", action="append", default=[], metavar="OLD_CHECKPOINT")
+    args = parser.parse_args(argv)
+    try:
+        key_is_literal = "+" in args.key and not os.path.exists(args.key)
+        key = parse_key(args.key.strip(WHITE_SPACE) if key_is_literal else "\n".join(read_lines(args.key)))
+        lines = read_lines(args.file)
+        if lines[0].startswith("old "):
+            if len(args.since) != 1:
+                parser.error("a consistency proof needs exactly one --since")
+            result = verify_consistency(lines, read_lines(args.since[0]), key)
+        elif args.since:
+            parser.error("--since goes only with a consistency proof")
+        # A log may be named like a proof's first line, but only a checkpoint has a number on its second.
+        elif lines[0].startswith("c2sp.org/tlog-proof@") and not "".join(lines[1:2]).isdigit():
+            result = verify_inclusion(lines, key)
+        else:
+            result = {"size": verify_checkpoint(lines, key).size}
+    except (OSError, UnicodeEncodeError) as error:
+        parser.error(str(error))
+    except (Refused, MemoryError) as error:
+        print(f"refused: {str(error) or 'out of memory'}", file=sys.stderr)
+        return 1
+    print(to_json(result))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
