@@ -1,6 +1,7 @@
 """Show how cost grows with the log: time and anonymous memory of `append`, and time of `show` and `prove`.
 
-Give it a file of at least 10 million nodes, one on each line. It needs Linux, and 5 GB in the temporary folder.
+Give it a file of at least 10 million nodes, one on each line.
+It needs Linux, and 5 GB in the temporary folder.
 """
 
 import argparse

@@ -137,6 +137,7 @@ def test_inclusion_vectors_give_their_node(name, withheld):
 def test_checkpoint_and_consistency_vectors():
     assert accepted(OLD) == {"size": 3}
     assert accepted(VECTORS / "new.checkpoint", key=KEY_FILE.read_text().strip()) == {"size": 7}
+    assert accepted(VECTORS / "alone.tlog-proof")["input"] == {"$$a": {"$bytes": "IQ=="}}
     assert accepted(VECTORS / "grown.consistency", "--since", OLD) == {"old_size": 3, "size": 7}
 
 

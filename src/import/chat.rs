@@ -144,6 +144,8 @@ impl Conversation {
         let Some(role) = text(message, "role") else {
             return Err(Invalid::Shape(format!("message {place} of {:?} has no \"role\"", self.run)));
         };
+        // Some APIs write roles in capitals.
+        let role = &*role.trim().to_lowercase();
         if matches!(role, "tool" | "function") {
             return self.add_result(message, "tool_call_id", &place, out);
         }

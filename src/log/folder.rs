@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Env, Error, Result};
 use crate::{
     disk::{Access, File, Files, Lock, absent_as_none},
-    node::{Invalid, Value},
+    node::{Invalid, Value, printable},
     segment::{Affected, Damage, LogId, Segments},
     verify::VerifierKey,
 };
@@ -51,7 +51,11 @@ impl Settings {
         if !SEGMENT_SIZES.contains(&self.segment_size) {
             return Err(Error::BadSetting("the segment size must be between 1 byte and 4 GiB".into()));
         }
-        if self.origin.as_deref().is_some_and(|origin| !VerifierKey::is_valid_name(origin)) {
+        if self
+            .origin
+            .as_deref()
+            .is_some_and(|origin| !VerifierKey::is_valid_name(origin) || printable(origin) != origin)
+        {
             let rule = "an origin has 1 to 1024 bytes and no spaces or plus signs, like example.com/agents";
             return Err(Error::BadSetting(rule.into()));
         }

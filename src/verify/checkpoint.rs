@@ -100,7 +100,7 @@ impl Checkpoint {
     pub(super) fn read(lines: Lines<'_>) -> Result<Self, VerifyError> {
         let malformed = VerifyError::Malformed;
         let lines: Vec<&str> = lines.take(MAX_LINES + 1).collect();
-        if lines.len() > MAX_LINES || lines.iter().any(|line| line.contains(|c| c < ' ')) {
+        if lines.len() > MAX_LINES || lines.iter().any(|line| line.contains(char::is_control)) {
             return Err(malformed("the checkpoint has control characters or too many lines"));
         }
         let mut parts = lines.split(|line| line.is_empty());

@@ -66,11 +66,11 @@ impl FromStr for Evidence {
     fn from_str(text: &str) -> Result<Self, VerifyError> {
         let mut lines = Lines::new(text)?;
         match (lines.next(), lines.next()) {
-            (Some(inclusion::FIRST_LINE), _) => Ok(Self::Inclusion(Box::new(text.parse()?))),
             (Some(first), _) if first.starts_with(consistency::FIRST_WORD) => {
                 text.parse().map(Self::Consistency)
             }
             (_, Some(second)) if decimal(second).is_some() => text.parse().map(Self::Checkpoint),
+            (Some(inclusion::FIRST_LINE), _) => Ok(Self::Inclusion(Box::new(text.parse()?))),
             _ => Err(VerifyError::Unrecognised),
         }
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::VerifyError;
-use crate::node::{limits, printable};
+use crate::node::limits;
 
 /// The signed-note signature type of Ed25519.
 const ED25519: u8 = 1;
@@ -34,8 +34,7 @@ impl VerifierKey {
 
     pub(crate) fn is_valid_name(name: &str) -> bool {
         (1..=limits::HEADER_TEXT_BYTES).contains(&name.len())
-            && !name.contains(|c: char| c.is_whitespace() || c == '+')
-            && printable(name) == name
+            && !name.contains(|c: char| c.is_whitespace() || c.is_control() || c == '+')
     }
 
     /// The name of the log, which is the first line of its checkpoints.

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, fs, path::Path};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
+use signed_note::{Note, StandardSigner};
 use stepseal::{
     Field, Index, Log, Node, Settings, Step, Value,
     log::AuditOptions,
@@ -48,14 +49,47 @@ fn record() -> Fixture {
     fixture
 }
 
+fn keyed(label: &str, rest: &[u8], message: &[u8]) -> [u8; 64] {
+    let (key, mut output) = ([label.as_bytes(), rest].concat().try_into().unwrap(), [0; 64]);
+    blake3::Hasher::new_keyed(&key).update(message).finalize_xof().fill(&mut output);
+    output
+}
+
+/// A truly signed proof, in a tree of one, of a node made of any bytes.
+fn alone(signer: &StandardSigner, header: &[u8], parents: &[u8], input: &[u8]) -> String {
+    let (secret, bytes) = ([7; 16], serde_bytes::Bytes::new);
+    let message = [&[1], &keyed("stepseal 1 field", &secret, input)[..32], header].concat();
+    let id = keyed(
+        "stepseal 1 id   ",
+        &[0; 16],
+        &[&keyed("stepseal 1 node ", &secret, &message)[..32], parents].concat(),
+    );
+    let disclosure =
+        (1, bytes(header), bytes(parents), bytes(&secret), ((bytes(&secret), bytes(input)), (), ()));
+    let body = format!("example.com/vectors\n1\n{}\nan extension line\n", Hash::leaf(&id[..32]));
+    let mut note = Note::new(body.as_bytes(), &[]).unwrap();
+    note.add_sigs(&[signer]).unwrap();
+    let (extra, note) = (
+        BASE64_STANDARD.encode(rmp_serde::to_vec(&disclosure).unwrap()),
+        String::from_utf8(note.to_bytes()).unwrap(),
+    );
+    format!("c2sp.org/tlog-proof@v1\nextra {extra}\nindex 0\n\n{note}— witness.example AAAAAAAA\n")
+}
+
+/// The proof with the group's order added to its signature's `S`, which lax verifiers accept.
+fn unreduced(proof: &str) -> String {
+    let order = hex::decode("edd3f55c1a631258d69cf7a2def9de1400000000000000000000000000000010").unwrap();
+    let encoded = proof.trim_end().rsplit(' ').next().unwrap();
+    let (mut signature, mut sum) = (BASE64_STANDARD.decode(encoded).unwrap(), 0);
+    for (byte, added) in signature[36..].iter_mut().zip(order) {
+        sum = (sum >> 8) + u16::from(*byte) + u16::from(added);
+        *byte = sum as u8;
+    }
+    proof.replace(encoded, &BASE64_STANDARD.encode(signature))
+}
+
 /// Every step of `spec/node.md`, worked out here with the blake3 crate and rmp-serde alone.
 fn workings(node: &Node) -> serde_json::Value {
-    let keyed = |label: &str, rest: &[u8], message: &[u8]| {
-        let mut output = [0; 64];
-        let key = [label.as_bytes(), rest].concat().try_into().unwrap();
-        blake3::Hasher::new_keyed(&key).update(message).finalize_xof().fill(&mut output);
-        output
-    };
     let h = &node.header;
     let fields = (
         &h.run,
@@ -115,6 +149,7 @@ fn refused(proof: &str, grown: &str) -> Vec<(&'static str, String)> {
         ("surplus-hash.tlog-proof", proof.replacen("\n\n", &format!("\n{other}\n"), 1)),
         ("changed-size.tlog-proof", proof.replace("\n7\n", "\n8\n")),
         ("other-signer.tlog-proof", proof.replace("— example.com", "— example.org")),
+        ("unreduced-signature.tlog-proof", unreduced(proof)),
         ("other-start.consistency", grown.replace("old 3", "old 2")),
         ("changed-hash.consistency", grown.replace(&first_hash, &other)),
         ("missing-hash.consistency", grown.replace(&first_hash, "")),
@@ -134,7 +169,15 @@ fn vectors() -> BTreeMap<String, Vec<u8>> {
         .into_iter()
         .map(|(name, text)| (format!("refused/{name}"), text.into_bytes()))
         .collect();
+    let signer =
+        StandardSigner::new(fs::read_to_string(fixture.log.key_file().unwrap()).unwrap().trim()).unwrap();
+    let (header, parents) = (b"\x98\xa4main\xc0\xa1x\xc0\xc0\xc0\xc0\xc2", [[1; 32], [2; 32]].concat());
     let texts = [
+        ("alone.tlog-proof", alone(&signer, header, &parents, b"\x81\xa2$a\xc4\x01!")),
+        ("refused/signed-long-header.tlog-proof", alone(&signer, &[&header[..], &[0]].concat(), &[], &[1])),
+        ("refused/signed-repeated-parent.tlog-proof", alone(&signer, header, &[1; 64], &[1])),
+        ("refused/signed-wide-integer.tlog-proof", alone(&signer, header, &[], b"\xcc\x01")),
+        ("refused/signed-repeated-key.tlog-proof", alone(&signer, header, &[], b"\x82\xa1a\x01\xa1a\x02")),
         ("key.vkey", format!("{}\n", reader.key())),
         ("nodes.json", serde_json::to_string_pretty(&nodes).unwrap() + "\n"),
         ("export.jsonl", fixture.export()),
@@ -187,11 +230,17 @@ fn the_vectors_get_their_verdicts() {
     let verify = |name: &str| {
         text(name).parse::<Evidence>()?.verify(&key, name.ends_with(".consistency").then_some(&old))
     };
-    for name in ["new.checkpoint", "withheld.tlog-proof", "revealed.tlog-proof", "grown.consistency"] {
+    for name in [
+        "alone.tlog-proof",
+        "new.checkpoint",
+        "withheld.tlog-proof",
+        "revealed.tlog-proof",
+        "grown.consistency",
+    ] {
         verify(name).unwrap();
     }
     let refused = named(&Path::new(VECTORS).join("refused"));
-    assert_eq!(refused.keys().filter(|name| verify(&format!("refused/{name}")).is_err()).count(), 15);
+    assert_eq!(refused.keys().filter(|name| verify(&format!("refused/{name}")).is_err()).count(), 20);
 
     let options = AuditOptions { key: Some(&key), since: Some(&old), ..AuditOptions::default() };
     let audit = Log::at(Path::new(VECTORS).join("log")).audit(&options).unwrap();

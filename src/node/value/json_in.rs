@@ -161,6 +161,7 @@ fn explained(text: &[u8], offset: usize, error: &JiterErrorType) -> Invalid {
             "the line ends inside a string".into()
         }
         (JsonError(InvalidEscape), _) => "a backslash in text must be doubled".into(),
+        (_, [b'`', ..]) => "remove the Markdown fence around it".into(),
         (_, [b'/' | b'#', ..]) => "JSON has no comments; remove this one".into(),
         (_, [b'\'', ..] | [0xe2, 0x80, 0x98..=0x9d, ..]) => "text needs plain double quotes".into(),
         (cause, _) => cause.to_string().replace("EOF while parsing", "the input ends inside"),
