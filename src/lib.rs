@@ -8,6 +8,7 @@
 //! | --- | --- |
 //! | none | the light client: [`verify`], [`merkle`] and [`node`], which do no I/O |
 //! | `store` | the embedded engine too, with no async runtime |
+//! | `s3` | archives in an S3-compatible store too |
 //! | default | the `stepseal` command too |
 
 pub mod merkle;
@@ -15,11 +16,15 @@ pub mod node;
 pub mod verify;
 
 #[cfg(feature = "store")]
+pub mod archive;
+#[cfg(feature = "store")]
 pub mod disk;
 #[cfg(feature = "store")]
 pub mod import;
 #[cfg(feature = "store")]
 pub mod log;
+#[cfg(feature = "store")]
+mod parallel;
 #[cfg(feature = "store")]
 pub mod segment;
 

@@ -33,7 +33,7 @@ impl Append {
         let name = input.name().to_owned();
         // If nobody reads the receipts any more, the input still goes in.
         let mut printed = Ok(());
-        let epoch = writing::add(log, |writer| {
+        let epoch = writing::add(&self.options.log(log, input.size().is_none()), |writer| {
             let bar = writing::reading_progress(&input);
             let summary = append_nodes(writer, input, self.skip, &mut |receipts, summary| {
                 if self.receipts && printed.is_ok() {
@@ -45,7 +45,7 @@ impl Append {
             writing::summarise(&name, &summary?, self.options.json, out)
         })?;
         writing::announce_epoch(&epoch);
-        printed
+        self.options.finish(log, printed, out)
     }
 
     fn print(&self, receipts: &[Receipt], out: &mut Output) -> Outcome {

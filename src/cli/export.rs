@@ -1,27 +1,49 @@
-use std::io::{IsTerminal, stdout};
+use std::{
+    io::{IsTerminal, stdout},
+    path::PathBuf,
+};
 
 use indicatif::{ProgressBar, ProgressIterator};
-use stepseal::{Index, Log};
+use stepseal::{
+    Index, Log, Node,
+    import::{Checkable, Input},
+};
 
 use crate::{
-    failure::Outcome,
-    output::{Output, progress},
+    failure::{Failure, Outcome},
+    operands,
+    output::{NODES_BAR, Output, progress},
 };
 
 /// Print every node as JSON Lines, which `append` reads back to the same ids and root
 #[derive(clap::Args)]
-pub struct Export {}
+pub struct Export {
+    /// A cold file to read, with no log at hand (- for standard input) [default: the log]
+    file: Option<PathBuf>,
+    /// Refuse a FILE that this verifier key has not signed
+    #[arg(long, value_name = "VKEY", requires = "file")]
+    key: Option<String>,
+}
 
 impl Export {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let reader = log.reader()?;
-        let bar = match stdout().is_terminal() {
-            true => ProgressBar::hidden(),
-            false => progress(Some(reader.size().0), "{wide_bar} {human_pos}/{human_len} nodes, {eta} left"),
+        let Some(path) = &self.file else {
+            let reader = log.reader()?;
+            return print(reader.nodes_from(Index(0)), reader.size().0, out);
         };
-        reader
-            .nodes_from(Index(0))
-            .progress_with(bar)
-            .try_for_each(|node| out.verbatim(node?.to_export_json() + "\n"))
+        let key = self.key.as_deref().map(operands::verifier_key).transpose()?;
+        let Checkable::Cold(file) = Input::open(path)?.read_checkable()? else {
+            let hint = "to export a log, name it with `--log DIR` and send the output to a file with `>`";
+            return Err(Failure::usage(format!("{} is not a cold file; {hint}", path.display())));
+        };
+        key.map(|key| file.checkpoint().verify(&key))
+            .transpose()
+            .map_err(|error| Failure::from(error).about(path.display()))?;
+        print(file.nodes()?, file.range().end - file.range().start, out)
     }
+}
+
+fn print(nodes: impl Iterator<Item = stepseal::Result<Node>>, count: u64, out: &mut Output) -> Outcome {
+    let bar = if stdout().is_terminal() { ProgressBar::hidden() } else { progress(Some(count), NODES_BAR) };
+    nodes.progress_with(bar).try_for_each(|node| out.verbatim(node?.to_export_json() + "\n"))
 }

@@ -34,7 +34,8 @@ impl Import {
         // Opened early, so that a mistyped name does not leave a new log behind.
         let mut first = Some(Input::open(&self.files[0])?);
         let mut printed = Ok(());
-        let epoch = writing::add(log, |writer| {
+        let reads_pipe = first.as_ref().is_some_and(|input| input.size().is_none());
+        let epoch = writing::add(&self.options.log(log, reads_pipe), |writer| {
             for (file, name) in self.files.iter().zip(&names) {
                 let input = first.take().map_or_else(|| Input::open(file), Ok)?;
                 let (shown, bar) = (input.name().to_owned(), writing::reading_progress(&input));
@@ -49,7 +50,8 @@ impl Import {
             Ok(())
         })?;
         writing::announce_epoch(&epoch);
-        if self.options.json.wanted { printed } else { out.verbatim(epoch.checkpoint) }
+        let printed = if self.options.json.wanted { printed } else { out.verbatim(epoch.checkpoint) };
+        self.options.finish(log, printed, out)
     }
 
     fn name_of(&self, file: &Path) -> Outcome<String> {

@@ -1,6 +1,6 @@
 use stepseal::{Log, Settings};
 
-use crate::{failure::Outcome, output::Output, writing::announce_creation};
+use crate::{config::AgeOrOff, failure::Outcome, output::Output, writing::announce_creation};
 
 /// Create a log and its signing key, and print the verifier key
 #[derive(clap::Args)]
@@ -14,12 +14,15 @@ pub struct Init {
     /// The size at which a segment is closed
     #[arg(long, value_name = "BYTES", default_value_t = Settings::default().segment_size)]
     segment_size: u64,
+    /// How long after it is closed writers compact a segment by themselves
+    #[arg(long, value_name = "AGE|off", default_value_t = AgeOrOff(Settings::default().compact_after))]
+    compact_after: AgeOrOff,
 }
 
 impl Init {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let Self { origin, reproducible, segment_size } = self;
-        log.create(&Settings { origin, reproducible, segment_size })?;
+        let Self { origin, reproducible, segment_size, compact_after: AgeOrOff(compact_after) } = self;
+        log.create(&Settings { origin, reproducible, segment_size, compact_after })?;
         announce_creation(log)?;
         out.line(log.key()?)
     }

@@ -1,7 +1,11 @@
 //! The `stepseal` command: arguments in, library calls, text out.
 
 mod append;
+mod archive;
+mod backup;
 mod checkpoint;
+mod compact;
+mod config;
 mod epochs;
 mod export;
 mod failure;
@@ -13,6 +17,7 @@ mod node_text;
 mod operands;
 mod output;
 mod prove;
+mod restore;
 mod runs;
 mod seal;
 mod show;
@@ -64,6 +69,11 @@ enum Command {
     Key(key::Key),
     Prove(prove::Prove),
     Verify(verify::Verify),
+    Compact(compact::Compact),
+    Archive(archive::Archive),
+    Restore(restore::Restore),
+    Backup(backup::Backup),
+    Config(config::Config),
 }
 
 fn main() -> ExitCode {
@@ -98,5 +108,10 @@ fn run(Arguments { log, command }: Arguments, out: &mut Output) -> Outcome {
         Command::Key(command) => command.run(log, out),
         Command::Prove(command) => command.run(log, out),
         Command::Verify(command) => command.run(log, out),
+        Command::Compact(command) => command.run(log, out),
+        Command::Archive(command) => command.run(log, out),
+        Command::Restore(command) => command.run(out),
+        Command::Backup(command) => command.run(log, out),
+        Command::Config(command) => command.run(log, out),
     }
 }

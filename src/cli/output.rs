@@ -7,7 +7,7 @@ use std::{
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-use stepseal::{Value, node::printable};
+use stepseal::{Value, log::Progress, node::printable};
 
 use crate::failure::Outcome;
 
@@ -66,6 +66,17 @@ pub fn note(text: impl Display) {
 /// `1 node`, `2 nodes`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub const NODES_BAR: &str = "{wide_bar} {human_pos}/{human_len} nodes, {eta} left";
+
+/// Does `work` under a bar that counts nodes.
+pub fn with_node_progress<T>(work: impl FnOnce(Progress<'_>) -> T) -> T {
+    let bar = progress(None, NODES_BAR);
+    work(&|done, total| {
+        bar.set_length(total);
+        bar.set_position(done);
+    })
 }
 
 /// A bar on standard error, if that is a terminal. It is gone once dropped.

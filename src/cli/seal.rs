@@ -3,21 +3,26 @@ use stepseal::Log;
 use crate::{
     epochs::Report,
     failure::Outcome,
-    output::{Json, Output},
-    writing,
+    output::Output,
+    writing::{self, WritingOptions},
 };
 
 /// Sign all that is not signed yet, and print the checkpoint
 #[derive(clap::Args)]
 pub struct Seal {
     #[command(flatten)]
-    json: Json,
+    options: WritingOptions,
 }
 
 impl Seal {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let epoch = writing::write(log, |_| Ok(()))?;
+        let epoch = writing::write(&self.options.log(log, false), |_| Ok(()))?;
         writing::announce_epoch(&epoch);
-        if self.json.wanted { out.json(&Report::of(&epoch)) } else { out.verbatim(epoch.checkpoint) }
+        let printed = if self.options.json.wanted {
+            out.json(&Report::of(&epoch))
+        } else {
+            out.verbatim(epoch.checkpoint)
+        };
+        self.options.finish(log, printed, out)
     }
 }

@@ -1,6 +1,12 @@
 use indicatif::HumanBytes;
 use serde::Serialize;
-use stepseal::{Log, TreeSize, log::Usage, merkle::Hash, node::Time, verify::VerifierKey};
+use stepseal::{
+    Log, TreeSize,
+    log::{TierUsage, Usage},
+    merkle::Hash,
+    node::Time,
+    verify::VerifierKey,
+};
 
 use crate::{
     failure::Outcome,
@@ -27,12 +33,15 @@ struct Report<'a> {
     sealed_at: Time,
     #[serde(flatten)]
     usage: Usage,
+    /// Of the cold and evicted segments together.
+    ratio: Option<f64>,
+    not_archived: u64,
 }
 
 impl Status {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
         let reader = log.reader()?;
-        let epoch = reader.latest_epoch();
+        let (epoch, usage) = (reader.latest_epoch(), reader.usage()?);
         let report = Report {
             log: log.dir().display().to_string(),
             origin: reader.key().origin(),
@@ -43,12 +52,16 @@ impl Status {
             epoch: epoch.number,
             root: epoch.checkpoint.root(),
             sealed_at: epoch.time,
-            usage: reader.usage()?,
+            ratio: usage.ratio(),
+            not_archived: reader
+                .size()
+                .0
+                .saturating_sub(usage.archive.as_ref().map_or(0, |archive| archive.nodes)),
+            usage,
         };
         if self.json.wanted {
             return out.json(&report);
         }
-        let Usage { runs, segments, segment_bytes, index_bytes } = report.usage;
         out.field(
             "log",
             format_args!("{}{}", report.log, if report.reproducible { " (reproducible)" } else { "" }),
@@ -56,14 +69,38 @@ impl Status {
         out.field("key", report.key)?;
         out.field(
             "nodes",
-            format_args!("{} in {}, {} not sealed yet", report.nodes, counted(runs, "run"), report.unsealed),
+            format_args!(
+                "{} in {}, {} not sealed yet",
+                report.nodes,
+                counted(report.usage.runs, "run"),
+                report.unsealed
+            ),
         )?;
         out.field("epoch", format_args!("{}, sealed {:.0}", report.epoch, report.sealed_at))?;
         out.field("root", report.root)?;
-        let (data, index) = (HumanBytes(segment_bytes), HumanBytes(index_bytes));
-        out.field(
-            "storage",
-            format_args!("{data} in {}, and {index} of indexes", counted(segments, "segment")),
-        )
+        print_storage(&report, out)
+    }
+}
+
+fn print_storage(Report { usage, ratio, not_archived, .. }: &Report<'_>, out: &mut Output) -> Outcome {
+    let amount = |TierUsage { segments, nodes, bytes, .. }| {
+        format!("{} in {}, {}", counted(nodes, "node"), counted(segments, "segment"), HumanBytes(bytes))
+    };
+    out.field("hot", amount(usage.hot))?;
+    out.field("cold", amount(usage.cold))?;
+    if usage.evicted.segments > 0 {
+        let stubs = HumanBytes(usage.stub_bytes);
+        out.field("evicted", format_args!("{} in the archive, {stubs} here", amount(usage.evicted)))?;
+    }
+    if let Some(ratio) = ratio {
+        out.field("ratio", format_args!("{ratio:.1}, of size before compaction to size after"))?;
+    }
+    out.field("indexes", HumanBytes(usage.index_bytes))?;
+    match &usage.archive {
+        Some(archive) => out.field(
+            "archive",
+            format_args!("{}, with {} not archived", archive.url, counted(*not_archived, "node")),
+        ),
+        None => out.field("archive", "none"),
     }
 }

@@ -1,8 +1,13 @@
-use std::path::{Path, PathBuf};
+use std::{
+    fmt,
+    ops::Range,
+    path::{Path, PathBuf},
+};
 
 use serde::Serialize;
 use stepseal::{
     Log, TreeSize,
+    import::{Checkable, Input},
     log::{AuditOptions, DEFAULT_FOLDER, Fault},
     merkle::Hash,
     verify::{Checkpoint, Evidence, Verdict, VerifierKey},
@@ -12,13 +17,13 @@ use crate::{
     failure::{Failure, Outcome},
     node_text::print_whole,
     operands,
-    output::{Json, Output, counted, progress},
+    output::{Json, Output, counted, with_node_progress},
 };
 
-/// Check a proof with the key alone, or audit a whole log from its stored bytes
+/// Check a proof or a cold file with the key alone, or audit a whole log from its stored bytes
 #[derive(clap::Args)]
 pub struct Verify {
-    /// A proof or checkpoint (- for standard input), or a log's folder [default: the log]
+    /// A proof, checkpoint or cold file (- for standard input), or a log's folder [default: the log]
     #[arg(value_name = "FILE|FOLDER")]
     target: Option<PathBuf>,
     /// The verifier key that you trust, or a file that holds it; a FILE needs one
@@ -27,6 +32,9 @@ pub struct Verify {
     /// Also check that the log extends the checkpoint in this file
     #[arg(long, value_name = "OLD_CHECKPOINT")]
     since: Option<PathBuf>,
+    /// Also fetch and check everything that the log has archived, evicted segments included
+    #[arg(long)]
+    deep: bool,
     #[command(flatten)]
     json: Json,
 }
@@ -68,6 +76,25 @@ impl<'a> Basis<'a> {
     }
 }
 
+/// One segment's nodes.
+#[derive(Serialize)]
+struct Nodes {
+    first_index: u64,
+    last_index: u64,
+}
+
+impl From<&Range<u64>> for Nodes {
+    fn from(nodes: &Range<u64>) -> Self {
+        Self { first_index: nodes.start, last_index: nodes.end - 1 }
+    }
+}
+
+impl fmt::Display for Nodes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "nodes @{} to @{}", self.first_index, self.last_index)
+    }
+}
+
 impl Verify {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
         #[derive(Serialize)]
@@ -105,12 +132,19 @@ impl Verify {
         since: Option<&Checkpoint>,
         out: &mut Output,
     ) -> Outcome {
-        let evidence: Evidence = operands::read(file)?;
+        let about_file = |error| Failure::from(error).about(file.display());
+        let (evidence, cold) = match Input::open(file)?.read_checkable()? {
+            Checkable::Text(text) => (text.parse().map_err(about_file)?, None),
+            Checkable::Cold(cold) => (Evidence::Checkpoint(cold.checkpoint().clone()), Some(cold)),
+        };
         let key = key.ok_or_else(|| {
-            Failure::usage("a proof is checked against a key that you trust; give it with `--key VKEY`")
+            Failure::usage("a file is checked against a key that you trust; give it with `--key VKEY`")
         })?;
-        let verdict =
-            evidence.verify(key, since).map_err(|error| Failure::from(error).about(file.display()))?;
+        let verdict = evidence.verify(key, since).map_err(about_file)?;
+        if let Some(cold) = cold {
+            let basis = Basis::new("segment", key, evidence.checkpoint(), since);
+            return self.print_segment(basis, Nodes::from(&cold.verify(key)?.nodes), out);
+        }
         let (what, headline, node) = match &verdict {
             Verdict::Included(proven) => ("inclusion", "this node is in the log", Some(&proven.node)),
             Verdict::Extended(_) => {
@@ -130,6 +164,22 @@ impl Verify {
         node.map_or(Ok(()), |node| out.line("").and_then(|()| print_whole(node, out)))
     }
 
+    fn print_segment(&self, basis: Basis<'_>, nodes: Nodes, out: &mut Output) -> Outcome {
+        #[derive(Serialize)]
+        struct Report<'a> {
+            #[serde(flatten)]
+            basis: Basis<'a>,
+            #[serde(flatten)]
+            nodes: Nodes,
+        }
+
+        if self.json.wanted {
+            return out.json(&Report { basis, nodes });
+        }
+        out.line(format_args!("Verified: this file holds the log's {nodes}, whole."))?;
+        basis.print(out)
+    }
+
     fn audit(
         &self,
         log: &Log,
@@ -146,28 +196,47 @@ impl Verify {
             unsealed: u64,
             epoch: u64,
             torn_tail: bool,
+            unread: Vec<Nodes>,
+            checked_in_archive: u64,
         }
 
-        let bar = progress(None, "{wide_bar} {human_pos}/{human_len} nodes, {eta} left");
-        let advance = |done, total| {
-            bar.set_length(total);
-            bar.set_position(done);
-        };
-        let audit = log.audit(&AuditOptions { key, since, progress: Some(&advance) });
-        drop(bar);
-        let audit = audit?;
+        let audit = if self.deep { Log::audit_deep } else { Log::audit };
+        let audit = with_node_progress(|progress| {
+            audit(log, &AuditOptions { key, since, progress: Some(progress) })
+        })?;
         let basis = Basis::new("log", &audit.key, &audit.epoch.checkpoint, since);
         let (nodes, unsealed, epoch, torn_tail) =
             (audit.size, audit.unsealed(), audit.epoch.number, audit.has_torn_tail);
+        let unread: Vec<_> = audit.unread.iter().map(Nodes::from).collect();
         if self.json.wanted {
-            return out.json(&Report { basis, key_given: key.is_some(), nodes, unsealed, epoch, torn_tail });
+            let (key_given, checked_in_archive) = (key.is_some(), audit.archived);
+            return out.json(&Report {
+                basis,
+                key_given,
+                nodes,
+                unsealed,
+                epoch,
+                torn_tail,
+                unread,
+                checked_in_archive,
+            });
         }
         out.line(format_args!(
             "Verified: {} through epoch {epoch}, with {unsealed} not sealed yet.",
             counted(nodes.0, "node")
         ))?;
         basis.print(out)?;
+        if self.deep {
+            out.field("archive", format_args!("{} fetched and checked", counted(audit.archived, "node")))?;
+        }
+        unread
+            .iter()
+            .try_for_each(|nodes| out.field("not read", format_args!("the evicted segment of {nodes}")))?;
         let limits = [
+            (
+                !unread.is_empty(),
+                "Only the ids of evicted nodes were checked. To fetch and check the rest, give --deep.",
+            ),
             (
                 key.is_none(),
                 "The key is the one that the log names. To rule out a replaced log, give yours with --key.",

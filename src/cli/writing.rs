@@ -1,18 +1,19 @@
 //! What the commands that add nodes have in common.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use indicatif::ProgressBar;
 use serde::Serialize;
 use stepseal::{
-    Log, Writer,
+    Error, Log, Writer,
     import::{Input, Summary},
-    log::Epoch,
+    log::{Env, Epoch},
 };
 
 use crate::{
+    compact,
     failure::Outcome,
-    output::{Json, Output, counted, note, progress},
+    output::{Json, Output, counted, note, progress, with_node_progress},
 };
 
 #[derive(clap::Args)]
@@ -22,6 +23,34 @@ pub struct WritingOptions {
     no_compact: bool,
     #[command(flatten)]
     pub json: Json,
+}
+
+impl WritingOptions {
+    /// The log for a command's writer. Only one that waits on a pipe lives long enough to compact as it goes.
+    pub fn log(&self, log: &Log, reads_pipe: bool) -> Log {
+        match reads_pipe && !self.no_compact {
+            true => log.clone().with_env(Env { warn: Arc::new(warn_of_compaction), ..Env::default() }),
+            false => log.clone().without_compaction(),
+        }
+    }
+
+    /// Compacts what is due, once the command's results are out.
+    pub fn finish(&self, log: &Log, printed: Outcome, out: &mut Output) -> Outcome {
+        let printed = printed.and_then(|()| out.flush());
+        if !self.no_compact {
+            match with_node_progress(|progress| log.compact_due(progress)) {
+                Ok(cold) if cold.segments > 0 => compact::announce(&cold),
+                Ok(_) => {}
+                Err(error) => warn_of_compaction(&error),
+            }
+        }
+        printed
+    }
+}
+
+/// The nodes are in, so failing the command would only invite adding them twice.
+fn warn_of_compaction(error: &Error) {
+    note(format_args!("warning: a closed segment was left uncompacted: {error}"));
 }
 
 pub fn announce_creation(log: &Log) -> Outcome {

@@ -24,13 +24,12 @@ pub(crate) struct Files(pub Arc<dyn Disk>);
 
 impl Files {
     pub fn open(&self, path: &Path, access: Access) -> Result<File> {
-        let inner = self.0.open(path, access).map_err(DiskError::at("open", path))?;
-        Ok(File { inner: inner.into(), path: path.into() })
+        Ok(File::new(self.0.open(path, access).map_err(DiskError::at("open", path))?, path))
     }
 
     pub fn scratch(&self) -> Result<File> {
         let path = Path::new("a temporary file");
-        Ok(File { inner: self.0.scratch().map_err(DiskError::at("create", path))?.into(), path: path.into() })
+        Ok(File::new(self.0.scratch().map_err(DiskError::at("create", path))?, path))
     }
 
     /// The start of a file, up to `limit` bytes.
@@ -71,13 +70,27 @@ impl Files {
 
     /// Gives `path` these contents, whole or not at all, and durably. The caller excludes other writers.
     pub fn replace(&self, path: &Path, contents: &[u8]) -> Result<()> {
+        self.replace_with(path, |file| file.write(0, contents), |_, ()| Ok(()))
+    }
+
+    /// As [`Self::replace`], with what `fill` writes, if `approve` accepts that once it is on the disk.
+    pub fn replace_with<T, U, E: From<DiskError>>(
+        &self,
+        path: &Path,
+        fill: impl FnOnce(&File) -> std::result::Result<T, E>,
+        approve: impl FnOnce(&File, T) -> std::result::Result<U, E>,
+    ) -> std::result::Result<U, E> {
         let draft = path.with_added_extension("tmp");
         self.remove(&draft)?;
         let file = self.open(&draft, Access::Create)?;
-        file.write(0, contents)?;
-        file.sync()?;
+        let approved = fill(&file).and_then(|filled| {
+            file.sync()?;
+            approve(&file, filled)
+        });
+        let approved = approved.inspect_err(|_| _ = self.remove(&draft))?;
         self.rename(&draft, path)?;
-        self.sync_dir(parent(path))
+        self.sync_dir(parent(path))?;
+        Ok(approved)
     }
 }
 
@@ -92,6 +105,10 @@ pub(crate) struct File {
 }
 
 impl File {
+    pub fn new(inner: Box<dyn DiskFile>, path: &Path) -> Self {
+        Self { inner: inner.into(), path: path.into() }
+    }
+
     pub fn size(&self) -> Result<u64> {
         self.inner.size().map_err(DiskError::at("read", &self.path))
     }
@@ -131,6 +148,10 @@ impl File {
 
     pub fn lock(&self) -> Result<Lock> {
         self.retry("lock", |file| file.lock()).map(|()| Lock(self.inner.clone()))
+    }
+
+    pub fn try_lock(&self) -> Result<Option<Lock>> {
+        Ok(self.retry("lock", |file| file.try_lock())?.then(|| Lock(self.inner.clone())))
     }
 
     pub fn map(&self) -> Result<Bytes> {

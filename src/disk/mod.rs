@@ -58,6 +58,8 @@ pub trait DiskFile: Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// Waits until no other handle, in any process, holds this file's lock, and takes it.
     fn lock(&self) -> io::Result<()>;
+    /// Takes the lock if it is free, and says whether it was.
+    fn try_lock(&self) -> io::Result<bool>;
     /// Gives the lock up. So does the end of the process.
     fn unlock(&self) -> io::Result<()>;
     /// The whole of a file that will never be written or cut again.

@@ -81,6 +81,13 @@ impl DiskFile for fs::File {
         Self::lock(self)
     }
 
+    fn try_lock(&self) -> io::Result<bool> {
+        match Self::try_lock(self) {
+            Err(fs::TryLockError::WouldBlock) => Ok(false),
+            taken => Ok(taken.map(|()| true)?),
+        }
+    }
+
     fn unlock(&self) -> io::Result<()> {
         Self::unlock(self)
     }

@@ -4,14 +4,16 @@ use std::{
     fs,
     io::{self, Read},
     os::fd::AsFd,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::{
-    disk::DiskError,
+    archive::ColdFile,
+    disk::{DiskError, File},
     log::{Error, Result},
+    segment::cold,
     verify::MAX_PROOF_BYTES,
 };
 
@@ -22,7 +24,17 @@ pub const WHOLE_FILE_BYTES: u64 = 16 << 20;
 pub struct Input {
     name: String,
     size: Option<u64>,
+    /// Where it can be opened again.
+    path: Option<PathBuf>,
     reader: Box<dyn Read + Send>,
+}
+
+/// A file that someone was handed to check.
+pub enum Checkable {
+    /// A compacted segment.
+    Cold(ColdFile),
+    /// Anything else, which should be a proof or a checkpoint.
+    Text(String),
 }
 
 impl Input {
@@ -37,18 +49,24 @@ impl Input {
             metadata => Ok((metadata.is_file().then_some(metadata.len()), file)),
         });
         let (size, file) = opened.map_err(unreadable(&name))?;
-        Ok(Self { name, size, reader: Box::new(file) })
+        let path = (size.is_some() && path != "-").then(|| path.to_owned());
+        Ok(Self { name, size, path, reader: Box::new(file) })
     }
 
     /// Bytes in memory, which are treated as a file.
     pub fn bytes(name: &str, bytes: impl Into<Vec<u8>>) -> Self {
         let bytes = bytes.into();
-        Self { name: name.into(), size: Some(bytes.len() as u64), reader: Box::new(io::Cursor::new(bytes)) }
+        Self {
+            name: name.into(),
+            size: Some(bytes.len() as u64),
+            path: None,
+            reader: Box::new(io::Cursor::new(bytes)),
+        }
     }
 
     /// A stream of unknown length, which is treated as a pipe.
     pub fn stream(name: &str, reader: impl Read + Send + 'static) -> Self {
-        Self { name: name.into(), size: None, reader: Box::new(reader) }
+        Self { name: name.into(), size: None, path: None, reader: Box::new(reader) }
     }
 
     /// What messages call it.
@@ -66,6 +84,29 @@ impl Input {
         let (name, mut bytes) = (self.name.clone(), Vec::new());
         self.decoded().take(MAX_PROOF_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable(&name))?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// Opens a cold file, or reads text as [`Self::read_evidence`] does, whichever this is.
+    pub fn read_checkable(mut self) -> Result<Checkable> {
+        let mut start = Vec::new();
+        self.reader
+            .by_ref()
+            .take(cold::HEADER_BYTES as u64)
+            .read_to_end(&mut start)
+            .map_err(unreadable(&self.name))?;
+        // The name counts too, so that a damaged start is reported as that.
+        let is_cold = cold::is_cold(&start) || self.name.ends_with(".cold");
+        self.reader = Box::new(io::Cursor::new(start).chain(self.reader));
+        if !is_cold {
+            return self.read_evidence().map(Checkable::Text);
+        }
+        if let Some(path) = &self.path {
+            return ColdFile::open(path).map(Checkable::Cold);
+        }
+        let copy =
+            tempfile::tempfile().and_then(|mut copy| io::copy(&mut self.reader, &mut copy).map(|_| copy));
+        let copy = File::new(Box::new(copy.map_err(unreadable(&self.name))?), self.name.as_ref());
+        ColdFile::of(copy).map(Checkable::Cold)
     }
 
     /// The bytes with UTF-16 turned into UTF-8. Without a byte-order mark they pass unchanged.

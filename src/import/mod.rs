@@ -11,7 +11,7 @@ use std::fmt;
 use serde::Serialize;
 
 pub use chat::import_chats;
-pub use input::{Input, WHOLE_FILE_BYTES};
+pub use input::{Checkable, Input, WHOLE_FILE_BYTES};
 pub use nodes::append_nodes;
 
 use crate::{

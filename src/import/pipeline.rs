@@ -158,7 +158,7 @@ pub(super) fn run<F: Format>(
         if is_whole { u64::MAX } else { COMMIT_BYTES.min(writer.folder.config.segment_size / 8) };
     let chunk_bytes = commit_bytes.clamp(1 << 10, CHUNK_BYTES);
     let chunks = input.size().map_or(usize::MAX, |size| (size / chunk_bytes) as usize + 1);
-    let threads = if F::NAMED_BY_INPUT { 1 } else { chunks.min(*crate::log::parallel::CORES) };
+    let threads = if F::NAMED_BY_INPUT { 1 } else { chunks.min(*crate::parallel::CORES) };
 
     let (name, (slots, ordered)) = (input.name().to_owned(), mpsc::sync_channel(QUEUE_CHUNKS));
     let splitter = Splitter::new(input.decoded(), chunk_bytes as usize);
@@ -254,7 +254,7 @@ impl Committer<'_> {
             return Err(failure);
         }
 
-        let outcome = self.writer.submit(Request { batches, on_refusal: self.on_refusal });
+        let outcome = self.writer.submit(Request::new(batches, self.on_refusal));
         let duplicates = outcome.receipts.iter().filter(|receipt| receipt.duplicate).count() as u64;
         summary.duplicates += duplicates;
         summary.added += outcome.receipts.len() as u64 - duplicates;

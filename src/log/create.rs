@@ -5,21 +5,20 @@ use std::path::{Path, absolute};
 use super::{
     Env, Error, Result, Settings,
     epochs::Epochs,
-    folder::{CONFIG, Config, EPOCHS, FORMAT, Folder, INDEX, LOCK, LOCK_QUEUE, SEGMENTS, WriteLock},
+    folder::{
+        Birth, CONFIG, Config, EPOCHS, FORMAT, Folder, INDEX, LOCK, LOCK_QUEUE, SEGMENTS, WriteLock, to_json,
+    },
     signer::{SecretKey, Signer},
 };
 use crate::{
     disk::{Access, Files, absent_as_none},
     merkle::Hash,
-    segment::{self, Hot, LogId, Position},
+    segment::{self, Hot, LogId, Position, Tier},
 };
 
 pub(super) fn create(dir: &Path, key_dir: &Path, env: &Env, settings: &Settings) -> Result<()> {
     settings.check()?;
-    if absolute(key_dir).is_ok_and(|key_dir| absolute(dir).is_ok_and(|dir| key_dir.starts_with(dir))) {
-        let rule = "the key folder must be outside the log, or handing over the log would hand over its key";
-        return Err(Error::BadSetting(rule.into()));
-    }
+    check_key_dir(dir, key_dir)?;
     let files = Files(env.disk.clone());
     files.create_dirs(dir)?;
     // A folder with the lock is being made into a log by someone else, so it is judged only under the lock.
@@ -33,20 +32,28 @@ pub(super) fn create(dir: &Path, key_dir: &Path, env: &Env, settings: &Settings)
     let id = LogId(env.random_bytes());
     let origin = settings.origin.clone().unwrap_or_else(|| format!("stepseal/{id:.16}"));
     let key = SecretKey::new(&origin, &env.random_bytes())?;
-    let &Settings { reproducible, segment_size, .. } = settings;
-    let config = Config { format: FORMAT, id, key: key.public.clone(), reproducible, segment_size };
-    let folder = Folder { dir: dir.to_owned(), env: env.clone(), files, config };
+    let &Settings { reproducible, segment_size, compact_after, .. } = settings;
+    let birth = Birth { format: FORMAT, id, reproducible, segment_size };
+    let folder = Folder::new(dir, env, Config::new(birth, key.public.clone(), compact_after));
 
     Signer::install(&folder, key_dir, &key)?;
     folder.files.create_dirs(&folder.path(INDEX))?;
     folder.files.create_dirs(&folder.path(SEGMENTS))?;
-    folder.files.replace(&Hot::path(&folder.path(SEGMENTS), 0), &Hot::header(id, 0))?;
+    folder.files.replace(&folder.segment_path(Tier::Hot, 0), &Hot::header(id, 0))?;
     // Epoch 0 is the empty log, so that there is always a checkpoint to read without the key.
     folder.files.replace(
         &folder.path(EPOCHS),
         &Epochs::record(&folder, &key, 0, Position::start_of(0), Hash::empty()),
     )?;
-    folder.write_config()
+    Ok(folder.files.replace(&folder.path(CONFIG), &to_json(&folder.config)?)?)
+}
+
+pub(super) fn check_key_dir(dir: &Path, key_dir: &Path) -> Result<()> {
+    if absolute(key_dir).is_ok_and(|key_dir| absolute(dir).is_ok_and(|dir| key_dir.starts_with(dir))) {
+        let rule = "the key folder must be outside the log, or handing over the log would hand over its key";
+        return Err(Error::BadSetting(rule.into()));
+    }
+    Ok(())
 }
 
 /// Accepts an empty folder, or what an earlier attempt left when it crashed.

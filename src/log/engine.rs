@@ -105,6 +105,11 @@ impl Engine {
         })
     }
 
+    /// Seals, and closes the active segment unless it is empty.
+    pub fn close_segment(&mut self) -> Result<()> {
+        self.locked(Self::start_segment)
+    }
+
     /// Signs an earlier state of the log. That is always safe, since a signed one extends it.
     pub fn sign_past(&mut self, size: TreeSize) -> Result<Checkpoint> {
         self.locked(|engine| {
@@ -117,7 +122,7 @@ impl Engine {
         })
     }
 
-    /// Takes up index files that were merged, removes their inputs, and gives back unused space.
+    /// Takes up merged indexes and cold files, lets go of what they replace, and gives back unused space.
     pub fn tidy(&mut self, trim: bool) -> Result<()> {
         self.open = None;
         self.locked(|engine| {
@@ -234,8 +239,16 @@ impl Engine {
     }
 
     fn close_segment_if_full(&mut self) -> Result<()> {
+        if self.view.extent.end.offset < self.view.folder.config.segment_size {
+            Ok(())
+        } else {
+            self.start_segment()
+        }
+    }
+
+    fn start_segment(&mut self) -> Result<()> {
         let end = self.view.extent.end;
-        if end.offset < self.view.folder.config.segment_size || end.size == end.segment {
+        if end.size == end.segment {
             return Ok(());
         }
         self.end_epoch()?;
@@ -275,7 +288,7 @@ impl Engine {
 fn read_back(view: &mut View) -> Result<()> {
     let sealed = view.epochs().last.tree();
     let unchecked = view.read_back_to.max(sealed.0.0)..view.size();
-    check_nodes(view, view.scan(unchecked.clone())?, |_, _| Ok(()))?;
+    check_nodes(view, view.scan(unchecked.clone())?)?;
     check_subtrees(view, unchecked.clone())?;
     view.check_extends(sealed)?;
     if view.root(unchecked.end)? != view.latest_root() {

@@ -1,16 +1,19 @@
 //! Everything that a log takes from outside, so that a test can replay it from a seed.
 
 use std::{
+    io,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
+use super::Error;
 use crate::{
-    disk::{Disk, OsDisk},
+    disk::{Disk, DiskError, OsDisk},
     node::Time,
+    segment::{Remote, Store},
 };
 
-/// The disk, the clock and the source of randomness.
+/// The disk, the clock, the source of randomness and the way to an archive.
 #[derive(Clone)]
 pub struct Env {
     /// Where files are kept.
@@ -19,11 +22,17 @@ pub struct Env {
     pub clock: Arc<dyn Fn() -> Time + Send + Sync>,
     /// Fills a buffer with secret bytes, for keys and seeds.
     pub random: Arc<Fill>,
-    /// How long a writer must be idle before its own thread seals an epoch. That thread also merges indexes.
-    /// With `None` there is no such thread, and both wait for [`Writer::close`](super::Writer::close).
+    /// How long a writer must be idle before its own thread seals an epoch. That thread also merges indexes,
+    /// and another compacts. With `None` there are no threads, and all three wait for
+    /// [`Writer::close`](super::Writer::close).
     pub idle: Option<Duration>,
+    /// Opens the archive at a URL, or at a path on the disk. It should not reach the store yet.
+    pub connect: Arc<Connect>,
+    /// Hears why a writer could not compact. That loses nothing, so it fails no append.
+    pub warn: Arc<dyn Fn(&Error) + Send + Sync>,
 }
 
+type Connect = dyn Fn(&str, &Arc<dyn Disk>) -> io::Result<Arc<dyn Store>> + Send + Sync;
 type Fill = dyn Fn(&mut [u8]) + Send + Sync;
 
 impl Default for Env {
@@ -35,11 +44,18 @@ impl Default for Env {
             }),
             random: Arc::new(|bytes| getrandom::fill(bytes).expect("the system has a source of randomness")),
             idle: Some(Duration::from_secs(1)),
+            connect: Arc::new(crate::archive::connect),
+            warn: Arc::new(|_| {}),
         }
     }
 }
 
 impl Env {
+    pub(crate) fn remote(&self, url: &str) -> Result<Remote, DiskError> {
+        let store = (self.connect)(url, &self.disk).map_err(DiskError::at("reach", url.as_ref()))?;
+        Ok(Remote { url: url.to_owned(), store })
+    }
+
     pub(crate) fn random_bytes<const N: usize>(&self) -> [u8; N] {
         let mut bytes = [0; N];
         (self.random)(&mut bytes);

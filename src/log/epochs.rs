@@ -6,7 +6,7 @@ use bytes::Buf;
 
 use super::{
     Error, Result,
-    folder::{EPOCHS, Folder},
+    folder::{Birth, Config, EPOCHS, Folder},
     signer::SecretKey,
 };
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
     verify::{Checkpoint, VerifierKey},
 };
 
-pub(super) const RECORD_BYTES: u64 = 208;
+pub(crate) const RECORD_BYTES: u64 = 208;
 /// A signed note cannot hold a zero byte, so this signature can never pass for a checkpoint's.
 const SIGNATURE_DOMAIN: &[u8] = b"\0stepseal 1 epoch";
 
@@ -37,15 +37,15 @@ pub struct Epoch {
 
 /// An epoch as it is stored.
 #[derive(Clone)]
-pub(super) struct Sealed {
+pub(crate) struct Sealed {
     pub number: u64,
-    time: Time,
+    pub time: Time,
     /// Where its last commit ends. The segments were synced up to here.
     pub end: Position,
     pub root: Hash,
     key_id: [u8; 4],
     tree_signature: [u8; 64],
-    /// Covers all the rest, since the checkpoint has no room for the time.
+    /// Covers all the rest and the log's fixed settings, since the checkpoint has no room for them.
     record_signature: [u8; 64],
 }
 
@@ -59,7 +59,7 @@ impl Sealed {
         Epoch { number: self.number, time: self.time, checkpoint }
     }
 
-    pub fn is_signed_by(&self, key: &VerifierKey, log: LogId) -> bool {
+    pub fn is_signed_by(&self, key: &VerifierKey, log: &Birth) -> bool {
         self.key_id == key.id()
             && self.epoch(key).checkpoint.verify(key).is_ok()
             && key.signed(&self.message(log), &self.record_signature)
@@ -70,11 +70,12 @@ impl Sealed {
         [&number[..], &time, &self.end.encode(), &self.root.0, &self.key_id, &self.tree_signature].concat()
     }
 
-    fn message(&self, log: LogId) -> Vec<u8> {
-        [SIGNATURE_DOMAIN, &log.0, &self.signed_fields()].concat()
+    fn message(&self, log: &Birth) -> Vec<u8> {
+        let (reproducible, segment_size) = ([log.reproducible.into()], log.segment_size.to_le_bytes());
+        [SIGNATURE_DOMAIN, &log.id.0, &reproducible, &segment_size, &self.signed_fields()].concat()
     }
 
-    fn decode(record: &[u8], log: LogId) -> Option<Self> {
+    pub fn decode(record: &[u8], log: LogId) -> Option<Self> {
         let rest = &mut checked(&[&log.0], record, RECORD_BYTES as usize)?;
         Some(Self {
             number: rest.get_u64_le(),
@@ -88,7 +89,7 @@ impl Sealed {
     }
 }
 
-pub(super) struct Epochs {
+pub(crate) struct Epochs {
     file: File,
     log: LogId,
     pub last: Sealed,
@@ -124,6 +125,21 @@ impl Epochs {
         read(&self.file, self.log, number)
     }
 
+    pub fn check_signed(&self, number: u64, config: &Config) -> Result<()> {
+        if self.get(number)?.is_signed_by(&config.key, &config.birth()) {
+            return Ok(());
+        }
+        let cause = format!("epoch {number} is not signed by the key, or not with the settings in log.json");
+        Err(self.damage(number, None, cause).into())
+    }
+
+    /// The stored bytes of some records.
+    pub fn records(&self, numbers: Range<u64>) -> Result<Vec<u8>> {
+        Ok(self
+            .file
+            .read(numbers.start * RECORD_BYTES, ((numbers.end - numbers.start) * RECORD_BYTES) as usize)?)
+    }
+
     /// The first epoch with at least `size` nodes, or the count if there is none.
     pub fn first_reaching(&self, size: u64) -> Result<u64> {
         let mut numbers =
@@ -150,7 +166,13 @@ impl Epochs {
     }
 
     /// The bytes of a new record.
-    pub fn record(folder: &Folder, key: &SecretKey, number: u64, end: Position, root: Hash) -> Vec<u8> {
+    pub(super) fn record(
+        folder: &Folder,
+        key: &SecretKey,
+        number: u64,
+        end: Position,
+        root: Hash,
+    ) -> Vec<u8> {
         let (time, log) = ((folder.env.clock)(), folder.config.id);
         let tree_signature = key.sign_tree(TreeSize(end.size), root);
         let sealed = Sealed {
@@ -162,7 +184,10 @@ impl Epochs {
             tree_signature,
             record_signature: [0; 64],
         };
-        with_checksum(&[&log.0], [&sealed.signed_fields()[..], &key.sign(&sealed.message(log))].concat())
+        with_checksum(
+            &[&log.0],
+            [&sealed.signed_fields()[..], &key.sign(&sealed.message(&folder.config.birth()))].concat(),
+        )
     }
 }
 

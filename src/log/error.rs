@@ -34,7 +34,7 @@ pub enum Error {
     NoLog(PathBuf),
     #[error("there is a log at {} already", .0.display())]
     Exists(PathBuf),
-    #[error("{} is not a log, and holds other files; choose a new or empty folder", .0.display())]
+    #[error("{} holds other files; choose a new or empty folder", .0.display())]
     NotEmpty(PathBuf),
     #[error("{} has format {format}, from a newer Stepseal; upgrade to open it", file.display())]
     NewerFormat { file: PathBuf, format: u32 },
@@ -42,7 +42,7 @@ pub enum Error {
     BadSetting(String),
     #[error(
         "the log's signing key is not at {}, so it can be read but not added to; \
-         put the key back, or set STEPSEAL_KEY_DIR to its folder", .0.display()
+         bring it with `stepseal key import`, or set STEPSEAL_KEY_DIR to its folder", .0.display()
     )]
     KeyMissing(PathBuf),
     #[error(
@@ -83,6 +83,16 @@ pub enum Error {
         "the log was rewritten: its first {0} nodes are not those under the checkpoint that its key signed"
     )]
     Rewritten(TreeSize),
+    #[error("this log has no archive yet; name a folder or s3://BUCKET/PREFIX")]
+    NoArchive,
+    #[error("there is no archive at {0}: it has no log.json; check the URL")]
+    NotArchive(String),
+    #[error("{0} is not this log's: another log uses that place, or it was altered; each log needs its own")]
+    OtherArchive(String),
+    #[error("this is not what `stepseal key export` wrote: {0}")]
+    BadKeyExport(&'static str),
+    #[error("{} holds another key for this log; move it away first", .0.display())]
+    OtherKey(PathBuf),
     #[error(transparent)]
     Verify(#[from] VerifyError),
 }
@@ -125,9 +135,13 @@ impl Error {
             Verify(V::BadKey(_) | V::Unrecognised | V::NeedsOldCheckpoint(_) | V::NeedsConsistencyProof) => {
                 Fault::Input
             }
-            Damaged(_) | BadIndex { .. } | Behind { .. } | CutShort { .. } | Rewritten(_) | Verify(_) => {
-                Fault::Check
-            }
+            Damaged(_)
+            | BadIndex { .. }
+            | Behind { .. }
+            | CutShort { .. }
+            | Rewritten(_)
+            | OtherArchive(_)
+            | Verify(_) => Fault::Check,
             Disk(_)
             | BadMemory
             | NewerFormat { .. }
@@ -136,6 +150,7 @@ impl Error {
             | Stopped(_) => Fault::System,
             NoLog(_) | Exists(_) | NotEmpty(_) | BadSetting(_) | Invalid(_) | Refused { .. } => Fault::Input,
             Unreadable(_) | NoNode(_) | NoRun(_) | Ambiguous { .. } | NoEpoch { .. } => Fault::Input,
+            NoArchive | NotArchive(_) | BadKeyExport(_) | OtherKey(_) => Fault::Input,
             BeyondEnd { .. } | NotCovered { .. } | Backwards { .. } => Fault::Input,
         }
     }

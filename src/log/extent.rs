@@ -57,6 +57,13 @@ pub(super) struct Extent {
     pub rest: Option<Rest>,
 }
 
+impl Folder {
+    /// The epochs that a reader may see.
+    pub fn epochs(&self) -> Result<Epochs> {
+        Ok(Extent::for_reading(self)?.epochs)
+    }
+}
+
 impl Extent {
     /// Only durable commits.
     ///
@@ -90,9 +97,9 @@ impl Extent {
 
     fn surveyed(self) -> Result<Self> {
         // A segment is made only after the one before it is synced.
-        let newest = Position::start_of(self.segments.firsts().last().copied().unwrap_or(0));
+        let newest = Position::start_of(self.segments.listed().last().map_or(0, |last| last.first));
         let durable = self.durable.max(newest);
-        let Survey { end, rest } = self.segments.open(durable.segment)?.survey(durable)?;
+        let Survey { end, rest } = self.segments.open_active(durable.segment)?.survey(durable)?;
         Ok(Self { durable, end, rest: Some(rest), ..self })
     }
 }

@@ -1,30 +1,33 @@
 //! A log's folder: what is in it, and the settings that make it a log.
 
 use std::{
+    io,
     ops::RangeInclusive,
     path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::{Env, Error, Result};
+use super::{Age, Env, Error, Result};
 use crate::{
-    disk::{Access, File, Files, Lock, absent_as_none},
+    disk::{Access, DiskError, File, Files, Lock, absent_as_none},
     node::{Invalid, Value, printable},
-    segment::{Affected, Damage, LogId, Segments},
+    segment::{self, Affected, Connect, Damage, LogId, Remote, Segments, Tier},
     verify::VerifierKey,
 };
 
-pub(super) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 
-pub(super) const CONFIG: &str = "log.json";
-pub(super) const SEGMENTS: &str = "segments";
-pub(super) const EPOCHS: &str = "epochs";
-pub(super) const MARK: &str = "durable";
-pub(super) const INDEX: &str = "index";
-pub(super) const SET_ASIDE: &str = "set-aside";
-pub(super) const LOCK: &str = "lock";
-pub(super) const LOCK_QUEUE: &str = "lock-queue";
+pub(crate) const CONFIG: &str = "log.json";
+pub(crate) const SEGMENTS: &str = "segments";
+pub(crate) const EPOCHS: &str = "epochs";
+pub(crate) const MARK: &str = "durable";
+pub(crate) const INDEX: &str = "index";
+pub(crate) const SET_ASIDE: &str = "set-aside";
+pub(crate) const LOCK: &str = "lock";
+pub(crate) const LOCK_QUEUE: &str = "lock-queue";
+pub(crate) const LOCK_COMPACT: &str = "lock-compact";
 
 const SEGMENT_SIZES: RangeInclusive<u64> = 1..=4 << 30;
 
@@ -38,11 +41,14 @@ pub struct Settings {
     pub reproducible: bool,
     /// The size in bytes at which a segment is closed. A commit is never split, so the last may overrun it.
     pub segment_size: u64,
+    /// How long after it is closed writers compact a segment by themselves. With `None` they never do.
+    /// This one can be [changed](super::Log::set_compact_after) later.
+    pub compact_after: Option<Age>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { origin: None, reproducible: false, segment_size: 64 << 20 }
+        Self { origin: None, reproducible: false, segment_size: 64 << 20, compact_after: Some(Age::ZERO) }
     }
 }
 
@@ -72,6 +78,68 @@ pub(crate) struct Config {
     pub key: VerifierKey,
     pub reproducible: bool,
     pub segment_size: u64,
+    pub compact_after: Option<Age>,
+    pub archive: Option<ArchiveState>,
+}
+
+/// The settings that never change. Every epoch's signature covers them.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Birth {
+    pub format: u32,
+    pub id: LogId,
+    pub reproducible: bool,
+    pub segment_size: u64,
+}
+
+/// Where a log is archived, and how far.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ArchiveState {
+    /// An absolute path, or `s3://BUCKET/PREFIX`.
+    pub url: String,
+    /// How many nodes, from the first on, were uploaded and read back.
+    pub nodes: u64,
+}
+
+impl Config {
+    pub fn new(birth: Birth, key: VerifierKey, compact_after: Option<Age>) -> Self {
+        let Birth { format, id, reproducible, segment_size } = birth;
+        Self { format, id, key, reproducible, segment_size, compact_after, archive: None }
+    }
+
+    pub fn birth(&self) -> Birth {
+        let &Self { format, id, reproducible, segment_size, .. } = self;
+        Birth { format, id, reproducible, segment_size }
+    }
+
+    fn read(files: &Files, dir: &Path) -> Result<Self> {
+        let file = dir.join(CONFIG);
+        let bytes = absent_as_none(files.read(&file, MOST_CONFIG_BYTES))?;
+        from_json(&file, &bytes.ok_or_else(|| Error::NoLog(dir.to_owned()))?)
+    }
+}
+
+pub(crate) const MOST_CONFIG_BYTES: usize = 64 << 10;
+
+/// Reads a `log.json`, unless it is of a newer format.
+pub(crate) fn from_json<T: for<'de> Deserialize<'de>>(file: &Path, bytes: &[u8]) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+
+    let damaged = |cause: Invalid| Damage::new(file, 0, Affected::None, cause.to_string());
+    let value =
+        Value::from_json(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}')).map_err(damaged)?;
+    match value.decode().map_err(damaged)? {
+        Versioned { format } if format > FORMAT => Err(Error::NewerFormat { file: file.to_owned(), format }),
+        _ => Ok(value.decode().map_err(damaged)?),
+    }
+}
+
+pub(crate) fn to_json(settings: &impl Serialize) -> Result<Vec<u8>> {
+    Ok(format!("{:#}\n", Value::encode(settings)?).into_bytes())
 }
 
 /// A folder that is known to hold a log.
@@ -79,46 +147,63 @@ pub(crate) struct Folder {
     pub dir: PathBuf,
     pub env: Env,
     pub files: Files,
+    /// As it was when the folder was opened.
     pub config: Config,
+    pub archive: Connect,
 }
 
 impl Folder {
     pub fn open(dir: &Path, env: &Env) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
+        Ok(Self::new(dir, env, Config::read(&Files(env.disk.clone()), dir)?))
+    }
 
-        let (files, file) = (Files(env.disk.clone()), dir.join(CONFIG));
-        let bytes =
-            absent_as_none(files.read(&file, 64 << 10))?.ok_or_else(|| Error::NoLog(dir.to_owned()))?;
-        let damaged = |cause: Invalid| Damage::new(&file, 0, Affected::None, cause.to_string());
-        let value = Value::from_json(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'))
-            .map_err(damaged)?;
-        let Versioned { format } = value.decode().map_err(damaged)?;
-        if format > FORMAT {
-            return Err(Error::NewerFormat { file, format });
-        }
-        Ok(Self { dir: dir.to_owned(), env: env.clone(), config: value.decode().map_err(damaged)?, files })
+    pub fn new(dir: &Path, env: &Env, config: Config) -> Self {
+        let archive = connect_lazily(dir.to_owned(), env.clone());
+        Self { dir: dir.to_owned(), env: env.clone(), files: Files(env.disk.clone()), config, archive }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.dir.join(name)
     }
 
-    pub fn segments(&self) -> Result<Segments> {
-        Ok(Segments::list(&self.files, self.path(SEGMENTS), self.config.id)?)
+    pub fn segment_path(&self, tier: Tier, first: u64) -> PathBuf {
+        tier.path(&self.path(SEGMENTS), first)
     }
 
-    pub fn write_config(&self) -> Result<()> {
-        Ok(self
-            .files
-            .replace(&self.path(CONFIG), format!("{:#}\n", Value::encode(&self.config)?).as_bytes())?)
+    pub fn segments(&self) -> Result<Segments> {
+        Ok(Segments::list(&self.files, self.path(SEGMENTS), self.config.id, self.archive.clone())?)
+    }
+
+    /// The settings as they are now.
+    pub fn current_config(&self) -> Result<Config> {
+        Config::read(&self.files, &self.dir)
+    }
+
+    pub fn change_config(&self, change: impl FnOnce(&mut Config)) -> Result<()> {
+        let _lock = WriteLock::open(&self.files, &self.dir)?.take()?;
+        let mut config = self.current_config()?;
+        change(&mut config);
+        Ok(self.files.replace(&self.path(CONFIG), &to_json(&config)?)?)
     }
 }
 
+/// The way to the archive that `log.json` names when it is needed, since eviction may come after the opening.
+fn connect_lazily(dir: PathBuf, env: Env) -> Connect {
+    let last = Mutex::new(None::<Remote>);
+    Arc::new(move || {
+        let (file, mut last) = (dir.join(CONFIG), last.lock().unwrap_or_else(PoisonError::into_inner));
+        let config = Config::read(&Files(env.disk.clone()), &dir)
+            .map_err(|error| DiskError::at("read", &file)(io::Error::other(error)))?;
+        let unnamed =
+            || Damage::new(&file, 0, Affected::None, "it names no archive, and a segment is evicted");
+        let url = config.archive.ok_or_else(unnamed)?.url;
+        let remote = last.take().filter(|last| last.url == url).map_or_else(|| env.remote(&url), Ok)?;
+        segment::Result::Ok(last.insert(remote).clone())
+    })
+}
+
 /// The right to write, which one handle in one process has at a time.
-pub(super) struct WriteLock {
+pub(crate) struct WriteLock {
     lock: File,
     queue: File,
 }

@@ -27,7 +27,7 @@ impl<Q, A> Group<Q, A> {
     }
 
     /// Has `request` answered, by `serve` on this thread or on another that is calling this too.
-    pub fn submit(&self, request: Q, serve: impl FnOnce(&[Q]) -> Vec<A>) -> A {
+    pub fn submit(&self, request: Q, serve: impl FnOnce(Vec<Q>) -> Vec<A>) -> A {
         let mut state = self.state();
         let ticket = state.taken + state.waiting.len() as u64;
         state.waiting.push(request);
@@ -40,7 +40,7 @@ impl<Q, A> Group<Q, A> {
             state.taken += requests.len() as u64;
             drop(state);
             let turn = Turn(self);
-            let answers = serve(&requests);
+            let answers = serve(requests);
             self.state().answers.extend((first..).zip(answers));
             drop(turn);
             state = self.state();

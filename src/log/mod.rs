@@ -1,24 +1,30 @@
 //! The embedded engine: writers, readers, epochs, indexes, recovery and the audit.
 
-mod audit;
+mod age;
+pub(crate) mod audit;
+mod backup;
 pub(crate) mod batch;
+pub(crate) mod compact;
 mod create;
+pub(crate) mod draft;
 mod engine;
 mod env;
-mod epochs;
+pub(crate) mod epochs;
 mod error;
 mod extent;
 pub(crate) mod folder;
 mod group;
+mod housekeeping;
 mod index;
+mod key_transfer;
 mod lookup;
-pub(crate) mod parallel;
 mod prove;
 mod reader;
 mod recovery;
 mod rehash;
 pub(crate) mod sequencer;
 mod signer;
+mod usage;
 mod view;
 mod writer;
 
@@ -27,14 +33,17 @@ use std::{
     sync::Arc,
 };
 
+pub use age::Age;
 pub use audit::{Audit, AuditOptions};
+pub use compact::{Compacted, Select};
 pub use env::Env;
 pub use epochs::Epoch;
 pub use error::{Error, Fault, Refusal, Result};
-pub use folder::Settings;
-pub use reader::{Reader, Run, Usage};
+pub use folder::{ArchiveState, Settings};
+pub use reader::{Reader, Run};
 pub use recovery::SetAside;
 pub use sequencer::{COMMIT_NODES, Receipt};
+pub use usage::{TierUsage, Usage};
 pub use writer::Writer;
 
 use self::{folder::Folder, signer::Signer};
@@ -42,6 +51,9 @@ use crate::{
     merkle::TreeSize,
     verify::{Checkpoint, VerifierKey},
 };
+
+/// Told how many nodes are done, and of how many, from any thread.
+pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
 
 /// The name of the folder that [`Log::nearest`] looks for.
 pub const DEFAULT_FOLDER: &str = ".stepseal";
@@ -52,7 +64,8 @@ pub const DEFAULT_FOLDER: &str = ".stepseal";
 pub struct Log {
     dir: PathBuf,
     key_dir: Option<PathBuf>,
-    env: Env,
+    pub(crate) env: Env,
+    writers_compact: bool,
 }
 
 impl Log {
@@ -60,7 +73,7 @@ impl Log {
     pub fn at(dir: impl Into<PathBuf>) -> Self {
         let from_env = std::env::var_os("STEPSEAL_KEY_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
         let key_dir = from_env.or_else(|| Some(dirs::data_dir()?.join("stepseal/keys")));
-        Self { dir: dir.into(), key_dir, env: Env::default() }
+        Self { dir: dir.into(), key_dir, env: Env::default(), writers_compact: true }
     }
 
     /// The log in the nearest `.stepseal` folder from `start` upwards, or else where one would go in `start`.
@@ -79,6 +92,11 @@ impl Log {
         Self { env, ..self }
     }
 
+    /// Keeps this handle's writers from compacting, whatever the log's setting.
+    pub fn without_compaction(self) -> Self {
+        Self { writers_compact: false, ..self }
+    }
+
     /// The log's folder.
     pub fn dir(&self) -> &Path {
         &self.dir
@@ -92,6 +110,16 @@ impl Log {
     /// Where the log's signing key belongs.
     pub fn key_file(&self) -> Result<PathBuf> {
         Ok(Signer::key_path(self.key_dir()?, self.folder()?.config.id))
+    }
+
+    /// How long after it is closed writers compact a segment by themselves, if they do.
+    pub fn compact_after(&self) -> Result<Option<Age>> {
+        Ok(self.folder()?.config.compact_after)
+    }
+
+    /// Changes [`Self::compact_after`], for writers that are running too.
+    pub fn set_compact_after(&self, age: Option<Age>) -> Result<()> {
+        self.folder()?.change_config(|config| config.compact_after = age)
     }
 
     /// Makes a new, empty log and its signing key.
@@ -112,7 +140,7 @@ impl Log {
 
     /// Opens the log for appending, after recovering from any crash. This needs the signing key.
     pub fn writer(&self) -> Result<Writer> {
-        Writer::open(self.folder()?, self.key_dir()?)
+        Writer::open(self.folder()?, self.key_dir()?, self.writers_compact)
     }
 
     /// Opens the log for reading and proving.
@@ -121,6 +149,7 @@ impl Log {
     }
 
     /// Checks every payload, id, parent, tree hash, index entry and epoch against the stored bytes.
+    /// It never reaches for the archive; [`Self::audit_deep`] does.
     pub fn audit(&self, options: &AuditOptions<'_>) -> Result<Audit> {
         audit::audit(&self.folder()?, options)
     }
@@ -128,7 +157,7 @@ impl Log {
     /// The latest checkpoint, after sealing if it covers fewer than `size` nodes. Only that needs the key.
     pub fn checkpoint_covering(&self, reader: &Reader, size: TreeSize) -> Result<Checkpoint> {
         let latest = reader.latest_epoch().checkpoint;
-        if latest.size() >= size { Ok(latest) } else { Ok(self.writer()?.close()?.checkpoint) }
+        if latest.size() >= size { Ok(latest) } else { Ok(self.signer()?.close()?.checkpoint) }
     }
 
     /// The checkpoint for exactly `size` nodes. If no epoch ended there, it is signed now, with the key.
@@ -136,11 +165,16 @@ impl Log {
         match reader.epoch_of_size(size)? {
             Some(epoch) => Ok(epoch.checkpoint),
             None if size > reader.size() => Err(Error::BeyondEnd { asked: size, size: reader.size() }),
-            None => self.writer()?.sign_size(size),
+            None => self.signer()?.sign_size(size),
         }
     }
 
-    fn folder(&self) -> Result<Arc<Folder>> {
+    /// A writer for one who came to sign, and should not be kept waiting by compaction.
+    fn signer(&self) -> Result<Writer> {
+        Writer::open(self.folder()?, self.key_dir()?, false)
+    }
+
+    pub(crate) fn folder(&self) -> Result<Arc<Folder>> {
         Folder::open(&self.dir, &self.env).map(Arc::new)
     }
 

@@ -11,11 +11,10 @@ use super::{
     Epoch, Error, Result,
     folder::Folder,
     index::entry::Name,
-    rehash::{Rehashed, in_groups},
+    rehash::{Rehashed, in_groups, load},
     view::{Role, View},
 };
 use crate::{
-    disk::Access,
     merkle::TreeSize,
     node::{Index, Node, NodeId},
     segment::{Depth, LogId, Source},
@@ -31,7 +30,7 @@ const SHORTEST_RIVAL_PREFIX: usize = 4;
 ///
 /// Every node that it returns has been hashed again and compared with the tree.
 pub struct Reader {
-    pub(super) folder: Arc<Folder>,
+    pub(crate) folder: Arc<Folder>,
     view: RwLock<View>,
 }
 
@@ -51,22 +50,18 @@ pub struct Run {
     pub head: NodeId,
 }
 
-/// How much a log holds.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Usage {
-    /// The number of runs.
-    pub runs: u64,
-    /// The number of segment files.
-    pub segments: u64,
-    /// Their size together.
-    pub segment_bytes: u64,
-    /// The size of the index files.
-    pub index_bytes: u64,
-}
-
 impl Reader {
-    pub(super) fn open(folder: Arc<Folder>) -> Result<Self> {
-        let mut view = View::open(&folder, Role::Reader)?;
+    pub(crate) fn open(folder: Arc<Folder>) -> Result<Self> {
+        Self::open_as(folder, Role::Reader)
+    }
+
+    /// One that changes nothing in the log's folder.
+    pub(crate) fn open_untouched(folder: Arc<Folder>) -> Result<Self> {
+        Self::open_as(folder, Role::Auditor)
+    }
+
+    fn open_as(folder: Arc<Folder>, role: Role) -> Result<Self> {
+        let mut view = View::open(&folder, role)?;
         view.healing(View::catch_up)?;
         Ok(Self { folder, view: RwLock::new(view) })
     }
@@ -114,9 +109,13 @@ impl Reader {
 
     /// The node at an index.
     pub fn node(&self, index: Index) -> Result<Node> {
+        self.with_record(index, |rehashed| rehashed.node(0))
+    }
+
+    pub(super) fn with_record<T>(&self, index: Index, take: impl Fn(Rehashed<'_>) -> Result<T>) -> Result<T> {
         self.with_view(|view| {
             let frame = view.frame(existing(view, index)?, Depth::Whole)?;
-            Rehashed::records(view, vec![frame.record(index.0)?])?.node(0)
+            take(Rehashed::records(view, vec![frame.record(index.0)?])?)
         })
     }
 
@@ -134,7 +133,8 @@ impl Reader {
     /// One or more nodes from the start of a range.
     fn page(&self, nodes: &Range<u64>) -> Result<Vec<Node>> {
         let many = self.with_view(|view| {
-            let frames = in_groups(view.scan(nodes.clone())?).next().transpose()?.unwrap_or_default();
+            let group = in_groups(view.scan(nodes.clone())?).next().transpose()?.unwrap_or_default();
+            let frames = load(group, Depth::Whole)?;
             let rehashed = Rehashed::frames(view, &frames)?;
             let wanted =
                 (0..rehashed.records.len()).filter(|&n| nodes.contains(&rehashed.records[n].head.index));
@@ -142,6 +142,7 @@ impl Reader {
         });
         match many {
             Ok(many) if !many.is_empty() => Ok(many),
+            Err(error @ Error::Disk(_)) => Err(error),
             // One at a time, the good nodes before a damaged one still come out.
             _ => Ok(vec![self.node(Index(nodes.start))?]),
         }
@@ -240,26 +241,12 @@ impl Reader {
         let epoch = self.peek(|view| view.epochs().newest_within(size.0))?;
         Ok((epoch.end.size == size.0).then(|| epoch.epoch(self.key())))
     }
-
-    /// Counts the runs, and the files and their bytes.
-    pub fn usage(&self) -> Result<Usage> {
-        self.with_view(|view| {
-            let segments = view.segments();
-            let size = |&first: &u64| self.folder.files.open(&segments.path(first), Access::Read)?.size();
-            Ok(Usage {
-                runs: run_starts(view)?.len() as u64,
-                segments: segments.firsts().len() as u64,
-                segment_bytes: segments.firsts().iter().map(size).sum::<Result<u64, _>>()?,
-                index_bytes: view.files.iter().map(|file| file.byte_count()).sum(),
-            })
-        })
-    }
 }
 
 fn existing(view: &View, index: Index) -> Result<u64> {
     if index.0 < view.size() { Ok(index.0) } else { Err(Error::NoNode(format!("@{index}"))) }
 }
 
-fn run_starts(view: &View) -> Result<Vec<u64>> {
+pub(super) fn run_starts(view: &View) -> Result<Vec<u64>> {
     Ok(view.parts().map(|part| part.run_starts()).collect::<Result<Vec<_>>>()?.concat())
 }

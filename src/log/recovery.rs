@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     disk::{Access, File},
-    segment::{Hot, Position, Rest, encode_closing},
+    segment::{Hot, Position, Rest, Tier, encode_closing},
 };
 
 const COPY_BYTES: u64 = 8 << 20;
@@ -91,6 +91,6 @@ pub(super) fn start_next_segment(folder: &Folder, segment: &File, end: Position)
     segment.release_cache();
     folder
         .files
-        .replace(&Hot::path(&folder.path(SEGMENTS), end.size), &Hot::header(folder.config.id, end.size))?;
+        .replace(&folder.segment_path(Tier::Hot, end.size), &Hot::header(folder.config.id, end.size))?;
     Ok(Position::start_of(end.size))
 }

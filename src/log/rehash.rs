@@ -1,16 +1,13 @@
 //! Recomputing ids and tree hashes from stored bytes. Reading, sealing and auditing all rest on this.
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range};
 
-use super::{
-    Result,
-    parallel::{pieces, try_each},
-    view::View,
-};
+use super::{Result, view::View};
 use crate::{
     merkle::{Hash, KEPT_LEVEL, Subtrees},
-    node::{Header, Index, Node, NodeId, Payload, Payloads, Value, lanes},
-    segment::{Depth, Frame, Record},
+    node::{Node, NodeId, hash, lanes},
+    parallel::{pieces, try_each},
+    segment::{Depth, Frame, Record, Span},
 };
 
 /// How much one thread takes at a time: enough to fill the lanes, little enough to stay in its cache.
@@ -19,6 +16,7 @@ const GROUP_BYTES: u64 = 512 << 10;
 /// Records that hash to the ids in the tree.
 pub(super) struct Rehashed<'a> {
     pub records: Vec<Record<'a>>,
+    ids: Vec<NodeId>,
     /// All their parents, end to end, and where each record's stop.
     parents: Vec<NodeId>,
     ends: Vec<usize>,
@@ -54,18 +52,22 @@ impl<'a> Rehashed<'a> {
             }
             ends.push(parents.len());
         }
-        let rehashed = Self { records, parents, ends };
+        let mut rehashed = Self { records, ids: Vec::new(), parents, ends };
         let digests =
             lanes::content_digests(&rehashed.records.iter().map(|record| record.content).collect::<Vec<_>>());
         let ids = lanes::ids(digests.iter().enumerate().map(|(n, digest)| (digest, rehashed.parents_of(n))));
-        for (n, (record, id)) in rehashed.records.iter().zip(ids).enumerate() {
-            if id != record.head.id || !rehashed.parents_of(n).is_sorted_by(|a, b| a < b) {
+        for (n, (record, &id)) in rehashed.records.iter().zip(&ids).enumerate() {
+            let in_tree = view.id(record.head.index)?;
+            if id != record.stored_id().unwrap_or(in_tree)
+                || !rehashed.parents_of(n).is_sorted_by(|a, b| a < b)
+            {
                 return Err(record.damage("it no longer hashes to its id").into());
             }
-            if id != view.id(record.head.index)? {
+            if id != in_tree {
                 return Err(record.damage("its id is not the one in the tree").into());
             }
         }
+        rehashed.ids = ids;
         Ok(rehashed)
     }
 
@@ -75,53 +77,56 @@ impl<'a> Rehashed<'a> {
 
     /// The `n`th record as a node.
     pub fn node(&self, n: usize) -> Result<Node> {
-        let record = &self.records[n];
-        let decode = || {
-            let [input, output, meta] = record.content.payloads.0.map(|bytes| match bytes {
-                Some(bytes) => Value::from_stored(bytes).map(Payload::Present),
-                None => Ok(Payload::Absent),
-            });
-            Ok(Node {
-                index: Index(record.head.index),
-                id: record.head.id,
-                header: Header::decode(record.head.header)?.into_owned(),
-                parents: self.parents_of(n).to_vec(),
-                payloads: Payloads([input?, output?, meta?]),
-                seed: Some(record.content.seed),
-            })
-        };
-        decode().map_err(|cause: crate::node::Invalid| record.damage(cause.to_string()).into())
+        Ok(self.records[n].to_node(self.ids[n], self.parents_of(n).to_vec())?)
     }
 }
 
-/// Gathers frames into groups for [`Rehashed::frames`]. An error comes after the frames before it.
+/// The ids in a frame of [`Depth::Ids`]: those stored, or else those that its nodes hash to.
+/// The nodes before it must be in the view.
+pub(super) fn ids_in<'a>(view: &View, frame: &'a Frame) -> Result<Cow<'a, [[u8; 32]]>> {
+    if !frame.ids().is_empty() {
+        return Ok(frame.ids().into());
+    }
+    let records = frame.records().collect::<Result<Vec<_>, _>>()?;
+    let digests = lanes::content_digests(&records.iter().map(|record| record.content).collect::<Vec<_>>());
+    let mut ids = Vec::with_capacity(records.len());
+    for (record, digest) in records.iter().zip(&digests) {
+        let parents = record.head.parents().map(|parent| match parent.checked_sub(frame.start.size) {
+            Some(n) => Ok(NodeId(ids[n as usize])),
+            None => view.id(parent),
+        });
+        ids.push(hash::id(digest, &parents.collect::<Result<Vec<_>>>()?).0);
+    }
+    Ok(ids.into())
+}
+
+/// Gathers spans into groups for one thread, none part evicted. An error comes after the spans before it.
 pub(super) fn in_groups(
-    frames: impl Iterator<Item = Result<Frame>>,
-) -> impl Iterator<Item = Result<Vec<Frame>>> {
-    let mut frames = frames.peekable();
+    spans: impl Iterator<Item = Result<Span>>,
+) -> impl Iterator<Item = Result<Vec<Span>>> {
+    let mut spans = spans.peekable();
     std::iter::from_fn(move || {
-        let mut group = match frames.next()? {
+        let mut group = match spans.next()? {
             Ok(first) => vec![first],
             Err(error) => return Some(Err(error)),
         };
-        let mut bytes = group[0].byte_count();
-        while let Some(Ok(frame)) = frames.next_if(|frame| bytes < GROUP_BYTES && frame.is_ok()) {
-            bytes += frame.byte_count();
-            group.push(frame);
+        let (mut bytes, is_evicted) = (group[0].byte_count(), group[0].is_evicted());
+        let is_alike = |span: &Result<Span>| span.as_ref().is_ok_and(|span| span.is_evicted() == is_evicted);
+        while let Some(Ok(span)) = spans.next_if(|span| bytes < GROUP_BYTES && is_alike(span)) {
+            bytes += span.byte_count();
+            group.push(span);
         }
         Some(Ok(group))
     })
 }
 
-/// Rehashes frames on all cores and shows each group to `inspect`. The error is the first in the log.
-pub(super) fn check_nodes(
-    view: &View,
-    frames: impl Iterator<Item = Result<Frame>> + Send,
-    inspect: impl Fn(&[Frame], &Rehashed<'_>) -> Result<()> + Sync,
-) -> Result<()> {
-    try_each(in_groups(frames), |group| {
-        group.and_then(|group| inspect(&group, &Rehashed::frames(view, &group)?))
-    })
+pub(super) fn load(group: Vec<Span>, depth: Depth) -> Result<Vec<Frame>> {
+    group.into_iter().map(|span| Ok(span.load(depth)?)).collect()
+}
+
+/// Rehashes nodes on all cores. The error is the first in the log.
+pub(super) fn check_nodes(view: &View, spans: impl Iterator<Item = Result<Span>> + Send) -> Result<()> {
+    try_each(in_groups(spans), |group| Rehashed::frames(view, &load(group?, Depth::Whole)?).map(drop))
 }
 
 /// Recomputes every kept hash that these nodes completed, each from the level below.

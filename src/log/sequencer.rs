@@ -2,7 +2,7 @@
 //!
 //! Nothing here changes the log: the outcome is a list of records to write.
 
-use std::ops::Range;
+use std::{mem, ops::Range};
 
 use foldhash::HashMap;
 
@@ -45,7 +45,19 @@ pub(crate) enum OnRefusal {
 
 pub(crate) struct Request {
     pub batches: Vec<Batch>,
-    pub on_refusal: OnRefusal,
+    on_refusal: OnRefusal,
+    /// For the steps that repeat an evicted node, by position: a field in which they differ from it.
+    pub(super) compared: HashMap<usize, Option<&'static str>>,
+}
+
+impl Request {
+    pub fn new(batches: Vec<Batch>, on_refusal: OnRefusal) -> Self {
+        Self { batches, on_refusal, compared: HashMap::default() }
+    }
+
+    pub(super) fn steps(&self) -> impl Iterator<Item = Prepared<'_>> {
+        self.batches.iter().flat_map(Batch::steps)
+    }
 }
 
 /// The receipts of the steps that were kept, and why the rest were not.
@@ -53,6 +65,15 @@ pub(crate) struct Request {
 pub(crate) struct Outcome {
     pub receipts: Vec<Receipt>,
     pub error: Option<Error>,
+    /// The evicted nodes that steps repeat, by the steps' positions. If there are any, nothing was kept: the
+    /// archive is never waited for under the lock, so the caller compares them and asks again.
+    pub(super) to_compare: HashMap<usize, u64>,
+}
+
+impl Outcome {
+    pub(super) fn failed(error: Error) -> Self {
+        Self { error: Some(error), ..Self::default() }
+    }
 }
 
 struct Placed<'a> {
@@ -74,6 +95,7 @@ pub(super) struct Sequencer<'a> {
     /// The parents of the step in hand, in ascending order of id.
     causes: Vec<(NodeId, u64)>,
     cause_ids: Vec<NodeId>,
+    to_compare: HashMap<usize, u64>,
 }
 
 impl<'a> Sequencer<'a> {
@@ -88,6 +110,7 @@ impl<'a> Sequencer<'a> {
             ids_filled: 0,
             causes: Vec::new(),
             cause_ids: Vec::new(),
+            to_compare: HashMap::default(),
         }
     }
 
@@ -96,23 +119,25 @@ impl<'a> Sequencer<'a> {
     pub fn place(&mut self, request: &'a Request) -> Result<Outcome> {
         let before = self.placed.len();
         let mut receipts = Vec::with_capacity(request.batches.iter().map(Batch::len).sum());
-        for step in request.batches.iter().flat_map(Batch::steps) {
-            let error = match self.place_step(step) {
+        let mut error = None;
+        for (position, step) in request.steps().enumerate() {
+            error = Some(match self.place_step(request, position, step) {
                 Ok(Ok(receipt)) => {
                     receipts.push(receipt);
                     continue;
                 }
-                Ok(Err(refusal)) => Error::Refused { position: receipts.len(), refusal },
+                Ok(Err(refusal)) => Error::Refused { position, refusal },
                 Err(error @ Error::BadIndex { .. }) => return Err(error),
                 Err(error) => error,
-            };
-            if request.on_refusal == OnRefusal::DropAll {
-                self.keep_only(before);
-                receipts.clear();
-            }
-            return Ok(Outcome { receipts, error: Some(error) });
+            });
+            break;
         }
-        Ok(Outcome { receipts, error: None })
+        let to_compare = mem::take(&mut self.to_compare);
+        if !to_compare.is_empty() || error.is_some() && request.on_refusal == OnRefusal::DropAll {
+            self.keep_only(before);
+            receipts.clear();
+        }
+        Ok(Outcome { receipts, error, to_compare })
     }
 
     pub fn records(&self) -> impl Iterator<Item = NewRecord<'_>> {
@@ -123,7 +148,12 @@ impl<'a> Sequencer<'a> {
         })
     }
 
-    fn place_step(&mut self, step: Prepared<'a>) -> Result<Result<Receipt, Refusal>> {
+    fn place_step(
+        &mut self,
+        request: &Request,
+        position: usize,
+        step: Prepared<'a>,
+    ) -> Result<Result<Receipt, Refusal>> {
         let content = step.content();
         let names = names_of(&content);
         if let Some(unknown) = self.find_causes(step, names.run)? {
@@ -143,7 +173,7 @@ impl<'a> Sequencer<'a> {
             None => None,
         };
         if let Some(index) = earlier {
-            return Ok(match self.difference(index, step)? {
+            return Ok(match self.difference(index, request, position, step)? {
                 None => Ok(Receipt { index: Index(index), id: self.id(index)?, duplicate: true }),
                 Some(differs) => Err(Refusal::KeyTaken {
                     key: String::from_utf8_lossy(names.key.unwrap_or_default()).into(),
@@ -230,15 +260,30 @@ impl<'a> Sequencer<'a> {
     }
 
     /// A field in which the step in hand is not a repeat of node `index`.
-    fn difference(&self, index: u64, step: Prepared<'_>) -> Result<Option<&'static str>> {
+    fn difference(
+        &mut self,
+        index: u64,
+        request: &Request,
+        position: usize,
+        step: Prepared<'_>,
+    ) -> Result<Option<&'static str>> {
         let causes = self.causes.iter().map(|&(_, index)| index);
-        if let Some(placed) = self.in_commit(index) {
-            let same_parents = causes.eq(self.parents[placed.parents.clone()].iter().copied());
-            return difference(&placed.step.content(), same_parents, step);
-        }
-        let frame = self.view.frame(index, Depth::Whole)?;
-        let record = frame.record(index)?;
-        difference(&record.content, causes.eq(record.head.parents()), step)
+        let (in_content, same_parents) = if let Some(placed) = self.in_commit(index) {
+            let parents = self.parents[placed.parents.clone()].iter().copied();
+            (difference(&placed.step.content(), step)?, causes.eq(parents))
+        } else if self.view.segments().is_evicted(index)? {
+            let compared = request.compared.get(&position);
+            self.to_compare.extend(compared.is_none().then_some((position, index)));
+            (
+                compared.copied().flatten(),
+                causes.eq(self.view.frame(index, Depth::Heads)?.head(index)?.parents()),
+            )
+        } else {
+            let frame = self.view.frame(index, Depth::Whole)?;
+            let record = frame.record(index)?;
+            (difference(&record.content, step)?, causes.eq(record.head.parents()))
+        };
+        Ok(in_content.or((step.given().parents && !same_parents).then_some("set of parents")))
     }
 }
 
@@ -248,7 +293,7 @@ fn names_of<'a>(content: &Content<'a>) -> Names<'a> {
 }
 
 /// What the log filled in for the first attempt is not held against a retry.
-fn difference(first: &Content<'_>, same_parents: bool, retry: Prepared<'_>) -> Result<Option<&'static str>> {
+pub(super) fn difference(first: &Content<'_>, retry: Prepared<'_>) -> Result<Option<&'static str>> {
     let (again, given) = (retry.content(), retry.given());
     let mut header = None;
     if first.header != again.header {
@@ -259,7 +304,5 @@ fn difference(first: &Content<'_>, same_parents: bool, retry: Prepared<'_>) -> R
             .or(((given.time || given.seed) && first.time != again.time).then_some("time"));
     }
     let payload = Field::ALL.into_iter().find(|&field| first.payloads[field] != again.payloads[field]);
-    Ok((header.or(payload.map(Field::name)))
-        .or((given.parents && !same_parents).then_some("set of parents"))
-        .or((given.seed && first.seed != again.seed).then_some("seed")))
+    Ok((header.or(payload.map(Field::name))).or((given.seed && first.seed != again.seed).then_some("seed")))
 }

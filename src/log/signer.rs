@@ -11,12 +11,12 @@ use crate::{
     disk::{Access, File, Files, absent_as_none},
     merkle::{Hash, TreeSize},
     segment::LogId,
-    verify::{Checkpoint, VerifierKey},
+    verify::{Checkpoint, VerifiedCheckpoint, VerifierKey},
 };
 
 const SECRET_PREFIX: &str = "PRIVATE+KEY+";
 /// More than a key or our own checkpoint can take.
-const MAX_FILE_BYTES: usize = 4096;
+pub(super) const MAX_FILE_BYTES: usize = 4096;
 
 pub(super) struct SecretKey {
     pub public: VerifierKey,
@@ -27,6 +27,18 @@ impl SecretKey {
     pub fn new(origin: &str, bytes: &[u8; 32]) -> Result<Self> {
         let secret = SigningKey::from_bytes(bytes);
         Ok(Self { public: VerifierKey::new(origin, secret.verifying_key())?, secret })
+    }
+
+    /// Reads what [`Self::encode`] writes.
+    pub fn decode(text: &str) -> Option<Self> {
+        let fields = text.trim().strip_prefix(SECRET_PREFIX)?;
+        let key = Self::new(fields.split('+').next()?, &VerifierKey::material(fields).ok()?).ok()?;
+        (key.encode() == text.trim()).then_some(key)
+    }
+
+    /// The signed-note form of a signing key.
+    pub fn encode(&self) -> String {
+        format!("{SECRET_PREFIX}{}", self.public.encode(self.secret.as_bytes()))
     }
 
     pub fn sign(&self, message: &[u8]) -> [u8; 64] {
@@ -57,15 +69,14 @@ impl Signer {
         key_dir.join(format!("{log}.key"))
     }
 
-    fn last_path(key_dir: &Path, log: LogId) -> PathBuf {
+    pub fn last_path(key_dir: &Path, log: LogId) -> PathBuf {
         key_dir.join(format!("{log}.checkpoint"))
     }
 
     pub fn install(folder: &Folder, key_dir: &Path, key: &SecretKey) -> Result<()> {
         let (files, log) = (&folder.files, folder.config.id);
         files.create_dirs(key_dir)?;
-        let text = format!("{SECRET_PREFIX}{}\n", key.public.encode(key.secret.as_bytes()));
-        files.replace(&Self::key_path(key_dir, log), text.as_bytes())?;
+        files.replace(&Self::key_path(key_dir, log), (key.encode() + "\n").as_bytes())?;
         let first = key.checkpoint(TreeSize(0), Hash::empty());
         Ok(files.replace(&Self::last_path(key_dir, log), first.to_string().as_bytes())?)
     }
@@ -75,12 +86,7 @@ impl Signer {
         let missing = || Error::KeyMissing(path.clone());
         let key_file = absent_as_none(folder.files.open(&path, Access::Read))?.ok_or_else(missing)?;
         let text = String::from_utf8(key_file.read(0, MAX_FILE_BYTES)?).unwrap_or_default();
-        let material =
-            text.trim().strip_prefix(SECRET_PREFIX).and_then(|text| VerifierKey::material(text).ok());
-        let key = SecretKey::new(public.origin(), &material.ok_or_else(missing)?)?;
-        if key.public != *public {
-            return Err(missing());
-        }
+        let key = SecretKey::decode(&text).filter(|key| key.public == *public).ok_or_else(missing)?;
         let last_path = Self::last_path(key_dir, folder.config.id);
         Ok(Self { key, files: folder.files.clone(), key_file, last_path, extended: None })
     }
@@ -96,9 +102,7 @@ impl Signer {
         if self.extended.as_ref() == Some(&text) {
             return Ok(());
         }
-        let last =
-            String::from_utf8_lossy(&text).parse().and_then(|last: Checkpoint| last.verify(&self.key.public));
-        let last = last.map_err(|_| Error::LastCheckpointMissing(self.last_path.clone()))?;
+        let last = self.verified(&text)?;
         view.check_extends(last.tree()).map_err(|error| match error {
             Error::CutShort { .. } | Error::Rewritten(_) => Error::Behind {
                 size: TreeSize(view.size()),
@@ -119,6 +123,17 @@ impl Signer {
         self.files.replace(&self.last_path, &text)?;
         self.extended = Some(text);
         Ok(())
+    }
+
+    /// The last checkpoint that the key signed.
+    pub fn last(&self) -> Result<VerifiedCheckpoint> {
+        self.verified(&self.read_last()?)
+    }
+
+    fn verified(&self, text: &[u8]) -> Result<VerifiedCheckpoint> {
+        let last =
+            String::from_utf8_lossy(text).parse().and_then(|last: Checkpoint| last.verify(&self.key.public));
+        last.map_err(|_| Error::LastCheckpointMissing(self.last_path.clone()))
     }
 
     fn read_last(&self) -> Result<Vec<u8>> {

@@ -11,11 +11,12 @@ use super::{
         IndexFile, Keep, Part, Shelf, Tail,
         entry::{self, RecentRuns},
     },
+    rehash::ids_in,
 };
 use crate::{
     merkle::{self, Hash, KEPT_LEVEL, Subtrees, Tree, TreeSize},
     node::NodeId,
-    segment::{Depth, Frame, Position, Segments},
+    segment::{Depth, Frame, Position, Segments, Span},
 };
 
 /// A reader that has had to index this many sealed nodes saves the next one the trouble.
@@ -151,9 +152,9 @@ impl View {
         let mut agrees = tree.root() == last.footer.root_after && self.root(epoch.end.size)? == epoch.root;
         if epoch.end.size < end.size {
             let (index, id) = (end.size - 1, last.id(end.size - 1)?);
-            agrees &= self
-                .frame(index, Depth::Heads)
-                .is_ok_and(|frame| frame.head(index).is_ok_and(|head| head.id == id));
+            agrees &= self.frame(index, Depth::Ids).is_ok_and(|frame| {
+                ids_in(self, &frame).is_ok_and(|ids| ids[(index - frame.start.size) as usize] == id.0)
+            });
         }
         if agrees {
             Ok(Tail::new(end, tree))
@@ -166,16 +167,16 @@ impl View {
     pub fn catch_up(&mut self) -> Result<()> {
         let sealed = self.epochs().last.clone();
         let unindexed = sealed.end.size.saturating_sub(self.size());
-        if self.tail.end != self.extent.end {
+        if !self.is_complete() {
             let segments = self.folder.segments()?;
-            for frame in segments.scan(self.tail.end, self.extent.end) {
-                let frame = frame?;
+            for span in segments.scan(self.tail.end, self.extent.end) {
+                let frame = span?.load(Depth::Ids)?;
                 frame.check(Depth::Heads)?;
                 self.flush_if_full()?;
                 self.absorb(&frame)?;
             }
-            self.tail.end = self.extent.end;
         }
+        self.tail.end = self.extent.end;
         if unindexed > 0 && self.role != Role::Auditor {
             if sealed.end.size > self.size() || self.root(sealed.end.size)? != sealed.root {
                 let cause = format!(
@@ -199,11 +200,12 @@ impl View {
         self.size() == self.extent.end.size
     }
 
-    /// Indexes the frame that comes next.
+    /// Indexes the frame that comes next, which is of [`Depth::Ids`] at least.
     pub fn absorb(&mut self, frame: &Frame) -> Result<()> {
         let (log, mut recent_runs) = (self.folder.config.id, mem::take(&mut self.recent_runs));
         // All that can fail comes first, so that the tail never holds part of a frame.
-        let mut heads = Vec::with_capacity(frame.nodes().count().min(512));
+        let ids = ids_in(self, frame)?;
+        let mut heads = Vec::with_capacity(ids.len());
         for head in frame.heads() {
             let head = head?;
             heads.push((head, recent_runs.advance(&head, log, |run| self.run_before(run, head.index))?));
@@ -212,9 +214,9 @@ impl View {
         self.recent_runs = recent_runs;
 
         self.tail.begin(frame);
-        for (head, run) in &heads {
-            entry::terms_of(head, log, *run, |table, term| self.tail.add(table, term));
-            self.tail.push(head.id);
+        for ((head, run), &id) in heads.iter().zip(&*ids) {
+            entry::terms_of(head, &NodeId(id), log, *run, |table, term| self.tail.add(table, term));
+            self.tail.push(NodeId(id));
         }
         Ok(())
     }
@@ -287,17 +289,26 @@ impl View {
         Ok(self.segments().frame_of(index, self.position_near(index)?, depth)?)
     }
 
-    /// The frames that hold a range of nodes, not yet checked.
-    pub fn scan(&self, nodes: Range<u64>) -> Result<impl Iterator<Item = Result<Frame>> + Send> {
-        let from = if nodes.is_empty() { self.tail.end } else { self.position_near(nodes.start)? };
-        let mut frames = self.segments().scan(from, self.tail.end);
+    /// The spans that hold a range of nodes.
+    pub fn scan(&self, nodes: Range<u64>) -> Result<impl Iterator<Item = Result<Span>> + Send> {
+        let from = match nodes.is_empty() {
+            true => self.tail.end,
+            false => self.segments().start_for(nodes.start, self.position_near(nodes.start)?)?,
+        };
+        let mut spans = self.segments().scan(from, self.tail.end);
         let mut next = nodes.start;
         let until_end = std::iter::from_fn(move || {
-            let frame = if next < nodes.end { frames.next()? } else { return None };
-            next = frame.as_ref().map_or(nodes.end, |frame| frame.nodes().end.max(next));
-            Some(frame.map_err(Error::from))
+            let span = if next < nodes.end { spans.next()? } else { return None };
+            next = span.as_ref().map_or(nodes.end, |span| span.nodes().end.max(next));
+            Some(span.map_err(Error::from))
         });
-        Ok(until_end.filter(move |frame| !matches!(frame, Ok(frame) if frame.nodes().end <= nodes.start)))
+        Ok(until_end.filter(move |span| !matches!(span, Ok(span) if span.nodes().end <= nodes.start)))
+    }
+
+    /// The complete subtrees over the first `size` nodes, largest first.
+    pub fn frontier(&self, size: u64) -> Result<Vec<Hash>> {
+        let levels = (0..u64::BITS).rev().filter(|level| size >> level & 1 == 1);
+        levels.map(|level| self.subtree(level, (size >> level) - 1)).collect()
     }
 
     /// The root over the first `size` nodes, from the kept hashes.

@@ -4,54 +4,54 @@ use std::{
     mem,
     path::Path,
     sync::{
-        Arc, Mutex, MutexGuard,
-        atomic::{AtomicU64, Ordering::Relaxed},
-        mpsc::{self, RecvTimeoutError, SyncSender},
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
-    thread::{self, JoinHandle},
-    time::Duration,
+    thread,
 };
 
+use foldhash::HashMap;
+
 use super::{
-    Epoch, Error, Receipt, Result, SetAside,
+    Epoch, Reader, Receipt, Result, SetAside,
     batch::BatchBuilder,
     engine::Engine,
     folder::Folder,
     group::Group,
-    index::{due_for_merge, merge},
-    sequencer::{OnRefusal, Outcome, Request},
+    housekeeping::{Helper, Shared},
+    index::due_for_merge,
+    sequencer::{OnRefusal, Outcome, Request, difference},
 };
-use crate::{merkle::TreeSize, node::Step, verify::Checkpoint};
+use crate::{
+    merkle::TreeSize,
+    node::{Index, Step},
+    verify::Checkpoint,
+};
 
 /// Appends to a log. Share one among threads, and they share its syncs. Other processes may have their own.
 ///
-/// Dropping it seals what it wrote. [`Writer::close`] does the same and reports any error.
+/// It compacts closed segments in the background. Dropping it seals what it wrote. [`Writer::close`] does the
+/// same and reports any error.
 pub struct Writer {
     pub(crate) folder: Arc<Folder>,
     shared: Arc<Shared>,
-    queue: Group<Request, Outcome>,
-    /// The background thread, and the line that wakes it or, when dropped, ends it.
-    helper: Option<(SyncSender<()>, JoinHandle<()>)>,
-    is_closed: bool,
-}
-
-struct Shared {
-    engine: Mutex<Engine>,
-    /// How many commits were made, by which the background thread tells that the writer is idle.
-    commits: AtomicU64,
+    queue: Group<Request, (Request, Outcome)>,
+    merger: Option<Helper>,
+    compactor: Option<Helper>,
+    compacts: bool,
 }
 
 impl Writer {
-    pub(super) fn open(folder: Arc<Folder>, key_dir: &Path) -> Result<Self> {
+    pub(super) fn open(folder: Arc<Folder>, key_dir: &Path, compacts: bool) -> Result<Self> {
         let shared = Arc::new(Shared {
             engine: Mutex::new(Engine::open(&folder, key_dir)?),
+            folder: folder.clone(),
             commits: AtomicU64::new(0),
+            is_closing: AtomicBool::new(false),
         });
-        let helper = folder.env.idle.map(|idle| {
-            let ((wake, woken), shared) = (mpsc::sync_channel(1), shared.clone());
-            (wake, thread::spawn(move || shared.keep_house(&woken, idle)))
-        });
-        Ok(Self { folder, shared, queue: Group::new(), helper, is_closed: false })
+        let merger = Helper::start(&shared, Shared::seal_and_merge);
+        let compactor = compacts.then(|| Helper::start(&shared, Shared::keep_compacting)).flatten();
+        Ok(Self { folder, shared, queue: Group::new(), merger, compactor, compacts })
     }
 
     /// Appends one step, and returns once it is on the disk.
@@ -63,35 +63,60 @@ impl Writer {
     pub fn commit<'a>(&self, steps: impl IntoIterator<Item = Step<'a>>) -> Result<Vec<Receipt>> {
         let mut batch = BatchBuilder::new(&self.folder, 0);
         steps.into_iter().try_for_each(|step| batch.push(&step))?;
-        let outcome = self.submit(Request { batches: vec![batch.finish()], on_refusal: OnRefusal::DropAll });
+        let outcome = self.submit(Request::new(vec![batch.finish()], OnRefusal::DropAll));
         outcome.error.map_or(Ok(outcome.receipts), Err)
     }
 
-    pub(crate) fn submit(&self, request: Request) -> Outcome {
-        self.queue.submit(request, |requests| {
-            let mut engine = self.shared.engine();
-            let outcomes = engine.commit(requests);
-            self.shared.commits.fetch_add(1, Relaxed);
-            self.wake_helper_if_due(&engine);
-            let failed = |error: Error| {
-                requests
-                    .iter()
-                    .map(|_| Outcome { receipts: Vec::new(), error: Some(error.clone()) })
-                    .collect()
-            };
-            outcomes.unwrap_or_else(failed)
-        })
+    pub(crate) fn submit(&self, mut request: Request) -> Outcome {
+        loop {
+            let outcome;
+            (request, outcome) = self.queue.submit(request, |requests| {
+                let outcomes = self.with_engine(|engine| engine.commit(&requests));
+                self.shared.commits.fetch_add(1, Relaxed);
+                let failed =
+                    |error| std::iter::repeat_n(error, requests.len()).map(Outcome::failed).collect();
+                let outcomes = outcomes.unwrap_or_else(failed);
+                requests.into_iter().zip(outcomes).collect()
+            });
+            if outcome.to_compare.is_empty() {
+                return outcome;
+            }
+            match self.compare_with_evicted(&request, &outcome.to_compare) {
+                Ok(compared) => request.compared.extend(compared),
+                Err(error) => return Outcome::failed(error),
+            }
+        }
+    }
+
+    /// Fetches the evicted nodes that a request repeats, holding no lock, and says how each step differs.
+    fn compare_with_evicted(
+        &self,
+        request: &Request,
+        nodes: &HashMap<usize, u64>,
+    ) -> Result<Vec<(usize, Option<&'static str>)>> {
+        let reader = Reader::open(self.folder.clone())?;
+        let repeats =
+            request.steps().enumerate().filter_map(|(n, step)| Some((n, step, Index(*nodes.get(&n)?))));
+        repeats
+            .map(|(n, step, index)| {
+                Ok((n, reader.with_record(index, |first| difference(&first.records[0].content, step))?))
+            })
+            .collect()
     }
 
     /// Signs everything appended so far, by any writer. With nothing new, it returns the last epoch.
     pub fn seal(&self) -> Result<Epoch> {
-        let mut engine = self.shared.engine();
-        engine.seal().inspect(|_| self.wake_helper_if_due(&engine))
+        self.with_engine(Engine::seal)
+    }
+
+    /// Seals, and closes the active segment unless it is empty, so that it can be compacted.
+    pub fn close_segment(&self) -> Result<()> {
+        self.with_engine(Engine::close_segment)
     }
 
     /// Signs a checkpoint for any size that the log has had, whether or not an epoch ended there.
     pub fn sign_size(&self, size: TreeSize) -> Result<Checkpoint> {
-        self.shared.engine().sign_past(size)
+        self.with_engine(|engine| engine.sign_past(size))
     }
 
     /// The torn commits that this writer has found after crashes and saved, since the last call.
@@ -100,82 +125,41 @@ impl Writer {
     }
 
     /// Seals, brings the index files into their final shape, and returns the last epoch.
-    pub fn close(mut self) -> Result<Epoch> {
-        self.finish()
+    /// If segments are due for compaction, it does one more.
+    pub fn close(self) -> Result<Epoch> {
+        { self }.finish()
     }
 
     fn finish(&mut self) -> Result<Epoch> {
-        self.is_closed = true;
-        let helper = self.helper.take().map(|(_, thread)| thread);
-        // A merge that is under way goes on meanwhile.
+        self.shared.is_closing.store(true, Relaxed);
+        // What the threads are in the middle of goes on meanwhile.
         let sealed = self.shared.engine().seal();
-        if let Some(Err(panic)) = helper.map(JoinHandle::join) {
-            std::panic::resume_unwind(panic);
-        }
+        [self.merger.take(), self.compactor.take()].into_iter().flatten().for_each(Helper::end);
         let epoch = sealed?;
         self.shared.merge_indexes()?;
         self.shared.engine().tidy(true)?;
+        if self.compacts {
+            self.shared.compact();
+        }
         Ok(epoch)
     }
 
-    fn wake_helper_if_due(&self, engine: &Engine) {
-        if let (Some((wake, _)), Some(_)) = (&self.helper, due_for_merge(&engine.view.files)) {
-            // A full line means that it has been woken already.
-            let _ = wake.try_send(());
-        }
+    /// Runs `work`, and wakes the threads for which it has made some.
+    fn with_engine<T>(&self, work: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
+        let mut engine = self.shared.engine();
+        let segment = engine.view.extent.end.segment;
+        let result = work(&mut engine);
+        self.merger.iter().filter(|_| due_for_merge(&engine.view.files).is_some()).for_each(Helper::wake);
+        self.compactor.iter().filter(|_| engine.view.extent.end.segment != segment).for_each(Helper::wake);
+        result
     }
 }
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        if !self.is_closed && !thread::panicking() {
+        if !self.shared.is_closing.load(Relaxed) && !thread::panicking() {
             // Every receipt is durable already, and the next writer seals what this one could not.
             let _ = self.finish();
         }
-    }
-}
-
-impl Shared {
-    fn engine(&self) -> MutexGuard<'_, Engine> {
-        self.engine.lock().expect("a thread panicked in the middle of a commit")
-    }
-
-    /// Merges indexes when woken and seals when idle. What fails here fails again in `close`, which reports it.
-    fn keep_house(&self, woken: &mpsc::Receiver<()>, idle: Duration) {
-        let (mut seen, mut sealed) = (0, 0);
-        loop {
-            match woken.recv_timeout(idle) {
-                Ok(()) => {}
-                Err(RecvTimeoutError::Disconnected) => return,
-                Err(RecvTimeoutError::Timeout) => {
-                    let commits = self.commits.load(Relaxed);
-                    if mem::replace(&mut seen, commits) != commits || sealed == commits {
-                        continue;
-                    }
-                    if self.engine().seal().is_ok() {
-                        sealed = commits;
-                    }
-                }
-            }
-            if self.merge_indexes().is_err() {
-                // Every commit asks again, and a full disk should not be tried that often.
-                thread::sleep(idle);
-            }
-        }
-    }
-
-    /// Merges without holding any lock, so that commits go on.
-    fn merge_indexes(&self) -> Result<()> {
-        let (shelf, files) = {
-            let view = &self.engine().view;
-            (view.shelf(), view.files.clone())
-        };
-        let Some(due) = due_for_merge(&files) else { return Ok(()) };
-        let merged = merge(&shelf, due);
-        let mut engine = self.engine();
-        let mut failure = merged.err();
-        // A bad input is rebuilt now, and merged at the next chance.
-        engine.view.healing(|_| failure.take().map_or(Ok(()), Err))?;
-        engine.tidy(false)
     }
 }

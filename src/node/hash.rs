@@ -101,7 +101,7 @@ pub(crate) struct Content<'a> {
     pub payloads: Payloads<Option<&'a [u8]>>,
 }
 
-#[cfg(all(test, feature = "store"))]
+#[cfg(feature = "store")]
 impl Content<'_> {
     /// The content hash by the blake3 crate alone. [`super::lanes`] does many at once.
     pub fn digest(&self) -> Digest {

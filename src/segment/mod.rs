@@ -1,22 +1,28 @@
 //! The files that hold the nodes, as `spec/storage.md` lays them out. Nothing here writes to an old one.
 
+pub(crate) mod cold;
 mod damage;
 pub(crate) mod fields;
 mod frame;
 mod hot;
+mod listing;
 mod record;
+mod remote;
+mod scan;
 mod set;
-mod survey;
 
 use std::fmt;
 
 pub use damage::{Affected, Damage};
-pub(crate) use frame::{Depth, Frame, NewRecord, encode_closing, encode_commit};
-pub(crate) use hot::{HEADER_BYTES, Hot};
+pub(crate) use frame::{Depth, Frame};
+pub(crate) use hot::{HEADER_BYTES, Hot, NewRecord, Rest, Survey, encode_closing, encode_commit};
+pub use listing::Tier;
 pub(crate) use record::{Head, Record, Source};
+pub use remote::Store;
+pub(crate) use remote::{Connect, Remote};
+pub(crate) use scan::Span;
 use serde::{Deserialize, Serialize};
-pub(crate) use set::Segments;
-pub(crate) use survey::{Rest, Survey};
+pub(crate) use set::{Segment, Segments};
 
 use crate::disk::DiskError;
 
@@ -37,6 +43,7 @@ impl fmt::Display for LogId {
 pub(crate) struct Position {
     /// The index of the segment's first node, which is also its name.
     pub segment: u64,
+    /// In the hot file. It means nothing once that is compacted.
     pub offset: u64,
     /// How many nodes come before it.
     pub size: u64,

@@ -5,9 +5,10 @@ use super::{
     fields::{put_sized, put_varint, take, take_sized, take_varint},
 };
 use crate::node::{
-    Field, NodeId, Payloads, Seed,
+    Field, Header, Index, Invalid, Node, NodeId, Payload, Payloads, Seed, Value,
     hash::{Content, presence},
     header::Names,
+    value::builder::Builder,
 };
 
 /// Whose keys and run names a node uses. Each source has its own, so two logs' nodes can share one.
@@ -22,17 +23,17 @@ impl Source {
 #[derive(Clone, Copy)]
 pub(crate) struct Head<'a> {
     pub index: u64,
-    pub id: NodeId,
     pub source: Source,
     /// How far back each parent is, as varints, in ascending order of the parents' ids.
     distances: &'a [u8],
     pub header: &'a [u8],
     pub names: Names<'a>,
+    /// All the above, as stored.
+    pub(super) bytes: &'a [u8],
 }
 
 impl<'a> Head<'a> {
-    pub(super) fn encode(index: u64, id: &NodeId, parents: &[u64], header: &[u8], out: &mut Vec<u8>) {
-        out.extend_from_slice(&id.0);
+    pub(super) fn encode(index: u64, parents: &[u64], header: &[u8], out: &mut Vec<u8>) {
         put_varint(out, Source::LOCAL.0);
         put_varint(out, parents.len() as u64);
         parents.iter().for_each(|parent| put_varint(out, index - parent));
@@ -41,13 +42,14 @@ impl<'a> Head<'a> {
 
     #[inline]
     pub(super) fn decode(index: u64, rest: &mut &'a [u8]) -> Option<Self> {
-        let (id, source, parents) = (NodeId(*take(rest)?), Source(take_varint(rest)?), take_varint(rest)?);
+        let (whole, source, parents) = (*rest, Source(take_varint(rest)?), take_varint(rest)?);
         let start = *rest;
         for _ in 0..parents {
             take_varint(rest).filter(|distance| (1..=index).contains(distance))?;
         }
         let (distances, header) = (&start[..start.len() - rest.len()], take_sized(rest)?);
-        Some(Self { index, id, source, distances, header, names: Names::of(header)? })
+        let bytes = &whole[..whole.len() - rest.len()];
+        Some(Self { index, source, distances, header, names: Names::of(header)?, bytes })
     }
 
     /// The parents' indexes.
@@ -62,25 +64,61 @@ impl<'a> Head<'a> {
 pub(crate) struct Record<'a> {
     pub head: Head<'a>,
     pub content: Content<'a>,
+    /// The body after the seed, as stored.
+    pub(super) payload_bytes: &'a [u8],
     frame: &'a Frame,
 }
 
 impl<'a> Record<'a> {
     pub(super) fn encode_body(content: &Content<'_>, out: &mut Vec<u8>) {
-        out.push(presence(&content.payloads));
         out.extend_from_slice(&content.seed.0);
+        out.push(presence(&content.payloads));
         content.payloads.0.iter().flatten().for_each(|payload| put_sized(out, payload));
     }
 
     #[inline]
     pub(super) fn decode(frame: &'a Frame, head: Head<'a>, rest: &mut &'a [u8]) -> Option<Self> {
-        let (&[present], &seed) = (take(rest)?, take(rest)?);
+        let (&seed, whole, &[present]) = (take(rest)?, *rest, take(rest)?);
         let mut payloads = Payloads::default();
         for field in Field::ALL.into_iter().filter(|&field| present >> field as u8 & 1 == 1) {
             payloads[field] = Some(take_sized(rest)?);
         }
         let content = Content { header: head.header, seed: Seed(seed), payloads };
-        (present == presence(&payloads)).then_some(Self { head, content, frame })
+        let payload_bytes = &whole[..whole.len() - rest.len()];
+        (present == presence(&payloads)).then_some(Self { head, content, payload_bytes, frame })
+    }
+
+    /// The id that is stored with it, unless it came from a cold file.
+    #[inline]
+    pub fn stored_id(&self) -> Option<NodeId> {
+        self.frame.ids().get((self.head.index - self.frame.start.size) as usize).copied().map(NodeId)
+    }
+
+    /// Checks that [`Self::to_node`] would succeed, without making the node.
+    pub fn check_form(&self, scratch: &mut Builder) -> Result<(), Damage> {
+        if self.head.source != Source::LOCAL {
+            return Err(self.damage("it names a source that the log never adopted"));
+        }
+        let mut payloads = self.content.payloads.0.into_iter().flatten();
+        Header::decode(self.head.header)
+            .and_then(|_| payloads.try_for_each(|bytes| Value::check_stored(bytes, scratch)))
+            .map_err(|cause| self.damage(cause.to_string()))
+    }
+
+    pub fn to_node(self, id: NodeId, parents: Vec<NodeId>) -> Result<Node, Damage> {
+        let malformed = |cause: Invalid| self.damage(cause.to_string());
+        let [input, output, meta] = self.content.payloads.0.map(|bytes| match bytes {
+            Some(bytes) => Value::from_stored(bytes).map(Payload::Present).map_err(malformed),
+            None => Ok(Payload::Absent),
+        });
+        Ok(Node {
+            index: Index(self.head.index),
+            id,
+            header: Header::decode(self.head.header).map_err(malformed)?.into_owned(),
+            parents,
+            payloads: Payloads([input?, output?, meta?]),
+            seed: Some(self.content.seed),
+        })
     }
 
     pub fn damage(&self, cause: impl Into<String>) -> Damage {

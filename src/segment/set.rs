@@ -1,65 +1,121 @@
-//! A log's segments, read as one sequence.
+//! A log's segments, each opened in whatever tier it has reached.
 
 use std::{
     collections::HashMap,
     path::PathBuf,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use super::{Affected, Damage, Depth, Frame, Hot, LogId, Position, Result, hot::Frames};
-use crate::disk::{Files, absent_as_none};
+use super::{
+    Affected, Connect, Damage, Depth, Error, Frame, Hot, LogId, Position, Result, Tier,
+    cold::{Cold, FrameCache},
+    listing::{self, Listed},
+};
+use crate::disk::{Access, File, Files, absent_as_none};
 
 const MOST_OPEN: usize = 64;
+
+#[derive(Clone)]
+pub(crate) enum Segment {
+    Hot(Hot),
+    /// Cold or evicted.
+    Cold(Arc<Cold>),
+}
 
 pub(crate) struct Segments {
     files: Files,
     dir: PathBuf,
     log: LogId,
-    /// The first index of each segment, ascending. All but the last are closed.
-    firsts: Vec<u64>,
+    archive: Connect,
+    /// All but the last are closed.
+    listed: Vec<Listed>,
     cache: Mutex<Cache>,
+    cold_frames: Arc<FrameCache>,
 }
 
 #[derive(Default)]
 struct Cache {
-    open: HashMap<u64, Hot>,
+    open: HashMap<u64, Segment>,
     /// The frame last looked up, and how much of it was checked. Lookups tend to be neighbours.
     frame: Option<(Frame, Depth)>,
 }
 
 impl Segments {
-    pub fn list(files: &Files, dir: PathBuf, log: LogId) -> Result<Self> {
-        let names = absent_as_none(files.list(&dir))?.unwrap_or_default();
-        let mut firsts: Vec<u64> = names.iter().filter_map(|name| Hot::first_in(name)).collect();
-        firsts.sort_unstable();
-        Ok(Self { files: files.clone(), dir, log, firsts, cache: Mutex::default() })
+    pub fn list(files: &Files, dir: PathBuf, log: LogId, archive: Connect) -> Result<Self> {
+        let (listed, cache, cold_frames) = (listing::list(files, &dir)?, Mutex::default(), Arc::default());
+        Ok(Self { files: files.clone(), dir, log, archive, listed, cache, cold_frames })
     }
 
-    pub fn firsts(&self) -> &[u64] {
-        &self.firsts
+    pub fn listed(&self) -> &[Listed] {
+        &self.listed
     }
 
+    /// The segment's file, in the tier that it had when it was listed.
     pub fn path(&self, first: u64) -> PathBuf {
-        Hot::path(&self.dir, first)
+        self.listed_tier(first).path(&self.dir, first)
     }
 
     /// The first index of the segment that should hold node `index`.
     pub fn segment_of(&self, index: u64) -> u64 {
-        self.firsts[..self.firsts.partition_point(|&first| first <= index)].last().copied().unwrap_or(0)
+        self.holder(index).map_or(0, |listed| listed.first)
     }
 
-    pub fn open(&self, first: u64) -> Result<Hot> {
+    fn holder(&self, index: u64) -> Option<&Listed> {
+        self.listed[..self.listed.partition_point(|listed| listed.first <= index)].last()
+    }
+
+    fn listed_tier(&self, first: u64) -> Tier {
+        self.holder(first).filter(|listed| listed.first == first).map_or(Tier::Hot, Listed::tier)
+    }
+
+    /// The segment's file as it is now. A new tier's file appears before the old one goes, so one is found.
+    pub fn file(&self, first: u64) -> Result<(Tier, File)> {
+        for &tier in &Tier::ALL[self.listed_tier(first) as usize..] {
+            if let Some(file) = absent_as_none(self.files.open(&tier.path(&self.dir, first), Access::Read))? {
+                return Ok((tier, file));
+            }
+        }
+        Err(self.missing(first))
+    }
+
+    fn missing(&self, first: u64) -> Error {
+        Damage::new(&self.path(first), 0, Affected::From(first), "the file is missing").into()
+    }
+
+    pub fn open(&self, first: u64) -> Result<Segment> {
         if let Some(segment) = self.cache().open.get(&first) {
             return Ok(segment.clone());
         }
-        let is_closed = self.firsts.last().is_some_and(|&last| first < last);
-        let segment = Hot::open(&self.files, &self.dir, self.log, first, is_closed)?;
+        let segment = match self.file(first)? {
+            (Tier::Hot, file) => {
+                let is_closed = self.listed.last().is_some_and(|last| first < last.first);
+                Segment::Hot(Hot::open(file, self.log, first, is_closed)?)
+            }
+            (tier, file) => {
+                let archive = (tier == Tier::Evicted).then(|| self.archive.clone());
+                let place = Some((self.log, first));
+                Segment::Cold(Cold::open(file, place, archive, self.cold_frames.clone())?)
+            }
+        };
         let open = &mut self.cache().open;
         if open.len() >= MOST_OPEN {
             open.clear();
         }
         open.insert(first, segment.clone());
         Ok(segment)
+    }
+
+    /// The segment that takes appends, which the listing says is `first`.
+    pub fn open_active(&self, first: u64) -> Result<Hot> {
+        match self.open(first)? {
+            Segment::Hot(hot) => Ok(hot),
+            Segment::Cold(cold) => Err(self.missing(cold.nodes().end)),
+        }
+    }
+
+    /// A closed segment's hot file, even if a cold one stands beside it.
+    pub fn open_original(&self, first: u64) -> Result<Hot> {
+        Hot::open(self.files.open(&Tier::Hot.path(&self.dir, first), Access::Read)?, self.log, first, true)
     }
 
     /// The checked frame that holds node `index`. `near` gives the start of that frame or one shortly before.
@@ -70,59 +126,22 @@ impl Segments {
         {
             return Ok(frame.clone());
         }
-        let frame = self.open(near.segment)?.frame_of(index, near, depth)?;
+        let frame = match self.open(near.segment)? {
+            Segment::Hot(hot) => hot.frame_of(index, near, depth)?,
+            Segment::Cold(cold) if index >= cold.nodes().end => return Err(self.missing(cold.nodes().end)),
+            Segment::Cold(cold) => cold.frame_of(index, depth)?,
+        };
         frame.check(depth)?;
         self.cache().frame = Some((frame.clone(), depth));
         Ok(frame)
     }
 
-    /// The frames between two positions, not yet checked. It ends after an error.
-    pub fn scan(&self, from: Position, to: Position) -> impl Iterator<Item = Result<Frame>> + Send {
-        let mut scan = Scan { segments: self, from, to, frames: None };
-        let mut failed = false;
-        std::iter::from_fn(move || {
-            let frame = if failed { None } else { scan.advance().transpose() };
-            failed |= matches!(frame, Some(Err(_)));
-            frame
-        })
+    /// Whether the payloads of node `index` are in the archive alone.
+    pub fn is_evicted(&self, index: u64) -> Result<bool> {
+        Ok(matches!(self.open(self.segment_of(index))?, Segment::Cold(cold) if cold.is_evicted()))
     }
 
     fn cache(&self) -> MutexGuard<'_, Cache> {
         self.cache.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-struct Scan<'a> {
-    segments: &'a Segments,
-    from: Position,
-    to: Position,
-    frames: Option<Frames>,
-}
-
-impl Scan<'_> {
-    fn advance(&mut self) -> Result<Option<Frame>> {
-        loop {
-            let is_last = self.from.segment >= self.to.segment;
-            let frames = match &mut self.frames {
-                Some(frames) => frames,
-                none => none.insert(
-                    self.segments.open(self.from.segment)?.frames(self.from, is_last.then_some(self.to)),
-                ),
-            };
-            match frames.next() {
-                Some(frame) => return frame.map(Some),
-                None if is_last => return Ok(None),
-                None => frames.check_end_of_file()?,
-            }
-            let next = frames.at.size;
-            let inner = self.segments.segment_of(next - 1);
-            if inner != self.from.segment {
-                let cause = "it overlaps the segment before it";
-                return Err(
-                    Damage::new(&self.segments.path(inner), 0, Affected::Among(inner..next), cause).into()
-                );
-            }
-            (self.from, self.frames) = (Position::start_of(next), None);
-        }
     }
 }

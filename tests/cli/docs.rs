@@ -33,6 +33,21 @@ fn the_readme_does_what_it_says() {
 }
 
 #[test]
+fn the_page_on_archives_does_what_it_says() {
+    let shell = Shell::new();
+    shell.ok(r#"for n in 1 2 3; do echo '{"kind": "message", "output": "hello"}'; done | stepseal append"#);
+    let shown = shell.ok(&blocks(include_str!("../../docs/archives.md"), "sh").concat());
+    assert!(
+        shown.contains("3 nodes fetched and checked") && shown.contains("holds the log's nodes @0 to @2"),
+        "{shown}"
+    );
+    shell.ok(
+        "for log in .stepseal restored copy; do stepseal --log $log export | cmp - first-segment.jsonl; done",
+    );
+    shell.ok("STEPSEAL_KEY_DIR=new-keys stepseal --log restored seal");
+}
+
+#[test]
 fn the_readmes_rust_is_part_of_the_example() {
     let example: Vec<_> = include_str!("../../examples/record_and_prove.rs").lines().map(str::trim).collect();
     let shown: Vec<_> = blocks(README, "rust")[0].lines().map(str::trim).collect();

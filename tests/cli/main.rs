@@ -1,6 +1,7 @@
 //! The binary's wiring and wording. Its logic is tested through the library.
 #![allow(clippy::unwrap_used)]
 
+mod archives;
 mod commands;
 mod docs;
 mod processes;

@@ -77,6 +77,7 @@ impl DiskFile for WatchedFile {
         write_at(bytes: &[u8], offset: u64) -> io::Result<usize>;
         truncate(size: u64) -> io::Result<()>;
         lock() -> io::Result<()>;
+        try_lock() -> io::Result<bool>;
         unlock() -> io::Result<()>;
         map() -> io::Result<Bytes>;
     }

@@ -13,7 +13,7 @@ use stepseal::{
     verify::{Checkpoint, Evidence, VerifierKey},
 };
 
-use crate::support::{Fixture, contents, stored::find};
+use crate::support::{Fixture, contents, numbered, stored::find, tiers::noise};
 
 const VECTORS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/spec/vectors");
 
@@ -192,7 +192,27 @@ fn vectors() -> BTreeMap<String, Vec<u8>> {
     files.extend(stored.filter(|(name, _)| {
         ["log/log.json", "log/epochs", "log/segments/"].iter().any(|kept| name.starts_with(kept))
     }));
+    files.extend(cold_vectors().into_iter().map(|(name, bytes)| (format!("cold/{name}"), bytes)));
     files
+}
+
+/// A conversation, so that there are copies of copies.
+fn cold_vectors() -> BTreeMap<String, Vec<u8>> {
+    let fixture =
+        Fixture::with(&Settings { origin: Some("example.com/cold".into()), ..Settings::default() }, 1);
+    let messages: Vec<_> = (0..9).map(|n| noise(n, 400)).collect();
+    for calls in [0..3, 3..9] {
+        let call = |n: usize| numbered(n as u64).input(Value::encode(&messages[..=n]).unwrap());
+        fixture.log.writer().unwrap().commit(calls.map(call)).unwrap();
+        fixture.evict();
+    }
+    let mut files = named(fixture.root.path());
+    let stub = files.remove("log/segments/000000000003.evicted").unwrap();
+    files.retain(|name, _| name.starts_with("archive/"));
+    let key = format!("{}\n", fixture.log.key().unwrap());
+    let rest =
+        [("000000000003.evicted", stub), ("key.vkey", key.into()), ("export.jsonl", fixture.export().into())];
+    files.into_iter().chain(rest.map(|(name, bytes)| (name.to_owned(), bytes))).collect()
 }
 
 fn named(dir: &Path) -> BTreeMap<String, Vec<u8>> {

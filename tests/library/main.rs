@@ -2,8 +2,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod append;
+mod archive;
 mod audit;
+mod backup;
 mod chat;
+mod cold;
+mod compact;
 mod concurrency;
 mod golden;
 mod index;

@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test crate uses its own share")]
 
 pub mod stored;
+pub mod tiers;
 
 use std::{
     fs,
@@ -55,7 +56,8 @@ impl Fixture {
         let root = tempfile::tempdir().unwrap();
         let log = Log::at(root.path().join("log"))
             .with_key_dir(root.path().join("keys"))
-            .with_env(seeded_env(seed));
+            .with_env(seeded_env(seed))
+            .without_compaction();
         log.create(settings).unwrap();
         Self { log, root }
     }
@@ -112,7 +114,10 @@ impl Fixture {
     pub fn copy(&self, name: &str) -> Log {
         let to = self.root.path().join(name);
         copy_folder(self.log.dir(), &to);
-        Log::at(to).with_key_dir(self.root.path().join("keys")).with_env(seeded_env(name.len() as u64 + 100))
+        Log::at(to)
+            .with_key_dir(self.root.path().join("keys"))
+            .with_env(seeded_env(name.len() as u64 + 100))
+            .without_compaction()
     }
 }
 

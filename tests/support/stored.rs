@@ -67,3 +67,79 @@ pub fn mend_index(index: &mut [u8], log: [u8; 16]) {
     }
     put_crc(index, length - 4, &log, footer..length - 4);
 }
+
+/// A cold file or a stub, taken apart by `spec/cold.md`.
+pub struct ColdParts {
+    header: Vec<u8>,
+    /// The directory's fields before its list of frames.
+    pub fields: Vec<u8>,
+    /// Each frame's stream, and its contents unless a stub lacks them. Then it has the directory's entry.
+    pub frames: Vec<(u8, Contents)>,
+}
+
+type Contents = Result<Vec<u8>, Vec<u8>>;
+
+pub fn take_varint(rest: &mut &[u8]) -> usize {
+    let length = rest.iter().position(|&byte| byte < 0x80).unwrap() + 1;
+    rest.split_off(..length)
+        .unwrap()
+        .iter()
+        .rev()
+        .fold(0, |value, byte| value << 7 | usize::from(byte & 0x7f))
+}
+
+pub fn varint(value: usize) -> Vec<u8> {
+    if value < 0x80 { vec![value as u8] } else { [vec![value as u8 | 0x80], varint(value >> 7)].concat() }
+}
+
+impl ColdParts {
+    pub fn of(file: &[u8]) -> Self {
+        let directory = &file[file.len() - u32_at(file, file.len() - 8) + 8..file.len() - 8];
+        let rest = &mut &directory[16..];
+        let [_, first, _, _] = [(); 4].map(|()| take_varint(rest));
+        *rest = &rest[32 * first.count_ones() as usize..];
+        let length = take_varint(rest);
+        let checkpoint = str::from_utf8(rest.split_off(..length).unwrap()).unwrap();
+        let mut nodes = checkpoint.lines().nth(1).unwrap().parse::<usize>().unwrap() - first;
+        while nodes > 0 {
+            nodes -= [(); 4].map(|()| take_varint(rest))[0];
+        }
+
+        let (fields, is_stub) =
+            (directory[..directory.len() - rest.len()].to_vec(), &file[17..21] == b"stub");
+        let (mut packed, mut frames) = (&file[24..], Vec::new());
+        while let Some(&stream) = rest.split_off_first() {
+            let (length, crc) = (take_varint(rest), rest.split_off(..4).unwrap());
+            frames.push(match is_stub && (1..=3).contains(&stream) {
+                true => (stream, Err([&varint(length), crc].concat())),
+                false => (stream, Ok(zstd::decode_all(packed.split_off(..length).unwrap()).unwrap())),
+            });
+        }
+        Self { header: file[..24].to_vec(), fields, frames }
+    }
+
+    /// The first frame of a stream.
+    pub fn frame(&mut self, stream: u8) -> &mut Vec<u8> {
+        self.frames.iter_mut().find(|frame| frame.0 == stream).unwrap().1.as_mut().unwrap()
+    }
+
+    /// The file again, with every checksum right.
+    pub fn join(&self) -> Vec<u8> {
+        let (mut file, mut fields) = (self.header.clone(), self.fields.clone());
+        for (stream, contents) in &self.frames {
+            fields.push(*stream);
+            match contents.as_ref().map(|contents| zstd::bulk::compress(contents, 1).unwrap()) {
+                Ok(packed) => {
+                    fields.extend(
+                        [&varint(packed.len()), &crc32fast::hash(&packed).to_le_bytes()[..]].concat(),
+                    );
+                    file.extend(packed);
+                }
+                Err(entry) => fields.extend(entry),
+            }
+        }
+        let length = |more: u32| (fields.len() as u32 + more).to_le_bytes();
+        let directory = [&self.header[..4], &length(8), &fields, &length(16)].concat();
+        [&file, &directory, &crc32fast::hash(&directory).to_le_bytes()[..]].concat()
+    }
+}

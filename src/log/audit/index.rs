@@ -3,7 +3,10 @@
 //! Both sides are folded into a product that ignores order. Its point is drawn afresh for each audit, so
 //! two different sets of n entries agree with a chance of about n in 2^61, whoever chose them.
 
-use std::sync::{Mutex, PoisonError};
+use std::{
+    ops::Range,
+    sync::{Mutex, PoisonError},
+};
 
 use crate::{
     log::{
@@ -12,10 +15,10 @@ use crate::{
             IndexFile,
             entry::{self, RecentRuns, Table},
         },
-        parallel::try_each,
         view::View,
     },
-    segment::{Frame, Position, Record},
+    parallel::try_each,
+    segment::{Frame, Head, Position},
 };
 
 const PRIME: u64 = (1 << 61) - 1;
@@ -57,38 +60,47 @@ impl<'a> IndexAudit<'a> {
         multiply(product, factor % PRIME)
     }
 
-    /// Takes in consecutive frames and their records. Faults are kept for [`Self::finish`], since the
+    /// Takes in consecutive frames and their heads. Faults are kept for [`Self::finish`], since the
     /// index is judged only once the nodes have passed.
-    pub fn observe(&self, frames: &[Frame], mut records: &[Record<'_>]) {
+    pub fn observe<'h>(&self, frames: &[Frame], mut heads: impl Iterator<Item = &'h Head<'h>>) {
         let mut runs = RecentRuns::default();
         for frame in frames {
-            let own = records.split_off(..frame.nodes().count()).unwrap_or_default();
-            let part = self.view.part_number(frame.start.size);
-            let (Some(file), Some(expected)) = (self.view.files.get(part), self.expected.get(part)) else {
-                return;
-            };
-            let observed =
-                self.is_noted(file, frame).and_then(|noted| Ok((noted, self.product_of(own, &mut runs)?)));
-            let mut expected = expected.lock().unwrap_or_else(PoisonError::into_inner);
-            match observed {
-                Ok((noted, product)) => {
-                    expected.frames += u64::from(noted);
-                    expected.product = multiply(expected.product, product);
+            // A cold file's blocks take no notice of where index files end.
+            let files =
+                self.view.files.iter().zip(&self.expected).skip(self.view.part_number(frame.start.size));
+            for (file, expected) in files.take_while(|(file, _)| file.footer.start < frame.end.size) {
+                let nodes = frame.start.size.max(file.footer.start)..frame.end.size.min(file.footer.end.size);
+                let product = self.product_of(heads.by_ref().take(nodes.clone().count()), &mut runs);
+                let observed = self.noted(file, frame, nodes).and_then(|noted| Ok((noted, product?)));
+                let mut expected = expected.lock().unwrap_or_else(PoisonError::into_inner);
+                match observed {
+                    Ok((noted, product)) => {
+                        expected.frames += noted;
+                        expected.product = multiply(expected.product, product);
+                    }
+                    Err(_) => {
+                        expected.error = Some(file.wrong("it does not lead to the nodes that it covers"))
+                    }
                 }
-                Err(_) => expected.error = Some(file.wrong("it does not lead to the nodes that it covers")),
             }
         }
     }
 
-    /// Whether the file notes this frame's start. If not, it must note one earlier in the same segment.
-    fn is_noted(&self, file: &IndexFile, frame: &Frame) -> Result<bool> {
-        let (near, end) = (self.view.position_near(frame.start.size)?, file.footer.end);
-        let ends_well =
-            frame.end().size < end.size || [frame.end(), Position::start_of(frame.end().size)].contains(&end);
-        let starts_well =
-            near == frame.start || near.segment == frame.start.segment && near.size < frame.start.size;
-        if starts_well && ends_well {
-            Ok(near == frame.start)
+    /// How many frames the file notes among these nodes of a frame.
+    ///
+    /// If it does not note a hot frame's start, it must note one earlier in the same segment.
+    /// The offsets that it has for compacted nodes are never used.
+    fn noted(&self, file: &IndexFile, frame: &Frame, nodes: Range<u64>) -> Result<u64> {
+        let (near, end) = (self.view.position_near(nodes.start)?, file.footer.end);
+        let is_in_place = near.segment == frame.start.segment;
+        let ends_well = nodes.end < end.size || end == Position::start_of(frame.end.size);
+        if !frame.is_hot() && is_in_place && (ends_well || end.segment == frame.start.segment) {
+            file.frames_among(nodes)
+        } else if is_in_place
+            && (ends_well || end == frame.end)
+            && (near == frame.start || near.size < nodes.start)
+        {
+            Ok((near == frame.start).into())
         } else {
             Err(file.wrong("it misplaces a frame"))
         }
@@ -96,11 +108,15 @@ impl<'a> IndexAudit<'a> {
 
     /// A run's earlier nodes are taken from the index itself. The first wrong entry is still caught,
     /// because what its node calls for depends only on entries before it.
-    fn product_of(&self, records: &[Record<'_>], runs: &mut RecentRuns) -> Result<u64> {
+    fn product_of<'h>(
+        &self,
+        heads: impl Iterator<Item = &'h Head<'h>>,
+        runs: &mut RecentRuns,
+    ) -> Result<u64> {
         let (log, mut product) = (self.view.folder.config.id, 1);
-        for Record { head, .. } in records {
+        for head in heads {
             let run = runs.advance(head, log, |run| self.view.run_before(run, head.index))?;
-            entry::terms_of(head, log, run, |table, term| {
+            entry::terms_of(head, &self.view.id(head.index)?, log, run, |table, term| {
                 product = self.fold(product, table, term, head.index)
             });
         }
@@ -121,7 +137,8 @@ impl<'a> IndexAudit<'a> {
         files().try_for_each(|(file, expected)| {
             let Expected { product, found, frames, error } =
                 expected.lock().unwrap_or_else(PoisonError::into_inner).clone();
-            let differs = product != found || frames != file.footer.frames;
+            let in_order = file.noted_frames()?.is_sorted_by_key(|noted| u64::from_le_bytes(*noted));
+            let differs = product != found || frames != file.footer.frames || !in_order;
             error
                 .or_else(|| differs.then(|| file.wrong("its entries are not those of the nodes")))
                 .map_or(Ok(()), Err)

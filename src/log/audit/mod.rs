@@ -2,23 +2,25 @@
 
 mod index;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use self::index::IndexAudit;
 use super::{
-    Epoch, Error, Result,
+    Epoch, Error, Progress, Result,
     folder::Folder,
-    parallel::{pieces, try_each},
-    rehash::{Rehashed, check_nodes, check_subtrees},
+    rehash::{Rehashed, check_subtrees, in_groups, load},
     view::{Role, View},
 };
 use crate::{
     merkle::TreeSize,
-    node::{Header, Value},
-    segment::{Affected, Damage, Position, Rest, Source},
+    parallel::{pieces, try_each},
+    segment::{Affected, Damage, Depth, Position, Rest, Segment, Span, cold::Cold},
     verify::{Checkpoint, VerifierKey, VerifyError},
 };
 
@@ -31,8 +33,8 @@ pub struct AuditOptions<'a> {
     /// A checkpoint kept from earlier, which the log must extend. Without one, a log that its key holder
     /// cut short, or rewrote and signed again, goes unnoticed.
     pub since: Option<&'a Checkpoint>,
-    /// Told how many nodes are done, and of how many, from any thread.
-    pub progress: Option<&'a (dyn Fn(u64, u64) + Sync)>,
+    /// Told how far it has come.
+    pub progress: Option<Progress<'a>>,
 }
 
 /// What a passed audit has shown.
@@ -46,6 +48,10 @@ pub struct Audit {
     pub key: VerifierKey,
     /// Whether the files end in a write that a crash interrupted, which the next writer deals with.
     pub has_torn_tail: bool,
+    /// The nodes of each evicted segment. Their ids are the signed ones, but nothing was hashed to them.
+    pub unread: Vec<Range<u64>>,
+    /// How many nodes were also checked in the archive.
+    pub archived: u64,
 }
 
 impl Audit {
@@ -55,7 +61,7 @@ impl Audit {
     }
 }
 
-pub(super) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<Audit> {
+pub(crate) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<Audit> {
     let key = options.key.unwrap_or(&folder.config.key);
     if *key != folder.config.key {
         return Err(match (folder.config.key.origin(), key.origin()) {
@@ -68,7 +74,7 @@ pub(super) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<
     let since = options.since.map(|since| since.verify(key)).transpose()?;
 
     let mut view = View::open(folder, Role::Auditor)?;
-    check_signatures(&view, key)?;
+    each_epoch(&view, |number| view.epochs().check_signed(number, &folder.config))?;
     // Damage that stops the indexing is reported after any in the nodes before it.
     let indexed = view.catch_up();
     let roots = check_tree(&view).and_then(|()| check_roots(&view));
@@ -78,17 +84,22 @@ pub(super) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<
 
     let (index, done) = (IndexAudit::new(&view), AtomicU64::new(0));
     let end = if indexed.is_ok() { view.extent.end } else { view.tail.end };
-    let frames = view.segments().scan(Position::start_of(0), end).map(|frame| Ok(frame?));
-    check_nodes(&view, frames, |frames, rehashed| {
-        check_forms(rehashed)?;
-        index.observe(frames, &rehashed.records);
-        let count = rehashed.records.len() as u64;
+    let spans = view.segments().scan(Position::start_of(0), end).map(|span| Ok(span?));
+    try_each(in_groups(spans), |group| {
+        let group = group?;
+        let count = group.iter().map(|span| span.nodes().count() as u64).sum();
+        if group[0].is_evicted() {
+            check_stubs(&view, group, &index)
+        } else {
+            check_nodes(&view, group, &index)
+        }?;
         options.progress.inspect(|report| report(done.fetch_add(count, Relaxed) + count, view.size()));
-        Ok(())
+        Result::<()>::Ok(())
     })?;
     indexed?;
     roots?;
     check_no_stray_segment(&view)?;
+    let unread = check_cold_files(&view)?;
 
     if let Some(since) = since {
         view.check_extends(since.tree())?;
@@ -105,21 +116,14 @@ pub(super) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<
         epoch: view.epochs().last.epoch(key),
         key: key.clone(),
         has_torn_tail: view.extent.rest == Some(Rest::Torn) || view.epochs().is_torn,
+        unread,
+        archived: 0,
     })
 }
 
 /// Runs `check` for every epoch on all cores, and returns the first failure in order.
 fn each_epoch(view: &View, check: impl Fn(u64) -> Result<()> + Sync) -> Result<()> {
     try_each(pieces(0..view.epochs().count(), 16), |mut numbers| numbers.try_for_each(&check))
-}
-
-fn check_signatures(view: &View, key: &VerifierKey) -> Result<()> {
-    each_epoch(view, |number| match view.epochs().get(number)?.is_signed_by(key, view.folder.config.id) {
-        true => Ok(()),
-        false => {
-            Err(view.epochs().damage(number, None, format!("epoch {number} is not signed by the key")).into())
-        }
-    })
 }
 
 /// Checks that the index's ids, its kept hashes and the roots in its footers agree.
@@ -152,26 +156,71 @@ fn check_roots(view: &View) -> Result<()> {
     })
 }
 
-/// Checks that whatever passes the audit can also be read.
-fn check_forms(rehashed: &Rehashed<'_>) -> Result<()> {
-    let mut scratch = Default::default();
-    for record in &rehashed.records {
-        if record.head.source != Source::LOCAL {
-            return Err(record.damage("it names a source that the log never adopted").into());
-        }
-        let mut payloads = record.content.payloads.0.into_iter().flatten();
-        let forms = Header::decode(record.head.header)
-            .and_then(|_| payloads.try_for_each(|bytes| Value::check_stored(bytes, &mut scratch)));
-        forms.map_err(|cause| record.damage(cause.to_string()))?;
-    }
+fn check_nodes(view: &View, group: Vec<Span>, index: &IndexAudit<'_>) -> Result<()> {
+    let (frames, mut scratch) = (load(group, Depth::Whole)?, Default::default());
+    let records = Rehashed::frames(view, &frames)?.records;
+    // Whatever passes the audit can also be read.
+    records.iter().try_for_each(|record| record.check_form(&mut scratch))?;
+    index.observe(&frames, records.iter().map(|record| &record.head));
     Ok(())
+}
+
+/// Checks what is left on the disk of evicted nodes.
+fn check_stubs(view: &View, group: Vec<Span>, index: &IndexAudit<'_>) -> Result<()> {
+    let frames = load(group, Depth::Ids)?;
+    for frame in &frames {
+        for (index, id) in frame.nodes().zip(frame.ids()) {
+            if view.id(index)?.0 != *id {
+                return Err(frame
+                    .damage(Affected::Among(index..index + 1), "its id is not the one in the tree")
+                    .into());
+            }
+        }
+    }
+    let heads = frames.iter().flat_map(|frame| frame.heads()).collect::<Result<Vec<_>, _>>()?;
+    index.observe(&frames, heads.iter());
+    Ok(())
+}
+
+/// Checks that each cold file would also pass alone, and returns the nodes of those that are evicted.
+fn check_cold_files(view: &View) -> Result<Vec<Range<u64>>> {
+    let mut evicted = Vec::new();
+    // The scan did not see any segment that closed after the extent was taken.
+    for listed in view.segments().listed().iter().filter(|listed| listed.first < view.extent.end.segment) {
+        if let Segment::Cold(cold) = view.segments().open(listed.first)? {
+            view.check_fit(&cold)?;
+            evicted.extend(cold.is_evicted().then(|| cold.nodes()));
+        }
+    }
+    Ok(evicted)
+}
+
+impl View {
+    /// Checks that what a cold file or a stub says of the rest of the log is true.
+    pub(in crate::log) fn check_fit(&self, cold: &Cold) -> Result<()> {
+        let (identity, epoch) = (cold.identity(), self.epochs().newest_within(cold.nodes().end)?);
+        let mut fits = identity.checkpoint == epoch.epoch(&self.folder.config.key).checkpoint
+            && identity.frontier == self.frontier(identity.first)?;
+        if fits && !cold.is_evicted() {
+            for (index, id) in cold.outside()? {
+                fits &= self.id(index)? == id;
+            }
+        }
+        if fits { Ok(()) } else { Err(cold.damage("it is of another history than the log's").into()) }
+    }
 }
 
 /// A writer may have made one segment since the extent was taken, but none that overlaps the nodes in it.
 fn check_no_stray_segment(view: &View) -> Result<()> {
     let end = view.extent.end;
-    match view.segments().firsts().iter().find(|&&first| end.segment < first && first < end.size) {
-        Some(&first) => {
+    match view
+        .segments()
+        .listed()
+        .iter()
+        .map(|listed| listed.first)
+        .find(|&first| end.segment < first && first < end.size)
+    {
+        Some(first) => {
             let cause = "it overlaps the segment before it";
             Err(Damage::new(&view.segments().path(first), 0, Affected::Among(first..end.size), cause).into())
         }

@@ -98,8 +98,14 @@ pub struct RunEnds {
 
 /// Hands `add` every term under which the node is found. `run` is its run as it was before the node.
 #[inline]
-pub fn terms_of(head: &Head<'_>, log: LogId, run: Option<RunEnds>, mut add: impl FnMut(Table, u64)) {
-    add(Table::Ids, id_term(&head.id));
+pub fn terms_of(
+    head: &Head<'_>,
+    id: &NodeId,
+    log: LogId,
+    run: Option<RunEnds>,
+    mut add: impl FnMut(Table, u64),
+) {
+    add(Table::Ids, id_term(id));
     if let Some(key) = head.names.key {
         add(Table::Names, Name::key(head.source, key).term(log));
     }

@@ -125,8 +125,20 @@ impl IndexFile {
         Ok(Self { path, footer, bytes, ids, kept, frames, tables, pages_end, checked_pages })
     }
 
-    pub fn byte_count(&self) -> u64 {
-        self.bytes.len() as u64
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// How many of the noted frames start among these nodes.
+    pub fn frames_among(&self, nodes: Range<u64>) -> Result<u64> {
+        let after =
+            |index| self.lower_bound(self.frames, 0, u128::from(index - self.footer.start) << TERM_BITS);
+        Ok(after(nodes.end)?.saturating_sub(after(nodes.start)?) as u64)
+    }
+
+    /// The noted frames, in their order.
+    pub fn noted_frames(&self) -> Result<&[Entry]> {
+        self.all(self.frames)
     }
 
     pub fn wrong(&self, cause: &'static str) -> Error {

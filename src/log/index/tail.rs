@@ -74,12 +74,12 @@ impl Tail {
         let at = frame.start;
         if self
             .last_noted
-            .is_none_or(|last| last.segment != at.segment || at.offset - last.offset >= NOTE_EVERY_BYTES)
+            .is_none_or(|last| last.segment != at.segment || at.offset >= last.offset + NOTE_EVERY_BYTES)
         {
             self.frames.push((at.size - self.start) << TERM_BITS | at.offset);
             self.last_noted = Some(at);
         }
-        self.end = frame.end();
+        self.end = frame.end;
     }
 
     /// Files the next node under a term. [`Self::push`] then completes it.

@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{
     disk::File,
-    log::{Error, Result, parallel::try_each},
+    log::{Error, Result},
+    parallel::try_each,
 };
 
 const BUFFER_BYTES: usize = 64 * PAGE_BYTES;

@@ -4,6 +4,7 @@
 //! threads are the caller's, all waiting to append, would never get to it.
 
 use std::{
+    collections::HashMap,
     num::NonZero,
     ops::Range,
     sync::{LazyLock, Mutex, PoisonError},
@@ -15,7 +16,7 @@ pub(crate) static CORES: LazyLock<usize> =
 
 /// Does `work` on every item, and returns the error of the earliest that fails.
 /// A thread is started only while items are waiting, so a single item costs nothing extra.
-pub(super) fn try_each<T: Send, E: Send>(
+pub(crate) fn try_each<T: Send, E: Send>(
     items: impl Iterator<Item = T> + Send,
     work: impl Fn(T) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
@@ -44,7 +45,26 @@ pub(super) fn try_each<T: Send, E: Send>(
     lock().1.take().map_or(Ok(()), |(_, error)| Err(error))
 }
 
+/// As [`try_each`], but each result is then given to `take`, one at a time and in the items' order.
+pub(crate) fn try_each_in_order<T: Send, R: Send, E: Send>(
+    items: impl Iterator<Item = T> + Send,
+    work: impl Fn(T) -> Result<R, E> + Sync,
+    take: impl FnMut(R) -> Result<(), E> + Send,
+) -> Result<(), E> {
+    let line = Mutex::new((0, HashMap::new(), take));
+    try_each(items.enumerate(), |(n, item)| {
+        let result = work(item)?;
+        let (next, waiting, take) = &mut *line.lock().unwrap_or_else(PoisonError::into_inner);
+        waiting.insert(n, result);
+        while let Some(result) = waiting.remove(next) {
+            take(result)?;
+            *next += 1;
+        }
+        Ok(())
+    })
+}
+
 /// A range in pieces of `step`, for work that is too light to hand out one at a time.
-pub(super) fn pieces(range: Range<u64>, step: u64) -> impl Iterator<Item = Range<u64>> + Send {
+pub(crate) fn pieces(range: Range<u64>, step: u64) -> impl Iterator<Item = Range<u64>> + Send {
     range.clone().step_by(step as usize).map(move |start| start..range.end.min(start + step))
 }

@@ -1,18 +1,19 @@
 //! Reading one hot segment: a header, then frames.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+mod framing;
+mod survey;
+
+use std::{path::Path, sync::Arc};
 
 use bytes::Bytes;
+pub(crate) use framing::{NewRecord, encode_closing, encode_commit};
+pub(crate) use survey::{Rest, Survey};
 
+use self::framing::{FrameHeader, Next};
 use super::{
-    Affected, Damage, Depth, Frame, LogId, Position, Result,
-    fields::with_checksum,
-    frame::{self, FrameHeader, Next},
+    Affected, Damage, Depth, Frame, LogId, Position, Result, fields::with_checksum, frame::Sections,
 };
-use crate::disk::{Access, File, Files, absent_as_none};
+use crate::disk::File;
 
 const MAGIC: &[u8; 12] = b"stepseal hot";
 const VERSION: u32 = 1;
@@ -23,8 +24,8 @@ const LOOKUP_READ_BYTES: u64 = 8 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Hot {
-    pub(super) path: Arc<Path>,
-    pub(super) log: LogId,
+    path: Arc<Path>,
+    log: LogId,
     backing: Backing,
 }
 
@@ -37,26 +38,14 @@ enum Backing {
 }
 
 impl Hot {
-    pub fn path(dir: &Path, first: u64) -> PathBuf {
-        dir.join(format!("{first:012}.hot"))
-    }
-
-    /// The index of the first node in the segment with this file name.
-    pub fn first_in(name: &str) -> Option<u64> {
-        name.strip_suffix(".hot")?.parse().ok().filter(|&first| Self::path(Path::new(""), first) == *name)
-    }
-
     pub fn header(log: LogId, first: u64) -> Vec<u8> {
         with_checksum(&[], [&MAGIC[..], &VERSION.to_le_bytes(), &log.0, &first.to_le_bytes()].concat())
     }
 
-    pub(super) fn open(files: &Files, dir: &Path, log: LogId, first: u64, is_closed: bool) -> Result<Self> {
-        let path = Self::path(dir, first);
-        let damage = |cause| Damage::new(&path, 0, Affected::From(first), cause);
-        let file =
-            absent_as_none(files.open(&path, Access::Read))?.ok_or_else(|| damage("the file is missing"))?;
+    pub(super) fn open(file: File, log: LogId, first: u64, is_closed: bool) -> Result<Self> {
         if file.read(0, HEADER_BYTES as usize)? != Self::header(log, first) {
-            return Err(damage("its header is damaged, or it belongs to another place or log").into());
+            let cause = "its header is damaged, or it belongs to another place or log";
+            return Err(Damage::new(&file.path, 0, Affected::From(first), cause).into());
         }
         let backing = if is_closed { Backing::Memory(file.map()?, 0) } else { Backing::Open(file.clone()) };
         Ok(Self { path: file.path, log, backing })
@@ -67,7 +56,11 @@ impl Hot {
         Self { path, log, backing: Backing::Memory(commit, offset) }
     }
 
-    pub(super) fn size(&self) -> Result<u64> {
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn size(&self) -> Result<u64> {
         Ok(match &self.backing {
             Backing::Open(file) => file.size()?,
             Backing::Memory(bytes, base) => base + bytes.len() as u64,
@@ -75,7 +68,7 @@ impl Hot {
     }
 
     /// `length` bytes from `offset`, or fewer if the file ends first.
-    pub(super) fn read(&self, offset: u64, length: u64) -> Result<Bytes> {
+    fn read(&self, offset: u64, length: u64) -> Result<Bytes> {
         Ok(match &self.backing {
             Backing::Open(file) => {
                 // A damaged length must not be allocated.
@@ -127,7 +120,7 @@ impl Hot {
 /// Walks a segment's frames, checking that each follows on the last. It ends after an error.
 pub(crate) struct Frames {
     segment: Hot,
-    pub(super) at: Position,
+    pub at: Position,
     to: Option<Position>,
     /// Where the next frame's commit must start, once that is known.
     commit: Option<u64>,
@@ -153,7 +146,7 @@ impl Frames {
     }
 
     fn header(&mut self) -> Result<FrameHeader> {
-        let bytes = self.read(self.at.offset, frame::HEADER_BYTES as u64)?;
+        let bytes = self.read(self.at.offset, framing::HEADER_BYTES as u64)?;
         let header = FrameHeader::decode(&bytes, self.segment.log, self.at.offset);
         let header = header.ok_or_else(|| self.damage("a frame's header is damaged"))?;
         let in_commit = self.commit.map_or(header.synced <= self.at.offset, |commit| header.synced == commit);
@@ -166,10 +159,21 @@ impl Frames {
     fn take_frame(&mut self, header: FrameHeader, depth: Depth) -> Result<Frame> {
         let bodies = if depth == Depth::Whole { header.bodies_bytes.into() } else { 0 };
         let sections =
-            self.read(self.at.offset + frame::HEADER_BYTES as u64, u64::from(header.heads_bytes) + bodies)?;
-        let frame = Frame { file: self.segment.path.clone(), start: self.at, header, sections };
+            self.read(self.at.offset + framing::HEADER_BYTES as u64, u64::from(header.heads_bytes) + bodies)?;
+        let (start, heads_end) = (self.at, header.heads_bytes as usize);
+        let ids_end = 32 * header.count as usize;
+        if ids_end > heads_end {
+            return Err(self.damage("a frame is too short for its nodes").into());
+        }
         self.pass(&header);
-        Ok(frame)
+        Ok(Frame {
+            file: self.segment.path.clone(),
+            offset: start.offset,
+            start,
+            end: self.at,
+            sections: Sections { bytes: sections, ids_end, heads_end },
+            checksums: Some([header.heads_crc, header.bodies_crc]),
+        })
     }
 
     fn pass(&mut self, header: &FrameHeader) {
@@ -178,8 +182,12 @@ impl Frames {
         self.commit = Some(if header.next == Next::SameCommit { header.synced } else { self.at.offset });
     }
 
+    fn is_between_commits(&self) -> bool {
+        self.commit.is_none_or(|commit| commit == self.at.offset)
+    }
+
     fn advance(&mut self) -> Result<Option<Frame>> {
-        let between_commits = self.commit.is_none_or(|commit| commit == self.at.offset);
+        let between_commits = self.is_between_commits();
         let ends_well = match self.to {
             Some(to) if self.at.offset >= to.offset => self.at == to && between_commits,
             _ => match self.header()? {
@@ -193,8 +201,8 @@ impl Frames {
     }
 
     /// Checks, after the closing frame was met, that nothing follows it.
-    pub(super) fn check_end_of_file(&self) -> Result<()> {
-        if self.segment.size()? == self.at.offset + frame::HEADER_BYTES as u64 {
+    pub fn check_end_of_file(&self) -> Result<()> {
+        if self.segment.size()? == self.at.offset + framing::HEADER_BYTES as u64 {
             return Ok(());
         }
         Err(Damage::new(&self.segment.path, self.at.offset, Affected::None, "bytes follow the segment's end")

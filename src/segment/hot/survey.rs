@@ -1,9 +1,10 @@
 //! Telling a torn tail from damage. This only looks; `log::recovery` acts.
 
 use super::{
-    Depth, Error, Hot, Position, Result,
-    frame::{self, FrameHeader, Next},
+    Hot,
+    framing::{self, FrameHeader},
 };
+use crate::segment::{Depth, Error, Position, Result};
 
 /// What the last segment holds beyond the point that is known to be durable.
 pub(crate) struct Survey {
@@ -29,16 +30,17 @@ impl Hot {
             self.frames(Position::start_of(durable.segment), Some(durable))
                 .try_for_each(|frame| frame.map(drop))?;
         }
-        let mut end = durable;
-        let walked = self.frames(durable, None).try_for_each(|frame| {
-            let frame = frame?;
-            frame.check(Depth::Whole)?;
-            if frame.header.next == Next::NewCommit {
-                end = frame.end();
+        let (mut end, mut frames) = (durable, self.frames(durable, None));
+        let mut walk = || {
+            while let Some(frame) = frames.next().transpose()? {
+                frame.check(Depth::Whole)?;
+                if frames.is_between_commits() {
+                    end = frame.end;
+                }
             }
             Ok(())
-        });
-        let damage = match walked {
+        };
+        let damage = match walk() {
             Ok(()) => return Ok(Survey { end, rest: Rest::Closing }),
             Err(Error::Damaged(damage)) => damage,
             Err(error) => return Err(error),
@@ -50,7 +52,7 @@ impl Hot {
         }
         // A later commit was begun only after this one was synced, so this one was whole once.
         let header_at = |at: usize| FrameHeader::decode(&rest[at..], self.log, end.offset + at as u64);
-        let mut headers = memchr::memmem::find_iter(&rest, frame::MAGIC).filter_map(header_at);
+        let mut headers = memchr::memmem::find_iter(&rest, framing::MAGIC).filter_map(header_at);
         if headers.any(|header| header.synced > end.offset) {
             return Err(Error::Damaged(damage));
         }

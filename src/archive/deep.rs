@@ -1,0 +1,35 @@
+//! Auditing a log together with its archive.
+
+use super::objects::{Archive, companions};
+use crate::{
+    log::{Audit, AuditOptions, Log, Reader, Result},
+    segment::Segment,
+};
+
+impl Log {
+    /// As [`Self::audit`], and then fetches and checks every object that the log has archived, evicted or not.
+    pub fn audit_deep(&self, options: &AuditOptions<'_>) -> Result<Audit> {
+        let audit = self.audit(options)?;
+        let folder = self.folder()?;
+        let archived = folder.config.archive.as_ref().map(|archive| archive.nodes);
+        let Some(through) = archived.max(audit.unread.last().map(|nodes| nodes.end)) else {
+            return Ok(audit);
+        };
+
+        let (archive, reader) = (Archive((folder.archive)()?), Reader::open_untouched(folder.clone())?);
+        let (epochs, segments, mut nodes) = (folder.epochs()?, folder.segments()?, 0..0);
+        loop {
+            for (object, contents) in companions(&folder.config, &epochs, &nodes)? {
+                archive.expect(object, &contents)?;
+            }
+            options.progress.inspect(|report| report(nodes.end, through));
+            match (nodes.end < through).then(|| segments.open(nodes.end)).transpose()? {
+                Some(Segment::Cold(cold)) => nodes = archive.read_back(&reader, &cold, None)?.cold.nodes(),
+                // A backup may hold a segment in the form that it had before it was archived.
+                Some(Segment::Hot(_)) | None => break,
+            }
+        }
+        let unread = audit.unread.iter().filter(|unread| unread.end > nodes.end).cloned().collect();
+        Ok(Audit { unread, archived: nodes.end, ..audit })
+    }
+}

@@ -1,0 +1,166 @@
+//! What an archive holds, as `spec/cold.md` lays it out, and how each object is fetched and checked.
+
+use std::{collections::BTreeMap, fmt, ops::Range, sync::Arc};
+
+use crate::{
+    disk::File,
+    log::{
+        Error, Reader, Result,
+        epochs::Epochs,
+        folder::{CONFIG, Config, to_json},
+    },
+    segment::{
+        Affected, LogId, Remote,
+        cold::{Checked, Cold},
+    },
+};
+
+const DOWNLOAD_BYTES: u64 = 8 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Object {
+    /// The log's id and fixed settings.
+    Birth,
+    /// The records of the epochs of the segment that ends at this size.
+    Epochs(u64),
+    Segment {
+        first: u64,
+        generation: u64,
+    },
+    /// The checkpoint of this size, as text.
+    Checkpoint(u64),
+}
+
+/// The objects that are there, with their sizes.
+pub(super) type Listing = BTreeMap<Object, u64>;
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Birth => f.write_str(CONFIG),
+            Self::Epochs(size) => write!(f, "{size:012}.epochs"),
+            Self::Segment { first, generation } => f.write_str(&Cold::object_name(first, generation)),
+            Self::Checkpoint(size) => write!(f, "{size:012}.checkpoint"),
+        }
+    }
+}
+
+impl Object {
+    pub fn of(cold: &Cold) -> Self {
+        Self::Segment { first: cold.identity().first, generation: cold.identity().generation }
+    }
+
+    fn named(name: &str) -> Option<Self> {
+        let mut numbers = name.split('.').map(|part| part.parse().unwrap_or(0));
+        let (first, generation) = (numbers.next()?, numbers.next()?);
+        let guesses =
+            [Self::Birth, Self::Epochs(first), Self::Segment { first, generation }, Self::Checkpoint(first)];
+        guesses.into_iter().find(|object| object.to_string() == name)
+    }
+}
+
+/// The small objects that go with a segment, and what they must hold. Those for no nodes begin an archive.
+pub(super) fn companions(
+    config: &Config,
+    epochs: &Epochs,
+    nodes: &Range<u64>,
+) -> Result<[(Object, Vec<u8>); 2]> {
+    let last = epochs.newest_within(nodes.end)?;
+    let records = (Object::Epochs(nodes.end), epochs.records(epochs_of(epochs, nodes)?)?);
+    Ok(match nodes.end {
+        0 => [(Object::Birth, to_json(&config.birth())?), records],
+        size => [records, (Object::Checkpoint(size), last.epoch(&config.key).checkpoint.to_string().into())],
+    })
+}
+
+/// The numbers of the epochs that end in a segment or, for no nodes, of epoch 0.
+pub(super) fn epochs_of(epochs: &Epochs, nodes: &Range<u64>) -> Result<Range<u64>> {
+    Ok(epochs.first_reaching(nodes.end.min(nodes.start + 1))?..epochs.first_reaching(nodes.end + 1)?)
+}
+
+/// A store, seen as an archive.
+pub(super) struct Archive(pub Remote);
+
+impl Archive {
+    pub fn list(&self) -> Result<Listing> {
+        let listed = self.0.list(&|name| Object::named(name).is_some())?;
+        Ok(listed.into_iter().filter_map(|(name, size)| Some((Object::named(&name)?, size))).collect())
+    }
+
+    pub fn damage(&self, object: Object, cause: &str) -> Error {
+        self.0.damage(&object.to_string(), Affected::None, cause).into()
+    }
+
+    /// A whole object, if it is there. One that is larger than `most` is damaged.
+    pub fn read(&self, object: Object, most: u64) -> Result<Option<Vec<u8>>> {
+        match self.0.size(&object.to_string())? {
+            Some(size) if size > most => Err(self.damage(object, "the object is too large")),
+            Some(size) => Ok(Some(self.0.read(&object.to_string(), 0..size, &Affected::None)?.into())),
+            None => Ok(None),
+        }
+    }
+
+    /// Checks that an object holds exactly these bytes, and says whether it is there.
+    pub fn holds(&self, object: Object, expected: &[u8]) -> Result<bool> {
+        match self.read(object, expected.len() as u64) {
+            Ok(None) => Ok(false),
+            Ok(Some(found)) if found == expected => Ok(true),
+            Err(error @ Error::Disk(_)) => Err(error),
+            _ if object == Object::Birth => Err(Error::OtherArchive(format!("{}/{object}", self.0.url))),
+            _ => Err(self.damage(object, "the object is not what the log signed")),
+        }
+    }
+
+    pub fn expect(&self, object: Object, expected: &[u8]) -> Result<()> {
+        if self.holds(object, expected)? { Ok(()) } else { Err(self.missing(object, Affected::None)) }
+    }
+
+    pub fn missing(&self, object: Object, nodes: Affected) -> Error {
+        self.0.missing(&object.to_string(), nodes).into()
+    }
+
+    /// Uploads a small object unless it is there, and reads it back.
+    pub fn ensure(&self, object: Object, contents: &[u8]) -> Result<()> {
+        if !self.holds(object, contents)? {
+            self.0.create(&object.to_string(), contents.to_vec().into())?;
+            self.expect(object, contents)?;
+        }
+        Ok(())
+    }
+
+    /// Copies a segment's object into `file`.
+    pub fn download(&self, object: Object, nodes: Affected, file: &File) -> Result<()> {
+        let name = object.to_string();
+        let size = self.0.size(&name)?.ok_or_else(|| self.missing(object, nodes.clone()))?;
+        (0..size).step_by(DOWNLOAD_BYTES as usize).try_for_each(|offset| {
+            Ok(file.write(offset, &self.0.read(&name, offset..size.min(offset + DOWNLOAD_BYTES), &nodes)?)?)
+        })
+    }
+
+    /// Opens a downloaded segment, so that any damage is the object's.
+    pub fn open_copy(&self, object: Object, mut file: File, log: LogId, first: u64) -> Result<Arc<Cold>> {
+        file.path = self.0.path(&object.to_string()).into();
+        let cold = Cold::open_alone(file, Some((log, first)))?;
+        if Object::of(&cold) == object {
+            Ok(cold)
+        } else {
+            Err(cold.damage("it is of another generation").into())
+        }
+    }
+
+    /// Fetches the object for one of the log's cold files or stubs, and checks that it can stand in for that.
+    /// `uploaded` is what was just sent, whose check need not be done twice.
+    pub fn read_back(&self, reader: &Reader, local: &Cold, uploaded: Option<Checked>) -> Result<Checked> {
+        let (object, nodes, file) = (Object::of(local), local.nodes(), reader.folder.files.scratch()?);
+        self.download(object, Affected::Among(nodes.clone()), &file)?;
+        let checked = match uploaded {
+            Some(uploaded) if uploaded.cold.file().map()? == file.map()? => uploaded,
+            _ => reader.check_cold(&self.open_copy(object, file, reader.id(), nodes.start)?, &nodes)?,
+        };
+        if local.is_evicted() && !local.is_stub_of(&checked.cold)? {
+            let cause = format!("it does not describe {}", self.0.path(&object.to_string()).display());
+            return Err(local.damage(cause).into());
+        }
+        Ok(checked)
+    }
+}

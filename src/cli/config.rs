@@ -1,0 +1,49 @@
+use std::{fmt, str::FromStr};
+
+use stepseal::{Error, Log, log::Age};
+
+use crate::{failure::Outcome, output::Output};
+
+/// Print or change a setting of the log
+#[derive(clap::Args)]
+pub struct Config {
+    #[command(subcommand)]
+    setting: Option<Setting>,
+}
+
+#[derive(clap::Subcommand)]
+enum Setting {
+    /// How long after it is closed writers compact a segment by themselves
+    CompactAfter {
+        /// Such as 0s, 12h or 30d, or off
+        #[arg(value_name = "AGE|off")]
+        value: Option<AgeOrOff>,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub struct AgeOrOff(pub Option<Age>);
+
+impl FromStr for AgeOrOff {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Ok(Self(if text.eq_ignore_ascii_case("off") { None } else { Some(text.parse()?) }))
+    }
+}
+
+impl fmt::Display for AgeOrOff {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.map_or("off".into(), String::from))
+    }
+}
+
+impl Config {
+    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
+        match self.setting {
+            Some(Setting::CompactAfter { value: Some(age) }) => Ok(log.set_compact_after(age.0)?),
+            Some(Setting::CompactAfter { value: None }) => out.line(AgeOrOff(log.compact_after()?)),
+            None => out.line(format_args!("compact-after {}", AgeOrOff(log.compact_after()?))),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+use std::path::PathBuf;
+
+use stepseal::{Log, archive::RestoreOptions};
+
+use crate::{
+    failure::Outcome,
+    operands,
+    output::{Output, counted, note, with_node_progress},
+};
+
+/// Rebuild a log from its archive, verifying as it goes, and print its checkpoint
+#[derive(clap::Args)]
+pub struct Restore {
+    /// A folder, or s3://BUCKET/PREFIX with the AWS_* variables
+    url: String,
+    /// A new or empty folder for the log
+    dir: PathBuf,
+    /// The verifier key that you trust, or a file that holds it
+    #[arg(long, value_name = "VKEY")]
+    key: String,
+    /// Also check that the archive reaches the checkpoint in this file
+    #[arg(long, value_name = "OLD_CHECKPOINT")]
+    since: Option<PathBuf>,
+}
+
+impl Restore {
+    pub fn run(self, out: &mut Output) -> Outcome {
+        let key = &operands::verifier_key(&self.key)?;
+        let since = self.since.as_deref().map(operands::checkpoint).transpose()?;
+        let (log, since) = (Log::at(&self.dir), since.as_ref());
+        let restored =
+            with_node_progress(|progress| log.restore(&self.url, &RestoreOptions { key, since, progress }))?;
+        for object in &restored.absent {
+            note(format_args!(
+                "warning: {object} is missing; it was lost, or an upload was stopped before it."
+            ));
+        }
+        let (nodes, epoch) = (counted(restored.audit.size.0, "node"), restored.audit.epoch);
+        note(format_args!(
+            "Restored and verified {nodes} through epoch {} in {}.",
+            epoch.number,
+            self.dir.display()
+        ));
+        note("To write to it, bring its signing key with `stepseal key import`.");
+        out.verbatim(epoch.checkpoint)
+    }
+}

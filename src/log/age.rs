@@ -1,0 +1,69 @@
+//! How long ago an epoch was sealed.
+
+use std::{fmt, str::FromStr, time::Duration};
+
+use jiff::{Span, SpanRelativeTo};
+use serde::{Deserialize, Serialize};
+
+use super::Error;
+use crate::node::Time;
+
+/// A length of time in whole seconds, written like `90s`, `12h`, `30d` or `2 weeks`. A day is 24 hours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Age(u64);
+
+impl Age {
+    /// No time at all.
+    pub const ZERO: Self = Self(0);
+
+    /// Whether this much time lies between the two. Zero does, even if the clock has gone back.
+    pub(super) fn has_passed(self, since: Time, now: Time) -> bool {
+        Duration::from_nanos(now.0.saturating_sub(since.0).max(0) as u64).as_secs() >= self.0
+    }
+}
+
+impl From<Duration> for Age {
+    fn from(duration: Duration) -> Self {
+        Self(duration.as_secs())
+    }
+}
+
+impl FromStr for Age {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let text = if text.trim() == "0" { "0s" } else { text.trim() };
+        let duration =
+            text.parse().and_then(|span: Span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+        duration.and_then(Duration::try_from).map(Self::from).map_err(|_| {
+            Error::BadSetting(
+                "an age is like 90s, 15m, 12h, 30d or 2w; write months and years in days".into(),
+            )
+        })
+    }
+}
+
+impl fmt::Display for Age {
+    /// In the largest unit that it is a whole number of.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let units = [(86_400, "d"), (3600, "h"), (60, "m")];
+        let whole = units.into_iter().find(|&(seconds, _)| self.0 > 0 && self.0.is_multiple_of(seconds));
+        let (seconds, unit) = whole.unwrap_or((1, "s"));
+        write!(f, "{}{unit}", self.0 / seconds)
+    }
+}
+
+impl From<Age> for String {
+    fn from(age: Age) -> Self {
+        age.to_string()
+    }
+}
+
+impl TryFrom<String> for Age {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        text.parse()
+    }
+}

@@ -1,0 +1,65 @@
+//! Copying a log while it is being written, compacted and archived.
+//!
+//! No lock is needed. Up to any durable point the files only grow, and a closed segment is whole in each tier.
+
+use std::path::Path;
+
+use super::{
+    Audit, AuditOptions, Log, Progress, Reader, Result,
+    draft::Draft,
+    epochs::RECORD_BYTES,
+    extent::Mark,
+    folder::{EPOCHS, Folder, MARK},
+    view::View,
+};
+use crate::{
+    disk::{Access, File},
+    segment::Tier,
+};
+
+const COPY_BYTES: u64 = 8 << 20;
+
+impl Log {
+    /// Copies every durable commit into a new or empty folder, and audits the copy.
+    ///
+    /// Indexes are made anew, and the signing key is not copied. Evicted payloads stay in the archive, to which the copy refers too.
+    pub fn backup(&self, to: &Path, progress: Progress<'_>) -> Result<Audit> {
+        let folder = self.folder()?;
+        let mut draft = Draft::begin(to, &self.env, folder.config.clone(), |_| false)?;
+        let reader = Reader::open(folder.clone())?;
+        while !reader.with_view(|view| copy(view, &draft.folder, progress))? {
+            reader.refresh()?;
+        }
+        // A segment may have been evicted meanwhile, to an archive that the log did not have before.
+        draft.folder = Folder::new(to, &self.env, folder.current_config()?).into();
+        draft.finish(&AuditOptions { progress: Some(progress), ..AuditOptions::default() })
+    }
+}
+
+/// Copies what the view sees, unless its active segment has been compacted with later nodes in it.
+fn copy(view: &View, to: &Folder, progress: Progress<'_>) -> Result<bool> {
+    let (from, segments, end, epochs) =
+        (&view.folder, view.segments(), view.extent.end, view.epochs().count());
+    let (Tier::Hot, active) = segments.file(end.segment)? else { return Ok(false) };
+    let copy_start = |file: &File, length: u64, path: &Path| {
+        let fill = |copy: &File| {
+            (0..length).step_by(COPY_BYTES as usize).try_for_each(|offset| {
+                copy.write(offset, &file.read(offset, COPY_BYTES.min(length - offset) as usize)?)
+            })
+        };
+        // The audit should read what the disk holds.
+        to.files.replace_with(path, fill, |copy, ()| {
+            copy.release_cache();
+            Ok(())
+        })
+    };
+    for first in segments.listed().iter().map(|listed| listed.first).filter(|&first| first < end.segment) {
+        progress(first, end.size);
+        let (tier, file) = segments.file(first)?;
+        copy_start(&file, file.size()?, &to.segment_path(tier, first))?;
+    }
+    copy_start(&active, end.offset, &to.segment_path(Tier::Hot, end.segment))?;
+    copy_start(&from.files.open(&from.path(EPOCHS), Access::Read)?, epochs * RECORD_BYTES, &to.path(EPOCHS))?;
+    to.files.replace(&to.path(MARK), &Mark { boot_id: to.env.disk.boot_id(), end, epochs }.encode(to))?;
+    Ok(true)
+}

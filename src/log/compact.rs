@@ -1,0 +1,222 @@
+//! Turning closed hot segments into cold ones. It takes no write lock, so readers and writers carry on.
+
+use std::{
+    cell::OnceCell,
+    ops::{ControlFlow, Range},
+    sync::Arc,
+};
+
+use serde::Serialize;
+
+use super::{
+    Age, Error, Fault, Log, Progress, Reader, Result, TierUsage,
+    epochs::Epochs,
+    extent::Extent,
+    folder::{Folder, LOCK_COMPACT},
+    rehash::check_nodes,
+};
+use crate::{
+    disk::{Access, Lock},
+    segment::{
+        Affected, Damage, Segments, Tier,
+        cold::{self, Checked, Cold, Identity},
+    },
+    verify::Checkpoint,
+};
+
+/// Which segments to take. It is always the oldest ones, and always whole ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Select {
+    /// Every closed one.
+    Closed,
+    /// The closed ones whose last epoch was sealed at least this long ago.
+    OlderThan(Age),
+    /// The closed ones that end with this epoch or an earlier one.
+    ThroughEpoch(u64),
+    /// Every one. The active one is sealed and closed first, which needs the signing key.
+    All,
+}
+
+/// What compacting has done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Compacted {
+    /// The new cold files.
+    #[serde(flatten)]
+    pub cold: TierUsage,
+    /// How many nodes are still hot.
+    pub left_hot: u64,
+}
+
+impl Log {
+    /// Compacts segments, after waiting for anyone else who is doing so or is archiving.
+    ///
+    /// A damaged segment stays as it is. The others are compacted, and then the damage is returned.
+    pub fn compact(&self, select: Select, progress: Progress<'_>) -> Result<Compacted> {
+        self.lock_segments(select)?.compact(select, &mut report_to(progress))
+    }
+
+    /// Compacts what [`Self::compact_after`] says is due, unless someone else is at it.
+    pub fn compact_due(&self, progress: Progress<'_>) -> Result<TierUsage> {
+        compact_due(&self.folder()?, &mut report_to(progress))
+    }
+
+    pub(crate) fn lock_segments(&self, select: Select) -> Result<ClosedSegments> {
+        let folder = self.folder()?;
+        let lock = folder.files.open(&folder.path(LOCK_COMPACT), Access::Create)?.lock()?;
+        let extent = Extent::for_reading(&folder)?;
+        let newest = extent.segments.listed().last().map_or(0, |last| last.first);
+        // A writer also finishes the closing of a segment that a crash interrupted.
+        if select == Select::All && (extent.end.size > extent.end.segment || newest > extent.end.segment) {
+            let writer = self.signer()?;
+            writer.close_segment()?;
+            writer.close()?;
+        }
+        ClosedSegments::new(folder, lock)
+    }
+}
+
+/// Told how many nodes are done and of how many, after each segment. It may ask to stop there.
+pub(crate) type AfterEach<'a> = &'a mut dyn FnMut(u64, u64) -> ControlFlow<()>;
+
+pub(crate) fn report_to(progress: Progress<'_>) -> impl FnMut(u64, u64) -> ControlFlow<()> {
+    move |done, total| {
+        progress(done, total);
+        ControlFlow::Continue(())
+    }
+}
+
+pub(super) fn compact_due(folder: &Arc<Folder>, after_each: AfterEach<'_>) -> Result<TierUsage> {
+    let Some(age) = folder.current_config()?.compact_after else { return Ok(TierUsage::default()) };
+    let any_is_due = folder.segments()?.listed().iter().rev().skip(1).any(|closed| closed.has(Tier::Hot));
+    let try_lock = || folder.files.open(&folder.path(LOCK_COMPACT), Access::Create)?.try_lock();
+    let Some(lock) = any_is_due.then(try_lock).transpose()?.flatten() else {
+        return Ok(TierUsage::default());
+    };
+    Ok(ClosedSegments::new(folder.clone(), lock)?.compact(Select::OlderThan(age), after_each)?.cold)
+}
+
+/// The right to change the tier of closed segments, which one handle has at a time.
+pub(crate) struct ClosedSegments {
+    pub folder: Arc<Folder>,
+    extent: Extent,
+    /// Opened only if there turns out to be work.
+    reader: OnceCell<Reader>,
+    _lock: Lock,
+}
+
+impl ClosedSegments {
+    fn new(folder: Arc<Folder>, lock: Lock) -> Result<Self> {
+        Ok(Self { extent: Extent::for_reading(&folder)?, folder, reader: OnceCell::new(), _lock: lock })
+    }
+
+    pub fn epochs(&self) -> &Epochs {
+        &self.extent.epochs
+    }
+
+    pub fn segments(&self) -> &Segments {
+        &self.extent.segments
+    }
+
+    pub fn reader(&self) -> Result<&Reader> {
+        if let Some(reader) = self.reader.get() {
+            return Ok(reader);
+        }
+        Reader::open(self.folder.clone()).map(|reader| self.reader.get_or_init(|| reader))
+    }
+
+    /// The nodes of each selected segment.
+    pub fn select(&self, select: Select) -> Result<Vec<Range<u64>>> {
+        let all = self.segments().listed().array_windows().map(|[listed, next]| listed.first..next.first);
+        let mut closed: Vec<_> = all.take_while(|nodes| nodes.end <= self.extent.end.segment).collect();
+        match select {
+            Select::Closed | Select::All => {}
+            Select::ThroughEpoch(number) => {
+                let size = self.epochs().get(number)?.end.size;
+                closed.retain(|nodes| nodes.end <= size);
+            }
+            Select::OlderThan(age) => {
+                let (now, mut old) = ((self.folder.env.clock)(), 0);
+                while let Some(nodes) = closed.get(old)
+                    && age.has_passed(self.epochs().newest_within(nodes.end)?.time, now)
+                {
+                    old += 1;
+                }
+                closed.truncate(old);
+            }
+        }
+        Ok(closed)
+    }
+
+    pub fn compact(&mut self, select: Select, after_each: AfterEach<'_>) -> Result<Compacted> {
+        let selected = self.select(select)?.into_iter().zip(self.segments().listed());
+        let due: Vec<_> =
+            selected.filter(|(_, listed)| listed.has(Tier::Hot)).map(|(nodes, _)| nodes).collect();
+        let (total, mut cold, mut damage) =
+            (due.iter().map(|nodes| nodes.end - nodes.start).sum(), TierUsage::default(), None);
+        for nodes in due {
+            match self.compact_one(nodes.clone()) {
+                Ok(file) => cold.add(nodes.end - nodes.start, file.cold_bytes(), file.hot_bytes()),
+                Err(error) if error.fault() == Fault::Check => {
+                    damage.get_or_insert(error);
+                    continue;
+                }
+                Err(error) => return Err(error),
+            }
+            if after_each(cold.nodes, total).is_break() {
+                break;
+            }
+        }
+        self.extent.segments = self.folder.segments()?;
+        let hot = self.select(Select::Closed)?.into_iter().zip(self.segments().listed());
+        let left =
+            hot.filter(|(_, listed)| listed.tier() == Tier::Hot).map(|(nodes, _)| nodes.end - nodes.start);
+        let left_hot = left.sum::<u64>() + (self.extent.end.size - self.extent.end.segment);
+        damage.map_or(Ok(Compacted { cold, left_hot }), Err)
+    }
+
+    fn compact_one(&self, nodes: Range<u64>) -> Result<Arc<Cold>> {
+        let (Folder { files, config, .. }, first, reader) = (&*self.folder, nodes.start, self.reader()?);
+        let (hot, checkpoint) = (self.segments().open_original(first)?, self.checkpoint_at(&nodes)?);
+        let frontier = reader.with_view(|view| view.frontier(first))?;
+        let identity = Identity { log: config.id, generation: 0, first, frontier, checkpoint };
+        let written = files.replace_with(
+            &self.folder.segment_path(Tier::Cold, first),
+            |file| cold::write(file, &hot, identity, |parent| reader.with_view(|view| view.id(parent))),
+            |file, ()| {
+                // What is checked should be what the disk holds.
+                file.release_cache();
+                Ok(Cold::open_alone(file.clone(), Some((config.id, first)))?.check()?.cold)
+            },
+        );
+        let cold = written.map_err(|error| match error {
+            // If the original is at fault, that is the file and the node to name.
+            Error::Damaged(_) => {
+                reader.with_view(|view| check_nodes(view, view.scan(nodes.clone())?)).err().unwrap_or(error)
+            }
+            error => error,
+        })?;
+        files.remove(&self.folder.segment_path(Tier::Hot, first))?;
+        Ok(cold)
+    }
+
+    /// The signed checkpoint with which a closed segment ends.
+    fn checkpoint_at(&self, nodes: &Range<u64>) -> Result<Checkpoint> {
+        let (config, sealed) = (&self.folder.config, self.epochs().newest_within(nodes.end)?);
+        if sealed.end.size != nodes.end {
+            let (file, cause) = (self.segments().path(nodes.end), "no epoch ends where it starts");
+            return Err(Damage::new(&file, 0, Affected::From(nodes.end), cause).into());
+        }
+        self.epochs().check_signed(sealed.number, config).map(|()| sealed.epoch(&config.key).checkpoint)
+    }
+}
+
+impl Reader {
+    /// Checks a cold file alone, and then that it holds exactly these nodes of this log.
+    pub(crate) fn check_cold(&self, cold: &Arc<Cold>, nodes: &Range<u64>) -> Result<Checked> {
+        if cold.nodes() != *nodes {
+            return Err(cold.damage("it does not end where the next segment starts").into());
+        }
+        self.with_view(|view| view.check_fit(cold))?;
+        Ok(cold.check()?)
+    }
+}

@@ -1,0 +1,71 @@
+//! A folder that is being filled with a copy of a log. It becomes a log only when the copy has passed an audit.
+
+use std::{path::Path, sync::Arc};
+
+use super::{
+    Audit, AuditOptions, Env, Error, Reader, Result,
+    audit::audit,
+    folder::{
+        CONFIG, Config, Folder, INDEX, LOCK, LOCK_QUEUE, MARK, MOST_CONFIG_BYTES, SEGMENTS, WriteLock,
+        from_json, to_json,
+    },
+};
+use crate::disk::{Files, Lock, absent_as_none};
+
+/// The copy's `log.json` until it is finished. It lets the same work be started again in the folder.
+const MARKER: &str = "unfinished-copy.json";
+
+pub(crate) struct Draft {
+    pub folder: Arc<Folder>,
+    _lock: Lock,
+}
+
+impl Draft {
+    /// Takes a new or empty folder, or an unfinished copy of the same log, of which the segments that `keep`
+    /// accepts by name stay.
+    pub fn begin(dir: &Path, env: &Env, config: Config, keep: impl Fn(&str) -> bool) -> Result<Self> {
+        let (files, marker) = (Files(env.disk.clone()), dir.join(MARKER));
+        let check_vacant = || {
+            let names = files.list(dir)?;
+            let copy_of = absent_as_none(files.read(&marker, MOST_CONFIG_BYTES))?;
+            let is_ours = copy_of
+                .is_some_and(|json| from_json::<Config>(&marker, &json).is_ok_and(|log| log.id == config.id));
+            let is_harmless = |name: &String| {
+                [LOCK, LOCK_QUEUE, MARKER, "lost+found"].contains(&name.trim_end_matches(".tmp"))
+            };
+            match names.iter().any(|name| name == CONFIG) {
+                true => Err(Error::Exists(dir.to_owned())),
+                false if is_ours || names.iter().all(is_harmless) => Ok(()),
+                false => Err(Error::NotEmpty(dir.to_owned())),
+            }
+        };
+        files.create_dirs(dir)?;
+        check_vacant()?;
+        let lock = WriteLock::open(&files, dir)?.take()?;
+        check_vacant()?;
+
+        files.replace(&marker, &to_json(&config)?)?;
+        files.remove(&dir.join(MARK))?;
+        for (part, keep) in [(SEGMENTS, &keep as &dyn Fn(&str) -> bool), (INDEX, &|_| false)] {
+            let part = dir.join(part);
+            files.create_dirs(&part)?;
+            files
+                .list(&part)?
+                .iter()
+                .filter(|name| !keep(name))
+                .try_for_each(|name| files.remove(&part.join(name)))?;
+        }
+        Ok(Self { folder: Folder::new(dir, env, config).into(), _lock: lock })
+    }
+
+    /// Completes the index, audits the copy, and makes it a log.
+    pub fn finish(self, options: &AuditOptions<'_>) -> Result<Audit> {
+        // A failure here is the audit's to explain.
+        let _ = Reader::open(self.folder.clone());
+        let (audit, Folder { files, config, .. }) = (audit(&self.folder, options)?, &*self.folder);
+        files.replace(&self.folder.path(MARKER), &to_json(config)?)?;
+        files.rename(&self.folder.path(MARKER), &self.folder.path(CONFIG))?;
+        files.sync_dir(&self.folder.dir)?;
+        Ok(audit)
+    }
+}

@@ -1,0 +1,83 @@
+//! What a handle remembers of the cold files that it reads. All of it is in memory, and bounded.
+
+use std::{
+    collections::VecDeque,
+    ops::Range,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use bytes::Bytes;
+use lru::LruCache;
+
+use super::{BODY_FRAME_BYTES, directory::Stream};
+use crate::segment::Result;
+
+const USUAL_BYTES: usize = 16 << 20;
+/// If they are all of one file. That is more than a copy reaches back, so a scan unpacks each frame once.
+const MOST_BYTES: usize = 112 << 20;
+const MOST_FETCHES: usize = 4;
+const MOST_FETCH_BYTES: u64 = 4 << 20;
+
+/// An opened file's number, one of its streams, and a frame's place in that.
+type Key = (u64, Stream, u64);
+
+pub(crate) struct FrameCache {
+    /// The unpacked frames, and their size together.
+    frames: Mutex<(LruCache<Key, Bytes>, usize)>,
+    /// The latest ranges that came from the archive: the file's number, the offset and the bytes.
+    fetched: Mutex<VecDeque<(u64, u64, Bytes)>>,
+}
+
+impl Default for FrameCache {
+    fn default() -> Self {
+        Self { frames: Mutex::new((LruCache::unbounded(), 0)), fetched: Mutex::default() }
+    }
+}
+
+impl FrameCache {
+    pub(super) fn frame(&self, key: Key, unpack: impl FnOnce() -> Result<Bytes>) -> Result<Bytes> {
+        if let Some(frame) = locked(&self.frames).0.get(&key) {
+            return Ok(frame.clone());
+        }
+        let frame = unpack()?;
+        let (frames, bytes) = &mut *locked(&self.frames);
+        *bytes += frame.len() - frames.put(key, frame.clone()).map_or(0, |same| same.len());
+        while frames
+            .peek_lru()
+            .is_some_and(|(oldest, _)| *bytes > if oldest.0 == key.0 { MOST_BYTES } else { USUAL_BYTES })
+        {
+            *bytes -= frames.pop_lru().map_or(0, |(_, frame)| frame.len());
+        }
+        Ok(frame)
+    }
+
+    /// A range of an archived object of `size` bytes. A reader that keeps moving on gets ever more at a time.
+    pub(super) fn range(
+        &self,
+        file: u64,
+        wanted: Range<u64>,
+        size: u64,
+        fetch: impl FnOnce(Range<u64>) -> Result<Bytes>,
+    ) -> Result<Bytes> {
+        let (length, mut ahead) = ((wanted.end - wanted.start) as usize, 0);
+        for (_, start, bytes) in
+            locked(&self.fetched).iter().filter(|kept| kept.0 == file && kept.1 <= wanted.start)
+        {
+            let end = start + bytes.len() as u64;
+            if wanted.end <= end {
+                return Ok(bytes.slice((wanted.start - start) as usize..).slice(..length));
+            } else if wanted.start <= end + BODY_FRAME_BYTES {
+                ahead = ahead.max(MOST_FETCH_BYTES.min(2 * bytes.len() as u64));
+            }
+        }
+        let bytes = fetch(wanted.start..wanted.end.max(size.min(wanted.start + ahead)))?;
+        let mut fetched = locked(&self.fetched);
+        fetched.push_front((file, wanted.start, bytes.clone()));
+        fetched.truncate(MOST_FETCHES);
+        Ok(bytes.slice(..length))
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,156 @@
+//! Checking a cold file with nothing else at hand.
+//!
+//! An original is deleted on this verdict, so it is a second opinion: the hashes come from the plain blake3
+//! crate and the root from rs_merkle, and not from the vector code and the tree that first made them.
+
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
+
+use rs_merkle::MerkleTree;
+
+use super::{Cold, Stream};
+use crate::{
+    merkle::Hash,
+    node::{Node, NodeId, hash},
+    parallel::try_each_in_order,
+    segment::{Depth, Frame, Head, Result},
+};
+
+/// rs_merkle keeps every level of a tree, so it gets no more leaves than this at a time.
+const LEAVES_AT_ONCE: u64 = 1 << 12;
+
+/// A cold file whose nodes lead to the root of the checkpoint in it. Who signed that is not yet known.
+pub(crate) struct Checked {
+    pub cold: Arc<Cold>,
+    pub(super) ids: Vec<NodeId>,
+    /// The parents in earlier segments, by ascending index.
+    outside: Vec<(u64, NodeId)>,
+}
+
+impl Cold {
+    pub fn check(self: &Arc<Self>) -> Result<Checked> {
+        let mut checked = Checked { cold: self.clone(), ids: Vec::new(), outside: self.outside()? };
+        let digests_of = |block: Range<u64>| {
+            let (frame, mut scratch) = (self.load(block, Depth::Whole)?, Default::default());
+            let digests = frame.records().map(|record| {
+                let record = record?;
+                record.check_form(&mut scratch)?;
+                Ok(record.content.digest())
+            });
+            let digests = digests.collect::<Result<Vec<_>>>()?;
+            Ok((frame, digests))
+        };
+        try_each_in_order(self.blocks(), digests_of, |(frame, digests): (Frame, Vec<_>)| {
+            frame.heads().zip(digests).try_for_each(|(head, digest)| {
+                let parents = checked.parents_of(&head?)?;
+                checked.ids.push(hash::id(&digest, &parents));
+                Result::Ok(())
+            })
+        })?;
+
+        let frontier = &mut self.identity().frontier.iter();
+        if checked.root(0..self.nodes().end, frontier) != Some(self.identity().checkpoint.root().0) {
+            return Err(self.damage("they are not those that its checkpoint signs").into());
+        }
+        Ok(checked)
+    }
+
+    /// The parents in earlier segments, by ascending index, once they are shown to be those that the heads name.
+    pub fn outside(&self) -> Result<Vec<(u64, NodeId)>> {
+        let (mut named, first) = (BTreeSet::new(), self.identity().first);
+        for block in self.blocks().filter(|_| first > 0) {
+            for head in self.load(block, Depth::Heads)?.heads() {
+                named.extend(head?.parents().filter(|&parent| parent < first));
+            }
+        }
+        let mut bytes = Vec::new();
+        let length = self.directory.stream_bytes(Stream::Outside);
+        if length == Stream::OUTSIDE_ENTRY_BYTES * named.len() as u64 {
+            self.read(Stream::Outside, 0..length, &mut bytes)?;
+        }
+        let entries = bytes.chunks_exact(Stream::OUTSIDE_ENTRY_BYTES as usize).filter_map(|entry| {
+            Some((u64::from_le_bytes(*entry.first_chunk()?), NodeId(*entry.last_chunk()?)))
+        });
+        let outside: Vec<_> = entries.collect();
+        if bytes.len() as u64 != length || !outside.iter().map(|(index, _)| index).eq(&named) {
+            return Err(self.damage("its list of earlier parents is wrong").into());
+        }
+        Ok(outside)
+    }
+}
+
+impl Checked {
+    /// The nodes of one of the file's blocks.
+    pub fn nodes(&self, block: Range<u64>) -> Result<Vec<Node>> {
+        let frame = self.cold.load(block, Depth::Whole)?;
+        let nodes = frame.records().map(|record| {
+            let record = record?;
+            let (id, parents) = (self.id(record.head.index), self.parents_of(&record.head)?);
+            // The file is read a second time, and could have been changed since the first.
+            match hash::id(&record.content.digest(), &parents) {
+                again if Some(again) == id => Ok(record.to_node(again, parents)?),
+                _ => Err(record.damage("it no longer hashes to its id").into()),
+            }
+        });
+        nodes.collect()
+    }
+
+    /// Checks a stub that was written for this file.
+    pub fn check_stub(&self, stub: &Cold) -> Result<()> {
+        let mut ids = Vec::new();
+        stub.read(Stream::Ids, 0..stub.directory.stream_bytes(Stream::Ids), &mut ids)?;
+        if stub.is_stub_of(&self.cold)? && ids.as_chunks().0.iter().eq(self.ids.iter().map(|id| &id.0)) {
+            return Ok(());
+        }
+        Err(stub.damage("it does not read back as it was written").into())
+    }
+
+    fn id(&self, index: u64) -> Option<NodeId> {
+        match index.checked_sub(self.cold.identity().first) {
+            Some(n) => self.ids.get(n as usize).copied(),
+            None => {
+                Some(self.outside[self.outside.binary_search_by_key(&index, |&(index, _)| index).ok()?].1)
+            }
+        }
+    }
+
+    fn parents_of(&self, head: &Head<'_>) -> Result<Vec<NodeId>> {
+        let parents: Option<Vec<_>> = head.parents().map(|parent| self.id(parent)).collect();
+        let in_order = parents.filter(|parents| parents.is_sorted_by(|a, b| a < b));
+        Ok(in_order
+            .ok_or_else(|| self.cold.damage("a node or one of its parents no longer hashes to its id"))?)
+    }
+
+    /// RFC 6962, section 2.1. The subtrees before the file come up in the order in which the frontier has them.
+    fn root<'a>(
+        &self,
+        leaves: Range<u64>,
+        frontier: &mut impl Iterator<Item = &'a Hash>,
+    ) -> Option<[u8; 32]> {
+        let (first, count) = (self.cold.identity().first, leaves.end - leaves.start);
+        let hashes: Vec<_> = if leaves.end <= first {
+            return frontier.next().map(|hash| hash.0);
+        } else if leaves.start >= first && count <= LEAVES_AT_ONCE {
+            let ids = &self.ids[(leaves.start - first) as usize..][..count as usize];
+            ids.iter().map(|id| <Rfc6962 as rs_merkle::Hasher>::hash(&id.0)).collect()
+        } else {
+            let middle = leaves.start + count.next_power_of_two() / 2;
+            vec![self.root(leaves.start..middle, frontier)?, self.root(middle..leaves.end, frontier)?]
+        };
+        MerkleTree::<Rfc6962>::from_leaves(&hashes).root()
+    }
+}
+
+#[derive(Clone)]
+struct Rfc6962;
+
+impl rs_merkle::Hasher for Rfc6962 {
+    type Hash = [u8; 32];
+
+    fn hash(entry: &[u8]) -> [u8; 32] {
+        Hash::leaf(entry).0
+    }
+
+    fn concat_and_hash(left: &[u8; 32], right: Option<&[u8; 32]>) -> [u8; 32] {
+        right.map_or(*left, |right| Hash::parent(&Hash(*left), &Hash(*right)).0)
+    }
+}

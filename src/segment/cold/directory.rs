@@ -1,0 +1,188 @@
+//! The two ends of a cold file: what it is, and where everything in it lies.
+//!
+//! Both are zstd's skippable frames, so that `zstd --test` accepts the whole file.
+
+use std::ops::Range;
+
+use super::{BLOCK_BYTES, BLOCK_NODES, BODY_FRAME_BYTES, MOST_BODY_BYTES, OTHER_FRAME_BYTES};
+use crate::{
+    merkle::Hash,
+    segment::{
+        LogId, Position,
+        fields::{checked, put_sized, put_varint, take, take_sized, take_varint, with_checksum},
+    },
+    verify::Checkpoint,
+};
+
+const SKIPPABLE: [u8; 4] = 0x184d_2a5c_u32.to_le_bytes();
+pub(super) const COLD_HEADER: &[u8; HEADER_BYTES] = b"\x5c\x2a\x4d\x18\x10\0\0\0stepseal cold 1\n";
+pub(super) const STUB_HEADER: &[u8; HEADER_BYTES] = b"\x5c\x2a\x4d\x18\x10\0\0\0stepseal stub 1\n";
+pub(crate) const HEADER_BYTES: usize = 24;
+/// The directory's whole length and its checksum.
+pub(super) const TRAILER_BYTES: usize = 8;
+
+/// A head with every parent and the longest header.
+const MOST_HEAD_BYTES: u64 = 512 << 10;
+/// What zstd can make of a frame that does not compress, with room to spare.
+const MOST_PACKED_BYTES: u64 = BODY_FRAME_BYTES + 4096;
+
+/// A cold file holds several streams of bytes, each cut into frames.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Stream {
+    Heads,
+    Seeds,
+    Bodies,
+    /// The parents that are in earlier segments.
+    Outside,
+    /// Only in a stub.
+    Ids,
+}
+
+impl Stream {
+    pub const ALL: [Self; 5] = [Self::Heads, Self::Seeds, Self::Bodies, Self::Outside, Self::Ids];
+    pub const OUTSIDE_ENTRY_BYTES: u64 = 40;
+
+    /// How much of it each frame but the last holds.
+    pub fn frame_bytes(self) -> u64 {
+        if self == Self::Bodies { BODY_FRAME_BYTES } else { OTHER_FRAME_BYTES }
+    }
+
+    /// Whether eviction leaves it on the disk.
+    pub fn is_in_stub(self) -> bool {
+        matches!(self, Self::Heads | Self::Ids)
+    }
+}
+
+/// One zstd frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Packed {
+    pub stream: Stream,
+    pub bytes: u64,
+    pub crc: u32,
+}
+
+/// A place at which reading can start, as what comes before it.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Boundary {
+    pub nodes: u64,
+    pub heads: u64,
+    pub bodies: u64,
+    /// The length of those bodies once they are expanded.
+    pub expanded: u64,
+}
+
+/// Which nodes a cold file holds, and what ties them to the signed tree.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Identity {
+    pub log: LogId,
+    /// How often the file was rewritten. An archive keeps each under its own name.
+    pub generation: u64,
+    pub first: u64,
+    /// The complete subtrees over the nodes before `first`, largest first.
+    pub frontier: Vec<Hash>,
+    /// The epoch that ended with its last node.
+    pub checkpoint: Checkpoint,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Directory {
+    pub identity: Identity,
+    /// The size of the hot file that it replaced.
+    pub hot_bytes: u64,
+    pub outside: u64,
+    /// The start of each block, and the end of the last.
+    pub boundaries: Vec<Boundary>,
+    /// In the order of the cold file, and then a stub's own.
+    pub frames: Vec<Packed>,
+}
+
+impl Identity {
+    pub fn nodes(&self) -> Range<u64> {
+        self.first..self.checkpoint.size().0
+    }
+}
+
+impl Directory {
+    pub fn stream_bytes(&self, stream: Stream) -> u64 {
+        let end = self.boundaries.last().copied().unwrap_or_default();
+        match stream {
+            Stream::Heads => end.heads,
+            Stream::Seeds => 16 * end.nodes,
+            Stream::Bodies => end.bodies,
+            Stream::Outside => Stream::OUTSIDE_ENTRY_BYTES * self.outside,
+            Stream::Ids => 32 * end.nodes,
+        }
+    }
+
+    /// The cold file's own, if this is a stub's.
+    pub fn without_ids(&self) -> Self {
+        let frames = self.frames.iter().filter(|frame| frame.stream != Stream::Ids).copied().collect();
+        Self { frames, ..self.clone() }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let Identity { log, generation, first, frontier, checkpoint } = &self.identity;
+        let mut fields = log.0.to_vec();
+        for number in [*generation, *first, self.hot_bytes, self.outside] {
+            put_varint(&mut fields, number);
+        }
+        fields.extend(frontier.iter().flat_map(|hash| hash.0));
+        put_sized(&mut fields, checkpoint.to_string().as_bytes());
+        for [start, end] in self.boundaries.array_windows() {
+            let (nodes, heads) = (end.nodes - start.nodes, end.heads - start.heads);
+            for number in [nodes, heads, end.bodies - start.bodies, end.expanded - start.expanded] {
+                put_varint(&mut fields, number);
+            }
+        }
+        for frame in &self.frames {
+            fields.push(frame.stream as u8);
+            put_varint(&mut fields, frame.bytes);
+            fields.extend(frame.crc.to_le_bytes());
+        }
+        let contents = (fields.len() + TRAILER_BYTES) as u32;
+        with_checksum(
+            &[],
+            [&SKIPPABLE[..], &contents.to_le_bytes(), &fields, &(contents + 8).to_le_bytes()].concat(),
+        )
+    }
+
+    /// Accepts only what [`Self::encode`] writes, and only if each stream has the frames that its length needs.
+    pub fn decode(bytes: &[u8], is_stub: bool) -> Option<Self> {
+        let rest = &mut checked(&[], bytes, bytes.len())?.get(8..bytes.len().checked_sub(TRAILER_BYTES)?)?;
+        let log = LogId(*take(rest)?);
+        let mut number = || take_varint(rest);
+        let (generation, first, hot_bytes, outside) = (number()?, number()?, number()?, number()?);
+        let frontier =
+            (0..first.count_ones()).map(|_| take(rest).copied().map(Hash)).collect::<Option<_>>()?;
+        let checkpoint: Checkpoint = str::from_utf8(take_sized(rest)?).ok()?.parse().ok()?;
+        let size = Some(checkpoint.size().0)
+            .filter(|&size| outside <= first && first < size && size < Position::LIMIT)?;
+
+        let (mut end, mut boundaries) = (Boundary::default(), vec![Boundary::default()]);
+        while end.nodes < size - first {
+            let mut up_to = |most| take_varint(rest).filter(|number| (1..=most).contains(number));
+            end.nodes += up_to(BLOCK_NODES.min(size - first - end.nodes))?;
+            end.heads += up_to(BLOCK_BYTES + MOST_HEAD_BYTES)?;
+            end.bodies += up_to(2 * (BLOCK_BYTES + MOST_BODY_BYTES))?;
+            end.expanded += up_to(BLOCK_BYTES + MOST_BODY_BYTES)?;
+            boundaries.push(end);
+        }
+        let mut frames = Vec::new();
+        while let Some(&stream) = rest.split_off_first() {
+            frames.push(Packed {
+                stream: *Stream::ALL.get(usize::from(stream))?,
+                bytes: take_varint(rest).filter(|&bytes| bytes <= MOST_PACKED_BYTES)?,
+                crc: u32::from_le_bytes(*take(rest)?),
+            });
+        }
+
+        let identity = Identity { log, generation, first, frontier, checkpoint };
+        let directory = Self { identity, hot_bytes, outside, boundaries, frames };
+        let is_complete = Stream::ALL.into_iter().all(|stream| {
+            let bytes = if stream == Stream::Ids && !is_stub { 0 } else { directory.stream_bytes(stream) };
+            directory.frames.iter().filter(|frame| frame.stream == stream).count() as u64
+                == bytes.div_ceil(stream.frame_bytes())
+        });
+        (is_complete && directory.encode() == bytes).then_some(directory)
+    }
+}

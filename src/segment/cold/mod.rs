@@ -1,0 +1,249 @@
+//! Cold files, as `spec/cold.md` lays them out, and the stubs that stand in for evicted ones.
+
+mod cache;
+mod check;
+mod directory;
+mod load;
+mod pieces;
+mod share;
+mod write;
+
+use std::{
+    ops::Range,
+    path::Path,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use bytes::Bytes;
+pub(crate) use cache::FrameCache;
+pub(crate) use check::Checked;
+pub(crate) use directory::{HEADER_BYTES, Identity};
+pub(crate) use write::write;
+
+use self::directory::{COLD_HEADER, Directory, Packed, STUB_HEADER, Stream, TRAILER_BYTES};
+use super::{Affected, Connect, Damage, Error, LogId, Remote, Result};
+use crate::{disk::File, node::limits};
+
+/// How much of the bodies each frame holds. Larger ones compress better, and cost more to read one node from.
+const BODY_FRAME_BYTES: u64 = 512 << 10;
+/// The other streams gain little from size, and lookups by key read nothing else.
+const OTHER_FRAME_BYTES: u64 = 128 << 10;
+/// A block takes no more nodes once it has this many, or this many bytes of heads or of bodies.
+const BLOCK_NODES: u64 = 128;
+const BLOCK_BYTES: u64 = 64 << 10;
+/// The largest payloads, with their lengths.
+const MOST_BODY_BYTES: u64 = limits::PAYLOAD_BYTES as u64 + 16;
+
+/// Whether a file that starts with these bytes is a cold file, of any version, or a stub.
+pub(crate) fn is_cold(start: &[u8]) -> bool {
+    start.starts_with(&COLD_HEADER[..17])
+}
+
+pub(crate) struct Cold {
+    file: File,
+    directory: Directory,
+    /// Each stream's frames, with their offsets: in the stub if they are there, and else in the cold file.
+    streams: [Vec<(u64, Packed)>; 5],
+    evicted: Option<Evicted>,
+    cold_bytes: u64,
+    /// Its name in the cache.
+    number: u64,
+    cache: Arc<FrameCache>,
+}
+
+struct Evicted {
+    connect: Connect,
+    /// The archive, once the object was seen there.
+    remote: OnceLock<Remote>,
+}
+
+impl Cold {
+    /// Reads the directory of a cold file or, given the way to the archive, of a stub.
+    /// `place` is the log and the first index that it must have.
+    pub fn open(
+        file: File,
+        place: Option<(LogId, u64)>,
+        archive: Option<Connect>,
+        cache: Arc<FrameCache>,
+    ) -> Result<Arc<Self>> {
+        static OPENED: AtomicU64 = AtomicU64::new(0);
+        let nodes = place.map_or(Affected::None, |(_, first)| Affected::From(first));
+        let damage = |offset, cause| Error::from(Damage::new(&file.path, offset, nodes.clone(), cause));
+        let (is_stub, size, header) = (archive.is_some(), file.size()?, file.read(0, HEADER_BYTES)?);
+        if header != if is_stub { STUB_HEADER } else { COLD_HEADER } {
+            return Err(match header == STUB_HEADER {
+                true => damage(0, "it is only the stub of a cold file, which is in the log's archive"),
+                false => damage(0, "its header is damaged, or of a newer Stepseal"),
+            });
+        }
+
+        let trailer = file.read(size - TRAILER_BYTES as u64, 4)?;
+        let length = trailer.try_into().map_or(0, u32::from_le_bytes);
+        let start = size.checked_sub(length.into()).unwrap_or(size);
+        let directory = Directory::decode(&file.read(start, (size - start) as usize)?, is_stub)
+            .ok_or_else(|| damage(start, "its directory is damaged, or it is cut short"))?;
+        if place.is_some_and(|place| place != (directory.identity.log, directory.identity.first)) {
+            return Err(damage(start, "it belongs to another place or log"));
+        }
+
+        let mut streams: [Vec<_>; 5] = Default::default();
+        let (mut in_cold, mut in_stub) = (HEADER_BYTES as u64, HEADER_BYTES as u64);
+        for &frame in &directory.frames {
+            let offset = if is_stub && frame.stream.is_in_stub() { in_stub } else { in_cold };
+            streams[frame.stream as usize].push((offset, frame));
+            in_stub += if frame.stream.is_in_stub() { frame.bytes } else { 0 };
+            in_cold += if frame.stream == Stream::Ids { 0 } else { frame.bytes };
+        }
+        if start != if is_stub { in_stub } else { in_cold } {
+            return Err(damage(start, "its frames do not end where its directory starts"));
+        }
+        let evicted = archive.map(|connect| Evicted { connect, remote: OnceLock::new() });
+        let cold_bytes = if is_stub { in_cold + directory.without_ids().encode().len() as u64 } else { size };
+        Ok(Arc::new(Self {
+            file,
+            directory,
+            streams,
+            evicted,
+            cold_bytes,
+            number: OPENED.fetch_add(1, Relaxed),
+            cache,
+        }))
+    }
+
+    /// A cold file that shares no cache with a log.
+    pub fn open_alone(file: File, place: Option<(LogId, u64)>) -> Result<Arc<Self>> {
+        Self::open(file, place, None, Arc::default())
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.directory.identity
+    }
+
+    pub fn nodes(&self) -> Range<u64> {
+        self.identity().nodes()
+    }
+
+    /// What an archive calls a cold file.
+    pub fn object_name(first: u64, generation: u64) -> String {
+        format!("{first:012}.{generation}.cold")
+    }
+
+    fn name_in_archive(&self) -> String {
+        Self::object_name(self.identity().first, self.identity().generation)
+    }
+
+    pub fn is_evicted(&self) -> bool {
+        self.evicted.is_some()
+    }
+
+    /// The cold file, or the stub.
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// The size of the hot file that it replaced.
+    pub fn hot_bytes(&self) -> u64 {
+        self.directory.hot_bytes
+    }
+
+    /// The size of the cold file, wherever that is.
+    pub fn cold_bytes(&self) -> u64 {
+        self.cold_bytes
+    }
+
+    /// Whether this stub has the directory and the heads of that cold file.
+    pub fn is_stub_of(&self, cold: &Self) -> Result<bool> {
+        let mut is_same = self.directory.without_ids() == cold.directory;
+        for frame in 0..self.streams[Stream::Heads as usize].len() as u64 {
+            is_same = is_same && self.frame(Stream::Heads, frame)? == cold.frame(Stream::Heads, frame)?;
+        }
+        Ok(is_same)
+    }
+
+    /// Damage to the file as a whole.
+    pub fn damage(&self, cause: impl Into<String>) -> Damage {
+        Damage::new(&self.file.path, 0, Affected::Among(self.nodes()), cause)
+    }
+
+    /// Damage in the frame that holds byte `at` of a stream.
+    fn damage_at(&self, stream: Stream, at: u64, nodes: Range<u64>, cause: &str) -> Error {
+        let (file, offset) = self.place_of(stream, at);
+        Damage::new(&file, offset, Affected::Among(nodes), cause).into()
+    }
+
+    fn place_of(&self, stream: Stream, at: u64) -> (Arc<Path>, u64) {
+        let remote =
+            self.evicted.as_ref().filter(|_| !stream.is_in_stub()).and_then(|evicted| evicted.remote.get());
+        let file =
+            remote.map_or(self.file.path.clone(), |remote| remote.path(&self.name_in_archive()).into());
+        (
+            file,
+            self.streams[stream as usize]
+                .get((at / stream.frame_bytes()) as usize)
+                .map_or(0, |&(offset, _)| offset),
+        )
+    }
+
+    /// A frame as it is stored, checked against the directory.
+    fn packed(&self, stream: Stream, number: u64) -> Result<Bytes> {
+        let damage = |cause| self.damage_at(stream, number * stream.frame_bytes(), self.nodes(), cause);
+        let frame = self.streams[stream as usize].get(number as usize);
+        let &(offset, frame) = frame.ok_or_else(|| damage("a node lies beyond the frames"))?;
+        let bytes = match &self.evicted {
+            Some(evicted) if !stream.is_in_stub() => self.fetch(evicted, offset..offset + frame.bytes)?,
+            _ => self.file.read(offset, frame.bytes as usize)?.into(),
+        };
+        if crc32fast::hash(&bytes) == frame.crc {
+            Ok(bytes)
+        } else {
+            Err(damage("the checksum does not match"))
+        }
+    }
+
+    fn fetch(&self, evicted: &Evicted, range: Range<u64>) -> Result<Bytes> {
+        let (name, nodes, size) = (self.name_in_archive(), Affected::Among(self.nodes()), self.cold_bytes());
+        let remote = match evicted.remote.get() {
+            Some(remote) => remote,
+            None => {
+                let remote = (evicted.connect)()?;
+                match remote.size(&name)? {
+                    Some(found) if found == size => evicted.remote.get_or_init(|| remote),
+                    Some(found) => {
+                        let cause =
+                            format!("the object has {found} bytes, and the one that was archived had {size}");
+                        return Err(remote.damage(&name, nodes, cause).into());
+                    }
+                    None => return Err(remote.missing(&name, nodes).into()),
+                }
+            }
+        };
+        self.cache.range(self.number, range, size, |range| remote.read(&name, range, &nodes))
+    }
+
+    /// A frame's share of its stream.
+    fn frame(&self, stream: Stream, number: u64) -> Result<Bytes> {
+        self.cache.frame((self.number, stream, number), || {
+            let (packed, start) = (self.packed(stream, number)?, number * stream.frame_bytes());
+            let length = (self.directory.stream_bytes(stream) - start).min(stream.frame_bytes()) as usize;
+            match zstd::bulk::decompress(&packed, length) {
+                Ok(bytes) if bytes.len() == length => Ok(bytes.into()),
+                _ => Err(self.damage_at(stream, start, self.nodes(), "a frame does not decompress")),
+            }
+        })
+    }
+
+    /// Appends a range of a stream.
+    fn read(&self, stream: Stream, mut bytes: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
+        while !bytes.is_empty() {
+            let frame = self.frame(stream, bytes.start / stream.frame_bytes())?;
+            let rest = &frame[(bytes.start % stream.frame_bytes()) as usize..];
+            let part = &rest[..rest.len().min((bytes.end - bytes.start) as usize)];
+            out.extend_from_slice(part);
+            bytes.start += part.len() as u64;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! How a cold file spells a node's payloads: as pieces, each new bytes or a copy of earlier pieces.
+//!
+//! A copy may cover other copies. That is what keeps a conversation linear: each call's context is one copy of
+//! the context before it, and the new messages.
+
+use std::{mem, ops::Range};
+
+use crate::segment::fields::put_varint;
+
+/// The most pieces that are visited to expand this many bytes. A file that needs more is refused.
+pub(super) fn most_steps(length: u64) -> u64 {
+    4 + length / 8
+}
+
+/// The most frames that those pieces lie in.
+pub(super) fn most_frames(length: u64) -> usize {
+    (6 + length / 1024).min(512) as usize
+}
+
+pub(super) fn put_literal(out: &mut Vec<u8>, bytes: &[u8]) {
+    put_varint(out, 2 * bytes.len() as u64);
+    out.extend_from_slice(bytes);
+}
+
+pub(super) fn put_copy(out: &mut Vec<u8>, copy: Stretch) {
+    [2 * copy.length + 1, copy.at, copy.skip].into_iter().for_each(|number| put_varint(out, number));
+}
+
+/// The `length` bytes that follow the first `skip` of what the pieces from `at` on spell.
+#[derive(Clone, Copy)]
+pub(super) struct Stretch {
+    pub at: u64,
+    pub skip: u64,
+    pub length: u64,
+}
+
+enum Piece {
+    Literal(Range<u64>),
+    Copy(Stretch),
+}
+
+/// A stream of pieces. The writer walks its own as the reader will, so the two count the same cost.
+pub(super) trait Pieces {
+    type Error;
+
+    /// Reads the varint at `at`, and moves past it.
+    fn varint(&mut self, at: &mut u64) -> Result<u64, Self::Error>;
+
+    /// Takes these bytes of the stream as the next that are spelt.
+    fn output(&mut self, bytes: Range<u64>) -> Result<(), Self::Error>;
+
+    fn refuse(&self, cause: &'static str) -> Self::Error;
+
+    /// Outputs a stretch in at most `steps` visits to a piece, and returns where its last piece ends.
+    #[inline]
+    fn expand(&mut self, mut rest: Stretch, steps: u64) -> Result<u64, Self::Error> {
+        let (mut outer, mut steps) = (Vec::new(), 0..steps);
+        loop {
+            while rest.length == 0 {
+                let Some(resumed) = outer.pop() else { return Ok(rest.at) };
+                rest = resumed;
+            }
+            steps.next().ok_or_else(|| self.refuse("a node is in too many pieces"))?;
+            let piece = next_piece(self, &mut rest.at)?;
+            if rest.skip >= piece.length() {
+                rest.skip -= piece.length();
+                continue;
+            }
+            let skip = mem::take(&mut rest.skip);
+            let length = rest.length.min(piece.length() - skip);
+            rest.length -= length;
+            match piece {
+                Piece::Literal(bytes) => self.output(bytes.start + skip..bytes.start + skip + length)?,
+                Piece::Copy(copy) => {
+                    let inner = Stretch { at: copy.at, skip: copy.skip.saturating_add(skip), length };
+                    outer.push(mem::replace(&mut rest, inner));
+                }
+            }
+        }
+    }
+
+    /// Where the pieces end that spell `length` bytes from `at`. No copy is followed.
+    #[inline]
+    fn pass(&mut self, mut at: u64, mut length: u64) -> Result<u64, Self::Error> {
+        while length > 0 {
+            length = length.saturating_sub(next_piece(self, &mut at)?.length());
+        }
+        Ok(at)
+    }
+}
+
+impl Piece {
+    fn length(&self) -> u64 {
+        match self {
+            Self::Literal(bytes) => bytes.end - bytes.start,
+            Self::Copy(copy) => copy.length,
+        }
+    }
+}
+
+#[inline]
+fn next_piece<P: Pieces + ?Sized>(pieces: &mut P, at: &mut u64) -> Result<Piece, P::Error> {
+    let (start, tag) = (*at, pieces.varint(at)?);
+    let length = tag / 2;
+    let piece = match tag % 2 {
+        0 => Piece::Literal(mem::replace(at, *at + length)..*at),
+        _ => Piece::Copy(Stretch { at: pieces.varint(at)?, skip: pieces.varint(at)?, length }),
+    };
+    if length == 0 || matches!(piece, Piece::Copy(copy) if copy.at >= start) {
+        return Err(pieces.refuse("a piece is empty, or copies what comes after it"));
+    }
+    Ok(piece)
+}

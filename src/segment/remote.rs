@@ -1,0 +1,72 @@
+//! The little that a log needs of an object store.
+
+use std::{io, ops::Range, path::PathBuf, sync::Arc};
+
+use bytes::Bytes;
+
+use super::{Affected, Damage, Error, Result};
+use crate::disk::{DiskError, absent_as_none};
+
+/// A flat set of named objects that never change. Every call ends in bounded time.
+///
+/// An object that is not there gives [`io::ErrorKind::NotFound`].
+pub trait Store: Send + Sync {
+    /// An object's length in bytes.
+    fn size(&self, name: &str) -> io::Result<u64>;
+    /// Some of an object. The range is not empty, and lies within it.
+    fn read(&self, name: &str, range: Range<u64>) -> io::Result<Bytes>;
+    /// The name and length of every object whose name is wanted.
+    fn list(&self, is_wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<(String, u64)>>;
+    /// Stores an object whole and durably, unless there is one of that name. Either way it succeeds.
+    fn create(&self, name: &str, contents: Bytes) -> io::Result<()>;
+}
+
+/// Reaches the log's archive, when that is first needed.
+pub(crate) type Connect = Arc<dyn Fn() -> Result<Remote> + Send + Sync>;
+
+/// A store whose errors name their objects.
+#[derive(Clone)]
+pub(crate) struct Remote {
+    pub url: String,
+    pub store: Arc<dyn Store>,
+}
+
+impl Remote {
+    /// An object's URL, as errors hold it.
+    pub fn path(&self, name: &str) -> PathBuf {
+        format!("{}/{name}", self.url).into()
+    }
+
+    pub fn damage(&self, name: &str, nodes: Affected, cause: impl Into<String>) -> Damage {
+        Damage::new(&self.path(name), 0, nodes, cause)
+    }
+
+    pub fn missing(&self, name: &str, nodes: Affected) -> Damage {
+        self.damage(name, nodes, "the object is missing")
+    }
+
+    pub fn size(&self, name: &str) -> Result<Option<u64>> {
+        Ok(absent_as_none(self.store.size(name).map_err(DiskError::at("read", &self.path(name))))?)
+    }
+
+    /// Exactly this range of an object that holds `nodes`.
+    pub fn read(&self, name: &str, range: Range<u64>, nodes: &Affected) -> Result<Bytes> {
+        let length = range.end - range.start;
+        match if length == 0 { Ok(Bytes::new()) } else { self.store.read(name, range) } {
+            Ok(bytes) if bytes.len() as u64 == length => Ok(bytes),
+            Ok(_) => Err(self.damage(name, nodes.clone(), "the object is cut short").into()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Err(self.missing(name, nodes.clone()).into())
+            }
+            Err(error) => Err(Error::Disk(DiskError::at("read", &self.path(name))(error))),
+        }
+    }
+
+    pub fn list(&self, is_wanted: &dyn Fn(&str) -> bool) -> Result<Vec<(String, u64)>> {
+        Ok(self.store.list(is_wanted).map_err(DiskError::at("list", self.url.as_ref()))?)
+    }
+
+    pub fn create(&self, name: &str, contents: Bytes) -> Result<()> {
+        Ok(self.store.create(name, contents).map_err(DiskError::at("upload", &self.path(name)))?)
+    }
+}

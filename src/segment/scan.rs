@@ -1,0 +1,125 @@
+//! Walking a log's segments as one sequence.
+
+use std::{ops::Range, sync::Arc};
+
+use super::{Affected, Damage, Depth, Frame, Position, Result, Segment, Segments, cold::Cold, hot::Frames};
+
+/// Consecutive nodes that a scan has come to. Loading them is the costly part, and any thread can do it.
+pub(crate) enum Span {
+    Hot(Frame),
+    /// Some or all of one block.
+    Cold(Arc<Cold>, Range<u64>),
+}
+
+impl Span {
+    pub fn nodes(&self) -> Range<u64> {
+        match self {
+            Self::Hot(frame) => frame.nodes(),
+            Self::Cold(_, nodes) => nodes.clone(),
+        }
+    }
+
+    /// About how much memory it takes when loaded whole.
+    pub fn byte_count(&self) -> u64 {
+        match self {
+            Self::Hot(frame) => frame.end.offset - frame.start.offset,
+            Self::Cold(cold, nodes) => cold.block_bytes(nodes.start),
+        }
+    }
+
+    pub fn is_evicted(&self) -> bool {
+        matches!(self, Self::Cold(cold, _) if cold.is_evicted())
+    }
+
+    /// The frame, not yet checked.
+    pub fn load(self, depth: Depth) -> Result<Frame> {
+        match self {
+            Self::Hot(frame) => Ok(frame),
+            Self::Cold(cold, nodes) => cold.load(nodes, depth),
+        }
+    }
+}
+
+impl Segments {
+    /// What lies between two positions. It ends after an error.
+    pub fn scan(&self, from: Position, to: Position) -> impl Iterator<Item = Result<Span>> + Send {
+        let mut scan = Scan { segments: self, from, to, walk: None };
+        let mut failed = false;
+        std::iter::from_fn(move || {
+            let span = if failed { None } else { scan.advance().transpose() };
+            failed |= matches!(span, Some(Err(_)));
+            span
+        })
+    }
+
+    /// Where a scan for node `index` starts, given a hot frame's start at or shortly before it.
+    pub fn start_for(&self, index: u64, near: Position) -> Result<Position> {
+        Ok(match self.open(near.segment)? {
+            Segment::Hot(_) => near,
+            Segment::Cold(_) => Position { size: index, ..near },
+        })
+    }
+}
+
+struct Scan<'a> {
+    segments: &'a Segments,
+    from: Position,
+    to: Position,
+    walk: Option<Walk>,
+}
+
+/// The way through one segment.
+enum Walk {
+    Hot(Frames),
+    /// With the nodes that are left.
+    Cold(Arc<Cold>, Range<u64>),
+}
+
+impl Scan<'_> {
+    fn advance(&mut self) -> Result<Option<Span>> {
+        loop {
+            let to = (self.from.segment >= self.to.segment).then_some(self.to);
+            let walk = match &mut self.walk {
+                Some(walk) => walk,
+                none => none.insert(Walk::new(self.segments.open(self.from.segment)?, self.from, to)?),
+            };
+            let next = match walk {
+                Walk::Cold(cold, left) if left.start < left.end => {
+                    let nodes = left.start..left.end.min(cold.block_of(left.start).end);
+                    left.start = nodes.end;
+                    return Ok(Some(Span::Cold(cold.clone(), nodes)));
+                }
+                Walk::Cold(_, _) if to.is_some() => return Ok(None),
+                Walk::Cold(_, left) => left.end,
+                Walk::Hot(frames) => match frames.next() {
+                    Some(frame) => return Ok(Some(Span::Hot(frame?))),
+                    None if to.is_some() => return Ok(None),
+                    None => frames.check_end_of_file().map(|()| frames.at.size)?,
+                },
+            };
+            let inner = self.segments.segment_of(next - 1);
+            if inner != self.from.segment {
+                let cause = "it overlaps the segment before it";
+                return Err(
+                    Damage::new(&self.segments.path(inner), 0, Affected::Among(inner..next), cause).into()
+                );
+            }
+            (self.from, self.walk) = (Position::start_of(next), None);
+        }
+    }
+}
+
+impl Walk {
+    fn new(segment: Segment, from: Position, to: Option<Position>) -> Result<Self> {
+        match segment {
+            Segment::Hot(hot) => Ok(Self::Hot(hot.frames(from, to))),
+            Segment::Cold(cold) => {
+                let end = to.map_or(cold.nodes().end, |to| to.size);
+                if end > cold.nodes().end || to.is_some_and(|to| to.segment != from.segment) {
+                    return Err(cold.damage("it does not end where the log says that it does").into());
+                }
+                Ok(Self::Cold(cold, from.size..end))
+            }
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Copying a live log, and moving its key.
+
+use std::{
+    sync::atomic::{AtomicU64, Ordering::SeqCst},
+    thread,
+};
+
+use stepseal::{Error, Index, Settings, TreeSize};
+
+use crate::support::{
+    Fixture, numbered,
+    stored::edit,
+    tiers::{answers, prompted},
+};
+
+#[test]
+fn a_backup_beside_writing_and_eviction_has_whole_commits_and_all_that_was_acknowledged() {
+    let (fixture, acknowledged) = (Fixture::with_segment_size(5000), AtomicU64::new(0));
+    let copies = thread::scope(|scope| {
+        let writing = scope.spawn(|| {
+            let writer = fixture.log.writer().unwrap();
+            for n in (0..600).step_by(3) {
+                writer.commit((n..n + 3).map(prompted)).unwrap();
+                acknowledged.store(n + 3, SeqCst);
+                (n % 60 == 0).then(|| fixture.evict());
+            }
+        });
+        let mut copies = Vec::new();
+        while copies.is_empty() || !writing.is_finished() {
+            let (at_least, copy) =
+                (acknowledged.load(SeqCst), fixture.elsewhere(&format!("copy{}", copies.len())));
+            let size = fixture.log.backup(copy.dir(), &|_, _| {}).unwrap().size.0;
+            assert!(size >= at_least && size.is_multiple_of(3), "{size} after {at_least}");
+            copies.push((copy, size as usize));
+        }
+        copies
+    });
+    let nodes = fixture.nodes();
+    for (copy, size) in copies {
+        assert_eq!(
+            copy.reader().unwrap().nodes_from(Index(0)).map(Result::unwrap).collect::<Vec<_>>(),
+            nodes[..size]
+        );
+    }
+}
+
+#[test]
+fn a_backup_of_damage_fails_and_is_no_log() {
+    let fixture = Fixture::with_segments(&[5]);
+    let (copy, file) = (fixture.elsewhere("copy"), fixture.files("segments").remove(0));
+    let flip = || edit(&file, |bytes| bytes[300] ^= 1);
+    flip();
+    assert!(matches!(fixture.log.backup(copy.dir(), &|_, _| {}), Err(Error::Damaged(_))));
+    assert!(matches!(copy.reader(), Err(Error::NoLog(_))));
+    flip();
+    fixture.log.backup(copy.dir(), &|_, _| {}).unwrap();
+    assert_eq!(answers(&copy).unwrap(), answers(&fixture.log).unwrap());
+    for taken in [copy.dir(), fixture.log.dir()] {
+        assert!(matches!(fixture.log.backup(taken, &|_, _| {}), Err(Error::Exists(_))));
+    }
+}
+
+#[test]
+fn a_restored_log_is_written_once_its_key_has_moved() {
+    let fixture = Fixture::with_segments(&[5]);
+    fixture.evict();
+    let moved = fixture.elsewhere("moved");
+    fixture.restore_to(&moved).unwrap();
+    assert!(matches!(moved.writer(), Err(Error::KeyMissing(_))));
+    let exported = fixture.log.export_key().unwrap();
+    assert_eq!(
+        moved.import_key(&format!("\u{feff}{}", exported.replace('\n', "\r\n"))).unwrap(),
+        fixture.log.key().unwrap()
+    );
+    moved.writer().unwrap().append(numbered(5)).unwrap();
+    assert_eq!(moved.archive(&Default::default()).unwrap().uploaded.nodes, 1);
+    assert_eq!(moved.audit_deep(&Default::default()).unwrap().size, TreeSize(6));
+}
+
+#[test]
+fn the_key_brings_its_memory_and_an_old_export_does_not_shorten_that() {
+    let fixture = Fixture::with_segments(&[5]);
+    let (old_export, stale) = (fixture.log.export_key().unwrap(), fixture.elsewhere("stale"));
+    fixture.log.backup(stale.dir(), &|_, _| {}).unwrap();
+    stale.import_key(&fixture.add(5..8).log.export_key().unwrap()).unwrap();
+    stale.import_key(&old_export).unwrap();
+    assert!(matches!(stale.writer(), Err(Error::Behind { size: TreeSize(5), signed: TreeSize(8), .. })));
+}
+
+#[test]
+fn only_a_whole_export_is_imported_and_it_replaces_no_other_key() {
+    let (fixture, other) = (Fixture::new(), Fixture::with(&Settings::default(), 2));
+    let [ours, theirs] = [&fixture, &other].map(|fixture| fixture.log.export_key().unwrap());
+    let [ours, theirs] = [&ours, &theirs].map(|export| export.splitn(3, '\n').collect::<Vec<_>>());
+    let public = fixture.log.key().unwrap().to_string();
+    for broken in [&[][..], &[&*public], &ours[..1], &ours[..2], &[ours[0], ours[1], theirs[2]]] {
+        assert!(matches!(
+            fixture.elsewhere("new").import_key(&broken.join("\n")),
+            Err(Error::BadKeyExport(_))
+        ));
+    }
+    assert!(matches!(
+        fixture.log.import_key(&[theirs[0], ours[1], theirs[2]].join("\n")),
+        Err(Error::OtherKey(_))
+    ));
+    fixture.add(0..1).audit().unwrap();
+}
