@@ -60,7 +60,10 @@ def fields(pattern: str, text: str, what: str) -> tuple[str, ...]:
 
 def read_lines(path: str) -> list[str]:
     with open(path, "rb") as file:
-        data = file.read(MAX_TEXT_BYTES + 1)
+        return split_lines(file.read(MAX_TEXT_BYTES + 1))
+
+
+def split_lines(data: bytes) -> list[str]:
     require(len(data) <= MAX_TEXT_BYTES, "the text is over 96 MiB")
     try:
         text = data.decode("utf-8-sig")
