@@ -4,15 +4,15 @@ Give it a file of at least 10 million nodes, one on each line.
 It needs Linux, and 5 GB in the temporary folder.
 """
 
-import argparse
 import json
 import os
 import statistics
 import subprocess
-import tempfile
 import time
 from itertools import islice
 from pathlib import Path
+
+from harness import report, seconds
 
 SMALL, MEDIUM, LARGE = 1_000, 1_000_000, 10_000_000
 
@@ -35,14 +35,7 @@ def watched(*command: str | Path) -> tuple[float, int]:
     return time.perf_counter() - start, peak >> 10
 
 
-def seconds(*command: str | Path) -> float:
-    start = time.perf_counter()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start
-
-
 def measure(stepseal: Path, nodes: Path, scratch: Path) -> dict[str, float]:
-    os.environ["STEPSEAL_KEY_DIR"] = str(scratch / "keys")
     per_node, result, keys = {}, {}, {}
     for size in (SMALL, MEDIUM, LARGE):
         head = scratch / f"{size}.jsonl"
@@ -65,15 +58,5 @@ def measure(stepseal: Path, nodes: Path, scratch: Path) -> dict[str, float]:
     return result
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("stepseal", type=Path)
-    parser.add_argument("nodes", type=Path)
-    args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        for name, figure in measure(args.stepseal.resolve(), args.nodes, Path(scratch)).items():
-            print(f"{figure:8.2f}  {name}")
-
-
 if __name__ == "__main__":
-    main()
+    report(__doc__, measure)

@@ -67,3 +67,18 @@ fn real_runs_are_imported_whole_once_and_proven() {
         call.input()
     );
 }
+
+#[test]
+fn the_compacted_chat_workload_is_within_a_quarter_of_zstd_and_exports_the_same() {
+    let made =
+        std::process::Command::new("python3").arg(crate::shared("workloads/make.py")).arg("chat").output();
+    let (lines, fixture) = (made.unwrap().stdout, Fixture::new());
+    let (packed, added) =
+        (zstd::encode_all(&lines[..], 3).unwrap().len(), fixture.append(lines).unwrap().added);
+    let before = fixture.export();
+    fixture.compact(stepseal::log::Select::All);
+    let stored: usize =
+        crate::support::contents(fixture.log.dir()).iter().map(|(_, bytes)| bytes.len()).sum();
+    assert!(added == 2670 && stored <= packed * 5 / 4, "{stored} bytes against {packed}");
+    assert!(fixture.export() == before);
+}

@@ -1,0 +1,27 @@
+"""What the benchmarks of whole commands have in common."""
+
+import argparse
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+
+def seconds(*command: str | Path) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - start
+
+
+def report(description: str, measure: Callable[[Path, Path, Path], dict[str, float]]) -> None:
+    """Print the figures that `measure` gets from the binary, the file of nodes and a scratch folder."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("stepseal", type=Path)
+    parser.add_argument("nodes", type=Path)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["STEPSEAL_KEY_DIR"] = str(Path(scratch) / "keys")
+        for name, figure in measure(args.stepseal.resolve(), args.nodes, Path(scratch)).items():
+            print(f"{figure:8.2f}  {name}")
