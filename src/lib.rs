@@ -34,4 +34,5 @@ pub use node::{Field, Index, Node, NodeId, Value};
 pub use {
     log::{Error, Log, Reader, Receipt, Result, Settings, Writer},
     node::Step,
+    parallel::limit_threads,
 };

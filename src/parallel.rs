@@ -7,12 +7,26 @@ use std::{
     collections::HashMap,
     num::NonZero,
     ops::Range,
-    sync::{LazyLock, Mutex, PoisonError},
+    sync::{
+        LazyLock, Mutex, PoisonError,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     thread,
 };
 
-pub(crate) static CORES: LazyLock<usize> =
-    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+static MOST_THREADS: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+/// Limits how many threads any one piece of work in this process is spread over. By default it is one a core.
+///
+/// With 1, and with no [idle thread](crate::log::Env::idle), a log's file operations come in the same order each time.
+pub fn limit_threads(most: NonZero<usize>) {
+    MOST_THREADS.store(most.get(), Relaxed);
+}
+
+pub(crate) fn threads() -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+    MOST_THREADS.load(Relaxed).min(*CORES)
+}
 
 /// Does `work` on every item, and returns the error of the earliest that fails.
 /// A thread is started only while items are waiting, so a single item costs nothing extra.
@@ -36,7 +50,7 @@ pub(crate) fn try_each<T: Send, E: Send>(
     thread::scope(|scope| {
         let first = take();
         let mut helpers = 1..;
-        while lock().0.peek().is_some() && helpers.next().is_some_and(|helper| helper < *CORES) {
+        while lock().0.peek().is_some() && helpers.next().is_some_and(|helper| helper < threads()) {
             scope.spawn(drain);
         }
         first.into_iter().for_each(run);

@@ -7,7 +7,7 @@ use crate::{
     log::{Error, Result},
     node::Node,
     segment::cold::Cold,
-    verify::{Checkpoint, VerifiedCheckpoint, VerifierKey},
+    verify::{Checkpoint, Trusted, VerifiedCheckpoint},
 };
 
 /// A cold file whose directory has been read. Nothing in it is checked yet.
@@ -46,9 +46,9 @@ impl ColdFile {
         &self.0.identity().checkpoint
     }
 
-    /// Hashes every node again, and checks that they lead to a root that `key` signed.
-    pub fn verify(&self, key: &VerifierKey) -> Result<ProvenRange> {
-        let checkpoint = self.checkpoint().verify(key)?;
+    /// Hashes every node again, and checks that they lead to a root that a trusted key signed.
+    pub fn verify(&self, keys: impl Trusted) -> Result<ProvenRange> {
+        let checkpoint = self.checkpoint().verify(keys)?;
         self.0.check()?;
         Ok(ProvenRange { nodes: self.range(), checkpoint })
     }

@@ -1,8 +1,8 @@
 //! Auditing a log together with its archive.
 
-use super::objects::{Archive, companions};
+use super::objects::{Archive, Object, companions};
 use crate::{
-    log::{Audit, AuditOptions, Log, Reader, Result},
+    log::{Audit, AuditOptions, Log, Reader, Result, folder::to_json},
     segment::Segment,
 };
 
@@ -18,13 +18,22 @@ impl Log {
 
         let (archive, reader) = (Archive((folder.archive)()?), Reader::open_untouched(folder.clone())?);
         let (epochs, segments, mut nodes) = (folder.epochs()?, folder.segments()?, 0..0);
+        let listing =
+            archive.expect(Object::Birth, &to_json(&folder.config.birth())?).and_then(|()| archive.list())?;
         loop {
             for (object, contents) in companions(&folder.config, &epochs, &nodes)? {
                 archive.expect(object, &contents)?;
             }
             options.progress.inspect(|report| report(nodes.end, through));
             match (nodes.end < through).then(|| segments.open(nodes.end)).transpose()? {
-                Some(Segment::Cold(cold)) => nodes = archive.read_back(&reader, &cold, None)?.cold.nodes(),
+                Some(Segment::Cold(cold)) => match Archive::newest(&listing, nodes.end) {
+                    Some(newer) if newer > Object::of(&cold) => {
+                        return Err(
+                            archive.damage(newer, "a restore would take it, and the log never wrote it")
+                        );
+                    }
+                    _ => nodes = archive.read_back(&reader, &cold, None)?.cold.nodes(),
+                },
                 // A backup may hold a segment in the form that it had before it was archived.
                 Some(Segment::Hot(_)) | None => break,
             }

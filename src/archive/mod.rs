@@ -7,6 +7,7 @@ mod cold_file;
 mod deep;
 mod folder;
 mod objects;
+mod repair;
 mod restore;
 #[cfg(feature = "s3")]
 mod s3;
@@ -16,6 +17,7 @@ mod url;
 use std::{io, sync::Arc};
 
 pub use cold_file::{ColdFile, ProvenRange};
+pub use repair::RepairOptions;
 pub use restore::{RestoreOptions, Restored};
 #[cfg(feature = "s3")]
 pub use s3::S3Store;

@@ -6,9 +6,10 @@ use crate::{
     disk::File,
     log::{
         Error, Reader, Result,
-        epochs::Epochs,
-        folder::{CONFIG, Config, to_json},
+        epochs::{Epochs, RECORD_BYTES, Sealed},
+        folder::{Birth, Config, MOST_CONFIG_BYTES, from_json, to_json},
     },
+    parallel::try_each,
     segment::{
         Affected, LogId, Remote,
         cold::{Checked, Cold},
@@ -37,7 +38,7 @@ pub(super) type Listing = BTreeMap<Object, u64>;
 impl fmt::Display for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Birth => f.write_str(CONFIG),
+            Self::Birth => f.write_str(Remote::NAMEPLATE),
             Self::Epochs(size) => write!(f, "{size:012}.epochs"),
             Self::Segment { first, generation } => f.write_str(&Cold::object_name(first, generation)),
             Self::Checkpoint(size) => write!(f, "{size:012}.checkpoint"),
@@ -48,6 +49,10 @@ impl fmt::Display for Object {
 impl Object {
     pub fn of(cold: &Cold) -> Self {
         Self::Segment { first: cold.identity().first, generation: cold.identity().generation }
+    }
+
+    pub fn end_of_epochs(&self) -> Option<u64> {
+        if let Self::Epochs(size) = *self { Some(size) } else { None }
     }
 
     fn named(name: &str) -> Option<Self> {
@@ -69,7 +74,7 @@ pub(super) fn companions(
     let records = (Object::Epochs(nodes.end), epochs.records(epochs_of(epochs, nodes)?)?);
     Ok(match nodes.end {
         0 => [(Object::Birth, to_json(&config.birth())?), records],
-        size => [records, (Object::Checkpoint(size), last.epoch(&config.key).checkpoint.to_string().into())],
+        size => [records, (Object::Checkpoint(size), last.checkpoint().to_string().into())],
     })
 }
 
@@ -85,6 +90,47 @@ impl Archive {
     pub fn list(&self) -> Result<Listing> {
         let listed = self.0.list(&|name| Object::named(name).is_some())?;
         Ok(listed.into_iter().filter_map(|(name, size)| Some((Object::named(&name)?, size))).collect())
+    }
+
+    /// The newest generation of a segment, which is the one that counts.
+    pub fn newest(listing: &Listing, first: u64) -> Option<Object> {
+        let [oldest, newest] = [0, u64::MAX].map(|generation| Object::Segment { first, generation });
+        listing.range(oldest..=newest).next_back().map(|(&object, _)| object)
+    }
+
+    /// The log that it is of, as far as it says itself.
+    pub fn birth(&self) -> Result<Birth> {
+        let json = self
+            .read(Object::Birth, MOST_CONFIG_BYTES as u64)?
+            .ok_or_else(|| Error::NotArchive(self.0.url.clone()))?;
+        let birth = from_json(&self.0.path(Remote::NAMEPLATE), &json)?;
+        if to_json(&birth)? == json {
+            Ok(birth)
+        } else {
+            Err(self.damage(Object::Birth, "the object is not what the log wrote"))
+        }
+    }
+
+    /// The epochs of the segment that ends at `size`, which follow `previous` and are each signed.
+    pub fn epochs(&self, size: u64, log: &Birth, previous: Option<&Sealed>) -> Result<Vec<Sealed>> {
+        let object = Object::Epochs(size);
+        let (first, nodes) =
+            previous.map_or((0, 1), |last| (last.number + 1, size.saturating_sub(last.end.size)));
+        let records = self
+            .read(object, nodes.saturating_mul(RECORD_BYTES))?
+            .ok_or_else(|| self.missing(object, Affected::None))?;
+        let records = (first..).zip(records.chunks(RECORD_BYTES as usize));
+        let sealed: Option<Vec<_>> =
+            records.map(|(number, record)| Sealed::decode(record, log, number)).collect();
+        let damaged =
+            || self.damage(object, &format!("it is damaged, or is not of the log in {}", Object::Birth));
+        let sealed =
+            sealed.filter(|all| all.last().is_some_and(|last| last.end.size == size)).ok_or_else(damaged)?;
+        let previous = [previous].into_iter().chain(sealed.iter().map(Some));
+        try_each(sealed.iter().zip(previous), |(epoch, previous)| {
+            epoch.is_signed(log, previous).then_some(()).ok_or_else(damaged)
+        })?;
+        Ok(sealed)
     }
 
     pub fn damage(&self, object: Object, cause: &str) -> Error {

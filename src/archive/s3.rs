@@ -32,6 +32,8 @@ pub struct S3Store {
     bucket: AmazonS3,
     uploads: LazyLock<Built, Box<dyn FnOnce() -> Built + Send>>,
     prefix: Path,
+    /// For messages.
+    endpoint: String,
     /// Always there until this is dropped.
     runtime: Option<Runtime>,
 }
@@ -65,8 +67,15 @@ impl S3Store {
                  or AWS_EC2_METADATA_DISABLED=false to use this machine's role",
             ));
         }
+        let endpoint = [Key::S3Endpoint, Key::Endpoint].iter().find_map(|key| builder.get_config_value(key));
+        if endpoint.as_ref().is_some_and(|endpoint| !endpoint.contains("://")) {
+            return Err(io::Error::other("AWS_ENDPOINT_URL must start with https:// or http://"));
+        }
+        let endpoint =
+            endpoint.map_or("Amazon S3".into(), |url| url.rsplit('@').next().unwrap_or_default().to_owned());
         Ok(Self {
-            bucket: builder.build().map_err(explain)?,
+            bucket: builder.build().map_err(|error| explain(error, &endpoint))?,
+            endpoint,
             uploads: LazyLock::new(Box::new(|| for_uploads.build().map_err(Arc::new))),
             prefix: Path::parse(prefix).map_err(io::Error::other)?,
             runtime: Some(
@@ -85,8 +94,10 @@ impl S3Store {
         let runtime = self.runtime.as_ref().expect("it is taken only on dropping");
         let task = runtime.spawn(async move { _ = answer.send(request.await) });
         let result = answered.recv_timeout(patience).inspect_err(|_| task.abort());
-        let silent = format!("the store did not answer within {} seconds", patience.as_secs());
-        result.map_err(|_| io::Error::new(io::ErrorKind::TimedOut, silent))?.map_err(explain)
+        let silent = format!("{} did not answer within {} seconds", self.endpoint, patience.as_secs());
+        result
+            .map_err(|_| io::Error::new(io::ErrorKind::TimedOut, silent))?
+            .map_err(|error| explain(error, &self.endpoint))
     }
 
     fn object(&self, name: &str) -> (AmazonS3, Path) {
@@ -120,11 +131,18 @@ fn has_credentials(builder: &AmazonS3Builder) -> bool {
         || builder.get_config_value(&Key::SkipSignature).is_some_and(|skip| skip.eq_ignore_ascii_case("true"))
 }
 
-/// object_store's own message leaves out the root cause, such as a refused connection.
-fn explain(error: object_store::Error) -> io::Error {
+/// object_store's own message leaves out the root cause, such as a refused connection, and quotes whole answers.
+fn explain(error: object_store::Error, endpoint: &str) -> io::Error {
     let root = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
-    let message = root.unwrap_or(&error).to_string();
-    io::Error::new(io::Error::from(error).kind(), message)
+    let root = root.unwrap_or(&error).to_string();
+    let element = |name| Some(root.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
+    let cause = element("Code")
+        .zip(element("Message"))
+        .map_or(root.clone(), |(code, message)| format!("{code}: {message}"));
+    io::Error::new(
+        io::Error::from(error).kind(),
+        format!("{cause} (at {endpoint}, as the AWS_* variables say)"),
+    )
 }
 
 fn patience_for(bytes: u64) -> Duration {

@@ -12,6 +12,7 @@ use crate::{
     log::{
         ArchiveState, Error, Fault, Log, Progress, Result, Select, TierUsage,
         compact::{ClosedSegments, report_to},
+        folder::Folder,
     },
     segment::{
         Segment, Tier,
@@ -60,18 +61,24 @@ impl Log {
     /// against the signed tree. It can be stopped at any point and run again.
     pub fn archive(&self, options: &ArchiveOptions<'_>) -> Result<Archived> {
         let folder = self.folder()?;
-        let remembered = || folder.config.archive.clone().map(|archive| archive.url).ok_or(Error::NoArchive);
-        let archive = Archive(self.env.remote(&options.url.map_or_else(remembered, normalise)?)?);
-        // A store that is unreachable, or another log's, is found out before anything changes.
-        let epochs = folder.epochs()?;
-        epochs.check_signed(0, &folder.config)?;
-        for (object, contents) in companions(&folder.config, &epochs, &(0..0))? {
-            archive.ensure(object, &contents)?;
+        let url = match (options.url, &folder.config.archive) {
+            (Some(url), _) => normalise(url)?,
+            (None, Some(archive)) if archive.inherited => {
+                return Err(Error::InheritedArchive(archive.url.clone()));
+            }
+            (None, archive) => archive.as_ref().ok_or(Error::NoArchive)?.url.clone(),
+        };
+        if let Select::ThroughEpoch(number) = options.select {
+            folder.epochs()?.get(number)?;
         }
+        // A folder that is not mounted must not be made again, and filled with the only copy of something.
+        let was_used =
+            folder.config.archive.as_ref().is_some_and(|archive| archive.url == url && archive.nodes > 0);
+        let archive = self.claim(&folder, &url, was_used)?;
 
         let mut closed = self.lock_segments(options.select)?;
         let compacted = closed.compact(options.select, &mut report_to(options.progress));
-        // The segments before a damaged one are still worth archiving.
+        // A damaged segment or a lost object keeps no other out of the archive.
         let mut damage = match compacted {
             Err(error) if error.fault() != Fault::Check => return Err(error),
             compacted => compacted.err(),
@@ -80,19 +87,47 @@ impl Log {
         let segments = upload.select(options.select)?;
         for nodes in &segments {
             (options.progress)(nodes.start, segments[segments.len() - 1].end);
-            let Segment::Cold(cold) = closed.segments().open(nodes.start)? else { break };
-            match upload.take(&cold, nodes) {
-                // Nor does the loss of an old object keep new ones out.
-                Err(error) if error.fault() == Fault::Check && nodes.end <= upload.done.archived => {
-                    damage.get_or_insert(error);
-                }
+            match upload.take(nodes) {
+                Err(error) if error.fault() == Fault::Check => _ = damage.get_or_insert(error),
                 taken => taken?,
             }
         }
         upload.remember()?;
-        let not_archived = self.reader()?.size().0 - upload.done.archived;
+        let not_archived = self.reader()?.size().0.saturating_sub(upload.done.archived);
         damage.map_or(Ok(Archived { not_archived, ..upload.done }), Err)
     }
+
+    /// Makes the log read from and archive to another place, or begins the same one anew. Nothing is copied or
+    /// checked, so evicted nodes whose objects are not there cannot be read.
+    pub fn set_archive(&self, url: &str) -> Result<()> {
+        let (url, closed) = (normalise(url)?, self.lock_segments(Select::Closed)?);
+        self.claim(&closed.folder, &url, false)?;
+        closed.folder.change_config(|config| {
+            let (nodes, inherited) =
+                config.archive.take().map_or((0, false), |old| (old.nodes, old.inherited));
+            config.archive = Some(ArchiveState { url, nodes: nodes.min(evicted_to(&closed)), inherited });
+        })
+    }
+
+    /// Finds out, before anything changes, whether a store is unreachable or another log's.
+    fn claim(&self, folder: &Folder, url: &str, must_exist: bool) -> Result<Archive> {
+        if url.starts_with('/') && self.contains(url.as_ref()) {
+            return Err(Error::BadSetting(
+                "an archive must be outside the log's folder, which it is to outlive".into(),
+            ));
+        }
+        let (archive, epochs) = (Archive(self.env.remote(url)?), folder.epochs()?);
+        epochs.check_signed(0)?;
+        let [(nameplate, birth), (first, epoch)] = companions(&folder.config, &epochs, &(0..0))?;
+        if must_exist { archive.expect(nameplate, &birth) } else { archive.ensure(nameplate, &birth) }?;
+        archive.ensure(first, &epoch).map(|()| archive)
+    }
+}
+
+/// Where the last evicted segment ends.
+fn evicted_to(closed: &ClosedSegments) -> u64 {
+    let mut pairs = closed.segments().listed().array_windows();
+    pairs.rfind(|[listed, _]| listed.has(Tier::Evicted)).map_or(0, |[_, next]| next.first)
 }
 
 struct Upload<'a> {
@@ -102,7 +137,7 @@ struct Upload<'a> {
     evict: bool,
     /// What `log.json` says.
     remembered: Option<ArchiveState>,
-    /// Where the last evicted segment ends. The log keeps its old archive until the new one reaches that far.
+    /// The log keeps its old archive until the new one reaches this far.
     evicted_to: u64,
     done: Archived,
 }
@@ -111,9 +146,7 @@ impl<'a> Upload<'a> {
     fn new(closed: &'a ClosedSegments, archive: Archive, evict: bool) -> Result<Self> {
         let (remembered, url) = (closed.folder.current_config()?.archive, archive.0.url.clone());
         let archived = remembered.as_ref().filter(|old| old.url == url).map_or(0, |old| old.nodes);
-        let mut pairs = closed.segments().listed().array_windows();
-        let evicted_to =
-            pairs.rfind(|[listed, _]| listed.has(Tier::Evicted)).map_or(0, |[_, next]| next.first);
+        let evicted_to = evicted_to(closed);
         let done = Archived { url, archived, ..Archived::default() };
         Ok(Self { closed, listing: archive.list()?, archive, evict, remembered, evicted_to, done })
     }
@@ -125,7 +158,9 @@ impl<'a> Upload<'a> {
         Ok(if all.len() > selected.len() { all } else { selected })
     }
 
-    fn take(&mut self, cold: &Arc<Cold>, nodes: &Range<u64>) -> Result<()> {
+    fn take(&mut self, nodes: &Range<u64>) -> Result<()> {
+        // One that is still hot failed to be compacted, which was reported.
+        let Segment::Cold(cold) = &self.closed.segments().open(nodes.start)? else { return Ok(()) };
         let (config, epochs) = (&self.closed.folder.config, self.closed.epochs());
         let [before, after] = companions(config, epochs, nodes)?;
         let sizes = [
@@ -140,7 +175,7 @@ impl<'a> Upload<'a> {
         }
 
         // A name can be used only once, so nothing goes up unchecked.
-        epochs_of(epochs, nodes)?.try_for_each(|number| epochs.check_signed(number, config))?;
+        epochs_of(epochs, nodes)?.try_for_each(|number| epochs.check_signed(number))?;
         // In this order, a restore can tell an upload that was stopped from an object that was lost.
         self.archive.ensure(before.0, &before.1)?;
         let uploaded =
@@ -148,8 +183,10 @@ impl<'a> Upload<'a> {
         let checked = self.archive.read_back(self.closed.reader()?, cold, uploaded)?;
         self.archive.ensure(after.0, &after.1)?;
 
-        self.done.archived = self.done.archived.max(nodes.end);
-        if self.remember()? && evicts {
+        if nodes.start <= self.done.archived {
+            self.done.archived = self.done.archived.max(nodes.end);
+        }
+        if self.remember()? && evicts && nodes.end <= self.done.archived {
             self.evict(&checked)?;
         }
         Ok(())
@@ -168,7 +205,8 @@ impl<'a> Upload<'a> {
 
     /// Records how far the archive reaches, and says whether it is the one that the log reads from.
     fn remember(&mut self) -> Result<bool> {
-        let state = Some(ArchiveState { url: self.done.url.clone(), nodes: self.done.archived });
+        let state =
+            Some(ArchiveState { url: self.done.url.clone(), nodes: self.done.archived, inherited: false });
         if self.done.archived >= self.evicted_to && self.remembered != state {
             self.closed.folder.change_config(|config| config.archive.clone_from(&state))?;
             self.remembered.clone_from(&state);

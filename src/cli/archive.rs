@@ -47,9 +47,8 @@ impl Archive {
 
 /// Says where a failure has left things.
 fn report_backlog(log: &Log) -> Outcome {
-    let reader = log.reader()?;
-    let archived = reader.usage()?.archive.map_or(0, |archive| archive.nodes);
-    announce(archived, reader.size().0.saturating_sub(archived));
+    let archived = log.archive_state()?.map_or(0, |archive| archive.nodes);
+    announce(archived, log.reader()?.size().0.saturating_sub(archived));
     Ok(())
 }
 

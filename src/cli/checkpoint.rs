@@ -3,6 +3,7 @@ use stepseal::{Log, TreeSize};
 use crate::{
     failure::Outcome,
     output::{Output, counted, note},
+    reading,
 };
 
 /// Print the latest signed checkpoint; keep it, to check later that the log only grew
@@ -15,7 +16,7 @@ pub struct PrintCheckpoint {
 
 impl PrintCheckpoint {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let reader = log.reader()?;
+        let reader = reading::open(log)?;
         if let Some(size) = self.size {
             return out.verbatim(log.checkpoint_of_size(&reader, TreeSize(size))?);
         }

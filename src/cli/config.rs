@@ -19,6 +19,11 @@ enum Setting {
         #[arg(value_name = "AGE|off")]
         value: Option<AgeOrOff>,
     },
+    /// Where the log's archive is; changing this copies nothing
+    Archive {
+        /// A folder, or s3://BUCKET/PREFIX
+        url: Option<String>,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -40,10 +45,17 @@ impl fmt::Display for AgeOrOff {
 
 impl Config {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
+        let archive =
+            || log.archive_state().map(|archive| archive.map_or("none".into(), |archive| archive.url));
         match self.setting {
             Some(Setting::CompactAfter { value: Some(age) }) => Ok(log.set_compact_after(age.0)?),
             Some(Setting::CompactAfter { value: None }) => out.line(AgeOrOff(log.compact_after()?)),
-            None => out.line(format_args!("compact-after {}", AgeOrOff(log.compact_after()?))),
+            Some(Setting::Archive { url: Some(url) }) => Ok(log.set_archive(&url)?),
+            Some(Setting::Archive { url: None }) => out.line(archive()?),
+            None => {
+                out.line(format_args!("compact-after {}", AgeOrOff(log.compact_after()?)))?;
+                out.line(format_args!("archive {}", archive()?))
+            }
         }
     }
 }

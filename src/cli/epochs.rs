@@ -4,6 +4,7 @@ use stepseal::{Log, TreeSize, log::Epoch, merkle::Hash, node::Time};
 use crate::{
     failure::Outcome,
     output::{Json, Output},
+    reading,
 };
 
 /// List the epochs: number, size, root and time of sealing
@@ -29,7 +30,7 @@ impl Report {
 
 impl Epochs {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let reader = log.reader()?;
+        let reader = reading::open(log)?;
         (0..=reader.latest_epoch().number).try_for_each(|number| match Report::of(&reader.epoch(number)?) {
             report if self.json.wanted => out.json(&report),
             Report { number, size, root, time } => {

@@ -11,8 +11,9 @@ use stepseal::{
 
 use crate::{
     failure::{Failure, Outcome},
-    operands,
+    operands::Keys,
     output::{NODES_BAR, Output, progress},
+    reading,
 };
 
 /// Print every node as JSON Lines, which `append` reads back to the same ids and root
@@ -20,30 +21,32 @@ use crate::{
 pub struct Export {
     /// A cold file to read, with no log at hand (- for standard input) [default: the log]
     file: Option<PathBuf>,
-    /// Refuse a FILE that this verifier key has not signed
-    #[arg(long, value_name = "VKEY", requires = "file")]
-    key: Option<String>,
+    #[command(flatten)]
+    keys: Keys,
 }
 
 impl Export {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
+        let keys = self.keys.read()?;
         let Some(path) = &self.file else {
-            let reader = log.reader()?;
+            if !keys.is_empty() {
+                return Err(Failure::usage("`--key` goes with a FILE; `stepseal verify --key` checks a log"));
+            }
+            let reader = reading::open(log)?;
             return print(reader.nodes_from(Index(0)), reader.size().0, out);
         };
-        let key = self.key.as_deref().map(operands::verifier_key).transpose()?;
         let Checkable::Cold(file) = Input::open(path)?.read_checkable()? else {
             let hint = "to export a log, name it with `--log DIR` and send the output to a file with `>`";
             return Err(Failure::usage(format!("{} is not a cold file; {hint}", path.display())));
         };
-        key.map(|key| file.checkpoint().verify(&key))
-            .transpose()
-            .map_err(|error| Failure::from(error).about(path.display()))?;
+        if !keys.is_empty() {
+            file.checkpoint().verify(&keys).map_err(|error| Failure::from(error).about(path.display()))?;
+        }
         print(file.nodes()?, file.range().end - file.range().start, out)
     }
 }
 
 fn print(nodes: impl Iterator<Item = stepseal::Result<Node>>, count: u64, out: &mut Output) -> Outcome {
     let bar = if stdout().is_terminal() { ProgressBar::hidden() } else { progress(Some(count), NODES_BAR) };
-    nodes.progress_with(bar).try_for_each(|node| out.verbatim(node?.to_export_json() + "\n"))
+    reading::print_each(nodes.progress_with(bar), |node| out.verbatim(node.to_export_json() + "\n"))
 }

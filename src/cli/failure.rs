@@ -8,6 +8,8 @@ use crate::output::note;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
+pub const REPAIR_HINT: &str = "`stepseal repair --from COPY_OR_ARCHIVE` mends a log from a copy of it.";
+
 pub enum Failure {
     /// Whoever was reading the output has seen enough. That is no error.
     OutputClosed,
@@ -20,6 +22,13 @@ pub enum Failure {
 impl Failure {
     pub fn usage(message: impl Into<String>) -> Self {
         Self::Error { message: message.into(), fault: Fault::Input }
+    }
+
+    pub fn with_hint_if_damaged(error: Error, hint: &str) -> Self {
+        match error {
+            Error::Damaged(_) => Self::Error { message: format!("{error}\n{hint}"), fault: error.fault() },
+            error => error.into(),
+        }
     }
 
     /// Says which file or argument the failure is about.

@@ -12,18 +12,30 @@ use stepseal::{Log, import::Input, log::Fault};
 
 use crate::{
     failure::{Failure, Outcome},
+    operands,
     output::{Output, note},
+    reading,
 };
 
-/// Print the verifier key, which is public and all that an auditor needs; or move the signing key
+/// Print the verifier key, which is public and all that an auditor needs; or move or replace the signing key
 #[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct Key {
+    /// Print every key that the log has had, oldest first
+    #[arg(long)]
+    all: bool,
     #[command(subcommand)]
     action: Option<Action>,
 }
 
 #[derive(clap::Subcommand)]
 enum Action {
+    /// Go on under a new signing key, with or without the old one, and print its verifier key
+    Rotate {
+        /// Refuse if the log does not extend the checkpoint in this file
+        #[arg(long, value_name = "OLD_CHECKPOINT")]
+        since: Option<PathBuf>,
+    },
     /// Write out the secret signing key, with the last checkpoint that it signed
     Export {
         /// A new file, or - for standard output
@@ -41,7 +53,32 @@ enum Action {
 impl Key {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
         match self.action {
+            None if self.all => reading::open(log)?.keys()?.iter().try_for_each(|key| out.line(key)),
             None => out.line(log.key()?),
+            Some(Action::Rotate { since }) => {
+                let rotated =
+                    log.rotate_key(since.as_deref().map(operands::checkpoint).transpose()?.as_ref())?;
+                note(format_args!(
+                    "Epoch {} is signed by a new key. Give its verifier key to all who check this log.",
+                    rotated.epoch.number
+                ));
+                note(format_args!(
+                    "The signing key is {}; back it up, apart from the log.",
+                    log.key_file()?.display()
+                ));
+                note(format_args!("What was signed before still verifies with {}.", rotated.old_key));
+                if !rotated.was_checked && since.is_none() {
+                    note(
+                        "warning: nothing here shows this copy to be the newest. If another has come further, the two now fork.",
+                    );
+                }
+                out.line(rotated.key)
+            }
+            Some(Action::Export { file }) if file != Path::new("-") && log.contains(&file) => {
+                Err(Failure::usage(
+                    "the key must stay outside the log, or handing over the log would hand it over",
+                ))
+            }
             Some(Action::Export { file }) if file == Path::new("-") && io::stdout().is_terminal() => {
                 Err(Failure::usage("the signing key is secret; name a file for it, or pipe it"))
             }

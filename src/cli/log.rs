@@ -4,6 +4,7 @@ use crate::{
     failure::Outcome,
     node_text::print_line,
     output::{Json, Output},
+    reading,
 };
 
 /// List the nodes of one run or of all, oldest first
@@ -20,21 +21,18 @@ pub struct ListNodes {
 
 impl ListNodes {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let reader = log.reader()?;
+        let reader = reading::open(log)?;
         let start = |count: u64| self.last.map_or(0, |last| count.saturating_sub(last));
-        let print = |node: stepseal::Result<Node>| match node? {
-            node if self.json.wanted => out.verbatim(node.to_json() + "\n"),
-            node => print_line(&node, out),
+        let print = |node: Node| {
+            if self.json.wanted { out.verbatim(node.to_json() + "\n") } else { print_line(&node, out) }
         };
         match &self.run {
             Some(run) => {
                 let indexes = reader.run(run)?;
-                indexes[start(indexes.len() as u64) as usize..]
-                    .iter()
-                    .map(|&index| reader.node(index))
-                    .try_for_each(print)
+                let newest = &indexes[start(indexes.len() as u64) as usize..];
+                reading::print_each(newest.iter().map(|&index| reader.node(index)), print)
             }
-            None => reader.nodes_from(Index(start(reader.size().0))).try_for_each(print),
+            None => reading::print_each(reader.nodes_from(Index(start(reader.size().0))), print),
         }
     }
 }

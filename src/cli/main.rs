@@ -17,6 +17,8 @@ mod node_text;
 mod operands;
 mod output;
 mod prove;
+mod reading;
+mod repair;
 mod restore;
 mod runs;
 mod seal;
@@ -50,7 +52,7 @@ struct Arguments {
 
 const AFTER_HELP: &str = "\
 A NODE is an id or a unique start of one, @INDEX, a key, or a run (its head).
-A VKEY is a verifier key, or a file that holds one.
+A VKEY is a verifier key, or a file that holds one or more.
 Exit status: 0 success, 1 a check failed, 2 bad usage or input, 3 anything else.";
 
 #[derive(Subcommand)]
@@ -73,6 +75,7 @@ enum Command {
     Archive(archive::Archive),
     Restore(restore::Restore),
     Backup(backup::Backup),
+    Repair(repair::Repair),
     Config(config::Config),
 }
 
@@ -112,6 +115,7 @@ fn run(Arguments { log, command }: Arguments, out: &mut Output) -> Outcome {
         Command::Archive(command) => command.run(log, out),
         Command::Restore(command) => command.run(out),
         Command::Backup(command) => command.run(log, out),
+        Command::Repair(command) => command.run(log),
         Command::Config(command) => command.run(log, out),
     }
 }

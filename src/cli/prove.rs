@@ -6,6 +6,7 @@ use crate::{
     failure::Outcome,
     operands,
     output::{Output, note},
+    reading,
 };
 
 /// Print a proof that a node is in the log, or that the log only grew
@@ -27,7 +28,7 @@ pub struct Prove {
 
 impl Prove {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let reader = log.reader()?;
+        let reader = reading::open(log)?;
         if let Some(old) = &self.since {
             let old = operands::checkpoint(old)?;
             return out.verbatim(reader.prove_since(&old, &self.target(log, &reader, reader.size())?)?);

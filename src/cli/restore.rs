@@ -4,7 +4,7 @@ use stepseal::{Log, archive::RestoreOptions};
 
 use crate::{
     failure::Outcome,
-    operands,
+    operands::{self, Keys},
     output::{Output, counted, note, with_node_progress},
 };
 
@@ -15,9 +15,8 @@ pub struct Restore {
     url: String,
     /// A new or empty folder for the log
     dir: PathBuf,
-    /// The verifier key that you trust, or a file that holds it
-    #[arg(long, value_name = "VKEY")]
-    key: String,
+    #[command(flatten)]
+    keys: Keys,
     /// Also check that the archive reaches the checkpoint in this file
     #[arg(long, value_name = "OLD_CHECKPOINT")]
     since: Option<PathBuf>,
@@ -25,11 +24,11 @@ pub struct Restore {
 
 impl Restore {
     pub fn run(self, out: &mut Output) -> Outcome {
-        let key = &operands::verifier_key(&self.key)?;
+        let keys = &self.keys.required("an archive")?;
         let since = self.since.as_deref().map(operands::checkpoint).transpose()?;
         let (log, since) = (Log::at(&self.dir), since.as_ref());
         let restored =
-            with_node_progress(|progress| log.restore(&self.url, &RestoreOptions { key, since, progress }))?;
+            with_node_progress(|progress| log.restore(&self.url, &RestoreOptions { keys, since, progress }))?;
         for object in &restored.absent {
             note(format_args!(
                 "warning: {object} is missing; it was lost, or an upload was stopped before it."

@@ -4,6 +4,7 @@ use crate::{
     failure::Outcome,
     node_text::print_whole,
     output::{Json, Output},
+    reading,
 };
 
 /// Print one node with its payloads
@@ -17,7 +18,7 @@ pub struct Show {
 
 impl Show {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let reader = log.reader()?;
+        let reader = reading::open(log)?;
         let node = reader.node(reader.resolve(&self.node)?)?;
         if self.json.wanted { out.verbatim(node.to_json() + "\n") } else { print_whole(&node, out) }
     }

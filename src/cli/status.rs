@@ -11,6 +11,7 @@ use stepseal::{
 use crate::{
     failure::Outcome,
     output::{Json, Output, counted},
+    reading,
 };
 
 /// Say what the log holds and how much of it is sealed
@@ -40,12 +41,12 @@ struct Report<'a> {
 
 impl Status {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let reader = log.reader()?;
-        let (epoch, usage) = (reader.latest_epoch(), reader.usage()?);
+        let reader = reading::open(log)?;
+        let (epoch, usage, key) = (reader.latest_epoch(), reader.usage()?, reader.key());
         let report = Report {
             log: log.dir().display().to_string(),
-            origin: reader.key().origin(),
-            key: reader.key(),
+            origin: key.origin(),
+            key: &key,
             reproducible: reader.is_reproducible(),
             nodes: reader.size(),
             unsealed: reader.size().0 - epoch.checkpoint.size().0,

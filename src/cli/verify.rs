@@ -14,9 +14,9 @@ use stepseal::{
 };
 
 use crate::{
-    failure::{Failure, Outcome},
+    failure::{Failure, Outcome, REPAIR_HINT},
     node_text::print_whole,
-    operands,
+    operands::{self, Keys},
     output::{Json, Output, counted, with_node_progress},
 };
 
@@ -26,9 +26,8 @@ pub struct Verify {
     /// A proof, checkpoint or cold file (- for standard input), or a log's folder [default: the log]
     #[arg(value_name = "FILE|FOLDER")]
     target: Option<PathBuf>,
-    /// The verifier key that you trust, or a file that holds it; a FILE needs one
-    #[arg(long, value_name = "VKEY")]
-    key: Option<String>,
+    #[command(flatten)]
+    keys: Keys,
     /// Also check that the log extends the checkpoint in this file
     #[arg(long, value_name = "OLD_CHECKPOINT")]
     since: Option<PathBuf>,
@@ -112,35 +111,26 @@ impl Verify {
     }
 
     fn check(&self, log: &Log, out: &mut Output) -> Outcome {
-        let key = self.key.as_deref().map(operands::verifier_key).transpose()?;
         let since = self.since.as_deref().map(operands::checkpoint).transpose()?;
-        let (key, since) = (key.as_ref(), since.as_ref());
+        let since = since.as_ref();
         match &self.target {
-            None => self.audit(log, key, since, out),
-            Some(dir) if dir.join(DEFAULT_FOLDER).is_dir() && Log::at(dir).key().is_err() => {
-                self.audit(&Log::at(dir.join(DEFAULT_FOLDER)), key, since, out)
+            None => self.audit(log, since, out),
+            Some(dir) if dir.join(DEFAULT_FOLDER).is_dir() && !dir.join("log.json").exists() => {
+                self.audit(&Log::at(dir.join(DEFAULT_FOLDER)), since, out)
             }
-            Some(dir) if dir.is_dir() => self.audit(&Log::at(dir), key, since, out),
-            Some(file) => self.check_file(file, key, since, out),
+            Some(dir) if dir.is_dir() => self.audit(&Log::at(dir), since, out),
+            Some(file) => self.check_file(file, since, out),
         }
     }
 
-    fn check_file(
-        &self,
-        file: &Path,
-        key: Option<&VerifierKey>,
-        since: Option<&Checkpoint>,
-        out: &mut Output,
-    ) -> Outcome {
+    fn check_file(&self, file: &Path, since: Option<&Checkpoint>, out: &mut Output) -> Outcome {
         let about_file = |error| Failure::from(error).about(file.display());
         let (evidence, cold) = match Input::open(file)?.read_checkable()? {
             Checkable::Text(text) => (text.parse().map_err(about_file)?, None),
             Checkable::Cold(cold) => (Evidence::Checkpoint(cold.checkpoint().clone()), Some(cold)),
         };
-        let key = key.ok_or_else(|| {
-            Failure::usage("a file is checked against a key that you trust; give it with `--key VKEY`")
-        })?;
-        let verdict = evidence.verify(key, since).map_err(about_file)?;
+        let verdict = evidence.verify(&self.keys.required("a file")?, since).map_err(about_file)?;
+        let key = verdict.checkpoint().key();
         if let Some(cold) = cold {
             let basis = Basis::new("segment", key, evidence.checkpoint(), since);
             return self.print_segment(basis, Nodes::from(&cold.verify(key)?.nodes), out);
@@ -180,13 +170,7 @@ impl Verify {
         basis.print(out)
     }
 
-    fn audit(
-        &self,
-        log: &Log,
-        key: Option<&VerifierKey>,
-        since: Option<&Checkpoint>,
-        out: &mut Output,
-    ) -> Outcome {
+    fn audit(&self, log: &Log, since: Option<&Checkpoint>, out: &mut Output) -> Outcome {
         #[derive(Serialize)]
         struct Report<'a> {
             #[serde(flatten)]
@@ -196,20 +180,23 @@ impl Verify {
             unsealed: u64,
             epoch: u64,
             torn_tail: bool,
+            earlier_keys: &'a [VerifierKey],
             unread: Vec<Nodes>,
             checked_in_archive: u64,
         }
 
+        let keys = &self.keys.read()?;
         let audit = if self.deep { Log::audit_deep } else { Log::audit };
         let audit = with_node_progress(|progress| {
-            audit(log, &AuditOptions { key, since, progress: Some(progress) })
-        })?;
+            audit(log, &AuditOptions { keys, since, progress: Some(progress) })
+        });
+        let audit = audit.map_err(|error| Failure::with_hint_if_damaged(error, REPAIR_HINT))?;
         let basis = Basis::new("log", &audit.key, &audit.epoch.checkpoint, since);
         let (nodes, unsealed, epoch, torn_tail) =
             (audit.size, audit.unsealed(), audit.epoch.number, audit.has_torn_tail);
         let unread: Vec<_> = audit.unread.iter().map(Nodes::from).collect();
         if self.json.wanted {
-            let (key_given, checked_in_archive) = (key.is_some(), audit.archived);
+            let (key_given, checked_in_archive) = (!keys.is_empty(), audit.archived);
             return out.json(&Report {
                 basis,
                 key_given,
@@ -217,6 +204,7 @@ impl Verify {
                 unsealed,
                 epoch,
                 torn_tail,
+                earlier_keys: &audit.earlier_keys,
                 unread,
                 checked_in_archive,
             });
@@ -226,6 +214,7 @@ impl Verify {
             counted(nodes.0, "node")
         ))?;
         basis.print(out)?;
+        audit.earlier_keys.iter().try_for_each(|key| out.field("key before", key))?;
         if self.deep {
             out.field("archive", format_args!("{} fetched and checked", counted(audit.archived, "node")))?;
         }
@@ -238,12 +227,16 @@ impl Verify {
                 "Only the ids of evicted nodes were checked. To fetch and check the rest, give --deep.",
             ),
             (
-                key.is_none(),
+                keys.is_empty(),
                 "The key is the one that the log names. To rule out a replaced log, give yours with --key.",
             ),
             (
                 since.is_none(),
                 "To rule out a log that was cut short or signed anew, give an old checkpoint with --since.",
+            ),
+            (
+                !audit.unusable_indexes.is_empty(),
+                "An index file is damaged. It is never believed, and is rebuilt when next needed or by `stepseal repair`.",
             ),
             (unsealed > 0, "No signature covers the nodes that are not sealed; `stepseal seal` signs them."),
             (

@@ -49,28 +49,53 @@ impl Files {
         absent_as_none(self.0.remove(path).map_err(DiskError::at("remove", path))).map(drop)
     }
 
+    #[track_caller]
     pub fn sync_dir(&self, dir: &Path) -> Result<()> {
         self.0.sync_dir(dir).map_err(DiskError::at("sync", dir))
     }
 
+    /// Makes a folder unless it is there, and says whether it did. That is not durable.
+    pub fn create_dir(&self, dir: &Path) -> Result<bool> {
+        match self.0.create_dir(dir) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            created => created.map(|()| true).map_err(DiskError::at("create", dir)),
+        }
+    }
+
     /// Makes a folder and any missing ones above it, durably.
     pub fn create_dirs(&self, dir: &Path) -> Result<()> {
-        let mut created = self.0.create_dir(dir);
-        if created.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) && parent(dir) != dir {
-            self.create_dirs(parent(dir))?;
-            created = self.0.create_dir(dir);
-        }
-        match created {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
-            created => {
-                created.map_err(DiskError::at("create", dir)).and_then(|()| self.sync_dir(parent(dir)))
+        let is_new = match self.create_dir(dir) {
+            Err(error) if error.is_absent() && parent(dir) != dir => {
+                self.create_dirs(parent(dir)).and_then(|()| self.create_dir(dir))?
+            }
+            created => created?,
+        };
+        // Whoever made the older ones may have died before syncing them, unless we could not have made them.
+        let is_foreign = |error: &DiskError| {
+            matches!(
+                error.cause.kind(),
+                ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem | ErrorKind::InvalidInput
+            )
+        };
+        for (depth, folder) in dir.ancestors().filter(|folder| folder.file_name().is_some()).enumerate() {
+            match self.sync_dir(parent(folder)) {
+                Err(error) if is_foreign(&error) && (depth > 0 || !is_new) => break,
+                synced => synced?,
             }
         }
+        Ok(())
     }
 
     /// Gives `path` these contents, whole or not at all, and durably. The caller excludes other writers.
     pub fn replace(&self, path: &Path, contents: &[u8]) -> Result<()> {
         self.replace_with(path, |file| file.write(0, contents), |_, ()| Ok(()))
+    }
+
+    /// An empty file beside `path`, that is to take its name.
+    pub fn new_draft(&self, path: &Path) -> Result<File> {
+        let draft = path.with_added_extension("tmp");
+        self.remove(&draft)?;
+        self.open(&draft, Access::Create)
     }
 
     /// As [`Self::replace`], with what `fill` writes, if `approve` accepts that once it is on the disk.
@@ -80,15 +105,13 @@ impl Files {
         fill: impl FnOnce(&File) -> std::result::Result<T, E>,
         approve: impl FnOnce(&File, T) -> std::result::Result<U, E>,
     ) -> std::result::Result<U, E> {
-        let draft = path.with_added_extension("tmp");
-        self.remove(&draft)?;
-        let file = self.open(&draft, Access::Create)?;
+        let file = self.new_draft(path)?;
         let approved = fill(&file).and_then(|filled| {
             file.sync()?;
             approve(&file, filled)
         });
-        let approved = approved.inspect_err(|_| _ = self.remove(&draft))?;
-        self.rename(&draft, path)?;
+        let approved = approved.inspect_err(|_| _ = self.remove(&file.path))?;
+        self.rename(&file.path, path)?;
         self.sync_dir(parent(path))?;
         Ok(approved)
     }
@@ -111,6 +134,10 @@ impl File {
 
     pub fn size(&self) -> Result<u64> {
         self.inner.size().map_err(DiskError::at("read", &self.path))
+    }
+
+    pub fn is_linked(&self) -> Result<bool> {
+        self.inner.is_linked().map_err(DiskError::at("read", &self.path))
     }
 
     /// `length` bytes from `offset`, or fewer if the file ends first.
@@ -142,6 +169,7 @@ impl File {
         self.inner.truncate(size).map_err(DiskError::at("truncate", &self.path))
     }
 
+    #[track_caller]
     pub fn sync(&self) -> Result<()> {
         self.inner.sync().map_err(DiskError::at("sync", &self.path))
     }

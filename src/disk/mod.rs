@@ -39,6 +39,7 @@ pub trait Disk: Send + Sync {
     /// Removes a file's name. Open handles keep working.
     fn remove(&self, path: &Path) -> io::Result<()>;
     /// Makes the names in a folder durable.
+    #[track_caller]
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
     /// A value that changes whenever unsynced writes may have been lost.
     fn boot_id(&self) -> [u8; 16];
@@ -48,13 +49,16 @@ pub trait Disk: Send + Sync {
 pub trait DiskFile: Send + Sync {
     /// The length in bytes.
     fn size(&self) -> io::Result<u64>;
+    /// Whether it still has a name.
+    fn is_linked(&self) -> io::Result<bool>;
     /// Reads some bytes and says how many; 0 at the end.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
     /// Writes some bytes and says how many.
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
     /// Cuts the file short.
     fn truncate(&self, size: u64) -> io::Result<()>;
-    /// Makes the bytes and the length durable.
+    /// Makes the bytes and the length durable. Its caller is tracked so that a test can leave out each call.
+    #[track_caller]
     fn sync(&self) -> io::Result<()>;
     /// Waits until no other handle, in any process, holds this file's lock, and takes it.
     fn lock(&self) -> io::Result<()>;

@@ -158,7 +158,7 @@ pub(super) fn run<F: Format>(
         if is_whole { u64::MAX } else { COMMIT_BYTES.min(writer.folder.config.segment_size / 8) };
     let chunk_bytes = commit_bytes.clamp(1 << 10, CHUNK_BYTES);
     let chunks = input.size().map_or(usize::MAX, |size| (size / chunk_bytes) as usize + 1);
-    let threads = if F::NAMED_BY_INPUT { 1 } else { chunks.min(*crate::parallel::CORES) };
+    let threads = if F::NAMED_BY_INPUT { 1 } else { chunks.min(crate::parallel::threads()) };
 
     let (name, (slots, ordered)) = (input.name().to_owned(), mpsc::sync_channel(QUEUE_CHUNKS));
     let splitter = Splitter::new(input.decoded(), chunk_bytes as usize);

@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use super::{
-    Audit, AuditOptions, Log, Progress, Reader, Result,
+    ArchiveState, Audit, AuditOptions, Log, Progress, Reader, Result,
     draft::Draft,
     epochs::RECORD_BYTES,
     extent::Mark,
@@ -27,12 +27,22 @@ impl Log {
         let folder = self.folder()?;
         let mut draft = Draft::begin(to, &self.env, folder.config.clone(), |_| false)?;
         let reader = Reader::open(folder.clone())?;
+        reader.damage().map_or(Ok(()), Err)?;
         while !reader.with_view(|view| copy(view, &draft.folder, progress))? {
             reader.refresh()?;
         }
         // A segment may have been evicted meanwhile, to an archive that the log did not have before.
-        draft.folder = Folder::new(to, &self.env, folder.current_config()?).into();
-        draft.finish(&AuditOptions { progress: Some(progress), ..AuditOptions::default() })
+        let (mut config, closed) =
+            (folder.current_config()?, reader.with_view(|view| Ok(view.extent.end.segment))?);
+        config.archive = config.archive.map(|archive| ArchiveState {
+            nodes: archive.nodes.min(closed),
+            inherited: true,
+            ..archive
+        });
+        draft.folder = Folder::new(to, &self.env, config).into();
+        let options = AuditOptions { progress: Some(progress), ..AuditOptions::default() };
+        // If the original is at fault, that is the file to name.
+        draft.finish(&options).map_err(|error| self.audit(&options).err().unwrap_or(error))
     }
 }
 

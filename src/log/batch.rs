@@ -34,6 +34,8 @@ pub(super) struct Given {
     pub parents: bool,
     pub time: bool,
     pub seed: bool,
+    /// Not a field: whether the log itself made the step.
+    pub is_own: bool,
 }
 
 /// One step of a batch.
@@ -75,8 +77,12 @@ impl<'a> BatchBuilder<'a> {
         lengths[4] = (bytes.len() - parents_start) as u32;
 
         claimed_ids.extend(step.id.map(|id| (drafts.len(), id)));
-        let given =
-            Given { parents: step.parents.is_some(), time: step.header.time.is_some(), seed: is_copy };
+        let given = Given {
+            parents: step.parents.is_some(),
+            time: step.header.time.is_some(),
+            seed: is_copy,
+            is_own: step.is_own,
+        };
         drafts.push(Draft { start, lengths, seed: step.seed.unwrap_or(Seed([0; 16])), given });
         Ok(())
     }

@@ -201,12 +201,12 @@ impl ClosedSegments {
 
     /// The signed checkpoint with which a closed segment ends.
     fn checkpoint_at(&self, nodes: &Range<u64>) -> Result<Checkpoint> {
-        let (config, sealed) = (&self.folder.config, self.epochs().newest_within(nodes.end)?);
+        let sealed = self.epochs().newest_within(nodes.end)?;
         if sealed.end.size != nodes.end {
             let (file, cause) = (self.segments().path(nodes.end), "no epoch ends where it starts");
             return Err(Damage::new(&file, 0, Affected::From(nodes.end), cause).into());
         }
-        self.epochs().check_signed(sealed.number, config).map(|()| sealed.epoch(&config.key).checkpoint)
+        self.epochs().check_signed(sealed.number).map(|()| sealed.checkpoint())
     }
 }
 

@@ -1,24 +1,22 @@
 //! Making a new log. Its `log.json` is written last, so a crash leaves a whole log or none.
 
-use std::path::{Path, absolute};
+use std::path::Path;
 
 use super::{
     Env, Error, Result, Settings,
-    epochs::Epochs,
-    folder::{
-        Birth, CONFIG, Config, EPOCHS, FORMAT, Folder, INDEX, LOCK, LOCK_QUEUE, SEGMENTS, WriteLock, to_json,
-    },
-    signer::{SecretKey, Signer},
+    epochs::Sealed,
+    folder::{Birth, CONFIG, Config, EPOCHS, FORMAT, Folder, LOCK, LOCK_QUEUE, SEGMENTS, WriteLock, to_json},
+    key_folder::KeyFolder,
+    signer::SecretKey,
 };
 use crate::{
     disk::{Access, Files, absent_as_none},
-    merkle::Hash,
+    merkle::{Hash, TreeSize},
     segment::{self, Hot, LogId, Position, Tier},
 };
 
 pub(super) fn create(dir: &Path, key_dir: &Path, env: &Env, settings: &Settings) -> Result<()> {
     settings.check()?;
-    check_key_dir(dir, key_dir)?;
     let files = Files(env.disk.clone());
     files.create_dirs(dir)?;
     // A folder with the lock is being made into a log by someone else, so it is judged only under the lock.
@@ -33,27 +31,20 @@ pub(super) fn create(dir: &Path, key_dir: &Path, env: &Env, settings: &Settings)
     let origin = settings.origin.clone().unwrap_or_else(|| format!("stepseal/{id:.16}"));
     let key = SecretKey::new(&origin, &env.random_bytes())?;
     let &Settings { reproducible, segment_size, compact_after, .. } = settings;
-    let birth = Birth { format: FORMAT, id, reproducible, segment_size };
-    let folder = Folder::new(dir, env, Config::new(birth, key.public.clone(), compact_after));
+    let birth = Birth { format: FORMAT, id, key: key.public.clone(), reproducible, segment_size };
+    let folder = Folder::new(dir, env, Config::new(birth, compact_after));
 
-    Signer::install(&folder, key_dir, &key)?;
-    folder.files.create_dirs(&folder.path(INDEX))?;
+    let keys = KeyFolder::new(&folder.files, key_dir, id);
+    keys.add(&key)?;
+    keys.remember(&key.checkpoint(TreeSize(0), Hash::empty()))?;
     folder.files.create_dirs(&folder.path(SEGMENTS))?;
     folder.files.replace(&folder.segment_path(Tier::Hot, 0), &Hot::header(id, 0))?;
     // Epoch 0 is the empty log, so that there is always a checkpoint to read without the key.
     folder.files.replace(
         &folder.path(EPOCHS),
-        &Epochs::record(&folder, &key, 0, Position::start_of(0), Hash::empty()),
+        &Sealed::sign(&folder, &key, None, Position::start_of(0), Hash::empty()).record,
     )?;
     Ok(folder.files.replace(&folder.path(CONFIG), &to_json(&folder.config)?)?)
-}
-
-pub(super) fn check_key_dir(dir: &Path, key_dir: &Path) -> Result<()> {
-    if absolute(key_dir).is_ok_and(|key_dir| absolute(dir).is_ok_and(|dir| key_dir.starts_with(dir))) {
-        let rule = "the key folder must be outside the log, or handing over the log would hand over its key";
-        return Err(Error::BadSetting(rule.into()));
-    }
-    Ok(())
 }
 
 /// Accepts an empty folder, or what an earlier attempt left when it crashed.
@@ -62,10 +53,10 @@ fn check_vacant(files: &Files, dir: &Path, names: &[String]) -> Result<()> {
         return Err(Error::Exists(dir.to_owned()));
     }
     let began_here = names.iter().any(|name| name == LOCK);
-    let leftovers = [LOCK, LOCK_QUEUE, INDEX, SEGMENTS, EPOCHS, CONFIG];
-    // A new volume has `lost+found`.
+    // A new volume has `lost+found`. Until `segments` is synced, a power cut may leave any of these alone.
+    let (early, later) = (["lost+found", LOCK, LOCK_QUEUE, SEGMENTS], [EPOCHS, CONFIG]);
     let is_harmless = |name: &String| {
-        name == "lost+found" || began_here && leftovers.contains(&name.trim_end_matches(".tmp"))
+        early.contains(&&**name) || began_here && later.contains(&name.trim_end_matches(".tmp"))
     };
     let mut segment_bytes = 0;
     for name in absent_as_none(files.list(&dir.join(SEGMENTS)))?.unwrap_or_default() {

@@ -6,14 +6,11 @@ use super::{
     Audit, AuditOptions, Env, Error, Reader, Result,
     audit::audit,
     folder::{
-        CONFIG, Config, Folder, INDEX, LOCK, LOCK_QUEUE, MARK, MOST_CONFIG_BYTES, SEGMENTS, WriteLock,
-        from_json, to_json,
+        CONFIG, Config, Folder, INDEX, LOCK, LOCK_QUEUE, MARK, MOST_CONFIG_BYTES, SEGMENTS, UNFINISHED,
+        WriteLock, from_json, to_json,
     },
 };
 use crate::disk::{Files, Lock, absent_as_none};
-
-/// The copy's `log.json` until it is finished. It lets the same work be started again in the folder.
-const MARKER: &str = "unfinished-copy.json";
 
 pub(crate) struct Draft {
     pub folder: Arc<Folder>,
@@ -24,14 +21,14 @@ impl Draft {
     /// Takes a new or empty folder, or an unfinished copy of the same log, of which the segments that `keep`
     /// accepts by name stay.
     pub fn begin(dir: &Path, env: &Env, config: Config, keep: impl Fn(&str) -> bool) -> Result<Self> {
-        let (files, marker) = (Files(env.disk.clone()), dir.join(MARKER));
+        let (files, marker) = (Files(env.disk.clone()), dir.join(UNFINISHED));
         let check_vacant = || {
             let names = files.list(dir)?;
             let copy_of = absent_as_none(files.read(&marker, MOST_CONFIG_BYTES))?;
             let is_ours = copy_of
                 .is_some_and(|json| from_json::<Config>(&marker, &json).is_ok_and(|log| log.id == config.id));
             let is_harmless = |name: &String| {
-                [LOCK, LOCK_QUEUE, MARKER, "lost+found"].contains(&name.trim_end_matches(".tmp"))
+                [LOCK, LOCK_QUEUE, UNFINISHED, "lost+found"].contains(&name.trim_end_matches(".tmp"))
             };
             match names.iter().any(|name| name == CONFIG) {
                 true => Err(Error::Exists(dir.to_owned())),
@@ -63,8 +60,8 @@ impl Draft {
         // A failure here is the audit's to explain.
         let _ = Reader::open(self.folder.clone());
         let (audit, Folder { files, config, .. }) = (audit(&self.folder, options)?, &*self.folder);
-        files.replace(&self.folder.path(MARKER), &to_json(config)?)?;
-        files.rename(&self.folder.path(MARKER), &self.folder.path(CONFIG))?;
+        files.replace(&self.folder.path(UNFINISHED), &to_json(config)?)?;
+        files.rename(&self.folder.path(UNFINISHED), &self.folder.path(CONFIG))?;
         files.sync_dir(&self.folder.dir)?;
         Ok(audit)
     }

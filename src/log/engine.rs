@@ -5,20 +5,22 @@ use std::{mem, path::Path, sync::Arc, thread};
 use bytes::Bytes;
 
 use super::{
-    Epoch, Error, Result, SetAside,
+    Epoch, Error, Result, Rotated, SetAside,
     batch::Batch,
-    epochs::{Epochs, RECORD_BYTES},
+    epochs::{RECORD_BYTES, Sealed},
     extent::Mark,
     folder::{EPOCHS, Folder, MARK, WriteLock},
+    key_folder::KeyFolder,
     recovery::{recover, start_next_segment},
     rehash::{check_nodes, check_subtrees},
     sequencer::{Outcome, Request, Sequencer},
-    signer::Signer,
+    signer::{SecretKey, Signer},
     view::{Role, View},
 };
 use crate::{
     disk::{Access, File},
     merkle::TreeSize,
+    parallel::threads,
     segment::{Hot, Position, encode_commit},
     verify::Checkpoint,
 };
@@ -56,7 +58,11 @@ struct OpenFiles {
 
 impl Engine {
     pub fn open(folder: &Arc<Folder>, key_dir: &Path) -> Result<Self> {
-        let (signer, lock) = (Signer::load(folder, key_dir)?, WriteLock::open(&folder.files, &folder.dir)?);
+        Self::open_with(folder, Signer::new(KeyFolder::new(&folder.files, key_dir, folder.config.id), false))
+    }
+
+    fn open_with(folder: &Arc<Folder>, signer: Signer) -> Result<Self> {
+        let mut lock = WriteLock::open(&folder.files, &folder.dir)?;
         let view = lock.take().and_then(|_held| View::open(folder, Role::Writer))?;
         let mut engine = Self {
             view,
@@ -76,24 +82,51 @@ impl Engine {
     pub fn commit(&mut self, requests: &[Request]) -> Result<Vec<Outcome>> {
         self.locked(|engine| {
             engine.close_segment_if_full()?;
-            engine.view.flush_if_full()?;
-            let mut commit = mem::take(&mut engine.buffer);
-            let (outcomes, end) = engine.view.healing(|view| {
-                let mut sequencer =
-                    Sequencer::new(view, requests.iter().flat_map(|r| &r.batches).map(Batch::len).sum());
-                let outcomes =
-                    requests.iter().map(|request| sequencer.place(request)).collect::<Result<_>>()?;
-                commit.clear();
-                Ok((
-                    outcomes,
-                    encode_commit(view.folder.config.id, view.extent.end, sequencer.records(), &mut commit),
-                ))
-            })?;
-            if !commit.is_empty() {
-                engine.append(commit.into(), end)?;
-            }
-            Ok(outcomes)
+            engine.write(requests)
         })
+    }
+
+    /// Commits the `record` of a rotation to `key`, and seals with that.
+    pub fn rotate(
+        folder: &Arc<Folder>,
+        key_dir: &Path,
+        key: SecretKey,
+        record: Request,
+        since: Option<&Checkpoint>,
+    ) -> Result<Rotated> {
+        let signer = Signer::new(KeyFolder::new(&folder.files, key_dir, folder.config.id), true);
+        Self::open_with(folder, signer)?.locked(|engine| {
+            if let Some(since) = since {
+                let since = since.verify(&engine.view.epochs().keys()?)?;
+                engine.view.healing(|view| view.check_extends(since.tree()))?;
+            }
+            let (old_key, was_checked) = (engine.view.epochs().last.key.clone(), engine.signer.has_memory());
+            engine.view.healing(|view| engine.signer.prepare(view, &key))?;
+            engine.write(&[record])?.remove(0).error.map_or(Ok(()), Err)?;
+            // Indexing the record may have failed, and the key is found through the index.
+            engine.view.healing(View::catch_up)?;
+            engine.end_epoch()?;
+            Ok(Rotated { key: key.public, old_key, was_checked, epoch: engine.view.epochs().last.epoch() })
+        })
+    }
+
+    fn write(&mut self, requests: &[Request]) -> Result<Vec<Outcome>> {
+        self.view.flush_if_full()?;
+        let mut commit = mem::take(&mut self.buffer);
+        let (outcomes, end) = self.view.healing(|view| {
+            let mut sequencer =
+                Sequencer::new(view, requests.iter().flat_map(|r| &r.batches).map(Batch::len).sum());
+            let outcomes = requests.iter().map(|request| sequencer.place(request)).collect::<Result<_>>()?;
+            commit.clear();
+            Ok((
+                outcomes,
+                encode_commit(view.folder.config.id, view.extent.end, sequencer.records(), &mut commit),
+            ))
+        })?;
+        if !commit.is_empty() {
+            self.append(commit.into(), end)?;
+        }
+        Ok(outcomes)
     }
 
     /// Ends the epoch, unless it is empty, and completes the index.
@@ -101,7 +134,7 @@ impl Engine {
         self.locked(|engine| {
             engine.end_epoch()?;
             engine.close_segment_if_full()?;
-            Ok(engine.view.epochs().last.epoch(&engine.view.folder.config.key))
+            Ok(engine.view.epochs().last.epoch())
         })
     }
 
@@ -118,7 +151,7 @@ impl Engine {
             }
             engine.end_epoch()?;
             let root = engine.view.healing(|view| view.proven_root(size))?;
-            Ok(engine.signer.key.checkpoint(size, root))
+            Ok(engine.signer.key().checkpoint(size, root))
         })
     }
 
@@ -144,9 +177,17 @@ impl Engine {
         let _lock = self.lock.take()?;
         if !self.is_current()? {
             self.open = None;
-            self.view.healing(View::refresh)?;
             // A stale copy is refused before anything in it is changed.
-            self.view.healing(|view| self.signer.check(view))?;
+            let checked = self
+                .view
+                .healing(View::refresh)
+                .and_then(|()| self.view.healing(|view| self.signer.check(view)));
+            // The view may now hold commits that are not synced, and that could yet give way to others.
+            if self.view.extent.durable < self.view.extent.end {
+                self.writing(|_| checked)?;
+            } else {
+                checked?;
+            }
             self.writing(|engine| {
                 let end = recover(&engine.view.folder, &engine.view.extent, &mut engine.set_aside)?;
                 engine.continue_at(end)
@@ -158,7 +199,10 @@ impl Engine {
     /// Whether no other writer, living or dead, has left a trace since this one's last turn.
     fn is_current(&self) -> Result<bool> {
         let Some(open) = &self.open else { return Ok(false) };
-        Ok(open.mark.read(0, Mark::BYTES)? == open.published
+        // Writing to a file that was deleted or replaced would lose the commit.
+        Ok(open.segment.is_linked()?
+            && open.mark.is_linked()?
+            && open.mark.read(0, Mark::BYTES)? == open.published
             && open.segment.read(self.view.extent.end.offset, 1)?.iter().all(|&byte| byte == 0)
             && !self.signer.has_moved()?)
     }
@@ -205,14 +249,15 @@ impl Engine {
             Hot::just_written(segment.path.clone(), self.view.folder.config.id, start.offset, commit.clone());
         let index =
             |view: &mut View| written.frames(start, Some(end)).try_for_each(|frame| view.absorb(&frame?));
-        let (synced, indexed) = if commit.len() < OVERLAP_FROM_BYTES {
-            (segment.sync(), index(&mut self.view))
+        let sync = || segment.sync();
+        let (synced, indexed) = if commit.len() < OVERLAP_FROM_BYTES || threads() == 1 {
+            (sync(), index(&mut self.view))
         } else {
             // The time that the disk takes goes to work that sealing would have to wait for.
             thread::scope(|scope| {
-                let sync = scope.spawn(|| segment.sync());
+                let syncing = scope.spawn(sync);
                 let indexed = index(&mut self.view).and_then(|()| read_back(&mut self.view));
-                (sync.join().expect("syncing does not panic"), indexed)
+                (syncing.join().expect("syncing does not panic"), indexed)
             })
         };
         self.writing(|engine| synced.map_err(Error::from).and_then(|()| engine.publish()))?;
@@ -263,21 +308,24 @@ impl Engine {
             self.view.healing(read_back)?;
             // The key remembers first: a checkpoint that it had forgotten could be contradicted later.
             self.view.healing(|view| self.signer.commit_to(view))?;
+            let (view, last) = (&self.view, self.view.epochs().last.clone());
+            let sealed = Sealed::sign(
+                &view.folder,
+                self.signer.key(),
+                Some(&last),
+                view.extent.end,
+                view.latest_root(),
+            );
+            let file = view.folder.files.open(&view.folder.path(EPOCHS), Access::Write)?;
             self.writing(|engine| {
-                let (number, view) = (engine.view.epochs().count(), &mut engine.view);
-                let record = Epochs::record(
-                    &view.folder,
-                    &engine.signer.key,
-                    number,
-                    view.extent.end,
-                    view.latest_root(),
-                );
-                let file = view.folder.files.open(&view.folder.path(EPOCHS), Access::Write)?;
-                file.write(number * RECORD_BYTES, &record)?;
+                file.write(sealed.number * RECORD_BYTES, &sealed.record)?;
                 file.sync()?;
-                view.extent.epochs = Epochs::open(&view.folder, number + 1)?;
+                engine.view.extent.epochs.push(sealed);
                 engine.publish()
             })?;
+            if last.key != self.signer.key().public {
+                self.signer.folder.remove(&last.key)?;
+            }
         }
         self.view.flush()
     }

@@ -6,7 +6,7 @@ use bytes::Buf;
 
 use super::{
     Error, Result,
-    folder::{Birth, Config, EPOCHS, Folder},
+    folder::{Birth, EPOCHS, Folder},
     signer::SecretKey,
 };
 use crate::{
@@ -14,13 +14,15 @@ use crate::{
     merkle::{Hash, TreeSize},
     node::Time,
     segment::{
-        Affected, Damage, LogId, Position,
+        Affected, Damage, Position,
         fields::{checked, take, with_checksum},
     },
     verify::{Checkpoint, VerifierKey},
 };
 
-pub(crate) const RECORD_BYTES: u64 = 208;
+pub(crate) const RECORD_BYTES: u64 = 236;
+/// What comes before the second signature.
+const FIELD_BYTES: usize = 168;
 /// A signed note cannot hold a zero byte, so this signature can never pass for a checkpoint's.
 const SIGNATURE_DOMAIN: &[u8] = b"\0stepseal 1 epoch";
 
@@ -43,75 +45,102 @@ pub(crate) struct Sealed {
     /// Where its last commit ends. The segments were synced up to here.
     pub end: Position,
     pub root: Hash,
-    key_id: [u8; 4],
+    pub key: VerifierKey,
     tree_signature: [u8; 64],
-    /// Covers all the rest and the log's fixed settings, since the checkpoint has no room for them.
-    record_signature: [u8; 64],
+    pub record: Vec<u8>,
 }
 
 impl Sealed {
-    pub fn tree(&self) -> (TreeSize, Hash) {
-        (TreeSize(self.end.size), self.root)
+    /// The epoch that follows `previous`.
+    pub(super) fn sign(
+        folder: &Folder,
+        key: &SecretKey,
+        previous: Option<&Self>,
+        end: Position,
+        root: Hash,
+    ) -> Self {
+        let (number, time) = (previous.map_or(0, |previous| previous.number + 1), (folder.env.clock)());
+        let (log, tree_signature) = (folder.config.birth(), key.sign_tree(TreeSize(end.size), root));
+        let (counts, key_bytes) = ([number.to_le_bytes(), time.0.to_le_bytes()].concat(), key.public.bytes());
+        let fields = [&counts[..], &end.encode(), &root.0, key_bytes, &tree_signature].concat();
+        let signature = key.sign(&message(&log, previous, &fields));
+        let record = with_checksum(&[&log.id.0], [&fields[..], &signature].concat());
+        Self { number, time, end, root, key: key.public.clone(), tree_signature, record }
     }
 
-    pub fn epoch(&self, key: &VerifierKey) -> Epoch {
-        let checkpoint = Checkpoint::assemble(key, TreeSize(self.end.size), self.root, &self.tree_signature);
-        Epoch { number: self.number, time: self.time, checkpoint }
-    }
-
-    pub fn is_signed_by(&self, key: &VerifierKey, log: &Birth) -> bool {
-        self.key_id == key.id()
-            && self.epoch(key).checkpoint.verify(key).is_ok()
-            && key.signed(&self.message(log), &self.record_signature)
-    }
-
-    fn signed_fields(&self) -> Vec<u8> {
-        let (number, time) = (self.number.to_le_bytes(), self.time.0.to_le_bytes());
-        [&number[..], &time, &self.end.encode(), &self.root.0, &self.key_id, &self.tree_signature].concat()
-    }
-
-    fn message(&self, log: &Birth) -> Vec<u8> {
-        let (reproducible, segment_size) = ([log.reproducible.into()], log.segment_size.to_le_bytes());
-        [SIGNATURE_DOMAIN, &log.id.0, &reproducible, &segment_size, &self.signed_fields()].concat()
-    }
-
-    pub fn decode(record: &[u8], log: LogId) -> Option<Self> {
-        let rest = &mut checked(&[&log.0], record, RECORD_BYTES as usize)?;
-        Some(Self {
+    /// The record of epoch `number`, if it is intact.
+    pub fn decode(record: &[u8], log: &Birth, number: u64) -> Option<Self> {
+        let rest = &mut checked(&[&log.id.0], record, RECORD_BYTES as usize)?;
+        let sealed = Self {
             number: rest.get_u64_le(),
             time: Time(rest.get_i64_le()),
             end: Position::decode(rest)?,
             root: Hash(*take(rest)?),
-            key_id: *take(rest)?,
+            key: log.key.sibling(take(rest)?)?,
             tree_signature: *take(rest)?,
-            record_signature: *take(rest)?,
-        })
+            record: record.to_vec(),
+        };
+        (sealed.number == number).then_some(sealed)
     }
+
+    pub fn tree(&self) -> (TreeSize, Hash) {
+        (TreeSize(self.end.size), self.root)
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint::assemble(&self.key, TreeSize(self.end.size), self.root, &self.tree_signature)
+    }
+
+    pub fn epoch(&self) -> Epoch {
+        Epoch { number: self.number, time: self.time, checkpoint: self.checkpoint() }
+    }
+
+    /// Whether the key that it names signed it, to follow `previous` in this log.
+    pub fn is_signed(&self, log: &Birth, previous: Option<&Self>) -> bool {
+        let (fields, signature) = self.record[..FIELD_BYTES + 64].split_at(FIELD_BYTES);
+        (previous.is_some() || self.key == log.key)
+            && self.checkpoint().verify(&self.key).is_ok()
+            && self.key.signed(&message(log, previous, fields), signature)
+    }
+}
+
+/// What the second signature covers, for which a checkpoint has no room. With the record before in it, the last
+/// epoch's key vouches for every earlier epoch, whichever key signed that.
+fn message(log: &Birth, previous: Option<&Sealed>, fields: &[u8]) -> Vec<u8> {
+    let (reproducible, segment_size) = ([log.reproducible.into()], log.segment_size.to_le_bytes());
+    let previous = previous.map_or(&[][..], |previous| &previous.record);
+    [SIGNATURE_DOMAIN, &log.id.0, &reproducible, &segment_size, previous, fields].concat()
 }
 
 pub(crate) struct Epochs {
     file: File,
-    log: LogId,
+    log: Birth,
     pub last: Sealed,
     /// Whether part of a record follows the last, as a crash while sealing leaves it.
     pub is_torn: bool,
+    /// Why `last` is not the log's last, if a later record that had been synced is damaged.
+    pub lost: Option<Error>,
 }
 
 impl Epochs {
     /// Opens the file, of which at least `durable` records are known to have been synced.
     pub fn open(folder: &Folder, durable: u64) -> Result<Self> {
-        let (path, log) = (folder.path(EPOCHS), folder.config.id);
+        let (path, log) = (folder.path(EPOCHS), folder.config.birth());
         let file = absent_as_none(folder.files.open(&path, Access::Read))?;
         let file = file.ok_or_else(|| Damage::new(&path, 0, Affected::None, "the file is missing"))?;
         let size = file.size()?;
-        let newest = (size / RECORD_BYTES).max(durable).max(1) - 1;
-        let last = match read(&file, log, newest) {
-            Err(Error::Damaged(_)) if newest >= durable.max(1) && size.is_multiple_of(RECORD_BYTES) => {
-                read(&file, log, newest - 1)
-            }
-            last => last,
-        }?;
-        Ok(Self { is_torn: size > (last.number + 1) * RECORD_BYTES, file, log, last })
+        // A record is begun only once the one before it is synced.
+        let synced = durable.max(size.div_ceil(RECORD_BYTES).saturating_sub(1)).max(1);
+        let mut intact = (0..size / RECORD_BYTES).rev().map(|number| read(&file, &log, number));
+        let last = intact.find(|read| !matches!(read, Err(Error::Damaged(_))));
+        let last = last.unwrap_or_else(|| read(&file, &log, 0))?;
+        let lost = (last.number + 1 < synced).then(|| read(&file, &log, last.number + 1).err()).flatten();
+        Ok(Self { is_torn: size > (last.number + 1) * RECORD_BYTES, file, log, last, lost })
+    }
+
+    /// Takes in the record that was just added.
+    pub(super) fn push(&mut self, sealed: Sealed) {
+        (self.last, self.is_torn) = (sealed, false);
     }
 
     pub fn count(&self) -> u64 {
@@ -122,15 +151,27 @@ impl Epochs {
         if number > self.last.number {
             return Err(Error::NoEpoch { asked: number, latest: self.last.number });
         }
-        read(&self.file, self.log, number)
+        read(&self.file, &self.log, number)
     }
 
-    pub fn check_signed(&self, number: u64, config: &Config) -> Result<()> {
-        if self.get(number)?.is_signed_by(&config.key, &config.birth()) {
+    pub fn check_signed(&self, number: u64) -> Result<()> {
+        let previous = number.checked_sub(1).map(|previous| self.get(previous)).transpose()?;
+        if self.get(number)?.is_signed(&self.log, previous.as_ref()) {
             return Ok(());
         }
-        let cause = format!("epoch {number} is not signed by the key, or not with the settings in log.json");
+        let cause = format!("epoch {number} is not signed by its key, or not with the settings in log.json");
         Err(self.damage(number, None, cause).into())
+    }
+
+    /// Every key that the log has had, oldest first.
+    pub fn keys(&self) -> Result<Vec<VerifierKey>> {
+        let (mut keys, mut start) = (Vec::new(), 0);
+        while start < self.count() {
+            let key = self.get(start)?.key;
+            start = self.first_from(start + 1, |sealed| sealed.key != key)?;
+            keys.push(key);
+        }
+        Ok(keys)
     }
 
     /// The stored bytes of some records.
@@ -142,13 +183,25 @@ impl Epochs {
 
     /// The first epoch with at least `size` nodes, or the count if there is none.
     pub fn first_reaching(&self, size: u64) -> Result<u64> {
+        self.first_from(0, |sealed| sealed.end.size >= size)
+    }
+
+    /// The first epoch from `start` on that `is_past` some point, or the count if there is none.
+    fn first_from(&self, start: u64, is_past: impl Fn(&Sealed) -> bool) -> Result<u64> {
         let mut numbers =
-            if size > self.last.end.size { self.count()..self.count() } else { 0..self.last.number };
+            if is_past(&self.last) { start..self.last.number } else { self.count()..self.count() };
         while !numbers.is_empty() {
             let middle = numbers.start.midpoint(numbers.end);
-            if self.get(middle)?.end.size < size { numbers.start = middle + 1 } else { numbers.end = middle }
+            if is_past(&self.get(middle)?) { numbers.end = middle } else { numbers.start = middle + 1 }
         }
         Ok(numbers.start)
+    }
+
+    /// The first index of the segment that holds sealed node `index`, and how far that is sealed.
+    pub fn segment_of(&self, index: u64) -> Result<Range<u64>> {
+        let holder = self.get(self.first_reaching(index + 1)?)?;
+        let next = self.first_from(holder.number + 1, |sealed| sealed.end.segment > holder.end.segment)?;
+        Ok(holder.end.segment..self.get(next - 1)?.end.size)
     }
 
     /// The newest epoch with at most `size` nodes.
@@ -164,37 +217,11 @@ impl Epochs {
             cause,
         )
     }
-
-    /// The bytes of a new record.
-    pub(super) fn record(
-        folder: &Folder,
-        key: &SecretKey,
-        number: u64,
-        end: Position,
-        root: Hash,
-    ) -> Vec<u8> {
-        let (time, log) = ((folder.env.clock)(), folder.config.id);
-        let tree_signature = key.sign_tree(TreeSize(end.size), root);
-        let sealed = Sealed {
-            number,
-            time,
-            end,
-            root,
-            key_id: key.public.id(),
-            tree_signature,
-            record_signature: [0; 64],
-        };
-        with_checksum(
-            &[&log.0],
-            [&sealed.signed_fields()[..], &key.sign(&sealed.message(&folder.config.birth()))].concat(),
-        )
-    }
 }
 
-fn read(file: &File, log: LogId, number: u64) -> Result<Sealed> {
+fn read(file: &File, log: &Birth, number: u64) -> Result<Sealed> {
     let offset = number.saturating_mul(RECORD_BYTES);
-    let sealed = Sealed::decode(&file.read(offset, RECORD_BYTES as usize)?, log)
-        .filter(|sealed| sealed.number == number);
     let cause = || format!("the record of epoch {number} is damaged or missing");
-    sealed.ok_or_else(|| Damage::new(&file.path, offset, Affected::None, cause()).into())
+    Sealed::decode(&file.read(offset, RECORD_BYTES as usize)?, log, number)
+        .ok_or_else(|| Damage::new(&file.path, offset, Affected::None, cause()).into())
 }

@@ -8,7 +8,7 @@ use crate::{
     merkle::TreeSize,
     node::{Index, Invalid, NodeId},
     segment::{self, Damage},
-    verify::VerifyError,
+    verify::{VerifierKey, VerifyError},
 };
 
 /// The result of an operation on a log.
@@ -26,7 +26,7 @@ pub enum Error {
     Unreadable(Box<DiskError>),
     #[error(transparent)]
     Damaged(Box<Damage>),
-    #[error("the index file {} is wrong: {cause}; delete it, and it is rebuilt from the segments", file.display())]
+    #[error("the index file {} is wrong: {cause}; `stepseal repair` rebuilds it", file.display())]
     BadIndex { file: PathBuf, cause: &'static str },
     #[error("the same tree came out differently when computed twice; this machine's memory may be faulty")]
     BadMemory,
@@ -42,7 +42,8 @@ pub enum Error {
     BadSetting(String),
     #[error(
         "the log's signing key is not at {}, so it can be read but not added to; \
-         bring it with `stepseal key import`, or set STEPSEAL_KEY_DIR to its folder", .0.display()
+         bring it with `stepseal key import`, set STEPSEAL_KEY_DIR to its folder, \
+         or if it is lost go on under a new one with `stepseal key rotate`", .0.display()
     )]
     KeyMissing(PathBuf),
     #[error(
@@ -53,7 +54,8 @@ pub enum Error {
     #[error(
         "this log ({size} nodes) does not extend the last checkpoint that its key signed ({signed} nodes, in {}), \
          so it is an old backup or a stale copy, and adding to it would fork its history; \
-         write to the newest copy instead", file.display()
+         catch up with `stepseal repair --from NEWER_COPY_OR_ARCHIVE`, or write to the newest copy. \
+         If there is none, go on in a new log: `stepseal export | stepseal --log NEW append`", file.display()
     )]
     Behind { size: TreeSize, signed: TreeSize, file: PathBuf },
     #[error("this writer stopped after an earlier failure, and the log must be opened again: {0}")]
@@ -85,14 +87,31 @@ pub enum Error {
     Rewritten(TreeSize),
     #[error("this log has no archive yet; name a folder or s3://BUCKET/PREFIX")]
     NoArchive,
-    #[error("there is no archive at {0}: it has no log.json; check the URL")]
+    #[error("there is no archive at {0}: it has no archive.json; check the URL")]
     NotArchive(String),
-    #[error("{0} is not this log's: another log uses that place, or it was altered; each log needs its own")]
+    #[error("{0} is not this log's; each log needs a place of its own")]
     OtherArchive(String),
+    #[error(
+        "this log is a backup, and archiving from both it and its original would put different segments under one \
+         name; if it has taken the original's place, name the archive: `stepseal archive {0}`"
+    )]
+    InheritedArchive(String),
+    #[error("{} is an unfinished copy; run the same `stepseal restore` or `backup` again", .0.display())]
+    Unfinished(PathBuf),
     #[error("this is not what `stepseal key export` wrote: {0}")]
     BadKeyExport(&'static str),
-    #[error("{} holds another key for this log; move it away first", .0.display())]
-    OtherKey(PathBuf),
+    #[error(
+        "the log's last epoch is signed by {0}, which is not a key that you gave; \
+         if its owner confirms that the key was rotated to this, give it too"
+    )]
+    UntrustedKey(Box<VerifierKey>),
+    #[error("{0} is a copy of another log")]
+    OtherLog(String),
+    #[error(
+        "this log has nodes that {0} lacks, and lacks some that it has; nothing was taken from it. \
+         Save this log's with `stepseal export`, and go on in the copy that was signed last"
+    )]
+    Diverged(String),
     #[error(transparent)]
     Verify(#[from] VerifyError),
 }
@@ -114,6 +133,8 @@ pub enum Refusal {
     WrongId(NodeId),
     #[error("a commit holds at most {COMMIT_NODES} nodes; split it")]
     CommitTooLarge,
+    #[error("the node claims to be one of this log's own records, which only the log itself writes")]
+    ActsOnThisLog,
 }
 
 /// Whose problem an error is. Fronts turn this into an exit status or a response code.
@@ -141,6 +162,8 @@ impl Error {
             | CutShort { .. }
             | Rewritten(_)
             | OtherArchive(_)
+            | UntrustedKey(_)
+            | Diverged(_)
             | Verify(_) => Fault::Check,
             Disk(_)
             | BadMemory
@@ -150,7 +173,8 @@ impl Error {
             | Stopped(_) => Fault::System,
             NoLog(_) | Exists(_) | NotEmpty(_) | BadSetting(_) | Invalid(_) | Refused { .. } => Fault::Input,
             Unreadable(_) | NoNode(_) | NoRun(_) | Ambiguous { .. } | NoEpoch { .. } => Fault::Input,
-            NoArchive | NotArchive(_) | BadKeyExport(_) | OtherKey(_) => Fault::Input,
+            NoArchive | InheritedArchive(_) | Unfinished(_) | NotArchive(_) | BadKeyExport(_)
+            | OtherLog(_) => Fault::Input,
             BeyondEnd { .. } | NotCovered { .. } | Backwards { .. } => Fault::Input,
         }
     }

@@ -3,14 +3,14 @@
 use bytes::Buf;
 
 use super::{
-    Result,
+    Error, Result,
     epochs::Epochs,
     folder::{Folder, MARK},
 };
 use crate::{
     disk::absent_as_none,
     segment::{
-        Position, Rest, Segments, Survey,
+        self, Position, Rest, Segments, Survey,
         fields::{checked, take, with_checksum},
     },
 };
@@ -19,7 +19,7 @@ use crate::{
 ///
 /// It is never synced itself, so after a power cut it may be too low, but never too high.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Mark {
+pub(crate) struct Mark {
     pub boot_id: [u8; 16],
     pub end: Position,
     pub epochs: u64,
@@ -34,7 +34,7 @@ impl Mark {
     }
 
     /// A mark that is missing or damaged says nothing.
-    fn read(folder: &Folder) -> Result<Option<Self>> {
+    pub fn read(folder: &Folder) -> Result<Option<Self>> {
         let decode = |bytes: Vec<u8>| {
             let rest = &mut checked(&[&folder.config.id.0], &bytes, Self::BYTES)?;
             let mark =
@@ -55,12 +55,14 @@ pub(super) struct Extent {
     pub end: Position,
     /// What follows that, if it was looked at.
     pub rest: Option<Rest>,
+    /// What was found wrong with the last segment, if it was looked at.
+    pub damage: Option<Error>,
 }
 
 impl Folder {
     /// The epochs that a reader may see.
     pub fn epochs(&self) -> Result<Epochs> {
-        Ok(Extent::for_reading(self)?.epochs)
+        Ok(Extent::despite_damage(self)?.epochs)
     }
 }
 
@@ -70,6 +72,11 @@ impl Extent {
     /// A mark from this boot says which those are. With any other, no writer has been here since the
     /// machine started, so every whole commit came from the disk and counts.
     pub fn for_reading(folder: &Folder) -> Result<Self> {
+        Self::despite_damage(folder)?.undamaged()
+    }
+
+    /// As [`Self::for_reading`], but damage at the log's end is only noted.
+    pub fn despite_damage(folder: &Folder) -> Result<Self> {
         loop {
             let mark = Mark::read(folder)?;
             let extent = Self::marked(folder, mark);
@@ -86,20 +93,41 @@ impl Extent {
 
     /// Every whole commit. The caller holds the write lock.
     pub fn for_writing(folder: &Folder) -> Result<Self> {
-        Self::marked(folder, Mark::read(folder)?)?.surveyed()
+        Self::marked(folder, Mark::read(folder)?)?.surveyed()?.undamaged()
+    }
+
+    pub fn any_damage(&self) -> Option<Error> {
+        self.epochs.lost.clone().or_else(|| self.damage.clone())
+    }
+
+    fn undamaged(self) -> Result<Self> {
+        self.any_damage().map_or(Ok(self), Err)
     }
 
     fn marked(folder: &Folder, mark: Option<Mark>) -> Result<Self> {
         let epochs = Epochs::open(folder, mark.map_or(0, |mark| mark.epochs))?;
         let durable = epochs.last.end.max(mark.map_or(epochs.last.end, |mark| mark.end));
-        Ok(Self { mark, epochs, segments: folder.segments()?, durable, end: durable, rest: None })
+        Ok(Self {
+            mark,
+            epochs,
+            segments: folder.segments()?,
+            durable,
+            end: durable,
+            rest: None,
+            damage: None,
+        })
     }
 
     fn surveyed(self) -> Result<Self> {
         // A segment is made only after the one before it is synced.
         let newest = Position::start_of(self.segments.listed().last().map_or(0, |last| last.first));
         let durable = self.durable.max(newest);
-        let Survey { end, rest } = self.segments.open_active(durable.segment)?.survey(durable)?;
-        Ok(Self { durable, end, rest: Some(rest), ..self })
+        match self.segments.open_active(durable.segment).and_then(|active| active.survey(durable)) {
+            Ok(Survey { end, rest, damage }) => {
+                Ok(Self { durable, end, rest: Some(rest), damage: damage.map(Error::from), ..self })
+            }
+            Err(segment::Error::Damaged(damage)) => Ok(Self { damage: Some(Error::Damaged(damage)), ..self }),
+            Err(error) => Err(error.into()),
+        }
     }
 }

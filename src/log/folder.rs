@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Age, Env, Error, Result};
 use crate::{
     disk::{Access, DiskError, File, Files, Lock, absent_as_none},
-    node::{Invalid, Value, printable},
+    node::{Invalid, Value, header::OWN_PREFIX, printable},
     segment::{self, Affected, Connect, Damage, LogId, Remote, Segments, Tier},
     verify::VerifierKey,
 };
@@ -20,6 +20,8 @@ use crate::{
 pub(crate) const FORMAT: u32 = 1;
 
 pub(crate) const CONFIG: &str = "log.json";
+/// A copy's `log.json` until it is finished. It lets the same work be started again in the folder.
+pub(crate) const UNFINISHED: &str = "unfinished-copy.json";
 pub(crate) const SEGMENTS: &str = "segments";
 pub(crate) const EPOCHS: &str = "epochs";
 pub(crate) const MARK: &str = "durable";
@@ -83,11 +85,13 @@ pub(crate) struct Config {
 }
 
 /// The settings that never change. Every epoch's signature covers them.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Birth {
     pub format: u32,
     pub id: LogId,
+    /// The first key. Each epoch names its own.
+    pub key: VerifierKey,
     pub reproducible: bool,
     pub segment_size: u64,
 }
@@ -100,23 +104,29 @@ pub struct ArchiveState {
     pub url: String,
     /// How many nodes, from the first on, were uploaded and read back.
     pub nodes: u64,
+    /// Whether this log is a backup of the one that archives there.
+    pub inherited: bool,
 }
 
 impl Config {
-    pub fn new(birth: Birth, key: VerifierKey, compact_after: Option<Age>) -> Self {
-        let Birth { format, id, reproducible, segment_size } = birth;
+    pub fn new(birth: Birth, compact_after: Option<Age>) -> Self {
+        let Birth { format, id, key, reproducible, segment_size } = birth;
         Self { format, id, key, reproducible, segment_size, compact_after, archive: None }
     }
 
     pub fn birth(&self) -> Birth {
         let &Self { format, id, reproducible, segment_size, .. } = self;
-        Birth { format, id, reproducible, segment_size }
+        Birth { format, id, key: self.key.clone(), reproducible, segment_size }
     }
 
     fn read(files: &Files, dir: &Path) -> Result<Self> {
         let file = dir.join(CONFIG);
         let bytes = absent_as_none(files.read(&file, MOST_CONFIG_BYTES))?;
-        from_json(&file, &bytes.ok_or_else(|| Error::NoLog(dir.to_owned()))?)
+        let absent = || match files.open(&dir.join(UNFINISHED), Access::Read) {
+            Ok(_) => Error::Unfinished(dir.to_owned()),
+            Err(_) => Error::NoLog(dir.to_owned()),
+        };
+        from_json(&file, &bytes.ok_or_else(absent)?)
     }
 }
 
@@ -150,6 +160,8 @@ pub(crate) struct Folder {
     /// As it was when the folder was opened.
     pub config: Config,
     pub archive: Connect,
+    /// What its own records have in place of a run.
+    pub own_run: String,
 }
 
 impl Folder {
@@ -159,7 +171,14 @@ impl Folder {
 
     pub fn new(dir: &Path, env: &Env, config: Config) -> Self {
         let archive = connect_lazily(dir.to_owned(), env.clone());
-        Self { dir: dir.to_owned(), env: env.clone(), files: Files(env.disk.clone()), config, archive }
+        Self {
+            dir: dir.to_owned(),
+            env: env.clone(),
+            files: Files(env.disk.clone()),
+            own_run: format!("{OWN_PREFIX}{}", config.id),
+            config,
+            archive,
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -204,6 +223,7 @@ fn connect_lazily(dir: PathBuf, env: Env) -> Connect {
 
 /// The right to write, which one handle in one process has at a time.
 pub(crate) struct WriteLock {
+    files: Files,
     lock: File,
     queue: File,
 }
@@ -211,12 +231,19 @@ pub(crate) struct WriteLock {
 impl WriteLock {
     pub fn open(files: &Files, dir: &Path) -> Result<Self> {
         let open = |name| files.open(&dir.join(name), Access::Create);
-        Ok(Self { lock: open(LOCK)?, queue: open(LOCK_QUEUE)? })
+        Ok(Self { files: files.clone(), lock: open(LOCK)?, queue: open(LOCK_QUEUE)? })
     }
 
-    pub fn take(&self) -> Result<Lock> {
+    pub fn take(&mut self) -> Result<Lock> {
         // Whoever waits holds the queue, so a busy writer cannot take the lock back ahead of them.
         let _next_in_line = self.queue.lock()?;
-        Ok(self.lock.lock()?)
+        loop {
+            let lock = self.lock.lock()?;
+            if self.lock.is_linked()? {
+                return Ok(lock);
+            }
+            // Someone took it for a stale lock and deleted it. Newer writers use the new file.
+            self.lock = self.files.open(&self.lock.path, Access::Create)?;
+        }
     }
 }

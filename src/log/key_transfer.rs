@@ -1,12 +1,8 @@
 //! Carrying a signing key to another machine, along with its memory of what it has signed.
 
-use super::{
-    Error, Log, Result,
-    create::check_key_dir,
-    signer::{MAX_FILE_BYTES, SecretKey, Signer},
-};
+use super::{Error, Log, Result, key_folder::KeyFolder, signer::SecretKey};
 use crate::{
-    disk::{Access, Files, absent_as_none},
+    disk::Files,
     segment::LogId,
     verify::{Checkpoint, VerifierKey},
 };
@@ -18,9 +14,11 @@ impl Log {
     ///
     /// Two machines that write with one key fork the log. Stop writing here first.
     pub fn export_key(&self) -> Result<String> {
-        let folder = self.folder()?;
-        let signer = Signer::load(&folder, self.key_dir()?)?;
-        Ok(format!("{}\n{LOG_LINE}{}\n{}", signer.key.encode(), folder.config.id, *signer.last()?))
+        let (keys, public) = (self.key_folder()?, self.key()?);
+        let key = keys.secret(&public)?.ok_or_else(|| Error::KeyMissing(keys.key_path(&public)))?;
+        let last = keys.parse_last(&keys.last_text()?.unwrap_or_default(), &public)?;
+        last.verify(&public).map_err(|_| Error::LastCheckpointMissing(keys.last_path()))?;
+        Ok(format!("{}\n{LOG_LINE}{}\n{last}", key.encode(), self.folder()?.config.id))
     }
 
     /// Puts an exported key in the key folder, whether or not its log is here yet. Returns its public half.
@@ -28,25 +26,12 @@ impl Log {
     /// If the folder remembers a later checkpoint, that one stays.
     pub fn import_key(&self, exported: &str) -> Result<VerifierKey> {
         let (key, log, last) = parse(exported).map_err(Error::BadKeyExport)?;
-        let (files, key_dir) = (Files(self.env.disk.clone()), self.key_dir()?);
-        check_key_dir(self.dir(), key_dir)?;
-        let (key_path, last_path) = (Signer::key_path(key_dir, log), Signer::last_path(key_dir, log));
-        let read =
-            |path| Result::<_>::Ok(absent_as_none(files.read(path, MAX_FILE_BYTES))?.map(String::from_utf8));
-        match read(&key_path)?.map(|text| SecretKey::decode(&text.ok()?)) {
-            Some(Some(present)) if present.public == key.public => {}
-            Some(Some(_)) => return Err(Error::OtherKey(key_path)),
-            Some(None) | None => {
-                files.create_dirs(key_dir)?;
-                files.replace(&key_path, (key.encode() + "\n").as_bytes())?;
-            }
-        }
-
-        let _lock = files.open(&key_path, Access::Read)?.lock()?;
-        let known = read(&last_path)?
-            .and_then(|text| text.ok()?.parse::<Checkpoint>().ok()?.verify(&key.public).ok());
+        let keys = KeyFolder::new(&Files(self.env.disk.clone()), self.outside_key_dir()?, log);
+        keys.add(&key)?;
+        let _lock = keys.lock()?;
+        let known = keys.last_text()?.and_then(|text| keys.parse_last(&text, &key.public).ok());
         if known.is_none_or(|known| known.size() < last.size()) {
-            files.replace(&last_path, last.to_string().as_bytes())?;
+            keys.remember(&last)?;
         }
         Ok(key.public)
     }

@@ -9,7 +9,7 @@ use super::{
     view::View,
 };
 use crate::{
-    node::NodeId,
+    node::{NodeId, header::is_own_run},
     segment::{Depth, Source},
 };
 
@@ -97,6 +97,17 @@ impl View {
             }
         }
         Ok(None)
+    }
+
+    /// The first of each log's own records, which the index holds as if they were a run.
+    pub fn own_run_starts(&self) -> Result<Vec<u64>> {
+        let mut starts = Vec::new();
+        for index in self.postings(Table::Names, Name::NO_RUN.term(self.folder.config.id))?.iter() {
+            if is_own_run(self.frame(index, Depth::Heads)?.head(index)?.names.run) {
+                starts.push(index);
+            }
+        }
+        Ok(starts)
     }
 
     /// The nodes of the run that starts with node `first`.

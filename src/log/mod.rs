@@ -16,12 +16,17 @@ pub(crate) mod folder;
 mod group;
 mod housekeeping;
 mod index;
+pub(crate) mod key_folder;
 mod key_transfer;
 mod lookup;
+mod nodes;
 mod prove;
 mod reader;
 mod recovery;
 mod rehash;
+pub(crate) mod repair;
+mod rotation;
+mod salvage;
 pub(crate) mod sequencer;
 mod signer;
 mod usage;
@@ -42,11 +47,13 @@ pub use error::{Error, Fault, Refusal, Result};
 pub use folder::{ArchiveState, Settings};
 pub use reader::{Reader, Run};
 pub use recovery::SetAside;
+pub use repair::Repaired;
+pub use rotation::Rotated;
 pub use sequencer::{COMMIT_NODES, Receipt};
 pub use usage::{TierUsage, Usage};
 pub use writer::Writer;
 
-use self::{folder::Folder, signer::Signer};
+use self::{folder::Folder, key_folder::KeyFolder};
 use crate::{
     merkle::TreeSize,
     verify::{Checkpoint, VerifierKey},
@@ -104,17 +111,22 @@ impl Log {
 
     /// The key that the log says is its own. A verifier should get it by a way that it trusts.
     pub fn key(&self) -> Result<VerifierKey> {
-        Ok(self.folder()?.config.key.clone())
+        Ok(self.folder()?.epochs()?.last.key)
     }
 
     /// Where the log's signing key belongs.
     pub fn key_file(&self) -> Result<PathBuf> {
-        Ok(Signer::key_path(self.key_dir()?, self.folder()?.config.id))
+        Ok(self.key_folder()?.key_path(&self.key()?))
     }
 
     /// How long after it is closed writers compact a segment by themselves, if they do.
     pub fn compact_after(&self) -> Result<Option<Age>> {
         Ok(self.folder()?.config.compact_after)
+    }
+
+    /// Where the log is archived, and how far.
+    pub fn archive_state(&self) -> Result<Option<ArchiveState>> {
+        Ok(self.folder()?.config.archive.clone())
     }
 
     /// Changes [`Self::compact_after`], for writers that are running too.
@@ -124,7 +136,7 @@ impl Log {
 
     /// Makes a new, empty log and its signing key.
     pub fn create(&self, settings: &Settings) -> Result<()> {
-        create::create(&self.dir, self.key_dir()?, &self.env, settings)
+        create::create(&self.dir, self.outside_key_dir()?, &self.env, settings)
     }
 
     /// Makes a log with the default settings unless there is one, and says whether it did.
@@ -176,6 +188,31 @@ impl Log {
 
     pub(crate) fn folder(&self) -> Result<Arc<Folder>> {
         Folder::open(&self.dir, &self.env).map(Arc::new)
+    }
+
+    pub(crate) fn key_folder(&self) -> Result<KeyFolder> {
+        let folder = self.folder()?;
+        Ok(KeyFolder::new(&folder.files, self.key_dir()?, folder.config.id))
+    }
+
+    /// Whether a path is inside the log's folder, where nothing belongs that must outlive it or stay secret.
+    pub fn contains(&self, path: &Path) -> bool {
+        let real = |path: &Path| {
+            let path = std::path::absolute(path).ok()?;
+            path.ancestors()
+                .find_map(|base| Some(base.canonicalize().ok()?.join(path.strip_prefix(base).ok()?)))
+        };
+        real(path).zip(real(&self.dir)).is_some_and(|(path, dir)| path.starts_with(dir))
+    }
+
+    /// The key folder, for putting a key in.
+    fn outside_key_dir(&self) -> Result<&Path> {
+        if self.contains(self.key_dir()?) {
+            let rule =
+                "the key folder must be outside the log, or handing over the log would hand over its key";
+            return Err(Error::BadSetting(rule.into()));
+        }
+        self.key_dir()
     }
 
     fn key_dir(&self) -> Result<&Path> {

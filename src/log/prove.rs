@@ -50,13 +50,13 @@ impl Reader {
         Ok(ConsistencyProof { old_size: old.size(), hashes, checkpoint: at.clone() })
     }
 
-    /// Checks that a checkpoint is signed by the log's key and is a state of this history.
+    /// Checks that a checkpoint is signed by one of the log's keys and is a state of this history.
     fn check_own(&self, checkpoint: &Checkpoint) -> Result<()> {
-        checkpoint.verify(self.key())?;
         // It may have been signed since this reader last looked.
-        if checkpoint.size() > self.size() {
+        if checkpoint.size() > self.latest_epoch().checkpoint.size() {
             self.refresh()?;
         }
+        checkpoint.verify(self.key()).or_else(|_| Ok::<_, Error>(checkpoint.verify(&self.keys()?)?))?;
         self.with_view(|view| view.check_extends(checkpoint.tree()))
     }
 }

@@ -1,9 +1,6 @@
 //! The handle that reads nodes.
 
-use std::{
-    ops::Range,
-    sync::{Arc, PoisonError, RwLock},
-};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use serde::Serialize;
 
@@ -11,7 +8,7 @@ use super::{
     Epoch, Error, Result,
     folder::Folder,
     index::entry::Name,
-    rehash::{Rehashed, in_groups, load},
+    rehash::Rehashed,
     view::{Role, View},
 };
 use crate::{
@@ -32,6 +29,8 @@ const SHORTEST_RIVAL_PREFIX: usize = 4;
 pub struct Reader {
     pub(crate) folder: Arc<Folder>,
     view: RwLock<View>,
+    /// The damage that kept later nodes out of the view.
+    stuck: Mutex<Option<Error>>,
 }
 
 /// A line of history.
@@ -61,26 +60,59 @@ impl Reader {
     }
 
     fn open_as(folder: Arc<Folder>, role: Role) -> Result<Self> {
-        let mut view = View::open(&folder, role)?;
-        view.healing(View::catch_up)?;
-        Ok(Self { folder, view: RwLock::new(view) })
+        let reader = Self { view: RwLock::new(View::open(&folder, role)?), folder, stuck: Mutex::default() };
+        reader.update(View::catch_up).map(|()| reader)
     }
 
     /// Takes in the commits made since.
     pub fn refresh(&self) -> Result<()> {
-        self.view.write().unwrap_or_else(PoisonError::into_inner).healing(View::refresh)
+        self.update(View::refresh)
     }
 
-    /// Answers from the view, after rebuilding any index file that turns out to be bad.
+    /// Changes the view. Damage does not fail that, since the nodes before it can still be read.
+    fn update(&self, change: fn(&mut View) -> Result<()>) -> Result<()> {
+        let mut view = self.view.write().unwrap_or_else(PoisonError::into_inner);
+        let result = view.healing(change);
+        let stuck =
+            result.clone().err().filter(|error| matches!(error, Error::Damaged(_)) && !view.is_complete());
+        *self.stuck.lock().unwrap_or_else(PoisonError::into_inner) = stuck.clone();
+        if stuck.is_some() { Ok(()) } else { result }
+    }
+
+    /// How many nodes can be reached, and the damage that hides any more.
+    pub(super) fn in_sight(&self) -> (u64, Option<Error>) {
+        self.peek(|view| {
+            (if self.stuck().is_some() { view.size() } else { view.extent.end.size }, self.stuck())
+        })
+    }
+
+    fn stuck(&self) -> Option<Error> {
+        self.stuck.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Damage that was met on opening, because of which the newest nodes or epochs may be out of sight.
+    pub fn damage(&self) -> Option<Error> {
+        self.stuck().or_else(|| self.peek(|view| view.extent.any_damage()))
+    }
+
+    /// Answers from a view of the whole log.
     pub(super) fn with_view<T>(&self, query: impl Fn(&View) -> Result<T>) -> Result<T> {
-        let answer = self.peek(|view| if view.is_complete() { Some(query(view)) } else { None });
-        match answer {
-            None | Some(Err(Error::BadIndex { .. })) => {
-                let mut view = self.view.write().unwrap_or_else(PoisonError::into_inner);
-                view.healing(|view| view.catch_up().and_then(|()| query(view)))
-            }
-            Some(answer) => answer,
-        }
+        let answer = self.find(|view| view.is_complete().then(|| query(view)).transpose());
+        Ok(answer?.expect("only damage leaves a view incomplete"))
+    }
+
+    /// Looks among the nodes that are in sight, after rebuilding any index file that turns out to be bad.
+    /// If damage hides later nodes, finding nothing is no answer, and the damage is returned.
+    pub(super) fn find<T>(&self, query: impl Fn(&View) -> Result<Option<T>>) -> Result<Option<T>> {
+        let answer = self.peek(|view| match query(view) {
+            Ok(None) if !view.is_complete() => self.stuck().map(Err),
+            Err(Error::BadIndex { .. }) => None,
+            answer => Some(answer),
+        });
+        answer.unwrap_or_else(|| {
+            let mut view = self.view.write().unwrap_or_else(PoisonError::into_inner);
+            view.healing(|view| view.catch_up().and_then(|()| query(view)))
+        })
     }
 
     fn peek<T>(&self, look: impl FnOnce(&View) -> T) -> T {
@@ -93,8 +125,13 @@ impl Reader {
     }
 
     /// The key that the log says is its own. A verifier should get it by a way that it trusts.
-    pub fn key(&self) -> &VerifierKey {
-        &self.folder.config.key
+    pub fn key(&self) -> VerifierKey {
+        self.peek(|view| view.epochs().last.key.clone())
+    }
+
+    /// Every key that the log says it has had, oldest first.
+    pub fn keys(&self) -> Result<Vec<VerifierKey>> {
+        self.peek(|view| view.epochs().keys())
     }
 
     /// Whether the log was created with [`Settings::reproducible`](super::Settings::reproducible).
@@ -113,62 +150,34 @@ impl Reader {
     }
 
     pub(super) fn with_record<T>(&self, index: Index, take: impl Fn(Rehashed<'_>) -> Result<T>) -> Result<T> {
-        self.with_view(|view| {
-            let frame = view.frame(existing(view, index)?, Depth::Whole)?;
-            take(Rehashed::records(view, vec![frame.record(index.0)?])?)
-        })
-    }
-
-    /// The nodes from an index to the present end, in order. It ends after an error.
-    pub fn nodes_from(&self, start: Index) -> impl Iterator<Item = Result<Node>> {
-        let mut left = start.0..self.size().0;
-        let pages = std::iter::from_fn(move || {
-            let page = (!left.is_empty()).then(|| self.page(&left))?;
-            left.start = page.as_ref().map_or(left.end, |nodes| left.start + nodes.len() as u64);
-            Some(page.map_or_else(|error| vec![Err(error)], |nodes| nodes.into_iter().map(Ok).collect()))
+        let found = self.find(|view| {
+            let frame = (index.0 < view.size()).then(|| view.frame(index.0, Depth::Whole)).transpose()?;
+            frame.map(|frame| take(Rehashed::records(view, vec![frame.record(index.0)?])?)).transpose()
         });
-        pages.flatten()
-    }
-
-    /// One or more nodes from the start of a range.
-    fn page(&self, nodes: &Range<u64>) -> Result<Vec<Node>> {
-        let many = self.with_view(|view| {
-            let group = in_groups(view.scan(nodes.clone())?).next().transpose()?.unwrap_or_default();
-            let frames = load(group, Depth::Whole)?;
-            let rehashed = Rehashed::frames(view, &frames)?;
-            let wanted =
-                (0..rehashed.records.len()).filter(|&n| nodes.contains(&rehashed.records[n].head.index));
-            wanted.map(|n| rehashed.node(n)).collect::<Result<Vec<_>>>()
-        });
-        match many {
-            Ok(many) if !many.is_empty() => Ok(many),
-            Err(error @ Error::Disk(_)) => Err(error),
-            // One at a time, the good nodes before a damaged one still come out.
-            _ => Ok(vec![self.node(Index(nodes.start))?]),
-        }
+        found?.ok_or_else(|| Error::NoNode(format!("@{index}")))
     }
 
     /// Where the node with this id is.
     pub fn find_id(&self, id: &NodeId) -> Result<Option<Index>> {
-        self.with_view(|view| Ok(view.find_id(id)?.map(Index)))
+        self.find(|view| Ok(view.find_id(id)?.map(Index)))
     }
 
     /// Where the node with this key is.
     pub fn find_key(&self, key: &str) -> Result<Option<Index>> {
-        self.with_view(|view| Ok(view.find_name(Name::key(Source::LOCAL, key.as_bytes()))?.map(Index)))
+        self.find(|view| Ok(view.find_name(Name::key(Source::LOCAL, key.as_bytes()))?.map(Index)))
     }
 
     /// The node that a person means by an id or the start of one, `@INDEX`, a key, or a run (its head).
     pub fn resolve(&self, name: &str) -> Result<Index> {
-        self.with_view(|view| {
+        let resolved = self.find(|view| {
             if let Some(index) = name.parse().map_or(Ok(None), |id| view.find_id(&id))? {
-                return Ok(Index(index));
+                return Ok(Some(Index(index)));
             }
             let by_index = name.strip_prefix('@').and_then(|digits| digits.parse().ok());
             let named = [
                 (by_index.filter(|&index| index < view.size()), "index"),
                 (view.find_name(Name::key(Source::LOCAL, name.as_bytes()))?, "key"),
-                (view.run_head(name.as_bytes())?, "run"),
+                (view.run_head(name.as_bytes())?.filter(|_| view.is_complete()), "run"),
             ];
             let mut found: Vec<_> =
                 named.into_iter().filter_map(|(index, how)| Some((index?, how))).collect();
@@ -180,8 +189,8 @@ impl Reader {
             found.sort_by_key(|&(index, _)| index);
             found.dedup_by_key(|&mut (index, _)| index);
             match found[..] {
-                [] => Err(Error::NoNode(name.to_owned())),
-                [(index, _)] => Ok(Index(index)),
+                [] => Ok(None),
+                [(index, _)] => Ok(Some(Index(index))),
                 _ => {
                     let candidates =
                         found.iter().map(|&(index, how)| Ok((Index(index), view.id(index)?, how)));
@@ -191,7 +200,8 @@ impl Reader {
                     })
                 }
             }
-        })
+        });
+        resolved?.ok_or_else(|| Error::NoNode(name.to_owned()))
     }
 
     /// The nodes that name this one as a parent, oldest first.
@@ -228,18 +238,18 @@ impl Reader {
 
     /// The newest epoch. There always is one.
     pub fn latest_epoch(&self) -> Epoch {
-        self.peek(|view| view.epochs().last.epoch(self.key()))
+        self.peek(|view| view.epochs().last.epoch())
     }
 
     /// An epoch by its number.
     pub fn epoch(&self, number: u64) -> Result<Epoch> {
-        self.peek(|view| Ok(view.epochs().get(number)?.epoch(self.key())))
+        self.peek(|view| Ok(view.epochs().get(number)?.epoch()))
     }
 
     /// The epoch that ended at exactly this size, if one did.
     pub fn epoch_of_size(&self, size: TreeSize) -> Result<Option<Epoch>> {
         let epoch = self.peek(|view| view.epochs().newest_within(size.0))?;
-        Ok((epoch.end.size == size.0).then(|| epoch.epoch(self.key())))
+        Ok((epoch.end.size == size.0).then(|| epoch.epoch()))
     }
 }
 
@@ -247,6 +257,10 @@ fn existing(view: &View, index: Index) -> Result<u64> {
     if index.0 < view.size() { Ok(index.0) } else { Err(Error::NoNode(format!("@{index}"))) }
 }
 
+/// The first node of each run. Logs' own records are in none.
 pub(super) fn run_starts(view: &View) -> Result<Vec<u64>> {
-    Ok(view.parts().map(|part| part.run_starts()).collect::<Result<Vec<_>>>()?.concat())
+    let mut starts = view.parts().map(|part| part.run_starts()).collect::<Result<Vec<_>>>()?.concat();
+    let own = view.own_run_starts()?;
+    starts.retain(|start| !own.contains(start));
+    Ok(starts)
 }

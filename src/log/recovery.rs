@@ -10,7 +10,7 @@
 //! | a whole epoch record | kept: written again and synced |
 //! | part of an epoch record | cut off |
 
-use std::path::PathBuf;
+use std::{io, path::PathBuf};
 
 use super::{
     Result,
@@ -19,7 +19,7 @@ use super::{
     folder::{EPOCHS, Folder, SEGMENTS, SET_ASIDE},
 };
 use crate::{
-    disk::{Access, File},
+    disk::{Access, DiskError, File},
     segment::{Hot, Position, Rest, Tier, encode_closing},
 };
 
@@ -39,7 +39,6 @@ pub(super) fn recover(folder: &Folder, extent: &Extent, set_aside: &mut Vec<SetA
     let (files, end) = (&folder.files, extent.end);
     // The process that made these names may have died before it synced them.
     if extent.mark.is_none() {
-        files.sync_dir(&folder.dir.join(".."))?;
         files.sync_dir(&folder.dir)?;
     }
     if extent.mark.is_none_or(|mark| mark.end.segment != end.segment) {
@@ -50,7 +49,8 @@ pub(super) fn recover(folder: &Folder, extent: &Extent, set_aside: &mut Vec<SetA
     if marked_epochs < epochs || extent.epochs.is_torn {
         let file = files.open(&folder.path(EPOCHS), Access::Write)?;
         file.truncate(epochs * RECORD_BYTES)?;
-        write_again(&file, (epochs - 1) * RECORD_BYTES, epochs * RECORD_BYTES)?;
+        file.write((epochs - 1) * RECORD_BYTES, &extent.epochs.last.record)?;
+        file.sync()?;
     }
 
     let segment = files.open(&extent.segments.path(end.segment), Access::Write)?;
@@ -60,6 +60,13 @@ pub(super) fn recover(folder: &Folder, extent: &Extent, set_aside: &mut Vec<SetA
     }
     if extent.durable < end || extent.rest == Some(Rest::Torn) {
         write_again(&segment, extent.durable.offset, end.offset)?;
+        // Such pages can also be dropped at any moment, and then what was written again is not what was seen.
+        if extent.segments.open_active(end.segment)?.survey(extent.durable)?.end != end {
+            let cause = io::Error::other(
+                "commits that were never acknowledged went away meanwhile; open the log again",
+            );
+            return Err(DiskError::at("recover", &segment.path)(cause).into());
+        }
     }
     if extent.rest == Some(Rest::Closing) { start_next_segment(folder, &segment, end) } else { Ok(end) }
 }

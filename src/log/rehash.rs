@@ -87,17 +87,22 @@ pub(super) fn ids_in<'a>(view: &View, frame: &'a Frame) -> Result<Cow<'a, [[u8; 
     if !frame.ids().is_empty() {
         return Ok(frame.ids().into());
     }
+    hash_ids(frame, |parent| view.id(parent)).map(Cow::from)
+}
+
+/// The ids that a frame's nodes hash to, given those of the nodes before it.
+pub(super) fn hash_ids(frame: &Frame, id_of: impl Fn(u64) -> Result<NodeId>) -> Result<Vec<[u8; 32]>> {
     let records = frame.records().collect::<Result<Vec<_>, _>>()?;
     let digests = lanes::content_digests(&records.iter().map(|record| record.content).collect::<Vec<_>>());
     let mut ids = Vec::with_capacity(records.len());
     for (record, digest) in records.iter().zip(&digests) {
         let parents = record.head.parents().map(|parent| match parent.checked_sub(frame.start.size) {
             Some(n) => Ok(NodeId(ids[n as usize])),
-            None => view.id(parent),
+            None => id_of(parent),
         });
         ids.push(hash::id(digest, &parents.collect::<Result<Vec<_>>>()?).0);
     }
-    Ok(ids.into())
+    Ok(ids)
 }
 
 /// Gathers spans into groups for one thread, none part evicted. An error comes after the spans before it.

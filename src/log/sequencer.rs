@@ -182,6 +182,9 @@ impl<'a> Sequencer<'a> {
             });
         }
 
+        if names.run == self.view.folder.own_run.as_bytes() && !step.given().is_own {
+            return Ok(Err(Refusal::ActsOnThisLog));
+        }
         if self.placed.len() >= COMMIT_NODES {
             return Ok(Err(Refusal::CommitTooLarge));
         }

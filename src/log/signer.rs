@@ -1,22 +1,14 @@
-//! The signing key, and its memory of the last checkpoint that it signed.
-//!
-//! Both live outside the log. A copy of the log that has fallen behind that memory gets no signature.
-
-use std::path::{Path, PathBuf};
+//! Signing, and refusing to: a copy of the log that has fallen behind the key folder's memory gets no signature.
 
 use ed25519_dalek::{Signer as _, SigningKey};
 
-use super::{Error, Result, folder::Folder, view::View};
+use super::{Error, Result, key_folder::KeyFolder, view::View};
 use crate::{
-    disk::{Access, File, Files, absent_as_none},
     merkle::{Hash, TreeSize},
-    segment::LogId,
-    verify::{Checkpoint, VerifiedCheckpoint, VerifierKey},
+    verify::{Checkpoint, VerifierKey},
 };
 
 const SECRET_PREFIX: &str = "PRIVATE+KEY+";
-/// More than a key or our own checkpoint can take.
-pub(super) const MAX_FILE_BYTES: usize = 4096;
 
 pub(super) struct SecretKey {
     pub public: VerifierKey,
@@ -55,89 +47,76 @@ impl SecretKey {
 }
 
 pub(super) struct Signer {
-    pub key: SecretKey,
-    files: Files,
-    /// Its lock guards the last checkpoint, against every copy of the log.
-    key_file: File,
-    last_path: PathBuf,
+    pub folder: KeyFolder,
+    /// The log's key, once [`Self::check`] has found it.
+    key: Option<SecretKey>,
+    /// Whether it may do without a key, and without the memory of one that is not here. That is for rotating.
+    may_lack_key: bool,
     /// The last checkpoint's text, when the log was last found to extend it.
     extended: Option<Vec<u8>>,
 }
 
 impl Signer {
-    pub fn key_path(key_dir: &Path, log: LogId) -> PathBuf {
-        key_dir.join(format!("{log}.key"))
+    pub fn new(folder: KeyFolder, may_lack_key: bool) -> Self {
+        Self { folder, key: None, may_lack_key, extended: None }
     }
 
-    pub fn last_path(key_dir: &Path, log: LogId) -> PathBuf {
-        key_dir.join(format!("{log}.checkpoint"))
+    pub fn key(&self) -> &SecretKey {
+        self.key.as_ref().expect("a check finds the key before anything is signed")
     }
 
-    pub fn install(folder: &Folder, key_dir: &Path, key: &SecretKey) -> Result<()> {
-        let (files, log) = (&folder.files, folder.config.id);
-        files.create_dirs(key_dir)?;
-        files.replace(&Self::key_path(key_dir, log), (key.encode() + "\n").as_bytes())?;
-        let first = key.checkpoint(TreeSize(0), Hash::empty());
-        Ok(files.replace(&Self::last_path(key_dir, log), first.to_string().as_bytes())?)
-    }
-
-    pub fn load(folder: &Folder, key_dir: &Path) -> Result<Self> {
-        let (path, public) = (Self::key_path(key_dir, folder.config.id), &folder.config.key);
-        let missing = || Error::KeyMissing(path.clone());
-        let key_file = absent_as_none(folder.files.open(&path, Access::Read))?.ok_or_else(missing)?;
-        let text = String::from_utf8(key_file.read(0, MAX_FILE_BYTES)?).unwrap_or_default();
-        let key = SecretKey::decode(&text).filter(|key| key.public == *public).ok_or_else(missing)?;
-        let last_path = Self::last_path(key_dir, folder.config.id);
-        Ok(Self { key, files: folder.files.clone(), key_file, last_path, extended: None })
+    pub fn has_memory(&self) -> bool {
+        self.extended.is_some()
     }
 
     /// Whether anything was signed since [`Self::check`] last passed.
     pub fn has_moved(&self) -> Result<bool> {
-        Ok(Some(self.read_last()?) != self.extended)
+        Ok(self.folder.last_text()? != self.extended)
     }
 
-    /// Checks that the log extends everything that the key has signed.
+    /// Checks that the log extends everything that its keys have signed, and that its present key is here.
     pub fn check(&mut self, view: &View) -> Result<()> {
-        let text = self.read_last()?;
-        if self.extended.as_ref() == Some(&text) {
-            return Ok(());
+        let (public, text) = (view.signing_key()?, self.folder.last_text()?);
+        if let Some(text) = text.as_ref().filter(|&text| self.extended.as_ref() != Some(text)) {
+            let last = self.folder.parse_last(text, &public)?;
+            view.check_extends(last.tree()).map_err(|error| match error {
+                Error::CutShort { .. } | Error::Rewritten(_) => Error::Behind {
+                    size: TreeSize(view.size()),
+                    signed: last.size(),
+                    file: self.folder.last_path(),
+                },
+                other => other,
+            })?;
         }
-        let last = self.verified(&text)?;
-        view.check_extends(last.tree()).map_err(|error| match error {
-            Error::CutShort { .. } | Error::Rewritten(_) => Error::Behind {
-                size: TreeSize(view.size()),
-                signed: last.size(),
-                file: self.last_path.clone(),
-            },
-            other => other,
-        })?;
-        self.extended = Some(text);
+        if self.key.as_ref().is_none_or(|key| key.public != public) {
+            self.key = self.folder.secret(&public)?;
+        }
+        match (&self.key, &text) {
+            (None, _) if !self.may_lack_key => return Err(Error::KeyMissing(self.folder.key_path(&public))),
+            (Some(_), None) => return Err(Error::LastCheckpointMissing(self.folder.last_path())),
+            _ => self.extended = text,
+        }
         Ok(())
     }
 
     /// Records, durably, that the whole of `view` is about to be signed.
     pub fn commit_to(&mut self, view: &View) -> Result<()> {
-        let _lock = self.key_file.lock()?;
+        let _lock = self.folder.lock()?;
         self.check(view)?;
-        let text = self.key.checkpoint(TreeSize(view.size()), view.latest_root()).to_string().into_bytes();
-        self.files.replace(&self.last_path, &text)?;
-        self.extended = Some(text);
+        let checkpoint = self.key().checkpoint(TreeSize(view.size()), view.latest_root());
+        self.extended = Some(self.folder.remember(&checkpoint)?);
         Ok(())
     }
 
-    /// The last checkpoint that the key signed.
-    pub fn last(&self) -> Result<VerifiedCheckpoint> {
-        self.verified(&self.read_last()?)
-    }
-
-    fn verified(&self, text: &[u8]) -> Result<VerifiedCheckpoint> {
-        let last =
-            String::from_utf8_lossy(text).parse().and_then(|last: Checkpoint| last.verify(&self.key.public));
-        last.map_err(|_| Error::LastCheckpointMissing(self.last_path.clone()))
-    }
-
-    fn read_last(&self) -> Result<Vec<u8>> {
-        let text = absent_as_none(self.files.read(&self.last_path, MAX_FILE_BYTES))?;
-        text.ok_or_else(|| Error::LastCheckpointMissing(self.last_path.clone()))
+    /// Stores a key that is about to take over, with a memory if there is none.
+    pub fn prepare(&mut self, view: &View, key: &SecretKey) -> Result<()> {
+        self.folder.add(key)?;
+        let _lock = self.folder.lock()?;
+        self.check(view)?;
+        if !self.has_memory() {
+            self.extended = Some(self.folder.remember(&view.epochs().last.checkpoint())?);
+        }
+        self.may_lack_key = false;
+        Ok(())
     }
 }

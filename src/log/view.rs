@@ -12,15 +12,18 @@ use super::{
         entry::{self, RecentRuns},
     },
     rehash::ids_in,
+    salvage::unless_damaged,
 };
 use crate::{
     merkle::{self, Hash, KEPT_LEVEL, Subtrees, Tree, TreeSize},
     node::NodeId,
-    segment::{Depth, Frame, Position, Segments, Span},
+    segment::{Depth, Frame, Position, Rest, Segments, Span},
 };
 
 /// A reader that has had to index this many sealed nodes saves the next one the trouble.
 const WORTH_KEEPING: u64 = 1024;
+
+const OUTRUNS: &str = "it covers nodes that the log does not have, as if the log had been cut short";
 
 /// What a handle may do to the index folder.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,10 +44,10 @@ pub(super) struct View {
     pub recent_runs: RecentRuns,
     /// How many nodes a writer has read back since it indexed them.
     pub read_back_to: u64,
-    /// Why index files were passed over.
-    pub rejected: Vec<Error>,
-    /// Bad index files that are still in the folder.
-    distrusted: Vec<PathBuf>,
+    /// The index files that were passed over and are still in the folder.
+    pub distrusted: Vec<PathBuf>,
+    /// An index file that reaches further than the log, which shows that the log has lost its end.
+    pub outrun: Option<Error>,
 }
 
 impl View {
@@ -60,7 +63,7 @@ impl View {
             tail: Tail::new(Position::start_of(0), Tree::default()),
             recent_runs: RecentRuns::default(),
             read_back_to: 0,
-            rejected: Vec::new(),
+            outrun: None,
             distrusted: Vec::new(),
         };
         view.adopt(chain.files, chain.rejected)?;
@@ -68,7 +71,10 @@ impl View {
     }
 
     fn extent(folder: &Folder, role: Role) -> Result<Extent> {
-        if role == Role::Writer { Extent::for_writing(folder) } else { Extent::for_reading(folder) }
+        match role {
+            Role::Writer => Extent::for_writing(folder),
+            Role::Reader | Role::Auditor => Extent::despite_damage(folder),
+        }
     }
 
     /// Takes in what other handles have written.
@@ -91,7 +97,7 @@ impl View {
     }
 
     /// Stops using a bad file, and with it those that come after.
-    fn discard(&mut self, error: Error) -> Result<()> {
+    pub fn discard(&mut self, error: Error) -> Result<()> {
         let mut files = self.files.clone();
         if let Error::BadIndex { file, .. } = &error {
             files.truncate(files.iter().position(|open| open.path == *file).unwrap_or(files.len()));
@@ -124,12 +130,14 @@ impl View {
                 }
             }
         }
+        // With its end damaged, the log may only seem to disagree with the index.
+        let may_remove = self.role != Role::Auditor && self.extent.any_damage().is_none();
         for error in rejected {
-            if let Error::BadIndex { file, .. } = &error
-                && (self.role == Role::Auditor || self.folder.files.remove(file).is_err())
+            if let Error::BadIndex { file, cause } = &error
+                && (!may_remove || self.folder.files.remove(file).is_err())
             {
                 self.distrusted.push(file.clone());
-                self.rejected.push(error);
+                self.outrun = self.outrun.take().or((*cause == OUTRUNS).then(|| error.clone()));
             }
         }
         Ok(())
@@ -144,17 +152,25 @@ impl View {
     fn tail_after(&self, last: &IndexFile) -> Result<Tail> {
         let end = last.footer.end;
         if end > self.extent.end || end.size > self.extent.end.size {
-            return Err(
-                last.wrong("it covers nodes that the log does not have, as if the log had been cut short")
-            );
+            return Err(last.wrong(OUTRUNS));
         }
-        let (tree, epoch) = (Tree::resume(self, TreeSize(end.size))?, self.epochs().newest_within(end.size)?);
-        let mut agrees = tree.root() == last.footer.root_after && self.root(epoch.end.size)? == epoch.root;
-        if epoch.end.size < end.size {
+        let tree = Tree::resume(self, TreeSize(end.size))?;
+        let epoch = unless_damaged(self.epochs().newest_within(end.size))?;
+        let mut agrees = tree.root() == last.footer.root_after;
+        if let Some(epoch) = &epoch {
+            agrees &= self.root(epoch.end.size)? == epoch.root;
+        }
+        if epoch.is_none_or(|epoch| epoch.end.size < end.size) {
             let (index, id) = (end.size - 1, last.id(end.size - 1)?);
-            agrees &= self.frame(index, Depth::Ids).is_ok_and(|frame| {
-                ids_in(self, &frame).is_ok_and(|ids| ids[(index - frame.start.size) as usize] == id.0)
-            });
+            let stored = self.segments().frame_of(index, self.position_near(index)?, Depth::Ids);
+            let stored = stored
+                .map_err(Error::from)
+                .and_then(|frame| Ok(ids_in(self, &frame)?[(index - frame.start.size) as usize]));
+            // An index is what keeps the nodes after a damaged one readable, so damage is not held against it.
+            agrees &= match unless_damaged(stored)? {
+                Some(stored) => stored == id.0,
+                None => self.is_damaged_through(end)?,
+            };
         }
         if agrees {
             Ok(Tail::new(end, tree))
@@ -165,20 +181,15 @@ impl View {
 
     /// Indexes the durable nodes that are not indexed yet. After an error, those before it are usable.
     pub fn catch_up(&mut self) -> Result<()> {
-        let sealed = self.epochs().last.clone();
-        let unindexed = sealed.end.size.saturating_sub(self.size());
-        if !self.is_complete() {
-            let segments = self.folder.segments()?;
-            for span in segments.scan(self.tail.end, self.extent.end) {
-                let frame = span?.load(Depth::Ids)?;
-                frame.check(Depth::Heads)?;
-                self.flush_if_full()?;
-                self.absorb(&frame)?;
-            }
-        }
-        self.tail.end = self.extent.end;
-        if unindexed > 0 && self.role != Role::Auditor {
-            if sealed.end.size > self.size() || self.root(sealed.end.size)? != sealed.root {
+        let before = self.size();
+        let scanned = self.absorb_rest();
+        let sealed = match scanned {
+            Ok(()) => Some(self.epochs().last.clone()),
+            Err(_) => unless_damaged(self.epochs().newest_within(self.size()))?,
+        };
+        if let Some(sealed) = sealed.filter(|sealed| sealed.end.size > before && self.role != Role::Auditor) {
+            let root = (sealed.end.size <= self.size()).then(|| self.root(sealed.end.size)).transpose();
+            if !root.as_ref().is_ok_and(|&root| root == Some(sealed.root)) {
                 let cause = format!(
                     "the stored ids do not lead to the root of epoch {}; run `stepseal verify`",
                     sealed.number
@@ -186,18 +197,32 @@ impl View {
                 // A second try must not find the nodes indexed and take them for checked.
                 self.files.clear();
                 self.forget_tail();
-                return Err(self.epochs().damage(sealed.number, None, cause).into());
+                return root.and(Err(self.epochs().damage(sealed.number, None, cause).into()));
             }
-            if self.role == Role::Reader && unindexed >= WORTH_KEEPING {
+            if self.role == Role::Reader && scanned.is_ok() && sealed.end.size - before >= WORTH_KEEPING {
                 self.flush()?;
             }
         }
+        scanned.map_err(|error| self.bounded(error))?;
+        self.extent.damage.clone().filter(|_| !self.is_complete()).map_or(Ok(()), Err)
+    }
+
+    fn absorb_rest(&mut self) -> Result<()> {
+        if self.size() != self.extent.end.size {
+            for span in self.folder.segments()?.scan(self.tail.end, self.extent.end) {
+                let frame = span?.load(Depth::Ids)?;
+                frame.check(Depth::Heads)?;
+                self.flush_if_full()?;
+                self.absorb(&frame)?;
+            }
+        }
+        self.tail.end = self.extent.end;
         Ok(())
     }
 
     /// Whether every durable node is indexed, which only a failed [`Self::catch_up`] leaves untrue.
     pub fn is_complete(&self) -> bool {
-        self.size() == self.extent.end.size
+        self.size() == self.extent.end.size && self.extent.rest != Some(Rest::Damaged)
     }
 
     /// Indexes the frame that comes next, which is of [`Depth::Ids`] at least.
@@ -285,8 +310,10 @@ impl View {
         Ok(Position { segment: self.segments().segment_of(size), offset, size })
     }
 
+    /// A frame in which node `index` is sound.
     pub fn frame(&self, index: u64, depth: Depth) -> Result<Frame> {
-        Ok(self.segments().frame_of(index, self.position_near(index)?, depth)?)
+        let near = self.position_near(index)?;
+        self.segments().frame_of(index, near, depth).or_else(|error| self.salvage(index, near, error.into()))
     }
 
     /// The spans that hold a range of nodes.
@@ -307,8 +334,7 @@ impl View {
 
     /// The complete subtrees over the first `size` nodes, largest first.
     pub fn frontier(&self, size: u64) -> Result<Vec<Hash>> {
-        let levels = (0..u64::BITS).rev().filter(|level| size >> level & 1 == 1);
-        levels.map(|level| self.subtree(level, (size >> level) - 1)).collect()
+        Ok(Tree::resume(self, TreeSize(size))?.frontier())
     }
 
     /// The root over the first `size` nodes, from the kept hashes.

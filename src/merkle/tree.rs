@@ -59,6 +59,13 @@ impl Tree {
         self.groups += 1;
     }
 
+    /// The complete subtrees that cover the leaves, largest first.
+    pub fn frontier(&self) -> Vec<Hash> {
+        let mut loose = &mut self.loose.clone()[..];
+        let small = (0..KEPT_LEVEL).rev().filter_map(|level| loose.split_off_mut(..1 << level).map(fold));
+        self.peaks.iter().copied().chain(small).collect()
+    }
+
     /// The root over all the leaves.
     pub fn root(&self) -> Hash {
         let mut loose = [Hash([0; 32]); GROUP];

@@ -140,6 +140,17 @@ impl<'a> Header<'a> {
     }
 }
 
+/// Kinds with this prefix act on a log. In place of a run they have the prefix and that log's id.
+#[cfg(feature = "store")]
+pub(crate) const OWN_PREFIX: &str = "stepseal.";
+
+#[cfg(feature = "store")]
+#[inline]
+pub(crate) fn is_own_run(run: &[u8]) -> bool {
+    run.strip_prefix(OWN_PREFIX.as_bytes())
+        .is_some_and(|id| id.len() == 32 && id.iter().all(u8::is_ascii_hexdigit))
+}
+
 /// The two names by which a stored header is found, read without decoding the rest.
 #[cfg(feature = "store")]
 #[derive(Clone, Copy)]

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
-use super::{Field, Header, Invalid, Node, NodeId, Payloads, Seed, Status, Time, Value, limits};
-
-/// Kinds with this prefix act on the log that holds them, so only the log itself may write them.
-const RESERVED_KINDS: &str = "stepseal.";
+use super::{
+    Field, Header, Invalid, Node, NodeId, Payloads, Seed, Status, Time, Value,
+    header::{OWN_PREFIX, is_own_run},
+    limits,
+};
 
 /// A step to append.
 ///
@@ -30,6 +31,8 @@ pub struct Step<'a> {
     pub(crate) seed: Option<Seed>,
     /// The id that a copy must turn out to have.
     pub(crate) id: Option<NodeId>,
+    /// Whether the log itself made it.
+    pub(crate) is_own: bool,
 }
 
 impl<'a> Step<'a> {
@@ -45,7 +48,7 @@ impl<'a> Step<'a> {
             time: None,
             status: Status::Ok,
         };
-        Self { header, parents: None, payloads: Payloads::default(), seed: None, id: None }
+        Self { header, parents: None, payloads: Payloads::default(), seed: None, id: None, is_own: false }
     }
 
     /// A copy of a node from another log, which keeps its id. `None` for a node from a proof.
@@ -56,6 +59,7 @@ impl<'a> Step<'a> {
             payloads: Payloads(Field::ALL.map(|field| node.payloads[field].value().map(Value::borrowed))),
             seed: Some(node.seed?),
             id: Some(node.id),
+            is_own: false,
         })
     }
 
@@ -135,9 +139,13 @@ impl<'a> Step<'a> {
 
     pub(crate) fn check(&self) -> Result<(), Invalid> {
         self.header.check()?;
-        if self.header.kind.starts_with(RESERVED_KINDS) {
-            let problem = format!("starts with {RESERVED_KINDS:?}, which is kept for the log's own records");
-            return Err(Invalid::field("kind", problem));
+        // A copy from another log is taken, and does nothing here.
+        let is_record = (self.header.kind.starts_with(OWN_PREFIX), is_own_run(self.header.run.as_bytes()));
+        if is_record != (false, false)
+            && !(is_record == (true, true) && (self.is_own || self.id.and(self.seed).is_some()))
+        {
+            let problem = format!("starts with {OWN_PREFIX:?}, which is kept for the log's own records");
+            return Err(Invalid::field(if is_record.0 { "kind" } else { "run" }, problem));
         }
         if self.parents.as_ref().is_some_and(|parents| parents.len() > limits::PARENTS) {
             return Err(Invalid::field("parents", format!("has more than {} entries", limits::PARENTS)));

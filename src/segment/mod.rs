@@ -15,7 +15,9 @@ use std::fmt;
 
 pub use damage::{Affected, Damage};
 pub(crate) use frame::{Depth, Frame};
-pub(crate) use hot::{HEADER_BYTES, Hot, NewRecord, Rest, Survey, encode_closing, encode_commit};
+pub(crate) use hot::{
+    HEADER_BYTES, Hot, NewRecord, Reach, Rest, Survey, Trust, encode_closing, encode_commit, mend,
+};
 pub use listing::Tier;
 pub(crate) use record::{Head, Record, Source};
 pub use remote::Store;
@@ -75,7 +77,7 @@ pub(crate) enum Error {
     Damaged(Box<Damage>),
 }
 
-pub(crate) type Result<T> = std::result::Result<T, Error>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl From<DiskError> for Error {
     fn from(error: DiskError) -> Self {

@@ -32,6 +32,9 @@ pub(crate) struct Remote {
 }
 
 impl Remote {
+    /// The object that says whose archive it is.
+    pub const NAMEPLATE: &str = "archive.json";
+
     /// An object's URL, as errors hold it.
     pub fn path(&self, name: &str) -> PathBuf {
         format!("{}/{name}", self.url).into()
@@ -41,8 +44,17 @@ impl Remote {
         Damage::new(&self.path(name), 0, nodes, cause)
     }
 
-    pub fn missing(&self, name: &str, nodes: Affected) -> Damage {
-        self.damage(name, nodes, "the object is missing")
+    /// The error for an object that is not there. If the archive itself is not, nothing is known to be lost.
+    pub fn missing(&self, name: &str, nodes: Affected) -> Error {
+        let away = format!(
+            "there is no {} there; mount the archive, or give its new place with `stepseal config archive URL`",
+            Self::NAMEPLATE
+        );
+        match self.size(Self::NAMEPLATE) {
+            Ok(Some(_)) => self.damage(name, nodes, "the object is missing").into(),
+            Ok(None) => DiskError::at("read", &self.path(name))(io::Error::other(away)).into(),
+            Err(error) => error,
+        }
     }
 
     pub fn size(&self, name: &str) -> Result<Option<u64>> {
@@ -55,9 +67,7 @@ impl Remote {
         match if length == 0 { Ok(Bytes::new()) } else { self.store.read(name, range) } {
             Ok(bytes) if bytes.len() as u64 == length => Ok(bytes),
             Ok(_) => Err(self.damage(name, nodes.clone(), "the object is cut short").into()),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Err(self.missing(name, nodes.clone()).into())
-            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(self.missing(name, nodes.clone())),
             Err(error) => Err(Error::Disk(DiskError::at("read", &self.path(name))(error))),
         }
     }

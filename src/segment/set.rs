@@ -126,14 +126,18 @@ impl Segments {
         {
             return Ok(frame.clone());
         }
-        let frame = match self.open(near.segment)? {
-            Segment::Hot(hot) => hot.frame_of(index, near, depth)?,
-            Segment::Cold(cold) if index >= cold.nodes().end => return Err(self.missing(cold.nodes().end)),
-            Segment::Cold(cold) => cold.frame_of(index, depth)?,
-        };
+        let frame = self.unchecked_frame_of(index, near, depth)?;
         frame.check(depth)?;
         self.cache().frame = Some((frame.clone(), depth));
         Ok(frame)
+    }
+
+    pub fn unchecked_frame_of(&self, index: u64, near: Position, depth: Depth) -> Result<Frame> {
+        match self.open(near.segment)? {
+            Segment::Hot(hot) => hot.frame_of(index, near, depth),
+            Segment::Cold(cold) if index >= cold.nodes().end => Err(self.missing(cold.nodes().end)),
+            Segment::Cold(cold) => cold.frame_of(index, depth),
+        }
     }
 
     /// Whether the payloads of node `index` are in the archive alone.

@@ -5,7 +5,7 @@ use std::{fmt, ops::Deref, str::FromStr};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{
-    VerifierKey, VerifyError,
+    Trusted, VerifierKey, VerifyError,
     lines::{Lines, decimal},
 };
 use crate::merkle::{Hash, TreeSize};
@@ -34,7 +34,14 @@ struct Signature {
 
 /// A checkpoint that a trusted key has signed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct VerifiedCheckpoint(Checkpoint);
+pub struct VerifiedCheckpoint(Checkpoint, Box<VerifierKey>);
+
+impl VerifiedCheckpoint {
+    /// The key that signed it.
+    pub fn key(&self) -> &VerifierKey {
+        &self.1
+    }
+}
 
 impl Deref for VerifiedCheckpoint {
     type Target = Checkpoint;
@@ -78,23 +85,26 @@ impl Checkpoint {
         (self.size, self.root)
     }
 
-    /// Checks that `key` signed it. Signatures by other keys, such as witnesses', are ignored.
-    pub fn verify(&self, key: &VerifierKey) -> Result<VerifiedCheckpoint, VerifyError> {
-        if self.origin != key.origin() {
+    /// Checks that a trusted key signed it. Signatures by other keys, such as witnesses', are ignored.
+    pub fn verify(&self, keys: impl Trusted) -> Result<VerifiedCheckpoint, VerifyError> {
+        let own = || keys.keys().iter().filter(|key| key.origin() == self.origin);
+        if let (Some(other), None) = (keys.keys().first(), own().next()) {
             return Err(VerifyError::OtherLog {
                 origin: self.origin.clone(),
-                expected: key.origin().to_owned(),
+                expected: other.origin().to_owned(),
             });
         }
-        let named = self.signatures.iter().filter(|signature| signature.name == key.origin());
-        let mut ours = named.filter_map(|signature| signature.bytes.strip_prefix(&key.id())).peekable();
-        if ours.peek().is_none() {
-            Err(VerifyError::Unsigned)
-        } else if ours.all(|signature| key.signed(self.body.as_bytes(), signature)) {
-            Ok(VerifiedCheckpoint(self.clone()))
-        } else {
-            Err(VerifyError::BadSignature)
+        let mut signer = Err(VerifyError::Unsigned);
+        for signature in self.signatures.iter().filter(|signature| signature.name == self.origin) {
+            for (key, bytes) in own().filter_map(|key| Some((key, signature.bytes.strip_prefix(&key.id())?)))
+            {
+                if !key.signed(self.body.as_bytes(), bytes) {
+                    return Err(VerifyError::BadSignature);
+                }
+                signer = Ok(key);
+            }
         }
+        Ok(VerifiedCheckpoint(self.clone(), signer?.clone().into()))
     }
 
     pub(super) fn read(lines: Lines<'_>) -> Result<Self, VerifyError> {

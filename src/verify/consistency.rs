@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use super::{
-    Checkpoint, VerifiedCheckpoint, VerifierKey, VerifyError,
+    Checkpoint, Trusted, VerifiedCheckpoint, VerifyError,
     lines::{Lines, decimal, write_hashes_and_checkpoint},
 };
 use crate::merkle::{self, Hash, TreeSize};
@@ -32,8 +32,11 @@ pub struct ProvenExtension {
 
 impl ConsistencyProof {
     /// Checks both signatures, and that the proof leads from the old root to the new.
-    pub fn verify(&self, key: &VerifierKey, old: &Checkpoint) -> Result<ProvenExtension, VerifyError> {
-        let (old, new) = (old.verify(key)?, self.checkpoint.verify(key)?);
+    pub fn verify(&self, keys: impl Trusted, old: &Checkpoint) -> Result<ProvenExtension, VerifyError> {
+        let (old, new) = (old.verify(&keys)?, self.checkpoint.verify(&keys)?);
+        if old.origin() != new.origin() {
+            return Err(VerifyError::OtherLog { origin: old.origin().into(), expected: new.origin().into() });
+        }
         if old.size() != self.old_size {
             return Err(VerifyError::OtherStart { proof: self.old_size, checkpoint: old.size() });
         }

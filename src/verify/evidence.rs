@@ -3,8 +3,8 @@
 use std::str::FromStr;
 
 use super::{
-    Checkpoint, ConsistencyProof, InclusionProof, ProvenExtension, ProvenNode, VerifiedCheckpoint,
-    VerifierKey, VerifyError, consistency, inclusion,
+    Checkpoint, ConsistencyProof, InclusionProof, ProvenExtension, ProvenNode, Trusted, VerifiedCheckpoint,
+    VerifyError, consistency, inclusion,
     lines::{Lines, decimal},
 };
 
@@ -31,6 +31,17 @@ pub enum Verdict {
     Signed(VerifiedCheckpoint),
 }
 
+impl Verdict {
+    /// The checkpoint on which it rests.
+    pub fn checkpoint(&self) -> &VerifiedCheckpoint {
+        match self {
+            Self::Included(proven) => &proven.checkpoint,
+            Self::Extended(proven) => &proven.new,
+            Self::Signed(checkpoint) => checkpoint,
+        }
+    }
+}
+
 impl Evidence {
     /// The checkpoint on which it rests, not yet verified.
     pub fn checkpoint(&self) -> &Checkpoint {
@@ -42,19 +53,19 @@ impl Evidence {
     }
 
     /// Checks the evidence. If `since` is given, success also means that its checkpoint extends that one.
-    pub fn verify(&self, key: &VerifierKey, since: Option<&Checkpoint>) -> Result<Verdict, VerifyError> {
+    pub fn verify(&self, keys: impl Trusted, since: Option<&Checkpoint>) -> Result<Verdict, VerifyError> {
         let verdict = match (self, since) {
-            (Self::Consistency(proof), Some(old)) => return proof.verify(key, old).map(Verdict::Extended),
+            (Self::Consistency(proof), Some(old)) => return proof.verify(&keys, old).map(Verdict::Extended),
             (Self::Consistency(proof), None) => return Err(VerifyError::NeedsOldCheckpoint(proof.old_size)),
-            (Self::Inclusion(proof), _) => Verdict::Included(proof.verify(key)?.into()),
-            (Self::Checkpoint(checkpoint), _) => Verdict::Signed(checkpoint.verify(key)?),
+            (Self::Inclusion(proof), _) => Verdict::Included(proof.verify(&keys)?.into()),
+            (Self::Checkpoint(checkpoint), _) => Verdict::Signed(checkpoint.verify(&keys)?),
         };
         if let Some(old) = since {
             let checkpoint = self.checkpoint().clone();
             if old.size().0 > 0 && old.size() != checkpoint.size() {
                 return Err(VerifyError::NeedsConsistencyProof);
             }
-            ConsistencyProof { old_size: old.size(), hashes: Vec::new(), checkpoint }.verify(key, old)?;
+            ConsistencyProof { old_size: old.size(), hashes: Vec::new(), checkpoint }.verify(&keys, old)?;
         }
         Ok(verdict)
     }

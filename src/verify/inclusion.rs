@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::{ByteArray, ByteBuf};
 
 use super::{
-    Checkpoint, VerifiedCheckpoint, VerifierKey, VerifyError,
+    Checkpoint, Trusted, VerifiedCheckpoint, VerifyError,
     lines::{Lines, decimal, write_hashes_and_checkpoint},
 };
 use crate::{
@@ -85,8 +85,8 @@ impl InclusionProof {
     }
 
     /// Checks the signature, recomputes the node's id and follows it up to the signed root.
-    pub fn verify(&self, key: &VerifierKey) -> Result<ProvenNode, VerifyError> {
-        let checkpoint = self.checkpoint.verify(key)?;
+    pub fn verify(&self, keys: impl Trusted) -> Result<ProvenNode, VerifyError> {
+        let checkpoint = self.checkpoint.verify(keys)?;
         let node = self.node.recompute(self.index)?;
         merkle::check_inclusion(&self.path, Hash::leaf(&node.id.0), self.index, checkpoint.tree())
             .map_err(VerifyError::NotIncluded)?;

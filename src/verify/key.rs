@@ -22,7 +22,47 @@ pub struct VerifierKey {
     key: VerifyingKey,
 }
 
+/// One key, or several: a log has had more than one once its key is rotated.
+pub trait Trusted {
+    /// The keys, of which any may have signed.
+    fn keys(&self) -> &[VerifierKey];
+}
+
+impl<T: Trusted + ?Sized> Trusted for &T {
+    fn keys(&self) -> &[VerifierKey] {
+        T::keys(self)
+    }
+}
+
+impl Trusted for VerifierKey {
+    fn keys(&self) -> &[VerifierKey] {
+        std::slice::from_ref(self)
+    }
+}
+
+impl Trusted for [VerifierKey] {
+    fn keys(&self) -> &[VerifierKey] {
+        self
+    }
+}
+
+impl Trusted for Vec<VerifierKey> {
+    fn keys(&self) -> &[VerifierKey] {
+        self
+    }
+}
+
 impl VerifierKey {
+    /// Reads one or more keys, one on each line.
+    pub fn parse_all(text: &str) -> Result<Vec<Self>, VerifyError> {
+        let keys = text
+            .trim_start_matches('\u{feff}')
+            .split_whitespace()
+            .map(str::parse)
+            .collect::<Result<Vec<_>, _>>()?;
+        if keys.is_empty() { Err(VerifyError::BadKey("it is empty")) } else { Ok(keys) }
+    }
+
     pub(crate) fn new(origin: &str, key: VerifyingKey) -> Result<Self, VerifyError> {
         if !Self::is_valid_name(origin) {
             return Err(VerifyError::BadKey("its name is empty or too long, or has a space or a plus"));
@@ -45,6 +85,22 @@ impl VerifierKey {
     /// The four bytes that start each of this key's signatures.
     pub(crate) fn id(&self) -> [u8; 4] {
         self.id
+    }
+
+    #[cfg(feature = "store")]
+    pub(crate) fn bytes(&self) -> &[u8; 32] {
+        self.key.as_bytes()
+    }
+
+    /// The key of the same log that has these bytes.
+    #[cfg(feature = "store")]
+    pub(crate) fn sibling(&self, bytes: &[u8; 32]) -> Option<Self> {
+        // Finding the point is the costly part, and most logs have one key.
+        if self.bytes() == bytes {
+            Some(self.clone())
+        } else {
+            Self::new(&self.origin, VerifyingKey::from_bytes(bytes).ok()?).ok()
+        }
     }
 
     pub(crate) fn signed(&self, message: &[u8], signature: &[u8]) -> bool {

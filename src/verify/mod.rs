@@ -23,7 +23,7 @@ pub use checkpoint::{Checkpoint, VerifiedCheckpoint};
 pub use consistency::{ConsistencyProof, ProvenExtension};
 pub use evidence::{Evidence, Verdict};
 pub use inclusion::{InclusionProof, ProvenNode};
-pub use key::VerifierKey;
+pub use key::{Trusted, VerifierKey};
 
 use crate::{
     merkle::{BadProof, TreeSize},
@@ -58,7 +58,9 @@ pub enum VerifyError {
         expected: String,
     },
     /// The checkpoint has no signature by the key.
-    #[error("the checkpoint is not signed by this key")]
+    #[error(
+        "the checkpoint is not signed by this key; if the log's key was rotated, it needs the one of its time"
+    )]
     Unsigned,
     /// The key's signature does not match.
     #[error("the checkpoint's signature is wrong: it was changed after signing")]

@@ -112,7 +112,7 @@ fn restoring_can_be_stopped_at_any_call_and_leaves_no_half_log() {
             assert!(n > 15 && matches!(fixture.restore_to(&log), Err(Error::Exists(_))));
             break;
         }
-        assert!(matches!(log.reader(), Err(Error::NoLog(_))));
+        assert!(matches!(log.reader(), Err(Error::NoLog(_) | Error::Unfinished(_))));
         let (kept, (again, calls)) = (log.dir().join("segments/000000000000.cold").exists(), observed(&log));
         assert_eq!(fixture.restore_to(&again).unwrap().audit.size, TreeSize(9));
         assert_eq!(calls.lock().unwrap().iter().any(|call| call.1 == "000000000000.0.cold"), !kept);
@@ -148,7 +148,12 @@ fn a_missing_cut_swapped_or_altered_object_is_named_and_never_returned() {
             fs::remove_file(object).unwrap();
             bad.iter().for_each(|bad| fs::write(object, bad).unwrap());
             let deep = fixture.log.audit_deep(&Default::default()).unwrap_err();
-            assert!(names(&deep, object), "{object:?}, {m}: {deep}");
+            // Without its nameplate the archive looks unmounted, which is no proof of loss.
+            let is_away = bad.is_none() && object.ends_with("archive.json");
+            assert!(
+                names(&deep, object) || is_away && deep.fault() == Fault::System,
+                "{object:?}, {m}: {deep}"
+            );
             let reader = fixture.log.reader().unwrap();
             for node in &nodes {
                 assert!(
@@ -160,7 +165,7 @@ fn a_missing_cut_swapped_or_altered_object_is_named_and_never_returned() {
                 Ok(restored) => {
                     assert!(restored.absent == [object.to_str().unwrap()] && restored.audit.size.0 == 12)
                 }
-                Err(Error::NotArchive(_)) => assert!(bad.is_none() && object.ends_with("log.json")),
+                Err(Error::NotArchive(_)) => assert!(is_away),
                 Err(error) => assert!(names(&error, object), "{object:?}, {m}: {error}"),
             }
             fs::write(object, &good).unwrap();
@@ -173,7 +178,7 @@ fn a_forged_object_or_setting_is_not_restored_and_evicts_nothing() {
     let fixture = Fixture::with_segments(&[6]);
     fixture.archive_with(&fixture.log, false).unwrap();
     let (object, settings) =
-        (fixture.archive_dir().join("000000000000.0.cold"), fixture.archive_dir().join("log.json"));
+        (fixture.archive_dir().join("000000000000.0.cold"), fixture.archive_dir().join("archive.json"));
     let good = fs::read_to_string(&settings).unwrap();
     fs::write(&settings, good.replace("false", "true")).unwrap();
     assert!(names(&fixture.restore_to(&fixture.elsewhere("restored")).unwrap_err(), &settings));
@@ -229,6 +234,63 @@ fn a_lost_object_is_reported_and_keeps_no_new_one_out() {
 }
 
 #[test]
+fn nothing_is_evicted_into_the_place_of_an_archive_that_is_not_mounted() {
+    let fixture = Fixture::with_segments(&[6]);
+    fixture.evict();
+    fs::rename(fixture.archive_dir(), fixture.root.path().join("elsewhere")).unwrap();
+    let errors = [
+        fixture.add(6..8).archive_with(&fixture.log, true).unwrap_err(),
+        fixture.log.reader().unwrap().node(Index(1)).unwrap_err(),
+    ];
+    assert!(
+        errors
+            .iter()
+            .all(|error| error.fault() == Fault::System && error.to_string().contains("mount the archive"))
+    );
+    assert!(!fixture.archive_dir().exists());
+
+    fixture.log.set_archive(fixture.root.path().join("elsewhere").to_str().unwrap()).unwrap();
+    assert_eq!((fixture.nodes().len(), fixture.log.archive(&Default::default()).unwrap().archived), (8, 8));
+    assert!(matches!(
+        fixture.log.set_archive(fixture.path("index").to_str().unwrap()),
+        Err(Error::BadSetting(_))
+    ));
+}
+
+#[test]
+fn what_is_sound_is_archived_past_what_is_not() {
+    let fixture = Fixture::with_segments(&[3, 6, 9]);
+    let (file, new) = (fixture.files("segments").remove(1), fixture.root.path().join("new"));
+    edit(&file, |bytes| bytes[200] ^= 1);
+    assert!(names(&fixture.archive_with(&fixture.log, true).unwrap_err(), &file));
+    assert_eq!(fixture.segment_names(), ["0.evicted", "3.hot", "6.cold", "9.hot"]);
+    assert!(fixture.archive_dir().join("000000000006.0.cold").exists());
+    edit(&file, |bytes| bytes[200] ^= 1);
+    fixture.evict();
+
+    // A store that has lost an object can still be left.
+    let lost = fixture.archive_dir().join("000000000000.0.cold");
+    fs::remove_file(&lost).unwrap();
+    assert!(names(
+        &fixture.log.archive(&ArchiveOptions { url: new.to_str(), ..Default::default() }).unwrap_err(),
+        &lost
+    ));
+    fixture.log.set_archive(new.to_str().unwrap()).unwrap();
+    fs::remove_dir_all(fixture.archive_dir()).unwrap();
+    assert_eq!(fixture.log.reader().unwrap().nodes_from(Index(0)).flatten().count(), 6);
+}
+
+#[test]
+fn a_generation_that_the_log_never_wrote_fails_the_deep_audit() {
+    let fixture = Fixture::with_segments(&[3]);
+    fixture.evict();
+    let [old, new] =
+        [0, 1].map(|generation| fixture.archive_dir().join(format!("000000000000.{generation}.cold")));
+    fs::copy(old, &new).unwrap();
+    assert!(names(&fixture.log.audit_deep(&Default::default()).unwrap_err(), &new));
+}
+
+#[test]
 fn an_archive_belongs_to_one_log_and_one_key() {
     let (fixture, other) = (Fixture::with_segments(&[4, 9]), Fixture::with(&Settings::default(), 2));
     let (latest, url) = (fixture.log.reader().unwrap().latest_epoch().checkpoint, fixture.archive_dir());
@@ -238,15 +300,15 @@ fn an_archive_belongs_to_one_log_and_one_key() {
     assert!(matches!(fixture.archive_with(&other.add(0..1).log, true), Err(Error::OtherArchive(_))));
     assert_eq!(other.segment_names(), ["0.hot"]);
 
-    let restore = |key, since| {
+    let restore = |keys, since| {
         fixture
             .elsewhere("restored")
-            .restore(url.to_str().unwrap(), &RestoreOptions { key, since, progress: &|_, _| {} })
+            .restore(url.to_str().unwrap(), &RestoreOptions { keys, since, progress: &|_, _| {} })
     };
     let keys = [&fixture, &other].map(|fixture| fixture.log.key().unwrap());
-    assert!(restore(&keys[1], None).unwrap_err().to_string().contains("not signed by this key"));
-    assert!(matches!(restore(&keys[0], Some(&latest)), Err(Error::CutShort { .. })));
-    assert_eq!(restore(&keys[0], None).unwrap().audit.size, TreeSize(4));
+    assert!(restore(&keys[1..], None).unwrap_err().to_string().contains("but the key is for"));
+    assert!(matches!(restore(&keys[..1], Some(&latest)), Err(Error::CutShort { .. })));
+    assert_eq!(restore(&keys[..1], None).unwrap().audit.size, TreeSize(4));
 }
 
 #[test]

@@ -78,16 +78,18 @@ fn so_is_any_change_whose_checksums_were_mended() {
 fn no_change_to_an_index_file_passes_and_alters_an_answer() {
     let fixture = Fixture::new();
     let (id, file) = (log_id(fixture.add(0..20)), fixture.files("index").remove(0));
-    every_change_is_caught(&fixture, &file, |_| {});
+    let is_believed = || fixture.audit().is_ok_and(|audit| audit.unusable_indexes.is_empty());
 
     // Only a bit more in a filter can pass once the checksums are mended, and that hides nothing.
     let (original, mut passed) = (fs::read(&file).unwrap(), 0);
     for at in 0..original.len() {
         let mut bytes = original.clone();
         bytes[at] ^= 1 << (at % 8);
+        fs::write(&file, &bytes).unwrap();
+        assert_eq!(fixture.audit().unwrap().unusable_indexes, std::slice::from_ref(&file));
         stored::mend_index(&mut bytes, id);
         fs::write(&file, &bytes).unwrap();
-        if bytes != original && fixture.audit().is_ok() {
+        if bytes != original && is_believed() {
             assert!(bytes[at] > original[at], "byte {at}");
             passed += 1;
         }
@@ -117,7 +119,7 @@ fn the_first_bad_node_and_its_file_are_named() {
 
         let reader = fixture.log.reader().unwrap();
         assert!(matches!(reader.node(Index(8)), Err(Error::Damaged(_))));
-        assert_eq!(reader.nodes_from(Index(0)).filter(Result::is_ok).count(), if mend { 8 } else { 6 });
+        assert_eq!(reader.nodes_from(Index(0)).filter(Result::is_ok).count(), 10);
     }
 }
 
@@ -168,14 +170,15 @@ fn an_old_checkpoint_catches_a_log_cut_short_or_signed_again() {
 #[test]
 fn a_given_key_catches_a_replaced_log() {
     let (key, other) = (small_log().log.key().unwrap(), Fixture::with(&Default::default(), 2));
-    let options = AuditOptions { key: Some(&key), ..AuditOptions::default() };
+    let options = AuditOptions { keys: std::slice::from_ref(&key), ..AuditOptions::default() };
     assert!(matches!(other.log.audit(&options), Err(Error::Verify(_))));
 
     let theirs = other.log.key().unwrap().to_string();
     edit(&other.path("log.json"), |json| {
         *json = String::from_utf8_lossy(json).replace(&theirs, &key.to_string()).into()
     });
-    assert!(other.log.audit(&options).unwrap_err().to_string().contains("epoch 0 is not signed by the key"));
+    assert!(matches!(other.log.audit(&options), Err(Error::UntrustedKey(_))));
+    assert!(other.audit().unwrap_err().to_string().contains("epoch 0 is not signed"));
 }
 
 #[test]

@@ -50,8 +50,10 @@ fn a_backup_of_damage_fails_and_is_no_log() {
     let (copy, file) = (fixture.elsewhere("copy"), fixture.files("segments").remove(0));
     let flip = || edit(&file, |bytes| bytes[300] ^= 1);
     flip();
-    assert!(matches!(fixture.log.backup(copy.dir(), &|_, _| {}), Err(Error::Damaged(_))));
-    assert!(matches!(copy.reader(), Err(Error::NoLog(_))));
+    assert!(
+        matches!(fixture.log.backup(copy.dir(), &|_, _| {}), Err(Error::Damaged(damage)) if damage.file == file)
+    );
+    assert!(matches!(copy.reader(), Err(Error::Unfinished(_))));
     flip();
     fixture.log.backup(copy.dir(), &|_, _| {}).unwrap();
     assert_eq!(answers(&copy).unwrap(), answers(&fixture.log).unwrap());
@@ -88,7 +90,7 @@ fn the_key_brings_its_memory_and_an_old_export_does_not_shorten_that() {
 }
 
 #[test]
-fn only_a_whole_export_is_imported_and_it_replaces_no_other_key() {
+fn only_a_whole_export_is_imported() {
     let (fixture, other) = (Fixture::new(), Fixture::with(&Settings::default(), 2));
     let [ours, theirs] = [&fixture, &other].map(|fixture| fixture.log.export_key().unwrap());
     let [ours, theirs] = [&ours, &theirs].map(|export| export.splitn(3, '\n').collect::<Vec<_>>());
@@ -99,9 +101,15 @@ fn only_a_whole_export_is_imported_and_it_replaces_no_other_key() {
             Err(Error::BadKeyExport(_))
         ));
     }
-    assert!(matches!(
-        fixture.log.import_key(&[theirs[0], ours[1], theirs[2]].join("\n")),
-        Err(Error::OtherKey(_))
-    ));
-    fixture.add(0..1).audit().unwrap();
+}
+
+#[test]
+fn a_backup_archives_only_when_told_that_it_has_taken_over() {
+    let fixture = Fixture::with_segments(&[5]);
+    fixture.evict();
+    let copy = fixture.elsewhere("copy").with_key_dir(fixture.root.path().join("keys"));
+    fixture.add(5..8).log.backup(copy.dir(), &|_, _| {}).unwrap();
+    assert!(matches!(copy.archive(&Default::default()), Err(Error::InheritedArchive(_))));
+    assert_eq!(fixture.archive_with(&copy, false).unwrap().archived, 8);
+    assert_eq!(copy.archive(&Default::default()).unwrap().not_archived, 0);
 }

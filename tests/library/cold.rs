@@ -262,6 +262,7 @@ fn pieces_that_loop_or_cost_too_much_are_refused() {
         (copy_of_itself, "copies what comes after it"),
         ([2, 0].repeat(63), "too many pieces"),
         (vec![0], "is empty"),
+        ([&[2, 7][..], &varint(2 * 124 + 1), &[1, 0]].concat(), "spells more"),
     ] {
         let mut parts = ColdParts::of(&good);
         parts.frame(BODIES)[1..][..pieces.len()].copy_from_slice(&pieces);

@@ -73,6 +73,7 @@ impl DiskFile for WatchedFile {
 
     forward! { self.real:
         size() -> io::Result<u64>;
+        is_linked() -> io::Result<bool>;
         read_at(buffer: &mut [u8], offset: u64) -> io::Result<usize>;
         write_at(bytes: &[u8], offset: u64) -> io::Result<usize>;
         truncate(size: u64) -> io::Result<()>;

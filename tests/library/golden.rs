@@ -262,7 +262,8 @@ fn the_vectors_get_their_verdicts() {
     let refused = named(&Path::new(VECTORS).join("refused"));
     assert_eq!(refused.keys().filter(|name| verify(&format!("refused/{name}")).is_err()).count(), 20);
 
-    let options = AuditOptions { key: Some(&key), since: Some(&old), ..AuditOptions::default() };
+    let options =
+        AuditOptions { keys: std::slice::from_ref(&key), since: Some(&old), ..AuditOptions::default() };
     let audit = Log::at(Path::new(VECTORS).join("log")).audit(&options).unwrap();
     assert_eq!(audit.epoch.checkpoint.to_string(), text("new.checkpoint"));
 }

@@ -69,7 +69,7 @@ fn a_missing_or_damaged_index_rebuilds_itself() {
     ];
     for spoil in spoilers {
         fixture.files("index").iter().for_each(|file| edit(file, spoil));
-        assert!(matches!(fixture.audit(), Err(Error::BadIndex { .. })));
+        assert!(!fixture.audit().unwrap().unusable_indexes.is_empty());
         assert_finds_everything(&fixture.log.reader().unwrap(), &nodes);
         fixture.add(0..688).audit().unwrap();
 

@@ -56,7 +56,7 @@ fn of_two_copies_that_both_grew_only_the_first_is_signed() {
 #[test]
 fn a_lost_memory_of_the_last_checkpoint_is_restored_as_the_error_says() {
     let fixture = Fixture::new();
-    let last = fixture.add(0..3).log.key_file().unwrap().with_extension("checkpoint");
+    let last = fixture.add(0..3).log.key_file().unwrap().with_extension("").with_extension("checkpoint");
     edit(&last, |text| text[30] ^= 1);
     assert!(matches!(fixture.log.writer().err(), Some(Error::LastCheckpointMissing(_))));
     fs::write(&last, fixture.log.reader().unwrap().latest_epoch().checkpoint.to_string()).unwrap();

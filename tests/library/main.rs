@@ -9,6 +9,7 @@ mod chat;
 mod cold;
 mod compact;
 mod concurrency;
+mod damage;
 mod golden;
 mod index;
 mod input;
@@ -17,6 +18,8 @@ mod limits;
 mod merkle;
 mod proofs;
 mod recovery;
+mod repair;
+mod rotation;
 #[path = "../support/mod.rs"]
 mod support;
 mod values;

@@ -78,8 +78,8 @@ fn only_the_logs_own_key_will_do() {
     };
     let (ours, impostor) = (named(1), named(2));
     let proof: InclusionProof = proof_of(impostor.add(0..1), 0, &[]).parse().unwrap();
-    assert_eq!(proof.verify(&ours.log.key().unwrap()), Err(VerifyError::Unsigned));
-    assert!(matches!(proof.verify(&Fixture::new().log.key().unwrap()), Err(VerifyError::OtherLog { .. })));
+    assert_eq!(proof.verify(ours.log.key().unwrap()), Err(VerifyError::Unsigned));
+    assert!(matches!(proof.verify(Fixture::new().log.key().unwrap()), Err(VerifyError::OtherLog { .. })));
 }
 
 #[test]

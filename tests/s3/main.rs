@@ -74,7 +74,7 @@ fn a_log_is_evicted_to_a_locked_bucket_read_from_it_and_restored() {
 
     let restored = using(&fixture.elsewhere("restored"), server());
     restored
-        .restore(url, &RestoreOptions { key: &log.key().unwrap(), since: None, progress: &|_, _| {} })
+        .restore(url, &RestoreOptions { keys: &[log.key().unwrap()], since: None, progress: &|_, _| {} })
         .unwrap();
     assert_eq!(answers(&restored).unwrap(), before);
 }

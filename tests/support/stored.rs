@@ -4,7 +4,7 @@ use std::{fs, ops::Range, path::Path};
 
 pub const SEGMENT_HEADER: usize = 44;
 pub const FRAME_HEADER: usize = 44;
-pub const EPOCH_RECORD: usize = 208;
+pub const EPOCH_RECORD: usize = 236;
 const INDEX_FOOTER: usize = 156;
 
 pub fn edit(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
@@ -34,10 +34,10 @@ pub struct FrameAt(pub usize, pub usize, pub usize);
 
 pub fn frames(segment: &[u8]) -> Vec<FrameAt> {
     let frame = |start: usize| {
-        segment[start..].starts_with(b"frm").then(|| {
-            let bodies = start + FRAME_HEADER + u32_at(segment, start + 24);
-            FrameAt(start, bodies, bodies + u32_at(segment, start + 28))
-        })
+        segment.get(start..start + FRAME_HEADER)?.strip_prefix(b"frm")?;
+        let bodies = start + FRAME_HEADER + u32_at(segment, start + 24);
+        Some(FrameAt(start, bodies, bodies + u32_at(segment, start + 28)))
+            .filter(|frame| frame.2 <= segment.len())
     };
     std::iter::successors(frame(SEGMENT_HEADER), |last| frame(last.2)).collect()
 }
@@ -52,10 +52,13 @@ pub fn mend_segment(segment: &mut [u8], log: [u8; 16], frames: &[FrameAt]) {
     }
 }
 
+/// For a record that ends in the checksum of the log's id and itself.
+pub fn mend_record(record: &mut [u8], log: [u8; 16]) {
+    put_crc(record, record.len() - 4, &log, 0..record.len() - 4);
+}
+
 pub fn mend_epochs(epochs: &mut [u8], log: [u8; 16]) {
-    epochs
-        .chunks_mut(EPOCH_RECORD)
-        .for_each(|record| put_crc(record, EPOCH_RECORD - 4, &log, 0..EPOCH_RECORD - 4));
+    epochs.chunks_mut(EPOCH_RECORD).for_each(|record| mend_record(record, log));
 }
 
 pub fn mend_index(index: &mut [u8], log: [u8; 16]) {

@@ -99,7 +99,7 @@ impl Fixture {
     }
 
     pub fn restore_to(&self, log: &Log) -> Result<Restored> {
-        let options = RestoreOptions { key: &self.log.key()?, since: None, progress: &|_, _| {} };
+        let options = RestoreOptions { keys: &[self.log.key()?], since: None, progress: &|_, _| {} };
         log.restore(self.archive_dir().to_str().unwrap(), &options)
     }
 }

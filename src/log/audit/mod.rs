@@ -4,6 +4,7 @@ mod index;
 
 use std::{
     ops::Range,
+    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -13,6 +14,7 @@ use std::{
 use self::index::IndexAudit;
 use super::{
     Epoch, Error, Progress, Result,
+    epochs::Sealed,
     folder::Folder,
     rehash::{Rehashed, check_subtrees, in_groups, load},
     view::{Role, View},
@@ -27,9 +29,9 @@ use crate::{
 /// What an audit holds the log to.
 #[derive(Clone, Copy, Default)]
 pub struct AuditOptions<'a> {
-    /// The key that must have signed every epoch. Without one, the log's own word for its key is taken,
-    /// and someone who replaced the whole log goes unnoticed.
-    pub key: Option<&'a VerifierKey>,
+    /// The keys of which one must have signed the last epoch, which vouches for those before. With none, the
+    /// log's own word for its key is taken, and someone who replaced the whole log goes unnoticed.
+    pub keys: &'a [VerifierKey],
     /// A checkpoint kept from earlier, which the log must extend. Without one, a log that its key holder
     /// cut short, or rewrote and signed again, goes unnoticed.
     pub since: Option<&'a Checkpoint>,
@@ -42,10 +44,14 @@ pub struct AuditOptions<'a> {
 pub struct Audit {
     /// How many nodes were checked.
     pub size: TreeSize,
-    /// The last epoch. It and all before it are signed by `key`, and extend one another.
+    /// The last epoch, which `key` signed. It extends all before it, and vouches for them.
     pub epoch: Epoch,
     /// The key on which the verdict rests.
     pub key: VerifierKey,
+    /// The keys that signed earlier epochs, before a rotation.
+    pub earlier_keys: Vec<VerifierKey>,
+    /// The index files that are damaged or out of date. No answer comes from them.
+    pub unusable_indexes: Vec<PathBuf>,
     /// Whether the files end in a write that a crash interrupted, which the next writer deals with.
     pub has_torn_tail: bool,
     /// The nodes of each evicted segment. Their ids are the signed ones, but nothing was hashed to them.
@@ -62,19 +68,17 @@ impl Audit {
 }
 
 pub(crate) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<Audit> {
-    let key = options.key.unwrap_or(&folder.config.key);
-    if *key != folder.config.key {
-        return Err(match (folder.config.key.origin(), key.origin()) {
-            (origin, expected) if origin == expected => VerifyError::Unsigned.into(),
-            (origin, expected) => {
-                VerifyError::OtherLog { origin: origin.into(), expected: expected.into() }.into()
-            }
-        });
-    }
-    let since = options.since.map(|since| since.verify(key)).transpose()?;
-
     let mut view = View::open(folder, Role::Auditor)?;
-    each_epoch(&view, |number| view.epochs().check_signed(number, &folder.config))?;
+    view.epochs().lost.clone().map_or(Ok(()), Err)?;
+    check_trusted(&view.epochs().last, options.keys)?;
+    each_epoch(&view, |number| view.epochs().check_signed(number))?;
+    let keys = view.epochs().keys()?;
+    let since = options.since.map(|since| since.verify([&keys, options.keys].concat())).transpose()?;
+
+    // A bad checksum keeps an index file from ever being believed, so that is no fault of the log's.
+    if let Err(error) = try_each(view.files.iter(), |file| file.check_pages()) {
+        view.discard(error)?;
+    }
     // Damage that stops the indexing is reported after any in the nodes before it.
     let indexed = view.catch_up();
     let roots = check_tree(&view).and_then(|()| check_roots(&view));
@@ -94,12 +98,14 @@ pub(crate) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<
             check_nodes(&view, group, &index)
         }?;
         options.progress.inspect(|report| report(done.fetch_add(count, Relaxed) + count, view.size()));
-        Result::<()>::Ok(())
-    })?;
+        Ok(())
+    })
+    .map_err(|error| view.bounded(error))?;
     indexed?;
+    view.extent.damage.clone().map_or(Ok(()), Err)?;
     roots?;
     check_no_stray_segment(&view)?;
-    let unread = check_cold_files(&view)?;
+    let unread = check_files(&view).map_err(|error| view.bounded(error))?;
 
     if let Some(since) = since {
         view.check_extends(since.tree())?;
@@ -110,15 +116,30 @@ pub(crate) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<
         }
     }
     index.finish()?;
-    view.rejected.first().cloned().map_or(Ok(()), Err)?;
+    view.outrun.clone().map_or(Ok(()), Err)?;
     Ok(Audit {
         size: TreeSize(view.size()),
-        epoch: view.epochs().last.epoch(key),
-        key: key.clone(),
+        epoch: view.epochs().last.epoch(),
+        key: view.epochs().last.key.clone(),
+        earlier_keys: keys[..keys.len() - 1].to_vec(),
+        unusable_indexes: view.distrusted.clone(),
         has_torn_tail: view.extent.rest == Some(Rest::Torn) || view.epochs().is_torn,
         unread,
         archived: 0,
     })
+}
+
+/// Checks that the last epoch names one of these keys, if there are any.
+pub(crate) fn check_trusted(last: &Sealed, keys: &[VerifierKey]) -> Result<()> {
+    match keys.iter().find(|key| key.origin() == last.key.origin()).or(keys.first()) {
+        Some(_) if keys.contains(&last.key) => Ok(()),
+        Some(key) if key.origin() == last.key.origin() => Err(Error::UntrustedKey(last.key.clone().into())),
+        Some(key) => {
+            Err(VerifyError::OtherLog { origin: last.key.origin().into(), expected: key.origin().into() }
+                .into())
+        }
+        None => Ok(()),
+    }
 }
 
 /// Runs `check` for every epoch on all cores, and returns the first failure in order.
@@ -128,7 +149,6 @@ fn each_epoch(view: &View, check: impl Fn(u64) -> Result<()> + Sync) -> Result<(
 
 /// Checks that the index's ids, its kept hashes and the roots in its footers agree.
 fn check_tree(view: &View) -> Result<()> {
-    try_each(view.files.iter(), |file| file.check_pages())?;
     check_subtrees(view, 0..view.size())?;
     view.files.iter().try_for_each(|file| match view.root(file.footer.end.size)? == file.footer.root_after {
         true => Ok(()),
@@ -182,14 +202,18 @@ fn check_stubs(view: &View, group: Vec<Span>, index: &IndexAudit<'_>) -> Result<
     Ok(())
 }
 
-/// Checks that each cold file would also pass alone, and returns the nodes of those that are evicted.
-fn check_cold_files(view: &View) -> Result<Vec<Range<u64>>> {
-    let mut evicted = Vec::new();
-    // The scan did not see any segment that closed after the extent was taken.
-    for listed in view.segments().listed().iter().filter(|listed| listed.first < view.extent.end.segment) {
-        if let Segment::Cold(cold) = view.segments().open(listed.first)? {
-            view.check_fit(&cold)?;
-            evicted.extend(cold.is_evicted().then(|| cold.nodes()));
+/// Checks what the segments' files hold besides nodes, and returns the nodes of those that are evicted.
+fn check_files(view: &View) -> Result<Vec<Range<u64>>> {
+    let (mut evicted, end) = (Vec::new(), view.extent.end.segment);
+    for listed in view.segments().listed().iter().filter(|listed| listed.first <= end) {
+        match view.segments().open(listed.first)? {
+            Segment::Hot(hot) => hot.check_header()?,
+            // It may have been closed since the extent was taken.
+            Segment::Cold(cold) if cold.nodes().end > view.epochs().last.end.size => {}
+            Segment::Cold(cold) => {
+                view.check_fit(&cold)?;
+                evicted.extend(cold.is_evicted().then(|| cold.nodes()));
+            }
         }
     }
     Ok(evicted)
@@ -199,7 +223,7 @@ impl View {
     /// Checks that what a cold file or a stub says of the rest of the log is true.
     pub(in crate::log) fn check_fit(&self, cold: &Cold) -> Result<()> {
         let (identity, epoch) = (cold.identity(), self.epochs().newest_within(cold.nodes().end)?);
-        let mut fits = identity.checkpoint == epoch.epoch(&self.folder.config.key).checkpoint
+        let mut fits = identity.checkpoint == epoch.checkpoint()
             && identity.frontier == self.frontier(identity.first)?;
         if fits && !cold.is_evicted() {
             for (index, id) in cold.outside()? {

@@ -7,7 +7,7 @@ use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
-    node::NodeId,
+    node::{NodeId, header::is_own_run},
     segment::{Head, LogId, Source},
 };
 
@@ -63,6 +63,9 @@ pub struct Name<'a> {
 }
 
 impl<'a> Name<'a> {
+    /// Leads to the first of each log's own records. No run has this name.
+    pub const NO_RUN: Self = Self { source: Source::LOCAL, is_run: true, text: b"" };
+
     pub fn key(source: Source, text: &'a [u8]) -> Self {
         Self { source, is_run: false, text }
     }
@@ -111,6 +114,9 @@ pub fn terms_of(
     }
     if run.is_none() {
         add(Table::Names, Name::run(head.source, head.names.run).term(log));
+        if is_own_run(head.names.run) {
+            add(Table::Names, Name::NO_RUN.term(log));
+        }
     }
     add(Table::Members, run.map_or(head.index, |run| run.first));
     for parent in head.parents().filter(|&parent| run.is_none_or(|run| run.head != parent)) {

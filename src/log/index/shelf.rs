@@ -115,7 +115,7 @@ impl Shelf {
         if keep == Keep::Outside {
             return write(&files.scratch()?);
         }
-        files.create_dirs(&self.dir())?;
+        files.create_dir(&self.dir())?;
         let draft = path.with_extension(format!("{}.tmp", hex::encode(self.0.env.random_bytes::<8>())));
         let file = files.open(&draft, Access::Create)?;
         let written = write(&file).and_then(|index| {

@@ -51,6 +51,11 @@ impl FrameCache {
         Ok(frame)
     }
 
+    /// Makes sure that one bad answer from the store is not given twice.
+    pub(super) fn forget_ranges(&self) {
+        locked(&self.fetched).clear();
+    }
+
     /// A range of an archived object of `size` bytes. A reader that keeps moving on gets ever more at a time.
     pub(super) fn range(
         &self,

@@ -21,9 +21,9 @@ const LEAVES_AT_ONCE: u64 = 1 << 12;
 /// A cold file whose nodes lead to the root of the checkpoint in it. Who signed that is not yet known.
 pub(crate) struct Checked {
     pub cold: Arc<Cold>,
-    pub(super) ids: Vec<NodeId>,
+    pub ids: Vec<NodeId>,
     /// The parents in earlier segments, by ascending index.
-    outside: Vec<(u64, NodeId)>,
+    pub outside: Vec<(u64, NodeId)>,
 }
 
 impl Cold {
@@ -43,7 +43,7 @@ impl Cold {
             frame.heads().zip(digests).try_for_each(|(head, digest)| {
                 let parents = checked.parents_of(&head?)?;
                 checked.ids.push(hash::id(&digest, &parents));
-                Result::Ok(())
+                Result::<()>::Ok(())
             })
         })?;
 

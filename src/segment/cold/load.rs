@@ -95,7 +95,7 @@ impl Cold {
                 Some(n) => {
                     cursor.out.extend_from_slice(&seeds.as_chunks::<16>().0[n as usize]);
                     cursor.frames_allowed = most_frames(length);
-                    cursor.expand(Stretch { at, skip: 0, length }, most_steps(length))?
+                    cursor.expand(Stretch { at, skip: 0, length }, most_steps(length), true)?
                 }
             };
         }
@@ -151,7 +151,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn turn_to(&mut self, at: u64) -> Result<()> {
-        if at >= self.cold.directory.stream_bytes(Stream::Bodies) {
+        if at >= self.end() {
             return Err(self.refuse("a node lies beyond the frames"));
         }
         let start = at - at % BODY_FRAME_BYTES;
@@ -174,6 +174,11 @@ impl<'a> Cursor<'a> {
 
 impl Pieces for Cursor<'_> {
     type Error = Error;
+
+    #[inline]
+    fn end(&self) -> u64 {
+        self.cold.directory.stream_bytes(Stream::Bodies)
+    }
 
     #[inline]
     fn varint(&mut self, at: &mut u64) -> Result<u64> {

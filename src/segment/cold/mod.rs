@@ -12,7 +12,7 @@ use std::{
     ops::Range,
     path::Path,
     sync::{
-        Arc, OnceLock,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
@@ -22,6 +22,7 @@ pub(crate) use cache::FrameCache;
 pub(crate) use check::Checked;
 pub(crate) use directory::{HEADER_BYTES, Identity};
 pub(crate) use write::write;
+use zstd::zstd_safe;
 
 use self::directory::{COLD_HEADER, Directory, Packed, STUB_HEADER, Stream, TRAILER_BYTES};
 use super::{Affected, Connect, Damage, Error, LogId, Remote, Result};
@@ -56,8 +57,14 @@ pub(crate) struct Cold {
 
 struct Evicted {
     connect: Connect,
-    /// The archive, once the object was seen there.
-    remote: OnceLock<Remote>,
+    /// The archive in which the object was last seen. After a failure it is looked for again.
+    remote: Mutex<Option<Remote>>,
+}
+
+impl Evicted {
+    fn remote(&self) -> MutexGuard<'_, Option<Remote>> {
+        self.remote.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Cold {
@@ -100,7 +107,7 @@ impl Cold {
         if start != if is_stub { in_stub } else { in_cold } {
             return Err(damage(start, "its frames do not end where its directory starts"));
         }
-        let evicted = archive.map(|connect| Evicted { connect, remote: OnceLock::new() });
+        let evicted = archive.map(|connect| Evicted { connect, remote: Mutex::default() });
         let cold_bytes = if is_stub { in_cold + directory.without_ids().encode().len() as u64 } else { size };
         Ok(Arc::new(Self {
             file,
@@ -175,8 +182,11 @@ impl Cold {
     }
 
     fn place_of(&self, stream: Stream, at: u64) -> (Arc<Path>, u64) {
-        let remote =
-            self.evicted.as_ref().filter(|_| !stream.is_in_stub()).and_then(|evicted| evicted.remote.get());
+        let remote = self
+            .evicted
+            .as_ref()
+            .filter(|_| !stream.is_in_stub())
+            .and_then(|evicted| evicted.remote().clone());
         let file =
             remote.map_or(self.file.path.clone(), |remote| remote.path(&self.name_in_archive()).into());
         (
@@ -199,28 +209,33 @@ impl Cold {
         if crc32fast::hash(&bytes) == frame.crc {
             Ok(bytes)
         } else {
+            self.cache.forget_ranges();
             Err(damage("the checksum does not match"))
         }
     }
 
     fn fetch(&self, evicted: &Evicted, range: Range<u64>) -> Result<Bytes> {
         let (name, nodes, size) = (self.name_in_archive(), Affected::Among(self.nodes()), self.cold_bytes());
-        let remote = match evicted.remote.get() {
-            Some(remote) => remote,
-            None => {
-                let remote = (evicted.connect)()?;
-                match remote.size(&name)? {
-                    Some(found) if found == size => evicted.remote.get_or_init(|| remote),
-                    Some(found) => {
-                        let cause =
-                            format!("the object has {found} bytes, and the one that was archived had {size}");
-                        return Err(remote.damage(&name, nodes, cause).into());
-                    }
-                    None => return Err(remote.missing(&name, nodes).into()),
+        let look_for = || {
+            let remote = (evicted.connect)()?;
+            match remote.size(&name)? {
+                Some(found) if found == size => Ok(evicted.remote().insert(remote).clone()),
+                Some(found) => {
+                    let cause =
+                        format!("the object has {found} bytes, and the one that was archived had {size}");
+                    Err(remote.damage(&name, nodes.clone(), cause).into())
                 }
+                None => Err(remote.missing(&name, nodes.clone())),
             }
         };
-        self.cache.range(self.number, range, size, |range| remote.read(&name, range, &nodes))
+        self.cache.range(self.number, range, size, |range| {
+            let seen = evicted.remote().clone();
+            match seen.map(|remote| remote.read(&name, range.clone(), &nodes)) {
+                // The archive may have been moved.
+                None | Some(Err(Error::Damaged(_))) => look_for()?.read(&name, range, &nodes),
+                Some(read) => read.inspect_err(|_| *evicted.remote() = None),
+            }
+        })
     }
 
     /// A frame's share of its stream.
@@ -228,8 +243,11 @@ impl Cold {
         self.cache.frame((self.number, stream, number), || {
             let (packed, start) = (self.packed(stream, number)?, number * stream.frame_bytes());
             let length = (self.directory.stream_bytes(stream) - start).min(stream.frame_bytes()) as usize;
+            // zstd would pass over bytes that are hidden after the frame.
+            let is_one_frame = zstd_safe::find_frame_compressed_size(&packed) == Ok(packed.len())
+                && zstd_safe::get_frame_content_size(&packed).ok().flatten() == Some(length as u64);
             match zstd::bulk::decompress(&packed, length) {
-                Ok(bytes) if bytes.len() == length => Ok(bytes.into()),
+                Ok(bytes) if is_one_frame => Ok(bytes.into()),
                 _ => Err(self.damage_at(stream, start, self.nodes(), "a frame does not decompress")),
             }
         })

@@ -43,6 +43,9 @@ enum Piece {
 pub(super) trait Pieces {
     type Error;
 
+    /// Where the stream ends.
+    fn end(&self) -> u64;
+
     /// Reads the varint at `at`, and moves past it.
     fn varint(&mut self, at: &mut u64) -> Result<u64, Self::Error>;
 
@@ -52,8 +55,9 @@ pub(super) trait Pieces {
     fn refuse(&self, cause: &'static str) -> Self::Error;
 
     /// Outputs a stretch in at most `steps` visits to a piece, and returns where its last piece ends.
+    /// If it `is_whole`, that piece must have nothing left over.
     #[inline]
-    fn expand(&mut self, mut rest: Stretch, steps: u64) -> Result<u64, Self::Error> {
+    fn expand(&mut self, mut rest: Stretch, steps: u64, is_whole: bool) -> Result<u64, Self::Error> {
         let (mut outer, mut steps) = (Vec::new(), 0..steps);
         loop {
             while rest.length == 0 {
@@ -68,6 +72,9 @@ pub(super) trait Pieces {
             }
             let skip = mem::take(&mut rest.skip);
             let length = rest.length.min(piece.length() - skip);
+            if outer.is_empty() && skip + length < piece.length() && is_whole {
+                return Err(self.refuse("a node's last piece spells more than the node"));
+            }
             rest.length -= length;
             match piece {
                 Piece::Literal(bytes) => self.output(bytes.start + skip..bytes.start + skip + length)?,
@@ -106,8 +113,8 @@ fn next_piece<P: Pieces + ?Sized>(pieces: &mut P, at: &mut u64) -> Result<Piece,
         0 => Piece::Literal(mem::replace(at, *at + length)..*at),
         _ => Piece::Copy(Stretch { at: pieces.varint(at)?, skip: pieces.varint(at)?, length }),
     };
-    if length == 0 || matches!(piece, Piece::Copy(copy) if copy.at >= start) {
-        return Err(pieces.refuse("a piece is empty, or copies what comes after it"));
+    if length == 0 || *at > pieces.end() || matches!(piece, Piece::Copy(copy) if copy.at >= start) {
+        return Err(pieces.refuse("a piece is empty or cut short, or copies what comes after it"));
     }
     Ok(piece)
 }

@@ -199,7 +199,7 @@ impl Sharer {
         let copy = Stretch { at: self.base + u64::from(piece.at), skip, length };
 
         let mut trial = Trial { window: &self.window, base: self.base, frames: Vec::new() };
-        if trial.expand(copy, length / 16).is_err() {
+        if trial.expand(copy, length / 16, false).is_err() {
             return false;
         }
         let mut frames = trial.frames;
@@ -259,6 +259,10 @@ struct Trial<'a> {
 
 impl Pieces for Trial<'_> {
     type Error = ();
+
+    fn end(&self) -> u64 {
+        self.base + self.window.len() as u64
+    }
 
     fn varint(&mut self, at: &mut u64) -> Result<u64, ()> {
         let mut rest = &self.window[(*at - self.base) as usize..];

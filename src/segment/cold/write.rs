@@ -23,6 +23,7 @@ pub(crate) fn write<E: From<Error> + Send>(
     identity: Identity,
     id_of: impl Fn(u64) -> Result<NodeId, E> + Sync,
 ) -> Result<(), E> {
+    hot.check_header().map_err(Error::from)?;
     let hot_bytes = hot.size()?;
     let mut splitter = Splitter::new(identity.first, hot_bytes);
     let mut frames = hot.frames(Position::start_of(identity.first), None);

@@ -1,17 +1,19 @@
 //! Reading one hot segment: a header, then frames.
 
 mod framing;
+mod mend;
 mod survey;
 
 use std::{path::Path, sync::Arc};
 
 use bytes::Bytes;
 pub(crate) use framing::{NewRecord, encode_closing, encode_commit};
+pub(crate) use mend::{Reach, Trust, mend};
 pub(crate) use survey::{Rest, Survey};
 
 use self::framing::{FrameHeader, Next};
 use super::{
-    Affected, Damage, Depth, Frame, LogId, Position, Result, fields::with_checksum, frame::Sections,
+    Affected, Damage, Depth, Error, Frame, LogId, Position, Result, fields::with_checksum, frame::Sections,
 };
 use crate::disk::File;
 
@@ -27,6 +29,8 @@ pub(crate) struct Hot {
     path: Arc<Path>,
     log: LogId,
     backing: Backing,
+    /// The index in its name, if its header does not say the same.
+    bad_header: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -42,18 +46,33 @@ impl Hot {
         with_checksum(&[], [&MAGIC[..], &VERSION.to_le_bytes(), &log.0, &first.to_le_bytes()].concat())
     }
 
-    pub(super) fn open(file: File, log: LogId, first: u64, is_closed: bool) -> Result<Self> {
-        if file.read(0, HEADER_BYTES as usize)? != Self::header(log, first) {
-            let cause = "its header is damaged, or it belongs to another place or log";
-            return Err(Damage::new(&file.path, 0, Affected::From(first), cause).into());
-        }
+    pub fn open(file: File, log: LogId, first: u64, is_closed: bool) -> Result<Self> {
+        let is_own = file.read(0, HEADER_BYTES as usize)? == Self::header(log, first);
         let backing = if is_closed { Backing::Memory(file.map()?, 0) } else { Backing::Open(file.clone()) };
-        Ok(Self { path: file.path, log, backing })
+        Ok(Self { path: file.path, log, backing, bad_header: (!is_own).then_some(first) })
+    }
+
+    /// Frames are tied to their log and place by themselves, so reading does without this.
+    pub fn check_header(&self) -> Result<(), Damage> {
+        let cause = "its header is damaged, or it belongs to another place or log";
+        self.bad_header.map_or(Ok(()), |first| Err(Damage::new(&self.path, 0, Affected::From(first), cause)))
+    }
+
+    /// The intact frame headers anywhere in `bytes`, which lie at `offset`, each with its own offset.
+    fn headers_in<'a>(
+        &self,
+        bytes: &'a [u8],
+        offset: u64,
+    ) -> impl Iterator<Item = (u64, FrameHeader)> + use<'a> {
+        let log = self.log;
+        memchr::memmem::find_iter(bytes, framing::MAGIC).filter_map(move |at| {
+            Some((offset + at as u64, FrameHeader::decode(&bytes[at..], log, offset + at as u64)?))
+        })
     }
 
     /// A commit that was just written at `offset`, to be read without going back to the disk.
     pub fn just_written(path: Arc<Path>, log: LogId, offset: u64, commit: Bytes) -> Self {
-        Self { path, log, backing: Backing::Memory(commit, offset) }
+        Self { path, log, backing: Backing::Memory(commit, offset), bad_header: None }
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -105,7 +124,19 @@ impl Hot {
     pub(super) fn frame_of(&self, index: u64, near: Position, depth: Depth) -> Result<Frame> {
         let mut frames = Frames { read_ahead: LOOKUP_READ_BYTES, ..self.frames(near, None) };
         loop {
-            let header = frames.header()?;
+            let header = match frames.header() {
+                Err(damage @ Error::Damaged(_)) => {
+                    // The small frames that follow a damaged one have no place in the index either.
+                    let following = self.read(frames.at.offset + 1, LOOKUP_READ_BYTES)?;
+                    let mut headers = self.headers_in(&following, frames.at.offset + 1);
+                    let next =
+                        headers.next().filter(|(_, header)| (frames.at.size..=index).contains(&header.first));
+                    let (offset, header) = next.ok_or(damage)?;
+                    (frames.at, frames.commit) = (Position { offset, size: header.first, ..near }, None);
+                    header
+                }
+                header => header?,
+            };
             if header.next == Next::NewSegment {
                 return Err(frames.damage("the segment ends too early").into());
             }
@@ -210,7 +241,8 @@ impl Frames {
     }
 
     fn damage(&self, cause: &str) -> Damage {
-        Damage::new(&self.segment.path, self.at.offset, Affected::From(self.at.size), cause)
+        let here = || Damage::new(&self.segment.path, self.at.offset, Affected::From(self.at.size), cause);
+        self.segment.check_header().err().unwrap_or_else(here)
     }
 }
 

@@ -1,16 +1,15 @@
 //! Telling a torn tail from damage. This only looks; `log::recovery` acts.
 
-use super::{
-    Hot,
-    framing::{self, FrameHeader},
-};
-use crate::segment::{Depth, Error, Position, Result};
+use super::Hot;
+use crate::segment::{Damage, Depth, Error, Position, Result};
 
 /// What the last segment holds beyond the point that is known to be durable.
 pub(crate) struct Survey {
     /// The end of the last whole commit.
     pub end: Position,
     pub rest: Rest,
+    /// The fault, if the rest is [`Rest::Damaged`].
+    pub damage: Option<Damage>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,10 +20,13 @@ pub(crate) enum Rest {
     Closing,
     /// Part of a commit that nothing shows to have been acknowledged.
     Torn,
+    /// A fault, and then a commit that was begun only once the faulty one had been synced.
+    Damaged,
 }
 
 impl Hot {
     pub fn survey(&self, durable: Position) -> Result<Survey> {
+        self.check_header()?;
         if self.size()? < durable.offset {
             // Walking from the start finds the first node that is gone.
             self.frames(Position::start_of(durable.segment), Some(durable))
@@ -41,21 +43,18 @@ impl Hot {
             Ok(())
         };
         let damage = match walk() {
-            Ok(()) => return Ok(Survey { end, rest: Rest::Closing }),
+            Ok(()) => return Ok(Survey { end, rest: Rest::Closing, damage: None }),
             Err(Error::Damaged(damage)) => damage,
             Err(error) => return Err(error),
         };
 
         let rest = self.read(end.offset, u64::MAX)?;
         if rest.iter().all(|&byte| byte == 0) {
-            return Ok(Survey { end, rest: Rest::Empty });
+            return Ok(Survey { end, rest: Rest::Empty, damage: None });
         }
-        // A later commit was begun only after this one was synced, so this one was whole once.
-        let header_at = |at: usize| FrameHeader::decode(&rest[at..], self.log, end.offset + at as u64);
-        let mut headers = memchr::memmem::find_iter(&rest, framing::MAGIC).filter_map(header_at);
-        if headers.any(|header| header.synced > end.offset) {
-            return Err(Error::Damaged(damage));
+        if self.headers_in(&rest, end.offset).any(|(_, header)| header.synced > end.offset) {
+            return Ok(Survey { end, rest: Rest::Damaged, damage: Some(*damage) });
         }
-        Ok(Survey { end, rest: Rest::Torn })
+        Ok(Survey { end, rest: Rest::Torn, damage: None })
     }
 }

@@ -1,0 +1,196 @@
+//! Where a repair gets its bytes: another copy of the log, and archives.
+
+use std::{cell::OnceCell, path::Path, sync::Arc};
+
+use super::{
+    objects::{Archive, Listing, Object},
+    url::normalise,
+};
+use crate::{
+    disk::{Access, File, Files, absent_as_none},
+    log::{
+        ArchiveState, DEFAULT_FOLDER, Error, Log, Progress, Repaired, Result, Settings,
+        epochs::{RECORD_BYTES, Sealed},
+        folder::{CONFIG, Config, EPOCHS, Folder, to_json},
+        repair::{Repair, Source},
+    },
+    segment::{Affected, Tier, cold::Cold},
+    verify::VerifierKey,
+};
+
+/// What a log is mended from.
+#[derive(Clone, Copy)]
+pub struct RepairOptions<'a> {
+    /// Another copy's folder, or an archive's URL. If it has come further, the log catches up with it.
+    /// That copy's archive and the log's own are used too.
+    pub from: Option<&'a str>,
+    /// Keys that may sign what is taken, besides the log's own and those in the key folder.
+    pub keys: &'a [VerifierKey],
+    /// Whether to fetch evicted segments too, and bring back from a copy those whose objects are bad.
+    pub deep: bool,
+    /// Told how far each pass has come.
+    pub progress: Progress<'a>,
+}
+
+impl Default for RepairOptions<'_> {
+    fn default() -> Self {
+        Self { from: None, keys: &[], deep: false, progress: &|_, _| {} }
+    }
+}
+
+impl Log {
+    /// Rebuilds bad derived files, and mends damaged ones with bytes that match the signed tree.
+    ///
+    /// What it replaces is kept in `set-aside`. Writers wait while it mends. It can be stopped and run again.
+    pub fn repair(&self, options: &RepairOptions<'_>) -> Result<Repaired> {
+        let (mut sources, mut mended_config) = (Vec::<Box<dyn Source>>::new(), None);
+        if let Some(from) = options.from {
+            let url = normalise(from)?;
+            let places = [Path::new(&url).join(DEFAULT_FOLDER), url.clone().into()];
+            let theirs = match places
+                .iter()
+                .map(|dir| Folder::open(dir, &self.env))
+                .find(|copy| !matches!(copy, Err(Error::NoLog(_))))
+            {
+                Some(copy) => {
+                    let copy = copy?;
+                    let config = copy.config.clone();
+                    sources.push(Box::new(copy));
+                    config
+                }
+                None => {
+                    let birth = Archive(self.env.remote(&url)?).birth()?;
+                    let archive = Some(ArchiveState { url: url.clone(), nodes: 0, inherited: false });
+                    Config { archive, ..Config::new(birth, Settings::default().compact_after) }
+                }
+            };
+            mended_config = self.match_config(&theirs, &url)?;
+            sources.extend(ArchiveSource::of(Folder::new(self.dir(), &self.env, theirs)));
+        }
+        let folder = self.folder()?;
+        sources.extend(ArchiveSource::of(Folder::new(self.dir(), &self.env, folder.config.clone())));
+
+        let check_evicted = |stub: &Cold| {
+            let (archive, file) = (Archive((folder.archive)()?), folder.files.scratch()?);
+            archive.download(Object::of(stub), Affected::Among(stub.nodes()), &file)?;
+            let object = archive.open_copy(Object::of(stub), file, folder.config.id, stub.nodes().start)?;
+            let is_whole = stub.is_stub_of(&object.check()?.cold)?;
+            if is_whole { Ok(()) } else { Err(object.damage("it is not what its stub describes").into()) }
+        };
+        let is_trusted = |key: &VerifierKey| {
+            options.keys.contains(key) || self.key_folder().and_then(|keys| keys.has(key)).unwrap_or(false)
+        };
+        let repair = Repair {
+            folder: folder.clone(),
+            sources: &sources,
+            catches_up: options.from.is_some(),
+            keys: options.keys,
+            is_trusted: &is_trusted,
+            check_evicted: options.deep.then_some(&check_evicted),
+            progress: options.progress,
+        };
+        let mut repaired = repair.run()?;
+        repaired.mended.extend(mended_config);
+        Ok(repaired)
+    }
+
+    /// Checks that a copy is of this log. If it is, and `log.json` says otherwise, that is mended and returned.
+    fn match_config(&self, theirs: &Config, from: &str) -> Result<Option<std::path::PathBuf>> {
+        let (files, ours, birth) = (Files(self.env.disk.clone()), self.folder(), theirs.birth());
+        let record =
+            absent_as_none(files.read(&self.dir().join(EPOCHS), RECORD_BYTES as usize))?.unwrap_or_default();
+        let began_so = Sealed::decode(&record, &birth, 0).is_some_and(|first| first.is_signed(&birth, None));
+        let changeable = match ours {
+            Ok(ours) if ours.config.birth() == birth => return Ok(None),
+            Ok(ours) if began_so => ours.config.clone(),
+            Err(Error::Damaged(_) | Error::NoLog(_)) if began_so => theirs.clone(),
+            other => return Err(other.err().unwrap_or_else(|| Error::OtherLog(from.to_owned()))),
+        };
+        let config = Config { archive: changeable.archive, ..Config::new(birth, changeable.compact_after) };
+        files.replace(&self.dir().join(CONFIG), &to_json(&config)?)?;
+        Ok(Some(self.dir().join(CONFIG)))
+    }
+}
+
+impl Folder {
+    fn whole(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+        let file = absent_as_none(self.files.open(path, Access::Read))?;
+        Ok(file.map(|file| file.read(0, file.size()? as usize)).transpose()?)
+    }
+}
+
+impl Source for Folder {
+    fn name(&self) -> String {
+        self.dir.display().to_string()
+    }
+
+    fn epochs(&self) -> Result<Vec<u8>> {
+        Ok(self.whole(&self.path(EPOCHS))?.unwrap_or_default())
+    }
+
+    fn hot(&self, first: u64) -> Result<Option<Vec<u8>>> {
+        self.whole(&self.segment_path(Tier::Hot, first))
+    }
+
+    fn cold(&self, first: u64, file: &File) -> Result<bool> {
+        let bytes = self.whole(&self.segment_path(Tier::Cold, first))?;
+        Ok(bytes.map(|bytes| file.write(0, &bytes)).transpose()?.is_some())
+    }
+}
+
+/// The archive that a log's settings name. It is reached only if it is needed.
+struct ArchiveSource {
+    folder: Arc<Folder>,
+    url: String,
+    opened: OnceCell<Result<(Archive, Listing)>>,
+}
+
+impl ArchiveSource {
+    fn of(folder: Folder) -> Option<Box<dyn Source>> {
+        let url = folder.config.archive.clone()?.url;
+        Some(Box::new(Self { folder: folder.into(), url, opened: OnceCell::new() }))
+    }
+
+    fn opened(&self) -> Result<&(Archive, Listing)> {
+        let open = || {
+            let archive = Archive(self.folder.env.remote(&self.url)?);
+            let listing = match archive.holds(Object::Birth, &to_json(&self.folder.config.birth())?)? {
+                true => archive.list()?,
+                false => Listing::new(),
+            };
+            Ok((archive, listing))
+        };
+        self.opened.get_or_init(open).as_ref().map_err(Clone::clone)
+    }
+}
+
+impl Source for ArchiveSource {
+    fn name(&self) -> String {
+        self.url.clone()
+    }
+
+    /// As far as the objects follow on one another, and have their segments.
+    fn epochs(&self) -> Result<Vec<u8>> {
+        let ((archive, listing), mut epochs) = (self.opened()?, Vec::<Sealed>::new());
+        for size in listing.keys().filter_map(Object::end_of_epochs) {
+            if epochs.last().is_some_and(|last| Archive::newest(listing, last.end.size).is_none()) {
+                break;
+            }
+            match archive.epochs(size, &self.folder.config.birth(), epochs.last()) {
+                Err(Error::Damaged(_)) => break,
+                more => epochs.extend(more?),
+            }
+        }
+        Ok(epochs.into_iter().flat_map(|epoch| epoch.record).collect())
+    }
+
+    fn hot(&self, _: u64) -> Result<Option<Vec<u8>>> {
+        Ok(None)
+    }
+
+    fn cold(&self, first: u64, file: &File) -> Result<bool> {
+        let (archive, listing) = self.opened()?;
+        let object = Archive::newest(listing, first);
+        Ok(object.map(|object| archive.download(object, Affected::From(first), file)).transpose()?.is_some())
+    }
+}

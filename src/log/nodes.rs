@@ -1,0 +1,94 @@
+//! Reading a log's nodes in order, past any damage.
+
+use std::ops::Range;
+
+use super::{
+    Error, Reader, Result,
+    rehash::{Rehashed, in_groups, load},
+};
+use crate::{
+    node::{Index, Node},
+    segment::{Affected, Damage, Depth},
+};
+
+/// After a group of nodes has failed, this many are read singly.
+const CAREFUL_NODES: u64 = 256;
+
+impl Reader {
+    /// The nodes from an index to the present end, in order.
+    ///
+    /// Each stretch that is damaged gives one error with its range, and the nodes after it follow. It ends after
+    /// an error of any other kind.
+    pub fn nodes_from(&self, start: Index) -> impl Iterator<Item = Result<Node>> {
+        let (in_sight, hidden) = self.in_sight();
+        let mut nodes = Nodes { reader: self, left: start.0..in_sight, careful_until: 0 };
+        std::iter::from_fn(move || (!nodes.left.is_empty()).then(|| nodes.page()))
+            .flatten()
+            .chain(hidden.map(Err))
+    }
+}
+
+struct Nodes<'a> {
+    reader: &'a Reader,
+    left: Range<u64>,
+    careful_until: u64,
+}
+
+impl Nodes<'_> {
+    fn page(&mut self) -> Vec<Result<Node>> {
+        if self.left.start >= self.careful_until {
+            match self.group() {
+                Ok(Some(nodes)) => {
+                    self.left.start += nodes.len() as u64;
+                    return nodes.into_iter().map(Ok).collect();
+                }
+                Err(error @ Error::Disk(_)) => return self.stop(error),
+                _ => self.careful_until = self.left.start + CAREFUL_NODES,
+            }
+        }
+        match self.reader.node(Index(self.left.start)) {
+            Ok(node) => {
+                self.left.start += 1;
+                vec![Ok(node)]
+            }
+            Err(Error::Damaged(damage)) => vec![Err(self.pass(*damage).into())],
+            Err(error) => self.stop(error),
+        }
+    }
+
+    fn stop(&mut self, error: Error) -> Vec<Result<Node>> {
+        self.left.start = self.left.end;
+        vec![Err(error)]
+    }
+
+    /// As many of the next nodes as are best hashed together.
+    fn group(&self) -> Result<Option<Vec<Node>>> {
+        self.reader.find(|view| {
+            let group = in_groups(view.scan(self.left.clone())?).next().transpose()?.unwrap_or_default();
+            let frames = load(group, Depth::Whole)?;
+            let rehashed = Rehashed::frames(view, &frames)?;
+            let wanted =
+                (0..rehashed.records.len()).filter(|&n| self.left.contains(&rehashed.records[n].head.index));
+            Ok(Some(wanted.map(|n| rehashed.node(n)).collect::<Result<Vec<_>>>()?)
+                .filter(|nodes| !nodes.is_empty()))
+        })
+    }
+
+    /// Moves past the nodes that fail in the same file, and gives the damage exactly their range.
+    fn pass(&mut self, first: Damage) -> Damage {
+        let (start, mut damage) = (self.left.start, first.clone());
+        loop {
+            self.left.start = match damage.nodes {
+                // The whole file is at fault, and asking for each node could mean a request for each.
+                Affected::Among(nodes) if damage.offset == 0 => {
+                    nodes.end.clamp(self.left.start + 1, self.left.end)
+                }
+                _ => self.left.start + 1,
+            };
+            match (!self.left.is_empty()).then(|| self.reader.node(Index(self.left.start))) {
+                Some(Err(Error::Damaged(next))) if next.file == first.file => damage = *next,
+                _ => return Damage { nodes: Affected::Among(start..self.left.start), ..first },
+            }
+        }
+    }
+}

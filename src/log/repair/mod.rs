@@ -1,0 +1,171 @@
+//! Mending a log from copies of it. Nothing is changed until the new files are known to match the signed tree.
+
+mod epochs;
+mod walk;
+
+use std::{path::PathBuf, sync::Arc};
+
+use self::{
+    epochs::Merged,
+    walk::{Plan, Walk},
+};
+use super::{
+    Audit, AuditOptions, Error, Progress, Reader, Result,
+    audit::audit,
+    extent::Mark,
+    folder::{EPOCHS, Folder, INDEX, LOCK_COMPACT, MARK, SEGMENTS, SET_ASIDE, WriteLock},
+    salvage::unless_damaged,
+};
+use crate::{
+    disk::{Access, File, absent_as_none},
+    segment::cold::Cold,
+    verify::VerifierKey,
+};
+
+/// Somewhere to get a log's files from. Nothing that it gives is believed.
+pub(crate) trait Source {
+    /// What messages call it.
+    fn name(&self) -> String;
+    /// Its epoch records, end to end.
+    fn epochs(&self) -> Result<Vec<u8>>;
+    /// The hot segment that starts with node `first`, if it has that.
+    fn hot(&self, first: u64) -> Result<Option<Vec<u8>>>;
+    /// Writes the cold segment that starts there into `file`, and says whether it had that.
+    fn cold(&self, first: u64, file: &File) -> Result<bool>;
+}
+
+/// What repairing has done.
+#[derive(Clone, Debug)]
+pub struct Repaired {
+    /// The files that were written anew.
+    pub mended: Vec<PathBuf>,
+    /// Where the damaged ones that they replace are now.
+    pub set_aside: Vec<PathBuf>,
+    /// Whether the index was built anew.
+    pub reindexed: bool,
+    /// How many sealed nodes a newer copy added.
+    pub caught_up: u64,
+    /// The audit that followed, or what could not be mended.
+    pub verdict: Result<Audit>,
+}
+
+/// Checks an evicted segment's object against its stub.
+pub(crate) type CheckEvicted<'a> = &'a dyn Fn(&Cold) -> Result<()>;
+
+pub(crate) struct Repair<'a> {
+    pub folder: Arc<Folder>,
+    pub sources: &'a [Box<dyn Source>],
+    /// Whether to take the epochs that the first source has beyond the log's.
+    pub catches_up: bool,
+    pub keys: &'a [VerifierKey],
+    /// Whether a key that the log has not had may sign what is taken.
+    pub is_trusted: &'a dyn Fn(&VerifierKey) -> bool,
+    pub check_evicted: Option<CheckEvicted<'a>>,
+    pub progress: Progress<'a>,
+}
+
+impl Repair<'_> {
+    pub fn run(&self) -> Result<Repaired> {
+        let folder = &self.folder;
+        let _tiers = folder.files.open(&folder.path(LOCK_COMPACT), Access::Create)?.lock()?;
+        let verdict = self.audit();
+        let mut done =
+            Repaired { mended: Vec::new(), set_aside: Vec::new(), reindexed: false, caught_up: 0, verdict };
+        let mut failure = None;
+        if done.verdict.is_err() || self.catches_up || self.check_evicted.is_some() {
+            let _writing = WriteLock::open(&folder.files, &folder.dir)?.take()?;
+            failure = self.mend(&mut done).err();
+        }
+        if !done.mended.is_empty() || !done.set_aside.is_empty() {
+            done.verdict = self.audit();
+        }
+
+        // While there is damage, the index is what keeps the nodes after it readable.
+        done.reindexed = match &done.verdict {
+            Ok(audit) => !audit.unusable_indexes.is_empty(),
+            Err(error) => failure.is_none() && matches!(error, Error::BadIndex { .. }),
+        };
+        if done.reindexed {
+            for name in absent_as_none(folder.files.list(&folder.path(INDEX)))?.unwrap_or_default() {
+                folder.files.remove(&folder.path(INDEX).join(name))?;
+            }
+            done.verdict = Reader::open(folder.clone()).and_then(|_| self.audit());
+        }
+        // The audit names the node, and a failure to mend it says no more unless it is of another kind.
+        match failure {
+            Some(Error::Damaged(_)) if done.verdict.is_err() => {}
+            Some(failure) => done.verdict = Err(failure),
+            None => {}
+        }
+        Ok(done)
+    }
+
+    fn audit(&self) -> Result<Audit> {
+        audit(&self.folder, &AuditOptions { keys: &[], since: None, progress: Some(self.progress) }).and_then(
+            |audit| {
+                let is_trusted = self.keys.is_empty() || self.keys.contains(&audit.key);
+                if is_trusted { Ok(audit) } else { Err(Error::UntrustedKey(audit.key.into())) }
+            },
+        )
+    }
+
+    fn diverged(&self) -> Error {
+        Error::Diverged(self.sources.first().map_or_else(String::new, |source| source.name()))
+    }
+
+    fn mend(&self, done: &mut Repaired) -> Result<()> {
+        let (mark, before) =
+            (Mark::read(&self.folder)?, unless_damaged(Reader::open_untouched(self.folder.clone()))?);
+        let merged = Merged::of(self, mark)?;
+        let walk = |epochs| Walk::new(self, mark, before.as_ref(), &merged, epochs)?.plan();
+        // Catching up is all or nothing. If it fails, the log's own nodes may still be mended.
+        let mut failure = None;
+        match merged.newer.as_ref().map(|newer| walk(newer.as_ref().map_err(Clone::clone)?)) {
+            Some(Ok(plan)) if plan.unmended.is_none() => {
+                done.caught_up = plan.epochs.last().map_or(0, |last| last.end.size) - merged.own_size();
+                return self.commit(plan, &merged, done);
+            }
+            Some(failed) => failure = failed.map_or_else(Some, |plan| plan.unmended.clone()),
+            None if done.verdict.is_ok() && self.check_evicted.is_none() => return Ok(()),
+            None => {}
+        }
+        let plan = walk(&merged.own)?;
+        let unmended = plan.unmended.clone();
+        self.commit(plan, &merged, done)?;
+        failure.or(unmended).map_or(Ok(()), Err)
+    }
+
+    /// The epochs go first. After a crash the log then lacks nodes that it knows of, and this can be run again.
+    fn commit(&self, plan: Plan<'_>, merged: &Merged, done: &mut Repaired) -> Result<()> {
+        let (folder, files) = (&self.folder, &self.folder.files);
+        let records: Vec<_> = plan.epochs.iter().flat_map(|epoch| &epoch.record).copied().collect();
+        let has_epochs = merged.stored.starts_with(&records);
+        if has_epochs && plan.staged.is_empty() && plan.strays.is_empty() {
+            return Ok(());
+        }
+        let (mut replaced, epochs) = (plan.strays.clone(), folder.path(EPOCHS));
+        replaced.extend(plan.staged.iter().flat_map(|staged| staged.replaces.clone()));
+        // Files that a newer copy only adds to are no evidence of anything.
+        for path in replaced.iter().chain((!has_epochs).then_some(&epochs)).filter(|_| done.verdict.is_err())
+        {
+            let Some(file) = absent_as_none(files.open(path, Access::Read))? else { continue };
+            let (bytes, name) = (file.map()?, path.file_name().unwrap_or_default().display());
+            let copy = folder.path(SET_ASIDE).join(format!("{name}-{:08x}.damaged", crc32fast::hash(&bytes)));
+            files.create_dirs(&folder.path(SET_ASIDE))?;
+            files.replace(&copy, &bytes)?;
+            done.set_aside.push(copy);
+        }
+
+        files.replace(&epochs, &records)?;
+        done.mended.extend((!has_epochs).then_some(epochs));
+        for staged in &plan.staged {
+            files.rename(&staged.draft.path, &staged.path)?;
+            done.mended.push(staged.path.clone());
+        }
+        files.sync_dir(&folder.path(SEGMENTS))?;
+        replaced.iter().filter(|path| !done.mended.contains(path)).try_for_each(|path| files.remove(path))?;
+        // With no boot's id on it, readers look past it for whole commits.
+        let mark = plan.end.map(|end| Mark { boot_id: [0xff; 16], end, epochs: plan.epochs.len() as u64 });
+        Ok(mark.map_or(Ok(()), |mark| files.replace(&folder.path(MARK), &mark.encode(folder)))?)
+    }
+}

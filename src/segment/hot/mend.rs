@@ -1,0 +1,68 @@
+//! Putting one hot segment together from two copies, which have their frames at the same offsets.
+
+use std::ops::Range;
+
+use super::{
+    Hot, encode_closing,
+    framing::{FrameHeader, HEADER_BYTES, Next},
+};
+use crate::segment::{LogId, Position};
+
+/// How far a segment is known to reach.
+#[derive(Clone, Copy)]
+pub(crate) struct Reach {
+    /// The end of its last epoch, or else its start.
+    pub signed: Position,
+    /// The offset up to which it was synced.
+    pub durable: u64,
+    /// Whether it ends with that epoch.
+    pub is_closed: bool,
+}
+
+/// Whose frame to take where both are intact.
+#[derive(Clone, Copy)]
+pub(crate) enum Trust {
+    Ours,
+    Theirs,
+}
+
+/// The segment with each frame from a copy in which it is intact, if that gets as far as it must.
+///
+/// The caller checks the signed frames against their roots. Nothing vouches for a later one from the other copy,
+/// so that is taken only if ours still has the same ids, or the same of everything else.
+pub(crate) fn mend(log: LogId, ours: &[u8], theirs: &[u8], reach: Reach, trust: Trust) -> Option<Vec<u8>> {
+    let mut mended = Hot::header(log, reach.signed.segment);
+    while (mended.len() as u64) < reach.signed.offset {
+        let copies = if matches!(trust, Trust::Ours) { [ours, theirs] } else { [theirs, ours] };
+        mended
+            .extend_from_slice(copies.into_iter().find_map(|copy| intact_frame(log, copy, mended.len()))?.0);
+    }
+    if reach.is_closed {
+        return Some([mended, encode_closing(log, reach.signed)].concat());
+    }
+    loop {
+        let at = mended.len();
+        let tied = intact_frame(log, theirs, at).filter(|(frame, ids)| {
+            let is_same = |part: Range<usize>| ours.get(at + part.start..at + part.end) == Some(&frame[part]);
+            is_same(ids.clone()) || is_same(ids.end..frame.len())
+        });
+        match intact_frame(log, ours, at).or(tied) {
+            Some((frame, _)) => mended.extend_from_slice(frame),
+            // Whatever follows is for recovery to judge.
+            None => {
+                return (at as u64 >= reach.durable)
+                    .then(|| [&mended, ours.get(at..).unwrap_or_default()].concat());
+            }
+        }
+    }
+}
+
+/// The frame of nodes at an offset, and where in it their ids are.
+fn intact_frame(log: LogId, segment: &[u8], at: usize) -> Option<(&[u8], Range<usize>)> {
+    let header = FrameHeader::decode(segment.get(at..)?, log, at as u64)
+        .filter(|header| header.next != Next::NewSegment)?;
+    let frame = segment[at..].get(..header.frame_bytes() as usize)?;
+    let (heads, bodies) = frame[HEADER_BYTES..].split_at(header.heads_bytes as usize);
+    let ids = HEADER_BYTES..HEADER_BYTES + heads.len().min(32 * header.count as usize);
+    ([heads, bodies].map(crc32fast::hash) == [header.heads_crc, header.bodies_crc]).then_some((frame, ids))
+}

@@ -1,0 +1,187 @@
+//! Crashes and faults on a simulated disk. `docs/guarantees.md` says how to run this long, or for one seed.
+#![allow(clippy::unwrap_used)]
+
+mod dice;
+mod machine;
+mod media;
+mod model;
+mod world;
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    num::NonZero,
+    ops::Range,
+    panic::{self, AssertUnwindSafe},
+    path::Path,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    thread,
+};
+
+use stepseal::log::Select;
+
+use self::{
+    dice::Dice,
+    machine::{Fault, Faults, Machine},
+    world::{Action, World},
+};
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|number| number.parse().unwrap())
+}
+
+fn random_schedule(machine: Machine, seed: u64) {
+    let mut dice = Dice::new(!seed);
+    let (segment_size, faults) = (dice.pick(&[1, 400, 2000, 20_000]), Faults::OneIn(dice.pick(&[3, 6, 15])));
+    let mut world = World::new(machine, dice, segment_size, faults);
+    for _ in 0..4 + world.dice.below(16) {
+        let (action, is_calm) = (Action::random(&mut world.dice), world.dice.one_in(3));
+        world.step(action, if is_calm { Faults::None } else { faults });
+    }
+    world.finish();
+}
+
+/// Runs a schedule on a new machine, and says whether all its checks held.
+fn passes(seed: u64, prepare: impl Fn(&mut machine::State), schedule: impl Fn(Machine)) -> (bool, Machine) {
+    stepseal::limit_threads(NonZero::<usize>::MIN);
+    let machine = Machine::new(seed);
+    prepare(&mut machine.state());
+    (panic::catch_unwind(AssertUnwindSafe(|| schedule(machine.clone()))).is_ok(), machine)
+}
+
+/// Runs a schedule that must pass. One that does not is run again, to show what it did.
+fn require(seed: u64, name: &str, schedule: impl Fn(Machine)) -> Machine {
+    let (passed, machine) = passes(seed, |_| {}, &schedule);
+    if !passed {
+        let (_, again) = passes(seed, |state| state.trace = Some(Vec::new()), &schedule);
+        panic!("{}\n{name} failed", again.state().trace.take().unwrap().join("\n"));
+    }
+    machine
+}
+
+/// Does `work` for each number on all cores, until it returns false.
+fn on_all_cores(numbers: Range<u64>, work: impl Fn(u64) -> bool + Sync) {
+    let next = AtomicU64::new(numbers.start);
+    let drain = || {
+        let mut numbers =
+            std::iter::from_fn(|| Some(next.fetch_add(1, Relaxed)).filter(|n| *n < numbers.end));
+        let finished = panic::catch_unwind(AssertUnwindSafe(|| numbers.all(&work)));
+        next.fetch_max(u64::MAX / 2, Relaxed);
+        finished.unwrap_or_else(|failure| panic::resume_unwind(failure));
+    };
+    thread::scope(|scope| {
+        (0..thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(drain))
+    });
+}
+
+#[test]
+fn random_schedules_lose_nothing_and_sign_no_fork() {
+    let (first, count) =
+        (setting("STEPSEAL_SEED").unwrap_or(0), setting("STEPSEAL_SCHEDULES").unwrap_or(400));
+    let faults = AtomicU64::new(0);
+    on_all_cores(first..first + count, |seed| {
+        let machine = require(seed, &format!("seed {seed}"), |machine| random_schedule(machine, seed));
+        faults.fetch_add(machine.state().struck as u64, Relaxed);
+        true
+    });
+    println!("{count} schedules, {faults:?} faults");
+}
+
+#[test]
+fn a_seed_always_does_the_same() {
+    for seed in 0..10 {
+        let [first, second] = [(); 2].map(|()| {
+            passes(seed, |state| state.trace = Some(Vec::new()), |machine| random_schedule(machine, seed)).1
+        });
+        assert!(
+            first.state().trace == second.state().trace && first.state().trace.as_ref().unwrap().len() > 50
+        );
+    }
+}
+
+#[test]
+fn every_operation_of_each_action_can_fail() {
+    use Action::*;
+    let append = |count| Append { writer: 0, count, bytes: 100 };
+    // Each is the calm steps that set the scene, and then the step in which every operation fails in turn.
+    let scripts: [(&[Action], Action); 12] = [
+        (&[], append(3)),
+        (&[append(1)], Append { writer: 1, count: 3, bytes: 9000 }),
+        (&[append(2), Backup], Seal(0)),
+        (&[append(2)], CloseSegment(0)),
+        (&[append(1), Seal(0), append(4), Seal(0), append(4)], Close(0)),
+        (&[append(2), append(1), PowerCut], Open(0)),
+        (&[append(2), CloseSegment(0)], Compact(Select::Closed)),
+        (&[append(2), Compact(Select::All)], Archive { evict: true }),
+        (&[append(2), Backup], Rotate { loses_key: false }),
+        (&[append(2)], Backup),
+        (&[append(2), Archive { evict: false }], Restore),
+        (&[append(2), Backup, append(1), Seal(0)], RepairCopy { damages: true }),
+    ];
+    // The quick run gives each operation one kind of fault, and the long run every kind.
+    let kinds = if setting("STEPSEAL_SCHEDULES").is_some() { Fault::ALL.len() } else { 1 };
+    for (scene, action) in scripts {
+        on_all_cores(0..u64::from(u32::MAX), |n| {
+            let (operation, kind) = (n as usize / kinds, n as usize % Fault::ALL.len());
+            let (faults, is_past_the_end) =
+                (Faults::After(operation, Fault::ALL[kind]), std::cell::Cell::new(false));
+            require(
+                n,
+                &format!("{action:?} with {:?} at operation {operation}", Fault::ALL[kind]),
+                |machine| {
+                    let mut world = World::new(machine, Dice::new(n), 1 << 14, Faults::None);
+                    scene.iter().for_each(|&action| world.step(action, Faults::None));
+                    world.step(action, faults);
+                    is_past_the_end
+                        .set(world.machine.state().struck == 0 && Fault::ALL[kind] != Fault::Short);
+                    world.finish();
+                },
+            );
+            assert!(operation > 5 || !is_past_the_end.get());
+            !is_past_the_end.get()
+        });
+    }
+}
+
+/// The place of every sync in the library's source.
+fn syncs_in(dir: &Path) -> BTreeSet<String> {
+    let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    let in_file = |path: &Path| {
+        let source = fs::read_to_string(path).unwrap();
+        // The wrappers in `disk` pass their callers' places on.
+        let is_sync = |line: &str| {
+            (line.contains(".sync()") || line.contains(".sync_dir("))
+                && !line.contains("DiskError::at(\"sync\"")
+        };
+        let lines = (1..).zip(source.lines()).filter(|(_, line)| is_sync(line));
+        lines.map(|(number, _)| format!("{}:{number}", path.display())).collect()
+    };
+    paths.flat_map(|path| if path.is_dir() { syncs_in(&path) } else { in_file(&path) }).collect()
+}
+
+#[test]
+#[ignore = "takes minutes; CI runs it"]
+fn leaving_out_any_one_sync_is_caught() {
+    let mut uncaught = syncs_in(Path::new("src"));
+    assert!(uncaught.len() > 8);
+    uncaught.retain(|site| {
+        let caught_at = AtomicU64::new(u64::MAX);
+        on_all_cores(0..setting("STEPSEAL_SCHEDULES").unwrap_or(20_000), |seed| {
+            let passed = passes(
+                seed,
+                |state| state.skipped_sync = Some(site.clone()),
+                |machine| random_schedule(machine, seed),
+            )
+            .0;
+            // The same schedule must pass with the sync in, or its failure shows nothing.
+            if !passed {
+                require(seed, &format!("seed {seed}"), |machine| random_schedule(machine, seed));
+                caught_at.fetch_min(seed, Relaxed);
+            }
+            passed
+        });
+        println!("without {site}: caught at seed {caught_at:?}");
+        caught_at.into_inner() == u64::MAX
+    });
+    assert!(uncaught.is_empty(), "nothing needs {uncaught:?}");
+}

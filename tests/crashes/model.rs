@@ -1,0 +1,115 @@
+//! What the log has promised, and checking it against what the log holds.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use stepseal::{Index, Log, Node, NodeId, Receipt, Step, TreeSize, merkle::Hash, verify::Checkpoint};
+
+use crate::machine::Machine;
+
+/// Consecutive numbers, one for each step, and how long the steps' payloads are.
+#[derive(Clone, Debug)]
+pub struct Commit(pub Range<u64>, pub usize);
+
+impl Commit {
+    fn output(&self, n: u64) -> String {
+        format!("{n:0width$}", width = self.1)
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = Step<'static>> {
+        self.0
+            .clone()
+            .map(|n| Step::new("step").key(n.to_string()).run(format!("r{}", n % 2)).output(self.output(n)))
+    }
+}
+
+#[derive(Default)]
+pub struct Model {
+    /// Every commit that was tried, by its first number.
+    pub commits: BTreeMap<u64, Commit>,
+    /// The nodes that were acknowledged, or that a reader was shown.
+    promised: BTreeMap<u64, NodeId>,
+    /// Every tree that was signed, whether or not anyone saw it.
+    signed: Vec<(TreeSize, Hash)>,
+    /// The size of the largest checkpoint that anyone saw.
+    pub released: u64,
+    pub archived: u64,
+}
+
+impl Model {
+    pub fn next_commit(&mut self, count: u64, bytes: usize) -> Commit {
+        let start = self.commits.last_key_value().map_or(0, |(_, last)| last.0.end);
+        self.commits.entry(start).or_insert(Commit(start..start + count, bytes)).clone()
+    }
+
+    pub fn promise(&mut self, index: Index, id: NodeId) {
+        assert_eq!(*self.promised.entry(index.0).or_insert(id), id, "two nodes were promised at @{index}");
+    }
+
+    pub fn acknowledge(&mut self, receipts: &[Receipt]) {
+        receipts.iter().for_each(|receipt| self.promise(receipt.index, receipt.id));
+    }
+
+    pub fn release(&mut self, checkpoint: &Checkpoint) {
+        self.signed.push(checkpoint.tree());
+        self.released = self.released.max(checkpoint.size().0);
+    }
+
+    pub fn promised_size(&self) -> u64 {
+        self.promised.last_key_value().map_or(0, |(last, _)| last + 1)
+    }
+
+    /// Checks that a log, or a copy of it, has the first `size` promised nodes and only whole commits.
+    pub fn check_nodes(&self, log: &Log, size: u64) -> Vec<Node> {
+        let reader = log.reader().unwrap();
+        assert!(reader.damage().is_none(), "{:?}", reader.damage());
+        let nodes: Vec<_> = reader.nodes_from(Index(0)).map(Result::unwrap).collect();
+        assert!(nodes.len() as u64 >= size, "{} nodes are left of {size}", nodes.len());
+        for (index, id) in self.promised.range(..nodes.len() as u64) {
+            assert_eq!(nodes[*index as usize].id, *id, "node @{index} has changed");
+        }
+
+        let mut steps =
+            nodes.iter().filter_map(|node| Some((node.header.key.as_ref()?.parse::<u64>().unwrap(), node)));
+        while let Some((first, node)) = steps.next() {
+            let commit = self.commits.get(&first).expect("a commit has lost its start");
+            let found: Vec<_> =
+                [(first, node)].into_iter().chain(steps.by_ref()).take(commit.0.clone().count()).collect();
+            assert!(found.iter().map(|(n, _)| *n).eq(commit.0.clone()), "{commit:?} is not whole");
+            for (n, node) in found {
+                assert_eq!(node.output().unwrap().as_str().unwrap(), commit.output(n));
+                assert_eq!(reader.find_key(&n.to_string()).unwrap(), Some(node.index));
+            }
+        }
+        nodes
+    }
+
+    /// Checks all that must hold after any fault.
+    pub fn check(&mut self, machine: &Machine, log: &Log) {
+        for (path, bytes) in std::mem::take(&mut machine.state().signed) {
+            // The rest of a short write is neither.
+            match str::from_utf8(&bytes).ok().and_then(|text| text.parse::<Checkpoint>().ok()) {
+                Some(checkpoint) => self.signed.push(checkpoint.tree()),
+                None if path.ends_with("epochs") && bytes.len() == 236 => {
+                    let size = u64::from_le_bytes(bytes[32..40].try_into().unwrap());
+                    self.signed.push((TreeSize(size), Hash(bytes[40..72].try_into().unwrap())));
+                }
+                None => {}
+            }
+        }
+        for node in self.check_nodes(log, self.promised_size()) {
+            self.promise(node.index, node.id);
+        }
+        let (reader, audit) = (log.reader().unwrap(), log.audit_deep(&Default::default()).unwrap());
+        assert!(audit.unusable_indexes.is_empty(), "a crash tore {:?}", audit.unusable_indexes);
+        assert!(audit.archived >= self.archived, "{} nodes were said to be archived", self.archived);
+        self.release(&audit.epoch.checkpoint);
+        self.signed.dedup();
+        for &(size, root) in &self.signed {
+            assert_eq!(
+                reader.root(size).ok(),
+                Some(root),
+                "a checkpoint of size {size} is of another history"
+            );
+        }
+    }
+}
