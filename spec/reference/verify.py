@@ -66,7 +66,7 @@ def read_lines(path: str) -> list[str]:
 def split_lines(data: bytes) -> list[str]:
     require(len(data) <= MAX_TEXT_BYTES, "the text is over 96 MiB")
     try:
-        text = data.decode("utf-8-sig")
+        text = data.decode().lstrip(WHITE_SPACE + "\ufeff")
     except UnicodeDecodeError:
         raise Refused("the text is not UTF-8") from None
     return [line.rstrip(WHITE_SPACE) for line in text.strip(WHITE_SPACE).split("\n")]

@@ -167,11 +167,10 @@ impl Archive {
 
     /// Uploads a small object unless it is there, and reads it back.
     pub fn ensure(&self, object: Object, contents: &[u8]) -> Result<()> {
-        if !self.holds(object, contents)? {
-            self.0.create(&object.to_string(), contents.to_vec().into())?;
-            self.expect(object, contents)?;
-        }
-        Ok(())
+        // One that is there may not be durable yet, if whoever wrote it died. Creating it again settles that.
+        let was_there = self.holds(object, contents)?;
+        self.0.create(&object.to_string(), contents.to_vec().into())?;
+        if was_there { Ok(()) } else { self.expect(object, contents) }
     }
 
     /// Copies a segment's object into `file`.

@@ -17,7 +17,8 @@ pub trait Store: Send + Sync {
     fn read(&self, name: &str, range: Range<u64>) -> io::Result<Bytes>;
     /// The name and length of every object whose name is wanted.
     fn list(&self, is_wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<(String, u64)>>;
-    /// Stores an object whole and durably, unless there is one of that name. Either way it succeeds.
+    /// Stores an object whole and durably, unless there is one of that name. Either way it succeeds,
+    /// and every object that can be seen is then durable.
     fn create(&self, name: &str, contents: Bytes) -> io::Result<()>;
 }
 

@@ -19,7 +19,12 @@ impl<'a> Lines<'a> {
         if text.len() > MAX_PROOF_BYTES {
             return Err(VerifyError::Malformed("it is larger than any proof can be"));
         }
-        Ok(Self(text.trim_start_matches('\u{feff}').trim().lines().peekable()))
+        Ok(Self(
+            text.trim_start_matches(|c: char| c == '\u{feff}' || c.is_whitespace())
+                .trim_end()
+                .lines()
+                .peekable(),
+        ))
     }
 
     /// Takes the next line if it starts with `prefix`, and gives the rest of it.

@@ -32,11 +32,18 @@ fn setting(name: &str) -> Option<u64> {
 
 fn random_schedule(machine: Machine, seed: u64) {
     let mut dice = Dice::new(!seed);
-    let (segment_size, faults) = (dice.pick(&[1, 400, 2000, 20_000]), Faults::OneIn(dice.pick(&[3, 6, 15])));
-    let mut world = World::new(machine, dice, segment_size, faults);
+    let (segment_size, odds) = (dice.pick(&[1, 400, 2000, 20_000]), dice.pick(&[3, 6, 15]));
+    // Frequent faults pile up, and a single one reaches the end of a long action.
+    let faults = |dice: &mut Dice| match dice.below(4) {
+        0 => Faults::None,
+        1 => Faults::After(dice.below(120), dice.pick(&Fault::ALL)),
+        _ => Faults::OneIn(odds),
+    };
+    let at_first = faults(&mut dice);
+    let mut world = World::new(machine, dice, segment_size, at_first);
     for _ in 0..4 + world.dice.below(16) {
-        let (action, is_calm) = (Action::random(&mut world.dice), world.dice.one_in(3));
-        world.step(action, if is_calm { Faults::None } else { faults });
+        let (action, faults) = (Action::random(&mut world.dice), faults(&mut world.dice));
+        world.step(action, faults);
     }
     world.finish();
 }
@@ -118,11 +125,11 @@ fn every_operation_of_each_action_can_fail() {
         (&[append(2), Archive { evict: false }], Restore),
         (&[append(2), Backup, append(1), Seal(0)], RepairCopy { damages: true }),
     ];
-    // The quick run gives each operation one kind of fault, and the long run every kind.
-    let kinds = if setting("STEPSEAL_SCHEDULES").is_some() { Fault::ALL.len() } else { 1 };
+    let kinds = Fault::ALL.len();
     for (scene, action) in scripts {
+        let operations = AtomicU64::new(0);
         on_all_cores(0..u64::from(u32::MAX), |n| {
-            let (operation, kind) = (n as usize / kinds, n as usize % Fault::ALL.len());
+            let (operation, kind) = (n as usize / kinds, n as usize % kinds);
             let (faults, is_past_the_end) =
                 (Faults::After(operation, Fault::ALL[kind]), std::cell::Cell::new(false));
             require(
@@ -137,9 +144,11 @@ fn every_operation_of_each_action_can_fail() {
                     world.finish();
                 },
             );
-            assert!(operation > 5 || !is_past_the_end.get());
+            operations.fetch_max(operation as u64, Relaxed);
             !is_past_the_end.get()
         });
+        println!("{action:?}: {operations:?} operations");
+        assert!(operations.into_inner() > 5);
     }
 }
 
@@ -160,7 +169,7 @@ fn syncs_in(dir: &Path) -> BTreeSet<String> {
 }
 
 #[test]
-#[ignore = "takes minutes; CI runs it"]
+#[ignore = "it prints the failures that it provokes; CI runs it"]
 fn leaving_out_any_one_sync_is_caught() {
     let mut uncaught = syncs_in(Path::new("src"));
     assert!(uncaught.len() > 8);

@@ -96,10 +96,12 @@ impl Model {
                 None => {}
             }
         }
+        // This comes first, since a reader would clear away a torn index.
+        let audit = log.audit_deep(&Default::default()).unwrap();
         for node in self.check_nodes(log, self.promised_size()) {
             self.promise(node.index, node.id);
         }
-        let (reader, audit) = (log.reader().unwrap(), log.audit_deep(&Default::default()).unwrap());
+        let reader = log.reader().unwrap();
         assert!(audit.unusable_indexes.is_empty(), "a crash tore {:?}", audit.unusable_indexes);
         assert!(audit.archived >= self.archived, "{} nodes were said to be archived", self.archived);
         self.release(&audit.epoch.checkpoint);

@@ -124,7 +124,8 @@ impl World {
         };
         let settings = Settings { segment_size, ..Settings::default() };
         let create = |world: &mut Self| match world.log().create(&settings) {
-            Err(Error::Exists(_)) => Ok(()),
+            // Nobody has been told that this one lasts, until a writer has opened it.
+            Err(Error::Exists(_)) => world.act(Action::Open(0)),
             created => created,
         };
         if !world.attempt(faults, create) {

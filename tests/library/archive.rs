@@ -57,9 +57,7 @@ fn archiving_takes_everything_remembers_where_and_adds_only_what_is_new() {
     let closed =
         log.archive(&ArchiveOptions { select: Select::Closed, ..ArchiveOptions::default() }).unwrap();
     assert_eq!((closed.uploaded.segments, closed.archived, closed.not_archived), (0, 15, 5));
-    assert!(
-        calls.lock().unwrap().iter().all(|(call, name, _)| *call != "create" && !name.ends_with(".cold"))
-    );
+    assert!(calls.lock().unwrap().iter().all(|(_, name, _)| !name.ends_with(".cold")));
 
     let rest = log.archive(&ArchiveOptions { evict: true, ..ArchiveOptions::default() }).unwrap();
     assert_eq!((rest.uploaded.nodes, rest.evicted.nodes, rest.not_archived), (5, 20, 0));

@@ -10,6 +10,7 @@ mod cold;
 mod compact;
 mod concurrency;
 mod damage;
+mod fuzzed;
 mod golden;
 mod index;
 mod input;

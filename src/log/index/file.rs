@@ -210,8 +210,10 @@ impl IndexFile {
         let start = self.lower_bound(section, 0, u128::from(terms.start) << POSITION_BITS)?;
         let end = self.lower_bound(section, start, u128::from(terms.end) << POSITION_BITS)?;
         let entries = self.items(section, start..end.min(start.saturating_add(limit)))?;
-        if entries.iter().any(|entry| entry::position(entry) >= self.ids.count as u64) {
-            return Err(self.wrong("an entry points outside it"));
+        let is_sound =
+            |entry| terms.contains(&entry::term(entry)) && entry::position(entry) < self.ids.count as u64;
+        if !entries.iter().all(is_sound) {
+            return Err(self.wrong("an entry is out of order, or points outside it"));
         }
         Ok(entries)
     }
