@@ -27,7 +27,11 @@ mod status;
 mod verify;
 mod writing;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    path::PathBuf,
+    process::ExitCode,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use clap::{Parser, Subcommand};
 use stepseal::Log;
@@ -80,6 +84,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // Past a file-size limit a write should fail with a message, and not end the process.
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::new(AtomicBool::new(false)));
     let mut out = Output::new();
     let outcome = run(Arguments::parse(), &mut out);
     // What was printed before a failure comes out before its message.

@@ -46,7 +46,7 @@ impl Disk for OsDisk {
         fs::File::open(dir)?.sync_all()
     }
 
-    /// Linux's boot id. Elsewhere it is constant, and `docs/design.md` says what that costs.
+    /// Linux's boot id. Elsewhere it is constant, and `docs/guarantees.md` says what that costs.
     fn boot_id(&self) -> [u8; 16] {
         static BOOT_ID: LazyLock<[u8; 16]> = LazyLock::new(|| {
             let text = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();

@@ -13,6 +13,7 @@ use serde::Serialize;
 pub use chat::import_chats;
 pub use input::{Checkable, Input, WHOLE_FILE_BYTES};
 pub use nodes::append_nodes;
+pub use split::RECORD_BYTES;
 
 use crate::{
     log::{self, Fault, Receipt, Refusal},

@@ -14,7 +14,7 @@ use crate::node::{
 
 /// The longest that one record may be. JSON can take seven times a value's stored size, and what `export`
 /// writes must be readable.
-const RECORD_BYTES: usize = 7 * limits::PAYLOAD_BYTES + (8 << 20);
+pub const RECORD_BYTES: usize = 7 * limits::PAYLOAD_BYTES + (8 << 20);
 /// A payload's nesting, and what a chat history wraps around it.
 pub(super) const RECORD_NESTING: usize = limits::NESTING + 8;
 
@@ -82,9 +82,10 @@ impl<R: Read> Splitter<R> {
                 Scanner::Json(scanner) => scanner.scan(bytes, &mut self.progress, count == 0),
                 Scanner::MessagePack(scanner) => scanner.scan(bytes, &mut self.progress, count == 0),
             };
-            fault = scanned
-                .err()
-                .or((self.filled - self.progress.whole > RECORD_BYTES).then_some(Invalid::TooLarge));
+            let too_long =
+                || Invalid::Shape(format!("one record is longer than {} MiB; split it", RECORD_BYTES >> 20));
+            fault =
+                scanned.err().or_else(|| (self.filled - self.progress.whole == RECORD_BYTES).then(too_long));
             self.has_ended = count == 0 || fault.is_some();
         }
         let whole = mem::take(&mut self.progress.whole);
@@ -111,7 +112,8 @@ impl<R: Read> Splitter<R> {
     }
 
     fn read(&mut self) -> io::Result<usize> {
-        let end = self.filled + self.chunk_bytes;
+        // The buffer starts with the record in hand, which is refused if it has not ended by the limit.
+        let end = (self.filled + self.chunk_bytes).min(RECORD_BYTES);
         self.buffer.resize(self.buffer.len().max(end), 0);
         loop {
             match self.reader.read(&mut self.buffer[self.filled..end]) {

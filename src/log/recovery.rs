@@ -1,14 +1,6 @@
 //! Bringing the files to a state that can be appended to. Every decision after a crash is made here.
 //!
-//! | found past the durable point | done |
-//! | --- | --- |
-//! | whole commits | kept: written again and synced, since a failed sync leaves clean pages that are not on disk |
-//! | zeros | left, as space written beforehand |
-//! | part of a commit | copied to `set-aside/`, reported, and cut off |
-//! | a fault, and after it a later commit | an error, from the survey: the fault is in synced bytes |
-//! | the closing frame | the next segment is made |
-//! | a whole epoch record | kept: written again and synced |
-//! | part of an epoch record | cut off |
+//! `docs/guarantees.md` has them as a table.
 
 use std::{io, path::PathBuf};
 
@@ -59,6 +51,7 @@ pub(super) fn recover(folder: &Folder, extent: &Extent, set_aside: &mut Vec<SetA
         segment.truncate(end.offset)?;
     }
     if extent.durable < end || extent.rest == Some(Rest::Torn) {
+        // A failed sync leaves clean pages that are not on the disk, so syncing alone would not do.
         write_again(&segment, extent.durable.offset, end.offset)?;
         // Such pages can also be dropped at any moment, and then what was written again is not what was seen.
         if extent.segments.open_active(end.segment)?.survey(extent.durable)?.end != end {

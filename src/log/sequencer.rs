@@ -22,8 +22,10 @@ use crate::{
     segment::{Depth, NewRecord, Source},
 };
 
-/// The most nodes in one commit. They must fit in one index file.
-pub const COMMIT_NODES: usize = 1 << 24;
+/// The most nodes in one commit, which is held in memory. It is as many as a file of 16 MiB can have.
+pub const COMMIT_NODES: usize = 1 << 21;
+/// Commits that share a sync must fit in one index file together.
+const SHARED_NODES: usize = 1 << 25;
 
 /// Proof of acceptance: the step is in the log, and on the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -185,7 +187,7 @@ impl<'a> Sequencer<'a> {
         if names.run == self.view.folder.own_run.as_bytes() && !step.given().is_own {
             return Ok(Err(Refusal::ActsOnThisLog));
         }
-        if self.placed.len() >= COMMIT_NODES {
+        if position >= COMMIT_NODES || self.placed.len() >= SHARED_NODES {
             return Ok(Err(Refusal::CommitTooLarge));
         }
         let (index, first_parent) = (self.view.size() + self.placed.len() as u64, self.parents.len());

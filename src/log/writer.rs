@@ -13,7 +13,7 @@ use std::{
 use foldhash::HashMap;
 
 use super::{
-    Epoch, Reader, Receipt, Result, SetAside,
+    COMMIT_NODES, Epoch, Error, Reader, Receipt, Refusal, Result, SetAside,
     batch::BatchBuilder,
     engine::Engine,
     folder::Folder,
@@ -62,7 +62,12 @@ impl Writer {
     /// Appends all the steps or none, even across a crash, and returns once they are on the disk.
     pub fn commit<'a>(&self, steps: impl IntoIterator<Item = Step<'a>>) -> Result<Vec<Receipt>> {
         let mut batch = BatchBuilder::new(&self.folder, 0);
-        steps.into_iter().try_for_each(|step| batch.push(&step))?;
+        for (position, step) in steps.into_iter().enumerate() {
+            if position == COMMIT_NODES {
+                return Err(Error::Refused { position, refusal: Refusal::CommitTooLarge });
+            }
+            batch.push(&step)?;
+        }
         let outcome = self.submit(Request::new(vec![batch.finish()], OnRefusal::DropAll));
         outcome.error.map_or(Ok(outcome.receipts), Err)
     }

@@ -6,7 +6,7 @@ use crate::Shell;
 
 const README: &str = include_str!("../../README.md");
 
-fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+pub fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     page.split("```")
         .skip(1)
         .step_by(2)

@@ -3,6 +3,7 @@
 
 mod archives;
 mod commands;
+mod damage;
 mod docs;
 mod processes;
 

@@ -15,7 +15,6 @@ mod golden;
 mod index;
 mod input;
 mod keys;
-mod limits;
 mod merkle;
 mod proofs;
 mod recovery;
