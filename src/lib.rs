@@ -20,6 +20,8 @@ pub mod archive;
 #[cfg(feature = "store")]
 pub mod disk;
 #[cfg(feature = "store")]
+pub mod history;
+#[cfg(feature = "store")]
 pub mod import;
 #[cfg(feature = "store")]
 pub mod log;

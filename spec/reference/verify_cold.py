@@ -1,6 +1,7 @@
 """Check a Stepseal cold file alone, in memory, as cold.md defines it, and print each node's index and id."""
 
 import argparse
+import struct
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from zlib import crc32
 import msgpack  # type: ignore[import-untyped]
 import zstandard
 from blake3 import blake3
+from xxhash import xxh3_64_intdigest
 
 import verify
 from verify import Refused, require
@@ -124,6 +126,17 @@ def root_after(frontier: list[bytes], first: int, ids: list[bytes]) -> bytes:
     return reduce(lambda right, left: verify.branch_hash(left, right), reversed(subtrees))
 
 
+def outline_of(headers: list[list[Any]]) -> bytes:
+    times, bits = [header[6] for header in headers if header[6] is not None], 0
+    for header in headers:
+        for seed, text in enumerate(header[2:5]):
+            if text is not None:
+                digest = xxh3_64_intdigest(text.encode(), seed)
+                bits |= 1 << digest % 2048 | 1 << (digest >> 32) % 2048
+    ends = min(times, default=2**63 - 1), max(times, default=-(2**63))
+    return struct.pack("<qq?", *ends, any(header[7] for header in headers)) + bits.to_bytes(256, "little")
+
+
 def verify_cold(data: bytes, key: verify.Key) -> list[dict[str, Any]]:
     """Return the nodes in the JSON form of node.md."""
     frames, directory = split_file(data)
@@ -134,7 +147,7 @@ def verify_cold(data: bytes, key: verify.Key) -> list[dict[str, Any]]:
     require(note == "\n".join([*lines, ""]).encode(), "the checkpoint's text is not exact")
     end, root = verify.verify_checkpoint(lines, key)
     require(first < end < 2**38, "the segment's range is empty or too high")
-    blocks, total = [], 0
+    outline, headers, blocks, total = directory.take(273), [], [], 0
     while total < end - first:
         count, head_bytes, body_bytes, tail_bytes = (directory.varint() for _ in range(4))
         require(1 <= count <= min(128, end - first - total), "a block has too few or too many nodes")
@@ -159,8 +172,10 @@ def verify_cold(data: bytes, key: verify.Key) -> list[dict[str, Any]]:
             node = open_node(header, b"".join(ids[p] for p in parents), seeds.take(16), tail)
             ids[index] = bytes.fromhex(node["id"])
             nodes.append({"index": index} | node)
+            headers.append(msgpack.unpackb(header))
         require((heads.at, bodies.at) == ends and room == 0, "a block's sizes are not what it says")
     require([index for index, _ in entries] == sorted(named), "outside is not the earlier parents, in order")
+    require(outline == outline_of(headers), "the outline is not that of the headers")
     reached = root_after(frontier, first, [ids[index] for index in range(first, end)])
     require(reached == root, "the frontier and the nodes do not lead to the root")
     return nodes

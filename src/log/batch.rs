@@ -3,7 +3,7 @@
 use super::folder::Folder;
 use crate::{
     node::{
-        Field, Invalid, NodeId, Payloads, Seed, Step,
+        Field, Invalid, NodeId, Payloads, Seed, Step, Terms,
         hash::{Content, Digest},
         lanes,
     },
@@ -34,8 +34,7 @@ pub(super) struct Given {
     pub parents: bool,
     pub time: bool,
     pub seed: bool,
-    /// Not a field: whether the log itself made the step.
-    pub is_own: bool,
+    pub terms: Terms,
 }
 
 /// One step of a batch.
@@ -81,7 +80,7 @@ impl<'a> BatchBuilder<'a> {
             parents: step.parents.is_some(),
             time: step.header.time.is_some(),
             seed: is_copy,
-            is_own: step.is_own,
+            terms: step.terms,
         };
         drafts.push(Draft { start, lengths, seed: step.seed.unwrap_or(Seed([0; 16])), given });
         Ok(())

@@ -65,12 +65,17 @@ pub enum Error {
     /// `position` counts the commit's steps from 0.
     #[error("{refusal}")]
     Refused { position: usize, refusal: Refusal },
-    #[error("no node has the id, index, key or run {0:?}; `stepseal log` lists them")]
+    #[error("no node has the id, index, key, run or tag {0:?}; `stepseal log` lists them")]
     NoNode(String),
     #[error("there is no run {0:?}; `stepseal runs` lists them")]
     NoRun(String),
     #[error("{name:?} names more than one node; use one of these ids:{}", list(candidates))]
     Ambiguous { name: String, candidates: Vec<(Index, NodeId, &'static str)> },
+    #[error("{0}")]
+    BadRequest(String),
+    /// A program that the caller gave to settle a merge or to replay steps.
+    #[error("the command failed: {0}")]
+    Command(String),
     #[error("there is no epoch {asked}; the latest is {latest}")]
     NoEpoch { asked: u64, latest: u64 },
     #[error("the log has only {size} nodes, not {asked}")]
@@ -135,6 +140,10 @@ pub enum Refusal {
     CommitTooLarge,
     #[error("the node claims to be one of this log's own records, which only the log itself writes")]
     ActsOnThisLog,
+    #[error("there is a run {0:?} already; choose another name")]
+    RunExists(String),
+    #[error("the run {0:?} has moved on meanwhile; try again")]
+    HeadMoved(String),
 }
 
 /// Whose problem an error is. Fronts turn this into an exit status or a response code.
@@ -170,11 +179,12 @@ impl Error {
             | NewerFormat { .. }
             | KeyMissing(_)
             | LastCheckpointMissing(_)
+            | Command(_)
             | Stopped(_) => Fault::System,
             NoLog(_) | Exists(_) | NotEmpty(_) | BadSetting(_) | Invalid(_) | Refused { .. } => Fault::Input,
             Unreadable(_) | NoNode(_) | NoRun(_) | Ambiguous { .. } | NoEpoch { .. } => Fault::Input,
-            NoArchive | InheritedArchive(_) | Unfinished(_) | NotArchive(_) | BadKeyExport(_)
-            | OtherLog(_) => Fault::Input,
+            BadRequest(_) | NoArchive | InheritedArchive(_) | Unfinished(_) | NotArchive(_)
+            | BadKeyExport(_) | OtherLog(_) => Fault::Input,
             BeyondEnd { .. } | NotCovered { .. } | Backwards { .. } => Fault::Input,
         }
     }

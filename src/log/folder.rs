@@ -185,6 +185,11 @@ impl Folder {
         self.dir.join(name)
     }
 
+    /// What a tag's records have in place of a run.
+    pub fn tag_run(&self, name: &str) -> String {
+        format!("{}/tag/{name}", self.own_run)
+    }
+
     pub fn segment_path(&self, tier: Tier, first: u64) -> PathBuf {
         tier.path(&self.path(SEGMENTS), first)
     }

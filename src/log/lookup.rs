@@ -127,6 +127,12 @@ impl View {
         Ok(if recent.is_some() { recent } else { self.run_before(run, self.size())? }.map(|ends| ends.head))
     }
 
+    /// The node that a tag names: the parent of its newest record.
+    pub fn tagged(&self, name: &str) -> Result<Option<u64>> {
+        let Some(record) = self.run_head(self.folder.tag_run(name).as_bytes())? else { return Ok(None) };
+        Ok(self.frame(record, Depth::Heads)?.head(record)?.parents().next())
+    }
+
     /// The nodes that have node `index` as a parent, ascending.
     pub fn children(&self, index: u64) -> Result<Vec<u64>> {
         let mut children: Vec<u64> = self.postings(Table::Children, index)?.iter().collect();

@@ -13,6 +13,8 @@ use crate::{
 
 /// After a group of nodes has failed, this many are read singly.
 const CAREFUL_NODES: u64 = 256;
+/// A group takes whole frames, which is a waste for fewer nodes than this.
+const FEWEST_IN_GROUP: u64 = 16;
 
 impl Reader {
     /// The nodes from an index to the present end, in order.
@@ -21,10 +23,29 @@ impl Reader {
     /// an error of any other kind.
     pub fn nodes_from(&self, start: Index) -> impl Iterator<Item = Result<Node>> {
         let (in_sight, hidden) = self.in_sight();
-        let mut nodes = Nodes { reader: self, left: start.0..in_sight, careful_until: 0 };
-        std::iter::from_fn(move || (!nodes.left.is_empty()).then(|| nodes.page()))
-            .flatten()
-            .chain(hidden.map(Err))
+        self.nodes_in(start.0..in_sight).chain(hidden.map(Err))
+    }
+
+    /// The nodes at these indexes, in their order, with errors as for [`Self::nodes_from`].
+    pub fn nodes_at(&self, indexes: impl IntoIterator<Item = Index>) -> impl Iterator<Item = Result<Node>> {
+        let mut indexes = indexes.into_iter().map(|index| index.0).peekable();
+        let stretches = std::iter::from_fn(move || {
+            let start = indexes.next()?;
+            Some(start..(start + 1..).find(|end| indexes.next_if_eq(end).is_none())?)
+        });
+        let mut has_failed = false;
+        stretches.flat_map(|nodes| self.nodes_in(nodes)).take_while(move |node| {
+            !std::mem::replace(
+                &mut has_failed,
+                node.as_ref().is_err_and(|error| !matches!(error, Error::Damaged(_))),
+            )
+        })
+    }
+
+    fn nodes_in(&self, left: Range<u64>) -> impl Iterator<Item = Result<Node>> {
+        let careful_until = if left.end.saturating_sub(left.start) < FEWEST_IN_GROUP { left.end } else { 0 };
+        let mut nodes = Nodes { reader: self, left, careful_until };
+        std::iter::from_fn(move || (!nodes.left.is_empty()).then(|| nodes.page())).flatten()
     }
 }
 
@@ -64,6 +85,9 @@ impl Nodes<'_> {
     /// As many of the next nodes as are best hashed together.
     fn group(&self) -> Result<Option<Vec<Node>>> {
         self.reader.find(|view| {
+            if self.left.start >= view.size() {
+                return Ok(None);
+            }
             let group = in_groups(view.scan(self.left.clone())?).next().transpose()?.unwrap_or_default();
             let frames = load(group, Depth::Whole)?;
             let rehashed = Rehashed::frames(view, &frames)?;

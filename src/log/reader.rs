@@ -167,7 +167,7 @@ impl Reader {
         self.find(|view| Ok(view.find_name(Name::key(Source::LOCAL, key.as_bytes()))?.map(Index)))
     }
 
-    /// The node that a person means by an id or the start of one, `@INDEX`, a key, or a run (its head).
+    /// The node that a person means by an id or the start of one, `@INDEX`, a key, a run (its head) or a tag.
     pub fn resolve(&self, name: &str) -> Result<Index> {
         let resolved = self.find(|view| {
             if let Some(index) = name.parse().map_or(Ok(None), |id| view.find_id(&id))? {
@@ -178,6 +178,7 @@ impl Reader {
                 (by_index.filter(|&index| index < view.size()), "index"),
                 (view.find_name(Name::key(Source::LOCAL, name.as_bytes()))?, "key"),
                 (view.run_head(name.as_bytes())?.filter(|_| view.is_complete()), "run"),
+                (view.tagged(name)?.filter(|_| view.is_complete()), "tag"),
             ];
             let mut found: Vec<_> =
                 named.into_iter().filter_map(|(index, how)| Some((index?, how))).collect();
@@ -228,6 +229,16 @@ impl Reader {
         }))
     }
 
+    /// A run's newest node, if there is such a run.
+    pub fn head(&self, run: &str) -> Result<Option<Index>> {
+        self.with_view(|view| Ok(view.run_head(run.as_bytes())?.map(Index)))
+    }
+
+    /// The first of each kind of own record, of any log.
+    pub(crate) fn own_run_starts(&self) -> Result<Vec<Index>> {
+        self.with_view(|view| Ok(view.own_run_starts()?.into_iter().map(Index).collect()))
+    }
+
     /// The indexes of a run's nodes, oldest first.
     pub fn run(&self, name: &str) -> Result<Vec<Index>> {
         self.with_view(|view| {
@@ -261,6 +272,6 @@ fn existing(view: &View, index: Index) -> Result<u64> {
 pub(super) fn run_starts(view: &View) -> Result<Vec<u64>> {
     let mut starts = view.parts().map(|part| part.run_starts()).collect::<Result<Vec<_>>>()?.concat();
     let own = view.own_run_starts()?;
-    starts.retain(|start| !own.contains(start));
+    starts.retain(|start| own.binary_search(start).is_err());
     Ok(starts)
 }

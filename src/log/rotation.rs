@@ -12,7 +12,7 @@ use super::{
     view::View,
 };
 use crate::{
-    node::{Header, Step},
+    node::{Header, Step, Terms},
     segment::{Depth, Source},
     verify::{Checkpoint, VerifierKey},
 };
@@ -39,8 +39,8 @@ impl Log {
     pub fn rotate_key(&self, since: Option<&Checkpoint>) -> Result<Rotated> {
         let folder = self.folder()?;
         let key = SecretKey::new(folder.config.key.origin(), &self.env.random_bytes())?;
-        let mut step = Step::new(ROTATION).run(&*folder.own_run).name(hex::encode(key.public.bytes()));
-        step.is_own = true;
+        let step =
+            Step::new(ROTATION).run(&*folder.own_run).name(hex::encode(key.public.bytes())).on(Terms::Own);
         let mut batch = BatchBuilder::new(&folder, 0);
         batch.push(&step)?;
         Engine::rotate(

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     node::{
-        Field, Header, Index, NodeId,
+        Field, Header, Index, NodeId, Terms,
         hash::{self, Content},
         header::Names,
         shortened,
@@ -184,8 +184,8 @@ impl<'a> Sequencer<'a> {
             });
         }
 
-        if names.run == self.view.folder.own_run.as_bytes() && !step.given().is_own {
-            return Ok(Err(Refusal::ActsOnThisLog));
+        if let Some(refusal) = self.breach_of_terms(step, names.run)? {
+            return Ok(Err(refusal));
         }
         if position >= COMMIT_NODES || self.placed.len() >= SHARED_NODES {
             return Ok(Err(Refusal::CommitTooLarge));
@@ -195,6 +195,29 @@ impl<'a> Sequencer<'a> {
         self.placed.push(Placed { step, id, parents: first_parent..self.parents.len() });
         self.remember(names, index);
         Ok(Ok(Receipt { index: Index(index), id, duplicate: false }))
+    }
+
+    #[inline]
+    fn breach_of_terms(&self, step: Prepared<'_>, run: &[u8]) -> Result<Option<Refusal>> {
+        let name = || String::from_utf8_lossy(run).into_owned();
+        Ok(match step.given().terms {
+            Terms::Own => None,
+            _ if run.starts_with(self.view.folder.own_run.as_bytes()) => Some(Refusal::ActsOnThisLog),
+            Terms::Plain | Terms::InferredParents => None,
+            Terms::StartsRun => self.head_of(run)?.map(|_| Refusal::RunExists(name())),
+            Terms::ExtendsHead => {
+                let head = self.head_of(run)?;
+                self.causes
+                    .iter()
+                    .all(|&(_, parent)| Some(parent) != head)
+                    .then(|| Refusal::HeadMoved(name()))
+            }
+        })
+    }
+
+    #[inline]
+    fn head_of(&self, run: &[u8]) -> Result<Option<u64>> {
+        self.heads.get(run).map_or_else(|| self.view.run_head(run), |&head| Ok(Some(head)))
     }
 
     #[inline]
@@ -221,11 +244,10 @@ impl<'a> Sequencer<'a> {
     /// Fills `causes`, or returns the name of a parent that is not there.
     fn find_causes(&mut self, step: Prepared<'a>, run: &[u8]) -> Result<Option<&'a [u8]>> {
         self.causes.clear();
-        if !step.given().parents {
-            let head = self.heads.get(run).map_or_else(|| self.view.run_head(run), |&head| Ok(Some(head)))?;
-            if let Some(head) = head {
-                self.causes.push((self.id(head)?, head));
-            }
+        if !step.given().parents
+            && let Some(head) = self.head_of(run)?
+        {
+            self.causes.push((self.id(head)?, head));
         }
         for name in step.parent_names() {
             // An id comes first: anyone can choose a key that looks like one.
@@ -288,7 +310,8 @@ impl<'a> Sequencer<'a> {
             let record = frame.record(index)?;
             (difference(&record.content, step)?, causes.eq(record.head.parents()))
         };
-        Ok(in_content.or((step.given().parents && !same_parents).then_some("set of parents")))
+        let is_binding = step.given().parents && step.given().terms != Terms::InferredParents;
+        Ok(in_content.or((is_binding && !same_parents).then_some("set of parents")))
     }
 }
 

@@ -99,7 +99,7 @@ impl Writer {
         request: &Request,
         nodes: &HashMap<usize, u64>,
     ) -> Result<Vec<(usize, Option<&'static str>)>> {
-        let reader = Reader::open(self.folder.clone())?;
+        let reader = self.reader()?;
         let repeats =
             request.steps().enumerate().filter_map(|(n, step)| Some((n, step, Index(*nodes.get(&n)?))));
         repeats
@@ -107,6 +107,11 @@ impl Writer {
                 Ok((n, reader.with_record(index, |first| difference(&first.records[0].content, step))?))
             })
             .collect()
+    }
+
+    /// Opens the same log for reading.
+    pub fn reader(&self) -> Result<Reader> {
+        Reader::open(self.folder.clone())
     }
 
     /// Signs everything appended so far, by any writer. With nothing new, it returns the last epoch.

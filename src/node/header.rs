@@ -64,6 +64,18 @@ impl<'a> Header<'a> {
         ]
     }
 
+    /// Whether the node is a log's own record, such as a tag, and so in no run.
+    pub fn is_record(&self) -> bool {
+        self.kind.starts_with(OWN_PREFIX)
+    }
+
+    /// Who did what, in a few words: `planner tool_call search (error)`.
+    pub fn title(&self) -> String {
+        let failed = (self.status == Status::Error).then_some("(error)");
+        let words = [self.agent.as_deref(), Some(&self.kind), self.name.as_deref(), failed];
+        words.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+
     /// A copy that borrows nothing.
     pub fn into_owned(self) -> Header<'static> {
         let owned = |text: Cow<'_, str>| Cow::Owned(text.into_owned());
@@ -140,15 +152,15 @@ impl<'a> Header<'a> {
     }
 }
 
-/// Kinds with this prefix act on a log. In place of a run they have the prefix and that log's id.
-#[cfg(feature = "store")]
+/// Kinds with this prefix act on a log. In place of a run they have the prefix and that log's id,
+/// and then perhaps a slash and what the record is about.
 pub(crate) const OWN_PREFIX: &str = "stepseal.";
 
 #[cfg(feature = "store")]
 #[inline]
 pub(crate) fn is_own_run(run: &[u8]) -> bool {
-    run.strip_prefix(OWN_PREFIX.as_bytes())
-        .is_some_and(|id| id.len() == 32 && id.iter().all(u8::is_ascii_hexdigit))
+    let parts = run.strip_prefix(OWN_PREFIX.as_bytes()).and_then(|rest| rest.split_at_checked(32));
+    parts.is_some_and(|(id, rest)| id.iter().all(u8::is_ascii_hexdigit) && matches!(rest, [] | [b'/', ..]))
 }
 
 /// The two names by which a stored header is found, read without decoding the rest.
@@ -170,5 +182,44 @@ impl<'a> Names<'a> {
             (Token::Text(run), Token::Null) => Some(Self { run, key: None }),
             _ => None,
         }
+    }
+}
+
+/// The fields by which stored headers are sifted, read without allocating or checking.
+#[cfg(feature = "store")]
+pub(crate) struct Glance<'a> {
+    pub kind: &'a [u8],
+    pub name: Option<&'a [u8]>,
+    pub agent: Option<&'a [u8]>,
+    pub time: Option<i64>,
+    pub has_failed: bool,
+}
+
+#[cfg(feature = "store")]
+impl<'a> Glance<'a> {
+    #[inline]
+    pub fn of(header: &'a [u8]) -> Option<Self> {
+        use super::value::token::{Token, next};
+        let rest = &mut header.get(1..)?;
+        let [_run, _key, kind, name, agent, _within] =
+            [(); 6].map(|()| if let Ok(Token::Text(text)) = next(rest) { Some(text) } else { None });
+        let time = match next(rest).ok()? {
+            Token::Unsigned(time) => time.try_into().ok(),
+            Token::Signed(time) => Some(time),
+            _ => None,
+        };
+        Some(Self {
+            kind: kind?,
+            name,
+            agent,
+            time,
+            has_failed: matches!(next(rest).ok()?, Token::Bool(true)),
+        })
+    }
+
+    pub fn at(header: &'a Header<'_>) -> Self {
+        let [name, agent] = [&header.name, &header.agent].map(|text| text.as_deref().map(str::as_bytes));
+        let (time, has_failed) = (header.time.map(|time| time.0), header.status == Status::Error);
+        Self { kind: header.kind.as_bytes(), name, agent, time, has_failed }
     }
 }

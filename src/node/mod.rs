@@ -23,9 +23,11 @@ pub use payloads::{Field, Payload, Payloads};
 pub use recorded::Node;
 #[cfg(feature = "store")]
 pub use step::Step;
-pub use text::printable;
+#[cfg(feature = "store")]
+pub(crate) use step::Terms;
 #[cfg(feature = "store")]
 pub(crate) use text::shortened;
+pub use text::{abridged, printable};
 pub use time::Time;
 pub use value::{Repairs, Value};
 

@@ -1,7 +1,7 @@
 //! A node as it comes out of a log or a proof.
 
 use super::{
-    Field, Header, Index, NodeId, Payload, Payloads, Seed, Value,
+    Field, Header, Index, NodeId, Payload, Payloads, Seed, Value, abridged,
     value::json_out::{Tags, write_text},
 };
 
@@ -36,6 +36,12 @@ impl Node {
     /// Anything else recorded about the step.
     pub fn meta(&self) -> Option<&Value<'static>> {
         self.payloads[Field::Meta].value()
+    }
+
+    /// The start of what the step produced, or else of what it was given, on one line.
+    pub fn preview(&self, chars: usize) -> String {
+        let said = [self.output(), self.input()].into_iter().flatten().find(|value| !value.is_null());
+        said.map(|value| abridged(&value.to_string(), chars)).unwrap_or_default()
     }
 
     /// One line of JSON, without the seed.

@@ -31,8 +31,22 @@ pub struct Step<'a> {
     pub(crate) seed: Option<Seed>,
     /// The id that a copy must turn out to have.
     pub(crate) id: Option<NodeId>,
-    /// Whether the log itself made it.
-    pub(crate) is_own: bool,
+    pub(crate) terms: Terms,
+}
+
+/// On what terms a step is appended. Only the log's own verbs and importers set these.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Terms {
+    #[default]
+    Plain,
+    /// It is one of the log's own records.
+    Own,
+    /// Its run must not exist yet.
+    StartsRun,
+    /// Its run's head must be among its parents.
+    ExtendsHead,
+    /// Its parents were worked out from what was at hand, so a repeat may have others.
+    InferredParents,
 }
 
 impl<'a> Step<'a> {
@@ -48,7 +62,14 @@ impl<'a> Step<'a> {
             time: None,
             status: Status::Ok,
         };
-        Self { header, parents: None, payloads: Payloads::default(), seed: None, id: None, is_own: false }
+        Self {
+            header,
+            parents: None,
+            payloads: Payloads::default(),
+            seed: None,
+            id: None,
+            terms: Terms::Plain,
+        }
     }
 
     /// A copy of a node from another log, which keeps its id. `None` for a node from a proof.
@@ -59,7 +80,7 @@ impl<'a> Step<'a> {
             payloads: Payloads(Field::ALL.map(|field| node.payloads[field].value().map(Value::borrowed))),
             seed: Some(node.seed?),
             id: Some(node.id),
-            is_own: false,
+            terms: Terms::Plain,
         })
     }
 
@@ -132,6 +153,11 @@ impl<'a> Step<'a> {
         self.payload(Field::Meta, value)
     }
 
+    pub(crate) fn on(mut self, terms: Terms) -> Self {
+        self.terms = terms;
+        self
+    }
+
     fn payload(mut self, field: Field, value: impl Into<Value<'a>>) -> Self {
         self.payloads[field] = Some(value.into());
         self
@@ -140,9 +166,9 @@ impl<'a> Step<'a> {
     pub(crate) fn check(&self) -> Result<(), Invalid> {
         self.header.check()?;
         // A copy from another log is taken, and does nothing here.
-        let is_record = (self.header.kind.starts_with(OWN_PREFIX), is_own_run(self.header.run.as_bytes()));
+        let is_record = (self.header.is_record(), is_own_run(self.header.run.as_bytes()));
         if is_record != (false, false)
-            && !(is_record == (true, true) && (self.is_own || self.id.and(self.seed).is_some()))
+            && !(is_record == (true, true) && (self.terms == Terms::Own || self.id.and(self.seed).is_some()))
         {
             let problem = format!("starts with {OWN_PREFIX:?}, which is kept for the log's own records");
             return Err(Invalid::field(if is_record.0 { "kind" } else { "run" }, problem));

@@ -23,10 +23,15 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
-/// Enough of `text` to recognise it in a message.
-pub(crate) fn shortened(text: &str) -> String {
-    match text.char_indices().nth(80) {
+/// At most so many characters of `text`, and an ellipsis if there are more.
+pub fn abridged(text: &str, chars: usize) -> String {
+    match text.char_indices().nth(chars) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }
+}
+
+/// Enough of `text` to recognise it in a message.
+pub(crate) fn shortened(text: &str) -> String {
+    abridged(text, 80)
 }

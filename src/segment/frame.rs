@@ -64,6 +64,11 @@ impl Frame {
         self.sections.bytes[..self.sections.ids_end].as_chunks().0
     }
 
+    /// The seeds and payloads, end to end.
+    pub fn bodies(&self) -> &[u8] {
+        &self.sections.bytes[self.sections.heads_end..]
+    }
+
     pub fn heads(&self) -> impl Iterator<Item = Result<Head<'_>, Damage>> {
         let Sections { bytes, ids_end, heads_end } = &self.sections;
         let (mut heads, last) = (&bytes[*ids_end..*heads_end], self.end.size - 1);
@@ -74,7 +79,7 @@ impl Frame {
     }
 
     pub fn records(&self) -> impl Iterator<Item = Result<Record<'_>, Damage>> {
-        let (mut bodies, last) = (&self.sections.bytes[self.sections.heads_end..], self.end.size - 1);
+        let (mut bodies, last) = (self.bodies(), self.end.size - 1);
         self.heads().map(move |head| {
             let head = head?;
             let record =

@@ -6,6 +6,7 @@ pub(crate) mod fields;
 mod frame;
 mod hot;
 mod listing;
+mod outline;
 mod record;
 mod remote;
 mod scan;
@@ -19,6 +20,7 @@ pub(crate) use hot::{
     HEADER_BYTES, Hot, NewRecord, Reach, Rest, Survey, Trust, encode_closing, encode_commit, mend,
 };
 pub use listing::Tier;
+pub(crate) use outline::{Label, Outline};
 pub(crate) use record::{Head, Record, Source};
 pub use remote::Store;
 pub(crate) use remote::{Connect, Remote};

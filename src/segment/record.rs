@@ -65,7 +65,7 @@ pub(crate) struct Record<'a> {
     pub head: Head<'a>,
     pub content: Content<'a>,
     /// The body after the seed, as stored.
-    pub(super) payload_bytes: &'a [u8],
+    pub payload_bytes: &'a [u8],
     frame: &'a Frame,
 }
 

@@ -28,7 +28,7 @@ pub(crate) struct Segments {
     log: LogId,
     archive: Connect,
     /// All but the last are closed.
-    listed: Vec<Listed>,
+    listed: Arc<[Listed]>,
     cache: Mutex<Cache>,
     cold_frames: Arc<FrameCache>,
 }
@@ -42,8 +42,24 @@ struct Cache {
 
 impl Segments {
     pub fn list(files: &Files, dir: PathBuf, log: LogId, archive: Connect) -> Result<Self> {
-        let (listed, cache, cold_frames) = (listing::list(files, &dir)?, Mutex::default(), Arc::default());
+        let (listed, cache, cold_frames) =
+            (listing::list(files, &dir)?.into(), Mutex::default(), Arc::default());
         Ok(Self { files: files.clone(), dir, log, archive, listed, cache, cold_frames })
+    }
+
+    /// The same segments, for a scan that should neither use up nor compete for the cache.
+    pub fn with_own_cache(&self) -> Self {
+        let (Self { files, dir, log, archive, listed, .. }, (cache, cold_frames)) =
+            (self, Default::default());
+        Self {
+            files: files.clone(),
+            dir: dir.clone(),
+            log: *log,
+            archive: archive.clone(),
+            listed: listed.clone(),
+            cache,
+            cold_frames,
+        }
     }
 
     pub fn listed(&self) -> &[Listed] {

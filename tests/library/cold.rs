@@ -247,6 +247,11 @@ fn a_forged_stub_fails_the_deep_audit() {
     assert!(
         matches!(fixture.audit(), Err(Error::Damaged(damage)) if damage.file == stub && damage.first_node() == Some(1))
     );
+    // An outline that denies a kind would hide its nodes from a filter.
+    let mut parts = ColdParts::of(&good);
+    parts.fields[parts.outline + 17..][..256].fill(0);
+    edit(&stub, |bytes| *bytes = parts.join());
+    assert!(fixture.audit().unwrap_err().to_string().contains("outline"));
     forge(HEADS, &|heads| find(heads, b"tool_call"));
     assert!(fixture.log.reader().unwrap().node(Index(0)).is_err());
     assert_eq!(fixture.log.audit_deep(&Default::default()).unwrap_err().fault(), Fault::Check);

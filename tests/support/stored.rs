@@ -76,6 +76,8 @@ pub struct ColdParts {
     header: Vec<u8>,
     /// The directory's fields before its list of frames.
     pub fields: Vec<u8>,
+    /// Where among them the outline starts.
+    pub outline: usize,
     /// Each frame's stream, and its contents unless a stub lacks them. Then it has the directory's entry.
     pub frames: Vec<(u8, Contents)>,
 }
@@ -103,6 +105,8 @@ impl ColdParts {
         *rest = &rest[32 * first.count_ones() as usize..];
         let length = take_varint(rest);
         let checkpoint = str::from_utf8(rest.split_off(..length).unwrap()).unwrap();
+        let outline = directory.len() - rest.len();
+        *rest = &rest[273..];
         let mut nodes = checkpoint.lines().nth(1).unwrap().parse::<usize>().unwrap() - first;
         while nodes > 0 {
             nodes -= [(); 4].map(|()| take_varint(rest))[0];
@@ -118,7 +122,7 @@ impl ColdParts {
                 false => (stream, Ok(zstd::decode_all(packed.split_off(..length).unwrap()).unwrap())),
             });
         }
-        Self { header: file[..24].to_vec(), fields, frames }
+        Self { header: file[..24].to_vec(), fields, outline, frames }
     }
 
     /// The first frame of a stream.

@@ -225,7 +225,9 @@ impl View {
         let (identity, epoch) = (cold.identity(), self.epochs().newest_within(cold.nodes().end)?);
         let mut fits = identity.checkpoint == epoch.checkpoint()
             && identity.frontier == self.frontier(identity.first)?;
-        if fits && !cold.is_evicted() {
+        if cold.is_evicted() {
+            cold.check_heads()?;
+        } else if fits {
             for (index, id) in cold.outside()? {
                 fits &= self.id(index)? == id;
             }

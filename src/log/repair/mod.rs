@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     disk::{Access, File, absent_as_none},
-    segment::cold::Cold,
+    segment::{Tier, cold::Cold},
     verify::VerifierKey,
 };
 
@@ -145,8 +145,15 @@ impl Repair<'_> {
         }
         let (mut replaced, epochs) = (plan.strays.clone(), folder.path(EPOCHS));
         replaced.extend(plan.staged.iter().flat_map(|staged| staged.replaces.clone()));
+        // A cold file or a stub would be read in place of a new hot one, so it must go with the same sync.
+        let hot = plan.staged.iter().filter(|staged| staged.tier == Tier::Hot);
+        let shadows: Vec<_> =
+            hot.flat_map(|staged| staged.replaces.iter().filter(|&path| *path != staged.path)).collect();
         // Files that a newer copy only adds to are no evidence of anything.
-        for path in replaced.iter().chain((!has_epochs).then_some(&epochs)).filter(|_| done.verdict.is_err())
+        for path in replaced
+            .iter()
+            .chain((!has_epochs).then_some(&epochs))
+            .filter(|path| done.verdict.is_err() || shadows.contains(path))
         {
             let Some(file) = absent_as_none(files.open(path, Access::Read))? else { continue };
             let (bytes, name) = (file.map()?, path.file_name().unwrap_or_default().display());
@@ -162,6 +169,7 @@ impl Repair<'_> {
             files.rename(&staged.draft.path, &staged.path)?;
             done.mended.push(staged.path.clone());
         }
+        shadows.iter().try_for_each(|path| files.remove(path))?;
         files.sync_dir(&folder.path(SEGMENTS))?;
         replaced.iter().filter(|path| !done.mended.contains(path)).try_for_each(|path| files.remove(path))?;
         // With no boot's id on it, readers look past it for whole commits.

@@ -30,6 +30,7 @@ pub(super) struct Plan<'a> {
 /// A segment's new file, checked and synced under another name.
 pub(super) struct Staged {
     files: Files,
+    pub tier: Tier,
     pub draft: File,
     pub path: PathBuf,
     pub replaces: Vec<PathBuf>,
@@ -222,7 +223,7 @@ impl<'a> Walk<'a> {
         let (files, path) = (self.repair.folder.files.clone(), self.repair.folder.segment_path(tier, first));
         files.create_dirs(path.parent().unwrap_or(&path))?;
         let draft = files.new_draft(&path)?;
-        let staged = Staged { files, draft, path, replaces: self.files_of(first) };
+        let staged = Staged { files, tier, draft, path, replaces: self.files_of(first) };
         let checked = fill(&staged.draft).and_then(|is_there| {
             is_there
                 .then(|| staged.draft.sync().map_err(Error::from).and_then(|()| check(&staged.draft)))
@@ -275,6 +276,7 @@ impl<'a> Walk<'a> {
         let mut ids = Vec::new();
         if fits && cold.is_evicted() {
             self.repair.check_evicted.map_or(Ok(()), |check| check(cold))?;
+            cold.check_heads()?;
             for block in cold.blocks() {
                 ids.extend(cold.load(block, Depth::Ids)?.ids().iter().copied().map(NodeId));
             }

@@ -47,6 +47,28 @@ impl Value<'static> {
         Self::from_msgpack(&bytes)
     }
 
+    /// A map of these entries. A key that comes again replaces its value.
+    pub fn map<'a>(entries: impl IntoIterator<Item = (impl AsRef<str>, Value<'a>)>) -> Result<Self, Invalid> {
+        let mut builder = Builder::default();
+        let map = builder.open();
+        for (key, value) in entries {
+            builder.key(key.as_ref());
+            builder.stored(&value.0);
+        }
+        builder.close_map(map);
+        // This holds the result to the nesting limit.
+        Self::from_msgpack(builder.written())
+    }
+
+    /// A list of these items.
+    pub fn list<'a>(items: impl IntoIterator<Item = Value<'a>>) -> Result<Self, Invalid> {
+        let mut builder = Builder::default();
+        let list = builder.open();
+        let count = items.into_iter().map(|item| builder.stored(&item.0)).count();
+        builder.close_list(list, count);
+        Self::from_msgpack(builder.written())
+    }
+
     /// Stores raw bytes.
     pub fn bytes(bytes: &[u8]) -> Self {
         let mut builder = Builder::default();
@@ -117,6 +139,29 @@ impl<'a> Value<'a> {
     /// The entry under `key`, if the value is a map that has one.
     pub fn get(&self, key: &str) -> Option<Value<'_>> {
         self.entries()?.find_map(|(name, value)| (name == key).then_some(value))
+    }
+
+    /// The number, if the value is one. A large integer is rounded.
+    pub fn as_f64(&self) -> Option<f64> {
+        match token::next(&mut &*self.0).ok()? {
+            Token::Unsigned(number) => Some(number as f64),
+            Token::Signed(number) => Some(number as f64),
+            Token::Float(number) => Some(number),
+            Token::Extension(_, digits) => str::from_utf8(digits).ok()?.parse().ok(),
+            _ => None,
+        }
+    }
+
+    /// The list or map that the value spells, if it is text that holds one in JSON.
+    #[cfg(feature = "store")]
+    pub fn opened(&self) -> Option<Value<'static>> {
+        Value::from_json(self.as_str().filter(|text| text.trim_start().starts_with(['{', '[']))?).ok()
+    }
+
+    /// Whether the two are equal but for the order of keys.
+    #[cfg(feature = "store")]
+    pub fn is_same(&self, other: &Value<'_>) -> bool {
+        self.0 == other.0 || self.0.len() == other.0.len() && self.sorted() == other.sorted()
     }
 
     /// Whether the value is `null`.

@@ -10,9 +10,9 @@ use rs_merkle::MerkleTree;
 use super::{Cold, Stream};
 use crate::{
     merkle::Hash,
-    node::{Node, NodeId, hash},
+    node::{Node, NodeId, hash, header::Glance},
     parallel::try_each_in_order,
-    segment::{Depth, Frame, Head, Result},
+    segment::{Depth, Frame, Head, Outline, Result},
 };
 
 /// rs_merkle keeps every level of a tree, so it gets no more leaves than this at a time.
@@ -54,14 +54,26 @@ impl Cold {
         Ok(checked)
     }
 
-    /// The parents in earlier segments, by ascending index, once they are shown to be those that the heads name.
-    pub fn outside(&self) -> Result<Vec<(u64, NodeId)>> {
-        let (mut named, first) = (BTreeSet::new(), self.identity().first);
-        for block in self.blocks().filter(|_| first > 0) {
+    /// Checks the outline against the heads, and returns the parents that they name in earlier segments.
+    pub fn check_heads(&self) -> Result<BTreeSet<u64>> {
+        let (mut named, mut outline, first) = (BTreeSet::new(), Outline::default(), self.identity().first);
+        for block in self.blocks() {
             for head in self.load(block, Depth::Heads)?.heads() {
-                named.extend(head?.parents().filter(|&parent| parent < first));
+                let head = head?;
+                named.extend(head.parents().filter(|&parent| parent < first));
+                Glance::of(head.header).iter().for_each(|header| outline.add(header));
             }
         }
+        if outline == *self.outline() {
+            Ok(named)
+        } else {
+            Err(self.damage("its outline is not that of its nodes").into())
+        }
+    }
+
+    /// After [`Self::check_heads`], those parents with their ids, by ascending index.
+    pub fn outside(&self) -> Result<Vec<(u64, NodeId)>> {
+        let named = self.check_heads()?;
         let mut bytes = Vec::new();
         let length = self.directory.stream_bytes(Stream::Outside);
         if length == Stream::OUTSIDE_ENTRY_BYTES * named.len() as u64 {

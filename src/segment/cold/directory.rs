@@ -8,7 +8,7 @@ use super::{BLOCK_BYTES, BLOCK_NODES, BODY_FRAME_BYTES, MOST_BODY_BYTES, OTHER_F
 use crate::{
     merkle::Hash,
     segment::{
-        LogId, Position,
+        LogId, Outline, Position,
         fields::{checked, put_sized, put_varint, take, take_sized, take_varint, with_checksum},
     },
     verify::Checkpoint,
@@ -90,6 +90,7 @@ pub(super) struct Directory {
     /// The size of the hot file that it replaced.
     pub hot_bytes: u64,
     pub outside: u64,
+    pub outline: Outline,
     /// The start of each block, and the end of the last.
     pub boundaries: Vec<Boundary>,
     /// In the order of the cold file, and then a stub's own.
@@ -128,6 +129,7 @@ impl Directory {
         }
         fields.extend(frontier.iter().flat_map(|hash| hash.0));
         put_sized(&mut fields, checkpoint.to_string().as_bytes());
+        self.outline.encode(&mut fields);
         for [start, end] in self.boundaries.array_windows() {
             let (nodes, heads) = (end.nodes - start.nodes, end.heads - start.heads);
             for number in [nodes, heads, end.bodies - start.bodies, end.expanded - start.expanded] {
@@ -158,6 +160,8 @@ impl Directory {
         let size = Some(checkpoint.size().0)
             .filter(|&size| outside <= first && first < size && size < Position::LIMIT)?;
 
+        let outline = Outline::decode(rest)?;
+
         let (mut end, mut boundaries) = (Boundary::default(), vec![Boundary::default()]);
         while end.nodes < size - first {
             let mut up_to = |most| take_varint(rest).filter(|number| (1..=most).contains(number));
@@ -177,7 +181,7 @@ impl Directory {
         }
 
         let identity = Identity { log, generation, first, frontier, checkpoint };
-        let directory = Self { identity, hot_bytes, outside, boundaries, frames };
+        let directory = Self { identity, hot_bytes, outside, outline, boundaries, frames };
         let is_complete = Stream::ALL.into_iter().all(|stream| {
             let bytes = if stream == Stream::Ids && !is_stub { 0 } else { directory.stream_bytes(stream) };
             directory.frames.iter().filter(|frame| frame.stream == stream).count() as u64

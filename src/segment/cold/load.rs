@@ -64,7 +64,9 @@ impl Cold {
         let heads_end = bytes.len();
 
         let (file, offset) = if depth == Depth::Whole || depth == Depth::Ids && !self.is_evicted() {
-            self.expand_bodies(nodes.clone(), &mut bytes)?;
+            let mut seeds = Vec::new();
+            self.read(Stream::Seeds, 16 * (nodes.start - first)..16 * (nodes.end - first), &mut seeds)?;
+            self.expand_bodies(nodes.clone(), seeds.as_chunks().0, &mut bytes)?;
             self.place_of(Stream::Bodies, start.bodies)
         } else {
             self.place_of(Stream::Heads, start.heads)
@@ -75,13 +77,17 @@ impl Cold {
         Ok(Frame { file, offset, start, end, sections, checksums: None })
     }
 
-    fn expand_bodies(&self, nodes: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
+    /// The payloads of some or all of one block, end to end, for which no other stream is read.
+    pub fn tails<'a>(&self, nodes: Range<u64>, buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
+        buffer.clear();
+        self.expand_bodies(nodes, &[], buffer).map(|()| &buffer[..])
+    }
+
+    fn expand_bodies(&self, nodes: Range<u64>, seeds: &[[u8; 16]], out: &mut Vec<u8>) -> Result<()> {
         let ([start, end], first) = (self.boundaries(nodes.start), self.identity().first);
-        let mut seeds = Vec::new();
-        self.read(Stream::Seeds, 16 * (nodes.start - first)..16 * (nodes.end - first), &mut seeds)?;
         let (mut at, mut left) = (start.bodies, end.expanded - start.expanded);
         if nodes == self.block_of(nodes.start) {
-            out.reserve(seeds.len() + left as usize);
+            out.reserve(size_of_val(seeds) + left as usize);
         }
 
         let mut cursor = Cursor::new(self, out, at);
@@ -93,8 +99,8 @@ impl Cold {
             at = match index.checked_sub(nodes.start) {
                 None => cursor.pass(at, length)?,
                 Some(n) => {
-                    cursor.out.extend_from_slice(&seeds.as_chunks::<16>().0[n as usize]);
-                    cursor.frames_allowed = most_frames(length);
+                    cursor.out.extend(seeds.get(n as usize).into_iter().flatten());
+                    cursor.frames_left = most_frames(length);
                     cursor.expand(Stretch { at, skip: 0, length }, most_steps(length), true)?
                 }
             };
@@ -123,50 +129,77 @@ struct Cursor<'a> {
     /// Where the block starts, and the node in hand.
     block: u64,
     index: u64,
-    /// The frame in hand, and where it starts.
-    frame: (u64, Bytes),
-    /// The other frames that this node has needed, by their starts.
-    others: HashMap<u64, Bytes>,
-    frames_allowed: usize,
+    /// Where the stream ends.
+    end: u64,
+    /// The frames that the block has needed, and the place of each among them by its number.
+    frames: Vec<Held>,
+    places: HashMap<u64, usize>,
+    /// The frame in hand: its place, and its share of the stream.
+    place: usize,
+    window: Range<u64>,
+    /// How many more the node in hand may use.
+    frames_left: usize,
+    stack: Vec<Stretch>,
+}
+
+struct Held {
+    bytes: Bytes,
+    last_used_by: Option<u64>,
 }
 
 impl<'a> Cursor<'a> {
     fn new(cold: &'a Cold, out: &'a mut Vec<u8>, block: u64) -> Self {
-        let (frame, others) = Default::default();
-        Self { cold, out, block, index: 0, frame, others, frames_allowed: 0 }
+        let (frames, places, stack) = Default::default();
+        let end = cold.directory.stream_bytes(Stream::Bodies);
+        Self {
+            cold,
+            out,
+            block,
+            end,
+            index: 0,
+            frames,
+            places,
+            place: 0,
+            window: 0..0,
+            frames_left: 0,
+            stack,
+        }
     }
 
     fn begin(&mut self, index: u64) {
-        (self.index, self.frames_allowed) = (index, most_frames(u64::MAX));
-        self.others.clear();
+        (self.index, self.frames_left) = (index, most_frames(u64::MAX));
+        if self.frames.len() > self.frames_left {
+            (self.frames, self.places, self.window) = Default::default();
+        }
     }
 
     /// One or more bytes from `at` on.
-    #[inline]
+    #[inline(always)]
     fn rest(&mut self, at: u64) -> Result<&[u8]> {
-        if at.wrapping_sub(self.frame.0) >= self.frame.1.len() as u64 {
+        if !self.window.contains(&at) {
             self.turn_to(at)?;
         }
-        Ok(&self.frame.1[(at - self.frame.0) as usize..])
+        Ok(&self.frames[self.place].bytes[(at - self.window.start) as usize..])
     }
 
     fn turn_to(&mut self, at: u64) -> Result<()> {
         if at >= self.end() {
             return Err(self.refuse("a node lies beyond the frames"));
         }
-        let start = at - at % BODY_FRAME_BYTES;
-        let frame = match self.others.remove(&start) {
-            Some(frame) => frame,
-            // The frame that was in hand when the node began may be none of its own.
-            None if self.others.len() >= self.frames_allowed => {
-                return Err(self.refuse("a node is in too many frames"));
+        let number = at / BODY_FRAME_BYTES;
+        self.place = match self.places.get(&number) {
+            Some(&place) => place,
+            None => {
+                self.frames
+                    .push(Held { bytes: self.cold.frame(Stream::Bodies, number)?, last_used_by: None });
+                *self.places.entry(number).or_insert(self.frames.len() - 1)
             }
-            None => self.cold.frame(Stream::Bodies, at / BODY_FRAME_BYTES)?,
         };
-        if let (start, last) = std::mem::replace(&mut self.frame, (start, frame))
-            && !last.is_empty()
-        {
-            self.others.insert(start, last);
+        let (frame, start) = (&mut self.frames[self.place], number * BODY_FRAME_BYTES);
+        self.window = start..start + frame.bytes.len() as u64;
+        if frame.last_used_by.replace(self.index) != Some(self.index) {
+            self.frames_left =
+                self.frames_left.checked_sub(1).ok_or_else(|| self.refuse("a node is in too many frames"))?;
         }
         Ok(())
     }
@@ -177,12 +210,18 @@ impl Pieces for Cursor<'_> {
 
     #[inline]
     fn end(&self) -> u64 {
-        self.cold.directory.stream_bytes(Stream::Bodies)
+        self.end
     }
 
     #[inline]
     fn varint(&mut self, at: &mut u64) -> Result<u64> {
-        // A varint may straddle two frames.
+        let rest = self.rest(*at)?;
+        let mut after = rest;
+        if let Some(number) = take_varint(&mut after) {
+            *at += (rest.len() - after.len()) as u64;
+            return Ok(number);
+        }
+        // It may straddle two frames.
         let mut bytes = [0; 9];
         for slot in &mut bytes {
             *slot = self.rest(*at)?[0];
@@ -198,10 +237,15 @@ impl Pieces for Cursor<'_> {
     fn output(&mut self, mut bytes: Range<u64>) -> Result<()> {
         while !bytes.is_empty() {
             let length = self.rest(bytes.start)?.len().min((bytes.end - bytes.start) as usize);
-            self.out.extend_from_slice(&self.frame.1[(bytes.start - self.frame.0) as usize..][..length]);
+            let rest = &self.frames[self.place].bytes[(bytes.start - self.window.start) as usize..];
+            self.out.extend_from_slice(&rest[..length]);
             bytes.start += length as u64;
         }
         Ok(())
+    }
+
+    fn stack(&mut self) -> &mut Vec<Stretch> {
+        &mut self.stack
     }
 
     fn refuse(&self, cause: &'static str) -> Error {

@@ -25,7 +25,7 @@ pub(crate) use write::write;
 use zstd::zstd_safe;
 
 use self::directory::{COLD_HEADER, Directory, Packed, STUB_HEADER, Stream, TRAILER_BYTES};
-use super::{Affected, Connect, Damage, Error, LogId, Remote, Result};
+use super::{Affected, Connect, Damage, Error, LogId, Outline, Remote, Result};
 use crate::{disk::File, node::limits};
 
 /// How much of the bodies each frame holds. Larger ones compress better, and cost more to read one node from.
@@ -140,6 +140,10 @@ impl Cold {
 
     fn name_in_archive(&self) -> String {
         Self::object_name(self.identity().first, self.identity().generation)
+    }
+
+    pub fn outline(&self) -> &Outline {
+        &self.directory.outline
     }
 
     pub fn is_evicted(&self) -> bool {

@@ -52,16 +52,20 @@ pub(super) trait Pieces {
     /// Takes these bytes of the stream as the next that are spelt.
     fn output(&mut self, bytes: Range<u64>) -> Result<(), Self::Error>;
 
+    /// Room for the stretches that wait on a copy.
+    fn stack(&mut self) -> &mut Vec<Stretch>;
+
     fn refuse(&self, cause: &'static str) -> Self::Error;
 
     /// Outputs a stretch in at most `steps` visits to a piece, and returns where its last piece ends.
     /// If it `is_whole`, that piece must have nothing left over.
     #[inline]
     fn expand(&mut self, mut rest: Stretch, steps: u64, is_whole: bool) -> Result<u64, Self::Error> {
-        let (mut outer, mut steps) = (Vec::new(), 0..steps);
+        let mut steps = 0..steps;
+        self.stack().clear();
         loop {
             while rest.length == 0 {
-                let Some(resumed) = outer.pop() else { return Ok(rest.at) };
+                let Some(resumed) = self.stack().pop() else { return Ok(rest.at) };
                 rest = resumed;
             }
             steps.next().ok_or_else(|| self.refuse("a node is in too many pieces"))?;
@@ -72,7 +76,7 @@ pub(super) trait Pieces {
             }
             let skip = mem::take(&mut rest.skip);
             let length = rest.length.min(piece.length() - skip);
-            if outer.is_empty() && skip + length < piece.length() && is_whole {
+            if self.stack().is_empty() && skip + length < piece.length() && is_whole {
                 return Err(self.refuse("a node's last piece spells more than the node"));
             }
             rest.length -= length;
@@ -80,7 +84,7 @@ pub(super) trait Pieces {
                 Piece::Literal(bytes) => self.output(bytes.start + skip..bytes.start + skip + length)?,
                 Piece::Copy(copy) => {
                     let inner = Stretch { at: copy.at, skip: copy.skip.saturating_add(skip), length };
-                    outer.push(mem::replace(&mut rest, inner));
+                    self.stack().push(mem::replace(&mut rest, inner));
                 }
             }
         }

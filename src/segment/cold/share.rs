@@ -198,7 +198,8 @@ impl Sharer {
         let (skip, length) = (u64::from(repeat.source.offset) - start as u64, repeat.bytes.len() as u64);
         let copy = Stretch { at: self.base + u64::from(piece.at), skip, length };
 
-        let mut trial = Trial { window: &self.window, base: self.base, frames: Vec::new() };
+        let mut trial =
+            Trial { window: &self.window, base: self.base, frames: Vec::new(), stack: Vec::new() };
         if trial.expand(copy, length / 16, false).is_err() {
             return false;
         }
@@ -255,6 +256,7 @@ struct Trial<'a> {
     window: &'a [u8],
     base: u64,
     frames: Vec<u64>,
+    stack: Vec<Stretch>,
 }
 
 impl Pieces for Trial<'_> {
@@ -278,6 +280,10 @@ impl Pieces for Trial<'_> {
             }
         }
         Ok(())
+    }
+
+    fn stack(&mut self) -> &mut Vec<Stretch> {
+        &mut self.stack
     }
 
     fn refuse(&self, _: &'static str) {}

@@ -11,9 +11,9 @@ use super::{
 };
 use crate::{
     disk::File,
-    node::NodeId,
+    node::{NodeId, header::Glance},
     parallel::try_each_in_order,
-    segment::{Affected, Damage, Depth, Error, Frame, Hot, Position},
+    segment::{Affected, Damage, Depth, Error, Frame, Hot, Outline, Position},
 };
 
 /// Writes the nodes of a closed hot segment to `file`. `id_of` gives the id of a parent in an earlier segment.
@@ -58,8 +58,8 @@ pub(crate) fn write<E: From<Error> + Send>(
         |chunk: Result<Chunk, E>| chunk.map(|chunk| (chunk.stream, pack(&chunk.bytes, chunk.level))),
         |(stream, packed)| Ok(out.put(stream, &packed)?),
     )?;
-    let (outside, boundaries) = (splitter.outside.len() as u64, splitter.boundaries);
-    let directory = Directory { identity, hot_bytes, outside, boundaries, frames: out.frames };
+    let (outside, Splitter { outline, boundaries, .. }) = (splitter.outside.len() as u64, splitter);
+    let directory = Directory { identity, hot_bytes, outside, outline, boundaries, frames: out.frames };
     Ok(file.write(out.written, &directory.encode()).map_err(Error::from)?)
 }
 
@@ -111,6 +111,7 @@ struct Splitter {
     first: u64,
     sharer: Sharer,
     outside: BTreeMap<u64, NodeId>,
+    outline: Outline,
     boundaries: Vec<Boundary>,
     end: Boundary,
     /// Each stream's unfinished chunk.
@@ -120,8 +121,17 @@ struct Splitter {
 
 impl Splitter {
     fn new(first: u64, hot_bytes: u64) -> Self {
-        let (outside, end, open, full) = Default::default();
-        Self { first, sharer: Sharer::new(hot_bytes), outside, boundaries: vec![end], end, open, full }
+        let (outside, outline, end, open, full) = Default::default();
+        Self {
+            first,
+            sharer: Sharer::new(hot_bytes),
+            outside,
+            outline,
+            boundaries: vec![end],
+            end,
+            open,
+            full,
+        }
     }
 
     fn add<E: From<Error>>(
@@ -137,6 +147,7 @@ impl Splitter {
                     slot.insert(id_of(parent)?);
                 }
             }
+            Glance::of(record.head.header).iter().for_each(|header| self.outline.add(header));
             let pieces = self.sharer.add(&frame.sections.bytes, record.payload_bytes);
             self.end.nodes += 1;
             self.end.heads += record.head.bytes.len() as u64;

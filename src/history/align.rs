@@ -1,0 +1,53 @@
+//! Lining two sequences up, so that one inserted item is one difference.
+
+use std::{
+    hash::Hash,
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
+
+/// Long sequences with little in common could take hours to line up best. After this, a rougher way will do.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// The stretches in which two sequences differ. One of each pair may be empty.
+pub(super) fn hunks<T: Hash + Ord>(ours: &[T], theirs: &[T]) -> Vec<(Range<usize>, Range<usize>)> {
+    let operations =
+        capture_diff_slices_deadline(Algorithm::Myers, ours, theirs, Some(Instant::now() + PATIENCE));
+    let (mut hunks, mut at) = (Vec::<(Range<usize>, Range<usize>)>::new(), (0, 0));
+    for (tag, old, new) in operations.iter().map(|operation| operation.as_tag_tuple()) {
+        let (start, end) = (at, (at.0 + old.len(), at.1 + new.len()));
+        match hunks.last_mut() {
+            _ if tag == DiffTag::Equal => {}
+            Some((ours, theirs)) if (ours.end, theirs.end) == start => (ours.end, theirs.end) = end,
+            _ => hunks.push((start.0..end.0, start.1..end.1)),
+        }
+        at = end;
+    }
+    hunks
+}
+
+/// The places of the items that differ, each with its counterpart if it has one.
+/// Among those that are not the same by `whole`, counterparts are those that are the same by `likeness`.
+pub(super) fn differing<W: Hash + Ord, L: Hash + Ord>(
+    whole: [&[W]; 2],
+    likeness: [&[L]; 2],
+) -> Vec<(Option<usize>, Option<usize>)> {
+    let mut pairs = Vec::new();
+    for (ours, theirs) in hunks(whole[0], whole[1]) {
+        let (mut at, unlike) = ((0, 0), hunks(&likeness[0][ours.clone()], &likeness[1][theirs.clone()]));
+        for (gone, come) in unlike.into_iter().chain([(ours.len()..ours.len(), theirs.len()..theirs.len())]) {
+            let alike = (at.0..gone.start)
+                .zip(at.1..come.start)
+                .map(|(a, b)| (Some(ours.start + a), Some(theirs.start + b)));
+            at = (gone.end, come.end);
+            pairs.extend(
+                alike
+                    .chain(gone.map(|a| (Some(ours.start + a), None)))
+                    .chain(come.map(|b| (None, Some(theirs.start + b)))),
+            );
+        }
+    }
+    pairs
+}

@@ -1,0 +1,123 @@
+//! A test of one value in a node, as `--where` takes it.
+
+use std::{cmp::Ordering, str::FromStr};
+
+use super::{Needle, path::follow};
+use crate::{Error, Field, Node, Result, Value, node::Time};
+
+/// Such as `meta.confidence<0.5`, `output.status!=ok` or `input.query~oslo`. It never holds of what is absent.
+#[derive(Clone, Debug)]
+pub struct Condition {
+    field: String,
+    /// The rest of the path.
+    inner: String,
+    test: Test,
+}
+
+#[derive(Clone, Debug)]
+enum Test {
+    /// The orderings that pass, the text as it was typed, and what that is in JSON.
+    Compare(&'static [Option<Ordering>], String, Option<Value<'static>>),
+    Contains(Needle),
+}
+
+const HEADER_FIELDS: [&str; 8] = ["key", "run", "agent", "kind", "name", "within", "status", "time"];
+
+impl FromStr for Condition {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        use Ordering::*;
+        const OPERATORS: [(&str, &[Option<Ordering>]); 8] = [
+            ("==", &[Some(Equal)]),
+            ("=", &[Some(Equal)]),
+            ("!=", &[Some(Less), Some(Greater), None]),
+            ("<=", &[Some(Less), Some(Equal)]),
+            ("<", &[Some(Less)]),
+            (">=", &[Some(Greater), Some(Equal)]),
+            (">", &[Some(Greater)]),
+            ("~", &[]),
+        ];
+        let bad = |why: String| {
+            Error::BadRequest(format!(
+                "{why}; a condition is like meta.confidence<0.5, with = != < <= > >= or ~"
+            ))
+        };
+        let (path, rest) = text.split_at(text.find(['=', '!', '<', '>', '~']).unwrap_or(text.len()));
+        let found = OPERATORS
+            .into_iter()
+            .find_map(|(sign, passing)| Some((passing, rest.strip_prefix(sign)?.trim())));
+        let (passing, typed) = found.ok_or_else(|| bad("it compares nothing".into()))?;
+        let (field, inner) = path.trim().split_at(path.trim().find(['.', '[']).unwrap_or(path.trim().len()));
+        if field.parse::<Field>().is_err() && !(HEADER_FIELDS.contains(&field) && inner.is_empty()) {
+            return Err(bad(format!(
+                "{:?} does not start with input, output or meta, and is no field of a header",
+                path.trim()
+            )));
+        }
+
+        let json = Value::from_json(typed).ok();
+        let unquoted =
+            json.as_ref().and_then(Value::as_str).or_else(|| typed.strip_prefix('\'')?.strip_suffix('\''));
+        let typed = unquoted.unwrap_or(typed).to_owned();
+        let test = match (passing, field) {
+            ([], _) => Test::Contains(Needle::new(&typed, false)?),
+            (_, "time") => {
+                Test::Compare(passing, String::new(), Some(Value::encode(&typed.parse::<Time>()?.0)?))
+            }
+            _ => Test::Compare(passing, typed, json),
+        };
+        Ok(Self { field: field.into(), inner: inner.into(), test })
+    }
+}
+
+impl Condition {
+    /// Whether it holds of a node.
+    pub fn holds(&self, node: &Node) -> bool {
+        let (header, field) = (&node.header, &*self.field);
+        let found = match field.parse::<Field>() {
+            Ok(field) => node.payloads[field].value().and_then(|value| follow(value, &self.inner)),
+            Err(_) if field == "status" => Some(header.status.name().into()),
+            Err(_) if field == "time" => header.time.and_then(|time| match self.test {
+                Test::Contains(_) => Some(time.to_string().into()),
+                Test::Compare(..) => Value::encode(&time.0).ok(),
+            }),
+            Err(_) => header
+                .texts()
+                .into_iter()
+                .find(|(name, _)| *name == field)
+                .and_then(|(_, text)| text.map(Value::from)),
+        };
+        found.is_some_and(|value| match &self.test {
+            Test::Contains(needle) => needle.is_in(&value),
+            Test::Compare(passing, typed, json) => passing.contains(&compare(&value, typed, json.as_ref())),
+        })
+    }
+
+    /// Text that a node of which it holds must have in a payload.
+    pub(super) fn last_key(&self) -> Option<&str> {
+        let is_word = |key: &&str| {
+            key.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_') && !key.is_empty()
+        };
+        self.inner.rsplit_once('.').map(|(_, key)| key).filter(is_word)
+    }
+}
+
+fn compare(value: &Value<'_>, typed: &str, json: Option<&Value<'_>>) -> Option<Ordering> {
+    let number = json.filter(|json| json.as_f64().is_some());
+    match (value.as_str(), number) {
+        (Some(text), _) if text == typed => Some(Ordering::Equal),
+        // Traces and tools often give numbers as text.
+        (Some(text), Some(number)) => compare_numbers(&Value::from_json(text).ok()?, number),
+        (Some(text), None) => Some(text.cmp(typed)),
+        (None, Some(number)) => compare_numbers(value, number),
+        (None, None) => value.is_same(json?).then_some(Ordering::Equal),
+    }
+}
+
+/// Ids and nanoseconds are too long for a float, so integers are compared as integers.
+fn compare_numbers(ours: &Value<'_>, theirs: &Value<'_>) -> Option<Ordering> {
+    let rounded = ours.as_f64()?.partial_cmp(&theirs.as_f64()?)?;
+    let exact = || Some(ours.to_string().parse::<i128>().ok()?.cmp(&theirs.to_string().parse().ok()?));
+    Some(rounded.then_with(|| exact().unwrap_or(Ordering::Equal)))
+}

@@ -1,0 +1,97 @@
+//! How two nodes differ, and where two runs part.
+
+use super::{
+    Change, FORK,
+    align::differing,
+    changes::{changes, digest},
+};
+use crate::{Field, Index, Node, Reader, Result, Value};
+
+/// The differences in what two nodes are and in their payloads. Where and when they were recorded is none.
+pub fn diff_nodes(before: &Node, after: &Node) -> Vec<Change> {
+    let texts = |node: &Node| {
+        let header = &node.header;
+        [Some(&*header.kind), header.name.as_deref(), header.agent.as_deref(), Some(header.status.name())]
+            .map(|text| text.map(|text| Value::from(text).into_owned()))
+    };
+    let header =
+        ["kind", "name", "agent", "status"].into_iter().zip(texts(before).into_iter().zip(texts(after)));
+    let header = header.flat_map(|(field, (before, after))| changes(field, before.as_ref(), after.as_ref()));
+    let payloads = Field::ALL.into_iter().flat_map(|field| {
+        changes(field.name(), before.payloads[field].value(), after.payloads[field].value())
+    });
+    header.chain(payloads).collect()
+}
+
+/// Two runs, step by step.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RunDiff {
+    /// How many steps each has.
+    pub steps: [usize; 2],
+    /// How many they have in common before they part.
+    pub common: usize,
+    /// The steps that differ, in order.
+    pub differences: Vec<Difference>,
+}
+
+/// A step that only one run has, or a step and its changed counterpart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Difference {
+    /// The step in the first run.
+    pub before: Option<Index>,
+    /// The step in the second.
+    pub after: Option<Index>,
+}
+
+/// Of one run's steps: where they are, what they did, and which tool or model did it.
+#[derive(Default)]
+struct Steps {
+    indexes: Vec<Index>,
+    fingerprints: Vec<[u8; 32]>,
+    likenesses: Vec<[u8; 32]>,
+}
+
+impl Reader {
+    /// Lines up the [histories](Self::history) of two runs by kind, name, input and output.
+    pub fn diff_runs(&self, before: &str, after: &str) -> Result<RunDiff> {
+        let (ours, theirs) = (self.steps(before)?, self.steps(after)?);
+        let pairs =
+            differing([&ours.fingerprints, &theirs.fingerprints], [&ours.likenesses, &theirs.likenesses]);
+        let difference = |(a, b): (Option<usize>, Option<usize>)| Difference {
+            before: a.map(|a| ours.indexes[a]),
+            after: b.map(|b| theirs.indexes[b]),
+        };
+        Ok(RunDiff {
+            steps: [ours.indexes.len(), theirs.indexes.len()],
+            common: pairs.first().and_then(|&(a, b)| a.or(b)).unwrap_or(ours.indexes.len()),
+            differences: pairs.into_iter().map(difference).collect(),
+        })
+    }
+
+    /// How the two steps of a difference differ in what runs are compared by. It is empty if there is only one.
+    pub fn changes_in(&self, difference: Difference) -> Result<Vec<Change>> {
+        let Some((before, after)) = difference.before.zip(difference.after) else { return Ok(Vec::new()) };
+        let (before, after) = (self.node(before)?, self.node(after)?);
+        let change = |field: Field| {
+            changes(field.name(), before.payloads[field].value(), after.payloads[field].value())
+        };
+        Ok([change(Field::Input), change(Field::Output)].concat())
+    }
+
+    fn steps(&self, run: &str) -> Result<Steps> {
+        let mut steps = Steps::default();
+        for node in self.nodes_at(self.history(run)?) {
+            let node = node?;
+            // A fork did nothing. It only says where the steps before it came from.
+            if node.header.kind != FORK || node.input().or(node.output()).is_some() {
+                let likeness = digest(&Value::encode(&(&node.header.kind, &node.header.name))?);
+                let [input, output] =
+                    [node.input(), node.output()].map(|value| value.map(digest).unwrap_or_default());
+                steps.indexes.push(node.index);
+                steps.fingerprints.push(blake3::hash([likeness, input, output].as_flattened()).into());
+                steps.likenesses.push(likeness);
+            }
+        }
+        Ok(steps)
+    }
+}

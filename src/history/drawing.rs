@@ -1,0 +1,69 @@
+//! Part of the graph, as text for Mermaid or Graphviz.
+
+use super::Reached;
+use crate::{
+    Reader, Result,
+    node::{Status, abridged, printable},
+};
+
+/// A language for graphs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Drawing {
+    /// A Mermaid flowchart.
+    Mermaid,
+    /// Graphviz's.
+    Dot,
+}
+
+impl Reader {
+    /// The lines that draw these nodes, given oldest first, and the links among them. No payload is read.
+    pub fn draw<'a>(
+        &'a self,
+        nodes: &'a [Reached],
+        drawing: Drawing,
+    ) -> impl Iterator<Item = Result<String>> + 'a {
+        let (start, end) = match drawing {
+            Drawing::Mermaid => ("flowchart TD\n  classDef failed stroke:#c00,stroke-width:2px\n", ""),
+            Drawing::Dot => ("digraph {\n  node [shape=box]\n", "}\n"),
+        };
+        let body = nodes.iter().map(move |&Reached { index, .. }| {
+            let link = self.link(index)?;
+            let label = printable(&format!("@{index} {}", abridged(&link.header.title(), 60))).into_owned();
+            let (mut lines, arrow) = match (drawing, link.header.status == Status::Error) {
+                (Drawing::Mermaid, failed) => (
+                    format!(
+                        "  n{index}[\"{}\"]{}\n",
+                        for_mermaid(&label),
+                        if failed { ":::failed" } else { "" }
+                    ),
+                    "-->",
+                ),
+                (Drawing::Dot, failed) => (
+                    format!(
+                        "  n{index} [label=\"{}\"{}]\n",
+                        for_dot(&label),
+                        if failed { " color=red" } else { "" }
+                    ),
+                    "->",
+                ),
+            };
+            let drawn = link
+                .parents
+                .iter()
+                .filter(|&parent| nodes.binary_search_by_key(parent, |node| node.index).is_ok());
+            lines.extend(drawn.map(|parent| format!("  n{parent} {arrow} n{index}\n")));
+            Ok(lines)
+        });
+        [Ok(start.into())].into_iter().chain(body).chain([Ok(end.into())])
+    }
+}
+
+/// A label may hold HTML, Markdown and directives, so all ASCII but plain words becomes an entity.
+fn for_mermaid(label: &str) -> String {
+    let is_safe = |c: char| !c.is_ascii() || c.is_ascii_alphanumeric() || " @_-./()".contains(c);
+    label.chars().map(|c| if is_safe(c) { c.into() } else { format!("#{};", c as u32) }).collect()
+}
+
+fn for_dot(label: &str) -> String {
+    label.replace('\\', r"\\").replace('"', "\\\"").replace('&', "&amp;")
+}

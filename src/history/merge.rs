@@ -1,0 +1,202 @@
+//! Joining two runs: a three-way merge of their heads' outputs, recorded as a node with both as parents.
+
+use std::cmp::Ordering;
+
+use super::{
+    Conflict, MERGE, Path, Program, Sides, changes,
+    three_way::{is_same, merge},
+};
+use crate::{Error, Field, Index, Node, Receipt, Result, Step, Value, Writer, node::Terms};
+
+/// A rule that gives every conflict to one side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    /// The run that is merged into.
+    Ours,
+    /// The other.
+    Theirs,
+    /// The head with the later time, or else the one that was appended later.
+    Latest,
+    /// The head with the higher `confidence` in its meta, or else in its output.
+    Confidence,
+}
+
+/// How conflicts are to be settled.
+#[derive(Clone, Copy, Default)]
+pub enum Settle<'a> {
+    /// They are not.
+    #[default]
+    Never,
+    /// By a rule.
+    Strategy(Strategy),
+    /// By this value, which is shaped like the output and has what should stand at each conflict.
+    Resolution(&'a Value<'static>),
+    /// By asking a function for a resolution. It gets `base`, `ours`, `theirs` and `conflicts`, if there are any.
+    Ask(&'a dyn Fn(&Value<'_>) -> Result<Value<'static>>),
+    /// By asking a program the same, as JSON on its standard input.
+    Arbiter(&'a Program),
+}
+
+/// What came of a merge.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Merge {
+    /// The merge node was appended.
+    Done {
+        /// Its receipt.
+        receipt: Receipt,
+        /// The conflicts that were settled.
+        conflicts: Vec<Conflict>,
+    },
+    /// The run descends from the other node already.
+    NothingNew,
+    /// Nothing was written, because of these.
+    Unsettled(Vec<Conflict>),
+}
+
+impl Writer {
+    /// Merges the output of `from` into that of a run's head, against their common ancestor's.
+    ///
+    /// If the run moves on meanwhile, nothing is written and that is an error.
+    pub fn merge(&self, into: &str, from: Index, settle: Settle<'_>) -> Result<Merge> {
+        let reader = self.reader()?;
+        let head = reader.head(into)?.ok_or_else(|| Error::NoRun(into.into()))?;
+        let bases = reader.merge_bases(head, from)?;
+        if bases.contains(&from) {
+            return Ok(Merge::NothingNew);
+        }
+        let state = |index| reader.node(reader.through_forks(index)?);
+        let (ours, theirs) = (state(head)?, state(from)?);
+        let mut base_outputs =
+            bases.iter().map(|&base| Ok(state(base)?.output().cloned())).collect::<Result<Vec<_>>>()?;
+        base_outputs.resize(bases.len().max(1), None);
+        let outputs = [&ours, &theirs].map(|node| node.output().cloned());
+        let run = |resolution, decide: &mut dyn FnMut(Conflict, _) -> _| {
+            merge(&Path::of("output"), &base_outputs, outputs.clone(), resolution, decide)
+        };
+
+        let mut conflicts = Vec::new();
+        run(None, &mut |conflict, _| {
+            conflicts.push(conflict);
+            None
+        })?;
+        let whole =
+            Sides { base: base_outputs[0].clone(), ours: outputs[0].clone(), theirs: outputs[1].clone() };
+        let resolution = resolution(settle, &whole, &conflicts)?;
+        let winner =
+            if let Settle::Strategy(strategy) = settle { strategy.winner(&ours, &theirs) } else { None };
+
+        let (mut settled, mut unsettled) = (Vec::new(), Vec::new());
+        let output = run(resolution.clone(), &mut |conflict, given| {
+            let Sides { ours, theirs, .. } = &conflict.sides;
+            // A resolution can leave a field out only by agreeing with a side that deleted it.
+            let is_resolved = given.is_some() || resolution.is_some() && (ours.is_none() || theirs.is_none());
+            let value = winner
+                .map(|winner| if winner == Ordering::Greater { ours } else { theirs }.clone())
+                .or(is_resolved.then_some(given));
+            match &value {
+                Some(value) => settled.push((conflict, value.clone())),
+                None => unsettled.push(conflict),
+            }
+            value.flatten()
+        })?;
+        if !unsettled.is_empty() {
+            return Ok(Merge::Unsettled(unsettled));
+        }
+
+        let mut replayed = settled.iter().map(|(_, value)| value.clone());
+        let without_extras = (settled.len() == conflicts.len())
+            .then(|| run(None, &mut |_, _| replayed.next().flatten()))
+            .transpose()?;
+        let extras =
+            without_extras.map_or(Vec::new(), |plain| changes("output", plain.as_ref(), output.as_ref()));
+        let meta = [
+            ("from", Value::from(&*reader.link(from)?.header.run)),
+            (
+                "bases",
+                Value::encode(&bases.iter().map(|&base| reader.id_at(base)).collect::<Result<Vec<_>>>()?)?,
+            ),
+            (
+                "conflicts",
+                Value::list(
+                    settled
+                        .iter()
+                        .map(|(conflict, value)| record(conflict, value, settle))
+                        .collect::<Result<Vec<_>>>()?,
+                )?,
+            ),
+        ];
+        let extras = (!extras.is_empty())
+            .then(|| Value::encode(&extras.iter().map(|change| &change.path).collect::<Vec<_>>()))
+            .transpose()?;
+        let meta = Value::map(meta.into_iter().chain(extras.map(|paths| ("also_changed", paths))))?;
+        let mut step =
+            Step::new(MERGE).run(into).parents([reader.id_at(head)?, reader.id_at(from)?]).meta(meta);
+        step.payloads[Field::Output] = output;
+        let receipt = self.append(step.on(Terms::ExtendsHead))?;
+        Ok(Merge::Done { receipt, conflicts: settled.into_iter().map(|(conflict, _)| conflict).collect() })
+    }
+}
+
+impl Strategy {
+    /// Its name, as the merge node records it.
+    pub fn name(self) -> &'static str {
+        ["ours", "theirs", "latest", "confidence"][self as usize]
+    }
+
+    /// Greater if that is ours, and nothing if the rule cannot tell.
+    fn winner(self, ours: &Node, theirs: &Node) -> Option<Ordering> {
+        let confidence = |node: &Node| {
+            [node.meta(), node.output()].into_iter().find_map(|value| value?.get("confidence")?.as_f64())
+        };
+        let by_time = ours
+            .header
+            .time
+            .zip(theirs.header.time)
+            .map_or(Ordering::Equal, |(ours, theirs)| ours.0.cmp(&theirs.0));
+        match self {
+            Self::Ours => Some(Ordering::Greater),
+            Self::Theirs => Some(Ordering::Less),
+            Self::Latest => Some(by_time.then(ours.index.cmp(&theirs.index))),
+            Self::Confidence => {
+                confidence(ours)?.partial_cmp(&confidence(theirs)?).filter(|order| order.is_ne())
+            }
+        }
+    }
+}
+
+fn resolution(settle: Settle<'_>, whole: &Sides, conflicts: &[Conflict]) -> Result<Option<Value<'static>>> {
+    let question = || {
+        let conflicts = Value::list(conflicts.iter().map(Conflict::to_value).collect::<Result<Vec<_>>>()?)?;
+        let absent = [
+            ("base", Value::from_json("{}")?),
+            ("ours", Value::encode(&())?),
+            ("theirs", Value::encode(&())?),
+        ];
+        Ok::<_, Error>(Value::map(
+            absent.into_iter().chain(whole.entries()).chain([("conflicts", conflicts)]),
+        )?)
+    };
+    match settle {
+        Settle::Resolution(value) => Ok(Some(value.clone())),
+        Settle::Ask(ask) if !conflicts.is_empty() => ask(&question()?).map(Some),
+        Settle::Arbiter(program) if !conflicts.is_empty() => {
+            program.ask_for_json(&question()?.to_string()).map(Some)
+        }
+        _ => Ok(None),
+    }
+}
+
+/// How one conflict was settled.
+fn record(conflict: &Conflict, value: &Option<Value<'static>>, settle: Settle<'_>) -> Result<Value<'static>> {
+    let by = match settle {
+        Settle::Strategy(strategy) => strategy.name(),
+        Settle::Never | Settle::Resolution(_) => "resolution",
+        Settle::Ask(_) | Settle::Arbiter(_) => "arbiter",
+    };
+    let sides = [("ours", &conflict.sides.ours), ("theirs", &conflict.sides.theirs)];
+    let took = sides.into_iter().find(|(_, side)| is_same(side, value)).map_or("neither", |(name, _)| name);
+    let (known, how) = (conflict.to_value()?, [("settled_by", by.into()), ("took", took.into())]);
+    Ok(Value::map(
+        known.entries().into_iter().flatten().chain(how).chain(value.clone().map(|value| ("value", value))),
+    )?)
+}

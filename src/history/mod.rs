@@ -1,0 +1,42 @@
+//! Git's verbs for agent history. They are methods of [`Reader`](crate::Reader) where they only look, and of
+//! [`Writer`](crate::Writer) where they append a node.
+
+mod align;
+mod changes;
+mod condition;
+mod diff;
+mod drawing;
+mod explain;
+mod lanes;
+mod marks;
+mod merge;
+mod messages;
+mod needle;
+mod path;
+mod program;
+mod query;
+mod replay;
+mod text_diff;
+mod three_way;
+mod walk;
+
+pub use changes::{Change, changes};
+pub use condition::Condition;
+pub use diff::{Difference, RunDiff, diff_nodes};
+pub use drawing::Drawing;
+pub use lanes::lanes;
+pub use marks::Tag;
+pub use merge::{Merge, Settle, Strategy};
+pub use needle::{Hit, Needle};
+pub use path::Path;
+pub use program::Program;
+pub use query::Query;
+pub use replay::{Answer, Replayed};
+pub use text_diff::text_diff;
+pub use three_way::{Conflict, Sides};
+pub use walk::Reached;
+
+/// The kinds of the nodes that these verbs append, besides tags.
+const FORK: &str = "fork";
+const MERGE: &str = "merge";
+const ANNOTATION: &str = "annotation";

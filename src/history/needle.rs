@@ -1,0 +1,125 @@
+//! Text to look for in payloads.
+
+use std::fmt::Write;
+
+use regex::bytes::{Regex, RegexBuilder};
+use serde::Serialize;
+use unicode_normalization::UnicodeNormalization;
+
+use super::Path;
+use crate::{
+    Error, Field, Node, Result, Value,
+    node::value::token::{self, Token},
+};
+
+const MOST_CHARS: usize = 4096;
+/// How much of the text around a match is quoted, on each side.
+const CONTEXT_BYTES: usize = 40;
+
+/// It is found in text, keys and bytes: with its accents composed or not, and as JSON in a string escapes it.
+/// If it is a number, it also finds that number.
+#[derive(Clone, Debug)]
+pub struct Needle {
+    pattern: Regex,
+    number: Option<Value<'static>>,
+}
+
+/// The first place in a node at which a [`Needle`] was found.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Hit {
+    /// Where.
+    pub path: Path,
+    /// The match, with a little of what is around it.
+    pub excerpt: String,
+}
+
+impl Needle {
+    /// One for this text, in any case unless `match_case`.
+    pub fn new(text: &str, match_case: bool) -> Result<Self> {
+        if text.is_empty() || text.chars().count() > MOST_CHARS {
+            return Err(Error::BadRequest(format!(
+                "the text to look for must have 1 to {MOST_CHARS} characters"
+            )));
+        }
+        let mut spellings = vec![text.to_owned(), text.nfc().collect(), text.nfd().collect()];
+        spellings.sort_unstable();
+        spellings.dedup();
+        let patterns: Vec<String> =
+            spellings.iter().map(|text| text.chars().map(|c| pattern_of(c, match_case)).collect()).collect();
+        let pattern =
+            RegexBuilder::new(&patterns.join("|")).case_insensitive(!match_case).size_limit(64 << 20).build();
+        let number = Value::from_json(text).ok().filter(|value| value.as_f64().is_some());
+        Ok(Self { pattern: pattern.map_err(|error| Error::BadRequest(error.to_string()))?, number })
+    }
+
+    /// False only if it is in none of the stored values among these bytes.
+    pub(super) fn may_be_in(&self, stored: &[u8]) -> bool {
+        let has_number = |number: &Value<'_>| memchr::memmem::find(stored, number.as_msgpack()).is_some();
+        self.pattern.is_match(stored) || self.number.as_ref().is_some_and(has_number)
+    }
+
+    pub(super) fn is_in(&self, value: &Value<'_>) -> bool {
+        self.find(value, &Path::default).is_some()
+    }
+
+    /// Where it first is in a node's payloads.
+    pub fn find_in(&self, node: &Node) -> Option<Hit> {
+        Field::ALL
+            .into_iter()
+            .find_map(|field| self.find(node.payloads[field].value()?, &|| Path::of(field.name())))
+    }
+
+    fn find(&self, value: &Value<'_>, path: &dyn Fn() -> Path) -> Option<Hit> {
+        let hit = |excerpt| Hit { path: path(), excerpt };
+        match token::next(&mut value.as_msgpack()).ok().filter(|_| self.may_be_in(value.as_msgpack()))? {
+            Token::Text(bytes) | Token::Bytes(bytes) => self.excerpt(bytes).map(hit),
+            Token::List(_) => {
+                value.items()?.enumerate().find_map(|(n, item)| self.find(&item, &|| path().item(n)))
+            }
+            Token::Map(_) => value.entries()?.find_map(|(key, inner)| {
+                let path = || path().key(key);
+                self.excerpt(key.as_bytes())
+                    .map(|excerpt| Hit { path: path(), excerpt })
+                    .or_else(|| self.find(&inner, &path))
+            }),
+            _ => (self.number.as_ref()? == value).then(|| hit(value.to_string())),
+        }
+    }
+
+    fn excerpt(&self, text: &[u8]) -> Option<String> {
+        let found = self.pattern.find(text)?.range();
+        let starts_character = |at: &usize| text.get(*at).is_none_or(|byte| byte & 0xc0 != 0x80);
+        let start = (found.start.saturating_sub(CONTEXT_BYTES)..found.start)
+            .find(starts_character)
+            .unwrap_or(found.start);
+        let end = (found.end..=text.len().min(found.end + CONTEXT_BYTES))
+            .rfind(starts_character)
+            .unwrap_or(found.end);
+        let [before, after] = [start > 0, end < text.len()].map(|is_cut| if is_cut { "…" } else { "" });
+        Some(format!("{before}{}{after}", String::from_utf8_lossy(&text[start..end])))
+    }
+}
+
+/// A character as itself, or as JSON may escape it. Tool arguments are JSON in a string, and Python's escapes
+/// all that is not ASCII.
+fn pattern_of(c: char, match_case: bool) -> String {
+    let plain = regex::escape(c.encode_utf8(&mut [0; 4]));
+    let escaped = match c {
+        '"' => r#"\\""#.into(),
+        '\\' => r"\\\\".into(),
+        '\n' => r"\\n".into(),
+        '\t' => r"\\t".into(),
+        _ if c.is_ascii() => return plain,
+        _ => {
+            let cases = [c.to_string(), c.to_lowercase().collect(), c.to_uppercase().collect()];
+            let escape = |text: &String| {
+                text.encode_utf16().fold(String::new(), |mut pattern, unit| {
+                    let _ = write!(pattern, r"\\u(?i:{unit:04x})");
+                    pattern
+                })
+            };
+            cases[..if match_case { 1 } else { 3 }].iter().map(escape).collect::<Vec<_>>().join("|")
+        }
+    };
+    format!("(?:{plain}|{escaped})")
+}

@@ -1,0 +1,63 @@
+//! Where a value is inside a node.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+use crate::Value;
+
+/// Keys and places in lists, from a field of a node inwards. It prints as `output.flights[0].price`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Path(String);
+
+impl Path {
+    pub(super) fn of(field: &str) -> Self {
+        Self(field.into())
+    }
+
+    pub(super) fn key(&self, key: &str) -> Self {
+        let is_plain = !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+        Self(if is_plain { format!("{self}.{key}") } else { format!("{self}[{}]", Value::from(key)) })
+    }
+
+    pub(super) fn item(&self, place: usize) -> Self {
+        Self(format!("{self}[{place}]"))
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl Serialize for Path {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.0)
+    }
+}
+
+/// What a path such as `.a[0]["b c"]` leads to. A key may have dots in it, and JSON in a string is looked into.
+pub(super) fn follow(value: &Value<'_>, path: &str) -> Option<Value<'static>> {
+    if path.is_empty() {
+        return Some(value.clone().into_owned());
+    }
+    let opened = value.opened();
+    let value = opened.as_ref().unwrap_or(value);
+    let is_boundary = |rest: &&str| rest.is_empty() || rest.starts_with(['.', '[']);
+    if let Some(mut items) = value.items() {
+        let (place, rest) = match path.strip_prefix('[') {
+            Some(path) => path.split_once(']')?,
+            None => path
+                .strip_prefix('.')
+                .map(|path| path.split_at(path.find(['.', '[']).unwrap_or(path.len())))?,
+        };
+        return follow(&items.nth(place.parse().ok()?)?, rest);
+    }
+    value.entries()?.find_map(|(key, inner)| {
+        let quoted =
+            || path.strip_prefix('[')?.strip_prefix(&Value::from(key).to_string())?.strip_prefix(']');
+        let rest = path.strip_prefix('.').and_then(|path| path.strip_prefix(key)).or_else(quoted);
+        follow(&inner, rest.filter(is_boundary)?)
+    })
+}

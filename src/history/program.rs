@@ -1,0 +1,56 @@
+//! A user's command, which is told things on its standard input and answers on its standard output.
+
+use std::{
+    io::{Read, Write},
+    process::{Command, ExitStatus, Stdio},
+    thread,
+};
+
+use crate::{Error, Result, Value, node::limits};
+
+/// JSON can take several times a value's stored size.
+const MOST_ANSWER_BYTES: u64 = 4 * limits::PAYLOAD_BYTES as u64;
+
+/// A command line for `sh`. Nothing from the log ever becomes part of it, or of its environment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Program(pub String);
+
+impl Program {
+    /// Runs it with one line of input, and gives how it ended and what it printed.
+    pub(super) fn ask(&self, line: &str) -> Result<(ExitStatus, String)> {
+        let run = || {
+            let mut child = Command::new("sh")
+                .args(["-c", &self.0])
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()?;
+            let (input, output, mut answer) = (child.stdin.take(), child.stdout.take(), Vec::new());
+            let read = thread::scope(|scope| {
+                // It need not read its input, and may print before it has.
+                scope.spawn(|| input.map(|mut input| writeln!(input, "{line}")));
+                output.map(|output| output.take(MOST_ANSWER_BYTES + 1).read_to_end(&mut answer)).transpose()
+            });
+            let status = child.wait()?;
+            read.map(|_| (status, answer))
+        };
+        match run().map_err(|error| Error::Command(error.to_string()))? {
+            (_, answer) if answer.len() as u64 > MOST_ANSWER_BYTES => {
+                Err(Error::Command("it printed more than any payload can hold".into()))
+            }
+            // The shell's statuses for a command that it could not start.
+            (status, _) if matches!(status.code(), Some(126 | 127)) => {
+                Err(Error::BadRequest(format!("cannot run {:?}", self.0)))
+            }
+            (status, answer) => Ok((status, String::from_utf8_lossy(&answer).into_owned())),
+        }
+    }
+
+    pub(super) fn ask_for_json(&self, line: &str) -> Result<Value<'static>> {
+        match self.ask(line)? {
+            (status, _) if !status.success() => Err(Error::Command(status.to_string())),
+            (_, answer) => {
+                Value::from_json(&answer).map_err(|error| Error::Command(format!("its answer is {error}")))
+            }
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Finding nodes by what their headers and payloads say.
+
+use super::{Condition, Needle};
+use crate::{
+    Error, Index, Node, Reader, Result,
+    log::{Link, sift::Sieve},
+    node::{Status, Time, header::Glance},
+    segment::{Label, Outline},
+};
+
+/// Which nodes are wanted. All that is given must hold. In a list, any one name will do.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    /// Only this run's own nodes.
+    pub run: Option<String>,
+    /// Only those of these agents.
+    pub agents: Vec<String>,
+    /// Only those of these kinds.
+    pub kinds: Vec<String>,
+    /// Only those with these names.
+    pub names: Vec<String>,
+    /// Only those that succeeded, or failed.
+    pub status: Option<Status>,
+    /// Only those whose own time is this or later.
+    pub since: Option<Time>,
+    /// Only those whose own time is this or earlier.
+    pub until: Option<Time>,
+    /// Only those of which all these hold.
+    pub conditions: Vec<Condition>,
+    /// Only those with this in a payload.
+    pub text: Option<Needle>,
+    /// Only the newest so many of them.
+    pub last: Option<u64>,
+}
+
+impl Query {
+    /// Whether a node is wanted, wherever it is in the log.
+    pub fn matches(&self, node: &Node) -> bool {
+        self.run.as_ref().is_none_or(|run| *run == node.header.run)
+            && self.passes_header(&Glance::at(&node.header))
+            && self.conditions.iter().all(|condition| condition.holds(node))
+            && self.text.as_ref().is_none_or(|text| text.find_in(node).is_some())
+    }
+
+    fn needs_payloads(&self) -> bool {
+        self.text.is_some() || !self.conditions.is_empty()
+    }
+
+    fn tests_headers(&self) -> bool {
+        self.labels().iter().any(|(_, wanted)| !wanted.is_empty())
+            || self.status.is_some()
+            || self.since.or(self.until).is_some()
+    }
+
+    fn labels(&self) -> [(Label, &[String]); 3] {
+        [(Label::Kind, &self.kinds), (Label::Name, &self.names), (Label::Agent, &self.agents)]
+    }
+
+    fn spans(&self, earliest: i64, latest: i64) -> bool {
+        self.since.is_none_or(|since| since.0 <= latest) && self.until.is_none_or(|until| earliest <= until.0)
+    }
+}
+
+impl Sieve for Query {
+    fn passes_segment(&self, outline: &Outline) -> bool {
+        let may_have = |&(label, wanted): &(Label, &[String])| {
+            wanted.is_empty() || wanted.iter().any(|text| outline.may_have(label, text))
+        };
+        self.labels().iter().all(may_have)
+            && (outline.has_errors || self.status != Some(Status::Error))
+            && self.spans(*outline.times.start(), *outline.times.end())
+    }
+
+    #[inline]
+    fn passes_header(&self, header: &Glance<'_>) -> bool {
+        let mut labels = self.labels().into_iter().zip([Some(header.kind), header.name, header.agent]);
+        labels.all(|((_, wanted), found)| {
+            wanted.is_empty() || wanted.iter().any(|text| Some(text.as_bytes()) == found)
+        }) && self.status.is_none_or(|status| header.has_failed == (status == Status::Error))
+            && header.time.map_or(self.since.or(self.until).is_none(), |time| self.spans(time, time))
+    }
+
+    fn tests_payloads(&self) -> bool {
+        // With a test of headers, the payloads of the nodes that fail it are never read.
+        !self.tests_headers() && self.needs_payloads() || self.text.is_some()
+    }
+
+    fn passes_payloads(&self, stored: &[u8]) -> bool {
+        match &self.text {
+            Some(text) => text.may_be_in(stored),
+            None => {
+                let key = self.conditions.iter().find_map(Condition::last_key);
+                key.is_none_or(|key| memchr::memmem::find(stored, key.as_bytes()).is_some())
+            }
+        }
+    }
+}
+
+type Found<'a, T> = Box<dyn Iterator<Item = Result<T>> + 'a>;
+
+impl Reader {
+    /// The nodes that a query wants, oldest first, with errors as for [`Self::nodes_from`].
+    pub fn query<'a>(&'a self, query: &'a Query) -> Result<impl Iterator<Item = Result<Node>> + 'a> {
+        if query.run.is_none() && !query.tests_headers() && !query.needs_payloads() {
+            let start = query.last.map_or(0, |last| self.size().0.saturating_sub(last));
+            return Ok(Box::new(self.nodes_from(Index(start))) as Found<'a, Node>);
+        }
+        let read = move |indexes| {
+            self.nodes_at(indexes).filter(|node| node.as_ref().map_or(true, |node| query.matches(node)))
+        };
+        self.select(query, move |indexes| Box::new(read(indexes)))
+    }
+
+    /// As [`Self::query`], without reading any payload. So it needs no archive, and cannot test payloads.
+    pub fn query_links<'a>(&'a self, query: &'a Query) -> Result<impl Iterator<Item = Result<Link>> + 'a> {
+        if query.needs_payloads() {
+            return Err(Error::BadRequest("a test of payloads cannot be made on headers alone".into()));
+        }
+        let is_wanted = move |link: &Result<Link>| {
+            link.as_ref().map_or(true, |link| query.passes_header(&Glance::at(&link.header)))
+        };
+        self.select(query, move |indexes| {
+            Box::new(indexes.into_iter().map(|index| self.link(index)).filter(is_wanted))
+        })
+    }
+
+    fn select<'a, T: 'a>(
+        &'a self,
+        query: &'a Query,
+        read: impl Fn(Vec<Index>) -> Found<'a, T> + 'a,
+    ) -> Result<Found<'a, T>> {
+        let mut candidates: Found<'a, Vec<Index>> = match &query.run {
+            Some(run) => {
+                let mut members = self.run(run)?;
+                let fails = |index| {
+                    self.link(index).is_ok_and(|link| !query.passes_header(&Glance::at(&link.header)))
+                };
+                members.retain(|&index| !(query.tests_headers() && fails(index)));
+                Box::new(std::iter::once(Ok(members)))
+            }
+            None => Box::new(self.sift(query)?),
+        };
+        let Some(last) = query.last.map(|last| last as usize) else {
+            let mut has_failed = false;
+            let found = candidates
+                .flat_map(move |some| some.map_or_else(|error| Box::new(std::iter::once(Err(error))), &read));
+            return Ok(Box::new(found.take_while(move |found| {
+                !std::mem::replace(
+                    &mut has_failed,
+                    matches!(found, Err(error) if !matches!(error, Error::Damaged(_))),
+                )
+            })));
+        };
+        // From the end, ever more at a time, until there are enough.
+        let (mut left, mut newest) =
+            (candidates.try_fold(Vec::new(), |all, some| some.map(|some| [all, some].concat()))?, Vec::new());
+        while newest.len() < last && !left.is_empty() {
+            let batch = left.split_off(left.len().saturating_sub((last - newest.len()).max(256)));
+            newest.extend(read(batch).collect::<Vec<_>>().into_iter().rev());
+        }
+        newest.truncate(last);
+        Ok(Box::new(newest.into_iter().rev()))
+    }
+}

@@ -1,0 +1,101 @@
+//! Going through recorded steps again, and comparing new answers with the old.
+
+use foldhash::HashSet;
+
+use super::{Change, FORK, MERGE, Program, changes};
+use crate::{
+    Error, Field, Index, Node, Reader, Result, Value,
+    node::{Payload, Status},
+};
+
+/// What a step gives when it is done again.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Answer {
+    /// Its output.
+    pub output: Option<Value<'static>>,
+    /// Whether it succeeded.
+    pub status: Status,
+}
+
+/// A step that was done again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Replayed {
+    /// The step as it was recorded.
+    pub step: Node,
+    /// How the answer differs from it.
+    pub changes: Vec<Change>,
+}
+
+impl Reader {
+    /// A node and the steps that led to it, each after its causes. With `from`, what led to that is left out.
+    pub fn replay(&self, node: Index, from: Option<Index>) -> Result<Vec<Index>> {
+        let mut steps: Vec<_> = self.trace(node, None)?.into_iter().map(|reached| reached.index).collect();
+        if let Some(from) = from {
+            if steps.binary_search(&from).is_err() {
+                return Err(Error::BadRequest(format!(
+                    "node @{from} is not among the steps that led to @{node}"
+                )));
+            }
+            let before: HashSet<_> =
+                self.trace(from, None)?.into_iter().map(|reached| reached.index).collect();
+            steps.retain(|step| *step == from || !before.contains(step));
+        }
+        Ok(steps)
+    }
+
+    /// Has `answer` do a step again, and compares. Forks and merges are not steps to do, and give nothing.
+    ///
+    /// A tool call with no output of its own has that of its observation. A step with none is compared by status.
+    pub fn redo(
+        &self,
+        mut step: Node,
+        answer: impl FnOnce(&Node) -> Result<Answer>,
+    ) -> Result<Option<Replayed>> {
+        if [FORK, MERGE].contains(&&*step.header.kind) {
+            return Ok(None);
+        }
+        let lacks_result = step.header.kind == "tool_call" && step.output().is_none();
+        for child in if lacks_result { self.children(step.index)? } else { Vec::new() } {
+            if self.link(child)?.header.kind == "observation" {
+                let result = self.node(child)?;
+                step.payloads[Field::Output] =
+                    result.output().cloned().map_or(Payload::Absent, Payload::Present);
+                step.header.status = result.header.status;
+                break;
+            }
+        }
+        let Answer { output, status } = answer(&step)?;
+        let [recorded, found] = [step.header.status, status].map(|status| Value::from(status.name()));
+        let mut changes_found = changes("status", Some(&recorded), Some(&found));
+        if step.output().is_some() && (output.is_some() || status == Status::Ok) {
+            changes_found.extend(changes("output", step.output(), output.as_ref()));
+        }
+        Ok(Some(Replayed { step, changes: changes_found }))
+    }
+}
+
+impl Program {
+    /// Gives it a step as one line of JSON. What it prints is the output: JSON, or else text.
+    /// If it ends with an error, the step has failed.
+    pub fn answer(&self, step: &Node) -> Result<Answer> {
+        let (ended, printed) = self.ask(&step.to_json())?;
+        let (line, json) = (printed.strip_suffix('\n').unwrap_or(&printed), Value::from_json(&printed).ok());
+        let output = match step.output() {
+            // Bytes have no other spelling in JSON than the one that it was given.
+            Some(recorded) if json.as_ref().is_some_and(|json| json.to_string() == recorded.to_string()) => {
+                Some(recorded.clone())
+            }
+            Some(recorded) if recorded.as_str().is_some_and(|text| text == printed || text == line) => {
+                Some(recorded.clone())
+            }
+            // Text that happens to be JSON is still text, if that is what the step gave.
+            Some(recorded) if recorded.as_str().is_some() => {
+                json.filter(|json| json.as_str().is_some()).or((!printed.is_empty()).then(|| line.into()))
+            }
+            _ => json.or((!printed.is_empty()).then(|| line.into())),
+        };
+        let has_failed =
+            !ended.success() || step.header.status == Status::Error && output.as_ref() == step.output();
+        Ok(Answer { output, status: if has_failed { Status::Error } else { Status::Ok } })
+    }
+}

@@ -1,0 +1,113 @@
+//! Merging two values that came from a third.
+
+use foldhash::{HashMap, HashSet};
+
+use super::Path;
+use crate::{Result, Value};
+
+/// What the common ancestor and the two sides have at one place.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Sides {
+    /// What both started from.
+    pub base: Option<Value<'static>>,
+    /// What the run that is merged into has.
+    pub ours: Option<Value<'static>>,
+    /// What the other has.
+    pub theirs: Option<Value<'static>>,
+}
+
+/// A place that both sides changed, in different ways.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Conflict {
+    /// Where.
+    pub path: Path,
+    /// What each has there.
+    pub sides: Sides,
+}
+
+impl Sides {
+    /// Each that is there, under its name.
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&'static str, Value<'_>)> {
+        let named = [("base", &self.base), ("ours", &self.ours), ("theirs", &self.theirs)];
+        named.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?.borrowed())))
+    }
+}
+
+impl Conflict {
+    /// As a map of `path`, and of `base`, `ours` and `theirs` where they are there.
+    pub fn to_value(&self) -> Result<Value<'static>> {
+        Ok(Value::map([("path", self.path.to_string().into())].into_iter().chain(self.sides.entries()))?)
+    }
+}
+
+type Slot = Option<Value<'static>>;
+
+/// Decides a conflict, given what a resolution has at its place.
+pub(super) type Decide<'a> = &'a mut dyn FnMut(Conflict, Slot) -> Slot;
+
+/// Maps are merged key by key, and all else is one piece. With several bases, a side is unchanged only if it is
+/// the same as them all. Whatever `resolution` has where there is no conflict wins too.
+pub(super) fn merge(
+    path: &Path,
+    bases: &[Slot],
+    [ours, theirs]: [Slot; 2],
+    resolution: Slot,
+    decide: Decide<'_>,
+) -> Result<Slot> {
+    let is_unchanged = |side: &Slot| bases.iter().all(|base| is_same(base, side));
+    let agreed = [
+        (is_same(&ours, &theirs) || is_unchanged(&theirs)).then_some(&ours),
+        is_unchanged(&ours).then_some(&theirs),
+    ];
+    if let Some(agreed) = agreed.into_iter().flatten().next() {
+        return overlay(agreed.clone(), resolution);
+    }
+    if !(is_map(&ours) && is_map(&theirs) && (resolution.is_none() || is_map(&resolution))) {
+        let sides = Sides { base: bases.first().cloned().flatten(), ours, theirs };
+        return Ok(decide(Conflict { path: path.clone(), sides }, resolution));
+    }
+
+    let (mut seen, mut merged) = (HashSet::default(), Vec::new());
+    let keys = [&ours, &theirs, &resolution]
+        .into_iter()
+        .flat_map(entries)
+        .map(|(key, _)| key)
+        .filter(|key| seen.insert(*key));
+    let [mut our_entries, mut their_entries, mut resolved] = [&ours, &theirs, &resolution].map(by_key);
+    let mut base_entries: Vec<_> = bases.iter().map(by_key).collect();
+    for key in keys {
+        let bases: Vec<_> = base_entries.iter_mut().map(|base| base.remove(key)).collect();
+        let sides = [our_entries.remove(key), their_entries.remove(key)];
+        merged.extend(
+            merge(&path.key(key), &bases, sides, resolved.remove(key), decide)?.map(|value| (key, value)),
+        );
+    }
+    Ok(Some(Value::map(merged)?))
+}
+
+fn overlay(under: Slot, over: Slot) -> Result<Slot> {
+    if !(is_map(&under) && is_map(&over)) {
+        return Ok(over.or(under));
+    }
+    let (mut below, mut all) = (by_key(&under), entries(&under).collect::<Vec<_>>());
+    for (key, value) in entries(&over) {
+        all.extend(overlay(below.remove(key), Some(value))?.map(|value| (key, value)));
+    }
+    Ok(Some(Value::map(all)?))
+}
+
+pub(super) fn is_same(ours: &Slot, theirs: &Slot) -> bool {
+    ours.as_ref().zip(theirs.as_ref()).map_or(ours == theirs, |(ours, theirs)| ours.is_same(theirs))
+}
+
+fn is_map(slot: &Slot) -> bool {
+    slot.as_ref().is_some_and(|value| value.entries().is_some())
+}
+
+fn entries(slot: &Slot) -> impl Iterator<Item = (&str, Value<'static>)> {
+    slot.iter().filter_map(Value::entries).flatten().map(|(key, value)| (key, value.into_owned()))
+}
+
+fn by_key(slot: &Slot) -> HashMap<&str, Value<'static>> {
+    entries(slot).collect()
+}

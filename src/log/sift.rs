@@ -1,0 +1,104 @@
+//! Going through a whole log quickly, for the few nodes that are worth reading properly.
+
+use std::ops::Range;
+
+use super::{Reader, Result, salvage::unless_damaged, view::View};
+use crate::{
+    node::{Index, header::Glance},
+    parallel::{threads, try_each_in_order},
+    segment::{Depth, Frame, Outline, Position, Span},
+};
+
+/// A test that lets every wanted node through, and perhaps some others.
+pub(crate) trait Sieve: Sync {
+    fn passes_segment(&self, outline: &Outline) -> bool;
+    fn passes_header(&self, header: &Glance<'_>) -> bool;
+    /// Whether there is a test of payloads. Without one, none is read.
+    fn tests_payloads(&self) -> bool;
+    /// Given the stored payloads of one node or of several, among other bytes.
+    fn passes_payloads(&self, stored: &[u8]) -> bool;
+}
+
+impl Reader {
+    /// The nodes that pass a sieve, ascending. All those of a damaged segment do, so that reading reports them.
+    pub(crate) fn sift<'a>(
+        &'a self,
+        sieve: &'a impl Sieve,
+    ) -> Result<impl Iterator<Item = Result<Vec<Index>>> + 'a> {
+        let segments: Vec<_> = self.with_view(|view| {
+            let firsts = view
+                .segments()
+                .listed()
+                .iter()
+                .map(|listed| listed.first)
+                .filter(|&first| 0 < first && first < view.size());
+            let edges: Vec<_> = [0].into_iter().chain(firsts).chain([view.size()]).collect();
+            Ok(edges.array_windows().map(|&[start, end]| start..end).collect())
+        })?;
+        // A thread takes a whole segment, since a cold one's frames are needed all through it.
+        let rounds: Vec<_> = segments.chunks(8 * threads()).map(<[_]>::to_vec).collect();
+        Ok(rounds.into_iter().map(move |round| {
+            self.with_view(|view| {
+                let mut passed = Vec::new();
+                let sift = |nodes: &Range<u64>| {
+                    Ok(unless_damaged(view.sift(nodes, sieve))?.unwrap_or_else(|| nodes.clone().collect()))
+                };
+                try_each_in_order(round.iter(), sift, |some: Vec<u64>| {
+                    passed.extend(some.into_iter().map(Index));
+                    Ok(())
+                })
+                .map(|()| passed)
+            })
+        }))
+    }
+}
+
+impl View {
+    fn sift(&self, nodes: &Range<u64>, sieve: &impl Sieve) -> Result<Vec<u64>> {
+        let (segments, mut passed, mut tails) = (self.segments().with_own_cache(), Vec::new(), Vec::new());
+        let end = if nodes.end == self.size() { self.tail.end } else { Position::start_of(nodes.end) };
+        for span in segments.scan(Position::start_of(nodes.start), end) {
+            let span = span?;
+            if let Span::Cold(cold, block) = &span {
+                if !sieve.passes_segment(cold.outline()) {
+                    // A segment that is gone lies between this one and the next that is listed.
+                    return Ok((cold.nodes().end.min(nodes.end)..nodes.end).collect());
+                }
+                if sieve.tests_payloads() && !sieve.passes_payloads(cold.tails(block.clone(), &mut tails)?) {
+                    continue;
+                }
+            }
+            sift_frame(
+                &span.load(if sieve.tests_payloads() { Depth::Whole } else { Depth::Heads })?,
+                sieve,
+                &mut passed,
+            )?;
+        }
+        Ok(passed)
+    }
+}
+
+fn sift_frame(frame: &Frame, sieve: &impl Sieve, passed: &mut Vec<u64>) -> Result<()> {
+    // A header that cannot be made out is for the proper reading to report.
+    let passes = |header| Glance::of(header).is_none_or(|header| sieve.passes_header(&header));
+    if !sieve.tests_payloads() {
+        frame.check(Depth::Heads)?;
+        for head in frame.heads() {
+            let head = head?;
+            passed.extend(passes(head.header).then_some(head.index));
+        }
+        return Ok(());
+    }
+    frame.check(Depth::Whole)?;
+    if !sieve.passes_payloads(frame.bodies()) {
+        return Ok(());
+    }
+    for record in frame.records() {
+        let record = record?;
+        passed.extend(
+            (sieve.passes_payloads(record.payload_bytes) && passes(record.head.header))
+                .then_some(record.head.index),
+        );
+    }
+    Ok(())
+}

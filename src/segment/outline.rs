@@ -1,0 +1,71 @@
+//! What a segment's headers have among them, so that a search can pass over it.
+
+use std::ops::RangeInclusive;
+
+use super::fields::take;
+use crate::node::header::Glance;
+
+const FILTER_BITS: u32 = 2048;
+
+/// A header field whose values an [`Outline`] notes.
+#[derive(Clone, Copy)]
+pub(crate) enum Label {
+    Kind,
+    Name,
+    Agent,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Outline {
+    /// Empty if no node has a time.
+    pub times: RangeInclusive<i64>,
+    pub has_errors: bool,
+    /// A Bloom filter.
+    labels: [u8; FILTER_BITS as usize / 8],
+}
+
+impl Default for Outline {
+    #[allow(clippy::reversed_empty_ranges, reason = "the first time sets both ends")]
+    fn default() -> Self {
+        Self { times: i64::MAX..=i64::MIN, has_errors: false, labels: [0; _] }
+    }
+}
+
+impl Outline {
+    #[inline]
+    pub fn add(&mut self, header: &Glance<'_>) {
+        if let Some(time) = header.time {
+            self.times = time.min(*self.times.start())..=time.max(*self.times.end());
+        }
+        self.has_errors |= header.has_failed;
+        for (label, text) in
+            [(Label::Kind, Some(header.kind)), (Label::Name, header.name), (Label::Agent, header.agent)]
+        {
+            text.into_iter()
+                .flat_map(|text| bits(label, text))
+                .for_each(|bit| self.labels[bit / 8] |= 1 << (bit % 8));
+        }
+    }
+
+    pub fn may_have(&self, label: Label, text: &str) -> bool {
+        bits(label, text.as_bytes()).into_iter().all(|bit| self.labels[bit / 8] >> (bit % 8) & 1 == 1)
+    }
+
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        out.extend([self.times.start(), self.times.end()].into_iter().flat_map(|time| time.to_le_bytes()));
+        out.push(self.has_errors.into());
+        out.extend(self.labels);
+    }
+
+    pub(super) fn decode(rest: &mut &[u8]) -> Option<Self> {
+        let times = i64::from_le_bytes(*take(rest)?)..=i64::from_le_bytes(*take(rest)?);
+        let &[has_errors @ (0 | 1)] = take(rest)? else { return None };
+        Some(Self { times, has_errors: has_errors == 1, labels: *take(rest)? })
+    }
+}
+
+#[inline]
+fn bits(label: Label, text: &[u8]) -> [usize; 2] {
+    let hash = xxhash_rust::xxh3::xxh3_64_with_seed(text, label as u64);
+    [hash, hash >> 32].map(|part| (part as u32 % FILTER_BITS) as usize)
+}
