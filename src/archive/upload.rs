@@ -137,6 +137,8 @@ struct Upload<'a> {
     evict: bool,
     /// What `log.json` says.
     remembered: Option<ArchiveState>,
+    /// Whether that is sure to last. A process that was killed may have written it and not synced it.
+    is_synced: bool,
     /// The log keeps its old archive until the new one reaches this far.
     evicted_to: u64,
     done: Archived,
@@ -148,7 +150,16 @@ impl<'a> Upload<'a> {
         let archived = remembered.as_ref().filter(|old| old.url == url).map_or(0, |old| old.nodes);
         let evicted_to = evicted_to(closed);
         let done = Archived { url, archived, ..Archived::default() };
-        Ok(Self { closed, listing: archive.list()?, archive, evict, remembered, evicted_to, done })
+        Ok(Self {
+            closed,
+            listing: archive.list()?,
+            archive,
+            evict,
+            remembered,
+            is_synced: false,
+            evicted_to,
+            done,
+        })
     }
 
     /// The selected segments, and any more that a new archive needs.
@@ -207,9 +218,9 @@ impl<'a> Upload<'a> {
     fn remember(&mut self) -> Result<bool> {
         let state =
             Some(ArchiveState { url: self.done.url.clone(), nodes: self.done.archived, inherited: false });
-        if self.done.archived >= self.evicted_to && self.remembered != state {
+        if self.done.archived >= self.evicted_to && !(self.is_synced && self.remembered == state) {
             self.closed.folder.change_config(|config| config.archive.clone_from(&state))?;
-            self.remembered.clone_from(&state);
+            (self.remembered, self.is_synced) = (state.clone(), true);
         }
         Ok(self.remembered == state)
     }

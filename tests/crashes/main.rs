@@ -132,18 +132,25 @@ fn every_operation_of_each_action_can_fail() {
             let (operation, kind) = (n as usize / kinds, n as usize % kinds);
             let (faults, is_past_the_end) =
                 (Faults::After(operation, Fault::ALL[kind]), std::cell::Cell::new(false));
-            require(
-                n,
-                &format!("{action:?} with {:?} at operation {operation}", Fault::ALL[kind]),
-                |machine| {
-                    let mut world = World::new(machine, Dice::new(n), 1 << 14, Faults::None);
+            // What a killed process left unsynced looks finished to the next, until the power goes.
+            for retry in 0..if Fault::ALL[kind] == Fault::Kill { 5 } else { 1 } {
+                let (seed, name) = (
+                    n + (retry << 32),
+                    format!("{action:?} with {:?} at operation {operation}", Fault::ALL[kind]),
+                );
+                require(seed, &name, |machine| {
+                    let mut world = World::new(machine, Dice::new(seed), 1 << 14, Faults::None);
                     scene.iter().for_each(|&action| world.step(action, Faults::None));
                     world.step(action, faults);
                     is_past_the_end
                         .set(world.machine.state().struck == 0 && Fault::ALL[kind] != Fault::Short);
+                    [action, PowerCut]
+                        .into_iter()
+                        .filter(|_| retry > 0)
+                        .for_each(|next| world.step(next, Faults::None));
                     world.finish();
-                },
-            );
+                });
+            }
             operations.fetch_max(operation as u64, Relaxed);
             !is_past_the_end.get()
         });
