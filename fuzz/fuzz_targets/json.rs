@@ -1,9 +1,9 @@
-//! Users' JSON: values, nodes and chat histories.
+//! Users' JSON: values, nodes and other tools' histories.
 #![no_main]
 
 use stepseal::{
     Value,
-    import::{Input, append_nodes, import_chats},
+    import::{Format, Importer, Input, append_nodes},
 };
 use stepseal_fuzz::{Sandbox, check_round_trip};
 
@@ -13,9 +13,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     let sandbox = Sandbox::empty();
     let writer = sandbox.log().writer().unwrap();
-    let import = || import_chats(&writer, Input::bytes("chat", bytes), "chat", &mut |_, _| {});
+    // The length picks a format to force on it, or none.
+    let format = Format::ALL.get(bytes.len() % 16).copied();
+    let mut importer = Importer::new(&writer, format).unwrap();
+    let mut import = || importer.import(Input::bytes("history", bytes), None, &mut |_, _| {});
     if import().is_ok() {
-        assert_eq!(import().unwrap().added, 0);
+        assert_eq!(import().unwrap().summary.added, 0);
     } else if append_nodes(&writer, Input::bytes("nodes", bytes), 0, &mut |_, _| {}).is_err() {
         // A small file goes in whole or not at all.
         return assert_eq!(sandbox.log().reader().unwrap().size().0, 0);

@@ -42,17 +42,19 @@ impl Append {
                 bar.set_position(summary.bytes);
             });
             drop(bar);
-            writing::summarise(&name, &summary?, self.options.json, out)
+            let summary = summary?;
+            if self.options.json.wanted {
+                return writing::report(&name, &summary, out);
+            }
+            writing::summarise(&name, &summary);
+            Ok(())
         })?;
         writing::announce_epoch(&epoch);
         self.options.finish(log, printed, out)
     }
 
     fn print(&self, receipts: &[Receipt], out: &mut Output) -> Outcome {
-        receipts.iter().try_for_each(|receipt| match self.options.json.wanted {
-            true => out.json(receipt),
-            false => out.verbatim(format_args!("{} {}\n", receipt.index, receipt.id)),
-        })?;
+        receipts.iter().try_for_each(|receipt| writing::print_receipt(receipt, self.options.json, out))?;
         out.flush()
     }
 }

@@ -21,8 +21,21 @@ use crate::{
 pub struct Export {
     /// A cold file to read, with no log at hand (- for standard input) [default: the log]
     file: Option<PathBuf>,
+    /// Print only this run, and what it inherited or merged
+    #[arg(long, conflicts_with = "file")]
+    run: Option<String>,
+    #[arg(long, value_enum, default_value = "nodes", requires_if("messages", "run"))]
+    format: Format,
     #[command(flatten)]
     keys: Keys,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// One node a line
+    Nodes,
+    /// The run as one list of chat messages, in OpenAI's form
+    Messages,
 }
 
 impl Export {
@@ -33,7 +46,14 @@ impl Export {
                 return Err(Failure::usage("`--key` goes with a FILE; `stepseal verify --key` checks a log"));
             }
             let reader = reading::open(log)?;
-            return print(reader.nodes_from(Index(0)), reader.size().0, out);
+            return match (&self.run, self.format) {
+                (None, _) => print(reader.nodes_from(Index(0)), reader.size().0, out),
+                (Some(run), Format::Messages) => out.verbatim(format_args!("{}\n", reader.messages(run)?)),
+                (Some(run), Format::Nodes) => {
+                    let history = reader.history(run)?;
+                    print(reader.nodes_at(history.iter().copied()), history.len() as u64, out)
+                }
+            };
         };
         let Checkable::Cold(file) = Input::open(path)?.read_checkable()? else {
             let hint = "to export a log, name it with `--log DIR` and send the output to a file with `>`";

@@ -13,6 +13,8 @@ pub const REPAIR_HINT: &str = "`stepseal repair --from COPY_OR_ARCHIVE` mends a 
 pub enum Failure {
     /// Whoever was reading the output has seen enough. That is no error.
     OutputClosed,
+    /// Things differ, as the output has said.
+    Differs,
     Error {
         message: String,
         fault: Fault,
@@ -35,13 +37,17 @@ impl Failure {
     pub fn about(self, subject: impl std::fmt::Display) -> Self {
         match self {
             Self::Error { message, fault } => Self::Error { message: format!("{subject}: {message}"), fault },
-            Self::OutputClosed => self,
+            Self::OutputClosed | Self::Differs => self,
         }
     }
 }
 
 pub fn report(outcome: Outcome) -> ExitCode {
-    let Err(Failure::Error { message, fault }) = outcome else { return ExitCode::SUCCESS };
+    let (message, fault) = match outcome {
+        Ok(()) | Err(Failure::OutputClosed) => return ExitCode::SUCCESS,
+        Err(Failure::Differs) => return ExitCode::from(1),
+        Err(Failure::Error { message, fault }) => (message, fault),
+    };
     let (label, status) = match fault {
         Fault::Check => ("FAILED", 1),
         Fault::Input => ("error", 2),

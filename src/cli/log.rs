@@ -1,8 +1,13 @@
-use stepseal::{Index, Log, Node};
+use stepseal::{
+    Log, Node, Reader,
+    history::{Query, lanes},
+    log::Link,
+};
 
 use crate::{
     failure::Outcome,
-    node_text::print_line,
+    filters::Filters,
+    node_text,
     output::{Json, Output},
     reading,
 };
@@ -15,24 +20,49 @@ pub struct ListNodes {
     /// List only the newest N
     #[arg(short = 'n', long, value_name = "N")]
     last: Option<u64>,
+    /// Draw the causes beside them, and take in what the run inherited or merged
+    #[arg(long, conflicts_with = "wanted")]
+    graph: bool,
+    /// Leave out the payloads, and so need nothing from the archive
+    #[arg(long, conflicts_with = "conditions")]
+    headers: bool,
     #[command(flatten)]
     json: Json,
+    #[command(flatten)]
+    filters: Filters,
 }
 
 impl ListNodes {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
         let reader = reading::open(log)?;
-        let start = |count: u64| self.last.map_or(0, |last| count.saturating_sub(last));
-        let print = |node: Node| {
-            if self.json.wanted { out.verbatim(node.to_json() + "\n") } else { print_line(&node, out) }
+        let query = Query { run: self.run, inherited: self.graph, last: self.last, ..self.filters.into() };
+        let nodes: Box<dyn Iterator<Item = _>> = match self.headers {
+            true => Box::new(reader.query_links(&query)?.map(|link| without_payloads(link?, &reader))),
+            false => Box::new(reader.query(&query)?),
         };
-        match &self.run {
-            Some(run) => {
-                let indexes = reader.run(run)?;
-                let newest = &indexes[start(indexes.len() as u64) as usize..];
-                reading::print_each(newest.iter().map(|&index| reader.node(index)), print)
-            }
-            None => reading::print_each(reader.nodes_from(Index(start(reader.size().0))), print),
+        if !self.graph {
+            return reading::print_each(nodes, |node| match self.json.wanted {
+                true => out.verbatim(node.to_json() + "\n"),
+                false => out.line(node_text::line(&node)),
+            });
         }
+        let (mut graph, mut lines) = (Vec::new(), Vec::new());
+        let read = reading::print_each(nodes, |node| {
+            lines.push(node_text::line(&node));
+            graph.push((node.id, node.parents));
+            Ok(())
+        });
+        lanes(&graph)
+            .iter()
+            .zip(lines)
+            .try_for_each(|(lanes, line)| out.line(format_args!("{lanes}{line}")))
+            .and(read)
     }
+}
+
+fn without_payloads(Link { index, id, header, parents }: Link, reader: &Reader) -> stepseal::Result<Node> {
+    let mut parents =
+        parents.into_iter().map(|parent| reader.id_at(parent)).collect::<Result<Vec<_>, _>>()?;
+    parents.sort_unstable();
+    Ok(Node { index, id, header, parents, payloads: Default::default(), seed: None })
 }

@@ -1,29 +1,40 @@
 //! The `stepseal` command: arguments in, library calls, text out.
 
+mod annotate;
 mod append;
 mod archive;
 mod backup;
+mod change_text;
 mod checkpoint;
 mod compact;
 mod config;
+mod diff;
 mod epochs;
+mod explain;
 mod export;
 mod failure;
+mod filters;
+mod fork;
 mod import;
 mod init;
 mod key;
 mod log;
+mod merge;
 mod node_text;
 mod operands;
 mod output;
 mod prove;
 mod reading;
 mod repair;
+mod replay;
 mod restore;
 mod runs;
 mod seal;
+mod search;
 mod show;
 mod status;
+mod tag;
+mod trace;
 mod verify;
 mod writing;
 
@@ -34,7 +45,7 @@ use std::{
 };
 
 use clap::{Parser, Subcommand};
-use stepseal::Log;
+use stepseal::{Log, Reader};
 
 use self::{failure::Outcome, output::Output};
 
@@ -55,9 +66,9 @@ struct Arguments {
 }
 
 const AFTER_HELP: &str = "\
-A NODE is an id or a unique start of one, @INDEX, a key, or a run (its head).
+A NODE is an id or a unique start of one, @INDEX, a key, a run (its head) or a tag.
 A VKEY is a verifier key, or a file that holds one or more.
-Exit status: 0 success, 1 a check failed, 2 bad usage or input, 3 anything else.";
+Exit status: 0 success, 1 a check failed or things differ, 2 bad usage or input, 3 anything else.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -68,6 +79,19 @@ enum Command {
     Runs(runs::Runs),
     Log(log::ListNodes),
     Show(show::Show),
+    Search(search::Search),
+    /// List a node and all its causes, oldest first
+    Trace(trace::Walk),
+    /// List a node and all that depended on it, oldest first
+    Impact(trace::Walk),
+    Explain(explain::Explain),
+    Diff(diff::Diff),
+    Replay(replay::Replay),
+    Fork(fork::Fork),
+    Merge(merge::MergeRuns),
+    Tag(tag::PlaceTag),
+    Tags(tag::ListTags),
+    Annotate(annotate::Annotate),
     Export(export::Export),
     Seal(seal::Seal),
     Epochs(epochs::Epochs),
@@ -110,6 +134,17 @@ fn run(Arguments { log, command }: Arguments, out: &mut Output) -> Outcome {
         Command::Runs(command) => command.run(log, out),
         Command::Log(command) => command.run(log, out),
         Command::Show(command) => command.run(log, out),
+        Command::Trace(command) => command.run(log, Reader::trace, out),
+        Command::Impact(command) => command.run(log, Reader::impact, out),
+        Command::Search(command) => command.run(log, out),
+        Command::Explain(command) => command.run(log, out),
+        Command::Diff(command) => command.run(log, out),
+        Command::Replay(command) => command.run(log, out),
+        Command::Fork(command) => command.run(log, out),
+        Command::Merge(command) => command.run(log, out),
+        Command::Tag(command) => command.run(log, out),
+        Command::Tags(command) => command.run(log, out),
+        Command::Annotate(command) => command.run(log, out),
         Command::Export(command) => command.run(log, out),
         Command::Seal(command) => command.run(log, out),
         Command::Epochs(command) => command.run(log, out),

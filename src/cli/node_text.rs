@@ -1,9 +1,6 @@
 //! A node for people to read.
 
-use stepseal::{
-    Field, Node,
-    node::{Payload, Status},
-};
+use stepseal::{Field, Node, node::Payload};
 
 use crate::{failure::Outcome, output::Output};
 
@@ -19,7 +16,11 @@ pub fn print_whole(node: &Node, out: &mut Output) -> Outcome {
     node.header.time.map_or(Ok(()), |time| out.field("time", time))?;
     out.field("status", node.header.status.name())?;
     node.parents.iter().try_for_each(|parent| out.field("parent", parent))?;
-    Field::ALL.into_iter().try_for_each(|field| match &node.payloads[field] {
+    Field::ALL.into_iter().try_for_each(|field| print_payload(node, field, out))
+}
+
+pub fn print_payload(node: &Node, field: Field, out: &mut Output) -> Outcome {
+    match &node.payloads[field] {
         Payload::Absent => Ok(()),
         Payload::Withheld => out.field(field.name(), "(withheld)"),
         Payload::Present(value) => {
@@ -27,20 +28,18 @@ pub fn print_whole(node: &Node, out: &mut Output) -> Outcome {
             let names = [field.name()].into_iter().chain(std::iter::repeat(""));
             names.zip(json.lines()).try_for_each(|(name, line)| out.field(name, line))
         }
-    })
+    }
 }
 
-/// What it is and the start of what it said, on one line.
-pub fn print_line(node: &Node, out: &mut Output) -> Outcome {
+/// Where it is and what it is.
+pub fn heading(node: &Node) -> String {
     let header = &node.header;
-    let what = [header.agent.as_deref(), Some(&header.kind), header.name.as_deref()];
-    let failed = (header.status == Status::Error).then_some("(error)");
-    let what = what.into_iter().chain([failed]).flatten().collect::<Vec<_>>().join(" ");
-    let said = [node.output(), node.input()].into_iter().flatten().find(|value| !value.is_null());
-    let mut said = said.map(ToString::to_string).unwrap_or_default();
-    if let Some((end, _)) = said.char_indices().nth(PREVIEW_CHARS) {
-        said.replace_range(end.., "…");
-    }
     let time = header.time.map(|time| format!("{time:.0}  ")).unwrap_or_default();
-    out.line(format!("{:.12}  @{:<4} {time}{}  {what}  {said}", node.id, node.index, header.run).trim_end())
+    let run = if header.is_record() { "-" } else { &header.run };
+    format!("{:.12}  @{:<4} {time}{run}  {}", node.id, node.index, header.title())
+}
+
+/// That, and the start of what it said.
+pub fn line(node: &Node) -> String {
+    format!("{}  {}", heading(node), node.preview(PREVIEW_CHARS)).trim_end().into()
 }

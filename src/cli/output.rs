@@ -47,8 +47,12 @@ impl Output {
 
     /// Prints a report with one more field, whose value is JSON already.
     pub fn json_with(&mut self, report: &impl Serialize, name: &str, json: &str) -> Outcome {
-        let report = Value::encode(report)?.to_string();
-        self.verbatim(format_args!("{},\"{name}\":{json}}}\n", &report[..report.len() - 1]))
+        self.object_with(&Value::encode(report)?.to_string(), name, json)
+    }
+
+    /// Prints a JSON object with one more field.
+    pub fn object_with(&mut self, object: &str, name: &str, json: impl Display) -> Outcome {
+        self.verbatim(format_args!("{},\"{name}\":{json}}}\n", &object[..object.len() - 1]))
     }
 
     pub fn flush(&mut self) -> Outcome {

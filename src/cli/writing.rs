@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use indicatif::ProgressBar;
 use serde::Serialize;
 use stepseal::{
-    Error, Log, Writer,
+    Error, Log, Reader, Receipt, Writer,
     import::{Input, Summary},
     log::{Env, Epoch},
 };
@@ -84,6 +84,29 @@ pub fn add(log: &Log, work: impl FnOnce(&Writer) -> Outcome) -> Outcome<Epoch> {
     write(log, work)
 }
 
+/// Has `work` append one node to a log that exists, and prints its receipt once it is sealed.
+pub fn one_node(
+    log: &Log,
+    options: &WritingOptions,
+    out: &mut Output,
+    work: impl FnOnce(&Writer, &Reader, &mut Output) -> Outcome<Option<Receipt>>,
+) -> Outcome {
+    let mut receipt = None;
+    write(&options.log(log, false), |writer| {
+        work(writer, &writer.reader()?, out).map(|done| receipt = done)
+    })?;
+    let printed = receipt.map_or(Ok(()), |receipt| print_receipt(&receipt, options.json, out));
+    options.finish(log, printed, out)
+}
+
+pub fn print_receipt(receipt: &Receipt, json: Json, out: &mut Output) -> Outcome {
+    if json.wanted {
+        out.json(receipt)
+    } else {
+        out.verbatim(format_args!("{} {}\n", receipt.index, receipt.id))
+    }
+}
+
 pub fn reading_progress(input: &Input) -> ProgressBar {
     match input.size() {
         Some(size) => progress(Some(size), "{wide_bar} {binary_bytes}/{binary_total_bytes}, {eta} left"),
@@ -98,18 +121,20 @@ fn spin(bar: ProgressBar) -> ProgressBar {
     bar
 }
 
-/// Says what came of one input.
-pub fn summarise(file: &str, summary: &Summary, json: Json, out: &mut Output) -> Outcome {
+/// Prints what came of one input as JSON.
+pub fn report(file: &str, outcome: &impl Serialize, out: &mut Output) -> Outcome {
     #[derive(Serialize)]
-    struct Report<'a> {
+    struct Report<'a, T> {
         file: &'a str,
         #[serde(flatten)]
-        summary: &'a Summary,
+        outcome: T,
     }
 
-    if json.wanted {
-        return out.json(&Report { file, summary });
-    }
+    out.json(&Report { file, outcome })
+}
+
+/// Says it in words.
+pub fn summarise(file: &str, summary: &Summary) {
     let Summary { added, duplicates, skipped, conversations, repairs, .. } = *summary;
     let remarks = [
         (conversations, format!(" from {}", counted(conversations, "conversation"))),
@@ -127,7 +152,6 @@ pub fn summarise(file: &str, summary: &Summary, json: Json, out: &mut Output) ->
     let remarks: String =
         remarks.into_iter().filter(|&(count, _)| count > 0).map(|(_, remark)| remark).collect();
     note(format_args!("{file}: added {}{remarks}.", counted(added, "node")));
-    Ok(())
 }
 
 pub fn announce_epoch(epoch: &Epoch) {

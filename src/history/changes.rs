@@ -19,6 +19,17 @@ pub struct Change {
     pub after: Option<Value<'static>>,
 }
 
+impl Change {
+    /// One line of JSON, with `path`, and `before` and `after` where they are there.
+    pub fn to_json(&self) -> String {
+        let sides = [("before", &self.before), ("after", &self.after)];
+        let sides = sides.map(|(name, value)| {
+            value.as_ref().map_or(String::new(), |value| format!(r#","{name}":{value}"#))
+        });
+        format!(r#"{{"path":{}{}}}"#, Value::from(self.path.to_string()), sides.concat())
+    }
+}
+
 /// The differences between two values of a field. The order of keys is none, and JSON in strings is looked into.
 pub fn changes(field: &str, before: Option<&Value<'_>>, after: Option<&Value<'_>>) -> Vec<Change> {
     let mut found = Vec::new();
@@ -65,7 +76,7 @@ fn compare_insides(
         }
     } else if let (Some(ours), Some(theirs)) = (before.items(), after.items()) {
         let items = [ours.collect::<Vec<_>>(), theirs.collect()];
-        let whole = items.each_ref().map(|items| items.iter().map(digest).collect::<Vec<_>>());
+        let whole = items.each_ref().map(|items| items.iter().map(Value::digest).collect::<Vec<_>>());
         let likeness = items
             .each_ref()
             .map(|items| items.iter().map(|item| item.entries().is_some()).collect::<Vec<_>>());
@@ -76,9 +87,4 @@ fn compare_insides(
     } else if let (1.., Some(before), Some(after)) = (openings, before.opened(), after.opened()) {
         compare_insides(path, &before, &after, openings - 1, found);
     }
-}
-
-/// The same for values that differ only in the order of keys.
-pub(super) fn digest(value: &Value<'_>) -> [u8; 32] {
-    blake3::hash(value.sorted().as_ref().unwrap_or(value).as_msgpack()).into()
 }

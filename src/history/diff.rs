@@ -1,10 +1,6 @@
 //! How two nodes differ, and where two runs part.
 
-use super::{
-    Change, FORK,
-    align::differing,
-    changes::{changes, digest},
-};
+use super::{Change, FORK, align::differing, changes};
 use crate::{Field, Index, Node, Reader, Result, Value};
 
 /// The differences in what two nodes are and in their payloads. Where and when they were recorded is none.
@@ -30,8 +26,10 @@ pub struct RunDiff {
     pub steps: [usize; 2],
     /// How many they have in common before they part.
     pub common: usize,
-    /// The steps that differ, in order.
+    /// The steps that differ, in order. First comes what each did next after those in common.
     pub differences: Vec<Difference>,
+    /// How many differences that takes: two if each did something that has no counterpart in the other.
+    pub parting: usize,
 }
 
 /// A step that only one run has, or a step and its changed counterpart.
@@ -55,15 +53,20 @@ impl Reader {
     /// Lines up the [histories](Self::history) of two runs by kind, name, input and output.
     pub fn diff_runs(&self, before: &str, after: &str) -> Result<RunDiff> {
         let (ours, theirs) = (self.steps(before)?, self.steps(after)?);
-        let pairs =
+        let mut pairs =
             differing([&ours.fingerprints, &theirs.fingerprints], [&ours.likenesses, &theirs.likenesses]);
+        let common = pairs.first().and_then(|&(a, b)| a.or(b)).unwrap_or(ours.indexes.len());
+        let theirs_next =
+            pairs.iter().position(|&pair| pair == (None, Some(common))).filter(|&place| place > 0);
+        theirs_next.iter().for_each(|&place| pairs[1..=place].rotate_right(1));
         let difference = |(a, b): (Option<usize>, Option<usize>)| Difference {
             before: a.map(|a| ours.indexes[a]),
             after: b.map(|b| theirs.indexes[b]),
         };
         Ok(RunDiff {
             steps: [ours.indexes.len(), theirs.indexes.len()],
-            common: pairs.first().and_then(|&(a, b)| a.or(b)).unwrap_or(ours.indexes.len()),
+            common,
+            parting: pairs.len().min(1) + usize::from(theirs_next.is_some()),
             differences: pairs.into_iter().map(difference).collect(),
         })
     }
@@ -84,9 +87,9 @@ impl Reader {
             let node = node?;
             // A fork did nothing. It only says where the steps before it came from.
             if node.header.kind != FORK || node.input().or(node.output()).is_some() {
-                let likeness = digest(&Value::encode(&(&node.header.kind, &node.header.name))?);
+                let likeness = Value::digest(&Value::encode(&(&node.header.kind, &node.header.name))?);
                 let [input, output] =
-                    [node.input(), node.output()].map(|value| value.map(digest).unwrap_or_default());
+                    [node.input(), node.output()].map(|value| value.map(Value::digest).unwrap_or_default());
                 steps.indexes.push(node.index);
                 steps.fingerprints.push(blake3::hash([likeness, input, output].as_flattened()).into());
                 steps.likenesses.push(likeness);

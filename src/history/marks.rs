@@ -116,6 +116,20 @@ impl Reader {
         })
     }
 
+    /// The names of the tags that are on a node now.
+    pub fn tags_on(&self, node: Index) -> Result<Vec<String>> {
+        let (prefix, mut names) = (self.folder.tag_run(""), Vec::new());
+        for child in self.children(node)? {
+            let run = self.link(child)?.header.run;
+            if let Some(name) = run.strip_prefix(&prefix)
+                && self.head(&run)? == Some(child)
+            {
+                names.push(name.into());
+            }
+        }
+        Ok(names)
+    }
+
     /// The remarks on a node, oldest first.
     pub fn annotations(&self, node: Index) -> Result<Vec<Node>> {
         let mut notes = Vec::new();

@@ -1,6 +1,6 @@
 //! Joining two runs: a three-way merge of their heads' outputs, recorded as a node with both as parents.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, str::FromStr};
 
 use super::{
     Conflict, MERGE, Path, Program, Sides, changes,
@@ -137,7 +137,20 @@ impl Writer {
     }
 }
 
+impl FromStr for Strategy {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let unknown =
+            || Error::BadRequest(format!("the strategies are {}", Self::ALL.map(Self::name).join(", ")));
+        Self::ALL.into_iter().find(|strategy| strategy.name() == name).ok_or_else(unknown)
+    }
+}
+
 impl Strategy {
+    /// Each one.
+    pub const ALL: [Self; 4] = [Self::Ours, Self::Theirs, Self::Latest, Self::Confidence];
+
     /// Its name, as the merge node records it.
     pub fn name(self) -> &'static str {
         ["ours", "theirs", "latest", "confidence"][self as usize]

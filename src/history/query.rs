@@ -13,6 +13,8 @@ use crate::{
 pub struct Query {
     /// Only this run's own nodes.
     pub run: Option<String>,
+    /// With a run, also all that it inherited or merged.
+    pub inherited: bool,
     /// Only those of these agents.
     pub agents: Vec<String>,
     /// Only those of these kinds.
@@ -34,9 +36,9 @@ pub struct Query {
 }
 
 impl Query {
-    /// Whether a node is wanted, wherever it is in the log.
+    /// Whether a node is wanted, as far as the node itself shows.
     pub fn matches(&self, node: &Node) -> bool {
-        self.run.as_ref().is_none_or(|run| *run == node.header.run)
+        self.run.as_ref().is_none_or(|run| self.inherited || *run == node.header.run)
             && self.passes_header(&Glance::at(&node.header))
             && self.conditions.iter().all(|condition| condition.holds(node))
             && self.text.as_ref().is_none_or(|text| text.find_in(node).is_some())
@@ -131,7 +133,7 @@ impl Reader {
     ) -> Result<Found<'a, T>> {
         let mut candidates: Found<'a, Vec<Index>> = match &query.run {
             Some(run) => {
-                let mut members = self.run(run)?;
+                let mut members = if query.inherited { self.history(run)? } else { self.run(run)? };
                 let fails = |index| {
                     self.link(index).is_ok_and(|link| !query.passes_header(&Glance::at(&link.header)))
                 };

@@ -96,6 +96,6 @@ impl Program {
         };
         let has_failed =
             !ended.success() || step.header.status == Status::Error && output.as_ref() == step.output();
-        Ok(Answer { output, status: if has_failed { Status::Error } else { Status::Ok } })
+        Ok(Answer { output, status: Status::failed_if(has_failed) })
     }
 }

@@ -1,12 +1,14 @@
 //! How two long texts differ, for people to read.
 
 use super::align::hunks;
+use crate::node::abridged;
 
 /// How many unchanged words stand on each side of a change.
 const CONTEXT_WORDS: usize = 6;
 
 /// One line for each stretch that differs, with `[-what went-]` and `{+what came+}` among the words around it.
-pub fn text_diff(before: &str, after: &str) -> Vec<String> {
+/// Of each of the two, at most `chars` characters are shown.
+pub fn text_diff(before: &str, after: &str, chars: usize) -> Vec<String> {
     let (ours, theirs) = (words(before), words(after));
     let (mut lines, mut shown) = (Vec::<String>::new(), 0);
     let mut hunks = hunks(&ours, &theirs).into_iter().peekable();
@@ -19,7 +21,11 @@ pub fn text_diff(before: &str, after: &str) -> Vec<String> {
         let next = hunks.peek().map_or(ours.len(), |(next, _)| next.start);
         let end = (gone.end + 2 * CONTEXT_WORDS).min(next);
         let marked = |open, words: &[&str], close| {
-            if words.is_empty() { String::new() } else { format!("{open}{}{close}", words.concat()) }
+            if words.is_empty() {
+                String::new()
+            } else {
+                format!("{open}{}{close}", abridged(&words.concat(), chars))
+            }
         };
         let [lead, tail] = [start > 0, end < ours.len()].map(|is_cut| if is_cut { "…" } else { "" });
         let change = marked("[-", &ours[gone.clone()], "-]") + &marked("{+", &theirs[come], "+}");

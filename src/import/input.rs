@@ -9,7 +9,9 @@ use std::{
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::RECORD_BYTES;
 use crate::{
+    Value,
     archive::ColdFile,
     disk::{DiskError, File},
     log::{Error, Result},
@@ -74,6 +76,10 @@ impl Input {
         &self.name
     }
 
+    pub(super) fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
     /// Its length, if it is a file.
     pub fn size(&self) -> Option<u64> {
         self.size
@@ -84,6 +90,13 @@ impl Input {
         let (name, mut bytes) = (self.name.clone(), Vec::new());
         self.decoded().take(MAX_PROOF_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable(&name))?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// Reads one JSON value.
+    pub fn read_value(self) -> Result<Value<'static>> {
+        let (name, mut bytes) = (self.name.clone(), Vec::new());
+        self.decoded().take(RECORD_BYTES as u64).read_to_end(&mut bytes).map_err(unreadable(&name))?;
+        Ok(Value::from_json_bytes(&bytes)?)
     }
 
     /// Opens a cold file, or reads text as [`Self::read_evidence`] does, whichever this is.

@@ -1,16 +1,32 @@
 //! Reading users' files into a log: our own nodes, and other tools' histories.
 
 mod chat;
+mod chunk;
+mod claude_code;
+mod codex;
+mod folder;
+mod format;
+mod importer;
 mod input;
+mod lines;
 mod nodes;
-mod pipeline;
+mod order;
+mod otlp;
+mod part;
+mod records;
+mod sink;
 mod split;
+mod swe_agent;
+mod thread;
+mod vek;
 
 use std::fmt;
 
 use serde::Serialize;
 
-pub use chat::import_chats;
+pub use folder::Event;
+pub use format::Format;
+pub use importer::{Gap, Imported, Importer, Unfinished};
 pub use input::{Checkable, Input, WHOLE_FILE_BYTES};
 pub use nodes::append_nodes;
 pub use split::RECORD_BYTES;
@@ -38,6 +54,14 @@ pub struct Summary {
     pub repairs: Repairs,
 }
 
+impl Summary {
+    fn count(&mut self, receipts: &[Receipt]) {
+        let duplicates = receipts.iter().filter(|receipt| receipt.duplicate).count() as u64;
+        self.duplicates += duplicates;
+        self.added += receipts.len() as u64 - duplicates;
+    }
+}
+
 /// Called after each commit with its receipts, which are durable, and the summary so far.
 pub type OnCommit<'a> = &'a mut dyn FnMut(&[Receipt], &Summary);
 
@@ -54,6 +78,16 @@ pub struct ImportError {
     pub kept: Summary,
     /// Whether the nodes' keys were made from the input's name, so that it can simply be read again.
     named_by_input: bool,
+    /// Whether it got as far as knowing the input's format.
+    is_recognised: bool,
+}
+
+impl ImportError {
+    /// Whether a different file was imported under the same name.
+    pub fn is_name_taken(&self) -> bool {
+        self.named_by_input
+            && matches!(self.cause, log::Error::Refused { refusal: Refusal::KeyTaken { .. }, .. })
+    }
 }
 
 /// A place in an input, counted from 1.

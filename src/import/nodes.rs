@@ -1,55 +1,231 @@
-//! Our own format: one object for each node.
+//! Our own format, at speed: several threads read, parse and hash, and the caller's commits their work in order.
+
+use std::{
+    io::Read,
+    sync::{
+        Arc, Mutex,
+        mpsc::{self, Receiver, SyncSender},
+    },
+    thread,
+};
 
 use super::{
-    ImportError, Input, OnCommit, Summary,
-    pipeline::{self, Format, Steps},
+    ImportError, Input, OnCommit, Place, Summary, WHOLE_FILE_BYTES,
+    chunk::{Chunk, Reading},
+    input::unreadable,
+    split::Splitter,
 };
 use crate::{
-    log::Writer,
+    log::{
+        Error, Writer,
+        batch::{Batch, BatchBuilder},
+        folder::Folder,
+        sequencer::{OnRefusal, Request},
+    },
     node::{
-        Invalid,
+        Invalid, Repairs, Step,
         spelling::StepReader,
-        value::{
-            json_in::Parser,
-            token::{self, Token},
-        },
+        value::token::{self, Token},
     },
 };
 
+const CHUNK_BYTES: u64 = 256 << 10;
+const COMMIT_BYTES: u64 = 4 << 20;
+/// How many chunks may wait: enough to keep the cores busy during a sync.
+const QUEUE_CHUNKS: usize = 64;
+
+/// All that is known of a chunk besides its steps.
+#[derive(Default)]
+struct Notes {
+    repairs: Repairs,
+    /// Each step's line, from 0 at the chunk's start.
+    lines: Vec<u64>,
+    line_ends: u64,
+    bytes: u64,
+    is_msgpack: bool,
+    /// What stopped the reading after these steps, and on which line.
+    failure: Option<(u64, Error)>,
+}
+
+fn parse(chunk: Chunk, reader: &mut StepReader, folder: &Folder) -> (Batch, Notes) {
+    let mut notes =
+        Notes { bytes: chunk.bytes.len() as u64, is_msgpack: chunk.is_msgpack, ..Notes::default() };
+    let mut batch = BatchBuilder::new(folder, chunk.bytes.len());
+    let mut push = |step: &Step<'_>, line| batch.push(step).map(|()| notes.lines.push(line));
+    let read = if chunk.is_msgpack {
+        let mut rest = &chunk.bytes[..];
+        let mut next = |rest: &mut &[u8]| {
+            let mut after = *rest;
+            // The nodes of a list follow its length as they would in a stream.
+            if let Token::List(_) = token::next(&mut after)? {
+                *rest = after;
+                return Ok(());
+            }
+            push(&reader.msgpack(rest)?, 0)
+        };
+        let parsed: Result<(), Invalid> =
+            std::iter::from_fn(|| (!rest.is_empty()).then(|| next(&mut rest))).collect();
+        Reading { failure: parsed.err().or(chunk.fault), ..Reading::default() }
+    } else {
+        chunk.read_json(|parser, line| push(&reader.json(parser)?, line))
+    };
+    notes.repairs =
+        Repairs { repeated_keys: reader.take_repeated_keys(), half_characters: read.half_characters };
+    notes.failure = read.failure.map(|cause| (read.lines, cause.into()));
+    notes.line_ends = read.lines;
+    (batch.finish(), notes)
+}
+
+/// A place in the order of chunks. `None` is ballast, which a huge chunk adds to keep memory bounded.
+type Slot = Option<Receiver<(Batch, Notes)>>;
+
+struct Source<R> {
+    name: String,
+    splitter: Splitter<R>,
+    slots: SyncSender<Slot>,
+}
+
+/// Takes chunks until the input ends or nobody wants them.
+fn work(source: &Mutex<Source<impl Read>>, folder: &Folder) -> Option<()> {
+    let mut reader = StepReader::default();
+    loop {
+        let (reply, slot) = mpsc::sync_channel(1);
+        let chunk = {
+            let source = &mut *source.lock().ok()?;
+            let chunk = source.splitter.next().transpose()?.map_err(unreadable(&source.name));
+            source.slots.send(Some(slot)).ok()?;
+            let ballast = chunk.as_ref().map_or(0, |chunk| chunk.bytes.len() as u64 / (2 * CHUNK_BYTES));
+            (0..ballast.min(QUEUE_CHUNKS as u64)).try_for_each(|_| source.slots.send(None)).ok()?;
+            chunk
+        };
+        let unread = |error| (Batch::default(), Notes { failure: Some((0, error)), ..Notes::default() });
+        reply.send(chunk.map_or_else(unread, |chunk| parse(chunk, &mut reader, folder))).ok()?;
+    }
+}
+
+/// A commit is never split, so it must be small beside a segment.
+pub(super) fn commit_bytes(writer: &Writer) -> u64 {
+    COMMIT_BYTES.min(writer.folder.config.segment_size / 8)
+}
+
 /// Appends the nodes in JSON Lines, a JSON list or a MessagePack stream, passing over the first `skip`.
 ///
-/// A file of up to [`WHOLE_FILE_BYTES`](super::WHOLE_FILE_BYTES) is one commit. Anything else is committed
-/// as it arrives, and stops at the first bad node with all before it kept.
+/// A file of up to [`WHOLE_FILE_BYTES`] is one commit. Anything else is committed as it arrives, and stops at
+/// the first bad node with all before it kept.
 pub fn append_nodes(
     writer: &Writer,
     input: Input,
     skip: u64,
     on_commit: OnCommit<'_>,
 ) -> Result<Summary, Box<ImportError>> {
-    pipeline::run(writer, input, Nodes::default(), skip, on_commit)
+    let is_whole = input.size().is_some_and(|size| size <= WHOLE_FILE_BYTES);
+    let commit_bytes = if is_whole { u64::MAX } else { commit_bytes(writer) };
+    let chunk_bytes = commit_bytes.clamp(1 << 10, CHUNK_BYTES);
+    let chunks = input.size().map_or(usize::MAX, |size| (size / chunk_bytes) as usize + 1);
+    let threads = chunks.min(crate::parallel::threads());
+
+    let (name, (slots, ordered)) = (input.name().to_owned(), mpsc::sync_channel(QUEUE_CHUNKS));
+    let splitter = Splitter::new(input.decoded(), chunk_bytes as usize);
+    let source = Arc::new(Mutex::new(Source { name: name.clone(), splitter, slots }));
+    // After an error they are not joined: one may be waiting on a pipe that stays open.
+    let workers: Vec<_> = std::iter::repeat_n((source, writer.folder.clone()), threads)
+        .map(|(source, folder)| thread::spawn(move || work(&source, &folder)))
+        .collect();
+
+    let on_refusal = if is_whole { OnRefusal::DropAll } else { OnRefusal::KeepEarlier };
+    let mut committer = Committer { writer, on_refusal, skip, line: 1, summary: Summary::default() };
+    loop {
+        let parsed = gather(&ordered, commit_bytes, is_whole);
+        if parsed.is_empty() {
+            workers
+                .into_iter()
+                .try_for_each(|worker| worker.join().map(drop))
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            return Ok(committer.summary);
+        }
+        if let Err((place, cause)) = committer.commit(parsed, on_commit) {
+            return Err(ImportError {
+                input: name,
+                place,
+                cause,
+                kept: committer.summary,
+                named_by_input: false,
+                is_recognised: true,
+            }
+            .into());
+        }
+    }
 }
 
-#[derive(Clone, Default)]
-struct Nodes(StepReader);
-
-impl Format for Nodes {
-    const NAMED_BY_INPUT: bool = false;
-
-    fn json(&mut self, parser: &mut Parser<'_>, _: bool, out: &mut Steps<'_>) -> Result<(), Invalid> {
-        out.push(&self.0.json(parser)?)?;
-        out.notes.repairs.repeated_keys += self.0.take_repeated_keys();
-        Ok(())
-    }
-
-    fn msgpack(&mut self, rest: &mut &[u8], out: &mut Steps<'_>) -> Result<(), Invalid> {
-        let mut after = *rest;
-        // The nodes of a list follow its length as they would in a stream.
-        if let Token::List(_) = token::next(&mut after)? {
-            *rest = after;
-            return Ok(());
+/// Waits for one chunk, and takes with it those that have been read already, or all if `wait`.
+fn gather(ordered: &Receiver<Slot>, most_bytes: u64, wait: bool) -> Vec<(Batch, Notes)> {
+    let (mut parsed, mut bytes) = (Vec::new(), 0);
+    while let Some(slot) =
+        if wait || parsed.is_empty() { ordered.recv().ok() } else { ordered.try_recv().ok() }
+    {
+        let Some(slot) = slot else { continue };
+        let (batch, notes) = slot.recv().expect("a parsing thread panicked");
+        bytes += batch.stored_bytes();
+        let is_last = notes.failure.is_some() || bytes >= most_bytes;
+        parsed.push((batch, notes));
+        if is_last {
+            break;
         }
-        out.push(&self.0.msgpack(rest)?)?;
-        out.notes.repairs.repeated_keys += self.0.take_repeated_keys();
-        Ok(())
+    }
+    parsed
+}
+
+struct Committer<'a> {
+    writer: &'a Writer,
+    on_refusal: OnRefusal,
+    skip: u64,
+    /// The line on which the next chunk starts.
+    line: u64,
+    summary: Summary,
+}
+
+impl Committer<'_> {
+    fn commit(
+        &mut self,
+        parsed: Vec<(Batch, Notes)>,
+        on_commit: OnCommit<'_>,
+    ) -> Result<(), (Option<Place>, Error)> {
+        let (mut batches, mut lines, mut failure) = (Vec::new(), Vec::new(), None);
+        let (mut summary, mut is_msgpack) = (self.summary, false);
+        for (mut batch, notes) in parsed {
+            let skipped = (self.skip - summary.skipped).min(batch.len() as u64);
+            batch.skip(skipped as usize);
+            batches.push(batch);
+            lines.extend(notes.lines[skipped as usize..].iter().map(|line| self.line + line));
+            failure = notes.failure.map(|(line, cause)| (self.line + line, cause));
+            self.line += notes.line_ends;
+            is_msgpack |= notes.is_msgpack;
+            summary.skipped += skipped;
+            summary.bytes += notes.bytes;
+            summary.repairs += notes.repairs;
+        }
+        let first_node = summary.skipped + summary.added + summary.duplicates + 1;
+        let place = |position: usize, line| {
+            Some(if is_msgpack { Place::Node(first_node + position as u64) } else { Place::Line(line) })
+        };
+        let failure = failure.map(|(line, cause)| {
+            (place(lines.len(), line).filter(|_| matches!(cause, Error::Invalid(_))), cause)
+        });
+        if self.on_refusal == OnRefusal::DropAll
+            && let Some(failure) = failure
+        {
+            self.summary.skipped = summary.skipped;
+            return Err(failure);
+        }
+
+        let outcome = self.writer.submit(Request::new(batches, self.on_refusal));
+        summary.count(&outcome.receipts);
+        self.summary = summary;
+        on_commit(&outcome.receipts, &summary);
+        match outcome.error {
+            Some(cause @ Error::Refused { position, .. }) => Err((place(position, lines[position]), cause)),
+            Some(cause) => Err((None, cause)),
+            None => failure.map_or(Ok(()), Err),
+        }
     }
 }

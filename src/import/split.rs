@@ -7,6 +7,7 @@ use std::{
     mem,
 };
 
+use super::chunk::Chunk;
 use crate::node::{
     Invalid, limits,
     value::token::{self, Token, Unreadable},
@@ -17,17 +18,6 @@ use crate::node::{
 pub const RECORD_BYTES: usize = 7 * limits::PAYLOAD_BYTES + (8 << 20);
 /// A payload's nesting, and what a chat history wraps around it.
 pub(super) const RECORD_NESTING: usize = limits::NESTING + 8;
-
-/// Whole records, one after another. The brackets and commas of a list around them have become spaces.
-#[derive(Default)]
-pub(super) struct Chunk {
-    pub bytes: Vec<u8>,
-    pub is_msgpack: bool,
-    /// Where the records start that are the first since such a list began or ended.
-    pub after_list_edges: Vec<usize>,
-    /// What is wrong at the chunk's end, in case its parser finds nothing earlier. No chunk follows.
-    pub fault: Option<Invalid>,
-}
 
 pub(super) struct Splitter<R> {
     reader: R,
@@ -63,6 +53,24 @@ impl<R: Read> Splitter<R> {
             progress: Progress::default(),
             has_ended: false,
         }
+    }
+
+    /// One for JSON in which every value at the top is a record, be it a list or a number.
+    pub fn of_any_values(self) -> Self {
+        let scanner =
+            JsonScanner { unwraps_lists: Some(false), takes_scalars: true, ..JsonScanner::default() };
+        Self { scanner: Some(Scanner::Json(scanner)), ..self }
+    }
+
+    /// Whether a line ends in what has not been given out. After this, no more will be.
+    pub fn has_line_end(&mut self) -> io::Result<bool> {
+        while !self.buffer[..self.filled].contains(&b'\n') {
+            self.filled = 0;
+            if self.read()? == 0 {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Returns as soon as a read has completed any record, so that a slow pipe is not kept waiting.
@@ -172,6 +180,9 @@ struct JsonScanner {
     passed_list_edge: bool,
     depth: usize,
     in_string: bool,
+    takes_scalars: bool,
+    /// A scalar at the top runs to the end of its line.
+    in_scalar: bool,
 }
 
 /// What a list of records may have next.
@@ -193,13 +204,21 @@ impl JsonScanner {
             && let Some(start) = last_certain_start(bytes, at.scanned)
         {
             (at.scanned, at.whole, self.depth, self.in_string) = (start, start, 0, false);
+            self.in_scalar = false;
         }
         while at.scanned < bytes.len() {
             match (self.depth, self.in_string) {
+                _ if self.in_scalar => {
+                    self.in_scalar = bytes[at.scanned] != b'\n';
+                    at.scanned += usize::from(self.in_scalar);
+                }
                 (0, _) => self.between_records(bytes, at)?,
                 (_, true) => self.in_string(bytes, at)?,
                 (_, false) => self.in_record(bytes, at)?,
             }
+        }
+        if is_end && self.in_scalar {
+            at.whole = bytes.len();
         }
         if is_end && (at.whole < bytes.len() || self.list != List::NotOpen) {
             return leave_to_parser("the input ends inside a list", bytes, at);
@@ -221,6 +240,10 @@ impl JsonScanner {
                 (b'{' | b'[', _) => {
                     at.after_list_edges.extend(mem::take(&mut self.passed_list_edge).then_some(at.scanned));
                     return self.in_record(bytes, at);
+                }
+                _ if self.takes_scalars => {
+                    self.in_scalar = true;
+                    return Ok(());
                 }
                 _ => return leave_to_parser("expected an object", bytes, at),
             };

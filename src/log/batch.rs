@@ -86,6 +86,10 @@ impl<'a> BatchBuilder<'a> {
         Ok(())
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.batch.stored_bytes()
+    }
+
     pub fn finish(self) -> Batch {
         let mut batch = self.batch;
         if !self.folder.config.reproducible {

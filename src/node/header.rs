@@ -15,6 +15,11 @@ pub enum Status {
 }
 
 impl Status {
+    /// `Error` if so, and otherwise `Ok`.
+    pub fn failed_if(has_failed: bool) -> Self {
+        if has_failed { Self::Error } else { Self::Ok }
+    }
+
     /// `ok` or `error`.
     pub fn name(self) -> &'static str {
         match self {
@@ -144,7 +149,7 @@ impl<'a> Header<'a> {
             agent: agent.map(Cow::from),
             within: within.map(Cow::from),
             time: time.map(Time),
-            status: if failed { Status::Error } else { Status::Ok },
+            status: Status::failed_if(failed),
         };
         header.check()?;
         // rmp-serde takes trailing bytes and wider encodings, which would give one header two ids.

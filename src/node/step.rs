@@ -158,9 +158,23 @@ impl<'a> Step<'a> {
         self
     }
 
-    fn payload(mut self, field: Field, value: impl Into<Value<'a>>) -> Self {
-        self.payloads[field] = Some(value.into());
+    pub(crate) fn at(mut self, time: Option<Time>) -> Self {
+        self.header.time = time;
         self
+    }
+
+    pub(crate) fn labelled(mut self, agent: Option<&'a str>, name: Option<&'a str>) -> Self {
+        (self.header.agent, self.header.name) = (agent.map(Into::into), name.map(Into::into));
+        self
+    }
+
+    pub(crate) fn with(mut self, field: Field, value: Option<Value<'a>>) -> Self {
+        self.payloads[field] = value;
+        self
+    }
+
+    fn payload(self, field: Field, value: impl Into<Value<'a>>) -> Self {
+        self.with(field, Some(value.into()))
     }
 
     pub(crate) fn check(&self) -> Result<(), Invalid> {

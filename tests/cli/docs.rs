@@ -1,4 +1,4 @@
-//! The commands in the README are run, and its Rust is the example's.
+//! The commands in the README and the manual are run, and its Rust is the example's.
 
 use std::fs;
 
@@ -45,6 +45,21 @@ fn the_page_on_archives_does_what_it_says() {
         "for log in .stepseal restored copy; do stepseal --log $log export | cmp - first-segment.jsonl; done",
     );
     shell.ok("STEPSEAL_KEY_DIR=new-keys stepseal --log restored seal");
+}
+
+#[test]
+fn the_walk_through_prints_what_it_shows() {
+    let (shell, page) = (Shell::new(), include_str!("../../docs/debugging.md"));
+    shell.ok(concat!("cp -R '", env!("CARGO_MANIFEST_DIR"), "/examples' ."));
+    let (scripts, shown) = (blocks(page, "sh"), blocks(page, "text"));
+    assert_eq!(scripts.len(), shown.len());
+    for (script, shown) in scripts.into_iter().zip(shown) {
+        let ran = shell.run(script);
+        assert_eq!((&*ran.out, ran.status), (shown, script.contains("# exits with 1").into()), "{script}");
+    }
+    for mentioned in page.split('`').filter(|code| code.starts_with("stepseal ")) {
+        assert!(shell.ok(mentioned).contains("Order 1042"));
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod archives;
 mod commands;
 mod damage;
 mod docs;
+mod history;
 mod processes;
 
 use std::{

@@ -83,7 +83,10 @@ fn writers_that_are_killed_at_random_lose_no_receipt_and_sign_no_fork() {
         let repeat = |script: fn(usize) -> String| {
             let (shell, is_done) = (&shell, &is_done);
             scope.spawn(move || {
-                (0..).take_while(|_| !is_done.load(SeqCst)).map(|round| shell.ok(&script(round))).count()
+                (0..)
+                    .take_while(|_| !is_done.load(SeqCst))
+                    .inspect(|&round| _ = shell.ok(&script(round)))
+                    .count()
             })
         };
         let prover = repeat(|round| {

@@ -1,10 +1,9 @@
 use serde_json::{Value, json};
-use stepseal::import::import_chats;
 
 use crate::{input::trickle, support::Fixture};
 
 /// One line for each node: its key, what it is, its parents' keys and its payloads.
-fn outline(fixture: &Fixture) -> String {
+pub fn outline(fixture: &Fixture) -> String {
     let nodes = fixture.nodes();
     let key_of = |id| nodes.iter().find(|node| node.id == id).unwrap().header.key.as_deref().unwrap();
     let line = |node: &stepseal::Node| {
@@ -81,7 +80,7 @@ fn every_wrapping_gives_the_same_runs() {
     ] {
         assert_eq!(imported(&history), two);
         let fixture = Fixture::new();
-        import_chats(&fixture.log.writer().unwrap(), trickle(history, 1), "c", &mut |_, _| {}).unwrap();
+        fixture.import_input(trickle(history, 1), "c", None).unwrap();
         assert_eq!(outline(&fixture), two);
     }
 }
@@ -105,7 +104,7 @@ fn a_file_again_adds_only_what_is_new_and_another_of_its_name_is_refused() {
 fn what_is_no_chat_history_is_refused() {
     for (history, cause) in [
         (r#"{"kind": "tool_call"}"#, "stepseal append"),
-        (r#"{"spans": []}"#, "not a chat history"),
+        (r#"{"spans": []}"#, "`--format jsonl`"),
         (r#"{"messages": [{"role": "user"}, "text"]}"#, r#"message 1 of "c/0" has no "role""#),
         ("role,content\nuser,hi\n", "not valid JSON"),
     ] {

@@ -3,6 +3,7 @@
 
 mod cases;
 mod corpus;
+mod histories;
 #[path = "../support/mod.rs"]
 mod support;
 mod vectors;

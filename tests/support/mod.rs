@@ -16,7 +16,7 @@ use std::{
 use sha2::{Digest, Sha256};
 use stepseal::{
     Index, Log, Node, Result, Settings, Step,
-    import::{ImportError, Input, Summary, append_nodes, import_chats},
+    import::{Format, ImportError, Imported, Importer, Input, Summary, append_nodes},
     log::{Audit, AuditOptions, Env},
     merkle::Hash,
     node::Time,
@@ -91,11 +91,33 @@ impl Fixture {
     }
 
     pub fn import(&self, name: &str, input: impl Into<Vec<u8>>) -> Result<Summary, Box<ImportError>> {
-        import_chats(&self.log.writer().unwrap(), Input::bytes(name, input), name, &mut |_, _| {})
+        self.import_input(Input::bytes(name, input), name, None).map(|imported| imported.summary)
+    }
+
+    pub fn import_input(
+        &self,
+        input: Input,
+        name: &str,
+        format: Option<Format>,
+    ) -> Result<Imported, Box<ImportError>> {
+        Importer::new(&self.log.writer().unwrap(), format).unwrap().import(input, Some(name), &mut |_, _| {})
     }
 
     pub fn nodes(&self) -> Vec<Node> {
         self.log.reader().unwrap().nodes_from(Index(0)).collect::<Result<_>>().unwrap()
+    }
+
+    pub fn node(&self, name: &str) -> Node {
+        let reader = self.log.reader().unwrap();
+        reader.node(reader.resolve(name).unwrap()).unwrap()
+    }
+
+    /// The keys of a node's parents, in order.
+    pub fn causes(&self, name: &str) -> Vec<String> {
+        let key = |id: &stepseal::NodeId| self.node(&id.to_string()).header.key.unwrap().into_owned();
+        let mut keys: Vec<_> = self.node(name).parents.iter().map(key).collect();
+        keys.sort();
+        keys
     }
 
     pub fn export(&self) -> String {
@@ -167,4 +189,9 @@ impl rs_merkle::Hasher for Rfc6962 {
             Sha256::new().chain_update([1]).chain_update(left).chain_update(right).finalize().into()
         })
     }
+}
+
+/// JSON Lines.
+pub fn lines(records: &[serde_json::Value]) -> String {
+    records.iter().map(|record| format!("{record}\n")).collect()
 }

@@ -1,11 +1,12 @@
 //! A run as a list of chat messages, in OpenAI's form.
 
-use foldhash::HashMap;
+mod forms;
 
+use foldhash::{HashMap, HashSet};
+
+use self::forms::{Entries, as_content, as_message, as_text, conversation_in, tool_call, tool_message};
 use super::FORK;
-use crate::{Node, NodeId, Reader, Result, Value};
-
-type Entries = Vec<(String, Value<'static>)>;
+use crate::{Index, Node, NodeId, Reader, Result, Value, log::Link};
 
 #[derive(Default)]
 struct Chat {
@@ -30,7 +31,7 @@ impl Reader {
                 part.retain(|index| causes.binary_search_by_key(index, |cause| cause.index).is_ok());
             }
         }
-        self.nodes_at(steps).try_for_each(|node| chat.add(&node?))?;
+        self.nodes_at(self.without_abandoned(steps)?).try_for_each(|node| chat.add(&node?))?;
         let whole = chat.messages.into_iter().map(|(mut fields, calls)| {
             fields.extend(
                 (!calls.is_empty())
@@ -41,6 +42,21 @@ impl Reader {
             Value::map(fields)
         });
         Ok(Value::list(whole.collect::<Result<Vec<_>, _>>()?)?)
+    }
+
+    /// Leaves out what was said on a branch that the run went back from, as when a user edits a prompt.
+    fn without_abandoned(&self, steps: Vec<Index>) -> Result<Vec<Index>> {
+        let Some(&head) = steps.last() else { return Ok(steps) };
+        let causes: HashSet<_> = self.trace(head, None)?.into_iter().map(|cause| cause.index).collect();
+        let mut abandoned = HashSet::default();
+        for &step in steps.iter().filter(|step| !causes.contains(step)) {
+            let Link { header, parents, .. } = self.link(step)?;
+            let is_turn = ["message", "llm_call"].contains(&&*header.kind) && header.within.is_none();
+            if parents.iter().any(|parent| abandoned.contains(parent) || is_turn && causes.contains(parent)) {
+                abandoned.insert(step);
+            }
+        }
+        Ok(steps.into_iter().filter(|step| !abandoned.contains(step)).collect())
     }
 }
 
@@ -80,10 +96,7 @@ impl Chat {
                 fields.into_iter().chain(said.map(|said| ("content".into(), said.clone()))).collect()
             }
             (None, None) => return Ok(()),
-            (None, Some(said)) => match conversation_in(said)
-                .and_then(|mut messages| messages.pop())
-                .or_else(|| as_message(said))
-            {
+            (None, Some(said)) => match conversation_in(said).and_then(|mut messages| messages.pop()) {
                 Some(message) => message,
                 None => vec![("role".into(), role.into()), ("content".into(), as_content(said))],
             },
@@ -108,10 +121,7 @@ impl Chat {
                             Value::map(function.entries().into_iter().flatten().chain([arguments]))?;
                         Value::map(meta.entries().into_iter().flatten().chain([("function", function)]))?
                     }
-                    None => {
-                        let function = Value::map([("name", name.into()), arguments])?;
-                        Value::map([("id", id.clone()), ("type", "function".into()), ("function", function)])?
-                    }
+                    None => tool_call(id.clone(), name.into(), arguments.1)?,
                 };
                 if self.messages.last().is_none_or(|(fields, _)| !has_role(fields, "assistant")) {
                     self.messages.push((
@@ -145,10 +155,7 @@ impl Chat {
             return self.say("tool", node, node.output());
         }
         let content = node.output().map_or("".into(), as_content);
-        self.messages.push((
-            vec![("role".into(), "tool".into()), ("tool_call_id".into(), id), ("content".into(), content)],
-            Vec::new(),
-        ));
+        self.messages.push((tool_message(id, content), Vec::new()));
         Ok(())
     }
 }
@@ -164,30 +171,4 @@ fn has_role(fields: &Entries, role: &str) -> bool {
 /// The chat importer leaves all of a message but its content in the meta.
 fn as_imported(node: &Node) -> Option<Entries> {
     as_message(node.meta()?)
-}
-
-fn as_message(value: &Value<'_>) -> Option<Entries> {
-    value.get("role")?.as_str()?;
-    Some(value.entries()?.map(|(key, value)| (key.into(), value.into_owned())).collect())
-}
-
-/// The messages in a list of them, bare or under `messages`, and perhaps as JSON in a string.
-fn conversation_in(value: &Value<'_>) -> Option<Vec<Entries>> {
-    let opened = value.opened();
-    let value = opened.as_ref().unwrap_or(value);
-    let list = value.get("messages").unwrap_or_else(|| value.borrowed());
-    list.items()?
-        .map(|message| as_message(&message))
-        .collect::<Option<Vec<_>>>()
-        .filter(|messages| !messages.is_empty())
-}
-
-/// Content is text, null, or a list of typed parts.
-fn as_content(value: &Value<'static>) -> Value<'static> {
-    let is_parts = value.items().is_some_and(|mut parts| parts.all(|part| part.get("type").is_some()));
-    if is_parts || value.is_null() { value.clone() } else { as_text(value) }
-}
-
-fn as_text(value: &Value<'static>) -> Value<'static> {
-    if value.as_str().is_some() { value.clone() } else { value.to_string().into() }
 }

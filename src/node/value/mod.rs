@@ -22,8 +22,13 @@ impl Value<'static> {
     /// Reads one JSON value, which may hold `NaN` and `Infinity` as Python writes them.
     #[cfg(feature = "store")]
     pub fn from_json(text: &str) -> Result<Self, Invalid> {
+        Self::from_json_bytes(text.as_bytes())
+    }
+
+    #[cfg(feature = "store")]
+    pub(crate) fn from_json_bytes(text: &[u8]) -> Result<Self, Invalid> {
         let mut builder = Builder::default();
-        let (text, _) = json_in::mend_half_characters(text.as_bytes());
+        let (text, _) = json_in::mend_half_characters(text);
         let mut parser = json_in::Parser::new(&text);
         parser.value(&mut builder, limits::NESTING)?;
         parser.finish()?;
@@ -162,6 +167,18 @@ impl<'a> Value<'a> {
     #[cfg(feature = "store")]
     pub fn is_same(&self, other: &Value<'_>) -> bool {
         self.0 == other.0 || self.0.len() == other.0.len() && self.sorted() == other.sorted()
+    }
+
+    /// The same for values that differ only in the order of keys.
+    #[cfg(feature = "store")]
+    pub(crate) fn digest(&self) -> [u8; 32] {
+        blake3::hash(self.sorted().as_ref().unwrap_or(self).as_msgpack()).into()
+    }
+
+    /// Holds a value that was put together from others to the nesting limit.
+    #[cfg(feature = "store")]
+    pub(crate) fn check_nesting(&self) -> Result<(), Invalid> {
+        Value::from_msgpack(&self.0).map(drop)
     }
 
     /// Whether the value is `null`.

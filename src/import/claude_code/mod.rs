@@ -1,0 +1,144 @@
+//! Claude Code transcripts. A line names its parent by `uuid`, and a subagent's lines may be in a file of their own.
+
+mod files;
+mod links;
+mod steps;
+
+use std::path::PathBuf;
+
+use foldhash::{HashMap, HashSet};
+
+pub(super) use self::files::{Subagents, is_subagent_file};
+use self::links::{Line, link};
+use super::{
+    Input,
+    order::after_needs,
+    part::Part,
+    records::Records,
+    sink::{RECORD, Sink},
+};
+use crate::{Error, Field, Result, Step, node::Terms};
+
+pub(super) fn recognises(line: Part<'_>) -> bool {
+    let has = |name| line.get(name).is_there();
+    line.get("type").text().is_some()
+        && (has("uuid") && (has("parentUuid") || has("session_id") || has("sessionId"))
+            || has("leafUuid")
+            || has("messageId") && has("snapshot")
+            || has("sessionId")
+                && matches!(
+                    line.get("type").text(),
+                    Some("permission-mode" | "queue-operation" | "last-prompt")
+                ))
+}
+
+/// Imports a session, which comes with its run's name, together with its subagents.
+pub(super) fn import(session: (String, Records), subagents: &[PathBuf], sink: &mut Sink<'_>) -> Result<()> {
+    let (mut runs, mut records) = (Vec::new(), Vec::new());
+    let open = |path: &PathBuf| {
+        let mut records = Records::new(Input::open(path)?, false);
+        Ok::<_, Error>((Subagents::run_of(path, &mut records), records))
+    };
+    for file in [Ok(session)].into_iter().chain(subagents.iter().map(open)) {
+        let (run, mut file) = file?;
+        runs.push(run);
+        records.push(sink.all(&mut file)?);
+    }
+    let lines = link(&records);
+    let ids: HashSet<_> = lines.iter().filter_map(|line| line.uuid).collect();
+    for run in &runs {
+        let is_own = |key: &str| key.split(['/', '#']).take(1).chain([key]).any(|id| ids.contains(id));
+        let is_positional =
+            |key: &str| key.strip_prefix(run.as_str()).is_some_and(|rest| rest.starts_with('/'));
+        sink.claim(run, |key| (!is_positional(key)).then(|| is_own(key)))?;
+    }
+
+    let mut session =
+        Session { ends: vec![None; lines.len()], latest: vec![None; runs.len()], calls: HashMap::default() };
+    for place in after_needs(lines.len(), |place| lines[place].needs()) {
+        let line = &lines[place];
+        sink.origin = line.record.origin.clone();
+        let key = session.add(line, &runs[line.file], sink)?;
+        session.latest[line.file] = Some(key.clone());
+        session.ends[place] = Some(key);
+    }
+    Ok(())
+}
+
+/// The keys of what has been added so far.
+struct Session<'a> {
+    /// Each line's last node.
+    ends: Vec<Option<String>>,
+    /// Each file's.
+    latest: Vec<Option<String>>,
+    calls: HashMap<&'a str, Call<'a>>,
+}
+
+struct Call<'a> {
+    key: String,
+    tool: Option<&'a str>,
+}
+
+impl<'a> Session<'a> {
+    /// Adds a line's nodes, and returns the last one's key.
+    fn add(&mut self, line: &Line<'a>, run: &str, sink: &mut Sink<'_>) -> Result<String> {
+        let fields = line.record.part();
+        let (mut causes, mut missing) = self.causes(line, sink)?;
+        let id = line.uuid.map_or_else(|| format!("{run}/{}", line.record.number), Into::into);
+        let within = line.spawned_by.and_then(|id| self.calls.get(id)).map(|call| call.key.clone());
+        let mut pieces = steps::of(fields);
+        if pieces.is_empty() {
+            let step = Step::new(RECORD).labelled(None, steps::type_of(fields));
+            pieces.push((step.with(Field::Meta, fields.value()), Part::default()));
+        }
+        let mut key = String::new();
+        for (n, (mut step, block)) in pieces.into_iter().enumerate() {
+            let answered = block.get("tool_use_id").text().filter(|_| step.header.kind == "observation");
+            let call = answered.and_then(|id| self.calls.get(id));
+            missing.extend(answered.filter(|_| call.is_none() && line.parent.is_some()));
+            causes.extend(call.map(|call| call.key.clone()));
+            step.header.name = step.header.name.or(call.and_then(|call| call.tool).map(Into::into));
+            step.header.within = within.clone().map(Into::into);
+
+            let is_call = step.header.kind == "tool_call";
+            let step = step.run(run).at(fields.get("timestamp").time()).parents(causes);
+            let id = if n == 0 { id.clone() } else { format!("{id}#{n}") };
+            key = match line.uuid {
+                Some(_) => sink.place(&id, step)?.key,
+                None => sink.push(step.key(&id).on(Terms::InferredParents)).map(|()| id.clone())?,
+            };
+            missing.drain(..).for_each(|missing| sink.report_gap(&key, missing));
+            if let Some(id) = block.get("id").text().filter(|_| is_call) {
+                self.calls.insert(id, Call { key: key.clone(), tool: block.get("name").name() });
+            }
+            causes = vec![key.clone()];
+        }
+        Ok(key)
+    }
+
+    /// The keys of a line's causes, and the parent that it names in vain. That one's place is taken by the
+    /// file's latest node, so that the run stays in one piece.
+    fn causes(&self, line: &Line<'a>, sink: &Sink<'_>) -> Result<(Vec<String>, Vec<&'a str>)> {
+        let end_of = |place: Option<usize>| self.ends[place?].clone();
+        let (latest, mut missing) = (self.latest[line.file].clone(), Vec::new());
+        let parent = match (end_of(line.parent), line.named_parent) {
+            (Some(parent), _) => Some(parent),
+            (None, Some(uuid)) if line.parent.is_none() && sink.reader.find_key(uuid)?.is_some() => {
+                Some(uuid.into())
+            }
+            (None, Some(uuid)) => {
+                missing.push(uuid);
+                latest
+            }
+            (None, None) if !line.record.part().get("parentUuid").is_there() => latest,
+            (None, None) => line.spawned_by.and_then(|id| self.calls.get(id)).map(|call| call.key.clone()),
+        };
+        Ok((
+            parent
+                .into_iter()
+                .chain(line.other_causes.iter().filter_map(|&cause| end_of(Some(cause))))
+                .collect(),
+            missing,
+        ))
+    }
+}

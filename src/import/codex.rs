@@ -1,0 +1,146 @@
+//! Codex rollouts. Each line is one node. Older ones have the items bare, with no `payload` around them.
+
+use super::{
+    part::{Part, list, meta},
+    records::Records,
+    sink::{RECORD, Sink},
+    thread::Thread,
+};
+use crate::{Field, Result, Step, Value, node::Status};
+
+pub(super) fn recognises(line: Part<'_>) -> bool {
+    let is_wrapped = matches!(
+        line.get("type").text(),
+        Some("session_meta" | "response_item" | "event_msg" | "turn_context" | "compacted")
+    );
+    is_wrapped && line.get("payload").is_map()
+        || line.get("record_type").is("state")
+        || ["id", "timestamp", "instructions"].iter().all(|name| line.get(name).is_there())
+}
+
+pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> Result<()> {
+    let mut rollout = Rollout { thread: Thread::new(name), model: None, prompt: None };
+    while let Some(record) = sink.next(records)? {
+        rollout.add(record.part(), &record.number.to_string(), sink)?;
+    }
+    Ok(())
+}
+
+struct Rollout {
+    thread: Thread,
+    model: Option<Value<'static>>,
+    /// The line type and text of what the user has just said. It is often given twice, as an item and an event.
+    prompt: Option<(bool, String)>,
+}
+
+impl Rollout {
+    fn add(&mut self, line: Part<'_>, place: &str, sink: &mut Sink<'_>) -> Result<()> {
+        let is_wrapped = line.get("payload").is_map();
+        let (item, is_event) =
+            (if is_wrapped { line.get("payload") } else { line }, line.get("type").is("event_msg"));
+        let item_type = item.get("type").or(line.get("type"));
+        if let Some(model) = item.get("model").value().filter(|_| item_type.is("turn_context")) {
+            self.model = Some(model.into_owned());
+        }
+        let (kind, field) = match (item_type.text().unwrap_or_default(), is_event) {
+            ("user_message", true) if !self.repeats_prompt(true, item.get("message")) => {
+                ("message", "message")
+            }
+            (_, true) => (RECORD, ""),
+            ("message", _) if item.get("role").is("assistant") => ("llm_call", "content"),
+            ("message", _)
+                if !self.repeats_prompt(
+                    false,
+                    split(item, "content").0.as_ref().map(Part::from).unwrap_or_default(),
+                ) =>
+            {
+                ("message", "content")
+            }
+            ("reasoning", _) => {
+                ("reasoning", if item.get("content").is_given() { "content" } else { "summary" })
+            }
+            (name, _) if name.ends_with("_output") && item.get("call_id").is_there() => {
+                ("observation", "output")
+            }
+            (name, _) if name.ends_with("_call") => {
+                let field =
+                    ["arguments", "input", "action"].into_iter().find(|field| item.get(field).is_there());
+                ("tool_call", field.unwrap_or_default())
+            }
+            _ => (RECORD, ""),
+        };
+
+        let is_models = matches!(kind, "llm_call" | "reasoning" | "tool_call");
+        self.prompt.take_if(|_| is_models);
+        let model = if is_models { Part::from(&self.model) } else { Part::default() };
+        let (said, rest) = split(item, field);
+        let rest = if is_wrapped { line.with("payload", Part::from(&rest)) } else { rest };
+        let (usage, tool) = (item.get("info").get("last_token_usage"), item.get("name").or(item_type));
+        let has_failed = match kind {
+            "observation" => reports_failure(item.get("output")),
+            _ => item_type.is("error") || item_type.is("stream_error") || item.get("status").is("failed"),
+        };
+        let common = [
+            ("model", model),
+            ("input_tokens", usage.get("input_tokens")),
+            ("output_tokens", usage.get("output_tokens")),
+            ("call_id", item.get("call_id")),
+            ("error", if has_failed { item.get("message") } else { Part::default() }),
+        ];
+        let (agent, name) = match kind {
+            "message" => (item.get("role").name().or(Some("user")), None),
+            "tool_call" => (Some("assistant"), tool.name()),
+            RECORD => (None, item_type.name()),
+            _ => (Some("assistant"), model.name()),
+        };
+        let step = Step::new(kind)
+            .labelled(agent, name)
+            .at(line.get("timestamp").time())
+            .status(Status::failed_if(has_failed))
+            .with(if kind == "tool_call" { Field::Input } else { Field::Output }, said)
+            .with(Field::Meta, if line.is_map() { meta(&common, Part::from(&rest)) } else { line.value() });
+
+        if kind == "observation" {
+            return self.thread.add_result(step, place, [item.get("call_id"), Part::default()], sink);
+        }
+        let key = self.thread.add(step, place, None, sink)?;
+        if kind == "tool_call" {
+            self.thread.open_call(key, item.any(&["call_id", "id"]), tool);
+        }
+        Ok(())
+    }
+
+    fn repeats_prompt(&mut self, is_event: bool, said: Part<'_>) -> bool {
+        let text: String =
+            said.text().into_iter().chain(said.items().filter_map(|part| part.get("text").text())).collect();
+        let is_repeat = self.prompt.take().is_some_and(|last| last.0 != is_event && last.1 == text);
+        self.prompt = (!is_repeat).then_some((is_event, text));
+        is_repeat
+    }
+}
+
+/// What an item says in a field, and the rest of it. A list of one piece of text says that text.
+fn split<'a>(item: Part<'a>, field: &str) -> (Option<Value<'a>>, Value<'static>) {
+    let (said, rest) = (item.get(field), |left: Part<'_>| item.with(field, left));
+    match said.items().collect::<Vec<_>>()[..] {
+        [only] if only.get("text").text().is_some() => {
+            let left = list([Part::from(&only.with("text", Part::default()))]);
+            (only.get("text").value(), rest(Part::from(&left)))
+        }
+        _ => (said.value(), rest(Part::default())),
+    }
+}
+
+/// A command's exit status is in its output: in JSON, or on a line before `Output:`.
+fn reports_failure(output: Part<'_>) -> bool {
+    let opened = output.value().and_then(|output| output.opened());
+    let (fields, text) = (Part::from(&opened).or(output), output.text().unwrap_or_default());
+    let stated = text.lines().take(8).take_while(|line| *line != "Output:").find_map(|line| {
+        line.strip_prefix("Exit code: ")
+            .or_else(|| line.strip_prefix("Process exited with code "))?
+            .parse()
+            .ok()
+    });
+    stated.or(fields.get("metadata").get("exit_code").integer()).is_some_and(|code| code != 0)
+        || fields.get("success").is_given() && output.is_map() && !fields.get("success").is_true()
+}

@@ -1,0 +1,143 @@
+//! Importing many files and folders at once.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use walkdir::{DirEntry, WalkDir};
+
+use super::{
+    ImportError, Imported, Importer, Input, Summary, claude_code::is_subagent_file, input::unreadable,
+};
+use crate::{Error, log::Fault};
+
+/// What is happening to a file.
+pub enum Event<'a> {
+    /// It is about to be read.
+    Opened(&'a Input),
+    /// Some of it is in the log.
+    Committed(&'a Summary),
+    /// All of it is.
+    Imported(&'a Imported),
+    /// It was found in a folder and is no history, for this reason.
+    Skipped(&'a dyn fmt::Display),
+    /// It is at fault. The others are still imported.
+    Failed(&'a ImportError),
+}
+
+impl Importer<'_> {
+    /// Imports files, and every history in and below folders. It stops only if the log itself fails.
+    ///
+    /// `name` is for the files that are named here. One that is found in a folder, and whose own name is taken by
+    /// a different file, is named by its path from that folder's name on.
+    pub fn import_all(
+        &mut self,
+        paths: &[PathBuf],
+        name: Option<&str>,
+        report: &mut dyn FnMut(&Path, Event<'_>),
+    ) -> Result<(), Box<ImportError>> {
+        let mut files = Vec::new();
+        for path in paths {
+            match path.is_dir() {
+                true => self.find_files(path, &mut files, report),
+                false => files.push((path.clone(), None)),
+            }
+        }
+        // A subagent's file goes in with its session, if that is here too.
+        files.sort_by_key(|(path, _)| is_subagent_file(path));
+        for (path, longer_name) in files {
+            if path.canonicalize().is_ok_and(|real| self.taken_along.contains(&real)) {
+                continue;
+            }
+            let outcome =
+                match (self.import_file(&path, name.filter(|_| longer_name.is_none()), report), &longer_name)
+                {
+                    (Err(error), Some(name)) if error.is_name_taken() && error.kept.added == 0 => {
+                        self.import_file(&path, Some(name), report)
+                    }
+                    (outcome, _) => outcome,
+                };
+            match outcome {
+                Ok(Imported { format: None, .. }) if longer_name.is_some() => {
+                    report(&path, Event::Skipped(&"it is empty"))
+                }
+                Ok(imported) => report(&path, Event::Imported(&imported)),
+                Err(error)
+                    if longer_name.is_some()
+                        && !error.is_recognised
+                        && matches!(error.cause, Error::Invalid(_)) =>
+                {
+                    report(&path, Event::Skipped(&error.cause))
+                }
+                Err(error) if error.cause.fault() == Fault::Input => report(&path, Event::Failed(&error)),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn import_file(
+        &mut self,
+        path: &Path,
+        name: Option<&str>,
+        report: &mut dyn FnMut(&Path, Event<'_>),
+    ) -> Result<Imported, Box<ImportError>> {
+        let input = Input::open(path).map_err(|cause| unopened(path, cause))?;
+        report(path, Event::Opened(&input));
+        self.import(input, name, &mut |_, summary| report(path, Event::Committed(summary)))
+    }
+
+    /// Adds each file with its longer name.
+    fn find_files(
+        &self,
+        folder: &Path,
+        files: &mut Vec<(PathBuf, Option<String>)>,
+        report: &mut dyn FnMut(&Path, Event<'_>),
+    ) {
+        let real = folder.canonicalize().unwrap_or_else(|_| folder.into());
+        let (log, own_name) =
+            (self.writer.folder.dir.canonicalize().ok(), Path::new(real.file_name().unwrap_or_default()));
+        let mut entries = WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
+        while let Some(entry) = entries.next() {
+            match entry.as_ref().map(|entry| (entry, reason_to_skip(entry, log.as_deref()))) {
+                Ok((entry, Some(reason))) => {
+                    report(entry.path(), Event::Skipped(&reason));
+                    if entry.file_type().is_dir() {
+                        entries.skip_current_dir();
+                    }
+                }
+                Ok((entry, None)) if entry.file_type().is_dir() => {}
+                Ok((entry, None)) => {
+                    let longer_name =
+                        own_name.join(entry.path().strip_prefix(folder).unwrap_or(entry.path()));
+                    files.push((entry.path().into(), Some(longer_name.to_string_lossy().into())));
+                }
+                Err(error) => {
+                    let (path, kind) =
+                        (error.path().unwrap_or(folder), error.io_error().map(std::io::Error::kind));
+                    let cause =
+                        unreadable(&path.to_string_lossy())(kind.unwrap_or(std::io::ErrorKind::Other).into());
+                    report(path, Event::Failed(&unopened(path, cause)));
+                }
+            }
+        }
+    }
+}
+
+fn reason_to_skip(entry: &DirEntry, log: Option<&Path>) -> Option<&'static str> {
+    if entry.file_type().is_dir() && entry.path().canonicalize().ok().as_deref() == log {
+        Some("it is the log")
+    } else if entry.file_name().as_encoded_bytes().starts_with(b".") {
+        Some("it is hidden; name it to import it")
+    } else if entry.file_type().is_dir() || entry.path().is_file() {
+        None
+    } else {
+        Some("it is not a plain file")
+    }
+}
+
+fn unopened(path: &Path, cause: Error) -> Box<ImportError> {
+    let (input, kept) = (path.display().to_string(), Summary::default());
+    ImportError { input, place: None, cause, kept, named_by_input: true, is_recognised: false }.into()
+}

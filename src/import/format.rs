@@ -1,0 +1,89 @@
+//! The formats that can be imported, and telling them apart.
+
+use std::str::FromStr;
+
+use serde::{Serialize, Serializer};
+
+use super::{chat, claude_code, codex, otlp, part::Part, records::Records, swe_agent, vek};
+use crate::{Error, Result, node::Invalid};
+
+/// How many records may come before the first that shows what a file is.
+const MOST_UNKNOWN_RECORDS: usize = 100;
+
+/// Another tool's way of writing a history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// OTLP traces in JSON.
+    Otlp,
+    /// A SWE-agent trajectory.
+    SweAgent,
+    /// A Vek export.
+    Vek,
+    /// A Codex rollout.
+    Codex,
+    /// A Claude Code transcript.
+    ClaudeCode,
+    /// OpenAI or Anthropic message lists.
+    Chat,
+    /// Any JSON Lines. It is never chosen by content.
+    Jsonl,
+}
+
+impl Format {
+    /// Each one, in the order in which they are tried.
+    pub const ALL: [Self; 7] =
+        [Self::Otlp, Self::SweAgent, Self::Vek, Self::Codex, Self::ClaudeCode, Self::Chat, Self::Jsonl];
+
+    /// What `--format` calls it.
+    pub fn name(self) -> &'static str {
+        ["otlp", "swe-agent", "vek", "codex", "claude-code", "chat", "jsonl"][self as usize]
+    }
+
+    fn recognises(self, record: Part<'_>) -> bool {
+        match self {
+            Self::Otlp => otlp::recognises(record),
+            Self::SweAgent => swe_agent::recognises(record),
+            Self::Vek => vek::recognises(record),
+            Self::Codex => codex::recognises(record),
+            Self::ClaudeCode => claude_code::recognises(record),
+            Self::Chat => chat::recognises(record),
+            Self::Jsonl => false,
+        }
+    }
+
+    /// That of the first record that has one. An input with no records has none.
+    pub(super) fn of(records: &mut Records) -> Result<Option<Self>> {
+        let Some(first) = records.peek(0)? else { return Ok(None) };
+        let (line, is_node) = (first.origin.line, first.part().get("kind").text().is_some());
+        for ahead in 0..MOST_UNKNOWN_RECORDS {
+            let Some(record) = records.peek(ahead)? else { break };
+            if let Some(format) = Self::ALL.into_iter().find(|format| format.recognises(record.part())) {
+                return Ok(Some(format));
+            }
+        }
+        records.origin.line = line;
+        let advice = match is_node {
+            true => "it looks like nodes, which `stepseal append` reads",
+            false => "`--format jsonl` takes any JSON Lines",
+        };
+        let known = "a chat history, OTLP traces, or from Claude Code, Codex, SWE-agent or Vek";
+        Err(Invalid::Shape(format!("it is not {known}; {advice}")).into())
+    }
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let unknown =
+            || Error::BadRequest(format!("the formats are {}", Self::ALL.map(Self::name).join(", ")));
+        Self::ALL.into_iter().find(|format| format.name() == name).ok_or_else(unknown)
+    }
+}
+
+impl Serialize for Format {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}

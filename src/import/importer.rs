@@ -1,0 +1,131 @@
+//! Importing one input, in whichever format it is.
+
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+use serde::Serialize;
+
+use super::{
+    Format, ImportError, Input, OnCommit, Place, Summary, chat,
+    claude_code::{self, Subagents, is_subagent_file},
+    codex, lines, otlp,
+    records::Records,
+    sink::Sink,
+    swe_agent, vek,
+};
+use crate::{Error, Reader, Result, Writer};
+
+/// Brings other tools' histories into a log. `docs/import.md` says what each format becomes.
+///
+/// Importing a file again adds only what it has gained. A file of up to
+/// [`WHOLE_FILE_BYTES`](super::WHOLE_FILE_BYTES) goes in whole or not at all.
+pub struct Importer<'a> {
+    pub(super) writer: &'a Writer,
+    reader: Reader,
+    format: Option<Format>,
+    subagents: Subagents,
+    /// The real paths of the subagents' files that went in with their sessions.
+    pub(super) taken_along: HashSet<PathBuf>,
+}
+
+/// What came of importing one input.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Imported {
+    /// What it was read as. An empty input has no format.
+    pub format: Option<Format>,
+    /// How much went in.
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// The subagents' files that went in with it.
+    pub subagent_files: Vec<String>,
+    /// What its steps name and it lacks.
+    pub gaps: Vec<Gap>,
+    /// The last lines that were left for next time.
+    pub unfinished: Vec<Unfinished>,
+}
+
+/// A step that names a parent, a call or a value that is neither in its file nor in the log.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Gap {
+    /// The step's key. It was imported.
+    pub node: String,
+    /// The id that it gave.
+    pub missing: String,
+}
+
+/// A last line that has no line end and is not JSON, as when it is still being written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Unfinished {
+    /// The input's name.
+    pub file: String,
+    /// The line, from 1.
+    pub line: u64,
+}
+
+impl<'a> Importer<'a> {
+    /// One that takes every input to have this format, or else tells each by its content.
+    pub fn new(writer: &'a Writer, format: Option<Format>) -> Result<Self> {
+        let (subagents, taken_along) = Default::default();
+        Ok(Self { writer, reader: writer.reader()?, format, subagents, taken_along })
+    }
+
+    /// Imports one input. Runs and keys that its format has no ids for are named after `name`, or else its file.
+    pub fn import(
+        &mut self,
+        input: Input,
+        name: Option<&str>,
+        on_commit: OnCommit<'_>,
+    ) -> Result<Imported, Box<ImportError>> {
+        let (path, size) = (input.path().map(Path::to_owned), input.size());
+        let stem = Path::new(input.name()).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let mut records = Records::new(input, self.format == Some(Format::Jsonl));
+        let format = match self.format.map_or_else(|| Format::of(&mut records), |given| Ok(Some(given))) {
+            Ok(format) => format,
+            Err(cause) => return Err(failure(&records.origin, cause, Summary::default(), false)),
+        };
+
+        let session = path.as_deref().filter(|_| format == Some(Format::ClaudeCode));
+        let (name, subagent_files) = match session {
+            Some(path) if is_subagent_file(path) => {
+                (name.map_or_else(|| Subagents::run_of(path, &mut records), Into::into), Vec::new())
+            }
+            _ => (
+                name.map_or(stem, Into::into),
+                session.map(|path| self.subagents.of(path)).unwrap_or_default(),
+            ),
+        };
+        let mut sink = Sink::new(self.writer, &self.reader, records.origin.clone(), size, on_commit);
+        let outcome = self.reader.refresh().and_then(|()| match format {
+            None => Ok(()),
+            Some(Format::Otlp) => otlp::import(&mut records, &name, &mut sink),
+            Some(Format::SweAgent) => swe_agent::import(&mut records, &name, &mut sink),
+            Some(Format::Vek) => vek::import(&mut records, &name, &mut sink),
+            Some(Format::Codex) => codex::import(&mut records, &name, &mut sink),
+            Some(Format::ClaudeCode) => claude_code::import((name, records), &subagent_files, &mut sink),
+            Some(Format::Chat) => chat::import(&mut records, &name, &mut sink),
+            Some(Format::Jsonl) => lines::import(&mut records, &name, &mut sink),
+        });
+        sink.finish(outcome).map_err(|cause| failure(&sink.origin, cause, sink.summary, true))?;
+        self.taken_along.extend(subagent_files.iter().filter_map(|path| path.canonicalize().ok()));
+        let subagent_files = subagent_files.iter().map(|path| path.display().to_string()).collect();
+        Ok(Imported {
+            format,
+            summary: sink.summary,
+            subagent_files,
+            gaps: sink.gaps,
+            unfinished: sink.unfinished,
+        })
+    }
+}
+
+fn failure(
+    origin: &super::records::Origin,
+    cause: Error,
+    kept: Summary,
+    is_recognised: bool,
+) -> Box<ImportError> {
+    let place =
+        matches!(cause, Error::Invalid(_) | Error::Refused { .. }).then_some(Place::Line(origin.line));
+    ImportError { input: (*origin.file).into(), place, cause, kept, named_by_input: true, is_recognised }
+        .into()
+}

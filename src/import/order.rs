@@ -1,0 +1,22 @@
+//! Putting parents before their children, in files that do not.
+
+/// The items `0..count` in their own order, except that each comes after those that it needs.
+/// Where needs go in a circle, the item that was reached last comes first.
+pub(super) fn after_needs<I: Iterator<Item = usize>>(count: usize, needs: impl Fn(usize) -> I) -> Vec<usize> {
+    let (mut order, mut is_reached, mut path) = (Vec::with_capacity(count), vec![false; count], Vec::new());
+    let mut starts = 0..count;
+    loop {
+        let next = match path.last_mut() {
+            Some((_, left)) => I::next(left),
+            None => starts.next(),
+        };
+        match next {
+            Some(item) if !std::mem::replace(&mut is_reached[item], true) => path.push((item, needs(item))),
+            Some(_) => {}
+            None => match path.pop() {
+                Some((item, _)) => order.push(item),
+                None => return order,
+            },
+        }
+    }
+}

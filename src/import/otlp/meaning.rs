@@ -1,0 +1,108 @@
+//! What a span's attributes say, by the GenAI and OpenInference conventions and their common forerunners.
+
+use super::attributes::unflattened;
+use crate::{
+    Value,
+    import::part::{Part, list, map},
+};
+
+/// Where a span's input and output may be, best first. A name that ends in a dot starts flattened keys.
+const INPUTS: [&str; 9] = [
+    "gen_ai.input.messages",
+    "gen_ai.tool.call.arguments",
+    "llm.input_messages.",
+    "gen_ai.prompt.",
+    "gen_ai.prompt",
+    "input.value",
+    "traceloop.entity.input",
+    "gcp.vertex.agent.tool_call_args",
+    "gcp.vertex.agent.llm_request",
+];
+const OUTPUTS: [&str; 10] = [
+    "gen_ai.output.messages",
+    "gen_ai.tool.call.result",
+    "llm.output_messages.",
+    "gen_ai.completion.",
+    "gen_ai.completion",
+    "output.value",
+    "retrieval.documents.",
+    "traceloop.entity.output",
+    "gcp.vertex.agent.tool_response",
+    "gcp.vertex.agent.llm_response",
+];
+
+pub(super) const MODEL: [&str; 4] =
+    ["gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "embedding.model_name"];
+pub(super) const TOOL: [&str; 2] = ["gen_ai.tool.name", "tool.name"];
+pub(super) const AGENT: [&str; 2] = ["gen_ai.agent.name", "agent.name"];
+pub(super) const CALL_ID: [&str; 2] = ["gen_ai.tool.call.id", "tool_call.id"];
+pub(super) const INPUT_TOKENS: [&str; 3] =
+    ["gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"];
+pub(super) const OUTPUT_TOKENS: [&str; 3] =
+    ["gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"];
+
+pub(super) fn kind(attributes: Part<'_>) -> &'static str {
+    let stated =
+        ["openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind", "llm.request.type"];
+    match &*attributes.any(&stated).text().unwrap_or_default().to_lowercase() {
+        "llm" | "chat" | "completion" | "text_completion" | "generate_content" => "llm_call",
+        "tool" | "execute_tool" => "tool_call",
+        "agent" | "invoke_agent" | "create_agent" => "agent",
+        "retriever" | "retrieval" => "retrieval",
+        "embedding" | "embeddings" => "embedding",
+        "chain" | "workflow" | "invoke_workflow" | "task" => "chain",
+        "reranker" => "reranker",
+        "guardrail" => "guardrail",
+        "evaluator" => "evaluator",
+        "" if attributes.any(&TOOL).is_given() => "tool_call",
+        "" if attributes.any(&MODEL).is_given() => "llm_call",
+        _ => "span",
+    }
+}
+
+/// A span's input and output, and the attributes that are left.
+pub(super) fn payloads(attributes: Part<'_>, events: Part<'_>) -> [Option<Value<'static>>; 3] {
+    let [(input, input_name), (output, output_name)] =
+        [&INPUTS[..], &OUTPUTS].map(|names| find(attributes, names).unzip());
+    let is_taken =
+        |key: &str| [input_name, output_name].into_iter().flatten().any(|name| under(key, name).is_some());
+    let rest = attributes.is_map().then(|| map(attributes.entries().filter(|(key, _)| !is_taken(key))));
+
+    // Older conventions put the content in events, which stay as they are.
+    let in_events = |names| events.items().find_map(|event| Some(find(event.get("attributes"), names)?.0));
+    [
+        input
+            .or_else(|| in_events(&INPUTS[..]))
+            .or_else(|| messages(events, |name| name.strip_suffix(".message"))),
+        output
+            .or_else(|| in_events(&OUTPUTS))
+            .or_else(|| messages(events, |name| (name == "choice").then_some("assistant"))),
+        rest.or(attributes.value().map(Value::into_owned)),
+    ]
+}
+
+fn find(attributes: Part<'_>, names: &[&'static str]) -> Option<(Value<'static>, &'static str)> {
+    names.iter().find_map(|&name| {
+        let entries: Vec<_> =
+            attributes.entries().filter_map(|(key, value)| Some((under(key, name)?, value))).collect();
+        Some((unflattened(&entries, 0)?, name))
+    })
+}
+
+/// The rest of a key that belongs to `name`. Flattened keys go on with a place in a list.
+fn under<'a>(key: &'a str, name: &str) -> Option<&'a str> {
+    let is_flattened = name.ends_with('.');
+    key.strip_prefix(name).filter(|rest| {
+        if is_flattened { rest.starts_with(|c: char| c.is_ascii_digit()) } else { rest.is_empty() }
+    })
+}
+
+/// One message for each event whose name gives a role.
+fn messages(events: Part<'_>, role_of: fn(&str) -> Option<&str>) -> Option<Value<'static>> {
+    let message = |event: Part<'_>| {
+        let role = Value::from(role_of(event.get("name").text()?.strip_prefix("gen_ai.")?)?);
+        Some(map([("role", Part::from(&role))].into_iter().chain(event.get("attributes").entries())))
+    };
+    let messages: Vec<_> = events.items().filter_map(message).collect();
+    (!messages.is_empty()).then(|| list(messages.iter().map(Part::from)))
+}

@@ -1,0 +1,180 @@
+//! One span, and the step that it becomes.
+
+use std::rc::Rc;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+
+use super::{attributes::plain, meaning};
+use crate::{
+    Field, Step, Value,
+    import::{
+        part::{Part, map, meta},
+        records::Record,
+    },
+    node::{Status, Time},
+};
+
+/// Where a node's meta says when its span ended.
+pub(super) const END: &str = "end_time";
+
+const SPAN_KINDS: [&str; 6] = ["UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER"];
+
+pub(super) struct Span<'a> {
+    fields: Part<'a>,
+    /// Its resource and scope.
+    context: Rc<Value<'static>>,
+    pub record: &'a Record,
+    pub run: String,
+    /// Its key, unless another span has that id too.
+    pub id: String,
+    /// Its parent's.
+    pub within: Option<String>,
+    pub start: Option<i64>,
+    pub end: Option<i64>,
+}
+
+/// What the spans of one scope share.
+pub(super) fn context(resource: Option<Value<'_>>, scope: Option<Value<'_>>) -> Rc<Value<'static>> {
+    let [resource, scope] = [resource, scope].map(|holder| plain(Part::from(&holder)));
+    let name = |key: &str| match key {
+        "scope" | "instrumentationLibrary" => "scope".to_owned(),
+        _ => format!("scope.{key}"),
+    };
+    let of_resource = Part::from(&resource).entries().map(|(key, value)| match key {
+        "resource" => (key.to_owned(), value),
+        _ => (format!("resource.{key}"), value),
+    });
+    Rc::new(map(of_resource.chain(Part::from(&scope).entries().map(|(key, value)| (name(key), value)))))
+}
+
+impl<'a> Span<'a> {
+    /// `name` and `place` stand in for the ids that it lacks.
+    pub fn new(
+        fields: Part<'a>,
+        context: Rc<Value<'static>>,
+        record: &'a Record,
+        name: &str,
+        place: usize,
+    ) -> Self {
+        let run = id(fields.any(&["traceId", "trace_id"]), 16).unwrap_or_else(|| name.into());
+        let key = |names| id(fields.any(names), 8).map(|id| format!("{run}/{id}"));
+        let start = nanoseconds(fields.any(&["startTimeUnixNano", "start_time_unix_nano"]));
+        Self {
+            id: key(&["spanId", "span_id"]).unwrap_or_else(|| format!("{name}/{}.{place}", record.number)),
+            within: key(&["parentSpanId", "parent_span_id"]),
+            end: nanoseconds(fields.any(&["endTimeUnixNano", "end_time_unix_nano"])),
+            fields,
+            context,
+            record,
+            run,
+            start,
+        }
+    }
+
+    /// Its step, still without parents.
+    pub fn step(&self) -> Step<'static> {
+        let span = plain(self.fields);
+        let (span, context) = (Part::from(&span), Part::from(&*self.context));
+        let (attributes, status) = (span.get("attributes"), span.get("status"));
+        let [input, output, other_attributes] = meaning::payloads(attributes, span.get("events"));
+        let (kind, model) = (meaning::kind(attributes), attributes.any(&meaning::MODEL));
+
+        let code = status.get("code");
+        let has_failed = code.integer() == Some(2)
+            || code.text().is_some_and(|code| code.to_uppercase().ends_with("ERROR"));
+        let exception = span.get("events").items().filter(|event| event.get("name").is("exception")).last();
+        let error = (status.get("message"))
+            .or(exception.unwrap_or_default().get("attributes").any(&["exception.message", "exception.type"]))
+            .or(attributes.get("error.type"));
+
+        let [trace_id, span_id, parent_id] = [("traceId", 16), ("spanId", 8), ("parentSpanId", 8)]
+            .map(|(name, bytes)| id(span.get(name), bytes).map(Value::from));
+        let [input_tokens, output_tokens] = [&meaning::INPUT_TOKENS, &meaning::OUTPUT_TOKENS]
+            .map(|names| attributes.any(names).integer().and_then(|count| Value::encode(&count).ok()));
+        let end = self.end.map(|end| Value::from(Time(end).to_string()));
+        let span_kind = span_kind(span.get("kind")).map(Value::from);
+        let common = [
+            ("model", model),
+            ("input_tokens", Part::from(&input_tokens)),
+            ("output_tokens", Part::from(&output_tokens)),
+            ("call_id", attributes.any(&meaning::CALL_ID)),
+            ("error", if has_failed { error } else { Part::default() }),
+            ("trace_id", Part::from(&trace_id)),
+            ("span_id", Part::from(&span_id)),
+            ("parent_span_id", Part::from(&parent_id)),
+            (END, Part::from(&end)),
+            ("span_kind", Part::from(&span_kind)),
+        ];
+        // Whatever could not be made out stays under its own name.
+        let understood = [
+            ("traceId", trace_id.is_some()),
+            ("spanId", span_id.is_some()),
+            ("parentSpanId", parent_id.is_some()),
+            ("startTimeUnixNano", self.start.is_some()),
+            ("endTimeUnixNano", end.is_some()),
+            ("kind", span_kind.is_some()),
+        ];
+        let rest = span.entries().filter(|(key, _)| !understood.contains(&(key, true)));
+        let rest = rest.map(|(key, value)| {
+            (key, if key == "attributes" { Part::from(&other_attributes) } else { value })
+        });
+        let rest = map(context.entries().chain(rest));
+
+        let service = context.get("resource").get("attributes").get("service.name");
+        // That is what an SDK calls a service that was given no name.
+        let service = service
+            .text()
+            .filter(|name| !name.starts_with("unknown_service"))
+            .map_or(Part::default(), |_| service);
+        let name = match kind {
+            "llm_call" | "embedding" => model,
+            "tool_call" => attributes.any(&meaning::TOOL),
+            _ => Part::default(),
+        };
+        let mut step = Step::new(kind)
+            .run(self.run.clone())
+            .at(self.start.map(Time))
+            .status(Status::failed_if(has_failed))
+            .with(Field::Input, input)
+            .with(Field::Output, output)
+            .with(Field::Meta, meta(&common, Part::from(&rest)));
+        let owned = |name: Part<'_>| name.name().map(|name| name.to_owned().into());
+        step.header.agent = owned(attributes.any(&meaning::AGENT).or(service));
+        step.header.name = owned(name.or(span.get("name")));
+        step.header.within = self.within.clone().map(Into::into);
+        step
+    }
+}
+
+/// An id in lower-case hex. OTLP's JSON has hex, where protobuf's own has base64. Zeros stand for no id.
+fn id(part: Part<'_>, bytes: usize) -> Option<String> {
+    let text = part.name()?;
+    let id = match BASE64_STANDARD.decode(text) {
+        Ok(decoded) if decoded.len() == bytes => hex::encode(decoded),
+        // Some drop the leading zeros.
+        _ if text.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+            format!("{:0>1$}", text.to_lowercase(), 2 * bytes)
+        }
+        _ => text.into(),
+    };
+    id.bytes().any(|byte| byte != b'0').then_some(id)
+}
+
+/// JavaScript tools write them as floats.
+fn nanoseconds(part: Part<'_>) -> Option<i64> {
+    let float =
+        || part.value()?.as_f64().filter(|float| (0.0..9e18).contains(float)).map(|float| float as i64);
+    part.integer().or_else(float).filter(|&time| time > 0)
+}
+
+fn span_kind(kind: Part<'_>) -> Option<String> {
+    let named = || {
+        SPAN_KINDS
+            .iter()
+            .find(|name| kind.text().is_some_and(|text| text.trim_start_matches("SPAN_KIND_") == **name))
+    };
+    kind.integer()
+        .and_then(|number| SPAN_KINDS.get(number as usize))
+        .or_else(named)
+        .map(|name| name.to_lowercase())
+}

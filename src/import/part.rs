@@ -1,0 +1,139 @@
+//! Taking other tools' records apart, and putting what is left together again.
+//!
+//! Nothing here checks nesting. The [sink](super::sink) does, once for each payload.
+
+use crate::node::{
+    Time, Value,
+    value::{builder::Builder, token},
+};
+
+/// The longest role, tool name or id that is copied into a header. Anything longer is content, not a name.
+const NAME_BYTES: usize = 128;
+
+/// A value within a record. It may be absent, and then so is all within it.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) struct Part<'a>(&'a [u8]);
+
+impl<'a> From<&'a Value<'_>> for Part<'a> {
+    fn from(value: &'a Value<'_>) -> Self {
+        Self(value.as_msgpack())
+    }
+}
+
+impl<'a> From<&'a Option<Value<'_>>> for Part<'a> {
+    fn from(value: &'a Option<Value<'_>>) -> Self {
+        value.as_ref().map(Self::from).unwrap_or_default()
+    }
+}
+
+impl<'a> Part<'a> {
+    pub fn get(self, name: &str) -> Self {
+        self.entries().find_map(|(key, value)| (key == name).then_some(value)).unwrap_or_default()
+    }
+
+    /// The first of these fields that is given.
+    pub fn any(self, names: &[&str]) -> Self {
+        names.iter().map(|name| self.get(name)).find(|part| part.is_given()).unwrap_or_default()
+    }
+
+    pub fn or(self, other: Self) -> Self {
+        if self.is_given() { self } else { other }
+    }
+
+    pub fn entries(self) -> impl Iterator<Item = (&'a str, Self)> {
+        token::entries(self.0).into_iter().flatten().map(|(key, value)| (key, Self(value)))
+    }
+
+    pub fn items(self) -> impl Iterator<Item = Self> {
+        token::items(self.0).into_iter().flatten().map(Self)
+    }
+
+    pub fn is_there(self) -> bool {
+        !self.0.is_empty()
+    }
+
+    /// Whether it is there, and not `null`.
+    pub fn is_given(self) -> bool {
+        self.value().is_some_and(|value| !value.is_null())
+    }
+
+    pub fn is_map(self) -> bool {
+        token::entries(self.0).is_some()
+    }
+
+    pub fn is_list(self) -> bool {
+        token::items(self.0).is_some()
+    }
+
+    pub fn is_true(self) -> bool {
+        Value::built(self.0).decode() == Ok(true)
+    }
+
+    pub fn is(self, text: &str) -> bool {
+        self.text() == Some(text)
+    }
+
+    pub fn text(self) -> Option<&'a str> {
+        token::text(self.0)
+    }
+
+    /// Its text, if that is fit for a header.
+    pub fn name(self) -> Option<&'a str> {
+        self.text().filter(|text| (1..=NAME_BYTES).contains(&text.len()))
+    }
+
+    /// An integer, written as one or as text.
+    pub fn integer(self) -> Option<i64> {
+        self.text().map_or_else(|| Value::built(self.0).decode().ok(), |digits| digits.parse().ok())
+    }
+
+    /// The instant, if it is RFC 3339 or Unix seconds.
+    pub fn time(self) -> Option<Time> {
+        match self.text() {
+            Some(text) => text.parse().ok(),
+            None => self.value().filter(|value| value.as_f64().is_some())?.to_string().parse().ok(),
+        }
+    }
+
+    pub fn value(self) -> Option<Value<'a>> {
+        self.is_there().then(|| Value::built(self.0))
+    }
+
+    /// What is left of a map without some fields, if anything.
+    pub fn without(self, names: &[&str]) -> Option<Value<'static>> {
+        let mut rest = self.entries().filter(|(key, _)| !names.contains(key)).peekable();
+        rest.peek().is_some().then(|| map(rest))
+    }
+
+    /// A map with another value under `name`, or with none.
+    pub fn with(self, name: &str, new: Part<'_>) -> Value<'static> {
+        map(self.entries().map(|(key, value)| (key, if key == name { new } else { value })))
+    }
+}
+
+/// A map of those entries that are there.
+pub(super) fn map<'a>(entries: impl IntoIterator<Item = (impl AsRef<str>, Part<'a>)>) -> Value<'static> {
+    let mut builder = Builder::default();
+    let map = builder.open();
+    for (key, value) in entries.into_iter().filter(|(_, value)| value.is_there()) {
+        builder.key(key.as_ref());
+        builder.stored(value.0);
+    }
+    builder.close_map(map);
+    builder.finish()
+}
+
+pub(super) fn list<'a>(items: impl IntoIterator<Item = Part<'a>>) -> Value<'static> {
+    let mut builder = Builder::default();
+    let list = builder.open();
+    let count = items.into_iter().filter(|item| item.is_there()).map(|item| builder.stored(item.0)).count();
+    builder.close_list(list, count);
+    builder.finish()
+}
+
+/// A node's meta: the fields that all formats share, and then the rest of its record, which wins any clash.
+pub(super) fn meta(common: &[(&str, Part<'_>)], rest: Part<'_>) -> Option<Value<'static>> {
+    let mut entries =
+        common.iter().copied().filter(|(_, value)| value.is_given()).chain(rest.entries()).peekable();
+    entries.peek().is_some().then(|| map(entries))
+}

@@ -1,0 +1,192 @@
+//! Where an importer puts its steps: they are committed in order, and those already in the log are recognised.
+
+use std::mem;
+
+use foldhash::HashMap;
+
+use super::{
+    Gap, OnCommit, Summary, Unfinished, WHOLE_FILE_BYTES,
+    nodes::commit_bytes,
+    part::Part,
+    records::{Origin, Record, Records},
+};
+use crate::{
+    Error, Field, Reader, Receipt, Result, Step, Value, Writer,
+    log::{
+        Refusal,
+        batch::BatchBuilder,
+        sequencer::{OnRefusal, Request},
+    },
+    node::{Header, Terms},
+};
+
+/// The kind of whatever a file holds that is no step of an agent's.
+pub(super) const RECORD: &str = "record";
+
+/// What a step's copies in several files may differ in, and still be one step.
+const SESSION_FIELD: &str = "sessionId";
+
+pub(super) struct Sink<'a> {
+    pub writer: &'a Writer,
+    /// The log as it was before this file.
+    pub reader: &'a Reader,
+    on_commit: OnCommit<'a>,
+    batch: BatchBuilder<'a>,
+    /// Of each step in the batch.
+    origins: Vec<Origin>,
+    is_whole: bool,
+    /// For each id, the steps that have it, by their content.
+    versions: HashMap<String, HashMap<blake3::Hash, Placed>>,
+    /// What is being worked on, and so where an error is.
+    pub origin: Origin,
+    pub summary: Summary,
+    pub gaps: Vec<Gap>,
+    pub unfinished: Vec<Unfinished>,
+}
+
+/// Where a step is in the log.
+#[derive(Clone)]
+pub(super) struct Placed {
+    pub key: String,
+    pub run: String,
+}
+
+impl<'a> Sink<'a> {
+    pub fn new(
+        writer: &'a Writer,
+        reader: &'a Reader,
+        origin: Origin,
+        size: Option<u64>,
+        on_commit: OnCommit<'a>,
+    ) -> Self {
+        Self {
+            writer,
+            reader,
+            on_commit,
+            batch: BatchBuilder::new(&writer.folder, 0),
+            origins: Vec::new(),
+            is_whole: size.is_some_and(|size| size <= WHOLE_FILE_BYTES),
+            versions: HashMap::default(),
+            origin,
+            summary: Summary::default(),
+            gaps: Vec::new(),
+            unfinished: Vec::new(),
+        }
+    }
+
+    /// Takes the next record. Nothing is left uncommitted while a pipe is waited for.
+    pub fn next(&mut self, records: &mut Records) -> Result<Option<Record>> {
+        if records.is_pipe && records.must_read() {
+            self.commit()?;
+        }
+        let record = records.next();
+        self.origin = record.iter().flatten().next().map_or(&records.origin, |next| &next.origin).clone();
+        self.summary.bytes += mem::take(&mut records.bytes);
+        self.summary.repairs += mem::take(&mut records.repairs);
+        if mem::take(&mut records.is_unfinished) {
+            self.unfinished
+                .push(Unfinished { file: (*records.origin.file).into(), line: records.origin.line });
+        }
+        record
+    }
+
+    pub fn all(&mut self, records: &mut Records) -> Result<Vec<Record>> {
+        std::iter::from_fn(|| self.next(records).transpose()).collect()
+    }
+
+    /// Adds a step whose key is its place in the file. Another step under that key means another file.
+    pub fn push(&mut self, step: Step<'_>) -> Result<()> {
+        step.payloads.0.iter().flatten().try_for_each(Value::check_nesting)?;
+        self.batch.push(&step)?;
+        self.origins.push(self.origin.clone());
+        let is_full = self.batch.bytes() >= commit_bytes(self.writer);
+        if is_full && !self.is_whole { self.commit() } else { Ok(()) }
+    }
+
+    /// Adds a step under an id of its format's, unless it is there already, from whichever file and in whichever
+    /// run. Other steps with the same id become `ID/2`, `ID/3` and so on.
+    pub fn place(&mut self, id: &str, step: Step<'_>) -> Result<Placed> {
+        let key_of = |before: usize| if before == 0 { id.into() } else { format!("{id}/{}", before + 1) };
+        let versions = self.versions.entry(id.into()).or_default();
+        while let Some(index) = self.reader.find_key(&key_of(versions.len()))? {
+            let node = self.reader.node(index)?;
+            let placed = Placed { key: key_of(versions.len()), run: node.header.run.to_string() };
+            let mut content = digest(&node.header, Field::ALL.map(|field| node.payloads[field].value()));
+            while versions.contains_key(&content) {
+                content = blake3::hash(content.as_bytes());
+            }
+            versions.insert(content, placed);
+        }
+        let content = digest(&step.header, step.payloads.0.each_ref().map(Option::as_ref));
+        if let Some(placed) = versions.get(&content) {
+            self.summary.duplicates += 1;
+            return Ok(placed.clone());
+        }
+        let placed = Placed { key: key_of(versions.len()), run: step.header.run.to_string() };
+        versions.insert(content, placed.clone());
+        self.push(step.key(&placed.key).on(Terms::InferredParents)).map(|()| placed)
+    }
+
+    /// Keeps a record that is no step, in the run `name`.
+    pub fn keep(&mut self, name: &str, place: impl std::fmt::Display, record: Part<'_>) -> Result<()> {
+        let mut step = Step::new(RECORD).run(name).no_parents();
+        step.payloads[Field::Meta] = record.value();
+        self.place(&format!("{name}/{place}"), step).map(drop)
+    }
+
+    /// Refuses a run that another file made. `is_own` judges the first of its keys that it can.
+    pub fn claim(&self, run: &str, is_own: impl Fn(&str) -> Option<bool>) -> Result<()> {
+        for index in if self.reader.head(run)?.is_some() { self.reader.run(run)? } else { Vec::new() } {
+            let key = self.reader.link(index)?.header.key.unwrap_or_else(|| format!("@{index}").into());
+            match is_own(&key) {
+                Some(true) => break,
+                Some(false) => {
+                    let refusal = Refusal::KeyTaken { key: key.into(), differs: "source" };
+                    return Err(Error::Refused { position: 0, refusal });
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub fn report_gap(&mut self, node: &str, missing: &str) {
+        self.gaps.push(Gap { node: node.into(), missing: crate::node::shortened(missing) });
+    }
+
+    pub fn count(&mut self, receipts: &[Receipt]) {
+        self.summary.count(receipts);
+        (self.on_commit)(receipts, &self.summary);
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        if self.origins.is_empty() {
+            return Ok(());
+        }
+        let batch = mem::replace(&mut self.batch, BatchBuilder::new(&self.writer.folder, 0)).finish();
+        let on_refusal = if self.is_whole { OnRefusal::DropAll } else { OnRefusal::KeepEarlier };
+        let (outcome, origins) =
+            (self.writer.submit(Request::new(vec![batch], on_refusal)), mem::take(&mut self.origins));
+        self.count(&outcome.receipts);
+        if let Some(Error::Refused { position, .. }) = outcome.error {
+            self.origin = origins[position].clone();
+        }
+        outcome.error.map_or(Ok(()), Err)
+    }
+
+    /// Commits the rest. After a failure that is done only for an input that need not go in whole.
+    pub fn finish(&mut self, outcome: Result<()>) -> Result<()> {
+        if outcome.is_ok() || !self.is_whole { self.commit().and(outcome) } else { outcome }
+    }
+}
+
+/// Time is left out, since a step that has none is given that of its import.
+fn digest(header: &Header<'_>, [input, output, meta]: [Option<&Value<'_>>; 3]) -> blake3::Hash {
+    let (meta, mut hasher) = (meta.map(Part::from).unwrap_or_default(), blake3::Hasher::new());
+    let meta = if meta.is_map() { meta.without(&[SESSION_FIELD]) } else { meta.value() };
+    hasher.update(format!("{:?}", (&header.kind, &header.name, header.status)).as_bytes());
+    for payload in [input, output, meta.as_ref()] {
+        hasher.update(&payload.map(Value::digest).unwrap_or_default());
+    }
+    hasher.finalize()
+}

@@ -1,0 +1,88 @@
+//! Causes in a transcript that gives none: a step follows all that is not yet followed, and a result its call.
+
+use std::{collections::BTreeSet, mem};
+
+use foldhash::HashMap;
+
+use super::{part::Part, sink::Sink};
+use crate::{Result, Step};
+
+#[derive(Default)]
+pub(super) struct Thread {
+    pub run: String,
+    /// The keys of the nodes that have no child yet.
+    loose_ends: BTreeSet<String>,
+    /// Unanswered calls by what a result names them by, oldest first. Real runs reuse ids.
+    open_calls: HashMap<Handle, Vec<Call>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Handle {
+    Id(String),
+    /// Older and local models give calls no id.
+    Tool(String),
+}
+
+impl Handle {
+    fn of(id: Part<'_>, tool: Part<'_>) -> Option<Self> {
+        let id = id.value().filter(|id| !id.is_null());
+        id.map(|id| Self::Id(id.to_string())).or_else(|| Some(Self::Tool(tool.text()?.into())))
+    }
+}
+
+struct Call {
+    key: String,
+    tool: Option<String>,
+}
+
+impl Thread {
+    pub fn new(run: impl Into<String>) -> Self {
+        Self { run: run.into(), ..Self::default() }
+    }
+
+    /// Adds a node after `parent` or, without one, after all the loose ends. Returns its key.
+    pub fn add(
+        &mut self,
+        step: Step<'_>,
+        place: &str,
+        parent: Option<&str>,
+        sink: &mut Sink<'_>,
+    ) -> Result<String> {
+        let key = format!("{}/{place}", self.run);
+        let step = match parent {
+            Some(parent) => {
+                self.loose_ends.remove(parent);
+                step.parents([parent])
+            }
+            None => step.parents(mem::take(&mut self.loose_ends)),
+        };
+        sink.push(step.run(&self.run).key(&key))?;
+        self.loose_ends.insert(key.clone());
+        Ok(key)
+    }
+
+    /// Notes that the node `key` is a call, which waits for its result.
+    pub fn open_call(&mut self, key: String, id: Part<'_>, tool: Part<'_>) {
+        if let Some(handle) = Handle::of(id, tool) {
+            self.open_calls.entry(handle).or_default().push(Call { key, tool: tool.name().map(Into::into) });
+        }
+    }
+
+    /// Adds a result after the latest open call that it names, or else like any other step.
+    pub fn add_result(
+        &mut self,
+        mut step: Step<'_>,
+        place: &str,
+        [id, tool]: [Part<'_>; 2],
+        sink: &mut Sink<'_>,
+    ) -> Result<()> {
+        let call = Handle::of(id, tool).and_then(|handle| self.open_calls.get_mut(&handle)?.pop());
+        let name = call.as_ref().and_then(|call| call.tool.as_deref()).or(tool.name());
+        step.header.name = name.map(|name| name.to_owned().into());
+        let key = self.add(step.agent("tool"), place, call.as_ref().map(|call| &*call.key), sink)?;
+        if let (None, Some(id)) = (call, id.text()) {
+            sink.report_gap(&key, id);
+        }
+        Ok(())
+    }
+}

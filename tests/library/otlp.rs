@@ -1,0 +1,161 @@
+use serde_json::{Value as Json, json};
+use stepseal::{import::Format, node::Status};
+
+use crate::{
+    chat::outline,
+    support::{Fixture, lines},
+    transcripts::{gaps, import, with},
+};
+
+const TRACE: &str = "0102030405060708090a0b0c0d0e0f10";
+
+fn key(id: u64) -> String {
+    format!("{TRACE}/{id:016x}")
+}
+
+fn span(id: u64, parent: u64, start: u64, end: u64) -> Json {
+    json!({"traceId": TRACE, "spanId": format!("{id:016x}"), "parentSpanId": format!("{parent:016x}"), "name": "work",
+           "startTimeUnixNano": start.to_string(), "endTimeUnixNano": end.to_string()})
+}
+
+fn attributes(texts: &[(&str, &str)]) -> Json {
+    let pairs: Vec<_> =
+        texts.iter().map(|(key, text)| json!({"key": key, "value": {"stringValue": text}})).collect();
+    json!({"attributes": pairs})
+}
+
+fn export(spans: &[Json]) -> Json {
+    json!({"resourceSpans": [{"resource": attributes(&[("service.name", "shop")]), "scopeSpans": [{"spans": spans}]}]})
+}
+
+#[test]
+fn a_span_follows_its_children_and_the_sibling_that_ended_before_it() {
+    // 3 and 4 overlap, 6 and 7 take no time, and 8 is inside 4.
+    let spans = [
+        (1, 0, 1, 99),
+        (2, 1, 2, 10),
+        (3, 1, 10, 30),
+        (4, 1, 11, 20),
+        (5, 1, 31, 40),
+        (6, 1, 50, 50),
+        (7, 1, 50, 50),
+        (8, 4, 12, 13),
+    ]
+    .map(|(id, parent, start, end)| span(id, parent, start, end));
+    let expected: [&[u64]; 8] = [&[2, 3, 4, 5, 6, 7], &[], &[2], &[2, 8], &[3], &[5], &[6], &[]];
+    let as_they_ended: Vec<_> = [1, 7, 3, 2, 4, 5, 6, 0].map(|n| export(&spans[n..=n]).to_string()).into();
+    for files in [vec![export(&spans).to_string()], vec![as_they_ended.join("\n")], as_they_ended] {
+        let fixture = Fixture::new();
+        files.into_iter().for_each(|file| assert_eq!(import(&fixture, "t", file).format, Some(Format::Otlp)));
+        for (id, causes) in (1..).zip(expected) {
+            assert_eq!(
+                fixture.causes(&key(id)),
+                causes.iter().map(|&id| key(id)).collect::<Vec<_>>(),
+                "{id}"
+            );
+        }
+        assert_eq!(fixture.node(&key(8)).header.within.unwrap(), key(4));
+        assert_eq!(fixture.node(TRACE).header.key.unwrap(), key(1));
+    }
+}
+
+#[test]
+fn every_exporters_spelling_of_a_span_is_the_same_step() {
+    let fixture = Fixture::new();
+    let number = |value: Json| json!([{"key": "n", "value": value}]);
+    import(
+        &fixture,
+        "a",
+        export(&[with(span(1, 0, 5, 6), json!({"kind": 2, "attributes": number(json!({"intValue": "3"}))}))])
+            .to_string(),
+    );
+    let resource = attributes(&[("service.name", "shop")]);
+    let tempo = json!({"traceId": "AQIDBAUGBwgJCgsMDQ4PEA==", "spanId": "AAAAAAAAAAE=", "parentSpanId": "", "name": "work", "kind": "SPAN_KIND_SERVER",
+        "startTimeUnixNano": 5, "endTimeUnixNano": 6, "droppedLinksCount": 0, "attributes": number(json!({"intValue": 3})), "status": {"code": 0}});
+    let snake = json!({"trace_id": TRACE[1..].to_uppercase(), "span_id": "1", "name": "work", "kind": 2, "events": [],
+        "start_time_unix_nano": "5", "end_time_unix_nano": 6.0, "attributes": number(json!({"int_value": 3}))});
+    let batches =
+        json!({"batches": [{"resource": resource, "instrumentationLibrarySpans": [{"spans": [tempo]}]}]});
+    let protobuf = json!({"resource_spans": [{"resource": resource, "scope_spans": [{"spans": [snake]}]}]});
+    for file in [batches.clone(), json!({"trace": batches}), json!([protobuf])] {
+        let done = import(&fixture, "b", format!("{file:#}")).summary;
+        assert_eq!((done.added, done.duplicates), (0, 1), "{}", outline(&fixture));
+    }
+}
+
+#[test]
+fn conventions_land_in_their_fields() {
+    let event = |name, texts| with(attributes(texts), json!({"name": name}));
+    let spans = [
+        attributes(&[
+            ("gen_ai.operation.name", "chat"),
+            ("gen_ai.request.model", "m"),
+            ("gen_ai.usage.input_tokens", "7"),
+            ("gen_ai.input.messages", r#"[{"role":"user","parts":[{"type":"text","content":"Go"}]}]"#),
+            (
+                "gen_ai.output.messages",
+                r#"[{"role":"assistant","parts":[{"type":"tool_call","id":"1","name":"find","arguments":{"q":1}}]}]"#,
+            ),
+        ]),
+        with(
+            attributes(&[
+                ("gen_ai.tool.name", "find"),
+                ("gen_ai.agent.name", "scout"),
+                ("gen_ai.tool.call.arguments", "{}"),
+                ("gen_ai.tool.call.result", "no"),
+            ]),
+            json!({"status": {"code": "STATUS_CODE_ERROR"}, "events": [event("exception", &[("exception.message", "timeout")])]}),
+        ),
+        attributes(&[
+            ("openinference.span.kind", "LLM"),
+            ("llm.model_name", "m"),
+            ("llm.token_count.completion", "3"),
+            ("input.value", "raw"),
+            ("llm.input_messages.10.message.role", "user"),
+            ("llm.input_messages.9.message.role", "system"),
+            ("llm.output_messages.0.message.tool_calls.0.tool_call.function.name", "find"),
+        ]),
+        with(
+            attributes(&[
+                ("gen_ai.prompt.0", "a"),
+                ("gen_ai.prompt.0.role", "b"),
+                ("twice", "1"),
+                ("twice", "2"),
+            ]),
+            json!({"events": [event("gen_ai.user.message", &[("content", "Hi")]), event("gen_ai.choice", &[("message", "Yes")])]}),
+        ),
+    ];
+    let spans: Vec<_> =
+        (1..).zip(spans).map(|(id, more)| with(span(id, 0, 2 * id, 2 * id + 1), more)).collect();
+    let fixture = Fixture::new();
+    import(&fixture, "t", export(&spans).to_string());
+    assert_eq!(fixture.node(&key(2)).header.status, Status::Error);
+    insta::assert_snapshot!(outline(&fixture).replace(TRACE, "T").replace("000000000000000", ""));
+
+    let first_two = Fixture::new();
+    import(&first_two, "t", export(&spans[..2]).to_string());
+    let call =
+        json!({"id": "1", "type": "function", "function": {"name": "find", "arguments": r#"{"q":1}"#}});
+    assert_eq!(
+        first_two.log.reader().unwrap().messages(TRACE).unwrap().decode::<Json>().unwrap(),
+        json!([{"role": "user", "content": "Go"}, {"role": "assistant", "content": null, "tool_calls": [call]},
+               {"role": "tool", "tool_call_id": "1", "content": "no"}])
+    );
+}
+
+#[test]
+fn odd_spans_are_all_kept() {
+    let spans = [
+        span(1, 9, 5, 1),
+        span(2, 9, 6, 7),
+        span(3, 4, 1, 2),
+        span(4, 3, 1, 2),
+        with(span(2, 9, 6, 7), json!({"name": "twin"})),
+        json!({"name": "bare"}),
+    ];
+    let (fixture, file) = (Fixture::new(), lines(&[export(&spans), json!({"resourceLogs": ["a log"]})]));
+    let imported = import(&fixture, "t", file.clone());
+    assert_eq!((imported.summary.added, gaps(&imported)), (7, vec![(&*key(1), &*key(9))]));
+    assert_eq!(fixture.node(&format!("{}/2", key(2))).header.name.unwrap(), "twin");
+    assert!(fixture.export().contains("a log") && import(&fixture, "t", file).summary.added == 0);
+}
