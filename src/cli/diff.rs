@@ -45,12 +45,16 @@ impl Diff {
         if !is_same {
             return Err(Failure::Differs);
         }
-        note(if are_runs { "The two runs took the same steps." } else { "The two nodes say the same." });
+        note(if are_runs {
+            "The two runs took the same steps. Their meta is not compared."
+        } else {
+            "The two nodes say the same."
+        });
         Ok(())
     }
 
     fn nodes(&self, reader: &Reader, out: &mut Output) -> Outcome<bool> {
-        let node = |name| reader.node(reader.resolve(name)?);
+        let node = |name| reader.node(reader.through_forks(reader.resolve(name)?)?);
         let changes = diff_nodes(&node(&self.before)?, &node(&self.after)?);
         match self.json.wanted {
             true => changes.iter().try_for_each(|change| out.verbatim(change.to_json() + "\n"))?,

@@ -46,11 +46,14 @@ impl MergeRuns {
             .or(arbiter.as_ref().map(Settle::Arbiter));
         writing::one_node(log, &self.options, out, |writer, reader, out| {
             match writer.merge(&self.into, reader.resolve(&self.from)?, settle.unwrap_or_default())? {
-                Merge::Done { receipt, conflicts } => {
+                Merge::Done { receipt, conflicts, also_changed } => {
                     note(format_args!(
                         "Merged, with {} settled.",
                         counted(conflicts.len() as u64, "conflict")
                     ));
+                    also_changed
+                        .iter()
+                        .for_each(|path| note(format_args!("The resolution also changed {path}.")));
                     Ok(Some(receipt))
                 }
                 Merge::NothingNew => {

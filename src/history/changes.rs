@@ -44,27 +44,22 @@ fn compare(
     openings: u32,
     found: &mut Vec<Change>,
 ) {
-    let count = found.len();
-    if let (Some(before), Some(after)) = (before, after) {
-        if before.is_same(after) {
-            return;
-        }
-        compare_insides(&path, before, after, openings, found);
-    }
-    // The same JSON may be spelt in two ways, and that is a difference too.
-    if found.len() == count && before.or(after).is_some() {
+    let is_compared =
+        |(before, after)| before == after || compare_insides(&path, before, after, openings, found);
+    if !before.zip(after).is_some_and(is_compared) && before.or(after).is_some() {
         let [before, after] = [before, after].map(|value| value.map(|value| value.clone().into_owned()));
         found.push(Change { path, before, after });
     }
 }
 
+/// Says whether the two have insides of one sort.
 fn compare_insides(
     path: &Path,
     before: &Value<'_>,
     after: &Value<'_>,
     openings: u32,
     found: &mut Vec<Change>,
-) {
+) -> bool {
     if let (Some(ours), Some(theirs)) = (before.entries(), after.entries()) {
         let mut theirs: HashMap<_, _> = theirs.collect();
         for (key, value) in ours {
@@ -76,7 +71,9 @@ fn compare_insides(
         }
     } else if let (Some(ours), Some(theirs)) = (before.items(), after.items()) {
         let items = [ours.collect::<Vec<_>>(), theirs.collect()];
-        let whole = items.each_ref().map(|items| items.iter().map(Value::digest).collect::<Vec<_>>());
+        let whole = items
+            .each_ref()
+            .map(|items| items.iter().map(|item| digest_within(item, openings)).collect::<Vec<_>>());
         let likeness = items
             .each_ref()
             .map(|items| items.iter().map(|item| item.entries().is_some()).collect::<Vec<_>>());
@@ -85,6 +82,34 @@ fn compare_insides(
             compare(path, a.map(|a| &items[0][a]), b.map(|b| &items[1][b]), openings, found);
         }
     } else if let (1.., Some(before), Some(after)) = (openings, before.opened(), after.opened()) {
-        compare_insides(path, &before, &after, openings - 1, found);
+        return compare_insides(path, &before, &after, openings - 1, found);
+    } else {
+        return false;
     }
+    true
+}
+
+/// The same for values between which there is no change.
+pub(super) fn digest(value: &Value<'_>) -> [u8; 32] {
+    digest_within(value, MOST_OPENINGS)
+}
+
+fn digest_within(value: &Value<'_>, openings: u32) -> [u8; 32] {
+    let mut hasher = blake3::Hasher::new();
+    if let Some(entries) = value.entries() {
+        let mut entries: Vec<_> = entries.collect();
+        entries.sort_unstable_by_key(|&(key, _)| key);
+        hasher.update(b"{");
+        for (key, inner) in entries {
+            hasher.update(Value::from(key).as_msgpack()).update(&digest_within(&inner, openings));
+        }
+    } else if let Some(items) = value.items() {
+        hasher.update(b"[");
+        items.for_each(|item| _ = hasher.update(&digest_within(&item, openings)));
+    } else if let Some(inner) = value.opened().filter(|_| openings > 0) {
+        hasher.update(b"\"").update(&digest_within(&inner, openings - 1));
+    } else {
+        hasher.update(b"=").update(value.as_msgpack());
+    }
+    hasher.finalize().into()
 }

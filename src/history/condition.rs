@@ -56,9 +56,13 @@ impl FromStr for Condition {
             )));
         }
 
-        let json = Value::from_json(typed).ok();
+        let decimal = || Value::encode(&typed.parse::<f64>().ok().filter(|number| number.is_finite())?).ok();
+        let json = Value::from_json(typed).ok().or_else(decimal);
         let unquoted =
             json.as_ref().and_then(Value::as_str).or_else(|| typed.strip_prefix('\'')?.strip_suffix('\''));
+        if let Some(why) = slip(typed, field, passing).filter(|_| unquoted.is_none()) {
+            return Err(Error::BadRequest(why.into()));
+        }
         let typed = unquoted.unwrap_or(typed).to_owned();
         let test = match (passing, field) {
             ([], _) => Test::Contains(Needle::new(&typed, false)?),
@@ -68,6 +72,29 @@ impl FromStr for Condition {
             _ => Test::Compare(passing, typed, json),
         };
         Ok(Self { field: field.into(), inner: inner.into(), test })
+    }
+}
+
+/// Why an unquoted value is more likely a mistake than the text that it spells.
+fn slip(typed: &str, field: &str, passing: &[Option<Ordering>]) -> Option<&'static str> {
+    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let is_joined = [" and ", " or ", "&&", "||"].iter().any(|word| typed.to_lowercase().contains(word));
+    match passing {
+        [] => None,
+        _ if typed.is_empty() => Some(r#"it has no value to compare with; write empty text as """#),
+        _ if typed.starts_with(['=', '<', '>', '~']) => {
+            Some("the comparisons are = != < <= > >= and ~; put text in double quotes")
+        }
+        _ if is_joined && typed.contains(['=', '<', '>', '~']) => {
+            Some("give each test its own `--where`, or put text in double quotes")
+        }
+        _ if typed
+            .split_once(',')
+            .is_some_and(|(whole, fraction)| is_digits(whole) && is_digits(fraction)) =>
+        {
+            Some("write a number with a point, or put text in double quotes")
+        }
+        _ => (field == "status" && !["ok", "error"].contains(&typed)).then_some("a status is ok or error"),
     }
 }
 

@@ -1,7 +1,11 @@
 //! How two nodes differ, and where two runs part.
 
-use super::{Change, FORK, align::differing, changes};
-use crate::{Field, Index, Node, Reader, Result, Value};
+use super::{
+    Change, FORK,
+    align::differing,
+    changes::{changes, digest},
+};
+use crate::{Field, Index, Node, Reader, Result, Value, node::Status};
 
 /// The differences in what two nodes are and in their payloads. Where and when they were recorded is none.
 pub fn diff_nodes(before: &Node, after: &Node) -> Vec<Change> {
@@ -50,7 +54,7 @@ struct Steps {
 }
 
 impl Reader {
-    /// Lines up the [histories](Self::history) of two runs by kind, name, input and output.
+    /// Lines up the [histories](Self::history) of two runs by kind, name, status, input and output.
     pub fn diff_runs(&self, before: &str, after: &str) -> Result<RunDiff> {
         let (ours, theirs) = (self.steps(before)?, self.steps(after)?);
         let mut pairs =
@@ -78,20 +82,28 @@ impl Reader {
         let change = |field: Field| {
             changes(field.name(), before.payloads[field].value(), after.payloads[field].value())
         };
-        Ok([change(Field::Input), change(Field::Output)].concat())
+        let [ours, theirs] = [&before, &after].map(|node| Value::from(node.header.status.name()));
+        Ok([changes("status", Some(&ours), Some(&theirs)), change(Field::Input), change(Field::Output)]
+            .concat())
     }
 
     fn steps(&self, run: &str) -> Result<Steps> {
         let mut steps = Steps::default();
         for node in self.nodes_at(self.history(run)?) {
             let node = node?;
-            // A fork did nothing. It only says where the steps before it came from.
-            if node.header.kind != FORK || node.input().or(node.output()).is_some() {
-                let likeness = Value::digest(&Value::encode(&(&node.header.kind, &node.header.name))?);
+            // A fork did nothing, and nor did what a transcript notes about itself.
+            let has_failed = node.header.status == Status::Error;
+            if ![FORK, "record"].contains(&&*node.header.kind)
+                || has_failed
+                || node.input().or(node.output()).is_some()
+            {
+                let likeness = digest(&Value::encode(&(&node.header.kind, &node.header.name))?);
                 let [input, output] =
-                    [node.input(), node.output()].map(|value| value.map(Value::digest).unwrap_or_default());
+                    [node.input(), node.output()].map(|value| value.map(digest).unwrap_or_default());
                 steps.indexes.push(node.index);
-                steps.fingerprints.push(blake3::hash([likeness, input, output].as_flattened()).into());
+                steps.fingerprints.push(
+                    blake3::hash([likeness, input, output, [has_failed.into(); 32]].as_flattened()).into(),
+                );
                 steps.likenesses.push(likeness);
             }
         }

@@ -62,6 +62,7 @@ impl Writer {
         let is_index = name.strip_prefix('@').is_some_and(|digits| digits.parse::<u64>().is_ok());
         let uses = [
             ("an index", is_index || name.is_empty()),
+            ("an id", reader.is_rival_id(name)?),
             ("a key", reader.find_key(name)?.is_some()),
             ("a run", new != "run" && reader.head(name)?.is_some()),
             ("a tag", new != "tag" && reader.head(&self.folder.tag_run(name))?.is_some()),

@@ -6,7 +6,7 @@ use super::{
     Conflict, MERGE, Path, Program, Sides, changes,
     three_way::{is_same, merge},
 };
-use crate::{Error, Field, Index, Node, Receipt, Result, Step, Value, Writer, node::Terms};
+use crate::{Error, Field, Index, Node, Reader, Receipt, Result, Step, Value, Writer, node::Terms};
 
 /// A rule that gives every conflict to one side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +46,8 @@ pub enum Merge {
         receipt: Receipt,
         /// The conflicts that were settled.
         conflicts: Vec<Conflict>,
+        /// The other places that a resolution changed.
+        also_changed: Vec<Path>,
     },
     /// The run descends from the other node already.
     NothingNew,
@@ -64,11 +66,16 @@ impl Writer {
         if bases.contains(&from) {
             return Ok(Merge::NothingNew);
         }
-        let state = |index| reader.node(reader.through_forks(index)?);
-        let (ours, theirs) = (state(head)?, state(from)?);
-        let mut base_outputs =
-            bases.iter().map(|&base| Ok(state(base)?.output().cloned())).collect::<Result<Vec<_>>>()?;
+        let (ours, theirs) = (reader.last_with_output(head)?, reader.last_with_output(from)?);
+        let base_output = |&base| Ok(reader.last_with_output(base)?.output().cloned());
+        let mut base_outputs = bases.iter().map(base_output).collect::<Result<Vec<_>>>()?;
         base_outputs.resize(bases.len().max(1), None);
+        // A side that says nothing must not be taken to have deleted everything.
+        if let Some(silent) =
+            [&ours, &theirs].iter().find(|side| side.output().is_none() && base_outputs[0].is_some())
+        {
+            return Err(Error::BadRequest(format!("node @{} has no output to merge", silent.index)));
+        }
         let outputs = [&ours, &theirs].map(|node| node.output().cloned());
         let run = |resolution, decide: &mut dyn FnMut(Conflict, _) -> _| {
             merge(&Path::of("output"), &base_outputs, outputs.clone(), resolution, decide)
@@ -82,6 +89,12 @@ impl Writer {
         let whole =
             Sides { base: base_outputs[0].clone(), ours: outputs[0].clone(), theirs: outputs[1].clone() };
         let resolution = resolution(settle, &whole, &conflicts)?;
+        let is_map = |value: &Value<'_>| value.entries().is_some();
+        if outputs.iter().flatten().filter(|output| is_map(output)).count() == 2
+            && resolution.as_ref().is_some_and(|given| !is_map(given))
+        {
+            return Err(Error::BadRequest("the resolution must be an object, as the two outputs are".into()));
+        }
         let winner =
             if let Settle::Strategy(strategy) = settle { strategy.winner(&ours, &theirs) } else { None };
 
@@ -109,31 +122,45 @@ impl Writer {
             .transpose()?;
         let extras =
             without_extras.map_or(Vec::new(), |plain| changes("output", plain.as_ref(), output.as_ref()));
-        let meta = [
+        // One that changes other places and misses a conflict is more likely an error message than a deletion.
+        if !extras.is_empty() && settled.iter().any(|(_, value)| value.is_none()) {
+            return Ok(Merge::Unsettled(conflicts));
+        }
+
+        let also_changed: Vec<_> = extras.into_iter().map(|change| change.path).collect();
+        let base_ids = bases.iter().map(|&base| reader.id_at(base)).collect::<Result<Vec<_>>>()?;
+        let records = settled.iter().map(|(conflict, value)| record(conflict, value, settle));
+        let mut meta = vec![
             ("from", Value::from(&*reader.link(from)?.header.run)),
-            (
-                "bases",
-                Value::encode(&bases.iter().map(|&base| reader.id_at(base)).collect::<Result<Vec<_>>>()?)?,
-            ),
-            (
-                "conflicts",
-                Value::list(
-                    settled
-                        .iter()
-                        .map(|(conflict, value)| record(conflict, value, settle))
-                        .collect::<Result<Vec<_>>>()?,
-                )?,
-            ),
+            ("bases", Value::encode(&base_ids)?),
+            ("conflicts", Value::list(records.collect::<Result<Vec<_>>>()?)?),
         ];
-        let extras = (!extras.is_empty())
-            .then(|| Value::encode(&extras.iter().map(|change| &change.path).collect::<Vec<_>>()))
-            .transpose()?;
-        let meta = Value::map(meta.into_iter().chain(extras.map(|paths| ("also_changed", paths))))?;
+        if !also_changed.is_empty() {
+            meta.push(("also_changed", Value::encode(&also_changed)?));
+        }
+        let meta = Value::map(meta)?;
         let mut step =
             Step::new(MERGE).run(into).parents([reader.id_at(head)?, reader.id_at(from)?]).meta(meta);
         step.payloads[Field::Output] = output;
         let receipt = self.append(step.on(Terms::ExtendsHead))?;
-        Ok(Merge::Done { receipt, conflicts: settled.into_iter().map(|(conflict, _)| conflict).collect() })
+        Ok(Merge::Done {
+            receipt,
+            conflicts: settled.into_iter().map(|(conflict, _)| conflict).collect(),
+            also_changed,
+        })
+    }
+}
+
+impl Reader {
+    /// A node or, while that has no output and one parent, its parent. A fork thus stands for its origin.
+    fn last_with_output(&self, mut index: Index) -> Result<Node> {
+        loop {
+            let node = self.node(index)?;
+            match self.link(index)?.parents[..] {
+                [parent] if node.output().is_none() => index = parent,
+                _ => return Ok(node),
+            }
+        }
     }
 }
 
@@ -159,7 +186,10 @@ impl Strategy {
     /// Greater if that is ours, and nothing if the rule cannot tell.
     fn winner(self, ours: &Node, theirs: &Node) -> Option<Ordering> {
         let confidence = |node: &Node| {
-            [node.meta(), node.output()].into_iter().find_map(|value| value?.get("confidence")?.as_f64())
+            [node.meta(), node.output()].into_iter().find_map(|value| {
+                let given = value?.get("confidence")?;
+                given.as_f64().or_else(|| given.as_str()?.parse().ok())
+            })
         };
         let by_time = ours
             .header
@@ -180,11 +210,7 @@ impl Strategy {
 fn resolution(settle: Settle<'_>, whole: &Sides, conflicts: &[Conflict]) -> Result<Option<Value<'static>>> {
     let question = || {
         let conflicts = Value::list(conflicts.iter().map(Conflict::to_value).collect::<Result<Vec<_>>>()?)?;
-        let absent = [
-            ("base", Value::from_json("{}")?),
-            ("ours", Value::encode(&())?),
-            ("theirs", Value::encode(&())?),
-        ];
+        let absent = [("base", Value::from_json("{}")?), ("ours", Value::null()), ("theirs", Value::null())];
         Ok::<_, Error>(Value::map(
             absent.into_iter().chain(whole.entries()).chain([("conflicts", conflicts)]),
         )?)

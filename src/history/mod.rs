@@ -2,6 +2,7 @@
 //! [`Writer`](crate::Writer) where they append a node.
 
 mod align;
+mod calls;
 mod changes;
 mod condition;
 mod diff;

@@ -21,7 +21,8 @@ const CONTEXT_BYTES: usize = 40;
 #[derive(Clone, Debug)]
 pub struct Needle {
     pattern: Regex,
-    number: Option<Value<'static>>,
+    /// As an integer and as a float.
+    numbers: Vec<Value<'static>>,
 }
 
 /// The first place in a node at which a [`Needle`] was found.
@@ -48,14 +49,15 @@ impl Needle {
             spellings.iter().map(|text| text.chars().map(|c| pattern_of(c, match_case)).collect()).collect();
         let pattern =
             RegexBuilder::new(&patterns.join("|")).case_insensitive(!match_case).size_limit(64 << 20).build();
-        let number = Value::from_json(text).ok().filter(|value| value.as_f64().is_some());
-        Ok(Self { pattern: pattern.map_err(|error| Error::BadRequest(error.to_string()))?, number })
+        let spellings = [text, &format!("{text}.0"), text.trim_end_matches(".0")].map(Value::from_json);
+        let numbers = spellings.into_iter().flatten().filter(|value| value.as_f64().is_some()).collect();
+        Ok(Self { pattern: pattern.map_err(|error| Error::BadRequest(error.to_string()))?, numbers })
     }
 
     /// False only if it is in none of the stored values among these bytes.
     pub(super) fn may_be_in(&self, stored: &[u8]) -> bool {
         let has_number = |number: &Value<'_>| memchr::memmem::find(stored, number.as_msgpack()).is_some();
-        self.pattern.is_match(stored) || self.number.as_ref().is_some_and(has_number)
+        self.pattern.is_match(stored) || self.numbers.iter().any(has_number)
     }
 
     pub(super) fn is_in(&self, value: &Value<'_>) -> bool {
@@ -82,7 +84,7 @@ impl Needle {
                     .map(|excerpt| Hit { path: path(), excerpt })
                     .or_else(|| self.find(&inner, &path))
             }),
-            _ => (self.number.as_ref()? == value).then(|| hit(value.to_string())),
+            _ => self.numbers.iter().any(|number| number == value).then(|| hit(value.to_string())),
         }
     }
 
@@ -105,11 +107,14 @@ impl Needle {
 fn pattern_of(c: char, match_case: bool) -> String {
     let plain = regex::escape(c.encode_utf8(&mut [0; 4]));
     let escaped = match c {
-        '"' => r#"\\""#.into(),
+        '"' => r#"\\"|\\u0022"#.into(),
         '\\' => r"\\\\".into(),
         '\n' => r"\\n".into(),
         '\t' => r"\\t".into(),
-        _ if c.is_ascii() => return plain,
+        '\r' => r"\\r".into(),
+        '/' => r"\\/".into(),
+        // Go and .NET escape these, for the sake of HTML.
+        _ if c.is_ascii() && !"<>&'+`".contains(c) => return plain,
         _ => {
             let cases = [c.to_string(), c.to_lowercase().collect(), c.to_uppercase().collect()];
             let escape = |text: &String| {

@@ -3,10 +3,7 @@
 use foldhash::HashSet;
 
 use super::{Change, FORK, MERGE, Program, changes};
-use crate::{
-    Error, Field, Index, Node, Reader, Result, Value,
-    node::{Payload, Status},
-};
+use crate::{Error, Field, Index, Node, Reader, Result, Value, node::Status};
 
 /// What a step gives when it is done again.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -54,20 +51,17 @@ impl Reader {
         if [FORK, MERGE].contains(&&*step.header.kind) {
             return Ok(None);
         }
-        let lacks_result = step.header.kind == "tool_call" && step.output().is_none();
-        for child in if lacks_result { self.children(step.index)? } else { Vec::new() } {
-            if self.link(child)?.header.kind == "observation" {
-                let result = self.node(child)?;
-                step.payloads[Field::Output] =
-                    result.output().cloned().map_or(Payload::Absent, Payload::Present);
-                step.header.status = result.header.status;
-                break;
-            }
+        if step.header.kind == "tool_call"
+            && step.output().is_none()
+            && let Some(result) = self.result_of(&step)?
+        {
+            step.payloads[Field::Output] = result.payloads[Field::Output].clone();
+            step.header.status = result.header.status;
         }
         let Answer { output, status } = answer(&step)?;
         let [recorded, found] = [step.header.status, status].map(|status| Value::from(status.name()));
         let mut changes_found = changes("status", Some(&recorded), Some(&found));
-        if step.output().is_some() && (output.is_some() || status == Status::Ok) {
+        if step.output().is_some() && (output.is_some() || changes_found.is_empty()) {
             changes_found.extend(changes("output", step.output(), output.as_ref()));
         }
         Ok(Some(Replayed { step, changes: changes_found }))
@@ -76,7 +70,7 @@ impl Reader {
 
 impl Program {
     /// Gives it a step as one line of JSON. What it prints is the output: JSON, or else text.
-    /// If it ends with an error, the step has failed.
+    /// The step has failed if it ends with an error, or prints just what the step gave when it failed.
     pub fn answer(&self, step: &Node) -> Result<Answer> {
         let (ended, printed) = self.ask(&step.to_json())?;
         let (line, json) = (printed.strip_suffix('\n').unwrap_or(&printed), Value::from_json(&printed).ok());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{ANNOTATION, FORK};
-use crate::{Index, Reader, Result};
+use crate::{Index, Reader, Result, node::Header};
 
 /// A node that a walk has come to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,11 +38,14 @@ impl Reader {
     /// A node and all that depended on it, or those within `depth` links, oldest first.
     /// Tags and annotations are about a node and do not depend on it, so they are left out.
     pub fn impact(&self, node: Index, depth: Option<u64>) -> Result<Vec<Reached>> {
-        let (mut waiting, mut reached) = (BTreeMap::from([(node.0, 0)]), Vec::new());
+        let (mut waiting, mut reached, starts) =
+            (BTreeMap::from([(node.0, 0)]), Vec::new(), Default::default());
         while let Some((index, distance)) = waiting.pop_first() {
-            let (index, header) = (Index(index), self.link(Index(index))?.header);
-            let children = if depth == Some(distance) { Vec::new() } else { self.children(index)? };
-            if index == node || !(header.is_record() || header.kind == ANNOTATION) || !children.is_empty() {
+            let index = Index(index);
+            let is_about = |header: Header<'_>| header.is_record() || header.kind == ANNOTATION;
+            let children =
+                if depth == Some(distance) { Vec::new() } else { self.children_in_walk(index, &starts)? };
+            if !children.is_empty() || !is_about(self.link(index)?.header) || index == node {
                 reached.push(Reached { index, depth: distance });
             }
             children.into_iter().for_each(|child| offer(&mut waiting, child.0, distance + 1));
@@ -82,7 +85,7 @@ impl Reader {
     }
 
     /// The node that a fork stands for, which is the node itself if it is none.
-    pub(super) fn through_forks(&self, mut index: Index) -> Result<Index> {
+    pub fn through_forks(&self, mut index: Index) -> Result<Index> {
         loop {
             let link = self.link(index)?;
             match link.parents[..] {

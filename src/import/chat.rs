@@ -14,10 +14,16 @@ use crate::{
     node::{Invalid, Status},
 };
 
-const WRAPPERS: [&str; 2] = ["messages", "traj"];
+const WRAPPERS: [&str; 3] = ["messages", "traj", "history"];
 
 pub(super) fn recognises(record: Part<'_>) -> bool {
-    let is_message = |part: Part<'_>| part.get("role").text().is_some();
+    let is_message = |part: Part<'_>| {
+        let says_something =
+            ["content", "parts", "tool_calls", "function_call"].iter().any(|name| part.get(name).is_there());
+        part.get("role")
+            .text()
+            .is_some_and(|role| says_something || ["user", "assistant", "system"].contains(&role))
+    };
     let is_conversation = |part: Part<'_>| part.is_list() && part.items().next().is_none_or(is_message);
     is_message(record)
         || is_conversation(record)

@@ -1,7 +1,9 @@
 //! Codex rollouts. Each line is one node. Older ones have the items bare, with no `payload` around them.
 
+use std::collections::BTreeSet;
+
 use super::{
-    part::{Part, list, meta},
+    part::{Part, list, map, meta},
     records::Records,
     sink::{RECORD, Sink},
     thread::Thread,
@@ -16,21 +18,26 @@ pub(super) fn recognises(line: Part<'_>) -> bool {
     is_wrapped && line.get("payload").is_map()
         || line.get("record_type").is("state")
         || ["id", "timestamp", "instructions"].iter().all(|name| line.get(name).is_there())
+            && !line.get("messages").is_there()
 }
 
 pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> Result<()> {
-    let mut rollout = Rollout { thread: Thread::new(name), model: None, prompt: None };
+    let mut rollout = Rollout { thread: Thread::new(name), ..Rollout::default() };
     while let Some(record) = sink.next(records)? {
         rollout.add(record.part(), &record.number.to_string(), sink)?;
     }
     Ok(())
 }
 
+#[derive(Default)]
 struct Rollout {
     thread: Thread,
     model: Option<Value<'static>>,
-    /// The line type and text of what the user has just said. It is often given twice, as an item and an event.
+    /// What the user has just said, and whether in an event. It is often given twice, as an item and an event.
     prompt: Option<(bool, String)>,
+    /// The loose ends before each of the user's turns.
+    turn_starts: Vec<BTreeSet<String>>,
+    is_users_turn: bool,
 }
 
 impl Rollout {
@@ -48,14 +55,7 @@ impl Rollout {
             }
             (_, true) => (RECORD, ""),
             ("message", _) if item.get("role").is("assistant") => ("llm_call", "content"),
-            ("message", _)
-                if !self.repeats_prompt(
-                    false,
-                    split(item, "content").0.as_ref().map(Part::from).unwrap_or_default(),
-                ) =>
-            {
-                ("message", "content")
-            }
+            ("message", _) if !self.repeats_prompt(false, item.get("content")) => ("message", "content"),
             ("reasoning", _) => {
                 ("reasoning", if item.get("content").is_given() { "content" } else { "summary" })
             }
@@ -72,9 +72,20 @@ impl Rollout {
 
         let is_models = matches!(kind, "llm_call" | "reasoning" | "tool_call");
         self.prompt.take_if(|_| is_models);
+        if kind == "message" && !self.is_users_turn {
+            self.turn_starts.push(self.thread.loose_ends.clone());
+        }
+        self.is_users_turn = kind == "message" || self.is_users_turn && !is_models;
+        if item_type.is("thread_rolled_back") {
+            self.take_back(item.get("num_turns").integer().unwrap_or_default().max(0) as usize);
+        }
         let model = if is_models { Part::from(&self.model) } else { Part::default() };
         let (said, rest) = split(item, field);
-        let rest = if is_wrapped { line.with("payload", Part::from(&rest)) } else { rest };
+        let rest = if is_wrapped {
+            line.with("payload", Part::from(&rest))
+        } else {
+            map([("payload", Part::from(&rest))])
+        };
         let (usage, tool) = (item.get("info").get("last_token_usage"), item.get("name").or(item_type));
         let has_failed = match kind {
             "observation" => reports_failure(item.get("output")),
@@ -110,6 +121,13 @@ impl Rollout {
         Ok(())
     }
 
+    /// What follows goes on from before the last turns.
+    fn take_back(&mut self, turns: usize) {
+        if let Some(start) = self.turn_starts.drain(self.turn_starts.len().saturating_sub(turns)..).next() {
+            (self.thread.loose_ends, self.is_users_turn) = (start, false);
+        }
+    }
+
     fn repeats_prompt(&mut self, is_event: bool, said: Part<'_>) -> bool {
         let text: String =
             said.text().into_iter().chain(said.items().filter_map(|part| part.get("text").text())).collect();
@@ -134,7 +152,10 @@ fn split<'a>(item: Part<'a>, field: &str) -> (Option<Value<'a>>, Value<'static>)
 /// A command's exit status is in its output: in JSON, or on a line before `Output:`.
 fn reports_failure(output: Part<'_>) -> bool {
     let opened = output.value().and_then(|output| output.opened());
-    let (fields, text) = (Part::from(&opened).or(output), output.text().unwrap_or_default());
+    let (fields, text) = (
+        Part::from(&opened).or(output),
+        output.items().next().map_or(output, |first| first.get("text")).text().unwrap_or_default(),
+    );
     let stated = text.lines().take(8).take_while(|line| *line != "Output:").find_map(|line| {
         line.strip_prefix("Exit code: ")
             .or_else(|| line.strip_prefix("Process exited with code "))?
@@ -142,5 +163,6 @@ fn reports_failure(output: Part<'_>) -> bool {
             .ok()
     });
     stated.or(fields.get("metadata").get("exit_code").integer()).is_some_and(|code| code != 0)
+        || text.starts_with("apply_patch verification failed")
         || fields.get("success").is_given() && output.is_map() && !fields.get("success").is_true()
 }

@@ -10,7 +10,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::{
     ImportError, Imported, Importer, Input, Summary, claude_code::is_subagent_file, input::unreadable,
 };
-use crate::{Error, log::Fault};
+use crate::{Error, log::Fault, node::Invalid};
 
 /// What is happening to a file.
 pub enum Event<'a> {
@@ -59,15 +59,13 @@ impl Importer<'_> {
                     (outcome, _) => outcome,
                 };
             match outcome {
-                Ok(Imported { format: None, .. }) if longer_name.is_some() => {
+                Ok(Imported { format: None, unfinished, .. })
+                    if longer_name.is_some() && unfinished.is_empty() =>
+                {
                     report(&path, Event::Skipped(&"it is empty"))
                 }
                 Ok(imported) => report(&path, Event::Imported(&imported)),
-                Err(error)
-                    if longer_name.is_some()
-                        && !error.is_recognised
-                        && matches!(error.cause, Error::Invalid(_)) =>
-                {
+                Err(error) if longer_name.is_some() && is_no_history(&path, &error) => {
                     report(&path, Event::Skipped(&error.cause))
                 }
                 Err(error) if error.cause.fault() == Fault::Input => report(&path, Event::Failed(&error)),
@@ -125,6 +123,19 @@ impl Importer<'_> {
     }
 }
 
+/// A file that is named as JSON and cannot be read as that may be a history that was cut short.
+fn is_no_history(path: &Path, error: &ImportError) -> bool {
+    let claims_json = path
+        .extension()
+        .is_some_and(|end| ["json", "jsonl", "ndjson", "traj"].iter().any(|json| end == *json));
+    match &error.cause {
+        Error::Invalid(cause) if !error.is_recognised => {
+            !(claims_json && matches!(cause, Invalid::Json { .. }))
+        }
+        _ => false,
+    }
+}
+
 fn reason_to_skip(entry: &DirEntry, log: Option<&Path>) -> Option<&'static str> {
     if entry.file_type().is_dir() && entry.path().canonicalize().ok().as_deref() == log {
         Some("it is the log")
@@ -139,5 +150,14 @@ fn reason_to_skip(entry: &DirEntry, log: Option<&Path>) -> Option<&'static str> 
 
 fn unopened(path: &Path, cause: Error) -> Box<ImportError> {
     let (input, kept) = (path.display().to_string(), Summary::default());
-    ImportError { input, place: None, cause, kept, named_by_input: true, is_recognised: false }.into()
+    ImportError {
+        input,
+        subagent_file: None,
+        place: None,
+        cause,
+        kept,
+        named_by_input: true,
+        is_recognised: false,
+    }
+    .into()
 }

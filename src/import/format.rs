@@ -52,9 +52,19 @@ impl Format {
         }
     }
 
-    /// That of the first record that has one. An input with no records has none.
-    pub(super) fn of(records: &mut Records) -> Result<Option<Self>> {
+    /// The `given` one, or else that of the first record that has one. An input with no records has none.
+    pub(super) fn of(records: &mut Records, given: Option<Self>) -> Result<Option<Self>> {
         let Some(first) = records.peek(0)? else { return Ok(None) };
+        if let Some(given) = given {
+            let other = Self::ALL.into_iter().find(|format| format.recognises(first.part()));
+            return match other.filter(|_| given != Self::Jsonl && !given.recognises(first.part())) {
+                Some(other) => {
+                    Err(Invalid::Shape(format!("its format is {}, not {}", other.name(), given.name()))
+                        .into())
+                }
+                None => Ok(Some(given)),
+            };
+        }
         let (line, is_node) = (first.origin.line, first.part().get("kind").text().is_some());
         for ahead in 0..MOST_UNKNOWN_RECORDS {
             let Some(record) = records.peek(ahead)? else { break };

@@ -9,7 +9,7 @@ use super::{
     Format, ImportError, Input, OnCommit, Place, Summary, chat,
     claude_code::{self, Subagents, is_subagent_file},
     codex, lines, otlp,
-    records::Records,
+    records::{Origin, Records},
     sink::Sink,
     swe_agent, vek,
 };
@@ -79,9 +79,10 @@ impl<'a> Importer<'a> {
         let (path, size) = (input.path().map(Path::to_owned), input.size());
         let stem = Path::new(input.name()).file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let mut records = Records::new(input, self.format == Some(Format::Jsonl));
-        let format = match self.format.map_or_else(|| Format::of(&mut records), |given| Ok(Some(given))) {
+        let file = records.origin.file.clone();
+        let format = match Format::of(&mut records, self.format) {
             Ok(format) => format,
-            Err(cause) => return Err(failure(&records.origin, cause, Summary::default(), false)),
+            Err(cause) => return Err(failure(&file, &records.origin, cause, Summary::default(), false)),
         };
 
         let session = path.as_deref().filter(|_| format == Some(Format::ClaudeCode));
@@ -96,7 +97,7 @@ impl<'a> Importer<'a> {
         };
         let mut sink = Sink::new(self.writer, &self.reader, records.origin.clone(), size, on_commit);
         let outcome = self.reader.refresh().and_then(|()| match format {
-            None => Ok(()),
+            None => sink.next(&mut records).map(drop),
             Some(Format::Otlp) => otlp::import(&mut records, &name, &mut sink),
             Some(Format::SweAgent) => swe_agent::import(&mut records, &name, &mut sink),
             Some(Format::Vek) => vek::import(&mut records, &name, &mut sink),
@@ -105,7 +106,7 @@ impl<'a> Importer<'a> {
             Some(Format::Chat) => chat::import(&mut records, &name, &mut sink),
             Some(Format::Jsonl) => lines::import(&mut records, &name, &mut sink),
         });
-        sink.finish(outcome).map_err(|cause| failure(&sink.origin, cause, sink.summary, true))?;
+        sink.finish(outcome).map_err(|cause| failure(&file, &sink.origin, cause, sink.summary, true))?;
         self.taken_along.extend(subagent_files.iter().filter_map(|path| path.canonicalize().ok()));
         let subagent_files = subagent_files.iter().map(|path| path.display().to_string()).collect();
         Ok(Imported {
@@ -119,13 +120,15 @@ impl<'a> Importer<'a> {
 }
 
 fn failure(
-    origin: &super::records::Origin,
+    file: &str,
+    origin: &Origin,
     cause: Error,
     kept: Summary,
     is_recognised: bool,
 ) -> Box<ImportError> {
+    let subagent_file = (*origin.file != *file).then(|| (*origin.file).into());
     let place =
         matches!(cause, Error::Invalid(_) | Error::Refused { .. }).then_some(Place::Line(origin.line));
-    ImportError { input: (*origin.file).into(), place, cause, kept, named_by_input: true, is_recognised }
+    ImportError { input: file.into(), subagent_file, place, cause, kept, named_by_input: true, is_recognised }
         .into()
 }

@@ -70,6 +70,8 @@ pub type OnCommit<'a> = &'a mut dyn FnMut(&[Receipt], &Summary);
 pub struct ImportError {
     /// The input's name.
     pub input: String,
+    /// The file that was read with it, if the fault is there.
+    pub subagent_file: Option<String>,
     /// Where in it, unless the fault is not the input's.
     pub place: Option<Place>,
     /// What went wrong.
@@ -102,7 +104,9 @@ pub enum Place {
 impl fmt::Display for ImportError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.place {
-            Some(Place::Line(line)) => write!(f, "{}, line {line}: ", self.input)?,
+            Some(Place::Line(line)) => {
+                write!(f, "{}, line {line}: ", self.subagent_file.as_ref().unwrap_or(&self.input))?
+            }
             Some(Place::Node(node)) => write!(f, "{}, node {node}: ", self.input)?,
             None => {}
         }

@@ -146,6 +146,7 @@ pub fn append_nodes(
         if let Err((place, cause)) = committer.commit(parsed, on_commit) {
             return Err(ImportError {
                 input: name,
+                subagent_file: None,
                 place,
                 cause,
                 kept: committer.summary,

@@ -87,11 +87,14 @@ impl<'a> Part<'a> {
         self.text().map_or_else(|| Value::built(self.0).decode().ok(), |digits| digits.parse().ok())
     }
 
-    /// The instant, if it is RFC 3339 or Unix seconds.
+    /// The instant, if it is RFC 3339 or Unix time. Since 1973, a number's size has told its unit.
     pub fn time(self) -> Option<Time> {
-        match self.text() {
-            Some(text) => text.parse().ok(),
-            None => self.value().filter(|value| value.as_f64().is_some())?.to_string().parse().ok(),
+        match (self.integer(), self.text()) {
+            (Some(count @ 100_000_000_000..), _) => {
+                count.checked_mul(1000i64.pow(6 - (count.ilog10() + 1) / 3)).map(Time)
+            }
+            (_, Some(text)) => text.parse().ok(),
+            _ => self.value().filter(|value| value.as_f64().is_some())?.to_string().parse().ok(),
         }
     }
 

@@ -47,6 +47,7 @@ pub(super) struct Records {
     count: u64,
     /// The line and number of the first record in the latest list at the top.
     list_start: Option<(u64, u64)>,
+    /// Whether it is known to have a record on each line, before any has been read.
     is_lines: bool,
     pub is_pipe: bool,
     /// How far reading has come.
@@ -69,7 +70,7 @@ impl Records {
             has_ended: false,
             count: 0,
             list_start: None,
-            is_lines,
+            is_lines: is_lines || origin.file.ends_with(".jsonl"),
             is_pipe,
             origin,
             bytes: 0,

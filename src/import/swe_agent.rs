@@ -5,7 +5,7 @@
 use super::{
     part::{Part, list, meta},
     records::Records,
-    sink::Sink,
+    sink::{RECORD, Sink},
     thread::Thread,
 };
 use crate::{
@@ -63,12 +63,10 @@ fn add_trajectory(file: Part<'_>, mut thread: Thread, sink: &mut Sink<'_>) -> Re
             std::iter::from_fn(|| history.next_if(|message| !is_answer(message))).collect();
         shown.extend(history.next());
         let shown = (!shown.is_empty()).then(|| list(shown));
-        let context =
-            ["query", "messages"].into_iter().find(|name| step.get(name).is_list()).unwrap_or("query");
-        let rest = step.without(&["response", "action", "observation", context]);
+        let rest = step.without(&["response", "action", "observation", "query"]);
         let answer = Step::new("llm_call")
             .labelled(Some("assistant"), model.name())
-            .with(Field::Input, step.get(context).value())
+            .with(Field::Input, step.get("query").value())
             .with(Field::Output, step.get("response").value())
             .with(Field::Meta, meta(&[("model", model), ("shown", Part::from(&shown))], Part::from(&rest)));
         thread.add(answer, &n.to_string(), None, sink)?;
@@ -101,11 +99,12 @@ fn add_trajectory(file: Part<'_>, mut thread: Thread, sink: &mut Sink<'_>) -> Re
     ] {
         rest = left.map(|left| Part::from(&rest).with(name, Part::from(&left))).or(rest);
     }
-    let outcome = Step::new("outcome")
+    let is_over = exit.is_given() || info.get("submission").is_given();
+    let outcome = Step::new(if is_over { "outcome" } else { RECORD })
         .run(&thread.run)
         .parents([last])
         .status(Status::failed_if(has_failed))
-        .with(Field::Output, info.get("submission").value())
+        .with(Field::Output, info.get("submission").value().filter(|_| is_over))
         .with(Field::Meta, meta(&common, Part::from(&rest)));
     sink.place(&format!("{}/outcome", thread.run), outcome).map(drop)
 }

@@ -11,7 +11,7 @@ use crate::{Result, Step};
 pub(super) struct Thread {
     pub run: String,
     /// The keys of the nodes that have no child yet.
-    loose_ends: BTreeSet<String>,
+    pub loose_ends: BTreeSet<String>,
     /// Unanswered calls by what a result names them by, oldest first. Real runs reuse ids.
     open_calls: HashMap<Handle, Vec<Call>>,
 }

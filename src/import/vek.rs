@@ -40,6 +40,10 @@ struct Row<'a> {
 
 pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> Result<()> {
     let (records, mut tables) = (sink.all(records)?, <[Vec<Row<'_>>; 3]>::default());
+    // The oldest nodes come last, so all of an export waits for its end.
+    if !sink.unfinished.is_empty() {
+        return Ok(());
+    }
     let mut others = Vec::new();
     for record in &records {
         let row = |fields| Row { fields, hash: Part::get(fields, "hash").text().unwrap_or_default(), record };
@@ -105,6 +109,11 @@ fn tag(name: &str, key: &str, sink: &mut Sink<'_>) -> Result<()> {
     sink.commit()?;
     sink.reader.refresh()?;
     let index = sink.reader.find_key(key)?.ok_or_else(|| Error::NoNode(key.into()))?;
+    // Someone may have moved it since the last import.
+    if sink.reader.tag_history(name)?.iter().any(|placing| placing.index == index) {
+        sink.summary.duplicates += 1;
+        return Ok(());
+    }
     sink.writer.tag(name, sink.reader.id_at(index)?).map(|receipt| sink.count(&[receipt]))
 }
 

@@ -80,7 +80,8 @@ impl Sealed {
             tree_signature: *take(rest)?,
             record: record.to_vec(),
         };
-        (sealed.number == number).then_some(sealed)
+        // Every search by size counts on epoch 0 being the empty log.
+        (sealed.number == number && (number > 0 || sealed.end.size == 0)).then_some(sealed)
     }
 
     pub fn tree(&self) -> (TreeSize, Hash) {

@@ -1,7 +1,9 @@
 //! Finding nodes by id, key, run and parent.
 
+use std::collections::hash_map;
+
 use super::{
-    Result,
+    Error, Result,
     index::{
         Part,
         entry::{self, Entry, Name, RunEnds, TERM_BITS, Table},
@@ -12,6 +14,9 @@ use crate::{
     node::{NodeId, header::is_own_run},
     segment::{Depth, Source},
 };
+
+/// The first nodes of the runs that a walk has met, by source and name.
+pub(crate) type RunStarts = foldhash::HashMap<(u64, Vec<u8>), u64>;
 
 /// The nodes under one term, by ascending index, left where they are in the index.
 pub(super) struct Postings<'a>(Vec<(u64, &'a [Entry])>);
@@ -25,17 +30,6 @@ impl Postings<'_> {
 
     pub fn count(&self) -> u64 {
         self.0.iter().map(|(_, entries)| entries.len() as u64).sum()
-    }
-
-    /// The nodes before `index`, and the rest.
-    pub fn split(&self, index: u64) -> (Self, Self) {
-        let halves = self.0.iter().map(|&(start, entries)| {
-            let (before, rest) =
-                entries.split_at(entries.partition_point(|entry| start + entry::position(entry) < index));
-            ((start, before), (start, rest))
-        });
-        let (before, rest) = halves.unzip();
-        (Self(before), Self(rest))
     }
 }
 
@@ -118,7 +112,8 @@ impl View {
     /// A run as it was when the log had `size` nodes.
     pub fn run_before(&self, run: Name<'_>, size: u64) -> Result<Option<RunEnds>> {
         let Some(first) = self.find_name(run)? else { return Ok(None) };
-        Ok(self.members(first)?.split(size).0.iter().next_back().map(|head| RunEnds { first, head }))
+        let mut heads = self.parts_from(first).rev().map(|part| Ok(part.members_around(first, size)?[0]));
+        heads.find_map(Result::transpose).transpose().map(|head| head.map(|head| RunEnds { first, head }))
     }
 
     pub fn run_head(&self, run: &[u8]) -> Result<Option<u64>> {
@@ -133,17 +128,28 @@ impl View {
         Ok(self.frame(record, Depth::Heads)?.head(record)?.parents().next())
     }
 
-    /// The nodes that have node `index` as a parent, ascending.
-    pub fn children(&self, index: u64) -> Result<Vec<u64>> {
+    /// The nodes that have node `index` as a parent, ascending. The index leaves out the next of its own run.
+    pub fn children(&self, index: u64, starts: &mut RunStarts) -> Result<Vec<u64>> {
         let mut children: Vec<u64> = self.postings(Table::Children, index)?.iter().collect();
         let frame = self.frame(index, Depth::Heads)?;
         let head = frame.head(index)?;
-        if let Some(first) = self.find_name(Name::run(head.source, head.names.run))?
-            && let Some(next) = self.members(first)?.split(index + 1).1.iter().next()
+        let first = match starts.entry((head.source.0, head.names.run.into())) {
+            hash_map::Entry::Occupied(known) => *known.get(),
+            unknown => {
+                *unknown.or_insert(self.find_name(Name::run(head.source, head.names.run))?.unwrap_or(index))
+            }
+        };
+        let mut later =
+            self.parts_from(index).map(|part| Ok::<_, Error>(part.members_around(first, index + 1)?[1]));
+        if let Some(next) = later.find_map(Result::transpose).transpose()?
             && self.frame(next, Depth::Heads)?.head(next)?.parents().any(|parent| parent == index)
         {
             children.insert(children.partition_point(|&child| child < next), next);
         }
         Ok(children)
+    }
+
+    fn parts_from(&self, index: u64) -> impl DoubleEndedIterator<Item = &dyn Part> {
+        self.parts().filter(move |part| part.nodes().end > index)
     }
 }

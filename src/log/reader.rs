@@ -1,6 +1,9 @@
 //! The handle that reads nodes.
 
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::{
+    cell::RefCell,
+    sync::{Arc, Mutex, PoisonError, RwLock},
+};
 
 use serde::Serialize;
 
@@ -8,6 +11,7 @@ use super::{
     Epoch, Error, Result,
     folder::Folder,
     index::entry::Name,
+    lookup::RunStarts,
     rehash::Rehashed,
     view::{Role, View},
 };
@@ -205,9 +209,22 @@ impl Reader {
         resolved?.ok_or_else(|| Error::NoNode(name.to_owned()))
     }
 
+    /// Whether a name would be taken for the start of an id too.
+    pub(crate) fn is_rival_id(&self, name: &str) -> Result<bool> {
+        self.with_view(|view| {
+            Ok(name.len() >= SHORTEST_RIVAL_PREFIX && !view.find_id_prefix(name, 1)?.is_empty())
+        })
+    }
+
     /// The nodes that name this one as a parent, oldest first.
     pub fn children(&self, index: Index) -> Result<Vec<Index>> {
-        self.with_view(|view| Ok(view.children(existing(view, index)?)?.into_iter().map(Index).collect()))
+        self.children_in_walk(index, &RefCell::default())
+    }
+
+    pub(crate) fn children_in_walk(&self, index: Index, starts: &RefCell<RunStarts>) -> Result<Vec<Index>> {
+        let children =
+            self.with_view(|view| view.children(existing(view, index)?, &mut starts.borrow_mut()))?;
+        Ok(children.into_iter().map(Index).collect())
     }
 
     /// Every run, in the order in which they began.

@@ -63,7 +63,7 @@ fn what_programs_read() {
     );
     let difference = &shell.json("stepseal diff a b --json || true")[0];
     assert_eq!(
-        (&difference["after"], &difference["changes"][0]),
+        (&difference["after"], &difference["changes"][1]),
         (&json!(2), &json!({"path": "output.day", "before": 1, "after": 2}))
     );
     assert_eq!(shell.json("stepseal merge a b --json || true")[0]["ours"], "BGO");

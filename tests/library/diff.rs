@@ -97,3 +97,17 @@ fn a_fork_is_compared_with_all_that_it_inherits_and_nodes_with_their_meta() {
         r#"{"path":"meta","before":"ours","after":"theirs"}"#
     );
 }
+
+#[test]
+fn a_failure_is_a_divergence_and_another_spelling_of_json_is_none() {
+    let fixture = Fixture::new();
+    let step = |run, arguments: &'static str| {
+        Step::new("tool_call").run(run).input(Value::list([arguments.into()]).unwrap())
+    };
+    let (plain, spaced) = (r#"{"x":1,"y":2}"#, r#"{"y": 2, "x": 1}"#);
+    let steps = [step("a", plain), step("b", spaced), step("c", plain).status(stepseal::node::Status::Error)];
+    fixture.log.writer().unwrap().commit(steps).unwrap();
+    let reader = fixture.log.reader().unwrap();
+    assert_eq!(["b", "c"].map(|run| reader.diff_runs("a", run).unwrap().differences.len()), [0, 1]);
+    assert_eq!(diff_nodes(&fixture.node("a"), &fixture.node("b")), []);
+}

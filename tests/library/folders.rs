@@ -38,12 +38,14 @@ fn a_folder_gives_every_history_and_lists_the_rest() {
         ("a/run.json", chat("first")),
         ("b/run.json", chat("second")),
         ("broken.json", chat("kept out") + "{,}\n"),
+        ("cut.traj", r#"{"trajectory": ["#.into()),
+        ("live.jsonl", r#"{"type": "us"#.into()),
         ("empty.json", String::new()),
         ("package.json", r#"{"name": "x"}"#.into()),
     ];
     let told = |added| {
         format!(
-            ".git skipped, README.md skipped, a/run.json +{added}, b/run.json +{added}, broken.json failed, empty.json skipped, package.json skipped"
+            ".git skipped, README.md skipped, a/run.json +{added}, b/run.json +{added}, broken.json failed, cut.traj failed, empty.json skipped, live.jsonl +0, package.json skipped"
         )
     };
     assert_eq!([1, 0].map(|_| import(&fixture, &files, "").join(", ")), [1, 0].map(told));

@@ -1,10 +1,10 @@
 //! What fuzzing has found.
 
-use stepseal::verify::Checkpoint;
+use stepseal::{Error, verify::Checkpoint};
 
 use crate::support::{
     Fixture,
-    stored::{edit, find, mend_index},
+    stored::{edit, find, mend_epochs, mend_index},
 };
 
 #[test]
@@ -26,4 +26,17 @@ fn a_forged_index_that_starts_a_run_beyond_the_log_is_rebuilt() {
     });
     let runs: Vec<_> = fixture.log.reader().unwrap().runs().unwrap().map(|run| run.unwrap().name).collect();
     assert_eq!(runs, ["r0", "r1", "r2"]);
+}
+
+#[test]
+fn a_first_epoch_that_claims_nodes_is_damage() {
+    let fixture = Fixture::new();
+    let log = fixture.add(0..3).add(3..4).log.reader().unwrap().id().0;
+    edit(&fixture.path("epochs"), |epochs| {
+        // The size in the first two records.
+        (epochs[36], epochs[236 + 36]) = (1, 1);
+        mend_epochs(epochs, log);
+    });
+    std::fs::remove_file(&fixture.files("index")[1]).unwrap();
+    assert!(matches!(fixture.audit(), Err(Error::Damaged(_))));
 }

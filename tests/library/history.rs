@@ -96,7 +96,15 @@ fn a_fork_inherits_and_leaves_its_origin_alone() {
         reader.messages("other").unwrap().to_string(),
         r#"[{"role":"user","content":"a"},{"role":"assistant","content":"c"}]"#
     );
-    for taken in ["main", "other", "a", "@1", "", "stepseal.0123456789abcdef0123456789abcdef"] {
+    for taken in [
+        "main",
+        "other",
+        "a",
+        "@1",
+        "",
+        &format!("{:.12}", steps[1].id),
+        "stepseal.0123456789abcdef0123456789abcdef",
+    ] {
         assert_eq!(
             writer.fork(steps[0].id, taken).unwrap_err().fault(),
             stepseal::log::Fault::Input,

@@ -114,9 +114,13 @@ fn each_way_of_settling_is_recorded() {
 fn what_settles_nothing_writes_nothing() {
     let (fixture, writer) = conflicting();
     assert!(matches!(merge(&writer, Settle::Resolution(&value(&json!({"b": 1})))), Ok(Merge::Unsettled(_))));
-    for command in
-        ["echo '{\"a\": 1}'; exit 1", "echo I would take theirs", "true", "no-such-program 2>/dev/null"]
-    {
+    for command in [
+        "echo '{\"a\": 1}'; exit 1",
+        "echo I would take theirs",
+        "true",
+        "echo null",
+        "no-such-program 2>/dev/null",
+    ] {
         assert!(merge(&writer, Settle::Arbiter(&Program(command.into()))).is_err(), "{command}");
     }
     assert_eq!(fixture.nodes().len(), 4);
@@ -125,4 +129,20 @@ fn what_settles_nothing_writes_nothing() {
         |_: &Value<'_>| writer.append(Step::new("x").run("ours")).map(|_| value(&json!({"a": 1})));
     assert!(matches!(merge(&writer, Settle::Ask(&overtaken)), Err(Error::Refused { .. })));
     assert_eq!(fixture.node("ours").index, Index(4));
+}
+
+#[test]
+fn neither_silence_nor_an_error_message_deletes_anything() {
+    let (fixture, writer) = branched(Some(json!({"a": 0})), json!({"a": 0}), json!({"a": 2}));
+    writer.append(Step::new("tool_call").run("theirs").input("no output yet")).unwrap();
+    merge(&writer, Settle::Never).unwrap();
+    assert_eq!(result(&fixture), json!({"a": 2}));
+
+    let (fixture, writer) = branched(Some(json!({"a": 0})), json!({"a": 1}), json!({}));
+    assert!(matches!(
+        merge(&writer, Settle::Resolution(&value(&json!({"error": "busy"})))),
+        Ok(Merge::Unsettled(_))
+    ));
+    merge(&writer, Settle::Resolution(&value(&json!({})))).unwrap();
+    assert_eq!(result(&fixture), json!({}));
 }

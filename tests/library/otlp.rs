@@ -29,7 +29,7 @@ fn export(spans: &[Json]) -> Json {
 }
 
 #[test]
-fn a_span_follows_its_children_and_the_sibling_that_ended_before_it() {
+fn a_span_follows_its_children_and_the_siblings_that_ended_before_it() {
     // 3 and 4 overlap, 6 and 7 take no time, and 8 is inside 4.
     let spans = [
         (1, 0, 1, 99),
@@ -42,7 +42,7 @@ fn a_span_follows_its_children_and_the_sibling_that_ended_before_it() {
         (8, 4, 12, 13),
     ]
     .map(|(id, parent, start, end)| span(id, parent, start, end));
-    let expected: [&[u64]; 8] = [&[2, 3, 4, 5, 6, 7], &[], &[2], &[2, 8], &[3], &[5], &[6], &[]];
+    let expected: [&[u64]; 8] = [&[2, 3, 4, 5, 6, 7], &[], &[2], &[2, 8], &[3, 4], &[5], &[6], &[]];
     let as_they_ended: Vec<_> = [1, 7, 3, 2, 4, 5, 6, 0].map(|n| export(&spans[n..=n]).to_string()).into();
     for files in [vec![export(&spans).to_string()], vec![as_they_ended.join("\n")], as_they_ended] {
         let fixture = Fixture::new();
@@ -158,4 +158,37 @@ fn odd_spans_are_all_kept() {
     assert_eq!((imported.summary.added, gaps(&imported)), (7, vec![(&*key(1), &*key(9))]));
     assert_eq!(fixture.node(&format!("{}/2", key(2))).header.name.unwrap(), "twin");
     assert!(fixture.export().contains("a log") && import(&fixture, "t", file).summary.added == 0);
+}
+
+#[test]
+fn parallel_calls_to_one_tool_keep_their_own_results() {
+    let call = |id: &str| json!({"type": "tool_call", "id": id, "name": "weather"});
+    let answer = json!([{"role": "assistant", "parts": [call("a"), call("b")]}]).to_string();
+    let tool = |id| {
+        attributes(&[
+            ("ai.operationId", "ai.toolCall"),
+            ("ai.toolCall.name", "weather"),
+            ("ai.toolCall.id", id),
+            ("ai.toolCall.result", id),
+        ])
+    };
+    let asked = [
+        ("gen_ai.operation.name", "chat"),
+        ("gen_ai.system_instructions", r#"[{"type": "text", "content": "Be brief"}]"#),
+        ("gen_ai.input.messages", r#"[{"role": "user", "content": "Go"}]"#),
+        ("gen_ai.output.messages", &answer),
+    ];
+    let spans = [
+        with(span(1, 0, 1, 2), attributes(&asked)),
+        with(span(2, 0, 3, 9), tool("a")),
+        with(span(3, 0, 3, 4), tool("b")),
+    ];
+    let fixture = Fixture::new();
+    import(&fixture, "t", json!({"trace": with(export(&spans), json!({"extra": "kept"}))}).to_string());
+    let messages = fixture.log.reader().unwrap().messages(TRACE).unwrap().decode::<Vec<Json>>().unwrap();
+    assert_eq!((messages.len(), &messages[0]), (5, &json!({"role": "system", "content": "Be brief"})));
+    assert!(
+        messages[3..].iter().all(|result| result["tool_call_id"] == result["content"])
+            && fixture.export().contains("kept")
+    );
 }

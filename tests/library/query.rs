@@ -115,6 +115,8 @@ fn text_is_found_in_any_script_case_and_spelling() {
         r#"{"order_id": 48213}"#,
         r#""a.*b""#,
         r#"["ab", "cd"]"#,
+        r#""{\"a\": \"https:\\/\\/x \\u003cb\\u003e\"}""#,
+        "[38.0]",
     ]);
     let reader = fixture.log.reader().unwrap();
     for (needle, node) in [
@@ -127,6 +129,8 @@ fn text_is_found_in_any_script_case_and_spelling() {
         ("48213", 4),
         ("order_", 4),
         (".*", 5),
+        ("https://x <b>", 7),
+        ("38", 8),
     ] {
         assert_eq!(found(&reader, &text(needle)), [node], "{needle}");
     }
@@ -144,6 +148,7 @@ fn conditions_compare_as_people_mean_them() {
     let holds = |test: &str| test.parse::<stepseal::history::Condition>().unwrap().holds(&nodes[0]);
     for test in [
         "output.n>9",
+        "output.n>.5",
         "output.n = 10.0",
         "output.n<=10",
         "output.big>9007199254740992",
@@ -173,8 +178,17 @@ fn conditions_compare_as_people_mean_them() {
         assert!(!holds(test), "{test}");
     }
     assert!(
-        ["confidence<1", "meta.x", "output~"]
-            .iter()
-            .all(|test| test.parse::<stepseal::history::Condition>().is_err())
+        [
+            "confidence<1",
+            "meta.x",
+            "output~",
+            "meta.x<",
+            "meta.x=<1",
+            "meta.x<0,5",
+            "meta.x<1 and kind=y",
+            "status=failed"
+        ]
+        .iter()
+        .all(|test| test.parse::<stepseal::history::Condition>().is_err())
     );
 }

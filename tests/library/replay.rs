@@ -44,7 +44,12 @@ fn an_answer_is_compared_with_the_recorded_output() {
     assert_eq!([redone(gave(r#""42""#), "echo 42"), redone(gave(r#""42""#), r#"echo '"42"'"#)], ["", ""]);
     assert_eq!(redone(gave("1"), "true"), r#"{"path":"output","before":1}"#);
     assert_eq!(redone(gave("1"), "exit 3"), r#"{"path":"status","before":"ok","after":"error"}"#);
-    assert_eq!(redone(vec![Step::new("x").status(Status::Error)], "exit 3"), "");
+    let failed = || Step::new("x").status(Status::Error);
+    assert_eq!(
+        [redone(vec![failed()], "exit 3"), redone(vec![failed().output("boom")], "echo boom")],
+        ["", ""]
+    );
+    assert_eq!(redone(vec![failed().output("boom")], "exit 3"), r#"{"path":"output","before":"boom"}"#);
 
     let call = || vec![Step::new("tool_call").input("ls"), Step::new("observation").output("a b")];
     assert_eq!(

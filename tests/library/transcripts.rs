@@ -269,6 +269,8 @@ fn a_trajectory_that_is_written_anew_adds_its_new_steps_and_outcome() {
     let info = json!({"exit_status": "exit_cost", "submission": "patch", "model_stats": {"tokens_sent": 7, "tokens_received": 3}});
     assert_eq!([(); 2].map(|()| import(&fixture, "t", trajectory(2, info.clone())).summary.added), [4, 0]);
     insta::assert_snapshot!(outline(&fixture));
+    import(&fixture, "once", trajectory(2, info));
+    assert_eq!(fixture.log.reader().unwrap().diff_runs("t", "once").unwrap().differences, []);
 }
 
 #[test]
@@ -307,7 +309,10 @@ fn vek_branches_become_runs_and_its_hashes_stay_out_of_headers() {
     );
     let root = "v/2026-03-01T10:00:09Z";
     assert_eq!(gaps(&imported), [(root, "hash-r-out"), (root, "hash-lost")]);
+    let writer = fixture.log.writer().unwrap();
+    writer.tag("v/tag/good", fixture.node("v/main").id).unwrap();
     assert_eq!(import(&fixture, "v", lines(&rows)).summary.added, 0);
+    writer.tag("v/tag/good", fixture.node("v/side").id).unwrap();
 
     let named = ["v/main", "v/side", "v/idle", "v/tag/good"].map(|name| fixture.node(name).header.title());
     assert_eq!(named, ["merge", "tool_call right", "fork", "tool_call right"]);
@@ -317,4 +322,88 @@ fn vek_branches_become_runs_and_its_hashes_stay_out_of_headers() {
         fixture.export().contains("spare")
             && fixture.nodes().iter().all(|node| !format!("{:?}", node.header).contains("hash"))
     );
+}
+
+/// The role and content of each message that a run exports.
+fn said(fixture: &Fixture, run: &str) -> String {
+    let messages = fixture.log.reader().unwrap().messages(run).unwrap().decode::<Vec<Json>>().unwrap();
+    let one = |message: &Json| {
+        format!("{}:{}", message.get("tool_call_id").unwrap_or(&message["role"]), message["content"])
+    };
+    messages.iter().map(one).collect::<Vec<_>>().join(" ").replace('"', "")
+}
+
+#[test]
+fn results_chained_after_parallel_calls_answer_their_own() {
+    let result = |uuid, parent, id| {
+        user(uuid, Some(parent), json!([{"type": "tool_result", "tool_use_id": id, "content": id}]))
+    };
+    let file = [
+        user("u", None, json!("Go")),
+        assistant("a", "u", "m", tool_use("A", json!({}))),
+        assistant("b", "a", "m", tool_use("B", json!({}))),
+        result("ra", "b", "A"),
+        result("rb", "ra", "B"),
+    ];
+    let fixture = Fixture::new();
+    import(&fixture, "s", lines(&file));
+    assert_eq!(said(&fixture, "s"), "user:Go assistant:null A:A B:B");
+    let redone =
+        fixture.log.reader().unwrap().redo(fixture.node("b"), |_| Ok(Default::default())).unwrap().unwrap();
+    assert_eq!(redone.step.preview(9), r#""B""#);
+}
+
+#[test]
+fn a_conversation_is_what_led_to_the_models_last_word() {
+    let (ask, answer) = (
+        |uuid, parent| user(uuid, parent, json!(uuid)),
+        |uuid, parent| assistant(uuid, parent, uuid, json!(uuid)),
+    );
+    let fixture = Fixture::new();
+    let edited = [
+        ask("typo", None),
+        answer("what", "typo"),
+        ask("q", None),
+        answer("a", "q"),
+        ask("aside", Some("q")),
+    ];
+    import(&fixture, "s", lines(&edited));
+    import(
+        &fixture,
+        "t",
+        lines(&[session().remove(0), ask("q", None), answer("a", "q"), ask("more", Some("a"))]),
+    );
+    assert_eq!(
+        [said(&fixture, "s"), said(&fixture, "t")],
+        ["user:q assistant:a", "user:q assistant:a user:more"]
+    );
+
+    let item = |role, text| json!({"type": "response_item", "payload": {"type": "message", "role": role, "content": text}});
+    let back = json!({"type": "event_msg", "payload": {"type": "thread_rolled_back", "num_turns": 1}});
+    let turn = |n| [item("user", n), item("assistant", n)];
+    import(&fixture, "r", lines(&[&turn("1")[..], &turn("2"), &[back], &turn("3")].concat()));
+    assert_eq!(said(&fixture, "r"), "user:1 assistant:1 user:3 assistant:3");
+
+    let thought = json!([{"type": "thinking", "thinking": "Hm"}, {"type": "text", "text": "Yes"}]);
+    import(
+        &fixture,
+        "c",
+        json!({"system": "Rules", "messages": [{"role": "assistant", "content": thought}]}).to_string(),
+    );
+    assert_eq!(said(&fixture, "c/0"), "system:Rules assistant:[{type:text,text:Yes}]");
+    fixture.append(json!({"kind": "llm_call", "output": r#"[{"role":"admin"}]"#}).to_string()).unwrap();
+    assert_eq!(said(&fixture, "main"), r"assistant:[{\role\:\admin\}]");
+}
+
+#[test]
+fn unix_times_are_read_in_any_unit_and_a_wrong_format_is_refused() {
+    let (fixture, times) =
+        (Fixture::new(), [0, 3, 6, 9].map(|zeros| json!({"ts": 1_700_000_000 * 10i64.pow(zeros)})));
+    fixture.import_input(Input::bytes("f", lines(&times)), "f", Some(Format::Jsonl)).unwrap();
+    assert!(
+        fixture.nodes().iter().all(|node| node.header.time.unwrap().to_string() == "2023-11-14T22:13:20Z")
+    );
+    let error =
+        fixture.import_input(Input::bytes("s", lines(&session())), "s", Some(Format::Otlp)).unwrap_err();
+    assert!(error.to_string().contains("its format is claude-code, not otlp"));
 }

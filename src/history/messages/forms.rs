@@ -1,8 +1,10 @@
 //! Messages as recorders and traces write them, in OpenAI's form.
 
-use crate::Value;
+use crate::{Result, Value};
 
 pub(super) type Entries = Vec<(String, Value<'static>)>;
+
+const ROLES: [&str; 6] = ["system", "developer", "user", "assistant", "tool", "function"];
 
 /// The fields of a value that has a role.
 pub(super) fn as_message(value: &Value<'_>) -> Option<Entries> {
@@ -21,59 +23,96 @@ pub(super) fn conversation_in(value: &Value<'_>) -> Option<Vec<Entries>> {
 }
 
 /// OpenTelemetry puts text, calls and results among `parts`, and its forerunner does not nest a call's function.
-fn converted(message: &Value<'_>) -> Option<Vec<Entries>> {
-    let mut fields = as_message(message)?;
-    let (parts, listed) = (message.get("parts"), message.get("tool_calls"));
-    let of_type = |wanted| {
-        let parts = parts.iter().filter_map(Value::items).flatten();
-        parts.filter(move |part| part.get("type").is_some_and(|own| own.as_str() == Some(wanted)))
-    };
-    let calls = listed.iter().filter_map(Value::items).flatten().chain(of_type("tool_call"));
-    let calls = calls.map(|call| nested(&call)).collect::<Option<Vec<_>>>()?;
-    let text: String =
-        of_type("text").filter_map(|part| Some(part.get("content")?.as_str()?.to_owned())).collect();
-    let mut messages: Vec<_> = of_type("tool_call_response")
-        .filter_map(|part| {
-            let result = part.get("response").or_else(|| part.get("result"))?;
-            Some(tool_message(part.get("id")?.into_owned(), as_text(&result)))
-        })
-        .collect();
-
-    let is_only_results = !messages.is_empty() && text.is_empty() && calls.is_empty();
-    fields.retain(|(key, _)| !["parts", "tool_calls", "finish_reason"].contains(&&**key));
-    if message.get("content").is_none() {
-        fields.push(("content".into(), if text.is_empty() { Value::encode(&()).ok()? } else { text.into() }));
+fn converted(given: &Value<'_>) -> Option<Vec<Entries>> {
+    let role = given.get("role").filter(|role| role.as_str().is_some_and(|role| ROLES.contains(&role)))?;
+    let [content, parts, listed] = ["content", "parts", "tool_calls"].map(|name| given.get(name));
+    let mut said = Vec::new();
+    let (mut calls, mut messages) =
+        (listed.iter().filter_map(Value::items).flatten().collect::<Vec<_>>(), Vec::new());
+    for part in parts.iter().filter_map(Value::items).flatten() {
+        match &*type_of(&part) {
+            "tool_call" => calls.push(part),
+            "tool_call_response" => {
+                let result = part.get("response").or_else(|| part.get("result"))?;
+                messages.push(tool_message(part.get("id")?.into_owned(), as_text(&result)));
+            }
+            _ => said.push(part),
+        }
     }
+    if !messages.is_empty() && said.is_empty() && calls.is_empty() {
+        return Some(messages);
+    }
+
+    content.as_ref().or(parts.as_ref()).or(listed.as_ref())?;
+    let content = content.map_or_else(|| Value::list(said).ok(), |content| Some(content.into_owned()))?;
+    let mut fields = message(role.as_str()?, as_content(&content));
+    fields.extend(
+        ["name", "tool_call_id"]
+            .into_iter()
+            .filter_map(|name| Some((name.into(), given.get(name)?.into_owned()))),
+    );
+    let answered = given.get("tool_call_ids").and_then(|ids| Some(ids.items()?.next()?.into_owned()));
+    fields.extend(answered.map(|id| ("tool_call_id".into(), id)));
     if !calls.is_empty() {
+        let calls = calls.iter().map(nested).collect::<Option<Vec<_>>>()?;
         fields.push(("tool_calls".into(), Value::list(calls).ok()?));
     }
-    messages.extend((!is_only_results).then_some(fields));
+    messages.push(fields);
     Some(messages)
+}
+
+fn type_of(part: &Value<'_>) -> String {
+    part.get("type").and_then(|name| name.as_str().map(Into::into)).unwrap_or_default()
 }
 
 fn nested(call: &Value<'_>) -> Option<Value<'static>> {
     let Some(name) = call.get("name") else { return Some(call.clone().into_owned()) };
-    let arguments = call.get("arguments").map_or("{}".into(), |arguments| as_text(&arguments));
-    tool_call(call.get("id").unwrap_or("".into()), name, arguments).ok()
+    tool_call(call.get("id").unwrap_or("".into()), name, call.get("arguments")).ok()
 }
 
-pub(super) fn tool_call(
-    id: Value<'_>,
-    name: Value<'_>,
-    arguments: Value<'_>,
-) -> crate::Result<Value<'static>> {
+/// Arguments must be a JSON object in a string. Any others go under `input`.
+pub(super) fn tool_call(id: Value<'_>, name: Value<'_>, input: Option<Value<'_>>) -> Result<Value<'static>> {
+    let is_object = |input: &&Value<'_>| input.opened().as_ref().unwrap_or(input).entries().is_some();
+    let arguments = match input.as_ref().filter(is_object) {
+        Some(object) => as_text(object),
+        None => as_text(&Value::map(input.map(|input| ("input", input)))?),
+    };
     let function = Value::map([("name", name), ("arguments", arguments)])?;
     Ok(Value::map([("id", id), ("type", "function".into()), ("function", function)])?)
 }
 
-pub(super) fn tool_message(id: Value<'static>, content: Value<'static>) -> Entries {
-    vec![("role".into(), "tool".into()), ("tool_call_id".into(), id), ("content".into(), content)]
+pub(super) fn message(role: &str, content: Value<'static>) -> Entries {
+    vec![("role".into(), role.into()), ("content".into(), content)]
 }
 
-/// Content is text, null, or a list of typed parts.
+pub(super) fn tool_message(id: Value<'static>, content: Value<'static>) -> Entries {
+    let mut fields = message("tool", content);
+    fields.insert(1, ("tool_call_id".into(), id));
+    fields
+}
+
+pub(super) fn without_reasoning(content: &Value<'static>) -> Result<Value<'static>> {
+    let is_said =
+        |part: &Value<'_>| !["thinking", "redacted_thinking", "reasoning"].contains(&&*type_of(part));
+    Ok(content.items().map_or_else(|| Ok(content.clone()), |parts| Value::list(parts.filter(is_said)))?)
+}
+
+/// Content is text, null, or a list of typed parts that are not all text.
 pub(super) fn as_content(value: &Value<'static>) -> Value<'static> {
     let is_parts = value.items().is_some_and(|mut parts| parts.all(|part| part.get("type").is_some()));
-    if is_parts || value.is_null() { value.clone() } else { as_text(value) }
+    let Some(parts) = without_reasoning(value).ok().filter(|_| is_parts) else {
+        return if value.is_null() { value.clone() } else { as_text(value) };
+    };
+    let text_of = |part: Value<'_>| {
+        let text =
+            part.get("text").or_else(|| part.get("content")).filter(|_| type_of(&part).ends_with("text"))?;
+        Some(text.as_str()?.to_owned())
+    };
+    match parts.items().into_iter().flatten().map(text_of).collect::<Option<Vec<_>>>() {
+        Some(texts) if texts.is_empty() => Value::null(),
+        Some(texts) => texts.join("\n").into(),
+        None => parts.clone(),
+    }
 }
 
 pub(super) fn as_text(value: &Value<'_>) -> Value<'static> {

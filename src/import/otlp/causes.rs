@@ -1,4 +1,4 @@
-//! A span's causes are its own children, and the sibling that ended last before it began.
+//! A span's causes are its own children, and the sibling that ended before it began, or all that ran side by side.
 
 use foldhash::{HashMap, HashSet};
 
@@ -8,6 +8,9 @@ use crate::{
     import::{order::after_needs, part::Part, sink::Sink},
     node::limits,
 };
+
+/// One crowd of parallel spans after another would otherwise need links by the square.
+const MOST_PREDECESSORS: usize = 256;
 
 /// A span in the file, or one that is only in the log.
 struct Member<'a> {
@@ -33,14 +36,26 @@ pub(super) fn add_trace(spans: &[Span<'_>], sink: &mut Sink<'_>) -> Result<()> {
     for (place, member) in members.iter().enumerate() {
         families.entry(member.within.as_deref()).or_default().push(place);
     }
+    // For each member, the stretch of its family that ended before it began and that none of those followed.
+    let mut predecessors = vec![&[][..]; members.len()];
+    for family in families.values() {
+        let mut followed_by_first = vec![0];
+        for (n, &place) in family.iter().enumerate() {
+            let has_ended =
+                |&other: &usize| members[other].end.is_some_and(|end| Some(end) <= members[place].start);
+            let ended = family[..n].partition_point(has_ended);
+            predecessors[place] =
+                &family[followed_by_first[ended].max(ended.saturating_sub(MOST_PREDECESSORS))..ended];
+            followed_by_first.push(ended.max(followed_by_first[n]));
+        }
+    }
     let causes = |place: usize| {
         let member = &members[place];
-        let siblings = &families[&member.within.as_deref()];
-        let has_ended =
-            |&other: &usize| other < place && members[other].end.is_some_and(|end| Some(end) <= member.start);
-        let before = siblings[..siblings.partition_point(has_ended)].last();
         let children = families.get(&Some(&*member.id)).map_or(&[][..], Vec::as_slice);
-        before.into_iter().chain(children).copied().filter(move |_| member.span.is_some())
+        // With too many children, the last to end stand for the rest, which they mostly follow.
+        let children =
+            &children[children.len().saturating_sub(limits::PARENTS - predecessors[place].len())..];
+        predecessors[place].iter().chain(children).copied().filter(move |_| member.span.is_some())
     };
 
     let mut keys: Vec<_> =
@@ -49,12 +64,7 @@ pub(super) fn add_trace(spans: &[Span<'_>], sink: &mut Sink<'_>) -> Result<()> {
     for place in after_needs(members.len(), causes) {
         let Some(span) = members[place].span else { continue };
         sink.origin = span.record.origin.clone();
-        let mut parents: Vec<_> = causes(place).filter_map(|cause| keys[cause].as_ref()).collect();
-        // With too many children, the last to end stand for the rest, which they mostly follow.
-        let surplus = parents.len().saturating_sub(limits::PARENTS);
-        if surplus > 0 {
-            parents.drain(1..=surplus);
-        }
+        let parents = causes(place).filter_map(|cause| keys[cause].as_ref());
         let key = sink.place(&span.id, span.step().parents(parents))?.key;
         if let Some(parent) = span.within.as_deref().filter(|parent| accounted.insert(parent))
             && sink.reader.find_key(parent)?.is_none()

@@ -1,4 +1,4 @@
-//! What a span's attributes say, by the GenAI and OpenInference conventions and their common forerunners.
+//! What a span's attributes say, by the GenAI and OpenInference conventions and those of common SDKs.
 
 use super::attributes::unflattened;
 use crate::{
@@ -7,7 +7,7 @@ use crate::{
 };
 
 /// Where a span's input and output may be, best first. A name that ends in a dot starts flattened keys.
-const INPUTS: [&str; 9] = [
+const INPUTS: [&str; 16] = [
     "gen_ai.input.messages",
     "gen_ai.tool.call.arguments",
     "llm.input_messages.",
@@ -17,8 +17,15 @@ const INPUTS: [&str; 9] = [
     "traceloop.entity.input",
     "gcp.vertex.agent.tool_call_args",
     "gcp.vertex.agent.llm_request",
+    "ai.toolCall.args",
+    "ai.prompt.messages",
+    "ai.prompt",
+    "tool_arguments",
+    "events",
+    "langfuse.observation.input",
+    "mlflow.spanInputs",
 ];
-const OUTPUTS: [&str; 10] = [
+const OUTPUTS: [&str; 18] = [
     "gen_ai.output.messages",
     "gen_ai.tool.call.result",
     "llm.output_messages.",
@@ -29,24 +36,52 @@ const OUTPUTS: [&str; 10] = [
     "traceloop.entity.output",
     "gcp.vertex.agent.tool_response",
     "gcp.vertex.agent.llm_response",
+    "ai.toolCall.result",
+    "ai.response.text",
+    "ai.response.object",
+    "ai.response.toolCalls",
+    "tool_response",
+    "final_result",
+    "langfuse.observation.output",
+    "mlflow.spanOutputs",
 ];
 
-pub(super) const MODEL: [&str; 4] =
-    ["gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "embedding.model_name"];
-pub(super) const TOOL: [&str; 2] = ["gen_ai.tool.name", "tool.name"];
+pub(super) const MODEL: [&str; 5] = [
+    "gen_ai.response.model",
+    "gen_ai.request.model",
+    "llm.model_name",
+    "embedding.model_name",
+    "ai.model.id",
+];
+pub(super) const TOOL: [&str; 3] = ["gen_ai.tool.name", "tool.name", "ai.toolCall.name"];
 pub(super) const AGENT: [&str; 2] = ["gen_ai.agent.name", "agent.name"];
-pub(super) const CALL_ID: [&str; 2] = ["gen_ai.tool.call.id", "tool_call.id"];
-pub(super) const INPUT_TOKENS: [&str; 3] =
-    ["gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"];
-pub(super) const OUTPUT_TOKENS: [&str; 3] =
-    ["gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"];
+pub(super) const CALL_ID: [&str; 3] = ["gen_ai.tool.call.id", "tool_call.id", "ai.toolCall.id"];
+pub(super) const INPUT_TOKENS: [&str; 5] = [
+    "gen_ai.usage.input_tokens",
+    "gen_ai.usage.prompt_tokens",
+    "llm.token_count.prompt",
+    "ai.usage.inputTokens",
+    "ai.usage.promptTokens",
+];
+pub(super) const OUTPUT_TOKENS: [&str; 5] = [
+    "gen_ai.usage.output_tokens",
+    "gen_ai.usage.completion_tokens",
+    "llm.token_count.completion",
+    "ai.usage.outputTokens",
+    "ai.usage.completionTokens",
+];
 
 pub(super) fn kind(attributes: Part<'_>) -> &'static str {
-    let stated =
-        ["openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind", "llm.request.type"];
+    let stated = [
+        "openinference.span.kind",
+        "gen_ai.operation.name",
+        "traceloop.span.kind",
+        "llm.request.type",
+        "ai.operationId",
+    ];
     match &*attributes.any(&stated).text().unwrap_or_default().to_lowercase() {
         "llm" | "chat" | "completion" | "text_completion" | "generate_content" => "llm_call",
-        "tool" | "execute_tool" => "tool_call",
+        "tool" | "execute_tool" | "ai.toolcall" => "tool_call",
         "agent" | "invoke_agent" | "create_agent" => "agent",
         "retriever" | "retrieval" => "retrieval",
         "embedding" | "embeddings" => "embedding",
@@ -54,6 +89,7 @@ pub(super) fn kind(attributes: Part<'_>) -> &'static str {
         "reranker" => "reranker",
         "guardrail" => "guardrail",
         "evaluator" => "evaluator",
+        name if name.ends_with(".dogenerate") || name.ends_with(".dostream") => "llm_call",
         "" if attributes.any(&TOOL).is_given() => "tool_call",
         "" if attributes.any(&MODEL).is_given() => "llm_call",
         _ => "span",
@@ -85,7 +121,7 @@ fn find(attributes: Part<'_>, names: &[&'static str]) -> Option<(Value<'static>,
     names.iter().find_map(|&name| {
         let entries: Vec<_> =
             attributes.entries().filter_map(|(key, value)| Some((under(key, name)?, value))).collect();
-        Some((unflattened(&entries, 0)?, name))
+        Some((unflattened(&entries, 0).filter(|value| value.as_str() != Some(""))?, name))
     })
 }
 

@@ -51,7 +51,11 @@ pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> 
         }
         // A collector writes logs and metrics to the same file.
         let rest = match is_understood && count > 0 {
-            true => record.part().without(&[&RESOURCES[..], &["trace"]].concat()),
+            true if unwrapped(record.part()) == record.part() => record.part().without(&RESOURCES),
+            true => Part::from(
+                &record.part().with("trace", Part::from(&unwrapped(record.part()).without(&RESOURCES))),
+            )
+            .without(&[]),
             false => record.part().value(),
         };
         sink.origin = record.origin.clone();

@@ -254,6 +254,30 @@ impl Part for IndexFile {
             .collect())
     }
 
+    fn members_around(&self, first: u64, index: u64) -> Result<[Option<u64>; 2]> {
+        let (section, nodes) = (self.tables[Table::Members as usize].0, self.nodes());
+        let position = index.clamp(nodes.start, nodes.end) - nodes.start;
+        let after =
+            self.lower_bound(section, 0, (u128::from(first) << POSITION_BITS) + u128::from(position))?;
+        let member = |place: Option<usize>, side: Range<u64>| {
+            let entry = place
+                .filter(|&place| place < section.count)
+                .map(|place| self.item(section, place))
+                .transpose()?;
+            match entry
+                .filter(|entry| entry::term(entry) == first)
+                .map(|entry| nodes.start + entry::position(entry))
+            {
+                Some(member) if !side.contains(&member) => {
+                    Err(self.wrong("an entry is out of order, or points outside it"))
+                }
+                member => Ok(member),
+            }
+        };
+        let edge = nodes.start + position;
+        Ok([member(after.checked_sub(1), nodes.start..edge)?, member(Some(after), edge..nodes.end)?])
+    }
+
     fn run_starts(&self) -> Result<Vec<u64>> {
         let (mut starts, mut terms) = (Vec::new(), self.nodes());
         while let [entry] = self.between(Table::Members, terms.clone(), 1)? {

@@ -42,4 +42,7 @@ pub(super) trait Part: Sync {
 
     /// The indexes of the nodes that begin a run, ascending.
     fn run_starts(&self) -> Result<Vec<u64>>;
+
+    /// Of the run that starts with node `first`: its last node here before `index`, and its first from there on.
+    fn members_around(&self, first: u64, index: u64) -> Result<[Option<u64>; 2]>;
 }

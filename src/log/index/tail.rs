@@ -143,6 +143,13 @@ impl Part for Tail {
             .collect())
     }
 
+    fn members_around(&self, first: u64, index: u64) -> Result<[Option<u64>; 2]> {
+        let (members, index_of) =
+            (self.entries(Table::Members, first)?, |entry: &Entry| self.start + entry::position(entry));
+        let (before, rest) = members.split_at(members.partition_point(|entry| index_of(entry) < index));
+        Ok([before.last(), rest.first()].map(|entry| entry.map(index_of)))
+    }
+
     fn run_starts(&self) -> Result<Vec<u64>> {
         Ok(self
             .unpacked(Table::Members)

@@ -74,6 +74,13 @@ impl Value<'static> {
         Self::from_msgpack(builder.written())
     }
 
+    /// `null`.
+    pub fn null() -> Self {
+        let mut builder = Builder::default();
+        builder.null();
+        builder.finish()
+    }
+
     /// Stores raw bytes.
     pub fn bytes(bytes: &[u8]) -> Self {
         let mut builder = Builder::default();

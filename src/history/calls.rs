@@ -1,0 +1,29 @@
+//! Which result answers which tool call. A result may have several calls among its parents.
+
+use crate::{Node, Reader, Result, Value};
+
+/// The id of the call that a node makes or answers, under any of the names that importers keep it by.
+pub(super) fn call_id(node: &Node) -> Option<Value<'_>> {
+    let own = (node.header.kind == "tool_call").then_some("id");
+    let names = ["call_id", "tool_call_id", "tool_use_id"].into_iter().chain(own);
+    names.filter_map(|name| node.meta()?.get(name)).find(|id| !id.is_null())
+}
+
+/// Whether nothing speaks against two ids being of one call.
+pub(super) fn may_match(one: Option<Value<'_>>, other: Option<Value<'_>>) -> bool {
+    one.zip(other).is_none_or(|(one, other)| one == other)
+}
+
+impl Reader {
+    pub(super) fn result_of(&self, call: &Node) -> Result<Option<Node>> {
+        for child in self.children(call.index)? {
+            if self.link(child)?.header.kind == "observation" {
+                let result = self.node(child)?;
+                if may_match(call_id(call), call_id(&result)) {
+                    return Ok(Some(result));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
