@@ -403,6 +403,9 @@ fn unix_times_are_read_in_any_unit_and_a_wrong_format_is_refused() {
     assert!(
         fixture.nodes().iter().all(|node| node.header.time.unwrap().to_string() == "2023-11-14T22:13:20Z")
     );
+    let as_array =
+        fixture.import_input(Input::bytes("f", format!("{:#}", json!(times))), "f", Some(Format::Jsonl));
+    assert_eq!(as_array.unwrap().summary.duplicates, 4);
     let error =
         fixture.import_input(Input::bytes("s", lines(&session())), "s", Some(Format::Otlp)).unwrap_err();
     assert!(error.to_string().contains("its format is claude-code, not otlp"));
