@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let sandbox = Sandbox::empty();
     let writer = sandbox.log().writer().unwrap();
     // The length picks a format to force on it, or none.
-    let format = Format::ALL.get(bytes.len() % 16).copied();
+    let format = Format::ALL.get(bytes.len() % 32).copied();
     let mut importer = Importer::new(&writer, format).unwrap();
     let mut import = || importer.import(Input::bytes("history", bytes), None, &mut |_, _| {});
     if import().is_ok() {

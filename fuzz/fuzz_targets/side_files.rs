@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 use stepseal::{Node, Step};
 use stepseal_fuzz::{LOG_ID, Sandbox, patch, stored};
 
+type Mend = fn(&mut [u8], [u8; 16]);
+
 static GOOD: LazyLock<(Sandbox, Vec<Node>)> = LazyLock::new(|| {
     let sandbox = Sandbox::empty();
     let writer = sandbox.log().writer().unwrap();
@@ -23,7 +25,7 @@ static GOOD: LazyLock<(Sandbox, Vec<Node>)> = LazyLock::new(|| {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (Some((which, script)), sandbox) = (bytes.split_first(), GOOD.0.twin()) else { return };
-    let (path, mend): (_, fn(&mut [u8], [u8; 16])) = match which % 5 {
+    let (path, mend): (_, Mend) = match which % 5 {
         0 => ("/log/epochs", stored::mend_epochs),
         1 => ("/log/durable", stored::mend_record),
         2 => ("/log/log.json", |_, _| {}),
