@@ -131,13 +131,16 @@ impl Sandbox {
 
 /// Checks that whatever went into the log comes out as JSON that makes the same nodes elsewhere.
 pub fn check_round_trip(sandbox: &Sandbox) {
-    let nodes = |sandbox: &Sandbox| {
-        sandbox.log().reader().unwrap().nodes_from(Index(0)).map(Result::unwrap).collect::<Vec<_>>()
+    // Every sandbox has the same log id, and a log takes no copy of its own records.
+    let steps = |sandbox: &Sandbox| {
+        let reader = sandbox.log().reader().unwrap();
+        let steps = reader.nodes_from(Index(0)).map(Result::unwrap).filter(|node| !node.header.is_record());
+        steps.map(|node| Node { index: Index(0), ..node }).collect::<Vec<_>>()
     };
-    let (first, copy) = (nodes(sandbox), Sandbox::empty());
+    let (first, copy) = (steps(sandbox), Sandbox::empty());
     let export: String = first.iter().map(|node| node.to_export_json() + "\n").collect();
     append_nodes(&copy.log().writer().unwrap(), Input::bytes("export", export), 0, &mut |_, _| {}).unwrap();
-    assert_eq!(nodes(&copy), first);
+    assert_eq!(steps(&copy), first);
 }
 
 /// Changes bytes as a script of three-byte steps says: two for the place, and one for what goes there.
