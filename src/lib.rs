@@ -9,6 +9,7 @@
 //! | none | the light client: [`verify`], [`merkle`] and [`node`], which do no I/O |
 //! | `store` | the embedded engine too, with no async runtime |
 //! | `s3` | archives in an S3-compatible store too |
+//! | `net` | the server, its client and witnesses too |
 //! | default | the `stepseal` command too |
 
 pub mod merkle;
@@ -16,15 +17,21 @@ pub mod node;
 pub mod verify;
 
 #[cfg(feature = "store")]
+pub mod api;
+#[cfg(feature = "store")]
 pub mod archive;
 #[cfg(feature = "store")]
 pub mod disk;
+#[cfg(feature = "store")]
+pub mod exchange;
 #[cfg(feature = "store")]
 pub mod history;
 #[cfg(feature = "store")]
 pub mod import;
 #[cfg(feature = "store")]
 pub mod log;
+#[cfg(feature = "net")]
+pub mod net;
 #[cfg(feature = "store")]
 mod parallel;
 #[cfg(feature = "store")]

@@ -11,8 +11,9 @@ mod repair;
 mod restore;
 #[cfg(feature = "s3")]
 mod s3;
+pub(crate) mod site;
 mod upload;
-mod url;
+pub(crate) mod url;
 
 use std::{io, sync::Arc};
 
@@ -32,11 +33,7 @@ pub fn connect(url: &str, disk: &Arc<dyn Disk>) -> io::Result<Arc<dyn Store>> {
         return Ok(Arc::new(folder::FolderStore { files: Files(disk.clone()), dir: url.into() }));
     }
     #[cfg(feature = "s3")]
-    {
-        let variables = std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        Ok(Arc::new(S3Store::new(url, variables)?))
-    }
+    return Ok(Arc::new(S3Store::from_env(url)?));
     #[cfg(not(feature = "s3"))]
     Err(io::Error::new(io::ErrorKind::Unsupported, "Stepseal was built without its `s3` feature"))
 }

@@ -10,13 +10,17 @@ use std::{
 
 use bytes::Bytes;
 use object_store::{
-    ClientOptions, HeaderMap, HeaderValue, ObjectStore, ObjectStoreExt, PutMode, RetryConfig,
+    Attribute, Attributes, ClientOptions, HeaderMap, HeaderValue, ObjectStore, ObjectStoreExt, PutMode,
+    PutOptions, RetryConfig, UpdateVersion,
     aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key, Checksum},
     path::Path,
 };
 use tokio::runtime::Runtime;
 
-use super::Store;
+use super::{
+    Store,
+    site::{self, Site},
+};
 
 /// A call is given up after this long, retries included, plus the time for its bytes at the slowest rate.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -84,6 +88,14 @@ impl S3Store {
         })
     }
 
+    pub(super) fn from_env(url: &str) -> io::Result<Self> {
+        let variables = std::env::vars_os();
+        Self::new(
+            url,
+            variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())),
+        )
+    }
+
     /// Waits on a channel and not on the runtime, so that async code may call this too.
     fn call<T: Send + 'static>(
         &self,
@@ -101,7 +113,7 @@ impl S3Store {
     }
 
     fn object(&self, name: &str) -> (AmazonS3, Path) {
-        (self.bucket.clone(), self.prefix.clone().join(name))
+        (self.bucket.clone(), name.split('/').fold(self.prefix.clone(), Path::join))
     }
 }
 
@@ -180,6 +192,56 @@ impl Store for S3Store {
                 Ok(_) | Err(object_store::Error::AlreadyExists { .. }) => Ok(()),
                 Err(error) => Err(error),
             }
+        })
+    }
+}
+
+impl Site for S3Store {
+    fn get(&self, path: &str) -> io::Result<Option<(Vec<u8>, String)>> {
+        let (bucket, path) = self.object(path);
+        self.call(PATIENCE, async move {
+            let found = match bucket.get(&path).await {
+                Err(object_store::Error::NotFound { .. }) => return Ok(None),
+                found => found?,
+            };
+            let version = found.meta.e_tag.clone().unwrap_or_default();
+            Ok(Some((
+                if found.meta.size > site::MOST_BYTES { Vec::new() } else { found.bytes().await?.into() },
+                version,
+            )))
+        })
+    }
+
+    fn put(&self, path: &str, contents: Vec<u8>, replacing: Option<&str>) -> io::Result<bool> {
+        let (media_type, caching) = site::headers_for(path);
+        let options = PutOptions {
+            mode: replacing.map_or(PutMode::Create, |version| {
+                PutMode::Update(UpdateVersion { e_tag: Some(version.into()), version: None })
+            }),
+            attributes: Attributes::from_iter([
+                (Attribute::ContentType, media_type),
+                (Attribute::CacheControl, caching),
+            ]),
+            ..PutOptions::default()
+        };
+        let (bucket, path) = (self.uploads.clone().map_err(io::Error::other)?, self.object(path).1);
+        self.call(PATIENCE, async move {
+            match bucket.put_opts(&path, contents.into(), options).await {
+                Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => {
+                    Ok(false)
+                }
+                put => put.map(|_| true),
+            }
+        })
+    }
+
+    fn remove_folder(&self, path: &str) -> io::Result<()> {
+        let (bucket, prefix) = self.object(path);
+        self.call(LISTING_PATIENCE, async move {
+            for object in bucket.list_with_delimiter(Some(&prefix)).await?.objects {
+                bucket.delete(&object.location).await?;
+            }
+            Ok(())
         })
     }
 }

@@ -10,8 +10,8 @@ use percent_encoding::percent_decode_str;
 use crate::log::{Error, Result};
 
 /// An absolute path or `s3://BUCKET/PREFIX`, with no slash at the end.
-pub(super) fn normalise(url: &str) -> Result<String> {
-    let bad = |why: &str| Error::BadSetting(format!("{url:?} cannot be an archive: {why}"));
+pub(crate) fn normalise(url: &str) -> Result<String> {
+    let bad = |why: &str| Error::BadSetting(format!("{url:?} is no place to store in: {why}"));
     let path = match url.split_once("://").map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest)) {
         None if url.to_ascii_lowercase().starts_with("s3:") => return Err(bad("write s3://BUCKET/PREFIX")),
         None => url.into(),
@@ -33,8 +33,7 @@ pub(super) fn normalise(url: &str) -> Result<String> {
             };
         }
         Some((scheme, _)) => {
-            let rule =
-                "an archive is a folder or s3://BUCKET/PREFIX; name another S3 service in AWS_ENDPOINT_URL";
+            let rule = "name a folder or s3://BUCKET/PREFIX; name another S3 service in AWS_ENDPOINT_URL";
             return Err(Error::BadSetting(format!("{scheme}:// is not supported: {rule}")));
         }
     };

@@ -1,10 +1,6 @@
-use stepseal::Log;
+use stepseal::api;
 
-use crate::{
-    failure::Outcome,
-    output::Output,
-    writing::{self, WritingOptions},
-};
+use crate::{failure::Outcome, output::Output, place::Place, writing::WritingOptions};
 
 /// Add a remark to a node
 #[derive(clap::Args)]
@@ -21,13 +17,7 @@ pub struct Annotate {
 }
 
 impl Annotate {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        writing::one_node(log, &self.options, out, |writer, reader, _| {
-            Ok(Some(writer.annotate(
-                reader.id_at(reader.resolve(&self.node)?)?,
-                &self.text,
-                self.by.as_deref(),
-            )?))
-        })
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        self.options.one_node(place, &api::Annotate { node: self.node, text: self.text, by: self.by }, out)
     }
 }

@@ -1,13 +1,14 @@
 use std::path::PathBuf;
 
 use stepseal::{
-    Log, Receipt,
-    import::{Input, append_nodes},
+    Receipt,
+    import::{ImportError, Input, OnCommit, Summary, append_nodes},
 };
 
 use crate::{
     failure::Outcome,
     output::Output,
+    place::{Place, Way},
     writing::{self, WritingOptions},
 };
 
@@ -28,29 +29,46 @@ pub struct Append {
 }
 
 impl Append {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         let input = Input::open(&self.file)?;
-        let name = input.name().to_owned();
         // If nobody reads the receipts any more, the input still goes in.
         let mut printed = Ok(());
-        let epoch = writing::add(&self.options.log(log, input.size().is_none()), |writer| {
-            let bar = writing::reading_progress(&input);
-            let summary = append_nodes(writer, input, self.skip, &mut |receipts, summary| {
-                if self.receipts && printed.is_ok() {
-                    printed = bar.suspend(|| self.print(receipts, out));
-                }
-                bar.set_position(summary.bytes);
-            });
-            drop(bar);
-            let summary = summary?;
-            if self.options.json.wanted {
-                return writing::report(&name, &summary, out);
+        match &place.way {
+            Way::Server(client) => self.append(input, &mut printed, out, |input, on_commit| {
+                client.append_nodes(input, self.skip, on_commit)
+            })?,
+            Way::Folder(log) => {
+                let epoch = writing::add(&self.options.log(log, input.size().is_none()), |writer| {
+                    self.append(input, &mut printed, out, |input, on_commit| {
+                        append_nodes(writer, input, self.skip, on_commit)
+                    })
+                })?;
+                writing::announce_epoch(&epoch.into());
             }
-            writing::summarise(&name, &summary);
-            Ok(())
-        })?;
-        writing::announce_epoch(&epoch);
-        self.options.finish(log, printed, out)
+        }
+        self.options.finish_at(place, printed, out)
+    }
+
+    fn append(
+        &self,
+        input: Input,
+        printed: &mut Outcome,
+        out: &mut Output,
+        append: impl FnOnce(Input, OnCommit<'_>) -> Result<Summary, Box<ImportError>>,
+    ) -> Outcome {
+        let (name, bar) = (input.name().to_owned(), writing::reading_progress(&input));
+        let summary = append(input, &mut |receipts, summary| {
+            if self.receipts && printed.is_ok() {
+                *printed = bar.suspend(|| self.print(receipts, out));
+            }
+            bar.set_position(summary.bytes);
+        });
+        drop(bar);
+        if self.options.json.wanted {
+            return writing::report(&name, &summary?, out);
+        }
+        writing::summarise(&name, &summary?);
+        Ok(())
     }
 
     fn print(&self, receipts: &[Receipt], out: &mut Output) -> Outcome {

@@ -1,9 +1,9 @@
-use stepseal::{Log, TreeSize};
+use stepseal::api::{Answers, GetCheckpoint};
 
 use crate::{
     failure::Outcome,
     output::{Output, counted, note},
-    reading,
+    place::{Place, Way},
 };
 
 /// Print the latest signed checkpoint; keep it, to check later that the log only grew
@@ -15,16 +15,21 @@ pub struct PrintCheckpoint {
 }
 
 impl PrintCheckpoint {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let reader = reading::open(log)?;
-        if let Some(size) = self.size {
-            return out.verbatim(log.checkpoint_of_size(&reader, TreeSize(size))?);
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        if self.size.is_some() {
+            return out.lines(&place.one(&GetCheckpoint { size: self.size })?);
         }
-        let checkpoint = reader.latest_epoch().checkpoint;
-        if checkpoint.size() < reader.size() {
-            let unsealed = counted(reader.size().0 - checkpoint.size().0, "newer node");
-            note(format_args!("It leaves out {unsealed}; `stepseal seal` signs them all."));
+        // A server seals within a second.
+        if let Way::Folder(_) = place.way {
+            let reader = place.reader()?;
+            if let unsealed @ 1.. = reader.size().0.saturating_sub(reader.latest_epoch().checkpoint.size().0)
+            {
+                note(format_args!(
+                    "It leaves out {}; `stepseal seal` signs them all.",
+                    counted(unsealed, "newer node")
+                ));
+            }
         }
-        out.verbatim(checkpoint)
+        out.lines(&place.latest_checkpoint()?)
     }
 }

@@ -1,6 +1,6 @@
 use stepseal::{
-    Log, Reader,
-    history::{Difference, RunDiff, diff_nodes},
+    api::{self, Answers, Compared, RunsCompared, StepDiff},
+    history::Difference,
     node::{abridged, printable},
 };
 
@@ -8,7 +8,7 @@ use crate::{
     change_text,
     failure::{Failure, Outcome},
     output::{Json, Output, counted, note},
-    reading,
+    place::Place,
 };
 
 /// Unless all is asked for, two runs take no more than this of the screen.
@@ -38,72 +38,61 @@ pub struct Diff {
 }
 
 impl Diff {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let reader = reading::open(log)?;
-        let are_runs = !self.heads && reader.head(&self.before)?.and(reader.head(&self.after)?).is_some();
-        let is_same = if are_runs { self.runs(&reader, out)? } else { self.nodes(&reader, out)? };
-        if !is_same {
-            return Err(Failure::Differs);
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let limit = (!self.all && !self.json.wanted).then_some(LATER_DIFFERENCES);
+        let call = api::Diff { a: self.before.clone(), b: self.after.clone(), heads: self.heads, limit };
+        let Compared { runs, differences } = place.one(&call)?;
+        if differences.is_empty() {
+            note(match runs {
+                Some(_) => "The two runs took the same steps. Their meta is not compared.",
+                None => "The two nodes say the same.",
+            });
+            return Ok(());
         }
-        note(if are_runs {
-            "The two runs took the same steps. Their meta is not compared."
-        } else {
-            "The two nodes say the same."
-        });
-        Ok(())
-    }
-
-    fn nodes(&self, reader: &Reader, out: &mut Output) -> Outcome<bool> {
-        let node = |name| reader.node(reader.through_forks(reader.resolve(name)?)?);
-        let changes = diff_nodes(&node(&self.before)?, &node(&self.after)?);
-        match self.json.wanted {
-            true => changes.iter().try_for_each(|change| out.verbatim(change.to_json() + "\n"))?,
-            false => change_text::lines(&changes, usize::MAX).try_for_each(|line| out.line(line))?,
-        }
-        Ok(changes.is_empty())
-    }
-
-    fn runs(&self, reader: &Reader, out: &mut Output) -> Outcome<bool> {
-        let RunDiff { steps, common, differences, parting } = reader.diff_runs(&self.before, &self.after)?;
-        let (first, later) = differences.split_at(parting);
-        if self.json.wanted || first.is_empty() {
-            for &difference in &differences {
-                out.json_with(&difference, "changes", &change_text::json(&reader.changes_in(difference)?))?;
+        let changes = &differences[0].changes;
+        match (runs, self.json.wanted) {
+            (None, true) => changes.iter().try_for_each(|change| out.verbatim(change.to_json() + "\n")),
+            (None, false) => change_text::lines(changes, usize::MAX).try_for_each(|line| out.line(line)),
+            (Some(_), true) => {
+                differences.iter().try_for_each(|&StepDiff { before, after, ref changes, .. }| {
+                    out.json_with(&Difference { before, after }, "changes", &change_text::json(changes))
+                })
             }
-            return Ok(first.is_empty());
-        }
+            (Some(runs), false) => self.runs(runs, &differences, out),
+        }?;
+        Err(Failure::Differs)
+    }
+
+    fn runs(&self, runs: RunsCompared, shown: &[StepDiff], out: &mut Output) -> Outcome {
+        let RunsCompared { steps, common, parting, differences } = runs;
+        let (first, later) = shown.split_at(parting.min(shown.len()));
         out.line(format_args!("- {} ({})", self.before, counted(steps[0] as u64, "step")))?;
         out.line(format_args!("+ {} ({})", self.after, counted(steps[1] as u64, "step")))?;
         out.line(format_args!("They part after {} in common:", counted(common as u64, "step")))?;
-        first
-            .iter()
-            .try_for_each(|&difference| self.print(reader, difference, LINES_OF_FIRST / parting, out))?;
-        if !later.is_empty() {
-            out.line(format_args!("Then {}:", counted(later.len() as u64, "more difference")))?;
+        first.iter().try_for_each(|step| self.print(step, LINES_OF_FIRST / parting, out))?;
+        if differences > parting {
+            out.line(format_args!("Then {}:", counted((differences - parting) as u64, "more difference")))?;
         }
-        let (shown, left) =
-            later.split_at(if self.all { later.len() } else { later.len().min(LATER_DIFFERENCES) });
-        shown.iter().try_for_each(|&difference| self.print(reader, difference, 0, out))?;
-        if !left.is_empty() {
-            out.line(format_args!("… and {} more, which `--all` shows.", left.len()))?;
+        later.iter().try_for_each(|step| self.print(step, 0, out))?;
+        match differences.saturating_sub(shown.len()) {
+            0 => Ok(()),
+            left => out.line(format_args!("… and {left} more, which `--all` shows.")),
         }
-        Ok(false)
     }
 
     /// Prints a difference's heading, and so many lines of detail below it, or else the first beside it.
-    fn print(&self, reader: &Reader, difference: Difference, most_lines: usize, out: &mut Output) -> Outcome {
-        let (places, index) = match (difference.before, difference.after) {
-            (Some(before), Some(after)) => (format!("~ @{before} @{after}"), before),
-            (Some(before), None) => (format!("- @{before}"), before),
-            (None, Some(after)) => (format!("+ @{after}"), after),
+    fn print(&self, step: &StepDiff, most_lines: usize, out: &mut Output) -> Outcome {
+        let places = match (step.before, step.after) {
+            (Some(before), Some(after)) => format!("~ @{before} @{after}"),
+            (Some(before), None) => format!("- @{before}"),
+            (None, Some(after)) => format!("+ @{after}"),
             (None, None) => return Ok(()),
         };
-        let (node, changes) = (reader.node(index)?, reader.changes_in(difference)?);
         let mut details: Vec<_> =
-            change_text::lines(&changes, if self.all { usize::MAX } else { SIDE_CHARS }).collect();
-        details.extend(changes.is_empty().then(|| node.preview(usize::MAX)).filter(|said| !said.is_empty()));
+            change_text::lines(&step.changes, if self.all { usize::MAX } else { SIDE_CHARS }).collect();
+        details.extend(step.said.clone().filter(|said| !said.is_empty()));
 
-        let heading = format!("{places}  {}", node.header.title());
+        let heading = format!("{places}  {}", step.title);
         let mut print = |line: String| match self.all {
             true => out.line(line),
             false => out.line(abridged(&printable(line.trim_end()), COLUMNS - 1)),

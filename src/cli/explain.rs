@@ -1,6 +1,6 @@
-use stepseal::Log;
+use stepseal::api::{self, Answers};
 
-use crate::{failure::Outcome, output::Output, reading};
+use crate::{failure::Outcome, output::Output, place::Place};
 
 /// Tell in Markdown what led to a node
 #[derive(clap::Args)]
@@ -13,8 +13,7 @@ pub struct Explain {
 }
 
 impl Explain {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let reader = reading::open(log)?;
-        reader.explain(reader.resolve(&self.node)?, self.full)?.lines().try_for_each(|line| out.line(line))
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        out.lines(&place.one(&api::Explain { node: self.node, full: self.full })?)
     }
 }

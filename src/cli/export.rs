@@ -3,17 +3,18 @@ use std::{
     path::PathBuf,
 };
 
-use indicatif::{ProgressBar, ProgressIterator};
+use indicatif::ProgressBar;
 use stepseal::{
-    Index, Log, Node,
+    Node,
+    api::{self, Answers, GetStatus, Messages},
     import::{Checkable, Input},
 };
 
 use crate::{
-    failure::{Failure, Outcome},
+    failure::{Damages, Failure, Outcome},
     operands::Keys,
-    output::{NODES_BAR, Output, progress},
-    reading,
+    output::{Output, counting_bar},
+    place::Place,
 };
 
 /// Print every node as JSON Lines, which `append` reads back to the same ids and root
@@ -39,21 +40,19 @@ enum Format {
 }
 
 impl Export {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         let keys = self.keys.read()?;
         let Some(path) = &self.file else {
             if !keys.is_empty() {
                 return Err(Failure::usage("`--key` goes with a FILE; `stepseal verify --key` checks a log"));
             }
-            let reader = reading::open(log)?;
-            return match (&self.run, self.format) {
-                (None, _) => print(reader.nodes_from(Index(0)), reader.size().0, out),
-                (Some(run), Format::Messages) => out.verbatim(format_args!("{}\n", reader.messages(run)?)),
-                (Some(run), Format::Nodes) => {
-                    let history = reader.history(run)?;
-                    print(reader.nodes_at(history.iter().copied()), history.len() as u64, out)
-                }
-            };
+            if let (Some(run), Format::Messages) = (self.run.clone(), self.format) {
+                return out.verbatim(format_args!("{}\n", place.one(&Messages { run })?));
+            }
+            let bar = bar(|| place.one(&GetStatus {}).ok().map(|status| status.nodes.0));
+            return place.print_each(&api::Export { run: self.run, ..Default::default() }, |node| {
+                print(&node, 0, &bar, out)
+            });
         };
         let Checkable::Cold(file) = Input::open(path)?.read_checkable()? else {
             let hint = "to export a log, name it with `--log DIR` and send the output to a file with `>`";
@@ -62,11 +61,21 @@ impl Export {
         if !keys.is_empty() {
             file.checkpoint().verify(&keys).map_err(|error| Failure::from(error).about(path.display()))?;
         }
-        print(file.nodes()?, file.range().end - file.range().start, out)
+        let (nodes, bar) = (file.range(), bar(|| Some(file.range().end - file.range().start)));
+        let mut damage = Damages::default();
+        let printed =
+            file.nodes()?.try_for_each(|node| damage.or(node, |node| print(&node, nodes.start, &bar, out)));
+        damage.end(printed)
     }
 }
 
-fn print(nodes: impl Iterator<Item = stepseal::Result<Node>>, count: u64, out: &mut Output) -> Outcome {
-    let bar = if stdout().is_terminal() { ProgressBar::hidden() } else { progress(Some(count), NODES_BAR) };
-    reading::print_each(nodes.progress_with(bar), |node| out.verbatim(node.to_export_json() + "\n"))
+fn bar(total: impl FnOnce() -> Option<u64>) -> ProgressBar {
+    let bar = if stdout().is_terminal() { ProgressBar::hidden() } else { counting_bar(None, "nodes") };
+    (!bar.is_hidden()).then(total).flatten().inspect(|&total| bar.set_length(total));
+    bar
+}
+
+fn print(node: &Node, first: u64, bar: &ProgressBar, out: &mut Output) -> Outcome {
+    bar.set_position(node.index.0 - first);
+    out.verbatim(node.to_export_json() + "\n")
 }

@@ -33,12 +33,48 @@ impl Failure {
         }
     }
 
+    /// For a checkpoint that was held to this log's own keys.
+    pub fn with_hint_if_unsigned(error: Error) -> Self {
+        match error {
+            Error::Verify(VerifyError::OtherLog { .. } | VerifyError::Unsigned) => {
+                let message = format!("{error}; give the key that you trust for it with `--key VKEY`");
+                Self::Error { message, fault: error.fault() }
+            }
+            error => error.into(),
+        }
+    }
+
     /// Says which file or argument the failure is about.
     pub fn about(self, subject: impl std::fmt::Display) -> Self {
         match self {
             Self::Error { message, fault } => Self::Error { message: format!("{subject}: {message}"), fault },
             Self::OutputClosed | Self::Differs => self,
         }
+    }
+}
+
+/// Goes on past damage in a list. Each damaged stretch is reported, and then the command fails.
+#[derive(Default)]
+pub struct Damages(Option<Error>);
+
+impl Damages {
+    pub fn or<T>(&mut self, item: stepseal::Result<T>, print: impl FnOnce(T) -> Outcome) -> Outcome {
+        match item {
+            Err(error) if error.is_damage() => {
+                Self(self.0.replace(error)).tell();
+                Ok(())
+            }
+            item => print(item?),
+        }
+    }
+
+    pub fn end(self, printed: Outcome) -> Outcome {
+        printed.inspect_err(|_| self.tell())?;
+        self.0.map_or(Ok(()), |error| Err(Failure::with_hint_if_damaged(error, REPAIR_HINT)))
+    }
+
+    fn tell(&self) {
+        self.0.iter().for_each(|damage| note(format_args!("FAILED: {damage}")));
     }
 }
 

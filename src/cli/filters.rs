@@ -2,7 +2,8 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use stepseal::{
-    history::{Condition, Query},
+    api::ListNodes,
+    history::Condition,
     node::{Status, Time},
 };
 
@@ -28,12 +29,12 @@ pub struct Filters {
     #[arg(long, value_name = "TIME")]
     until: Option<Time>,
     /// Only steps of which this holds, such as 'meta.confidence<0.5', with = != < <= > >= or ~ (contains)
-    #[arg(long = "where", value_name = "TEST")]
-    conditions: Vec<Condition>,
+    #[arg(long = "where", value_name = "TEST", value_parser = |test: &str| test.parse::<Condition>().map(|_| test.to_owned()))]
+    conditions: Vec<String>,
 }
 
-impl From<Filters> for Query {
+impl From<Filters> for ListNodes {
     fn from(Filters { agent, kind, name, status, since, until, conditions }: Filters) -> Self {
-        Self { agents: agent, kinds: kind, names: name, status, since, until, conditions, ..Self::default() }
+        Self { agent, kind, name, status, since, until, conditions, ..Self::default() }
     }
 }

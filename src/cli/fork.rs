@@ -1,10 +1,6 @@
-use stepseal::Log;
+use stepseal::api;
 
-use crate::{
-    failure::Outcome,
-    output::Output,
-    writing::{self, WritingOptions},
-};
+use crate::{failure::Outcome, output::Output, place::Place, writing::WritingOptions};
 
 /// Start a new run that inherits all that led to a node
 #[derive(clap::Args)]
@@ -18,9 +14,7 @@ pub struct Fork {
 }
 
 impl Fork {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        writing::one_node(log, &self.options, out, |writer, reader, _| {
-            Ok(Some(writer.fork(reader.id_at(reader.resolve(&self.node)?)?, &self.run)?))
-        })
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        self.options.one_node(place, &api::Fork { node: self.node, run: self.run }, out)
     }
 }

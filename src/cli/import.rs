@@ -4,12 +4,16 @@ use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueP
 use indicatif::ProgressBar;
 use stepseal::{
     Log,
+    api::{Answers, Seal},
     import::{Event, Format, Imported, Importer, Input},
+    log::Fault,
+    net::Client,
 };
 
 use crate::{
     failure::{Failure, Outcome},
     output::{Output, counted, note},
+    place::{Place, Way},
     writing::{self, WritingOptions},
 };
 
@@ -32,8 +36,40 @@ pub struct Import {
 }
 
 impl Import {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         let reads_pipe = self.check_paths()?;
+        match &place.way {
+            Way::Folder(log) => self.import_here(log, reads_pipe, out),
+            Way::Server(client) => {
+                self.send(client, out)?;
+                writing::announce_epoch(&client.one(&Seal {})?);
+                if self.options.json.wanted { Ok(()) } else { out.lines(&place.latest_checkpoint()?) }
+            }
+        }
+    }
+
+    /// A bad file does not keep the others out.
+    fn send(&self, client: &Client, out: &mut Output) -> Outcome {
+        if self.paths.iter().any(|path| path.is_dir()) {
+            return Err(Failure::usage(
+                "a server takes files, and no folders; name each, or import on its machine",
+            ));
+        }
+        let (mut printed, mut failures) = (Ok(()), Vec::new());
+        for path in &self.paths {
+            match Input::open(path).and_then(|input| client.import(input, self.name.as_deref(), self.format))
+            {
+                Ok(imported) => {
+                    printed = printed.and_then(|()| self.tell(path, Event::Imported(&imported), out))
+                }
+                Err(error) if error.fault() == Fault::Input => failures.push(error.to_string()),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        if failures.is_empty() { printed } else { Err(Failure::usage(failures.join("\nerror: "))) }
+    }
+
+    fn import_here(&self, log: &Log, reads_pipe: bool, out: &mut Output) -> Outcome {
         let (mut printed, mut failures, mut bar) = (Ok(()), Vec::new(), ProgressBar::hidden());
         let epoch = writing::add(&self.options.log(log, reads_pipe), |writer| {
             let mut report = |path: &Path, event: Event<'_>| match event {
@@ -59,7 +95,7 @@ impl Import {
         if !failures.is_empty() {
             return Err(Failure::usage(failures.join("\nerror: ")));
         }
-        writing::announce_epoch(&epoch);
+        writing::announce_epoch(&epoch.clone().into());
         let printed = if self.options.json.wanted { printed } else { out.verbatim(epoch.checkpoint) };
         self.options.finish(log, printed, out)
     }

@@ -8,13 +8,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use stepseal::{Log, import::Input, log::Fault};
+use stepseal::{
+    Log,
+    api::{Answers, ListKeys},
+    import::Input,
+    log::Fault,
+};
 
 use crate::{
     failure::{Failure, Outcome},
     operands,
     output::{Output, note},
-    reading,
+    place::{Place, Way},
 };
 
 /// Print the verifier key, which is public and all that an auditor needs; or move or replace the signing key
@@ -51,11 +56,20 @@ enum Action {
 }
 
 impl Key {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        match self.action {
-            None if self.all => reading::open(log)?.keys()?.iter().try_for_each(|key| out.line(key)),
-            None => out.line(log.key()?),
-            Some(Action::Rotate { since }) => {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        match (self.action, &place.way) {
+            (Some(action), _) => action.run(place.folder()?, out),
+            (None, _) if self.all => out.lines(&place.one(&ListKeys {})?),
+            (None, Way::Folder(log)) => out.line(log.key()?),
+            (None, Way::Server(_)) => out.line(place.one(&ListKeys {})?.lines().last().unwrap_or_default()),
+        }
+    }
+}
+
+impl Action {
+    fn run(self, log: &Log, out: &mut Output) -> Outcome {
+        match self {
+            Self::Rotate { since } => {
                 let rotated =
                     log.rotate_key(since.as_deref().map(operands::checkpoint).transpose()?.as_ref())?;
                 note(format_args!(
@@ -74,15 +88,13 @@ impl Key {
                 }
                 out.line(rotated.key)
             }
-            Some(Action::Export { file }) if file != Path::new("-") && log.contains(&file) => {
-                Err(Failure::usage(
-                    "the key must stay outside the log, or handing over the log would hand it over",
-                ))
-            }
-            Some(Action::Export { file }) if file == Path::new("-") && io::stdout().is_terminal() => {
+            Self::Export { file } if file != Path::new("-") && log.contains(&file) => Err(Failure::usage(
+                "the key must stay outside the log, or handing over the log would hand it over",
+            )),
+            Self::Export { file } if file == Path::new("-") && io::stdout().is_terminal() => {
                 Err(Failure::usage("the signing key is secret; name a file for it, or pipe it"))
             }
-            Some(Action::Export { file }) => {
+            Self::Export { file } => {
                 write_secret(&file, &log.export_key()?).map_err(|error| Failure::Error {
                     message: format!("cannot write {}: {error}", file.display()),
                     fault: if error.kind() == io::ErrorKind::AlreadyExists {
@@ -94,7 +106,7 @@ impl Key {
                 note("Keep this secret. Write to the log on one machine only: two that share a key fork it.");
                 Ok(())
             }
-            Some(Action::Import { file }) => {
+            Self::Import { file } => {
                 let input = Input::open(&file)?;
                 let name = input.name().to_owned();
                 let key = log

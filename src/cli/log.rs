@@ -1,7 +1,7 @@
 use stepseal::{
-    Log, Node, Reader,
-    history::{Query, lanes},
-    log::Link,
+    Node,
+    api::{self, Answers, Follow, GetStatus},
+    history::lanes,
 };
 
 use crate::{
@@ -9,8 +9,10 @@ use crate::{
     filters::Filters,
     node_text,
     output::{Json, Output},
-    reading,
+    place::Place,
 };
+
+const WAIT_SECONDS: u64 = 30;
 
 /// List the nodes of one run or of all, oldest first
 #[derive(clap::Args)]
@@ -26,6 +28,9 @@ pub struct ListNodes {
     /// Leave out the payloads, and so need nothing from the archive
     #[arg(long, conflicts_with = "conditions")]
     headers: bool,
+    /// Go on to list new nodes as they come
+    #[arg(long, short, conflicts_with_all = ["graph", "headers"])]
+    follow: bool,
     #[command(flatten)]
     json: Json,
     #[command(flatten)]
@@ -33,36 +38,45 @@ pub struct ListNodes {
 }
 
 impl ListNodes {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let reader = reading::open(log)?;
-        let query = Query { run: self.run, inherited: self.graph, last: self.last, ..self.filters.into() };
-        let nodes: Box<dyn Iterator<Item = _>> = match self.headers {
-            true => Box::new(reader.query_links(&query)?.map(|link| without_payloads(link?, &reader))),
-            false => Box::new(reader.query(&query)?),
-        };
-        if !self.graph {
-            return reading::print_each(nodes, |node| match self.json.wanted {
-                true => out.verbatim(node.to_json() + "\n"),
-                false => out.line(node_text::line(&node)),
-            });
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let Self { run, last, graph, headers, follow, json, filters } = self;
+        let call = api::ListNodes { run, inherited: graph, last, headers, ..filters.into() };
+        if graph {
+            return draw(place, &call, out);
         }
-        let (mut graph, mut lines) = (Vec::new(), Vec::new());
-        let read = reading::print_each(nodes, |node| {
-            lines.push(node_text::line(&node));
-            graph.push((node.id, node.parents));
-            Ok(())
-        });
-        lanes(&graph)
-            .iter()
-            .zip(lines)
-            .try_for_each(|(lanes, line)| out.line(format_args!("{lanes}{line}")))
-            .and(read)
+        let mut from = if follow { place.one(&GetStatus {})?.nodes.0 } else { 0 };
+        place.print_each(&call, |node| {
+            from = from.max(node.index.0 + 1);
+            print(&node, json, out)
+        })?;
+        if !follow {
+            return Ok(());
+        }
+        let query = call.query()?;
+        loop {
+            out.flush()?;
+            place.print_each(&Follow { from, wait: WAIT_SECONDS, limit: None }, |node| {
+                from = node.index.0 + 1;
+                if query.matches(&node) { print(&node, json, out) } else { Ok(()) }
+            })?;
+        }
     }
 }
 
-fn without_payloads(Link { index, id, header, parents }: Link, reader: &Reader) -> stepseal::Result<Node> {
-    let mut parents =
-        parents.into_iter().map(|parent| reader.id_at(parent)).collect::<Result<Vec<_>, _>>()?;
-    parents.sort_unstable();
-    Ok(Node { index, id, header, parents, payloads: Default::default(), seed: None })
+fn print(node: &Node, json: Json, out: &mut Output) -> Outcome {
+    if json.wanted { out.verbatim(node.to_json() + "\n") } else { out.line(node_text::line(node)) }
+}
+
+fn draw(place: &Place, call: &api::ListNodes, out: &mut Output) -> Outcome {
+    let (mut graph, mut lines) = (Vec::new(), Vec::new());
+    let read = place.print_each(call, |node| {
+        lines.push(node_text::line(&node));
+        graph.push((node.id, node.parents));
+        Ok(())
+    });
+    lanes(&graph)
+        .iter()
+        .zip(lines)
+        .try_for_each(|(lanes, line)| out.line(format_args!("{lanes}{line}")))
+        .and(read)
 }

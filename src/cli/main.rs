@@ -1,5 +1,6 @@
 //! The `stepseal` command: arguments in, library calls, text out.
 
+mod adopt;
 mod annotate;
 mod append;
 mod archive;
@@ -7,47 +8,60 @@ mod backup;
 mod change_text;
 mod checkpoint;
 mod compact;
+mod compare;
 mod config;
 mod diff;
 mod epochs;
+mod evidence;
 mod explain;
 mod export;
 mod failure;
 mod filters;
+mod following;
 mod fork;
 mod import;
 mod init;
 mod key;
+mod listening;
 mod log;
 mod merge;
+mod monitor;
 mod node_text;
 mod operands;
 mod output;
+mod place;
 mod prove;
-mod reading;
+mod publish;
 mod repair;
 mod replay;
+mod replica;
 mod restore;
 mod runs;
 mod seal;
 mod search;
+mod serve;
 mod show;
 mod status;
 mod tag;
+mod token;
 mod trace;
 mod verify;
+mod witness;
 mod writing;
 
 use std::{
-    path::PathBuf,
     process::ExitCode,
     sync::{Arc, atomic::AtomicBool},
 };
 
 use clap::{Parser, Subcommand};
-use stepseal::{Log, Reader};
+use stepseal::Log;
 
-use self::{failure::Outcome, output::Output};
+use self::{
+    failure::Outcome,
+    output::Output,
+    place::{Place, Whereabouts},
+};
 
 /// Bulk work frees each chunk on another thread than made it, and the system allocator pays for that in
 /// page faults.
@@ -58,9 +72,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "stepseal", version, after_help = AFTER_HELP)]
 struct Arguments {
-    /// The log's folder [default: $STEPSEAL_LOG, or the nearest .stepseal folder upwards]
-    #[arg(long, global = true, value_name = "DIR", display_order = 100)]
-    log: Option<PathBuf>,
+    #[command(flatten)]
+    whereabouts: Whereabouts,
     #[command(subcommand)]
     command: Command,
 }
@@ -105,6 +118,17 @@ enum Command {
     Backup(backup::Backup),
     Repair(repair::Repair),
     Config(config::Config),
+    Serve(serve::Serve),
+    #[command(subcommand)]
+    Token(token::Tokens),
+    Compare(compare::Compare),
+    Clone(replica::CloneLog),
+    Pull(replica::Pull),
+    Adopt(adopt::Adopt),
+    Monitor(monitor::Monitor),
+    #[command(subcommand)]
+    Witness(witness::Witnesses),
+    Publish(publish::Publish),
 }
 
 fn main() -> ExitCode {
@@ -117,46 +141,52 @@ fn main() -> ExitCode {
     failure::report(outcome.and(flushed))
 }
 
-fn run(Arguments { log, command }: Arguments, out: &mut Output) -> Outcome {
-    let named =
-        log.or_else(|| std::env::var_os("STEPSEAL_LOG").filter(|dir| !dir.is_empty()).map(PathBuf::from));
-    let log = &match (named, &command) {
-        (Some(dir), _) => Log::at(dir),
+fn run(Arguments { whereabouts, command }: Arguments, out: &mut Output) -> Outcome {
+    let place = &Place::new(whereabouts, || match command {
         // Like `git init`, it makes one here even if there is one further up.
-        (None, Command::Init(_)) => Log::at(stepseal::log::DEFAULT_FOLDER),
-        (None, _) => Log::nearest(&std::env::current_dir().unwrap_or_default()),
-    };
+        Command::Init(_) => Log::at(stepseal::log::DEFAULT_FOLDER),
+        _ => Log::nearest(&std::env::current_dir().unwrap_or_default()),
+    })?;
     match command {
-        Command::Init(command) => command.run(log, out),
-        Command::Append(command) => command.run(log, out),
-        Command::Import(command) => command.run(log, out),
-        Command::Status(command) => command.run(log, out),
-        Command::Runs(command) => command.run(log, out),
-        Command::Log(command) => command.run(log, out),
-        Command::Show(command) => command.run(log, out),
-        Command::Trace(command) => command.run(log, Reader::trace, out),
-        Command::Impact(command) => command.run(log, Reader::impact, out),
-        Command::Search(command) => command.run(log, out),
-        Command::Explain(command) => command.run(log, out),
-        Command::Diff(command) => command.run(log, out),
-        Command::Replay(command) => command.run(log, out),
-        Command::Fork(command) => command.run(log, out),
-        Command::Merge(command) => command.run(log, out),
-        Command::Tag(command) => command.run(log, out),
-        Command::Tags(command) => command.run(log, out),
-        Command::Annotate(command) => command.run(log, out),
-        Command::Export(command) => command.run(log, out),
-        Command::Seal(command) => command.run(log, out),
-        Command::Epochs(command) => command.run(log, out),
-        Command::Checkpoint(command) => command.run(log, out),
-        Command::Key(command) => command.run(log, out),
-        Command::Prove(command) => command.run(log, out),
-        Command::Verify(command) => command.run(log, out),
-        Command::Compact(command) => command.run(log, out),
-        Command::Archive(command) => command.run(log, out),
+        Command::Init(command) => command.run(place.folder()?, out),
+        Command::Append(command) => command.run(place, out),
+        Command::Import(command) => command.run(place, out),
+        Command::Status(command) => command.run(place, out),
+        Command::Runs(command) => command.run(place, out),
+        Command::Log(command) => command.run(place, out),
+        Command::Show(command) => command.run(place, out),
+        Command::Trace(command) => command.run(place, trace::Direction::Causes, out),
+        Command::Impact(command) => command.run(place, trace::Direction::Effects, out),
+        Command::Search(command) => command.run(place, out),
+        Command::Explain(command) => command.run(place, out),
+        Command::Diff(command) => command.run(place, out),
+        Command::Replay(command) => command.run(place, out),
+        Command::Fork(command) => command.run(place, out),
+        Command::Merge(command) => command.run(place, out),
+        Command::Tag(command) => command.run(place, out),
+        Command::Tags(command) => command.run(place, out),
+        Command::Annotate(command) => command.run(place, out),
+        Command::Export(command) => command.run(place, out),
+        Command::Seal(command) => command.run(place, out),
+        Command::Epochs(command) => command.run(place, out),
+        Command::Checkpoint(command) => command.run(place, out),
+        Command::Key(command) => command.run(place, out),
+        Command::Prove(command) => command.run(place, out),
+        Command::Verify(command) => command.run(place, out),
+        Command::Compact(command) => command.run(place.folder()?, out),
+        Command::Archive(command) => command.run(place.folder()?, out),
         Command::Restore(command) => command.run(out),
-        Command::Backup(command) => command.run(log, out),
-        Command::Repair(command) => command.run(log),
-        Command::Config(command) => command.run(log, out),
+        Command::Backup(command) => command.run(place.folder()?, out),
+        Command::Repair(command) => command.run(place.folder()?),
+        Command::Config(command) => command.run(place.folder()?, out),
+        Command::Serve(command) => command.run(place.folder()?, out),
+        Command::Token(command) => command.run(place, out),
+        Command::Compare(command) => command.run(place, out),
+        Command::Clone(command) => command.run(place, out),
+        Command::Pull(command) => command.run(place, out),
+        Command::Adopt(command) => command.run(place, out),
+        Command::Monitor(command) => command.run(out),
+        Command::Witness(command) => command.run(place, out),
+        Command::Publish(command) => command.run(place, out),
     }
 }

@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use stepseal::{
-    Log,
-    history::{Conflict, Merge, Program, Settle, Strategy},
+    api::{self, Answers, Merged},
+    history::{Conflict, Program, Strategy},
     import::Input,
     log::Fault,
 };
@@ -11,6 +11,7 @@ use stepseal::{
 use crate::{
     failure::{Failure, Outcome},
     output::{Output, counted, note},
+    place::Place,
     writing::{self, WritingOptions},
 };
 
@@ -35,40 +36,34 @@ pub struct MergeRuns {
 }
 
 impl MergeRuns {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         let read = |file: &PathBuf| {
             Input::open(file)?.read_value().map_err(|error| Failure::from(error).about(file.display()))
         };
-        let (resolution, arbiter) =
-            (self.resolution.as_ref().map(read).transpose()?, self.arbiter.clone().map(Program));
-        let settle = (self.strategy.map(Settle::Strategy))
-            .or(resolution.as_ref().map(Settle::Resolution))
-            .or(arbiter.as_ref().map(Settle::Arbiter));
-        writing::one_node(log, &self.options, out, |writer, reader, out| {
-            match writer.merge(&self.into, reader.resolve(&self.from)?, settle.unwrap_or_default())? {
-                Merge::Done { receipt, conflicts, also_changed } => {
-                    note(format_args!(
-                        "Merged, with {} settled.",
-                        counted(conflicts.len() as u64, "conflict")
-                    ));
-                    also_changed
-                        .iter()
-                        .for_each(|path| note(format_args!("The resolution also changed {path}.")));
-                    Ok(Some(receipt))
-                }
-                Merge::NothingNew => {
-                    note(format_args!("{:?} has all of {:?} already.", self.into, self.from));
-                    Ok(None)
-                }
-                Merge::Unsettled(conflicts) => self.refuse(&conflicts, out),
+        let (into, from, resolution) =
+            (self.into.clone(), self.from.clone(), self.resolution.as_ref().map(read).transpose()?);
+        let call = api::MergeRuns { into, from, strategy: self.strategy, resolution, question: None };
+        let mut merged = place.one(&call)?;
+        if let Some((question, arbiter)) = merged.question.take().zip(self.arbiter.clone()) {
+            merged = place.one(&call.arbitrated(question, &Program(arbiter))?)?;
+        }
+        let Merged { receipt, conflicts, also_changed, .. } = merged;
+        let Some(receipt) = receipt else {
+            if !conflicts.is_empty() {
+                return self.refuse(&conflicts, out);
             }
-        })
+            note(format_args!("{:?} has all of {:?} already.", self.into, self.from));
+            return Ok(());
+        };
+        note(format_args!("Merged, with {} settled.", counted(conflicts.len() as u64, "conflict")));
+        also_changed.iter().for_each(|path| note(format_args!("The resolution also changed {path}.")));
+        self.options.finish_at(place, writing::print_receipt(&receipt, self.options.json, out), out)
     }
 
-    fn refuse<T>(&self, conflicts: &[Conflict], out: &mut Output) -> Outcome<T> {
+    fn refuse(&self, conflicts: &[Conflict], out: &mut Output) -> Outcome {
         for conflict @ Conflict { path, sides } in conflicts {
             if self.options.json.wanted {
-                out.verbatim(format_args!("{}\n", conflict.to_value()?))?;
+                out.json(conflict)?;
                 continue;
             }
             out.line(format_args!("conflict at {path}"))?;

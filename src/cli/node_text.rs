@@ -13,6 +13,7 @@ pub fn print_whole(node: &Node, out: &mut Output) -> Outcome {
     for (name, text) in node.header.texts() {
         text.map_or(Ok(()), |text| out.field(name, text))?;
     }
+    node.source.iter().try_for_each(|source| out.field("source", source))?;
     node.header.time.map_or(Ok(()), |time| out.field("time", time))?;
     out.field("status", node.header.status.name())?;
     node.parents.iter().try_for_each(|parent| out.field("parent", parent))?;
@@ -35,7 +36,7 @@ pub fn print_payload(node: &Node, field: Field, out: &mut Output) -> Outcome {
 pub fn heading(node: &Node) -> String {
     let header = &node.header;
     let time = header.time.map(|time| format!("{time:.0}  ")).unwrap_or_default();
-    let run = if header.is_record() { "-" } else { &header.run };
+    let run = if header.is_record() { "-".into() } else { node.run() };
     format!("{:.12}  @{:<4} {time}{run}  {}", node.id, node.index, header.title())
 }
 

@@ -1,10 +1,10 @@
-//! Arguments that name a key or a checkpoint.
+//! Arguments that name a key, a checkpoint or a policy.
 
 use std::path::Path;
 
 use stepseal::{
     import::Input,
-    verify::{Checkpoint, Evidence, VerifierKey, VerifyError},
+    verify::{Checkpoint, Evidence, Policy, VerifierKey, VerifyError, WitnessKey},
 };
 
 use crate::failure::{Failure, Outcome};
@@ -19,7 +19,12 @@ pub struct Keys {
 
 impl Keys {
     pub fn read(&self) -> Outcome<Vec<VerifierKey>> {
-        Ok(self.key.iter().map(|argument| verifier_keys(argument)).collect::<Outcome<Vec<_>>>()?.concat())
+        Ok(self
+            .key
+            .iter()
+            .map(|argument| typed_or_read(argument, "--key", VerifierKey::parse_all))
+            .collect::<Outcome<Vec<_>>>()?
+            .concat())
     }
 
     pub fn required(&self, what: &str) -> Outcome<Vec<VerifierKey>> {
@@ -32,20 +37,32 @@ impl Keys {
     }
 }
 
-/// The argument is tried as keys first, so no file can stand in for one.
-fn verifier_keys(argument: &str) -> Outcome<Vec<VerifierKey>> {
-    match VerifierKey::parse_all(argument) {
+pub fn witness_key(argument: &str) -> Outcome<WitnessKey> {
+    typed_or_read(argument, "VKEY", str::parse)
+}
+
+/// The argument is tried as a key first, so no file can stand in for one.
+fn typed_or_read<T>(argument: &str, name: &str, parse: fn(&str) -> Result<T, VerifyError>) -> Outcome<T> {
+    match parse(argument) {
         Ok(keys) => Ok(keys),
         Err(error) if argument.contains('+') && !Path::new(argument).exists() => {
-            Err(Failure::from(error).about("--key"))
+            Err(Failure::from(error).about(name))
         }
-        Err(_) => read(Path::new(argument), VerifierKey::parse_all),
+        Err(_) => read(Path::new(argument), parse),
     }
 }
 
 /// A checkpoint, or the one in a proof that was kept.
 pub fn checkpoint(file: &Path) -> Outcome<Checkpoint> {
-    Ok(read(file, str::parse::<Evidence>)?.checkpoint().clone())
+    Ok(evidence(file)?.checkpoint().clone())
+}
+
+pub fn evidence(file: &Path) -> Outcome<Evidence> {
+    read(file, str::parse)
+}
+
+pub fn policy(file: &Path) -> Outcome<Policy> {
+    read(file, str::parse)
 }
 
 fn read<T>(file: &Path, parse: fn(&str) -> Result<T, VerifyError>) -> Outcome<T> {

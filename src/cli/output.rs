@@ -36,6 +36,11 @@ impl Output {
         Ok(writeln!(self.0, "{}", printable(&text.to_string()))?)
     }
 
+    /// Prints lines that may have come from a server.
+    pub fn lines(&mut self, text: &str) -> Outcome {
+        text.lines().try_for_each(|line| self.line(line))
+    }
+
     /// Prints one line of a list of names and values.
     pub fn field(&mut self, name: &str, value: impl Display) -> Outcome {
         self.line(format_args!("{name:<11}{value}"))
@@ -72,11 +77,17 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-pub const NODES_BAR: &str = "{wide_bar} {human_pos}/{human_len} nodes, {eta} left";
+pub fn counting_bar(total: Option<u64>, things: &str) -> ProgressBar {
+    progress(total, &format!("{{wide_bar}} {{human_pos}}/{{human_len}} {things}, {{eta}} left"))
+}
 
 /// Does `work` under a bar that counts nodes.
 pub fn with_node_progress<T>(work: impl FnOnce(Progress<'_>) -> T) -> T {
-    let bar = progress(None, NODES_BAR);
+    with_progress("nodes", work)
+}
+
+pub fn with_progress<T>(things: &str, work: impl FnOnce(Progress<'_>) -> T) -> T {
+    let bar = counting_bar(None, things);
     work(&|done, total| {
         bar.set_length(total);
         bar.set_position(done);

@@ -1,12 +1,15 @@
 use std::path::{Path, PathBuf};
 
-use stepseal::{Field, Log, Reader, TreeSize, verify::Checkpoint};
+use stepseal::{
+    Field,
+    api::{Answers, ProveNode, ProveSince},
+};
 
 use crate::{
     failure::Outcome,
     operands,
     output::{Output, note},
-    reading,
+    place::Place,
 };
 
 /// Print a proof that a node is in the log, or that the log only grew
@@ -27,27 +30,22 @@ pub struct Prove {
 }
 
 impl Prove {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let reader = reading::open(log)?;
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let read = |file: &Path| operands::checkpoint(file).map(|checkpoint| checkpoint.to_string());
+        let at = self
+            .at
+            .map(|at| if at.parse::<u64>().is_ok() { Ok(at) } else { read(at.as_ref()) })
+            .transpose()?;
         if let Some(old) = &self.since {
-            let old = operands::checkpoint(old)?;
-            return out.verbatim(reader.prove_since(&old, &self.target(log, &reader, reader.size())?)?);
+            return out.lines(&place.one(&ProveSince { since: read(old)?, at })?);
         }
-        let index = reader.resolve(self.node.as_deref().unwrap_or_default())?;
-        let proof = reader.prove(index, &self.reveal, &self.target(log, &reader, TreeSize(index.0 + 1))?)?;
-        if reader.is_reproducible() && !Field::ALL.iter().all(|field| self.reveal.contains(field)) {
+        let withholds = !Field::ALL.iter().all(|field| self.reveal.contains(field));
+        let proof = place.one(&ProveNode { node: self.node.unwrap_or_default(), reveal: self.reveal, at })?;
+        if withholds && place.is_reproducible()? {
             note(
                 "This log is reproducible, so a withheld payload can be guessed from its hash in the proof.",
             );
         }
-        out.verbatim(proof)
-    }
-
-    fn target(&self, log: &Log, reader: &Reader, covering: TreeSize) -> Outcome<Checkpoint> {
-        match self.at.as_deref().map(|at| (at, at.parse())) {
-            Some((_, Ok(number))) => Ok(reader.epoch(number)?.checkpoint),
-            Some((file, Err(_))) => operands::checkpoint(Path::new(file)),
-            None => Ok(log.checkpoint_covering(reader, covering)?),
-        }
+        out.lines(&proof)
     }
 }

@@ -1,6 +1,7 @@
 use stepseal::{
-    Field, Log, Node, Reader,
-    history::{Program, Query, Replayed},
+    Field, Node,
+    api::{self, Answers, ListNodes},
+    history::{Program, Replayed, redo},
 };
 
 use crate::{
@@ -9,7 +10,7 @@ use crate::{
     filters::Filters,
     node_text,
     output::{Json, Output, counted, note},
-    reading,
+    place::Place,
 };
 
 /// Give the steps that led to a node in causal order, or have a command do them again
@@ -33,15 +34,17 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let (reader, query) = (reading::open(log)?, Query::from(self.filters));
-        let from = self.from.map(|from| reader.resolve(&from)).transpose()?;
-        let steps = reader.nodes_at(reader.replay(reader.resolve(&self.node)?, from)?);
-        let steps = steps.filter(|step| step.as_ref().map_or(true, |step| query.matches(step)));
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let query = ListNodes::from(self.filters).query()?;
+        let call = api::Replay { node: self.node, from: self.from, results: self.exec.is_some() };
         if let Some(command) = self.exec {
-            return redo(&reader, steps, &Program(command), self.keep_going, self.json, out);
+            // A server does not wait while a program works, so the steps are all fetched first.
+            let mut steps = Vec::new();
+            place.each(&call, |step| step.map(|step| steps.extend(query.matches(&step).then_some(step))))?;
+            return redo_all(steps, &Program(command), self.keep_going, self.json, out);
         }
-        reading::print_each(steps, |step| match self.json.wanted {
+        place.print_each(&call, |step| match self.json.wanted {
+            _ if !query.matches(&step) => Ok(()),
             true => out.verbatim(step.to_json() + "\n"),
             false => {
                 out.line(node_text::heading(&step))?;
@@ -53,17 +56,10 @@ impl Replay {
     }
 }
 
-fn redo(
-    reader: &Reader,
-    steps: impl Iterator<Item = stepseal::Result<Node>>,
-    program: &Program,
-    keep_going: bool,
-    json: Json,
-    out: &mut Output,
-) -> Outcome {
+fn redo_all(steps: Vec<Node>, program: &Program, keep_going: bool, json: Json, out: &mut Output) -> Outcome {
     let (mut same, mut differing) = (0, 0);
     for step in steps {
-        let Some(Replayed { step, changes }) = reader.redo(step?, |step| program.answer(step))? else {
+        let Some(Replayed { step, changes }) = redo(step, |step| program.answer(step))? else {
             continue;
         };
         *if changes.is_empty() { &mut same } else { &mut differing } += 1;

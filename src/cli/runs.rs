@@ -1,9 +1,9 @@
-use stepseal::Log;
+use stepseal::api::ListRuns;
 
 use crate::{
     failure::Outcome,
     output::{Json, Output, counted},
-    reading,
+    place::Place,
 };
 
 /// List the runs, oldest first, each with its head and size
@@ -14,8 +14,8 @@ pub struct Runs {
 }
 
 impl Runs {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        reading::open(log)?.runs()?.try_for_each(|run| match run? {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        place.print_each(&ListRuns {}, |run| match run {
             run if self.json.wanted => out.json(&run),
             run => {
                 out.line(format_args!("{:.12}  {:>12}  {}", run.head, counted(run.nodes, "node"), run.name))

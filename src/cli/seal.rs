@@ -1,9 +1,9 @@
-use stepseal::Log;
+use stepseal::api::{self, Answers};
 
 use crate::{
-    epochs::Report,
     failure::Outcome,
     output::Output,
+    place::{Place, Way},
     writing::{self, WritingOptions},
 };
 
@@ -15,14 +15,16 @@ pub struct Seal {
 }
 
 impl Seal {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let epoch = writing::write(&self.options.log(log, false), |_| Ok(()))?;
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let epoch = place.one(&api::Seal {})?;
         writing::announce_epoch(&epoch);
-        let printed = if self.options.json.wanted {
-            out.json(&Report::of(&epoch))
-        } else {
-            out.verbatim(epoch.checkpoint)
-        };
-        self.options.finish(log, printed, out)
+        // This waits for the witnesses.
+        let checkpoint = place.latest_checkpoint()?;
+        let printed = if self.options.json.wanted { out.json(&epoch) } else { out.lines(&checkpoint) };
+        let printed = printed.and_then(|()| out.flush());
+        if let Way::Folder(log) = &place.way {
+            self.options.compact(log);
+        }
+        printed
     }
 }

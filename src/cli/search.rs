@@ -1,14 +1,11 @@
-use stepseal::{
-    Log, Value,
-    history::{Needle, Query},
-};
+use stepseal::{Value, api::ListNodes, history::Needle};
 
 use crate::{
     failure::Outcome,
     filters::Filters,
     node_text,
     output::{Json, Output, note},
-    reading,
+    place::Place,
 };
 
 /// List the nodes that have some text in a payload, oldest first
@@ -32,14 +29,14 @@ pub struct Search {
 }
 
 impl Search {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let (needle, reader) = (Needle::new(&self.text, self.match_case)?, reading::open(log)?);
-        let query =
-            Query { run: self.run, last: self.last, text: Some(needle.clone()), ..self.filters.into() };
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let Self { text, match_case, run, last, json, filters } = self;
+        let needle = Needle::new(&text, match_case)?;
+        let call = ListNodes { run, last, text: Some(text), match_case, ..filters.into() };
         let mut has_found = false;
-        reading::print_each(reader.query(&query)?, |node| {
+        place.print_each(&call, |node| {
             has_found = true;
-            needle.find_in(&node).map_or(Ok(()), |hit| match self.json.wanted {
+            needle.find_in(&node).map_or(Ok(()), |hit| match json.wanted {
                 true => out.object_with(&node.to_json(), "found", Value::encode(&hit)?),
                 false => {
                     out.line(format_args!("{}  {}: {}", node_text::heading(&node), hit.path, hit.excerpt))

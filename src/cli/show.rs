@@ -1,10 +1,10 @@
-use stepseal::Log;
+use stepseal::api::{self, Answers, GetMarks};
 
 use crate::{
     failure::Outcome,
     node_text::print_whole,
     output::{Json, Output},
-    reading,
+    place::Place,
 };
 
 /// Print one node with its payloads
@@ -17,21 +17,18 @@ pub struct Show {
 }
 
 impl Show {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let reader = reading::open(log)?;
-        let node = reader.node(reader.resolve(&self.node)?)?;
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let node = place.one(&api::Show { node: self.node })?;
         if self.json.wanted {
             return out.verbatim(node.to_json() + "\n");
         }
         print_whole(&node, out)?;
-        // Damage further on may hide these, and should not hide the node.
-        if reader.damage().is_some() {
-            return Ok(());
-        }
-        reader.tags_on(node.index)?.iter().try_for_each(|tag| out.field("tag", tag))?;
-        reader
-            .annotations(node.index)?
-            .iter()
-            .try_for_each(|note| out.field("note", note.preview(usize::MAX)))
+        let marks = match place.one(&GetMarks { node: node.id.to_string() }) {
+            // Damage further on may hide these, and should not hide the node.
+            Err(error) if error.is_damage() => return Ok(()),
+            marks => marks?,
+        };
+        marks.tags.iter().try_for_each(|tag| out.field("tag", tag))?;
+        marks.notes.iter().try_for_each(|note| out.field("note", note))
     }
 }

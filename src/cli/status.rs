@@ -1,17 +1,14 @@
 use indicatif::HumanBytes;
 use serde::Serialize;
 use stepseal::{
-    Log, TreeSize,
-    log::{TierUsage, Usage},
-    merkle::Hash,
-    node::Time,
-    verify::VerifierKey,
+    api::{Answers, GetStatus, StatusReport},
+    log::TierUsage,
 };
 
 use crate::{
     failure::Outcome,
     output::{Json, Output, counted},
-    reading,
+    place::Place,
 };
 
 /// Say what the log holds and how much of it is sealed
@@ -22,52 +19,21 @@ pub struct Status {
 }
 
 #[derive(Serialize)]
-struct Report<'a> {
-    log: String,
-    origin: &'a str,
-    key: &'a VerifierKey,
-    reproducible: bool,
-    nodes: TreeSize,
-    unsealed: u64,
-    epoch: u64,
-    root: Hash,
-    sealed_at: Time,
+struct Named<'a> {
+    log: &'a str,
     #[serde(flatten)]
-    usage: Usage,
-    /// Of the cold and evicted segments together.
-    ratio: Option<f64>,
-    not_archived: u64,
+    report: &'a StatusReport,
 }
 
 impl Status {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let reader = reading::open(log)?;
-        let (epoch, usage, key) = (reader.latest_epoch(), reader.usage()?, reader.key());
-        let report = Report {
-            log: log.dir().display().to_string(),
-            origin: key.origin(),
-            key: &key,
-            reproducible: reader.is_reproducible(),
-            nodes: reader.size(),
-            unsealed: reader.size().0 - epoch.checkpoint.size().0,
-            epoch: epoch.number,
-            root: epoch.checkpoint.root(),
-            sealed_at: epoch.time,
-            ratio: usage.ratio(),
-            not_archived: reader
-                .size()
-                .0
-                .saturating_sub(usage.archive.as_ref().map_or(0, |archive| archive.nodes)),
-            usage,
-        };
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let (log, report) = (&place.name(), &place.one(&GetStatus {})?);
         if self.json.wanted {
-            return out.json(&report);
+            return out.json(&Named { log, report });
         }
-        out.field(
-            "log",
-            format_args!("{}{}", report.log, if report.reproducible { " (reproducible)" } else { "" }),
-        )?;
-        out.field("key", report.key)?;
+        out.field("log", format_args!("{log}{}", if report.reproducible { " (reproducible)" } else { "" }))?;
+        report.replica_of.iter().try_for_each(|source| out.field("replica of", source))?;
+        out.field("key", &report.key)?;
         out.field(
             "nodes",
             format_args!(
@@ -79,11 +45,14 @@ impl Status {
         )?;
         out.field("epoch", format_args!("{}, sealed {:.0}", report.epoch, report.sealed_at))?;
         out.field("root", report.root)?;
-        print_storage(&report, out)
+        print_storage(report, out)
     }
 }
 
-fn print_storage(Report { usage, ratio, not_archived, .. }: &Report<'_>, out: &mut Output) -> Outcome {
+fn print_storage(
+    StatusReport { usage, ratio, not_archived, .. }: &StatusReport,
+    out: &mut Output,
+) -> Outcome {
     let amount = |TierUsage { segments, nodes, bytes, .. }| {
         format!("{} in {}, {}", counted(nodes, "node"), counted(segments, "segment"), HumanBytes(bytes))
     };

@@ -1,10 +1,10 @@
-use stepseal::{Log, history::Tag};
+use stepseal::{api, history::Tag};
 
 use crate::{
-    failure::{Failure, Outcome},
+    failure::Outcome,
     output::{Json, Output, counted},
-    reading,
-    writing::{self, WritingOptions},
+    place::Place,
+    writing::WritingOptions,
 };
 
 /// Give a node a name, or move that name to it
@@ -19,10 +19,8 @@ pub struct PlaceTag {
 }
 
 impl PlaceTag {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        writing::one_node(log, &self.options, out, |writer, reader, _| {
-            Ok(Some(writer.tag(&self.name, reader.id_at(reader.resolve(&self.node)?)?)?))
-        })
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        self.options.one_node(place, &api::PlaceTag { name: self.name, node: self.node }, out)
     }
 }
 
@@ -36,19 +34,15 @@ pub struct ListTags {
 }
 
 impl ListTags {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let reader = reading::open(log)?;
-        let tags = self.name.as_ref().map_or_else(|| reader.tags(), |name| reader.tag_history(name))?;
-        if let (Some(name), true) = (&self.name, tags.is_empty()) {
-            return Err(Failure::usage(format!("there is no tag {name:?}; `stepseal tags` lists them")));
-        }
-        tags.iter().try_for_each(|tag @ Tag { name, index, id, time, moves, .. }| {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        place.print_each(&api::ListTags { name: self.name.clone() }, |tag| {
             if self.json.wanted {
-                return out.json(tag);
+                return out.json(&tag);
             }
+            let Tag { name, index, id, time, moves, .. } = tag;
             let time = time.map(|time| format!("{time:.0}  ")).unwrap_or_default();
             let moved =
-                (*moves > 0 && self.name.is_none()).then(|| format!("  (after {})", counted(*moves, "move")));
+                (moves > 0 && self.name.is_none()).then(|| format!("  (after {})", counted(moves, "move")));
             out.line(format_args!("{id:.12}  @{index:<4} {time}{name}{}", moved.unwrap_or_default()))
         })
     }

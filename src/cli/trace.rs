@@ -1,15 +1,15 @@
 //! `trace` and `impact`, which differ only in the way that they walk.
 
 use stepseal::{
-    Index, Log, Reader,
-    history::{Drawing, Reached},
+    api::{Answers, Distant, Draw, Impact, Item, Trace},
+    history::Drawing,
 };
 
 use crate::{
     failure::Outcome,
     node_text,
     output::{Json, Output},
-    reading,
+    place::Place,
 };
 
 #[derive(clap::Args)]
@@ -37,23 +37,26 @@ enum Format {
     Dot,
 }
 
-type Way = fn(&Reader, Index, Option<u64>) -> stepseal::Result<Vec<Reached>>;
+#[derive(PartialEq)]
+pub enum Direction {
+    Causes,
+    Effects,
+}
 
 impl Walk {
-    pub fn run(self, log: &Log, way: Way, out: &mut Output) -> Outcome {
-        let reader = reading::open(log)?;
-        let reached = way(&reader, reader.resolve(&self.node)?, self.depth)?;
-        if let Format::Mermaid | Format::Dot = self.format {
-            let drawing = if self.format == Format::Dot { Drawing::Dot } else { Drawing::Mermaid };
-            return reader.draw(&reached, drawing).try_for_each(|lines| out.verbatim(lines?));
+    pub fn run(self, place: &Place, direction: Direction, out: &mut Output) -> Outcome {
+        let (Self { node, depth, format, json }, impact) = (self, direction == Direction::Effects);
+        if let Format::Mermaid | Format::Dot = format {
+            let format = Some(if format == Format::Dot { Drawing::Dot } else { Drawing::Mermaid });
+            return out.lines(&place.one(&Draw { node, depth, impact, format })?);
         }
-        let mut places = reached.iter();
-        reading::print_each(reader.nodes_at(reached.iter().map(|place| place.index)), |node| {
-            let depth = places.find(|place| place.index == node.index).map_or(0, |place| place.depth);
-            match self.json.wanted || self.format == Format::Json {
-                true => out.object_with(&node.to_json(), "depth", depth),
-                false => out.line(format_args!("{depth:>3}  {}", node_text::line(&node))),
-            }
-        })
+        let print = |found: Distant| match json.wanted || format == Format::Json {
+            true => out.verbatim(found.to_json()? + "\n"),
+            false => out.line(format_args!("{:>3}  {}", found.depth, node_text::line(&found.node))),
+        };
+        match direction {
+            Direction::Causes => place.print_each(&Trace { node, depth }, print),
+            Direction::Effects => place.print_each(&Impact { node, depth }, print),
+        }
     }
 }

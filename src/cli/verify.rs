@@ -10,7 +10,7 @@ use stepseal::{
     import::{Checkable, Input},
     log::{AuditOptions, DEFAULT_FOLDER, Fault},
     merkle::Hash,
-    verify::{Checkpoint, Evidence, Verdict, VerifierKey},
+    verify::{Checkpoint, Cosignature, Evidence, Policy, ProvenFork, Verdict, VerifierKey, VerifyError},
 };
 
 use crate::{
@@ -18,6 +18,7 @@ use crate::{
     node_text::print_whole,
     operands::{self, Keys},
     output::{Json, Output, counted, with_node_progress},
+    place::Place,
 };
 
 /// Check a proof or a cold file with the key alone, or audit a whole log from its stored bytes
@@ -31,6 +32,9 @@ pub struct Verify {
     /// Also check that the log extends the checkpoint in this file
     #[arg(long, value_name = "OLD_CHECKPOINT")]
     since: Option<PathBuf>,
+    /// Also demand the quorum of witnesses in this tlog-policy file, and trust the logs that it names
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
     /// Also fetch and check everything that the log has archived, evicted segments included
     #[arg(long)]
     deep: bool,
@@ -47,6 +51,15 @@ struct Basis<'a> {
     size: TreeSize,
     root: Hash,
     since: Option<TreeSize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    witnesses: Option<Vec<Cosignature>>,
+}
+
+/// What the user demands.
+struct Demands {
+    keys: Vec<VerifierKey>,
+    since: Option<Checkpoint>,
+    policy: Option<Policy>,
 }
 
 impl<'a> Basis<'a> {
@@ -54,16 +67,17 @@ impl<'a> Basis<'a> {
         what: &'static str,
         key: &'a VerifierKey,
         checkpoint: &Checkpoint,
-        since: Option<&Checkpoint>,
-    ) -> Self {
-        Self {
+        demands: &Demands,
+    ) -> Result<Self, VerifyError> {
+        Ok(Self {
             verified: true,
             what,
             key,
             size: checkpoint.size(),
             root: checkpoint.root(),
-            since: since.map(Checkpoint::size),
-        }
+            since: demands.since.as_ref().map(Checkpoint::size),
+            witnesses: demands.policy.as_ref().map(|policy| policy.check(checkpoint)).transpose()?,
+        })
     }
 
     fn print(&self, out: &mut Output) -> Outcome {
@@ -71,7 +85,10 @@ impl<'a> Basis<'a> {
         self.since.map_or(Ok(()), |since| {
             out.field("extends", format_args!("the checkpoint of size {since} that you gave"))
         })?;
-        out.field("key", self.key)
+        out.field("key", self.key)?;
+        self.witnesses.iter().flatten().try_for_each(|Cosignature { witness, time }| {
+            out.field("witness", format_args!("{witness} had seen it by {time:.0}"))
+        })
     }
 }
 
@@ -95,14 +112,14 @@ impl fmt::Display for Nodes {
 }
 
 impl Verify {
-    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         #[derive(Serialize)]
         struct Refuted<'a> {
             verified: bool,
             error: &'a str,
         }
 
-        let outcome = self.check(log, out);
+        let outcome = self.check(place, out);
         if let (Err(Failure::Error { message, fault: Fault::Check }), true) = (&outcome, self.json.wanted) {
             // The exit status must tell of the failed check even if this cannot be printed.
             let _ = out.json(&Refuted { verified: false, error: message });
@@ -110,29 +127,36 @@ impl Verify {
         outcome
     }
 
-    fn check(&self, log: &Log, out: &mut Output) -> Outcome {
-        let since = self.since.as_deref().map(operands::checkpoint).transpose()?;
-        let since = since.as_ref();
+    fn check(&self, place: &Place, out: &mut Output) -> Outcome {
+        let policy = self.policy.as_deref().map(operands::policy).transpose()?;
+        let demands = Demands {
+            keys: [&self.keys.read()?[..], policy.as_ref().map_or(&[][..], Policy::logs)].concat(),
+            since: self.since.as_deref().map(operands::checkpoint).transpose()?,
+            policy,
+        };
         match &self.target {
-            None => self.audit(log, since, out),
+            None => self.audit(place.folder()?, &demands, out),
             Some(dir) if dir.join(DEFAULT_FOLDER).is_dir() && !dir.join("log.json").exists() => {
-                self.audit(&Log::at(dir.join(DEFAULT_FOLDER)), since, out)
+                self.audit(&Log::at(dir.join(DEFAULT_FOLDER)), &demands, out)
             }
-            Some(dir) if dir.is_dir() => self.audit(&Log::at(dir), since, out),
-            Some(file) => self.check_file(file, since, out),
+            Some(dir) if dir.is_dir() => self.audit(&Log::at(dir), &demands, out),
+            Some(file) => self.check_file(file, demands, out),
         }
     }
 
-    fn check_file(&self, file: &Path, since: Option<&Checkpoint>, out: &mut Output) -> Outcome {
+    fn check_file(&self, file: &Path, mut demands: Demands, out: &mut Output) -> Outcome {
         let about_file = |error| Failure::from(error).about(file.display());
         let (evidence, cold) = match Input::open(file)?.read_checkable()? {
             Checkable::Text(text) => (text.parse().map_err(about_file)?, None),
             Checkable::Cold(cold) => (Evidence::Checkpoint(cold.checkpoint().clone()), Some(cold)),
         };
-        let verdict = evidence.verify(&self.keys.required("a file")?, since).map_err(about_file)?;
+        if demands.keys.is_empty() {
+            self.keys.required("a file")?;
+        }
+        let verdict = evidence.verify(&demands.keys, demands.since.as_ref()).map_err(about_file)?;
         let key = verdict.checkpoint().key();
         if let Some(cold) = cold {
-            let basis = Basis::new("segment", key, evidence.checkpoint(), since);
+            let basis = Basis::new("segment", key, evidence.checkpoint(), &demands).map_err(about_file)?;
             return self.print_segment(basis, Nodes::from(&cold.verify(key)?.nodes), out);
         }
         let (what, headline, node) = match &verdict {
@@ -141,8 +165,13 @@ impl Verify {
                 ("consistency", "the log only grew; nothing under the old checkpoint changed", None)
             }
             Verdict::Signed(_) => ("checkpoint", "the key signed this checkpoint", None),
+            Verdict::Forked(_) => {
+                // Its own signatures convict the log, whatever witnesses say.
+                demands.policy = None;
+                ("fork", "the log has FORKED; this key signed two histories that cannot both be true", None)
+            }
         };
-        let basis = Basis::new(what, key, evidence.checkpoint(), since);
+        let basis = Basis::new(what, key, evidence.checkpoint(), &demands).map_err(about_file)?;
         if self.json.wanted {
             return match node {
                 Some(node) => out.json_with(&basis, "node", &node.to_json()),
@@ -150,6 +179,9 @@ impl Verify {
             };
         }
         out.line(format_args!("Verified: {headline}."))?;
+        if let Verdict::Forked(ProvenFork { smaller, .. }) = &verdict {
+            out.field("checkpoint", format_args!("size {}, root {}", smaller.size(), smaller.root()))?;
+        }
         basis.print(out)?;
         node.map_or(Ok(()), |node| out.line("").and_then(|()| print_whole(node, out)))
     }
@@ -170,7 +202,7 @@ impl Verify {
         basis.print(out)
     }
 
-    fn audit(&self, log: &Log, since: Option<&Checkpoint>, out: &mut Output) -> Outcome {
+    fn audit(&self, log: &Log, demands: &Demands, out: &mut Output) -> Outcome {
         #[derive(Serialize)]
         struct Report<'a> {
             #[serde(flatten)]
@@ -185,13 +217,17 @@ impl Verify {
             checked_in_archive: u64,
         }
 
-        let keys = &self.keys.read()?;
+        let (keys, since) = (&demands.keys, demands.since.as_ref());
         let audit = if self.deep { Log::audit_deep } else { Log::audit };
         let audit = with_node_progress(|progress| {
             audit(log, &AuditOptions { keys, since, progress: Some(progress) })
         });
         let audit = audit.map_err(|error| Failure::with_hint_if_damaged(error, REPAIR_HINT))?;
-        let basis = Basis::new("log", &audit.key, &audit.epoch.checkpoint, since);
+        let checkpoint = match demands.policy {
+            Some(_) => log.reader()?.with_cosignatures(audit.epoch.checkpoint.clone())?,
+            None => audit.epoch.checkpoint.clone(),
+        };
+        let basis = Basis::new("log", &audit.key, &checkpoint, demands)?;
         let (nodes, unsealed, epoch, torn_tail) =
             (audit.size, audit.unsealed(), audit.epoch.number, audit.has_torn_tail);
         let unread: Vec<_> = audit.unread.iter().map(Nodes::from).collect();

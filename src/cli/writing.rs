@@ -5,7 +5,8 @@ use std::{sync::Arc, time::Duration};
 use indicatif::ProgressBar;
 use serde::Serialize;
 use stepseal::{
-    Error, Log, Reader, Receipt, Writer,
+    Error, Log, Receipt, Writer,
+    api::{Answers, Call, EpochReport},
     import::{Input, Summary},
     log::{Env, Epoch},
 };
@@ -14,7 +15,12 @@ use crate::{
     compact,
     failure::Outcome,
     output::{Json, Output, counted, note, progress, with_node_progress},
+    place::{Place, Way},
+    witness,
 };
+
+/// The nodes are in by then, and the next command asks again.
+const WITNESS_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct WritingOptions {
@@ -34,9 +40,30 @@ impl WritingOptions {
         }
     }
 
-    /// Compacts what is due, once the command's results are out.
+    /// Prints the receipt of a call that appends one node.
+    pub fn one_node(&self, place: &Place, call: &impl Call<Item = Receipt>, out: &mut Output) -> Outcome {
+        self.finish_at(place, print_receipt(&place.one(call)?, self.json, out), out)
+    }
+
+    /// A server does its own upkeep.
+    pub fn finish_at(&self, place: &Place, printed: Outcome, out: &mut Output) -> Outcome {
+        match &place.way {
+            Way::Folder(log) => self.finish(log, printed, out),
+            Way::Server(_) => printed,
+        }
+    }
+
+    /// Asks the witnesses and compacts what is due, once the command's results are out.
     pub fn finish(&self, log: &Log, printed: Outcome, out: &mut Output) -> Outcome {
         let printed = printed.and_then(|()| out.flush());
+        if log.witnesses().is_ok_and(|witnesses| !witnesses.is_empty()) {
+            log.reader().iter().for_each(|reader| witness::ask_or_warn(reader, WITNESS_PATIENCE));
+        }
+        self.compact(log);
+        printed
+    }
+
+    pub fn compact(&self, log: &Log) {
         if !self.no_compact {
             match with_node_progress(|progress| log.compact_due(progress)) {
                 Ok(cold) if cold.segments > 0 => compact::announce(&cold),
@@ -44,7 +71,6 @@ impl WritingOptions {
                 Err(error) => warn_of_compaction(&error),
             }
         }
-        printed
     }
 }
 
@@ -60,7 +86,10 @@ pub fn announce_creation(log: &Log) -> Outcome {
 }
 
 /// Does `work` with a writer, and seals whatever went in even if `work` then failed.
-pub fn write(log: &Log, work: impl FnOnce(&Writer) -> Outcome) -> Outcome<Epoch> {
+pub fn write<T, E: From<Error>>(
+    log: &Log,
+    work: impl FnOnce(&Writer) -> Result<T, E>,
+) -> Result<(T, Epoch), E> {
     let writer = log.writer()?;
     let outcome = work(&writer);
     for tail in writer.take_set_aside() {
@@ -73,7 +102,7 @@ pub fn write(log: &Log, work: impl FnOnce(&Writer) -> Outcome) -> Outcome<Epoch>
     let spinner = spin(progress(None, "{spinner} sealing"));
     let epoch = writer.close();
     drop(spinner);
-    outcome.and(Ok(epoch?))
+    Ok((outcome?, epoch?))
 }
 
 /// As [`write`], in a log that is created if there is none.
@@ -81,22 +110,7 @@ pub fn add(log: &Log, work: impl FnOnce(&Writer) -> Outcome) -> Outcome<Epoch> {
     if log.create_if_missing()? {
         announce_creation(log)?;
     }
-    write(log, work)
-}
-
-/// Has `work` append one node to a log that exists, and prints its receipt once it is sealed.
-pub fn one_node(
-    log: &Log,
-    options: &WritingOptions,
-    out: &mut Output,
-    work: impl FnOnce(&Writer, &Reader, &mut Output) -> Outcome<Option<Receipt>>,
-) -> Outcome {
-    let mut receipt = None;
-    write(&options.log(log, false), |writer| {
-        work(writer, &writer.reader()?, out).map(|done| receipt = done)
-    })?;
-    let printed = receipt.map_or(Ok(()), |receipt| print_receipt(&receipt, options.json, out));
-    options.finish(log, printed, out)
+    write(log, work).map(|((), epoch)| epoch)
 }
 
 pub fn print_receipt(receipt: &Receipt, json: Json, out: &mut Output) -> Outcome {
@@ -154,10 +168,6 @@ pub fn summarise(file: &str, summary: &Summary) {
     note(format_args!("{file}: added {}{remarks}.", counted(added, "node")));
 }
 
-pub fn announce_epoch(epoch: &Epoch) {
-    note(format_args!(
-        "Epoch {} is signed, with {}.",
-        epoch.number,
-        counted(epoch.checkpoint.size().0, "node")
-    ));
+pub fn announce_epoch(EpochReport { number, size, .. }: &EpochReport) {
+    note(format_args!("Epoch {number} is signed, with {}.", counted(size.0, "node")));
 }

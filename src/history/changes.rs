@@ -1,6 +1,7 @@
 //! How two values differ, by path.
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{Path, align::differing};
 use crate::Value;
@@ -9,13 +10,15 @@ use crate::Value;
 const MOST_OPENINGS: u32 = 4;
 
 /// One place at which two values differ.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {
     /// Where. A place in a list is that in the first value, or in the second for what was added.
     pub path: Path,
     /// What the first has there.
+    #[serde(default, deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
     pub before: Option<Value<'static>>,
     /// What the second has.
+    #[serde(default, deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
     pub after: Option<Value<'static>>,
 }
 

@@ -37,7 +37,7 @@ pub struct RunDiff {
 }
 
 /// A step that only one run has, or a step and its changed counterpart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Difference {
     /// The step in the first run.
     pub before: Option<Index>,
@@ -91,22 +91,28 @@ impl Reader {
         let mut steps = Steps::default();
         for node in self.nodes_at(self.history(run)?) {
             let node = node?;
-            // A fork did nothing, and nor did what a transcript notes about itself.
-            let has_failed = node.header.status == Status::Error;
-            if ![FORK, "record"].contains(&&*node.header.kind)
-                || has_failed
-                || node.input().or(node.output()).is_some()
-            {
-                let likeness = digest(&Value::encode(&(&node.header.kind, &node.header.name))?);
-                let [input, output] =
-                    [node.input(), node.output()].map(|value| value.map(digest).unwrap_or_default());
+            if let Some((fingerprint, likeness)) = fingerprint(&node)? {
                 steps.indexes.push(node.index);
-                steps.fingerprints.push(
-                    blake3::hash([likeness, input, output, [has_failed.into(); 32]].as_flattened()).into(),
-                );
+                steps.fingerprints.push(fingerprint);
                 steps.likenesses.push(likeness);
             }
         }
         Ok(steps)
     }
+}
+
+/// Hashes of what a step did, and of which tool or model did it. They are unsalted, so they are never stored.
+pub(crate) fn fingerprint(node: &Node) -> Result<Option<([u8; 32], [u8; 32])>> {
+    // A fork did nothing, and nor did what a transcript or a log notes about itself.
+    let (header, has_failed) = (&node.header, node.header.status == Status::Error);
+    let is_silent = !has_failed && node.input().or(node.output()).is_none();
+    if header.is_record() || is_silent && [FORK, "record"].contains(&&*header.kind) {
+        return Ok(None);
+    }
+    let likeness = digest(&Value::encode(&(&header.kind, &header.name))?);
+    let [input, output] = [node.input(), node.output()].map(|value| value.map(digest).unwrap_or_default());
+    Ok(Some((
+        blake3::hash([likeness, input, output, [has_failed.into(); 32]].as_flattened()).into(),
+        likeness,
+    )))
 }

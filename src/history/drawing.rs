@@ -7,7 +7,8 @@ use crate::{
 };
 
 /// A language for graphs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Drawing {
     /// A Mermaid flowchart.
     Mermaid,

@@ -59,7 +59,7 @@ impl Reader {
 fn opening(nodes: &[Node], causes: usize) -> String {
     let (last, left_out) = (&nodes[nodes.len() - 1], causes + 1 - nodes.len());
     let mut text =
-        format!("# Why @{} happened\n\n{}, in the run {}. ", last.index, deed(last), code(&last.header.run));
+        format!("# Why @{} happened\n\n{}, in the run {}. ", last.index, deed(last), code(&last.run()));
     text += &match causes {
         0 => "Nothing in the log caused it.".to_owned(),
         1 => "One step led to it.".to_owned(),
@@ -111,7 +111,7 @@ fn circumstances(node: &Node, numbers: &HashMap<NodeId, usize>) -> String {
         _ => format!(" Because of {}, and of steps that are left out.", steps(&told)),
     };
     let time = node.header.time.map(|time| format!(", at {time:.0}")).unwrap_or_default();
-    format!("Node @{} (`{:.12}`) in {}{time}.{because}", node.index, node.id, code(&node.header.run))
+    format!("Node @{} (`{:.12}`) in {}{time}.{because}", node.index, node.id, code(&node.run()))
 }
 
 /// `step 1`, `steps 1, 2 and 3`.

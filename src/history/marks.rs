@@ -1,6 +1,6 @@
 //! Forks, tags and annotations. Each is a node whose parent is the node that it is about.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{ANNOTATION, FORK};
 use crate::{
@@ -13,7 +13,7 @@ const TAG: &str = "stepseal.tag";
 const ANNOTATIONS_RUN: &str = "annotations";
 
 /// One placing of a tag.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tag {
     /// The tag's name.
     #[serde(rename = "tag")]

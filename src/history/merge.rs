@@ -3,13 +3,14 @@
 use std::{cmp::Ordering, str::FromStr};
 
 use super::{
-    Conflict, MERGE, Path, Program, Sides, changes,
+    Conflict, MERGE, Path, Sides, changes,
     three_way::{is_same, merge},
 };
 use crate::{Error, Field, Index, Node, Reader, Receipt, Result, Step, Value, Writer, node::Terms};
 
 /// A rule that gives every conflict to one side.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Strategy {
     /// The run that is merged into.
     Ours,
@@ -33,8 +34,6 @@ pub enum Settle<'a> {
     Resolution(&'a Value<'static>),
     /// By asking a function for a resolution. It gets `base`, `ours`, `theirs` and `conflicts`, if there are any.
     Ask(&'a dyn Fn(&Value<'_>) -> Result<Value<'static>>),
-    /// By asking a program the same, as JSON on its standard input.
-    Arbiter(&'a Program),
 }
 
 /// What came of a merge.
@@ -51,8 +50,8 @@ pub enum Merge {
     },
     /// The run descends from the other node already.
     NothingNew,
-    /// Nothing was written, because of these.
-    Unsettled(Vec<Conflict>),
+    /// Nothing was written, because of these. With them comes what an arbiter is asked.
+    Unsettled(Vec<Conflict>, Value<'static>),
 }
 
 impl Writer {
@@ -62,6 +61,11 @@ impl Writer {
     pub fn merge(&self, into: &str, from: Index, settle: Settle<'_>) -> Result<Merge> {
         let reader = self.reader()?;
         let head = reader.head(into)?.ok_or_else(|| Error::NoRun(into.into()))?;
+        if reader.link(head)?.source.is_some() {
+            return Err(Error::BadRequest(format!(
+                "{into:?} is another log's run; merge it into one of this log's, or fork it"
+            )));
+        }
         let bases = reader.merge_bases(head, from)?;
         if bases.contains(&from) {
             return Ok(Merge::NothingNew);
@@ -88,7 +92,11 @@ impl Writer {
         })?;
         let whole =
             Sides { base: base_outputs[0].clone(), ours: outputs[0].clone(), theirs: outputs[1].clone() };
-        let resolution = resolution(settle, &whole, &conflicts)?;
+        let resolution = match settle {
+            Settle::Resolution(value) => Some(value.clone()),
+            Settle::Ask(ask) if !conflicts.is_empty() => Some(ask(&question(&whole, &conflicts)?)?),
+            _ => None,
+        };
         let is_map = |value: &Value<'_>| value.entries().is_some();
         if outputs.iter().flatten().filter(|output| is_map(output)).count() == 2
             && resolution.as_ref().is_some_and(|given| !is_map(given))
@@ -113,7 +121,7 @@ impl Writer {
             value.flatten()
         })?;
         if !unsettled.is_empty() {
-            return Ok(Merge::Unsettled(unsettled));
+            return Ok(Merge::Unsettled(unsettled, question(&whole, &conflicts)?));
         }
 
         let mut replayed = settled.iter().map(|(_, value)| value.clone());
@@ -124,14 +132,14 @@ impl Writer {
             without_extras.map_or(Vec::new(), |plain| changes("output", plain.as_ref(), output.as_ref()));
         // One that changes other places and misses a conflict is more likely an error message than a deletion.
         if !extras.is_empty() && settled.iter().any(|(_, value)| value.is_none()) {
-            return Ok(Merge::Unsettled(conflicts));
+            return Ok(Merge::Unsettled(conflicts.clone(), question(&whole, &conflicts)?));
         }
 
         let also_changed: Vec<_> = extras.into_iter().map(|change| change.path).collect();
         let base_ids = bases.iter().map(|&base| reader.id_at(base)).collect::<Result<Vec<_>>>()?;
         let records = settled.iter().map(|(conflict, value)| record(conflict, value, settle));
         let mut meta = vec![
-            ("from", Value::from(&*reader.link(from)?.header.run)),
+            ("from", Value::from(reader.link(from)?.run())),
             ("bases", Value::encode(&base_ids)?),
             ("conflicts", Value::list(records.collect::<Result<Vec<_>>>()?)?),
         ];
@@ -207,22 +215,11 @@ impl Strategy {
     }
 }
 
-fn resolution(settle: Settle<'_>, whole: &Sides, conflicts: &[Conflict]) -> Result<Option<Value<'static>>> {
-    let question = || {
-        let conflicts = Value::list(conflicts.iter().map(Conflict::to_value).collect::<Result<Vec<_>>>()?)?;
-        let absent = [("base", Value::from_json("{}")?), ("ours", Value::null()), ("theirs", Value::null())];
-        Ok::<_, Error>(Value::map(
-            absent.into_iter().chain(whole.entries()).chain([("conflicts", conflicts)]),
-        )?)
-    };
-    match settle {
-        Settle::Resolution(value) => Ok(Some(value.clone())),
-        Settle::Ask(ask) if !conflicts.is_empty() => ask(&question()?).map(Some),
-        Settle::Arbiter(program) if !conflicts.is_empty() => {
-            program.ask_for_json(&question()?.to_string()).map(Some)
-        }
-        _ => Ok(None),
-    }
+fn question(whole: &Sides, conflicts: &[Conflict]) -> Result<Value<'static>> {
+    let absent = [("base", Value::from_json("{}")?), ("ours", Value::null()), ("theirs", Value::null())];
+    Ok(Value::map(
+        absent.into_iter().chain(whole.entries()).chain([("conflicts", Value::encode(conflicts)?)]),
+    )?)
 }
 
 /// How one conflict was settled.
@@ -230,11 +227,11 @@ fn record(conflict: &Conflict, value: &Option<Value<'static>>, settle: Settle<'_
     let by = match settle {
         Settle::Strategy(strategy) => strategy.name(),
         Settle::Never | Settle::Resolution(_) => "resolution",
-        Settle::Ask(_) | Settle::Arbiter(_) => "arbiter",
+        Settle::Ask(_) => "arbiter",
     };
     let sides = [("ours", &conflict.sides.ours), ("theirs", &conflict.sides.theirs)];
     let took = sides.into_iter().find(|(_, side)| is_same(side, value)).map_or("neither", |(name, _)| name);
-    let (known, how) = (conflict.to_value()?, [("settled_by", by.into()), ("took", took.into())]);
+    let (known, how) = (Value::encode(conflict)?, [("settled_by", by.into()), ("took", took.into())]);
     Ok(Value::map(
         known.entries().into_iter().flatten().chain(how).chain(value.clone().map(|value| ("value", value))),
     )?)

@@ -23,6 +23,7 @@ mod walk;
 
 pub use changes::{Change, changes};
 pub use condition::Condition;
+pub(crate) use diff::fingerprint;
 pub use diff::{Difference, RunDiff, diff_nodes};
 pub use drawing::Drawing;
 pub use lanes::lanes;
@@ -32,7 +33,7 @@ pub use needle::{Hit, Needle};
 pub use path::Path;
 pub use program::Program;
 pub use query::Query;
-pub use replay::{Answer, Replayed};
+pub use replay::{Answer, Replayed, redo};
 pub use text_diff::text_diff;
 pub use three_way::{Conflict, Sides};
 pub use walk::Reached;

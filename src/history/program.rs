@@ -45,8 +45,9 @@ impl Program {
         }
     }
 
-    pub(super) fn ask_for_json(&self, line: &str) -> Result<Value<'static>> {
-        match self.ask(line)? {
+    /// Has it settle a merge: it gets the question as JSON, and prints a resolution.
+    pub fn arbitrate(&self, question: &Value<'_>) -> Result<Value<'static>> {
+        match self.ask(&question.to_string())? {
             (status, _) if !status.success() => Err(Error::Command(status.to_string())),
             (_, answer) => {
                 Value::from_json(&answer).map_err(|error| Error::Command(format!("its answer is {error}")))

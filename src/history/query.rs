@@ -38,7 +38,7 @@ pub struct Query {
 impl Query {
     /// Whether a node is wanted, as far as the node itself shows.
     pub fn matches(&self, node: &Node) -> bool {
-        self.run.as_ref().is_none_or(|run| self.inherited || *run == node.header.run)
+        self.run.as_ref().is_none_or(|run| self.inherited || *run == node.run())
             && self.passes_header(&Glance::at(&node.header))
             && self.conditions.iter().all(|condition| condition.holds(node))
             && self.text.as_ref().is_none_or(|text| text.find_in(node).is_some())

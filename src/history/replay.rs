@@ -40,17 +40,8 @@ impl Reader {
         Ok(steps)
     }
 
-    /// Has `answer` do a step again, and compares. Forks and merges are not steps to do, and give nothing.
-    ///
-    /// A tool call with no output of its own has that of its observation. A step with none is compared by status.
-    pub fn redo(
-        &self,
-        mut step: Node,
-        answer: impl FnOnce(&Node) -> Result<Answer>,
-    ) -> Result<Option<Replayed>> {
-        if [FORK, MERGE].contains(&&*step.header.kind) {
-            return Ok(None);
-        }
+    /// Gives a tool call that has no output of its own the output and status of its observation.
+    pub fn with_result(&self, mut step: Node) -> Result<Node> {
         if step.header.kind == "tool_call"
             && step.output().is_none()
             && let Some(result) = self.result_of(&step)?
@@ -58,14 +49,23 @@ impl Reader {
             step.payloads[Field::Output] = result.payloads[Field::Output].clone();
             step.header.status = result.header.status;
         }
-        let Answer { output, status } = answer(&step)?;
-        let [recorded, found] = [step.header.status, status].map(|status| Value::from(status.name()));
-        let mut changes_found = changes("status", Some(&recorded), Some(&found));
-        if step.output().is_some() && (output.is_some() || changes_found.is_empty()) {
-            changes_found.extend(changes("output", step.output(), output.as_ref()));
-        }
-        Ok(Some(Replayed { step, changes: changes_found }))
+        Ok(step)
     }
+}
+
+/// Has `answer` do a step again, and compares. A step with no output is compared by its status.
+/// Forks and merges are not steps to do, and give nothing.
+pub fn redo(step: Node, answer: impl FnOnce(&Node) -> Result<Answer>) -> Result<Option<Replayed>> {
+    if [FORK, MERGE].contains(&&*step.header.kind) {
+        return Ok(None);
+    }
+    let Answer { output, status } = answer(&step)?;
+    let [recorded, found] = [step.header.status, status].map(|status| Value::from(status.name()));
+    let mut found = changes("status", Some(&recorded), Some(&found));
+    if step.output().is_some() && (output.is_some() || found.is_empty()) {
+        found.extend(changes("output", step.output(), output.as_ref()));
+    }
+    Ok(Some(Replayed { step, changes: found }))
 }
 
 impl Program {

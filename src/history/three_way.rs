@@ -1,27 +1,32 @@
 //! Merging two values that came from a third.
 
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 
 use super::Path;
 use crate::{Result, Value};
 
 /// What the common ancestor and the two sides have at one place.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sides {
     /// What both started from.
+    #[serde(default, deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
     pub base: Option<Value<'static>>,
     /// What the run that is merged into has.
+    #[serde(default, deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
     pub ours: Option<Value<'static>>,
     /// What the other has.
+    #[serde(default, deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
     pub theirs: Option<Value<'static>>,
 }
 
 /// A place that both sides changed, in different ways.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Conflict {
     /// Where.
     pub path: Path,
     /// What each has there.
+    #[serde(flatten)]
     pub sides: Sides,
 }
 
@@ -30,13 +35,6 @@ impl Sides {
     pub(super) fn entries(&self) -> impl Iterator<Item = (&'static str, Value<'_>)> {
         let named = [("base", &self.base), ("ours", &self.ours), ("theirs", &self.theirs)];
         named.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?.borrowed())))
-    }
-}
-
-impl Conflict {
-    /// As a map of `path`, and of `base`, `ours` and `theirs` where they are there.
-    pub fn to_value(&self) -> Result<Value<'static>> {
-        Ok(Value::map([("path", self.path.to_string().into())].into_iter().chain(self.sides.entries()))?)
     }
 }
 

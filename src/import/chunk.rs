@@ -9,7 +9,7 @@ use crate::node::{
 
 /// Whole records, one after another. The brackets and commas of a list around them have become spaces.
 #[derive(Default)]
-pub(super) struct Chunk {
+pub(crate) struct Chunk {
     pub bytes: Vec<u8>,
     pub is_msgpack: bool,
     /// Where the records start that are the first since such a list began or ended.
@@ -20,7 +20,7 @@ pub(super) struct Chunk {
 
 /// What came of reading a chunk.
 #[derive(Default)]
-pub(super) struct Reading {
+pub(crate) struct Reading {
     /// How many line ends it has, or else how many come before the failure.
     pub lines: u64,
     pub half_characters: u64,

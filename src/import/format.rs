@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::{chat, claude_code, codex, otlp, part::Part, records::Records, swe_agent, vek};
 use crate::{Error, Result, node::Invalid};
@@ -11,7 +11,8 @@ use crate::{Error, Result, node::Invalid};
 const MOST_UNKNOWN_RECORDS: usize = 100;
 
 /// Another tool's way of writing a history.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Format {
     /// OTLP traces in JSON.
@@ -89,11 +90,5 @@ impl FromStr for Format {
         let unknown =
             || Error::BadRequest(format!("the formats are {}", Self::ALL.map(Self::name).join(", ")));
         Self::ALL.into_iter().find(|format| format.name() == name).ok_or_else(unknown)
-    }
-}
-
-impl Serialize for Format {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
     }
 }

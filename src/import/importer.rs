@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Format, ImportError, Input, OnCommit, Place, Summary, chat,
@@ -21,7 +21,8 @@ use crate::{Error, Reader, Result, Writer};
 /// [`WHOLE_FILE_BYTES`](super::WHOLE_FILE_BYTES) goes in whole or not at all.
 pub struct Importer<'a> {
     pub(super) writer: &'a Writer,
-    reader: Reader,
+    pub(crate) reader: Reader,
+    is_blind: bool,
     format: Option<Format>,
     subagents: Subagents,
     /// The real paths of the subagents' files that went in with their sessions.
@@ -29,7 +30,7 @@ pub struct Importer<'a> {
 }
 
 /// What came of importing one input.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Imported {
     /// What it was read as. An empty input has no format.
     pub format: Option<Format>,
@@ -45,7 +46,7 @@ pub struct Imported {
 }
 
 /// A step that names a parent, a call or a value that is neither in its file nor in the log.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gap {
     /// The step's key. It was imported.
     pub node: String,
@@ -54,7 +55,7 @@ pub struct Gap {
 }
 
 /// A last line that has no line end and is not JSON, as when it is still being written.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unfinished {
     /// The input's name.
     pub file: String,
@@ -65,8 +66,13 @@ pub struct Unfinished {
 impl<'a> Importer<'a> {
     /// One that takes every input to have this format, or else tells each by its content.
     pub fn new(writer: &'a Writer, format: Option<Format>) -> Result<Self> {
+        Ok(Self::with(writer, writer.reader()?, format, false))
+    }
+
+    /// If it `is_blind`, repeats are told by their headers alone.
+    pub(crate) fn with(writer: &'a Writer, reader: Reader, format: Option<Format>, is_blind: bool) -> Self {
         let (subagents, taken_along) = Default::default();
-        Ok(Self { writer, reader: writer.reader()?, format, subagents, taken_along })
+        Self { writer, reader, is_blind, format, subagents, taken_along }
     }
 
     /// Imports one input. Runs and keys that its format has no ids for are named after `name`, or else its file.
@@ -77,7 +83,7 @@ impl<'a> Importer<'a> {
         on_commit: OnCommit<'_>,
     ) -> Result<Imported, Box<ImportError>> {
         let (path, size) = (input.path().map(Path::to_owned), input.size());
-        let stem = Path::new(input.name()).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let stem = input.stem();
         let mut records = Records::new(input, self.format == Some(Format::Jsonl));
         let file = records.origin.file.clone();
         let format = match Format::of(&mut records, self.format) {
@@ -96,6 +102,7 @@ impl<'a> Importer<'a> {
             ),
         };
         let mut sink = Sink::new(self.writer, &self.reader, records.origin.clone(), size, on_commit);
+        sink.is_blind = self.is_blind;
         let outcome = self.reader.refresh().and_then(|()| match format {
             None => sink.next(&mut records).map(drop),
             Some(Format::Otlp) => otlp::import(&mut records, &name, &mut sink),

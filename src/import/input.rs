@@ -76,6 +76,32 @@ impl Input {
         &self.name
     }
 
+    /// Its name without folder and extension.
+    pub(crate) fn stem(&self) -> String {
+        Path::new(&self.name).file_stem().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// Whether it is a Claude Code session that has subagents in files of their own.
+    #[cfg(feature = "net")]
+    pub(crate) fn has_subagent_files(&self) -> bool {
+        self.path().is_some_and(|path| !super::claude_code::Subagents::default().of(path).is_empty())
+    }
+
+    /// Its bytes as they are, unless there are more than `most`.
+    #[cfg(feature = "net")]
+    pub(crate) fn read_whole(self, most: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.reader.take(most + 1).read_to_end(&mut bytes).map_err(unreadable(&self.name))?;
+        let too_large = || {
+            Error::BadRequest(format!(
+                "{} is over {} MiB, which is the most that a server takes",
+                self.name,
+                most >> 20
+            ))
+        };
+        if bytes.len() as u64 > most { Err(too_large()) } else { Ok(bytes) }
+    }
+
     pub(super) fn path(&self) -> Option<&Path> {
         self.path.as_deref()
     }

@@ -1,7 +1,7 @@
 //! Reading users' files into a log: our own nodes, and other tools' histories.
 
 mod chat;
-mod chunk;
+pub(crate) mod chunk;
 mod claude_code;
 mod codex;
 mod folder;
@@ -9,20 +9,20 @@ mod format;
 mod importer;
 mod input;
 mod lines;
-mod nodes;
+pub(crate) mod nodes;
 mod order;
 mod otlp;
 mod part;
 mod records;
 mod sink;
-mod split;
+pub(crate) mod split;
 mod swe_agent;
 mod thread;
 mod vek;
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use folder::Event;
 pub use format::Format;
@@ -37,7 +37,7 @@ use crate::{
 };
 
 /// What reading one input has done so far.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
     /// Nodes that were new.
     pub added: u64,

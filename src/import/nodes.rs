@@ -17,10 +17,10 @@ use super::{
 };
 use crate::{
     log::{
-        Error, Writer,
+        Env, Error, Writer,
         batch::{Batch, BatchBuilder},
         folder::Folder,
-        sequencer::{OnRefusal, Request},
+        sequencer::{OnRefusal, Outcome, Request},
     },
     node::{
         Invalid, Repairs, Step,
@@ -30,9 +30,25 @@ use crate::{
 };
 
 const CHUNK_BYTES: u64 = 256 << 10;
-const COMMIT_BYTES: u64 = 4 << 20;
+pub(crate) const COMMIT_BYTES: u64 = 4 << 20;
 /// How many chunks may wait: enough to keep the cores busy during a sync.
 const QUEUE_CHUNKS: usize = 64;
+
+/// What a log, or the way to one, makes of steps.
+#[derive(Clone)]
+pub(crate) struct Recipe {
+    pub env: Env,
+    pub is_reproducible: bool,
+    pub commit_bytes: u64,
+}
+
+impl Recipe {
+    pub fn of(folder: &Folder) -> Self {
+        // A commit is never split, so it must be small beside a segment.
+        let commit_bytes = COMMIT_BYTES.min(folder.config.segment_size / 8);
+        Self { env: folder.env.clone(), is_reproducible: folder.config.reproducible, commit_bytes }
+    }
+}
 
 /// All that is known of a chunk besides its steps.
 #[derive(Default)]
@@ -47,10 +63,10 @@ struct Notes {
     failure: Option<(u64, Error)>,
 }
 
-fn parse(chunk: Chunk, reader: &mut StepReader, folder: &Folder) -> (Batch, Notes) {
+fn parse(chunk: Chunk, reader: &mut StepReader, recipe: &Recipe) -> (Batch, Notes) {
     let mut notes =
         Notes { bytes: chunk.bytes.len() as u64, is_msgpack: chunk.is_msgpack, ..Notes::default() };
-    let mut batch = BatchBuilder::new(folder, chunk.bytes.len());
+    let mut batch = BatchBuilder::with(&recipe.env, recipe.is_reproducible, chunk.bytes.len());
     let mut push = |step: &Step<'_>, line| batch.push(step).map(|()| notes.lines.push(line));
     let read = if chunk.is_msgpack {
         let mut rest = &chunk.bytes[..];
@@ -86,7 +102,7 @@ struct Source<R> {
 }
 
 /// Takes chunks until the input ends or nobody wants them.
-fn work(source: &Mutex<Source<impl Read>>, folder: &Folder) -> Option<()> {
+fn work(source: &Mutex<Source<impl Read>>, recipe: &Recipe) -> Option<()> {
     let mut reader = StepReader::default();
     loop {
         let (reply, slot) = mpsc::sync_channel(1);
@@ -99,13 +115,27 @@ fn work(source: &Mutex<Source<impl Read>>, folder: &Folder) -> Option<()> {
             chunk
         };
         let unread = |error| (Batch::default(), Notes { failure: Some((0, error)), ..Notes::default() });
-        reply.send(chunk.map_or_else(unread, |chunk| parse(chunk, &mut reader, folder))).ok()?;
+        reply.send(chunk.map_or_else(unread, |chunk| parse(chunk, &mut reader, recipe))).ok()?;
     }
 }
 
-/// A commit is never split, so it must be small beside a segment.
-pub(super) fn commit_bytes(writer: &Writer) -> u64 {
-    COMMIT_BYTES.min(writer.folder.config.segment_size / 8)
+/// Reads a request's body, all of which is to be one commit.
+#[cfg(feature = "net")]
+pub(crate) fn read_batches(bytes: &[u8], recipe: &Recipe) -> Result<Vec<Batch>, Error> {
+    let mut splitter = Splitter::new(bytes, bytes.len().clamp(1, CHUNK_BYTES as usize));
+    let (mut reader, mut batches, mut count) = (StepReader::default(), Vec::new(), 0);
+    while let Some(chunk) = splitter.next().map_err(unreadable("the request"))? {
+        let (batch, notes) = parse(chunk, &mut reader, recipe);
+        count += batch.len();
+        let refusal = notes.failure.map(|(_, cause)| crate::log::Refusal::Remote(cause.to_string()));
+        if let Some(refusal) =
+            refusal.or((count > crate::log::COMMIT_NODES).then_some(crate::log::Refusal::CommitTooLarge))
+        {
+            return Err(Error::Refused { position: count, refusal });
+        }
+        batches.push(batch);
+    }
+    Ok(batches)
 }
 
 /// Appends the nodes in JSON Lines, a JSON list or a MessagePack stream, passing over the first `skip`.
@@ -118,8 +148,18 @@ pub fn append_nodes(
     skip: u64,
     on_commit: OnCommit<'_>,
 ) -> Result<Summary, Box<ImportError>> {
+    append_by(Recipe::of(&writer.folder), &|request| writer.submit(request), input, skip, on_commit)
+}
+
+pub(crate) fn append_by(
+    recipe: Recipe,
+    submit: &dyn Fn(Request) -> Outcome,
+    input: Input,
+    skip: u64,
+    on_commit: OnCommit<'_>,
+) -> Result<Summary, Box<ImportError>> {
     let is_whole = input.size().is_some_and(|size| size <= WHOLE_FILE_BYTES);
-    let commit_bytes = if is_whole { u64::MAX } else { commit_bytes(writer) };
+    let commit_bytes = if is_whole { u64::MAX } else { recipe.commit_bytes };
     let chunk_bytes = commit_bytes.clamp(1 << 10, CHUNK_BYTES);
     let chunks = input.size().map_or(usize::MAX, |size| (size / chunk_bytes) as usize + 1);
     let threads = chunks.min(crate::parallel::threads());
@@ -128,12 +168,12 @@ pub fn append_nodes(
     let splitter = Splitter::new(input.decoded(), chunk_bytes as usize);
     let source = Arc::new(Mutex::new(Source { name: name.clone(), splitter, slots }));
     // After an error they are not joined: one may be waiting on a pipe that stays open.
-    let workers: Vec<_> = std::iter::repeat_n((source, writer.folder.clone()), threads)
-        .map(|(source, folder)| thread::spawn(move || work(&source, &folder)))
+    let workers: Vec<_> = std::iter::repeat_n((source, recipe), threads)
+        .map(|(source, recipe)| thread::spawn(move || work(&source, &recipe)))
         .collect();
 
     let on_refusal = if is_whole { OnRefusal::DropAll } else { OnRefusal::KeepEarlier };
-    let mut committer = Committer { writer, on_refusal, skip, line: 1, summary: Summary::default() };
+    let mut committer = Committer { submit, on_refusal, skip, line: 1, summary: Summary::default() };
     loop {
         let parsed = gather(&ordered, commit_bytes, is_whole);
         if parsed.is_empty() {
@@ -159,15 +199,17 @@ pub fn append_nodes(
 }
 
 /// Waits for one chunk, and takes with it those that have been read already, or all if `wait`.
+/// It never stops inside an adoption.
 fn gather(ordered: &Receiver<Slot>, most_bytes: u64, wait: bool) -> Vec<(Batch, Notes)> {
-    let (mut parsed, mut bytes) = (Vec::new(), 0);
+    let (mut parsed, mut bytes, mut owed) = (Vec::new(), 0, 0);
     while let Some(slot) =
-        if wait || parsed.is_empty() { ordered.recv().ok() } else { ordered.try_recv().ok() }
+        if wait || owed > 0 || parsed.is_empty() { ordered.recv().ok() } else { ordered.try_recv().ok() }
     {
         let Some(slot) = slot else { continue };
         let (batch, notes) = slot.recv().expect("a parsing thread panicked");
         bytes += batch.stored_bytes();
-        let is_last = notes.failure.is_some() || bytes >= most_bytes;
+        owed = batch.owed_after(owed);
+        let is_last = notes.failure.is_some() || bytes >= most_bytes && owed == 0;
         parsed.push((batch, notes));
         if is_last {
             break;
@@ -177,7 +219,7 @@ fn gather(ordered: &Receiver<Slot>, most_bytes: u64, wait: bool) -> Vec<(Batch, 
 }
 
 struct Committer<'a> {
-    writer: &'a Writer,
+    submit: &'a dyn Fn(Request) -> Outcome,
     on_refusal: OnRefusal,
     skip: u64,
     /// The line on which the next chunk starts.
@@ -219,12 +261,14 @@ impl Committer<'_> {
             return Err(failure);
         }
 
-        let outcome = self.writer.submit(Request::new(batches, self.on_refusal));
+        let outcome = (self.submit)(Request::new(batches, self.on_refusal));
         summary.count(&outcome.receipts);
         self.summary = summary;
         on_commit(&outcome.receipts, &summary);
         match outcome.error {
-            Some(cause @ Error::Refused { position, .. }) => Err((place(position, lines[position]), cause)),
+            Some(cause @ Error::Refused { position, .. }) => {
+                Err((lines.get(position).and_then(|&line| place(position, line)), cause))
+            }
             Some(cause) => Err((None, cause)),
             None => failure.map_or(Ok(()), Err),
         }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::{
     Gap, OnCommit, Summary, Unfinished, WHOLE_FILE_BYTES,
-    nodes::commit_bytes,
+    nodes::Recipe,
     part::Part,
     records::{Origin, Record, Records},
 };
@@ -35,6 +35,9 @@ pub(super) struct Sink<'a> {
     /// Of each step in the batch.
     origins: Vec<Origin>,
     is_whole: bool,
+    commit_bytes: u64,
+    /// Whether steps are told apart by their headers alone.
+    pub is_blind: bool,
     /// For each id, the steps that have it, by their content.
     versions: HashMap<String, HashMap<blake3::Hash, Placed>>,
     /// What is being worked on, and so where an error is.
@@ -66,6 +69,8 @@ impl<'a> Sink<'a> {
             batch: BatchBuilder::new(&writer.folder, 0),
             origins: Vec::new(),
             is_whole: size.is_some_and(|size| size <= WHOLE_FILE_BYTES),
+            commit_bytes: Recipe::of(&writer.folder).commit_bytes,
+            is_blind: false,
             versions: HashMap::default(),
             origin,
             summary: Summary::default(),
@@ -99,7 +104,7 @@ impl<'a> Sink<'a> {
         step.payloads.0.iter().flatten().try_for_each(Value::check_nesting)?;
         self.batch.push(&step)?;
         self.origins.push(self.origin.clone());
-        let is_full = self.batch.bytes() >= commit_bytes(self.writer);
+        let is_full = self.batch.bytes() >= self.commit_bytes;
         if is_full && !self.is_whole { self.commit() } else { Ok(()) }
     }
 
@@ -109,7 +114,11 @@ impl<'a> Sink<'a> {
         let key_of = |before: usize| if before == 0 { id.into() } else { format!("{id}/{}", before + 1) };
         let versions = self.versions.entry(id.into()).or_default();
         while let Some(index) = self.reader.find_key(&key_of(versions.len()))? {
-            let node = self.reader.node(index)?;
+            let node = if self.is_blind {
+                self.reader.without_payloads(self.reader.link(index)?)?
+            } else {
+                self.reader.node(index)?
+            };
             let placed = Placed { key: key_of(versions.len()), run: node.header.run.to_string() };
             let mut content = digest(&node.header, Field::ALL.map(|field| node.payloads[field].value()));
             while versions.contains_key(&content) {
@@ -117,7 +126,10 @@ impl<'a> Sink<'a> {
             }
             versions.insert(content, placed);
         }
-        let content = digest(&step.header, step.payloads.0.each_ref().map(Option::as_ref));
+        let content = digest(
+            &step.header,
+            step.payloads.0.each_ref().map(|value| value.as_ref().filter(|_| !self.is_blind)),
+        );
         if let Some(placed) = versions.get(&content) {
             self.summary.duplicates += 1;
             return Ok(placed.clone());
@@ -165,8 +177,9 @@ impl<'a> Sink<'a> {
         }
         let batch = mem::replace(&mut self.batch, BatchBuilder::new(&self.writer.folder, 0)).finish();
         let on_refusal = if self.is_whole { OnRefusal::DropAll } else { OnRefusal::KeepEarlier };
-        let (outcome, origins) =
-            (self.writer.submit(Request::new(vec![batch], on_refusal)), mem::take(&mut self.origins));
+        let mut request = Request::new(vec![batch], on_refusal);
+        request.is_blind = self.is_blind;
+        let (outcome, origins) = (self.writer.submit(request), mem::take(&mut self.origins));
         self.count(&outcome.receipts);
         if let Some(Error::Refused { position, .. }) = outcome.error {
             self.origin = origins[position].clone();

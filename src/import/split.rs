@@ -19,7 +19,7 @@ pub const RECORD_BYTES: usize = 7 * limits::PAYLOAD_BYTES + (8 << 20);
 /// A payload's nesting, and what a chat history wraps around it.
 pub(super) const RECORD_NESTING: usize = limits::NESTING + 8;
 
-pub(super) struct Splitter<R> {
+pub(crate) struct Splitter<R> {
     reader: R,
     chunk_bytes: usize,
     buffer: Vec<u8>,

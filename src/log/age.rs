@@ -23,6 +23,12 @@ impl Age {
     }
 }
 
+impl From<Age> for Duration {
+    fn from(age: Age) -> Self {
+        Self::from_secs(age.0)
+    }
+}
+
 impl From<Duration> for Age {
     fn from(duration: Duration) -> Self {
         Self(duration.as_secs())

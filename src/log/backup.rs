@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use super::{
-    ArchiveState, Audit, AuditOptions, Log, Progress, Reader, Result,
+    ArchiveState, Audit, AuditOptions, Error, Log, Progress, Reader, Result,
     draft::Draft,
     epochs::RECORD_BYTES,
     extent::Mark,
@@ -29,7 +29,13 @@ impl Log {
         let reader = Reader::open(folder.clone())?;
         reader.damage().map_or(Ok(()), Err)?;
         while !reader.with_view(|view| copy(view, &draft.folder, progress))? {
+            let stale = reader.with_view(|view| Ok(view.extent.end))?;
             reader.refresh()?;
+            if reader.with_view(|view| Ok(view.extent.end))? == stale && folder.config.replica.is_some() {
+                return Err(Error::BadRequest(
+                    "this replica is in the middle of a pull; let one finish first".into(),
+                ));
+            }
         }
         // A segment may have been evicted meanwhile, to an archive that the log did not have before.
         let (mut config, closed) =

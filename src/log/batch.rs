@@ -1,10 +1,11 @@
 //! Steps made ready to commit. All the work that needs no lock happens here, on the caller's thread.
 
-use super::folder::Folder;
+use super::{Env, folder::Folder};
 use crate::{
     node::{
         Field, Invalid, NodeId, Payloads, Seed, Step, Terms,
         hash::{Content, Digest},
+        header::adopted_by,
         lanes,
     },
     segment::fields::{put_sized, take_sized},
@@ -18,6 +19,8 @@ pub(crate) struct Batch {
     digests: Vec<Digest>,
     /// The ids that copies claim, by position.
     claimed_ids: Vec<(usize, NodeId)>,
+    /// Whether any step is some log's own record.
+    has_records: bool,
 }
 
 struct Draft {
@@ -30,7 +33,7 @@ struct Draft {
 
 /// Which of the fields that the log can fill in the step gave itself.
 #[derive(Clone, Copy)]
-pub(super) struct Given {
+pub(crate) struct Given {
     pub parents: bool,
     pub time: bool,
     pub seed: bool,
@@ -39,28 +42,38 @@ pub(super) struct Given {
 
 /// One step of a batch.
 #[derive(Clone, Copy)]
-pub(super) struct Prepared<'a> {
+pub(crate) struct Prepared<'a> {
     batch: &'a Batch,
     position: usize,
 }
 
 /// Collects steps into a [`Batch`].
 pub(crate) struct BatchBuilder<'a> {
-    folder: &'a Folder,
+    env: &'a Env,
+    is_reproducible: bool,
     batch: Batch,
 }
 
 impl<'a> BatchBuilder<'a> {
     pub fn new(folder: &'a Folder, expected_bytes: usize) -> Self {
-        Self { folder, batch: Batch { bytes: Vec::with_capacity(expected_bytes), ..Batch::default() } }
+        Self::with(&folder.env, folder.config.reproducible, expected_bytes)
+    }
+
+    pub fn with(env: &'a Env, is_reproducible: bool, expected_bytes: usize) -> Self {
+        Self {
+            env,
+            is_reproducible,
+            batch: Batch { bytes: Vec::with_capacity(expected_bytes), ..Batch::default() },
+        }
     }
 
     pub fn push(&mut self, step: &Step<'_>) -> Result<(), Invalid> {
         step.check()?;
-        let (is_copy, reproducible) = (step.seed.is_some(), self.folder.config.reproducible);
+        self.batch.has_records |= step.header.is_record();
+        let (is_copy, reproducible) = (step.seed.is_some(), self.is_reproducible);
         let Batch { bytes, drafts, claimed_ids, .. } = &mut self.batch;
         let start = bytes.len();
-        let time = step.header.time.or_else(|| (!is_copy && !reproducible).then(&*self.folder.env.clock));
+        let time = step.header.time.or_else(|| (!is_copy && !reproducible).then(&*self.env.clock));
         step.header.encode_at(time, bytes);
         let mut lengths = [(bytes.len() - start) as u32, 0, 0, 0, 0];
         for (field, length) in Field::ALL.into_iter().zip(&mut lengths[1..]) {
@@ -92,9 +105,9 @@ impl<'a> BatchBuilder<'a> {
 
     pub fn finish(self) -> Batch {
         let mut batch = self.batch;
-        if !self.folder.config.reproducible {
+        if !self.is_reproducible {
             let mut seeds = vec![[0; 16]; batch.drafts.len()];
-            (self.folder.env.random)(seeds.as_flattened_mut());
+            (self.env.random)(seeds.as_flattened_mut());
             for (draft, seed) in batch.drafts.iter_mut().zip(seeds).filter(|(draft, _)| !draft.given.seed) {
                 draft.seed = Seed(seed);
             }
@@ -114,6 +127,15 @@ impl Batch {
         (self.bytes.len() + 56 * self.len()) as u64
     }
 
+    /// How many nodes must still follow an adoption record after these steps, if `owed` had to before.
+    pub fn owed_after(&self, owed: u64) -> u64 {
+        if owed == 0 && !self.has_records {
+            return 0;
+        }
+        self.steps()
+            .fold(owed, |owed, step| owed.checked_sub(1).unwrap_or_else(|| adopted_by(step.content().header)))
+    }
+
     /// Drops the first `count` steps.
     pub fn skip(&mut self, count: usize) {
         self.drafts.drain(..count);
@@ -122,7 +144,7 @@ impl Batch {
         self.claimed_ids.iter_mut().for_each(|(position, _)| *position -= count);
     }
 
-    pub(super) fn steps(&self) -> impl Iterator<Item = Prepared<'_>> {
+    pub fn steps(&self) -> impl Iterator<Item = Prepared<'_>> {
         (0..self.len()).map(|position| Prepared { batch: self, position })
     }
 }
@@ -155,6 +177,22 @@ impl<'a> Prepared<'a> {
 
     pub fn digest(self) -> &'a Digest {
         &self.batch.digests[self.position]
+    }
+
+    /// The step as it was given, with nothing that was filled in.
+    #[cfg(feature = "net")]
+    pub fn step(self) -> Result<Step<'a>, Invalid> {
+        let (Content { header, seed, payloads }, given) = (self.content(), self.given());
+        let mut header = crate::node::Header::decode(header)?;
+        header.time = header.time.filter(|_| given.time);
+        Ok(Step {
+            header,
+            parents: given.parents.then(|| self.parent_names().map(String::from_utf8_lossy).collect()),
+            payloads: Payloads(payloads.0.map(|stored| stored.map(crate::Value::built))),
+            seed: given.seed.then_some(seed),
+            id: self.claimed_id(),
+            terms: given.terms,
+        })
     }
 
     pub fn claimed_id(self) -> Option<NodeId> {

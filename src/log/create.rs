@@ -10,23 +10,14 @@ use super::{
     signer::SecretKey,
 };
 use crate::{
-    disk::{Access, Files, absent_as_none},
+    disk::{Access, Files, Lock, absent_as_none},
     merkle::{Hash, TreeSize},
     segment::{self, Hot, LogId, Position, Tier},
 };
 
 pub(super) fn create(dir: &Path, key_dir: &Path, env: &Env, settings: &Settings) -> Result<()> {
     settings.check()?;
-    let files = Files(env.disk.clone());
-    files.create_dirs(dir)?;
-    // A folder with the lock is being made into a log by someone else, so it is judged only under the lock.
-    let names = files.list(dir)?;
-    if !names.iter().any(|name| name == LOCK) {
-        check_vacant(&files, dir, &names)?;
-    }
-    let _lock = WriteLock::open(&files, dir)?.take()?;
-    check_vacant(&files, dir, &files.list(dir)?)?;
-
+    let _lock = claim(&Files(env.disk.clone()), dir)?;
     let id = LogId(env.random_bytes());
     let origin = settings.origin.clone().unwrap_or_else(|| format!("stepseal/{id:.16}"));
     let key = SecretKey::new(&origin, &env.random_bytes())?;
@@ -37,13 +28,27 @@ pub(super) fn create(dir: &Path, key_dir: &Path, env: &Env, settings: &Settings)
     let keys = KeyFolder::new(&folder.files, key_dir, id);
     keys.add(&key)?;
     keys.remember(&key.checkpoint(TreeSize(0), Hash::empty()))?;
-    folder.files.create_dirs(&folder.path(SEGMENTS))?;
-    folder.files.replace(&folder.segment_path(Tier::Hot, 0), &Hot::header(id, 0))?;
     // Epoch 0 is the empty log, so that there is always a checkpoint to read without the key.
-    folder.files.replace(
-        &folder.path(EPOCHS),
-        &Sealed::sign(&folder, &key, None, Position::start_of(0), Hash::empty()).record,
-    )?;
+    fill(&folder, &Sealed::sign(&folder, &key, None, Position::start_of(0), Hash::empty()))
+}
+
+/// Takes a new or empty folder.
+pub(super) fn claim(files: &Files, dir: &Path) -> Result<Lock> {
+    files.create_dirs(dir)?;
+    // A folder with the lock is being made into a log by someone else, so it is judged only under the lock.
+    let names = files.list(dir)?;
+    if !names.iter().any(|name| name == LOCK) {
+        check_vacant(files, dir, &names)?;
+    }
+    let lock = WriteLock::open(files, dir)?.take()?;
+    check_vacant(files, dir, &files.list(dir)?).map(|()| lock)
+}
+
+/// Writes an empty log's files.
+pub(super) fn fill(folder: &Folder, first_epoch: &Sealed) -> Result<()> {
+    folder.files.create_dirs(&folder.path(SEGMENTS))?;
+    folder.files.replace(&folder.segment_path(Tier::Hot, 0), &Hot::header(folder.config.id, 0))?;
+    folder.files.replace(&folder.path(EPOCHS), &first_epoch.record)?;
     Ok(folder.files.replace(&folder.path(CONFIG), &to_json(&folder.config)?)?)
 }
 

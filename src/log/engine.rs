@@ -62,6 +62,9 @@ impl Engine {
     }
 
     fn open_with(folder: &Arc<Folder>, signer: Signer) -> Result<Self> {
+        if folder.config.replica.is_some() {
+            return Err(Error::Replica(folder.dir.clone()));
+        }
         let mut lock = WriteLock::open(&folder.files, &folder.dir)?;
         let view = lock.take().and_then(|_held| View::open(folder, Role::Writer))?;
         let mut engine = Self {

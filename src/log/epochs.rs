@@ -129,7 +129,10 @@ impl Epochs {
         let (path, log) = (folder.path(EPOCHS), folder.config.birth());
         let file = absent_as_none(folder.files.open(&path, Access::Read))?;
         let file = file.ok_or_else(|| Damage::new(&path, 0, Affected::None, "the file is missing"))?;
-        let size = file.size()?;
+        // A replica writes many records at once, and its mark says how many count.
+        let counted =
+            if folder.config.replica.is_some() && durable > 0 { durable * RECORD_BYTES } else { u64::MAX };
+        let size = file.size()?.min(counted);
         // A record is begun only once the one before it is synced.
         let synced = durable.max(size.div_ceil(RECORD_BYTES).saturating_sub(1)).max(1);
         let mut intact = (0..size / RECORD_BYTES).rev().map(|number| read(&file, &log, number));

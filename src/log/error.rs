@@ -8,7 +8,7 @@ use crate::{
     merkle::TreeSize,
     node::{Index, Invalid, NodeId},
     segment::{self, Damage},
-    verify::{VerifierKey, VerifyError},
+    verify::{ForkProof, VerifierKey, VerifyError},
 };
 
 /// The result of an operation on a log.
@@ -117,6 +117,24 @@ pub enum Error {
          Save this log's with `stepseal export`, and go on in the copy that was signed last"
     )]
     Diverged(String),
+    #[error("{} is a replica, which only `stepseal pull` adds to; write to the log that it follows", .0.display())]
+    Replica(PathBuf),
+    #[error("{} is no replica; `stepseal clone` makes one, and `stepseal adopt` takes in another log's nodes", .0.display())]
+    NoReplica(PathBuf),
+    /// What another log, or its server, gave does not hold.
+    #[error("{place} gave what its signed checkpoint does not bear out: {cause}")]
+    BadPeer { place: String, cause: String },
+    #[error("the log has forked: its key signed two histories, of {} and of {} nodes", .0.smaller.size(), .0.larger.size())]
+    Forked(Box<ForkProof>),
+    #[error("{place} has gone back: it shows {size} nodes, after a checkpoint of {seen}")]
+    RolledBack { place: String, size: TreeSize, seen: TreeSize },
+    #[error("cannot reach {place}: {cause}")]
+    Unreachable { place: String, cause: String },
+    /// A server's or a witness's own account of why a request failed.
+    #[error("{message}")]
+    Remote { message: String, fault: Fault },
+    #[error("{0}")]
+    RemoteDamage(String),
     #[error(transparent)]
     Verify(#[from] VerifyError),
 }
@@ -144,10 +162,18 @@ pub enum Refusal {
     RunExists(String),
     #[error("the run {0:?} has moved on meanwhile; try again")]
     HeadMoved(String),
+    #[error(
+        "an adoption record and the nodes that it counts must be copies that are appended together, all new or all not"
+    )]
+    BrokenAdoption,
+    /// In a server's words.
+    #[error("{0}")]
+    Remote(String),
 }
 
 /// Whose problem an error is. Fronts turn this into an exit status or a response code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Fault {
     /// A check failed: something is not what it claims to be.
     Check,
@@ -158,13 +184,26 @@ pub enum Fault {
 }
 
 impl Error {
+    /// Whether some stored nodes are unreadable, and others may be read all the same.
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::Damaged(_) | Self::RemoteDamage(_))
+    }
+
     /// Whose problem it is.
     pub fn fault(&self) -> Fault {
         use {Error::*, VerifyError as V};
         match self {
-            Verify(V::BadKey(_) | V::Unrecognised | V::NeedsOldCheckpoint(_) | V::NeedsConsistencyProof) => {
-                Fault::Input
-            }
+            Verify(
+                V::BadKey(_)
+                | V::BadPolicy(..)
+                | V::Unrecognised
+                | V::NeedsOldCheckpoint(_)
+                | V::NeedsConsistencyProof,
+            ) => Fault::Input,
+            Remote { fault, .. } => *fault,
+            BadPeer { .. } | RemoteDamage(_) | Forked(_) | RolledBack { .. } => Fault::Check,
+            Unreachable { .. } => Fault::System,
+            Replica(_) | NoReplica(_) => Fault::Input,
             Damaged(_)
             | BadIndex { .. }
             | Behind { .. }

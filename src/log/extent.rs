@@ -80,7 +80,10 @@ impl Extent {
         loop {
             let mark = Mark::read(folder)?;
             let extent = Self::marked(folder, mark);
-            if mark.is_some_and(|mark| mark.boot_id == folder.env.disk.boot_id()) {
+            // What lies beyond a replica's mark is what a pull did not finish.
+            if folder.config.replica.is_some()
+                || mark.is_some_and(|mark| mark.boot_id == folder.env.disk.boot_id())
+            {
                 return extent;
             }
             let extent = extent.and_then(Self::surveyed);

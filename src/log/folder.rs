@@ -9,7 +9,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Age, Env, Error, Result};
+use super::{Age, Env, Error, Result, Witness};
 use crate::{
     disk::{Access, DiskError, File, Files, Lock, absent_as_none},
     node::{Invalid, Value, header::OWN_PREFIX, printable},
@@ -82,6 +82,20 @@ pub(crate) struct Config {
     pub segment_size: u64,
     pub compact_after: Option<Age>,
     pub archive: Option<ArchiveState>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub witnesses: Vec<Witness>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replica: Option<ReplicaState>,
+}
+
+/// What a replica follows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ReplicaState {
+    /// An absolute path, or a URL.
+    pub source: String,
+    /// The keys whose word it takes.
+    pub keys: Vec<VerifierKey>,
 }
 
 /// The settings that never change. Every epoch's signature covers them.
@@ -111,7 +125,17 @@ pub struct ArchiveState {
 impl Config {
     pub fn new(birth: Birth, compact_after: Option<Age>) -> Self {
         let Birth { format, id, key, reproducible, segment_size } = birth;
-        Self { format, id, key, reproducible, segment_size, compact_after, archive: None }
+        Self {
+            format,
+            id,
+            key,
+            reproducible,
+            segment_size,
+            compact_after,
+            archive: None,
+            witnesses: Vec::new(),
+            replica: None,
+        }
     }
 
     pub fn birth(&self) -> Birth {

@@ -2,7 +2,7 @@
 
 use super::{Error, Reader, Result};
 use crate::{
-    node::{Header, Index, NodeId},
+    node::{Header, Index, Node, NodeId, Payload, Payloads, qualified},
     segment::Depth,
 };
 
@@ -19,6 +19,15 @@ pub struct Link {
     pub header: Header<'static>,
     /// Its causes, oldest first.
     pub parents: Vec<Index>,
+    /// The log that it was adopted from.
+    pub source: Option<String>,
+}
+
+impl Link {
+    /// The name that its run has in this log.
+    pub fn run(&self) -> String {
+        qualified(self.source.as_deref(), &self.header.run)
+    }
 }
 
 impl Reader {
@@ -38,9 +47,18 @@ impl Reader {
                 id: view.id(index.0)?,
                 header: Header::decode(head.header)?.into_owned(),
                 parents,
+                source: view.source_name(&head)?,
             }))
         });
         found?.ok_or_else(|| Error::NoNode(format!("@{index}")))
+    }
+
+    /// A node with all its payloads withheld, whichever it has.
+    pub fn without_payloads(&self, Link { index, id, header, parents, source }: Link) -> Result<Node> {
+        let mut parents = parents.into_iter().map(|parent| self.id_at(parent)).collect::<Result<Vec<_>>>()?;
+        parents.sort_unstable();
+        let payloads = Payloads([const { Payload::Withheld }; 3]);
+        Ok(Node { index, id, header, parents, payloads, seed: None, source })
     }
 
     /// The id of the node at an index.

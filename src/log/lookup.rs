@@ -117,7 +117,10 @@ impl View {
     }
 
     pub fn run_head(&self, run: &[u8]) -> Result<Option<u64>> {
-        let run = Name::run(Source::LOCAL, run);
+        self.head_in(Name::run(Source::LOCAL, run))
+    }
+
+    pub fn head_in(&self, run: Name<'_>) -> Result<Option<u64>> {
         let recent = self.recent_runs.get(run, self.folder.config.id);
         Ok(if recent.is_some() { recent } else { self.run_before(run, self.size())? }.map(|ends| ends.head))
     }

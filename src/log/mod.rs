@@ -1,5 +1,6 @@
 //! The embedded engine: writers, readers, epochs, indexes, recovery and the audit.
 
+mod adoption;
 mod age;
 pub(crate) mod audit;
 mod backup;
@@ -26,6 +27,7 @@ mod reader;
 mod recovery;
 mod rehash;
 pub(crate) mod repair;
+pub(crate) mod replica;
 mod rotation;
 mod salvage;
 pub(crate) mod sequencer;
@@ -33,6 +35,7 @@ pub(crate) mod sift;
 mod signer;
 mod usage;
 mod view;
+mod witnesses;
 mod writer;
 
 use std::{
@@ -46,7 +49,7 @@ pub use compact::{Compacted, Select};
 pub use env::Env;
 pub use epochs::Epoch;
 pub use error::{Error, Fault, Refusal, Result};
-pub use folder::{ArchiveState, Settings};
+pub use folder::{ArchiveState, ReplicaState, Settings};
 pub use links::Link;
 pub use reader::{Reader, Run};
 pub use recovery::SetAside;
@@ -54,6 +57,7 @@ pub use repair::Repaired;
 pub use rotation::Rotated;
 pub use sequencer::{COMMIT_NODES, Receipt};
 pub use usage::{TierUsage, Usage};
+pub use witnesses::Witness;
 pub use writer::Writer;
 
 use self::{folder::Folder, key_folder::KeyFolder};
@@ -130,6 +134,11 @@ impl Log {
     /// Where the log is archived, and how far.
     pub fn archive_state(&self) -> Result<Option<ArchiveState>> {
         Ok(self.folder()?.config.archive.clone())
+    }
+
+    /// What the log is a replica of, if it is one.
+    pub fn replica_state(&self) -> Result<Option<ReplicaState>> {
+        Ok(self.folder()?.config.replica.clone())
     }
 
     /// Changes [`Self::compact_after`], for writers that are running too.

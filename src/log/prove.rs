@@ -2,7 +2,7 @@
 
 use super::{Error, Reader, Result, view::View};
 use crate::{
-    merkle::{self, Hash, TreeSize},
+    merkle::{self, Hash, Subtrees, TreeSize, tiles::Tile},
     node::{Field, Index},
     verify::{Checkpoint, ConsistencyProof, InclusionProof},
 };
@@ -50,14 +50,41 @@ impl Reader {
         Ok(ConsistencyProof { old_size: old.size(), hashes, checkpoint: at.clone() })
     }
 
+    /// What c2sp.org/tlog-tiles puts at a path, such as `checkpoint` or `tile/0/000`, if anything is there.
+    /// It holds only hashes, of sealed nodes.
+    pub fn public(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        let latest = self.latest_epoch().checkpoint;
+        if path == "checkpoint" {
+            return Ok(Some(self.with_cosignatures(latest)?.to_string().into()));
+        }
+        let tile = Tile::from_path(path).filter(|tile| tile.is_within(latest.size()));
+        tile.map(|tile| self.tile(tile)).transpose()
+    }
+
+    pub(crate) fn tile(&self, tile: Tile) -> Result<Vec<u8>> {
+        self.with_view(|view| {
+            reached(view, tile.end())?;
+            tile.encode(|index| view.id(index).map(|id| id.0), view)
+        })
+    }
+
     /// Checks that a checkpoint is signed by one of the log's keys and is a state of this history.
-    fn check_own(&self, checkpoint: &Checkpoint) -> Result<()> {
+    pub(crate) fn check_own(&self, checkpoint: &Checkpoint) -> Result<()> {
         // It may have been signed since this reader last looked.
         if checkpoint.size() > self.latest_epoch().checkpoint.size() {
             self.refresh()?;
         }
         checkpoint.verify(self.key()).or_else(|_| Ok::<_, Error>(checkpoint.verify(&self.keys()?)?))?;
         self.with_view(|view| view.check_extends(checkpoint.tree()))
+    }
+}
+
+impl Subtrees for Reader {
+    type Error = Error;
+
+    fn subtree(&self, level: u32, position: u64) -> Result<Hash> {
+        let end = position.saturating_add(1).saturating_mul(1u64.checked_shl(level).unwrap_or(u64::MAX));
+        self.with_view(|view| reached(view, TreeSize(end)).and_then(|_| view.subtree(level, position)))
     }
 }
 

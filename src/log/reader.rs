@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError, RwLock},
 };
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Epoch, Error, Result,
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     merkle::TreeSize,
-    node::{Index, Node, NodeId},
+    node::{Index, Node, NodeId, qualified},
     segment::{Depth, LogId, Source},
     verify::VerifierKey,
 };
@@ -38,7 +38,7 @@ pub struct Reader {
 }
 
 /// A line of history.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Run {
     /// Its name.
     #[serde(rename = "run")]
@@ -172,6 +172,7 @@ impl Reader {
     }
 
     /// The node that a person means by an id or the start of one, `@INDEX`, a key, a run (its head) or a tag.
+    /// An adopted key or run is `SOURCE:NAME`.
     pub fn resolve(&self, name: &str) -> Result<Index> {
         let resolved = self.find(|view| {
             if let Some(index) = name.parse().map_or(Ok(None), |id| view.find_id(&id))? {
@@ -184,8 +185,15 @@ impl Reader {
                 (view.run_head(name.as_bytes())?.filter(|_| view.is_complete()), "run"),
                 (view.tagged(name)?.filter(|_| view.is_complete()), "tag"),
             ];
-            let mut found: Vec<_> =
-                named.into_iter().filter_map(|(index, how)| Some((index?, how))).collect();
+            let (source, own_name) = view.split_source(name)?.unzip();
+            let adopted = source.zip(own_name).map_or(Ok::<_, Error>([None; 2]), |(source, name)| {
+                Ok([
+                    view.find_name(Name::key(source, name.as_bytes()))?,
+                    view.head_in(Name::run(source, name.as_bytes()))?,
+                ])
+            })?;
+            let named = named.into_iter().chain(adopted.into_iter().zip(["adopted key", "adopted run"]));
+            let mut found: Vec<_> = named.filter_map(|(index, how)| Some((index?, how))).collect();
             if found.is_empty() || name.len() >= SHORTEST_RIVAL_PREFIX {
                 found.extend(
                     view.find_id_prefix(name, MOST_CANDIDATES)?.into_iter().map(|index| (index, "id")),
@@ -231,8 +239,12 @@ impl Reader {
     pub fn runs(&self) -> Result<impl Iterator<Item = Result<Run>>> {
         Ok(self.with_view(run_starts)?.into_iter().map(|first| {
             self.with_view(|view| {
-                let name =
-                    String::from_utf8_lossy(view.frame(first, Depth::Heads)?.head(first)?.names.run).into();
+                let frame = view.frame(first, Depth::Heads)?;
+                let oldest = frame.head(first)?;
+                let name = qualified(
+                    view.source_name(&oldest)?.as_deref(),
+                    &String::from_utf8_lossy(oldest.names.run),
+                );
                 let members = view.members(first)?;
                 let head = members.iter().next_back().unwrap_or(first);
                 Ok(Run {
@@ -248,7 +260,7 @@ impl Reader {
 
     /// A run's newest node, if there is such a run.
     pub fn head(&self, run: &str) -> Result<Option<Index>> {
-        self.with_view(|view| Ok(view.run_head(run.as_bytes())?.map(Index)))
+        self.with_view(|view| Ok(view.head_in(view.run_named(run)?)?.map(Index)))
     }
 
     /// The first of each kind of own record, of any log.
@@ -259,7 +271,7 @@ impl Reader {
     /// The indexes of a run's nodes, oldest first.
     pub fn run(&self, name: &str) -> Result<Vec<Index>> {
         self.with_view(|view| {
-            let first = view.find_name(Name::run(Source::LOCAL, name.as_bytes()))?;
+            let first = view.find_name(view.run_named(name)?)?;
             Ok(view.members(first.ok_or_else(|| Error::NoRun(name.to_owned()))?)?.iter().map(Index).collect())
         })
     }

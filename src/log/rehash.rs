@@ -15,6 +15,7 @@ const GROUP_BYTES: u64 = 512 << 10;
 
 /// Records that hash to the ids in the tree.
 pub(super) struct Rehashed<'a> {
+    view: &'a View,
     pub records: Vec<Record<'a>>,
     ids: Vec<NodeId>,
     /// All their parents, end to end, and where each record's stop.
@@ -24,7 +25,7 @@ pub(super) struct Rehashed<'a> {
 
 impl<'a> Rehashed<'a> {
     /// Checks whole frames, checksums included.
-    pub fn frames(view: &View, frames: &'a [Frame]) -> Result<Self> {
+    pub fn frames(view: &'a View, frames: &'a [Frame]) -> Result<Self> {
         let mut records = Vec::with_capacity(frames.iter().map(|frame| frame.nodes().count().min(512)).sum());
         let mut unreadable = None;
         for frame in frames {
@@ -41,7 +42,7 @@ impl<'a> Rehashed<'a> {
         unreadable.map_or(Ok(rehashed), |damage| Err(damage.into()))
     }
 
-    pub fn records(view: &View, records: Vec<Record<'a>>) -> Result<Self> {
+    pub fn records(view: &'a View, records: Vec<Record<'a>>) -> Result<Self> {
         let (mut parents, mut ends) = (Vec::with_capacity(records.len()), Vec::with_capacity(records.len()));
         for record in &records {
             if record.head.index >= view.size() {
@@ -52,7 +53,7 @@ impl<'a> Rehashed<'a> {
             }
             ends.push(parents.len());
         }
-        let mut rehashed = Self { records, ids: Vec::new(), parents, ends };
+        let mut rehashed = Self { view, records, ids: Vec::new(), parents, ends };
         let digests =
             lanes::content_digests(&rehashed.records.iter().map(|record| record.content).collect::<Vec<_>>());
         let ids = lanes::ids(digests.iter().enumerate().map(|(n, digest)| (digest, rehashed.parents_of(n))));
@@ -77,7 +78,8 @@ impl<'a> Rehashed<'a> {
 
     /// The `n`th record as a node.
     pub fn node(&self, n: usize) -> Result<Node> {
-        Ok(self.records[n].to_node(self.ids[n], self.parents_of(n).to_vec())?)
+        let (record, source) = (self.records[n], self.view.source_name(&self.records[n].head)?);
+        Ok(Node { source, ..record.to_node(self.ids[n], self.parents_of(n).to_vec())? })
     }
 }
 

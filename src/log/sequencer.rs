@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use super::{
     Error, Refusal, Result,
+    adoption::Adoptions,
     batch::{Batch, Prepared},
     index::entry::Name,
     view::View,
@@ -28,7 +29,7 @@ pub const COMMIT_NODES: usize = 1 << 21;
 const SHARED_NODES: usize = 1 << 25;
 
 /// Proof of acceptance: the step is in the log, and on the disk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Receipt {
     /// Where its node is.
     pub index: Index,
@@ -47,17 +48,19 @@ pub(crate) enum OnRefusal {
 
 pub(crate) struct Request {
     pub batches: Vec<Batch>,
-    on_refusal: OnRefusal,
+    pub on_refusal: OnRefusal,
+    /// Whether a repeated key is compared by header alone, so that the answer tells nothing of stored payloads.
+    pub is_blind: bool,
     /// For the steps that repeat an evicted node, by position: a field in which they differ from it.
     pub(super) compared: HashMap<usize, Option<&'static str>>,
 }
 
 impl Request {
     pub fn new(batches: Vec<Batch>, on_refusal: OnRefusal) -> Self {
-        Self { batches, on_refusal, compared: HashMap::default() }
+        Self { batches, on_refusal, is_blind: false, compared: HashMap::default() }
     }
 
-    pub(super) fn steps(&self) -> impl Iterator<Item = Prepared<'_>> {
+    pub fn steps(&self) -> impl Iterator<Item = Prepared<'_>> {
         self.batches.iter().flat_map(Batch::steps)
     }
 }
@@ -69,11 +72,11 @@ pub(crate) struct Outcome {
     pub error: Option<Error>,
     /// The evicted nodes that steps repeat, by the steps' positions. If there are any, nothing was kept: the
     /// archive is never waited for under the lock, so the caller compares them and asks again.
-    pub(super) to_compare: HashMap<usize, u64>,
+    pub to_compare: HashMap<usize, u64>,
 }
 
 impl Outcome {
-    pub(super) fn failed(error: Error) -> Self {
+    pub fn failed(error: Error) -> Self {
         Self { error: Some(error), ..Self::default() }
     }
 }
@@ -81,6 +84,7 @@ impl Outcome {
 struct Placed<'a> {
     step: Prepared<'a>,
     id: NodeId,
+    source: Source,
     parents: Range<usize>,
 }
 
@@ -98,6 +102,7 @@ pub(super) struct Sequencer<'a> {
     causes: Vec<(NodeId, u64)>,
     cause_ids: Vec<NodeId>,
     to_compare: HashMap<usize, u64>,
+    adoptions: Adoptions,
 }
 
 impl<'a> Sequencer<'a> {
@@ -113,6 +118,7 @@ impl<'a> Sequencer<'a> {
             causes: Vec::new(),
             cause_ids: Vec::new(),
             to_compare: HashMap::default(),
+            adoptions: Adoptions::default(),
         }
     }
 
@@ -121,8 +127,12 @@ impl<'a> Sequencer<'a> {
     pub fn place(&mut self, request: &'a Request) -> Result<Outcome> {
         let before = self.placed.len();
         let mut receipts = Vec::with_capacity(request.batches.iter().map(Batch::len).sum());
-        let mut error = None;
+        // Where the latest adoption began, since it goes in whole or not at all.
+        let (mut error, mut whole) = (None, (before, 0));
         for (position, step) in request.steps().enumerate() {
+            if !self.adoptions.is_open() {
+                whole = (self.placed.len(), position);
+            }
             error = Some(match self.place_step(request, position, step) {
                 Ok(Ok(receipt)) => {
                     receipts.push(receipt);
@@ -134,9 +144,14 @@ impl<'a> Sequencer<'a> {
             });
             break;
         }
+        if self.adoptions.is_open() {
+            error.get_or_insert(Error::Refused { position: whole.1, refusal: Refusal::BrokenAdoption });
+            self.keep_only(whole.0)?;
+            receipts.truncate(whole.1);
+        }
         let to_compare = mem::take(&mut self.to_compare);
         if !to_compare.is_empty() || error.is_some() && request.on_refusal == OnRefusal::DropAll {
-            self.keep_only(before);
+            self.keep_only(before)?;
             receipts.clear();
         }
         Ok(Outcome { receipts, error, to_compare })
@@ -145,6 +160,7 @@ impl<'a> Sequencer<'a> {
     pub fn records(&self) -> impl Iterator<Item = NewRecord<'_>> {
         self.placed.iter().map(|placed| NewRecord {
             id: &placed.id,
+            source: placed.source,
             parents: &self.parents[placed.parents.clone()],
             content: placed.step.content(),
         })
@@ -168,13 +184,18 @@ impl<'a> Sequencer<'a> {
             return Ok(Err(Refusal::WrongId(claimed)));
         }
 
-        let earlier = match names.key {
-            Some(key) => self.find_key(key)?,
-            // A fresh random seed makes a new id.
-            None if step.given().seed || self.view.folder.config.reproducible => self.find_id(&id)?,
-            None => None,
-        };
-        if let Some(index) = earlier {
+        let is_adopted = self.adoptions.is_open();
+        if is_adopted && !step.given().seed {
+            return Ok(Err(Refusal::BrokenAdoption));
+        }
+        let by_key = names.key.filter(|_| !is_adopted).map(|key| self.find_key(key)).transpose()?.flatten();
+        // A fresh random seed makes a new id.
+        let may_recur = step.given().seed || self.view.folder.config.reproducible && names.key.is_none();
+        if let Some(index) = if by_key.is_none() && may_recur { self.find_id(&id)? } else { None } {
+            let receipt = Receipt { index: Index(index), id, duplicate: true };
+            return Ok(if is_adopted { Err(Refusal::BrokenAdoption) } else { Ok(receipt) });
+        }
+        if let Some(index) = by_key {
             return Ok(match self.difference(index, request, position, step)? {
                 None => Ok(Receipt { index: Index(index), id: self.id(index)?, duplicate: true }),
                 Some(differs) => Err(Refusal::KeyTaken {
@@ -191,9 +212,9 @@ impl<'a> Sequencer<'a> {
             return Ok(Err(Refusal::CommitTooLarge));
         }
         let (index, first_parent) = (self.view.size() + self.placed.len() as u64, self.parents.len());
+        let source = self.remember(names, content.header, index)?;
         self.parents.extend(self.causes.iter().map(|&(_, index)| index));
-        self.placed.push(Placed { step, id, parents: first_parent..self.parents.len() });
-        self.remember(names, index);
+        self.placed.push(Placed { step, id, source, parents: first_parent..self.parents.len() });
         Ok(Ok(Receipt { index: Index(index), id, duplicate: false }))
     }
 
@@ -221,24 +242,25 @@ impl<'a> Sequencer<'a> {
     }
 
     #[inline]
-    fn remember(&mut self, names: Names<'a>, index: u64) {
-        self.heads.insert(names.run, index);
-        if let Some(key) = names.key {
-            self.keys.insert(key, index);
+    fn remember(&mut self, names: Names<'a>, header: &[u8], index: u64) -> Result<Source> {
+        let source = self.adoptions.source_of_next(self.view, index, names.run, header)?;
+        if source == Source::LOCAL {
+            self.heads.insert(names.run, index);
+            self.keys.extend(names.key.map(|key| (key, index)));
         }
+        Ok(source)
     }
 
     /// Takes back all but the first `count` placed nodes.
-    fn keep_only(&mut self, count: usize) {
+    fn keep_only(&mut self, count: usize) -> Result<()> {
         self.placed.truncate(count);
         self.parents.truncate(self.placed.last().map_or(0, |last| last.parents.end));
-        (self.keys, self.heads, self.ids, self.ids_filled) = Default::default();
+        (self.keys, self.heads, self.ids, self.ids_filled, self.adoptions) = Default::default();
         for position in 0..count {
-            self.remember(
-                names_of(&self.placed[position].step.content()),
-                self.view.size() + position as u64,
-            );
+            let content = self.placed[position].step.content();
+            self.remember(names_of(&content), content.header, self.view.size() + position as u64)?;
         }
+        Ok(())
     }
 
     /// Fills `causes`, or returns the name of a parent that is not there.
@@ -258,7 +280,7 @@ impl<'a> Sequencer<'a> {
             self.causes.push((self.id(index)?, index));
         }
         self.causes.sort_unstable();
-        self.causes.dedup();
+        self.causes.dedup_by_key(|&mut (id, _)| id);
         Ok(None)
     }
 
@@ -297,7 +319,17 @@ impl<'a> Sequencer<'a> {
         let causes = self.causes.iter().map(|&(_, index)| index);
         let (in_content, same_parents) = if let Some(placed) = self.in_commit(index) {
             let parents = self.parents[placed.parents.clone()].iter().copied();
-            (difference(&placed.step.content(), step)?, causes.eq(parents))
+            let first = placed.step.content();
+            let differs = if request.is_blind {
+                header_difference(first.header, step)
+            } else {
+                difference(&first, step)
+            };
+            (differs?, causes.eq(parents))
+        } else if request.is_blind {
+            let frame = self.view.frame(index, Depth::Heads)?;
+            let head = frame.head(index)?;
+            (header_difference(head.header, step)?, causes.eq(head.parents()))
         } else if self.view.segments().is_evicted(index)? {
             let compared = request.compared.get(&position);
             self.to_compare.extend(compared.is_none().then_some((position, index)));
@@ -320,17 +352,24 @@ fn names_of<'a>(content: &Content<'a>) -> Names<'a> {
     Names::of(content.header).expect("a batch holds headers that it encoded")
 }
 
-/// What the log filled in for the first attempt is not held against a retry.
 pub(super) fn difference(first: &Content<'_>, retry: Prepared<'_>) -> Result<Option<&'static str>> {
-    let (again, given) = (retry.content(), retry.given());
-    let mut header = None;
-    if first.header != again.header {
-        let (first, again) = (Header::decode(first.header)?, Header::decode(again.header)?);
-        let text = first.texts().into_iter().zip(again.texts()).find(|(first, again)| first != again);
-        header = (text.map(|((name, _), _)| name))
-            .or((first.status != again.status).then_some("status"))
-            .or(((given.time || given.seed) && first.time != again.time).then_some("time"));
-    }
+    let again = retry.content();
     let payload = Field::ALL.into_iter().find(|&field| first.payloads[field] != again.payloads[field]);
-    Ok((header.or(payload.map(Field::name))).or((given.seed && first.seed != again.seed).then_some("seed")))
+    let seed = (retry.given().seed && first.seed != again.seed).then_some("seed");
+    Ok(header_difference(first.header, retry)?.or(payload.map(Field::name)).or(seed))
+}
+
+/// What the log filled in for the first attempt is not held against a retry.
+fn header_difference(first: &[u8], retry: Prepared<'_>) -> Result<Option<&'static str>> {
+    let (again, given) = (retry.content().header, retry.given());
+    if first == again {
+        return Ok(None);
+    }
+    let (first, again) = (Header::decode(first)?, Header::decode(again)?);
+    let text = first.texts().into_iter().zip(again.texts()).find(|(first, again)| first != again);
+    Ok((text.map(|((name, _), _)| name)).or((first.status != again.status).then_some("status")).or(((given
+        .time
+        || given.seed)
+        && first.time != again.time)
+        .then_some("time")))
 }

@@ -24,7 +24,7 @@ impl SecretKey {
     /// Reads what [`Self::encode`] writes.
     pub fn decode(text: &str) -> Option<Self> {
         let fields = text.trim().strip_prefix(SECRET_PREFIX)?;
-        let key = Self::new(fields.split('+').next()?, &VerifierKey::material(fields).ok()?).ok()?;
+        let key = Self::new(fields.split('+').next()?, &VerifierKey::material(fields).ok()?.1).ok()?;
         (key.encode() == text.trim()).then_some(key)
     }
 

@@ -1,12 +1,12 @@
 //! How much a log holds, and where.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{ArchiveState, Reader, Result, reader::run_starts, view::View};
 use crate::segment::Segment;
 
 /// How much a log holds.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     /// The number of runs.
     pub runs: u64,
@@ -25,7 +25,7 @@ pub struct Usage {
 }
 
 /// How much some segments hold.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TierUsage {
     /// How many there are.
     pub segments: u64,

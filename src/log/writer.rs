@@ -75,14 +75,7 @@ impl Writer {
     pub(crate) fn submit(&self, mut request: Request) -> Outcome {
         loop {
             let outcome;
-            (request, outcome) = self.queue.submit(request, |requests| {
-                let outcomes = self.with_engine(|engine| engine.commit(&requests));
-                self.shared.commits.fetch_add(1, Relaxed);
-                let failed =
-                    |error| std::iter::repeat_n(error, requests.len()).map(Outcome::failed).collect();
-                let outcomes = outcomes.unwrap_or_else(failed);
-                requests.into_iter().zip(outcomes).collect()
-            });
+            (request, outcome) = self.queue.submit(request, |requests| self.submit_together(requests));
             if outcome.to_compare.is_empty() {
                 return outcome;
             }
@@ -91,6 +84,15 @@ impl Writer {
                 Err(error) => return Outcome::failed(error),
             }
         }
+    }
+
+    /// Commits requests with one sync. One whose outcome has nodes `to_compare` must be submitted again, alone.
+    pub(crate) fn submit_together(&self, requests: Vec<Request>) -> Vec<(Request, Outcome)> {
+        let outcomes = self.with_engine(|engine| engine.commit(&requests));
+        self.shared.commits.fetch_add(1, Relaxed);
+        let failed = |error| std::iter::repeat_n(error, requests.len()).map(Outcome::failed).collect();
+        let outcomes = outcomes.unwrap_or_else(failed);
+        requests.into_iter().zip(outcomes).collect()
     }
 
     /// Fetches the evicted nodes that a request repeats, holding no lock, and says how each step differs.

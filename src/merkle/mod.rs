@@ -2,16 +2,17 @@
 
 mod check;
 mod prove;
+pub mod tiles;
 mod tree;
 
 use std::{convert::Infallible, fmt};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use sha2::{Digest, Sha256};
 
 pub use check::{BadProof, check_consistency, check_inclusion};
-pub use prove::{prove_consistency, prove_inclusion, root};
+pub use prove::{first_difference, prove_consistency, prove_inclusion, root};
 pub use tree::Tree;
 #[cfg(feature = "store")]
 pub(crate) use tree::{KEPT_LEVEL, fold, kept_count, kept_position};
@@ -62,8 +63,15 @@ impl Serialize for Hash {
     }
 }
 
+impl<'de> Deserialize<'de> for Hash {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::from_base64(&String::deserialize(deserializer)?)
+            .ok_or_else(|| D::Error::custom("not a base64 hash"))
+    }
+}
+
 /// A number of leaves, and so one state of a growing tree.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TreeSize(pub u64);
 
 impl fmt::Display for TreeSize {

@@ -46,6 +46,23 @@ pub fn prove_consistency<T: Subtrees + ?Sized>(
     parts.into_iter().rev().map(|leaves| root_of(tree, leaves)).collect()
 }
 
+/// The first of `size` leaves in which two trees differ, if any does.
+pub fn first_difference<E>(
+    ours: &(impl Subtrees<Error = E> + ?Sized),
+    theirs: &(impl Subtrees<Error = E> + ?Sized),
+    size: TreeSize,
+) -> Result<Option<Index>, E> {
+    // Everything before `agreed` is the same. Each level halves what is in doubt.
+    let mut agreed = 0;
+    for level in (0..u64::BITS).rev() {
+        let position = agreed >> level;
+        if position < size.0 >> level && ours.subtree(level, position)? == theirs.subtree(level, position)? {
+            agreed += 1 << level;
+        }
+    }
+    Ok((agreed < size.0).then_some(Index(agreed)))
+}
+
 /// Walks from the root towards `leaf`. Returns the subtrees passed by, top first, and the one arrived at.
 pub(super) fn descend(
     leaf: u64,

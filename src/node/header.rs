@@ -2,10 +2,13 @@
 
 use std::borrow::Cow;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Invalid, Time, limits};
 
 /// Whether a step succeeded.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Status {
     /// It did, or the producer did not say.
     #[default]
@@ -160,6 +163,33 @@ impl<'a> Header<'a> {
 /// Kinds with this prefix act on a log. In place of a run they have the prefix and that log's id,
 /// and then perhaps a slash and what the record is about.
 pub(crate) const OWN_PREFIX: &str = "stepseal.";
+
+/// The kind of the record that adopted nodes follow. Its name is their number.
+#[cfg(feature = "store")]
+pub(crate) const ADOPTION: &str = "stepseal.adoption";
+/// What comes between the log's id and the source's name in that record's run.
+#[cfg(feature = "store")]
+pub(crate) const SOURCE_INFIX: &str = "/source/";
+
+/// The log's id and the source's name, if this is the run of a source's records.
+#[cfg(feature = "store")]
+#[inline]
+pub(crate) fn source_in(run: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (id, rest) = run.strip_prefix(OWN_PREFIX.as_bytes())?.split_at_checked(32)?;
+    Some((id, rest.strip_prefix(SOURCE_INFIX.as_bytes())?))
+}
+
+/// How many nodes a stored header adopts.
+#[cfg(feature = "store")]
+#[inline]
+pub(crate) fn adopted_by(header: &[u8]) -> u64 {
+    let count = || {
+        source_in(Names::of(header)?.run)?;
+        let digits = Glance::of(header).filter(|header| header.kind == ADOPTION.as_bytes())?.name?;
+        str::from_utf8(digits).ok().filter(|digits| !digits.starts_with('+'))?.parse::<u32>().ok()
+    };
+    count().map_or(0, u64::from)
+}
 
 #[cfg(feature = "store")]
 #[inline]

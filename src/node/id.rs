@@ -2,11 +2,11 @@
 
 use std::{fmt, str::FromStr};
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// The hash of a node and, through its parents, of everything that led to it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct NodeId(pub [u8; 32]);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+pub struct NodeId(#[serde(deserialize_with = "hex::deserialize")] pub [u8; 32]);
 
 impl fmt::Display for NodeId {
     /// Lower-case hex. A precision shortens it: `{:.12}`.
@@ -36,7 +36,7 @@ impl Serialize for NodeId {
 }
 
 /// A node's position in its log, from 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Index(pub u64);
 
 impl fmt::Display for Index {

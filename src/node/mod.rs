@@ -22,6 +22,8 @@ pub use id::{Index, NodeId};
 pub use payloads::{Field, Payload, Payloads};
 pub use recorded::Node;
 #[cfg(feature = "store")]
+pub(crate) use recorded::qualified;
+#[cfg(feature = "store")]
 pub use step::Step;
 #[cfg(feature = "store")]
 pub(crate) use step::Terms;

@@ -2,10 +2,13 @@
 
 use std::{ops, str::FromStr};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Invalid, Value};
 
 /// One of a node's three payloads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Field {
     /// What the step was given.
     Input,

@@ -20,9 +20,21 @@ pub struct Node {
     pub payloads: Payloads<Payload>,
     /// The source of its salts. A node from a proof has none.
     pub seed: Option<Seed>,
+    /// The log that it was adopted from, by this log's name for it. A node from a proof or a lone file has none.
+    pub source: Option<String>,
+}
+
+/// `SOURCE:NAME`, as an adopted node's run or key is addressed.
+pub(crate) fn qualified(source: Option<&str>, name: &str) -> String {
+    source.map_or_else(|| name.into(), |source| format!("{source}:{name}"))
 }
 
 impl Node {
+    /// The name that its run has in this log.
+    pub fn run(&self) -> String {
+        qualified(self.source.as_deref(), &self.header.run)
+    }
+
     /// What the step was given.
     pub fn input(&self) -> Option<&Value<'static>> {
         self.payloads[Field::Input].value()
@@ -36,6 +48,15 @@ impl Node {
     /// Anything else recorded about the step.
     pub fn meta(&self) -> Option<&Value<'static>> {
         self.payloads[Field::Meta].value()
+    }
+
+    /// Whether it is all there, seed included, and hashes to its id.
+    #[cfg(feature = "store")]
+    pub(crate) fn hashes_to_its_id(&self) -> bool {
+        let (header, payloads) = (self.header.encoded(), self.payloads.0.each_ref());
+        let payloads = Payloads(payloads.map(|payload| payload.value().map(Value::as_msgpack)));
+        let digest = self.seed.map(|seed| super::hash::Content { header: &header, seed, payloads }.digest());
+        digest.is_some_and(|digest| super::hash::id(&digest, &self.parents) == self.id)
     }
 
     /// The start of what the step produced, or else of what it was given, on one line.
@@ -57,7 +78,11 @@ impl Node {
     fn json(&self, seed: Option<Seed>) -> String {
         let mut out = format!(r#"{{"index":{},"id":"{}""#, self.index, self.id);
         let time = self.header.time.map(|time| time.to_string());
-        let rest = [("time", time.as_deref()), ("status", Some(self.header.status.name()))];
+        let rest = [
+            ("source", self.source.as_deref()),
+            ("time", time.as_deref()),
+            ("status", Some(self.header.status.name())),
+        ];
         for (name, text) in self.header.texts().into_iter().chain(rest) {
             if let Some(text) = text {
                 begin_field(name, &mut out);

@@ -32,6 +32,7 @@ enum Slot {
     Id,
     Seed,
     Index,
+    Source,
     Tagged,
 }
 
@@ -74,6 +75,7 @@ spellings! {
     Id: "id",
     Seed: "seed",
     Index: "index",
+    Source: "source",
     Tagged: "tagged",
 }
 
@@ -279,7 +281,7 @@ impl StepReader {
         Ok(())
     }
 
-    /// Reads what `export` adds. The index is only checked for its type: a copy takes the next free one.
+    /// Reads what `export` adds. A copy's index and source follow from where it lands.
     fn read_identity(&self, step: &mut Step<'_>) -> Result<(), Invalid> {
         if let Some(seed) = self.text(Slot::Seed)? {
             let problem = "must be the 32 hex digits that `export` wrote; put a model's seed under \"meta\"";
@@ -291,10 +293,12 @@ impl StepReader {
             let id = id.parse().ok().filter(|_| step.seed.is_some());
             step.id = Some(id.ok_or_else(|| Invalid::field("id", problem))?);
         }
-        if self.field(Slot::Index).is_some() && step.seed.is_none() {
-            return Err(Invalid::field("index", "is only read from an export; put your own under \"meta\""));
+        match self.field(Slot::Index).or(self.field(Slot::Source)).filter(|_| step.seed.is_none()) {
+            Some((name, _)) => {
+                Err(Invalid::field(name, "is only read from an export; put your own under \"meta\""))
+            }
+            None => Ok(()),
         }
-        Ok(())
     }
 }
 

@@ -12,6 +12,8 @@ use crate::node::{
 };
 
 /// Whose keys and run names a node uses. Each source has its own, so two logs' nodes can share one.
+///
+/// For an adopted node it is one more than the index of its source's first record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Source(pub u64);
 
@@ -33,8 +35,8 @@ pub(crate) struct Head<'a> {
 }
 
 impl<'a> Head<'a> {
-    pub(super) fn encode(index: u64, parents: &[u64], header: &[u8], out: &mut Vec<u8>) {
-        put_varint(out, Source::LOCAL.0);
+    pub(super) fn encode(index: u64, source: Source, parents: &[u64], header: &[u8], out: &mut Vec<u8>) {
+        put_varint(out, source.0);
         put_varint(out, parents.len() as u64);
         parents.iter().for_each(|parent| put_varint(out, index - parent));
         put_sized(out, header);
@@ -96,9 +98,6 @@ impl<'a> Record<'a> {
 
     /// Checks that [`Self::to_node`] would succeed, without making the node.
     pub fn check_form(&self, scratch: &mut Builder) -> Result<(), Damage> {
-        if self.head.source != Source::LOCAL {
-            return Err(self.damage("it names a source that the log never adopted"));
-        }
         let mut payloads = self.content.payloads.0.into_iter().flatten();
         Header::decode(self.head.header)
             .and_then(|_| payloads.try_for_each(|bytes| Value::check_stored(bytes, scratch)))
@@ -118,6 +117,7 @@ impl<'a> Record<'a> {
             parents,
             payloads: Payloads([input?, output?, meta?]),
             seed: Some(self.content.seed),
+            source: None,
         })
     }
 

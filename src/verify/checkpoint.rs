@@ -95,19 +95,50 @@ impl Checkpoint {
             });
         }
         let mut signer = Err(VerifyError::Unsigned);
-        for signature in self.signatures.iter().filter(|signature| signature.name == self.origin) {
-            for (key, bytes) in own().filter_map(|key| Some((key, signature.bytes.strip_prefix(&key.id())?)))
-            {
-                if !key.signed(self.body.as_bytes(), bytes) {
-                    return Err(VerifyError::BadSignature);
-                }
-                signer = Ok(key);
+        for (key, signature) in
+            own().flat_map(|key| self.claims_of(key).map(move |signature| (key, signature)))
+        {
+            if !key.signed(self.body.as_bytes(), signature) {
+                return Err(VerifyError::BadSignature);
             }
+            signer = Ok(key);
         }
         Ok(VerifiedCheckpoint(self.clone(), signer?.clone().into()))
     }
 
-    pub(super) fn read(lines: Lines<'_>) -> Result<Self, VerifyError> {
+    /// Takes over the signatures that another copy of the same checkpoint has.
+    pub fn gather(&mut self, other: &Self) {
+        if other.body == self.body {
+            other.signatures.iter().for_each(|signature| self.add(&signature.name, signature.bytes.clone()));
+        }
+    }
+
+    /// Adds a signature, in place of any by the same key.
+    pub(super) fn add(&mut self, name: &str, bytes: Vec<u8>) {
+        match self.signatures.iter_mut().find(|own| own.name == name && own.bytes[..4] == bytes[..4]) {
+            Some(own) => own.bytes = bytes,
+            None => self.signatures.push(Signature { name: name.into(), bytes }),
+        }
+    }
+
+    /// What each signature that claims to be by `key` has after the key's id.
+    pub(super) fn claims_of<'a>(&'a self, key: &'a VerifierKey) -> impl Iterator<Item = &'a [u8]> {
+        let named = self.signatures.iter().filter(|signature| signature.name == key.origin());
+        named.filter_map(|signature| signature.bytes.strip_prefix(&key.id()))
+    }
+
+    pub(super) fn signed_text(&self) -> &str {
+        &self.body
+    }
+
+    /// The same with only one key's signatures.
+    pub(super) fn only_by(&self, key: &VerifierKey) -> Self {
+        let signature =
+            |bytes| Signature { name: key.origin().into(), bytes: [&key.id()[..], bytes].concat() };
+        Self { signatures: self.claims_of(key).map(signature).collect(), ..self.clone() }
+    }
+
+    pub(super) fn read<'a>(lines: impl Iterator<Item = &'a str>) -> Result<Self, VerifyError> {
         let malformed = VerifyError::Malformed;
         let lines: Vec<&str> = lines.take(MAX_LINES + 1).collect();
         if lines.len() > MAX_LINES || lines.iter().any(|line| line.contains(char::is_control)) {

@@ -3,8 +3,8 @@
 use std::str::FromStr;
 
 use super::{
-    Checkpoint, ConsistencyProof, InclusionProof, ProvenExtension, ProvenNode, Trusted, VerifiedCheckpoint,
-    VerifyError, consistency, inclusion,
+    Checkpoint, ConsistencyProof, ForkProof, InclusionProof, ProvenExtension, ProvenFork, ProvenNode,
+    Trusted, VerifiedCheckpoint, VerifyError, consistency, fork, inclusion,
     lines::{Lines, decimal},
 };
 
@@ -18,6 +18,8 @@ pub enum Evidence {
     Consistency(ConsistencyProof),
     /// That the log had a certain size and root.
     Checkpoint(Checkpoint),
+    /// That its key signed two histories.
+    Fork(Box<ForkProof>),
 }
 
 /// What a piece of [`Evidence`] has proven.
@@ -29,6 +31,8 @@ pub enum Verdict {
     Extended(ProvenExtension),
     /// The key signed the checkpoint.
     Signed(VerifiedCheckpoint),
+    /// The key signed two checkpoints that cannot both be true.
+    Forked(ProvenFork),
 }
 
 impl Verdict {
@@ -38,6 +42,7 @@ impl Verdict {
             Self::Included(proven) => &proven.checkpoint,
             Self::Extended(proven) => &proven.new,
             Self::Signed(checkpoint) => checkpoint,
+            Self::Forked(proven) => &proven.larger,
         }
     }
 }
@@ -49,6 +54,7 @@ impl Evidence {
             Self::Inclusion(proof) => proof.checkpoint(),
             Self::Consistency(proof) => &proof.checkpoint,
             Self::Checkpoint(checkpoint) => checkpoint,
+            Self::Fork(proof) => &proof.larger,
         }
     }
 
@@ -57,6 +63,8 @@ impl Evidence {
         let verdict = match (self, since) {
             (Self::Consistency(proof), Some(old)) => return proof.verify(&keys, old).map(Verdict::Extended),
             (Self::Consistency(proof), None) => return Err(VerifyError::NeedsOldCheckpoint(proof.old_size)),
+            (Self::Fork(proof), None) => Verdict::Forked(proof.verify(&keys)?),
+            (Self::Fork(_), Some(_)) => return Err(VerifyError::NeedsConsistencyProof),
             (Self::Inclusion(proof), _) => Verdict::Included(proof.verify(&keys)?.into()),
             (Self::Checkpoint(checkpoint), _) => Verdict::Signed(checkpoint.verify(&keys)?),
         };
@@ -81,6 +89,7 @@ impl FromStr for Evidence {
                 text.parse().map(Self::Consistency)
             }
             (_, Some(second)) if decimal(second).is_some() => text.parse().map(Self::Checkpoint),
+            (Some(fork::FIRST_LINE), _) => Ok(Self::Fork(Box::new(text.parse()?))),
             (Some(inclusion::FIRST_LINE), _) => Ok(Self::Inclusion(Box::new(text.parse()?))),
             _ => Err(VerifyError::Unrecognised),
         }

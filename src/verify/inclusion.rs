@@ -138,7 +138,15 @@ impl Disclosure {
         let content =
             hash::content(&self.header, &self.nonce, Payloads(commitments.each_ref().map(Option::as_ref)));
         let header = Header::decode(&self.header)?.into_owned();
-        Ok(Node { index, id: hash::id(&content, &parents), header, parents, payloads, seed: None })
+        Ok(Node {
+            index,
+            id: hash::id(&content, &parents),
+            header,
+            parents,
+            payloads,
+            seed: None,
+            source: None,
+        })
     }
 }
 

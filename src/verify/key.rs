@@ -12,12 +12,15 @@ use crate::node::limits;
 
 /// The signed-note signature type of Ed25519.
 const ED25519: u8 = 1;
+/// That of its timestamped cosignatures.
+pub(super) const COSIGNATURE: u8 = 4;
 
 /// A log's origin and public key: all that a verifier needs to trust.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct VerifierKey {
     origin: String,
+    signature_type: u8,
     id: [u8; 4],
     key: VerifyingKey,
 }
@@ -63,13 +66,21 @@ impl VerifierKey {
         if keys.is_empty() { Err(VerifyError::BadKey("it is empty")) } else { Ok(keys) }
     }
 
+    #[cfg(feature = "store")]
     pub(crate) fn new(origin: &str, key: VerifyingKey) -> Result<Self, VerifyError> {
+        Self::of_type(ED25519, origin, key)
+    }
+
+    pub(super) fn of_type(signature_type: u8, origin: &str, key: VerifyingKey) -> Result<Self, VerifyError> {
         if !Self::is_valid_name(origin) {
             return Err(VerifyError::BadKey("its name is empty or too long, or has a space or a plus"));
         }
-        let hash =
-            Sha256::new().chain_update(origin).chain_update([b'\n', ED25519]).chain_update(key).finalize();
-        Ok(Self { origin: origin.to_owned(), id: hash.as_chunks().0[0], key })
+        let hash = Sha256::new()
+            .chain_update(origin)
+            .chain_update([b'\n', signature_type])
+            .chain_update(key)
+            .finalize();
+        Ok(Self { origin: origin.to_owned(), signature_type, id: hash.as_chunks().0[0], key })
     }
 
     pub(crate) fn is_valid_name(name: &str) -> bool {
@@ -87,7 +98,6 @@ impl VerifierKey {
         self.id
     }
 
-    #[cfg(feature = "store")]
     pub(crate) fn bytes(&self) -> &[u8; 32] {
         self.key.as_bytes()
     }
@@ -110,18 +120,43 @@ impl VerifierKey {
 
     /// `NAME+ID+KEY`, for this key's public or secret bytes.
     pub(crate) fn encode(&self, material: &[u8; 32]) -> String {
-        let typed = [&[ED25519][..], material].concat();
+        let typed = [&[self.signature_type][..], material].concat();
         format!("{}+{}+{}", self.origin, hex::encode(self.id), BASE64_STANDARD.encode(typed))
     }
 
-    /// The key's bytes in the text that [`Self::encode`] writes.
-    pub(crate) fn material(text: &str) -> Result<[u8; 32], VerifyError> {
+    /// The type and the key's bytes in the text that [`Self::encode`] writes.
+    pub(crate) fn material(text: &str) -> Result<(u8, [u8; 32]), VerifyError> {
         let encoded = text.splitn(3, '+').nth(2).ok_or(VerifyError::BadKey("it is not NAME+ID+KEY"))?;
-        match BASE64_STANDARD.decode(encoded).as_deref() {
-            Ok([ED25519, material @ ..]) => material.try_into().ok(),
-            _ => None,
-        }
+        let typed = BASE64_STANDARD.decode(encoded).unwrap_or_default();
+        (typed
+            .split_first()
+            .and_then(|(&signature_type, material)| Some((signature_type, material.try_into().ok()?))))
+        .filter(|(signature_type, _)| [ED25519, COSIGNATURE].contains(signature_type))
         .ok_or(VerifyError::BadKey("its last part is not an Ed25519 key in base64"))
+    }
+
+    pub(super) fn parse(text: &str, wanted_type: u8) -> Result<Self, VerifyError> {
+        let text = text.trim_start_matches('\u{feff}').trim();
+        if text.starts_with("PRIVATE+KEY+") {
+            return Err(VerifyError::BadKey("it is a signing key, which must stay secret"));
+        }
+        let (signature_type, material) = Self::material(text)?;
+        if signature_type != wanted_type {
+            let is_witness = signature_type == COSIGNATURE;
+            return Err(VerifyError::BadKey(if is_witness {
+                "it is a witness's key, not a log's"
+            } else {
+                "it is a log's key, not a witness's"
+            }));
+        }
+        let point =
+            VerifyingKey::from_bytes(&material).map_err(|_| VerifyError::BadKey("it is not on the curve"))?;
+        let key = Self::of_type(signature_type, text.split('+').next().unwrap_or_default(), point)?;
+        if key.to_string() == text {
+            Ok(key)
+        } else {
+            Err(VerifyError::BadKey("its id does not match its name and key"))
+        }
     }
 }
 
@@ -129,19 +164,7 @@ impl FromStr for VerifierKey {
     type Err = VerifyError;
 
     fn from_str(text: &str) -> Result<Self, VerifyError> {
-        let text = text.trim_start_matches('\u{feff}').trim();
-        if text.starts_with("PRIVATE+KEY+") {
-            return Err(VerifyError::BadKey("it is a signing key, which must stay secret"));
-        }
-        let material = Self::material(text)?;
-        let point =
-            VerifyingKey::from_bytes(&material).map_err(|_| VerifyError::BadKey("it is not on the curve"))?;
-        let key = Self::new(text.split('+').next().unwrap_or_default(), point)?;
-        if key.to_string() == text {
-            Ok(key)
-        } else {
-            Err(VerifyError::BadKey("its id does not match its name and key"))
-        }
+        Self::parse(text, ED25519)
     }
 }
 

@@ -34,12 +34,15 @@ impl<'a> Lines<'a> {
 
     /// Reads how both kinds of proof end: hashes, an empty line and a checkpoint.
     pub fn hashes_and_checkpoint(mut self) -> Result<(Vec<Hash>, Checkpoint), VerifyError> {
+        Ok((self.hashes()?, Checkpoint::read(self)?))
+    }
+
+    /// Reads hashes, and the empty line after them.
+    pub fn hashes(&mut self) -> Result<Vec<Hash>, VerifyError> {
         let hashes = self.by_ref().take_while(|line| !line.is_empty()).take(MAX_HASHES + 1);
         let hashes = hashes.map(Hash::from_base64).collect::<Option<Vec<_>>>();
         let hashes = hashes.filter(|hashes| hashes.len() <= MAX_HASHES);
-        let hashes =
-            hashes.ok_or(VerifyError::Malformed("a line of the Merkle path is not a base64 hash"))?;
-        Ok((hashes, Checkpoint::read(self)?))
+        hashes.ok_or(VerifyError::Malformed("a line of the Merkle path is not a base64 hash"))
     }
 }
 

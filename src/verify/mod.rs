@@ -14,16 +14,22 @@
 
 pub(crate) mod checkpoint;
 mod consistency;
+mod cosignature;
 mod evidence;
+mod fork;
 pub(crate) mod inclusion;
 mod key;
 mod lines;
+mod policy;
 
 pub use checkpoint::{Checkpoint, VerifiedCheckpoint};
 pub use consistency::{ConsistencyProof, ProvenExtension};
+pub use cosignature::{Cosignature, WitnessKey};
 pub use evidence::{Evidence, Verdict};
+pub use fork::{ForkProof, ProvenFork};
 pub use inclusion::{InclusionProof, ProvenNode};
 pub use key::{Trusted, VerifierKey};
+pub use policy::Policy;
 
 use crate::{
     merkle::{BadProof, TreeSize},
@@ -38,7 +44,7 @@ pub const MAX_PROOF_BYTES: usize = 96 << 20;
 #[non_exhaustive]
 pub enum VerifyError {
     /// The text is not a verifier key.
-    #[error("not a verifier key: {0}; `stepseal key` prints one")]
+    #[error("not a verifier key: {0}; `stepseal key` prints a log's")]
     BadKey(&'static str),
     /// The text is no kind of evidence.
     #[error("this is neither a proof nor a checkpoint")]
@@ -85,4 +91,16 @@ pub enum VerifyError {
     /// An old checkpoint was given with evidence that cannot connect to it.
     #[error("only a consistency proof can show that this checkpoint extends the old one")]
     NeedsConsistencyProof,
+    /// The evidence of a fork does not hold.
+    #[error("this does not show a fork: {0}")]
+    NoFork(&'static str),
+    /// The text is not a policy.
+    #[error("line {0} of the policy {1}")]
+    BadPolicy(usize, &'static str),
+    /// A witness's signature does not match.
+    #[error("the cosignature of {0:?} is wrong: it was changed after signing")]
+    BadCosignature(String),
+    /// Too few of a policy's witnesses have cosigned.
+    #[error("too few witnesses have cosigned the checkpoint for the policy's quorum; it has {0} of them")]
+    NoQuorum(usize),
 }

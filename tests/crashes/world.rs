@@ -6,6 +6,7 @@ use stepseal::{
     Error, Index, Log, Result, Settings, Step, TreeSize, Writer,
     archive::{ArchiveOptions, RepairOptions, RestoreOptions},
     disk::{Access, Disk},
+    exchange::Peer,
     log::{Env, Fault, Select},
     node::Time,
 };
@@ -18,6 +19,7 @@ use crate::{
 
 const LOG: &str = "/data/agents/log";
 const KEYS: &str = "/home/share/keys";
+const REPLICA: &str = "/copies/far/replica";
 const VAULT: &str = "/mnt/cold/vault";
 
 /// What it takes of two writers, each in a process of its own, is which.
@@ -50,6 +52,10 @@ pub enum Action {
     RepairCopy {
         damages: bool,
     },
+    /// Makes the replica, or brings it up to date.
+    Pull {
+        compacts: bool,
+    },
     Kill(usize),
     PowerCut,
 }
@@ -57,7 +63,7 @@ pub enum Action {
 impl Action {
     pub fn random(dice: &mut Dice) -> Self {
         let (writer, coin) = (usize::from(dice.one_in(3)), dice.one_in(2));
-        match dice.below(40) {
+        match dice.below(45) {
             0 => Self::Append { writer, count: 3, bytes: 9000 },
             1..14 => {
                 Self::Append { writer, count: 1 + dice.below(4) as u64, bytes: dice.pick(&[1, 40, 300]) }
@@ -75,6 +81,7 @@ impl Action {
             36 => Self::Restore,
             37 => Self::RepairCopy { damages: coin },
             38 => Self::Kill(writer),
+            39..44 => Self::Pull { compacts: dice.one_in(4) },
             _ => Self::PowerCut,
         }
     }
@@ -95,6 +102,8 @@ pub struct World {
     model: Model,
     writers: [Option<(Process, Writer)>; 2],
     copies: Vec<Copy>,
+    /// How many nodes the replica was said to have.
+    pulled: Option<u64>,
     /// Whether the signing key is lost, and no rotation has been seen to replace it.
     needs_key: bool,
 }
@@ -120,6 +129,7 @@ impl World {
             model: Model::default(),
             writers: [None, None],
             copies: Vec::new(),
+            pulled: None,
             needs_key: false,
         };
         let settings = Settings { segment_size, ..Settings::default() };
@@ -172,7 +182,23 @@ impl World {
         }
         if self.machine.state().struck > struck || matches!(action, Action::PowerCut | Action::Kill(_)) {
             self.model.check(&self.machine, &self.log());
+            self.check_replica();
         }
+    }
+
+    fn check_replica(&mut self) {
+        let (Some(size), (_, replica)) = (self.pulled, log_at(&self.machine, REPLICA)) else { return };
+        assert!(replica.audit(&Default::default()).unwrap().unusable_indexes.is_empty());
+        self.model.check_nodes(&replica, size);
+    }
+
+    fn pull(&mut self, log: Log, compacts: bool) -> Result<()> {
+        let (source, replica) = (log.reader()?, log_at(&self.machine, REPLICA).1);
+        let pulled = replica.clone_from(&Peer::of(log)?, &source.keys()?, &|_, _| {})?.checkpoint;
+        assert!(pulled.size().0 >= self.model.released);
+        self.model.release(&pulled);
+        self.pulled = Some(pulled.size().0);
+        if compacts { replica.compact(Select::Closed, &|_, _| {}).map(drop) } else { Ok(()) }
     }
 
     /// Runs `work` on a writer. One that meets a fault is killed, closed, or used again if it allows that.
@@ -250,6 +276,7 @@ impl World {
             }
             Action::Backup | Action::Restore => self.copy(&log, matches!(action, Action::Backup))?,
             Action::RepairCopy { damages } => self.repair_copy(damages)?,
+            Action::Pull { compacts } => self.pull(log, compacts)?,
             Action::Kill(writer) => {
                 self.writers[writer].take().iter().for_each(|(process, _)| process.kill())
             }
@@ -331,6 +358,8 @@ impl World {
         self.step(Action::Append { writer, count: 2, bytes: 40 }, Faults::None);
         self.step(Action::PowerCut, Faults::None);
         self.step(Action::Close(0), Faults::None);
+        self.step(Action::Pull { compacts: false }, Faults::None);
+        self.check_replica();
         for copy in &self.copies {
             let log = log_at(&self.machine, &copy.dir).1;
             if copy.is_half_repaired {

@@ -80,7 +80,7 @@ fn a_conflict_writes_nothing() {
         (json!("text"), json!("ours"), json!("theirs"), "output"),
     ] {
         let (fixture, writer) = branched(Some(base), ours, theirs);
-        let Merge::Unsettled(conflicts) = merge(&writer, Settle::Never).unwrap() else { panic!("{path}") };
+        let Merge::Unsettled(conflicts, _) = merge(&writer, Settle::Never).unwrap() else { panic!("{path}") };
         assert_eq!((conflicts.len(), &*conflicts[0].path.to_string(), fixture.nodes().len()), (1, path, 4));
     }
 }
@@ -97,7 +97,7 @@ fn each_way_of_settling_is_recorded() {
         (Settle::Strategy(Strategy::Latest), 1, "latest", "ours"),
         (Settle::Strategy(Strategy::Confidence), 2, "confidence", "theirs"),
         (Settle::Resolution(&resolution), 7, "resolution", "neither"),
-        (Settle::Arbiter(&arbiter), 2, "arbiter", "theirs"),
+        (Settle::Ask(&|question| arbiter.arbitrate(question)), 2, "arbiter", "theirs"),
     ] {
         let (fixture, writer) = conflicting();
         merge(&writer, settle).unwrap();
@@ -113,7 +113,7 @@ fn each_way_of_settling_is_recorded() {
 #[test]
 fn what_settles_nothing_writes_nothing() {
     let (fixture, writer) = conflicting();
-    assert!(matches!(merge(&writer, Settle::Resolution(&value(&json!({"b": 1})))), Ok(Merge::Unsettled(_))));
+    assert!(matches!(merge(&writer, Settle::Resolution(&value(&json!({"b": 1})))), Ok(Merge::Unsettled(..))));
     for command in [
         "echo '{\"a\": 1}'; exit 1",
         "echo I would take theirs",
@@ -121,7 +121,10 @@ fn what_settles_nothing_writes_nothing() {
         "echo null",
         "no-such-program 2>/dev/null",
     ] {
-        assert!(merge(&writer, Settle::Arbiter(&Program(command.into()))).is_err(), "{command}");
+        assert!(
+            merge(&writer, Settle::Ask(&|question| Program(command.into()).arbitrate(question))).is_err(),
+            "{command}"
+        );
     }
     assert_eq!(fixture.nodes().len(), 4);
 
@@ -141,7 +144,7 @@ fn neither_silence_nor_an_error_message_deletes_anything() {
     let (fixture, writer) = branched(Some(json!({"a": 0})), json!({"a": 1}), json!({}));
     assert!(matches!(
         merge(&writer, Settle::Resolution(&value(&json!({"error": "busy"})))),
-        Ok(Merge::Unsettled(_))
+        Ok(Merge::Unsettled(..))
     ));
     merge(&writer, Settle::Resolution(&value(&json!({})))).unwrap();
     assert_eq!(result(&fixture), json!({}));

@@ -1,6 +1,6 @@
 use stepseal::{
     Index, Step, Value,
-    history::{Change, Program},
+    history::{Change, Program, redo},
     node::Status,
 };
 
@@ -29,7 +29,8 @@ fn redone(steps: Vec<Step<'_>>, command: &str) -> String {
     let fixture = Fixture::new();
     fixture.log.writer().unwrap().commit(steps).unwrap();
     let (reader, program) = (fixture.log.reader().unwrap(), Program(command.into()));
-    let replayed = reader.redo(fixture.node("@0"), |step| program.answer(step)).unwrap().unwrap();
+    let replayed =
+        redo(reader.with_result(fixture.node("@0")).unwrap(), |step| program.answer(step)).unwrap().unwrap();
     replayed.changes.iter().map(Change::to_json).collect()
 }
 

@@ -348,9 +348,7 @@ fn results_chained_after_parallel_calls_answer_their_own() {
     let fixture = Fixture::new();
     import(&fixture, "s", lines(&file));
     assert_eq!(said(&fixture, "s"), "user:Go assistant:null A:A B:B");
-    let redone =
-        fixture.log.reader().unwrap().redo(fixture.node("b"), |_| Ok(Default::default())).unwrap().unwrap();
-    assert_eq!(redone.step.preview(9), r#""B""#);
+    assert_eq!(fixture.log.reader().unwrap().with_result(fixture.node("b")).unwrap().preview(9), r#""B""#);
 }
 
 #[test]

@@ -43,7 +43,7 @@ impl Reader {
             parts.push(part);
             let Some(origin) = origin else { return Ok(parts.into_iter().rev().flatten().collect()) };
             let causes = self.trace(origin, None)?;
-            part = links(&self.link(origin)?.header.run)?;
+            part = links(&self.link(origin)?.run())?;
             part.retain(|step| causes.binary_search_by_key(&step.index, |cause| cause.index).is_ok());
         }
     }

@@ -49,8 +49,10 @@ pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> 
                 }
             }
         }
+        let is_empty =
+            record.part().is_map() && unwrapped(record.part()).any(&RESOURCES).items().next().is_none();
         // A collector writes logs and metrics to the same file.
-        let rest = match is_understood && count > 0 {
+        let rest = match is_understood && (count > 0 || is_empty) {
             true if unwrapped(record.part()) == record.part() => record.part().without(&RESOURCES),
             true => Part::from(
                 &record.part().with("trace", Part::from(&unwrapped(record.part()).without(&RESOURCES))),

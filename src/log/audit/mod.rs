@@ -22,7 +22,7 @@ use super::{
 use crate::{
     merkle::TreeSize,
     parallel::{pieces, try_each},
-    segment::{Affected, Damage, Depth, Position, Rest, Segment, Span, cold::Cold},
+    segment::{Affected, Damage, Depth, Frame, Position, Rest, Segment, Span, cold::Cold},
     verify::{Checkpoint, VerifierKey, VerifyError},
 };
 
@@ -87,6 +87,8 @@ pub(crate) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<
     }
 
     let (index, done) = (IndexAudit::new(&view), AtomicU64::new(0));
+    // Whatever keeps these from being read is found below, in its turn.
+    let adopted = view.adopted_ranges();
     let end = if indexed.is_ok() { view.extent.end } else { view.tail.end };
     let spans = view.segments().scan(Position::start_of(0), end).map(|span| Ok(span?));
     try_each(in_groups(spans), |group| {
@@ -96,12 +98,14 @@ pub(crate) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<
             check_stubs(&view, group, &index)
         } else {
             check_nodes(&view, group, &index)
-        }?;
+        }
+        .and_then(|frames| adopted.iter().try_for_each(|ranges| ranges.check(&frames)))?;
         options.progress.inspect(|report| report(done.fetch_add(count, Relaxed) + count, view.size()));
         Ok(())
     })
     .map_err(|error| view.bounded(error))?;
     indexed?;
+    adopted?;
     view.extent.damage.clone().map_or(Ok(()), Err)?;
     roots?;
     check_no_stray_segment(&view)?;
@@ -176,17 +180,17 @@ fn check_roots(view: &View) -> Result<()> {
     })
 }
 
-fn check_nodes(view: &View, group: Vec<Span>, index: &IndexAudit<'_>) -> Result<()> {
+fn check_nodes(view: &View, group: Vec<Span>, index: &IndexAudit<'_>) -> Result<Vec<Frame>> {
     let (frames, mut scratch) = (load(group, Depth::Whole)?, Default::default());
     let records = Rehashed::frames(view, &frames)?.records;
     // Whatever passes the audit can also be read.
     records.iter().try_for_each(|record| record.check_form(&mut scratch))?;
     index.observe(&frames, records.iter().map(|record| &record.head));
-    Ok(())
+    Ok(frames)
 }
 
 /// Checks what is left on the disk of evicted nodes.
-fn check_stubs(view: &View, group: Vec<Span>, index: &IndexAudit<'_>) -> Result<()> {
+fn check_stubs(view: &View, group: Vec<Span>, index: &IndexAudit<'_>) -> Result<Vec<Frame>> {
     let frames = load(group, Depth::Ids)?;
     for frame in &frames {
         for (index, id) in frame.nodes().zip(frame.ids()) {
@@ -199,7 +203,7 @@ fn check_stubs(view: &View, group: Vec<Span>, index: &IndexAudit<'_>) -> Result<
     }
     let heads = frames.iter().flat_map(|frame| frame.heads()).collect::<Result<Vec<_>, _>>()?;
     index.observe(&frames, heads.iter());
-    Ok(())
+    Ok(frames)
 }
 
 /// Checks what the segments' files hold besides nodes, and returns the nodes of those that are evicted.

@@ -5,6 +5,7 @@ pub(crate) mod builder;
 pub(crate) mod json_in;
 pub(crate) mod json_out;
 pub(crate) mod msgpack_in;
+mod nested;
 pub(crate) mod token;
 
 use std::{borrow::Cow, fmt, ops::AddAssign};
@@ -232,7 +233,7 @@ impl fmt::Debug for Value<'_> {
 }
 
 /// What reading had to change in order to store the input.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Repairs {
     /// Keys that an object gave more than once. The last value was kept.
     pub repeated_keys: u64,

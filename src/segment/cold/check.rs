@@ -10,9 +10,12 @@ use rs_merkle::MerkleTree;
 use super::{Cold, Stream};
 use crate::{
     merkle::Hash,
-    node::{Node, NodeId, hash, header::Glance},
+    node::{
+        Node, NodeId, hash,
+        header::{Glance, adopted_by},
+    },
     parallel::try_each_in_order,
-    segment::{Depth, Frame, Head, Outline, Result},
+    segment::{Depth, Frame, Head, Outline, Result, Source},
 };
 
 /// rs_merkle keeps every level of a tree, so it gets no more leaves than this at a time.
@@ -57,9 +60,14 @@ impl Cold {
     /// Checks the outline against the heads, and returns the parents that they name in earlier segments.
     pub fn check_heads(&self) -> Result<BTreeSet<u64>> {
         let (mut named, mut outline, first) = (BTreeSet::new(), Outline::default(), self.identity().first);
+        let mut adopted = 0u64;
         for block in self.blocks() {
             for head in self.load(block, Depth::Heads)?.heads() {
                 let head = head?;
+                if (head.source == Source::LOCAL) != (adopted == 0) || head.source.0 > head.index {
+                    return Err(self.damage("a node is not of the source that it was adopted from").into());
+                }
+                adopted = adopted.checked_sub(1).unwrap_or_else(|| adopted_by(head.header));
                 named.extend(head.parents().filter(|&parent| parent < first));
                 Glance::of(head.header).iter().for_each(|header| outline.add(header));
             }

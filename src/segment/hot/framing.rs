@@ -5,7 +5,7 @@ use bytes::{Buf, BufMut};
 use crate::{
     node::{NodeId, hash::Content},
     segment::{
-        Head, LogId, Position, Record,
+        Head, LogId, Position, Record, Source,
         fields::{checked, with_checksum},
     },
 };
@@ -79,6 +79,7 @@ impl FrameHeader {
 #[derive(Clone, Copy)]
 pub(crate) struct NewRecord<'a> {
     pub id: &'a NodeId,
+    pub source: Source,
     /// Indexes, in ascending order of the parents' ids.
     pub parents: &'a [u64],
     pub content: Content<'a>,
@@ -105,7 +106,7 @@ pub(crate) fn encode_commit<'a>(
             framed.push(record);
         }
         for (index, record) in (end.size..).zip(&framed) {
-            Head::encode(index, record.parents, record.content.header, out);
+            Head::encode(index, record.source, record.parents, record.content.header, out);
         }
         let (count, heads_bytes) = (framed.len() as u32, out.len() - start - HEADER_BYTES);
         framed.drain(..).for_each(|record| Record::encode_body(&record.content, out));

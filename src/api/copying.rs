@@ -1,0 +1,111 @@
+//! Whole nodes and stored bytes, for other logs and for replicas.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Call, Emit, Local, Rights, item::records};
+use crate::{Index, Node, Result, log::folder::Birth};
+
+records!(Birth);
+
+/// Nodes with their seeds, from which another log makes the same ids.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Export {
+    /// Only this run, with what it inherited or merged.
+    pub run: Option<String>,
+    /// Only this node.
+    pub node: Option<String>,
+    /// Only those from this index on.
+    pub from: u64,
+    /// Only those before this index.
+    pub to: Option<u64>,
+}
+
+impl Call for Export {
+    const PATH: &str = "/v1/export";
+    const IS_LIST: bool = true;
+    type Item = Node;
+
+    fn needs(&self) -> Rights {
+        Rights::PAYLOADS
+    }
+
+    fn run(&self, &Local { reader, .. }: &Local<'_>, emit: Emit<'_, Node>) -> Result<()> {
+        let wanted = self.from..self.to.unwrap_or(u64::MAX);
+        let chosen = match (&self.node, &self.run) {
+            (Some(node), _) => vec![reader.resolve(node)?],
+            (_, Some(run)) => reader.history(run)?,
+            _ => {
+                let is_wanted =
+                    |node: &Result<Node>| node.as_ref().map_or(true, |node| node.index.0 < wanted.end);
+                return emit.all(reader.nodes_from(Index(self.from)).take_while(is_wanted));
+            }
+        };
+        emit.all(reader.nodes_at(chosen.into_iter().filter(|index| wanted.contains(&index.0))))
+    }
+}
+
+/// The settings that never change. A log that is being written seals first, so that a copy gets all it has.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct GetBirth {}
+
+impl Call for GetBirth {
+    const PATH: &str = "/v1/replica/log";
+    type Item = Birth;
+
+    fn needs(&self) -> Rights {
+        Rights::PAYLOADS
+    }
+
+    fn run(&self, at: &Local<'_>, emit: Emit<'_, Birth>) -> Result<()> {
+        if let Some(writer) =
+            at.writer.filter(|_| at.reader.latest_epoch().checkpoint.size() < at.reader.size())
+        {
+            writer.seal()?;
+        }
+        emit.one(at.reader.folder.config.birth())
+    }
+}
+
+/// Stored epoch records, from one on.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct GetEpochRecords {
+    pub from: u64,
+}
+
+impl Call for GetEpochRecords {
+    const PATH: &str = "/v1/replica/epochs";
+    type Item = Vec<u8>;
+
+    fn needs(&self) -> Rights {
+        Rights::PAYLOADS
+    }
+
+    fn run(&self, at: &Local<'_>, emit: Emit<'_, Vec<u8>>) -> Result<()> {
+        emit.one(at.reader.epoch_records(self.from)?)
+    }
+}
+
+/// Some of the hot segment that starts with node `first`, or all of its cold file.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct GetSegment {
+    pub first: u64,
+    pub from: u64,
+    pub to: u64,
+}
+
+impl Call for GetSegment {
+    const PATH: &str = "/v1/replica/segment";
+    type Item = Vec<u8>;
+
+    fn needs(&self) -> Rights {
+        Rights::PAYLOADS
+    }
+
+    fn run(&self, at: &Local<'_>, emit: Emit<'_, Vec<u8>>) -> Result<()> {
+        emit.one(at.reader.segment_bytes(self.first, self.from..self.to)?)
+    }
+}

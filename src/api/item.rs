@@ -1,0 +1,216 @@
+//! Answers as bytes.
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{
+    Field, Index, Node, NodeId, Result, Value,
+    node::{Header, Invalid, Payload, Payloads, Seed, Status, Time},
+};
+
+/// An answer that can be sent.
+pub trait Item: Sized + Send {
+    /// The type of one that is sent as it is. Any other is JSON or MessagePack.
+    const MEDIA_TYPE: Option<&str> = None;
+
+    /// As MessagePack, or as it is.
+    fn encode(&self) -> Result<Vec<u8>>;
+
+    /// Reads that.
+    fn decode(bytes: &[u8]) -> Result<Self>;
+
+    /// As one line of JSON.
+    fn to_json(&self) -> Result<String> {
+        Ok(Value::built(&self.encode()?).to_string())
+    }
+}
+
+pub(crate) fn encode(record: &impl Serialize) -> Result<Vec<u8>> {
+    Ok(rmp_serde::to_vec_named(record).map_err(|error| Invalid::Shape(error.to_string()))?)
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    Ok(rmp_serde::from_slice(bytes).map_err(|error| Invalid::Shape(error.to_string()))?)
+}
+
+/// Makes serde types items.
+macro_rules! records {
+    ($($record:ty),+) => {$(
+        impl $crate::api::Item for $record {
+            fn encode(&self) -> $crate::Result<Vec<u8>> {
+                $crate::api::item::encode(self)
+            }
+
+            fn decode(bytes: &[u8]) -> $crate::Result<Self> {
+                $crate::api::item::decode(bytes)
+            }
+        }
+    )+};
+}
+pub(super) use records;
+
+records!(Value<'static>, crate::Receipt, crate::log::Run, crate::history::Tag, crate::import::Imported);
+
+impl Item for String {
+    const MEDIA_TYPE: Option<&str> = Some("text/plain; charset=utf-8");
+
+    fn encode(&self) -> Result<Vec<u8>> {
+        Ok(self.clone().into())
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        Ok(Self::from_utf8_lossy(bytes).into())
+    }
+}
+
+impl Item for Vec<u8> {
+    const MEDIA_TYPE: Option<&str> = Some("application/octet-stream");
+
+    fn encode(&self) -> Result<Vec<u8>> {
+        Ok(self.clone())
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        Ok(bytes.into())
+    }
+}
+
+/// A node that a walk has come to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Distant {
+    /// The node.
+    pub node: Node,
+    /// How many links away from the start it is.
+    pub depth: u64,
+}
+
+impl Item for Node {
+    fn encode(&self) -> Result<Vec<u8>> {
+        encode(&Fields::of(self))
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        Distant::decode(bytes).map(|distant| distant.node)
+    }
+
+    fn to_json(&self) -> Result<String> {
+        Ok(self.to_export_json())
+    }
+}
+
+impl Item for Distant {
+    fn encode(&self) -> Result<Vec<u8>> {
+        encode(&Fields { depth: Some(self.depth), ..Fields::of(&self.node) })
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        let fields: Fields = decode(bytes)?;
+        let depth = fields.depth.unwrap_or_default();
+        let node = fields.into_node().ok_or_else(|| Invalid::Shape("a node is incomplete".into()))?;
+        node.header.check()?;
+        Ok(Self { node, depth })
+    }
+
+    fn to_json(&self) -> Result<String> {
+        let node = self.node.to_json();
+        Ok(format!("{},\"depth\":{}}}", &node[..node.len() - 1], self.depth))
+    }
+}
+
+/// A node or a step in MessagePack, under the names that its JSON has.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Fields {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    index: Option<Index>,
+    id: Option<NodeId>,
+    key: Option<String>,
+    run: String,
+    agent: Option<String>,
+    kind: String,
+    name: Option<String>,
+    within: Option<String>,
+    source: Option<String>,
+    time: Option<Time>,
+    status: Status,
+    parents: Option<Vec<String>>,
+    #[serde(deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
+    input: Option<Value<'static>>,
+    #[serde(deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
+    output: Option<Value<'static>>,
+    #[serde(deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
+    meta: Option<Value<'static>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    withheld: Vec<Field>,
+    seed: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    depth: Option<u64>,
+}
+
+impl Fields {
+    fn new(header: &Header<'_>, payloads: [Option<&Value<'_>>; 3], seed: Option<Seed>) -> Self {
+        let [key, run, agent, kind, name, within] = header.texts().map(|(_, text)| text.map(String::from));
+        let [input, output, meta] = payloads.map(|value| value.cloned().map(Value::into_owned));
+        let (run, kind, seed) =
+            (run.unwrap_or_default(), kind.unwrap_or_default(), seed.map(|seed| hex::encode(seed.0)));
+        let &Header { time, status, .. } = header;
+        Self {
+            key,
+            run,
+            agent,
+            kind,
+            name,
+            within,
+            time,
+            status,
+            input,
+            output,
+            meta,
+            seed,
+            ..Self::default()
+        }
+    }
+
+    fn of(node: &Node) -> Self {
+        Self {
+            index: Some(node.index),
+            id: Some(node.id),
+            source: node.source.clone(),
+            parents: Some(node.parents.iter().map(NodeId::to_string).collect()),
+            withheld: Field::ALL
+                .into_iter()
+                .filter(|&field| node.payloads[field] == Payload::Withheld)
+                .collect(),
+            ..Self::new(&node.header, node.payloads.0.each_ref().map(Payload::value), node.seed)
+        }
+    }
+
+    #[cfg(feature = "net")]
+    pub fn of_step(step: &crate::Step<'_>) -> Self {
+        let parents =
+            step.parents.as_ref().map(|parents| parents.iter().map(|name| name.to_string()).collect());
+        Self {
+            id: step.id,
+            parents,
+            ..Self::new(&step.header, step.payloads.0.each_ref().map(Option::as_ref), step.seed)
+        }
+    }
+
+    fn into_node(self) -> Option<Node> {
+        let [key, name, agent, within] =
+            [self.key, self.name, self.agent, self.within].map(|text| text.map(Into::into));
+        let (run, kind, time, status) = (self.run.into(), self.kind.into(), self.time, self.status);
+        let mut payloads = Payloads(
+            [self.input, self.output, self.meta].map(|value| value.map_or(Payload::Absent, Payload::Present)),
+        );
+        self.withheld.into_iter().for_each(|field| payloads[field] = Payload::Withheld);
+        Some(Node {
+            index: self.index?,
+            id: self.id?,
+            header: Header { run, key, kind, name, agent, within, time, status },
+            parents: self.parents?.iter().map(|id| id.parse().ok()).collect::<Option<_>>()?,
+            payloads,
+            seed: self.seed.map(hex::FromHex::from_hex).transpose().ok()?.map(Seed),
+            source: self.source,
+        })
+    }
+}

@@ -1,0 +1,45 @@
+//! Keeping the proof that a log has forked.
+
+use std::{fs, path::PathBuf};
+
+use stepseal::{Error, log::Fault, verify::ForkProof};
+
+use crate::failure::Failure;
+
+#[derive(clap::Args)]
+pub struct EvidenceFile {
+    /// Where the proof of a fork goes [default: fork-HASH.proof]
+    #[arg(long, value_name = "FILE")]
+    evidence: Option<PathBuf>,
+}
+
+impl EvidenceFile {
+    /// The default name comes from the contents, so that no other evidence is ever replaced.
+    pub fn write(&self, proof: &ForkProof) -> Result<PathBuf, String> {
+        let text = proof.to_string();
+        let by_contents = || format!("fork-{:.12}.proof", blake3::hash(text.as_bytes()).to_hex()).into();
+        let path = self.evidence.clone().unwrap_or_else(by_contents);
+        match fs::write(&path, &text) {
+            Ok(()) => Ok(path),
+            Err(error) => {
+                Err(format!("cannot write {} ({error}), so here is the evidence:\n{text}", path.display()))
+            }
+        }
+    }
+
+    pub fn announcement(written: Result<PathBuf, String>) -> String {
+        written.map_or_else(
+            |message| message,
+            |path| {
+                format!("The evidence is in {0}; `stepseal verify {0} --key VKEY` checks it.", path.display())
+            },
+        )
+    }
+
+    /// The failure for an error, once any evidence in it is written.
+    pub fn failure(&self, error: Error) -> Failure {
+        let Error::Forked(proof) = &error else { return error.into() };
+        let message = format!("{error}\n{}", Self::announcement(self.write(proof)));
+        Failure::Error { message, fault: Fault::Check }
+    }
+}

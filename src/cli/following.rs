@@ -1,0 +1,39 @@
+//! Doing something again and again.
+
+use std::{thread, time::Duration};
+
+use stepseal::log::{Age, Fault};
+
+use crate::{
+    failure::{Failure, Outcome},
+    output::note,
+};
+
+#[derive(clap::Args)]
+pub struct Following {
+    /// Keep going, until a check fails or it is stopped
+    #[arg(long, short)]
+    pub follow: bool,
+    /// How long to wait each time, such as 30s or 5m
+    #[arg(long, value_name = "TIME", default_value = "1s", requires = "follow")]
+    every: Age,
+}
+
+impl Following {
+    /// Does `work` once, or for ever. Then a server that is down is waited for.
+    pub fn repeat(&self, mut work: impl FnMut() -> Outcome) -> Outcome {
+        let mut told = None;
+        loop {
+            match work() {
+                outcome if !self.follow => return outcome,
+                Err(Failure::Error { message, fault: Fault::System }) => {
+                    if told.replace(message.clone()).is_none_or(|told| told != message) {
+                        note(format_args!("warning: {message}; trying again"));
+                    }
+                }
+                outcome => told = outcome.map(|()| None)?,
+            }
+            thread::sleep(Duration::from(self.every).max(Duration::from_millis(100)));
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! What the two servers have in common.
+
+use std::{path::PathBuf, sync::Arc};
+
+use signal_hook::{
+    consts::{SIGINT, SIGTERM},
+    iterator::Signals,
+};
+use stepseal::{
+    log::Env,
+    net::{Listen, Security},
+};
+
+use crate::output::note;
+
+#[derive(clap::Args)]
+pub struct Privacy {
+    /// Serve TLS with this chain of certificates, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Their private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Serve plain HTTP beyond this machine, because a proxy in front provides TLS
+    #[arg(long, conflicts_with = "tls_cert")]
+    behind_tls_proxy: bool,
+}
+
+impl Privacy {
+    pub fn at(self, address: String) -> Listen {
+        let security = match self.tls_cert.zip(self.tls_key) {
+            Some((certificates, key)) => Security::Tls { certificates, key },
+            None if self.behind_tls_proxy => Security::Proxy,
+            None => Security::Loopback,
+        };
+        Listen { address, security, ..Listen::default() }
+    }
+}
+
+/// A server has nobody to fail to.
+pub fn warning_env() -> Env {
+    Env { warn: Arc::new(|error| note(format_args!("warning: {error}"))), ..Env::default() }
+}
+
+/// From now on SIGTERM and SIGINT do not end the process. What is returned waits for one.
+pub fn catch_stop() -> impl FnOnce() {
+    let mut signals = Signals::new([SIGTERM, SIGINT]).expect("these signals can be caught");
+    move || _ = signals.forever().next()
+}

@@ -1,0 +1,234 @@
+//! Taking in the nodes that another log has and this one lacks, with their ids.
+
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+
+use super::Peer;
+use crate::{
+    Error, Node, NodeId, Reader, Result, Step, Value, Writer,
+    api::{Answers, Export, copying::GetBirth},
+    import::nodes::Recipe,
+    log::Progress,
+    merkle::tiles::TileReader,
+    node::{
+        Terms,
+        header::{ADOPTION, SOURCE_INFIX},
+    },
+    verify::{Checkpoint, VerifiedCheckpoint, VerifierKey},
+};
+
+/// What to adopt.
+#[derive(Clone, Copy)]
+pub struct AdoptOptions<'a> {
+    /// The keys of which one must have signed the other log's checkpoint.
+    pub keys: &'a [VerifierKey],
+    /// Only this run of its, with what that inherited or merged.
+    pub run: Option<&'a str>,
+    /// What to call it here. By default what it was called before, or else its origin.
+    pub name: Option<&'a str>,
+    /// Told how far it has come.
+    pub progress: Progress<'a>,
+}
+
+/// What adopting has done.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Adopted {
+    /// The name before the colon in its runs and keys.
+    pub source: String,
+    /// How many nodes were new.
+    pub added: u64,
+    /// The runs that they are in, by their names here.
+    pub runs: Vec<String>,
+}
+
+/// An adoption record's meta.
+#[derive(Serialize, Deserialize)]
+struct Provenance {
+    from: String,
+    key: VerifierKey,
+    /// The one under which the nodes were shown to be.
+    checkpoint: String,
+    /// How many of that log's first nodes need not be looked at again.
+    through: Option<u64>,
+}
+
+impl Writer {
+    /// Appends the sealed nodes of another log that this one lacks. They keep their ids, and are named
+    /// `SOURCE:NAME`, so they move no run, key or tag of this log's. If it is stopped, running it again goes on.
+    pub fn adopt(&self, peer: &Peer, options: &AdoptOptions<'_>) -> Result<Adopted> {
+        let (log, reader) = (peer.one(&GetBirth {})?.id.to_string(), self.reader()?);
+        let checkpoint = peer.checkpoint(options.keys)?;
+        let name = self.source_name(&reader, &log, &checkpoint, options.name)?;
+        let (tree, from) = (peer.tree(&checkpoint)?, self.resume(&reader, &name, peer, &checkpoint)?);
+        let export = Export {
+            run: options.run.map(Into::into),
+            from: if options.run.is_some() { 0 } else { from },
+            to: Some(checkpoint.size().0),
+            node: None,
+        };
+        let mut intake = Intake {
+            writer: self,
+            reader,
+            peer,
+            tree: &tree,
+            checkpoint: &checkpoint,
+            log,
+            is_whole: options.run.is_none(),
+            waiting: Vec::new(),
+            ids: HashSet::default(),
+            bytes: 0,
+            runs: HashSet::default(),
+            done: Adopted { source: name, added: 0, runs: Vec::new() },
+        };
+        peer.proven_nodes(&export, &tree, |node| {
+            (options.progress)(node.index.0, checkpoint.size().0);
+            intake.take(node).map(|()| true)
+        })?;
+        intake.commit().map(|()| intake.done)
+    }
+
+    fn source_run(&self, name: &str) -> String {
+        format!("{}{SOURCE_INFIX}{name}", self.folder.own_run)
+    }
+
+    /// One log has one name, and one name means one log.
+    fn source_name(
+        &self,
+        reader: &Reader,
+        log: &str,
+        checkpoint: &Checkpoint,
+        given: Option<&str>,
+    ) -> Result<String> {
+        let (prefix, mut known) = (self.source_run(""), Vec::new());
+        for first in reader.own_run_starts()? {
+            let header = reader.link(first)?.header;
+            known.extend(
+                header
+                    .run
+                    .strip_prefix(&prefix)
+                    .map(|name| (name.to_owned(), header.agent.as_deref() == Some(log))),
+            );
+        }
+        // What a source had adopted itself is under its name and a `>`.
+        let before =
+            known.iter().find(|(_, is_this_log)| *is_this_log).and_then(|(name, _)| name.split('>').next());
+        let name = given.or(before).map_or_else(|| checkpoint.origin().replace([':', '>'], "-"), Into::into);
+        let fault = match before {
+            Some(before) if before != name => format!("that log was adopted as {before:?} before"),
+            _ if name.is_empty() || name.contains([':', '>']) => {
+                "a source's name is not empty, and has no `:` or `>`".into()
+            }
+            None if known.iter().any(|(own, _)| *own == name) => {
+                format!("another log was adopted as {name:?}; give this one its own name with `--as`")
+            }
+            _ => return Ok(name),
+        };
+        Err(Error::BadRequest(fault))
+    }
+
+    /// Holds the peer to the checkpoint of the last adoption, and gives the index to go on from.
+    fn resume(
+        &self,
+        reader: &Reader,
+        name: &str,
+        peer: &Peer,
+        checkpoint: &VerifiedCheckpoint,
+    ) -> Result<u64> {
+        let Some(last) = reader.head(&self.source_run(name))? else { return Ok(0) };
+        let last: Provenance = reader.node(last)?.meta().unwrap_or(&Value::null()).decode()?;
+        match last.checkpoint.parse::<Checkpoint>()? {
+            seen if seen.size() > checkpoint.size() => Err(Error::RolledBack {
+                place: peer.place().into(),
+                size: checkpoint.size(),
+                seen: seen.size(),
+            }),
+            seen => peer.check_extends(checkpoint, &seen).map(|()| last.through.unwrap_or(0)),
+        }
+    }
+}
+
+struct Intake<'a> {
+    writer: &'a Writer,
+    reader: Reader,
+    peer: &'a Peer,
+    tree: &'a TileReader<'a, Peer>,
+    checkpoint: &'a VerifiedCheckpoint,
+    /// The other log's id.
+    log: String,
+    is_whole: bool,
+    /// The nodes for the next commit, with their ids and their size.
+    waiting: Vec<Node>,
+    ids: HashSet<NodeId>,
+    bytes: u64,
+    runs: HashSet<String>,
+    done: Adopted,
+}
+
+impl Intake<'_> {
+    fn has(&self, id: &NodeId) -> Result<bool> {
+        Ok(self.ids.contains(id) || self.reader.find_id(id)?.is_some())
+    }
+
+    fn take(&mut self, node: Node) -> Result<()> {
+        // If two logs took each other's adoption records, they would never be done.
+        if node.header.kind == ADOPTION
+            || node.header.run.starts_with(&self.writer.folder.own_run)
+            || self.has(&node.id)?
+        {
+            return Ok(());
+        }
+        for parent in &node.parents {
+            if !self.has(parent)? {
+                let (export, peer, tree) =
+                    (Export { node: Some(parent.to_string()), ..Export::default() }, self.peer, self.tree);
+                peer.proven_nodes(&export, tree, |record| self.add(record).map(|()| false))?;
+            }
+        }
+        self.add(node)
+    }
+
+    fn add(&mut self, node: Node) -> Result<()> {
+        let is_full = self.bytes >= Recipe::of(&self.writer.folder).commit_bytes;
+        if self.waiting.last().is_some_and(|last| is_full || last.source != node.source) {
+            self.commit()?;
+        }
+        let payloads = node.payloads.0.iter().filter_map(|payload| payload.value());
+        self.bytes += 128 + payloads.map(|value| value.as_msgpack().len() as u64).sum::<u64>();
+        self.ids.insert(node.id);
+        self.waiting.push(node);
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        let Some(last) = self.waiting.last() else { return Ok(()) };
+        let name = [Some(&*self.done.source), last.source.as_deref()]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(">");
+        let provenance = Provenance {
+            from: self.peer.place().into(),
+            key: self.checkpoint.key().clone(),
+            checkpoint: self.checkpoint.to_string(),
+            through: self.is_whole.then_some(last.index.0 + 1),
+        };
+        let record = Step::new(ADOPTION)
+            .run(self.writer.source_run(&name))
+            .name(self.waiting.len().to_string())
+            .agent(&self.log)
+            .no_parents()
+            .meta(Value::encode(&provenance)?)
+            .on(Terms::Own);
+        self.writer.commit([record].into_iter().chain(self.waiting.iter().filter_map(Step::copy_of)))?;
+
+        self.done.added += self.waiting.len() as u64;
+        let runs = self
+            .waiting
+            .drain(..)
+            .filter(|node| !node.header.is_record())
+            .map(|node| format!("{name}:{}", node.header.run));
+        self.done.runs.extend(runs.filter(|run| self.runs.insert(run.clone())));
+        (self.ids, self.bytes) = Default::default();
+        self.reader.refresh()
+    }
+}

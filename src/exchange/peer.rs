@@ -1,0 +1,161 @@
+//! Another log, wherever it is.
+
+use std::path::Path;
+
+use crate::{
+    Error, Log, Node, Reader, Result,
+    api::{Answers, Call, Emit, Export, Local},
+    archive::site::{FolderSite, Site},
+    disk::DiskError,
+    log::DEFAULT_FOLDER,
+    merkle::{
+        Hash, Subtrees,
+        tiles::{BadTile, TileReader, TileSource},
+    },
+    verify::{Checkpoint, ForkProof, VerifiedCheckpoint, VerifierKey},
+};
+
+/// A log's folder, a server, or published tiles.
+pub struct Peer {
+    place: String,
+    way: Way,
+}
+
+enum Way {
+    Log(Box<(Log, Reader)>),
+    Tiles(FolderSite),
+    #[cfg(feature = "net")]
+    Http(crate::net::Client),
+}
+
+impl Peer {
+    /// The one at a URL or in a folder. Only a server needs a token, and only for more than hashes.
+    #[cfg_attr(not(feature = "net"), allow(unused_variables))]
+    pub fn at(place: &str, token: Option<&str>) -> Result<Self> {
+        #[cfg(feature = "net")]
+        if crate::net::is_url(place) {
+            let client = crate::net::Client::new(place, token)?;
+            return Ok(Self { place: client.url().into(), way: Way::Http(client) });
+        }
+        let folder = Path::new(place).canonicalize().map_err(|_| Error::NoLog(place.into()))?;
+        if folder.join("checkpoint").is_file() && folder.join("tile").is_dir() {
+            return Ok(Self { place: folder.display().to_string(), way: Way::Tiles(FolderSite(folder)) });
+        }
+        let inner = Some(folder.join(DEFAULT_FOLDER)).filter(|inner| inner.is_dir());
+        Self::of(Log::at(inner.unwrap_or(folder)))
+    }
+
+    /// A log on this machine.
+    pub fn of(log: Log) -> Result<Self> {
+        let reader = log.reader()?;
+        Ok(Self { place: log.dir().display().to_string(), way: Way::Log((log, reader).into()) })
+    }
+
+    /// Where it is.
+    pub fn place(&self) -> &str {
+        &self.place
+    }
+
+    /// Its latest checkpoint, which one of these keys must have signed.
+    pub fn checkpoint(&self, keys: &[VerifierKey]) -> Result<VerifiedCheckpoint> {
+        if let Way::Log(log) = &self.way {
+            log.1.refresh()?;
+        }
+        let text = self.fetch("checkpoint")?.ok_or_else(|| Error::NoLog(self.place.clone().into()))?;
+        Ok(String::from_utf8_lossy(&text).parse::<Checkpoint>()?.verify(keys)?)
+    }
+
+    /// The tree under one of its checkpoints.
+    pub fn tree(&self, checkpoint: &Checkpoint) -> Result<TileReader<'_, Self>> {
+        TileReader::new(self, checkpoint.tree())
+    }
+
+    /// Checks that one of its checkpoints extends another, which has no more nodes.
+    pub(super) fn check_extends(&self, new: &VerifiedCheckpoint, old: &Checkpoint) -> Result<()> {
+        let fork = match new.size() == old.size() {
+            true => ForkProof::between(old, new, &[][..]).unwrap_or_else(|never| match never {}),
+            false => ForkProof::between(old, new, &self.tree(new)?)?,
+        };
+        fork.map_or(Ok(()), |proof| Err(fork_error(proof, new.key())))
+    }
+
+    /// Gives `take` each exported node, once it is shown to be in the tree, until that returns false.
+    pub(super) fn proven_nodes(
+        &self,
+        export: &Export,
+        tree: &TileReader<'_, Self>,
+        mut take: impl FnMut(Node) -> Result<bool>,
+    ) -> Result<()> {
+        let (mut next, mut outcome) = (export.from, Ok(true));
+        let is_range = export.run.is_none() && export.node.is_none();
+        let mut check = |node: Node| {
+            let is_in_order = node.index.0 == next || node.index.0 > next && !is_range;
+            if !is_in_order
+                || !node.hashes_to_its_id()
+                || tree.subtree(0, node.index.0)? != Hash::leaf(&node.id.0)
+            {
+                return Err(self.disbelieve(format!("node @{} is not the one in its tree", node.index)));
+            }
+            next = node.index.0 + 1;
+            take(node)
+        };
+        self.answer(
+            export,
+            Emit(&mut |node| {
+                outcome = node.and_then(&mut check);
+                matches!(outcome, Ok(true))
+            }),
+        )?;
+        match outcome? && is_range && export.to.is_some_and(|to| next < to) {
+            true => Err(self.disbelieve(format!("node @{next} was left out"))),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn disbelieve(&self, cause: impl ToString) -> Error {
+        Error::BadPeer { place: self.place.clone(), cause: cause.to_string() }
+    }
+}
+
+/// Two keys of one log may disagree too, but that is no evidence against either.
+pub(super) fn fork_error(proof: ForkProof, key: &VerifierKey) -> Error {
+    if proof.verify(key).is_ok() {
+        Error::Forked(proof.into())
+    } else {
+        Error::Rewritten(proof.smaller.size())
+    }
+}
+
+impl TileSource for Peer {
+    type Error = Error;
+
+    fn fetch(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        match &self.way {
+            Way::Log(log) => log.1.public(path),
+            Way::Tiles(site) => {
+                Ok(site.get(path).map_err(DiskError::at("read", &site.0.join(path)))?.map(|(bytes, _)| bytes))
+            }
+            #[cfg(feature = "net")]
+            Way::Http(client) => client.public(path),
+        }
+    }
+
+    fn blame(&self, cause: BadTile) -> Error {
+        self.disbelieve(cause)
+    }
+}
+
+impl Answers for Peer {
+    fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> Result<()> {
+        match &self.way {
+            Way::Log(log) => {
+                // Its segments may have been compacted, or its epochs have grown.
+                log.1.refresh()?;
+                Local::new(&log.0, &log.1).answer(call, emit)
+            }
+            Way::Tiles(_) => Err(Error::BadRequest(format!("{} has only hashes, and no nodes", self.place))),
+            #[cfg(feature = "net")]
+            Way::Http(client) => client.answer(call, emit),
+        }
+    }
+}

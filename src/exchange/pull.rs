@@ -1,0 +1,174 @@
+//! Keeping a read-only copy of a log up to date.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+
+use super::{Peer, peer::fork_error};
+use crate::{
+    Error, Log, Result, TreeSize,
+    api::{
+        Answers,
+        copying::{GetBirth, GetEpochRecords, GetSegment},
+    },
+    log::{
+        Progress, ReplicaState,
+        epochs::{RECORD_BYTES, Sealed},
+        folder::{Birth, FORMAT},
+        replica::Replica,
+    },
+    segment::cold::is_cold,
+    verify::{Checkpoint, ForkProof, VerifiedCheckpoint, VerifierKey},
+};
+
+/// What a pull has done.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pulled {
+    /// How many nodes the replica had.
+    pub before: TreeSize,
+    /// Its latest checkpoint now.
+    pub checkpoint: Checkpoint,
+}
+
+impl Log {
+    /// Makes this log, in a new or empty folder, a replica of `peer`, and pulls. If it is one already, it only pulls.
+    pub fn clone_from(&self, peer: &Peer, keys: &[VerifierKey], progress: Progress<'_>) -> Result<Pulled> {
+        match self.folder() {
+            Err(Error::NoLog(_)) => {
+                peer.checkpoint(keys)?;
+                let birth = peer.one(&GetBirth {})?;
+                if birth.format > FORMAT {
+                    return Err(Error::NewerFormat { file: peer.place().into(), format: birth.format });
+                }
+                let mut epochs = NewEpochs { peer, birth: &birth, keys, last: None, ready: VecDeque::new() };
+                epochs.fetch()?;
+                let first = epochs.ready.pop_front().ok_or_else(|| peer.disbelieve("it has no epochs"))?;
+                Replica::create(
+                    self,
+                    birth.clone(),
+                    &first,
+                    ReplicaState { source: peer.place().into(), keys: keys.into() },
+                )?;
+            }
+            Ok(folder) if folder.config.replica.is_none() => return Err(Error::Exists(self.dir().into())),
+            found => drop(found?),
+        }
+        self.pull(peer, keys, progress)
+    }
+
+    /// Brings a replica up to `peer`'s latest epoch. Each piece is checked before it is kept, so it may be stopped
+    /// at any time. A peer that has forked or gone back is refused. `more_keys` are trusted from then on too.
+    pub fn pull(&self, peer: &Peer, more_keys: &[VerifierKey], progress: Progress<'_>) -> Result<Pulled> {
+        let folder = self.folder()?;
+        let state = folder.config.replica.as_ref().ok_or_else(|| Error::NoReplica(self.dir().into()))?;
+        let new_keys: Vec<_> = more_keys.iter().filter(|key| !state.keys.contains(key)).cloned().collect();
+        let (keys, birth) = ([&state.keys[..], &new_keys].concat(), peer.one(&GetBirth {})?);
+
+        let mut replica = Replica::open(&folder)?;
+        let (ours, theirs) = (replica.last().checkpoint(), peer.checkpoint(&keys)?);
+        self.check_follows(peer, &theirs, &ours)?;
+        if birth != folder.config.birth() {
+            return Err(Error::OtherLog(peer.place().into()));
+        }
+        let mut epochs = NewEpochs {
+            peer,
+            birth: &birth,
+            keys: &keys,
+            last: Some(replica.last().clone()),
+            ready: VecDeque::new(),
+        };
+        while replica.last().end.size < theirs.size().0 {
+            progress(replica.last().end.size, theirs.size().0);
+            pull_segment(&mut replica, &mut epochs)?;
+        }
+        let checkpoint = replica.last().checkpoint();
+        drop(replica);
+        if !new_keys.is_empty() {
+            folder.change_config(|config| {
+                config.replica.iter_mut().for_each(|state| state.keys.extend_from_slice(&new_keys))
+            })?;
+        }
+        Ok(Pulled { before: ours.size(), checkpoint })
+    }
+
+    fn check_follows(&self, peer: &Peer, theirs: &VerifiedCheckpoint, ours: &Checkpoint) -> Result<()> {
+        if theirs.size() >= ours.size() {
+            return peer.check_extends(theirs, ours);
+        }
+        let gone_back =
+            || Error::RolledBack { place: peer.place().into(), size: theirs.size(), seen: ours.size() };
+        Err(ForkProof::between(theirs, ours, &self.reader()?)?
+            .map_or_else(gone_back, |proof| fork_error(proof, theirs.key())))
+    }
+}
+
+/// Takes as much of the next epoch's segment as the epochs at hand cover.
+fn pull_segment(replica: &mut Replica, epochs: &mut NewEpochs<'_>) -> Result<()> {
+    let peer = epochs.peer;
+    let blame = |error: Error| match error {
+        Error::Damaged(damage) => peer.disbelieve(damage.cause),
+        error @ (Error::Rewritten(_) | Error::Invalid(_)) => peer.disbelieve(error),
+        error => error,
+    };
+    if epochs.ready.is_empty() {
+        epochs.fetch()?;
+    }
+    let first = epochs.ready[0].end.segment;
+    let count = epochs.ready.iter().take_while(|epoch| epoch.end.segment == first).count();
+    let bytes = match replica.move_to(first)? {
+        Ok(from) => {
+            Bytes::from(peer.one(&GetSegment { first, from, to: epochs.ready[count - 1].end.offset })?)
+        }
+        Err(cold) => cold,
+    };
+    match is_cold(&bytes) {
+        true => replica.keep_cold(&bytes, |size| epochs.through(size), blame),
+        false => replica.keep_hot(bytes, &epochs.ready.drain(..count).collect::<Vec<_>>(), blame),
+    }
+}
+
+/// A peer's epochs that follow the replica's.
+struct NewEpochs<'a> {
+    peer: &'a Peer,
+    birth: &'a Birth,
+    keys: &'a [VerifierKey],
+    last: Option<Sealed>,
+    /// A trusted key has signed the last of these, and so vouches for them all.
+    ready: VecDeque<Sealed>,
+}
+
+impl NewEpochs<'_> {
+    /// Makes at least one more ready.
+    fn fetch(&mut self) -> Result<()> {
+        loop {
+            let from = self.last.as_ref().map_or(0, |last| last.number + 1);
+            let records = self.peer.one(&GetEpochRecords { from })?;
+            for (number, record) in (from..).zip(records.chunks(RECORD_BYTES as usize)) {
+                let follows = |epoch: &Sealed| {
+                    self.last.as_ref().is_none_or(|last| last.end.size < epoch.end.size)
+                        && epoch.is_signed(self.birth, self.last.as_ref())
+                };
+                let epoch = Sealed::decode(record, self.birth, number).filter(follows);
+                self.last = Some(epoch.ok_or_else(|| {
+                    self.peer.disbelieve(format!("epoch {number} does not follow the one before"))
+                })?);
+                self.ready.extend(self.last.clone());
+            }
+            match &self.last {
+                _ if records.is_empty() => {
+                    return Err(self.peer.disbelieve("its epochs end before one that a trusted key signed"));
+                }
+                Some(last) if self.keys.contains(&last.key) => return Ok(()),
+                _ => {}
+            }
+        }
+    }
+
+    fn through(&mut self, size: u64) -> Result<Vec<Sealed>> {
+        while self.ready.back().is_none_or(|last| last.end.size < size) {
+            self.fetch()?;
+        }
+        let count = self.ready.partition_point(|epoch| epoch.end.size <= size);
+        Ok(self.ready.drain(..count).collect())
+    }
+}

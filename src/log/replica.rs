@@ -1,0 +1,261 @@
+//! Both ends of replication: a log's bytes as it gives them out, and a replica that checks and keeps them.
+//!
+//! Epochs sign where their commits end, so a replica has its source's very bytes. It writes nodes, then epochs,
+//! and then its mark. Readers see nothing beyond that mark, so a pull can stop anywhere.
+
+use std::{ops::Range, sync::Arc};
+
+use bytes::Bytes;
+
+use super::{
+    Error, Log, Reader, ReplicaState, Result, Settings,
+    adoption::Adoptions,
+    create,
+    epochs::{RECORD_BYTES, Sealed},
+    extent::Mark,
+    folder::{Birth, Config, EPOCHS, Folder, MARK, WriteLock},
+    index::{due_for_merge, merge},
+    recovery::start_next_segment,
+    rehash::hash_ids,
+    view::{Role, View},
+};
+use crate::{
+    disk::{Access, File, Files, Lock},
+    merkle::{Hash, Tree, TreeSize},
+    node::NodeId,
+    segment::{Affected, Depth, Hot, Position, Segment, Tier, cold::Cold},
+};
+
+/// How many epoch records are given out at once.
+const PAGE_EPOCHS: u64 = 4096;
+/// How much of an evicted segment is asked of the archive at once.
+const FETCH_BYTES: u64 = 8 << 20;
+
+impl Reader {
+    /// The stored records of some epochs from `first` on.
+    pub(crate) fn epoch_records(&self, first: u64) -> Result<Vec<u8>> {
+        self.with_view(|view| {
+            let count = view.epochs().count();
+            view.epochs().records(first.min(count)..count.min(first.saturating_add(PAGE_EPOCHS)))
+        })
+    }
+
+    /// Those bytes of a hot segment or, once it is compacted, its whole cold file.
+    pub(crate) fn segment_bytes(&self, first: u64, offsets: Range<u64>) -> Result<Vec<u8>> {
+        let (segment, file) = self.with_view(|view| {
+            let sealed = view.epochs().last.end;
+            if view.segments().segment_of(first) != first
+                || (first, offsets.end) > (sealed.segment, sealed.offset)
+            {
+                return Err(Error::BadRequest("no segment has those sealed bytes".into()));
+            }
+            let (tier, file) = view.segments().file(first)?;
+            Ok(((tier == Tier::Evicted).then(|| self.folder.segments()).transpose()?, (tier, file)))
+        })?;
+        match (segment.map(|segments| segments.open(first)).transpose()?, file) {
+            (Some(Segment::Cold(stub)), _) => {
+                let (archive, size) = ((self.folder.archive)()?, stub.cold_bytes());
+                let (name, nodes) =
+                    (Cold::object_name(first, stub.identity().generation), Affected::Among(stub.nodes()));
+                let fetch = |start: u64| archive.read(&name, start..size.min(start + FETCH_BYTES), &nodes);
+                Ok((0..size)
+                    .step_by(FETCH_BYTES as usize)
+                    .map(fetch)
+                    .collect::<Result<Vec<_>, _>>()?
+                    .concat())
+            }
+            (_, (Tier::Hot, file)) => Ok(file
+                .read(offsets.start, offsets.end.min(file.size()?).saturating_sub(offsets.start) as usize)?),
+            (_, (_, file)) => Ok(file.read(0, file.size()? as usize)?),
+        }
+    }
+}
+
+/// A replica, held for one pull.
+pub(crate) struct Replica {
+    view: View,
+    _lock: Lock,
+}
+
+impl Replica {
+    pub fn create(log: &Log, birth: Birth, first_epoch: &Sealed, state: ReplicaState) -> Result<()> {
+        let _lock = create::claim(&Files(log.env.disk.clone()), log.dir())?;
+        let config = Config { replica: Some(state), ..Config::new(birth, Settings::default().compact_after) };
+        create::fill(&Folder::new(log.dir(), &log.env, config), first_epoch)
+    }
+
+    pub fn open(folder: &Arc<Folder>) -> Result<Self> {
+        let _lock = WriteLock::open(&folder.files, &folder.dir)?.take()?;
+        let mut replica = Self { view: View::open(folder, Role::Reader)?, _lock };
+        replica.view.healing(View::catch_up)?;
+        replica.view.extent.any_damage().map_or(Ok(()), Err)?;
+        // A new one has no mark, and the last pull may have been killed before it made its own last.
+        replica.mark(replica.view.extent.end, replica.view.epochs().count()).map(|()| replica)
+    }
+
+    pub fn last(&self) -> &Sealed {
+        &self.view.epochs().last
+    }
+
+    /// Makes `segment` the one that is added to, and gives the offset from which its bytes are wanted.
+    /// With none, its cold file is here from a pull that was stopped, and comes back in place of that.
+    pub fn move_to(&mut self, segment: u64) -> Result<Result<u64, Bytes>> {
+        let (folder, end) = (self.view.folder.clone(), self.view.extent.end);
+        let (tier, file) = self.view.segments().file(end.segment)?;
+        match tier {
+            Tier::Hot if segment == end.segment => return Ok(Ok(end.offset)),
+            _ if segment == end.segment => return Ok(Err(file.map()?)),
+            _ if segment != end.size => return Err(Error::Rewritten(TreeSize(end.size))),
+            Tier::Hot => {
+                _ = start_next_segment(&folder, &folder.files.open(&file.path, Access::Write)?, end)?
+            }
+            _ => self.start_after_cold(end.size)?,
+        }
+        self.mark(Position::start_of(end.size), self.view.epochs().count())?;
+        self.move_to(end.size)
+    }
+
+    /// Keeps the commits that follow the last, through the end of these epochs. `blame` explains a fault in them.
+    pub fn keep_hot(
+        &mut self,
+        commits: Bytes,
+        epochs: &[Sealed],
+        blame: impl Fn(Error) -> Error,
+    ) -> Result<()> {
+        let (folder, start) = (self.view.folder.clone(), self.view.extent.end);
+        let (path, end) = (folder.segment_path(Tier::Hot, start.segment), epochs[epochs.len() - 1].end);
+        let hot = Hot::just_written(path.clone().into(), folder.config.id, start.offset, commits.clone());
+        self.check_hot(&hot, end)
+            .and_then(|ids| self.check_roots(start.size, &ids, epochs))
+            .map_err(blame)?;
+
+        let segment = folder.files.open(&path, Access::Write)?;
+        segment.write(start.offset, &commits)?;
+        segment.truncate(end.offset)?;
+        segment.sync()?;
+        self.keep_epochs(epochs, end)
+    }
+
+    /// Keeps a cold file in place of the segment that is added to. `epochs_to` gives the new epochs up to a size.
+    pub fn keep_cold(
+        &mut self,
+        bytes: &[u8],
+        epochs_to: impl FnOnce(u64) -> Result<Vec<Sealed>>,
+        blame: impl Fn(Error) -> Error,
+    ) -> Result<()> {
+        let (folder, first) = (self.view.folder.clone(), self.view.extent.end.segment);
+        let approve = |file: &File, ()| {
+            let opened = Cold::open_alone(file.clone(), Some((folder.config.id, first)));
+            let cold = opened.map_err(|error| blame(error.into()))?;
+            let epochs = epochs_to(cold.nodes().end)?;
+            self.check_cold(&cold, &epochs).map_err(&blame).map(|()| epochs)
+        };
+        let epochs = folder.files.replace_with(
+            &folder.segment_path(Tier::Cold, first),
+            |file| Ok(file.write(0, bytes)?),
+            approve,
+        )?;
+        let size = epochs[epochs.len() - 1].end.size;
+        self.start_after_cold(size)?;
+        self.keep_epochs(&epochs, Position::start_of(size))
+    }
+
+    fn start_after_cold(&self, size: u64) -> Result<()> {
+        let (folder, first) = (&self.view.folder, self.view.extent.end.segment);
+        folder.files.remove(&folder.segment_path(Tier::Hot, first))?;
+        Ok(folder
+            .files
+            .replace(&folder.segment_path(Tier::Hot, size), &Hot::header(folder.config.id, size))?)
+    }
+
+    /// The ids that the new nodes hash to.
+    fn check_hot(&self, hot: &Hot, end: Position) -> Result<Vec<NodeId>> {
+        let (view, mut ids, mut reached) = (&self.view, Vec::new(), self.view.extent.end);
+        let (mut adoptions, mut scratch) = (Adoptions::default(), Default::default());
+        for frame in hot.frames(reached, Some(end)) {
+            let frame = frame?;
+            frame.check(Depth::Whole)?;
+            let id_of = |ids: &[NodeId], index: u64| {
+                index.checked_sub(view.size()).map_or_else(|| view.id(index), |n| Ok(ids[n as usize]))
+            };
+            let hashed = hash_ids(&frame, |index| id_of(&ids, index))?;
+            ids.extend(hashed.iter().copied().map(NodeId));
+            for (record, id) in frame.records().zip(&hashed) {
+                let record = record?;
+                let parents =
+                    record.head.parents().map(|parent| id_of(&ids, parent)).collect::<Result<Vec<_>>>()?;
+                if record.stored_id() != Some(NodeId(*id)) || !parents.is_sorted_by(|a, b| a < b) {
+                    return Err(record.damage("it does not hash to its id").into());
+                }
+                record.check_form(&mut scratch)?;
+            }
+            adoptions.check(view, &frame)?;
+            reached = frame.end;
+        }
+        if reached == end && !adoptions.is_open() {
+            Ok(ids)
+        } else {
+            Err(Error::Rewritten(TreeSize(end.size)))
+        }
+    }
+
+    fn check_cold(&self, cold: &Arc<Cold>, epochs: &[Sealed]) -> Result<()> {
+        let (checked, first, mut adoptions) = (cold.check()?, cold.nodes().start, Adoptions::default());
+        let mut fits = epochs.last().is_some_and(|last| last.checkpoint() == cold.identity().checkpoint)
+            && epochs.iter().all(|epoch| epoch.end.segment == first)
+            && cold.identity().frontier == self.view.frontier(first)?;
+        for &(index, id) in &checked.outside {
+            fits &= self.view.id(index)? == id;
+        }
+        if !fits {
+            return Err(cold.damage("it is of another history than its epochs").into());
+        }
+        cold.blocks().try_for_each(|block| adoptions.check(&self.view, &cold.load(block, Depth::Heads)?))?;
+        // The nodes that were here as hot ones must not change.
+        self.check_roots(first, &checked.ids, [self.last()].into_iter().chain(epochs))
+    }
+
+    /// Checks each epoch against the tree that has these ids from index `first` on.
+    fn check_roots<'a>(
+        &self,
+        first: u64,
+        ids: &[NodeId],
+        epochs: impl IntoIterator<Item = &'a Sealed>,
+    ) -> Result<()> {
+        let (mut tree, mut ids) = (Tree::resume(&self.view, TreeSize(first))?, ids.iter());
+        for epoch in epochs {
+            let missing = epoch.end.size.saturating_sub(tree.size().0) as usize;
+            ids.by_ref().take(missing).for_each(|id| tree.push(Hash::leaf(&id.0), drop));
+            if (tree.size(), tree.root()) != epoch.tree() {
+                return Err(Error::Rewritten(epoch.tree().0));
+            }
+        }
+        Ok(())
+    }
+
+    fn keep_epochs(&mut self, epochs: &[Sealed], end: Position) -> Result<()> {
+        let (folder, count) = (&self.view.folder, self.view.epochs().count());
+        let file = folder.files.open(&folder.path(EPOCHS), Access::Write)?;
+        file.truncate(count * RECORD_BYTES)?;
+        file.write(
+            count * RECORD_BYTES,
+            &epochs.iter().flat_map(|epoch| &epoch.record).copied().collect::<Vec<_>>(),
+        )?;
+        file.sync()?;
+        self.mark(end, count + epochs.len() as u64)?;
+
+        self.view.flush()?;
+        if let Some(due) = due_for_merge(&self.view.files) {
+            let mut failure = merge(&self.view.shelf(), due).err();
+            self.view.healing(|view| failure.take().map_or_else(|| view.refresh(), Err))?;
+            self.view.shelf().sweep(&self.view.files)?;
+        }
+        Ok(())
+    }
+
+    fn mark(&mut self, end: Position, epochs: u64) -> Result<()> {
+        let folder = self.view.folder.clone();
+        folder.files.replace(&folder.path(MARK), &Mark { boot_id: [0; 16], end, epochs }.encode(&folder))?;
+        self.view.healing(View::refresh)
+    }
+}

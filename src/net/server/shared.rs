@@ -1,0 +1,158 @@
+//! What all requests have in common.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+
+use axum::http::{HeaderMap, StatusCode, header};
+use tokio::sync::{Semaphore, watch};
+
+use super::{append::Job, metrics::Metrics, upkeep::Upkeep};
+use crate::{
+    Error, Log, Reader, Result, Writer,
+    api::Rights,
+    import::nodes::Recipe,
+    log::{Fault, folder::Folder},
+    net::{Limits, problem::Problem},
+};
+
+/// Each may hold a cache of cold frames.
+const MOST_IDLE_READERS: usize = 4;
+
+pub(super) struct Shared {
+    pub log: Log,
+    pub folder: Arc<Folder>,
+    pub recipe: Recipe,
+    pub limits: Limits,
+    /// None once it has failed, until a new one can be opened.
+    writer: Mutex<Option<Arc<Writer>>>,
+    /// A reader for each request, so that a long search holds up nobody's refresh.
+    readers: Mutex<Vec<Reader>>,
+    /// Appends on their way to the one thread that commits. None tells it to end.
+    pub queue: mpsc::SyncSender<Option<Job>>,
+    /// How many nodes the log is known to have, or None once the server is stopping.
+    pub size: watch::Sender<Option<u64>>,
+    pub reads: Arc<Semaphore>,
+    pub public_reads: Arc<Semaphore>,
+    pub body_bytes: Arc<Semaphore>,
+    /// An import looks at what is there before it adds, so they take turns.
+    pub importing: Arc<tokio::sync::Mutex<()>>,
+    pub metrics: Metrics,
+}
+
+impl Shared {
+    pub fn open(log: &Log, limits: Limits) -> Result<(Arc<Self>, Upkeep)> {
+        let (folder, (queue, jobs)) = (log.folder()?, mpsc::sync_channel(2 * limits.connections));
+        let writer = match log.writer() {
+            Err(Error::Replica(_) | Error::KeyMissing(_)) => None,
+            opened => Some(Arc::new(opened?)),
+        };
+        let (reader, permits) = (log.reader()?, |count| Arc::new(Semaphore::new(count)));
+        let shared = Arc::new(Self {
+            log: log.clone(),
+            recipe: Recipe::of(&folder),
+            folder,
+            limits,
+            writer: Mutex::new(writer),
+            size: watch::Sender::new(Some(reader.size().0)),
+            readers: Mutex::new(vec![reader]),
+            queue,
+            reads: permits(limits.reads),
+            public_reads: permits(limits.reads),
+            body_bytes: permits(limits.total_body_bytes),
+            importing: Arc::default(),
+            metrics: Metrics::default(),
+        });
+        Ok((shared.clone(), Upkeep::start(&shared, jobs)))
+    }
+
+    /// What the request's token allows, which must be at least `needed`.
+    pub fn authorise(&self, headers: &HeaderMap, needed: Rights) -> Result<Rights, Problem> {
+        let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let token =
+            given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+        let rights =
+            token.map(|token| self.folder.rights_of(token)).transpose().map_err(Problem::interrupted)?;
+        match rights {
+            Some(Some(rights)) if rights.allow(needed) => Ok(rights),
+            Some(Some(rights)) => {
+                let error = format!("this needs a token with the role {needed}, and this one has {rights}");
+                Err(Problem::new(StatusCode::FORBIDDEN, error))
+            }
+            Some(None) => Err(Problem::new(StatusCode::UNAUTHORIZED, "the token is unknown or was revoked")),
+            None => Err(Problem::new(
+                StatusCode::UNAUTHORIZED,
+                "this needs a bearer token; `stepseal token create` makes one",
+            )),
+        }
+    }
+
+    pub fn writer(&self) -> Result<Arc<Writer>> {
+        let mut writer = locked(&self.writer);
+        let open = writer.take().map_or_else(|| self.log.writer().map(Arc::new), Ok)?;
+        Ok(writer.insert(open).clone())
+    }
+
+    pub fn open_writer(&self) -> Option<Arc<Writer>> {
+        locked(&self.writer).clone()
+    }
+
+    pub fn take_writer(&self) -> Option<Arc<Writer>> {
+        locked(&self.writer).take()
+    }
+
+    /// A writer stops after a failed write. The next request gets a new one, which recovers.
+    pub fn note_write_failure(&self, error: &Error) {
+        if error.fault() == Fault::System {
+            drop(self.take_writer());
+        }
+    }
+
+    pub fn note_size(&self, size: u64) {
+        self.size.send_if_modified(|known| {
+            known.as_mut().filter(|known| **known < size).map(|known| *known = size).is_some()
+        });
+    }
+
+    /// An up-to-date reader, which is to be [given back](Self::give_back).
+    pub fn take_reader(&self) -> Result<Reader> {
+        let idle = locked(&self.readers).pop();
+        let reader = idle
+            .map_or_else(|| Reader::open(self.folder.clone()), |reader| reader.refresh().map(|()| reader))?;
+        self.note_size(reader.size().0);
+        Ok(reader)
+    }
+
+    pub fn give_back(&self, reader: Reader) {
+        let mut idle = locked(&self.readers);
+        if idle.len() < MOST_IDLE_READERS {
+            idle.push(reader);
+        }
+    }
+
+    pub fn reading<T>(&self, work: impl FnOnce(&Reader) -> Result<T>) -> Result<T> {
+        let reader = self.take_reader()?;
+        let result = work(&reader);
+        self.give_back(reader);
+        result
+    }
+}
+
+pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Does blocking work on a thread of its own, unless too much of it is in progress.
+pub(super) async fn blocking<T: Send + 'static>(
+    places: &Arc<Semaphore>,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T, Problem> {
+    let place = take_place(places).await?;
+    Ok(tokio::task::spawn_blocking(move || (work(), place).0).await.map_err(Problem::interrupted)??)
+}
+
+/// Most reads take a millisecond, so a burst of them is let wait.
+pub(super) async fn take_place(
+    places: &Arc<Semaphore>,
+) -> Result<tokio::sync::OwnedSemaphorePermit, Problem> {
+    let place = tokio::time::timeout(std::time::Duration::from_secs(1), places.clone().acquire_owned()).await;
+    place.ok().and_then(Result::ok).ok_or_else(Problem::busy)
+}

@@ -1,0 +1,97 @@
+//! The server's own threads: one commits, one seals, and one asks the witnesses.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::Ordering::Relaxed,
+        mpsc::{self, Receiver, RecvTimeoutError, Sender},
+    },
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use super::{
+    append::{Job, keep_committing},
+    shared::Shared,
+};
+use crate::{Reader, Result, net::ask_witnesses};
+
+const BEAT: Duration = Duration::from_secs(1);
+const WITNESS_PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) struct Upkeep {
+    stop: Sender<()>,
+    threads: [JoinHandle<()>; 3],
+}
+
+impl Upkeep {
+    pub fn start(shared: &Arc<Shared>, jobs: Receiver<Option<Job>>) -> Self {
+        let ((stop, stopped), (wake, woken)) = (mpsc::channel(), mpsc::sync_channel(1));
+        let [committer, sealer, asker] = [(); 3].map(|()| shared.clone());
+        let seal = move || {
+            let mut last_failure = None;
+            while stopped.recv_timeout(BEAT) == Err(RecvTimeoutError::Timeout) {
+                sealer.tell_if_new(sealer.seal().err().into_iter().collect(), &mut last_failure);
+                let _ = wake.try_send(());
+            }
+        };
+        let ask = move || {
+            let mut last_failure = None;
+            woken.iter().for_each(|()| asker.tell_if_new(asker.ask_witnesses(), &mut last_failure));
+        };
+        Self {
+            stop,
+            threads: [
+                thread::spawn(move || keep_committing(&committer, &jobs)),
+                thread::spawn(seal),
+                thread::spawn(ask),
+            ],
+        }
+    }
+
+    /// Commits what is queued, and seals it.
+    pub fn finish(self, shared: &Shared) -> Result<()> {
+        let _ = shared.queue.send(None);
+        drop(self.stop);
+        self.threads
+            .into_iter()
+            .try_for_each(JoinHandle::join)
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        if let Some(writer) = shared.take_writer() {
+            Arc::try_unwrap(writer).map_or_else(|writer| writer.seal(), crate::Writer::close)?;
+            shared.tell_if_new(shared.ask_witnesses(), &mut None);
+        }
+        Ok(())
+    }
+}
+
+impl Shared {
+    /// Seals what any writer has appended.
+    fn seal(&self) -> Result<()> {
+        let is_due =
+            self.reading(|reader: &Reader| Ok(reader.size() > reader.latest_epoch().checkpoint.size()))?;
+        if is_due {
+            self.writer()?.seal().map(drop).inspect_err(|error| self.note_write_failure(error))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn ask_witnesses(&self) -> Vec<crate::Error> {
+        let asked = self.reading(|reader| ask_witnesses(reader, WITNESS_PATIENCE));
+        let failures: Vec<_> = asked.map_or_else(
+            |error| vec![error],
+            |all| all.into_iter().filter_map(|one| one.answer.err()).collect(),
+        );
+        self.metrics.failing_witnesses.store(failures.len() as u64, Relaxed);
+        failures
+    }
+
+    /// What fails once a second is worth one warning.
+    fn tell_if_new(&self, failures: Vec<crate::Error>, last: &mut Option<Vec<String>>) {
+        let messages: Vec<_> = failures.iter().map(ToString::to_string).collect();
+        let known = last.replace(messages.clone()).unwrap_or_default();
+        let new = failures.iter().zip(&messages).filter(|(_, message)| !known.contains(message));
+        new.for_each(|(failure, _)| (self.folder.env.warn)(failure));
+    }
+}

@@ -1,0 +1,11 @@
+//! Both ends of c2sp.org/tlog-witness.
+
+mod ask;
+mod serve;
+mod store;
+
+pub use ask::{Asked, ask_witnesses};
+pub use serve::WitnessServer;
+pub use store::WitnessStore;
+
+const ADD_CHECKPOINT: &str = "/add-checkpoint";

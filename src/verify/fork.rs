@@ -1,0 +1,96 @@
+//! Proof that one key signed two histories.
+
+use std::{fmt, str::FromStr};
+
+use super::{
+    Checkpoint, Trusted, VerifiedCheckpoint, VerifyError,
+    lines::{Lines, write_hashes_and_checkpoint},
+};
+use crate::merkle::{self, Hash, Subtrees};
+
+pub(super) const FIRST_LINE: &str = "stepseal fork v1";
+
+/// A claim that the tree of one checkpoint does not start with that of another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ForkProof {
+    /// The checkpoint with no more nodes than the other.
+    pub smaller: Checkpoint,
+    /// The other.
+    pub larger: Checkpoint,
+    /// The root that the larger tree has at the smaller one's size.
+    prefix: Hash,
+    /// The consistency proof from that to the larger tree.
+    hashes: Vec<Hash>,
+}
+
+/// Two checkpoints, signed by one key, that cannot both be true.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ProvenFork {
+    /// The one with no more nodes than the other.
+    pub smaller: VerifiedCheckpoint,
+    /// The other.
+    pub larger: VerifiedCheckpoint,
+}
+
+impl ForkProof {
+    /// The proof, if the checkpoints disagree. `tree` is that of the larger one, and is not read if their sizes are
+    /// the same.
+    ///
+    /// # Panics
+    /// If `smaller` is the larger.
+    pub fn between<T: Subtrees + ?Sized>(
+        smaller: &Checkpoint,
+        larger: &Checkpoint,
+        tree: &T,
+    ) -> Result<Option<Self>, T::Error> {
+        let prefix =
+            if smaller.size() == larger.size() { larger.root() } else { merkle::root(tree, smaller.size())? };
+        if prefix == smaller.root() {
+            return Ok(None);
+        }
+        let hashes = merkle::prove_consistency(tree, smaller.size(), larger.size())?;
+        Ok(Some(Self { smaller: smaller.clone(), larger: larger.clone(), prefix, hashes }))
+    }
+
+    /// Checks that one trusted key signed both, and that the larger tree starts otherwise than the smaller.
+    pub fn verify(&self, keys: impl Trusted) -> Result<ProvenFork, VerifyError> {
+        let larger = self.larger.verify(&keys)?;
+        let smaller = self.smaller.verify(larger.key())?;
+        if merkle::check_consistency(&self.hashes, (smaller.size(), self.prefix), larger.tree()).is_err() {
+            return Err(VerifyError::NoFork("its hashes do not lead to the larger checkpoint's root"));
+        }
+        if self.prefix == smaller.root() {
+            return Err(VerifyError::NoFork("the larger checkpoint extends the smaller"));
+        }
+        Ok(ProvenFork { smaller, larger })
+    }
+}
+
+impl FromStr for ForkProof {
+    type Err = VerifyError;
+
+    fn from_str(text: &str) -> Result<Self, VerifyError> {
+        let mut lines = Lines::new(text)?;
+        let prefix = lines
+            .next()
+            .filter(|&first| first == FIRST_LINE)
+            .and_then(|_| Hash::from_base64(lines.after("prefix ")?));
+        let prefix =
+            prefix.ok_or(VerifyError::Malformed("a fork's second line is `prefix` and a base64 hash"))?;
+        let (hashes, mut empty_lines) = (lines.hashes()?, 0);
+        // A checkpoint has one empty line of its own.
+        let larger = Checkpoint::read(lines.by_ref().take_while(|line| {
+            empty_lines += usize::from(line.is_empty());
+            empty_lines < 2
+        }))?;
+        Ok(Self { smaller: Checkpoint::read(lines)?, larger, prefix, hashes })
+    }
+}
+
+impl fmt::Display for ForkProof {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{FIRST_LINE}\nprefix {}", self.prefix)?;
+        write_hashes_and_checkpoint(&self.hashes, &self.larger, f)?;
+        write!(f, "\n{}", self.smaller)
+    }
+}
