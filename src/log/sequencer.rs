@@ -188,14 +188,15 @@ impl<'a> Sequencer<'a> {
         if is_adopted && !step.given().seed {
             return Ok(Err(Refusal::BrokenAdoption));
         }
-        let by_key = names.key.filter(|_| !is_adopted).map(|key| self.find_key(key)).transpose()?.flatten();
         // A fresh random seed makes a new id.
         let may_recur = step.given().seed || self.view.folder.config.reproducible && names.key.is_none();
-        if let Some(index) = if by_key.is_none() && may_recur { self.find_id(&id)? } else { None } {
+        if let Some(index) = if may_recur { self.find_id(&id)? } else { None } {
             let receipt = Receipt { index: Index(index), id, duplicate: true };
             return Ok(if is_adopted { Err(Refusal::BrokenAdoption) } else { Ok(receipt) });
         }
-        if let Some(index) = by_key {
+        if let Some(index) =
+            names.key.filter(|_| !is_adopted).map(|key| self.find_key(key)).transpose()?.flatten()
+        {
             return Ok(match self.difference(index, request, position, step)? {
                 None => Ok(Receipt { index: Index(index), id: self.id(index)?, duplicate: true }),
                 Some(differs) => Err(Refusal::KeyTaken {

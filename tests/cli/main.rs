@@ -7,6 +7,7 @@ mod damage;
 mod docs;
 mod history;
 mod processes;
+mod servers;
 
 use std::{
     fs,

@@ -8,12 +8,12 @@ use signed_note::{Note, StandardSigner};
 use stepseal::{
     Field, Index, Log, Node, Settings, Step, Value,
     log::AuditOptions,
-    merkle::Hash,
-    node::Status,
-    verify::{Checkpoint, Evidence, VerifierKey},
+    merkle::{self, Hash, Tree},
+    node::{Status, Time},
+    verify::{Checkpoint, Evidence, ForkProof, Policy, VerifierKey, VerifyError, WitnessKey},
 };
 
-use crate::support::{Fixture, contents, numbered, stored::find, tiers::noise};
+use crate::support::{Fixture, contents, lines, numbered, stored::find, tiers::noise};
 
 const VECTORS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/spec/vectors");
 
@@ -156,6 +156,64 @@ fn refused(proof: &str, grown: &str) -> Vec<(&'static str, String)> {
     ]
 }
 
+fn forks(
+    signer: &StandardSigner,
+    old: &Checkpoint,
+    new: &Checkpoint,
+    grown: &str,
+) -> Vec<(&'static str, String)> {
+    let leaves = [0, 1, 2, 3, 4].map(|entry| Hash::leaf(&[entry; 32]));
+    let mut tree = Tree::default();
+    leaves.iter().for_each(|&leaf| tree.push(leaf, drop));
+    let mut note = Note::new(format!("example.com/vectors\n5\n{}\n", tree.root()).as_bytes(), &[]).unwrap();
+    note.add_sigs(&[signer]).unwrap();
+    let other = String::from_utf8(note.to_bytes()).unwrap().parse().unwrap();
+    let proof = ForkProof::between(old, &other, &leaves[..]).unwrap().unwrap().to_string();
+    let prefix = merkle::root(&leaves[..], old.size()).unwrap().to_string();
+    let honest =
+        format!("stepseal fork v1\nprefix {}\n{}\n{old}", old.root(), grown.split_once('\n').unwrap().1);
+    vec![
+        ("refused/honest-growth.proof", honest),
+        ("refused/same-checkpoint.proof", format!("stepseal fork v1\nprefix {}\n\n{new}\n{new}", new.root())),
+        ("refused/false-prefix.proof", proof.replace(&prefix, &Hash::empty().to_string())),
+        ("refused/unsigned-half.proof", proof.replace(&old.root().to_string(), &Hash::empty().to_string())),
+        ("refused/halves-swapped.proof", format!("stepseal fork v1\nprefix {prefix}\n\n{old}\n{other}")),
+        ("forked.proof", proof),
+    ]
+}
+
+fn witnessed(log: &VerifierKey, checkpoint: &Checkpoint) -> Vec<(&'static str, String)> {
+    let [a, b, c] =
+        [1, 2, 3].map(|n| WitnessKey::of_secret(&format!("witness{n}.example"), &[n; 32]).unwrap());
+    let (signed, mut cosigned) = (checkpoint.verify(log).unwrap(), checkpoint.clone());
+    for (n, witness) in [(1, &a), (2, &b)] {
+        cosigned.gather(&signed.cosigned(
+            witness,
+            &[n; 32],
+            Time((1_767_225_600 + i64::from(n)) * 1_000_000_000),
+        ));
+    }
+    let all = format!(
+        "# Three witnesses\nlog {log}\nwitness a {a} https://a.example\nwitness b {b}\nwitness c {c}\n"
+    );
+    let with = |rest: &str| format!("{all}{rest}\n");
+    vec![
+        ("witnessed/checkpoint", cosigned.to_string()),
+        ("witnessed/met-two-of-three", with("group g 2 a b c\nquorum g")),
+        ("witnessed/met-nested", with("group either any b c\ngroup g all a either\nquorum g")),
+        ("witnessed/met-none", with("quorum none")),
+        ("witnessed/unmet-all", with("group g all a b c\nquorum g")),
+        ("witnessed/unmet-one", with("quorum c")),
+        ("witnessed/bad-no-quorum", with("group g 2 a b c")),
+        ("witnessed/bad-two-quorums", with("quorum a\nquorum none")),
+        ("witnessed/bad-counted-twice", with("group g 2 a a c\nquorum g")),
+        ("witnessed/bad-repeated-key", with(&format!("witness d {a}\nquorum d"))),
+        ("witnessed/bad-log-as-witness", with(&format!("witness d {log}\nquorum d"))),
+        ("witnessed/bad-threshold", with("group g 0 a b c\nquorum g")),
+        ("witnessed/bad-unknown-name", with("quorum e")),
+    ]
+}
+
 fn vectors() -> BTreeMap<String, Vec<u8>> {
     let fixture = record();
     let reader = fixture.log.reader().unwrap();
@@ -185,9 +243,11 @@ fn vectors() -> BTreeMap<String, Vec<u8>> {
         ("new.checkpoint", new.to_string()),
         ("withheld.tlog-proof", proof(&[])),
         ("revealed.tlog-proof", revealed),
-        ("grown.consistency", grown),
+        ("grown.consistency", grown.clone()),
     ];
     files.extend(texts.map(|(name, text)| (name.to_owned(), text.into_bytes())));
+    let more = forks(&signer, &old, &new, &grown).into_iter().chain(witnessed(&reader.key(), &new));
+    files.extend(more.map(|(name, text)| (name.to_owned(), text.into_bytes())));
     let stored = named(fixture.root.path()).into_iter();
     files.extend(stored.filter(|(name, _)| {
         ["log/log.json", "log/epochs", "log/segments/"].iter().any(|kept| name.starts_with(kept))
@@ -201,9 +261,22 @@ fn cold_vectors() -> BTreeMap<String, Vec<u8>> {
     let fixture =
         Fixture::with(&Settings { origin: Some("example.com/cold".into()), ..Settings::default() }, 1);
     let messages: Vec<_> = (0..9).map(|n| noise(n, 400)).collect();
-    for calls in [0..3, 3..9] {
+    let (record, seed) = (format!("stepseal.{}/source/other", "ab".repeat(16)), "07".repeat(16));
+    let header = rmp_serde::to_vec(&(&record, (), "stepseal.adoption", "1", (), (), (), false)).unwrap();
+    let content = keyed(
+        "stepseal 1 node ",
+        &keyed("stepseal 1 salts", &[7; 16], &[])[..16],
+        &[&[0], &header[..]].concat(),
+    );
+    let id = hex::encode(&keyed("stepseal 1 id   ", &[0; 16], &content[..32])[..32]);
+    let adoption = lines(&[
+        json!({"kind": "stepseal.adoption", "run": record, "name": "1", "parents": [], "seed": seed, "id": id}),
+        json!({"kind": "message", "run": "r0", "key": "k0", "parents": [], "seed": seed}),
+    ]);
+    for (calls, then) in [(0..3, ""), (3..9, &adoption)] {
         let call = |n: usize| numbered(n as u64).input(Value::encode(&messages[..=n]).unwrap());
         fixture.log.writer().unwrap().commit(calls.map(call)).unwrap();
+        fixture.append(then).unwrap();
         fixture.evict();
     }
     let mut files = named(fixture.root.path());
@@ -256,14 +329,39 @@ fn the_vectors_get_their_verdicts() {
         "withheld.tlog-proof",
         "revealed.tlog-proof",
         "grown.consistency",
+        "forked.proof",
     ] {
         verify(name).unwrap();
     }
     let refused = named(&Path::new(VECTORS).join("refused"));
-    assert_eq!(refused.keys().filter(|name| verify(&format!("refused/{name}")).is_err()).count(), 20);
+    assert_eq!(refused.keys().filter(|name| verify(&format!("refused/{name}")).is_err()).count(), 25);
 
     let options =
         AuditOptions { keys: std::slice::from_ref(&key), since: Some(&old), ..AuditOptions::default() };
     let audit = Log::at(Path::new(VECTORS).join("log")).audit(&options).unwrap();
     assert_eq!(audit.epoch.checkpoint.to_string(), text("new.checkpoint"));
+}
+
+#[test]
+fn the_policies_get_their_verdicts() {
+    let cosigned = text("witnessed/checkpoint");
+    for name in named(&Path::new(VECTORS).join("witnessed")).keys().filter(|name| *name != "checkpoint") {
+        let policy = text(&format!("witnessed/{name}")).parse::<Policy>();
+        let check = |checkpoint: &str| policy.clone()?.check(&checkpoint.parse()?);
+        match (name.split('-').next().unwrap(), check(&cosigned)) {
+            ("met", Ok(found)) => {
+                let times: Vec<_> = found.iter().map(|one| format!("{} {}", one.witness, one.time)).collect();
+                assert_eq!(
+                    times,
+                    ["witness1.example 2026-01-01T00:00:01Z", "witness2.example 2026-01-01T00:00:02Z"]
+                );
+                assert!(matches!(
+                    check(&cosigned.replace("\n7\n", "\n8\n")),
+                    Err(VerifyError::BadCosignature(_))
+                ));
+            }
+            ("unmet", Err(VerifyError::NoQuorum(2))) | ("bad", Err(VerifyError::BadPolicy(..))) => {}
+            (_, verdict) => panic!("{name}: {verdict:?}"),
+        }
+    }
 }

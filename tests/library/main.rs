@@ -1,6 +1,7 @@
 //! The library's behaviour, through its public interface.
 #![allow(clippy::unwrap_used)]
 
+mod adopt;
 mod append;
 mod archive;
 mod audit;
@@ -8,6 +9,7 @@ mod backup;
 mod chat;
 mod cold;
 mod compact;
+mod compare;
 mod concurrency;
 mod damage;
 mod diff;
@@ -26,8 +28,10 @@ mod query;
 mod recovery;
 mod repair;
 mod replay;
+mod replica;
 mod rotation;
 #[path = "../support/mod.rs"]
 mod support;
+mod tiles;
 mod transcripts;
 mod values;

@@ -15,6 +15,7 @@ use std::{
 use stepseal::{
     Index, Log, Step,
     archive::{ArchiveOptions, RestoreOptions, S3Store, Store},
+    exchange::{Peer, monitor},
     log::{Env, Fault},
 };
 
@@ -172,4 +173,27 @@ fn the_machines_role_is_used_only_when_asked_for() {
     for some in [("AWS_EC2_METADATA_DISABLED", "false"), ("AWS_SKIP_SIGNATURE", "true")] {
         assert!(open(&[some]).is_ok());
     }
+}
+
+#[test]
+fn a_bucket_serves_what_was_published_to_it_and_no_stale_writer_replaces_its_checkpoint() {
+    request("PUT", "site", "", b"");
+    let policy = r#"{"Statement": [{"Effect": "Allow", "Principal": "*", "Action": "s3:*", "Resource": "arn:aws:s3:::site/*"}]}"#;
+    request("PUT", "site?policy", "", policy.as_bytes());
+    let publish = |fixture: &Fixture| {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_stepseal"));
+        command.env_clear().envs([("AWS_ACCESS_KEY_ID", "test"), ("AWS_SECRET_ACCESS_KEY", "test")]);
+        command
+            .env("AWS_ENDPOINT_URL", format!("http://{}", server()))
+            .env("STEPSEAL_LOG", fixture.log.dir());
+        command.args(["publish", "s3://site/log"]).output().unwrap().status.code()
+    };
+    let (fixture, peer) = (Fixture::new(), Peer::at(&format!("http://{}/site/log", server()), None).unwrap());
+    let watch =
+        || monitor(&peer, &fixture.keys(), &fixture.root.path().join("state")).unwrap().checkpoint.size().0;
+    assert_eq!((publish(fixture.add(0..9)), watch()), (Some(0), 9));
+    let stale = fixture.twin();
+    assert_eq!((publish(fixture.add(9..300)), publish(&stale), watch()), (Some(0), Some(1), 300));
+    let listed = String::from_utf8(request("GET", "site?list-type=2", "", b"")).unwrap();
+    assert!(listed.contains("tile/0/000<") && !listed.contains("tile/0/000.p"), "{listed}");
 }

@@ -3,6 +3,7 @@ use std::fs;
 use serde_json::Value as Json;
 use stepseal::{
     Index, TreeSize, Value,
+    exchange::{Peer, monitor},
     merkle::{self, Hash, Tree},
     verify::{Checkpoint, ConsistencyProof, VerifierKey},
 };
@@ -121,5 +122,22 @@ fn every_valid_json_text_is_stored_as_serde_json_reads_it() {
         let expected: Json = serde_json::from_slice(if json == b"[-0]" { b"[0]" } else { &json }).unwrap();
         let exported: Json = serde_json::from_str(&fixture.nodes().pop().unwrap().to_export_json()).unwrap();
         assert_eq!(exported["output"].to_string(), expected.to_string(), "{name}");
+    }
+}
+
+#[test]
+fn the_tile_client_reads_another_implementations_log() {
+    let keys = [text("vectors/tiled-log/vkey").parse::<VerifierKey>().unwrap()];
+    let peer = Peer::at(shared("vectors/tiled-log").to_str().unwrap(), None).unwrap();
+    let latest = peer.checkpoint(&keys).unwrap();
+    let entries = peer.tree(&latest).unwrap().entries(0).unwrap();
+    assert_eq!((entries.len(), &entries[0][..]), (15, &b"one"[..]));
+
+    let folder = tempfile::tempdir().unwrap();
+    for size in 0..=15 {
+        let state = folder.path().join("state");
+        fs::write(&state, text(&format!("vectors/tiled-log/checkpoint.{size}"))).unwrap();
+        let seen = monitor(&peer, &keys, &state).unwrap();
+        assert_eq!((seen.before.unwrap().size(), seen.checkpoint.size()), (TreeSize(size), TreeSize(15)));
     }
 }

@@ -16,10 +16,12 @@ use std::{
 use sha2::{Digest, Sha256};
 use stepseal::{
     Index, Log, Node, Result, Settings, Step,
+    exchange::Peer,
     import::{Format, ImportError, Imported, Importer, Input, Summary, append_nodes},
     log::{Audit, AuditOptions, Env},
     merkle::Hash,
     node::Time,
+    verify::VerifierKey,
 };
 use tempfile::TempDir;
 
@@ -130,6 +132,28 @@ impl Fixture {
 
     pub fn audit(&self) -> Result<Audit> {
         self.log.audit(&AuditOptions::default())
+    }
+
+    /// The same log and key on another machine, where it can fork.
+    pub fn twin(&self) -> Self {
+        let root = tempfile::tempdir().unwrap();
+        copy_folder(self.root.path(), root.path());
+        let log = Log::at(root.path().join("log")).with_key_dir(root.path().join("keys"));
+        Self { log: log.with_env(seeded_env(77)).without_compaction(), root }
+    }
+
+    pub fn peer(&self) -> Peer {
+        Peer::of(self.log.clone()).unwrap()
+    }
+
+    pub fn keys(&self) -> Vec<VerifierKey> {
+        self.log.reader().unwrap().keys().unwrap()
+    }
+
+    /// A place for another log, with nothing in it.
+    pub fn empty() -> Self {
+        let root = tempfile::tempdir().unwrap();
+        Self { log: Log::at(root.path().join("log")).with_key_dir(root.path().join("keys")), root }
     }
 
     /// A copy of the log's folder that uses the same key.

@@ -1,0 +1,105 @@
+//! What a server takes at most, and what it says beyond that.
+
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpStream,
+    time::Duration,
+};
+
+use flate2::{Compression, write::GzEncoder};
+use stepseal::net::{Limits, Listen, Server};
+
+use crate::{Served, send, support::Fixture};
+
+fn node_of(bytes: usize) -> Vec<u8> {
+    format!("{:bytes$}", r#"{"kind": "x"}"#).into()
+}
+
+/// Starts a request and does not finish it.
+fn begin(served: &Served, length: usize, sent: usize) -> TcpStream {
+    let mut stream = connect(served);
+    let head = format!(
+        "POST /v1/append HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {}\r\ncontent-length: {length}\r\n\r\n",
+        served.admin
+    );
+    stream.write_all(&[head.as_bytes(), &node_of(length)[..sent]].concat()).unwrap();
+    stream
+}
+
+fn connect(served: &Served) -> TcpStream {
+    TcpStream::connect(served.server.url().trim_start_matches("http://")).unwrap()
+}
+
+fn status(stream: &TcpStream) -> String {
+    BufReader::new(stream).lines().next().unwrap().unwrap()[9..12].into()
+}
+
+#[test]
+fn a_body_is_limited_after_decompression() {
+    let served = Served::within(Fixture::new(), Limits { body_bytes: 1 << 20, ..Limits::default() });
+    for (bytes, expected) in [((1 << 20) - 1, 200), (1 << 20, 200), ((1 << 20) + 1, 413), (200 << 20, 413)] {
+        let mut packed = GzEncoder::new(Vec::new(), Compression::default());
+        packed.write_all(&node_of(100)).unwrap();
+        std::io::copy(&mut std::io::repeat(b' ').take(bytes - 100), &mut packed).unwrap();
+        let request = served.request(Some(&served.admin), "/v1/append", Some(&packed.finish().unwrap()));
+        assert_eq!(send(request.header("content-encoding", "gzip")).0, expected);
+    }
+    let mut stream = connect(&served);
+    write!(
+        stream,
+        "POST /v1/append HTTP/1.1\r\nauthorization: Bearer {}\r\ncontent-length: 1048577\r\n\r\n",
+        served.admin
+    )
+    .unwrap();
+    assert_eq!((status(&stream), served.fixture.nodes().len()), ("413".into(), 2));
+}
+
+#[test]
+fn too_many_bytes_in_progress_get_429_and_lose_nothing() {
+    let served = Served::within(Fixture::new(), Limits { total_body_bytes: 1000, ..Limits::default() });
+    let mut slow = begin(&served, 900, 899);
+    while !served.get("/metrics").1.contains("stepseal_body_bytes 899") {}
+    assert_eq!(served.post("/v1/append", node_of(200)).0, 429);
+    slow.write_all(b" ").unwrap();
+    assert_eq!((status(&slow), served.fixture.nodes().len()), ("200".into(), 1));
+}
+
+#[test]
+fn too_many_connections_get_503() {
+    let served = Served::within(Fixture::new(), Limits { connections: 2, ..Limits::default() });
+    let held = [begin(&served, 20, 20), begin(&served, 20, 20)];
+    assert_eq!(held.each_ref().map(status), ["200", "200"]);
+    assert_eq!((status(&begin(&served, 20, 20)), served.fixture.nodes().len()), ("503".into(), 2));
+}
+
+#[test]
+fn a_client_that_stalls_is_cut_off() {
+    let served =
+        Served::within(Fixture::new(), Limits { patience: Duration::from_millis(200), ..Limits::default() });
+    assert_eq!(status(&begin(&served, 50, 20)), "408");
+    let mut in_head = connect(&served);
+    in_head.write_all(b"GET /checkpoint HTTP/1.1\r\n").unwrap();
+    let mut answer = String::new();
+    in_head.read_to_string(&mut answer).unwrap();
+    assert!(!answer.contains("200") && served.fixture.nodes().is_empty());
+}
+
+#[test]
+fn stopping_finishes_a_request_in_progress() {
+    let served = Served::new(Fixture::new());
+    let mut slow = begin(&served, 20, 19);
+    while !served.get("/metrics").1.contains("stepseal_body_bytes 19") {}
+    let (address, Served { server, fixture, .. }) = (slow.peer_addr().unwrap(), served);
+    let stopping = std::thread::spawn(|| server.stop());
+    while TcpStream::connect(address).is_ok() {}
+    slow.write_all(b" ").unwrap();
+    assert_eq!(status(&slow), "200");
+    stopping.join().unwrap().unwrap();
+    assert_eq!(fixture.audit().unwrap().epoch.checkpoint.size().0, 1);
+}
+
+#[test]
+fn another_address_needs_tls() {
+    let listen = Listen { address: "0.0.0.0:0".into(), ..Listen::default() };
+    assert!(Server::start(&Fixture::new().log, &listen).err().unwrap().to_string().contains("--tls-cert"));
+}

@@ -1,0 +1,119 @@
+use std::{fs, thread};
+
+use stepseal::{
+    Error, Field, Step,
+    api::{self, Answers, Call, Item, Local},
+    exchange::{Peer, Relation},
+    net::Client,
+    verify::InclusionProof,
+};
+
+use crate::{
+    Served, json,
+    support::{Fixture, tiers::answers},
+};
+
+fn same<C: Call>(served: &Served, call: &C) {
+    let (log, as_json) = (&served.fixture.log, |items: Vec<C::Item>| {
+        items.iter().map(|item| item.encode().unwrap()).collect::<Vec<_>>()
+    });
+    let local = as_json(Local::new(log, &log.reader().unwrap()).all(call).unwrap());
+    assert!(!local.is_empty() && as_json(served.client().all(call).unwrap()) == local, "{}", C::PATH);
+}
+
+#[test]
+fn a_server_answers_as_the_folder_does() {
+    let fixture = Fixture::new();
+    let odd = "a/b c&d=é?#%+";
+    fixture
+        .log
+        .writer()
+        .unwrap()
+        .append(Step::new("x").key(odd).run(odd).input(stepseal::Value::null()))
+        .unwrap();
+    fixture.add(0..2000).evict();
+    let (served, node) = (Served::new(fixture), || "k99".to_owned());
+    same(&served, &api::Show { node: odd.into() });
+    same(&served, &api::ListRuns {});
+    same(&served, &api::ListEpochs {});
+    same(&served, &api::GetStatus {});
+    same(&served, &api::Export::default());
+    same(&served, &api::ListNodes { kind: vec!["x".into(), "y".into()], ..Default::default() });
+    same(
+        &served,
+        &api::ListNodes { conditions: vec!["output~t 19".into()], last: Some(7), ..Default::default() },
+    );
+    same(&served, &api::Trace { node: node(), depth: Some(3) });
+    same(&served, &api::Impact { node: node(), depth: None });
+    same(&served, &api::Diff { a: "r0".into(), b: "r1".into(), heads: false, limit: Some(3) });
+    same(&served, &api::Replay { node: node(), from: Some("k3".into()), results: true });
+    same(&served, &api::ProveNode { node: node(), reveal: vec![Field::Output, Field::Meta], at: None });
+    assert_eq!(json(served.get("/v1/nodes")).as_array().unwrap().len(), 2001);
+    assert_eq!(
+        [
+            served.get("/v1/node?node=nobody").0,
+            served.get("/v1/nodes?kinds=x").0,
+            served.get("/tile/0/009").0
+        ],
+        [404, 400, 404]
+    );
+}
+
+#[test]
+fn a_follower_is_woken_and_a_fresh_node_can_be_proven() {
+    let served = Served::new(Fixture::new());
+    thread::scope(|scope| {
+        let waiting =
+            scope.spawn(|| served.client().all(&api::Follow { from: 1, wait: 60, limit: None }).unwrap());
+        for key in ["first", "second"] {
+            served.post("/v1/append", format!(r#"{{"kind": "x", "key": "{key}"}}"#));
+        }
+        assert_eq!(waiting.join().unwrap()[0].header.key.as_deref(), Some("second"));
+    });
+    let proof: InclusionProof = served.get("/v1/proof?node=second").1.parse().unwrap();
+    assert_eq!(proof.verify(served.fixture.keys()).unwrap().node.id, served.fixture.node("second").id);
+}
+
+#[test]
+fn damage_in_a_long_list_is_told_and_never_looks_like_its_end() {
+    let fixture = Fixture::with_segments(&[400, 410, 420]);
+    let file = &fixture.files("segments")[1];
+    let mut bytes = fs::read(file).unwrap();
+    let middle = bytes.len() / 3;
+    bytes[middle] ^= 1;
+    fs::write(file, bytes).unwrap();
+    let (served, mut seen) = (Served::new(fixture), Vec::new());
+    let mut keep = |node| {
+        seen.push(node);
+        true
+    };
+    served.client().answer(&api::Export::default(), api::Emit(&mut keep)).unwrap();
+    assert!(seen.iter().any(|node| node.as_ref().is_err_and(Error::is_damage)));
+    assert_eq!(seen.pop().unwrap().unwrap().index.0, 419);
+    assert!(serde_json::from_str::<serde_json::Value>(&served.get("/v1/export").1).is_err());
+}
+
+#[test]
+fn a_replica_of_a_server_is_served_in_turn_for_reading() {
+    let fixture = Fixture::with_segments(&[20, 40]);
+    fixture.evict();
+    let (served, replica) = (Served::new(fixture), Fixture::empty());
+    served.post("/v1/append", r#"{"kind": "not sealed yet"}"#);
+    let peer = Peer::at(served.server.url(), Some(&served.admin)).unwrap();
+    replica.log.clone_from(&peer, &served.fixture.keys(), &|_, _| {}).unwrap();
+    assert_eq!(answers(&replica.log).unwrap(), answers(&served.fixture.log).unwrap());
+
+    let mirror = Served::new(replica);
+    assert_eq!([mirror.post("/v1/append", r#"{"kind": "x"}"#).0, mirror.get("/healthz").0], [409, 200]);
+    let without_token = Peer::at(mirror.server.url(), None).unwrap();
+    assert_eq!(
+        served.fixture.log.reader().unwrap().compare(&without_token, &[]).unwrap().relation,
+        Relation::Same
+    );
+}
+
+#[test]
+fn a_url_with_a_password_is_refused_and_not_repeated() {
+    let error = Client::new("http://me:hunter2@127.0.0.1:1", None).err().unwrap();
+    assert!(!error.to_string().contains("hunter2"));
+}

@@ -1,0 +1,190 @@
+//! Who may do what.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value as Json;
+use stepseal::{
+    Step,
+    api::{Answers, RevokeToken, Role},
+    net::{Client, Server},
+};
+
+use crate::{
+    Served, json, send,
+    support::{Fixture, contents},
+    token,
+};
+
+const SECRET: &str = "hunter2";
+const ALL: &str = "none append read audit append+audit admin";
+const APPEND: &str = "append append+audit admin";
+const READ: &str = "read audit append+audit admin";
+const AUDIT: &str = "audit append+audit admin";
+
+/// Each request, its body if it is a POST, and who is let in. `WHO` stands for the caller.
+const REQUESTS: &[(&str, Option<&str>, &str)] = &[
+    ("/checkpoint", None, ALL),
+    ("/tile/0/000.p/1", None, ALL),
+    ("/tile/entries/000.p/2", None, ALL),
+    ("/healthz", None, ALL),
+    ("/openapi.json", None, ALL),
+    ("/metrics", None, READ),
+    ("/v1/append", Some(r#"{"kind": "x", "run": "WHO"}"#), APPEND),
+    ("/v1/traces", Some(r#"{"resourceSpans": []}"#), APPEND),
+    ("/v1/import?name=chat", Some(r#"[{"role": "user", "content": "hello"}]"#), APPEND),
+    ("/v1/status", None, READ),
+    ("/v1/runs", None, READ),
+    ("/v1/epochs", None, READ),
+    ("/v1/keys", None, READ),
+    ("/v1/node?node=a", None, READ),
+    ("/v1/marks?node=a", None, READ),
+    ("/v1/tags", None, READ),
+    ("/v1/nodes", None, READ),
+    ("/v1/nodes?run=main&kind=x&last=2", None, READ),
+    ("/v1/nodes?text=hunter", None, AUDIT),
+    ("/v1/nodes?where=output~h", None, AUDIT),
+    ("/v1/follow?from=0", None, READ),
+    ("/v1/trace?node=b", None, READ),
+    ("/v1/impact?node=a", None, READ),
+    ("/v1/drawing?node=b&format=dot", None, READ),
+    ("/v1/explanation?node=b", None, AUDIT),
+    ("/v1/messages?run=main", None, AUDIT),
+    ("/v1/replay?node=b", None, AUDIT),
+    ("/v1/diff?a=a&b=b", None, AUDIT),
+    ("/v1/checkpoint?size=1", None, READ),
+    ("/v1/proof?node=a", None, READ),
+    ("/v1/proof?node=a&reveal=output", None, AUDIT),
+    ("/v1/consistency?since=CHECKPOINT", None, READ),
+    ("/v1/seal", Some(""), APPEND),
+    ("/v1/fork", Some(r#"{"node": "a", "run": "fork of WHO"}"#), APPEND),
+    ("/v1/tag", Some(r#"{"node": "a", "name": "t"}"#), APPEND),
+    ("/v1/annotate", Some(r#"{"node": "a", "text": "hunter2"}"#), APPEND),
+    ("/v1/merge", Some(r#"{"into": "main", "from": "a"}"#), "append+audit admin"),
+    ("/v1/export", None, AUDIT),
+    ("/v1/replica/log", None, AUDIT),
+    ("/v1/replica/epochs?from=0", None, AUDIT),
+    ("/v1/replica/segment?first=0&from=0&to=99", None, AUDIT),
+    ("/v1/tokens/create", Some(r#"{"roles": ["read"]}"#), "admin"),
+    ("/v1/tokens", None, "admin"),
+    ("/v1/tokens/revoke", Some(r#"{"id": "SPARE"}"#), "admin"),
+];
+
+fn served() -> Served {
+    let fixture = Fixture::new();
+    let step = |key| Step::new("x").key(key).input(SECRET).output(format!("{SECRET} {key}")).meta(SECRET);
+    let writer = fixture.log.writer().unwrap();
+    writer.annotate(writer.commit(["a", "b"].map(step)).unwrap()[0].id, SECRET, None).unwrap();
+    writer.close().unwrap();
+    Served::new(fixture)
+}
+
+#[test]
+fn every_route_lets_in_the_right_roles_and_shows_payloads_to_audit_alone() {
+    let served = served();
+    let tried: BTreeSet<_> = REQUESTS.iter().map(|(path, ..)| path.split('?').next().unwrap()).collect();
+    for route in Server::routes() {
+        assert!(tried.contains(route.path) || route.path == "/tile/{*path}", "{} is not tried", route.path);
+    }
+    let checkpoint: String = served.get("/checkpoint").1.bytes().map(|byte| format!("%{byte:02x}")).collect();
+    let spare = token(&served.fixture, &[Role::Read]);
+    for who in ALL.split(' ').chain(["revoked", "mistyped"]) {
+        let roles: Vec<_> = Role::ALL.into_iter().filter(|role| who.contains(role.name())).collect();
+        let token = match who {
+            "none" => None,
+            "revoked" => Some(spare.clone()),
+            "mistyped" => Some(format!("{}x", &served.admin[..served.admin.len() - 1])),
+            _ => Some(token(&served.fixture, &roles)),
+        };
+        for &(path, body, allowed) in REQUESTS {
+            let (path, body) = (
+                path.replace("CHECKPOINT", &checkpoint),
+                body.map(|body| body.replace("WHO", who).replace("SPARE", &spare)),
+            );
+            let size = served.fixture.nodes().len();
+            let (status, answer) =
+                send(served.request(token.as_deref(), &path, body.as_deref().map(str::as_bytes)));
+            let is_allowed = allowed == ALL || allowed.split(' ').any(|role| role == who);
+            let expected = if is_allowed {
+                200
+            } else if roles.is_empty() {
+                401
+            } else {
+                403
+            };
+            assert_eq!(status, expected, "{who} at {path}: {answer}");
+            assert!(is_allowed || served.fixture.nodes().len() == size);
+            let sees_payloads = AUDIT.split(' ').any(|role| role == who);
+            assert!(sees_payloads || !answer.contains(SECRET), "{who} at {path}: {answer}");
+            assert!(!answer.contains(r#""seed":""#) || path == "/v1/export", "{who} at {path}: {answer}");
+        }
+    }
+}
+
+#[test]
+fn the_openapi_document_has_each_route_with_its_parameters_and_roles() {
+    let document: Json = json(served().get("/openapi.json"));
+    assert_eq!(document["paths"].as_object().unwrap().len(), Server::routes().len());
+    for route in Server::routes() {
+        let operation =
+            &document["paths"][route.path.replace('*', "")][if route.is_post { "post" } else { "get" }];
+        let roles = operation["security"][0]["token"].as_array();
+        let roles =
+            roles.map(|roles| roles.iter().filter_map(Json::as_str).collect::<Vec<_>>().join(" and "));
+        assert_eq!(roles, route.needs.map(|needs| needs.to_string()), "{}", route.path);
+
+        let in_query =
+            operation["parameters"].as_array().into_iter().flatten().filter(|one| one["in"] == "query");
+        let in_body =
+            operation["requestBody"]["content"]["application/json"]["schema"]["properties"].as_object();
+        let in_body = in_body
+            .into_iter()
+            .flatten()
+            .filter(|(_, schema)| schema["type"].is_string() || schema["enum"].is_array());
+        let names: Vec<_> = in_query
+            .map(|one| one["name"].as_str().unwrap())
+            .chain(in_body.map(|(name, _)| &**name))
+            .collect();
+        assert_eq!(names, route.parameters, "{}", route.path);
+    }
+}
+
+#[test]
+fn without_audit_a_repeated_key_tells_nothing_of_its_payloads() {
+    let served = served();
+    let blind = token(&served.fixture, &[Role::Append]);
+    let guess = |token: &str, kind: &str, output: &str| {
+        let step =
+            serde_json::json!({"key": "a", "kind": kind, "input": SECRET, "output": output, "meta": SECRET});
+        send(served.request(Some(token), "/v1/append", Some(step.to_string().as_bytes())))
+    };
+    assert_eq!(guess(&blind, "x", "hunter2 a"), guess(&blind, "x", "wrong"));
+    assert_eq!(json(guess(&blind, "x", "wrong"))[0]["duplicate"], true);
+    assert_eq!([guess(&blind, "y", "wrong").0, guess(&served.admin, "x", "wrong").0], [409; 2]);
+
+    let import = |token: &str, said: &str| {
+        let chat = format!(r#"[{{"role": "user", "content": "{said}"}}]"#);
+        send(served.request(Some(token), "/v1/import?name=chat", Some(chat.as_bytes())))
+    };
+    assert_eq!(json(import(&blind, "one"))["added"], 1);
+    assert_eq!(import(&blind, "one"), import(&blind, "two"));
+    assert_eq!(import(&served.admin, "two").0, 400);
+}
+
+#[test]
+fn a_token_is_stored_hashed_ends_at_once_and_goes_nowhere_unencrypted() {
+    let served = served();
+    let secret = served.admin.rsplit('_').next().unwrap();
+    assert!(
+        contents(served.fixture.root.path())
+            .iter()
+            .all(|(_, bytes)| !String::from_utf8_lossy(bytes).contains(secret))
+    );
+
+    // This reaches the same server if the guard fails, and is not known to be loopback.
+    let unsure =
+        Client::new(&served.server.url().replace("127.0.0.1", "0.0.0.0"), Some(&served.admin)).unwrap();
+    assert!(unsure.one(&RevokeToken::default()).unwrap_err().to_string().contains("unencrypted"));
+
+    served.client().one(&RevokeToken { id: served.admin.clone() }).unwrap();
+    assert_eq!(served.get("/v1/status").0, 401);
+}
