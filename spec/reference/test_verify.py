@@ -28,6 +28,9 @@ REASONS = {
     "changed-header.tlog-proof": "does not lead",
     "changed-payload.tlog-proof": "does not lead",
     "changed-size.tlog-proof": "signature is not valid",
+    "false-prefix.proof": "do not lead",
+    "halves-swapped.proof": "not the first",
+    "honest-growth.proof": "agree",
     "missing-hash.consistency": "too few",
     "missing-hash.tlog-proof": "too few",
     "newer-version.tlog-proof": "version",
@@ -35,8 +38,10 @@ REASONS = {
     "other-signer.tlog-proof": "no signature",
     "other-start.consistency": "does not start",
     "padded-index.tlog-proof": "malformed index",
+    "same-checkpoint.proof": "agree",
     "surplus-hash.tlog-proof": "too many",
     "trailing-byte.tlog-proof": "not one MessagePack value",
+    "unsigned-half.proof": "signature is not valid",
     "wide-encoding.tlog-proof": "one encoding",
 }
 
@@ -72,9 +77,9 @@ def disclosure(version=1, header=HEADER, parents=b"", nonce=bytes(16), slot=None
     return msgpack.packb([version, msgpack.packb(header), parents, nonce, [slot, None, None]])
 
 
-def signed(*extensions, origin=KEY.origin):
-    body = [origin, "0", b64encode(verify.EMPTY_ROOT).decode(), *extensions]
-    signature = SIGNER.sign("".join(line + "\n" for line in body).encode()).signature
+def signed(*extensions, origin=KEY.origin, size=0, root=verify.EMPTY_ROOT, signer=SIGNER):
+    body = [origin, str(size), b64encode(root).decode(), *extensions]
+    signature = signer.sign("".join(line + "\n" for line in body).encode()).signature
     return [*body, "", f"— {KEY.origin} {b64encode(KEY.id + signature).decode()}"]
 
 
@@ -153,6 +158,7 @@ def test_refused_vectors(name):
         ("revealed.tlog-proof", ["--since", OLD]),
         ("new.checkpoint", ["--since", OLD]),
         ("new.checkpoint", ["--since", ""]),
+        ("forked.proof", ["--since", OLD]),
         ("grown.consistency", []),
         ("grown.consistency", ["--since", OLD, "--since", OLD]),
         ("absent", []),
@@ -171,8 +177,9 @@ def test_the_key_and_old_checkpoint_are_checked(tmp_path):
     assert "signature" in refusal(VECTORS / "grown.consistency", "--since", forged)
 
 
-def test_mail_damage_is_undone(tmp_path):
-    original, mailed = VECTORS / "revealed.tlog-proof", tmp_path / "mailed"
+@pytest.mark.parametrize("name", ["revealed.tlog-proof", "forked.proof"])
+def test_mail_damage_is_undone(tmp_path, name):
+    original, mailed = VECTORS / name, tmp_path / "mailed"
     mailed.write_bytes(b"\xef\xbb\xbf\n " + original.read_bytes().replace(b"\n", b" \t\r\n") + b"\n")
     assert exact(accepted(mailed)) == exact(accepted(original))
 
@@ -286,3 +293,52 @@ def test_every_proof_in_a_small_tree(size):
             verify.check_consistency(old._replace(root=bytes(32)), new, hashes)
         with pytest.raises(verify.Refused):
             verify.check_consistency(old, new, [old.root, *hashes])
+
+
+def fork(prefix, hashes, larger, smaller):
+    prefix, *hashes = (b64encode(digest).decode() for digest in [prefix, *hashes])
+    return ["stepseal fork v1", f"prefix {prefix}", *hashes, "", *larger, "", *smaller]
+
+
+def test_the_fork_vector():
+    assert accepted(VECTORS / "forked.proof") == {"forked": True, "smaller_size": 3, "size": 5}
+
+
+@pytest.mark.parametrize("size", range(10))
+def test_every_fork_of_a_small_tree(size):
+    leaves = [verify.leaf_hash(bytes([index]) * 32) for index in range(size)]
+    larger = signed("more", size=size, root=root(leaves) if size else verify.EMPTY_ROOT)
+    for old_size in range(size + 1):
+        prefix = root(leaves[:old_size]) if old_size else verify.EMPTY_ROOT
+        hashes = consistency_proof(old_size, leaves) if old_size else []
+        honest, other = signed(size=old_size, root=prefix), signed(size=old_size, root=bytes(32))
+        assert verify.verify_fork(fork(prefix, hashes, larger, other), KEY)["smaller_size"] == old_size
+        with pytest.raises(verify.Refused, match="agree"):
+            verify.verify_fork(fork(prefix, hashes, larger, honest), KEY)
+        with pytest.raises(verify.Refused, match="root"):  # An honest log is not framed by a false prefix.
+            verify.verify_fork(fork(bytes(32), hashes, larger, honest), KEY)
+        with pytest.raises(verify.Refused, match="too many"):
+            verify.verify_fork(fork(prefix, [prefix, *hashes], larger, other), KEY)
+
+
+LEFT, RIGHT = signed(size=1, root=bytes(32)), signed(size=1, root=b"\1" * 32)
+STRANGERS = signed(size=1, root=b"\1" * 32, signer=SigningKey(b"\1" * 32))
+FORK = fork(bytes(32), [], LEFT, RIGHT)
+
+
+@pytest.mark.parametrize(
+    ("lines", "reason"),
+    [
+        (fork(bytes(32), [], LEFT, STRANGERS), "not valid"),
+        (fork(b"\1" * 32, [], STRANGERS, LEFT), "not valid"),
+        (fork(bytes(31), [], LEFT, RIGHT), "32 bytes"),
+        (fork(bytes(32), [], LEFT, ["", *RIGHT]), "missing"),
+        (fork(bytes(32), [], LEFT, [*RIGHT, "", *RIGHT]), "signature line"),
+        ([FORK[0], FORK[1].removeprefix("prefix "), *FORK[2:]], "prefix line"),
+        (["stepseal fork v2", *FORK[1:]], "version"),
+        *((FORK[:end], "missing|no signature") for end in range(1, len(FORK))),
+    ],
+)
+def test_faulty_forks(lines, reason):
+    with pytest.raises(verify.Refused, match=reason):
+        verify.verify_fork(lines, KEY)

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from zlib import crc32
 
@@ -17,6 +18,7 @@ KEY_FILE = COLD / "key.vkey"
 KEY = verify.parse_key(KEY_FILE.read_text().strip())
 EXPORT = [json.loads(line) for line in (COLD / "export.jsonl").read_bytes().splitlines()]
 FIRST, SECOND = COLD / "archive/000000000000.0.cold", COLD / "archive/000000000003.0.cold"
+PLAIN = {"run": "run", "kind": "kind"}
 
 
 def run(file, key=KEY_FILE):
@@ -79,6 +81,78 @@ def test_a_wrong_key_of_the_same_name_is_refused():
     other = verify.parse_key((VECTORS / "key.vkey").read_text().strip())
     with pytest.raises(verify.Refused, match="not valid"):
         verify_cold.verify_cold(FIRST.read_bytes(), KEY._replace(public=other.public))
+
+
+@pytest.mark.parametrize(
+    ("index", "source", "reason"),
+    [(10, 0, "source is 0"), (10, 11, "above its index"), (9, 1, "no adoption"), (10, 1, None)],
+)
+def test_sources_in_the_heads_are_checked(monkeypatch, index, source, reason):
+    read_streams = verify_cold.read_streams
+
+    def with_another_source(*arguments):
+        heads, *others = read_streams(*arguments)
+        for _ in range(3, index):
+            heads.varint()
+            for _ in range(heads.varint()):
+                heads.varint()
+            heads.take(heads.varint())
+        data = changed(heads.data, heads.at, heads.data[heads.at] ^ source)
+        assert data != heads.data
+        return [verify_cold.Reader(data, "heads"), *others]
+
+    monkeypatch.setattr(verify_cold, "read_streams", with_another_source)
+    # A file alone does not prove which number an adopted node's source has.
+    with pytest.raises(verify.Refused, match=reason) if reason else nullcontext():
+        verify_cold.verify_cold(SECOND.read_bytes(), KEY)
+
+
+def record(count, log="00" * 16, source="a"):
+    return {"run": f"stepseal.{log}/source/{source}", "kind": "stepseal.adoption", "name": count}
+
+
+def source_names(headers, sources):
+    nodes = [{"index": index} | header for index, header in enumerate(headers)]
+    verify_cold.name_sources(nodes, sources, bytes(16))
+    return [node.get("source") for node in nodes]
+
+
+@pytest.mark.parametrize(
+    ("headers", "sources", "names"),
+    [
+        ([record("2"), PLAIN, PLAIN, PLAIN], [0, 1, 1, 0], [None, "a", "a", None]),
+        ([record("1"), record("1"), PLAIN], [0, 1, 0], [None, "a", None]),
+        ([record("1"), PLAIN, record("1", source="a>b"), PLAIN], [0, 1, 0, 3], [None, "a", None, "a>b"]),
+        ([record("0"), PLAIN], [0, 0], [None, None]),
+        ([record("01"), PLAIN], [0, 1], [None, "a"]),
+        ([record("1", log="12" * 16), PLAIN], [0, 1], [None, "12121212.a"]),
+        ([record("1", log="é" * 16), PLAIN], [0, 1], [None, "éééé.a"]),
+    ],
+)
+def test_what_a_record_adopts(headers, sources, names):
+    assert source_names(headers, sources) == names
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        *map(record, ["", "+1", "1\n", "\u0661", str(2**32)]),
+        record("1", log="0" * 31),
+        record("1", log="é" * 32),
+        record("1") | {"kind": "stepseal.tag"},
+        {"run": record("1")["run"], "kind": "stepseal.adoption"},
+    ],
+)
+def test_a_near_miss_adopts_nothing(header):
+    assert source_names([header, PLAIN], [0, 0]) == [None, None]
+    with pytest.raises(verify.Refused, match="no adoption record"):
+        source_names([header, PLAIN], [0, 1])
+
+
+@pytest.mark.parametrize("count", [2, 2**32 - 1])
+def test_a_record_may_not_count_beyond_its_segment(count):
+    with pytest.raises(verify.Refused, match="beyond its segment"):
+        source_names([record(str(count)), PLAIN], [0, 1])
 
 
 def test_a_copy_passes_over_pieces_and_stops_inside_one():

@@ -1,4 +1,4 @@
-"""Verify a Stepseal inclusion proof, consistency proof or checkpoint, as node.md and proofs.md define them.
+"""Verify a Stepseal checkpoint, or a proof of inclusion, of consistency or of a fork, with the log's key.
 
 Prints one line of JSON and exits 0, or gives a reason and exits 1 (a failed check) or 2 (bad usage).
 """
@@ -13,7 +13,7 @@ import sys
 from base64 import b64decode, b64encode
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgpack  # type: ignore[import-untyped]
 from blake3 import blake3
@@ -30,6 +30,8 @@ WHITE_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".joi
 )
 CONTROL = r"\x00-\x1f\x7f-\x9f"
 KEY_NAME = f"[^+{WHITE_SPACE}{CONTROL}]+"
+DECIMAL = "(0|[1-9][0-9]{0,19})"
+LOG_KEY, WITNESS_KEY = 1, 4
 
 
 class Refused(Exception):
@@ -78,7 +80,7 @@ def split_at_empty_line(lines: list[str], least_before: int) -> tuple[list[str],
 
 
 def parse_decimal(line: str, prefix: str = "") -> int:
-    number = int(fields(prefix + "(0|[1-9][0-9]{0,19})", line, f"{prefix or 'size '}line")[0])
+    number = int(fields(prefix + DECIMAL, line, f"{prefix or 'size '}line")[0])
     require(number < 2**64, "a decimal is not below 2^64")
     return number
 
@@ -98,11 +100,12 @@ def parse_hash(line: str) -> bytes:
     return digest
 
 
-def parse_key(text: str) -> Key:
+def parse_key(text: str, key_type: int = LOG_KEY) -> Key:
     origin, key_id, encoded = fields(rf"({KEY_NAME})\+([0-9a-f]{{8}})\+(.+)", text, "verifier key")
     typed_key = parse_base64(encoded)
     require(len(origin.encode()) <= 1024, "the key's origin is over 1,024 bytes")
-    require(len(typed_key) == 33 and typed_key[0] == 1, "the key is not an Ed25519 key")
+    owner = "log" if key_type == LOG_KEY else "witness"
+    require(len(typed_key) == 33 and typed_key[0] == key_type, f"the key is not a {owner}'s Ed25519 key")
     require(sha256(f"{origin}\n".encode() + typed_key).hexdigest()[:8] == key_id, "the key's id is wrong")
     return Key(origin, bytes.fromhex(key_id), typed_key[1:])
 
@@ -271,24 +274,34 @@ def check_consistency(old: Checkpoint, new: Checkpoint, hashes: list[bytes]) -> 
     require(roots == (old.root, new.root), "the hashes do not lead from the old root to the new")
 
 
-def verify_checkpoint(lines: list[str], key: Key) -> Checkpoint:
-    require(len(lines) <= 128, "the checkpoint is over 128 lines")
-    require(not re.search(f"[{CONTROL}]", "".join(lines)), "the checkpoint has a control character")
-    body, signature_lines = split_at_empty_line(lines, 3)
-    require(body[0] == key.origin, "the checkpoint's origin is not the key's")
-    message = "".join(line + "\n" for line in body).encode()
-    signed = False
+def signatures_by(key: Key, signature_lines: list[str]) -> list[bytes]:
+    """Return what follows the id in each of the key's lines. The other lines need only be well formed."""
+    found = []
     for line in signature_lines:
         name, encoded = fields(f"\u2014 ({KEY_NAME}) (.+)", line, "signature line")
         id_and_signature = parse_base64(encoded)
         require(len(id_and_signature) > 4, "malformed signature line")
         if name == key.origin and id_and_signature[:4] == key.id:
-            try:
-                VerifyKey(key.public).verify(message, id_and_signature[4:])
-            except CryptoError:
-                raise Refused("the checkpoint's signature is not valid") from None
-            signed = True
-    require(signed, "the checkpoint has no signature by this key")
+            found.append(id_and_signature[4:])
+    return found
+
+
+def check_signature(key: Key, lines: list[str], signature: bytes, what: str) -> None:
+    try:
+        VerifyKey(key.public).verify("".join(line + "\n" for line in lines).encode(), signature)
+    except CryptoError:
+        raise Refused(f"{what} is not valid") from None
+
+
+def verify_checkpoint(lines: list[str], key: Key) -> Checkpoint:
+    require(len(lines) <= 128, "the checkpoint is over 128 lines")
+    require(not re.search(f"[{CONTROL}]", "".join(lines)), "the checkpoint has a control character")
+    body, signature_lines = split_at_empty_line(lines, 3)
+    require(body[0] == key.origin, "the checkpoint's origin is not the key's")
+    signatures = signatures_by(key, signature_lines)
+    require(signatures, "the checkpoint has no signature by this key")
+    for signature in signatures:
+        check_signature(key, body, signature, "the checkpoint's signature")
     return Checkpoint(parse_decimal(body[1]), parse_hash(body[2]))
 
 
@@ -312,28 +325,70 @@ def verify_consistency(lines: list[str], old_lines: list[str], key: Key) -> dict
     return {"old_size": old.size, "size": new.size}
 
 
-def main(argv: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", metavar="FILE", help="an inclusion proof, consistency proof or checkpoint")
-    parser.add_argument("--key", required=True, metavar="VKEY", help="a verifier key, or a file with one")
+def verify_fork(lines: list[str], key: Key) -> dict[str, Any]:
+    (version, prefix_line, *hashes), notes = split_at_empty_line(lines, 2)
+    require(version == "stepseal fork v1", "the proof's version is not v1")
+    body, rest = split_at_empty_line(notes, 3)
+    signature_lines, smaller_note = split_at_empty_line(rest, 1)
+    larger = verify_checkpoint([*body, "", *signature_lines], key)
+    smaller = verify_checkpoint(smaller_note, key)
+    require(smaller.size <= larger.size, "the larger checkpoint is not the first")
+    prefix = parse_hash(fields("prefix (.+)", prefix_line, "prefix line")[0])
+    check_consistency(Checkpoint(smaller.size, prefix), larger, list(map(parse_hash, hashes)))
+    require(prefix != smaller.root, "the checkpoints agree")
+    return {"forked": True, "smaller_size": smaller.size, "size": larger.size}
+
+
+def kind_of(lines: list[str]) -> Literal["consistency", "checkpoint", "fork", "inclusion"]:
+    if lines[0].startswith("old "):
+        return "consistency"
+    # A log may be named like a proof's first line, but only a checkpoint has a number on its second.
+    if re.fullmatch(DECIMAL, "".join(lines[1:2])):
+        return "checkpoint"
+    return "fork" if lines[0] == "stepseal fork v1" else "inclusion"
+
+
+def verify_evidence(lines: list[str], old_lines: list[str], key: Key) -> dict[str, Any]:
+    """Verify a text of any kind. Only a consistency proof has a use for the old checkpoint."""
+    match kind_of(lines):
+        case "consistency":
+            return verify_consistency(lines, old_lines, key)
+        case "checkpoint":
+            return {"size": verify_checkpoint(lines, key).size}
+        case "fork":
+            return verify_fork(lines, key)
+        case "inclusion":
+            return verify_inclusion(lines, key)
+
+
+def evidence_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("file", metavar="FILE", help="a checkpoint or a proof")
     # A list, so that a second --since cannot silently replace the first.
     parser.add_argument("--since", action="append", default=[], metavar="OLD_CHECKPOINT")
+    return parser
+
+
+def read_evidence(parser: argparse.ArgumentParser, args: argparse.Namespace) -> tuple[list[str], list[str]]:
+    """Return the lines of FILE, and those of OLD_CHECKPOINT if it needs one."""
+    lines = read_lines(args.file)
+    if kind_of(lines) != "consistency":
+        if args.since:
+            parser.error("--since goes only with a consistency proof")
+        return lines, []
+    if len(args.since) != 1:
+        parser.error("a consistency proof needs exactly one --since")
+    return lines, read_lines(args.since[0])
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = evidence_parser(__doc__)
+    parser.add_argument("--key", required=True, metavar="VKEY", help="a verifier key, or a file with one")
     args = parser.parse_args(argv)
     try:
         key_is_literal = "+" in args.key and not os.path.exists(args.key)
         key = parse_key(args.key.strip(WHITE_SPACE) if key_is_literal else "\n".join(read_lines(args.key)))
-        lines = read_lines(args.file)
-        if lines[0].startswith("old "):
-            if len(args.since) != 1:
-                parser.error("a consistency proof needs exactly one --since")
-            result = verify_consistency(lines, read_lines(args.since[0]), key)
-        elif args.since:
-            parser.error("--since goes only with a consistency proof")
-        # A log may be named like a proof's first line, but only a checkpoint has a number on its second.
-        elif lines[0].startswith("c2sp.org/tlog-proof@") and not "".join(lines[1:2]).isdigit():
-            result = verify_inclusion(lines, key)
-        else:
-            result = {"size": verify_checkpoint(lines, key).size}
+        result = verify_evidence(*read_evidence(parser, args), key)
     except (OSError, UnicodeEncodeError) as error:
         parser.error(str(error))
     except (Refused, MemoryError) as error:

@@ -1,6 +1,7 @@
 """Check a Stepseal cold file alone, in memory, as cold.md defines it, and print each node's index and id."""
 
 import argparse
+import re
 import struct
 from functools import reduce
 from pathlib import Path
@@ -137,10 +138,35 @@ def outline_of(headers: list[list[Any]]) -> bytes:
     return struct.pack("<qq?", *ends, any(header[7] for header in headers)) + bits.to_bytes(256, "little")
 
 
+def adoption_of(node: dict[str, Any], log_id: bytes) -> tuple[int, str]:
+    """Return how many nodes this one counts, and their source's name. Any but an adoption record counts 0."""
+    run = re.fullmatch(rb"stepseal\.(.{32})/source/(.*)", node["run"].encode(), re.DOTALL)
+    count = node.get("name", "")
+    is_count = re.fullmatch("[0-9]+", count) and int(count) < 2**32
+    if node["kind"] != "stepseal.adoption" or not run or not is_count:
+        return 0, ""
+    name = run[2] if run[1] == log_id.hex().encode() else run[1][:8] + b"." + run[2]
+    return int(count), name.decode(errors="replace")  # The 32 bytes need not be hex, so 8 may end mid-letter.
+
+
+def name_sources(nodes: list[dict[str, Any]], sources: list[int], log_id: bytes) -> None:
+    """Check each head's source against the adoption records, and give the adopted nodes its name."""
+    left, name = 0, ""
+    for node, source in zip(nodes, sources, strict=True):
+        require(source <= node["index"], "a node's source is above its index")
+        if left:  # A record that is adopted itself counts nothing.
+            require(source != 0, "an adopted node's source is 0")
+            node["source"], left = name, left - 1
+        else:
+            require(source == 0, "a node has a source, but no adoption record counts it")
+            left, name = adoption_of(node, log_id)
+    require(not left, "an adoption record counts nodes beyond its segment")
+
+
 def verify_cold(data: bytes, key: verify.Key) -> list[dict[str, Any]]:
     """Return the nodes in the JSON form of node.md."""
     frames, directory = split_file(data)
-    directory.take(16)  # Only the log can check its id.
+    log_id = directory.take(16)  # Only the log can check it, and so the names of sources.
     _generation, first, _hot_size, outside_count = (directory.varint() for _ in range(4))
     frontier = [directory.take(32) for _ in range(first.bit_count())]
     lines = verify.split_lines(note := directory.take(directory.varint()))
@@ -158,12 +184,12 @@ def verify_cold(data: bytes, key: verify.Key) -> list[dict[str, Any]]:
     heads, seeds, bodies, outside = read_streams(frames, directory, lengths)
 
     entries = [(outside.fixed(8), outside.take(32)) for _ in range(outside_count)]
-    ids, named = dict(entries), set[int]()
+    ids, named, sources = dict(entries), set[int](), []
     nodes: list[dict[str, Any]] = []
     for count, head_bytes, body_bytes, room in blocks:
         ends = (heads.at + head_bytes, bodies.at + body_bytes)
         for index in range(first + len(nodes), first + len(nodes) + count):
-            require(heads.varint() == 0, "a node's source is not 0")
+            sources.append(heads.varint())
             parents = [index - heads.varint() for _ in range(heads.varint())]
             require(all(p < index and p in ids for p in parents), "a parent is not an earlier, known node")
             named.update(parent for parent in parents if parent < first)
@@ -176,6 +202,7 @@ def verify_cold(data: bytes, key: verify.Key) -> list[dict[str, Any]]:
         require((heads.at, bodies.at) == ends and room == 0, "a block's sizes are not what it says")
     require([index for index, _ in entries] == sorted(named), "outside is not the earlier parents, in order")
     require(outline == outline_of(headers), "the outline is not that of the headers")
+    name_sources(nodes, sources, log_id)
     reached = root_after(frontier, first, [ids[index] for index in range(first, end)])
     require(reached == root, "the frontier and the nodes do not lead to the root")
     return nodes
