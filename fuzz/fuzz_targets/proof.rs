@@ -1,4 +1,4 @@
-//! Inclusion and consistency proofs, as text and with any bytes as the node.
+//! Proofs of inclusion, consistency and forks, as text and with any bytes as the node.
 #![no_main]
 
 use std::sync::LazyLock;
@@ -23,6 +23,9 @@ fn check(text: &str) {
             assert!(proven.node.to_json().starts_with(&start) && export.contains(&start));
         }
         Ok(Verdict::Extended(proven)) => assert!([3, 7].contains(&proven.new.size().0)),
+        Ok(Verdict::Forked(proven)) => {
+            assert!([proven.smaller, proven.larger].iter().any(|one| [1, 5].contains(&one.size().0)))
+        }
         _ => {}
     }
 }

@@ -154,7 +154,7 @@ impl Call for MergeRuns {
     type Item = Merged;
 
     fn needs(&self) -> Rights {
-        Rights::APPEND | Rights::PAYLOADS
+        Rights::APPEND.with(Rights::PAYLOADS)
     }
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Merged>) -> Result<()> {

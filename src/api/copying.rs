@@ -19,6 +19,8 @@ pub struct Export {
     pub from: u64,
     /// Only those before this index.
     pub to: Option<u64>,
+    /// Whether to give nothing but stored nodes. Otherwise each adopted one among a few follows a record of its source.
+    pub bare: bool,
 }
 
 impl Call for Export {
@@ -41,7 +43,12 @@ impl Call for Export {
                 return emit.all(reader.nodes_from(Index(self.from)).take_while(is_wanted));
             }
         };
-        emit.all(reader.nodes_at(chosen.into_iter().filter(|index| wanted.contains(&index.0))))
+        let with_record = |node: Result<Node>| {
+            let adopted = node.as_ref().ok().filter(|node| node.source.is_some() && !self.bare);
+            adopted.map(|node| reader.record_for(node)).into_iter().chain([node])
+        };
+        let nodes = reader.nodes_at(chosen.into_iter().filter(|index| wanted.contains(&index.0)));
+        emit.all(nodes.flat_map(with_record))
     }
 }
 

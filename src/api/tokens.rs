@@ -1,6 +1,6 @@
 //! Who may ask a server what. Each token is one file that holds its hash, so revoking one takes effect at once.
 
-use std::{fmt, ops::BitOr, path::PathBuf};
+use std::{fmt, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -62,17 +62,14 @@ impl Rights {
     /// To do anything.
     pub const ALL: Self = Self(0b1111);
 
+    /// These and those.
+    pub const fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
     /// Whether these include those.
     pub fn allow(self, needed: Self) -> bool {
         self.0 & needed.0 == needed.0
-    }
-}
-
-impl BitOr for Rights {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
     }
 }
 
@@ -135,7 +132,7 @@ impl Folder {
         let stored =
             self.stored_token(id_in(token))?.filter(|stored| blake3::hash(token.as_bytes()) == stored.blake3);
         Ok(stored.map(|stored| {
-            stored.about.roles.into_iter().map(Role::rights).fold(Rights::default(), BitOr::bitor)
+            stored.about.roles.into_iter().map(Role::rights).fold(Rights::default(), Rights::with)
         }))
     }
 }

@@ -48,7 +48,7 @@ impl Compact {
             return out.json(&compacted);
         }
         announce(&compacted.cold);
-        if compacted.left_hot > 0 {
+        if compacted.left_hot > 0 && log.replica_state()?.is_none() {
             note(format_args!(
                 "Still hot: {}. `--all` takes every segment.",
                 counted(compacted.left_hot, "node")

@@ -14,11 +14,14 @@ pub struct EvidenceFile {
 }
 
 impl EvidenceFile {
-    /// The default name comes from the contents, so that no other evidence is ever replaced.
+    /// The default name comes from the contents. It is also taken in place of a file that holds something else.
     pub fn write(&self, proof: &ForkProof) -> Result<PathBuf, String> {
         let text = proof.to_string();
         let by_contents = || format!("fork-{:.12}.proof", blake3::hash(text.as_bytes()).to_hex()).into();
-        let path = self.evidence.clone().unwrap_or_else(by_contents);
+        let is_free = |path: &PathBuf| {
+            !path.is_file() || fs::read(path).is_ok_and(|old| old.is_empty() || old == text.as_bytes())
+        };
+        let path = self.evidence.clone().filter(is_free).unwrap_or_else(by_contents);
         match fs::write(&path, &text) {
             Ok(()) => Ok(path),
             Err(error) => {

@@ -43,6 +43,15 @@ impl Place {
     pub fn new(Whereabouts { log, token }: Whereabouts, default: impl FnOnce() -> Log) -> Outcome<Self> {
         let named =
             log.or_else(|| std::env::var_os(LOG_VARIABLE).filter(|dir| !dir.is_empty()).map(Into::into));
+        if let Some(name) = named.as_ref().filter(|name| !name.exists()).and_then(|name| name.to_str())
+            && name
+                .rsplit_once(':')
+                .is_some_and(|(host, port)| !host.contains('/') && port.parse::<u16>().is_ok())
+        {
+            return Err(Failure::usage(format!(
+                "write http://{name} for a server, or ./{name} for a folder"
+            )));
+        }
         let way = match named.as_ref().and_then(|name| name.to_str()).filter(|name| is_url(name)) {
             Some(url) => Way::Server(Client::new(url, token_for(url, &token).as_deref())?),
             None => Way::Folder(named.map_or_else(default, Log::at)),
@@ -91,7 +100,7 @@ impl Place {
     /// A server gives this to anyone.
     pub fn latest_checkpoint(&self) -> Outcome<String> {
         let Way::Server(client) = &self.way else { return Ok(self.one(&GetCheckpoint { size: None })?) };
-        let text = client.public("checkpoint")?.ok_or_else(|| Error::NoLog(client.url().into()))?;
+        let text = client.public("checkpoint")?.ok_or_else(|| Error::NoCheckpoint(client.url().into()))?;
         Ok(String::from_utf8_lossy(&text).into())
     }
 

@@ -1,12 +1,13 @@
 //! Taking in the nodes that another log has and this one lacks, with their ids.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::Peer;
 use crate::{
-    Error, Node, NodeId, Reader, Result, Step, Value, Writer,
+    Error, Index, Node, NodeId, Reader, Result, Step, Value, Writer,
     api::{Answers, Export, copying::GetBirth},
+    history::FORK,
     import::nodes::Recipe,
     log::Progress,
     merkle::tiles::TileReader,
@@ -65,6 +66,7 @@ impl Writer {
             from: if options.run.is_some() { 0 } else { from },
             to: Some(checkpoint.size().0),
             node: None,
+            bare: true,
         };
         let mut intake = Intake {
             writer: self,
@@ -78,12 +80,15 @@ impl Writer {
             ids: HashSet::default(),
             bytes: 0,
             runs: HashSet::default(),
+            known_heads: HashMap::default(),
             done: Adopted { source: name, added: 0, runs: Vec::new() },
         };
         peer.proven_nodes(&export, &tree, |node| {
             (options.progress)(node.index.0, checkpoint.size().0);
             intake.take(node).map(|()| true)
         })?;
+        intake.commit()?;
+        intake.point_to_known_heads()?;
         intake.commit().map(|()| intake.done)
     }
 
@@ -161,6 +166,8 @@ struct Intake<'a> {
     ids: HashSet<NodeId>,
     bytes: u64,
     runs: HashSet<String>,
+    /// Of the other log's own runs, those whose newest node was here already.
+    known_heads: HashMap<String, (Index, NodeId)>,
     done: Adopted,
 }
 
@@ -171,20 +178,46 @@ impl Intake<'_> {
 
     fn take(&mut self, node: Node) -> Result<()> {
         // If two logs took each other's adoption records, they would never be done.
-        if node.header.kind == ADOPTION
-            || node.header.run.starts_with(&self.writer.folder.own_run)
-            || self.has(&node.id)?
-        {
+        if node.header.kind == ADOPTION || node.header.run.starts_with(&self.writer.folder.own_run) {
+            return Ok(());
+        }
+        let is_known = self.has(&node.id)?;
+        if node.source.is_none() && !node.header.is_record() {
+            match is_known {
+                true => self.known_heads.insert(node.header.run.to_string(), (node.index, node.id)),
+                false => self.known_heads.remove(&*node.header.run),
+            };
+        }
+        if is_known {
             return Ok(());
         }
         for parent in &node.parents {
             if !self.has(parent)? {
-                let (export, peer, tree) =
-                    (Export { node: Some(parent.to_string()), ..Export::default() }, self.peer, self.tree);
+                let (export, peer, tree) = (
+                    Export { node: Some(parent.to_string()), bare: true, ..Export::default() },
+                    self.peer,
+                    self.tree,
+                );
                 peer.proven_nodes(&export, tree, |record| self.add(record).map(|()| false))?;
             }
         }
         self.add(node)
+    }
+
+    /// A node is stored once, under whichever name it came first. A fork lets `SOURCE:RUN` lead to it all the same.
+    fn point_to_known_heads(&mut self) -> Result<()> {
+        let mut heads: Vec<_> = self.known_heads.drain().collect();
+        heads.sort_by_key(|&(_, (index, _))| index);
+        for (run, (index, id)) in heads {
+            let here = self.reader.find_id(&id)?.ok_or_else(|| Error::NoNode(id.to_string()))?;
+            let head = self.reader.head(&format!("{}:{run}", self.done.source))?;
+            let is_stale = head.map_or(self.reader.link(here)?.source.is_some(), |head| head != here);
+            let fork = Node::bare(index, Step::new(FORK).run(run).within(self.log.clone()).header, vec![id]);
+            if is_stale && !self.has(&fork.id)? {
+                self.add(fork)?;
+            }
+        }
+        Ok(())
     }
 
     fn add(&mut self, node: Node) -> Result<()> {

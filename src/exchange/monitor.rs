@@ -22,7 +22,9 @@ pub struct Seen {
 /// Checks a log's latest checkpoint against the one in the file `state`, and then keeps the later of the two.
 pub fn monitor(peer: &Peer, keys: &[VerifierKey], state: &Path) -> Result<Seen> {
     let read = || Ok::<_, Error>(Input::open(state)?.read_evidence()?.parse::<Checkpoint>()?.verify(keys)?);
-    let not_ours = |error| Error::BadRequest(format!("{} is not this log's state: {error}", state.display()));
+    let not_ours = |error| {
+        Error::BadRequest(format!("the checkpoint kept in {} cannot be used: {error}", state.display()))
+    };
     let before = state.exists().then(read).transpose().map_err(not_ours)?;
     let latest = peer.checkpoint(keys)?;
     match before.as_ref().map(|kept| (kept, latest.size().cmp(&kept.size()))) {

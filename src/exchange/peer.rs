@@ -61,7 +61,7 @@ impl Peer {
         if let Way::Log(log) = &self.way {
             log.1.refresh()?;
         }
-        let text = self.fetch("checkpoint")?.ok_or_else(|| Error::NoLog(self.place.clone().into()))?;
+        let text = self.fetch("checkpoint")?.ok_or_else(|| Error::NoCheckpoint(self.place.clone()))?;
         Ok(String::from_utf8_lossy(&text).parse::<Checkpoint>()?.verify(keys)?)
     }
 

@@ -17,7 +17,7 @@ use crate::{
         site::{self, Site},
         url::normalise,
     },
-    disk::DiskError,
+    disk::{DiskError, is_within},
     log::Progress,
     merkle::tiles::Tile,
     verify::Checkpoint,
@@ -42,6 +42,11 @@ impl Reader {
     /// It replaces only a checkpoint that it extends, even if another writer is at work.
     pub fn publish(&self, url: &str, progress: Progress<'_>) -> Result<Published> {
         let url = normalise(url)?;
+        if is_within(url.as_ref(), &self.folder.dir) || is_within(&self.folder.dir, url.as_ref()) {
+            return Err(Error::BadRequest(format!(
+                "hosting {url} would give away the log's payloads; publish to a folder apart from it"
+            )));
+        }
         let site = site::open(&url).map_err(DiskError::at("reach", url.as_ref()))?;
         let (place, written) = (Place { site: &*site, url: &url }, AtomicU64::new(0));
         loop {

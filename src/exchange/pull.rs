@@ -81,6 +81,9 @@ impl Log {
             progress(replica.last().end.size, theirs.size().0);
             pull_segment(&mut replica, &mut epochs)?;
         }
+        if theirs.is_cosigned() {
+            folder.keep_source_checkpoint(&theirs)?;
+        }
         let checkpoint = replica.last().checkpoint();
         drop(replica);
         if !new_keys.is_empty() {

@@ -39,6 +39,6 @@ pub use three_way::{Conflict, Sides};
 pub use walk::Reached;
 
 /// The kinds of the nodes that these verbs append, besides tags.
-const FORK: &str = "fork";
+pub(crate) const FORK: &str = "fork";
 const MERGE: &str = "merge";
 const ANNOTATION: &str = "annotation";

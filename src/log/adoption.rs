@@ -4,9 +4,16 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::{Result, index::entry::Name, view::View};
+use super::{
+    Reader, Result,
+    index::entry::{Name, Starts},
+    view::View,
+};
 use crate::{
-    node::header::{adopted_by, source_in},
+    node::{
+        Header, Node, Step,
+        header::{ADOPTION, adopted_by, source_in},
+    },
     segment::{Affected, Depth, Frame, Head, Source},
 };
 
@@ -42,7 +49,7 @@ impl Adoptions {
 
     /// Checks the next frame's heads.
     pub fn check(&mut self, view: &View, frame: &Frame) -> Result<()> {
-        check_sources(frame, |head| self.source_of_next(view, head.index, head.names.run, head.header))
+        check_sources(view, frame, |head| self.source_of_next(view, head.index, head.names.run, head.header))
     }
 }
 
@@ -50,32 +57,63 @@ impl Adoptions {
 pub(super) struct AdoptedRanges(Vec<(Range<u64>, Source)>);
 
 impl AdoptedRanges {
-    pub fn check(&self, frames: &[Frame]) -> Result<()> {
+    pub fn check(&self, view: &View, frames: &[Frame]) -> Result<()> {
         let source_of = |head: &Head<'_>| {
             let next = self.0.get(self.0.partition_point(|(nodes, _)| nodes.end <= head.index));
             Ok(next
                 .filter(|(nodes, _)| nodes.contains(&head.index))
                 .map_or(Source::LOCAL, |&(_, source)| source))
         };
-        frames.iter().try_for_each(|frame| check_sources(frame, source_of))
+        frames.iter().try_for_each(|frame| check_sources(view, frame, source_of))
     }
 }
 
-fn check_sources(frame: &Frame, mut source_of: impl FnMut(&Head<'_>) -> Result<Source>) -> Result<()> {
+fn check_sources(
+    view: &View,
+    frame: &Frame,
+    mut source_of: impl FnMut(&Head<'_>) -> Result<Source>,
+) -> Result<()> {
     for head in frame.heads() {
         let head = head?;
-        if head.source != source_of(&head)? {
+        // A light client would take such a node for one that acts on this log.
+        let is_disguised =
+            head.source != Source::LOCAL && head.names.run.starts_with(view.folder.own_run.as_bytes());
+        if head.source != source_of(&head)? || is_disguised {
             return Err(frame.damage(Affected::Among(head.index..head.index + 1), WRONG_SOURCE).into());
         }
     }
     Ok(())
 }
 
+/// The two parts of `SOURCE:NAME`, if it is one of these.
+#[inline]
+pub(super) fn split<'a>(sources: &[(Source, String)], name: &'a [u8]) -> Option<(Source, &'a [u8])> {
+    sources
+        .iter()
+        .find_map(|(source, own)| Some((*source, name.strip_prefix(own.as_bytes())?.strip_prefix(b":")?)))
+}
+
+impl Reader {
+    /// A record that keeps one adopted node's names apart in a log to which it is copied.
+    pub(crate) fn record_for(&self, adopted: &Node) -> Result<Node> {
+        let run = self.with_view(|view| {
+            let first = view.frame(adopted.index.0, Depth::Heads)?.head(adopted.index.0)?.source.0 - 1;
+            Ok(String::from_utf8_lossy(view.frame(first, Depth::Heads)?.head(first)?.names.run).into_owned())
+        })?;
+        let header = Step::new(ADOPTION).run(run).name("1").header;
+        Ok(Node::bare(
+            adopted.index,
+            Header { within: Some(adopted.id.to_string().into()), ..header },
+            Vec::new(),
+        ))
+    }
+}
+
 impl View {
     /// Each source with its name. One that came with another log's export has that log's id before its name.
-    fn sources(&self) -> Result<Vec<(Source, String)>> {
+    pub fn sources(&self) -> Result<Vec<(Source, String)>> {
         let mut sources = Vec::new();
-        for first in self.own_run_starts()? {
+        for first in self.starts(Starts::Sources)? {
             sources.extend(self.name_at(first)?.map(|name| (Source(first + 1), name)));
         }
         Ok(sources)
@@ -109,9 +147,7 @@ impl View {
     /// The two parts of `SOURCE:NAME`, if there is such a source.
     pub fn split_source<'a>(&self, name: &'a str) -> Result<Option<(Source, &'a str)>> {
         let sources = if name.contains(':') { self.sources()? } else { Vec::new() };
-        Ok(sources
-            .into_iter()
-            .find_map(|(source, own)| Some((source, name.strip_prefix(&own)?.strip_prefix(':')?))))
+        Ok(split(&sources, name.as_bytes()).map(|(source, rest)| (source, &name[name.len() - rest.len()..])))
     }
 
     /// This log's run of that name or, if it has none, an adopted one.

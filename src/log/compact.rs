@@ -66,7 +66,9 @@ impl Log {
         let extent = Extent::for_reading(&folder)?;
         let newest = extent.segments.listed().last().map_or(0, |last| last.first);
         // A writer also finishes the closing of a segment that a crash interrupted.
-        if select == Select::All && (extent.end.size > extent.end.segment || newest > extent.end.segment) {
+        let is_open = extent.end.size > extent.end.segment || newest > extent.end.segment;
+        // Only its source closes a replica's segments.
+        if select == Select::All && is_open && folder.config.replica.is_none() {
             let writer = self.signer()?;
             writer.close_segment()?;
             writer.close()?;

@@ -118,7 +118,7 @@ impl Engine {
         let mut commit = mem::take(&mut self.buffer);
         let (outcomes, end) = self.view.healing(|view| {
             let mut sequencer =
-                Sequencer::new(view, requests.iter().flat_map(|r| &r.batches).map(Batch::len).sum());
+                Sequencer::new(view, requests.iter().flat_map(|r| &r.batches).map(Batch::len).sum())?;
             let outcomes = requests.iter().map(|request| sequencer.place(request)).collect::<Result<_>>()?;
             commit.clear();
             Ok((

@@ -130,6 +130,8 @@ pub enum Error {
     RolledBack { place: String, size: TreeSize, seen: TreeSize },
     #[error("cannot reach {place}: {cause}")]
     Unreachable { place: String, cause: String },
+    #[error("{0} has no checkpoint; is that where the log is served or published?")]
+    NoCheckpoint(String),
     /// A server's or a witness's own account of why a request failed.
     #[error("{message}")]
     Remote { message: String, fault: Fault },
@@ -166,6 +168,10 @@ pub enum Refusal {
         "an adoption record and the nodes that it counts must be copies that are appended together, all new or all not"
     )]
     BrokenAdoption,
+    #[error(
+        "{0:?} is another log's, and was adopted; to go on from it, `stepseal fork` it or name it as a parent"
+    )]
+    AdoptedName(String),
     /// In a server's words.
     #[error("{0}")]
     Remote(String),
@@ -202,7 +208,7 @@ impl Error {
             ) => Fault::Input,
             Remote { fault, .. } => *fault,
             BadPeer { .. } | RemoteDamage(_) | Forked(_) | RolledBack { .. } => Fault::Check,
-            Unreachable { .. } => Fault::System,
+            Unreachable { .. } | NoCheckpoint(_) => Fault::System,
             Replica(_) | NoReplica(_) => Fault::Input,
             Damaged(_)
             | BadIndex { .. }

@@ -6,12 +6,12 @@ use super::{
     Error, Result,
     index::{
         Part,
-        entry::{self, Entry, Name, RunEnds, TERM_BITS, Table},
+        entry::{self, Entry, Name, RunEnds, Starts, TERM_BITS, Table},
     },
     view::View,
 };
 use crate::{
-    node::{NodeId, header::is_own_run},
+    node::NodeId,
     segment::{Depth, Source},
 };
 
@@ -93,15 +93,9 @@ impl View {
         Ok(None)
     }
 
-    /// The first of each log's own records, which the index holds as if they were a run.
-    pub fn own_run_starts(&self) -> Result<Vec<u64>> {
-        let mut starts = Vec::new();
-        for index in self.postings(Table::Names, Name::NO_RUN.term(self.folder.config.id))?.iter() {
-            if is_own_run(self.frame(index, Depth::Heads)?.head(index)?.names.run) {
-                starts.push(index);
-            }
-        }
-        Ok(starts)
+    /// The first node of each run of one sort, ascending.
+    pub fn starts(&self, sort: Starts) -> Result<Vec<u64>> {
+        Ok(self.postings(Table::Names, sort as u64)?.iter().collect())
     }
 
     /// The nodes of the run that starts with node `first`.

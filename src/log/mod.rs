@@ -209,12 +209,7 @@ impl Log {
 
     /// Whether a path is inside the log's folder, where nothing belongs that must outlive it or stay secret.
     pub fn contains(&self, path: &Path) -> bool {
-        let real = |path: &Path| {
-            let path = std::path::absolute(path).ok()?;
-            path.ancestors()
-                .find_map(|base| Some(base.canonicalize().ok()?.join(path.strip_prefix(base).ok()?)))
-        };
-        real(path).zip(real(&self.dir)).is_some_and(|(path, dir)| path.starts_with(dir))
+        crate::disk::is_within(path, &self.dir)
     }
 
     /// The key folder, for putting a key in.

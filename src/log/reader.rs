@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Epoch, Error, Result,
     folder::Folder,
-    index::entry::Name,
+    index::entry::{Name, Starts},
     lookup::RunStarts,
     rehash::Rehashed,
     view::{Role, View},
@@ -265,7 +265,7 @@ impl Reader {
 
     /// The first of each kind of own record, of any log.
     pub(crate) fn own_run_starts(&self) -> Result<Vec<Index>> {
-        self.with_view(|view| Ok(view.own_run_starts()?.into_iter().map(Index).collect()))
+        self.with_view(|view| Ok(view.starts(Starts::Records)?.into_iter().map(Index).collect()))
     }
 
     /// The indexes of a run's nodes, oldest first.
@@ -300,7 +300,7 @@ fn existing(view: &View, index: Index) -> Result<u64> {
 /// The first node of each run. Logs' own records are in none.
 pub(super) fn run_starts(view: &View) -> Result<Vec<u64>> {
     let mut starts = view.parts().map(|part| part.run_starts()).collect::<Result<Vec<_>>>()?.concat();
-    let own = view.own_run_starts()?;
+    let own = view.starts(Starts::Records)?;
     starts.retain(|start| own.binary_search(start).is_err());
     Ok(starts)
 }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::{
     Error, Refusal, Result,
-    adoption::Adoptions,
+    adoption::{Adoptions, split},
     batch::{Batch, Prepared},
     index::entry::Name,
     view::View,
@@ -103,11 +103,14 @@ pub(super) struct Sequencer<'a> {
     cause_ids: Vec<NodeId>,
     to_compare: HashMap<usize, u64>,
     adoptions: Adoptions,
+    sources: Vec<(Source, String)>,
+    /// The index at which the request in hand began.
+    request_start: u64,
 }
 
 impl<'a> Sequencer<'a> {
-    pub fn new(view: &'a View, steps: usize) -> Self {
-        Self {
+    pub fn new(view: &'a View, steps: usize) -> Result<Self> {
+        Ok(Self {
             view,
             placed: Vec::with_capacity(steps),
             parents: Vec::with_capacity(steps),
@@ -119,13 +122,16 @@ impl<'a> Sequencer<'a> {
             cause_ids: Vec::new(),
             to_compare: HashMap::default(),
             adoptions: Adoptions::default(),
-        }
+            sources: view.sources()?,
+            request_start: 0,
+        })
     }
 
     /// Places a request's steps after those of the requests before it.
     /// An error that a rebuilt index would cure is returned; any other is the request's own.
     pub fn place(&mut self, request: &'a Request) -> Result<Outcome> {
         let before = self.placed.len();
+        self.request_start = self.view.size() + before as u64;
         let mut receipts = Vec::with_capacity(request.batches.iter().map(Batch::len).sum());
         // Where the latest adoption began, since it goes in whole or not at all.
         let (mut error, mut whole) = (None, (before, 0));
@@ -209,6 +215,9 @@ impl<'a> Sequencer<'a> {
         if let Some(refusal) = self.breach_of_terms(step, names.run)? {
             return Ok(Err(refusal));
         }
+        if let Some(name) = if is_adopted { None } else { self.shadowed(names)? } {
+            return Ok(Err(Refusal::AdoptedName(String::from_utf8_lossy(name).into())));
+        }
         if position >= COMMIT_NODES || self.placed.len() >= SHARED_NODES {
             return Ok(Err(Refusal::CommitTooLarge));
         }
@@ -235,6 +244,25 @@ impl<'a> Sequencer<'a> {
                     .then(|| Refusal::HeadMoved(name()))
             }
         })
+    }
+
+    /// The adopted node with this `SOURCE:KEY`, or the first of this `SOURCE:RUN`.
+    #[inline]
+    fn find_adopted<'n>(
+        &self,
+        name: &'n [u8],
+        sort: fn(Source, &'n [u8]) -> Name<'n>,
+    ) -> Result<Option<u64>> {
+        split(&self.sources, name).map_or(Ok(None), |(source, name)| self.view.find_name(sort(source, name)))
+    }
+
+    /// A new name that would hide an adopted one.
+    #[inline]
+    fn shadowed<'n>(&self, Names { run, key }: Names<'n>) -> Result<Option<&'n [u8]>> {
+        if self.find_adopted(run, Name::run)?.is_some() && self.head_of(run)?.is_none() {
+            return Ok(Some(run));
+        }
+        key.map_or(Ok(None), |key| Ok(self.find_adopted(key, Name::key)?.map(|_| key)))
     }
 
     #[inline]
@@ -275,7 +303,10 @@ impl<'a> Sequencer<'a> {
         for name in step.parent_names() {
             // An id comes first: anyone can choose a key that looks like one.
             let by_id = hex::FromHex::from_hex(name).map_or(Ok(None), |id| self.find_id(&NodeId(id)))?;
-            let Some(index) = by_id.map_or_else(|| self.find_key(name), |index| Ok(Some(index)))? else {
+            let local = by_id.map_or_else(|| self.find_key(name), |index| Ok(Some(index)))?;
+            let Some(index) =
+                local.map_or_else(|| self.find_adopted(name, Name::key), |index| Ok(Some(index)))?
+            else {
                 return Ok(Some(name));
             };
             self.causes.push((self.id(index)?, index));
@@ -321,7 +352,8 @@ impl<'a> Sequencer<'a> {
         let (in_content, same_parents) = if let Some(placed) = self.in_commit(index) {
             let parents = self.parents[placed.parents.clone()].iter().copied();
             let first = placed.step.content();
-            let differs = if request.is_blind {
+            // A caller knows its own payloads.
+            let differs = if request.is_blind && index < self.request_start {
                 header_difference(first.header, step)
             } else {
                 difference(&first, step)

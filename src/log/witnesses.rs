@@ -1,6 +1,6 @@
 //! A log's witnesses, and the latest checkpoint that each has cosigned.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,7 @@ use crate::{
 const COSIGNED: &str = "cosigned";
 /// A checkpoint has room for about twice as many signatures, and `log.json` too.
 const MOST_WITNESSES: usize = 32;
+const SOURCE: &str = "source";
 const MOST_FILE_BYTES: usize = 8 << 10;
 
 /// Someone who cosigns a log's checkpoints, as long as each extends the last.
@@ -67,22 +68,23 @@ impl Reader {
         self.folder.current_config()?.witnesses.into_iter().map(with_last).collect()
     }
 
+    /// The last checkpoint of each witness and, in a replica, of its source.
+    fn cosigned(&self) -> Result<Vec<Checkpoint>> {
+        let own = self.witnesses()?.into_iter().filter_map(|(_, last)| last);
+        Ok(own.chain(self.folder.kept_checkpoint(&self.folder.path(COSIGNED).join(SOURCE))?).collect())
+    }
+
     /// A checkpoint with those cosignatures of it that the log has.
     pub fn with_cosignatures(&self, mut checkpoint: Checkpoint) -> Result<Checkpoint> {
-        for (witness, last) in self.witnesses()? {
-            last.iter().for_each(|last| checkpoint.gather(&last.only_by_witness(&witness.key)));
-        }
+        self.cosigned()?.iter().for_each(|last| checkpoint.gather(last));
         Ok(checkpoint)
     }
 
     /// Of the checkpoints that cover so many nodes, the one that most witnesses have cosigned, or else `latest`.
     pub(crate) fn best_cosigned(&self, covering: TreeSize, latest: Checkpoint) -> Result<Checkpoint> {
-        let cosigned: Vec<_> = self
-            .witnesses()?
-            .into_iter()
-            .filter_map(|(_, last)| last)
-            .filter(|last| last.size() >= covering)
-            .collect();
+        let mut cosigned = self.cosigned()?;
+        // A key that was rotated away may have leaked.
+        cosigned.retain(|last| last.size() >= covering && last.verify(self.key()).is_ok());
         let support = |one: &&Checkpoint| {
             (cosigned.iter().filter(|other| other.tree() == one.tree()).count(), one.size())
         };
@@ -108,8 +110,22 @@ impl Folder {
 
     /// One that is lost or damaged is simply asked for again.
     fn cosigned(&self, witness: &WitnessKey) -> Result<Option<Checkpoint>> {
-        let text = absent_as_none(self.files.read(&self.cosigned_path(witness), MOST_FILE_BYTES))?;
-        let last = text.and_then(|text| String::from_utf8_lossy(&text).parse::<Checkpoint>().ok());
+        let last = self.kept_checkpoint(&self.cosigned_path(witness))?;
         Ok(last.filter(|last| matches!(last.cosignature(witness), Ok(Some(_)))))
+    }
+
+    fn kept_checkpoint(&self, path: &Path) -> Result<Option<Checkpoint>> {
+        let text = absent_as_none(self.files.read(path, MOST_FILE_BYTES))?;
+        Ok(text.and_then(|text| String::from_utf8_lossy(&text).parse().ok()))
+    }
+
+    /// Keeps a replica's source's checkpoint, for the cosignatures in it. Their verifiers check them.
+    pub(crate) fn keep_source_checkpoint(&self, checkpoint: &Checkpoint) -> Result<()> {
+        let path = self.path(COSIGNED).join(SOURCE);
+        if self.kept_checkpoint(&path)?.as_ref() != Some(checkpoint) {
+            self.files.create_dir(&self.path(COSIGNED))?;
+            self.files.replace(&path, checkpoint.to_string().as_bytes())?;
+        }
+        Ok(())
     }
 }

@@ -30,7 +30,7 @@ use crate::{
         Env, Fault,
         sequencer::{OnRefusal, Outcome, Request},
     },
-    node::{shortened, value::token},
+    node::value::token,
 };
 
 const CONNECTING: Duration = Duration::from_secs(10);
@@ -218,7 +218,12 @@ impl Client {
         let body = self.read(response, 1 << 20)?;
         let problem = Value::from_json_bytes(&body).and_then(|value| value.decode::<Problem>());
         let message = || {
-            format!("{} answered {status}: {}", self.url, shortened(String::from_utf8_lossy(&body).trim()))
+            let hint = if status == StatusCode::NOT_FOUND {
+                "; a published log has only hashes, and no nodes"
+            } else {
+                ""
+            };
+            format!("{} answered {status}{hint}", self.url)
         };
         Err(problem.map_or_else(|_| Error::Remote { message: message(), fault: Fault::System }, Error::from))
     }

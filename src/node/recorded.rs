@@ -53,10 +53,23 @@ impl Node {
     /// Whether it is all there, seed included, and hashes to its id.
     #[cfg(feature = "store")]
     pub(crate) fn hashes_to_its_id(&self) -> bool {
+        self.computed_id() == Some(self.id)
+    }
+
+    /// One with no payloads that any log would make alike.
+    #[cfg(feature = "store")]
+    pub(crate) fn bare(index: Index, header: Header<'static>, parents: Vec<NodeId>) -> Self {
+        let (id, payloads, seed) = (NodeId([0; 32]), Payloads::default(), Some(Seed([0; 16])));
+        let node = Self { index, id, header, parents, payloads, seed, source: None };
+        Self { id: node.computed_id().unwrap_or(id), ..node }
+    }
+
+    #[cfg(feature = "store")]
+    fn computed_id(&self) -> Option<NodeId> {
         let (header, payloads) = (self.header.encoded(), self.payloads.0.each_ref());
         let payloads = Payloads(payloads.map(|payload| payload.value().map(Value::as_msgpack)));
         let digest = self.seed.map(|seed| super::hash::Content { header: &header, seed, payloads }.digest());
-        digest.is_some_and(|digest| super::hash::id(&digest, &self.parents) == self.id)
+        digest.map(|digest| super::hash::id(&digest, &self.parents))
     }
 
     /// The start of what the step produced, or else of what it was given, on one line.

@@ -106,6 +106,11 @@ impl Checkpoint {
         Ok(VerifiedCheckpoint(self.clone(), signer?.clone().into()))
     }
 
+    /// Whether it has more than one signature, which says nothing of whose they are.
+    pub fn is_cosigned(&self) -> bool {
+        self.signatures.len() > 1
+    }
+
     /// Takes over the signatures that another copy of the same checkpoint has.
     pub fn gather(&mut self, other: &Self) {
         if other.body == self.body {

@@ -44,7 +44,9 @@ pub const MAX_PROOF_BYTES: usize = 96 << 20;
 #[non_exhaustive]
 pub enum VerifyError {
     /// The text is not a verifier key.
-    #[error("not a verifier key: {0}; `stepseal key` prints a log's")]
+    #[error(
+        "not a verifier key: {0}; `stepseal key` prints a log's, and `stepseal witness serve` a witness's"
+    )]
     BadKey(&'static str),
     /// The text is no kind of evidence.
     #[error("this is neither a proof nor a checkpoint")]
@@ -65,7 +67,7 @@ pub enum VerifyError {
     },
     /// The checkpoint has no signature by the key.
     #[error(
-        "the checkpoint is not signed by this key; if the log's key was rotated, it needs the one of its time"
+        "the checkpoint is not signed by this key; if the log's key was rotated, give the old and the new one with `--key`"
     )]
     Unsigned,
     /// The key's signature does not match.

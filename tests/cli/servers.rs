@@ -214,6 +214,7 @@ fn commands_print_the_same_through_a_server() {
         assert_eq!((here.status, &here.out, &here.err), (there.status, &there.out, &there.err), "{command}");
         assert!(!here.out.is_empty() || here.status == 2);
     }
+    shell.fails(&format!("stepseal --log {} append", url.trim_start_matches("http://")), 2, "write http://");
     shell.fails(&format!("{far} compact"), 2, "needs the log's folder");
     shell.fails(&format!("{far} token list"), 2, "role admin");
     shell.fails(&format!("stepseal --log {url} runs"), 2, "STEPSEAL_TOKEN");

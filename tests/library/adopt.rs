@@ -3,6 +3,7 @@ use std::fs;
 use serde_json::json;
 use stepseal::{
     Error, Result, Settings, Step, Value,
+    api::{Answers, Export},
     exchange::{AdoptOptions, Adopted},
     history::Settle,
     log::Select,
@@ -114,7 +115,7 @@ fn what_a_source_adopted_stays_apart_from_its_own() {
         ["k1", "b:k1", "b>c:k1"].map(|name| a.node(name).id),
         [&a, &b, &c].map(|log| log.node("k1").id)
     );
-    assert_eq!(adopt(&a, &c), 0);
+    assert_eq!((adopt(&a, &c), a.node("c:r1").parents), (2, vec![c.node("k1").id]));
 }
 
 #[test]
@@ -141,4 +142,35 @@ fn a_record_without_all_its_nodes_is_refused() {
         assert!(copy.append(input).unwrap_err().to_string().contains("adoption record"));
     }
     assert!(copy.nodes().is_empty());
+}
+
+#[test]
+fn a_source_s_run_leads_to_its_head_even_if_that_came_through_another() {
+    let [x, y, z] = [(1, "x"), (2, "y"), (3, "z")].map(|(seed, name)| agent(seed, name));
+    say(&x, "1", json!(1));
+    adopt(&z, &x);
+    say(&x, "2", json!(2));
+    assert_eq!([adopt(&y, &x), adopt(&z, &y), adopt(&z, &x), adopt(&z, &x)], [2, 1, 1, 0]);
+    assert_eq!(z.node("x:main").parents, [x.node("2").id]);
+}
+
+#[test]
+fn adopted_names_serve_as_parents_cannot_be_hidden_and_stay_apart_in_one_run_s_export() {
+    let [ours, theirs, copy] =
+        [(1, "ours"), (2, "theirs"), (3, "copy")].map(|(seed, name)| agent(seed, name));
+    [&ours, &theirs].into_iter().for_each(|log| say(log, "1", json!(1)));
+    adopt(&ours, &theirs);
+    let writer = ours.log.writer().unwrap();
+    assert!(
+        [Step::new("x").run("theirs:main"), Step::new("x").key("theirs:1")]
+            .into_iter()
+            .all(|step| writer.append(step).is_err())
+    );
+    writer.append(Step::new("x").key("theirs:2").parents(["1", "theirs:1"])).unwrap();
+
+    let export = Export { run: Some("main".into()), ..Export::default() };
+    let lines: String =
+        ours.peer().all(&export).unwrap().iter().map(|node| node.to_export_json() + "\n").collect();
+    assert_eq!([(); 2].map(|()| copy.append(&*lines).unwrap().added), [4, 0]);
+    assert_eq!(["main", "1"].map(|name| copy.node(name).id), ["main", "1"].map(|name| ours.node(name).id));
 }

@@ -31,6 +31,9 @@ fn a_replica_answers_as_its_source_does_whichever_tier_the_nodes_came_from() {
         assert_eq!(answers(&replica.log).unwrap(), answers(&source.log).unwrap());
         replica.audit().unwrap();
     }
+    pull(&replica, source.add(240..241)).unwrap();
+    replica.evict();
+    assert_eq!(replica.audit().unwrap().unread.last().unwrap().end, 240);
     assert_eq!(answers(&clone_of(&replica).log).unwrap(), answers(&source.log).unwrap());
 }
 

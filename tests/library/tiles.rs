@@ -167,6 +167,9 @@ fn a_stale_forked_or_strange_log_replaces_no_checkpoint() {
         Err(Error::OtherArchive(_))
     ));
     assert!(contents(&fixture.site()) == before);
+    for around_the_log in [fixture.root.path(), fixture.log.dir(), &fixture.path("site")] {
+        assert!(fixture.log.reader().unwrap().publish(around_the_log.to_str().unwrap(), &|_, _| {}).is_err());
+    }
 }
 
 #[test]

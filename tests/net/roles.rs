@@ -31,7 +31,7 @@ const REQUESTS: &[(&str, Option<&str>, &str)] = &[
     ("/metrics", None, READ),
     ("/v1/append", Some(r#"{"kind": "x", "run": "WHO"}"#), APPEND),
     ("/v1/traces", Some(r#"{"resourceSpans": []}"#), APPEND),
-    ("/v1/import?name=chat", Some(r#"[{"role": "user", "content": "hello"}]"#), APPEND),
+    ("/v1/import?name=chat", Some(r#"[{"role": "user", "content": "hello"}]"#), "append+audit admin"),
     ("/v1/status", None, READ),
     ("/v1/runs", None, READ),
     ("/v1/epochs", None, READ),
@@ -161,13 +161,8 @@ fn without_audit_a_repeated_key_tells_nothing_of_its_payloads() {
     assert_eq!(json(guess(&blind, "x", "wrong"))[0]["duplicate"], true);
     assert_eq!([guess(&blind, "y", "wrong").0, guess(&served.admin, "x", "wrong").0], [409; 2]);
 
-    let import = |token: &str, said: &str| {
-        let chat = format!(r#"[{{"role": "user", "content": "{said}"}}]"#);
-        send(served.request(Some(token), "/v1/import?name=chat", Some(chat.as_bytes())))
-    };
-    assert_eq!(json(import(&blind, "one"))["added"], 1);
-    assert_eq!(import(&blind, "one"), import(&blind, "two"));
-    assert_eq!(import(&served.admin, "two").0, 400);
+    let own = r#"[{"kind": "x", "key": "new", "output": 1}, {"kind": "x", "key": "new", "output": 2}]"#;
+    assert_eq!(send(served.request(Some(&blind), "/v1/append", Some(own.as_bytes()))).0, 409);
 }
 
 #[test]

@@ -8,6 +8,7 @@ use std::{
 
 use stepseal::{
     Result, Settings, TreeSize,
+    api::{Answers, ProveNode},
     log::{Env, Fault, Witness},
     net::{Limits, WitnessServer, WitnessStore, ask_witnesses},
     verify::{ConsistencyProof, InclusionProof, Policy, WitnessKey},
@@ -59,6 +60,12 @@ fn a_witness_cosigns_growth_and_remembers_it_through_a_restart() {
     // A log that has lost track is told where the witness is.
     fs::remove_dir_all(log.path("cosigned")).unwrap();
     assert_eq!(ask(&log).unwrap(), 301);
+
+    let (replica, prove) = (Fixture::empty(), ProveNode { node: "@0".into(), ..ProveNode::default() });
+    replica.log.clone_from(&log.peer(), &log.keys(), &|_, _| {}).unwrap();
+    assert_eq!(replica.peer().one(&prove).unwrap(), log.peer().one(&prove).unwrap());
+    let key = log.log.rotate_key(None).unwrap().key;
+    log.peer().one(&prove).unwrap().parse::<InclusionProof>().unwrap().verify(key).unwrap();
 }
 
 #[test]

@@ -25,7 +25,7 @@ provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
 tracer = provider.get_tracer("agent")
 with tracer.start_as_current_span("trip", attributes={"gen_ai.operation.name": "invoke_agent"}):
     chat = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m", "gen_ai.usage.input_tokens": 12}
-    odd = {"ratio": float("nan"), "half": 0.5, "list": [1, 2], "flag": False, "raw": b"\\xff", "none": ""}
+    odd = {"ratio": float("nan"), "half": 0.5, "list": [1, None, 2], "flag": False, "raw": b"\\xff", "none": ""}
     with tracer.start_as_current_span("chat", attributes=chat | odd) as span:
         span.add_event("first token")
     tool = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "search"}
@@ -88,7 +88,7 @@ def test_the_official_sdk_delivers_a_trace_that_is_stored_once_and_proves(served
         "error",
     )
     assert tool["parents"] == [chat["id"]] and tool["id"] in trip["parents"] and tool["within"] == trip["key"]
-    assert all(kept in json.dumps(chat) for kept in ["NaN", "0.5", "[1, 2]", "false", "first token"])
+    assert all(kept in json.dumps(chat) for kept in ["NaN", "0.5", "[1, null, 2]", "false", "first token"])
     proof = served.run("--log", served.url, "--token", served.token, "prove", tool["id"], "--reveal", "input")
     verdict = json.loads(served.run("verify", "-", "--key", served.key, "--json", given=proof))
     assert verdict["verified"] and verdict["node"]["input"] == "OSL"

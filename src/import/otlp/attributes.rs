@@ -78,9 +78,10 @@ fn any_value(typed: Part<'_>) -> Value<'static> {
             Some(list(value.get("values").items().map(any_value).collect::<Vec<_>>().iter().map(Part::from)))
         }
         [("kvlistValue" | "kvlist_value", value)] => pairs(value.get("values")),
+        [] if typed.is_map() => Some(Value::null()),
         _ => None,
     };
-    plain.or(typed.value()).map_or_else(|| map([("", Part::default())]), Value::into_owned)
+    plain.or(typed.value()).map_or_else(Value::null, Value::into_owned)
 }
 
 /// The value that keys such as `0.role` and `0.content` spell, unless they contradict one another.

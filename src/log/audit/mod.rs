@@ -99,7 +99,7 @@ pub(crate) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<
         } else {
             check_nodes(&view, group, &index)
         }
-        .and_then(|frames| adopted.iter().try_for_each(|ranges| ranges.check(&frames)))?;
+        .and_then(|frames| adopted.iter().try_for_each(|ranges| ranges.check(&view, &frames)))?;
         options.progress.inspect(|report| report(done.fetch_add(count, Relaxed) + count, view.size()));
         Ok(())
     })

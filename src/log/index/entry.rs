@@ -7,7 +7,10 @@ use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
-    node::{NodeId, header::is_own_run},
+    node::{
+        NodeId,
+        header::{is_own_run, source_in},
+    },
     segment::{Head, LogId, Source},
 };
 
@@ -54,6 +57,19 @@ pub fn id_term(id: &NodeId) -> u64 {
     u64::from_be_bytes(id.0.as_chunks().0[0]) >> POSITION_BITS
 }
 
+/// The terms of the names table that no name has. Each leads to the first node of every run of one sort.
+#[derive(Clone, Copy)]
+pub enum Starts {
+    /// Of any log's own records.
+    Records,
+    /// Of those, the adoption records that are not adopted themselves.
+    Sources,
+}
+
+impl Starts {
+    const RESERVED: u64 = 8;
+}
+
 /// A key or a run's name. Each source has its own.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Name<'a> {
@@ -63,9 +79,6 @@ pub struct Name<'a> {
 }
 
 impl<'a> Name<'a> {
-    /// Leads to the first of each log's own records. No run has this name.
-    pub const NO_RUN: Self = Self { source: Source::LOCAL, is_run: true, text: b"" };
-
     pub fn key(source: Source, text: &'a [u8]) -> Self {
         Self { source, is_run: false, text }
     }
@@ -83,7 +96,7 @@ impl<'a> Name<'a> {
 
     #[inline]
     pub fn term(&self, log: LogId) -> u64 {
-        self.hash(log) >> POSITION_BITS
+        (self.hash(log) >> POSITION_BITS).max(Starts::RESERVED)
     }
 
     pub fn is_of(&self, head: &Head<'_>) -> bool {
@@ -115,7 +128,10 @@ pub fn terms_of(
     if run.is_none() {
         add(Table::Names, Name::run(head.source, head.names.run).term(log));
         if is_own_run(head.names.run) {
-            add(Table::Names, Name::NO_RUN.term(log));
+            add(Table::Names, Starts::Records as u64);
+        }
+        if head.source == Source::LOCAL && source_in(head.names.run).is_some() {
+            add(Table::Names, Starts::Sources as u64);
         }
     }
     add(Table::Members, run.map_or(head.index, |run| run.first));

@@ -34,7 +34,7 @@ pub(super) async fn append(
 ) -> Result<Response, Problem> {
     let (head, body) = request.into_parts();
     let rights = shared.authorise(&head.headers, Rights::APPEND)?;
-    let received = receive(&shared, &head.headers, body, usize::MAX).await?;
+    let received = receive(&shared, &head.headers, body).await?;
     let (bytes, parser) = (received.bytes, shared.clone());
     let batches = match bytes.len() <= SMALL_BYTES {
         true => read_batches(&bytes, &shared.recipe),

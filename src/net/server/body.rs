@@ -65,14 +65,9 @@ pub(super) fn text_of(headers: &HeaderMap, name: header::HeaderName) -> String {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().trim().to_ascii_lowercase()
 }
 
-/// The whole body, unpacked, if it is no longer than `most` or the server's limit.
-pub(super) async fn receive(
-    shared: &Shared,
-    headers: &HeaderMap,
-    body: Body,
-    most: usize,
-) -> Result<Received, Problem> {
-    let (most, patience) = (most.min(shared.limits.body_bytes), shared.limits.patience);
+/// The whole body, unpacked, if it is no longer than the server's limit.
+pub(super) async fn receive(shared: &Shared, headers: &HeaderMap, body: Body) -> Result<Received, Problem> {
+    let (most, patience) = (shared.limits.body_bytes, shared.limits.patience);
     let is_packed = match &*text_of(headers, header::CONTENT_ENCODING) {
         "" | "identity" => false,
         "gzip" => true,

@@ -101,8 +101,10 @@ impl Written {
 }
 
 pub(super) fn parameters<T: DeserializeOwned>(uri: &Uri) -> Result<T, Problem> {
-    serde_html_form::from_str(uri.query().unwrap_or_default())
-        .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error.to_string()))
+    serde_path_to_error::deserialize(serde_html_form::Deserializer::from_bytes(
+        uri.query().unwrap_or_default().as_bytes(),
+    ))
+    .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error.to_string()))
 }
 
 fn from_body<C: Call>(bytes: &[u8]) -> Result<C> {
@@ -120,8 +122,7 @@ pub(super) async fn answer<C: Call>(
 ) -> Result<Response, Problem> {
     let (head, body) = request.into_parts();
     shared.authorise(&head.headers, C::default().needs())?;
-    let received =
-        if C::CHANGES { Some(receive(&shared, &head.headers, body, usize::MAX).await?) } else { None };
+    let received = if C::CHANGES { Some(receive(&shared, &head.headers, body).await?) } else { None };
     let mut call: C =
         received.as_ref().map_or_else(|| parameters(&head.uri), |body| Ok(from_body(&body.bytes)?))?;
     if let Some((wanted, patience)) = call.take_wait() {

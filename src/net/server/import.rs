@@ -19,11 +19,13 @@ use super::{
 use crate::{
     Error, Result, Value,
     api::{Rights, item},
-    import::{Format, Imported, Importer, Input, WHOLE_FILE_BYTES},
+    import::{Format, Imported, Importer, Input},
     net::{JSON, problem::Problem},
     node::Invalid,
 };
 
+/// Only its payloads tell a file that has grown from another of the same name.
+pub(super) const NEEDS: Rights = Rights::APPEND.with(Rights::PAYLOADS);
 const PROTOBUF: &str = "application/x-protobuf";
 /// Exporters give up after ten seconds, and try again after a 429.
 const LONGEST_QUEUE: Duration = Duration::from_secs(5);
@@ -37,8 +39,8 @@ pub(in crate::net) struct ImportOptions {
 
 pub(super) async fn file(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, Problem> {
     let (head, body) = request.into_parts();
-    let (rights, options) = (shared.authorise(&head.headers, Rights::APPEND)?, parameters(&head.uri)?);
-    let received = receive(&shared, &head.headers, body, usize::MAX).await?;
+    let (rights, options) = (shared.authorise(&head.headers, NEEDS)?, parameters(&head.uri)?);
+    let received = receive(&shared, &head.headers, body).await?;
     Ok(Encoding::wanted(&head.headers)
         .respond(&[import(shared, rights, options, received, Ok).await?], false)?)
 }
@@ -47,6 +49,7 @@ pub(super) async fn traces(State(shared): State<Arc<Shared>>, request: Request) 
     let (head, body) = request.into_parts();
     let media_type = text_of(&head.headers, header::CONTENT_TYPE);
     let is_protobuf = media_type.starts_with(PROTOBUF);
+    let warn = shared.folder.env.warn.clone();
     let imported = async {
         let rights = shared.authorise(&head.headers, Rights::APPEND)?;
         if !is_protobuf && !media_type.starts_with(JSON) {
@@ -55,14 +58,20 @@ pub(super) async fn traces(State(shared): State<Arc<Shared>>, request: Request) 
                 format!("OTLP is sent as {PROTOBUF} or {JSON}"),
             ));
         }
-        let received = receive(&shared, &head.headers, body, WHOLE_FILE_BYTES as usize).await?;
+        let received = receive(&shared, &head.headers, body).await?;
         let options = ImportOptions { name: "otlp".into(), format: Some(Format::Otlp) };
         import(shared, rights, options, received, if is_protobuf { protobuf_as_json } else { Ok }).await
     };
     // An answer has the request's encoding. Success is an empty message, and failure a google.rpc.Status.
     let (message, mut response) = match imported.await {
         Ok(_) => (None, StatusCode::OK.into_response()),
-        Err(problem) => (Some(problem.error.clone()), problem.into_response()),
+        Err(problem) => {
+            // An exporter drops such a batch, and few show why.
+            if let StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE = problem.status {
+                warn(&Error::BadRequest(format!("refused a batch of spans: {}", problem.error)));
+            }
+            (Some(problem.error.clone()), problem.into_response())
+        }
     };
     let mut body = Vec::new();
     match (is_protobuf, message) {

@@ -63,6 +63,12 @@ impl Server {
             .fallback(async || {
                 Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them")
             })
+            .method_not_allowed_fallback(async || {
+                Problem::new(
+                    StatusCode::METHOD_NOT_ALLOWED,
+                    "this route takes another method; see /openapi.json",
+                )
+            })
             .layer(middleware::from_fn_with_state(shared.clone(), metrics::count))
             .with_state(shared.clone());
         Ok(Self { listening: bound.serve(routes)?, upkeep, shared })
@@ -95,7 +101,7 @@ fn handlers() -> Vec<Handled> {
     let route = |is_post, path, needs| Route { is_post, path, needs, parameters: Vec::new() };
     let import = Route {
         parameters: parameters_of(&ImportOptions::default()),
-        ..route(true, IMPORT, Some(Rights::APPEND))
+        ..route(true, IMPORT, Some(import::NEEDS))
     };
     vec![
         (route(false, "/checkpoint", None), get(public::tiles)),

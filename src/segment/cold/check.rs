@@ -72,6 +72,9 @@ impl Cold {
                 Glance::of(head.header).iter().for_each(|header| outline.add(header));
             }
         }
+        if adopted > 0 {
+            return Err(self.damage("an adoption record counts more nodes than follow it").into());
+        }
         if outline == *self.outline() {
             Ok(named)
         } else {
