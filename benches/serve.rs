@@ -65,7 +65,12 @@ fn main() {
     });
     let create = CreateToken { roles: vec![Role::Append], name: None };
     let token = Local::new(&served, &served.reader().unwrap()).one(&create).unwrap().token;
-    let server = Server::start(&served, &Listen { address: "0".into(), ..Listen::default() }).unwrap();
+    let server = Server::start(
+        &served,
+        &Listen { address: "0".into(), ..Listen::default() },
+        Some(Duration::from_secs(60)),
+    )
+    .unwrap();
     let (writer, address) = (alone.writer().unwrap(), server.url().trim_start_matches("http://"));
 
     let mut figures = [const { Vec::new() }; 5];

@@ -12,7 +12,7 @@ use crate::{
 records!(Merged);
 
 impl Local<'_> {
-    fn id_of(&self, node: &str) -> Result<NodeId> {
+    pub(super) fn id_of(&self, node: &str) -> Result<NodeId> {
         self.reader.id_at(self.reader.resolve(node)?)
     }
 }

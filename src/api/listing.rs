@@ -230,6 +230,7 @@ impl Call for ListTags {
 pub struct ListNodes {
     pub run: Option<String>,
     pub inherited: bool,
+    pub pages: bool,
     pub agent: Vec<String>,
     pub kind: Vec<String>,
     pub name: Vec<String>,
@@ -248,7 +249,7 @@ pub struct ListNodes {
 impl ListNodes {
     /// The query that it spells.
     pub fn query(&self) -> Result<Query> {
-        let &Self { inherited, status, since, until, last, .. } = self;
+        let &Self { inherited, pages, status, since, until, last, .. } = self;
         Ok(Query {
             run: self.run.clone(),
             agents: self.agent.clone(),
@@ -257,6 +258,7 @@ impl ListNodes {
             conditions: self.conditions.iter().map(|test| test.parse()).collect::<Result<_>>()?,
             text: self.text.as_ref().map(|text| Needle::new(text, self.match_case)).transpose()?,
             inherited,
+            pages,
             status,
             since,
             until,

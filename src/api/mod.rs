@@ -17,7 +17,10 @@ mod comparing;
 pub(crate) mod copying;
 pub(crate) mod item;
 mod listing;
+mod page_folder;
+mod paging;
 mod proving;
+mod stating;
 mod tokens;
 mod walking;
 
@@ -34,7 +37,10 @@ pub use self::{
         EpochReport, Follow, GetMarks, GetStatus, ListEpochs, ListKeys, ListNodes, ListRuns, ListTags, Marks,
         Show, StatusReport,
     },
+    page_folder::{CheckedOut, PageFolder},
+    paging::{DiffPage, GetPage, ListPages, PageHistory, PagesRestored, RestorePages, WritePages},
     proving::{GetCheckpoint, ProveNode, ProveSince},
+    stating::{Cover, GetBundle, ListSnapshots, ProveState, TakeSnapshot},
     tokens::{CreateToken, ListTokens, NewToken, RevokeToken, Rights, Role, Token},
     walking::{Draw, Explain, Impact, Messages, Replay, Trace},
 };

@@ -8,6 +8,7 @@ use stepseal::{
     Node,
     api::{self, Answers, GetStatus, Messages},
     import::{Checkable, Input},
+    verify::{Evidence, VerifyError},
 };
 
 use crate::{
@@ -20,7 +21,7 @@ use crate::{
 /// Print every node as JSON Lines, which `append` reads back to the same ids and root
 #[derive(clap::Args)]
 pub struct Export {
-    /// A cold file to read, with no log at hand (- for standard input) [default: the log]
+    /// A cold file or a bundle to read, with no log at hand (- for standard input) [default: the log]
     file: Option<PathBuf>,
     /// Print only this run, and what it inherited or merged
     #[arg(long, conflicts_with = "file")]
@@ -54,9 +55,27 @@ impl Export {
                 print(&node, 0, &bar, out)
             });
         };
-        let Checkable::Cold(file) = Input::open(path)?.read_checkable()? else {
-            let hint = "to export a log, name it with `--log DIR` and send the output to a file with `>`";
-            return Err(Failure::usage(format!("{} is not a cold file; {hint}", path.display())));
+        let file = match Input::open(path)?.read_checkable()? {
+            Checkable::Cold(file) => file,
+            Checkable::Evidence(Ok(Evidence::Bundle(bundle))) => {
+                let nodes = if keys.is_empty() {
+                    bundle.unverified_nodes()
+                } else {
+                    bundle.verify(&keys).map(|proven| proven.nodes)
+                };
+                let nodes = nodes.map_err(|error| Failure::from(error).about(path.display()))?;
+                return nodes.iter().try_for_each(|node| out.verbatim(node.to_json() + "\n"));
+            }
+            Checkable::Evidence(Err(error @ VerifyError::Malformed(_))) => {
+                return Err(Failure::from(error).about(path.display()));
+            }
+            Checkable::Evidence(_) => {
+                let hint = "to export a log, name it with `--log DIR` and send the output to a file with `>`";
+                return Err(Failure::usage(format!(
+                    "{} is not a cold file or a bundle; {hint}",
+                    path.display()
+                )));
+            }
         };
         if !keys.is_empty() {
             file.checkpoint().verify(&keys).map_err(|error| Failure::from(error).about(path.display()))?;

@@ -5,6 +5,7 @@ mod annotate;
 mod append;
 mod archive;
 mod backup;
+mod bundle;
 mod change_text;
 mod checkpoint;
 mod compact;
@@ -29,6 +30,7 @@ mod monitor;
 mod node_text;
 mod operands;
 mod output;
+mod page;
 mod place;
 mod prove;
 mod publish;
@@ -41,10 +43,12 @@ mod seal;
 mod search;
 mod serve;
 mod show;
+mod snapshot;
 mod status;
 mod tag;
 mod token;
 mod trace;
+mod verdict;
 mod verify;
 mod witness;
 mod writing;
@@ -105,12 +109,17 @@ enum Command {
     Tag(tag::PlaceTag),
     Tags(tag::ListTags),
     Annotate(annotate::Annotate),
+    #[command(subcommand)]
+    Page(page::Pages),
+    Snapshot(snapshot::Take),
+    Snapshots(snapshot::List),
     Export(export::Export),
     Seal(seal::Seal),
     Epochs(epochs::Epochs),
     Checkpoint(checkpoint::PrintCheckpoint),
     Key(key::Key),
     Prove(prove::Prove),
+    Bundle(bundle::Bundle),
     Verify(verify::Verify),
     Compact(compact::Compact),
     Archive(archive::Archive),
@@ -166,6 +175,10 @@ fn run(Arguments { whereabouts, command }: Arguments, out: &mut Output) -> Outco
         Command::Tag(command) => command.run(place, out),
         Command::Tags(command) => command.run(place, out),
         Command::Annotate(command) => command.run(place, out),
+        Command::Page(command) => command.run(place, out),
+        Command::Snapshot(command) => command.run(place, out),
+        Command::Snapshots(command) => command.run(place, out),
+        Command::Bundle(command) => command.run(place, out),
         Command::Export(command) => command.run(place, out),
         Command::Seal(command) => command.run(place, out),
         Command::Epochs(command) => command.run(place, out),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use stepseal::{
-    import::Input,
+    import::{Checkable, Input},
     verify::{Checkpoint, Evidence, Policy, VerifierKey, VerifyError, WitnessKey},
 };
 
@@ -58,7 +58,10 @@ pub fn checkpoint(file: &Path) -> Outcome<Checkpoint> {
 }
 
 pub fn evidence(file: &Path) -> Outcome<Evidence> {
-    read(file, str::parse)
+    match Input::open(file)?.read_checkable()? {
+        Checkable::Evidence(read) => read.map_err(|error| Failure::from(error).about(file.display())),
+        Checkable::Cold(cold) => Ok(Evidence::Checkpoint(cold.checkpoint().clone())),
+    }
 }
 
 pub fn policy(file: &Path) -> Outcome<Policy> {

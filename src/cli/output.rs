@@ -31,6 +31,11 @@ impl Output {
         Ok(write!(self.0, "{text}")?)
     }
 
+    /// Writes what is not for a terminal.
+    pub fn bytes(&mut self, bytes: &[u8]) -> Outcome {
+        Ok(self.0.write_all(bytes)?)
+    }
+
     /// Prints one line, with anything that could act on a terminal escaped.
     pub fn line(&mut self, text: impl Display) -> Outcome {
         Ok(writeln!(self.0, "{}", printable(&text.to_string()))?)

@@ -2,7 +2,8 @@ use std::path::{Path, PathBuf};
 
 use stepseal::{
     Field,
-    api::{Answers, ProveNode, ProveSince},
+    api::{Answers, ProveNode, ProveSince, ProveState},
+    verify::Sort,
 };
 
 use crate::{
@@ -10,27 +11,45 @@ use crate::{
     operands,
     output::{Output, note},
     place::Place,
+    snapshot,
 };
 
-/// Print a proof that a node is in the log, or that the log only grew
+/// Print a proof that a node is in the log, that the log only grew, or of what a run, tag or page was
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").required(true))]
 pub struct Prove {
-    /// An id or a unique start of one, @INDEX, a key, or a run (its head)
-    #[arg(required_unless_present = "since")]
+    /// An id or a unique start of one, @INDEX, a key, a run (its head) or a tag
+    #[arg(group = "what")]
     node: Option<String>,
     /// Put these payloads in the proof, which otherwise holds none: input, output, meta
-    #[arg(long, value_name = "FIELDS", value_delimiter = ',', conflicts_with = "since")]
+    #[arg(long, value_name = "FIELDS", value_delimiter = ',', conflicts_with_all = ["since", "run"])]
     reveal: Vec<Field>,
     /// Prove that the log extends the checkpoint in this file
-    #[arg(long, value_name = "OLD_CHECKPOINT", conflicts_with = "node")]
+    #[arg(long, value_name = "OLD_CHECKPOINT", group = "what")]
     since: Option<PathBuf>,
-    /// Prove against this epoch's number or checkpoint file [default: the latest, sealing if need be]
-    #[arg(long, value_name = "EPOCH|CHECKPOINT")]
+    /// Prove this page's version at a snapshot, or that there was none; its text is the output
+    #[arg(long, value_name = "PATH", group = "what")]
+    page: Option<String>,
+    /// Prove this run's size and root at a snapshot, or that there was none
+    #[arg(long, value_name = "NAME", group = "what")]
+    run: Option<String>,
+    /// Prove this tag's node at a snapshot, or that there was none
+    #[arg(long, value_name = "NAME", group = "what")]
+    tag: Option<String>,
+    /// An epoch's number or a checkpoint's file; for a page, run or tag, a snapshot [default: the latest, made if need be]
+    #[arg(long, value_name = "WHEN")]
     at: Option<String>,
 }
 
 impl Prove {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let subjects = [(Sort::Page, self.page), (Sort::Run, self.run), (Sort::Tag, self.tag)];
+        if let Some((sort, name)) = subjects.into_iter().find_map(|(sort, name)| Some((sort, name?))) {
+            let at = Some(snapshot::choose(place, sort, &name, self.at)?);
+            return out
+                .lines(&place.one(&ProveState { sort, name, at, reveal: self.reveal })?)
+                .and_then(|()| warn_if_guessable(place));
+        }
         let read = |file: &Path| operands::checkpoint(file).map(|checkpoint| checkpoint.to_string());
         let at = self
             .at
@@ -41,11 +60,16 @@ impl Prove {
         }
         let withholds = !Field::ALL.iter().all(|field| self.reveal.contains(field));
         let proof = place.one(&ProveNode { node: self.node.unwrap_or_default(), reveal: self.reveal, at })?;
-        if withholds && place.is_reproducible()? {
-            note(
-                "This log is reproducible, so a withheld payload can be guessed from its hash in the proof.",
-            );
+        if withholds {
+            warn_if_guessable(place)?;
         }
         out.lines(&proof)
     }
+}
+
+pub fn warn_if_guessable(place: &Place) -> Outcome {
+    if place.is_reproducible()? {
+        note("This log is reproducible, so a withheld payload can be guessed from its hash in the proof.");
+    }
+    Ok(())
 }

@@ -19,6 +19,9 @@ pub struct Search {
     /// Look only in this run
     #[arg(long)]
     run: Option<String>,
+    /// Look only in the current versions of pages
+    #[arg(long, conflicts_with = "run")]
+    pages: bool,
     /// List only the newest N
     #[arg(short = 'n', long, value_name = "N")]
     last: Option<u64>,
@@ -30,9 +33,9 @@ pub struct Search {
 
 impl Search {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        let Self { text, match_case, run, last, json, filters } = self;
+        let Self { text, match_case, run, pages, last, json, filters } = self;
         let needle = Needle::new(&text, match_case)?;
-        let call = ListNodes { run, last, text: Some(text), match_case, ..filters.into() };
+        let call = ListNodes { run, pages, last, text: Some(text), match_case, ..filters.into() };
         let mut has_found = false;
         place.print_each(&call, |node| {
             has_found = true;

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use stepseal::{
     Log,
     api::{Answers, ListTokens, Local},
@@ -5,6 +7,7 @@ use stepseal::{
 };
 
 use crate::{
+    config::AgeOrOff,
     failure::Outcome,
     listening::{Privacy, catch_stop, warning_env},
     output::{Output, note},
@@ -16,6 +19,9 @@ pub struct Serve {
     /// HOST:PORT, or a port on loopback; port 0 takes any free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4318")]
     listen: String,
+    /// How often to take a snapshot while the log grows [default: 1m, or off in a reproducible log]
+    #[arg(long, value_name = "TIME|off")]
+    snapshot_every: Option<AgeOrOff>,
     #[command(flatten)]
     privacy: Privacy,
 }
@@ -23,8 +29,13 @@ pub struct Serve {
 impl Serve {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
         let (log, wait_for_stop) = (log.clone().with_env(warning_env()), catch_stop());
-        let has_tokens = !Local::new(&log, &log.reader()?).all(&ListTokens {})?.is_empty();
-        let server = Server::start(&log, &self.privacy.at(self.listen))?;
+        let reader = log.reader()?;
+        let has_tokens = !Local::new(&log, &reader).all(&ListTokens {})?.is_empty();
+        // A snapshot names its log, so two logs that have any never reach the same root.
+        let usual = (!reader.is_reproducible()).then_some(Duration::from_secs(60));
+        let every = self.snapshot_every.map_or(usual, |AgeOrOff(age)| age.map(Duration::from));
+        drop(reader);
+        let server = Server::start(&log, &self.privacy.at(self.listen), every)?;
         note(format_args!("Serving {} at {}.", log.dir().display(), server.url()));
         server.read_only().iter().for_each(|why| note(format_args!("It is served for reading only: {why}.")));
         if !has_tokens {

@@ -15,16 +15,16 @@ use stepseal::{
 
 use crate::{
     failure::{Failure, Outcome, REPAIR_HINT},
-    node_text::print_whole,
     operands::{self, Keys},
     output::{Json, Output, counted, with_node_progress},
     place::Place,
+    verdict,
 };
 
-/// Check a proof or a cold file with the key alone, or audit a whole log from its stored bytes
+/// Check a proof, bundle or cold file with the key alone, or audit a whole log from its stored bytes
 #[derive(clap::Args)]
 pub struct Verify {
-    /// A proof, checkpoint or cold file (- for standard input), or a log's folder [default: the log]
+    /// A proof, checkpoint, bundle or cold file (- for standard input), or a log's folder [default: the log]
     #[arg(value_name = "FILE|FOLDER")]
     target: Option<PathBuf>,
     #[command(flatten)]
@@ -147,7 +147,7 @@ impl Verify {
     fn check_file(&self, file: &Path, mut demands: Demands, out: &mut Output) -> Outcome {
         let about_file = |error| Failure::from(error).about(file.display());
         let (evidence, cold) = match Input::open(file)?.read_checkable()? {
-            Checkable::Text(text) => (text.parse().map_err(about_file)?, None),
+            Checkable::Evidence(read) => (read.map_err(about_file)?, None),
             Checkable::Cold(cold) => (Evidence::Checkpoint(cold.checkpoint().clone()), Some(cold)),
         };
         if demands.keys.is_empty() {
@@ -159,31 +159,20 @@ impl Verify {
             let basis = Basis::new("segment", key, evidence.checkpoint(), &demands).map_err(about_file)?;
             return self.print_segment(basis, Nodes::from(&cold.verify(key)?.nodes), out);
         }
-        let (what, headline, node) = match &verdict {
-            Verdict::Included(proven) => ("inclusion", "this node is in the log", Some(&proven.node)),
-            Verdict::Extended(_) => {
-                ("consistency", "the log only grew; nothing under the old checkpoint changed", None)
-            }
-            Verdict::Signed(_) => ("checkpoint", "the key signed this checkpoint", None),
-            Verdict::Forked(_) => {
-                // Its own signatures convict the log, whatever witnesses say.
-                demands.policy = None;
-                ("fork", "the log has FORKED; this key signed two histories that cannot both be true", None)
-            }
-        };
-        let basis = Basis::new(what, key, evidence.checkpoint(), &demands).map_err(about_file)?;
-        if self.json.wanted {
-            return match node {
-                Some(node) => out.json_with(&basis, "node", &node.to_json()),
-                None => out.json(&basis),
-            };
+        if let Verdict::Forked(_) = verdict {
+            // Its own signatures convict the log, whatever witnesses say.
+            demands.policy = None;
         }
-        out.line(format_args!("Verified: {headline}."))?;
+        let basis =
+            Basis::new(verdict::name(&verdict), key, evidence.checkpoint(), &demands).map_err(about_file)?;
+        if self.json.wanted {
+            return verdict::print_json(&basis, &verdict, out);
+        }
+        out.line(format_args!("Verified: {}.", verdict::headline(&verdict)))?;
         if let Verdict::Forked(ProvenFork { smaller, .. }) = &verdict {
             out.field("checkpoint", format_args!("size {}, root {}", smaller.size(), smaller.root()))?;
         }
-        basis.print(out)?;
-        node.map_or(Ok(()), |node| out.line("").and_then(|()| print_whole(node, out)))
+        basis.print(out).and_then(|()| verdict::print_details(&verdict, out))
     }
 
     fn print_segment(&self, basis: Basis<'_>, nodes: Nodes, out: &mut Output) -> Outcome {
@@ -215,6 +204,7 @@ impl Verify {
             earlier_keys: &'a [VerifierKey],
             unread: Vec<Nodes>,
             checked_in_archive: u64,
+            snapshots: u64,
         }
 
         let (keys, since) = (&demands.keys, demands.since.as_ref());
@@ -243,6 +233,7 @@ impl Verify {
                 earlier_keys: &audit.earlier_keys,
                 unread,
                 checked_in_archive,
+                snapshots: audit.snapshots,
             });
         }
         out.line(format_args!(
@@ -251,6 +242,9 @@ impl Verify {
         ))?;
         basis.print(out)?;
         audit.earlier_keys.iter().try_for_each(|key| out.field("key before", key))?;
+        if audit.snapshots > 0 {
+            out.field("snapshots", format_args!("{} worked out anew, and true", audit.snapshots))?;
+        }
         if self.deep {
             out.field("archive", format_args!("{} fetched and checked", counted(audit.archived, "node")))?;
         }

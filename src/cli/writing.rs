@@ -107,10 +107,12 @@ pub fn write<T, E: From<Error>>(
 
 /// As [`write`], in a log that is created if there is none.
 pub fn add(log: &Log, work: impl FnOnce(&Writer) -> Outcome) -> Outcome<Epoch> {
-    if log.create_if_missing()? {
-        announce_creation(log)?;
-    }
+    create_if_missing(log)?;
     write(log, work).map(|((), epoch)| epoch)
+}
+
+pub fn create_if_missing(log: &Log) -> Outcome {
+    if log.create_if_missing()? { announce_creation(log) } else { Ok(()) }
 }
 
 pub fn print_receipt(receipt: &Receipt, json: Json, out: &mut Output) -> Outcome {

@@ -182,7 +182,7 @@ impl Intake<'_> {
             return Ok(());
         }
         let is_known = self.has(&node.id)?;
-        if node.source.is_none() && !node.header.is_record() {
+        if node.source.is_none() && node.header.is_in_a_run() {
             match is_known {
                 true => self.known_heads.insert(node.header.run.to_string(), (node.index, node.id)),
                 false => self.known_heads.remove(&*node.header.run),
@@ -258,7 +258,7 @@ impl Intake<'_> {
         let runs = self
             .waiting
             .drain(..)
-            .filter(|node| !node.header.is_record())
+            .filter(|node| node.header.is_in_a_run())
             .map(|node| format!("{name}:{}", node.header.run));
         self.done.runs.extend(runs.filter(|run| self.runs.insert(run.clone())));
         (self.ids, self.bytes) = Default::default();

@@ -2,6 +2,7 @@
 //! [`Writer`](crate::Writer) where they append a node.
 
 mod align;
+mod bundle;
 mod calls;
 mod changes;
 mod condition;
@@ -13,6 +14,7 @@ mod marks;
 mod merge;
 mod messages;
 mod needle;
+mod pages;
 mod path;
 mod program;
 mod query;
@@ -21,6 +23,7 @@ mod text_diff;
 mod three_way;
 mod walk;
 
+pub use bundle::Reveal;
 pub use changes::{Change, changes};
 pub use condition::Condition;
 pub(crate) use diff::fingerprint;
@@ -30,6 +33,7 @@ pub use lanes::lanes;
 pub use marks::Tag;
 pub use merge::{Merge, Settle, Strategy};
 pub use needle::{Hit, Needle};
+pub use pages::{Author, Page, PageChange, PageOutcome, PageWritten, Tier};
 pub use path::Path;
 pub use program::Program;
 pub use query::Query;

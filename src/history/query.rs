@@ -15,6 +15,8 @@ pub struct Query {
     pub run: Option<String>,
     /// With a run, also all that it inherited or merged.
     pub inherited: bool,
+    /// Only the current versions of pages, in place of a run.
+    pub pages: bool,
     /// Only those of these agents.
     pub agents: Vec<String>,
     /// Only those of these kinds.
@@ -42,6 +44,11 @@ impl Query {
             && self.passes_header(&Glance::at(&node.header))
             && self.conditions.iter().all(|condition| condition.holds(node))
             && self.text.as_ref().is_none_or(|text| text.find_in(node).is_some())
+    }
+
+    /// Whether it tests headers or payloads.
+    pub(crate) fn is_selective(&self) -> bool {
+        self.tests_headers() || self.needs_payloads()
     }
 
     fn needs_payloads(&self) -> bool {
@@ -103,7 +110,7 @@ type Found<'a, T> = Box<dyn Iterator<Item = Result<T>> + 'a>;
 impl Reader {
     /// The nodes that a query wants, oldest first, with errors as for [`Self::nodes_from`].
     pub fn query<'a>(&'a self, query: &'a Query) -> Result<impl Iterator<Item = Result<Node>> + 'a> {
-        if query.run.is_none() && !query.tests_headers() && !query.needs_payloads() {
+        if query.run.is_none() && !query.pages && !query.is_selective() {
             let start = query.last.map_or(0, |last| self.size().0.saturating_sub(last));
             return Ok(Box::new(self.nodes_from(Index(start))) as Found<'a, Node>);
         }
@@ -132,6 +139,11 @@ impl Reader {
         read: impl Fn(Vec<Index>) -> Found<'a, T> + 'a,
     ) -> Result<Found<'a, T>> {
         let mut candidates: Found<'a, Vec<Index>> = match &query.run {
+            _ if query.pages => {
+                let mut current: Vec<_> = self.pages(self.size())?.iter().map(|page| page.index).collect();
+                current.sort_unstable();
+                Box::new(std::iter::once(Ok(current)))
+            }
             Some(run) => {
                 let mut members = if query.inherited { self.history(run)? } else { self.run(run)? };
                 let fails = |index| {

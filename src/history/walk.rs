@@ -17,10 +17,16 @@ pub struct Reached {
 impl Reader {
     /// A node and all its causes, or those within `depth` links, oldest first.
     pub fn trace(&self, node: Index, depth: Option<u64>) -> Result<Vec<Reached>> {
-        self.trace_all([node], depth)
+        self.trace_back([node], depth, Index(0))
     }
 
-    fn trace_all(&self, starts: impl IntoIterator<Item = Index>, most: Option<u64>) -> Result<Vec<Reached>> {
+    /// It goes no further back than `oldest`.
+    pub(super) fn trace_back(
+        &self,
+        starts: impl IntoIterator<Item = Index>,
+        most: Option<u64>,
+        oldest: Index,
+    ) -> Result<Vec<Reached>> {
         let (mut waiting, mut reached, mut parents) =
             (BTreeMap::from_iter(starts.into_iter().map(|start| (start.0, 0))), Vec::new(), self.parents());
         while let Some((index, depth)) = waiting.pop_last() {
@@ -28,7 +34,7 @@ impl Reader {
             parents
                 .of(index)?
                 .iter()
-                .filter(|_| most != Some(depth))
+                .filter(|&&parent| most != Some(depth) && parent >= oldest.0)
                 .for_each(|&parent| offer(&mut waiting, parent, depth + 1));
         }
         reached.reverse();
@@ -55,7 +61,11 @@ impl Reader {
 
     /// A run's nodes and all their causes, inherited and merged ones included, oldest first.
     pub fn history(&self, run: &str) -> Result<Vec<Index>> {
-        Ok(self.trace_all(self.run(run)?, None)?.into_iter().map(|reached| reached.index).collect())
+        Ok(self
+            .trace_back(self.run(run)?, None, Index(0))?
+            .into_iter()
+            .map(|reached| reached.index)
+            .collect())
     }
 
     /// The common ancestors of two nodes that no other common ancestor descends from, newest first.

@@ -15,8 +15,9 @@ use crate::{
     archive::ColdFile,
     disk::{DiskError, File},
     log::{Error, Result},
+    node::limits,
     segment::cold,
-    verify::MAX_PROOF_BYTES,
+    verify::{Bundle, Evidence, MAX_BUNDLE_BYTES, MAX_PROOF_BYTES, VerifyError},
 };
 
 /// A file up to this size goes into the log whole or not at all.
@@ -35,8 +36,8 @@ pub struct Input {
 pub enum Checkable {
     /// A compacted segment.
     Cold(ColdFile),
-    /// Anything else, which should be a proof or a checkpoint.
-    Text(String),
+    /// Anything else, which should be a proof, a checkpoint or a bundle.
+    Evidence(Result<Evidence, VerifyError>),
 }
 
 impl Input {
@@ -88,18 +89,19 @@ impl Input {
     }
 
     /// Its bytes as they are, unless there are more than `most`.
-    #[cfg(feature = "net")]
-    pub(crate) fn read_whole(self, most: u64) -> Result<Vec<u8>> {
+    pub(crate) fn read_whole(self, most: u64, what: &str) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        self.reader.take(most + 1).read_to_end(&mut bytes).map_err(unreadable(&self.name))?;
-        let too_large = || {
-            Error::BadRequest(format!(
-                "{} is over {} MiB, which is the most that a server takes",
+        if self.size.is_none_or(|size| size <= most) {
+            self.reader.take(most + 1).read_to_end(&mut bytes).map_err(unreadable(&self.name))?;
+        }
+        match self.size.max(Some(bytes.len() as u64)) <= Some(most) {
+            true => Ok(bytes),
+            false => Err(Error::BadRequest(format!(
+                "{} is over {} MiB, which is the most for {what}",
                 self.name,
                 most >> 20
-            ))
-        };
-        if bytes.len() as u64 > most { Err(too_large()) } else { Ok(bytes) }
+            ))),
+        }
     }
 
     pub(super) fn path(&self) -> Option<&Path> {
@@ -118,6 +120,19 @@ impl Input {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
+    /// Reads a page's text.
+    pub fn read_text(self) -> Result<String> {
+        let decoded = Self::stream(&self.name.clone(), self.decoded_by(8 << 10));
+        let name = decoded.name.clone();
+        String::from_utf8(decoded.read_whole(limits::PAYLOAD_BYTES as u64, "a page")?).map_err(|error| {
+            let line = 1 + error.as_bytes()[..error.utf8_error().valid_up_to()]
+                .iter()
+                .filter(|&&byte| byte == b'\n')
+                .count();
+            Error::BadRequest(format!("line {line} of {name} is not UTF-8; save the file as that"))
+        })
+    }
+
     /// Reads one JSON value.
     pub fn read_value(self) -> Result<Value<'static>> {
         let (name, mut bytes) = (self.name.clone(), Vec::new());
@@ -125,7 +140,7 @@ impl Input {
         Ok(Value::from_json_bytes(&bytes)?)
     }
 
-    /// Opens a cold file, or reads text as [`Self::read_evidence`] does, whichever this is.
+    /// Opens a cold file, or reads evidence, whichever this is.
     pub fn read_checkable(mut self) -> Result<Checkable> {
         let mut start = Vec::new();
         self.reader
@@ -135,9 +150,14 @@ impl Input {
             .map_err(unreadable(&self.name))?;
         // The name counts too, so that a damaged start is reported as that.
         let is_cold = cold::is_cold(&start) || self.name.ends_with(".cold");
+        let is_bundle = Bundle::is_start(&start);
         self.reader = Box::new(io::Cursor::new(start).chain(self.reader));
+        if is_bundle {
+            let bytes = self.read_whole(MAX_BUNDLE_BYTES as u64, "a bundle")?;
+            return Ok(Checkable::Evidence(Evidence::from_bytes(&bytes)));
+        }
         if !is_cold {
-            return self.read_evidence().map(Checkable::Text);
+            return self.read_evidence().map(|text| Checkable::Evidence(text.parse()));
         }
         if let Some(path) = &self.path {
             return ColdFile::open(path).map(Checkable::Cold);
@@ -150,9 +170,13 @@ impl Input {
 
     /// The bytes with UTF-16 turned into UTF-8. Without a byte-order mark they pass unchanged.
     pub(super) fn decoded(self) -> impl Read + Send {
+        self.decoded_by(256 << 10)
+    }
+
+    fn decoded_by(self, buffer_bytes: usize) -> impl Read + Send {
         let mut builder = DecodeReaderBytesBuilder::new();
         let reader =
-            builder.utf8_passthru(true).strip_bom(true).build_with_buffer(self.reader, vec![0; 256 << 10]);
+            builder.utf8_passthru(true).strip_bom(true).build_with_buffer(self.reader, vec![0; buffer_bytes]);
         reader.expect("the buffer is large enough")
     }
 }

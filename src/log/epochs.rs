@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use bytes::Buf;
 
+use sha2::{Digest, Sha256};
+
 use super::{
     Error, Result,
     folder::{Birth, EPOCHS, Folder},
@@ -17,14 +19,12 @@ use crate::{
         Affected, Damage, Position,
         fields::{checked, take, with_checksum},
     },
-    verify::{Checkpoint, VerifierKey},
+    verify::{Checkpoint, VerifierKey, state::epoch_message},
 };
 
 pub(crate) const RECORD_BYTES: u64 = 236;
 /// What comes before the second signature.
 const FIELD_BYTES: usize = 168;
-/// A signed note cannot hold a zero byte, so this signature can never pass for a checkpoint's.
-const SIGNATURE_DOMAIN: &[u8] = b"\0stepseal 1 epoch";
 
 /// A signed state of the log.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,7 +63,7 @@ impl Sealed {
         let (log, tree_signature) = (folder.config.birth(), key.sign_tree(TreeSize(end.size), root));
         let (counts, key_bytes) = ([number.to_le_bytes(), time.0.to_le_bytes()].concat(), key.public.bytes());
         let fields = [&counts[..], &end.encode(), &root.0, key_bytes, &tree_signature].concat();
-        let signature = key.sign(&message(&log, previous, &fields));
+        let signature = key.sign(&epoch_message(&log.id.0, &digest(&log, previous, &fields)));
         let record = with_checksum(&[&log.id.0], [&fields[..], &signature].concat());
         Self { number, time, end, root, key: key.public.clone(), tree_signature, record }
     }
@@ -101,16 +101,16 @@ impl Sealed {
         let (fields, signature) = self.record[..FIELD_BYTES + 64].split_at(FIELD_BYTES);
         (previous.is_some() || self.key == log.key)
             && self.checkpoint().verify(&self.key).is_ok()
-            && self.key.signed(&message(log, previous, fields), signature)
+            && self.key.signed(&epoch_message(&log.id.0, &digest(log, previous, fields)), signature)
     }
 }
 
 /// What the second signature covers, for which a checkpoint has no room. With the record before in it, the last
 /// epoch's key vouches for every earlier epoch, whichever key signed that.
-fn message(log: &Birth, previous: Option<&Sealed>, fields: &[u8]) -> Vec<u8> {
+fn digest(log: &Birth, previous: Option<&Sealed>, fields: &[u8]) -> [u8; 32] {
     let (reproducible, segment_size) = ([log.reproducible.into()], log.segment_size.to_le_bytes());
     let previous = previous.map_or(&[][..], |previous| &previous.record);
-    [SIGNATURE_DOMAIN, &log.id.0, &reproducible, &segment_size, previous, fields].concat()
+    Sha256::digest([&reproducible[..], &segment_size, previous, fields].concat()).into()
 }
 
 pub(crate) struct Epochs {
@@ -145,6 +145,18 @@ impl Epochs {
     /// Takes in the record that was just added.
     pub(super) fn push(&mut self, sealed: Sealed) {
         (self.last, self.is_torn) = (sealed, false);
+    }
+
+    /// An epoch's digest and signature, which show that the key that signed `checkpoint` is this log's.
+    pub fn voucher(&self, checkpoint: &Checkpoint) -> Result<[u8; 96]> {
+        let is_by_last = checkpoint.verify(&self.last.key).is_ok();
+        let epoch = if is_by_last { self.last.clone() } else { self.newest_within(checkpoint.size().0)? };
+        let previous = epoch.number.checked_sub(1).map(|number| self.get(number)).transpose()?;
+        let (fields, signature) = epoch.record[..FIELD_BYTES + 64].split_at(FIELD_BYTES);
+        Ok([&digest(&self.log, previous.as_ref(), fields), signature]
+            .concat()
+            .try_into()
+            .expect("the lengths are fixed"))
     }
 
     pub fn count(&self) -> u64 {

@@ -132,6 +132,18 @@ pub enum Error {
     Unreachable { place: String, cause: String },
     #[error("{0} has no checkpoint; is that where the log is served or published?")]
     NoCheckpoint(String),
+    #[error("the snapshot @{0} is false: the nodes that it speaks of do not give the state that it claims")]
+    FalseSnapshot(Index),
+    #[error("there is no page {0:?}; `stepseal page list` lists them")]
+    NoPage(String),
+    #[error(
+        "nothing was written, since {} changed meanwhile in ways that cannot be merged; \
+         see `stepseal page diff`, and write the result with `stepseal page put`",
+        listed(.0)
+    )]
+    PageConflict(Vec<String>),
+    #[error("the log lacks what was written in {}; record that with `stepseal page sync`, or move it away", listed(.0))]
+    UnrecordedEdits(Vec<String>),
     /// A server's or a witness's own account of why a request failed.
     #[error("{message}")]
     Remote { message: String, fault: Fault },
@@ -208,8 +220,9 @@ impl Error {
             ) => Fault::Input,
             Remote { fault, .. } => *fault,
             BadPeer { .. } | RemoteDamage(_) | Forked(_) | RolledBack { .. } => Fault::Check,
+            FalseSnapshot(_) | PageConflict(_) | UnrecordedEdits(_) => Fault::Check,
             Unreachable { .. } | NoCheckpoint(_) => Fault::System,
-            Replica(_) | NoReplica(_) => Fault::Input,
+            Replica(_) | NoReplica(_) | NoPage(_) => Fault::Input,
             Damaged(_)
             | BadIndex { .. }
             | Behind { .. }
@@ -254,4 +267,11 @@ impl From<segment::Error> for Error {
             segment::Error::Damaged(damage) => Self::Damaged(damage),
         }
     }
+}
+
+fn listed(paths: &[String]) -> String {
+    const MOST: usize = 10;
+    let more =
+        paths.get(MOST..).filter(|rest| !rest.is_empty()).map(|rest| format!("and {} more", rest.len()));
+    paths.iter().take(MOST).map(|path| format!("{path:?}")).chain(more).collect::<Vec<_>>().join(", ")
 }

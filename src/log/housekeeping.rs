@@ -13,7 +13,7 @@ use std::{
 };
 
 use super::{
-    Result,
+    Reader, Result,
     compact::compact_due,
     engine::Engine,
     folder::Folder,
@@ -30,6 +30,8 @@ pub(super) struct Shared {
     /// How many commits were made, by which a thread tells that the writer is idle.
     pub commits: AtomicU64,
     pub is_closing: AtomicBool,
+    /// For the verbs that look before they append. A new one would index all the newest nodes again.
+    pub reader: Mutex<Option<Reader>>,
 }
 
 /// A background thread, and the line that wakes it or, when dropped, ends it.
@@ -59,6 +61,10 @@ impl Helper {
 impl Shared {
     pub fn engine(&self) -> MutexGuard<'_, Engine> {
         self.engine.lock().expect("a thread panicked in the middle of a commit")
+    }
+
+    pub fn take_reader(&self) -> Option<Reader> {
+        self.reader.lock().ok()?.take()
     }
 
     /// Merges indexes when woken and seals when idle. What fails here fails again in `close`, which reports it.
@@ -114,6 +120,7 @@ impl Shared {
     pub fn compact(&self) {
         let compacted = compact_due(&self.folder, &mut |_, _| {
             // The disk gets a hot file's space back only when the view lets go of it.
+            self.take_reader();
             let is_stuck = self.engine().tidy(false).is_err();
             if is_stuck || self.is_closing.load(Relaxed) {
                 ControlFlow::Break(())

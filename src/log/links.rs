@@ -1,9 +1,9 @@
 //! Nodes without their payloads: enough to walk the graph, from the local disk alone.
 
-use super::{Error, Reader, Result};
+use super::{Error, Reader, Result, view::View};
 use crate::{
     node::{Header, Index, Node, NodeId, Payload, Payloads, qualified},
-    segment::Depth,
+    segment::{Depth, Head},
 };
 
 /// A node's header and causes.
@@ -39,18 +39,28 @@ impl Reader {
             else {
                 return Ok(None);
             };
-            let head = frame.head(index.0)?;
-            let mut parents: Vec<_> = head.parents().map(Index).collect();
-            parents.sort_unstable();
-            Ok(Some(Link {
-                index,
-                id: view.id(index.0)?,
-                header: Header::decode(head.header)?.into_owned(),
-                parents,
-                source: view.source_name(&head)?,
-            }))
+            view.link(&frame.head(index.0)?).map(Some)
         });
         found?.ok_or_else(|| Error::NoNode(format!("@{index}")))
+    }
+
+    /// The links at ascending indexes. Each frame is decoded once.
+    pub(crate) fn links_at(&self, indexes: &[Index]) -> Result<Vec<Link>> {
+        self.with_view(|view| {
+            let mut links = Vec::with_capacity(indexes.len());
+            while let Some(next) = indexes.get(links.len()) {
+                let frame = view.frame(next.0, Depth::Heads)?;
+                links.push(view.link(&frame.head(next.0)?)?);
+                // In a frame with damage, only the node that was asked for is known to be sound.
+                for head in frame.check(Depth::Heads).iter().flat_map(|()| frame.heads()) {
+                    let head = head?;
+                    if indexes.get(links.len()) == Some(&Index(head.index)) {
+                        links.push(view.link(&head)?);
+                    }
+                }
+            }
+            Ok(links)
+        })
     }
 
     /// A node with all its payloads withheld, whichever it has.
@@ -69,6 +79,15 @@ impl Reader {
 
     pub(crate) fn parents(&self) -> Parents<'_> {
         Parents { reader: self, first: 0, ends: vec![0], parents: Vec::new() }
+    }
+}
+
+impl View {
+    fn link(&self, head: &Head<'_>) -> Result<Link> {
+        let mut parents: Vec<_> = head.parents().map(Index).collect();
+        parents.sort_unstable();
+        let (header, source) = (Header::decode(head.header)?.into_owned(), self.source_name(head)?);
+        Ok(Link { index: Index(head.index), id: self.id(head.index)?, header, parents, source })
     }
 }
 

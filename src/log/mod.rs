@@ -33,6 +33,7 @@ mod salvage;
 pub(crate) mod sequencer;
 pub(crate) mod sift;
 mod signer;
+mod state;
 mod usage;
 mod view;
 mod witnesses;
@@ -56,6 +57,7 @@ pub use recovery::SetAside;
 pub use repair::Repaired;
 pub use rotation::Rotated;
 pub use sequencer::{COMMIT_NODES, Receipt};
+pub use state::Coverage;
 pub use usage::{TierUsage, Usage};
 pub use witnesses::Witness;
 pub use writer::Writer;
@@ -194,7 +196,7 @@ impl Log {
     }
 
     /// A writer for one who came to sign, and should not be kept waiting by compaction.
-    fn signer(&self) -> Result<Writer> {
+    pub(crate) fn signer(&self) -> Result<Writer> {
         Writer::open(self.folder()?, self.key_dir()?, false)
     }
 

@@ -4,7 +4,7 @@ use super::{Error, Reader, Result, view::View};
 use crate::{
     merkle::{self, Hash, Subtrees, TreeSize, tiles::Tile},
     node::{Field, Index},
-    verify::{Checkpoint, ConsistencyProof, InclusionProof},
+    verify::{Checkpoint, ConsistencyProof, InclusionProof, VerifierKey},
 };
 
 impl Reader {
@@ -74,8 +74,17 @@ impl Reader {
         if checkpoint.size() > self.latest_epoch().checkpoint.size() {
             self.refresh()?;
         }
-        checkpoint.verify(self.key()).or_else(|_| Ok::<_, Error>(checkpoint.verify(&self.keys()?)?))?;
+        self.signer_of(checkpoint)?;
         self.with_view(|view| view.check_extends(checkpoint.tree()))
+    }
+
+    /// Which of the log's keys signed a checkpoint.
+    pub(crate) fn signer_of(&self, checkpoint: &Checkpoint) -> Result<VerifierKey> {
+        Ok(checkpoint
+            .verify(self.key())
+            .or_else(|_| Ok::<_, Error>(checkpoint.verify(&self.keys()?)?))?
+            .key()
+            .clone())
     }
 }
 

@@ -268,6 +268,24 @@ impl Reader {
         self.with_view(|view| Ok(view.starts(Starts::Records)?.into_iter().map(Index).collect()))
     }
 
+    /// The last version of each page among the first `size` nodes, and how many it had. Adopted ones count too.
+    pub(crate) fn page_heads(&self, size: TreeSize) -> Result<Vec<(Index, usize)>> {
+        self.with_view(|view| {
+            let mut heads = Vec::new();
+            for first in view.starts(Starts::Pages)? {
+                heads.extend(
+                    view.members(first)?
+                        .iter()
+                        .take_while(|&index| index < size.0)
+                        .map(Index)
+                        .zip(1..)
+                        .last(),
+                );
+            }
+            Ok(heads)
+        })
+    }
+
     /// The indexes of a run's nodes, oldest first.
     pub fn run(&self, name: &str) -> Result<Vec<Index>> {
         self.with_view(|view| {
@@ -297,10 +315,11 @@ fn existing(view: &View, index: Index) -> Result<u64> {
     if index.0 < view.size() { Ok(index.0) } else { Err(Error::NoNode(format!("@{index}"))) }
 }
 
-/// The first node of each run. Logs' own records are in none.
+/// The first node of each run. Logs' own records and pages are in none.
 pub(super) fn run_starts(view: &View) -> Result<Vec<u64>> {
     let mut starts = view.parts().map(|part| part.run_starts()).collect::<Result<Vec<_>>>()?.concat();
-    let own = view.starts(Starts::Records)?;
-    starts.retain(|start| own.binary_search(start).is_err());
+    for others in [view.starts(Starts::Records)?, view.starts(Starts::Pages)?] {
+        starts.retain(|start| others.binary_search(start).is_err());
+    }
     Ok(starts)
 }

@@ -17,13 +17,14 @@ use super::{
     index::{due_for_merge, merge},
     recovery::start_next_segment,
     rehash::hash_ids,
+    state::Nodes,
     view::{Role, View},
 };
 use crate::{
     disk::{Access, File, Files, Lock},
     merkle::{Hash, Tree, TreeSize},
     node::NodeId,
-    segment::{Affected, Depth, Hot, Position, Segment, Tier, cold::Cold},
+    segment::{Affected, Depth, Frame, Hot, Position, Segment, Tier, cold::Cold},
 };
 
 /// How many epoch records are given out at once.
@@ -125,9 +126,9 @@ impl Replica {
         let (folder, start) = (self.view.folder.clone(), self.view.extent.end);
         let (path, end) = (folder.segment_path(Tier::Hot, start.segment), epochs[epochs.len() - 1].end);
         let hot = Hot::just_written(path.clone().into(), folder.config.id, start.offset, commits.clone());
-        self.check_hot(&hot, end)
-            .and_then(|ids| self.check_roots(start.size, &ids, epochs))
-            .map_err(blame)?;
+        let (frames, ids) = self.check_hot(&hot, end).map_err(&blame)?;
+        self.check_roots(start.size, &ids, epochs).map_err(blame)?;
+        Nodes { view: &self.view, piece: &frames, piece_ids: &ids }.check_new_snapshots()?;
 
         let segment = folder.files.open(&path, Access::Write)?;
         segment.write(start.offset, &commits)?;
@@ -168,10 +169,10 @@ impl Replica {
             .replace(&folder.segment_path(Tier::Hot, size), &Hot::header(folder.config.id, size))?)
     }
 
-    /// The ids that the new nodes hash to.
-    fn check_hot(&self, hot: &Hot, end: Position) -> Result<Vec<NodeId>> {
+    /// The new frames, and the ids that their nodes hash to.
+    fn check_hot(&self, hot: &Hot, end: Position) -> Result<(Vec<Frame>, Vec<NodeId>)> {
         let (view, mut ids, mut reached) = (&self.view, Vec::new(), self.view.extent.end);
-        let (mut adoptions, mut scratch) = (Adoptions::default(), Default::default());
+        let (mut adoptions, mut scratch, mut frames) = (Adoptions::default(), Default::default(), Vec::new());
         for frame in hot.frames(reached, Some(end)) {
             let frame = frame?;
             frame.check(Depth::Whole)?;
@@ -191,9 +192,10 @@ impl Replica {
             }
             adoptions.check(view, &frame)?;
             reached = frame.end;
+            frames.push(frame);
         }
         if reached == end && !adoptions.is_open() {
-            Ok(ids)
+            Ok((frames, ids))
         } else {
             Err(Error::Rewritten(TreeSize(end.size)))
         }
@@ -210,9 +212,12 @@ impl Replica {
         if !fits {
             return Err(cold.damage("it is of another history than its epochs").into());
         }
-        cold.blocks().try_for_each(|block| adoptions.check(&self.view, &cold.load(block, Depth::Heads)?))?;
+        let frames =
+            cold.blocks().map(|block| cold.load(block, Depth::Heads)).collect::<Result<Vec<_>, _>>()?;
+        frames.iter().try_for_each(|frame| adoptions.check(&self.view, frame))?;
         // The nodes that were here as hot ones must not change.
-        self.check_roots(first, &checked.ids, [self.last()].into_iter().chain(epochs))
+        self.check_roots(first, &checked.ids, [self.last()].into_iter().chain(epochs))?;
+        Nodes { view: &self.view, piece: &frames, piece_ids: &checked.ids }.check_new_snapshots()
     }
 
     /// Checks each epoch against the tree that has these ids from index `first` on.

@@ -48,6 +48,7 @@ impl Writer {
             folder: folder.clone(),
             commits: AtomicU64::new(0),
             is_closing: AtomicBool::new(false),
+            reader: Mutex::default(),
         });
         let merger = Helper::start(&shared, Shared::seal_and_merge);
         let compactor = compacts.then(|| Helper::start(&shared, Shared::keep_compacting)).flatten();
@@ -114,6 +115,20 @@ impl Writer {
     /// Opens the same log for reading.
     pub fn reader(&self) -> Result<Reader> {
         Reader::open(self.folder.clone())
+    }
+
+    /// Looks at the log as it is now.
+    pub(crate) fn with_reader<T>(&self, look: impl FnOnce(&Reader) -> Result<T>) -> Result<T> {
+        let reader =
+            self.shared.take_reader().map_or_else(|| self.reader(), |kept| kept.refresh().map(|()| kept))?;
+        let seen = look(&reader);
+        self.shared
+            .reader
+            .lock()
+            .into_iter()
+            .zip([reader])
+            .for_each(|(mut kept, reader)| *kept = Some(reader));
+        seen
     }
 
     /// Signs everything appended so far, by any writer. With nothing new, it returns the last epoch.

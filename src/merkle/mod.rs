@@ -1,7 +1,9 @@
 //! The RFC 6962 Merkle tree over node ids: roots, proofs and their checks. Nothing here does I/O.
 
 mod check;
+mod many;
 mod prove;
+pub mod sparse;
 pub mod tiles;
 mod tree;
 
@@ -12,10 +14,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use sha2::{Digest, Sha256};
 
 pub use check::{BadProof, check_consistency, check_inclusion};
+pub use many::{check_many, prove_many};
 pub use prove::{first_difference, prove_consistency, prove_inclusion, root};
 pub use tree::Tree;
 #[cfg(feature = "store")]
-pub(crate) use tree::{KEPT_LEVEL, fold, kept_count, kept_position};
+pub(crate) use tree::{Frontier, KEPT_LEVEL, fold, kept_count, kept_position};
 
 /// A hash in the tree: of a leaf, a subtree or the whole.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -81,7 +81,7 @@ pub(super) fn descend(
 }
 
 /// The root over a subtree's leaves, joined from its complete parts, smallest first.
-fn root_of<T: Subtrees + ?Sized>(tree: &T, leaves: Range<u64>) -> Result<Hash, T::Error> {
+pub(super) fn root_of<T: Subtrees + ?Sized>(tree: &T, leaves: Range<u64>) -> Result<Hash, T::Error> {
     let (mut end, mut right) = (leaves.end, None);
     loop {
         let level = (end - leaves.start).trailing_zeros();

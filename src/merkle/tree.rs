@@ -104,3 +104,30 @@ pub(crate) fn kept_position(level: u32, position: u64) -> u64 {
     let last_leaf = ((position + 1) << level) - 1;
     kept_count(last_leaf) + u64::from(level - KEPT_LEVEL)
 }
+
+/// A tree that is kept as its complete subtrees alone, largest first.
+#[cfg(feature = "store")]
+#[derive(Default)]
+pub(crate) struct Frontier {
+    pub size: u64,
+    pub peaks: Vec<Hash>,
+}
+
+#[cfg(feature = "store")]
+impl Frontier {
+    pub fn push(&mut self, leaf: Hash) {
+        let joined = self.peaks.drain(self.peaks.len() - self.size.trailing_ones() as usize..);
+        let peak = joined.rfold(leaf, |right, left| Hash::parent(&left, &right));
+        self.peaks.push(peak);
+        self.size += 1;
+    }
+
+    pub fn root(&self) -> Hash {
+        self.peaks
+            .iter()
+            .copied()
+            .rev()
+            .reduce(|right, left| Hash::parent(&left, &right))
+            .unwrap_or_else(Hash::empty)
+    }
+}

@@ -157,7 +157,7 @@ impl Client {
         }
         let (query, body) = (
             query_of(&ImportOptions { name: name.map_or_else(|| input.stem(), Into::into), format })?,
-            input.read_whole(Limits::default().body_bytes as u64)?,
+            input.read_whole(Limits::default().body_bytes as u64, "a server")?,
         );
         Imported::decode(&self.read(self.request(IMPORT, &query, Some(body.into()))?, MOST_ANSWER_BYTES)?)
     }

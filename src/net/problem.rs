@@ -52,7 +52,9 @@ impl Problem {
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match (&error, error.fault()) {
-            (Error::NoNode(_) | Error::NoRun(_) | Error::NoEpoch { .. }, _) => StatusCode::NOT_FOUND,
+            (Error::NoNode(_) | Error::NoPage(_) | Error::NoRun(_) | Error::NoEpoch { .. }, _) => {
+                StatusCode::NOT_FOUND
+            }
             (
                 Error::Refused {
                     refusal: Refusal::KeyTaken { .. } | Refusal::HeadMoved(_) | Refusal::RunExists(_),
@@ -60,7 +62,10 @@ impl From<Error> for Problem {
                 },
                 _,
             ) => StatusCode::CONFLICT,
-            (Error::Replica(_) | Error::Rewritten(_) | Error::CutShort { .. }, _) => StatusCode::CONFLICT,
+            (
+                Error::Replica(_) | Error::PageConflict(_) | Error::Rewritten(_) | Error::CutShort { .. },
+                _,
+            ) => StatusCode::CONFLICT,
             (Error::Verify(_), _) | (_, Fault::Input) => StatusCode::BAD_REQUEST,
             // Exporters drop a batch on 500, and keep it on this.
             _ => StatusCode::SERVICE_UNAVAILABLE,

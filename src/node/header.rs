@@ -77,6 +77,12 @@ impl<'a> Header<'a> {
         self.kind.starts_with(OWN_PREFIX)
     }
 
+    /// Whether it is neither such a record nor a page's version.
+    #[cfg(feature = "store")]
+    pub(crate) fn is_in_a_run(&self) -> bool {
+        !self.is_record() && !self.run.starts_with(super::page::RUN_PREFIX)
+    }
+
     /// Who did what, in a few words: `planner tool_call search (error)`.
     pub fn title(&self) -> String {
         let failed = (self.status == Status::Error).then_some("(error)");

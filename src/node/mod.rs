@@ -6,6 +6,8 @@ mod id;
 #[cfg(feature = "store")]
 pub(crate) mod lanes;
 pub mod limits;
+#[cfg(feature = "store")]
+pub(crate) mod page;
 mod payloads;
 mod recorded;
 #[cfg(feature = "store")]

@@ -66,10 +66,14 @@ impl Node {
 
     #[cfg(feature = "store")]
     fn computed_id(&self) -> Option<NodeId> {
+        self.content_hash().map(|digest| super::hash::id(&digest, &self.parents))
+    }
+
+    #[cfg(feature = "store")]
+    pub(crate) fn content_hash(&self) -> Option<[u8; 32]> {
         let (header, payloads) = (self.header.encoded(), self.payloads.0.each_ref());
         let payloads = Payloads(payloads.map(|payload| payload.value().map(Value::as_msgpack)));
-        let digest = self.seed.map(|seed| super::hash::Content { header: &header, seed, payloads }.digest());
-        digest.map(|digest| super::hash::id(&digest, &self.parents))
+        self.seed.map(|seed| super::hash::Content { header: &header, seed, payloads }.digest())
     }
 
     /// The start of what the step produced, or else of what it was given, on one line.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::{
     Field, Header, Invalid, Node, NodeId, Payloads, Seed, Status, Time, Value,
     header::{OWN_PREFIX, is_own_run},
-    limits,
+    limits, page,
 };
 
 /// A step to append.
@@ -186,6 +186,15 @@ impl<'a> Step<'a> {
         {
             let problem = format!("starts with {OWN_PREFIX:?}, which is kept for the log's own records");
             return Err(Invalid::field(if is_record.0 { "kind" } else { "run" }, problem));
+        }
+        if let Some(path) = self.header.run.strip_prefix(page::RUN_PREFIX)
+            && (page::run_of(path)? != self.header.run
+                || ![page::WRITTEN, page::REMOVED].contains(&&*self.header.kind))
+        {
+            return Err(Invalid::field(
+                "run",
+                format!("starts with {:?}, which is kept for pages", page::RUN_PREFIX),
+            ));
         }
         if self.parents.as_ref().is_some_and(|parents| parents.len() > limits::PARENTS) {
             return Err(Invalid::field("parents", format!("has more than {} entries", limits::PARENTS)));

@@ -3,9 +3,11 @@
 use std::str::FromStr;
 
 use super::{
-    Checkpoint, ConsistencyProof, ForkProof, InclusionProof, ProvenExtension, ProvenFork, ProvenNode,
-    Trusted, VerifiedCheckpoint, VerifyError, consistency, fork, inclusion,
+    Bundle, Checkpoint, ConsistencyProof, ForkProof, InclusionProof, ProvenBundle, ProvenExtension,
+    ProvenFork, ProvenNode, ProvenState, StateProof, Trusted, VerifiedCheckpoint, VerifyError, consistency,
+    fork, inclusion,
     lines::{Lines, decimal},
+    state,
 };
 
 /// Anything that a log hands out to be checked.
@@ -20,6 +22,10 @@ pub enum Evidence {
     Checkpoint(Checkpoint),
     /// That its key signed two histories.
     Fork(Box<ForkProof>),
+    /// What a run, tag or page was at a snapshot.
+    State(Box<StateProof>),
+    /// That some nodes are all of a run, or of a node's causes.
+    Bundle(Box<Bundle>),
 }
 
 /// What a piece of [`Evidence`] has proven.
@@ -33,6 +39,10 @@ pub enum Verdict {
     Signed(VerifiedCheckpoint),
     /// The key signed two checkpoints that cannot both be true.
     Forked(ProvenFork),
+    /// The log's snapshot says this.
+    Stated(Box<ProvenState>),
+    /// The nodes are in the log, and are what the bundle claims.
+    Bundled(Box<ProvenBundle>),
 }
 
 impl Verdict {
@@ -43,11 +53,21 @@ impl Verdict {
             Self::Extended(proven) => &proven.new,
             Self::Signed(checkpoint) => checkpoint,
             Self::Forked(proven) => &proven.larger,
+            Self::Stated(proven) => &proven.checkpoint,
+            Self::Bundled(proven) => &proven.checkpoint,
         }
     }
 }
 
 impl Evidence {
+    /// Reads a bundle, or any of the others in UTF-8.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, VerifyError> {
+        match Bundle::is_start(bytes) {
+            true => Ok(Self::Bundle(Bundle::from_bytes(bytes)?.into())),
+            false => String::from_utf8_lossy(bytes).parse(),
+        }
+    }
+
     /// The checkpoint on which it rests, not yet verified.
     pub fn checkpoint(&self) -> &Checkpoint {
         match self {
@@ -55,6 +75,8 @@ impl Evidence {
             Self::Consistency(proof) => &proof.checkpoint,
             Self::Checkpoint(checkpoint) => checkpoint,
             Self::Fork(proof) => &proof.larger,
+            Self::State(proof) => proof.checkpoint(),
+            Self::Bundle(bundle) => bundle.checkpoint(),
         }
     }
 
@@ -66,6 +88,8 @@ impl Evidence {
             (Self::Fork(proof), None) => Verdict::Forked(proof.verify(&keys)?),
             (Self::Fork(_), Some(_)) => return Err(VerifyError::NeedsConsistencyProof),
             (Self::Inclusion(proof), _) => Verdict::Included(proof.verify(&keys)?.into()),
+            (Self::State(proof), _) => Verdict::Stated(proof.verify(&keys)?.into()),
+            (Self::Bundle(bundle), _) => Verdict::Bundled(bundle.verify(&keys)?.into()),
             (Self::Checkpoint(checkpoint), _) => Verdict::Signed(checkpoint.verify(&keys)?),
         };
         if let Some(old) = since {
@@ -90,6 +114,10 @@ impl FromStr for Evidence {
             }
             (_, Some(second)) if decimal(second).is_some() => text.parse().map(Self::Checkpoint),
             (Some(fork::FIRST_LINE), _) => Ok(Self::Fork(Box::new(text.parse()?))),
+            (Some(state::FIRST_LINE), _) => Ok(Self::State(Box::new(text.parse()?))),
+            (Some(first), _) if Bundle::is_start(first.as_bytes()) => {
+                Err(VerifyError::Malformed("a bundle is not text, and this one was saved as text"))
+            }
             (Some(inclusion::FIRST_LINE), _) => Ok(Self::Inclusion(Box::new(text.parse()?))),
             _ => Err(VerifyError::Unrecognised),
         }

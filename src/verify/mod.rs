@@ -12,16 +12,21 @@
 //! # Ok::<(), stepseal::verify::VerifyError>(())
 //! ```
 
+pub(crate) mod bundle;
 pub(crate) mod checkpoint;
 mod consistency;
 mod cosignature;
+mod disclosure;
 mod evidence;
 mod fork;
 pub(crate) mod inclusion;
 mod key;
 mod lines;
 mod policy;
+pub(crate) mod snapshot;
+pub(crate) mod state;
 
+pub use bundle::{Bundle, MAX_BUNDLE_BYTES, ProvenBundle, Whole};
 pub use checkpoint::{Checkpoint, VerifiedCheckpoint};
 pub use consistency::{ConsistencyProof, ProvenExtension};
 pub use cosignature::{Cosignature, WitnessKey};
@@ -30,6 +35,8 @@ pub use fork::{ForkProof, ProvenFork};
 pub use inclusion::{InclusionProof, ProvenNode};
 pub use key::{Trusted, VerifierKey};
 pub use policy::Policy;
+pub use snapshot::{Entry, Snapshot, Sort, Subject};
+pub use state::{ProvenState, StateProof, Stated};
 
 use crate::{
     merkle::{BadProof, TreeSize},
@@ -49,7 +56,7 @@ pub enum VerifyError {
     )]
     BadKey(&'static str),
     /// The text is no kind of evidence.
-    #[error("this is neither a proof nor a checkpoint")]
+    #[error("this is no proof, checkpoint or bundle")]
     Unrecognised,
     /// The text starts as a proof or checkpoint, but breaks its format.
     #[error("malformed: {0}")]
@@ -96,6 +103,12 @@ pub enum VerifyError {
     /// The evidence of a fork does not hold.
     #[error("this does not show a fork: {0}")]
     NoFork(&'static str),
+    /// A claim about a snapshot's state does not hold.
+    #[error("the proof does not show what the snapshot holds: {0}")]
+    NotStated(&'static str),
+    /// A bundle's nodes are in the log, but are not what it claims.
+    #[error("the bundle's nodes are not what it claims: {0}")]
+    NotWhole(&'static str),
     /// The text is not a policy.
     #[error("line {0} of the policy {1}")]
     BadPolicy(usize, &'static str),

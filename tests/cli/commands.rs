@@ -124,7 +124,7 @@ fn each_kind_of_failure_has_its_status() {
     );
     shell.fails("stepseal verify --key other.key --json | grep '\"verified\":false'", 1, "FAILED");
     shell.fails("stepseal verify proof", 2, "--key VKEY");
-    shell.fails("stepseal verify junk --key key", 2, "junk: this is neither a proof nor a checkpoint");
+    shell.fails("stepseal verify junk --key key", 2, "junk: this is no proof, checkpoint or bundle");
     shell.fails("stepseal verify proof --key junk", 2, "not a verifier key");
     shell.fails("stepseal prove --since old | stepseal verify - --key key", 2, "--since FILE");
     shell.fails("stepseal prove ask --reveal outptu", 2, "is not a payload");

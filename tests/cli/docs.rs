@@ -63,6 +63,19 @@ fn the_walk_through_prints_what_it_shows() {
 }
 
 #[test]
+fn the_pages_on_exchange_memory_and_evidence_do_what_they_say() {
+    for page in [
+        include_str!("../../docs/exchange.md"),
+        include_str!("../../docs/memory.md"),
+        include_str!("../../docs/evidence.md"),
+    ] {
+        let examples = concat!("cp -R '", env!("CARGO_MANIFEST_DIR"), "/examples' .\n");
+        let shown = Shell::new().ok(&[examples, &blocks(page, "sh").concat()].concat());
+        assert!(blocks(page, "text").iter().all(|text| shown.contains(text.trim())), "{shown}");
+    }
+}
+
+#[test]
 fn the_readmes_rust_is_part_of_the_example() {
     let example: Vec<_> = include_str!("../../examples/record_and_prove.rs").lines().map(str::trim).collect();
     let shown: Vec<_> = blocks(README, "rust")[0].lines().map(str::trim).collect();

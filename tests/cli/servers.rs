@@ -15,7 +15,7 @@ use std::{
 
 use serde_json::Value as Json;
 
-use crate::{BINARY, Shell, docs::blocks};
+use crate::{BINARY, Shell};
 
 /// A process that is killed when dropped.
 struct Running(Child);
@@ -187,7 +187,7 @@ fn commands_print_the_same_through_a_server() {
         r#"{far} import '{}'/examples/*refund.json; echo '{{"kind": "x", "output": {{"a": 0}}}}' | {far} append
         {far} fork main side; {far} tag start side; {far} annotate start checked
         for run in main side; do echo "{{\"kind\": \"x\", \"run\": \"$run\", \"output\": {{\"a\": \"$run\"}}}}"; done | {far} append
-        {far} merge main side --arbiter 'cat > /dev/null; echo "{{\"a\": 3}}"'; {far} seal"#,
+        {far} merge main side --arbiter 'cat > /dev/null; echo "{{\"a\": 3}}"'; echo one | {far} page put a.md; {far} snapshot first; echo two | {far} page put a.md --parent main; {far} bundle main -o b"#,
         env!("CARGO_MANIFEST_DIR")
     ));
     for command in [
@@ -208,6 +208,16 @@ fn commands_print_the_same_through_a_server() {
         "prove main --reveal output",
         "checkpoint",
         "key",
+        "page list",
+        "page history a.md --json",
+        "page get a.md --at first",
+        "page diff a.md",
+        "search --pages two",
+        "snapshots",
+        "prove --tag start",
+        "prove --page a.md --at first",
+        "bundle main --reveal output --kind x | od",
+        "bundle --causes main --path-from start | stepseal export -",
         "show nobody",
     ] {
         let [here, there] = ["stepseal", &far].map(|stepseal| shell.run(&format!("{stepseal} {command}")));
@@ -263,8 +273,19 @@ fn tls_is_served_and_its_certificate_is_checked() {
 }
 
 #[test]
-fn the_page_on_exchange_does_what_it_says() {
-    let page = include_str!("../../docs/exchange.md");
-    let shown = Shell::new().ok(&blocks(page, "sh").concat());
-    assert!(blocks(page, "text").iter().all(|text| shown.contains(text.trim())), "{shown}");
+fn a_server_takes_snapshots_while_the_log_grows_and_a_folder_is_synced_through_it() {
+    let shell = Shell::new();
+    let token = shell.ok("stepseal init > vkey; stepseal token create --role append,audit");
+    let (_server, url) = shell.start("stepseal serve --listen 0 --snapshot-every 0s");
+    let shown = shell.ok(&format!(
+        "export STEPSEAL_LOG={url} STEPSEAL_TOKEN={token}mkdir notes; echo remember > notes/a.md; stepseal page sync notes
+        for _ in {{1..600}}; do [ -n \"$(stepseal snapshots)\" ] && break; sleep 0.1; done
+        stepseal page checkout copy --at @1; cat copy/a.md
+        stepseal prove --page a.md --at @1 --reveal output | stepseal verify - --key vkey --json"
+    ));
+    assert!(
+        shown.starts_with("added      v1   a.md\nremember\n") && shown.contains(r#""output":"remember\n""#),
+        "{shown}"
+    );
+    assert_eq!(shell.json("stepseal snapshots --json").len(), 1);
 }

@@ -9,6 +9,7 @@ use stepseal::{
     exchange::Peer,
     log::{Env, Fault, Select},
     node::Time,
+    verify::Sort,
 };
 
 use crate::{
@@ -56,6 +57,8 @@ pub enum Action {
     Pull {
         compacts: bool,
     },
+    /// Takes one, and proves a run by it.
+    Snapshot(usize),
     Kill(usize),
     PowerCut,
 }
@@ -63,7 +66,7 @@ pub enum Action {
 impl Action {
     pub fn random(dice: &mut Dice) -> Self {
         let (writer, coin) = (usize::from(dice.one_in(3)), dice.one_in(2));
-        match dice.below(45) {
+        match dice.below(48) {
             0 => Self::Append { writer, count: 3, bytes: 9000 },
             1..14 => {
                 Self::Append { writer, count: 1 + dice.below(4) as u64, bytes: dice.pick(&[1, 40, 300]) }
@@ -82,6 +85,7 @@ impl Action {
             37 => Self::RepairCopy { damages: coin },
             38 => Self::Kill(writer),
             39..44 => Self::Pull { compacts: dice.one_in(4) },
+            44..47 => Self::Snapshot(writer),
             _ => Self::PowerCut,
         }
     }
@@ -277,6 +281,13 @@ impl World {
             Action::Backup | Action::Restore => self.copy(&log, matches!(action, Action::Backup))?,
             Action::RepairCopy { damages } => self.repair_copy(damages)?,
             Action::Pull { compacts } => self.pull(log, compacts)?,
+            Action::Snapshot(writer) => {
+                let snapshot = self.with_writer(writer, |writer| writer.snapshot(None))?;
+                self.model.promise(snapshot.index, snapshot.id);
+                let (at, reader) = (self.with_writer(writer, Writer::seal)?.checkpoint, log.reader()?);
+                self.model.release(&at);
+                reader.prove_state(&reader.subject(Sort::Run, "r0")?, &snapshot, &[], &at)?;
+            }
             Action::Kill(writer) => {
                 self.writers[writer].take().iter().for_each(|(process, _)| process.kill())
             }

@@ -15,7 +15,7 @@ use stepseal::{
 
 use crate::support::{Fixture, contents, lines, numbered, stored::find, tiers::noise};
 
-const VECTORS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/spec/vectors");
+pub const VECTORS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/spec/vectors");
 
 fn record() -> Fixture {
     let settings =
@@ -252,6 +252,9 @@ fn vectors() -> BTreeMap<String, Vec<u8>> {
     files.extend(stored.filter(|(name, _)| {
         ["log/log.json", "log/epochs", "log/segments/"].iter().any(|kept| name.starts_with(kept))
     }));
+    files.extend(
+        crate::golden_state::vectors().into_iter().map(|(name, bytes)| (format!("state/{name}"), bytes)),
+    );
     files.extend(cold_vectors().into_iter().map(|(name, bytes)| (format!("cold/{name}"), bytes)));
     files
 }
@@ -288,7 +291,7 @@ fn cold_vectors() -> BTreeMap<String, Vec<u8>> {
     files.into_iter().chain(rest.map(|(name, bytes)| (name.to_owned(), bytes))).collect()
 }
 
-fn named(dir: &Path) -> BTreeMap<String, Vec<u8>> {
+pub fn named(dir: &Path) -> BTreeMap<String, Vec<u8>> {
     contents(dir)
         .into_iter()
         .map(|(path, bytes)| (path.strip_prefix(dir).unwrap().display().to_string(), bytes))

@@ -101,5 +101,7 @@ fn stopping_finishes_a_request_in_progress() {
 #[test]
 fn another_address_needs_tls() {
     let listen = Listen { address: "0.0.0.0:0".into(), ..Listen::default() };
-    assert!(Server::start(&Fixture::new().log, &listen).err().unwrap().to_string().contains("--tls-cert"));
+    assert!(
+        Server::start(&Fixture::new().log, &listen, None).err().unwrap().to_string().contains("--tls-cert")
+    );
 }

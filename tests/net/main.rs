@@ -55,7 +55,7 @@ impl Served {
 
     fn within(fixture: Fixture, limits: Limits) -> Self {
         let (admin, server) =
-            (token(&fixture, &[Role::Admin]), Server::start(&fixture.log, &any_port(limits)).unwrap());
+            (token(&fixture, &[Role::Admin]), Server::start(&fixture.log, &any_port(limits), None).unwrap());
         Self { server, fixture, admin, http: http() }
     }
 

@@ -6,6 +6,7 @@ use serde_json::Value as Json;
 use stepseal::{
     Step,
     api::{Answers, RevokeToken, Role},
+    history::PageChange,
     net::{Client, Server},
 };
 
@@ -60,6 +61,21 @@ const REQUESTS: &[(&str, Option<&str>, &str)] = &[
     ("/v1/tag", Some(r#"{"node": "a", "name": "t"}"#), APPEND),
     ("/v1/annotate", Some(r#"{"node": "a", "text": "hunter2"}"#), APPEND),
     ("/v1/merge", Some(r#"{"into": "main", "from": "a"}"#), "append+audit admin"),
+    ("/v1/page?path=p", None, AUDIT),
+    ("/v1/pages", None, READ),
+    ("/v1/pages?text=true", None, AUDIT),
+    ("/v1/page/history?path=p", None, READ),
+    ("/v1/page/history?path=p&text=true", None, AUDIT),
+    ("/v1/page/diff?path=p", None, AUDIT),
+    ("/v1/pages/write", Some(r#"{"changes": [{"path": "q", "text": "WHO"}]}"#), "append+audit admin"),
+    ("/v1/pages/restore", Some(r#"{"path": "q", "from": "v1"}"#), "append+audit admin"),
+    ("/v1/snapshot", Some(""), APPEND),
+    ("/v1/snapshots", None, READ),
+    ("/v1/coverage?sort=tag&name=t", None, READ),
+    ("/v1/state?sort=page&name=p", None, READ),
+    ("/v1/state?sort=page&name=p&reveal=output", None, AUDIT),
+    ("/v1/bundle?run=main", None, READ),
+    ("/v1/bundle?causes=b&reveal=input", None, AUDIT),
     ("/v1/export", None, AUDIT),
     ("/v1/replica/log", None, AUDIT),
     ("/v1/replica/epochs?from=0", None, AUDIT),
@@ -74,6 +90,8 @@ fn served() -> Served {
     let step = |key| Step::new("x").key(key).input(SECRET).output(format!("{SECRET} {key}")).meta(SECRET);
     let writer = fixture.log.writer().unwrap();
     writer.annotate(writer.commit(["a", "b"].map(step)).unwrap()[0].id, SECRET, None).unwrap();
+    let page = PageChange { path: "p".into(), text: Some(SECRET.into()), ..PageChange::default() };
+    writer.write_pages(&[page], Default::default()).unwrap();
     writer.close().unwrap();
     Served::new(fixture)
 }

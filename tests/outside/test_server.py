@@ -106,12 +106,30 @@ def test_answers_fit_the_openapi_document(served):
         "/v1/annotate": {"node": "a", "text": "fine"},
         "/v1/diff?a=a&b=b": None,
         "/v1/merge": {"into": "b", "from": "c", "strategy": "ours"},
+        "/v1/pages/write": {"changes": [{"path": "p", "text": "x"}]},
+        "/v1/snapshot": {"name": "s"},
+        "/v1/pages/restore": {"all": True, "from": "s"},
+        "/v1/page?path=p": None,
+        "/v1/page/history?path=p": None,
+        "/v1/coverage?sort=run&name=a": None,
         "/v1/seal": {},
         "/v1/tokens/create": {"roles": ["read"]},
         f"/v1/messages?run={quote('chat/0')}": None,
     }
     requests |= {f"/v1/{path}?node=c": None for path in ["node", "marks", "trace", "impact", "replay"]}
-    lists = ["status", "runs", "epochs", "tags", "nodes", "follow", "export", "replica/log", "tokens"]
+    lists = [
+        "status",
+        "runs",
+        "epochs",
+        "tags",
+        "nodes",
+        "follow",
+        "export",
+        "replica/log",
+        "tokens",
+        "pages",
+        "snapshots",
+    ]
     for path, body in (requests | {f"/v1/{path}": None for path in lists}).items():
         operation = document["paths"][path.split("?")[0]]["get" if body is None else "post"]
         schema = operation["responses"]["200"]["content"]["application/json"]["schema"]

@@ -86,3 +86,10 @@ fn the_compacted_chat_workload_is_within_a_quarter_of_zstd_and_exports_the_same(
     assert!(added == 2670 && stored <= packed * 5 / 4, "{stored} bytes against {packed}");
     assert!(fixture.export() == before);
 }
+
+#[test]
+fn a_real_run_s_bundle_verifies_and_cannot_be_changed() {
+    let (fixture, (name, bytes)) = (Fixture::new(), json_files("corpus/openai-chat").remove(0));
+    fixture.import(&name, bytes).unwrap();
+    fixture.check_bundle_is_rigid(&format!("{name}/3"));
+}

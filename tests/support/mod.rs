@@ -1,6 +1,7 @@
 //! Logs in temporary folders, with a fixed clock and seeded randomness.
 #![allow(dead_code, reason = "each test crate uses its own share")]
 
+pub mod bundles;
 pub mod stored;
 pub mod tiers;
 

@@ -58,6 +58,8 @@ pub struct Audit {
     pub unread: Vec<Range<u64>>,
     /// How many nodes were also checked in the archive.
     pub archived: u64,
+    /// How many snapshots were worked out anew and found true.
+    pub snapshots: u64,
 }
 
 impl Audit {
@@ -130,6 +132,7 @@ pub(crate) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<
         has_torn_tail: view.extent.rest == Some(Rest::Torn) || view.epochs().is_torn,
         unread,
         archived: 0,
+        snapshots: view.audit_snapshots()?,
     })
 }
 

@@ -10,6 +10,7 @@ use crate::{
     node::{
         NodeId,
         header::{is_own_run, source_in},
+        page,
     },
     segment::{Head, LogId, Source},
 };
@@ -64,6 +65,8 @@ pub enum Starts {
     Records,
     /// Of those, the adoption records that are not adopted themselves.
     Sources,
+    /// Of pages.
+    Pages,
 }
 
 impl Starts {
@@ -132,6 +135,9 @@ pub fn terms_of(
         }
         if head.source == Source::LOCAL && source_in(head.names.run).is_some() {
             add(Table::Names, Starts::Sources as u64);
+        }
+        if head.names.run.starts_with(page::RUN_PREFIX.as_bytes()) {
+            add(Table::Names, Starts::Pages as u64);
         }
     }
     add(Table::Members, run.map_or(head.index, |run| run.first));

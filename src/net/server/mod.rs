@@ -9,7 +9,7 @@ mod public;
 mod shared;
 mod upkeep;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -53,9 +53,10 @@ type Handled = (Route, MethodRouter<Arc<Shared>>);
 
 impl Server {
     /// Starts serving a log. A replica, or a log whose key is elsewhere, is served for reading.
-    pub fn start(log: &Log, listen: &Listen) -> Result<Self> {
+    /// While the log grows, it takes a snapshot every so often, if that is given.
+    pub fn start(log: &Log, listen: &Listen, snapshot_every: Option<Duration>) -> Result<Self> {
         let bound = listen.bind()?;
-        let (shared, upkeep) = Shared::open(log, listen.limits)?;
+        let (shared, upkeep) = Shared::open(log, listen.limits, snapshot_every)?;
         let routes = handlers()
             .into_iter()
             .fold(Router::new(), |all, (route, handler)| all.route(route.path, handler));
@@ -136,6 +137,17 @@ fn handlers() -> Vec<Handled> {
         call::<api::PlaceTag>(),
         call::<api::Annotate>(),
         call::<api::MergeRuns>(),
+        call::<api::GetPage>(),
+        call::<api::ListPages>(),
+        call::<api::PageHistory>(),
+        call::<api::DiffPage>(),
+        call::<api::WritePages>(),
+        call::<api::RestorePages>(),
+        call::<api::TakeSnapshot>(),
+        call::<api::ListSnapshots>(),
+        call::<api::Cover>(),
+        call::<api::ProveState>(),
+        call::<api::GetBundle>(),
         call::<api::Export>(),
         call::<copying::GetBirth>(),
         call::<copying::GetEpochRecords>(),

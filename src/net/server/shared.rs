@@ -1,6 +1,9 @@
 //! What all requests have in common.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
+    time::Duration,
+};
 
 use axum::http::{HeaderMap, StatusCode, header};
 use tokio::sync::{Semaphore, watch};
@@ -39,7 +42,7 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub fn open(log: &Log, limits: Limits) -> Result<(Arc<Self>, Upkeep)> {
+    pub fn open(log: &Log, limits: Limits, snapshot_every: Option<Duration>) -> Result<(Arc<Self>, Upkeep)> {
         let (folder, (queue, jobs)) = (log.folder()?, mpsc::sync_channel(2 * limits.connections));
         let writer = match log.writer() {
             Err(Error::Replica(_) | Error::KeyMissing(_)) => None,
@@ -61,7 +64,7 @@ impl Shared {
             importing: Arc::default(),
             metrics: Metrics::default(),
         });
-        Ok((shared.clone(), Upkeep::start(&shared, jobs)))
+        Ok((shared.clone(), Upkeep::start(&shared, jobs, snapshot_every)))
     }
 
     /// What the request's token allows, which must be at least `needed`.
@@ -153,6 +156,6 @@ pub(super) async fn blocking<T: Send + 'static>(
 pub(super) async fn take_place(
     places: &Arc<Semaphore>,
 ) -> Result<tokio::sync::OwnedSemaphorePermit, Problem> {
-    let place = tokio::time::timeout(std::time::Duration::from_secs(1), places.clone().acquire_owned()).await;
+    let place = tokio::time::timeout(Duration::from_secs(1), places.clone().acquire_owned()).await;
     place.ok().and_then(Result::ok).ok_or_else(Problem::busy)
 }

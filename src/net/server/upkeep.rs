@@ -1,4 +1,4 @@
-//! The server's own threads: one commits, one seals, and one asks the witnesses.
+//! The server's own threads: one commits, one seals, one asks the witnesses, and one takes snapshots.
 
 use std::{
     sync::{
@@ -20,14 +20,19 @@ const BEAT: Duration = Duration::from_secs(1);
 const WITNESS_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct Upkeep {
-    stop: Sender<()>,
-    threads: [JoinHandle<()>; 3],
+    stop: [Sender<()>; 2],
+    threads: [JoinHandle<()>; 4],
 }
 
 impl Upkeep {
-    pub fn start(shared: &Arc<Shared>, jobs: Receiver<Option<Job>>) -> Self {
+    pub fn start(
+        shared: &Arc<Shared>,
+        jobs: Receiver<Option<Job>>,
+        snapshot_every: Option<Duration>,
+    ) -> Self {
         let ((stop, stopped), (wake, woken)) = (mpsc::channel(), mpsc::sync_channel(1));
-        let [committer, sealer, asker] = [(); 3].map(|()| shared.clone());
+        let (stop_taking, has_stopped) = mpsc::channel();
+        let [committer, sealer, asker, taker] = [(); 4].map(|()| shared.clone());
         let seal = move || {
             let mut last_failure = None;
             while stopped.recv_timeout(BEAT) == Err(RecvTimeoutError::Timeout) {
@@ -39,12 +44,21 @@ impl Upkeep {
             let mut last_failure = None;
             woken.iter().for_each(|()| asker.tell_if_new(asker.ask_witnesses(), &mut last_failure));
         };
+        let take = move || {
+            let mut last_failure = None;
+            while snapshot_every.is_some_and(|every| {
+                has_stopped.recv_timeout(every.max(BEAT / 10)) == Err(RecvTimeoutError::Timeout)
+            }) {
+                taker.tell_if_new(taker.snapshot().err().into_iter().collect(), &mut last_failure);
+            }
+        };
         Self {
-            stop,
+            stop: [stop, stop_taking],
             threads: [
                 thread::spawn(move || keep_committing(&committer, &jobs)),
                 thread::spawn(seal),
                 thread::spawn(ask),
+                thread::spawn(take),
             ],
         }
     }
@@ -75,6 +89,13 @@ impl Shared {
         } else {
             Ok(())
         }
+    }
+
+    fn snapshot(&self) -> Result<()> {
+        let writer = self.open_writer().filter(|_| *self.size.borrow() > Some(0));
+        writer.map_or(Ok(()), |writer| {
+            writer.snapshot(None).map(drop).inspect_err(|error| self.note_write_failure(error))
+        })
     }
 
     fn ask_witnesses(&self) -> Vec<crate::Error> {

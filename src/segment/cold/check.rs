@@ -159,8 +159,13 @@ impl Checked {
             let middle = leaves.start + count.next_power_of_two() / 2;
             vec![self.root(leaves.start..middle, frontier)?, self.root(middle..leaves.end, frontier)?]
         };
-        MerkleTree::<Rfc6962>::from_leaves(&hashes).root()
+        second_root(&hashes)
     }
+}
+
+/// The root over some leaves by another implementation than ours.
+pub(crate) fn second_root(leaves: &[[u8; 32]]) -> Option<[u8; 32]> {
+    MerkleTree::<Rfc6962>::from_leaves(leaves).root()
 }
 
 #[derive(Clone)]

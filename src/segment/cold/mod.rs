@@ -24,6 +24,7 @@ pub(crate) use directory::{HEADER_BYTES, Identity};
 pub(crate) use write::write;
 use zstd::zstd_safe;
 
+pub(crate) use self::check::second_root;
 use self::directory::{COLD_HEADER, Directory, Packed, STUB_HEADER, Stream, TRAILER_BYTES};
 use super::{Affected, Connect, Damage, Error, LogId, Outline, Remote, Result};
 use crate::{disk::File, node::limits};

@@ -1,0 +1,107 @@
+//! Writing pages out as files.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    io::ErrorKind,
+    path::Path,
+};
+
+use serde::Serialize;
+
+use super::{PageFolder, replace};
+use crate::{
+    Error, Result,
+    api::{Answers, ListPages, PageHistory},
+    disk::DiskError,
+    history::Page,
+    import::Input,
+    node::page,
+};
+
+/// What a checkout has done.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct CheckedOut {
+    /// The files that were made or replaced.
+    pub written: Vec<String>,
+    /// Those whose page was not there.
+    pub removed: Vec<String>,
+    /// How many were right already.
+    pub unchanged: u64,
+}
+
+impl PageFolder {
+    /// Makes the folder hold the pages as they are now, or were at a snapshot. If that would replace or remove text
+    /// that the log does not have, or go through a symbolic link, it changes nothing.
+    pub fn checkout(&mut self, log: &impl Answers, at: Option<&str>) -> Result<CheckedOut> {
+        let pages = log.all(&ListPages { at: at.map(Into::into), text: true, tier: None })?;
+        let pages: BTreeMap<_, _> = pages.iter().map(|page| (&*page.path, page)).collect();
+        let paths: BTreeSet<_> = pages.keys().copied().chain(self.tracked().map(String::as_str)).collect();
+        let (mut done, mut edited, mut steps) = (CheckedOut::default(), Vec::new(), Vec::new());
+        for path in paths {
+            let (wanted, found) =
+                (pages.get(path).and_then(|page| page.text.as_ref()), self.read(path, &pages)?);
+            match &found {
+                _ if found.as_ref() == wanted => done.unchanged += u64::from(wanted.is_some()),
+                Some(text) if !is_recorded(log, path, text)? => edited.push(path.to_owned()),
+                _ => steps.push((path, found, wanted)),
+            }
+        }
+        if !edited.is_empty() {
+            return Err(Error::UnrecordedEdits(edited));
+        }
+        for (path, found, wanted) in steps {
+            // Asking the log took time.
+            if self.read(path, &pages)? != found {
+                return Err(Error::UnrecordedEdits(vec![path.into()]));
+            }
+            let file = self.dir.join(path);
+            match wanted {
+                Some(text) => replace(&file, text.as_bytes()).map(|()| done.written.push(path.into()))?,
+                None => fs::remove_file(&file)
+                    .map(|()| done.removed.push(path.into()))
+                    .map_err(DiskError::at("remove", &file))?,
+            }
+        }
+        self.keep_bases(pages.values().map(|page| (page.path.clone(), page.id)).collect())?;
+        Ok(done)
+    }
+
+    /// The text of the file at a path, once that is known to be a safe place.
+    fn read(&self, path: &str, pages: &BTreeMap<&str, &Page>) -> Result<Option<String>> {
+        let file = self.dir.join(&page::run_of(path)?[page::RUN_PREFIX.len()..]);
+        let blocked = |by: &Path, why| {
+            Err(Error::BadRequest(format!(
+                "the page {path:?} cannot be a file, since {} {why}",
+                by.display()
+            )))
+        };
+        for folder in path.match_indices('/').map(|(end, _)| &path[..end]) {
+            let place = self.dir.join(folder);
+            if pages.contains_key(folder) && pages.contains_key(path) {
+                return blocked(&place, "is a page too");
+            }
+            if place.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+                return blocked(&place, "is a file or a symbolic link");
+            }
+        }
+        match file.symlink_metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Ok(found) if !found.is_file() => blocked(&file, "is a folder or a symbolic link"),
+            _ => Input::open(&file)?.read_text().map(Some),
+        }
+    }
+}
+
+fn is_recorded(log: &impl Answers, path: &str, text: &str) -> Result<bool> {
+    let mut is_found = false;
+    let mut look = |version: Result<Page>| {
+        is_found = version.is_ok_and(|version| version.text.as_deref() == Some(text));
+        !is_found
+    };
+    match log.answer(&PageHistory { path: path.into(), text: true }, crate::api::Emit(&mut look)) {
+        // The log has no such page.
+        Err(error) if error.fault() == crate::log::Fault::Input => Ok(false),
+        asked => asked.map(|()| is_found),
+    }
+}

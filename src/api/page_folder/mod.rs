@@ -1,0 +1,72 @@
+//! Pages as a folder of files.
+//!
+//! A hidden file there says which version each file was when it was last synced or checked out. That tells an edit
+//! from a stale copy, and a deleted file from a page that was written since.
+
+mod checkout;
+mod sync;
+
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use tempfile::NamedTempFile;
+
+pub use self::checkout::CheckedOut;
+use crate::{Error, NodeId, Result, Value, disk::DiskError, import::Input, log::folder::to_json};
+
+const BASES: &str = ".stepseal-pages";
+
+/// A folder whose files are pages, named by their paths in it.
+pub struct PageFolder {
+    dir: PathBuf,
+    /// None if it was never synced or checked out.
+    bases: Option<BTreeMap<String, NodeId>>,
+}
+
+impl PageFolder {
+    /// The one at a path, which need not exist yet.
+    pub fn at(dir: &Path) -> Result<Self> {
+        let file = dir.join(BASES);
+        let read = || Ok::<_, Error>(Input::open(&file)?.read_value()?.decode()?);
+        let bases = file.exists().then(read).transpose();
+        let afresh = |error| {
+            Error::BadRequest(format!("{}: {error}; delete that file to start afresh", file.display()))
+        };
+        Ok(Self { dir: dir.into(), bases: bases.map_err(afresh)? })
+    }
+
+    fn base(&self, path: &str) -> Option<NodeId> {
+        self.bases.as_ref()?.get(path).copied()
+    }
+
+    fn tracked(&self) -> impl Iterator<Item = &String> {
+        self.bases.iter().flat_map(BTreeMap::keys)
+    }
+
+    fn keep_bases(&mut self, bases: BTreeMap<String, NodeId>) -> Result<()> {
+        if self.bases.as_ref() != Some(&bases) {
+            replace(&self.dir.join(BASES), &to_json(&Value::encode(&bases)?)?)?;
+        }
+        self.bases = Some(bases);
+        Ok(())
+    }
+}
+
+fn draft_in(dir: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(".stepseal-").tempfile_in(dir)
+}
+
+/// A new file is for its owner alone, as the log is. One that is replaced keeps its permissions.
+fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+    let write = || {
+        let dir = path.parent().unwrap_or(Path::new("."));
+        let mut draft = fs::create_dir_all(dir).and_then(|()| draft_in(dir))?;
+        fs::metadata(path).map_or(Ok(()), |old| draft.as_file().set_permissions(old.permissions()))?;
+        io::Write::write_all(&mut draft, contents).and_then(|()| draft.as_file().sync_data())?;
+        draft.persist(path).map(drop).map_err(io::Error::from)
+    };
+    Ok(write().map_err(DiskError::at("write", path))?)
+}

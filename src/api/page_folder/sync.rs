@@ -1,0 +1,112 @@
+//! Recording what has changed in a folder.
+
+use std::{
+    collections::BTreeMap,
+    os::unix::fs::MetadataExt,
+    thread,
+    time::{Duration, SystemTime},
+};
+
+use walkdir::{DirEntry, WalkDir};
+
+use super::{BASES, PageFolder, draft_in};
+use crate::{
+    Error, Result,
+    api::{Answers, WritePages},
+    disk::{DiskError, absent_as_none},
+    history::{PageChange, PageWritten, Tier},
+    import::Input,
+};
+
+/// A file counts as whole once nothing has touched it for this long.
+const SETTLING: Duration = Duration::from_secs(1);
+const ATTEMPTS: usize = 10;
+
+/// For each file: when anything last touched it, which no program can set, its inode and its length.
+type Listing = BTreeMap<String, (Duration, u64, u64)>;
+
+impl PageFolder {
+    /// Records the Markdown files that were added, edited or deleted, in one commit. `write` says who does that,
+    /// and `tier` is for new files. An edit of a page that has moved on is merged, or nothing is recorded.
+    pub fn sync(
+        &mut self,
+        log: &impl Answers,
+        write: WritePages,
+        tier: Option<Tier>,
+    ) -> Result<Vec<PageWritten>> {
+        let mut texts = self.read_settled()?;
+        draft_in(&self.dir).map_err(DiskError::at("write", &self.dir.join(BASES)))?;
+        self.tracked().for_each(|path| _ = texts.entry(path.clone()).or_default());
+        let change = |(path, text): (String, _)| {
+            let base = self.base(&path).map(|id| id.to_string());
+            // In a folder that was synced before, a new file must not replace a page that was written since.
+            let (tier, none) = (tier.filter(|_| base.is_none()), self.bases.as_ref().map(|_| "v0".into()));
+            PageChange { path, text, tier, base: base.or(none) }
+        };
+        let write = WritePages { changes: texts.into_iter().map(change).collect(), ..write };
+        let written = log.all(&write)?;
+        let kept = written.iter().zip(&write.changes).filter(|(_, change)| change.text.is_some());
+        self.keep_bases(kept.filter_map(|(one, _)| Some((one.path.clone(), one.given?))).collect())?;
+        Ok(written)
+    }
+
+    /// The files as they all were at one moment, at which none was being written.
+    fn read_settled(&self) -> Result<BTreeMap<String, Option<String>>> {
+        let ((mut listed, mut newest), mut restless) = (self.list()?, String::new());
+        for _ in 0..ATTEMPTS {
+            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+            thread::sleep(SETTLING.saturating_sub(now.saturating_sub(newest)));
+            let read =
+                |path: &String| Ok((path.clone(), Some(Input::open(&self.dir.join(path))?.read_text()?)));
+            let (texts, before) = (listed.keys().map(read).collect(), listed);
+            (listed, newest) = self.list()?;
+            match listed.keys().chain(before.keys()).find(|&path| listed.get(path) != before.get(path)) {
+                Some(path) => restless.clone_from(path),
+                None => return texts,
+            }
+        }
+        Err(Error::BadRequest(format!(
+            "{} is still being written; nothing was recorded",
+            self.dir.join(restless).display()
+        )))
+    }
+
+    /// With when anything was last touched. Hidden files and symbolic links are passed over.
+    fn list(&self) -> Result<(Listing, Duration)> {
+        let unreadable = |error: walkdir::Error| {
+            let path = error.path().unwrap_or(&self.dir).to_owned();
+            Error::Unreadable(
+                DiskError::at("read", &path)(
+                    error.into_io_error().unwrap_or_else(|| std::io::Error::other("a loop")),
+                )
+                .into(),
+            )
+        };
+        let is_shown =
+            |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+        let (mut listing, mut newest) = (Listing::new(), Duration::ZERO);
+        for entry in WalkDir::new(self.dir.join("")).into_iter().filter_entry(is_shown) {
+            let entry = entry.map_err(unreadable)?;
+            let relative = entry.path().strip_prefix(&self.dir).unwrap_or(entry.path());
+            let is_markdown = relative
+                .extension()
+                .is_some_and(|end| ["md", "markdown"].iter().any(|own| end.eq_ignore_ascii_case(own)));
+            let is_tracked = relative.to_str().is_some_and(|path| self.base(path).is_some());
+            let found = entry.path().symlink_metadata().map_err(DiskError::at("read", entry.path()));
+            let Some(found) = absent_as_none(found)? else { continue };
+            let (is_page, touched) = (
+                found.is_file() && (is_markdown || is_tracked),
+                Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32),
+            );
+            // An editor may delete a file just before it writes it again.
+            newest = newest.max(if is_page || found.is_dir() { touched } else { newest });
+            if is_page {
+                let path = relative.to_str().ok_or_else(|| {
+                    Error::BadRequest(format!("the name of {} is not UTF-8", entry.path().display()))
+                })?;
+                listing.insert(path.into(), (touched, found.ino(), found.len()));
+            }
+        }
+        Ok((listing, newest))
+    }
+}

@@ -1,0 +1,174 @@
+//! What a piece of evidence has proven, in plain words and as JSON.
+
+use serde::Serialize;
+use stepseal::{
+    Field, Node, NodeId,
+    node::Payload,
+    verify::{Entry, ProvenBundle, Snapshot, Stated, Verdict, Whole},
+};
+
+use crate::{
+    failure::Outcome,
+    node_text,
+    output::{Output, counted},
+};
+
+/// A bundle's first and last nodes are listed, so many of each.
+const LISTED: usize = 10;
+
+pub fn name(verdict: &Verdict) -> &'static str {
+    match verdict {
+        Verdict::Included(_) => "inclusion",
+        Verdict::Extended(_) => "consistency",
+        Verdict::Signed(_) => "checkpoint",
+        Verdict::Forked(_) => "fork",
+        Verdict::Stated(_) => "state",
+        Verdict::Bundled(_) => "bundle",
+    }
+}
+
+pub fn headline(verdict: &Verdict) -> String {
+    match verdict {
+        Verdict::Included(_) => "this node is in the log".into(),
+        Verdict::Extended(_) => "the log only grew; nothing under the old checkpoint changed".into(),
+        Verdict::Signed(_) => "the key signed this checkpoint".into(),
+        Verdict::Forked(_) => {
+            "the log has FORKED; this key signed two histories that cannot both be true".into()
+        }
+        Verdict::Stated(proven) => match (&proven.stated.subject, proven.stated.entry) {
+            (subject, None) => format!("by the log's snapshot, there was no {subject}"),
+            (subject, Some(Entry::Node { id })) => {
+                format!("by the log's snapshot, the {subject} was the node {id}")
+            }
+            (subject, Some(Entry::Run { nodes, root })) => {
+                format!(
+                    "by the log's snapshot, the {subject} had {}, with the root {root}",
+                    counted(nodes, "node")
+                )
+            }
+        },
+        Verdict::Bundled(proven) => match (&proven.whole, counted(proven.nodes.len() as u64, "node")) {
+            (Whole::Run(stated), nodes) => {
+                format!("by the log's snapshot, the {} is exactly the {nodes} here", stated.subject)
+            }
+            (Whole::Causes, _) => {
+                let (last, causes) =
+                    (proven.nodes.len() - 1, counted(proven.nodes.len() as u64 - 1, "cause"));
+                format!("node @{} is in the log, and had exactly the {causes} here", proven.nodes[last].index)
+            }
+            (Whole::Descent { between }, _) => format!(
+                "node @{} led to node @{}, through {} not shown",
+                proven.nodes[0].index,
+                proven.nodes[1].index,
+                counted(*between as u64, "node")
+            ),
+        },
+    }
+}
+
+fn stated(verdict: &Verdict) -> Option<&Stated> {
+    match verdict {
+        Verdict::Stated(proven) => Some(&proven.stated),
+        Verdict::Bundled(proven) if let Whole::Run(stated) = &proven.whole => Some(stated),
+        _ => None,
+    }
+}
+
+fn node(verdict: &Verdict) -> Option<&Node> {
+    match verdict {
+        Verdict::Included(proven) => Some(&proven.node),
+        Verdict::Stated(proven) => proven.node.as_ref(),
+        _ => None,
+    }
+}
+
+/// What follows the checkpoint and the key.
+pub fn print_details(verdict: &Verdict, out: &mut Output) -> Outcome {
+    if let Some(Stated { snapshot: Snapshot { index, name, time, size, .. }, .. }) = stated(verdict) {
+        let name = name.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default();
+        let time = time.map(|time| format!(", taken at {time:.0} by the log's clock")).unwrap_or_default();
+        out.field(
+            "snapshot",
+            format_args!("@{index}{name}, of the first {}{time}", counted(size.0, "node")),
+        )?;
+    }
+    if let Verdict::Bundled(proven) = verdict {
+        for (field, Shown { revealed, withheld }) in Field::ALL.map(|field| (field, Shown::of(proven, field)))
+        {
+            out.field(field.name(), format_args!("{revealed} revealed, {withheld} withheld"))?;
+        }
+    }
+    if stated(verdict).is_some() {
+        out.line("A snapshot is the key holder's signed claim, and says nothing of later nodes. An audit of the log tests it.")?;
+    }
+    if let Verdict::Bundled(proven) = verdict {
+        out.line("")?;
+        let left = proven.nodes.len().saturating_sub(2 * LISTED);
+        for (place, node) in proven.nodes.iter().enumerate() {
+            match place.checked_sub(LISTED).filter(|&past| past < left) {
+                None => out.line(node_text::line(node))?,
+                Some(0) => {
+                    out.line(format_args!("… and {left} more, which `stepseal export FILE` prints"))?
+                }
+                Some(_) => {}
+            }
+        }
+    }
+    node(verdict).map_or(Ok(()), |node| out.line("").and_then(|()| node_text::print_whole(node, out)))
+}
+
+/// How many nodes' payloads of one name are shown, and are not.
+#[derive(Serialize)]
+struct Shown {
+    revealed: usize,
+    withheld: usize,
+}
+
+impl Shown {
+    fn of(proven: &ProvenBundle, field: Field) -> Self {
+        let payloads = || proven.nodes.iter().map(|node| &node.payloads[field]);
+        let withheld = payloads().filter(|&payload| *payload == Payload::Withheld).count();
+        Self { revealed: payloads().filter_map(Payload::value).count(), withheld }
+    }
+}
+
+pub fn print_json(basis: &impl Serialize, verdict: &Verdict, out: &mut Output) -> Outcome {
+    #[derive(Serialize)]
+    struct Bundled<'a> {
+        #[serde(flatten)]
+        whole: &'a Whole,
+        nodes: usize,
+        last: Option<NodeId>,
+        input: Shown,
+        output: Shown,
+        meta: Shown,
+    }
+
+    #[derive(Serialize)]
+    struct Report<'a, B> {
+        #[serde(flatten)]
+        basis: B,
+        #[serde(flatten)]
+        stated: Option<&'a Stated>,
+        #[serde(flatten)]
+        bundled: Option<Bundled<'a>>,
+    }
+
+    let bundled = if let Verdict::Bundled(proven) = verdict { Some(proven) } else { None };
+    let bundled = bundled.map(|proven| {
+        let [input, output, meta] = Field::ALL.map(|field| Shown::of(proven, field));
+        Bundled {
+            whole: &proven.whole,
+            nodes: proven.nodes.len(),
+            last: proven.nodes.last().map(|last| last.id),
+            input,
+            output,
+            meta,
+        }
+    });
+    let report = Report { basis, stated: stated(verdict).filter(|_| bundled.is_none()), bundled };
+    match node(verdict) {
+        Some(node) => out.json_with(&report, "node", &node.to_json()),
+        None => out.json(&report),
+    }
+}

@@ -1,0 +1,25 @@
+//! Merging two edits of one text, line by line.
+
+use crate::history::align::hunks;
+
+/// The text with both edits, unless they change the same or neighbouring lines differently.
+pub(super) fn merge_text(base: &str, ours: &str, theirs: &str) -> Option<String> {
+    let [base, ours, theirs] =
+        [base, ours, theirs].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let sides = [&ours, &theirs].into_iter();
+    let mut edits: Vec<_> = sides
+        .flat_map(|side| hunks(&base, side).into_iter().map(|(gone, come)| (gone, &side[come])))
+        .collect();
+    edits.sort_by_key(|(gone, _)| (gone.start, gone.end));
+    edits.dedup();
+    // One side's own edits never touch, so any that do are of both.
+    if edits.array_windows().any(|[(first, _), (next, _)]| next.start <= first.end) {
+        return None;
+    }
+    let (mut merged, mut done) = (String::new(), 0);
+    for (gone, come) in edits {
+        merged.extend(base[done..gone.start].iter().chain(come).copied());
+        done = gone.end;
+    }
+    Some(merged + &base[done..].concat())
+}

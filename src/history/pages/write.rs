@@ -1,0 +1,241 @@
+//! Writing pages. A write decides by what it has read, and is tried again if a page has moved on meanwhile.
+
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
+
+use super::{Page, Tier, Versions, merge::merge_text};
+use crate::{
+    Error, NodeId, Reader, Result, Step, Value, Writer,
+    log::Refusal,
+    node::{Terms, page},
+    verify::Snapshot,
+};
+
+/// What is to become of one page.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PageChange {
+    /// The page.
+    pub path: String,
+    /// Its new text, or none to remove it. Over HTTP that takes an explicit null.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub text: Option<String>,
+    /// By default the one that it has.
+    pub tier: Option<Tier>,
+    /// The version that the text was made from, `v0` if none. What was written since is merged in, or the write
+    /// is refused. Without it, the text simply supersedes what is there.
+    pub base: Option<String>,
+}
+
+/// Who or what writes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Author<'a> {
+    /// The steps that do, which become parents.
+    pub causes: &'a [NodeId],
+    /// The agent.
+    pub agent: Option<&'a str>,
+}
+
+/// What a write did to a page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PageOutcome {
+    /// No version was added.
+    Unchanged,
+    /// It was not there before.
+    Added,
+    /// It has the given text now.
+    Changed,
+    /// It has the given edit and another.
+    Merged,
+    /// It is gone.
+    Removed,
+}
+
+/// What came of a [`PageChange`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PageWritten {
+    /// The page.
+    pub path: String,
+    /// What was done.
+    pub outcome: PageOutcome,
+    /// The number of its newest version now.
+    pub version: u64,
+    /// That version's id.
+    pub id: Option<NodeId>,
+    /// The id of the version that has exactly the given text, and so is the base for further edits of that.
+    pub given: Option<NodeId>,
+}
+
+/// One page's share of a commit.
+struct Plan {
+    written: PageWritten,
+    steps: Vec<Step<'static>>,
+}
+
+impl Writer {
+    /// Makes all the changes or none, and says what came of each.
+    pub fn write_pages(&self, changes: &[PageChange], author: Author<'_>) -> Result<Vec<PageWritten>> {
+        self.commit_plans(|reader| {
+            let (mut plans, mut conflicts, mut runs) = (Vec::new(), Vec::new(), HashSet::default());
+            for change in changes {
+                let versions = reader.versions(&change.path)?;
+                if !runs.insert(versions.run.clone()) {
+                    return Err(Error::BadRequest(format!("{:?} is written twice at once", change.path)));
+                }
+                match versions.plan(change, author)? {
+                    Some(plan) => plans.push(plan),
+                    None => conflicts.push(versions.path().to_owned()),
+                }
+            }
+            if conflicts.is_empty() { Ok(plans) } else { Err(Error::PageConflict(conflicts)) }
+        })
+    }
+
+    /// Brings back what a page was at a snapshot or a version, as a new version.
+    pub fn restore_page(&self, path: &str, from: &str, author: Author<'_>) -> Result<PageWritten> {
+        let mut written = self.commit_plans(|reader| {
+            let absent = || {
+                Error::BadRequest(format!(
+                    "there was no page {path:?} at {from}; `stepseal page rm` removes one"
+                ))
+            };
+            Ok(vec![restoring(
+                reader,
+                path,
+                Some(reader.page(path, Some(from))?.ok_or_else(absent)?),
+                author,
+            )?])
+        })?;
+        Ok(written.remove(0))
+    }
+
+    /// Makes every page what it was at a snapshot, in one commit, and gives those that changed.
+    pub fn restore_pages(&self, from: &Snapshot, author: Author<'_>) -> Result<Vec<PageWritten>> {
+        let mut written = self.commit_plans(|reader| {
+            let mut now: HashMap<_, _> =
+                reader.pages(reader.size())?.into_iter().map(|page| (page.path, page.id)).collect();
+            let mut plans = Vec::new();
+            for old in
+                reader.pages(from.size)?.into_iter().filter(|old| now.remove(&old.path) != Some(old.id))
+            {
+                plans.push(restoring(reader, &old.path.clone(), Some(reader.with_text(old)?), author)?);
+            }
+            now.keys()
+                .try_for_each(|path| restoring(reader, path, None, author).map(|plan| plans.push(plan)))?;
+            plans.sort_by(|a, b| a.written.path.cmp(&b.written.path));
+            Ok(plans)
+        })?;
+        written.retain(|one| one.outcome != PageOutcome::Unchanged);
+        Ok(written)
+    }
+
+    /// Each failed attempt means that another writer has succeeded.
+    fn commit_plans(&self, plan: impl Fn(&Reader) -> Result<Vec<Plan>>) -> Result<Vec<PageWritten>> {
+        loop {
+            let plans = self.with_reader(&plan)?;
+            let counts: Vec<_> = plans.iter().map(|plan| plan.steps.len()).collect();
+            let (written, steps): (Vec<_>, Vec<_>) =
+                plans.into_iter().map(|plan| (plan.written, plan.steps)).unzip();
+            let mut receipts = match self.commit(steps.into_iter().flatten()) {
+                Err(Error::Refused { refusal: Refusal::HeadMoved(_) | Refusal::RunExists(_), .. }) => {
+                    continue;
+                }
+                receipts => receipts?.into_iter(),
+            };
+            let complete = |(written, count): (PageWritten, usize)| {
+                let ids: Vec<_> = receipts.by_ref().take(count).map(|receipt| receipt.id).collect();
+                let (id, given) =
+                    (ids.last().copied().or(written.id), ids.first().copied().or(written.given));
+                PageWritten { version: written.version + count as u64, id, given, ..written }
+            };
+            return Ok(written.into_iter().zip(counts).map(complete).collect());
+        }
+    }
+}
+
+fn restoring(reader: &Reader, path: &str, old: Option<Page>, author: Author<'_>) -> Result<Plan> {
+    let causes: Vec<_> = author.causes.iter().copied().chain(old.as_ref().map(|old| old.id)).collect();
+    let (tier, text) = old.map(|old| (old.tier, old.text)).unzip();
+    let change = PageChange { path: path.into(), text: text.flatten(), tier, base: None };
+    Ok(reader
+        .versions(path)?
+        .plan(&change, Author { causes: &causes, ..author })?
+        .expect("only a base makes a conflict"))
+}
+
+impl Versions<'_> {
+    /// None for a conflict.
+    fn plan(&self, change: &PageChange, author: Author<'_>) -> Result<Option<Plan>> {
+        let (count, head, text) = (self.indexes.len(), self.current()?, change.text.as_deref());
+        let base = change.base.as_ref().map_or(Ok(count), |base| self.number(base))?;
+        let is_there = head.as_ref().is_some_and(|head| !head.removed);
+        let tier = change.tier.or(head.as_ref().map(|head| head.tier)).unwrap_or_default();
+        let keeps_tier = text.is_none() || head.as_ref().is_none_or(|head| head.tier == tier);
+        let id_of = |version| Ok::<_, Error>(self.get(version)?.map(|page| page.id));
+        let written = |outcome, given| PageWritten {
+            path: self.path().into(),
+            outcome,
+            version: count as u64,
+            id: head.as_ref().map(|head| head.id),
+            given,
+        };
+        let unchanged = |given| {
+            Ok(Some(Plan { written: written(PageOutcome::Unchanged, id_of(given)?), steps: Vec::new() }))
+        };
+
+        // Text that is damaged or out of reach can still be superseded.
+        let current = match self.text(count) {
+            Err(_) if base == count => None,
+            Ok(current) if current.as_deref() == text && keeps_tier => return unchanged(count),
+            current => current?,
+        };
+        let mut merged = None;
+        if base < count && current.as_deref() != text {
+            let old = self.text(base)?;
+            if old.as_deref() == text && keeps_tier {
+                return unchanged(base);
+            }
+            if old != current {
+                let both = text.zip(current.as_deref());
+                merged = both
+                    .and_then(|(ours, theirs)| merge_text(old.as_deref().unwrap_or_default(), ours, theirs));
+                if merged.is_none() {
+                    return Ok(None);
+                }
+            }
+            // The same write may have gone in before.
+            for later in (base + 1..count).rev().filter(|_| merged == current && keeps_tier) {
+                if self.text(later)?.as_deref() == text {
+                    return unchanged(later);
+                }
+            }
+        }
+
+        let version = |text: Option<&str>| {
+            let mut step = Step::new(if text.is_some() { page::WRITTEN } else { page::REMOVED })
+                .run(self.run.clone())
+                .name(tier.name());
+            step.header.agent = author.agent.map(|agent| agent.to_owned().into());
+            step.with(crate::Field::Output, text.map(Value::from))
+        };
+        let parents = head.iter().map(|head| head.id).chain(author.causes.iter().copied());
+        let mut steps = vec![version(text).parents(parents).on(if count == 0 {
+            Terms::StartsRun
+        } else {
+            Terms::ExtendsHead
+        })];
+        let outcome = match merged.filter(|merged| Some(&**merged) != text) {
+            Some(merged) => {
+                steps.push(
+                    version(Some(&merged)).meta(Value::map([("base", Value::encode(&id_of(base)?)?)])?),
+                );
+                PageOutcome::Merged
+            }
+            None if text.is_none() => PageOutcome::Removed,
+            None if is_there => PageOutcome::Changed,
+            None => PageOutcome::Added,
+        };
+        Ok(Some(Plan { written: written(outcome, None), steps }))
+    }
+}

@@ -1,0 +1,213 @@
+//! Many nodes in one file, with the proof of what they are together.
+
+#[cfg(feature = "store")]
+mod packer;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::{ByteArray, ByteBuf};
+
+#[cfg(feature = "store")]
+pub(crate) use self::packer::Packer;
+use super::{
+    Checkpoint, Entry, Stated, Trusted, VerifiedCheckpoint, VerifierKey, VerifyError,
+    disclosure::{Disclosure, Shown, VERSION, decode_exactly, encode, hashes_in, parents_in},
+    state::Claim,
+};
+use crate::{
+    merkle::{self, Hash, Tree},
+    node::{Index, Node, NodeId, hash},
+};
+
+const MAGIC: &[u8] = b"stepseal bundle 1\n";
+/// A bundle is held in memory.
+pub const MAX_BUNDLE_BYTES: usize = 1 << 30;
+
+/// A claim about many nodes of a log.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Bundle {
+    checkpoint: Checkpoint,
+    contents: Contents,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Contents {
+    checkpoint: String,
+    /// For a run. The last node is then the snapshot.
+    claim: Option<Claim>,
+    /// For a descent.
+    hops: Option<Vec<Hop>>,
+    nodes: Vec<Packed>,
+    hashes: ByteBuf,
+}
+
+/// A node on the way, which shows only its content hash and its other parents.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Hop(ByteArray<32>, ByteBuf);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Packed {
+    /// How many of the log's nodes lie between it and the one before.
+    gap: u64,
+    header: ByteBuf,
+    /// How far back in the bundle some of its parents are.
+    inside: Vec<u32>,
+    /// The ids of the others.
+    outside: ByteBuf,
+    nonce: ByteArray<16>,
+    payloads: Shown,
+}
+
+/// What a bundle's nodes are together.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "bundle", rename_all = "lowercase")]
+pub enum Whole {
+    /// All of a run, by a snapshot's word.
+    Run(Box<Stated>),
+    /// The last node and all its causes.
+    Causes,
+    /// Two nodes, of which the first led to the second.
+    Descent {
+        /// How many nodes the way passes through.
+        between: usize,
+    },
+}
+
+/// What a bundle has proven.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ProvenBundle {
+    /// The nodes, oldest first, with the payloads that were revealed.
+    pub nodes: Vec<Node>,
+    /// What they are together.
+    pub whole: Whole,
+    /// The checkpoint whose tree holds them.
+    pub checkpoint: VerifiedCheckpoint,
+}
+
+impl Bundle {
+    /// Whether a file that starts so is meant to be one.
+    pub fn is_start(bytes: &[u8]) -> bool {
+        bytes.starts_with(&MAGIC[..MAGIC.len() - 2])
+    }
+
+    /// Reads one, which proves nothing.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, VerifyError> {
+        let malformed = VerifyError::Malformed;
+        if bytes.len() > MAX_BUNDLE_BYTES {
+            return Err(malformed("it is larger than any bundle can be"));
+        }
+        let rest = bytes
+            .strip_prefix(MAGIC)
+            .ok_or(malformed("the bundle is from a newer Stepseal, or was changed as text"))?;
+        let contents: Contents =
+            decode_exactly(rest).ok_or(malformed("the bundle is cut short or changed"))?;
+        let checkpoint = contents.checkpoint.parse::<Checkpoint>()?;
+        if checkpoint.to_string() != contents.checkpoint {
+            return Err(malformed("the bundle's checkpoint is not in its exact form"));
+        }
+        Ok(Self { checkpoint, contents })
+    }
+
+    /// As a file.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        [MAGIC, &encode(&self.contents)].concat()
+    }
+
+    /// The checkpoint that it carries, not yet verified.
+    pub fn checkpoint(&self) -> &Checkpoint {
+        &self.checkpoint
+    }
+
+    /// Checks the signature, that each node is in the log, and that together they are what the bundle claims.
+    pub fn verify(&self, keys: impl Trusted) -> Result<ProvenBundle, VerifyError> {
+        let checkpoint = self.checkpoint.verify(keys)?;
+        let (nodes, whole) = self.check(Some(checkpoint.key()))?;
+        Ok(ProvenBundle { nodes, whole, checkpoint })
+    }
+
+    /// The nodes, if they agree with the bundle's checkpoint, which anyone may have made.
+    pub fn unverified_nodes(&self) -> Result<Vec<Node>, VerifyError> {
+        self.check(None).map(|(nodes, _)| nodes)
+    }
+
+    fn check(&self, signer: Option<&VerifierKey>) -> Result<(Vec<Node>, Whole), VerifyError> {
+        let (contents, mut nodes) = (&self.contents, Vec::new());
+        for packed in &contents.nodes {
+            nodes.push(packed.unpack(&nodes)?);
+        }
+        let leaves: Vec<_> = nodes.iter().map(|node| (node.index, Hash::leaf(&node.id.0))).collect();
+        merkle::check_many(&hashes_in(&contents.hashes)?, &leaves, self.checkpoint.tree())
+            .map_err(VerifyError::NotIncluded)?;
+        let whole = match (&contents.claim, &contents.hops) {
+            (Some(claim), None) => {
+                let snapshot = nodes.pop().expect("no proof holds for no leaves");
+                check_run(claim.check(&snapshot, signer)?, &nodes)
+            }
+            (None, None) => check_causes(&contents.nodes),
+            (None, Some(hops)) => check_descent(hops, &nodes),
+            (Some(_), Some(_)) => Err(VerifyError::Malformed("the bundle makes two claims")),
+        }?;
+        Ok((nodes, whole))
+    }
+}
+
+impl Packed {
+    fn unpack(&self, earlier: &[Node]) -> Result<Node, VerifyError> {
+        let malformed = VerifyError::Malformed("a node's place or parent is outside the bundle");
+        let inside =
+            self.inside.iter().map(|&back| Some(earlier.get(earlier.len().checked_sub(back as usize)?)?.id));
+        let inside = inside.collect::<Option<Vec<_>>>().filter(|_| self.inside.is_sorted_by(|a, b| a < b));
+        let mut parents = [inside.ok_or(malformed.clone())?, parents_in(&self.outside)?].concat();
+        parents.sort_unstable();
+        let index =
+            earlier.last().map_or(Some(self.gap), |last| last.index.0.checked_add(self.gap)?.checked_add(1));
+        let disclosure = Disclosure {
+            version: VERSION,
+            header: self.header.clone(),
+            parents: parents.iter().flat_map(|parent| parent.0).collect::<Vec<_>>().into(),
+            nonce: self.nonce,
+            payloads: self.payloads.clone(),
+        };
+        disclosure.recompute(Index(index.ok_or(malformed)?))
+    }
+}
+
+fn check_run(stated: Stated, nodes: &[Node]) -> Result<Whole, VerifyError> {
+    let mut tree = Tree::default();
+    nodes.iter().for_each(|node| tree.push(Hash::leaf(&node.id.0), drop));
+    let belongs =
+        |node: &Node| node.header.run == stated.subject.name && node.index.0 < stated.snapshot.size.0;
+    match stated.entry == Some(Entry::Run { nodes: tree.size().0, root: tree.root() })
+        && nodes.iter().all(belongs)
+    {
+        true => Ok(Whole::Run(stated.into())),
+        false => Err(VerifyError::NotWhole("they are not those that the snapshot has for the run")),
+    }
+}
+
+fn check_causes(nodes: &[Packed]) -> Result<Whole, VerifyError> {
+    let mut is_cause = vec![false; nodes.len() - 1];
+    for (place, node) in nodes.iter().enumerate() {
+        node.inside.iter().for_each(|&back| is_cause[place - back as usize] = true);
+    }
+    if nodes.iter().any(|node| !node.outside.is_empty()) {
+        return Err(VerifyError::NotWhole("a cause is missing"));
+    }
+    if is_cause.contains(&false) {
+        Err(VerifyError::NotWhole("one is no cause of the last"))
+    } else {
+        Ok(Whole::Causes)
+    }
+}
+
+fn check_descent(hops: &[Hop], nodes: &[Node]) -> Result<Whole, VerifyError> {
+    let [ancestor, descendant] = nodes else { return Err(VerifyError::NotWhole("a descent has two ends")) };
+    let reached = hops.iter().try_fold(ancestor.id, |id, Hop(content, others)| {
+        let mut parents: Vec<NodeId> = parents_in(others)?;
+        parents.insert(parents.partition_point(|other| *other < id), id);
+        Ok::<_, VerifyError>(hash::id(content, &parents))
+    })?;
+    match descendant.parents.contains(&reached) {
+        true => Ok(Whole::Descent { between: hops.len() }),
+        false => Err(VerifyError::NotWhole("the way from the first does not lead to the second")),
+    }
+}

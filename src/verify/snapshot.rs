@@ -1,0 +1,127 @@
+//! A log's signed claim of what each run, tag and page was, and what can be asked of it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::lines::decimal;
+use crate::{
+    merkle::{Hash, TreeSize, sparse},
+    node::{Header, Index, NodeId, Time, hash, header::OWN_PREFIX},
+};
+
+pub(crate) const KIND: &str = "stepseal.snapshot";
+/// What follows the log's id in the run of its snapshots.
+pub(crate) const RUN_SUFFIX: &str = "/snapshot";
+
+/// A node that holds the root of a log's state.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// Where that node is.
+    pub index: Index,
+    /// Its id.
+    pub id: NodeId,
+    /// What it was called.
+    pub name: Option<String>,
+    /// When the log says that it was taken.
+    pub time: Option<Time>,
+    /// How many of the log's first nodes it speaks of.
+    pub size: TreeSize,
+    /// The root of their state.
+    pub state: Hash,
+}
+
+impl Snapshot {
+    /// The snapshot in a header, with the id of the log that it names.
+    pub(crate) fn read(index: Index, id: NodeId, header: &Header<'_>) -> Option<(Self, [u8; 16])> {
+        let digits = header.run.strip_prefix(OWN_PREFIX)?.strip_suffix(RUN_SUFFIX)?;
+        let log = hex::FromHex::from_hex(digits).ok().filter(|log| hex::encode(log) == digits)?;
+        let (size, state) = header.name.as_deref().filter(|_| header.kind == KIND)?.split_once(' ')?;
+        let name = header.key.as_deref().and_then(|key| key.strip_prefix(&*header.run)?.strip_prefix('/'));
+        let (size, state) =
+            (TreeSize(decimal(size).filter(|&size| size <= index.0)?), Hash::from_base64(state)?);
+        Some((Self { index, id, name: name.map(Into::into), time: header.time, size, state }, log))
+    }
+}
+
+/// What has an entry in the state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Sort {
+    /// A run.
+    #[default]
+    Run,
+    /// A tag.
+    Tag,
+    /// A page.
+    Page,
+}
+
+/// One run, tag or page.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Subject {
+    /// Which of those.
+    pub sort: Sort,
+    /// Its name or path.
+    pub name: String,
+    /// For an adopted run, the first record of its source.
+    pub source: Option<Index>,
+}
+
+impl Subject {
+    pub(crate) fn source_number(&self) -> u64 {
+        self.source.map_or(0, |first| first.0 + 1)
+    }
+
+    pub(crate) fn key(&self, log: &[u8; 16]) -> sparse::Key {
+        key_of(log, self.sort, self.source_number(), self.name.as_bytes())
+    }
+}
+
+pub(crate) fn key_of(log: &[u8; 16], sort: Sort, source: u64, name: &[u8]) -> sparse::Key {
+    let message = [&[sort as u8][..], &source.to_le_bytes(), name].concat();
+    blake3::keyed_hash(&hash::key(b"stepseal 1 name ", log), &message).into()
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:?}", ["run", "tag", "page"][self.sort as usize], self.name)?;
+        self.source.map_or(Ok(()), |first| write!(f, " of the source that was first adopted at @{first}"))
+    }
+}
+
+/// What the state has for a subject.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(untagged)]
+pub enum Entry {
+    /// For a run.
+    Run {
+        /// How many nodes it had.
+        nodes: u64,
+        /// The RFC 6962 root over their ids.
+        root: Hash,
+    },
+    /// For a tag or a page.
+    Node {
+        /// The node that was tagged, or the page's version.
+        id: NodeId,
+    },
+}
+
+impl Entry {
+    #[cfg(feature = "store")]
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        match self {
+            Self::Run { nodes, root } => [&nodes.to_le_bytes()[..], &root.0].concat(),
+            Self::Node { id } => id.0.into(),
+        }
+    }
+
+    pub(crate) fn decode(sort: Sort, value: &[u8]) -> Option<Self> {
+        if sort != Sort::Run {
+            return Some(Self::Node { id: NodeId(value.try_into().ok()?) });
+        }
+        let (nodes, root) = value.split_first_chunk()?;
+        Some(Self::Run { nodes: u64::from_le_bytes(*nodes), root: Hash(root.try_into().ok()?) })
+    }
+}
