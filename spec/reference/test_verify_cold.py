@@ -9,6 +9,7 @@ from zlib import crc32
 
 import pytest
 import verify_cold
+import zstandard
 
 import verify
 
@@ -105,6 +106,34 @@ def test_sources_in_the_heads_are_checked(monkeypatch, index, source, reason):
     # A file alone does not prove which number an adopted node's source has.
     with pytest.raises(verify.Refused, match=reason) if reason else nullcontext():
         verify_cold.verify_cold(SECOND.read_bytes(), KEY)
+
+
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+@pytest.mark.parametrize("declares", [True, False])
+def test_a_frame_must_declare_its_size(declares):
+    frame = zstandard.ZstdCompressor(write_content_size=declares).compress(b"heads")
+    entry = b"\0" + varint(len(frame)) + crc32(frame).to_bytes(4, "little")
+    readers = verify_cold.Reader(frame, "the frames"), verify_cold.Reader(entry, "the directory")
+    with nullcontext() if declares else pytest.raises(verify.Refused, match="no content size"):
+        assert verify_cold.read_streams(*readers, [5, 0, 0, 0])[0].data == b"heads"
+
+
+@pytest.mark.parametrize(("excess", "reason"), [(0, "wrong size"), (1, "too many bytes of bodies")])
+def test_the_limit_on_a_blocks_bodies(monkeypatch, excess, reason):
+    frames, directory = verify_cold.split_file(FIRST.read_bytes())
+    directory.take(16)
+    for _ in range(4):
+        directory.varint()
+    directory.take(directory.varint() + 273)  # The first segment has no frontier.
+    directory.varint(), directory.varint()
+    before, _ = directory.data[: directory.at], directory.varint()
+    data = before + varint(2 * (2**26 + 2**16 + 16) + excess) + directory.take(directory.left())
+    monkeypatch.setattr(verify_cold, "split_file", lambda _: (frames, verify_cold.Reader(data, "it")))
+    with pytest.raises(verify.Refused, match=reason):
+        verify_cold.verify_cold(b"", KEY)
 
 
 def record(count, log="00" * 16, source="a"):

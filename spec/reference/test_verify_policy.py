@@ -120,6 +120,23 @@ def test_two_keys_of_one_log_make_no_fork():
         check([*start, *NEXT_LOG.note(other)], policy)
 
 
+@pytest.mark.parametrize(("old", "new"), [(LOG, NEXT_LOG), (NEXT_LOG, LOG)])
+def test_any_trusted_key_may_sign_each_end_of_a_consistency_proof(old, new):
+    proof = ["old 1", "", *new.note(BODY), A.cosign(BODY)]
+    result = check(proof, f"log {NEXT_LOG.vkey}\n{KEYS}quorum a", old.note(BODY))
+    assert result == {"old_size": 1, "size": 1, "cosigned": {"a": 1}}
+    for only in old, new:
+        with pytest.raises(verify.Refused, match="no signature"):
+            check(proof, f"log {only.vkey}\nquorum none", old.note(BODY))
+
+
+def test_one_log_does_not_extend_another():
+    other = Signer("other", 5, 1)
+    policy, old_lines = f"log {other.vkey}\n{KEYS}quorum none", other.note(["other", *BODY[1:]])
+    with pytest.raises(verify.Refused, match="no signature"):
+        check(["old 1", "", *LOG.note(BODY)], policy, old_lines)
+
+
 def test_cosignatures_do_not_stand_in_for_the_log():
     with pytest.raises(verify.Refused, match="no signature"):
         check([*NEXT_LOG.note(BODY), A.cosign(BODY)], KEYS + "quorum a")

@@ -74,6 +74,13 @@ def split_lines(data: bytes) -> list[str]:
     return [line.rstrip(WHITE_SPACE) for line in text.strip(WHITE_SPACE).split("\n")]
 
 
+def exact_lines(note: bytes) -> list[str]:
+    """For a checkpoint inside a binary file, which no mail or editor has touched."""
+    lines = split_lines(note)
+    require(note == "\n".join([*lines, ""]).encode(), "the checkpoint's text is not exact")
+    return lines
+
+
 def split_at_empty_line(lines: list[str], least_before: int) -> tuple[list[str], list[str]]:
     require("" in lines and lines.index("") >= least_before, "a line is missing")
     return lines[: lines.index("")], lines[lines.index("") + 1 :]
@@ -108,6 +115,11 @@ def parse_key(text: str, key_type: int = LOG_KEY) -> Key:
     require(len(typed_key) == 33 and typed_key[0] == key_type, f"the key is not a {owner}'s Ed25519 key")
     require(sha256(f"{origin}\n".encode() + typed_key).hexdigest()[:8] == key_id, "the key's id is wrong")
     return Key(origin, bytes.fromhex(key_id), typed_key[1:])
+
+
+def read_key(argument: str) -> Key:
+    is_literal = "+" in argument and not os.path.exists(argument)
+    return parse_key(argument.strip(WHITE_SPACE) if is_literal else "\n".join(read_lines(argument)))
 
 
 def check_value(value: Any, depth: int = 1) -> None:
@@ -287,8 +299,12 @@ def signatures_by(key: Key, signature_lines: list[str]) -> list[bytes]:
 
 
 def check_signature(key: Key, lines: list[str], signature: bytes, what: str) -> None:
+    check_signed_bytes(key, "".join(line + "\n" for line in lines).encode(), signature, what)
+
+
+def check_signed_bytes(key: Key, message: bytes, signature: bytes, what: str) -> None:
     try:
-        VerifyKey(key.public).verify("".join(line + "\n" for line in lines).encode(), signature)
+        VerifyKey(key.public).verify(message, signature)
     except CryptoError:
         raise Refused(f"{what} is not valid") from None
 
@@ -317,9 +333,11 @@ def verify_inclusion(lines: list[str], key: Key) -> dict[str, Any]:
     return {"index": index, "size": size} | node
 
 
-def verify_consistency(lines: list[str], old_lines: list[str], key: Key) -> dict[str, Any]:
+def verify_consistency(
+    lines: list[str], old_lines: list[str], key: Key, old_key: Key | None = None
+) -> dict[str, Any]:
     (old_line, *hashes), note = split_at_empty_line(lines, 1)
-    old, new = verify_checkpoint(old_lines, key), verify_checkpoint(note, key)
+    old, new = verify_checkpoint(old_lines, old_key or key), verify_checkpoint(note, key)
     require(parse_decimal(old_line, "old ") == old.size, "the proof does not start at the old checkpoint")
     check_consistency(old, new, list(map(parse_hash, hashes)))
     return {"old_size": old.size, "size": new.size}
@@ -339,17 +357,19 @@ def verify_fork(lines: list[str], key: Key) -> dict[str, Any]:
     return {"forked": True, "smaller_size": smaller.size, "size": larger.size}
 
 
-def kind_of(lines: list[str]) -> Literal["consistency", "checkpoint", "fork", "inclusion"]:
+def kind_of(lines: list[str]) -> Literal["consistency", "checkpoint", "fork", "state", "inclusion"]:
     if lines[0].startswith("old "):
         return "consistency"
     # A log may be named like a proof's first line, but only a checkpoint has a number on its second.
     if re.fullmatch(DECIMAL, "".join(lines[1:2])):
         return "checkpoint"
+    if lines[0] == "stepseal state v1":
+        return "state"
     return "fork" if lines[0] == "stepseal fork v1" else "inclusion"
 
 
 def verify_evidence(lines: list[str], old_lines: list[str], key: Key) -> dict[str, Any]:
-    """Verify a text of any kind. Only a consistency proof has a use for the old checkpoint."""
+    """Verify any text but a state proof. Only a consistency proof has a use for the old checkpoint."""
     match kind_of(lines):
         case "consistency":
             return verify_consistency(lines, old_lines, key)
@@ -357,6 +377,8 @@ def verify_evidence(lines: list[str], old_lines: list[str], key: Key) -> dict[st
             return {"size": verify_checkpoint(lines, key).size}
         case "fork":
             return verify_fork(lines, key)
+        case "state":
+            raise Refused("a state proof needs verify_state.py")
         case "inclusion":
             return verify_inclusion(lines, key)
 
@@ -369,16 +391,15 @@ def evidence_parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def read_evidence(parser: argparse.ArgumentParser, args: argparse.Namespace) -> tuple[list[str], list[str]]:
-    """Return the lines of FILE, and those of OLD_CHECKPOINT if it needs one."""
-    lines = read_lines(args.file)
-    if kind_of(lines) != "consistency":
+def read_since(parser: argparse.ArgumentParser, args: argparse.Namespace, kind: str) -> list[str]:
+    """Return the lines of OLD_CHECKPOINT, if evidence of this kind needs one."""
+    if kind != "consistency":
         if args.since:
             parser.error("--since goes only with a consistency proof")
-        return lines, []
+        return []
     if len(args.since) != 1:
         parser.error("a consistency proof needs exactly one --since")
-    return lines, read_lines(args.since[0])
+    return read_lines(args.since[0])
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -386,9 +407,8 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--key", required=True, metavar="VKEY", help="a verifier key, or a file with one")
     args = parser.parse_args(argv)
     try:
-        key_is_literal = "+" in args.key and not os.path.exists(args.key)
-        key = parse_key(args.key.strip(WHITE_SPACE) if key_is_literal else "\n".join(read_lines(args.key)))
-        result = verify_evidence(*read_evidence(parser, args), key)
+        key, lines = read_key(args.key), read_lines(args.file)
+        result = verify_evidence(lines, read_since(parser, args, kind_of(lines)), key)
     except (OSError, UnicodeEncodeError) as error:
         parser.error(str(error))
     except (Refused, MemoryError) as error:

@@ -19,6 +19,7 @@ from verify import Refused, require
 SKIPPABLE = bytes.fromhex("5c2a4d18")
 HEADER = SKIPPABLE + b"\x10\0\0\0stepseal cold 1\n"
 BODY_FRAME = 2**19
+MAX_TAILS = 2**26 + 2**16 + 16  # Of one block.
 FRAME_SIZES = (2**17, 2**17, BODY_FRAME, 2**17)  # Of heads, seeds, bodies and outside.
 
 
@@ -66,9 +67,10 @@ def read_streams(frames: Reader, directory: Reader, lengths: list[int]) -> list[
         require(crc32(stored) == crc, "a frame's CRC is wrong")
         size = min(FRAME_SIZES[number], lengths[number] - len(streams[number]))
         try:
-            # A size that the frame declares would override the limit below.
-            require(size and zstandard.frame_content_size(stored) in (-1, size), "a frame has the wrong size")
-            content = zstandard.ZstdDecompressor().decompress(stored, size, allow_extra_data=False)
+            declared = zstandard.frame_content_size(stored)
+            require(declared != -1, "a frame declares no content size")
+            require(size and declared == size, "a frame has the wrong size")
+            content = zstandard.ZstdDecompressor().decompress(stored, allow_extra_data=False)
         except zstandard.ZstdError:
             raise Refused("a frame is not one zstd frame of its size") from None
         require(len(content) == size, "a frame has the wrong size")
@@ -169,15 +171,14 @@ def verify_cold(data: bytes, key: verify.Key) -> list[dict[str, Any]]:
     log_id = directory.take(16)  # Only the log can check it, and so the names of sources.
     _generation, first, _hot_size, outside_count = (directory.varint() for _ in range(4))
     frontier = [directory.take(32) for _ in range(first.bit_count())]
-    lines = verify.split_lines(note := directory.take(directory.varint()))
-    require(note == "\n".join([*lines, ""]).encode(), "the checkpoint's text is not exact")
-    end, root = verify.verify_checkpoint(lines, key)
+    end, root = verify.verify_checkpoint(verify.exact_lines(directory.take(directory.varint())), key)
     require(first < end < 2**38, "the segment's range is empty or too high")
     outline, headers, blocks, total = directory.take(273), [], [], 0
     while total < end - first:
         count, head_bytes, body_bytes, tail_bytes = (directory.varint() for _ in range(4))
         require(1 <= count <= min(128, end - first - total), "a block has too few or too many nodes")
-        require(head_bytes <= 576 * 2**10 and tail_bytes <= 2**26 + 2**16 + 16, "a block is too large")
+        require(head_bytes <= 576 * 2**10 and tail_bytes <= MAX_TAILS, "a block is too large")
+        require(body_bytes <= 2 * MAX_TAILS, "a block has too many bytes of bodies")
         blocks.append((count, head_bytes, body_bytes, tail_bytes))
         total += count
     lengths = [sum(b[1] for b in blocks), 16 * total, sum(b[2] for b in blocks), 40 * outside_count]

@@ -1,4 +1,4 @@
-"""Verify a Stepseal checkpoint or proof, and its cosignatures, under a policy as witnesses.md defines it.
+"""Verify a Stepseal checkpoint, proof or bundle, and its cosignatures, under a policy of witnesses.md.
 
 Prints one line of JSON and exits 0, or gives a reason and exits 1 (a failed check) or 2 (bad usage).
 """
@@ -8,6 +8,8 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import verify_state
 
 import verify
 from verify import Key, Refused, require
@@ -104,14 +106,42 @@ def check_quorum(note: list[str], policy: Policy) -> dict[str, int]:
     return times
 
 
-def verify_with_policy(lines: list[str], old_lines: list[str], policy: Policy) -> dict[str, Any]:
-    kind = verify.kind_of(lines)
-    note = lines if kind == "checkpoint" else verify.split_at_empty_line(lines, 1)[1]
-    refusal = Refused("the policy trusts no log of the checkpoint's origin")
-    # A log may have several keys. One of them must verify all of the evidence, or two could make a fork.
-    for key in (key for key in policy.logs if [key.origin] == note[:1]):
+def kind_of(evidence: verify_state.Evidence) -> str:
+    return "bundle" if isinstance(evidence, bytes) else verify.kind_of(evidence)
+
+
+def signers_of(note: list[str], keys: list[Key]) -> list[Key]:
+    """Return those of the keys, one or more, under which the checkpoint verifies."""
+    signers, refusal = [], Refused("the checkpoint has no signature by a trusted key")
+    signature_lines = verify.split_at_empty_line(note, 3)[1]
+    for key in (key for key in keys if verify.signatures_by(key, signature_lines)):
         try:
-            result = verify.verify_evidence(lines, old_lines, key)
+            verify.verify_checkpoint(note, key)
+        except Refused as error:
+            refusal = error
+        else:
+            signers.append(key)
+    if not signers:
+        raise refusal
+    return signers
+
+
+def verify_with_policy(
+    evidence: verify_state.Evidence, old_lines: list[str], policy: Policy
+) -> dict[str, Any]:
+    kind, note = kind_of(evidence), verify_state.checkpoint_of(evidence)
+    # Both checkpoints of a consistency proof must have this origin, or one log could extend another.
+    keys = [key for key in policy.logs if [key.origin] == note[:1]]
+    require(keys, "the policy trusts no log of the checkpoint's origin")
+    # A log may have several keys, but one must sign both halves of a fork, or a checkpoint and its epoch.
+    for key in keys if kind == "fork" else signers_of(note, keys):
+        try:
+            if isinstance(evidence, bytes) or kind == "state":
+                result = verify_state.verify_state(evidence, key)
+            elif kind == "consistency":
+                result = verify.verify_consistency(evidence, old_lines, key, signers_of(old_lines, keys)[0])
+            else:
+                result = verify.verify_evidence(evidence, old_lines, key)
         except Refused as error:
             refusal = error
         else:
@@ -125,7 +155,8 @@ def main(argv: list[str] | None = None) -> int:
     args = parser.parse_args(argv)
     try:
         policy = parse_policy(args.policy.read_bytes())
-        result = verify_with_policy(*verify.read_evidence(parser, args), policy)
+        evidence = verify_state.read_file(args.file)
+        result = verify_with_policy(evidence, verify.read_since(parser, args, kind_of(evidence)), policy)
     except OSError as error:
         parser.error(str(error))
     except (Refused, MemoryError) as error:
