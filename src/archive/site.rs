@@ -78,7 +78,10 @@ impl Site for FolderSite {
     }
 
     fn remove_folder(&self, path: &str) -> io::Result<()> {
+        // A stale writer may be adding a tile there, which does no harm.
+        let is_harmless =
+            |error: &io::Error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::DirectoryNotEmpty);
         fs::remove_dir_all(self.0.join(path))
-            .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+            .or_else(|error| if is_harmless(&error) { Ok(()) } else { Err(error) })
     }
 }

@@ -14,7 +14,7 @@ use stepseal::{
 use crate::{
     failure::{Damages, Failure, Outcome},
     operands::Keys,
-    output::{Output, counting_bar},
+    output::{Output, counting_bar, note},
     place::Place,
 };
 
@@ -55,6 +55,12 @@ impl Export {
                 print(&node, 0, &bar, out)
             });
         };
+        if let Format::Messages = self.format {
+            return Err(Failure::usage("`--format messages` goes with `--run`, and not with a FILE"));
+        }
+        if keys.is_empty() {
+            note("Who signed this file is not checked; `--key VKEY` does that.");
+        }
         let file = match Input::open(path)?.read_checkable()? {
             Checkable::Cold(file) => file,
             Checkable::Evidence(Ok(Evidence::Bundle(bundle))) => {

@@ -233,7 +233,7 @@ fn print_text(text: &str, out: &mut Output) -> Outcome {
 }
 
 fn print(
-    page @ Page { path, version, id, tier, agent, time, removed, .. }: &Page,
+    page @ Page { path, version, id, tier, agent, time, removed, transient, .. }: &Page,
     json: Json,
     out: &mut Output,
 ) -> Outcome {
@@ -241,7 +241,15 @@ fn print(
         return out.json(page);
     }
     let time = time.map(|time| format!("{time:.0}  ")).unwrap_or_default();
-    let (what, by) =
-        (if *removed { "removed" } else { tier.name() }, agent.as_ref().map(|agent| format!("  by {agent}")));
+    let (what, by) = (
+        if *removed {
+            "removed"
+        } else if *transient {
+            "to merge"
+        } else {
+            tier.name()
+        },
+        agent.as_ref().map(|agent| format!("  by {agent}")),
+    );
     out.line(format_args!("{id:.12}  v{version:<3} {time}{what:<10}  {path}{}", by.unwrap_or_default()))
 }

@@ -1,5 +1,7 @@
 //! What a piece of evidence has proven, in plain words and as JSON.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 use stepseal::{
     Field, Node, NodeId,
@@ -36,7 +38,7 @@ pub fn headline(verdict: &Verdict) -> String {
             "the log has FORKED; this key signed two histories that cannot both be true".into()
         }
         Verdict::Stated(proven) => match (&proven.stated.subject, proven.stated.entry) {
-            (subject, None) => format!("by the log's snapshot, there was no {subject}"),
+            (subject, None) => format!("by the log's snapshot, there was no {subject} at that moment"),
             (subject, Some(Entry::Node { id })) => {
                 format!("by the log's snapshot, the {subject} was the node {id}")
             }
@@ -98,6 +100,17 @@ pub fn print_details(verdict: &Verdict, out: &mut Output) -> Outcome {
             out.field(field.name(), format_args!("{revealed} revealed, {withheld} withheld"))?;
         }
     }
+    if let Verdict::Bundled(proven) = verdict
+        && let (Whole::Run(_), outside @ 1..) = (&proven.whole, outside_causes(proven))
+    {
+        out.field(
+            "not here",
+            format_args!(
+                "{} in other runs, and all that led to those",
+                counted(outside as u64, "direct cause")
+            ),
+        )?;
+    }
     if stated(verdict).is_some() {
         out.line("A snapshot is the key holder's signed claim, and says nothing of later nodes. An audit of the log tests it.")?;
     }
@@ -115,6 +128,13 @@ pub fn print_details(verdict: &Verdict, out: &mut Output) -> Outcome {
         }
     }
     node(verdict).map_or(Ok(()), |node| out.line("").and_then(|()| node_text::print_whole(node, out)))
+}
+
+/// What a run inherited, merged or got from a subagent.
+fn outside_causes(proven: &ProvenBundle) -> usize {
+    let mut causes: HashSet<_> = proven.nodes.iter().flat_map(|node| &node.parents).collect();
+    proven.nodes.iter().for_each(|node| _ = causes.remove(&node.id));
+    causes.len()
 }
 
 /// How many nodes' payloads of one name are shown, and are not.
@@ -139,6 +159,7 @@ pub fn print_json(basis: &impl Serialize, verdict: &Verdict, out: &mut Output) -
         whole: &'a Whole,
         nodes: usize,
         last: Option<NodeId>,
+        outside_causes: usize,
         input: Shown,
         output: Shown,
         meta: Shown,
@@ -161,6 +182,7 @@ pub fn print_json(basis: &impl Serialize, verdict: &Verdict, out: &mut Output) -
             whole: &proven.whole,
             nodes: proven.nodes.len(),
             last: proven.nodes.last().map(|last| last.id),
+            outside_causes: outside_causes(proven),
             input,
             output,
             meta,

@@ -119,6 +119,13 @@ impl Place<'_> {
     /// A tile is never replaced. One that an earlier attempt left must be the same.
     fn add(&self, tile: Tile, contents: Vec<u8>) -> Result<()> {
         let path = &tile.to_string();
+        // A writer that is further on may remove a partial tile's folder at any moment.
+        let is_superseded =
+            || path.split_once(".p/").is_some_and(|(full, _)| matches!(self.site.get(full), Ok(Some(_))));
+        self.add_at(path, contents).or_else(|error| if is_superseded() { Ok(()) } else { Err(error) })
+    }
+
+    fn add_at(&self, path: &str, contents: Vec<u8>) -> Result<()> {
         let is_there = self.site.put(path, contents.clone(), None).map_err(self.failed("write", path))?
             || self
                 .site

@@ -110,13 +110,16 @@ impl Reader {
         indexes: impl IntoIterator<Item = Index>,
         Reveal { fields, only }: &Reveal,
     ) -> Result<Packer> {
-        let mut packer = Packer::default();
+        let (mut packer, mut has_match) = (Packer::default(), false);
         for node in self.nodes_at(indexes) {
             let node = node?;
-            packer.push(&node, if !fields.is_empty() && only.matches(&node) { fields } else { &[] });
+            let matches = only.matches(&node);
+            packer.push(&node, if matches { fields } else { &[] });
+            has_match |= matches;
             check_size(packer.bytes)?;
         }
-        Ok(packer)
+        let in_vain = || Error::BadRequest("no node passes the filters, so nothing would be revealed".into());
+        if has_match || !only.is_selective() { Ok(packer) } else { Err(in_vain()) }
     }
 
     fn finish(

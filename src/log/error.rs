@@ -137,8 +137,8 @@ pub enum Error {
     #[error("there is no page {0:?}; `stepseal page list` lists them")]
     NoPage(String),
     #[error(
-        "nothing was written, since {} changed meanwhile in ways that cannot be merged; \
-         see `stepseal page diff`, and write the result with `stepseal page put`",
+        "nothing was written, since what the log now has for {} cannot be merged with your change; \
+         compare yours with `stepseal page get`, and settle it with `stepseal page put` or `stepseal page rm`",
         listed(.0)
     )]
     PageConflict(Vec<String>),

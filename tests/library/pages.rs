@@ -95,7 +95,19 @@ fn versions_form_a_chain_and_name_the_step_that_wrote_them() {
 #[test]
 fn no_path_leads_out_of_a_folder_however_it_is_appended() {
     let fixture = Fixture::new();
-    for path in ["", "/a", "a/", "a//b", "..", "a/../b", ".git/config", "a\\b", "a\nb", &"a".repeat(1011)] {
+    for path in [
+        "",
+        "/a",
+        "a/",
+        "a//b",
+        "..",
+        "a/../b",
+        ".git/config",
+        "a\\b",
+        "a\nb",
+        &"a".repeat(256),
+        &["a"; 506].join("/"),
+    ] {
         assert!(fixture.write(change(path, Some("x"), None)).is_err(), "{path}");
         assert!(
             fixture
@@ -107,7 +119,7 @@ fn no_path_leads_out_of_a_folder_however_it_is_appended() {
         );
     }
     assert!(fixture.log.writer().unwrap().append(Step::new("other").run("stepseal.page/a")).is_err());
-    assert_eq!([&"a".repeat(1010), "é/a b..c"].map(|path| fixture.put(path, "x")), [Added; 2]);
+    assert_eq!([&["a"; 505].join("/"), "é/a b..c"].map(|path| fixture.put(path, "x")), [Added; 2]);
 }
 
 #[test]
@@ -133,6 +145,9 @@ fn with_a_base_a_concurrent_write_is_merged_or_refused() {
         let outcome = fixture.write(change("p", ours, Some("v1")));
         assert_eq!(matches!(outcome, Err(Error::PageConflict(_))), expected.is_none(), "{ours:?}");
         assert_eq!(fixture.text("p", None).as_deref(), expected.or(theirs));
+        if outcome.as_ref().is_ok_and(|&outcome| outcome == Merged) {
+            assert!(!fixture.log.reader().unwrap().page_diff("p", None, None).unwrap().contains("+ONE"));
+        }
         let count = fixture.nodes().len();
         assert!(
             fixture.write(change("p", ours, Some("v1"))).is_ok() == outcome.is_ok()
@@ -227,6 +242,18 @@ fn sync_records_edits_and_deletions_and_undoes_nothing_that_others_wrote() {
         ["one\n2\n3\n", "newer", "theirs"]
     );
 
+    fixture.save("deep/b.MD", "bé");
+    assert_eq!(fixture.sync().unwrap(), ["Added deep/b.MD"]);
+    fs::rename(fixture.file("deep"), fixture.file(".moved"))
+        .and_then(|()| symlink(".moved", fixture.file("deep")))
+        .unwrap();
+    assert!(fixture.sync().unwrap_err().to_string().contains("symbolic link"));
+    fs::remove_file(fixture.file("deep")).unwrap();
+    let other = Fixture::with(&Settings::default(), 2);
+    let strange =
+        other.locally(|log| PageFolder::at(&fixture.file(""))?.sync(log, WritePages::default(), None));
+    assert!(strange.unwrap_err().to_string().contains(".stepseal-pages"));
+
     fixture.save("latin.md", b"ok\ncaf\xe9");
     assert!(fixture.sync().unwrap_err().to_string().contains("line 2 of"));
 }
@@ -255,11 +282,9 @@ fn checkout_goes_back_and_forth_but_never_over_unrecorded_edits() {
     fixture.save("mine.md", "not a page");
     assert_eq!(fixture.checkout(None).unwrap().written, ["a.md", "deep/b.txt"]);
     for path in ["a.md", "deep/b.txt"] {
-        fixture.save(path, "edited");
+        fixture.save(path, if path == "a.md" { "old" } else { "edited" });
         let before = contents(&fixture.file(""));
-        assert!(
-            matches!(fixture.checkout(Some("then")), Err(Error::UnrecordedEdits(paths)) if paths == [path])
-        );
+        assert!(matches!(fixture.checkout(None), Err(Error::UnrecordedEdits(paths)) if paths == [path]));
         assert!(contents(&fixture.file("")) == before);
         fixture.save(path, "new");
     }
@@ -268,7 +293,15 @@ fn checkout_goes_back_and_forth_but_never_over_unrecorded_edits() {
         (done.removed, fs::read(fixture.file("a.md")).unwrap()),
         (vec!["deep/b.txt".into()], b"old".into())
     );
-    assert_eq!(fixture.sync().unwrap(), ["Added mine.md"]);
+    assert_eq!(
+        (fixture.sync().unwrap(), fixture.file("deep").exists()),
+        (vec!["Added mine.md".into()], false)
+    );
+    for (gone, come) in [("deep/b.txt", "deep"), ("deep", "deep/b.txt")] {
+        fixture.checkout(None).and_then(|_| fixture.write(change(gone, None, None))).unwrap();
+        fixture.put(come, "x");
+        assert_eq!(fixture.checkout(None).unwrap().written, [come]);
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     io::ErrorKind,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use serde::Serialize;
@@ -12,10 +12,11 @@ use serde::Serialize;
 use super::{PageFolder, replace};
 use crate::{
     Error, Result,
-    api::{Answers, ListPages, PageHistory},
+    api::{Answers, Emit, ListPages, PageHistory},
     disk::DiskError,
     history::Page,
     import::Input,
+    log::Fault,
     node::page,
 };
 
@@ -43,25 +44,31 @@ impl PageFolder {
                 (pages.get(path).and_then(|page| page.text.as_ref()), self.read(path, &pages)?);
             match &found {
                 _ if found.as_ref() == wanted => done.unchanged += u64::from(wanted.is_some()),
-                Some(text) if !is_recorded(log, path, text)? => edited.push(path.to_owned()),
+                Some(text) if !self.is_recorded(log, path, text)? => edited.push(path.to_owned()),
                 _ => steps.push((path, found, wanted)),
             }
         }
         if !edited.is_empty() {
             return Err(Error::UnrecordedEdits(edited));
         }
+        // A folder may have to give way to a file, or a file to a folder.
+        steps.sort_by_key(|(_, _, wanted)| wanted.is_some());
         for (path, found, wanted) in steps {
             // Asking the log took time.
             if self.read(path, &pages)? != found {
                 return Err(Error::UnrecordedEdits(vec![path.into()]));
             }
             let file = self.dir.join(path);
-            match wanted {
-                Some(text) => replace(&file, text.as_bytes()).map(|()| done.written.push(path.into()))?,
-                None => fs::remove_file(&file)
-                    .map(|()| done.removed.push(path.into()))
-                    .map_err(DiskError::at("remove", &file))?,
+            if let Some(text) = wanted {
+                replace(&file, text.as_bytes())?;
+                done.written.push(path.into());
+                continue;
             }
+            fs::remove_file(&file).map_err(DiskError::at("remove", &file))?;
+            // Only empty ones go.
+            let _ =
+                path.rmatch_indices('/').try_for_each(|(end, _)| fs::remove_dir(self.dir.join(&path[..end])));
+            done.removed.push(path.into());
         }
         self.keep_bases(pages.values().map(|page| (page.path.clone(), page.id)).collect())?;
         Ok(done)
@@ -76,32 +83,53 @@ impl PageFolder {
                 by.display()
             )))
         };
+        let is_going = |file: &Path| {
+            let path = file.strip_prefix(&self.dir).ok().and_then(Path::to_str);
+            path.is_some_and(|path| self.base(path).is_some() && !pages.contains_key(path))
+        };
         for folder in path.match_indices('/').map(|(end, _)| &path[..end]) {
             let place = self.dir.join(folder);
             if pages.contains_key(folder) && pages.contains_key(path) {
                 return blocked(&place, "is a page too");
             }
-            if place.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
-                return blocked(&place, "is a file or a symbolic link");
+            match place.symlink_metadata() {
+                Ok(found) if found.is_file() && (is_going(&place) || !pages.contains_key(path)) => {
+                    return Ok(None);
+                }
+                Ok(found) if !found.is_dir() => return blocked(&place, "is a file or a symbolic link"),
+                _ => {}
             }
         }
         match file.symlink_metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Ok(found)
+                if found.is_dir()
+                    && (!pages.contains_key(path) || files_in(&file).all(|inner| is_going(&inner))) =>
+            {
+                Ok(None)
+            }
             Ok(found) if !found.is_file() => blocked(&file, "is a folder or a symbolic link"),
             _ => Input::open(&file)?.read_text().map(Some),
         }
     }
+
+    /// Whether a file's text is what it was last given, or the page's newest. Without a base, any version will do.
+    fn is_recorded(&self, log: &impl Answers, path: &str, text: &str) -> Result<bool> {
+        let (base, mut is_base, mut is_newest) = (self.base(path), false, false);
+        let mut look = |version: Result<Page>| {
+            is_newest = version.as_ref().is_ok_and(|version| version.text.as_deref() == Some(text));
+            is_base = is_newest && version.is_ok_and(|version| base.is_none_or(|base| base == version.id));
+            !is_base
+        };
+        match log.answer(&PageHistory { path: path.into(), text: true }, Emit(&mut look)) {
+            // The log has no such page.
+            Err(error) if error.fault() == Fault::Input => Ok(false),
+            asked => asked.map(|()| is_base || is_newest),
+        }
+    }
 }
 
-fn is_recorded(log: &impl Answers, path: &str, text: &str) -> Result<bool> {
-    let mut is_found = false;
-    let mut look = |version: Result<Page>| {
-        is_found = version.is_ok_and(|version| version.text.as_deref() == Some(text));
-        !is_found
-    };
-    match log.answer(&PageHistory { path: path.into(), text: true }, crate::api::Emit(&mut look)) {
-        // The log has no such page.
-        Err(error) if error.fault() == crate::log::Fault::Input => Ok(false),
-        asked => asked.map(|()| is_found),
-    }
+fn files_in(dir: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = walkdir::WalkDir::new(dir).into_iter().flatten();
+    entries.filter(|entry| !entry.file_type().is_dir()).map(|entry| entry.path().to_owned())
 }

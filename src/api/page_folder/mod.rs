@@ -15,7 +15,13 @@ use std::{
 use tempfile::NamedTempFile;
 
 pub use self::checkout::CheckedOut;
-use crate::{Error, NodeId, Result, Value, disk::DiskError, import::Input, log::folder::to_json};
+use super::{Answers, Show};
+use crate::{
+    Error, NodeId, Result, Value,
+    disk::DiskError,
+    import::Input,
+    log::{Fault, folder::to_json},
+};
 
 const BASES: &str = ".stepseal-pages";
 
@@ -44,6 +50,21 @@ impl PageFolder {
 
     fn tracked(&self) -> impl Iterator<Item = &String> {
         self.bases.iter().flat_map(BTreeMap::keys)
+    }
+
+    /// Says so if the cause is that the folder was synced with another log.
+    fn explain(&self, log: &impl Answers, error: Error) -> Error {
+        let is_unknown = |id: &NodeId| {
+            log.one(&Show { node: id.to_string() }).is_err_and(|error| error.fault() == Fault::Input)
+        };
+        if error.fault() != Fault::Input || !self.bases.iter().flat_map(BTreeMap::values).any(is_unknown) {
+            return error;
+        }
+        let file = self.dir.join(BASES);
+        Error::BadRequest(format!(
+            "{} names versions that this log lacks; delete it to start afresh",
+            file.display()
+        ))
     }
 
     fn keep_bases(&mut self, bases: BTreeMap<String, NodeId>) -> Result<()> {

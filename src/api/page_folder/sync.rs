@@ -36,7 +36,15 @@ impl PageFolder {
     ) -> Result<Vec<PageWritten>> {
         let mut texts = self.read_settled()?;
         draft_in(&self.dir).map_err(DiskError::at("write", &self.dir.join(BASES)))?;
-        self.tracked().for_each(|path| _ = texts.entry(path.clone()).or_default());
+        for path in self.tracked() {
+            if texts.entry(path.clone()).or_default().is_none() && self.dir.join(path).is_file() {
+                let file = self.dir.join(path);
+                return Err(Error::BadRequest(format!(
+                    "{} is now behind a symbolic link, which is not followed",
+                    file.display()
+                )));
+            }
+        }
         let change = |(path, text): (String, _)| {
             let base = self.base(&path).map(|id| id.to_string());
             // In a folder that was synced before, a new file must not replace a page that was written since.
@@ -44,7 +52,7 @@ impl PageFolder {
             PageChange { path, text, tier, base: base.or(none) }
         };
         let write = WritePages { changes: texts.into_iter().map(change).collect(), ..write };
-        let written = log.all(&write)?;
+        let written = log.all(&write).map_err(|error| self.explain(log, error))?;
         let kept = written.iter().zip(&write.changes).filter(|(_, change)| change.text.is_some());
         self.keep_bases(kept.filter_map(|(one, _)| Some((one.path.clone(), one.given?))).collect())?;
         Ok(written)

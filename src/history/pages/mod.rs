@@ -18,6 +18,9 @@ use crate::{
 /// After this a diff is rougher, and still right.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+/// The `within` of a version that a merged one superseded in the same commit.
+const AS_GIVEN: &str = "merge";
+
 /// What sort of memory a page is. It is only a label.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -71,6 +74,8 @@ pub struct Page {
     pub time: Option<Time>,
     /// Whether it says that the page is gone.
     pub removed: bool,
+    /// Whether it is a text as it was given to a merge, and so was never the current one.
+    pub transient: bool,
     /// What it says, once that is [read](Reader::with_text).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
@@ -87,6 +92,7 @@ impl Page {
             agent: header.agent.map(Into::into),
             time: header.time,
             removed: header.kind == page::REMOVED,
+            transient: header.within.is_some_and(|within| within == AS_GIVEN),
             text: None,
         }
     }
@@ -201,11 +207,13 @@ impl Reader {
     }
 
     /// A unified diff between two versions or snapshots. By default the second is the current version, and the
-    /// first is the one before the second. It is empty if their text is the same.
+    /// first is what was current before the second. It is empty if their text is the same.
     pub fn page_diff(&self, path: &str, from: Option<&str>, to: Option<&str>) -> Result<String> {
         let versions = self.existing_versions(path)?;
         let to = to.map_or(Ok(versions.indexes.len()), |to| versions.number(to))?;
-        let from = from.map_or(Ok(to.saturating_sub(1)), |from| versions.number(from))?;
+        let passed =
+            1 + usize::from(versions.get(to.saturating_sub(1))?.is_some_and(|before| before.transient));
+        let from = from.map_or(Ok(to.saturating_sub(passed)), |from| versions.number(from))?;
         let (before, after) = (versions.text(from)?, versions.text(to)?);
         let [old, new] = [(from, &before), (to, &after)].map(|(version, text)| {
             if text.is_some() { format!("{}\tv{version}", versions.path()) } else { "/dev/null".into() }

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-use super::{Page, Tier, Versions, merge::merge_text};
+use super::{AS_GIVEN, Page, Tier, Versions, merge::merge_text};
 use crate::{
     Error, NodeId, Reader, Result, Step, Value, Writer,
     log::Refusal,
@@ -205,7 +205,9 @@ impl Versions<'_> {
                 }
             }
             // The same write may have gone in before.
-            for later in (base + 1..count).rev().filter(|_| merged == current && keeps_tier) {
+            for later in
+                (base + 1..count).rev().filter(|_| merged.is_some() && merged == current && keeps_tier)
+            {
                 if self.text(later)?.as_deref() == text {
                     return unchanged(later);
                 }
@@ -227,6 +229,7 @@ impl Versions<'_> {
         })];
         let outcome = match merged.filter(|merged| Some(&**merged) != text) {
             Some(merged) => {
+                steps[0].header.within = Some(AS_GIVEN.into());
                 steps.push(
                     version(Some(&merged)).meta(Value::map([("base", Value::encode(&id_of(base)?)?)])?),
                 );

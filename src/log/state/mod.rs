@@ -105,13 +105,18 @@ impl Reader {
 
     /// The snapshot with this name, or `@INDEX`, or id or start of one.
     pub fn find_snapshot(&self, name: &str) -> Result<Snapshot> {
-        let unknown =
-            || Error::BadRequest(format!("there is no snapshot {name:?}; `stepseal snapshots` lists them"));
-        let index =
-            match self.find_key(&self.folder.snapshot_key(name))?.map_or_else(|| self.resolve(name), Ok) {
-                Err(Error::NoNode(_)) => return Err(unknown()),
-                found => found?,
-            };
+        let unknown = || {
+            Error::BadRequest(format!(
+                "there is no snapshot {name:?}; `stepseal snapshots` lists them, each with its @INDEX"
+            ))
+        };
+        // A mistyped @8 must not find whichever id starts with 8.
+        let by_node =
+            || if name.len() < 4 && !name.starts_with('@') { Err(unknown()) } else { self.resolve(name) };
+        let index = match self.find_key(&self.folder.snapshot_key(name))?.map_or_else(by_node, Ok) {
+            Err(Error::NoNode(_)) => return Err(unknown()),
+            found => found?,
+        };
         self.last_snapshot(index.0 + 1)?.filter(|found| found.index == index).ok_or_else(unknown)
     }
 
@@ -145,7 +150,9 @@ impl Reader {
         let is_no_run =
             sort == Sort::Run && (is_own_run(name.as_bytes()) || name.starts_with(page::RUN_PREFIX));
         if is_no_run || name.is_empty() || name.len() > limits::HEADER_TEXT_BYTES {
-            return Err(Error::BadRequest("nothing in the state can have that name".into()));
+            return Err(Error::BadRequest(
+                "nothing of that sort has that name; for a page, use `stepseal prove --page PATH`".into(),
+            ));
         }
         Ok(Subject { sort, name, source })
     }
