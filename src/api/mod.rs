@@ -52,7 +52,7 @@ pub trait Call: Default + Serialize + DeserializeOwned + Send + 'static {
     const PATH: &str;
     /// Whether it changes something, and so is a POST.
     const CHANGES: bool = false;
-    /// Whether it needs [`Local::writer`].
+    /// Whether it appends to the log.
     const WRITES: bool = Self::CHANGES;
     /// Whether it has any number of answers, and not one.
     const IS_LIST: bool = false;
