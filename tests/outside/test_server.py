@@ -25,7 +25,8 @@ provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
 tracer = provider.get_tracer("agent")
 with tracer.start_as_current_span("trip", attributes={"gen_ai.operation.name": "invoke_agent"}):
     chat = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m", "gen_ai.usage.input_tokens": 12}
-    odd = {"ratio": float("nan"), "half": 0.5, "list": [1, None, 2], "flag": False, "raw": b"\\xff", "none": ""}
+    odd = {"ratio": float("nan"), "half": 0.5, "list": [1, None, 2], "flag": False}
+    odd |= {"raw": b"\\xff", "none": ""}
     with tracer.start_as_current_span("chat", attributes=chat | odd) as span:
         span.add_event("first token")
     tool = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "search"}
