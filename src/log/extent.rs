@@ -84,7 +84,7 @@ impl Extent {
             if folder.config.replica.is_some()
                 || mark.is_some_and(|mark| mark.boot_id == folder.env.disk.boot_id())
             {
-                return extent;
+                return extent.and_then(Self::without_unpublished_epoch);
             }
             let extent = extent.and_then(Self::surveyed);
             // A writer publishes a mark before it adds anything, so this notices one that began meanwhile.
@@ -119,6 +119,17 @@ impl Extent {
             rest: None,
             damage: None,
         })
+    }
+
+    /// An epoch that the mark does not count may not be synced. If it is lost, the same tree is sealed again under
+    /// another record, and a replica that had taken the first could not follow.
+    fn without_unpublished_epoch(mut self) -> Result<Self> {
+        let (last, is_whole) = (&self.epochs.last, !self.epochs.is_torn && self.epochs.lost.is_none());
+        let is_next = |mark: Mark| mark.epochs == last.number && mark.end.size == last.end.size;
+        if is_whole && last.number > 0 && self.mark.is_some_and(is_next) {
+            self.epochs.last = self.epochs.get(last.number - 1)?;
+        }
+        Ok(self)
     }
 
     fn surveyed(self) -> Result<Self> {
