@@ -52,6 +52,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         if bytes.first() < Some(&6) { parts.join() } else { whole(bytes.to_vec()).unwrap_or(bytes.to_vec()) };
 
     if let Ok(Checkable::Cold(alone)) = Input::bytes("file.cold", file.clone()).read_checkable() {
+        // A lone file does not know its sources' names.
+        let good: Vec<_> = good.iter().map(|node| Node { source: None, ..node.clone() }).collect();
         assert!(alone.nodes().into_iter().flatten().all(|node| good.contains(&node.unwrap())));
     }
     sandbox.put(FILE, &file);
