@@ -41,6 +41,9 @@ fn whole(mut file: Vec<u8>) -> Option<Vec<u8>> {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (sandbox, good) = (GOOD.0.twin(), &GOOD.1);
+    // A source is not hashed. Only an audit holds a node to it.
+    let is_good =
+        |node: Node| good.iter().any(|own| *own == Node { source: own.source.clone(), ..node.clone() });
     let mut parts = ColdParts::of(&sandbox.get(FILE));
     match bytes {
         [stream @ 0..4, script @ ..] => patch(parts.frame(*stream), script),
@@ -52,10 +55,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         if bytes.first() < Some(&6) { parts.join() } else { whole(bytes.to_vec()).unwrap_or(bytes.to_vec()) };
 
     if let Ok(Checkable::Cold(alone)) = Input::bytes("file.cold", file.clone()).read_checkable() {
-        // A lone file does not know its sources' names.
-        let good: Vec<_> = good.iter().map(|node| Node { source: None, ..node.clone() }).collect();
-        assert!(alone.nodes().into_iter().flatten().all(|node| good.contains(&node.unwrap())));
+        assert!(alone.nodes().into_iter().flatten().all(|node| is_good(node.unwrap())));
     }
     sandbox.put(FILE, &file);
-    assert!(sandbox.read_everything().iter().all(|node| good.contains(node)));
+    assert!(sandbox.read_everything().into_iter().all(is_good));
 });

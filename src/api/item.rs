@@ -1,10 +1,12 @@
 //! Answers as bytes.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     Field, Index, Node, NodeId, Result, Value,
-    node::{Header, Invalid, Payload, Payloads, Seed, Status, Time},
+    node::{Header, Invalid, Payload, Payloads, Remains, Seed, Status, Time},
 };
 
 /// An answer that can be sent.
@@ -141,7 +143,11 @@ pub(crate) struct Fields {
     meta: Option<Value<'static>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     withheld: Vec<Field>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    erased: BTreeMap<Field, NodeId>,
     seed: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remains: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     depth: Option<u64>,
 }
@@ -180,6 +186,11 @@ impl Fields {
                 .into_iter()
                 .filter(|&field| node.payloads[field] == Payload::Withheld)
                 .collect(),
+            erased: Field::ALL
+                .into_iter()
+                .filter_map(|field| Some((field, node.payloads[field].erased_by()?)))
+                .collect(),
+            remains: node.remains.as_ref().map(Remains::to_string),
             ..Self::new(&node.header, node.payloads.0.each_ref().map(Payload::value), node.seed)
         }
     }
@@ -191,6 +202,7 @@ impl Fields {
         Self {
             id: step.id,
             parents,
+            remains: step.remains.as_deref().map(Remains::to_string),
             ..Self::new(&step.header, step.payloads.0.each_ref().map(Option::as_ref), step.seed)
         }
     }
@@ -203,6 +215,7 @@ impl Fields {
             [self.input, self.output, self.meta].map(|value| value.map_or(Payload::Absent, Payload::Present)),
         );
         self.withheld.into_iter().for_each(|field| payloads[field] = Payload::Withheld);
+        self.erased.into_iter().for_each(|(field, record)| payloads[field] = Payload::Erased(record));
         Some(Node {
             index: self.index?,
             id: self.id?,
@@ -210,6 +223,7 @@ impl Fields {
             parents: self.parents?.iter().map(|id| id.parse().ok()).collect::<Option<_>>()?,
             payloads,
             seed: self.seed.map(hex::FromHex::from_hex).transpose().ok()?.map(Seed),
+            remains: self.remains.map(|hex| hex.parse()).transpose().ok()?,
             source: self.source,
         })
     }

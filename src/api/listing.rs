@@ -36,6 +36,14 @@ pub struct StatusReport {
     pub key: VerifierKey,
     /// Whether it was created as reproducible.
     pub reproducible: bool,
+    /// Whether its payloads are encrypted.
+    pub encrypted: bool,
+    /// Whether they are, and the secret is not at hand.
+    pub locked: bool,
+    /// How many runs are under a legal hold.
+    pub holds: u64,
+    /// Why an erasure is not finished, if one is not.
+    pub unerased: Option<String>,
     /// What it follows, if it is a replica.
     pub replica_of: Option<String>,
     /// How many nodes it has.
@@ -67,6 +75,10 @@ impl Call for GetStatus {
             origin: key.origin().into(),
             key,
             reproducible: reader.is_reproducible(),
+            encrypted: reader.is_encrypted(),
+            locked: reader.is_locked(),
+            holds: reader.holds()?.len() as u64,
+            unerased: reader.unerased()?,
             replica_of: reader.folder.config.replica.clone().map(|replica| replica.source),
             nodes: reader.size(),
             unsealed: reader.size().0.saturating_sub(epoch.checkpoint.size().0),

@@ -15,6 +15,7 @@
 mod changing;
 mod comparing;
 pub(crate) mod copying;
+mod forgetting;
 pub(crate) mod item;
 mod listing;
 mod page_folder;
@@ -32,6 +33,7 @@ pub use self::{
     changing::{Annotate, Fork, MergeRuns, Merged, PlaceTag, Seal},
     comparing::{Compared, Diff, RunsCompared, StepDiff},
     copying::Export,
+    forgetting::{ChangeHold, Erase, FinishErasures, ListHolds, PreviewErasure},
     item::{Distant, Item},
     listing::{
         EpochReport, Follow, GetMarks, GetStatus, ListEpochs, ListKeys, ListNodes, ListRuns, ListTags, Marks,
@@ -135,6 +137,8 @@ pub struct Local<'a> {
     pub writer: Option<&'a Writer>,
     /// If not, nodes come with their payloads withheld.
     pub sees_payloads: bool,
+    /// The id of the token with which it is asked, if it is a server that is.
+    pub token: Option<&'a str>,
     /// Collects cosignatures, when a checkpoint that is about to be handed out lacks some.
     pub ask_witnesses: &'a dyn Fn(&Reader),
 }
@@ -142,7 +146,7 @@ pub struct Local<'a> {
 impl<'a> Local<'a> {
     /// One that reads everything, and neither appends nor asks a witness.
     pub fn new(log: &'a Log, reader: &'a Reader) -> Self {
-        Self { log, reader, writer: None, sees_payloads: true, ask_witnesses: &|_| {} }
+        Self { log, reader, writer: None, token: None, sees_payloads: true, ask_witnesses: &|_| {} }
     }
 
     fn writer(&self) -> Result<&Writer> {
@@ -164,11 +168,13 @@ impl<'a> Local<'a> {
 }
 
 fn without_seed(node: Node) -> Node {
-    Node { seed: None, ..node }
+    Node { seed: None, remains: None, ..node }
 }
 
 impl Answers for Local<'_> {
     fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> Result<()> {
-        call.run(self, emit)
+        // Without the secret, a call that can do with headers gets those, and any other says what is missing.
+        let has_use = !self.reader.is_locked() || call.needs().allow(Rights::PAYLOADS);
+        call.run(&Self { sees_payloads: self.sees_payloads && has_use, ..*self }, emit)
     }
 }

@@ -54,6 +54,13 @@ impl Store for FolderStore {
     fn create(&self, name: &str, contents: Bytes) -> io::Result<()> {
         self.create_once(name, &contents).map_err(cause)
     }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        let path = self.dir.join(name);
+        let removed =
+            self.files.remove(&path.with_added_extension("tmp")).and_then(|()| self.files.remove(&path));
+        removed.and_then(|()| self.files.sync_dir(&self.dir)).map_err(cause)
+    }
 }
 
 /// The caller adds the object's name.

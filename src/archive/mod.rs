@@ -5,6 +5,7 @@
 
 mod cold_file;
 mod deep;
+mod erasure;
 mod folder;
 mod objects;
 mod repair;
@@ -18,6 +19,7 @@ pub(crate) mod url;
 use std::{io, sync::Arc};
 
 pub use cold_file::{ColdFile, ProvenRange};
+pub use erasure::Erased;
 pub use repair::RepairOptions;
 pub use restore::{RestoreOptions, Restored};
 #[cfg(feature = "s3")]

@@ -7,11 +7,11 @@ use crate::{
     log::{
         Error, Reader, Result,
         epochs::{Epochs, RECORD_BYTES, Sealed},
-        folder::{Birth, Config, MOST_CONFIG_BYTES, from_json, to_json},
+        folder::{Birth, Config, Folder, MOST_CONFIG_BYTES, from_json, to_json},
     },
     parallel::try_each,
     segment::{
-        Affected, LogId, Remote,
+        Affected, Remote,
         cold::{Checked, Cold},
     },
 };
@@ -48,7 +48,7 @@ impl fmt::Display for Object {
 
 impl Object {
     pub fn of(cold: &Cold) -> Self {
-        Self::Segment { first: cold.identity().first, generation: cold.identity().generation }
+        Self::Segment { first: cold.identity().first, generation: cold.identity().generation() }
     }
 
     pub fn end_of_epochs(&self) -> Option<u64> {
@@ -94,8 +94,13 @@ impl Archive {
 
     /// The newest generation of a segment, which is the one that counts.
     pub fn newest(listing: &Listing, first: u64) -> Option<Object> {
+        Self::generations(listing, first).next_back()
+    }
+
+    /// All that are there, oldest first.
+    pub fn generations(listing: &Listing, first: u64) -> impl DoubleEndedIterator<Item = Object> {
         let [oldest, newest] = [0, u64::MAX].map(|generation| Object::Segment { first, generation });
-        listing.range(oldest..=newest).next_back().map(|(&object, _)| object)
+        listing.range(oldest..=newest).map(|(&object, _)| object)
     }
 
     /// The log that it is of, as far as it says itself.
@@ -183,14 +188,21 @@ impl Archive {
     }
 
     /// Opens a downloaded segment, so that any damage is the object's.
-    pub fn open_copy(&self, object: Object, mut file: File, log: LogId, first: u64) -> Result<Arc<Cold>> {
+    pub fn open_copy(&self, object: Object, mut file: File, log: &Folder, first: u64) -> Result<Arc<Cold>> {
         file.path = self.0.path(&object.to_string()).into();
-        let cold = Cold::open_alone(file, Some((log, first)))?;
+        let cold = log.open_cold(file, first)?;
         if Object::of(&cold) == object {
             Ok(cold)
         } else {
             Err(cold.damage("it is of another generation").into())
         }
+    }
+
+    /// Fetches any generation of a segment, and checks that it holds these nodes of the log.
+    pub fn check_object(&self, reader: &Reader, object: Object, nodes: &Range<u64>) -> Result<Checked> {
+        let file = reader.folder.files.scratch()?;
+        self.download(object, Affected::Among(nodes.clone()), &file)?;
+        reader.check_cold(&self.open_copy(object, file, &reader.folder, nodes.start)?, nodes)
     }
 
     /// Fetches the object for one of the log's cold files or stubs, and checks that it can stand in for that.
@@ -200,7 +212,7 @@ impl Archive {
         self.download(object, Affected::Among(nodes.clone()), &file)?;
         let checked = match uploaded {
             Some(uploaded) if uploaded.cold.file().map()? == file.map()? => uploaded,
-            _ => reader.check_cold(&self.open_copy(object, file, reader.id(), nodes.start)?, &nodes)?,
+            _ => reader.check_cold(&self.open_copy(object, file, &reader.folder, nodes.start)?, &nodes)?,
         };
         if local.is_evicted() && !local.is_stub_of(&checked.cold)? {
             let cause = format!("it does not describe {}", self.0.path(&object.to_string()).display());

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     disk::{Access, File, Files, absent_as_none},
     log::{
-        ArchiveState, DEFAULT_FOLDER, Error, Log, Progress, Repaired, Result, Settings,
+        ArchiveState, AuditOptions, DEFAULT_FOLDER, Error, Log, Progress, Repaired, Result, Settings,
         epochs::{RECORD_BYTES, Sealed},
         folder::{CONFIG, Config, EPOCHS, Folder, to_json},
         repair::{Repair, Source},
@@ -41,7 +41,7 @@ impl Default for RepairOptions<'_> {
 impl Log {
     /// Rebuilds bad derived files, and mends damaged ones with bytes that match the signed tree.
     ///
-    /// What it replaces is kept in `set-aside`. Writers wait while it mends. It can be stopped and run again.
+    /// What it replaces is kept in `set-aside`, unless that has something erased. Writers wait while it mends. It can be stopped and run again.
     pub fn repair(&self, options: &RepairOptions<'_>) -> Result<Repaired> {
         let (mut sources, mut mended_config) = (Vec::<Box<dyn Source>>::new(), None);
         if let Some(from) = options.from {
@@ -73,7 +73,7 @@ impl Log {
         let check_evicted = |stub: &Cold| {
             let (archive, file) = (Archive((folder.archive)()?), folder.files.scratch()?);
             archive.download(Object::of(stub), Affected::Among(stub.nodes()), &file)?;
-            let object = archive.open_copy(Object::of(stub), file, folder.config.id, stub.nodes().start)?;
+            let object = archive.open_copy(Object::of(stub), file, &folder, stub.nodes().start)?;
             let is_whole = stub.is_stub_of(&object.check()?.cold)?;
             if is_whole { Ok(()) } else { Err(object.damage("it is not what its stub describes").into()) }
         };
@@ -91,6 +91,14 @@ impl Log {
         };
         let mut repaired = repair.run()?;
         repaired.mended.extend(mended_config);
+        if repaired.verdict.is_ok() && self.is_erasing()? {
+            let finished = self.finish_erasures()?;
+            repaired.set_aside.retain(|file| folder.files.open(file, Access::Read).is_ok());
+            if finished.rewritten > 0 {
+                repaired.verdict =
+                    self.audit(&AuditOptions { keys: options.keys, ..AuditOptions::default() });
+            }
+        }
         Ok(repaired)
     }
 
@@ -106,7 +114,11 @@ impl Log {
             Err(Error::Damaged(_) | Error::NoLog(_)) if began_so => theirs.clone(),
             other => return Err(other.err().unwrap_or_else(|| Error::OtherLog(from.to_owned()))),
         };
-        let config = Config { archive: changeable.archive, ..Config::new(birth, changeable.compact_after) };
+        let config = Config {
+            archive: changeable.archive,
+            masks: changeable.masks,
+            ..Config::new(birth, changeable.compact_after)
+        };
         files.replace(&self.dir().join(CONFIG), &to_json(&config)?)?;
         Ok(Some(self.dir().join(CONFIG)))
     }

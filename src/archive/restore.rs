@@ -9,7 +9,7 @@ use super::{
 use crate::{
     disk::{Access, File, absent_as_none},
     log::{
-        ArchiveState, Audit, AuditOptions, Error, Fault, Log, Progress, Result, Settings,
+        ArchiveState, Audit, AuditOptions, Error, Fault, Log, Progress, Result, Select, Settings,
         audit::check_trusted,
         draft::Draft,
         epochs::{RECORD_BYTES, Sealed},
@@ -53,7 +53,10 @@ impl Log {
         }
         let mut config = Config::new(birth, Settings::default().compact_after);
 
-        let mut draft = Draft::begin(self.dir(), &self.env, config.clone(), |name| name.ends_with(".cold"))?;
+        let mut draft =
+            Draft::begin(self.unlocked(Folder::new(self.dir(), &self.env, config.clone()))?, |name| {
+                name.ends_with(".cold")
+            })?;
         let (folder, listing) = (draft.folder.clone(), archive.list()?);
         let mut download =
             Download { archive: &archive, listing, folder: &folder, firsts: Vec::new(), absent: Vec::new() };
@@ -71,9 +74,11 @@ impl Log {
         folder.files.replace(&folder.segment_path(Tier::Hot, size), &Hot::header(config.id, size))?;
 
         config.archive = Some(ArchiveState { url: archive.0.url.clone(), nodes: size, inherited: false });
-        draft.folder = Folder::new(self.dir(), &self.env, config).into();
+        draft.folder = self.unlocked(Folder::new(self.dir(), &self.env, config))?;
         let &RestoreOptions { keys, since, progress } = options;
         let audit = draft.finish(&AuditOptions { keys, since, progress: Some(progress) })?;
+        // The archive may have been out of an erasure's reach. It is left as it is.
+        self.lock_segments(Select::Closed)?.resume_erasing()?;
         Ok(Restored { audit, absent: download.absent })
     }
 }
@@ -126,9 +131,9 @@ impl Download<'_> {
 
     /// Puts a segment in its place, once it leads to the root of its checkpoint.
     fn segment(&self, object: Object, first: u64) -> Result<Arc<Cold>> {
-        let (Folder { files, config, .. }, path) = (self.folder, self.folder.segment_path(Tier::Cold, first));
+        let (Folder { files, .. }, path) = (self.folder, self.folder.segment_path(Tier::Cold, first));
         let check = |file: &File, ()| {
-            let cold = self.archive.open_copy(object, file.clone(), config.id, first)?;
+            let cold = self.archive.open_copy(object, file.clone(), self.folder, first)?;
 
             Ok::<_, Error>(cold.check()?.cold)
         };

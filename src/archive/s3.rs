@@ -194,6 +194,21 @@ impl Store for S3Store {
             }
         })
     }
+
+    /// Deleting an object that has a version would only hide it, from us too.
+    fn remove(&self, name: &str) -> io::Result<()> {
+        let (bucket, path) = self.object(name);
+        let version = self.call(PATIENCE, async move {
+            match bucket.head(&path).await.map(|found| found.version) {
+                Err(object_store::Error::NotFound { .. }) => Ok(None),
+                Ok(None) => bucket.delete(&path).await.map(|()| None),
+                version => version,
+            }
+        })?;
+        let kept =
+            |id| format!("the bucket keeps versions; delete this object's, of which the latest is {id}");
+        version.map_or(Ok(()), |id| Err(io::Error::other(kept(id))))
+    }
 }
 
 impl Site for S3Store {

@@ -5,6 +5,7 @@ use std::{ops::Range, sync::Arc};
 use serde::Serialize;
 
 use super::{
+    erasure,
     objects::{Archive, Listing, Object, companions, epochs_of},
     url::normalise,
 };
@@ -83,18 +84,23 @@ impl Log {
             Err(error) if error.fault() != Fault::Check => return Err(error),
             compacted => compacted.err(),
         };
-        let mut upload = Upload::new(&closed, archive, options.evict)?;
+        let mut upload = Upload::new(&closed, archive)?;
         let segments = upload.select(options.select)?;
         for nodes in &segments {
             (options.progress)(nodes.start, segments[segments.len() - 1].end);
-            match upload.take(nodes) {
+            match upload.take(nodes, options.evict) {
                 Err(error) if error.fault() == Fault::Check => _ = damage.get_or_insert(error),
                 taken => taken?,
             }
         }
         upload.remember()?;
         let not_archived = self.reader()?.size().0.saturating_sub(upload.done.archived);
-        damage.map_or(Ok(Archived { not_archived, ..upload.done }), Err)
+        let done = Archived { not_archived, ..upload.done };
+        damage.map_or(Ok(()), Err)?;
+        if self.is_erasing()? || closed.folder.unerased()?.is_some() || upload.has_outdated {
+            erasure::finish(closed)?;
+        }
+        Ok(done)
     }
 
     /// Makes the log read from and archive to another place, or begins the same one anew. Nothing is copied or
@@ -130,11 +136,12 @@ fn evicted_to(closed: &ClosedSegments) -> u64 {
     pairs.rfind(|[listed, _]| listed.has(Tier::Evicted)).map_or(0, |[_, next]| next.first)
 }
 
-struct Upload<'a> {
+pub(super) struct Upload<'a> {
     closed: &'a ClosedSegments,
-    archive: Archive,
-    listing: Listing,
-    evict: bool,
+    pub archive: Archive,
+    pub listing: Listing,
+    /// Whether a segment was met that has an older generation there too.
+    has_outdated: bool,
     /// What `log.json` says.
     remembered: Option<ArchiveState>,
     /// Whether that is sure to last. A process that was killed may have written it and not synced it.
@@ -145,7 +152,7 @@ struct Upload<'a> {
 }
 
 impl<'a> Upload<'a> {
-    fn new(closed: &'a ClosedSegments, archive: Archive, evict: bool) -> Result<Self> {
+    pub fn new(closed: &'a ClosedSegments, archive: Archive) -> Result<Self> {
         let (remembered, url) = (closed.folder.current_config()?.archive, archive.0.url.clone());
         let archived = remembered.as_ref().filter(|old| old.url == url).map_or(0, |old| old.nodes);
         let evicted_to = evicted_to(closed);
@@ -154,7 +161,7 @@ impl<'a> Upload<'a> {
             closed,
             listing: archive.list()?,
             archive,
-            evict,
+            has_outdated: false,
             remembered,
             is_synced: false,
             evicted_to,
@@ -169,10 +176,30 @@ impl<'a> Upload<'a> {
         Ok(if all.len() > selected.len() { all } else { selected })
     }
 
-    fn take(&mut self, nodes: &Range<u64>) -> Result<()> {
+    fn take(&mut self, nodes: &Range<u64>, evict: bool) -> Result<()> {
         // One that is still hot failed to be compacted, which was reported.
-        let Segment::Cold(cold) = &self.closed.segments().open(nodes.start)? else { return Ok(()) };
-        let (config, epochs) = (&self.closed.folder.config, self.closed.epochs());
+        let Segment::Cold(cold) = self.closed.segments().open(nodes.start)? else { return Ok(()) };
+        let cold = if self.closed.is_stale(&cold)? { self.closed.rewrite(nodes.clone())? } else { cold };
+        self.put(&cold, evict)
+    }
+
+    /// Sees to it that the archive has this generation of a segment. One that was evicted stays so.
+    pub fn put(&mut self, cold: &Arc<Cold>, evict: bool) -> Result<()> {
+        let (config, epochs, nodes) = (&self.closed.folder.config, self.closed.epochs(), &cold.nodes());
+        if let Some(newer) =
+            Archive::newest(&self.listing, nodes.start).filter(|&newest| newest > Object::of(cold))
+        {
+            let cause = "it is of an erasure that this log does not know; catch up with `stepseal repair --deep --from`";
+            return Err(self.archive.damage(newer, cause));
+        }
+        self.has_outdated |=
+            Archive::generations(&self.listing, nodes.start).any(|other| other != Object::of(cold));
+        let has_stub = self
+            .closed
+            .segments()
+            .listed()
+            .binary_search_by_key(&nodes.start, |listed| listed.first)
+            .is_ok_and(|n| self.closed.segments().listed()[n].has(Tier::Evicted));
         let [before, after] = companions(config, epochs, nodes)?;
         let sizes = [
             (before.0, before.1.len() as u64),
@@ -180,7 +207,7 @@ impl<'a> Upload<'a> {
             (after.0, after.1.len() as u64),
         ];
         let looks_whole = sizes.iter().all(|(object, size)| self.listing.get(object) == Some(size));
-        let evicts = self.evict && !cold.is_evicted();
+        let evicts = (evict || has_stub) && !cold.is_evicted();
         if nodes.end <= self.done.archived && looks_whole && !evicts {
             return Ok(());
         }
@@ -236,6 +263,7 @@ impl<'a> Upload<'a> {
                 archived.check_stub(&*Cold::open(
                     file.clone(),
                     None,
+                    &folder.secrecy,
                     Some(folder.archive.clone()),
                     Arc::default(),
                 )?)

@@ -37,6 +37,7 @@ impl Adopt {
         });
         let (adopted, epoch) = written.map_err(|error| self.evidence.failure(error))?;
         note(format_args!("Adopted {} from {}.", counted(adopted.added, "node"), adopted.source));
+        writing::warn_of_unmasked(adopted.unmasked_copies);
         writing::announce_epoch(&epoch.into());
         let printed = match self.options.json.wanted {
             true => out.json(&adopted),

@@ -1,6 +1,9 @@
 use std::{fmt, str::FromStr};
 
-use stepseal::{Error, Log, log::Age};
+use stepseal::{
+    Error, Log,
+    log::{Age, Mask},
+};
 
 use crate::{failure::Outcome, output::Output};
 
@@ -23,6 +26,17 @@ enum Setting {
     Archive {
         /// A folder, or s3://BUCKET/PREFIX
         url: Option<String>,
+    },
+    /// What is replaced in new nodes before they are hashed and stored
+    Mask {
+        /// credentials, emails or cards, or a name for your own pattern [default: list the rules]
+        name: Option<String>,
+        /// A regular expression; if it has a group called `secret`, only that is replaced
+        #[arg(allow_hyphen_values = true)]
+        pattern: Option<String>,
+        /// Stop masking this
+        #[arg(long, requires = "name", conflicts_with = "pattern")]
+        remove: bool,
     },
 }
 
@@ -52,10 +66,25 @@ impl Config {
             Some(Setting::CompactAfter { value: None }) => out.line(AgeOrOff(log.compact_after()?)),
             Some(Setting::Archive { url: Some(url) }) => Ok(log.set_archive(&url)?),
             Some(Setting::Archive { url: None }) => out.line(archive()?),
+            Some(Setting::Mask { name: Some(name), remove: true, .. }) => Ok(log.remove_mask(&name)?),
+            Some(Setting::Mask { name: Some(name), pattern, .. }) => {
+                Ok(log.add_mask(Mask { name, pattern })?)
+            }
+            Some(Setting::Mask { name: None, .. }) => print_masks(log, "", out),
             None => {
                 out.line(format_args!("compact-after {}", AgeOrOff(log.compact_after()?)))?;
-                out.line(format_args!("archive {}", archive()?))
+                out.line(format_args!("archive {}", archive()?))?;
+                print_masks(log, "mask ", out)
             }
         }
     }
+}
+
+fn print_masks(log: &Log, label: &str, out: &mut Output) -> Outcome {
+    log.masks()?.into_iter().try_for_each(|Mask { name, pattern }| {
+        out.line(format_args!(
+            "{label}{name}{}",
+            pattern.map(|pattern| format!(" {pattern}")).unwrap_or_default()
+        ))
+    })
 }

@@ -5,7 +5,7 @@ use std::{
 
 use indicatif::ProgressBar;
 use stepseal::{
-    Node,
+    Log, Node,
     api::{self, Answers, GetStatus, Messages},
     import::{Checkable, Input},
     verify::{Evidence, VerifyError},
@@ -62,7 +62,7 @@ impl Export {
             note("Who signed this file is not checked; `--key VKEY` does that.");
         }
         let file = match Input::open(path)?.read_checkable()? {
-            Checkable::Cold(file) => file,
+            Checkable::Cold(file) => file.unlocked(&Log::at(""))?,
             Checkable::Evidence(Ok(Evidence::Bundle(bundle))) => {
                 let nodes = if keys.is_empty() {
                     bundle.unverified_nodes()
@@ -84,7 +84,7 @@ impl Export {
             }
         };
         if !keys.is_empty() {
-            file.checkpoint().verify(&keys).map_err(|error| Failure::from(error).about(path.display()))?;
+            file.check_signatures(&keys).map_err(|error| Failure::from(error).about(path.display()))?;
         }
         let (nodes, bar) = (file.range(), bar(|| Some(file.range().end - file.range().start)));
         let mut damage = Damages::default();

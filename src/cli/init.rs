@@ -11,6 +11,9 @@ pub struct Init {
     /// Give the same steps the same root in any such log; withheld payloads can then be guessed
     #[arg(long)]
     reproducible: bool,
+    /// Encrypt payloads at rest, with a secret that is kept beside the signing key
+    #[arg(long)]
+    encrypt: bool,
     /// The size at which a segment is closed
     #[arg(long, value_name = "BYTES", default_value_t = Settings::default().segment_size)]
     segment_size: u64,
@@ -21,8 +24,9 @@ pub struct Init {
 
 impl Init {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let Self { origin, reproducible, segment_size, compact_after: AgeOrOff(compact_after) } = self;
-        log.create(&Settings { origin, reproducible, segment_size, compact_after })?;
+        let Self { origin, reproducible, encrypt, segment_size, compact_after: AgeOrOff(compact_after) } =
+            self;
+        log.create(&Settings { origin, reproducible, encrypt, segment_size, compact_after })?;
         announce_creation(log)?;
         out.line(log.key()?)
     }

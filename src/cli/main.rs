@@ -13,6 +13,7 @@ mod compare;
 mod config;
 mod diff;
 mod epochs;
+mod erase;
 mod evidence;
 mod explain;
 mod export;
@@ -20,6 +21,7 @@ mod failure;
 mod filters;
 mod following;
 mod fork;
+mod hold;
 mod import;
 mod init;
 mod key;
@@ -126,6 +128,9 @@ enum Command {
     Restore(restore::Restore),
     Backup(backup::Backup),
     Repair(repair::Repair),
+    Erase(erase::Erase),
+    Prune(erase::Prune),
+    Hold(hold::Hold),
     Config(config::Config),
     Serve(serve::Serve),
     #[command(subcommand)]
@@ -191,6 +196,9 @@ fn run(Arguments { whereabouts, command }: Arguments, out: &mut Output) -> Outco
         Command::Restore(command) => command.run(out),
         Command::Backup(command) => command.run(place.folder()?, out),
         Command::Repair(command) => command.run(place.folder()?),
+        Command::Erase(command) => command.run(place, out),
+        Command::Prune(command) => command.run(place, out),
+        Command::Hold(command) => command.run(place, out),
         Command::Config(command) => command.run(place.folder()?, out),
         Command::Serve(command) => command.run(place.folder()?, out),
         Command::Token(command) => command.run(place, out),

@@ -24,6 +24,7 @@ pub fn print_payload(node: &Node, field: Field, out: &mut Output) -> Outcome {
     match &node.payloads[field] {
         Payload::Absent => Ok(()),
         Payload::Withheld => out.field(field.name(), "(withheld)"),
+        Payload::Erased(record) => out.field(field.name(), format_args!("(erased by {record})")),
         Payload::Present(value) => {
             let json = format!("{value:#}");
             let names = [field.name()].into_iter().chain(std::iter::repeat(""));

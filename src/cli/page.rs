@@ -158,7 +158,10 @@ impl Pages {
                     all.into_iter().partition(|one| one.outcome == PageOutcome::Unchanged);
                 note(format_args!(
                     "Recorded {}; {} had none.",
-                    counted(changed.len() as u64, "change"),
+                    counted(
+                        changed.iter().filter(|one| one.outcome != PageOutcome::Erased).count() as u64,
+                        "change"
+                    ),
                     counted(same.len() as u64, "file")
                 ));
                 writing.finish(place, &changed, out)
@@ -194,6 +197,11 @@ impl Pages {
                 if json.wanted {
                     return out.json(&done);
                 }
+                done.erased.iter().for_each(|path| {
+                    note(format_args!(
+                        "warning: the text of {path:?} is erased, so its file was left as it is."
+                    ))
+                });
                 let [written, removed] = [&done.written, &done.removed].map(Vec::len);
                 note(format_args!(
                     "Wrote {} and removed {removed}; {} had no change.",
@@ -219,6 +227,11 @@ impl Writing {
                     .line(format_args!("{:<10} v{version:<3} {path}", format!("{outcome:?}").to_lowercase())),
             }
         });
+        if written.iter().any(|one| one.outcome == PageOutcome::Erased) {
+            note(
+                "warning: a text that was made from an erased one was not recorded. If it is clean, give it to `stepseal page put` with no base.",
+            );
+        }
         self.options.finish_at(place, printed, out)
     }
 }

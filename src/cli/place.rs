@@ -82,6 +82,12 @@ impl Place {
         }
         let reader = log.reader()?;
         reader.damage().iter().for_each(|damage| note(format_args!("warning: {damage}")));
+        if let Some(file) = reader.is_locked().then(|| log.secret_file()).transpose()?.flatten() {
+            note(format_args!(
+                "The log is encrypted and {} is missing, so payloads are withheld.",
+                file.display()
+            ));
+        }
         Ok(self.reader.get_or_init(|| reader))
     }
 

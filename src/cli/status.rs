@@ -31,7 +31,13 @@ impl Status {
         if self.json.wanted {
             return out.json(&Named { log, report });
         }
-        out.field("log", format_args!("{log}{}", if report.reproducible { " (reproducible)" } else { "" }))?;
+        let sorts = [
+            (report.reproducible, " (reproducible)"),
+            (report.locked, " (encrypted, with no secret here)"),
+            (report.encrypted, " (encrypted)"),
+        ];
+        let sort = sorts.into_iter().find(|&(applies, _)| applies).map_or("", |(_, sort)| sort);
+        out.field("log", format_args!("{log}{}", sort))?;
         report.replica_of.iter().try_for_each(|source| out.field("replica of", source))?;
         out.field("key", &report.key)?;
         out.field(
@@ -45,7 +51,16 @@ impl Status {
         )?;
         out.field("epoch", format_args!("{}, sealed {:.0}", report.epoch, report.sealed_at))?;
         out.field("root", report.root)?;
-        print_storage(report, out)
+        print_storage(report, out)?;
+        if report.holds > 0 {
+            out.field(
+                "holds",
+                format_args!("on {}; `stepseal hold` lists them", counted(report.holds, "run")),
+            )?;
+        }
+        report.unerased.iter().try_for_each(|left| {
+            out.field("erasure", "UNFINISHED; run `stepseal erase --finish`").and_then(|()| out.lines(left))
+        })
     }
 }
 

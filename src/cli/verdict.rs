@@ -95,9 +95,11 @@ pub fn print_details(verdict: &Verdict, out: &mut Output) -> Outcome {
         )?;
     }
     if let Verdict::Bundled(proven) = verdict {
-        for (field, Shown { revealed, withheld }) in Field::ALL.map(|field| (field, Shown::of(proven, field)))
+        for (field, Shown { revealed, withheld, erased }) in
+            Field::ALL.map(|field| (field, Shown::of(proven, field)))
         {
-            out.field(field.name(), format_args!("{revealed} revealed, {withheld} withheld"))?;
+            let erased = if erased > 0 { format!(", {erased} erased") } else { String::new() };
+            out.field(field.name(), format_args!("{revealed} revealed, {withheld} withheld{erased}"))?;
         }
     }
     if let Verdict::Bundled(proven) = verdict
@@ -142,13 +144,18 @@ fn outside_causes(proven: &ProvenBundle) -> usize {
 struct Shown {
     revealed: usize,
     withheld: usize,
+    erased: usize,
 }
 
 impl Shown {
     fn of(proven: &ProvenBundle, field: Field) -> Self {
         let payloads = || proven.nodes.iter().map(|node| &node.payloads[field]);
         let withheld = payloads().filter(|&payload| *payload == Payload::Withheld).count();
-        Self { revealed: payloads().filter_map(Payload::value).count(), withheld }
+        Self {
+            revealed: payloads().filter_map(Payload::value).count(),
+            withheld,
+            erased: payloads().filter_map(Payload::erased_by).count(),
+        }
     }
 }
 

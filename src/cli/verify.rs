@@ -7,6 +7,7 @@ use std::{
 use serde::Serialize;
 use stepseal::{
     Log, TreeSize,
+    archive::ProvenRange,
     import::{Checkable, Input},
     log::{AuditOptions, DEFAULT_FOLDER, Fault},
     merkle::Hash,
@@ -20,6 +21,8 @@ use crate::{
     place::Place,
     verdict,
 };
+
+const LOCKED: &str = "The payloads are encrypted and their secret is not here. Their hashes were checked, but not that they decrypt.";
 
 /// Check a proof, bundle or cold file with the key alone, or audit a whole log from its stored bytes
 #[derive(clap::Args)]
@@ -157,7 +160,7 @@ impl Verify {
         let key = verdict.checkpoint().key();
         if let Some(cold) = cold {
             let basis = Basis::new("segment", key, evidence.checkpoint(), &demands).map_err(about_file)?;
-            return self.print_segment(basis, Nodes::from(&cold.verify(key)?.nodes), out);
+            return self.print_segment(basis, &cold.unlocked(&Log::at(""))?.verify(&demands.keys)?, out);
         }
         if let Verdict::Forked(_) = verdict {
             // Its own signatures convict the log, whatever witnesses say.
@@ -175,20 +178,25 @@ impl Verify {
         basis.print(out).and_then(|()| verdict::print_details(&verdict, out))
     }
 
-    fn print_segment(&self, basis: Basis<'_>, nodes: Nodes, out: &mut Output) -> Outcome {
+    fn print_segment(&self, basis: Basis<'_>, proven: &ProvenRange, out: &mut Output) -> Outcome {
         #[derive(Serialize)]
         struct Report<'a> {
             #[serde(flatten)]
             basis: Basis<'a>,
             #[serde(flatten)]
             nodes: Nodes,
+            erased: u64,
+            locked: bool,
         }
+        let (nodes, erased, locked) = (Nodes::from(&proven.nodes), proven.erased, proven.is_locked);
 
         if self.json.wanted {
-            return out.json(&Report { basis, nodes });
+            return out.json(&Report { basis, nodes, erased, locked });
         }
         out.line(format_args!("Verified: this file holds the log's {nodes}, whole."))?;
-        basis.print(out)
+        basis.print(out)?;
+        print_erased(erased, out)?;
+        if locked { out.line(LOCKED) } else { Ok(()) }
     }
 
     fn audit(&self, log: &Log, demands: &Demands, out: &mut Output) -> Outcome {
@@ -205,6 +213,10 @@ impl Verify {
             unread: Vec<Nodes>,
             checked_in_archive: u64,
             snapshots: u64,
+            erased: u64,
+            unerased: u64,
+            outdated: &'a [String],
+            locked: bool,
         }
 
         let (keys, since) = (&demands.keys, demands.since.as_ref());
@@ -234,6 +246,10 @@ impl Verify {
                 unread,
                 checked_in_archive,
                 snapshots: audit.snapshots,
+                erased: audit.erased,
+                unerased: audit.unerased,
+                outdated: &audit.outdated,
+                locked: audit.is_locked,
             });
         }
         out.line(format_args!(
@@ -245,6 +261,14 @@ impl Verify {
         if audit.snapshots > 0 {
             out.field("snapshots", format_args!("{} worked out anew, and true", audit.snapshots))?;
         }
+        print_erased(audit.erased, out)?;
+        if audit.unerased > 0 {
+            out.field(
+                "not erased",
+                format_args!("{} that a record covers", counted(audit.unerased, "payload")),
+            )?;
+        }
+        audit.outdated.iter().try_for_each(|object| out.field("not erased", object))?;
         if self.deep {
             out.field("archive", format_args!("{} fetched and checked", counted(audit.archived, "node")))?;
         }
@@ -252,6 +276,11 @@ impl Verify {
             .iter()
             .try_for_each(|nodes| out.field("not read", format_args!("the evicted segment of {nodes}")))?;
         let limits = [
+            (
+                audit.unerased > 0 || !audit.outdated.is_empty(),
+                "An erasure is unfinished. `stepseal erase --finish` completes it.",
+            ),
+            (audit.is_locked, LOCKED),
             (
                 !unread.is_empty(),
                 "Only the ids of evicted nodes were checked. To fetch and check the rest, give --deep.",
@@ -275,5 +304,13 @@ impl Verify {
             ),
         ];
         limits.into_iter().filter(|&(applies, _)| applies).try_for_each(|(_, limit)| out.line(limit))
+    }
+}
+
+fn print_erased(count: u64, out: &mut Output) -> Outcome {
+    if count == 0 {
+        Ok(())
+    } else {
+        out.field("erased", format_args!("{}, each by a record of the log's", counted(count, "payload")))
     }
 }

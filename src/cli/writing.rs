@@ -31,6 +31,20 @@ pub struct WritingOptions {
     pub json: Json,
 }
 
+#[derive(clap::Args)]
+pub struct Who {
+    /// Who does it; this goes in the permanent header [default: $USER]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+}
+
+impl Who {
+    pub fn name(self) -> String {
+        let user = || std::env::var("USER").ok().filter(|user| !user.is_empty());
+        self.by.or_else(user).unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
+    }
+}
+
 impl WritingOptions {
     /// The log for a command's writer. Only one that waits on a pipe lives long enough to compact as it goes.
     pub fn log(&self, log: &Log, reads_pipe: bool) -> Log {
@@ -53,11 +67,15 @@ impl WritingOptions {
         }
     }
 
-    /// Asks the witnesses and compacts what is due, once the command's results are out.
+    /// Asks the witnesses, finishes any erasure and compacts what is due, once the command's results are out.
     pub fn finish(&self, log: &Log, printed: Outcome, out: &mut Output) -> Outcome {
         let printed = printed.and_then(|()| out.flush());
         if log.witnesses().is_ok_and(|witnesses| !witnesses.is_empty()) {
             log.reader().iter().for_each(|reader| witness::ask_or_warn(reader, WITNESS_PATIENCE));
+        }
+        if log.is_erasing().unwrap_or(false) {
+            note("Finishing an erasure that was stopped.");
+            log.finish_erasures().err().iter().for_each(|error| note(format_args!("warning: {error}")));
         }
         self.compact(log);
         printed
@@ -82,6 +100,12 @@ fn warn_of_compaction(error: &Error) {
 pub fn announce_creation(log: &Log) -> Outcome {
     note(format_args!("Created a log in {}.", log.dir().display()));
     note(format_args!("Its signing key is {}; back it up, apart from the log.", log.key_file()?.display()));
+    if let Some(file) = log.secret_file()? {
+        note(format_args!(
+            "Its payloads are encrypted with {}; back that up too. Without it they are lost.",
+            file.display()
+        ));
+    }
     Ok(())
 }
 
@@ -151,10 +175,12 @@ pub fn report(file: &str, outcome: &impl Serialize, out: &mut Output) -> Outcome
 
 /// Says it in words.
 pub fn summarise(file: &str, summary: &Summary) {
-    let Summary { added, duplicates, skipped, conversations, repairs, .. } = *summary;
+    let Summary { added, duplicates, skipped, conversations, repairs, masked, unmasked_copies, .. } =
+        *summary;
     let remarks = [
         (conversations, format!(" from {}", counted(conversations, "conversation"))),
         (duplicates, format!("; {duplicates} in the log already")),
+        (masked, format!("; {masked} masked")),
         (skipped, format!("; {skipped} skipped")),
         (
             repairs.repeated_keys,
@@ -168,6 +194,16 @@ pub fn summarise(file: &str, summary: &Summary) {
     let remarks: String =
         remarks.into_iter().filter(|&(count, _)| count > 0).map(|(_, remark)| remark).collect();
     note(format_args!("{file}: added {}{remarks}.", counted(added, "node")));
+    warn_of_unmasked(unmasked_copies);
+}
+
+pub fn warn_of_unmasked(copies: u64) {
+    if copies > 0 {
+        note(format_args!(
+            "warning: a masking rule matches {}. A copy must keep its id, so it is stored as it is; `stepseal erase` removes it.",
+            counted(copies, "copied node")
+        ));
+    }
 }
 
 pub fn announce_epoch(EpochReport { number, size, .. }: &EpochReport) {

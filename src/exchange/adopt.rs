@@ -8,7 +8,7 @@ use crate::{
     Error, Index, Node, NodeId, Reader, Result, Step, Value, Writer,
     api::{Answers, Export, copying::GetBirth},
     history::FORK,
-    import::nodes::Recipe,
+    import::nodes::commit_bytes,
     log::Progress,
     merkle::tiles::TileReader,
     node::{
@@ -38,6 +38,8 @@ pub struct Adopted {
     pub source: String,
     /// How many nodes were new.
     pub added: u64,
+    /// How many of those a masking rule would have changed, had they not had to keep their ids.
+    pub unmasked_copies: u64,
     /// The runs that they are in, by their names here.
     pub runs: Vec<String>,
 }
@@ -81,7 +83,7 @@ impl Writer {
             bytes: 0,
             runs: HashSet::default(),
             known_heads: HashMap::default(),
-            done: Adopted { source: name, added: 0, runs: Vec::new() },
+            done: Adopted { source: name, added: 0, unmasked_copies: 0, runs: Vec::new() },
         };
         peer.proven_nodes(&export, &tree, |node| {
             (options.progress)(node.index.0, checkpoint.size().0);
@@ -221,7 +223,7 @@ impl Intake<'_> {
     }
 
     fn add(&mut self, node: Node) -> Result<()> {
-        let is_full = self.bytes >= Recipe::of(&self.writer.folder).commit_bytes;
+        let is_full = self.bytes >= commit_bytes(&self.writer.folder);
         if self.waiting.last().is_some_and(|last| is_full || last.source != node.source) {
             self.commit()?;
         }
@@ -252,7 +254,9 @@ impl Intake<'_> {
             .no_parents()
             .meta(Value::encode(&provenance)?)
             .on(Terms::Own);
-        self.writer.commit([record].into_iter().chain(self.waiting.iter().filter_map(Step::copy_of)))?;
+        let receipts =
+            self.writer.commit([record].into_iter().chain(self.waiting.iter().filter_map(Step::copy_of)))?;
+        self.done.unmasked_copies += receipts.iter().filter(|receipt| receipt.unmasked_copy).count() as u64;
 
         self.done.added += self.waiting.len() as u64;
         let runs = self

@@ -58,6 +58,7 @@ impl Log {
 
     /// Brings a replica up to `peer`'s latest epoch. Each piece is checked before it is kept, so it may be stopped
     /// at any time. A peer that has forked or gone back is refused. `more_keys` are trusted from then on too.
+    /// What the source has erased is erased here.
     pub fn pull(&self, peer: &Peer, more_keys: &[VerifierKey], progress: Progress<'_>) -> Result<Pulled> {
         let folder = self.folder()?;
         let state = folder.config.replica.as_ref().ok_or_else(|| Error::NoReplica(self.dir().into()))?;
@@ -70,6 +71,7 @@ impl Log {
         if birth != folder.config.birth() {
             return Err(Error::OtherLog(peer.place().into()));
         }
+        replica.trust(new_keys)?;
         let mut epochs = NewEpochs {
             peer,
             birth: &birth,
@@ -86,10 +88,8 @@ impl Log {
         }
         let checkpoint = replica.last().checkpoint();
         drop(replica);
-        if !new_keys.is_empty() {
-            folder.change_config(|config| {
-                config.replica.iter_mut().for_each(|state| state.keys.extend_from_slice(&new_keys))
-            })?;
+        if self.is_erasing()? {
+            self.finish_erasures()?;
         }
         Ok(Pulled { before: ours.size(), checkpoint })
     }

@@ -49,7 +49,7 @@ impl Reader {
         {
             return Err(Error::FalseSnapshot(snapshot.index));
         }
-        packer.push(&self.node(snapshot.index)?, &[]);
+        packer.push(&self.node_to_prove(snapshot.index)?, &[]);
         self.finish(packer, Some(claim), None, at)
     }
 
@@ -75,7 +75,7 @@ impl Reader {
             Error::BadRequest(format!("node @{ancestor} is not among the causes of @{node}"))
         })?;
         let (mut from, mut hops) = (self.id_at(ancestor)?, Vec::new());
-        for between in self.nodes_at(way) {
+        for between in self.nodes_to_prove(way) {
             let between = between?;
             hops.push(Hop::new(&between, std::mem::replace(&mut from, between.id)));
         }
@@ -111,7 +111,10 @@ impl Reader {
         Reveal { fields, only }: &Reveal,
     ) -> Result<Packer> {
         let (mut packer, mut has_match) = (Packer::default(), false);
-        for node in self.nodes_at(indexes) {
+        if !fields.is_empty() {
+            self.folder.check_unlocked()?;
+        }
+        for node in self.nodes_to_prove(indexes) {
             let node = node?;
             let matches = only.matches(&node);
             packer.push(&node, if matches { fields } else { &[] });
@@ -134,7 +137,8 @@ impl Reader {
             return Err(Error::NotCovered { index, size: at.size() });
         }
         let hashes = merkle::prove_many(self, &packer.leaves, at.size())?;
-        let bundle = packer.finish(claim, hops, &hashes, at.clone());
+        let erasures = self.carry_all(packer.erasers.iter().copied(), at)?;
+        let bundle = packer.finish(claim, hops, &hashes, erasures, at.clone());
         check_size(bundle.to_bytes().len())?;
         bundle.verify(self.signer_of(at)?)?;
         Ok(bundle)

@@ -9,6 +9,7 @@ use crate::{Field, Index, Node, Reader, Result, Value, node::Status};
 
 /// The differences in what two nodes are and in their payloads. Where and when they were recorded is none.
 pub fn diff_nodes(before: &Node, after: &Node) -> Vec<Change> {
+    let [before, after] = &[before, after].map(|node| node.clone().with_erasures_as_text());
     let texts = |node: &Node| {
         let header = &node.header;
         [Some(&*header.kind), header.name.as_deref(), header.agent.as_deref(), Some(header.status.name())]
@@ -78,7 +79,8 @@ impl Reader {
     /// How the two steps of a difference differ in what runs are compared by. It is empty if there is only one.
     pub fn changes_in(&self, difference: Difference) -> Result<Vec<Change>> {
         let Some((before, after)) = difference.before.zip(difference.after) else { return Ok(Vec::new()) };
-        let (before, after) = (self.node(before)?, self.node(after)?);
+        let (before, after) =
+            (self.node(before)?.with_erasures_as_text(), self.node(after)?.with_erasures_as_text());
         let change = |field: Field| {
             changes(field.name(), before.payloads[field].value(), after.payloads[field].value())
         };
@@ -90,7 +92,7 @@ impl Reader {
     fn steps(&self, run: &str) -> Result<Steps> {
         let mut steps = Steps::default();
         for node in self.nodes_at(self.history(run)?) {
-            let node = node?;
+            let node = node?.with_erasures_as_text();
             if let Some((fingerprint, likeness)) = fingerprint(&node)? {
                 steps.indexes.push(node.index);
                 steps.fingerprints.push(fingerprint);

@@ -27,7 +27,10 @@ impl Reader {
             told.truncate(FIRST_STEPS + NEAREST_STEPS);
             told.sort_by_key(|reached| reached.index);
         }
-        let nodes = self.nodes_at(told.iter().map(|reached| reached.index)).collect::<Result<Vec<_>>>()?;
+        let nodes = self
+            .nodes_at(told.iter().map(|reached| reached.index))
+            .map(|node| node.map(Node::with_erasures_as_text))
+            .collect::<Result<Vec<_>>>()?;
         let numbers: HashMap<NodeId, usize> =
             nodes.iter().zip(1..).map(|(node, number)| (node.id, number)).collect();
         let chars = if is_whole { usize::MAX } else { QUOTED_CHARS };
@@ -49,7 +52,7 @@ impl Reader {
                 node.meta().and_then(|meta| meta.get("error")).map(|error| quote("Error", &error, chars)),
             );
             for note in self.annotations(node.index)? {
-                story.extend(note.output().map(|text| quote("Note", text, chars)));
+                story.extend(note.with_erasures_as_text().output().map(|text| quote("Note", text, chars)));
             }
         }
         Ok(story)

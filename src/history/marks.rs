@@ -42,7 +42,7 @@ impl Writer {
         let (reader, run) = (self.check_name_is_free(name, "tag")?, self.folder.tag_run(name));
         let placings = reader.tag_history(name)?;
         if let Some(last) = placings.last().filter(|last| last.id == node) {
-            return Ok(Receipt { index: last.record, id: reader.id_at(last.record)?, duplicate: true });
+            return Ok(Receipt::of_duplicate(last.record, reader.id_at(last.record)?));
         }
         // Without the count, going back to a node in a reproducible log would repeat an id, and so add nothing.
         let meta = Value::map([("moves", Value::encode(&placings.len())?)])?;

@@ -4,6 +4,7 @@ use std::{cmp::Ordering, str::FromStr};
 
 use super::{
     Conflict, MERGE, Path, Sides, changes,
+    erasing::check_kept,
     three_way::{is_same, merge},
 };
 use crate::{Error, Field, Index, Node, Reader, Receipt, Result, Step, Value, Writer, node::Terms};
@@ -164,6 +165,7 @@ impl Reader {
     fn last_with_output(&self, mut index: Index) -> Result<Node> {
         loop {
             let node = self.node(index)?;
+            check_kept(&node, Field::Output)?;
             match self.link(index)?.parents[..] {
                 [parent] if node.output().is_none() => index = parent,
                 _ => return Ok(node),

@@ -2,8 +2,11 @@
 
 use foldhash::HashSet;
 
-use super::{Change, FORK, MERGE, Program, changes};
-use crate::{Error, Field, Index, Node, Reader, Result, Value, node::Status};
+use super::{Change, FORK, MERGE, Program, changes, erasing::check_kept};
+use crate::{
+    Error, Field, Index, Node, Reader, Result, Value,
+    node::{Payload, Status},
+};
 
 /// What a step gives when it is done again.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -43,7 +46,7 @@ impl Reader {
     /// Gives a tool call that has no output of its own the output and status of its observation.
     pub fn with_result(&self, mut step: Node) -> Result<Node> {
         if step.header.kind == "tool_call"
-            && step.output().is_none()
+            && step.payloads[Field::Output] == Payload::Absent
             && let Some(result) = self.result_of(&step)?
         {
             step.payloads[Field::Output] = result.payloads[Field::Output].clone();
@@ -59,6 +62,7 @@ pub fn redo(step: Node, answer: impl FnOnce(&Node) -> Result<Answer>) -> Result<
     if [FORK, MERGE].contains(&&*step.header.kind) {
         return Ok(None);
     }
+    [Field::Input, Field::Output].into_iter().try_for_each(|field| check_kept(&step, field))?;
     let Answer { output, status } = answer(&step)?;
     let [recorded, found] = [step.header.status, status].map(|status| Value::from(status.name()));
     let mut found = changes("status", Some(&recorded), Some(&found));

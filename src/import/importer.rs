@@ -101,7 +101,8 @@ impl<'a> Importer<'a> {
                 session.map(|path| self.subagents.of(path)).unwrap_or_default(),
             ),
         };
-        let mut sink = Sink::new(self.writer, &self.reader, records.origin.clone(), size, on_commit);
+        let mut sink = Sink::new(self.writer, &self.reader, records.origin.clone(), size, on_commit)
+            .map_err(|cause| failure(&file, &records.origin, cause, Summary::default(), true))?;
         sink.is_blind = self.is_blind;
         let outcome = self.reader.refresh().and_then(|()| match format {
             None => sink.next(&mut records).map(drop),

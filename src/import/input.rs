@@ -133,6 +133,14 @@ impl Input {
         })
     }
 
+    /// Reads the lines that are not blank, without the space around them. There must be one.
+    pub fn read_lines(self) -> Result<Vec<String>> {
+        let (name, text) = (self.name.clone(), self.read_text()?);
+        let lines: Vec<_> =
+            text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()).map(Into::into).collect();
+        if lines.is_empty() { Err(Error::BadRequest(format!("{name} has no text"))) } else { Ok(lines) }
+    }
+
     /// Reads one JSON value.
     pub fn read_value(self) -> Result<Value<'static>> {
         let (name, mut bytes) = (self.name.clone(), Vec::new());

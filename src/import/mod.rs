@@ -43,6 +43,10 @@ pub struct Summary {
     pub added: u64,
     /// Nodes that were in the log already.
     pub duplicates: u64,
+    /// New nodes in which a masking rule replaced something.
+    pub masked: u64,
+    /// New nodes in which one would have, had they not been copies that must keep their ids.
+    pub unmasked_copies: u64,
     /// Nodes that the caller asked to pass over.
     pub skipped: u64,
     /// Conversations in a chat history.
@@ -58,6 +62,8 @@ impl Summary {
     fn count(&mut self, receipts: &[Receipt]) {
         let duplicates = receipts.iter().filter(|receipt| receipt.duplicate).count() as u64;
         self.duplicates += duplicates;
+        self.masked += receipts.iter().filter(|receipt| receipt.masked).count() as u64;
+        self.unmasked_copies += receipts.iter().filter(|receipt| receipt.unmasked_copy).count() as u64;
         self.added += receipts.len() as u64 - duplicates;
     }
 }

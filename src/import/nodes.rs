@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     log::{
-        Env, Error, Writer,
+        Error, Writer,
         batch::{Batch, BatchBuilder},
         folder::Folder,
         sequencer::{OnRefusal, Outcome, Request},
@@ -30,24 +30,40 @@ use crate::{
 };
 
 const CHUNK_BYTES: u64 = 256 << 10;
-pub(crate) const COMMIT_BYTES: u64 = 4 << 20;
+const COMMIT_BYTES: u64 = 4 << 20;
 /// How many chunks may wait: enough to keep the cores busy during a sync.
 const QUEUE_CHUNKS: usize = 64;
 
 /// What a log, or the way to one, makes of steps.
 #[derive(Clone)]
-pub(crate) struct Recipe {
-    pub env: Env,
-    pub is_reproducible: bool,
-    pub commit_bytes: u64,
+pub(crate) enum Recipe {
+    Of(Arc<Folder>),
+    /// A server is sent them as they are.
+    #[cfg(feature = "net")]
+    Remote(crate::log::Env),
 }
 
 impl Recipe {
-    pub fn of(folder: &Folder) -> Self {
-        // A commit is never split, so it must be small beside a segment.
-        let commit_bytes = COMMIT_BYTES.min(folder.config.segment_size / 8);
-        Self { env: folder.env.clone(), is_reproducible: folder.config.reproducible, commit_bytes }
+    fn batch(&self, expected_bytes: usize) -> Result<BatchBuilder<'_>, Error> {
+        match self {
+            Self::Of(folder) => BatchBuilder::new(folder, expected_bytes),
+            #[cfg(feature = "net")]
+            Self::Remote(env) => Ok(BatchBuilder::plain(env, expected_bytes)),
+        }
     }
+
+    fn commit_bytes(&self) -> u64 {
+        match self {
+            Self::Of(folder) => commit_bytes(folder),
+            #[cfg(feature = "net")]
+            Self::Remote(_) => COMMIT_BYTES,
+        }
+    }
+}
+
+/// A commit is never split, so it must be small beside a segment.
+pub(crate) fn commit_bytes(folder: &Folder) -> u64 {
+    COMMIT_BYTES.min(folder.config.segment_size / 8)
 }
 
 /// All that is known of a chunk besides its steps.
@@ -63,10 +79,10 @@ struct Notes {
     failure: Option<(u64, Error)>,
 }
 
-fn parse(chunk: Chunk, reader: &mut StepReader, recipe: &Recipe) -> (Batch, Notes) {
+fn parse(chunk: Chunk, reader: &mut StepReader, recipe: &Recipe) -> Result<(Batch, Notes), Error> {
     let mut notes =
         Notes { bytes: chunk.bytes.len() as u64, is_msgpack: chunk.is_msgpack, ..Notes::default() };
-    let mut batch = BatchBuilder::with(&recipe.env, recipe.is_reproducible, chunk.bytes.len());
+    let mut batch = recipe.batch(chunk.bytes.len())?;
     let mut push = |step: &Step<'_>, line| batch.push(step).map(|()| notes.lines.push(line));
     let read = if chunk.is_msgpack {
         let mut rest = &chunk.bytes[..];
@@ -89,7 +105,7 @@ fn parse(chunk: Chunk, reader: &mut StepReader, recipe: &Recipe) -> (Batch, Note
         Repairs { repeated_keys: reader.take_repeated_keys(), half_characters: read.half_characters };
     notes.failure = read.failure.map(|cause| (read.lines, cause.into()));
     notes.line_ends = read.lines;
-    (batch.finish(), notes)
+    Ok((batch.finish(), notes))
 }
 
 /// A place in the order of chunks. `None` is ballast, which a huge chunk adds to keep memory bounded.
@@ -115,7 +131,7 @@ fn work(source: &Mutex<Source<impl Read>>, recipe: &Recipe) -> Option<()> {
             chunk
         };
         let unread = |error| (Batch::default(), Notes { failure: Some((0, error)), ..Notes::default() });
-        reply.send(chunk.map_or_else(unread, |chunk| parse(chunk, &mut reader, recipe))).ok()?;
+        reply.send(chunk.and_then(|chunk| parse(chunk, &mut reader, recipe)).unwrap_or_else(unread)).ok()?;
     }
 }
 
@@ -125,7 +141,7 @@ pub(crate) fn read_batches(bytes: &[u8], recipe: &Recipe) -> Result<Vec<Batch>, 
     let mut splitter = Splitter::new(bytes, bytes.len().clamp(1, CHUNK_BYTES as usize));
     let (mut reader, mut batches, mut count) = (StepReader::default(), Vec::new(), 0);
     while let Some(chunk) = splitter.next().map_err(unreadable("the request"))? {
-        let (batch, notes) = parse(chunk, &mut reader, recipe);
+        let (batch, notes) = parse(chunk, &mut reader, recipe)?;
         count += batch.len();
         let refusal = notes.failure.map(|(_, cause)| crate::log::Refusal::Remote(cause.to_string()));
         if let Some(refusal) =
@@ -148,7 +164,7 @@ pub fn append_nodes(
     skip: u64,
     on_commit: OnCommit<'_>,
 ) -> Result<Summary, Box<ImportError>> {
-    append_by(Recipe::of(&writer.folder), &|request| writer.submit(request), input, skip, on_commit)
+    append_by(Recipe::Of(writer.folder.clone()), &|request| writer.submit(request), input, skip, on_commit)
 }
 
 pub(crate) fn append_by(
@@ -159,7 +175,7 @@ pub(crate) fn append_by(
     on_commit: OnCommit<'_>,
 ) -> Result<Summary, Box<ImportError>> {
     let is_whole = input.size().is_some_and(|size| size <= WHOLE_FILE_BYTES);
-    let commit_bytes = if is_whole { u64::MAX } else { recipe.commit_bytes };
+    let commit_bytes = if is_whole { u64::MAX } else { recipe.commit_bytes() };
     let chunk_bytes = commit_bytes.clamp(1 << 10, CHUNK_BYTES);
     let chunks = input.size().map_or(usize::MAX, |size| (size / chunk_bytes) as usize + 1);
     let threads = chunks.min(crate::parallel::threads());

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::{
     Gap, OnCommit, Summary, Unfinished, WHOLE_FILE_BYTES,
-    nodes::Recipe,
+    nodes::commit_bytes,
     part::Part,
     records::{Origin, Record, Records},
 };
@@ -15,6 +15,7 @@ use crate::{
     log::{
         Refusal,
         batch::BatchBuilder,
+        masks::Masks,
         sequencer::{OnRefusal, Request},
     },
     node::{Header, Terms},
@@ -39,7 +40,7 @@ pub(super) struct Sink<'a> {
     /// Whether steps are told apart by their headers alone.
     pub is_blind: bool,
     /// For each id, the steps that have it, by their content.
-    versions: HashMap<String, HashMap<blake3::Hash, Placed>>,
+    versions: HashMap<String, Versions>,
     /// What is being worked on, and so where an error is.
     pub origin: Origin,
     pub summary: Summary,
@@ -54,6 +55,19 @@ pub(super) struct Placed {
     pub run: String,
 }
 
+#[derive(Default)]
+struct Versions {
+    whole: HashMap<blake3::Hash, Placed>,
+    /// Those that have lost payloads, each with which those are, until a step turns out to be it.
+    erased: Vec<([bool; 3], blake3::Hash, Placed)>,
+}
+
+impl Versions {
+    fn len(&self) -> usize {
+        self.whole.len() + self.erased.len()
+    }
+}
+
 impl<'a> Sink<'a> {
     pub fn new(
         writer: &'a Writer,
@@ -61,22 +75,22 @@ impl<'a> Sink<'a> {
         origin: Origin,
         size: Option<u64>,
         on_commit: OnCommit<'a>,
-    ) -> Self {
-        Self {
+    ) -> Result<Self> {
+        Ok(Self {
             writer,
             reader,
             on_commit,
-            batch: BatchBuilder::new(&writer.folder, 0),
+            batch: BatchBuilder::new(&writer.folder, 0)?,
             origins: Vec::new(),
             is_whole: size.is_some_and(|size| size <= WHOLE_FILE_BYTES),
-            commit_bytes: Recipe::of(&writer.folder).commit_bytes,
+            commit_bytes: commit_bytes(&writer.folder),
             is_blind: false,
             versions: HashMap::default(),
             origin,
             summary: Summary::default(),
             gaps: Vec::new(),
             unfinished: Vec::new(),
-        }
+        })
     }
 
     /// Takes the next record. Nothing is left uncommitted while a pipe is waited for.
@@ -112,7 +126,7 @@ impl<'a> Sink<'a> {
     /// run. Other steps with the same id become `ID/2`, `ID/3` and so on.
     pub fn place(&mut self, id: &str, step: Step<'_>) -> Result<Placed> {
         let key_of = |before: usize| if before == 0 { id.into() } else { format!("{id}/{}", before + 1) };
-        let versions = self.versions.entry(id.into()).or_default();
+        let (versions, masks) = (self.versions.entry(id.into()).or_default(), &*self.batch.masks);
         while let Some(index) = self.reader.find_key(&key_of(versions.len()))? {
             let node = if self.is_blind {
                 self.reader.without_payloads(self.reader.link(index)?)?
@@ -120,22 +134,37 @@ impl<'a> Sink<'a> {
                 self.reader.node(index)?
             };
             let placed = Placed { key: key_of(versions.len()), run: node.header.run.to_string() };
-            let mut content = digest(&node.header, Field::ALL.map(|field| node.payloads[field].value()));
-            while versions.contains_key(&content) {
+            let mut content =
+                digest(masks, &node.header, Field::ALL.map(|field| node.payloads[field].value()));
+            let erased = node.payloads.0.map(|payload| payload.erased_by().is_some());
+            if erased.contains(&true) {
+                versions.erased.push((erased, content, placed));
+                continue;
+            }
+            while versions.whole.contains_key(&content) {
                 content = blake3::hash(content.as_bytes());
             }
-            versions.insert(content, placed);
+            versions.whole.insert(content, placed);
         }
-        let content = digest(
-            &step.header,
-            step.payloads.0.each_ref().map(|value| value.as_ref().filter(|_| !self.is_blind)),
-        );
-        if let Some(placed) = versions.get(&content) {
+        let without = |left_out: [bool; 3]| {
+            digest(
+                masks,
+                &step.header,
+                Field::ALL.map(|field| step.payloads[field].as_ref().filter(|_| !left_out[field as usize])),
+            )
+        };
+        let content = without([self.is_blind; 3]);
+        if !versions.whole.contains_key(&content)
+            && let Some(place) = versions.erased.iter().position(|&(erased, rest, _)| without(erased) == rest)
+        {
+            versions.whole.insert(content, versions.erased.remove(place).2);
+        }
+        if let Some(placed) = versions.whole.get(&content) {
             self.summary.duplicates += 1;
             return Ok(placed.clone());
         }
         let placed = Placed { key: key_of(versions.len()), run: step.header.run.to_string() };
-        versions.insert(content, placed.clone());
+        versions.whole.insert(content, placed.clone());
         self.push(step.key(&placed.key).on(Terms::InferredParents)).map(|()| placed)
     }
 
@@ -175,7 +204,7 @@ impl<'a> Sink<'a> {
         if self.origins.is_empty() {
             return Ok(());
         }
-        let batch = mem::replace(&mut self.batch, BatchBuilder::new(&self.writer.folder, 0)).finish();
+        let batch = mem::replace(&mut self.batch, BatchBuilder::new(&self.writer.folder, 0)?).finish();
         let on_refusal = if self.is_whole { OnRefusal::DropAll } else { OnRefusal::KeepEarlier };
         let mut request = Request::new(vec![batch], on_refusal);
         request.is_blind = self.is_blind;
@@ -194,12 +223,16 @@ impl<'a> Sink<'a> {
 }
 
 /// Time is left out, since a step that has none is given that of its import.
-fn digest(header: &Header<'_>, [input, output, meta]: [Option<&Value<'_>>; 3]) -> blake3::Hash {
-    let (meta, mut hasher) = (meta.map(Part::from).unwrap_or_default(), blake3::Hasher::new());
+fn digest(masks: &Masks, header: &Header<'_>, payloads: [Option<&Value<'_>>; 3]) -> blake3::Hash {
+    let [input, output, meta] = Field::ALL.map(|field| masks.comparable(field, payloads[field as usize]));
+    let (meta, mut hasher) = (meta.as_ref().map(Part::from).unwrap_or_default(), blake3::Hasher::new());
     let meta = if meta.is_map() { meta.without(&[SESSION_FIELD]) } else { meta.value() };
-    hasher.update(format!("{:?}", (&header.kind, &header.name, header.status)).as_bytes());
-    for payload in [input, output, meta.as_ref()] {
-        hasher.update(&payload.map(Value::digest).unwrap_or_default());
+    hasher.update(
+        format!("{:?}", (&header.kind, header.name.as_ref().map(|name| masks.text(name)), header.status))
+            .as_bytes(),
+    );
+    for payload in [&input, &output, &meta] {
+        hasher.update(&payload.as_ref().map(Value::digest).unwrap_or_default());
     }
     hasher.finalize()
 }

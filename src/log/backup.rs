@@ -25,7 +25,7 @@ impl Log {
     /// Indexes are made anew, and the signing key is not copied. Evicted payloads stay in the archive, to which the copy refers too.
     pub fn backup(&self, to: &Path, progress: Progress<'_>) -> Result<Audit> {
         let folder = self.folder()?;
-        let mut draft = Draft::begin(to, &self.env, folder.config.clone(), |_| false)?;
+        let mut draft = Draft::begin(Folder::new(to, &self.env, folder.config.clone()).into(), |_| false)?;
         let reader = Reader::open(folder.clone())?;
         reader.damage().map_or(Ok(()), Err)?;
         while !reader.with_view(|view| copy(view, &draft.folder, progress))? {
@@ -45,7 +45,7 @@ impl Log {
             inherited: true,
             ..archive
         });
-        draft.folder = Folder::new(to, &self.env, config).into();
+        draft.folder = self.unlocked(Folder::new(to, &self.env, config))?;
         let options = AuditOptions { progress: Some(progress), ..AuditOptions::default() };
         // If the original is at fault, that is the file to name.
         draft.finish(&options).map_err(|error| self.audit(&options).err().unwrap_or(error))

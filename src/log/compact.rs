@@ -14,11 +14,12 @@ use super::{
     extent::Extent,
     folder::{Folder, LOCK_COMPACT},
     rehash::check_nodes,
+    salvage::unless_damaged,
 };
 use crate::{
     disk::{Access, Lock},
     segment::{
-        Affected, Damage, Segments, Tier,
+        Affected, Damage, Segment, Segments, Tier,
         cold::{self, Checked, Cold, Identity},
     },
     verify::Checkpoint,
@@ -88,13 +89,21 @@ pub(crate) fn report_to(progress: Progress<'_>) -> impl FnMut(u64, u64) -> Contr
 }
 
 pub(super) fn compact_due(folder: &Arc<Folder>, after_each: AfterEach<'_>) -> Result<TierUsage> {
-    let Some(age) = folder.current_config()?.compact_after else { return Ok(TierUsage::default()) };
-    let any_is_due = folder.segments()?.listed().iter().rev().skip(1).any(|closed| closed.has(Tier::Hot));
+    let age = folder.current_config()?.compact_after;
+    let has_closed = || {
+        Ok::<_, Error>(folder.segments()?.listed().iter().rev().skip(1).any(|closed| closed.has(Tier::Hot)))
+    };
+    let any_is_due =
+        !folder.secrecy.is_locked() && (age.is_some() && has_closed()? || !folder.erasing()?.is_empty());
     let try_lock = || folder.files.open(&folder.path(LOCK_COMPACT), Access::Create)?.try_lock();
     let Some(lock) = any_is_due.then(try_lock).transpose()?.flatten() else {
         return Ok(TierUsage::default());
     };
-    Ok(ClosedSegments::new(folder.clone(), lock)?.compact(Select::OlderThan(age), after_each)?.cold)
+    let mut closed = ClosedSegments::new(folder.clone(), lock)?;
+    match age {
+        Some(age) => Ok(closed.compact(Select::OlderThan(age), after_each)?.cold),
+        None => closed.resume_erasing().map(|()| TierUsage::default()),
+    }
 }
 
 /// The right to change the tier of closed segments, which one handle has at a time.
@@ -109,6 +118,26 @@ pub(crate) struct ClosedSegments {
 impl ClosedSegments {
     fn new(folder: Arc<Folder>, lock: Lock) -> Result<Self> {
         Ok(Self { extent: Extent::for_reading(&folder)?, folder, reader: OnceCell::new(), _lock: lock })
+    }
+
+    /// Looks at the log anew.
+    pub fn refresh(&mut self) -> Result<()> {
+        (self.extent, self.reader) = (Extent::for_reading(&self.folder)?, OnceCell::new());
+        Ok(())
+    }
+
+    /// A closed segment that is known not to be hot.
+    pub fn open_cold(&self, nodes: &Range<u64>) -> Result<Arc<Cold>> {
+        match self.segments().open(nodes.start)? {
+            Segment::Cold(cold) => Ok(cold),
+            Segment::Hot(_) => Err(Damage::new(
+                &self.segments().path(nodes.start),
+                0,
+                Affected::Among(nodes.clone()),
+                "it is still hot",
+            )
+            .into()),
+        }
     }
 
     pub fn epochs(&self) -> &Epochs {
@@ -150,13 +179,16 @@ impl ClosedSegments {
     }
 
     pub fn compact(&mut self, select: Select, after_each: AfterEach<'_>) -> Result<Compacted> {
+        let mut damage = match self.resume_erasing() {
+            Err(error) if error.fault() != Fault::Check => return Err(error),
+            resumed => resumed.err(),
+        };
         let selected = self.select(select)?.into_iter().zip(self.segments().listed());
         let due: Vec<_> =
             selected.filter(|(_, listed)| listed.has(Tier::Hot)).map(|(nodes, _)| nodes).collect();
-        let (total, mut cold, mut damage) =
-            (due.iter().map(|nodes| nodes.end - nodes.start).sum(), TierUsage::default(), None);
+        let (total, mut cold) = (due.iter().map(|nodes| nodes.end - nodes.start).sum(), TierUsage::default());
         for nodes in due {
-            match self.compact_one(nodes.clone()) {
+            match self.rewrite(nodes.clone()) {
                 Ok(file) => cold.add(nodes.end - nodes.start, file.cold_bytes(), file.hot_bytes()),
                 Err(error) if error.fault() == Fault::Check => {
                     damage.get_or_insert(error);
@@ -176,18 +208,37 @@ impl ClosedSegments {
         damage.map_or(Ok(Compacted { cold, left_hot }), Err)
     }
 
-    fn compact_one(&self, nodes: Range<u64>) -> Result<Arc<Cold>> {
-        let (Folder { files, config, .. }, first, reader) = (&*self.folder, nodes.start, self.reader()?);
-        let (hot, checkpoint) = (self.segments().open_original(first)?, self.checkpoint_at(&nodes)?);
-        let frontier = reader.with_view(|view| view.frontier(first))?;
-        let identity = Identity { log: config.id, generation: 0, first, frontier, checkpoint };
+    /// Gives a closed segment a new cold file, without what erasure records cover, and removes its hot one.
+    pub fn rewrite(&self, nodes: Range<u64>) -> Result<Arc<Cold>> {
+        self.folder.check_unlocked()?;
+        let (Folder { files, config, secrecy, .. }, first, reader) =
+            (&*self.folder, nodes.start, self.reader()?);
+        let is_hot =
+            self.segments().listed().iter().any(|listed| listed.first == first && listed.has(Tier::Hot));
+        let carried = || Ok(self.open_cold(&nodes)?.carried()?);
+        let (source, carried) = match is_hot {
+            true => (
+                Segment::Hot(self.segments().open_original(first)?),
+                unless_damaged(carried())?.unwrap_or_default(),
+            ),
+            false => (self.segments().open(first)?, carried()?),
+        };
+        let (erasures, erased) = self.records_for(&nodes, carried)?;
+        let (checkpoint, frontier) =
+            (self.checkpoint_at(&nodes)?, reader.with_view(|view| view.frontier(first))?);
+        let identity =
+            Identity { log: config.id, first, frontier, checkpoint, encryption: config.encryption, erasures };
         let written = files.replace_with(
             &self.folder.segment_path(Tier::Cold, first),
-            |file| cold::write(file, &hot, identity, |parent| reader.with_view(|view| view.id(parent))),
+            |file| {
+                cold::write(file, &source, (identity, &erased), secrecy, |parent| {
+                    reader.with_view(|view| view.id(parent))
+                })
+            },
             |file, ()| {
                 // What is checked should be what the disk holds.
                 file.release_cache();
-                Ok(Cold::open_alone(file.clone(), Some((config.id, first)))?.check()?.cold)
+                Ok(self.folder.open_cold(file.clone(), first)?.check()?.cold)
             },
         );
         let cold = written.map_err(|error| match error {

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     disk::{Access, Files, Lock, absent_as_none},
     merkle::{Hash, TreeSize},
-    segment::{self, Hot, LogId, Position, Tier},
+    segment::{self, Hot, LogId, Position, SecretCheck, Tier},
 };
 
 pub(super) fn create(dir: &Path, key_dir: &Path, env: &Env, settings: &Settings) -> Result<()> {
@@ -22,10 +22,13 @@ pub(super) fn create(dir: &Path, key_dir: &Path, env: &Env, settings: &Settings)
     let origin = settings.origin.clone().unwrap_or_else(|| format!("stepseal/{id:.16}"));
     let key = SecretKey::new(&origin, &env.random_bytes())?;
     let &Settings { reproducible, segment_size, compact_after, .. } = settings;
-    let birth = Birth { format: FORMAT, id, key: key.public.clone(), reproducible, segment_size };
+    let secret = settings.encrypt.then(|| env.random_bytes());
+    let encryption = secret.as_ref().map(SecretCheck::of);
+    let birth = Birth { format: FORMAT, id, key: key.public.clone(), reproducible, segment_size, encryption };
     let folder = Folder::new(dir, env, Config::new(birth, compact_after));
 
     let keys = KeyFolder::new(&folder.files, key_dir, id);
+    secret.iter().try_for_each(|secret| keys.add_payload_secret(secret))?;
     keys.add(&key)?;
     keys.remember(&key.checkpoint(TreeSize(0), Hash::empty()))?;
     // Epoch 0 is the empty log, so that there is always a checkpoint to read without the key.

@@ -1,9 +1,9 @@
 //! A folder that is being filled with a copy of a log. It becomes a log only when the copy has passed an audit.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use super::{
-    Audit, AuditOptions, Env, Error, Reader, Result,
+    Audit, AuditOptions, Error, Reader, Result,
     audit::audit,
     folder::{
         CONFIG, Config, Folder, INDEX, LOCK, LOCK_QUEUE, MARK, MOST_CONFIG_BYTES, SEGMENTS, UNFINISHED,
@@ -20,7 +20,8 @@ pub(crate) struct Draft {
 impl Draft {
     /// Takes a new or empty folder, or an unfinished copy of the same log, of which the segments that `keep`
     /// accepts by name stay.
-    pub fn begin(dir: &Path, env: &Env, config: Config, keep: impl Fn(&str) -> bool) -> Result<Self> {
+    pub fn begin(folder: Arc<Folder>, keep: impl Fn(&str) -> bool) -> Result<Self> {
+        let Folder { dir, env, config, .. } = &*folder;
         let (files, marker) = (Files(env.disk.clone()), dir.join(UNFINISHED));
         let check_vacant = || {
             let names = files.list(dir)?;
@@ -41,7 +42,7 @@ impl Draft {
         let lock = WriteLock::open(&files, dir)?.take()?;
         check_vacant()?;
 
-        files.replace(&marker, &to_json(&config)?)?;
+        files.replace(&marker, &to_json(config)?)?;
         files.remove(&dir.join(MARK))?;
         for (part, keep) in [(SEGMENTS, &keep as &dyn Fn(&str) -> bool), (INDEX, &|_| false)] {
             let part = dir.join(part);
@@ -52,7 +53,7 @@ impl Draft {
                 .filter(|name| !keep(name))
                 .try_for_each(|name| files.remove(&part.join(name)))?;
         }
-        Ok(Self { folder: Folder::new(dir, env, config).into(), _lock: lock })
+        Ok(Self { folder: folder.clone(), _lock: lock })
     }
 
     /// Completes the index, audits the copy, and makes it a log.
@@ -60,6 +61,9 @@ impl Draft {
         // A failure here is the audit's to explain.
         let _ = Reader::open(self.folder.clone());
         let (audit, Folder { files, config, .. }) = (audit(&self.folder, options)?, &*self.folder);
+        if audit.unerased > 0 {
+            self.folder.begin_erasing(0)?;
+        }
         files.replace(&self.folder.path(UNFINISHED), &to_json(config)?)?;
         files.rename(&self.folder.path(UNFINISHED), &self.folder.path(CONFIG))?;
         files.sync_dir(&self.folder.dir)?;

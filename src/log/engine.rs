@@ -65,8 +65,11 @@ impl Engine {
         if folder.config.replica.is_some() {
             return Err(Error::Replica(folder.dir.clone()));
         }
+        folder.check_unlocked()?;
         let mut lock = WriteLock::open(&folder.files, &folder.dir)?;
         let view = lock.take().and_then(|_held| View::open(folder, Role::Writer))?;
+        // Someone who took `encryption` out of the settings would have payloads stored in the clear.
+        view.epochs().check_signed(0)?;
         let mut engine = Self {
             view,
             signer,
@@ -117,13 +120,24 @@ impl Engine {
         self.view.flush_if_full()?;
         let mut commit = mem::take(&mut self.buffer);
         let (outcomes, end) = self.view.healing(|view| {
+            let explanation;
             let mut sequencer =
                 Sequencer::new(view, requests.iter().flat_map(|r| &r.batches).map(Batch::len).sum())?;
             let outcomes = requests.iter().map(|request| sequencer.place(request)).collect::<Result<_>>()?;
+            if requests.iter().flat_map(|request| &request.batches).any(|batch| batch.has_erased) {
+                explanation = view.folder.explain_copies(&sequencer.arrived_erased())?;
+                sequencer.place(&explanation)?.error.map_or(Ok(()), Err)?;
+            }
             commit.clear();
             Ok((
                 outcomes,
-                encode_commit(view.folder.config.id, view.extent.end, sequencer.records(), &mut commit),
+                encode_commit(
+                    view.folder.config.id,
+                    view.folder.secrecy.cipher.as_deref(),
+                    view.extent.end,
+                    sequencer.records(),
+                    &mut commit,
+                ),
             ))
         })?;
         if !commit.is_empty() {
@@ -141,9 +155,11 @@ impl Engine {
         })
     }
 
-    /// Seals, and closes the active segment unless it is empty.
-    pub fn close_segment(&mut self) -> Result<()> {
-        self.locked(Self::start_segment)
+    /// Seals, and closes the active segment unless it is empty or starts after node `index`.
+    pub fn close_segment_of(&mut self, index: u64) -> Result<()> {
+        self.locked(
+            |engine| if engine.view.extent.end.segment <= index { engine.start_segment() } else { Ok(()) },
+        )
     }
 
     /// Signs an earlier state of the log. That is always safe, since a signed one extends it.
@@ -248,8 +264,13 @@ impl Engine {
         self.write_space_ahead(commit.len(), end);
         self.view.extent.end = end;
 
-        let written =
-            Hot::just_written(segment.path.clone(), self.view.folder.config.id, start.offset, commit.clone());
+        let written = Hot::just_written(
+            segment.path.clone(),
+            self.view.folder.config.id,
+            &self.view.folder.secrecy,
+            start.offset,
+            commit.clone(),
+        );
         let index =
             |view: &mut View| written.frames(start, Some(end)).try_for_each(|frame| view.absorb(&frame?));
         let sync = || segment.sync();

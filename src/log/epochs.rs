@@ -110,7 +110,8 @@ impl Sealed {
 fn digest(log: &Birth, previous: Option<&Sealed>, fields: &[u8]) -> [u8; 32] {
     let (reproducible, segment_size) = ([log.reproducible.into()], log.segment_size.to_le_bytes());
     let previous = previous.map_or(&[][..], |previous| &previous.record);
-    Sha256::digest([&reproducible[..], &segment_size, previous, fields].concat()).into()
+    let encryption = log.encryption.as_ref().map_or(&[][..], |check| &check.0);
+    Sha256::digest([&reproducible[..], &segment_size, encryption, previous, fields].concat()).into()
 }
 
 pub(crate) struct Epochs {
@@ -151,6 +152,10 @@ impl Epochs {
     pub fn voucher(&self, checkpoint: &Checkpoint) -> Result<[u8; 96]> {
         let is_by_last = checkpoint.verify(&self.last.key).is_ok();
         let epoch = if is_by_last { self.last.clone() } else { self.newest_within(checkpoint.size().0)? };
+        self.voucher_of(&epoch)
+    }
+
+    pub fn voucher_of(&self, epoch: &Sealed) -> Result<[u8; 96]> {
         let previous = epoch.number.checked_sub(1).map(|number| self.get(number)).transpose()?;
         let (fields, signature) = epoch.record[..FIELD_BYTES + 64].split_at(FIELD_BYTES);
         Ok([&digest(&self.log, previous.as_ref(), fields), signature]

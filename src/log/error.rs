@@ -6,7 +6,7 @@ use super::COMMIT_NODES;
 use crate::{
     disk::DiskError,
     merkle::TreeSize,
-    node::{Index, Invalid, NodeId},
+    node::{Field, Index, Invalid, NodeId},
     segment::{self, Damage},
     verify::{ForkProof, VerifierKey, VerifyError},
 };
@@ -58,6 +58,13 @@ pub enum Error {
          If there is none, go on in a new log: `stepseal export | stepseal --log NEW append`", file.display()
     )]
     Behind { size: TreeSize, signed: TreeSize, file: PathBuf },
+    #[error(
+        "the log is encrypted, and its secret is not at {}, so only headers and proofs can be read; \
+         copy that file from your backup, or bring it with `stepseal key import`", .0.display()
+    )]
+    Locked(PathBuf),
+    #[error("{} is not this log's secret; put the right one there, or remove it to read only headers", .0.display())]
+    WrongSecret(PathBuf),
     #[error("this writer stopped after an earlier failure, and the log must be opened again: {0}")]
     Stopped(Box<Error>),
     #[error(transparent)]
@@ -144,6 +151,18 @@ pub enum Error {
     PageConflict(Vec<String>),
     #[error("the log lacks what was written in {}; record that with `stepseal page sync`, or move it away", listed(.0))]
     UnrecordedEdits(Vec<String>),
+    #[error("the {} of node @{index} was erased, by {record}", field.name())]
+    Erased { index: Index, field: Field, record: NodeId },
+    #[error(
+        "nothing was erased: the run {run:?} is under a legal hold, which `stepseal show @{record}` explains"
+    )]
+    Held { run: String, record: Index },
+    #[error(
+        "the erasure is recorded and the log no longer gives that content, but copies of it are left:\n{0}\n\
+         Once that is mended, run `stepseal erase --finish`."
+    )]
+    Unerased(String),
+
     /// A server's or a witness's own account of why a request failed.
     #[error("{message}")]
     Remote { message: String, fault: Fault },
@@ -222,7 +241,8 @@ impl Error {
             BadPeer { .. } | RemoteDamage(_) | Forked(_) | RolledBack { .. } => Fault::Check,
             FalseSnapshot(_) | PageConflict(_) | UnrecordedEdits(_) => Fault::Check,
             Unreachable { .. } | NoCheckpoint(_) => Fault::System,
-            Replica(_) | NoReplica(_) | NoPage(_) => Fault::Input,
+            Locked(_) | WrongSecret(_) | Unerased(_) => Fault::System,
+            Erased { .. } | Held { .. } | Replica(_) | NoReplica(_) | NoPage(_) => Fault::Input,
             Damaged(_)
             | BadIndex { .. }
             | Behind { .. }

@@ -9,11 +9,13 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Age, Env, Error, Result, Witness};
+use super::{Age, Env, Error, Mask, Result, Witness, masks::KnownMasks};
 use crate::{
     disk::{Access, DiskError, File, Files, Lock, absent_as_none},
     node::{Invalid, Value, header::OWN_PREFIX, printable},
-    segment::{self, Affected, Connect, Damage, LogId, Remote, Segments, Tier},
+    segment::{
+        self, Affected, Connect, Damage, LogId, Remote, Secrecy, SecretCheck, Segments, Tier, cold::Cold,
+    },
     verify::VerifierKey,
 };
 
@@ -41,6 +43,8 @@ pub struct Settings {
     /// Makes separate logs of the same steps reach the same root: the seed is fixed, map keys are sorted,
     /// and an absent time stays absent. Withheld payloads can then be guessed from their hashes.
     pub reproducible: bool,
+    /// Encrypts payloads and their salts, under a secret that is kept beside the signing key.
+    pub encrypt: bool,
     /// The size in bytes at which a segment is closed. A commit is never split, so the last may overrun it.
     pub segment_size: u64,
     /// How long after it is closed writers compact a segment by themselves. With `None` they never do.
@@ -50,12 +54,23 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { origin: None, reproducible: false, segment_size: 64 << 20, compact_after: Some(Age::ZERO) }
+        Self {
+            origin: None,
+            reproducible: false,
+            encrypt: false,
+            segment_size: 64 << 20,
+            compact_after: Some(Age::ZERO),
+        }
     }
 }
 
 impl Settings {
     pub(super) fn check(&self) -> Result<()> {
+        if self.encrypt && self.reproducible {
+            let why =
+                "a reproducible log's payloads can be guessed from their hashes, so it cannot be encrypted";
+            return Err(Error::BadSetting(why.into()));
+        }
         if !SEGMENT_SIZES.contains(&self.segment_size) {
             return Err(Error::BadSetting("the segment size must be between 1 byte and 4 GiB".into()));
         }
@@ -80,7 +95,11 @@ pub(crate) struct Config {
     pub key: VerifierKey,
     pub reproducible: bool,
     pub segment_size: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encryption: Option<SecretCheck>,
     pub compact_after: Option<Age>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub masks: Vec<Mask>,
     pub archive: Option<ArchiveState>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub witnesses: Vec<Witness>,
@@ -108,6 +127,8 @@ pub(crate) struct Birth {
     pub key: VerifierKey,
     pub reproducible: bool,
     pub segment_size: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encryption: Option<SecretCheck>,
 }
 
 /// Where a log is archived, and how far.
@@ -124,14 +145,16 @@ pub struct ArchiveState {
 
 impl Config {
     pub fn new(birth: Birth, compact_after: Option<Age>) -> Self {
-        let Birth { format, id, key, reproducible, segment_size } = birth;
+        let Birth { format, id, key, reproducible, segment_size, encryption } = birth;
         Self {
             format,
             id,
             key,
             reproducible,
             segment_size,
+            encryption,
             compact_after,
+            masks: Vec::new(),
             archive: None,
             witnesses: Vec::new(),
             replica: None,
@@ -139,8 +162,8 @@ impl Config {
     }
 
     pub fn birth(&self) -> Birth {
-        let &Self { format, id, reproducible, segment_size, .. } = self;
-        Birth { format, id, key: self.key.clone(), reproducible, segment_size }
+        let &Self { format, id, reproducible, segment_size, encryption, .. } = self;
+        Birth { format, id, key: self.key.clone(), reproducible, segment_size, encryption }
     }
 
     fn read(files: &Files, dir: &Path) -> Result<Self> {
@@ -186,6 +209,10 @@ pub(crate) struct Folder {
     pub archive: Connect,
     /// What its own records have in place of a run.
     pub own_run: String,
+    /// It is locked until [`Log::unlocked`](super::Log::unlocked) has been here.
+    pub secrecy: Secrecy,
+    pub secret_file: PathBuf,
+    pub(super) known_masks: Mutex<Option<KnownMasks>>,
 }
 
 impl Folder {
@@ -200,6 +227,9 @@ impl Folder {
             env: env.clone(),
             files: Files(env.disk.clone()),
             own_run: format!("{OWN_PREFIX}{}", config.id),
+            secrecy: Secrecy::without_secret(config.encryption),
+            secret_file: PathBuf::new(),
+            known_masks: Mutex::default(),
             config,
             archive,
         }
@@ -207,6 +237,16 @@ impl Folder {
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.dir.join(name)
+    }
+
+    /// Fails if payloads cannot be read here.
+    pub fn check_unlocked(&self) -> Result<()> {
+        if self.secrecy.is_locked() { Err(Error::Locked(self.secret_file.clone())) } else { Ok(()) }
+    }
+
+    /// One of this log's cold files, wherever it is.
+    pub fn open_cold(&self, file: File, first: u64) -> Result<Arc<Cold>> {
+        Ok(Cold::open_alone(file, Some((self.config.id, first)), &self.secrecy)?)
     }
 
     /// What a tag's records have in place of a run.
@@ -219,7 +259,13 @@ impl Folder {
     }
 
     pub fn segments(&self) -> Result<Segments> {
-        Ok(Segments::list(&self.files, self.path(SEGMENTS), self.config.id, self.archive.clone())?)
+        Ok(Segments::list(
+            &self.files,
+            self.path(SEGMENTS),
+            self.config.id,
+            self.secrecy.clone(),
+            self.archive.clone(),
+        )?)
     }
 
     /// The settings as they are now.
@@ -229,6 +275,11 @@ impl Folder {
 
     pub fn change_config(&self, change: impl FnOnce(&mut Config)) -> Result<()> {
         let _lock = WriteLock::open(&self.files, &self.dir)?.take()?;
+        self.change_locked_config(change)
+    }
+
+    /// For one who holds the write lock.
+    pub fn change_locked_config(&self, change: impl FnOnce(&mut Config)) -> Result<()> {
         let mut config = self.current_config()?;
         change(&mut config);
         Ok(self.files.replace(&self.path(CONFIG), &to_json(&config)?)?)

@@ -1,16 +1,18 @@
-//! A log's files in the key folder: its signing key, and the last checkpoint that any key of its signed.
+//! A log's files in the key folder: its signing key, the last checkpoint that any key of its signed, and the secret
+//! that encrypts its payloads.
 
 use std::path::{Path, PathBuf};
 
 use super::{Error, Result, signer::SecretKey};
 use crate::{
     disk::{Access, Files, Lock, absent_as_none},
-    segment::LogId,
+    segment::{LogId, SecretCheck},
     verify::{Checkpoint, VerifierKey, VerifyError},
 };
 
 /// More than a key or our own checkpoint can take.
 const MOST_FILE_BYTES: usize = 4096;
+pub(super) const SECRET_PREFIX: &str = "PAYLOAD+SECRET+";
 
 pub(crate) struct KeyFolder {
     files: Files,
@@ -29,6 +31,25 @@ impl KeyFolder {
 
     pub fn last_path(&self) -> PathBuf {
         self.dir.join(format!("{}.checkpoint", self.log))
+    }
+
+    pub fn secret_path(&self) -> PathBuf {
+        self.dir.join(format!("{}.secret", self.log))
+    }
+
+    /// The secret that has this check, unless there is no such file.
+    pub fn payload_secret(&self, check: SecretCheck) -> Result<Option<[u8; 32]>> {
+        let decode = |text: Vec<u8>| {
+            let secret = decode_secret(&String::from_utf8_lossy(&text))
+                .filter(|secret| SecretCheck::of(secret) == check);
+            secret.ok_or_else(|| Error::WrongSecret(self.secret_path()))
+        };
+        absent_as_none(self.files.read(&self.secret_path(), MOST_FILE_BYTES))?.map(decode).transpose()
+    }
+
+    pub(super) fn add_payload_secret(&self, secret: &[u8; 32]) -> Result<()> {
+        self.files.create_dirs(&self.dir)?;
+        Ok(self.files.replace(&self.secret_path(), encode_secret(secret).as_bytes())?)
     }
 
     /// Guards the last checkpoint against every copy of the log.
@@ -72,4 +93,12 @@ impl KeyFolder {
         self.files.replace(&self.last_path(), &text)?;
         Ok(text)
     }
+}
+
+pub(super) fn encode_secret(secret: &[u8; 32]) -> String {
+    format!("{SECRET_PREFIX}{}\n", hex::encode(secret))
+}
+
+pub(super) fn decode_secret(line: &str) -> Option<[u8; 32]> {
+    hex::FromHex::from_hex(line.trim_start_matches('\u{feff}').trim().strip_prefix(SECRET_PREFIX)?).ok()
 }

@@ -1,16 +1,20 @@
 //! Carrying a signing key to another machine, along with its memory of what it has signed.
 
-use super::{Error, Log, Result, key_folder::KeyFolder, signer::SecretKey};
+use super::{
+    Error, Log, Result,
+    key_folder::{KeyFolder, SECRET_PREFIX, decode_secret, encode_secret},
+    signer::SecretKey,
+};
 use crate::{
     disk::Files,
-    segment::LogId,
+    segment::{LogId, SecretCheck},
     verify::{Checkpoint, VerifierKey},
 };
 
 const LOG_LINE: &str = "log ";
 
 impl Log {
-    /// The signing key, the log's id and the last checkpoint that the key signed, as secret text.
+    /// The signing key, the log's id, its secret if it is encrypted, and the last checkpoint that the key signed.
     ///
     /// Two machines that write with one key fork the log. Stop writing here first.
     pub fn export_key(&self) -> Result<String> {
@@ -18,15 +22,24 @@ impl Log {
         let key = keys.secret(&public)?.ok_or_else(|| Error::KeyMissing(keys.key_path(&public)))?;
         let last = keys.parse_last(&keys.last_text()?.unwrap_or_default(), &public)?;
         last.verify(&public).map_err(|_| Error::LastCheckpointMissing(keys.last_path()))?;
-        Ok(format!("{}\n{LOG_LINE}{}\n{last}", key.encode(), self.folder()?.config.id))
+        let folder = self.folder()?;
+        folder.check_unlocked()?;
+        let secret =
+            folder.secrecy.cipher.as_ref().map(|cipher| encode_secret(&cipher.secret)).unwrap_or_default();
+        Ok(format!("{}\n{LOG_LINE}{}\n{secret}{last}", key.encode(), folder.config.id))
     }
 
     /// Puts an exported key in the key folder, whether or not its log is here yet. Returns its public half.
     ///
     /// If the folder remembers a later checkpoint, that one stays.
     pub fn import_key(&self, exported: &str) -> Result<VerifierKey> {
-        let (key, log, last) = parse(exported).map_err(Error::BadKeyExport)?;
+        let Exported { key, log, secret, last } = parse(exported).map_err(Error::BadKeyExport)?;
         let keys = KeyFolder::new(&Files(self.env.disk.clone()), self.outside_key_dir()?, log);
+        if let Some(secret) = secret {
+            // A slip in the export must not replace the only right copy.
+            keys.payload_secret(SecretCheck::of(&secret))?;
+            keys.add_payload_secret(&secret)?;
+        }
         keys.add(&key)?;
         let _lock = keys.lock()?;
         let known = keys.last_text()?.and_then(|text| keys.parse_last(&text, &key.public).ok());
@@ -37,11 +50,28 @@ impl Log {
     }
 }
 
-fn parse(exported: &str) -> Result<(SecretKey, LogId, Checkpoint), &'static str> {
+struct Exported {
+    key: SecretKey,
+    log: LogId,
+    secret: Option<[u8; 32]>,
+    last: Checkpoint,
+}
+
+fn parse(exported: &str) -> Result<Exported, &'static str> {
     let mut parts = exported.trim_start_matches('\u{feff}').trim_start().splitn(3, '\n');
     let key = parts.next().and_then(SecretKey::decode).ok_or("its first line is not a signing key")?;
     let id = parts.next().and_then(|line| hex::FromHex::from_hex(line.trim().strip_prefix(LOG_LINE)?).ok());
     let log = LogId(id.ok_or("its second line does not name a log")?);
-    let last = parts.next().and_then(|text| text.parse::<Checkpoint>().ok()?.verify(&key.public).ok());
-    Ok((key, log, (*last.ok_or("it does not end in a checkpoint that the key signed")?).clone()))
+    let rest = parts.next().unwrap_or_default();
+    let (secret, rest) = match rest.split_once('\n').filter(|(line, _)| line.starts_with(SECRET_PREFIX)) {
+        Some((line, rest)) => (Some(decode_secret(line).ok_or("its third line is not a secret")?), rest),
+        None => (None, rest),
+    };
+    let last = rest.parse::<Checkpoint>().ok().filter(|last| last.verify(&key.public).is_ok());
+    Ok(Exported {
+        key,
+        log,
+        secret,
+        last: last.ok_or("it does not end in a checkpoint that the key signed")?,
+    })
 }

@@ -68,7 +68,7 @@ impl Reader {
         let mut parents = parents.into_iter().map(|parent| self.id_at(parent)).collect::<Result<Vec<_>>>()?;
         parents.sort_unstable();
         let payloads = Payloads([const { Payload::Withheld }; 3]);
-        Ok(Node { index, id, header, parents, payloads, seed: None, source })
+        Ok(Node { index, id, header, parents, payloads, seed: None, remains: None, source })
     }
 
     /// The id of the node at an index.

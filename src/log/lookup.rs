@@ -103,6 +103,12 @@ impl View {
         self.postings(Table::Members, first)
     }
 
+    /// The nodes of a run, or none if there is no such run.
+    pub fn members_of(&self, source: Source, run: &str) -> Result<Vec<u64>> {
+        let first = self.find_name(Name::run(source, run.as_bytes()))?;
+        first.map_or(Ok(Vec::new()), |first| Ok(self.members(first)?.iter().collect()))
+    }
+
     /// A run as it was when the log had `size` nodes.
     pub fn run_before(&self, run: Name<'_>, size: u64) -> Result<Option<RunEnds>> {
         let Some(first) = self.find_name(run)? else { return Ok(None) };

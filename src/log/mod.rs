@@ -11,6 +11,7 @@ pub(crate) mod draft;
 mod engine;
 mod env;
 pub(crate) mod epochs;
+pub(crate) mod erasure;
 mod error;
 mod extent;
 pub(crate) mod folder;
@@ -21,12 +22,14 @@ pub(crate) mod key_folder;
 mod key_transfer;
 mod links;
 mod lookup;
+pub(crate) mod masks;
 mod nodes;
 mod prove;
 mod reader;
 mod recovery;
 mod rehash;
 pub(crate) mod repair;
+mod repeat;
 pub(crate) mod replica;
 mod rotation;
 mod salvage;
@@ -49,9 +52,11 @@ pub use audit::{Audit, AuditOptions};
 pub use compact::{Compacted, Select};
 pub use env::Env;
 pub use epochs::Epoch;
+pub use erasure::Hold;
 pub use error::{Error, Fault, Refusal, Result};
 pub use folder::{ArchiveState, ReplicaState, Settings};
 pub use links::Link;
+pub use masks::Mask;
 pub use reader::{Reader, Run};
 pub use recovery::SetAside;
 pub use repair::Repaired;
@@ -64,7 +69,9 @@ pub use writer::Writer;
 
 use self::{folder::Folder, key_folder::KeyFolder};
 use crate::{
+    disk::Files,
     merkle::TreeSize,
+    segment::{Cipher, LogId, Secrecy, SecretCheck},
     verify::{Checkpoint, VerifierKey},
 };
 
@@ -126,6 +133,12 @@ impl Log {
     /// Where the log's signing key belongs.
     pub fn key_file(&self) -> Result<PathBuf> {
         Ok(self.key_folder()?.key_path(&self.key()?))
+    }
+
+    /// Where the secret that encrypts its payloads belongs, if they are encrypted.
+    pub fn secret_file(&self) -> Result<Option<PathBuf>> {
+        let folder = self.folder()?;
+        Ok(folder.secrecy.is_encrypted().then(|| folder.secret_file.clone()))
     }
 
     /// How long after it is closed writers compact a segment by themselves, if they do.
@@ -201,7 +214,29 @@ impl Log {
     }
 
     pub(crate) fn folder(&self) -> Result<Arc<Folder>> {
-        Folder::open(&self.dir, &self.env).map(Arc::new)
+        self.unlocked(Folder::open(&self.dir, &self.env)?)
+    }
+
+    /// The same folder, with its secret if it is encrypted and the key folder has that.
+    pub(crate) fn unlocked(&self, mut folder: Folder) -> Result<Arc<Folder>> {
+        (folder.secrecy, folder.secret_file) = self.secrecy(folder.config.id, folder.config.encryption)?;
+        Ok(folder.into())
+    }
+
+    /// How far one can read a log's payloads here, and where its secret belongs.
+    pub(crate) fn secrecy(&self, log: LogId, check: Option<SecretCheck>) -> Result<(Secrecy, PathBuf)> {
+        let keys = KeyFolder::new(
+            &Files(self.env.disk.clone()),
+            self.key_dir.as_deref().unwrap_or("".as_ref()),
+            log,
+        );
+        let secret = check
+            .filter(|_| self.key_dir.is_some())
+            .map(|check| keys.payload_secret(check))
+            .transpose()?
+            .flatten();
+        let cipher = secret.map(|secret| Cipher { secret, random: self.env.random.clone() }.into());
+        Ok((Secrecy { check, cipher }, keys.secret_path()))
     }
 
     pub(crate) fn key_folder(&self) -> Result<KeyFolder> {

@@ -23,11 +23,24 @@ impl Reader {
     /// an error of any other kind.
     pub fn nodes_from(&self, start: Index) -> impl Iterator<Item = Result<Node>> {
         let (in_sight, hidden) = self.in_sight();
-        self.nodes_in(start.0..in_sight).chain(hidden.map(Err))
+        self.unless_locked(self.nodes_in(start.0..in_sight).chain(hidden.map(Err)))
+    }
+
+    fn unless_locked(&self, nodes: impl Iterator<Item = Result<Node>>) -> impl Iterator<Item = Result<Node>> {
+        let refusal = self.folder.check_unlocked().err();
+        refusal.is_none().then_some(nodes).into_iter().flatten().chain(refusal.map(Err))
     }
 
     /// The nodes at these indexes, in their order, with errors as for [`Self::nodes_from`].
     pub fn nodes_at(&self, indexes: impl IntoIterator<Item = Index>) -> impl Iterator<Item = Result<Node>> {
+        self.unless_locked(self.nodes_to_prove(indexes))
+    }
+
+    /// As [`Self::node_to_prove`] gives them.
+    pub(crate) fn nodes_to_prove(
+        &self,
+        indexes: impl IntoIterator<Item = Index>,
+    ) -> impl Iterator<Item = Result<Node>> {
         let mut indexes = indexes.into_iter().map(|index| index.0).peekable();
         let stretches = std::iter::from_fn(move || {
             let start = indexes.next()?;
@@ -67,7 +80,7 @@ impl Nodes<'_> {
                 _ => self.careful_until = self.left.start + CAREFUL_NODES,
             }
         }
-        match self.reader.node(Index(self.left.start)) {
+        match self.reader.node_to_prove(Index(self.left.start)) {
             Ok(node) => {
                 self.left.start += 1;
                 vec![Ok(node)]
@@ -109,7 +122,7 @@ impl Nodes<'_> {
                 }
                 _ => self.left.start + 1,
             };
-            match (!self.left.is_empty()).then(|| self.reader.node(Index(self.left.start))) {
+            match (!self.left.is_empty()).then(|| self.reader.node_to_prove(Index(self.left.start))) {
                 Some(Err(Error::Damaged(next))) if next.file == first.file => damage = *next,
                 _ => return Damage { nodes: Affected::Among(start..self.left.start), ..first },
             }

@@ -32,7 +32,8 @@ impl Reader {
     /// Proves that a node is under one of this log's checkpoints, showing only the payloads in `reveal`.
     pub fn prove(&self, index: Index, reveal: &[Field], at: &Checkpoint) -> Result<InclusionProof> {
         self.check_own(at)?;
-        let (node, path) = (self.node(index)?, self.inclusion_path(index, at.size())?);
+        let node = if reveal.is_empty() { self.node_to_prove(index) } else { self.node(index) };
+        let (node, path) = (node?, self.inclusion_path(index, at.size())?);
         if merkle::check_inclusion(&path, Hash::leaf(&node.id.0), index, at.tree()).is_err() {
             return self.with_view(|view| Ok(view.wrong_tree(index.0))).and_then(Err);
         }

@@ -143,6 +143,16 @@ impl Reader {
         self.folder.config.reproducible
     }
 
+    /// Whether the log's payloads are encrypted.
+    pub fn is_encrypted(&self) -> bool {
+        self.folder.secrecy.is_encrypted()
+    }
+
+    /// Whether they are, and the secret is not at hand. Headers and proofs can still be read.
+    pub fn is_locked(&self) -> bool {
+        self.folder.secrecy.is_locked()
+    }
+
     /// How many nodes there are, sealed or not.
     pub fn size(&self) -> TreeSize {
         TreeSize(self.peek(|view| view.extent.end.size))
@@ -150,6 +160,11 @@ impl Reader {
 
     /// The node at an index.
     pub fn node(&self, index: Index) -> Result<Node> {
+        self.folder.check_unlocked().and_then(|()| self.node_to_prove(index))
+    }
+
+    /// Likewise, but without the secret of an encrypted log its payloads are withheld.
+    pub(crate) fn node_to_prove(&self, index: Index) -> Result<Node> {
         self.with_record(index, |rehashed| rehashed.node(0))
     }
 

@@ -79,7 +79,10 @@ impl<'a> Rehashed<'a> {
     /// The `n`th record as a node.
     pub fn node(&self, n: usize) -> Result<Node> {
         let (record, source) = (self.records[n], self.view.source_name(&self.records[n].head)?);
-        Ok(Node { source, ..record.to_node(self.ids[n], self.parents_of(n).to_vec())? })
+        Ok(Node {
+            source,
+            ..record.to_node(self.ids[n], self.parents_of(n).to_vec(), &*self.view.erasures()?)?
+        })
     }
 }
 

@@ -12,6 +12,7 @@ use super::{
     adoption::Adoptions,
     create,
     epochs::{RECORD_BYTES, Sealed},
+    erasure::Arrivals,
     extent::Mark,
     folder::{Birth, Config, EPOCHS, Folder, MARK, WriteLock},
     index::{due_for_merge, merge},
@@ -25,6 +26,7 @@ use crate::{
     merkle::{Hash, Tree, TreeSize},
     node::NodeId,
     segment::{Affected, Depth, Frame, Hot, Position, Segment, Tier, cold::Cold},
+    verify::VerifierKey,
 };
 
 /// How many epoch records are given out at once.
@@ -57,7 +59,7 @@ impl Reader {
             (Some(Segment::Cold(stub)), _) => {
                 let (archive, size) = ((self.folder.archive)()?, stub.cold_bytes());
                 let (name, nodes) =
-                    (Cold::object_name(first, stub.identity().generation), Affected::Among(stub.nodes()));
+                    (Cold::object_name(first, stub.identity().generation()), Affected::Among(stub.nodes()));
                 let fetch = |start: u64| archive.read(&name, start..size.min(start + FETCH_BYTES), &nodes);
                 Ok((0..size)
                     .step_by(FETCH_BYTES as usize)
@@ -75,6 +77,8 @@ impl Reader {
 /// A replica, held for one pull.
 pub(crate) struct Replica {
     view: View,
+    /// Those that were not in its settings when it was opened.
+    more_keys: Vec<VerifierKey>,
     _lock: Lock,
 }
 
@@ -87,7 +91,7 @@ impl Replica {
 
     pub fn open(folder: &Arc<Folder>) -> Result<Self> {
         let _lock = WriteLock::open(&folder.files, &folder.dir)?.take()?;
-        let mut replica = Self { view: View::open(folder, Role::Reader)?, _lock };
+        let mut replica = Self { view: View::open(folder, Role::Reader)?, more_keys: Vec::new(), _lock };
         replica.view.healing(View::catch_up)?;
         replica.view.extent.any_damage().map_or(Ok(()), Err)?;
         // A new one has no mark, and the last pull may have been killed before it made its own last.
@@ -125,10 +129,17 @@ impl Replica {
     ) -> Result<()> {
         let (folder, start) = (self.view.folder.clone(), self.view.extent.end);
         let (path, end) = (folder.segment_path(Tier::Hot, start.segment), epochs[epochs.len() - 1].end);
-        let hot = Hot::just_written(path.clone().into(), folder.config.id, start.offset, commits.clone());
+        let hot = Hot::just_written(
+            path.clone().into(),
+            folder.config.id,
+            &folder.secrecy,
+            start.offset,
+            commits.clone(),
+        );
         let (frames, ids) = self.check_hot(&hot, end).map_err(&blame)?;
         self.check_roots(start.size, &ids, epochs).map_err(blame)?;
         Nodes { view: &self.view, piece: &frames, piece_ids: &ids }.check_new_snapshots()?;
+        self.note_erasures(&frames)?;
 
         let segment = folder.files.open(&path, Access::Write)?;
         segment.write(start.offset, &commits)?;
@@ -146,8 +157,7 @@ impl Replica {
     ) -> Result<()> {
         let (folder, first) = (self.view.folder.clone(), self.view.extent.end.segment);
         let approve = |file: &File, ()| {
-            let opened = Cold::open_alone(file.clone(), Some((folder.config.id, first)));
-            let cold = opened.map_err(|error| blame(error.into()))?;
+            let cold = folder.open_cold(file.clone(), first).map_err(&blame)?;
             let epochs = epochs_to(cold.nodes().end)?;
             self.check_cold(&cold, &epochs).map_err(&blame).map(|()| epochs)
         };
@@ -173,6 +183,7 @@ impl Replica {
     fn check_hot(&self, hot: &Hot, end: Position) -> Result<(Vec<Frame>, Vec<NodeId>)> {
         let (view, mut ids, mut reached) = (&self.view, Vec::new(), self.view.extent.end);
         let (mut adoptions, mut scratch, mut frames) = (Adoptions::default(), Default::default(), Vec::new());
+        let (mut arrivals, erasure_run) = (Arrivals::default(), view.folder.erasure_run());
         for frame in hot.frames(reached, Some(end)) {
             let frame = frame?;
             frame.check(Depth::Whole)?;
@@ -191,9 +202,11 @@ impl Replica {
                 record.check_form(&mut scratch)?;
             }
             adoptions.check(view, &frame)?;
+            arrivals.take(&frame, &erasure_run)?;
             reached = frame.end;
             frames.push(frame);
         }
+        arrivals.finish()?;
         if reached == end && !adoptions.is_open() {
             Ok((frames, ids))
         } else {
@@ -212,12 +225,33 @@ impl Replica {
         if !fits {
             return Err(cold.damage("it is of another history than its epochs").into());
         }
+        cold.check_erasers(&self.view.erasers(&self.more_keys)?)?;
         let frames =
             cold.blocks().map(|block| cold.load(block, Depth::Heads)).collect::<Result<Vec<_>, _>>()?;
         frames.iter().try_for_each(|frame| adoptions.check(&self.view, frame))?;
         // The nodes that were here as hot ones must not change.
         self.check_roots(first, &checked.ids, [self.last()].into_iter().chain(epochs))?;
-        Nodes { view: &self.view, piece: &frames, piece_ids: &checked.ids }.check_new_snapshots()
+        Nodes { view: &self.view, piece: &frames, piece_ids: &checked.ids }.check_new_snapshots()?;
+        self.note_erasures(&frames)
+    }
+
+    /// Before an erasure record is kept, sees to it that it will be carried out.
+    fn note_erasures(&self, frames: &[Frame]) -> Result<()> {
+        let run = self.view.folder.erasure_run();
+        let records =
+            frames.iter().flat_map(Frame::heads).flatten().filter(|head| head.names.run == run.as_bytes());
+        records.last().map_or(Ok(()), |last| self.view.folder.begin_erasing(last.index + 1))
+    }
+
+    /// Trusts these keys too, from now on.
+    pub fn trust(&mut self, keys: Vec<VerifierKey>) -> Result<()> {
+        if !keys.is_empty() {
+            self.view.folder.change_locked_config(|config| {
+                config.replica.iter_mut().for_each(|state| state.keys.extend_from_slice(&keys))
+            })?;
+        }
+        self.more_keys = keys;
+        Ok(())
     }
 
     /// Checks each epoch against the tree that has these ids from index `first` on.

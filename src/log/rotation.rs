@@ -41,7 +41,7 @@ impl Log {
         let key = SecretKey::new(folder.config.key.origin(), &self.env.random_bytes())?;
         let step =
             Step::new(ROTATION).run(&*folder.own_run).name(hex::encode(key.public.bytes())).on(Terms::Own);
-        let mut batch = BatchBuilder::new(&folder, 0);
+        let mut batch = BatchBuilder::new(&folder, 0)?;
         batch.push(&step)?;
         Engine::rotate(
             &folder,

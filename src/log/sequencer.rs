@@ -9,17 +9,13 @@ use foldhash::HashMap;
 use super::{
     Error, Refusal, Result,
     adoption::{Adoptions, split},
-    batch::{Batch, Prepared},
+    batch::{Batch, Given, Prepared},
     index::entry::Name,
+    repeat::{difference, header_difference},
     view::View,
 };
 use crate::{
-    node::{
-        Field, Header, Index, NodeId, Terms,
-        hash::{self, Content},
-        header::Names,
-        shortened,
-    },
+    node::{Content, Index, NodeId, Terms, erasure::Doomed, hash, header::Names, shortened},
     segment::{Depth, NewRecord, Source},
 };
 
@@ -37,6 +33,18 @@ pub struct Receipt {
     pub id: NodeId,
     /// Whether the node was there already, under the same key or id, so that nothing was added.
     pub duplicate: bool,
+    /// Whether one of the log's masking rules replaced something in the new node.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub masked: bool,
+    /// Whether one would have, had the new node not been a copy that must keep its id.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unmasked_copy: bool,
+}
+
+impl Receipt {
+    pub(crate) fn of_duplicate(index: Index, id: NodeId) -> Self {
+        Self { index, id, duplicate: true, masked: false, unmasked_copy: false }
+    }
 }
 
 /// What becomes of the steps before one that is refused.
@@ -169,7 +177,17 @@ impl<'a> Sequencer<'a> {
             source: placed.source,
             parents: &self.parents[placed.parents.clone()],
             content: placed.step.content(),
+            cover: placed.step.cover(),
         })
+    }
+
+    /// The payloads that placed copies lack.
+    pub fn arrived_erased(&self) -> Doomed {
+        let mut erased = Doomed::default();
+        (self.view.size()..)
+            .zip(&self.placed)
+            .for_each(|(index, placed)| erased.push(index, placed.step.content().erased()));
+        erased
     }
 
     fn place_step(
@@ -197,14 +215,14 @@ impl<'a> Sequencer<'a> {
         // A fresh random seed makes a new id.
         let may_recur = step.given().seed || self.view.folder.config.reproducible && names.key.is_none();
         if let Some(index) = if may_recur { self.find_id(&id)? } else { None } {
-            let receipt = Receipt { index: Index(index), id, duplicate: true };
+            let receipt = Receipt::of_duplicate(Index(index), id);
             return Ok(if is_adopted { Err(Refusal::BrokenAdoption) } else { Ok(receipt) });
         }
         if let Some(index) =
             names.key.filter(|_| !is_adopted).map(|key| self.find_key(key)).transpose()?.flatten()
         {
             return Ok(match self.difference(index, request, position, step)? {
-                None => Ok(Receipt { index: Index(index), id: self.id(index)?, duplicate: true }),
+                None => Ok(Receipt::of_duplicate(Index(index), self.id(index)?)),
                 Some(differs) => Err(Refusal::KeyTaken {
                     key: String::from_utf8_lossy(names.key.unwrap_or_default()).into(),
                     differs,
@@ -218,14 +236,21 @@ impl<'a> Sequencer<'a> {
         if let Some(name) = if is_adopted { None } else { self.shadowed(names)? } {
             return Ok(Err(Refusal::AdoptedName(String::from_utf8_lossy(name).into())));
         }
-        if position >= COMMIT_NODES || self.placed.len() >= SHARED_NODES {
+        if position >= COMMIT_NODES || self.placed.len() >= SHARED_NODES && step.given().terms != Terms::Own {
             return Ok(Err(Refusal::CommitTooLarge));
         }
         let (index, first_parent) = (self.view.size() + self.placed.len() as u64, self.parents.len());
         let source = self.remember(names, content.header, index)?;
         self.parents.extend(self.causes.iter().map(|&(_, index)| index));
         self.placed.push(Placed { step, id, source, parents: first_parent..self.parents.len() });
-        Ok(Ok(Receipt { index: Index(index), id, duplicate: false }))
+        let Given { matches_mask, seed: is_copy, .. } = step.given();
+        Ok(Ok(Receipt {
+            index: Index(index),
+            id,
+            duplicate: false,
+            masked: matches_mask && !is_copy,
+            unmasked_copy: matches_mask && is_copy,
+        }))
     }
 
     #[inline]
@@ -348,21 +373,21 @@ impl<'a> Sequencer<'a> {
         position: usize,
         step: Prepared<'_>,
     ) -> Result<Option<&'static str>> {
-        let causes = self.causes.iter().map(|&(_, index)| index);
+        let (causes, folder) = (self.causes.iter().map(|&(_, index)| index), &*self.view.folder);
         let (in_content, same_parents) = if let Some(placed) = self.in_commit(index) {
             let parents = self.parents[placed.parents.clone()].iter().copied();
             let first = placed.step.content();
             // A caller knows its own payloads.
             let differs = if request.is_blind && index < self.request_start {
-                header_difference(first.header, step)
+                header_difference(folder, first.header, step)
             } else {
-                difference(&first, step)
+                difference(folder, &first, 0, step)
             };
             (differs?, causes.eq(parents))
         } else if request.is_blind {
             let frame = self.view.frame(index, Depth::Heads)?;
             let head = frame.head(index)?;
-            (header_difference(head.header, step)?, causes.eq(head.parents()))
+            (header_difference(folder, head.header, step)?, causes.eq(head.parents()))
         } else if self.view.segments().is_evicted(index)? {
             let compared = request.compared.get(&position);
             self.to_compare.extend(compared.is_none().then_some((position, index)));
@@ -373,7 +398,10 @@ impl<'a> Sequencer<'a> {
         } else {
             let frame = self.view.frame(index, Depth::Whole)?;
             let record = frame.record(index)?;
-            (difference(&record.content, step)?, causes.eq(record.head.parents()))
+            (
+                difference(folder, &record.content, self.view.erasures()?.fields_of(index), step)?,
+                causes.eq(record.head.parents()),
+            )
         };
         let is_binding = step.given().parents && step.given().terms != Terms::InferredParents;
         Ok(in_content.or((is_binding && !same_parents).then_some("set of parents")))
@@ -383,26 +411,4 @@ impl<'a> Sequencer<'a> {
 #[inline]
 fn names_of<'a>(content: &Content<'a>) -> Names<'a> {
     Names::of(content.header).expect("a batch holds headers that it encoded")
-}
-
-pub(super) fn difference(first: &Content<'_>, retry: Prepared<'_>) -> Result<Option<&'static str>> {
-    let again = retry.content();
-    let payload = Field::ALL.into_iter().find(|&field| first.payloads[field] != again.payloads[field]);
-    let seed = (retry.given().seed && first.seed != again.seed).then_some("seed");
-    Ok(header_difference(first.header, retry)?.or(payload.map(Field::name)).or(seed))
-}
-
-/// What the log filled in for the first attempt is not held against a retry.
-fn header_difference(first: &[u8], retry: Prepared<'_>) -> Result<Option<&'static str>> {
-    let (again, given) = (retry.content().header, retry.given());
-    if first == again {
-        return Ok(None);
-    }
-    let (first, again) = (Header::decode(first)?, Header::decode(again)?);
-    let text = first.texts().into_iter().zip(again.texts()).find(|(first, again)| first != again);
-    Ok((text.map(|((name, _), _)| name)).or((first.status != again.status).then_some("status")).or(((given
-        .time
-        || given.seed)
-        && first.time != again.time)
-        .then_some("time")))
 }

@@ -25,6 +25,9 @@ impl Reader {
         &'a self,
         sieve: &'a impl Sieve,
     ) -> Result<impl Iterator<Item = Result<Vec<Index>>> + 'a> {
+        if sieve.tests_payloads() {
+            self.folder.check_unlocked()?;
+        }
         let segments: Vec<_> = self.with_view(|view| {
             let firsts = view
                 .segments()
@@ -90,7 +93,7 @@ fn sift_frame(frame: &Frame, sieve: &impl Sieve, passed: &mut Vec<u64>) -> Resul
         return Ok(());
     }
     frame.check(Depth::Whole)?;
-    if !sieve.passes_payloads(frame.bodies()) {
+    if !sieve.passes_payloads(frame.bodies()?) {
         return Ok(());
     }
     for record in frame.records() {

@@ -1,10 +1,16 @@
 //! The log as one handle sees it: the durable nodes, and the index over exactly those.
 
-use std::{mem, ops::Range, path::PathBuf, sync::Arc};
+use std::{
+    mem,
+    ops::Range,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
 
 use super::{
     Error, Result,
     epochs::Epochs,
+    erasure::KnownErasures,
     extent::Extent,
     folder::Folder,
     index::{
@@ -48,6 +54,7 @@ pub(super) struct View {
     pub distrusted: Vec<PathBuf>,
     /// An index file that reaches further than the log, which shows that the log has lost its end.
     pub outrun: Option<Error>,
+    pub known_erasures: Mutex<KnownErasures>,
 }
 
 impl View {
@@ -64,6 +71,7 @@ impl View {
             recent_runs: RecentRuns::default(),
             read_back_to: 0,
             outrun: None,
+            known_erasures: Mutex::default(),
             distrusted: Vec::new(),
         };
         view.adopt(chain.files, chain.rejected)?;
@@ -145,7 +153,7 @@ impl View {
 
     fn forget_tail(&mut self) {
         self.tail = Tail::new(Position::start_of(0), Tree::default());
-        (self.recent_runs, self.read_back_to) = Default::default();
+        (self.recent_runs, self.read_back_to, self.known_erasures) = Default::default();
     }
 
     /// An empty tail after the last file, if the files tell this log's history and not that of a copy.

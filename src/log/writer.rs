@@ -20,7 +20,8 @@ use super::{
     group::Group,
     housekeeping::{Helper, Shared},
     index::due_for_merge,
-    sequencer::{OnRefusal, Outcome, Request, difference},
+    repeat::difference,
+    sequencer::{OnRefusal, Outcome, Request},
 };
 use crate::{
     merkle::TreeSize,
@@ -62,7 +63,7 @@ impl Writer {
 
     /// Appends all the steps or none, even across a crash, and returns once they are on the disk.
     pub fn commit<'a>(&self, steps: impl IntoIterator<Item = Step<'a>>) -> Result<Vec<Receipt>> {
-        let mut batch = BatchBuilder::new(&self.folder, 0);
+        let mut batch = BatchBuilder::new(&self.folder, 0)?;
         for (position, step) in steps.into_iter().enumerate() {
             if position == COMMIT_NODES {
                 return Err(Error::Refused { position, refusal: Refusal::CommitTooLarge });
@@ -103,11 +104,17 @@ impl Writer {
         nodes: &HashMap<usize, u64>,
     ) -> Result<Vec<(usize, Option<&'static str>)>> {
         let reader = self.reader()?;
+        let erasures = reader.erasures()?;
         let repeats =
             request.steps().enumerate().filter_map(|(n, step)| Some((n, step, Index(*nodes.get(&n)?))));
         repeats
             .map(|(n, step, index)| {
-                Ok((n, reader.with_record(index, |first| difference(&first.records[0].content, step))?))
+                Ok((
+                    n,
+                    reader.with_record(index, |first| {
+                        difference(&self.folder, &first.records[0].content, erasures.fields_of(index.0), step)
+                    })?,
+                ))
             })
             .collect()
     }
@@ -138,7 +145,12 @@ impl Writer {
 
     /// Seals, and closes the active segment unless it is empty, so that it can be compacted.
     pub fn close_segment(&self) -> Result<()> {
-        self.with_engine(Engine::close_segment)
+        self.close_segment_of(u64::MAX)
+    }
+
+    /// Closes the segment that has node `index`, unless it is closed.
+    pub(crate) fn close_segment_of(&self, index: u64) -> Result<()> {
+        self.with_engine(|engine| engine.close_segment_of(index))
     }
 
     /// Signs a checkpoint for any size that the log has had, whether or not an epoch ended there.

@@ -23,7 +23,7 @@ use crate::{
     archive::site,
     import::{
         Format, ImportError, Imported, Input, OnCommit, Summary,
-        nodes::{COMMIT_BYTES, Recipe, append_by},
+        nodes::{Recipe, append_by},
         split::Splitter,
     },
     log::{
@@ -121,8 +121,7 @@ impl Client {
         skip: u64,
         on_commit: OnCommit<'_>,
     ) -> Result<Summary, Box<ImportError>> {
-        let recipe = Recipe { env: Env::default(), is_reproducible: false, commit_bytes: COMMIT_BYTES };
-        append_by(recipe, &|request| self.submit(&request), input, skip, on_commit)
+        append_by(Recipe::Remote(Env::default()), &|request| self.submit(&request), input, skip, on_commit)
     }
 
     /// A server takes all of a batch or none, so the steps before a refused one are sent again alone.

@@ -91,22 +91,3 @@ pub(crate) fn id(content: &Digest, parents: &[NodeId]) -> NodeId {
         }
     })
 }
-
-/// A node's stored bytes, apart from its parents.
-#[cfg(feature = "store")]
-#[derive(Clone, Copy)]
-pub(crate) struct Content<'a> {
-    pub header: &'a [u8],
-    pub seed: Seed,
-    pub payloads: Payloads<Option<&'a [u8]>>,
-}
-
-#[cfg(feature = "store")]
-impl Content<'_> {
-    /// The content hash by the blake3 crate alone. [`super::lanes`] does many at once.
-    pub fn digest(&self) -> Digest {
-        let salts = Salts::of(&self.seed);
-        let commitments = Field::ALL.map(|field| Some(commitment(salts.salt(field), self.payloads[field]?)));
-        content(self.header, salts.nonce(), Payloads(commitments.each_ref().map(Option::as_ref)))
-    }
-}

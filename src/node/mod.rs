@@ -1,5 +1,8 @@
 //! The causal node: its header, its values and its id. Nothing here does I/O.
 
+#[cfg(feature = "store")]
+mod content;
+pub(crate) mod erasure;
 pub(crate) mod hash;
 pub(crate) mod header;
 mod id;
@@ -10,6 +13,7 @@ pub mod limits;
 pub(crate) mod page;
 mod payloads;
 mod recorded;
+pub(crate) mod remains;
 #[cfg(feature = "store")]
 pub(crate) mod spelling;
 #[cfg(feature = "store")]
@@ -18,6 +22,8 @@ mod text;
 mod time;
 pub(crate) mod value;
 
+#[cfg(feature = "store")]
+pub(crate) use content::Content;
 pub use hash::Seed;
 pub use header::{Header, Status};
 pub use id::{Index, NodeId};
@@ -25,6 +31,7 @@ pub use payloads::{Field, Payload, Payloads};
 pub use recorded::Node;
 #[cfg(feature = "store")]
 pub(crate) use recorded::qualified;
+pub use remains::Remains;
 #[cfg(feature = "store")]
 pub use step::Step;
 #[cfg(feature = "store")]

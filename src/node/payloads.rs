@@ -4,10 +4,10 @@ use std::{ops, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Invalid, Value};
+use super::{Invalid, NodeId, Value};
 
 /// One of a node's three payloads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Field {
     /// What the step was given.
@@ -67,16 +67,23 @@ pub enum Payload {
     Absent,
     /// The node has it, but only its salted hash is at hand.
     Withheld,
+    /// The node had it, until the record with this id erased it.
+    Erased(NodeId),
     /// Its value.
     Present(Value<'static>),
 }
 
 impl Payload {
+    /// The id of the record that erased it, if one did.
+    pub fn erased_by(&self) -> Option<NodeId> {
+        if let Self::Erased(record) = self { Some(*record) } else { None }
+    }
+
     /// The value, if it is at hand.
     pub fn value(&self) -> Option<&Value<'static>> {
         match self {
             Self::Present(value) => Some(value),
-            Self::Absent | Self::Withheld => None,
+            Self::Absent | Self::Withheld | Self::Erased(_) => None,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A node as it comes out of a log or a proof.
 
 use super::{
-    Field, Header, Index, NodeId, Payload, Payloads, Seed, Value, abridged,
+    Field, Header, Index, NodeId, Payload, Payloads, Remains, Seed, Value, abridged,
     value::json_out::{Tags, write_text},
 };
 
@@ -18,8 +18,10 @@ pub struct Node {
     pub parents: Vec<NodeId>,
     /// Its input, output and metadata.
     pub payloads: Payloads<Payload>,
-    /// The source of its salts. A node from a proof has none.
+    /// The source of its salts. A node from a proof has none, and nor has one that lost a payload.
     pub seed: Option<Seed>,
+    /// What the latter has in its place.
+    pub remains: Option<Remains>,
     /// The log that it was adopted from, by this log's name for it. A node from a proof or a lone file has none.
     pub source: Option<String>,
 }
@@ -50,7 +52,7 @@ impl Node {
         self.payloads[Field::Meta].value()
     }
 
-    /// Whether it is all there, seed included, and hashes to its id.
+    /// Whether it has its seed or its remains, and hashes to its id.
     #[cfg(feature = "store")]
     pub(crate) fn hashes_to_its_id(&self) -> bool {
         self.computed_id() == Some(self.id)
@@ -60,7 +62,7 @@ impl Node {
     #[cfg(feature = "store")]
     pub(crate) fn bare(index: Index, header: Header<'static>, parents: Vec<NodeId>) -> Self {
         let (id, payloads, seed) = (NodeId([0; 32]), Payloads::default(), Some(Seed([0; 16])));
-        let node = Self { index, id, header, parents, payloads, seed, source: None };
+        let node = Self { index, id, header, parents, payloads, seed, remains: None, source: None };
         Self { id: node.computed_id().unwrap_or(id), ..node }
     }
 
@@ -71,28 +73,51 @@ impl Node {
 
     #[cfg(feature = "store")]
     pub(crate) fn content_hash(&self) -> Option<[u8; 32]> {
-        let (header, payloads) = (self.header.encoded(), self.payloads.0.each_ref());
-        let payloads = Payloads(payloads.map(|payload| payload.value().map(Value::as_msgpack)));
-        self.seed.map(|seed| super::hash::Content { header: &header, seed, payloads }.digest())
+        self.opened().map(|remains| remains.digest(&self.header.encoded(), &self.stored_payloads()))
+    }
+
+    pub(crate) fn stored_payloads(&self) -> Payloads<Option<&[u8]>> {
+        Payloads(self.payloads.0.each_ref().map(|payload| payload.value().map(Value::as_msgpack)))
+    }
+
+    /// Its nonce, and its salts or commitments, unless it is from a proof.
+    pub(crate) fn opened(&self) -> Option<Remains> {
+        self.remains.or_else(|| Some(Remains::of_seed(&self.seed?, &self.stored_payloads())))
+    }
+
+    /// With a line of text for each erased payload. Nothing shows two of them to have been alike, so none are.
+    pub fn with_erasures_as_text(mut self) -> Self {
+        for field in Field::ALL {
+            if let Some(record) = self.payloads[field].erased_by() {
+                let text = format!("[the {} of {:.12}, erased by {record:.12}]", field.name(), self.id);
+                self.payloads[field] = Payload::Present(text.into());
+            }
+        }
+        self
     }
 
     /// The start of what the step produced, or else of what it was given, on one line.
     pub fn preview(&self, chars: usize) -> String {
         let said = [self.output(), self.input()].into_iter().flatten().find(|value| !value.is_null());
-        said.map(|value| abridged(&value.to_string(), chars)).unwrap_or_default()
+        let is_erased =
+            [Field::Output, Field::Input].iter().any(|&field| self.payloads[field].erased_by().is_some());
+        said.map_or_else(
+            || if is_erased { "(erased)".into() } else { String::new() },
+            |value| abridged(&value.to_string(), chars),
+        )
     }
 
     /// One line of JSON, without the seed.
     pub fn to_json(&self) -> String {
-        self.json(None)
+        self.json(false)
     }
 
     /// One line of JSON with the seed, from which another log stores the same node under the same id.
     pub fn to_export_json(&self) -> String {
-        self.json(self.seed)
+        self.json(true)
     }
 
-    fn json(&self, seed: Option<Seed>) -> String {
+    fn json(&self, is_copy: bool) -> String {
         let mut out = format!(r#"{{"index":{},"id":"{}""#, self.index, self.id);
         let time = self.header.time.map(|time| time.to_string());
         let rest = [
@@ -108,11 +133,12 @@ impl Node {
         }
         write_list("parents", self.parents.iter().map(NodeId::to_string), &mut out);
 
-        let (mut tagged, mut withheld) = (Vec::new(), Vec::new());
+        let (mut tagged, mut withheld, mut erased) = (Vec::new(), Vec::new(), Vec::new());
         for field in Field::ALL {
             match &self.payloads[field] {
                 Payload::Absent => {}
                 Payload::Withheld => withheld.push(field.name()),
+                Payload::Erased(record) => erased.push(format!(r#""{}":"{record}""#, field.name())),
                 Payload::Present(value) => {
                     begin_field(field.name(), &mut out);
                     if value.write_json(None, &mut out) == Tags::Used {
@@ -126,9 +152,19 @@ impl Node {
                 write_list(name, fields, &mut out);
             }
         }
-        if let Some(seed) = seed {
-            begin_field("seed", &mut out);
-            write_text(&hex::encode(seed.0), &mut out);
+        if !erased.is_empty() {
+            begin_field("erased", &mut out);
+            out.extend(["{", &erased.join(","), "}"]);
+        }
+        let secrets = [
+            ("seed", self.seed.map(|seed| hex::encode(seed.0))),
+            ("remains", self.remains.map(|remains| remains.to_string())),
+        ];
+        for (name, text) in
+            secrets.into_iter().filter_map(|(name, text)| Some((name, text.filter(|_| is_copy)?)))
+        {
+            begin_field(name, &mut out);
+            write_text(&text, &mut out);
         }
         out + "}"
     }

@@ -33,6 +33,8 @@ enum Slot {
     Seed,
     Index,
     Source,
+    Erased,
+    Remains,
     Tagged,
 }
 
@@ -77,6 +79,8 @@ spellings! {
     Index: "index",
     Source: "source",
     Tagged: "tagged",
+    Erased: "erased",
+    Remains: "remains",
 }
 
 #[cold]
@@ -288,12 +292,14 @@ impl StepReader {
             step.seed =
                 Some(Seed(hex::FromHex::from_hex(&*seed).map_err(|_| Invalid::field("seed", problem))?));
         }
+        step.remains = self.text(Slot::Remains)?.map(|remains| remains.parse().map(Box::new)).transpose()?;
         if let Some(id) = self.text(Slot::Id)? {
             let problem = "is only read from an export, with its \"seed\"; to name a step, use \"key\"";
-            let id = id.parse().ok().filter(|_| step.seed.is_some());
+            let id = id.parse().ok().filter(|_| step.is_copy());
             step.id = Some(id.ok_or_else(|| Invalid::field("id", problem))?);
         }
-        match self.field(Slot::Index).or(self.field(Slot::Source)).filter(|_| step.seed.is_none()) {
+        let erased = self.field(Slot::Erased).filter(|_| step.remains.is_none());
+        match self.field(Slot::Index).or(self.field(Slot::Source)).filter(|_| !step.is_copy()).or(erased) {
             Some((name, _)) => {
                 Err(Invalid::field(name, "is only read from an export; put your own under \"meta\""))
             }

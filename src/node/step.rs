@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{
-    Field, Header, Invalid, Node, NodeId, Payloads, Seed, Status, Time, Value,
+    Field, Header, Invalid, Node, NodeId, Payloads, Remains, Seed, Status, Time, Value,
     header::{OWN_PREFIX, is_own_run},
     limits, page,
 };
@@ -29,6 +29,8 @@ pub struct Step<'a> {
     pub(crate) payloads: Payloads<Option<Value<'a>>>,
     /// A step with a seed is a copy, and is stored exactly as given.
     pub(crate) seed: Option<Seed>,
+    /// So is one that has lost a payload, and has this in its place.
+    pub(crate) remains: Option<Box<Remains>>,
     /// The id that a copy must turn out to have.
     pub(crate) id: Option<NodeId>,
     pub(crate) terms: Terms,
@@ -67,6 +69,7 @@ impl<'a> Step<'a> {
             parents: None,
             payloads: Payloads::default(),
             seed: None,
+            remains: None,
             id: None,
             terms: Terms::Plain,
         }
@@ -74,11 +77,12 @@ impl<'a> Step<'a> {
 
     /// A copy of a node from another log, which keeps its id. `None` for a node from a proof.
     pub fn copy_of(node: &'a Node) -> Option<Self> {
-        Some(Self {
+        (node.seed.is_some() || node.remains.is_some()).then(|| Self {
             header: node.header.clone(),
             parents: Some(node.parents.iter().map(|id| id.to_string().into()).collect()),
             payloads: Payloads(Field::ALL.map(|field| node.payloads[field].value().map(Value::borrowed))),
-            seed: Some(node.seed?),
+            seed: node.seed,
+            remains: node.remains.map(Box::new),
             id: Some(node.id),
             terms: Terms::Plain,
         })
@@ -177,12 +181,25 @@ impl<'a> Step<'a> {
         self.with(field, Some(value.into()))
     }
 
+    pub(crate) fn is_copy(&self) -> bool {
+        self.seed.is_some() || self.remains.is_some()
+    }
+
     pub(crate) fn check(&self) -> Result<(), Invalid> {
         self.header.check()?;
+        if self.remains.as_ref().is_some_and(|remains| {
+            self.seed.is_some() || self.id.is_none() || !remains.is_erasure_of(&self.payloads)
+        }) {
+            return Err(Invalid::field(
+                "remains",
+                "does not fit the node, which was changed after it was exported",
+            ));
+        }
         // A copy from another log is taken, and does nothing here.
         let is_record = (self.header.is_record(), is_own_run(self.header.run.as_bytes()));
         if is_record != (false, false)
-            && !(is_record == (true, true) && (self.terms == Terms::Own || self.id.and(self.seed).is_some()))
+            && !(is_record == (true, true)
+                && (self.terms == Terms::Own || self.id.is_some() && self.is_copy()))
         {
             let problem = format!("starts with {OWN_PREFIX:?}, which is kept for the log's own records");
             return Err(Invalid::field(if is_record.0 { "kind" } else { "run" }, problem));

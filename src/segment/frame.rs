@@ -1,10 +1,15 @@
 //! Consecutive nodes in memory, in the same form whichever tier they came from.
 
-use std::{ops::Range, path::Path, sync::Arc};
+use std::{
+    ops::Range,
+    path::Path,
+    sync::{Arc, OnceLock},
+};
 
 use bytes::Bytes;
 
-use super::{Affected, Damage, Head, Position, Record};
+use super::{Affected, Damage, Head, Position, Record, Secrecy, record::spell_covers};
+use crate::node::{Remains, erasure::Erasures};
 
 /// How much of a frame is wanted.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +32,11 @@ pub(crate) struct Frame {
     pub(super) sections: Sections,
     /// Of the ids and heads, and of the bodies. What came from a cold file was checked on the way.
     pub(super) checksums: Option<[u32; 2]>,
+    pub(super) secrecy: Secrecy,
+    /// The bodies of an encrypted hot frame, once they are wanted. Without the secret they are made from the covers.
+    pub(super) opened: OnceLock<Option<Bytes>>,
+    /// The erasure records in its cold file, if the bodies were read.
+    pub(super) carried: Option<Arc<Erasures>>,
 }
 
 /// The ids if there are any, the heads, and the bodies if they were read.
@@ -65,8 +75,29 @@ impl Frame {
     }
 
     /// The seeds and payloads, end to end.
-    pub fn bodies(&self) -> &[u8] {
-        &self.sections.bytes[self.sections.heads_end..]
+    pub fn bodies(&self) -> Result<&[u8], Damage> {
+        self.bodies_in().map(|(owner, start)| &owner[start..])
+    }
+
+    /// What holds those, and where in it they start.
+    pub(super) fn bodies_in(&self) -> Result<(&Bytes, usize), Damage> {
+        if !self.secrecy.is_encrypted() || !self.is_hot() {
+            return Ok((&self.sections.bytes, self.sections.heads_end));
+        }
+        let open = || {
+            let stored = &self.sections.bytes[self.sections.heads_end..];
+            let (covers, sealed) = stored.split_at_checked(Remains::COVER_BYTES * self.ids().len())?;
+            let bodies = self
+                .secrecy
+                .cipher
+                .as_ref()
+                .map_or_else(|| spell_covers(covers), |cipher| cipher.open(covers, sealed));
+            bodies.map(Bytes::from)
+        };
+        let opened = self.opened.get_or_init(open).as_ref();
+        opened
+            .map(|bodies| (bodies, 0))
+            .ok_or_else(|| self.damage(Affected::Among(self.nodes()), "its payloads do not decrypt"))
     }
 
     pub fn heads(&self) -> impl Iterator<Item = Result<Head<'_>, Damage>> {
@@ -81,9 +112,9 @@ impl Frame {
     pub fn records(&self) -> impl Iterator<Item = Result<Record<'_>, Damage>> {
         let (mut bodies, last) = (self.bodies(), self.end.size - 1);
         self.heads().map(move |head| {
-            let head = head?;
+            let (head, bodies) = (head?, bodies.as_mut().map_err(|damage| damage.clone())?);
             let record =
-                Record::decode(self, head, &mut bodies).filter(|_| head.index < last || bodies.is_empty());
+                Record::decode(self, head, bodies).filter(|_| head.index < last || bodies.is_empty());
             record.ok_or_else(|| self.malformed(head.index))
         })
     }

@@ -1,5 +1,6 @@
 //! The files that hold the nodes, as `spec/storage.md` lays them out. Nothing here writes to an old one.
 
+mod cipher;
 pub(crate) mod cold;
 mod damage;
 pub(crate) mod fields;
@@ -14,6 +15,7 @@ mod set;
 
 use std::fmt;
 
+pub(crate) use cipher::{Cipher, Secrecy, SecretCheck};
 pub use damage::{Affected, Damage};
 pub(crate) use frame::{Depth, Frame};
 pub(crate) use hot::{

@@ -5,11 +5,16 @@ use super::{
     fields::{put_sized, put_varint, take, take_sized, take_varint},
 };
 use crate::node::{
-    Field, Header, Index, Invalid, Node, NodeId, Payload, Payloads, Seed, Value,
-    hash::{Content, presence},
+    Content, Field, Header, Index, Invalid, Node, NodeId, Payload, Payloads, Remains, Seed, Value,
+    erasure::{self, Erasures, Fields},
+    hash::presence,
     header::Names,
+    remains::Remnant,
     value::builder::Builder,
 };
+
+/// In a body's first byte after the seed: that is only the nonce, and remnants follow the payloads.
+const HAS_REMNANTS: u8 = 8;
 
 /// Whose keys and run names a node uses. Each source has its own, so two logs' nodes can share one.
 ///
@@ -74,8 +79,17 @@ pub(crate) struct Record<'a> {
 impl<'a> Record<'a> {
     pub(super) fn encode_body(content: &Content<'_>, out: &mut Vec<u8>) {
         out.extend_from_slice(&content.seed.0);
-        out.push(presence(&content.payloads));
+        out.push(presence(&content.payloads) | if content.remnants.is_empty() { 0 } else { HAS_REMNANTS });
         content.payloads.0.iter().flatten().for_each(|payload| put_sized(out, payload));
+        out.extend_from_slice(content.remnants);
+    }
+
+    /// Its body without these payloads, and so without its seed.
+    pub(super) fn body_without(&self, fields: Fields) -> Vec<u8> {
+        let (mut payloads, mut body) = (self.content.payloads, Vec::new());
+        erasure::each(fields).for_each(|field| payloads[field] = None);
+        encode_remains(&self.content.remains_without(fields), payloads, &mut body);
+        body
     }
 
     #[inline]
@@ -85,9 +99,20 @@ impl<'a> Record<'a> {
         for field in Field::ALL.into_iter().filter(|&field| present >> field as u8 & 1 == 1) {
             payloads[field] = Some(take_sized(rest)?);
         }
-        let content = Content { header: head.header, seed: Seed(seed), payloads };
+        let after_payloads = *rest;
+        if present & HAS_REMNANTS != 0 {
+            Remains::decode_fields(seed, rest)
+                .filter(|remains| frame.secrecy.is_locked() || remains.is_erasure_of(&payloads))?;
+        }
+        let remnants = &after_payloads[..after_payloads.len() - rest.len()];
+        let content = Content { header: head.header, seed: Seed(seed), payloads, remnants };
         let payload_bytes = &whole[..whole.len() - rest.len()];
-        (present == presence(&payloads)).then_some(Self { head, content, payload_bytes, frame })
+        (present & !HAS_REMNANTS == presence(&payloads)).then_some(Self {
+            head,
+            content,
+            payload_bytes,
+            frame,
+        })
     }
 
     /// The id that is stored with it, unless it came from a cold file.
@@ -96,19 +121,51 @@ impl<'a> Record<'a> {
         self.frame.ids().get((self.head.index - self.frame.start.size) as usize).copied().map(NodeId)
     }
 
-    /// Checks that [`Self::to_node`] would succeed, without making the node.
+    /// Checks that its header and payloads have their form, and that a cold file lacks just those that it says it does.
     pub fn check_form(&self, scratch: &mut Builder) -> Result<(), Damage> {
         let mut payloads = self.content.payloads.0.into_iter().flatten();
         Header::decode(self.head.header)
             .and_then(|_| payloads.try_for_each(|bytes| Value::check_stored(bytes, scratch)))
-            .map_err(|cause| self.damage(cause.to_string()))
+            .map_err(|cause| self.damage(cause.to_string()))?;
+        match self.frame.carried.as_ref().map(|carried| carried.fields_of(self.head.index)) {
+            Some(covered) if self.content.erased() & !covered != 0 => Err(self.unexplained()),
+            Some(covered @ 1..) if self.content.kept() & covered != 0 => {
+                Err(self.damage("it still has a payload that its file says is erased"))
+            }
+            _ => Ok(()),
+        }
     }
 
-    pub fn to_node(self, id: NodeId, parents: Vec<NodeId>) -> Result<Node, Damage> {
-        let malformed = |cause: Invalid| self.damage(cause.to_string());
-        let [input, output, meta] = self.content.payloads.0.map(|bytes| match bytes {
-            Some(bytes) => Value::from_stored(bytes).map(Payload::Present).map_err(malformed),
-            None => Ok(Payload::Absent),
+    /// For each payload, the record that erases it. One that is gone must have one.
+    #[inline]
+    pub fn erasers(&self, known: &Erasures) -> Result<Payloads<Option<NodeId>>, Damage> {
+        let mut by = known.of(self.head.index);
+        for field in erasure::each(self.content.erased()) {
+            // A copy of the log may have a rewritten file before it has the record.
+            let carried = || self.frame.carried.as_ref()?.by(self.head.index, field);
+            by[field] = Some(by[field].or_else(carried).ok_or_else(|| self.unexplained())?);
+        }
+        Ok(by)
+    }
+
+    pub fn unexplained(&self) -> Damage {
+        self.damage("a payload is missing, and no erasure record accounts for it")
+    }
+
+    /// What `known` erases is left out, even while it is still stored.
+    pub fn to_node(self, id: NodeId, parents: Vec<NodeId>, known: &Erasures) -> Result<Node, Damage> {
+        let (malformed, by) = (|cause: Invalid| self.damage(cause.to_string()), self.erasers(known)?);
+        let remains = match presence(&by) {
+            doomed @ 1.. if doomed & self.content.kept() != 0 => Some(self.content.remains_without(doomed)),
+            _ => self.content.remains(),
+        };
+        let [input, output, meta] = Field::ALL.map(|field| {
+            match (remains.map(|own| own.fields[field]), by[field], self.content.payloads[field]) {
+                (Some(Remnant::Erased(_)), Some(record), _) => Ok(Payload::Erased(record)),
+                (Some(Remnant::Locked(_)), ..) => Ok(Payload::Withheld),
+                (.., Some(bytes)) => Value::from_stored(bytes).map(Payload::Present).map_err(malformed),
+                (.., None) => Ok(Payload::Absent),
+            }
         });
         Ok(Node {
             index: Index(self.head.index),
@@ -116,7 +173,8 @@ impl<'a> Record<'a> {
             header: Header::decode(self.head.header).map_err(malformed)?.into_owned(),
             parents,
             payloads: Payloads([input?, output?, meta?]),
-            seed: Some(self.content.seed),
+            seed: remains.is_none().then_some(self.content.seed),
+            remains,
             source: None,
         })
     }
@@ -124,4 +182,22 @@ impl<'a> Record<'a> {
     pub fn damage(&self, cause: impl Into<String>) -> Damage {
         self.frame.damage(Affected::Among(self.head.index..self.head.index + 1), cause)
     }
+}
+
+fn encode_remains(remains: &Remains, payloads: Payloads<Option<&[u8]>>, out: &mut Vec<u8>) {
+    let mut remnants = Vec::new();
+    remains.encode_fields(&mut remnants);
+    Record::encode_body(
+        &Content { header: &[], seed: Seed(remains.nonce), payloads, remnants: &remnants },
+        out,
+    );
+}
+
+/// Bodies that hash as those under these covers do, and have no payloads.
+pub(super) fn spell_covers(covers: &[u8]) -> Option<Vec<u8>> {
+    let mut bodies = Vec::with_capacity(covers.len());
+    for cover in covers.as_chunks().0 {
+        encode_remains(&Remains::from_cover(cover)?, Payloads::default(), &mut bodies);
+    }
+    Some(bodies)
 }

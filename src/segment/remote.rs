@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::{Affected, Damage, Error, Result};
 use crate::disk::{DiskError, absent_as_none};
 
-/// A flat set of named objects that never change. Every call ends in bounded time.
+/// A flat set of named objects that never change, though they may be removed. Every call ends in bounded time.
 ///
 /// An object that is not there gives [`io::ErrorKind::NotFound`].
 pub trait Store: Send + Sync {
@@ -20,6 +20,9 @@ pub trait Store: Send + Sync {
     /// Stores an object whole and durably, unless there is one of that name. Either way it succeeds,
     /// and every object that can be seen is then durable.
     fn create(&self, name: &str, contents: Bytes) -> io::Result<()>;
+    /// Destroys an object durably, and whatever a stopped upload left of it. It is no error if there is none,
+    /// and it is one if the store would keep a copy.
+    fn remove(&self, name: &str) -> io::Result<()>;
 }
 
 /// Reaches the log's archive, when that is first needed.
@@ -75,6 +78,10 @@ impl Remote {
 
     pub fn list(&self, is_wanted: &dyn Fn(&str) -> bool) -> Result<Vec<(String, u64)>> {
         Ok(self.store.list(is_wanted).map_err(DiskError::at("list", self.url.as_ref()))?)
+    }
+
+    pub fn remove(&self, name: &str) -> Result<()> {
+        Ok(self.store.remove(name).map_err(DiskError::at("delete", &self.path(name)))?)
     }
 
     pub fn create(&self, name: &str, contents: Bytes) -> Result<()> {

@@ -31,6 +31,12 @@ impl Span {
         matches!(self, Self::Cold(cold, _) if cold.is_evicted())
     }
 
+    /// The same nodes as one without the secret finds them, if they are encrypted and cold.
+    /// In a hot frame the cipher vouches for the covers.
+    pub fn covers(&self) -> Result<Option<Frame>> {
+        if let Self::Cold(cold, nodes) = self { cold.covers(nodes.clone()) } else { Ok(None) }
+    }
+
     /// The frame, not yet checked.
     pub fn load(self, depth: Depth) -> Result<Frame> {
         match self {
@@ -70,7 +76,7 @@ struct Scan<'a> {
 
 /// The way through one segment.
 enum Walk {
-    Hot(Frames),
+    Hot(Box<Frames>),
     /// With the nodes that are left.
     Cold(Arc<Cold>, Range<u64>),
 }
@@ -112,7 +118,7 @@ impl Scan<'_> {
 impl Walk {
     fn new(segment: Segment, from: Position, to: Option<Position>) -> Result<Self> {
         match segment {
-            Segment::Hot(hot) => Ok(Self::Hot(hot.frames(from, to))),
+            Segment::Hot(hot) => Ok(Self::Hot(hot.frames(from, to).into())),
             Segment::Cold(cold) => {
                 let end = to.map_or(cold.nodes().end, |to| to.size);
                 if end > cold.nodes().end || to.is_some_and(|to| to.segment != from.segment) {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    Affected, Connect, Damage, Depth, Error, Frame, Hot, LogId, Position, Result, Tier,
+    Affected, Connect, Damage, Depth, Error, Frame, Hot, LogId, Position, Result, Secrecy, Tier,
     cold::{Cold, FrameCache},
     listing::{self, Listed},
 };
@@ -26,6 +26,7 @@ pub(crate) struct Segments {
     files: Files,
     dir: PathBuf,
     log: LogId,
+    secrecy: Secrecy,
     archive: Connect,
     /// All but the last are closed.
     listed: Arc<[Listed]>,
@@ -41,10 +42,10 @@ struct Cache {
 }
 
 impl Segments {
-    pub fn list(files: &Files, dir: PathBuf, log: LogId, archive: Connect) -> Result<Self> {
+    pub fn list(files: &Files, dir: PathBuf, log: LogId, secrecy: Secrecy, archive: Connect) -> Result<Self> {
         let (listed, cache, cold_frames) =
             (listing::list(files, &dir)?.into(), Mutex::default(), Arc::default());
-        Ok(Self { files: files.clone(), dir, log, archive, listed, cache, cold_frames })
+        Ok(Self { files: files.clone(), dir, log, secrecy, archive, listed, cache, cold_frames })
     }
 
     /// The same segments, for a scan that should neither use up nor compete for the cache.
@@ -55,6 +56,7 @@ impl Segments {
             files: files.clone(),
             dir: dir.clone(),
             log: *log,
+            secrecy: self.secrecy.clone(),
             archive: archive.clone(),
             listed: listed.clone(),
             cache,
@@ -105,12 +107,12 @@ impl Segments {
         let segment = match self.file(first)? {
             (Tier::Hot, file) => {
                 let is_closed = self.listed.last().is_some_and(|last| first < last.first);
-                Segment::Hot(Hot::open(file, self.log, first, is_closed)?)
+                Segment::Hot(Hot::open(file, self.log, &self.secrecy, first, is_closed)?)
             }
             (tier, file) => {
                 let archive = (tier == Tier::Evicted).then(|| self.archive.clone());
                 let place = Some((self.log, first));
-                Segment::Cold(Cold::open(file, place, archive, self.cold_frames.clone())?)
+                Segment::Cold(Cold::open(file, place, &self.secrecy, archive, self.cold_frames.clone())?)
             }
         };
         let open = &mut self.cache().open;
@@ -131,7 +133,13 @@ impl Segments {
 
     /// A closed segment's hot file, even if a cold one stands beside it.
     pub fn open_original(&self, first: u64) -> Result<Hot> {
-        Hot::open(self.files.open(&Tier::Hot.path(&self.dir, first), Access::Read)?, self.log, first, true)
+        Hot::open(
+            self.files.open(&Tier::Hot.path(&self.dir, first), Access::Read)?,
+            self.log,
+            &self.secrecy,
+            first,
+            true,
+        )
     }
 
     /// The checked frame that holds node `index`. `near` gives the start of that frame or one shortly before.

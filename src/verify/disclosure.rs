@@ -7,9 +7,7 @@ use super::VerifyError;
 use crate::{
     merkle::Hash,
     node::{
-        Field, Header, Index, Invalid, Node, NodeId, Payload, Payloads, Value,
-        hash::{self, Salts},
-        limits,
+        Field, Header, Index, Invalid, Node, NodeId, Payload, Payloads, Value, hash, limits, remains::Remnant,
     },
 };
 
@@ -32,19 +30,18 @@ pub(super) struct Disclosure {
 impl Disclosure {
     /// `None` if the node is itself from a proof, and so lacks its salts.
     pub fn of(node: &Node, reveal: &[Field]) -> Option<Self> {
-        let salts = Salts::of(&node.seed?);
-        let disclose = |field| {
-            let (salt, value) = (salts.salt(field), node.payloads[field].value()?.as_msgpack());
-            Some(match reveal.contains(&field) {
-                true => (ByteBuf::from(*salt), Some(ByteBuf::from(value))),
-                false => (ByteBuf::from(hash::commitment(salt, value)), None),
-            })
+        let (remains, stored) = (node.opened()?, node.stored_payloads());
+        let disclose = |field| match (remains.fields[field], stored[field]) {
+            (Remnant::Salt(salt), Some(value)) if reveal.contains(&field) => {
+                Some((ByteBuf::from(salt), Some(ByteBuf::from(value))))
+            }
+            (_, value) => remains.commitment(field, value).map(|bare| (ByteBuf::from(bare), None)),
         };
         Some(Self {
             version: VERSION,
             header: node.header.encoded().into(),
             parents: node.parents.iter().flat_map(|parent| parent.0).collect::<Vec<_>>().into(),
-            nonce: (*salts.nonce()).into(),
+            nonce: remains.nonce.into(),
             payloads: Field::ALL.map(disclose),
         })
     }
@@ -82,6 +79,7 @@ impl Disclosure {
             parents,
             payloads,
             seed: None,
+            remains: None,
             source: None,
         })
     }

@@ -54,10 +54,15 @@ impl InclusionProof {
     /// Checks the signature, recomputes the node's id and follows it up to the signed root.
     pub fn verify(&self, keys: impl Trusted) -> Result<ProvenNode, VerifyError> {
         let checkpoint = self.checkpoint.verify(keys)?;
+        Ok(ProvenNode { node: self.included()?, checkpoint })
+    }
+
+    /// The node, if it is under the proof's checkpoint, which anyone may have made.
+    pub(super) fn included(&self) -> Result<Node, VerifyError> {
         let node = self.node.recompute(self.index)?;
-        merkle::check_inclusion(&self.path, Hash::leaf(&node.id.0), self.index, checkpoint.tree())
+        merkle::check_inclusion(&self.path, Hash::leaf(&node.id.0), self.index, self.checkpoint.tree())
             .map_err(VerifyError::NotIncluded)?;
-        Ok(ProvenNode { node, checkpoint })
+        Ok(node)
     }
 
     pub(super) fn read(mut lines: Lines<'_>) -> Result<Self, VerifyError> {

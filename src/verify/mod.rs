@@ -13,6 +13,7 @@
 //! ```
 
 pub(crate) mod bundle;
+pub(crate) mod carried;
 pub(crate) mod checkpoint;
 mod consistency;
 mod cosignature;
@@ -77,6 +78,11 @@ pub enum VerifyError {
         "the checkpoint is not signed by this key; if the log's key was rotated, give the old and the new one with `--key`"
     )]
     Unsigned,
+    /// A payload is gone by a record that another key signed.
+    #[error(
+        "payloads were erased under another key; if the log's key was rotated, give the later one too with `--key`"
+    )]
+    UnknownEraser,
     /// The key's signature does not match.
     #[error("the checkpoint's signature is wrong: it was changed after signing")]
     BadSignature,

@@ -63,11 +63,12 @@ fn the_walk_through_prints_what_it_shows() {
 }
 
 #[test]
-fn the_pages_on_exchange_memory_and_evidence_do_what_they_say() {
+fn the_other_pages_do_what_they_say() {
     for page in [
         include_str!("../../docs/exchange.md"),
         include_str!("../../docs/memory.md"),
         include_str!("../../docs/evidence.md"),
+        include_str!("../../docs/privacy.md"),
     ] {
         let examples = concat!("cp -R '", env!("CARGO_MANIFEST_DIR"), "/examples' .\n");
         let shown = Shell::new().ok(&[examples, &blocks(page, "sh").concat()].concat());

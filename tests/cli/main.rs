@@ -6,6 +6,7 @@ mod commands;
 mod damage;
 mod docs;
 mod history;
+mod privacy;
 mod processes;
 mod servers;
 

@@ -112,7 +112,7 @@ fn every_operation_of_each_action_can_fail() {
     let append = |count| Append { writer: 0, count, bytes: 100 };
     let pull = Pull { compacts: false };
     // Each is the calm steps that set the scene, and then the step in which every operation fails in turn.
-    let scripts: [(&[Action], Action); 16] = [
+    let scripts: [(&[Action], Action); 19] = [
         (&[], append(3)),
         (&[append(1)], Append { writer: 1, count: 3, bytes: 9000 }),
         (&[append(2), Backup], Seal(0)),
@@ -126,6 +126,9 @@ fn every_operation_of_each_action_can_fail() {
         (&[append(2), Archive { evict: false }], Restore),
         (&[append(2), Backup, append(1), Seal(0)], RepairCopy { damages: true }),
         (&[append(2), Snapshot(0), append(1)], Snapshot(0)),
+        (&[append(2), append(1)], Erase(1)),
+        (&[append(2), Archive { evict: true }], Erase(0)),
+        (&[append(2), Seal(0), pull, Erase(1)], pull),
         (&[append(2), Snapshot(0)], pull),
         (&[append(2), Seal(0), pull, append(1), CloseSegment(0), append(1), Seal(0)], pull),
         (&[append(2), Seal(0), pull, append(1), Archive { evict: true }, append(1), Seal(0)], pull),

@@ -1,6 +1,9 @@
 //! What the log has promised, and checking it against what the log holds.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use stepseal::{Index, Log, Node, NodeId, Receipt, Step, TreeSize, merkle::Hash, verify::Checkpoint};
 
@@ -10,9 +13,14 @@ use crate::machine::Machine;
 #[derive(Clone, Debug)]
 pub struct Commit(pub Range<u64>, pub usize);
 
+/// What only step `n` has in its payload.
+pub fn marker(n: u64) -> String {
+    blake3::hash(&n.to_le_bytes()).to_hex()[..16].into()
+}
+
 impl Commit {
     fn output(&self, n: u64) -> String {
-        format!("{n:0width$}", width = self.1)
+        format!("{}{n:0width$}", marker(n), width = self.1)
     }
 
     pub fn steps(&self) -> impl Iterator<Item = Step<'static>> {
@@ -33,6 +41,9 @@ pub struct Model {
     /// The size of the largest checkpoint that anyone saw.
     pub released: u64,
     pub archived: u64,
+    /// The steps that someone has tried to erase, and those of them that a reader was shown erased.
+    pub doomed: BTreeSet<u64>,
+    pub erased: BTreeSet<u64>,
 }
 
 impl Model {
@@ -76,7 +87,10 @@ impl Model {
                 [(first, node)].into_iter().chain(steps.by_ref()).take(commit.0.clone().count()).collect();
             assert!(found.iter().map(|(n, _)| *n).eq(commit.0.clone()), "{commit:?} is not whole");
             for (n, node) in found {
-                assert_eq!(node.output().unwrap().as_str().unwrap(), commit.output(n));
+                match node.output() {
+                    Some(output) => assert_eq!(output.as_str().unwrap(), commit.output(n)),
+                    None => assert!(self.doomed.contains(&n), "step {n} was erased unasked"),
+                }
                 assert_eq!(reader.find_key(&n.to_string()).unwrap(), Some(node.index));
             }
         }
@@ -100,6 +114,11 @@ impl Model {
         let audit = log.audit_deep(&Default::default()).unwrap();
         for node in self.check_nodes(log, self.promised_size()) {
             self.promise(node.index, node.id);
+            let Some(n) = node.header.key.as_ref().map(|key| key.parse().unwrap()) else { continue };
+            match node.output() {
+                Some(_) => assert!(!self.erased.contains(&n), "step {n} has come back"),
+                None => _ = self.erased.insert(n),
+            }
         }
         let reader = log.reader().unwrap();
         assert!(audit.unusable_indexes.is_empty(), "a crash tore {:?}", audit.unusable_indexes);

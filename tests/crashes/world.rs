@@ -1,12 +1,16 @@
 //! The things that users do to a log, one at a time, on a machine that fails.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use stepseal::{
     Error, Index, Log, Result, Settings, Step, TreeSize, Writer,
     archive::{ArchiveOptions, RepairOptions, RestoreOptions},
     disk::{Access, Disk},
     exchange::Peer,
+    history::Erasing,
     log::{Env, Fault, Select},
     node::Time,
     verify::Sort,
@@ -15,7 +19,7 @@ use stepseal::{
 use crate::{
     dice::Dice,
     machine::{Faults, Machine, Process},
-    model::{Commit, Model},
+    model::{Commit, Model, marker},
 };
 
 const LOG: &str = "/data/agents/log";
@@ -59,6 +63,8 @@ pub enum Action {
     },
     /// Takes one, and proves a run by it.
     Snapshot(usize),
+    /// Erases one of the steps, if it is there.
+    Erase(u64),
     Kill(usize),
     PowerCut,
 }
@@ -66,7 +72,7 @@ pub enum Action {
 impl Action {
     pub fn random(dice: &mut Dice) -> Self {
         let (writer, coin) = (usize::from(dice.one_in(3)), dice.one_in(2));
-        match dice.below(48) {
+        match dice.below(52) {
             0 => Self::Append { writer, count: 3, bytes: 9000 },
             1..14 => {
                 Self::Append { writer, count: 1 + dice.below(4) as u64, bytes: dice.pick(&[1, 40, 300]) }
@@ -86,6 +92,7 @@ impl Action {
             38 => Self::Kill(writer),
             39..44 => Self::Pull { compacts: dice.one_in(4) },
             44..47 => Self::Snapshot(writer),
+            47..51 => Self::Erase(dice.below(8) as u64),
             _ => Self::PowerCut,
         }
     }
@@ -110,6 +117,8 @@ pub struct World {
     pulled: Option<u64>,
     /// Whether the signing key is lost, and no rotation has been seen to replace it.
     needs_key: bool,
+    /// The steps whose erasure was said to be finished, in the log and in the replica.
+    gone: [Vec<u64>; 2],
 }
 
 fn log_at(machine: &Machine, dir: &str) -> (Process, Log) {
@@ -135,8 +144,9 @@ impl World {
             copies: Vec::new(),
             pulled: None,
             needs_key: false,
+            gone: Default::default(),
         };
-        let settings = Settings { segment_size, ..Settings::default() };
+        let settings = Settings { segment_size, encrypt: world.dice.one_in(5), ..Settings::default() };
         let create = |world: &mut Self| match world.log().create(&settings) {
             // Nobody has been told that this one lasts, until a writer has opened it.
             Err(Error::Exists(_)) => world.act(Action::Open(0)),
@@ -187,7 +197,48 @@ impl World {
         if self.machine.state().struck > struck || matches!(action, Action::PowerCut | Action::Kill(_)) {
             self.model.check(&self.machine, &self.log());
             self.check_replica();
+            self.check_gone();
         }
+    }
+
+    fn check_gone(&self) {
+        let process = self.machine.spawn();
+        for (dir, gone) in [(LOG, &self.gone[0]), (VAULT, &self.gone[0]), (REPLICA, &self.gone[1])] {
+            let mut paths = vec![PathBuf::from(dir)];
+            while let Some(path) = paths.pop().filter(|_| !gone.is_empty()) {
+                paths.extend(process.list(&path).into_iter().flatten().map(|name| path.join(name)));
+                let Ok(raw) = process.open(&path, Access::Read).and_then(|file| file.map()) else { continue };
+                let text = [
+                    String::from_utf8_lossy(&raw),
+                    String::from_utf8_lossy(&zstd::decode_all(&raw[..]).unwrap_or_default()),
+                ]
+                .concat();
+                assert!(
+                    gone.iter().all(|&n| !text.contains(&marker(n))),
+                    "{} has one of {gone:?}",
+                    path.display()
+                );
+            }
+        }
+    }
+
+    /// Does what the next command would, and notes what must be gone from then on.
+    fn finish_erasing(&mut self, log: &Log, which: usize) -> Result<()> {
+        if log.reader()?.unerased()?.is_some() {
+            log.finish_erasures()?;
+        }
+        let reader = log.reader()?;
+        for node in reader.nodes_from(Index(0)) {
+            let node = node?;
+            self.gone[which].extend(
+                node.header
+                    .key
+                    .as_ref()
+                    .filter(|_| node.output().is_none())
+                    .map(|key| key.parse::<u64>().unwrap()),
+            );
+        }
+        Ok(())
     }
 
     fn check_replica(&mut self) {
@@ -288,6 +339,17 @@ impl World {
                 self.model.release(&at);
                 reader.prove_state(&reader.subject(Sort::Run, "r0")?, &snapshot, &[], &at)?;
             }
+            Action::Erase(n) => {
+                let Some(index) = log.reader()?.find_key(&n.to_string())? else { return Ok(()) };
+                self.model.doomed.insert(n);
+                log.erase(
+                    &Erasing { nodes: vec![format!("@{index}")], ..Erasing::default() },
+                    "asked",
+                    None,
+                )?;
+                self.model.erased.insert(n);
+                self.gone[0].push(n);
+            }
             Action::Kill(writer) => {
                 self.writers[writer].take().iter().for_each(|(process, _)| process.kill())
             }
@@ -371,6 +433,15 @@ impl World {
         self.step(Action::Close(0), Faults::None);
         self.step(Action::Pull { compacts: false }, Faults::None);
         self.check_replica();
+        for (which, dir) in [LOG, REPLICA].into_iter().enumerate() {
+            let log = log_at(&self.machine, dir).1;
+            self.finish_erasing(&log, which).unwrap();
+            let audit = log.audit_deep(&Default::default()).unwrap();
+            assert!(audit.unerased == 0 && audit.outdated.is_empty(), "{dir} is not done: {audit:?}");
+        }
+        if !self.model.doomed.is_empty() {
+            self.step(Action::PowerCut, Faults::None);
+        }
         for copy in &self.copies {
             let log = log_at(&self.machine, &copy.dir).1;
             if copy.is_half_repaired {

@@ -223,11 +223,11 @@ fn a_forgery_with_its_checksums_mended_is_never_accepted() {
             );
         }
     }
-    // The generation and the hot file's size are claims about no node.
+    // The hot file's size is a claim about no node.
     let passed: Vec<_> = (0..ColdParts::of(&good).fields.len())
         .filter(|&at| try_out(&|parts| parts.fields[at] ^= 1).1)
         .collect();
-    assert_eq!(passed, [16, 18, 19]);
+    assert_eq!(passed, [18, 19]);
 }
 
 #[test]

@@ -255,6 +255,7 @@ fn vectors() -> BTreeMap<String, Vec<u8>> {
     files.extend(
         crate::golden_state::vectors().into_iter().map(|(name, bytes)| (format!("state/{name}"), bytes)),
     );
+    files.extend(crate::golden_privacy::vectors());
     files.extend(cold_vectors().into_iter().map(|(name, bytes)| (format!("cold/{name}"), bytes)));
     files
 }

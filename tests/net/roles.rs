@@ -76,6 +76,11 @@ const REQUESTS: &[(&str, Option<&str>, &str)] = &[
     ("/v1/state?sort=page&name=p&reveal=output", None, AUDIT),
     ("/v1/bundle?run=main", None, READ),
     ("/v1/bundle?causes=b&reveal=input", None, AUDIT),
+    ("/v1/erasure/preview", Some(r#"{"what": {"containing": ["hunter"]}}"#), "admin"),
+    ("/v1/hold", Some(r#"{"run": "fork of admin", "reason": "x"}"#), "admin"),
+    ("/v1/holds", None, READ),
+    ("/v1/erasure", Some(r#"{"what": {"nodes": ["b"], "fields": ["meta"]}, "reason": "x"}"#), "admin"),
+    ("/v1/erasure/finish", Some(""), "admin"),
     ("/v1/export", None, AUDIT),
     ("/v1/replica/log", None, AUDIT),
     ("/v1/replica/epochs?from=0", None, AUDIT),
@@ -200,4 +205,23 @@ fn a_token_is_stored_hashed_ends_at_once_and_goes_nowhere_unencrypted() {
 
     served.client().one(&RevokeToken { id: served.admin.clone() }).unwrap();
     assert_eq!(served.get("/v1/status").0, 401);
+}
+
+#[test]
+fn an_erasure_names_its_token_and_only_an_admin_brings_in_erased_copies() {
+    let (served, other) = (served(), Served::new(Fixture::with(&Default::default(), 2)));
+    let erased =
+        json(served.post("/v1/erasure", r#"{"what": {"nodes": ["a"]}, "reason": "x", "by": "Kim"}"#));
+    let record = served.fixture.node(&format!("@{}", erased["records"][0]));
+    assert_eq!(
+        record.header.agent.unwrap(),
+        format!("Kim (token {})", served.admin.split('_').nth(1).unwrap())
+    );
+    assert_eq!(json(served.get("/v1/node?node=a"))["erased"]["output"], record.id.to_string());
+
+    let copy = served.get("/v1/export?node=a").1;
+    let lesser = token(&other.fixture, &[Role::Append, Role::Audit]);
+    assert_eq!(send(other.request(Some(&lesser), "/v1/append", Some(copy.as_bytes()))).0, 403);
+    other.client().append_nodes(stepseal::import::Input::bytes("copy", copy), 0, &mut |_, _| {}).unwrap();
+    assert_eq!(other.fixture.node("a").id, served.fixture.node("a").id);
 }

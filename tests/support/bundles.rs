@@ -16,7 +16,7 @@ pub fn items(bytes: &[u8]) -> Vec<Value<'static>> {
     Value::from_msgpack(bytes).unwrap().items().unwrap().map(Value::into_owned).collect()
 }
 
-/// Its checkpoint, claim, hops, nodes and hashes.
+/// Its checkpoint, claim, hops, nodes, hashes and erasures.
 pub fn parts(bundle: &[u8]) -> Vec<Value<'static>> {
     items(&bundle[MAGIC.len()..])
 }

@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test crate uses its own share")]
 
 pub mod bundles;
+pub mod erasing;
 pub mod stored;
 pub mod tiers;
 

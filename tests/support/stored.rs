@@ -73,7 +73,7 @@ pub fn mend_index(index: &mut [u8], log: [u8; 16]) {
 
 /// A cold file or a stub, taken apart by `spec/cold.md`.
 pub struct ColdParts {
-    header: Vec<u8>,
+    pub header: Vec<u8>,
     /// The directory's fields before its list of frames.
     pub fields: Vec<u8>,
     /// Where among them the outline starts.
@@ -97,32 +97,52 @@ pub fn varint(value: usize) -> Vec<u8> {
     if value < 0x80 { vec![value as u8] } else { [vec![value as u8 | 0x80], varint(value >> 7)].concat() }
 }
 
+/// A directory's fields before its list of frames, where among them the outline starts, and that list.
+fn split_directory(file: &[u8]) -> (&[u8], usize, &[u8]) {
+    let directory = &file[file.len() - u32_at(file, file.len() - 8) + 8..file.len() - 8];
+    let rest = &mut &directory[16..];
+    let [generation, first, _, _] = [(); 4].map(|()| take_varint(rest));
+    *rest = &rest[32 * first.count_ones() as usize..];
+    let length = take_varint(rest);
+    let checkpoint = str::from_utf8(rest.split_off(..length).unwrap()).unwrap();
+    let outline = directory.len() - rest.len();
+    *rest = &rest[273..];
+    for voucher in [0].into_iter().chain(vec![96; generation]) {
+        let length = take_varint(rest);
+        *rest = &rest[length + voucher..];
+    }
+    let mut nodes = checkpoint.lines().nth(1).unwrap().parse::<usize>().unwrap() - first;
+    while nodes > 0 {
+        nodes -= [(); 4].map(|()| take_varint(rest))[0];
+    }
+    (&directory[..directory.len() - rest.len()], outline, rest)
+}
+
+/// Each frame's stream, and its stored bytes or, where a stub lacks those, its entry in the directory.
+pub fn stored_frames(file: &[u8]) -> Vec<(u8, Contents)> {
+    let (rest, mut packed) = (&mut split_directory(file).2, &file[24..]);
+    let next = || {
+        let (&stream, length, crc) = (rest.split_off_first()?, take_varint(rest), rest.split_off(..4)?);
+        match &file[17..21] == b"stub" && ![0, 4].contains(&stream) {
+            true => Some((stream, Err([&varint(length), crc].concat()))),
+            false => Some((stream, Ok(packed.split_off(..length)?.to_vec()))),
+        }
+    };
+    std::iter::from_fn(next).collect()
+}
+
 impl ColdParts {
     pub fn of(file: &[u8]) -> Self {
-        let directory = &file[file.len() - u32_at(file, file.len() - 8) + 8..file.len() - 8];
-        let rest = &mut &directory[16..];
-        let [_, first, _, _] = [(); 4].map(|()| take_varint(rest));
-        *rest = &rest[32 * first.count_ones() as usize..];
-        let length = take_varint(rest);
-        let checkpoint = str::from_utf8(rest.split_off(..length).unwrap()).unwrap();
-        let outline = directory.len() - rest.len();
-        *rest = &rest[273..];
-        let mut nodes = checkpoint.lines().nth(1).unwrap().parse::<usize>().unwrap() - first;
-        while nodes > 0 {
-            nodes -= [(); 4].map(|()| take_varint(rest))[0];
+        let (fields, outline, _) = split_directory(file);
+        let unpack = |(stream, stored): (u8, Contents)| {
+            (stream, stored.map(|packed| zstd::decode_all(&packed[..]).unwrap()))
+        };
+        Self {
+            header: file[..24].to_vec(),
+            fields: fields.into(),
+            outline,
+            frames: stored_frames(file).into_iter().map(unpack).collect(),
         }
-
-        let (fields, is_stub) =
-            (directory[..directory.len() - rest.len()].to_vec(), &file[17..21] == b"stub");
-        let (mut packed, mut frames) = (&file[24..], Vec::new());
-        while let Some(&stream) = rest.split_off_first() {
-            let (length, crc) = (take_varint(rest), rest.split_off(..4).unwrap());
-            frames.push(match is_stub && (1..=3).contains(&stream) {
-                true => (stream, Err([&varint(length), crc].concat())),
-                false => (stream, Ok(zstd::decode_all(packed.split_off(..length).unwrap()).unwrap())),
-            });
-        }
-        Self { header: file[..24].to_vec(), fields, outline, frames }
     }
 
     /// The first frame of a stream.

@@ -143,6 +143,10 @@ impl Store for Gated {
         self.1(&("list", String::new(), 0)).and_then(|()| self.0.list(is_wanted))
     }
 
+    fn remove(&self, name: &str) -> io::Result<()> {
+        self.1(&("remove", name.into(), 0)).and_then(|()| self.0.remove(name))
+    }
+
     fn create(&self, name: &str, contents: Bytes) -> io::Result<()> {
         self.1(&("create", name.into(), contents.len() as u64))?;
         self.0.create(name, contents)?;

@@ -27,6 +27,8 @@ pub struct CheckedOut {
     pub written: Vec<String>,
     /// Those whose page was not there.
     pub removed: Vec<String>,
+    /// The pages whose text is erased. Their files were left as they are.
+    pub erased: Vec<String>,
     /// How many were right already.
     pub unchanged: u64,
 }
@@ -40,6 +42,10 @@ impl PageFolder {
         let paths: BTreeSet<_> = pages.keys().copied().chain(self.tracked().map(String::as_str)).collect();
         let (mut done, mut edited, mut steps) = (CheckedOut::default(), Vec::new(), Vec::new());
         for path in paths {
+            if pages.get(path).is_some_and(|page| page.erased_by.is_some()) {
+                done.erased.push(path.into());
+                continue;
+            }
             let (wanted, found) =
                 (pages.get(path).and_then(|page| page.text.as_ref()), self.read(path, &pages)?);
             match &found {

@@ -25,7 +25,7 @@ impl Reader {
     /// An imported OpenAI conversation comes back as it was.
     pub fn messages(&self, run: &str) -> Result<Value<'static>> {
         let mut chat = Chat::default();
-        self.nodes_at(self.turns(run)?).try_for_each(|node| chat.add(&node?))?;
+        self.nodes_at(self.turns(run)?).try_for_each(|node| chat.add(&node?.with_erasures_as_text()))?;
         let whole = chat.messages.into_iter().map(|(mut fields, calls)| {
             if !calls.is_empty() {
                 let listed = field(&fields, "tool_calls").and_then(Value::items).into_iter().flatten();

@@ -10,7 +10,7 @@ use similar::TextDiff;
 
 pub use self::write::{Author, PageChange, PageOutcome, PageWritten};
 use crate::{
-    Error, Index, NodeId, Reader, Result, TreeSize,
+    Error, Field, Index, NodeId, Reader, Result, TreeSize,
     log::Link,
     node::{Time, page},
 };
@@ -79,9 +79,19 @@ pub struct Page {
     /// What it says, once that is [read](Reader::with_text).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
+    /// The record that erased that, if it was to be read and is gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub erased_by: Option<NodeId>,
 }
 
 impl Page {
+    fn kept(self) -> Result<Self> {
+        match self.erased_by {
+            Some(record) => Err(Error::Erased { index: self.index, field: Field::Output, record }),
+            None => Ok(self),
+        }
+    }
+
     fn of(Link { index, id, header, .. }: Link, version: usize) -> Self {
         Self {
             path: header.run.strip_prefix(page::RUN_PREFIX).unwrap_or_default().into(),
@@ -94,6 +104,7 @@ impl Page {
             removed: header.kind == page::REMOVED,
             transient: header.within.is_some_and(|within| within == AS_GIVEN),
             text: None,
+            erased_by: None,
         }
     }
 }
@@ -148,7 +159,11 @@ impl Versions<'_> {
 
     /// Its text, unless the page was not there then.
     fn text(&self, version: usize) -> Result<Option<String>> {
-        Ok(self.get(version)?.map(|page| self.reader.with_text(page)).transpose()?.and_then(|page| page.text))
+        Ok(self
+            .get(version)?
+            .map(|page| self.reader.with_text(page)?.kept())
+            .transpose()?
+            .and_then(|page| page.text))
     }
 }
 
@@ -172,7 +187,7 @@ impl Reader {
     pub fn page(&self, path: &str, at: Option<&str>) -> Result<Option<Page>> {
         let versions = self.versions(path)?;
         let found = versions.get(at.map_or(Ok(versions.indexes.len()), |at| versions.number(at))?)?;
-        found.filter(|page| !page.removed).map(|page| self.with_text(page)).transpose()
+        found.filter(|page| !page.removed).map(|page| self.with_text(page)?.kept()).transpose()
     }
 
     /// Every version of a page, oldest first, without their text.
@@ -199,11 +214,10 @@ impl Reader {
         if page.removed {
             return Ok(page);
         }
-        let text = self
-            .node(page.index)?
-            .output()
-            .map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into));
-        Ok(Page { text: Some(text.unwrap_or_default()), ..page })
+        let node = self.node(page.index)?;
+        let text = node.output().map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into));
+        let erased_by = node.payloads[Field::Output].erased_by();
+        Ok(Page { text: erased_by.is_none().then(|| text.unwrap_or_default()), erased_by, ..page })
     }
 
     /// A unified diff between two versions or snapshots. By default the second is the current version, and the

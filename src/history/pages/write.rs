@@ -50,6 +50,8 @@ pub enum PageOutcome {
     Merged,
     /// It is gone.
     Removed,
+    /// No version was added, since the text was made from one that is erased.
+    Erased,
 }
 
 /// What came of a [`PageChange`].
@@ -71,6 +73,12 @@ pub struct PageWritten {
 struct Plan {
     written: PageWritten,
     steps: Vec<Step<'static>>,
+}
+
+impl Plan {
+    fn passed_over(self) -> Self {
+        Self { written: PageWritten { outcome: PageOutcome::Erased, ..self.written }, ..self }
+    }
 }
 
 impl Writer {
@@ -119,7 +127,12 @@ impl Writer {
             for old in
                 reader.pages(from.size)?.into_iter().filter(|old| now.remove(&old.path) != Some(old.id))
             {
-                plans.push(restoring(reader, &old.path.clone(), Some(reader.with_text(old)?), author)?);
+                plans.push(restoring(
+                    reader,
+                    &old.path.clone(),
+                    Some(reader.with_text(old)?.kept()?),
+                    author,
+                )?);
             }
             now.keys()
                 .try_for_each(|path| restoring(reader, path, None, author).map(|plan| plans.push(plan)))?;
@@ -167,7 +180,10 @@ fn restoring(reader: &Reader, path: &str, old: Option<Page>, author: Author<'_>)
 impl Versions<'_> {
     /// None for a conflict.
     fn plan(&self, change: &PageChange, author: Author<'_>) -> Result<Option<Plan>> {
-        let (count, head, text) = (self.indexes.len(), self.current()?, change.text.as_deref());
+        // It is compared and merged as it would be stored.
+        let masks = self.reader.folder.masks()?;
+        let masked = change.text.as_deref().map(|text| masks.text(text));
+        let (count, head, text) = (self.indexes.len(), self.current()?, masked.as_deref());
         let base = change.base.as_ref().map_or(Ok(count), |base| self.number(base))?;
         let is_there = head.as_ref().is_some_and(|head| !head.removed);
         let tier = change.tier.or(head.as_ref().map(|head| head.tier)).unwrap_or_default();
@@ -186,13 +202,24 @@ impl Versions<'_> {
 
         // Text that is damaged or out of reach can still be superseded.
         let current = match self.text(count) {
+            // A copy of the erased text, such as a file that was synced, would bring it back.
+            Err(Error::Erased { .. }) if change.base.is_some() && text.is_some() => {
+                return if base == count {
+                    unchanged(count).map(|plan| plan.map(Plan::passed_over))
+                } else {
+                    Ok(None)
+                };
+            }
             Err(_) if base == count => None,
             Ok(current) if current.as_deref() == text && keeps_tier => return unchanged(count),
             current => current?,
         };
         let mut merged = None;
         if base < count && current.as_deref() != text {
-            let old = self.text(base)?;
+            let old = match self.text(base) {
+                Err(Error::Erased { .. }) => return Ok(None),
+                old => old?,
+            };
             if old.as_deref() == text && keeps_tier {
                 return unchanged(base);
             }
@@ -208,7 +235,7 @@ impl Versions<'_> {
             for later in
                 (base + 1..count).rev().filter(|_| merged.is_some() && merged == current && keeps_tier)
             {
-                if self.text(later)?.as_deref() == text {
+                if self.text(later).is_ok_and(|later| later.as_deref() == text) {
                     return unchanged(later);
                 }
             }
@@ -222,7 +249,7 @@ impl Versions<'_> {
             step.with(crate::Field::Output, text.map(Value::from))
         };
         let parents = head.iter().map(|head| head.id).chain(author.causes.iter().copied());
-        let mut steps = vec![version(text).parents(parents).on(if count == 0 {
+        let mut steps = vec![version(change.text.as_deref()).parents(parents).on(if count == 0 {
             Terms::StartsRun
         } else {
             Terms::ExtendsHead

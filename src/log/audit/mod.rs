@@ -21,8 +21,9 @@ use super::{
 };
 use crate::{
     merkle::TreeSize,
+    node::{erasure::Erasures, hash::presence},
     parallel::{pieces, try_each},
-    segment::{Affected, Damage, Depth, Frame, Position, Rest, Segment, Span, cold::Cold},
+    segment::{Affected, Damage, Depth, Frame, Position, Record, Rest, Segment, Span, cold::Cold},
     verify::{Checkpoint, VerifierKey, VerifyError},
 };
 
@@ -60,6 +61,14 @@ pub struct Audit {
     pub archived: u64,
     /// How many snapshots were worked out anew and found true.
     pub snapshots: u64,
+    /// How many payloads of the nodes that were read are gone, each by an erasure record.
+    pub erased: u64,
+    /// How many such a record covers that are still stored, since an erasure is unfinished.
+    pub unerased: u64,
+    /// The objects in the archive that an erasure should have removed.
+    pub outdated: Vec<String>,
+    /// Whether the payloads are encrypted and the secret was not at hand. Then only their checksums were checked.
+    pub is_locked: bool,
 }
 
 impl Audit {
@@ -91,6 +100,7 @@ pub(crate) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<
     let (index, done) = (IndexAudit::new(&view), AtomicU64::new(0));
     // Whatever keeps these from being read is found below, in its turn.
     let adopted = view.adopted_ranges();
+    let tally = Tally { known: view.erasures().unwrap_or_default(), ..Tally::default() };
     let end = if indexed.is_ok() { view.extent.end } else { view.tail.end };
     let spans = view.segments().scan(Position::start_of(0), end).map(|span| Ok(span?));
     try_each(in_groups(spans), |group| {
@@ -99,7 +109,7 @@ pub(crate) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<
         if group[0].is_evicted() {
             check_stubs(&view, group, &index)
         } else {
-            check_nodes(&view, group, &index)
+            check_nodes(&view, group, &index, &tally)
         }
         .and_then(|frames| adopted.iter().try_for_each(|ranges| ranges.check(&view, &frames)))?;
         options.progress.inspect(|report| report(done.fetch_add(count, Relaxed) + count, view.size()));
@@ -111,7 +121,7 @@ pub(crate) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<
     view.extent.damage.clone().map_or(Ok(()), Err)?;
     roots?;
     check_no_stray_segment(&view)?;
-    let unread = check_files(&view).map_err(|error| view.bounded(error))?;
+    let unread = check_files(&view, &view.erasers(options.keys)?).map_err(|error| view.bounded(error))?;
 
     if let Some(since) = since {
         view.check_extends(since.tree())?;
@@ -133,6 +143,10 @@ pub(crate) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<
         unread,
         archived: 0,
         snapshots: view.audit_snapshots()?,
+        erased: tally.erased.into_inner(),
+        unerased: tally.unerased.into_inner(),
+        outdated: Vec::new(),
+        is_locked: folder.secrecy.is_locked(),
     })
 }
 
@@ -183,11 +197,37 @@ fn check_roots(view: &View) -> Result<()> {
     })
 }
 
-fn check_nodes(view: &View, group: Vec<Span>, index: &IndexAudit<'_>) -> Result<Vec<Frame>> {
+/// Counts payloads as [`Audit`] does.
+#[derive(Default)]
+struct Tally {
+    known: Arc<Erasures>,
+    erased: AtomicU64,
+    unerased: AtomicU64,
+}
+
+impl Tally {
+    #[inline]
+    fn add(&self, record: &Record<'_>) -> Result<()> {
+        let covered = presence(&record.erasers(&self.known)?);
+        if covered != 0 {
+            self.erased.fetch_add(record.content.erased().count_ones().into(), Relaxed);
+            self.unerased.fetch_add((record.content.kept() & covered).count_ones().into(), Relaxed);
+        }
+        Ok(())
+    }
+}
+
+fn check_nodes(view: &View, group: Vec<Span>, index: &IndexAudit<'_>, tally: &Tally) -> Result<Vec<Frame>> {
+    let covers = group.iter().filter_map(|span| span.covers().transpose()).collect::<Result<Vec<_>, _>>()?;
+    Rehashed::frames(view, &covers)?
+        .records
+        .iter()
+        .try_for_each(|cover| cover.check_form(&mut Default::default()))?;
     let (frames, mut scratch) = (load(group, Depth::Whole)?, Default::default());
     let records = Rehashed::frames(view, &frames)?.records;
     // Whatever passes the audit can also be read.
     records.iter().try_for_each(|record| record.check_form(&mut scratch))?;
+    records.iter().try_for_each(|record| tally.add(record))?;
     index.observe(&frames, records.iter().map(|record| &record.head));
     Ok(frames)
 }
@@ -210,7 +250,7 @@ fn check_stubs(view: &View, group: Vec<Span>, index: &IndexAudit<'_>) -> Result<
 }
 
 /// Checks what the segments' files hold besides nodes, and returns the nodes of those that are evicted.
-fn check_files(view: &View) -> Result<Vec<Range<u64>>> {
+fn check_files(view: &View, erasers: &[VerifierKey]) -> Result<Vec<Range<u64>>> {
     let (mut evicted, end) = (Vec::new(), view.extent.end.segment);
     for listed in view.segments().listed().iter().filter(|listed| listed.first <= end) {
         match view.segments().open(listed.first)? {
@@ -219,6 +259,7 @@ fn check_files(view: &View) -> Result<Vec<Range<u64>>> {
             Segment::Cold(cold) if cold.nodes().end > view.epochs().last.end.size => {}
             Segment::Cold(cold) => {
                 view.check_fit(&cold)?;
+                cold.check_erasers(erasers)?;
                 evicted.extend(cold.is_evicted().then(|| cold.nodes()));
             }
         }
@@ -227,6 +268,12 @@ fn check_files(view: &View) -> Result<Vec<Range<u64>>> {
 }
 
 impl View {
+    /// The keys whose erasure records count. A copy may have a rewritten file before it knows the key that signed that.
+    pub(in crate::log) fn erasers(&self, given: &[VerifierKey]) -> Result<Vec<VerifierKey>> {
+        let followed = self.folder.config.replica.as_ref().map_or(&[][..], |replica| &replica.keys);
+        Ok([&self.epochs().keys()?, given, followed].concat())
+    }
+
     /// Checks that what a cold file or a stub says of the rest of the log is true.
     pub(in crate::log) fn check_fit(&self, cold: &Cold) -> Result<()> {
         let (identity, epoch) = (cold.identity(), self.epochs().newest_within(cold.nodes().end)?);

@@ -101,12 +101,7 @@ impl Repair<'_> {
     }
 
     fn audit(&self) -> Result<Audit> {
-        audit(&self.folder, &AuditOptions { keys: &[], since: None, progress: Some(self.progress) }).and_then(
-            |audit| {
-                let is_trusted = self.keys.is_empty() || self.keys.contains(&audit.key);
-                if is_trusted { Ok(audit) } else { Err(Error::UntrustedKey(audit.key.into())) }
-            },
-        )
+        audit(&self.folder, &AuditOptions { keys: self.keys, since: None, progress: Some(self.progress) })
     }
 
     fn diverged(&self) -> Error {
@@ -143,6 +138,8 @@ impl Repair<'_> {
         if has_epochs && plan.staged.is_empty() && plan.strays.is_empty() {
             return Ok(());
         }
+        // The copy may be older than an erasure, or newer.
+        folder.begin_erasing(0)?;
         let (mut replaced, epochs) = (plan.strays.clone(), folder.path(EPOCHS));
         replaced.extend(plan.staged.iter().flat_map(|staged| staged.replaces.clone()));
         // A cold file or a stub would be read in place of a new hot one, so it must go with the same sync.

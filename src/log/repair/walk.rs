@@ -7,12 +7,13 @@ use std::{iter, path::PathBuf, sync::Arc};
 use super::{Repair, epochs::Merged};
 use crate::{
     disk::{Access, File, Files, absent_as_none},
-    log::{Error, Fault, Reader, Result, epochs::Sealed, extent::Mark, rehash::hash_ids},
+    log::{Error, Fault, Reader, Result, epochs::Sealed, erasure::Arrivals, extent::Mark, rehash::hash_ids},
     merkle::{Hash, Tree, TreeSize},
     node::NodeId,
     segment::{
         self, Affected, Damage, Depth, Hot, Position, Reach, Segment, Segments, Tier, Trust, cold::Cold,
     },
+    verify::VerifierKey,
 };
 
 /// What is to be done.
@@ -67,6 +68,8 @@ pub(super) struct Walk<'a> {
     mark: Option<Mark>,
     before: Option<&'a Reader>,
     epochs: &'a [Sealed],
+    /// The keys whose erasure records count.
+    erasers: Vec<VerifierKey>,
     /// States that the log has had. Losing one would lose nodes that it acknowledged.
     held: Vec<(TreeSize, Hash)>,
     /// The ids of the segments so far, and the tree over them.
@@ -100,7 +103,10 @@ impl<'a> Walk<'a> {
         }
         let (segments, ids) = (repair.folder.segments()?, repair.folder.files.scratch()?);
         let held = sealed.into_iter().chain(unsealed).collect();
-        Ok(Self { repair, segments, mark, before, epochs, held, ids, tree: Tree::default() })
+        let keys = epochs.chunk_by(|one, next| one.key == next.key).map(|same| same[0].key.clone());
+        let followed = repair.folder.config.replica.iter().flat_map(|replica| &replica.keys);
+        let erasers = keys.chain(repair.keys.iter().chain(followed).cloned()).collect();
+        Ok(Self { repair, segments, mark, before, epochs, erasers, held, ids, tree: Tree::default() })
     }
 
     pub fn plan(mut self) -> Result<Plan<'a>> {
@@ -195,8 +201,9 @@ impl<'a> Walk<'a> {
                 theirs.iter().flat_map(|theirs| [(theirs, Trust::Ours), (theirs, Trust::Theirs)])
             {
                 let Some(mended) = segment::mend(log, &ours, theirs, reach, trust) else { continue };
-                let check =
-                    |file: &File| self.check_hot(&Hot::open(file.clone(), log, first, false)?, expected);
+                let check = |file: &File| {
+                    self.check_hot(&Hot::open(file.clone(), log, &folder.secrecy, first, false)?, expected)
+                };
                 if let found @ Some(_) =
                     self.stage(Tier::Hot, first, |file| Ok(file.write(0, &mended).map(|()| true)?), check)?
                 {
@@ -204,8 +211,7 @@ impl<'a> Walk<'a> {
                 }
             }
             let Some(source) = source else { continue };
-            let check =
-                |file: &File| self.check_cold(&Cold::open_alone(file.clone(), Some((log, first)))?, expected);
+            let check = |file: &File| self.check_cold(&folder.open_cold(file.clone(), first)?, expected);
             if let found @ Some(_) = self.stage(Tier::Cold, first, |file| source.cold(first, file), check)? {
                 return Ok(found);
             }
@@ -250,9 +256,11 @@ impl<'a> Walk<'a> {
         let survey = (!expected.is_closed).then(|| hot.survey(expected.durable)).transpose()?;
         survey.as_ref().and_then(|survey| survey.damage.clone()).map_or(Ok(()), Err)?;
         let mut frames = hot.frames(Position::start_of(first), survey.map(|survey| survey.end));
+        let (mut arrivals, erasure_run) = (Arrivals::default(), self.repair.folder.erasure_run());
         for frame in &mut frames {
             let frame = frame?;
             frame.check(Depth::Whole)?;
+            arrivals.take(&frame, &erasure_run)?;
             frame.records().try_for_each(|record| record?.check_form(&mut scratch))?;
             let hashed = hash_ids(&frame, |index| {
                 index.checked_sub(first).map_or_else(|| self.id(index), |n| Ok(ids[n as usize]))
@@ -264,6 +272,7 @@ impl<'a> Walk<'a> {
             }
             ids.extend(hashed.into_iter().map(NodeId));
         }
+        arrivals.finish()?;
         expected.is_closed.then(|| frames.check_end_of_file()).transpose()?;
         self.check_roots(ids, expected, expected.is_closed)
     }
@@ -272,7 +281,8 @@ impl<'a> Walk<'a> {
         let mut fits =
             expected.epochs.last().is_some_and(|last| last.checkpoint() == cold.identity().checkpoint)
                 && cold.identity().frontier == self.tree.frontier()
-                && expected.durable == expected.signed;
+                && expected.durable == expected.signed
+                && cold.check_erasers(&self.erasers).is_ok();
         let mut ids = Vec::new();
         if fits && cold.is_evicted() {
             self.repair.check_evicted.map_or(Ok(()), |check| check(cold))?;

@@ -40,11 +40,6 @@ impl Folder {
 }
 
 impl View {
-    fn members_of(&self, source: Source, run: &str) -> Result<Vec<u64>> {
-        let first = self.find_name(Name::run(source, run.as_bytes()))?;
-        first.map_or(Ok(Vec::new()), |first| Ok(self.members(first)?.iter().collect()))
-    }
-
     fn snapshots(&self) -> Result<Vec<u64>> {
         self.members_of(Source::LOCAL, &self.folder.snapshot_run())
     }

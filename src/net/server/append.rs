@@ -43,6 +43,10 @@ pub(super) async fn append(
             .map_err(Problem::interrupted)?,
     };
     let (mut request, (reply, replied)) = (Request::new(batches?, OnRefusal::DropAll), oneshot::channel());
+    if request.batches.iter().any(|batch| batch.has_erased) {
+        // The log records those as erasures of its own.
+        shared.authorise(&head.headers, Rights::ALL)?;
+    }
     request.is_blind = !rights.allow(Rights::PAYLOADS);
     shared
         .queue

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Reader, Result, Value,
-    api::{Call, Emit, Item, Local, Rights, item},
+    api::{Answers, Call, Emit, Item, Local, Rights, item},
     net::{JSON, JSON_LINES, MESSAGE_PACK, ask_witnesses, problem::Problem},
 };
 
@@ -137,8 +137,10 @@ pub(super) async fn answer<C: Call>(
 
     let (place, encoding, (pieces, mut made)) =
         (take_place(&shared.reads).await?, Encoding::wanted(&head.headers), mpsc::channel(2));
+    let token =
+        text_of(&head.headers, header::AUTHORIZATION).split('_').nth(1).unwrap_or_default().to_owned();
     tokio::task::spawn_blocking(move || {
-        make(&call, &shared, sees_payloads, Written::new(encoding, C::IS_LIST), &pieces);
+        make(&call, &shared, (&token, sees_payloads), Written::new(encoding, C::IS_LIST), &pieces);
         drop((place, received));
     });
     let (first, is_last) = made.recv().await.ok_or_else(|| Problem::interrupted(()))??;
@@ -160,7 +162,7 @@ pub(super) async fn answer<C: Call>(
 fn make<C: Call>(
     call: &C,
     shared: &Shared,
-    sees_payloads: bool,
+    (token, sees_payloads): (&str, bool),
     mut written: Written,
     pieces: &mpsc::Sender<Result<(Vec<u8>, bool), Problem>>,
 ) {
@@ -181,16 +183,15 @@ fn make<C: Call>(
     let outcome = shared.reading(|reader| {
         let writer = if C::WRITES { Some(shared.writer()?) } else { shared.open_writer() };
         let ask = |reader: &Reader| _ = ask_witnesses(reader, WITNESS_PATIENCE);
-        call.run(
-            &Local {
-                log: &shared.log,
-                reader,
-                writer: writer.as_deref(),
-                sees_payloads,
-                ask_witnesses: &ask,
-            },
-            Emit(&mut emit),
-        )
+        Local {
+            log: &shared.log,
+            reader,
+            writer: writer.as_deref(),
+            sees_payloads,
+            token: Some(token),
+            ask_witnesses: &ask,
+        }
+        .answer(call, Emit(&mut emit))
     });
     let last = match outcome.err().or(failure).inspect(|error| {
         if C::WRITES {

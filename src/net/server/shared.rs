@@ -45,13 +45,13 @@ impl Shared {
     pub fn open(log: &Log, limits: Limits, snapshot_every: Option<Duration>) -> Result<(Arc<Self>, Upkeep)> {
         let (folder, (queue, jobs)) = (log.folder()?, mpsc::sync_channel(2 * limits.connections));
         let writer = match log.writer() {
-            Err(Error::Replica(_) | Error::KeyMissing(_)) => None,
+            Err(Error::Replica(_) | Error::KeyMissing(_) | Error::Locked(_)) => None,
             opened => Some(Arc::new(opened?)),
         };
         let (reader, permits) = (log.reader()?, |count| Arc::new(Semaphore::new(count)));
         let shared = Arc::new(Self {
             log: log.clone(),
-            recipe: Recipe::of(&folder),
+            recipe: Recipe::Of(folder.clone()),
             folder,
             limits,
             writer: Mutex::new(writer),
@@ -129,6 +129,13 @@ impl Shared {
         if idle.len() < MOST_IDLE_READERS {
             idle.push(reader);
         }
+    }
+
+    /// Has the reader that was idle longest taken next. Until it is refreshed, it holds on to replaced files.
+    pub fn rotate_readers(&self) {
+        let mut idle = locked(&self.readers);
+        let oldest = idle.len().min(1);
+        idle.rotate_left(oldest);
     }
 
     pub fn reading<T>(&self, work: impl FnOnce(&Reader) -> Result<T>) -> Result<T> {

@@ -45,6 +45,7 @@ impl Upkeep {
             woken.iter().for_each(|()| asker.tell_if_new(asker.ask_witnesses(), &mut last_failure));
         };
         let take = move || {
+            taker.tell_if_new(taker.finish_erasing().err().into_iter().collect(), &mut None);
             let mut last_failure = None;
             while snapshot_every.is_some_and(|every| {
                 has_stopped.recv_timeout(every.max(BEAT / 10)) == Err(RecvTimeoutError::Timeout)
@@ -82,6 +83,7 @@ impl Upkeep {
 impl Shared {
     /// Seals what any writer has appended.
     fn seal(&self) -> Result<()> {
+        self.rotate_readers();
         let is_due =
             self.reading(|reader: &Reader| Ok(reader.size() > reader.latest_epoch().checkpoint.size()))?;
         if is_due {
@@ -89,6 +91,10 @@ impl Shared {
         } else {
             Ok(())
         }
+    }
+
+    fn finish_erasing(&self) -> Result<()> {
+        if self.log.is_erasing()? { self.log.finish_erasures().map(drop) } else { Ok(()) }
     }
 
     fn snapshot(&self) -> Result<()> {

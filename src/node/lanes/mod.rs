@@ -9,8 +9,9 @@ mod kernel;
 mod vector;
 
 use super::{
-    Field, NodeId, Payloads,
-    hash::{self, Content, Digest, Key, Salts},
+    Content, Field, NodeId, Payloads, Remains,
+    hash::{self, Digest, Key, Salt, Salts},
+    remains::Cover,
 };
 
 /// Few enough nodes that their bytes stay in the processor's cache between the passes.
@@ -40,6 +41,22 @@ fn hash_one<const N: usize>(message: &Message<'_>) -> [u8; N] {
 
 /// The content hash of each node.
 pub(crate) fn content_digests(nodes: &[Content<'_>]) -> Vec<Digest> {
+    hash_contents(nodes, |_, _, _| {})
+}
+
+/// Likewise, with each one's cover.
+pub(crate) fn digests_and_covers(nodes: &[Content<'_>]) -> (Vec<Digest>, Vec<Cover>) {
+    let mut covers = Vec::with_capacity(nodes.len());
+    let digests =
+        hash_contents(nodes, |node, nonce, own| covers.push(Remains::cover(nonce, own, node.erased())));
+    (digests, covers)
+}
+
+/// `see` is shown each node's nonce and commitments.
+fn hash_contents(
+    nodes: &[Content<'_>],
+    mut see: impl FnMut(&Content<'_>, &Salt, Payloads<Option<&Digest>>),
+) -> Vec<Digest> {
     let mut digests = Vec::with_capacity(nodes.len());
     let (mut messages, mut joined) = (Vec::new(), Joined::default());
     for nodes in nodes.chunks(NODES_AT_ONCE) {
@@ -47,10 +64,13 @@ pub(crate) fn content_digests(nodes: &[Content<'_>]) -> Vec<Digest> {
         messages.extend(
             nodes.iter().map(|node| Message { key: hash::key(hash::SALTS, &node.seed.0), bytes: &[] }),
         );
-        let salts: Vec<Salts> = hash_all(&messages).into_iter().map(Salts).collect();
+        let mut salts: Vec<Salts> = hash_all(&messages).into_iter().map(Salts).collect();
 
         messages.clear();
-        for (node, salts) in nodes.iter().zip(&salts) {
+        for (node, salts) in nodes.iter().zip(&mut salts) {
+            if let Some(remains) = node.remains() {
+                *salts = remains.salts();
+            }
             for field in Field::ALL {
                 if let Some(bytes) = node.payloads[field] {
                     messages.push(Message { key: hash::key(hash::FIELD, salts.salt(field)), bytes });
@@ -61,7 +81,15 @@ pub(crate) fn content_digests(nodes: &[Content<'_>]) -> Vec<Digest> {
 
         let mut commitments = commitments.iter();
         for (node, salts) in nodes.iter().zip(&salts) {
-            let own = Payloads(node.payloads.0.map(|payload| payload.and_then(|_| commitments.next())));
+            let (mut own, remains) = (
+                Payloads(node.payloads.0.map(|payload| payload.and_then(|_| commitments.next()))),
+                node.remains(),
+            );
+            for (slot, remnant) in own.0.iter_mut().zip(remains.iter().flat_map(|remains| &remains.fields.0))
+            {
+                *slot = slot.or(remnant.commitment());
+            }
+            see(node, salts.nonce(), own);
             hash::content_message(node.header, own, &mut joined.bytes);
             joined.end_message(hash::key(hash::CONTENT, salts.nonce()));
         }
@@ -115,6 +143,7 @@ mod tests {
             let node = |n: usize| Content {
                 header: &bytes[n..2 * n],
                 seed: Seed([n as u8; 16]),
+                remnants: &[],
                 payloads: Payloads(
                     [0, 1, 2].map(|bit| (n >> bit & 1 == 1).then(|| &bytes[bit..bit + 5 * n])),
                 ),

@@ -27,23 +27,33 @@ pub(crate) struct Checked {
     pub ids: Vec<NodeId>,
     /// The parents in earlier segments, by ascending index.
     pub outside: Vec<(u64, NodeId)>,
+    /// How many payloads are gone, by the records that it carries.
+    pub erased: u64,
 }
 
 impl Cold {
     pub fn check(self: &Arc<Self>) -> Result<Checked> {
-        let mut checked = Checked { cold: self.clone(), ids: Vec::new(), outside: self.outside()? };
+        let mut checked =
+            Checked { cold: self.clone(), ids: Vec::new(), outside: self.outside()?, erased: 0 };
         let digests_of = |block: Range<u64>| {
-            let (frame, mut scratch) = (self.load(block, Depth::Whole)?, Default::default());
+            let (frame, mut scratch) = (self.load(block.clone(), Depth::Whole)?, Default::default());
             let digests = frame.records().map(|record| {
                 let record = record?;
                 record.check_form(&mut scratch)?;
-                Ok(record.content.digest())
+                Ok((record.content.digest(), record.content.erased()))
             });
             let digests = digests.collect::<Result<Vec<_>>>()?;
+            for (cover, expected) in self.covers(block)?.iter().flat_map(Frame::records).zip(&digests) {
+                let cover = cover?;
+                if (cover.content.digest(), cover.content.erased()) != *expected {
+                    return Err(cover.damage("its cover is not that of its payloads").into());
+                }
+            }
             Ok((frame, digests))
         };
         try_each_in_order(self.blocks(), digests_of, |(frame, digests): (Frame, Vec<_>)| {
-            frame.heads().zip(digests).try_for_each(|(head, digest)| {
+            frame.heads().zip(digests).try_for_each(|(head, (digest, erased)): (_, (_, u8))| {
+                checked.erased += u64::from(erased.count_ones());
                 let parents = checked.parents_of(&head?)?;
                 checked.ids.push(hash::id(&digest, &parents));
                 Result::<()>::Ok(())
@@ -110,7 +120,7 @@ impl Checked {
             let (id, parents) = (self.id(record.head.index), self.parents_of(&record.head)?);
             // The file is read a second time, and could have been changed since the first.
             match hash::id(&record.content.digest(), &parents) {
-                again if Some(again) == id => Ok(record.to_node(again, parents)?),
+                again if Some(again) == id => Ok(record.to_node(again, parents, &Default::default())?),
                 _ => Err(record.damage("it no longer hashes to its id").into()),
             }
         });

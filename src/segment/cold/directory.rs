@@ -7,11 +7,12 @@ use std::ops::Range;
 use super::{BLOCK_BYTES, BLOCK_NODES, BODY_FRAME_BYTES, MOST_BODY_BYTES, OTHER_FRAME_BYTES};
 use crate::{
     merkle::Hash,
+    node::Remains,
     segment::{
-        LogId, Outline, Position,
+        LogId, Outline, Position, SecretCheck,
         fields::{checked, put_sized, put_varint, take, take_sized, take_varint, with_checksum},
     },
-    verify::Checkpoint,
+    verify::{Checkpoint, carried::Carried},
 };
 
 const SKIPPABLE: [u8; 4] = 0x184d_2a5c_u32.to_le_bytes();
@@ -36,15 +37,23 @@ pub(super) enum Stream {
     Outside,
     /// Only in a stub.
     Ids,
+    /// Only in an encrypted file.
+    Covers,
 }
 
 impl Stream {
-    pub const ALL: [Self; 5] = [Self::Heads, Self::Seeds, Self::Bodies, Self::Outside, Self::Ids];
+    pub const ALL: [Self; 6] =
+        [Self::Heads, Self::Seeds, Self::Bodies, Self::Outside, Self::Ids, Self::Covers];
     pub const OUTSIDE_ENTRY_BYTES: u64 = 40;
 
     /// How much of it each frame but the last holds.
     pub fn frame_bytes(self) -> u64 {
         if self == Self::Bodies { BODY_FRAME_BYTES } else { OTHER_FRAME_BYTES }
+    }
+
+    /// Whether an encrypted file has it encrypted.
+    pub fn is_secret(self) -> bool {
+        matches!(self, Self::Seeds | Self::Bodies)
     }
 
     /// Whether eviction leaves it on the disk.
@@ -75,13 +84,14 @@ pub(super) struct Boundary {
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Identity {
     pub log: LogId,
-    /// How often the file was rewritten. An archive keeps each under its own name.
-    pub generation: u64,
     pub first: u64,
     /// The complete subtrees over the nodes before `first`, largest first.
     pub frontier: Vec<Hash>,
     /// The epoch that ended with its last node.
     pub checkpoint: Checkpoint,
+    pub encryption: Option<SecretCheck>,
+    /// The records by which some of its payloads are gone.
+    pub erasures: Vec<Carried>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -98,6 +108,11 @@ pub(super) struct Directory {
 }
 
 impl Identity {
+    /// It grows with each rewriting, and is the same in every copy of the log. An archive has it in the name.
+    pub fn generation(&self) -> u64 {
+        self.erasures.len() as u64
+    }
+
     pub fn nodes(&self) -> Range<u64> {
         self.first..self.checkpoint.size().0
     }
@@ -112,6 +127,7 @@ impl Directory {
             Stream::Bodies => end.bodies,
             Stream::Outside => Stream::OUTSIDE_ENTRY_BYTES * self.outside,
             Stream::Ids => 32 * end.nodes,
+            Stream::Covers => self.identity.encryption.map_or(0, |_| Remains::COVER_BYTES as u64 * end.nodes),
         }
     }
 
@@ -122,14 +138,19 @@ impl Directory {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let Identity { log, generation, first, frontier, checkpoint } = &self.identity;
+        let Identity { log, first, frontier, checkpoint, encryption, erasures } = &self.identity;
         let mut fields = log.0.to_vec();
-        for number in [*generation, *first, self.hot_bytes, self.outside] {
+        for number in [self.identity.generation(), *first, self.hot_bytes, self.outside] {
             put_varint(&mut fields, number);
         }
         fields.extend(frontier.iter().flat_map(|hash| hash.0));
         put_sized(&mut fields, checkpoint.to_string().as_bytes());
         self.outline.encode(&mut fields);
+        put_sized(&mut fields, encryption.as_ref().map_or(&[], |check| &check.0));
+        for Carried { proof, voucher } in erasures {
+            put_sized(&mut fields, proof.as_bytes());
+            fields.extend(**voucher);
+        }
         for [start, end] in self.boundaries.array_windows() {
             let (nodes, heads) = (end.nodes - start.nodes, end.heads - start.heads);
             for number in [nodes, heads, end.bodies - start.bodies, end.expanded - start.expanded] {
@@ -161,6 +182,14 @@ impl Directory {
             .filter(|&size| outside <= first && first < size && size < Position::LIMIT)?;
 
         let outline = Outline::decode(rest)?;
+        let encryption = take_sized(rest)?.try_into().ok().map(SecretCheck);
+        let carried = |_| {
+            Some(Carried {
+                proof: str::from_utf8(take_sized(rest)?).ok()?.into(),
+                voucher: (*take(rest)?).into(),
+            })
+        };
+        let erasures = (0..generation).map(carried).collect::<Option<_>>()?;
 
         let (mut end, mut boundaries) = (Boundary::default(), vec![Boundary::default()]);
         while end.nodes < size - first {
@@ -180,7 +209,7 @@ impl Directory {
             });
         }
 
-        let identity = Identity { log, generation, first, frontier, checkpoint };
+        let identity = Identity { log, first, frontier, checkpoint, encryption, erasures };
         let directory = Self { identity, hot_bytes, outside, outline, boundaries, frames };
         let is_complete = Stream::ALL.into_iter().all(|stream| {
             let bytes = if stream == Stream::Ids && !is_stub { 0 } else { directory.stream_bytes(stream) };

@@ -10,7 +10,13 @@ use super::{
     directory::{Boundary, Stream},
     pieces::{Pieces, Stretch, most_frames, most_steps},
 };
-use crate::segment::{Depth, Error, Frame, Head, Position, Result, fields::take_varint, frame::Sections};
+use crate::{
+    node::Remains,
+    segment::{
+        Depth, Error, Frame, Head, Position, Result, Secrecy, fields::take_varint, frame::Sections,
+        record::spell_covers,
+    },
+};
 
 impl Cold {
     /// The start and the end of the block that holds node `index`.
@@ -47,6 +53,16 @@ impl Cold {
 
     /// Some or all of one block.
     pub fn load(&self, nodes: Range<u64>, depth: Depth) -> Result<Frame> {
+        self.load_with(nodes, depth, &self.secrecy)
+    }
+
+    /// Likewise, as one without the secret finds it, if that makes a difference.
+    pub fn covers(&self, nodes: Range<u64>) -> Result<Option<Frame>> {
+        let locked = Secrecy::without_secret(self.secrecy.check);
+        self.secrecy.cipher.as_ref().map(|_| self.load_with(nodes, Depth::Whole, &locked)).transpose()
+    }
+
+    fn load_with(&self, nodes: Range<u64>, depth: Depth, secrecy: &Secrecy) -> Result<Frame> {
         let ([start, end], first) = (self.boundaries(nodes.start), self.identity().first);
         let mut bytes = Vec::new();
         if self.is_evicted() && depth > Depth::Heads {
@@ -61,26 +77,65 @@ impl Cold {
             bytes.truncate(ids_end + wanted.end);
             bytes.drain(ids_end..ids_end + wanted.start);
         }
-        let heads_end = bytes.len();
-
+        let (heads_end, mut carried) = (bytes.len(), None);
         let (file, offset) = if depth == Depth::Whole || depth == Depth::Ids && !self.is_evicted() {
-            let mut seeds = Vec::new();
-            self.read(Stream::Seeds, 16 * (nodes.start - first)..16 * (nodes.end - first), &mut seeds)?;
-            self.expand_bodies(nodes.clone(), seeds.as_chunks().0, &mut bytes)?;
-            self.place_of(Stream::Bodies, start.bodies)
+            self.on_newest(&mut |cold| {
+                bytes.truncate(heads_end);
+                cold.by_block(&nodes).try_for_each(|some| cold.read_bodies(some, secrecy, &mut bytes))?;
+                carried = Some(cold.erasures()?.clone());
+                Ok(cold.place_of(Stream::Bodies, cold.boundaries(nodes.start)[0].bodies))
+            })?
         } else {
             self.place_of(Stream::Heads, start.heads)
         };
         let [start, end] =
             [nodes.start, nodes.end].map(|size| Position { size, ..Position::start_of(first) });
         let sections = Sections { bytes: bytes.into(), ids_end, heads_end };
-        Ok(Frame { file, offset, start, end, sections, checksums: None })
+        Ok(Frame {
+            file,
+            offset,
+            start,
+            end,
+            sections,
+            checksums: None,
+            secrecy: secrecy.clone(),
+            opened: Default::default(),
+            carried,
+        })
+    }
+
+    /// Another generation's blocks may end elsewhere.
+    fn by_block(&self, nodes: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let from = |start: u64| (start < nodes.end).then(|| start..nodes.end.min(self.block_of(start).end));
+        std::iter::successors(from(nodes.start), move |last| from(last.end))
+    }
+
+    pub(super) fn read_bodies(&self, nodes: Range<u64>, secrecy: &Secrecy, out: &mut Vec<u8>) -> Result<()> {
+        let (stream, each) = if secrecy.is_locked() {
+            (Stream::Covers, Remains::COVER_BYTES as u64)
+        } else {
+            (Stream::Seeds, 16)
+        };
+        let ([start, end], mut fixed) =
+            ([nodes.start, nodes.end].map(|index| each * (index - self.identity().first)), Vec::new());
+        self.read(stream, start..end, &mut fixed)?;
+        if stream == Stream::Seeds {
+            return self.expand_bodies(nodes, fixed.as_chunks().0, out);
+        }
+        out.extend(
+            spell_covers(&fixed)
+                .ok_or_else(|| self.damage_at(stream, start, nodes, "a cover is malformed"))?,
+        );
+        Ok(())
     }
 
     /// The payloads of some or all of one block, end to end, for which no other stream is read.
     pub fn tails<'a>(&self, nodes: Range<u64>, buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
-        buffer.clear();
-        self.expand_bodies(nodes, &[], buffer).map(|()| &buffer[..])
+        self.on_newest(&mut |cold| {
+            buffer.clear();
+            cold.by_block(&nodes).try_for_each(|some| cold.expand_bodies(some, &[], buffer))
+        })?;
+        Ok(buffer)
     }
 
     fn expand_bodies(&self, nodes: Range<u64>, seeds: &[[u8; 16]], out: &mut Vec<u8>) -> Result<()> {

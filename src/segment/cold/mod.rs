@@ -3,6 +3,7 @@
 mod cache;
 mod check;
 mod directory;
+mod erased;
 mod load;
 mod pieces;
 mod share;
@@ -12,7 +13,7 @@ use std::{
     ops::Range,
     path::Path,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
@@ -26,8 +27,11 @@ use zstd::zstd_safe;
 
 pub(crate) use self::check::second_root;
 use self::directory::{COLD_HEADER, Directory, Packed, STUB_HEADER, Stream, TRAILER_BYTES};
-use super::{Affected, Connect, Damage, Error, LogId, Outline, Remote, Result};
-use crate::{disk::File, node::limits};
+use super::{Affected, Connect, Damage, Error, LogId, Outline, Remote, Result, Secrecy};
+use crate::{
+    disk::File,
+    node::{erasure::Erasures, limits},
+};
 
 /// How much of the bodies each frame holds. Larger ones compress better, and cost more to read one node from.
 const BODY_FRAME_BYTES: u64 = 512 << 10;
@@ -36,8 +40,8 @@ const OTHER_FRAME_BYTES: u64 = 128 << 10;
 /// A block takes no more nodes once it has this many, or this many bytes of heads or of bodies.
 const BLOCK_NODES: u64 = 128;
 const BLOCK_BYTES: u64 = 64 << 10;
-/// The largest payloads, with their lengths.
-const MOST_BODY_BYTES: u64 = limits::PAYLOAD_BYTES as u64 + 16;
+/// The largest payloads, with their lengths and remnants.
+const MOST_BODY_BYTES: u64 = limits::PAYLOAD_BYTES as u64 + 128;
 
 /// Whether a file that starts with these bytes is a cold file, of any version, or a stub.
 pub(crate) fn is_cold(start: &[u8]) -> bool {
@@ -48,9 +52,13 @@ pub(crate) struct Cold {
     file: File,
     directory: Directory,
     /// Each stream's frames, with their offsets: in the stub if they are there, and else in the cold file.
-    streams: [Vec<(u64, Packed)>; 5],
+    streams: [Vec<(u64, Packed)>; 6],
+    secrecy: Secrecy,
+    /// What the directory's records say, once that is wanted.
+    erasures: OnceLock<Option<Arc<Erasures>>>,
     evicted: Option<Evicted>,
-    cold_bytes: u64,
+    /// In the cold file.
+    frames_end: u64,
     /// Its name in the cache.
     number: u64,
     cache: Arc<FrameCache>,
@@ -60,6 +68,8 @@ struct Evicted {
     connect: Connect,
     /// The archive in which the object was last seen. After a failure it is looked for again.
     remote: Mutex<Option<Remote>>,
+    /// The later generation that an erasure has put in the object's place since the stub was written.
+    successor: OnceLock<Arc<Cold>>,
 }
 
 impl Evicted {
@@ -70,14 +80,14 @@ impl Evicted {
 
 impl Cold {
     /// Reads the directory of a cold file or, given the way to the archive, of a stub.
-    /// `place` is the log and the first index that it must have.
+    /// `place` is the log and the first index that it must have, and then it must be as secret as that log.
     pub fn open(
         file: File,
         place: Option<(LogId, u64)>,
+        secrecy: &Secrecy,
         archive: Option<Connect>,
         cache: Arc<FrameCache>,
     ) -> Result<Arc<Self>> {
-        static OPENED: AtomicU64 = AtomicU64::new(0);
         let nodes = place.map_or(Affected::None, |(_, first)| Affected::From(first));
         let damage = |offset, cause| Error::from(Damage::new(&file.path, offset, nodes.clone(), cause));
         let (is_stub, size, header) = (archive.is_some(), file.size()?, file.read(0, HEADER_BYTES)?);
@@ -93,37 +103,60 @@ impl Cold {
         let start = size.checked_sub(length.into()).unwrap_or(size);
         let directory = Directory::decode(&file.read(start, (size - start) as usize)?, is_stub)
             .ok_or_else(|| damage(start, "its directory is damaged, or it is cut short"))?;
-        if place.is_some_and(|place| place != (directory.identity.log, directory.identity.first)) {
+        let Identity { log, first, encryption, .. } = directory.identity;
+        if place.is_some_and(|place| place != (log, first) || encryption != secrecy.check) {
             return Err(damage(start, "it belongs to another place or log"));
         }
 
-        let mut streams: [Vec<_>; 5] = Default::default();
+        let frames_end = directory
+            .frames
+            .iter()
+            .filter(|frame| !is_stub || frame.stream.is_in_stub())
+            .map(|frame| frame.bytes)
+            .sum::<u64>();
+        if start != HEADER_BYTES as u64 + frames_end {
+            return Err(damage(start, "its frames do not end where its directory starts"));
+        }
+        let secrecy =
+            if encryption == secrecy.check { secrecy.clone() } else { Secrecy::without_secret(encryption) };
+        Ok(Self::laid_out(file, directory, secrecy, archive, cache))
+    }
+
+    fn laid_out(
+        file: File,
+        directory: Directory,
+        secrecy: Secrecy,
+        archive: Option<Connect>,
+        cache: Arc<FrameCache>,
+    ) -> Arc<Self> {
+        static OPENED: AtomicU64 = AtomicU64::new(0);
+        let mut streams: [Vec<_>; 6] = Default::default();
         let (mut in_cold, mut in_stub) = (HEADER_BYTES as u64, HEADER_BYTES as u64);
         for &frame in &directory.frames {
-            let offset = if is_stub && frame.stream.is_in_stub() { in_stub } else { in_cold };
+            let offset = if archive.is_some() && frame.stream.is_in_stub() { in_stub } else { in_cold };
             streams[frame.stream as usize].push((offset, frame));
             in_stub += if frame.stream.is_in_stub() { frame.bytes } else { 0 };
             in_cold += if frame.stream == Stream::Ids { 0 } else { frame.bytes };
         }
-        if start != if is_stub { in_stub } else { in_cold } {
-            return Err(damage(start, "its frames do not end where its directory starts"));
-        }
-        let evicted = archive.map(|connect| Evicted { connect, remote: Mutex::default() });
-        let cold_bytes = if is_stub { in_cold + directory.without_ids().encode().len() as u64 } else { size };
-        Ok(Arc::new(Self {
+        let evicted =
+            archive.map(|connect| Evicted { connect, remote: Mutex::default(), successor: OnceLock::new() });
+        let (erasures, number) = (OnceLock::new(), OPENED.fetch_add(1, Relaxed));
+        Arc::new(Self {
             file,
             directory,
             streams,
+            secrecy,
+            erasures,
             evicted,
-            cold_bytes,
-            number: OPENED.fetch_add(1, Relaxed),
+            frames_end: in_cold,
+            number,
             cache,
-        }))
+        })
     }
 
     /// A cold file that shares no cache with a log.
-    pub fn open_alone(file: File, place: Option<(LogId, u64)>) -> Result<Arc<Self>> {
-        Self::open(file, place, None, Arc::default())
+    pub fn open_alone(file: File, place: Option<(LogId, u64)>, secrecy: &Secrecy) -> Result<Arc<Self>> {
+        Self::open(file, place, secrecy, None, Arc::default())
     }
 
     pub fn identity(&self) -> &Identity {
@@ -140,11 +173,15 @@ impl Cold {
     }
 
     fn name_in_archive(&self) -> String {
-        Self::object_name(self.identity().first, self.identity().generation)
+        Self::object_name(self.identity().first, self.identity().generation())
     }
 
     pub fn outline(&self) -> &Outline {
         &self.directory.outline
+    }
+
+    pub fn is_locked(&self) -> bool {
+        self.secrecy.is_locked()
     }
 
     pub fn is_evicted(&self) -> bool {
@@ -163,7 +200,7 @@ impl Cold {
 
     /// The size of the cold file, wherever that is.
     pub fn cold_bytes(&self) -> u64 {
-        self.cold_bytes
+        self.frames_end + self.directory.without_ids().encode().len() as u64
     }
 
     /// Whether this stub has the directory and the heads of that cold file.
@@ -220,9 +257,9 @@ impl Cold {
     }
 
     fn fetch(&self, evicted: &Evicted, range: Range<u64>) -> Result<Bytes> {
-        let (name, nodes, size) = (self.name_in_archive(), Affected::Among(self.nodes()), self.cold_bytes());
+        let (name, nodes) = (self.name_in_archive(), Affected::Among(self.nodes()));
         let look_for = || {
-            let remote = (evicted.connect)()?;
+            let (remote, size) = ((evicted.connect)()?, self.cold_bytes());
             match remote.size(&name)? {
                 Some(found) if found == size => Ok(evicted.remote().insert(remote).clone()),
                 Some(found) => {
@@ -233,7 +270,7 @@ impl Cold {
                 None => Err(remote.missing(&name, nodes.clone())),
             }
         };
-        self.cache.range(self.number, range, size, |range| {
+        self.cache.range(self.number, range, self.frames_end, |range| {
             let seen = evicted.remote().clone();
             match seen.map(|remote| remote.read(&name, range.clone(), &nodes)) {
                 // The archive may have been moved.
@@ -246,7 +283,11 @@ impl Cold {
     /// A frame's share of its stream.
     fn frame(&self, stream: Stream, number: u64) -> Result<Bytes> {
         self.cache.frame((self.number, stream, number), || {
-            let (packed, start) = (self.packed(stream, number)?, number * stream.frame_bytes());
+            let (mut packed, start) = (self.packed(stream, number)?, number * stream.frame_bytes());
+            if let Some(cipher) = self.secrecy.cipher.as_ref().filter(|_| stream.is_secret()) {
+                let damage = || self.damage_at(stream, start, self.nodes(), "a frame does not decrypt");
+                packed = cipher.open(&[], &packed).ok_or_else(damage)?.into();
+            }
             let length = (self.directory.stream_bytes(stream) - start).min(stream.frame_bytes()) as usize;
             // zstd would pass over bytes that are hidden after the frame.
             let is_one_frame = zstd_safe::find_frame_compressed_size(&packed) == Ok(packed.len())

@@ -1,7 +1,8 @@
-//! Writing a cold file from a hot one, and a stub from a cold one. The same nodes give the same bytes.
+//! Writing a cold file, and a stub from that. Without encryption, the same nodes give the same bytes.
 
 use std::collections::{BTreeMap, VecDeque, btree_map::Entry};
 
+use bytes::Bytes;
 use zstd::{bulk::Compressor, zstd_safe::CParameter};
 
 use super::{
@@ -11,34 +12,28 @@ use super::{
 };
 use crate::{
     disk::File,
-    node::{NodeId, header::Glance},
+    node::{NodeId, Remains, erasure::Erasures, header::Glance, lanes},
     parallel::try_each_in_order,
-    segment::{Affected, Damage, Depth, Error, Frame, Hot, Outline, Position},
+    segment::{Affected, Damage, Depth, Error, Frame, Outline, Position, Secrecy, Segment},
 };
 
-/// Writes the nodes of a closed hot segment to `file`. `id_of` gives the id of a parent in an earlier segment.
+/// Writes the nodes of a closed segment to `file`, without what `erasures` cover. `id_of` gives the id of a parent in
+/// an earlier segment.
 pub(crate) fn write<E: From<Error> + Send>(
     file: &File,
-    hot: &Hot,
-    identity: Identity,
+    source: &Segment,
+    (identity, erasures): (Identity, &Erasures),
+    secrecy: &Secrecy,
     id_of: impl Fn(u64) -> Result<NodeId, E> + Sync,
 ) -> Result<(), E> {
-    hot.check_header().map_err(Error::from)?;
-    let hot_bytes = hot.size()?;
-    let mut splitter = Splitter::new(identity.first, hot_bytes);
-    let mut frames = hot.frames(Position::start_of(identity.first), None);
-    let (mut is_done, end) = (false, identity.nodes().end);
-    let mut step = |splitter: &mut Splitter| match frames.next() {
+    let (hot_bytes, mut frames) = frames_of(source, identity.nodes())?;
+    let (mut splitter, mut is_done) =
+        (Splitter::new(identity.first, hot_bytes, erasures, secrecy.is_encrypted()), false);
+    let mut step = |splitter: &mut Splitter<'_>| match frames.next() {
         Some(frame) => splitter.add(&frame?, &id_of).map(|()| false),
-        None if frames.at.size == end => {
-            frames.check_end_of_file()?;
+        None => {
             splitter.finish();
             Ok(true)
-        }
-        None => {
-            let cause = "it does not end where the next segment starts";
-            Err(Error::from(Damage::new(hot.path(), frames.at.offset, Affected::From(frames.at.size), cause))
-                .into())
         }
     };
     // One thread finds repeats while the others compress.
@@ -56,11 +51,44 @@ pub(crate) fn write<E: From<Error> + Send>(
     try_each_in_order(
         chunks,
         |chunk: Result<Chunk, E>| chunk.map(|chunk| (chunk.stream, pack(&chunk.bytes, chunk.level))),
-        |(stream, packed)| Ok(out.put(stream, &packed)?),
+        |(stream, mut packed)| {
+            secrecy
+                .cipher
+                .iter()
+                .filter(|_| stream.is_secret())
+                .for_each(|cipher| cipher.seal(&mut packed, 0, 0));
+            Ok(out.put(stream, &packed)?)
+        },
     )?;
     let (outside, Splitter { outline, boundaries, .. }) = (splitter.outside.len() as u64, splitter);
     let directory = Directory { identity, hot_bytes, outside, outline, boundaries, frames: out.frames };
     Ok(file.write(out.written, &directory.encode()).map_err(Error::from)?)
+}
+
+type Frames<'a> = Box<dyn Iterator<Item = Result<Frame, Error>> + Send + 'a>;
+
+/// The size that a segment had when it was hot, and its frames, which must hold exactly these nodes.
+fn frames_of(source: &Segment, nodes: std::ops::Range<u64>) -> Result<(u64, Frames<'_>), Error> {
+    const CAUSE: &str = "it does not end where the next segment starts";
+    let hot = match source {
+        Segment::Hot(hot) => hot,
+        Segment::Cold(cold) if cold.nodes() != nodes => return Err(cold.damage(CAUSE).into()),
+        Segment::Cold(cold) => {
+            return Ok((
+                cold.hot_bytes(),
+                Box::new(cold.blocks().map(|block| cold.load(block, Depth::Whole))),
+            ));
+        }
+    };
+    hot.check_header()?;
+    let mut frames = hot.frames(Position::start_of(nodes.start), None);
+    let next = move || {
+        frames.next().or_else(|| match frames.at {
+            at if at.size == nodes.end => frames.check_end_of_file().err().map(Err),
+            at => Some(Err(Damage::new(hot.path(), at.offset, Affected::From(at.size), CAUSE).into())),
+        })
+    };
+    Ok((hot.size()?, Box::new(std::iter::from_fn(next))))
 }
 
 impl Checked {
@@ -107,23 +135,27 @@ struct Chunk {
 }
 
 /// Deals nodes out to the streams, and cuts those into chunks.
-struct Splitter {
+struct Splitter<'a> {
     first: u64,
+    erasures: &'a Erasures,
+    is_encrypted: bool,
     sharer: Sharer,
     outside: BTreeMap<u64, NodeId>,
     outline: Outline,
     boundaries: Vec<Boundary>,
     end: Boundary,
     /// Each stream's unfinished chunk.
-    open: [Vec<u8>; 5],
+    open: [Vec<u8>; 6],
     full: VecDeque<Chunk>,
 }
 
-impl Splitter {
-    fn new(first: u64, hot_bytes: u64) -> Self {
+impl<'a> Splitter<'a> {
+    fn new(first: u64, hot_bytes: u64, erasures: &'a Erasures, is_encrypted: bool) -> Self {
         let (outside, outline, end, open, full) = Default::default();
         Self {
             first,
+            erasures,
+            is_encrypted,
             sharer: Sharer::new(hot_bytes),
             outside,
             outline,
@@ -140,22 +172,35 @@ impl Splitter {
         id_of: impl Fn(u64) -> Result<NodeId, E>,
     ) -> Result<(), E> {
         frame.check(Depth::Whole).map_err(Error::from)?;
-        for record in frame.records() {
-            let record = record.map_err(Error::from)?;
+        let (owner, _) = frame.bodies_in().map_err(Error::from)?;
+        let records = frame.records().collect::<Result<Vec<_>, _>>().map_err(Error::from)?;
+        let contents = || records.iter().map(|record| record.content).collect::<Vec<_>>();
+        let mut covers =
+            if self.is_encrypted { lanes::digests_and_covers(&contents()).1 } else { Vec::new() }.into_iter();
+        for record in &records {
             for parent in record.head.parents().filter(|&parent| parent < self.first) {
                 if let Entry::Vacant(slot) = self.outside.entry(parent) {
                     slot.insert(id_of(parent)?);
                 }
             }
             Glance::of(record.head.header).iter().for_each(|header| self.outline.add(header));
-            let pieces = self.sharer.add(&frame.sections.bytes, record.payload_bytes);
+            let doomed = self.erasures.fields_of(record.head.index);
+            let rewritten = (doomed != 0 && doomed & record.content.kept() != 0)
+                .then(|| Bytes::from(record.body_without(doomed)));
+            let (owner, (seed, tail)) = match &rewritten {
+                Some(body) => (body, body.split_at(16)),
+                None => (owner, (&record.content.seed.0[..], record.payload_bytes)),
+            };
+            self.open[Stream::Covers as usize]
+                .extend(covers.next().into_iter().flat_map(|cover| Remains::cover_without(cover, doomed)));
+            let pieces = self.sharer.add(owner, tail);
             self.end.nodes += 1;
             self.end.heads += record.head.bytes.len() as u64;
             self.end.bodies += pieces.len() as u64;
-            self.end.expanded += record.payload_bytes.len() as u64;
+            self.end.expanded += tail.len() as u64;
             self.open[Stream::Bodies as usize].extend_from_slice(pieces);
             self.open[Stream::Heads as usize].extend_from_slice(record.head.bytes);
-            self.open[Stream::Seeds as usize].extend_from_slice(&record.content.seed.0);
+            self.open[Stream::Seeds as usize].extend_from_slice(seed);
 
             let (start, end) = (self.boundaries[self.boundaries.len() - 1], self.end);
             let bytes = (end.heads - start.heads).max(end.expanded - start.expanded);

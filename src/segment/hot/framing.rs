@@ -3,9 +3,9 @@
 use bytes::{Buf, BufMut};
 
 use crate::{
-    node::{NodeId, hash::Content},
+    node::{Content, NodeId, remains::Cover},
     segment::{
-        Head, LogId, Position, Record, Source,
+        Cipher, Head, LogId, Position, Record, Source,
         fields::{checked, with_checksum},
     },
 };
@@ -83,11 +83,14 @@ pub(crate) struct NewRecord<'a> {
     /// Indexes, in ascending order of the parents' ids.
     pub parents: &'a [u64],
     pub content: Content<'a>,
+    /// In an encrypted log.
+    pub cover: Option<&'a Cover>,
 }
 
 /// Appends the frames of one commit, to be written at `at`, and returns where it will end.
 pub(crate) fn encode_commit<'a>(
     log: LogId,
+    cipher: Option<&Cipher>,
     at: Position,
     records: impl Iterator<Item = NewRecord<'a>>,
     out: &mut Vec<u8>,
@@ -109,7 +112,11 @@ pub(crate) fn encode_commit<'a>(
             Head::encode(index, record.source, record.parents, record.content.header, out);
         }
         let (count, heads_bytes) = (framed.len() as u32, out.len() - start - HEADER_BYTES);
+        let covers_start = out.len();
+        framed.iter().filter_map(|record| record.cover).for_each(|cover| out.put_slice(cover));
+        let bodies_start = out.len();
         framed.drain(..).for_each(|record| Record::encode_body(&record.content, out));
+        cipher.inspect(|cipher| cipher.seal(out, bodies_start - covers_start, bodies_start));
 
         let (slot, sections) = out[start..].split_at_mut(HEADER_BYTES);
         let (heads, bodies) = sections.split_at(heads_bytes);

@@ -13,7 +13,8 @@ pub(crate) use survey::{Rest, Survey};
 
 use self::framing::{FrameHeader, Next};
 use super::{
-    Affected, Damage, Depth, Error, Frame, LogId, Position, Result, fields::with_checksum, frame::Sections,
+    Affected, Damage, Depth, Error, Frame, LogId, Position, Result, Secrecy, fields::with_checksum,
+    frame::Sections,
 };
 use crate::disk::File;
 
@@ -28,6 +29,7 @@ const LOOKUP_READ_BYTES: u64 = 8 << 10;
 pub(crate) struct Hot {
     path: Arc<Path>,
     log: LogId,
+    secrecy: Secrecy,
     backing: Backing,
     /// The index in its name, if its header does not say the same.
     bad_header: Option<u64>,
@@ -46,10 +48,16 @@ impl Hot {
         with_checksum(&[], [&MAGIC[..], &VERSION.to_le_bytes(), &log.0, &first.to_le_bytes()].concat())
     }
 
-    pub fn open(file: File, log: LogId, first: u64, is_closed: bool) -> Result<Self> {
+    pub fn open(file: File, log: LogId, secrecy: &Secrecy, first: u64, is_closed: bool) -> Result<Self> {
         let is_own = file.read(0, HEADER_BYTES as usize)? == Self::header(log, first);
         let backing = if is_closed { Backing::Memory(file.map()?, 0) } else { Backing::Open(file.clone()) };
-        Ok(Self { path: file.path, log, backing, bad_header: (!is_own).then_some(first) })
+        Ok(Self {
+            path: file.path,
+            log,
+            secrecy: secrecy.clone(),
+            backing,
+            bad_header: (!is_own).then_some(first),
+        })
     }
 
     /// Frames are tied to their log and place by themselves, so reading does without this.
@@ -71,8 +79,14 @@ impl Hot {
     }
 
     /// A commit that was just written at `offset`, to be read without going back to the disk.
-    pub fn just_written(path: Arc<Path>, log: LogId, offset: u64, commit: Bytes) -> Self {
-        Self { path, log, backing: Backing::Memory(commit, offset), bad_header: None }
+    pub fn just_written(path: Arc<Path>, log: LogId, secrecy: &Secrecy, offset: u64, commit: Bytes) -> Self {
+        Self {
+            path,
+            log,
+            secrecy: secrecy.clone(),
+            backing: Backing::Memory(commit, offset),
+            bad_header: None,
+        }
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -204,6 +218,9 @@ impl Frames {
             end: self.at,
             sections: Sections { bytes: sections, ids_end, heads_end },
             checksums: Some([header.heads_crc, header.bodies_crc]),
+            secrecy: self.segment.secrecy.clone(),
+            opened: Default::default(),
+            carried: None,
         })
     }
 

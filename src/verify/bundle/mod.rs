@@ -10,12 +10,13 @@ use serde_bytes::{ByteArray, ByteBuf};
 pub(crate) use self::packer::Packer;
 use super::{
     Checkpoint, Entry, Stated, Trusted, VerifiedCheckpoint, VerifierKey, VerifyError,
+    carried::Carried,
     disclosure::{Disclosure, Shown, VERSION, decode_exactly, encode, hashes_in, parents_in},
     state::Claim,
 };
 use crate::{
     merkle::{self, Hash, Tree},
-    node::{Index, Node, NodeId, hash},
+    node::{Index, Node, NodeId, Payload, erasure::Erasures, hash},
 };
 
 const MAGIC: &[u8] = b"stepseal bundle 1\n";
@@ -38,6 +39,8 @@ struct Contents {
     hops: Option<Vec<Hop>>,
     nodes: Vec<Packed>,
     hashes: ByteBuf,
+    /// The records by which some of the nodes' payloads are gone.
+    erasures: Vec<Carried>,
 }
 
 /// A node on the way, which shows only its content hash and its other parents.
@@ -137,6 +140,7 @@ impl Bundle {
         let leaves: Vec<_> = nodes.iter().map(|node| (node.index, Hash::leaf(&node.id.0))).collect();
         merkle::check_many(&hashes_in(&contents.hashes)?, &leaves, self.checkpoint.tree())
             .map_err(VerifyError::NotIncluded)?;
+        self.mark_erased(&mut nodes, signer)?;
         let whole = match (&contents.claim, &contents.hops) {
             (Some(claim), None) => {
                 let snapshot = nodes.pop().expect("no proof holds for no leaves");
@@ -147,6 +151,22 @@ impl Bundle {
             (Some(_), Some(_)) => Err(VerifyError::Malformed("the bundle makes two claims")),
         }?;
         Ok((nodes, whole))
+    }
+
+    fn mark_erased(&self, nodes: &mut [Node], signer: Option<&VerifierKey>) -> Result<(), VerifyError> {
+        let mut erasures = Erasures::default();
+        for carried in &self.contents.erasures {
+            signer.map_or(Ok(()), |key| carried.check(key, self.checkpoint.origin()))?;
+            erasures.add(carried.read()?.0);
+        }
+        for node in nodes {
+            for (payload, record) in node.payloads.0.iter_mut().zip(erasures.of(node.index.0).0) {
+                if let (Payload::Withheld, Some(record)) = (&payload, record) {
+                    *payload = Payload::Erased(record);
+                }
+            }
+        }
+        Ok(())
     }
 }
 

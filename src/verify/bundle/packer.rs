@@ -5,9 +5,10 @@ use serde_bytes::ByteBuf;
 use super::{Bundle, Contents, Hop, Packed};
 use crate::{
     merkle::Hash,
-    node::{Field, Index, Node, NodeId},
+    node::{Field, Index, Node, NodeId, Payload},
     verify::{
         Checkpoint,
+        carried::Carried,
         disclosure::{Disclosure, joined},
         state::Claim,
     },
@@ -20,6 +21,8 @@ pub(crate) struct Packer {
     places: foldhash::HashMap<NodeId, u32>,
     pub leaves: Vec<(Index, Hash)>,
     pub bytes: usize,
+    /// The records by which their payloads are gone.
+    pub erasers: std::collections::BTreeSet<NodeId>,
 }
 
 impl Packer {
@@ -42,6 +45,7 @@ impl Packer {
         self.bytes += header.len() + inside.len() + outside.len() + nonce.len() + shown.sum::<usize>();
         self.nodes.push(Packed { gap, header, inside, outside, nonce, payloads });
         self.places.insert(node.id, place);
+        self.erasers.extend(node.payloads.0.iter().filter_map(Payload::erased_by));
         self.leaves.push((node.index, Hash::leaf(&node.id.0)));
     }
 
@@ -50,6 +54,7 @@ impl Packer {
         claim: Option<Claim>,
         hops: Option<Vec<Hop>>,
         hashes: &[Hash],
+        erasures: Vec<Carried>,
         checkpoint: Checkpoint,
     ) -> Bundle {
         let contents = Contents {
@@ -58,6 +63,7 @@ impl Packer {
             hops,
             nodes: self.nodes,
             hashes: joined(hashes),
+            erasures,
         };
         Bundle { checkpoint, contents }
     }

@@ -1,0 +1,152 @@
+//! Erasing payloads from a log and from its archive.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    objects::{Archive, Object},
+    upload::Upload,
+};
+use crate::{
+    log::{
+        Error, Log, Reader, Result, Select,
+        compact::ClosedSegments,
+        erasure::{HasText, Touched, Why},
+        folder::to_json,
+    },
+    node::{Index, erasure::Doomed},
+    segment::Segment,
+};
+
+/// So that what is left can be read, and kept in a small file.
+const MOST_LISTED: usize = 20;
+
+/// What an erasure has done.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Erased {
+    /// How many nodes it newly covers.
+    pub nodes: u64,
+    /// The nodes that record it.
+    pub records: Vec<Index>,
+    /// How many segments were written anew.
+    pub rewritten: u64,
+    /// How many files in `set-aside` were deleted.
+    pub set_aside: u64,
+}
+
+impl Log {
+    /// Records and seals the erasure of what `select` chooses, and carries it out. No hold can come in between.
+    /// `has_text` judges what was set aside, if it is a text that is to go.
+    pub(crate) fn erase_chosen(
+        &self,
+        why: Why<'_>,
+        has_text: Option<HasText<'_>>,
+        select: impl FnOnce(&Reader) -> Result<Doomed>,
+    ) -> Result<Erased> {
+        let closed = self.lock_segments(Select::Closed)?;
+        let writer = self.signer()?;
+        let doomed = select(&writer.reader()?)?;
+        let set_aside = has_text.map_or(Ok(0), |has_text| closed.remove_set_aside(has_text))?;
+        let mut records = Vec::new();
+        if let Some((newest, _)) = doomed.0.last() {
+            // So whoever has the record, a replica too, has those nodes in closed segments.
+            writer.close_segment_of(newest.end - 1)?;
+            closed.folder.begin_erasing(0)?;
+            let reason = &closed.folder.masks()?.text(why.reason);
+            let steps = closed.folder.erasure_records(&doomed, Why { reason, ..why })?;
+            records.extend(writer.commit(steps)?.iter().map(|receipt| receipt.index));
+        }
+        writer.close()?;
+        let done = finish(closed)?;
+        Ok(Erased { nodes: doomed.nodes(), records, set_aside: set_aside + done.set_aside, ..done })
+    }
+
+    /// Removes whatever the log's erasure records cover and is still there, in its folder and in its archive.
+    pub fn finish_erasures(&self) -> Result<Erased> {
+        let closed = self.lock_segments(Select::Closed)?;
+        // A writer brings a killed one's last commit into sight, and seals it. A copy may be unable to have one.
+        if let Err(error @ Error::Disk(_)) = self.signer().and_then(|writer| writer.close()) {
+            return Err(error);
+        }
+        finish(closed)
+    }
+
+    /// Whether an erasure was begun here, or pulled, and was stopped before it came to an end.
+    pub fn is_erasing(&self) -> Result<bool> {
+        Ok(!self.folder()?.erasing()?.is_empty())
+    }
+}
+
+/// Whatever fails, all that can be removed is.
+pub(super) fn finish(mut closed: ClosedSegments) -> Result<Erased> {
+    let (begun, touched) = (closed.begun()?, closed.touched()?);
+    let done = Erased { set_aside: closed.remove_leftovers(&touched)?, ..Erased::default() };
+    let mut finishing = Finishing { closed: &closed, archive: None, done, left: Vec::new() };
+    let state = closed.folder.current_config()?.archive.filter(|_| !touched.is_empty());
+    let is_in_reach = state.is_none_or(|state| {
+        let reached = reach(&closed).map(|upload| finishing.archive = Some((upload, state.inherited)));
+        reached.map_err(|error| finishing.left.push(format!("whatever is in {}: {error}", state.url))).is_ok()
+    });
+    // An evicted one would only wait for the same store again.
+    for one in touched.iter().filter(|one| is_in_reach || !one.is_evicted) {
+        if let Err(error) = finishing.segment(one) {
+            finishing.left.push(format!(
+                "among the nodes @{} to @{}: {error}",
+                one.nodes.start,
+                one.nodes.end - 1
+            ));
+        }
+    }
+
+    let Finishing { done, left, .. } = finishing;
+    let more = left
+        .get(MOST_LISTED..)
+        .filter(|rest| !rest.is_empty())
+        .map(|rest| format!("and in {} more segments", rest.len()));
+    let lines: Vec<_> =
+        left.into_iter().take(MOST_LISTED).chain(more).map(|line| format!("- {line}")).collect();
+    let left = (!lines.is_empty()).then(|| lines.join("\n"));
+    closed.folder.note_unerased(left.as_deref())?;
+    closed.end_erasing(&begun)?;
+    left.map_or(Ok(done), |left| Err(Error::Unerased(left)))
+}
+
+fn reach(closed: &ClosedSegments) -> Result<Upload<'_>> {
+    let archive = Archive((closed.folder.archive)()?);
+    // A folder that is not mounted looks like an archive with nothing to erase.
+    archive.expect(Object::Birth, &to_json(&closed.folder.config.birth())?)?;
+    Upload::new(closed, archive)
+}
+
+struct Finishing<'a> {
+    closed: &'a ClosedSegments,
+    /// With whether this log is a backup. Then the archive is its original's to change.
+    archive: Option<(Upload<'a>, bool)>,
+    done: Erased,
+    left: Vec<String>,
+}
+
+impl Finishing<'_> {
+    fn segment(&mut self, one: &Touched) -> Result<()> {
+        let cold = match one.is_stale {
+            true => self.closed.rewrite(one.nodes.clone()).inspect(|_| self.done.rewritten += 1)?,
+            false if let Segment::Cold(cold) = self.closed.segments().open(one.nodes.start)? => cold,
+            false => return Ok(()),
+        };
+        let Some((upload, is_inherited)) = &mut self.archive else { return Ok(()) };
+        let (first, newest) = (one.nodes.start, cold.identity().generation());
+        let listed: Vec<_> = Archive::generations(&upload.listing, first).collect();
+        if *is_inherited {
+            let outdated = listed.iter().filter(|&&object| object < Object::of(&cold));
+            self.left.extend(outdated.map(|object| {
+                format!("{}/{object}: this log is a backup; erase in its original", upload.archive.0.url)
+            }));
+            return Ok(());
+        }
+        if listed.last().is_some_and(|&last| last <= Object::of(&cold)) {
+            upload.put(&cold, false)?;
+        }
+        // One that is not listed may have left a draft, or have been removed and that not be durable yet.
+        let mut older = (0..newest).map(|generation| Object::Segment { first, generation });
+        Ok(older.try_for_each(|object| upload.archive.0.remove(&object.to_string()))?)
+    }
+}

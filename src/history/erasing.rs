@@ -1,0 +1,219 @@
+//! Choosing what to erase or prune, and showing that before it is done.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Needle, Query};
+use crate::{
+    Error, Field, Index, Log, Node, Reader, Result, TreeSize,
+    archive::Erased,
+    log::{Age, erasure::Why},
+    node::{
+        erasure::{self, Doomed, Fields},
+        header::source_in,
+    },
+};
+
+const EXAMPLES: usize = 10;
+
+/// Which payloads are to go.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Erasing {
+    /// Those of these nodes.
+    pub nodes: Vec<String>,
+    /// And those of this run's own.
+    pub run: Option<String>,
+    /// Only those that have one of these texts, in any case, as `search` finds it. By itself it covers the whole log.
+    pub containing: Vec<String>,
+    /// Or else, to prune: those of all nodes that were sealed at least this long ago, but for held runs, tagged nodes,
+    /// current pages and the log's own records.
+    pub older_than: Option<Age>,
+    /// Only these of each node's. By default all three.
+    pub fields: Vec<Field>,
+    /// Only among so many of the first nodes, as those that a preview saw.
+    pub through: Option<TreeSize>,
+}
+
+/// What an erasure would do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Preview {
+    /// How many nodes were looked at.
+    pub through: TreeSize,
+    /// How many would lose payloads.
+    pub nodes: u64,
+    /// The first few, each with its header and those fields.
+    pub examples: Vec<String>,
+    /// How many segments would be written anew.
+    pub segments: u64,
+    /// How many old nodes pruning would spare.
+    pub spared: u64,
+    /// The first few nodes that have the text where it is permanent.
+    pub permanent: Vec<Index>,
+}
+
+impl Log {
+    /// Appends and seals a record of who erases which payloads and why, and then removes them and their salts from the
+    /// segments, the archive and whatever was set aside. Ids, roots and proofs stay as they are.
+    ///
+    /// [`Error::Unerased`] means that it is recorded, and that some copy is left.
+    pub fn erase(&self, what: &Erasing, reason: &str, by: Option<&str>) -> Result<Erased> {
+        let needles = what.needles()?;
+        if reason.trim().is_empty() {
+            return Err(Error::BadRequest("an erasure needs a reason".into()));
+        }
+        if needles.iter().any(|needle| {
+            [reason, by.unwrap_or_default()].iter().any(|text| needle.may_be_in(text.as_bytes()))
+        }) {
+            return Err(Error::BadRequest(
+                "the reason or the name repeats the text to erase, and would keep it in the log".into(),
+            ));
+        }
+        let verb = if what.older_than.is_some() { "prune" } else { "erase" };
+        let has_text = |bytes: &[u8]| needles.iter().any(|needle| needle.may_be_in(bytes));
+        self.erase_chosen(Why { verb, reason, by }, (!needles.is_empty()).then_some(&has_text), |reader| {
+            Ok(reader.choose(what, &needles)?.0)
+        })
+    }
+}
+
+impl Erasing {
+    fn needles(&self) -> Result<Vec<Needle>> {
+        if self.older_than.is_some()
+            == (!self.nodes.is_empty() || self.run.is_some() || !self.containing.is_empty())
+        {
+            return Err(Error::BadRequest(
+                "name nodes, a run or a text to erase, or else an age to prune from".into(),
+            ));
+        }
+        self.containing.iter().map(|text| Needle::new(text, false)).collect()
+    }
+
+    fn fields(&self) -> Fields {
+        let named = if self.fields.is_empty() { &Field::ALL[..] } else { &self.fields };
+        named.iter().fold(0, |all, &field| all | erasure::bit(field))
+    }
+}
+
+impl Reader {
+    /// What [`Log::erase`] would do now. It shows no payload.
+    pub fn preview(&self, what: &Erasing) -> Result<Preview> {
+        let needles = what.needles()?;
+        let (doomed, mut preview) = self.choose(what, &needles)?;
+        let each =
+            doomed.0.iter().flat_map(|(nodes, fields)| nodes.clone().map(|index| (Index(index), *fields)));
+        for (index, fields) in each.take(EXAMPLES) {
+            let (link, fields) =
+                (self.link(index)?, erasure::each(fields).map(Field::name).collect::<Vec<_>>());
+            preview.examples.push(format!(
+                "@{index}  {}  {}: {}",
+                link.run(),
+                link.header.title(),
+                fields.join(", ")
+            ));
+        }
+        if !needles.is_empty() {
+            self.each_header(self.size().0, |index, _, header| {
+                let is_there = preview.permanent.len() < EXAMPLES
+                    && needles.iter().any(|needle| needle.may_be_in(header));
+                preview.permanent.extend(is_there.then_some(Index(index)));
+            })?;
+        }
+        let firsts: Vec<_> = self.folder.segments()?.listed().iter().map(|listed| listed.first).collect();
+        let place = |index| firsts.partition_point(|&first| first <= index);
+        let segments: BTreeSet<_> =
+            doomed.0.iter().flat_map(|(nodes, _)| place(nodes.start)..=place(nodes.end - 1)).collect();
+        Ok(Preview { nodes: doomed.nodes(), segments: segments.len() as u64, ..preview })
+    }
+
+    fn choose(&self, what: &Erasing, needles: &[Needle]) -> Result<(Doomed, Preview)> {
+        let through = what.through.unwrap_or(self.size()).min(self.size());
+        let (erased, mut doomed, mut preview) =
+            (self.erasures()?, Doomed::default(), Preview { through, ..Preview::default() });
+        let mut doom = |index: u64, fields: Fields| {
+            doomed.push(index, fields & what.fields() & !erased.fields_of(index))
+        };
+        let holds = self
+            .holds()?
+            .into_iter()
+            .map(|hold| Ok((self.run(&hold.run)?, hold)))
+            .collect::<Result<Vec<_>>>()?;
+        if let Some(age) = what.older_than {
+            let current = self.pages(self.size())?.into_iter().map(|page| page.index);
+            let tagged = self
+                .tags()?
+                .into_iter()
+                .map(|tag| self.through_forks(tag.index))
+                .collect::<Result<Vec<_>>>()?;
+            let spared: foldhash::HashSet<_> =
+                holds.into_iter().flat_map(|(nodes, _)| nodes).chain(current).chain(tagged).collect();
+            self.each_header(
+                self.sealed_longer_than(age)?.min(through.0),
+                |index, is_record, _| match spared.contains(&Index(index)) {
+                    _ if is_record => {}
+                    true => preview.spared += 1,
+                    false => doom(index, what.fields()),
+                },
+            )?;
+            return Ok((doomed, preview));
+        }
+
+        for (index, fields) in
+            self.candidates(what, needles)?.into_iter().filter(|(index, _)| index.0 < through.0)
+        {
+            // The log itself reads these.
+            if source_in(self.link(index)?.header.run.as_bytes())
+                .is_some_and(|(log, _)| log == self.id().to_string().as_bytes())
+            {
+                preview.permanent.push(index);
+            } else {
+                doom(index.0, fields);
+            }
+        }
+        let is_doomed = |index: &Index| {
+            let next = doomed.0.get(doomed.0.partition_point(|(nodes, _)| nodes.end <= index.0));
+            next.is_some_and(|(nodes, _)| nodes.contains(&index.0))
+        };
+        match holds.into_iter().find(|(nodes, _)| nodes.iter().any(is_doomed)) {
+            Some((_, hold)) => Err(Error::Held { run: hold.run, record: hold.record }),
+            None => Ok((doomed, preview)),
+        }
+    }
+
+    /// The nodes that are meant, ascending, each with the fields that are. A node that cannot be read is an error,
+    /// since it might have the text.
+    fn candidates(&self, what: &Erasing, needles: &[Needle]) -> Result<Vec<(Index, Fields)>> {
+        let mut named = what.nodes.iter().map(|name| self.resolve(name)).collect::<Result<BTreeSet<_>>>()?;
+        named.extend(what.run.as_ref().map(|run| self.run(run)).transpose()?.into_iter().flatten());
+        if needles.is_empty() {
+            return Ok(named.into_iter().map(|index| (index, what.fields())).collect());
+        }
+        let mut found = std::collections::BTreeMap::new();
+        for needle in needles {
+            let query = Query { text: Some(needle.clone()), ..Query::default() };
+            let nodes: Box<dyn Iterator<Item = _>> = if named.is_empty() {
+                Box::new(self.query(&query)?)
+            } else {
+                Box::new(self.nodes_at(named.iter().copied()))
+            };
+            for node in nodes {
+                let node = node?;
+                for field in Field::ALL
+                    .into_iter()
+                    .filter(|&field| node.payloads[field].value().is_some_and(|value| needle.is_in(value)))
+                {
+                    *found.entry(node.index).or_default() |= erasure::bit(field);
+                }
+            }
+        }
+        Ok(found.into_iter().collect())
+    }
+}
+
+/// Fails if a payload was erased. Taking it for absent would give a wrong result.
+pub(super) fn check_kept(node: &Node, field: Field) -> Result<()> {
+    node.payloads[field]
+        .erased_by()
+        .map_or(Ok(()), |record| Err(Error::Erased { index: node.index, field, record }))
+}

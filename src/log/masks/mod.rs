@@ -1,0 +1,247 @@
+//! Replacing what the log's rules find in a step, before anything is hashed or stored.
+
+mod rules;
+
+use std::{
+    borrow::Cow,
+    collections::BTreeSet,
+    sync::{Arc, PoisonError},
+};
+
+pub use self::rules::Mask;
+use self::rules::Rule;
+use super::{
+    Error, Log, Result,
+    folder::{CONFIG, Config, Folder, MOST_CONFIG_BYTES, from_json},
+};
+use crate::disk::{Access, File};
+use crate::node::{
+    Field, Invalid, Step, Value,
+    value::token::{self, Token},
+};
+
+/// The entry of a masked node's `meta` that names the rules that matched.
+const MARK: &str = "stepseal.masked";
+/// So that `log.json` stays within its size.
+const MOST_PATTERN_BYTES: usize = 8 << 10;
+const MOST_MASKS: usize = 64;
+
+#[derive(Default)]
+pub(crate) struct Masks(Vec<Rule>);
+
+/// The rules, and the `log.json` that they came from.
+pub(super) type KnownMasks = (File, Arc<Masks>);
+
+impl Folder {
+    /// The rules as they are now, so that a writer that is running follows a new one at once.
+    pub fn masks(&self) -> Result<Arc<Masks>> {
+        let mut known = self.known_masks.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((file, masks)) = &*known
+            && file.is_linked()?
+        {
+            return Ok(masks.clone());
+        }
+        let file = self.files.open(&self.path(CONFIG), Access::Read)?;
+        let config: Config = from_json(&file.path, &file.read(0, MOST_CONFIG_BYTES)?)?;
+        let masks = Masks(config.masks.iter().map(Rule::of).collect::<Result<_>>()?);
+        Ok(known.insert((file, masks.into())).1.clone())
+    }
+}
+
+impl Log {
+    /// The masking rules.
+    pub fn masks(&self) -> Result<Vec<Mask>> {
+        Ok(self.folder()?.config.masks.clone())
+    }
+
+    /// Masks this in every new node from now on. A rule of the same name is replaced.
+    pub fn add_mask(&self, mask: Mask) -> Result<()> {
+        Rule::of(&mask)?;
+        let mut all = self.masks()?;
+        all.retain(|known| known.name != mask.name);
+        let bytes: usize =
+            all.iter().chain([&mask]).filter_map(|mask| Some(mask.pattern.as_ref()?.len())).sum();
+        if all.len() >= MOST_MASKS || bytes > MOST_PATTERN_BYTES {
+            return Err(Error::BadSetting(format!(
+                "a log has at most {MOST_MASKS} masks, with {MOST_PATTERN_BYTES} bytes of patterns"
+            )));
+        }
+        self.folder()?.change_config(|config| {
+            config.masks.retain(|known| known.name != mask.name);
+            config.masks.push(mask);
+        })
+    }
+
+    /// Stops that.
+    pub fn remove_mask(&self, name: &str) -> Result<()> {
+        if self.masks()?.iter().all(|known| known.name != name) {
+            return Err(Error::BadSetting(format!(
+                "there is no mask {name:?}; `stepseal config mask` lists them"
+            )));
+        }
+        self.folder()?.change_config(|config| config.masks.retain(|known| known.name != name))
+    }
+}
+
+impl Masks {
+    /// The step with its matches replaced, if it has any. It fails if one is in a name by which the step is found.
+    pub fn apply<'a>(&self, step: &Step<'a>) -> Result<Option<Step<'a>>, Invalid> {
+        if self.0.is_empty() {
+            return Ok(None);
+        }
+        for (field, text) in
+            step.header.texts().into_iter().filter(|(field, _)| !matches!(*field, "name" | "agent"))
+        {
+            // Random ids pass for card numbers now and then.
+            let finds = |rule: &&Rule| {
+                !rule.is_of_cards && rule.matches(text.unwrap_or_default().as_bytes()).next().is_some()
+            };
+            if let Some(rule) = self.0.iter().find(finds) {
+                let problem = format!(
+                    "matches the mask {:?}, and can be neither masked nor erased; choose another",
+                    rule.name
+                );
+                return Err(Invalid::field(field, problem));
+            }
+        }
+        let mut masking = Masking { rules: &self.0, matched: BTreeSet::new() };
+        let [name, agent] =
+            [&step.header.name, &step.header.agent].map(|text| masking.text(text.as_deref()?));
+        let [input, output, meta] = step
+            .payloads
+            .0
+            .each_ref()
+            .map(|value| value.as_ref().map_or(Ok(None), |value| masking.value(value)));
+        if masking.matched.is_empty() {
+            return Ok(None);
+        }
+        let mut masked = step.clone();
+        for (slot, text) in [(&mut masked.header.name, name), (&mut masked.header.agent, agent)] {
+            *slot = text.map(Cow::from).or(slot.take());
+        }
+        for (slot, value) in masked.payloads.0.iter_mut().zip([input?, output?, meta?]) {
+            *slot = value.or(slot.take());
+        }
+        let (meta, mark) = (masked.payloads[Field::Meta].take(), (MARK, Value::encode(&masking.matched)?));
+        let others: Vec<_> = match meta.as_ref().map(|meta| (meta, meta.entries())) {
+            Some((_, Some(entries))) => entries.filter(|&(key, _)| key != MARK).collect(),
+            Some((meta, None)) => vec![("meta", meta.borrowed())],
+            None => Vec::new(),
+        };
+        Ok(Some(masked.meta(Value::map(others.into_iter().chain([mark]))?)))
+    }
+
+    /// Whether a rule finds anything in a copy, which cannot be changed.
+    pub fn find_any(&self, step: &Step<'_>) -> bool {
+        let is_in = |field| {
+            let value = step.payloads[field].as_ref();
+            self.comparable(field, value) != Masks::default().comparable(field, value)
+        };
+        let is_in_text =
+            |text: &Option<Cow<'_, str>>| text.as_ref().is_some_and(|text| self.text(text) != *text);
+        !self.0.is_empty()
+            && (Field::ALL.into_iter().any(is_in)
+                || [&step.header.name, &step.header.agent].into_iter().any(is_in_text))
+    }
+
+    /// A payload in a form that is the same whether or not it was masked when it was stored.
+    pub fn comparable<'a>(&self, field: Field, value: Option<&'a Value<'_>>) -> Option<Value<'a>> {
+        let mut value = value?.borrowed();
+        if field == Field::Meta && value.get(MARK).is_some() {
+            let others: Vec<_> = value.entries()?.filter(|&(key, _)| key != MARK).collect();
+            value = Value::map(others).ok()?;
+        }
+        // Marking wraps one that is no map.
+        while field == Field::Meta
+            && let (Some(1), Some(inner)) = (value.entries().map(Iterator::count), value.get("meta"))
+        {
+            value = inner.into_owned();
+        }
+        if field == Field::Meta && value.entries().is_some_and(|mut entries| entries.next().is_none()) {
+            return None;
+        }
+        let masked =
+            (!self.0.is_empty()).then(|| Masking { rules: &self.0, matched: BTreeSet::new() }.value(&value));
+        Some(masked.and_then(Result::ok).flatten().unwrap_or(value))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        Masking { rules: &self.0, matched: BTreeSet::new() }.text(text).map_or(text.into(), Cow::from)
+    }
+}
+
+/// Each method gives nothing if nothing matched.
+struct Masking<'a> {
+    rules: &'a [Rule],
+    matched: BTreeSet<&'a str>,
+}
+
+impl<'a> Masking<'a> {
+    fn marker(&mut self, rule: &'a Rule) -> String {
+        self.matched.insert(&rule.name);
+        format!("[masked:{}]", rule.name)
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) -> Option<Vec<u8>> {
+        let mut found: Vec<_> =
+            self.rules.iter().flat_map(|rule| rule.matches(bytes).map(move |place| (place, rule))).collect();
+        found.sort_by_key(|(place, _)| place.start);
+        let (mut masked, mut done) = (Vec::new(), 0);
+        for (place, rule) in found {
+            // Matches that overlap get one marker.
+            if place.start >= done {
+                masked.extend(bytes[done..place.start].iter().chain(self.marker(rule).as_bytes()));
+            }
+            done = done.max(place.end);
+        }
+        (done > 0).then(|| [&masked, &bytes[done..]].concat()).filter(|masked| masked != bytes)
+    }
+
+    fn text(&mut self, text: &str) -> Option<String> {
+        self.bytes(text.as_bytes()).map(|masked| String::from_utf8_lossy(&masked).into())
+    }
+
+    /// It goes no deeper than values nest.
+    fn value(&mut self, value: &Value<'_>) -> Result<Option<Value<'static>>, Invalid> {
+        Ok(match token::next(&mut value.as_msgpack())? {
+            Token::Text(_) => self.text(value.as_str().unwrap_or_default()).map(Value::from),
+            Token::Bytes(bytes) => self.bytes(bytes).map(|masked| Value::bytes(&masked)),
+            Token::Unsigned(_) | Token::Extension(..) => self.text(&value.to_string()).map(Value::from),
+            Token::List(_) => {
+                let items = || value.items().into_iter().flatten();
+                let masked = items().map(|item| self.value(&item)).collect::<Result<Vec<_>, _>>()?;
+                let is_changed = masked.iter().any(Option::is_some);
+                is_changed
+                    .then(|| {
+                        Value::list(masked.into_iter().zip(items()).map(|(new, old)| new.unwrap_or(old)))
+                    })
+                    .transpose()?
+            }
+            Token::Map(_) => self.map(value)?,
+            _ => None,
+        })
+    }
+
+    fn map(&mut self, map: &Value<'_>) -> Result<Option<Value<'static>>, Invalid> {
+        let (mut entries, mut is_changed) = (Vec::new(), false);
+        for (place, (key, value)) in map.entries().into_iter().flatten().enumerate() {
+            let guard = self
+                .rules
+                .iter()
+                .find(|rule| rule.guards(key) && value.as_str().is_some_and(|text| !text.is_empty()));
+            let masked = match guard {
+                Some(rule) => Some(self.marker(rule).into()),
+                None => self.value(&value)?,
+            };
+            // Two keys may be masked alike, and neither value is to be lost.
+            let renamed = self.text(key).map(|key| format!("{key}#{place}"));
+            is_changed |= masked.is_some() || renamed.is_some();
+            entries.push((renamed.map_or(key.into(), Cow::from), masked.unwrap_or(value)));
+        }
+        is_changed.then(|| Value::map(entries)).transpose()
+    }
+}

@@ -1,0 +1,192 @@
+//! What stands for a node's seed once a payload is gone, since the seed would let a guess at that payload be tested.
+
+use std::{fmt, str::FromStr};
+
+use super::{
+    Field, Invalid, Payloads, Seed,
+    hash::{self, Digest, Salt, Salts},
+};
+
+#[cfg(feature = "store")]
+use super::erasure::{self, Fields};
+
+/// A node's nonce and commitments: all that an encrypted log shows of its body, and enough to check its id.
+#[cfg(feature = "store")]
+pub(crate) type Cover = [u8; Remains::COVER_BYTES];
+
+/// What is kept for one payload.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Remnant {
+    #[default]
+    Absent,
+    /// The payload is there.
+    Salt(Salt),
+    Erased(Digest),
+    /// It is encrypted.
+    Locked(Digest),
+}
+
+impl Remnant {
+    pub fn commitment(&self) -> Option<&Digest> {
+        if let Self::Erased(commitment) | Self::Locked(commitment) = self { Some(commitment) } else { None }
+    }
+
+    #[cfg(feature = "store")]
+    pub fn is_erased(&self) -> bool {
+        matches!(self, Self::Erased(_))
+    }
+
+    fn parts(&self) -> (u8, &[u8]) {
+        match self {
+            Self::Absent => (0, &[]),
+            Self::Salt(salt) => (1, salt),
+            Self::Erased(commitment) => (2, commitment),
+            Self::Locked(commitment) => (3, commitment),
+        }
+    }
+}
+
+/// A node's nonce and, for each payload, its salt or its bare commitment. It prints as hex.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Remains {
+    pub(crate) nonce: Salt,
+    pub(crate) fields: Payloads<Remnant>,
+}
+
+impl Remains {
+    /// All that a seed gives for these payloads.
+    pub(crate) fn of_seed<T>(seed: &Seed, payloads: &Payloads<Option<T>>) -> Self {
+        let salts = Salts::of(seed);
+        let remnant =
+            |field| payloads[field].as_ref().map_or(Remnant::Absent, |_| Remnant::Salt(*salts.salt(field)));
+        Self { nonce: *salts.nonce(), fields: Payloads(Field::ALL.map(remnant)) }
+    }
+
+    /// A payload's commitment, if the node has that payload.
+    pub(crate) fn commitment(&self, field: Field, payload: Option<&[u8]>) -> Option<Digest> {
+        match self.fields[field] {
+            Remnant::Salt(salt) => Some(hash::commitment(&salt, payload?)),
+            remnant => remnant.commitment().copied(),
+        }
+    }
+
+    /// Appends what follows the nonce.
+    pub(crate) fn encode_fields(&self, out: &mut Vec<u8>) {
+        out.push(self.kinds());
+        self.fields.0.iter().for_each(|remnant| out.extend_from_slice(remnant.parts().1));
+    }
+
+    fn kinds(&self) -> u8 {
+        self.fields.0.iter().rfold(0, |kinds, remnant| kinds << 2 | remnant.parts().0)
+    }
+
+    pub(crate) fn decode_fields(nonce: Salt, rest: &mut &[u8]) -> Option<Self> {
+        let (kinds, mut fields) =
+            (*rest.split_off_first().filter(|&&kinds| kinds < 64)?, Payloads::default());
+        for field in Field::ALL {
+            fields[field] = match kinds >> (2 * field as u8) & 3 {
+                0 => Remnant::Absent,
+                1 => Remnant::Salt(rest.split_off(..16)?.try_into().ok()?),
+                2 => Remnant::Erased(rest.split_off(..32)?.try_into().ok()?),
+                _ => Remnant::Locked(rest.split_off(..32)?.try_into().ok()?),
+            };
+        }
+        Some(Self { nonce, fields })
+    }
+}
+
+#[cfg(feature = "store")]
+impl Remains {
+    pub(crate) const COVER_BYTES: usize = 113;
+
+    /// The content hash, by the blake3 crate alone.
+    pub(crate) fn digest(&self, header: &[u8], payloads: &Payloads<Option<&[u8]>>) -> Digest {
+        let commitments = Field::ALL.map(|field| self.commitment(field, payloads[field]));
+        hash::content(header, &self.nonce, Payloads(commitments.each_ref().map(Option::as_ref)))
+    }
+
+    /// Puts its commitment in place of a payload's salt.
+    pub(crate) fn erase(&mut self, field: Field, payload: Option<&[u8]>) {
+        self.fields[field] = self.commitment(field, payload).map_or(Remnant::Absent, Remnant::Erased);
+    }
+
+    /// As a seed would give them, with zeros for a payload that is not there.
+    pub(crate) fn salts(&self) -> Salts {
+        let [input, output, meta] =
+            self.fields.0.map(|remnant| if let Remnant::Salt(salt) = remnant { salt } else { [0; 16] });
+        Salts([self.nonce, input, output, meta].as_flattened().try_into().expect("the lengths are fixed"))
+    }
+
+    /// Whether it has a salt for exactly these payloads, and at least one is erased and none is locked.
+    pub(crate) fn is_erasure_of<T>(&self, payloads: &Payloads<Option<T>>) -> bool {
+        let fits = |field| match self.fields[field] {
+            Remnant::Locked(_) => false,
+            remnant => matches!(remnant, Remnant::Salt(_)) == payloads[field].is_some(),
+        };
+        Field::ALL.into_iter().all(fits) && self.fields.0.iter().any(Remnant::is_erased)
+    }
+
+    /// The cover of a node that has these commitments, of which those for `erased` are all that is left.
+    #[inline]
+    pub(crate) fn cover(nonce: &Salt, commitments: Payloads<Option<&Digest>>, erased: Fields) -> Cover {
+        let mut bytes = [0; Self::COVER_BYTES];
+        bytes[..16].copy_from_slice(nonce);
+        for field in Field::ALL {
+            let Some(commitment) = commitments[field] else { continue };
+            bytes[16] |= if erased & erasure::bit(field) == 0 { 3 } else { 2 } << (2 * field as u8);
+            bytes[17..].as_chunks_mut().0[field as usize] = *commitment;
+        }
+        bytes
+    }
+
+    /// A cover once these payloads are erased too.
+    pub(crate) fn cover_without(mut cover: Cover, erased: Fields) -> Cover {
+        erasure::each(erased).for_each(|field| cover[16] &= !(1 << (2 * field as u8)));
+        cover
+    }
+
+    pub(crate) fn erased(&self) -> Fields {
+        hash::presence(&Payloads(self.fields.0.map(|remnant| remnant.is_erased().then_some(()))))
+    }
+
+    pub(crate) fn from_cover(bytes: &Cover) -> Option<Self> {
+        let remnant = |field: Field| {
+            let commitment = bytes[17..].as_chunks().0[field as usize];
+            [Remnant::Absent, Remnant::Absent, Remnant::Erased(commitment), Remnant::Locked(commitment)]
+                [usize::from(bytes[16] >> (2 * field as u8) & 3)]
+        };
+        Some(Self { nonce: *bytes.first_chunk()?, fields: Payloads(Field::ALL.map(remnant)) }).filter(|own| {
+            Self::cover(&own.nonce, Payloads(own.fields.0.each_ref().map(Remnant::commitment)), own.erased())
+                == *bytes
+        })
+    }
+}
+
+impl fmt::Display for Remains {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut bytes = self.nonce.to_vec();
+        self.encode_fields(&mut bytes);
+        f.write_str(&hex::encode(bytes))
+    }
+}
+
+impl fmt::Debug for Remains {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Remains(..)")
+    }
+}
+
+impl FromStr for Remains {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let read = |bytes: Vec<u8>| {
+            let (nonce, mut rest) = bytes.split_first_chunk()?;
+            Self::decode_fields(*nonce, &mut rest).filter(|_| rest.is_empty())
+        };
+        hex::decode(text)
+            .ok()
+            .and_then(read)
+            .ok_or_else(|| Invalid::field("remains", "must be the hex that `export` wrote"))
+    }
+}

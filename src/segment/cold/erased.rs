@@ -1,0 +1,102 @@
+//! What erasure leaves in a cold file, and reading on from a stub whose object it has replaced.
+
+use std::sync::Arc;
+
+use super::{
+    Cold,
+    directory::{Directory, TRAILER_BYTES},
+};
+use crate::{
+    node::erasure::{Erasure, Erasures},
+    segment::{Affected, Error, Result},
+    verify::{VerifierKey, VerifyError, carried::Carried},
+};
+
+impl Cold {
+    /// What the carried records say. Who signed them is for [`Self::check_erasers`].
+    pub fn erasures(&self) -> Result<&Arc<Erasures>> {
+        let read = || {
+            let mut all = Erasures::default();
+            for carried in &self.identity().erasures {
+                let fits = |(record, log): &(Erasure, _)| {
+                    *log == self.identity().log.0 && record.touches(&self.nodes())
+                };
+                all.add(carried.read().ok().filter(fits)?.0);
+            }
+            Some(all.into())
+        };
+        let read = self.erasures.get_or_init(read).as_ref();
+        Ok(read.ok_or_else(|| self.damage("it carries something that is no erasure record for its nodes"))?)
+    }
+
+    /// Checks that one of these keys signed each carried record as its own log's.
+    pub fn check_erasers(&self, keys: &[VerifierKey]) -> Result<(), VerifyError> {
+        self.identity()
+            .erasures
+            .iter()
+            .try_for_each(|carried| carried.check(keys, self.identity().checkpoint.origin()))
+    }
+
+    /// The records by which payloads are gone from what reading gives.
+    pub fn carried(&self) -> Result<Vec<Carried>> {
+        let first = self.identity().first;
+        self.on_newest(&mut |cold| {
+            cold.read_bodies(first..first + 1, &self.secrecy, &mut Vec::new())
+                .map(|()| cold.identity().erasures.clone())
+        })
+    }
+
+    /// Has `read` done on this file or, if its object is gone, on the generation that took its place.
+    /// A backup's stubs get so, and those of a reader that has been open for long.
+    pub(super) fn on_newest<T>(&self, read: &mut dyn FnMut(&Self) -> Result<T>) -> Result<T> {
+        let Some(evicted) = &self.evicted else { return read(self) };
+        if evicted.successor.get().is_none() {
+            match read(self) {
+                Err(damage @ Error::Damaged(_)) => {
+                    _ = evicted.successor.set(self.find_successor()?.ok_or(damage)?)
+                }
+                other => return other,
+            }
+        }
+        evicted.successor.wait().on_newest(read)
+    }
+
+    fn find_successor(&self) -> Result<Option<Arc<Self>>> {
+        let Some(connect) = self.evicted.as_ref().map(|evicted| evicted.connect.clone()) else {
+            return Ok(None);
+        };
+        let (remote, own, nodes) = (connect()?, self.identity(), Affected::Among(self.nodes()));
+        if remote.size(&self.name_in_archive())?.is_some() {
+            return Ok(None);
+        }
+        let generation = |name: &str| {
+            let later = name.split('.').nth(1)?.parse().ok().filter(|&later| later > own.generation());
+            later.filter(|&later| name == Self::object_name(own.first, later))
+        };
+        let newest = remote
+            .list(&|name| generation(name).is_some())?
+            .into_iter()
+            .max_by_key(|(name, _)| generation(name));
+        let Some((name, size)) = newest.filter(|&(_, size)| size >= TRAILER_BYTES as u64) else {
+            return Ok(None);
+        };
+        let trailer = remote.read(&name, size - TRAILER_BYTES as u64..size, &nodes)?;
+        let length = trailer.first_chunk().map_or(0, |length| u32::from_le_bytes(*length));
+        let directory =
+            Directory::decode(&remote.read(&name, size.saturating_sub(length.into())..size, &nodes)?, false);
+        let fits = |Directory { identity, .. }: &Directory| {
+            (identity.log, identity.nodes(), Some(identity.generation()))
+                == (own.log, own.nodes(), generation(&name))
+        };
+        let lay_out = |directory| {
+            Self::laid_out(
+                self.file.clone(),
+                directory,
+                self.secrecy.clone(),
+                Some(connect),
+                self.cache.clone(),
+            )
+        };
+        Ok(directory.filter(fits).map(lay_out))
+    }
+}

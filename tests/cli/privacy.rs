@@ -1,0 +1,66 @@
+//! `erase`, `prune`, `hold`, masks and encryption.
+
+use crate::Shell;
+
+const NODES: &str = r#"printf '%s\n' '{"kind": "x", "key": "a", "input": "-pass word", "output": 1}' '{"kind": "x", "key": "b", "output": "åse"}'"#;
+
+#[test]
+fn erase_previews_and_stops_unless_told_to_go_on() {
+    let shell = Shell::new();
+    shell.ok(&format!("{NODES} | stepseal append"));
+    let ran = shell.run("stepseal erase --containing '-PASS word' --reason leak");
+    assert_eq!(
+        (ran.status, &*ran.out),
+        (2, "@0  main  x: input\n1 node in 1 segment would lose payloads.\n")
+    );
+    shell.fails("stepseal erase a --yes", 2, "--reason");
+    shell.ok(r"stepseal hold main --reason dispute; printf '\xef\xbb\xbf-pass word \r\n\r\nÅSE' > texts");
+    shell.fails("stepseal erase --containing-file texts --reason leak --yes", 2, "legal hold");
+    assert_eq!(shell.json("stepseal hold --json")[0]["run"], "main");
+    let erased = shell.json("stepseal hold main --release > /dev/null; USER=kim stepseal erase --containing-file texts --reason leak --yes --json");
+    assert_eq!(erased[0]["nodes"], 2);
+    assert_eq!(shell.json(&format!("stepseal show @{} --json", erased[0]["records"][0]))[0]["agent"], "kim");
+    assert!(shell.ok("stepseal show a").contains("input      (erased by "));
+    assert_eq!(
+        shell.json("stepseal prune --older-than 0s --yes 2> /dev/null; stepseal verify --json")[0]["erased"],
+        3
+    );
+}
+
+#[test]
+fn the_next_writing_command_finishes_an_erasure_that_was_stopped() {
+    let shell = Shell::new();
+    shell.ok(&format!(
+        "{NODES} | stepseal append; stepseal archive vault; cp -R vault old; cp .stepseal/segments/*.cold ."
+    ));
+    shell.ok("stepseal erase a --reason leak --yes; rm -r vault; mv old vault; mv *.cold .stepseal/segments; touch .stepseal/erasing/0");
+    assert!(
+        shell.ok("stepseal status").contains("UNFINISHED")
+            && shell.ok("stepseal verify").contains("not erased 2 payloads")
+    );
+    shell.ok("stepseal tag t b; test ! -e vault/*.0.cold");
+    assert!(!shell.ok("stepseal status; stepseal verify --deep").contains("not erased"));
+}
+
+#[test]
+fn without_its_secret_an_encrypted_log_gives_headers_and_says_why() {
+    let shell = Shell::new();
+    assert!(shell.run("stepseal init --encrypt").err.contains("back that up too"));
+    shell.ok(&format!("{NODES} | stepseal append; stepseal compact --all; stepseal key > vkey; stepseal export .stepseal/segments/*.cold | grep åse"));
+    let shown = shell.ok("export STEPSEAL_KEY_DIR=none; stepseal log; stepseal show b; stepseal prove b | stepseal verify - --key vkey; stepseal verify");
+    assert!(
+        shown.contains("(withheld)") && shown.contains("secret is not here") && !shown.contains("åse"),
+        "{shown}"
+    );
+    for command in [
+        "search åse",
+        "export",
+        "export .stepseal/segments/*.cold",
+        "diff a b",
+        "explain b",
+        "tag t b",
+        "prove b --reveal output",
+    ] {
+        shell.fails(&format!("STEPSEAL_KEY_DIR=none stepseal {command}"), 3, ".secret");
+    }
+}

@@ -1,0 +1,153 @@
+//! Masking rules.
+
+use serde_json::json;
+use stepseal::{
+    Error, Step, Value,
+    history::{Author, PageChange, PageOutcome},
+    log::Mask,
+};
+
+use crate::support::{Fixture, erasing::files_with, lines};
+
+const EMAIL: &str = "kari.nordmann@example.no";
+
+fn masking(names: &[&str]) -> Fixture {
+    let fixture = Fixture::new();
+    names.iter().for_each(|&name| fixture.log.add_mask(Mask { name: name.into(), pattern: None }).unwrap());
+    fixture
+}
+
+#[test]
+fn the_built_in_sets_find_what_they_should_and_no_more() {
+    let fixture = masking(&["credentials", "emails", "cards"]);
+    let (writer, tail) = (fixture.log.writer().unwrap(), "Ab1".repeat(12));
+    let stored = |value: serde_json::Value| {
+        let index = writer.append(Step::new("x").output(Value::encode(&value).unwrap())).unwrap().index;
+        fixture.node(&format!("@{index}")).output().unwrap().decode::<serde_json::Value>().unwrap()
+    };
+    let cases = [
+        (format!("key AKIA{} ends", "A2".repeat(8)), "key C ends"),
+        (format!("export T=ghp_{tail}"), "export T=C"),
+        (format!(r#"{{"text": "a\nsk-ant-{tail}"}}"#), r#"{"text": "a\nC"}"#),
+        (format!("Authorization: Bearer {tail}"), "Authorization: Bearer C"),
+        (format!("eyJ{tail}.eyJ{tail}.{tail}"), "C"),
+        (format!("-----BEGIN RSA PRIVATE KEY-----\n{tail}\n-----END RSA PRIVATE KEY-----\n"), "C\n"),
+        ("postgres://app:hunter2@db/x".into(), "postgres://app:Cdb/x"),
+        (r#"{"db_password": "a b"}"#.into(), r#"{"db_password": "C"}"#),
+        ("?api_key=abcdef12&q=1".into(), "?api_key=C&q=1"),
+        (format!("To: <{EMAIL}>, åse@blåbær.no."), "To: <E>, E."),
+        ("4111 1111 1111 1111, 378282246310005 or 5500-0000-0000-0004".into(), "N, N or N"),
+    ];
+    for (given, expected) in cases {
+        let short = stored(json!(given))
+            .as_str()
+            .unwrap()
+            .replace("[masked:credentials]", "C")
+            .replace("[masked:emails]", "E")
+            .replace("[masked:cards]", "N");
+        assert_eq!(short, expected);
+    }
+    for harmless in [
+        "task-management-and-planning-overview",
+        "4111 1111 1111 1112",
+        "0.4111111111111111",
+        "@handle a@b",
+        "the password is wrong",
+        "max_tokens: 100000",
+    ] {
+        assert_eq!(stored(json!(harmless)), harmless);
+    }
+    let nested = json!({"headers": {"Authorization": "x"}, "n": [4111111111111111u64, 1.5], EMAIL: 1, "usage": {"tokens": 7}});
+    assert_eq!(
+        stored(nested),
+        json!({"headers": {"Authorization": "[masked:credentials]"}, "n": ["[masked:cards]", 1.5], "[masked:emails]#2": 1, "usage": {"tokens": 7}})
+    );
+}
+
+#[test]
+fn every_way_in_is_masked_and_says_so_and_a_repeat_adds_nothing() {
+    let fixture = Fixture::new();
+    let writer = fixture.log.writer().unwrap();
+    fixture.log.add_mask(Mask { name: "emails".into(), pattern: None }).unwrap();
+    fixture
+        .log
+        .add_mask(Mask { name: "ticket".into(), pattern: Some(r"TICKET-(?<secret>\d+)".into()) })
+        .unwrap();
+    let step = || {
+        Step::new("x")
+            .key("a")
+            .agent(EMAIL)
+            .input(Value::bytes(EMAIL.as_bytes()))
+            .output("see TICKET-42")
+            .meta("plain")
+    };
+    let page = [PageChange { path: "p".into(), text: Some(EMAIL.into()), ..PageChange::default() }];
+    let transcript = lines(&[
+        json!({"type": "user", "uuid": "u1", "parentUuid": null, "sessionId": "s", "message": {"role": "user", "content": EMAIL}}),
+    ]);
+    for is_first in [true, false] {
+        let receipt = writer.append(step()).unwrap();
+        assert_eq!((receipt.masked, receipt.duplicate), (is_first, !is_first));
+        let summaries = [
+            fixture.append(lines(&[json!({"kind": "x", "key": "b", "meta": {"to": EMAIL}})])),
+            fixture.import("chat", json!([{"role": "user", "content": EMAIL}]).to_string()),
+            fixture.import("session", transcript.clone()),
+        ];
+        assert!(
+            summaries
+                .into_iter()
+                .map(Result::unwrap)
+                .all(|summary| [summary.added, summary.masked] == [u64::from(is_first); 2])
+        );
+        assert_eq!(
+            writer.write_pages(&page, Author::default()).unwrap()[0].outcome == PageOutcome::Added,
+            is_first
+        );
+    }
+    writer.annotate(fixture.node("a").id, EMAIL, None).unwrap();
+    writer.hold("main", EMAIL, None).unwrap();
+    assert!(matches!(writer.append(step().output("other TICKET-42")), Err(Error::Refused { .. })));
+    assert!(
+        writer
+            .append(Step::new("x").run(EMAIL))
+            .unwrap_err()
+            .to_string()
+            .contains("neither masked nor erased")
+    );
+
+    assert!(files_with(fixture.root.path(), EMAIL).is_empty());
+    let node = fixture.node("a");
+    assert_eq!(node.output().unwrap().as_str(), Some("see TICKET-[masked:ticket]"));
+    assert_eq!(node.meta().unwrap().to_string(), r#"{"meta":"plain","stepseal.masked":["emails","ticket"]}"#);
+}
+
+#[test]
+fn what_came_before_a_rule_is_still_a_repeat_and_a_copy_is_reported() {
+    let (fixture, other) = (Fixture::new(), masking(&["emails"]));
+    let chat =
+        json!([{"role": "user", "content": EMAIL}, {"role": "assistant", "content": "noted"}]).to_string();
+    fixture.import("chat", chat.clone()).unwrap();
+    assert_eq!(fixture.nodes()[0].output().unwrap().as_str(), Some(EMAIL));
+    fixture.log.add_mask(Mask { name: "emails".into(), pattern: None }).unwrap();
+    assert_eq!(fixture.import("chat", chat).unwrap().duplicates, 2);
+
+    let summary = other.append(fixture.export()).unwrap();
+    assert_eq!((summary.added, summary.masked, summary.unmasked_copies), (2, 0, 1));
+    assert_eq!(other.nodes(), fixture.nodes());
+    other.log.remove_mask("emails").unwrap();
+    assert!(!other.log.writer().unwrap().append(Step::new("x").output(EMAIL)).unwrap().masked);
+}
+
+#[test]
+fn a_bad_rule_is_refused() {
+    let log = Fixture::new();
+    for (name, pattern) in
+        [("phones", None), ("a b", Some("x")), ("open", Some("(")), ("long", Some(&*"x".repeat(9000)))]
+    {
+        assert!(matches!(
+            log.log.add_mask(Mask { name: name.into(), pattern: pattern.map(Into::into) }),
+            Err(Error::BadSetting(_))
+        ));
+    }
+    assert!(log.log.remove_mask("emails").is_err() && log.log.masks().unwrap().is_empty());
+}
