@@ -63,8 +63,8 @@ def test_a_true_crc_hides_only_what_the_file_does_not_prove():
         except verify.Refused:
             continue
         accepted.append(at - start)
-    # The log id, the generation, and the hot file's size.
-    assert accepted == [*range(8, 24), 24, 26, 27, 28]
+    # The log id and the hot file's size.
+    assert accepted == [*range(8, 24), 26, 27, 28]
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_a_frame_must_declare_its_size(declares):
     entry = b"\0" + varint(len(frame)) + crc32(frame).to_bytes(4, "little")
     readers = verify_cold.Reader(frame, "the frames"), verify_cold.Reader(entry, "the directory")
     with nullcontext() if declares else pytest.raises(verify.Refused, match="no content size"):
-        assert verify_cold.read_streams(*readers, [5, 0, 0, 0])[0].data == b"heads"
+        assert verify_cold.read_streams(*readers, [5, 0, 0, 0, 0, 0], None)[0].data == b"heads"
 
 
 @pytest.mark.parametrize(("excess", "reason"), [(0, "wrong size"), (1, "too many bytes of bodies")])
@@ -127,10 +127,10 @@ def test_the_limit_on_a_blocks_bodies(monkeypatch, excess, reason):
     directory.take(16)
     for _ in range(4):
         directory.varint()
-    directory.take(directory.varint() + 273)  # The first segment has no frontier.
+    directory.take(directory.varint() + 274)  # The first segment has no frontier, and this no check.
     directory.varint(), directory.varint()
     before, _ = directory.data[: directory.at], directory.varint()
-    data = before + varint(2 * (2**26 + 2**16 + 16) + excess) + directory.take(directory.left())
+    data = before + varint(2 * (2**26 + 2**16 + 128) + excess) + directory.take(directory.left())
     monkeypatch.setattr(verify_cold, "split_file", lambda _: (frames, verify_cold.Reader(data, "it")))
     with pytest.raises(verify.Refused, match=reason):
         verify_cold.verify_cold(b"", KEY)

@@ -129,7 +129,7 @@ class Log:
         """It holds every node, and so no hashes."""
         nodes = [[0, header, [], *rest] for _, header, *rest in self.disclosures]
         note = "\n".join([*self.note(signer, witnesses), ""])
-        return BUNDLE_START + msgpack.packb([note, claim, hops, nodes, b""])
+        return BUNDLE_START + msgpack.packb([note, claim, hops, nodes, b"", []])
 
 
 def test_the_exports_state_is_that_of_its_snapshot():

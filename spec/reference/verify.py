@@ -74,10 +74,10 @@ def split_lines(data: bytes) -> list[str]:
     return [line.rstrip(WHITE_SPACE) for line in text.strip(WHITE_SPACE).split("\n")]
 
 
-def exact_lines(note: bytes) -> list[str]:
-    """For a checkpoint inside a binary file, which no mail or editor has touched."""
+def exact_lines(note: bytes, what: str = "checkpoint") -> list[str]:
+    """For a text inside a binary file, which no mail or editor has touched."""
     lines = split_lines(note)
-    require(note == "\n".join([*lines, ""]).encode(), "the checkpoint's text is not exact")
+    require(note == "\n".join([*lines, ""]).encode(), f"the {what}'s text is not exact")
     return lines
 
 

@@ -9,8 +9,11 @@ from typing import Any
 from zlib import crc32
 
 import msgpack  # type: ignore[import-untyped]
+import verify_policy
+import verify_privacy
 import zstandard
 from blake3 import blake3
+from verify_privacy import COVER_BYTES, ERASED, NEVER, SALTED, Slots
 from xxhash import xxh3_64_intdigest
 
 import verify
@@ -19,8 +22,8 @@ from verify import Refused, require
 SKIPPABLE = bytes.fromhex("5c2a4d18")
 HEADER = SKIPPABLE + b"\x10\0\0\0stepseal cold 1\n"
 BODY_FRAME = 2**19
-MAX_TAILS = 2**26 + 2**16 + 16  # Of one block.
-FRAME_SIZES = (2**17, 2**17, BODY_FRAME, 2**17)  # Of heads, seeds, bodies and outside.
+MAX_TAILS = 2**26 + 2**16 + 128  # Of one block.
+STREAMS = ("heads", "seeds", "bodies", "outside", "ids", "covers")
 
 
 class Reader:
@@ -59,25 +62,35 @@ def split_file(data: bytes) -> tuple[Reader, Reader]:
     return Reader(data[len(HEADER) : -length], "the frames"), Reader(data[8 - length : -8], "the directory")
 
 
-def read_streams(frames: Reader, directory: Reader, lengths: list[int]) -> list[Reader]:
-    streams = [bytearray() for _ in lengths]
+def decompress(frame: bytes, size: int) -> bytes:
+    try:
+        declared = zstandard.frame_content_size(frame)
+        require(declared != -1, "a frame declares no content size")
+        require(declared == size, "a frame has the wrong size")
+        content = zstandard.ZstdDecompressor().decompress(frame, allow_extra_data=False)
+    except zstandard.ZstdError:
+        raise Refused("a frame is not one zstd frame of its size") from None
+    require(len(content) == size, "a frame has the wrong size")
+    return content
+
+
+def read_streams(frames: Reader, directory: Reader, lengths: list[int], secret: bytes | None) -> list[Reader]:
+    """Without the secret, a sealed stream comes back empty."""
+    streams, left = [bytearray() for _ in STREAMS], list(lengths)
+    sealed = ("seeds", "bodies") if lengths[STREAMS.index("covers")] else ()
     while directory.left():
         number, stored, crc = directory.fixed(1), frames.take(directory.varint()), directory.fixed(4)
-        require(number < len(streams), "a frame is of no stream that a cold file has")
+        require(number < len(STREAMS) and left[number], "a frame is surplus, or of no stream of this file")
         require(crc32(stored) == crc, "a frame's CRC is wrong")
-        size = min(FRAME_SIZES[number], lengths[number] - len(streams[number]))
-        try:
-            declared = zstandard.frame_content_size(stored)
-            require(declared != -1, "a frame declares no content size")
-            require(size and declared == size, "a frame has the wrong size")
-            content = zstandard.ZstdDecompressor().decompress(stored, allow_extra_data=False)
-        except zstandard.ZstdError:
-            raise Refused("a frame is not one zstd frame of its size") from None
-        require(len(content) == size, "a frame has the wrong size")
-        streams[number] += content
+        size = min(BODY_FRAME if STREAMS[number] == "bodies" else 2**17, left[number])
+        left[number] -= size
+        if STREAMS[number] not in sealed:
+            streams[number] += decompress(stored, size)
+        elif secret:
+            streams[number] += decompress(verify_privacy.unseal(secret, stored), size)
     require(not frames.left(), "the frames do not reach the directory")
-    require(list(map(len, streams)) == lengths, "a stream is shorter than the directory implies")
-    return list(map(Reader, map(bytes, streams), ("heads", "seeds", "bodies", "outside")))
+    require(not any(left), "a stream is shorter than the directory implies")
+    return list(map(Reader, map(bytes, streams), STREAMS))
 
 
 def expand_tail(bodies: Reader, room: int) -> bytes:
@@ -109,15 +122,32 @@ def expand_tail(bodies: Reader, room: int) -> bytes:
     return bytes(tail)
 
 
-def open_node(header: bytes, parents: bytes, seed: bytes, stored_tail: bytes) -> dict[str, Any]:
-    """A node has the same form and id as a disclosure that reveals all of it."""
-    salts = Reader(blake3(b"", key=b"stepseal 1 salts" + seed).digest(64), "the salts")
+def read_remnants(tail: Reader, payloads: list[bytes | None]) -> Slots:
+    states = verify_privacy.states_of(tail.fixed(1))
+    require(max(states) == ERASED, "the remnants erase nothing, or have a state that only a cover has")
+    slots: Slots = []
+    for state, payload in zip(states, payloads, strict=True):
+        require((state == SALTED) == (payload is not None), "the payloads are not those with a salt")
+        slots.append(None if state == NEVER else [tail.take(16 if state == SALTED else 32), payload])
+    return slots
+
+
+def open_node(header: bytes, parents: bytes, seed: bytes, stored_tail: bytes) -> tuple[dict[str, Any], bytes]:
+    """Return the node, which has the form and id of a disclosure of all that is left of it, and its cover."""
     tail = Reader(stored_tail, "a tail")
-    nonce, present = salts.take(16), tail.fixed(1)
-    slots = [[salts.take(16), tail.take(tail.varint()) if present & bit else None] for bit in (1, 2, 4)]
-    require(present < 8 and not tail.left(), "malformed tail")
-    revealed = [None if slot[1] is None else slot for slot in slots]
-    return verify.open_disclosure(msgpack.packb([1, header, parents, nonce, revealed])) | {"seed": seed.hex()}
+    present = tail.fixed(1)
+    payloads = [tail.take(tail.varint()) if present & bit else None for bit in (1, 2, 4)]
+    if present & 8:
+        nonce, kept = seed, {"remains": (seed + stored_tail[tail.at :]).hex()}
+        slots = read_remnants(tail, payloads)
+    else:
+        salts = Reader(blake3(b"", key=b"stepseal 1 salts" + seed).digest(64), "the salts")
+        nonce, kept = salts.take(16), {"seed": seed.hex()}
+        pairs = [[salts.take(16), payload] for payload in payloads]
+        slots = [None if pair[1] is None else pair for pair in pairs]
+    require(present < 16 and not tail.left(), "malformed tail")
+    node = verify.open_disclosure(msgpack.packb([1, header, parents, nonce, slots]))
+    return node | kept, verify_privacy.cover_of(nonce, slots)
 
 
 def root_after(frontier: list[bytes], first: int, ids: list[bytes]) -> bytes:
@@ -165,15 +195,27 @@ def name_sources(nodes: list[dict[str, Any]], sources: list[int], log_id: bytes)
     require(not left, "an adoption record counts nodes beyond its segment")
 
 
-def verify_cold(data: bytes, key: verify.Key) -> list[dict[str, Any]]:
-    """Return the nodes in the JSON form of node.md."""
+def verify_cold(data: bytes, *trusted: verify.Key, secret: bytes | None = None) -> list[dict[str, Any]]:
+    """Return the nodes in the JSON form of node.md. Payloads that stay sealed are withheld."""
     frames, directory = split_file(data)
-    log_id = directory.take(16)  # Only the log can check it, and so the names of sources.
-    _generation, first, _hot_size, outside_count = (directory.varint() for _ in range(4))
+    log_id = directory.take(16)  # Only the log or a carried record can check it, and so the names of sources.
+    generation, first, _hot_size, outside_count = (directory.varint() for _ in range(4))
     frontier = [directory.take(32) for _ in range(first.bit_count())]
-    end, root = verify.verify_checkpoint(verify.exact_lines(directory.take(directory.varint())), key)
+    note = verify.exact_lines(directory.take(directory.varint()))
+    keys = [key for key in trusted if key.origin == note[0]]  # A record may be sealed after a rotation.
+    require(keys, "no key has the checkpoint's origin")
+    end, root = verify.verify_checkpoint(note, verify_policy.signers_of(note, keys)[0])
     require(first < end < 2**38, "the segment's range is empty or too high")
-    outline, headers, blocks, total = directory.take(273), [], [], 0
+    outline, check = directory.take(273), directory.take(directory.varint())
+    require(len(check) in (0, 16), "the secret's check is not 16 bytes")
+    require(not secret or check == verify_privacy.check_of(secret), "the secret is not the file's")
+    records = [
+        verify_privacy.open_carried(directory.take(directory.varint()), directory.take(96), keys)
+        for _ in range(generation)
+    ]
+    require(all(record.log_id == log_id for record in records), "a carried record is of another log")
+    require(all(record.touches(first, end) for record in records), "a carried record touches no node here")
+    headers, blocks, total = [], [], 0
     while total < end - first:
         count, head_bytes, body_bytes, tail_bytes = (directory.varint() for _ in range(4))
         require(1 <= count <= min(128, end - first - total), "a block has too few or too many nodes")
@@ -182,7 +224,9 @@ def verify_cold(data: bytes, key: verify.Key) -> list[dict[str, Any]]:
         blocks.append((count, head_bytes, body_bytes, tail_bytes))
         total += count
     lengths = [sum(b[1] for b in blocks), 16 * total, sum(b[2] for b in blocks), 40 * outside_count]
-    heads, seeds, bodies, outside = read_streams(frames, directory, lengths)
+    lengths += [0, COVER_BYTES * total if check else 0]  # Only a stub has ids.
+    heads, seeds, bodies, outside, _, covers = read_streams(frames, directory, lengths, secret)
+    is_readable = not check or secret is not None
 
     entries = [(outside.fixed(8), outside.take(32)) for _ in range(outside_count)]
     ids, named, sources = dict(entries), set[int](), []
@@ -194,13 +238,21 @@ def verify_cold(data: bytes, key: verify.Key) -> list[dict[str, Any]]:
             parents = [index - heads.varint() for _ in range(heads.varint())]
             require(all(p < index and p in ids for p in parents), "a parent is not an earlier, known node")
             named.update(parent for parent in parents if parent < first)
-            header, tail = heads.take(heads.varint()), expand_tail(bodies, room)
-            room -= len(tail)
-            node = open_node(header, b"".join(ids[p] for p in parents), seeds.take(16), tail)
+            header, parent_ids = heads.take(heads.varint()), b"".join(ids[p] for p in parents)
+            if is_readable:
+                tail = expand_tail(bodies, room)
+                room -= len(tail)
+                node, cover = open_node(header, parent_ids, seeds.take(16), tail)
+                require(not check or cover == covers.take(COVER_BYTES), "a cover is not that of its body")
+            else:
+                cover = covers.take(COVER_BYTES)
+                node = verify_privacy.open_cover(header, parent_ids, cover)
             ids[index] = bytes.fromhex(node["id"])
             nodes.append({"index": index} | node)
+            verify_privacy.check_erased(nodes[-1], cover, records)
             headers.append(msgpack.unpackb(header))
-        require((heads.at, bodies.at) == ends and room == 0, "a block's sizes are not what it says")
+        require(heads.at == ends[0], "a block's heads do not end where it says")
+        require(not is_readable or (bodies.at, room) == (ends[1], 0), "a block's bodies are not what it says")
     require([index for index, _ in entries] == sorted(named), "outside is not the earlier parents, in order")
     require(outline == outline_of(headers), "the outline is not that of the headers")
     name_sources(nodes, sources, log_id)
@@ -212,10 +264,13 @@ def verify_cold(data: bytes, key: verify.Key) -> list[dict[str, Any]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", metavar="FILE", type=Path)
-    parser.add_argument("key", metavar="VKEY_FILE")
+    parser.add_argument("keys", metavar="VKEY_FILE", nargs="+", help="each of the log's keys that is trusted")
+    parser.add_argument("--secret", metavar="SECRET_FILE", help="check an encrypted file's payloads too")
     args = parser.parse_args()
     try:
-        nodes = verify_cold(args.file.read_bytes(), verify.parse_key("\n".join(verify.read_lines(args.key))))
+        keys = [verify.parse_key("\n".join(verify.read_lines(path))) for path in args.keys]
+        secret = None if args.secret is None else verify_privacy.read_secret(args.secret)
+        nodes = verify_cold(args.file.read_bytes(), *keys, secret=secret)
     except OSError as error:
         parser.error(str(error))
     except (Refused, MemoryError) as error:

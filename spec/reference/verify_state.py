@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgpack  # type: ignore[import-untyped]
+import verify_privacy
 from blake3 import blake3
 
 import verify
@@ -193,14 +194,14 @@ def verify_state_proof(lines: list[str], key: Key) -> dict[str, Any]:
     return result
 
 
-def split_bundle(data: bytes) -> tuple[list[str], Any, Any, list[Any], bytes]:
-    """Return the five items, with the checkpoint as its lines."""
+def split_bundle(data: bytes) -> tuple[list[str], Any, Any, list[Any], bytes, list[Any]]:
+    """Return the six items, with the checkpoint as its lines."""
     require(data.startswith(BUNDLE_START), "the file is not a bundle")
     require(len(data) <= MAX_BUNDLE_BYTES, "the bundle is over 2^30 bytes")
     match verify.decode(data[len(BUNDLE_START) :], "bundle"):
-        case [str(note), claim, None | list() as hops, list(nodes), bytes(hashes)] if nodes:
+        case [str(note), claim, None | list() as hops, list(nodes), bytes(hashes), list(carried)] if nodes:
             require(claim is None or hops is None, "the bundle has both a claim and hops")
-            return verify.exact_lines(note.encode()), claim, hops, nodes, hashes
+            return verify.exact_lines(note.encode()), claim, hops, nodes, hashes, carried
     raise Refused("malformed bundle")
 
 
@@ -264,14 +265,24 @@ def check_causes(packed: list[Any]) -> None:
     require(len(parents) == len(packed) - 1, "a node is no cause of the last")
 
 
+def open_record(items: Any, key: Key) -> verify_privacy.Record:
+    match items:
+        case [str(proof), bytes(voucher)] if len(voucher) == 96:
+            return verify_privacy.open_carried(proof.encode(), voucher, [key])
+    raise Refused("malformed carried record")
+
+
 def verify_bundle(data: bytes, key: Key) -> dict[str, Any]:
-    note, claim, hops, packed, joined = split_bundle(data)
+    note, claim, hops, packed, joined, carried = split_bundle(data)
     size, root = verify.verify_checkpoint(note, key)
     nodes, hashes = open_nodes(packed), iter(split_hashes(joined, "the bundle's hashes"))
     require(nodes[-1]["index"] < size, "an index is outside the tree")
     reached = subtree_root(nodes, 0, size, hashes)
     require(next(hashes, None) is None, "the bundle has too many hashes")
     require(reached == root, "the nodes and hashes do not lead to the root")
+    records = [open_record(items, key) for items in carried]
+    for node in nodes:
+        verify_privacy.report_erased(node, verify_privacy.covered(node["index"], records))
     if claim is not None:
         facts = check_run(parse_claim(claim), nodes, key)
         return {"proves": "run", "size": size} | facts | {"nodes": nodes[:-1]}
