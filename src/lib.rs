@@ -20,6 +20,8 @@ pub mod verify;
 pub mod api;
 #[cfg(feature = "store")]
 pub mod archive;
+#[cfg(feature = "cli")]
+pub mod cli;
 #[cfg(feature = "store")]
 pub mod disk;
 #[cfg(feature = "store")]

@@ -8,10 +8,10 @@ from pathlib import Path
 from zlib import crc32
 
 import pytest
-import verify_cold
 import zstandard
 
 import verify
+import verify_cold
 
 VECTORS = Path(__file__).resolve().parent.parent / "vectors"
 COLD = VECTORS / "cold"

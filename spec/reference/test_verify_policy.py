@@ -8,10 +8,10 @@ from hashlib import sha256
 from pathlib import Path
 
 import pytest
-import verify_policy
 from nacl.signing import SigningKey
 
 import verify
+import verify_policy
 
 VECTORS = Path(__file__).resolve().parent.parent / "vectors"
 WITNESSED = VECTORS / "witnessed"

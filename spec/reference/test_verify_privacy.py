@@ -7,6 +7,8 @@ from zlib import crc32
 
 import msgpack
 import pytest
+
+import verify
 import verify_cold
 import verify_privacy
 import verify_state
@@ -14,10 +16,8 @@ from test_verify import inclusion_path
 from test_verify_cold import changed, varint
 from test_verify_policy import LOG, NEXT_LOG
 from test_verify_state import Log, encoded, run, with_policy
-from verify_state import BUNDLE_START
-
-import verify
 from verify import PAYLOADS
+from verify_state import BUNDLE_START
 
 VECTORS = Path(__file__).resolve().parent.parent / "vectors"
 ERASED, ENCRYPTED = VECTORS / "erased", VECTORS / "encrypted"

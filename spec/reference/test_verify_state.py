@@ -6,16 +6,16 @@ import sys
 from base64 import b64decode, b64encode
 from pathlib import Path
 
-import build_state
 import msgpack
 import pytest
+
+import build_state
+import verify
 import verify_policy
 import verify_state
 from test_verify import inclusion_path, root
 from test_verify_policy import LOG, NEXT_LOG, A
 from verify_state import BUNDLE_START, PAGE, RUN, TAG
-
-import verify
 
 VECTORS = Path(__file__).resolve().parent.parent / "vectors"
 STATE = VECTORS / "state"

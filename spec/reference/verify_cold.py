@@ -9,15 +9,15 @@ from typing import Any
 from zlib import crc32
 
 import msgpack  # type: ignore[import-untyped]
-import verify_policy
-import verify_privacy
 import zstandard
 from blake3 import blake3
-from verify_privacy import COVER_BYTES, ERASED, NEVER, SALTED, Slots
 from xxhash import xxh3_64_intdigest
 
 import verify
+import verify_policy
+import verify_privacy
 from verify import Refused, require
+from verify_privacy import COVER_BYTES, ERASED, NEVER, SALTED, Slots
 
 SKIPPABLE = bytes.fromhex("5c2a4d18")
 HEADER = SKIPPABLE + b"\x10\0\0\0stepseal cold 1\n"
@@ -209,10 +209,9 @@ def verify_cold(data: bytes, *trusted: verify.Key, secret: bytes | None = None) 
     outline, check = directory.take(273), directory.take(directory.varint())
     require(len(check) in (0, 16), "the secret's check is not 16 bytes")
     require(not secret or check == verify_privacy.check_of(secret), "the secret is not the file's")
-    records = [
-        verify_privacy.open_carried(directory.take(directory.varint()), directory.take(96), keys)
-        for _ in range(generation)
-    ]
+    carried = [(directory.take(directory.varint()), directory.take(96)) for _ in range(generation)]
+    records = [verify_privacy.open_carried(proof, salts, keys) for proof, salts in carried]
+    require(len({record.id for record in records}) == generation, "a record is carried twice")
     require(all(record.log_id == log_id for record in records), "a carried record is of another log")
     require(all(record.touches(first, end) for record in records), "a carried record touches no node here")
     headers, blocks, total = [], [], 0

@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import verify_state
-
 import verify
+import verify_state
 from verify import Key, Refused, require
 
 MAX_TIME = 9_223_372_036

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgpack  # type: ignore[import-untyped]
-import verify_privacy
 from blake3 import blake3
 
 import verify
+import verify_privacy
 from verify import Checkpoint, Key, Refused, require
 
 Node = dict[str, Any]  # In the JSON form of node.md.

@@ -20,6 +20,15 @@ pub trait Item: Sized + Send {
     /// Reads that.
     fn decode(bytes: &[u8]) -> Result<Self>;
 
+    /// As a value: text or bytes, if it is sent as it is.
+    fn to_value(&self) -> Result<Value<'static>> {
+        self.encode().map(|bytes| match Self::MEDIA_TYPE {
+            None => Value::built(&bytes).into_owned(),
+            Some(media_type) if media_type.starts_with("text/") => (&*String::from_utf8_lossy(&bytes)).into(),
+            Some(_) => Value::bytes(&bytes),
+        })
+    }
+
     /// As one line of JSON.
     fn to_json(&self) -> Result<String> {
         Ok(Value::built(&self.encode()?).to_string())
@@ -135,6 +144,8 @@ pub(crate) struct Fields {
     time: Option<Time>,
     status: Status,
     parents: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inferred_parents: Option<Vec<String>>,
     #[serde(deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
     input: Option<Value<'static>>,
     #[serde(deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
@@ -199,9 +210,12 @@ impl Fields {
     pub fn of_step(step: &crate::Step<'_>) -> Self {
         let parents =
             step.parents.as_ref().map(|parents| parents.iter().map(|name| name.to_string()).collect());
+        let (parents, inferred_parents) =
+            if step.terms == crate::node::Terms::InferredParents { (None, parents) } else { (parents, None) };
         Self {
             id: step.id,
             parents,
+            inferred_parents,
             remains: step.remains.as_deref().map(Remains::to_string),
             ..Self::new(&step.header, step.payloads.0.each_ref().map(Option::as_ref), step.seed)
         }

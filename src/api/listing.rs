@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Call, Emit, Local, Rights, item::records, without_seed};
 use crate::{
-    Error, Index, Node, Result, TreeSize,
+    Error, Index, Node, NodeId, Result, TreeSize,
     history::{Needle, Query, Tag},
     log::{Epoch, Run, Usage},
     merkle::Hash,
@@ -20,7 +20,7 @@ use crate::{
 const LONGEST_WAIT_SECONDS: u64 = 60;
 const POLL: Duration = Duration::from_millis(100);
 
-records!(StatusReport, EpochReport, Marks);
+records!(Option<NodeId>, StatusReport, EpochReport, Marks);
 
 /// What the log holds, and how much of it is sealed.
 #[derive(Default, Serialize, Deserialize)]
@@ -107,6 +107,27 @@ impl Call for ListRuns {
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Run>) -> Result<()> {
         emit.all(at.reader.runs()?)
+    }
+}
+
+/// The id of a run's newest node, or nothing if there is no such run. One who appends to it has to know.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GetHead {
+    /// The run.
+    pub run: String,
+}
+
+impl Call for GetHead {
+    const PATH: &str = "/v1/head";
+    type Item = Option<NodeId>;
+
+    fn needs(&self) -> Rights {
+        Rights::APPEND
+    }
+
+    fn run(&self, &Local { reader, .. }: &Local<'_>, emit: Emit<'_, Self::Item>) -> Result<()> {
+        emit.one(reader.head(&self.run)?.map(|head| reader.id_at(head)).transpose()?)
     }
 }
 

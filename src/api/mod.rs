@@ -18,6 +18,7 @@ pub(crate) mod copying;
 mod forgetting;
 pub(crate) mod item;
 mod listing;
+pub(crate) mod named;
 mod page_folder;
 mod paging;
 mod proving;
@@ -36,9 +37,10 @@ pub use self::{
     forgetting::{ChangeHold, Erase, FinishErasures, ListHolds, PreviewErasure},
     item::{Distant, Item},
     listing::{
-        EpochReport, Follow, GetMarks, GetStatus, ListEpochs, ListKeys, ListNodes, ListRuns, ListTags, Marks,
-        Show, StatusReport,
+        EpochReport, Follow, GetHead, GetMarks, GetStatus, ListEpochs, ListKeys, ListNodes, ListRuns,
+        ListTags, Marks, Show, StatusReport,
     },
+    named::ask,
     page_folder::{CheckedOut, PageFolder},
     paging::{DiffPage, GetPage, ListPages, PageHistory, PagesRestored, RestorePages, WritePages},
     proving::{GetCheckpoint, ProveNode, ProveSince},

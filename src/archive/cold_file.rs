@@ -33,6 +33,13 @@ pub struct ProvenRange {
     pub is_locked: bool,
 }
 
+impl ProvenRange {
+    /// What is proven, as the rest of a sentence.
+    pub fn headline(&self) -> String {
+        format!("this file holds the log's nodes @{} to @{}, whole", self.nodes.start, self.nodes.end - 1)
+    }
+}
+
 impl ColdFile {
     /// Opens a file from a log's `segments` folder, or from an archive.
     pub fn open(path: &Path) -> Result<Self> {

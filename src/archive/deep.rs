@@ -43,7 +43,7 @@ impl Log {
                     audit.erased += if cold.is_evicted() { checked.erased } else { 0 };
                     let outdated = Archive::generations(&listing, nodes.start)
                         .filter(|&older| older < Object::of(&cold));
-                    audit.outdated.extend(outdated.map(|object| format!("{}/{object}", archive.0.url)));
+                    audit.outdated.extend(outdated.map(|object| object.to_string()));
                 }
                 // A backup may hold a segment in the form that it had before it was archived.
                 Some(Segment::Hot(_)) | None => break,

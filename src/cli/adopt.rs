@@ -1,6 +1,6 @@
-use stepseal::exchange::AdoptOptions;
+use crate::exchange::AdoptOptions;
 
-use crate::{
+use super::{
     evidence::EvidenceFile,
     failure::Outcome,
     operands::Keys,

@@ -1,6 +1,6 @@
-use stepseal::api;
+use crate::api;
 
-use crate::{failure::Outcome, output::Output, place::Place, writing::WritingOptions};
+use super::{failure::Outcome, output::Output, place::Place, writing::WritingOptions};
 
 /// Add a remark to a node
 #[derive(clap::Args)]

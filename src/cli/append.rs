@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
-use stepseal::{
+use crate::{
     Receipt,
     import::{ImportError, Input, OnCommit, Summary, append_nodes},
 };
 
-use crate::{
+use super::{
     failure::Outcome,
     output::Output,
     place::{Place, Way},

@@ -1,11 +1,11 @@
-use indicatif::HumanBytes;
-use stepseal::{
+use crate::{
     Log,
     archive::ArchiveOptions,
     log::{Select, TierUsage},
 };
+use indicatif::HumanBytes;
 
-use crate::{
+use super::{
     compact::Selector,
     failure::Outcome,
     output::{Json, Output, counted, note, with_node_progress},

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
-use stepseal::Log;
+use crate::Log;
 
-use crate::{
+use super::{
     failure::Outcome,
     output::{Output, counted, note, with_node_progress},
 };

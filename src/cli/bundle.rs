@@ -4,15 +4,15 @@ use std::{
     path::PathBuf,
 };
 
-use indicatif::HumanBytes;
-use stepseal::{
+use crate::{
     Field,
     api::{Answers, GetBundle},
     log::Fault,
     verify::Sort,
 };
+use indicatif::HumanBytes;
 
-use crate::{
+use super::{
     failure::{Failure, Outcome},
     filters::Filters,
     output::{Output, note},

@@ -1,6 +1,6 @@
-use stepseal::api::{Answers, GetCheckpoint};
+use crate::api::{Answers, GetCheckpoint};
 
-use crate::{
+use super::{
     failure::Outcome,
     output::{Output, counted, note},
     place::{Place, Way},

@@ -1,10 +1,10 @@
-use indicatif::HumanBytes;
-use stepseal::{
+use crate::{
     Log,
     log::{Age, Select, TierUsage},
 };
+use indicatif::HumanBytes;
 
-use crate::{
+use super::{
     failure::Outcome,
     output::{Json, Output, counted, note, with_node_progress},
 };

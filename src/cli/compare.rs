@@ -1,12 +1,12 @@
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
-use stepseal::{
+use crate::{
     Index, Node, TreeSize,
     exchange::{Comparison, Relation},
 };
+use serde::Serialize;
 
-use crate::{
+use super::{
     evidence::EvidenceFile,
     failure::{Failure, Outcome},
     node_text,

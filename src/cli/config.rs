@@ -1,11 +1,11 @@
 use std::{fmt, str::FromStr};
 
-use stepseal::{
+use crate::{
     Error, Log,
     log::{Age, Mask},
 };
 
-use crate::{failure::Outcome, output::Output};
+use super::{failure::Outcome, output::Output};
 
 /// Print or change a setting of the log
 #[derive(clap::Args)]

@@ -1,10 +1,10 @@
-use stepseal::{
+use crate::{
     api::{self, Answers, Compared, RunsCompared, StepDiff},
     history::Difference,
     node::{abridged, printable},
 };
 
-use crate::{
+use super::{
     change_text,
     failure::{Failure, Outcome},
     output::{Json, Output, counted, note},

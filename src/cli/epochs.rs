@@ -1,6 +1,6 @@
-use stepseal::api::{EpochReport, ListEpochs};
+use crate::api::{EpochReport, ListEpochs};
 
-use crate::{
+use super::{
     failure::Outcome,
     output::{Json, Output},
     place::Place,

@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
 };
 
-use stepseal::{
+use crate::{
     Field,
     api::{self, Answers, FinishErasures, PreviewErasure},
     archive::Erased,
@@ -14,7 +14,7 @@ use stepseal::{
     log::Age,
 };
 
-use crate::{
+use super::{
     failure::{Failure, Outcome},
     output::{Json, Output, counted, note},
     place::Place,
@@ -141,6 +141,10 @@ fn warn(preview: &Preview, place: &Place) -> Outcome {
     if preview.spared > 0 {
         note(format_args!("Spared for a hold, a tag or a page: {}.", counted(preview.spared, "old node")));
     }
+    if !preview.unmatched.is_empty() {
+        let places: Vec<_> = preview.unmatched.iter().map(usize::to_string).collect();
+        note(format_args!("No payload has your text number {}.", places.join(", ")));
+    }
     if !preview.permanent.is_empty() {
         let nodes: Vec<_> = preview.permanent.iter().map(|index| format!("@{index}")).collect();
         note(format_args!(
@@ -169,19 +173,20 @@ fn announce(erased: &Erased, json: Json, out: &mut Output) -> Outcome {
     if json.wanted {
         return out.json(erased);
     }
-    match erased.records.first() {
-        Some(record) => note(format_args!(
-            "Erased payloads of {}, as node @{record} records.",
-            counted(erased.nodes, "node")
-        )),
-        None => note("Nothing new was erased."),
+    let nodes = counted(erased.nodes, "node");
+    match erased.records[..] {
+        [] => note("No erasure is unfinished, and nothing new was erased."),
+        [record] => note(format_args!("Erased payloads of {nodes}, as node @{record} records.")),
+        [first, .., last] => {
+            note(format_args!("Erased payloads of {nodes}, as the nodes @{first} to @{last} record."))
+        }
     }
     if erased.rewritten + erased.set_aside > 0 {
         let (rewritten, set_aside) =
             (counted(erased.rewritten, "segment"), counted(erased.set_aside, "set-aside file"));
         note(format_args!("Rewrote {rewritten} and deleted {set_aside}."));
         note(
-            "Replicas follow when they pull. Backups, exports and bundles that were made before are beyond its reach.",
+            "Replicas follow when they pull. Earlier backups, archives, exports and bundles are beyond its reach.",
         );
     }
     Ok(())

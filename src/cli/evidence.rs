@@ -2,9 +2,9 @@
 
 use std::{fs, path::PathBuf};
 
-use stepseal::{Error, log::Fault, verify::ForkProof};
+use crate::{Error, log::Fault, verify::ForkProof};
 
-use crate::failure::Failure;
+use super::failure::Failure;
 
 #[derive(clap::Args)]
 pub struct EvidenceFile {

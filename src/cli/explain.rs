@@ -1,6 +1,6 @@
-use stepseal::api::{self, Answers};
+use crate::api::{self, Answers};
 
-use crate::{failure::Outcome, output::Output, place::Place};
+use super::{failure::Outcome, output::Output, place::Place};
 
 /// Tell in Markdown what led to a node
 #[derive(clap::Args)]

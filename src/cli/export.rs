@@ -3,15 +3,15 @@ use std::{
     path::PathBuf,
 };
 
-use indicatif::ProgressBar;
-use stepseal::{
+use crate::{
     Log, Node,
     api::{self, Answers, GetStatus, Messages},
     import::{Checkable, Input},
     verify::{Evidence, VerifyError},
 };
+use indicatif::ProgressBar;
 
-use crate::{
+use super::{
     failure::{Damages, Failure, Outcome},
     operands::Keys,
     output::{Output, counting_bar, note},

@@ -1,10 +1,10 @@
 //! From errors to messages and exit statuses, in one place.
 
-use std::{io, process::ExitCode};
+use std::io;
 
-use stepseal::{Error, import::ImportError, log::Fault, node::Invalid, verify::VerifyError};
+use crate::{Error, import::ImportError, log::Fault, node::Invalid, verify::VerifyError};
 
-use crate::output::note;
+use super::output::note;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
@@ -58,7 +58,7 @@ impl Failure {
 pub struct Damages(Option<Error>);
 
 impl Damages {
-    pub fn or<T>(&mut self, item: stepseal::Result<T>, print: impl FnOnce(T) -> Outcome) -> Outcome {
+    pub fn or<T>(&mut self, item: crate::Result<T>, print: impl FnOnce(T) -> Outcome) -> Outcome {
         match item {
             Err(error) if error.is_damage() => {
                 Self(self.0.replace(error)).tell();
@@ -78,10 +78,10 @@ impl Damages {
     }
 }
 
-pub fn report(outcome: Outcome) -> ExitCode {
+pub fn report(outcome: Outcome) -> u8 {
     let (message, fault) = match outcome {
-        Ok(()) | Err(Failure::OutputClosed) => return ExitCode::SUCCESS,
-        Err(Failure::Differs) => return ExitCode::from(1),
+        Ok(()) | Err(Failure::OutputClosed) => return 0,
+        Err(Failure::Differs) => return 1,
         Err(Failure::Error { message, fault }) => (message, fault),
     };
     let (label, status) = match fault {
@@ -90,7 +90,7 @@ pub fn report(outcome: Outcome) -> ExitCode {
         Fault::System => ("error", 3),
     };
     note(format_args!("{label}: {message}"));
-    ExitCode::from(status)
+    status
 }
 
 impl From<Error> for Failure {

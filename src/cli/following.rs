@@ -2,9 +2,9 @@
 
 use std::{thread, time::Duration};
 
-use stepseal::log::{Age, Fault};
+use crate::log::{Age, Fault};
 
-use crate::{
+use super::{
     failure::{Failure, Outcome},
     output::note,
 };

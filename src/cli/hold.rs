@@ -1,6 +1,6 @@
-use stepseal::api::{ChangeHold, ListHolds};
+use crate::api::{ChangeHold, ListHolds};
 
-use crate::{
+use super::{
     failure::Outcome,
     output::Output,
     place::Place,

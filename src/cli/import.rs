@@ -1,16 +1,16 @@
 use std::path::{Path, PathBuf};
 
-use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
-use indicatif::ProgressBar;
-use stepseal::{
+use crate::{
     Log,
     api::{Answers, Seal},
     import::{Event, Format, Imported, Importer, Input},
     log::Fault,
     net::Client,
 };
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use indicatif::ProgressBar;
 
-use crate::{
+use super::{
     failure::{Failure, Outcome},
     output::{Output, counted, note},
     place::{Place, Way},

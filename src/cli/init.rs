@@ -1,6 +1,6 @@
-use stepseal::{Log, Settings};
+use crate::{Log, Settings};
 
-use crate::{config::AgeOrOff, failure::Outcome, output::Output, writing::announce_creation};
+use super::{config::AgeOrOff, failure::Outcome, output::Output, writing::announce_creation};
 
 /// Create a log and its signing key, and print the verifier key
 #[derive(clap::Args)]

@@ -8,14 +8,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use stepseal::{
+use crate::{
     Log,
     api::{Answers, ListKeys},
     import::Input,
     log::Fault,
 };
 
-use crate::{
+use super::{
     failure::{Failure, Outcome},
     operands,
     output::{Output, note},

@@ -2,16 +2,16 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use crate::{
+    log::Env,
+    net::{Listen, Security},
+};
 use signal_hook::{
     consts::{SIGINT, SIGTERM},
     iterator::Signals,
 };
-use stepseal::{
-    log::Env,
-    net::{Listen, Security},
-};
 
-use crate::output::note;
+use super::output::note;
 
 #[derive(clap::Args)]
 pub struct Privacy {

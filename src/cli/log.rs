@@ -1,10 +1,10 @@
-use stepseal::{
+use crate::{
     Node,
     api::{self, Answers, Follow, GetStatus},
     history::lanes,
 };
 
-use crate::{
+use super::{
     failure::Outcome,
     filters::Filters,
     node_text,

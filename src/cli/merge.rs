@@ -1,14 +1,14 @@
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use stepseal::{
+use crate::{
     api::{self, Answers, Merged},
     history::{Conflict, Program, Strategy},
     import::Input,
     log::Fault,
 };
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::{
+use super::{
     failure::{Failure, Outcome},
     output::{Output, counted, note},
     place::Place,

@@ -1,13 +1,13 @@
 use std::path::PathBuf;
 
-use serde::Serialize;
-use stepseal::{
+use crate::{
     Error, TreeSize,
     exchange::{Peer, Seen, monitor},
     merkle::Hash,
 };
+use serde::Serialize;
 
-use crate::{
+use super::{
     evidence::EvidenceFile,
     failure::Outcome,
     following::Following,

@@ -1,8 +1,8 @@
 //! A node for people to read.
 
-use stepseal::{Field, Node, node::Payload};
+use crate::{Field, Node, node::Payload};
 
-use crate::{failure::Outcome, output::Output};
+use super::{failure::Outcome, output::Output};
 
 const PREVIEW_CHARS: usize = 60;
 

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use stepseal::{
+use crate::{
     import::{Checkable, Input},
     verify::{Checkpoint, Evidence, Policy, VerifierKey, VerifyError, WitnessKey},
 };
 
-use crate::failure::{Failure, Outcome};
+use super::failure::{Failure, Outcome};
 
 /// The keys that the user trusts.
 #[derive(clap::Args)]

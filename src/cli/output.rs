@@ -5,11 +5,12 @@ use std::{
     io::{self, BufWriter, StdoutLock, Write},
 };
 
+use crate::{Value, log::Progress, node::printable};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-use stepseal::{Value, log::Progress, node::printable};
 
-use crate::failure::Outcome;
+use super::failure::Outcome;
+pub(super) use crate::node::counted;
 
 /// The `--json` flag of every command that reports.
 #[derive(Clone, Copy, clap::Args)]
@@ -75,11 +76,6 @@ pub fn note(text: impl Display) {
     let lines: String = text.to_string().lines().map(|line| format!("{}\n", printable(line))).collect();
     // There is nowhere left to report a failure to.
     let _ = io::stderr().write_all(lines.as_bytes());
-}
-
-/// `1 node`, `2 nodes`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 pub fn counting_bar(total: Option<u64>, things: &str) -> ProgressBar {

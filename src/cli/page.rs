@@ -3,15 +3,15 @@ use std::{
     path::PathBuf,
 };
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use stepseal::{
+use crate::{
     Error,
     api::{Answers, DiffPage, GetPage, ListPages, PageFolder, PageHistory, RestorePages, WritePages},
     history::{Page, PageChange, PageOutcome, PageWritten, Tier},
     import::Input,
 };
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::{
+use super::{
     failure::{Failure, Outcome},
     output::{Json, Output, counted, note},
     place::{Place, Way},

@@ -2,14 +2,14 @@
 
 use std::{cell::OnceCell, path::PathBuf};
 
-use stepseal::{
+use crate::{
     Error, Log, Reader,
     api::{Answers, Call, Emit, GetCheckpoint, GetStatus, Local},
     exchange::Peer,
     net::{Client, is_url},
 };
 
-use crate::{
+use super::{
     failure::{Damages, Failure, Outcome},
     output::note,
     witness, writing,
@@ -76,7 +76,7 @@ impl Place {
     }
 
     /// Opens the log once, and warns if damage may hide its newest part.
-    fn reader_of(&self, log: &Log) -> stepseal::Result<&Reader> {
+    fn reader_of(&self, log: &Log) -> crate::Result<&Reader> {
         if let Some(reader) = self.reader.get() {
             return Ok(reader);
         }
@@ -92,7 +92,7 @@ impl Place {
     }
 
     /// Another log.
-    pub fn peer(&self, place: &str) -> stepseal::Result<Peer> {
+    pub fn peer(&self, place: &str) -> crate::Result<Peer> {
         Peer::at(place, token_for(place, &self.token).as_deref())
     }
 
@@ -133,7 +133,7 @@ fn token_for(url: &str, given: &Option<String>) -> Option<String> {
 }
 
 impl Answers for Place {
-    fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> stepseal::Result<()> {
+    fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> crate::Result<()> {
         match &self.way {
             Way::Server(client) => client.answer(call, emit),
             Way::Folder(log) if C::WRITES => writing::write(&log.clone().without_compaction(), |writer| {

@@ -1,12 +1,12 @@
 use std::path::{Path, PathBuf};
 
-use stepseal::{
+use crate::{
     Field,
     api::{Answers, ProveNode, ProveSince, ProveState},
     verify::Sort,
 };
 
-use crate::{
+use super::{
     failure::Outcome,
     operands,
     output::{Output, note},

@@ -1,4 +1,4 @@
-use crate::{
+use super::{
     failure::Outcome,
     following::Following,
     output::{Json, Output, counted, note, with_progress},

@@ -1,6 +1,6 @@
-use stepseal::{Log, archive::RepairOptions};
+use crate::{Log, archive::RepairOptions};
 
-use crate::{
+use super::{
     failure::{Failure, Outcome},
     operands::Keys,
     output::{counted, note, with_node_progress},

@@ -1,10 +1,10 @@
-use stepseal::{
+use crate::{
     Field, Node,
     api::{self, Answers, ListNodes},
     history::{Program, Replayed, redo},
 };
 
-use crate::{
+use super::{
     change_text,
     failure::{Failure, Outcome},
     filters::Filters,

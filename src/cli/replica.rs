@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use crate::{Error, Log, TreeSize, exchange::Pulled, merkle::Hash};
 use serde::Serialize;
-use stepseal::{Error, Log, TreeSize, exchange::Pulled, merkle::Hash};
 
-use crate::{
+use super::{
     evidence::EvidenceFile,
     failure::Outcome,
     following::Following,

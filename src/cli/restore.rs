@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
-use stepseal::{Log, archive::RestoreOptions};
+use crate::{Log, archive::RestoreOptions};
 
-use crate::{
+use super::{
     failure::Outcome,
     operands::{self, Keys},
     output::{Output, counted, note, with_node_progress},

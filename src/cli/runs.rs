@@ -1,6 +1,6 @@
-use stepseal::api::ListRuns;
+use crate::api::ListRuns;
 
-use crate::{
+use super::{
     failure::Outcome,
     output::{Json, Output, counted},
     place::Place,

@@ -1,6 +1,6 @@
-use stepseal::api::{self, Answers};
+use crate::api::{self, Answers};
 
-use crate::{
+use super::{
     failure::Outcome,
     output::Output,
     place::{Place, Way},

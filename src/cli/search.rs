@@ -1,6 +1,6 @@
-use stepseal::{Value, api::ListNodes, history::Needle};
+use crate::{Value, api::ListNodes, history::Needle};
 
-use crate::{
+use super::{
     failure::Outcome,
     filters::Filters,
     node_text,

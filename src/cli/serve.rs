@@ -1,12 +1,12 @@
 use std::time::Duration;
 
-use stepseal::{
+use crate::{
     Log,
     api::{Answers, ListTokens, Local},
     net::Server,
 };
 
-use crate::{
+use super::{
     config::AgeOrOff,
     failure::Outcome,
     listening::{Privacy, catch_stop, warning_env},

@@ -1,6 +1,6 @@
-use stepseal::api::{self, Answers, GetMarks};
+use crate::api::{self, Answers, GetMarks};
 
-use crate::{
+use super::{
     failure::Outcome,
     node_text::print_whole,
     output::{Json, Output},

@@ -1,12 +1,12 @@
 //! `snapshot` and `snapshots`, and choosing one for evidence.
 
-use stepseal::{
+use crate::{
     api::{Answers, Cover, ListSnapshots, TakeSnapshot},
     log::Coverage,
     verify::{Snapshot, Sort},
 };
 
-use crate::{
+use super::{
     failure::Outcome,
     output::{Json, Output, counted, note},
     place::Place,

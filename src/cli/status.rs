@@ -1,11 +1,11 @@
-use indicatif::HumanBytes;
-use serde::Serialize;
-use stepseal::{
+use crate::{
     api::{Answers, GetStatus, StatusReport},
     log::TierUsage,
 };
+use indicatif::HumanBytes;
+use serde::Serialize;
 
-use crate::{
+use super::{
     failure::Outcome,
     output::{Json, Output, counted},
     place::Place,

@@ -1,6 +1,6 @@
-use stepseal::{api, history::Tag};
+use crate::{api, history::Tag};
 
-use crate::{
+use super::{
     failure::Outcome,
     output::{Json, Output, counted},
     place::Place,

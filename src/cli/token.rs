@@ -1,7 +1,7 @@
+use crate::api::{Answers, CreateToken, ListTokens, RevokeToken, Role, Token};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use stepseal::api::{Answers, CreateToken, ListTokens, RevokeToken, Role, Token};
 
-use crate::{
+use super::{
     failure::Outcome,
     output::{Json, Output, note},
     place::Place,

@@ -1,11 +1,11 @@
 //! `trace` and `impact`, which differ only in the way that they walk.
 
-use stepseal::{
+use crate::{
     api::{Answers, Distant, Draw, Impact, Item, Trace},
     history::Drawing,
 };
 
-use crate::{
+use super::{
     failure::Outcome,
     node_text,
     output::{Json, Output},

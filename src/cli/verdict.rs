@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use serde::Serialize;
-use stepseal::{
+use crate::{
     Field, Node, NodeId,
     node::Payload,
-    verify::{Entry, ProvenBundle, Snapshot, Stated, Verdict, Whole},
+    verify::{ProvenBundle, Snapshot, Stated, Verdict, Whole},
 };
+use serde::Serialize;
 
-use crate::{
+use super::{
     failure::Outcome,
     node_text,
     output::{Output, counted},
@@ -18,75 +18,14 @@ use crate::{
 /// A bundle's first and last nodes are listed, so many of each.
 const LISTED: usize = 10;
 
-pub fn name(verdict: &Verdict) -> &'static str {
-    match verdict {
-        Verdict::Included(_) => "inclusion",
-        Verdict::Extended(_) => "consistency",
-        Verdict::Signed(_) => "checkpoint",
-        Verdict::Forked(_) => "fork",
-        Verdict::Stated(_) => "state",
-        Verdict::Bundled(_) => "bundle",
-    }
-}
-
-pub fn headline(verdict: &Verdict) -> String {
-    match verdict {
-        Verdict::Included(_) => "this node is in the log".into(),
-        Verdict::Extended(_) => "the log only grew; nothing under the old checkpoint changed".into(),
-        Verdict::Signed(_) => "the key signed this checkpoint".into(),
-        Verdict::Forked(_) => {
-            "the log has FORKED; this key signed two histories that cannot both be true".into()
-        }
-        Verdict::Stated(proven) => match (&proven.stated.subject, proven.stated.entry) {
-            (subject, None) => format!("by the log's snapshot, there was no {subject} at that moment"),
-            (subject, Some(Entry::Node { id })) => {
-                format!("by the log's snapshot, the {subject} was the node {id}")
-            }
-            (subject, Some(Entry::Run { nodes, root })) => {
-                format!(
-                    "by the log's snapshot, the {subject} had {}, with the root {root}",
-                    counted(nodes, "node")
-                )
-            }
-        },
-        Verdict::Bundled(proven) => match (&proven.whole, counted(proven.nodes.len() as u64, "node")) {
-            (Whole::Run(stated), nodes) => {
-                format!("by the log's snapshot, the {} is exactly the {nodes} here", stated.subject)
-            }
-            (Whole::Causes, _) => {
-                let (last, causes) =
-                    (proven.nodes.len() - 1, counted(proven.nodes.len() as u64 - 1, "cause"));
-                format!("node @{} is in the log, and had exactly the {causes} here", proven.nodes[last].index)
-            }
-            (Whole::Descent { between }, _) => format!(
-                "node @{} led to node @{}, through {} not shown",
-                proven.nodes[0].index,
-                proven.nodes[1].index,
-                counted(*between as u64, "node")
-            ),
-        },
-    }
-}
-
-fn stated(verdict: &Verdict) -> Option<&Stated> {
-    match verdict {
-        Verdict::Stated(proven) => Some(&proven.stated),
-        Verdict::Bundled(proven) if let Whole::Run(stated) = &proven.whole => Some(stated),
-        _ => None,
-    }
-}
-
+/// The one node that is no bundle's.
 fn node(verdict: &Verdict) -> Option<&Node> {
-    match verdict {
-        Verdict::Included(proven) => Some(&proven.node),
-        Verdict::Stated(proven) => proven.node.as_ref(),
-        _ => None,
-    }
+    verdict.nodes().first().filter(|_| !matches!(verdict, Verdict::Bundled(_)))
 }
 
 /// What follows the checkpoint and the key.
 pub fn print_details(verdict: &Verdict, out: &mut Output) -> Outcome {
-    if let Some(Stated { snapshot: Snapshot { index, name, time, size, .. }, .. }) = stated(verdict) {
+    if let Some(Stated { snapshot: Snapshot { index, name, time, size, .. }, .. }) = verdict.stated() {
         let name = name.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default();
         let time = time.map(|time| format!(", taken at {time:.0} by the log's clock")).unwrap_or_default();
         out.field(
@@ -113,7 +52,7 @@ pub fn print_details(verdict: &Verdict, out: &mut Output) -> Outcome {
             ),
         )?;
     }
-    if stated(verdict).is_some() {
+    if verdict.stated().is_some() {
         out.line("A snapshot is the key holder's signed claim, and says nothing of later nodes. An audit of the log tests it.")?;
     }
     if let Verdict::Bundled(proven) = verdict {
@@ -195,7 +134,7 @@ pub fn print_json(basis: &impl Serialize, verdict: &Verdict, out: &mut Output) -
             meta,
         }
     });
-    let report = Report { basis, stated: stated(verdict).filter(|_| bundled.is_none()), bundled };
+    let report = Report { basis, stated: verdict.stated().filter(|_| bundled.is_none()), bundled };
     match node(verdict) {
         Some(node) => out.json_with(&report, "node", &node.to_json()),
         None => out.json(&report),

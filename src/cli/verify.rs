@@ -4,8 +4,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::Serialize;
-use stepseal::{
+use crate::{
     Log, TreeSize,
     archive::ProvenRange,
     import::{Checkable, Input},
@@ -13,8 +12,9 @@ use stepseal::{
     merkle::Hash,
     verify::{Checkpoint, Cosignature, Evidence, Policy, ProvenFork, Verdict, VerifierKey, VerifyError},
 };
+use serde::Serialize;
 
-use crate::{
+use super::{
     failure::{Failure, Outcome, REPAIR_HINT},
     operands::{self, Keys},
     output::{Json, Output, counted, with_node_progress},
@@ -166,12 +166,11 @@ impl Verify {
             // Its own signatures convict the log, whatever witnesses say.
             demands.policy = None;
         }
-        let basis =
-            Basis::new(verdict::name(&verdict), key, evidence.checkpoint(), &demands).map_err(about_file)?;
+        let basis = Basis::new(verdict.name(), key, evidence.checkpoint(), &demands).map_err(about_file)?;
         if self.json.wanted {
             return verdict::print_json(&basis, &verdict, out);
         }
-        out.line(format_args!("Verified: {}.", verdict::headline(&verdict)))?;
+        out.line(format_args!("Verified: {}.", verdict.headline()))?;
         if let Verdict::Forked(ProvenFork { smaller, .. }) = &verdict {
             out.field("checkpoint", format_args!("size {}, root {}", smaller.size(), smaller.root()))?;
         }
@@ -193,7 +192,7 @@ impl Verify {
         if self.json.wanted {
             return out.json(&Report { basis, nodes, erased, locked });
         }
-        out.line(format_args!("Verified: this file holds the log's {nodes}, whole."))?;
+        out.line(format_args!("Verified: {}.", proven.headline()))?;
         basis.print(out)?;
         print_erased(erased, out)?;
         if locked { out.line(LOCKED) } else { Ok(()) }
@@ -268,7 +267,10 @@ impl Verify {
                 format_args!("{} that a record covers", counted(audit.unerased, "payload")),
             )?;
         }
-        audit.outdated.iter().try_for_each(|object| out.field("not erased", object))?;
+        audit
+            .outdated
+            .iter()
+            .try_for_each(|object| out.field("not erased", format_args!("{object} in the archive")))?;
         if self.deep {
             out.field("archive", format_args!("{} fetched and checked", counted(audit.archived, "node")))?;
         }

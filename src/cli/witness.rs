@@ -1,15 +1,15 @@
 use std::{path::PathBuf, time::Duration};
 
-use serde::Serialize;
-use stepseal::{
+use crate::{
     Error, Reader, TreeSize,
     log::{Fault, Witness},
     net::{Asked, Client, WitnessServer, WitnessStore, ask_witnesses},
     node::Time,
     verify::Checkpoint,
 };
+use serde::Serialize;
 
-use crate::{
+use super::{
     failure::{Failure, Outcome},
     listening::{Privacy, catch_stop, warning_env},
     operands::{self, Keys},

@@ -2,16 +2,16 @@
 
 use std::{sync::Arc, time::Duration};
 
-use indicatif::ProgressBar;
-use serde::Serialize;
-use stepseal::{
+use crate::{
     Error, Log, Receipt, Writer,
     api::{Answers, Call, EpochReport},
     import::{Input, Summary},
     log::{Env, Epoch},
 };
+use indicatif::ProgressBar;
+use serde::Serialize;
 
-use crate::{
+use super::{
     compact,
     failure::Outcome,
     output::{Json, Output, counted, note, progress, with_node_progress},
@@ -194,6 +194,12 @@ pub fn summarise(file: &str, summary: &Summary) {
     let remarks: String =
         remarks.into_iter().filter(|&(count, _)| count > 0).map(|(_, remark)| remark).collect();
     note(format_args!("{file}: added {}{remarks}.", counted(added, "node")));
+    if summary.assumed > 0 {
+        note(format_args!(
+            "warning: {} could not be compared, since the log's are erased or masked. If this is another file of the same name, import it with `--as NAME`.",
+            counted(summary.assumed, "step")
+        ));
+    }
     warn_of_unmasked(unmasked_copies);
 }
 

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Path, align::differing};
-use crate::Value;
+use super::{Path, align::differing, text_diff};
+use crate::{Value, node::abridged};
 
 /// How many strings within one another are opened as JSON. Each may nest as deeply as a payload.
 const MOST_OPENINGS: u32 = 4;
@@ -22,7 +22,28 @@ pub struct Change {
     pub after: Option<Value<'static>>,
 }
 
+/// Two texts are compared word by word if either is longer than this.
+const SHORT_CHARS: usize = 40;
+
 impl Change {
+    /// For people to read, with at most `chars` characters of any one value or stretch of text.
+    pub fn lines(&self, chars: usize) -> Vec<String> {
+        let (Self { path, before, after }, shown) =
+            (self, |value: &Value<'_>| abridged(&value.to_string(), chars));
+        let texts = before.as_ref().and_then(Value::as_str).zip(after.as_ref().and_then(Value::as_str));
+        if let Some((before, after)) = texts.filter(|(a, b)| a.len().max(b.len()) > SHORT_CHARS) {
+            return text_diff(before, after, chars)
+                .into_iter()
+                .map(|line| format!("{path}: {line}"))
+                .collect();
+        }
+        vec![match (before, after) {
+            (Some(before), Some(after)) => format!("{path}: {} → {}", shown(before), shown(after)),
+            (Some(before), None) => format!("{path}: removed {}", shown(before)),
+            (None, after) => format!("{path}: added {}", after.as_ref().map(shown).unwrap_or_default()),
+        }]
+    }
+
     /// One line of JSON, with `path`, and `before` and `after` where they are there.
     pub fn to_json(&self) -> String {
         let sides = [("before", &self.before), ("after", &self.after)];

@@ -51,6 +51,8 @@ pub struct Preview {
     pub spared: u64,
     /// The first few nodes that have the text where it is permanent.
     pub permanent: Vec<Index>,
+    /// Which of the texts are in no payload, by their places from 1.
+    pub unmatched: Vec<usize>,
 }
 
 impl Log {
@@ -60,12 +62,19 @@ impl Log {
     /// [`Error::Unerased`] means that it is recorded, and that some copy is left.
     pub fn erase(&self, what: &Erasing, reason: &str, by: Option<&str>) -> Result<Erased> {
         let needles = what.needles()?;
+        if let Some(archive) = self.archive_state()?.filter(|archive| archive.inherited) {
+            return Err(Error::BadRequest(format!(
+                "this log is a backup; erase in its original and then `stepseal repair --from` that, or if it has taken the original's place, first run `stepseal archive {}`",
+                archive.url
+            )));
+        }
         if reason.trim().is_empty() {
             return Err(Error::BadRequest("an erasure needs a reason".into()));
         }
-        if needles.iter().any(|needle| {
-            [reason, by.unwrap_or_default()].iter().any(|text| needle.may_be_in(text.as_bytes()))
-        }) {
+        if needles
+            .iter()
+            .any(|needle| [reason, by.unwrap_or_default()].iter().any(|text| needle.is_in(&(*text).into())))
+        {
             return Err(Error::BadRequest(
                 "the reason or the name repeats the text to erase, and would keep it in the log".into(),
             ));
@@ -116,7 +125,7 @@ impl Reader {
         if !needles.is_empty() {
             self.each_header(self.size().0, |index, _, header| {
                 let is_there = preview.permanent.len() < EXAMPLES
-                    && needles.iter().any(|needle| needle.may_be_in(header));
+                    && needles.iter().any(|needle| needle.is_in_header(header));
                 preview.permanent.extend(is_there.then_some(Index(index)));
             })?;
         }
@@ -159,8 +168,10 @@ impl Reader {
             return Ok((doomed, preview));
         }
 
-        for (index, fields) in
-            self.candidates(what, needles)?.into_iter().filter(|(index, _)| index.0 < through.0)
+        for (index, fields) in self
+            .candidates(what, needles, &mut preview.unmatched)?
+            .into_iter()
+            .filter(|(index, _)| index.0 < through.0)
         {
             // The log itself reads these.
             if source_in(self.link(index)?.header.run.as_bytes())
@@ -175,7 +186,7 @@ impl Reader {
             let next = doomed.0.get(doomed.0.partition_point(|(nodes, _)| nodes.end <= index.0));
             next.is_some_and(|(nodes, _)| nodes.contains(&index.0))
         };
-        match holds.into_iter().find(|(nodes, _)| nodes.iter().any(is_doomed)) {
+        match holds.into_iter().find(|(nodes, hold)| nodes.iter().any(is_doomed) || is_doomed(&hold.record)) {
             Some((_, hold)) => Err(Error::Held { run: hold.run, record: hold.record }),
             None => Ok((doomed, preview)),
         }
@@ -183,14 +194,20 @@ impl Reader {
 
     /// The nodes that are meant, ascending, each with the fields that are. A node that cannot be read is an error,
     /// since it might have the text.
-    fn candidates(&self, what: &Erasing, needles: &[Needle]) -> Result<Vec<(Index, Fields)>> {
+    fn candidates(
+        &self,
+        what: &Erasing,
+        needles: &[Needle],
+        unmatched: &mut Vec<usize>,
+    ) -> Result<Vec<(Index, Fields)>> {
         let mut named = what.nodes.iter().map(|name| self.resolve(name)).collect::<Result<BTreeSet<_>>>()?;
         named.extend(what.run.as_ref().map(|run| self.run(run)).transpose()?.into_iter().flatten());
         if needles.is_empty() {
             return Ok(named.into_iter().map(|index| (index, what.fields())).collect());
         }
         let mut found = std::collections::BTreeMap::new();
-        for needle in needles {
+        for (place, needle) in (1..).zip(needles) {
+            unmatched.push(place);
             let query = Query { text: Some(needle.clone()), ..Query::default() };
             let nodes: Box<dyn Iterator<Item = _>> = if named.is_empty() {
                 Box::new(self.query(&query)?)
@@ -204,6 +221,7 @@ impl Reader {
                     .filter(|&field| node.payloads[field].value().is_some_and(|value| needle.is_in(value)))
                 {
                     *found.entry(node.index).or_default() |= erasure::bit(field);
+                    unmatched.pop_if(|last| *last == place);
                 }
             }
         }

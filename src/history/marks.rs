@@ -40,6 +40,7 @@ impl Writer {
     /// Gives a node a name. If the tag is on another, it moves, and where it was stays on record.
     pub fn tag(&self, name: &str, node: NodeId) -> Result<Receipt> {
         let (reader, run) = (self.check_name_is_free(name, "tag")?, self.folder.tag_run(name));
+        self.folder.masks()?.check_name("tag", name)?;
         let placings = reader.tag_history(name)?;
         if let Some(last) = placings.last().filter(|last| last.id == node) {
             return Ok(Receipt::of_duplicate(last.record, reader.id_at(last.record)?));

@@ -9,7 +9,10 @@ use unicode_normalization::UnicodeNormalization;
 use super::Path;
 use crate::{
     Error, Field, Node, Result, Value,
-    node::value::token::{self, Token},
+    node::{
+        Header,
+        value::token::{self, Token},
+    },
 };
 
 const MOST_CHARS: usize = 4096;
@@ -58,6 +61,16 @@ impl Needle {
     pub(super) fn may_be_in(&self, stored: &[u8]) -> bool {
         let has_number = |number: &Value<'_>| memchr::memmem::find(stored, number.as_msgpack()).is_some();
         self.pattern.is_match(stored) || self.numbers.iter().any(has_number)
+    }
+
+    pub(super) fn is_in_header(&self, stored: &[u8]) -> bool {
+        let has = |header: Header<'_>| {
+            header
+                .texts()
+                .iter()
+                .any(|(_, text)| text.is_some_and(|text| self.pattern.is_match(text.as_bytes())))
+        };
+        self.pattern.is_match(stored) && Header::decode(stored).is_ok_and(has)
     }
 
     pub(super) fn is_in(&self, value: &Value<'_>) -> bool {

@@ -43,6 +43,8 @@ pub struct Summary {
     pub added: u64,
     /// Nodes that were in the log already.
     pub duplicates: u64,
+    /// How many of those are only assumed to be, since the payloads to compare with are erased or masked.
+    pub assumed: u64,
     /// New nodes in which a masking rule replaced something.
     pub masked: u64,
     /// New nodes in which one would have, had they not been copies that must keep their ids.
@@ -62,6 +64,7 @@ impl Summary {
     fn count(&mut self, receipts: &[Receipt]) {
         let duplicates = receipts.iter().filter(|receipt| receipt.duplicate).count() as u64;
         self.duplicates += duplicates;
+        self.assumed += receipts.iter().filter(|receipt| receipt.assumed).count() as u64;
         self.masked += receipts.iter().filter(|receipt| receipt.masked).count() as u64;
         self.unmasked_copies += receipts.iter().filter(|receipt| receipt.unmasked_copy).count() as u64;
         self.added += receipts.len() as u64 - duplicates;

@@ -58,7 +58,7 @@ pub(super) struct Placed {
 #[derive(Default)]
 struct Versions {
     whole: HashMap<blake3::Hash, Placed>,
-    /// Those that have lost payloads, each with which those are, until a step turns out to be it.
+    /// Those with payloads that cannot be compared, each with which those are, until a step turns out to be it.
     erased: Vec<([bool; 3], blake3::Hash, Placed)>,
 }
 
@@ -134,9 +134,13 @@ impl<'a> Sink<'a> {
                 self.reader.node(index)?
             };
             let placed = Placed { key: key_of(versions.len()), run: node.header.run.to_string() };
-            let mut content =
-                digest(masks, &node.header, Field::ALL.map(|field| node.payloads[field].value()));
-            let erased = node.payloads.0.map(|payload| payload.erased_by().is_some());
+            let is_masked = masks.lack_a_rule_of(node.meta());
+            let mut content = digest(
+                masks,
+                &node.header,
+                Field::ALL.map(|field| node.payloads[field].value().filter(|_| !is_masked)),
+            );
+            let erased = node.payloads.0.map(|payload| is_masked || payload.erased_by().is_some());
             if erased.contains(&true) {
                 versions.erased.push((erased, content, placed));
                 continue;
@@ -158,6 +162,7 @@ impl<'a> Sink<'a> {
             && let Some(place) = versions.erased.iter().position(|&(erased, rest, _)| without(erased) == rest)
         {
             versions.whole.insert(content, versions.erased.remove(place).2);
+            self.summary.assumed += 1;
         }
         if let Some(placed) = versions.whole.get(&content) {
             self.summary.duplicates += 1;

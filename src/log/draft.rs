@@ -61,7 +61,7 @@ impl Draft {
         // A failure here is the audit's to explain.
         let _ = Reader::open(self.folder.clone());
         let (audit, Folder { files, config, .. }) = (audit(&self.folder, options)?, &*self.folder);
-        if audit.unerased > 0 {
+        if audit.unerased > 0 || !audit.outdated.is_empty() {
             self.folder.begin_erasing(0)?;
         }
         files.replace(&self.folder.path(UNFINISHED), &to_json(config)?)?;

@@ -65,6 +65,18 @@ impl Default for Settings {
 }
 
 impl Settings {
+    pub(super) fn check_met_by(&self, log: &Config) -> Result<()> {
+        let lacks = [
+            (self.encrypt && log.encryption.is_none(), "is not encrypted"),
+            (self.reproducible && !log.reproducible, "is not reproducible"),
+            (self.origin.as_ref().is_some_and(|origin| origin != log.key.origin()), "has another origin"),
+        ];
+        let lack = lacks.into_iter().find(|&(applies, _)| applies);
+        lack.map_or(Ok(()), |(_, lack)| {
+            Err(Error::BadSetting(format!("the log that is there {lack}, which cannot be changed")))
+        })
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         if self.encrypt && self.reproducible {
             let why =

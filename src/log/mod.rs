@@ -56,7 +56,7 @@ pub use erasure::Hold;
 pub use error::{Error, Fault, Refusal, Result};
 pub use folder::{ArchiveState, ReplicaState, Settings};
 pub use links::Link;
-pub use masks::Mask;
+pub use masks::{Mask, names_a_credential};
 pub use reader::{Reader, Run};
 pub use recovery::SetAside;
 pub use repair::Repaired;
@@ -168,12 +168,18 @@ impl Log {
 
     /// Makes a log with the default settings unless there is one, and says whether it did.
     pub fn create_if_missing(&self) -> Result<bool> {
+        self.create_unless_there(&Settings::default())
+    }
+
+    /// Likewise with these settings. It fails if there is one that lacks the origin, encryption or reproducibility
+    /// that they ask for.
+    pub fn create_unless_there(&self, settings: &Settings) -> Result<bool> {
         match self.folder() {
-            Err(Error::NoLog(_)) => match self.create(&Settings::default()) {
-                Err(Error::Exists(_)) => Ok(false),
+            Err(Error::NoLog(_)) => match self.create(settings) {
+                Err(Error::Exists(_)) => self.create_unless_there(settings),
                 created => created.map(|()| true),
             },
-            found => found.map(|_| false),
+            found => settings.check_met_by(&found?.config).map(|()| false),
         }
     }
 

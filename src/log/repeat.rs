@@ -6,31 +6,44 @@ use crate::node::{
     erasure::{self, Fields},
 };
 
-/// A field in which it is not. Those that are `erased`, or gone from either, are taken to be equal.
-pub(super) fn difference(
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Likeness {
+    Same,
+    /// In all that can still be compared.
+    Assumed,
+    /// In this field.
+    Differs(&'static str),
+}
+
+/// Payloads that are `erased`, gone from either, or masked by a rule that has ended cannot be compared.
+pub(super) fn compare(
     folder: &Folder,
     first: &Content<'_>,
     erased: Fields,
     retry: Prepared<'_>,
-) -> Result<Option<&'static str>> {
+) -> Result<Likeness> {
     let again = retry.content();
-    let (gone, mut payload) = (erased | first.erased() | again.erased(), None);
-    for field in Field::ALL
-        .into_iter()
-        .filter(|&field| gone & erasure::bit(field) == 0 && first.payloads[field] != again.payloads[field])
-    {
-        // The rules may have come after the first attempt.
-        let (masks, [first, again]) =
-            (folder.masks()?, [first, &again].map(|content| content.payloads[field].map(Value::built)));
-        if !retry.given().matches_mask
-            || masks.comparable(field, first.as_ref()) != masks.comparable(field, again.as_ref())
-        {
-            payload = payload.or(Some(field.name()));
-        }
-    }
     // A copy that was the same node would have had its id.
     let seed = (retry.given().seed && first.opened().nonce != again.opened().nonce).then_some("seed");
-    Ok(header_difference(folder, first.header, retry)?.or(payload).or(seed))
+    let (mut likeness, gone) = (Likeness::Same, erased | first.erased() | again.erased());
+    if let Some(field) = header_difference(folder, first.header, retry)? {
+        return Ok(Likeness::Differs(field));
+    }
+    for field in Field::ALL.into_iter().filter(|&field| first.payloads[field] != again.payloads[field]) {
+        let (masks, [old, new]) =
+            (folder.masks()?, [first, &again].map(|content| content.payloads[field].map(Value::built)));
+        if gone & erasure::bit(field) != 0
+            || masks.lack_a_rule_of(first.payloads[Field::Meta].map(Value::built).as_ref())
+        {
+            likeness = Likeness::Assumed;
+        // The rules may have come after the first attempt.
+        } else if !retry.given().matches_mask
+            || masks.comparable(field, old.as_ref()) != masks.comparable(field, new.as_ref())
+        {
+            return Ok(Likeness::Differs(field.name()));
+        }
+    }
+    Ok(seed.map_or(likeness, Likeness::Differs))
 }
 
 /// What the log filled in for the first attempt is not held against a retry.

@@ -11,7 +11,7 @@ use super::{
     adoption::{Adoptions, split},
     batch::{Batch, Given, Prepared},
     index::entry::Name,
-    repeat::{difference, header_difference},
+    repeat::{Likeness, compare, header_difference},
     view::View,
 };
 use crate::{
@@ -33,6 +33,9 @@ pub struct Receipt {
     pub id: NodeId,
     /// Whether the node was there already, under the same key or id, so that nothing was added.
     pub duplicate: bool,
+    /// Whether that is only assumed, since some of the node's payloads are erased and could not be compared.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub assumed: bool,
     /// Whether one of the log's masking rules replaced something in the new node.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub masked: bool,
@@ -43,7 +46,7 @@ pub struct Receipt {
 
 impl Receipt {
     pub(crate) fn of_duplicate(index: Index, id: NodeId) -> Self {
-        Self { index, id, duplicate: true, masked: false, unmasked_copy: false }
+        Self { index, id, duplicate: true, assumed: false, masked: false, unmasked_copy: false }
     }
 }
 
@@ -59,8 +62,8 @@ pub(crate) struct Request {
     pub on_refusal: OnRefusal,
     /// Whether a repeated key is compared by header alone, so that the answer tells nothing of stored payloads.
     pub is_blind: bool,
-    /// For the steps that repeat an evicted node, by position: a field in which they differ from it.
-    pub(super) compared: HashMap<usize, Option<&'static str>>,
+    /// For the steps that repeat an evicted node, by position: how like it they are.
+    pub(super) compared: HashMap<usize, Likeness>,
 }
 
 impl Request {
@@ -221,11 +224,14 @@ impl<'a> Sequencer<'a> {
         if let Some(index) =
             names.key.filter(|_| !is_adopted).map(|key| self.find_key(key)).transpose()?.flatten()
         {
-            return Ok(match self.difference(index, request, position, step)? {
-                None => Ok(Receipt::of_duplicate(Index(index), self.id(index)?)),
-                Some(differs) => Err(Refusal::KeyTaken {
+            return Ok(match self.likeness(index, request, position, step)? {
+                Likeness::Differs(differs) => Err(Refusal::KeyTaken {
                     key: String::from_utf8_lossy(names.key.unwrap_or_default()).into(),
                     differs,
+                }),
+                alike => Ok(Receipt {
+                    assumed: alike == Likeness::Assumed,
+                    ..Receipt::of_duplicate(Index(index), self.id(index)?)
                 }),
             });
         }
@@ -248,6 +254,7 @@ impl<'a> Sequencer<'a> {
             index: Index(index),
             id,
             duplicate: false,
+            assumed: false,
             masked: matches_mask && !is_copy,
             unmasked_copy: matches_mask && is_copy,
         }))
@@ -365,46 +372,57 @@ impl<'a> Sequencer<'a> {
         self.in_commit(index).map_or_else(|| self.view.id(index), |placed| Ok(placed.id))
     }
 
-    /// A field in which the step in hand is not a repeat of node `index`.
-    fn difference(
+    /// Whether the step in hand is a repeat of node `index`.
+    fn likeness(
         &mut self,
         index: u64,
         request: &Request,
         position: usize,
         step: Prepared<'_>,
-    ) -> Result<Option<&'static str>> {
-        let (causes, folder) = (self.causes.iter().map(|&(_, index)| index), &*self.view.folder);
+    ) -> Result<Likeness> {
+        let view = self.view;
+        let by_header = |first: &[u8]| {
+            Ok::<_, Error>(
+                header_difference(&view.folder, first, step)?.map_or(Likeness::Same, Likeness::Differs),
+            )
+        };
+        let (causes, folder) = (self.causes.iter().map(|&(_, index)| index), &*view.folder);
         let (in_content, same_parents) = if let Some(placed) = self.in_commit(index) {
             let parents = self.parents[placed.parents.clone()].iter().copied();
             let first = placed.step.content();
             // A caller knows its own payloads.
             let differs = if request.is_blind && index < self.request_start {
-                header_difference(folder, first.header, step)
+                by_header(first.header)
             } else {
-                difference(folder, &first, 0, step)
+                compare(folder, &first, 0, step)
             };
             (differs?, causes.eq(parents))
         } else if request.is_blind {
             let frame = self.view.frame(index, Depth::Heads)?;
             let head = frame.head(index)?;
-            (header_difference(folder, head.header, step)?, causes.eq(head.parents()))
+            (by_header(head.header)?, causes.eq(head.parents()))
         } else if self.view.segments().is_evicted(index)? {
             let compared = request.compared.get(&position);
             self.to_compare.extend(compared.is_none().then_some((position, index)));
             (
-                compared.copied().flatten(),
+                compared.copied().unwrap_or(Likeness::Same),
                 causes.eq(self.view.frame(index, Depth::Heads)?.head(index)?.parents()),
             )
         } else {
             let frame = self.view.frame(index, Depth::Whole)?;
             let record = frame.record(index)?;
             (
-                difference(folder, &record.content, self.view.erasures()?.fields_of(index), step)?,
+                compare(folder, &record.content, self.view.erasures()?.fields_of(index), step)?,
                 causes.eq(record.head.parents()),
             )
         };
         let is_binding = step.given().parents && step.given().terms != Terms::InferredParents;
-        Ok(in_content.or((is_binding && !same_parents).then_some("set of parents")))
+        let is_alike = !matches!(in_content, Likeness::Differs(_));
+        Ok(if is_alike && is_binding && !same_parents {
+            Likeness::Differs("set of parents")
+        } else {
+            in_content
+        })
     }
 }
 

@@ -20,7 +20,7 @@ use super::{
     group::Group,
     housekeeping::{Helper, Shared},
     index::due_for_merge,
-    repeat::difference,
+    repeat::{Likeness, compare},
     sequencer::{OnRefusal, Outcome, Request},
 };
 use crate::{
@@ -102,7 +102,7 @@ impl Writer {
         &self,
         request: &Request,
         nodes: &HashMap<usize, u64>,
-    ) -> Result<Vec<(usize, Option<&'static str>)>> {
+    ) -> Result<Vec<(usize, Likeness)>> {
         let reader = self.reader()?;
         let erasures = reader.erasures()?;
         let repeats =
@@ -112,7 +112,7 @@ impl Writer {
                 Ok((
                     n,
                     reader.with_record(index, |first| {
-                        difference(&self.folder, &first.records[0].content, erasures.fields_of(index.0), step)
+                        compare(&self.folder, &first.records[0].content, erasures.fields_of(index.0), step)
                     })?,
                 ))
             })

@@ -15,7 +15,7 @@ use super::{
     server::{APPEND, IMPORT, ImportOptions},
 };
 use crate::{
-    Error, Receipt, Result, Value,
+    Error, Receipt, Result, Step, Value,
     api::{
         Answers, Call, Emit, Item,
         item::{Fields, decode, encode},
@@ -124,16 +124,18 @@ impl Client {
         append_by(Recipe::Remote(Env::default()), &|request| self.submit(&request), input, skip, on_commit)
     }
 
+    /// As [`Writer::commit`](crate::Writer::commit), to the server's log.
+    pub fn commit<'a>(&self, steps: impl IntoIterator<Item = Step<'a>>) -> Result<Vec<Receipt>> {
+        let steps = steps.into_iter().map(|step| encode(&Fields::of_step(&step)));
+        let (body, mut receipts) = (steps.collect::<Result<Vec<_>>>()?.concat(), Vec::new());
+        let mut keep = |receipt: Result<Receipt>| receipt.map(|receipt| receipts.push(receipt)).is_ok();
+        self.read_list(self.request(APPEND, "", Some(body.into()))?, Emit(&mut keep)).map(|()| receipts)
+    }
+
     /// A server takes all of a batch or none, so the steps before a refused one are sent again alone.
     fn submit(&self, request: &Request) -> Outcome {
         let post = |count| {
-            let steps = request.steps().take(count).map(|step| encode(&Fields::of_step(&step.step()?)));
-            let (body, mut receipts) = (steps.collect::<Result<Vec<_>>>()?.concat(), Vec::<Receipt>::new());
-            self.read_list(
-                self.request(APPEND, "", Some(body.into()))?,
-                Emit(&mut |receipt| receipt.map(|receipt| receipts.push(receipt)).is_ok()),
-            )?;
-            Ok(receipts)
+            self.commit(request.steps().take(count).map(|step| step.step()).collect::<Result<Vec<_>, _>>()?)
         };
         match post(usize::MAX) {
             Ok(receipts) => Outcome { receipts, ..Outcome::default() },

@@ -144,6 +144,14 @@ impl Erasures {
         }
     }
 
+    /// Those that touch some nodes, and are not among the `carried`.
+    #[cfg(feature = "store")]
+    pub fn beyond(&self, carried: &Self, nodes: &Range<u64>) -> impl Iterator<Item = &Erasure> + use<'_> {
+        let (carried, nodes): (foldhash::HashSet<_>, _) =
+            (carried.records.iter().map(|record| record.id).collect(), nodes.clone());
+        self.records.iter().filter(move |record| record.touches(&nodes) && !carried.contains(&record.id))
+    }
+
     #[cfg(feature = "store")]
     #[inline]
     pub fn fields_of(&self, index: u64) -> Fields {

@@ -36,11 +36,15 @@ pub use remains::Remains;
 pub use step::Step;
 #[cfg(feature = "store")]
 pub(crate) use step::Terms;
+pub(crate) use text::counted;
 #[cfg(feature = "store")]
 pub(crate) use text::shortened;
 pub use text::{abridged, printable};
 pub use time::Time;
-pub use value::{Repairs, Value};
+pub use value::{
+    Repairs, Value,
+    token::{BIG_INTEGER, Token},
+};
 
 /// Why a node or a value cannot be stored, or is not what its format demands.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

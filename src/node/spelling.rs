@@ -5,7 +5,7 @@ use std::{borrow::Cow, mem, ops::Range};
 use jiter::Peek;
 
 use super::{
-    Field, Invalid, Seed, Status, Step, Time, Value, limits,
+    Field, Invalid, Seed, Status, Step, Terms, Time, Value, limits,
     text::shortened,
     value::{
         builder::Builder,
@@ -35,6 +35,7 @@ enum Slot {
     Source,
     Erased,
     Remains,
+    Inferred,
     Tagged,
 }
 
@@ -81,6 +82,7 @@ spellings! {
     Tagged: "tagged",
     Erased: "erased",
     Remains: "remains",
+    Inferred: "inferred_parents",
 }
 
 #[cold]
@@ -254,6 +256,9 @@ impl StepReader {
         step.header.time = self.field(Slot::Time).map(time).transpose()?;
         step.header.status = self.text(Slot::Status)?.map_or(Ok(Status::Ok), |text| status(&text))?;
         step.parents = self.field(Slot::Parents).map(names).transpose()?;
+        if let Some(inferred) = self.field(Slot::Inferred).filter(|_| step.parents.is_none()) {
+            (step.parents, step.terms) = (Some(names(inferred)?), Terms::InferredParents);
+        }
         self.read_payloads(&mut step)?;
         self.read_identity(&mut step)?;
         Ok(step)

@@ -136,6 +136,11 @@ impl<'a> Step<'a> {
         self
     }
 
+    /// As [`Self::parents`], for causes that were worked out. A repeat under the same key may then have others.
+    pub fn inferred_parents(self, parents: impl IntoIterator<Item = impl ToString>) -> Self {
+        self.parents(parents).on(Terms::InferredParents)
+    }
+
     /// Says that nothing in the log caused it.
     pub fn no_parents(mut self) -> Self {
         self.parents = Some(Vec::new());
@@ -172,7 +177,8 @@ impl<'a> Step<'a> {
         self
     }
 
-    pub(crate) fn with(mut self, field: Field, value: Option<Value<'a>>) -> Self {
+    /// Sets a payload, or leaves it out.
+    pub fn with(mut self, field: Field, value: Option<Value<'a>>) -> Self {
         self.payloads[field] = value;
         self
     }

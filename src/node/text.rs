@@ -35,3 +35,8 @@ pub fn abridged(text: &str, chars: usize) -> String {
 pub(crate) fn shortened(text: &str) -> String {
     abridged(text, 80)
 }
+
+/// `1 node`, `2 nodes`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -28,7 +28,7 @@ impl Carried {
                 hex::FromHex::from_hex(digits).ok().filter(|log| hex::encode(log) == digits)?;
             Some((Erasure::read(node.index, node.id, &node.header, &node.header.run)?, log))
         };
-        let is_exact = proof.to_string() == self.proof;
+        let is_exact = proof.to_string() == self.proof && node.parents.is_empty();
         read()
             .filter(|_| is_exact)
             .ok_or(VerifyError::Malformed("something is carried that is no erasure record with its proof"))

@@ -3,9 +3,8 @@
 use std::str::FromStr;
 
 use super::{
-    Bundle, Checkpoint, ConsistencyProof, ForkProof, InclusionProof, ProvenBundle, ProvenExtension,
-    ProvenFork, ProvenNode, ProvenState, StateProof, Trusted, VerifiedCheckpoint, VerifyError, consistency,
-    fork, inclusion,
+    Bundle, Checkpoint, ConsistencyProof, ForkProof, InclusionProof, StateProof, Trusted, Verdict,
+    VerifyError, consistency, fork, inclusion,
     lines::{Lines, decimal},
     state,
 };
@@ -26,37 +25,6 @@ pub enum Evidence {
     State(Box<StateProof>),
     /// That some nodes are all of a run, or of a node's causes.
     Bundle(Box<Bundle>),
-}
-
-/// What a piece of [`Evidence`] has proven.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    /// The node is in the log.
-    Included(Box<ProvenNode>),
-    /// The log only grew.
-    Extended(ProvenExtension),
-    /// The key signed the checkpoint.
-    Signed(VerifiedCheckpoint),
-    /// The key signed two checkpoints that cannot both be true.
-    Forked(ProvenFork),
-    /// The log's snapshot says this.
-    Stated(Box<ProvenState>),
-    /// The nodes are in the log, and are what the bundle claims.
-    Bundled(Box<ProvenBundle>),
-}
-
-impl Verdict {
-    /// The checkpoint on which it rests.
-    pub fn checkpoint(&self) -> &VerifiedCheckpoint {
-        match self {
-            Self::Included(proven) => &proven.checkpoint,
-            Self::Extended(proven) => &proven.new,
-            Self::Signed(checkpoint) => checkpoint,
-            Self::Forked(proven) => &proven.larger,
-            Self::Stated(proven) => &proven.checkpoint,
-            Self::Bundled(proven) => &proven.checkpoint,
-        }
-    }
 }
 
 impl Evidence {

@@ -26,18 +26,20 @@ mod lines;
 mod policy;
 pub(crate) mod snapshot;
 pub(crate) mod state;
+mod verdict;
 
 pub use bundle::{Bundle, MAX_BUNDLE_BYTES, ProvenBundle, Whole};
 pub use checkpoint::{Checkpoint, VerifiedCheckpoint};
 pub use consistency::{ConsistencyProof, ProvenExtension};
 pub use cosignature::{Cosignature, WitnessKey};
-pub use evidence::{Evidence, Verdict};
+pub use evidence::Evidence;
 pub use fork::{ForkProof, ProvenFork};
 pub use inclusion::{InclusionProof, ProvenNode};
 pub use key::{Trusted, VerifierKey};
 pub use policy::Policy;
 pub use snapshot::{Entry, Snapshot, Sort, Subject};
 pub use state::{ProvenState, StateProof, Stated};
+pub use verdict::Verdict;
 
 use crate::{
     merkle::{BadProof, TreeSize},

@@ -64,3 +64,13 @@ fn without_its_secret_an_encrypted_log_gives_headers_and_says_why() {
         shell.fails(&format!("STEPSEAL_KEY_DIR=none stepseal {command}"), 3, ".secret");
     }
 }
+
+#[test]
+fn a_folder_of_pages_goes_on_after_an_erasure_and_under_a_mask() {
+    let shell = Shell::new();
+    shell.ok("mkdir w; echo Kari 114 > w/a.md; echo kari@example.no > w/b.md; stepseal init; stepseal config mask emails; stepseal page sync w");
+    shell.ok("stepseal erase --containing 114 --reason request --yes; stepseal page checkout new; stepseal page sync new; stepseal page sync w");
+    assert_eq!(shell.ok("stepseal page history a.md").lines().count(), 1);
+    let files = shell.ok("echo clean | stepseal page put a.md > /dev/null; stepseal page sync w > /dev/null; stepseal page checkout w; cat w/*.md");
+    assert_eq!(files, "clean\n[masked:emails]\n");
+}

@@ -249,6 +249,11 @@ fn nothing_brings_it_back() {
 
     assert_eq!((add(), fixture.append(export).unwrap().added), (0, 0));
     assert!(is_clean(&fixture.log));
+    assert_eq!(
+        [fixture.import("chat", chat), fixture.import("session", transcript)]
+            .map(|summary| summary.unwrap().assumed),
+        [1; 2]
+    );
 
     fs::remove_file(fixture.path("segments/000000000000.cold")).unwrap();
     let from_older = RepairOptions { from: older.dir().to_str(), ..Default::default() };
@@ -294,7 +299,7 @@ fn a_copy_that_is_out_of_reach_is_named_and_is_no_success() {
                 .all(|key| fixture.node(key).payloads[Field::Input].erased_by().is_some())
         );
         let audit = fixture.log.audit_deep(&Default::default()).unwrap();
-        assert_eq!(audit.outdated.len(), if refused == "size" { 1 } else { 2 });
+        assert_eq!(audit.outdated, ["000000000000.0.cold", "000000000010.0.cold"]);
         if refused == "size" {
             // It gets the evicted segment as it was, and the record.
             _ = fixture.replica(stale.clone());
@@ -426,7 +431,7 @@ fn the_verbs_never_take_an_erased_payload_for_an_absent_one() {
     };
     assert_eq!(outcome(SECRET, Some("v1")).unwrap(), PageOutcome::Erased);
     assert_eq!(outcome("clean", None).unwrap(), PageOutcome::Changed);
-    assert!(matches!(outcome(SECRET, Some("v1")), Err(Error::PageConflict(_))));
+    assert_eq!(outcome(SECRET, Some("v1")).unwrap(), PageOutcome::Erased);
     assert!(matches!(writer.restore_page("p.md", "v1", Author::default()), Err(Error::Erased { .. })));
 }
 

@@ -32,7 +32,16 @@ fn the_built_in_sets_find_what_they_should_and_no_more() {
         (format!("Authorization: Bearer {tail}"), "Authorization: Bearer C"),
         (format!("eyJ{tail}.eyJ{tail}.{tail}"), "C"),
         (format!("-----BEGIN RSA PRIVATE KEY-----\n{tail}\n-----END RSA PRIVATE KEY-----\n"), "C\n"),
-        ("postgres://app:hunter2@db/x".into(), "postgres://app:Cdb/x"),
+        ("postgres://app:hun@ter2@db/x".into(), "postgres://app:C@db/x"),
+        (
+            "password=Tr0ub4dor&3xyz MYSQL_PWD=abcdef --password abc".into(),
+            "password=C MYSQL_PWD=C --password C",
+        ),
+        (
+            "<password>a b</password> 'secret' => 'x' **Password:** hunter2".into(),
+            "<password>C</password> 'secret' => 'C' **Password:** C",
+        ),
+        (format!("aws_session_token = {tail}"), "aws_session_token = C"),
         (r#"{"db_password": "a b"}"#.into(), r#"{"db_password": "C"}"#),
         ("?api_key=abcdef12&q=1".into(), "?api_key=C&q=1"),
         (format!("To: <{EMAIL}>, åse@blåbær.no."), "To: <E>, E."),
@@ -114,6 +123,11 @@ fn every_way_in_is_masked_and_says_so_and_a_repeat_adds_nothing() {
             .to_string()
             .contains("neither masked nor erased")
     );
+
+    assert!(writer.tag(EMAIL, fixture.node("a").id).is_err() && writer.snapshot(Some(EMAIL)).is_err());
+    fixture.log.remove_mask("emails").unwrap();
+    let again = fixture.import("session", transcript).unwrap();
+    assert_eq!((again.added, again.assumed), (0, 1));
 
     assert!(files_with(fixture.root.path(), EMAIL).is_empty());
     let node = fixture.node("a");

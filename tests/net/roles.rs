@@ -35,6 +35,7 @@ const REQUESTS: &[(&str, Option<&str>, &str)] = &[
     ("/v1/import?name=chat", Some(r#"[{"role": "user", "content": "hello"}]"#), "append+audit admin"),
     ("/v1/status", None, READ),
     ("/v1/runs", None, READ),
+    ("/v1/head?run=main", None, APPEND),
     ("/v1/epochs", None, READ),
     ("/v1/keys", None, READ),
     ("/v1/node?node=a", None, READ),

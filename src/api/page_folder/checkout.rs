@@ -9,7 +9,7 @@ use std::{
 
 use serde::Serialize;
 
-use super::{PageFolder, replace};
+use super::{Base, PageFolder, replace};
 use crate::{
     Error, Result,
     api::{Answers, Emit, ListPages, PageHistory},
@@ -76,7 +76,13 @@ impl PageFolder {
                 path.rmatch_indices('/').try_for_each(|(end, _)| fs::remove_dir(self.dir.join(&path[..end])));
             done.removed.push(path.into());
         }
-        self.keep_bases(pages.values().map(|page| (page.path.clone(), page.id)).collect())?;
+        let base = |page: &Page| {
+            page.text
+                .as_ref()
+                .map(|text| Base::of(page.id, text))
+                .or_else(|| self.last_seen(&page.path).cloned())
+        };
+        self.keep_bases(pages.values().filter_map(|page| Some((page.path.clone(), base(page)?))).collect())?;
         Ok(done)
     }
 
@@ -121,10 +127,11 @@ impl PageFolder {
 
     /// Whether a file's text is what it was last given, or the page's newest. Without a base, any version will do.
     fn is_recorded(&self, log: &impl Answers, path: &str, text: &str) -> Result<bool> {
-        let (base, mut is_base, mut is_newest) = (self.base(path), false, false);
+        let (base, mut is_base, mut is_newest) = (self.last_seen(path), false, false);
         let mut look = |version: Result<Page>| {
             is_newest = version.as_ref().is_ok_and(|version| version.text.as_deref() == Some(text));
-            is_base = is_newest && version.is_ok_and(|version| base.is_none_or(|base| base == version.id));
+            is_base = version
+                .is_ok_and(|version| base.map_or(is_newest, |base| *base == Base::of(version.id, text)));
             !is_base
         };
         match log.answer(&PageHistory { path: path.into(), text: true }, Emit(&mut look)) {

@@ -12,6 +12,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 pub use self::checkout::CheckedOut;
@@ -29,7 +30,20 @@ const BASES: &str = ".stepseal-pages";
 pub struct PageFolder {
     dir: PathBuf,
     /// None if it was never synced or checked out.
-    bases: Option<BTreeMap<String, NodeId>>,
+    bases: Option<BTreeMap<String, Base>>,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct Base {
+    version: NodeId,
+    /// Of the file's text then, which the log may have masked or erased since.
+    hash: String,
+}
+
+impl Base {
+    fn of(version: NodeId, text: &str) -> Self {
+        Self { version, hash: blake3::keyed_hash(&version.0, text.as_bytes()).to_string() }
+    }
 }
 
 impl PageFolder {
@@ -45,7 +59,11 @@ impl PageFolder {
     }
 
     fn base(&self, path: &str) -> Option<NodeId> {
-        self.bases.as_ref()?.get(path).copied()
+        self.last_seen(path).map(|base| base.version)
+    }
+
+    fn last_seen(&self, path: &str) -> Option<&Base> {
+        self.bases.as_ref()?.get(path)
     }
 
     fn tracked(&self) -> impl Iterator<Item = &String> {
@@ -54,7 +72,7 @@ impl PageFolder {
 
     /// Says so if the cause is that the folder was synced with another log.
     fn explain(&self, log: &impl Answers, error: Error) -> Error {
-        let is_unknown = |id: &NodeId| {
+        let is_unknown = |Base { version: id, .. }: &Base| {
             log.one(&Show { node: id.to_string() }).is_err_and(|error| error.fault() == Fault::Input)
         };
         if error.fault() != Fault::Input || !self.bases.iter().flat_map(BTreeMap::values).any(is_unknown) {
@@ -67,7 +85,7 @@ impl PageFolder {
         ))
     }
 
-    fn keep_bases(&mut self, bases: BTreeMap<String, NodeId>) -> Result<()> {
+    fn keep_bases(&mut self, bases: BTreeMap<String, Base>) -> Result<()> {
         if self.bases.as_ref() != Some(&bases) {
             replace(&self.dir.join(BASES), &to_json(&Value::encode(&bases)?)?)?;
         }

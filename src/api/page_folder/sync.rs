@@ -9,12 +9,12 @@ use std::{
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::{BASES, PageFolder, draft_in};
+use super::{BASES, Base, PageFolder, draft_in};
 use crate::{
     Error, Result,
     api::{Answers, WritePages},
     disk::{DiskError, absent_as_none},
-    history::{PageChange, PageWritten, Tier},
+    history::{PageChange, PageOutcome, PageWritten, Tier},
     import::Input,
 };
 
@@ -53,8 +53,15 @@ impl PageFolder {
         };
         let write = WritePages { changes: texts.into_iter().map(change).collect(), ..write };
         let written = log.all(&write).map_err(|error| self.explain(log, error))?;
-        let kept = written.iter().zip(&write.changes).filter(|(_, change)| change.text.is_some());
-        self.keep_bases(kept.filter_map(|(one, _)| Some((one.path.clone(), one.given?))).collect())?;
+        let base = |(one, change): (&PageWritten, &PageChange)| {
+            let base = match one.outcome {
+                // The file was not recorded, so an edit of it must not look as if it were.
+                PageOutcome::Erased => self.last_seen(&change.path)?.clone(),
+                _ => Base::of(one.given?, change.text.as_ref()?),
+            };
+            Some((one.path.clone(), base))
+        };
+        self.keep_bases(written.iter().zip(&write.changes).filter_map(base).collect())?;
         Ok(written)
     }
 

@@ -204,8 +204,8 @@ impl Versions<'_> {
         let current = match self.text(count) {
             // A copy of the erased text, such as a file that was synced, would bring it back.
             Err(Error::Erased { .. }) if change.base.is_some() && text.is_some() => {
-                return if base == count {
-                    unchanged(count).map(|plan| plan.map(Plan::passed_over))
+                return if base > 0 {
+                    unchanged(base).map(|plan| plan.map(Plan::passed_over))
                 } else {
                     Ok(None)
                 };
@@ -217,6 +217,9 @@ impl Versions<'_> {
         let mut merged = None;
         if base < count && current.as_deref() != text {
             let old = match self.text(base) {
+                Err(Error::Erased { .. }) if text.is_some() => {
+                    return unchanged(base).map(|plan| plan.map(Plan::passed_over));
+                }
                 Err(Error::Erased { .. }) => return Ok(None),
                 old => old?,
             };

@@ -65,7 +65,7 @@ pub struct Audit {
     pub erased: u64,
     /// How many such a record covers that are still stored, since an erasure is unfinished.
     pub unerased: u64,
-    /// The objects in the archive that an erasure should have removed.
+    /// The names of the objects in the archive that an erasure should have removed.
     pub outdated: Vec<String>,
     /// Whether the payloads are encrypted and the secret was not at hand. Then only their checksums were checked.
     pub is_locked: bool,
@@ -121,7 +121,8 @@ pub(crate) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<
     view.extent.damage.clone().map_or(Ok(()), Err)?;
     roots?;
     check_no_stray_segment(&view)?;
-    let unread = check_files(&view, &view.erasers(options.keys)?).map_err(|error| view.bounded(error))?;
+    let (unread, outdated) =
+        check_files(&view, &view.erasers(options.keys)?).map_err(|error| view.bounded(error))?;
 
     if let Some(since) = since {
         view.check_extends(since.tree())?;
@@ -145,7 +146,7 @@ pub(crate) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<
         snapshots: view.audit_snapshots()?,
         erased: tally.erased.into_inner(),
         unerased: tally.unerased.into_inner(),
-        outdated: Vec::new(),
+        outdated,
         is_locked: folder.secrecy.is_locked(),
     })
 }
@@ -249,9 +250,10 @@ fn check_stubs(view: &View, group: Vec<Span>, index: &IndexAudit<'_>) -> Result<
     Ok(frames)
 }
 
-/// Checks what the segments' files hold besides nodes, and returns the nodes of those that are evicted.
-fn check_files(view: &View, erasers: &[VerifierKey]) -> Result<Vec<Range<u64>>> {
-    let (mut evicted, end) = (Vec::new(), view.extent.end.segment);
+/// Checks what the segments' files hold besides nodes, and returns the nodes of those that are evicted,
+/// and the objects among those that an erasure has yet to replace.
+fn check_files(view: &View, erasers: &[VerifierKey]) -> Result<(Vec<Range<u64>>, Vec<String>)> {
+    let (mut evicted, mut outdated, end) = (Vec::new(), Vec::new(), view.extent.end.segment);
     for listed in view.segments().listed().iter().filter(|listed| listed.first <= end) {
         match view.segments().open(listed.first)? {
             Segment::Hot(hot) => hot.check_header()?,
@@ -260,11 +262,15 @@ fn check_files(view: &View, erasers: &[VerifierKey]) -> Result<Vec<Range<u64>>> 
             Segment::Cold(cold) => {
                 view.check_fit(&cold)?;
                 cold.check_erasers(erasers)?;
-                evicted.extend(cold.is_evicted().then(|| cold.nodes()));
+                if cold.is_evicted() {
+                    evicted.push(cold.nodes());
+                    let is_stale = view.erasures()?.beyond(cold.erasures()?, &cold.nodes()).next().is_some();
+                    outdated.extend(is_stale.then(|| cold.name_in_archive()));
+                }
             }
         }
     }
-    Ok(evicted)
+    Ok((evicted, outdated))
 }
 
 impl View {

@@ -31,13 +31,9 @@ pub(crate) struct Touched {
 impl ClosedSegments {
     /// The sealed records that touch a segment, and that are not among those that are `carried`.
     fn records_due(&self, nodes: &Range<u64>, carried: &Erasures) -> Result<Vec<Erasure>> {
-        let (reader, carried): (_, foldhash::HashSet<_>) =
-            (self.reader()?, carried.records.iter().map(|record| record.id).collect());
-        let sealed = reader.latest_epoch().checkpoint.size();
-        let is_due = |record: &&Erasure| {
-            record.index.0 < sealed.0 && record.touches(nodes) && !carried.contains(&record.id)
-        };
-        Ok(reader.erasures()?.records.iter().filter(is_due).cloned().collect())
+        let (erasures, sealed) =
+            (self.reader()?.erasures()?, self.reader()?.latest_epoch().checkpoint.size());
+        Ok(erasures.beyond(carried, nodes).filter(|record| record.index.0 < sealed.0).cloned().collect())
     }
 
     pub fn is_stale(&self, cold: &Cold) -> Result<bool> {

@@ -8,8 +8,8 @@ use std::{
     sync::{Arc, PoisonError},
 };
 
-pub use self::rules::Mask;
 use self::rules::Rule;
+pub use self::rules::{Mask, names_a_credential};
 use super::{
     Error, Log, Result,
     folder::{CONFIG, Config, Folder, MOST_CONFIG_BYTES, from_json},
@@ -92,17 +92,7 @@ impl Masks {
         for (field, text) in
             step.header.texts().into_iter().filter(|(field, _)| !matches!(*field, "name" | "agent"))
         {
-            // Random ids pass for card numbers now and then.
-            let finds = |rule: &&Rule| {
-                !rule.is_of_cards && rule.matches(text.unwrap_or_default().as_bytes()).next().is_some()
-            };
-            if let Some(rule) = self.0.iter().find(finds) {
-                let problem = format!(
-                    "matches the mask {:?}, and can be neither masked nor erased; choose another",
-                    rule.name
-                );
-                return Err(Invalid::field(field, problem));
-            }
+            self.check_name(field, text.unwrap_or_default())?;
         }
         let mut masking = Masking { rules: &self.0, matched: BTreeSet::new() };
         let [name, agent] =
@@ -165,6 +155,23 @@ impl Masks {
         Some(masked.and_then(Result::ok).flatten().unwrap_or(value))
     }
 
+    /// Whether the node with this meta was masked by a rule that is not among these.
+    pub fn lack_a_rule_of(&self, meta: Option<&Value<'_>>) -> bool {
+        let names = meta.and_then(|meta| meta.get(MARK)?.decode::<Vec<String>>().ok());
+        names.into_iter().flatten().any(|name| self.0.iter().all(|rule| rule.name != name))
+    }
+
+    /// Fails if a rule matches a name by which something is found.
+    pub fn check_name(&self, field: &str, text: &str) -> Result<(), Invalid> {
+        // Random ids pass for card numbers now and then.
+        let found =
+            self.0.iter().find(|rule| !rule.is_of_cards && rule.matches(text.as_bytes()).next().is_some());
+        let problem = |rule: &Rule| {
+            format!("matches the mask {:?}, and can be neither masked nor erased; choose another", rule.name)
+        };
+        found.map_or(Ok(()), |rule| Err(Invalid::field(field, problem(rule))))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -172,6 +179,10 @@ impl Masks {
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         Masking { rules: &self.0, matched: BTreeSet::new() }.text(text).map_or(text.into(), Cow::from)
     }
+}
+
+fn could_be_secret(value: &Value<'_>) -> bool {
+    matches!(value.tokens().next(), Some(Token::Text([_, ..]) | Token::Unsigned(1000..) | Token::List(1..)))
 }
 
 /// Each method gives nothing if nothing matched.
@@ -229,10 +240,7 @@ impl<'a> Masking<'a> {
     fn map(&mut self, map: &Value<'_>) -> Result<Option<Value<'static>>, Invalid> {
         let (mut entries, mut is_changed) = (Vec::new(), false);
         for (place, (key, value)) in map.entries().into_iter().flatten().enumerate() {
-            let guard = self
-                .rules
-                .iter()
-                .find(|rule| rule.guards(key) && value.as_str().is_some_and(|text| !text.is_empty()));
+            let guard = self.rules.iter().find(|rule| rule.guards(key) && could_be_secret(&value));
             let masked = match guard {
                 Some(rule) => Some(self.marker(rule).into()),
                 None => self.value(&value)?,

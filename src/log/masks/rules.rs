@@ -1,28 +1,30 @@
 //! What a masking rule finds.
 
-use std::ops::Range;
+use std::{ops::Range, sync::LazyLock};
 
 use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 use crate::log::{Error, Result};
 
-/// Each is what comes before a secret, and the secret.
-const CREDENTIALS: &[(&str, &str)] = &[
-    (START, r"(?:AKIA|ASIA)[A-Z0-9]{16}"),
-    (
-        START,
-        r"(?:gh[pousr]_|github_pat_|glpat-|hf_|npm_|pypi-|xox[abprs]-|sk-|[sr]k_(?:live|test)_|stepseal_[0-9a-f]{12}_)[\w-]{20,}",
-    ),
-    (START, r"AIza[\w-]{35}"),
-    (START, r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*"),
-    ("", r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*-----|\z)"),
-    (r"(?i:\bbearer +)", r"[\w.~+/-]{16,}=*"),
-    (r#"(?i:authorization\\?["']?[:=] *\\?["']?basic +)"#, r"[A-Za-z0-9+/]+=*"),
-    (r"://[^\s/:@]*:", r"[^\s/@]+@"),
-    (r#"(?i:NAME)\\?["']? *[:=] *\\?""#, r#"[^"\\]+"#),
-    (r#"(?i:NAME)\\?["']? *[:=] *'"#, r"[^']+"),
-    (r"(?i:NAME)(?:=|: +)", r#"[^\s"'\\&,;]{6,}"#),
+/// The capitals stand for the constants below.
+const CREDENTIALS: &[&str] = &[
+    r"START(?<secret>(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)",
+    r"START(?<secret>(?:gh[pousr]_|github_pat_|glpat-|hf_|npm_|pypi-|xox[abprs]-|sk-)[\w-]{20,})",
+    r"START(?<secret>(?:[sr]k_(?:live|test)_|whsec_|stepseal_[0-9a-f]{12}_)[\w-]{20,})",
+    r"hooks\.slack\.com/services/(?<secret>[\w/]+)",
+    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*-----|\z)",
+    r"(?i:\bbearer +)(?<secret>[\w.~+/-]{16,}=*)",
+    r#"(?i:authorization\\?["']?[:=] *\\?["']?basic +)(?<secret>[A-Za-z0-9+/]+=*)"#,
+    r#"://[^\s/:@"]*:(?<secret>[^\s/"]+)@"#,
+    r#"(?i:NAME)\\?["']? *(?::|=>?) *\\?"(?<secret>[^"\\]+)"#,
+    r#"(?i:NAME)\\?["']? *(?::|=>?) *'(?<secret>[^']+)"#,
+    r#"(?:(?i:NAME)(?:=|:\*{0,2} +)|[A-Z]_(?:TOKEN|PWD)=|[?&]token=|;(?i:pwd|accountkey)=)(?<secret>[^\s"'\\&,;]{6,})"#,
+    // What follows a separator is part of it, unless that is another setting.
+    r#"(?i:NAME)=(?<secret>[^\s"'\\&,;]+(?:[&,;][^\s"'\\&,;=]+)+)(?:[\s"'\\]|\z)"#,
+    r"(?i:NAME) += +(?<secret>[\w/+=-]{20,})",
+    r#"--(?i:NAME) +(?<secret>[^\s"'\\-][^\s"'\\]*)"#,
+    r"<(?i:NAME)>(?<secret>[^<]+)</",
 ];
 /// The end of a name under which a credential is kept. A plain `token` is more often a piece of a word.
 const NAME: &str = r"password|passwd|secret|(?:api|secret|private|access)[_-]?key|(?:access|refresh|auth|session|api)[_-]?token";
@@ -49,8 +51,8 @@ pub struct Mask {
 pub(super) struct Rule {
     pub name: String,
     patterns: Vec<Regex>,
-    /// The keys of a map whose text is masked whole.
-    keys: Option<Regex>,
+    /// Whether the text under a key that names a credential is masked whole.
+    guards_keys: bool,
     /// Whether a match must pass the Luhn check.
     pub is_of_cards: bool,
 }
@@ -65,31 +67,32 @@ impl Rule {
         };
         let is_plain = (1..=64).contains(&name.len())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-        let (patterns, keys) = match (pattern, &**name) {
+        let (patterns, guards_keys) = match (pattern, &**name) {
             _ if !is_plain => {
                 return Err(Error::BadSetting(
                     "a mask's name has 1 to 64 letters, digits, `-` and `_`".into(),
                 ));
             }
-            (Some(pattern), _) => (vec![compile(pattern, true)?], None),
+            (Some(pattern), _) => (vec![compile(pattern, true)?], false),
             (None, "credentials") => {
-                let whole = |(before, secret): &(&str, &str)| {
-                    compile(&format!("{}(?<secret>{secret})", before.replace("NAME", NAME)), false)
-                };
-                (
-                    CREDENTIALS.iter().map(whole).collect::<Result<_>>()?,
-                    Some(compile(&format!("(?i:{NAME}|authorization|cookie)$"), false)?),
-                )
+                let whole =
+                    |pattern: &&str| compile(&pattern.replace("NAME", NAME).replace("START", START), false);
+                (CREDENTIALS.iter().map(whole).collect::<Result<_>>()?, true)
             }
-            (None, "emails") => (vec![compile(EMAIL, false)?], None),
-            (None, CARDS) => (vec![compile(CARD, false)?], None),
+            (None, "emails") => (vec![compile(EMAIL, false)?], false),
+            (None, CARDS) => (vec![compile(CARD, false)?], false),
             (None, _) => {
                 return Err(Error::BadSetting(format!(
                     "{name:?} needs a pattern; the built-in masks are credentials, emails and cards"
                 )));
             }
         };
-        Ok(Self { name: name.clone(), patterns, keys, is_of_cards: pattern.is_none() && name == CARDS })
+        Ok(Self {
+            name: name.clone(),
+            patterns,
+            guards_keys,
+            is_of_cards: pattern.is_none() && name == CARDS,
+        })
     }
 
     pub fn matches<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
@@ -106,8 +109,16 @@ impl Rule {
     }
 
     pub fn guards(&self, key: &str) -> bool {
-        self.keys.as_ref().is_some_and(|keys| keys.is_match(key.as_bytes()))
+        self.guards_keys && names_a_credential(key)
     }
+}
+
+/// Whether a key, field or argument is named as those are that hold a credential, such as `openai_api_key`.
+pub fn names_a_credential(name: &str) -> bool {
+    static NAMES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!("(?i-u:{NAME}|authorization|cookie)$")).expect("the pattern is a constant")
+    });
+    NAMES.is_match(name.as_bytes())
 }
 
 fn passes_luhn(number: &[u8]) -> bool {

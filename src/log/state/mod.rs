@@ -116,6 +116,7 @@ impl Reader {
     }
 
     fn check_snapshot_name(&self, name: &str) -> Result<()> {
+        self.folder.masks()?.check_name("snapshot", name)?;
         let fault = if name.is_empty()
             || name.starts_with('@')
             || name.parse::<NodeId>().is_ok()

@@ -23,7 +23,10 @@ use self::{shared::Shared, upkeep::Upkeep};
 use super::{Listen, listen::Listening, problem::Problem};
 use crate::{
     Log, Result, Value,
-    api::{self, Call, Rights, copying},
+    api::{
+        Call, Rights,
+        named::{ForEachCall, for_each_call},
+    },
 };
 
 pub(super) const APPEND: &str = "/v1/append";
@@ -104,7 +107,7 @@ fn handlers() -> Vec<Handled> {
         parameters: parameters_of(&ImportOptions::default()),
         ..route(true, IMPORT, Some(import::NEEDS))
     };
-    vec![
+    let mut all = vec![
         (route(false, "/checkpoint", None), get(public::tiles)),
         (route(false, "/tile/{*path}", None), get(public::tiles)),
         (route(false, "/healthz", None), get(public::health)),
@@ -113,65 +116,22 @@ fn handlers() -> Vec<Handled> {
         (route(true, APPEND, Some(Rights::APPEND)), post(append::append)),
         (route(true, "/v1/traces", Some(Rights::APPEND)), post(import::traces)),
         (import, post(import::file)),
-        call::<api::GetStatus>(),
-        call::<api::ListRuns>(),
-        call::<api::ListEpochs>(),
-        call::<api::ListKeys>(),
-        call::<api::Show>(),
-        call::<api::GetMarks>(),
-        call::<api::ListTags>(),
-        call::<api::ListNodes>(),
-        call::<api::Follow>(),
-        call::<api::Trace>(),
-        call::<api::Impact>(),
-        call::<api::Draw>(),
-        call::<api::Explain>(),
-        call::<api::Messages>(),
-        call::<api::Replay>(),
-        call::<api::Diff>(),
-        call::<api::GetCheckpoint>(),
-        call::<api::ProveNode>(),
-        call::<api::ProveSince>(),
-        call::<api::Seal>(),
-        call::<api::Fork>(),
-        call::<api::PlaceTag>(),
-        call::<api::Annotate>(),
-        call::<api::MergeRuns>(),
-        call::<api::GetPage>(),
-        call::<api::ListPages>(),
-        call::<api::PageHistory>(),
-        call::<api::DiffPage>(),
-        call::<api::WritePages>(),
-        call::<api::RestorePages>(),
-        call::<api::TakeSnapshot>(),
-        call::<api::ListSnapshots>(),
-        call::<api::Cover>(),
-        call::<api::ProveState>(),
-        call::<api::GetBundle>(),
-        call::<api::PreviewErasure>(),
-        call::<api::Erase>(),
-        call::<api::FinishErasures>(),
-        call::<api::ChangeHold>(),
-        call::<api::ListHolds>(),
-        call::<api::Export>(),
-        call::<copying::GetBirth>(),
-        call::<copying::GetEpochRecords>(),
-        call::<copying::GetSegment>(),
-        call::<api::CreateToken>(),
-        call::<api::ListTokens>(),
-        call::<api::RevokeToken>(),
-    ]
+    ];
+    for_each_call(&mut all);
+    all
 }
 
-fn call<C: Call>() -> Handled {
-    let plain = C::default();
-    let route = Route {
-        is_post: C::CHANGES,
-        path: C::PATH,
-        needs: Some(plain.needs()),
-        parameters: parameters_of(&plain),
-    };
-    (route, if C::CHANGES { post(calls::answer::<C>) } else { get(calls::answer::<C>) })
+impl ForEachCall for Vec<Handled> {
+    fn with<C: Call>(&mut self) {
+        let plain = C::default();
+        let route = Route {
+            is_post: C::CHANGES,
+            path: C::PATH,
+            needs: Some(plain.needs()),
+            parameters: parameters_of(&plain),
+        };
+        self.push((route, if C::CHANGES { post(calls::answer::<C>) } else { get(calls::answer::<C>) }));
+    }
 }
 
 fn parameters_of(plain: &impl serde::Serialize) -> Vec<String> {

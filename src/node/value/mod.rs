@@ -134,6 +134,12 @@ impl<'a> Value<'a> {
         rmp_serde::from_slice(&self.0).map_err(|error| Invalid::Shape(error.to_string()))
     }
 
+    /// Its pieces in order, each list or map before what it holds.
+    pub fn tokens(&self) -> impl Iterator<Item = Token<'_>> {
+        let mut rest = &*self.0;
+        std::iter::from_fn(move || token::next(&mut rest).ok())
+    }
+
     /// The text, if the value is text.
     pub fn as_str(&self) -> Option<&str> {
         token::text(&self.0)

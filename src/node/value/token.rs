@@ -5,30 +5,33 @@ use rmp::Marker;
 use crate::node::{Invalid, limits};
 
 /// The extension type of an integer past 64 bits. Its data is the number in decimal.
-pub(crate) const BIG_INTEGER: i8 = b'I' as i8;
+pub const BIG_INTEGER: i8 = b'I' as i8;
 /// MessagePack's own timestamp type.
 pub(crate) const TIMESTAMP: i8 = -1;
 
-#[derive(Clone, Copy)]
-pub(crate) enum Token<'a> {
+/// One piece of a [`Value`](super::Value).
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "they are MessagePack's types")]
+pub enum Token<'a> {
     Null,
     Bool(bool),
     Unsigned(u64),
     Signed(i64),
     Float(f64),
-    /// Not yet checked to be UTF-8.
+    /// In a value, it is UTF-8.
     Text(&'a [u8]),
     Bytes(&'a [u8]),
     /// This many values follow.
     List(u32),
     /// This many keys and values follow.
     Map(u32),
+    /// In a value, it is a [`BIG_INTEGER`].
     Extension(i8, &'a [u8]),
 }
 
 impl Token<'_> {
     /// How many of the values that follow belong to this one.
-    pub fn children(self) -> u64 {
+    pub(crate) fn children(self) -> u64 {
         match self {
             Self::List(items) => items.into(),
             Self::Map(entries) => 2 * u64::from(entries),

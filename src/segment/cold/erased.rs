@@ -23,7 +23,8 @@ impl Cold {
                 };
                 all.add(carried.read().ok().filter(fits)?.0);
             }
-            Some(all.into())
+            let distinct: foldhash::HashSet<_> = all.records.iter().map(|record| record.id).collect();
+            (distinct.len() == all.records.len()).then(|| all.into())
         };
         let read = self.erasures.get_or_init(read).as_ref();
         Ok(read.ok_or_else(|| self.damage("it carries something that is no erasure record for its nodes"))?)

@@ -172,7 +172,7 @@ impl Cold {
         format!("{first:012}.{generation}.cold")
     }
 
-    fn name_in_archive(&self) -> String {
+    pub fn name_in_archive(&self) -> String {
         Self::object_name(self.identity().first, self.identity().generation())
     }
 

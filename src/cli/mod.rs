@@ -56,23 +56,18 @@ mod witness;
 mod writing;
 
 use std::{
-    process::ExitCode,
+    ffi::OsString,
     sync::{Arc, atomic::AtomicBool},
 };
 
+use crate::Log;
 use clap::{Parser, Subcommand};
-use stepseal::Log;
 
 use self::{
     failure::Outcome,
     output::Output,
     place::{Place, Whereabouts},
 };
-
-/// Bulk work frees each chunk on another thread than made it, and the system allocator pays for that in
-/// page faults.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// An append-only Merkle log of what AI agents did and why.
 #[derive(Parser)]
@@ -145,11 +140,12 @@ enum Command {
     Publish(publish::Publish),
 }
 
-fn main() -> ExitCode {
+/// Runs a command line, whose first word is the program, and gives its exit status.
+pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     // Past a file-size limit a write should fail with a message, and not end the process.
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::new(AtomicBool::new(false)));
     let mut out = Output::new();
-    let outcome = run(Arguments::parse(), &mut out);
+    let outcome = run(Arguments::parse_from(words), &mut out);
     // What was printed before a failure comes out before its message.
     let flushed = out.flush();
     failure::report(outcome.and(flushed))
@@ -158,7 +154,7 @@ fn main() -> ExitCode {
 fn run(Arguments { whereabouts, command }: Arguments, out: &mut Output) -> Outcome {
     let place = &Place::new(whereabouts, || match command {
         // Like `git init`, it makes one here even if there is one further up.
-        Command::Init(_) => Log::at(stepseal::log::DEFAULT_FOLDER),
+        Command::Init(_) => Log::at(crate::log::DEFAULT_FOLDER),
         _ => Log::nearest(&std::env::current_dir().unwrap_or_default()),
     })?;
     match command {

@@ -1,0 +1,170 @@
+//! From Python's objects to stored values. What JSON can say is done here, and all else by `_values.tag`.
+
+use pyo3::{
+    prelude::*,
+    sync::PyOnceLock,
+    types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString},
+};
+use rmp::encode::{self, ByteBuf};
+use stepseal::{
+    Value,
+    log::names_a_credential,
+    node::{BIG_INTEGER, limits},
+};
+
+use crate::raised;
+
+/// The key that says which of Python's types a map stands for.
+pub const TAG: &str = "$py";
+/// It leaves room for what a value is put in: a generator's list, a request, a description.
+const MOST_DEPTH: usize = limits::NESTING - 8;
+/// A shorter `token` is more likely a piece of a word.
+const SHORTEST_TOKEN: usize = 20;
+
+/// A value as it was at one moment.
+#[pyclass(frozen, module = "stepseal._native")]
+pub struct Captured(pub Value<'static>);
+
+#[pymethods]
+impl Captured {
+    #[new]
+    #[pyo3(signature = (value, is_arguments = false))]
+    fn new(value: &Bound<'_, PyAny>, is_arguments: bool) -> PyResult<Self> {
+        capture(value, is_arguments).map(Self)
+    }
+
+    fn stored(&self) -> &[u8] {
+        self.0.as_msgpack()
+    }
+}
+
+/// Credentials are left out of objects' fields and, in a call's arguments, out of dictionaries too.
+pub fn capture(value: &Bound<'_, PyAny>, is_arguments: bool) -> PyResult<Value<'static>> {
+    if let Ok(captured) = value.cast_exact::<Captured>() {
+        return Ok(captured.get().0.clone());
+    }
+    let mut writer = Writer { out: ByteBuf::with_capacity(1024), open: Vec::new(), is_arguments };
+    writer.value(value)?;
+    match writer.is_full() {
+        true => too_large(),
+        false => Value::from_msgpack(writer.out.as_slice()).map_err(raised),
+    }
+}
+
+pub fn too_large() -> PyResult<Value<'static>> {
+    described(&format!("a value of over {} MiB", limits::PAYLOAD_BYTES >> 20))
+}
+
+fn described(what: &str) -> PyResult<Value<'static>> {
+    Value::map([(TAG, "unstored".into()), ("what", what.into())]).map_err(raised)
+}
+
+struct Writer {
+    out: ByteBuf,
+    /// The addresses of the objects that hold the one in hand.
+    open: Vec<usize>,
+    is_arguments: bool,
+}
+
+impl Writer {
+    fn is_full(&self) -> bool {
+        self.out.as_slice().len() > limits::PAYLOAD_BYTES
+    }
+
+    fn stored(&mut self, value: &Value<'_>) {
+        self.out.as_mut_vec().extend_from_slice(value.as_msgpack());
+    }
+
+    fn value(&mut self, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        if self.is_full() || self.scalar(value)? {
+            return Ok(());
+        }
+        let address = value.as_ptr() as usize;
+        if self.open.len() >= MOST_DEPTH || self.open.contains(&address) {
+            let what = if self.open.contains(&address) {
+                "a value that holds itself"
+            } else {
+                "a value nested too deeply"
+            };
+            return described(what).map(|description| self.stored(&description));
+        }
+        self.open.push(address);
+        if let Ok(list) = value.cast_exact::<PyList>() {
+            // Another thread may change it while `tag` runs.
+            let items = list.to_tuple();
+            let _ = encode::write_array_len(&mut self.out, items.len() as u32);
+            items.iter().try_for_each(|item| self.value(&item))?;
+        } else if let Some(entries) = value.cast_exact::<PyDict>().ok().and_then(|map| entries(map, false)) {
+            self.map(&entries, self.is_arguments)?;
+        } else {
+            static TAG_IT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+            let tagged = TAG_IT.import(value.py(), "stepseal._values", "tag")?.call1((value,))?;
+            self.map(&entries(tagged.cast()?, true).unwrap_or_default(), true)?;
+        }
+        self.open.pop();
+        Ok(())
+    }
+
+    /// Writes a value that holds no others, and says whether it was one. A vector takes any write.
+    fn scalar(&mut self, value: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let out = &mut self.out;
+        if let Some(text) = value.cast_exact::<PyString>().ok().and_then(|text| text.to_str().ok()) {
+            _ = encode::write_str(out, text);
+        } else if value.is_exact_instance_of::<PyInt>() {
+            match (value.extract::<i64>(), value.extract::<u64>()) {
+                (Ok(signed), _) => _ = encode::write_sint(out, signed),
+                (_, Ok(unsigned)) => _ = encode::write_uint(out, unsigned),
+                // Python refuses to print the very largest.
+                _ => {
+                    let Ok(digits) = value.str() else { return Ok(false) };
+                    _ = encode::write_ext_meta(out, digits.to_str()?.len() as u32, BIG_INTEGER);
+                    out.as_mut_vec().extend_from_slice(digits.to_str()?.as_bytes());
+                }
+            }
+        } else if let Ok(float) = value.cast_exact::<PyFloat>() {
+            _ = encode::write_f64(out, float.value());
+        } else if let Ok(truth) = value.cast_exact::<PyBool>() {
+            _ = encode::write_bool(out, truth.is_true());
+        } else if value.is_none() {
+            _ = encode::write_nil(out);
+        } else if let Ok(bytes) = value.cast_exact::<PyBytes>() {
+            _ = encode::write_bin(out, bytes.as_bytes());
+        } else if let Ok(captured) = value.cast_exact::<Captured>() {
+            self.stored(&captured.get().0);
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    fn map(&mut self, entries: &[Entry<'_>], is_guarded: bool) -> PyResult<()> {
+        let _ = encode::write_map_len(&mut self.out, entries.len() as u32);
+        for (key, value) in entries {
+            let key = key.to_str()?;
+            let _ = encode::write_str(&mut self.out, key);
+            match is_guarded && is_credential(key, value) {
+                true => self.stored(&described("a credential")?),
+                false => self.value(value)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+type Entry<'py> = (Bound<'py, PyString>, Bound<'py, PyAny>);
+
+/// Unless a key is not plain text, or would be taken for a tag.
+fn entries<'py>(map: &Bound<'py, PyDict>, is_tagged: bool) -> Option<Vec<Entry<'py>>> {
+    let entry = |(key, value): (Bound<'py, PyAny>, _)| {
+        let key = key.cast_into_exact::<PyString>().ok()?;
+        key.to_str().is_ok_and(|text| is_tagged || text != TAG).then_some((key, value))
+    };
+    map.iter().map(entry).collect()
+}
+
+fn is_credential(name: &str, value: &Bound<'_, PyAny>) -> bool {
+    let is_text = value.is_instance_of::<PyString>() || value.is_instance_of::<PyBytes>();
+    let length = if is_text { value.len().unwrap_or(0) } else { 0 };
+    length > 0 && names_a_credential(name)
+        || length >= SHORTEST_TOKEN && name.trim_start_matches('_') == "token"
+}

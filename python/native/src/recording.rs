@@ -1,0 +1,84 @@
+//! A run's steps, kept on this side until a call wants one.
+
+use std::sync::Mutex;
+
+use pyo3::prelude::*;
+use stepseal::{
+    Node, Result,
+    api::{Answers, ListNodes, Trace},
+    history::{self, Change},
+};
+
+use crate::{
+    capture::Captured,
+    handle::{Handle, locked},
+    raised,
+    restore::item,
+};
+
+const SHOWN_CHARS: usize = 200;
+
+#[pyclass(frozen, module = "stepseal._native")]
+pub struct Recording(Mutex<history::Recording>);
+
+/// A step that has answered a call.
+#[pyclass(frozen, module = "stepseal._native")]
+pub struct Answer(Node);
+
+#[pymethods]
+impl Answer {
+    fn node<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        item(py, &self.0)
+    }
+}
+
+fn lines(changes: &[Change]) -> Vec<String> {
+    changes.iter().flat_map(|change| change.lines(SHOWN_CHARS)).collect()
+}
+
+#[pymethods]
+impl Recording {
+    /// Of a run with all that it inherited, or else of `until` with its causes.
+    #[new]
+    fn new(py: Python<'_>, handle: &Handle, run: String, until: Option<String>) -> PyResult<Self> {
+        let load = || {
+            let steps = match until {
+                Some(node) => handle
+                    .way
+                    .all(&Trace { node, depth: None })?
+                    .into_iter()
+                    .map(|reached| reached.node)
+                    .collect(),
+                None => {
+                    handle.way.all(&ListNodes { run: Some(run), inherited: true, ..ListNodes::default() })?
+                }
+            };
+            Result::<_>::Ok(Self(history::Recording::new(steps, handle.way.log())?.into()))
+        };
+        py.detach(load).map_err(raised)
+    }
+
+    fn answer(&self, name: &str, input: Option<&Captured>, within: Option<&str>) -> Option<Answer> {
+        locked(&self.0).answer(name, input.map(|input| &input.0), within).map(Answer)
+    }
+
+    fn skip_inside(&self, key: &str) {
+        locked(&self.0).skip_inside(key);
+    }
+
+    fn changes(&self, answer: &Answer, output: Option<&Captured>) -> PyResult<Vec<String>> {
+        Ok(lines(&locked(&self.0).changes(&answer.0, output.map(|output| &output.0)).map_err(raised)?))
+    }
+
+    /// Its index, and how its input differs.
+    fn nearest(&self, name: &str, input: Option<&Captured>) -> Option<(u64, Vec<String>)> {
+        locked(&self.0)
+            .nearest(name, input.map(|input| &input.0))
+            .map(|near| (near.step.index.0, lines(&near.changes)))
+    }
+
+    /// The ids of the steps that have answered nothing.
+    fn unused(&self) -> Vec<String> {
+        locked(&self.0).unused().map(|step| step.id.to_string()).collect()
+    }
+}

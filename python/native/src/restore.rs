@@ -1,0 +1,48 @@
+//! From stored values to Python's plain objects. A tagged map is handed to `_values.untag`.
+
+use pyo3::{
+    IntoPyObjectExt,
+    prelude::*,
+    sync::PyOnceLock,
+    types::{PyBytes, PyDict, PyInt, PyList},
+};
+use stepseal::{Value, api::Item, node::Token};
+
+use crate::{capture::TAG, raised};
+
+pub fn item<'py>(py: Python<'py>, item: &impl Item) -> PyResult<Bound<'py, PyAny>> {
+    restore(py, &item.to_value().map_err(raised)?)
+}
+
+pub fn restore<'py>(py: Python<'py>, value: &Value<'_>) -> PyResult<Bound<'py, PyAny>> {
+    next(py, &mut value.tokens())
+}
+
+fn next<'py, 'a>(
+    py: Python<'py>,
+    tokens: &mut impl Iterator<Item = Token<'a>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    match tokens.next().unwrap_or(Token::Null) {
+        Token::Null => Ok(py.None().into_bound(py)),
+        Token::Bool(truth) => truth.into_bound_py_any(py),
+        Token::Unsigned(number) => number.into_bound_py_any(py),
+        Token::Signed(number) => number.into_bound_py_any(py),
+        Token::Float(number) => number.into_bound_py_any(py),
+        Token::Text(text) => String::from_utf8_lossy(text).into_bound_py_any(py),
+        Token::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
+        Token::Extension(_, digits) => py.get_type::<PyInt>().call1((PyBytes::new(py, digits),)),
+        Token::List(count) => {
+            Ok(PyList::new(py, (0..count).map(|_| next(py, tokens)).collect::<PyResult<Vec<_>>>()?)?
+                .into_any())
+        }
+        Token::Map(count) => {
+            static UNTAG: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+            let map = PyDict::new(py);
+            (0..count).try_for_each(|_| map.set_item(next(py, tokens)?, next(py, tokens)?))?;
+            match map.contains(pyo3::intern!(py, TAG))? {
+                true => UNTAG.import(py, "stepseal._values", "untag")?.call1((map,)),
+                false => Ok(map.into_any()),
+            }
+        }
+    }
+}

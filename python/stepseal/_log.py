@@ -1,0 +1,183 @@
+"""A log, with all that a program does with it."""
+
+import contextlib
+import dataclasses
+import datetime as dt
+import os
+import secrets
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal, TypeVar, cast, overload
+
+from ._calls import Label, wrap
+from ._evidence import Evidence
+from ._history import History
+from ._native import Handle, InputError
+from ._nodes import NodeName
+from ._pages import Pages
+from ._recorder import Recorder
+from ._reflect import Stage, reflect
+from ._replay import Replay
+from ._values import ReplayError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Log(Recorder, History, Evidence):
+    """Get one from `stepseal.open` or `stepseal.connect`. Threads, tasks and forks may share it."""
+
+    @overload
+    def step(
+        self,
+        function: F,
+        /,
+        *,
+        kind: str = ...,
+        name: str | None = ...,
+        agent: str | None = ...,
+        meta: dict[str, Any] | None = ...,
+        parents: Iterable[NodeName] | None = ...,
+    ) -> F: ...
+
+    @overload
+    def step(
+        self,
+        /,
+        *,
+        kind: str = ...,
+        name: str | None = ...,
+        agent: str | None = ...,
+        meta: dict[str, Any] | None = ...,
+        parents: Iterable[NodeName] | None = ...,
+    ) -> Callable[[F], F]: ...
+
+    def step(
+        self,
+        function: F | None = None,
+        /,
+        *,
+        kind: str = "tool_call",
+        name: str | None = None,
+        agent: str | None = None,
+        meta: dict[str, Any] | None = None,
+        parents: Iterable[NodeName] | None = None,
+    ) -> F | Callable[[F], F]:
+        """Records each call of a function, coroutine or generator: its arguments, and its result or error."""
+        causes = parents if parents is None or isinstance(parents, str) else list(parents)
+
+        def decorate(function: F) -> F:
+            label = Label(kind, name or _name_of(function), agent, meta, causes)
+            return cast(F, wrap(self, function, lambda arguments: (label, arguments)))
+
+        if function is not None and not callable(function):
+            raise TypeError("write @log.step, or @log.step(kind=...)")
+        return decorate if function is None else decorate(function)
+
+    def hook(self, dispatch: F, /, *, kind: str = "tool_call") -> F:
+        """Records each call of a dispatcher, whose arguments are a tool's name and then its input."""
+
+        def describe(arguments: dict[str, Any]) -> tuple[Label, object]:
+            name, *values = arguments.values() or [None]
+            if not isinstance(name, str):
+                return Label(kind, _name_of(dispatch)), arguments
+            is_one_object = len(values) == 1 and type(values[0]) is dict
+            return Label(kind, name), values[0] if is_one_object else dict(list(arguments.items())[1:])
+
+        return cast(F, wrap(self, dispatch, describe))
+
+    def now(self) -> dt.datetime:
+        """The time in UTC, recorded as a step, so that a replay sees the same."""
+        return cast(dt.datetime, self._given("now", lambda: dt.datetime.now(dt.UTC)))
+
+    def seed(self) -> int:
+        """A seed for `random.Random` or numpy, recorded as a step, so that a replay draws the same."""
+        return cast(int, self._given("seed", lambda: secrets.randbits(32)))
+
+    def _given(self, name: str, function: Callable[[], object]) -> object:
+        return wrap(
+            self, function, lambda arguments: (Label("observation", name, is_given=True), arguments)
+        )()
+
+    @contextlib.contextmanager
+    def replay(
+        self,
+        run: str,
+        *,
+        mode: Literal["playback", "verify"] = "playback",
+        until: NodeName | None = None,
+        fork: str | None = None,
+    ) -> Iterator[Replay]:
+        """Answers the recorded calls in the block from a run, by name and input, without running them.
+
+        With `mode="verify"` they do run, and those that go otherwise are reported. With `until` and `fork`,
+        that step and its causes are answered, and all else runs and is recorded in a new run.
+        """
+        if (
+            mode not in ("playback", "verify")
+            or (until is None) != (fork is None)
+            or fork
+            and mode == "verify"
+        ):
+            raise InputError('give `until` together with `fork`, or mode="verify", or neither')
+        last = None if until is None else self.node(until).id
+        replay = Replay(self, run, last, verifies=mode == "verify", records=fork is not None)
+        heads = (self.fork(last, fork).id,) if last and fork else ()
+        scope = dataclasses.replace(self._flow.current().scope, run=fork or run, is_named=True, replay=replay)
+        with self._flow.block(scope, heads, is_cause=False):
+            yield replay
+        if last and not replay._has_arrived():
+            raise ReplayError(f"the program never made the call that `until` names, {last}")
+        if replay.differences:
+            count, first = len(replay.differences), replay.differences[0]
+            warnings.warn(f"{count} calls went otherwise than in {run!r}. First, {first}", stacklevel=3)
+
+    def reflect(
+        self,
+        generate: F,
+        *,
+        before: Stage | None = None,
+        after: Stage | None = None,
+        pages: Iterable[str] = (),
+    ) -> F:
+        """Gives `generate` with a stage of thinking before it, after it, or both. Each is a step.
+
+        Its first argument is the prompt. The stages also get `metadata=` and the text of the `pages` named.
+        """
+        return cast(F, reflect(self, generate, before, after, [pages] if isinstance(pages, str) else pages))
+
+    @property
+    def pages(self) -> Pages:
+        """The agent's long-term memory."""
+        return Pages(self)
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    function = getattr(function, "func", function)
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def open(
+    path: str | os.PathLike[str] | None = None,
+    *,
+    origin: str | None = None,
+    reproducible: bool = False,
+    encrypt: bool = False,
+) -> Log:
+    """Opens a log, and creates it if there is none.
+
+    By default it is the one that STEPSEAL_LOG names, or else the nearest `.stepseal` folder upwards.
+    """
+    path = path or os.environ.get("STEPSEAL_LOG") or None
+    if isinstance(path, str) and path.lower().startswith(("http://", "https://")):
+        if origin or reproducible or encrypt:
+            raise InputError(f"{path} is a server, whose log has its settings already")
+        return connect(path)
+    # A forked child opens it again, perhaps in another working folder.
+    folder, _ = Handle.open(path, origin, reproducible, encrypt).paths() or (path, None)
+    return Log(lambda: Handle.open(folder, None, False, False))
+
+
+def connect(url: str, token: str | None = None) -> Log:
+    """Records to a server, with the same interface. The token is by default STEPSEAL_TOKEN."""
+    token = token or os.environ.get("STEPSEAL_TOKEN")
+    return Log(lambda: Handle.connect(url, token))

@@ -1,0 +1,215 @@
+"""Appending steps, alone and in transactions, in runs."""
+
+import atexit
+import contextlib
+import dataclasses
+import datetime as dt
+import itertools
+import os
+import secrets
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal, Self
+
+from ._flow import Flow, Heads, Receipt, Strand, Transaction
+from ._native import Captured, Draft, Handle, InputError
+from ._nodes import NodeName, spelled
+
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+
+
+class Connection:
+    """The way to one log, which a forked child opens anew."""
+
+    def __init__(self, open_handle: Callable[[], Handle]) -> None:
+        self._open_handle, self._own_handle = open_handle, open_handle()
+        self._paths = self._own_handle.paths()
+        self._is_inherited = False
+
+    @property
+    def _handle(self) -> Handle:
+        if self._is_inherited:
+            self._own_handle, self._is_inherited = self._open_handle(), False
+        return self._own_handle
+
+    def _ask(self, path: str, /, **parameters: Any) -> list[Any]:
+        given = {name: value for name, value in parameters.items() if value is not None}
+        return self._handle.ask(f"/v1/{path}", given)
+
+    def _ask_one(self, path: str, /, **parameters: Any) -> Any:
+        return self._ask(path, **parameters)[0]
+
+
+class Recorder(Connection):
+    def __init__(self, open_handle: Callable[[], Handle]) -> None:
+        super().__init__(open_handle)
+        self._is_reproducible = self._paths is not None and self._ask_one("status")["reproducible"]
+        try:
+            self._flow = Flow(self._heads_of("main"))
+        except InputError:
+            # A token that only reads may not ask that. Any other fault shows here again.
+            self._ask("keys")
+            self._flow = Flow(())
+        self._begin_keys()
+        _recorders.add(self)
+
+    def _begin_keys(self) -> None:
+        prefix = (
+            self._ask_one("status")["nodes"]
+            if self._is_reproducible and not self._is_inherited
+            else secrets.token_hex(8)
+        )
+        self._keys = map(f"py/{prefix}/".__add__, map(str, itertools.count()))
+
+    def _heads_of(self, run: str) -> Heads:
+        return tuple(id for id in self._ask("head", run=run) if id)
+
+    def append(
+        self,
+        kind: str,
+        *,
+        input: object = ...,
+        output: object = ...,
+        meta: object = ...,
+        name: str | None = None,
+        key: str | None = None,
+        run: str | None = None,
+        agent: str | None = None,
+        within: str | None = None,
+        parents: Iterable[NodeName] | None = None,
+        status: Literal["ok", "error"] = "ok",
+        time: dt.datetime | None = None,
+    ) -> Receipt:
+        """Records a step, and returns once it is on the disk. By default it follows the steps just before."""
+        strand = self._flow.current()
+        scope, has_failed = strand.scope, status != "ok"
+        if has_failed and status != "error":
+            raise InputError(f'a status is "ok" or "error", not {status!r}')
+        if scope.replay and (
+            recorded := scope.replay._receipt(name or kind, None if input is ... else Captured(input), strand)
+        ):
+            return recorded
+        run = scope.run if run is None or scope.replay else run
+        inferred = self._flow.causes(strand) if run == scope.run else None
+        causes = (inferred, False) if parents is None else (self._names_of(parents, strand), True)
+        if key is None and scope.transaction is not None:
+            key = next(self._keys)
+        labels = (run, key, name, agent or scope.agent, within or strand.within)
+        instant = None if time is None else _nanoseconds(time)
+        draft = Draft(kind, labels, instant, has_failed, causes, (input, output, meta))
+        receipt, head = self._write(strand, draft, key)
+        if inferred is not None:
+            with self._flow.lock:
+                strand.advance(inferred, (head,))
+        return receipt
+
+    def _names_of(self, parents: Iterable[NodeName], strand: Strand) -> Heads:
+        """As the log finds them: by key or by id."""
+        if isinstance(parents, str):
+            parents = [parents]
+        pending = strand.scope.transaction.steps if strand.scope.transaction else []
+
+        def name_of(parent: NodeName) -> str:
+            if isinstance(parent, Receipt) and parent._answer is None:
+                return (
+                    next((key for _, receipt, key in reversed(pending) if receipt is parent), None)
+                    or parent.id
+                )
+            return (
+                self._ask_one("node", node=spelled(parent))["id"]
+                if isinstance(parent, int)
+                else spelled(parent)
+            )
+
+        return tuple(map(name_of, parents))
+
+    def _write(self, strand: Strand, draft: Draft, key: str | None) -> tuple[Receipt, str]:
+        """Commits a step or adds it to the transaction. It also gives what later steps call it."""
+        transaction = strand.scope.transaction
+        if transaction is not None and key is not None:
+            with self._flow.lock:
+                if transaction.is_open:
+                    receipt = Receipt()
+                    transaction.steps.append((draft, receipt, key))
+                    return receipt, key
+        answer = self._handle.commit([draft])[0]
+        return Receipt(answer), answer[1]
+
+    @contextlib.contextmanager
+    def run(self, name: str, *, agent: str | None = None) -> Iterator[None]:
+        """Adds the steps in the block to a run. Inside another run, they are also a part of that."""
+        outer = self._flow.current()
+        scope = dataclasses.replace(outer.scope, agent=agent or outer.scope.agent, is_named=True)
+        is_part = outer.scope.is_named or outer.within is not None or name == scope.run
+        heads = self._flow.causes(outer) if is_part else ()
+        if not scope.replay and name != scope.run:
+            scope, heads = (
+                dataclasses.replace(scope, run=name),
+                tuple(dict.fromkeys((*heads, *self._heads_of(name)))),
+            )
+        with self._flow.block(scope, heads, is_cause=is_part):
+            yield
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Commits the steps in the block together when it ends, or none of them if it raises."""
+        outer, transaction = self._flow.current(), Transaction()
+        scope = dataclasses.replace(outer.scope, transaction=transaction)
+        with self._flow.block(scope, self._flow.causes(outer), is_cause=False) as inner:
+            try:
+                yield
+            finally:
+                with self._flow.lock:
+                    transaction.is_open = False
+        if (enclosing := outer.scope.transaction) and enclosing.is_open:
+            enclosing.steps += transaction.steps
+        elif transaction.steps:
+            answers = self._handle.commit([draft for draft, _, _ in transaction.steps])
+            for (_, receipt, _), answer in zip(transaction.steps, answers, strict=True):
+                receipt._answer = answer
+        self._flow.close(inner, self._flow.causes(inner))
+
+    def close(self) -> None:
+        """Seals what was written and lets go of the files. That also happens when the program ends."""
+        if not self._is_inherited:
+            self._handle.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _nanoseconds(time: dt.datetime) -> int:
+    # As Python has it, one with no zone is local.
+    return (time.astimezone(dt.UTC) - _EPOCH) // dt.timedelta(microseconds=1) * 1000
+
+
+_recorders = weakref.WeakSet[Recorder]()
+
+
+@atexit.register
+def _close_all() -> None:
+    for recorder in list(_recorders):
+        recorder.close()
+
+
+def _after_fork() -> None:
+    locks = set[tuple[int, int]]()
+    for recorder in list(_recorders):
+        recorder._is_inherited = True
+        recorder._begin_keys()
+        recorder._flow.after_fork()
+        if recorder._paths:
+            folder, key_file = recorder._paths
+            for lock in [*folder.glob("lock*"), *key_file.parent.glob(f"{key_file.name.split('.')[0]}.lock")]:
+                locks.add((lock.stat().st_dev, lock.stat().st_ino))
+    # A lock lasts while any process has its descriptor, so it would outlast a parent killed in a commit.
+    for descriptor in map(int, os.listdir("/dev/fd") if locks else []):
+        with contextlib.suppress(OSError):
+            if ((found := os.fstat(descriptor)).st_dev, found.st_ino) in locks:
+                os.close(descriptor)
+
+
+os.register_at_fork(after_in_child=_after_fork)

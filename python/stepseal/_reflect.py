@@ -1,0 +1,142 @@
+"""Stages of thinking before and after a generation."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from ._calls import Function, Label, wrap
+
+if TYPE_CHECKING:
+    from ._log import Log
+
+REVIEW = "Review your draft. Reply with nothing but the final answer, corrected if it needs to be."
+
+
+@dataclasses.dataclass(frozen=True)
+class Thought:
+    """What a stage is given. A prompt or a draft is text, or a list of content blocks."""
+
+    prompt: Any
+    # What was generated, in the stage after.
+    draft: Any
+    metadata: Mapping[str, Any]
+    # The text of the memory pages that were asked for, by path.
+    pages: Mapping[str, str]
+
+    @property
+    def blocks(self) -> list[Any]:
+        """The draft or, before there is one, the prompt, as content blocks."""
+        return _blocks(self.prompt if self.draft is None else self.draft)
+
+    @property
+    def text(self) -> str:
+        """The text among those."""
+        return "\n".join(
+            block["text"] for block in self.blocks if isinstance(block, dict) and block.get("type") == "text"
+        )
+
+
+# It returns what is to replace the prompt or the draft, or None to keep that.
+Stage = Callable[[Thought], Any]
+
+
+def _blocks(content: Any) -> list[Any]:
+    return content if isinstance(content, list) else [{"type": "text", "text": str(content)}]
+
+
+def self_reflection(model: Function, prompt: str = REVIEW) -> Stage:
+    """A stage for `after`, which has `model` review the draft: in text, or in blocks if there are any."""
+
+    def review(thought: Thought) -> Any:
+        memory = [f"Memory, from {path}:\n{text}" for path, text in thought.pages.items()]
+        parts = [*memory, "The request:", thought.prompt, "Your draft:", thought.draft, prompt]
+        if any(isinstance(part, list) for part in parts):
+            return model([block for part in parts for block in _blocks(part)])
+        return model("\n\n".join(map(str, parts)))
+
+    return review
+
+
+def reflect(
+    log: Log, generate: Function, before: Stage | None, after: Stage | None, pages: Iterable[str]
+) -> Function:
+    name, paths = getattr(generate, "__name__", "generate"), list(pages)
+    drafting = (
+        generate if getattr(generate, "_stepseal_log", None) is log else log.step(generate, kind="llm_call")
+    )
+
+    @contextlib.contextmanager
+    def reflecting() -> Iterator[None]:
+        outer = log._flow.current()
+        with log._flow.block(
+            dataclasses.replace(outer.scope, is_reflecting=True), log._flow.causes(outer), is_cause=True
+        ):
+            yield
+
+    def as_step(stage: Stage, kind: str, when: str) -> Function:
+        def think(prompt: Any, draft: Any, metadata: Mapping[str, Any]) -> Any:
+            memory = {path: page.text or "" for path in paths if (page := log.pages.get(path))}
+            kept, answer = prompt if draft is None else draft, stage(Thought(prompt, draft, metadata, memory))
+            return (
+                _awaited_or(answer, kept)
+                if inspect.isawaitable(answer)
+                else kept
+                if answer is None
+                else answer
+            )
+
+        label = Label(kind, f"{when} {name}", meta={"pages": paths} if paths else None)
+        return wrap(log, think, lambda arguments: (label, arguments))
+
+    first, last = (
+        before and as_step(before, "reasoning", "before"),
+        after and as_step(after, "reflection", "after"),
+    )
+
+    def stages(
+        prompt: Any, args: tuple[Any, ...], metadata: Mapping[str, Any], kwargs: dict[str, Any]
+    ) -> Generator[Any, Any, Any]:
+        """Yields what each stage gives, and is sent that once it is awaited."""
+        is_outermost = not log._flow.current().scope.is_reflecting
+        if first and is_outermost:
+            with reflecting():
+                prompt = yield first(prompt, None, metadata)
+        draft = yield drafting(prompt, *args, **kwargs)
+        if last and is_outermost:
+            with reflecting():
+                return (yield last(prompt, draft, metadata))
+        return draft
+
+    def reflected(prompt: Any, *args: Any, metadata: Mapping[str, Any] | None = None, **kwargs: Any) -> Any:
+        steps, given = stages(prompt, args, metadata or {}, kwargs), None
+        with contextlib.closing(steps):
+            while True:
+                try:
+                    given = steps.send(given)
+                except StopIteration as end:
+                    return end.value
+                if inspect.iscoroutine(given):
+                    given.close()
+                    raise TypeError("a stage gave a coroutine, so `generate` must be an `async def` too")
+
+    async def reflected_async(
+        prompt: Any, *args: Any, metadata: Mapping[str, Any] | None = None, **kwargs: Any
+    ) -> Any:
+        steps, given = stages(prompt, args, metadata or {}, kwargs), None
+        with contextlib.closing(steps):
+            while True:
+                try:
+                    given = steps.send(await given if inspect.isawaitable(given) else given)
+                except StopIteration as end:
+                    return end.value
+
+    return functools.wraps(generate)(reflected_async if inspect.iscoroutinefunction(generate) else reflected)
+
+
+async def _awaited_or(answer: Awaitable[Any], kept: Any) -> Any:
+    return kept if (result := await answer) is None else result

@@ -1,0 +1,135 @@
+"""Answering a program's calls from a recorded run."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING
+
+from ._flow import Receipt, Strand
+from ._native import Answer, Captured, Recording
+from ._nodes import Node
+from ._values import ReplayError, must_rebuild, name_of
+
+if TYPE_CHECKING:
+    from ._calls import Label
+    from ._recorder import Recorder
+
+
+class ReplayMiss(ReplayError):
+    """A call is not in the recording. The message compares it with the nearest that is."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Divergence:
+    """A call that did not go as it was recorded."""
+
+    name: str
+    # The recorded step, unless there was none with that input.
+    node: Node | None
+    changes: list[str]
+
+    def __str__(self) -> str:
+        return "\n  ".join(
+            [f"{self.name} differs from @{self.node.index}:" if self.node else f"{self.name}:", *self.changes]
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Expected:
+    """The recorded step that a call stands for."""
+
+    replay: Replay
+    answer: Answer
+    node: Node
+    # Whether the call is to give this, and not run.
+    is_answer: bool
+
+    def compare(self, output: Captured | None, error: BaseException | None) -> None:
+        changes = self.replay._recording.changes(self.answer, output)
+        recorded = self.node.meta.get("error") if isinstance(self.node.meta, dict) else None
+        if isinstance(recorded, BaseException):
+            before, after = _outcome(recorded), _outcome(error)
+        else:
+            before, after = self.node.status, "ok" if error is None else "error"
+        if before != after:
+            changes = [f"status: {before} → {_outcome(error)}"]
+        if changes:
+            self.replay.differences.append(Divergence(self.node.name or self.node.kind, self.node, changes))
+
+
+def _outcome(error: BaseException | None) -> str:
+    return "ok" if error is None else f"{name_of(type(error))}({str(error)!r})"
+
+
+class Replay:
+    """A replay that is going on, or has ended."""
+
+    def __init__(self, log: Recorder, run: str, until: str | None, *, verifies: bool, records: bool) -> None:
+        self._log, self._verifies, self._records, self._until = log, verifies, records, until
+        self._recording = Recording(log._handle, run, until)
+        # Calls that ran beside those that led to `until` are known, and run live.
+        self._whole = Recording(log._handle, run, None) if until else None
+        #: With `mode="verify"`, the calls that went otherwise, in the order in which they ended.
+        self.differences: list[Divergence] = []
+        #: How many calls were answered from the recording, and how many ran.
+        self.answered = self.live = 0
+
+    @property
+    def unused(self) -> list[Node]:
+        """The recorded steps that no call has asked for."""
+        return [Node._of(self._log._ask_one("node", node=id)) for id in self._recording.unused()]
+
+    def _has_arrived(self) -> bool:
+        if self._until and self._until not in self._recording.unused():
+            self._until = None
+        return self._whole is not None and self._until is None
+
+    def _expect(self, label: Label, input: Captured | None, outer: Strand) -> Expected | None:
+        """Nothing means that the call runs, and has nothing to be compared with."""
+        answer = self._recording.answer(label.name, input, outer.recorded_within)
+        is_answer = answer is not None and (label.is_given or not self._verifies)
+        with self._log._flow.lock:
+            self.answered, self.live = self.answered + is_answer, self.live + (not is_answer)
+        if answer is None:
+            self._miss(label.name, input)
+            return None
+        rebuilding = must_rebuild.set(is_answer)
+        try:
+            node = Node._of(answer.node())
+        finally:
+            must_rebuild.reset(rebuilding)
+        if (
+            node.withheld
+            or is_answer
+            and ("output" in node.erased or node.status == "error" and "meta" in node.erased)
+        ):
+            raise ReplayError(
+                f"what {label.name} gave at @{node.index} is erased, or withheld from this token"
+            )
+        if is_answer and node.key:
+            self._recording.skip_inside(node.key)
+        return Expected(self, answer, node, is_answer)
+
+    def _miss(self, name: str, input: Captured | None) -> None:
+        if self._has_arrived() or self._whole and self._whole.answer(name, input, None):
+            return
+        match self._recording.nearest(name, input):
+            case None:
+                lines = ["the recording has no step of that name"]
+            case (index, []):
+                lines = [f"it was made fewer times in the recording, such as at @{index}"]
+            case (index, changes):
+                lines = [f"the nearest recorded call is @{index}, from which it differs:", *changes]
+        if not self._verifies:
+            raise ReplayMiss("\n  ".join([f"this call of {name} is not in the recording;", *lines]))
+        self.differences.append(Divergence(name, None, lines))
+
+    def _receipt(self, name: str, input: Captured | None, outer: Strand) -> Receipt | None:
+        """For a step that the program appends itself, unless that is to be recorded."""
+        answer = self._recording.answer(name, input, outer.recorded_within)
+        if answer is None:
+            self._miss(name, input)
+        if self._records and (answer is None or self._verifies):
+            return None
+        node = answer.node() if answer else None
+        return Receipt((node["index"], node["id"], True) if node else None)

@@ -1,0 +1,37 @@
+import pytest
+
+import stepseal
+
+
+def test_a_token_that_only_appends_records_runs_and_transactions(url, command, causes):
+    remote = stepseal.connect(url, command("token", "create", "--role", "append"))
+    for name in "ab":
+        with remote.run("trip"), remote.transaction():
+            remote.step(lambda: {1: b"\xff"}, name=name)()
+            receipt = remote.append(name * 2)
+    assert receipt.index == 3
+    assert causes("trip") == {"a": set(), "aa": {"a"}, "b": {"aa"}, "bb": {"b"}}
+    with pytest.raises(stepseal.Error, match="read"):
+        remote.nodes()
+
+
+def test_a_server_replays_and_proves(url, command, monkeypatch):
+    monkeypatch.setenv("STEPSEAL_TOKEN", command("token", "create", "--role", "append,audit"))
+    monkeypatch.setenv("STEPSEAL_LOG", url)
+    remote, answers = stepseal.open(), [{1: (2, 3)}]
+    search = remote.step(answers.pop, name="search")
+    search()
+    with remote.replay("main"):
+        assert search() == {1: (2, 3)}
+    assert stepseal.verify(remote.prove("main", reveal="output"), remote.key).nodes[0].output == {1: (2, 3)}
+
+
+def test_a_token_that_only_reads_gets_no_payload(log, url, command):
+    log.append("message", output="private")
+    step = stepseal.connect(url, command("token", "create", "--role", "read")).node("main")
+    assert step.output is None and "output" in step.withheld
+
+
+def test_a_wrong_token_is_refused_at_once(url):
+    with pytest.raises(stepseal.Error, match="token"):
+        stepseal.connect(url, "wrong")

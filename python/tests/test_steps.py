@@ -1,0 +1,161 @@
+import asyncio
+import datetime as dt
+import inspect
+
+import pytest
+
+import stepseal
+
+
+def test_a_call_is_recorded_with_its_arguments_as_they_were(log):
+    @log.step(kind="tool_call", meta={"version": 2})
+    def search(cities, *more, limit=3, **options):
+        """Finds flights."""
+        cities.append("changed")
+        return len(cities)
+
+    with log.run("trip", agent="planner"):
+        assert search(["OSL"], "BGO", direct=True) == 2
+    (step,) = log.nodes("trip")
+    assert (step.kind, step.name, step.agent, step.output) == ("tool_call", "search", "planner", 2)
+    assert step.input == {"cities": ["OSL"], "more": ["BGO"], "limit": 3, "direct": True}
+    assert step.meta["version"] == 2 and step.meta["seconds"] >= 0
+    assert search.__doc__ == "Finds flights." and "limit" in inspect.signature(search).parameters
+    with pytest.raises(TypeError, match="missing 1 required positional argument"):
+        search()
+
+
+def test_append_gives_a_receipt_and_a_key_makes_it_safe_to_repeat(log):
+    time = dt.datetime(2026, 1, 1, 9, 30, 0, 250, tzinfo=dt.UTC)
+    first = log.append(kind="message", output="hi", key="k", time=time)
+    again = log.append(kind="message", output="hi", key="k", time=time)
+    assert (first.index, first.duplicate, again.id, again.duplicate) == (0, False, first.id, True)
+    assert log.node("k").time == time
+    with pytest.raises(stepseal.InputError, match='"k"'):
+        log.append(kind="message", output="other", key="k")
+
+
+def test_an_exception_is_recorded_and_raised(log):
+    error = KeyError("OSL")
+
+    @log.step
+    def search():
+        raise error
+
+    with pytest.raises(KeyError) as raised:
+        search()
+    step = log.node("main")
+    assert raised.value is error and step.status == "error"
+    assert repr(step.meta["error"]) == repr(error) and step.meta["traceback"][-1].endswith(" search")
+
+
+def test_a_timeout_and_a_cancellation_are_recorded_and_act_as_usual(log):
+    slow = log.step(asyncio.sleep)
+
+    async def agent():
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(slow(60), 0.01)
+        task = asyncio.create_task(slow(61))
+        await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task])
+        return task.cancelled()
+
+    assert asyncio.run(agent()) and inspect.iscoroutinefunction(slow)
+    assert [type(step.meta["error"]) for step in log.nodes(status="error")] == [asyncio.CancelledError] * 2
+
+
+def test_a_generator_takes_what_is_sent_and_thrown(log):
+    @log.step
+    def echo():
+        try:
+            yield (yield "ready")
+        except ValueError:
+            yield "caught"
+        return "done"
+
+    stream = echo()
+    assert [next(stream), stream.send("hi"), stream.throw(ValueError())] == ["ready", "hi", "caught"]
+    with pytest.raises(StopIteration, match="done"):
+        next(stream)
+    assert log.node("main").output == ["ready", "hi", "caught"] and inspect.isgeneratorfunction(echo)
+
+
+def test_a_generator_that_is_left_early_records_what_it_gave(log):
+    cleaned = []
+
+    @log.step
+    def count():
+        try:
+            yield from range(9)
+        finally:
+            cleaned.append(True)
+
+    for number in count():
+        log.append("consumer")
+        if number == 1:
+            break
+    *consumed, step = log.nodes()
+    assert (step.output, step.status, step.meta["closed"], cleaned) == ([0, 1], "ok", True, [True])
+    assert [one.within for one in consumed] == [None, None]
+
+
+def test_an_async_generator_records_its_items_and_its_error(log):
+    @log.step(kind="llm_call")
+    async def stream():
+        yield "Hel"
+        yield "lo"
+        raise ConnectionError("cut")
+
+    async def agent(seen):
+        async for piece in stream():
+            seen.append(piece)
+
+    with pytest.raises(ConnectionError):
+        asyncio.run(agent(seen := []))
+    assert log.node("main").output == seen == ["Hel", "lo"] and log.node("main").status == "error"
+
+
+def test_a_plain_function_that_gives_a_coroutine_is_recorded_when_that_ends(log):
+    assert asyncio.run(log.step(lambda: asyncio.sleep(0, "late"))()) == "late"
+    assert log.node("main").output == "late"
+
+
+def test_a_hook_names_each_step_after_its_tool(log):
+    log.hook(lambda name, arguments: "sunny")("weather", {"city": "Oslo"})
+    log.hook(lambda tool, **arguments: 4)("flights", to="OSL")
+    assert [(step.name, step.input, step.output) for step in log.nodes()] == [
+        ("weather", {"city": "Oslo"}, "sunny"),
+        ("flights", {"to": "OSL"}, 4),
+    ]
+
+
+def test_a_transaction_is_whole_or_nothing(log, causes):
+    log.append("before")
+    with pytest.raises(ZeroDivisionError), log.transaction():
+        lost = log.append("lost")
+        raise ZeroDivisionError
+    with pytest.raises(stepseal.InputError, match="not been committed"):
+        _ = lost.id
+    with pytest.raises(stepseal.InputError), log.transaction():
+        log.append("lost")
+        log.append("orphan", parents=["no such step"])
+    with log.transaction():
+        first = log.append("first")
+        with pytest.raises(ZeroDivisionError), log.transaction():
+            log.append("lost")
+            raise ZeroDivisionError
+        log.step(lambda: 1, name="second")()
+        log.append("third", parents=[first])
+        assert len(log.nodes()) == 1
+    assert first.index == 1
+    assert causes() == {"before": set(), "first": {"before"}, "second": {"first"}, "third": {"first"}}
+
+
+def test_reproducible_logs_reach_one_root():
+    def root(folder):
+        with stepseal.open(folder, reproducible=True) as log:
+            log.step(lambda city: {"b": 1, "a": {2, 3}})("OSL")
+            return log.verify().root
+
+    assert root("a") == root("b")
