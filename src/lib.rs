@@ -9,7 +9,7 @@
 //! | none | the light client: [`verify`], [`merkle`] and [`node`], which do no I/O |
 //! | `store` | the embedded engine too, with no async runtime |
 //! | `s3` | archives in an S3-compatible store too |
-//! | `net` | the server, its client and witnesses too |
+//! | `net` | the server, its client, witnesses, the viewer and reports too |
 //! | default | the `stepseal` command too |
 
 pub mod merkle;
@@ -28,6 +28,8 @@ pub mod disk;
 pub mod exchange;
 #[cfg(feature = "store")]
 pub mod history;
+#[cfg(feature = "net")]
+pub mod html;
 #[cfg(feature = "store")]
 pub mod import;
 #[cfg(feature = "store")]

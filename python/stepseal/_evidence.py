@@ -17,6 +17,8 @@ class Verdict:
 
     what: Literal["inclusion", "consistency", "checkpoint", "fork", "state", "bundle", "segment", "log"]
     summary: str
+    # What the check does not show.
+    caveats: list[str]
     # Of the signed checkpoint on which it rests.
     size: int
     root: str
@@ -87,8 +89,4 @@ class Evidence(Connection):
 
     def verify(self, key: str | None = None, *, since: str | None = None) -> Verdict:
         """Audits the whole log from its stored bytes. It raises if that fails."""
-        key = key or self.key
-        nodes, checkpoint = self._handle.audit(key, since)
-        return dataclasses.replace(
-            verify(checkpoint, key), what="log", summary=f"all its {nodes} nodes are whole"
-        )
+        return Verdict(**self._handle.audit(key or self.key, since))

@@ -122,7 +122,9 @@ class Log(Recorder, History, Evidence):
         last = None if until is None else self.node(until).id
         replay = Replay(self, run, last, verifies=mode == "verify", records=fork is not None)
         heads = (self.fork(last, fork).id,) if last and fork else ()
-        scope = dataclasses.replace(self._flow.current().scope, run=fork or run, is_named=True, replay=replay)
+        outer = self._flow.current().scope
+        agent = outer.agent or (self.node(self._heads_of(run)[0]).agent if fork else None)
+        scope = dataclasses.replace(outer, run=fork or run, agent=agent, is_named=True, replay=replay)
         with self._flow.block(scope, heads, is_cause=False):
             yield replay
         if last and not replay._has_arrived():

@@ -296,6 +296,7 @@ impl ListNodes {
             since,
             until,
             last,
+            among: None,
         })
     }
 }

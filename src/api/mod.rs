@@ -13,8 +13,10 @@
 //! ```
 
 mod changing;
+mod checking;
 mod comparing;
 pub(crate) mod copying;
+mod findings;
 mod forgetting;
 pub(crate) mod item;
 mod listing;
@@ -32,8 +34,10 @@ use serde::{Serialize, de::DeserializeOwned};
 
 pub use self::{
     changing::{Annotate, Fork, MergeRuns, Merged, PlaceTag, Seal},
+    checking::{Audited, Basis, Demands, Proven},
     comparing::{Compared, Diff, RunsCompared, StepDiff},
     copying::Export,
+    findings::{Findings, Shown},
     forgetting::{ChangeHold, Erase, FinishErasures, ListHolds, PreviewErasure},
     item::{Distant, Item},
     listing::{
@@ -156,7 +160,7 @@ impl<'a> Local<'a> {
     }
 
     /// These nodes, as far as the caller may see them. Only copies come with their seeds.
-    fn nodes<'b>(
+    pub(crate) fn nodes<'b>(
         &'b self,
         indexes: impl IntoIterator<Item = Index> + 'b,
     ) -> Box<dyn Iterator<Item = Result<Node>> + 'b> {

@@ -1,5 +1,4 @@
 use std::{
-    fs,
     io::{IsTerminal, stdout},
     path::PathBuf,
 };
@@ -7,15 +6,13 @@ use std::{
 use crate::{
     Field,
     api::{Answers, GetBundle},
-    log::Fault,
     verify::Sort,
 };
-use indicatif::HumanBytes;
 
 use super::{
     failure::{Failure, Outcome},
     filters::Filters,
-    output::{Output, note},
+    output::{Output, save},
     place::Place,
     prove, snapshot,
 };
@@ -57,11 +54,6 @@ impl Bundle {
         let bytes = place.one(&call)?;
         prove::warn_if_guessable(place)?;
         let Some(file) = output else { return out.bytes(&bytes) };
-        fs::write(&file, &bytes).map_err(|error| Failure::Error {
-            message: format!("cannot write {}: {error}", file.display()),
-            fault: Fault::System,
-        })?;
-        note(format_args!("Wrote {} to {}.", HumanBytes(bytes.len() as u64), file.display()));
-        Ok(())
+        save(&file, &bytes)
     }
 }

@@ -10,6 +10,7 @@ pub type Outcome<T = ()> = Result<T, Failure>;
 
 pub const REPAIR_HINT: &str = "`stepseal repair --from COPY_OR_ARCHIVE` mends a log from a copy of it.";
 
+#[derive(Clone)]
 pub enum Failure {
     /// Whoever was reading the output has seen enough. That is no error.
     OutputClosed,

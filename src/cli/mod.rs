@@ -39,6 +39,7 @@ mod publish;
 mod repair;
 mod replay;
 mod replica;
+mod report;
 mod restore;
 mod runs;
 mod seal;
@@ -50,6 +51,7 @@ mod status;
 mod tag;
 mod token;
 mod trace;
+mod ui;
 mod verdict;
 mod verify;
 mod witness;
@@ -93,6 +95,7 @@ enum Command {
     Runs(runs::Runs),
     Log(log::ListNodes),
     Show(show::Show),
+    Ui(ui::Ui),
     Search(search::Search),
     /// List a node and all its causes, oldest first
     Trace(trace::Walk),
@@ -167,6 +170,7 @@ fn run(Arguments { whereabouts, command }: Arguments, out: &mut Output) -> Outco
         Command::Show(command) => command.run(place, out),
         Command::Trace(command) => command.run(place, trace::Direction::Causes, out),
         Command::Impact(command) => command.run(place, trace::Direction::Effects, out),
+        Command::Ui(command) => command.run(place.folder()?, out),
         Command::Search(command) => command.run(place, out),
         Command::Explain(command) => command.run(place, out),
         Command::Diff(command) => command.run(place, out),

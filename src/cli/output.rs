@@ -3,13 +3,18 @@
 use std::{
     fmt::Display,
     io::{self, BufWriter, StdoutLock, Write},
+    path::Path,
 };
 
-use crate::{Value, log::Progress, node::printable};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use crate::{
+    Value,
+    log::{Fault, Progress},
+    node::printable,
+};
+use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use super::failure::Outcome;
+use super::failure::{Failure, Outcome};
 pub(super) use crate::node::counted;
 
 /// The `--json` flag of every command that reports.
@@ -76,6 +81,16 @@ pub fn note(text: impl Display) {
     let lines: String = text.to_string().lines().map(|line| format!("{}\n", printable(line))).collect();
     // There is nowhere left to report a failure to.
     let _ = io::stderr().write_all(lines.as_bytes());
+}
+
+/// Writes a file that the user has named, and says so.
+pub fn save(file: &Path, bytes: &[u8]) -> Outcome {
+    std::fs::write(file, bytes).map_err(|error| Failure::Error {
+        message: format!("cannot write {}: {error}", file.display()),
+        fault: Fault::System,
+    })?;
+    note(format_args!("Wrote {} to {}.", HumanBytes(bytes.len() as u64), file.display()));
+    Ok(())
 }
 
 pub fn counting_bar(total: Option<u64>, things: &str) -> ProgressBar {

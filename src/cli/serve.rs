@@ -37,6 +37,7 @@ impl Serve {
         drop(reader);
         let server = Server::start(&log, &self.privacy.at(self.listen), every)?;
         note(format_args!("Serving {} at {}.", log.dir().display(), server.url()));
+        note(format_args!("Its viewer is at {}/ui/.", server.url()));
         server.read_only().iter().for_each(|why| note(format_args!("It is served for reading only: {why}.")));
         if !has_tokens {
             note("So far only hashes can be read; `stepseal token create --role ROLE` lets someone in.");

@@ -54,26 +54,50 @@ struct Steps {
     likenesses: Vec<[u8; 32]>,
 }
 
+/// A place in each of two runs' steps.
+type Pair = (Option<usize>, Option<usize>);
+
+impl Steps {
+    fn differing(&self, theirs: &Self) -> Vec<Pair> {
+        differing([&self.fingerprints, &theirs.fingerprints], [&self.likenesses, &theirs.likenesses])
+    }
+
+    fn beside(&self, theirs: &Self, (a, b): Pair) -> Difference {
+        Difference { before: a.map(|a| self.indexes[a]), after: b.map(|b| theirs.indexes[b]) }
+    }
+}
+
 impl Reader {
     /// Lines up the [histories](Self::history) of two runs by kind, name, status, input and output.
     pub fn diff_runs(&self, before: &str, after: &str) -> Result<RunDiff> {
         let (ours, theirs) = (self.steps(before)?, self.steps(after)?);
-        let mut pairs =
-            differing([&ours.fingerprints, &theirs.fingerprints], [&ours.likenesses, &theirs.likenesses]);
+        let mut pairs = ours.differing(&theirs);
         let common = pairs.first().and_then(|&(a, b)| a.or(b)).unwrap_or(ours.indexes.len());
         let theirs_next =
             pairs.iter().position(|&pair| pair == (None, Some(common))).filter(|&place| place > 0);
         theirs_next.iter().for_each(|&place| pairs[1..=place].rotate_right(1));
-        let difference = |(a, b): (Option<usize>, Option<usize>)| Difference {
-            before: a.map(|a| ours.indexes[a]),
-            after: b.map(|b| theirs.indexes[b]),
-        };
         Ok(RunDiff {
             steps: [ours.indexes.len(), theirs.indexes.len()],
             common,
             parting: pairs.len().min(1) + usize::from(theirs_next.is_some()),
-            differences: pairs.into_iter().map(difference).collect(),
+            differences: pairs.into_iter().map(|pair| ours.beside(&theirs, pair)).collect(),
         })
+    }
+
+    /// Every step of the two in that order, each beside its counterpart, with whether they are the same.
+    pub fn align_runs(&self, before: &str, after: &str) -> Result<Vec<(Difference, bool)>> {
+        let (ours, theirs) = (self.steps(before)?, self.steps(after)?);
+        let (mut rows, mut next) = (Vec::new(), (0, 0));
+        let end = (Some(ours.indexes.len()), Some(theirs.indexes.len()));
+        for (a, b) in ours.differing(&theirs).into_iter().chain([end]) {
+            let same = a.map(|a| a - next.0).or(b.map(|b| b - next.1)).unwrap_or_default();
+            rows.extend(
+                (0..same).map(|n| (ours.beside(&theirs, (Some(next.0 + n), Some(next.1 + n))), true)),
+            );
+            rows.extend(((a, b) != end).then(|| (ours.beside(&theirs, (a, b)), false)));
+            next = (next.0 + same + usize::from(a.is_some()), next.1 + same + usize::from(b.is_some()));
+        }
+        Ok(rows)
     }
 
     /// How the two steps of a difference differ in what runs are compared by. It is empty if there is only one.

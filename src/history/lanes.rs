@@ -1,53 +1,89 @@
-//! The lines that `log --graph` draws beside its nodes.
+//! Laying a causal graph out in rows, as git does: a line runs from a node down to its last child.
 
 use foldhash::HashMap;
 
 use crate::NodeId;
 
 /// Beyond this, a node's children are not joined to it. The drawing could otherwise be as wide as it is long.
-const MOST_LANES: usize = 24;
+const MOST_TRACKS: usize = 24;
 
-/// One row for each node, given oldest first with its parents. A line runs from a node down to its last child.
-pub fn lanes(nodes: &[(NodeId, Vec<NodeId>)]) -> Vec<String> {
-    let last_child: HashMap<_, _> = nodes
-        .iter()
-        .enumerate()
-        .flat_map(|(row, (_, parents))| parents.iter().map(move |parent| (parent, row)))
+/// A lane, and a place in it.
+pub(crate) type Track = (usize, usize);
+
+/// One node, and the lines beside it.
+pub(crate) struct Row {
+    pub own: Track,
+    /// Whether a line starts at the node.
+    #[cfg(feature = "net")]
+    pub goes_on: bool,
+    /// Those that come from above.
+    pub lines: Vec<Line>,
+}
+
+pub(crate) struct Line {
+    pub track: Track,
+    pub is_parent: bool,
+    pub ends: bool,
+}
+
+/// For nodes given oldest first, each with its lane and its parents. A lane has room for `most_lines`.
+pub(crate) fn lay_out(nodes: &[(usize, &NodeId, &[NodeId])], most_lines: usize) -> Vec<Row> {
+    let last_child: HashMap<_, _> = (0..)
+        .zip(nodes)
+        .flat_map(|(row, (.., parents))| parents.iter().map(move |parent| (parent, row)))
         .collect();
-    let mut lanes: Vec<Option<&NodeId>> = Vec::new();
-    let mut rows = Vec::with_capacity(nodes.len());
-    for (row, (id, parents)) in nodes.iter().enumerate() {
-        let sources: Vec<_> =
-            (0..lanes.len()).filter(|&lane| lanes[lane].is_some_and(|node| parents.contains(node))).collect();
-        let ending: Vec<_> = sources
-            .iter()
-            .copied()
-            .filter(|&lane| lanes[lane].is_some_and(|node| last_child[node] == row))
-            .collect();
-        let own =
-            ending.first().copied().or_else(|| lanes.iter().position(Option::is_none)).unwrap_or(lanes.len());
-        lanes.resize(lanes.len().max(own + 1), None);
+    let mut open: Vec<(Track, &NodeId)> = Vec::new();
+    let lay = |(row, &(lane, id, parents)): (usize, &(usize, _, &[NodeId]))| {
+        let line = |&(track, node): &(Track, &NodeId)| Line {
+            track,
+            is_parent: parents.contains(node),
+            ends: last_child[node] == row,
+        };
+        let lines: Vec<_> = open.iter().map(line).collect();
+        open.retain(|(_, node)| last_child[node] != row);
+        let ending =
+            lines.iter().filter(|line| line.ends && line.track.0 == lane).map(|line| line.track).min();
+        let free =
+            || (0..).map(|place| (lane, place)).find(|&track| lines.iter().all(|line| line.track != track));
+        let own = ending.or_else(free).unwrap_or_default();
+        let goes_on = own.1 < most_lines && last_child.contains_key(id);
+        open.extend(goes_on.then_some((own, id)));
+        Row {
+            own,
+            #[cfg(feature = "net")]
+            goes_on,
+            lines,
+        }
+    };
+    nodes.iter().enumerate().map(lay).collect()
+}
 
+/// What `log --graph` draws beside each node, given oldest first with its parents.
+pub fn lanes(nodes: &[(NodeId, Vec<NodeId>)]) -> Vec<String> {
+    let nodes: Vec<_> = nodes.iter().map(|(id, parents)| (0, id, &parents[..])).collect();
+    let rows = lay_out(&nodes, MOST_TRACKS);
+    let width = rows.iter().map(|row| row.own.1 + 1).max().unwrap_or(0);
+    rows.iter().map(|row| row.glyphs(width)).collect()
+}
+
+impl Row {
+    fn glyphs(&self, width: usize) -> String {
+        let (own, joined) =
+            (self.own.1, self.lines.iter().filter(|line| line.is_parent).map(|line| line.track.1));
         let (left, right) =
-            sources.iter().fold((own, own), |(left, right), &lane| (left.min(lane), right.max(lane)));
-        let cell = |lane: usize| {
-            let side = usize::from(lane > left) + usize::from(lane == right);
-            let glyph = match lanes[lane] {
-                _ if lane == own => '●',
-                Some(_) if ending.contains(&lane) => ['╰', '┴', '╯'][side],
-                Some(_) if sources.contains(&lane) => ['├', '┼', '┤'][side],
+            joined.fold((own, own), |(left, right), place| (left.min(place), right.max(place)));
+        let cell = |place: usize| {
+            let side = usize::from(place > left) + usize::from(place == right);
+            let glyph = match self.lines.iter().find(|line| line.track.1 == place) {
+                _ if place == own => '●',
+                Some(line) if line.ends => ['╰', '┴', '╯'][side],
+                Some(line) if line.is_parent => ['├', '┼', '┤'][side],
                 Some(_) => '│',
-                None if (left..right).contains(&lane) => '─',
+                None if (left..right).contains(&place) => '─',
                 None => ' ',
             };
-            [glyph, if (left..right).contains(&lane) { '─' } else { ' ' }]
+            [glyph, if (left..right).contains(&place) { '─' } else { ' ' }]
         };
-        rows.push((0..lanes.len()).flat_map(cell).collect());
-
-        ending.iter().for_each(|&lane| lanes[lane] = None);
-        lanes[own] = (own < MOST_LANES && last_child.contains_key(id)).then_some(id);
-        lanes.truncate(lanes.iter().rposition(Option::is_some).map_or(0, |last| last + 1));
+        (0..width).flat_map(cell).collect()
     }
-    let width = rows.iter().map(|row: &String| row.chars().count()).max().unwrap_or(0);
-    rows.into_iter().map(|row| format!("{row:width$}")).collect()
 }

@@ -10,7 +10,7 @@ mod diff;
 mod drawing;
 mod erasing;
 mod explain;
-mod lanes;
+pub(crate) mod lanes;
 mod marks;
 mod merge;
 mod messages;
@@ -21,7 +21,7 @@ mod program;
 mod query;
 mod recording;
 mod replay;
-mod text_diff;
+pub(crate) mod text_diff;
 mod three_way;
 mod walk;
 
@@ -48,5 +48,5 @@ pub use walk::Reached;
 
 /// The kinds of the nodes that these verbs append, besides tags.
 pub(crate) const FORK: &str = "fork";
-const MERGE: &str = "merge";
-const ANNOTATION: &str = "annotation";
+pub(crate) const MERGE: &str = "merge";
+pub(crate) const ANNOTATION: &str = "annotation";

@@ -1,5 +1,7 @@
 //! Finding nodes by what their headers and payloads say.
 
+use std::ops::Range;
+
 use super::{Condition, Needle};
 use crate::{
     Error, Index, Node, Reader, Result,
@@ -33,6 +35,8 @@ pub struct Query {
     pub conditions: Vec<Condition>,
     /// Only those with this in a payload.
     pub text: Option<Needle>,
+    /// Only those at these indexes.
+    pub among: Option<Range<u64>>,
     /// Only the newest so many of them.
     pub last: Option<u64>,
 }
@@ -41,6 +45,7 @@ impl Query {
     /// Whether a node is wanted, as far as the node itself shows.
     pub fn matches(&self, node: &Node) -> bool {
         self.run.as_ref().is_none_or(|run| self.inherited || *run == node.run())
+            && self.indexes().contains(&node.index.0)
             && self.passes_header(&Glance::at(&node.header))
             && self.conditions.iter().all(|condition| condition.holds(node))
             && self.text.as_ref().is_none_or(|text| text.find_in(node).is_some())
@@ -49,6 +54,10 @@ impl Query {
     /// Whether it tests headers or payloads.
     pub(crate) fn is_selective(&self) -> bool {
         self.tests_headers() || self.needs_payloads()
+    }
+
+    fn indexes(&self) -> Range<u64> {
+        self.among.clone().unwrap_or(0..u64::MAX)
     }
 
     fn needs_payloads(&self) -> bool {
@@ -110,7 +119,7 @@ type Found<'a, T> = Box<dyn Iterator<Item = Result<T>> + 'a>;
 impl Reader {
     /// The nodes that a query wants, oldest first, with errors as for [`Self::nodes_from`].
     pub fn query<'a>(&'a self, query: &'a Query) -> Result<impl Iterator<Item = Result<Node>> + 'a> {
-        if query.run.is_none() && !query.pages && !query.is_selective() {
+        if query.run.is_none() && !query.pages && query.among.is_none() && !query.is_selective() {
             let start = query.last.map_or(0, |last| self.size().0.saturating_sub(last));
             return Ok(Box::new(self.nodes_from(Index(start))) as Found<'a, Node>);
         }
@@ -141,6 +150,7 @@ impl Reader {
         let mut candidates: Found<'a, Vec<Index>> = match &query.run {
             _ if query.pages => {
                 let mut current: Vec<_> = self.pages(self.size())?.iter().map(|page| page.index).collect();
+                current.retain(|index| query.indexes().contains(&index.0));
                 current.sort_unstable();
                 Box::new(std::iter::once(Ok(current)))
             }
@@ -149,10 +159,12 @@ impl Reader {
                 let fails = |index| {
                     self.link(index).is_ok_and(|link| !query.passes_header(&Glance::at(&link.header)))
                 };
-                members.retain(|&index| !(query.tests_headers() && fails(index)));
+                members.retain(|&index| {
+                    query.indexes().contains(&index.0) && !(query.tests_headers() && fails(index))
+                });
                 Box::new(std::iter::once(Ok(members)))
             }
-            None => Box::new(self.sift(query)?),
+            None => Box::new(self.sift(query, query.indexes())?),
         };
         let Some(last) = query.last.map(|last| last as usize) else {
             let mut has_failed = false;

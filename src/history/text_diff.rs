@@ -9,34 +9,43 @@ const CONTEXT_WORDS: usize = 6;
 /// One line for each stretch that differs, with `[-what went-]` and `{+what came+}` among the words around it.
 /// Of each of the two, at most `chars` characters are shown.
 pub fn text_diff(before: &str, after: &str, chars: usize) -> Vec<String> {
+    let passages = passages(before, after);
+    let marked = |open, words: &[&str], close| match words {
+        [] => String::new(),
+        _ => format!("{open}{}{close}", abridged(&words.concat(), chars)),
+    };
+    let line = |(n, [Passage { same, gone, come }, next]): (usize, &[Passage<'_>; 2])| {
+        let (start, end) =
+            (same.len().saturating_sub(2 * CONTEXT_WORDS), next.same.len().min(2 * CONTEXT_WORDS));
+        let [lead, tail] = [n > 0 || start > 0, n + 2 < passages.len() || end < next.same.len()]
+            .map(|is_cut| if is_cut { "…" } else { "" });
+        let change = marked("[-", gone, "-]") + &marked("{+", come, "+}");
+        format!("{lead}{}{change}{}{tail}", same[start..].concat(), next.same[..end].concat())
+    };
+    passages.array_windows().enumerate().map(line).collect()
+}
+
+/// Words that two texts share, and then those in which they differ. In the last passage there are none of those.
+pub(crate) struct Passage<'a> {
+    pub same: Vec<&'a str>,
+    pub gone: Vec<&'a str>,
+    pub come: Vec<&'a str>,
+}
+
+pub(crate) fn passages<'a>(before: &'a str, after: &'a str) -> Vec<Passage<'a>> {
     let (ours, theirs) = (words(before), words(after));
-    let (mut lines, mut shown) = (Vec::<String>::new(), 0);
+    let (mut passages, mut done) = (Vec::new(), 0);
     let mut hunks = hunks(&ours, &theirs).into_iter().peekable();
     while let Some((mut gone, mut come)) = hunks.next() {
         // Word by word, two different sentences would be confetti.
         while let Some((next_gone, next_come)) = hunks.next_if(|(next, _)| next.start - gone.end <= 3) {
             (gone.end, come.end) = (next_gone.end, next_come.end);
         }
-        let start = gone.start.saturating_sub(2 * CONTEXT_WORDS).max(shown);
-        let next = hunks.peek().map_or(ours.len(), |(next, _)| next.start);
-        let end = (gone.end + 2 * CONTEXT_WORDS).min(next);
-        let marked = |open, words: &[&str], close| {
-            if words.is_empty() {
-                String::new()
-            } else {
-                format!("{open}{}{close}", abridged(&words.concat(), chars))
-            }
-        };
-        let [lead, tail] = [start > 0, end < ours.len()].map(|is_cut| if is_cut { "…" } else { "" });
-        let change = marked("[-", &ours[gone.clone()], "-]") + &marked("{+", &theirs[come], "+}");
-        lines.push(format!(
-            "{lead}{}{change}{}{tail}",
-            ours[start..gone.start].concat(),
-            ours[gone.end..end].concat()
-        ));
-        shown = gone.end;
+        let same = ours[std::mem::replace(&mut done, gone.end)..gone.start].into();
+        passages.push(Passage { same, gone: ours[gone].into(), come: theirs[come].into() });
     }
-    lines
+    passages.push(Passage { same: ours[done..].into(), gone: Vec::new(), come: Vec::new() });
+    passages
 }
 
 /// Words, runs of spaces, and single characters of all else. Scripts without spaces go by the character.

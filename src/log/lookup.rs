@@ -131,9 +131,14 @@ impl View {
         Ok(self.frame(record, Depth::Heads)?.head(record)?.parents().next())
     }
 
-    /// The nodes that have node `index` as a parent, ascending. The index leaves out the next of its own run.
+    /// The nodes that have node `index` as a parent, but for the next of its own run.
+    pub fn branches(&self, index: u64) -> Result<Postings<'_>> {
+        self.postings(Table::Children, index)
+    }
+
+    /// With that one, ascending.
     pub fn children(&self, index: u64, starts: &mut RunStarts) -> Result<Vec<u64>> {
-        let mut children: Vec<u64> = self.postings(Table::Children, index)?.iter().collect();
+        let mut children: Vec<u64> = self.branches(index)?.iter().collect();
         let frame = self.frame(index, Depth::Heads)?;
         let head = frame.head(index)?;
         let first = match starts.entry((head.source.0, head.names.run.into())) {

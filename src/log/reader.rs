@@ -2,6 +2,7 @@
 
 use std::{
     cell::RefCell,
+    ops::Range,
     sync::{Arc, Mutex, PoisonError, RwLock},
 };
 
@@ -244,6 +245,12 @@ impl Reader {
         self.children_in_walk(index, &RefCell::default())
     }
 
+    /// Those of them that are not simply the next node of its own run. It reads only the index.
+    #[cfg(feature = "net")]
+    pub(crate) fn branches(&self, index: Index) -> Result<Vec<Index>> {
+        self.with_view(|view| Ok(view.branches(index.0)?.iter().map(Index).collect()))
+    }
+
     pub(crate) fn children_in_walk(&self, index: Index, starts: &RefCell<RunStarts>) -> Result<Vec<Index>> {
         let children =
             self.with_view(|view| view.children(existing(view, index)?, &mut starts.borrow_mut()))?;
@@ -252,25 +259,35 @@ impl Reader {
 
     /// Every run, in the order in which they began.
     pub fn runs(&self) -> Result<impl Iterator<Item = Result<Run>>> {
-        Ok(self.with_view(run_starts)?.into_iter().map(|first| {
-            self.with_view(|view| {
-                let frame = view.frame(first, Depth::Heads)?;
-                let oldest = frame.head(first)?;
-                let name = qualified(
-                    view.source_name(&oldest)?.as_deref(),
-                    &String::from_utf8_lossy(oldest.names.run),
-                );
-                let members = view.members(first)?;
-                let head = members.iter().next_back().unwrap_or(first);
-                Ok(Run {
-                    name,
-                    nodes: members.count(),
-                    first_index: Index(first),
-                    head_index: Index(head),
-                    head: view.id(head)?,
-                })
-            })
-        }))
+        let starts = self.with_view(|view| run_starts(view, 0..view.size()))?;
+        Ok(starts.into_iter().map(|first| self.run_from(first)))
+    }
+
+    /// The runs that began before an index, newest first. Only those that are taken cost anything.
+    pub fn runs_before(&self, Index(end): Index) -> impl Iterator<Item = Result<Run>> {
+        let back =
+            |nodes: &Range<u64>| nodes.start.saturating_sub(2 * (nodes.end - nodes.start))..nodes.start;
+        let end = end.min(self.size().0);
+        let stretches =
+            std::iter::successors(Some(end.saturating_sub(4096)..end), move |nodes| Some(back(nodes)));
+        stretches.take_while(|nodes| !nodes.is_empty()).flat_map(move |nodes| {
+            let starts = self.with_view(|view| run_starts(view, nodes.clone()));
+            let failure = starts.as_ref().err().cloned().map(Err);
+            starts.into_iter().flatten().rev().map(|first| self.run_from(first)).chain(failure)
+        })
+    }
+
+    fn run_from(&self, first: u64) -> Result<Run> {
+        self.with_view(|view| {
+            let frame = view.frame(first, Depth::Heads)?;
+            let oldest = frame.head(first)?;
+            let name =
+                qualified(view.source_name(&oldest)?.as_deref(), &String::from_utf8_lossy(oldest.names.run));
+            let members = view.members(first)?;
+            let head = members.iter().next_back().unwrap_or(first);
+            let (first_index, head_index) = (Index(first), Index(head));
+            Ok(Run { name, nodes: members.count(), first_index, head_index, head: view.id(head)? })
+        })
     }
 
     /// A run's newest node, if there is such a run.
@@ -331,8 +348,14 @@ fn existing(view: &View, index: Index) -> Result<u64> {
 }
 
 /// The first node of each run. Logs' own records and pages are in none.
-pub(super) fn run_starts(view: &View) -> Result<Vec<u64>> {
-    let mut starts = view.parts().map(|part| part.run_starts()).collect::<Result<Vec<_>>>()?.concat();
+pub(super) fn run_starts(view: &View, among: Range<u64>) -> Result<Vec<u64>> {
+    let mut starts = Vec::new();
+    for part in view.parts() {
+        let nodes = part.nodes().start.max(among.start)..part.nodes().end.min(among.end);
+        if !nodes.is_empty() {
+            starts.append(&mut part.run_starts(nodes)?);
+        }
+    }
     for others in [view.starts(Starts::Records)?, view.starts(Starts::Pages)?] {
         starts.retain(|start| others.binary_search(start).is_err());
     }

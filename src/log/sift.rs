@@ -24,6 +24,7 @@ impl Reader {
     pub(crate) fn sift<'a>(
         &'a self,
         sieve: &'a impl Sieve,
+        among: Range<u64>,
     ) -> Result<impl Iterator<Item = Result<Vec<Index>>> + 'a> {
         if sieve.tests_payloads() {
             self.folder.check_unlocked()?;
@@ -36,15 +37,19 @@ impl Reader {
                 .map(|listed| listed.first)
                 .filter(|&first| 0 < first && first < view.size());
             let edges: Vec<_> = [0].into_iter().chain(firsts).chain([view.size()]).collect();
-            Ok(edges.array_windows().map(|&[start, end]| start..end).collect())
+            let segments = edges
+                .array_windows()
+                .map(|&[start, end]| (start..end, start.max(among.start)..end.min(among.end)));
+            Ok(segments.filter(|(_, nodes)| !nodes.is_empty()).collect())
         })?;
         // A thread takes a whole segment, since a cold one's frames are needed all through it.
         let rounds: Vec<_> = segments.chunks(8 * threads()).map(<[_]>::to_vec).collect();
         Ok(rounds.into_iter().map(move |round| {
             self.with_view(|view| {
                 let mut passed = Vec::new();
-                let sift = |nodes: &Range<u64>| {
-                    Ok(unless_damaged(view.sift(nodes, sieve))?.unwrap_or_else(|| nodes.clone().collect()))
+                let sift = |(segment, nodes): &(Range<u64>, Range<u64>)| {
+                    Ok(unless_damaged(view.sift(segment, nodes, sieve))?
+                        .unwrap_or_else(|| nodes.clone().collect()))
                 };
                 try_each_in_order(round.iter(), sift, |some: Vec<u64>| {
                     passed.extend(some.into_iter().map(Index));
@@ -57,11 +62,18 @@ impl Reader {
 }
 
 impl View {
-    fn sift(&self, nodes: &Range<u64>, sieve: &impl Sieve) -> Result<Vec<u64>> {
+    fn sift(&self, segment: &Range<u64>, nodes: &Range<u64>, sieve: &impl Sieve) -> Result<Vec<u64>> {
         let (segments, mut passed, mut tails) = (self.segments().with_own_cache(), Vec::new(), Vec::new());
-        let end = if nodes.end == self.size() { self.tail.end } else { Position::start_of(nodes.end) };
-        for span in segments.scan(Position::start_of(nodes.start), end) {
+        let start = match nodes.start == segment.start {
+            true => Position::start_of(nodes.start),
+            false => segments.start_for(nodes.start, self.position_near(nodes.start)?)?,
+        };
+        let end = if segment.end == self.size() { self.tail.end } else { Position::start_of(segment.end) };
+        for span in segments.scan(start, end) {
             let span = span?;
+            if span.nodes().start >= nodes.end {
+                break;
+            }
             if let Span::Cold(cold, block) = &span {
                 if !sieve.passes_segment(cold.outline()) {
                     // A segment that is gone lies between this one and the next that is listed.
@@ -77,6 +89,7 @@ impl View {
                 &mut passed,
             )?;
         }
+        passed.retain(|index| nodes.contains(index));
         Ok(passed)
     }
 }

@@ -63,9 +63,14 @@ impl TierUsage {
 impl Reader {
     /// Counts the runs, and each tier's nodes and bytes. The archive is not asked.
     pub fn usage(&self) -> Result<Usage> {
+        let runs = self.with_view(|view| run_starts(view, 0..view.size()))?.len() as u64;
+        Ok(Usage { runs, ..self.storage()? })
+    }
+
+    /// The same without the runs, of which there may be millions.
+    pub(crate) fn storage(&self) -> Result<Usage> {
         self.with_view(|view| {
             let mut usage = Usage {
-                runs: run_starts(view)?.len() as u64,
                 index_bytes: view.files.iter().map(|file| file.bytes().len() as u64).sum(),
                 archive: self.folder.current_config()?.archive,
                 ..Usage::default()

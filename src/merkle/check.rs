@@ -1,6 +1,9 @@
 //! Checking proofs, in O(log size) hashes.
 
-use super::{Hash, TreeSize, prove::descend};
+use super::{
+    Hash, TreeSize,
+    prove::{descend, siblings_of},
+};
 use crate::node::Index;
 
 /// Why a Merkle proof does not hold.
@@ -27,11 +30,11 @@ pub fn check_inclusion(
     if index.0 >= size.0 {
         return Err(BadProof::OutOfRange);
     }
-    let (siblings, _) = descend(index.0, size, |leaves| leaves.end - leaves.start == 1);
+    let siblings = siblings_of(index, size);
     if path.len() != siblings.len() {
         return Err(BadProof::WrongLength);
     }
-    let reached = path.iter().zip(siblings.iter().rev()).fold(leaf, |below, (hash, leaves)| {
+    let reached = path.iter().zip(siblings).fold(leaf, |below, (hash, leaves)| {
         if leaves.start < index.0 { Hash::parent(hash, &below) } else { Hash::parent(&below, hash) }
     });
     if reached == root { Ok(()) } else { Err(BadProof::WrongRoot) }

@@ -15,6 +15,8 @@ use sha2::{Digest, Sha256};
 
 pub use check::{BadProof, check_consistency, check_inclusion};
 pub use many::{check_many, prove_many};
+#[cfg(feature = "net")]
+pub(crate) use prove::siblings_of;
 pub use prove::{first_difference, prove_consistency, prove_inclusion, root};
 pub use tree::Tree;
 #[cfg(feature = "store")]

@@ -20,8 +20,12 @@ pub fn prove_inclusion<T: Subtrees + ?Sized>(
     size: TreeSize,
 ) -> Result<Vec<Hash>, T::Error> {
     assert!(leaf.0 < size.0, "leaf {leaf} is not in a tree of {size}");
-    let (siblings, _) = descend(leaf.0, size, |leaves| leaves.end - leaves.start == 1);
-    siblings.into_iter().rev().map(|leaves| root_of(tree, leaves)).collect()
+    siblings_of(leaf, size).map(|leaves| root_of(tree, leaves)).collect()
+}
+
+/// The leaves under each hash of that path.
+pub(crate) fn siblings_of(leaf: Index, size: TreeSize) -> impl ExactSizeIterator<Item = Range<u64>> {
+    descend(leaf.0, size, |leaves| leaves.end - leaves.start == 1).0.into_iter().rev()
 }
 
 /// The proof that the tree of `new` leaves extends that of `old` (section 2.1.2).

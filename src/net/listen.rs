@@ -101,6 +101,7 @@ pub(super) struct Bound {
     listener: std::net::TcpListener,
     tls: Option<TlsAcceptor>,
     limits: Limits,
+    pub port: u16,
     url: String,
 }
 
@@ -135,7 +136,7 @@ impl Listen {
         let listener = std::net::TcpListener::bind(&addresses[..]).map_err(failed)?;
         let address = listener.set_nonblocking(true).and_then(|()| listener.local_addr()).map_err(failed)?;
         let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
-        Ok(Bound { listener, tls, limits: self.limits, url })
+        Ok(Bound { listener, tls, limits: self.limits, port: address.port(), url })
     }
 }
 
@@ -155,7 +156,7 @@ fn acceptor(certificates: &PathBuf, key: &PathBuf) -> Result<TlsAcceptor> {
 
 impl Bound {
     pub fn serve(self, routes: Router) -> Result<Listening> {
-        let Self { listener, tls, limits, url } = self;
+        let Self { listener, tls, limits, url, .. } = self;
         let failed = || DiskError::at("serve", url.as_ref());
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(failed())?;
         let listener = runtime.block_on(async { TcpListener::from_std(listener) }).map_err(failed())?;

@@ -3,12 +3,15 @@
 mod client;
 mod listen;
 mod problem;
+mod readers;
 mod server;
+mod viewer;
 mod witness;
 
 pub use client::{Client, is_url};
 pub use listen::{Limits, Listen, Security};
 pub use server::{Route, Server};
+pub use viewer::Viewer;
 pub use witness::{Asked, WitnessServer, WitnessStore, ask_witnesses};
 
 const JSON: &str = "application/json";

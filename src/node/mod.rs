@@ -36,6 +36,8 @@ pub use remains::Remains;
 pub use step::Step;
 #[cfg(feature = "store")]
 pub(crate) use step::Terms;
+#[cfg(feature = "net")]
+pub(crate) use text::acts_on_terminal;
 pub(crate) use text::counted;
 #[cfg(feature = "store")]
 pub(crate) use text::shortened;

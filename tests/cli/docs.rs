@@ -69,6 +69,7 @@ fn the_other_pages_do_what_they_say() {
         include_str!("../../docs/memory.md"),
         include_str!("../../docs/evidence.md"),
         include_str!("../../docs/privacy.md"),
+        include_str!("../../docs/viewer.md"),
     ] {
         let examples = concat!("cp -R '", env!("CARGO_MANIFEST_DIR"), "/examples' .\n");
         let shown = Shell::new().ok(&[examples, &blocks(page, "sh").concat()].concat());

@@ -48,6 +48,7 @@ fn every_tier_gives_the_nodes_that_match() {
     let cases: [(Query, Wanted); 8] = [
         (Query { agents: vec!["rare".into(), "nobody".into()], ..none() }, |n| n == 450),
         (Query { kinds: vec!["tool_call".into()], names: vec!["tool3".into()], ..none() }, |n| n % 14 == 3),
+        (Query { among: Some(250..701), ..none() }, |n| (250..701).contains(&n)),
         (Query { status: Some(Status::Error), ..none() }, |n| n / 300 == 2 && n % 50 == 0),
         (Query { since: Some(Time(299)), until: Some(Time(600)), ..none() }, |n| (299..=600).contains(&n)),
         (Query { conditions: vec!["meta.confidence<0.2".parse().unwrap()], ..none() }, |n| n % 10 < 2),

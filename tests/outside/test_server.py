@@ -1,18 +1,14 @@
-"""The server as outside tools see it. STEPSEAL is the path of the binary."""
+"""The server as outside tools see it."""
 
 import json
-import os
 import subprocess
 import sys
-import urllib.request
-from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
-BINARY = Path(os.environ["STEPSEAL"]).resolve()
 AGENT = """
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
@@ -37,36 +33,6 @@ with tracer.start_as_current_span("trip", attributes={"gen_ai.operation.name": "
         pass
 provider.shutdown()
 """
-
-
-class Served:
-    def __init__(self, folder):
-        self.folder, self.env = folder, {"HOME": str(folder)}
-        self.key = self.run("init").strip()
-        self.token = self.run("token", "create", "--role", "admin").strip()
-        command = [BINARY, "serve", "--listen", "0"]
-        self.process = subprocess.Popen(command, cwd=folder, env=self.env, stdout=subprocess.PIPE, text=True)
-        self.url = self.process.stdout.readline().strip()
-
-    def run(self, *arguments, given=None):
-        return subprocess.check_output(
-            [BINARY, *arguments], cwd=self.folder, env=self.env, input=given, text=True
-        )
-
-    def ask(self, path, body=None):
-        data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(self.url + path, data, {"Authorization": f"Bearer {self.token}"})
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
-            return json.load(response)
-
-
-@pytest.fixture
-def served(tmp_path):
-    served = Served(tmp_path)
-    with served.process:
-        yield served
-        served.process.terminate()
-    assert served.process.returncode == 0
 
 
 @pytest.mark.parametrize("more", [{}, {"OTEL_EXPORTER_OTLP_COMPRESSION": "gzip"}])

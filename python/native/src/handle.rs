@@ -9,7 +9,7 @@ use pyo3::{prelude::*, types::PyDict};
 use stepseal::{
     Error, Field, Log, Reader, Result, Settings, Step, Writer,
     api::{self, Answers, Call, Emit, Local},
-    log::{AuditOptions, Fault},
+    log::Fault,
     net::{Client, ask_witnesses},
     node::{Status, Time, limits},
 };
@@ -18,6 +18,7 @@ use crate::{
     capture::{capture, too_large},
     demands, raised,
     restore::restore,
+    verdict,
 };
 
 const WITNESS_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
@@ -132,15 +133,14 @@ impl Handle {
         answers.iter().map(|answer| restore(py, answer)).collect()
     }
 
-    /// The number of nodes, and the checkpoint that covers those that are sealed.
-    fn audit(&self, py: Python<'_>, keys: &str, since: Option<&str>) -> PyResult<(u64, String)> {
+    fn audit<'py>(&self, py: Python<'py>, keys: &str, since: Option<&str>) -> PyResult<Bound<'py, PyDict>> {
         let audit = || {
             let log =
                 self.way.log().ok_or_else(|| Error::BadRequest("an audit needs the log's folder".into()))?;
-            let (keys, since) = demands(keys, since)?;
-            log.audit(&AuditOptions { keys: &keys, since: since.as_ref(), progress: None })
+            demands(keys, since, None)?.audit(log, false, None)
         };
-        py.detach(audit).map(|audit| (audit.size.0, audit.epoch.checkpoint.to_string())).map_err(raised)
+        let audited = py.detach(audit).map_err(raised)?;
+        verdict(py, &audited.basis, audited.findings(), &[])
     }
 
     /// Seals, and lets go of the files until it is used again.

@@ -9,10 +9,11 @@ use std::ffi::OsString;
 
 use pyo3::{create_exception, exceptions::PyException, prelude::*, types::PyDict};
 use stepseal::{
-    Log,
-    import::{Checkable, Input},
+    Node,
+    api::{Basis, Demands, Findings},
+    import::Input,
     log::Fault,
-    verify::{Checkpoint, Evidence, Policy, VerifierKey},
+    verify::{Evidence, VerifierKey},
 };
 
 create_exception!(stepseal, Error, PyException, "Anything that Stepseal refuses or cannot do.");
@@ -29,10 +30,29 @@ fn raised(error: impl Into<stepseal::Error>) -> PyErr {
     }
 }
 
-/// What a user demands of evidence or of a log: keys, and perhaps an old checkpoint.
-fn demands(keys: &str, since: Option<&str>) -> stepseal::Result<(Vec<VerifierKey>, Option<Checkpoint>)> {
-    let since = since.map(str::parse::<Evidence>).transpose()?;
-    Ok((VerifierKey::parse_all(keys)?, since.map(|evidence| evidence.checkpoint().clone())))
+fn demands(keys: &str, since: Option<&str>, policy: Option<&str>) -> stepseal::Result<Demands> {
+    Ok(Demands {
+        keys: VerifierKey::parse_all(keys)?,
+        since: since.map(str::parse::<Evidence>).transpose()?.map(|evidence| evidence.checkpoint().clone()),
+        policy: policy.map(str::parse).transpose()?,
+    })
+}
+
+fn verdict<'py>(
+    py: Python<'py>,
+    basis: &Basis,
+    findings: Findings,
+    nodes: &[Node],
+) -> PyResult<Bound<'py, PyDict>> {
+    let report = PyDict::new(py);
+    report.set_item("what", basis.what)?;
+    report.set_item("summary", findings.headline)?;
+    report.set_item("caveats", findings.caveats)?;
+    report.set_item("size", basis.size.0)?;
+    report.set_item("root", basis.root.to_string())?;
+    report
+        .set_item("nodes", nodes.iter().map(|node| restore::item(py, node)).collect::<PyResult<Vec<_>>>()?)?;
+    Ok(report)
 }
 
 #[pyfunction]
@@ -43,27 +63,10 @@ fn verify<'py>(
     since: Option<&str>,
     policy: Option<&str>,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let check = || {
-        let (keys, since) = demands(keys, since)?;
-        let (evidence, cold) = match Input::bytes("the evidence", evidence).read_checkable()? {
-            Checkable::Evidence(read) => (read?, None),
-            Checkable::Cold(cold) => (Evidence::Checkpoint(cold.checkpoint().clone()), Some(cold)),
-        };
-        let verdict = evidence.verify(&keys, since.as_ref())?;
-        policy.map(|policy| policy.parse::<Policy>()?.check(evidence.checkpoint())).transpose()?;
-        let range = cold.map(|cold| cold.unlocked(&Log::at(""))?.verify(&keys)).transpose()?;
-        Ok::<_, stepseal::Error>((verdict, range))
-    };
-    let ((verdict, range), report) = (py.detach(check).map_err(raised)?, PyDict::new(py));
-    report.set_item("what", range.as_ref().map_or(verdict.name(), |_| "segment"))?;
-    report.set_item("summary", range.map_or_else(|| verdict.headline(), |range| range.headline()))?;
-    report.set_item("size", verdict.checkpoint().size().0)?;
-    report.set_item("root", verdict.checkpoint().root().to_string())?;
-    report.set_item(
-        "nodes",
-        verdict.nodes().iter().map(|node| restore::item(py, node)).collect::<PyResult<Vec<_>>>()?,
-    )?;
-    Ok(report)
+    let check =
+        || demands(keys, since, policy)?.check(Input::bytes("the evidence", evidence).read_checkable()?);
+    let proven = py.detach(check).map_err(raised)?;
+    verdict(py, &proven.basis, proven.findings(), proven.verdict.nodes())
 }
 
 #[pyfunction]

@@ -278,8 +278,8 @@ impl Part for IndexFile {
         Ok([member(after.checked_sub(1), nodes.start..edge)?, member(Some(after), edge..nodes.end)?])
     }
 
-    fn run_starts(&self) -> Result<Vec<u64>> {
-        let (mut starts, mut terms) = (Vec::new(), self.nodes());
+    fn run_starts(&self, mut terms: Range<u64>) -> Result<Vec<u64>> {
+        let mut starts = Vec::new();
         while let [entry] = self.between(Table::Members, terms.clone(), 1)? {
             starts.push(entry::term(entry));
             terms.start = entry::term(entry) + 1;

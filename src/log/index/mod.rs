@@ -40,8 +40,8 @@ pub(super) trait Part: Sync {
     /// The indexes of up to `limit` nodes under a range of terms.
     fn search(&self, table: Table, terms: Range<u64>, limit: usize) -> Result<Vec<u64>>;
 
-    /// The indexes of the nodes that begin a run, ascending.
-    fn run_starts(&self) -> Result<Vec<u64>>;
+    /// Which of some of its nodes begin a run, ascending.
+    fn run_starts(&self, among: Range<u64>) -> Result<Vec<u64>>;
 
     /// Of the run that starts with node `first`: its last node here before `index`, and its first from there on.
     fn members_around(&self, first: u64, index: u64) -> Result<[Option<u64>; 2]>;

@@ -150,10 +150,10 @@ impl Part for Tail {
         Ok([before.last(), rest.first()].map(|entry| entry.map(index_of)))
     }
 
-    fn run_starts(&self) -> Result<Vec<u64>> {
+    fn run_starts(&self, among: Range<u64>) -> Result<Vec<u64>> {
         Ok(self
             .unpacked(Table::Members)
-            .filter(|(first, index)| first == index)
+            .filter(|(first, index)| first == index && among.contains(index))
             .map(|(first, _)| first)
             .collect())
     }

@@ -14,12 +14,12 @@ use tokio::{sync::mpsc, time::timeout};
 
 use super::{
     body::{receive, text_of},
-    shared::{Shared, take_place},
+    shared::Shared,
 };
 use crate::{
     Reader, Result, Value,
     api::{Answers, Call, Emit, Item, Local, Rights, item},
-    net::{JSON, JSON_LINES, MESSAGE_PACK, ask_witnesses, problem::Problem},
+    net::{JSON, JSON_LINES, MESSAGE_PACK, ask_witnesses, problem::Problem, readers::take_place},
 };
 
 /// An error within this much of an answer still gets its own status.

@@ -108,11 +108,11 @@ async fn import(
         let (_turn, _share, input) = (turn, received.share, Input::bytes(&name, as_text(received.bytes)?));
         let writer = shared.writer()?;
         let mut importer =
-            Importer::with(&writer, shared.take_reader()?, format, !rights.allow(Rights::PAYLOADS));
+            Importer::with(&writer, shared.readers.take()?, format, !rights.allow(Rights::PAYLOADS));
         let imported = importer.import(input, Some(&name), &mut |receipts, _| {
             shared.note_size(receipts.iter().map(|receipt| receipt.index.0 + 1).max().unwrap_or(0))
         });
-        shared.give_back(importer.reader);
+        shared.readers.give_back(importer.reader);
         imported.map_err(|error| {
             shared.note_write_failure(&error.cause);
             Error::Remote { message: error.to_string(), fault: error.cause.fault() }

@@ -17,8 +17,14 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use super::shared::{Shared, blocking, locked};
-use crate::{api::Rights, net::problem::Problem};
+use super::shared::Shared;
+use crate::{
+    api::Rights,
+    net::{
+        problem::Problem,
+        readers::{blocking, locked},
+    },
+};
 
 #[derive(Default)]
 pub(super) struct Metrics {

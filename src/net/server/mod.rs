@@ -18,9 +18,14 @@ use axum::{
     routing::{MethodRouter, get, post},
 };
 
-pub(super) use self::import::ImportOptions;
+pub(super) use self::{import::ImportOptions, shared::bearer};
 use self::{shared::Shared, upkeep::Upkeep};
-use super::{Listen, listen::Listening, problem::Problem};
+use super::{
+    Listen,
+    listen::Listening,
+    problem::Problem,
+    viewer::{self, Door},
+};
 use crate::{
     Log, Result, Value,
     api::{
@@ -64,6 +69,12 @@ impl Server {
             .into_iter()
             .fold(Router::new(), |all, (route, handler)| all.route(route.path, handler));
         let routes = routes
+            .merge(viewer::routes(
+                log,
+                shared.readers.clone(),
+                shared.reads.clone(),
+                Door::for_tokens(shared.folder.clone(), &bound, listen),
+            ))
             .fallback(async || {
                 Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them")
             })

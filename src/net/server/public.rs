@@ -8,10 +8,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use super::shared::{Shared, blocking};
+use super::shared::Shared;
 use crate::{
     archive::site::headers_for,
-    net::{JSON, problem::Problem},
+    net::{JSON, problem::Problem, readers::blocking},
 };
 
 pub(super) async fn tiles(State(shared): State<Arc<Shared>>, uri: Uri) -> Result<Response, Problem> {

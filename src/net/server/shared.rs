@@ -1,7 +1,7 @@
 //! What all requests have in common.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
+    sync::{Arc, Mutex, mpsc},
     time::Duration,
 };
 
@@ -14,11 +14,12 @@ use crate::{
     api::Rights,
     import::nodes::Recipe,
     log::{Fault, folder::Folder},
-    net::{Limits, problem::Problem},
+    net::{
+        Limits,
+        problem::Problem,
+        readers::{Readers, locked},
+    },
 };
-
-/// Each may hold a cache of cold frames.
-const MOST_IDLE_READERS: usize = 4;
 
 pub(super) struct Shared {
     pub log: Log,
@@ -27,8 +28,7 @@ pub(super) struct Shared {
     pub limits: Limits,
     /// None once it has failed, until a new one can be opened.
     writer: Mutex<Option<Arc<Writer>>>,
-    /// A reader for each request, so that a long search holds up nobody's refresh.
-    readers: Mutex<Vec<Reader>>,
+    pub readers: Arc<Readers>,
     /// Appends on their way to the one thread that commits. None tells it to end.
     pub queue: mpsc::SyncSender<Option<Job>>,
     /// How many nodes the log is known to have, or None once the server is stopping.
@@ -39,6 +39,11 @@ pub(super) struct Shared {
     /// An import looks at what is there before it adds, so they take turns.
     pub importing: Arc<tokio::sync::Mutex<()>>,
     pub metrics: Metrics,
+}
+
+pub(in crate::net) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 impl Shared {
@@ -56,7 +61,7 @@ impl Shared {
             limits,
             writer: Mutex::new(writer),
             size: watch::Sender::new(Some(reader.size().0)),
-            readers: Mutex::new(vec![reader]),
+            readers: Readers::of(reader).into(),
             queue,
             reads: permits(limits.reads),
             public_reads: permits(limits.reads),
@@ -69,11 +74,10 @@ impl Shared {
 
     /// What the request's token allows, which must be at least `needed`.
     pub fn authorise(&self, headers: &HeaderMap, needed: Rights) -> Result<Rights, Problem> {
-        let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let token =
-            given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-        let rights =
-            token.map(|token| self.folder.rights_of(token)).transpose().map_err(Problem::interrupted)?;
+        let rights = bearer(headers)
+            .map(|token| self.folder.rights_of(token))
+            .transpose()
+            .map_err(Problem::interrupted)?;
         match rights {
             Some(Some(rights)) if rights.allow(needed) => Ok(rights),
             Some(Some(rights)) => {
@@ -115,54 +119,10 @@ impl Shared {
         });
     }
 
-    /// An up-to-date reader, which is to be [given back](Self::give_back).
-    pub fn take_reader(&self) -> Result<Reader> {
-        let idle = locked(&self.readers).pop();
-        let reader = idle
-            .map_or_else(|| Reader::open(self.folder.clone()), |reader| reader.refresh().map(|()| reader))?;
-        self.note_size(reader.size().0);
-        Ok(reader)
-    }
-
-    pub fn give_back(&self, reader: Reader) {
-        let mut idle = locked(&self.readers);
-        if idle.len() < MOST_IDLE_READERS {
-            idle.push(reader);
-        }
-    }
-
-    /// Has the reader that was idle longest taken next. Until it is refreshed, it holds on to replaced files.
-    pub fn rotate_readers(&self) {
-        let mut idle = locked(&self.readers);
-        let oldest = idle.len().min(1);
-        idle.rotate_left(oldest);
-    }
-
     pub fn reading<T>(&self, work: impl FnOnce(&Reader) -> Result<T>) -> Result<T> {
-        let reader = self.take_reader()?;
-        let result = work(&reader);
-        self.give_back(reader);
-        result
+        self.readers.reading(|reader| {
+            self.note_size(reader.size().0);
+            work(reader)
+        })
     }
-}
-
-pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Does blocking work on a thread of its own, unless too much of it is in progress.
-pub(super) async fn blocking<T: Send + 'static>(
-    places: &Arc<Semaphore>,
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T, Problem> {
-    let place = take_place(places).await?;
-    Ok(tokio::task::spawn_blocking(move || (work(), place).0).await.map_err(Problem::interrupted)??)
-}
-
-/// Most reads take a millisecond, so a burst of them is let wait.
-pub(super) async fn take_place(
-    places: &Arc<Semaphore>,
-) -> Result<tokio::sync::OwnedSemaphorePermit, Problem> {
-    let place = tokio::time::timeout(Duration::from_secs(1), places.clone().acquire_owned()).await;
-    place.ok().and_then(Result::ok).ok_or_else(Problem::busy)
 }

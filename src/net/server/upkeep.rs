@@ -83,7 +83,7 @@ impl Upkeep {
 impl Shared {
     /// Seals what any writer has appended.
     fn seal(&self) -> Result<()> {
-        self.rotate_readers();
+        self.readers.rotate();
         let is_due =
             self.reading(|reader: &Reader| Ok(reader.size() > reader.latest_epoch().checkpoint.size()))?;
         if is_due {

@@ -3,6 +3,8 @@
 #[cfg(feature = "store")]
 mod packer;
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use serde_bytes::{ByteArray, ByteBuf};
 
@@ -84,6 +86,15 @@ pub struct ProvenBundle {
     pub whole: Whole,
     /// The checkpoint whose tree holds them.
     pub checkpoint: VerifiedCheckpoint,
+}
+
+impl ProvenBundle {
+    /// How many of its nodes' parents are not in it, such as what a run inherited or merged.
+    pub fn outside_causes(&self) -> usize {
+        let mut causes: HashSet<_> = self.nodes.iter().flat_map(|node| &node.parents).collect();
+        self.nodes.iter().for_each(|node| _ = causes.remove(&node.id));
+        causes.len()
+    }
 }
 
 impl Bundle {

@@ -1,0 +1,116 @@
+//! Holding a file or a whole log to all that a user demands.
+
+use serde::Serialize;
+
+use crate::{
+    Log, Result, TreeSize,
+    archive::ProvenRange,
+    import::Checkable,
+    log::{Audit, AuditOptions, Progress},
+    merkle::Hash,
+    verify::{Checkpoint, Cosignature, Evidence, Policy, Verdict, VerifierKey},
+};
+
+/// What must hold.
+#[derive(Clone, Debug, Default)]
+pub struct Demands {
+    /// One of these must have signed. With none, an audit takes the log's word for its key.
+    pub keys: Vec<VerifierKey>,
+    /// An old checkpoint, which the log must extend.
+    pub since: Option<Checkpoint>,
+    /// The witnesses that must have cosigned.
+    pub policy: Option<Policy>,
+}
+
+/// What a check that has passed rests on.
+#[derive(Clone, Debug, Serialize)]
+pub struct Basis {
+    verified: bool,
+    /// What was checked, in one word.
+    pub what: &'static str,
+    /// The key that signed.
+    pub key: VerifierKey,
+    /// The size that it signed.
+    pub size: TreeSize,
+    /// And the root.
+    pub root: Hash,
+    /// The size of the old checkpoint, if one was given.
+    pub since: Option<TreeSize>,
+    /// Those who cosigned, if there was a policy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub witnesses: Option<Vec<Cosignature>>,
+}
+
+/// A file that has passed.
+#[derive(Clone, Debug)]
+pub struct Proven {
+    /// What that rests on.
+    pub basis: Basis,
+    /// What it shows. For a cold file, that is its checkpoint.
+    pub verdict: Verdict,
+    /// What a cold file holds.
+    pub segment: Option<ProvenRange>,
+}
+
+/// A log that has passed.
+#[derive(Clone, Debug)]
+pub struct Audited {
+    /// What that rests on.
+    pub basis: Basis,
+    /// What was checked.
+    pub audit: Audit,
+    /// Whether the key was given, and not taken from the log.
+    pub was_key_given: bool,
+    /// Whether the archive was checked too.
+    pub is_deep: bool,
+}
+
+impl Demands {
+    /// Checks a proof, checkpoint, bundle or cold file.
+    pub fn check(&self, file: Checkable) -> Result<Proven> {
+        let (evidence, cold) = match file {
+            Checkable::Evidence(read) => (read?, None),
+            Checkable::Cold(cold) => (Evidence::Checkpoint(cold.checkpoint().clone()), Some(cold)),
+        };
+        let verdict = evidence.verify(&self.keys, self.since.as_ref())?;
+        // A fork's own signatures convict the log, whatever witnesses say.
+        let policy = self.policy.as_ref().filter(|_| !matches!(verdict, Verdict::Forked(_)));
+        let what = if cold.is_some() { "segment" } else { verdict.name() };
+        let basis = self.basis(what, verdict.checkpoint().key(), evidence.checkpoint(), policy)?;
+        let segment = cold.map(|cold| cold.unlocked(&Log::at(""))?.verify(&self.keys)).transpose()?;
+        Ok(Proven { basis, verdict, segment })
+    }
+
+    /// Audits a log, and with `is_deep` its archive. The outcome is kept for [`Log::last_audit`], if it can be.
+    pub fn audit(&self, log: &Log, is_deep: bool, progress: Option<Progress<'_>>) -> Result<Audited> {
+        let options = AuditOptions { keys: &self.keys, since: self.since.as_ref(), progress };
+        let (audit, was_key_given) =
+            (if is_deep { log.audit_deep(&options) } else { log.audit(&options) }, !self.keys.is_empty());
+        let _ = log.note_audit(&audit, was_key_given);
+        let audit = audit?;
+        let checkpoint = match self.policy {
+            Some(_) => log.reader()?.with_cosignatures(audit.epoch.checkpoint.clone())?,
+            None => audit.epoch.checkpoint.clone(),
+        };
+        let basis = self.basis("log", &audit.key, &checkpoint, self.policy.as_ref())?;
+        Ok(Audited { basis, audit, was_key_given, is_deep })
+    }
+
+    fn basis(
+        &self,
+        what: &'static str,
+        key: &VerifierKey,
+        checkpoint: &Checkpoint,
+        policy: Option<&Policy>,
+    ) -> Result<Basis> {
+        Ok(Basis {
+            verified: true,
+            what,
+            key: key.clone(),
+            size: checkpoint.size(),
+            root: checkpoint.root(),
+            since: self.since.as_ref().map(Checkpoint::size),
+            witnesses: policy.map(|policy| policy.check(checkpoint)).transpose()?,
+        })
+    }
+}

@@ -1,0 +1,164 @@
+//! Steps as a causal graph, one on each row, with a lane for each agent and a timeline.
+
+use foldhash::{HashMap, HashSet};
+use maud::{Markup, html};
+
+use super::{
+    plain, step,
+    timeline::{Timeline, spelled},
+};
+use crate::{
+    Index, Node,
+    history::lanes::{Row, Track, lay_out},
+    node::Status,
+};
+
+/// Any more agents share the last.
+const MOST_LANES: usize = 8;
+/// In all lanes together.
+const MOST_LINES: usize = 32;
+const MOST_INDENT: usize = 4;
+/// In pixels. The style sheet gives a row the same height.
+const ROW_HEIGHT: usize = 32;
+const TRACK_WIDTH: usize = 12;
+const LANE_MARGIN: usize = 4;
+
+pub(crate) struct Graph<'a> {
+    /// Oldest first.
+    pub steps: &'a [Node],
+    /// It is shown with its causes and its impact.
+    pub selected: Option<Index>,
+    /// Where a row leads.
+    pub address: &'a dyn Fn(&Node) -> String,
+    /// What stands before a step's title.
+    pub marks: &'a dyn Fn(&Node) -> Markup,
+}
+
+/// Where each lane starts, and where the last ends.
+struct Edges(Vec<usize>);
+
+impl Graph<'_> {
+    pub fn draw(&self) -> Markup {
+        let mut agents = Vec::new();
+        let mut lane_of = |step: &Node| {
+            let agent = step.header.agent.as_deref().map(plain);
+            agents.extend((agents.len() <= MOST_LANES && !agents.contains(&agent)).then(|| agent.clone()));
+            agents.iter().position(|known| *known == agent).unwrap_or(MOST_LANES).min(MOST_LANES - 1)
+        };
+        let nodes: Vec<_> =
+            self.steps.iter().map(|step| (lane_of(step), &step.id, &step.parents[..])).collect();
+        let (rows, timeline) =
+            (lay_out(&nodes, MOST_LINES / agents.len().clamp(2, MOST_LANES)), Timeline::of(self.steps));
+        let (edges, relations, indents) = (Edges::of(&rows), self.relations(), self.indents());
+        html! {
+            div.graph.selecting[self.selected.is_some()] {
+                div.legend {
+                    @for (lane, agent) in agents.iter().take(MOST_LANES).enumerate() {
+                        bdi class={ "agent lane" (lane) } {
+                            (agent.as_deref().unwrap_or("no agent"))
+                            @if lane + 1 == MOST_LANES && agents.len() > MOST_LANES { " and others" }
+                        }
+                    }
+                    span.relations { span.cause { "cause" } span.effect { "impact" } }
+                    span.span { (timeline.as_ref().map_or("no timing".into(), |line| format!("over {}", spelled(line.seconds)))) }
+                }
+                ol {
+                    @for (n, (step, row)) in self.steps.iter().zip(&rows).enumerate() {
+                        @let failed = if step.header.status == Status::Error { " failed" } else { "" };
+                        li id={ "n" (step.index) } class={ "lane" (row.own.0) (relations[n]) (failed) } {
+                            a href=((self.address)(step)) aria-current=[(self.selected == Some(step.index)).then_some("step")] {
+                                (edges.lines(row, step))
+                                span.index { "@" (step.index) }
+                                span class={ "what indent" (indents[n]) } {
+                                    @if let Some((agent, _)) = step.header.agent.as_ref().zip(step.header.name.as_ref()) {
+                                        span.unseen { (plain(agent)) " " }
+                                    }
+                                    ((self.marks)(step)) (step::line(step))
+                                }
+                                @if let Some(timeline) = &timeline { (timeline.bar(step)) }
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// What each step is to the selected one, as a class.
+    fn relations(&self) -> Vec<&'static str> {
+        let mut relations = vec![""; self.steps.len()];
+        let Some(own) = self.steps.iter().position(|step| Some(step.index) == self.selected) else {
+            return relations;
+        };
+        let (mut causes, mut effects) =
+            (HashSet::from_iter(&self.steps[own].parents), HashSet::from_iter([&self.steps[own].id]));
+        for (n, step) in self.steps.iter().enumerate().take(own).rev() {
+            if causes.contains(&step.id) {
+                causes.extend(&step.parents);
+                relations[n] = " cause";
+            }
+        }
+        for (n, step) in self.steps.iter().enumerate().skip(own + 1) {
+            if step.parents.iter().any(|parent| effects.contains(parent)) {
+                effects.insert(&step.id);
+                relations[n] = " effect";
+            }
+        }
+        relations[own] = " selected";
+        relations
+    }
+
+    /// How many steps each is within.
+    fn indents(&self) -> Vec<usize> {
+        let keyed: HashMap<_, _> =
+            self.steps.iter().filter_map(|step| Some((step.header.key.as_deref()?, step))).collect();
+        let outer = |step: &Node| keyed.get(step.header.within.as_deref()?).copied();
+        self.steps
+            .iter()
+            .map(|step| std::iter::successors(outer(step), |step| outer(step)).take(MOST_INDENT).count())
+            .collect()
+    }
+}
+
+impl Edges {
+    fn of(rows: &[Row]) -> Self {
+        let mut edges = vec![0];
+        while let Some(widest) =
+            rows.iter().filter(|row| row.own.0 + 1 == edges.len()).map(|row| row.own.1).max()
+        {
+            edges.push(edges[edges.len() - 1] + (widest + 1) * TRACK_WIDTH + 2 * LANE_MARGIN);
+        }
+        Self(edges)
+    }
+
+    fn x(&self, (lane, place): Track) -> usize {
+        self.0[lane] + LANE_MARGIN + place * TRACK_WIDTH + TRACK_WIDTH / 2
+    }
+
+    /// Each row has a picture of its own, so that a page can break between any two.
+    fn lines(&self, row: &Row, step: &Node) -> Markup {
+        let (x, middle) = (self.x(row.own), ROW_HEIGHT / 2);
+        let joined = row.lines.iter().filter(|line| line.is_parent).count();
+        html! {
+            svg.lines width=(self.0[self.0.len() - 1]) height=(ROW_HEIGHT) aria-hidden="true" {
+                @for (lane, &[start, end]) in self.0.array_windows().enumerate() {
+                    rect class={ "lane" (lane) } x=(start) width=(end - start - 1) height=(ROW_HEIGHT) {}
+                }
+                @for line in &row.lines {
+                    @let from = self.x(line.track);
+                    path class={ "lane" (line.track.0) } d={
+                        @if !line.ends { "M" (from) " 0V" (ROW_HEIGHT) }
+                        @if line.is_parent { "M" (from) " 0Q" (from) " " (middle) " " (x) " " (middle) }
+                    } {}
+                }
+                @if joined < step.parents.len() { path.unjoined d={ "M" (x) " " (middle) "l-7 -13" } {} }
+                @if row.goes_on { path d={ "M" (x) " " (middle) "V" (ROW_HEIGHT) } {} }
+                @if step.header.status == Status::Error {
+                    path.cross d={ "M" (x - 4) " " (middle - 4) "l8 8m0 -8l-8 8" } {}
+                } @else {
+                    circle.joint[step.parents.len() > 1] cx=(x) cy=(middle) r="4" {}
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! When steps happened, by their producers' word.
+
+use maud::{Markup, html};
+
+use crate::{Node, node::Time};
+
+/// In seconds, as a recorder or a span gives it.
+pub(crate) fn duration_of(node: &Node) -> Option<f64> {
+    let meta = node.meta()?;
+    let until_end = || Some(seconds(node.header.time?, meta.get("end_time")?.as_str()?.parse().ok()?));
+    meta.get("seconds")
+        .and_then(|took| took.as_f64())
+        .or_else(until_end)
+        .filter(|took| (0.0..1e9).contains(took))
+}
+
+fn seconds(from: Time, to: Time) -> f64 {
+    (i128::from(to.0) - i128::from(from.0)) as f64 / 1e9
+}
+
+pub(crate) fn spelled(seconds: f64) -> String {
+    match seconds {
+        ..0.001 => format!("{:.0} µs", seconds * 1e6),
+        ..1.0 => format!("{:.0} ms", seconds * 1e3),
+        ..120.0 => format!("{seconds:.1} s"),
+        ..7200.0 => format!("{:.0} min", seconds / 60.0),
+        ..172_800.0 => format!("{:.1} h", seconds / 3600.0),
+        _ => format!("{:.0} days", seconds / 86_400.0),
+    }
+}
+
+/// The stretch of time that some steps take up.
+pub(super) struct Timeline {
+    start: Time,
+    pub seconds: f64,
+}
+
+impl Timeline {
+    /// Unless their times say nothing, as when all were stamped by one import.
+    pub fn of(steps: &[Node]) -> Option<Self> {
+        let start = steps.iter().filter_map(|step| step.header.time).min()?;
+        let least = if steps.iter().any(|step| duration_of(step).is_some()) { 0.0 } else { 0.05 };
+        let ends = steps
+            .iter()
+            .filter_map(|step| Some(seconds(start, step.header.time?) + duration_of(step).unwrap_or(0.0)));
+        Some(Self { start, seconds: ends.fold(0.0, f64::max) }).filter(|line| line.seconds > least)
+    }
+
+    pub fn bar(&self, step: &Node) -> Markup {
+        let (start, took) = (step.header.time.map(|time| seconds(self.start, time)), duration_of(step));
+        let percent =
+            |seconds: f64, least: f64| format!("{:.2}%", (seconds / self.seconds * 98.0).max(least));
+        html! {
+            svg.bar aria-hidden="true" {
+                @if let Some(start) = start {
+                    rect x=(percent(start, 0.0)) y="11" width=(percent(took.unwrap_or(0.0), 2.0)) height="10" rx="2" {}
+                }
+            }
+            span.took { (took.map(spelled).unwrap_or_default()) }
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! What the log is, and what is known of its health.
+
+use std::sync::{Arc, atomic::Ordering::SeqCst};
+
+use axum::{
+    extract::State,
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Redirect, Response},
+};
+use bytesize::ByteSize;
+use maud::{Markup, html};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Site, View,
+    door::is_own_form,
+    frame::{Reply, Tab, first_steps},
+    runs,
+};
+use crate::{
+    Reader, Result,
+    api::{Demands, Local, Rights},
+    html::{many, number, plain, prose, when},
+    log::LastAudit,
+    node::Time,
+};
+
+const CHARTED_EPOCHS: u64 = 32;
+const RECENT_RUNS: usize = 8;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Overview {}
+
+impl View for Overview {
+    const NAME: &str = "";
+
+    fn show(&self, at: &Local<'_>, site: &Site) -> Result<Reply> {
+        let (reader, epoch, key) = (at.reader, at.reader.latest_epoch(), at.reader.key());
+        let (size, sealed, holds) =
+            (reader.size().0, epoch.checkpoint.size().0, reader.holds()?.len() as u64);
+        let main = html! {
+            h1 { (plain(key.origin())) }
+            @if let Some(damage) = reader.damage() { p.notice.bad role="alert" { (prose(&damage.to_string())) } }
+            @if reader.unerased()?.is_some() { p.notice.warm { (prose("An erasure is unfinished. `stepseal erase --finish` completes it.")) } }
+            @if reader.is_locked() { p.notice.warm { "The log is encrypted and its secret is not here, so payloads are withheld." } }
+            @if size == 0 { (first_steps()) } @else { (audit(at, site)?) }
+            div.cards {
+                section.card {
+                    h2 { "Latest checkpoint" }
+                    dl.facts {
+                        dt { "Nodes" }
+                        dd { (number(sealed)) " sealed" @if size > sealed { ", and " (number(size - sealed)) " not yet" } }
+                        dt { "Epoch" } dd { (number(epoch.number)) ", sealed " (when(epoch.time)) }
+                        dt { "Root" } dd { code { (epoch.checkpoint.root()) } }
+                        dt { "Key" } dd { code { (plain(&key.to_string())) } }
+                        @if holds > 0 { dt { "Legal holds" } dd { "on " (many(holds, "run")) } }
+                    }
+                    p.muted { "That is the key which the log names. An auditor should get it another way." }
+                }
+                section.card { h2 { "Epochs over time" } (chart(reader)?) }
+                section.card { h2 { "Witnesses" } (witnesses(reader)?) }
+                section.card { h2 { "Storage" } (storage(reader)?) }
+            }
+            @if size > 0 { h2 { "Latest runs" } (runs::latest(at, RECENT_RUNS)?) }
+        };
+        Ok(Reply::Page(Tab::Overview, key.origin().into(), main))
+    }
+}
+
+fn audit(at: &Local<'_>, site: &Site) -> Result<Markup> {
+    let is_running = site.is_auditing.load(SeqCst);
+    let (tone, said) = match at.log.last_audit(at.reader)? {
+        None => (
+            "other",
+            html! {
+                h2 { "Not audited" }
+                p { (prose("No audit of this folder is on record here. `stepseal verify --key VKEY` makes one.")) }
+            },
+        ),
+        Some(LastAudit { time, outcome: Err(why), .. }) => (
+            "bad",
+            html! {
+                h2 { "The last audit failed" }
+                p { (when(time)) ": " (prose(&why)) }
+            },
+        ),
+        Some(LastAudit { time, outcome: Ok((size, _)), was_key_given, unread }) => (
+            "good",
+            html! {
+                h2 { "The last audit passed" }
+                p {
+                    "At " (when(time)) ", the first " (many(size.0, "node")) " matched what was signed by "
+                    @if was_key_given { "the key that was given." } @else { "the key that the log names." }
+                    @if unread > 0 { " Of " (many(unread, "evicted node")) ", only the ids were checked." }
+                    @if at.reader.size() > size { " " strong { "It does not cover the " (many(at.reader.size().0 - size.0, "node")) " since." } }
+                }
+            },
+        ),
+    };
+    Ok(html! {
+        section #audit class={ "verdict " (tone) } {
+            (said)
+            @if is_running {
+                meta http-equiv="refresh" content="1";
+                p role="status" { "An audit is running…" }
+            } @else if at.sees_payloads {
+                form method="post" action="audit" { button { "Audit now" } }
+            }
+        }
+    })
+}
+
+pub(super) async fn begin_audit(State(site): State<Arc<Site>>, headers: HeaderMap) -> Response {
+    if !is_own_form(&headers)
+        || !site.door.rights(&headers).is_some_and(|rights| rights.allow(Rights::PAYLOADS))
+    {
+        return StatusCode::FORBIDDEN.into_response();
+    }
+    if !site.is_auditing.swap(true, SeqCst) {
+        std::thread::spawn(move || {
+            // The overview reads the outcome from where it is kept.
+            let _ = Demands::default().audit(&site.log, false, None);
+            site.is_auditing.store(false, SeqCst);
+        });
+    }
+    Redirect::to("./").into_response()
+}
+
+/// The log's size at some of its epochs.
+fn chart(reader: &Reader) -> Result<Markup> {
+    let last = reader.latest_epoch().number;
+    let steps = last.min(CHARTED_EPOCHS);
+    let points: Vec<(Time, u64)> = (0..=steps)
+        .map(|n| reader.epoch(n * last / steps.max(1)).map(|epoch| (epoch.time, epoch.checkpoint.size().0)))
+        .collect::<Result<_>>()?;
+    let ((start, _), (end, size)) = (points[0], points[steps as usize]);
+    let placed = points.iter().map(|&(time, nodes)| {
+        let along = (time.0 as f64 - start.0 as f64) / (end.0 as f64 - start.0 as f64).max(1.0);
+        (
+            (4.0 + 472.0 * along.clamp(0.0, 1.0)).round(),
+            (124.0 - 104.0 * nodes as f64 / size.max(1) as f64).round(),
+        )
+    });
+    let curve: String = placed.clone().map(|(x, y)| format!("H{x}V{y}")).collect();
+    let label = format!("{} in {}", many(size, "node"), many(last, "epoch"));
+    Ok(html! {
+        svg.chart viewBox="0 0 480 144" role="img" aria-label=(label) {
+            path.area d={ "M4 124" (curve) "V124z" } {}
+            path.curve d={ "M4 124" (curve) } {}
+            @for (x, y) in placed { circle cx=(x) cy=(y) r="2.5" {} }
+            text x="476" y="11" text-anchor="end" { (label) }
+            text x="4" y="141" { (format!("{start:.0}")) }
+            text x="476" y="141" text-anchor="end" { (format!("{end:.0}")) }
+        }
+    })
+}
+
+fn witnesses(reader: &Reader) -> Result<Markup> {
+    let all = reader.witnesses()?;
+    Ok(html! {
+        @if all.is_empty() {
+            p.muted { (prose("None. Without one, the key's holder could show others another history. `stepseal witness add` names one.")) }
+        }
+        dl.facts {
+            @for (witness, last) in &all {
+                dt { (plain(witness.key.name())) }
+                dd {
+                    @match last.as_ref().and_then(|last| Some((last.size(), last.cosignature(&witness.key).ok()??))) {
+                        Some((size, signed)) => { "cosigned " (many(size.0, "node")) " at " (when(signed.time)) }
+                        None => { "has cosigned nothing yet" }
+                    }
+                }
+            }
+        }
+    })
+}
+
+fn storage(reader: &Reader) -> Result<Markup> {
+    let usage = reader.storage()?;
+    Ok(html! {
+        table.counts {
+            tr { th { "Tier" } th { "Nodes" } th { "Segments" } th { "Size" } }
+            @for (name, tier) in [("Hot", usage.hot), ("Cold", usage.cold), ("Only in the archive", usage.evicted)] {
+                tr { td { (name) } td { (number(tier.nodes)) } td { (number(tier.segments)) } td { (ByteSize(tier.bytes)) } }
+            }
+            tr { td { "Indexes" } td {} td {} td { (ByteSize(usage.index_bytes)) } }
+        }
+        @if let Some(archive) = &usage.archive { p.muted { (many(archive.nodes, "node")) " are in " code { (plain(&archive.url.to_string())) } } }
+    })
+}

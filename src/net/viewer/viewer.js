@@ -1,0 +1,71 @@
+// Every link and form works without this. It only saves reloads, and adds keys.
+
+async function load(address) {
+  const response = await fetch(address);
+  if (!response.ok) throw new Error(response.statusText);
+  return new DOMParser().parseFromString(await response.text(), "text/html");
+}
+
+const rows = () => [...document.querySelectorAll(".graph li > a")];
+let wanted;
+
+function mark(row) {
+  // Only one row is a tab stop, so that Tab leads on to the panel.
+  for (const other of rows()) {
+    other.tabIndex = other === row ? 0 : -1;
+    other.ariaCurrent = other === row && row.parentElement.matches(".selected") ? "step" : null;
+  }
+}
+
+async function select(row) {
+  row.focus();
+  wanted = row;
+  const page = await load(row.href);
+  if (wanted !== row) return;
+  document.querySelector("#panel").replaceWith(page.querySelector("#panel"));
+  document.querySelector(".graph").classList.add("selecting");
+  for (const { parentElement: item } of rows()) item.className = page.getElementById(item.id).className;
+  mark(row);
+  history.pushState(null, "", row.href);
+}
+
+async function unfold(link) {
+  link.closest(".cut").replaceWith(...(await load(link.href)).querySelector("#value").childNodes);
+}
+
+// A search looks at so much of the log at a time. It goes on until it has filled a screen.
+async function searchOn() {
+  const found = document.querySelector("#found");
+  for (let older; found.rows.length < 50 && (older = document.querySelector("#older a")); ) {
+    const page = await load(older.href);
+    found.append(...page.querySelector("#found").rows);
+    document.querySelector("#older").replaceWith(page.querySelector("#older"));
+  }
+  document.querySelector("#nothing").hidden = found.rows.length > 0;
+}
+
+addEventListener("click", (event) => {
+  const link = event.target.closest(".graph li > a, a.more");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  (link.matches(".more") ? unfold : select)(link).catch(() => location.assign(link.href));
+});
+
+addEventListener("keydown", (event) => {
+  if (event.target.closest("input, select") || event.ctrlKey || event.metaKey || event.altKey) return;
+  const arrows = event.target.closest(".graph") ? { ArrowDown: 1, ArrowUp: -1 } : {};
+  const move = { j: 1, k: -1, ...arrows }[event.key];
+  if (event.key === "/") {
+    event.preventDefault();
+    document.querySelector("[role=search] input")?.focus();
+  } else if (move) {
+    event.preventDefault();
+    const all = rows();
+    all[all.indexOf(wanted ?? document.querySelector(".selected > a")) + move]?.click();
+  }
+});
+
+addEventListener("popstate", () => wanted && location.reload());
+mark(document.querySelector(".selected > a") ?? rows()[0]);
+document.querySelector(".selected, #first")?.scrollIntoView({ block: "nearest" });
+if (document.querySelector("#found")) searchOn();
