@@ -11,7 +11,9 @@ from pathlib import Path
 
 def seconds(*command: str | Path) -> float:
     start = time.perf_counter()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    ran = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    if ran.returncode:
+        raise RuntimeError(f"{command} failed: {ran.stderr}")
     return time.perf_counter() - start
 
 
@@ -24,4 +26,4 @@ def report(description: str, measure: Callable[[Path, Path, Path], dict[str, flo
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["STEPSEAL_KEY_DIR"] = str(Path(scratch) / "keys")
         for name, figure in measure(args.stepseal.resolve(), args.nodes, Path(scratch)).items():
-            print(f"{figure:8.2f}  {name}")
+            print(f"{figure:10.2f}  {name}")

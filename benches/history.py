@@ -41,7 +41,9 @@ def walks(stepseal: Path, scratch: Path) -> dict[str, float]:
             {"kind": "x", "key": f"k{n}", "parents": [f"k{p}" for p in parents(n) if n]} for n in range(10**6)
         )
         lines = "".join(json.dumps(step) + "\n" for step in steps)
-        subprocess.run([stepseal, "--log", log, "append"], input=lines, text=True, check=True)
+        subprocess.run(
+            [stepseal, "--log", log, "append"], input=lines, text=True, check=True, capture_output=True
+        )
         for verb, starts in (("trace", ["@99999", "@999999"]), ("impact", ["@900000", "@0"])):
             pairs = [[seconds(stepseal, "--log", log, verb, start) for start in starts] for _ in range(3)]
             ratio = statistics.median(deep / shallow / 10 for shallow, deep in pairs)

@@ -46,7 +46,7 @@ def race(name: str, count: int, us: Callable[[Steps], None], them: Callable[[Ste
     rounds = [(microseconds(count, us), microseconds(count, them)) for _ in range(ROUNDS)]
     ratio = statistics.median(peer / own for own, peer in rounds)
     each = statistics.median(own for own, _ in rounds)
-    print(f"{ratio:8.2f}  times as fast as Vek, {name} ({each:.0f} µs a step)")
+    print(f"{ratio:10.2f}  times as fast as Vek, {name} ({each:.0f} µs a step)")
 
 
 if __name__ == "__main__":

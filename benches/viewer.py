@@ -32,7 +32,10 @@ VIEWS = [
 def build(stepseal: Path, nodes: Path, log: Path, count: int | None) -> None:
     """The file's payloads in short runs, after which come a long run and a page."""
     append = [str(stepseal), "--log", str(log), "append", "--no-compact"]
-    with nodes.open() as lines, subprocess.Popen(append, stdin=subprocess.PIPE, text=True) as process:
+    with (
+        nodes.open() as lines,
+        subprocess.Popen(append, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process,
+    ):
         assert process.stdin
         step = json.loads(next(lines))
         rest = json.dumps({name: step[name] for name in ("kind", "input", "output") if name in step})[1:]
@@ -44,7 +47,9 @@ def build(stepseal: Path, nodes: Path, log: Path, count: int | None) -> None:
 
 @contextlib.contextmanager
 def viewing(stepseal: Path, log: Path) -> Iterator[Callable[[str], float]]:
-    with subprocess.Popen([stepseal, "--log", log, "ui"], stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [stepseal, "--log", log, "ui"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as process:
         assert process.stdout
         link = urlsplit(process.stdout.readline().strip())
         connection = http.client.HTTPConnection(link.netloc)

@@ -4,6 +4,14 @@
 //! epoch, so anyone who has the public key can check that a step is in the log, and that the log only grew.
 #![cfg_attr(feature = "store", doc = concat!("\n```\n", include_str!("../examples/record_and_prove.rs"), "```\n"))]
 //!
+//! | to | start at |
+//! | --- | --- |
+//! | record | `Log`, `Writer` and `Step` |
+//! | read, trace, diff and prove | `Reader` |
+//! | check a proof or a bundle | [`verify::Evidence`] |
+//! | import, archive, or meet another log | `import`, `archive` and `exchange`, each with an example |
+//! | ask a folder and a server alike | `api` |
+//!
 //! | features | what is built |
 //! | --- | --- |
 //! | none | the light client: [`verify`], [`merkle`] and [`node`], which do no I/O |
@@ -40,6 +48,8 @@ pub mod net;
 mod parallel;
 #[cfg(feature = "store")]
 pub mod segment;
+#[cfg(feature = "store")]
+mod stores;
 
 pub use merkle::TreeSize;
 pub use node::{Field, Index, Node, NodeId, Value};

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-import asyncio
 import dataclasses
 import functools
 import inspect
 import time
 import traceback
 import types
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ._flow import Heads, Strand
+from ._answers import answer
+from ._flow import Strand
 from ._native import Captured, Draft
-from ._nodes import Node, NodeName
-from ._values import RecordedError, ReplayError
+from ._nodes import NodeName
+from ._transaction import Heads
+from ._values import described
 
 if TYPE_CHECKING:
     from ._recorder import Recorder
     from ._replay import Expected
 
 Function = Callable[..., Any]
-# How much longer than in the recording a call waits to be cancelled.
-_CANCEL_PATIENCE = 2.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +34,8 @@ class Label:
     parents: Iterable[NodeName] | None = None
     # Whether it is answered from the recording even while that is being verified, as the time is.
     is_given: bool = False
+    # Whether it may simply run if the recording lacks it.
+    is_optional: bool = False
 
 
 class Call:
@@ -47,6 +48,7 @@ class Call:
         input: Captured,
         outer: Strand | None = None,
         causes: Heads | None = None,
+        instance: object = None,
     ) -> None:
         self.log, self.label, self.input, self.meta = log, label, input, dict(label.meta or {})
         self.outer = outer or log._flow.current()
@@ -57,8 +59,12 @@ class Call:
         )
         self.strand.within = self.key = next(log._keys)
         self.began, self.clock = time.time_ns(), time.perf_counter()
-        replay = self.outer.scope.replay
-        self.expected: Expected | None = replay._expect(label, input, self.outer) if replay else None
+        replay, transaction = self.outer.scope.replay, self.outer.scope.transaction
+        self.began_inside = transaction is not None and transaction.is_going_on()
+        if instance is not None:
+            what = described(instance)
+            self.meta["instance"] = f"{what.what} {what.digest or ''}".strip()
+        self.expected: Expected | None = replay._expect(label, input, self.outer, self.meta.get("instance")) if replay else None
         self.strand.recorded_within = self.expected.node.key if self.expected else None
 
     def __enter__(self) -> None:
@@ -74,11 +80,13 @@ class Call:
         if scope.replay and not scope.replay._records:
             return
         if error is not None:
-            self.meta["error"] = error
+            self.meta["error"] = Captured(error, True)
             self.meta["traceback"] = _traceback(error)
         if not log._is_reproducible:
             self.meta["seconds"] = round(time.perf_counter() - self.clock, 6)
-        parents = tuple(dict.fromkeys((*self.strand.base, *log._flow.causes(self.strand))))
+        parents = scope.without_lost(
+            tuple(dict.fromkeys((*self.strand.base, *log._flow.causes(self.strand))))
+        )
         labels = (scope.run, self.key, label.name, label.agent or scope.agent, self.outer.within)
         began = None if log._is_reproducible else self.began
         draft = Draft(
@@ -89,7 +97,7 @@ class Call:
             (parents, True),
             (self.input, output, self.meta or ...),
         )
-        log._flow.close(self.strand, (log._write(self.outer, draft, self.key)[1],))
+        log._flow.close(self.strand, (log._write(scope, draft, self.key, scope.run, self.began_inside)[1],))
 
 
 def _traceback(error: BaseException) -> list[str]:
@@ -106,16 +114,17 @@ def wrap(
     log: Recorder, function: Function, describe: Callable[[dict[str, Any]], tuple[Label, object]]
 ) -> Function:
     """`describe` says what a call is, and what its input is, given its arguments by name."""
-    bind = _binder(function)
+    bind, receiver = _binder(function), receiver_of(function)
 
     def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Call | None, Any]:
         """Gives a call that is not finished if its result is yet to be awaited or iterated."""
         if (arguments := bind(args, kwargs)) is None:
             return None, function(*args, **kwargs)
+        instance = arguments.pop(receiver) if receiver else None
         label, input = describe(arguments)
-        call = Call(log, label, Captured(input, True))
+        call = Call(log, label, Captured(input, True), instance=instance)
         if call.expected and call.expected.is_answer:
-            return None, _answer(call.expected.node, function)
+            return None, answer(call.expected, _form_of(function))
         try:
             with call:
                 result = function(*args, **kwargs)
@@ -138,6 +147,20 @@ def wrap(
     return wrapped
 
 
+def parameters_of(function: Function) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except ValueError:
+        return {}
+
+
+def receiver_of(function: Function) -> str | None:
+    """A method's first parameter. That of a built-in, such as `str.upper`, is its input."""
+    if not inspect.isfunction(inspect.unwrap(function)):
+        return None
+    return next((name for name in list(parameters_of(function))[:1] if name in ("self", "cls")), None)
+
+
 def _binder(function: Function) -> Callable[[tuple[Any, ...], dict[str, Any]], dict[str, Any] | None]:
     """It gives nothing for arguments that do not fit, since the function's own error says that best."""
     try:
@@ -154,12 +177,12 @@ def _binder(function: Function) -> Callable[[tuple[Any, ...], dict[str, Any]], d
         # So a call is the same however it was spelt.
         bound.apply_defaults()
         arguments: dict[str, Any] = {}
-        for place, (name, value) in enumerate(bound.arguments.items()):
+        for name, value in bound.arguments.items():
             if kinds[name] is inspect.Parameter.VAR_KEYWORD:
                 arguments |= {name: value} if arguments.keys() & value.keys() else value
             elif kinds[name] is inspect.Parameter.VAR_POSITIONAL:
                 arguments |= {name: list(value)} if value else {}
-            elif place > 0 or name not in ("self", "cls"):
+            else:
                 arguments[name] = value
         return arguments
 
@@ -284,48 +307,3 @@ _FORMS: dict[type, str] = {
     types.GeneratorType: "generator",
     types.AsyncGeneratorType: "async generator",
 }
-
-
-def _answer(node: Node, function: Function) -> Any:
-    """What the call gave when it was recorded, in the form that the function gives now."""
-    meta = node.meta if isinstance(node.meta, dict) else {}
-    error = meta.get("error") if node.status == "error" else None
-    if node.status == "error" and not isinstance(error, BaseException):
-        error = RecordedError(error or node.output)
-
-    def result() -> Any:
-        if error:
-            raise error
-        return node.output
-
-    async def awaited() -> Any:
-        # It ended because of its caller, whose timeout or cancellation must come again.
-        if isinstance(error, asyncio.CancelledError):
-            await asyncio.sleep(meta.get("seconds", 0) + _CANCEL_PATIENCE)
-            raise ReplayError(f"{node.name} was cancelled in the recording, at @{node.index}, and is not now")
-        await asyncio.sleep(0)
-        return result()
-
-    def items() -> Generator[Any, None, Any]:
-        for item in node.output or ():  # noqa: UP028, since a list cannot take what is sent
-            yield item
-        if meta.get("closed"):
-            raise ReplayError(f"{node.name} was closed here in the recording, at @{node.index}")
-        return meta.get("returned")
-
-    def yielded() -> Generator[Any, None, Any]:
-        returned = yield from items()
-        result()
-        return returned
-
-    async def streamed() -> AsyncGenerator[Any]:
-        for item in items():
-            yield item
-        await awaited()
-
-    forms: dict[str | None, Callable[[], Any | Awaitable[Any]]] = {
-        "coroutine": awaited,
-        "generator": yielded,
-        "async generator": streamed,
-    }
-    return forms.get(_form_of(function) or meta.get("form"), result)()

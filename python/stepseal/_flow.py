@@ -8,62 +8,27 @@ from __future__ import annotations
 
 import asyncio
 import collections
-import concurrent.futures
 import contextlib
 import contextvars
 import dataclasses
-import functools
+import inspect
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from ._native import Draft, InputError
+from ._transaction import Heads, Transaction
 
 if TYPE_CHECKING:
     from ._replay import Replay
 
-# Ids or keys.
-Heads = tuple[str, ...]
 _MOST_PARENTS = 65_535
 
 
-class Receipt:
-    """A step is on the disk. In a transaction, that is known only once the transaction has ended."""
-
-    __slots__ = ("_answer",)
-
-    def __init__(self, answer: tuple[int, str, bool] | None = None) -> None:
-        self._answer = answer
-
-    def _answered(self) -> tuple[int, str, bool]:
-        if self._answer is None:
-            raise InputError("the step is in a transaction that has not been committed")
-        return self._answer
-
-    @property
-    def index(self) -> int:
-        """Its place in the log."""
-        return self._answered()[0]
-
-    @property
-    def id(self) -> str:
-        """Its hash."""
-        return self._answered()[1]
-
-    @property
-    def duplicate(self) -> bool:
-        """Whether it was there already, so that nothing was added."""
-        return self._answered()[2]
-
-    def __repr__(self) -> str:
-        return "Receipt(pending)" if self._answer is None else f"Receipt(@{self.index}, {self.id})"
-
-
-@dataclasses.dataclass
-class Transaction:
-    steps: list[tuple[Draft, Receipt, str]] = dataclasses.field(default_factory=list)
-    is_open: bool = True
+class Block:
+    is_open = True
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -72,17 +37,25 @@ class Scope:
 
     run: str = "main"
     agent: str | None = None
-    is_named: bool = False
+    # The block that named the run.
+    block: Block | None = None
     transaction: Transaction | None = None
     replay: Replay | None = None
     is_reflecting: bool = False
+    # In a replay, the inner run that the steps were recorded in.
+    part: str | None = None
+
+    def without_lost(self, heads: Heads) -> Heads:
+        return self.transaction.without_lost(heads) if self.transaction else heads
 
 
 class Strand:
     __slots__ = (
         "base",
+        "before",
         "ended",
         "heads",
+        "is_left",
         "owner",
         "parent",
         "recorded_within",
@@ -100,6 +73,15 @@ class Strand:
         self.ended: collections.deque[tuple[Strand, Callable[[], bool]]] | None = None
         # Where those report once this has ended.
         self.successor: Strand | None = None
+        # For a block: what was current before it, and whether it has ended.
+        self.before: Strand | None = None
+        self.is_left = False
+
+    def is_inside(self, other: Strand) -> bool:
+        strand: Strand | None = self
+        while strand and strand is not other:
+            strand = strand.parent
+        return strand is other
 
     def advance(self, base: Heads, heads: Heads) -> None:
         """Takes on heads that descend from `base`."""
@@ -115,32 +97,65 @@ class Flow:
 
     def __init__(self, heads: Heads) -> None:
         self._current = contextvars.ContextVar[Strand | None]("stepseal_strand", default=None)
-        self._spawned = weakref.WeakKeyDictionary[Any, Strand]()
-        self._root = self._spawned[_owner()] = Strand(Scope(), heads, None, None)
+        self.spawned = weakref.WeakKeyDictionary[Any, Strand]()
+        self._root = self.spawned[_owner()] = Strand(Scope(), heads, None, None)
         # A generator may be closed by the garbage collector, at any point.
         self.lock = threading.RLock()
-        _follow_spawning()
-        _flows.add(self)
+        # The blocks that are open in generators. Python lets their context leak to whoever asks for an item.
+        self._in_generators: dict[FrameType, Strand] = {}
+        # A framework's own idea of which step is running.
+        self.find_enclosing: Callable[[], Strand | None] | None = None
+        self.replays: list[Strand] = []
+        flows.add(self)
 
     def current(self) -> Strand:
+        strand = self._in_context()
+        if self._in_generators or self.find_enclosing:
+            for enclosing in (self._in_running_generator(), self.find_enclosing and self.find_enclosing()):
+                if enclosing and not strand.is_inside(enclosing):
+                    strand = enclosing
+        # A worker that is older than a replay must not do again what is only being replayed.
+        if self.replays and strand.scope.block is None:
+            return Strand(self.replays[-1].scope, (), self.replays[-1], None)
+        return strand
+
+    def _in_context(self) -> Strand:
         strand, owner = self._current.get(), _owner()
         if strand is not None and strand.owner is owner:
             return strand
-        # Without one, something that is not followed made the task or thread, or it is older than the log.
-        own = self._spawned.get(owner) or self.spawn(strand or self._root, owner)
+        if strand is not None and asyncio._get_running_loop() and not isinstance(owner, asyncio.Task):
+            # A loop's callback, perhaps from another thread. What it starts belongs to whoever asked for it.
+            own = Strand(strand.scope, self.causes(strand, True), strand, None)
+            own.successor = strand
+        else:
+            # Without one, something that is not followed made the task or thread, or it is older than the log.
+            own = self.spawned.get(owner) or self.spawn(strand or self._root, owner)
         own.owner = owner
         self._current.set(own)
         return own
 
+    def _in_running_generator(self) -> Strand | None:
+        frame = sys._getframe() if self._in_generators else None
+        while frame and frame not in self._in_generators:
+            frame = frame.f_back
+        return self._in_generators.get(frame) if frame else None
+
+    def around_block(self) -> Strand:
+        """What a new block is in. One generator's is not in that of another that is suspended."""
+        strand, running = self.current(), self._in_running_generator()
+        if self._in_generators and _opening_generator():
+            while strand is not running and strand.parent and strand in self._in_generators.values():
+                strand = strand.parent
+        return strand
+
     def after_fork(self) -> None:
-        """Another thread may have held the lock. The parent's open transaction is the parent's to commit."""
+        """Another thread may have held a lock. The parent's open transaction is the parent's to commit."""
         self.lock = threading.RLock()
-        if transaction := self.current().scope.transaction:
-            transaction.is_open, transaction.steps = False, []
-            outer: Strand | None = self.current()
-            while outer and outer.scope.transaction:
-                outer = outer.parent
-            self.current().heads = outer.heads if outer else ()
+        if innermost := self.current().scope.transaction:
+            for transaction in innermost.and_outer():
+                transaction.lock = threading.RLock()
+                if transaction.is_open:
+                    transaction.fail()
 
     def causes(self, strand: Strand, only_awaited: bool = False) -> Heads:
         """The strand's heads, with those of the strands that it spawned and that have ended."""
@@ -162,16 +177,18 @@ class Flow:
         """A strand for a task, thread or job."""
         # A job that ends before the next is handed out is still its sibling.
         child = Strand(parent.scope, self.causes(parent, True), parent, None)
-        self._spawned[owner] = child
+        self.spawned[owner] = child
         if isinstance(owner, asyncio.Task):
             owner.add_done_callback(lambda _: self.end(child, lambda: True), context=contextvars.Context())
         return child
 
     def end(self, child: Strand, is_awaited: Callable[[], bool]) -> None:
         with self.lock:
-            child.successor, child.owner, parent = child.parent, None, child.parent
+            parent = child.parent
             while parent and parent.successor:
                 parent = parent.successor
+            # So a task that starts its own successor again and again leaves no chain behind.
+            child.parent, child.successor, child.owner = parent, parent, None
             if parent and self.causes(child) != child.base:
                 parent.ended = parent.ended or collections.deque(maxlen=_MOST_PARENTS)
                 parent.ended.append((child, is_awaited))
@@ -187,15 +204,26 @@ class Flow:
         self._current.set(outer)
 
     @contextlib.contextmanager
-    def block(self, scope: Scope, heads: Heads, *, is_cause: bool) -> Iterator[Strand]:
+    def block(self, outer: Strand, scope: Scope, heads: Heads, *, is_cause: bool) -> Iterator[Strand]:
         """A strand for a `with` block. If it `is_cause`, what follows the block descends from its steps."""
-        outer = self.current()
-        inner = Strand(scope, heads, outer, None)
-        before = self.enter(inner)
+        inner, generator = Strand(scope, heads, outer, None), _opening_generator()
+        inner.before, earlier = self.enter(inner), self._in_generators.get(generator) if generator else None
+        if generator:
+            self._in_generators[generator] = inner
         try:
             yield inner
         finally:
-            self.leave(before)
+            if generator and earlier:
+                self._in_generators[generator] = earlier
+            elif generator:
+                del self._in_generators[generator]
+            if scope.block and scope.block is not outer.scope.block:
+                scope.block.is_open = False
+            # Generators' blocks end in any order.
+            inner.is_left, current = True, self._current.get()
+            while current and current.is_left:
+                current = current.before
+            self.leave(current)
             if is_cause:
                 self.close(inner, self.causes(inner))
 
@@ -207,81 +235,26 @@ class Flow:
                 inner.parent.advance(inner.base, heads)
 
 
-_flows = weakref.WeakSet[Flow]()
-_thread = threading.local()
+flows = weakref.WeakSet[Flow]()
+this_thread = threading.local()
 
 
 def _owner() -> object:
     """The task that is running, or else the thread's job, or else the thread."""
     loop = asyncio._get_running_loop()
-    return loop and asyncio.current_task(loop) or getattr(_thread, "job", None) or threading.current_thread()
+    return (
+        loop and asyncio.current_task(loop) or getattr(this_thread, "job", None) or threading.current_thread()
+    )
 
 
-class _Job:
-    """Something that another thread is to run, as a strand of each log."""
+def _opening_generator() -> FrameType | None:
+    """The caller's frame, if it is a generator's. A context manager's block is meant to reach its user."""
 
-    def __init__(self) -> None:
-        self.is_awaited = False
-        self.strands = [(flow, flow.spawn(flow.current(), self)) for flow in list(_flows)]
+    def module(frame: FrameType | None) -> str:
+        return str(frame.f_globals.get("__name__")) if frame else ""
 
-    def run(self, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        outer, _thread.job = getattr(_thread, "job", None), self
-        try:
-            return work(*args, **kwargs)
-        finally:
-            _thread.job = outer
-            for flow, strand in self.strands:
-                flow.end(strand, lambda: self.is_awaited)
-            self.strands = []
-
-
-@functools.cache
-def _follow_spawning() -> None:
-    """Wraps the three ways in which Python starts concurrent work, and the two in which it waits for threads.
-
-    Context variables alone neither reach a pool's threads nor tell a task's children from its siblings.
-    """
-    pool, loop, thread = concurrent.futures.ThreadPoolExecutor, asyncio.BaseEventLoop, threading.Thread
-
-    def create_task(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-        parents = [(flow, flow.current()) for flow in list(_flows)]
-        task = original(*args, **kwargs)
-        for flow, parent in parents:
-            # An eager task has begun already.
-            if task not in flow._spawned:
-                flow.spawn(parent, task)
-        return task
-
-    def submit(original: Any, executor: Any, work: Any, /, *args: Any, **kwargs: Any) -> Any:
-        job = _Job()
-        future = original(executor, job.run, work, *args, **kwargs)
-        future._stepseal_job = job
-        return future
-
-    def start(original: Any, started: Any) -> Any:
-        started._stepseal_job, run = _Job(), started.run
-
-        def run_as_job() -> None:
-            del started.run
-            started._stepseal_job.run(run)
-
-        started.run = run_as_job
-        return original(started)
-
-    def wait(original: Any, awaited: Any, /, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return original(awaited, *args, **kwargs)
-        finally:
-            if job := getattr(awaited, "_stepseal_job", None):
-                job.is_awaited = True
-
-    _wrap(loop, "create_task", create_task)
-    _wrap(pool, "submit", submit)
-    _wrap(thread, "start", start)
-    _wrap(concurrent.futures.Future, "result", wait)
-    _wrap(thread, "join", wait)
-
-
-def _wrap(cls: type, name: str, around: Callable[..., Any]) -> None:
-    original = getattr(cls, name)
-    setattr(cls, name, functools.wraps(original)(lambda *args, **kwargs: around(original, *args, **kwargs)))
+    frame: FrameType | None = sys._getframe()
+    while frame and module(frame).startswith(("stepseal._", "contextlib")):
+        frame = frame.f_back
+    is_generator = frame and frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR)
+    return frame if frame and is_generator and module(frame.f_back) != "contextlib" else None

@@ -6,10 +6,10 @@ import getpass
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
-from ._flow import Receipt
 from ._native import CheckError
 from ._nodes import Change, Node, NodeName, Run, known_fields, spelled
 from ._recorder import Connection
+from ._transaction import Receipt
 
 Names = str | Iterable[str] | None
 

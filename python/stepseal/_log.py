@@ -11,7 +11,8 @@ from typing import Any, Literal, TypeVar, cast, overload
 
 from ._calls import Label, wrap
 from ._evidence import Evidence
-from ._history import History
+from ._flow import Block
+from ._history import History, Names, listed
 from ._native import Handle, InputError
 from ._nodes import NodeName
 from ._pages import Pages
@@ -37,6 +38,7 @@ class Log(Recorder, History, Evidence):
         agent: str | None = ...,
         meta: dict[str, Any] | None = ...,
         parents: Iterable[NodeName] | None = ...,
+        ignore: Names = ...,
     ) -> F: ...
 
     @overload
@@ -49,6 +51,7 @@ class Log(Recorder, History, Evidence):
         agent: str | None = ...,
         meta: dict[str, Any] | None = ...,
         parents: Iterable[NodeName] | None = ...,
+        ignore: Names = ...,
     ) -> Callable[[F], F]: ...
 
     def step(
@@ -61,17 +64,29 @@ class Log(Recorder, History, Evidence):
         agent: str | None = None,
         meta: dict[str, Any] | None = None,
         parents: Iterable[NodeName] | None = None,
+        ignore: Names = None,
     ) -> F | Callable[[F], F]:
-        """Records each call of a function, coroutine or generator: its arguments, and its result or error."""
+        """Records each call of a function, coroutine or generator: its arguments, and its result or error.
+
+        The arguments that `ignore` names are left out, so a replay does not compare them.
+        """
         causes = parents if parents is None or isinstance(parents, str) else list(parents)
 
-        def decorate(function: F) -> F:
-            label = Label(kind, name or _name_of(function), agent, meta, causes)
-            return cast(F, wrap(self, function, lambda arguments: (label, arguments)))
+        ignored = listed(ignore) or []
 
-        if function is not None and not callable(function):
+        def decorate(function: Any) -> Any:
+            if isinstance(function, (staticmethod, classmethod)):
+                return type(function)(decorate(function.__func__))
+            label = Label(kind, name or _name_of(function), agent, meta, causes)
+            return wrap(
+                self,
+                function,
+                lambda given: (label, {key: item for key, item in given.items() if key not in ignored}),
+            )
+
+        if function is not None and not isinstance(function, classmethod) and not callable(function):
             raise TypeError("write @log.step, or @log.step(kind=...)")
-        return decorate if function is None else decorate(function)
+        return decorate if function is None else cast(F, decorate(function))
 
     def hook(self, dispatch: F, /, *, kind: str = "tool_call") -> F:
         """Records each call of a dispatcher, whose arguments are a tool's name and then its input."""
@@ -121,17 +136,33 @@ class Log(Recorder, History, Evidence):
             raise InputError('give `until` together with `fork`, or mode="verify", or neither')
         last = None if until is None else self.node(until).id
         replay = Replay(self, run, last, verifies=mode == "verify", records=fork is not None)
-        heads = (self.fork(last, fork).id,) if last and fork else ()
-        outer = self._flow.current().scope
-        agent = outer.agent or (self.node(self._heads_of(run)[0]).agent if fork else None)
-        scope = dataclasses.replace(outer, run=fork or run, agent=agent, is_named=True, replay=replay)
-        with self._flow.block(scope, heads, is_cause=False):
-            yield replay
+        heads = (self._fork_once(last, fork),) if last and fork else ()
+        outer = self._flow.around_block()
+        agent = outer.scope.agent or replay._agent
+        scope = dataclasses.replace(
+            outer.scope, run=fork or run, agent=agent, block=Block(), replay=replay, part=None
+        )
+        with self._flow.block(outer, scope, heads, is_cause=False) as inner:
+            self._flow.replays.append(inner)
+            try:
+                yield replay
+            finally:
+                self._flow.replays.remove(inner)
+        if replay._misses:
+            warnings.warn(f"the program caught a ReplayMiss and went on: {replay._misses[0]}", stacklevel=3)
         if last and not replay._has_arrived():
             raise ReplayError(f"the program never made the call that `until` names, {last}")
         if replay.differences:
             count, first = len(replay.differences), replay.differences[0]
             warnings.warn(f"{count} calls went otherwise than in {run!r}. First, {first}", stacklevel=3)
+
+    def _fork_once(self, node: str, run: str) -> str:
+        """An attempt that missed before it went live has left the fork behind."""
+        found = [self.node(head) for head in self._heads_of(run)]
+        return (
+            next((head.id for head in found if (head.kind, head.parents) == ("fork", [node])), None)
+            or self.fork(node, run).id
+        )
 
     def reflect(
         self,

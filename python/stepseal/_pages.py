@@ -4,6 +4,7 @@ import dataclasses
 import datetime as dt
 from typing import Any, Literal, Self
 
+from ._calls import Label, wrap
 from ._native import InputError
 from ._nodes import known_fields
 from ._recorder import Recorder
@@ -36,7 +37,18 @@ class Pages:
         self._log = log
 
     def get(self, path: str, *, at: str | None = None) -> Page | None:
-        """A page with its text, unless there is none."""
+        """A page with its text, unless there is none. In a run, reading it is a step."""
+        if at is not None or self._log._flow.current().scope.block is None:
+            return self._read(path, at)
+
+        def version_of(path: str) -> str | None:
+            return page.id if (page := self._read(path, None)) else None
+
+        label = Label("memory_read", "page", is_given=True, is_optional=True)
+        version = wrap(self._log, version_of, lambda arguments: (label, arguments))(path)
+        return self._read(path, version) if version else None
+
+    def _read(self, path: str, at: str | None) -> Page | None:
         try:
             return Page._of(self._log._ask_one("page", path=path, at=at))
         except InputError as error:
@@ -62,7 +74,7 @@ class Pages:
         scope = strand.scope
         if scope.replay and not scope.replay._has_arrived():
             return None
-        if scope.transaction and scope.transaction.is_open:
+        if scope.transaction and scope.transaction.is_going_on():
             raise InputError("a page cannot be written inside a transaction")
         change = {
             "path": path,
@@ -71,7 +83,10 @@ class Pages:
             "base": base.id if isinstance(base, Page) else base,
         }
         version: str | None = self._log._ask_one(
-            "pages/write", changes=[change], parents=list(self._log._flow.causes(strand)), agent=scope.agent
+            "pages/write",
+            changes=[change],
+            parents=list(scope.without_lost(self._log._flow.causes(strand))),
+            agent=scope.agent,
         )["id"]
         return version
 

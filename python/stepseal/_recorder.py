@@ -11,9 +11,11 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, Self
 
-from ._flow import Flow, Heads, Receipt, Strand, Transaction
-from ._native import Captured, Draft, Handle, InputError
+from ._flow import Block, Flow, Scope, Strand
+from ._native import Draft, Handle, InputError
 from ._nodes import NodeName, spelled
+from ._spawning import follow_spawning
+from ._transaction import Heads, Receipt, Transaction
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 
@@ -50,6 +52,7 @@ class Recorder(Connection):
             # A token that only reads may not ask that. Any other fault shows here again.
             self._ask("keys")
             self._flow = Flow(())
+        follow_spawning()
         self._begin_keys()
         _recorders.add(self)
 
@@ -85,19 +88,23 @@ class Recorder(Connection):
         scope, has_failed = strand.scope, status != "ok"
         if has_failed and status != "error":
             raise InputError(f'a status is "ok" or "error", not {status!r}')
-        if scope.replay and (
-            recorded := scope.replay._receipt(name or kind, None if input is ... else Captured(input), strand)
-        ):
+        agent = agent or scope.agent
+        if scope.replay and (recorded := scope.replay._receipt(name or kind, input, output, agent, strand)):
             return recorded
         run = scope.run if run is None or scope.replay else run
+        is_inside = scope.transaction is not None and scope.transaction.is_going_on()
         inferred = self._flow.causes(strand) if run == scope.run else None
-        causes = (inferred, False) if parents is None else (self._names_of(parents, strand), True)
-        if key is None and scope.transaction is not None:
+        causes = (
+            (inferred and scope.without_lost(inferred), False)
+            if parents is None
+            else (self._names_of(parents, strand), True)
+        )
+        if key is None and is_inside:
             key = next(self._keys)
-        labels = (run, key, name, agent or scope.agent, within or strand.within)
+        labels = (run, key, name, agent, within or strand.within)
         instant = None if time is None else _nanoseconds(time)
         draft = Draft(kind, labels, instant, has_failed, causes, (input, output, meta))
-        receipt, head = self._write(strand, draft, key)
+        receipt, head = self._write(scope, draft, key, run, is_inside)
         if inferred is not None:
             with self._flow.lock:
                 strand.advance(inferred, (head,))
@@ -123,51 +130,61 @@ class Recorder(Connection):
 
         return tuple(map(name_of, parents))
 
-    def _write(self, strand: Strand, draft: Draft, key: str | None) -> tuple[Receipt, str]:
+    def _write(
+        self, scope: Scope, draft: Draft, key: str | None, run: str, began_inside: bool
+    ) -> tuple[Receipt, str]:
         """Commits a step or adds it to the transaction. It also gives what later steps call it."""
-        transaction = strand.scope.transaction
-        if transaction is not None and key is not None:
-            with self._flow.lock:
-                if transaction.is_open:
-                    receipt = Receipt()
-                    transaction.steps.append((draft, receipt, key))
-                    return receipt, key
+        if scope.transaction and key and (receipt := scope.transaction.take(draft, key, run, began_inside)):
+            return receipt, key
         answer = self._handle.commit([draft])[0]
         return Receipt(answer), answer[1]
 
     @contextlib.contextmanager
     def run(self, name: str, *, agent: str | None = None) -> Iterator[None]:
         """Adds the steps in the block to a run. Inside another run, they are also a part of that."""
-        outer = self._flow.current()
-        scope = dataclasses.replace(outer.scope, agent=agent or outer.scope.agent, is_named=True)
-        is_part = outer.scope.is_named or outer.within is not None or name == scope.run
+        outer = self._flow.around_block()
+        # A worker may have outlived the block in which it was started.
+        is_left = outer.scope.block is not None and not outer.scope.block.is_open
+        around = Scope() if is_left else outer.scope
+        is_part = not is_left and (around.block is not None or outer.within is not None or name == around.run)
+        scope = dataclasses.replace(around, agent=agent or around.agent, block=Block())
         heads = self._flow.causes(outer) if is_part else ()
-        if not scope.replay and name != scope.run:
-            scope, heads = (
-                dataclasses.replace(scope, run=name),
-                tuple(dict.fromkeys((*heads, *self._heads_of(name)))),
-            )
-        with self._flow.block(scope, heads, is_cause=is_part):
+        if scope.replay:
+            scope = dataclasses.replace(scope, part=name)
+        elif name != scope.run or is_left:
+            waiting = scope.transaction and scope.transaction.head_of(name)
+            heads = tuple(dict.fromkeys((*heads, *([waiting] if waiting else self._heads_of(name)))))
+            scope = dataclasses.replace(scope, run=name)
+        with self._flow.block(outer, scope, heads, is_cause=is_part) as inner:
+            inner.within = None if is_left else inner.within
             yield
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
         """Commits the steps in the block together when it ends, or none of them if it raises."""
-        outer, transaction = self._flow.current(), Transaction()
+        outer = self._flow.around_block()
+        transaction = Transaction(outer.scope.transaction, self._flow.causes(outer))
         scope = dataclasses.replace(outer.scope, transaction=transaction)
-        with self._flow.block(scope, self._flow.causes(outer), is_cause=False) as inner:
-            try:
+        try:
+            with self._flow.block(outer, scope, transaction.base, is_cause=False) as inner:
                 yield
-            finally:
-                with self._flow.lock:
-                    transaction.is_open = False
-        if (enclosing := outer.scope.transaction) and enclosing.is_open:
+            with transaction.lock:
+                self._commit(transaction)
+        except BaseException:
+            with transaction.lock:
+                transaction.fail()
+            raise
+        self._flow.close(inner, self._flow.causes(inner))
+
+    def _commit(self, transaction: Transaction) -> None:
+        transaction.is_open = False
+        if (enclosing := transaction.outer) and enclosing.is_open:
             enclosing.steps += transaction.steps
+            enclosing.heads |= transaction.heads
         elif transaction.steps:
             answers = self._handle.commit([draft for draft, _, _ in transaction.steps])
             for (_, receipt, _), answer in zip(transaction.steps, answers, strict=True):
                 receipt._answer = answer
-        self._flow.close(inner, self._flow.causes(inner))
 
     def close(self) -> None:
         """Seals what was written and lets go of the files. That also happens when the program ends."""

@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ._calls import Function, Label, wrap
+from ._calls import Function, Label, parameters_of, receiver_of, wrap
 
 if TYPE_CHECKING:
     from ._log import Log
@@ -19,7 +19,7 @@ REVIEW = "Review your draft. Reply with nothing but the final answer, corrected 
 
 @dataclasses.dataclass(frozen=True)
 class Thought:
-    """What a stage is given. A prompt or a draft is text, or a list of content blocks."""
+    """What a stage is given. A prompt or a draft is text, content blocks or chat messages."""
 
     prompt: Any
     # What was generated, in the stage after.
@@ -45,15 +45,35 @@ class Thought:
 Stage = Callable[[Thought], Any]
 
 
+def _is_chat(content: Any) -> bool:
+    return (
+        isinstance(content, list)
+        and bool(content)
+        and all(isinstance(one, dict) and "role" in one for one in content)
+    )
+
+
 def _blocks(content: Any) -> list[Any]:
+    if _is_chat(content) or _is_chat([content]):
+        messages = content if isinstance(content, list) else [content]
+        return [block for message in messages for block in _blocks(message.get("content") or [])]
     return content if isinstance(content, list) else [{"type": "text", "text": str(content)}]
 
 
 def self_reflection(model: Function, prompt: str = REVIEW) -> Stage:
-    """A stage for `after`, which has `model` review the draft: in text, or in blocks if there are any."""
+    """A stage for `after`, which has `model` review the draft, asked in the form that the prompt had."""
 
     def review(thought: Thought) -> Any:
         memory = [f"Memory, from {path}:\n{text}" for path, text in thought.pages.items()]
+        if _is_chat(thought.prompt):
+            draft = (
+                thought.draft
+                if _is_chat([thought.draft])
+                else {"role": "assistant", "content": thought.draft}
+            )
+            return model(
+                [*thought.prompt, draft, {"role": "user", "content": "\n\n".join([*memory, prompt])}]
+            )
         parts = [*memory, "The request:", thought.prompt, "Your draft:", thought.draft, prompt]
         if any(isinstance(part, list) for part in parts):
             return model([block for part in parts for block in _blocks(part)])
@@ -74,7 +94,10 @@ def reflect(
     def reflecting() -> Iterator[None]:
         outer = log._flow.current()
         with log._flow.block(
-            dataclasses.replace(outer.scope, is_reflecting=True), log._flow.causes(outer), is_cause=True
+            outer,
+            dataclasses.replace(outer.scope, is_reflecting=True),
+            log._flow.causes(outer),
+            is_cause=True,
         ):
             yield
 
@@ -98,22 +121,32 @@ def reflect(
         after and as_step(after, "reflection", "after"),
     )
 
-    def stages(
-        prompt: Any, args: tuple[Any, ...], metadata: Mapping[str, Any], kwargs: dict[str, Any]
-    ) -> Generator[Any, Any, Any]:
+    names = list(parameters_of(generate))
+    place = 1 if receiver_of(generate) else 0
+
+    def stages(args: list[Any], kwargs: dict[str, Any]) -> Generator[Any, Any, Any]:
         """Yields what each stage gives, and is sent that once it is awaited."""
+        metadata = (kwargs.get("metadata") if "metadata" in names else kwargs.pop("metadata", None)) or {}
+        given: Any = args if place < len(args) else kwargs
+        where = place if given is args else next((name for name in [*names, *kwargs] if name in kwargs), None)
+        if where is None:
+            raise TypeError(f"{name}() needs its prompt")
         is_outermost = not log._flow.current().scope.is_reflecting
         if first and is_outermost:
             with reflecting():
-                prompt = yield first(prompt, None, metadata)
-        draft = yield drafting(prompt, *args, **kwargs)
+                given[where] = yield first(given[where], None, metadata)
+        draft = yield drafting(*args, **kwargs)
         if last and is_outermost:
+            if inspect.isgenerator(draft) or inspect.isasyncgen(draft):
+                raise TypeError(
+                    f"a stage after {name}() needs the whole draft, so that must not give a stream"
+                )
             with reflecting():
-                return (yield last(prompt, draft, metadata))
+                return (yield last(given[where], draft, metadata))
         return draft
 
-    def reflected(prompt: Any, *args: Any, metadata: Mapping[str, Any] | None = None, **kwargs: Any) -> Any:
-        steps, given = stages(prompt, args, metadata or {}, kwargs), None
+    def reflected(*args: Any, **kwargs: Any) -> Any:
+        steps, given = stages(list(args), kwargs), None
         with contextlib.closing(steps):
             while True:
                 try:
@@ -122,12 +155,10 @@ def reflect(
                     return end.value
                 if inspect.iscoroutine(given):
                     given.close()
-                    raise TypeError("a stage gave a coroutine, so `generate` must be an `async def` too")
+                    raise TypeError(f"{name}() or a stage gave a coroutine, so {name} must be an `async def`")
 
-    async def reflected_async(
-        prompt: Any, *args: Any, metadata: Mapping[str, Any] | None = None, **kwargs: Any
-    ) -> Any:
-        steps, given = stages(prompt, args, metadata or {}, kwargs), None
+    async def reflected_async(*args: Any, **kwargs: Any) -> Any:
+        steps, given = stages(list(args), kwargs), None
         with contextlib.closing(steps):
             while True:
                 try:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from typing import TYPE_CHECKING
 
-from ._flow import Receipt, Strand
-from ._native import Answer, Captured, Recording
+from ._flow import Strand
+from ._native import Answer, Captured, InputError, Recording
 from ._nodes import Node
+from ._transaction import Receipt
 from ._values import ReplayError, must_rebuild, name_of
 
 if TYPE_CHECKING:
@@ -69,6 +71,12 @@ class Replay:
         self._recording = Recording(log._handle, run, until)
         # Calls that ran beside those that led to `until` are known, and run live.
         self._whole = Recording(log._handle, run, None) if until else None
+        # The run's own, which its block may have given to its steps.
+        self._agent: str | None = log._ask("nodes", run=run, last=1, headers=True)[0].get("agent")
+        # Inner runs that no step of this one followed, and so are not among its causes.
+        self._parts: dict[str, Recording] = {}
+        self._used: set[int] = set()
+        self._misses: list[ReplayMiss] = []
         #: With `mode="verify"`, the calls that went otherwise, in the order in which they ended.
         self.differences: list[Divergence] = []
         #: How many calls were answered from the recording, and how many ran.
@@ -84,14 +92,35 @@ class Replay:
             self._until = None
         return self._whole is not None and self._until is None
 
-    def _expect(self, label: Label, input: Captured | None, outer: Strand) -> Expected | None:
-        """Nothing means that the call runs, and has nothing to be compared with."""
-        answer = self._recording.answer(label.name, input, outer.recorded_within)
-        is_answer = answer is not None and (label.is_given or not self._verifies)
+    def _find(
+        self, name: str, input: Captured | None, outer: Strand, agent: str | None, instance: str | None
+    ) -> Answer | None:
+        caller, part = (outer.recorded_within, agent, instance), outer.scope.part
+        if part and part not in self._parts and not self._records:
+            with contextlib.suppress(InputError):
+                self._parts[part] = Recording(self._log._handle, part, None)
         with self._log._flow.lock:
-            self.answered, self.live = self.answered + is_answer, self.live + (not is_answer)
-        if answer is None:
+            for recording in filter(None, [self._recording, self._parts.get(part or "")]):
+                while answer := recording.answer(name, input, caller):
+                    if answer.index not in self._used:
+                        self._used.add(answer.index)
+                        return answer
+        return None
+
+    def _expect(
+        self, label: Label, input: Captured | None, outer: Strand, instance: str | None
+    ) -> Expected | None:
+        """Nothing means that the call runs, and has nothing to be compared with."""
+        answer = self._find(label.name, input, outer, label.agent or outer.scope.agent, instance)
+        is_answer = answer is not None and (label.is_given or not self._verifies)
+        if answer is None and not label.is_optional:
             self._miss(label.name, input)
+        with self._log._flow.lock:
+            self.answered, self.live = (
+                self.answered + is_answer,
+                self.live + (not is_answer and not label.is_optional),
+            )
+        if answer is None:
             return None
         rebuilding = must_rebuild.set(is_answer)
         try:
@@ -111,7 +140,7 @@ class Replay:
         return Expected(self, answer, node, is_answer)
 
     def _miss(self, name: str, input: Captured | None) -> None:
-        if self._has_arrived() or self._whole and self._whole.answer(name, input, None):
+        if self._has_arrived() or self._whole and self._whole.answer(name, input, (None, None, None)):
             return
         match self._recording.nearest(name, input):
             case None:
@@ -121,15 +150,24 @@ class Replay:
             case (index, changes):
                 lines = [f"the nearest recorded call is @{index}, from which it differs:", *changes]
         if not self._verifies:
-            raise ReplayMiss("\n  ".join([f"this call of {name} is not in the recording;", *lines]))
+            self._misses.append(
+                ReplayMiss("\n  ".join([f"this call of {name} is not in the recording;", *lines]))
+            )
+            raise self._misses[-1]
         self.differences.append(Divergence(name, None, lines))
 
-    def _receipt(self, name: str, input: Captured | None, outer: Strand) -> Receipt | None:
+    def _receipt(
+        self, name: str, input: object, output: object, agent: str | None, outer: Strand
+    ) -> Receipt | None:
         """For a step that the program appends itself, unless that is to be recorded."""
-        answer = self._recording.answer(name, input, outer.recorded_within)
+        asked = None if input is ... else Captured(input, True)
+        answer = self._find(name, asked, outer, agent, None)
         if answer is None:
-            self._miss(name, input)
-        if self._records and (answer is None or self._verifies):
-            return None
-        node = answer.node() if answer else None
-        return Receipt((node["index"], node["id"], True) if node else None)
+            self._miss(name, asked)
+            return None if self._records else Receipt()
+        node = Node._of(answer.node())
+        if self._verifies and (
+            changes := self._recording.changes(answer, None if output is ... else Captured(output))
+        ):
+            self.differences.append(Divergence(name, node, changes))
+        return Receipt((node.index, node.id, True))

@@ -11,13 +11,16 @@ import datetime as dt
 import decimal
 import enum
 import fractions
+import hashlib
+import inspect
 import pathlib
 import sys
+import time
 import types
 import uuid
 import zoneinfo
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any, cast
 
 from ._native import Captured, Error
 
@@ -40,25 +43,61 @@ class RecordedError(Exception):
 
 @dataclasses.dataclass(frozen=True)
 class Unstored:
-    """Stands for an object that could only be described."""
+    """Stands for an object that could only be described. If it was a response, it still has its status."""
 
     what: str
+    # A hash of its public data, which tells it from others of its type.
+    digest: str | None = dataclasses.field(default=None, compare=False, repr=False)
+    status: dict[str, int] = dataclasses.field(default_factory=dict, compare=False, repr=False)
 
-    def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(f"{name!r} was not recorded: this stands for {self.__dict__.get('what')}")
+    def __getattr__(self, name: str) -> Any:
+        if name in vars(self).get("status", ()):
+            return self.status[name]
+        raise AttributeError(f"{name!r} was not recorded: this stands for {vars(self).get('what')}")
 
 
-def tag(value: object) -> Tagged:
+def tag(value: object, is_input: bool) -> Tagged:
     """What stands for a value that is not plain. It never raises, since recording must not crash an agent."""
     try:
-        return _tag(value)
+        tagged = _tag(value)
     except Exception:
-        return _described(value)
+        return {TAG: "unstored", "what": f"a {name_of(type(value))}"}
+    # LangGraph gives each message a random id, so no call with one would ever be made again.
+    if is_input and tagged[TAG].startswith("model langchain_core.messages."):
+        tagged |= {"id": None, "$unset": []}
+    return tagged
 
 
-def _described(value: object) -> Tagged:
-    # A repr may hold a client's credentials.
-    return {TAG: "unstored", "what": f"a {name_of(type(value))}"}
+_is_describing = contextvars.ContextVar("stepseal_is_describing", default=False)
+
+
+def described(value: object) -> Unstored:
+    """Without its repr or its text, which may hold a client's credentials."""
+    if inspect.isroutine(value) or isinstance(value, type):
+        return Unstored(f"the {type(value).__name__} {value.__qualname__}")
+    what = f"a {name_of(type(value))}"
+    if _is_describing.get() or inspect.ismodule(value):
+        return Unstored(what)
+    slots = [name for cls in type(value).__mro__ for name in vars(cls).get("__slots__", ())]
+    fields = {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
+    data = {name: item for name, item in fields.items() if name[0] != "_" and _is_data(item)}
+    describing = _is_describing.set(True)
+    try:
+        digest = hashlib.sha256(Captured(data, True).stored()).hexdigest()[:16] if data else None
+    finally:
+        _is_describing.reset(describing)
+    # Code that catches a client's error asks for this.
+    return Unstored(
+        what, digest, {"status_code": code} if type(code := data.get("status_code")) is int else {}
+    )
+
+
+def _is_data(value: object) -> bool:
+    return (
+        isinstance(value, (*_BASES, enum.Enum))
+        or dataclasses.is_dataclass(value)
+        or hasattr(type(value), "model_fields")
+    )
 
 
 def name_of(cls: type) -> str:
@@ -97,11 +136,15 @@ def _tag(value: Any) -> Tagged:
         return {TAG: _TEXT_TAGS[cls], "value": str(value)}
     if cls in (dt.datetime, dt.time):
         zone = value.tzinfo.key if isinstance(value.tzinfo, zoneinfo.ZoneInfo) else None
-        return {TAG: cls.__name__, "value": value.isoformat(), **({"zone": zone} if zone else {})}
+        return {TAG: cls.__name__, "value": value.isoformat()} | _given(zone=zone, fold=value.fold)
     if cls is dt.timedelta:
         return {TAG: "timedelta", "value": [value.days, value.seconds, value.microseconds]}
     if cls is Unstored:
-        return {TAG: "unstored", "what": value.what}
+        return {TAG: "unstored"} | _given(**vars(value))
+    if cls is time.struct_time:
+        return {TAG: "struct_time", "value": list(value)}
+    if pydantic and isinstance(value, getattr(sys.modules.get("pydantic.networks"), "_BaseUrl", ())):
+        return {TAG: f"url {name_of(cls)}", "value": str(value)}
     if numpy and isinstance(value, (numpy.ndarray, numpy.generic)):
         return _tag_array(numpy, value)
     if isinstance(value, enum.Enum):
@@ -110,12 +153,11 @@ def _tag(value: Any) -> Tagged:
         return _tag_exception(value)
     if dataclasses.is_dataclass(cls):
         fields = (field.name for field in dataclasses.fields(cls))
-        return {TAG: f"dataclass {name_of(cls)}"} | {
-            name: getattr(value, name) for name in fields if hasattr(value, name)
-        }
+        given = {name: getattr(value, name) for name in fields if hasattr(value, name)}
+        return {TAG: f"dataclass {name_of(cls)}"} | given | _attributes(value)
     if pydantic and isinstance(value, pydantic.BaseModel):
         unset = sorted(cls.model_fields.keys() - value.model_fields_set)
-        return {TAG: f"model {name_of(cls)}", **dict(value), **({"$unset": unset} if unset else {})}
+        return {TAG: f"model {name_of(cls)}", **dict(value)} | _given(**{"$unset": unset})
     if isinstance(value, tuple) and hasattr(cls, "_fields"):
         return {TAG: f"namedtuple {name_of(cls)}", **dict(zip(cls._fields, value, strict=True))}
     if cls is types.SimpleNamespace:
@@ -145,8 +187,20 @@ def _tag_builtin(value: Any) -> Tagged:
     for base in _BASES:
         if isinstance(value, base):
             plain = str.__str__(value) if base is str else base(value)
-            return {TAG: f"subclass {name_of(cls)}", "value": plain}
-    return _described(value)
+            factory = getattr(value, "default_factory", None)
+            named = factory.__name__ if factory in _BASES else None
+            return {TAG: f"subclass {name_of(cls)}", "value": plain} | _given(
+                factory=named, attributes=_attributes(value)
+            )
+    return _tag(described(value))
+
+
+def _given(**fields: object) -> Tagged:
+    return {name: item for name, item in fields.items() if item}
+
+
+def _attributes(value: object) -> Tagged:
+    return {name: item for name, item in getattr(value, "__dict__", {}).items() if name[0] != "_"}
 
 
 _BASES: tuple[type[Any], ...] = (dict, list, str, bytes, int, float, tuple, set, frozenset)
@@ -155,12 +209,12 @@ _BASES: tuple[type[Any], ...] = (dict, list, str, bytes, int, float, tuple, set,
 def _tag_array(numpy: Any, value: Any) -> Tagged:
     array = numpy.asarray(value)
     if isinstance(value, numpy.ndarray) and type(value) is not numpy.ndarray:
-        return _described(value)
+        return _tag(described(value))
     is_listed = (
         array.dtype.kind == "O" or array.dtype.char in "?bhilqBHILQefdU" and array.size <= _MOST_LISTED
     )
     if array.dtype.hasobject and not is_listed:
-        return _described(value)
+        return _tag(described(value))
     return {
         TAG: "ndarray" if isinstance(value, numpy.ndarray) else "numpy",
         "dtype": numpy.lib.format.dtype_to_descr(array.dtype),
@@ -169,10 +223,18 @@ def _tag_array(numpy: Any, value: Any) -> Tagged:
     }
 
 
+_VALIDATION_ERROR = "pydantic_core._pydantic_core:ValidationError"
+
+
 def _tag_exception(error: BaseException) -> Tagged:
     # An OSError keeps its file's name out of `args`.
     args = OSError.__reduce__(error)[1] if isinstance(error, OSError) else error.args
     fields = {name: item for name, item in vars(error).items() if not name.startswith("__")}
+    fields |= {"__cause__": error.__cause__} if error.__cause__ else {}
+    fields |= _given(name=error.name, path=error.path) if isinstance(error, ImportError) else {}
+    if name_of(type(error)) == _VALIDATION_ERROR:
+        invalid: Any = error
+        args = (invalid.title, invalid.errors(include_url=False, include_context=False))
     return {
         TAG: f"exception {name_of(type(error))}",
         "message": str(error),
@@ -201,10 +263,10 @@ def _untag_builtin(sort: str, fields: Tagged) -> object:
         return _COLLECTIONS[sort](fields["items"])
     match sort:
         case "datetime":
-            instant = dt.datetime.fromisoformat(value)
+            instant = dt.datetime.fromisoformat(value).replace(fold=fields.get("fold", 0))
             return instant.astimezone(zoneinfo.ZoneInfo(fields["zone"])) if "zone" in fields else instant
         case "time":
-            clock = dt.time.fromisoformat(value)
+            clock = dt.time.fromisoformat(value).replace(fold=fields.get("fold", 0))
             return clock.replace(tzinfo=zoneinfo.ZoneInfo(fields["zone"])) if "zone" in fields else clock
         case "timedelta":
             return dt.timedelta(*value)
@@ -221,7 +283,9 @@ def _untag_builtin(sort: str, fields: Tagged) -> object:
         case "namespace":
             return types.SimpleNamespace(**fields)
         case "unstored":
-            return Unstored(fields["what"])
+            return Unstored(**fields)
+        case "struct_time":
+            return time.struct_time(value)
         case "ndarray" | "numpy":
             array = _untag_array(_module("numpy"), fields)
             return array if sort == "ndarray" else array[()]
@@ -244,22 +308,44 @@ def _untag_instance(sort: str, name: str, fields: Tagged) -> object:
             return _loaded(name, enum.Enum)(fields["value"])
         case "dataclass":
             cls = _loaded(name, object)
-            instance = object.__new__(cls)
-            for field in dataclasses.fields(cls):
-                if field.name in fields:
-                    object.__setattr__(instance, field.name, fields[field.name])
+            instance, declared = object.__new__(cls), {field.name for field in dataclasses.fields(cls)}
+            for key, item in fields.items():
+                if key in declared:
+                    object.__setattr__(instance, key, item)
+                else:
+                    vars(instance)[key] = item
             return instance
         case "model":
-            cls, unset = _loaded(name, _module("pydantic").BaseModel), fields.pop("$unset", ())
-            return cls.model_construct(fields.keys() - unset, **fields)
+            return _untag_model(_loaded(name, _module("pydantic").BaseModel), fields)
+        case "url":
+            return _loaded(name, _module("pydantic.networks")._BaseUrl)(fields["value"])
         case "namedtuple":
             cls = _loaded(name, tuple)
             return tuple.__new__(cls, [fields[field] for field in cls._fields])
         case "subclass":
-            return _untag_subclass(name, fields["value"])
+            instance = _untag_subclass(name, fields["value"])
+            getattr(instance, "__dict__", {}).update(fields.get("attributes", {}))
+            if isinstance(instance, collections.defaultdict) and "factory" in fields:
+                instance.default_factory = next(base for base in _BASES if base.__name__ == fields["factory"])
+            return instance
         case "exception":
             return _untag_exception(name, fields)
     raise LookupError("it is of no known sort")
+
+
+def _untag_model(cls: Any, fields: Tagged) -> object:
+    """As `model_construct` does, but that would take names for aliases."""
+    model, unset = cls.__new__(cls), fields.pop("$unset", ())
+    extra = {name: item for name, item in fields.items() if name not in cls.model_fields}
+    state = {
+        "__dict__": {name: item for name, item in fields.items() if name not in extra},
+        "__pydantic_fields_set__": fields.keys() - unset,
+        "__pydantic_extra__": extra if cls.model_config.get("extra") == "allow" else None,
+        "__pydantic_private__": None,
+    }
+    model.__setstate__(state)
+    model.model_post_init(None)
+    return model
 
 
 def _untag_subclass(name: str, value: Any) -> object:
@@ -273,6 +359,10 @@ def _untag_subclass(name: str, value: Any) -> object:
 
 
 def _untag_exception(name: str, fields: Tagged) -> BaseException:
+    if name == _VALIDATION_ERROR and (core := sys.modules.get("pydantic_core")):
+        title, faults = fields["args"]
+        known = [fault | {"type": core.PydanticCustomError(fault["type"], fault["msg"])} for fault in faults]
+        return cast(BaseException, core.ValidationError.from_exception_data(title, known))
     try:
         cls = _loaded(name, BaseException)
         builtin = next(
@@ -282,7 +372,11 @@ def _untag_exception(name: str, fields: Tagged) -> BaseException:
         builtin.__init__(error, *fields["args"])
     except (LookupError, TypeError):
         return RecordedError(f"{name}: {fields['message']}")
-    vars(error).update({key[1:]: item for key, item in fields.items() if key.startswith(".")})
+    for key, item in fields.items():
+        if key == ".__cause__" or key in (".name", ".path") and isinstance(error, ImportError):
+            object.__setattr__(error, key[1:], item)
+        elif key.startswith("."):
+            vars(error)[key[1:]] = item
     return error
 
 

@@ -1,6 +1,7 @@
 """Records LangChain and LangGraph programs. It needs the extra: `pip install "stepseal[langchain]"`."""
 
 import dataclasses
+import functools
 import threading
 from typing import Any
 from uuid import UUID
@@ -8,11 +9,13 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, convert_to_openai_messages
 from langchain_core.outputs import ChatGeneration, LLMResult
+from langchain_core.runnables.config import var_child_runnable_config
 
 from ._calls import Call, Label
-from ._flow import Heads
+from ._flow import Flow, Strand
 from ._log import Log
 from ._native import Captured
+from ._transaction import Heads
 
 __all__ = ["StepsealHandler"]
 
@@ -20,6 +23,7 @@ __all__ = ["StepsealHandler"]
 @dataclasses.dataclass
 class _Open:
     call: Call
+    is_in_sequence: bool
     # Of its children that started last: what made them siblings, and their causes.
     siblings: tuple[str, Heads] | None = None
 
@@ -33,6 +37,7 @@ class StepsealHandler(BaseCallbackHandler):
 
     def __init__(self, log: Log) -> None:
         self._log, self._open, self._lock = log, dict[UUID, _Open](), threading.Lock()
+        log._flow.find_enclosing = functools.partial(_running_step, log._flow)
 
     def _start(
         self, kind: str, serialized: dict[str, Any] | None, input: object, event: dict[str, Any]
@@ -48,7 +53,10 @@ class StepsealHandler(BaseCallbackHandler):
         with self._lock:
             parent = self._open.get(event.get("parent_run_id"))  # type: ignore[arg-type]
             outer = parent.call.strand if parent else self._log._flow.current()
+            captured = Captured(input, True)
             if outer.scope.replay and not outer.scope.replay._has_arrived():
+                # It may be the step that `until` names.
+                outer.scope.replay._find(name, captured, outer, outer.scope.agent, None)
                 return
             # A quick branch may end before the next begins, and is still its sibling.
             group = _group(event)
@@ -60,15 +68,18 @@ class StepsealHandler(BaseCallbackHandler):
             )
             if parent:
                 parent.siblings = (group, causes) if group else None
-            self._open[event["run_id"]] = _Open(
-                Call(self._log, Label(kind, name, meta=meta), Captured(input, True), outer, causes)
-            )
+            call = Call(self._log, Label(kind, name, meta=meta), captured, outer, causes)
+            is_in_sequence = not group and any(tag.startswith("seq:step:") for tag in event.get("tags") or [])
+            self._open[event["run_id"]] = _Open(call, is_in_sequence)
 
     def _end(
         self, run_id: UUID, output: object = ..., error: BaseException | None = None, **meta: Any
     ) -> None:
         if opened := self._open.pop(run_id, None):
             opened.call.meta |= meta
+            # In a stream all the steps of a sequence begin at once, and end in turn.
+            if opened.is_in_sequence and opened.call.outer.within:
+                opened.call.strand.base = self._log._flow.causes(opened.call.outer)
             opened.call.finish(output, error)
 
     def on_chain_start(self, serialized: dict[str, Any] | None, inputs: Any, **event: Any) -> None:
@@ -101,7 +112,10 @@ class StepsealHandler(BaseCallbackHandler):
         tokens = {name: usage[name] for name in ("input_tokens", "output_tokens") if name in usage}
         self._end(run_id, answers[0] if len(answers) == 1 else answers, None, **tokens)
 
-    def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **event: Any) -> None:
+        # A stream's input is known only at its end.
+        if event.get("inputs") is not None and run_id in self._open:
+            self._open[run_id].call.input = Captured(event["inputs"], True)
         self._end(run_id, outputs)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
@@ -111,9 +125,22 @@ class StepsealHandler(BaseCallbackHandler):
         self._end(run_id, list(documents))
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        self._end(run_id, error=error)
+        # LangGraph pauses, and passes commands on, by raising.
+        if any(cls.__name__ == "GraphBubbleUp" for cls in type(error).__mro__):
+            self._end(run_id, interrupted=True)
+        else:
+            self._end(run_id, error=error)
 
     on_llm_error = on_tool_error = on_retriever_error = on_chain_error
+
+
+def _running_step(flow: Flow) -> Strand | None:
+    """So that a function with `@log.step` is within the node or tool that calls it."""
+    manager: Any = (var_child_runnable_config.get() or {}).get("callbacks")
+    for handler in getattr(manager, "handlers", ()):
+        if isinstance(handler, StepsealHandler) and handler._log._flow is flow:
+            return opened.call.strand if (opened := handler._open.get(manager.parent_run_id)) else None
+    return None
 
 
 def _group(event: dict[str, Any]) -> str | None:

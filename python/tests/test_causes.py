@@ -125,3 +125,61 @@ def test_a_run_goes_on_from_its_head_and_parents_can_be_given(log, causes):
         again.step(lambda: None, name="third", parents=[first])()
         again.append("alone", parents=[])
     assert causes() == {"first": set(), "second": {"first"}, "third": {"first"}, "alone": set()}
+
+
+def test_rounds_of_a_pool_follow_one_another(log, causes):
+    tool = log.hook(lambda name: None)
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        concurrent.futures.wait([pool.submit(tool, name) for name in "ab"])
+        pool.submit(tool, "c")
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        pool.submit(tool, "d")
+    assert causes() == {"a": set(), "b": set(), "c": {"a", "b"}, "d": {"c"}}
+
+
+def test_a_coroutine_sent_to_an_older_loop_is_part_of_the_run(log, causes):
+    tool, loop = log.hook(lambda name: None), asyncio.new_event_loop()
+    (thread := threading.Thread(target=loop.run_forever, daemon=True)).start()
+    with log.run("trip"):
+        tool("a")
+        asyncio.run_coroutine_threadsafe(later(tool, "b"), loop).result()
+        tool("c")
+    loop.call_soon_threadsafe(loop.stop), thread.join(), loop.close()
+    assert causes("trip") == {"a": set(), "b": {"a"}, "c": {"b"}}
+
+
+def test_runs_in_generators_that_take_turns_do_not_mix(log, causes):
+    def stream(run):
+        with log.run(run):
+            for step in "12":
+                yield log.append(run + step)
+
+    async def streamed():
+        with log.run("c"):
+            for step in "12":
+                yield log.append("c" + step)
+
+    async def consume(items):
+        while await asyncio.wait_for(anext(items, None), 60):
+            pass
+
+    first, second = stream("a"), stream("b")
+    list(zip(first, second, strict=False)), list(second), asyncio.run(consume(streamed()))
+    log.append("outside")
+    assert [causes(run) for run in "abc"] == [{f"{run}1": set(), f"{run}2": {f"{run}1"}} for run in "abc"]
+    assert causes("main") == {"outside": set()}
+
+
+def test_a_worker_that_outlives_its_run_starts_the_next_afresh(log, causes):
+    gate = threading.Event()
+
+    def work():
+        gate.wait()
+        with log.run("bob"):
+            log.append("second")
+
+    with log.run("alice"):
+        log.append("first")
+        (worker := threading.Thread(target=work)).start()
+    gate.set(), worker.join()
+    assert causes("bob") == {"second": set()}

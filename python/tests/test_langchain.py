@@ -77,3 +77,35 @@ def test_an_agents_tool_calls_are_siblings_and_cause_its_answer(log, invoke):
     assert first.parents == second.parents
     assert {first.output, second.output} == {"Sunny in Oslo", "Sunny in Rome"}
     assert {first.id, second.id} <= {step.id for step in log.trace(log.nodes(kind="llm_call")[-1])}
+
+
+def test_a_wrapped_model_is_within_its_node_and_replays(log):
+    answers = ["Sunny"]
+    model = log.step(lambda messages: AIMessage(answers.pop()), name="model")
+    graph = StateGraph(MessagesState).add_node("agent", lambda state: {"messages": model(state["messages"])})
+    graph = graph.add_edge(START, "agent").compile()
+
+    def ask():
+        return graph.invoke({"messages": [("user", "Oslo?")]}, {"callbacks": [StepsealHandler(log)]})[
+            "messages"
+        ][-1].content
+
+    with log.run("trip"):
+        ask()
+    call, node, _ = log.nodes("trip")
+    assert call.within == node.key and call.id in node.parents
+    for options in [{}, {"until": node, "fork": "retry"}]:
+        with log.replay("trip", **options):
+            assert ask() == "Sunny"
+
+
+def test_a_stream_is_recorded_with_its_input(log, causes):
+    chain = (
+        ChatPromptTemplate([("user", "{city}?")])
+        | GenericFakeChatModel(messages=iter(["Very sunny"]))
+        | StrOutputParser()
+    )
+    assert "".join(chain.stream({"city": "Oslo"}, {"callbacks": [StepsealHandler(log)]})) == "Very sunny"
+    assert (
+        log.node("main").input == {"city": "Oslo"} and "GenericFakeChatModel" in causes()["StrOutputParser"]
+    )

@@ -40,3 +40,20 @@ def test_a_reflection_never_triggers_another_and_replays(log):
     with log.replay("main"):
         assert asyncio.run(answer(picture)) == "draft 2"
     assert len(asked) == 2
+
+
+def test_a_method_that_takes_chat_messages_is_reviewed_in_that_form(log):
+    def model(messages):
+        return " ".join(message["role"] for message in messages)
+
+    class Agent:
+        def answer(self, messages, metadata):
+            return f"for {metadata['user']}"
+
+        answer = log.reflect(
+            answer, before=lambda thought: seen.append(thought.text), after=stepseal.self_reflection(model)
+        )
+
+    seen, chat = [], [{"role": "user", "content": "Why?"}]
+    assert Agent().answer(messages=chat, metadata={"user": "u1"}) == "user assistant user"
+    assert (seen, log.nodes(kind="llm_call")[0].output) == (["Why?"], "for u1")

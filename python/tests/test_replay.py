@@ -1,8 +1,11 @@
 import asyncio
 import json
 import pathlib
+import queue
 import random
+import threading
 
+import pydantic
 import pytest
 
 import stepseal
@@ -60,7 +63,7 @@ def test_equal_calls_are_answered_in_turn_however_they_are_spelt(log):
     counts = iter(range(9))
     poll = log.step(lambda job, wait=1: next(counts), name="poll")
     assert [poll("a"), poll("b"), poll("a")] == [0, 1, 2]
-    with log.replay("main") as replay:
+    with pytest.warns(match="caught a ReplayMiss"), log.replay("main") as replay:
         assert [poll("a", 1), poll(wait=1, job="a")] == [0, 2]
         with pytest.raises(stepseal.ReplayMiss, match="fewer times"):
             poll("a")
@@ -71,7 +74,7 @@ def test_a_miss_shows_how_it_differs_from_the_nearest(log):
     search = log.step(lambda to, day: 1, name="search")
     search("Rome", "Friday")
     search("Oslo", "Monday")
-    with log.replay("main"), pytest.raises(stepseal.ReplayMiss) as miss:
+    with pytest.raises(stepseal.ReplayMiss) as miss, log.replay("main"):
         search("Oslo", "Sunday")
     assert all(part in str(miss.value) for part in ["@1", "input.day", "Monday", "Sunday"])
     with pytest.raises(stepseal.InputError, match="nothing"), log.replay("nothing"):
@@ -192,3 +195,118 @@ def test_a_masked_input_still_matches(log, command):
     assert "ada@" not in command("export")
     with log.replay("main"):
         assert send("ada@example.com") == "sent"
+
+
+def test_objects_instances_and_agents_are_told_apart(log):
+    class Plain:
+        def __init__(self, text):
+            self.text = text
+
+        @log.step
+        def ask(self, question):
+            return self.text
+
+    read, apply, draw = (
+        log.step(lambda message: message.text),
+        log.step(lambda f: f("a")),
+        log.step(random.random),
+    )
+    read(Plain("hi")), apply(str.upper), Plain("first").ask("?"), Plain("second").ask("?")
+    for agent in "ab":
+        with log.run("main", agent=agent):
+            drawn = draw()
+    with log.replay("main"):
+        assert (read(Plain("hi")), Plain("second").ask("?")) == ("hi", "second")
+        with log.run("main", agent="b"):
+            assert draw() == drawn
+    for other in [lambda: read(Plain("bye")), lambda: apply(str.lower)]:
+        with pytest.raises(stepseal.ReplayMiss), log.replay("main"):
+            other()
+
+
+def test_an_argument_can_be_ignored(log):
+    ask = log.step(lambda question, request_id: request_id, ignore="request_id")
+    ask("why", 1)
+    with log.replay("main"):
+        assert ask("why", 2) == 1
+
+
+def test_a_race_ends_as_it_did(log):
+    async def agent():
+        sleep = log.step(asyncio.sleep)
+        calls = [sleep(0.05 * rank, name) for name, rank in zip("abcd", [2, 1, 0, 3], strict=True)]
+        order = [await one for one in asyncio.as_completed(calls)]
+        racers = [asyncio.create_task(sleep(*given)) for given in [(0.05, "slow"), (0, "fast")]]
+        done, _ = await asyncio.wait(racers, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(racers)
+        return order, [one.result() for one in done]
+
+    recorded = asyncio.run(agent())
+    with log.replay("main"):
+        assert asyncio.run(agent()) == recorded
+
+
+def test_a_worker_that_is_older_than_the_replay_runs_nothing(log):
+    sent, jobs = [], queue.Queue()
+    send = log.step(sent.append)
+
+    def work():
+        for job in iter(jobs.get, None):
+            with log.run("mail"):
+                send(job)
+            jobs.task_done()
+
+    (worker := threading.Thread(target=work, daemon=True)).start()
+    jobs.put("hello"), jobs.join()
+    with log.replay("mail") as replay:
+        jobs.put("hello"), jobs.join()
+    jobs.put(None), worker.join()
+    assert (sent, replay.answered) == (["hello"], 1)
+
+
+def test_a_last_inner_run_and_the_pages_that_were_read_replay(log):
+    think = log.step(lambda text: f"{text} {random.random()}")
+
+    def agent():
+        log.pages.put("notes.md", think(log.pages.get("notes.md").text))
+        with log.run("trip/helper"):
+            return think("inner")
+
+    log.pages.put("notes.md", "first")
+    with log.run("trip"):
+        recorded = agent()
+    with log.replay("trip"):
+        assert agent() == recorded
+    assert len(log.pages.history("notes.md")) == 2
+
+
+def test_errors_keep_what_their_handlers_read(log):
+    class Response:
+        def __init__(self):
+            self.status_code = 429
+
+    @log.step
+    def call():
+        try:
+            pydantic.TypeAdapter(int).validate_python("many")
+        except pydantic.ValidationError as invalid:
+            error = RuntimeError("https://example.com/v1?key=hunter2hunter2")
+            error.response = Response()
+            raise error from invalid
+
+    with pytest.raises(RuntimeError):
+        call()
+    with pytest.raises(RuntimeError, match=r"key=\[credential]") as raised, log.replay("main"):
+        call()
+    cause = raised.value.__cause__
+    assert (raised.value.response.status_code, type(cause)) == (429, pydantic.ValidationError)
+    assert cause.errors()[0]["type"] == "int_parsing"
+
+
+def test_a_fork_that_missed_can_be_tried_again(log):
+    ask = log.step(lambda text: text.upper())
+    ask("a")
+    with pytest.raises(stepseal.ReplayMiss), log.replay("main", until=0, fork="retry"):
+        ask("b")
+    with log.replay("main", until=0, fork="retry"):
+        assert (ask("a"), ask("b")) == ("A", "B")

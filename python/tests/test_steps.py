@@ -159,3 +159,48 @@ def test_reproducible_logs_reach_one_root():
             return log.verify().root
 
     assert root("a") == root("b")
+
+
+def test_steps_that_are_still_running_fail_with_their_transaction(log, causes):
+    async def agent():
+        gate = asyncio.Event()
+        credit = log.step(gate.wait, name="credit")
+
+        async def straggler():
+            await credit()
+            log.append("later")
+
+        log.append("before")
+        with pytest.raises(ZeroDivisionError), log.transaction():
+            log.append("debit")
+            task = asyncio.create_task(straggler())
+            await asyncio.sleep(0)
+            raise ZeroDivisionError
+        gate.set()
+        await task
+
+    asyncio.run(agent())
+    assert causes() == {"before": set(), "later": {"before"}}
+
+
+def test_a_run_that_is_opened_twice_in_a_transaction_is_one_chain(log, causes):
+    with log.transaction():
+        for name in "ab":
+            with log.run("trip"):
+                log.append(name)
+    assert causes() == {"a": set(), "b": {"a"}}
+
+
+def test_static_and_class_methods_can_be_wrapped(log):
+    class Tools:
+        @log.step
+        @staticmethod
+        def double(number):
+            return 2 * number
+
+        @log.step
+        @classmethod
+        def make(cls, number):
+            return cls.double(number)
+
+    assert (Tools().double(1), Tools.make(2), log.node("main").input) == (2, 4, {"number": 2})

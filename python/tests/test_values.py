@@ -8,6 +8,7 @@ import math
 import pathlib
 import sys
 import threading
+import time
 import typing
 import uuid
 import zoneinfo
@@ -38,6 +39,15 @@ class Booking(pydantic.BaseModel):
 class Point(typing.NamedTuple):
     x: float
     y: float
+
+
+class Renamed(pydantic.BaseModel):
+    a: int = pydantic.Field(alias="b")
+    b: pydantic.HttpUrl = pydantic.Field(alias="c")
+
+
+class Numbers(pydantic.RootModel[list[int]]):
+    pass
 
 
 FLIGHT = Flight("SK1", frozenset({Seat.AISLE}))
@@ -73,6 +83,11 @@ VALUES = [
     dt.timedelta(days=-1, microseconds=5),
     dt.datetime(2026, 1, 2, 3, 4, 5, 6),
     dt.datetime(2026, 10, 25, 2, 30, fold=1, tzinfo=zoneinfo.ZoneInfo("Europe/Oslo")),
+    dt.datetime(2026, 10, 25, 2, 30, fold=1),
+    time.gmtime(0),
+    collections.defaultdict(list, a=[1]),
+    Renamed(b=1, c="https://example.com"),
+    Numbers([1]),
     Seat.AISLE,
     Point(1.0, 2.0),
     FLIGHT,
@@ -141,8 +156,20 @@ def test_credentials_are_not_recorded(log, command):
         secret: pydantic.SecretStr
 
     Client().ask("why", "hunter2", Client(), {"Authorization": "Bearer hunter2", "Accept": "*"})
-    assert "hunter2" not in command("export")
     step = log.node("main")
+    secrets = {"api_keys": ["hunter2"], "auth": ("me", "hunter2"), "env": {"GITHUB_TOKEN": "hunter2hunter2"}}
+    secrets |= {
+        "pairs": [("X-Api-Key", "hunter2")],
+        "url": "https://me:hunter2@example.com/?a=1&key=hunter2hunter2",
+    }
+    plain = {
+        "token": "Hel",
+        "page_token": "c2Vjb25kIHBhZ2U1",
+        "words": ["secret", "garden"],
+        "key": "user-12345678",
+    }
+    assert log.node(log.append("request", input=secrets | plain)).input.items() >= plain.items()
+    assert "hunter2" not in command("export")
     assert (step.input["question"], step.input["max_tokens"], step.output[0].model) == ("why", 5, "gpt")
     assert step.input["headers"] == {"Authorization": stepseal.Unstored("a credential"), "Accept": "*"}
 

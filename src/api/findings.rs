@@ -61,9 +61,11 @@ impl Findings {
 
     fn rest_on(&mut self, Basis { key, size, root, since, witnesses, .. }: &Basis) {
         self.add("checkpoint", format_args!("size {size}, root {root}"));
-        since.inspect(|since| {
-            self.add("extends", format_args!("the checkpoint of size {since} that you gave"))
-        });
+        match since {
+            Some(since) if since == size => self.add("same as", "the checkpoint that you gave"),
+            Some(since) => self.add("extends", format_args!("the checkpoint of size {since} that you gave")),
+            None => {}
+        }
         self.add("key", key);
         for Cosignature { witness, time } in witnesses.iter().flatten() {
             self.add("witness", format_args!("{witness} had seen it by {time:.0}"));

@@ -43,7 +43,7 @@ pub struct StatusReport {
     /// How many runs are under a legal hold.
     pub holds: u64,
     /// Why an erasure is not finished, if one is not.
-    pub unerased: Option<String>,
+    pub unfinished_erasure: Option<String>,
     /// What it follows, if it is a replica.
     pub replica_of: Option<String>,
     /// How many nodes it has.
@@ -78,7 +78,7 @@ impl Call for GetStatus {
             encrypted: reader.is_encrypted(),
             locked: reader.is_locked(),
             holds: reader.holds()?.len() as u64,
-            unerased: reader.unerased()?,
+            unfinished_erasure: reader.unerased()?,
             replica_of: reader.folder.config.replica.clone().map(|replica| replica.source),
             nodes: reader.size(),
             unsealed: reader.size().0.saturating_sub(epoch.checkpoint.size().0),
@@ -140,12 +140,14 @@ pub struct ListEpochs {}
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EpochReport {
     /// Its place in the sequence.
+    #[serde(rename = "epoch")]
     pub number: u64,
     /// How many nodes it covers.
     pub size: TreeSize,
     /// Their root.
     pub root: Hash,
     /// When it was sealed.
+    #[serde(rename = "sealed_at")]
     pub time: Time,
 }
 

@@ -12,7 +12,7 @@ use crate::{
 use super::{
     failure::{Failure, Outcome},
     filters::Filters,
-    output::{Output, save},
+    output::{Output, check_replaceable, save},
     place::Place,
     prove, snapshot,
 };
@@ -49,6 +49,7 @@ impl Bundle {
         if output.is_none() && stdout().is_terminal() {
             return Err(Failure::usage("a bundle is not text; name a file for it with `-o FILE`"));
         }
+        output.iter().try_for_each(|file| check_replaceable(file, b"stepseal bundle", "bundle"))?;
         let at = run.as_ref().map(|run| snapshot::choose(place, Sort::Run, run, at)).transpose()?;
         let call = GetBundle { run, at, causes, path_from, reveal, ..GetBundle::filtered(filters.into()) };
         let bytes = place.one(&call)?;

@@ -26,6 +26,7 @@ pub struct Export {
     /// Print only this run, and what it inherited or merged
     #[arg(long, conflicts_with = "file")]
     run: Option<String>,
+    /// Nodes, or a run as a list of chat messages
     #[arg(long, value_enum, default_value = "nodes", requires_if("messages", "run"))]
     format: Format,
     #[command(flatten)]

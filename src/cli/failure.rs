@@ -99,7 +99,7 @@ impl From<Error> for Failure {
         let hint = match error {
             Error::Verify(VerifyError::NeedsOldCheckpoint(_)) => "; give it with `--since FILE`",
             Error::Verify(VerifyError::NeedsConsistencyProof) => {
-                "; ask the log for `stepseal prove --since FILE`"
+                "; ask the log for `stepseal prove --since OLD --at THIS`, verify that since OLD, and then this since that"
             }
             _ => "",
         };

@@ -15,7 +15,7 @@ pub struct Following {
     #[arg(long, short)]
     pub follow: bool,
     /// How long to wait each time, such as 30s or 5m
-    #[arg(long, value_name = "TIME", default_value = "1s", requires = "follow")]
+    #[arg(long, value_name = "INTERVAL", default_value = "1s", requires = "follow")]
     every: Age,
 }
 

@@ -95,12 +95,13 @@ impl Action {
                 Err(Failure::usage("the signing key is secret; name a file for it, or pipe it"))
             }
             Self::Export { file } => {
-                write_secret(&file, &log.export_key()?).map_err(|error| Failure::Error {
-                    message: format!("cannot write {}: {error}", file.display()),
-                    fault: if error.kind() == io::ErrorKind::AlreadyExists {
-                        Fault::Input
-                    } else {
-                        Fault::System
+                write_secret(&file, &log.export_key()?).map_err(|error| match error.kind() {
+                    io::ErrorKind::AlreadyExists => {
+                        Failure::usage(format!("{} is there already; name a new file", file.display()))
+                    }
+                    _ => Failure::Error {
+                        message: format!("cannot write {}: {error}", file.display()),
+                        fault: Fault::System,
                     },
                 })?;
                 note("Keep this secret. Write to the log on one machine only: two that share a key fork it.");

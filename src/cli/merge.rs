@@ -10,7 +10,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::{
     failure::{Failure, Outcome},
-    output::{Output, counted, note},
+    output::{Json, Output, counted, note},
     place::Place,
     writing::{self, WritingOptions},
 };
@@ -47,32 +47,25 @@ impl MergeRuns {
         if let Some((question, arbiter)) = merged.question.take().zip(self.arbiter.clone()) {
             merged = place.one(&call.arbitrated(question, &Program(arbiter))?)?;
         }
-        let Merged { receipt, conflicts, also_changed, .. } = merged;
-        let Some(receipt) = receipt else {
-            if !conflicts.is_empty() {
-                return self.refuse(&conflicts, out);
-            }
-            note(format_args!("{:?} has all of {:?} already.", self.into, self.from));
-            return Ok(());
+        let printed = if self.options.json.wanted {
+            out.json(&Merged { question: None, ..merged.clone() })
+        } else {
+            print(&merged, out)
         };
-        note(format_args!("Merged, with {} settled.", counted(conflicts.len() as u64, "conflict")));
-        also_changed.iter().for_each(|path| note(format_args!("The resolution also changed {path}.")));
-        self.options.finish_at(place, writing::print_receipt(&receipt, self.options.json, out), out)
+        let Merged { receipt, conflicts, also_changed, .. } = merged;
+        if receipt.is_some() {
+            note(format_args!("Merged, with {} settled.", counted(conflicts.len() as u64, "conflict")));
+            also_changed.iter().for_each(|path| note(format_args!("The resolution also changed {path}.")));
+            self.options.finish_at(place, printed, out)
+        } else if conflicts.is_empty() {
+            note(format_args!("{:?} has all of {:?} already.", self.into, self.from));
+            printed
+        } else {
+            self.refuse(&conflicts)
+        }
     }
 
-    fn refuse(&self, conflicts: &[Conflict], out: &mut Output) -> Outcome {
-        for conflict @ Conflict { path, sides } in conflicts {
-            if self.options.json.wanted {
-                out.json(conflict)?;
-                continue;
-            }
-            out.line(format_args!("conflict at {path}"))?;
-            for (name, side) in
-                [("  base", &sides.base), ("  ours", &sides.ours), ("  theirs", &sides.theirs)]
-            {
-                out.field(name, side.as_ref().map_or("(absent)".into(), ToString::to_string))?;
-            }
-        }
+    fn refuse(&self, conflicts: &[Conflict]) -> Outcome {
         let advice = match (self.strategy, self.resolution.is_some() || self.arbiter.is_some()) {
             (Some(_), _) => "both heads need a `confidence` in their meta or output, and not the same one",
             (_, true) => "the resolution must have a value at each of these places",
@@ -84,4 +77,21 @@ impl MergeRuns {
         );
         Err(Failure::Error { message, fault: Fault::Check })
     }
+}
+
+fn print(Merged { receipt, conflicts, .. }: &Merged, out: &mut Output) -> Outcome {
+    if let Some(receipt) = receipt {
+        return writing::print_receipt(receipt, Json { wanted: false }, out);
+    }
+    for Conflict { path, sides } in conflicts {
+        let is_crossed = [&sides.ours, &sides.theirs].contains(&&sides.base);
+        out.line(format_args!(
+            "conflict at {path}{}",
+            if is_crossed { ", on which the common ancestors disagree" } else { "" }
+        ))?;
+        for (name, side) in [("  base", &sides.base), ("  ours", &sides.ours), ("  theirs", &sides.theirs)] {
+            out.field(name, side.as_ref().map_or("(absent)".into(), ToString::to_string))?;
+        }
+    }
+    Ok(())
 }

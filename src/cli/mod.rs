@@ -10,6 +10,7 @@ mod change_text;
 mod checkpoint;
 mod compact;
 mod compare;
+mod completions;
 mod config;
 mod diff;
 mod epochs;
@@ -21,6 +22,7 @@ mod failure;
 mod filters;
 mod following;
 mod fork;
+mod help;
 mod hold;
 mod import;
 mod init;
@@ -73,18 +75,13 @@ use self::{
 
 /// An append-only Merkle log of what AI agents did and why.
 #[derive(Parser)]
-#[command(name = "stepseal", version, after_help = AFTER_HELP)]
+#[command(name = "stepseal", version)]
 struct Arguments {
     #[command(flatten)]
     whereabouts: Whereabouts,
     #[command(subcommand)]
     command: Command,
 }
-
-const AFTER_HELP: &str = "\
-A NODE is an id or a unique start of one, @INDEX, a key, a run (its head) or a tag.
-A VKEY is a verifier key, or a file that holds one or more.
-Exit status: 0 success, 1 a check failed or things differ, 2 bad usage or input, 3 anything else.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -141,6 +138,7 @@ enum Command {
     #[command(subcommand)]
     Witness(witness::Witnesses),
     Publish(publish::Publish),
+    Completions(completions::Completions),
 }
 
 /// Runs a command line, whose first word is the program, and gives its exit status.
@@ -148,7 +146,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     // Past a file-size limit a write should fail with a message, and not end the process.
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::new(AtomicBool::new(false)));
     let mut out = Output::new();
-    let outcome = run(Arguments::parse_from(words), &mut out);
+    let outcome = run(help::parse(words.into_iter().collect()), &mut out);
     // What was printed before a failure comes out before its message.
     let flushed = out.flush();
     failure::report(outcome.and(flushed))
@@ -208,6 +206,7 @@ fn run(Arguments { whereabouts, command }: Arguments, out: &mut Output) -> Outco
         Command::Adopt(command) => command.run(place, out),
         Command::Monitor(command) => command.run(out),
         Command::Witness(command) => command.run(place, out),
+        Command::Completions(command) => command.run(out),
         Command::Publish(command) => command.run(place, out),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    io::{self, BufWriter, StdoutLock, Write},
+    io::{self, BufWriter, Read, StdoutLock, Write},
     path::Path,
 };
 
@@ -81,6 +81,21 @@ pub fn note(text: impl Display) {
     let lines: String = text.to_string().lines().map(|line| format!("{}\n", printable(line))).collect();
     // There is nowhere left to report a failure to.
     let _ = io::stderr().write_all(lines.as_bytes());
+}
+
+/// Only an earlier file of the same sort is replaced. With two arguments swapped, a key or the evidence would be lost.
+pub fn check_replaceable(file: &Path, start: &[u8], sort: &str) -> Outcome {
+    let mut found = Vec::new();
+    if file.is_file() {
+        _ = std::fs::File::open(file).and_then(|file| file.take(start.len() as u64).read_to_end(&mut found));
+    }
+    match found.is_empty() || found.eq_ignore_ascii_case(start) {
+        true => Ok(()),
+        false => Err(Failure::usage(format!(
+            "{} is there already, and is no {sort}; name another file",
+            file.display()
+        ))),
+    }
 }
 
 /// Writes a file that the user has named, and says so.

@@ -39,6 +39,7 @@ pub enum Pages {
     },
     /// Print a page's text
     Get {
+        /// The page
         path: String,
         /// As it was then
         #[arg(long, value_name = "SNAPSHOT|VERSION")]
@@ -59,12 +60,14 @@ pub enum Pages {
     },
     /// List a page's versions, oldest first
     History {
+        /// The page
         path: String,
         #[command(flatten)]
         json: Json,
     },
     /// Show how a page's text changed
     Diff {
+        /// The page
         path: String,
         /// A version or a snapshot [default: the version before]
         from: Option<String>,
@@ -73,6 +76,7 @@ pub enum Pages {
     },
     /// Remove a page; its versions stay
     Rm {
+        /// The page
         path: String,
         /// Refuse if it has changed since this version
         #[arg(long, value_name = "VERSION")]
@@ -82,6 +86,7 @@ pub enum Pages {
     },
     /// Record the Markdown files that were added, edited or deleted in a folder, all or none
     Sync {
+        /// The folder
         dir: PathBuf,
         /// What sort of memory new files are [default: semantic]
         #[arg(long, value_parser = tier())]
@@ -91,6 +96,7 @@ pub enum Pages {
     },
     /// Write the pages into a folder, but never over edits that were not recorded
     Checkout {
+        /// The folder
         dir: PathBuf,
         /// As they were then
         #[arg(long, value_name = "SNAPSHOT")]
@@ -100,6 +106,7 @@ pub enum Pages {
     },
     /// Bring old text back as a new version
     Restore {
+        /// The page
         #[arg(required_unless_present = "all")]
         path: Option<String>,
         /// Make every page what it was, which removes newer ones

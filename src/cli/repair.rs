@@ -45,6 +45,12 @@ impl Repair {
             counted(audit.size.0, "node"),
             audit.epoch.number
         ));
+        if !deep && !audit.unread.is_empty() {
+            note(format_args!(
+                "That leaves out {}, which `--deep` fetches.",
+                counted(audit.unread.len() as u64, "evicted segment")
+            ));
+        }
         Ok(())
     }
 }

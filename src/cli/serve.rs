@@ -20,7 +20,7 @@ pub struct Serve {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4318")]
     listen: String,
     /// How often to take a snapshot while the log grows [default: 1m, or off in a reproducible log]
-    #[arg(long, value_name = "TIME|off")]
+    #[arg(long, value_name = "INTERVAL|off")]
     snapshot_every: Option<AgeOrOff>,
     #[command(flatten)]
     privacy: Privacy,

@@ -58,7 +58,7 @@ impl Status {
                 format_args!("on {}; `stepseal hold` lists them", counted(report.holds, "run")),
             )?;
         }
-        report.unerased.iter().try_for_each(|left| {
+        report.unfinished_erasure.iter().try_for_each(|left| {
             out.field("erasure", "UNFINISHED; run `stepseal erase --finish`").and_then(|()| out.lines(left))
         })
     }

@@ -19,6 +19,7 @@ pub struct Walk {
     /// Follow at most N links
     #[arg(long, value_name = "N")]
     depth: Option<u64>,
+    /// A list, or a drawing of the graph
     #[arg(long, value_enum, default_value = "text", conflicts_with = "wanted")]
     format: Format,
     #[command(flatten)]

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{
     failure::{Failure, Outcome, REPAIR_HINT},
     operands::{self, Keys},
-    output::{Json, Output, with_node_progress},
+    output::{Json, Output, check_replaceable, with_node_progress},
     place::Place,
     report, verdict,
 };
@@ -19,6 +19,9 @@ use crate::{
     log::{DEFAULT_FOLDER, Fault},
     verify::{Policy, VerifierKey},
 };
+
+const ARCHIVE_HINT: &str = "`stepseal repair --deep --from COPY_OR_ARCHIVE` mends the log from a copy of it. If that file is \
+                            in the archive, then move it aside and run `stepseal archive`.";
 
 /// Check a proof, bundle or cold file with the key alone, or audit a whole log from its stored bytes
 #[derive(clap::Args)]
@@ -66,7 +69,7 @@ impl Verify {
             error: &'a str,
         }
 
-        self.html.as_deref().map_or(Ok(()), report::check_replaceable)?;
+        self.html.iter().try_for_each(|file| check_replaceable(file, b"<!doctype", "report"))?;
         let demands = self.demands();
         let checked = demands.clone().and_then(|demands| self.check(place, &demands));
         if let Some(file) = &self.html {
@@ -105,11 +108,19 @@ impl Verify {
             Some(dir) if dir.join(DEFAULT_FOLDER).is_dir() && !dir.join("log.json").exists() => {
                 Log::at(dir.join(DEFAULT_FOLDER))
             }
+            Some(dir) if dir.join("archive.json").exists() => {
+                let advice = "check it with `stepseal verify --deep` in its log, with `stepseal restore`, or one file at a time";
+                return Err(Failure::usage(format!("{} is an archive; {advice}", dir.display())));
+            }
             Some(dir) if dir.is_dir() => Log::at(dir),
+            Some(_) if self.deep => {
+                return Err(Failure::usage("`--deep` is for a log; a file is always checked whole"));
+            }
             Some(file) => return self.check_file(file, demands).map(Checked::File),
         };
         let audited = with_node_progress(|progress| demands.audit(&log, self.deep, Some(progress)));
-        audited.map(Checked::Log).map_err(|error| Failure::with_hint_if_damaged(error, REPAIR_HINT))
+        let hint = if self.deep { ARCHIVE_HINT } else { REPAIR_HINT };
+        audited.map(Checked::Log).map_err(|error| Failure::with_hint_if_damaged(error, hint))
     }
 
     fn check_file(&self, file: &Path, demands: &Demands) -> Outcome<Proven> {

@@ -1,6 +1,23 @@
 //! One log and another: comparing, watching, replicating, adopting and publishing.
 //!
 //! Nothing that a [`Peer`] says is believed until it leads to a checkpoint that a trusted key has signed.
+//!
+//! ```
+//! use stepseal::{Step, exchange::{AdoptOptions, Peer}};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let at = |name| folder.path().join(name);
+//! # let new_log = |name| {
+//! #     let log = stepseal::Log::at(at(name)).with_key_dir(at("keys"));
+//! #     log.create_if_missing().map(|_| log)
+//! # };
+//! let (ours, theirs) = (new_log("ours")?, new_log("theirs")?);
+//! theirs.writer()?.append(Step::new("answer"))?;
+//! let (peer, keys) = (Peer::at(&theirs.dir().to_string_lossy(), None)?, &[theirs.key()?]);
+//! ours.writer()?.adopt(&peer, &AdoptOptions { keys, run: None, name: Some("bob"), progress: &|_, _| {} })?;
+//! assert!(ours.reader()?.head("bob:main")?.is_some());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod adopt;
 mod compare;

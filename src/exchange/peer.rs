@@ -5,13 +5,13 @@ use std::path::Path;
 use crate::{
     Error, Log, Node, Reader, Result,
     api::{Answers, Call, Emit, Export, Local},
-    archive::site::{FolderSite, Site},
     disk::DiskError,
     log::DEFAULT_FOLDER,
     merkle::{
         Hash, Subtrees,
         tiles::{BadTile, TileReader, TileSource},
     },
+    stores::site::{FolderSite, Site},
     verify::{Checkpoint, ForkProof, VerifiedCheckpoint, VerifierKey},
 };
 

@@ -13,13 +13,11 @@ use serde::Serialize;
 
 use crate::{
     Error, Reader, Result, TreeSize,
-    archive::{
-        site::{self, Site},
-        url::normalise,
-    },
+    archive::url::normalise,
     disk::{DiskError, is_within},
     log::Progress,
     merkle::tiles::Tile,
+    stores::site::{self, Site},
     verify::Checkpoint,
 };
 

@@ -49,7 +49,7 @@ pub enum Merge {
         /// The other places that a resolution changed.
         also_changed: Vec<Path>,
     },
-    /// The run descends from the other node already.
+    /// The run descends from the other node already, or from all that it merged, and has its output.
     NothingNew,
     /// Nothing was written, because of these. With them comes what an arbiter is asked.
     Unsettled(Vec<Conflict>, Value<'static>),
@@ -61,7 +61,10 @@ impl Writer {
     /// If the run moves on meanwhile, nothing is written and that is an error.
     pub fn merge(&self, into: &str, from: Index, settle: Settle<'_>) -> Result<Merge> {
         let reader = self.reader()?;
-        let head = reader.head(into)?.ok_or_else(|| Error::NoRun(into.into()))?;
+        let absent = || {
+            Error::BadRequest(format!("there is no run {into:?} to merge into; `stepseal fork` starts one"))
+        };
+        let head = reader.head(into)?.ok_or_else(absent)?;
         if reader.link(head)?.source.is_some() {
             return Err(Error::BadRequest(format!(
                 "{into:?} is another log's run; merge it into one of this log's, or fork it"
@@ -72,6 +75,14 @@ impl Writer {
             return Ok(Merge::NothingNew);
         }
         let (ours, theirs) = (reader.last_with_output(head)?, reader.last_with_output(from)?);
+        // Otherwise two runs that merge each other in turn would never come to rest.
+        let other = reader.link(from)?;
+        let is_known =
+            |&parent: &Index| reader.merge_bases(head, parent).is_ok_and(|bases| bases.contains(&parent));
+        let is_alike = || is_same(&ours.output().cloned(), &theirs.output().cloned());
+        if other.header.kind == MERGE && is_alike() && other.parents.iter().all(is_known) {
+            return Ok(Merge::NothingNew);
+        }
         let base_output = |&base| Ok(reader.last_with_output(base)?.output().cloned());
         let mut base_outputs = bases.iter().map(base_output).collect::<Result<Vec<_>>>()?;
         base_outputs.resize(bases.len().max(1), None);
@@ -140,7 +151,7 @@ impl Writer {
         let base_ids = bases.iter().map(|&base| reader.id_at(base)).collect::<Result<Vec<_>>>()?;
         let records = settled.iter().map(|(conflict, value)| record(conflict, value, settle));
         let mut meta = vec![
-            ("from", Value::from(reader.link(from)?.run())),
+            ("from", Value::from(other.run())),
             ("bases", Value::encode(&base_ids)?),
             ("conflicts", Value::list(records.collect::<Result<Vec<_>>>()?)?),
         ];

@@ -1,5 +1,26 @@
 //! Git's verbs for agent history. They are methods of [`Reader`](crate::Reader) where they only look, and of
 //! [`Writer`](crate::Writer) where they append a node.
+//!
+//! ```
+//! use stepseal::Step;
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let at = |name| folder.path().join(name);
+//! # let new_log = |name| {
+//! #     let log = stepseal::Log::at(at(name)).with_key_dir(at("keys"));
+//! #     log.create_if_missing().map(|_| log)
+//! # };
+//! let writer = new_log("log")?.writer()?;
+//! let question = writer.append(Step::new("message").run("trip").output("Where to?"))?;
+//! writer.append(Step::new("llm_call").run("trip").output("Oslo"))?;
+//! writer.fork(question.id, "retry")?;
+//! writer.append(Step::new("llm_call").run("retry").output("Rome"))?;
+//!
+//! let reader = writer.reader()?;
+//! let diff = reader.diff_runs("trip", "retry")?;
+//! assert_eq!(reader.changes_in(diff.differences[0])?[0].after, Some("Rome".into()));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod align;
 mod bundle;
@@ -40,7 +61,7 @@ pub use pages::{Author, Page, PageChange, PageOutcome, PageWritten, Tier};
 pub use path::Path;
 pub use program::Program;
 pub use query::Query;
-pub use recording::{Nearest, Recording};
+pub use recording::{Caller, Nearest, Recording};
 pub use replay::{Answer, Replayed, redo};
 pub use text_diff::text_diff;
 pub use three_way::{Conflict, Sides};

@@ -18,8 +18,8 @@ type Question = [u8; 32];
 pub struct Recording {
     steps: Vec<Node>,
     is_used: Vec<bool>,
-    /// Places in `steps`, with and without the key of the step that they were within.
-    waiting: HashMap<(Question, Option<Option<String>>), VecDeque<usize>>,
+    /// Places in `steps`, under each of their [likenesses](Caller::likenesses).
+    waiting: HashMap<Question, VecDeque<usize>>,
     inside: HashMap<String, Vec<usize>>,
     masks: Arc<Masks>,
 }
@@ -33,6 +33,36 @@ pub struct Nearest<'a> {
     pub changes: Vec<Change>,
 }
 
+/// Who makes a call. Among equal calls, a step that was made alike answers first.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Caller<'a> {
+    /// The key of the recorded step that it is within.
+    pub within: Option<&'a str>,
+    /// Its agent.
+    pub agent: Option<&'a str>,
+    /// What stands for the object whose method it is, as in a step's `meta.instance`.
+    pub instance: Option<&'a str>,
+}
+
+impl Caller<'_> {
+    /// From the closest likeness to none.
+    fn likenesses(self, question: Question) -> [Question; 7] {
+        let Self { within, agent, instance } = self;
+        let levels: [&[_]; 7] = [
+            &[agent, instance, within],
+            &[agent, instance],
+            &[instance, within],
+            &[instance],
+            &[agent, within],
+            &[agent],
+            &[],
+        ];
+        std::array::from_fn(|n| {
+            blake3::keyed_hash(&question, format!("{n}{:?}", levels[n]).as_bytes()).into()
+        })
+    }
+}
+
 impl Recording {
     /// With the `log` that they are from, a call also matches a step whose input that log masked.
     pub fn new(mut steps: Vec<Node>, log: Option<&Log>) -> Result<Self> {
@@ -42,13 +72,16 @@ impl Recording {
         let (is_used, (waiting, inside)) = (vec![false; steps.len()], Default::default());
         let mut recording = Self { steps, is_used, waiting, inside, masks };
         for (place, step) in recording.steps.iter().enumerate() {
-            let (question, within) = (
-                recording.question(name_of(step), step.input()),
-                step.header.within.as_deref().map(String::from),
-            );
-            within.iter().for_each(|key| recording.inside.entry(key.clone()).or_default().push(place));
-            for context in [Some(within), None] {
-                recording.waiting.entry((question, context)).or_default().push_back(place);
+            let (within, instance) =
+                (step.header.within.as_deref(), step.meta().and_then(|meta| meta.get("instance")));
+            let caller = Caller {
+                within,
+                agent: step.header.agent.as_deref(),
+                instance: instance.as_ref().and_then(Value::as_str),
+            };
+            within.iter().for_each(|&key| recording.inside.entry(key.into()).or_default().push(place));
+            for likeness in caller.likenesses(recording.question(name_of(step), step.input())) {
+                recording.waiting.entry(likeness).or_default().push_back(place);
             }
         }
         Ok(recording)
@@ -59,11 +92,10 @@ impl Recording {
         blake3::keyed_hash(&input.unwrap_or_default(), name.as_bytes()).into()
     }
 
-    /// Uses up the next step that answers a call. One that was `within` the same step comes first.
-    pub fn answer(&mut self, name: &str, input: Option<&Value<'_>>, within: Option<&str>) -> Option<Node> {
-        let question = self.question(name, input);
-        let place = [Some(within.map(String::from)), None].into_iter().find_map(|context| {
-            let waiting = self.waiting.get_mut(&(question, context))?;
+    /// Uses up the next step that answers a call.
+    pub fn answer(&mut self, name: &str, input: Option<&Value<'_>>, caller: Caller<'_>) -> Option<Node> {
+        let place = caller.likenesses(self.question(name, input)).into_iter().find_map(|likeness| {
+            let waiting = self.waiting.get_mut(&likeness)?;
             std::iter::from_fn(|| waiting.pop_front()).find(|&place| !self.is_used[place])
         })?;
         self.is_used[place] = true;

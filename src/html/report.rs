@@ -9,6 +9,7 @@ use super::{STYLE, document, graph::Graph, plain, prose, step, value::Drawing, w
 use crate::{
     Field, Index, Node, NodeId,
     api::{Findings, Shown},
+    log::Fault,
     node::Time,
 };
 
@@ -20,8 +21,8 @@ pub struct Report<'a> {
     pub command: &'a str,
     /// When it was checked.
     pub time: Time,
-    /// What was found, with the nodes that were proven; or why the check failed.
-    pub outcome: Result<(Findings, &'a [Node]), &'a str>,
+    /// What was found, with the nodes that were proven; or why the check failed or could not be made.
+    pub outcome: Result<(Findings, &'a [Node]), (Fault, &'a str)>,
 }
 
 impl Report<'_> {
@@ -30,7 +31,8 @@ impl Report<'_> {
         let (verdict, is_good, headline) = match &self.outcome {
             Ok((findings, _)) if findings.convicts => ("Fork proven", false, &*findings.headline),
             Ok((findings, _)) => ("Verified", true, &*findings.headline),
-            Err(why) => ("Check failed", false, *why),
+            Err((Fault::Check, why)) => ("Check failed", false, *why),
+            Err((_, why)) => ("Could not be checked", false, *why),
         };
         let style = BASE64_STANDARD.encode(Sha256::digest(STYLE));
         let head = html! {

@@ -1,4 +1,20 @@
 //! Reading users' files into a log: our own nodes, and other tools' histories.
+//!
+//! ```
+//! use stepseal::import::{Importer, Input};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let at = |name| folder.path().join(name);
+//! # let new_log = |name| {
+//! #     let log = stepseal::Log::at(at(name)).with_key_dir(at("keys"));
+//! #     log.create_if_missing().map(|_| log)
+//! # };
+//! let writer = new_log("log")?.writer()?;
+//! let chat = Input::bytes("chat.json", r#"[{"role": "user", "content": "Hello"}]"#);
+//! let imported = Importer::new(&writer, None)?.import(chat, None, &mut |_, _| {})?;
+//! assert_eq!(imported.summary.added, 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod chat;
 pub(crate) mod chunk;

@@ -178,7 +178,8 @@ pub(crate) fn append_by(
     let commit_bytes = if is_whole { u64::MAX } else { recipe.commit_bytes() };
     let chunk_bytes = commit_bytes.clamp(1 << 10, CHUNK_BYTES);
     let chunks = input.size().map_or(usize::MAX, |size| (size / chunk_bytes) as usize + 1);
-    let threads = chunks.min(crate::parallel::threads());
+    // Committing is the narrow part, so it keeps a core to itself.
+    let threads = chunks.min(crate::parallel::threads() - 1).max(1);
 
     let (name, (slots, ordered)) = (input.name().to_owned(), mpsc::sync_channel(QUEUE_CHUNKS));
     let splitter = Splitter::new(input.decoded(), chunk_bytes as usize);

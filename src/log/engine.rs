@@ -26,11 +26,12 @@ use crate::{
 };
 
 /// Syncing a write into space that exists is faster than syncing a longer file. So a writer that keeps
-/// making small commits writes this many zeros ahead of them.
+/// making small commits writes zeros ahead of them: for so many of the same size, and at least so many bytes.
+const COMMITS_AHEAD: usize = 24;
 const SPACE_AHEAD: usize = 256 << 10;
-const SMALL_COMMIT: usize = SPACE_AHEAD / 8;
+const SMALL_COMMIT: usize = 128 << 10;
 const SMALL_COMMITS_FIRST: u32 = 4;
-/// From this size on, a commit is synced on a thread of its own.
+/// From this size on, a commit is indexed on another thread while it is synced.
 const OVERLAP_FROM_BYTES: usize = 256 << 10;
 /// A buffer that one huge commit has grown past this is not kept.
 const KEPT_BUFFER_BYTES: usize = 32 << 20;
@@ -279,9 +280,8 @@ impl Engine {
         } else {
             // The time that the disk takes goes to work that sealing would have to wait for.
             thread::scope(|scope| {
-                let syncing = scope.spawn(sync);
-                let indexed = index(&mut self.view).and_then(|()| read_back(&mut self.view));
-                (syncing.join().expect("syncing does not panic"), indexed)
+                let indexing = scope.spawn(|| index(&mut self.view).and_then(|()| read_back(&mut self.view)));
+                (sync(), indexing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             })
         };
         self.writing(|engine| synced.map_err(Error::from).and_then(|()| engine.publish()))?;
@@ -299,7 +299,8 @@ impl Engine {
     fn write_space_ahead(&mut self, commit_bytes: usize, end: Position) {
         self.small_commits =
             if commit_bytes <= SMALL_COMMIT { self.small_commits.saturating_add(1) } else { 0 };
-        let space = self.view.folder.config.segment_size.saturating_sub(end.offset).min(SPACE_AHEAD as u64);
+        let wanted = SPACE_AHEAD.max(COMMITS_AHEAD * commit_bytes) as u64;
+        let space = self.view.folder.config.segment_size.saturating_sub(end.offset).min(wanted);
         if self.small_commits > SMALL_COMMITS_FIRST && end.offset > self.files().allocated {
             // The space is only for speed, so a full disk need not fail the commit.
             let _ = self.files().segment.write(end.offset, &vec![0; space as usize]);

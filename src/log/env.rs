@@ -10,7 +10,8 @@ use super::Error;
 use crate::{
     disk::{Disk, DiskError, OsDisk},
     node::Time,
-    segment::{Remote, Store},
+    segment::Remote,
+    stores::{self, Store},
 };
 
 /// The disk, the clock, the source of randomness and the way to an archive.
@@ -44,7 +45,7 @@ impl Default for Env {
             }),
             random: Arc::new(|bytes| getrandom::fill(bytes).expect("the system has a source of randomness")),
             idle: Some(Duration::from_secs(1)),
-            connect: Arc::new(crate::archive::connect),
+            connect: Arc::new(stores::connect),
             warn: Arc::new(|_| {}),
         }
     }

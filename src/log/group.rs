@@ -1,66 +1,76 @@
 //! Group commit: threads that arrive during a sync are all served by the next one.
 
 use std::{
-    collections::HashMap,
-    mem,
-    sync::{Condvar, Mutex, MutexGuard, PoisonError},
+    collections::VecDeque,
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        mpsc::{SyncSender, sync_channel},
+    },
 };
 
-/// A queue in which one of the waiting callers does the work for all.
+/// A queue in which one of the waiting callers does the work for all. Each is woken once, and by itself.
 pub(super) struct Group<Q, A> {
-    state: Mutex<State<Q, A>>,
-    turn_ended: Condvar,
+    /// None while nobody is working.
+    waiting: Mutex<Option<VecDeque<Waiter<Q, A>>>>,
 }
 
-struct State<Q, A> {
-    waiting: Vec<Q>,
-    /// Tickets count requests. Those below `taken` have left `waiting`, and those below `served` are done.
-    taken: u64,
-    served: u64,
-    answers: HashMap<u64, A>,
+type Waiter<Q, A> = (Q, SyncSender<Call<Q, A>>);
+
+enum Call<Q, A> {
+    Answer(A),
+    /// It is the waiter's turn to work, so it gets its request back.
+    Turn(Q),
 }
 
 impl<Q, A> Group<Q, A> {
     pub fn new() -> Self {
-        let state = State { waiting: Vec::new(), taken: 0, served: 0, answers: HashMap::new() };
-        Self { state: Mutex::new(state), turn_ended: Condvar::new() }
+        Self { waiting: Mutex::new(None) }
     }
 
     /// Has `request` answered, by `serve` on this thread or on another that is calling this too.
     pub fn submit(&self, request: Q, serve: impl FnOnce(Vec<Q>) -> Vec<A>) -> A {
-        let mut state = self.state();
-        let ticket = state.taken + state.waiting.len() as u64;
-        state.waiting.push(request);
-        let others_are_working =
-            |state: &mut State<Q, A>| state.served <= ticket && state.served < state.taken;
-        state = self.turn_ended.wait_while(state, others_are_working).unwrap_or_else(PoisonError::into_inner);
-
-        if state.served <= ticket {
-            let (requests, first) = (mem::take(&mut state.waiting), state.taken);
-            state.taken += requests.len() as u64;
-            drop(state);
-            let turn = Turn(self);
-            let answers = serve(requests);
-            self.state().answers.extend((first..).zip(answers));
-            drop(turn);
-            state = self.state();
-        }
-        state.answers.remove(&ticket).expect("the thread that was committing this request panicked")
+        let own = match self.wait(request) {
+            Call::Answer(answer) => return answer,
+            Call::Turn(own) => own,
+        };
+        let turn = Turn(self);
+        let mut all = (vec![own], Vec::new());
+        all.extend(self.waiting().replace(VecDeque::new()).into_iter().flatten());
+        let mut answers = serve(all.0).into_iter();
+        // The next sync is under way while these are woken.
+        drop(turn);
+        let own = answers.next().expect("each request has an answer");
+        all.1.into_iter().zip(answers).for_each(|(waiter, answer)| _ = waiter.send(Call::Answer(answer)));
+        own
     }
 
-    fn state(&self) -> MutexGuard<'_, State<Q, A>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn wait(&self, request: Q) -> Call<Q, A> {
+        let mut waiting = self.waiting();
+        let Some(queue) = &mut *waiting else {
+            *waiting = Some(VecDeque::new());
+            return Call::Turn(request);
+        };
+        let (caller, called) = sync_channel(1);
+        queue.push_back((request, caller));
+        drop(waiting);
+        called.recv().expect("the thread that was committing this request panicked")
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, Option<VecDeque<Waiter<Q, A>>>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// Ends a turn even on a panic, so that nobody waits for ever.
+/// Passes the turn on, even after a panic, so that nobody waits for ever.
 struct Turn<'a, Q, A>(&'a Group<Q, A>);
 
 impl<Q, A> Drop for Turn<'_, Q, A> {
     fn drop(&mut self) {
-        let mut state = self.0.state();
-        state.served = state.taken;
-        drop(state);
-        self.0.turn_ended.notify_all();
+        let mut waiting = self.0.waiting();
+        let Some((request, waiter)) = waiting.as_mut().and_then(VecDeque::pop_front) else {
+            return *waiting = None;
+        };
+        drop(waiting);
+        let _ = waiter.send(Call::Turn(request));
     }
 }

@@ -4,7 +4,7 @@ use std::{borrow::Cow, ops::Range};
 
 use super::{Result, view::View};
 use crate::{
-    merkle::{Hash, KEPT_LEVEL, Subtrees},
+    merkle::{GROUP, Hash, KEPT_LEVEL, Subtrees, root_of_group},
     node::{Node, NodeId, hash, lanes},
     parallel::{pieces, try_each},
     segment::{Depth, Frame, Record, Span},
@@ -142,7 +142,11 @@ pub(super) fn check_nodes(view: &View, spans: impl Iterator<Item = Result<Span>>
 /// Recomputes every kept hash that these nodes completed, each from the level below.
 pub(super) fn check_subtrees(view: &View, nodes: Range<u64>) -> Result<()> {
     let check = |group: u64| {
-        let mut hash = view.subtree_from_ids(KEPT_LEVEL, group)?;
+        let mut ids = [[0; 32]; GROUP];
+        for (index, id) in (group << KEPT_LEVEL..).zip(&mut ids) {
+            *id = view.id(index)?.0;
+        }
+        let mut hash = root_of_group(&ids);
         for level in 0..=group.trailing_ones() {
             if level > 0 {
                 hash =

@@ -182,7 +182,7 @@ impl Replica {
     /// The new frames, and the ids that their nodes hash to.
     fn check_hot(&self, hot: &Hot, end: Position) -> Result<(Vec<Frame>, Vec<NodeId>)> {
         let (view, mut ids, mut reached) = (&self.view, Vec::new(), self.view.extent.end);
-        let (mut adoptions, mut scratch, mut frames) = (Adoptions::default(), Default::default(), Vec::new());
+        let (mut adoptions, mut frames) = (Adoptions::default(), Vec::new());
         let (mut arrivals, erasure_run) = (Arrivals::default(), view.folder.erasure_run());
         for frame in hot.frames(reached, Some(end)) {
             let frame = frame?;
@@ -199,7 +199,7 @@ impl Replica {
                 if record.stored_id() != Some(NodeId(*id)) || !parents.is_sorted_by(|a, b| a < b) {
                     return Err(record.damage("it does not hash to its id").into());
                 }
-                record.check_form(&mut scratch)?;
+                record.check_form()?;
             }
             adoptions.check(view, &frame)?;
             arrivals.take(&frame, &erasure_run)?;

@@ -21,7 +21,7 @@ use super::{
     salvage::unless_damaged,
 };
 use crate::{
-    merkle::{self, Hash, KEPT_LEVEL, Subtrees, Tree, TreeSize},
+    merkle::{self, GROUP, Hash, KEPT_LEVEL, Subtrees, Tree, TreeSize},
     node::NodeId,
     segment::{Depth, Frame, Position, Rest, Segments, Span},
 };
@@ -380,9 +380,9 @@ impl View {
         }
     }
 
-    /// A subtree of up to 16 leaves, from their ids.
-    pub fn subtree_from_ids(&self, level: u32, position: u64) -> Result<Hash> {
-        let mut leaves = [Hash([0; 32]); 1 << KEPT_LEVEL];
+    /// A subtree below the kept ones.
+    fn subtree_from_ids(&self, level: u32, position: u64) -> Result<Hash> {
+        let mut leaves = [Hash([0; 32]); GROUP / 2];
         let leaves = &mut leaves[..1 << level];
         for (index, leaf) in (position << level..).zip(&mut *leaves) {
             *leaf = Hash::leaf(&self.id(index)?.0);

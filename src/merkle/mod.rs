@@ -1,6 +1,8 @@
 //! The RFC 6962 Merkle tree over node ids: roots, proofs and their checks. Nothing here does I/O.
 
 mod check;
+#[cfg(all(feature = "store", target_arch = "x86_64"))]
+mod kernel;
 mod many;
 mod prove;
 pub mod sparse;
@@ -20,7 +22,7 @@ pub(crate) use prove::siblings_of;
 pub use prove::{first_difference, prove_consistency, prove_inclusion, root};
 pub use tree::Tree;
 #[cfg(feature = "store")]
-pub(crate) use tree::{Frontier, KEPT_LEVEL, fold, kept_count, kept_position};
+pub(crate) use tree::{GROUP, KEPT_LEVEL, fold, kept_count, kept_position, root_of_group};
 
 /// A hash in the tree: of a leaf, a subtree or the whole.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -35,19 +37,60 @@ impl Hash {
     /// The hash of a leaf. In a log, the entry is a node id.
     #[inline]
     pub fn leaf(entry: &[u8]) -> Self {
-        Self(Sha256::new().chain_update([0]).chain_update(entry).finalize().into())
+        let Ok(id) = <&[u8; 32]>::try_from(entry) else {
+            return Self(Sha256::new().chain_update([0]).chain_update(entry).finalize().into());
+        };
+        Self::of_blocks(&leaf_blocks(id))
     }
 
     /// The hash of the subtree with these two halves.
     #[inline]
     pub fn parent(left: &Self, right: &Self) -> Self {
-        Self(Sha256::new().chain_update([1]).chain_update(left.0).chain_update(right.0).finalize().into())
+        Self::of_blocks(&parent_blocks(left, right))
+    }
+
+    /// The tree's messages have two fixed lengths, and a hasher's buffering is a waste for those.
+    #[inline]
+    fn of_blocks<const N: usize>(padded: &[[u8; 64]; N]) -> Self {
+        let (mut state, mut hash) = (SHA256_START, [0; 32]);
+        sha2::block_api::compress256(&mut state, padded);
+        hash.as_chunks_mut().0.copy_from_slice(&state.map(u32::to_be_bytes));
+        Self(hash)
     }
 
     /// Reads the base64 form that checkpoints and proofs use.
     pub fn from_base64(text: &str) -> Option<Self> {
         BASE64_STANDARD.decode(text).ok()?.try_into().ok().map(Self)
     }
+}
+
+#[inline(always)]
+fn leaf_blocks(id: &[u8; 32]) -> [[u8; 64]; 1] {
+    let mut block = const { padding(33) };
+    block[0][1..33].copy_from_slice(id);
+    block
+}
+
+#[inline(always)]
+fn parent_blocks(left: &Hash, right: &Hash) -> [[u8; 64]; 2] {
+    let mut blocks = const { padding(65) };
+    let message = blocks.as_flattened_mut();
+    message[0] = 1;
+    message[1..33].copy_from_slice(&left.0);
+    message[33..65].copy_from_slice(&right.0);
+    blocks
+}
+
+/// FIPS 180-4, section 5.3.3.
+const SHA256_START: [u32; 8] =
+    [0x6a09_e667, 0xbb67_ae85, 0x3c6e_f372, 0xa54f_f53a, 0x510e_527f, 0x9b05_688c, 0x1f83_d9ab, 0x5be0_cd19];
+
+/// A message of so many zeros, padded as in section 5.1.1.
+const fn padding<const N: usize>(bytes: usize) -> [[u8; 64]; N] {
+    let mut blocks = [[0; 64]; N];
+    blocks[bytes / 64][bytes % 64] = 0x80;
+    [blocks[N - 1][62], blocks[N - 1][63]] = (8 * bytes as u16).to_be_bytes();
+    blocks
 }
 
 impl fmt::Display for Hash {

@@ -20,7 +20,6 @@ use crate::{
         Answers, Call, Emit, Item,
         item::{Fields, decode, encode},
     },
-    archive::site,
     import::{
         Format, ImportError, Imported, Input, OnCommit, Summary,
         nodes::{Recipe, append_by},
@@ -31,6 +30,7 @@ use crate::{
         sequencer::{OnRefusal, Outcome, Request},
     },
     node::value::token,
+    stores::site,
 };
 
 const CONNECTING: Duration = Duration::from_secs(10);

@@ -4,7 +4,13 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Invalid, Time, limits};
+use super::{
+    Invalid, Time, limits,
+    value::{
+        stored,
+        token::{Token, next},
+    },
+};
 
 /// Whether a step succeeded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -144,26 +150,57 @@ impl<'a> Header<'a> {
     }
 
     pub(crate) fn decode(bytes: &'a [u8]) -> Result<Self, Invalid> {
-        let malformed = Invalid::MessagePack("a header is not in its stored form");
-        let Ok((run, key, kind, name, agent, within, time, failed)) =
-            rmp_serde::from_slice::<Stored<'a>>(bytes)
-        else {
-            return Err(malformed);
-        };
-        let header = Self {
-            run: run.into(),
-            key: key.map(Cow::from),
-            kind: kind.into(),
-            name: name.map(Cow::from),
-            agent: agent.map(Cow::from),
-            within: within.map(Cow::from),
-            time: time.map(Time),
-            status: Status::failed_if(failed),
-        };
-        header.check()?;
-        // rmp-serde takes trailing bytes and wider encodings, which would give one header two ids.
-        if header.encoded() == bytes { Ok(header) } else { Err(malformed) }
+        let (texts, time, status) = parts_of(bytes).ok_or(MALFORMED)?;
+        let [run, key, kind, name, agent, within] = texts.map(|text| text.map(String::from_utf8_lossy));
+        Ok(Self {
+            run: run.unwrap_or_default(),
+            key,
+            kind: kind.unwrap_or_default(),
+            name,
+            agent,
+            within,
+            time,
+            status,
+        })
     }
+
+    /// Whether [`Self::decode`] would take it.
+    #[cfg(feature = "store")]
+    pub(crate) fn check_stored(bytes: &[u8]) -> Result<(), Invalid> {
+        parts_of(bytes).map(drop).ok_or(MALFORMED)
+    }
+}
+
+const MALFORMED: Invalid = Invalid::MessagePack("a header is not in its stored form");
+
+type Parts<'a> = ([Option<&'a [u8]>; 6], Option<Time>, Status);
+
+/// Any other encoding is refused, since it would give one header two ids.
+#[inline]
+fn parts_of(mut bytes: &[u8]) -> Option<Parts<'_>> {
+    stored::check(bytes).ok()?;
+    let mut field = || next(&mut bytes).ok();
+    field().filter(|&list| list == Token::List(8))?;
+    let mut texts = [None; 6];
+    for text in &mut texts {
+        *text = match field()? {
+            Token::Text(text) if text.len() <= limits::HEADER_TEXT_BYTES => Some(text),
+            Token::Null => None,
+            _ => return None,
+        };
+    }
+    let time = match field()? {
+        Token::Unsigned(time) => Some(Time(time.try_into().ok()?)),
+        Token::Signed(time) => Some(Time(time)),
+        Token::Null => None,
+        _ => return None,
+    };
+    let ([Some([_, ..]), None | Some([_, ..]), Some([_, ..]), ..], Token::Bool(has_failed)) =
+        (texts, field()?)
+    else {
+        return None;
+    };
+    Some((texts, time, Status::failed_if(has_failed)))
 }
 
 /// Kinds with this prefix act on a log. In place of a run they have the prefix and that log's id,
@@ -216,7 +253,6 @@ pub(crate) struct Names<'a> {
 impl<'a> Names<'a> {
     #[inline(always)]
     pub fn of(header: &'a [u8]) -> Option<Self> {
-        use super::value::token::{Token, next};
         let rest = &mut header.get(1..)?;
         match (next(rest).ok()?, next(rest).ok()?) {
             (Token::Text(run), Token::Text(key)) => Some(Self { run, key: Some(key) }),
@@ -240,7 +276,6 @@ pub(crate) struct Glance<'a> {
 impl<'a> Glance<'a> {
     #[inline]
     pub fn of(header: &'a [u8]) -> Option<Self> {
-        use super::value::token::{Token, next};
         let rest = &mut header.get(1..)?;
         let [_run, _key, kind, name, agent, _within] =
             [(); 6].map(|()| if let Ok(Token::Text(text)) = next(rest) { Some(text) } else { None });

@@ -143,7 +143,7 @@ impl StepReader {
         while let Some(name) = parser.key(mem::take(&mut first))? {
             let ((slot, spelling), start) = (slot_of(name)?, self.scratch.written().len());
             let place = match parser.peek()? {
-                Peek::String if !slot.is_payload() => self.keep_text(parser.text()?),
+                Peek::String if !slot.is_payload() => self.keep_text(&parser.text()?),
                 peek if slot == Slot::Time && peek.is_num() => {
                     self.keep_time(Time::from_seconds(parser.number()?)?)
                 }

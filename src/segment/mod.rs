@@ -24,7 +24,6 @@ pub(crate) use hot::{
 pub use listing::Tier;
 pub(crate) use outline::{Label, Outline};
 pub(crate) use record::{Head, Record, Source};
-pub use remote::Store;
 pub(crate) use remote::{Connect, Remote};
 pub(crate) use scan::Span;
 use serde::{Deserialize, Serialize};

@@ -10,7 +10,7 @@ use crate::node::{
     hash::presence,
     header::Names,
     remains::Remnant,
-    value::builder::Builder,
+    value::stored,
 };
 
 /// In a body's first byte after the seed: that is only the nonce, and remnants follow the payloads.
@@ -122,10 +122,10 @@ impl<'a> Record<'a> {
     }
 
     /// Checks that its header and payloads have their form, and that a cold file lacks just those that it says it does.
-    pub fn check_form(&self, scratch: &mut Builder) -> Result<(), Damage> {
+    pub fn check_form(&self) -> Result<(), Damage> {
         let mut payloads = self.content.payloads.0.into_iter().flatten();
-        Header::decode(self.head.header)
-            .and_then(|_| payloads.try_for_each(|bytes| Value::check_stored(bytes, scratch)))
+        Header::check_stored(self.head.header)
+            .and_then(|()| payloads.try_for_each(stored::check))
             .map_err(|cause| self.damage(cause.to_string()))?;
         match self.frame.carried.as_ref().map(|carried| carried.fields_of(self.head.index)) {
             Some(covered) if self.content.erased() & !covered != 0 => Err(self.unexplained()),

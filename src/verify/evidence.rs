@@ -87,6 +87,15 @@ impl FromStr for Evidence {
                 Err(VerifyError::Malformed("a bundle is not text, and this one was saved as text"))
             }
             (Some(inclusion::FIRST_LINE), _) => Ok(Self::Inclusion(Box::new(text.parse()?))),
+            (Some(first), _)
+                if ["stepseal fork v", "stepseal state v", "c2sp.org/tlog-proof@v"]
+                    .iter()
+                    .any(|start| first.starts_with(start)) =>
+            {
+                Err(VerifyError::Malformed(
+                    "its first line names a newer format; upgrade Stepseal to check it",
+                ))
+            }
             _ => Err(VerifyError::Unrecognised),
         }
     }

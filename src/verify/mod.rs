@@ -89,7 +89,7 @@ pub enum VerifyError {
     #[error("the checkpoint's signature is wrong: it was changed after signing")]
     BadSignature,
     /// The inclusion proof does not hold.
-    #[error("the proof does not show that this node is in the log: {0}")]
+    #[error("the proof does not show that what it holds is in the log: {0}")]
     NotIncluded(BadProof),
     /// The consistency proof does not hold.
     #[error("the proof does not show that the log extends the old checkpoint: {0}")]

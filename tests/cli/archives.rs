@@ -95,7 +95,7 @@ fn an_exported_key_is_for_its_owner_alone_and_overwrites_nothing() {
             .ok("umask 022; stepseal key export > a; stepseal key export b; cmp a b; ls -l a b | cut -c -10"),
         "-rw-------\n".repeat(2)
     );
-    shell.fails("stepseal key export log.vkey", 2, "cannot write log.vkey");
+    shell.fails("stepseal key export log.vkey", 2, "log.vkey is there already");
     shell.fails("stepseal key import log.vkey", 2, "its first line is not a signing key");
     shell.ok("stepseal key export | STEPSEAL_KEY_DIR=../new stepseal key import | cmp - log.vkey");
 }

@@ -120,7 +120,7 @@ fn each_kind_of_failure_has_its_status() {
     shell.fails(
         "sed 's/index 0/index 1/' proof | stepseal verify - --key key",
         1,
-        "does not show that this node is in the log",
+        "its hashes do not lead to the signed root",
     );
     shell.fails("stepseal verify --key other.key --json | grep '\"verified\":false'", 1, "FAILED");
     shell.fails("stepseal verify proof", 2, "--key VKEY");
@@ -175,4 +175,16 @@ fn a_closed_pipe_is_no_error_and_loses_no_input() {
     shell.ok(r#"for n in $(seq 5000); do echo '{"kind":"x"}'; done > in; cat in | stepseal append --receipts | head -1"#);
     assert_eq!(shell.json("stepseal status --json")[0]["nodes"], 5000);
     assert_eq!(shell.run("stepseal export | head -1; stepseal log | head -1").err, "");
+}
+
+#[test]
+fn bash_completes_commands_and_options() {
+    let complete = |words: &str| {
+        Shell::new().ok(&format!(
+            r#"eval "$(stepseal completions bash)"; COMP_WORDS=(stepseal {words})
+            COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+            _stepseal stepseal "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"; echo "${{COMPREPLY[@]}}""#
+        ))
+    };
+    assert_eq!([complete("ver"), complete("verify --sin")], ["verify\n", "--since\n"]);
 }

@@ -26,7 +26,8 @@ fn the_readme_does_what_it_says() {
     let caught = commands.pop().unwrap();
     let shown = shell.ok(&commands.join("\n"));
     assert!(
-        shown.contains("Verified: this node is in the log.") && shown.contains("Verified: the log only grew"),
+        shown.contains("Verified: this node is in the log.")
+            && shown.contains("the checkpoint of size 11 that you gave"),
         "{shown}"
     );
     shell.fails(caught, 1, blocks(README, "text").pop().unwrap());
@@ -49,7 +50,7 @@ fn the_page_on_archives_does_what_it_says() {
 
 #[test]
 fn the_walk_through_prints_what_it_shows() {
-    let (shell, page) = (Shell::new(), include_str!("../../docs/debugging.md"));
+    let (shell, page) = (Shell::new(), include_str!("../../docs/guides/debugging.md"));
     shell.ok(concat!("cp -R '", env!("CARGO_MANIFEST_DIR"), "/examples' ."));
     let (scripts, shown) = (blocks(page, "sh"), blocks(page, "text"));
     assert_eq!(scripts.len(), shown.len());
@@ -65,7 +66,9 @@ fn the_walk_through_prints_what_it_shows() {
 #[test]
 fn the_other_pages_do_what_they_say() {
     for page in [
-        include_str!("../../docs/exchange.md"),
+        concat!(include_str!("../../docs/guides/reconciling.md"), include_str!("../../docs/exchange.md")),
+        include_str!("../../docs/guides/auditing.md"),
+        include_str!("../../docs/guides/archiving.md"),
         include_str!("../../docs/memory.md"),
         include_str!("../../docs/evidence.md"),
         include_str!("../../docs/privacy.md"),

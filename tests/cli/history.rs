@@ -66,7 +66,7 @@ fn what_programs_read() {
         (&difference["after"], &difference["changes"][1]),
         (&json!(2), &json!({"path": "output.day", "before": 1, "after": 2}))
     );
-    assert_eq!(shell.json("stepseal merge a b --json || true")[0]["ours"], "BGO");
+    assert_eq!(shell.json("stepseal merge a b --json || true")[0]["conflicts"][0]["ours"], "BGO");
 
     fs::write(shell.path("choice.json"), "\u{feff}{\"to\": \"OSL\"}\r\n").unwrap();
     assert_eq!(shell.json("stepseal merge a b --resolution choice.json --json")[0]["index"], 3);
@@ -121,4 +121,13 @@ fn a_folder_import_reports_each_file_and_goes_on_after_a_bad_one() {
         shell.json("stepseal import b.jsonl --json")[0]["gaps"],
         json!([{"node": "b", "missing": "a"}])
     );
+}
+
+#[test]
+fn a_bundle_or_a_report_replaces_only_its_own_sort_of_file() {
+    let shell = branched();
+    shell.ok("stepseal key > log.vkey; stepseal bundle a -o a.bundle; stepseal bundle b -o a.bundle");
+    shell.fails("stepseal bundle a -o log.vkey", 2, "is no bundle");
+    shell.fails("stepseal verify a.bundle --key log.vkey --html a.bundle", 2, "is no report");
+    shell.ok("for again in 1 2; do stepseal verify a.bundle --key log.vkey --html report.html; done");
 }

@@ -5,6 +5,7 @@ mod archives;
 mod commands;
 mod damage;
 mod docs;
+mod formats;
 mod history;
 mod privacy;
 mod processes;

@@ -25,6 +25,7 @@ mod history;
 mod index;
 mod input;
 mod keys;
+mod layers;
 mod masks;
 mod merge;
 mod merkle;

@@ -63,6 +63,17 @@ fn different_fields_merge_by_themselves() {
 }
 
 #[test]
+fn runs_that_merged_each_other_at_once_come_to_rest_only_if_they_agree() {
+    for (strategy, agrees) in [(Strategy::Theirs, true), (Strategy::Ours, false)] {
+        let (fixture, writer) = conflicting();
+        let before = fixture.node("ours").index;
+        merge(&writer, Settle::Strategy(Strategy::Ours)).unwrap();
+        writer.merge("theirs", before, Settle::Strategy(strategy)).unwrap();
+        assert_eq!(merge(&writer, Settle::Never).unwrap() == Merge::NothingNew, agrees);
+    }
+}
+
+#[test]
 fn a_second_merge_starts_from_the_first() {
     let (fixture, writer) = conflicting();
     merge(&writer, Settle::Strategy(Strategy::Ours)).unwrap();

@@ -45,7 +45,7 @@ fn mixed() -> Fixture {
 #[test]
 fn every_tier_gives_the_nodes_that_match() {
     let (fixture, none) = (mixed(), Query::default);
-    let cases: [(Query, Wanted); 8] = [
+    let cases: [(Query, Wanted); 9] = [
         (Query { agents: vec!["rare".into(), "nobody".into()], ..none() }, |n| n == 450),
         (Query { kinds: vec!["tool_call".into()], names: vec!["tool3".into()], ..none() }, |n| n % 14 == 3),
         (Query { among: Some(250..701), ..none() }, |n| (250..701).contains(&n)),

@@ -111,6 +111,17 @@ fn each_block_of_a_claude_code_line_is_a_step() {
 }
 
 #[test]
+fn a_claude_code_line_with_no_time_takes_its_neighbours() {
+    let fixture = Fixture::new();
+    let untimed = || json!({"type": "summary", "summary": "A title"});
+    let at = |uuid, time| with(user(uuid, None, json!("Go")), json!({"timestamp": time}));
+    let (early, late) = ("2026-03-01T10:00:00Z", "2026-03-01T11:00:00Z");
+    import(&fixture, "s", lines(&[untimed(), at("u", early), at("v", late), untimed()]));
+    let times: Vec<_> = fixture.nodes().iter().map(|node| node.header.time.unwrap().to_string()).collect();
+    assert_eq!(times, [early, early, late, late]);
+}
+
+#[test]
 fn claude_code_lines_in_any_order_have_the_same_causes() {
     let (forwards, backwards, mut reversed) = (Fixture::new(), Fixture::new(), session());
     reversed[1..].reverse();

@@ -8,18 +8,18 @@ use pyo3::{
 use rmp::encode::{self, ByteBuf};
 use stepseal::{
     Value,
-    log::names_a_credential,
     node::{BIG_INTEGER, limits},
 };
 
-use crate::raised;
+use crate::{
+    credentials::{is_credential, is_header, without_those_in_urls},
+    raised,
+};
 
 /// The key that says which of Python's types a map stands for.
 pub const TAG: &str = "$py";
 /// It leaves room for what a value is put in: a generator's list, a request, a description.
 const MOST_DEPTH: usize = limits::NESTING - 8;
-/// A shorter `token` is more likely a piece of a word.
-const SHORTEST_TOKEN: usize = 20;
 
 /// A value as it was at one moment.
 #[pyclass(frozen, module = "stepseal._native")]
@@ -38,7 +38,7 @@ impl Captured {
     }
 }
 
-/// Credentials are left out of objects' fields and, in a call's arguments, out of dictionaries too.
+/// Credentials are left out of objects' fields and, in an input or an exception, out of dictionaries and URLs too.
 pub fn capture(value: &Bound<'_, PyAny>, is_arguments: bool) -> PyResult<Value<'static>> {
     if let Ok(captured) = value.cast_exact::<Captured>() {
         return Ok(captured.get().0.clone());
@@ -93,12 +93,22 @@ impl Writer {
             // Another thread may change it while `tag` runs.
             let items = list.to_tuple();
             let _ = encode::write_array_len(&mut self.out, items.len() as u32);
-            items.iter().try_for_each(|item| self.value(&item))?;
+            // Headers also come as pairs.
+            let pair = (self.is_arguments && items.len() == 2)
+                .then(|| items.extract::<(String, Bound<'_, PyAny>)>().ok())
+                .flatten();
+            if pair.is_some_and(|(name, value)| is_header(&name) && is_credential(&name, &value)) {
+                self.value(&items.get_item(0)?)?;
+                self.stored(&described("a credential")?);
+            } else {
+                items.iter().try_for_each(|item| self.value(&item))?;
+            }
         } else if let Some(entries) = value.cast_exact::<PyDict>().ok().and_then(|map| entries(map, false)) {
             self.map(&entries, self.is_arguments)?;
         } else {
             static TAG_IT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-            let tagged = TAG_IT.import(value.py(), "stepseal._values", "tag")?.call1((value,))?;
+            let tagged =
+                TAG_IT.import(value.py(), "stepseal._values", "tag")?.call1((value, self.is_arguments))?;
             self.map(&entries(tagged.cast()?, true).unwrap_or_default(), true)?;
         }
         self.open.pop();
@@ -109,7 +119,10 @@ impl Writer {
     fn scalar(&mut self, value: &Bound<'_, PyAny>) -> PyResult<bool> {
         let out = &mut self.out;
         if let Some(text) = value.cast_exact::<PyString>().ok().and_then(|text| text.to_str().ok()) {
-            _ = encode::write_str(out, text);
+            _ = encode::write_str(
+                out,
+                &if self.is_arguments { without_those_in_urls(text) } else { text.into() },
+            );
         } else if value.is_exact_instance_of::<PyInt>() {
             match (value.extract::<i64>(), value.extract::<u64>()) {
                 (Ok(signed), _) => _ = encode::write_sint(out, signed),
@@ -160,11 +173,4 @@ fn entries<'py>(map: &Bound<'py, PyDict>, is_tagged: bool) -> Option<Vec<Entry<'
         key.to_str().is_ok_and(|text| is_tagged || text != TAG).then_some((key, value))
     };
     map.iter().map(entry).collect()
-}
-
-fn is_credential(name: &str, value: &Bound<'_, PyAny>) -> bool {
-    let is_text = value.is_instance_of::<PyString>() || value.is_instance_of::<PyBytes>();
-    let length = if is_text { value.len().unwrap_or(0) } else { 0 };
-    length > 0 && names_a_credential(name)
-        || length >= SHORTEST_TOKEN && name.trim_start_matches('_') == "token"
 }

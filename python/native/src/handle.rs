@@ -63,7 +63,7 @@ impl Draft {
         for field in [Field::Meta, Field::Input, Field::Output] {
             let given = &payloads[field as usize];
             if !given.is(given.py().Ellipsis()) {
-                let value = capture(given, false)?;
+                let value = capture(given, field == Field::Input)?;
                 let fits = room.checked_sub(value.as_msgpack().len()).map(|left| room = left).is_some();
                 step = step.with(field, Some(if fits { value } else { too_large()? }));
             }

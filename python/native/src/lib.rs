@@ -1,6 +1,7 @@
 //! What the Python package needs of the engine. The GIL is released around all I/O.
 
 mod capture;
+mod credentials;
 mod handle;
 mod recording;
 mod restore;

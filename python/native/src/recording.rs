@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use stepseal::{
     Node, Result,
     api::{Answers, ListNodes, Trace},
-    history::{self, Change},
+    history::{self, Caller, Change},
 };
 
 use crate::{
@@ -27,6 +27,11 @@ pub struct Answer(Node);
 
 #[pymethods]
 impl Answer {
+    #[getter]
+    fn index(&self) -> u64 {
+        self.0.index.0
+    }
+
     fn node<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         item(py, &self.0)
     }
@@ -58,8 +63,12 @@ impl Recording {
         py.detach(load).map_err(raised)
     }
 
-    fn answer(&self, name: &str, input: Option<&Captured>, within: Option<&str>) -> Option<Answer> {
-        locked(&self.0).answer(name, input.map(|input| &input.0), within).map(Answer)
+    /// The caller is the key that it is within, its agent and its instance.
+    fn answer(&self, name: &str, input: Option<&Captured>, caller: [Option<String>; 3]) -> Option<Answer> {
+        let [within, agent, instance] = caller.each_ref().map(Option::as_deref);
+        locked(&self.0)
+            .answer(name, input.map(|input| &input.0), Caller { within, agent, instance })
+            .map(Answer)
     }
 
     fn skip_inside(&self, key: &str) {

@@ -17,7 +17,10 @@ use super::{
     records::Records,
     sink::{RECORD, Sink},
 };
-use crate::{Error, Field, Result, Step, node::Terms};
+use crate::{
+    Error, Field, Result, Step,
+    node::{Terms, Time},
+};
 
 pub(super) fn recognises(line: Part<'_>) -> bool {
     let has = |name| line.get(name).is_there();
@@ -53,16 +56,29 @@ pub(super) fn import(session: (String, Records), subagents: &[PathBuf], sink: &m
         sink.claim(run, |key| (!is_positional(key)).then(|| is_own(key)))?;
     }
 
+    let near_times = near_times(&lines);
     let mut session =
         Session { ends: vec![None; lines.len()], latest: vec![None; runs.len()], calls: HashMap::default() };
     for place in after_needs(lines.len(), |place| lines[place].needs()) {
         let line = &lines[place];
         sink.origin = line.record.origin.clone();
-        let key = session.add(line, &runs[line.file], sink)?;
+        let key = session.add(line, &runs[line.file], near_times[place], sink)?;
         session.latest[line.file] = Some(key.clone());
         session.ends[place] = Some(key);
     }
     Ok(())
+}
+
+/// For each line, the last time in its file up to there, or else the first. Bookkeeping lines give none.
+fn near_times(lines: &[Line<'_>]) -> Vec<Option<Time>> {
+    let time_of = |line: &Line<'_>| line.record.part().get("timestamp").time();
+    let in_file = lines.chunk_by(|line, next| line.file == next.file).flat_map(|file| {
+        file.iter().scan(file.iter().find_map(time_of), |last, line| {
+            *last = time_of(line).or(*last);
+            Some(*last)
+        })
+    });
+    in_file.collect()
 }
 
 /// The keys of what has been added so far.
@@ -81,11 +97,14 @@ struct Call<'a> {
 
 impl<'a> Session<'a> {
     /// Adds a line's nodes, and returns the last one's key.
-    fn add(&mut self, line: &Line<'a>, run: &str, sink: &mut Sink<'_>) -> Result<String> {
+    fn add(&mut self, line: &Line<'a>, run: &str, near: Option<Time>, sink: &mut Sink<'_>) -> Result<String> {
         let fields = line.record.part();
         let (mut causes, mut missing) = self.causes(line, sink)?;
         let id = line.uuid.map_or_else(|| format!("{run}/{}", line.record.number), Into::into);
         let within = line.spawned_by.and_then(|id| self.calls.get(id)).map(|call| call.key.clone());
+        // The file may have had no time at all when the line was first imported.
+        let is_new = line.uuid.is_none() && sink.reader.find_key(&id)?.is_none();
+        let time = fields.get("timestamp").time().or(near.filter(|_| is_new));
         let mut pieces = steps::of(fields);
         if pieces.is_empty() {
             let step = Step::new(RECORD).labelled(None, steps::type_of(fields));
@@ -101,7 +120,7 @@ impl<'a> Session<'a> {
             step.header.within = within.clone().map(Into::into);
 
             let is_call = step.header.kind == "tool_call";
-            let step = step.run(run).at(fields.get("timestamp").time()).parents(causes);
+            let step = step.run(run).at(time).parents(causes);
             let id = if n == 0 { id.clone() } else { format!("{id}#{n}") };
             key = match line.uuid {
                 Some(_) => sink.place(&id, step)?.key,

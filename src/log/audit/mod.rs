@@ -220,14 +220,11 @@ impl Tally {
 
 fn check_nodes(view: &View, group: Vec<Span>, index: &IndexAudit<'_>, tally: &Tally) -> Result<Vec<Frame>> {
     let covers = group.iter().filter_map(|span| span.covers().transpose()).collect::<Result<Vec<_>, _>>()?;
-    Rehashed::frames(view, &covers)?
-        .records
-        .iter()
-        .try_for_each(|cover| cover.check_form(&mut Default::default()))?;
-    let (frames, mut scratch) = (load(group, Depth::Whole)?, Default::default());
+    Rehashed::frames(view, &covers)?.records.iter().try_for_each(|cover| cover.check_form())?;
+    let frames = load(group, Depth::Whole)?;
     let records = Rehashed::frames(view, &frames)?.records;
     // Whatever passes the audit can also be read.
-    records.iter().try_for_each(|record| record.check_form(&mut scratch))?;
+    records.iter().try_for_each(|record| record.check_form())?;
     records.iter().try_for_each(|record| tally.add(record))?;
     index.observe(&frames, records.iter().map(|record| &record.head));
     Ok(frames)

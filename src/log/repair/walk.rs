@@ -251,7 +251,7 @@ impl<'a> Walk<'a> {
     }
 
     fn check_hot(&self, hot: &Hot, expected: Expected<'_>) -> Result<Sound> {
-        let (first, mut ids, mut scratch) = (expected.signed.segment, Vec::new(), Default::default());
+        let (first, mut ids) = (expected.signed.segment, Vec::new());
         hot.check_header()?;
         let survey = (!expected.is_closed).then(|| hot.survey(expected.durable)).transpose()?;
         survey.as_ref().and_then(|survey| survey.damage.clone()).map_or(Ok(()), Err)?;
@@ -261,7 +261,7 @@ impl<'a> Walk<'a> {
             let frame = frame?;
             frame.check(Depth::Whole)?;
             arrivals.take(&frame, &erasure_run)?;
-            frame.records().try_for_each(|record| record?.check_form(&mut scratch))?;
+            frame.records().try_for_each(|record| record?.check_form())?;
             let hashed = hash_ids(&frame, |index| {
                 index.checked_sub(first).map_or_else(|| self.id(index), |n| Ok(ids[n as usize]))
             })?;

@@ -6,7 +6,7 @@ use super::super::{Error, folder::Folder};
 use crate::{
     disk::{Access, DiskError, File, Lock},
     merkle::{
-        Frontier, Hash,
+        Hash, Tree,
         sparse::{self, End, Key},
     },
     node::NodeId,
@@ -69,10 +69,10 @@ impl Subtree {
     }
 }
 
-fn run_in(kept: &[u8]) -> Found<Frontier> {
+fn run_in(kept: &[u8]) -> Found<Tree> {
     let resume = |(count, peaks): (&[u8; 8], &[u8])| {
         let peaks: Vec<_> = peaks.as_chunks().0.iter().copied().map(Hash).collect();
-        Some(Frontier { size: u64::from_le_bytes(*count), peaks })
+        Some(Tree { size: u64::from_le_bytes(*count), peaks })
             .filter(|run| run.size.count_ones() as usize == run.peaks.len())
     };
     kept.split_first_chunk().and_then(resume).ok_or(Trouble::Spoilt)
@@ -206,8 +206,8 @@ impl Store {
             Change::Set(None) => return Ok(Subtree::EMPTY),
             Change::Set(Some(id)) => id.0.into(),
             Change::Extend(ids) => {
-                let mut run = before.map_or(Ok(Frontier::default()), run_in)?;
-                ids.iter().for_each(|id| run.push(Hash::leaf(&id.0)));
+                let mut run = before.map_or(Ok(Tree::default()), run_in)?;
+                ids.iter().for_each(|id| run.push(Hash::leaf(&id.0), drop));
                 run.size.to_le_bytes().into_iter().chain(run.peaks.iter().flat_map(|peak| peak.0)).collect()
             }
         };

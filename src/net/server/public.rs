@@ -10,8 +10,8 @@ use axum::{
 
 use super::shared::Shared;
 use crate::{
-    archive::site::headers_for,
     net::{JSON, problem::Problem, readers::blocking},
+    stores::site::headers_for,
 };
 
 pub(super) async fn tiles(State(shared): State<Arc<Shared>>, uri: Uri) -> Result<Response, Problem> {

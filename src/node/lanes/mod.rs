@@ -15,7 +15,7 @@ use super::{
 };
 
 /// Few enough nodes that their bytes stay in the processor's cache between the passes.
-const NODES_AT_ONCE: usize = 256;
+const NODES_AT_ONCE: usize = 384;
 
 /// One keyed hash to compute.
 #[derive(Clone, Copy)]
@@ -59,7 +59,9 @@ fn hash_contents(
 ) -> Vec<Digest> {
     let mut digests = Vec::with_capacity(nodes.len());
     let (mut messages, mut joined) = (Vec::new(), Joined::default());
-    for nodes in nodes.chunks(NODES_AT_ONCE) {
+    // Even shares, since a few nodes that are left over would fill no lanes.
+    let shares = (nodes.len() / NODES_AT_ONCE).max(1);
+    for nodes in nodes.chunks(nodes.len().div_ceil(shares).max(1)) {
         messages.clear();
         messages.extend(
             nodes.iter().map(|node| Message { key: hash::key(hash::SALTS, &node.seed.0), bytes: &[] }),
@@ -139,7 +141,7 @@ mod tests {
     #[test]
     fn a_batch_hashes_as_its_nodes_do_alone() {
         let bytes: Vec<u8> = (0..4000u32).map(|n| (n % 251) as u8).collect();
-        for count in [0, 1, 3, 4, 17, NODES_AT_ONCE + 1, 700] {
+        for count in [0, 1, 3, 4, 17, 2 * NODES_AT_ONCE + 1] {
             let node = |n: usize| Content {
                 header: &bytes[n..2 * n],
                 seed: Seed([n as u8; 16]),

@@ -91,8 +91,9 @@ impl Builder {
         self.utf8(text.as_bytes());
     }
 
+    /// As [`Self::text`], for bytes that are known to be UTF-8.
     #[inline]
-    fn utf8(&mut self, text: &[u8]) {
+    pub fn utf8(&mut self, text: &[u8]) {
         match text.len() {
             short @ ..32 => self.out.as_mut_vec().push(Marker::FixStr(short as u8).to_u8()),
             long => _ = encode::write_str_len(&mut self.out, length(long)).expect(NEVER_FAILS),

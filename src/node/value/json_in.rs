@@ -2,99 +2,156 @@
 
 use std::borrow::Cow;
 
-use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
+use jiter::{Jiter, JiterError, JiterErrorType, JiterResult, JsonErrorType, Peek};
 
-use super::builder::Builder;
+use super::{builder::Builder, json_text};
 use crate::node::Invalid;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Reads JSON values one after another.
+///
+/// Keys and text are most of a bulk append's parsing, so their usual forms are read here. All else is jiter's to
+/// read or to refuse.
 pub(crate) struct Parser<'a> {
     text: &'a [u8],
-    jiter: Jiter<'a>,
-    /// Where in `text` the jiter's data starts.
-    base: usize,
-    /// The last key that needed decoding.
-    key: String,
+    /// As much of it as is UTF-8.
+    valid: &'a str,
+    at: usize,
+    /// Room for text that had escapes.
+    unescaped: Vec<u8>,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(text: &'a [u8]) -> Self {
-        Self { text, jiter: Jiter::new(text).with_allow_inf_nan(), base: 0, key: String::new() }
+        let start = |error: simdutf8::compat::Utf8Error| {
+            str::from_utf8(&text[..error.valid_up_to()]).unwrap_or_default()
+        };
+        Self {
+            text,
+            valid: simdutf8::compat::from_utf8(text).unwrap_or_else(start),
+            at: 0,
+            unescaped: Vec::new(),
+        }
     }
 
     pub fn offset(&self) -> usize {
-        self.base + self.jiter.current_index()
+        self.at
     }
 
-    fn skip(&mut self, bytes: usize) {
-        self.base = self.offset() + bytes;
-        self.jiter = Jiter::new(&self.text[self.base..]).with_allow_inf_nan();
+    fn by_jiter<T>(&mut self, read: impl FnOnce(&mut Jiter<'a>) -> JiterResult<T>) -> Result<T, Invalid> {
+        let mut jiter = Jiter::new(&self.text[self.at..]).with_allow_inf_nan();
+        let read = read(&mut jiter)
+            .map_err(|error| explained(self.text, (self.at + error.index).min(self.text.len()), &error))?;
+        self.at += jiter.current_index();
+        Ok(read)
+    }
+
+    /// The next byte that is no space.
+    #[inline(always)]
+    fn next_byte(&mut self) -> Option<u8> {
+        loop {
+            match *self.text.get(self.at)? {
+                b' ' | b'\t' | b'\r' | b'\n' => self.at += 1,
+                byte => return Some(byte),
+            }
+        }
     }
 
     /// Moves to the start of the next top-level value, if there is one.
     pub fn has_more(&mut self) -> bool {
         // Joining files leaves their byte-order marks between the values.
-        while self.jiter.peek().is_ok() && self.text[self.offset()..].starts_with(BYTE_ORDER_MARK) {
-            self.skip(BYTE_ORDER_MARK.len());
+        while self.next_byte().is_some() && self.text[self.at..].starts_with(BYTE_ORDER_MARK) {
+            self.at += BYTE_ORDER_MARK.len();
         }
-        self.jiter.peek().is_ok()
+        self.at < self.text.len()
     }
 
     pub fn finish(&mut self) -> Result<(), Invalid> {
-        self.jiter.finish().map_err(explain(self.text, self.base))
+        self.by_jiter(Jiter::finish)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Result<Peek, Invalid> {
-        self.jiter.peek().map_err(explain(self.text, self.base))
+        self.next_byte().map_or_else(|| self.by_jiter(Jiter::peek), |byte| Ok(Peek::new(byte)))
     }
 
     /// The next key, in UTF-8, of the object that `peek` has found (`first`) or that is being read.
     #[inline(always)]
     pub fn key(&mut self, first: bool) -> Result<Option<&[u8]>, Invalid> {
-        let (text, explain) = (self.text, explain(self.text, self.base));
-        // Keys are nearly always plain ASCII, and jiter finds their ends faster than it decodes them.
-        let found = if first { self.jiter.next_object_bytes() } else { self.jiter.next_key_bytes() };
-        let Some(raw) = found.map_err(explain)? else { return Ok(None) };
-        let start = raw.as_ptr().addr() - text.as_ptr().addr();
-        if raw.iter().all(|&byte| byte.is_ascii() && byte != b'\\') {
-            return Ok(Some(&text[start..][..raw.len()]));
+        let start = match (first, &self.text[self.at..]) {
+            (true, [b'{', b'"', ..]) | (false, [b',', b'"', ..]) => self.at + 2,
+            (false, [b',', b' ', b'"', ..]) => self.at + 3,
+            (false, [b'}', ..]) => {
+                self.at += 1;
+                return Ok(None);
+            }
+            _ => return self.unusual_key(first),
+        };
+        match json_text::plain(self.valid, start)
+            .filter(|key| self.text.get(start + key.len() + 1) == Some(&b':'))
+        {
+            Some(key) => {
+                self.at = start + key.len() + 2;
+                Ok(Some(key.as_bytes()))
+            }
+            None => self.unusual_key(first),
         }
-        self.decode_key(start - 1).map(Some)
     }
 
-    fn decode_key(&mut self, quote: usize) -> Result<&[u8], Invalid> {
-        Jiter::new(&self.text[quote..])
-            .next_str()
-            .map_err(explain(self.text, quote))?
-            .clone_into(&mut self.key);
-        Ok(self.key.as_bytes())
+    #[inline(never)]
+    fn unusual_key(&mut self, first: bool) -> Result<Option<&[u8]>, Invalid> {
+        let key = self.by_jiter(|jiter| {
+            Ok(if first { jiter.next_object() } else { jiter.next_key() }?.map(Vec::from))
+        })?;
+        Ok(key.map(|key| {
+            self.unescaped = key;
+            &self.unescaped[..]
+        }))
     }
 
     /// The string that `peek` has found.
     #[inline(always)]
-    pub fn text(&mut self) -> Result<&str, Invalid> {
-        self.jiter.known_str().map_err(explain(self.text, self.base))
+    pub fn text(&mut self) -> Result<Cow<'a, str>, Invalid> {
+        match self.plain_text() {
+            Some(text) => Ok(text.into()),
+            None => self.by_jiter(|jiter| Ok(jiter.known_str()?.to_owned().into())),
+        }
+    }
+
+    #[inline(always)]
+    fn plain_text(&mut self) -> Option<&'a str> {
+        json_text::plain(self.valid, self.at + 1).inspect(|text| self.at += text.len() + 2)
+    }
+
+    #[inline]
+    fn store_text(&mut self, out: &mut Builder) -> Result<(), Invalid> {
+        if let Some(text) = self.plain_text() {
+            out.text(text);
+        } else if let Some((text, end)) = json_text::unescape(self.valid, self.at + 1, &mut self.unescaped) {
+            out.utf8(text);
+            self.at = end;
+        } else {
+            self.by_jiter(|jiter| jiter.known_str().map(|text| out.text(text)))?;
+        }
+        Ok(())
     }
 
     /// Moves the next value to `out`, allowing `room` levels of nesting. Returns how many it has.
     pub fn value(&mut self, out: &mut Builder, room: usize) -> Result<usize, Invalid> {
-        let explain_here = explain(self.text, self.base);
         let mut depth = 0;
         match self.peek()? {
-            Peek::String => out.text(self.text()?),
-            Peek::Null => self.jiter.known_null().map(|()| out.null()).map_err(explain_here)?,
-            peek @ (Peek::True | Peek::False) => out.bool(self.jiter.known_bool(peek).map_err(explain_here)?),
+            Peek::String => self.store_text(out)?,
+            Peek::Null => self.by_jiter(Jiter::known_null).map(|()| out.null())?,
+            peek @ (Peek::True | Peek::False) => out.bool(self.by_jiter(|jiter| jiter.known_bool(peek))?),
             Peek::Array | Peek::Object if room == 0 => return Err(Invalid::TooDeep),
             Peek::Array => {
                 let (list, mut items) = (out.open(), 0);
-                let mut more = self.jiter.known_array().map_err(explain_here)?;
+                let mut more = self.by_jiter(Jiter::known_array)?;
                 while more.is_some() {
                     depth = depth.max(self.value(out, room - 1)?);
                     items += 1;
-                    more = self.jiter.array_step().map_err(explain(self.text, self.base))?;
+                    more = self.by_jiter(Jiter::array_step)?;
                 }
                 out.close_list(list, items);
                 depth += 1;
@@ -133,27 +190,29 @@ impl<'a> Parser<'a> {
 
     /// The next number, as it was written.
     pub fn number(&mut self) -> Result<&'a str, Invalid> {
-        let (peek, start) = (self.peek()?, self.offset());
-        if let Err(error) = self.jiter.known_number_bytes(peek) {
-            // jiter stops at 4,300 digits, to bound a conversion that is not made here.
-            if error.error_type != JiterErrorType::JsonError(JsonErrorType::NumberOutOfRange) {
-                return Err(explain(self.text, self.base)(error));
-            }
-            self.skip(1 + self.text[start + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count());
+        let (peek, start) = (self.peek()?, self.at);
+        let is_too_long = |error: &JiterError| {
+            error.error_type == JiterErrorType::JsonError(JsonErrorType::NumberOutOfRange)
+        };
+        // jiter stops at 4,300 digits, to bound a conversion that is not made here.
+        let was_cut = self.by_jiter(|jiter| match jiter.known_number_bytes(peek) {
+            Err(error) if is_too_long(&error) => Ok(true),
+            read => read.map(|_| false),
+        })?;
+        if was_cut {
+            self.at =
+                start + 1 + self.text[start + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count();
         }
-        Ok(str::from_utf8(&self.text[start..self.offset()]).unwrap_or_default())
+        let number = || str::from_utf8(&self.text[start..self.at]).unwrap_or_default();
+        Ok(self.valid.get(start..self.at).unwrap_or_else(number))
     }
 }
 
 /// Turns the parser's complaint into one that names what people usually did.
-fn explain(text: &[u8], base: usize) -> impl Fn(JiterError) -> Invalid {
-    move |error| explained(text, (base + error.index).min(text.len()), &error.error_type)
-}
-
 #[cold]
-fn explained(text: &[u8], offset: usize, error: &JiterErrorType) -> Invalid {
+fn explained(text: &[u8], offset: usize, error: &JiterError) -> Invalid {
     use {JiterErrorType::JsonError, JsonErrorType::*};
-    let cause = match (error, &text[offset..]) {
+    let cause = match (&error.error_type, &text[offset..]) {
         (JsonError(InvalidUnicodeCodePoint), _) | (_, [0, ..]) => {
             "the text is not UTF-8; save it as UTF-8, or as UTF-16 with a byte-order mark".into()
         }

@@ -4,8 +4,11 @@ pub(crate) mod builder;
 #[cfg(feature = "store")]
 pub(crate) mod json_in;
 pub(crate) mod json_out;
+#[cfg(feature = "store")]
+mod json_text;
 pub(crate) mod msgpack_in;
 mod nested;
+pub(crate) mod stored;
 pub(crate) mod token;
 
 use std::{borrow::Cow, fmt, ops::AddAssign};
@@ -91,20 +94,7 @@ impl Value<'static> {
 
     /// Takes bytes that claim to be in stored form already, and holds them to it.
     pub(crate) fn from_stored(bytes: &[u8]) -> Result<Self, Invalid> {
-        let mut builder = Builder::default();
-        Self::check_stored(bytes, &mut builder)?;
-        Ok(builder.finish())
-    }
-
-    /// Writes the value anew in `scratch`, and checks that it comes out the same.
-    pub(crate) fn check_stored(bytes: &[u8], scratch: &mut Builder) -> Result<(), Invalid> {
-        scratch.clear();
-        msgpack_in::copy(&mut &*bytes, scratch, limits::NESTING, Markers::AreMaps)?;
-        if scratch.written() == bytes {
-            Ok(())
-        } else {
-            Err(Invalid::MessagePack("a value is not in its stored form"))
-        }
+        stored::check(bytes).map(|()| Self(bytes.to_vec().into()))
     }
 }
 

@@ -6,6 +6,7 @@
 use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
 use rs_merkle::MerkleTree;
+use sha2::{Digest, Sha256};
 
 use super::{Cold, Stream};
 use crate::{
@@ -36,10 +37,10 @@ impl Cold {
         let mut checked =
             Checked { cold: self.clone(), ids: Vec::new(), outside: self.outside()?, erased: 0 };
         let digests_of = |block: Range<u64>| {
-            let (frame, mut scratch) = (self.load(block.clone(), Depth::Whole)?, Default::default());
+            let frame = self.load(block.clone(), Depth::Whole)?;
             let digests = frame.records().map(|record| {
                 let record = record?;
-                record.check_form(&mut scratch)?;
+                record.check_form()?;
                 Ok((record.content.digest(), record.content.erased()))
             });
             let digests = digests.collect::<Result<Vec<_>>>()?;
@@ -185,10 +186,12 @@ impl rs_merkle::Hasher for Rfc6962 {
     type Hash = [u8; 32];
 
     fn hash(entry: &[u8]) -> [u8; 32] {
-        Hash::leaf(entry).0
+        Sha256::new_with_prefix([0]).chain_update(entry).finalize().into()
     }
 
     fn concat_and_hash(left: &[u8; 32], right: Option<&[u8; 32]>) -> [u8; 32] {
-        right.map_or(*left, |right| Hash::parent(&Hash(*left), &Hash(*right)).0)
+        let both =
+            |right| Sha256::new_with_prefix([1]).chain_update(left).chain_update(right).finalize().into();
+        right.map_or(*left, both)
     }
 }
