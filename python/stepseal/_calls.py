@@ -64,7 +64,9 @@ class Call:
         if instance is not None:
             what = described(instance)
             self.meta["instance"] = f"{what.what} {what.digest or ''}".strip()
-        self.expected: Expected | None = replay._expect(label, input, self.outer, self.meta.get("instance")) if replay else None
+        self.expected: Expected | None = (
+            replay._expect(label, input, self.outer, self.meta.get("instance")) if replay else None
+        )
         self.strand.recorded_within = self.expected.node.key if self.expected else None
 
     def __enter__(self) -> None:

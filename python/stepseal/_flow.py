@@ -128,7 +128,7 @@ class Flow:
             own = Strand(strand.scope, self.causes(strand, True), strand, None)
             own.successor = strand
         else:
-            # Without one, something that is not followed made the task or thread, or it is older than the log.
+            # Without one, the task or thread is older than the log, or what made it is not followed.
             own = self.spawned.get(owner) or self.spawn(strand or self._root, owner)
         own.owner = owner
         self._current.set(own)

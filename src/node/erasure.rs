@@ -63,6 +63,7 @@ impl Doomed {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Erasure {
+    #[cfg(feature = "store")]
     pub index: Index,
     pub id: NodeId,
     fields: Fields,
@@ -84,6 +85,7 @@ impl Erasure {
             Some(number(first)?..number(last)? + 1).filter(|nodes| !nodes.is_empty())
         };
         Some(Self {
+            #[cfg(feature = "store")]
             index,
             id,
             fields,

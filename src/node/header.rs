@@ -111,6 +111,7 @@ impl<'a> Header<'a> {
         }
     }
 
+    #[cfg(feature = "store")]
     pub(crate) fn check(&self) -> Result<(), Invalid> {
         for (field, text) in self.texts() {
             let Some(text) = text else { continue };

@@ -69,7 +69,7 @@ fn what_programs_read() {
     assert_eq!(shell.json("stepseal merge a b --json || true")[0]["conflicts"][0]["ours"], "BGO");
 
     fs::write(shell.path("choice.json"), "\u{feff}{\"to\": \"OSL\"}\r\n").unwrap();
-    assert_eq!(shell.json("stepseal merge a b --resolution choice.json --json")[0]["index"], 3);
+    assert_eq!(shell.json("stepseal merge a b --resolution choice.json --json")[0]["receipt"]["index"], 3);
     assert_eq!(shell.json("stepseal show a --json")[0]["output"], json!({"day": 2, "to": "OSL"}));
     shell.ok(
         "stepseal tag good base; stepseal tag good a; stepseal export --run b | stepseal --log other append",

@@ -45,6 +45,7 @@ impl Builder {
         self.out.as_slice()
     }
 
+    #[cfg(feature = "store")]
     pub fn clear(&mut self) {
         self.out.as_mut_vec().clear();
         self.entries.clear();
