@@ -1,5 +1,7 @@
 //! Erasing payloads from a log and from its archive.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -14,7 +16,7 @@ use crate::{
         folder::to_json,
     },
     node::{Index, erasure::Doomed},
-    segment::Segment,
+    segment::{Remote, Segment},
 };
 
 /// So that what is left can be read, and kept in a small file.
@@ -80,8 +82,10 @@ impl Log {
 pub(super) fn finish(mut closed: ClosedSegments) -> Result<Erased> {
     let (begun, touched) = (closed.begun()?, closed.touched()?);
     let done = Erased { set_aside: closed.remove_leftovers(&touched)?, ..Erased::default() };
-    let mut finishing = Finishing { closed: &closed, archive: None, done, left: Vec::new() };
-    let state = closed.folder.current_config()?.archive.filter(|_| !touched.is_empty());
+    let mut finishing =
+        Finishing { closed: &closed, archive: None, done, left: Vec::new(), outdated: HashSet::new() };
+    let config = closed.folder.current_config()?;
+    let state = config.archive.clone().filter(|_| !touched.is_empty());
     let is_in_reach = state.is_none_or(|state| {
         let reached = reach(&closed).map(|upload| finishing.archive = Some((upload, state.inherited)));
         reached.map_err(|error| finishing.left.push(format!("whatever is in {}: {error}", state.url))).is_ok()
@@ -97,7 +101,17 @@ pub(super) fn finish(mut closed: ClosedSegments) -> Result<Erased> {
         }
     }
 
-    let Finishing { done, left, .. } = finishing;
+    let Finishing { done, mut left, outdated, .. } = finishing;
+    for url in config.others().filter(|_| !outdated.is_empty()) {
+        let found = match first_outdated(&closed, url, &outdated) {
+            Ok(None) => continue,
+            Ok(Some(name)) => format!("{url}/{name}, and perhaps more"),
+            Err(error) => format!("whatever is in {url} ({error})"),
+        };
+        left.push(format!(
+            "{found}: archive there again, or delete it and run `stepseal config archive URL --forget`"
+        ));
+    }
     let more = left
         .get(MOST_LISTED..)
         .filter(|rest| !rest.is_empty())
@@ -111,10 +125,20 @@ pub(super) fn finish(mut closed: ClosedSegments) -> Result<Erased> {
 }
 
 fn reach(closed: &ClosedSegments) -> Result<Upload<'_>> {
-    let archive = Archive((closed.folder.archive)()?);
-    // A folder that is not mounted looks like an archive with nothing to erase.
-    archive.expect(Object::Birth, &to_json(&closed.folder.config.birth())?)?;
-    Upload::new(closed, archive)
+    Upload::new(closed, own_archive(closed, (closed.folder.archive)()?)?)
+}
+
+/// A folder that is not mounted looks like an archive with nothing to erase.
+fn own_archive(closed: &ClosedSegments, remote: Remote) -> Result<Archive> {
+    let archive = Archive(remote);
+    archive.expect(Object::Birth, &to_json(&closed.folder.config.birth())?).map(|()| archive)
+}
+
+/// One of these objects, or a draft of one, if the archive at `url` has any.
+fn first_outdated(closed: &ClosedSegments, url: &str, outdated: &HashSet<String>) -> Result<Option<String>> {
+    let archive = own_archive(closed, closed.folder.env.remote(url)?)?;
+    let found = archive.0.list(&|name| outdated.contains(name.trim_end_matches(".tmp")))?;
+    Ok(found.into_iter().map(|(name, _)| name).min())
 }
 
 struct Finishing<'a> {
@@ -123,6 +147,8 @@ struct Finishing<'a> {
     archive: Option<(Upload<'a>, bool)>,
     done: Erased,
     left: Vec<String>,
+    /// The names of the generations that have been replaced.
+    outdated: HashSet<String>,
 }
 
 impl Finishing<'_> {
@@ -132,8 +158,10 @@ impl Finishing<'_> {
             false if let Segment::Cold(cold) = self.closed.segments().open(one.nodes.start)? => cold,
             false => return Ok(()),
         };
-        let Some((upload, is_inherited)) = &mut self.archive else { return Ok(()) };
         let (first, newest) = (one.nodes.start, cold.identity().generation());
+        let mut older = (0..newest).map(|generation| Object::Segment { first, generation }.to_string());
+        self.outdated.extend(older.clone());
+        let Some((upload, is_inherited)) = &mut self.archive else { return Ok(()) };
         let listed: Vec<_> = Archive::generations(&upload.listing, first).collect();
         if *is_inherited {
             let outdated = listed.iter().filter(|&&object| object < Object::of(&cold));
@@ -146,7 +174,6 @@ impl Finishing<'_> {
             upload.put(&cold, false)?;
         }
         // One that is not listed may have left a draft, or have been removed and that not be durable yet.
-        let mut older = (0..newest).map(|generation| Object::Segment { first, generation });
-        Ok(older.try_for_each(|object| upload.archive.0.remove(&object.to_string()))?)
+        Ok(older.try_for_each(|name| upload.archive.0.remove(&name))?)
     }
 }

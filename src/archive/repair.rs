@@ -116,6 +116,7 @@ impl Log {
         };
         let config = Config {
             archive: changeable.archive,
+            other_archives: changeable.other_archives,
             masks: changeable.masks,
             ..Config::new(birth, changeable.compact_after)
         };

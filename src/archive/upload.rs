@@ -78,6 +78,7 @@ impl Log {
         let archive = self.claim(&folder, &url, was_used)?;
 
         let mut closed = self.lock_segments(options.select)?;
+        note_destination(&closed.folder, &url)?;
         let compacted = closed.compact(options.select, &mut report_to(options.progress));
         // A damaged segment or a lost object keeps no other out of the archive.
         let mut damage = match compacted {
@@ -109,10 +110,25 @@ impl Log {
         let (url, closed) = (normalise(url)?, self.lock_segments(Select::Closed)?);
         self.claim(&closed.folder, &url, false)?;
         closed.folder.change_config(|config| {
+            config.archive.iter().for_each(|old| _ = config.other_archives.remove(&old.url));
             let (nodes, inherited) =
                 config.archive.take().map_or((0, false), |old| (old.nodes, old.inherited));
             config.archive = Some(ArchiveState { url, nodes: nodes.min(evicted_to(&closed)), inherited });
         })
+    }
+
+    /// Stops erasures from looking for copies in a place that the log was archived to before.
+    pub fn forget_archive(&self, url: &str) -> Result<()> {
+        let (url, closed) = (normalise(url)?, self.lock_segments(Select::Closed)?);
+        if !self.other_archives()?.contains(&url) {
+            return Err(Error::BadSetting(format!("{url} is not an earlier archive of this log")));
+        }
+        closed.folder.change_config(|config| _ = config.other_archives.remove(&url))
+    }
+
+    /// The places besides its archive that it has uploaded to.
+    pub fn other_archives(&self) -> Result<Vec<String>> {
+        Ok(self.folder()?.current_config()?.others().cloned().collect())
     }
 
     /// Finds out, before anything changes, whether a store is unreachable or another log's.
@@ -128,6 +144,18 @@ impl Log {
         if must_exist { archive.expect(nameplate, &birth) } else { archive.ensure(nameplate, &birth) }?;
         archive.ensure(first, &epoch).map(|()| archive)
     }
+}
+
+/// It comes before any payload goes there, since an upload can be stopped and an erasure must find what it left.
+fn note_destination(folder: &Folder, url: &str) -> Result<()> {
+    if folder.current_config()?.archive.is_some_and(|own| own.url == url && own.nodes > 0) {
+        return Ok(());
+    }
+    folder.change_config(|config| match &config.archive {
+        None => config.archive = Some(ArchiveState { url: url.into(), nodes: 0, inherited: false }),
+        Some(own) if own.url == url => {}
+        Some(own) => config.other_archives.extend([own.url.clone(), url.into()]),
+    })
 }
 
 /// Where the last evicted segment ends.

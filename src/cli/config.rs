@@ -26,6 +26,9 @@ enum Setting {
     Archive {
         /// A folder, or s3://BUCKET/PREFIX
         url: Option<String>,
+        /// It is an earlier archive that is gone, so erasures need not look there
+        #[arg(long, requires = "url")]
+        forget: bool,
     },
     /// What is replaced in new nodes before they are hashed and stored
     Mask {
@@ -64,8 +67,9 @@ impl Config {
         match self.setting {
             Some(Setting::CompactAfter { value: Some(age) }) => Ok(log.set_compact_after(age.0)?),
             Some(Setting::CompactAfter { value: None }) => out.line(AgeOrOff(log.compact_after()?)),
-            Some(Setting::Archive { url: Some(url) }) => Ok(log.set_archive(&url)?),
-            Some(Setting::Archive { url: None }) => out.line(archive()?),
+            Some(Setting::Archive { url: Some(url), forget: true }) => Ok(log.forget_archive(&url)?),
+            Some(Setting::Archive { url: Some(url), .. }) => Ok(log.set_archive(&url)?),
+            Some(Setting::Archive { url: None, .. }) => out.line(archive()?),
             Some(Setting::Mask { name: Some(name), remove: true, .. }) => Ok(log.remove_mask(&name)?),
             Some(Setting::Mask { name: Some(name), pattern, .. }) => {
                 Ok(log.add_mask(Mask { name, pattern })?)
@@ -74,6 +78,9 @@ impl Config {
             None => {
                 out.line(format_args!("compact-after {}", AgeOrOff(log.compact_after()?)))?;
                 out.line(format_args!("archive {}", archive()?))?;
+                log.other_archives()?
+                    .iter()
+                    .try_for_each(|url| out.line(format_args!("other-archive {url}")))?;
                 print_masks(log, "mask ", out)
             }
         }

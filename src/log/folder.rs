@@ -1,6 +1,7 @@
 //! A log's folder: what is in it, and the settings that make it a log.
 
 use std::{
+    collections::BTreeSet,
     io,
     ops::RangeInclusive,
     path::{Path, PathBuf},
@@ -113,6 +114,9 @@ pub(crate) struct Config {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub masks: Vec<Mask>,
     pub archive: Option<ArchiveState>,
+    /// The places that it has begun to move its archive to, or from. An erasure must not overlook them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub other_archives: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub witnesses: Vec<Witness>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -168,9 +172,14 @@ impl Config {
             compact_after,
             masks: Vec::new(),
             archive: None,
+            other_archives: BTreeSet::new(),
             witnesses: Vec::new(),
             replica: None,
         }
+    }
+
+    pub fn others(&self) -> impl Iterator<Item = &String> {
+        self.other_archives.iter().filter(|&url| self.archive.as_ref().is_none_or(|own| own.url != *url))
     }
 
     pub fn birth(&self) -> Birth {

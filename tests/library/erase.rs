@@ -6,7 +6,7 @@ use serde_json::json;
 use stepseal::{
     Error, Field, Index, Log, Node, Step, Value,
     api::GetBundle,
-    archive::{ColdFile, RepairOptions},
+    archive::{ArchiveOptions, ColdFile, RepairOptions},
     exchange::AdoptOptions,
     history::{Author, Erasing, PageChange, PageOutcome, Settle},
     log::{AuditOptions, Select},
@@ -325,6 +325,43 @@ fn a_backup_and_an_open_reader_go_on_with_the_archives_new_generation() {
     assert_eq!(nodes_of(&backup), expected);
     assert_eq!(reader.node(Index(350)).unwrap(), expected[350]);
     assert_eq!(backup.audit_deep(&Default::default()).unwrap().erased, 300);
+}
+
+#[test]
+fn what_a_stopped_first_upload_left_is_erased() {
+    let fixture = Fixture::new();
+    fixture.log.writer().unwrap().append(leaky(0)).unwrap();
+    let stopping =
+        gated(&fixture.log, |(what, name, _)| match *what == "created" && name.ends_with(".cold") {
+            true => Err(io::Error::other("stopped")),
+            false => Ok(()),
+        });
+    fixture.archive_with(&stopping, false).unwrap_err();
+    assert_eq!(files_with(&fixture.archive_dir(), SECRET).len(), 1);
+    erase(&fixture.log, &containing(SECRET)).unwrap();
+    assert_eq!(files_with(&fixture.archive_dir(), SECRET).len(), 0);
+}
+
+#[test]
+fn an_earlier_archive_is_named_until_it_is_caught_up_or_forgotten() {
+    for is_deleted in [false, true] {
+        let fixture = in_every_tier();
+        let (old, new) = (fixture.archive_dir(), fixture.root.path().join("new"));
+        fixture.log.archive(&ArchiveOptions { url: new.to_str(), ..ArchiveOptions::default() }).unwrap();
+        let names_it =
+            |result| matches!(result, Err(Error::Unerased(left)) if left.contains(old.to_str().unwrap()));
+        assert!(names_it(erase(&fixture.log, &containing(SECRET))));
+        if is_deleted {
+            fs::remove_dir_all(&old).unwrap();
+            assert!(names_it(fixture.log.finish_erasures()), "it may only be unmounted");
+            fixture.log.forget_archive(new.to_str().unwrap()).unwrap_err();
+            fixture.log.forget_archive(old.to_str().unwrap()).unwrap();
+        } else {
+            fixture.archive_with(&fixture.log, false).unwrap();
+        }
+        fixture.log.finish_erasures().unwrap();
+        assert_eq!(files_with(fixture.root.path(), SECRET).len(), 0);
+    }
 }
 
 #[test]
