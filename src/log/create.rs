@@ -5,7 +5,9 @@ use std::path::Path;
 use super::{
     Env, Error, Result, Settings,
     epochs::Sealed,
-    folder::{Birth, CONFIG, Config, EPOCHS, FORMAT, Folder, LOCK, LOCK_QUEUE, SEGMENTS, WriteLock, to_json},
+    folder::{
+        Birth, CONFIG, Config, EPOCHS, FORMAT, Folder, LOCK, LOCK_QUEUE, MARK, SEGMENTS, WriteLock, to_json,
+    },
     key_folder::KeyFolder,
     signer::SecretKey,
 };
@@ -62,7 +64,7 @@ fn check_vacant(files: &Files, dir: &Path, names: &[String]) -> Result<()> {
     }
     let began_here = names.iter().any(|name| name == LOCK);
     // A new volume has `lost+found`. Until `segments` is synced, a power cut may leave any of these alone.
-    let (early, later) = (["lost+found", LOCK, LOCK_QUEUE, SEGMENTS], [EPOCHS, CONFIG]);
+    let (early, later) = (["lost+found", LOCK, LOCK_QUEUE, SEGMENTS], [EPOCHS, CONFIG, MARK]);
     let is_harmless = |name: &String| {
         early.contains(&&**name) || began_here && later.contains(&name.trim_end_matches(".tmp"))
     };

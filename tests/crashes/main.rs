@@ -48,6 +48,56 @@ fn random_schedule(machine: Machine, seed: u64) {
     world.finish();
 }
 
+/// Each is the calm steps that set a scene, and then the step to be struck.
+const SCRIPTS: [(&[Action], Action); 20] = {
+    use Action::*;
+    const fn append(count: u64) -> Action {
+        Append { writer: 0, count, bytes: 100 }
+    }
+    const PULL: Action = Pull { compacts: false };
+    [
+        (&[], append(3)),
+        (&[append(1)], Append { writer: 1, count: 3, bytes: 9000 }),
+        (&[append(2), Backup], Seal(0)),
+        (&[append(2)], CloseSegment(0)),
+        (&[append(1), Seal(0), append(4), Seal(0), append(4)], Close(0)),
+        (&[append(2), append(1), PowerCut], Open(0)),
+        (&[append(2), CloseSegment(0)], Compact(Select::Closed)),
+        (&[append(2), Compact(Select::All)], Archive { evict: true }),
+        (&[append(2), Backup], Rotate { loses_key: false }),
+        (&[append(2)], Backup),
+        (&[append(2), Archive { evict: false }], Restore),
+        (&[append(2), Backup, append(1), Seal(0)], RepairCopy { damages: true }),
+        (&[append(2), Backup, append(1), Compact(Select::All)], RepairCopy { damages: false }),
+        (&[append(2), Snapshot(0), append(1)], Snapshot(0)),
+        (&[append(2), append(1)], Erase(1)),
+        (&[append(2), Archive { evict: true }], Erase(0)),
+        (&[append(2), Seal(0), PULL, Erase(1)], PULL),
+        (&[append(2), Snapshot(0)], PULL),
+        (&[append(2), Seal(0), PULL, append(1), CloseSegment(0), append(1), Seal(0)], PULL),
+        (&[append(2), Seal(0), PULL, append(1), Archive { evict: true }, append(1), Seal(0)], PULL),
+    ]
+};
+
+fn set_scene(machine: Machine, seed: u64, scene: &[Action]) -> World {
+    let mut world = World::new(machine, Dice::new(seed), 1 << 14, Faults::None);
+    scene.iter().for_each(|&action| world.step(action, Faults::None));
+    world
+}
+
+/// Every other one is a script cut short, which reaches the moments that chance seldom does.
+fn mixed_schedule(machine: Machine, seed: u64) {
+    if seed.is_multiple_of(2) {
+        return random_schedule(machine, seed / 2);
+    }
+    let (scene, action) = SCRIPTS[seed as usize / 2 % SCRIPTS.len()];
+    let mut world = set_scene(machine, seed, scene);
+    let longest = world.dice.pick(&[40, 400]);
+    let operation = world.dice.below(longest);
+    world.step(action, Faults::After(operation, Fault::PowerCut));
+    world.finish();
+}
+
 /// Runs a schedule on a new machine, and says whether all its checks held.
 fn passes(seed: u64, prepare: impl Fn(&mut machine::State), schedule: impl Fn(Machine)) -> (bool, Machine) {
     stepseal::limit_threads(NonZero::<usize>::MIN);
@@ -108,33 +158,8 @@ fn a_seed_always_does_the_same() {
 
 #[test]
 fn every_operation_of_each_action_can_fail() {
-    use Action::*;
-    let append = |count| Append { writer: 0, count, bytes: 100 };
-    let pull = Pull { compacts: false };
-    // Each is the calm steps that set the scene, and then the step in which every operation fails in turn.
-    let scripts: [(&[Action], Action); 19] = [
-        (&[], append(3)),
-        (&[append(1)], Append { writer: 1, count: 3, bytes: 9000 }),
-        (&[append(2), Backup], Seal(0)),
-        (&[append(2)], CloseSegment(0)),
-        (&[append(1), Seal(0), append(4), Seal(0), append(4)], Close(0)),
-        (&[append(2), append(1), PowerCut], Open(0)),
-        (&[append(2), CloseSegment(0)], Compact(Select::Closed)),
-        (&[append(2), Compact(Select::All)], Archive { evict: true }),
-        (&[append(2), Backup], Rotate { loses_key: false }),
-        (&[append(2)], Backup),
-        (&[append(2), Archive { evict: false }], Restore),
-        (&[append(2), Backup, append(1), Seal(0)], RepairCopy { damages: true }),
-        (&[append(2), Snapshot(0), append(1)], Snapshot(0)),
-        (&[append(2), append(1)], Erase(1)),
-        (&[append(2), Archive { evict: true }], Erase(0)),
-        (&[append(2), Seal(0), pull, Erase(1)], pull),
-        (&[append(2), Snapshot(0)], pull),
-        (&[append(2), Seal(0), pull, append(1), CloseSegment(0), append(1), Seal(0)], pull),
-        (&[append(2), Seal(0), pull, append(1), Archive { evict: true }, append(1), Seal(0)], pull),
-    ];
     let kinds = Fault::ALL.len();
-    for (scene, action) in scripts {
+    for (scene, action) in SCRIPTS {
         let operations = AtomicU64::new(0);
         on_all_cores(0..u64::from(u32::MAX), |n| {
             let (operation, kind) = (n as usize / kinds, n as usize % kinds);
@@ -147,12 +172,11 @@ fn every_operation_of_each_action_can_fail() {
                     format!("{action:?} with {:?} at operation {operation}", Fault::ALL[kind]),
                 );
                 require(seed, &name, |machine| {
-                    let mut world = World::new(machine, Dice::new(seed), 1 << 14, Faults::None);
-                    scene.iter().for_each(|&action| world.step(action, Faults::None));
+                    let mut world = set_scene(machine, seed, scene);
                     world.step(action, faults);
                     is_past_the_end
                         .set(world.machine.state().struck == 0 && Fault::ALL[kind] != Fault::Short);
-                    [action, PowerCut]
+                    [action, Action::PowerCut]
                         .into_iter()
                         .filter(|_| retry > 0)
                         .for_each(|next| world.step(next, Faults::None));
@@ -194,12 +218,12 @@ fn leaving_out_any_one_sync_is_caught() {
             let passed = passes(
                 seed,
                 |state| state.skipped_sync = Some(site.clone()),
-                |machine| random_schedule(machine, seed),
+                |machine| mixed_schedule(machine, seed),
             )
             .0;
             // The same schedule must pass with the sync in, or its failure shows nothing.
             if !passed {
-                require(seed, &format!("seed {seed}"), |machine| random_schedule(machine, seed));
+                require(seed, &format!("seed {seed}"), |machine| mixed_schedule(machine, seed));
                 caught_at.fetch_min(seed, Relaxed);
             }
             passed

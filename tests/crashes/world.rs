@@ -1,6 +1,7 @@
 //! The things that users do to a log, one at a time, on a machine that fails.
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -105,6 +106,8 @@ struct Copy {
     size: u64,
     /// Whether a repair of it was stopped, and is to be run again.
     is_half_repaired: bool,
+    /// The segments that it had when its last repair began.
+    segments: BTreeSet<String>,
 }
 
 pub struct World {
@@ -131,6 +134,14 @@ fn log_at(machine: &Machine, dir: &str) -> (Process, Log) {
         ..Env::default()
     };
     (process, Log::at(dir).with_key_dir(KEYS).with_env(env))
+}
+
+/// Where each segment starts, whatever its tier.
+fn segments_in(machine: &Machine, dir: &str) -> BTreeSet<String> {
+    let faults = std::mem::replace(&mut machine.state().faults, Faults::None);
+    let names = machine.spawn().list(&Path::new(dir).join("segments")).unwrap();
+    machine.state().faults = faults;
+    names.into_iter().filter(|name| !name.ends_with(".tmp")).map(|name| name[..12].into()).collect()
 }
 
 impl World {
@@ -198,6 +209,12 @@ impl World {
             self.model.check(&self.machine, &self.log());
             self.check_replica();
             self.check_gone();
+            for copy in self.copies.iter().filter(|copy| copy.is_half_repaired) {
+                assert!(
+                    segments_in(&self.machine, &copy.dir).is_superset(&copy.segments),
+                    "a repair lost one"
+                );
+            }
         }
     }
 
@@ -378,7 +395,7 @@ impl World {
             copied => {
                 let size = copied?.size.0;
                 assert!(size >= at_least);
-                self.copies.push(Copy { dir, size, is_half_repaired: false });
+                self.copies.push(Copy { dir, size, is_half_repaired: false, segments: BTreeSet::new() });
             }
         }
         Ok(())
@@ -390,7 +407,10 @@ impl World {
         self.model.release(&sealed);
         let Some(copy) = self.copies.last_mut() else { return Ok(()) };
         let (process, log) = log_at(&self.machine, &copy.dir);
-        copy.is_half_repaired = true;
+        if self.machine.state().is_off {
+            return Ok(());
+        }
+        (copy.is_half_repaired, copy.segments) = (true, segments_in(&self.machine, &copy.dir));
         if damages {
             let faults = std::mem::replace(&mut self.machine.state().faults, Faults::None);
             let segments = log.dir().join("segments");

@@ -104,3 +104,14 @@ fn a_rotated_key_must_be_given_once() {
     assert_eq!(pull(&replica, source.add(3..5)).unwrap(), 6);
     assert_eq!(replica.keys(), source.keys());
 }
+
+#[test]
+fn a_first_pull_whose_settings_a_power_cut_took_can_be_made_again() {
+    let fixture = Fixture::with_segments(&[4]);
+    let replica = fixture.elsewhere("replica");
+    std::fs::create_dir(replica.dir()).unwrap();
+    for left in ["lock", "durable.tmp"] {
+        std::fs::write(replica.dir().join(left), "").unwrap();
+    }
+    assert_eq!(fixture.replica(replica).reader().unwrap().size().0, 4);
+}
