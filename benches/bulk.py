@@ -30,8 +30,7 @@ def one_round(stepseal: Path, nodes: Path, scratch: Path) -> dict[str, float]:
     direct = writing(
         "dd", f"if={scratch}/bytes", f"of={scratch}/direct", "bs=4M", "oflag=direct", "conv=fdatasync"
     )
-    compact = writing(stepseal, "--log", log, "compact")
-    seconds(stepseal, "--log", log, "compact", "--all")
+    compact = writing(stepseal, "--log", log, "compact", "--all")
     with nodes.open("rb") as lines:
         thousands = sum(1 for _ in lines) / 1000
     return {
