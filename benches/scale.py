@@ -6,6 +6,7 @@ It needs Linux, and 5 GB in the temporary folder.
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import time
@@ -15,6 +16,7 @@ from pathlib import Path
 from harness import report, seconds
 
 SMALL, MEDIUM, LARGE = 1_000, 1_000_000, 10_000_000
+ROUNDS = 5
 
 
 def anonymous_kib(pid: int) -> int:
@@ -36,17 +38,26 @@ def watched(*command: str | Path) -> tuple[float, int]:
 
 
 def measure(stepseal: Path, nodes: Path, scratch: Path) -> dict[str, float]:
-    per_node, result, keys = {}, {}, {}
+    result, keys = {}, {}
     for size in (SMALL, MEDIUM, LARGE):
         head = scratch / f"{size}.jsonl"
         with nodes.open("rb") as source, head.open("wb") as out:
             out.writelines(islice(source, size))
         with head.open("rb") as lines:
             keys[size] = [json.loads(line)["key"] for line in islice(lines, 0, None, size // 100)]
-        took, peak = watched(stepseal, "--log", scratch / str(size), "append", "--no-compact", head)
-        per_node[size] = took / size
-    result["append: MiB at 10M"] = float(peak)
-    result["append: cost of a node, 10M / 1M"] = per_node[LARGE] / per_node[MEDIUM]
+
+    def append(size: int) -> tuple[float, int]:
+        log = scratch / str(size)
+        shutil.rmtree(log, ignore_errors=True)
+        took, peak = watched(stepseal, "--log", log, "append", "--no-compact", scratch / f"{size}.jsonl")
+        return took / size, peak
+
+    append(SMALL)
+    rounds = [(append(MEDIUM), append(LARGE)) for _ in range(ROUNDS)]
+    result["append: MiB at 10M"] = float(max(peak for _, (_, peak) in rounds))
+    result["append: cost of a node, 10M / 1M"] = statistics.median(
+        large / medium for (medium, _), (large, _) in rounds
+    )
     result["verify: MiB at 10M"] = watched(stepseal, "--log", scratch / str(LARGE), "verify")[1]
     for verb in ("show", "prove"):
         # In turns, so that a drift in the machine's speed touches both alike.

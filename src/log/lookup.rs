@@ -81,6 +81,17 @@ impl View {
         Ok(found)
     }
 
+    /// Speeds up the lookups of these keys, which are about to be made.
+    pub fn expect_keys<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
+        /// The filters of fewer stay in the cache anyway.
+        const LEAST_NODES: u64 = 1 << 19;
+        if self.size() >= LEAST_NODES {
+            let terms: Vec<_> =
+                keys.map(|key| Name::key(Source::LOCAL, key).term(self.folder.config.id)).collect();
+            self.files.iter().for_each(|file| file.warm_filter(Table::Names, &terms));
+        }
+    }
+
     /// The node with this key, or the first node of the run with this name.
     #[inline]
     pub fn find_name(&self, name: Name<'_>) -> Result<Option<u64>> {

@@ -23,6 +23,7 @@ use crate::{
 pub const COMMIT_NODES: usize = 1 << 21;
 /// Commits that share a sync must fit in one index file together.
 const SHARED_NODES: usize = 1 << 25;
+const KEYS_AHEAD: usize = 128;
 
 /// Proof of acceptance: the step is in the log, and on the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -146,7 +147,11 @@ impl<'a> Sequencer<'a> {
         let mut receipts = Vec::with_capacity(request.batches.iter().map(Batch::len).sum());
         // Where the latest adoption began, since it goes in whole or not at all.
         let (mut error, mut whole) = (None, (before, 0));
+        let mut coming = request.steps().map(|step| names_of(&step.content()).key);
         for (position, step) in request.steps().enumerate() {
+            if position.is_multiple_of(KEYS_AHEAD) {
+                self.view.expect_keys(coming.by_ref().take(KEYS_AHEAD).flatten());
+            }
             if !self.adoptions.is_open() {
                 whole = (self.placed.len(), position);
             }

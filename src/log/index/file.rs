@@ -163,6 +163,14 @@ impl IndexFile {
         Ok(filter::may_hold(self.item(filter, filter::block_of(term, filter.count as u64))?, term))
     }
 
+    /// Brings these terms' filter blocks into the cache. In one tight loop, the waits for memory overlap.
+    pub fn warm_filter(&self, table: Table, terms: &[u64]) {
+        let (_, filter) = self.tables[table as usize];
+        let blocks = self.bytes[filter.offset..].as_chunks::<{ filter::BLOCK_BYTES }>().0;
+        let wanted = terms.iter().filter_map(|&term| blocks.get(filter::block_of(term, filter.count as u64)));
+        std::hint::black_box(wanted.fold(0, |seen, [first, .., last]| seen ^ first ^ last));
+    }
+
     pub(super) fn all<const N: usize>(&self, section: Section<N>) -> Result<&[[u8; N]]> {
         self.items(section, 0..section.count)
     }
@@ -208,7 +216,15 @@ impl IndexFile {
     fn between(&self, table: Table, terms: Range<u64>, limit: usize) -> Result<&[Entry]> {
         let section = self.tables[table as usize].0;
         let start = self.lower_bound(section, 0, u128::from(terms.start) << POSITION_BITS)?;
-        let end = self.lower_bound(section, start, u128::from(terms.end) << POSITION_BITS)?;
+        // A hash is seldom shared, so its entries end near their start.
+        let (bound, near) = (u128::from(terms.end) << POSITION_BITS, start + 4);
+        let is_near =
+            near < section.count && u128::from(u64::from_le_bytes(*self.item(section, near)?)) >= bound;
+        let end = self.lower_bound(
+            if is_near { Section { count: near, ..section } } else { section },
+            start,
+            bound,
+        )?;
         let entries = self.items(section, start..end.min(start.saturating_add(limit)))?;
         let is_sound =
             |entry| terms.contains(&entry::term(entry)) && entry::position(entry) < self.ids.count as u64;
