@@ -72,7 +72,11 @@ impl Repair<'_> {
         let mut done =
             Repaired { mended: Vec::new(), set_aside: Vec::new(), reindexed: false, caught_up: 0, verdict };
         let mut failure = None;
-        if done.verdict.is_err() || self.catches_up || self.check_evicted.is_some() {
+        if done.verdict.is_err()
+            || !self.has_active_segment()
+            || self.catches_up
+            || self.check_evicted.is_some()
+        {
             let _writing = WriteLock::open(&folder.files, &folder.dir)?.take()?;
             failure = self.mend(&mut done).err();
         }
@@ -104,6 +108,13 @@ impl Repair<'_> {
         audit(&self.folder, &AuditOptions { keys: self.keys, since: None, progress: Some(self.progress) })
     }
 
+    /// A stopped repair may leave a cold file last. No node is missing then, but there is nowhere to append.
+    fn has_active_segment(&self) -> bool {
+        self.folder.segments().is_ok_and(|segments| {
+            segments.listed().last().is_some_and(|last| !last.has(Tier::Cold) && !last.has(Tier::Evicted))
+        })
+    }
+
     fn diverged(&self) -> Error {
         Error::Diverged(self.sources.first().map_or_else(String::new, |source| source.name()))
     }
@@ -121,7 +132,9 @@ impl Repair<'_> {
                 return self.commit(plan, &merged, done);
             }
             Some(failed) => failure = failed.map_or_else(Some, |plan| plan.unmended.clone()),
-            None if done.verdict.is_ok() && self.check_evicted.is_none() => return Ok(()),
+            None if done.verdict.is_ok() && self.has_active_segment() && self.check_evicted.is_none() => {
+                return Ok(());
+            }
             None => {}
         }
         let plan = walk(&merged.own)?;
