@@ -87,7 +87,11 @@ pub fn note(text: impl Display) {
 pub fn check_replaceable(file: &Path, start: &[u8], sort: &str) -> Outcome {
     let mut found = Vec::new();
     if file.is_file() {
-        _ = std::fs::File::open(file).and_then(|file| file.take(start.len() as u64).read_to_end(&mut found));
+        std::fs::File::open(file)
+            .and_then(|file| file.take(start.len() as u64).read_to_end(&mut found))
+            .map_err(|error| {
+                Failure::usage(format!("cannot tell if {} is an earlier {sort}: {error}", file.display()))
+            })?;
     }
     match found.is_empty() || found.eq_ignore_ascii_case(start) {
         true => Ok(()),

@@ -190,5 +190,7 @@ fn a_log_that_cannot_be_written_to_is_read_proven_verified_and_copied() {
             "{write:?}"
         );
     }
-    shell.ok("chmod -R u+w .");
+    // What cannot be read is not known to be an earlier report.
+    let blind = as_reader("echo kept > out/x; chmod 200 out/x; ./stepseal verify --html out/x");
+    assert_eq!((blind.status.code(), &*shell.ok("chmod -R u+rw .; cat out/x")), (Some(2), "kept\n"));
 }
