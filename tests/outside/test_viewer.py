@@ -1,9 +1,11 @@
 """The viewer and the report, in Chromium."""
 
+import http.server
 import json
 import re
 import shlex
-from urllib.parse import parse_qs, urldefrag, urlsplit
+import threading
+from urllib.parse import parse_qs, urldefrag, urljoin, urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -144,7 +146,9 @@ def test_a_read_token_sees_no_payload_and_a_revoked_one_nothing(served, page):
     page.keyboard.press("Enter")
     expect(page.locator("[data-field=output]")).to_contain_text("withheld")
     assert token not in str(page.context.cookies())
+    assert page.context.cookies([start, served.url]) == []
 
+    start = urljoin(page.url, ".")
     bodies = crawl(page, start)
     assert len(bodies) > 20 and not any(b"PRIVATE" in body for body in bodies.values())
     refused = ["runs?text=P", "runs?where=output~P", "value?node=0&field=output", "value?run=header"]
@@ -164,6 +168,23 @@ def test_without_the_link_nothing_is_shown(home, page, viewer):
     for view in ["", "runs", "login?code=wrong", "login"]:
         assert page.goto(viewer + view).status == 401
     home.run("ui", "--listen", "192.0.2.1:0", status=2)
+
+
+def test_a_program_on_another_port_gets_no_cookie(page, viewer):
+    cookies = []
+
+    class Other(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            cookies.append(self.headers["Cookie"])
+            self.send_response(200)
+            self.end_headers()
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Other) as other:
+        threading.Thread(target=other.serve_forever, daemon=True).start()
+        for path in ["/", "/ui/", "/ui/runs"]:
+            page.goto(f"http://127.0.0.1:{other.server_port}{path}")
+        other.shutdown()
+    assert set(cookies) == {None} and page.goto(viewer).ok
 
 
 def test_the_overview_says_only_what_was_checked(home, page, viewer):

@@ -62,6 +62,15 @@ impl Door {
         )
     }
 
+    /// Where a login goes. Its cookie is then sent only to that folder, but at every port of the host. On loopback
+    /// those are other people's programs, so there the folder is one that they cannot guess.
+    pub(super) fn login_address(&self) -> String {
+        match self.is_private {
+            true => "login".into(),
+            false => format!("/ui/{}/login", hex::encode(self.folder.env.random_bytes::<8>())),
+        }
+    }
+
     pub(super) fn takes_tokens(&self) -> bool {
         self.link.is_none()
     }
@@ -120,7 +129,7 @@ impl Door {
                             code { "stepseal token create --role read" } " makes a token that sees what happened. With "
                             code { "--role audit" } " it also sees what was said."
                         }
-                        form.actions method="post" action="login" {
+                        form.actions method="post" action=(self.login_address()) {
                             input type="hidden" name="next" value=(next);
                             input type="password" name="code" aria-label="Token" placeholder="Token" required autofocus;
                             button { "Log in" }

@@ -53,9 +53,9 @@ impl Viewer {
         let (reader, listen) = (log.reader()?, Listen { address: address.into(), ..Listen::default() });
         let bound = listen.bind()?;
         let (door, code) = Door::for_link(reader.folder.clone(), &bound);
-        let places = Semaphore::new(listen.limits.reads).into();
+        let (login, places) = (door.login_address(), Semaphore::new(listen.limits.reads).into());
         let listening = bound.serve(routes(log, Readers::of(reader).into(), places, door))?;
-        Ok(Self { link: format!("{}/ui/login?code={code}", listening.url), listening })
+        Ok(Self { link: format!("{}{login}?code={code}", listening.url), listening })
     }
 
     /// The address that logs a browser in. Whoever has it sees every payload.
@@ -125,7 +125,11 @@ pub(super) fn routes<S: Clone + Send + Sync + 'static>(
         ("viewer.js", asset("text/javascript", include_str!("viewer.js"))),
     ];
     all.into_iter()
-        .fold(Router::new(), |routes, (name, handler)| routes.route(&format!("/ui/{name}"), handler))
+        .fold(Router::new(), |routes, (name, handler)| {
+            routes
+                .route(&format!("/ui/{{folder}}/{name}"), handler.clone())
+                .route(&format!("/ui/{name}"), handler)
+        })
         .route("/", get(Redirect::to("ui/")))
         .route("/ui", get(Redirect::to("ui/")))
         .layer(map_response(guard))
