@@ -1,4 +1,4 @@
-//! Chat histories: OpenAI and Anthropic message lists.
+//! Chat histories: OpenAI's and Anthropic's message lists, and the item lists of OpenAI's Responses API.
 //!
 //! What a step said goes into `input` or `output`, and all the rest of its object into `meta`. So nothing
 //! is dropped, and call ids, which differ on every run, stay out of what two runs are compared by.
@@ -6,7 +6,8 @@
 use super::{
     part::{Part, list},
     records::Records,
-    sink::Sink,
+    responses,
+    sink::{RECORD, Sink},
     thread::Thread,
 };
 use crate::{
@@ -46,7 +47,9 @@ pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> 
         let (messages, about) = match WRAPPERS.into_iter().find(|name| record.get(name).is_list()) {
             Some(name) => (record.get(name), record.without(&[name])),
             None if record.is_list() => (record, None),
-            None if record.get("role").text().is_some() => {
+            None if record.get("role").text().is_some()
+                || open.is_some() && record.get("type").text().is_some() =>
+            {
                 bare.insert(open.unwrap_or_else(|| begin(sink))).add_message(record, sink)?;
                 continue;
             }
@@ -78,11 +81,7 @@ impl Conversation {
     fn add_message(&mut self, message: Part<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let place = self.messages.to_string();
         self.messages += 1;
-        let Some(role) = message.get("role").text() else {
-            return Err(
-                Invalid::Shape(format!("message {place} of {:?} has no \"role\"", self.thread.run)).into()
-            );
-        };
+        let Some(role) = message.get("role").text() else { return self.add_item(message, &place, sink) };
         // Some APIs write roles in capitals.
         let role = Value::from(role.trim().to_lowercase());
         let role = Part::from(&role);
@@ -123,6 +122,21 @@ impl Conversation {
             self.thread.open_call(key, call.get("id"), tool);
         }
         Ok(())
+    }
+
+    fn add_item(&mut self, item: Part<'_>, place: &str, sink: &mut Sink<'_>) -> Result<()> {
+        let Some(item_type) = item.get("type").text().filter(|&name| name != "message") else {
+            return Err(
+                Invalid::Shape(format!("message {place} of {:?} has no \"role\"", self.thread.run)).into()
+            );
+        };
+        let ((kind, field), tool) = (responses::kind_and_field(item_type, item), item.any(&["name", "type"]));
+        let step = Step::new(kind)
+            .labelled((kind != RECORD).then_some("assistant"), tool.name().filter(|_| kind != "reasoning"))
+            .status(Status::failed_if(item.get("status").is("failed") || item.get("error").is_given()))
+            .with(if kind == "tool_call" { Field::Input } else { Field::Output }, item.get(field).value())
+            .with(Field::Meta, item.without(&[field]));
+        self.thread.add_item(step, place, item, tool, sink)
     }
 
     fn add_result(

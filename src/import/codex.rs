@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     part::{Part, list, map, meta},
     records::Records,
+    responses,
     sink::{RECORD, Sink},
     thread::Thread,
 };
@@ -56,18 +57,7 @@ impl Rollout {
             (_, true) => (RECORD, ""),
             ("message", _) if item.get("role").is("assistant") => ("llm_call", "content"),
             ("message", _) if !self.repeats_prompt(false, item.get("content")) => ("message", "content"),
-            ("reasoning", _) => {
-                ("reasoning", if item.get("content").is_given() { "content" } else { "summary" })
-            }
-            (name, _) if name.ends_with("_output") && item.get("call_id").is_there() => {
-                ("observation", "output")
-            }
-            (name, _) if name.ends_with("_call") => {
-                let field =
-                    ["arguments", "input", "action"].into_iter().find(|field| item.get(field).is_there());
-                ("tool_call", field.unwrap_or_default())
-            }
-            _ => (RECORD, ""),
+            (name, _) => responses::kind_and_field(name, item),
         };
 
         let is_models = matches!(kind, "llm_call" | "reasoning" | "tool_call");
@@ -111,14 +101,7 @@ impl Rollout {
             .with(if kind == "tool_call" { Field::Input } else { Field::Output }, said)
             .with(Field::Meta, if line.is_map() { meta(&common, Part::from(&rest)) } else { line.value() });
 
-        if kind == "observation" {
-            return self.thread.add_result(step, place, [item.get("call_id"), Part::default()], sink);
-        }
-        let key = self.thread.add(step, place, None, sink)?;
-        if kind == "tool_call" {
-            self.thread.open_call(key, item.any(&["call_id", "id"]), tool);
-        }
-        Ok(())
+        self.thread.add_item(step, place, item, tool, sink)
     }
 
     /// What follows goes on from before the last turns.

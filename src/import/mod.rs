@@ -30,6 +30,7 @@ mod order;
 mod otlp;
 mod part;
 mod records;
+mod responses;
 mod sink;
 pub(crate) mod split;
 mod swe_agent;

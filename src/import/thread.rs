@@ -7,6 +7,9 @@ use foldhash::HashMap;
 use super::{part::Part, sink::Sink};
 use crate::{Result, Step};
 
+/// Siblings repeat their parents. After more than this, one call goes first, so that edges do not grow as the square.
+const MOST_SHARED_PARENTS: usize = 64;
+
 #[derive(Default)]
 pub(super) struct Thread {
     pub run: String,
@@ -14,6 +17,8 @@ pub(super) struct Thread {
     pub loose_ends: BTreeSet<String>,
     /// Unanswered calls by what a result names them by, oldest first. Real runs reuse ids.
     open_calls: HashMap<Handle, Vec<Call>>,
+    /// If the last node is a call among items, its parents.
+    before_calls: Option<BTreeSet<String>>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -49,6 +54,7 @@ impl Thread {
         sink: &mut Sink<'_>,
     ) -> Result<String> {
         let key = format!("{}/{place}", self.run);
+        self.before_calls = None;
         let step = match parent {
             Some(parent) => {
                 self.loose_ends.remove(parent);
@@ -59,6 +65,38 @@ impl Thread {
         sink.push(step.run(&self.run).key(&key))?;
         self.loose_ends.insert(key.clone());
         Ok(key)
+    }
+
+    /// Adds an item of the Responses API. Calls that wait for their results together are siblings.
+    pub fn add_item(
+        &mut self,
+        step: Step<'_>,
+        place: &str,
+        item: Part<'_>,
+        tool: Part<'_>,
+        sink: &mut Sink<'_>,
+    ) -> Result<()> {
+        let (kind, id) = (&*step.header.kind, item.get("call_id"));
+        if kind == "observation" {
+            return self.add_result(step, place, [id, Part::default()], sink);
+        }
+        if kind != "tool_call" {
+            return self.add(step, place, None, sink).map(drop);
+        }
+        // A tool that runs at the model's own end has no call id, and is over before the next begins.
+        let waits = id.is_given();
+        let siblings = match self.before_calls.take().filter(|_| waits) {
+            Some(parents) => mem::replace(&mut self.loose_ends, parents),
+            None => BTreeSet::new(),
+        };
+        let parents =
+            (waits && self.loose_ends.len() <= MOST_SHARED_PARENTS).then(|| self.loose_ends.clone());
+        let key = self.add(step, place, None, sink)?;
+        self.loose_ends = siblings;
+        self.loose_ends.insert(key.clone());
+        self.before_calls = parents;
+        self.open_call(key, item.any(&["call_id", "id"]), tool);
+        Ok(())
     }
 
     /// Notes that the node `key` is a call, which waits for its result.

@@ -61,6 +61,56 @@ fn anthropic_blocks_become_calls_and_results() {
 }
 
 #[test]
+fn items_of_the_responses_api_become_steps_and_export_as_messages() {
+    let asks = |id| json!({"type": "function_call", "call_id": id, "name": id, "arguments": "{}"});
+    let gives = |id, output| json!({"type": "function_call_output", "call_id": id, "output": output});
+    let items = [
+        json!({"role": "user", "content": [{"type": "input_text", "text": "Go"}]}),
+        json!({"type": "reasoning", "id": "r", "summary": [{"type": "summary_text", "text": "Hm"}]}),
+        asks("a"),
+        asks("b"),
+        gives("b", "B"),
+        gives("a", "A"),
+        json!({"type": "item_reference", "id": "x"}),
+        json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done"}]}),
+    ];
+    let fixture = Fixture::new();
+    fixture.import("c", json!(items).to_string()).unwrap();
+    insta::assert_snapshot!(outline(&fixture));
+    assert_eq!(imported(items.map(|item| format!("{item}\n")).concat()), outline(&fixture));
+    assert_eq!(
+        fixture.log.reader().unwrap().messages("c/0").unwrap().decode::<Value>().unwrap(),
+        json!([
+            {"role": "user", "content": "Go"},
+            {"role": "assistant", "content": null, "tool_calls": [call("a", "a"), call("b", "b")]},
+            {"role": "tool", "tool_call_id": "b", "content": "B"},
+            {"role": "tool", "tool_call_id": "a", "content": "A"},
+            {"role": "assistant", "content": "Done"},
+        ])
+    );
+}
+
+#[test]
+fn a_hosted_tool_is_over_before_the_next_call() {
+    let search = json!({"type": "web_search_call", "status": "failed", "action": {"query": "q"}});
+    let asks = json!({"type": "custom_tool_call", "call_id": "1", "name": "sql", "input": "select"});
+    let outline = imported(json!([{"role": "user", "content": "Go"}, search, search, asks]));
+    assert!(outline.contains(r#"c/0/2 assistant tool_call web_search_call error <- ["c/0/1"]"#), "{outline}");
+    assert!(outline.contains(r#"c/0/3 assistant tool_call sql ok <- ["c/0/2"]"#), "{outline}");
+}
+
+#[test]
+fn many_calls_after_many_results_have_few_edges() {
+    let items = |kind| (0..200).map(move |id| json!({"type": kind, "call_id": id}));
+    let items = ["function_call", "function_call_output", "function_call"].into_iter().flat_map(items);
+    let fixture = Fixture::new();
+    fixture
+        .import("c", items.fold(r#"{"role": "user"}"#.into(), |all: String, item| format!("{all}\n{item}")))
+        .unwrap();
+    assert_eq!(fixture.nodes().iter().map(|node| node.parents.len()).sum::<usize>(), 200 + 200 + 200 + 199);
+}
+
+#[test]
 fn every_wrapping_gives_the_same_runs() {
     let [a, b, c] = ["a", "b", "c"].map(|text| json!({"role": "user", "content": text}));
     let one = imported(json!([a, b]));

@@ -61,7 +61,7 @@ fn converted(given: &Value<'_>) -> Option<Vec<Entries>> {
     Some(messages)
 }
 
-fn type_of(part: &Value<'_>) -> String {
+pub(super) fn type_of(part: &Value<'_>) -> String {
     part.get("type").and_then(|name| name.as_str().map(Into::into)).unwrap_or_default()
 }
 

@@ -6,7 +6,7 @@ mod turns;
 use foldhash::HashMap;
 
 use self::forms::{
-    Entries, as_content, as_message, as_text, conversation_in, message, tool_call, tool_message,
+    Entries, as_content, as_message, as_text, conversation_in, message, tool_call, tool_message, type_of,
     without_reasoning,
 };
 use super::calls::{call_id, may_match};
@@ -22,7 +22,7 @@ struct Chat {
 
 impl Reader {
     /// A run's messages, model answers, tool calls and results, after those of the run that it branched from.
-    /// An imported OpenAI conversation comes back as it was.
+    /// An imported Chat Completions conversation comes back as it was.
     pub fn messages(&self, run: &str) -> Result<Value<'static>> {
         let mut chat = Chat::default();
         self.nodes_at(self.turns(run)?).try_for_each(|node| chat.add(&node?.with_erasures_as_text()))?;
@@ -156,7 +156,9 @@ fn has_role(fields: &Entries, role: &str) -> bool {
     field(fields, "role").and_then(Value::as_str) == Some(role)
 }
 
-/// The chat importer leaves all of a message but its content in the meta.
+/// The chat importer leaves all of a message but its content in the meta. One of the Responses API has another form.
 fn as_imported(node: &Node) -> Option<Entries> {
-    as_message(node.meta()?)
+    let mut parts = node.output().and_then(Value::items).into_iter().flatten();
+    let is_item = parts.any(|part| ["input_text", "output_text"].contains(&&*type_of(&part)));
+    as_message(node.meta().filter(|meta| !is_item && type_of(meta) != "message")?)
 }
