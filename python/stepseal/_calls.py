@@ -59,8 +59,7 @@ class Call:
         )
         self.strand.within = self.key = next(log._keys)
         self.began, self.clock = time.time_ns(), time.perf_counter()
-        replay, transaction = self.outer.scope.replay, self.outer.scope.transaction
-        self.began_inside = transaction is not None and transaction.is_going_on()
+        replay, self.began_inside = self.outer.scope.replay, self.outer.scope.is_in_transaction
         if instance is not None:
             what = described(instance)
             self.meta["instance"] = f"{what.what} {what.digest or ''}".strip()

@@ -45,6 +45,10 @@ class Scope:
     # In a replay, the inner run that the steps were recorded in.
     part: str | None = None
 
+    @property
+    def is_in_transaction(self) -> bool:
+        return self.transaction is not None and any(one.is_open for one in self.transaction.and_outer())
+
     def without_lost(self, heads: Heads) -> Heads:
         return self.transaction.without_lost(heads) if self.transaction else heads
 

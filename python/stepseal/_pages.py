@@ -74,7 +74,7 @@ class Pages:
         scope = strand.scope
         if scope.replay and not scope.replay._has_arrived():
             return None
-        if scope.transaction and scope.transaction.is_going_on():
+        if scope.is_in_transaction:
             raise InputError("a page cannot be written inside a transaction")
         change = {
             "path": path,

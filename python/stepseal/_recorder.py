@@ -92,7 +92,7 @@ class Recorder(Connection):
         if scope.replay and (recorded := scope.replay._receipt(name or kind, input, output, agent, strand)):
             return recorded
         run = scope.run if run is None or scope.replay else run
-        is_inside = scope.transaction is not None and scope.transaction.is_going_on()
+        is_inside = scope.is_in_transaction
         inferred = self._flow.causes(strand) if run == scope.run else None
         causes = (
             (inferred and scope.without_lost(inferred), False)

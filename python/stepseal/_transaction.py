@@ -62,9 +62,6 @@ class Transaction:
             yield transaction
             transaction = transaction.outer
 
-    def is_going_on(self) -> bool:
-        return any(transaction.is_open for transaction in self.and_outer())
-
     def take(self, draft: Draft, key: str, run: str, began_inside: bool) -> Receipt | None:
         """Unless the step is to be committed by itself. One that `began_inside` is lost with the others."""
         for transaction in self.and_outer():

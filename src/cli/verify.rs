@@ -16,7 +16,8 @@ use crate::{
     Error, Log, Node, TreeSize,
     api::{Audited, Basis, Demands, Findings, Proven},
     import::{Checkable, Input},
-    log::{DEFAULT_FOLDER, Fault},
+    log::{DEFAULT_FOLDER, Fault, folder::CONFIG},
+    segment::Remote,
     verify::{Policy, VerifierKey},
 };
 
@@ -105,10 +106,10 @@ impl Verify {
     fn check(&self, place: &Place, demands: &Demands) -> Outcome<Checked> {
         let log = match &self.target {
             None => place.folder()?.clone(),
-            Some(dir) if dir.join(DEFAULT_FOLDER).is_dir() && !dir.join("log.json").exists() => {
+            Some(dir) if dir.join(DEFAULT_FOLDER).is_dir() && !dir.join(CONFIG).exists() => {
                 Log::at(dir.join(DEFAULT_FOLDER))
             }
-            Some(dir) if dir.join("archive.json").exists() => {
+            Some(dir) if dir.join(Remote::NAMEPLATE).exists() => {
                 let advice = "check it with `stepseal verify --deep` in its log, with `stepseal restore`, or one file at a time";
                 return Err(Failure::usage(format!("{} is an archive; {advice}", dir.display())));
             }

@@ -88,9 +88,9 @@ impl FromStr for Evidence {
             }
             (Some(inclusion::FIRST_LINE), _) => Ok(Self::Inclusion(Box::new(text.parse()?))),
             (Some(first), _)
-                if ["stepseal fork v", "stepseal state v", "c2sp.org/tlog-proof@v"]
+                if [fork::FIRST_LINE, state::FIRST_LINE, inclusion::FIRST_LINE]
                     .iter()
-                    .any(|start| first.starts_with(start)) =>
+                    .any(|known| first.starts_with(known.trim_end_matches(char::is_numeric))) =>
             {
                 Err(VerifyError::Malformed(
                     "its first line names a newer format; upgrade Stepseal to check it",
