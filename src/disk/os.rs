@@ -56,13 +56,25 @@ impl Disk for OsDisk {
     }
 }
 
+/// Once asked for a file's times, Linux gives its next write a new one, and each sync may then write the inode too.
+fn size_and_links(file: &fs::File) -> io::Result<(u64, u64)> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, StatxFlags, statx};
+        if let Ok(found) = statx(file, c"", AtFlags::EMPTY_PATH, StatxFlags::SIZE | StatxFlags::NLINK) {
+            return Ok((found.stx_size, found.stx_nlink.into()));
+        }
+    }
+    file.metadata().map(|found| (found.len(), found.nlink()))
+}
+
 impl DiskFile for fs::File {
     fn size(&self) -> io::Result<u64> {
-        Ok(self.metadata()?.len())
+        Ok(size_and_links(self)?.0)
     }
 
     fn is_linked(&self) -> io::Result<bool> {
-        Ok(self.metadata()?.nlink() > 0)
+        Ok(size_and_links(self)?.1 > 0)
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
