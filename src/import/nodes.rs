@@ -32,7 +32,7 @@ use crate::{
 const CHUNK_BYTES: u64 = 256 << 10;
 const COMMIT_BYTES: u64 = 4 << 20;
 /// How many chunks may wait: enough to keep the cores busy during a sync.
-const QUEUE_CHUNKS: usize = 64;
+const QUEUE_CHUNKS: usize = 32;
 
 /// What a log, or the way to one, makes of steps.
 #[derive(Clone)]
