@@ -212,10 +212,36 @@ impl IndexFile {
         Ok(items.start)
     }
 
+    /// Narrows the search for `bound`. Hashes are spread evenly, so an item tells about how far away that is.
+    fn near_hash(&self, section: Section<8>, bound: u128) -> Result<Range<usize>> {
+        const MOST_GUESSES: usize = 8;
+        let distance = |item: u64| ((bound as i128 - i128::from(item)) * section.count as i128) >> u64::BITS;
+        let (mut items, mut guess) = (0..section.count, distance(0));
+        for _ in 0..MOST_GUESSES {
+            if items.is_empty() {
+                break;
+            }
+            let place = guess.clamp(items.start as i128, items.end as i128 - 1) as usize;
+            let item = u64::from_le_bytes(*self.item(section, place)?);
+            // Going a little too far closes the range from the other side.
+            let beyond = if u128::from(item) < bound {
+                items.start = place + 1;
+                2
+            } else {
+                items.end = place;
+                -2
+            };
+            guess = place as i128 + distance(item) + beyond;
+        }
+        Ok(items)
+    }
+
     /// Up to `limit` entries under a range of terms.
     fn between(&self, table: Table, terms: Range<u64>, limit: usize) -> Result<&[Entry]> {
         let section = self.tables[table as usize].0;
-        let start = self.lower_bound(section, 0, u128::from(terms.start) << POSITION_BITS)?;
+        let least = u128::from(terms.start) << POSITION_BITS;
+        let among = if table.is_hashed() { self.near_hash(section, least)? } else { 0..section.count };
+        let start = self.lower_bound(Section { count: among.end, ..section }, among.start, least)?;
         // A hash is seldom shared, so its entries end near their start.
         let (bound, near) = (u128::from(terms.end) << POSITION_BITS, start + 4);
         let is_near =
