@@ -47,7 +47,7 @@ class Scope:
 
     @property
     def is_in_transaction(self) -> bool:
-        return self.transaction is not None and any(one.is_open for one in self.transaction.and_outer())
+        return self.transaction is not None and self.transaction.is_going_on()
 
     def without_lost(self, heads: Heads) -> Heads:
         return self.transaction.without_lost(heads) if self.transaction else heads
@@ -239,16 +239,19 @@ class Flow:
                 inner.parent.advance(inner.base, heads)
 
 
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.job: object = threading.current_thread()
+
+
 flows = weakref.WeakSet[Flow]()
-this_thread = threading.local()
+this_thread = _Thread()
 
 
 def _owner() -> object:
     """The task that is running, or else the thread's job, or else the thread."""
     loop = asyncio._get_running_loop()
-    return (
-        loop and asyncio.current_task(loop) or getattr(this_thread, "job", None) or threading.current_thread()
-    )
+    return loop and asyncio.current_task(loop) or this_thread.job
 
 
 def _opening_generator() -> FrameType | None:

@@ -114,14 +114,11 @@ class Recorder(Connection):
         """As the log finds them: by key or by id."""
         if isinstance(parents, str):
             parents = [parents]
-        pending = strand.scope.transaction.steps if strand.scope.transaction else []
+        transaction = strand.scope.transaction
 
         def name_of(parent: NodeName) -> str:
-            if isinstance(parent, Receipt) and parent._answer is None:
-                return (
-                    next((key for _, receipt, key in reversed(pending) if receipt is parent), None)
-                    or parent.id
-                )
+            if isinstance(parent, Receipt):
+                return transaction and transaction.key_of(parent) or parent.id
             return (
                 self._ask_one("node", node=spelled(parent))["id"]
                 if isinstance(parent, int)
@@ -134,10 +131,11 @@ class Recorder(Connection):
         self, scope: Scope, draft: Draft, key: str | None, run: str, began_inside: bool
     ) -> tuple[Receipt, str]:
         """Commits a step or adds it to the transaction. It also gives what later steps call it."""
-        if scope.transaction and key and (receipt := scope.transaction.take(draft, key, run, began_inside)):
+        receipt = Receipt(draft)
+        if scope.transaction and key and scope.transaction.take(draft, key, run, began_inside):
             return receipt, key
-        answer = self._handle.commit([draft])[0]
-        return Receipt(answer), answer[1]
+        self._handle.commit([draft])
+        return receipt, receipt.id
 
     @contextlib.contextmanager
     def run(self, name: str, *, agent: str | None = None) -> Iterator[None]:
@@ -179,12 +177,10 @@ class Recorder(Connection):
     def _commit(self, transaction: Transaction) -> None:
         transaction.is_open = False
         if (enclosing := transaction.outer) and enclosing.is_open:
-            enclosing.steps += transaction.steps
+            enclosing.steps |= transaction.steps
             enclosing.heads |= transaction.heads
         elif transaction.steps:
-            answers = self._handle.commit([draft for draft, _, _ in transaction.steps])
-            for (_, receipt, _), answer in zip(transaction.steps, answers, strict=True):
-                receipt._answer = answer
+            self._handle.commit(list(transaction.steps))
 
     def close(self) -> None:
         """Seals what was written and lets go of the files. That also happens when the program ends."""

@@ -18,7 +18,7 @@ class _Job:
         self.strands = [(flow, flow.spawn(flow.current(), self)) for flow in list(flows)]
 
     def run(self, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        outer, this_thread.job = getattr(this_thread, "job", None), self
+        outer, this_thread.job = this_thread.job, self
         try:
             return work(*args, **kwargs)
         finally:

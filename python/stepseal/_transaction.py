@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
 
 from ._native import Draft, InputError
 
@@ -14,15 +13,21 @@ Heads = tuple[str, ...]
 class Receipt:
     """A step is on the disk. In a transaction, that is known only once the transaction has ended."""
 
-    __slots__ = ("_answer",)
+    __slots__ = ("_source",)
 
-    def __init__(self, answer: tuple[int, str, bool] | None = None) -> None:
-        self._answer = answer
+    def __init__(self, source: Draft | tuple[int, str, bool] | None = None) -> None:
+        self._source = source
+
+    def _answer(self) -> tuple[int, str, bool] | None:
+        return self._source.answer if isinstance(self._source, Draft) else self._source
 
     def _answered(self) -> tuple[int, str, bool]:
-        if self._answer is None:
+        if (answer := self._answer()) is None:
             raise InputError("the step is in a transaction that has not been committed")
-        return self._answer
+        return answer
+
+    def __reduce__(self) -> tuple[type[Receipt], tuple[tuple[int, str, bool]]]:
+        return Receipt, (self._answered(),)
 
     @property
     def index(self) -> int:
@@ -40,13 +45,14 @@ class Receipt:
         return self._answered()[2]
 
     def __repr__(self) -> str:
-        return "Receipt(pending)" if self._answer is None else f"Receipt(@{self.index}, {self.id})"
+        return "Receipt(pending)" if self._answer() is None else f"Receipt(@{self.index}, {self.id})"
 
 
 class Transaction:
     def __init__(self, outer: Transaction | None, base: Heads) -> None:
         self.outer, self.base = outer, base
-        self.steps: list[tuple[Draft, Receipt, str]] = []
+        # In their order, each with its key.
+        self.steps: dict[Draft, str] = {}
         # The key of each run's last step in it.
         self.heads: dict[str, str] = {}
         self.is_open = True
@@ -56,34 +62,37 @@ class Transaction:
         # collector may close a generator meanwhile.
         self.lock = threading.RLock()
 
-    def and_outer(self) -> Iterator[Transaction]:
-        transaction: Transaction | None = self
-        while transaction:
-            yield transaction
-            transaction = transaction.outer
+    def and_outer(self) -> tuple[Transaction, ...]:
+        return (self, *self.outer.and_outer()) if self.outer else (self,)
 
-    def take(self, draft: Draft, key: str, run: str, began_inside: bool) -> Receipt | None:
+    def is_going_on(self) -> bool:
+        return self.is_open or self.outer is not None and self.outer.is_going_on()
+
+    def take(self, draft: Draft, key: str, run: str, began_inside: bool) -> bool:
         """Unless the step is to be committed by itself. One that `began_inside` is lost with the others."""
-        for transaction in self.and_outer():
-            with transaction.lock:
-                if transaction.is_open:
-                    transaction.steps.append((draft, receipt := Receipt(), key))
-                    transaction.heads[run] = key
-                    return receipt
-                if transaction.lost is not None and began_inside:
-                    transaction.lost.add(key)
-                    return Receipt()
-        return None
+        with self.lock:
+            if self.is_open:
+                self.steps[draft] = self.heads[run] = key
+                return True
+            if self.lost is not None and began_inside:
+                self.lost.add(key)
+                return True
+        return self.outer is not None and self.outer.take(draft, key, run, began_inside)
 
     def fail(self) -> None:
-        self.is_open, self.lost, self.steps = False, {key for _, _, key in self.steps}, []
+        self.is_open, self.lost, self.steps = False, set(self.steps.values()), {}
+
+    def key_of(self, receipt: Receipt) -> str | None:
+        """If its step is waiting here."""
+        if self.is_open and isinstance(draft := receipt._source, Draft) and draft in self.steps:
+            return self.steps[draft]
+        return self.outer.key_of(receipt) if self.outer else None
 
     def head_of(self, run: str) -> str | None:
         return next((one.heads[run] for one in self.and_outer() if one.is_open and run in one.heads), None)
 
     def without_lost(self, heads: Heads) -> Heads:
-        for transaction in self.and_outer():
-            if transaction.lost and not transaction.lost.isdisjoint(heads):
-                kept = (head for head in heads if head not in transaction.lost)
-                heads = tuple(dict.fromkeys((*transaction.base, *kept)))
-        return heads
+        if self.lost and not self.lost.isdisjoint(heads):
+            kept = (head for head in heads if head not in self.lost)
+            heads = tuple(dict.fromkeys((*self.base, *kept)))
+        return self.outer.without_lost(heads) if self.outer else heads

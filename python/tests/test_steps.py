@@ -1,6 +1,7 @@
 import asyncio
 import datetime as dt
 import inspect
+import pickle
 
 import pytest
 
@@ -181,6 +182,15 @@ def test_steps_that_are_still_running_fail_with_their_transaction(log, causes):
 
     asyncio.run(agent())
     assert causes() == {"before": set(), "later": {"before"}}
+
+
+def test_a_waiting_receipt_is_a_parent_in_an_inner_transaction_and_then_pickles(log, causes):
+    with log.transaction():
+        first, _ = log.append("first"), log.append("second")
+        with log.transaction():
+            third = log.append("third", parents=[first])
+    assert causes()["third"] == {"first"}
+    assert pickle.loads(pickle.dumps(third)).id == log.node(third.index).id
 
 
 def test_a_run_that_is_opened_twice_in_a_transaction_is_one_chain(log, causes):

@@ -29,6 +29,9 @@ use crate::{
     verify::Checkpoint,
 };
 
+/// A large commit is hashed in pieces of this size, while they are in the cache.
+const BATCH_BYTES: usize = 64 << 10;
+
 /// Appends to a log. Share one among threads, and they share its syncs. Other processes may have their own.
 ///
 /// It compacts closed segments in the background. Dropping it seals what it wrote. [`Writer::close`] does the
@@ -63,14 +66,19 @@ impl Writer {
 
     /// Appends all the steps or none, even across a crash, and returns once they are on the disk.
     pub fn commit<'a>(&self, steps: impl IntoIterator<Item = Step<'a>>) -> Result<Vec<Receipt>> {
-        let mut batch = BatchBuilder::new(&self.folder, 0)?;
+        let (mut batches, mut batch) = (Vec::new(), BatchBuilder::new(&self.folder, 0)?);
         for (position, step) in steps.into_iter().enumerate() {
             if position == COMMIT_NODES {
                 return Err(Error::Refused { position, refusal: Refusal::CommitTooLarge });
             }
+            if batch.bytes() >= BATCH_BYTES as u64 {
+                batches
+                    .push(mem::replace(&mut batch, BatchBuilder::new(&self.folder, BATCH_BYTES)?).finish());
+            }
             batch.push(&step)?;
         }
-        let outcome = self.submit(Request::new(vec![batch.finish()], OnRefusal::DropAll));
+        batches.push(batch.finish());
+        let outcome = self.submit(Request::new(batches, OnRefusal::DropAll));
         outcome.error.map_or(Ok(outcome.receipts), Err)
     }
 

@@ -2,12 +2,12 @@
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
 use pyo3::{prelude::*, types::PyDict};
 use stepseal::{
-    Error, Field, Log, Reader, Result, Settings, Step, Writer,
+    Error, Field, Log, Reader, Receipt, Result, Settings, Step, Writer,
     api::{self, Answers, Call, Emit, Local},
     log::Fault,
     net::{Client, ask_witnesses},
@@ -25,7 +25,10 @@ const WITNESS_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
 
 /// A step that is ready to be committed, once.
 #[pyclass(frozen, module = "stepseal._native")]
-pub struct Draft(Mutex<Option<Step<'static>>>);
+pub struct Draft {
+    step: Mutex<Option<Step<'static>>>,
+    receipt: OnceLock<Receipt>,
+}
 
 /// A step's run, key, name, agent and `within`.
 type Labels = (String, Option<String>, Option<String>, Option<String>, Option<String>);
@@ -68,7 +71,13 @@ impl Draft {
                 step = step.with(field, Some(if fits { value } else { too_large()? }));
             }
         }
-        Ok(Self(Mutex::new(Some(step))))
+        Ok(Self { step: Mutex::new(Some(step)), receipt: OnceLock::new() })
+    }
+
+    /// Once it is committed: its index, its id, and whether it was there already.
+    #[getter]
+    fn answer(&self) -> Option<(u64, String, bool)> {
+        self.receipt.get().map(|receipt| (receipt.index.0, receipt.id.to_string(), receipt.duplicate))
     }
 }
 
@@ -114,17 +123,16 @@ impl Handle {
         self.way.log().map(|log| Ok((log.dir().into(), log.key_file().map_err(raised)?))).transpose()
     }
 
-    fn commit(&self, py: Python<'_>, drafts: Vec<Bound<'_, Draft>>) -> PyResult<Vec<(u64, String, bool)>> {
-        let steps: Vec<_> = drafts.iter().filter_map(|draft| locked(&draft.get().0).take()).collect();
-        let commit = || {
-            let receipts = match &*self.way {
-                Way::Folder { log, writer, .. } => writing(log, writer, |writer| writer.commit(steps)),
-                Way::Server(client) => client.commit(steps),
-            };
-            receipts
-                .map(|all| all.iter().map(|one| (one.index.0, one.id.to_string(), one.duplicate)).collect())
+    fn commit(&self, py: Python<'_>, drafts: Vec<Bound<'_, Draft>>) -> PyResult<()> {
+        let drafts: Vec<_> = drafts.iter().map(Bound::get).collect();
+        let steps = drafts.iter().filter_map(|draft| locked(&draft.step).take());
+        let commit = || match &*self.way {
+            Way::Folder { log, writer, .. } => writing(log, writer, |writer| writer.commit(steps)),
+            Way::Server(client) => client.commit(steps),
         };
-        py.detach(commit).map_err(raised)
+        let receipts = py.detach(commit).map_err(raised)?;
+        drafts.iter().zip(receipts).for_each(|(draft, receipt)| _ = draft.receipt.set(receipt));
+        Ok(())
     }
 
     fn ask<'py>(&self, path: &str, parameters: &Bound<'py, PyDict>) -> PyResult<Vec<Bound<'py, PyAny>>> {

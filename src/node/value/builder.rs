@@ -36,6 +36,10 @@ pub(crate) struct Open {
 }
 
 impl Builder {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { out: ByteBuf::with_capacity(bytes), ..Self::default() }
+    }
+
     #[cfg(feature = "store")]
     pub fn sorting() -> Self {
         Self { sort_keys: true, ..Self::default() }

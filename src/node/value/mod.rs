@@ -41,7 +41,7 @@ impl Value<'static> {
 
     /// Reads one MessagePack value in any of its encodings.
     pub fn from_msgpack(mut bytes: &[u8]) -> Result<Self, Invalid> {
-        let mut builder = Builder::default();
+        let mut builder = Builder::with_capacity(bytes.len());
         msgpack_in::copy(&mut bytes, &mut builder, limits::NESTING, Markers::AreMaps)?;
         if bytes.is_empty() {
             Ok(builder.finish())
