@@ -26,8 +26,8 @@ class Receipt:
             raise InputError("the step is in a transaction that has not been committed")
         return answer
 
-    def __reduce__(self) -> tuple[type[Receipt], tuple[tuple[int, str, bool]]]:
-        return Receipt, (self._answered(),)
+    def __reduce__(self) -> tuple[type[Receipt], tuple[tuple[int, str, bool] | None]]:
+        return Receipt, (self._answer(),)
 
     @property
     def index(self) -> int:

@@ -189,6 +189,7 @@ def test_a_waiting_receipt_is_a_parent_in_an_inner_transaction_and_then_pickles(
         first, _ = log.append("first"), log.append("second")
         with log.transaction():
             third = log.append("third", parents=[first])
+        assert repr(pickle.loads(pickle.dumps(third))) == "Receipt(pending)"
     assert causes()["third"] == {"first"}
     assert pickle.loads(pickle.dumps(third)).id == log.node(third.index).id
 
