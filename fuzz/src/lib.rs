@@ -100,7 +100,7 @@ impl Sandbox {
     }
 
     pub fn get(&self, path: &str) -> Vec<u8> {
-        self.0.spawn().open(path.as_ref(), Access::Read).unwrap().map().unwrap().into()
+        self.0.spawn().contents(path.as_ref()).unwrap()
     }
 
     pub fn put(&self, path: &str, bytes: &[u8]) {

@@ -88,5 +88,8 @@ class Evidence(Connection):
         )
 
     def verify(self, key: str | None = None, *, since: str | None = None) -> Verdict:
-        """Audits the whole log from its stored bytes. It raises if that fails."""
-        return Verdict(**self._handle.audit(key or self.key, since))
+        """Audits the whole log from its stored bytes. It raises if that fails.
+
+        Without `key` it takes the log's word for its key, and the verdict's caveats say so.
+        """
+        return Verdict(**self._handle.audit(key, since))

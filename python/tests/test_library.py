@@ -77,3 +77,12 @@ def test_an_audit_catches_tampering(forked):
 def test_asking_for_encryption_of_a_plain_log_is_refused(log):
     with pytest.raises(stepseal.InputError, match="encrypt"):
         stepseal.open(encrypt=True)
+
+
+def test_an_audit_says_whether_it_was_given_a_key(forked):
+    def warns(verdict):
+        return any("The key is the one that the log names" in caveat for caveat in verdict.caveats)
+
+    assert warns(forked.verify()) and not warns(forked.verify(forked.key))
+    with pytest.raises(stepseal.InputError):
+        forked.verify("")

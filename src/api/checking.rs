@@ -6,7 +6,7 @@ use crate::{
     Log, Result, TreeSize,
     archive::ProvenRange,
     import::Checkable,
-    log::{Audit, AuditOptions, Progress},
+    log::{Audit, AuditOptions, Extras, Fault, LastAudit, Progress},
     merkle::Hash,
     verify::{Checkpoint, Cosignature, Evidence, Policy, Verdict, VerifierKey},
 };
@@ -14,7 +14,8 @@ use crate::{
 /// What must hold.
 #[derive(Clone, Debug, Default)]
 pub struct Demands {
-    /// One of these must have signed. With none, an audit takes the log's word for its key.
+    /// One of these must have signed. The policy's logs are trusted too. With no key at all, an audit takes the
+    /// log's word for its own.
     pub keys: Vec<VerifierKey>,
     /// An old checkpoint, which the log must extend.
     pub since: Option<Checkpoint>,
@@ -66,34 +67,63 @@ pub struct Audited {
 }
 
 impl Demands {
+    /// The keys that were given, and those of the logs that the policy names.
+    pub fn trusted_keys(&self) -> Vec<VerifierKey> {
+        [&self.keys[..], self.policy.as_ref().map_or(&[][..], Policy::logs)].concat()
+    }
+
     /// Checks a proof, checkpoint, bundle or cold file.
     pub fn check(&self, file: Checkable) -> Result<Proven> {
+        let keys = self.trusted_keys();
         let (evidence, cold) = match file {
             Checkable::Evidence(read) => (read?, None),
             Checkable::Cold(cold) => (Evidence::Checkpoint(cold.checkpoint().clone()), Some(cold)),
         };
-        let verdict = evidence.verify(&self.keys, self.since.as_ref())?;
+        let verdict = evidence.verify(&keys, self.since.as_ref())?;
         // A fork's own signatures convict the log, whatever witnesses say.
         let policy = self.policy.as_ref().filter(|_| !matches!(verdict, Verdict::Forked(_)));
         let what = if cold.is_some() { "segment" } else { verdict.name() };
         let basis = self.basis(what, verdict.checkpoint().key(), evidence.checkpoint(), policy)?;
-        let segment = cold.map(|cold| cold.unlocked(&Log::at(""))?.verify(&self.keys)).transpose()?;
+        let segment = cold.map(|cold| cold.unlocked(&Log::at(""))?.verify(&keys)).transpose()?;
         Ok(Proven { basis, verdict, segment })
     }
 
     /// Audits a log, and with `is_deep` its archive. The outcome is kept for [`Log::last_audit`], if it can be.
+    ///
+    /// It also fails if the folder no longer extends what an earlier audit by this user found in it.
     pub fn audit(&self, log: &Log, is_deep: bool, progress: Option<Progress<'_>>) -> Result<Audited> {
-        let options = AuditOptions { keys: &self.keys, since: self.since.as_ref(), progress };
-        let (audit, was_key_given) =
-            (if is_deep { log.audit_deep(&options) } else { log.audit(&options) }, !self.keys.is_empty());
-        let _ = log.note_audit(&audit, was_key_given);
-        let audit = audit?;
+        self.audit_and_note(log, is_deep, progress).0
+    }
+
+    /// As [`Self::audit`]. It also returns the outcome's record if that could not be kept.
+    pub(crate) fn audit_and_note(
+        &self,
+        log: &Log,
+        is_deep: bool,
+        progress: Option<Progress<'_>>,
+    ) -> (Result<Audited>, Option<LastAudit>) {
+        let audited = self.run_audit(log, is_deep, progress);
+        if audited.as_ref().is_err_and(|error| error.fault() != Fault::Check) {
+            return (audited, None);
+        }
+        let extras = Extras { since: self.since.is_some(), policy: self.policy.is_some(), deep: is_deep };
+        let outcome = audited.as_ref().map(|audited| &audited.audit);
+        let record = LastAudit::of(log, outcome, !self.trusted_keys().is_empty(), extras);
+        let unkept = log.note_audit(record.clone()).is_err().then_some(record);
+        (audited, unkept)
+    }
+
+    fn run_audit(&self, log: &Log, is_deep: bool, progress: Option<Progress<'_>>) -> Result<Audited> {
+        let keys = self.trusted_keys();
+        let options = AuditOptions { keys: &keys, since: self.since.as_ref(), progress };
+        let audit = if is_deep { log.audit_deep(&options) } else { log.audit(&options) }?;
+        log.check_against_last_audit(&audit)?;
         let checkpoint = match self.policy {
             Some(_) => log.reader()?.with_cosignatures(audit.epoch.checkpoint.clone())?,
             None => audit.epoch.checkpoint.clone(),
         };
         let basis = self.basis("log", &audit.key, &checkpoint, self.policy.as_ref())?;
-        Ok(Audited { basis, audit, was_key_given, is_deep })
+        Ok(Audited { basis, audit, was_key_given: !keys.is_empty(), is_deep })
     }
 
     fn basis(

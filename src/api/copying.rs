@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Call, Emit, Local, Rights, item::records};
-use crate::{Index, Node, Result, log::folder::Birth};
+use crate::{
+    Index, Node, Result,
+    log::{Role, folder::Birth},
+};
 
 records!(Birth);
 
@@ -68,6 +71,7 @@ impl Call for GetBirth {
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Birth>) -> Result<()> {
         if let Some(writer) =
             at.writer.filter(|_| at.reader.latest_epoch().checkpoint.size() < at.reader.size())
+            && at.reader.role()? == Role::Primary
         {
             writer.seal()?;
         }

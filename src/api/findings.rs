@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::{Audited, Basis, Proven};
 use crate::{
     Field, Node,
+    log::Role,
     node::{Payload, counted},
     verify::{Cosignature, ProvenFork, Snapshot, Verdict, Whole},
 };
@@ -130,7 +131,23 @@ impl Audited {
         if audit.snapshots > 0 {
             found.add("snapshots", format_args!("{} worked out anew, and true", audit.snapshots));
         }
-        found.count_erased(audit.erased);
+        if audit.role != Role::Primary {
+            found.add("role", audit.role.name());
+        }
+        if let Some(lag) = &audit.lag {
+            found.headline +=
+                &format!("; this {} is {} behind", audit.role.name(), counted(lag.nodes, "node"));
+            found.add("behind", lag);
+        }
+        match audit.has_later_erasures {
+            true => found.count(
+                "erased",
+                audit.erased,
+                "payload",
+                ", some by signed records that this folder lacks",
+            ),
+            false => found.count_erased(audit.erased),
+        }
         found.count("not erased", audit.unerased, "payload", " that a record covers");
         audit
             .outdated

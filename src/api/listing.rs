@@ -11,7 +11,7 @@ use super::{Call, Emit, Local, Rights, item::records, without_seed};
 use crate::{
     Error, Index, Node, NodeId, Result, TreeSize,
     history::{Needle, Query, Tag},
-    log::{Epoch, Run, Usage},
+    log::{Epoch, Lag, Role, Run, Usage},
     merkle::Hash,
     node::{Status, Time},
     verify::VerifierKey,
@@ -22,7 +22,7 @@ const POLL: Duration = Duration::from_millis(100);
 
 records!(Option<NodeId>, StatusReport, EpochReport, Marks);
 
-/// What the log holds, and how much of it is sealed.
+/// What the log holds, and how much of it is sealed. It fails for a primary that has been rolled back.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct GetStatus {}
@@ -44,6 +44,11 @@ pub struct StatusReport {
     pub holds: u64,
     /// Why an erasure is not finished, if one is not.
     pub unfinished_erasure: Option<String>,
+    /// What the folder is to its log.
+    #[serde(default)]
+    pub role: Role,
+    /// How far a copy or a replica is behind the last checkpoint in the key folder, if it is.
+    pub behind: Option<Lag>,
     /// What it follows, if it is a replica.
     pub replica_of: Option<String>,
     /// How many nodes it has.
@@ -79,7 +84,9 @@ impl Call for GetStatus {
             locked: reader.is_locked(),
             holds: reader.holds()?.len() as u64,
             unfinished_erasure: reader.unerased()?,
-            replica_of: reader.folder.config.replica.clone().map(|replica| replica.source),
+            role: reader.role()?,
+            behind: reader.lag()?,
+            replica_of: reader.folder.current_config()?.replica.map(|replica| replica.source),
             nodes: reader.size(),
             unsealed: reader.size().0.saturating_sub(epoch.checkpoint.size().0),
             epoch: epoch.number,

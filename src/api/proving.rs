@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Call, Emit, Local, Rights};
 use crate::{
     Field, Result, TreeSize,
+    log::Role,
     verify::{Checkpoint, Evidence},
 };
 
@@ -63,7 +64,7 @@ impl Call for ProveNode {
 pub struct ProveSince {
     /// The text of the old checkpoint.
     pub since: String,
-    /// An epoch's number or a checkpoint's text. By default one that covers every node.
+    /// An epoch's number or a checkpoint's text. By default one that covers every node or, in a copy, the latest.
     pub at: Option<String>,
 }
 
@@ -72,7 +73,11 @@ impl Call for ProveSince {
     type Item = String;
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, String>) -> Result<()> {
-        let (old, target) = (checkpoint_in(&self.since)?, at.target(self.at.as_deref(), at.reader.size())?);
+        let covering = match at.reader.role()? {
+            Role::Primary => at.reader.size(),
+            Role::Copy | Role::Replica => at.reader.latest_epoch().checkpoint.size(),
+        };
+        let (old, target) = (checkpoint_in(&self.since)?, at.target(self.at.as_deref(), covering)?);
         emit.one(at.reader.prove_since(&old, &target)?.to_string())
     }
 }
@@ -99,6 +104,7 @@ impl Local<'_> {
             reader.refresh()?;
         }
         if reader.witnesses()?.iter().any(|(_, last)| last.as_ref().is_none_or(|last| last.size() < covering))
+            && reader.role()? != Role::Copy
         {
             (self.ask_witnesses)(reader);
         }

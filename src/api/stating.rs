@@ -6,7 +6,7 @@ use super::{Call, Emit, ListNodes, Local, Rights, item::records};
 use crate::{
     Error, Field, Result, TreeSize, Writer,
     history::Reveal,
-    log::Coverage,
+    log::{Coverage, Role},
     node::{Status, Time},
     verify::{Snapshot, Sort, Subject},
 };
@@ -84,11 +84,19 @@ impl Local<'_> {
         }
         let take =
             |writer: &Writer| writer.snapshot(None).and_then(|snapshot| writer.seal().map(|_| snapshot));
+        // A server's writer outlives its folder's time as the primary.
+        let is_primary = reader.role()? == Role::Primary;
         let taken = match self
             .writer
+            .filter(|_| is_primary)
             .map_or_else(|| self.log.signer().map(|writer| take(&writer)), |writer| Ok(take(writer)))
         {
             Ok(taken) => taken?,
+            Err(Error::Copy { .. } | Error::Replica(_)) => {
+                let advice = "this folder has no snapshot, and only the log's primary takes one; run `stepseal snapshot` there \
+                              and copy it again, or prove what is here with `stepseal bundle --causes NODE`";
+                return sealed.ok_or_else(|| Error::BadRequest(advice.into()));
+            }
             Err(why) => {
                 return sealed.ok_or_else(|| {
                     Error::BadRequest(format!("the log has no snapshot, and none can be taken here: {why}"))

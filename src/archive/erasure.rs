@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    objects::{Archive, Object},
+    claim::{OwnArchive, Purpose},
+    objects::{Archive, Listing, Object},
     upload::Upload,
 };
 use crate::{
@@ -13,10 +14,9 @@ use crate::{
         Error, Log, Reader, Result, Select,
         compact::ClosedSegments,
         erasure::{HasText, Touched, Why},
-        folder::to_json,
     },
     node::{Index, erasure::Doomed},
-    segment::{Remote, Segment},
+    segment::Segment,
 };
 
 /// So that what is left can be read, and kept in a small file.
@@ -47,6 +47,7 @@ impl Log {
         let closed = self.lock_segments(Select::Closed)?;
         let writer = self.signer()?;
         let doomed = select(&writer.reader()?)?;
+        check_archive_is_own(&closed)?;
         let set_aside = has_text.map_or(Ok(0), |has_text| closed.remove_set_aside(has_text))?;
         let mut records = Vec::new();
         if let Some((newest, _)) = doomed.0.last() {
@@ -78,16 +79,42 @@ impl Log {
     }
 }
 
+/// Refuses an erasure in a folder that the archive shows not to be its writer. An archive that is out of reach holds up
+/// no erasure, since it is asked again before anything in it is deleted.
+fn check_archive_is_own(closed: &ClosedSegments) -> Result<()> {
+    if closed.folder.current_config()?.archive.is_none() {
+        return Ok(());
+    }
+    match open_archive(closed) {
+        Err(error) if is_not_own(&error) => Err(error),
+        _ => Ok(()),
+    }
+}
+
+fn open_archive(closed: &ClosedSegments) -> Result<(OwnArchive, Listing)> {
+    OwnArchive::open(&closed.folder, Archive((closed.folder.archive)()?), Purpose::Erase)
+}
+
+fn is_not_own(error: &Error) -> bool {
+    matches!(error, Error::Copy { .. } | Error::ArchiveClaimed { .. } | Error::Behind { .. })
+}
+
 /// Whatever fails, all that can be removed is.
 pub(super) fn finish(mut closed: ClosedSegments) -> Result<Erased> {
     let (begun, touched) = (closed.begun()?, closed.touched()?);
     let done = Erased { set_aside: closed.remove_leftovers(&touched)?, ..Erased::default() };
-    let mut finishing =
-        Finishing { closed: &closed, archive: None, done, left: Vec::new(), outdated: HashSet::new() };
+    let mut finishing = Finishing {
+        closed: &closed,
+        archive: None,
+        done,
+        left: Vec::new(),
+        outdated: HashSet::new(),
+        to_delete: Vec::new(),
+    };
     let config = closed.folder.current_config()?;
     let state = config.archive.clone().filter(|_| !touched.is_empty());
     let is_in_reach = state.is_none_or(|state| {
-        let reached = reach(&closed).map(|upload| finishing.archive = Some((upload, state.inherited)));
+        let reached = reach(&closed).map(|reached| finishing.archive = Some(reached));
         reached.map_err(|error| finishing.left.push(format!("whatever is in {}: {error}", state.url))).is_ok()
     });
     // An evicted one would only wait for the same store again.
@@ -100,6 +127,8 @@ pub(super) fn finish(mut closed: ClosedSegments) -> Result<Erased> {
             ));
         }
     }
+
+    finishing.delete_outdated();
 
     let Finishing { done, mut left, outdated, .. } = finishing;
     for url in config.others().filter(|_| !outdated.is_empty()) {
@@ -124,31 +153,42 @@ pub(super) fn finish(mut closed: ClosedSegments) -> Result<Erased> {
     left.map_or(Ok(done), |left| Err(Error::Unerased(left)))
 }
 
-fn reach(closed: &ClosedSegments) -> Result<Upload<'_>> {
-    Upload::new(closed, own_archive(closed, (closed.folder.archive)()?)?)
+/// The log's archive, as far as this folder may go in it.
+enum Reached<'a> {
+    Own(Box<Upload<'a>>),
+    /// Another folder writes to the archive at this URL, which has these objects.
+    Other(String, Listing),
 }
 
-/// A folder that is not mounted looks like an archive with nothing to erase.
-fn own_archive(closed: &ClosedSegments, remote: Remote) -> Result<Archive> {
-    let archive = Archive(remote);
-    archive.expect(Object::Birth, &to_json(&closed.folder.config.birth())?).map(|()| archive)
+fn reach(closed: &ClosedSegments) -> Result<Reached<'_>> {
+    match open_archive(closed) {
+        Ok((archive, listing)) => Ok(Reached::Own(Upload::new(closed, archive, listing)?.into())),
+        Err(error) if is_not_own(&error) => {
+            let archive = Archive((closed.folder.archive)()?);
+            archive.expect_of(&closed.folder.config.birth())?;
+            Ok(Reached::Other(archive.0.url.clone(), archive.list()?))
+        }
+        Err(error) => Err(error),
+    }
 }
 
 /// One of these objects, or a draft of one, if the archive at `url` has any.
 fn first_outdated(closed: &ClosedSegments, url: &str, outdated: &HashSet<String>) -> Result<Option<String>> {
-    let archive = own_archive(closed, closed.folder.env.remote(url)?)?;
+    let archive = Archive(closed.folder.env.remote(url)?);
+    archive.expect_of(&closed.folder.config.birth())?;
     let found = archive.0.list(&|name| outdated.contains(name.trim_end_matches(".tmp")))?;
     Ok(found.into_iter().map(|(name, _)| name).min())
 }
 
 struct Finishing<'a> {
     closed: &'a ClosedSegments,
-    /// With whether this log is a backup. Then the archive is its original's to change.
-    archive: Option<(Upload<'a>, bool)>,
+    archive: Option<Reached<'a>>,
     done: Erased,
     left: Vec<String>,
     /// The names of the generations that have been replaced.
     outdated: HashSet<String>,
+    /// Those of them whose replacements are in the archive, or that were never there.
+    to_delete: Vec<Object>,
 }
 
 impl Finishing<'_> {
@@ -159,21 +199,37 @@ impl Finishing<'_> {
             false => return Ok(()),
         };
         let (first, newest) = (one.nodes.start, cold.identity().generation());
-        let mut older = (0..newest).map(|generation| Object::Segment { first, generation }.to_string());
-        self.outdated.extend(older.clone());
-        let Some((upload, is_inherited)) = &mut self.archive else { return Ok(()) };
-        let listed: Vec<_> = Archive::generations(&upload.listing, first).collect();
-        if *is_inherited {
-            let outdated = listed.iter().filter(|&&object| object < Object::of(&cold));
-            self.left.extend(outdated.map(|object| {
-                format!("{}/{object}: this log is a backup; erase in its original", upload.archive.0.url)
-            }));
-            return Ok(());
+        let older = (0..newest).map(|generation| Object::Segment { first, generation });
+        self.outdated.extend(older.clone().map(|object| object.to_string()));
+        match &mut self.archive {
+            Some(Reached::Own(upload)) => {
+                if Archive::newest(&upload.listing, first).is_some_and(|last| last <= Object::of(&cold)) {
+                    upload.put(&cold, false)?;
+                }
+                // One that is not listed may have left a draft, or have been removed and that not be durable yet.
+                self.to_delete.extend(older);
+            }
+            Some(Reached::Other(url, listing)) => {
+                for object in older.filter(|object| listing.contains_key(object)) {
+                    self.left.push(format!(
+                        "{url}/{object}: this folder only reads there; finish the erasure in the primary"
+                    ));
+                }
+            }
+            None => {}
         }
-        if listed.last().is_some_and(|&last| last <= Object::of(&cold)) {
-            upload.put(&cold, false)?;
+        Ok(())
+    }
+
+    fn delete_outdated(&mut self) {
+        let Some(Reached::Own(upload)) = self.archive.as_ref().filter(|_| !self.to_delete.is_empty()) else {
+            return;
+        };
+        match upload.archive.delete(&self.to_delete) {
+            Ok(outcomes) => {
+                self.left.extend(outcomes.into_iter().filter_map(Result::err).map(|error| error.to_string()))
+            }
+            Err(error) => self.left.push(format!("whatever is in {}: {error}", upload.archive.0.url)),
         }
-        // One that is not listed may have left a draft, or have been removed and that not be durable yet.
-        Ok(older.try_for_each(|name| upload.archive.0.remove(&name))?)
     }
 }

@@ -20,12 +20,15 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod claim;
 mod cold_file;
 mod deep;
 mod erasure;
 mod objects;
+pub(crate) mod promotion;
 mod repair;
 mod restore;
+mod settings;
 mod upload;
 pub(crate) mod url;
 

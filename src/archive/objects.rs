@@ -2,18 +2,23 @@
 
 use std::{collections::BTreeMap, fmt, ops::Range, sync::Arc};
 
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
 use crate::{
+    Value,
     disk::File,
     log::{
         Error, Reader, Result,
         epochs::{Epochs, RECORD_BYTES, Sealed},
-        folder::{Birth, Config, Folder, MOST_CONFIG_BYTES, from_json, to_json},
+        folder::{Birth, Folder, MOST_CONFIG_BYTES, from_json, to_json},
+        key_folder::intact_checkpoint,
     },
     parallel::try_each,
     segment::{
-        Affected, Remote,
+        Affected, LogId, Remote,
         cold::{Checked, Cold},
     },
+    verify::{Checkpoint, VerifierKey},
 };
 
 const DOWNLOAD_BYTES: u64 = 8 << 20;
@@ -30,6 +35,10 @@ pub(super) enum Object {
     },
     /// The checkpoint of this size, as text.
     Checkpoint(u64),
+    /// Names the folder that writes here in this term.
+    Claim(u64),
+    /// One version of the log's changeable settings. The highest number counts.
+    Settings(u64),
 }
 
 /// The objects that are there, with their sizes.
@@ -42,6 +51,8 @@ impl fmt::Display for Object {
             Self::Epochs(size) => write!(f, "{size:012}.epochs"),
             Self::Segment { first, generation } => f.write_str(&Cold::object_name(first, generation)),
             Self::Checkpoint(size) => write!(f, "{size:012}.checkpoint"),
+            Self::Claim(term) => write!(f, "{term:012}.term"),
+            Self::Settings(number) => write!(f, "{number:012}.settings"),
         }
     }
 }
@@ -58,24 +69,41 @@ impl Object {
     fn named(name: &str) -> Option<Self> {
         let mut numbers = name.split('.').map(|part| part.parse().unwrap_or(0));
         let (first, generation) = (numbers.next()?, numbers.next()?);
-        let guesses =
-            [Self::Birth, Self::Epochs(first), Self::Segment { first, generation }, Self::Checkpoint(first)];
+        let guesses = [
+            Self::Birth,
+            Self::Epochs(first),
+            Self::Segment { first, generation },
+            Self::Checkpoint(first),
+            Self::Claim(first),
+            Self::Settings(first),
+        ];
         guesses.into_iter().find(|object| object.to_string() == name)
     }
 }
 
-/// The small objects that go with a segment, and what they must hold. Those for no nodes begin an archive.
-pub(super) fn companions(
-    config: &Config,
-    epochs: &Epochs,
-    nodes: &Range<u64>,
-) -> Result<[(Object, Vec<u8>); 2]> {
-    let last = epochs.newest_within(nodes.end)?;
-    let records = (Object::Epochs(nodes.end), epochs.records(epochs_of(epochs, nodes)?)?);
-    Ok(match nodes.end {
-        0 => [(Object::Birth, to_json(&config.birth())?), records],
-        size => [records, (Object::Checkpoint(size), last.checkpoint().to_string().into())],
-    })
+/// The object with the epochs of a segment or, for no nodes, with epoch 0; and what it must hold.
+pub(super) fn epochs_object(epochs: &Epochs, nodes: &Range<u64>) -> Result<(Object, Vec<u8>)> {
+    Ok((Object::Epochs(nodes.end), epochs.records(epochs_of(epochs, nodes)?)?))
+}
+
+/// The small objects that go up before and after a segment, and what they must hold.
+pub(super) fn companions(epochs: &Epochs, nodes: &Range<u64>) -> Result<[(Object, Vec<u8>); 2]> {
+    let last = epochs.newest_within(nodes.end)?.checkpoint();
+    Ok([epochs_object(epochs, nodes)?, (Object::Checkpoint(nodes.end), last.to_string().into())])
+}
+
+/// A claim or the settings as they are stored. No signature covers those, so they carry a checksum.
+#[derive(Serialize, Deserialize)]
+struct Checksummed<T> {
+    format: u32,
+    contents: T,
+    crc32: u32,
+}
+
+/// The bytes that [`Archive::read_checksummed`] reads. The checksum ties them to their log and their name.
+pub(super) fn checksummed(log: LogId, object: Object, contents: &impl Serialize) -> Result<Vec<u8>> {
+    let crc32 = crc32fast::hash(format!("{log}/{object}{}", Value::encode(contents)?).as_bytes());
+    to_json(&Checksummed { format: 2, contents, crc32 })
 }
 
 /// The numbers of the epochs that end in a segment or, for no nodes, of epoch 0.
@@ -83,7 +111,7 @@ pub(super) fn epochs_of(epochs: &Epochs, nodes: &Range<u64>) -> Result<Range<u64
     Ok(epochs.first_reaching(nodes.end.min(nodes.start + 1))?..epochs.first_reaching(nodes.end + 1)?)
 }
 
-/// A store, seen as an archive.
+/// A store, seen as an archive that is only read. [`OwnArchive`](super::claim::OwnArchive) writes.
 pub(super) struct Archive(pub Remote);
 
 impl Archive {
@@ -113,6 +141,50 @@ impl Archive {
             Ok(birth)
         } else {
             Err(self.damage(Object::Birth, "the object is not what the log wrote"))
+        }
+    }
+
+    /// Checks that the archive is this log's, and says whether there is one here at all.
+    pub fn is_of(&self, log: &Birth) -> Result<bool> {
+        match self.birth() {
+            Ok(birth) if birth == *log => Ok(true),
+            Err(Error::NotArchive(_)) => Ok(false),
+            Ok(_) | Err(Error::Damaged(_)) => {
+                Err(Error::OtherArchive(format!("{}/{}", self.0.url, Object::Birth)))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Fails unless this log's archive is here. A folder that is not mounted looks like an empty archive.
+    pub fn expect_of(&self, log: &Birth) -> Result<()> {
+        if self.is_of(log)? { Ok(()) } else { Err(self.missing(Object::Birth, Affected::None)) }
+    }
+
+    /// The archive's newest checkpoint, unless it has none or that is damaged. `key` is any of the log's.
+    pub fn newest_checkpoint(
+        &self,
+        listing: &Listing,
+        key: &VerifierKey,
+    ) -> Result<Option<(Object, Checkpoint)>> {
+        let newest = listing.range(Object::Checkpoint(0)..=Object::Checkpoint(u64::MAX)).next_back();
+        let Some((&object, _)) = newest else { return Ok(None) };
+        let text = match self.read(object, MOST_CONFIG_BYTES as u64) {
+            Err(Error::Damaged(_)) => None,
+            read => read?,
+        };
+        Ok(text.and_then(|text| intact_checkpoint(&text, key)).map(|checkpoint| (object, checkpoint)))
+    }
+
+    /// Reads a claim or the settings.
+    pub fn read_checksummed<T: Serialize + DeserializeOwned>(&self, log: LogId, object: Object) -> Result<T> {
+        let json = self.read(object, 2 * MOST_CONFIG_BYTES as u64)?;
+        let json = json.ok_or_else(|| self.missing(object, Affected::None))?;
+        let stored: Checksummed<T> = from_json(&self.0.path(&object.to_string()), &json)?;
+        if checksummed(log, object, &stored.contents)? == json {
+            Ok(stored.contents)
+        } else {
+            Err(self.damage(object, "the object is not what the log wrote"))
         }
     }
 
@@ -157,7 +229,6 @@ impl Archive {
             Ok(None) => Ok(false),
             Ok(Some(found)) if found == expected => Ok(true),
             Err(error @ Error::Disk(_)) => Err(error),
-            _ if object == Object::Birth => Err(Error::OtherArchive(format!("{}/{object}", self.0.url))),
             _ => Err(self.damage(object, "the object is not what the log signed")),
         }
     }
@@ -168,14 +239,6 @@ impl Archive {
 
     pub fn missing(&self, object: Object, nodes: Affected) -> Error {
         self.0.missing(&object.to_string(), nodes).into()
-    }
-
-    /// Uploads a small object unless it is there, and reads it back.
-    pub fn ensure(&self, object: Object, contents: &[u8]) -> Result<()> {
-        // One that is there may not be durable yet, if whoever wrote it died. Creating it again settles that.
-        let was_there = self.holds(object, contents)?;
-        self.0.create(&object.to_string(), contents.to_vec().into())?;
-        if was_there { Ok(()) } else { self.expect(object, contents) }
     }
 
     /// Copies a segment's object into `file`.
@@ -211,7 +274,7 @@ impl Archive {
         let (object, nodes, file) = (Object::of(local), local.nodes(), reader.folder.files.scratch()?);
         self.download(object, Affected::Among(nodes.clone()), &file)?;
         let checked = match uploaded {
-            Some(uploaded) if uploaded.cold.file().map()? == file.map()? => uploaded,
+            Some(uploaded) if uploaded.cold.file().equals(&file)? => uploaded,
             _ => reader.check_cold(&self.open_copy(object, file, &reader.folder, nodes.start)?, &nodes)?,
         };
         if local.is_evicted() && !local.is_stub_of(&checked.cold)? {

@@ -7,12 +7,12 @@ use super::{
     url::normalise,
 };
 use crate::{
-    disk::{Access, File, Files, absent_as_none},
+    disk::{Access, File, absent_as_none},
     log::{
-        ArchiveState, AuditOptions, DEFAULT_FOLDER, Error, Log, Progress, Repaired, Result, Settings,
-        epochs::{RECORD_BYTES, Sealed},
-        folder::{CONFIG, Config, EPOCHS, Folder, to_json},
-        repair::{Repair, Source},
+        Audit, AuditOptions, DEFAULT_FOLDER, Error, Lag, Log, Progress, Reader, Repaired, Result,
+        epochs::Sealed,
+        folder::{CONFIG, EPOCHS, Folder},
+        repair::{Repair, Source, settings::OtherSettings},
     },
     segment::{Affected, Tier, cold::Cold},
     verify::VerifierKey,
@@ -43,30 +43,9 @@ impl Log {
     ///
     /// What it replaces is kept in `set-aside`, unless that has something erased. Writers wait while it mends. It can be stopped and run again.
     pub fn repair(&self, options: &RepairOptions<'_>) -> Result<Repaired> {
-        let (mut sources, mut mended_config) = (Vec::<Box<dyn Source>>::new(), None);
-        if let Some(from) = options.from {
-            let url = normalise(from)?;
-            let places = [Path::new(&url).join(DEFAULT_FOLDER), url.clone().into()];
-            let theirs = match places
-                .iter()
-                .map(|dir| Folder::open(dir, &self.env))
-                .find(|copy| !matches!(copy, Err(Error::NoLog(_))))
-            {
-                Some(copy) => {
-                    let copy = copy?;
-                    let config = copy.config.clone();
-                    sources.push(Box::new(copy));
-                    config
-                }
-                None => {
-                    let birth = Archive(self.env.remote(&url)?).birth()?;
-                    let archive = Some(ArchiveState { url: url.clone(), nodes: 0, inherited: false });
-                    Config { archive, ..Config::new(birth, Settings::default().compact_after) }
-                }
-            };
-            mended_config = self.match_config(&theirs, &url)?;
-            sources.extend(ArchiveSource::of(Folder::new(self.dir(), &self.env, theirs)));
-        }
+        let mut sources = Vec::<Box<dyn Source>>::new();
+        let other = options.from.map(|from| self.open_source(from, &mut sources)).transpose()?;
+        let lost_settings = self.mend_settings(other.as_ref())?;
         let folder = self.folder()?;
         sources.extend(ArchiveSource::of(Folder::new(self.dir(), &self.env, folder.config.clone())));
 
@@ -82,6 +61,7 @@ impl Log {
         };
         let repair = Repair {
             folder: folder.clone(),
+            role: folder.role()?,
             sources: &sources,
             catches_up: options.from.is_some(),
             keys: options.keys,
@@ -90,7 +70,10 @@ impl Log {
             progress: options.progress,
         };
         let mut repaired = repair.run()?;
-        repaired.mended.extend(mended_config);
+        if let Some(lost) = lost_settings {
+            repaired.mended.push(folder.path(CONFIG));
+            repaired.lost_settings = lost;
+        }
         if repaired.verdict.is_ok() && self.is_erasing()? {
             let finished = self.finish_erasures()?;
             repaired.set_aside.retain(|file| folder.files.open(file, Access::Read).is_ok());
@@ -99,36 +82,39 @@ impl Log {
                     self.audit(&AuditOptions { keys: options.keys, ..AuditOptions::default() });
             }
         }
+        // Every file of a log that was rolled back is sound.
+        repaired.verdict = repaired.verdict.and_then(|audit| {
+            let lag = Reader::open_untouched(folder.clone())?.lag()?;
+            Ok(Audit { lag: Lag::worst(lag, audit.lag), ..audit })
+        });
         Ok(repaired)
     }
 
-    /// Checks that a copy is of this log. If it is, and `log.json` says otherwise, that is mended and returned.
-    fn match_config(&self, theirs: &Config, from: &str) -> Result<Option<std::path::PathBuf>> {
-        let (files, ours, birth) = (Files(self.env.disk.clone()), self.folder(), theirs.birth());
-        let record =
-            absent_as_none(files.read(&self.dir().join(EPOCHS), RECORD_BYTES as usize))?.unwrap_or_default();
-        let began_so = Sealed::decode(&record, &birth, 0).is_some_and(|first| first.is_signed(&birth, None));
-        let changeable = match ours {
-            Ok(ours) if ours.config.birth() == birth => return Ok(None),
-            Ok(ours) if began_so => ours.config.clone(),
-            Err(Error::Damaged(_) | Error::NoLog(_)) if began_so => theirs.clone(),
-            other => return Err(other.err().unwrap_or_else(|| Error::OtherLog(from.to_owned()))),
+    /// Adds a copy and its archive to the sources, or an archive alone, and returns its settings.
+    fn open_source(&self, from: &str, sources: &mut Vec<Box<dyn Source>>) -> Result<OtherSettings> {
+        let url = normalise(from)?;
+        let places = [Path::new(&url).join(DEFAULT_FOLDER), url.clone().into()];
+        let mut opened = places.iter().map(|dir| Folder::open(dir, &self.env));
+        let other = match opened.find(|copy| !matches!(copy, Err(Error::NoLog(_)))).transpose()? {
+            Some(copy) => {
+                let config = copy.config.clone();
+                sources.push(Box::new(copy));
+                OtherSettings { place: url, are_whole: config.replica.is_none(), config }
+            }
+            None => {
+                let archive = Archive(self.env.remote(&url)?);
+                archive.settings_for_copy(archive.birth()?, &archive.list()?)?
+            }
         };
-        let config = Config {
-            archive: changeable.archive,
-            other_archives: changeable.other_archives,
-            masks: changeable.masks,
-            ..Config::new(birth, changeable.compact_after)
-        };
-        files.replace(&self.dir().join(CONFIG), &to_json(&config)?)?;
-        Ok(Some(self.dir().join(CONFIG)))
+        sources.extend(ArchiveSource::of(Folder::new(self.dir(), &self.env, other.config.clone())));
+        Ok(other)
     }
 }
 
 impl Folder {
     fn whole(&self, path: &Path) -> Result<Option<Vec<u8>>> {
         let file = absent_as_none(self.files.open(path, Access::Read))?;
-        Ok(file.map(|file| file.read(0, file.size()? as usize)).transpose()?)
+        Ok(file.map(|file| file.read_all()).transpose()?)
     }
 }
 
@@ -167,7 +153,7 @@ impl ArchiveSource {
     fn opened(&self) -> Result<&(Archive, Listing)> {
         let open = || {
             let archive = Archive(self.folder.env.remote(&self.url)?);
-            let listing = match archive.holds(Object::Birth, &to_json(&self.folder.config.birth())?)? {
+            let listing = match archive.is_of(&self.folder.config.birth())? {
                 true => archive.list()?,
                 false => Listing::new(),
             };

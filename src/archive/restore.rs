@@ -9,11 +9,13 @@ use super::{
 use crate::{
     disk::{Access, File, absent_as_none},
     log::{
-        ArchiveState, Audit, AuditOptions, Error, Fault, Log, Progress, Result, Select, Settings,
+        ArchiveState, Audit, AuditOptions, Error, Fault, Log, Progress, Result, Select,
         audit::check_trusted,
         draft::Draft,
         epochs::{RECORD_BYTES, Sealed},
-        folder::{Config, EPOCHS, Folder},
+        folder::{EPOCHS, Folder},
+        repair::settings::OtherSettings,
+        role::CopyMark,
     },
     segment::{Affected, Hot, Tier, cold::Cold},
     verify::{Checkpoint, VerifierKey, VerifyError},
@@ -37,11 +39,15 @@ pub struct Restored {
     pub audit: Audit,
     /// Objects that are absent as they would be after an upload was stopped. No restored node needs them.
     pub absent: Vec<String>,
+    /// Whether the archive had the masks, the witnesses and `compact_after`. If not, the new log has the defaults.
+    pub has_settings: bool,
 }
 
 impl Log {
     /// Makes this log, in a new or empty folder, from the archive at `url`. It checks each object as it comes,
     /// and then audits the whole. If it is stopped, running it again keeps the segments that it has.
+    ///
+    /// The folder is marked as a copy, so it signs nothing unless it is promoted.
     pub fn restore(&self, url: &str, options: &RestoreOptions<'_>) -> Result<Restored> {
         let archive = Archive(self.env.remote(&normalise(url)?)?);
         let birth = archive.birth()?;
@@ -51,13 +57,16 @@ impl Log {
             Ok(()) | Err(Error::UntrustedKey(_)) if !options.keys.is_empty() => {}
             other => return Err(other.err().unwrap_or(VerifyError::Unsigned.into())),
         }
-        let mut config = Config::new(birth, Settings::default().compact_after);
+        let listing = archive.list()?;
+        let OtherSettings { mut config, are_whole: has_settings, .. } =
+            archive.settings_for_copy(birth, &listing)?;
+        config.copy = Some(CopyMark::Restored);
 
         let mut draft =
             Draft::begin(self.unlocked(Folder::new(self.dir(), &self.env, config.clone()))?, |name| {
                 name.ends_with(".cold")
             })?;
-        let (folder, listing) = (draft.folder.clone(), archive.list()?);
+        let folder = draft.folder.clone();
         let mut download =
             Download { archive: &archive, listing, folder: &folder, firsts: Vec::new(), absent: Vec::new() };
         let fill = |epochs: &File| download.all(epochs, first_epoch, options.progress);
@@ -73,13 +82,13 @@ impl Log {
         }
         folder.files.replace(&folder.segment_path(Tier::Hot, size), &Hot::header(config.id, size))?;
 
-        config.archive = Some(ArchiveState { url: archive.0.url.clone(), nodes: size, inherited: false });
+        config.archive = Some(ArchiveState { url: archive.0.url.clone(), nodes: size, inherited: true });
         draft.folder = self.unlocked(Folder::new(self.dir(), &self.env, config))?;
         let &RestoreOptions { keys, since, progress } = options;
         let audit = draft.finish(&AuditOptions { keys, since, progress: Some(progress) })?;
         // The archive may have been out of an erasure's reach. It is left as it is.
         self.lock_segments(Select::Closed)?.resume_erasing()?;
-        Ok(Restored { audit, absent: download.absent })
+        Ok(Restored { audit, absent: download.absent, has_settings })
     }
 }
 

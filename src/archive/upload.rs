@@ -5,13 +5,14 @@ use std::{ops::Range, sync::Arc};
 use serde::Serialize;
 
 use super::{
+    claim::{OwnArchive, Purpose},
     erasure,
     objects::{Archive, Listing, Object, companions, epochs_of},
     url::normalise,
 };
 use crate::{
     log::{
-        ArchiveState, Error, Fault, Log, Progress, Result, Select, TierUsage,
+        ArchiveState, Error, Fault, Log, Progress, Result, Role, Select, TierUsage,
         compact::{ClosedSegments, report_to},
         folder::Folder,
     },
@@ -60,8 +61,11 @@ pub struct Archived {
 impl Log {
     /// Compacts segments and uploads them. No object is ever overwritten, and each is read back and checked
     /// against the signed tree. It can be stopped at any point and run again.
+    ///
+    /// It fails in a copy, and if another folder has claimed the archive.
     pub fn archive(&self, options: &ArchiveOptions<'_>) -> Result<Archived> {
         let folder = self.folder()?;
+        folder.check_not_copy()?;
         let url = match (options.url, &folder.config.archive) {
             (Some(url), _) => normalise(url)?,
             (None, Some(archive)) if archive.inherited => {
@@ -75,7 +79,13 @@ impl Log {
         // A folder that is not mounted must not be made again, and filled with the only copy of something.
         let was_used =
             folder.config.archive.as_ref().is_some_and(|archive| archive.url == url && archive.nodes > 0);
-        let archive = self.claim(&folder, &url, was_used)?;
+        let purpose = if options.url.is_some() { Purpose::ArchiveToNamed } else { Purpose::ArchiveAgain };
+        // Before anything changes, this finds out whether the store is unreachable, or is not for this folder.
+        let (archive, _) = match was_used {
+            true => OwnArchive::open(&folder, self.archive_at(&url)?, purpose)?,
+            false => OwnArchive::open_or_begin(&folder, self.archive_at(&url)?, purpose)?,
+        };
+        archive.ensure_first_epoch()?;
 
         let mut closed = self.lock_segments(options.select)?;
         note_destination(&closed.folder, &url)?;
@@ -85,7 +95,10 @@ impl Log {
             Err(error) if error.fault() != Fault::Check => return Err(error),
             compacted => compacted.err(),
         };
-        let mut upload = Upload::new(&closed, archive)?;
+        // Waiting for the lock and compacting may have taken long.
+        let listing = archive.confirm()?;
+        archive.keep_settings(&listing, closed.folder.current_config()?)?;
+        let mut upload = Upload::new(&closed, archive, listing)?;
         let segments = upload.select(options.select)?;
         for nodes in &segments {
             (options.progress)(nodes.start, segments[segments.len() - 1].end);
@@ -105,10 +118,18 @@ impl Log {
     }
 
     /// Makes the log read from and archive to another place, or begins the same one anew. Nothing is copied or
-    /// checked, so evicted nodes whose objects are not there cannot be read.
+    /// checked, so evicted nodes whose objects are not there cannot be read. A copy can only name an archive that exists.
     pub fn set_archive(&self, url: &str) -> Result<()> {
         let (url, closed) = (normalise(url)?, self.lock_segments(Select::Closed)?);
-        self.claim(&closed.folder, &url, false)?;
+        let archive = self.archive_at(&url)?;
+        if !archive.is_of(&closed.folder.config.birth())? {
+            if closed.folder.role()? == Role::Copy {
+                return Err(Error::NotArchive(url));
+            }
+            OwnArchive::open_or_begin(&closed.folder, archive, Purpose::ArchiveToNamed)?
+                .0
+                .ensure_first_epoch()?;
+        }
         closed.folder.change_config(|config| {
             config.archive.iter().for_each(|old| _ = config.other_archives.remove(&old.url));
             let (nodes, inherited) =
@@ -131,18 +152,13 @@ impl Log {
         Ok(self.folder()?.current_config()?.others().cloned().collect())
     }
 
-    /// Finds out, before anything changes, whether a store is unreachable or another log's.
-    fn claim(&self, folder: &Folder, url: &str, must_exist: bool) -> Result<Archive> {
+    fn archive_at(&self, url: &str) -> Result<Archive> {
         if url.starts_with('/') && self.contains(url.as_ref()) {
             return Err(Error::BadSetting(
                 "an archive must be outside the log's folder, which it is to outlive".into(),
             ));
         }
-        let (archive, epochs) = (Archive(self.env.remote(url)?), folder.epochs()?);
-        epochs.check_signed(0)?;
-        let [(nameplate, birth), (first, epoch)] = companions(&folder.config, &epochs, &(0..0))?;
-        if must_exist { archive.expect(nameplate, &birth) } else { archive.ensure(nameplate, &birth) }?;
-        archive.ensure(first, &epoch).map(|()| archive)
+        Ok(Archive(self.env.remote(url)?))
     }
 }
 
@@ -166,7 +182,7 @@ fn evicted_to(closed: &ClosedSegments) -> u64 {
 
 pub(super) struct Upload<'a> {
     closed: &'a ClosedSegments,
-    pub archive: Archive,
+    pub archive: OwnArchive,
     pub listing: Listing,
     /// Whether a segment was met that has an older generation there too.
     has_outdated: bool,
@@ -180,14 +196,14 @@ pub(super) struct Upload<'a> {
 }
 
 impl<'a> Upload<'a> {
-    pub fn new(closed: &'a ClosedSegments, archive: Archive) -> Result<Self> {
+    pub fn new(closed: &'a ClosedSegments, archive: OwnArchive, listing: Listing) -> Result<Self> {
         let (remembered, url) = (closed.folder.current_config()?.archive, archive.0.url.clone());
         let archived = remembered.as_ref().filter(|old| old.url == url).map_or(0, |old| old.nodes);
         let evicted_to = evicted_to(closed);
         let done = Archived { url, archived, ..Archived::default() };
         Ok(Self {
             closed,
-            listing: archive.list()?,
+            listing,
             archive,
             has_outdated: false,
             remembered,
@@ -213,7 +229,7 @@ impl<'a> Upload<'a> {
 
     /// Sees to it that the archive has this generation of a segment. One that was evicted stays so.
     pub fn put(&mut self, cold: &Arc<Cold>, evict: bool) -> Result<()> {
-        let (config, epochs, nodes) = (&self.closed.folder.config, self.closed.epochs(), &cold.nodes());
+        let (epochs, nodes) = (self.closed.epochs(), &cold.nodes());
         if let Some(newer) =
             Archive::newest(&self.listing, nodes.start).filter(|&newest| newest > Object::of(cold))
         {
@@ -228,7 +244,7 @@ impl<'a> Upload<'a> {
             .listed()
             .binary_search_by_key(&nodes.start, |listed| listed.first)
             .is_ok_and(|n| self.closed.segments().listed()[n].has(Tier::Evicted));
-        let [before, after] = companions(config, epochs, nodes)?;
+        let [before, after] = companions(epochs, nodes)?;
         let sizes = [
             (before.0, before.1.len() as u64),
             (Object::of(cold), cold.cold_bytes()),
@@ -264,7 +280,7 @@ impl<'a> Upload<'a> {
             true => Archive((folder.archive)()?).read_back(reader, cold, None)?,
             false => reader.check_cold(cold, nodes)?,
         };
-        self.archive.0.create(&Object::of(cold).to_string(), checked.cold.file().map()?)?;
+        self.archive.create(Object::of(cold), checked.cold.file().read_all()?.into())?;
         self.done.uploaded.add(nodes.end - nodes.start, cold.cold_bytes(), cold.hot_bytes());
         Ok(checked)
     }

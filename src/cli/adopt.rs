@@ -19,6 +19,9 @@ pub struct Adopt {
     /// Address its runs and keys as NAME:RUN and NAME:KEY [default: as before, or its origin]
     #[arg(long = "as", value_name = "NAME")]
     name: Option<String>,
+    /// Take an encrypted log's nodes even though this log would store them in clear text
+    #[arg(long)]
+    allow_unencrypted: bool,
     #[command(flatten)]
     keys: Keys,
     #[command(flatten)]
@@ -31,6 +34,7 @@ impl Adopt {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         let (log, keys, peer) =
             (place.folder()?, &self.keys.required("a source")?, place.peer(&self.source)?);
+        let peer = if self.allow_unencrypted { peer.allow_unencrypted() } else { peer };
         let (run, name) = (self.run.as_deref(), self.name.as_deref());
         let written = writing::write(&self.options.log(log, false), |writer| {
             with_node_progress(|progress| writer.adopt(&peer, &AdoptOptions { keys, run, name, progress }))

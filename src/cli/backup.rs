@@ -29,7 +29,9 @@ impl Backup {
                 counted(evicted, "evicted node")
             ));
         }
-        note("The signing key is not in it; `stepseal key export` saves that.");
+        note(
+            "It is a copy, which signs nothing. The signing key is not in it; `stepseal key export` saves that.",
+        );
         out.verbatim(audit.epoch.checkpoint)
     }
 }

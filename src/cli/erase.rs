@@ -1,9 +1,6 @@
 //! `erase` and `prune`.
 
-use std::{
-    io::{IsTerminal, stderr, stdin},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
 use crate::{
     Field,
@@ -15,8 +12,8 @@ use crate::{
 };
 
 use super::{
-    failure::{Failure, Outcome},
-    output::{Json, Output, counted, note},
+    failure::Outcome,
+    output::{Json, Output, confirm, counted, note},
     place::Place,
     writing::Who,
 };
@@ -116,7 +113,7 @@ impl Terms {
             if preview.nodes == 0 {
                 return Ok(());
             }
-            confirm()?;
+            confirm("nothing was erased")?;
             // Nothing goes that was not shown.
             what.through = Some(preview.through);
         }
@@ -156,17 +153,6 @@ fn warn(preview: &Preview, place: &Place) -> Outcome {
         note("warning: this log is reproducible, so an erased payload can still be guessed from its hash.");
     }
     Ok(())
-}
-
-fn confirm() -> Outcome {
-    if !stdin().is_terminal() || !stderr().is_terminal() {
-        return Err(Failure::usage("nothing was erased; give `--yes` to go ahead"));
-    }
-    eprint!("This cannot be undone. Go ahead? [y/N] ");
-    match stdin().lines().next().and_then(Result::ok).map(|answer| answer.trim().to_lowercase()).as_deref() {
-        Some("y" | "yes") => Ok(()),
-        _ => Err(Failure::usage("nothing was erased")),
-    }
 }
 
 fn announce(erased: &Erased, json: Json, out: &mut Output) -> Outcome {

@@ -81,6 +81,8 @@ const TASKS: [(&str, &[&str]); 9] = [
             "restore s3://bucket/agents restored/ --key log.vkey",
             "backup copy/",
             "repair --from copy/",
+            "promote --since last.checkpoint --yes",
+            "migrate new-log/",
             "export --run trip",
         ],
     ),

@@ -81,11 +81,6 @@ impl Action {
                     log.key_file()?.display()
                 ));
                 note(format_args!("What was signed before still verifies with {}.", rotated.old_key));
-                if !rotated.was_checked && since.is_none() {
-                    note(
-                        "warning: nothing here shows this copy to be the newest. If another has come further, the two now fork.",
-                    );
-                }
                 out.line(rotated.key)
             }
             Self::Export { file } if file != Path::new("-") && log.contains(&file) => Err(Failure::usage(
@@ -113,7 +108,9 @@ impl Action {
                 let key = log
                     .import_key(&input.read_evidence()?)
                     .map_err(|error| Failure::from(error).about(name))?;
-                note("Imported the signing key. Stop writing to the log on the machine that it came from.");
+                note(
+                    "Imported the signing key. If a copy here is to replace the primary, stop that one and run `stepseal promote`.",
+                );
                 out.line(key)
             }
         }

@@ -30,12 +30,14 @@ mod key;
 mod listening;
 mod log;
 mod merge;
+mod migrate;
 mod monitor;
 mod node_text;
 mod operands;
 mod output;
 mod page;
 mod place;
+mod promote;
 mod prove;
 mod publish;
 mod repair;
@@ -123,6 +125,8 @@ enum Command {
     Restore(restore::Restore),
     Backup(backup::Backup),
     Repair(repair::Repair),
+    Promote(promote::Promote),
+    Migrate(migrate::Migrate),
     Erase(erase::Erase),
     Prune(erase::Prune),
     Hold(hold::Hold),
@@ -194,6 +198,8 @@ fn run(Arguments { whereabouts, command }: Arguments, out: &mut Output) -> Outco
         Command::Restore(command) => command.run(out),
         Command::Backup(command) => command.run(place.folder()?, out),
         Command::Repair(command) => command.run(place.folder()?),
+        Command::Promote(command) => command.run(place.folder()?, out),
+        Command::Migrate(command) => command.run(place.folder()?, out),
         Command::Erase(command) => command.run(place, out),
         Command::Prune(command) => command.run(place, out),
         Command::Hold(command) => command.run(place, out),

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    io::{self, BufWriter, Read, StdoutLock, Write},
+    io::{self, BufWriter, IsTerminal, Read, StdoutLock, Write},
     path::Path,
 };
 
@@ -136,4 +136,22 @@ pub fn progress(total: Option<u64>, template: &str) -> ProgressBar {
         .map_or_else(ProgressBar::no_length, ProgressBar::new)
         .with_style(style)
         .with_finish(ProgressFinish::AndClear)
+}
+
+/// Asks whether to go ahead. `otherwise` says what has not been done if the answer is no, or there is no terminal.
+pub fn confirm(otherwise: &str) -> Outcome {
+    if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+        return Err(Failure::usage(format!("{otherwise}; give `--yes` to go ahead")));
+    }
+    eprint!("This cannot be undone. Go ahead? [y/N] ");
+    match io::stdin()
+        .lines()
+        .next()
+        .and_then(Result::ok)
+        .map(|answer| answer.trim().to_lowercase())
+        .as_deref()
+    {
+        Some("y" | "yes") => Ok(()),
+        _ => Err(Failure::usage(otherwise)),
+    }
 }

@@ -29,6 +29,9 @@ impl Repair {
             .set_aside
             .iter()
             .for_each(|file| note(format_args!("Kept what was damaged in {}.", file.display())));
+        for lost in &repaired.lost_settings {
+            note(format_args!("warning: {lost}"));
+        }
         if repaired.reindexed {
             note("Rebuilt the index.");
         }
@@ -45,6 +48,9 @@ impl Repair {
             counted(audit.size.0, "node"),
             audit.epoch.number
         ));
+        if let Some(lag) = &audit.lag {
+            note(format_args!("It is behind {lag}."));
+        }
         if !deep && !audit.unread.is_empty() {
             note(format_args!(
                 "That leaves out {}, which `--deep` fetches.",

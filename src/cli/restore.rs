@@ -40,7 +40,17 @@ impl Restore {
             epoch.number,
             self.dir.display()
         ));
-        note("To write to it, bring its signing key with `stepseal key import`.");
+        if !restored.has_settings {
+            note(
+                "warning: the archive has no intact settings, so any masks, witnesses and compact-after must be set again.",
+            );
+        }
+        if let Some(lag) = &restored.audit.lag {
+            note(format_args!("It is behind {lag}."));
+        }
+        note(
+            "It is a copy, which signs nothing. `stepseal migrate` goes on from it in a new log, and `stepseal promote` has it replace a lost primary.",
+        );
         out.verbatim(epoch.checkpoint)
     }
 }

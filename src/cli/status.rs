@@ -38,6 +38,10 @@ impl Status {
         ];
         let sort = sorts.into_iter().find(|&(applies, _)| applies).map_or("", |(_, sort)| sort);
         out.field("log", format_args!("{log}{}", sort))?;
+        out.field("role", report.role.name())?;
+        if let Some(lag) = &report.behind {
+            out.field("behind", lag)?;
+        }
         report.replica_of.iter().try_for_each(|source| out.field("replica of", source))?;
         out.field("key", &report.key)?;
         out.field(

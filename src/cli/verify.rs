@@ -16,9 +16,9 @@ use crate::{
     Error, Log, Node, TreeSize,
     api::{Audited, Basis, Demands, Findings, Proven},
     import::{Checkable, Input},
-    log::{DEFAULT_FOLDER, Fault, folder::CONFIG},
+    log::{DEFAULT_FOLDER, Fault, Lag, Role, folder::CONFIG},
     segment::Remote,
-    verify::{Policy, VerifierKey},
+    verify::VerifierKey,
 };
 
 const ARCHIVE_HINT: &str = "`stepseal repair --deep --from COPY_OR_ARCHIVE` mends the log from a copy of it. If that file is \
@@ -76,7 +76,7 @@ impl Verify {
         if let Some(file) = &self.html {
             let subject =
                 self.target.as_ref().map_or_else(|| place.name(), |target| target.display().to_string());
-            let command = self.command(&subject, demands.as_ref().map_or(&[], |demands| &demands.keys));
+            let command = self.command(&subject, &demands.as_ref().map_or(Vec::new(), Demands::trusted_keys));
             let written = report::write(file, &subject, &command, checked.as_ref().map(Checked::findings));
             // A failed check matters more than a report that could not be written.
             if checked.is_ok() { written? } else { _ = super::failure::report(written) }
@@ -97,7 +97,7 @@ impl Verify {
     fn demands(&self) -> Outcome<Demands> {
         let policy = self.policy.as_deref().map(operands::policy).transpose()?;
         Ok(Demands {
-            keys: [&self.keys.read()?[..], policy.as_ref().map_or(&[][..], Policy::logs)].concat(),
+            keys: self.keys.read()?,
             since: self.since.as_deref().map(operands::checkpoint).transpose()?,
             policy,
         })
@@ -126,7 +126,7 @@ impl Verify {
 
     fn check_file(&self, file: &Path, demands: &Demands) -> Outcome<Proven> {
         let read = Input::open(file)?.read_checkable()?;
-        if demands.keys.is_empty() && !matches!(read, Checkable::Evidence(Err(_))) {
+        if demands.trusted_keys().is_empty() && !matches!(read, Checkable::Evidence(Err(_))) {
             self.keys.required("a file")?;
         }
         demands.check(read).map_err(|error| match error {
@@ -189,6 +189,8 @@ fn print_audit_json(Audited { basis, audit, was_key_given, .. }: &Audited, out: 
         #[serde(flatten)]
         basis: &'a Basis,
         key_given: bool,
+        role: Role,
+        behind: Option<&'a Lag>,
         nodes: TreeSize,
         unsealed: u64,
         epoch: u64,
@@ -206,6 +208,8 @@ fn print_audit_json(Audited { basis, audit, was_key_given, .. }: &Audited, out: 
     out.json(&Report {
         basis,
         key_given: *was_key_given,
+        role: audit.role,
+        behind: audit.lag.as_ref(),
         nodes: audit.size,
         unsealed: audit.unsealed(),
         epoch: audit.epoch.number,

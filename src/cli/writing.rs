@@ -196,7 +196,7 @@ pub fn summarise(file: &str, summary: &Summary) {
     note(format_args!("{file}: added {}{remarks}.", counted(added, "node")));
     if summary.assumed > 0 {
         note(format_args!(
-            "warning: {} could not be compared, since the log's are erased or masked. If this is another file of the same name, import it with `--as NAME`.",
+            "warning: {} could not be compared, since the log's payloads are erased, masked or hidden from your token. If this is another file of the same name, import it with `--as NAME`.",
             counted(summary.assumed, "step")
         ));
     }

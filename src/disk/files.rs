@@ -2,15 +2,16 @@
 
 use std::{
     io::{self, ErrorKind},
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
-use bytes::Bytes;
-
-use super::{Access, Disk, DiskError, DiskFile};
+use super::{Access, Disk, DiskError, DiskFile, FileId};
 
 type Result<T> = std::result::Result<T, DiskError>;
+
+/// How much of a large file is in memory at once when it is copied or compared.
+const PIECE_BYTES: u64 = 8 << 20;
 
 pub(crate) fn absent_as_none<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
@@ -35,6 +36,25 @@ impl Files {
     /// The start of a file, up to `limit` bytes.
     pub fn read(&self, path: &Path, limit: usize) -> Result<Vec<u8>> {
         self.open(path, Access::Read)?.read(0, limit)
+    }
+
+    pub fn identify(&self, path: &Path) -> Result<FileId> {
+        self.0.identify(path).map_err(DiskError::at("read", path))
+    }
+
+    /// Whether an open file's path still leads to that file. Counting its names would not tell, since a backup made
+    /// of hard links gives it more.
+    pub fn is_current(&self, file: &File) -> Result<bool> {
+        let id = file.inner.id().map_err(DiskError::at("read", &file.path))?;
+        Ok(absent_as_none(self.identify(&file.path))? == Some(id))
+    }
+
+    /// Begins to watch a path at which files only appear, disappear, or are replaced by renaming.
+    pub fn watch(&self, path: PathBuf) -> Result<Watch> {
+        let file = absent_as_none(self.open(&path, Access::Read))?;
+        let id =
+            file.as_ref().map(|file| file.inner.id().map_err(DiskError::at("read", &path))).transpose()?;
+        Ok(Watch { files: self.clone(), path, id, _file: file })
     }
 
     pub fn list(&self, dir: &Path) -> Result<Vec<String>> {
@@ -117,8 +137,23 @@ impl Files {
     }
 }
 
-fn parent(path: &Path) -> &Path {
+pub(super) fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Tells whether the file at a path is another than when the watch began.
+pub(crate) struct Watch {
+    files: Files,
+    path: PathBuf,
+    id: Option<FileId>,
+    /// While the file is open, no other can get its inode.
+    _file: Option<File>,
+}
+
+impl Watch {
+    pub fn has_changed(&self) -> Result<bool> {
+        Ok(absent_as_none(self.files.identify(&self.path))? != self.id)
+    }
 }
 
 #[derive(Clone)]
@@ -136,8 +171,29 @@ impl File {
         self.inner.size().map_err(DiskError::at("read", &self.path))
     }
 
-    pub fn is_linked(&self) -> Result<bool> {
-        self.inner.is_linked().map_err(DiskError::at("read", &self.path))
+    /// The whole file. Nothing is ever mapped, since a file that is cut or unreadable would then kill the process.
+    pub fn read_all(&self) -> Result<Vec<u8>> {
+        self.read(0, self.size()? as usize)
+    }
+
+    /// Writes the first `length` bytes of `source` to the same place in this file.
+    pub fn copy_from(&self, source: &Self, length: u64) -> Result<()> {
+        for offset in (0..length).step_by(PIECE_BYTES as usize) {
+            self.write(offset, &source.read(offset, PIECE_BYTES.min(length - offset) as usize)?)?;
+        }
+        Ok(())
+    }
+
+    /// Whether two files hold the same bytes.
+    pub fn equals(&self, other: &Self) -> Result<bool> {
+        let size = self.size()?;
+        for offset in (0..size).step_by(PIECE_BYTES as usize) {
+            let length = PIECE_BYTES.min(size - offset) as usize;
+            if self.read(offset, length)? != other.read(offset, length)? {
+                return Ok(false);
+            }
+        }
+        Ok(other.size()? == size)
     }
 
     /// `length` bytes from `offset`, or fewer if the file ends first.
@@ -180,10 +236,6 @@ impl File {
 
     pub fn try_lock(&self) -> Result<Option<Lock>> {
         Ok(self.retry("lock", |file| file.try_lock())?.then(|| Lock(self.inner.clone())))
-    }
-
-    pub fn map(&self) -> Result<Bytes> {
-        self.inner.map().map_err(DiskError::at("map", &self.path))
     }
 
     pub fn release_cache(&self) {

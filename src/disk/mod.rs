@@ -2,6 +2,7 @@
 
 mod files;
 mod os;
+mod owner;
 
 use std::{
     io,
@@ -10,8 +11,9 @@ use std::{
 };
 
 pub use bytes::Bytes;
-pub(crate) use files::{File, Files, Lock, absent_as_none};
+pub(crate) use files::{File, Files, Lock, Watch, absent_as_none};
 pub use os::OsDisk;
+pub(crate) use owner::{create_shared_dirs, give_to_owner_of};
 
 /// What an opened file may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,12 +26,27 @@ pub enum Access {
     Create,
 }
 
+/// What tells one file or folder from every other, whatever its name. A rename keeps it, and a copy does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FileId {
+    /// The file system's number, which may change when it is mounted again.
+    pub device: u64,
+    /// The number within the file system, which may be used again after a deletion.
+    pub inode: u64,
+    /// When it was created, in nanoseconds since 1970, or 0 if the file system does not record that.
+    pub birth: i64,
+}
+
 /// A file system. New, renamed and removed names are durable only after [`Disk::sync_dir`].
+///
+/// A new file or folder belongs to the owner of the folder that it is in, even if root makes it.
 pub trait Disk: Send + Sync {
     /// Opens a file.
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn DiskFile>>;
     /// Makes a file with no name, outside any log, that disappears when dropped.
     fn scratch(&self) -> io::Result<Box<dyn DiskFile>>;
+    /// Identifies the file or folder that a path leads to, after following symbolic links.
+    fn identify(&self, path: &Path) -> io::Result<FileId>;
     /// The names in a folder.
     fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
     /// Makes one folder, for its owner alone.
@@ -49,8 +66,8 @@ pub trait Disk: Send + Sync {
 pub trait DiskFile: Send + Sync {
     /// The length in bytes.
     fn size(&self) -> io::Result<u64>;
-    /// Whether it still has a name.
-    fn is_linked(&self) -> io::Result<bool>;
+    /// Identifies this file, as [`Disk::identify`] does while a path leads to it.
+    fn id(&self) -> io::Result<FileId>;
     /// Reads some bytes and says how many; 0 at the end.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
     /// Writes some bytes and says how many.
@@ -66,8 +83,6 @@ pub trait DiskFile: Send + Sync {
     fn try_lock(&self) -> io::Result<bool>;
     /// Gives the lock up. So does the end of the process.
     fn unlock(&self) -> io::Result<()>;
-    /// The whole of a file that will never be written or cut again.
-    fn map(&self) -> io::Result<Bytes>;
     /// A hint that the synced bytes will not be read soon.
     fn release_cache(&self) {}
 }

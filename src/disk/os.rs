@@ -2,14 +2,13 @@
 
 use std::{
     fs, io,
-    os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt},
+    os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt},
     path::Path,
     sync::LazyLock,
+    time::SystemTime,
 };
 
-use bytes::Bytes;
-
-use super::{Access, Disk, DiskFile};
+use super::{Access, Disk, DiskFile, FileId, files::parent, owner};
 
 /// The operating system's files.
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,8 +17,19 @@ pub struct OsDisk;
 impl Disk for OsDisk {
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn DiskFile>> {
         let mut options = fs::File::options();
-        options.read(true).write(access != Access::Read).create(access == Access::Create).mode(0o600);
-        Ok(Box::new(options.open(path)?))
+        options.read(true).write(access != Access::Read).mode(0o600);
+        if access == Access::Create && owner::is_root() {
+            return Ok(Box::new(create_for_owner(&options, path)?));
+        }
+        Ok(Box::new(options.create(access == Access::Create).open(path)?))
+    }
+
+    fn identify(&self, path: &Path) -> io::Result<FileId> {
+        #[cfg(target_os = "linux")]
+        if let Some((id, _)) = stat_without_times(rustix::fs::CWD, path) {
+            return Ok(id);
+        }
+        fs::metadata(path).map(|found| id_in(&found))
     }
 
     fn scratch(&self) -> io::Result<Box<dyn DiskFile>> {
@@ -31,7 +41,7 @@ impl Disk for OsDisk {
     }
 
     fn create_dir(&self, dir: &Path) -> io::Result<()> {
-        fs::DirBuilder::new().mode(0o700).create(dir)
+        owner::create_dir(dir, rustix::fs::Mode::RWXU)
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -56,25 +66,62 @@ impl Disk for OsDisk {
     }
 }
 
-/// Once asked for a file's times, Linux gives its next write a new one, and each sync may then write the inode too.
-fn size_and_links(file: &fs::File) -> io::Result<(u64, u64)> {
-    #[cfg(target_os = "linux")]
-    {
-        use rustix::fs::{AtFlags, StatxFlags, statx};
-        if let Ok(found) = statx(file, c"", AtFlags::EMPTY_PATH, StatxFlags::SIZE | StatxFlags::NLINK) {
-            return Ok((found.stx_size, found.stx_nlink.into()));
+/// Opens a file as root. If it has to be made, it is given to its folder's owner.
+fn create_for_owner(options: &fs::OpenOptions, path: &Path) -> io::Result<fs::File> {
+    loop {
+        match options.clone().create_new(true).open(path) {
+            Ok(new) => return owner::give_to_owner_of(parent(path), &new).map(|()| new),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            Err(error) => return Err(error),
+        }
+        match options.open(path) {
+            // It was removed meanwhile.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => {}
+            opened => return opened,
         }
     }
-    file.metadata().map(|found| (found.len(), found.nlink()))
+}
+
+/// The identity and size of `path` under `base`, or of `base` itself if the path is empty.
+///
+/// Once asked for a file's times of change, Linux gives its next write a new one, and each sync may then write the
+/// inode too. The standard library always asks for them.
+#[cfg(target_os = "linux")]
+fn stat_without_times(base: impl std::os::fd::AsFd, path: &Path) -> Option<(FileId, u64)> {
+    use rustix::fs::{AtFlags, StatxFlags, makedev, statx};
+
+    let wanted = StatxFlags::SIZE | StatxFlags::INO | StatxFlags::BTIME;
+    let found = statx(base, path, AtFlags::EMPTY_PATH, wanted).ok()?;
+    let birth = match StatxFlags::from_bits_retain(found.stx_mask).contains(StatxFlags::BTIME) {
+        true => {
+            found.stx_btime.tv_sec.wrapping_mul(1_000_000_000).wrapping_add(found.stx_btime.tv_nsec.into())
+        }
+        false => 0,
+    };
+    let device = makedev(found.stx_dev_major, found.stx_dev_minor);
+    Some((FileId { device, inode: found.stx_ino, birth }, found.stx_size))
+}
+
+fn id_in(found: &fs::Metadata) -> FileId {
+    let age = found.created().ok().and_then(|birth| birth.duration_since(SystemTime::UNIX_EPOCH).ok());
+    FileId { device: found.dev(), inode: found.ino(), birth: age.map_or(0, |age| age.as_nanos() as i64) }
+}
+
+fn id_and_size(file: &fs::File) -> io::Result<(FileId, u64)> {
+    #[cfg(target_os = "linux")]
+    if let Some(found) = stat_without_times(file, Path::new("")) {
+        return Ok(found);
+    }
+    file.metadata().map(|found| (id_in(&found), found.len()))
 }
 
 impl DiskFile for fs::File {
     fn size(&self) -> io::Result<u64> {
-        Ok(size_and_links(self)?.0)
+        Ok(id_and_size(self)?.1)
     }
 
-    fn is_linked(&self) -> io::Result<bool> {
-        Ok(size_and_links(self)?.1 > 0)
+    fn id(&self) -> io::Result<FileId> {
+        Ok(id_and_size(self)?.0)
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
@@ -106,13 +153,6 @@ impl DiskFile for fs::File {
 
     fn unlock(&self) -> io::Result<()> {
         Self::unlock(self)
-    }
-
-    #[allow(unsafe_code)]
-    fn map(&self) -> io::Result<Bytes> {
-        // SAFETY: only finished files are mapped. Stepseal replaces those by rename and never writes to
-        // or cuts them, so the mapped bytes do not change.
-        unsafe { memmap2::Mmap::map(self) }.map(Bytes::from_owner)
     }
 
     #[cfg(target_os = "linux")]

@@ -58,8 +58,14 @@ struct Provenance {
 impl Writer {
     /// Appends the sealed nodes of another log that this one lacks. They keep their ids, and are named
     /// `SOURCE:NAME`, so they move no run, key or tag of this log's. If it is stopped, running it again goes on.
+    ///
+    /// If the other log is encrypted and this one is not, it fails unless [`Peer::allow_unencrypted`] was called.
     pub fn adopt(&self, peer: &Peer, options: &AdoptOptions<'_>) -> Result<Adopted> {
-        let (log, reader) = (peer.one(&GetBirth {})?.id.to_string(), self.reader()?);
+        let (birth, reader) = (peer.one(&GetBirth {})?, self.reader()?);
+        if birth.encryption.is_some() && !reader.is_encrypted() && !peer.may_be_stored_unencrypted {
+            return Err(Error::WouldDecrypt(peer.place().into()));
+        }
+        let log = birth.id.to_string();
         let checkpoint = peer.checkpoint(options.keys)?;
         let name = self.source_name(&reader, &log, &checkpoint, options.name)?;
         let (tree, from) = (peer.tree(&checkpoint)?, self.resume(&reader, &name, peer, &checkpoint)?);

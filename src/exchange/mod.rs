@@ -1,4 +1,4 @@
-//! One log and another: comparing, watching, replicating, adopting and publishing.
+//! One log and another: comparing, watching, replicating, adopting, publishing, promoting and migrating.
 //!
 //! Nothing that a [`Peer`] says is believed until it leads to a checkpoint that a trusted key has signed.
 //!
@@ -21,14 +21,18 @@
 
 mod adopt;
 mod compare;
+mod migrate;
 mod monitor;
 mod peer;
+mod promote;
 mod publish;
 mod pull;
 
 pub use adopt::{AdoptOptions, Adopted};
 pub use compare::{Comparison, Relation};
+pub use migrate::{MigrateOptions, Migrated};
 pub use monitor::{Seen, monitor};
 pub use peer::Peer;
+pub use promote::{PromoteOptions, Promotion};
 pub use publish::Published;
 pub use pull::Pulled;

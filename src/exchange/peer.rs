@@ -19,6 +19,7 @@ use crate::{
 pub struct Peer {
     place: String,
     way: Way,
+    pub(super) may_be_stored_unencrypted: bool,
 }
 
 enum Way {
@@ -35,11 +36,11 @@ impl Peer {
         #[cfg(feature = "net")]
         if crate::net::is_url(place) {
             let client = crate::net::Client::new(place, token)?;
-            return Ok(Self { place: client.url().into(), way: Way::Http(client) });
+            return Ok(Self::new(client.url().into(), Way::Http(client)));
         }
         let folder = Path::new(place).canonicalize().map_err(|_| Error::NoLog(place.into()))?;
         if folder.join("checkpoint").is_file() && folder.join("tile").is_dir() {
-            return Ok(Self { place: folder.display().to_string(), way: Way::Tiles(FolderSite(folder)) });
+            return Ok(Self::new(folder.display().to_string(), Way::Tiles(FolderSite(folder))));
         }
         let inner = Some(folder.join(DEFAULT_FOLDER)).filter(|inner| inner.is_dir());
         Self::of(Log::at(inner.unwrap_or(folder)))
@@ -48,7 +49,17 @@ impl Peer {
     /// A log on this machine.
     pub fn of(log: Log) -> Result<Self> {
         let reader = log.reader()?;
-        Ok(Self { place: log.dir().display().to_string(), way: Way::Log((log, reader).into()) })
+        Ok(Self::new(log.dir().display().to_string(), Way::Log((log, reader).into())))
+    }
+
+    fn new(place: String, way: Way) -> Self {
+        Self { place, way, may_be_stored_unencrypted: false }
+    }
+
+    /// Lets a log that is not encrypted adopt this one's nodes even if this one is, and so store them in clear text.
+    #[must_use]
+    pub fn allow_unencrypted(self) -> Self {
+        Self { may_be_stored_unencrypted: true, ..self }
     }
 
     /// Where it is.

@@ -59,15 +59,9 @@ impl Log {
     /// Appends and seals a record of who erases which payloads and why, and then removes them and their salts from the
     /// segments, the archive and whatever was set aside. Ids, roots and proofs stay as they are.
     ///
-    /// [`Error::Unerased`] means that it is recorded, and that some copy is left.
+    /// [`Error::Unerased`] means that it is recorded, and that some copy is left. Only the primary erases.
     pub fn erase(&self, what: &Erasing, reason: &str, by: Option<&str>) -> Result<Erased> {
         let needles = what.needles()?;
-        if let Some(archive) = self.archive_state()?.filter(|archive| archive.inherited) {
-            return Err(Error::BadRequest(format!(
-                "this log is a backup; erase in its original and then `stepseal repair --from` that, or if it has taken the original's place, first run `stepseal archive {}`",
-                archive.url
-            )));
-        }
         if reason.trim().is_empty() {
             return Err(Error::BadRequest("an erasure needs a reason".into()));
         }

@@ -2,13 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ANNOTATION, FORK};
+use super::{ANNOTATION, FORK, TAG};
 use crate::{
     Error, Index, Node, NodeId, Reader, Receipt, Result, Step, Value, Writer,
     node::{Terms, Time},
 };
 
-const TAG: &str = "stepseal.tag";
 /// In the node's own run an annotation would become the head, and so a cause of the next step.
 const ANNOTATIONS_RUN: &str = "annotations";
 
@@ -33,15 +32,19 @@ pub struct Tag {
 impl Writer {
     /// Starts a new run that inherits everything that led to `from`.
     pub fn fork(&self, from: NodeId, run: &str) -> Result<Receipt> {
-        self.check_name_is_free(run, "run")?;
+        self.check_name_is_free(&self.reader()?, run, "run")?;
         self.append(Step::new(FORK).run(run).parents([from]).on(Terms::StartsRun))
     }
 
     /// Gives a node a name. If the tag is on another, it moves, and where it was stays on record.
     pub fn tag(&self, name: &str, node: NodeId) -> Result<Receipt> {
-        let (reader, run) = (self.check_name_is_free(name, "tag")?, self.folder.tag_run(name));
-        self.folder.masks()?.check_name("tag", name)?;
+        let (reader, run) = (self.reader()?, self.folder.tag_run(name));
         let placings = reader.tag_history(name)?;
+        // A tag keeps its name, whatever is given the same one later.
+        if placings.is_empty() {
+            self.check_name_is_free(&reader, name, "tag")?;
+        }
+        self.folder.masks()?.check_name("tag", name)?;
         if let Some(last) = placings.last().filter(|last| last.id == node) {
             return Ok(Receipt::of_duplicate(last.record, reader.id_at(last.record)?));
         }
@@ -58,8 +61,7 @@ impl Writer {
     }
 
     /// A name that meant two nodes could be used for neither.
-    fn check_name_is_free(&self, name: &str, new: &str) -> Result<Reader> {
-        let reader = self.reader()?;
+    fn check_name_is_free(&self, reader: &Reader, name: &str, new: &str) -> Result<()> {
         let is_index = name.strip_prefix('@').is_some_and(|digits| digits.parse::<u64>().is_ok());
         let uses = [
             ("an index", is_index || name.is_empty()),
@@ -73,7 +75,7 @@ impl Writer {
             Some((what, _)) => {
                 Err(Error::BadRequest(format!("{name:?} is {what} already; give the {new} another name")))
             }
-            None => Ok(reader),
+            None => Ok(()),
         }
     }
 }

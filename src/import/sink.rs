@@ -158,14 +158,17 @@ impl<'a> Sink<'a> {
             )
         };
         let content = without([self.is_blind; 3]);
+        let mut is_assumed = false;
         if !versions.whole.contains_key(&content)
             && let Some(place) = versions.erased.iter().position(|&(erased, rest, _)| without(erased) == rest)
         {
             versions.whole.insert(content, versions.erased.remove(place).2);
             self.summary.assumed += 1;
+            is_assumed = true;
         }
         if let Some(placed) = versions.whole.get(&content) {
             self.summary.duplicates += 1;
+            self.summary.assumed += u64::from(self.is_blind && !is_assumed);
             return Ok(placed.clone());
         }
         let placed = Placed { key: key_of(versions.len()), run: step.header.run.to_string() };

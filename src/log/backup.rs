@@ -10,6 +10,7 @@ use super::{
     epochs::RECORD_BYTES,
     extent::Mark,
     folder::{EPOCHS, Folder, MARK},
+    role::CopyMark,
     view::View,
 };
 use crate::{
@@ -17,10 +18,9 @@ use crate::{
     segment::Tier,
 };
 
-const COPY_BYTES: u64 = 8 << 20;
-
 impl Log {
-    /// Copies every durable commit into a new or empty folder, and audits the copy.
+    /// Copies every durable commit into a new or empty folder, and audits the copy. That is marked as a copy, so it
+    /// signs nothing unless it is promoted.
     ///
     /// Indexes are made anew, and the signing key is not copied. Evicted payloads stay in the archive, to which the copy refers too.
     pub fn backup(&self, to: &Path, progress: Progress<'_>) -> Result<Audit> {
@@ -45,6 +45,7 @@ impl Log {
             inherited: true,
             ..archive
         });
+        config.copy = config.replica.is_none().then_some(CopyMark::Backup);
         draft.folder = self.unlocked(Folder::new(to, &self.env, config))?;
         let options = AuditOptions { progress: Some(progress), ..AuditOptions::default() };
         // If the original is at fault, that is the file to name.
@@ -58,11 +59,7 @@ fn copy(view: &View, to: &Folder, progress: Progress<'_>) -> Result<bool> {
         (&view.folder, view.segments(), view.extent.end, view.epochs().count());
     let (Tier::Hot, active) = segments.file(end.segment)? else { return Ok(false) };
     let copy_start = |file: &File, length: u64, path: &Path| {
-        let fill = |copy: &File| {
-            (0..length).step_by(COPY_BYTES as usize).try_for_each(|offset| {
-                copy.write(offset, &file.read(offset, COPY_BYTES.min(length - offset) as usize)?)
-            })
-        };
+        let fill = |copy: &File| copy.copy_from(file, length);
         // The audit should read what the disk holds.
         to.files.replace_with(path, fill, |copy, ()| {
             copy.release_cache();

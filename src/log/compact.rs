@@ -9,7 +9,7 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    Age, Error, Fault, Log, Progress, Reader, Result, TierUsage,
+    Age, Error, Fault, Log, Progress, Reader, Result, Role, TierUsage,
     epochs::Epochs,
     extent::Extent,
     folder::{Folder, LOCK_COMPACT},
@@ -34,7 +34,7 @@ pub enum Select {
     OlderThan(Age),
     /// The closed ones that end with this epoch or an earlier one.
     ThroughEpoch(u64),
-    /// Every one. The active one is sealed and closed first, which needs the signing key.
+    /// Every one. In the primary, the active one is sealed and closed first, which needs the signing key.
     All,
 }
 
@@ -68,8 +68,8 @@ impl Log {
         let newest = extent.segments.listed().last().map_or(0, |last| last.first);
         // A writer also finishes the closing of a segment that a crash interrupted.
         let is_open = extent.end.size > extent.end.segment || newest > extent.end.segment;
-        // Only its source closes a replica's segments.
-        if select == Select::All && is_open && folder.config.replica.is_none() {
+        // Only the primary closes segments.
+        if select == Select::All && is_open && folder.role()? == Role::Primary {
             let writer = self.signer()?;
             writer.close_segment()?;
             writer.close()?;

@@ -6,7 +6,7 @@ use super::{
     Env, Error, Result, Settings,
     epochs::Sealed,
     folder::{
-        Birth, CONFIG, Config, EPOCHS, FORMAT, Folder, LOCK, LOCK_QUEUE, MARK, SEGMENTS, WriteLock, to_json,
+        Birth, CONFIG, Config, EPOCHS, Folder, LOCK, LOCK_QUEUE, MARK, SEGMENTS, SPARE_CONFIG, WriteLock,
     },
     key_folder::KeyFolder,
     signer::SecretKey,
@@ -17,7 +17,13 @@ use crate::{
     segment::{self, Hot, LogId, Position, SecretCheck, Tier},
 };
 
-pub(super) fn create(dir: &Path, key_dir: &Path, env: &Env, settings: &Settings) -> Result<()> {
+pub(super) fn create(
+    dir: &Path,
+    key_dir: &Path,
+    env: &Env,
+    settings: &Settings,
+    migrating_from: Option<LogId>,
+) -> Result<()> {
     settings.check()?;
     let _lock = claim(&Files(env.disk.clone()), dir)?;
     let id = LogId(env.random_bytes());
@@ -26,13 +32,14 @@ pub(super) fn create(dir: &Path, key_dir: &Path, env: &Env, settings: &Settings)
     let &Settings { reproducible, segment_size, compact_after, .. } = settings;
     let secret = settings.encrypt.then(|| env.random_bytes());
     let encryption = secret.as_ref().map(SecretCheck::of);
-    let birth = Birth { format: FORMAT, id, key: key.public.clone(), reproducible, segment_size, encryption };
-    let folder = Folder::new(dir, env, Config::new(birth, compact_after));
+    let birth = Birth { format: 1, id, key: key.public.clone(), reproducible, segment_size, encryption };
+    let folder = Folder::new(dir, env, Config { migrating_from, ..Config::new(birth, compact_after) });
 
     let keys = KeyFolder::new(&folder.files, key_dir, id);
     secret.iter().try_for_each(|secret| keys.add_payload_secret(secret))?;
     keys.add(&key)?;
     keys.remember(&key.checkpoint(TreeSize(0), Hash::empty()))?;
+    keys.set_primary(&folder.record_as_primary(None, 0)?)?;
     // Epoch 0 is the empty log, so that there is always a checkpoint to read without the key.
     fill(&folder, &Sealed::sign(&folder, &key, None, Position::start_of(0), Hash::empty()))
 }
@@ -54,7 +61,7 @@ pub(super) fn fill(folder: &Folder, first_epoch: &Sealed) -> Result<()> {
     folder.files.create_dirs(&folder.path(SEGMENTS))?;
     folder.files.replace(&folder.segment_path(Tier::Hot, 0), &Hot::header(folder.config.id, 0))?;
     folder.files.replace(&folder.path(EPOCHS), &first_epoch.record)?;
-    Ok(folder.files.replace(&folder.path(CONFIG), &to_json(&folder.config)?)?)
+    folder.store_config(&folder.config)
 }
 
 /// Accepts an empty folder, or what an earlier attempt left when it crashed.
@@ -64,7 +71,7 @@ fn check_vacant(files: &Files, dir: &Path, names: &[String]) -> Result<()> {
     }
     let began_here = names.iter().any(|name| name == LOCK);
     // A new volume has `lost+found`. Until `segments` is synced, a power cut may leave any of these alone.
-    let (early, later) = (["lost+found", LOCK, LOCK_QUEUE, SEGMENTS], [EPOCHS, CONFIG, MARK]);
+    let (early, later) = (["lost+found", LOCK, LOCK_QUEUE, SEGMENTS], [EPOCHS, CONFIG, SPARE_CONFIG, MARK]);
     let is_harmless = |name: &String| {
         early.contains(&&**name) || began_here && later.contains(&name.trim_end_matches(".tmp"))
     };

@@ -6,8 +6,8 @@ use super::{
     Audit, AuditOptions, Error, Reader, Result,
     audit::audit,
     folder::{
-        CONFIG, Config, Folder, INDEX, LOCK, LOCK_QUEUE, MARK, MOST_CONFIG_BYTES, SEGMENTS, UNFINISHED,
-        WriteLock, from_json, to_json,
+        CONFIG, Config, Folder, INDEX, LOCK, LOCK_QUEUE, MARK, MOST_CONFIG_BYTES, SEGMENTS, SPARE_CONFIG,
+        UNFINISHED, WriteLock, from_json,
     },
 };
 use crate::disk::{Files, Lock, absent_as_none};
@@ -42,7 +42,7 @@ impl Draft {
         let lock = WriteLock::open(&files, dir)?.take()?;
         check_vacant()?;
 
-        files.replace(&marker, &to_json(config)?)?;
+        files.replace(&marker, &config.encode()?)?;
         files.remove(&dir.join(MARK))?;
         for (part, keep) in [(SEGMENTS, &keep as &dyn Fn(&str) -> bool), (INDEX, &|_| false)] {
             let part = dir.join(part);
@@ -64,7 +64,8 @@ impl Draft {
         if audit.unerased > 0 || !audit.outdated.is_empty() {
             self.folder.begin_erasing(0)?;
         }
-        files.replace(&self.folder.path(UNFINISHED), &to_json(config)?)?;
+        files.replace(&self.folder.path(SPARE_CONFIG), &config.encode()?)?;
+        files.replace(&self.folder.path(UNFINISHED), &config.encode()?)?;
         files.rename(&self.folder.path(UNFINISHED), &self.folder.path(CONFIG))?;
         files.sync_dir(&self.folder.dir)?;
         Ok(audit)

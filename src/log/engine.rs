@@ -1,6 +1,6 @@
 //! What a writer does while it holds the lock: commit, seal, and close a segment.
 
-use std::{mem, path::Path, sync::Arc, thread};
+use std::{mem, thread};
 
 use bytes::Bytes;
 
@@ -9,13 +9,13 @@ use super::{
     batch::Batch,
     epochs::{RECORD_BYTES, Sealed},
     extent::Mark,
-    folder::{EPOCHS, Folder, MARK, WriteLock},
-    key_folder::KeyFolder,
+    folder::{EPOCHS, MARK, WriteLock},
     recovery::{recover, start_next_segment},
     rehash::{check_nodes, check_subtrees},
+    role::Primary,
     sequencer::{Outcome, Request, Sequencer},
     signer::{SecretKey, Signer},
-    view::{Role, View},
+    view::{IndexAccess, View},
 };
 use crate::{
     disk::{Access, File},
@@ -58,17 +58,15 @@ struct OpenFiles {
 }
 
 impl Engine {
-    pub fn open(folder: &Arc<Folder>, key_dir: &Path) -> Result<Self> {
-        Self::open_with(folder, Signer::new(KeyFolder::new(&folder.files, key_dir, folder.config.id), false))
+    pub fn open(primary: &Primary) -> Result<Self> {
+        Self::open_with(primary, Signer::new(primary.clone(), false))
     }
 
-    fn open_with(folder: &Arc<Folder>, signer: Signer) -> Result<Self> {
-        if folder.config.replica.is_some() {
-            return Err(Error::Replica(folder.dir.clone()));
-        }
+    fn open_with(primary: &Primary, signer: Signer) -> Result<Self> {
+        let folder = primary.folder();
         folder.check_unlocked()?;
         let mut lock = WriteLock::open(&folder.files, &folder.dir)?;
-        let view = lock.take().and_then(|_held| View::open(folder, Role::Writer))?;
+        let view = lock.take().and_then(|_held| View::open(folder, IndexAccess::Write))?;
         // Someone who took `encryption` out of the settings would have payloads stored in the clear.
         view.epochs().check_signed(0)?;
         let mut engine = Self {
@@ -81,7 +79,10 @@ impl Engine {
             buffer: Vec::new(),
             small_commits: 0,
         };
-        engine.locked(|_| Ok(()))?;
+        engine.locked(|engine| {
+            engine.view.healing(|view| engine.signer.record_place(view))?;
+            folder.refresh_spare_config()
+        })?;
         Ok(engine)
     }
 
@@ -95,25 +96,24 @@ impl Engine {
 
     /// Commits the `record` of a rotation to `key`, and seals with that.
     pub fn rotate(
-        folder: &Arc<Folder>,
-        key_dir: &Path,
+        primary: &Primary,
         key: SecretKey,
         record: Request,
         since: Option<&Checkpoint>,
     ) -> Result<Rotated> {
-        let signer = Signer::new(KeyFolder::new(&folder.files, key_dir, folder.config.id), true);
-        Self::open_with(folder, signer)?.locked(|engine| {
+        Self::open_with(primary, Signer::new(primary.clone(), true))?.locked(|engine| {
             if let Some(since) = since {
                 let since = since.verify(&engine.view.epochs().keys()?)?;
                 engine.view.healing(|view| view.check_extends(since.tree()))?;
             }
-            let (old_key, was_checked) = (engine.view.epochs().last.key.clone(), engine.signer.has_memory());
+            let old_key = engine.view.epochs().last.key.clone();
             engine.view.healing(|view| engine.signer.prepare(view, &key))?;
             engine.write(&[record])?.remove(0).error.map_or(Ok(()), Err)?;
+            engine.signer.require_key();
             // Indexing the record may have failed, and the key is found through the index.
             engine.view.healing(View::catch_up)?;
             engine.end_epoch()?;
-            Ok(Rotated { key: key.public, old_key, was_checked, epoch: engine.view.epochs().last.epoch() })
+            Ok(Rotated { key: key.public, old_key, epoch: engine.view.epochs().last.epoch() })
         })
     }
 
@@ -142,6 +142,7 @@ impl Engine {
             ))
         })?;
         if !commit.is_empty() {
+            self.view.healing(|view| self.signer.record_as_primary(view))?;
             self.append(commit.into(), end)?;
         }
         Ok(outcomes)
@@ -212,6 +213,7 @@ impl Engine {
                 let end = recover(&engine.view.folder, &engine.view.extent, &mut engine.set_aside)?;
                 engine.continue_at(end)
             })?;
+            self.signer.delete_retired_keys(&self.view)?;
         }
         work(self)
     }
@@ -220,8 +222,9 @@ impl Engine {
     fn is_current(&self) -> Result<bool> {
         let Some(open) = &self.open else { return Ok(false) };
         // Writing to a file that was deleted or replaced would lose the commit.
-        Ok(open.segment.is_linked()?
-            && open.mark.is_linked()?
+        let files = &self.view.folder.files;
+        Ok(files.is_current(&open.segment)?
+            && files.is_current(&open.mark)?
             && open.mark.read(0, Mark::BYTES)? == open.published
             && open.segment.read(self.view.extent.end.offset, 1)?.iter().all(|&byte| byte == 0)
             && !self.signer.has_moved()?)
@@ -348,9 +351,7 @@ impl Engine {
                 engine.view.extent.epochs.push(sealed);
                 engine.publish()
             })?;
-            if last.key != self.signer.key().public {
-                self.signer.folder.remove(&last.key)?;
-            }
+            self.signer.delete_retired_keys(&self.view)?;
         }
         self.view.flush()
     }

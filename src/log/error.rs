@@ -43,19 +43,47 @@ pub enum Error {
     #[error(
         "the log's signing key is not at {}, so it can be read but not added to; \
          bring it with `stepseal key import`, set STEPSEAL_KEY_DIR to its folder, \
-         or if it is lost go on under a new one with `stepseal key rotate`", .0.display()
+         or if it is lost for good and this folder is the primary, go on under a new one with `stepseal key rotate`", .0.display()
     )]
     KeyMissing(PathBuf),
+    #[error(
+        "{} has no signing key, and nothing shows that it is the log's primary; to go on from it without affecting \
+         the primary, run `stepseal migrate NEW`. Only if it is the primary, or is to replace a lost one, \
+         run `stepseal promote` first", .0.display()
+    )]
+    NotPromoted(PathBuf),
+    #[error(
+        "{} is a copy ({reason}), so it does not append, sign, erase or archive; write to the primary, or go on from \
+         here in a new log with `stepseal migrate NEW`. Only if the primary is lost for good, \
+         `stepseal promote` makes this folder the primary", dir.display()
+    )]
+    Copy { dir: PathBuf, reason: String },
+    #[error(
+        "the archive at {url} is written by {owner}, so this folder only reads it; to go on apart from that one, run \
+         `stepseal migrate NEW`. Only if this folder has taken its place, as after a move to another disk, \
+         run `stepseal promote`"
+    )]
+    ArchiveClaimed { url: String, owner: String },
+    #[error(
+        "nothing was promoted, since {name} could not be asked whether this folder is behind: {cause}\n\
+         If it is gone for good, waive it with `--without {name}`."
+    )]
+    Unasked { name: String, cause: Box<Error> },
+    #[error(
+        "{0} is encrypted and this log is not, so its payloads would be stored here in clear text; \
+         adopt into a log made with `stepseal init --encrypt`, or give `--allow-unencrypted`"
+    )]
+    WouldDecrypt(String),
     #[error(
         "{} should hold the last checkpoint that the key signed, and is missing or damaged; if no other \
          copy of this log has been written to, save the output of `stepseal checkpoint` there", .0.display()
     )]
     LastCheckpointMissing(PathBuf),
     #[error(
-        "this log ({size} nodes) does not extend the last checkpoint that its key signed ({signed} nodes, in {}), \
-         so it is an old backup or a stale copy, and adding to it would fork its history; \
-         catch up with `stepseal repair --from NEWER_COPY_OR_ARCHIVE`, or write to the newest copy. \
-         If there is none, go on in a new log: `stepseal export | stepseal --log NEW append`", file.display()
+        "this log ({size} nodes) does not extend a checkpoint that its key signed ({signed} nodes, in {}), \
+         so it is an old copy or was cut short or rewritten, and adding to it would fork its history; \
+         catch up with `stepseal repair --from NEWER_COPY_OR_ARCHIVE`, or use the newest copy. \
+         If there is none, go on in a new log with `stepseal migrate NEW`", file.display()
     )]
     Behind { size: TreeSize, signed: TreeSize, file: PathBuf },
     #[error(
@@ -104,11 +132,11 @@ pub enum Error {
     #[error("{0} is not this log's; each log needs a place of its own")]
     OtherArchive(String),
     #[error(
-        "this log is a backup, and archiving from both it and its original would put different segments under one \
-         name; if it has taken the original's place, name the archive: `stepseal archive {0}`"
+        "this replica is a backup of the one that archives to {0}; \
+         give it an archive of its own or, if it has taken that one's place, name the same URL again"
     )]
     InheritedArchive(String),
-    #[error("{} is an unfinished copy; run the same `stepseal restore` or `backup` again", .0.display())]
+    #[error("{} is an unfinished copy; run the same `stepseal restore`, `backup` or `migrate` again", .0.display())]
     Unfinished(PathBuf),
     #[error("this is not what `stepseal key export` wrote: {0}")]
     BadKeyExport(&'static str),
@@ -121,7 +149,7 @@ pub enum Error {
     OtherLog(String),
     #[error(
         "this log has nodes that {0} lacks, and lacks some that it has; nothing was taken from it. \
-         Save this log's with `stepseal export`, and go on in the copy that was signed last"
+         Go on in the copy that was signed last, and keep this one's nodes in a new log with `stepseal migrate NEW`"
     )]
     Diverged(String),
     #[error("{} is a replica, which only `stepseal pull` adds to; write to the log that it follows", .0.display())]
@@ -203,6 +231,8 @@ pub enum Refusal {
         "{0:?} is another log's, and was adopted; to go on from it, `stepseal fork` it or name it as a parent"
     )]
     AdoptedName(String),
+    #[error("the node is a version of a page, and writing one needs a token with the roles append and audit")]
+    PageNeedsPayloads,
     /// In a server's words.
     #[error("{0}")]
     Remote(String),
@@ -241,6 +271,8 @@ impl Error {
             BadPeer { .. } | RemoteDamage(_) | Forked(_) | RolledBack { .. } => Fault::Check,
             FalseSnapshot(_) | PageConflict(_) | UnrecordedEdits(_) => Fault::Check,
             Unreachable { .. } | NoCheckpoint(_) => Fault::System,
+            Copy { .. } | NotPromoted(_) | ArchiveClaimed { .. } | WouldDecrypt(_) => Fault::Input,
+            Unasked { .. } => Fault::System,
             Locked(_) | WrongSecret(_) | Unerased(_) => Fault::System,
             Erased { .. } | Held { .. } | Replica(_) | NoReplica(_) | NoPage(_) => Fault::Input,
             Damaged(_)

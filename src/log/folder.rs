@@ -10,7 +10,13 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Age, Env, Error, Mask, Result, Witness, masks::KnownMasks};
+use super::{
+    Age, Env, Error, Mask, Result, Witness,
+    index::OpenIndexes,
+    key_folder::KeyFolder,
+    masks::KnownMasks,
+    role::{CopyMark, Term},
+};
 use crate::{
     disk::{Access, DiskError, File, Files, Lock, absent_as_none},
     node::{Invalid, Value, header::OWN_PREFIX, printable},
@@ -20,9 +26,12 @@ use crate::{
     verify::VerifierKey,
 };
 
-pub(crate) const FORMAT: u32 = 1;
+/// The newest format that this program reads. Each file declares the oldest one that has all that it uses.
+pub(crate) const FORMAT: u32 = 2;
 
 pub(crate) const CONFIG: &str = "log.json";
+/// The same again, from which `repair` brings a damaged `log.json` back.
+pub(crate) const SPARE_CONFIG: &str = "log.json.spare";
 /// A copy's `log.json` until it is finished. It lets the same work be started again in the folder.
 pub(crate) const UNFINISHED: &str = "unfinished-copy.json";
 pub(crate) const SEGMENTS: &str = "segments";
@@ -121,6 +130,13 @@ pub(crate) struct Config {
     pub witnesses: Vec<Witness>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replica: Option<ReplicaState>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy: Option<CopyMark>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub term: Option<Term>,
+    /// The log that is being migrated into this one. Until that is done, nothing else opens this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub migrating_from: Option<LogId>,
 }
 
 /// What a replica follows.
@@ -134,9 +150,10 @@ pub struct ReplicaState {
 }
 
 /// The settings that never change. Every epoch's signature covers them.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Birth {
+    /// That of the file or answer which holds these. It is no part of the log's identity.
     pub format: u32,
     pub id: LogId,
     /// The first key. Each epoch names its own.
@@ -147,6 +164,14 @@ pub(crate) struct Birth {
     pub encryption: Option<SecretCheck>,
 }
 
+impl PartialEq for Birth {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { format: _, id, key, reproducible, segment_size, encryption } = self;
+        (id, key, reproducible, segment_size, encryption)
+            == (&other.id, &other.key, &other.reproducible, &other.segment_size, &other.encryption)
+    }
+}
+
 /// Where a log is archived, and how far.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -155,7 +180,7 @@ pub struct ArchiveState {
     pub url: String,
     /// How many nodes, from the first on, were uploaded and read back.
     pub nodes: u64,
-    /// Whether this log is a backup of the one that archives there.
+    /// Whether this folder is a backup of the one that archives there, or was restored from there.
     pub inherited: bool,
 }
 
@@ -175,7 +200,32 @@ impl Config {
             other_archives: BTreeSet::new(),
             witnesses: Vec::new(),
             replica: None,
+            copy: None,
+            term: None,
+            migrating_from: None,
         }
+    }
+
+    /// The same settings, but for those that never change.
+    pub fn with_birth(self, birth: Birth) -> Self {
+        let Birth { format, id, key, reproducible, segment_size, encryption } = birth;
+        Self { format, id, key, reproducible, segment_size, encryption, ..self }
+    }
+
+    /// How the folder became a copy, if it is marked as one. A backup in format 1 says so only of its archive.
+    pub fn copy_mark(&self) -> Option<CopyMark> {
+        let is_inherited = self.archive.as_ref().is_some_and(|archive| archive.inherited);
+        self.copy.or((is_inherited && self.replica.is_none()).then_some(CopyMark::Backup))
+    }
+
+    pub fn term_number(&self) -> u64 {
+        self.term.map_or(0, |term| term.number)
+    }
+
+    /// The text of `log.json`. It declares format 2 only if it has something that format 1 lacks.
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        let has_additions = self.copy.is_some() || self.term.is_some() || self.migrating_from.is_some();
+        to_json(&Self { format: if has_additions { 2 } else { 1 }, ..self.clone() })
     }
 
     pub fn others(&self) -> impl Iterator<Item = &String> {
@@ -183,11 +233,11 @@ impl Config {
     }
 
     pub fn birth(&self) -> Birth {
-        let &Self { format, id, reproducible, segment_size, encryption, .. } = self;
-        Birth { format, id, key: self.key.clone(), reproducible, segment_size, encryption }
+        let &Self { id, reproducible, segment_size, encryption, .. } = self;
+        Birth { format: 1, id, key: self.key.clone(), reproducible, segment_size, encryption }
     }
 
-    fn read(files: &Files, dir: &Path) -> Result<Self> {
+    pub fn read(files: &Files, dir: &Path) -> Result<Self> {
         let file = dir.join(CONFIG);
         let bytes = absent_as_none(files.read(&file, MOST_CONFIG_BYTES))?;
         let absent = || match files.open(&dir.join(UNFINISHED), Access::Read) {
@@ -232,8 +282,10 @@ pub(crate) struct Folder {
     pub own_run: String,
     /// It is locked until [`Log::unlocked`](super::Log::unlocked) has been here.
     pub secrecy: Secrecy,
-    pub secret_file: PathBuf,
+    /// It is `None` until then too, and where the user has no folder for keys.
+    pub keys: Option<KeyFolder>,
     pub(super) known_masks: Mutex<Option<KnownMasks>>,
+    pub(super) open_indexes: OpenIndexes,
 }
 
 impl Folder {
@@ -249,8 +301,9 @@ impl Folder {
             files: Files(env.disk.clone()),
             own_run: format!("{OWN_PREFIX}{}", config.id),
             secrecy: Secrecy::without_secret(config.encryption),
-            secret_file: PathBuf::new(),
+            keys: None,
             known_masks: Mutex::default(),
+            open_indexes: OpenIndexes::default(),
             config,
             archive,
         }
@@ -262,7 +315,11 @@ impl Folder {
 
     /// Fails if payloads cannot be read here.
     pub fn check_unlocked(&self) -> Result<()> {
-        if self.secrecy.is_locked() { Err(Error::Locked(self.secret_file.clone())) } else { Ok(()) }
+        if self.secrecy.is_locked() { Err(Error::Locked(self.keys()?.secret_path())) } else { Ok(()) }
+    }
+
+    pub fn keys(&self) -> Result<&KeyFolder> {
+        self.keys.as_ref().ok_or_else(no_key_folder)
     }
 
     /// One of this log's cold files, wherever it is.
@@ -303,8 +360,28 @@ impl Folder {
     pub fn change_locked_config(&self, change: impl FnOnce(&mut Config)) -> Result<()> {
         let mut config = self.current_config()?;
         change(&mut config);
-        Ok(self.files.replace(&self.path(CONFIG), &to_json(&config)?)?)
+        self.store_config(&config)
     }
+
+    /// Replaces the spare settings and then `log.json`, for one who holds the write lock.
+    pub fn store_config(&self, config: &Config) -> Result<()> {
+        let text = config.encode()?;
+        self.files.replace(&self.path(SPARE_CONFIG), &text)?;
+        Ok(self.files.replace(&self.path(CONFIG), &text)?)
+    }
+
+    /// Brings the spare settings up to date, for one who holds the write lock. Format 1 had none.
+    pub fn refresh_spare_config(&self) -> Result<()> {
+        let (text, spare) = (self.current_config()?.encode()?, self.path(SPARE_CONFIG));
+        if absent_as_none(self.files.read(&spare, text.len() + 1))?.as_ref() != Some(&text) {
+            self.files.replace(&spare, &text)?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn no_key_folder() -> Error {
+    Error::BadSetting("there is no home folder for keys; set STEPSEAL_KEY_DIR".into())
 }
 
 /// The way to the archive that `log.json` names when it is needed, since eviction may come after the opening.
@@ -340,7 +417,7 @@ impl WriteLock {
         let _next_in_line = self.queue.lock()?;
         loop {
             let lock = self.lock.lock()?;
-            if self.lock.is_linked()? {
+            if self.files.is_current(&self.lock)? {
                 return Ok(lock);
             }
             // Someone took it for a stale lock and deleted it. Newer writers use the new file.

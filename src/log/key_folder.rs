@@ -1,10 +1,16 @@
-//! A log's files in the key folder: its signing key, the last checkpoint that any key of its signed, and the secret
-//! that encrypts its payloads.
+//! A log's files in the key folder: its signing key, the last checkpoint that any key of its signed, which folder is
+//! its primary, and the secret that encrypts its payloads.
 
 use std::path::{Path, PathBuf};
 
-use super::{Error, Result, signer::SecretKey};
+use super::{
+    Error, Result,
+    folder::{MOST_CONFIG_BYTES, to_json},
+    role::{PrimaryRecord, unless_hidden},
+    signer::SecretKey,
+};
 use crate::{
+    Value,
     disk::{Access, Files, Lock, absent_as_none},
     segment::{LogId, SecretCheck},
     verify::{Checkpoint, VerifierKey, VerifyError},
@@ -14,6 +20,7 @@ use crate::{
 const MOST_FILE_BYTES: usize = 4096;
 pub(super) const SECRET_PREFIX: &str = "PAYLOAD+SECRET+";
 
+#[derive(Clone)]
 pub(crate) struct KeyFolder {
     files: Files,
     dir: PathBuf,
@@ -37,6 +44,28 @@ impl KeyFolder {
         self.dir.join(format!("{}.secret", self.log))
     }
 
+    pub fn primary_path(&self) -> PathBuf {
+        self.dir.join(format!("{}.primary", self.log))
+    }
+
+    /// Makes the folder, unless it is there.
+    pub fn create(&self) -> Result<()> {
+        Ok(self.files.create_dirs(&self.dir)?)
+    }
+
+    /// The record of the primary. One that is damaged counts as none, and the next append writes it anew.
+    pub fn primary(&self) -> Result<Option<PrimaryRecord>> {
+        let Some(file) = unless_hidden(self.files.open(&self.primary_path(), Access::Read))? else {
+            return Ok(None);
+        };
+        let json = file.read(0, MOST_CONFIG_BYTES.min(file.size()? as usize))?;
+        Ok(Value::from_json_bytes(&json).and_then(|record| record.decode()).ok())
+    }
+
+    pub fn set_primary(&self, record: &PrimaryRecord) -> Result<()> {
+        Ok(self.files.replace(&self.primary_path(), &to_json(record)?)?)
+    }
+
     /// The secret that has this check, unless there is no such file.
     pub fn payload_secret(&self, check: SecretCheck) -> Result<Option<[u8; 32]>> {
         let decode = |text: Vec<u8>| {
@@ -48,11 +77,11 @@ impl KeyFolder {
     }
 
     pub(super) fn add_payload_secret(&self, secret: &[u8; 32]) -> Result<()> {
-        self.files.create_dirs(&self.dir)?;
+        self.create()?;
         Ok(self.files.replace(&self.secret_path(), encode_secret(secret).as_bytes())?)
     }
 
-    /// Guards the last checkpoint against every copy of the log.
+    /// Guards the last checkpoint and the record of the primary against every copy of the log.
     pub fn lock(&self) -> Result<Lock> {
         Ok(self.files.open(&self.dir.join(format!("{}.lock", self.log)), Access::Create)?.lock()?)
     }
@@ -69,12 +98,20 @@ impl KeyFolder {
     }
 
     pub(super) fn add(&self, key: &SecretKey) -> Result<()> {
-        self.files.create_dirs(&self.dir)?;
+        self.create()?;
         Ok(self.files.replace(&self.key_path(&key.public), (key.encode() + "\n").as_bytes())?)
     }
 
+    /// Deletes a key's secret half durably, with any draft of its file.
     pub fn remove(&self, key: &VerifierKey) -> Result<()> {
-        Ok(self.files.remove(&self.key_path(key))?)
+        let path = self.key_path(key);
+        for path in [path.with_added_extension("tmp"), path] {
+            if absent_as_none(self.files.identify(&path))?.is_some() {
+                self.files.remove(&path)?;
+                self.files.sync_dir(&self.dir)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn last_text(&self) -> Result<Option<Vec<u8>>> {
@@ -83,9 +120,13 @@ impl KeyFolder {
 
     /// What [`Self::last_text`] says. It may be signed by another key than `key`, if one of the two is newer.
     pub fn parse_last(&self, text: &[u8], key: &VerifierKey) -> Result<Checkpoint> {
-        let last = String::from_utf8_lossy(text).parse::<Checkpoint>().ok();
-        let is_intact = |last: &Checkpoint| matches!(last.verify(key), Ok(_) | Err(VerifyError::Unsigned));
-        last.filter(is_intact).ok_or_else(|| Error::LastCheckpointMissing(self.last_path()))
+        intact_checkpoint(text, key).ok_or_else(|| Error::LastCheckpointMissing(self.last_path()))
+    }
+
+    /// The last checkpoint, unless it is missing, damaged, or closed to this user.
+    pub fn last_if_intact(&self, key: &VerifierKey) -> Result<Option<Checkpoint>> {
+        let text = unless_hidden(self.files.read(&self.last_path(), MOST_FILE_BYTES))?;
+        Ok(text.and_then(|text| self.parse_last(&text, key).ok()))
     }
 
     pub fn remember(&self, checkpoint: &Checkpoint) -> Result<Vec<u8>> {
@@ -93,6 +134,12 @@ impl KeyFolder {
         self.files.replace(&self.last_path(), &text)?;
         Ok(text)
     }
+}
+
+/// Reads a checkpoint of the log that has this key, unless it is damaged. Another of the log's keys may have signed it.
+pub(crate) fn intact_checkpoint(text: &[u8], key: &VerifierKey) -> Option<Checkpoint> {
+    let checkpoint = String::from_utf8_lossy(text).parse::<Checkpoint>().ok()?;
+    matches!(checkpoint.verify(key), Ok(_) | Err(VerifyError::Unsigned)).then_some(checkpoint)
 }
 
 pub(super) fn encode_secret(secret: &[u8; 32]) -> String {

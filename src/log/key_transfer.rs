@@ -3,18 +3,22 @@
 use super::{
     Error, Log, Result,
     key_folder::{KeyFolder, SECRET_PREFIX, decode_secret, encode_secret},
+    role::{PrimaryRecord, Standing},
     signer::SecretKey,
 };
 use crate::{
+    Value,
     disk::Files,
     segment::{LogId, SecretCheck},
     verify::{Checkpoint, VerifierKey},
 };
 
 const LOG_LINE: &str = "log ";
+const PRIMARY_LINE: &str = "primary ";
 
 impl Log {
-    /// The signing key, the log's id, its secret if it is encrypted, and the last checkpoint that the key signed.
+    /// The signing key, the log's id, its secret if it is encrypted, which folder is its primary, and the last
+    /// checkpoint that the key signed.
     ///
     /// Two machines that write with one key fork the log. Stop writing here first.
     pub fn export_key(&self) -> Result<String> {
@@ -26,26 +30,42 @@ impl Log {
         folder.check_unlocked()?;
         let secret =
             folder.secrecy.cipher.as_ref().map(|cipher| encode_secret(&cipher.secret)).unwrap_or_default();
-        Ok(format!("{}\n{LOG_LINE}{}\n{secret}{last}", key.encode(), folder.config.id))
+        let mut record = keys.primary()?;
+        if matches!(folder.standing(&folder.config)?, Standing::Recorded | Standing::Presumed) {
+            record = Some(folder.record_as_primary(record.as_ref(), folder.config.term_number())?);
+        }
+        let primary = match record {
+            Some(record) => format!("{PRIMARY_LINE}{}\n", Value::encode(&record)?),
+            None => String::new(),
+        };
+        Ok(format!("{}\n{LOG_LINE}{}\n{secret}{primary}{last}", key.encode(), folder.config.id))
     }
 
     /// Puts an exported key in the key folder, whether or not its log is here yet. Returns its public half.
     ///
-    /// If the folder remembers a later checkpoint, that one stays.
+    /// If the folder remembers a later checkpoint, that one stays. So does its record of the primary, unless the
+    /// export is of a later promotion.
     pub fn import_key(&self, exported: &str) -> Result<VerifierKey> {
-        let Exported { key, log, secret, last } = parse(exported).map_err(Error::BadKeyExport)?;
+        let Exported { key, log, secret, primary, last } = parse(exported).map_err(Error::BadKeyExport)?;
         let keys = KeyFolder::new(&Files(self.env.disk.clone()), self.outside_key_dir()?, log);
         if let Some(secret) = secret {
             // A slip in the export must not replace the only right copy.
             keys.payload_secret(SecretCheck::of(&secret))?;
             keys.add_payload_secret(&secret)?;
         }
-        keys.add(&key)?;
+        keys.create()?;
         let _lock = keys.lock()?;
+        if let Some(primary) = primary
+            && keys.primary()?.is_none_or(|known| known.term < primary.term)
+        {
+            keys.set_primary(&primary)?;
+        }
         let known = keys.last_text()?.and_then(|text| keys.parse_last(&text, &key.public).ok());
         if known.is_none_or(|known| known.size() < last.size()) {
             keys.remember(&last)?;
         }
+        // The key comes last, so that it is never here without what restrains it.
+        keys.add(&key)?;
         Ok(key.public)
     }
 }
@@ -54,6 +74,7 @@ struct Exported {
     key: SecretKey,
     log: LogId,
     secret: Option<[u8; 32]>,
+    primary: Option<PrimaryRecord>,
     last: Checkpoint,
 }
 
@@ -67,11 +88,19 @@ fn parse(exported: &str) -> Result<Exported, &'static str> {
         Some((line, rest)) => (Some(decode_secret(line).ok_or("its third line is not a secret")?), rest),
         None => (None, rest),
     };
+    let (primary, rest) = match rest.strip_prefix(PRIMARY_LINE).and_then(|rest| rest.split_once('\n')) {
+        Some((json, rest)) => {
+            let record = Value::from_json(json).and_then(|record| record.decode());
+            (Some(record.map_err(|_| "its line about the primary is damaged")?), rest)
+        }
+        None => (None, rest),
+    };
     let last = rest.parse::<Checkpoint>().ok().filter(|last| last.verify(&key.public).is_ok());
     Ok(Exported {
         key,
         log,
         secret,
+        primary,
         last: last.ok_or("it does not end in a checkpoint that the key signed")?,
     })
 }

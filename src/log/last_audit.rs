@@ -1,14 +1,20 @@
-//! What this user's last audit of a log found. It is kept beside the keys, so that a folder cannot vouch for itself.
+//! What this user's last audit of a folder found. It is kept beside the keys, so that a folder cannot vouch for itself.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Audit, Fault, Log, Reader, Result,
+    Audit, Error, Log, Reader, Result, Role,
     folder::{Folder, to_json},
+    role::{FolderId, unless_hidden},
 };
-use crate::{TreeSize, Value, disk::absent_as_none, merkle::Hash, node::Time};
+use crate::{
+    TreeSize, Value,
+    disk::{Access, Lock},
+    merkle::Hash,
+    node::Time,
+};
 
 const AUDITS: &str = "audits";
 const MOST_FILE_BYTES: usize = 64 << 10;
@@ -22,36 +28,129 @@ pub struct LastAudit {
     pub outcome: Result<(TreeSize, Hash), String>,
     /// Whether the key was given, and not taken from the log.
     pub was_key_given: bool,
+    /// What else was demanded.
+    #[serde(default)]
+    pub extras: Extras,
     /// How many evicted nodes it knew only by their ids.
     pub unread: u64,
+    /// The tree that the last audit to pass found, which later ones hold the folder to.
+    #[serde(default)]
+    pub(crate) passed: Option<Passed>,
 }
 
-impl Log {
-    /// Keeps the outcome for [`Self::last_audit`], unless the audit could not be made.
-    pub(crate) fn note_audit(&self, audit: &Result<Audit>, was_key_given: bool) -> Result<()> {
-        let outcome = match audit {
-            Ok(audit) => Ok(audit.epoch.checkpoint.tree()),
-            Err(error) if error.fault() == Fault::Check => Err(error.to_string()),
-            Err(_) => return Ok(()),
-        };
+/// The checks that an audit made beyond the folder itself and its key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Extras {
+    /// Whether the log was held to an old checkpoint.
+    pub since: bool,
+    /// Whether it was held to a policy of witnesses.
+    pub policy: bool,
+    /// Whether its archive was checked.
+    pub deep: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Passed {
+    tree: (TreeSize, Hash),
+    folder: Option<FolderId>,
+}
+
+impl LastAudit {
+    /// The record of an audit that has just ended.
+    pub(crate) fn of(log: &Log, audit: Result<&Audit, &Error>, was_key_given: bool, extras: Extras) -> Self {
+        let outcome = audit.map(|audit| audit.epoch.checkpoint.tree()).map_err(ToString::to_string);
         let unread = audit.iter().flat_map(|audit| &audit.unread).map(|nodes| nodes.end - nodes.start).sum();
-        let (folder, last) =
-            (self.folder()?, LastAudit { time: (self.env.clock)(), outcome, was_key_given, unread });
-        folder.files.create_dirs(&self.outside_key_dir()?.join(AUDITS))?;
-        Ok(folder.files.replace(&self.audit_path(&folder)?, &to_json(&last)?)?)
+        let folder = log.env.disk.identify(&log.dir).ok().map(FolderId::from);
+        let passed = outcome.as_ref().ok().map(|&tree| Passed { tree, folder });
+        Self { time: (log.env.clock)(), outcome, was_key_given, extras, unread, passed }
     }
 
-    /// The last audit of this folder by this user. One that passed counts as failed if the log no longer extends
-    /// what it saw.
-    pub fn last_audit(&self, reader: &Reader) -> Result<Option<LastAudit>> {
-        let Ok(path) = self.audit_path(&reader.folder) else { return Ok(None) };
-        let json = absent_as_none(reader.folder.files.read(&path, MOST_FILE_BYTES))?;
-        let last: Option<LastAudit> = json.and_then(|json| Value::from_json_bytes(&json).ok()?.decode().ok());
+    /// What is on record once a `newer` audit has followed this one. A failure stands until an audit passes that
+    /// demands as much, since a laxer one may not have looked for the same fault.
+    pub(crate) fn followed_by(self, newer: Self) -> Self {
+        let passed = newer.passed.or(self.passed());
+        let is_laxer = self.demands().into_iter().zip(newer.demands()).any(|(then, now)| then && !now);
+        match (&self.outcome, &newer.outcome) {
+            (Err(_), Ok(_)) if is_laxer => Self { passed, ..self },
+            (Err(_), Err(_)) => {
+                let [was_key_given, since, policy, deep] =
+                    std::array::from_fn(|n| self.demands()[n] || newer.demands()[n]);
+                Self { passed, was_key_given, extras: Extras { since, policy, deep }, ..newer }
+            }
+            _ => Self { passed, ..newer },
+        }
+    }
+
+    fn demands(&self) -> [bool; 4] {
+        [self.was_key_given, self.extras.since, self.extras.policy, self.extras.deep]
+    }
+
+    /// A record from format 1 has only its outcome.
+    fn passed(&self) -> Option<Passed> {
+        self.passed.or(self.outcome.as_ref().ok().map(|&tree| Passed { tree, folder: None }))
+    }
+
+    /// The same, but failed if the log no longer extends what it saw.
+    pub(crate) fn held_to(self, reader: &Reader) -> Self {
         let still = |tree| {
             let extends = reader.with_view(|view| view.check_extends(tree));
             extends.map(|()| tree).map_err(|error| format!("it passed then, but now {error}"))
         };
-        Ok(last.map(|last| LastAudit { outcome: last.outcome.and_then(still), ..last }))
+        Self { outcome: self.outcome.and_then(still), ..self }
+    }
+}
+
+impl Log {
+    /// The last audit of this folder by this user, if there was one. One that passed counts as failed if the log no
+    /// longer extends what it saw.
+    pub fn last_audit(&self, reader: &Reader) -> Result<Option<LastAudit>> {
+        Ok(self.stored_audit(&reader.folder)?.map(|last| last.held_to(reader)))
+    }
+
+    /// Keeps an audit's outcome for [`Self::last_audit`].
+    pub(crate) fn note_audit(&self, newer: LastAudit) -> Result<()> {
+        let folder = self.folder()?;
+        let _lock = self.lock_audits(&folder)?;
+        let last = match self.stored_audit(&folder)? {
+            Some(older) => older.followed_by(newer),
+            None => newer,
+        };
+        Ok(folder.files.replace(&self.audit_path(&folder)?, &to_json(&last)?)?)
+    }
+
+    /// Fails if an audit's outcome cannot be kept. A later audit than the one on record may then have failed.
+    #[cfg(feature = "net")]
+    pub(crate) fn check_audits_are_kept(&self, folder: &Folder) -> Result<()> {
+        let _lock = self.lock_audits(folder)?;
+        let draft = folder.files.new_draft(&self.audit_path(folder)?)?;
+        Ok(folder.files.remove(&draft.path)?)
+    }
+
+    /// Fails if the folder no longer extends what an earlier audit found in it. Another copy may have been put in
+    /// the same place, and be older, but a primary never is.
+    pub(crate) fn check_against_last_audit(&self, audit: &Audit) -> Result<()> {
+        let folder = self.folder()?;
+        let Some(passed) = self.stored_audit(&folder)?.and_then(|last| last.passed()) else { return Ok(()) };
+        let applies = audit.role == Role::Primary || passed.folder == Some(folder.id()?);
+        if applies && passed.tree != audit.epoch.checkpoint.tree() {
+            let reader = Reader::open_untouched(folder.clone())?;
+            reader.lag_behind(Role::Primary, passed.tree, &self.audit_path(&folder)?)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn stored_audit(&self, folder: &Folder) -> Result<Option<LastAudit>> {
+        let Ok(path) = self.audit_path(folder) else { return Ok(None) };
+        let json = unless_hidden(folder.files.read(&path, MOST_FILE_BYTES))?;
+        Ok(json.and_then(|json| Value::from_json_bytes(&json).ok()?.decode().ok()))
+    }
+
+    fn lock_audits(&self, folder: &Folder) -> Result<Lock> {
+        let dir = self.outside_key_dir()?.join(AUDITS);
+        if folder.files.identify(&dir).is_err() {
+            folder.files.create_dirs(&dir)?;
+        }
+        Ok(folder.files.open(&dir.join("lock"), Access::Create)?.lock()?)
     }
 
     /// Each copy of a log has its own.

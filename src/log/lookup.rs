@@ -1,6 +1,6 @@
 //! Finding nodes by id, key, run and parent.
 
-use std::collections::hash_map;
+use std::{borrow::Cow, collections::hash_map};
 
 use super::{
     Error, Result,
@@ -18,14 +18,14 @@ use crate::{
 /// The first nodes of the runs that a walk has met, by source and name.
 pub(crate) type RunStarts = foldhash::HashMap<(u64, Vec<u8>), u64>;
 
-/// The nodes under one term, by ascending index, left where they are in the index.
-pub(super) struct Postings<'a>(Vec<(u64, &'a [Entry])>);
+/// The nodes under one term, by ascending index, as the parts of the index list them.
+pub(super) struct Postings<'a>(Vec<(u64, Cow<'a, [Entry]>)>);
 
 impl Postings<'_> {
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = u64> {
         self.0
             .iter()
-            .flat_map(|&(start, entries)| entries.iter().map(move |entry| start + entry::position(entry)))
+            .flat_map(|(start, entries)| entries.iter().map(move |entry| start + entry::position(entry)))
     }
 
     pub fn count(&self) -> u64 {
@@ -40,11 +40,13 @@ impl View {
         let files = &self.files[if table.is_hashed() { 0 } else { self.part_number(term) }..];
         let mut found = Vec::new();
         for file in files {
-            if let entries @ [_, ..] = file.entries(table, term)? {
+            let entries = file.entries(table, term)?;
+            if !entries.is_empty() {
                 found.push((file.footer.start, entries));
             }
         }
-        if let entries @ [_, ..] = self.tail.entries(table, term)? {
+        let entries = self.tail.entries(table, term)?;
+        if !entries.is_empty() {
             found.push((self.tail.nodes().start, entries));
         }
         Ok(Postings(found))

@@ -25,6 +25,7 @@ mod links;
 mod lookup;
 pub(crate) mod masks;
 mod nodes;
+mod promotion;
 mod prove;
 mod reader;
 mod recovery;
@@ -32,6 +33,8 @@ mod rehash;
 pub(crate) mod repair;
 mod repeat;
 pub(crate) mod replica;
+pub(crate) mod role;
+mod rollback;
 mod rotation;
 mod salvage;
 pub(crate) mod sequencer;
@@ -56,12 +59,14 @@ pub use epochs::Epoch;
 pub use erasure::Hold;
 pub use error::{Error, Fault, Refusal, Result};
 pub use folder::{ArchiveState, ReplicaState, Settings};
-pub use last_audit::LastAudit;
+pub use last_audit::{Extras, LastAudit};
 pub use links::Link;
 pub use masks::{Mask, names_a_credential};
 pub use reader::{Reader, Run};
 pub use recovery::SetAside;
 pub use repair::Repaired;
+pub use role::Role;
+pub use rollback::Lag;
 pub use rotation::Rotated;
 pub use sequencer::{COMMIT_NODES, Receipt};
 pub use state::Coverage;
@@ -69,7 +74,7 @@ pub use usage::{TierUsage, Usage};
 pub use witnesses::Witness;
 pub use writer::Writer;
 
-use self::{folder::Folder, key_folder::KeyFolder};
+use self::{folder::Folder, key_folder::KeyFolder, role::Primary};
 use crate::{
     disk::Files,
     merkle::TreeSize,
@@ -122,6 +127,11 @@ impl Log {
         Self { writers_compact: false, ..self }
     }
 
+    /// The log in another folder, with the same key folder and environment.
+    pub(crate) fn beside(&self, dir: &Path) -> Self {
+        Self { dir: dir.into(), ..self.clone() }
+    }
+
     /// The log's folder.
     pub fn dir(&self) -> &Path {
         &self.dir
@@ -140,7 +150,7 @@ impl Log {
     /// Where the secret that encrypts its payloads belongs, if they are encrypted.
     pub fn secret_file(&self) -> Result<Option<PathBuf>> {
         let folder = self.folder()?;
-        Ok(folder.secrecy.is_encrypted().then(|| folder.secret_file.clone()))
+        folder.secrecy.is_encrypted().then(|| Ok(folder.keys()?.secret_path())).transpose()
     }
 
     /// How long after it is closed writers compact a segment by themselves, if they do.
@@ -165,7 +175,7 @@ impl Log {
 
     /// Makes a new, empty log and its signing key.
     pub fn create(&self, settings: &Settings) -> Result<()> {
-        create::create(&self.dir, self.outside_key_dir()?, &self.env, settings)
+        create::create(&self.dir, self.outside_key_dir()?, &self.env, settings, None)
     }
 
     /// Makes a log with the default settings unless there is one, and says whether it did.
@@ -185,9 +195,10 @@ impl Log {
         }
     }
 
-    /// Opens the log for appending, after recovering from any crash. This needs the signing key.
+    /// Opens the log for appending, after recovering from any crash. It fails without the signing key, and in a
+    /// copy or a replica.
     pub fn writer(&self) -> Result<Writer> {
-        Writer::open(self.folder()?, self.key_dir()?, self.writers_compact)
+        Writer::open(&Primary::of(self.folder()?)?, self.writers_compact)
     }
 
     /// Opens the log for reading and proving.
@@ -197,8 +208,10 @@ impl Log {
 
     /// Checks every payload, id, parent, tree hash, index entry and epoch against the stored bytes.
     /// It never reaches for the archive; [`Self::audit_deep`] does.
+    ///
+    /// A primary must also extend the last checkpoint in the key folder, if this user has one.
     pub fn audit(&self, options: &AuditOptions<'_>) -> Result<Audit> {
-        audit::audit(&self.folder()?, options)
+        audit::audit_against_key_folder(&self.folder()?, options)
     }
 
     /// The latest checkpoint, after sealing if it covers fewer than `size` nodes. Only that needs the key.
@@ -218,16 +231,35 @@ impl Log {
 
     /// A writer for one who came to sign, and should not be kept waiting by compaction.
     pub(crate) fn signer(&self) -> Result<Writer> {
-        Writer::open(self.folder()?, self.key_dir()?, false)
+        Writer::open(&Primary::of(self.folder()?)?, false)
+    }
+
+    /// Creates this log to take in the nodes of another, or finds it as a stopped migration left it. No other handle
+    /// opens it until `migrating_from` is taken out of its settings.
+    pub(crate) fn migration_writer(&self, settings: &Settings, from: LogId) -> Result<Writer> {
+        match create::create(&self.dir, self.outside_key_dir()?, &self.env, settings, Some(from)) {
+            Ok(()) | Err(Error::Exists(_)) => {}
+            Err(error) => return Err(error),
+        }
+        let folder = self.unlocked(Folder::open(&self.dir, &self.env)?)?;
+        if folder.config.migrating_from != Some(from) {
+            return Err(Error::Exists(self.dir.clone()));
+        }
+        settings.check_met_by(&folder.config)?;
+        Writer::open(&Primary::of(folder)?, self.writers_compact)
     }
 
     pub(crate) fn folder(&self) -> Result<Arc<Folder>> {
-        self.unlocked(Folder::open(&self.dir, &self.env)?)
+        match Folder::open(&self.dir, &self.env)? {
+            folder if folder.config.migrating_from.is_some() => Err(Error::Unfinished(self.dir.clone())),
+            folder => self.unlocked(folder),
+        }
     }
 
-    /// The same folder, with its secret if it is encrypted and the key folder has that.
+    /// The same folder with its key folder, and with its secret if it is encrypted and the key folder has that.
     pub(crate) fn unlocked(&self, mut folder: Folder) -> Result<Arc<Folder>> {
-        (folder.secrecy, folder.secret_file) = self.secrecy(folder.config.id, folder.config.encryption)?;
+        folder.secrecy = self.secrecy(folder.config.id, folder.config.encryption)?.0;
+        folder.keys = self.key_dir.as_ref().map(|dir| KeyFolder::new(&folder.files, dir, folder.config.id));
         Ok(folder.into())
     }
 
@@ -248,8 +280,7 @@ impl Log {
     }
 
     pub(crate) fn key_folder(&self) -> Result<KeyFolder> {
-        let folder = self.folder()?;
-        Ok(KeyFolder::new(&folder.files, self.key_dir()?, folder.config.id))
+        self.folder()?.keys().cloned()
     }
 
     /// Whether a path is inside the log's folder, where nothing belongs that must outlive it or stay secret.
@@ -258,7 +289,7 @@ impl Log {
     }
 
     /// The key folder, for putting a key in.
-    fn outside_key_dir(&self) -> Result<&Path> {
+    pub(crate) fn outside_key_dir(&self) -> Result<&Path> {
         if self.contains(self.key_dir()?) {
             let rule =
                 "the key folder must be outside the log, or handing over the log would hand over its key";
@@ -268,7 +299,6 @@ impl Log {
     }
 
     fn key_dir(&self) -> Result<&Path> {
-        let unknown = || Error::BadSetting("there is no home folder for keys; set STEPSEAL_KEY_DIR".into());
-        self.key_dir.as_deref().ok_or_else(unknown)
+        self.key_dir.as_deref().ok_or_else(folder::no_key_folder)
     }
 }

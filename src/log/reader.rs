@@ -14,7 +14,7 @@ use super::{
     index::entry::{Name, Starts},
     lookup::RunStarts,
     rehash::Rehashed,
-    view::{Role, View},
+    view::{IndexAccess, View},
 };
 use crate::{
     merkle::TreeSize,
@@ -56,16 +56,17 @@ pub struct Run {
 
 impl Reader {
     pub(crate) fn open(folder: Arc<Folder>) -> Result<Self> {
-        Self::open_as(folder, Role::Reader)
+        Self::open_as(folder, IndexAccess::Mend)
     }
 
     /// One that changes nothing in the log's folder.
     pub(crate) fn open_untouched(folder: Arc<Folder>) -> Result<Self> {
-        Self::open_as(folder, Role::Auditor)
+        Self::open_as(folder, IndexAccess::Inspect)
     }
 
-    fn open_as(folder: Arc<Folder>, role: Role) -> Result<Self> {
-        let reader = Self { view: RwLock::new(View::open(&folder, role)?), folder, stuck: Mutex::default() };
+    fn open_as(folder: Arc<Folder>, access: IndexAccess) -> Result<Self> {
+        let reader =
+            Self { view: RwLock::new(View::open(&folder, access)?), folder, stuck: Mutex::default() };
         reader.update(View::catch_up).map(|()| reader)
     }
 
@@ -189,17 +190,24 @@ impl Reader {
 
     /// The node that a person means by an id or the start of one, `@INDEX`, a key, a run (its head) or a tag.
     /// An adopted key or run is `SOURCE:NAME`.
+    ///
+    /// A whole id, an index and a tag each win over any other meaning, so that no later node can take them away.
+    /// Otherwise a name that fits several nodes is [`Error::Ambiguous`].
     pub fn resolve(&self, name: &str) -> Result<Index> {
         let resolved = self.find(|view| {
             if let Some(index) = name.parse().map_or(Ok(None), |id| view.find_id(&id))? {
                 return Ok(Some(Index(index)));
             }
             let by_index = name.strip_prefix('@').and_then(|digits| digits.parse().ok());
+            if let Some(index) = by_index.filter(|&index| index < view.size()) {
+                return Ok(Some(Index(index)));
+            }
+            if let Some(index) = view.tagged(name)?.filter(|_| view.is_complete()) {
+                return Ok(Some(Index(index)));
+            }
             let named = [
-                (by_index.filter(|&index| index < view.size()), "index"),
                 (view.find_name(Name::key(Source::LOCAL, name.as_bytes()))?, "key"),
                 (view.run_head(name.as_bytes())?.filter(|_| view.is_complete()), "run"),
-                (view.tagged(name)?.filter(|_| view.is_complete()), "tag"),
             ];
             let (source, own_name) = view.split_source(name)?.unzip();
             let adopted = source.zip(own_name).map_or(Ok::<_, Error>([None; 2]), |(source, name)| {

@@ -19,7 +19,7 @@ use super::{
     recovery::start_next_segment,
     rehash::hash_ids,
     state::Nodes,
-    view::{Role, View},
+    view::{IndexAccess, View},
 };
 use crate::{
     disk::{Access, File, Files, Lock},
@@ -69,7 +69,7 @@ impl Reader {
             }
             (_, (Tier::Hot, file)) => Ok(file
                 .read(offsets.start, offsets.end.min(file.size()?).saturating_sub(offsets.start) as usize)?),
-            (_, (_, file)) => Ok(file.read(0, file.size()? as usize)?),
+            (_, (_, file)) => Ok(file.read_all()?),
         }
     }
 }
@@ -91,7 +91,7 @@ impl Replica {
 
     pub fn open(folder: &Arc<Folder>) -> Result<Self> {
         let _lock = WriteLock::open(&folder.files, &folder.dir)?.take()?;
-        let mut replica = Self { view: View::open(folder, Role::Reader)?, more_keys: Vec::new(), _lock };
+        let mut replica = Self { view: View::open(folder, IndexAccess::Mend)?, more_keys: Vec::new(), _lock };
         replica.view.healing(View::catch_up)?;
         replica.view.extent.any_damage().map_or(Ok(()), Err)?;
         // A new one has no mark, and the last pull may have been killed before it made its own last.
@@ -109,7 +109,7 @@ impl Replica {
         let (tier, file) = self.view.segments().file(end.segment)?;
         match tier {
             Tier::Hot if segment == end.segment => return Ok(Ok(end.offset)),
-            _ if segment == end.segment => return Ok(Err(file.map()?)),
+            _ if segment == end.segment => return Ok(Err(file.read_all()?.into())),
             _ if segment != end.size => return Err(Error::Rewritten(TreeSize(end.size))),
             Tier::Hot => {
                 _ = start_next_segment(&folder, &folder.files.open(&file.path, Access::Write)?, end)?

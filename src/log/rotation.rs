@@ -7,6 +7,7 @@ use super::{
     batch::BatchBuilder,
     engine::Engine,
     index::entry::Name,
+    role::Primary,
     sequencer::{OnRefusal, Request},
     signer::SecretKey,
     view::View,
@@ -26,8 +27,6 @@ pub struct Rotated {
     pub key: VerifierKey,
     /// The one before it, whose secret half is deleted.
     pub old_key: VerifierKey,
-    /// Whether the key folder remembered what was last signed. If not, nothing showed this copy to be the newest.
-    pub was_checked: bool,
     /// The first epoch under the new key.
     pub epoch: Epoch,
 }
@@ -35,7 +34,8 @@ pub struct Rotated {
 impl Log {
     /// Makes a new signing key, records that in a node, and seals with it. The old key need not be at hand.
     ///
-    /// A log that does not extend `since`, or the last checkpoint in the key folder, is refused.
+    /// It fails in a copy or a replica, and in a log that does not extend `since` or the last checkpoint in the key
+    /// folder. Without the old key, the key folder must name this folder as the primary, as it does after a promotion.
     pub fn rotate_key(&self, since: Option<&Checkpoint>) -> Result<Rotated> {
         let folder = self.folder()?;
         let key = SecretKey::new(folder.config.key.origin(), &self.env.random_bytes())?;
@@ -43,9 +43,9 @@ impl Log {
             Step::new(ROTATION).run(&*folder.own_run).name(hex::encode(key.public.bytes())).on(Terms::Own);
         let mut batch = BatchBuilder::new(&folder, 0)?;
         batch.push(&step)?;
+        self.outside_key_dir()?;
         Engine::rotate(
-            &folder,
-            self.outside_key_dir()?,
+            &Primary::of(folder.clone())?,
             key,
             Request::new(vec![batch.finish()], OnRefusal::DropAll),
             since,

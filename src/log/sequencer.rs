@@ -15,7 +15,7 @@ use super::{
     view::View,
 };
 use crate::{
-    node::{Content, Index, NodeId, Terms, erasure::Doomed, hash, header::Names, shortened},
+    node::{Content, Index, NodeId, Terms, erasure::Doomed, hash, header::Names, page, shortened},
     segment::{Depth, NewRecord, Source},
 };
 
@@ -34,7 +34,8 @@ pub struct Receipt {
     pub id: NodeId,
     /// Whether the node was there already, under the same key or id, so that nothing was added.
     pub duplicate: bool,
-    /// Whether that is only assumed, since some of the node's payloads are erased and could not be compared.
+    /// Whether that is only assumed, since some of the node's payloads could not be compared: they are erased or
+    /// masked, or the sender's token may not read them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub assumed: bool,
     /// Whether one of the log's masking rules replaced something in the new node.
@@ -61,7 +62,8 @@ pub(crate) enum OnRefusal {
 pub(crate) struct Request {
     pub batches: Vec<Batch>,
     pub on_refusal: OnRefusal,
-    /// Whether a repeated key is compared by header alone, so that the answer tells nothing of stored payloads.
+    /// Whether the sender may not read payloads. Then a repeated key is compared by header alone, so that the answer
+    /// tells nothing of them, and no page is written, since that supersedes a text that the sender cannot see.
     pub is_blind: bool,
     /// For the steps that repeat an evicted node, by position: how like it they are.
     pub(super) compared: HashMap<usize, Likeness>,
@@ -241,7 +243,10 @@ impl<'a> Sequencer<'a> {
             });
         }
 
-        if let Some(refusal) = self.breach_of_terms(step, names.run)? {
+        if request.is_blind && names.run.starts_with(page::RUN_PREFIX.as_bytes()) {
+            return Ok(Err(Refusal::PageNeedsPayloads));
+        }
+        if let Some(refusal) = self.breach_of_terms(step, names)? {
             return Ok(Err(refusal));
         }
         if let Some(name) = if is_adopted { None } else { self.shadowed(names)? } {
@@ -266,11 +271,13 @@ impl<'a> Sequencer<'a> {
     }
 
     #[inline]
-    fn breach_of_terms(&self, step: Prepared<'_>, run: &[u8]) -> Result<Option<Refusal>> {
+    fn breach_of_terms(&self, step: Prepared<'_>, Names { run, key }: Names<'_>) -> Result<Option<Refusal>> {
         let name = || String::from_utf8_lossy(run).into_owned();
+        // A snapshot's name is a key under the log's own run.
+        let is_own = |name: &[u8]| name.starts_with(self.view.folder.own_run.as_bytes());
         Ok(match step.given().terms {
             Terms::Own => None,
-            _ if run.starts_with(self.view.folder.own_run.as_bytes()) => Some(Refusal::ActsOnThisLog),
+            _ if is_own(run) || key.is_some_and(is_own) => Some(Refusal::ActsOnThisLog),
             Terms::Plain | Terms::InferredParents => None,
             Terms::StartsRun => self.head_of(run)?.map(|_| Refusal::RunExists(name())),
             Terms::ExtendsHead => {
@@ -388,7 +395,7 @@ impl<'a> Sequencer<'a> {
         let view = self.view;
         let by_header = |first: &[u8]| {
             Ok::<_, Error>(
-                header_difference(&view.folder, first, step)?.map_or(Likeness::Same, Likeness::Differs),
+                header_difference(&view.folder, first, step)?.map_or(Likeness::Assumed, Likeness::Differs),
             )
         };
         let (causes, folder) = (self.causes.iter().map(|&(_, index)| index), &*view.folder);

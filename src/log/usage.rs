@@ -71,7 +71,7 @@ impl Reader {
     pub(crate) fn storage(&self) -> Result<Usage> {
         self.with_view(|view| {
             let mut usage = Usage {
-                index_bytes: view.files.iter().map(|file| file.bytes().len() as u64).sum(),
+                index_bytes: view.files.iter().map(|file| file.bytes).sum(),
                 archive: self.folder.current_config()?.archive,
                 ..Usage::default()
             };

@@ -33,17 +33,17 @@ const OUTRUNS: &str = "it covers nodes that the log does not have, as if the log
 
 /// What a handle may do to the index folder.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
-    Writer,
+pub(super) enum IndexAccess {
+    Write,
     /// Mends it if it can.
-    Reader,
+    Mend,
     /// Leaves the evidence as it is.
-    Auditor,
+    Inspect,
 }
 
 pub(super) struct View {
     pub folder: Arc<Folder>,
-    role: Role,
+    access: IndexAccess,
     pub extent: Extent,
     pub files: Vec<Arc<IndexFile>>,
     pub tail: Tail,
@@ -59,13 +59,13 @@ pub(super) struct View {
 
 impl View {
     /// Opens the log and its index files. [`Self::catch_up`] then reads the nodes that those do not cover.
-    pub fn open(folder: &Arc<Folder>, role: Role) -> Result<Self> {
+    pub fn open(folder: &Arc<Folder>, access: IndexAccess) -> Result<Self> {
         // The files come first, so that a running writer cannot get them ahead of the extent.
         let chain = Shelf(folder.clone()).chain(&[], &[]);
         let mut view = Self {
             folder: folder.clone(),
-            role,
-            extent: Self::extent(folder, role)?,
+            access,
+            extent: Self::extent(folder, access)?,
             files: Vec::new(),
             tail: Tail::new(Position::start_of(0), Tree::default()),
             recent_runs: RecentRuns::default(),
@@ -78,17 +78,17 @@ impl View {
         Ok(view)
     }
 
-    fn extent(folder: &Folder, role: Role) -> Result<Extent> {
-        match role {
-            Role::Writer => Extent::for_writing(folder),
-            Role::Reader | Role::Auditor => Extent::despite_damage(folder),
+    fn extent(folder: &Folder, access: IndexAccess) -> Result<Extent> {
+        match access {
+            IndexAccess::Write => Extent::for_writing(folder),
+            IndexAccess::Mend | IndexAccess::Inspect => Extent::despite_damage(folder),
         }
     }
 
     /// Takes in what other handles have written.
     pub fn refresh(&mut self) -> Result<()> {
         let chain = self.shelf().chain(&self.files, &self.distrusted);
-        self.extent = Self::extent(&self.folder, self.role)?;
+        self.extent = Self::extent(&self.folder, self.access)?;
         self.adopt(chain.files, chain.rejected)?;
         self.catch_up()
     }
@@ -139,7 +139,7 @@ impl View {
             }
         }
         // With its end damaged, the log may only seem to disagree with the index.
-        let may_remove = self.role != Role::Auditor && self.extent.any_damage().is_none();
+        let may_remove = self.access != IndexAccess::Inspect && self.extent.any_damage().is_none();
         for error in rejected {
             if let Error::BadIndex { file, cause } = &error
                 && (!may_remove || self.folder.files.remove(file).is_err())
@@ -195,7 +195,9 @@ impl View {
             Ok(()) => Some(self.epochs().last.clone()),
             Err(_) => unless_damaged(self.epochs().newest_within(self.size()))?,
         };
-        if let Some(sealed) = sealed.filter(|sealed| sealed.end.size > before && self.role != Role::Auditor) {
+        if let Some(sealed) =
+            sealed.filter(|sealed| sealed.end.size > before && self.access != IndexAccess::Inspect)
+        {
             let root = (sealed.end.size <= self.size()).then(|| self.root(sealed.end.size)).transpose();
             if !root.as_ref().is_ok_and(|&root| root == Some(sealed.root)) {
                 let cause = format!(
@@ -207,7 +209,10 @@ impl View {
                 self.forget_tail();
                 return root.and(Err(self.epochs().damage(sealed.number, None, cause).into()));
             }
-            if self.role == Role::Reader && scanned.is_ok() && sealed.end.size - before >= WORTH_KEEPING {
+            if self.access == IndexAccess::Mend
+                && scanned.is_ok()
+                && sealed.end.size - before >= WORTH_KEEPING
+            {
                 self.flush()?;
             }
         }
@@ -264,12 +269,12 @@ impl View {
             return Ok(());
         }
         let shelf = self.shelf();
-        let file = match self.role {
-            Role::Writer => self.tail.write(&shelf, Keep::InLog),
-            Role::Reader => {
+        let file = match self.access {
+            IndexAccess::Write => self.tail.write(&shelf, Keep::InLog),
+            IndexAccess::Mend => {
                 self.tail.write(&shelf, Keep::InLog).or_else(|_| self.tail.write(&shelf, Keep::Outside))
             }
-            Role::Auditor => self.tail.write(&shelf, Keep::Outside),
+            IndexAccess::Inspect => self.tail.write(&shelf, Keep::Outside),
         }?;
         self.files.push(file.into());
         self.tail.restart();

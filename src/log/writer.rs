@@ -2,7 +2,6 @@
 
 use std::{
     mem,
-    path::Path,
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -21,6 +20,7 @@ use super::{
     housekeeping::{Helper, Shared},
     index::due_for_merge,
     repeat::{Likeness, compare},
+    role::Primary,
     sequencer::{OnRefusal, Outcome, Request},
 };
 use crate::{
@@ -46,9 +46,10 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub(super) fn open(folder: Arc<Folder>, key_dir: &Path, compacts: bool) -> Result<Self> {
+    pub(super) fn open(primary: &Primary, compacts: bool) -> Result<Self> {
+        let folder = primary.folder().clone();
         let shared = Arc::new(Shared {
-            engine: Mutex::new(Engine::open(&folder, key_dir)?),
+            engine: Mutex::new(Engine::open(primary)?),
             folder: folder.clone(),
             commits: AtomicU64::new(0),
             is_closing: AtomicBool::new(false),

@@ -17,3 +17,4 @@ pub use witness::{Asked, WitnessServer, WitnessStore, ask_witnesses};
 const JSON: &str = "application/json";
 const JSON_LINES: &str = "application/x-ndjson";
 const MESSAGE_PACK: &str = "application/vnd.msgpack";
+pub(crate) use witness::check_not_behind_witness;

@@ -63,9 +63,14 @@ impl From<Error> for Problem {
                 _,
             ) => StatusCode::CONFLICT,
             (
-                Error::Replica(_) | Error::PageConflict(_) | Error::Rewritten(_) | Error::CutShort { .. },
+                Error::Replica(_)
+                | Error::Copy { .. }
+                | Error::PageConflict(_)
+                | Error::Rewritten(_)
+                | Error::CutShort { .. },
                 _,
             ) => StatusCode::CONFLICT,
+            (Error::Refused { refusal: Refusal::PageNeedsPayloads, .. }, _) => StatusCode::FORBIDDEN,
             (Error::Verify(_), _) | (_, Fault::Input) => StatusCode::BAD_REQUEST,
             // Exporters drop a batch on 500, and keep it on this.
             _ => StatusCode::SERVICE_UNAVAILABLE,

@@ -105,10 +105,7 @@ impl Segments {
             return Ok(segment.clone());
         }
         let segment = match self.file(first)? {
-            (Tier::Hot, file) => {
-                let is_closed = self.listed.last().is_some_and(|last| first < last.first);
-                Segment::Hot(Hot::open(file, self.log, &self.secrecy, first, is_closed)?)
-            }
+            (Tier::Hot, file) => Segment::Hot(Hot::open(file, self.log, &self.secrecy, first)?),
             (tier, file) => {
                 let archive = (tier == Tier::Evicted).then(|| self.archive.clone());
                 let place = Some((self.log, first));
@@ -138,7 +135,6 @@ impl Segments {
             self.log,
             &self.secrecy,
             first,
-            true,
         )
     }
 

@@ -7,6 +7,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use crate::disk::{create_shared_dirs, give_to_owner_of};
+
 /// More than a tile, a bundle of ids or a checkpoint takes.
 pub(crate) const MOST_BYTES: u64 = 1 << 20;
 
@@ -55,9 +57,10 @@ impl Site for FolderSite {
     fn put(&self, name: &str, contents: Vec<u8>, replacing: Option<&str>) -> io::Result<bool> {
         let path = self.0.join(name);
         let folder = path.parent().unwrap_or(&self.0);
-        fs::create_dir_all(folder)?;
+        create_shared_dirs(folder)?;
         let mut draft =
             tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(folder)?;
+        give_to_owner_of(folder, draft.as_file())?;
         draft.write_all(&contents)?;
         draft.as_file().sync_all()?;
 

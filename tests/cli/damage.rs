@@ -24,9 +24,10 @@ fn the_page_on_recovery_does_what_it_says() {
     assert!(shown.contains(&format!("key before {}", shell.ok("cat old.vkey"))), "{shown}");
     assert!(shell.ok("stepseal export").starts_with(&all));
     shell.fails("stepseal verify --key old.vkey", 1, "which is not a key that you gave");
-    shell.fails("stepseal --log copy seal", 1, "catch up with `stepseal repair --from");
+    shell.fails("stepseal --log copy seal", 2, "copy is a copy (it is a backup)");
+    shell.fails("stepseal --log copy promote --yes", 1, "catch up with `stepseal repair --from");
     shell.fails("stepseal --log copy repair --from .", 0, "Caught up by 1 sealed node.");
-    shell.ok("stepseal --log copy seal; stepseal key --all > all.vkey; stepseal verify old.checkpoint --key all.vkey");
+    shell.ok("stepseal --log copy promote --yes; stepseal --log copy seal; stepseal key --all > all.vkey; stepseal verify old.checkpoint --key all.vkey");
 }
 
 #[test]
@@ -35,6 +36,8 @@ fn a_log_whose_key_is_lost_says_how_to_go_on() {
     shell.ok(r#"echo '{"kind":"x"}' > node; stepseal append node; stepseal key > log.vkey; rm -r ../home"#);
     shell.ok("stepseal prove @0 | stepseal verify - --key log.vkey");
     shell.fails("stepseal append node", 3, "stepseal key rotate");
-    shell.fails("stepseal key rotate", 0, "nothing here shows this copy to be the newest");
+    shell.fails("stepseal key rotate", 2, "run `stepseal promote` first");
+    shell.fails("stepseal promote --yes", 0, "nothing here shows this folder to be the newest");
+    shell.ok("stepseal key rotate");
     assert_eq!(shell.json("stepseal append node; stepseal status --json")[0]["runs"], 1);
 }

@@ -45,7 +45,7 @@ fn the_page_on_archives_does_what_it_says() {
     shell.ok(
         "for log in .stepseal restored copy; do stepseal --log $log export | cmp - first-segment.jsonl; done",
     );
-    shell.ok("STEPSEAL_KEY_DIR=new-keys stepseal --log restored seal");
+    shell.ok("export STEPSEAL_KEY_DIR=new-keys; stepseal --log restored promote --yes; stepseal --log restored seal");
 }
 
 #[test]
@@ -69,6 +69,7 @@ fn the_other_pages_do_what_they_say() {
         concat!(include_str!("../../docs/guides/reconciling.md"), include_str!("../../docs/exchange.md")),
         include_str!("../../docs/guides/auditing.md"),
         include_str!("../../docs/guides/archiving.md"),
+        include_str!("../../docs/copies.md"),
         include_str!("../../docs/memory.md"),
         include_str!("../../docs/evidence.md"),
         include_str!("../../docs/privacy.md"),

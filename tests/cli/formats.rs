@@ -38,6 +38,25 @@ fn an_archive_is_restored_and_evicted_nodes_are_read() {
 }
 
 #[test]
+fn reading_upgrades_nothing_and_appending_keeps_the_format() {
+    let shell = with_format_1();
+    shell.ok(r#"cp -R hot before; cp -R ~/.local/share/stepseal/keys keys-before
+         for command in status export runs tags 'prove @0' 'bundle --causes trip'; do stepseal --log hot $command; done > read
+         diff -r hot before; diff -r ~/.local/share/stepseal/keys keys-before
+         echo '{"kind": "message"}' | stepseal --log hot append
+         cmp hot/log.json before/log.json"#);
+    shell.fails("stepseal --log before seal", 2, "its original is at");
+}
+
+#[test]
+fn the_first_folder_to_write_to_an_old_archive_claims_it() {
+    let shell = with_format_1();
+    shell.ok(r#"stepseal --log cold config archive archive; stepseal --log cold archive; ls archive/*.term
+         grep -q '"format": 1' archive/archive.json"#);
+    shell.fails("stepseal --log evicted archive archive", 2, "stepseal promote");
+}
+
+#[test]
 fn all_evidence_verifies() {
     let shell = with_format_1();
     for (arguments, shown) in [
@@ -58,8 +77,8 @@ fn all_evidence_verifies() {
 fn a_newer_format_is_refused_as_that() {
     let shell = with_format_1();
     for (file, change, command, status) in [
-        ("hot/log.json", r#"s/("format": ?)1/${1}2/"#, "--log hot status", 3),
-        ("archive/archive.json", r#"s/("format": ?)1/${1}2/"#, "restore archive new --key cold.vkey", 3),
+        ("hot/log.json", r#"s/("format": ?)1/${1}3/"#, "--log hot status", 3),
+        ("archive/archive.json", r#"s/("format": ?)1/${1}3/"#, "restore archive new --key cold.vkey", 3),
         ("run.bundle", "s/stepseal bundle 1/stepseal bundle 2/", "verify run.bundle --key hot.vkey", 1),
         ("page.proof", "s/state v1/state v2/", "verify page.proof --key hot.vkey", 1),
         ("step.tlog-proof", r"s/\@v1/\@v2/", "verify step.tlog-proof --key hot.vkey", 1),

@@ -2,10 +2,13 @@
 #![allow(clippy::unwrap_used)]
 
 mod archives;
+mod audits;
 mod commands;
+mod copies;
 mod damage;
 mod docs;
 mod formats;
+mod guards;
 mod history;
 mod privacy;
 mod processes;

@@ -167,7 +167,7 @@ fn a_log_that_cannot_be_written_to_is_read_proven_verified_and_copied() {
     shell.ok(&format!(
         r#"stepseal init > log.vkey; yes '{{"kind":"x"}}' | head -2000 > nodes || true; stepseal append nodes; stepseal compact --all
         stepseal append nodes; cp -R .stepseal bare; rm -r bare/index bare/durable bare/lock*; stepseal export > all
-        cp {BINARY} .; mkdir -m 777 out; chmod -R a+rX ..; chmod -R a-w .stepseal bare"#
+        rm ~/.local/share/stepseal/keys/*.primary; cp {BINARY} .; mkdir -m 777 out; chmod -R a+rX ..; chmod -R a-w .stepseal bare"#
     ));
     let as_reader = |script: &str| {
         let mut command = shell.command("bash");

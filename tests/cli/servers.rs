@@ -18,7 +18,7 @@ use serde_json::Value as Json;
 use crate::{BINARY, Shell};
 
 /// A process that is killed when dropped.
-struct Running(Child);
+pub struct Running(Child);
 
 impl Drop for Running {
     fn drop(&mut self) {
@@ -50,14 +50,14 @@ impl Shell {
     }
 
     /// With the first line that it prints.
-    fn start(&self, command: &str) -> (Running, String) {
+    pub fn start(&self, command: &str) -> (Running, String) {
         let mut running = self.spawn(command);
         let line = running.line();
         (running, line)
     }
 }
 
-fn nodes(count: u64, name: &str) -> String {
+pub fn nodes(count: u64, name: &str) -> String {
     format!(r#"for n in $(seq {count}); do echo '{{"kind": "step", "name": "{name}"}}'; done"#)
 }
 
@@ -79,7 +79,7 @@ fn a_fork_is_caught_by_compare_monitor_pull_and_a_witness() {
     )));
     for round in 0..3 {
         if round == 2 {
-            shell.ok("cp -R a b; cp -R ~/.local/share/stepseal/keys b-keys");
+            shell.ok("cp -R a b; cp -R ~/.local/share/stepseal/keys b-keys; rm b-keys/*.primary");
         }
         grow(150, &a, "honest");
         shell.ok(&with_token(&format!(
@@ -109,7 +109,7 @@ fn a_fork_is_caught_by_compare_monitor_pull_and_a_witness() {
         1,
         "has forked",
     );
-    shell.fails("stepseal --log b witness collect", 1, "cosigned another history");
+    shell.fails("STEPSEAL_KEY_DIR=b-keys stepseal --log b witness collect", 1, "cosigned another history");
     shell.fails(
         "stepseal --log b prove @400 | stepseal verify - --key vkey --policy policy",
         1,

@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use stepseal::disk::{Access, Bytes, Disk, DiskFile};
+use stepseal::disk::{Access, Disk, DiskFile, FileId};
 
 use crate::{
     dice::Dice,
@@ -64,6 +64,10 @@ pub struct State {
     pub signed: Vec<(PathBuf, Vec<u8>)>,
     /// What was done, for a failure's report.
     pub trace: Option<Vec<String>>,
+    /// The folders in which nothing may change just now.
+    pub guarded: Vec<PathBuf>,
+    /// Whether calls come from several threads, so that a lock is worth waiting for.
+    pub has_threads: bool,
     sector_size: usize,
     full_for: usize,
     boots: u8,
@@ -91,6 +95,8 @@ impl Machine {
             syncs,
             signed,
             trace: None,
+            guarded: Vec::new(),
+            has_threads: false,
             full_for: 0,
             boots: 1,
             handles: 0,
@@ -107,6 +113,36 @@ impl Machine {
     /// Another machine in the same state, on which to try something out.
     pub fn twin(&self) -> Self {
         Self(Arc::new(Mutex::new(self.state().clone())))
+    }
+
+    /// Does `work` with no faults, and leaves those that were planned for later.
+    pub fn calmly<T>(&self, work: impl FnOnce() -> T) -> T {
+        let faults = std::mem::replace(&mut self.state().faults, Faults::None);
+        let full_for = std::mem::take(&mut self.state().full_for);
+        let done = work();
+        let state = &mut *self.state();
+        (state.faults, state.full_for) = (faults, full_for);
+        done
+    }
+
+    /// Copies a folder with all that is in it, durably and with no faults.
+    pub fn copy_folder(&self, from: &Path, to: &Path) {
+        let process = self.spawn();
+        self.calmly(|| {
+            for dir in to.ancestors().collect::<Vec<_>>().into_iter().rev().skip(1) {
+                let _ = process.create_dir(dir);
+                process.sync_dir(dir.parent().unwrap()).unwrap();
+            }
+            for name in process.list(from).unwrap() {
+                let Some(bytes) = process.contents(&from.join(&name)) else {
+                    self.copy_folder(&from.join(&name), &to.join(&name));
+                    continue;
+                };
+                let file = process.open(&to.join(&name), Access::Create).unwrap();
+                file.write_at(&bytes, 0).and_then(|_| file.sync()).unwrap();
+            }
+            process.sync_dir(to).unwrap();
+        });
     }
 
     pub fn spawn(&self) -> Process {
@@ -128,11 +164,6 @@ impl Machine {
                 folders.get(parent).is_some_and(|parent| parent.names.contains_key(name))
             }) {
                 folder.cut_power(&mut state.dice, odds);
-                for entry in folder.names.values() {
-                    if let Entry::File(inode) = *entry {
-                        state.inodes[inode].is_linked = true;
-                    }
-                }
                 folders.insert(path, folder);
             }
         }
@@ -195,6 +226,8 @@ impl State {
         if self.is_off || !self.is_alive[process] {
             return Err(io::Error::other("the process is dead"));
         }
+        let is_guarded = self.guarded.iter().any(|folder| path.starts_with(folder));
+        assert!(operation == Operation::Look || !is_guarded, "a copy tried to {name} {}", path.display());
         let fault = self.draw(operation);
         if operation != Operation::Look || fault.is_some() {
             self.note(|| {
@@ -245,12 +278,10 @@ impl State {
         let entry = folder.names.get(&name).copied();
         Ok((folder, name, entry))
     }
+}
 
-    fn unlink(&mut self, entry: Option<Entry>) {
-        if let Some(Entry::File(inode)) = entry {
-            self.inodes[inode].is_linked = false;
-        }
-    }
+fn file_id(inode: usize) -> FileId {
+    FileId { device: 1, inode: inode as u64, birth: 0 }
 }
 
 /// The disk as one process sees it.
@@ -263,6 +294,13 @@ pub struct Process {
 impl Process {
     pub fn kill(&self) {
         self.machine.state().kill(self.id);
+    }
+
+    /// What a file holds, if there is one. No fault strikes this.
+    pub fn contents(&self, path: &Path) -> Option<Vec<u8>> {
+        let mut state = self.machine.state();
+        let Ok((_, _, Some(Entry::File(inode)))) = state.look_up(path) else { return None };
+        Some(state.inodes[inode].cache.clone())
     }
 
     fn begin(&self, operation: Operation, name: &str, path: &Path) -> io::Result<MutexGuard<'_, State>> {
@@ -298,9 +336,7 @@ impl Disk for Process {
             (_, _, Some(Entry::Folder)) => Err(ErrorKind::IsADirectory.into()),
             (folder, name, None) if access == Access::Create => {
                 folder.change(vec![(name, Some(Entry::File(new)))]);
-                let handle = self.handle(state, None, path, access);
-                state.inodes[new].is_linked = true;
-                Ok(handle)
+                Ok(self.handle(state, None, path, access))
             }
             (_, _, None) => Err(ErrorKind::NotFound.into()),
         }
@@ -311,6 +347,15 @@ impl Disk for Process {
         Ok(self.handle(&mut *self.begin(Operation::Grow, "create", path)?, None, path, Access::Create))
     }
 
+    fn identify(&self, path: &Path) -> io::Result<FileId> {
+        let mut state = self.begin(Operation::Look, "identify", path)?;
+        match state.look_up(path)?.2 {
+            Some(Entry::File(inode)) => Ok(file_id(inode)),
+            Some(Entry::Folder) => Ok(FileId { device: 1, inode: state.folder(path)?.id, birth: 1 }),
+            None => Err(ErrorKind::NotFound.into()),
+        }
+    }
+
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
         Ok(self.begin(Operation::Look, "list", dir)?.folder(dir)?.names.keys().rev().cloned().collect())
     }
@@ -319,7 +364,10 @@ impl Disk for Process {
         let mut state = self.begin(Operation::Change, "create", dir)?;
         let (parent, name, None) = state.look_up(dir)? else { return Err(ErrorKind::AlreadyExists.into()) };
         parent.change(vec![(name, Some(Entry::Folder))]);
-        state.folders.insert(dir.into(), Folder::default());
+        state.handles += 1;
+        let mut folder = Folder::default();
+        folder.id = state.handles;
+        state.folders.insert(dir.into(), folder);
         Ok(())
     }
 
@@ -327,19 +375,17 @@ impl Disk for Process {
         assert_eq!(from.parent(), to.parent(), "a rename between folders is not atomic everywhere");
         let mut state = self.begin(Operation::Change, "rename to", to)?;
         let (_, old_name, Some(moved)) = state.look_up(from)? else { return Err(ErrorKind::NotFound.into()) };
-        let (folder, name, replaced) = state.look_up(to)?;
+        let (folder, name, _) = state.look_up(to)?;
         folder.change(vec![(old_name, None), (name, Some(moved))]);
-        state.unlink(replaced);
         Ok(())
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         let mut state = self.begin(Operation::Change, "remove", path)?;
-        let (folder, name, removed @ Some(_)) = state.look_up(path)? else {
+        let (folder, name, Some(_)) = state.look_up(path)? else {
             return Err(ErrorKind::NotFound.into());
         };
         folder.change(vec![(name, None)]);
-        state.unlink(removed);
         Ok(())
     }
 
@@ -389,8 +435,8 @@ impl DiskFile for Handle {
         self.look("measure", |inode| inode.cache.len() as u64)
     }
 
-    fn is_linked(&self) -> io::Result<bool> {
-        self.look("measure", |inode| inode.is_linked)
+    fn id(&self) -> io::Result<FileId> {
+        self.look("identify", |_| file_id(self.inode))
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
@@ -431,8 +477,12 @@ impl DiskFile for Handle {
     }
 
     fn lock(&self) -> io::Result<()> {
-        // Calls do not overlap here, so nobody could let go.
-        self.try_lock().map(|is_taken| assert!(is_taken, "deadlock on {}", self.path.display()))
+        while !self.try_lock()? {
+            // Where calls do not overlap, nobody could let go.
+            assert!(self.process.machine.state().has_threads, "deadlock on {}", self.path.display());
+            std::thread::sleep(std::time::Duration::from_micros(200));
+        }
+        Ok(())
     }
 
     fn try_lock(&self) -> io::Result<bool> {
@@ -443,10 +493,6 @@ impl DiskFile for Handle {
     fn unlock(&self) -> io::Result<()> {
         self.process.machine.state().inodes[self.inode].lock.take_if(|(_, handle)| *handle == self.number);
         Ok(())
-    }
-
-    fn map(&self) -> io::Result<Bytes> {
-        self.look("map", |inode| inode.cache.clone().into())
     }
 
     fn release_cache(&self) {

@@ -1,10 +1,13 @@
 //! Crashes and faults on a simulated disk. `docs/guarantees.md` says how to run this long, or for one seed.
 #![allow(clippy::unwrap_used)]
 
+mod action;
+mod copies;
 mod dice;
 mod machine;
 mod media;
 mod model;
+mod threads;
 mod world;
 
 use std::{
@@ -21,9 +24,10 @@ use std::{
 use stepseal::log::Select;
 
 use self::{
+    action::{Action, Deed},
     dice::Dice,
     machine::{Fault, Faults, Machine},
-    world::{Action, World},
+    world::World,
 };
 
 fn setting(name: &str) -> Option<u64> {
@@ -49,7 +53,7 @@ fn random_schedule(machine: Machine, seed: u64) {
 }
 
 /// Each is the calm steps that set a scene, and then the step to be struck.
-const SCRIPTS: [(&[Action], Action); 20] = {
+const SCRIPTS: [(&[Action], Action); 28] = {
     use Action::*;
     const fn append(count: u64) -> Action {
         Append { writer: 0, count, bytes: 100 }
@@ -76,6 +80,17 @@ const SCRIPTS: [(&[Action], Action); 20] = {
         (&[append(2), Snapshot(0)], PULL),
         (&[append(2), Seal(0), PULL, append(1), CloseSegment(0), append(1), Seal(0)], PULL),
         (&[append(2), Seal(0), PULL, append(1), Archive { evict: true }, append(1), Seal(0)], PULL),
+        (&[append(2), Page(0)], Page(1)),
+        (&[append(2)], Hold(0)),
+        (&[append(1), Adopt(0)], Adopt(1)),
+        (&[append(2), Archive { evict: true }, Restore], Promote { replica: false, catches_up: false }),
+        (&[append(2), Seal(0), PULL, append(1)], Promote { replica: true, catches_up: false }),
+        (
+            &[append(2), Archive { evict: true }, CopyFolder],
+            Meddle { deed: Deed::FinishErasures, has_own_keys: true },
+        ),
+        (&[append(2), Archive { evict: false }], DamageSettings),
+        (&[append(2), Hold(0)], Migrate),
     ]
 };
 

@@ -19,7 +19,6 @@ pub struct Inode {
     stale: BTreeSet<usize>,
     /// The lengths that the file has had since it was synced.
     lengths: Vec<usize>,
-    pub is_linked: bool,
     /// The process and the handle that hold its lock.
     pub lock: Option<(usize, u64)>,
 }
@@ -126,6 +125,8 @@ type Change = Vec<(String, Option<Entry>)>;
 
 #[derive(Clone, Default)]
 pub struct Folder {
+    /// Stands for its inode and time of birth.
+    pub id: u64,
     pub names: BTreeMap<String, Entry>,
     disk: BTreeMap<String, Entry>,
     unsynced: Vec<Change>,

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
+    path::Path,
 };
 
 use stepseal::{Index, Log, Node, NodeId, Receipt, Step, TreeSize, merkle::Hash, verify::Checkpoint};
@@ -30,7 +31,10 @@ impl Commit {
     }
 }
 
-#[derive(Default)]
+pub const PAGE: &str = "notes.md";
+/// The run of the steps with odd numbers.
+pub const HELD_RUN: &str = "r1";
+
 pub struct Model {
     /// Every commit that was tried, by its first number.
     pub commits: BTreeMap<u64, Commit>,
@@ -44,9 +48,51 @@ pub struct Model {
     /// The steps that someone has tried to erase, and those of them that a reader was shown erased.
     pub doomed: BTreeSet<u64>,
     pub erased: BTreeSet<u64>,
+    /// What the page may say, and whether the hold may be in force: as last acknowledged, or as tried since.
+    pub page: Vec<Option<String>>,
+    pub held: Vec<bool>,
+    /// Every text that the page has been given.
+    pages_ever: Vec<Option<String>>,
+}
+
+impl Default for Model {
+    fn default() -> Self {
+        Self {
+            commits: BTreeMap::new(),
+            promised: BTreeMap::new(),
+            signed: Vec::new(),
+            released: 0,
+            archived: 0,
+            doomed: BTreeSet::new(),
+            erased: BTreeSet::new(),
+            page: vec![None],
+            held: vec![false],
+            pages_ever: vec![None],
+        }
+    }
 }
 
 impl Model {
+    /// Notes a text that is about to be written to the page.
+    pub fn try_page(&mut self, text: &str) {
+        self.page.push(Some(text.into()));
+        self.pages_ever.push(Some(text.into()));
+    }
+
+    /// Forgets what only the old primary had, now that a folder of `size` nodes has replaced it. Nothing signed may go.
+    pub fn fail_over(&mut self, size: u64) {
+        assert!(
+            size >= self.released,
+            "a folder of {size} nodes was promoted, and {} are signed",
+            self.released
+        );
+        self.promised.split_off(&size);
+        self.page.clone_from(&self.pages_ever);
+        self.held = vec![false, true];
+        self.erased.clear();
+        self.archived = 0;
+    }
+
     pub fn next_commit(&mut self, count: u64, bytes: usize) -> Commit {
         let start = self.commits.last_key_value().map_or(0, |(_, last)| last.0.end);
         self.commits.entry(start).or_insert(Commit(start..start + count, bytes)).clone()
@@ -99,15 +145,18 @@ impl Model {
 
     /// Checks all that must hold after any fault.
     pub fn check(&mut self, machine: &Machine, log: &Log) {
-        for (path, bytes) in std::mem::take(&mut machine.state().signed) {
+        let signed = std::mem::take(&mut machine.state().signed);
+        let origin = log.key().unwrap().origin().to_owned();
+        let is_of_other_log = |path: &Path| path.starts_with("/other") || path.starts_with("/migrated");
+        for (path, bytes) in signed.into_iter().filter(|(path, _)| !is_of_other_log(path)) {
             // The rest of a short write is neither.
             match str::from_utf8(&bytes).ok().and_then(|text| text.parse::<Checkpoint>().ok()) {
-                Some(checkpoint) => self.signed.push(checkpoint.tree()),
+                Some(checkpoint) if checkpoint.origin() == origin => self.signed.push(checkpoint.tree()),
                 None if path.ends_with("epochs") && bytes.len() == 236 => {
                     let size = u64::from_le_bytes(bytes[32..40].try_into().unwrap());
                     self.signed.push((TreeSize(size), Hash(bytes[40..72].try_into().unwrap())));
                 }
-                None => {}
+                _ => {}
             }
         }
         // This comes first, since a reader would clear away a torn index.
@@ -121,6 +170,11 @@ impl Model {
             }
         }
         let reader = log.reader().unwrap();
+        assert!(
+            self.page.contains(&reader.page(PAGE, None).unwrap().and_then(|page| page.text)),
+            "the page is wrong"
+        );
+        assert!(self.held.contains(&!reader.holds().unwrap().is_empty()), "the hold is wrong");
         assert!(audit.unusable_indexes.is_empty(), "a crash tore {:?}", audit.unusable_indexes);
         assert!(audit.archived >= self.archived, "{} nodes were said to be archived", self.archived);
         self.release(&audit.epoch.checkpoint);

@@ -1,130 +1,62 @@
-//! The things that users do to a log, one at a time, on a machine that fails.
+//! Doing actions, one at a time, on a machine that fails.
 
 use std::{
-    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use stepseal::{
     Error, Index, Log, Result, Settings, Step, TreeSize, Writer,
-    archive::{ArchiveOptions, RepairOptions, RestoreOptions},
-    disk::{Access, Disk},
-    exchange::Peer,
-    history::Erasing,
+    archive::{ArchiveOptions, RepairOptions},
+    disk::Disk,
+    exchange::{AdoptOptions, Peer},
+    history::{Author, Erasing, PageChange},
     log::{Env, Fault, Select},
     node::Time,
     verify::Sort,
 };
 
 use crate::{
+    action::Action,
+    copies::{Copy, segments_in},
     dice::Dice,
     machine::{Faults, Machine, Process},
-    model::{Commit, Model, marker},
+    model::{Commit, HELD_RUN, Model, PAGE, marker},
 };
 
-const LOG: &str = "/data/agents/log";
-const KEYS: &str = "/home/share/keys";
-const REPLICA: &str = "/copies/far/replica";
-const VAULT: &str = "/mnt/cold/vault";
-
-/// What it takes of two writers, each in a process of its own, is which.
-#[derive(Clone, Copy, Debug)]
-pub enum Action {
-    Append {
-        writer: usize,
-        count: u64,
-        bytes: usize,
-    },
-    /// Sends the last commit again, as a client does that got no answer.
-    Retry(usize),
-    Seal(usize),
-    CloseSegment(usize),
-    /// Which also merges indexes and compacts.
-    Close(usize),
-    /// Only recovers.
-    Open(usize),
-    SignPast(usize),
-    Compact(Select),
-    Archive {
-        evict: bool,
-    },
-    Rotate {
-        loses_key: bool,
-    },
-    Backup,
-    Restore,
-    /// Damages the newest copy, or leaves it merely stale, and repairs it from the log.
-    RepairCopy {
-        damages: bool,
-    },
-    /// Makes the replica, or brings it up to date.
-    Pull {
-        compacts: bool,
-    },
-    /// Takes one, and proves a run by it.
-    Snapshot(usize),
-    /// Erases one of the steps, if it is there.
-    Erase(u64),
-    Kill(usize),
-    PowerCut,
-}
-
-impl Action {
-    pub fn random(dice: &mut Dice) -> Self {
-        let (writer, coin) = (usize::from(dice.one_in(3)), dice.one_in(2));
-        match dice.below(52) {
-            0 => Self::Append { writer, count: 3, bytes: 9000 },
-            1..14 => {
-                Self::Append { writer, count: 1 + dice.below(4) as u64, bytes: dice.pick(&[1, 40, 300]) }
-            }
-            14..16 => Self::Retry(writer),
-            16..20 => Self::Seal(writer),
-            20..22 => Self::CloseSegment(writer),
-            22..25 => Self::Close(writer),
-            25..27 => Self::Open(writer),
-            27 => Self::SignPast(writer),
-            28..30 => Self::Compact(if coin { Select::All } else { Select::Closed }),
-            30..33 => Self::Archive { evict: coin },
-            33 => Self::Rotate { loses_key: coin },
-            34..36 => Self::Backup,
-            36 => Self::Restore,
-            37 => Self::RepairCopy { damages: coin },
-            38 => Self::Kill(writer),
-            39..44 => Self::Pull { compacts: dice.one_in(4) },
-            44..47 => Self::Snapshot(writer),
-            47..51 => Self::Erase(dice.below(8) as u64),
-            _ => Self::PowerCut,
-        }
-    }
-}
-
-/// A backup or a restored log.
-struct Copy {
-    dir: String,
-    /// How many nodes it was said to have.
-    size: u64,
-    /// Whether a repair of it was stopped, and is to be run again.
-    is_half_repaired: bool,
-    /// The segments that it had when its last repair began.
-    segments: BTreeSet<String>,
-}
+pub const KEYS: &str = "/home/share/keys";
+pub const VAULT: &str = "/mnt/cold/vault";
+/// The log that is adopted from.
+const OTHER_LOG: &str = "/other/log";
 
 pub struct World {
     pub machine: Machine,
     pub dice: Dice,
-    model: Model,
-    writers: [Option<(Process, Writer)>; 2],
-    copies: Vec<Copy>,
+    pub model: Model,
+    /// The folders of the primary and of the replica, which promotions change.
+    pub primary: String,
+    pub replica: String,
+    pub writers: [Option<(Process, Writer)>; 2],
+    pub copies: Vec<Copy>,
+    pub copies_made: usize,
+    /// The folders that have been the primary.
+    pub replaced: Vec<String>,
+    pub migrations: usize,
     /// How many nodes the replica was said to have.
-    pulled: Option<u64>,
-    /// Whether the signing key is lost, and no rotation has been seen to replace it.
-    needs_key: bool,
+    pub pulled: Option<u64>,
     /// The steps whose erasure was said to be finished, in the log and in the replica.
-    gone: [Vec<u64>; 2],
+    pub gone: [Vec<u64>; 2],
+    /// The key files that a rotation was said to have deleted.
+    retired: Vec<PathBuf>,
+    /// What an operator must see to before the next action: a promotion that was begun, a damaged `log.json`, a lost
+    /// key, and an archive that a promoted folder may not know of.
+    pub promoting: Option<String>,
+    pub needs_repair: bool,
+    needs_key: bool,
+    pub needs_archive: bool,
 }
 
-fn log_at(machine: &Machine, dir: &str) -> (Process, Log) {
+pub fn log_at(machine: &Machine, dir: &str) -> (Process, Log) {
     let (process, random) = (machine.spawn(), machine.clone());
     let env = Env {
         disk: Arc::new(process.clone()),
@@ -136,14 +68,6 @@ fn log_at(machine: &Machine, dir: &str) -> (Process, Log) {
     (process, Log::at(dir).with_key_dir(KEYS).with_env(env))
 }
 
-/// Where each segment starts, whatever its tier.
-fn segments_in(machine: &Machine, dir: &str) -> BTreeSet<String> {
-    let faults = std::mem::replace(&mut machine.state().faults, Faults::None);
-    let names = machine.spawn().list(&Path::new(dir).join("segments")).unwrap();
-    machine.state().faults = faults;
-    names.into_iter().filter(|name| !name.ends_with(".tmp")).map(|name| name[..12].into()).collect()
-}
-
 impl World {
     /// Creates a log, trying again after each fault.
     pub fn new(machine: Machine, dice: Dice, segment_size: u64, faults: Faults) -> Self {
@@ -151,6 +75,15 @@ impl World {
             machine,
             dice,
             model: Model::default(),
+            primary: "/data/agents/log".into(),
+            replica: "/copies/far/replica".into(),
+            copies_made: 0,
+            replaced: Vec::new(),
+            migrations: 0,
+            retired: Vec::new(),
+            promoting: None,
+            needs_repair: false,
+            needs_archive: false,
             writers: [None, None],
             copies: Vec::new(),
             pulled: None,
@@ -169,8 +102,8 @@ impl World {
         world
     }
 
-    fn log(&self) -> Log {
-        log_at(&self.machine, LOG).1
+    pub fn log(&self) -> Log {
+        log_at(&self.machine, &self.primary).1
     }
 
     /// Does something under faults, and says whether it succeeded. It may fail only if one struck.
@@ -202,6 +135,13 @@ impl World {
         self.machine.state().note(|| format!("{action:?}"));
         let struck = self.machine.state().struck;
         self.attempt(faults, |world| world.act(action));
+        self.attempt(Faults::None, Self::finish_promotion);
+        if std::mem::take(&mut self.needs_archive) {
+            self.attempt(Faults::None, |world| world.act(Action::Archive { evict: false }));
+        }
+        if self.needs_repair {
+            self.attempt(Faults::None, Self::repair_settings);
+        }
         if self.needs_key {
             self.attempt(Faults::None, |world| world.act(Action::Rotate { loses_key: false }));
         }
@@ -209,6 +149,10 @@ impl World {
             self.model.check(&self.machine, &self.log());
             self.check_replica();
             self.check_gone();
+            assert!(
+                self.retired.iter().all(|file| self.machine.spawn().contents(file).is_none()),
+                "a retired key is back"
+            );
             for copy in self.copies.iter().filter(|copy| copy.is_half_repaired) {
                 assert!(
                     segments_in(&self.machine, &copy.dir).is_superset(&copy.segments),
@@ -220,11 +164,13 @@ impl World {
 
     fn check_gone(&self) {
         let process = self.machine.spawn();
-        for (dir, gone) in [(LOG, &self.gone[0]), (VAULT, &self.gone[0]), (REPLICA, &self.gone[1])] {
+        for (dir, gone) in
+            [(&*self.primary, &self.gone[0]), (VAULT, &self.gone[0]), (&self.replica, &self.gone[1])]
+        {
             let mut paths = vec![PathBuf::from(dir)];
             while let Some(path) = paths.pop().filter(|_| !gone.is_empty()) {
                 paths.extend(process.list(&path).into_iter().flatten().map(|name| path.join(name)));
-                let Ok(raw) = process.open(&path, Access::Read).and_then(|file| file.map()) else { continue };
+                let Some(raw) = process.contents(&path) else { continue };
                 let text = [
                     String::from_utf8_lossy(&raw),
                     String::from_utf8_lossy(&zstd::decode_all(&raw[..]).unwrap_or_default()),
@@ -259,13 +205,13 @@ impl World {
     }
 
     fn check_replica(&mut self) {
-        let (Some(size), (_, replica)) = (self.pulled, log_at(&self.machine, REPLICA)) else { return };
+        let (Some(size), (_, replica)) = (self.pulled, log_at(&self.machine, &self.replica)) else { return };
         assert!(replica.audit(&Default::default()).unwrap().unusable_indexes.is_empty());
         self.model.check_nodes(&replica, size);
     }
 
     fn pull(&mut self, log: Log, compacts: bool) -> Result<()> {
-        let (source, replica) = (log.reader()?, log_at(&self.machine, REPLICA).1);
+        let (source, replica) = (log.reader()?, log_at(&self.machine, &self.replica).1);
         let pulled = replica.clone_from(&Peer::of(log)?, &source.keys()?, &|_, _| {})?.checkpoint;
         assert!(pulled.size().0 >= self.model.released);
         self.model.release(&pulled);
@@ -274,10 +220,10 @@ impl World {
     }
 
     /// Runs `work` on a writer. One that meets a fault is killed, closed, or used again if it allows that.
-    fn with_writer<T>(&mut self, n: usize, work: impl FnOnce(&Writer) -> Result<T>) -> Result<T> {
+    pub fn with_writer<T>(&mut self, n: usize, work: impl FnOnce(&Writer) -> Result<T>) -> Result<T> {
         let struck = self.machine.state().struck;
         if self.writers[n].is_none() {
-            let (process, log) = log_at(&self.machine, LOG);
+            let (process, log) = log_at(&self.machine, &self.primary);
             self.writers[n] = Some((process, log.writer()?));
         }
         let (process, writer) = self.writers[n].take().unwrap();
@@ -299,7 +245,7 @@ impl World {
         Ok(())
     }
 
-    fn act(&mut self, action: Action) -> Result<()> {
+    pub fn act(&mut self, action: Action) -> Result<()> {
         let (log, nothing) = (self.log(), &|_, _| {});
         match action {
             Action::Append { writer, count, bytes } => {
@@ -338,12 +284,13 @@ impl World {
                     log.archive(&ArchiveOptions { url: Some(VAULT), evict, ..Default::default() })?.archived;
             }
             Action::Rotate { loses_key } => {
+                let file = log.key_file()?;
                 if loses_key {
-                    let file = log.key_file()?;
                     self.needs_key = true;
                     let _ = self.machine.spawn().remove(&file);
                 }
                 self.model.release(&log.rotate_key(None)?.epoch.checkpoint);
+                self.retired.push(file);
                 self.needs_key = false;
             }
             Action::Backup | Action::Restore => self.copy(&log, matches!(action, Action::Backup))?,
@@ -356,17 +303,15 @@ impl World {
                 self.model.release(&at);
                 reader.prove_state(&reader.subject(Sort::Run, "r0")?, &snapshot, &[], &at)?;
             }
-            Action::Erase(n) => {
-                let Some(index) = log.reader()?.find_key(&n.to_string())? else { return Ok(()) };
-                self.model.doomed.insert(n);
-                log.erase(
-                    &Erasing { nodes: vec![format!("@{index}")], ..Erasing::default() },
-                    "asked",
-                    None,
-                )?;
-                self.model.erased.insert(n);
-                self.gone[0].push(n);
-            }
+            Action::Erase(n) => self.erase(&log, n)?,
+            Action::Page(writer) => self.write_page(writer)?,
+            Action::Hold(writer) => self.change_hold(writer)?,
+            Action::Adopt(writer) => self.adopt(writer)?,
+            Action::CopyFolder => self.copy_folder()?,
+            Action::Meddle { deed, has_own_keys } => self.meddle(deed, has_own_keys)?,
+            Action::Promote { replica, catches_up } => self.promote(replica, catches_up)?,
+            Action::DamageSettings => self.damage_settings()?,
+            Action::Migrate => self.migrate()?,
             Action::Kill(writer) => {
                 self.writers[writer].take().iter().for_each(|(process, _)| process.kill())
             }
@@ -375,77 +320,66 @@ impl World {
         Ok(())
     }
 
-    /// A stopped attempt leaves its folder for the next of the same kind.
-    fn copy(&mut self, log: &Log, is_backup: bool) -> Result<()> {
-        let dir = format!("/copies/{}/{}", if is_backup { "backups" } else { "restored" }, self.copies.len());
-        let (copied, at_least) = if is_backup {
-            (log.backup(Path::new(&dir), &|_, _| {}), self.model.promised_size())
-        } else if self.model.archived > 0 {
-            let options = RestoreOptions { keys: &log.reader()?.keys()?, since: None, progress: &|_, _| {} };
-            (
-                log_at(&self.machine, &dir).1.restore(VAULT, &options).map(|restored| restored.audit),
-                self.model.archived,
-            )
-        } else {
-            return Ok(());
-        };
-        match copied {
-            // The attempt before was stopped after its last step, and promised nothing.
-            Err(Error::Exists(_)) => {}
-            copied => {
-                let size = copied?.size.0;
-                assert!(size >= at_least);
-                self.copies.push(Copy { dir, size, is_half_repaired: false, segments: BTreeSet::new() });
+    fn erase(&mut self, log: &Log, n: u64) -> Result<()> {
+        let Some(index) = log.reader()?.find_key(&n.to_string())? else { return Ok(()) };
+        let is_held = !n.is_multiple_of(2) && self.model.held == [true];
+        if !is_held {
+            self.model.doomed.insert(n);
+        }
+        match log.erase(&Erasing { nodes: vec![format!("@{index}")], ..Erasing::default() }, "asked", None) {
+            Err(Error::Held { .. }) => {
+                assert!(self.model.held.contains(&true));
+                return Ok(());
             }
+            erased => assert!(erased?.nodes == 0 || !is_held, "a held step was erased"),
+        }
+        self.model.erased.insert(n);
+        self.gone[0].push(n);
+        Ok(())
+    }
+
+    fn write_page(&mut self, writer: usize) -> Result<()> {
+        let text = format!("version {}", self.dice.below(1 << 30));
+        self.model.try_page(&text);
+        let change = PageChange { path: PAGE.into(), text: Some(text.clone()), ..PageChange::default() };
+        self.with_writer(writer, |writer| writer.write_pages(&[change], Author::default()))?;
+        self.model.page = vec![Some(text)];
+        Ok(())
+    }
+
+    fn change_hold(&mut self, writer: usize) -> Result<()> {
+        let reader = self.with_writer(writer, |writer| writer.commit([]).and_then(|_| writer.reader()))?;
+        if reader.head(HELD_RUN)?.is_some() {
+            let holds = reader.holds()?.is_empty();
+            self.model.held.push(holds);
+            let change = if holds { Writer::hold } else { Writer::release };
+            let receipt = self.with_writer(writer, |writer| change(writer, HELD_RUN, "a dispute", None))?;
+            self.model.acknowledge(&[receipt]);
+            self.model.held = vec![holds];
         }
         Ok(())
     }
 
-    fn repair_copy(&mut self, damages: bool) -> Result<()> {
-        // The log can vouch only for what it has sealed.
-        let sealed = self.with_writer(0, Writer::seal)?.checkpoint;
-        self.model.release(&sealed);
-        let Some(copy) = self.copies.last_mut() else { return Ok(()) };
-        let (process, log) = log_at(&self.machine, &copy.dir);
-        if self.machine.state().is_off {
-            return Ok(());
-        }
-        (copy.is_half_repaired, copy.segments) = (true, segments_in(&self.machine, &copy.dir));
-        if damages {
-            let faults = std::mem::replace(&mut self.machine.state().faults, Faults::None);
-            let segments = log.dir().join("segments");
-            let _ = process.list(&segments).and_then(|names| {
-                let file = process.open(&segments.join(self.dice.pick(&names)), Access::Write)?;
-                file.write_at(&[0xaa; 9], self.dice.below(file.size()? as usize + 1) as u64)
-                    .and_then(|_| file.sync())
-            });
-            self.machine.state().faults = faults;
-        }
-        let keys = &[log_at(&self.machine, LOG).1.key()?];
-        let size =
-            log.repair(&RepairOptions { from: Some(LOG), keys, ..Default::default() })?.verdict?.size.0;
-        assert!(size >= sealed.size().0.max(copy.size));
-        (copy.size, copy.is_half_repaired) = (size, false);
+    fn adopt(&mut self, writer: usize) -> Result<()> {
+        let other = log_at(&self.machine, OTHER_LOG).1.with_key_dir("/other/keys");
+        let (newest, peer, keys) = self.machine.calmly(|| {
+            other.create_if_missing()?;
+            let newest = other.writer()?.append(Step::new("theirs"))?.id;
+            Ok::<_, Error>((newest, Peer::of(other.clone())?, [other.key()?]))
+        })?;
+        let options = AdoptOptions { keys: &keys, run: None, name: Some("other"), progress: &|_, _| {} };
+        self.with_writer(writer, |writer| writer.commit([]).and_then(|_| writer.adopt(&peer, &options)))?;
+        let head = self.log().reader()?.head("other:main")?.expect("the run was adopted");
+        self.model.promise(head, newest);
         Ok(())
     }
 
-    /// Checks that the log takes appends that outlive the next crash, and that its copies are whole and cannot fork it.
+    /// Checks that the log takes appends that outlive the next crash, and that its copies are whole and cannot write.
     pub fn finish(&mut self) {
         if self.dice.one_in(2) {
             self.step(Action::PowerCut, Faults::None);
         }
-        let stale: Vec<_> = self.copies.iter().filter(|copy| !copy.is_half_repaired).collect();
-        if let Some(copy) = stale.last() {
-            let log = log_at(&self.machine.twin(), &copy.dir).1;
-            let forked = log.writer().and_then(|writer| {
-                writer.append(Step::new("fork")).and_then(|first| writer.close().map(|_| first))
-            });
-            assert!(
-                !forked.is_ok_and(|first| first.index < Index(self.model.released)),
-                "{} signed a fork",
-                copy.dir
-            );
-        }
+        self.check_copies_sign_nothing();
 
         let writer = self.dice.below(2);
         self.step(Action::Append { writer, count: 2, bytes: 40 }, Faults::None);
@@ -453,8 +387,13 @@ impl World {
         self.step(Action::Close(0), Faults::None);
         self.step(Action::Pull { compacts: false }, Faults::None);
         self.check_replica();
-        for (which, dir) in [LOG, REPLICA].into_iter().enumerate() {
-            let log = log_at(&self.machine, dir).1;
+        let keys = self.machine.spawn().list(KEYS.as_ref()).unwrap();
+        for retired in self.log().reader().unwrap().keys().unwrap().iter().rev().skip(1) {
+            let id = retired.to_string().split('+').nth(1).unwrap().to_owned();
+            assert!(keys.iter().all(|name| !name.contains(&format!(".{id}.key"))), "a retired key is left");
+        }
+        for (which, dir) in [self.primary.clone(), self.replica.clone()].into_iter().enumerate() {
+            let log = log_at(&self.machine, &dir).1;
             self.finish_erasing(&log, which).unwrap();
             let audit = log.audit_deep(&Default::default()).unwrap();
             assert!(audit.unerased == 0 && audit.outdated.is_empty(), "{dir} is not done: {audit:?}");
@@ -466,7 +405,7 @@ impl World {
             let log = log_at(&self.machine, &copy.dir).1;
             if copy.is_half_repaired {
                 let keys = &[self.log().key().unwrap()];
-                log.repair(&RepairOptions { from: Some(LOG), keys, ..Default::default() })
+                log.repair(&RepairOptions { from: Some(&self.primary), keys, ..Default::default() })
                     .unwrap()
                     .verdict
                     .unwrap();

@@ -95,7 +95,7 @@ fn archiving_can_be_stopped_at_any_call_and_run_again() {
             assert!(fixture.restore_to(&fixture.elsewhere("early")).unwrap().audit.size.0 >= archive.nodes);
         }
         assert_eq!(fixture.evict().archived, 9);
-        assert_eq!(objects(&fixture).len(), 8);
+        assert_eq!(objects(&fixture).len(), 10);
         assert_eq!(fixture.log.audit_deep(&Default::default()).unwrap().archived, 9);
     }
 }
@@ -145,6 +145,12 @@ fn a_missing_cut_swapped_or_altered_object_is_named_and_never_returned() {
         for (m, bad) in changes.map(Some).into_iter().chain([None]).enumerate() {
             fs::remove_file(object).unwrap();
             bad.iter().for_each(|bad| fs::write(object, bad).unwrap());
+            // An archive of format 1 has neither of these.
+            let is_optional = ["term", "settings"].iter().any(|end| object.extension() == Some(end.as_ref()));
+            if is_optional && bad.is_none() {
+                fs::write(object, &good).unwrap();
+                continue;
+            }
             let deep = fixture.log.audit_deep(&Default::default()).unwrap_err();
             // Without its nameplate the archive looks unmounted, which is no proof of loss.
             let is_away = bad.is_none() && object.ends_with("archive.json");
@@ -159,6 +165,9 @@ fn a_missing_cut_swapped_or_altered_object_is_named_and_never_returned() {
                 );
             }
             match fixture.restore_to(&fixture.elsewhere(&format!("restored{n}-{m}"))) {
+                Ok(restored) if is_optional => {
+                    assert_eq!(restored.has_settings, object.extension() == Some("term".as_ref()))
+                }
                 // Only a checkpoint can be done without, since its segment holds it too.
                 Ok(restored) => {
                     assert!(restored.absent == [object.to_str().unwrap()] && restored.audit.size.0 == 12)

@@ -63,11 +63,13 @@ fn a_backup_of_damage_fails_and_is_no_log() {
 }
 
 #[test]
-fn a_restored_log_is_written_once_its_key_has_moved() {
+fn a_restored_log_is_written_once_it_is_promoted_and_its_key_has_moved() {
     let fixture = Fixture::with_segments(&[5]);
     fixture.evict();
     let moved = fixture.elsewhere("moved");
     fixture.restore_to(&moved).unwrap();
+    assert!(matches!(moved.writer(), Err(Error::Copy { .. })));
+    assert!(!moved.promote(&Default::default()).unwrap().has_key);
     assert!(matches!(moved.writer(), Err(Error::KeyMissing(_))));
     let exported = fixture.log.export_key().unwrap();
     assert_eq!(
@@ -86,7 +88,8 @@ fn the_key_brings_its_memory_and_an_old_export_does_not_shorten_that() {
     fixture.log.backup(stale.dir(), &|_, _| {}).unwrap();
     stale.import_key(&fixture.add(5..8).log.export_key().unwrap()).unwrap();
     stale.import_key(&old_export).unwrap();
-    assert!(matches!(stale.writer(), Err(Error::Behind { size: TreeSize(5), signed: TreeSize(8), .. })));
+    let refusal = stale.promote(&Default::default()).unwrap_err();
+    assert!(matches!(refusal, Error::Behind { size: TreeSize(5), signed: TreeSize(8), .. }));
 }
 
 #[test]
@@ -104,12 +107,13 @@ fn only_a_whole_export_is_imported() {
 }
 
 #[test]
-fn a_backup_archives_only_when_told_that_it_has_taken_over() {
+fn a_backup_archives_only_once_it_is_promoted() {
     let fixture = Fixture::with_segments(&[5]);
     fixture.evict();
     let copy = fixture.elsewhere("copy").with_key_dir(fixture.root.path().join("keys"));
     fixture.add(5..8).log.backup(copy.dir(), &|_, _| {}).unwrap();
-    assert!(matches!(copy.archive(&Default::default()), Err(Error::InheritedArchive(_))));
+    assert!(matches!(fixture.archive_with(&copy, false), Err(Error::Copy { .. })));
+    copy.promote(&Default::default()).unwrap();
     assert_eq!(fixture.archive_with(&copy, false).unwrap().archived, 8);
     assert_eq!(copy.archive(&Default::default()).unwrap().not_archived, 0);
 }

@@ -51,6 +51,7 @@ fn every_answer_is_the_same_in_every_tier_and_from_a_rebuilt_index() {
             copy.audit(&Default::default()).unwrap();
         }
         assert_eq!(answers(&copy).unwrap(), before);
+        fixture.forget_primary();
         copy.writer().unwrap().close().unwrap();
         assert_eq!(answers(&copy).unwrap(), before);
         copy.audit(&Default::default()).unwrap();

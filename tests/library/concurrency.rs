@@ -11,7 +11,7 @@ use std::{
 
 use stepseal::{
     Error, Index, Log, Step,
-    disk::{Access, Bytes, Disk, DiskFile, OsDisk},
+    disk::{Access, Disk, DiskFile, FileId, OsDisk},
     log::Env,
 };
 
@@ -51,6 +51,7 @@ impl Disk for Watched {
 
     forward! { self.real:
         scratch() -> io::Result<Box<dyn DiskFile>>;
+        identify(path: &Path) -> io::Result<FileId>;
         list(dir: &Path) -> io::Result<Vec<String>>;
         create_dir(dir: &Path) -> io::Result<()>;
         rename(from: &Path, to: &Path) -> io::Result<()>;
@@ -73,14 +74,13 @@ impl DiskFile for WatchedFile {
 
     forward! { self.real:
         size() -> io::Result<u64>;
-        is_linked() -> io::Result<bool>;
+        id() -> io::Result<FileId>;
         read_at(buffer: &mut [u8], offset: u64) -> io::Result<usize>;
         write_at(bytes: &[u8], offset: u64) -> io::Result<usize>;
         truncate(size: u64) -> io::Result<()>;
         lock() -> io::Result<()>;
         try_lock() -> io::Result<bool>;
         unlock() -> io::Result<()>;
-        map() -> io::Result<Bytes>;
     }
 }
 

@@ -181,6 +181,7 @@ fn derived_files_may_be_missing_or_damaged_with_no_change_to_any_answer() {
     let derived: Vec<_> =
         contents(fixture.log.dir()).into_iter().filter(|(path, _)| is_derived(path)).collect();
     assert!(derived.len() > 5);
+    fixture.forget_primary();
     for (n, (path, good)) in derived.iter().enumerate() {
         let flipped = |at: usize| good.iter().enumerate().map(|(n, byte)| byte ^ u8::from(n == at)).collect();
         let spoilt = [

@@ -251,6 +251,7 @@ fn vectors() -> BTreeMap<String, Vec<u8>> {
     let stored = named(fixture.root.path()).into_iter();
     files.extend(stored.filter(|(name, _)| {
         ["log/log.json", "log/epochs", "log/segments/"].iter().any(|kept| name.starts_with(kept))
+            && !name.ends_with(".spare")
     }));
     files.extend(
         crate::golden_state::vectors().into_iter().map(|(name, bytes)| (format!("state/{name}"), bytes)),
@@ -277,6 +278,9 @@ fn cold_vectors() -> BTreeMap<String, Vec<u8>> {
         json!({"kind": "stepseal.adoption", "run": record, "name": "1", "parents": [], "seed": seed, "id": id}),
         json!({"kind": "message", "run": "r0", "key": "k0", "parents": [], "seed": seed}),
     ]);
+    // Claiming the archive draws a nonce, which must not move the nodes' seeds.
+    let claimant = fixture.log.clone().with_env(crate::support::seeded_env(9));
+    claimant.set_archive(fixture.archive_dir().to_str().unwrap()).unwrap();
     for (calls, then) in [(0..3, ""), (3..9, &adoption)] {
         let call = |n: usize| numbered(n as u64).input(Value::encode(&messages[..=n]).unwrap());
         fixture.log.writer().unwrap().commit(calls.map(call)).unwrap();
@@ -285,7 +289,8 @@ fn cold_vectors() -> BTreeMap<String, Vec<u8>> {
     }
     let mut files = named(fixture.root.path());
     let stub = files.remove("log/segments/000000000003.evicted").unwrap();
-    files.retain(|name, _| name.starts_with("archive/"));
+    // A claim names a folder by its inode.
+    files.retain(|name, _| name.starts_with("archive/") && !name.ends_with(".term"));
     let key = format!("{}\n", fixture.log.key().unwrap());
     let rest =
         [("000000000003.evicted", stub), ("key.vkey", key.into()), ("export.jsonl", fixture.export().into())];

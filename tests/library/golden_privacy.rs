@@ -59,6 +59,7 @@ pub fn vectors() -> Vec<(String, Vec<u8>)> {
     let mut encrypted = named(fixture.root.path());
     encrypted.retain(|name, _| {
         ["log/log.json", "log/epochs", "log/segments/"].iter().any(|kept| name.starts_with(kept))
+            && !name.ends_with(".spare")
             || name.ends_with(".secret")
     });
     encrypted.insert("key.vkey".into(), format!("{}\n", fixture.log.key().unwrap()).into());

@@ -113,7 +113,7 @@ fn a_name_that_fits_several_nodes_lists_them() {
         other => panic!("{other:?}"),
     };
     assert_eq!(candidates("r1"), [(37, "run"), (40, "key")]);
-    assert_eq!(candidates("@3"), [(3, "index"), (41, "key")]);
+    assert_eq!(reader.resolve("@3").unwrap(), Index(3));
     assert_eq!(candidates(&keys[2]), [(7, "id"), (42, "key")]);
     assert_eq!((reader.resolve(&keys[3]).unwrap(), reader.resolve("1").unwrap()), (Index(7), Index(44)));
     for name in ["", "@45", "@-1", "nothing", "é"] {

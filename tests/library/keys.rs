@@ -35,8 +35,9 @@ fn without_its_key_a_log_is_read_and_proven_but_not_added_to() {
 fn a_stale_copy_refuses_before_it_writes_anything() {
     let fixture = Fixture::new();
     let copy = fixture.add(0..3).copy("copy");
+    fixture.forget_primary();
     let open_already = copy.writer().unwrap();
-    fixture.add(3..5);
+    fixture.add(3..5).forget_primary();
     let before = contents(copy.dir());
     assert!(matches!(copy.writer().err(), Some(Error::Behind { .. })));
     assert!(matches!(open_already.append(numbered(3)), Err(Error::Behind { .. })));
@@ -46,8 +47,13 @@ fn a_stale_copy_refuses_before_it_writes_anything() {
 #[test]
 fn of_two_copies_that_both_grew_only_the_first_is_signed() {
     let fixture = Fixture::new();
-    let writers = [fixture.add(0..3).copy("copy").writer().unwrap(), fixture.log.writer().unwrap()];
-    writers.iter().for_each(|writer| assert_eq!(writer.append(numbered(3)).unwrap().index, Index(3)));
+    let copy = fixture.add(0..3).forget_primary().copy("copy");
+    let writers = [copy.writer().unwrap(), fixture.log.writer().unwrap()];
+    for writer in &writers {
+        assert_eq!(writer.append(numbered(3)).unwrap().index, Index(3));
+        // Neither folder is in the other's sight.
+        fixture.forget_primary();
+    }
     let [first, second] = writers.map(|writer| writer.close());
     assert_eq!(first.unwrap().checkpoint.size().0, 4);
     assert!(matches!(second, Err(Error::Behind { .. })));
@@ -83,6 +89,6 @@ fn creating_never_overwrites() {
 #[test]
 fn a_newer_format_is_refused_by_name() {
     let fixture = Fixture::new();
-    fs::write(fixture.path("log.json"), r#"{"format": 2, "something": "new"}"#).unwrap();
-    assert!(matches!(fixture.log.reader().err(), Some(Error::NewerFormat { format: 2, .. })));
+    fs::write(fixture.path("log.json"), r#"{"format": 3, "something": "new"}"#).unwrap();
+    assert!(matches!(fixture.log.reader().err(), Some(Error::NewerFormat { format: 3, .. })));
 }

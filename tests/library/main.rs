@@ -29,6 +29,7 @@ mod layers;
 mod masks;
 mod merge;
 mod merkle;
+mod migrate;
 mod otlp;
 mod pages;
 mod proofs;
@@ -37,6 +38,7 @@ mod recovery;
 mod repair;
 mod replay;
 mod replica;
+mod roles;
 mod rotation;
 mod state;
 #[path = "../support/mod.rs"]

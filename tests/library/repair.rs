@@ -51,6 +51,7 @@ fn any_damage_to_any_file_is_mended_from_a_copy_in_any_tier() {
     fixture.evict();
     let sources = [hot.dir(), cold.dir(), fixture.log.dir(), &fixture.archive_dir()];
 
+    fixture.forget_primary();
     let mut cases = 0..;
     for original in [&hot, &cold, &fixture.log] {
         let kept = contents(original.dir())
@@ -140,11 +141,12 @@ fn only_bytes_that_match_the_signed_tree_are_taken() {
 #[test]
 fn an_unsealed_node_is_taken_only_if_the_log_still_shows_it_to_be_its_own() {
     let fixture = Fixture::new();
-    let (rival, file) = (fixture.add(0..3).copy("rival"), segment(&fixture.log, "0.hot"));
+    let (rival, file) = (fixture.add(0..3).forget_primary().copy("rival"), segment(&fixture.log, "0.hot"));
     for log in [&fixture.log, &rival] {
         let writer = log.writer().unwrap();
         writer.append(numbered(3)).unwrap();
         std::mem::forget(writer);
+        fixture.forget_primary();
     }
     let (same, nodes) = (fixture.copy("same"), fixture.nodes());
     for needle in [&b"result 3"[..], &nodes[3].id.0] {
@@ -203,6 +205,7 @@ fn an_old_backup_refuses_appends_until_it_has_caught_up_as_the_error_says() {
         fixture.add(13..20).compact(Select::All);
         fixture.add(20..24).log.rotate_key(None).unwrap();
         from_archive.then(|| fixture.evict());
+        fixture.forget_primary();
         let refusal = stale.writer().err().unwrap();
         assert!(
             matches!(refusal, Error::Behind { .. }) && refusal.to_string().contains("stepseal repair --from")
@@ -219,7 +222,7 @@ fn an_old_backup_refuses_appends_until_it_has_caught_up_as_the_error_says() {
         );
         assert_eq!(answers(&stale).unwrap(), answers(&fixture.log).unwrap());
         stale.writer().unwrap().append(Step::new("next")).unwrap();
-        assert!(matches!(fixture.log.writer(), Err(Error::Behind { .. })));
+        assert!(matches!(fixture.log.writer(), Err(Error::Copy { .. })));
     }
 }
 
@@ -227,10 +230,10 @@ fn an_old_backup_refuses_appends_until_it_has_caught_up_as_the_error_says() {
 fn catching_up_never_drops_a_node_that_was_acknowledged_here() {
     for (ours, compacts) in [(1, false), (1, true), (5, false), (5, true)] {
         let fixture = Fixture::new();
-        let stale = fixture.add(0..3).copy("stale");
+        let stale = fixture.add(0..3).forget_primary().copy("stale");
         let writer = stale.writer().unwrap();
         writer.commit((0..ours).map(|_| Step::new("only here"))).unwrap();
-        fixture.add(3..5);
+        fixture.forget_primary().add(3..5);
         drop(writer);
         compacts.then(|| fixture.compact(Select::All));
         let before = contents(&stale.dir().join("segments"));

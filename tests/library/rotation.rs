@@ -5,6 +5,7 @@ use std::fs;
 use stepseal::{
     Error, Index, Settings, Step, TreeSize,
     archive::{ColdFile, RestoreOptions},
+    exchange::PromoteOptions,
     log::{AuditOptions, Refusal, Select},
     verify::{VerifierKey, VerifyError},
 };
@@ -22,10 +23,14 @@ fn a_log_goes_on_under_a_new_key_with_or_without_the_old_one() {
         let (kept, running) = (reader.latest_epoch().checkpoint, fixture.log.writer().unwrap());
         let old_proof = reader.prove(Index(2), &[], &kept).unwrap();
         running.append(numbered(5)).unwrap();
-        (!has_old_key).then(|| fs::remove_dir_all(fixture.root.path().join("keys")).unwrap());
+        if !has_old_key {
+            fs::remove_dir_all(fixture.root.path().join("keys")).unwrap();
+            assert!(matches!(fixture.log.rotate_key(Some(&kept)), Err(Error::NotPromoted(_))));
+            fixture.log.promote(&Default::default()).unwrap();
+        }
 
         let rotated = fixture.log.rotate_key(Some(&kept)).unwrap();
-        assert!(rotated.was_checked == has_old_key && !old_file.exists());
+        assert!(!old_file.exists());
         running.append(numbered(6)).unwrap();
         let (latest, both) =
             (running.close().unwrap().checkpoint, vec![rotated.old_key.clone(), rotated.key.clone()]);
@@ -76,10 +81,16 @@ fn rotating_does_not_let_a_stale_copy_sign() {
     let kept = fixture.add(3..4).log.reader().unwrap().latest_epoch().checkpoint;
     let same_size = fixture.copy("same size");
     fs::remove_file(fixture.log.key_file().unwrap()).unwrap();
-    assert!(matches!(stale.rotate_key(None), Err(Error::Behind { .. })));
+    assert!(matches!(stale.rotate_key(None), Err(Error::Copy { .. })));
+    assert!(matches!(stale.promote(&Default::default()), Err(Error::Behind { .. })));
     let elsewhere = stale.with_key_dir(fixture.root.path().join("other keys"));
+    assert!(matches!(elsewhere.rotate_key(Some(&kept)), Err(Error::NotPromoted(_))));
+    let since = PromoteOptions { since: Some(&kept), ..PromoteOptions::default() };
+    assert!(matches!(elsewhere.promote(&since), Err(Error::Behind { .. })));
+    elsewhere.promote(&Default::default()).unwrap();
     assert!(matches!(elsewhere.rotate_key(Some(&kept)), Err(Error::CutShort { .. })));
     fixture.log.rotate_key(None).unwrap();
+    fixture.forget_primary();
     assert!(matches!(same_size.writer(), Err(Error::Behind { .. })));
 }
 
@@ -89,7 +100,7 @@ fn the_last_key_vouches_for_the_epochs_of_those_before() {
     let writer = fixture.log.writer().unwrap();
     writer.commit((0..3).map(numbered)).unwrap();
     // Whoever has the old key signs the same tree at another time.
-    let twin = fixture.copy("twin");
+    let twin = fixture.forget_primary().copy("twin");
     twin.writer().unwrap().close().unwrap();
     writer.close().unwrap();
     fixture.log.rotate_key(None).unwrap();
@@ -121,6 +132,7 @@ fn the_record_of_a_rotation_is_in_no_run_and_does_nothing_in_another_log() {
     }
     // A fork of the log has made a true record that names it.
     let fork = fixture.copy("fork").with_key_dir(fixture.root.path().join("fork keys"));
+    fork.promote(&Default::default()).unwrap();
     fork.rotate_key(None).unwrap();
     let forged = fork.reader().unwrap().node(Index(4)).unwrap();
     assert!(matches!(

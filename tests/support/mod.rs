@@ -141,7 +141,20 @@ impl Fixture {
         let root = tempfile::tempdir().unwrap();
         copy_folder(self.root.path(), root.path());
         let log = Log::at(root.path().join("log")).with_key_dir(root.path().join("keys"));
-        Self { log: log.with_env(seeded_env(77)).without_compaction(), root }
+        let twin = Self { log: log.with_env(seeded_env(77)).without_compaction(), root };
+        twin.forget_primary();
+        twin
+    }
+
+    /// Leaves the key folder as format 1 did, with no record of which folder is the primary.
+    pub fn forget_primary(&self) -> &Self {
+        for file in fs::read_dir(self.root.path().join("keys")).into_iter().flatten() {
+            let file = file.unwrap().path();
+            if file.extension() == Some("primary".as_ref()) {
+                fs::remove_file(file).unwrap();
+            }
+        }
+        self
     }
 
     pub fn peer(&self) -> Peer {

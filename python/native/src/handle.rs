@@ -141,7 +141,12 @@ impl Handle {
         answers.iter().map(|answer| restore(py, answer)).collect()
     }
 
-    fn audit<'py>(&self, py: Python<'py>, keys: &str, since: Option<&str>) -> PyResult<Bound<'py, PyDict>> {
+    fn audit<'py>(
+        &self,
+        py: Python<'py>,
+        keys: Option<&str>,
+        since: Option<&str>,
+    ) -> PyResult<Bound<'py, PyDict>> {
         let audit = || {
             let log =
                 self.way.log().ok_or_else(|| Error::BadRequest("an audit needs the log's folder".into()))?;

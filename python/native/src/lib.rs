@@ -31,9 +31,9 @@ fn raised(error: impl Into<stepseal::Error>) -> PyErr {
     }
 }
 
-fn demands(keys: &str, since: Option<&str>, policy: Option<&str>) -> stepseal::Result<Demands> {
+fn demands(keys: Option<&str>, since: Option<&str>, policy: Option<&str>) -> stepseal::Result<Demands> {
     Ok(Demands {
-        keys: VerifierKey::parse_all(keys)?,
+        keys: keys.map(VerifierKey::parse_all).transpose()?.unwrap_or_default(),
         since: since.map(str::parse::<Evidence>).transpose()?.map(|evidence| evidence.checkpoint().clone()),
         policy: policy.map(str::parse).transpose()?,
     })
@@ -64,8 +64,9 @@ fn verify<'py>(
     since: Option<&str>,
     policy: Option<&str>,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let check =
-        || demands(keys, since, policy)?.check(Input::bytes("the evidence", evidence).read_checkable()?);
+    let check = || {
+        demands(Some(keys), since, policy)?.check(Input::bytes("the evidence", evidence).read_checkable()?)
+    };
     let proven = py.detach(check).map_err(raised)?;
     verdict(py, &proven.basis, proven.findings(), proven.verdict.nodes())
 }

@@ -19,7 +19,7 @@ pub use self::checkout::CheckedOut;
 use super::{Answers, Show};
 use crate::{
     Error, NodeId, Result, Value,
-    disk::DiskError,
+    disk::{DiskError, create_shared_dirs, give_to_owner_of},
     import::Input,
     log::{Fault, folder::to_json},
 };
@@ -95,14 +95,16 @@ impl PageFolder {
 }
 
 fn draft_in(dir: &Path) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().prefix(".stepseal-").tempfile_in(dir)
+    let draft = tempfile::Builder::new().prefix(".stepseal-").tempfile_in(dir)?;
+    give_to_owner_of(dir, draft.as_file())?;
+    Ok(draft)
 }
 
 /// A new file is for its owner alone, as the log is. One that is replaced keeps its permissions.
 fn replace(path: &Path, contents: &[u8]) -> Result<()> {
     let write = || {
         let dir = path.parent().unwrap_or(Path::new("."));
-        let mut draft = fs::create_dir_all(dir).and_then(|()| draft_in(dir))?;
+        let mut draft = create_shared_dirs(dir).and_then(|()| draft_in(dir))?;
         fs::metadata(path).map_or(Ok(()), |old| draft.as_file().set_permissions(old.permissions()))?;
         io::Write::write_all(&mut draft, contents).and_then(|()| draft.as_file().sync_data())?;
         draft.persist(path).map(drop).map_err(io::Error::from)

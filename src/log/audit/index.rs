@@ -137,7 +137,9 @@ impl<'a> IndexAudit<'a> {
         files().try_for_each(|(file, expected)| {
             let Expected { product, found, frames, error } =
                 expected.lock().unwrap_or_else(PoisonError::into_inner).clone();
-            let in_order = file.noted_frames()?.is_sorted_by_key(|noted| u64::from_le_bytes(*noted));
+            let mut noted = file.noted_frames();
+            let in_order = noted.by_ref().is_sorted_by_key(u64::from_le_bytes);
+            noted.finish()?;
             let differs = product != found || frames != file.footer.frames || !in_order;
             error
                 .or_else(|| differs.then(|| file.wrong("its entries are not those of the nodes")))
@@ -146,16 +148,18 @@ impl<'a> IndexAudit<'a> {
     }
 
     fn product_in(&self, file: &IndexFile, table: Table) -> Result<u64> {
-        let entries = file.table(table)?;
-        if !entries.is_sorted_by_key(|entry| u64::from_le_bytes(*entry)) {
-            return Err(file.wrong("its entries are out of order"));
-        }
-        entries.iter().try_fold(1, |product, entry| {
-            let (term, index) = (entry::term(entry), file.footer.start + entry::position(entry));
-            if index >= file.footer.end.size || !file.may_hold(table, term)? {
+        let mut entries = file.table(table);
+        let (mut product, mut last) = (1, 0);
+        for entry in &mut entries {
+            if std::mem::replace(&mut last, u64::from_le_bytes(entry)) > last {
+                return Err(file.wrong("its entries are out of order"));
+            }
+            let (term, index) = (entry::term(&entry), file.footer.start + entry::position(&entry));
+            if index >= file.footer.end.size || !file.passes_filter(table, term)? {
                 return Err(file.wrong("an entry cannot be found"));
             }
-            Ok(self.fold(product, table, term, index))
-        })
+            product = self.fold(product, table, term, index);
+        }
+        entries.finish().map(|()| product)
     }
 }

@@ -13,11 +13,11 @@ use std::{
 
 use self::index::IndexAudit;
 use super::{
-    Epoch, Error, Progress, Result,
+    Epoch, Error, Lag, Progress, Result, Role,
     epochs::Sealed,
     folder::Folder,
     rehash::{Rehashed, check_subtrees, in_groups, load},
-    view::{Role, View},
+    view::{IndexAccess, View},
 };
 use crate::{
     merkle::TreeSize,
@@ -69,6 +69,12 @@ pub struct Audit {
     pub outdated: Vec<String>,
     /// Whether the payloads are encrypted and the secret was not at hand. Then only their checksums were checked.
     pub is_locked: bool,
+    /// What the folder is to its log.
+    pub role: Role,
+    /// How far a copy or a replica is behind the newest signed checkpoint that the audit came across.
+    pub lag: Option<Lag>,
+    /// Whether some payloads are gone by erasure records that lie beyond the end of this copy or replica.
+    pub has_later_erasures: bool,
 }
 
 impl Audit {
@@ -78,8 +84,20 @@ impl Audit {
     }
 }
 
+/// Audits the folder, and holds it to the key folder's last checkpoint.
+pub(crate) fn audit_against_key_folder(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<Audit> {
+    let (audit, view) = audit_files(folder, options)?;
+    Ok(Audit { lag: Lag::worst(view.lag_behind_key_folder(audit.role)?, audit.lag), ..audit })
+}
+
+/// Audits the folder alone.
 pub(crate) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<Audit> {
-    let mut view = View::open(folder, Role::Auditor)?;
+    Ok(audit_files(folder, options)?.0)
+}
+
+fn audit_files(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<(Audit, View)> {
+    let role = folder.standing(&folder.config)?.role();
+    let mut view = View::open(folder, IndexAccess::Inspect)?;
     view.epochs().lost.clone().map_or(Ok(()), Err)?;
     check_trusted(&view.epochs().last, options.keys)?;
     each_epoch(&view, |number| view.epochs().check_signed(number))?;
@@ -121,8 +139,8 @@ pub(crate) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<
     view.extent.damage.clone().map_or(Ok(()), Err)?;
     roots?;
     check_no_stray_segment(&view)?;
-    let (unread, outdated) =
-        check_files(&view, &view.erasers(options.keys)?).map_err(|error| view.bounded(error))?;
+    let ColdFiles { evicted: unread, outdated, lag } =
+        check_files(&view, role, &view.erasers(options.keys)?).map_err(|error| view.bounded(error))?;
 
     if let Some(since) = since {
         view.check_extends(since.tree())?;
@@ -134,7 +152,7 @@ pub(crate) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<
     }
     index.finish()?;
     view.outrun.clone().map_or(Ok(()), Err)?;
-    Ok(Audit {
+    let audit = Audit {
         size: TreeSize(view.size()),
         epoch: view.epochs().last.epoch(),
         key: view.epochs().last.key.clone(),
@@ -148,7 +166,11 @@ pub(crate) fn audit(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<
         unerased: tally.unerased.into_inner(),
         outdated,
         is_locked: folder.secrecy.is_locked(),
-    })
+        role,
+        has_later_erasures: lag.is_some(),
+        lag,
+    };
+    Ok((audit, view))
 }
 
 /// Checks that the last epoch names one of these keys, if there are any.
@@ -247,10 +269,20 @@ fn check_stubs(view: &View, group: Vec<Span>, index: &IndexAudit<'_>) -> Result<
     Ok(frames)
 }
 
-/// Checks what the segments' files hold besides nodes, and returns the nodes of those that are evicted,
-/// and the objects among those that an erasure has yet to replace.
-fn check_files(view: &View, erasers: &[VerifierKey]) -> Result<(Vec<Range<u64>>, Vec<String>)> {
-    let (mut evicted, mut outdated, end) = (Vec::new(), Vec::new(), view.extent.end.segment);
+/// What an audit learns from cold files and stubs, besides their nodes.
+#[derive(Default)]
+struct ColdFiles {
+    /// The nodes of each evicted segment.
+    evicted: Vec<Range<u64>>,
+    /// The objects of those that an erasure has yet to replace.
+    outdated: Vec<String>,
+    /// How far a copy is behind the erasure records that they carry.
+    lag: Option<Lag>,
+}
+
+/// Checks what the segments' files hold besides nodes.
+fn check_files(view: &View, role: Role, erasers: &[VerifierKey]) -> Result<ColdFiles> {
+    let (mut found, end) = (ColdFiles::default(), view.extent.end.segment);
     for listed in view.segments().listed().iter().filter(|listed| listed.first <= end) {
         match view.segments().open(listed.first)? {
             Segment::Hot(hot) => hot.check_header()?,
@@ -259,15 +291,16 @@ fn check_files(view: &View, erasers: &[VerifierKey]) -> Result<(Vec<Range<u64>>,
             Segment::Cold(cold) => {
                 view.check_fit(&cold)?;
                 cold.check_erasers(erasers)?;
+                found.lag = Lag::worst(found.lag.take(), view.lag_behind_erasures(role, &cold)?);
                 if cold.is_evicted() {
-                    evicted.push(cold.nodes());
+                    found.evicted.push(cold.nodes());
                     let is_stale = view.erasures()?.beyond(cold.erasures()?, &cold.nodes()).next().is_some();
-                    outdated.extend(is_stale.then(|| cold.name_in_archive()));
+                    found.outdated.extend(is_stale.then(|| cold.name_in_archive()));
                 }
             }
         }
     }
-    Ok((evicted, outdated))
+    Ok(found)
 }
 
 impl View {

@@ -4,13 +4,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     disk::Access,
-    log::{Error, Reader, Receipt, Result, Writer, folder::LOCK_COMPACT},
+    log::{
+        Error, Reader, Receipt, Result, Writer,
+        folder::{Folder, LOCK_COMPACT},
+    },
     node::{Index, Time},
     segment::Source,
 };
 
-const HOLD: &str = "stepseal.hold";
-const RELEASE: &str = "stepseal.release";
+pub(crate) const HOLD: &str = "stepseal.hold";
+pub(crate) const RELEASE: &str = "stepseal.release";
 const RUN_SUFFIX: &str = "/hold";
 
 /// A run whose payloads may be neither erased nor pruned.
@@ -29,6 +32,13 @@ pub struct Hold {
 #[derive(Serialize)]
 struct Meta<'a> {
     reason: &'a str,
+}
+
+impl Folder {
+    /// What the records of holds have in place of a run.
+    pub fn hold_run(&self) -> String {
+        format!("{}{RUN_SUFFIX}", self.own_run)
+    }
 }
 
 impl Writer {
@@ -56,11 +66,7 @@ impl Writer {
             (RELEASE, None) => format!("{run:?} is under no hold"),
             _ => {
                 let meta = Meta { reason: &folder.masks()?.text(reason) };
-                return self.append(
-                    folder
-                        .record(kind, format!("{}{RUN_SUFFIX}", folder.own_run), by, &meta)?
-                        .name(run.to_owned()),
-                );
+                return self.append(folder.record(kind, folder.hold_run(), by, &meta)?.name(run.to_owned()));
             }
         };
         Err(Error::BadRequest(fault))
@@ -70,9 +76,7 @@ impl Writer {
 impl Reader {
     /// The holds in force, oldest first.
     pub fn holds(&self) -> Result<Vec<Hold>> {
-        let records = self.with_view(|view| {
-            view.members_of(Source::LOCAL, &format!("{}{RUN_SUFFIX}", self.folder.own_run))
-        })?;
+        let records = self.with_view(|view| view.members_of(Source::LOCAL, &self.folder.hold_run()))?;
         let mut holds = std::collections::HashMap::new();
         for link in self.links_at(&records.into_iter().map(Index).collect::<Vec<_>>())? {
             let (run, header) = (link.header.name.as_deref().unwrap_or_default().to_owned(), link.header);

@@ -11,7 +11,10 @@ use std::sync::{Arc, PoisonError};
 use serde::Serialize;
 
 pub use self::holds::Hold;
-pub(crate) use self::rewrite::{HasText, Touched};
+pub(crate) use self::{
+    holds::{HOLD, RELEASE},
+    rewrite::{HasText, Touched},
+};
 use super::{
     Age, Reader, Result,
     batch::BatchBuilder,

@@ -109,7 +109,7 @@ impl ClosedSegments {
     pub fn remove_set_aside(&self, has_text: HasText<'_>) -> Result<u64> {
         let (files, dir, mut removed) = (&self.folder.files, self.folder.path(SET_ASIDE), 0);
         for name in absent_as_none(files.list(&dir))?.unwrap_or_default() {
-            let bytes = files.open(&dir.join(&name), Access::Read)?.map()?;
+            let bytes = files.open(&dir.join(&name), Access::Read)?.read_all()?;
             if self.folder.secrecy.is_encrypted() || name.contains(".cold") || has_text(&bytes) {
                 files.remove(&dir.join(name))?;
                 removed += 1;

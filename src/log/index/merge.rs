@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::{
     IndexFile, Keep, Part, Shelf,
-    entry::{Entry, TERM_BITS, Table},
+    entry::{TERM_BITS, Table},
     file::{Footer, MOST_NODES},
+    pages::Cursor,
 };
 use crate::log::Result;
 
@@ -23,7 +24,7 @@ pub(in crate::log) fn due_for_merge(files: &[Arc<IndexFile>]) -> Option<&[Arc<In
     Some(&files[files.iter().position(is_due)?..])
 }
 
-/// Writes one file in place of several consecutive ones, streaming from their mappings.
+/// Writes one file in place of several consecutive ones, streaming from each.
 pub(in crate::log) fn merge(shelf: &Shelf, files: &[Arc<IndexFile>]) -> Result<IndexFile> {
     let (first, last) = (&files[0].footer, &files[files.len() - 1].footer);
     let footer = Footer {
@@ -35,26 +36,32 @@ pub(in crate::log) fn merge(shelf: &Shelf, files: &[Arc<IndexFile>]) -> Result<I
     };
     let shift = |file: &IndexFile| file.footer.start - footer.start;
     shelf.add(&footer, Keep::InLog, |pages| {
-        files.iter().try_for_each(|file| pages.put(file.all(file.ids)?.iter().copied()))?;
-        files.iter().try_for_each(|file| pages.put(file.all(file.kept)?.iter().copied()))?;
+        let ids = files.iter().map(|file| file.pages.cursor(&file.ids));
+        for mut hashes in ids.chain(files.iter().map(|file| file.pages.cursor(&file.kept))) {
+            pages.put(&mut hashes)?;
+            hashes.finish()?;
+        }
         for file in files {
-            let frames = file.all(file.frames)?.iter().map(|noted| u64::from_le_bytes(*noted));
-            pages.put(frames.map(|noted| noted.wrapping_add(shift(file) << TERM_BITS).to_le_bytes()))?;
+            let mut frames = file.noted_frames();
+            let moved =
+                |noted| u64::from_le_bytes(noted).wrapping_add(shift(file) << TERM_BITS).to_le_bytes();
+            pages.put(frames.by_ref().map(moved))?;
+            frames.finish()?;
         }
         for table in Table::ALL {
-            let inputs =
-                files.iter().map(|file| Ok((file.table(table)?, shift(file)))).collect::<Result<_>>()?;
+            let mut inputs: Vec<_> = files.iter().map(|file| (file.table(table), shift(file))).collect();
             let count = footer.entries[table as usize];
-            pages.put_table(table, count, interleave(inputs).take(count as usize))?;
+            pages.put_table(table, count, interleave(&mut inputs).take(count as usize))?;
+            inputs.into_iter().try_for_each(|(entries, _)| entries.finish())?;
         }
         Ok(())
     })
 }
 
 /// The entries of sorted tables in one order, with each table's positions moved by its shift.
-fn interleave(mut inputs: Vec<(&[Entry], u64)>) -> impl Iterator<Item = u64> {
-    let take = |(entries, shift): &mut (&[Entry], u64)| {
-        entries.split_off_first().map_or(u64::MAX, |entry| u64::from_le_bytes(*entry).saturating_add(*shift))
+fn interleave(inputs: &mut [(Cursor<'_, 8>, u64)]) -> impl Iterator<Item = u64> {
+    let take = |(entries, shift): &mut (Cursor<'_, 8>, u64)| {
+        entries.next().map_or(u64::MAX, |entry| u64::from_le_bytes(entry).saturating_add(*shift))
     };
     // With so few inputs, a scan without branches beats a heap.
     let mut fronts: Vec<u64> = inputs.iter_mut().map(take).collect();

@@ -7,15 +7,16 @@ pub(super) mod entry;
 mod file;
 mod filter;
 mod merge;
+mod pages;
 mod shelf;
 mod tail;
 mod write;
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range};
 
 pub(super) use file::IndexFile;
 pub(super) use merge::{due_for_merge, merge};
-pub(super) use shelf::{Keep, Shelf};
+pub(super) use shelf::{Keep, OpenIndexes, Shelf};
 pub(super) use tail::Tail;
 
 use self::entry::{Entry, Table};
@@ -35,7 +36,7 @@ pub(super) trait Part: Sync {
     fn frame_near(&self, index: u64) -> Result<(u64, u64)>;
 
     /// The entries under one term, by ascending position.
-    fn entries(&self, table: Table, term: u64) -> Result<&[Entry]>;
+    fn entries(&self, table: Table, term: u64) -> Result<Cow<'_, [Entry]>>;
 
     /// The indexes of up to `limit` nodes under a range of terms.
     fn search(&self, table: Table, terms: Range<u64>, limit: usize) -> Result<Vec<u64>>;

@@ -3,9 +3,14 @@
 //! A file's contents follow from the nodes in its name, and it appears by rename, so any process may add
 //! one without a lock. The folder is never synced: a name that is lost costs only a rebuild.
 
-use std::{cmp::Reverse, ops::Range, path::PathBuf, sync::Arc};
+use std::{
+    cmp::Reverse,
+    ops::Range,
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError, Weak},
+};
 
-use super::{IndexFile, Part, file::Footer, write::Pages};
+use super::{IndexFile, Part, file::Footer, write::PageWriter};
 use crate::{
     disk::{Access, File},
     log::{
@@ -25,6 +30,10 @@ pub(in crate::log) enum Keep {
 
 #[derive(Clone)]
 pub(in crate::log) struct Shelf(pub Arc<Folder>);
+
+/// The index files that a folder's readers have open. They share them, and so their descriptors and cached pages.
+#[derive(Default)]
+pub(in crate::log) struct OpenIndexes(Mutex<Vec<Weak<IndexFile>>>);
 
 /// Consecutive files from node 0 on, and the complaints about those that could not be used.
 #[derive(Default)]
@@ -93,8 +102,19 @@ impl Shelf {
 
     fn open(&self, nodes: &Range<u64>) -> Result<Arc<IndexFile>> {
         let path = self.path(nodes);
-        let bytes = self.0.files.open(&path, Access::Read)?.map()?;
-        IndexFile::new(path, bytes, self.0.config.id).map(Arc::new)
+        let mut open = self.0.open_indexes.0.lock().unwrap_or_else(PoisonError::into_inner);
+        open.retain(|index| index.strong_count() > 0);
+        for index in open.iter().filter_map(Weak::upgrade).filter(|index| index.path == path) {
+            if let Some(file) = index.pages.file()
+                && self.0.files.is_current(file)?
+            {
+                return Ok(index);
+            }
+        }
+        let file = self.0.files.open(&path, Access::Read)?;
+        let index = Arc::new(IndexFile::open(path, file, self.0.config.id)?);
+        open.push(Arc::downgrade(&index));
+        Ok(index)
     }
 
     /// Makes a new file with the pages that `fill` writes.
@@ -102,15 +122,15 @@ impl Shelf {
         &self,
         footer: &Footer,
         keep: Keep,
-        fill: impl FnOnce(&mut Pages<'_>) -> Result<()>,
+        fill: impl FnOnce(&mut PageWriter<'_>) -> Result<()>,
     ) -> Result<IndexFile> {
         let (files, log, path) =
             (&self.0.files, self.0.config.id, self.path(&(footer.start..footer.end.size)));
         let write = |file: &File| {
-            let mut pages = Pages::new(file);
+            let mut pages = PageWriter::new(file);
             fill(&mut pages)?;
             pages.finish(&footer.encode(log))?;
-            IndexFile::new(path.clone(), file.map()?, log)
+            IndexFile::open(path.clone(), file.clone(), log)
         };
         if keep == Keep::Outside {
             return write(&files.scratch()?);
@@ -121,7 +141,7 @@ impl Shelf {
         let written = write(&file).and_then(|index| {
             file.sync()?;
             match files.rename(&draft, &path) {
-                // Another process has swept it away as superseded. The mapping is as good as ever.
+                // Another process has swept it away as superseded. The open file is as good as ever.
                 Err(error) if error.is_absent() => Ok(index),
                 renamed => Ok(renamed.map(|()| index)?),
             }

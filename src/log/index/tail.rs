@@ -1,6 +1,6 @@
 //! The newest part of the index, in memory until it is written out as a file.
 
-use std::{ops::Range, sync::OnceLock};
+use std::{borrow::Cow, ops::Range, sync::OnceLock};
 
 use foldhash::HashMap;
 use hashbrown::{HashTable, hash_table};
@@ -125,13 +125,13 @@ impl Part for Tail {
     }
 
     #[inline]
-    fn entries(&self, table: Table, term: u64) -> Result<&[Entry]> {
+    fn entries(&self, table: Table, term: u64) -> Result<Cow<'_, [Entry]>> {
         let lookup = self.lookups[table as usize].get_or_init(|| {
             let mut lookup = Lookup::default();
             self.tables[table as usize].iter().for_each(|packed| lookup.insert(packed.to_le_bytes()));
             lookup
         });
-        Ok(lookup.get(term))
+        Ok(lookup.get(term).into())
     }
 
     fn search(&self, table: Table, terms: Range<u64>, limit: usize) -> Result<Vec<u64>> {

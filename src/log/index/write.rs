@@ -3,8 +3,9 @@
 use super::{
     IndexFile, Keep, Part, Shelf, Tail,
     entry::{self, Table},
-    file::{Footer, PAGE_BYTES},
+    file::Footer,
     filter,
+    pages::PAGE_BYTES,
 };
 use crate::{
     disk::File,
@@ -15,14 +16,14 @@ use crate::{
 const BUFFER_BYTES: usize = 64 * PAGE_BYTES;
 
 /// Writes pages, and then their checksums.
-pub(super) struct Pages<'a> {
+pub(super) struct PageWriter<'a> {
     file: &'a File,
     written: u64,
     buffer: Vec<u8>,
     checksums: Vec<u8>,
 }
 
-impl<'a> Pages<'a> {
+impl<'a> PageWriter<'a> {
     pub fn new(file: &'a File) -> Self {
         Self { file, written: 0, buffer: Vec::new(), checksums: Vec::new() }
     }

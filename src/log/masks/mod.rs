@@ -37,7 +37,7 @@ impl Folder {
     pub fn masks(&self) -> Result<Arc<Masks>> {
         let mut known = self.known_masks.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((file, masks)) = &*known
-            && file.is_linked()?
+            && self.files.is_current(file)?
         {
             return Ok(masks.clone());
         }

@@ -25,7 +25,7 @@ impl Merged {
     pub fn of(repair: &Repair<'_>, mark: Option<Mark>) -> Result<Self> {
         let (path, log) = (repair.folder.path(EPOCHS), repair.folder.config.birth());
         let file = absent_as_none(repair.folder.files.open(&path, Access::Read))?;
-        let stored = file.map_or(Ok(Vec::new()), |file| file.read(0, file.size()? as usize))?;
+        let stored = file.map_or(Ok(Vec::new()), |file| file.read_all())?;
         // Only the last record can be torn, and not if the mark counts it.
         let begun = (stored.len() as u64).div_ceil(RECORD_BYTES);
         let needed = mark.map_or(0, |mark| mark.epochs).max(begun.saturating_sub(1)).max(1) as usize;

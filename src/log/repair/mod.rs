@@ -1,6 +1,7 @@
 //! Mending a log from copies of it. Nothing is changed until the new files are known to match the signed tree.
 
 mod epochs;
+pub(crate) mod settings;
 mod walk;
 
 use std::{path::PathBuf, sync::Arc};
@@ -10,7 +11,7 @@ use self::{
     walk::{Plan, Walk},
 };
 use super::{
-    Audit, AuditOptions, Error, Progress, Reader, Result,
+    Audit, AuditOptions, Error, Progress, Reader, Result, Role,
     audit::audit,
     extent::Mark,
     folder::{EPOCHS, Folder, INDEX, LOCK_COMPACT, MARK, SEGMENTS, SET_ASIDE, WriteLock},
@@ -45,6 +46,8 @@ pub struct Repaired {
     pub reindexed: bool,
     /// How many sealed nodes a newer copy added.
     pub caught_up: u64,
+    /// What was lost with a damaged `log.json`, each as a sentence that says what to do about it.
+    pub lost_settings: Vec<String>,
     /// The audit that followed, or what could not be mended.
     pub verdict: Result<Audit>,
 }
@@ -54,6 +57,7 @@ pub(crate) type CheckEvicted<'a> = &'a dyn Fn(&Cold) -> Result<()>;
 
 pub(crate) struct Repair<'a> {
     pub folder: Arc<Folder>,
+    pub role: Role,
     pub sources: &'a [Box<dyn Source>],
     /// Whether to take the epochs that the first source has beyond the log's.
     pub catches_up: bool,
@@ -69,8 +73,14 @@ impl Repair<'_> {
         let folder = &self.folder;
         let _tiers = folder.files.open(&folder.path(LOCK_COMPACT), Access::Create)?.lock()?;
         let verdict = self.audit();
-        let mut done =
-            Repaired { mended: Vec::new(), set_aside: Vec::new(), reindexed: false, caught_up: 0, verdict };
+        let mut done = Repaired {
+            mended: Vec::new(),
+            set_aside: Vec::new(),
+            reindexed: false,
+            caught_up: 0,
+            lost_settings: Vec::new(),
+            verdict,
+        };
         let mut failure = None;
         if done.verdict.is_err()
             || !self.has_active_segment()
@@ -166,7 +176,7 @@ impl Repair<'_> {
             .filter(|path| done.verdict.is_err() || shadows.contains(path))
         {
             let Some(file) = absent_as_none(files.open(path, Access::Read))? else { continue };
-            let (bytes, name) = (file.map()?, path.file_name().unwrap_or_default().display());
+            let (bytes, name) = (file.read_all()?, path.file_name().unwrap_or_default().display());
             let copy = folder.path(SET_ASIDE).join(format!("{name}-{:08x}.damaged", crc32fast::hash(&bytes)));
             files.create_dirs(&folder.path(SET_ASIDE))?;
             files.replace(&copy, &bytes)?;

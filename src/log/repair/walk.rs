@@ -7,13 +7,15 @@ use std::{iter, path::PathBuf, sync::Arc};
 use super::{Repair, epochs::Merged};
 use crate::{
     disk::{Access, File, Files, absent_as_none},
-    log::{Error, Fault, Reader, Result, epochs::Sealed, erasure::Arrivals, extent::Mark, rehash::hash_ids},
+    log::{
+        Error, Fault, Reader, Result, Role, epochs::Sealed, erasure::Arrivals, extent::Mark, rehash::hash_ids,
+    },
     merkle::{Hash, Tree, TreeSize},
     node::NodeId,
     segment::{
         self, Affected, Damage, Depth, Hot, Position, Reach, Segment, Segments, Tier, Trust, cold::Cold,
     },
-    verify::VerifierKey,
+    verify::{InclusionProof, VerifierKey},
 };
 
 /// What is to be done.
@@ -193,7 +195,7 @@ impl<'a> Walk<'a> {
         let (log, first, reach) =
             (folder.config.id, signed.segment, Reach { signed, durable: durable.offset, is_closed });
         let ours = absent_as_none(folder.files.open(&folder.segment_path(Tier::Hot, first), Access::Read))?;
-        let ours = ours.map(|file| file.map()).transpose()?.unwrap_or_default();
+        let ours = ours.map(|file| file.read_all()).transpose()?.unwrap_or_default();
         for source in iter::once(None).chain(self.repair.sources.iter().map(Some)) {
             let theirs = source.map_or(Ok(Some(Vec::new())), |source| source.hot(first))?;
             // Frames of ours that are forged look intact, and so may the copy's.
@@ -202,7 +204,7 @@ impl<'a> Walk<'a> {
             {
                 let Some(mended) = segment::mend(log, &ours, theirs, reach, trust) else { continue };
                 let check = |file: &File| {
-                    self.check_hot(&Hot::open(file.clone(), log, &folder.secrecy, first, false)?, expected)
+                    self.check_hot(&Hot::open(file.clone(), log, &folder.secrecy, first)?, expected)
                 };
                 if let found @ Some(_) =
                     self.stage(Tier::Hot, first, |file| Ok(file.write(0, &mended).map(|()| true)?), check)?
@@ -282,7 +284,8 @@ impl<'a> Walk<'a> {
             expected.epochs.last().is_some_and(|last| last.checkpoint() == cold.identity().checkpoint)
                 && cold.identity().frontier == self.tree.frontier()
                 && expected.durable == expected.signed
-                && cold.check_erasers(&self.erasers).is_ok();
+                && cold.check_erasers(&self.erasers).is_ok()
+                && self.has_records_of(cold);
         let mut ids = Vec::new();
         if fits && cold.is_evicted() {
             self.repair.check_evicted.map_or(Ok(()), |check| check(cold))?;
@@ -302,6 +305,18 @@ impl<'a> Walk<'a> {
         } else {
             Err(cold.damage("it is of another history than the log's").into())
         }
+    }
+
+    /// Whether each erasure record that a file carries is under one of the log's epochs, or beyond a copy's end.
+    fn has_records_of(&self, cold: &Cold) -> bool {
+        cold.identity().erasures.iter().all(|carried| {
+            let Ok(proof) = carried.proof.parse::<InclusionProof>() else { return false };
+            let tree = proof.checkpoint().tree();
+            match self.epochs.get(self.epochs.partition_point(|epoch| epoch.tree().0 < tree.0)) {
+                Some(epoch) => epoch.tree() == tree,
+                None => self.repair.role != Role::Primary,
+            }
+        })
     }
 
     fn check_roots(&self, ids: Vec<NodeId>, expected: Expected<'_>, is_closed: bool) -> Result<Sound> {

@@ -60,7 +60,7 @@ pub struct Route {
 type Handled = (Route, MethodRouter<Arc<Shared>>);
 
 impl Server {
-    /// Starts serving a log. A replica, or a log whose key is elsewhere, is served for reading.
+    /// Starts serving a log. A copy, a replica, or a log whose key is elsewhere, is served for reading.
     /// While the log grows, it takes a snapshot every so often, if that is given.
     pub fn start(log: &Log, listen: &Listen, snapshot_every: Option<Duration>) -> Result<Self> {
         let bound = listen.bind()?;

@@ -10,6 +10,7 @@ use axum::{
 
 use super::shared::Shared;
 use crate::{
+    Error,
     net::{JSON, problem::Problem, readers::blocking},
     stores::site::headers_for,
 };
@@ -36,7 +37,7 @@ pub(super) async fn tiles(State(shared): State<Arc<Shared>>, uri: Uri) -> Result
 pub(super) async fn health(State(shared): State<Arc<Shared>>) -> Result<&'static str, Problem> {
     let checking = shared.clone();
     let check = move || match checking.writer() {
-        Ok(_) | Err(crate::Error::Replica(_) | crate::Error::KeyMissing(_)) => {
+        Ok(_) | Err(Error::Replica(_) | Error::Copy { .. } | Error::KeyMissing(_) | Error::Locked(_)) => {
             checking.reading(|reader| reader.damage().map_or(Ok("ok\n"), Err))
         }
         Err(error) => Err(error),

@@ -50,7 +50,7 @@ impl Shared {
     pub fn open(log: &Log, limits: Limits, snapshot_every: Option<Duration>) -> Result<(Arc<Self>, Upkeep)> {
         let (folder, (queue, jobs)) = (log.folder()?, mpsc::sync_channel(2 * limits.connections));
         let writer = match log.writer() {
-            Err(Error::Replica(_) | Error::KeyMissing(_) | Error::Locked(_)) => None,
+            Err(Error::Replica(_) | Error::Copy { .. } | Error::KeyMissing(_) | Error::Locked(_)) => None,
             opened => Some(Arc::new(opened?)),
         };
         let (reader, permits) = (log.reader()?, |count| Arc::new(Semaphore::new(count)));
@@ -108,7 +108,7 @@ impl Shared {
 
     /// A writer stops after a failed write. The next request gets a new one, which recovers.
     pub fn note_write_failure(&self, error: &Error) {
-        if error.fault() == Fault::System {
+        if error.fault() == Fault::System || matches!(error, Error::Copy { .. }) {
             drop(self.take_writer());
         }
     }

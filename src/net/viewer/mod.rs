@@ -1,5 +1,6 @@
 //! The log in a browser. Every view is a GET under `/ui/`, links to the others relatively, and changes nothing.
 
+mod audit;
 mod compare;
 mod door;
 mod downloads;
@@ -11,7 +12,7 @@ mod run;
 mod runs;
 mod step;
 
-use std::sync::{Arc, atomic::AtomicBool};
+use std::sync::{Arc, Mutex, atomic::AtomicBool};
 
 use axum::{
     Router,
@@ -75,6 +76,7 @@ struct Site {
     places: Arc<Semaphore>,
     door: Door,
     is_auditing: AtomicBool,
+    unkept: Mutex<audit::Unkept>,
 }
 
 /// What an address stands for. Its fields are the query.
@@ -117,7 +119,7 @@ pub(super) fn routes<S: Clone + Send + Sync + 'static>(
         view::<downloads::Proof>(),
         view::<downloads::Bundle>(),
         view::<downloads::Json>(),
-        ("audit", post(overview::begin_audit)),
+        ("audit", post(audit::begin)),
         ("login", get(door::follow_link).post(door::give_token)),
         ("logout", post(door::leave)),
         ("style.css", asset("text/css", html::STYLE)),
@@ -133,7 +135,14 @@ pub(super) fn routes<S: Clone + Send + Sync + 'static>(
         .route("/", get(Redirect::to("ui/")))
         .route("/ui", get(Redirect::to("ui/")))
         .layer(map_response(guard))
-        .with_state(Arc::new(Site { log: log.clone(), readers, places, door, is_auditing: false.into() }))
+        .with_state(Arc::new(Site {
+            log: log.clone(),
+            readers,
+            places,
+            door,
+            is_auditing: false.into(),
+            unkept: Mutex::default(),
+        }))
 }
 
 async fn guard(response: Response) -> impl IntoResponse {

@@ -1,27 +1,19 @@
 //! What the log is, and what is known of its health.
 
-use std::sync::{Arc, atomic::Ordering::SeqCst};
-
-use axum::{
-    extract::State,
-    http::{HeaderMap, StatusCode},
-    response::{IntoResponse, Redirect, Response},
-};
 use bytesize::ByteSize;
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Site, View,
-    door::is_own_form,
+    Site, View, audit,
     frame::{Reply, Tab, first_steps},
     runs,
 };
 use crate::{
     Reader, Result,
-    api::{Demands, Local, Rights},
+    api::Local,
     html::{many, number, plain, prose, when},
-    log::LastAudit,
+    log::{Fault, Role},
     node::Time,
 };
 
@@ -36,14 +28,14 @@ impl View for Overview {
 
     fn show(&self, at: &Local<'_>, site: &Site) -> Result<Reply> {
         let (reader, epoch, key) = (at.reader, at.reader.latest_epoch(), at.reader.key());
-        let (size, sealed, holds) =
-            (reader.size().0, epoch.checkpoint.size().0, reader.holds()?.len() as u64);
+        let (size, sealed) = (reader.size().0, epoch.checkpoint.size().0);
         let main = html! {
             h1 { (plain(key.origin())) }
             @if let Some(damage) = reader.damage() { p.notice.bad role="alert" { (prose(&damage.to_string())) } }
             @if reader.unerased()?.is_some() { p.notice.warm { (prose("An erasure is unfinished. `stepseal erase --finish` completes it.")) } }
             @if reader.is_locked() { p.notice.warm { "The log is encrypted and its secret is not here, so payloads are withheld." } }
-            @if size == 0 { (first_steps()) } @else { (audit(at, site)?) }
+            (or_damage(role(reader))?)
+            @if size == 0 && at.log.last_audit(reader)?.is_none() { (first_steps()) } @else { (audit::section(at, site)?) }
             div.cards {
                 section.card {
                     h2 { "Latest checkpoint" }
@@ -53,77 +45,46 @@ impl View for Overview {
                         dt { "Epoch" } dd { (number(epoch.number)) ", sealed " (when(epoch.time)) }
                         dt { "Root" } dd { code { (epoch.checkpoint.root()) } }
                         dt { "Key" } dd { code { (plain(&key.to_string())) } }
-                        @if holds > 0 { dt { "Legal holds" } dd { "on " (many(holds, "run")) } }
                     }
+                    (or_damage(holds(reader))?)
                     p.muted { "That is the key which the log names. An auditor should get it another way." }
                 }
-                section.card { h2 { "Epochs over time" } (chart(reader)?) }
+                section.card { h2 { "Epochs over time" } (or_damage(chart(reader))?) }
                 section.card { h2 { "Witnesses" } (witnesses(reader)?) }
-                section.card { h2 { "Storage" } (storage(reader)?) }
+                section.card { h2 { "Storage" } (or_damage(storage(reader))?) }
             }
-            @if size > 0 { h2 { "Latest runs" } (runs::latest(at, RECENT_RUNS)?) }
+            @if size > 0 { h2 { "Latest runs" } (or_damage(runs::latest(at, RECENT_RUNS))?) }
         };
         Ok(Reply::Page(Tab::Overview, key.origin().into(), main))
     }
 }
 
-fn audit(at: &Local<'_>, site: &Site) -> Result<Markup> {
-    let is_running = site.is_auditing.load(SeqCst);
-    let (tone, said) = match at.log.last_audit(at.reader)? {
-        None => (
-            "other",
-            html! {
-                h2 { "Not audited" }
-                p { (prose("No audit of this folder is on record here. `stepseal verify --key VKEY` makes one.")) }
-            },
-        ),
-        Some(LastAudit { time, outcome: Err(why), .. }) => (
-            "bad",
-            html! {
-                h2 { "The last audit failed" }
-                p { (when(time)) ": " (prose(&why)) }
-            },
-        ),
-        Some(LastAudit { time, outcome: Ok((size, _)), was_key_given, unread }) => (
-            "good",
-            html! {
-                h2 { "The last audit passed" }
-                p {
-                    "At " (when(time)) ", the first " (many(size.0, "node")) " matched what was signed by "
-                    @if was_key_given { "the key that was given." } @else { "the key that the log names." }
-                    @if unread > 0 { " Of " (many(unread, "evicted node")) ", only the ids were checked." }
-                    @if at.reader.size() > size { " " strong { "It does not cover the " (many(at.reader.size().0 - size.0, "node")) " since." } }
-                }
-            },
-        ),
-    };
+/// A part of the page or, if damage keeps that from being made, the damage. The rest of the page is needed most then.
+fn or_damage(part: Result<Markup>) -> Result<Markup> {
+    match part {
+        Err(error) if error.fault() == Fault::Check => {
+            Ok(html! { p.notice.bad role="alert" { (prose(&error.to_string())) } })
+        }
+        part => part,
+    }
+}
+
+fn holds(reader: &Reader) -> Result<Markup> {
+    let count = reader.holds()?.len() as u64;
+    Ok(html! { @if count > 0 { dl.facts { dt { "Legal holds" } dd { "on " (many(count, "run")) } } } })
+}
+
+/// What the folder is, unless it is the primary. It fails for a primary that has been rolled back.
+fn role(reader: &Reader) -> Result<Markup> {
+    let (role, lag) = (reader.role()?, reader.lag()?);
     Ok(html! {
-        section #audit class={ "verdict " (tone) } {
-            (said)
-            @if is_running {
-                meta http-equiv="refresh" content="1";
-                p role="status" { "An audit is running…" }
-            } @else if at.sees_payloads {
-                form method="post" action="audit" { button { "Audit now" } }
+        @if role != Role::Primary {
+            p.notice {
+                "This folder is a " (role.name()) " of the log."
+                @if let Some(lag) = lag { " It is behind " (plain(&lag.to_string())) "." }
             }
         }
     })
-}
-
-pub(super) async fn begin_audit(State(site): State<Arc<Site>>, headers: HeaderMap) -> Response {
-    if !is_own_form(&headers)
-        || !site.door.rights(&headers).is_some_and(|rights| rights.allow(Rights::PAYLOADS))
-    {
-        return StatusCode::FORBIDDEN.into_response();
-    }
-    if !site.is_auditing.swap(true, SeqCst) {
-        std::thread::spawn(move || {
-            // The overview reads the outcome from where it is kept.
-            let _ = Demands::default().audit(&site.log, false, None);
-            site.is_auditing.store(false, SeqCst);
-        });
-    }
-    Redirect::to("./").into_response()
 }
 
 /// The log's size at some of its epochs.

@@ -13,7 +13,7 @@ use crate::{
     Error, Index, Node, Result,
     api::{ListNodes, Local},
     history::Query,
-    html::{many, number, plain, step, when},
+    html::{many, number, plain, prose, step, when},
     log,
     node::Status,
 };
@@ -99,16 +99,16 @@ impl Runs {
     }
 
     fn runs(&self, at: &Local<'_>, end: u64) -> Result<Found> {
-        let (mut found, mut rest) = (Vec::new(), 0);
+        let (mut found, mut rest, mut damage) = (Vec::new(), 0, None);
         for (seen, run) in at.reader.runs_before(Index(end)).enumerate() {
-            let run = run?;
-            if seen == SEARCHED_RUNS || found.len() == LISTED {
+            let Some(run) = unless_damaged(at, run, &mut damage)? else { continue };
+            if seen >= SEARCHED_RUNS || found.len() == LISTED {
                 rest = run.first_index.0 + 1;
                 break;
             }
             found.extend(self.is_wanted(&run.name).then_some(run));
         }
-        Ok((table(at, &found, Some("found"))?, found.is_empty(), rest))
+        Ok((html! { (notice(damage)) (table(at, &found, Some("found"))?) }, found.is_empty(), rest))
     }
 
     fn steps(&self, at: &Local<'_>, query: Query, end: u64) -> Result<Found> {
@@ -172,7 +172,34 @@ impl Runs {
 }
 
 pub(super) fn latest(at: &Local<'_>, count: usize) -> Result<Markup> {
-    table(at, &at.reader.runs_before(Index(u64::MAX)).take(count).collect::<Result<Vec<_>>>()?, None)
+    let (mut found, mut damage) = (Vec::new(), None);
+    for run in at.reader.runs_before(Index(u64::MAX)).take(count) {
+        found.extend(unless_damaged(at, run, &mut damage)?);
+    }
+    Ok(html! { (notice(damage)) (table(at, &found, None)?) })
+}
+
+/// A run, if its first and last headers can be read. Otherwise that is noted, so that the other runs are still listed.
+fn unless_damaged(
+    at: &Local<'_>,
+    run: Result<log::Run>,
+    damage: &mut Option<Error>,
+) -> Result<Option<log::Run>> {
+    match run.and_then(|run| at.reader.link(run.head_index).map(|_| run)) {
+        Err(error) if error.is_damage() => {
+            damage.get_or_insert(error);
+            Ok(None)
+        }
+        run => run.map(Some),
+    }
+}
+
+fn notice(damage: Option<Error>) -> Markup {
+    html! {
+        @if let Some(damage) = damage {
+            p.notice.bad role="alert" { "Some runs are left out: " (prose(&damage.to_string())) }
+        }
+    }
 }
 
 fn table(at: &Local<'_>, runs: &[log::Run], id: Option<&str>) -> Result<Markup> {

@@ -18,6 +18,7 @@ use crate::{
 
 /// Each conflict tells the witness's size, which only another writer of the same log can then change again.
 const ATTEMPTS: usize = 4;
+const PROMOTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What came of asking one witness.
 #[derive(Clone, Debug)]
@@ -29,9 +30,12 @@ pub struct Asked {
 }
 
 /// Has every witness cosign the latest checkpoint, all at once, and keeps what they give.
-/// No lock is held meanwhile, and none gets longer than `patience`.
+/// No lock is held meanwhile, and none gets longer than `patience`. It fails in a copy that has witnesses.
 pub fn ask_witnesses(reader: &Reader, patience: Duration) -> Result<Vec<Asked>> {
     let (witnesses, deadline) = (reader.witnesses()?, Instant::now() + patience);
+    if !witnesses.is_empty() {
+        reader.folder.check_not_copy()?;
+    }
     Ok(thread::scope(|scope| {
         let ask = |(witness, last)| {
             scope.spawn(move || Asked { answer: ask(reader, &witness, last, deadline), witness })
@@ -42,6 +46,12 @@ pub fn ask_witnesses(reader: &Reader, patience: Duration) -> Result<Vec<Asked>> 
             .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .collect()
     }))
+}
+
+/// Has a witness cosign the latest checkpoint, whatever it has cosigned before. That is a
+/// [failed check](Fault::Check) if it has seen a later one, or another history.
+pub(crate) fn check_not_behind_witness(reader: &Reader, witness: &Witness) -> Result<()> {
+    ask(reader, witness, None, Instant::now() + PROMOTION_TIMEOUT).map(drop)
 }
 
 fn ask(

@@ -110,15 +110,26 @@ impl WitnessStore {
         let path = |extension| self.dir.join(&origin_hash).with_extension(extension);
         let _lock = files.open(&path("lock"), Access::Create)?.lock()?;
         let old = self.latest(&origin_hash)?.map_or((TreeSize(0), Hash::empty()), |old| old.tree());
+        // Each signed tree has a file of its own. Whoever can read a checkpoint can have it refused, by sending it
+        // with a wrong proof, and that must not displace the record of a fork.
+        let refused = self.dir.join(format!(
+            "{origin_hash}.{}-{}.refused",
+            checkpoint.size(),
+            hex::encode(checkpoint.root().0)
+        ));
         if request.old_size != old.0 {
             return Ok(Err(Declined::OtherStart(old.0)));
         }
         if merkle::check_consistency(&request.hashes, old, checkpoint.tree()).is_err() {
-            files.replace(&path("refused"), request.to_string().as_bytes())?;
+            if checkpoint.tree() != old && absent_as_none(files.identify(&refused))?.is_none() {
+                let evidence = ConsistencyProof { checkpoint: (*checkpoint).clone(), ..request.clone() };
+                files.replace(&refused, evidence.to_string().as_bytes())?;
+            }
             return Ok(Err(Declined::Inconsistent));
         }
         let cosigned = checkpoint.cosigned(&self.key, &self.secret, (self.env.clock)());
         files.replace(&path("checkpoint"), cosigned.to_string().as_bytes())?;
+        files.remove(&refused)?;
         Ok(Ok(cosigned))
     }
 

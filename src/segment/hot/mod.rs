@@ -37,7 +37,6 @@ pub(crate) struct Hot {
 
 #[derive(Clone)]
 enum Backing {
-    /// A segment that may still grow or lose a torn tail. Cutting a mapped file would kill its readers.
     Open(File),
     /// Bytes in memory, and their offset in the file.
     Memory(Bytes, u64),
@@ -48,14 +47,13 @@ impl Hot {
         with_checksum(&[], [&MAGIC[..], &VERSION.to_le_bytes(), &log.0, &first.to_le_bytes()].concat())
     }
 
-    pub fn open(file: File, log: LogId, secrecy: &Secrecy, first: u64, is_closed: bool) -> Result<Self> {
+    pub fn open(file: File, log: LogId, secrecy: &Secrecy, first: u64) -> Result<Self> {
         let is_own = file.read(0, HEADER_BYTES as usize)? == Self::header(log, first);
-        let backing = if is_closed { Backing::Memory(file.map()?, 0) } else { Backing::Open(file.clone()) };
         Ok(Self {
-            path: file.path,
+            path: file.path.clone(),
             log,
             secrecy: secrecy.clone(),
-            backing,
+            backing: Backing::Open(file),
             bad_header: (!is_own).then_some(first),
         })
     }

@@ -1,0 +1,239 @@
+//! Which folder may write to an archive.
+//!
+//! The archive's newest claim names that folder. A claim is made by creating its term's object, which the store lets
+//! only one folder do, and by reading it back.
+
+use std::{ops::Deref, sync::Arc};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::objects::{Archive, Listing, Object, checksummed, epochs_object};
+use crate::{
+    log::{
+        Error, Reader, Result, Role,
+        folder::{Config, Folder, to_json},
+        role::{CopyMark, FolderId, Place},
+    },
+    merkle::TreeSize,
+    segment::{Affected, LogId},
+};
+
+/// The contents of an [`Object::Claim`].
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Claim {
+    term: u64,
+    /// Tells this claim from another folder's that was made at the same moment.
+    #[serde(with = "hex")]
+    nonce: [u8; 16],
+    role: Role,
+    folder: FolderId,
+    /// Where the folder was when it made the claim.
+    place: Place,
+}
+
+/// Why a folder wants to write to an archive. The more deliberate that is, the more readily it makes a claim.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// To carry out an erasure, which any command may find unfinished.
+    Erase,
+    /// To archive to the place that the log remembers.
+    ArchiveAgain,
+    /// To archive to a place that the user has named.
+    ArchiveToNamed,
+}
+
+/// An archive whose newest claim was found to name this folder. Nothing else creates or deletes its objects.
+pub(super) struct OwnArchive {
+    archive: Archive,
+    folder: Arc<Folder>,
+    term: u64,
+}
+
+impl Deref for OwnArchive {
+    type Target = Archive;
+
+    fn deref(&self) -> &Archive {
+        &self.archive
+    }
+}
+
+impl OwnArchive {
+    /// Takes an archive that exists, and claims it if no folder has. It fails in a copy, if another folder has the
+    /// claim, or if the archive has come further than the log. A primary that finds itself replaced becomes a copy.
+    pub fn open(folder: &Arc<Folder>, archive: Archive, purpose: Purpose) -> Result<(Self, Listing)> {
+        let config = folder.current_config()?;
+        let role = folder.check_not_copy()?;
+        archive.expect_of(&config.birth())?;
+        let listing = archive.list()?;
+        let own_id = folder.id()?;
+        let was_promoted = config.term.is_some_and(|term| term.folder == own_id);
+        let new_term = match (archive.newest_claim(config.id, &listing)?, role) {
+            (Some(claim), _) if (claim.folder, claim.role) == (own_id, role) => {
+                archive.check_not_ahead(&listing, folder)?;
+                return Ok((Self { archive, folder: folder.clone(), term: claim.term }, listing));
+            }
+            // This archive was out of reach when the folder was promoted.
+            (Some(claim), Role::Primary) if was_promoted && claim.term < config.term_number() => {
+                config.term_number()
+            }
+            (Some(claim), Role::Primary) if claim.role == role && claim.term > config.term_number() => {
+                folder.demote()?;
+                return Err(folder.refusal_as_copy(CopyMark::Replaced.to_string()));
+            }
+            // Promotion is not for replicas, so one that was moved takes its archive along by naming it.
+            (Some(claim), Role::Replica)
+                if claim.role == role
+                    && purpose == Purpose::ArchiveToNamed
+                    && folder.find_other(claim.folder, std::slice::from_ref(&claim.place))?.is_none() =>
+            {
+                claim.term + 1
+            }
+            (Some(claim), _) => return Err(archive.claimed_by(&claim)),
+            (None, _) if may_be_first(folder, &config, &archive, &listing, purpose)? => config.term_number(),
+            (None, _) => {
+                return Err(Error::ArchiveClaimed {
+                    url: archive.0.url,
+                    owner: "another folder of this log".into(),
+                });
+            }
+        };
+        archive.check_not_ahead(&listing, folder)?;
+        let own = Self::claim(folder, archive, role, new_term)?;
+        let listing = own.confirm()?;
+        Ok((own, listing))
+    }
+
+    /// As [`Self::open`], after making an empty archive if there is none.
+    pub fn open_or_begin(
+        folder: &Arc<Folder>,
+        archive: Archive,
+        purpose: Purpose,
+    ) -> Result<(Self, Listing)> {
+        folder.check_not_copy()?;
+        folder.epochs()?.check_signed(0)?;
+        let birth = folder.config.birth();
+        if !archive.is_of(&birth)? {
+            archive.0.create(&Object::Birth.to_string(), to_json(&birth)?.into())?;
+        }
+        Self::open(folder, archive, purpose)
+    }
+
+    /// Uploads the first epoch, unless it is there.
+    pub fn ensure_first_epoch(&self) -> Result<()> {
+        let (object, record) = epochs_object(&self.folder.epochs()?, &(0..0))?;
+        self.ensure(object, &record)
+    }
+
+    /// Claims a term. It fails if another folder was first to.
+    pub fn claim(folder: &Arc<Folder>, archive: Archive, role: Role, term: u64) -> Result<Self> {
+        let own = Claim {
+            term,
+            nonce: folder.env.random_bytes(),
+            role,
+            folder: folder.id()?,
+            place: folder.place(),
+        };
+        let (log, object) = (folder.config.id, Object::Claim(term));
+        archive.0.create(&object.to_string(), checksummed(log, object, &own)?.into())?;
+        let stored: Claim = archive.read_checksummed(log, object)?;
+        // Another process in this very folder may have been first.
+        if stored == own || (stored.folder, &stored.place) == (own.folder, &own.place) {
+            Ok(Self { archive, folder: folder.clone(), term })
+        } else {
+            Err(archive.claimed_by(&stored))
+        }
+    }
+
+    /// Lists the archive, and fails if a later term has been claimed or the archive has come further than the log.
+    pub fn confirm(&self) -> Result<Listing> {
+        let listing = self.list()?;
+        if newest_term(&listing) != Some(self.term) {
+            let claim = self.newest_claim(self.folder.config.id, &listing)?;
+            let lost = || self.missing(Object::Claim(self.term), Affected::None);
+            return Err(claim.map_or_else(lost, |claim| self.claimed_by(&claim)));
+        }
+        self.check_not_ahead(&listing, &self.folder)?;
+        Ok(listing)
+    }
+
+    /// Uploads an object, unless there is one of that name.
+    pub fn create(&self, object: Object, contents: Bytes) -> Result<()> {
+        Ok(self.0.create(&object.to_string(), contents)?)
+    }
+
+    /// Uploads a small object unless it is there, and reads it back.
+    pub fn ensure(&self, object: Object, contents: &[u8]) -> Result<()> {
+        // One that is there may not be durable yet, if whoever wrote it died. Creating it again settles that.
+        let was_there = self.holds(object, contents)?;
+        self.create(object, contents.to_vec().into())?;
+        if was_there { Ok(()) } else { self.expect(object, contents) }
+    }
+
+    /// Deletes objects whose replacements have been written, and returns what became of each.
+    ///
+    /// The term is checked first. A promotion claims first and lists after, so either this deletes nothing, or the
+    /// promotion sees the replacements and refuses a folder that lacks their erasure records.
+    pub fn delete(&self, objects: &[Object]) -> Result<Vec<Result<()>>> {
+        self.confirm()?;
+        Ok(objects.iter().map(|object| Ok(self.0.remove(&object.to_string())?)).collect())
+    }
+}
+
+/// Whether a folder may claim an archive that has no claim: a new one, or one that only format 1 has written to.
+fn may_be_first(
+    folder: &Folder,
+    config: &Config,
+    archive: &Archive,
+    listing: &Listing,
+    purpose: Purpose,
+) -> Result<bool> {
+    if !listing.keys().any(|object| matches!(object, Object::Segment { .. })) {
+        return Ok(true);
+    }
+    if config.replica.is_some() {
+        let is_own = config.archive.as_ref().is_some_and(|own| {
+            own.url == archive.0.url
+                && own.nodes > 0
+                && (!own.inherited || purpose == Purpose::ArchiveToNamed)
+        });
+        return Ok(is_own);
+    }
+    // A copy that is only being repaired must not take the archive from an original that is out of sight.
+    match &folder.keys {
+        _ if purpose != Purpose::Erase => Ok(true),
+        Some(keys) => keys.has(&folder.epochs()?.last.key),
+        None => Ok(false),
+    }
+}
+
+/// The highest term that has been claimed.
+pub(super) fn newest_term(listing: &Listing) -> Option<u64> {
+    listing.keys().rev().find_map(|object| if let Object::Claim(term) = *object { Some(term) } else { None })
+}
+
+impl Archive {
+    pub(super) fn newest_claim(&self, log: LogId, listing: &Listing) -> Result<Option<Claim>> {
+        newest_term(listing).map(|term| self.read_checksummed(log, Object::Claim(term))).transpose()
+    }
+
+    fn claimed_by(&self, claim: &Claim) -> Error {
+        let owner =
+            format!("another folder, the {} that was at {}", claim.role.name(), claim.place.path().display());
+        Error::ArchiveClaimed { url: self.0.url.clone(), owner }
+    }
+
+    /// Fails if the archive has nodes that the folder lacks, or is of another history.
+    pub(super) fn check_not_ahead(&self, listing: &Listing, folder: &Arc<Folder>) -> Result<()> {
+        let reader = Reader::open(folder.clone())?;
+        let last = listing.keys().rev().find_map(Object::end_of_epochs).unwrap_or(0);
+        if last > reader.size().0 {
+            let file = self.0.path(&Object::Epochs(last).to_string());
+            return Err(Error::Behind { size: reader.size(), signed: TreeSize(last), file });
+        }
+        if let Some((object, checkpoint)) = self.newest_checkpoint(listing, &reader.key())? {
+            reader.lag_behind(Role::Primary, checkpoint.tree(), &self.0.path(&object.to_string()))?;
+        }
+        Ok(())
+    }
+}

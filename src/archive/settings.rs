@@ -1,0 +1,72 @@
+//! The settings that an archive keeps for `restore` and `repair`: those of the primary that can be changed.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    claim::OwnArchive,
+    objects::{Archive, Listing, Object, checksummed},
+};
+use crate::log::{
+    Age, ArchiveState, Error, Mask, Result, Settings, Witness,
+    folder::{Birth, Config},
+    repair::settings::OtherSettings,
+};
+use crate::segment::LogId;
+
+/// The contents of an [`Object::Settings`].
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(super) struct ArchivedSettings {
+    compact_after: Option<Age>,
+    masks: Vec<Mask>,
+    witnesses: Vec<Witness>,
+    other_archives: BTreeSet<String>,
+}
+
+fn newest_number(listing: &Listing) -> Option<u64> {
+    listing
+        .keys()
+        .rev()
+        .find_map(|object| if let Object::Settings(number) = *object { Some(number) } else { None })
+}
+
+impl Archive {
+    /// The newest settings. An archive has none if only format 1 or a replica has written to it.
+    pub(super) fn settings(&self, log: LogId, listing: &Listing) -> Result<Option<ArchivedSettings>> {
+        newest_number(listing).map(|number| self.read_checksummed(log, Object::Settings(number))).transpose()
+    }
+
+    /// The newest settings, unless there are none or they are damaged.
+    fn intact_settings(&self, log: LogId, listing: &Listing) -> Result<Option<ArchivedSettings>> {
+        match self.settings(log, listing) {
+            Err(Error::Damaged(_)) => Ok(None),
+            settings => settings,
+        }
+    }
+
+    /// The settings for a folder that is made or mended from this archive, and reads from it.
+    pub(super) fn settings_for_copy(&self, birth: Birth, listing: &Listing) -> Result<OtherSettings> {
+        let mut config = Config::new(birth, Settings::default().compact_after);
+        config.archive = Some(ArchiveState { url: self.0.url.clone(), nodes: 0, inherited: true });
+        let settings = self.intact_settings(config.id, listing)?;
+        let are_whole = settings.is_some();
+        if let Some(ArchivedSettings { compact_after, masks, witnesses, other_archives }) = settings {
+            config = Config { compact_after, masks, witnesses, other_archives, ..config };
+        }
+        Ok(OtherSettings { place: self.0.url.clone(), config, are_whole })
+    }
+}
+
+impl OwnArchive {
+    /// Uploads a primary's settings, unless the newest here are the same.
+    pub fn keep_settings(&self, listing: &Listing, config: Config) -> Result<()> {
+        let Config { id, compact_after, masks, witnesses, other_archives, replica, .. } = config;
+        let settings = ArchivedSettings { compact_after, masks, witnesses, other_archives };
+        if replica.is_some() || self.intact_settings(id, listing)?.as_ref() == Some(&settings) {
+            return Ok(());
+        }
+        let object = Object::Settings(newest_number(listing).map_or(0, |last| last + 1));
+        self.ensure(object, &checksummed(id, object, &settings)?)
+    }
+}

@@ -1,0 +1,283 @@
+//! Going on in a new log, under a new key, from a log that cannot or must not be written to.
+
+use std::{collections::BTreeMap, ops::Range, path::Path};
+
+use foldhash::HashSet;
+use serde::Serialize;
+
+use crate::{
+    Error, Field, Index, Log, Node, NodeId, Reader, Result, Settings, Step, Value, Writer,
+    history::TAG,
+    import::nodes::commit_bytes,
+    log::{
+        Progress,
+        erasure::{HOLD, RELEASE},
+    },
+    node::{Header, Terms, header::adopted_by},
+    verify::VerifierKey,
+};
+
+/// How a log is migrated.
+#[derive(Clone, Copy)]
+pub struct MigrateOptions<'a> {
+    /// The new log's name in its checkpoints and key. By default a random one. It must not be the old log's.
+    pub origin: Option<&'a str>,
+    /// Whether to leave out the nodes that are damaged, and all that they caused. Otherwise damage is an error.
+    pub skip_damaged: bool,
+    /// Told how many of the old log's nodes have been read.
+    pub progress: Progress<'a>,
+}
+
+impl Default for MigrateOptions<'_> {
+    fn default() -> Self {
+        Self { origin: None, skip_damaged: false, progress: &|_, _| {} }
+    }
+}
+
+/// What migrating has done.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Migrated {
+    /// The new log's verifier key.
+    pub key: VerifierKey,
+    /// How many of the old log's nodes it has.
+    pub nodes: u64,
+    /// How many it lacks, since they are damaged or depend on one that is.
+    pub left_out: u64,
+    /// The damage that was passed over, each as a message.
+    pub damage: Vec<String>,
+    /// How many runs are under a hold in it.
+    pub holds: u64,
+    /// How many tags it has.
+    pub tags: u64,
+    /// How many masking rules it has.
+    pub masks: u64,
+}
+
+impl Log {
+    /// Copies every node into a new log in `to`, which has its own id and key. This log is only read.
+    ///
+    /// Node ids, pages, tags, holds, masks and the fixed settings are kept, and an encrypted log gets a new secret.
+    /// Snapshots, witnesses, tokens and the archive stay behind. The new log cannot be opened until it is complete, and
+    /// if this is stopped, running it again goes on.
+    ///
+    /// It fails if `to` holds anything else, or if a node cannot be read and `skip_damaged` is not set.
+    pub fn migrate(&self, to: &Path, options: &MigrateOptions<'_>) -> Result<Migrated> {
+        let (old, new) = (self.reader()?, self.beside(to));
+        let config = old.folder.current_config()?;
+        old.folder.check_unlocked()?;
+        if self.contains(to) {
+            return Err(Error::BadSetting("the new log must be outside the old one's folder".into()));
+        }
+        if options.origin == Some(config.key.origin()) {
+            return Err(Error::BadSetting(
+                "the new log needs an origin of its own, or verifiers would take it for a fork".into(),
+            ));
+        }
+        if let Some(damage) = old.damage().filter(|_| !options.skip_damaged) {
+            return Err(damage);
+        }
+        let settings = Settings {
+            origin: options.origin.map(Into::into),
+            reproducible: config.reproducible,
+            encrypt: config.encryption.is_some(),
+            segment_size: config.segment_size,
+            compact_after: config.compact_after,
+        };
+        let writer = new.migration_writer(&settings, config.id)?;
+        let mut copier = Copier::new(&old, &writer)?;
+        let mut damage = Vec::new();
+        for node in old.nodes_from(Index(0)) {
+            match node {
+                Ok(node) => {
+                    (options.progress)(node.index.0, old.size().0);
+                    copier.take(node)?;
+                }
+                Err(Error::Damaged(found)) if options.skip_damaged => {
+                    damage.push(found.to_string());
+                    copier.note_damage()?;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        copier.commit()?;
+        let (nodes, tags, holds) = (copier.copied, copier.place_tags()?, copier.place_holds()?);
+        drop(copier);
+
+        let folder = writer.folder.clone();
+        let masks = config.masks.len() as u64;
+        writer.close()?;
+        folder.change_config(|new| {
+            new.masks = config.masks;
+            new.migrating_from = None;
+        })?;
+        let left_out = old.size().0.saturating_sub(nodes);
+        Ok(Migrated { key: folder.config.key.clone(), nodes, left_out, damage, holds, tags, masks })
+    }
+}
+
+/// Copies nodes in order, and follows the old log's holds and tags as their records go by.
+///
+/// A copied record is inert, so those are placed again at the end. Nothing here needs the old log's index, which damage
+/// may have cut short.
+struct Copier<'a> {
+    old: &'a Reader,
+    writer: &'a Writer,
+    /// The new log, as of the last commit after any damage.
+    new: Reader,
+    /// The nodes for the next commit, and about how many bytes they take.
+    waiting: Vec<Node>,
+    bytes: u64,
+    /// The place in `waiting` of the last adoption record, and the old indexes of the nodes that it counts.
+    adoption: Option<(usize, Range<u64>)>,
+    /// The ids in `waiting`. They are kept only once there has been damage, after which a parent may be missing.
+    waiting_ids: Option<HashSet<NodeId>>,
+    copied: u64,
+    /// The record of each hold that is in force, by its run.
+    holds: BTreeMap<String, Node>,
+    /// The records of each tag, oldest first.
+    tags: BTreeMap<String, Vec<Node>>,
+}
+
+impl<'a> Copier<'a> {
+    fn new(old: &'a Reader, writer: &'a Writer) -> Result<Self> {
+        Ok(Self {
+            old,
+            writer,
+            new: writer.reader()?,
+            waiting: Vec::new(),
+            bytes: 0,
+            adoption: None,
+            waiting_ids: None,
+            copied: 0,
+            holds: BTreeMap::new(),
+            tags: BTreeMap::new(),
+        })
+    }
+
+    fn note_damage(&mut self) -> Result<()> {
+        if self.waiting_ids.is_none() {
+            self.waiting_ids = Some(self.waiting.iter().map(|node| node.id).collect());
+            self.new.refresh()?;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, node: Node) -> Result<()> {
+        if self.adoption.as_ref().is_some_and(|(_, counted)| !counted.contains(&node.index.0)) {
+            self.end_adoption();
+        }
+        // An adoption goes in whole.
+        if self.adoption.is_none() && self.bytes >= commit_bytes(&self.writer.folder) {
+            self.commit()?;
+        }
+        // Without its record, an adopted node would take a local name.
+        let is_stray = node.source.is_some() && self.adoption.is_none();
+        if is_stray || !self.has_parents_of(&node)? {
+            return Ok(());
+        }
+        if node.source.is_none() && node.header.is_record() {
+            self.follow_record(&node);
+        }
+        let payloads = node.payloads.0.iter().filter_map(|payload| payload.value());
+        self.bytes += 128 + payloads.map(|value| value.as_msgpack().len() as u64).sum::<u64>();
+        if let Some(ids) = &mut self.waiting_ids {
+            ids.insert(node.id);
+        }
+        self.waiting.push(node);
+        self.copied += 1;
+        Ok(())
+    }
+
+    fn has_parents_of(&self, node: &Node) -> Result<bool> {
+        let Some(waiting) = &self.waiting_ids else { return Ok(true) };
+        for parent in &node.parents {
+            if !waiting.contains(parent) && self.new.find_id(parent)?.is_none() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn follow_record(&mut self, record: &Node) {
+        let adopted = adopted_by(&record.header.encoded());
+        if adopted > 0 {
+            let first = record.index.0 + 1;
+            self.adoption = Some((self.waiting.len(), first..first + adopted));
+        }
+        if !record.header.run.starts_with(&self.old.folder.own_run) {
+            return;
+        }
+        let name = record.header.name.as_deref().unwrap_or_default().to_owned();
+        match &*record.header.kind {
+            HOLD => _ = self.holds.insert(name, record.clone()),
+            RELEASE => _ = self.holds.remove(&name),
+            TAG => self.tags.entry(name).or_default().push(record.clone()),
+            _ => {}
+        }
+    }
+
+    /// If some of an adoption's nodes were left out, a record that counts the rest takes the place of its own.
+    fn end_adoption(&mut self) {
+        let Some((place, counted)) = self.adoption.take() else { return };
+        let kept = (self.waiting.len() - place - 1) as u64;
+        if kept < counted.end - counted.start {
+            let record = &self.waiting[place];
+            let name = Some(kept.to_string().into());
+            let header = Header { name, within: Some(record.id.to_string().into()), ..record.header.clone() };
+            self.waiting[place] = Node::bare(record.index, header, Vec::new());
+            self.copied -= 1;
+        }
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.end_adoption();
+        self.writer.commit(self.waiting.iter().filter_map(Step::copy_of))?;
+        self.waiting.clear();
+        self.bytes = 0;
+        if let Some(ids) = &mut self.waiting_ids {
+            ids.clear();
+            self.new.refresh()?;
+        }
+        Ok(())
+    }
+
+    /// Repeats each tag's placings, but for those that a stopped migration has, and says how many tags there are.
+    fn place_tags(&self) -> Result<u64> {
+        self.new.refresh()?;
+        let mut steps = Vec::new();
+        for (name, records) in &self.tags {
+            for (moves, record) in records.iter().enumerate().skip(self.new.tag_history(name)?.len()) {
+                let step =
+                    Step::new(TAG).run(self.writer.folder.tag_run(name)).name(name).parents(&record.parents);
+                let meta = Value::map([("moves", Value::encode(&moves)?)])?;
+                steps.push(step.meta(meta).at(record.header.time).on(Terms::Own));
+            }
+        }
+        self.writer.commit(steps)?;
+        Ok(self.tags.len() as u64)
+    }
+
+    /// Places each hold again with its reason, author and time, and says how many there are.
+    fn place_holds(&self) -> Result<u64> {
+        let placed: HashSet<_> = self.new.holds()?.into_iter().map(|hold| hold.run).collect();
+        let (mut steps, mut count) = (Vec::new(), 0);
+        for (run, record) in &self.holds {
+            // What the old log had adopted now has that log's id before its source's name.
+            let as_adopted = format!("{:.8}.{run}", self.old.id().to_string());
+            let run = match (self.new.head(run)?, self.new.head(&as_adopted)?) {
+                (Some(_), _) => run.clone(),
+                (None, Some(_)) => as_adopted,
+                (None, None) => continue,
+            };
+            count += 1;
+            if !placed.contains(&run) {
+                let step = Step::new(HOLD).run(self.writer.folder.hold_run()).name(run).no_parents();
+                let mut step = step.with(Field::Meta, record.meta().cloned()).at(record.header.time);
+                step.header.agent = record.header.agent.clone();
+                steps.push(step.on(Terms::Own));
+            }
+        }
+        self.writer.commit(steps).map(|_| count)
+    }
+}

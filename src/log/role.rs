@@ -1,0 +1,300 @@
+//! Whether a folder is its log's primary, a copy of it, or a replica.
+//!
+//! `backup`, `restore` and `clone` mark what they make in `log.json`. A copy that other means have made is told from
+//! the primary by the identity of its folder, which the key folder records.
+
+use std::{
+    ffi::OsStr,
+    fmt,
+    io::ErrorKind,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Error, Log, Reader, Result,
+    folder::{Config, Folder},
+    key_folder::KeyFolder,
+};
+use crate::disk::{DiskError, FileId};
+
+/// How many of the paths that have led to the primary are remembered. Each container may have its own.
+const MAX_PLACES: usize = 8;
+const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+
+/// What a folder is to its log, which decides what may be done in it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// The one folder that appends, signs, erases, and writes to the log's archive.
+    #[default]
+    Primary,
+    /// A backup, a restored log, a copied folder, or a primary that was replaced. It is read, proven, audited,
+    /// compacted and repaired, and changes nothing outside itself.
+    Copy,
+    /// A copy that `pull` keeps up to date, and that may have an archive of its own.
+    Replica,
+}
+
+impl Role {
+    /// The role's name: `primary`, `copy` or `replica`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Primary => "primary",
+            Self::Copy => "copy",
+            Self::Replica => "replica",
+        }
+    }
+}
+
+/// The mark in a copy's `log.json`, which says how the folder became one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum CopyMark {
+    Backup,
+    Restored,
+    Replaced,
+    /// Its `log.json` was made anew, and nothing showed that it had been the primary.
+    Repaired,
+}
+
+impl fmt::Display for CopyMark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Backup => "it is a backup",
+            Self::Restored => "it was restored from an archive",
+            Self::Replaced => "another folder was promoted in its place",
+            Self::Repaired => "its role was lost with its log.json",
+        })
+    }
+}
+
+/// Names a folder in a way that survives a rename, a symbolic link, a bind mount and a reboot, but not copying.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct FolderId {
+    inode: u64,
+    birth: i64,
+}
+
+impl From<FileId> for FolderId {
+    fn from(FileId { inode, birth, .. }: FileId) -> Self {
+        Self { inode, birth }
+    }
+}
+
+/// The promotion by which a folder became the primary. A copy of that folder carries it too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Term {
+    /// Higher than that of every earlier promotion. The folder in which the log was created has 0.
+    pub number: u64,
+    pub folder: FolderId,
+}
+
+/// An absolute path, in a form that JSON can hold whatever its bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Place(String);
+
+impl Place {
+    pub fn path(&self) -> PathBuf {
+        OsStr::from_bytes(&percent_decode_str(&self.0).collect::<Vec<_>>()).into()
+    }
+}
+
+/// What a key folder knows of a log's primary.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct PrimaryRecord {
+    pub term: u64,
+    pub folder: FolderId,
+    /// Where it has been seen, latest first.
+    pub places: Vec<Place>,
+}
+
+/// A folder's role, with the reason for it.
+pub(crate) enum Standing {
+    /// The key folder names this folder.
+    Recorded,
+    /// The key folder names no folder, or one that is out of sight. The log may have been moved here.
+    Presumed,
+    /// It is a copy, for this reason.
+    Copy(String),
+    Replica,
+}
+
+impl Standing {
+    pub fn role(&self) -> Role {
+        match self {
+            Self::Recorded | Self::Presumed => Role::Primary,
+            Self::Copy(_) => Role::Copy,
+            Self::Replica => Role::Replica,
+        }
+    }
+}
+
+impl Folder {
+    pub fn id(&self) -> Result<FolderId> {
+        Ok(self.files.identify(&self.dir)?.into())
+    }
+
+    /// The folder's path, without symbolic links.
+    pub fn place(&self) -> Place {
+        let path = self.dir.canonicalize().unwrap_or_else(|_| self.dir.clone());
+        Place(percent_encode(path.as_os_str().as_bytes(), ESCAPED).to_string())
+    }
+
+    /// The folder's role as it is now.
+    pub fn role(&self) -> Result<Role> {
+        Ok(self.standing(&self.current_config()?)?.role())
+    }
+
+    /// The folder's role under these settings.
+    pub fn standing(&self, config: &Config) -> Result<Standing> {
+        if config.replica.is_some() {
+            return Ok(Standing::Replica);
+        }
+        if let Some(mark) = config.copy_mark() {
+            return Ok(Standing::Copy(mark.to_string()));
+        }
+        let Some(record) = self.primary_record()? else { return Ok(Standing::Presumed) };
+        if let Some(original) = self.find_other(record.folder, &record.places)? {
+            return Ok(Standing::Copy(format!("its original is at {}", original.display())));
+        }
+        Ok(if record.folder == self.id()? {
+            Standing::Recorded
+        } else if record.term > config.term_number() {
+            Standing::Copy(CopyMark::Replaced.to_string())
+        } else {
+            Standing::Presumed
+        })
+    }
+
+    /// The key folder's record of the primary, if there is one that this user may read.
+    pub fn primary_record(&self) -> Result<Option<PrimaryRecord>> {
+        self.keys.as_ref().map_or(Ok(None), KeyFolder::primary)
+    }
+
+    /// The first of these places that holds the folder with this identity, if that is not this one and is still an
+    /// unmarked folder of this log.
+    ///
+    /// A mounted snapshot of a file system keeps every identity, so devices are compared too.
+    pub fn find_other(&self, folder: FolderId, places: &[Place]) -> Result<Option<PathBuf>> {
+        let own = self.files.identify(&self.dir)?;
+        for path in places.iter().map(Place::path) {
+            let found = unless_hidden(self.files.identify(&path))?;
+            if found.is_some_and(|found| found != own && FolderId::from(found) == folder)
+                && self.is_unmarked(&path)?
+            {
+                return Ok(Some(path));
+            }
+        }
+        Ok(None)
+    }
+
+    fn is_unmarked(&self, dir: &Path) -> Result<bool> {
+        match Config::read(&self.files, dir) {
+            Ok(other) => Ok(other.id == self.config.id && other.copy_mark().is_none()),
+            Err(Error::NoLog(_) | Error::Unfinished(_)) => Ok(false),
+            Err(Error::Disk(error)) if error.cause.kind() != ErrorKind::PermissionDenied => {
+                Err(Error::Disk(error))
+            }
+            // A primary whose settings cannot be read is still the primary.
+            Err(_) => Ok(true),
+        }
+    }
+
+    /// The record that names this folder as the primary. It keeps what the `old` one knows of the same folder.
+    pub fn record_as_primary(&self, old: Option<&PrimaryRecord>, term: u64) -> Result<PrimaryRecord> {
+        let (folder, here) = (self.id()?, self.place());
+        let mut places = old.filter(|old| old.folder == folder).map_or(Vec::new(), |old| old.places.clone());
+        if !places.contains(&here) {
+            places.insert(0, here);
+            places.truncate(MAX_PLACES);
+        }
+        Ok(PrimaryRecord { term: term.max(old.map_or(0, |old| old.term)), folder, places })
+    }
+
+    /// Fails unless the folder is the primary. Then it says whether the key folder names it as that.
+    pub fn check_primary(&self) -> Result<bool> {
+        match self.standing(&self.current_config()?)? {
+            Standing::Recorded => Ok(true),
+            Standing::Presumed => Ok(false),
+            Standing::Copy(reason) => Err(self.refusal_as_copy(reason)),
+            Standing::Replica => Err(Error::Replica(self.dir.clone())),
+        }
+    }
+
+    /// Fails if the folder is a copy. Otherwise it returns its role.
+    pub fn check_not_copy(&self) -> Result<Role> {
+        match self.standing(&self.current_config()?)? {
+            Standing::Copy(reason) => Err(self.refusal_as_copy(reason)),
+            standing => Ok(standing.role()),
+        }
+    }
+
+    /// The error for doing in this copy what only the primary may.
+    pub fn refusal_as_copy(&self, reason: String) -> Error {
+        Error::Copy { dir: self.dir.clone(), reason }
+    }
+
+    /// Marks the folder as a primary that another has replaced. Its running writers stop at their next commit.
+    pub fn demote(&self) -> Result<()> {
+        self.change_config(|config| config.copy = Some(CopyMark::Replaced))
+    }
+}
+
+/// Takes a path that is absent, or closed to this user, for one that leads nowhere.
+pub(super) fn unless_hidden<T>(result: Result<T, DiskError>) -> Result<Option<T>> {
+    use ErrorKind::{NotADirectory, NotFound, PermissionDenied};
+    match result {
+        Err(error) if matches!(error.cause.kind(), NotFound | NotADirectory | PermissionDenied) => Ok(None),
+        result => Ok(Some(result?)),
+    }
+}
+
+/// A folder that was found to be its log's primary. Nothing is appended or signed without one.
+#[derive(Clone)]
+pub(crate) struct Primary {
+    folder: Arc<Folder>,
+    keys: KeyFolder,
+}
+
+impl Primary {
+    /// Fails if the folder is a copy or a replica.
+    pub fn of(folder: Arc<Folder>) -> Result<Self> {
+        folder.check_primary()?;
+        Ok(Self { keys: folder.keys()?.clone(), folder })
+    }
+
+    pub fn folder(&self) -> &Arc<Folder> {
+        &self.folder
+    }
+
+    pub fn keys(&self) -> &KeyFolder {
+        &self.keys
+    }
+
+    /// Has the key folder name this folder, at its present path. The caller holds the key folder's lock.
+    pub fn record(&self) -> Result<()> {
+        let old = self.keys.primary()?;
+        let new = self.folder.record_as_primary(old.as_ref(), self.folder.current_config()?.term_number())?;
+        if old.as_ref() == Some(&new) { Ok(()) } else { self.keys.set_primary(&new) }
+    }
+}
+
+impl Log {
+    /// Whether this folder is the log's primary, a copy or a replica. It fails if there is no log here.
+    pub fn role(&self) -> Result<Role> {
+        self.folder()?.role()
+    }
+}
+
+impl Reader {
+    /// Whether the folder that is read is now the log's primary, a copy or a replica.
+    pub fn role(&self) -> Result<Role> {
+        self.folder.role()
+    }
+}
