@@ -166,6 +166,11 @@ impl World {
             promoted => promoted?,
         };
         let size = promotion.nodes.0;
+        let (machine, old) = (self.machine.clone(), self.log());
+        if machine.state().is_off {
+            return Ok(());
+        }
+        machine.calmly(|| self.model.collect_signatures(&machine, &old));
         self.model.fail_over(size);
         for (_, writer) in self.writers.iter_mut().filter_map(Option::take) {
             assert!(writer.append(Step::new("late")).is_err(), "the old primary took an append");

@@ -8,7 +8,7 @@ use std::{
 
 use stepseal::{Index, Log, Node, NodeId, Receipt, Step, TreeSize, merkle::Hash, verify::Checkpoint};
 
-use crate::machine::Machine;
+use crate::{machine::Machine, world::KEYS};
 
 /// Consecutive numbers, one for each step, and how long the steps' payloads are.
 #[derive(Clone, Debug)]
@@ -42,6 +42,8 @@ pub struct Model {
     promised: BTreeMap<u64, NodeId>,
     /// Every tree that was signed, whether or not anyone saw it.
     signed: Vec<(TreeSize, Hash)>,
+    /// Those that were written to the key folder. If a crash kept one from getting further, a promotion may drop it.
+    drafted: Vec<(TreeSize, Hash)>,
     /// The size of the largest checkpoint that anyone saw.
     pub released: u64,
     pub archived: u64,
@@ -61,6 +63,7 @@ impl Default for Model {
             commits: BTreeMap::new(),
             promised: BTreeMap::new(),
             signed: Vec::new(),
+            drafted: Vec::new(),
             released: 0,
             archived: 0,
             doomed: BTreeSet::new(),
@@ -87,6 +90,7 @@ impl Model {
             self.released
         );
         self.promised.split_off(&size);
+        self.drafted.retain(|(drafted, _)| drafted.0 <= size);
         self.page.clone_from(&self.pages_ever);
         self.held = vec![false, true];
         self.erased.clear();
@@ -143,15 +147,18 @@ impl Model {
         nodes
     }
 
-    /// Checks all that must hold after any fault.
-    pub fn check(&mut self, machine: &Machine, log: &Log) {
+    /// Takes in the signatures that have been written to the disk.
+    pub fn collect_signatures(&mut self, machine: &Machine, log: &Log) {
         let signed = std::mem::take(&mut machine.state().signed);
         let origin = log.key().unwrap().origin().to_owned();
         let is_of_other_log = |path: &Path| path.starts_with("/other") || path.starts_with("/migrated");
         for (path, bytes) in signed.into_iter().filter(|(path, _)| !is_of_other_log(path)) {
             // The rest of a short write is neither.
             match str::from_utf8(&bytes).ok().and_then(|text| text.parse::<Checkpoint>().ok()) {
-                Some(checkpoint) if checkpoint.origin() == origin => self.signed.push(checkpoint.tree()),
+                Some(checkpoint) if checkpoint.origin() == origin => match path.starts_with(KEYS) {
+                    true => self.drafted.push(checkpoint.tree()),
+                    false => self.signed.push(checkpoint.tree()),
+                },
                 None if path.ends_with("epochs") && bytes.len() == 236 => {
                     let size = u64::from_le_bytes(bytes[32..40].try_into().unwrap());
                     self.signed.push((TreeSize(size), Hash(bytes[40..72].try_into().unwrap())));
@@ -159,6 +166,11 @@ impl Model {
                 _ => {}
             }
         }
+    }
+
+    /// Checks all that must hold after any fault.
+    pub fn check(&mut self, machine: &Machine, log: &Log) {
+        self.collect_signatures(machine, log);
         // This comes first, since a reader would clear away a torn index.
         let audit = log.audit_deep(&Default::default()).unwrap();
         for node in self.check_nodes(log, self.promised_size()) {
@@ -179,7 +191,7 @@ impl Model {
         assert!(audit.archived >= self.archived, "{} nodes were said to be archived", self.archived);
         self.release(&audit.epoch.checkpoint);
         self.signed.dedup();
-        for &(size, root) in &self.signed {
+        for &(size, root) in self.signed.iter().chain(&self.drafted) {
             assert_eq!(
                 reader.root(size).ok(),
                 Some(root),

@@ -135,7 +135,9 @@ impl World {
         self.machine.state().note(|| format!("{action:?}"));
         let struck = self.machine.state().struck;
         self.attempt(faults, |world| world.act(action));
-        self.attempt(Faults::None, Self::finish_promotion);
+        if self.promoting.is_some() {
+            self.attempt(Faults::None, Self::finish_promotion);
+        }
         if std::mem::take(&mut self.needs_archive) {
             self.attempt(Faults::None, |world| world.act(Action::Archive { evict: false }));
         }
@@ -348,7 +350,9 @@ impl World {
     }
 
     fn change_hold(&mut self, writer: usize) -> Result<()> {
-        let reader = self.with_writer(writer, |writer| writer.commit([]).and_then(|_| writer.reader()))?;
+        // Recovery first, so that the reader sees what a killed writer left.
+        self.with_writer(writer, |writer| writer.commit([]))?;
+        let reader = self.log().reader()?;
         if reader.head(HELD_RUN)?.is_some() {
             let holds = reader.holds()?.is_empty();
             self.model.held.push(holds);

@@ -58,6 +58,9 @@ impl Log {
         if is_new {
             let _writing = WriteLock::open(&files, &self.dir)?.take()?;
             Folder::new(&self.dir, &self.env, config.clone()).store_config(&config)?;
+        } else {
+            // An earlier repair may have been killed just after it renamed the file.
+            files.sync_dir(&self.dir)?;
         }
         Ok(is_new.then_some(lost))
     }
