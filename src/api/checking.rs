@@ -6,7 +6,7 @@ use crate::{
     Log, Result, TreeSize,
     archive::ProvenRange,
     import::Checkable,
-    log::{Audit, AuditOptions, Extras, Fault, LastAudit, Progress},
+    log::{Audit, AuditOptions, Extras, Fault, Lag, LastAudit, Progress},
     merkle::Hash,
     verify::{Checkpoint, Cosignature, Evidence, Policy, Verdict, VerifierKey},
 };
@@ -116,8 +116,8 @@ impl Demands {
     fn run_audit(&self, log: &Log, is_deep: bool, progress: Option<Progress<'_>>) -> Result<Audited> {
         let keys = self.trusted_keys();
         let options = AuditOptions { keys: &keys, since: self.since.as_ref(), progress };
-        let audit = if is_deep { log.audit_deep(&options) } else { log.audit(&options) }?;
-        log.check_against_last_audit(&audit)?;
+        let mut audit = if is_deep { log.audit_deep(&options) } else { log.audit(&options) }?;
+        audit.lag = Lag::worst(log.lag_behind_last_audit(&audit)?, audit.lag);
         let checkpoint = match self.policy {
             Some(_) => log.reader()?.with_cosignatures(audit.epoch.checkpoint.clone())?,
             None => audit.epoch.checkpoint.clone(),

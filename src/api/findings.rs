@@ -14,6 +14,8 @@ use crate::{
 
 const LOCKED: &str = "The payloads are encrypted and their secret is not here. Their hashes were checked, but not that they decrypt.";
 
+pub(crate) const EDITED_SETTINGS: &str = "log.json differs from log.json.spare, so it was edited or is damaged. Compare the two, and copy the right one over the other.";
+
 /// A check that has passed, for people to read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Findings {
@@ -167,6 +169,7 @@ impl Audited {
                 audit.unerased > 0 || !audit.outdated.is_empty(),
                 "An erasure is unfinished. `stepseal erase --finish` completes it.",
             ),
+            (audit.has_edited_settings, EDITED_SETTINGS),
             (audit.is_locked, LOCKED),
             (
                 !audit.unread.is_empty(),

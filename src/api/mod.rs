@@ -16,7 +16,7 @@ mod changing;
 mod checking;
 mod comparing;
 pub(crate) mod copying;
-mod findings;
+pub(crate) mod findings;
 mod forgetting;
 pub(crate) mod item;
 mod listing;

@@ -86,11 +86,12 @@ impl Local<'_> {
             |writer: &Writer| writer.snapshot(None).and_then(|snapshot| writer.seal().map(|_| snapshot));
         // A server's writer outlives its folder's time as the primary.
         let is_primary = reader.role()? == Role::Primary;
-        let taken = match self
-            .writer
-            .filter(|_| is_primary)
-            .map_or_else(|| self.log.signer().map(|writer| take(&writer)), |writer| Ok(take(writer)))
-        {
+        let attempt =
+            reader.folder.check_no_other_primary().and_then(|()| match self.writer.filter(|_| is_primary) {
+                Some(writer) => Ok(take(writer)),
+                None => self.log.signer().map(|writer| take(&writer)),
+            });
+        let taken = match attempt {
             Ok(taken) => taken?,
             Err(Error::Copy { .. } | Error::Replica(_)) => {
                 let advice = "this folder has no snapshot, and only the log's primary takes one; run `stepseal snapshot` there \

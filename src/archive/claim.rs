@@ -26,10 +26,10 @@ pub(super) struct Claim {
     /// Tells this claim from another folder's that was made at the same moment.
     #[serde(with = "hex")]
     nonce: [u8; 16],
-    role: Role,
-    folder: FolderId,
+    pub role: Role,
+    pub folder: FolderId,
     /// Where the folder was when it made the claim.
-    place: Place,
+    pub place: Place,
 }
 
 /// Why a folder wants to write to an archive. The more deliberate that is, the more readily it makes a claim.
@@ -89,7 +89,11 @@ impl OwnArchive {
             {
                 claim.term + 1
             }
-            (Some(claim), _) => return Err(archive.claimed_by(&claim)),
+            (Some(claim), _) => {
+                // Promotion is no advice for a folder that is behind.
+                archive.check_not_ahead(&listing, folder)?;
+                return Err(archive.claimed_by(&claim));
+            }
             (None, _) if may_be_first(folder, &config, &archive, &listing, purpose)? => config.term_number(),
             (None, _) => {
                 return Err(Error::ArchiveClaimed {
@@ -98,9 +102,18 @@ impl OwnArchive {
                 });
             }
         };
+        let reader = Reader::open(folder.clone())?;
         archive.check_not_ahead(&listing, folder)?;
+        archive.check_erasures_known(&listing, &reader)?;
+        if was_promoted && let Some(settings) = archive.settings_of_primary(config.birth(), &listing)? {
+            folder.change_config(|config| config.inherit(&settings))?;
+        }
         let own = Self::claim(folder, archive, role, new_term)?;
         let listing = own.confirm()?;
+        own.check_erasures_known(&listing, &reader)?;
+        if role == Role::Primary {
+            folder.record_if_unrecorded()?;
+        }
         Ok((own, listing))
     }
 
@@ -231,8 +244,29 @@ impl Archive {
             let file = self.0.path(&Object::Epochs(last).to_string());
             return Err(Error::Behind { size: reader.size(), signed: TreeSize(last), file });
         }
-        if let Some((object, checkpoint)) = self.newest_checkpoint(listing, &reader.key())? {
-            reader.lag_behind(Role::Primary, checkpoint.tree(), &self.0.path(&object.to_string()))?;
+        self.lag_of(&reader, Role::Primary, listing).map(drop)
+    }
+
+    /// Fails if the archive has carried out an erasure that the log lacks.
+    ///
+    /// An erasure replaces an object at once, and its record may not be archived for a long time. An object's generation
+    /// is the number of records that it has carried out, so only one that exceeds the log's number is fetched.
+    pub(super) fn check_erasures_known(&self, listing: &Listing, reader: &Reader) -> Result<()> {
+        let erasures = reader.erasures()?;
+        for &object in listing.keys() {
+            let Object::Segment { first, generation: generation @ 1.. } = object else { continue };
+            let next = listing.range(Object::Epochs(first + 1)..).next();
+            let nodes = first..next.and_then(|(next, _)| next.end_of_epochs()).unwrap_or(reader.size().0);
+            if (erasures.records.iter().filter(|record| record.touches(&nodes)).count() as u64) < generation {
+                let cold = self.check_object(reader, object, &nodes)?.cold;
+                if let Some(lag) = reader.lag_behind_erasures(Role::Copy, &cold)? {
+                    return Err(Error::Behind {
+                        size: reader.size(),
+                        signed: lag.signed,
+                        file: lag.found_in.into(),
+                    });
+                }
+            }
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use crate::{
     Value,
     disk::File,
     log::{
-        Error, Reader, Result,
+        Error, Lag, Reader, Result, Role,
         epochs::{Epochs, RECORD_BYTES, Sealed},
         folder::{Birth, Folder, MOST_CONFIG_BYTES, from_json, to_json},
         key_folder::intact_checkpoint,
@@ -18,7 +18,6 @@ use crate::{
         Affected, LogId, Remote,
         cold::{Checked, Cold},
     },
-    verify::{Checkpoint, VerifierKey},
 };
 
 const DOWNLOAD_BYTES: u64 = 8 << 20;
@@ -161,19 +160,18 @@ impl Archive {
         if self.is_of(log)? { Ok(()) } else { Err(self.missing(Object::Birth, Affected::None)) }
     }
 
-    /// The archive's newest checkpoint, unless it has none or that is damaged. `key` is any of the log's.
-    pub fn newest_checkpoint(
-        &self,
-        listing: &Listing,
-        key: &VerifierKey,
-    ) -> Result<Option<(Object, Checkpoint)>> {
+    /// Compares a log with the archive's newest checkpoint, unless it has none or that is damaged.
+    pub fn lag_of(&self, reader: &Reader, role: Role, listing: &Listing) -> Result<Option<Lag>> {
         let newest = listing.range(Object::Checkpoint(0)..=Object::Checkpoint(u64::MAX)).next_back();
         let Some((&object, _)) = newest else { return Ok(None) };
         let text = match self.read(object, MOST_CONFIG_BYTES as u64) {
             Err(Error::Damaged(_)) => None,
             read => read?,
         };
-        Ok(text.and_then(|text| intact_checkpoint(&text, key)).map(|checkpoint| (object, checkpoint)))
+        match text.and_then(|text| intact_checkpoint(&text, &reader.key())) {
+            Some(newest) => reader.lag_behind(role, newest.tree(), &self.0.path(&object.to_string())),
+            None => Ok(None),
+        }
     }
 
     /// Reads a claim or the settings.

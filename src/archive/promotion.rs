@@ -1,47 +1,55 @@
 //! The archive's part in a promotion: showing that the folder is not behind it, and giving it the new term.
 
+use std::path::PathBuf;
+
 use super::{
     claim::{OwnArchive, newest_term},
-    objects::{Archive, Listing, Object},
+    objects::Archive,
 };
-use crate::log::{Error, Reader, Result, Role};
+use crate::log::{Error, Lag, Reader, Result, Role, folder::Config};
 
-/// Checks that the log has all that its archive shows to have been signed. Returns the highest term claimed there.
-pub(crate) fn check(reader: &Reader) -> Result<u64> {
-    let archive = Archive((reader.folder.archive)()?);
-    archive.expect_of(&reader.folder.config.birth())?;
-    let listing = archive.list()?;
-    archive.check_not_ahead(&listing, &reader.folder)?;
-    check_erasures(reader, &archive, &listing)?;
-    Ok(newest_term(&listing).unwrap_or(0))
+/// What an archive knows of its log's primary.
+pub(crate) struct ArchiveReport {
+    /// The highest term that has been claimed there.
+    pub term: u64,
+    /// The folder that made that claim, if it is another primary and is in sight.
+    pub claimant: Option<PathBuf>,
+    /// The settings that it last archived.
+    pub settings: Option<Config>,
 }
 
-/// Claims a term in the log's archive, and checks again, since the old primary may have been writing until then.
-pub(crate) fn claim(reader: &Reader, term: u64) -> Result<()> {
+/// Checks that the log has all that the archive at `url` shows to have been signed.
+pub(crate) fn check(reader: &Reader, url: &str) -> Result<ArchiveReport> {
     let folder = &reader.folder;
-    let archive = OwnArchive::claim(folder, Archive((folder.archive)()?), Role::Primary, term)?;
-    check_erasures(reader, &archive, &archive.confirm()?)
+    let archive = Archive(folder.env.remote(url)?);
+    archive.expect_of(&folder.config.birth())?;
+    let listing = archive.list()?;
+    archive.check_not_ahead(&listing, folder)?;
+    archive.check_erasures_known(&listing, reader)?;
+    // Promotion is also the way past a damaged claim.
+    let claim = match archive.newest_claim(folder.config.id, &listing) {
+        Err(Error::Damaged(_)) => None,
+        claim => claim?.filter(|claim| claim.role == Role::Primary),
+    };
+    Ok(ArchiveReport {
+        term: newest_term(&listing).unwrap_or(0),
+        claimant: claim.map_or(Ok(None), |claim| folder.find_other(claim.folder, &[claim.place]))?,
+        settings: archive.settings_of_primary(folder.config.birth(), &listing)?,
+    })
 }
 
-/// An erasure replaces an object at once, and its record may not be archived for a long time. An object's generation
-/// is the number of records that it has carried out, so the log must have as many.
-fn check_erasures(reader: &Reader, archive: &Archive, listing: &Listing) -> Result<()> {
-    let erasures = reader.erasures()?;
-    for &object in listing.keys() {
-        let Object::Segment { first, generation: generation @ 1.. } = object else { continue };
-        let end =
-            listing.range(Object::Epochs(first + 1)..).next().and_then(|(next, _)| next.end_of_epochs());
-        let nodes = first..end.unwrap_or(reader.size().0);
-        if (erasures.records.iter().filter(|record| record.touches(&nodes)).count() as u64) < generation {
-            let cold = archive.check_object(reader, object, &nodes)?.cold;
-            if let Some(lag) = reader.lag_behind_erasures(Role::Copy, &cold)? {
-                return Err(Error::Behind {
-                    size: reader.size(),
-                    signed: lag.signed,
-                    file: lag.found_in.into(),
-                });
-            }
-        }
+/// Claims a term in the archive at `url`, and checks again, since the old primary may have been writing until then.
+pub(crate) fn claim(reader: &Reader, url: &str, term: u64) -> Result<()> {
+    let folder = &reader.folder;
+    let archive = OwnArchive::claim(folder, Archive(folder.env.remote(url)?), Role::Primary, term)?;
+    archive.check_erasures_known(&archive.confirm()?, reader)
+}
+
+/// How far the log is behind its archive's newest checkpoint, if it has an archive and is behind that.
+pub(crate) fn lag(reader: &Reader) -> Result<Option<Lag>> {
+    if reader.folder.config.archive.is_none() {
+        return Ok(None);
     }
-    Ok(())
+    let archive = Archive((reader.folder.archive)()?);
+    archive.lag_of(reader, Role::Copy, &archive.list()?)
 }

@@ -67,6 +67,7 @@ impl Log {
                 name.ends_with(".cold")
             })?;
         let folder = draft.folder.clone();
+        self.forget_audits(&folder);
         let mut download =
             Download { archive: &archive, listing, folder: &folder, firsts: Vec::new(), absent: Vec::new() };
         let fill = |epochs: &File| download.all(epochs, first_epoch, options.progress);

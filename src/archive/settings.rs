@@ -45,6 +45,11 @@ impl Archive {
         }
     }
 
+    /// The primary's settings, if the archive has them.
+    pub(super) fn settings_of_primary(&self, birth: Birth, listing: &Listing) -> Result<Option<Config>> {
+        self.settings_for_copy(birth, listing).map(|found| found.are_whole.then_some(found.config))
+    }
+
     /// The settings for a folder that is made or mended from this archive, and reads from it.
     pub(super) fn settings_for_copy(&self, birth: Birth, listing: &Listing) -> Result<OtherSettings> {
         let mut config = Config::new(birth, Settings::default().compact_after);

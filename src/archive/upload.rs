@@ -89,6 +89,7 @@ impl Log {
 
         let mut closed = self.lock_segments(options.select)?;
         note_destination(&closed.folder, &url)?;
+        leave_forwarding_note(&closed.folder, &url)?;
         let compacted = closed.compact(options.select, &mut report_to(options.progress));
         // A damaged segment or a lost object keeps no other out of the archive.
         let mut damage = match compacted {
@@ -172,6 +173,19 @@ fn note_destination(folder: &Folder, url: &str) -> Result<()> {
         Some(own) if own.url == url => {}
         Some(own) => config.other_archives.extend([own.url.clone(), url.into()]),
     })
+}
+
+/// Tells the archive that the log is leaving of the new one, so that a folder which is restored from the old one
+/// learns of it. The old one may be gone, which is no reason to stay with it.
+fn leave_forwarding_note(folder: &Arc<Folder>, url: &str) -> Result<()> {
+    let config = folder.current_config()?;
+    if config.archive.as_ref().is_some_and(|own| own.url != url)
+        && let Ok(remote) = (folder.archive)()
+        && let Ok((old, listing)) = OwnArchive::open(folder, Archive(remote), Purpose::ArchiveAgain)
+    {
+        let _ = old.keep_settings(&listing, config);
+    }
+    Ok(())
 }
 
 /// Where the last evicted segment ends.

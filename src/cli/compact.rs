@@ -1,6 +1,6 @@
 use crate::{
     Log,
-    log::{Age, Select, TierUsage},
+    log::{Age, Role, Select, TierUsage},
 };
 use indicatif::HumanBytes;
 
@@ -48,7 +48,7 @@ impl Compact {
             return out.json(&compacted);
         }
         announce(&compacted.cold);
-        if compacted.left_hot > 0 && log.replica_state()?.is_none() {
+        if compacted.left_hot > 0 && log.role()? == Role::Primary {
             note(format_args!(
                 "Still hot: {}. `--all` takes every segment.",
                 counted(compacted.left_hot, "node")

@@ -2,13 +2,24 @@
 
 use std::io;
 
-use crate::{Error, import::ImportError, log::Fault, node::Invalid, verify::VerifyError};
+use crate::{
+    Error,
+    import::ImportError,
+    log::{
+        Fault,
+        folder::{CONFIG, SPARE_CONFIG},
+    },
+    node::Invalid,
+    verify::VerifyError,
+};
 
 use super::output::note;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
 pub const REPAIR_HINT: &str = "`stepseal repair --from COPY_OR_ARCHIVE` mends a log from a copy of it.";
+
+const SETTINGS_HINT: &str = "\n`stepseal repair` brings log.json back from its spare or, if that is lost too, with `--from COPY_OR_ARCHIVE`.";
 
 #[derive(Clone)]
 pub enum Failure {
@@ -29,7 +40,9 @@ impl Failure {
 
     pub fn with_hint_if_damaged(error: Error, hint: &str) -> Self {
         match error {
-            Error::Damaged(_) => Self::Error { message: format!("{error}\n{hint}"), fault: error.fault() },
+            Error::Damaged(ref damage) if !damage.file.ends_with(CONFIG) => {
+                Self::Error { message: format!("{error}\n{hint}"), fault: error.fault() }
+            }
             error => error.into(),
         }
     }
@@ -96,7 +109,9 @@ pub fn report(outcome: Outcome) -> u8 {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let hint = match error {
+        let hint = match &error {
+            Error::Damaged(damage) if damage.file.ends_with(CONFIG) => SETTINGS_HINT,
+            Error::NoLog(dir) if dir.join(SPARE_CONFIG).exists() => SETTINGS_HINT,
             Error::Verify(VerifyError::NeedsOldCheckpoint(_)) => "; give it with `--since FILE`",
             Error::Verify(VerifyError::NeedsConsistencyProof) => {
                 "; ask the log for `stepseal prove --since OLD --at THIS`, verify that since OLD, and then this since that"

@@ -48,6 +48,21 @@ impl Migrate {
             let left_out = counted(migrated.left_out, "node");
             note(format_args!("warning: it lacks {left_out}, and any hold or tag that was among them."));
         }
+        if let Some(lag) = &migrated.lag {
+            note(format_args!(
+                "warning: the old folder is behind {lag}. The new log lacks any holds and erasures among those nodes. If a newer copy \
+                 or the archive has them, delete the new log, catch up with `stepseal repair --from`, and migrate again."
+            ));
+        }
+        if migrated.appended_meanwhile > 0 {
+            let later = counted(migrated.appended_meanwhile, "node");
+            note(format_args!("warning: it lacks {later} that the old log got meanwhile."));
+        }
+        if !migrated.has_settings {
+            note(
+                "warning: a replica does not have its source's masks; set them again with `stepseal config mask`.",
+            );
+        }
         note(
             "Snapshots, witnesses, tokens and the archive stay with the old log, which is unchanged. Erasures in the new one do not reach it.",
         );

@@ -3,7 +3,6 @@ use std::path::PathBuf;
 use crate::{
     Log,
     exchange::{PromoteOptions, Promotion},
-    log::Role,
 };
 
 use super::{
@@ -18,7 +17,7 @@ pub struct Promote {
     /// Also refuse if this folder does not extend the checkpoint in this file
     #[arg(long, value_name = "OLD_CHECKPOINT")]
     since: Option<PathBuf>,
-    /// Go ahead even if this cannot be asked: archive, key-folder, primary, or a witness's name
+    /// Go ahead even if this cannot be asked: archive, key-folder, primary, a witness's name, or an earlier archive
     #[arg(long, value_name = "NAME")]
     without: Vec<String>,
     /// Do it without asking
@@ -79,16 +78,16 @@ fn describe(promotion: &Promotion, has_since: bool) {
             old.display(),
             counted(promotion.unsigned_nodes_lost, "unsigned node")
         )),
-        None if promotion.was != Role::Primary => {
+        None => {
             note(
                 "If the old primary still runs on another machine, stop it: until it next archives or erases, it goes on signing.",
             );
         }
-        None => {}
     }
-    if promotion.was == Role::Replica {
+    if !promotion.has_settings {
         note(
-            "warning: a replica does not have its source's masks, witnesses, tokens or archive; set them up again before anything is appended.",
+            "warning: this replica knows nothing of its source's archive, masks or witnesses, so none of those was asked. \
+             If there is an archive, name it with `stepseal config archive URL` and promote again before anything is appended.",
         );
     }
 }

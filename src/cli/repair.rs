@@ -9,7 +9,7 @@ use super::{
 /// Rebuild bad indexes, mend damage from a copy, or catch up with a newer one
 #[derive(clap::Args)]
 pub struct Repair {
-    /// Another copy of the log, or an archive [default: the log's own archive, if it has one]
+    /// Another copy of the log, or an archive, to mend from and catch up with; the log's own archive is always used to mend
     #[arg(long, value_name = "LOG_OR_ARCHIVE")]
     from: Option<String>,
     /// Also fetch evicted segments, and bring back from the copy those whose objects are bad
@@ -48,6 +48,9 @@ impl Repair {
             counted(audit.size.0, "node"),
             audit.epoch.number
         ));
+        if audit.has_edited_settings {
+            note(format_args!("warning: {}", crate::api::findings::EDITED_SETTINGS));
+        }
         if let Some(lag) = &audit.lag {
             note(format_args!("It is behind {lag}."));
         }

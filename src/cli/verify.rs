@@ -203,6 +203,7 @@ fn print_audit_json(Audited { basis, audit, was_key_given, .. }: &Audited, out: 
         unerased: u64,
         outdated: &'a [String],
         locked: bool,
+        edited_settings: bool,
     }
 
     out.json(&Report {
@@ -222,5 +223,6 @@ fn print_audit_json(Audited { basis, audit, was_key_given, .. }: &Audited, out: 
         unerased: audit.unerased,
         outdated: &audit.outdated,
         locked: audit.is_locked,
+        edited_settings: audit.has_edited_settings,
     })
 }

@@ -6,12 +6,13 @@ use foldhash::HashSet;
 use serde::Serialize;
 
 use crate::{
-    Error, Field, Index, Log, Node, NodeId, Reader, Result, Settings, Step, Value, Writer,
+    Error, Field, Index, Log, Node, NodeId, Reader, Result, Settings, Step, Value, Writer, archive,
     history::TAG,
     import::nodes::commit_bytes,
     log::{
-        Progress,
+        Lag, Progress,
         erasure::{HOLD, RELEASE},
+        folder::MigrationSource,
     },
     node::{Header, Terms, header::adopted_by},
     verify::VerifierKey,
@@ -52,6 +53,13 @@ pub struct Migrated {
     pub tags: u64,
     /// How many masking rules it has.
     pub masks: u64,
+    /// Whether the old log's masks were known. A replica does not have its source's.
+    pub has_settings: bool,
+    /// How many nodes were appended to the old log during the migration. The new log lacks those.
+    pub appended_meanwhile: u64,
+    /// How far the old folder is behind the key folder or its archive. The new log lacks the holds and erasures among
+    /// those nodes.
+    pub lag: Option<Lag>,
 }
 
 impl Log {
@@ -84,7 +92,8 @@ impl Log {
             segment_size: config.segment_size,
             compact_after: config.compact_after,
         };
-        let writer = new.migration_writer(&settings, config.id)?;
+        let source = source_of(&old)?;
+        let writer = new.migration_writer(&settings, source)?;
         let mut copier = Copier::new(&old, &writer)?;
         let mut damage = Vec::new();
         for node in old.nodes_from(Index(0)) {
@@ -107,13 +116,36 @@ impl Log {
         let folder = writer.folder.clone();
         let masks = config.masks.len() as u64;
         writer.close()?;
+        let left_out = old.size().0.saturating_sub(nodes);
+        let copied_through = old.size();
+        old.refresh()?;
+        source.check_same_erasures(source_of(&old)?, to)?;
         folder.change_config(|new| {
             new.masks = config.masks;
             new.migrating_from = None;
         })?;
-        let left_out = old.size().0.saturating_sub(nodes);
-        Ok(Migrated { key: folder.config.key.clone(), nodes, left_out, damage, holds, tags, masks })
+        Ok(Migrated {
+            key: folder.config.key.clone(),
+            nodes,
+            left_out,
+            damage,
+            holds,
+            tags,
+            masks,
+            appended_meanwhile: old.size().0.saturating_sub(copied_through.0),
+            // Neither is a reason to fail: migrating is the way on from a log that is behind.
+            lag: Lag::worst(old.lag_as_copy().ok().flatten(), archive::promotion::lag(&old).ok().flatten()),
+            has_settings: config.replica.is_none(),
+        })
     }
+}
+
+fn source_of(old: &Reader) -> Result<MigrationSource> {
+    let erasures = match old.erasures() {
+        Err(error) if error.is_damage() => 0,
+        erasures => erasures?.records.len() as u64,
+    };
+    Ok(MigrationSource { log: old.id(), erasures })
 }
 
 /// Copies nodes in order, and follows the old log's holds and tags as their records go by.

@@ -26,6 +26,7 @@ impl Log {
     pub fn backup(&self, to: &Path, progress: Progress<'_>) -> Result<Audit> {
         let folder = self.folder()?;
         let mut draft = Draft::begin(Folder::new(to, &self.env, folder.config.clone()).into(), |_| false)?;
+        self.beside(to).forget_audits(&draft.folder);
         let reader = Reader::open(folder.clone())?;
         reader.damage().map_or(Ok(()), Err)?;
         while !reader.with_view(|view| copy(view, &draft.folder, progress))? {

@@ -6,7 +6,8 @@ use super::{
     Env, Error, Result, Settings,
     epochs::Sealed,
     folder::{
-        Birth, CONFIG, Config, EPOCHS, Folder, LOCK, LOCK_QUEUE, MARK, SEGMENTS, SPARE_CONFIG, WriteLock,
+        Birth, CONFIG, Config, EPOCHS, Folder, LOCK, LOCK_QUEUE, MARK, MigrationSource, SEGMENTS,
+        SPARE_CONFIG, WriteLock,
     },
     key_folder::KeyFolder,
     signer::SecretKey,
@@ -22,7 +23,7 @@ pub(super) fn create(
     key_dir: &Path,
     env: &Env,
     settings: &Settings,
-    migrating_from: Option<LogId>,
+    migrating_from: Option<MigrationSource>,
 ) -> Result<()> {
     settings.check()?;
     let _lock = claim(&Files(env.disk.clone()), dir)?;

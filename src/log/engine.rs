@@ -79,10 +79,8 @@ impl Engine {
             buffer: Vec::new(),
             small_commits: 0,
         };
-        engine.locked(|engine| {
-            engine.view.healing(|view| engine.signer.record_place(view))?;
-            folder.refresh_spare_config()
-        })?;
+        folder.record_place()?;
+        engine.locked(|_| folder.ensure_spare_config())?;
         Ok(engine)
     }
 

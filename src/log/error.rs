@@ -60,7 +60,7 @@ pub enum Error {
     Copy { dir: PathBuf, reason: String },
     #[error(
         "the archive at {url} is written by {owner}, so this folder only reads it; to go on apart from that one, run \
-         `stepseal migrate NEW`. Only if this folder has taken its place, as after a move to another disk, \
+         `stepseal migrate NEW`, or in a replica name another URL. Only if this folder has taken its place, as after a move to another disk, \
          run `stepseal promote`"
     )]
     ArchiveClaimed { url: String, owner: String },

@@ -136,7 +136,30 @@ pub(crate) struct Config {
     pub term: Option<Term>,
     /// The log that is being migrated into this one. Until that is done, nothing else opens this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub migrating_from: Option<LogId>,
+    pub migrating_from: Option<MigrationSource>,
+}
+
+/// The log that a migration copies, as it was when that began.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct MigrationSource {
+    pub log: LogId,
+    /// How many erasure records it had.
+    pub erasures: u64,
+}
+
+impl MigrationSource {
+    /// Fails if the old log has erased something since, of which the unfinished log in `dir` may have a copy.
+    pub fn check_same_erasures(self, now: Self, dir: &Path) -> Result<()> {
+        if self.erasures == now.erasures {
+            return Ok(());
+        }
+        let dir = dir.display();
+        Err(Error::BadRequest(format!(
+            "the old log has erased payloads since this migration began, and {dir} may still have them; \
+             delete {dir} and migrate again"
+        )))
+    }
 }
 
 /// What a replica follows.
@@ -212,6 +235,29 @@ impl Config {
         Self { format, id, key, reproducible, segment_size, encryption, ..self }
     }
 
+    /// Takes on what a primary that this folder replaces has protected the log with, and these settings lack: its masks,
+    /// its witnesses, and its archives, which erasures must reach. With no archive of its own, it takes that one's.
+    pub fn inherit(&mut self, old: &Self) {
+        for mask in &old.masks {
+            if self.masks.iter().all(|own| own.name != mask.name) {
+                self.masks.push(mask.clone());
+            }
+        }
+        for witness in &old.witnesses {
+            if self.witnesses.iter().all(|own| own.key != witness.key) {
+                self.witnesses.push(witness.clone());
+            }
+        }
+        self.other_archives.extend(old.other_archives.iter().cloned());
+        match (&self.archive, &old.archive) {
+            (None, Some(theirs)) => self.archive = Some(ArchiveState { nodes: 0, ..theirs.clone() }),
+            (Some(own), Some(theirs)) if own.url != theirs.url => {
+                _ = self.other_archives.insert(theirs.url.clone())
+            }
+            _ => {}
+        }
+    }
+
     /// How the folder became a copy, if it is marked as one. A backup in format 1 says so only of its archive.
     pub fn copy_mark(&self) -> Option<CopyMark> {
         let is_inherited = self.archive.as_ref().is_some_and(|archive| archive.inherited);
@@ -235,6 +281,13 @@ impl Config {
     pub fn birth(&self) -> Birth {
         let &Self { id, reproducible, segment_size, encryption, .. } = self;
         Birth { format: 1, id, key: self.key.clone(), reproducible, segment_size, encryption }
+    }
+
+    /// The spare settings in a folder, unless they are missing or unreadable.
+    pub fn read_spare(files: &Files, dir: &Path) -> Result<Option<Self>> {
+        let file = dir.join(SPARE_CONFIG);
+        let json = absent_as_none(files.read(&file, MOST_CONFIG_BYTES))?;
+        Ok(json.and_then(|json| from_json(&file, &json).ok()))
     }
 
     pub fn read(files: &Files, dir: &Path) -> Result<Self> {
@@ -370,13 +423,21 @@ impl Folder {
         Ok(self.files.replace(&self.path(CONFIG), &text)?)
     }
 
-    /// Brings the spare settings up to date, for one who holds the write lock. Format 1 had none.
-    pub fn refresh_spare_config(&self) -> Result<()> {
-        let (text, spare) = (self.current_config()?.encode()?, self.path(SPARE_CONFIG));
-        if absent_as_none(self.files.read(&spare, text.len() + 1))?.as_ref() != Some(&text) {
-            self.files.replace(&spare, &text)?;
+    /// Writes the spare settings if they are missing or unreadable, for one who holds the write lock. Format 1 had none.
+    pub fn ensure_spare_config(&self) -> Result<()> {
+        if self.spare_config()?.is_none() {
+            self.files.replace(&self.path(SPARE_CONFIG), &self.current_config()?.encode()?)?;
         }
         Ok(())
+    }
+
+    /// Whether `log.json` says otherwise than its spare, as it does after it was edited or damaged.
+    pub fn differs_from_spare(&self) -> Result<bool> {
+        self.spare_config()?.map_or(Ok(false), |spare| Ok(spare.encode()? != self.config.encode()?))
+    }
+
+    fn spare_config(&self) -> Result<Option<Config>> {
+        Config::read_spare(&self.files, &self.dir)
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Audit, Error, Log, Reader, Result, Role,
+    Audit, Error, Lag, Log, Reader, Result, Role,
     folder::{Folder, to_json},
     role::{FolderId, unless_hidden},
 };
@@ -33,7 +33,7 @@ pub struct LastAudit {
     pub extras: Extras,
     /// How many evicted nodes it knew only by their ids.
     pub unread: u64,
-    /// The tree that the last audit to pass found, which later ones hold the folder to.
+    /// The largest tree that an audit has passed, which later ones hold the folder to.
     #[serde(default)]
     pub(crate) passed: Option<Passed>,
 }
@@ -68,7 +68,7 @@ impl LastAudit {
     /// What is on record once a `newer` audit has followed this one. A failure stands until an audit passes that
     /// demands as much, since a laxer one may not have looked for the same fault.
     pub(crate) fn followed_by(self, newer: Self) -> Self {
-        let passed = newer.passed.or(self.passed());
+        let passed = self.passed().into_iter().chain(newer.passed).max_by_key(|passed| passed.tree.0);
         let is_laxer = self.demands().into_iter().zip(newer.demands()).any(|(then, now)| then && !now);
         match (&self.outcome, &newer.outcome) {
             (Err(_), Ok(_)) if is_laxer => Self { passed, ..self },
@@ -127,16 +127,23 @@ impl Log {
     }
 
     /// Fails if the folder no longer extends what an earlier audit found in it. Another copy may have been put in
-    /// the same place, and be older, but a primary never is.
-    pub(crate) fn check_against_last_audit(&self, audit: &Audit) -> Result<()> {
+    /// the same place, and be older. Then it returns by how much.
+    pub(crate) fn lag_behind_last_audit(&self, audit: &Audit) -> Result<Option<Lag>> {
         let folder = self.folder()?;
-        let Some(passed) = self.stored_audit(&folder)?.and_then(|last| last.passed()) else { return Ok(()) };
-        let applies = audit.role == Role::Primary || passed.folder == Some(folder.id()?);
-        if applies && passed.tree != audit.epoch.checkpoint.tree() {
-            let reader = Reader::open_untouched(folder.clone())?;
-            reader.lag_behind(Role::Primary, passed.tree, &self.audit_path(&folder)?)?;
+        let passed = self.stored_audit(&folder)?.and_then(|last| last.passed());
+        let Some(passed) = passed.filter(|passed| passed.tree != audit.epoch.checkpoint.tree()) else {
+            return Ok(None);
+        };
+        let role = if passed.folder == Some(folder.id()?) { Role::Primary } else { audit.role };
+        Reader::open_untouched(folder.clone())?.lag_behind(role, passed.tree, &self.audit_path(&folder)?)
+    }
+
+    /// Forgets the audits of what was in this folder before this user made a new copy there.
+    pub(crate) fn forget_audits(&self, folder: &Folder) {
+        // Without a key folder that can be written, there is no record to forget.
+        if let Ok(path) = self.audit_path(folder) {
+            let _ = folder.files.remove(&path);
         }
-        Ok(())
     }
 
     pub(crate) fn stored_audit(&self, folder: &Folder) -> Result<Option<LastAudit>> {

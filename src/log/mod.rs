@@ -74,7 +74,11 @@ pub use usage::{TierUsage, Usage};
 pub use witnesses::Witness;
 pub use writer::Writer;
 
-use self::{folder::Folder, key_folder::KeyFolder, role::Primary};
+use self::{
+    folder::{Folder, MigrationSource},
+    key_folder::KeyFolder,
+    role::Primary,
+};
 use crate::{
     disk::Files,
     merkle::TreeSize,
@@ -120,6 +124,11 @@ impl Log {
     /// Uses another disk, clock or source of randomness.
     pub fn with_env(self, env: Env) -> Self {
         Self { env, ..self }
+    }
+
+    /// The disk, clock and source of randomness that this handle uses.
+    pub fn env(&self) -> &Env {
+        &self.env
     }
 
     /// Keeps this handle's writers from compacting, whatever the log's setting.
@@ -203,7 +212,10 @@ impl Log {
 
     /// Opens the log for reading and proving.
     pub fn reader(&self) -> Result<Reader> {
-        Reader::open(self.folder()?)
+        let folder = self.folder()?;
+        // A reader needs no key folder, and may be unable to write there.
+        let _ = folder.record_place();
+        Reader::open(folder)
     }
 
     /// Checks every payload, id, parent, tree hash, index entry and epoch against the stored bytes.
@@ -211,7 +223,9 @@ impl Log {
     ///
     /// A primary must also extend the last checkpoint in the key folder, if this user has one.
     pub fn audit(&self, options: &AuditOptions<'_>) -> Result<Audit> {
-        audit::audit_against_key_folder(&self.folder()?, options)
+        let folder = self.folder()?;
+        let _ = folder.record_place();
+        audit::audit_against_key_folder(&folder, options)
     }
 
     /// The latest checkpoint, after sealing if it covers fewer than `size` nodes. Only that needs the key.
@@ -236,14 +250,15 @@ impl Log {
 
     /// Creates this log to take in the nodes of another, or finds it as a stopped migration left it. No other handle
     /// opens it until `migrating_from` is taken out of its settings.
-    pub(crate) fn migration_writer(&self, settings: &Settings, from: LogId) -> Result<Writer> {
+    pub(crate) fn migration_writer(&self, settings: &Settings, from: MigrationSource) -> Result<Writer> {
         match create::create(&self.dir, self.outside_key_dir()?, &self.env, settings, Some(from)) {
             Ok(()) | Err(Error::Exists(_)) => {}
             Err(error) => return Err(error),
         }
         let folder = self.unlocked(Folder::open(&self.dir, &self.env)?)?;
-        if folder.config.migrating_from != Some(from) {
-            return Err(Error::Exists(self.dir.clone()));
+        match folder.config.migrating_from {
+            Some(begun) if begun.log == from.log => begun.check_same_erasures(from, &self.dir)?,
+            _ => return Err(Error::Exists(self.dir.clone())),
         }
         settings.check_met_by(&folder.config)?;
         Writer::open(&Primary::of(folder)?, self.writers_compact)

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{
     Error, Reader, Result, Role,
     epochs::RECORD_BYTES,
-    folder::{EPOCHS, Folder, LOCK_COMPACT, WriteLock},
+    folder::{Config, EPOCHS, Folder, LOCK_COMPACT, WriteLock},
     role::Term,
     view::View,
 };
@@ -40,8 +40,8 @@ impl Reader {
         })
     }
 
-    /// Makes the folder the primary of a term. Its `log.json` changes last, so this can be run again after a crash.
-    pub(crate) fn become_primary(&self, term: u64) -> Result<()> {
+    /// Makes the folder the primary of a term, with what it lacks of the `inherited` settings. Its `log.json` changes last, so this can be run again after a crash.
+    pub(crate) fn become_primary(&self, term: u64, inherited: &Config) -> Result<()> {
         let folder = &self.folder;
         let _tiers = folder.files.open(&folder.path(LOCK_COMPACT), Access::Create)?.lock()?;
         let _writing = WriteLock::open(&folder.files, &folder.dir)?.take()?;
@@ -66,6 +66,7 @@ impl Reader {
         keys.set_primary(&record)?;
         folder.change_locked_config(|config| {
             config.term = Some(Term { number: record.term, folder: record.folder });
+            config.inherit(inherited);
             config.copy = None;
             config.replica = None;
             if let Some(archive) = &mut config.archive {

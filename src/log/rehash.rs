@@ -44,12 +44,19 @@ impl<'a> Rehashed<'a> {
 
     pub fn records(view: &'a View, records: Vec<Record<'a>>) -> Result<Self> {
         let (mut parents, mut ends) = (Vec::with_capacity(records.len()), Vec::with_capacity(records.len()));
+        // Records are consecutive, and most of their parents are among them.
+        let first = records.first().map_or(0, |record| record.head.index);
+        let own_ids = view.ids(first..view.size().min(first + records.len() as u64))?;
+        let id_of = |index: u64| match own_ids.get(index.wrapping_sub(first) as usize) {
+            Some(&id) => Ok(id),
+            None => view.id(index),
+        };
         for record in &records {
             if record.head.index >= view.size() {
                 return Err(record.damage("the log should have ended before it").into());
             }
             for parent in record.head.parents() {
-                parents.push(view.id(parent)?);
+                parents.push(id_of(parent)?);
             }
             ends.push(parents.len());
         }
@@ -58,7 +65,7 @@ impl<'a> Rehashed<'a> {
             lanes::content_digests(&rehashed.records.iter().map(|record| record.content).collect::<Vec<_>>());
         let ids = lanes::ids(digests.iter().enumerate().map(|(n, digest)| (digest, rehashed.parents_of(n))));
         for (n, (record, &id)) in rehashed.records.iter().zip(&ids).enumerate() {
-            let in_tree = view.id(record.head.index)?;
+            let in_tree = id_of(record.head.index)?;
             if id != record.stored_id().unwrap_or(in_tree)
                 || !rehashed.parents_of(n).is_sorted_by(|a, b| a < b)
             {
@@ -141,12 +148,8 @@ pub(super) fn check_nodes(view: &View, spans: impl Iterator<Item = Result<Span>>
 
 /// Recomputes every kept hash that these nodes completed, each from the level below.
 pub(super) fn check_subtrees(view: &View, nodes: Range<u64>) -> Result<()> {
-    let check = |group: u64| {
-        let mut ids = [[0; 32]; GROUP];
-        for (index, id) in (group << KEPT_LEVEL..).zip(&mut ids) {
-            *id = view.id(index)?.0;
-        }
-        let mut hash = root_of_group(&ids);
+    let check = |(group, ids): (u64, &[NodeId; GROUP])| {
+        let mut hash = root_of_group(&ids.map(|id| id.0));
         for level in 0..=group.trailing_ones() {
             if level > 0 {
                 hash =
@@ -158,7 +161,8 @@ pub(super) fn check_subtrees(view: &View, nodes: Range<u64>) -> Result<()> {
         }
         Ok(())
     };
-    try_each(pieces(nodes.start >> KEPT_LEVEL..nodes.end >> KEPT_LEVEL, 256), |mut groups| {
-        groups.try_for_each(check)
+    try_each(pieces(nodes.start >> KEPT_LEVEL..nodes.end >> KEPT_LEVEL, 256), |groups| {
+        let ids = view.ids(groups.start << KEPT_LEVEL..groups.end << KEPT_LEVEL)?;
+        groups.zip(ids.as_chunks().0).try_for_each(check)
     })
 }

@@ -86,7 +86,9 @@ impl Replica {
     pub fn create(log: &Log, birth: Birth, first_epoch: &Sealed, state: ReplicaState) -> Result<()> {
         let _lock = create::claim(&Files(log.env.disk.clone()), log.dir())?;
         let config = Config { replica: Some(state), ..Config::new(birth, Settings::default().compact_after) };
-        create::fill(&Folder::new(log.dir(), &log.env, config), first_epoch)
+        let folder = Folder::new(log.dir(), &log.env, config);
+        log.forget_audits(&folder);
+        create::fill(&folder, first_epoch)
     }
 
     pub fn open(folder: &Arc<Folder>) -> Result<Self> {

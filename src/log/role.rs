@@ -217,6 +217,48 @@ impl Folder {
         Ok(PrimaryRecord { term: term.max(old.map_or(0, |old| old.term)), folder, places })
     }
 
+    /// Has the key folder name this folder, if it has the log's key and names no folder yet.
+    pub fn record_if_unrecorded(&self) -> Result<()> {
+        let Some(keys) = &self.keys else { return Ok(()) };
+        if keys.primary()?.is_none() && keys.has(&self.epochs()?.last.key)? {
+            let _lock = keys.lock()?;
+            if keys.primary()?.is_none() {
+                keys.set_primary(&self.record_as_primary(None, self.config.term_number())?)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells the key folder where its primary now is, if that is this folder and has been renamed. Until then, a copy of
+    /// it would be taken for a log that was moved.
+    pub fn record_place(&self) -> Result<()> {
+        let Some((keys, record)) = self.keys.as_ref().zip(self.primary_record()?) else { return Ok(()) };
+        if !record.places.contains(&self.place())
+            && matches!(self.standing(&self.config)?, Standing::Recorded)
+        {
+            let _lock = keys.lock()?;
+            if keys.primary()?.as_ref() == Some(&record) {
+                keys.set_primary(&self.record_as_primary(Some(&record), record.term)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if the key folder names another folder as the primary. A command that only reads must not take over from
+    /// that one, even while it is out of sight.
+    pub fn check_no_other_primary(&self) -> Result<()> {
+        match self.primary_record()? {
+            Some(record) if !self.check_primary()? => {
+                let place = record.places.first().map(Place::path).unwrap_or_default();
+                Err(Error::BadRequest(format!(
+                    "the log was last written in another folder, at {}; if it has moved here, run `stepseal snapshot` first",
+                    place.display()
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Fails unless the folder is the primary. Then it says whether the key folder names it as that.
     pub fn check_primary(&self) -> Result<bool> {
         match self.standing(&self.current_config()?)? {

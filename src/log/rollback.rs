@@ -128,6 +128,11 @@ impl Reader {
         self.with_view(|view| view.lag_behind_key_folder(role))
     }
 
+    /// How far the log is behind the last checkpoint in the key folder, whatever its role.
+    pub(crate) fn lag_as_copy(&self) -> Result<Option<Lag>> {
+        self.with_view(|view| view.lag_behind_key_folder(Role::Copy))
+    }
+
     /// Compares the log with a signed tree. Only a folder that is taken for the primary must extend it.
     pub(crate) fn lag_behind(
         &self,

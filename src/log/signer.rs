@@ -126,18 +126,9 @@ impl Signer {
     ///
     /// A folder that only signs the nodes which it has takes nothing from an original that is out of sight.
     pub fn record_as_primary(&mut self, view: &View) -> Result<()> {
-        if self.is_recorded { Ok(()) } else { self.record(view) }
-    }
-
-    /// Tells the key folder where its primary now is, if that is this folder and has been renamed.
-    pub fn record_place(&mut self, view: &View) -> Result<()> {
-        let here = self.primary.folder().place();
-        let is_new_place =
-            self.primary.keys().primary()?.is_some_and(|record| !record.places.contains(&here));
-        if self.is_recorded && is_new_place { self.record(view) } else { Ok(()) }
-    }
-
-    fn record(&mut self, view: &View) -> Result<()> {
+        if self.is_recorded {
+            return Ok(());
+        }
         let _lock = self.primary.keys().lock()?;
         self.check(view)?;
         self.primary.record()?;

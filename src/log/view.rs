@@ -317,6 +317,19 @@ impl View {
         self.part(index).id(index)
     }
 
+    /// The ids of a range of nodes, all of which must be in the view.
+    pub fn ids(&self, mut nodes: Range<u64>) -> Result<Vec<NodeId>> {
+        let mut ids = Vec::with_capacity(nodes.end.saturating_sub(nodes.start) as usize);
+        while !nodes.is_empty() {
+            let part = self.part(nodes.start);
+            let end = nodes.end.min(part.nodes().end);
+            assert!(end > nodes.start, "node @{} is beyond the view", nodes.start);
+            part.add_ids(nodes.start..end, &mut ids)?;
+            nodes.start = end;
+        }
+        Ok(ids)
+    }
+
     /// The start of the frame that holds node `index`, or of one shortly before it.
     pub fn position_near(&self, index: u64) -> Result<Position> {
         let (size, offset) = self.part(index).frame_near(index)?;

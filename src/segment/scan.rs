@@ -2,11 +2,16 @@
 
 use std::{ops::Range, sync::Arc};
 
-use super::{Affected, Damage, Depth, Frame, Position, Result, Segment, Segments, cold::Cold, hot::Frames};
+use super::{
+    Affected, Damage, Depth, Frame, Position, Result, Segment, Segments,
+    cold::Cold,
+    hot::{Frames, ScannedFrame, UnreadFrame},
+};
 
 /// Consecutive nodes that a scan has come to. Loading them is the costly part, and any thread can do it.
 pub(crate) enum Span {
     Hot(Frame),
+    Unread(UnreadFrame),
     /// Some or all of one block.
     Cold(Arc<Cold>, Range<u64>),
 }
@@ -15,6 +20,7 @@ impl Span {
     pub fn nodes(&self) -> Range<u64> {
         match self {
             Self::Hot(frame) => frame.nodes(),
+            Self::Unread(frame) => frame.start.size..frame.end.size,
             Self::Cold(_, nodes) => nodes.clone(),
         }
     }
@@ -23,6 +29,7 @@ impl Span {
     pub fn byte_count(&self) -> u64 {
         match self {
             Self::Hot(frame) => frame.end.offset - frame.start.offset,
+            Self::Unread(frame) => frame.end.offset - frame.start.offset,
             Self::Cold(cold, nodes) => cold.block_bytes(nodes.start),
         }
     }
@@ -41,6 +48,7 @@ impl Span {
     pub fn load(self, depth: Depth) -> Result<Frame> {
         match self {
             Self::Hot(frame) => Ok(frame),
+            Self::Unread(frame) => frame.read(),
             Self::Cold(cold, nodes) => cold.load(nodes, depth),
         }
     }
@@ -97,8 +105,9 @@ impl Scan<'_> {
                 }
                 Walk::Cold(_, _) if to.is_some() => return Ok(None),
                 Walk::Cold(_, left) => left.end,
-                Walk::Hot(frames) => match frames.next() {
-                    Some(frame) => return Ok(Some(Span::Hot(frame?))),
+                Walk::Hot(frames) => match frames.next_unless_large()? {
+                    Some(ScannedFrame::Read(frame)) => return Ok(Some(Span::Hot(frame))),
+                    Some(ScannedFrame::Unread(frame)) => return Ok(Some(Span::Unread(frame))),
                     None if to.is_some() => return Ok(None),
                     None => frames.check_end_of_file().map(|()| frames.at.size)?,
                 },

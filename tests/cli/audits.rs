@@ -159,3 +159,29 @@ fn a_damaged_header_leaves_the_rest_of_the_overview() {
         "{page}"
     );
 }
+
+#[test]
+fn a_backup_in_an_audited_logs_place_is_behind_and_a_new_drill_starts_afresh() {
+    let shell = grown();
+    shell
+        .ok("stepseal --log old backup older; stepseal --log live backup drill; stepseal --log drill verify");
+    shell.ok("rm -r drill/*; stepseal --log old backup drill; stepseal --log drill verify");
+    shell.ok("STEPSEAL_KEY_DIR=auditor stepseal --log live verify; rm -r live; mv older live");
+    for _ in 0..2 {
+        assert!(
+            shell
+                .ok("STEPSEAL_KEY_DIR=auditor stepseal --log live verify")
+                .contains("this copy is 2 nodes behind")
+        );
+    }
+}
+
+#[test]
+fn a_changed_setting_is_noticed_and_does_not_reach_the_spare() {
+    let shell = grown();
+    shell.ok("export STEPSEAL_LOG=live; stepseal config mask id 'CUST-.'; perl -pi -e 's/CUST/CUSU/' live/log.json; stepseal seal");
+    assert!(shell.ok("stepseal --log live verify").contains("log.json differs from log.json.spare"));
+    assert!(
+        !shell.ok("cp live/log.json.spare live/log.json; stepseal --log live verify").contains("differs")
+    );
+}

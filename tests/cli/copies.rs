@@ -238,3 +238,62 @@ fn a_retired_key_that_a_killed_rotation_left_is_deleted_by_the_next_writer() {
         "1"
     );
 }
+
+#[test]
+fn a_promotion_asks_a_primary_that_only_the_archive_or_a_replica_knows_of() {
+    for make in [
+        "cp -R live new",
+        "stepseal restore vault new --key log.vkey",
+        "stepseal clone live new --key log.vkey",
+    ] {
+        let shell = live();
+        shell.ok(&format!("export STEPSEAL_LOG=live; stepseal archive vault --evict; {make}"));
+        shell.ok("export STEPSEAL_LOG=live; stepseal hold r --reason dispute; stepseal config mask emails");
+        let new = "STEPSEAL_KEY_DIR=elsewhere stepseal --log new";
+        shell.fails(&format!("{new} promote --yes"), 1, "does not extend");
+        shell.ok(&format!("stepseal --log live seal; {new} repair --from live; {new} promote --yes"));
+        assert_eq!(shell.ok(&format!("{new} config")), shell.ok("stepseal --log live config"));
+        shell.fails("stepseal --log live append node", 2, "another folder was promoted in its place");
+    }
+}
+
+#[test]
+fn a_promoted_backup_learns_where_the_archive_has_moved() {
+    let shell = live();
+    shell.ok("export STEPSEAL_LOG=live; stepseal archive vault; stepseal backup new; stepseal archive second; rm -r live");
+    shell.ok("stepseal --log new promote --yes");
+    shell.fails("stepseal --log new erase @0 --reason x --yes", 3, "second/000000000000.0.cold");
+}
+
+#[test]
+fn a_copy_of_a_renamed_log_takes_nothing_from_it() {
+    let shell = live();
+    shell.ok("mv live renamed; cp -R renamed copied");
+    shell.fails("stepseal --log copied bundle r -o b", 2, "was last written in another folder");
+    shell.ok("stepseal --log renamed status");
+    shell.fails("stepseal --log copied append node", 2, "its original is at");
+    shell.ok("stepseal --log renamed append node");
+}
+
+#[test]
+fn migrating_says_what_the_old_folder_lacks() {
+    let shell = live();
+    shell.ok("export STEPSEAL_LOG=live; stepseal archive vault; stepseal backup old; stepseal clone live replica --key log.vkey
+         stepseal hold r --reason dispute; stepseal archive");
+    shell.fails("stepseal --log old migrate a", 0, "behind by 1 node");
+    shell.fails("STEPSEAL_KEY_DIR=elsewhere stepseal --log old migrate b", 0, "behind by 1 node");
+    shell.fails("stepseal --log replica migrate c", 0, "does not have its source's masks");
+}
+
+#[test]
+fn a_server_whose_folder_was_replaced_is_not_healthy() {
+    let shell = live();
+    let (_server, url) = shell.start("stepseal --log live serve --listen 0");
+    let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let health = |url: &str| http.get(format!("{url}/healthz")).send().unwrap().status().as_u16();
+    shell.ok("stepseal --log live backup new");
+    let (_reader, copy_url) = shell.start("stepseal --log new serve --listen 0");
+    assert_eq!([health(&url), health(&copy_url)], [200, 200]);
+    shell.ok("stepseal --log new promote --yes");
+    assert_eq!([health(&url), health(&copy_url)], [503, 200]);
+}

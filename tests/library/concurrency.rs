@@ -29,6 +29,8 @@ macro_rules! forward {
     };
 }
 
+pub(crate) use forward;
+
 impl Watched {
     fn real(&self) -> OsDisk {
         OsDisk

@@ -120,3 +120,15 @@ fn a_name_that_fits_several_nodes_lists_them() {
         assert!(matches!(reader.resolve(name), Err(Error::NoNode(_))), "{name}");
     }
 }
+
+#[test]
+fn another_logs_index_that_is_written_over_an_open_one_is_not_believed() {
+    let [ours, theirs] = [1, 2].map(|seed| Fixture::with(&Default::default(), seed));
+    let (expected, reader) = (ours.add(0..3000).nodes(), ours.log.reader().unwrap());
+    theirs.add(0..3000);
+    let (own, other) = (ours.files("index").remove(0), std::fs::read(&theirs.files("index")[0]).unwrap());
+    assert_eq!(std::fs::metadata(&own).unwrap().len(), other.len() as u64);
+    std::fs::write(own, other).unwrap();
+    assert_eq!(reader.find_key("k1500").unwrap(), Some(Index(1500)));
+    assert_eq!(reader.node(Index(1500)).unwrap(), expected[1500]);
+}

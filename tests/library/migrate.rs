@@ -124,3 +124,21 @@ fn a_reproducible_log_keeps_its_root_and_the_old_origin_is_refused() {
     let reader = migrate(&fixture, &MigrateOptions::default()).0.reader().unwrap();
     assert!(reader.is_reproducible() && reader.latest_epoch().checkpoint.root() == fixture.root());
 }
+
+#[test]
+fn a_migration_does_not_outlive_an_erasure_in_the_old_log() {
+    let fixture = Fixture::with_segment_size(1000);
+    fixture.add(0..30);
+    let erase_once = |done, _| {
+        if done == 29 {
+            fixture.erase(&["k2"], &[]);
+        }
+    };
+    for options in
+        [MigrateOptions { progress: &erase_once, ..MigrateOptions::default() }, MigrateOptions::default()]
+    {
+        let (new, migrated) = migrate(&fixture, &options);
+        assert!(migrated.unwrap_err().to_string().contains("has erased payloads since this migration began"));
+        assert!(matches!(new.reader(), Err(Error::Unfinished(_))));
+    }
+}

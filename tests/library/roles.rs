@@ -1,7 +1,8 @@
 //! Primaries, copies and replicas, and promotion from one to another.
 
 use std::{
-    fs,
+    fs, io,
+    path::{Path, PathBuf},
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering::SeqCst},
@@ -9,18 +10,50 @@ use std::{
 };
 
 use stepseal::{
-    Error, Index, Log, Step, api::Demands, archive::ArchiveOptions, exchange::PromoteOptions, log::Role,
+    Error, Index, Log, Step,
+    api::Demands,
+    archive::ArchiveOptions,
+    disk::{Access, Disk, DiskFile, FileId, OsDisk},
+    exchange::PromoteOptions,
+    log::{Env, Role},
 };
 
+use crate::concurrency::forward;
 use crate::support::{
     Fixture, contents,
     erasing::{erase, of_nodes},
-    numbered,
+    numbered, seeded_env,
     tiers::gated,
 };
 
 fn promote(log: &Log) -> stepseal::Result<u64> {
     log.promote(&PromoteOptions::default()).map(|promotion| promotion.term)
+}
+
+/// The real disk, on which one folder cannot be found.
+struct Without(PathBuf);
+
+impl Without {
+    fn real(&self) -> OsDisk {
+        OsDisk
+    }
+}
+
+impl Disk for Without {
+    fn identify(&self, path: &Path) -> io::Result<FileId> {
+        if path == self.0 { Err(io::ErrorKind::NotFound.into()) } else { OsDisk.identify(path) }
+    }
+
+    forward! { self.real:
+        open(path: &Path, access: Access) -> io::Result<Box<dyn DiskFile>>;
+        scratch() -> io::Result<Box<dyn DiskFile>>;
+        list(dir: &Path) -> io::Result<Vec<String>>;
+        create_dir(dir: &Path) -> io::Result<()>;
+        rename(from: &Path, to: &Path) -> io::Result<()>;
+        remove(path: &Path) -> io::Result<()>;
+        sync_dir(dir: &Path) -> io::Result<()>;
+        boot_id() -> [u8; 16];
+    }
 }
 
 /// A backup on a machine of its own, which has the key and cannot see the primary.
@@ -31,7 +64,8 @@ fn backup_elsewhere(fixture: &Fixture, name: &str) -> Log {
     let without_record: String =
         exported.split_inclusive('\n').filter(|line| !line.starts_with("primary ")).collect();
     copy.import_key(&without_record).unwrap();
-    copy
+    // The path in the archive's claim leads nowhere on that machine.
+    copy.with_env(Env { disk: Arc::new(Without(fixture.log.dir().into())), ..seeded_env(name.len() as u64) })
 }
 
 #[test]
@@ -177,4 +211,38 @@ fn an_audit_trusts_the_logs_that_its_policy_names_and_no_other() {
     };
     assert!(audit(&fixture).unwrap().was_key_given);
     assert!(matches!(audit(&other), Err(Error::Verify(_))));
+}
+
+#[test]
+fn a_waived_archive_is_not_taken_if_it_has_an_erasure_that_the_folder_lacks() {
+    let fixture = Fixture::with_segments(&[4]);
+    fixture.evict();
+    let copy = backup_elsewhere(&fixture, "copy");
+    let cut_off = gated(&copy, |_| Err(std::io::ErrorKind::TimedOut.into()));
+    cut_off.promote(&PromoteOptions { without: &["archive".into()], since: None }).unwrap();
+    fixture.erase(&["k1"], &[]);
+    assert!(matches!(copy.archive(&ArchiveOptions::default()), Err(Error::Behind { .. })));
+    fixture.evict();
+}
+
+#[test]
+fn a_deep_audit_passes_wherever_an_erasure_overtakes_it() {
+    for evicts in [true, false] {
+        for moment in 0.. {
+            let fixture = Fixture::with_segments(&[4, 8]);
+            fixture.archive_with(&fixture.log, evicts).unwrap();
+            let (calls, log) = (Arc::new(Mutex::new(0..)), fixture.log.clone());
+            let counted = calls.clone();
+            let overtaken = gated(&fixture.log, move |_| {
+                if counted.lock().unwrap().next() == Some(moment) {
+                    erase(&log, &of_nodes(&["k5"], &[])).unwrap();
+                }
+                Ok(())
+            });
+            assert_eq!(overtaken.audit_deep(&Default::default()).unwrap().archived, 8, "at call {moment}");
+            if calls.lock().unwrap().start <= moment {
+                break;
+            }
+        }
+    }
 }

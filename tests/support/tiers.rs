@@ -114,6 +114,7 @@ struct Gated(Arc<dyn Store>, Gate);
 pub fn gated(log: &Log, gate: impl Fn(&Call) -> io::Result<()> + Send + Sync + 'static) -> Log {
     let gate: Gate = Arc::new(gate);
     log.clone().with_env(Env {
+        disk: log.env().disk.clone(),
         connect: Arc::new(move |url, disk| Ok(Arc::new(Gated(archive::connect(url, disk)?, gate.clone())))),
         ..seeded_env(3)
     })

@@ -70,7 +70,7 @@ impl<'a> IndexAudit<'a> {
                 self.view.files.iter().zip(&self.expected).skip(self.view.part_number(frame.start.size));
             for (file, expected) in files.take_while(|(file, _)| file.footer.start < frame.end.size) {
                 let nodes = frame.start.size.max(file.footer.start)..frame.end.size.min(file.footer.end.size);
-                let product = self.product_of(heads.by_ref().take(nodes.clone().count()), &mut runs);
+                let product = self.product_of(nodes.clone(), heads.by_ref(), &mut runs);
                 let observed = self.noted(file, frame, nodes).and_then(|noted| Ok((noted, product?)));
                 let mut expected = expected.lock().unwrap_or_else(PoisonError::into_inner);
                 match observed {
@@ -110,13 +110,14 @@ impl<'a> IndexAudit<'a> {
     /// because what its node calls for depends only on entries before it.
     fn product_of<'h>(
         &self,
+        nodes: Range<u64>,
         heads: impl Iterator<Item = &'h Head<'h>>,
         runs: &mut RecentRuns,
     ) -> Result<u64> {
         let (log, mut product) = (self.view.folder.config.id, 1);
-        for head in heads {
+        for (id, head) in self.view.ids(nodes)?.iter().zip(heads) {
             let run = runs.advance(head, log, |run| self.view.run_before(run, head.index))?;
-            entry::terms_of(head, &self.view.id(head.index)?, log, run, |table, term| {
+            entry::terms_of(head, id, log, run, |table, term| {
                 product = self.fold(product, table, term, head.index)
             });
         }
@@ -149,13 +150,14 @@ impl<'a> IndexAudit<'a> {
 
     fn product_in(&self, file: &IndexFile, table: Table) -> Result<u64> {
         let mut entries = file.table(table);
+        let mut passes_filter = file.filter_in_order(table);
         let (mut product, mut last) = (1, 0);
         for entry in &mut entries {
             if std::mem::replace(&mut last, u64::from_le_bytes(entry)) > last {
                 return Err(file.wrong("its entries are out of order"));
             }
             let (term, index) = (entry::term(&entry), file.footer.start + entry::position(&entry));
-            if index >= file.footer.end.size || !file.passes_filter(table, term)? {
+            if index >= file.footer.end.size || !passes_filter(term)? {
                 return Err(file.wrong("an entry cannot be found"));
             }
             product = self.fold(product, table, term, index);

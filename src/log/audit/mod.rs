@@ -75,6 +75,8 @@ pub struct Audit {
     pub lag: Option<Lag>,
     /// Whether some payloads are gone by erasure records that lie beyond the end of this copy or replica.
     pub has_later_erasures: bool,
+    /// Whether `log.json` says otherwise than its spare, as it does after it was edited or damaged.
+    pub has_edited_settings: bool,
 }
 
 impl Audit {
@@ -167,6 +169,7 @@ fn audit_files(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<(Audi
         outdated,
         is_locked: folder.secrecy.is_locked(),
         role,
+        has_edited_settings: folder.differs_from_spare()?,
         has_later_erasures: lag.is_some(),
         lag,
     };

@@ -141,18 +141,31 @@ impl IndexFile {
         self.pages.check_all()
     }
 
-    /// Whether a table's filter lets a term through. It is for going through all the terms in order.
-    pub fn passes_filter(&self, table: Table, term: u64) -> Result<bool> {
-        self.may_hold(table, term, Residency::Never)
+    /// Makes a test of whether a table's filter lets a term through, for going through many terms in order.
+    pub fn filter_in_order(&self, table: Table) -> impl FnMut(u64) -> Result<bool> {
+        let (filter, mut last) = (&self.tables[table as usize].1, None);
+        move |term| {
+            if !table.is_hashed() {
+                return Ok(true);
+            }
+            let number = filter::block_of(term, filter.count as u64);
+            let block = match last {
+                Some((known, block)) if known == number => block,
+                _ => last.insert((number, self.pages.item(filter, number, Residency::Never)?)).1,
+            };
+            Ok(filter::may_hold(&block, term))
+        }
     }
 
     #[inline]
-    fn may_hold(&self, table: Table, term: u64, residency: Residency) -> Result<bool> {
+    fn may_hold(&self, table: Table, term: u64) -> Result<bool> {
         let (entries, filter) = &self.tables[table as usize];
         if !table.is_hashed() || entries.count == 0 {
             return Ok(entries.count > 0);
         }
-        let block = self.pages.item(filter, filter::block_of(term, filter.count as u64), residency)?;
+        // Every new key is looked for in every file, so a filter is worth its byte and a half for each node.
+        let block =
+            self.pages.item(filter, filter::block_of(term, filter.count as u64), Residency::Always)?;
         Ok(filter::may_hold(&block, term))
     }
 
@@ -240,6 +253,11 @@ impl Part for IndexFile {
         Ok(NodeId(self.pages.item(&self.ids, (index - self.footer.start) as usize, Residency::Never)?))
     }
 
+    fn add_ids(&self, nodes: Range<u64>, ids: &mut Vec<NodeId>) -> Result<()> {
+        let items = (nodes.start - self.footer.start) as usize..(nodes.end - self.footer.start) as usize;
+        self.pages.each_block(&self.ids, items, |block| ids.extend(block.iter().copied().map(NodeId)))
+    }
+
     fn kept_hash(&self, position: u64) -> Result<Hash> {
         let n = (position - kept_count(self.footer.start)) as usize;
         Ok(Hash(self.pages.item(&self.kept, n, Residency::IfRoom)?))
@@ -254,8 +272,7 @@ impl Part for IndexFile {
 
     #[inline]
     fn entries(&self, table: Table, term: u64) -> Result<Cow<'_, [Entry]>> {
-        // Every new key is looked for in every file, so a filter is worth its byte and a half for each node.
-        match self.may_hold(table, term, Residency::Always)? {
+        match self.may_hold(table, term)? {
             true => self.between(table, term..term + 1, usize::MAX).map(Cow::from),
             false => Ok(Cow::Borrowed(&[])),
         }

@@ -29,6 +29,9 @@ pub(super) trait Part: Sync {
 
     fn id(&self, index: u64) -> Result<NodeId>;
 
+    /// Appends the ids of some of its nodes, which costs far less than asking for each.
+    fn add_ids(&self, nodes: Range<u64>, ids: &mut Vec<NodeId>) -> Result<()>;
+
     /// A tree hash that one of these nodes completed, by its position among all kept hashes.
     fn kept_hash(&self, position: u64) -> Result<Hash>;
 

@@ -77,6 +77,10 @@ impl<const N: usize> Section<N> {
         block.as_chunks().0.get(n % Self::PER_BLOCK)
     }
 
+    fn bytes_of_block(&self, block: usize) -> Range<usize> {
+        self.bytes_of(block * Self::PER_BLOCK..(block + 1) * Self::PER_BLOCK)
+    }
+
     fn bytes_of(&self, items: Range<usize>) -> Range<usize> {
         self.offset + N * items.start..self.offset + N * items.end.min(self.count)
     }
@@ -96,15 +100,20 @@ pub(super) struct PageReader {
 
 enum Source {
     Checked(Vec<u8>),
-    File(File),
+    /// The checksums were read on opening, so another file's pages do not pass if they are written over these.
+    File {
+        file: File,
+        checksums: Vec<u8>,
+    },
 }
 
 impl PageReader {
     /// Takes a file whose pages end at `end`. `spread` is any number that differs between a log's files.
     pub fn new(file: File, end: usize, spread: u64) -> Result<Self> {
+        let checksums = file.read(end as u64, 4 * end.div_ceil(PAGE_BYTES))?;
         let source = match end <= SMALL_FILE_BYTES {
-            true => Source::Checked(read_checked(&file, end, 0..end)?),
-            false => Source::File(file),
+            true => Source::Checked(read_checked(&file, &checksums, end, 0..end)?),
+            false => Source::File { file, checksums },
         };
         let spread = (spread.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize;
         Ok(Self { source, end, serial: NEXT_SERIAL.fetch_add(1, Relaxed), spread, resident_bytes: 0.into() })
@@ -112,7 +121,7 @@ impl PageReader {
 
     /// The file, if it is still open.
     pub fn file(&self) -> Option<&File> {
-        if let Source::File(file) = &self.source { Some(file) } else { None }
+        if let Source::File { file, .. } = &self.source { Some(file) } else { None }
     }
 
     /// Checks every page against its checksum.
@@ -145,35 +154,60 @@ impl PageReader {
         residency: Residency,
     ) -> Result<[u8; N]> {
         let per_block = Section::<N>::PER_BLOCK;
-        let block = n / per_block;
-        let bytes = section.bytes_of(block * per_block..(block + 1) * per_block);
+        let (block, place) = (n / per_block, n % per_block);
         let is_kept = match residency {
             Residency::Never => false,
             Residency::IfRoom => RESIDENT_BYTES.load(Relaxed) < MAX_RESIDENT_BYTES,
             Residency::Always => true,
         };
-        if is_kept {
-            let read: Block = self.read(bytes)?.into();
-            let item = read.as_chunks().0[n % per_block];
-            let places = section
-                .resident
-                .get_or_init(|| vec![OnceLock::new(); section.count.div_ceil(per_block)].into());
-            if places[block].set(read).is_ok() && matches!(residency, Residency::IfRoom) {
-                self.resident_bytes.fetch_add(PAGE_BYTES, Relaxed);
-                RESIDENT_BYTES.fetch_add(PAGE_BYTES, Relaxed);
-            }
-            return Ok(item);
+        if !is_kept {
+            return self.with_recent_block(section, block, |items| items[place]);
         }
+        let read: Block = self.read(section.bytes_of_block(block))?.into();
+        let item = read.as_chunks().0[place];
+        let blocks =
+            section.resident.get_or_init(|| vec![OnceLock::new(); section.count.div_ceil(per_block)].into());
+        if blocks[block].set(read).is_ok() && matches!(residency, Residency::IfRoom) {
+            self.resident_bytes.fetch_add(PAGE_BYTES, Relaxed);
+            RESIDENT_BYTES.fetch_add(PAGE_BYTES, Relaxed);
+        }
+        Ok(item)
+    }
+
+    /// Shows `look` one block's items, through this thread's cache.
+    fn with_recent_block<const N: usize, T>(
+        &self,
+        section: &Section<N>,
+        block: usize,
+        mut look: impl FnMut(&[[u8; N]]) -> T,
+    ) -> Result<T> {
+        let bytes = section.bytes_of_block(block);
         let place = (self.serial, bytes.start);
-        let from_recent = |recent: &RefCell<Vec<RecentBlock>>| {
+        let cached = RECENT.try_with(|recent| {
             let slot = &mut recent.borrow_mut()[(self.spread + bytes.start / PAGE_BYTES) % RECENT_BLOCKS];
             if slot.place != place {
                 *slot = RecentBlock { place, bytes: self.read(bytes.clone())?.into() };
             }
-            Ok(slot.bytes.as_chunks().0[n % per_block])
-        };
+            Ok(look(slot.bytes.as_chunks().0))
+        });
         // A writer that is dropped as its thread ends may find the cache gone.
-        RECENT.try_with(from_recent).unwrap_or_else(|_| Ok(self.items(section, n..n + 1)?[0]))
+        cached.unwrap_or_else(|_| Ok(look(self.read(bytes)?.as_chunks().0)))
+    }
+
+    /// Gives `take` some consecutive items, a block's worth at a time, through this thread's cache.
+    pub fn each_block<const N: usize>(
+        &self,
+        section: &Section<N>,
+        items: Range<usize>,
+        mut take: impl FnMut(&[[u8; N]]),
+    ) -> Result<()> {
+        let per_block = Section::<N>::PER_BLOCK;
+        for block in items.start / per_block..items.end.div_ceil(per_block) {
+            let first = block * per_block;
+            let wanted = items.start.saturating_sub(first)..per_block.min(items.end - first);
+            self.with_recent_block(section, block, |all| take(&all[wanted.clone()]))?;
+        }
+        Ok(())
     }
 
     /// Some consecutive items, read past the caches.
@@ -189,7 +223,7 @@ impl PageReader {
     fn read(&self, bytes: Range<usize>) -> Result<Vec<u8>> {
         match &self.source {
             Source::Checked(all) => Ok(all[bytes].to_vec()),
-            Source::File(file) => read_checked(file, self.end, bytes),
+            Source::File { file, checksums } => read_checked(file, checksums, self.end, bytes),
         }
     }
 }
@@ -200,14 +234,14 @@ impl Drop for PageReader {
     }
 }
 
-/// Reads the pages that hold these bytes and checks them. The checksums begin at `end`.
-fn read_checked(file: &File, end: usize, bytes: Range<usize>) -> Result<Vec<u8>> {
+/// Reads the pages that hold these bytes and checks them. The pages end at `end`.
+fn read_checked(file: &File, checksums: &[u8], end: usize, bytes: Range<usize>) -> Result<Vec<u8>> {
     let pages = bytes.start / PAGE_BYTES..bytes.end.div_ceil(PAGE_BYTES);
     let whole = pages.start * PAGE_BYTES..end.min(pages.end * PAGE_BYTES);
     let mut read = file.read(whole.start as u64, whole.len())?;
-    let checksums = file.read((end + 4 * pages.start) as u64, 4 * pages.len())?;
+    let expected = checksums.get(4 * pages.start..4 * pages.end).unwrap_or_default();
     let found = read.chunks(PAGE_BYTES).flat_map(|page| crc32fast::hash(page).to_le_bytes());
-    if read.len() != whole.len() || !found.eq(checksums) {
+    if read.len() != whole.len() || !found.eq(expected.iter().copied()) {
         return Err(Error::BadIndex {
             file: file.path.to_path_buf(),
             cause: "a page's checksum does not match",

@@ -114,6 +114,13 @@ impl Part for Tail {
         Ok(self.ids[(index - self.start) as usize])
     }
 
+    fn add_ids(&self, nodes: Range<u64>, ids: &mut Vec<NodeId>) -> Result<()> {
+        ids.extend_from_slice(
+            &self.ids[(nodes.start - self.start) as usize..(nodes.end - self.start) as usize],
+        );
+        Ok(())
+    }
+
     fn kept_hash(&self, position: u64) -> Result<Hash> {
         Ok(self.kept[(position - kept_count(self.start)) as usize])
     }

@@ -6,7 +6,7 @@ use crate::{
         Error, Log, ReplicaState, Result,
         epochs::{Epochs, RECORD_BYTES, Sealed},
         extent::Mark,
-        folder::{Birth, Config, EPOCHS, Folder, MOST_CONFIG_BYTES, SPARE_CONFIG, WriteLock, from_json},
+        folder::{Birth, Config, EPOCHS, Folder, WriteLock},
         role::{CopyMark, Term},
         salvage::unless_damaged,
     },
@@ -30,9 +30,7 @@ impl Log {
             let first = first_epoch.as_ref().and_then(|record| Sealed::decode(record, birth, 0));
             first.is_some_and(|first| first.is_signed(birth, None))
         };
-        let spare_file = self.dir.join(SPARE_CONFIG);
-        let spare = absent_as_none(files.read(&spare_file, MOST_CONFIG_BYTES))?;
-        let spare = spare.and_then(|json| from_json::<Config>(&spare_file, &json).ok());
+        let spare = Config::read_spare(&files, &self.dir)?;
         let own = Config::read(&files, &self.dir);
         // Where the first epoch is damaged too, a copy that agrees with the spare settles it.
         let is_right = |config: &Config| {

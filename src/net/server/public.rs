@@ -36,11 +36,13 @@ pub(super) async fn tiles(State(shared): State<Arc<Shared>>, uri: Uri) -> Result
 /// A log that is served only for reading need not be able to append.
 pub(super) async fn health(State(shared): State<Arc<Shared>>) -> Result<&'static str, Problem> {
     let checking = shared.clone();
-    let check = move || match checking.writer() {
-        Ok(_) | Err(Error::Replica(_) | Error::Copy { .. } | Error::KeyMissing(_) | Error::Locked(_)) => {
-            checking.reading(|reader| reader.damage().map_or(Ok("ok\n"), Err))
+    let check = move || {
+        match checking.writer().and_then(|_| checking.folder.check_primary()) {
+            Err(Error::Replica(_) | Error::Copy { .. } | Error::KeyMissing(_) | Error::Locked(_))
+                if checking.is_read_only => {}
+            writes => _ = writes?,
         }
-        Err(error) => Err(error),
+        checking.reading(|reader| reader.damage().map_or(Ok("ok\n"), Err))
     };
     blocking(&shared.public_reads, check).await.map_err(without_details)
 }

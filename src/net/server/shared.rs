@@ -26,6 +26,8 @@ pub(super) struct Shared {
     pub folder: Arc<Folder>,
     pub recipe: Recipe,
     pub limits: Limits,
+    /// Whether it could not append even when it started.
+    pub is_read_only: bool,
     /// None once it has failed, until a new one can be opened.
     writer: Mutex<Option<Arc<Writer>>>,
     pub readers: Arc<Readers>,
@@ -59,6 +61,7 @@ impl Shared {
             recipe: Recipe::Of(folder.clone()),
             folder,
             limits,
+            is_read_only: writer.is_none(),
             writer: Mutex::new(writer),
             size: watch::Sender::new(Some(reader.size().0)),
             readers: Readers::of(reader).into(),

@@ -77,7 +77,11 @@ fn ask(
     let (client, mut old_size) =
         (Client::new(&witness.url, None)?, last.map_or(TreeSize(0), |last| last.size()));
     let forked = || {
-        failed(Fault::Check, "has cosigned another history of this log, so this copy is stale or has forked")
+        failed(
+            Fault::Check,
+            "has cosigned another history of this log, or more of it, so this copy is stale or has forked; \
+             a stale one catches up with `stepseal repair --from`",
+        )
     };
     for _ in 0..ATTEMPTS {
         // Another writer of this log may have been there with a later checkpoint.

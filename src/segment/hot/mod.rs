@@ -24,6 +24,8 @@ pub(crate) const HEADER_BYTES: u64 = 44;
 
 const SCAN_READ_BYTES: u64 = 256 << 10;
 const LOOKUP_READ_BYTES: u64 = 8 << 10;
+/// A scan reads only the header of a frame of this size, and leaves the rest to the thread that works on it.
+const LARGE_FRAME_BYTES: u64 = 8 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Hot {
@@ -160,6 +162,27 @@ impl Hot {
     }
 }
 
+/// A frame that a scan has come to.
+pub(super) enum ScannedFrame {
+    Read(Frame),
+    Unread(UnreadFrame),
+}
+
+/// A frame of which only the header has been read.
+pub(crate) struct UnreadFrame {
+    segment: Hot,
+    header: FrameHeader,
+    pub start: Position,
+    pub end: Position,
+}
+
+impl UnreadFrame {
+    pub fn read(self) -> Result<Frame> {
+        Frames { read_ahead: 0, ..self.segment.frames(self.start, None) }
+            .take_frame(self.header, Depth::Whole)
+    }
+}
+
 /// Walks a segment's frames, checking that each follows on the last. It ends after an error.
 pub(crate) struct Frames {
     segment: Hot,
@@ -232,14 +255,27 @@ impl Frames {
         self.commit.is_none_or(|commit| commit == self.at.offset)
     }
 
-    fn advance(&mut self) -> Result<Option<Frame>> {
+    /// The next frame. If it is large and has not been read ahead, it is left unread.
+    pub(super) fn next_unless_large(&mut self) -> Result<Option<ScannedFrame>> {
+        let Some(header) = self.next_header()? else { return Ok(None) };
+        let end = self.at.offset + header.frame_bytes();
+        let is_large = header.frame_bytes() >= LARGE_FRAME_BYTES;
+        self.read_ahead = if is_large { 0 } else { SCAN_READ_BYTES };
+        if !is_large || end <= self.window.0 + self.window.1.len() as u64 {
+            return self.take_frame(header, Depth::Whole).map(ScannedFrame::Read).map(Some);
+        }
+        let (segment, start) = (self.segment.clone(), self.at);
+        self.pass(&header);
+        Ok(Some(ScannedFrame::Unread(UnreadFrame { segment, header, start, end: self.at })))
+    }
+
+    /// The header of the next frame, unless the frames end here as they should.
+    fn next_header(&mut self) -> Result<Option<FrameHeader>> {
         let between_commits = self.is_between_commits();
         let ends_well = match self.to {
             Some(to) if self.at.offset >= to.offset => self.at == to && between_commits,
             _ => match self.header()? {
-                header if header.next != Next::NewSegment => {
-                    return self.take_frame(header, Depth::Whole).map(Some);
-                }
+                header if header.next != Next::NewSegment => return Ok(Some(header)),
                 _ => self.to.is_none() && between_commits && self.at.size > self.at.segment,
             },
         };
@@ -265,7 +301,8 @@ impl Iterator for Frames {
     type Item = Result<Frame>;
 
     fn next(&mut self) -> Option<Result<Frame>> {
-        let frame = if self.ended { None } else { self.advance().transpose() };
+        let header = if self.ended { None } else { self.next_header().transpose() };
+        let frame = header.map(|header| self.take_frame(header?, Depth::Whole));
         self.ended = !matches!(frame, Some(Ok(_)));
         frame
     }
