@@ -20,42 +20,81 @@
 //! | `net` | the server, its client, witnesses, the viewer and reports too |
 //! | default | the `stepseal` command too |
 
-pub mod merkle;
-pub mod node;
-pub mod verify;
-
 #[cfg(feature = "store")]
 pub mod api;
 #[cfg(feature = "store")]
 pub mod archive;
+#[cfg(feature = "store")]
+pub mod audit;
+#[cfg(feature = "store")]
+pub mod backup;
 #[cfg(feature = "cli")]
 pub mod cli;
+#[cfg(feature = "net")]
+mod client;
 #[cfg(feature = "store")]
 pub mod disk;
+#[cfg(feature = "store")]
+pub mod erasure;
+#[cfg(feature = "store")]
+pub mod error;
 #[cfg(feature = "store")]
 pub mod exchange;
 #[cfg(feature = "store")]
 pub mod history;
 #[cfg(feature = "net")]
 pub mod html;
+#[cfg(feature = "net")]
+pub mod http;
 #[cfg(feature = "store")]
 pub mod import;
 #[cfg(feature = "store")]
+pub mod ingest;
+#[cfg(feature = "store")]
+pub mod keys;
+#[cfg(feature = "store")]
 pub mod log;
-#[cfg(feature = "net")]
-pub mod net;
+#[cfg(feature = "store")]
+pub mod masking;
+pub mod merkle;
+pub mod node;
+#[cfg(feature = "store")]
+pub mod object_store;
+#[cfg(feature = "store")]
+pub mod pages;
 #[cfg(feature = "store")]
 mod parallel;
 #[cfg(feature = "store")]
-pub mod segment;
+pub mod promotion;
 #[cfg(feature = "store")]
-mod stores;
+pub mod publish;
+#[cfg(feature = "store")]
+pub mod repair;
+#[cfg(feature = "store")]
+pub mod segment;
+#[cfg(feature = "net")]
+pub mod server;
+#[cfg(feature = "store")]
+pub mod service;
+#[cfg(feature = "store")]
+pub mod snapshot;
+#[cfg(feature = "store")]
+pub mod tokens;
+pub mod verify;
+#[cfg(feature = "net")]
+pub mod viewer;
+#[cfg(feature = "store")]
+pub mod witness;
 
+#[cfg(feature = "store")]
+pub use error::{Error, Result};
+#[cfg(feature = "store")]
+pub use log::{Receipt, Settings};
 pub use merkle::TreeSize;
+#[cfg(feature = "store")]
+pub use node::Step;
 pub use node::{Field, Index, Node, NodeId, Value};
 #[cfg(feature = "store")]
-pub use {
-    log::{Error, Log, Reader, Receipt, Result, Settings, Writer},
-    node::Step,
-    parallel::limit_threads,
-};
+pub use parallel::limit_threads;
+#[cfg(feature = "store")]
+pub use service::Log;

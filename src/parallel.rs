@@ -8,24 +8,26 @@ use std::{
     num::NonZero,
     ops::Range,
     sync::{
-        LazyLock, Mutex, PoisonError,
+        LazyLock, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     thread,
 };
 
-static MOST_THREADS: AtomicUsize = AtomicUsize::new(usize::MAX);
+use crate::error::Result;
+
+static MAX_THREADS: AtomicUsize = AtomicUsize::new(usize::MAX);
 
 /// Limits how many threads any one piece of work in this process is spread over. By default it is one a core.
 ///
 /// With 1, and with no [idle thread](crate::log::Env::idle), a log's file operations come in the same order each time.
 pub fn limit_threads(most: NonZero<usize>) {
-    MOST_THREADS.store(most.get(), Relaxed);
+    MAX_THREADS.store(most.get(), Relaxed);
 }
 
 pub(crate) fn threads() -> usize {
     static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
-    MOST_THREADS.load(Relaxed).min(*CORES)
+    MAX_THREADS.load(Relaxed).min(*CORES)
 }
 
 /// Does `work` on every item, and returns the error of the earliest that fails.
@@ -81,4 +83,8 @@ pub(crate) fn try_each_in_order<T: Send, R: Send, E: Send>(
 /// A range in pieces of `step`, for work that is too light to hand out one at a time.
 pub(crate) fn pieces(range: Range<u64>, step: u64) -> impl Iterator<Item = Range<u64>> + Send {
     range.clone().step_by(step as usize).map(move |start| start..range.end.min(start + step))
+}
+
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,8 +5,17 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    Field, Index, Node, NodeId, Result, Value,
-    node::{Header, Invalid, Payload, Payloads, Remains, Seed, Status, Time},
+    erasure::{Erased, Hold, Preview},
+    error::Result,
+    log::config::FixedSettings,
+    node::{
+        Field, Header, Index, Node, NodeId, Payload, Payloads, Remains, Seed, Status, Time, Value,
+        invalid::Invalid,
+    },
+    pages::{Page, PageWritten},
+    snapshot::Coverage,
+    tokens::{NewToken, Token},
+    verify::Snapshot,
 };
 
 /// An answer that can be sent.
@@ -43,23 +52,18 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     Ok(rmp_serde::from_slice(bytes).map_err(|error| Invalid::Shape(error.to_string()))?)
 }
 
-/// Makes serde types items.
-macro_rules! records {
-    ($($record:ty),+) => {$(
-        impl $crate::api::Item for $record {
-            fn encode(&self) -> $crate::Result<Vec<u8>> {
-                $crate::api::item::encode(self)
-            }
+/// Marks the answers that are sent as their serde form.
+pub trait Record: Serialize + DeserializeOwned + Send {}
 
-            fn decode(bytes: &[u8]) -> $crate::Result<Self> {
-                $crate::api::item::decode(bytes)
-            }
-        }
-    )+};
+impl<T: Record> Item for T {
+    fn encode(&self) -> Result<Vec<u8>> {
+        encode(self)
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        decode(bytes)
+    }
 }
-pub(super) use records;
-
-records!(Value<'static>, crate::Receipt, crate::log::Run, crate::history::Tag, crate::import::Imported);
 
 impl Item for String {
     const MEDIA_TYPE: Option<&str> = Some("text/plain; charset=utf-8");
@@ -87,7 +91,7 @@ impl Item for Vec<u8> {
 
 /// A node that a walk has come to.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Distant {
+pub struct WalkedNode {
     /// The node.
     pub node: Node,
     /// How many links away from the start it is.
@@ -100,7 +104,7 @@ impl Item for Node {
     }
 
     fn decode(bytes: &[u8]) -> Result<Self> {
-        Distant::decode(bytes).map(|distant| distant.node)
+        WalkedNode::decode(bytes).map(|distant| distant.node)
     }
 
     fn to_json(&self) -> Result<String> {
@@ -108,7 +112,7 @@ impl Item for Node {
     }
 }
 
-impl Item for Distant {
+impl Item for WalkedNode {
     fn encode(&self) -> Result<Vec<u8>> {
         encode(&Fields { depth: Some(self.depth), ..Fields::of(&self.node) })
     }
@@ -207,11 +211,14 @@ impl Fields {
     }
 
     #[cfg(feature = "net")]
-    pub fn of_step(step: &crate::Step<'_>) -> Self {
+    pub fn of_step(step: &crate::node::Step<'_>) -> Self {
         let parents =
             step.parents.as_ref().map(|parents| parents.iter().map(|name| name.to_string()).collect());
-        let (parents, inferred_parents) =
-            if step.terms == crate::node::Terms::InferredParents { (None, parents) } else { (parents, None) };
+        let (parents, inferred_parents) = if step.terms == crate::node::Precondition::InferredParents {
+            (None, parents)
+        } else {
+            (parents, None)
+        };
         Self {
             id: step.id,
             parents,
@@ -242,3 +249,19 @@ impl Fields {
         })
     }
 }
+impl Record for Option<NodeId> {}
+impl Record for Snapshot {}
+impl Record for Coverage {}
+impl Record for FixedSettings {}
+impl Record for Token {}
+impl Record for NewToken {}
+impl Record for Value<'static> {}
+impl Record for crate::log::Receipt {}
+impl Record for crate::log::Run {}
+impl Record for crate::history::Tag {}
+impl Record for crate::import::Imported {}
+impl Record for Preview {}
+impl Record for Erased {}
+impl Record for Hold {}
+impl Record for Page {}
+impl Record for PageWritten {}

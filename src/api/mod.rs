@@ -12,175 +12,36 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod changing;
-mod checking;
-mod comparing;
-pub(crate) mod copying;
-pub(crate) mod findings;
-mod forgetting;
+mod call;
+mod changes;
+mod diff;
+mod erasure;
 pub(crate) mod item;
-mod listing;
-pub(crate) mod named;
+mod lists;
 mod page_folder;
-mod paging;
-mod proving;
-mod stating;
+mod pages;
+mod proofs;
+pub(crate) mod registry;
+pub(crate) mod replication;
+pub(crate) mod routes;
+mod snapshots;
 mod tokens;
-mod walking;
+mod walks;
 
-use std::time::Duration;
-
-use serde::{Serialize, de::DeserializeOwned};
-
-pub use self::{
-    changing::{Annotate, Fork, MergeRuns, Merged, PlaceTag, Seal},
-    checking::{Audited, Basis, Demands, Proven},
-    comparing::{Compared, Diff, RunsCompared, StepDiff},
-    copying::Export,
-    findings::{Findings, Shown},
-    forgetting::{ChangeHold, Erase, FinishErasures, ListHolds, PreviewErasure},
-    item::{Distant, Item},
-    listing::{
-        EpochReport, Follow, GetHead, GetMarks, GetStatus, ListEpochs, ListKeys, ListNodes, ListRuns,
-        ListTags, Marks, Show, StatusReport,
-    },
-    named::ask,
-    page_folder::{CheckedOut, PageFolder},
-    paging::{DiffPage, GetPage, ListPages, PageHistory, PagesRestored, RestorePages, WritePages},
-    proving::{GetCheckpoint, ProveNode, ProveSince},
-    stating::{Cover, GetBundle, ListSnapshots, ProveState, TakeSnapshot},
-    tokens::{CreateToken, ListTokens, NewToken, RevokeToken, Rights, Role, Token},
-    walking::{Draw, Explain, Impact, Messages, Replay, Trace},
+pub use call::{Answers, Call, Emit, Local};
+pub use changes::{Annotate, Fork, MergeRuns, Merged, PlaceTag, Seal};
+pub use diff::{Compared, Diff, RunsCompared, StepDiff};
+pub use erasure::{ChangeHold, Erase, FinishErasures, ListHolds, PreviewErasure};
+pub use item::{Item, WalkedNode};
+pub use lists::{
+    EpochReport, Follow, GetHead, GetMarks, GetStatus, ListEpochs, ListKeys, ListNodes, ListRuns, ListTags,
+    Marks, Show, StatusReport,
 };
-use crate::{Error, Index, Log, Node, Reader, Result, Writer};
-
-/// A request. Its fields are its parameters over HTTP.
-pub trait Call: Default + Serialize + DeserializeOwned + Send + 'static {
-    /// Where a server takes it.
-    const PATH: &str;
-    /// Whether it changes something, and so is a POST.
-    const CHANGES: bool = false;
-    /// Whether it appends to the log.
-    const WRITES: bool = Self::CHANGES;
-    /// Whether it has any number of answers, and not one.
-    const IS_LIST: bool = false;
-    /// One answer.
-    type Item: Item;
-
-    /// What a token must allow.
-    fn needs(&self) -> Rights {
-        Rights::HEADERS
-    }
-
-    /// Takes over its waiting: for how many nodes, and for how long.
-    fn take_wait(&mut self) -> Option<(u64, Duration)> {
-        None
-    }
-
-    /// Answers it.
-    fn run(&self, at: &Local<'_>, emit: Emit<'_, Self::Item>) -> Result<()>;
-}
-
-/// Takes answers, and damage that only some of them are lost to. It returns false once it has had enough.
-pub struct Emit<'a, T>(pub &'a mut dyn FnMut(Result<T>) -> bool);
-
-impl<T> Emit<'_, T> {
-    fn one(self, item: T) -> Result<()> {
-        self.all([Ok(item)])
-    }
-
-    pub(crate) fn all(self, items: impl IntoIterator<Item = Result<T>>) -> Result<()> {
-        for item in items {
-            let item = match item {
-                Err(error) if !error.is_damage() => return Err(error),
-                item => item,
-            };
-            if !self.0(item) {
-                break;
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Whatever answers calls.
-pub trait Answers {
-    /// Answers one.
-    fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> Result<()>;
-
-    /// Gives each answer, or damage in place of some, to `take`, until that fails.
-    fn each<C: Call, E: From<Error>>(
-        &self,
-        call: &C,
-        mut take: impl FnMut(Result<C::Item>) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let mut failure = None;
-        let answered =
-            self.answer(call, Emit(&mut |item| take(item).map_err(|error| failure = Some(error)).is_ok()));
-        failure.map_or(answered.map_err(E::from), Err)
-    }
-
-    /// All the answers.
-    fn all<C: Call>(&self, call: &C) -> Result<Vec<C::Item>> {
-        let mut items = Vec::new();
-        self.each(call, |item| item.map(|item| items.push(item))).map(|()| items)
-    }
-
-    /// The answer to a call that has one.
-    fn one<C: Call>(&self, call: &C) -> Result<C::Item> {
-        self.all(call)?.pop().ok_or_else(|| Error::BadRequest(format!("{} had no answer", C::PATH)))
-    }
-}
-
-/// A log on this machine.
-#[derive(Clone, Copy)]
-pub struct Local<'a> {
-    /// The log.
-    pub log: &'a Log,
-    /// What is read.
-    pub reader: &'a Reader,
-    /// What is appended with.
-    pub writer: Option<&'a Writer>,
-    /// If not, nodes come with their payloads withheld.
-    pub sees_payloads: bool,
-    /// The id of the token with which it is asked, if it is a server that is.
-    pub token: Option<&'a str>,
-    /// Collects cosignatures, when a checkpoint that is about to be handed out lacks some.
-    pub ask_witnesses: &'a dyn Fn(&Reader),
-}
-
-impl<'a> Local<'a> {
-    /// One that reads everything, and neither appends nor asks a witness.
-    pub fn new(log: &'a Log, reader: &'a Reader) -> Self {
-        Self { log, reader, writer: None, token: None, sees_payloads: true, ask_witnesses: &|_| {} }
-    }
-
-    fn writer(&self) -> Result<&Writer> {
-        self.writer.ok_or_else(|| Error::BadRequest("the log was opened only for reading".into()))
-    }
-
-    /// These nodes, as far as the caller may see them. Only copies come with their seeds.
-    pub(crate) fn nodes<'b>(
-        &'b self,
-        indexes: impl IntoIterator<Item = Index> + 'b,
-    ) -> Box<dyn Iterator<Item = Result<Node>> + 'b> {
-        match self.sees_payloads {
-            true => Box::new(self.reader.nodes_at(indexes).map(|node| node.map(without_seed))),
-            false => Box::new(
-                indexes.into_iter().map(|index| self.reader.without_payloads(self.reader.link(index)?)),
-            ),
-        }
-    }
-}
-
-fn without_seed(node: Node) -> Node {
-    Node { seed: None, remains: None, ..node }
-}
-
-impl Answers for Local<'_> {
-    fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> Result<()> {
-        // Without the secret, a call that can do with headers gets those, and any other says what is missing.
-        let has_use = !self.reader.is_locked() || call.needs().allow(Rights::PAYLOADS);
-        call.run(&Self { sees_payloads: self.sees_payloads && has_use, ..*self }, emit)
-    }
-}
+pub use page_folder::{CheckedOut, PageFolder};
+pub use pages::{DiffPage, GetPage, ListPages, PageHistory, PagesRestored, RestorePages, WritePages};
+pub use proofs::{GetCheckpoint, ProveNode, ProveSince};
+pub use registry::ask;
+pub use replication::Export;
+pub use snapshots::{GetBundle, GetCoverage, ListSnapshots, ProveState, TakeSnapshot};
+pub use tokens::{CreateToken, ListTokens, RevokeToken};
+pub use walks::{Draw, Explain, Impact, Messages, Replay, Trace};

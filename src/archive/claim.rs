@@ -10,18 +10,20 @@ use serde::{Deserialize, Serialize};
 
 use super::objects::{Archive, Listing, Object, checksummed, epochs_object};
 use crate::{
+    error::{Error, Result},
     log::{
-        Error, Reader, Result, Role,
-        folder::{Config, Folder, to_json},
-        role::{CopyMark, FolderId, Place},
+        FolderReader, Role,
+        config::{Config, to_json},
+        folder::Folder,
+        identity::{CopyMark, FolderId, StoredPath},
     },
-    merkle::TreeSize,
-    segment::{Affected, LogId},
+    merkle::size::TreeSize,
+    segment::{Affected, log_id::LogId},
 };
 
 /// The contents of an [`Object::Claim`].
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Claim {
+pub(crate) struct Claim {
     term: u64,
     /// Tells this claim from another folder's that was made at the same moment.
     #[serde(with = "hex")]
@@ -29,12 +31,12 @@ pub(super) struct Claim {
     pub role: Role,
     pub folder: FolderId,
     /// Where the folder was when it made the claim.
-    pub place: Place,
+    pub place: StoredPath,
 }
 
 /// Why a folder wants to write to an archive. The more deliberate that is, the more readily it makes a claim.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
+pub(crate) enum Purpose {
     /// To carry out an erasure, which any command may find unfinished.
     Erase,
     /// To archive to the place that the log remembers.
@@ -44,7 +46,7 @@ pub(super) enum Purpose {
 }
 
 /// An archive whose newest claim was found to name this folder. Nothing else creates or deletes its objects.
-pub(super) struct OwnArchive {
+pub(crate) struct OwnArchive {
     archive: Archive,
     folder: Arc<Folder>,
     term: u64,
@@ -102,7 +104,7 @@ impl OwnArchive {
                 });
             }
         };
-        let reader = Reader::open(folder.clone())?;
+        let reader = FolderReader::open(folder.clone())?;
         archive.check_not_ahead(&listing, folder)?;
         archive.check_erasures_known(&listing, &reader)?;
         if was_promoted && let Some(settings) = archive.settings_of_primary(config.birth(), &listing)? {
@@ -127,7 +129,7 @@ impl OwnArchive {
         folder.epochs()?.check_signed(0)?;
         let birth = folder.config.birth();
         if !archive.is_of(&birth)? {
-            archive.0.create(&Object::Birth.to_string(), to_json(&birth)?.into())?;
+            archive.0.create(&Object::FixedSettings.to_string(), to_json(&birth)?.into())?;
         }
         Self::open(folder, archive, purpose)
     }
@@ -221,12 +223,12 @@ fn may_be_first(
 }
 
 /// The highest term that has been claimed.
-pub(super) fn newest_term(listing: &Listing) -> Option<u64> {
+pub(crate) fn newest_term(listing: &Listing) -> Option<u64> {
     listing.keys().rev().find_map(|object| if let Object::Claim(term) = *object { Some(term) } else { None })
 }
 
 impl Archive {
-    pub(super) fn newest_claim(&self, log: LogId, listing: &Listing) -> Result<Option<Claim>> {
+    pub(crate) fn newest_claim(&self, log: LogId, listing: &Listing) -> Result<Option<Claim>> {
         newest_term(listing).map(|term| self.read_checksummed(log, Object::Claim(term))).transpose()
     }
 
@@ -237,8 +239,8 @@ impl Archive {
     }
 
     /// Fails if the archive has nodes that the folder lacks, or is of another history.
-    pub(super) fn check_not_ahead(&self, listing: &Listing, folder: &Arc<Folder>) -> Result<()> {
-        let reader = Reader::open(folder.clone())?;
+    pub(crate) fn check_not_ahead(&self, listing: &Listing, folder: &Arc<Folder>) -> Result<()> {
+        let reader = FolderReader::open(folder.clone())?;
         let last = listing.keys().rev().find_map(Object::end_of_epochs).unwrap_or(0);
         if last > reader.size().0 {
             let file = self.0.path(&Object::Epochs(last).to_string());
@@ -251,7 +253,7 @@ impl Archive {
     ///
     /// An erasure replaces an object at once, and its record may not be archived for a long time. An object's generation
     /// is the number of records that it has carried out, so only one that exceeds the log's number is fetched.
-    pub(super) fn check_erasures_known(&self, listing: &Listing, reader: &Reader) -> Result<()> {
+    pub(crate) fn check_erasures_known(&self, listing: &Listing, reader: &FolderReader) -> Result<()> {
         let erasures = reader.erasures()?;
         for &object in listing.keys() {
             let Object::Segment { first, generation: generation @ 1.. } = object else { continue };

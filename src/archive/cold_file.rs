@@ -7,8 +7,9 @@ use std::{
 };
 
 use crate::{
-    disk::{Access, File, Files, OsDisk},
-    log::{Error, Log, Result},
+    disk::{File, Files, OsDisk, interface::Access},
+    error::{Error, Result},
+    log::Location,
     node::Node,
     segment::cold::Cold,
     verify::{Checkpoint, Trusted, VerifiedCheckpoint},
@@ -84,7 +85,7 @@ impl ColdFile {
     }
 
     /// The same file, with its secret if it is encrypted and the key folder of `keys` has that.
-    pub fn unlocked(self, keys: &Log) -> Result<Self> {
+    pub fn unlocked(self, keys: &Location) -> Result<Self> {
         let (secrecy, secret_file) =
             keys.secrecy(self.cold.identity().log, self.cold.identity().encryption)?;
         Ok(Self { cold: Cold::open_alone(self.cold.file().clone(), None, &secrecy)?, secret_file })

@@ -20,24 +20,12 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod claim;
+pub(crate) mod claim;
 mod cold_file;
-mod deep;
-mod erasure;
-mod objects;
-pub(crate) mod promotion;
-mod repair;
-mod restore;
-mod settings;
-mod upload;
+pub(crate) mod objects;
+pub(crate) mod settings;
+pub(crate) mod upload;
 pub(crate) mod url;
 
 pub use cold_file::{ColdFile, ProvenRange};
-pub use erasure::Erased;
-pub use repair::RepairOptions;
-pub use restore::{RestoreOptions, Restored};
-pub use upload::{ArchiveOptions, Archived};
-
-#[cfg(feature = "s3")]
-pub use crate::stores::S3Store;
-pub use crate::stores::{Store, connect};
+pub use upload::{ArchiveOptions, Archived, forget, other_urls, set_url, upload};

@@ -5,27 +5,30 @@ use std::{collections::BTreeMap, fmt, ops::Range, sync::Arc};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    Value,
     disk::File,
+    error::{Error, Result},
     log::{
-        Error, Lag, Reader, Result, Role,
-        epochs::{Epochs, RECORD_BYTES, Sealed},
-        folder::{Birth, Folder, MOST_CONFIG_BYTES, from_json, to_json},
+        FolderReader, Lag, Role,
+        config::{FixedSettings, MAX_CONFIG_BYTES, from_json, to_json},
+        epoch::record::{EpochRecord, Epochs, RECORD_BYTES},
+        folder::Folder,
         key_folder::intact_checkpoint,
     },
+    node::Value,
     parallel::try_each,
     segment::{
-        Affected, LogId, Remote,
+        Affected, Remote,
         cold::{Checked, Cold},
+        log_id::LogId,
     },
 };
 
 const DOWNLOAD_BYTES: u64 = 8 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Object {
+pub(crate) enum Object {
     /// The log's id and fixed settings.
-    Birth,
+    FixedSettings,
     /// The records of the epochs of the segment that ends at this size.
     Epochs(u64),
     Segment {
@@ -41,12 +44,12 @@ pub(super) enum Object {
 }
 
 /// The objects that are there, with their sizes.
-pub(super) type Listing = BTreeMap<Object, u64>;
+pub(crate) type Listing = BTreeMap<Object, u64>;
 
 impl fmt::Display for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Birth => f.write_str(Remote::NAMEPLATE),
+            Self::FixedSettings => f.write_str(Remote::NAMEPLATE),
             Self::Epochs(size) => write!(f, "{size:012}.epochs"),
             Self::Segment { first, generation } => f.write_str(&Cold::object_name(first, generation)),
             Self::Checkpoint(size) => write!(f, "{size:012}.checkpoint"),
@@ -69,7 +72,7 @@ impl Object {
         let mut numbers = name.split('.').map(|part| part.parse().unwrap_or(0));
         let (first, generation) = (numbers.next()?, numbers.next()?);
         let guesses = [
-            Self::Birth,
+            Self::FixedSettings,
             Self::Epochs(first),
             Self::Segment { first, generation },
             Self::Checkpoint(first),
@@ -81,12 +84,12 @@ impl Object {
 }
 
 /// The object with the epochs of a segment or, for no nodes, with epoch 0; and what it must hold.
-pub(super) fn epochs_object(epochs: &Epochs, nodes: &Range<u64>) -> Result<(Object, Vec<u8>)> {
+pub(crate) fn epochs_object(epochs: &Epochs, nodes: &Range<u64>) -> Result<(Object, Vec<u8>)> {
     Ok((Object::Epochs(nodes.end), epochs.records(epochs_of(epochs, nodes)?)?))
 }
 
 /// The small objects that go up before and after a segment, and what they must hold.
-pub(super) fn companions(epochs: &Epochs, nodes: &Range<u64>) -> Result<[(Object, Vec<u8>); 2]> {
+pub(crate) fn companions(epochs: &Epochs, nodes: &Range<u64>) -> Result<[(Object, Vec<u8>); 2]> {
     let last = epochs.newest_within(nodes.end)?.checkpoint();
     Ok([epochs_object(epochs, nodes)?, (Object::Checkpoint(nodes.end), last.to_string().into())])
 }
@@ -111,7 +114,7 @@ pub(super) fn epochs_of(epochs: &Epochs, nodes: &Range<u64>) -> Result<Range<u64
 }
 
 /// A store, seen as an archive that is only read. [`OwnArchive`](super::claim::OwnArchive) writes.
-pub(super) struct Archive(pub Remote);
+pub(crate) struct Archive(pub Remote);
 
 impl Archive {
     pub fn list(&self) -> Result<Listing> {
@@ -131,40 +134,40 @@ impl Archive {
     }
 
     /// The log that it is of, as far as it says itself.
-    pub fn birth(&self) -> Result<Birth> {
+    pub fn birth(&self) -> Result<FixedSettings> {
         let json = self
-            .read(Object::Birth, MOST_CONFIG_BYTES as u64)?
+            .read(Object::FixedSettings, MAX_CONFIG_BYTES as u64)?
             .ok_or_else(|| Error::NotArchive(self.0.url.clone()))?;
         let birth = from_json(&self.0.path(Remote::NAMEPLATE), &json)?;
         if to_json(&birth)? == json {
             Ok(birth)
         } else {
-            Err(self.damage(Object::Birth, "the object is not what the log wrote"))
+            Err(self.damage(Object::FixedSettings, "the object is not what the log wrote"))
         }
     }
 
     /// Checks that the archive is this log's, and says whether there is one here at all.
-    pub fn is_of(&self, log: &Birth) -> Result<bool> {
+    pub fn is_of(&self, log: &FixedSettings) -> Result<bool> {
         match self.birth() {
             Ok(birth) if birth == *log => Ok(true),
             Err(Error::NotArchive(_)) => Ok(false),
             Ok(_) | Err(Error::Damaged(_)) => {
-                Err(Error::OtherArchive(format!("{}/{}", self.0.url, Object::Birth)))
+                Err(Error::OtherArchive(format!("{}/{}", self.0.url, Object::FixedSettings)))
             }
             Err(error) => Err(error),
         }
     }
 
     /// Fails unless this log's archive is here. A folder that is not mounted looks like an empty archive.
-    pub fn expect_of(&self, log: &Birth) -> Result<()> {
-        if self.is_of(log)? { Ok(()) } else { Err(self.missing(Object::Birth, Affected::None)) }
+    pub fn expect_of(&self, log: &FixedSettings) -> Result<()> {
+        if self.is_of(log)? { Ok(()) } else { Err(self.missing(Object::FixedSettings, Affected::None)) }
     }
 
     /// Compares a log with the archive's newest checkpoint, unless it has none or that is damaged.
-    pub fn lag_of(&self, reader: &Reader, role: Role, listing: &Listing) -> Result<Option<Lag>> {
+    pub fn lag_of(&self, reader: &FolderReader, role: Role, listing: &Listing) -> Result<Option<Lag>> {
         let newest = listing.range(Object::Checkpoint(0)..=Object::Checkpoint(u64::MAX)).next_back();
         let Some((&object, _)) = newest else { return Ok(None) };
-        let text = match self.read(object, MOST_CONFIG_BYTES as u64) {
+        let text = match self.read(object, MAX_CONFIG_BYTES as u64) {
             Err(Error::Damaged(_)) => None,
             read => read?,
         };
@@ -176,7 +179,7 @@ impl Archive {
 
     /// Reads a claim or the settings.
     pub fn read_checksummed<T: Serialize + DeserializeOwned>(&self, log: LogId, object: Object) -> Result<T> {
-        let json = self.read(object, 2 * MOST_CONFIG_BYTES as u64)?;
+        let json = self.read(object, 2 * MAX_CONFIG_BYTES as u64)?;
         let json = json.ok_or_else(|| self.missing(object, Affected::None))?;
         let stored: Checksummed<T> = from_json(&self.0.path(&object.to_string()), &json)?;
         if checksummed(log, object, &stored.contents)? == json {
@@ -187,7 +190,12 @@ impl Archive {
     }
 
     /// The epochs of the segment that ends at `size`, which follow `previous` and are each signed.
-    pub fn epochs(&self, size: u64, log: &Birth, previous: Option<&Sealed>) -> Result<Vec<Sealed>> {
+    pub fn epochs(
+        &self,
+        size: u64,
+        log: &FixedSettings,
+        previous: Option<&EpochRecord>,
+    ) -> Result<Vec<EpochRecord>> {
         let object = Object::Epochs(size);
         let (first, nodes) =
             previous.map_or((0, 1), |last| (last.number + 1, size.saturating_sub(last.end.size)));
@@ -196,9 +204,10 @@ impl Archive {
             .ok_or_else(|| self.missing(object, Affected::None))?;
         let records = (first..).zip(records.chunks(RECORD_BYTES as usize));
         let sealed: Option<Vec<_>> =
-            records.map(|(number, record)| Sealed::decode(record, log, number)).collect();
-        let damaged =
-            || self.damage(object, &format!("it is damaged, or is not of the log in {}", Object::Birth));
+            records.map(|(number, record)| EpochRecord::decode(record, log, number)).collect();
+        let damaged = || {
+            self.damage(object, &format!("it is damaged, or is not of the log in {}", Object::FixedSettings))
+        };
         let sealed =
             sealed.filter(|all| all.last().is_some_and(|last| last.end.size == size)).ok_or_else(damaged)?;
         let previous = [previous].into_iter().chain(sealed.iter().map(Some));
@@ -260,7 +269,7 @@ impl Archive {
     }
 
     /// Fetches any generation of a segment, and checks that it holds these nodes of the log.
-    pub fn check_object(&self, reader: &Reader, object: Object, nodes: &Range<u64>) -> Result<Checked> {
+    pub fn check_object(&self, reader: &FolderReader, object: Object, nodes: &Range<u64>) -> Result<Checked> {
         let file = reader.folder.files.scratch()?;
         self.download(object, Affected::Among(nodes.clone()), &file)?;
         reader.check_cold(&self.open_copy(object, file, &reader.folder, nodes.start)?, nodes)
@@ -268,7 +277,12 @@ impl Archive {
 
     /// Fetches the object for one of the log's cold files or stubs, and checks that it can stand in for that.
     /// `uploaded` is what was just sent, whose check need not be done twice.
-    pub fn read_back(&self, reader: &Reader, local: &Cold, uploaded: Option<Checked>) -> Result<Checked> {
+    pub fn read_back(
+        &self,
+        reader: &FolderReader,
+        local: &Cold,
+        uploaded: Option<Checked>,
+    ) -> Result<Checked> {
         let (object, nodes, file) = (Object::of(local), local.nodes(), reader.folder.files.scratch()?);
         self.download(object, Affected::Among(nodes.clone()), &file)?;
         let checked = match uploaded {
@@ -281,4 +295,13 @@ impl Archive {
         }
         Ok(checked)
     }
+}
+
+/// How far the log is behind its archive's newest checkpoint, if it has an archive and is behind that.
+pub(crate) fn lag_behind_archive(reader: &FolderReader) -> Result<Option<Lag>> {
+    if reader.folder.config.archive.is_none() {
+        return Ok(None);
+    }
+    let archive = Archive((reader.folder.archive)()?);
+    archive.lag_of(reader, Role::Copy, &archive.list()?)
 }

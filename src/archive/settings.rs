@@ -8,16 +8,19 @@ use super::{
     claim::OwnArchive,
     objects::{Archive, Listing, Object, checksummed},
 };
-use crate::log::{
-    Age, ArchiveState, Error, Mask, Result, Settings, Witness,
-    folder::{Birth, Config},
-    repair::settings::OtherSettings,
+use crate::{
+    error::{Error, Result},
+    log::{
+        Age, ArchiveState, Settings, Witness,
+        config::{Config, FixedSettings},
+    },
+    masking::Mask,
+    segment::log_id::LogId,
 };
-use crate::segment::LogId;
 
 /// The contents of an [`Object::Settings`].
 #[derive(PartialEq, Serialize, Deserialize)]
-pub(super) struct ArchivedSettings {
+pub(crate) struct ArchivedSettings {
     compact_after: Option<Age>,
     masks: Vec<Mask>,
     witnesses: Vec<Witness>,
@@ -33,7 +36,7 @@ fn newest_number(listing: &Listing) -> Option<u64> {
 
 impl Archive {
     /// The newest settings. An archive has none if only format 1 or a replica has written to it.
-    pub(super) fn settings(&self, log: LogId, listing: &Listing) -> Result<Option<ArchivedSettings>> {
+    pub(crate) fn settings(&self, log: LogId, listing: &Listing) -> Result<Option<ArchivedSettings>> {
         newest_number(listing).map(|number| self.read_checksummed(log, Object::Settings(number))).transpose()
     }
 
@@ -46,12 +49,16 @@ impl Archive {
     }
 
     /// The primary's settings, if the archive has them.
-    pub(super) fn settings_of_primary(&self, birth: Birth, listing: &Listing) -> Result<Option<Config>> {
+    pub(crate) fn settings_of_primary(
+        &self,
+        birth: FixedSettings,
+        listing: &Listing,
+    ) -> Result<Option<Config>> {
         self.settings_for_copy(birth, listing).map(|found| found.are_whole.then_some(found.config))
     }
 
     /// The settings for a folder that is made or mended from this archive, and reads from it.
-    pub(super) fn settings_for_copy(&self, birth: Birth, listing: &Listing) -> Result<OtherSettings> {
+    pub(crate) fn settings_for_copy(&self, birth: FixedSettings, listing: &Listing) -> Result<OtherSettings> {
         let mut config = Config::new(birth, Settings::default().compact_after);
         config.archive = Some(ArchiveState { url: self.0.url.clone(), nodes: 0, inherited: true });
         let settings = self.intact_settings(config.id, listing)?;
@@ -74,4 +81,12 @@ impl OwnArchive {
         let object = Object::Settings(newest_number(listing).map_or(0, |last| last + 1));
         self.ensure(object, &checksummed(id, object, &settings)?)
     }
+}
+
+/// The settings that a copy or an archive has.
+pub(crate) struct OtherSettings {
+    pub place: String,
+    pub config: Config,
+    /// Whether they include the primary's masks, witnesses and `compact_after`. A replica's do not.
+    pub are_whole: bool,
 }

@@ -6,13 +6,14 @@ use serde::Serialize;
 
 use super::{
     claim::{OwnArchive, Purpose},
-    erasure,
     objects::{Archive, Listing, Object, companions, epochs_of},
     url::normalise,
 };
 use crate::{
+    erasure::{self, finish::finish_closed},
+    error::{Error, Fault, Result},
     log::{
-        ArchiveState, Error, Fault, Log, Progress, Result, Role, Select, TierUsage,
+        ArchiveState, Location, Progress, Role, Select, TierUsage,
         compact::{ClosedSegments, report_to},
         folder::Folder,
     },
@@ -58,109 +59,106 @@ pub struct Archived {
     pub not_archived: u64,
 }
 
-impl Log {
-    /// Compacts segments and uploads them. No object is ever overwritten, and each is read back and checked
-    /// against the signed tree. It can be stopped at any point and run again.
-    ///
-    /// It fails in a copy, and if another folder has claimed the archive.
-    pub fn archive(&self, options: &ArchiveOptions<'_>) -> Result<Archived> {
-        let folder = self.folder()?;
-        folder.check_not_copy()?;
-        let url = match (options.url, &folder.config.archive) {
-            (Some(url), _) => normalise(url)?,
-            (None, Some(archive)) if archive.inherited => {
-                return Err(Error::InheritedArchive(archive.url.clone()));
-            }
-            (None, archive) => archive.as_ref().ok_or(Error::NoArchive)?.url.clone(),
-        };
-        if let Select::ThroughEpoch(number) = options.select {
-            folder.epochs()?.get(number)?;
+/// Compacts segments and uploads them. No object is ever overwritten, and each is read back and checked
+/// against the signed tree. It can be stopped at any point and run again.
+///
+/// It fails in a copy, and if another folder has claimed the archive.
+pub fn upload(log: &Location, options: &ArchiveOptions<'_>) -> Result<Archived> {
+    let folder = log.folder()?;
+    folder.check_not_copy()?;
+    let url = match (options.url, &folder.config.archive) {
+        (Some(url), _) => normalise(url)?,
+        (None, Some(archive)) if archive.inherited => {
+            return Err(Error::InheritedArchive(archive.url.clone()));
         }
-        // A folder that is not mounted must not be made again, and filled with the only copy of something.
-        let was_used =
-            folder.config.archive.as_ref().is_some_and(|archive| archive.url == url && archive.nodes > 0);
-        let purpose = if options.url.is_some() { Purpose::ArchiveToNamed } else { Purpose::ArchiveAgain };
-        // Before anything changes, this finds out whether the store is unreachable, or is not for this folder.
-        let (archive, _) = match was_used {
-            true => OwnArchive::open(&folder, self.archive_at(&url)?, purpose)?,
-            false => OwnArchive::open_or_begin(&folder, self.archive_at(&url)?, purpose)?,
-        };
-        archive.ensure_first_epoch()?;
-
-        let mut closed = self.lock_segments(options.select)?;
-        note_destination(&closed.folder, &url)?;
-        leave_forwarding_note(&closed.folder, &url)?;
-        let compacted = closed.compact(options.select, &mut report_to(options.progress));
-        // A damaged segment or a lost object keeps no other out of the archive.
-        let mut damage = match compacted {
-            Err(error) if error.fault() != Fault::Check => return Err(error),
-            compacted => compacted.err(),
-        };
-        // Waiting for the lock and compacting may have taken long.
-        let listing = archive.confirm()?;
-        archive.keep_settings(&listing, closed.folder.current_config()?)?;
-        let mut upload = Upload::new(&closed, archive, listing)?;
-        let segments = upload.select(options.select)?;
-        for nodes in &segments {
-            (options.progress)(nodes.start, segments[segments.len() - 1].end);
-            match upload.take(nodes, options.evict) {
-                Err(error) if error.fault() == Fault::Check => _ = damage.get_or_insert(error),
-                taken => taken?,
-            }
-        }
-        upload.remember()?;
-        let not_archived = self.reader()?.size().0.saturating_sub(upload.done.archived);
-        let done = Archived { not_archived, ..upload.done };
-        damage.map_or(Ok(()), Err)?;
-        if self.is_erasing()? || closed.folder.unerased()?.is_some() || upload.has_outdated {
-            erasure::finish(closed)?;
-        }
-        Ok(done)
+        (None, archive) => archive.as_ref().ok_or(Error::NoArchive)?.url.clone(),
+    };
+    if let Select::ThroughEpoch(number) = options.select {
+        folder.epochs()?.get(number)?;
     }
+    // A folder that is not mounted must not be made again, and filled with the only copy of something.
+    let was_used =
+        folder.config.archive.as_ref().is_some_and(|archive| archive.url == url && archive.nodes > 0);
+    let purpose = if options.url.is_some() { Purpose::ArchiveToNamed } else { Purpose::ArchiveAgain };
+    // Before anything changes, this finds out whether the store is unreachable, or is not for this folder.
+    let (archive, _) = match was_used {
+        true => OwnArchive::open(&folder, archive_at(&log, &url)?, purpose)?,
+        false => OwnArchive::open_or_begin(&folder, archive_at(&log, &url)?, purpose)?,
+    };
+    archive.ensure_first_epoch()?;
 
-    /// Makes the log read from and archive to another place, or begins the same one anew. Nothing is copied or
-    /// checked, so evicted nodes whose objects are not there cannot be read. A copy can only name an archive that exists.
-    pub fn set_archive(&self, url: &str) -> Result<()> {
-        let (url, closed) = (normalise(url)?, self.lock_segments(Select::Closed)?);
-        let archive = self.archive_at(&url)?;
-        if !archive.is_of(&closed.folder.config.birth())? {
-            if closed.folder.role()? == Role::Copy {
-                return Err(Error::NotArchive(url));
-            }
-            OwnArchive::open_or_begin(&closed.folder, archive, Purpose::ArchiveToNamed)?
-                .0
-                .ensure_first_epoch()?;
+    let mut closed = log.lock_segments(options.select)?;
+    note_destination(&closed.folder, &url)?;
+    leave_forwarding_note(&closed.folder, &url)?;
+    let compacted = closed.compact(options.select, &mut report_to(options.progress));
+    // A damaged segment or a lost object keeps no other out of the archive.
+    let mut damage = match compacted {
+        Err(error) if error.fault() != Fault::Check => return Err(error),
+        compacted => compacted.err(),
+    };
+    // Waiting for the lock and compacting may have taken long.
+    let listing = archive.confirm()?;
+    archive.keep_settings(&listing, closed.folder.current_config()?)?;
+    let mut upload = Upload::new(&closed, archive, listing)?;
+    let segments = upload.select(options.select)?;
+    for nodes in &segments {
+        (options.progress)(nodes.start, segments[segments.len() - 1].end);
+        match upload.take(nodes, options.evict) {
+            Err(error) if error.fault() == Fault::Check => _ = damage.get_or_insert(error),
+            taken => taken?,
         }
-        closed.folder.change_config(|config| {
-            config.archive.iter().for_each(|old| _ = config.other_archives.remove(&old.url));
-            let (nodes, inherited) =
-                config.archive.take().map_or((0, false), |old| (old.nodes, old.inherited));
-            config.archive = Some(ArchiveState { url, nodes: nodes.min(evicted_to(&closed)), inherited });
-        })
     }
+    upload.remember()?;
+    let not_archived = log.reader()?.size().0.saturating_sub(upload.done.archived);
+    let done = Archived { not_archived, ..upload.done };
+    damage.map_or(Ok(()), Err)?;
+    if erasure::is_unfinished(&log)? || closed.folder.unerased()?.is_some() || upload.has_outdated {
+        finish_closed(closed)?;
+    }
+    Ok(done)
+}
 
-    /// Stops erasures from looking for copies in a place that the log was archived to before.
-    pub fn forget_archive(&self, url: &str) -> Result<()> {
-        let (url, closed) = (normalise(url)?, self.lock_segments(Select::Closed)?);
-        if !self.other_archives()?.contains(&url) {
-            return Err(Error::BadSetting(format!("{url} is not an earlier archive of this log")));
+/// Makes the log read from and archive to another place, or begins the same one anew. Nothing is copied or
+/// checked, so evicted nodes whose objects are not there cannot be read. A copy can only name an archive that exists.
+pub fn set_url(log: &Location, url: &str) -> Result<()> {
+    let (url, closed) = (normalise(url)?, log.lock_segments(Select::Closed)?);
+    let archive = archive_at(&log, &url)?;
+    if !archive.is_of(&closed.folder.config.birth())? {
+        if closed.folder.role()? == Role::Copy {
+            return Err(Error::NotArchive(url));
         }
-        closed.folder.change_config(|config| _ = config.other_archives.remove(&url))
+        OwnArchive::open_or_begin(&closed.folder, archive, Purpose::ArchiveToNamed)?
+            .0
+            .ensure_first_epoch()?;
     }
+    closed.folder.change_config(|config| {
+        config.archive.iter().for_each(|old| _ = config.other_archives.remove(&old.url));
+        let (nodes, inherited) = config.archive.take().map_or((0, false), |old| (old.nodes, old.inherited));
+        config.archive = Some(ArchiveState { url, nodes: nodes.min(evicted_to(&closed)), inherited });
+    })
+}
 
-    /// The places besides its archive that it has uploaded to.
-    pub fn other_archives(&self) -> Result<Vec<String>> {
-        Ok(self.folder()?.current_config()?.others().cloned().collect())
+/// Stops erasures from looking for copies in a place that the log was archived to before.
+pub fn forget(log: &Location, url: &str) -> Result<()> {
+    let (url, closed) = (normalise(url)?, log.lock_segments(Select::Closed)?);
+    if !other_urls(&log)?.contains(&url) {
+        return Err(Error::BadSetting(format!("{url} is not an earlier archive of this log")));
     }
+    closed.folder.change_config(|config| _ = config.other_archives.remove(&url))
+}
 
-    fn archive_at(&self, url: &str) -> Result<Archive> {
-        if url.starts_with('/') && self.contains(url.as_ref()) {
-            return Err(Error::BadSetting(
-                "an archive must be outside the log's folder, which it is to outlive".into(),
-            ));
-        }
-        Ok(Archive(self.env.remote(url)?))
+/// The places besides its archive that it has uploaded to.
+pub fn other_urls(log: &Location) -> Result<Vec<String>> {
+    Ok(log.folder()?.current_config()?.others().cloned().collect())
+}
+
+fn archive_at(log: &Location, url: &str) -> Result<Archive> {
+    if url.starts_with('/') && log.contains(url.as_ref()) {
+        return Err(Error::BadSetting(
+            "an archive must be outside the log's folder, which it is to outlive".into(),
+        ));
     }
+    Ok(Archive(log.env.remote(url)?))
 }
 
 /// It comes before any payload goes there, since an upload can be stopped and an erasure must find what it left.
@@ -194,7 +192,7 @@ fn evicted_to(closed: &ClosedSegments) -> u64 {
     pairs.rfind(|[listed, _]| listed.has(Tier::Evicted)).map_or(0, |[_, next]| next.first)
 }
 
-pub(super) struct Upload<'a> {
+pub(crate) struct Upload<'a> {
     closed: &'a ClosedSegments,
     pub archive: OwnArchive,
     pub listing: Listing,

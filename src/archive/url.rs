@@ -7,7 +7,7 @@ use std::{
 
 use percent_encoding::percent_decode_str;
 
-use crate::log::{Error, Result};
+use crate::error::{Error, Result};
 
 /// An absolute path or `s3://BUCKET/PREFIX`, with no slash at the end.
 pub(crate) fn normalise(url: &str) -> Result<String> {

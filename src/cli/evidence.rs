@@ -2,9 +2,11 @@
 
 use std::{fs, path::PathBuf};
 
-use crate::{Error, log::Fault, verify::ForkProof};
-
 use super::failure::Failure;
+use crate::{
+    error::{Error, Fault},
+    verify::ForkProof,
+};
 
 #[derive(clap::Args)]
 pub struct EvidenceFile {

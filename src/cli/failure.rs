@@ -2,23 +2,18 @@
 
 use std::io;
 
+use super::notes::note;
 use crate::{
-    Error,
-    import::ImportError,
-    log::{
-        Fault,
-        folder::{CONFIG, SPARE_CONFIG},
-    },
-    node::Invalid,
-    verify::VerifyError,
+    error::{Error, Fault},
+    ingest::ImportError,
+    log::layout::{CONFIG, SPARE_CONFIG},
+    node::invalid::Invalid,
+    verify::error::VerifyError,
 };
-
-use super::output::note;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
 pub const REPAIR_HINT: &str = "`stepseal repair --from COPY_OR_ARCHIVE` mends a log from a copy of it.";
-
 const SETTINGS_HINT: &str = "\n`stepseal repair` brings log.json back from its spare or, if that is lost too, with `--from COPY_OR_ARCHIVE`.";
 
 #[derive(Clone)]
@@ -72,7 +67,7 @@ impl Failure {
 pub struct Damages(Option<Error>);
 
 impl Damages {
-    pub fn or<T>(&mut self, item: crate::Result<T>, print: impl FnOnce(T) -> Outcome) -> Outcome {
+    pub fn or<T>(&mut self, item: crate::error::Result<T>, print: impl FnOnce(T) -> Outcome) -> Outcome {
         match item {
             Err(error) if error.is_damage() => {
                 Self(self.0.replace(error)).tell();

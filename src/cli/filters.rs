@@ -1,11 +1,12 @@
 //! The options that choose among nodes.
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
 use crate::{
     api::ListNodes,
     history::Condition,
     node::{Status, Time},
 };
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]

@@ -2,12 +2,11 @@
 
 use std::{thread, time::Duration};
 
-use crate::log::{Age, Fault};
-
 use super::{
     failure::{Failure, Outcome},
-    output::note,
+    notes::note,
 };
+use crate::{error::Fault, log::Age};
 
 #[derive(clap::Args)]
 pub struct Following {

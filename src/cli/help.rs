@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use clap::{Command, CommandFactory, FromArgMatches, Parser};
 
-use super::Arguments;
+use super::arguments::Arguments;
 
 /// Each example starts with its command, and those are listed in this order.
 const TASKS: [(&str, &[&str]); 9] = [

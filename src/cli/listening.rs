@@ -2,16 +2,16 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use crate::{
-    log::Env,
-    net::{Listen, Security},
-};
 use signal_hook::{
     consts::{SIGINT, SIGTERM},
     iterator::Signals,
 };
 
-use super::output::note;
+use super::notes::note;
+use crate::{
+    http::{Listen, Security},
+    log::Env,
+};
 
 #[derive(clap::Args)]
 pub struct Privacy {

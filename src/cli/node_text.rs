@@ -1,8 +1,7 @@
 //! A node for people to read.
 
-use crate::{Field, Node, node::Payload};
-
 use super::{failure::Outcome, output::Output};
+use crate::node::{Field, Node, Payload};
 
 const PREVIEW_CHARS: usize = 60;
 

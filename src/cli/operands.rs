@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use crate::{
-    import::{Checkable, Input},
-    verify::{Checkpoint, Evidence, Policy, VerifierKey, VerifyError, WitnessKey},
-};
-
 use super::failure::{Failure, Outcome};
+use crate::{
+    ingest::{Checkable, Input},
+    verify::{Checkpoint, Evidence, Policy, VerifierKey, WitnessKey, error::VerifyError},
+};
 
 /// The keys that the user trusts.
 #[derive(clap::Args)]

@@ -6,16 +6,18 @@ use std::{
     path::Path,
 };
 
-use crate::{
-    Value,
-    log::{Fault, Progress},
-    node::printable,
-};
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use super::failure::{Failure, Outcome};
-pub(super) use crate::node::counted;
+use super::{
+    failure::{Failure, Outcome},
+    notes::note,
+};
+use crate::{
+    error::Fault,
+    log::Progress,
+    node::{Value, printable},
+};
 
 /// The `--json` flag of every command that reports.
 #[derive(Clone, Copy, clap::Args)]
@@ -74,13 +76,6 @@ impl Output {
     pub fn flush(&mut self) -> Outcome {
         Ok(self.0.flush()?)
     }
-}
-
-/// Prints a summary or a warning.
-pub fn note(text: impl Display) {
-    let lines: String = text.to_string().lines().map(|line| format!("{}\n", printable(line))).collect();
-    // There is nowhere left to report a failure to.
-    let _ = io::stderr().write_all(lines.as_bytes());
 }
 
 /// Only an earlier file of the same sort is replaced. With two arguments swapped, a key or the evidence would be lost.

@@ -2,24 +2,27 @@
 
 use std::{cell::OnceCell, path::PathBuf};
 
-use crate::{
-    Error, Log, Reader,
-    api::{Answers, Call, Emit, GetCheckpoint, GetStatus, Local},
-    exchange::Peer,
-    net::{Client, is_url},
-};
-
 use super::{
+    commands::witness,
     failure::{Damages, Failure, Outcome},
-    output::note,
-    witness, writing,
+    notes::note,
+    writing,
+};
+use crate::{
+    api::{Answers, Call, Emit, GetCheckpoint, GetStatus, Local},
+    client::Client,
+    error::Error,
+    exchange::Peer,
+    http::is_url,
+    log::FolderReader,
+    service::Log,
 };
 
 const LOG_VARIABLE: &str = "STEPSEAL_LOG";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Which log")]
-pub struct Whereabouts {
+pub struct LogOptions {
     /// The log's folder or server [default: $STEPSEAL_LOG, or the nearest .stepseal folder upwards]
     #[arg(long, global = true, value_name = "DIR|URL")]
     log: Option<PathBuf>,
@@ -31,7 +34,7 @@ pub struct Whereabouts {
 pub struct Place {
     pub way: Way,
     token: Option<String>,
-    reader: OnceCell<Reader>,
+    reader: OnceCell<FolderReader>,
 }
 
 pub enum Way {
@@ -40,7 +43,7 @@ pub enum Way {
 }
 
 impl Place {
-    pub fn new(Whereabouts { log, token }: Whereabouts, default: impl FnOnce() -> Log) -> Outcome<Self> {
+    pub fn new(LogOptions { log, token }: LogOptions, default: impl FnOnce() -> Log) -> Outcome<Self> {
         let named =
             log.or_else(|| std::env::var_os(LOG_VARIABLE).filter(|dir| !dir.is_empty()).map(Into::into));
         if let Some(name) = named.as_ref().filter(|name| !name.exists()).and_then(|name| name.to_str())
@@ -71,12 +74,12 @@ impl Place {
     }
 
     /// Likewise.
-    pub fn reader(&self) -> Outcome<&Reader> {
+    pub fn reader(&self) -> Outcome<&FolderReader> {
         Ok(self.reader_of(self.folder()?)?)
     }
 
     /// Opens the log once, and warns if damage may hide its newest part.
-    fn reader_of(&self, log: &Log) -> crate::Result<&Reader> {
+    fn reader_of(&self, log: &Log) -> crate::error::Result<&FolderReader> {
         if let Some(reader) = self.reader.get() {
             return Ok(reader);
         }
@@ -92,7 +95,7 @@ impl Place {
     }
 
     /// Another log.
-    pub fn peer(&self, place: &str) -> crate::Result<Peer> {
+    pub fn peer(&self, place: &str) -> crate::error::Result<Peer> {
         Peer::at(place, token_for(place, &self.token).as_deref())
     }
 
@@ -133,7 +136,7 @@ fn token_for(url: &str, given: &Option<String>) -> Option<String> {
 }
 
 impl Answers for Place {
-    fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> crate::Result<()> {
+    fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> crate::error::Result<()> {
         match &self.way {
             Way::Server(client) => client.answer(call, emit),
             Way::Folder(log) if C::WRITES => writing::write(&log.clone().without_compaction(), |writer| {
@@ -141,7 +144,7 @@ impl Answers for Place {
             })
             .map(drop),
             Way::Folder(log) => {
-                let ask_witnesses = &|reader: &Reader| witness::ask_or_warn(reader, witness::PATIENCE);
+                let ask_witnesses = &|reader: &FolderReader| witness::ask_or_warn(reader, witness::TIMEOUT);
                 Local { ask_witnesses, ..Local::new(log, self.reader_of(log)?) }.answer(call, emit)
             }
         }

@@ -6,12 +6,7 @@ use super::{
     failure::{Failure, Outcome},
     output::save,
 };
-use crate::{
-    Node,
-    api::Findings,
-    html::Report,
-    log::{Env, Fault},
-};
+use crate::{audit::Findings, error::Fault, html::Report, log::Env, node::Node};
 
 pub fn write(
     file: &Path,

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::{failure::Outcome, node_text, output::Output};
 use crate::{
-    Field, Node, NodeId,
-    api::{Findings, Shown},
+    audit::{Findings, Shown},
+    node::{Field, Node, NodeId},
     verify::{Stated, Verdict, Whole},
 };
 

@@ -2,25 +2,30 @@
 
 use std::{sync::Arc, time::Duration};
 
-use crate::{
-    Error, Log, Receipt, Writer,
-    api::{Answers, Call, EpochReport},
-    import::{Input, Summary},
-    log::{Env, Epoch},
-};
 use indicatif::ProgressBar;
 use serde::Serialize;
 
 use super::{
-    compact,
+    commands::compact,
     failure::Outcome,
-    output::{Json, Output, counted, note, progress, with_node_progress},
+    notes::note,
+    output::{Json, Output, progress, with_node_progress},
     place::{Place, Way},
+};
+use crate::{
+    api::{Answers, Call, EpochReport},
+    cli::commands::witness::ask_or_warn,
+    erasure,
+    error::Error,
+    ingest::{Input, Summary},
+    log::{Env, Epoch, FolderWriter, Receipt},
+    node::counted,
+    service::Log,
     witness,
 };
 
 /// The nodes are in by then, and the next command asks again.
-const WITNESS_PATIENCE: Duration = Duration::from_secs(1);
+const WITNESS_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct WritingOptions {
@@ -70,12 +75,12 @@ impl WritingOptions {
     /// Asks the witnesses, finishes any erasure and compacts what is due, once the command's results are out.
     pub fn finish(&self, log: &Log, printed: Outcome, out: &mut Output) -> Outcome {
         let printed = printed.and_then(|()| out.flush());
-        if log.witnesses().is_ok_and(|witnesses| !witnesses.is_empty()) {
-            log.reader().iter().for_each(|reader| witness::ask_or_warn(reader, WITNESS_PATIENCE));
+        if witness::configured(&log).is_ok_and(|witnesses| !witnesses.is_empty()) {
+            log.reader().iter().for_each(|reader| ask_or_warn(reader, WITNESS_TIMEOUT));
         }
-        if log.is_erasing().unwrap_or(false) {
+        if erasure::is_unfinished(&log).unwrap_or(false) {
             note("Finishing an erasure that was stopped.");
-            log.finish_erasures().err().iter().for_each(|error| note(format_args!("warning: {error}")));
+            erasure::finish(&log).err().iter().for_each(|error| note(format_args!("warning: {error}")));
         }
         self.compact(log);
         printed
@@ -112,7 +117,7 @@ pub fn announce_creation(log: &Log) -> Outcome {
 /// Does `work` with a writer, and seals whatever went in even if `work` then failed.
 pub fn write<T, E: From<Error>>(
     log: &Log,
-    work: impl FnOnce(&Writer) -> Result<T, E>,
+    work: impl FnOnce(&FolderWriter) -> Result<T, E>,
 ) -> Result<(T, Epoch), E> {
     let writer = log.writer()?;
     let outcome = work(&writer);
@@ -130,7 +135,7 @@ pub fn write<T, E: From<Error>>(
 }
 
 /// As [`write`], in a log that is created if there is none.
-pub fn add(log: &Log, work: impl FnOnce(&Writer) -> Outcome) -> Outcome<Epoch> {
+pub fn add(log: &Log, work: impl FnOnce(&FolderWriter) -> Outcome) -> Outcome<Epoch> {
     create_if_missing(log)?;
     write(log, work).map(|((), epoch)| epoch)
 }

@@ -6,7 +6,11 @@ use std::{
     sync::Arc,
 };
 
-use super::{Access, Disk, DiskError, DiskFile, FileId};
+use super::{
+    error::DiskError,
+    interface::{Access, Disk, DiskFile, FileId},
+    paths::parent,
+};
 
 type Result<T> = std::result::Result<T, DiskError>;
 
@@ -137,10 +141,6 @@ impl Files {
     }
 }
 
-pub(super) fn parent(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
 /// Tells whether the file at a path is another than when the watch began.
 pub(crate) struct Watch {
     files: Files,
@@ -265,5 +265,14 @@ impl Drop for Lock {
     fn drop(&mut self) {
         // If this fails, closing the file releases the lock.
         let _ = self.0.unlock();
+    }
+}
+
+/// Takes a path that is absent, or closed to this user, for one that leads nowhere.
+pub(crate) fn unless_hidden<T>(result: Result<T>) -> Result<Option<T>> {
+    use ErrorKind::{NotADirectory, NotFound, PermissionDenied};
+    match result {
+        Err(error) if matches!(error.cause.kind(), NotFound | NotADirectory | PermissionDenied) => Ok(None),
+        result => Ok(Some(result?)),
     }
 }

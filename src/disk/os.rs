@@ -8,7 +8,11 @@ use std::{
     time::SystemTime,
 };
 
-use super::{Access, Disk, DiskFile, FileId, files::parent, owner};
+use super::{
+    interface::{Access, Disk, DiskFile, FileId},
+    owner,
+    paths::parent,
+};
 
 /// The operating system's files.
 #[derive(Clone, Copy, Debug, Default)]

@@ -41,7 +41,7 @@ pub(super) fn create_dir(dir: &Path, mode: Mode) -> io::Result<()> {
     if is_root() {
         let made =
             rustix::fs::open(dir, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
-        give_to_owner_of(super::files::parent(dir), &made.into())?;
+        give_to_owner_of(super::paths::parent(dir), &made.into())?;
     }
     Ok(())
 }

@@ -3,16 +3,16 @@
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-use super::Peer;
+use super::peer::Peer;
 use crate::{
-    Error, Index, Node, NodeId, Reader, Result, Step, Value, Writer,
-    api::{Answers, Export, copying::GetBirth},
+    api::{Answers, Export, replication::GetBirth},
+    error::{Error, Result},
     history::FORK,
-    import::nodes::commit_bytes,
-    log::Progress,
+    ingest::bulk::commit_bytes,
+    log::{FolderReader, FolderWriter, Progress},
     merkle::tiles::TileReader,
     node::{
-        Terms,
+        Index, Node, NodeId, Precondition, Step, Value,
         header::{ADOPTION, SOURCE_INFIX},
     },
     verify::{Checkpoint, VerifiedCheckpoint, VerifierKey},
@@ -55,114 +55,110 @@ struct Provenance {
     through: Option<u64>,
 }
 
-impl Writer {
-    /// Appends the sealed nodes of another log that this one lacks. They keep their ids, and are named
-    /// `SOURCE:NAME`, so they move no run, key or tag of this log's. If it is stopped, running it again goes on.
-    ///
-    /// If the other log is encrypted and this one is not, it fails unless [`Peer::allow_unencrypted`] was called.
-    pub fn adopt(&self, peer: &Peer, options: &AdoptOptions<'_>) -> Result<Adopted> {
-        let (birth, reader) = (peer.one(&GetBirth {})?, self.reader()?);
-        if birth.encryption.is_some() && !reader.is_encrypted() && !peer.may_be_stored_unencrypted {
-            return Err(Error::WouldDecrypt(peer.place().into()));
-        }
-        let log = birth.id.to_string();
-        let checkpoint = peer.checkpoint(options.keys)?;
-        let name = self.source_name(&reader, &log, &checkpoint, options.name)?;
-        let (tree, from) = (peer.tree(&checkpoint)?, self.resume(&reader, &name, peer, &checkpoint)?);
-        let export = Export {
-            run: options.run.map(Into::into),
-            from: if options.run.is_some() { 0 } else { from },
-            to: Some(checkpoint.size().0),
-            node: None,
-            bare: true,
-        };
-        let mut intake = Intake {
-            writer: self,
-            reader,
-            peer,
-            tree: &tree,
-            checkpoint: &checkpoint,
-            log,
-            is_whole: options.run.is_none(),
-            waiting: Vec::new(),
-            ids: HashSet::default(),
-            bytes: 0,
-            runs: HashSet::default(),
-            known_heads: HashMap::default(),
-            done: Adopted { source: name, added: 0, unmasked_copies: 0, runs: Vec::new() },
-        };
-        peer.proven_nodes(&export, &tree, |node| {
-            (options.progress)(node.index.0, checkpoint.size().0);
-            intake.take(node).map(|()| true)
-        })?;
-        intake.commit()?;
-        intake.point_to_known_heads()?;
-        intake.commit().map(|()| intake.done)
+/// Appends the sealed nodes of another log that this one lacks. They keep their ids, and are named
+/// `SOURCE:NAME`, so they move no run, key or tag of this log's. If it is stopped, running it again goes on.
+///
+/// If the other log is encrypted and this one is not, it fails unless [`Peer::allow_unencrypted`] was called.
+pub fn adopt(writer: &FolderWriter, peer: &Peer, options: &AdoptOptions<'_>) -> Result<Adopted> {
+    let (birth, reader) = (peer.one(&GetBirth {})?, writer.reader()?);
+    if birth.encryption.is_some() && !reader.is_encrypted() && !peer.may_be_stored_unencrypted {
+        return Err(Error::WouldDecrypt(peer.place().into()));
     }
+    let log = birth.id.to_string();
+    let checkpoint = peer.checkpoint(options.keys)?;
+    let name = source_name(&writer, &reader, &log, &checkpoint, options.name)?;
+    let (tree, from) = (peer.tree(&checkpoint)?, resume_from(&writer, &reader, &name, peer, &checkpoint)?);
+    let export = Export {
+        run: options.run.map(Into::into),
+        from: if options.run.is_some() { 0 } else { from },
+        to: Some(checkpoint.size().0),
+        node: None,
+        bare: true,
+    };
+    let mut intake = Intake {
+        writer: writer,
+        reader,
+        peer,
+        tree: &tree,
+        checkpoint: &checkpoint,
+        log,
+        is_whole: options.run.is_none(),
+        waiting: Vec::new(),
+        ids: HashSet::default(),
+        bytes: 0,
+        runs: HashSet::default(),
+        known_heads: HashMap::default(),
+        done: Adopted { source: name, added: 0, unmasked_copies: 0, runs: Vec::new() },
+    };
+    peer.proven_nodes(&export, &tree, |node| {
+        (options.progress)(node.index.0, checkpoint.size().0);
+        intake.take(node).map(|()| true)
+    })?;
+    intake.commit()?;
+    intake.point_to_known_heads()?;
+    intake.commit().map(|()| intake.done)
+}
 
-    fn source_run(&self, name: &str) -> String {
-        format!("{}{SOURCE_INFIX}{name}", self.folder.own_run)
+fn source_run(writer: &FolderWriter, name: &str) -> String {
+    format!("{}{SOURCE_INFIX}{name}", writer.folder.own_run)
+}
+
+/// One log has one name, and one name means one log.
+fn source_name(
+    writer: &FolderWriter,
+    reader: &FolderReader,
+    log: &str,
+    checkpoint: &Checkpoint,
+    given: Option<&str>,
+) -> Result<String> {
+    let (prefix, mut known) = (source_run(&writer, ""), Vec::new());
+    for first in reader.own_run_starts()? {
+        let header = reader.link(first)?.header;
+        known.extend(
+            header
+                .run
+                .strip_prefix(&prefix)
+                .map(|name| (name.to_owned(), header.agent.as_deref() == Some(log))),
+        );
     }
-
-    /// One log has one name, and one name means one log.
-    fn source_name(
-        &self,
-        reader: &Reader,
-        log: &str,
-        checkpoint: &Checkpoint,
-        given: Option<&str>,
-    ) -> Result<String> {
-        let (prefix, mut known) = (self.source_run(""), Vec::new());
-        for first in reader.own_run_starts()? {
-            let header = reader.link(first)?.header;
-            known.extend(
-                header
-                    .run
-                    .strip_prefix(&prefix)
-                    .map(|name| (name.to_owned(), header.agent.as_deref() == Some(log))),
-            );
+    // What a source had adopted itself is under its name and a `>`.
+    let before =
+        known.iter().find(|(_, is_this_log)| *is_this_log).and_then(|(name, _)| name.split('>').next());
+    let name = given.or(before).map_or_else(|| checkpoint.origin().replace([':', '>'], "-"), Into::into);
+    let fault = match before {
+        Some(before) if before != name => format!("that log was adopted as {before:?} before"),
+        _ if name.is_empty() || name.contains([':', '>']) => {
+            "a source's name is not empty, and has no `:` or `>`".into()
         }
-        // What a source had adopted itself is under its name and a `>`.
-        let before =
-            known.iter().find(|(_, is_this_log)| *is_this_log).and_then(|(name, _)| name.split('>').next());
-        let name = given.or(before).map_or_else(|| checkpoint.origin().replace([':', '>'], "-"), Into::into);
-        let fault = match before {
-            Some(before) if before != name => format!("that log was adopted as {before:?} before"),
-            _ if name.is_empty() || name.contains([':', '>']) => {
-                "a source's name is not empty, and has no `:` or `>`".into()
-            }
-            None if known.iter().any(|(own, _)| *own == name) => {
-                format!("another log was adopted as {name:?}; give this one its own name with `--as`")
-            }
-            _ => return Ok(name),
-        };
-        Err(Error::BadRequest(fault))
-    }
-
-    /// Holds the peer to the checkpoint of the last adoption, and gives the index to go on from.
-    fn resume(
-        &self,
-        reader: &Reader,
-        name: &str,
-        peer: &Peer,
-        checkpoint: &VerifiedCheckpoint,
-    ) -> Result<u64> {
-        let Some(last) = reader.head(&self.source_run(name))? else { return Ok(0) };
-        let last: Provenance = reader.node(last)?.meta().unwrap_or(&Value::null()).decode()?;
-        match last.checkpoint.parse::<Checkpoint>()? {
-            seen if seen.size() > checkpoint.size() => Err(Error::RolledBack {
-                place: peer.place().into(),
-                size: checkpoint.size(),
-                seen: seen.size(),
-            }),
-            seen => peer.check_extends(checkpoint, &seen).map(|()| last.through.unwrap_or(0)),
+        None if known.iter().any(|(own, _)| *own == name) => {
+            format!("another log was adopted as {name:?}; give this one its own name with `--as`")
         }
+        _ => return Ok(name),
+    };
+    Err(Error::BadRequest(fault))
+}
+
+/// Holds the peer to the checkpoint of the last adoption, and gives the index to go on from.
+fn resume_from(
+    writer: &FolderWriter,
+    reader: &FolderReader,
+    name: &str,
+    peer: &Peer,
+    checkpoint: &VerifiedCheckpoint,
+) -> Result<u64> {
+    let Some(last) = reader.head(&source_run(&writer, name))? else { return Ok(0) };
+    let last: Provenance = reader.node(last)?.meta().unwrap_or(&Value::null()).decode()?;
+    match last.checkpoint.parse::<Checkpoint>()? {
+        seen if seen.size() > checkpoint.size() => {
+            Err(Error::RolledBack { place: peer.place().into(), size: checkpoint.size(), seen: seen.size() })
+        }
+        seen => peer.check_extends(checkpoint, &seen).map(|()| last.through.unwrap_or(0)),
     }
 }
 
 struct Intake<'a> {
-    writer: &'a Writer,
-    reader: Reader,
+    writer: &'a FolderWriter,
+    reader: FolderReader,
     peer: &'a Peer,
     tree: &'a TileReader<'a, Peer>,
     checkpoint: &'a VerifiedCheckpoint,
@@ -254,12 +250,12 @@ impl Intake<'_> {
             through: self.is_whole.then_some(last.index.0 + 1),
         };
         let record = Step::new(ADOPTION)
-            .run(self.writer.source_run(&name))
+            .run(source_run(&self.writer, &name))
             .name(self.waiting.len().to_string())
             .agent(&self.log)
             .no_parents()
             .meta(Value::encode(&provenance)?)
-            .on(Terms::Own);
+            .on(Precondition::Own);
         let receipts =
             self.writer.commit([record].into_iter().chain(self.waiting.iter().filter_map(Step::copy_of)))?;
         self.done.unmasked_copies += receipts.iter().filter(|receipt| receipt.unmasked_copy).count() as u64;

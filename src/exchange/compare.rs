@@ -4,12 +4,14 @@ use std::cmp::Ordering;
 
 use serde::Serialize;
 
-use super::Peer;
+use super::peer::Peer;
 use crate::{
-    Error, Index, Node, Reader, Result, TreeSize,
     api::{Answers, Export, Follow},
+    error::{Error, Result},
     history::fingerprint,
-    merkle::{self, tiles::TileReader},
+    log::FolderReader,
+    merkle::{self, size::TreeSize, tiles::TileReader},
+    node::{Index, Node},
     verify::{Checkpoint, Evidence, ForkProof, VerifiedCheckpoint, VerifierKey},
 };
 
@@ -72,99 +74,96 @@ fn relation_of(order: Ordering) -> Relation {
     }
 }
 
-impl Reader {
-    /// Compares with another log, whose checkpoint one of `keys`, or else of this log's, must have signed.
-    /// It fetches a number of tiles that is logarithmic in the size.
-    pub fn compare(&self, peer: &Peer, keys: &[VerifierKey]) -> Result<Comparison> {
-        let own_keys = self.keys()?;
-        let (ours, theirs) = (
-            self.latest_epoch().checkpoint,
-            peer.checkpoint(if keys.is_empty() { &own_keys } else { keys })?,
-        );
-        let by_size = Comparison::of_sizes(&ours, &theirs);
-        if theirs.size() <= ours.size() && self.root(theirs.size())? == theirs.root() {
-            return Ok(by_size);
-        }
-        let tree = peer.tree(&theirs)?;
-        let Some(index) = merkle::first_difference(self, &tree, ours.size().min(theirs.size()))? else {
-            return Ok(by_size);
-        };
-        let (comparison, parting) = match own_keys.contains(theirs.key()) {
-            true => {
-                let fork = match theirs.size() <= ours.size() {
-                    true => ForkProof::between(&theirs, &ours, self),
-                    false => ForkProof::between(&ours, &theirs, &tree),
-                };
-                (
-                    Comparison { fork: fork?.filter(|proof| proof.verify(theirs.key()).is_ok()), ..by_size },
-                    [index; 2],
-                )
-            }
-            false => match self.compare_steps(index, ours.size(), (peer, &theirs, &tree))? {
-                Ok(order) => {
-                    return Ok(Comparison { relation: relation_of(order), is_by_steps: true, ..by_size });
-                }
-                Err(parting) => (Comparison { is_by_steps: true, ..by_size }, parting),
-            },
-        };
-        let nodes = [
-            self.nodes_from(parting[0]).take(SHOWN as usize).filter_map(Result::ok).collect(),
-            // Without a token there are only hashes, which is answer enough.
-            peer.all(&Follow { from: parting[1].0, wait: 0, limit: Some(SHOWN) }).unwrap_or_default(),
-        ];
-        Ok(Comparison { relation: Relation::Diverged, parting: Some(parting), nodes, ..comparison })
+/// Compares with another log, whose checkpoint one of `keys`, or else of this log's, must have signed.
+/// It fetches a number of tiles that is logarithmic in the size.
+pub fn compare(reader: &FolderReader, peer: &Peer, keys: &[VerifierKey]) -> Result<Comparison> {
+    let own_keys = reader.keys()?;
+    let (ours, theirs) =
+        (reader.latest_epoch().checkpoint, peer.checkpoint(if keys.is_empty() { &own_keys } else { keys })?);
+    let by_size = Comparison::of_sizes(&ours, &theirs);
+    if theirs.size() <= ours.size() && reader.root(theirs.size())? == theirs.root() {
+        return Ok(by_size);
     }
-
-    /// Which has more steps from `start` on, or else the first two that differ.
-    fn compare_steps(
-        &self,
-        start: Index,
-        size: TreeSize,
-        (peer, theirs, tree): (&Peer, &VerifiedCheckpoint, &TileReader<'_, Peer>),
-    ) -> Result<Result<Ordering, [Index; 2]>> {
-        let step = |node: Node| {
-            Ok::<_, Error>(fingerprint(&node)?.map(|(fingerprint, _)| (node.index, fingerprint)))
-        };
-        let mut ours =
-            self.nodes_at((start.0..size.0).map(Index)).filter_map(|node| node.and_then(step).transpose());
-        let (export, mut verdict) =
-            (Export { from: start.0, to: Some(theirs.size().0), ..Export::default() }, None);
-        let compared = peer.proven_nodes(&export, tree, |node| {
-            let Some((their_index, their_step)) = step(node)? else { return Ok(true) };
-            verdict = match ours.next().transpose()? {
-                Some((index, own_step)) => (own_step != their_step).then_some(Err([index, their_index])),
-                None => Some(Ok(Ordering::Less)),
+    let tree = peer.tree(&theirs)?;
+    let Some(index) = merkle::first_difference(reader, &tree, ours.size().min(theirs.size()))? else {
+        return Ok(by_size);
+    };
+    let (comparison, parting) = match own_keys.contains(theirs.key()) {
+        true => {
+            let fork = match theirs.size() <= ours.size() {
+                true => ForkProof::between(&theirs, &ours, reader),
+                false => ForkProof::between(&ours, &theirs, &tree),
             };
-            Ok(verdict.is_none())
-        });
-        if let Err(error @ (Error::Remote { .. } | Error::BadRequest(_))) = &compared {
-            let message = format!(
-                "the two logs were recorded separately, so only their steps can be compared: {error}"
-            );
-            return Err(Error::Remote { message, fault: error.fault() });
+            (
+                Comparison { fork: fork?.filter(|proof| proof.verify(theirs.key()).is_ok()), ..by_size },
+                [index; 2],
+            )
         }
-        compared?;
-        verdict.map_or_else(|| Ok(Ok(ours.next().transpose()?.is_some().cmp(&false))), Ok)
-    }
+        false => match compare_steps(&reader, index, ours.size(), (peer, &theirs, &tree))? {
+            Ok(order) => {
+                return Ok(Comparison { relation: relation_of(order), is_by_steps: true, ..by_size });
+            }
+            Err(parting) => (Comparison { is_by_steps: true, ..by_size }, parting),
+        },
+    };
+    let nodes = [
+        reader.nodes_from(parting[0]).take(SHOWN as usize).filter_map(Result::ok).collect(),
+        // Without a token there are only hashes, which is answer enough.
+        peer.all(&Follow { from: parting[1].0, wait: 0, limit: Some(SHOWN) }).unwrap_or_default(),
+    ];
+    Ok(Comparison { relation: Relation::Diverged, parting: Some(parting), nodes, ..comparison })
+}
 
-    /// Compares with a checkpoint, or the one in a proof. That cannot tell where they differ.
-    pub fn compare_with_checkpoint(&self, evidence: &Evidence, keys: &[VerifierKey]) -> Result<Comparison> {
-        let (own_keys, ours) = (self.keys()?, self.latest_epoch().checkpoint);
-        let theirs = evidence.checkpoint().verify(if keys.is_empty() { &own_keys } else { keys })?;
-        let by_size = Comparison::of_sizes(&ours, &theirs);
-        if theirs.size() > ours.size() {
-            let extends =
-                |hashes: &[_]| merkle::check_consistency(hashes, ours.tree(), theirs.tree()).is_ok();
-            let is_proven =
-                extends(&[]) || matches!(evidence, Evidence::Consistency(proof) if extends(&proof.hashes));
-            return Ok(Comparison { is_proven, ..by_size });
-        }
-        match ForkProof::between(&theirs, &ours, self)? {
-            None => Ok(by_size),
-            Some(_) if !own_keys.contains(theirs.key()) && !self.is_reproducible() => Err(Error::BadRequest(
-                "that checkpoint is of a log that was recorded separately; give its folder or URL, to compare their steps".into(),
-            )),
-            Some(proof) => Ok(Comparison { relation: Relation::Diverged, fork: proof.verify(theirs.key()).is_ok().then_some(proof), ..by_size }),
-        }
+/// Which has more steps from `start` on, or else the first two that differ.
+fn compare_steps(
+    reader: &FolderReader,
+    start: Index,
+    size: TreeSize,
+    (peer, theirs, tree): (&Peer, &VerifiedCheckpoint, &TileReader<'_, Peer>),
+) -> Result<Result<Ordering, [Index; 2]>> {
+    let step =
+        |node: Node| Ok::<_, Error>(fingerprint(&node)?.map(|(fingerprint, _)| (node.index, fingerprint)));
+    let mut ours =
+        reader.nodes_at((start.0..size.0).map(Index)).filter_map(|node| node.and_then(step).transpose());
+    let (export, mut verdict) =
+        (Export { from: start.0, to: Some(theirs.size().0), ..Export::default() }, None);
+    let compared = peer.proven_nodes(&export, tree, |node| {
+        let Some((their_index, their_step)) = step(node)? else { return Ok(true) };
+        verdict = match ours.next().transpose()? {
+            Some((index, own_step)) => (own_step != their_step).then_some(Err([index, their_index])),
+            None => Some(Ok(Ordering::Less)),
+        };
+        Ok(verdict.is_none())
+    });
+    if let Err(error @ (Error::Remote { .. } | Error::BadRequest(_))) = &compared {
+        let message =
+            format!("the two logs were recorded separately, so only their steps can be compared: {error}");
+        return Err(Error::Remote { message, fault: error.fault() });
+    }
+    compared?;
+    verdict.map_or_else(|| Ok(Ok(ours.next().transpose()?.is_some().cmp(&false))), Ok)
+}
+
+/// Compares with a checkpoint, or the one in a proof. That cannot tell where they differ.
+pub fn compare_with_checkpoint(
+    reader: &FolderReader,
+    evidence: &Evidence,
+    keys: &[VerifierKey],
+) -> Result<Comparison> {
+    let (own_keys, ours) = (reader.keys()?, reader.latest_epoch().checkpoint);
+    let theirs = evidence.checkpoint().verify(if keys.is_empty() { &own_keys } else { keys })?;
+    let by_size = Comparison::of_sizes(&ours, &theirs);
+    if theirs.size() > ours.size() {
+        let extends = |hashes: &[_]| merkle::check_consistency(hashes, ours.tree(), theirs.tree()).is_ok();
+        let is_proven =
+            extends(&[]) || matches!(evidence, Evidence::Consistency(proof) if extends(&proof.hashes));
+        return Ok(Comparison { is_proven, ..by_size });
+    }
+    match ForkProof::between(&theirs, &ours, reader)? {
+        None => Ok(by_size),
+        Some(_) if !own_keys.contains(theirs.key()) && !reader.is_reproducible() => Err(Error::BadRequest(
+            "that checkpoint is of a log that was recorded separately; give its folder or URL, to compare their steps".into(),
+        )),
+        Some(proof) => Ok(Comparison { relation: Relation::Diverged, fork: proof.verify(theirs.key()).is_ok().then_some(proof), ..by_size }),
     }
 }

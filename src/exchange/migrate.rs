@@ -6,15 +6,16 @@ use foldhash::HashSet;
 use serde::Serialize;
 
 use crate::{
-    Error, Field, Index, Log, Node, NodeId, Reader, Result, Settings, Step, Value, Writer, archive,
-    history::TAG,
-    import::nodes::commit_bytes,
-    log::{
-        Lag, Progress,
-        erasure::{HOLD, RELEASE},
-        folder::MigrationSource,
+    archive::objects::lag_behind_archive,
+    erasure::{
+        self,
+        holds::{HOLD, RELEASE},
     },
-    node::{Header, Terms, header::adopted_by},
+    error::{Error, Result},
+    history::{self, TAG},
+    ingest::bulk::commit_bytes,
+    log::{FolderReader, FolderWriter, Lag, Location, Progress, Settings, config::MigrationSource},
+    node::{Field, Header, Index, Node, NodeId, Precondition, Step, Value, header::adopted_by},
     verify::VerifierKey,
 };
 
@@ -62,85 +63,83 @@ pub struct Migrated {
     pub lag: Option<Lag>,
 }
 
-impl Log {
-    /// Copies every node into a new log in `to`, which has its own id and key. This log is only read.
-    ///
-    /// Node ids, pages, tags, holds, masks and the fixed settings are kept, and an encrypted log gets a new secret.
-    /// Snapshots, witnesses, tokens and the archive stay behind. The new log cannot be opened until it is complete, and
-    /// if this is stopped, running it again goes on.
-    ///
-    /// It fails if `to` holds anything else, or if a node cannot be read and `skip_damaged` is not set.
-    pub fn migrate(&self, to: &Path, options: &MigrateOptions<'_>) -> Result<Migrated> {
-        let (old, new) = (self.reader()?, self.beside(to));
-        let config = old.folder.current_config()?;
-        old.folder.check_unlocked()?;
-        if self.contains(to) {
-            return Err(Error::BadSetting("the new log must be outside the old one's folder".into()));
-        }
-        if options.origin == Some(config.key.origin()) {
-            return Err(Error::BadSetting(
-                "the new log needs an origin of its own, or verifiers would take it for a fork".into(),
-            ));
-        }
-        if let Some(damage) = old.damage().filter(|_| !options.skip_damaged) {
-            return Err(damage);
-        }
-        let settings = Settings {
-            origin: options.origin.map(Into::into),
-            reproducible: config.reproducible,
-            encrypt: config.encryption.is_some(),
-            segment_size: config.segment_size,
-            compact_after: config.compact_after,
-        };
-        let source = source_of(&old)?;
-        let writer = new.migration_writer(&settings, source)?;
-        let mut copier = Copier::new(&old, &writer)?;
-        let mut damage = Vec::new();
-        for node in old.nodes_from(Index(0)) {
-            match node {
-                Ok(node) => {
-                    (options.progress)(node.index.0, old.size().0);
-                    copier.take(node)?;
-                }
-                Err(Error::Damaged(found)) if options.skip_damaged => {
-                    damage.push(found.to_string());
-                    copier.note_damage()?;
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        copier.commit()?;
-        let (nodes, tags, holds) = (copier.copied, copier.place_tags()?, copier.place_holds()?);
-        drop(copier);
-
-        let folder = writer.folder.clone();
-        let masks = config.masks.len() as u64;
-        writer.close()?;
-        let left_out = old.size().0.saturating_sub(nodes);
-        let copied_through = old.size();
-        old.refresh()?;
-        source.check_same_erasures(source_of(&old)?, to)?;
-        folder.change_config(|new| {
-            new.masks = config.masks;
-            new.migrating_from = None;
-        })?;
-        Ok(Migrated {
-            key: folder.config.key.clone(),
-            nodes,
-            left_out,
-            damage,
-            holds,
-            tags,
-            masks,
-            appended_meanwhile: old.size().0.saturating_sub(copied_through.0),
-            // Neither is a reason to fail: migrating is the way on from a log that is behind.
-            lag: Lag::worst(old.lag_as_copy().ok().flatten(), archive::promotion::lag(&old).ok().flatten()),
-            has_settings: config.replica.is_none(),
-        })
+/// Copies every node into a new log in `to`, which has its own id and key. This log is only read.
+///
+/// Node ids, pages, tags, holds, masks and the fixed settings are kept, and an encrypted log gets a new secret.
+/// Snapshots, witnesses, tokens and the archive stay behind. The new log cannot be opened until it is complete, and
+/// if this is stopped, running it again goes on.
+///
+/// It fails if `to` holds anything else, or if a node cannot be read and `skip_damaged` is not set.
+pub fn migrate(log: &Location, to: &Path, options: &MigrateOptions<'_>) -> Result<Migrated> {
+    let (old, new) = (log.reader()?, log.beside(to));
+    let config = old.folder.current_config()?;
+    old.folder.check_unlocked()?;
+    if log.contains(to) {
+        return Err(Error::BadSetting("the new log must be outside the old one's folder".into()));
     }
+    if options.origin == Some(config.key.origin()) {
+        return Err(Error::BadSetting(
+            "the new log needs an origin of its own, or verifiers would take it for a fork".into(),
+        ));
+    }
+    if let Some(damage) = old.damage().filter(|_| !options.skip_damaged) {
+        return Err(damage);
+    }
+    let settings = Settings {
+        origin: options.origin.map(Into::into),
+        reproducible: config.reproducible,
+        encrypt: config.encryption.is_some(),
+        segment_size: config.segment_size,
+        compact_after: config.compact_after,
+    };
+    let source = source_of(&old)?;
+    let writer = new.migration_writer(&settings, source)?;
+    let mut copier = Copier::new(&old, &writer)?;
+    let mut damage = Vec::new();
+    for node in old.nodes_from(Index(0)) {
+        match node {
+            Ok(node) => {
+                (options.progress)(node.index.0, old.size().0);
+                copier.take(node)?;
+            }
+            Err(Error::Damaged(found)) if options.skip_damaged => {
+                damage.push(found.to_string());
+                copier.note_damage()?;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    copier.commit()?;
+    let (nodes, tags, holds) = (copier.copied, copier.place_tags()?, copier.place_holds()?);
+    drop(copier);
+
+    let folder = writer.folder.clone();
+    let masks = config.masks.len() as u64;
+    writer.close()?;
+    let left_out = old.size().0.saturating_sub(nodes);
+    let copied_through = old.size();
+    old.refresh()?;
+    source.check_same_erasures(source_of(&old)?, to)?;
+    folder.change_config(|new| {
+        new.masks = config.masks;
+        new.migrating_from = None;
+    })?;
+    Ok(Migrated {
+        key: folder.config.key.clone(),
+        nodes,
+        left_out,
+        damage,
+        holds,
+        tags,
+        masks,
+        appended_meanwhile: old.size().0.saturating_sub(copied_through.0),
+        // Neither is a reason to fail: migrating is the way on from a log that is behind.
+        lag: Lag::worst(old.lag_as_copy().ok().flatten(), lag_behind_archive(&old).ok().flatten()),
+        has_settings: config.replica.is_none(),
+    })
 }
 
-fn source_of(old: &Reader) -> Result<MigrationSource> {
+fn source_of(old: &FolderReader) -> Result<MigrationSource> {
     let erasures = match old.erasures() {
         Err(error) if error.is_damage() => 0,
         erasures => erasures?.records.len() as u64,
@@ -153,10 +152,10 @@ fn source_of(old: &Reader) -> Result<MigrationSource> {
 /// A copied record is inert, so those are placed again at the end. Nothing here needs the old log's index, which damage
 /// may have cut short.
 struct Copier<'a> {
-    old: &'a Reader,
-    writer: &'a Writer,
+    old: &'a FolderReader,
+    writer: &'a FolderWriter,
     /// The new log, as of the last commit after any damage.
-    new: Reader,
+    new: FolderReader,
     /// The nodes for the next commit, and about how many bytes they take.
     waiting: Vec<Node>,
     bytes: u64,
@@ -172,7 +171,7 @@ struct Copier<'a> {
 }
 
 impl<'a> Copier<'a> {
-    fn new(old: &'a Reader, writer: &'a Writer) -> Result<Self> {
+    fn new(old: &'a FolderReader, writer: &'a FolderWriter) -> Result<Self> {
         Ok(Self {
             old,
             writer,
@@ -279,11 +278,13 @@ impl<'a> Copier<'a> {
         self.new.refresh()?;
         let mut steps = Vec::new();
         for (name, records) in &self.tags {
-            for (moves, record) in records.iter().enumerate().skip(self.new.tag_history(name)?.len()) {
+            for (moves, record) in
+                records.iter().enumerate().skip(history::tag_history(&self.new, name)?.len())
+            {
                 let step =
                     Step::new(TAG).run(self.writer.folder.tag_run(name)).name(name).parents(&record.parents);
                 let meta = Value::map([("moves", Value::encode(&moves)?)])?;
-                steps.push(step.meta(meta).at(record.header.time).on(Terms::Own));
+                steps.push(step.meta(meta).at(record.header.time).on(Precondition::Own));
             }
         }
         self.writer.commit(steps)?;
@@ -292,7 +293,7 @@ impl<'a> Copier<'a> {
 
     /// Places each hold again with its reason, author and time, and says how many there are.
     fn place_holds(&self) -> Result<u64> {
-        let placed: HashSet<_> = self.new.holds()?.into_iter().map(|hold| hold.run).collect();
+        let placed: HashSet<_> = erasure::holds(&self.new)?.into_iter().map(|hold| hold.run).collect();
         let (mut steps, mut count) = (Vec::new(), 0);
         for (run, record) in &self.holds {
             // What the old log had adopted now has that log's id before its source's name.
@@ -304,10 +305,10 @@ impl<'a> Copier<'a> {
             };
             count += 1;
             if !placed.contains(&run) {
-                let step = Step::new(HOLD).run(self.writer.folder.hold_run()).name(run).no_parents();
+                let step = Step::new(HOLD).run(erasure::hold_run(&self.writer.folder)).name(run).no_parents();
                 let mut step = step.with(Field::Meta, record.meta().cloned()).at(record.header.time);
                 step.header.agent = record.header.agent.clone();
-                steps.push(step.on(Terms::Own));
+                steps.push(step.on(Precondition::Own));
             }
         }
         self.writer.commit(steps).map(|_| count)

@@ -2,11 +2,11 @@
 
 use std::{cmp::Ordering, path::Path, sync::Arc};
 
-use super::Peer;
+use super::peer::Peer;
 use crate::{
-    Error, Result,
     disk::{Files, OsDisk},
-    import::Input,
+    error::{Error, Result},
+    ingest::Input,
     verify::{Checkpoint, VerifiedCheckpoint, VerifierKey},
 };
 

@@ -3,15 +3,18 @@
 use std::path::Path;
 
 use crate::{
-    Error, Log, Node, Reader, Result,
     api::{Answers, Call, Emit, Export, Local},
-    disk::DiskError,
-    log::DEFAULT_FOLDER,
+    disk::error::DiskError,
+    error::{Error, Result},
+    log::{DEFAULT_FOLDER, FolderReader, Location},
     merkle::{
-        Hash, Subtrees,
+        hash::Hash,
+        subtrees::Subtrees,
         tiles::{BadTile, TileReader, TileSource},
     },
-    stores::site::{FolderSite, Site},
+    node::Node,
+    object_store::site::{FolderSite, Site},
+    publish,
     verify::{Checkpoint, ForkProof, VerifiedCheckpoint, VerifierKey},
 };
 
@@ -23,10 +26,10 @@ pub struct Peer {
 }
 
 enum Way {
-    Log(Box<(Log, Reader)>),
+    Folder(Box<(Location, FolderReader)>),
     Tiles(FolderSite),
     #[cfg(feature = "net")]
-    Http(crate::net::Client),
+    Http(crate::client::Client),
 }
 
 impl Peer {
@@ -34,8 +37,8 @@ impl Peer {
     #[cfg_attr(not(feature = "net"), allow(unused_variables))]
     pub fn at(place: &str, token: Option<&str>) -> Result<Self> {
         #[cfg(feature = "net")]
-        if crate::net::is_url(place) {
-            let client = crate::net::Client::new(place, token)?;
+        if crate::http::is_url(place) {
+            let client = crate::client::Client::new(place, token)?;
             return Ok(Self::new(client.url().into(), Way::Http(client)));
         }
         let folder = Path::new(place).canonicalize().map_err(|_| Error::NoLog(place.into()))?;
@@ -43,13 +46,13 @@ impl Peer {
             return Ok(Self::new(folder.display().to_string(), Way::Tiles(FolderSite(folder))));
         }
         let inner = Some(folder.join(DEFAULT_FOLDER)).filter(|inner| inner.is_dir());
-        Self::of(Log::at(inner.unwrap_or(folder)))
+        Self::of(Location::at(inner.unwrap_or(folder)))
     }
 
     /// A log on this machine.
-    pub fn of(log: Log) -> Result<Self> {
+    pub fn of(log: Location) -> Result<Self> {
         let reader = log.reader()?;
-        Ok(Self::new(log.dir().display().to_string(), Way::Log((log, reader).into())))
+        Ok(Self::new(log.dir().display().to_string(), Way::Folder((log, reader).into())))
     }
 
     fn new(place: String, way: Way) -> Self {
@@ -69,7 +72,7 @@ impl Peer {
 
     /// Its latest checkpoint, which one of these keys must have signed.
     pub fn checkpoint(&self, keys: &[VerifierKey]) -> Result<VerifiedCheckpoint> {
-        if let Way::Log(log) = &self.way {
+        if let Way::Folder(log) = &self.way {
             log.1.refresh()?;
         }
         let text = self.fetch("checkpoint")?.ok_or_else(|| Error::NoCheckpoint(self.place.clone()))?;
@@ -142,7 +145,7 @@ impl TileSource for Peer {
 
     fn fetch(&self, path: &str) -> Result<Option<Vec<u8>>> {
         match &self.way {
-            Way::Log(log) => log.1.public(path),
+            Way::Folder(log) => publish::read(&log.1, path),
             Way::Tiles(site) => {
                 Ok(site.get(path).map_err(DiskError::at("read", &site.0.join(path)))?.map(|(bytes, _)| bytes))
             }
@@ -159,7 +162,7 @@ impl TileSource for Peer {
 impl Answers for Peer {
     fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> Result<()> {
         match &self.way {
-            Way::Log(log) => {
+            Way::Folder(log) => {
                 // Its segments may have been compacted, or its epochs have grown.
                 log.1.refresh()?;
                 Local::new(&log.0, &log.1).answer(call, emit)

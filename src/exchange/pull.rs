@@ -4,21 +4,26 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 
-use super::{Peer, peer::fork_error};
+use super::{
+    peer::{Peer, fork_error},
+    replica::Replica,
+};
 use crate::{
-    Error, Log, Result, TreeSize,
     api::{
         Answers,
-        copying::{GetBirth, GetEpochRecords, GetSegment},
+        replication::{GetBirth, GetEpochRecords, GetSegment},
     },
+    erasure,
+    error::{Error, Result},
     log::{
-        Progress, ReplicaState,
-        epochs::{RECORD_BYTES, Sealed},
-        folder::{Birth, FORMAT},
-        replica::Replica,
+        Location, Progress, ReplicaState,
+        config::{FORMAT, FixedSettings},
+        epoch::record::{EpochRecord, RECORD_BYTES},
     },
+    merkle::size::TreeSize,
     segment::cold::is_cold,
     verify::{Checkpoint, ForkProof, VerifiedCheckpoint, VerifierKey},
+    witness,
 };
 
 /// What a pull has done.
@@ -30,79 +35,87 @@ pub struct Pulled {
     pub checkpoint: Checkpoint,
 }
 
-impl Log {
-    /// Makes this log, in a new or empty folder, a replica of `peer`, and pulls. If it is one already, it only pulls.
-    pub fn clone_from(&self, peer: &Peer, keys: &[VerifierKey], progress: Progress<'_>) -> Result<Pulled> {
-        match self.folder() {
-            Err(Error::NoLog(_)) => {
-                peer.checkpoint(keys)?;
-                let birth = peer.one(&GetBirth {})?;
-                if birth.format > FORMAT {
-                    return Err(Error::NewerFormat { file: peer.place().into(), format: birth.format });
-                }
-                let mut epochs = NewEpochs { peer, birth: &birth, keys, last: None, ready: VecDeque::new() };
-                epochs.fetch()?;
-                let first = epochs.ready.pop_front().ok_or_else(|| peer.disbelieve("it has no epochs"))?;
-                Replica::create(
-                    self,
-                    birth.clone(),
-                    &first,
-                    ReplicaState { source: peer.place().into(), keys: keys.into() },
-                )?;
+/// Makes this log, in a new or empty folder, a replica of `peer`, and pulls. If it is one already, it only pulls.
+pub fn clone_log(
+    log: &Location,
+    peer: &Peer,
+    keys: &[VerifierKey],
+    progress: Progress<'_>,
+) -> Result<Pulled> {
+    match log.folder() {
+        Err(Error::NoLog(_)) => {
+            peer.checkpoint(keys)?;
+            let birth = peer.one(&GetBirth {})?;
+            if birth.format > FORMAT {
+                return Err(Error::NewerFormat { file: peer.place().into(), format: birth.format });
             }
-            Ok(folder) if folder.config.replica.is_none() => return Err(Error::Exists(self.dir().into())),
-            found => drop(found?),
+            let mut epochs = NewEpochs { peer, birth: &birth, keys, last: None, ready: VecDeque::new() };
+            epochs.fetch()?;
+            let first = epochs.ready.pop_front().ok_or_else(|| peer.disbelieve("it has no epochs"))?;
+            Replica::create(
+                log,
+                birth.clone(),
+                &first,
+                ReplicaState { source: peer.place().into(), keys: keys.into() },
+            )?;
         }
-        self.pull(peer, keys, progress)
+        Ok(folder) if folder.config.replica.is_none() => return Err(Error::Exists(log.dir().into())),
+        found => drop(found?),
     }
+    pull(&log, peer, keys, progress)
+}
 
-    /// Brings a replica up to `peer`'s latest epoch. Each piece is checked before it is kept, so it may be stopped
-    /// at any time. A peer that has forked or gone back is refused. `more_keys` are trusted from then on too.
-    /// What the source has erased is erased here.
-    pub fn pull(&self, peer: &Peer, more_keys: &[VerifierKey], progress: Progress<'_>) -> Result<Pulled> {
-        let folder = self.folder()?;
-        let state = folder.config.replica.as_ref().ok_or_else(|| Error::NoReplica(self.dir().into()))?;
-        let new_keys: Vec<_> = more_keys.iter().filter(|key| !state.keys.contains(key)).cloned().collect();
-        let (keys, birth) = ([&state.keys[..], &new_keys].concat(), peer.one(&GetBirth {})?);
+/// Brings a replica up to `peer`'s latest epoch. Each piece is checked before it is kept, so it may be stopped
+/// at any time. A peer that has forked or gone back is refused. `more_keys` are trusted from then on too.
+/// What the source has erased is erased here.
+pub fn pull(
+    log: &Location,
+    peer: &Peer,
+    more_keys: &[VerifierKey],
+    progress: Progress<'_>,
+) -> Result<Pulled> {
+    let folder = log.folder()?;
+    let state = folder.config.replica.as_ref().ok_or_else(|| Error::NoReplica(log.dir().into()))?;
+    let new_keys: Vec<_> = more_keys.iter().filter(|key| !state.keys.contains(key)).cloned().collect();
+    let (keys, birth) = ([&state.keys[..], &new_keys].concat(), peer.one(&GetBirth {})?);
 
-        let mut replica = Replica::open(&folder)?;
-        let (ours, theirs) = (replica.last().checkpoint(), peer.checkpoint(&keys)?);
-        self.check_follows(peer, &theirs, &ours)?;
-        if birth != folder.config.birth() {
-            return Err(Error::OtherLog(peer.place().into()));
-        }
-        replica.trust(new_keys)?;
-        let mut epochs = NewEpochs {
-            peer,
-            birth: &birth,
-            keys: &keys,
-            last: Some(replica.last().clone()),
-            ready: VecDeque::new(),
-        };
-        while replica.last().end.size < theirs.size().0 {
-            progress(replica.last().end.size, theirs.size().0);
-            pull_segment(&mut replica, &mut epochs)?;
-        }
-        if theirs.is_cosigned() {
-            folder.keep_source_checkpoint(&theirs)?;
-        }
-        let checkpoint = replica.last().checkpoint();
-        drop(replica);
-        if self.is_erasing()? {
-            self.finish_erasures()?;
-        }
-        Ok(Pulled { before: ours.size(), checkpoint })
+    let mut replica = Replica::open(&folder)?;
+    let (ours, theirs) = (replica.last().checkpoint(), peer.checkpoint(&keys)?);
+    check_follows(&log, peer, &theirs, &ours)?;
+    if birth != folder.config.birth() {
+        return Err(Error::OtherLog(peer.place().into()));
     }
-
-    fn check_follows(&self, peer: &Peer, theirs: &VerifiedCheckpoint, ours: &Checkpoint) -> Result<()> {
-        if theirs.size() >= ours.size() {
-            return peer.check_extends(theirs, ours);
-        }
-        let gone_back =
-            || Error::RolledBack { place: peer.place().into(), size: theirs.size(), seen: ours.size() };
-        Err(ForkProof::between(theirs, ours, &self.reader()?)?
-            .map_or_else(gone_back, |proof| fork_error(proof, theirs.key())))
+    replica.trust(new_keys)?;
+    let mut epochs = NewEpochs {
+        peer,
+        birth: &birth,
+        keys: &keys,
+        last: Some(replica.last().clone()),
+        ready: VecDeque::new(),
+    };
+    while replica.last().end.size < theirs.size().0 {
+        progress(replica.last().end.size, theirs.size().0);
+        pull_segment(&mut replica, &mut epochs)?;
     }
+    if theirs.is_cosigned() {
+        witness::keep_source_checkpoint(&folder, &theirs)?;
+    }
+    let checkpoint = replica.last().checkpoint();
+    drop(replica);
+    if erasure::is_unfinished(&log)? {
+        erasure::finish(&log)?;
+    }
+    Ok(Pulled { before: ours.size(), checkpoint })
+}
+
+fn check_follows(log: &Location, peer: &Peer, theirs: &VerifiedCheckpoint, ours: &Checkpoint) -> Result<()> {
+    if theirs.size() >= ours.size() {
+        return peer.check_extends(theirs, ours);
+    }
+    let gone_back =
+        || Error::RolledBack { place: peer.place().into(), size: theirs.size(), seen: ours.size() };
+    Err(ForkProof::between(theirs, ours, &log.reader()?)?
+        .map_or_else(gone_back, |proof| fork_error(proof, theirs.key())))
 }
 
 /// Takes as much of the next epoch's segment as the epochs at hand cover.
@@ -133,11 +146,11 @@ fn pull_segment(replica: &mut Replica, epochs: &mut NewEpochs<'_>) -> Result<()>
 /// A peer's epochs that follow the replica's.
 struct NewEpochs<'a> {
     peer: &'a Peer,
-    birth: &'a Birth,
+    birth: &'a FixedSettings,
     keys: &'a [VerifierKey],
-    last: Option<Sealed>,
+    last: Option<EpochRecord>,
     /// A trusted key has signed the last of these, and so vouches for them all.
-    ready: VecDeque<Sealed>,
+    ready: VecDeque<EpochRecord>,
 }
 
 impl NewEpochs<'_> {
@@ -147,11 +160,11 @@ impl NewEpochs<'_> {
             let from = self.last.as_ref().map_or(0, |last| last.number + 1);
             let records = self.peer.one(&GetEpochRecords { from })?;
             for (number, record) in (from..).zip(records.chunks(RECORD_BYTES as usize)) {
-                let follows = |epoch: &Sealed| {
+                let follows = |epoch: &EpochRecord| {
                     self.last.as_ref().is_none_or(|last| last.end.size < epoch.end.size)
                         && epoch.is_signed(self.birth, self.last.as_ref())
                 };
-                let epoch = Sealed::decode(record, self.birth, number).filter(follows);
+                let epoch = EpochRecord::decode(record, self.birth, number).filter(follows);
                 self.last = Some(epoch.ok_or_else(|| {
                     self.peer.disbelieve(format!("epoch {number} does not follow the one before"))
                 })?);
@@ -167,7 +180,7 @@ impl NewEpochs<'_> {
         }
     }
 
-    fn through(&mut self, size: u64) -> Result<Vec<Sealed>> {
+    fn through(&mut self, size: u64) -> Result<Vec<EpochRecord>> {
         while self.ready.back().is_none_or(|last| last.end.size < size) {
             self.fetch()?;
         }

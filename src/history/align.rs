@@ -9,12 +9,12 @@ use std::{
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 /// Long sequences with little in common could take hours to line up best. After this, a rougher way will do.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The stretches in which two sequences differ. One of each pair may be empty.
-pub(super) fn hunks<T: Hash + Ord>(ours: &[T], theirs: &[T]) -> Vec<(Range<usize>, Range<usize>)> {
+pub(crate) fn hunks<T: Hash + Ord>(ours: &[T], theirs: &[T]) -> Vec<(Range<usize>, Range<usize>)> {
     let operations =
-        capture_diff_slices_deadline(Algorithm::Myers, ours, theirs, Some(Instant::now() + PATIENCE));
+        capture_diff_slices_deadline(Algorithm::Myers, ours, theirs, Some(Instant::now() + TIMEOUT));
     let (mut hunks, mut at) = (Vec::<(Range<usize>, Range<usize>)>::new(), (0, 0));
     for (tag, old, new) in operations.iter().map(|operation| operation.as_tag_tuple()) {
         let (start, end) = (at, (at.0 + old.len(), at.1 + new.len()));

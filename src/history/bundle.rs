@@ -1,10 +1,16 @@
 //! Making bundles. Each is checked before it is handed out.
 
-use super::Query;
+use super::{
+    query::Query,
+    walk::{trace, trace_back},
+};
 use crate::{
-    Error, Field, Index, Reader, Result,
-    merkle::{self, Hash},
+    error::{Error, Result},
+    log::FolderReader,
+    merkle::{self, hash::Hash},
+    node::{Field, Index},
     segment::cold::second_root,
+    snapshot,
     verify::{
         Bundle, Checkpoint, Entry, MAX_BUNDLE_BYTES, Snapshot, Subject,
         bundle::{Hop, Packer},
@@ -21,128 +27,118 @@ pub struct Reveal {
     pub only: Query,
 }
 
-impl Reader {
-    /// A run's own nodes as of a snapshot, with the proof that none is missing.
-    pub fn bundle_run(
-        &self,
-        run: &Subject,
-        snapshot: &Snapshot,
-        reveal: &Reveal,
-        at: &Checkpoint,
-    ) -> Result<Bundle> {
-        let mut members = self.nodes_of(run)?;
-        members.retain(|index| index.0 < snapshot.size.0);
-        let (claim, end) = self.claim(run, snapshot, at)?;
-        let mut packer = self.pack(members, reveal)?;
-        let leaves: Vec<_> = packer.leaves.iter().map(|(_, leaf)| leaf.0).collect();
-        let Some(root) = second_root(&leaves) else {
-            let advice = "`stepseal prove --run` proves that";
-            return Err(Error::BadRequest(format!(
-                "the snapshot @{} has no {run}; {advice}",
-                snapshot.index
-            )));
-        };
-        if end
-            != merkle::sparse::End::Value(
-                Entry::Run { nodes: leaves.len() as u64, root: Hash(root) }.encode(),
-            )
+/// A run's own nodes as of a snapshot, with the proof that none is missing.
+pub fn bundle_run(
+    reader: &FolderReader,
+    run: &Subject,
+    snapshot: &Snapshot,
+    reveal: &Reveal,
+    at: &Checkpoint,
+) -> Result<Bundle> {
+    let mut members = snapshot::nodes_of(&reader, run)?;
+    members.retain(|index| index.0 < snapshot.size.0);
+    let (claim, end) = snapshot::claim(&reader, run, snapshot, at)?;
+    let mut packer = pack(&reader, members, reveal)?;
+    let leaves: Vec<_> = packer.leaves.iter().map(|(_, leaf)| leaf.0).collect();
+    let Some(root) = second_root(&leaves) else {
+        let advice = "`stepseal prove --run` proves that";
+        return Err(Error::BadRequest(format!("the snapshot @{} has no {run}; {advice}", snapshot.index)));
+    };
+    if end != merkle::sparse::End::Value(Entry::Run { nodes: leaves.len() as u64, root: Hash(root) }.encode())
+    {
+        return Err(Error::FalseSnapshot(snapshot.index));
+    }
+    packer.push(&reader.node_to_prove(snapshot.index)?, &[]);
+    finish_bundle(&reader, packer, Some(claim), None, at)
+}
+
+/// A node and all its causes.
+pub fn bundle_causes(reader: &FolderReader, node: Index, reveal: &Reveal, at: &Checkpoint) -> Result<Bundle> {
+    finish_bundle(
+        &reader,
+        pack(&reader, trace(&reader, node, None)?.into_iter().map(|cause| cause.index), reveal)?,
+        None,
+        None,
+        at,
+    )
+}
+
+/// Two nodes, and the proof that one led to the other. Those on the way show only hashes.
+pub fn bundle_descent(
+    reader: &FolderReader,
+    ancestor: Index,
+    node: Index,
+    reveal: &Reveal,
+    at: &Checkpoint,
+) -> Result<Bundle> {
+    let way = way_between(&reader, ancestor, node)?
+        .ok_or_else(|| Error::BadRequest(format!("node @{ancestor} is not among the causes of @{node}")))?;
+    let (mut from, mut hops) = (reader.id_at(ancestor)?, Vec::new());
+    for between in reader.nodes_to_prove(way) {
+        let between = between?;
+        hops.push(Hop::new(&between, std::mem::replace(&mut from, between.id)));
+    }
+    finish_bundle(&reader, pack(&reader, [ancestor, node], reveal)?, None, Some(hops), at)
+}
+
+/// The nodes on a shortest way, oldest first and without its ends.
+fn way_between(reader: &FolderReader, ancestor: Index, node: Index) -> Result<Option<Vec<Index>>> {
+    let causes = trace_back(&reader, [node], None, ancestor)?;
+    let Some(mut depth) =
+        causes.first().filter(|first| first.index == ancestor && ancestor != node).map(|first| first.depth)
+    else {
+        return Ok(None);
+    };
+    let (mut way, mut parents) = (vec![ancestor], reader.parents());
+    for cause in &causes {
+        if cause.depth + 1 == depth
+            && cause.depth > 0
+            && parents.of(cause.index.0)?.contains(&way[way.len() - 1].0)
         {
-            return Err(Error::FalseSnapshot(snapshot.index));
+            depth = cause.depth;
+            way.push(cause.index);
         }
-        packer.push(&self.node_to_prove(snapshot.index)?, &[]);
-        self.finish(packer, Some(claim), None, at)
     }
+    Ok(Some(way.split_off(1)))
+}
 
-    /// A node and all its causes.
-    pub fn bundle_causes(&self, node: Index, reveal: &Reveal, at: &Checkpoint) -> Result<Bundle> {
-        self.finish(
-            self.pack(self.trace(node, None)?.into_iter().map(|cause| cause.index), reveal)?,
-            None,
-            None,
-            at,
-        )
+fn pack(
+    reader: &FolderReader,
+    indexes: impl IntoIterator<Item = Index>,
+    Reveal { fields, only }: &Reveal,
+) -> Result<Packer> {
+    let (mut packer, mut has_match) = (Packer::default(), false);
+    if !fields.is_empty() {
+        reader.folder.check_unlocked()?;
     }
+    for node in reader.nodes_to_prove(indexes) {
+        let node = node?;
+        let matches = only.matches(&node);
+        packer.push(&node, if matches { fields } else { &[] });
+        has_match |= matches;
+        check_size(packer.bytes)?;
+    }
+    let in_vain = || Error::BadRequest("no node passes the filters, so nothing would be revealed".into());
+    if has_match || !only.is_selective() { Ok(packer) } else { Err(in_vain()) }
+}
 
-    /// Two nodes, and the proof that one led to the other. Those on the way show only hashes.
-    pub fn bundle_descent(
-        &self,
-        ancestor: Index,
-        node: Index,
-        reveal: &Reveal,
-        at: &Checkpoint,
-    ) -> Result<Bundle> {
-        let way = self.way_between(ancestor, node)?.ok_or_else(|| {
-            Error::BadRequest(format!("node @{ancestor} is not among the causes of @{node}"))
-        })?;
-        let (mut from, mut hops) = (self.id_at(ancestor)?, Vec::new());
-        for between in self.nodes_to_prove(way) {
-            let between = between?;
-            hops.push(Hop::new(&between, std::mem::replace(&mut from, between.id)));
-        }
-        self.finish(self.pack([ancestor, node], reveal)?, None, Some(hops), at)
+fn finish_bundle(
+    reader: &FolderReader,
+    packer: Packer,
+    claim: Option<Claim>,
+    hops: Option<Vec<Hop>>,
+    at: &Checkpoint,
+) -> Result<Bundle> {
+    reader.check_own(at)?;
+    if let Some(&(index, _)) = packer.leaves.last().filter(|(last, _)| last.0 >= at.size().0) {
+        return Err(Error::NotCovered { index, size: at.size() });
     }
-
-    /// The nodes on a shortest way, oldest first and without its ends.
-    fn way_between(&self, ancestor: Index, node: Index) -> Result<Option<Vec<Index>>> {
-        let causes = self.trace_back([node], None, ancestor)?;
-        let Some(mut depth) = causes
-            .first()
-            .filter(|first| first.index == ancestor && ancestor != node)
-            .map(|first| first.depth)
-        else {
-            return Ok(None);
-        };
-        let (mut way, mut parents) = (vec![ancestor], self.parents());
-        for cause in &causes {
-            if cause.depth + 1 == depth
-                && cause.depth > 0
-                && parents.of(cause.index.0)?.contains(&way[way.len() - 1].0)
-            {
-                depth = cause.depth;
-                way.push(cause.index);
-            }
-        }
-        Ok(Some(way.split_off(1)))
-    }
-
-    fn pack(
-        &self,
-        indexes: impl IntoIterator<Item = Index>,
-        Reveal { fields, only }: &Reveal,
-    ) -> Result<Packer> {
-        let (mut packer, mut has_match) = (Packer::default(), false);
-        if !fields.is_empty() {
-            self.folder.check_unlocked()?;
-        }
-        for node in self.nodes_to_prove(indexes) {
-            let node = node?;
-            let matches = only.matches(&node);
-            packer.push(&node, if matches { fields } else { &[] });
-            has_match |= matches;
-            check_size(packer.bytes)?;
-        }
-        let in_vain = || Error::BadRequest("no node passes the filters, so nothing would be revealed".into());
-        if has_match || !only.is_selective() { Ok(packer) } else { Err(in_vain()) }
-    }
-
-    fn finish(
-        &self,
-        packer: Packer,
-        claim: Option<Claim>,
-        hops: Option<Vec<Hop>>,
-        at: &Checkpoint,
-    ) -> Result<Bundle> {
-        self.check_own(at)?;
-        if let Some(&(index, _)) = packer.leaves.last().filter(|(last, _)| last.0 >= at.size().0) {
-            return Err(Error::NotCovered { index, size: at.size() });
-        }
-        let hashes = merkle::prove_many(self, &packer.leaves, at.size())?;
-        let erasures = self.carry_all(packer.erasers.iter().copied(), at)?;
-        let bundle = packer.finish(claim, hops, &hashes, erasures, at.clone());
-        check_size(bundle.to_bytes().len())?;
-        bundle.verify(self.signer_of(at)?)?;
-        Ok(bundle)
-    }
+    let hashes = merkle::prove_many(reader, &packer.leaves, at.size())?;
+    let erasures = reader.carry_all(packer.erasers.iter().copied(), at)?;
+    let bundle = packer.finish(claim, hops, &hashes, erasures, at.clone());
+    check_size(bundle.to_bytes().len())?;
+    bundle.verify(reader.signer_of(at)?)?;
+    Ok(bundle)
 }
 
 fn check_size(bytes: usize) -> Result<()> {

@@ -1,6 +1,10 @@
 //! Which result answers which tool call. A result may have several calls among its parents.
 
-use crate::{Node, Reader, Result, Value};
+use crate::{
+    error::{Error, Result},
+    log::FolderReader,
+    node::{Field, Node, Value},
+};
 
 /// The id of the call that a node makes or answers, under any of the names that importers keep it by.
 pub(super) fn call_id(node: &Node) -> Option<Value<'_>> {
@@ -14,16 +18,21 @@ pub(super) fn may_match(one: Option<Value<'_>>, other: Option<Value<'_>>) -> boo
     one.zip(other).is_none_or(|(one, other)| one == other)
 }
 
-impl Reader {
-    pub(super) fn result_of(&self, call: &Node) -> Result<Option<Node>> {
-        for child in self.children(call.index)? {
-            if self.link(child)?.header.kind == "observation" {
-                let result = self.node(child)?;
-                if may_match(call_id(call), call_id(&result)) {
-                    return Ok(Some(result));
-                }
+pub(super) fn result_of(reader: &FolderReader, call: &Node) -> Result<Option<Node>> {
+    for child in reader.children(call.index)? {
+        if reader.link(child)?.header.kind == "observation" {
+            let result = reader.node(child)?;
+            if may_match(call_id(call), call_id(&result)) {
+                return Ok(Some(result));
             }
         }
-        Ok(None)
     }
+    Ok(None)
+}
+
+/// Fails if a payload was erased. Taking it for absent would give a wrong result.
+pub(crate) fn check_kept(node: &Node, field: Field) -> Result<()> {
+    node.payloads[field]
+        .erased_by()
+        .map_or(Ok(()), |record| Err(Error::Erased { index: node.index, field, record }))
 }

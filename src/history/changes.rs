@@ -3,11 +3,11 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Path, align::differing, text_diff};
-use crate::{Value, node::abridged};
+use super::{align::differing, path::Path, text_diff::text_diff};
+use crate::node::{Value, abridged};
 
 /// How many strings within one another are opened as JSON. Each may nest as deeply as a payload.
-const MOST_OPENINGS: u32 = 4;
+const MAX_OPENINGS: u32 = 4;
 
 /// One place at which two values differ.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,7 +57,7 @@ impl Change {
 /// The differences between two values of a field. The order of keys is none, and JSON in strings is looked into.
 pub fn changes(field: &str, before: Option<&Value<'_>>, after: Option<&Value<'_>>) -> Vec<Change> {
     let mut found = Vec::new();
-    compare(Path::of(field), before, after, MOST_OPENINGS, &mut found);
+    compare(Path::of(field), before, after, MAX_OPENINGS, &mut found);
     found
 }
 
@@ -115,7 +115,7 @@ fn compare_insides(
 
 /// The same for values between which there is no change.
 pub(super) fn digest(value: &Value<'_>) -> [u8; 32] {
-    digest_within(value, MOST_OPENINGS)
+    digest_within(value, MAX_OPENINGS)
 }
 
 fn digest_within(value: &Value<'_>, openings: u32) -> [u8; 32] {

@@ -2,8 +2,11 @@
 
 use std::{cmp::Ordering, str::FromStr};
 
-use super::{Needle, path::follow};
-use crate::{Error, Field, Node, Result, Value, node::Time};
+use super::{needle::Needle, path::follow};
+use crate::{
+    error::{Error, Result},
+    node::{Field, Node, Time, Value},
+};
 
 /// Such as `meta.confidence<0.5`, `output.status!=ok` or `input.query~oslo`. It never holds of what is absent.
 #[derive(Clone, Debug)]

@@ -1,11 +1,16 @@
 //! How two nodes differ, and where two runs part.
 
 use super::{
-    Change, FORK,
     align::differing,
-    changes::{changes, digest},
+    changes::{Change, changes, digest},
+    kinds::FORK,
+    walk::run_history,
 };
-use crate::{Field, Index, Node, Reader, Result, Value, node::Status};
+use crate::{
+    error::Result,
+    log::FolderReader,
+    node::{Field, Index, Node, Status, Value},
+};
 
 /// The differences in what two nodes are and in their payloads. Where and when they were recorded is none.
 pub fn diff_nodes(before: &Node, after: &Node) -> Vec<Change> {
@@ -67,64 +72,57 @@ impl Steps {
     }
 }
 
-impl Reader {
-    /// Lines up the [histories](Self::history) of two runs by kind, name, status, input and output.
-    pub fn diff_runs(&self, before: &str, after: &str) -> Result<RunDiff> {
-        let (ours, theirs) = (self.steps(before)?, self.steps(after)?);
-        let mut pairs = ours.differing(&theirs);
-        let common = pairs.first().and_then(|&(a, b)| a.or(b)).unwrap_or(ours.indexes.len());
-        let theirs_next =
-            pairs.iter().position(|&pair| pair == (None, Some(common))).filter(|&place| place > 0);
-        theirs_next.iter().for_each(|&place| pairs[1..=place].rotate_right(1));
-        Ok(RunDiff {
-            steps: [ours.indexes.len(), theirs.indexes.len()],
-            common,
-            parting: pairs.len().min(1) + usize::from(theirs_next.is_some()),
-            differences: pairs.into_iter().map(|pair| ours.beside(&theirs, pair)).collect(),
-        })
-    }
+/// Lines up the [histories](Self::history) of two runs by kind, name, status, input and output.
+pub fn diff_runs(reader: &FolderReader, before: &str, after: &str) -> Result<RunDiff> {
+    let (ours, theirs) = (steps_of(&reader, before)?, steps_of(&reader, after)?);
+    let mut pairs = ours.differing(&theirs);
+    let common = pairs.first().and_then(|&(a, b)| a.or(b)).unwrap_or(ours.indexes.len());
+    let theirs_next = pairs.iter().position(|&pair| pair == (None, Some(common))).filter(|&place| place > 0);
+    theirs_next.iter().for_each(|&place| pairs[1..=place].rotate_right(1));
+    Ok(RunDiff {
+        steps: [ours.indexes.len(), theirs.indexes.len()],
+        common,
+        parting: pairs.len().min(1) + usize::from(theirs_next.is_some()),
+        differences: pairs.into_iter().map(|pair| ours.beside(&theirs, pair)).collect(),
+    })
+}
 
-    /// Every step of the two in that order, each beside its counterpart, with whether they are the same.
-    pub fn align_runs(&self, before: &str, after: &str) -> Result<Vec<(Difference, bool)>> {
-        let (ours, theirs) = (self.steps(before)?, self.steps(after)?);
-        let (mut rows, mut next) = (Vec::new(), (0, 0));
-        let end = (Some(ours.indexes.len()), Some(theirs.indexes.len()));
-        for (a, b) in ours.differing(&theirs).into_iter().chain([end]) {
-            let same = a.map(|a| a - next.0).or(b.map(|b| b - next.1)).unwrap_or_default();
-            rows.extend(
-                (0..same).map(|n| (ours.beside(&theirs, (Some(next.0 + n), Some(next.1 + n))), true)),
-            );
-            rows.extend(((a, b) != end).then(|| (ours.beside(&theirs, (a, b)), false)));
-            next = (next.0 + same + usize::from(a.is_some()), next.1 + same + usize::from(b.is_some()));
+/// Every step of the two in that order, each beside its counterpart, with whether they are the same.
+pub fn align_runs(reader: &FolderReader, before: &str, after: &str) -> Result<Vec<(Difference, bool)>> {
+    let (ours, theirs) = (steps_of(&reader, before)?, steps_of(&reader, after)?);
+    let (mut rows, mut next) = (Vec::new(), (0, 0));
+    let end = (Some(ours.indexes.len()), Some(theirs.indexes.len()));
+    for (a, b) in ours.differing(&theirs).into_iter().chain([end]) {
+        let same = a.map(|a| a - next.0).or(b.map(|b| b - next.1)).unwrap_or_default();
+        rows.extend((0..same).map(|n| (ours.beside(&theirs, (Some(next.0 + n), Some(next.1 + n))), true)));
+        rows.extend(((a, b) != end).then(|| (ours.beside(&theirs, (a, b)), false)));
+        next = (next.0 + same + usize::from(a.is_some()), next.1 + same + usize::from(b.is_some()));
+    }
+    Ok(rows)
+}
+
+/// How the two steps of a difference differ in what runs are compared by. It is empty if there is only one.
+pub fn changes_in(reader: &FolderReader, difference: Difference) -> Result<Vec<Change>> {
+    let Some((before, after)) = difference.before.zip(difference.after) else { return Ok(Vec::new()) };
+    let (before, after) =
+        (reader.node(before)?.with_erasures_as_text(), reader.node(after)?.with_erasures_as_text());
+    let change =
+        |field: Field| changes(field.name(), before.payloads[field].value(), after.payloads[field].value());
+    let [ours, theirs] = [&before, &after].map(|node| Value::from(node.header.status.name()));
+    Ok([changes("status", Some(&ours), Some(&theirs)), change(Field::Input), change(Field::Output)].concat())
+}
+
+fn steps_of(reader: &FolderReader, run: &str) -> Result<Steps> {
+    let mut steps = Steps::default();
+    for node in reader.nodes_at(run_history(&reader, run)?) {
+        let node = node?.with_erasures_as_text();
+        if let Some((fingerprint, likeness)) = fingerprint(&node)? {
+            steps.indexes.push(node.index);
+            steps.fingerprints.push(fingerprint);
+            steps.likenesses.push(likeness);
         }
-        Ok(rows)
     }
-
-    /// How the two steps of a difference differ in what runs are compared by. It is empty if there is only one.
-    pub fn changes_in(&self, difference: Difference) -> Result<Vec<Change>> {
-        let Some((before, after)) = difference.before.zip(difference.after) else { return Ok(Vec::new()) };
-        let (before, after) =
-            (self.node(before)?.with_erasures_as_text(), self.node(after)?.with_erasures_as_text());
-        let change = |field: Field| {
-            changes(field.name(), before.payloads[field].value(), after.payloads[field].value())
-        };
-        let [ours, theirs] = [&before, &after].map(|node| Value::from(node.header.status.name()));
-        Ok([changes("status", Some(&ours), Some(&theirs)), change(Field::Input), change(Field::Output)]
-            .concat())
-    }
-
-    fn steps(&self, run: &str) -> Result<Steps> {
-        let mut steps = Steps::default();
-        for node in self.nodes_at(self.history(run)?) {
-            let node = node?.with_erasures_as_text();
-            if let Some((fingerprint, likeness)) = fingerprint(&node)? {
-                steps.indexes.push(node.index);
-                steps.fingerprints.push(fingerprint);
-                steps.likenesses.push(likeness);
-            }
-        }
-        Ok(steps)
-    }
+    Ok(steps)
 }
 
 /// Hashes of what a step did, and of which tool or model did it. They are unsalted, so they are never stored.

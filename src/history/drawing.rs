@@ -1,8 +1,9 @@
 //! Part of the graph, as text for Mermaid or Graphviz.
 
-use super::Reached;
+use super::walk::Reached;
 use crate::{
-    Reader, Result,
+    error::Result,
+    log::FolderReader,
     node::{Status, abridged, printable},
 };
 
@@ -16,47 +17,41 @@ pub enum Drawing {
     Dot,
 }
 
-impl Reader {
-    /// The lines that draw these nodes, given oldest first, and the links among them. No payload is read.
-    pub fn draw<'a>(
-        &'a self,
-        nodes: &'a [Reached],
-        drawing: Drawing,
-    ) -> impl Iterator<Item = Result<String>> + 'a {
-        let (start, end) = match drawing {
-            Drawing::Mermaid => ("flowchart TD\n  classDef failed stroke:#c00,stroke-width:2px\n", ""),
-            Drawing::Dot => ("digraph {\n  node [shape=box]\n", "}\n"),
+/// The lines that draw these nodes, given oldest first, and the links among them. No payload is read.
+pub fn draw<'a>(
+    reader: &'a FolderReader,
+    nodes: &'a [Reached],
+    drawing: Drawing,
+) -> impl Iterator<Item = Result<String>> + 'a {
+    let (start, end) = match drawing {
+        Drawing::Mermaid => ("flowchart TD\n  classDef failed stroke:#c00,stroke-width:2px\n", ""),
+        Drawing::Dot => ("digraph {\n  node [shape=box]\n", "}\n"),
+    };
+    let body = nodes.iter().map(move |&Reached { index, .. }| {
+        let link = reader.link(index)?;
+        let label = printable(&format!("@{index} {}", abridged(&link.header.title(), 60))).into_owned();
+        let (mut lines, arrow) = match (drawing, link.header.status == Status::Error) {
+            (Drawing::Mermaid, failed) => (
+                format!("  n{index}[\"{}\"]{}\n", for_mermaid(&label), if failed { ":::failed" } else { "" }),
+                "-->",
+            ),
+            (Drawing::Dot, failed) => (
+                format!(
+                    "  n{index} [label=\"{}\"{}]\n",
+                    for_dot(&label),
+                    if failed { " color=red" } else { "" }
+                ),
+                "->",
+            ),
         };
-        let body = nodes.iter().map(move |&Reached { index, .. }| {
-            let link = self.link(index)?;
-            let label = printable(&format!("@{index} {}", abridged(&link.header.title(), 60))).into_owned();
-            let (mut lines, arrow) = match (drawing, link.header.status == Status::Error) {
-                (Drawing::Mermaid, failed) => (
-                    format!(
-                        "  n{index}[\"{}\"]{}\n",
-                        for_mermaid(&label),
-                        if failed { ":::failed" } else { "" }
-                    ),
-                    "-->",
-                ),
-                (Drawing::Dot, failed) => (
-                    format!(
-                        "  n{index} [label=\"{}\"{}]\n",
-                        for_dot(&label),
-                        if failed { " color=red" } else { "" }
-                    ),
-                    "->",
-                ),
-            };
-            let drawn = link
-                .parents
-                .iter()
-                .filter(|&parent| nodes.binary_search_by_key(parent, |node| node.index).is_ok());
-            lines.extend(drawn.map(|parent| format!("  n{parent} {arrow} n{index}\n")));
-            Ok(lines)
-        });
-        [Ok(start.into())].into_iter().chain(body).chain([Ok(end.into())])
-    }
+        let drawn = link
+            .parents
+            .iter()
+            .filter(|&parent| nodes.binary_search_by_key(parent, |node| node.index).is_ok());
+        lines.extend(drawn.map(|parent| format!("  n{parent} {arrow} n{index}\n")));
+        Ok(lines)
+    });
+    [Ok(start.into())].into_iter().chain(body).chain([Ok(end.into())])
 }
 
 /// A label may hold HTML, Markdown and directives, so all ASCII but plain words becomes an entity.

@@ -4,10 +4,15 @@ use std::fmt::Write;
 
 use foldhash::HashMap;
 
-use super::{FORK, MERGE};
+use super::{
+    kinds::{FORK, MERGE},
+    marks::annotations,
+    walk::trace,
+};
 use crate::{
-    Field, Index, Node, NodeId, Reader, Result, Value,
-    node::{Status, abridged, printable},
+    error::Result,
+    log::FolderReader,
+    node::{Field, Index, Node, NodeId, Status, Value, abridged, printable},
 };
 
 /// Unless the whole is asked for, a story has this many of the first steps, and of the nearest.
@@ -15,48 +20,45 @@ const FIRST_STEPS: usize = 5;
 const NEAREST_STEPS: usize = 45;
 const QUOTED_CHARS: usize = 600;
 
-impl Reader {
-    /// Tells what led to a node, step by step. Unless `is_whole`, long stories and long values are cut.
-    ///
-    /// Stored text appears only as code, so it can neither link nor format.
-    pub fn explain(&self, index: Index, is_whole: bool) -> Result<String> {
-        let mut told = self.trace(index, None)?;
-        let causes = told.len() - 1;
-        if !is_whole && told.len() > FIRST_STEPS + NEAREST_STEPS {
-            told[FIRST_STEPS..].sort_by_key(|reached| (reached.depth, std::cmp::Reverse(reached.index)));
-            told.truncate(FIRST_STEPS + NEAREST_STEPS);
-            told.sort_by_key(|reached| reached.index);
-        }
-        let nodes = self
-            .nodes_at(told.iter().map(|reached| reached.index))
-            .map(|node| node.map(Node::with_erasures_as_text))
-            .collect::<Result<Vec<_>>>()?;
-        let numbers: HashMap<NodeId, usize> =
-            nodes.iter().zip(1..).map(|(node, number)| (node.id, number)).collect();
-        let chars = if is_whole { usize::MAX } else { QUOTED_CHARS };
-
-        let mut story = opening(&nodes, causes);
-        for (node, number) in nodes.iter().zip(1..) {
-            let failed = if node.header.status == Status::Error { ", which failed" } else { "" };
-            let _ =
-                write!(story, "\n## {number}. {}{failed}\n\n{}\n", deed(node), circumstances(node, &numbers));
-            for (label, field) in [("Given", Field::Input), ("Result", Field::Output)] {
-                story.extend(
-                    node.payloads[field]
-                        .value()
-                        .filter(|value| !value.is_null())
-                        .map(|value| quote(label, value, chars)),
-                );
-            }
-            story.extend(
-                node.meta().and_then(|meta| meta.get("error")).map(|error| quote("Error", &error, chars)),
-            );
-            for note in self.annotations(node.index)? {
-                story.extend(note.with_erasures_as_text().output().map(|text| quote("Note", text, chars)));
-            }
-        }
-        Ok(story)
+/// Tells what led to a node, step by step. Unless `is_whole`, long stories and long values are cut.
+///
+/// Stored text appears only as code, so it can neither link nor format.
+pub fn explain(reader: &FolderReader, index: Index, is_whole: bool) -> Result<String> {
+    let mut told = trace(&reader, index, None)?;
+    let causes = told.len() - 1;
+    if !is_whole && told.len() > FIRST_STEPS + NEAREST_STEPS {
+        told[FIRST_STEPS..].sort_by_key(|reached| (reached.depth, std::cmp::Reverse(reached.index)));
+        told.truncate(FIRST_STEPS + NEAREST_STEPS);
+        told.sort_by_key(|reached| reached.index);
     }
+    let nodes = reader
+        .nodes_at(told.iter().map(|reached| reached.index))
+        .map(|node| node.map(Node::with_erasures_as_text))
+        .collect::<Result<Vec<_>>>()?;
+    let numbers: HashMap<NodeId, usize> =
+        nodes.iter().zip(1..).map(|(node, number)| (node.id, number)).collect();
+    let chars = if is_whole { usize::MAX } else { QUOTED_CHARS };
+
+    let mut story = opening(&nodes, causes);
+    for (node, number) in nodes.iter().zip(1..) {
+        let failed = if node.header.status == Status::Error { ", which failed" } else { "" };
+        let _ = write!(story, "\n## {number}. {}{failed}\n\n{}\n", deed(node), circumstances(node, &numbers));
+        for (label, field) in [("Given", Field::Input), ("Result", Field::Output)] {
+            story.extend(
+                node.payloads[field]
+                    .value()
+                    .filter(|value| !value.is_null())
+                    .map(|value| quote(label, value, chars)),
+            );
+        }
+        story.extend(
+            node.meta().and_then(|meta| meta.get("error")).map(|error| quote("Error", &error, chars)),
+        );
+        for note in annotations(&reader, node.index)? {
+            story.extend(note.with_erasures_as_text().output().map(|text| quote("Note", text, chars)));
+        }
+    }
+    Ok(story)
 }
 
 fn opening(nodes: &[Node], causes: usize) -> String {

@@ -2,10 +2,10 @@
 
 use foldhash::HashMap;
 
-use crate::NodeId;
+use crate::node::NodeId;
 
 /// Beyond this, a node's children are not joined to it. The drawing could otherwise be as wide as it is long.
-const MOST_TRACKS: usize = 24;
+const MAX_TRACKS: usize = 24;
 
 /// A lane, and a place in it.
 pub(crate) type Track = (usize, usize);
@@ -61,7 +61,7 @@ pub(crate) fn lay_out(nodes: &[(usize, &NodeId, &[NodeId])], most_lines: usize) 
 /// What `log --graph` draws beside each node, given oldest first with its parents.
 pub fn lanes(nodes: &[(NodeId, Vec<NodeId>)]) -> Vec<String> {
     let nodes: Vec<_> = nodes.iter().map(|(id, parents)| (0, id, &parents[..])).collect();
-    let rows = lay_out(&nodes, MOST_TRACKS);
+    let rows = lay_out(&nodes, MAX_TRACKS);
     let width = rows.iter().map(|row| row.own.1 + 1).max().unwrap_or(0);
     rows.iter().map(|row| row.glyphs(width)).collect()
 }

@@ -3,11 +3,18 @@
 use std::{cmp::Ordering, str::FromStr};
 
 use super::{
-    Conflict, MERGE, Path, Sides, changes,
-    erasing::check_kept,
-    three_way::{is_same, merge},
+    calls::check_kept,
+    changes::changes,
+    kinds::MERGE,
+    path::Path,
+    three_way::{self, Conflict, Sides, is_same},
+    walk::merge_bases,
 };
-use crate::{Error, Field, Index, Node, Reader, Receipt, Result, Step, Value, Writer, node::Terms};
+use crate::{
+    error::{Error, Result},
+    log::{FolderReader, FolderWriter, Receipt},
+    node::{Field, Index, Node, Precondition, Step, Value},
+};
 
 /// A rule that gives every conflict to one side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -55,132 +62,124 @@ pub enum Merge {
     Unsettled(Vec<Conflict>, Value<'static>),
 }
 
-impl Writer {
-    /// Merges the output of `from` into that of a run's head, against their common ancestor's.
-    ///
-    /// If the run moves on meanwhile, nothing is written and that is an error.
-    pub fn merge(&self, into: &str, from: Index, settle: Settle<'_>) -> Result<Merge> {
-        let reader = self.reader()?;
-        let absent = || {
-            Error::BadRequest(format!("there is no run {into:?} to merge into; `stepseal fork` starts one"))
-        };
-        let head = reader.head(into)?.ok_or_else(absent)?;
-        if reader.link(head)?.source.is_some() {
-            return Err(Error::BadRequest(format!(
-                "{into:?} is another log's run; merge it into one of this log's, or fork it"
-            )));
-        }
-        let bases = reader.merge_bases(head, from)?;
-        if bases.contains(&from) {
-            return Ok(Merge::NothingNew);
-        }
-        let (ours, theirs) = (reader.last_with_output(head)?, reader.last_with_output(from)?);
-        // Otherwise two runs that merge each other in turn would never come to rest.
-        let other = reader.link(from)?;
-        let is_known =
-            |&parent: &Index| reader.merge_bases(head, parent).is_ok_and(|bases| bases.contains(&parent));
-        let is_alike = || is_same(&ours.output().cloned(), &theirs.output().cloned());
-        if other.header.kind == MERGE && is_alike() && other.parents.iter().all(is_known) {
-            return Ok(Merge::NothingNew);
-        }
-        let base_output = |&base| Ok(reader.last_with_output(base)?.output().cloned());
-        let mut base_outputs = bases.iter().map(base_output).collect::<Result<Vec<_>>>()?;
-        base_outputs.resize(bases.len().max(1), None);
-        // A side that says nothing must not be taken to have deleted everything.
-        if let Some(silent) =
-            [&ours, &theirs].iter().find(|side| side.output().is_none() && base_outputs[0].is_some())
-        {
-            return Err(Error::BadRequest(format!("node @{} has no output to merge", silent.index)));
-        }
-        let outputs = [&ours, &theirs].map(|node| node.output().cloned());
-        let run = |resolution, decide: &mut dyn FnMut(Conflict, _) -> _| {
-            merge(&Path::of("output"), &base_outputs, outputs.clone(), resolution, decide)
-        };
-
-        let mut conflicts = Vec::new();
-        run(None, &mut |conflict, _| {
-            conflicts.push(conflict);
-            None
-        })?;
-        let whole =
-            Sides { base: base_outputs[0].clone(), ours: outputs[0].clone(), theirs: outputs[1].clone() };
-        let resolution = match settle {
-            Settle::Resolution(value) => Some(value.clone()),
-            Settle::Ask(ask) if !conflicts.is_empty() => Some(ask(&question(&whole, &conflicts)?)?),
-            _ => None,
-        };
-        let is_map = |value: &Value<'_>| value.entries().is_some();
-        if outputs.iter().flatten().filter(|output| is_map(output)).count() == 2
-            && resolution.as_ref().is_some_and(|given| !is_map(given))
-        {
-            return Err(Error::BadRequest("the resolution must be an object, as the two outputs are".into()));
-        }
-        let winner =
-            if let Settle::Strategy(strategy) = settle { strategy.winner(&ours, &theirs) } else { None };
-
-        let (mut settled, mut unsettled) = (Vec::new(), Vec::new());
-        let output = run(resolution.clone(), &mut |conflict, given| {
-            let Sides { ours, theirs, .. } = &conflict.sides;
-            // A resolution can leave a field out only by agreeing with a side that deleted it.
-            let is_resolved = given.is_some() || resolution.is_some() && (ours.is_none() || theirs.is_none());
-            let value = winner
-                .map(|winner| if winner == Ordering::Greater { ours } else { theirs }.clone())
-                .or(is_resolved.then_some(given));
-            match &value {
-                Some(value) => settled.push((conflict, value.clone())),
-                None => unsettled.push(conflict),
-            }
-            value.flatten()
-        })?;
-        if !unsettled.is_empty() {
-            return Ok(Merge::Unsettled(unsettled, question(&whole, &conflicts)?));
-        }
-
-        let mut replayed = settled.iter().map(|(_, value)| value.clone());
-        let without_extras = (settled.len() == conflicts.len())
-            .then(|| run(None, &mut |_, _| replayed.next().flatten()))
-            .transpose()?;
-        let extras =
-            without_extras.map_or(Vec::new(), |plain| changes("output", plain.as_ref(), output.as_ref()));
-        // One that changes other places and misses a conflict is more likely an error message than a deletion.
-        if !extras.is_empty() && settled.iter().any(|(_, value)| value.is_none()) {
-            return Ok(Merge::Unsettled(conflicts.clone(), question(&whole, &conflicts)?));
-        }
-
-        let also_changed: Vec<_> = extras.into_iter().map(|change| change.path).collect();
-        let base_ids = bases.iter().map(|&base| reader.id_at(base)).collect::<Result<Vec<_>>>()?;
-        let records = settled.iter().map(|(conflict, value)| record(conflict, value, settle));
-        let mut meta = vec![
-            ("from", Value::from(other.run())),
-            ("bases", Value::encode(&base_ids)?),
-            ("conflicts", Value::list(records.collect::<Result<Vec<_>>>()?)?),
-        ];
-        if !also_changed.is_empty() {
-            meta.push(("also_changed", Value::encode(&also_changed)?));
-        }
-        let meta = Value::map(meta)?;
-        let mut step =
-            Step::new(MERGE).run(into).parents([reader.id_at(head)?, reader.id_at(from)?]).meta(meta);
-        step.payloads[Field::Output] = output;
-        let receipt = self.append(step.on(Terms::ExtendsHead))?;
-        Ok(Merge::Done {
-            receipt,
-            conflicts: settled.into_iter().map(|(conflict, _)| conflict).collect(),
-            also_changed,
-        })
+/// Merges the output of `from` into that of a run's head, against their common ancestor's.
+///
+/// If the run moves on meanwhile, nothing is written and that is an error.
+pub fn merge(writer: &FolderWriter, into: &str, from: Index, settle: Settle<'_>) -> Result<Merge> {
+    let reader = writer.reader()?;
+    let absent =
+        || Error::BadRequest(format!("there is no run {into:?} to merge into; `stepseal fork` starts one"));
+    let head = reader.head(into)?.ok_or_else(absent)?;
+    if reader.link(head)?.source.is_some() {
+        return Err(Error::BadRequest(format!(
+            "{into:?} is another log's run; merge it into one of this log's, or fork it"
+        )));
     }
+    let bases = merge_bases(&reader, head, from)?;
+    if bases.contains(&from) {
+        return Ok(Merge::NothingNew);
+    }
+    let (ours, theirs) = (last_with_output(&reader, head)?, last_with_output(&reader, from)?);
+    // Otherwise two runs that merge each other in turn would never come to rest.
+    let other = reader.link(from)?;
+    let is_known =
+        |&parent: &Index| merge_bases(&reader, head, parent).is_ok_and(|bases| bases.contains(&parent));
+    let is_alike = || is_same(&ours.output().cloned(), &theirs.output().cloned());
+    if other.header.kind == MERGE && is_alike() && other.parents.iter().all(is_known) {
+        return Ok(Merge::NothingNew);
+    }
+    let base_output = |&base| Ok(last_with_output(&reader, base)?.output().cloned());
+    let mut base_outputs = bases.iter().map(base_output).collect::<Result<Vec<_>>>()?;
+    base_outputs.resize(bases.len().max(1), None);
+    // A side that says nothing must not be taken to have deleted everything.
+    if let Some(silent) =
+        [&ours, &theirs].iter().find(|side| side.output().is_none() && base_outputs[0].is_some())
+    {
+        return Err(Error::BadRequest(format!("node @{} has no output to merge", silent.index)));
+    }
+    let outputs = [&ours, &theirs].map(|node| node.output().cloned());
+    let run = |resolution, decide: &mut dyn FnMut(Conflict, _) -> _| {
+        three_way::merge(&Path::of("output"), &base_outputs, outputs.clone(), resolution, decide)
+    };
+
+    let mut conflicts = Vec::new();
+    run(None, &mut |conflict, _| {
+        conflicts.push(conflict);
+        None
+    })?;
+    let whole = Sides { base: base_outputs[0].clone(), ours: outputs[0].clone(), theirs: outputs[1].clone() };
+    let resolution = match settle {
+        Settle::Resolution(value) => Some(value.clone()),
+        Settle::Ask(ask) if !conflicts.is_empty() => Some(ask(&question(&whole, &conflicts)?)?),
+        _ => None,
+    };
+    let is_map = |value: &Value<'_>| value.entries().is_some();
+    if outputs.iter().flatten().filter(|output| is_map(output)).count() == 2
+        && resolution.as_ref().is_some_and(|given| !is_map(given))
+    {
+        return Err(Error::BadRequest("the resolution must be an object, as the two outputs are".into()));
+    }
+    let winner = if let Settle::Strategy(strategy) = settle { strategy.winner(&ours, &theirs) } else { None };
+
+    let (mut settled, mut unsettled) = (Vec::new(), Vec::new());
+    let output = run(resolution.clone(), &mut |conflict, given| {
+        let Sides { ours, theirs, .. } = &conflict.sides;
+        // A resolution can leave a field out only by agreeing with a side that deleted it.
+        let is_resolved = given.is_some() || resolution.is_some() && (ours.is_none() || theirs.is_none());
+        let value = winner
+            .map(|winner| if winner == Ordering::Greater { ours } else { theirs }.clone())
+            .or(is_resolved.then_some(given));
+        match &value {
+            Some(value) => settled.push((conflict, value.clone())),
+            None => unsettled.push(conflict),
+        }
+        value.flatten()
+    })?;
+    if !unsettled.is_empty() {
+        return Ok(Merge::Unsettled(unsettled, question(&whole, &conflicts)?));
+    }
+
+    let mut replayed = settled.iter().map(|(_, value)| value.clone());
+    let without_extras = (settled.len() == conflicts.len())
+        .then(|| run(None, &mut |_, _| replayed.next().flatten()))
+        .transpose()?;
+    let extras =
+        without_extras.map_or(Vec::new(), |plain| changes("output", plain.as_ref(), output.as_ref()));
+    // One that changes other places and misses a conflict is more likely an error message than a deletion.
+    if !extras.is_empty() && settled.iter().any(|(_, value)| value.is_none()) {
+        return Ok(Merge::Unsettled(conflicts.clone(), question(&whole, &conflicts)?));
+    }
+
+    let also_changed: Vec<_> = extras.into_iter().map(|change| change.path).collect();
+    let base_ids = bases.iter().map(|&base| reader.id_at(base)).collect::<Result<Vec<_>>>()?;
+    let records = settled.iter().map(|(conflict, value)| record(conflict, value, settle));
+    let mut meta = vec![
+        ("from", Value::from(other.run())),
+        ("bases", Value::encode(&base_ids)?),
+        ("conflicts", Value::list(records.collect::<Result<Vec<_>>>()?)?),
+    ];
+    if !also_changed.is_empty() {
+        meta.push(("also_changed", Value::encode(&also_changed)?));
+    }
+    let meta = Value::map(meta)?;
+    let mut step = Step::new(MERGE).run(into).parents([reader.id_at(head)?, reader.id_at(from)?]).meta(meta);
+    step.payloads[Field::Output] = output;
+    let receipt = writer.append(step.on(Precondition::ExtendsHead))?;
+    Ok(Merge::Done {
+        receipt,
+        conflicts: settled.into_iter().map(|(conflict, _)| conflict).collect(),
+        also_changed,
+    })
 }
 
-impl Reader {
-    /// A node or, while that has no output and one parent, its parent. A fork thus stands for its origin.
-    fn last_with_output(&self, mut index: Index) -> Result<Node> {
-        loop {
-            let node = self.node(index)?;
-            check_kept(&node, Field::Output)?;
-            match self.link(index)?.parents[..] {
-                [parent] if node.output().is_none() => index = parent,
-                _ => return Ok(node),
-            }
+/// A node or, while that has no output and one parent, its parent. A fork thus stands for its origin.
+fn last_with_output(reader: &FolderReader, mut index: Index) -> Result<Node> {
+    loop {
+        let node = reader.node(index)?;
+        check_kept(&node, Field::Output)?;
+        match reader.link(index)?.parents[..] {
+            [parent] if node.output().is_none() => index = parent,
+            _ => return Ok(node),
         }
     }
 }

@@ -22,21 +22,20 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod align;
+pub(crate) mod align;
 mod bundle;
 mod calls;
 mod changes;
 mod condition;
 mod diff;
 mod drawing;
-mod erasing;
 mod explain;
+mod kinds;
 pub(crate) mod lanes;
 mod marks;
 mod merge;
 mod messages;
 mod needle;
-mod pages;
 mod path;
 mod program;
 mod query;
@@ -46,30 +45,24 @@ pub(crate) mod text_diff;
 mod three_way;
 mod walk;
 
-pub use bundle::Reveal;
+pub use bundle::{Reveal, bundle_causes, bundle_descent, bundle_run};
 pub use changes::{Change, changes};
 pub use condition::Condition;
 pub(crate) use diff::fingerprint;
-pub use diff::{Difference, RunDiff, diff_nodes};
-pub use drawing::Drawing;
-pub use erasing::{Erasing, Preview};
+pub use diff::{Difference, RunDiff, align_runs, changes_in, diff_nodes, diff_runs};
+pub use drawing::{Drawing, draw};
+pub use explain::explain;
+pub(crate) use kinds::{ANNOTATION, FORK, TAG};
 pub use lanes::lanes;
-pub use marks::Tag;
-pub use merge::{Merge, Settle, Strategy};
+pub use marks::{Tag, annotate, annotations, fork, tag, tag_history, tags, tags_on};
+pub use merge::{Merge, Settle, Strategy, merge};
+pub use messages::messages;
 pub use needle::{Hit, Needle};
-pub use pages::{Author, Page, PageChange, PageOutcome, PageWritten, Tier};
 pub use path::Path;
 pub use program::Program;
-pub use query::Query;
+pub use query::{Query, query, query_links};
 pub use recording::{Caller, Nearest, Recording};
-pub use replay::{Answer, Replayed, redo};
+pub use replay::{Answer, Replayed, redo, replay, with_result};
 pub use text_diff::text_diff;
 pub use three_way::{Conflict, Sides};
-pub use walk::Reached;
-
-/// The kinds of the nodes that these verbs append, besides tags.
-pub(crate) const FORK: &str = "fork";
-pub(crate) const MERGE: &str = "merge";
-pub(crate) const ANNOTATION: &str = "annotation";
-/// The kind of the record that puts a tag on a node.
-pub(crate) const TAG: &str = "stepseal.tag";
+pub use walk::{Reached, impact, merge_bases, run_history, through_forks, trace};

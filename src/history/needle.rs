@@ -6,16 +6,13 @@ use regex::bytes::{Regex, RegexBuilder};
 use serde::Serialize;
 use unicode_normalization::UnicodeNormalization;
 
-use super::Path;
+use super::path::Path;
 use crate::{
-    Error, Field, Node, Result, Value,
-    node::{
-        Header,
-        value::token::{self, Token},
-    },
+    error::{Error, Result},
+    node::{Field, Header, Node, Token, Value, value::token},
 };
 
-const MOST_CHARS: usize = 4096;
+const MAX_CHARS: usize = 4096;
 /// How much of the text around a match is quoted, on each side.
 const CONTEXT_BYTES: usize = 40;
 
@@ -40,9 +37,9 @@ pub struct Hit {
 impl Needle {
     /// One for this text, in any case unless `match_case`.
     pub fn new(text: &str, match_case: bool) -> Result<Self> {
-        if text.is_empty() || text.chars().count() > MOST_CHARS {
+        if text.is_empty() || text.chars().count() > MAX_CHARS {
             return Err(Error::BadRequest(format!(
-                "the text to look for must have 1 to {MOST_CHARS} characters"
+                "the text to look for must have 1 to {MAX_CHARS} characters"
             )));
         }
         let mut spellings = vec![text.to_owned(), text.nfc().collect(), text.nfd().collect()];
@@ -58,12 +55,12 @@ impl Needle {
     }
 
     /// False only if it is in none of the stored values among these bytes.
-    pub(super) fn may_be_in(&self, stored: &[u8]) -> bool {
+    pub(crate) fn may_be_in(&self, stored: &[u8]) -> bool {
         let has_number = |number: &Value<'_>| memchr::memmem::find(stored, number.as_msgpack()).is_some();
         self.pattern.is_match(stored) || self.numbers.iter().any(has_number)
     }
 
-    pub(super) fn is_in_header(&self, stored: &[u8]) -> bool {
+    pub(crate) fn is_in_header(&self, stored: &[u8]) -> bool {
         let has = |header: Header<'_>| {
             header
                 .texts()
@@ -73,7 +70,7 @@ impl Needle {
         self.pattern.is_match(stored) && Header::decode(stored).is_ok_and(has)
     }
 
-    pub(super) fn is_in(&self, value: &Value<'_>) -> bool {
+    pub(crate) fn is_in(&self, value: &Value<'_>) -> bool {
         self.find(value, &Path::default).is_some()
     }
 

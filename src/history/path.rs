@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Value;
+use crate::node::Value;
 
 /// Keys and places in lists, from a field of a node inwards. It prints as `output.flights[0].price`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

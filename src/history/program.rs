@@ -6,10 +6,13 @@ use std::{
     thread,
 };
 
-use crate::{Error, Result, Value, node::limits};
+use crate::{
+    error::{Error, Result},
+    node::{Value, limits},
+};
 
 /// JSON can take several times a value's stored size.
-const MOST_ANSWER_BYTES: u64 = 4 * limits::PAYLOAD_BYTES as u64;
+const MAX_ANSWER_BYTES: u64 = 4 * limits::PAYLOAD_BYTES as u64;
 
 /// A command line for `sh`. Nothing from the log ever becomes part of it, or of its environment.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,13 +31,13 @@ impl Program {
             let read = thread::scope(|scope| {
                 // It need not read its input, and may print before it has.
                 scope.spawn(|| input.map(|mut input| writeln!(input, "{line}")));
-                output.map(|output| output.take(MOST_ANSWER_BYTES + 1).read_to_end(&mut answer)).transpose()
+                output.map(|output| output.take(MAX_ANSWER_BYTES + 1).read_to_end(&mut answer)).transpose()
             });
             let status = child.wait()?;
             read.map(|_| (status, answer))
         };
         match run().map_err(|error| Error::Command(error.to_string()))? {
-            (_, answer) if answer.len() as u64 > MOST_ANSWER_BYTES => {
+            (_, answer) if answer.len() as u64 > MAX_ANSWER_BYTES => {
                 Err(Error::Command("it printed more than any payload can hold".into()))
             }
             // The shell's statuses for a command that it could not start.

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use super::{Condition, Needle};
+use super::{condition::Condition, needle::Needle, walk::run_history};
 use crate::{
-    Error, Index, Node, Reader, Result,
-    log::{Link, sift::Sieve},
-    node::{Status, Time, header::Glance},
+    error::{Error, Result},
+    log::{FolderReader, Link, read::scan_filter::ScanFilter},
+    node::{Index, Node, Status, Time, header::HeaderView},
+    pages,
     segment::{Label, Outline},
 };
 
@@ -46,7 +47,7 @@ impl Query {
     pub fn matches(&self, node: &Node) -> bool {
         self.run.as_ref().is_none_or(|run| self.inherited || *run == node.run())
             && self.indexes().contains(&node.index.0)
-            && self.passes_header(&Glance::at(&node.header))
+            && self.passes_header(&HeaderView::at(&node.header))
             && self.conditions.iter().all(|condition| condition.holds(node))
             && self.text.as_ref().is_none_or(|text| text.find_in(node).is_some())
     }
@@ -79,7 +80,7 @@ impl Query {
     }
 }
 
-impl Sieve for Query {
+impl ScanFilter for Query {
     fn passes_segment(&self, outline: &Outline) -> bool {
         let may_have = |&(label, wanted): &(Label, &[String])| {
             wanted.is_empty() || wanted.iter().any(|text| outline.may_have(label, text))
@@ -90,7 +91,7 @@ impl Sieve for Query {
     }
 
     #[inline]
-    fn passes_header(&self, header: &Glance<'_>) -> bool {
+    fn passes_header(&self, header: &HeaderView<'_>) -> bool {
         let mut labels = self.labels().into_iter().zip([Some(header.kind), header.name, header.agent]);
         labels.all(|((_, wanted), found)| {
             wanted.is_empty() || wanted.iter().any(|text| Some(text.as_bytes()) == found)
@@ -116,75 +117,80 @@ impl Sieve for Query {
 
 type Found<'a, T> = Box<dyn Iterator<Item = Result<T>> + 'a>;
 
-impl Reader {
-    /// The nodes that a query wants, oldest first, with errors as for [`Self::nodes_from`].
-    pub fn query<'a>(&'a self, query: &'a Query) -> Result<impl Iterator<Item = Result<Node>> + 'a> {
-        if query.run.is_none() && !query.pages && query.among.is_none() && !query.is_selective() {
-            let start = query.last.map_or(0, |last| self.size().0.saturating_sub(last));
-            return Ok(Box::new(self.nodes_from(Index(start))) as Found<'a, Node>);
-        }
-        let read = move |indexes| {
-            self.nodes_at(indexes).filter(|node| node.as_ref().map_or(true, |node| query.matches(node)))
-        };
-        self.select(query, move |indexes| Box::new(read(indexes)))
+/// The nodes that a query wants, oldest first, with errors as for [`Self::nodes_from`].
+pub fn query<'a>(
+    reader: &'a FolderReader,
+    query: &'a Query,
+) -> Result<impl Iterator<Item = Result<Node>> + 'a> {
+    if query.run.is_none() && !query.pages && query.among.is_none() && !query.is_selective() {
+        let start = query.last.map_or(0, |last| reader.size().0.saturating_sub(last));
+        return Ok(Box::new(reader.nodes_from(Index(start))) as Found<'a, Node>);
     }
+    let read = move |indexes| {
+        reader.nodes_at(indexes).filter(|node| node.as_ref().map_or(true, |node| query.matches(node)))
+    };
+    select_nodes(&reader, query, move |indexes| Box::new(read(indexes)))
+}
 
-    /// As [`Self::query`], without reading any payload. So it needs no archive, and cannot test payloads.
-    pub fn query_links<'a>(&'a self, query: &'a Query) -> Result<impl Iterator<Item = Result<Link>> + 'a> {
-        if query.needs_payloads() {
-            return Err(Error::BadRequest("a test of payloads cannot be made on headers alone".into()));
-        }
-        let is_wanted = move |link: &Result<Link>| {
-            link.as_ref().map_or(true, |link| query.passes_header(&Glance::at(&link.header)))
-        };
-        self.select(query, move |indexes| {
-            Box::new(indexes.into_iter().map(|index| self.link(index)).filter(is_wanted))
-        })
+/// As [`Self::query`], without reading any payload. So it needs no archive, and cannot test payloads.
+pub fn query_links<'a>(
+    reader: &'a FolderReader,
+    query: &'a Query,
+) -> Result<impl Iterator<Item = Result<Link>> + 'a> {
+    if query.needs_payloads() {
+        return Err(Error::BadRequest("a test of payloads cannot be made on headers alone".into()));
     }
+    let is_wanted = move |link: &Result<Link>| {
+        link.as_ref().map_or(true, |link| query.passes_header(&HeaderView::at(&link.header)))
+    };
+    select_nodes(&reader, query, move |indexes| {
+        Box::new(indexes.into_iter().map(|index| reader.link(index)).filter(is_wanted))
+    })
+}
 
-    fn select<'a, T: 'a>(
-        &'a self,
-        query: &'a Query,
-        read: impl Fn(Vec<Index>) -> Found<'a, T> + 'a,
-    ) -> Result<Found<'a, T>> {
-        let mut candidates: Found<'a, Vec<Index>> = match &query.run {
-            _ if query.pages => {
-                let mut current: Vec<_> = self.pages(self.size())?.iter().map(|page| page.index).collect();
-                current.retain(|index| query.indexes().contains(&index.0));
-                current.sort_unstable();
-                Box::new(std::iter::once(Ok(current)))
-            }
-            Some(run) => {
-                let mut members = if query.inherited { self.history(run)? } else { self.run(run)? };
-                let fails = |index| {
-                    self.link(index).is_ok_and(|link| !query.passes_header(&Glance::at(&link.header)))
-                };
-                members.retain(|&index| {
-                    query.indexes().contains(&index.0) && !(query.tests_headers() && fails(index))
-                });
-                Box::new(std::iter::once(Ok(members)))
-            }
-            None => Box::new(self.sift(query, query.indexes())?),
-        };
-        let Some(last) = query.last.map(|last| last as usize) else {
-            let mut has_failed = false;
-            let found = candidates
-                .flat_map(move |some| some.map_or_else(|error| Box::new(std::iter::once(Err(error))), &read));
-            return Ok(Box::new(found.take_while(move |found| {
-                !std::mem::replace(
-                    &mut has_failed,
-                    matches!(found, Err(error) if !matches!(error, Error::Damaged(_))),
-                )
-            })));
-        };
-        // From the end, ever more at a time, until there are enough.
-        let (mut left, mut newest) =
-            (candidates.try_fold(Vec::new(), |all, some| some.map(|some| [all, some].concat()))?, Vec::new());
-        while newest.len() < last && !left.is_empty() {
-            let batch = left.split_off(left.len().saturating_sub((last - newest.len()).max(256)));
-            newest.extend(read(batch).collect::<Vec<_>>().into_iter().rev());
+fn select_nodes<'a, T: 'a>(
+    reader: &'a FolderReader,
+    query: &'a Query,
+    read: impl Fn(Vec<Index>) -> Found<'a, T> + 'a,
+) -> Result<Found<'a, T>> {
+    let mut candidates: Found<'a, Vec<Index>> = match &query.run {
+        _ if query.pages => {
+            let mut current: Vec<_> =
+                pages::list(&reader, reader.size())?.iter().map(|page| page.index).collect();
+            current.retain(|index| query.indexes().contains(&index.0));
+            current.sort_unstable();
+            Box::new(std::iter::once(Ok(current)))
         }
-        newest.truncate(last);
-        Ok(Box::new(newest.into_iter().rev()))
+        Some(run) => {
+            let mut members = if query.inherited { run_history(&reader, run)? } else { reader.run(run)? };
+            let fails = |index| {
+                reader.link(index).is_ok_and(|link| !query.passes_header(&HeaderView::at(&link.header)))
+            };
+            members.retain(|&index| {
+                query.indexes().contains(&index.0) && !(query.tests_headers() && fails(index))
+            });
+            Box::new(std::iter::once(Ok(members)))
+        }
+        None => Box::new(reader.sift(query, query.indexes())?),
+    };
+    let Some(last) = query.last.map(|last| last as usize) else {
+        let mut has_failed = false;
+        let found = candidates
+            .flat_map(move |some| some.map_or_else(|error| Box::new(std::iter::once(Err(error))), &read));
+        return Ok(Box::new(found.take_while(move |found| {
+            !std::mem::replace(
+                &mut has_failed,
+                matches!(found, Err(error) if !matches!(error, Error::Damaged(_))),
+            )
+        })));
+    };
+    // From the end, ever more at a time, until there are enough.
+    let (mut left, mut newest) =
+        (candidates.try_fold(Vec::new(), |all, some| some.map(|some| [all, some].concat()))?, Vec::new());
+    while newest.len() < last && !left.is_empty() {
+        let batch = left.split_off(left.len().saturating_sub((last - newest.len()).max(256)));
+        newest.extend(read(batch).collect::<Vec<_>>().into_iter().rev());
     }
+    newest.truncate(last);
+    Ok(Box::new(newest.into_iter().rev()))
 }

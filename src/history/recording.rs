@@ -4,11 +4,20 @@ use std::{collections::VecDeque, sync::Arc};
 
 use foldhash::HashMap;
 
-use super::{Change, FORK, changes, changes::digest, erasing::check_kept};
-use crate::{Field, Log, Node, Result, Value, log::masks::Masks};
+use super::{
+    calls::check_kept,
+    changes::{Change, changes, digest},
+    kinds::FORK,
+};
+use crate::{
+    error::Result,
+    log::Location,
+    masking::apply::Masks,
+    node::{Field, Node, Value},
+};
 
 /// How many steps are compared with a call that has no answer, to find the nearest.
-const MOST_COMPARED: usize = 200;
+const MAX_COMPARED: usize = 200;
 
 /// What a call is known by: a hash of its name and its input, without the order of keys.
 type Question = [u8; 32];
@@ -65,7 +74,7 @@ impl Caller<'_> {
 
 impl Recording {
     /// With the `log` that they are from, a call also matches a step whose input that log masked.
-    pub fn new(mut steps: Vec<Node>, log: Option<&Log>) -> Result<Self> {
+    pub fn new(mut steps: Vec<Node>, log: Option<&Location>) -> Result<Self> {
         steps.retain(|step| step.header.is_in_a_run() && step.header.kind != FORK);
         steps.sort_by_key(|step| (step.header.time, step.index));
         let masks = log.map(|log| log.folder()?.masks()).transpose()?.unwrap_or_default();
@@ -137,7 +146,7 @@ impl Recording {
         named.sort_by_key(|&(_, is_used)| is_used);
         let compared = named
             .into_iter()
-            .take(MOST_COMPARED)
+            .take(MAX_COMPARED)
             .map(|(step, _)| Nearest { step, changes: self.changes_in(step, Field::Input, input) });
         compared.min_by_key(|near| (near.changes.len(), near.changes.iter().map(distance).sum::<usize>()))
     }

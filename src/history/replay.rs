@@ -2,10 +2,17 @@
 
 use foldhash::HashSet;
 
-use super::{Change, FORK, MERGE, Program, changes, erasing::check_kept};
+use super::{
+    calls::{check_kept, result_of},
+    changes::{Change, changes},
+    kinds::{FORK, MERGE},
+    program::Program,
+    walk::trace,
+};
 use crate::{
-    Error, Field, Index, Node, Reader, Result, Value,
-    node::{Payload, Status},
+    error::{Error, Result},
+    log::FolderReader,
+    node::{Field, Index, Node, Payload, Status, Value},
 };
 
 /// What a step gives when it is done again.
@@ -26,34 +33,32 @@ pub struct Replayed {
     pub changes: Vec<Change>,
 }
 
-impl Reader {
-    /// A node and the steps that led to it, each after its causes. With `from`, what led to that is left out.
-    pub fn replay(&self, node: Index, from: Option<Index>) -> Result<Vec<Index>> {
-        let mut steps: Vec<_> = self.trace(node, None)?.into_iter().map(|reached| reached.index).collect();
-        if let Some(from) = from {
-            if steps.binary_search(&from).is_err() {
-                return Err(Error::BadRequest(format!(
-                    "node @{from} is not among the steps that led to @{node}"
-                )));
-            }
-            let before: HashSet<_> =
-                self.trace(from, None)?.into_iter().map(|reached| reached.index).collect();
-            steps.retain(|step| *step == from || !before.contains(step));
+/// A node and the steps that led to it, each after its causes. With `from`, what led to that is left out.
+pub fn replay(reader: &FolderReader, node: Index, from: Option<Index>) -> Result<Vec<Index>> {
+    let mut steps: Vec<_> = trace(&reader, node, None)?.into_iter().map(|reached| reached.index).collect();
+    if let Some(from) = from {
+        if steps.binary_search(&from).is_err() {
+            return Err(Error::BadRequest(format!(
+                "node @{from} is not among the steps that led to @{node}"
+            )));
         }
-        Ok(steps)
+        let before: HashSet<_> =
+            trace(&reader, from, None)?.into_iter().map(|reached| reached.index).collect();
+        steps.retain(|step| *step == from || !before.contains(step));
     }
+    Ok(steps)
+}
 
-    /// Gives a tool call that has no output of its own the output and status of its observation.
-    pub fn with_result(&self, mut step: Node) -> Result<Node> {
-        if step.header.kind == "tool_call"
-            && step.payloads[Field::Output] == Payload::Absent
-            && let Some(result) = self.result_of(&step)?
-        {
-            step.payloads[Field::Output] = result.payloads[Field::Output].clone();
-            step.header.status = result.header.status;
-        }
-        Ok(step)
+/// Gives a tool call that has no output of its own the output and status of its observation.
+pub fn with_result(reader: &FolderReader, mut step: Node) -> Result<Node> {
+    if step.header.kind == "tool_call"
+        && step.payloads[Field::Output] == Payload::Absent
+        && let Some(result) = result_of(&reader, &step)?
+    {
+        step.payloads[Field::Output] = result.payloads[Field::Output].clone();
+        step.header.status = result.header.status;
     }
+    Ok(step)
 }
 
 /// Has `answer` do a step again, and compares. A step with no output is compared by its status.

@@ -3,8 +3,8 @@
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-use super::Path;
-use crate::{Result, Value};
+use super::path::Path;
+use crate::{error::Result, node::Value};
 
 /// What the common ancestor and the two sides have at one place.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,16 +8,15 @@ use super::{
     timeline::{Timeline, spelled},
 };
 use crate::{
-    Index, Node,
     history::lanes::{Row, Track, lay_out},
-    node::Status,
+    node::{Index, Node, Status},
 };
 
 /// Any more agents share the last.
-const MOST_LANES: usize = 8;
+const MAX_LANES: usize = 8;
 /// In all lanes together.
-const MOST_LINES: usize = 32;
-const MOST_INDENT: usize = 4;
+const MAX_LINES: usize = 32;
+const MAX_INDENT: usize = 4;
 /// In pixels. The style sheet gives a row the same height.
 const ROW_HEIGHT: usize = 32;
 const TRACK_WIDTH: usize = 12;
@@ -42,21 +41,21 @@ impl Graph<'_> {
         let mut agents = Vec::new();
         let mut lane_of = |step: &Node| {
             let agent = step.header.agent.as_deref().map(plain);
-            agents.extend((agents.len() <= MOST_LANES && !agents.contains(&agent)).then(|| agent.clone()));
-            agents.iter().position(|known| *known == agent).unwrap_or(MOST_LANES).min(MOST_LANES - 1)
+            agents.extend((agents.len() <= MAX_LANES && !agents.contains(&agent)).then(|| agent.clone()));
+            agents.iter().position(|known| *known == agent).unwrap_or(MAX_LANES).min(MAX_LANES - 1)
         };
         let nodes: Vec<_> =
             self.steps.iter().map(|step| (lane_of(step), &step.id, &step.parents[..])).collect();
         let (rows, timeline) =
-            (lay_out(&nodes, MOST_LINES / agents.len().clamp(2, MOST_LANES)), Timeline::of(self.steps));
+            (lay_out(&nodes, MAX_LINES / agents.len().clamp(2, MAX_LANES)), Timeline::of(self.steps));
         let (edges, relations, indents) = (Edges::of(&rows), self.relations(), self.indents());
         html! {
             div.graph.selecting[self.selected.is_some()] {
                 div.legend {
-                    @for (lane, agent) in agents.iter().take(MOST_LANES).enumerate() {
+                    @for (lane, agent) in agents.iter().take(MAX_LANES).enumerate() {
                         bdi class={ "agent lane" (lane) } {
                             (agent.as_deref().unwrap_or("no agent"))
-                            @if lane + 1 == MOST_LANES && agents.len() > MOST_LANES { " and others" }
+                            @if lane + 1 == MAX_LANES && agents.len() > MAX_LANES { " and others" }
                         }
                     }
                     span.relations { span.cause { "cause" } span.effect { "impact" } }
@@ -115,7 +114,7 @@ impl Graph<'_> {
         let outer = |step: &Node| keyed.get(step.header.within.as_deref()?).copied();
         self.steps
             .iter()
-            .map(|step| std::iter::successors(outer(step), |step| outer(step)).take(MOST_INDENT).count())
+            .map(|step| std::iter::successors(outer(step), |step| outer(step)).take(MAX_INDENT).count())
             .collect()
     }
 }

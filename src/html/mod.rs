@@ -9,8 +9,9 @@ pub(crate) mod value;
 
 use maud::{DOCTYPE, Markup, html};
 
-pub use self::report::Report;
 use crate::node::{Time, acts_on_terminal};
+
+pub use report::Report;
 
 pub(crate) const STYLE: &str = include_str!("style.css");
 

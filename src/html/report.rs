@@ -7,10 +7,9 @@ use sha2::{Digest, Sha256};
 
 use super::{STYLE, document, graph::Graph, plain, prose, step, value::Drawing, when};
 use crate::{
-    Field, Index, Node, NodeId,
-    api::{Findings, Shown},
-    log::Fault,
-    node::Time,
+    audit::{Findings, Shown},
+    error::Fault,
+    node::{Field, Index, Node, NodeId, Time},
 };
 
 /// What an auditor files.

@@ -8,10 +8,7 @@ use super::{
     value::gist,
     when,
 };
-use crate::{
-    Field, Node, NodeId, Value,
-    node::{Header, Payload, Status, abridged},
-};
+use crate::node::{Field, Header, Node, NodeId, Payload, Status, Value, abridged};
 
 /// Its kind, its name or else its agent, and whether it failed.
 pub(crate) fn title(header: &Header<'_>) -> Markup {

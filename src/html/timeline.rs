@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use crate::{Node, node::Time};
+use crate::node::{Node, Time};
 
 /// In seconds, as a recorder or a span gives it.
 pub(crate) fn duration_of(node: &Node) -> Option<f64> {

@@ -5,17 +5,16 @@ use std::ops::Range;
 use maud::{Markup, html};
 
 use super::{many, plain};
-use crate::{Value, node::abridged};
+use crate::node::{Value, abridged};
 
-const MOST_CHARS: usize = 1200;
-const MOST_ITEMS: usize = 100;
-const MOST_VALUES: usize = 2000;
+const MAX_CHARS: usize = 1200;
+const MAX_ITEMS: usize = 100;
+const MAX_VALUES: usize = 2000;
 /// Of a conversation inside a payload, only the last are shown at first.
-const MOST_MESSAGES: usize = 6;
-const MOST_DEPTH: usize = 12;
+const MAX_MESSAGES: usize = 6;
+const MAX_DEPTH: usize = 12;
 /// A smaller list or map starts unfolded.
 const SMALL_BYTES: usize = 120;
-
 /// The keys under which a map has what it says.
 const SAYING: [&str; 7] = ["messages", "content", "parts", "text", "thinking", "tool_calls", "function"];
 
@@ -34,7 +33,7 @@ type Child<'a> = (Option<&'a str>, Value<'a>);
 
 impl<'a> Drawing<'a> {
     pub fn of(value: &Value<'_>, address: Option<Address<'a>>) -> Markup {
-        Self { address, place: Vec::new(), top: 0, room: MOST_VALUES }.value(value)
+        Self { address, place: Vec::new(), top: 0, room: MAX_VALUES }.value(value)
     }
 
     /// What an [`Address`] stands for, if the value has it.
@@ -50,7 +49,7 @@ impl<'a> Drawing<'a> {
         let part = place.iter().try_fold(value.clone().into_owned(), inside)?;
         let part = part.opened().filter(|_| !items.is_empty()).unwrap_or(part);
         let mut drawing =
-            Self { address: Some(address), place: place.into(), top: place.len(), room: MOST_VALUES };
+            Self { address: Some(address), place: place.into(), top: place.len(), room: MAX_VALUES };
         Some(match (children(&part), part.as_str()) {
             (Some(all), _) => drawing.items(&all, items.start..items.end.min(all.len())),
             (_, Some(text)) => html! { span.text { (plain(text)) } },
@@ -70,8 +69,7 @@ impl<'a> Drawing<'a> {
         self.room = self.room.saturating_sub(1);
         let opened = self.address.and_then(|_| value.opened()).filter(|inner| children(inner).is_some());
         let value = opened.as_ref().unwrap_or(value);
-        let Some(all) = children(value).filter(|_| self.address.is_some() || self.depth() < MOST_DEPTH)
-        else {
+        let Some(all) = children(value).filter(|_| self.address.is_some() || self.depth() < MAX_DEPTH) else {
             return self.scalar(value);
         };
         if let Some(message) = self.message(value, &all).or_else(|| self.text_block(&all)) {
@@ -79,7 +77,7 @@ impl<'a> Drawing<'a> {
         }
         let is_chat = all.iter().all(|(key, item)| key.is_none() && role_of(item).is_some());
         let first =
-            if is_chat && self.address.is_some() { all.len().saturating_sub(MOST_MESSAGES) } else { 0 };
+            if is_chat && self.address.is_some() { all.len().saturating_sub(MAX_MESSAGES) } else { 0 };
         let inside = html! {
             @if first > 0 { div.cut { (self.more(0..first, &format!("Show {}", many(first as u64, "earlier message")))) } }
             (self.items(&all, first..all.len()))
@@ -101,9 +99,9 @@ impl<'a> Drawing<'a> {
         let shown = text.map_or_else(|| value.to_string(), Into::into);
         let length = shown.chars().count();
         html! {
-            @if length > MOST_CHARS && self.address.is_some() {
+            @if length > MAX_CHARS && self.address.is_some() {
                 span.cut {
-                    span.text.literal[text.is_none()] { (plain(&abridged(&shown, MOST_CHARS))) } " "
+                    span.text.literal[text.is_none()] { (plain(&abridged(&shown, MAX_CHARS))) } " "
                     (self.more(0..0, &format!("Show all {}", many(length as u64, "character"))))
                 }
             } @else {
@@ -116,7 +114,7 @@ impl<'a> Drawing<'a> {
         let mut drawn = Vec::new();
         for n in wanted.clone() {
             if self.address.is_some()
-                && (drawn.len() == MOST_ITEMS || self.room == 0 || self.depth() >= MOST_DEPTH)
+                && (drawn.len() == MAX_ITEMS || self.room == 0 || self.depth() >= MAX_DEPTH)
             {
                 let label = format!("Show {} more", wanted.end - n);
                 drawn.push(html! { div.cut { (self.more(n..wanted.end, &label)) } });
@@ -142,7 +140,7 @@ impl<'a> Drawing<'a> {
     }
 
     fn message(&mut self, value: &Value<'_>, all: &[Child<'_>]) -> Option<Markup> {
-        let role = role_of(value).filter(|_| all.len() <= 16 && self.depth() < MOST_DEPTH)?;
+        let role = role_of(value).filter(|_| all.len() <= 16 && self.depth() < MAX_DEPTH)?;
         Some(html! {
             div.message.user[role == "user"].assistant[role == "assistant"] {
                 div.role { (plain(&role)) }
@@ -160,7 +158,7 @@ impl<'a> Drawing<'a> {
 
     fn text_block(&mut self, all: &[Child<'_>]) -> Option<Markup> {
         let [(Some("type"), sort), (Some("text" | "content"), text)] = all else { return None };
-        (sort.as_str()? == "text" && self.depth() < MOST_DEPTH).then(|| self.child(1, text))
+        (sort.as_str()? == "text" && self.depth() < MAX_DEPTH).then(|| self.child(1, text))
     }
 }
 
@@ -213,6 +211,6 @@ pub(crate) fn gist(value: &Value<'_>) -> String {
 pub(crate) fn outline(value: &Value<'_>) -> Value<'static> {
     let short =
         value.entries().into_iter().flatten().filter(|(_, item)| item.as_msgpack().len() < SMALL_BYTES);
-    let fields = short.take(MOST_ITEMS).chain([(SAYING[0], gist(value).into())]);
+    let fields = short.take(MAX_ITEMS).chain([(SAYING[0], gist(value).into())]);
     Value::map(fields).unwrap_or_else(|_| Value::null())
 }

@@ -11,8 +11,8 @@ use super::{
     thread::Thread,
 };
 use crate::{
-    Field, Result, Step, Value,
-    node::{Invalid, Status},
+    error::Result,
+    node::{Field, Status, Step, Value, invalid::Invalid},
 };
 
 const WRAPPERS: [&str; 3] = ["messages", "traj", "history"];

@@ -9,7 +9,10 @@ use super::{
     sink::{RECORD, Sink},
     thread::Thread,
 };
-use crate::{Field, Result, Step, Value, node::Status};
+use crate::{
+    error::Result,
+    node::{Field, Status, Step, Value},
+};
 
 pub(super) fn recognises(line: Part<'_>) -> bool {
     let is_wrapped = matches!(

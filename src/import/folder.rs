@@ -8,9 +8,14 @@ use std::{
 use walkdir::{DirEntry, WalkDir};
 
 use super::{
-    ImportError, Imported, Importer, Input, Summary, claude_code::is_subagent_file, input::unreadable,
+    claude_code::is_subagent_file,
+    importer::{Imported, Importer},
 };
-use crate::{Error, log::Fault, node::Invalid};
+use crate::{
+    error::{Error, Fault},
+    ingest::{ImportError, Input, Summary, input::unreadable},
+    node::invalid::Invalid,
+};
 
 /// What is happening to a file.
 pub enum Event<'a> {

@@ -5,10 +5,13 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::{chat, claude_code, codex, otlp, part::Part, records::Records, swe_agent, vek};
-use crate::{Error, Result, node::Invalid};
+use crate::{
+    error::{Error, Result},
+    node::invalid::Invalid,
+};
 
 /// How many records may come before the first that shows what a file is.
-const MOST_UNKNOWN_RECORDS: usize = 100;
+const MAX_UNKNOWN_RECORDS: usize = 100;
 
 /// Another tool's way of writing a history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,7 +70,7 @@ impl Format {
             };
         }
         let (line, is_node) = (first.origin.line, first.part().get("kind").text().is_some());
-        for ahead in 0..MOST_UNKNOWN_RECORDS {
+        for ahead in 0..MAX_UNKNOWN_RECORDS {
             let Some(record) = records.peek(ahead)? else { break };
             if let Some(format) = Self::ALL.into_iter().find(|format| format.recognises(record.part())) {
                 return Ok(Some(format));

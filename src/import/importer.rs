@@ -6,22 +6,28 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Format, ImportError, Input, OnCommit, Place, Summary, chat,
+    chat,
     claude_code::{self, Subagents, is_subagent_file},
-    codex, lines, otlp,
+    codex,
+    format::Format,
+    lines, otlp,
     records::{Origin, Records},
-    sink::Sink,
+    sink::{Gap, Sink, Unfinished},
     swe_agent, vek,
 };
-use crate::{Error, Reader, Result, Writer};
+use crate::{
+    error::{Error, Result},
+    ingest::{ImportError, Input, InputPosition, OnCommit, Summary},
+    log::{FolderReader, FolderWriter},
+};
 
 /// Brings other tools' histories into a log. `docs/import.md` says what each format becomes.
 ///
 /// Importing a file again adds only what it has gained. A file of up to
 /// [`WHOLE_FILE_BYTES`](super::WHOLE_FILE_BYTES) goes in whole or not at all.
 pub struct Importer<'a> {
-    pub(super) writer: &'a Writer,
-    pub(crate) reader: Reader,
+    pub(super) writer: &'a FolderWriter,
+    pub(crate) reader: FolderReader,
     is_blind: bool,
     format: Option<Format>,
     subagents: Subagents,
@@ -45,32 +51,19 @@ pub struct Imported {
     pub unfinished: Vec<Unfinished>,
 }
 
-/// A step that names a parent, a call or a value that is neither in its file nor in the log.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Gap {
-    /// The step's key. It was imported.
-    pub node: String,
-    /// The id that it gave.
-    pub missing: String,
-}
-
-/// A last line that has no line end and is not JSON, as when it is still being written.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Unfinished {
-    /// The input's name.
-    pub file: String,
-    /// The line, from 1.
-    pub line: u64,
-}
-
 impl<'a> Importer<'a> {
     /// One that takes every input to have this format, or else tells each by its content.
-    pub fn new(writer: &'a Writer, format: Option<Format>) -> Result<Self> {
+    pub fn new(writer: &'a FolderWriter, format: Option<Format>) -> Result<Self> {
         Ok(Self::with(writer, writer.reader()?, format, false))
     }
 
     /// If it `is_blind`, repeats are told by their headers alone.
-    pub(crate) fn with(writer: &'a Writer, reader: Reader, format: Option<Format>, is_blind: bool) -> Self {
+    pub(crate) fn with(
+        writer: &'a FolderWriter,
+        reader: FolderReader,
+        format: Option<Format>,
+        is_blind: bool,
+    ) -> Self {
         let (subagents, taken_along) = Default::default();
         Self { writer, reader, is_blind, format, subagents, taken_along }
     }
@@ -127,7 +120,7 @@ impl<'a> Importer<'a> {
     }
 }
 
-fn failure(
+pub(super) fn failure(
     file: &str,
     origin: &Origin,
     cause: Error,
@@ -135,8 +128,8 @@ fn failure(
     is_recognised: bool,
 ) -> Box<ImportError> {
     let subagent_file = (*origin.file != *file).then(|| (*origin.file).into());
-    let place =
-        matches!(cause, Error::Invalid(_) | Error::Refused { .. }).then_some(Place::Line(origin.line));
+    let place = matches!(cause, Error::Invalid(_) | Error::Refused { .. })
+        .then_some(InputPosition::Line(origin.line));
     ImportError { input: file.into(), subagent_file, place, cause, kept, named_by_input: true, is_recognised }
         .into()
 }

@@ -6,7 +6,10 @@ use super::{
     sink::{RECORD, Sink},
     thread::Thread,
 };
-use crate::{Field, Result, Step};
+use crate::{
+    error::Result,
+    node::{Field, Step},
+};
 
 pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> Result<()> {
     let mut thread = Thread::new(name);

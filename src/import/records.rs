@@ -2,16 +2,16 @@
 
 use std::{collections::VecDeque, io::Read, rc::Rc};
 
-use super::{
-    Input,
-    chunk::Chunk,
-    input::unreadable,
-    part::Part,
-    split::{RECORD_NESTING, Splitter},
-};
+use super::part::Part;
 use crate::{
-    Error, Result, Value,
-    node::{Invalid, Repairs, value::builder::Builder},
+    error::{Error, Result},
+    ingest::{
+        Input,
+        chunk::Chunk,
+        input::unreadable,
+        split::{RECORD_NESTING, Splitter},
+    },
+    node::{Repairs, Value, invalid::Invalid, value::builder::Builder},
 };
 
 const CHUNK_BYTES: usize = 256 << 10;

@@ -3,34 +3,35 @@
 use std::mem;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{
-    Gap, OnCommit, Summary, Unfinished, WHOLE_FILE_BYTES,
-    nodes::commit_bytes,
     part::Part,
     records::{Origin, Record, Records},
 };
 use crate::{
-    Error, Field, Reader, Receipt, Result, Step, Value, Writer,
+    error::{Error, Refusal, Result},
+    ingest::{OnCommit, Summary, WHOLE_FILE_BYTES, bulk::commit_bytes},
     log::{
-        Refusal,
-        batch::BatchBuilder,
-        masks::Masks,
-        sequencer::{OnRefusal, Request},
+        FolderReader, FolderWriter, Receipt,
+        write::{
+            batch::BatchBuilder,
+            sequencer::{CommitRequest, OnRefusal},
+        },
     },
-    node::{Header, Terms},
+    masking::apply::Masks,
+    node::{Field, Header, Precondition, Step, Value},
 };
 
 /// The kind of whatever a file holds that is no step of an agent's.
 pub(super) const RECORD: &str = "record";
-
 /// What a step's copies in several files may differ in, and still be one step.
 const SESSION_FIELD: &str = "sessionId";
 
 pub(super) struct Sink<'a> {
-    pub writer: &'a Writer,
+    pub writer: &'a FolderWriter,
     /// The log as it was before this file.
-    pub reader: &'a Reader,
+    pub reader: &'a FolderReader,
     on_commit: OnCommit<'a>,
     batch: BatchBuilder<'a>,
     /// Of each step in the batch.
@@ -70,8 +71,8 @@ impl Versions {
 
 impl<'a> Sink<'a> {
     pub fn new(
-        writer: &'a Writer,
-        reader: &'a Reader,
+        writer: &'a FolderWriter,
+        reader: &'a FolderReader,
         origin: Origin,
         size: Option<u64>,
         on_commit: OnCommit<'a>,
@@ -173,7 +174,7 @@ impl<'a> Sink<'a> {
         }
         let placed = Placed { key: key_of(versions.len()), run: step.header.run.to_string() };
         versions.whole.insert(content, placed.clone());
-        self.push(step.key(&placed.key).on(Terms::InferredParents)).map(|()| placed)
+        self.push(step.key(&placed.key).on(Precondition::InferredParents)).map(|()| placed)
     }
 
     /// Keeps a record that is no step, in the run `name`.
@@ -214,7 +215,7 @@ impl<'a> Sink<'a> {
         }
         let batch = mem::replace(&mut self.batch, BatchBuilder::new(&self.writer.folder, 0)?).finish();
         let on_refusal = if self.is_whole { OnRefusal::DropAll } else { OnRefusal::KeepEarlier };
-        let mut request = Request::new(vec![batch], on_refusal);
+        let mut request = CommitRequest::new(vec![batch], on_refusal);
         request.is_blind = self.is_blind;
         let (outcome, origins) = (self.writer.submit(request), mem::take(&mut self.origins));
         self.count(&outcome.receipts);
@@ -243,4 +244,22 @@ fn digest(masks: &Masks, header: &Header<'_>, payloads: [Option<&Value<'_>>; 3])
         hasher.update(&payload.as_ref().map(Value::digest).unwrap_or_default());
     }
     hasher.finalize()
+}
+
+/// A step that names a parent, a call or a value that is neither in its file nor in the log.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    /// The step's key. It was imported.
+    pub node: String,
+    /// The id that it gave.
+    pub missing: String,
+}
+
+/// A last line that has no line end and is not JSON, as when it is still being written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unfinished {
+    /// The input's name.
+    pub file: String,
+    /// The line, from 1.
+    pub line: u64,
 }

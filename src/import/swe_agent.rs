@@ -9,8 +9,8 @@ use super::{
     thread::Thread,
 };
 use crate::{
-    Field, Result, Step,
-    node::{Invalid, Status},
+    error::Result,
+    node::{Field, Status, Step, invalid::Invalid},
 };
 
 const SETUP: [&str; 2] = ["environment", "replay_config"];

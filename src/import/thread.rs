@@ -5,10 +5,10 @@ use std::{collections::BTreeSet, mem};
 use foldhash::HashMap;
 
 use super::{part::Part, sink::Sink};
-use crate::{Result, Step};
+use crate::{error::Result, node::Step};
 
 /// Siblings repeat their parents. After more than this, one call goes first, so that edges do not grow as the square.
-const MOST_SHARED_PARENTS: usize = 64;
+const MAX_SHARED_PARENTS: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Thread {
@@ -89,8 +89,7 @@ impl Thread {
             Some(parents) => mem::replace(&mut self.loose_ends, parents),
             None => BTreeSet::new(),
         };
-        let parents =
-            (waits && self.loose_ends.len() <= MOST_SHARED_PARENTS).then(|| self.loose_ends.clone());
+        let parents = (waits && self.loose_ends.len() <= MAX_SHARED_PARENTS).then(|| self.loose_ends.clone());
         let key = self.add(step, place, None, sink)?;
         self.loose_ends = siblings;
         self.loose_ends.insert(key.clone());

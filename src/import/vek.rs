@@ -11,7 +11,11 @@ use super::{
     records::{Record, Records},
     sink::{Placed, Sink},
 };
-use crate::{Error, Field, Result, Step, Value};
+use crate::{
+    error::{Error, Result},
+    history,
+    node::{Field, Step, Value},
+};
 
 /// The three tables, each with the `type` that its rows have in JSON Lines.
 const TABLES: [(&str, &str); 3] = [("refs", "ref"), ("nodes", "node"), ("objects", "object")];
@@ -110,11 +114,11 @@ fn tag(name: &str, key: &str, sink: &mut Sink<'_>) -> Result<()> {
     sink.reader.refresh()?;
     let index = sink.reader.find_key(key)?.ok_or_else(|| Error::NoNode(key.into()))?;
     // Someone may have moved it since the last import.
-    if sink.reader.tag_history(name)?.iter().any(|placing| placing.index == index) {
+    if history::tag_history(&sink.reader, name)?.iter().any(|placing| placing.index == index) {
         sink.summary.duplicates += 1;
         return Ok(());
     }
-    sink.writer.tag(name, sink.reader.id_at(index)?).map(|receipt| sink.count(&[receipt]))
+    history::tag(&sink.writer, name, sink.reader.id_at(index)?).map(|receipt| sink.count(&[receipt]))
 }
 
 struct Export<'a> {

@@ -5,8 +5,7 @@ use std::{fmt, str::FromStr, time::Duration};
 use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize};
 
-use super::Error;
-use crate::node::Time;
+use crate::{error::Error, node::Time};
 
 /// A length of time in whole seconds, written like `90s`, `12h`, `30d` or `2 weeks`. A day is 24 hours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,7 +17,7 @@ impl Age {
     pub const ZERO: Self = Self(0);
 
     /// Whether this much time lies between the two. Zero does, even if the clock has gone back.
-    pub(super) fn has_passed(self, since: Time, now: Time) -> bool {
+    pub(crate) fn has_passed(self, since: Time, now: Time) -> bool {
         Duration::from_nanos(now.0.saturating_sub(since.0).max(0) as u64).as_secs() >= self.0
     }
 }

@@ -3,22 +3,23 @@
 use std::path::Path;
 
 use super::{
-    Env, Error, Result, Settings,
-    epochs::Sealed,
-    folder::{
-        Birth, CONFIG, Config, EPOCHS, Folder, LOCK, LOCK_QUEUE, MARK, MigrationSource, SEGMENTS,
-        SPARE_CONFIG, WriteLock,
-    },
+    config::{Config, FixedSettings, MigrationSource, Settings},
+    env::Env,
+    epoch::record::EpochRecord,
+    folder::Folder,
     key_folder::KeyFolder,
-    signer::SecretKey,
+    layout::{CONFIG, EPOCHS, LOCK, LOCK_QUEUE, MARK, SEGMENTS, SPARE_CONFIG},
+    lock::WriteLock,
+    secret_key::SecretKey,
 };
 use crate::{
-    disk::{Access, Files, Lock, absent_as_none},
-    merkle::{Hash, TreeSize},
-    segment::{self, Hot, LogId, Position, SecretCheck, Tier},
+    disk::{Files, Lock, absent_as_none, interface::Access},
+    error::{Error, Result},
+    merkle::{hash::Hash, size::TreeSize},
+    segment::{self, Hot, Position, SecretCheck, Tier, log_id::LogId},
 };
 
-pub(super) fn create(
+pub(crate) fn create(
     dir: &Path,
     key_dir: &Path,
     env: &Env,
@@ -33,7 +34,8 @@ pub(super) fn create(
     let &Settings { reproducible, segment_size, compact_after, .. } = settings;
     let secret = settings.encrypt.then(|| env.random_bytes());
     let encryption = secret.as_ref().map(SecretCheck::of);
-    let birth = Birth { format: 1, id, key: key.public.clone(), reproducible, segment_size, encryption };
+    let birth =
+        FixedSettings { format: 1, id, key: key.public.clone(), reproducible, segment_size, encryption };
     let folder = Folder::new(dir, env, Config { migrating_from, ..Config::new(birth, compact_after) });
 
     let keys = KeyFolder::new(&folder.files, key_dir, id);
@@ -42,11 +44,11 @@ pub(super) fn create(
     keys.remember(&key.checkpoint(TreeSize(0), Hash::empty()))?;
     keys.set_primary(&folder.record_as_primary(None, 0)?)?;
     // Epoch 0 is the empty log, so that there is always a checkpoint to read without the key.
-    fill(&folder, &Sealed::sign(&folder, &key, None, Position::start_of(0), Hash::empty()))
+    fill(&folder, &EpochRecord::sign(&folder, &key, None, Position::start_of(0), Hash::empty()))
 }
 
 /// Takes a new or empty folder.
-pub(super) fn claim(files: &Files, dir: &Path) -> Result<Lock> {
+pub(crate) fn claim(files: &Files, dir: &Path) -> Result<Lock> {
     files.create_dirs(dir)?;
     // A folder with the lock is being made into a log by someone else, so it is judged only under the lock.
     let names = files.list(dir)?;
@@ -58,7 +60,7 @@ pub(super) fn claim(files: &Files, dir: &Path) -> Result<Lock> {
 }
 
 /// Writes an empty log's files.
-pub(super) fn fill(folder: &Folder, first_epoch: &Sealed) -> Result<()> {
+pub(crate) fn fill(folder: &Folder, first_epoch: &EpochRecord) -> Result<()> {
     folder.files.create_dirs(&folder.path(SEGMENTS))?;
     folder.files.replace(&folder.segment_path(Tier::Hot, 0), &Hot::header(folder.config.id, 0))?;
     folder.files.replace(&folder.path(EPOCHS), &first_epoch.record)?;

@@ -6,12 +6,12 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use super::Error;
 use crate::{
-    disk::{Disk, DiskError, OsDisk},
+    disk::{OsDisk, error::DiskError, interface::Disk},
+    error::Error,
     node::Time,
+    object_store::{self, Store},
     segment::Remote,
-    stores::{self, Store},
 };
 
 /// The disk, the clock, the source of randomness and the way to an archive.
@@ -34,6 +34,7 @@ pub struct Env {
 }
 
 type Connect = dyn Fn(&str, &Arc<dyn Disk>) -> io::Result<Arc<dyn Store>> + Send + Sync;
+
 type Fill = dyn Fn(&mut [u8]) + Send + Sync;
 
 impl Default for Env {
@@ -45,7 +46,7 @@ impl Default for Env {
             }),
             random: Arc::new(|bytes| getrandom::fill(bytes).expect("the system has a source of randomness")),
             idle: Some(Duration::from_secs(1)),
-            connect: Arc::new(stores::connect),
+            connect: Arc::new(object_store::connect),
             warn: Arc::new(|_| {}),
         }
     }

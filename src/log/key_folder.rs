@@ -4,21 +4,21 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    Error, Result,
-    folder::{MOST_CONFIG_BYTES, to_json},
-    role::{PrimaryRecord, unless_hidden},
-    signer::SecretKey,
+    config::{MAX_CONFIG_BYTES, to_json},
+    identity::PrimaryRecord,
+    secret_key::SecretKey,
 };
 use crate::{
-    Value,
-    disk::{Access, Files, Lock, absent_as_none},
-    segment::{LogId, SecretCheck},
-    verify::{Checkpoint, VerifierKey, VerifyError},
+    disk::{Files, Lock, absent_as_none, files::unless_hidden, interface::Access},
+    error::{Error, Result},
+    node::Value,
+    segment::{SecretCheck, log_id::LogId},
+    verify::{Checkpoint, VerifierKey, error::VerifyError},
 };
 
 /// More than a key or our own checkpoint can take.
-const MOST_FILE_BYTES: usize = 4096;
-pub(super) const SECRET_PREFIX: &str = "PAYLOAD+SECRET+";
+const MAX_FILE_BYTES: usize = 4096;
+pub(crate) const SECRET_PREFIX: &str = "PAYLOAD+SECRET+";
 
 #[derive(Clone)]
 pub(crate) struct KeyFolder {
@@ -58,7 +58,7 @@ impl KeyFolder {
         let Some(file) = unless_hidden(self.files.open(&self.primary_path(), Access::Read))? else {
             return Ok(None);
         };
-        let json = file.read(0, MOST_CONFIG_BYTES.min(file.size()? as usize))?;
+        let json = file.read(0, MAX_CONFIG_BYTES.min(file.size()? as usize))?;
         Ok(Value::from_json_bytes(&json).and_then(|record| record.decode()).ok())
     }
 
@@ -73,10 +73,10 @@ impl KeyFolder {
                 .filter(|secret| SecretCheck::of(secret) == check);
             secret.ok_or_else(|| Error::WrongSecret(self.secret_path()))
         };
-        absent_as_none(self.files.read(&self.secret_path(), MOST_FILE_BYTES))?.map(decode).transpose()
+        absent_as_none(self.files.read(&self.secret_path(), MAX_FILE_BYTES))?.map(decode).transpose()
     }
 
-    pub(super) fn add_payload_secret(&self, secret: &[u8; 32]) -> Result<()> {
+    pub(crate) fn add_payload_secret(&self, secret: &[u8; 32]) -> Result<()> {
         self.create()?;
         Ok(self.files.replace(&self.secret_path(), encode_secret(secret).as_bytes())?)
     }
@@ -86,8 +86,8 @@ impl KeyFolder {
         Ok(self.files.open(&self.dir.join(format!("{}.lock", self.log)), Access::Create)?.lock()?)
     }
 
-    pub(super) fn secret(&self, key: &VerifierKey) -> Result<Option<SecretKey>> {
-        let text = absent_as_none(self.files.read(&self.key_path(key), MOST_FILE_BYTES))?;
+    pub(crate) fn secret(&self, key: &VerifierKey) -> Result<Option<SecretKey>> {
+        let text = absent_as_none(self.files.read(&self.key_path(key), MAX_FILE_BYTES))?;
         Ok(text
             .and_then(|text| SecretKey::decode(&String::from_utf8_lossy(&text)))
             .filter(|secret| secret.public == *key))
@@ -97,7 +97,7 @@ impl KeyFolder {
         Ok(self.secret(key)?.is_some())
     }
 
-    pub(super) fn add(&self, key: &SecretKey) -> Result<()> {
+    pub(crate) fn add(&self, key: &SecretKey) -> Result<()> {
         self.create()?;
         Ok(self.files.replace(&self.key_path(&key.public), (key.encode() + "\n").as_bytes())?)
     }
@@ -115,7 +115,7 @@ impl KeyFolder {
     }
 
     pub fn last_text(&self) -> Result<Option<Vec<u8>>> {
-        Ok(absent_as_none(self.files.read(&self.last_path(), MOST_FILE_BYTES))?)
+        Ok(absent_as_none(self.files.read(&self.last_path(), MAX_FILE_BYTES))?)
     }
 
     /// What [`Self::last_text`] says. It may be signed by another key than `key`, if one of the two is newer.
@@ -125,7 +125,7 @@ impl KeyFolder {
 
     /// The last checkpoint, unless it is missing, damaged, or closed to this user.
     pub fn last_if_intact(&self, key: &VerifierKey) -> Result<Option<Checkpoint>> {
-        let text = unless_hidden(self.files.read(&self.last_path(), MOST_FILE_BYTES))?;
+        let text = unless_hidden(self.files.read(&self.last_path(), MAX_FILE_BYTES))?;
         Ok(text.and_then(|text| self.parse_last(&text, key).ok()))
     }
 
@@ -142,10 +142,10 @@ pub(crate) fn intact_checkpoint(text: &[u8], key: &VerifierKey) -> Option<Checkp
     matches!(checkpoint.verify(key), Ok(_) | Err(VerifyError::Unsigned)).then_some(checkpoint)
 }
 
-pub(super) fn encode_secret(secret: &[u8; 32]) -> String {
+pub(crate) fn encode_secret(secret: &[u8; 32]) -> String {
     format!("{SECRET_PREFIX}{}\n", hex::encode(secret))
 }
 
-pub(super) fn decode_secret(line: &str) -> Option<[u8; 32]> {
+pub(crate) fn decode_secret(line: &str) -> Option<[u8; 32]> {
     hex::FromHex::from_hex(line.trim_start_matches('\u{feff}').trim().strip_prefix(SECRET_PREFIX)?).ok()
 }

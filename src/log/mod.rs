@@ -1,319 +1,46 @@
-//! The embedded engine: writers, readers, epochs, indexes, recovery and the audit.
+//! The storage engine: a log's folder, its reader and writer, epochs, indexes, recovery and compaction.
 
-mod adoption;
 mod age;
-pub(crate) mod audit;
-mod backup;
-pub(crate) mod batch;
 pub(crate) mod compact;
-mod create;
-pub(crate) mod draft;
-mod engine;
+pub(crate) mod config;
+pub(crate) mod create;
 mod env;
-pub(crate) mod epochs;
-pub(crate) mod erasure;
-mod error;
-mod extent;
+pub(crate) mod epoch;
+mod erasure_markers;
 pub(crate) mod folder;
-mod group;
-mod housekeeping;
-mod index;
+pub(crate) mod identity;
+pub(crate) mod index;
 pub(crate) mod key_folder;
-mod key_transfer;
-mod last_audit;
-mod links;
-mod lookup;
-pub(crate) mod masks;
-mod nodes;
-mod promotion;
-mod prove;
-mod reader;
-mod recovery;
-mod rehash;
-pub(crate) mod repair;
-mod repeat;
-pub(crate) mod replica;
+pub(crate) mod layout;
+mod location;
+pub(crate) mod lock;
+mod progress;
+pub(crate) mod read;
+pub(crate) mod recovery;
 pub(crate) mod role;
-mod rollback;
-mod rotation;
-mod salvage;
-pub(crate) mod sequencer;
-pub(crate) mod sift;
-mod signer;
-mod state;
-mod usage;
-mod view;
-mod witnesses;
-mod writer;
-
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+pub(crate) mod secret_key;
+mod settings;
+pub(crate) mod validate;
+pub(crate) mod write;
 
 pub use age::Age;
-pub use audit::{Audit, AuditOptions};
-pub use compact::{Compacted, Select};
+pub use compact::closed::{Compacted, Select};
+pub use config::{ArchiveState, ReplicaState, Settings, Witness};
 pub use env::Env;
-pub use epochs::Epoch;
-pub use erasure::Hold;
-pub use error::{Error, Fault, Refusal, Result};
-pub use folder::{ArchiveState, ReplicaState, Settings};
-pub use last_audit::{Extras, LastAudit};
-pub use links::Link;
-pub use masks::{Mask, names_a_credential};
-pub use reader::{Reader, Run};
+pub use epoch::record::Epoch;
+pub use layout::DEFAULT_FOLDER;
+pub use location::Location;
+pub use progress::Progress;
+pub use read::{
+    links::Link,
+    reader::{FolderReader, Run},
+    rollback::Lag,
+    usage::{TierUsage, Usage},
+};
 pub use recovery::SetAside;
-pub use repair::Repaired;
 pub use role::Role;
-pub use rollback::Lag;
-pub use rotation::Rotated;
-pub use sequencer::{COMMIT_NODES, Receipt};
-pub use state::Coverage;
-pub use usage::{TierUsage, Usage};
-pub use witnesses::Witness;
-pub use writer::Writer;
-
-use self::{
-    folder::{Folder, MigrationSource},
-    key_folder::KeyFolder,
-    role::Primary,
+pub use write::{
+    engine::Rotated,
+    sequencer::{COMMIT_NODES, Receipt},
+    writer::FolderWriter,
 };
-use crate::{
-    disk::Files,
-    merkle::TreeSize,
-    segment::{Cipher, LogId, Secrecy, SecretCheck},
-    verify::{Checkpoint, VerifierKey},
-};
-
-/// Told how many nodes are done, and of how many, from any thread.
-pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
-
-/// The name of the folder that [`Log::nearest`] looks for.
-pub const DEFAULT_FOLDER: &str = ".stepseal";
-
-/// Where a log is, or is to be. Nothing is read until a handle is asked for.
-#[derive(Clone)]
-#[must_use]
-pub struct Log {
-    dir: PathBuf,
-    key_dir: Option<PathBuf>,
-    pub(crate) env: Env,
-    writers_compact: bool,
-}
-
-impl Log {
-    /// The log in a folder. Its key is in `STEPSEAL_KEY_DIR`, or else in the user's data folder.
-    pub fn at(dir: impl Into<PathBuf>) -> Self {
-        let from_env = std::env::var_os("STEPSEAL_KEY_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
-        let key_dir = from_env.or_else(|| Some(dirs::data_dir()?.join("stepseal/keys")));
-        Self { dir: dir.into(), key_dir, env: Env::default(), writers_compact: true }
-    }
-
-    /// The log in the nearest `.stepseal` folder from `start` upwards, or else where one would go in `start`.
-    pub fn nearest(start: &Path) -> Self {
-        let found = start.ancestors().map(|dir| dir.join(DEFAULT_FOLDER)).find(|dir| dir.is_dir());
-        Self::at(found.unwrap_or_else(|| start.join(DEFAULT_FOLDER)))
-    }
-
-    /// Keeps the signing key in another folder, which must be outside the log's.
-    pub fn with_key_dir(self, key_dir: impl Into<PathBuf>) -> Self {
-        Self { key_dir: Some(key_dir.into()), ..self }
-    }
-
-    /// Uses another disk, clock or source of randomness.
-    pub fn with_env(self, env: Env) -> Self {
-        Self { env, ..self }
-    }
-
-    /// The disk, clock and source of randomness that this handle uses.
-    pub fn env(&self) -> &Env {
-        &self.env
-    }
-
-    /// Keeps this handle's writers from compacting, whatever the log's setting.
-    pub fn without_compaction(self) -> Self {
-        Self { writers_compact: false, ..self }
-    }
-
-    /// The log in another folder, with the same key folder and environment.
-    pub(crate) fn beside(&self, dir: &Path) -> Self {
-        Self { dir: dir.into(), ..self.clone() }
-    }
-
-    /// The log's folder.
-    pub fn dir(&self) -> &Path {
-        &self.dir
-    }
-
-    /// The key that the log says is its own. A verifier should get it by a way that it trusts.
-    pub fn key(&self) -> Result<VerifierKey> {
-        Ok(self.folder()?.epochs()?.last.key)
-    }
-
-    /// Where the log's signing key belongs.
-    pub fn key_file(&self) -> Result<PathBuf> {
-        Ok(self.key_folder()?.key_path(&self.key()?))
-    }
-
-    /// Where the secret that encrypts its payloads belongs, if they are encrypted.
-    pub fn secret_file(&self) -> Result<Option<PathBuf>> {
-        let folder = self.folder()?;
-        folder.secrecy.is_encrypted().then(|| Ok(folder.keys()?.secret_path())).transpose()
-    }
-
-    /// How long after it is closed writers compact a segment by themselves, if they do.
-    pub fn compact_after(&self) -> Result<Option<Age>> {
-        Ok(self.folder()?.config.compact_after)
-    }
-
-    /// Where the log is archived, and how far.
-    pub fn archive_state(&self) -> Result<Option<ArchiveState>> {
-        Ok(self.folder()?.config.archive.clone())
-    }
-
-    /// What the log is a replica of, if it is one.
-    pub fn replica_state(&self) -> Result<Option<ReplicaState>> {
-        Ok(self.folder()?.config.replica.clone())
-    }
-
-    /// Changes [`Self::compact_after`], for writers that are running too.
-    pub fn set_compact_after(&self, age: Option<Age>) -> Result<()> {
-        self.folder()?.change_config(|config| config.compact_after = age)
-    }
-
-    /// Makes a new, empty log and its signing key.
-    pub fn create(&self, settings: &Settings) -> Result<()> {
-        create::create(&self.dir, self.outside_key_dir()?, &self.env, settings, None)
-    }
-
-    /// Makes a log with the default settings unless there is one, and says whether it did.
-    pub fn create_if_missing(&self) -> Result<bool> {
-        self.create_unless_there(&Settings::default())
-    }
-
-    /// Likewise with these settings. It fails if there is one that lacks the origin, encryption or reproducibility
-    /// that they ask for.
-    pub fn create_unless_there(&self, settings: &Settings) -> Result<bool> {
-        match self.folder() {
-            Err(Error::NoLog(_)) => match self.create(settings) {
-                Err(Error::Exists(_)) => self.create_unless_there(settings),
-                created => created.map(|()| true),
-            },
-            found => settings.check_met_by(&found?.config).map(|()| false),
-        }
-    }
-
-    /// Opens the log for appending, after recovering from any crash. It fails without the signing key, and in a
-    /// copy or a replica.
-    pub fn writer(&self) -> Result<Writer> {
-        Writer::open(&Primary::of(self.folder()?)?, self.writers_compact)
-    }
-
-    /// Opens the log for reading and proving.
-    pub fn reader(&self) -> Result<Reader> {
-        let folder = self.folder()?;
-        // A reader needs no key folder, and may be unable to write there.
-        let _ = folder.record_place();
-        Reader::open(folder)
-    }
-
-    /// Checks every payload, id, parent, tree hash, index entry and epoch against the stored bytes.
-    /// It never reaches for the archive; [`Self::audit_deep`] does.
-    ///
-    /// A primary must also extend the last checkpoint in the key folder, if this user has one.
-    pub fn audit(&self, options: &AuditOptions<'_>) -> Result<Audit> {
-        let folder = self.folder()?;
-        let _ = folder.record_place();
-        audit::audit_against_key_folder(&folder, options)
-    }
-
-    /// The latest checkpoint, after sealing if it covers fewer than `size` nodes. Only that needs the key.
-    pub fn checkpoint_covering(&self, reader: &Reader, size: TreeSize) -> Result<Checkpoint> {
-        let latest = reader.latest_epoch().checkpoint;
-        if latest.size() >= size { Ok(latest) } else { Ok(self.signer()?.close()?.checkpoint) }
-    }
-
-    /// The checkpoint for exactly `size` nodes. If no epoch ended there, it is signed now, with the key.
-    pub fn checkpoint_of_size(&self, reader: &Reader, size: TreeSize) -> Result<Checkpoint> {
-        match reader.epoch_of_size(size)? {
-            Some(epoch) => Ok(epoch.checkpoint),
-            None if size > reader.size() => Err(Error::BeyondEnd { asked: size, size: reader.size() }),
-            None => self.signer()?.sign_size(size),
-        }
-    }
-
-    /// A writer for one who came to sign, and should not be kept waiting by compaction.
-    pub(crate) fn signer(&self) -> Result<Writer> {
-        Writer::open(&Primary::of(self.folder()?)?, false)
-    }
-
-    /// Creates this log to take in the nodes of another, or finds it as a stopped migration left it. No other handle
-    /// opens it until `migrating_from` is taken out of its settings.
-    pub(crate) fn migration_writer(&self, settings: &Settings, from: MigrationSource) -> Result<Writer> {
-        match create::create(&self.dir, self.outside_key_dir()?, &self.env, settings, Some(from)) {
-            Ok(()) | Err(Error::Exists(_)) => {}
-            Err(error) => return Err(error),
-        }
-        let folder = self.unlocked(Folder::open(&self.dir, &self.env)?)?;
-        match folder.config.migrating_from {
-            Some(begun) if begun.log == from.log => begun.check_same_erasures(from, &self.dir)?,
-            _ => return Err(Error::Exists(self.dir.clone())),
-        }
-        settings.check_met_by(&folder.config)?;
-        Writer::open(&Primary::of(folder)?, self.writers_compact)
-    }
-
-    pub(crate) fn folder(&self) -> Result<Arc<Folder>> {
-        match Folder::open(&self.dir, &self.env)? {
-            folder if folder.config.migrating_from.is_some() => Err(Error::Unfinished(self.dir.clone())),
-            folder => self.unlocked(folder),
-        }
-    }
-
-    /// The same folder with its key folder, and with its secret if it is encrypted and the key folder has that.
-    pub(crate) fn unlocked(&self, mut folder: Folder) -> Result<Arc<Folder>> {
-        folder.secrecy = self.secrecy(folder.config.id, folder.config.encryption)?.0;
-        folder.keys = self.key_dir.as_ref().map(|dir| KeyFolder::new(&folder.files, dir, folder.config.id));
-        Ok(folder.into())
-    }
-
-    /// How far one can read a log's payloads here, and where its secret belongs.
-    pub(crate) fn secrecy(&self, log: LogId, check: Option<SecretCheck>) -> Result<(Secrecy, PathBuf)> {
-        let keys = KeyFolder::new(
-            &Files(self.env.disk.clone()),
-            self.key_dir.as_deref().unwrap_or("".as_ref()),
-            log,
-        );
-        let secret = check
-            .filter(|_| self.key_dir.is_some())
-            .map(|check| keys.payload_secret(check))
-            .transpose()?
-            .flatten();
-        let cipher = secret.map(|secret| Cipher { secret, random: self.env.random.clone() }.into());
-        Ok((Secrecy { check, cipher }, keys.secret_path()))
-    }
-
-    pub(crate) fn key_folder(&self) -> Result<KeyFolder> {
-        self.folder()?.keys().cloned()
-    }
-
-    /// Whether a path is inside the log's folder, where nothing belongs that must outlive it or stay secret.
-    pub fn contains(&self, path: &Path) -> bool {
-        crate::disk::is_within(path, &self.dir)
-    }
-
-    /// The key folder, for putting a key in.
-    pub(crate) fn outside_key_dir(&self) -> Result<&Path> {
-        if self.contains(self.key_dir()?) {
-            let rule =
-                "the key folder must be outside the log, or handing over the log would hand over its key";
-            return Err(Error::BadSetting(rule.into()));
-        }
-        self.key_dir()
-    }
-
-    fn key_dir(&self) -> Result<&Path> {
-        self.key_dir.as_deref().ok_or_else(folder::no_key_folder)
-    }
-}

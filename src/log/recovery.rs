@@ -5,13 +5,13 @@
 use std::{io, path::PathBuf};
 
 use super::{
-    Result,
-    epochs::RECORD_BYTES,
-    extent::Extent,
-    folder::{EPOCHS, Folder, SEGMENTS, SET_ASIDE},
+    epoch::{extent::Extent, record::RECORD_BYTES},
+    folder::Folder,
+    layout::{EPOCHS, SEGMENTS, SET_ASIDE},
 };
 use crate::{
-    disk::{Access, DiskError, File},
+    disk::{File, error::DiskError, interface::Access},
+    error::Result,
     segment::{Hot, Position, Rest, Tier, encode_closing},
 };
 
@@ -27,7 +27,7 @@ pub struct SetAside {
 }
 
 /// Makes everything in `extent` durable and removes what follows it. Returns where the next commit goes.
-pub(super) fn recover(folder: &Folder, extent: &Extent, set_aside: &mut Vec<SetAside>) -> Result<Position> {
+pub(crate) fn recover(folder: &Folder, extent: &Extent, set_aside: &mut Vec<SetAside>) -> Result<Position> {
     let (files, end) = (&folder.files, extent.end);
     // The process that made these names may have died before it synced them.
     if extent.mark.is_none() {
@@ -82,7 +82,7 @@ fn save_torn_tail(folder: &Folder, segment: &File, end: Position) -> Result<SetA
 }
 
 /// Closes `segment` at `end` and makes the next. Doing it twice is harmless.
-pub(super) fn start_next_segment(folder: &Folder, segment: &File, end: Position) -> Result<Position> {
+pub(crate) fn start_next_segment(folder: &Folder, segment: &File, end: Position) -> Result<Position> {
     let closing = encode_closing(folder.config.id, end);
     segment.write(end.offset, &closing)?;
     segment.truncate(end.offset + closing.len() as u64)?;

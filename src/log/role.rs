@@ -4,23 +4,25 @@
 //! the primary by the identity of its folder, which the key folder records.
 
 use std::{
-    ffi::OsStr,
-    fmt,
     io::ErrorKind,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Error, Log, Reader, Result,
-    folder::{Config, Folder},
+    config::Config,
+    folder::Folder,
+    identity::{CopyMark, FolderId, PrimaryRecord, StoredPath},
     key_folder::KeyFolder,
 };
-use crate::disk::{DiskError, FileId};
+use crate::{
+    disk::files::unless_hidden,
+    error::{Error, Result},
+};
 
 /// How many of the paths that have led to the primary are remembered. Each container may have its own.
 const MAX_PLACES: usize = 8;
@@ -51,69 +53,6 @@ impl Role {
     }
 }
 
-/// The mark in a copy's `log.json`, which says how the folder became one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum CopyMark {
-    Backup,
-    Restored,
-    Replaced,
-    /// Its `log.json` was made anew, and nothing showed that it had been the primary.
-    Repaired,
-}
-
-impl fmt::Display for CopyMark {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Backup => "it is a backup",
-            Self::Restored => "it was restored from an archive",
-            Self::Replaced => "another folder was promoted in its place",
-            Self::Repaired => "its role was lost with its log.json",
-        })
-    }
-}
-
-/// Names a folder in a way that survives a rename, a symbolic link, a bind mount and a reboot, but not copying.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct FolderId {
-    inode: u64,
-    birth: i64,
-}
-
-impl From<FileId> for FolderId {
-    fn from(FileId { inode, birth, .. }: FileId) -> Self {
-        Self { inode, birth }
-    }
-}
-
-/// The promotion by which a folder became the primary. A copy of that folder carries it too.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Term {
-    /// Higher than that of every earlier promotion. The folder in which the log was created has 0.
-    pub number: u64,
-    pub folder: FolderId,
-}
-
-/// An absolute path, in a form that JSON can hold whatever its bytes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Place(String);
-
-impl Place {
-    pub fn path(&self) -> PathBuf {
-        OsStr::from_bytes(&percent_decode_str(&self.0).collect::<Vec<_>>()).into()
-    }
-}
-
-/// What a key folder knows of a log's primary.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct PrimaryRecord {
-    pub term: u64,
-    pub folder: FolderId,
-    /// Where it has been seen, latest first.
-    pub places: Vec<Place>,
-}
-
 /// A folder's role, with the reason for it.
 pub(crate) enum Standing {
     /// The key folder names this folder.
@@ -141,9 +80,9 @@ impl Folder {
     }
 
     /// The folder's path, without symbolic links.
-    pub fn place(&self) -> Place {
+    pub fn place(&self) -> StoredPath {
         let path = self.dir.canonicalize().unwrap_or_else(|_| self.dir.clone());
-        Place(percent_encode(path.as_os_str().as_bytes(), ESCAPED).to_string())
+        StoredPath(percent_encode(path.as_os_str().as_bytes(), ESCAPED).to_string())
     }
 
     /// The folder's role as it is now.
@@ -181,9 +120,9 @@ impl Folder {
     /// unmarked folder of this log.
     ///
     /// A mounted snapshot of a file system keeps every identity, so devices are compared too.
-    pub fn find_other(&self, folder: FolderId, places: &[Place]) -> Result<Option<PathBuf>> {
+    pub fn find_other(&self, folder: FolderId, places: &[StoredPath]) -> Result<Option<PathBuf>> {
         let own = self.files.identify(&self.dir)?;
-        for path in places.iter().map(Place::path) {
+        for path in places.iter().map(StoredPath::path) {
             let found = unless_hidden(self.files.identify(&path))?;
             if found.is_some_and(|found| found != own && FolderId::from(found) == folder)
                 && self.is_unmarked(&path)?
@@ -249,7 +188,7 @@ impl Folder {
     pub fn check_no_other_primary(&self) -> Result<()> {
         match self.primary_record()? {
             Some(record) if !self.check_primary()? => {
-                let place = record.places.first().map(Place::path).unwrap_or_default();
+                let place = record.places.first().map(StoredPath::path).unwrap_or_default();
                 Err(Error::BadRequest(format!(
                     "the log was last written in another folder, at {}; if it has moved here, run `stepseal snapshot` first",
                     place.display()
@@ -288,15 +227,6 @@ impl Folder {
     }
 }
 
-/// Takes a path that is absent, or closed to this user, for one that leads nowhere.
-pub(super) fn unless_hidden<T>(result: Result<T, DiskError>) -> Result<Option<T>> {
-    use ErrorKind::{NotADirectory, NotFound, PermissionDenied};
-    match result {
-        Err(error) if matches!(error.cause.kind(), NotFound | NotADirectory | PermissionDenied) => Ok(None),
-        result => Ok(Some(result?)),
-    }
-}
-
 /// A folder that was found to be its log's primary. Nothing is appended or signed without one.
 #[derive(Clone)]
 pub(crate) struct Primary {
@@ -324,19 +254,5 @@ impl Primary {
         let old = self.keys.primary()?;
         let new = self.folder.record_as_primary(old.as_ref(), self.folder.current_config()?.term_number())?;
         if old.as_ref() == Some(&new) { Ok(()) } else { self.keys.set_primary(&new) }
-    }
-}
-
-impl Log {
-    /// Whether this folder is the log's primary, a copy or a replica. It fails if there is no log here.
-    pub fn role(&self) -> Result<Role> {
-        self.folder()?.role()
-    }
-}
-
-impl Reader {
-    /// Whether the folder that is read is now the log's primary, a copy or a replica.
-    pub fn role(&self) -> Result<Role> {
-        self.folder.role()
     }
 }

@@ -1,8 +1,9 @@
 //! Checking proofs, in O(log size) hashes.
 
 use super::{
-    Hash, TreeSize,
+    hash::Hash,
     prove::{descend, siblings_of},
+    size::TreeSize,
 };
 use crate::node::Index;
 

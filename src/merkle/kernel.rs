@@ -4,10 +4,9 @@
 
 use std::{arch::x86_64::*, array::from_fn, mem::transmute};
 
-use super::{Hash, SHA256_START, leaf_blocks, parent_blocks, tree::GROUP};
+use super::hash::{GROUP, Hash, SHA256_START, leaf_blocks, parent_blocks};
 
 const WAYS: usize = 2;
-
 /// FIPS 180-4, section 4.2.2: the first 32 bits of the fractions of the cube roots of the first 64 primes.
 const ROUND_CONSTANTS: [u32; 64] = {
     let (mut constants, mut found, mut number) = ([0; 64], 0, 2u128);
@@ -109,7 +108,7 @@ mod tests {
         for seed in 0..100 {
             let ids = from_fn(|n| *blake3::hash(&[seed, n as u8]).as_bytes());
             let Some(root) = root_over(&ids) else { return };
-            assert_eq!(root, crate::merkle::fold(&mut ids.map(|id| Hash::leaf(&id))));
+            assert_eq!(root, super::hash::fold(&mut ids.map(|id| Hash::leaf(&id))));
         }
     }
 }

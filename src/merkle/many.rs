@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{BadProof, Hash, Subtrees, TreeSize, prove::root_of};
+use super::{check::BadProof, hash::Hash, prove::root_of, size::TreeSize, subtrees::Subtrees};
 use crate::node::Index;
 
 /// The proof for these leaves, which ascend and are below `size`.

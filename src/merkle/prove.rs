@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Hash, Subtrees, TreeSize};
+use super::{hash::Hash, size::TreeSize, subtrees::Subtrees};
 use crate::node::Index;
 
 /// The root of the first `size` leaves (RFC 6962, section 2.1).

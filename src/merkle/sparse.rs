@@ -2,7 +2,7 @@
 //!
 //! A key's bits lead down from the root. A subtree with one entry is that entry, so paths are about log n long.
 
-use super::Hash;
+use super::hash::Hash;
 
 /// The hash of a name.
 pub type Key = [u8; 32];

@@ -2,13 +2,18 @@
 
 use std::{cell::RefCell, collections::HashMap, fmt, ops::Range, rc::Rc};
 
-use super::{Hash, Subtrees, TreeSize, root, tree::fold};
+use super::{
+    hash::{Hash, fold},
+    prove::root,
+    size::TreeSize,
+    subtrees::Subtrees,
+};
 
 const HEIGHT: u32 = 8;
 const WIDTH: u64 = 1 << HEIGHT;
 const LEVELS: u32 = u64::BITS / HEIGHT;
 /// A walk along the leaves would otherwise keep them all.
-const MOST_KEPT: usize = 256;
+const MAX_KEPT: usize = 256;
 
 /// A tile of hashes, or the bundle of entries under one of level 0. It prints as its path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -186,7 +191,7 @@ impl<'a, S: TileSource> TileReader<'a, S> {
             return Err(self.source.blame(BadTile::Wrong(tile)));
         }
         let mut checked = self.checked.borrow_mut();
-        if checked.len() >= MOST_KEPT {
+        if checked.len() >= MAX_KEPT {
             checked.retain(|_, hashes| (hashes.len() as u64) < WIDTH);
         }
         checked.insert((tile.level, tile.number), hashes.clone());

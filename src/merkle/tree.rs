@@ -3,11 +3,11 @@
 //! Subtrees of 16 leaves and more are kept, in the order in which they become complete. That costs four
 //! bytes a leaf and never moves a hash. Lower ones are recomputed from at most eight ids.
 
-use super::{Hash, Subtrees, TreeSize};
-
-pub(crate) const KEPT_LEVEL: u32 = 4;
-#[cfg(feature = "store")]
-pub(crate) const GROUP: usize = 1 << KEPT_LEVEL;
+use super::{
+    hash::{GROUP, Hash, KEPT_LEVEL, fold},
+    size::TreeSize,
+    subtrees::Subtrees,
+};
 
 /// The right edge of a growing tree: enough to add leaves and give the root, in O(log size) space.
 #[derive(Clone, Debug, Default)]
@@ -59,21 +59,6 @@ impl Tree {
             .reduce(|right, left| Hash::parent(&left, &right))
             .unwrap_or_else(Hash::empty)
     }
-}
-
-/// The root over one or more hashes, which it overwrites. Going level by level keeps neighbouring
-/// hashes independent, so the processor overlaps them.
-pub(crate) fn fold(hashes: &mut [Hash]) -> Hash {
-    let mut count = hashes.len();
-    while count > 1 {
-        for pair in 0..count / 2 {
-            hashes[pair] = Hash::parent(&hashes[2 * pair], &hashes[2 * pair + 1]);
-        }
-        // An odd one out moves up unchanged.
-        hashes[count / 2] = hashes[count - 1];
-        count = count.div_ceil(2);
-    }
-    hashes[0]
 }
 
 /// The lowest kept hash over these ids. Where it can, this uses other code than [`Tree`] does.

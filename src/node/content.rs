@@ -1,10 +1,10 @@
 //! A node's stored bytes, apart from its parents.
 
 use super::{
-    Field, Payloads, Remains, Seed,
     erasure::{self, Fields},
-    hash::{self, Digest},
-    remains::Remnant,
+    hash::{self, Digest, Seed},
+    payloads::{Field, Payloads},
+    remains::{Remains, Remnant},
 };
 
 #[derive(Clone, Copy)]

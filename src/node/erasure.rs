@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use super::{Field, Header, Index, NodeId, Payloads};
+use super::{
+    header::Header,
+    id::{Index, NodeId},
+    payloads::{Field, Payloads},
+};
 
 pub(crate) const KIND: &str = "stepseal.erasure";
 /// What follows the log's id in the run of its erasure records.
@@ -22,10 +26,10 @@ pub(crate) fn each(fields: Fields) -> impl Iterator<Item = Field> + Clone {
 /// Payloads that are to go: stretches of nodes, ascending and apart, each with its fields.
 #[cfg(feature = "store")]
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Doomed(pub Vec<(Range<u64>, Fields)>);
+pub(crate) struct ErasureSet(pub Vec<(Range<u64>, Fields)>);
 
 #[cfg(feature = "store")]
-impl Doomed {
+impl ErasureSet {
     /// Adds a node after all the others.
     pub fn push(&mut self, index: u64, fields: Fields) {
         match self.0.last_mut() {

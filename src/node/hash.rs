@@ -4,10 +4,15 @@
 
 use std::fmt;
 
-use super::{Field, NodeId, Payloads};
+use super::{
+    id::NodeId,
+    payloads::{Field, Payloads},
+};
 
 pub(crate) type Digest = [u8; 32];
+
 pub(crate) type Salt = [u8; 16];
+
 pub(crate) type Key = [u8; 32];
 
 pub(crate) const SALTS: &[u8; 16] = b"stepseal 1 salts";

@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Invalid, Time, limits,
+    invalid::Invalid,
+    limits,
+    time::Time,
     value::{
         stored,
         token::{Token, next},
@@ -62,6 +64,7 @@ pub struct Header<'a> {
 }
 
 type Text<'a> = Option<&'a str>;
+
 /// The stored form: the fields above in order, as one MessagePack array.
 type Stored<'a> = (&'a str, Text<'a>, &'a str, Text<'a>, Text<'a>, Text<'a>, Option<i64>, bool);
 
@@ -211,6 +214,7 @@ pub(crate) const OWN_PREFIX: &str = "stepseal.";
 /// The kind of the record that adopted nodes follow. Its name is their number.
 #[cfg(feature = "store")]
 pub(crate) const ADOPTION: &str = "stepseal.adoption";
+
 /// What comes between the log's id and the source's name in that record's run.
 #[cfg(feature = "store")]
 pub(crate) const SOURCE_INFIX: &str = "/source/";
@@ -229,7 +233,7 @@ pub(crate) fn source_in(run: &[u8]) -> Option<(&[u8], &[u8])> {
 pub(crate) fn adopted_by(header: &[u8]) -> u64 {
     let count = || {
         source_in(Names::of(header)?.run)?;
-        let digits = Glance::of(header).filter(|header| header.kind == ADOPTION.as_bytes())?.name?;
+        let digits = HeaderView::of(header).filter(|header| header.kind == ADOPTION.as_bytes())?.name?;
         str::from_utf8(digits).ok().filter(|digits| !digits.starts_with('+'))?.parse::<u32>().ok()
     };
     count().map_or(0, u64::from)
@@ -265,7 +269,7 @@ impl<'a> Names<'a> {
 
 /// The fields by which stored headers are sifted, read without allocating or checking.
 #[cfg(feature = "store")]
-pub(crate) struct Glance<'a> {
+pub(crate) struct HeaderView<'a> {
     pub kind: &'a [u8],
     pub name: Option<&'a [u8]>,
     pub agent: Option<&'a [u8]>,
@@ -274,7 +278,7 @@ pub(crate) struct Glance<'a> {
 }
 
 #[cfg(feature = "store")]
-impl<'a> Glance<'a> {
+impl<'a> HeaderView<'a> {
     #[inline]
     pub fn of(header: &'a [u8]) -> Option<Self> {
         let rest = &mut header.get(1..)?;

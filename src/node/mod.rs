@@ -6,16 +6,17 @@ pub(crate) mod erasure;
 pub(crate) mod hash;
 pub(crate) mod header;
 mod id;
+pub(crate) mod invalid;
 #[cfg(feature = "store")]
 pub(crate) mod lanes;
 pub mod limits;
 #[cfg(feature = "store")]
 pub(crate) mod page;
+#[cfg(feature = "store")]
+pub(crate) mod parse;
 mod payloads;
 mod recorded;
 pub(crate) mod remains;
-#[cfg(feature = "store")]
-pub(crate) mod spelling;
 #[cfg(feature = "store")]
 mod step;
 mod text;
@@ -27,15 +28,16 @@ pub(crate) use content::Content;
 pub use hash::Seed;
 pub use header::{Header, Status};
 pub use id::{Index, NodeId};
+pub use invalid::Invalid;
 pub use payloads::{Field, Payload, Payloads};
 pub use recorded::Node;
 #[cfg(feature = "store")]
 pub(crate) use recorded::qualified;
 pub use remains::Remains;
 #[cfg(feature = "store")]
-pub use step::Step;
+pub(crate) use step::Precondition;
 #[cfg(feature = "store")]
-pub(crate) use step::Terms;
+pub use step::Step;
 #[cfg(feature = "net")]
 pub(crate) use text::acts_on_terminal;
 pub(crate) use text::counted;
@@ -44,52 +46,7 @@ pub(crate) use text::shortened;
 pub use text::{abridged, printable};
 pub use time::Time;
 pub use value::{
-    Repairs, Value,
+    payload_value::Value,
+    repairs::Repairs,
     token::{BIG_INTEGER, Token},
 };
-
-/// Why a node or a value cannot be stored, or is not what its format demands.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Invalid {
-    /// The text is not JSON.
-    #[error("not valid JSON: {cause}")]
-    Json {
-        /// What the parser expected.
-        cause: String,
-        /// The byte at which it stopped.
-        offset: usize,
-    },
-    /// The bytes end inside a MessagePack value.
-    #[error("the MessagePack data ends in the middle of a value")]
-    Truncated,
-    /// The bytes are not MessagePack, or not its one stored form.
-    #[error("not valid MessagePack: {0}")]
-    MessagePack(&'static str),
-    /// A MessagePack type that has no JSON counterpart.
-    #[error("{0} cannot be stored; write it as text or bytes")]
-    Unsupported(String),
-    /// Past [`limits::NESTING`].
-    #[error("a value is nested more than {} levels deep", limits::NESTING)]
-    TooDeep,
-    /// Past [`limits::PAYLOAD_BYTES`].
-    #[error("a node's payloads are larger than {} MiB; split the step", limits::PAYLOAD_BYTES >> 20)]
-    TooLarge,
-    /// A field whose value does not fit it.
-    #[error("{field:?} {problem}")]
-    Field {
-        /// The field, as the input spelt it.
-        field: String,
-        /// The rest of the sentence.
-        problem: String,
-    },
-    /// Something other than the expected structure.
-    #[error("{0}")]
-    Shape(String),
-}
-
-impl Invalid {
-    pub(crate) fn field(field: &str, problem: impl Into<String>) -> Self {
-        Self::Field { field: text::shortened(field), problem: problem.into() }
-    }
-}

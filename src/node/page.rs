@@ -1,6 +1,6 @@
 //! How a page's versions are told by their headers: they are a run that is named after its path.
 
-use super::{Invalid, limits};
+use super::{invalid::Invalid, limits};
 
 /// What comes before a page's path in that run's name.
 pub(crate) const RUN_PREFIX: &str = "stepseal.page/";
@@ -8,15 +8,14 @@ pub(crate) const RUN_PREFIX: &str = "stepseal.page/";
 pub(crate) const WRITTEN: &str = "page";
 /// The kind of one that says that the page is gone.
 pub(crate) const REMOVED: &str = "page_removed";
-
 /// As in most file systems.
-const MOST_NAME_BYTES: usize = 255;
+const MAX_NAME_BYTES: usize = 255;
 
 /// The run of the page at a path. No path could lead out of a folder, or to a hidden file such as one of git's.
 pub(crate) fn run_of(path: &str) -> Result<String, Invalid> {
     let path = path.trim_start_matches("./");
     let is_plain = |name: &str| {
-        (1..=MOST_NAME_BYTES).contains(&name.len())
+        (1..=MAX_NAME_BYTES).contains(&name.len())
             && !name.starts_with('.')
             && !name.contains(|c: char| c == '\\' || c.is_control())
     };

@@ -4,7 +4,7 @@ use std::{ops, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Invalid, NodeId, Value};
+use super::{id::NodeId, invalid::Invalid, value::payload_value::Value};
 
 /// One of a node's three payloads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

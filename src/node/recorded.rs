@@ -1,8 +1,16 @@
 //! A node as it comes out of a log or a proof.
 
 use super::{
-    Field, Header, Index, NodeId, Payload, Payloads, Remains, Seed, Value, abridged,
-    value::json_out::{Tags, write_text},
+    hash::Seed,
+    header::Header,
+    id::{Index, NodeId},
+    payloads::{Field, Payload, Payloads},
+    remains::Remains,
+    text::abridged,
+    value::{
+        json_out::{Tags, write_text},
+        payload_value::Value,
+    },
 };
 
 /// A recorded step.

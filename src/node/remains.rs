@@ -2,13 +2,13 @@
 
 use std::{fmt, str::FromStr};
 
-use super::{
-    Field, Invalid, Payloads, Seed,
-    hash::{self, Digest, Salt, Salts},
-};
-
 #[cfg(feature = "store")]
 use super::erasure::{self, Fields};
+use super::{
+    hash::{self, Digest, Salt, Salts, Seed},
+    invalid::Invalid,
+    payloads::{Field, Payloads},
+};
 
 /// A node's nonce and commitments: all that an encrypted log shows of its body, and enough to check its id.
 #[cfg(feature = "store")]

@@ -3,9 +3,16 @@
 use std::borrow::Cow;
 
 use super::{
-    Field, Header, Invalid, Node, NodeId, Payloads, Remains, Seed, Status, Time, Value,
-    header::{OWN_PREFIX, is_own_run},
+    hash::Seed,
+    header::{Header, OWN_PREFIX, Status, is_own_run},
+    id::NodeId,
+    invalid::Invalid,
     limits, page,
+    payloads::{Field, Payloads},
+    recorded::Node,
+    remains::Remains,
+    time::Time,
+    value::payload_value::Value,
 };
 
 /// A step to append.
@@ -33,12 +40,12 @@ pub struct Step<'a> {
     pub(crate) remains: Option<Box<Remains>>,
     /// The id that a copy must turn out to have.
     pub(crate) id: Option<NodeId>,
-    pub(crate) terms: Terms,
+    pub(crate) terms: Precondition,
 }
 
 /// On what terms a step is appended. Only the log's own verbs and importers set these.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Terms {
+pub(crate) enum Precondition {
     #[default]
     Plain,
     /// It is one of the log's own records.
@@ -71,7 +78,7 @@ impl<'a> Step<'a> {
             seed: None,
             remains: None,
             id: None,
-            terms: Terms::Plain,
+            terms: Precondition::Plain,
         }
     }
 
@@ -84,7 +91,7 @@ impl<'a> Step<'a> {
             seed: node.seed,
             remains: node.remains.map(Box::new),
             id: Some(node.id),
-            terms: Terms::Plain,
+            terms: Precondition::Plain,
         })
     }
 
@@ -138,7 +145,7 @@ impl<'a> Step<'a> {
 
     /// As [`Self::parents`], for causes that were worked out. A repeat under the same key may then have others.
     pub fn inferred_parents(self, parents: impl IntoIterator<Item = impl ToString>) -> Self {
-        self.parents(parents).on(Terms::InferredParents)
+        self.parents(parents).on(Precondition::InferredParents)
     }
 
     /// Says that nothing in the log caused it.
@@ -162,7 +169,7 @@ impl<'a> Step<'a> {
         self.payload(Field::Meta, value)
     }
 
-    pub(crate) fn on(mut self, terms: Terms) -> Self {
+    pub(crate) fn on(mut self, terms: Precondition) -> Self {
         self.terms = terms;
         self
     }
@@ -205,7 +212,7 @@ impl<'a> Step<'a> {
         let is_record = (self.header.is_record(), is_own_run(self.header.run.as_bytes()));
         if is_record != (false, false)
             && !(is_record == (true, true)
-                && (self.terms == Terms::Own || self.id.is_some() && self.is_copy()))
+                && (self.terms == Precondition::Own || self.id.is_some() && self.is_copy()))
         {
             let problem = format!("starts with {OWN_PREFIX:?}, which is kept for the log's own records");
             return Err(Invalid::field(if is_record.0 { "kind" } else { "run" }, problem));

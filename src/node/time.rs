@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
-use super::{Invalid, text::shortened};
+use super::{invalid::Invalid, text::shortened};
 
 /// Nanoseconds since 1970-01-01 UTC, which covers the years 1678 to 2261.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

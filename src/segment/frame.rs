@@ -8,7 +8,13 @@ use std::{
 
 use bytes::Bytes;
 
-use super::{Affected, Damage, Head, Position, Record, Secrecy, record::spell_covers};
+use super::{
+    cipher::Secrecy,
+    damage::{Affected, Damage},
+    head::Head,
+    position::Position,
+    record::spell_covers,
+};
 use crate::node::{Remains, erasure::Erasures};
 
 /// How much of a frame is wanted.
@@ -109,27 +115,16 @@ impl Frame {
         })
     }
 
-    pub fn records(&self) -> impl Iterator<Item = Result<Record<'_>, Damage>> {
-        let (mut bodies, last) = (self.bodies(), self.end.size - 1);
-        self.heads().map(move |head| {
-            let (head, bodies) = (head?, bodies.as_mut().map_err(|damage| damage.clone())?);
-            let record =
-                Record::decode(self, head, bodies).filter(|_| head.index < last || bodies.is_empty());
-            record.ok_or_else(|| self.malformed(head.index))
-        })
-    }
-
     /// The head of a node in this frame.
     pub fn head(&self, index: u64) -> Result<Head<'_>, Damage> {
         self.pick(self.heads(), index)
     }
 
-    /// The record of a node in this frame.
-    pub fn record(&self, index: u64) -> Result<Record<'_>, Damage> {
-        self.pick(self.records(), index)
-    }
-
-    fn pick<T>(&self, mut items: impl Iterator<Item = Result<T, Damage>>, index: u64) -> Result<T, Damage> {
+    pub(super) fn pick<T>(
+        &self,
+        mut items: impl Iterator<Item = Result<T, Damage>>,
+        index: u64,
+    ) -> Result<T, Damage> {
         for _ in self.start.size..index {
             items.next().transpose()?;
         }
@@ -140,7 +135,7 @@ impl Frame {
         Damage::new(&self.file, self.offset, nodes, cause)
     }
 
-    fn malformed(&self, index: u64) -> Damage {
+    pub(super) fn malformed(&self, index: u64) -> Damage {
         self.damage(Affected::Among(index..self.end.size), "a record is malformed")
     }
 }

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::Result;
+use super::error::Result;
 use crate::disk::{Files, absent_as_none};
 
 /// The form of a segment. It only moves down this list.

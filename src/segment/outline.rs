@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::fields::take;
-use crate::node::header::Glance;
+use crate::node::header::HeaderView;
 
 const FILTER_BITS: u32 = 2048;
 
@@ -33,7 +33,7 @@ impl Default for Outline {
 
 impl Outline {
     #[inline]
-    pub fn add(&mut self, header: &Glance<'_>) {
+    pub fn add(&mut self, header: &HeaderView<'_>) {
         if let Some(time) = header.time {
             self.times = time.min(*self.times.start())..=time.max(*self.times.end());
         }

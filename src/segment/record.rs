@@ -1,71 +1,22 @@
 //! One stored node: a head, which is permanent, and a body with the seed and the payloads.
 
 use super::{
-    Affected, Damage, Frame,
-    fields::{put_sized, put_varint, take, take_sized, take_varint},
+    damage::{Affected, Damage},
+    fields::{put_sized, take, take_sized},
+    frame::Frame,
+    head::Head,
 };
 use crate::node::{
-    Content, Field, Header, Index, Invalid, Node, NodeId, Payload, Payloads, Remains, Seed, Value,
+    Content, Field, Header, Index, Node, NodeId, Payload, Payloads, Remains, Seed, Value,
     erasure::{self, Erasures, Fields},
     hash::presence,
-    header::Names,
+    invalid::Invalid,
     remains::Remnant,
     value::stored,
 };
 
 /// In a body's first byte after the seed: that is only the nonce, and remnants follow the payloads.
 const HAS_REMNANTS: u8 = 8;
-
-/// Whose keys and run names a node uses. Each source has its own, so two logs' nodes can share one.
-///
-/// For an adopted node it is one more than the index of its source's first record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Source(pub u64);
-
-impl Source {
-    /// The log's own writers.
-    pub const LOCAL: Self = Self(0);
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Head<'a> {
-    pub index: u64,
-    pub source: Source,
-    /// How far back each parent is, as varints, in ascending order of the parents' ids.
-    distances: &'a [u8],
-    pub header: &'a [u8],
-    pub names: Names<'a>,
-    /// All the above, as stored.
-    pub(super) bytes: &'a [u8],
-}
-
-impl<'a> Head<'a> {
-    pub(super) fn encode(index: u64, source: Source, parents: &[u64], header: &[u8], out: &mut Vec<u8>) {
-        put_varint(out, source.0);
-        put_varint(out, parents.len() as u64);
-        parents.iter().for_each(|parent| put_varint(out, index - parent));
-        put_sized(out, header);
-    }
-
-    #[inline]
-    pub(super) fn decode(index: u64, rest: &mut &'a [u8]) -> Option<Self> {
-        let (whole, source, parents) = (*rest, Source(take_varint(rest)?), take_varint(rest)?);
-        let start = *rest;
-        for _ in 0..parents {
-            take_varint(rest).filter(|distance| (1..=index).contains(distance))?;
-        }
-        let (distances, header) = (&start[..start.len() - rest.len()], take_sized(rest)?);
-        let bytes = &whole[..whole.len() - rest.len()];
-        Some(Self { index, source, distances, header, names: Names::of(header)?, bytes })
-    }
-
-    /// The parents' indexes.
-    #[inline]
-    pub fn parents(&self) -> impl Iterator<Item = u64> + use<'a> {
-        let (index, mut rest) = (self.index, self.distances);
-        std::iter::from_fn(move || Some(index - take_varint(&mut rest)?))
-    }
-}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Record<'a> {
@@ -200,4 +151,21 @@ pub(super) fn spell_covers(covers: &[u8]) -> Option<Vec<u8>> {
         encode_remains(&Remains::from_cover(cover)?, Payloads::default(), &mut bodies);
     }
     Some(bodies)
+}
+
+impl Frame {
+    pub fn records(&self) -> impl Iterator<Item = Result<Record<'_>, Damage>> {
+        let (mut bodies, last) = (self.bodies(), self.end.size - 1);
+        self.heads().map(move |head| {
+            let (head, bodies) = (head?, bodies.as_mut().map_err(|damage| damage.clone())?);
+            let record =
+                Record::decode(self, head, bodies).filter(|_| head.index < last || bodies.is_empty());
+            record.ok_or_else(|| self.malformed(head.index))
+        })
+    }
+
+    /// The record of a node in this frame.
+    pub fn record(&self, index: u64) -> Result<Record<'_>, Damage> {
+        self.pick(self.records(), index)
+    }
 }

@@ -4,10 +4,13 @@ use std::{io, ops::Range, path::PathBuf, sync::Arc};
 
 use bytes::Bytes;
 
-use super::{Affected, Damage, Error, Result};
+use super::{
+    damage::{Affected, Damage},
+    error::{Error, Result},
+};
 use crate::{
-    disk::{DiskError, absent_as_none},
-    stores::Store,
+    disk::{absent_as_none, error::DiskError},
+    object_store::Store,
 };
 
 /// Reaches the log's archive, when that is first needed.

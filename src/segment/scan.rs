@@ -3,9 +3,13 @@
 use std::{ops::Range, sync::Arc};
 
 use super::{
-    Affected, Damage, Depth, Frame, Position, Result, Segment, Segments,
-    cold::Cold,
-    hot::{Frames, ScannedFrame, UnreadFrame},
+    cold::{Cold, segment::Segment},
+    damage::{Affected, Damage},
+    error::Result,
+    frame::{Depth, Frame},
+    hot::{Frames, UnreadFrame, file::ScannedFrame},
+    position::Position,
+    set::Segments,
 };
 
 /// Consecutive nodes that a scan has come to. Loading them is the costly part, and any thread can do it.

@@ -7,20 +7,20 @@ use std::{
 };
 
 use super::{
-    Affected, Connect, Damage, Depth, Error, Frame, Hot, LogId, Position, Result, Secrecy, Tier,
-    cold::{Cold, FrameCache},
-    listing::{self, Listed},
+    cipher::Secrecy,
+    cold::{Cold, FrameCache, segment::Segment},
+    damage::{Affected, Damage},
+    error::{Error, Result},
+    frame::{Depth, Frame},
+    hot::Hot,
+    listing::{self, Listed, Tier},
+    log_id::LogId,
+    position::Position,
+    remote::Connect,
 };
-use crate::disk::{Access, File, Files, absent_as_none};
+use crate::disk::{File, Files, absent_as_none, interface::Access};
 
-const MOST_OPEN: usize = 64;
-
-#[derive(Clone)]
-pub(crate) enum Segment {
-    Hot(Hot),
-    /// Cold or evicted.
-    Cold(Arc<Cold>),
-}
+const MAX_OPEN: usize = 64;
 
 pub(crate) struct Segments {
     files: Files,
@@ -113,7 +113,7 @@ impl Segments {
             }
         };
         let open = &mut self.cache().open;
-        if open.len() >= MOST_OPEN {
+        if open.len() >= MAX_OPEN {
             open.clear();
         }
         open.insert(first, segment.clone());

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteArray;
 
-use super::{InclusionProof, Trusted, VerifyError, state::epoch_message};
+use super::{error::VerifyError, inclusion::InclusionProof, key::Trusted, state::epoch_message};
 use crate::node::{
     erasure::{Erasure, RUN_SUFFIX},
     header::OWN_PREFIX,

@@ -5,10 +5,11 @@ use std::{fmt, ops::Deref, str::FromStr};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{
-    Trusted, VerifierKey, VerifyError,
+    error::VerifyError,
+    key::{Trusted, VerifierKey},
     lines::{Lines, decimal},
 };
-use crate::merkle::{Hash, TreeSize};
+use crate::merkle::{hash::Hash, size::TreeSize};
 
 /// Signatures and extension lines together. The format asks verifiers to take at least 16 signatures.
 const MAX_LINES: usize = 128;
@@ -197,4 +198,20 @@ impl fmt::Display for Checkpoint {
         }
         Ok(())
     }
+}
+
+impl<'a> Lines<'a> {
+    /// Reads how both kinds of proof end: hashes, an empty line and a checkpoint.
+    pub fn hashes_and_checkpoint(mut self) -> Result<(Vec<Hash>, Checkpoint), VerifyError> {
+        Ok((self.hashes()?, Checkpoint::read(self)?))
+    }
+}
+
+pub(super) fn write_hashes_and_checkpoint(
+    hashes: &[Hash],
+    checkpoint: &Checkpoint,
+    f: &mut fmt::Formatter<'_>,
+) -> fmt::Result {
+    hashes.iter().try_for_each(|hash| writeln!(f, "{hash}"))?;
+    write!(f, "\n{checkpoint}")
 }

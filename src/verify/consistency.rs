@@ -3,10 +3,12 @@
 use std::{fmt, str::FromStr};
 
 use super::{
-    Checkpoint, Trusted, VerifiedCheckpoint, VerifyError,
-    lines::{Lines, decimal, write_hashes_and_checkpoint},
+    checkpoint::{Checkpoint, VerifiedCheckpoint, write_hashes_and_checkpoint},
+    error::VerifyError,
+    key::Trusted,
+    lines::{Lines, decimal},
 };
-use crate::merkle::{self, Hash, TreeSize};
+use crate::merkle::{self, hash::Hash, size::TreeSize};
 
 pub(super) const FIRST_WORD: &str = "old ";
 

@@ -5,7 +5,11 @@ use std::{fmt, str::FromStr};
 use ed25519_dalek::{Signer, SigningKey};
 use serde::{Deserialize, Serialize};
 
-use super::{Checkpoint, VerifiedCheckpoint, VerifierKey, VerifyError, key::COSIGNATURE};
+use super::{
+    checkpoint::{Checkpoint, VerifiedCheckpoint},
+    error::VerifyError,
+    key::{COSIGNATURE, VerifierKey},
+};
 use crate::node::Time;
 
 /// A witness's name and public key.

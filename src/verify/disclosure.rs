@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_bytes::{ByteArray, ByteBuf};
 
-use super::VerifyError;
+use super::error::VerifyError;
 use crate::{
-    merkle::Hash,
+    merkle::hash::Hash,
     node::{
-        Field, Header, Index, Invalid, Node, NodeId, Payload, Payloads, Value, hash, limits, remains::Remnant,
+        Field, Header, Index, Node, NodeId, Payload, Payloads, Value, hash, invalid::Invalid, limits,
+        remains::Remnant,
     },
 };
 

@@ -3,10 +3,16 @@
 use std::str::FromStr;
 
 use super::{
-    Bundle, Checkpoint, ConsistencyProof, ForkProof, InclusionProof, StateProof, Trusted, Verdict,
-    VerifyError, consistency, fork, inclusion,
+    bundle::Bundle,
+    checkpoint::Checkpoint,
+    consistency::{self, ConsistencyProof},
+    error::VerifyError,
+    fork::{self, ForkProof},
+    inclusion::{self, InclusionProof},
+    key::Trusted,
     lines::{Lines, decimal},
-    state,
+    state::{self, StateProof},
+    verdict::Verdict,
 };
 
 /// Anything that a log hands out to be checked.

@@ -3,10 +3,12 @@
 use std::{fmt, str::FromStr};
 
 use super::{
-    Checkpoint, Trusted, VerifiedCheckpoint, VerifyError,
-    lines::{Lines, write_hashes_and_checkpoint},
+    checkpoint::{Checkpoint, VerifiedCheckpoint, write_hashes_and_checkpoint},
+    error::VerifyError,
+    key::Trusted,
+    lines::Lines,
 };
-use crate::merkle::{self, Hash, Subtrees};
+use crate::merkle::{self, hash::Hash, subtrees::Subtrees};
 
 pub(super) const FIRST_LINE: &str = "stepseal fork v1";
 

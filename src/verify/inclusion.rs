@@ -5,12 +5,14 @@ use std::{fmt, str::FromStr};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{
-    Checkpoint, Trusted, VerifiedCheckpoint, VerifyError,
+    checkpoint::{Checkpoint, VerifiedCheckpoint, write_hashes_and_checkpoint},
     disclosure::{Disclosure, VERSION, decode_exactly, encode},
-    lines::{Lines, decimal, write_hashes_and_checkpoint},
+    error::VerifyError,
+    key::Trusted,
+    lines::{Lines, decimal},
 };
 use crate::{
-    merkle::{self, Hash},
+    merkle::{self, hash::Hash},
     node::{Field, Index, Node},
 };
 

@@ -7,7 +7,7 @@ use ed25519_dalek::{Signature, VerifyingKey};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::VerifyError;
+use super::error::VerifyError;
 use crate::node::limits;
 
 /// The signed-note signature type of Ed25519.

@@ -1,9 +1,10 @@
 //! The line syntax that C2SP's text formats share.
 
-use std::fmt;
+use super::error::VerifyError;
+use crate::merkle::hash::Hash;
 
-use super::{Checkpoint, MAX_PROOF_BYTES, VerifyError};
-use crate::merkle::Hash;
+/// The longest text that is read as a proof: room for the largest node in base64.
+pub const MAX_PROOF_BYTES: usize = 96 << 20;
 
 /// A path through a tree of 2^64 leaves.
 const MAX_HASHES: usize = 64;
@@ -32,11 +33,6 @@ impl<'a> Lines<'a> {
         self.0.next_if(|line| line.starts_with(prefix)).map(|line| line[prefix.len()..].trim_end())
     }
 
-    /// Reads how both kinds of proof end: hashes, an empty line and a checkpoint.
-    pub fn hashes_and_checkpoint(mut self) -> Result<(Vec<Hash>, Checkpoint), VerifyError> {
-        Ok((self.hashes()?, Checkpoint::read(self)?))
-    }
-
     /// Reads hashes, and the empty line after them.
     pub fn hashes(&mut self) -> Result<Vec<Hash>, VerifyError> {
         let hashes = self.by_ref().take_while(|line| !line.is_empty()).take(MAX_HASHES + 1);
@@ -52,15 +48,6 @@ impl<'a> Iterator for Lines<'a> {
     fn next(&mut self) -> Option<&'a str> {
         self.0.next().map(str::trim_end)
     }
-}
-
-pub(super) fn write_hashes_and_checkpoint(
-    hashes: &[Hash],
-    checkpoint: &Checkpoint,
-    f: &mut fmt::Formatter<'_>,
-) -> fmt::Result {
-    hashes.iter().try_for_each(|hash| writeln!(f, "{hash}"))?;
-    write!(f, "\n{checkpoint}")
 }
 
 /// A decimal with no sign or leading zero.

@@ -2,9 +2,14 @@
 
 use std::{collections::HashMap, str::FromStr};
 
-use super::{Checkpoint, Cosignature, VerifierKey, VerifyError, WitnessKey};
+use super::{
+    checkpoint::Checkpoint,
+    cosignature::{Cosignature, WitnessKey},
+    error::VerifyError,
+    key::VerifierKey,
+};
 
-const MOST_DEFINITIONS: usize = 1024;
+const MAX_DEFINITIONS: usize = 1024;
 
 /// Trusted logs, witnesses, and the quorum of them that must cosign.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -59,7 +64,7 @@ struct Parser<'a> {
 impl<'a> Parser<'a> {
     fn line(&mut self, words: &[&'a str]) -> Result<(), &'static str> {
         let bad_key = |_| "has a key that is mistyped, not Ed25519, or of a log where a witness's belongs or the reverse";
-        if self.policy.logs.len() + self.policy.members.len() == MOST_DEFINITIONS {
+        if self.policy.logs.len() + self.policy.members.len() == MAX_DEFINITIONS {
             return Err("is one too many; a policy defines at most 1,024 logs, witnesses and groups");
         }
         match *words {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lines::decimal;
 use crate::{
-    merkle::{Hash, TreeSize, sparse},
+    merkle::{hash::Hash, size::TreeSize, sparse},
     node::{Header, Index, NodeId, Time, hash, header::OWN_PREFIX},
 };
 

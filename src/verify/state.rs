@@ -7,14 +7,18 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::{ByteArray, ByteBuf};
 
 use super::{
-    Checkpoint, Entry, InclusionProof, Snapshot, Sort, Subject, Trusted, VerifiedCheckpoint, VerifierKey,
-    VerifyError,
+    checkpoint::{Checkpoint, VerifiedCheckpoint},
     disclosure::{Disclosure, decode_exactly, encode, hashes_in},
+    error::VerifyError,
+    inclusion::InclusionProof,
+    key::{Trusted, VerifierKey},
     lines::Lines,
+    snapshot::{Entry, Snapshot, Sort, Subject},
 };
 use crate::{
     merkle::{
-        self, Hash,
+        self,
+        hash::Hash,
         sparse::{self, End},
     },
     node::{Index, Node, limits},
@@ -145,7 +149,7 @@ impl StateProof {
 
     /// Checks that the snapshot is in the log and is that log's own, and follows the subject's path to its root.
     pub fn verify(&self, keys: impl Trusted) -> Result<ProvenState, VerifyError> {
-        let super::ProvenNode { node: snapshot, checkpoint } = self.snapshot.verify(keys)?;
+        let super::inclusion::ProvenNode { node: snapshot, checkpoint } = self.snapshot.verify(keys)?;
         let stated = self.claim.check(&snapshot, Some(checkpoint.key()))?;
         let check = |(index, shown, path): &(u64, Disclosure, ByteBuf)| {
             let node = shown.recompute(Index(*index))?;

@@ -1,8 +1,13 @@
 //! What a piece of evidence has proven, and that in plain words.
 
 use super::{
-    Entry, ProvenBundle, ProvenExtension, ProvenFork, ProvenNode, ProvenState, Stated, VerifiedCheckpoint,
-    Whole,
+    bundle::{ProvenBundle, Whole},
+    checkpoint::VerifiedCheckpoint,
+    consistency::ProvenExtension,
+    fork::ProvenFork,
+    inclusion::ProvenNode,
+    snapshot::Entry,
+    state::{ProvenState, Stated},
 };
 use crate::node::{Node, counted};
 

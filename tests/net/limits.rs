@@ -74,8 +74,10 @@ fn too_many_connections_get_503() {
 
 #[test]
 fn a_client_that_stalls_is_cut_off() {
-    let served =
-        Served::within(Fixture::new(), Limits { patience: Duration::from_millis(200), ..Limits::default() });
+    let served = Served::within(
+        Fixture::new(),
+        Limits { time_limit: Duration::from_millis(200), ..Limits::default() },
+    );
     assert_eq!(status(&begin(&served, 50, 20)), "408");
     let mut in_head = connect(&served);
     in_head.write_all(b"GET /checkpoint HTTP/1.1\r\n").unwrap();

@@ -19,7 +19,7 @@ use crate::{
 /// The key that says which of Python's types a map stands for.
 pub const TAG: &str = "$py";
 /// It leaves room for what a value is put in: a generator's list, a request, a description.
-const MOST_DEPTH: usize = limits::NESTING - 8;
+const MAX_DEPTH: usize = limits::NESTING - 8;
 
 /// A value as it was at one moment.
 #[pyclass(frozen, module = "stepseal._native")]
@@ -80,7 +80,7 @@ impl Writer {
             return Ok(());
         }
         let address = value.as_ptr() as usize;
-        if self.open.len() >= MOST_DEPTH || self.open.contains(&address) {
+        if self.open.len() >= MAX_DEPTH || self.open.contains(&address) {
             let what = if self.open.contains(&address) {
                 "a value that holds itself"
             } else {

@@ -21,7 +21,7 @@ use crate::{
     verdict,
 };
 
-const WITNESS_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
+const WITNESS_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(2);
 
 /// A step that is ready to be committed, once.
 #[pyclass(frozen, module = "stepseal._native")]
@@ -217,7 +217,7 @@ impl Answers for Way {
         let idle = locked(kept).take();
         let reader =
             idle.map_or_else(|| log.reader().map(Box::new), |reader| reader.refresh().map(|()| reader))?;
-        let ask = |reader: &Reader| _ = ask_witnesses(reader, WITNESS_PATIENCE);
+        let ask = |reader: &Reader| _ = ask_witnesses(reader, WITNESS_TIMEOUT);
         let answer = |writer: Option<&Writer>| {
             Local { writer, ask_witnesses: &ask, ..Local::new(log, &reader) }.answer(call, emit)
         };

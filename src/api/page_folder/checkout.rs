@@ -11,13 +11,15 @@ use serde::Serialize;
 
 use super::{Base, PageFolder, replace};
 use crate::{
-    Error, Result,
-    api::{Answers, Emit, ListPages, PageHistory},
-    disk::DiskError,
-    history::Page,
-    import::Input,
-    log::Fault,
+    api::{
+        call::{Answers, Emit},
+        pages::{ListPages, PageHistory},
+    },
+    disk::error::DiskError,
+    error::{Error, Fault, Result},
+    ingest::Input,
     node::page,
+    pages::Page,
 };
 
 /// What a checkout has done.

@@ -15,14 +15,16 @@ use std::{
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-pub use self::checkout::CheckedOut;
-use super::{Answers, Show};
+use super::{call::Answers, lists::Show};
 use crate::{
-    Error, NodeId, Result, Value,
-    disk::{DiskError, create_shared_dirs, give_to_owner_of},
-    import::Input,
-    log::{Fault, folder::to_json},
+    disk::{create_shared_dirs, error::DiskError, give_to_owner_of},
+    error::{Error, Fault, Result},
+    ingest::Input,
+    log::config::to_json,
+    node::{NodeId, Value},
 };
+
+pub use checkout::CheckedOut;
 
 const BASES: &str = ".stepseal-pages";
 

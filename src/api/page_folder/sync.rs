@@ -11,11 +11,11 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::{BASES, Base, PageFolder, draft_in};
 use crate::{
-    Error, Result,
-    api::{Answers, WritePages},
-    disk::{DiskError, absent_as_none},
-    history::{PageChange, PageOutcome, PageWritten, Tier},
-    import::Input,
+    api::{call::Answers, pages::WritePages},
+    disk::{absent_as_none, error::DiskError},
+    error::{Error, Result},
+    ingest::Input,
+    pages::{PageChange, PageOutcome, PageTier, PageWritten},
 };
 
 /// A file counts as whole once nothing has touched it for this long.
@@ -32,7 +32,7 @@ impl PageFolder {
         &mut self,
         log: &impl Answers,
         write: WritePages,
-        tier: Option<Tier>,
+        tier: Option<PageTier>,
     ) -> Result<Vec<PageWritten>> {
         let mut texts = self.read_settled()?;
         draft_in(&self.dir).map_err(DiskError::at("write", &self.dir.join(BASES)))?;

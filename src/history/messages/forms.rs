@@ -1,6 +1,6 @@
 //! Messages as recorders and traces write them, in OpenAI's form.
 
-use crate::{Result, Value};
+use crate::{error::Result, node::Value};
 
 pub(super) type Entries = Vec<(String, Value<'static>)>;
 

@@ -5,12 +5,19 @@ mod turns;
 
 use foldhash::HashMap;
 
-use self::forms::{
-    Entries, as_content, as_message, as_text, conversation_in, message, tool_call, tool_message, type_of,
-    without_reasoning,
+use self::{
+    forms::{
+        Entries, as_content, as_message, as_text, conversation_in, message, tool_call, tool_message, type_of,
+        without_reasoning,
+    },
+    turns::turns,
 };
 use super::calls::{call_id, may_match};
-use crate::{Node, NodeId, Reader, Result, Value};
+use crate::{
+    error::Result,
+    log::FolderReader,
+    node::{Node, NodeId, Value},
+};
 
 #[derive(Default)]
 struct Chat {
@@ -20,22 +27,20 @@ struct Chat {
     call_ids: HashMap<NodeId, Value<'static>>,
 }
 
-impl Reader {
-    /// A run's messages, model answers, tool calls and results, after those of the run that it branched from.
-    /// An imported Chat Completions conversation comes back as it was.
-    pub fn messages(&self, run: &str) -> Result<Value<'static>> {
-        let mut chat = Chat::default();
-        self.nodes_at(self.turns(run)?).try_for_each(|node| chat.add(&node?.with_erasures_as_text()))?;
-        let whole = chat.messages.into_iter().map(|(mut fields, calls)| {
-            if !calls.is_empty() {
-                let listed = field(&fields, "tool_calls").and_then(Value::items).into_iter().flatten();
-                let all = Value::list(listed.chain(calls))?;
-                fields.push(("tool_calls".into(), all));
-            }
-            Value::map(fields)
-        });
-        Ok(Value::list(whole.collect::<Result<Vec<_>, _>>()?)?)
-    }
+/// A run's messages, model answers, tool calls and results, after those of the run that it branched from.
+/// An imported Chat Completions conversation comes back as it was.
+pub fn messages(reader: &FolderReader, run: &str) -> Result<Value<'static>> {
+    let mut chat = Chat::default();
+    reader.nodes_at(turns(&reader, run)?).try_for_each(|node| chat.add(&node?.with_erasures_as_text()))?;
+    let whole = chat.messages.into_iter().map(|(mut fields, calls)| {
+        if !calls.is_empty() {
+            let listed = field(&fields, "tool_calls").and_then(Value::items).into_iter().flatten();
+            let all = Value::list(listed.chain(calls))?;
+            fields.push(("tool_calls".into(), all));
+        }
+        Value::map(fields)
+    });
+    Ok(Value::list(whole.collect::<Result<Vec<_>, _>>()?)?)
 }
 
 impl Chat {

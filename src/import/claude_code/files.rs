@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use foldhash::HashMap;
 use walkdir::WalkDir;
 
-use crate::import::{Input, records::Records};
+use crate::{import::records::Records, ingest::Input};
 
 pub(in crate::import) fn is_subagent_file(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "jsonl")
@@ -50,4 +50,10 @@ fn files(walk: WalkDir) -> impl Iterator<Item = PathBuf> {
 
 fn session_of(records: &mut Records) -> Option<String> {
     Some(records.peek(0).ok()??.part().get("sessionId").name()?.into())
+}
+
+/// Whether it is a Claude Code session that has subagents in files of their own.
+#[cfg(feature = "net")]
+pub(crate) fn has_subagent_files(input: &Input) -> bool {
+    input.path().is_some_and(|path| !Subagents::default().of(path).is_empty())
 }

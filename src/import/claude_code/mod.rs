@@ -1,6 +1,6 @@
 //! Claude Code transcripts. A line names its parent by `uuid`, and a subagent's lines may be in a file of their own.
 
-mod files;
+pub(super) mod files;
 mod links;
 mod steps;
 
@@ -8,19 +8,20 @@ use std::path::PathBuf;
 
 use foldhash::{HashMap, HashSet};
 
-pub(super) use self::files::{Subagents, is_subagent_file};
 use self::links::{Line, link};
 use super::{
-    Input,
     order::after_needs,
     part::Part,
     records::Records,
     sink::{RECORD, Sink},
 };
 use crate::{
-    Error, Field, Result, Step,
-    node::{Terms, Time},
+    error::{Error, Result},
+    ingest::Input,
+    node::{Field, Precondition, Step, Time},
 };
+
+pub(super) use files::{Subagents, is_subagent_file};
 
 pub(super) fn recognises(line: Part<'_>) -> bool {
     let has = |name| line.get(name).is_there();
@@ -124,7 +125,7 @@ impl<'a> Session<'a> {
             let id = if n == 0 { id.clone() } else { format!("{id}#{n}") };
             key = match line.uuid {
                 Some(_) => sink.place(&id, step)?.key,
-                None => sink.push(step.key(&id).on(Terms::InferredParents)).map(|()| id.clone())?,
+                None => sink.push(step.key(&id).on(Precondition::InferredParents)).map(|()| id.clone())?,
             };
             missing.drain(..).for_each(|missing| sink.report_gap(&key, missing));
             if let Some(id) = block.get("id").text().filter(|_| is_call) {

@@ -1,12 +1,11 @@
 //! What one line of a transcript says. Each block of a message is a step.
 
 use crate::{
-    Field, Step, Value,
     import::{
         part::{Part, list, meta},
         sink::RECORD,
     },
-    node::Status,
+    node::{Field, Status, Step, Value},
 };
 
 /// The most exact of the types that a line gives itself.

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use crate::{
-    Value,
     import::part::{Part, list, map},
+    node::Value,
 };
 
 /// How many dots deep a flattened key is followed.
-const MOST_SEGMENTS: usize = 16;
+const MAX_SEGMENTS: usize = 16;
 
 /// An OTLP object as people would write it: keys in camel case, attributes as a map, and no field that only
 /// states its default. Exporters differ in all three.
@@ -99,7 +99,7 @@ pub(super) fn unflattened(entries: &[(&str, Part<'_>)], depth: usize) -> Option<
             .map_or((None, *places.entry(first).or_insert(count)), |number| (Some(number), 0));
         groups.entry(order).or_insert((first, Vec::new())).1.push((rest, value));
     }
-    if depth == MOST_SEGMENTS || groups.is_empty() || groups.values().any(|(first, _)| first.is_empty()) {
+    if depth == MAX_SEGMENTS || groups.is_empty() || groups.values().any(|(first, _)| first.is_empty()) {
         return None;
     }
     let values: Vec<_> =

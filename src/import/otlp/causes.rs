@@ -4,13 +4,13 @@ use foldhash::{HashMap, HashSet};
 
 use super::span::{END, Span};
 use crate::{
-    Result,
+    error::Result,
     import::{order::after_needs, part::Part, sink::Sink},
     node::limits,
 };
 
 /// One crowd of parallel spans after another would otherwise need links by the square.
-const MOST_PREDECESSORS: usize = 256;
+const MAX_PREDECESSORS: usize = 256;
 
 /// A span in the file, or one that is only in the log.
 struct Member<'a> {
@@ -45,7 +45,7 @@ pub(super) fn add_trace(spans: &[Span<'_>], sink: &mut Sink<'_>) -> Result<()> {
                 |&other: &usize| members[other].end.is_some_and(|end| Some(end) <= members[place].start);
             let ended = family[..n].partition_point(has_ended);
             predecessors[place] =
-                &family[followed_by_first[ended].max(ended.saturating_sub(MOST_PREDECESSORS))..ended];
+                &family[followed_by_first[ended].max(ended.saturating_sub(MAX_PREDECESSORS))..ended];
             followed_by_first.push(ended.max(followed_by_first[n]));
         }
     }

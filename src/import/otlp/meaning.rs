@@ -2,8 +2,8 @@
 
 use super::attributes::unflattened;
 use crate::{
-    Value,
     import::part::{Part, list, map},
+    node::Value,
 };
 
 /// Where a span's input and output may be, best first. A name that ends in a dot starts flattened keys.
@@ -25,6 +25,7 @@ const INPUTS: [&str; 16] = [
     "langfuse.observation.input",
     "mlflow.spanInputs",
 ];
+
 const OUTPUTS: [&str; 18] = [
     "gen_ai.output.messages",
     "gen_ai.tool.call.result",
@@ -53,6 +54,7 @@ pub(super) const MODEL: [&str; 5] = [
     "embedding.model_name",
     "ai.model.id",
 ];
+
 pub(super) const TOOL: [&str; 3] = ["gen_ai.tool.name", "tool.name", "ai.toolCall.name"];
 pub(super) const AGENT: [&str; 2] = ["gen_ai.agent.name", "agent.name"];
 pub(super) const CALL_ID: [&str; 3] = ["gen_ai.tool.call.id", "tool_call.id", "ai.toolCall.id"];
@@ -63,6 +65,7 @@ pub(super) const INPUT_TOKENS: [&str; 5] = [
     "ai.usage.inputTokens",
     "ai.usage.promptTokens",
 ];
+
 pub(super) const OUTPUT_TOKENS: [&str; 5] = [
     "gen_ai.usage.output_tokens",
     "gen_ai.usage.completion_tokens",

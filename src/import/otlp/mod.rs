@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use self::span::Span;
 use super::{part::Part, records::Records, sink::Sink};
-use crate::Result;
+use crate::error::Result;
 
 /// The spellings of OTLP itself, of protobuf's own field names, and of Tempo and older exporters.
 const RESOURCES: [&str; 3] = ["resourceSpans", "resource_spans", "batches"];

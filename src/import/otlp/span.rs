@@ -6,17 +6,15 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{attributes::plain, meaning};
 use crate::{
-    Field, Step, Value,
     import::{
         part::{Part, map, meta},
         records::Record,
     },
-    node::{Status, Time},
+    node::{Field, Status, Step, Time, Value},
 };
 
 /// Where a node's meta says when its span ended.
 pub(super) const END: &str = "end_time";
-
 const SPAN_KINDS: [&str; 6] = ["UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER"];
 
 pub(super) struct Span<'a> {

@@ -12,7 +12,7 @@ use crate::{
         header::{is_own_run, source_in},
         page,
     },
-    segment::{Head, LogId, Source},
+    segment::{Head, Source, log_id::LogId},
 };
 
 pub const TERM_BITS: u32 = 38;

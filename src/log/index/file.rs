@@ -5,24 +5,25 @@ use std::{borrow::Cow, ops::Range, path::PathBuf};
 use bytes::Buf;
 
 use super::{
-    Part,
     entry::{self, Entry, POSITION_BITS, TERM_BITS, Table},
     filter,
     pages::{Cursor, PAGE_BYTES, PageReader, Residency, Section},
+    part::IndexPart,
 };
 use crate::{
     disk::File,
-    log::{Error, Result},
-    merkle::{Hash, kept_count},
+    error::{Error, Result},
+    merkle::{hash::Hash, kept_count},
     node::NodeId,
     segment::{
-        LogId, Position,
+        Position,
         fields::{checked, take, with_checksum},
+        log_id::LogId,
     },
 };
 
 /// One less than a position can count, so that no entry is all ones.
-pub(super) const MOST_NODES: u64 = (1 << POSITION_BITS) - 1;
+pub(super) const MAX_NODES: u64 = (1 << POSITION_BITS) - 1;
 const MAGIC: &[u8; 16] = b"stepseal index 1";
 const FOOTER_BYTES: usize = 156;
 /// Up to this many entries of one term are taken through the cache, and more by a read of their own.
@@ -30,7 +31,7 @@ const FEW_ENTRIES: usize = 128;
 
 /// The end of the file, from which the place of everything else follows.
 #[derive(Clone)]
-pub(in crate::log) struct Footer {
+pub(crate) struct Footer {
     pub start: u64,
     pub end: Position,
     /// The tree's root without and with these nodes, which ties the file to one history.
@@ -66,14 +67,14 @@ impl Footer {
             frames: rest.get_u64_le(),
             entries: Table::ALL.map(|_| rest.get_u64_le()),
         };
-        let nodes = footer.end.size.checked_sub(footer.start).filter(|&nodes| nodes <= MOST_NODES)?;
+        let nodes = footer.end.size.checked_sub(footer.start).filter(|&nodes| nodes <= MAX_NODES)?;
         let is_sane =
             (1..=nodes).contains(&footer.frames) && footer.entries.iter().all(|&count| count < 1 << 48);
         is_sane.then_some(footer)
     }
 }
 
-pub(in crate::log) struct IndexFile {
+pub(crate) struct IndexFile {
     pub path: PathBuf,
     pub footer: Footer,
     /// The size of the file.
@@ -195,10 +196,10 @@ impl IndexFile {
 
     /// Narrows the search for `bound`. Hashes are spread evenly, so an item tells about how far away that is.
     fn near_hash(&self, section: &Section<8>, bound: u128) -> Result<Range<usize>> {
-        const MOST_GUESSES: usize = 8;
+        const MAX_GUESSES: usize = 8;
         let distance = |item: u64| ((bound as i128 - i128::from(item)) * section.count as i128) >> u64::BITS;
         let (mut items, mut guess) = (0..section.count, distance(0));
-        for _ in 0..MOST_GUESSES {
+        for _ in 0..MAX_GUESSES {
             if items.is_empty() {
                 break;
             }
@@ -243,7 +244,7 @@ impl IndexFile {
     }
 }
 
-impl Part for IndexFile {
+impl IndexPart for IndexFile {
     fn nodes(&self) -> Range<u64> {
         self.footer.start..self.footer.end.size
     }

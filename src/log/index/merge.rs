@@ -3,29 +3,30 @@
 use std::sync::Arc;
 
 use super::{
-    IndexFile, Keep, Part, Shelf,
+    directory::{IndexDirectory, Keep},
     entry::{TERM_BITS, Table},
-    file::{Footer, MOST_NODES},
+    file::{Footer, IndexFile, MAX_NODES},
     pages::Cursor,
+    part::IndexPart,
 };
-use crate::log::Result;
+use crate::error::Result;
 
 /// A file is merged once it and its successors hold this many times its own nodes. Each merge then moves
 /// its nodes up by that factor, so a node is rewritten a logarithmic number of times.
 const FAN_IN: u64 = 8;
 
 /// The files to join next, if any.
-pub(in crate::log) fn due_for_merge(files: &[Arc<IndexFile>]) -> Option<&[Arc<IndexFile>]> {
+pub(crate) fn due_for_merge(files: &[Arc<IndexFile>]) -> Option<&[Arc<IndexFile>]> {
     let end = files.last()?.nodes().end;
     let is_due = |file: &Arc<IndexFile>| {
         let nodes = file.nodes();
-        (FAN_IN * (nodes.end - nodes.start)..=MOST_NODES).contains(&(end - nodes.start))
+        (FAN_IN * (nodes.end - nodes.start)..=MAX_NODES).contains(&(end - nodes.start))
     };
     Some(&files[files.iter().position(is_due)?..])
 }
 
 /// Writes one file in place of several consecutive ones, streaming from each.
-pub(in crate::log) fn merge(shelf: &Shelf, files: &[Arc<IndexFile>]) -> Result<IndexFile> {
+pub(crate) fn merge(shelf: &IndexDirectory, files: &[Arc<IndexFile>]) -> Result<IndexFile> {
     let (first, last) = (&files[0].footer, &files[files.len() - 1].footer);
     let footer = Footer {
         frames: files.iter().map(|file| file.footer.frames).sum(),

@@ -3,50 +3,18 @@
 //! The nodes are split into consecutive parts. Each is an immutable checksummed file, except the newest,
 //! which is in memory. So nothing here is ever updated in place, and any of it can be deleted.
 
-pub(super) mod entry;
+mod directory;
+pub(crate) mod entry;
 mod file;
 mod filter;
+mod memtable;
 mod merge;
 mod pages;
-mod shelf;
-mod tail;
+mod part;
 mod write;
 
-use std::{borrow::Cow, ops::Range};
-
-pub(super) use file::IndexFile;
-pub(super) use merge::{due_for_merge, merge};
-pub(super) use shelf::{Keep, OpenIndexes, Shelf};
-pub(super) use tail::Tail;
-
-use self::entry::{Entry, Table};
-use super::Result;
-use crate::{merkle::Hash, node::NodeId};
-
-/// What is derived from a range of nodes.
-pub(super) trait Part: Sync {
-    fn nodes(&self) -> Range<u64>;
-
-    fn id(&self, index: u64) -> Result<NodeId>;
-
-    /// Appends the ids of some of its nodes, which costs far less than asking for each.
-    fn add_ids(&self, nodes: Range<u64>, ids: &mut Vec<NodeId>) -> Result<()>;
-
-    /// A tree hash that one of these nodes completed, by its position among all kept hashes.
-    fn kept_hash(&self, position: u64) -> Result<Hash>;
-
-    /// The first index and the offset of the last noted frame that starts at or before node `index`.
-    fn frame_near(&self, index: u64) -> Result<(u64, u64)>;
-
-    /// The entries under one term, by ascending position.
-    fn entries(&self, table: Table, term: u64) -> Result<Cow<'_, [Entry]>>;
-
-    /// The indexes of up to `limit` nodes under a range of terms.
-    fn search(&self, table: Table, terms: Range<u64>, limit: usize) -> Result<Vec<u64>>;
-
-    /// Which of some of its nodes begin a run, ascending.
-    fn run_starts(&self, among: Range<u64>) -> Result<Vec<u64>>;
-
-    /// Of the run that starts with node `first`: its last node here before `index`, and its first from there on.
-    fn members_around(&self, first: u64, index: u64) -> Result<[Option<u64>; 2]>;
-}
+pub(crate) use directory::{IndexDirectory, Keep, OpenIndexes};
+pub(crate) use file::IndexFile;
+pub(crate) use memtable::Memtable;
+pub(crate) use merge::{due_for_merge, merge};
+pub(crate) use part::IndexPart;

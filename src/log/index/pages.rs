@@ -14,7 +14,7 @@ use std::{
 
 use crate::{
     disk::File,
-    log::{Error, Result},
+    error::{Error, Result},
 };
 
 pub(super) const PAGE_BYTES: usize = 4096;
@@ -28,6 +28,7 @@ const MAX_RESIDENT_BYTES: usize = 64 << 20;
 const RECENT_BLOCKS: usize = 256;
 
 static RESIDENT_BYTES: AtomicUsize = AtomicUsize::new(0);
+
 static NEXT_SERIAL: AtomicU64 = AtomicU64::new(1);
 
 thread_local! {
@@ -253,7 +254,7 @@ fn read_checked(file: &File, checksums: &[u8], end: usize, bytes: Range<usize>) 
 }
 
 /// Goes through a section. It ends early if a read fails, which [`Self::finish`] then reports.
-pub(in crate::log) struct Cursor<'a, const N: usize> {
+pub(crate) struct Cursor<'a, const N: usize> {
     pages: &'a PageReader,
     section: &'a Section<N>,
     /// The first item that has not been read from the file.

@@ -1,17 +1,11 @@
 //! Writing an index file from front to back, in the order that `file` reads it.
 
 use super::{
-    IndexFile, Keep, Part, Shelf, Tail,
     entry::{self, Table},
-    file::Footer,
     filter,
     pages::PAGE_BYTES,
 };
-use crate::{
-    disk::File,
-    log::{Error, Result},
-    parallel::try_each,
-};
+use crate::{disk::File, error::Result};
 
 const BUFFER_BYTES: usize = 64 * PAGE_BYTES;
 
@@ -64,34 +58,5 @@ impl<'a> PageWriter<'a> {
         self.written += bytes as u64;
         self.buffer.drain(..bytes);
         Ok(())
-    }
-}
-
-impl Tail {
-    /// The tail as a file. Its tables are left sorted, which changes no answer.
-    pub fn write(&mut self, shelf: &Shelf, keep: Keep) -> Result<IndexFile> {
-        // Starting threads costs more than sorting a few entries.
-        let tables_per_thread = if self.ids.len() < 4096 { Table::ALL.len() } else { 1 };
-        try_each(self.tables.chunks_mut(tables_per_thread), |tables| {
-            tables.iter_mut().for_each(|table| table.sort_unstable());
-            Ok::<_, Error>(())
-        })?;
-        let footer = Footer {
-            start: self.nodes().start,
-            end: self.end,
-            root_before: self.root_before,
-            root_after: self.tree.root(),
-            frames: self.frames.len() as u64,
-            entries: self.tables.each_ref().map(|table| table.len() as u64),
-        };
-        shelf.add(&footer, keep, |pages| {
-            pages.put(self.ids.iter().map(|id| id.0))?;
-            pages.put(self.kept.iter().map(|hash| hash.0))?;
-            pages.put(self.frames.iter().map(|noted| noted.to_le_bytes()))?;
-            let mut tables = Table::ALL.into_iter().zip(&self.tables);
-            tables.try_for_each(|(table, entries)| {
-                pages.put_table(table, entries.len() as u64, entries.iter().copied())
-            })
-        })
     }
 }

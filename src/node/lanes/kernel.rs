@@ -4,7 +4,7 @@
 use blake3::hazmat::{Mode, merge_subtrees_non_root, merge_subtrees_root_xof};
 
 use super::{
-    Message, hash_one,
+    message::{Message, hash_one},
     vector::{self, State, spread},
 };
 use crate::node::hash::{Digest, Key};
@@ -13,7 +13,6 @@ const BLOCK: usize = 64;
 const CHUNK: usize = 1024;
 /// From here on one message fills the lanes by itself, and the crate does that well.
 const LONG: usize = 16 * CHUNK;
-
 const CHUNK_START: u32 = 1;
 const CHUNK_END: u32 = 2;
 const ROOT: u32 = 8;

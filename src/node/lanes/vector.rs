@@ -6,7 +6,6 @@
 use std::{arch::x86_64::*, mem::transmute};
 
 const IV: [u32; 4] = [0x6a09_e667, 0xbb67_ae85, 0x3c6e_f372, 0xa54f_f53a];
-
 /// Which message word each round uses where: the specification's permutation, applied again and again.
 const SCHEDULE: [[usize; 16]; 7] = {
     let permutation = [2, 6, 3, 10, 7, 0, 4, 13, 1, 11, 12, 5, 9, 14, 15, 8];
@@ -88,6 +87,7 @@ const COLUMNS: [[usize; 4]; 4] = [[0, 4, 8, 12], [1, 5, 9, 13], [2, 6, 10, 14], 
 const DIAGONALS: [[usize; 4]; 4] = [[0, 5, 10, 15], [1, 6, 11, 12], [2, 7, 8, 13], [3, 4, 9, 14]];
 
 compress!(compress_avx2, "avx2", 8, __m256i, _mm256_add_epi32, _mm256_xor_si256, rotate_avx2);
+
 compress!(compress_avx512, "avx512f", 16, __m512i, _mm512_add_epi32, _mm512_xor_si512, _mm512_ror_epi32);
 
 /// AVX2 has no rotation. The compiler makes one byte shuffle of this for 8 and 16 bits.

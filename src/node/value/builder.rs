@@ -8,7 +8,7 @@ use rmp::{
 };
 
 use super::{
-    Value,
+    payload_value::Value,
     token::{self, BIG_INTEGER, Token},
 };
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use jiter::{Jiter, JiterError, JiterErrorType, JiterResult, JsonErrorType, Peek};
 
 use super::{builder::Builder, json_text};
-use crate::node::Invalid;
+use crate::node::invalid::Invalid;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{
-    Value,
+    payload_value::Value,
     token::{self, Token},
 };
 use crate::node::text::acts_on_terminal;

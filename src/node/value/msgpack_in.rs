@@ -7,7 +7,7 @@ use super::{
     json_out::BYTES_TAG,
     token::{self, BIG_INTEGER, TIMESTAMP, Token},
 };
-use crate::node::Invalid;
+use crate::node::invalid::Invalid;
 
 /// How to read a map such as `{"$bytes": "aGk="}`.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -11,8 +11,8 @@ use serde::{
 use serde_bytes::{ByteBuf, Bytes};
 
 use super::{
-    Value,
     builder::Builder,
+    payload_value::Value,
     token::{self, BIG_INTEGER, Token},
 };
 

@@ -4,7 +4,7 @@ use super::{
     builder::Builder,
     msgpack_in::{self, Markers},
 };
-use crate::node::{Invalid, limits};
+use crate::node::{invalid::Invalid, limits};
 
 /// An audit does this for every payload, so the usual values are only looked at.
 #[inline]

@@ -2,7 +2,7 @@
 
 use rmp::Marker;
 
-use crate::node::{Invalid, limits};
+use crate::node::{invalid::Invalid, limits};
 
 /// The extension type of an integer past 64 bits. Its data is the number in decimal.
 pub const BIG_INTEGER: i8 = b'I' as i8;

@@ -9,14 +9,14 @@ use std::{
 use bytes::Bytes;
 use lru::LruCache;
 
-use super::{BODY_FRAME_BYTES, directory::Stream};
-use crate::segment::Result;
+use super::{directory::Stream, limits::BODY_FRAME_BYTES};
+use crate::segment::error::Result;
 
 const USUAL_BYTES: usize = 16 << 20;
 /// If they are all of one file. That is more than a copy reaches back, so a scan unpacks each frame once.
-const MOST_BYTES: usize = 112 << 20;
-const MOST_FETCHES: usize = 4;
-const MOST_FETCH_BYTES: u64 = 4 << 20;
+const MAX_BYTES: usize = 112 << 20;
+const MAX_FETCHES: usize = 4;
+const MAX_FETCH_BYTES: u64 = 4 << 20;
 
 /// An opened file's number, one of its streams, and a frame's place in that.
 type Key = (u64, Stream, u64);
@@ -44,7 +44,7 @@ impl FrameCache {
         *bytes += frame.len() - frames.put(key, frame.clone()).map_or(0, |same| same.len());
         while frames
             .peek_lru()
-            .is_some_and(|(oldest, _)| *bytes > if oldest.0 == key.0 { MOST_BYTES } else { USUAL_BYTES })
+            .is_some_and(|(oldest, _)| *bytes > if oldest.0 == key.0 { MAX_BYTES } else { USUAL_BYTES })
         {
             *bytes -= frames.pop_lru().map_or(0, |(_, frame)| frame.len());
         }
@@ -72,13 +72,13 @@ impl FrameCache {
             if wanted.end <= end {
                 return Ok(bytes.slice((wanted.start - start) as usize..).slice(..length));
             } else if wanted.start <= end + BODY_FRAME_BYTES {
-                ahead = ahead.max(MOST_FETCH_BYTES.min(2 * bytes.len() as u64));
+                ahead = ahead.max(MAX_FETCH_BYTES.min(2 * bytes.len() as u64));
             }
         }
         let bytes = fetch(wanted.start..wanted.end.max(size.min(wanted.start + ahead)))?;
         let mut fetched = locked(&self.fetched);
         fetched.push_front((file, wanted.start, bytes.clone()));
-        fetched.truncate(MOST_FETCHES);
+        fetched.truncate(MAX_FETCHES);
         Ok(bytes.slice(..length))
     }
 }

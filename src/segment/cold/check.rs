@@ -8,15 +8,20 @@ use std::{collections::BTreeSet, ops::Range, sync::Arc};
 use rs_merkle::MerkleTree;
 use sha2::{Digest, Sha256};
 
-use super::{Cold, Stream};
+use super::{directory::Stream, file::Cold};
 use crate::{
-    merkle::Hash,
+    merkle::hash::Hash,
     node::{
         Node, NodeId, hash,
-        header::{Glance, adopted_by},
+        header::{HeaderView, adopted_by},
     },
     parallel::try_each_in_order,
-    segment::{Depth, Frame, Head, Outline, Result, Source},
+    segment::{
+        error::Result,
+        frame::{Depth, Frame},
+        head::{Head, Source},
+        outline::Outline,
+    },
 };
 
 /// rs_merkle keeps every level of a tree, so it gets no more leaves than this at a time.
@@ -80,7 +85,7 @@ impl Cold {
                 }
                 adopted = adopted.checked_sub(1).unwrap_or_else(|| adopted_by(head.header));
                 named.extend(head.parents().filter(|&parent| parent < first));
-                Glance::of(head.header).iter().for_each(|header| outline.add(header));
+                HeaderView::of(head.header).iter().for_each(|header| outline.add(header));
             }
         }
         if adopted > 0 {

@@ -4,13 +4,16 @@
 
 use std::ops::Range;
 
-use super::{BLOCK_BYTES, BLOCK_NODES, BODY_FRAME_BYTES, MOST_BODY_BYTES, OTHER_FRAME_BYTES};
+use super::limits::{BLOCK_BYTES, BLOCK_NODES, BODY_FRAME_BYTES, MAX_BODY_BYTES, OTHER_FRAME_BYTES};
 use crate::{
-    merkle::Hash,
+    merkle::hash::Hash,
     node::Remains,
     segment::{
-        LogId, Outline, Position, SecretCheck,
+        cipher::SecretCheck,
         fields::{checked, put_sized, put_varint, take, take_sized, take_varint, with_checksum},
+        log_id::LogId,
+        outline::Outline,
+        position::Position,
     },
     verify::{Checkpoint, carried::Carried},
 };
@@ -21,11 +24,10 @@ pub(super) const STUB_HEADER: &[u8; HEADER_BYTES] = b"\x5c\x2a\x4d\x18\x10\0\0\0
 pub(crate) const HEADER_BYTES: usize = 24;
 /// The directory's whole length and its checksum.
 pub(super) const TRAILER_BYTES: usize = 8;
-
 /// A head with every parent and the longest header.
-const MOST_HEAD_BYTES: u64 = 512 << 10;
+const MAX_HEAD_BYTES: u64 = 512 << 10;
 /// What zstd can make of a frame that does not compress, with room to spare.
-const MOST_PACKED_BYTES: u64 = BODY_FRAME_BYTES + 4096;
+const MAX_PACKED_BYTES: u64 = BODY_FRAME_BYTES + 4096;
 
 /// A cold file holds several streams of bytes, each cut into frames.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -195,16 +197,16 @@ impl Directory {
         while end.nodes < size - first {
             let mut up_to = |most| take_varint(rest).filter(|number| (1..=most).contains(number));
             end.nodes += up_to(BLOCK_NODES.min(size - first - end.nodes))?;
-            end.heads += up_to(BLOCK_BYTES + MOST_HEAD_BYTES)?;
-            end.bodies += up_to(2 * (BLOCK_BYTES + MOST_BODY_BYTES))?;
-            end.expanded += up_to(BLOCK_BYTES + MOST_BODY_BYTES)?;
+            end.heads += up_to(BLOCK_BYTES + MAX_HEAD_BYTES)?;
+            end.bodies += up_to(2 * (BLOCK_BYTES + MAX_BODY_BYTES))?;
+            end.expanded += up_to(BLOCK_BYTES + MAX_BODY_BYTES)?;
             boundaries.push(end);
         }
         let mut frames = Vec::new();
         while let Some(&stream) = rest.split_off_first() {
             frames.push(Packed {
                 stream: *Stream::ALL.get(usize::from(stream))?,
-                bytes: take_varint(rest).filter(|&bytes| bytes <= MOST_PACKED_BYTES)?,
+                bytes: take_varint(rest).filter(|&bytes| bytes <= MAX_PACKED_BYTES)?,
                 crc: u32::from_le_bytes(*take(rest)?),
             });
         }

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use super::{
-    Cold,
     directory::{Directory, TRAILER_BYTES},
+    file::Cold,
 };
 use crate::{
     node::erasure::{Erasure, Erasures},
-    segment::{Affected, Error, Result},
-    verify::{VerifierKey, VerifyError, carried::Carried},
+    segment::{
+        damage::Affected,
+        error::{Error, Result},
+    },
+    verify::{VerifierKey, carried::Carried, error::VerifyError},
 };
 
 impl Cold {

@@ -6,14 +6,20 @@ use bytes::Bytes;
 use foldhash::HashMap;
 
 use super::{
-    BODY_FRAME_BYTES, Cold,
     directory::{Boundary, Stream},
+    file::Cold,
+    limits::BODY_FRAME_BYTES,
     pieces::{Pieces, Stretch, most_frames, most_steps},
 };
 use crate::{
     node::Remains,
     segment::{
-        Depth, Error, Frame, Head, Position, Result, Secrecy, fields::take_varint, frame::Sections,
+        cipher::Secrecy,
+        error::{Error, Result},
+        fields::take_varint,
+        frame::{Depth, Frame, Sections},
+        head::Head,
+        position::Position,
         record::spell_covers,
     },
 };

@@ -6,15 +6,24 @@ use bytes::Bytes;
 use zstd::{bulk::Compressor, zstd_safe::CParameter};
 
 use super::{
-    BLOCK_BYTES, BLOCK_NODES, Checked, Identity,
-    directory::{Boundary, COLD_HEADER, Directory, Packed, STUB_HEADER, Stream},
-    share::Sharer,
+    check::Checked,
+    dedup::Deduplicator,
+    directory::{Boundary, COLD_HEADER, Directory, Identity, Packed, STUB_HEADER, Stream},
+    limits::{BLOCK_BYTES, BLOCK_NODES},
+    segment::Segment,
 };
 use crate::{
     disk::File,
-    node::{NodeId, Remains, erasure::Erasures, header::Glance, lanes},
+    node::{NodeId, Remains, erasure::Erasures, header::HeaderView, lanes},
     parallel::try_each_in_order,
-    segment::{Affected, Damage, Depth, Error, Frame, Outline, Position, Secrecy, Segment},
+    segment::{
+        cipher::Secrecy,
+        damage::{Affected, Damage},
+        error::{Error, Result},
+        frame::{Depth, Frame},
+        outline::Outline,
+        position::Position,
+    },
 };
 
 /// Writes the nodes of a closed segment to `file`, without what `erasures` cover. `id_of` gives the id of a parent in
@@ -139,7 +148,7 @@ struct Splitter<'a> {
     first: u64,
     erasures: &'a Erasures,
     is_encrypted: bool,
-    sharer: Sharer,
+    sharer: Deduplicator,
     outside: BTreeMap<u64, NodeId>,
     outline: Outline,
     boundaries: Vec<Boundary>,
@@ -156,7 +165,7 @@ impl<'a> Splitter<'a> {
             first,
             erasures,
             is_encrypted,
-            sharer: Sharer::new(hot_bytes),
+            sharer: Deduplicator::new(hot_bytes),
             outside,
             outline,
             boundaries: vec![end],
@@ -183,7 +192,7 @@ impl<'a> Splitter<'a> {
                     slot.insert(id_of(parent)?);
                 }
             }
-            Glance::of(record.head.header).iter().for_each(|header| self.outline.add(header));
+            HeaderView::of(record.head.header).iter().for_each(|header| self.outline.add(header));
             let doomed = self.erasures.fields_of(record.head.index);
             let rewritten = (doomed != 0 && doomed & record.content.kept() != 0)
                 .then(|| Bytes::from(record.body_without(doomed)));

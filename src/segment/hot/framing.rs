@@ -5,8 +5,12 @@ use bytes::{Buf, BufMut};
 use crate::{
     node::{Content, NodeId, remains::Cover},
     segment::{
-        Cipher, Head, LogId, Position, Record, Source,
+        cipher::Cipher,
         fields::{checked, with_checksum},
+        head::{Head, Source},
+        log_id::LogId,
+        position::Position,
+        record::Record,
     },
 };
 

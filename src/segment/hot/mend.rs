@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::{
-    Hot, encode_closing,
-    framing::{FrameHeader, HEADER_BYTES, Next},
+    file::Hot,
+    framing::{FrameHeader, HEADER_BYTES, Next, encode_closing},
 };
-use crate::segment::{LogId, Position};
+use crate::segment::{log_id::LogId, position::Position};
 
 /// How far a segment is known to reach.
 #[derive(Clone, Copy)]

@@ -1,7 +1,12 @@
 //! Telling a torn tail from damage. This only looks; `log::recovery` acts.
 
-use super::Hot;
-use crate::segment::{Damage, Depth, Error, Position, Result};
+use super::file::Hot;
+use crate::segment::{
+    damage::Damage,
+    error::{Error, Result},
+    frame::Depth,
+    position::Position,
+};
 
 /// What the last segment holds beyond the point that is known to be durable.
 pub(crate) struct Survey {

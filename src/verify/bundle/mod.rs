@@ -8,18 +8,22 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 use serde_bytes::{ByteArray, ByteBuf};
 
-#[cfg(feature = "store")]
-pub(crate) use self::packer::Packer;
 use super::{
-    Checkpoint, Entry, Stated, Trusted, VerifiedCheckpoint, VerifierKey, VerifyError,
     carried::Carried,
+    checkpoint::{Checkpoint, VerifiedCheckpoint},
     disclosure::{Disclosure, Shown, VERSION, decode_exactly, encode, hashes_in, parents_in},
-    state::Claim,
+    error::VerifyError,
+    key::{Trusted, VerifierKey},
+    snapshot::Entry,
+    state::{Claim, Stated},
 };
 use crate::{
-    merkle::{self, Hash, Tree},
+    merkle::{self, Tree, hash::Hash},
     node::{Index, Node, NodeId, Payload, erasure::Erasures, hash},
 };
+
+#[cfg(feature = "store")]
+pub(crate) use packer::Packer;
 
 const MAGIC: &[u8] = b"stepseal bundle 1\n";
 /// A bundle is held in memory.

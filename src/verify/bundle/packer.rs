@@ -4,11 +4,11 @@ use serde_bytes::ByteBuf;
 
 use super::{Bundle, Contents, Hop, Packed};
 use crate::{
-    merkle::Hash,
+    merkle::hash::Hash,
     node::{Field, Index, Node, NodeId, Payload},
     verify::{
-        Checkpoint,
         carried::Carried,
+        checkpoint::Checkpoint,
         disclosure::{Disclosure, joined},
         state::Claim,
     },

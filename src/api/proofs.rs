@@ -1,0 +1,119 @@
+//! Checkpoints and proofs, as the text that `stepseal verify` reads.
+
+use serde::{Deserialize, Serialize};
+
+use super::call::{Call, Emit, Local};
+use crate::{
+    error::Result,
+    log::Role,
+    merkle::size::TreeSize,
+    node::Field,
+    tokens::Rights,
+    verify::{Checkpoint, Evidence},
+    witness,
+};
+
+/// A signed checkpoint, with its cosignatures.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GetCheckpoint {
+    /// The size that is wanted, by default the latest sealed. If no epoch ended there, it is signed now.
+    pub size: Option<u64>,
+}
+
+impl Call for GetCheckpoint {
+    const PATH: &str = "/v1/checkpoint";
+    type Item = String;
+
+    fn run(&self, at: &Local<'_>, emit: Emit<'_, String>) -> Result<()> {
+        let checkpoint = match self.size {
+            Some(size) => at.log.checkpoint_of_size(at.reader, TreeSize(size))?,
+            None => at.target(None, at.reader.latest_epoch().checkpoint.size())?,
+        };
+        emit.one(witness::with_cosignatures(&at.reader, checkpoint)?.to_string())
+    }
+}
+
+/// A proof that a node is in the log.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ProveNode {
+    /// The node.
+    pub node: String,
+    /// The payloads to put in it.
+    #[serde(default)]
+    pub reveal: Vec<Field>,
+    /// An epoch's number or a checkpoint's text. By default one that covers the node, after sealing if need be.
+    pub at: Option<String>,
+}
+
+impl Call for ProveNode {
+    const PATH: &str = "/v1/proof";
+    type Item = String;
+
+    fn needs(&self) -> Rights {
+        if self.reveal.is_empty() { Rights::HEADERS } else { Rights::PAYLOADS }
+    }
+
+    fn run(&self, at: &Local<'_>, emit: Emit<'_, String>) -> Result<()> {
+        let index = at.reader.resolve(&self.node)?;
+        let target = at.target(self.at.as_deref(), TreeSize(index.0 + 1))?;
+        emit.one(at.reader.prove(index, &self.reveal, &target)?.to_string())
+    }
+}
+
+/// A proof that the log only grew.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ProveSince {
+    /// The text of the old checkpoint.
+    pub since: String,
+    /// An epoch's number or a checkpoint's text. By default one that covers every node or, in a copy, the latest.
+    pub at: Option<String>,
+}
+
+impl Call for ProveSince {
+    const PATH: &str = "/v1/consistency";
+    type Item = String;
+
+    fn run(&self, at: &Local<'_>, emit: Emit<'_, String>) -> Result<()> {
+        let covering = match at.reader.role()? {
+            Role::Primary => at.reader.size(),
+            Role::Copy | Role::Replica => at.reader.latest_epoch().checkpoint.size(),
+        };
+        let (old, target) = (checkpoint_in(&self.since)?, at.target(self.at.as_deref(), covering)?);
+        emit.one(at.reader.prove_since(&old, &target)?.to_string())
+    }
+}
+
+fn checkpoint_in(text: &str) -> Result<Checkpoint> {
+    Ok(text.parse::<Evidence>()?.checkpoint().clone())
+}
+
+impl Local<'_> {
+    /// The checkpoint that is named, or else the best that covers so many nodes.
+    pub(crate) fn target(&self, named: Option<&str>, covering: TreeSize) -> Result<Checkpoint> {
+        let reader = self.reader;
+        if let Some(named) = named {
+            let checkpoint = named
+                .parse()
+                .map_or_else(|_| checkpoint_in(named), |number| Ok(reader.epoch(number)?.checkpoint))?;
+            return witness::with_cosignatures(&reader, checkpoint);
+        }
+        if reader.latest_epoch().checkpoint.size() < covering {
+            match self.writer {
+                Some(writer) => writer.seal().map(drop),
+                None => self.log.checkpoint_covering(reader, covering).map(drop),
+            }?;
+            reader.refresh()?;
+        }
+        if witness::list(&reader)?
+            .iter()
+            .any(|(_, last)| last.as_ref().is_none_or(|last| last.size() < covering))
+            && reader.role()? != Role::Copy
+        {
+            (self.ask_witnesses)(reader);
+        }
+        witness::best_cosigned(&reader, covering, reader.latest_epoch().checkpoint)
+    }
+}

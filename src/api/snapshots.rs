@@ -1,0 +1,233 @@
+//! Snapshots, and the evidence that rests on them or spans many nodes.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    call::{Call, Emit, Local},
+    lists::ListNodes,
+};
+use crate::{
+    error::{Error, Result},
+    history::{self, Reveal},
+    log::{FolderWriter, Role},
+    merkle::size::TreeSize,
+    node::{Field, Status, Time},
+    snapshot::{self, Coverage},
+    tokens::Rights,
+    verify::{Snapshot, Sort, Subject},
+};
+
+/// Appends the root of the state of every run, tag and page.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TakeSnapshot {
+    /// What to call it.
+    pub name: Option<String>,
+}
+
+impl Call for TakeSnapshot {
+    const PATH: &str = "/v1/snapshot";
+    const CHANGES: bool = true;
+    type Item = Snapshot;
+
+    fn needs(&self) -> Rights {
+        Rights::APPEND
+    }
+
+    fn run(&self, at: &Local<'_>, emit: Emit<'_, Snapshot>) -> Result<()> {
+        emit.one(snapshot::take(at.writer()?, self.name.as_deref())?)
+    }
+}
+
+/// Every snapshot, oldest first.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ListSnapshots {}
+
+impl Call for ListSnapshots {
+    const PATH: &str = "/v1/snapshots";
+    const IS_LIST: bool = true;
+    type Item = Snapshot;
+
+    fn run(&self, at: &Local<'_>, emit: Emit<'_, Snapshot>) -> Result<()> {
+        emit.all(snapshot::list(&at.reader)?)
+    }
+}
+
+/// The snapshot on which a proof or a bundle would rest, and what it leaves out.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GetCoverage {
+    /// What is asked about.
+    pub sort: Sort,
+    /// Its name or path.
+    pub name: String,
+    /// By default the latest, after taking one if the subject has changed since and the log can be written.
+    pub at: Option<String>,
+}
+
+impl Call for GetCoverage {
+    const PATH: &str = "/v1/coverage";
+    type Item = Coverage;
+
+    fn run(&self, at: &Local<'_>, emit: Emit<'_, Coverage>) -> Result<()> {
+        emit.one(at.cover(&snapshot::subject(&at.reader, self.sort, &self.name)?, self.at.as_deref())?)
+    }
+}
+
+impl Local<'_> {
+    fn cover(&self, subject: &Subject, named: Option<&str>) -> Result<Coverage> {
+        let reader = self.reader;
+        if let Some(name) = named {
+            return snapshot::coverage(&reader, subject, snapshot::find(&reader, name)?);
+        }
+        let sealed = snapshot::last(&reader, reader.latest_epoch().checkpoint.size().0)?;
+        let sealed = sealed.map(|snapshot| snapshot::coverage(&reader, subject, snapshot)).transpose()?;
+        if let Some(covering) = sealed.clone().filter(|coverage| coverage.left_out == 0) {
+            return Ok(covering);
+        }
+        let take = |writer: &FolderWriter| {
+            snapshot::take(&writer, None).and_then(|snapshot| writer.seal().map(|_| snapshot))
+        };
+        // A server's writer outlives its folder's time as the primary.
+        let is_primary = reader.role()? == Role::Primary;
+        let attempt =
+            reader.folder.check_no_other_primary().and_then(|()| match self.writer.filter(|_| is_primary) {
+                Some(writer) => Ok(take(writer)),
+                None => self.log.signer().map(|writer| take(&writer)),
+            });
+        let taken = match attempt {
+            Ok(taken) => taken?,
+            Err(Error::Copy { .. } | Error::Replica(_)) => {
+                let advice = "this folder has no snapshot, and only the log's primary takes one; run `stepseal snapshot` there \
+                              and copy it again, or prove what is here with `stepseal bundle --causes NODE`";
+                return sealed.ok_or_else(|| Error::BadRequest(advice.into()));
+            }
+            Err(why) => {
+                return sealed.ok_or_else(|| {
+                    Error::BadRequest(format!("the log has no snapshot, and none can be taken here: {why}"))
+                });
+            }
+        };
+        reader.refresh()?;
+        snapshot::coverage(&reader, subject, taken)
+    }
+}
+
+/// A proof of what a run, tag or page was at a snapshot, or that there was none.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ProveState {
+    /// What is asked about.
+    pub sort: Sort,
+    /// Its name or path.
+    pub name: String,
+    /// The snapshot, as for [`GetCoverage`].
+    pub at: Option<String>,
+    /// The payloads to show of the tagged node or the page's version.
+    #[serde(default)]
+    pub reveal: Vec<Field>,
+}
+
+impl Call for ProveState {
+    const PATH: &str = "/v1/state";
+    type Item = String;
+
+    fn needs(&self) -> Rights {
+        if self.reveal.is_empty() { Rights::HEADERS } else { Rights::PAYLOADS }
+    }
+
+    fn run(&self, at: &Local<'_>, emit: Emit<'_, String>) -> Result<()> {
+        let subject = snapshot::subject(&at.reader, self.sort, &self.name)?;
+        let snapshot = at.cover(&subject, self.at.as_deref())?.snapshot;
+        let target = at.target(None, TreeSize(snapshot.index.0 + 1))?;
+        emit.one(snapshot::prove(&at.reader, &subject, &snapshot, &self.reveal, &target)?.to_string())
+    }
+}
+
+/// A bundle of a run, of a node's causes, or of the way to it from one of them.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[allow(missing_docs)]
+pub struct GetBundle {
+    pub run: Option<String>,
+    /// The snapshot for a run, as for [`GetCoverage`].
+    pub at: Option<String>,
+    /// Or else a node.
+    pub causes: Option<String>,
+    pub path_from: Option<String>,
+    /// The payloads to show, of the nodes that pass the filters below.
+    pub reveal: Vec<Field>,
+    pub agent: Vec<String>,
+    pub kind: Vec<String>,
+    pub name: Vec<String>,
+    pub status: Option<Status>,
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+    #[serde(rename = "where")]
+    pub conditions: Vec<String>,
+}
+
+impl GetBundle {
+    /// One with the filters of a listing.
+    pub fn filtered(
+        ListNodes { agent, kind, name, status, since, until, conditions, .. }: ListNodes,
+    ) -> Self {
+        Self { agent, kind, name, status, since, until, conditions, ..Self::default() }
+    }
+
+    fn reveal(&self) -> Result<Reveal> {
+        let [agent, kind, name, conditions] =
+            [&self.agent, &self.kind, &self.name, &self.conditions].map(Vec::clone);
+        let &Self { status, since, until, .. } = self;
+        let only = ListNodes { agent, kind, name, status, since, until, conditions, ..ListNodes::default() }
+            .query()?;
+        if self.reveal.is_empty() && only.is_selective() {
+            return Err(Error::BadRequest(
+                "filters choose whose payloads a bundle reveals; name those with `--reveal`".into(),
+            ));
+        }
+        Ok(Reveal { fields: self.reveal.clone(), only })
+    }
+}
+
+impl Call for GetBundle {
+    const PATH: &str = "/v1/bundle";
+    type Item = Vec<u8>;
+
+    fn needs(&self) -> Rights {
+        if self.reveal.is_empty() { Rights::HEADERS } else { Rights::PAYLOADS }
+    }
+
+    fn run(&self, at: &Local<'_>, emit: Emit<'_, Vec<u8>>) -> Result<()> {
+        let (reader, reveal) = (at.reader, &self.reveal()?);
+        let bundle = match (&self.run, &self.at, &self.causes, &self.path_from) {
+            (Some(run), named, None, None) => {
+                reader.head(run)?.ok_or_else(|| Error::NoRun(run.clone()))?;
+                let run = snapshot::subject(&reader, Sort::Run, run)?;
+                let snapshot = at.cover(&run, named.as_deref())?.snapshot;
+                history::bundle_run(
+                    &reader,
+                    &run,
+                    &snapshot,
+                    reveal,
+                    &at.target(None, TreeSize(snapshot.index.0 + 1))?,
+                )
+            }
+            (None, None, Some(node), ancestor) => {
+                let node = reader.resolve(node)?;
+                let target = &at.target(None, TreeSize(node.0 + 1))?;
+                match ancestor {
+                    Some(ancestor) => {
+                        history::bundle_descent(&reader, reader.resolve(ancestor)?, node, reveal, target)
+                    }
+                    None => history::bundle_causes(&reader, node, reveal, target),
+                }
+            }
+            _ => Err(Error::BadRequest(
+                "give `run` and perhaps `at`, or `causes` and perhaps `path_from`".into(),
+            )),
+        };
+        emit.one(bundle?.to_bytes())
+    }
+}

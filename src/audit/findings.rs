@@ -1,0 +1,197 @@
+//! What a check has shown and what it has not, in plain words.
+
+use std::fmt::Display;
+
+use serde::Serialize;
+
+use super::verify::{Audited, Basis, Proven};
+use crate::{
+    log::Role,
+    node::{Field, Node, Payload, counted},
+    verify::{Cosignature, ProvenFork, Snapshot, Verdict, Whole},
+};
+
+const LOCKED: &str = "The payloads are encrypted and their secret is not here. Their hashes were checked, but not that they decrypt.";
+pub(crate) const EDITED_SETTINGS: &str = "log.json differs from log.json.spare, so it was edited or is damaged. Compare the two, and copy the right one over the other.";
+
+/// A check that has passed, for people to read.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Findings {
+    /// What is proven, as the rest of a sentence.
+    pub headline: String,
+    /// Whether that is bad news: the log has forked.
+    pub convicts: bool,
+    /// What it rests on and covers, each under a short name.
+    pub facts: Vec<(&'static str, String)>,
+    /// What it does not show.
+    pub caveats: Vec<&'static str>,
+}
+
+/// How many nodes' payloads of one name are shown, and are not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Shown {
+    /// Those that are.
+    pub revealed: usize,
+    /// Those of which there is only a hash.
+    pub withheld: usize,
+    /// Those that are gone, each by a record.
+    pub erased: usize,
+}
+
+impl Shown {
+    /// Counts them.
+    pub fn of(nodes: &[Node], field: Field) -> Self {
+        let payloads = || nodes.iter().map(|node| &node.payloads[field]);
+        Self {
+            revealed: payloads().filter_map(Payload::value).count(),
+            withheld: payloads().filter(|&payload| *payload == Payload::Withheld).count(),
+            erased: payloads().filter_map(Payload::erased_by).count(),
+        }
+    }
+}
+
+impl Findings {
+    fn add(&mut self, name: &'static str, fact: impl Display) {
+        self.facts.push((name, fact.to_string()));
+    }
+
+    /// Says how many there are, if there are any.
+    fn count(&mut self, name: &'static str, count: u64, noun: &str, rest: &str) {
+        self.facts.extend((count > 0).then(|| (name, counted(count, noun) + rest)));
+    }
+
+    fn rest_on(&mut self, Basis { key, size, root, since, witnesses, .. }: &Basis) {
+        self.add("checkpoint", format_args!("size {size}, root {root}"));
+        match since {
+            Some(since) if since == size => self.add("same as", "the checkpoint that you gave"),
+            Some(since) => self.add("extends", format_args!("the checkpoint of size {since} that you gave")),
+            None => {}
+        }
+        self.add("key", key);
+        for Cosignature { witness, time } in witnesses.iter().flatten() {
+            self.add("witness", format_args!("{witness} had seen it by {time:.0}"));
+        }
+    }
+
+    fn count_erased(&mut self, count: u64) {
+        self.count("erased", count, "payload", ", each by a record of the log's");
+    }
+}
+
+impl Proven {
+    /// In plain words.
+    pub fn findings(&self) -> Findings {
+        let mut found = Findings { headline: self.verdict.headline(), ..Findings::default() };
+        if let Verdict::Forked(ProvenFork { smaller, .. }) = &self.verdict {
+            found.convicts = true;
+            found.add("checkpoint", format_args!("size {}, root {}", smaller.size(), smaller.root()));
+        }
+        found.rest_on(&self.basis);
+        if let Some(segment) = &self.segment {
+            found.headline = segment.headline();
+            found.count_erased(segment.erased);
+            found.caveats.extend(segment.is_locked.then_some(LOCKED));
+        }
+        if let Some(Snapshot { index, name, time, size, .. }) =
+            self.verdict.stated().map(|stated| &stated.snapshot)
+        {
+            let name = name.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default();
+            let time =
+                time.map(|time| format!(", taken at {time:.0} by the log's clock")).unwrap_or_default();
+            found.add(
+                "snapshot",
+                format_args!("@{index}{name}, of the first {}{time}", counted(size.0, "node")),
+            );
+            found.caveats.push("A snapshot is the key holder's signed claim, and says nothing of later nodes. An audit of the log tests it.");
+        }
+        if let Verdict::Bundled(proven) = &self.verdict {
+            for field in Field::ALL {
+                let Shown { revealed, withheld, erased } = Shown::of(&proven.nodes, field);
+                let erased = if erased > 0 { format!(", {erased} erased") } else { String::new() };
+                found.add(field.name(), format_args!("{revealed} revealed, {withheld} withheld{erased}"));
+            }
+            if let Whole::Run(_) = proven.whole {
+                let outside = proven.outside_causes() as u64;
+                found.count("not here", outside, "direct cause", " in other runs, and all that led to those");
+            }
+        }
+        found
+    }
+}
+
+impl Audited {
+    /// In plain words.
+    pub fn findings(&self) -> Findings {
+        let (audit, unsealed) = (&self.audit, self.audit.unsealed());
+        let (nodes, epoch) = (counted(audit.size.0, "node"), audit.epoch.number);
+        let headline = format!("{nodes} through epoch {epoch}, with {unsealed} not sealed yet");
+        let mut found = Findings { headline, ..Findings::default() };
+        found.rest_on(&self.basis);
+        audit.earlier_keys.iter().for_each(|key| found.add("key before", key));
+        if audit.snapshots > 0 {
+            found.add("snapshots", format_args!("{} worked out anew, and true", audit.snapshots));
+        }
+        if audit.role != Role::Primary {
+            found.add("role", audit.role.name());
+        }
+        if let Some(lag) = &audit.lag {
+            found.headline +=
+                &format!("; this {} is {} behind", audit.role.name(), counted(lag.nodes, "node"));
+            found.add("behind", lag);
+        }
+        match audit.has_later_erasures {
+            true => found.count(
+                "erased",
+                audit.erased,
+                "payload",
+                ", some by signed records that this folder lacks",
+            ),
+            false => found.count_erased(audit.erased),
+        }
+        found.count("not erased", audit.unerased, "payload", " that a record covers");
+        audit
+            .outdated
+            .iter()
+            .for_each(|object| found.add("not erased", format_args!("{object} in the archive")));
+        if self.is_deep {
+            found.add("archive", format_args!("{} fetched and checked", counted(audit.archived, "node")));
+        }
+        for nodes in &audit.unread {
+            found.add(
+                "not read",
+                format_args!("the evicted segment of nodes @{} to @{}", nodes.start, nodes.end - 1),
+            );
+        }
+        let caveats = [
+            (
+                audit.unerased > 0 || !audit.outdated.is_empty(),
+                "An erasure is unfinished. `stepseal erase --finish` completes it.",
+            ),
+            (audit.has_edited_settings, EDITED_SETTINGS),
+            (audit.is_locked, LOCKED),
+            (
+                !audit.unread.is_empty(),
+                "Only the ids of evicted nodes were checked. To fetch and check the rest, give --deep.",
+            ),
+            (
+                !self.was_key_given,
+                "The key is the one that the log names. To rule out a replaced log, give yours with --key.",
+            ),
+            (
+                self.basis.since.is_none(),
+                "To rule out a log that was cut short or signed anew, give an old checkpoint with --since.",
+            ),
+            (
+                !audit.unusable_indexes.is_empty(),
+                "An index file is damaged. It is never believed, and is rebuilt when next needed or by `stepseal repair`.",
+            ),
+            (unsealed > 0, "No signature covers the nodes that are not sealed; `stepseal seal` signs them."),
+            (
+                audit.has_torn_tail,
+                "The log ends in a write that a crash interrupted. It was not read; the next writer clears it.",
+            ),
+        ];
+        found.caveats.extend(caveats.into_iter().filter_map(|(applies, caveat)| applies.then_some(caveat)));
+        found
+    }
+}

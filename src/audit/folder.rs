@@ -1,0 +1,341 @@
+//! Checking a whole log from its stored bytes. An audit trusts nothing derived, and writes nothing to the log.
+
+use std::{
+    ops::Range,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use super::index::IndexAudit;
+use crate::{
+    error::{Error, Result},
+    log::{
+        Epoch, Lag, Location, Progress, Role,
+        epoch::record::EpochRecord,
+        folder::Folder,
+        read::{
+            recheck::check_subtrees,
+            view::{IndexAccess, View},
+        },
+        validate::{
+            groups::{in_groups, load},
+            rehash::Rehashed,
+        },
+    },
+    merkle::size::TreeSize,
+    node::{erasure::Erasures, hash::presence},
+    parallel::{pieces, try_each},
+    segment::{Affected, Damage, Depth, Frame, Position, Record, Rest, Segment, Span},
+    snapshot,
+    verify::{Checkpoint, VerifierKey, error::VerifyError},
+};
+
+/// What an audit holds the log to.
+#[derive(Clone, Copy, Default)]
+pub struct AuditOptions<'a> {
+    /// The keys of which one must have signed the last epoch, which vouches for those before. With none, the
+    /// log's own word for its key is taken, and someone who replaced the whole log goes unnoticed.
+    pub keys: &'a [VerifierKey],
+    /// A checkpoint kept from earlier, which the log must extend. Without one, a log that its key holder
+    /// cut short, or rewrote and signed again, goes unnoticed.
+    pub since: Option<&'a Checkpoint>,
+    /// Told how far it has come.
+    pub progress: Option<Progress<'a>>,
+}
+
+/// What a passed audit has shown.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Audit {
+    /// How many nodes were checked.
+    pub size: TreeSize,
+    /// The last epoch, which `key` signed. It extends all before it, and vouches for them.
+    pub epoch: Epoch,
+    /// The key on which the verdict rests.
+    pub key: VerifierKey,
+    /// The keys that signed earlier epochs, before a rotation.
+    pub earlier_keys: Vec<VerifierKey>,
+    /// The index files that are damaged or out of date. No answer comes from them.
+    pub unusable_indexes: Vec<PathBuf>,
+    /// Whether the files end in a write that a crash interrupted, which the next writer deals with.
+    pub has_torn_tail: bool,
+    /// The nodes of each evicted segment. Their ids are the signed ones, but nothing was hashed to them.
+    pub unread: Vec<Range<u64>>,
+    /// How many nodes were also checked in the archive.
+    pub archived: u64,
+    /// How many snapshots were worked out anew and found true.
+    pub snapshots: u64,
+    /// How many payloads of the nodes that were read are gone, each by an erasure record.
+    pub erased: u64,
+    /// How many such a record covers that are still stored, since an erasure is unfinished.
+    pub unerased: u64,
+    /// The names of the objects in the archive that an erasure should have removed.
+    pub outdated: Vec<String>,
+    /// Whether the payloads are encrypted and the secret was not at hand. Then only their checksums were checked.
+    pub is_locked: bool,
+    /// What the folder is to its log.
+    pub role: Role,
+    /// How far a copy or a replica is behind the newest signed checkpoint that the audit came across.
+    pub lag: Option<Lag>,
+    /// Whether some payloads are gone by erasure records that lie beyond the end of this copy or replica.
+    pub has_later_erasures: bool,
+    /// Whether `log.json` says otherwise than its spare, as it does after it was edited or damaged.
+    pub has_edited_settings: bool,
+}
+
+impl Audit {
+    /// How many nodes no signature covers yet. They were checked only against their own hashes.
+    pub fn unsealed(&self) -> u64 {
+        self.size.0 - self.epoch.checkpoint.size().0
+    }
+}
+
+/// Audits the folder, and holds it to the key folder's last checkpoint.
+pub(crate) fn audit_against_key_folder(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<Audit> {
+    let (audit, view) = audit_files(folder, options)?;
+    Ok(Audit { lag: Lag::worst(view.lag_behind_key_folder(audit.role)?, audit.lag), ..audit })
+}
+
+/// Audits the folder alone.
+pub(crate) fn audit_folder(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<Audit> {
+    Ok(audit_files(folder, options)?.0)
+}
+
+fn audit_files(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<(Audit, View)> {
+    let role = folder.standing(&folder.config)?.role();
+    let mut view = View::open(folder, IndexAccess::Inspect)?;
+    view.epochs().lost.clone().map_or(Ok(()), Err)?;
+    check_trusted(&view.epochs().last, options.keys)?;
+    each_epoch(&view, |number| view.epochs().check_signed(number))?;
+    let keys = view.epochs().keys()?;
+    let since = options.since.map(|since| since.verify([&keys, options.keys].concat())).transpose()?;
+
+    // A bad checksum keeps an index file from ever being believed, so that is no fault of the log's.
+    if let Err(error) = try_each(view.files.iter(), |file| file.check_pages()) {
+        view.discard(error)?;
+    }
+    // Damage that stops the indexing is reported after any in the nodes before it.
+    let indexed = view.catch_up();
+    let roots = check_tree(&view).and_then(|()| check_roots(&view));
+    if let Err(error @ Error::BadIndex { .. }) = roots {
+        return Err(error);
+    }
+
+    let (index, done) = (IndexAudit::new(&view), AtomicU64::new(0));
+    // Whatever keeps these from being read is found below, in its turn.
+    let adopted = view.adopted_ranges();
+    let tally = Tally { known: view.erasures().unwrap_or_default(), ..Tally::default() };
+    let end = if indexed.is_ok() { view.extent.end } else { view.tail.end };
+    let spans = view.segments().scan(Position::start_of(0), end).map(|span| Ok(span?));
+    try_each(in_groups(spans), |group| {
+        let group = group?;
+        let count = group.iter().map(|span| span.nodes().count() as u64).sum();
+        if group[0].is_evicted() {
+            check_stubs(&view, group, &index)
+        } else {
+            check_nodes(&view, group, &index, &tally)
+        }
+        .and_then(|frames| adopted.iter().try_for_each(|ranges| ranges.check(&view, &frames)))?;
+        options.progress.inspect(|report| report(done.fetch_add(count, Relaxed) + count, view.size()));
+        Ok(())
+    })
+    .map_err(|error| view.bounded(error))?;
+    indexed?;
+    adopted?;
+    view.extent.damage.clone().map_or(Ok(()), Err)?;
+    roots?;
+    check_no_stray_segment(&view)?;
+    let ColdFiles { evicted: unread, outdated, lag } =
+        check_files(&view, role, &view.erasers(options.keys)?).map_err(|error| view.bounded(error))?;
+
+    if let Some(since) = since {
+        view.check_extends(since.tree())?;
+        let sealed = view.epochs().last.tree().0;
+        // A checkpoint is released only after its epoch is stored, so that epoch was removed.
+        if since.size() > sealed {
+            return Err(Error::CutShort { signed: since.size(), size: sealed });
+        }
+    }
+    index.finish()?;
+    view.outrun.clone().map_or(Ok(()), Err)?;
+    let audit = Audit {
+        size: TreeSize(view.size()),
+        epoch: view.epochs().last.epoch(),
+        key: view.epochs().last.key.clone(),
+        earlier_keys: keys[..keys.len() - 1].to_vec(),
+        unusable_indexes: view.distrusted.clone(),
+        has_torn_tail: view.extent.rest == Some(Rest::Torn) || view.epochs().is_torn,
+        unread,
+        archived: 0,
+        snapshots: snapshot::audit_all(&view)?,
+        erased: tally.erased.into_inner(),
+        unerased: tally.unerased.into_inner(),
+        outdated,
+        is_locked: folder.secrecy.is_locked(),
+        role,
+        has_edited_settings: folder.differs_from_spare()?,
+        has_later_erasures: lag.is_some(),
+        lag,
+    };
+    Ok((audit, view))
+}
+
+/// Checks that the last epoch names one of these keys, if there are any.
+pub(crate) fn check_trusted(last: &EpochRecord, keys: &[VerifierKey]) -> Result<()> {
+    match keys.iter().find(|key| key.origin() == last.key.origin()).or(keys.first()) {
+        Some(_) if keys.contains(&last.key) => Ok(()),
+        Some(key) if key.origin() == last.key.origin() => Err(Error::UntrustedKey(last.key.clone().into())),
+        Some(key) => {
+            Err(VerifyError::OtherLog { origin: last.key.origin().into(), expected: key.origin().into() }
+                .into())
+        }
+        None => Ok(()),
+    }
+}
+
+/// Runs `check` for every epoch on all cores, and returns the first failure in order.
+fn each_epoch(view: &View, check: impl Fn(u64) -> Result<()> + Sync) -> Result<()> {
+    try_each(pieces(0..view.epochs().count(), 16), |mut numbers| numbers.try_for_each(&check))
+}
+
+/// Checks that the index's ids, its kept hashes and the roots in its footers agree.
+fn check_tree(view: &View) -> Result<()> {
+    check_subtrees(view, 0..view.size())?;
+    view.files.iter().try_for_each(|file| match view.root(file.footer.end.size)? == file.footer.root_after {
+        true => Ok(()),
+        false => Err(file.wrong("its ids do not lead to its root")),
+    })
+}
+
+/// Checks every signed root against the one tree, which also shows that each extends the one before.
+fn check_roots(view: &View) -> Result<()> {
+    each_epoch(view, |number| {
+        let epoch = view.epochs().get(number)?;
+        let start = if number == 0 { 0 } else { view.epochs().get(number - 1)?.end.size };
+        let grew = if number == 0 { epoch.end.size == 0 } else { epoch.end.size > start };
+        match view.check_extends(epoch.tree()) {
+            Ok(()) if grew => Ok(()),
+            Ok(()) => Err(view.epochs().damage(number, None, format!("epoch {number} adds no nodes")).into()),
+            Err(Error::Rewritten(_)) => {
+                let (near, cause) =
+                    (view.position_near(start)?, format!("they are not those that epoch {number} signed"));
+                let file = view.segments().path(near.segment);
+                Err(Damage::new(&file, near.offset, Affected::Among(start..epoch.end.size), cause).into())
+            }
+            Err(error) => Err(error),
+        }
+    })
+}
+
+/// Counts payloads as [`Audit`] does.
+#[derive(Default)]
+struct Tally {
+    known: Arc<Erasures>,
+    erased: AtomicU64,
+    unerased: AtomicU64,
+}
+
+impl Tally {
+    #[inline]
+    fn add(&self, record: &Record<'_>) -> Result<()> {
+        let covered = presence(&record.erasers(&self.known)?);
+        if covered != 0 {
+            self.erased.fetch_add(record.content.erased().count_ones().into(), Relaxed);
+            self.unerased.fetch_add((record.content.kept() & covered).count_ones().into(), Relaxed);
+        }
+        Ok(())
+    }
+}
+
+fn check_nodes(view: &View, group: Vec<Span>, index: &IndexAudit<'_>, tally: &Tally) -> Result<Vec<Frame>> {
+    let covers = group.iter().filter_map(|span| span.covers().transpose()).collect::<Result<Vec<_>, _>>()?;
+    Rehashed::frames(view, &covers)?.records.iter().try_for_each(|cover| cover.check_form())?;
+    let frames = load(group, Depth::Whole)?;
+    let records = Rehashed::frames(view, &frames)?.records;
+    // Whatever passes the audit can also be read.
+    records.iter().try_for_each(|record| record.check_form())?;
+    records.iter().try_for_each(|record| tally.add(record))?;
+    index.observe(&frames, records.iter().map(|record| &record.head));
+    Ok(frames)
+}
+
+/// Checks what is left on the disk of evicted nodes.
+fn check_stubs(view: &View, group: Vec<Span>, index: &IndexAudit<'_>) -> Result<Vec<Frame>> {
+    let frames = load(group, Depth::Ids)?;
+    for frame in &frames {
+        for (index, id) in frame.nodes().zip(frame.ids()) {
+            if view.id(index)?.0 != *id {
+                return Err(frame
+                    .damage(Affected::Among(index..index + 1), "its id is not the one in the tree")
+                    .into());
+            }
+        }
+    }
+    let heads = frames.iter().flat_map(|frame| frame.heads()).collect::<Result<Vec<_>, _>>()?;
+    index.observe(&frames, heads.iter());
+    Ok(frames)
+}
+
+/// What an audit learns from cold files and stubs, besides their nodes.
+#[derive(Default)]
+struct ColdFiles {
+    /// The nodes of each evicted segment.
+    evicted: Vec<Range<u64>>,
+    /// The objects of those that an erasure has yet to replace.
+    outdated: Vec<String>,
+    /// How far a copy is behind the erasure records that they carry.
+    lag: Option<Lag>,
+}
+
+/// Checks what the segments' files hold besides nodes.
+fn check_files(view: &View, role: Role, erasers: &[VerifierKey]) -> Result<ColdFiles> {
+    let (mut found, end) = (ColdFiles::default(), view.extent.end.segment);
+    for listed in view.segments().listed().iter().filter(|listed| listed.first <= end) {
+        match view.segments().open(listed.first)? {
+            Segment::Hot(hot) => hot.check_header()?,
+            // It may have been closed since the extent was taken.
+            Segment::Cold(cold) if cold.nodes().end > view.epochs().last.end.size => {}
+            Segment::Cold(cold) => {
+                view.check_fit(&cold)?;
+                cold.check_erasers(erasers)?;
+                found.lag = Lag::worst(found.lag.take(), view.lag_behind_erasures(role, &cold)?);
+                if cold.is_evicted() {
+                    found.evicted.push(cold.nodes());
+                    let is_stale = view.erasures()?.beyond(cold.erasures()?, &cold.nodes()).next().is_some();
+                    found.outdated.extend(is_stale.then(|| cold.name_in_archive()));
+                }
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// A writer may have made one segment since the extent was taken, but none that overlaps the nodes in it.
+fn check_no_stray_segment(view: &View) -> Result<()> {
+    let end = view.extent.end;
+    match view
+        .segments()
+        .listed()
+        .iter()
+        .map(|listed| listed.first)
+        .find(|&first| end.segment < first && first < end.size)
+    {
+        Some(first) => {
+            let cause = "it overlaps the segment before it";
+            Err(Damage::new(&view.segments().path(first), 0, Affected::Among(first..end.size), cause).into())
+        }
+        None => Ok(()),
+    }
+}
+
+/// Checks every payload, id, parent, tree hash, index entry and epoch against the stored bytes.
+/// It never reaches for the archive; [`Self::audit_deep`] does.
+///
+/// A primary must also extend the last checkpoint in the key folder, if this user has one.
+pub fn run(log: &Location, options: &AuditOptions<'_>) -> Result<Audit> {
+    let folder = log.folder()?;
+    let _ = folder.record_place();
+    audit_against_key_folder(&folder, options)
+}

@@ -1,0 +1,16 @@
+//! Auditing a whole log or checking one file of evidence, and saying what that has shown.
+
+mod deep;
+pub(crate) mod findings;
+mod folder;
+pub(crate) mod index;
+pub(crate) mod last;
+mod verify;
+
+pub use deep::run_deep;
+pub use findings::{Findings, Shown};
+pub use folder::{Audit, AuditOptions, run};
+pub(crate) use folder::{audit_folder, check_trusted};
+pub use last::{ExtraChecks, LastAudit, last};
+pub(crate) use last::{check_audits_are_kept, forget_audits, stored_audit};
+pub use verify::{Audited, Basis, Proven, VerifyOptions};

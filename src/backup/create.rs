@@ -1,0 +1,80 @@
+//! Copying a log while it is being written, compacted and archived.
+//!
+//! No lock is needed. Up to any durable point the files only grow, and a closed segment is whole in each tier.
+
+use std::path::Path;
+
+use super::staging::StagingFolder;
+use crate::{
+    audit::{self, Audit, AuditOptions},
+    disk::{File, interface::Access},
+    error::{Error, Result},
+    log::{
+        ArchiveState, FolderReader, Location, Progress,
+        epoch::{extent::DurableMark, record::RECORD_BYTES},
+        folder::Folder,
+        identity::CopyMark,
+        layout::{EPOCHS, MARK},
+        read::view::View,
+    },
+    segment::Tier,
+};
+
+/// Copies every durable commit into a new or empty folder, and audits the copy. That is marked as a copy, so it
+/// signs nothing unless it is promoted.
+///
+/// Indexes are made anew, and the signing key is not copied. Evicted payloads stay in the archive, to which the copy refers too.
+pub fn create(log: &Location, to: &Path, progress: Progress<'_>) -> Result<Audit> {
+    let folder = log.folder()?;
+    let mut draft = StagingFolder::begin(Folder::new(to, &log.env, folder.config.clone()).into(), |_| false)?;
+    audit::forget_audits(&log.beside(to), &draft.folder);
+    let reader = FolderReader::open(folder.clone())?;
+    reader.damage().map_or(Ok(()), Err)?;
+    while !reader.with_view(|view| copy_view(view, &draft.folder, progress))? {
+        let stale = reader.with_view(|view| Ok(view.extent.end))?;
+        reader.refresh()?;
+        if reader.with_view(|view| Ok(view.extent.end))? == stale && folder.config.replica.is_some() {
+            return Err(Error::BadRequest(
+                "this replica is in the middle of a pull; let one finish first".into(),
+            ));
+        }
+    }
+    // A segment may have been evicted meanwhile, to an archive that the log did not have before.
+    let (mut config, closed) =
+        (folder.current_config()?, reader.with_view(|view| Ok(view.extent.end.segment))?);
+    config.archive = config.archive.map(|archive| ArchiveState {
+        nodes: archive.nodes.min(closed),
+        inherited: true,
+        ..archive
+    });
+    config.copy = config.replica.is_none().then_some(CopyMark::Backup);
+    draft.folder = log.unlocked(Folder::new(to, &log.env, config))?;
+    let options = AuditOptions { progress: Some(progress), ..AuditOptions::default() };
+    // If the original is at fault, that is the file to name.
+    draft.finish(&options).map_err(|error| audit::run(log, &options).err().unwrap_or(error))
+}
+
+/// Copies what the view sees, unless its active segment has been compacted with later nodes in it.
+fn copy_view(view: &View, to: &Folder, progress: Progress<'_>) -> Result<bool> {
+    let (from, segments, end, epochs) =
+        (&view.folder, view.segments(), view.extent.end, view.epochs().count());
+    let (Tier::Hot, active) = segments.file(end.segment)? else { return Ok(false) };
+    let copy_start = |file: &File, length: u64, path: &Path| {
+        let fill = |copy: &File| copy.copy_from(file, length);
+        // The audit should read what the disk holds.
+        to.files.replace_with(path, fill, |copy, ()| {
+            copy.release_cache();
+            Ok(())
+        })
+    };
+    for first in segments.listed().iter().map(|listed| listed.first).filter(|&first| first < end.segment) {
+        progress(first, end.size);
+        let (tier, file) = segments.file(first)?;
+        copy_start(&file, file.size()?, &to.segment_path(tier, first))?;
+    }
+    copy_start(&active, end.offset, &to.segment_path(Tier::Hot, end.segment))?;
+    copy_start(&from.files.open(&from.path(EPOCHS), Access::Read)?, epochs * RECORD_BYTES, &to.path(EPOCHS))?;
+    to.files
+        .replace(&to.path(MARK), &DurableMark { boot_id: to.env.disk.boot_id(), end, epochs }.encode(to))?;
+    Ok(true)
+}

@@ -1,0 +1,76 @@
+//! A folder that is being filled with a copy of a log. It becomes a log only when the copy has passed an audit.
+
+use std::sync::Arc;
+
+use crate::{
+    audit::{Audit, AuditOptions, audit_folder},
+    disk::{Files, Lock, absent_as_none},
+    error::{Error, Result},
+    log::{
+        FolderReader,
+        config::{Config, MAX_CONFIG_BYTES, from_json},
+        folder::Folder,
+        layout::{CONFIG, INDEX, LOCK, LOCK_QUEUE, MARK, SEGMENTS, SPARE_CONFIG, UNFINISHED},
+        lock::WriteLock,
+    },
+};
+
+pub(crate) struct StagingFolder {
+    pub folder: Arc<Folder>,
+    _lock: Lock,
+}
+
+impl StagingFolder {
+    /// Takes a new or empty folder, or an unfinished copy of the same log, of which the segments that `keep`
+    /// accepts by name stay.
+    pub fn begin(folder: Arc<Folder>, keep: impl Fn(&str) -> bool) -> Result<Self> {
+        let Folder { dir, env, config, .. } = &*folder;
+        let (files, marker) = (Files(env.disk.clone()), dir.join(UNFINISHED));
+        let check_vacant = || {
+            let names = files.list(dir)?;
+            let copy_of = absent_as_none(files.read(&marker, MAX_CONFIG_BYTES))?;
+            let is_ours = copy_of
+                .is_some_and(|json| from_json::<Config>(&marker, &json).is_ok_and(|log| log.id == config.id));
+            let is_harmless = |name: &String| {
+                [LOCK, LOCK_QUEUE, UNFINISHED, "lost+found"].contains(&name.trim_end_matches(".tmp"))
+            };
+            match names.iter().any(|name| name == CONFIG) {
+                true => Err(Error::Exists(dir.to_owned())),
+                false if is_ours || names.iter().all(is_harmless) => Ok(()),
+                false => Err(Error::NotEmpty(dir.to_owned())),
+            }
+        };
+        files.create_dirs(dir)?;
+        check_vacant()?;
+        let lock = WriteLock::open(&files, dir)?.take()?;
+        check_vacant()?;
+
+        files.replace(&marker, &config.encode()?)?;
+        files.remove(&dir.join(MARK))?;
+        for (part, keep) in [(SEGMENTS, &keep as &dyn Fn(&str) -> bool), (INDEX, &|_| false)] {
+            let part = dir.join(part);
+            files.create_dirs(&part)?;
+            files
+                .list(&part)?
+                .iter()
+                .filter(|name| !keep(name))
+                .try_for_each(|name| files.remove(&part.join(name)))?;
+        }
+        Ok(Self { folder: folder.clone(), _lock: lock })
+    }
+
+    /// Completes the index, audits the copy, and makes it a log.
+    pub fn finish(self, options: &AuditOptions<'_>) -> Result<Audit> {
+        // A failure here is the audit's to explain.
+        let _ = FolderReader::open(self.folder.clone());
+        let (audit, Folder { files, config, .. }) = (audit_folder(&self.folder, options)?, &*self.folder);
+        if audit.unerased > 0 || !audit.outdated.is_empty() {
+            self.folder.begin_erasing(0)?;
+        }
+        files.replace(&self.folder.path(SPARE_CONFIG), &config.encode()?)?;
+        files.replace(&self.folder.path(UNFINISHED), &config.encode()?)?;
+        files.rename(&self.folder.path(UNFINISHED), &self.folder.path(CONFIG))?;
+        files.sync_dir(&self.folder.dir)?;
+        Ok(audit)
+    }
+}

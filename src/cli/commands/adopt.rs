@@ -1,0 +1,57 @@
+use crate::{
+    cli::{
+        evidence::EvidenceFile,
+        failure::Outcome,
+        notes::note,
+        operands::Keys,
+        output::{Output, with_node_progress},
+        place::Place,
+        writing::{self, WritingOptions},
+    },
+    exchange::{self, AdoptOptions},
+    node::counted,
+};
+
+/// Take in the nodes that another log has and this one lacks, with their ids, and list their runs
+#[derive(clap::Args)]
+pub struct Adopt {
+    /// The other log's folder or URL; a server asks for an audit token
+    source: String,
+    /// Only this run, and what it inherited or merged
+    run: Option<String>,
+    /// Address its runs and keys as NAME:RUN and NAME:KEY [default: as before, or its origin]
+    #[arg(long = "as", value_name = "NAME")]
+    name: Option<String>,
+    /// Take an encrypted log's nodes even though this log would store them in clear text
+    #[arg(long)]
+    allow_unencrypted: bool,
+    #[command(flatten)]
+    keys: Keys,
+    #[command(flatten)]
+    evidence: EvidenceFile,
+    #[command(flatten)]
+    options: WritingOptions,
+}
+
+impl Adopt {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let (log, keys, peer) =
+            (place.folder()?, &self.keys.required("a source")?, place.peer(&self.source)?);
+        let peer = if self.allow_unencrypted { peer.allow_unencrypted() } else { peer };
+        let (run, name) = (self.run.as_deref(), self.name.as_deref());
+        let written = writing::write(&self.options.log(log, false), |writer| {
+            with_node_progress(|progress| {
+                exchange::adopt(&writer, &peer, &AdoptOptions { keys, run, name, progress })
+            })
+        });
+        let (adopted, epoch) = written.map_err(|error| self.evidence.failure(error))?;
+        note(format_args!("Adopted {} from {}.", counted(adopted.added, "node"), adopted.source));
+        writing::warn_of_unmasked(adopted.unmasked_copies);
+        writing::announce_epoch(&epoch.into());
+        let printed = match self.options.json.wanted {
+            true => out.json(&adopted),
+            false => adopted.runs.iter().try_for_each(|run| out.line(run)),
+        };
+        self.options.finish(log, printed, out)
+    }
+}

@@ -1,0 +1,24 @@
+use crate::{
+    api,
+    cli::{failure::Outcome, output::Output, place::Place, writing::WritingOptions},
+};
+
+/// Add a remark to a node
+#[derive(clap::Args)]
+pub struct Annotate {
+    /// The node that it is about
+    node: String,
+    /// The remark
+    text: String,
+    /// Who makes it; this goes in the permanent header
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+    #[command(flatten)]
+    options: WritingOptions,
+}
+
+impl Annotate {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        self.options.one_node(place, &api::Annotate { node: self.node, text: self.text, by: self.by }, out)
+    }
+}

@@ -1,0 +1,59 @@
+use std::{
+    io::{IsTerminal, stdout},
+    path::PathBuf,
+};
+
+use super::{prove, snapshot};
+use crate::{
+    api::{Answers, GetBundle},
+    cli::{
+        failure::{Failure, Outcome},
+        filters::Filters,
+        output::{Output, check_replaceable, save},
+        place::Place,
+    },
+    node::Field,
+    verify::Sort,
+};
+
+/// Write one file that proves a whole run, or a node with its causes, to whoever has the key
+#[derive(clap::Args)]
+pub struct Bundle {
+    /// The run, of which no node can then be left out unnoticed
+    #[arg(required_unless_present = "causes")]
+    run: Option<String>,
+    /// The snapshot as of which [default: the latest, taking one if need be]
+    #[arg(long, value_name = "SNAPSHOT", conflicts_with = "causes")]
+    at: Option<String>,
+    /// Take this node and all its causes
+    #[arg(long, value_name = "NODE", conflicts_with = "run")]
+    causes: Option<String>,
+    /// Of those, take only this one, with the proof that it led to the node
+    #[arg(long, value_name = "ANCESTOR", requires = "causes")]
+    path_from: Option<String>,
+    /// Put in these payloads of the nodes that pass the filters: input, output, meta [default: none]
+    #[arg(long, value_name = "FIELDS", value_delimiter = ',')]
+    reveal: Vec<Field>,
+    /// The file to write [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+impl Bundle {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let Self { run, at, causes, path_from, reveal, output, filters } = self;
+        let output = output.filter(|file| file != "-");
+        if output.is_none() && stdout().is_terminal() {
+            return Err(Failure::usage("a bundle is not text; name a file for it with `-o FILE`"));
+        }
+        output.iter().try_for_each(|file| check_replaceable(file, b"stepseal bundle", "bundle"))?;
+        let at = run.as_ref().map(|run| snapshot::choose(place, Sort::Run, run, at)).transpose()?;
+        let call = GetBundle { run, at, causes, path_from, reveal, ..GetBundle::filtered(filters.into()) };
+        let bytes = place.one(&call)?;
+        prove::warn_if_guessable(place)?;
+        let Some(file) = output else { return out.bytes(&bytes) };
+        save(&file, &bytes)
+    }
+}

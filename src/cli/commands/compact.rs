@@ -1,0 +1,72 @@
+use indicatif::HumanBytes;
+
+use crate::{
+    cli::{
+        failure::Outcome,
+        notes::note,
+        output::{Json, Output, with_node_progress},
+    },
+    log::{Age, Role, Select, TierUsage},
+    node::counted,
+    service::Log,
+};
+
+/// Turn closed segments into small cold ones [default: every closed one]
+#[derive(clap::Args)]
+pub struct Compact {
+    #[command(flatten)]
+    selector: Selector,
+    #[command(flatten)]
+    json: Json,
+}
+
+/// Which segments `compact` and `archive` take.
+#[derive(clap::Args)]
+#[group(multiple = false)]
+pub struct Selector {
+    /// Only closed segments that were sealed at least this long ago, such as 12h or 30d
+    #[arg(long, value_name = "AGE")]
+    older_than: Option<Age>,
+    /// Only closed segments that end with this epoch or an earlier one
+    #[arg(long, value_name = "N")]
+    through_epoch: Option<u64>,
+    /// Every segment, after sealing and closing the active one
+    #[arg(long)]
+    all: bool,
+}
+
+impl Selector {
+    pub fn or(&self, default: Select) -> Select {
+        let named = self.older_than.map(Select::OlderThan).or(self.through_epoch.map(Select::ThroughEpoch));
+        named.unwrap_or(if self.all { Select::All } else { default })
+    }
+}
+
+impl Compact {
+    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
+        let select = self.selector.or(Select::Closed);
+        let compacted = with_node_progress(|progress| log.compact(select, progress))?;
+        if self.json.wanted {
+            return out.json(&compacted);
+        }
+        announce(&compacted.cold);
+        if compacted.left_hot > 0 && log.role()? == Role::Primary {
+            note(format_args!(
+                "Still hot: {}. `--all` takes every segment.",
+                counted(compacted.left_hot, "node")
+            ));
+        }
+        Ok(())
+    }
+}
+
+pub fn announce(cold: &TierUsage) {
+    let Some(ratio) = cold.ratio() else { return note("No segment was due for compaction.") };
+    note(format_args!(
+        "Compacted {} of {}: {} became {}, a ratio of {ratio:.1}.",
+        counted(cold.segments, "segment"),
+        counted(cold.nodes, "node"),
+        HumanBytes(cold.hot_bytes),
+        HumanBytes(cold.bytes)
+    ));
+}

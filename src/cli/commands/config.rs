@@ -1,0 +1,99 @@
+use std::{fmt, str::FromStr};
+
+use crate::{
+    archive,
+    cli::{failure::Outcome, output::Output},
+    error::Error,
+    log::Age,
+    masking::Mask,
+    service::Log,
+};
+
+/// Print or change a setting of the log
+#[derive(clap::Args)]
+pub struct Config {
+    #[command(subcommand)]
+    setting: Option<Setting>,
+}
+
+#[derive(clap::Subcommand)]
+enum Setting {
+    /// How long after it is closed writers compact a segment by themselves
+    CompactAfter {
+        /// Such as 0s, 12h or 30d, or off
+        #[arg(value_name = "AGE|off")]
+        value: Option<AgeOrOff>,
+    },
+    /// Where the log's archive is; changing this copies nothing
+    Archive {
+        /// A folder, or s3://BUCKET/PREFIX
+        url: Option<String>,
+        /// It is an earlier archive that is gone, so erasures need not look there
+        #[arg(long, requires = "url")]
+        forget: bool,
+    },
+    /// What is replaced in new nodes before they are hashed and stored
+    Mask {
+        /// credentials, emails or cards, or a name for your own pattern [default: list the rules]
+        name: Option<String>,
+        /// A regular expression; if it has a group called `secret`, only that is replaced
+        #[arg(allow_hyphen_values = true)]
+        pattern: Option<String>,
+        /// Stop masking this
+        #[arg(long, requires = "name", conflicts_with = "pattern")]
+        remove: bool,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub struct AgeOrOff(pub Option<Age>);
+
+impl FromStr for AgeOrOff {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Ok(Self(if text.eq_ignore_ascii_case("off") { None } else { Some(text.parse()?) }))
+    }
+}
+
+impl fmt::Display for AgeOrOff {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.map_or("off".into(), String::from))
+    }
+}
+
+impl Config {
+    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
+        let archive =
+            || log.archive_state().map(|archive| archive.map_or("none".into(), |archive| archive.url));
+        match self.setting {
+            Some(Setting::CompactAfter { value: Some(age) }) => Ok(log.set_compact_after(age.0)?),
+            Some(Setting::CompactAfter { value: None }) => out.line(AgeOrOff(log.compact_after()?)),
+            Some(Setting::Archive { url: Some(url), forget: true }) => Ok(archive::forget(&log, &url)?),
+            Some(Setting::Archive { url: Some(url), .. }) => Ok(archive::set_url(&log, &url)?),
+            Some(Setting::Archive { url: None, .. }) => out.line(archive()?),
+            Some(Setting::Mask { name: Some(name), remove: true, .. }) => Ok(log.remove_mask(&name)?),
+            Some(Setting::Mask { name: Some(name), pattern, .. }) => {
+                Ok(log.add_mask(Mask { name, pattern })?)
+            }
+            Some(Setting::Mask { name: None, .. }) => print_masks(log, "", out),
+            None => {
+                out.line(format_args!("compact-after {}", AgeOrOff(log.compact_after()?)))?;
+                out.line(format_args!("archive {}", archive()?))?;
+                archive::other_urls(&log)?
+                    .iter()
+                    .try_for_each(|url| out.line(format_args!("other-archive {url}")))?;
+                print_masks(log, "mask ", out)
+            }
+        }
+    }
+}
+
+fn print_masks(log: &Log, label: &str, out: &mut Output) -> Outcome {
+    log.masks()?.into_iter().try_for_each(|Mask { name, pattern }| {
+        out.line(format_args!(
+            "{label}{name}{}",
+            pattern.map(|pattern| format!(" {pattern}")).unwrap_or_default()
+        ))
+    })
+}

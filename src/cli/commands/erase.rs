@@ -1,0 +1,178 @@
+//! `erase` and `prune`.
+
+use std::path::PathBuf;
+
+use crate::{
+    api::{self, Answers, FinishErasures, PreviewErasure},
+    cli::{
+        failure::Outcome,
+        notes::note,
+        output::{Json, Output, confirm},
+        place::Place,
+        writing::Who,
+    },
+    erasure::{Erased, Preview, Selection},
+    ingest::Input,
+    log::Age,
+    node::{Field, counted},
+};
+
+/// Remove payloads for good, and record that; ids, roots and proofs stay valid
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").required(true).multiple(true))]
+pub struct Erase {
+    /// The nodes whose payloads go
+    #[arg(value_name = "NODE", group = "what")]
+    nodes: Vec<String>,
+    /// All of this run's own nodes
+    #[arg(long, group = "what")]
+    run: Option<String>,
+    /// Only the payloads that have this text, in any case; by itself, in the whole log
+    #[arg(long, value_name = "TEXT", group = "what", allow_hyphen_values = true)]
+    containing: Vec<String>,
+    /// Likewise for each line of this file (- for standard input), which keeps the text out of your shell's history
+    #[arg(long, value_name = "FILE", group = "what")]
+    containing_file: Option<PathBuf>,
+    /// Why; it is recorded, so leave out what is being erased
+    #[arg(long, value_name = "TEXT", required_unless_present = "finish")]
+    reason: Option<String>,
+    /// Only remove what earlier erasures had to leave
+    #[arg(long, group = "what", conflicts_with_all = ["nodes", "run", "containing", "containing_file", "reason", "fields"])]
+    finish: bool,
+    #[command(flatten)]
+    terms: ErasureOptions,
+}
+
+/// Remove the payloads of old nodes, but for held runs, tagged nodes and current pages
+#[derive(clap::Args)]
+pub struct Prune {
+    /// Of the nodes that were sealed at least this long ago, such as 90d
+    #[arg(long, value_name = "AGE")]
+    older_than: Age,
+    /// Why [default: the age]
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    #[command(flatten)]
+    terms: ErasureOptions,
+}
+
+#[derive(clap::Args)]
+struct ErasureOptions {
+    /// Only these of input, output and meta [default: all three]
+    #[arg(long, value_name = "FIELDS", value_delimiter = ',')]
+    fields: Vec<Field>,
+    #[command(flatten)]
+    who: Who,
+    /// Do it without asking
+    #[arg(long)]
+    yes: bool,
+    #[command(flatten)]
+    json: Json,
+}
+
+impl Erase {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let Self { nodes, run, mut containing, containing_file, reason, finish, terms } = self;
+        if finish {
+            return announce(&place.one(&FinishErasures {})?, terms.json, out);
+        }
+        containing.extend(
+            containing_file.map(|file| Input::open(&file)?.read_lines()).transpose()?.into_iter().flatten(),
+        );
+        terms.erase(
+            Selection { nodes, run, containing, ..Selection::default() },
+            reason.unwrap_or_default(),
+            place,
+            out,
+        )
+    }
+}
+
+impl Prune {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let reason = self.reason.unwrap_or_else(|| format!("payloads are kept for {}", self.older_than));
+        self.terms.erase(
+            Selection { older_than: Some(self.older_than), ..Selection::default() },
+            reason,
+            place,
+            out,
+        )
+    }
+}
+
+impl ErasureOptions {
+    fn erase(self, what: Selection, reason: String, place: &Place, out: &mut Output) -> Outcome {
+        let mut what = Selection { fields: self.fields, ..what };
+        let preview = place.one(&PreviewErasure { what: what.clone() })?;
+        if !self.yes {
+            print(&preview, self.json, out).and_then(|()| out.flush())?;
+        }
+        warn(&preview, place)?;
+        if !self.yes {
+            if preview.nodes == 0 {
+                return Ok(());
+            }
+            confirm("nothing was erased")?;
+            // Nothing goes that was not shown.
+            what.through = Some(preview.through);
+        }
+        announce(&place.one(&api::Erase { what, reason, by: Some(self.who.name()) })?, self.json, out)
+    }
+}
+
+fn print(preview: &Preview, json: Json, out: &mut Output) -> Outcome {
+    if json.wanted {
+        return out.json(preview);
+    }
+    preview.examples.iter().try_for_each(|example| out.line(example))?;
+    match preview.nodes - preview.examples.len() as u64 {
+        0 => {}
+        more => out.line(format_args!("… and {more} more"))?,
+    }
+    let (nodes, segments) = (counted(preview.nodes, "node"), counted(preview.segments, "segment"));
+    out.line(format_args!("{nodes} in {segments} would lose payloads."))
+}
+
+fn warn(preview: &Preview, place: &Place) -> Outcome {
+    if preview.spared > 0 {
+        note(format_args!("Spared for a hold, a tag or a page: {}.", counted(preview.spared, "old node")));
+    }
+    if !preview.unmatched.is_empty() {
+        let places: Vec<_> = preview.unmatched.iter().map(usize::to_string).collect();
+        note(format_args!("No payload has your text number {}.", places.join(", ")));
+    }
+    if !preview.permanent.is_empty() {
+        let nodes: Vec<_> = preview.permanent.iter().map(|index| format!("@{index}")).collect();
+        note(format_args!(
+            "warning: it stays in {}, in a header or an adoption record. Those are permanent.",
+            nodes.join(", ")
+        ));
+    }
+    if preview.nodes > 0 && place.is_reproducible()? {
+        note("warning: this log is reproducible, so an erased payload can still be guessed from its hash.");
+    }
+    Ok(())
+}
+
+fn announce(erased: &Erased, json: Json, out: &mut Output) -> Outcome {
+    if json.wanted {
+        return out.json(erased);
+    }
+    let nodes = counted(erased.nodes, "node");
+    match erased.records[..] {
+        [] => note("No erasure is unfinished, and nothing new was erased."),
+        [record] => note(format_args!("Erased payloads of {nodes}, as node @{record} records.")),
+        [first, .., last] => {
+            note(format_args!("Erased payloads of {nodes}, as the nodes @{first} to @{last} record."))
+        }
+    }
+    if erased.rewritten + erased.set_aside > 0 {
+        let (rewritten, set_aside) =
+            (counted(erased.rewritten, "segment"), counted(erased.set_aside, "set-aside file"));
+        note(format_args!("Rewrote {rewritten} and deleted {set_aside}."));
+        note(
+            "Replicas follow when they pull. Earlier backups, archives, exports and bundles are beyond its reach.",
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,21 @@
+use crate::{
+    api,
+    cli::{failure::Outcome, output::Output, place::Place, writing::WritingOptions},
+};
+
+/// Start a new run that inherits all that led to a node
+#[derive(clap::Args)]
+pub struct Fork {
+    /// The node to branch off from
+    node: String,
+    /// The new run's name
+    run: String,
+    #[command(flatten)]
+    options: WritingOptions,
+}
+
+impl Fork {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        self.options.one_node(place, &api::Fork { node: self.node, run: self.run }, out)
+    }
+}

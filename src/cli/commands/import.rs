@@ -1,0 +1,156 @@
+use std::path::{Path, PathBuf};
+
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use indicatif::ProgressBar;
+
+use crate::{
+    api::{Answers, Seal},
+    cli::{
+        failure::{Failure, Outcome},
+        notes::note,
+        output::Output,
+        place::{Place, Way},
+        writing::{self, WritingOptions},
+    },
+    client::Client,
+    error::Fault,
+    import::{Event, Format, Imported, Importer},
+    ingest::Input,
+    node::counted,
+    service::Log,
+};
+
+const LISTED_GAPS: usize = 10;
+
+/// Add histories from chats, OTLP traces, Claude Code, Codex, SWE-agent or Vek, and print the signed checkpoint
+#[derive(clap::Args)]
+pub struct Import {
+    /// Files, or folders to go through
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Name the runs after this, and not after the file
+    #[arg(long = "as", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    name: Option<String>,
+    /// Read every file as this; jsonl takes any JSON Lines [default: by its content]
+    #[arg(long, value_parser = PossibleValuesParser::new(Format::ALL.map(Format::name)).try_map(|name| name.parse::<Format>()))]
+    format: Option<Format>,
+    #[command(flatten)]
+    options: WritingOptions,
+}
+
+impl Import {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let reads_pipe = self.check_paths()?;
+        match &place.way {
+            Way::Folder(log) => self.import_here(log, reads_pipe, out),
+            Way::Server(client) => {
+                self.send(client, out)?;
+                writing::announce_epoch(&client.one(&Seal {})?);
+                if self.options.json.wanted { Ok(()) } else { out.lines(&place.latest_checkpoint()?) }
+            }
+        }
+    }
+
+    /// A bad file does not keep the others out.
+    fn send(&self, client: &Client, out: &mut Output) -> Outcome {
+        if self.paths.iter().any(|path| path.is_dir()) {
+            return Err(Failure::usage(
+                "a server takes files, and no folders; name each, or import on its machine",
+            ));
+        }
+        let (mut printed, mut failures) = (Ok(()), Vec::new());
+        for path in &self.paths {
+            match Input::open(path).and_then(|input| client.import(input, self.name.as_deref(), self.format))
+            {
+                Ok(imported) => {
+                    printed = printed.and_then(|()| self.tell(path, Event::Imported(&imported), out))
+                }
+                Err(error) if error.fault() == Fault::Input => failures.push(error.to_string()),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        if failures.is_empty() { printed } else { Err(Failure::usage(failures.join("\nerror: "))) }
+    }
+
+    fn import_here(&self, log: &Log, reads_pipe: bool, out: &mut Output) -> Outcome {
+        let (mut printed, mut failures, mut bar) = (Ok(()), Vec::new(), ProgressBar::hidden());
+        let epoch = writing::add(&self.options.log(log, reads_pipe), |writer| {
+            let mut report = |path: &Path, event: Event<'_>| match event {
+                Event::Opened(input) => bar = writing::reading_progress(input),
+                Event::Committed(summary) => bar.set_position(summary.bytes),
+                Event::Failed(error) => failures.push(error.to_string()),
+                event => {
+                    bar.finish_and_clear();
+                    printed =
+                        std::mem::replace(&mut printed, Ok(())).and_then(|()| self.tell(path, event, out));
+                }
+            };
+            let outcome = Importer::new(writer, self.format)?.import_all(
+                &self.paths,
+                self.name.as_deref(),
+                &mut report,
+            );
+            bar.finish_and_clear();
+            Ok(outcome?)
+        });
+        let epoch = epoch
+            .inspect_err(|_| failures.iter().for_each(|failure| note(format_args!("error: {failure}"))))?;
+        if !failures.is_empty() {
+            return Err(Failure::usage(failures.join("\nerror: ")));
+        }
+        writing::announce_epoch(&epoch.clone().into());
+        let printed = if self.options.json.wanted { printed } else { out.verbatim(epoch.checkpoint) };
+        self.options.finish(log, printed, out)
+    }
+
+    /// Says whether any is a pipe. A mistyped name should not leave a new log behind.
+    fn check_paths(&self) -> Outcome<bool> {
+        if self.name.is_some() && (self.paths.len() > 1 || self.paths[0].is_dir()) {
+            return Err(Failure::usage("`--as` names one file; import the others on their own"));
+        }
+        if self.name.is_none() && self.paths.iter().any(|path| path == "-") {
+            return Err(Failure::usage("standard input has no file name; give one with `--as NAME`"));
+        }
+        for missing in self.paths.iter().filter(|path| !path.exists()) {
+            Input::open(missing)?;
+        }
+        Ok(self.paths.iter().any(|path| !path.is_file() && !path.is_dir()))
+    }
+
+    fn tell(&self, path: &Path, event: Event<'_>, out: &mut Output) -> Outcome {
+        #[derive(serde::Serialize)]
+        struct Skipped {
+            not_imported: String,
+        }
+
+        let file = if path == "-" { "standard input".into() } else { path.to_string_lossy() };
+        match (event, self.options.json.wanted) {
+            (Event::Imported(imported), true) => return writing::report(&file, imported, out),
+            (Event::Skipped(why), true) => {
+                return writing::report(&file, &Skipped { not_imported: why.to_string() }, out);
+            }
+            (Event::Imported(imported), false) => summarise(&file, imported),
+            (Event::Skipped(why), false) => note(format_args!("{file}: skipped: {why}")),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn summarise(file: &str, Imported { summary, subagent_files, gaps, unfinished, .. }: &Imported) {
+    writing::summarise(file, summary);
+    subagent_files.iter().for_each(|file| note(format_args!("  with the subagent's file {file}")));
+    if !gaps.is_empty() {
+        let more = if gaps.len() > LISTED_GAPS { ", which `--json` lists in full" } else { "" };
+        note(format_args!("  {}{more}:", counted(gaps.len() as u64, "gap")));
+    }
+    for gap in gaps.iter().take(LISTED_GAPS) {
+        note(format_args!("    {:?} names {:?}, which is missing", gap.node, gap.missing));
+    }
+    for last in unfinished {
+        note(format_args!(
+            "  line {} of {} is unfinished, and waits for the next import",
+            last.line, last.file
+        ));
+    }
+}

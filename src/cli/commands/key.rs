@@ -1,0 +1,132 @@
+use std::{
+    fs::{File, Permissions},
+    io::{self, IsTerminal, Write},
+    os::{
+        fd::AsFd,
+        unix::fs::{OpenOptionsExt, PermissionsExt},
+    },
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    api::{Answers, ListKeys},
+    cli::{
+        failure::{Failure, Outcome},
+        notes::note,
+        operands,
+        output::Output,
+        place::{Place, Way},
+    },
+    error::Fault,
+    ingest::Input,
+    keys,
+    service::Log,
+};
+
+/// Print the verifier key, which is public and all that an auditor needs; or move or replace the signing key
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Key {
+    /// Print every key that the log has had, oldest first
+    #[arg(long)]
+    all: bool,
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Go on under a new signing key, with or without the old one, and print its verifier key
+    Rotate {
+        /// Refuse if the log does not extend the checkpoint in this file
+        #[arg(long, value_name = "OLD_CHECKPOINT")]
+        since: Option<PathBuf>,
+    },
+    /// Write out the secret signing key, with the last checkpoint that it signed
+    Export {
+        /// A new file, or - for standard output
+        #[arg(default_value = "-")]
+        file: PathBuf,
+    },
+    /// Put an exported signing key in this machine's key folder, and print its verifier key
+    Import {
+        /// What `key export` wrote, or - for standard input
+        #[arg(default_value = "-")]
+        file: PathBuf,
+    },
+}
+
+impl Key {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        match (self.action, &place.way) {
+            (Some(action), _) => action.run(place.folder()?, out),
+            (None, _) if self.all => out.lines(&place.one(&ListKeys {})?),
+            (None, Way::Folder(log)) => out.line(log.key()?),
+            (None, Way::Server(_)) => out.line(place.one(&ListKeys {})?.lines().last().unwrap_or_default()),
+        }
+    }
+}
+
+impl Action {
+    fn run(self, log: &Log, out: &mut Output) -> Outcome {
+        match self {
+            Self::Rotate { since } => {
+                let rotated =
+                    keys::rotate(&log, since.as_deref().map(operands::checkpoint).transpose()?.as_ref())?;
+                note(format_args!(
+                    "Epoch {} is signed by a new key. Give its verifier key to all who check this log.",
+                    rotated.epoch.number
+                ));
+                note(format_args!(
+                    "The signing key is {}; back it up, apart from the log.",
+                    log.key_file()?.display()
+                ));
+                note(format_args!("What was signed before still verifies with {}.", rotated.old_key));
+                out.line(rotated.key)
+            }
+            Self::Export { file } if file != Path::new("-") && log.contains(&file) => Err(Failure::usage(
+                "the key must stay outside the log, or handing over the log would hand it over",
+            )),
+            Self::Export { file } if file == Path::new("-") && io::stdout().is_terminal() => {
+                Err(Failure::usage("the signing key is secret; name a file for it, or pipe it"))
+            }
+            Self::Export { file } => {
+                write_secret(&file, &keys::export(&log)?).map_err(|error| match error.kind() {
+                    io::ErrorKind::AlreadyExists => {
+                        Failure::usage(format!("{} is there already; name a new file", file.display()))
+                    }
+                    _ => Failure::Error {
+                        message: format!("cannot write {}: {error}", file.display()),
+                        fault: Fault::System,
+                    },
+                })?;
+                note("Keep this secret. Write to the log on one machine only: two that share a key fork it.");
+                Ok(())
+            }
+            Self::Import { file } => {
+                let input = Input::open(&file)?;
+                let name = input.name().to_owned();
+                let key = keys::import(&log, &input.read_evidence()?)
+                    .map_err(|error| Failure::from(error).about(name))?;
+                note(
+                    "Imported the signing key. If a copy here is to replace the primary, stop that one and run `stepseal promote`.",
+                );
+                out.line(key)
+            }
+        }
+    }
+}
+
+/// A file that the shell made for `>` is readable by all, so that is changed before the secret goes in.
+fn write_secret(path: &Path, secret: &str) -> io::Result<()> {
+    let mut file = match path == "-" {
+        true => io::stdout().as_fd().try_clone_to_owned()?.into(),
+        false => File::options().write(true).create_new(true).mode(0o600).open(path)?,
+    };
+    if !file.metadata()?.is_file() {
+        return file.write_all(secret.as_bytes());
+    }
+    file.set_permissions(Permissions::from_mode(0o600))?;
+    file.write_all(secret.as_bytes())?;
+    file.sync_all()
+}

@@ -1,0 +1,67 @@
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::{
+    cli::{
+        evidence::EvidenceFile,
+        failure::Outcome,
+        following::Following,
+        operands::Keys,
+        output::{Json, Output},
+    },
+    error::Error,
+    exchange::{Peer, Seen, monitor},
+    merkle::{hash::Hash, size::TreeSize},
+    node::counted,
+};
+
+/// Check that a log has only grown since the last look, with its key and one kept checkpoint
+#[derive(clap::Args)]
+pub struct Monitor {
+    /// A server, or wherever the log is published
+    url: String,
+    #[command(flatten)]
+    keys: Keys,
+    /// The file that keeps the last checkpoint; it is made on the first look
+    #[arg(long, value_name = "FILE")]
+    state: PathBuf,
+    #[command(flatten)]
+    following: Following,
+    #[command(flatten)]
+    evidence: EvidenceFile,
+    #[command(flatten)]
+    json: Json,
+}
+
+#[derive(Serialize)]
+struct Report {
+    size: TreeSize,
+    root: Hash,
+    since: Option<TreeSize>,
+}
+
+impl Monitor {
+    pub fn run(self, out: &mut Output) -> Outcome {
+        let (keys, peer, mut told) = (self.keys.required("a log")?, Peer::at(&self.url, None)?, None);
+        self.following.repeat(|| {
+            let Seen { checkpoint, before } = monitor(&peer, &keys, &self.state).map_err(|error| {
+                if let (Error::Forked(proof), false) = (&error, self.json.wanted) {
+                    // The exit status must tell of the fork even if this cannot be printed.
+                    let _ = out.verbatim(proof);
+                }
+                self.evidence.failure(error)
+            })?;
+            let ((size, root), since) = (checkpoint.tree(), before.map(|before| before.size()));
+            let nodes = counted(size.0, "node");
+            match since {
+                _ if told.replace(size) == Some(size) => Ok(()),
+                _ if self.json.wanted => out.json(&Report { size, root, since }),
+                None => out.line(format_args!("first seen with {nodes}, root {root}")),
+                Some(since) if since == size => out.line(format_args!("unchanged at {nodes}, root {root}")),
+                Some(since) => out.line(format_args!("grew from {since} to {nodes}, root {root}")),
+            }?;
+            out.flush()
+        })
+    }
+}

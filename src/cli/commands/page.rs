@@ -1,0 +1,277 @@
+use std::{
+    io::{IsTerminal, stdout},
+    path::PathBuf,
+};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::{
+    api::{Answers, DiffPage, GetPage, ListPages, PageFolder, PageHistory, RestorePages, WritePages},
+    cli::{
+        failure::{Failure, Outcome},
+        notes::note,
+        output::{Json, Output},
+        place::{Place, Way},
+        writing::{self, WritingOptions},
+    },
+    error::Error,
+    ingest::Input,
+    node::counted,
+    pages::{Page, PageChange, PageOutcome, PageTier, PageWritten},
+};
+
+/// Keep an agent's memory as pages of text, each with its versions
+#[derive(clap::Subcommand)]
+pub enum Pages {
+    /// Write a page, unless it has that text already
+    Put {
+        /// Its name, such as notes/travel.md
+        path: String,
+        /// The file with its text, or - for standard input
+        #[arg(default_value = "-")]
+        file: PathBuf,
+        /// What sort of memory it is [default: as before, or semantic]
+        #[arg(long, value_parser = tier())]
+        tier: Option<PageTier>,
+        /// The version that you edited, v0 if none; what was written since is merged in, or this is refused
+        #[arg(long, value_name = "VERSION")]
+        base: Option<String>,
+        #[command(flatten)]
+        writing: Writing,
+    },
+    /// Print a page's text
+    Get {
+        /// The page
+        path: String,
+        /// As it was then
+        #[arg(long, value_name = "SNAPSHOT|VERSION")]
+        at: Option<String>,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// List the pages
+    List {
+        /// Only those of this tier
+        #[arg(long, value_parser = tier())]
+        tier: Option<PageTier>,
+        /// As they were then
+        #[arg(long, value_name = "SNAPSHOT")]
+        at: Option<String>,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// List a page's versions, oldest first
+    History {
+        /// The page
+        path: String,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Show how a page's text changed
+    Diff {
+        /// The page
+        path: String,
+        /// A version or a snapshot [default: the version before]
+        from: Option<String>,
+        /// Another [default: the current version]
+        to: Option<String>,
+    },
+    /// Remove a page; its versions stay
+    Rm {
+        /// The page
+        path: String,
+        /// Refuse if it has changed since this version
+        #[arg(long, value_name = "VERSION")]
+        base: Option<String>,
+        #[command(flatten)]
+        writing: Writing,
+    },
+    /// Record the Markdown files that were added, edited or deleted in a folder, all or none
+    Sync {
+        /// The folder
+        dir: PathBuf,
+        /// What sort of memory new files are [default: semantic]
+        #[arg(long, value_parser = tier())]
+        tier: Option<PageTier>,
+        #[command(flatten)]
+        writing: Writing,
+    },
+    /// Write the pages into a folder, but never over edits that were not recorded
+    Checkout {
+        /// The folder
+        dir: PathBuf,
+        /// As they were then
+        #[arg(long, value_name = "SNAPSHOT")]
+        at: Option<String>,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Bring old text back as a new version
+    Restore {
+        /// The page
+        #[arg(required_unless_present = "all")]
+        path: Option<String>,
+        /// Make every page what it was, which removes newer ones
+        #[arg(long, conflicts_with = "path")]
+        all: bool,
+        /// A snapshot or, for one page, a version
+        #[arg(long, value_name = "SNAPSHOT|VERSION")]
+        from: String,
+        #[command(flatten)]
+        writing: Writing,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Writing {
+    /// The step that writes it, such as a run's head; repeat it for several
+    #[arg(long = "parent", value_name = "NODE")]
+    parents: Vec<String>,
+    /// Who writes it; this goes in the permanent header
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    #[command(flatten)]
+    options: WritingOptions,
+}
+
+fn tier() -> impl TypedValueParser<Value = PageTier> {
+    PossibleValuesParser::new(PageTier::ALL.map(PageTier::name)).try_map(|name| name.parse::<PageTier>())
+}
+
+impl Pages {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        match self {
+            Self::Put { path, file, tier, base, writing } => {
+                let change = PageChange { path, text: Some(Input::open(&file)?.read_text()?), tier, base };
+                create_if_missing(place)?;
+                writing.finish(place, &place.all(&writing.call(vec![change]))?, out)
+            }
+            Self::Rm { path, base, writing } => {
+                let written = place.all(&writing.call(vec![PageChange {
+                    path: path.clone(),
+                    base,
+                    ..Default::default()
+                }]))?;
+                if written.iter().all(|one| one.version == 0) {
+                    return Err(Error::NoPage(path).into());
+                }
+                writing.finish(place, &written, out)
+            }
+            Self::Sync { dir, tier, writing } => {
+                if !dir.is_dir() {
+                    return Err(Failure::usage(format!("{} is no folder", dir.display())));
+                }
+                create_if_missing(place)?;
+                let all = PageFolder::at(&dir)?.sync(place, writing.call(Vec::new()), tier)?;
+                let (same, changed): (Vec<_>, _) =
+                    all.into_iter().partition(|one| one.outcome == PageOutcome::Unchanged);
+                note(format_args!(
+                    "Recorded {}; {} had none.",
+                    counted(
+                        changed.iter().filter(|one| one.outcome != PageOutcome::Erased).count() as u64,
+                        "change"
+                    ),
+                    counted(same.len() as u64, "file")
+                ));
+                writing.finish(place, &changed, out)
+            }
+            Self::Restore { path, all, from, writing } => {
+                let (parents, agent) = (writing.parents.clone(), writing.agent.clone());
+                let restored = place.one(&RestorePages { path, all, from, parents, agent })?;
+                if let Some(undo) = restored.undo {
+                    let count = counted(restored.pages.len() as u64, "page");
+                    note(format_args!(
+                        "Restored {count}. `stepseal page restore --all --from @{}` undoes that.",
+                        undo.index
+                    ));
+                }
+                writing.finish(place, &restored.pages, out)
+            }
+            Self::Get { path, at, json } => match place.one(&GetPage { path, at })? {
+                page if json.wanted => out.json(&page),
+                page => print_text(&page.text.unwrap_or_default(), out),
+            },
+            Self::List { tier, at, json } => {
+                place.print_each(&ListPages { tier, at, text: false }, |page| print(&page, json, out))
+            }
+            Self::History { path, json } => {
+                place.print_each(&PageHistory { path, text: false }, |page| print(&page, json, out))
+            }
+            Self::Diff { path, from, to } => match &*place.one(&DiffPage { path, from, to })? {
+                "" => Ok(()),
+                diff => print_text(diff, out).and(Err(Failure::Differs)),
+            },
+            Self::Checkout { dir, at, json } => {
+                let done = PageFolder::at(&dir)?.checkout(place, at.as_deref())?;
+                if json.wanted {
+                    return out.json(&done);
+                }
+                done.erased.iter().for_each(|path| {
+                    note(format_args!(
+                        "warning: the text of {path:?} is erased, so its file was left as it is."
+                    ))
+                });
+                let [written, removed] = [&done.written, &done.removed].map(Vec::len);
+                note(format_args!(
+                    "Wrote {} and removed {removed}; {} had no change.",
+                    counted(written as u64, "file"),
+                    done.unchanged
+                ));
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Writing {
+    fn call(&self, changes: Vec<PageChange>) -> WritePages {
+        WritePages { changes, parents: self.parents.clone(), agent: self.agent.clone() }
+    }
+
+    fn finish(&self, place: &Place, written: &[PageWritten], out: &mut Output) -> Outcome {
+        let printed = written.iter().try_for_each(|one @ PageWritten { path, outcome, version, .. }| {
+            match self.options.json.wanted {
+                true => out.json(one),
+                false => out
+                    .line(format_args!("{:<10} v{version:<3} {path}", format!("{outcome:?}").to_lowercase())),
+            }
+        });
+        if written.iter().any(|one| one.outcome == PageOutcome::Erased) {
+            note(
+                "warning: a text that was made from an erased one was not recorded. If it is clean, give it to `stepseal page put` with no base.",
+            );
+        }
+        self.options.finish_at(place, printed, out)
+    }
+}
+
+fn create_if_missing(place: &Place) -> Outcome {
+    if let Way::Folder(log) = &place.way { writing::create_if_missing(log) } else { Ok(()) }
+}
+
+/// A file or a pipe gets it exactly.
+fn print_text(text: &str, out: &mut Output) -> Outcome {
+    if stdout().is_terminal() { out.lines(&text.replace('\t', "    ")) } else { out.bytes(text.as_bytes()) }
+}
+
+fn print(
+    page @ Page { path, version, id, tier, agent, time, removed, transient, .. }: &Page,
+    json: Json,
+    out: &mut Output,
+) -> Outcome {
+    if json.wanted {
+        return out.json(page);
+    }
+    let time = time.map(|time| format!("{time:.0}  ")).unwrap_or_default();
+    let (what, by) = (
+        if *removed {
+            "removed"
+        } else if *transient {
+            "to merge"
+        } else {
+            tier.name()
+        },
+        agent.as_ref().map(|agent| format!("  by {agent}")),
+    );
+    out.line(format_args!("{id:.12}  v{version:<3} {time}{what:<10}  {path}{}", by.unwrap_or_default()))
+}

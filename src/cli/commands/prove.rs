@@ -1,0 +1,69 @@
+use std::path::{Path, PathBuf};
+
+use super::snapshot;
+use crate::{
+    api::{Answers, ProveNode, ProveSince, ProveState},
+    cli::{failure::Outcome, notes::note, operands, output::Output, place::Place},
+    node::Field,
+    verify::Sort,
+};
+
+/// Print a proof that a node is in the log, that the log only grew, or of what a run, tag or page was
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").required(true))]
+pub struct Prove {
+    /// An id or a unique start of one, @INDEX, a key, a run (its head) or a tag
+    #[arg(group = "what")]
+    node: Option<String>,
+    /// Put these payloads in the proof, which otherwise holds none: input, output, meta
+    #[arg(long, value_name = "FIELDS", value_delimiter = ',', conflicts_with_all = ["since", "run"])]
+    reveal: Vec<Field>,
+    /// Prove that the log extends the checkpoint in this file
+    #[arg(long, value_name = "OLD_CHECKPOINT", group = "what")]
+    since: Option<PathBuf>,
+    /// Prove this page's version at a snapshot, or that there was none; its text is the output
+    #[arg(long, value_name = "PATH", group = "what")]
+    page: Option<String>,
+    /// Prove this run's size and root at a snapshot, or that there was none
+    #[arg(long, value_name = "NAME", group = "what")]
+    run: Option<String>,
+    /// Prove this tag's node at a snapshot, or that there was none
+    #[arg(long, value_name = "NAME", group = "what")]
+    tag: Option<String>,
+    /// An epoch's number or a checkpoint's file; for a page, run or tag, a snapshot [default: the latest, made if need be]
+    #[arg(long, value_name = "WHEN")]
+    at: Option<String>,
+}
+
+impl Prove {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let subjects = [(Sort::Page, self.page), (Sort::Run, self.run), (Sort::Tag, self.tag)];
+        if let Some((sort, name)) = subjects.into_iter().find_map(|(sort, name)| Some((sort, name?))) {
+            let at = Some(snapshot::choose(place, sort, &name, self.at)?);
+            return out
+                .lines(&place.one(&ProveState { sort, name, at, reveal: self.reveal })?)
+                .and_then(|()| warn_if_guessable(place));
+        }
+        let read = |file: &Path| operands::checkpoint(file).map(|checkpoint| checkpoint.to_string());
+        let at = self
+            .at
+            .map(|at| if at.parse::<u64>().is_ok() { Ok(at) } else { read(at.as_ref()) })
+            .transpose()?;
+        if let Some(old) = &self.since {
+            return out.lines(&place.one(&ProveSince { since: read(old)?, at })?);
+        }
+        let withholds = !Field::ALL.iter().all(|field| self.reveal.contains(field));
+        let proof = place.one(&ProveNode { node: self.node.unwrap_or_default(), reveal: self.reveal, at })?;
+        if withholds {
+            warn_if_guessable(place)?;
+        }
+        out.lines(&proof)
+    }
+}
+
+pub fn warn_if_guessable(place: &Place) -> Outcome {
+    if place.is_reproducible()? {
+        note("This log is reproducible, so a withheld payload can be guessed from its hash in the proof.");
+    }
+    Ok(())
+}

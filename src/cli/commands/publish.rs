@@ -1,0 +1,46 @@
+use super::witness::TIMEOUT;
+use crate::{
+    cli::{
+        commands::witness::ask_or_warn,
+        failure::Outcome,
+        following::Following,
+        notes::note,
+        output::{Json, Output, with_progress},
+        place::Place,
+    },
+    node::counted,
+    publish, witness,
+};
+
+/// Write the tiles and the latest checkpoint, which hold only hashes, for a static host to serve
+#[derive(clap::Args)]
+pub struct Publish {
+    /// A folder, or s3://BUCKET/PREFIX
+    url: String,
+    #[command(flatten)]
+    following: Following,
+    #[command(flatten)]
+    json: Json,
+}
+
+impl Publish {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let (reader, mut last) = (place.reader()?, None);
+        self.following.repeat(|| {
+            reader.refresh()?;
+            ask_or_warn(reader, TIMEOUT);
+            let latest = Some(witness::with_cosignatures(&reader, reader.latest_epoch().checkpoint)?);
+            if latest == last {
+                return Ok(());
+            }
+            let published = with_progress("tiles", |progress| publish::write(&reader, &self.url, progress))?;
+            last = latest;
+            if self.json.wanted {
+                return out.json(&published).and_then(|()| out.flush());
+            }
+            let (nodes, tiles) = (counted(published.size.0, "node"), counted(published.tiles, "new tile"));
+            note(format_args!("Published the checkpoint of {nodes} to {}, with {tiles}.", published.url));
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,69 @@
+use crate::{
+    cli::{
+        failure::{Failure, Outcome},
+        notes::note,
+        operands::Keys,
+        output::with_node_progress,
+    },
+    node::counted,
+    repair::{self, RepairOptions},
+    service::Log,
+};
+
+/// Rebuild bad indexes, mend damage from a copy, or catch up with a newer one
+#[derive(clap::Args)]
+pub struct Repair {
+    /// Another copy of the log, or an archive, to mend from and catch up with; the log's own archive is always used to mend
+    #[arg(long, value_name = "LOG_OR_ARCHIVE")]
+    from: Option<String>,
+    /// Also fetch evicted segments, and bring back from the copy those whose objects are bad
+    #[arg(long)]
+    deep: bool,
+    #[command(flatten)]
+    keys: Keys,
+}
+
+impl Repair {
+    pub fn run(self, log: &Log) -> Outcome {
+        let (from, keys, deep) = (self.from.as_deref(), &self.keys.read()?, self.deep);
+        let repaired =
+            with_node_progress(|progress| repair::run(&log, &RepairOptions { from, keys, deep, progress }))?;
+        repaired.mended.iter().for_each(|file| note(format_args!("Wrote {} anew.", file.display())));
+        repaired
+            .set_aside
+            .iter()
+            .for_each(|file| note(format_args!("Kept what was damaged in {}.", file.display())));
+        for lost in &repaired.lost_settings {
+            note(format_args!("warning: {lost}"));
+        }
+        if repaired.reindexed {
+            note("Rebuilt the index.");
+        }
+        if repaired.caught_up > 0 {
+            note(format_args!("Caught up by {}.", counted(repaired.caught_up, "sealed node")));
+        }
+        let hint = match from {
+            Some(_) => "No copy at hand has these bytes as they were signed; try another with `--from`.",
+            None => "To mend it, name a backup or an archive with `--from`.",
+        };
+        let audit = repaired.verdict.map_err(|error| Failure::with_hint_if_damaged(error, hint))?;
+        note(format_args!(
+            "The log is sound: {} through epoch {}.",
+            counted(audit.size.0, "node"),
+            audit.epoch.number
+        ));
+        if audit.has_edited_settings {
+            note(format_args!("warning: {}", crate::audit::findings::EDITED_SETTINGS));
+        }
+        if let Some(lag) = &audit.lag {
+            note(format_args!("It is behind {lag}."));
+        }
+        if !deep && !audit.unread.is_empty() {
+            note(format_args!(
+                "That leaves out {}, which `--deep` fetches.",
+                counted(audit.unread.len() as u64, "evicted segment")
+            ));
+        }
+        Ok(())
+    }
+}

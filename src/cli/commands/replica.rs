@@ -1,0 +1,97 @@
+//! `clone` and `pull`.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::{
+    cli::{
+        evidence::EvidenceFile,
+        failure::Outcome,
+        following::Following,
+        notes::note,
+        operands::Keys,
+        output::{Json, Output, with_node_progress},
+        place::Place,
+        writing::WritingOptions,
+    },
+    error::Error,
+    exchange::{self, Pulled},
+    merkle::{hash::Hash, size::TreeSize},
+    node::counted,
+    service::Log,
+};
+
+/// Make a read-only replica of a log, checking everything before it is kept
+#[derive(clap::Args)]
+pub struct CloneLog {
+    /// The log's folder or URL; a server asks for an audit token
+    source: String,
+    /// A new folder, or one in which cloning was stopped
+    dir: PathBuf,
+    #[command(flatten)]
+    keys: Keys,
+    #[command(flatten)]
+    evidence: EvidenceFile,
+    #[command(flatten)]
+    options: WritingOptions,
+}
+
+impl CloneLog {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let (keys, log) = (self.keys.required("a source")?, Log::at(&self.dir));
+        let pulled = with_node_progress(|progress| {
+            exchange::clone_log(&log, &place.peer(&self.source)?, &keys, progress)
+        });
+        let printed =
+            announce(&pulled.map_err(|error| self.evidence.failure(error))?, self.options.json, out);
+        self.options.finish(&log, printed, out)
+    }
+}
+
+/// Bring a replica up to date, refusing a source that has forked or gone back
+#[derive(clap::Args)]
+#[command(mut_arg("key", |key| key.help("One more verifier key to trust from now on, after a rotation")))]
+pub struct Pull {
+    /// Where to pull from this time [default: what was cloned]
+    source: Option<String>,
+    #[command(flatten)]
+    keys: Keys,
+    #[command(flatten)]
+    following: Following,
+    #[command(flatten)]
+    evidence: EvidenceFile,
+    #[command(flatten)]
+    options: WritingOptions,
+}
+
+impl Pull {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let (log, keys) = (place.folder()?, self.keys.read()?);
+        let state = log.replica_state()?.ok_or_else(|| Error::NoReplica(log.dir().into()))?;
+        let peer = place.peer(self.source.as_ref().unwrap_or(&state.source))?;
+        self.following.repeat(|| {
+            let pulled = with_node_progress(|progress| exchange::pull(&log, &peer, &keys, progress));
+            match pulled.map_err(|error| self.evidence.failure(error))? {
+                pulled if self.following.follow && pulled.before == pulled.checkpoint.size() => Ok(()),
+                pulled => self.options.finish(log, announce(&pulled, self.options.json, out), out),
+            }
+        })
+    }
+}
+
+fn announce(Pulled { before, checkpoint }: &Pulled, json: Json, out: &mut Output) -> Outcome {
+    #[derive(Serialize)]
+    struct Report {
+        added: u64,
+        size: TreeSize,
+        root: Hash,
+    }
+
+    let ((size, root), added) = (checkpoint.tree(), checkpoint.size().0 - before.0);
+    if json.wanted {
+        return out.json(&Report { added, size, root });
+    }
+    note(format_args!("Checked and kept {}; the replica has {size}.", counted(added, "new node")));
+    Ok(())
+}

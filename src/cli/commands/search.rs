@@ -1,0 +1,58 @@
+use crate::{
+    api::ListNodes,
+    cli::{
+        failure::Outcome,
+        filters::Filters,
+        node_text,
+        notes::note,
+        output::{Json, Output},
+        place::Place,
+    },
+    history::Needle,
+    node::Value,
+};
+
+/// List the nodes that have some text in a payload, oldest first
+#[derive(clap::Args)]
+pub struct Search {
+    /// The text, taken literally
+    text: String,
+    /// Tell capitals from small letters
+    #[arg(short = 's', long)]
+    match_case: bool,
+    /// Look only in this run
+    #[arg(long)]
+    run: Option<String>,
+    /// Look only in the current versions of pages
+    #[arg(long, conflicts_with = "run")]
+    pages: bool,
+    /// List only the newest N
+    #[arg(short = 'n', long, value_name = "N")]
+    last: Option<u64>,
+    #[command(flatten)]
+    json: Json,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+impl Search {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let Self { text, match_case, run, pages, last, json, filters } = self;
+        let needle = Needle::new(&text, match_case)?;
+        let call = ListNodes { run, pages, last, text: Some(text), match_case, ..filters.into() };
+        let mut has_found = false;
+        place.print_each(&call, |node| {
+            has_found = true;
+            needle.find_in(&node).map_or(Ok(()), |hit| match json.wanted {
+                true => out.object_with(&node.to_json(), "found", Value::encode(&hit)?),
+                false => {
+                    out.line(format_args!("{}  {}: {}", node_text::heading(&node), hit.path, hit.excerpt))
+                }
+            })
+        })?;
+        if !has_found {
+            note("Nothing was found.");
+        }
+        Ok(())
+    }
+}

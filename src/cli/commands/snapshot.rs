@@ -1,0 +1,68 @@
+//! `snapshot` and `snapshots`, and choosing one for evidence.
+
+use crate::{
+    api::{Answers, GetCoverage, ListSnapshots, TakeSnapshot},
+    cli::{
+        failure::Outcome,
+        notes::note,
+        output::{Json, Output},
+        place::Place,
+        writing::WritingOptions,
+    },
+    node::counted,
+    snapshot::Coverage,
+    verify::{Snapshot, Sort},
+};
+
+/// Append the root of what every run, tag and page is now, so that it is signed
+#[derive(clap::Args)]
+pub struct Take {
+    /// What to call it; any snapshot is also called @INDEX
+    name: Option<String>,
+    #[command(flatten)]
+    options: WritingOptions,
+}
+
+impl Take {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let snapshot = place.one(&TakeSnapshot { name: self.name })?;
+        self.options.finish_at(place, print(&snapshot, self.options.json, out), out)
+    }
+}
+
+/// List the snapshots, oldest first
+#[derive(clap::Args)]
+pub struct List {
+    #[command(flatten)]
+    json: Json,
+}
+
+impl List {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        place.print_each(&ListSnapshots {}, |snapshot| print(&snapshot, self.json, out))
+    }
+}
+
+fn print(
+    snapshot @ Snapshot { index, id, name, time, size, .. }: &Snapshot,
+    json: Json,
+    out: &mut Output,
+) -> Outcome {
+    if json.wanted {
+        return out.json(snapshot);
+    }
+    let time = time.map(|time| format!("{time:.0}  ")).unwrap_or_default();
+    let name = name.as_deref().unwrap_or_default();
+    out.line(format!("{id:.12}  @{index:<4} {time}of {}  {name}", counted(size.0, "node")).trim_end())
+}
+
+/// The id of the snapshot to rest on, after a word on what it leaves out.
+pub fn choose(place: &Place, sort: Sort, name: &str, at: Option<String>) -> Outcome<String> {
+    let why = if at.is_some() { "" } else { ", and no newer one can be taken here" };
+    let Coverage { snapshot, left_out } = place.one(&GetCoverage { sort, name: name.into(), at })?;
+    if left_out > 0 {
+        let (index, later) = (snapshot.index, counted(left_out, "later node"));
+        note(format_args!("warning: the snapshot @{index} leaves out {later} of {name:?}{why}."));
+    }
+    Ok(snapshot.id.to_string())
+}

@@ -1,0 +1,96 @@
+use indicatif::HumanBytes;
+use serde::Serialize;
+
+use crate::{
+    api::{Answers, GetStatus, StatusReport},
+    cli::{
+        failure::Outcome,
+        output::{Json, Output},
+        place::Place,
+    },
+    log::TierUsage,
+    node::counted,
+};
+
+/// Say what the log holds and how much of it is sealed
+#[derive(clap::Args)]
+pub struct Status {
+    #[command(flatten)]
+    json: Json,
+}
+
+#[derive(Serialize)]
+struct Named<'a> {
+    log: &'a str,
+    #[serde(flatten)]
+    report: &'a StatusReport,
+}
+
+impl Status {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let (log, report) = (&place.name(), &place.one(&GetStatus {})?);
+        if self.json.wanted {
+            return out.json(&Named { log, report });
+        }
+        let sorts = [
+            (report.reproducible, " (reproducible)"),
+            (report.locked, " (encrypted, with no secret here)"),
+            (report.encrypted, " (encrypted)"),
+        ];
+        let sort = sorts.into_iter().find(|&(applies, _)| applies).map_or("", |(_, sort)| sort);
+        out.field("log", format_args!("{log}{}", sort))?;
+        out.field("role", report.role.name())?;
+        if let Some(lag) = &report.behind {
+            out.field("behind", lag)?;
+        }
+        report.replica_of.iter().try_for_each(|source| out.field("replica of", source))?;
+        out.field("key", &report.key)?;
+        out.field(
+            "nodes",
+            format_args!(
+                "{} in {}, {} not sealed yet",
+                report.nodes,
+                counted(report.usage.runs, "run"),
+                report.unsealed
+            ),
+        )?;
+        out.field("epoch", format_args!("{}, sealed {:.0}", report.epoch, report.sealed_at))?;
+        out.field("root", report.root)?;
+        print_storage(report, out)?;
+        if report.holds > 0 {
+            out.field(
+                "holds",
+                format_args!("on {}; `stepseal hold` lists them", counted(report.holds, "run")),
+            )?;
+        }
+        report.unfinished_erasure.iter().try_for_each(|left| {
+            out.field("erasure", "UNFINISHED; run `stepseal erase --finish`").and_then(|()| out.lines(left))
+        })
+    }
+}
+
+fn print_storage(
+    StatusReport { usage, ratio, not_archived, .. }: &StatusReport,
+    out: &mut Output,
+) -> Outcome {
+    let amount = |TierUsage { segments, nodes, bytes, .. }| {
+        format!("{} in {}, {}", counted(nodes, "node"), counted(segments, "segment"), HumanBytes(bytes))
+    };
+    out.field("hot", amount(usage.hot))?;
+    out.field("cold", amount(usage.cold))?;
+    if usage.evicted.segments > 0 {
+        let stubs = HumanBytes(usage.stub_bytes);
+        out.field("evicted", format_args!("{} in the archive, {stubs} here", amount(usage.evicted)))?;
+    }
+    if let Some(ratio) = ratio {
+        out.field("ratio", format_args!("{ratio:.1}, of size before compaction to size after"))?;
+    }
+    out.field("indexes", HumanBytes(usage.index_bytes))?;
+    match &usage.archive {
+        Some(archive) => out.field(
+            "archive",
+            format_args!("{}, with {} not archived", archive.url, counted(*not_archived, "node")),
+        ),
+        None => out.field("archive", "none"),
+    }
+}

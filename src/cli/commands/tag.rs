@@ -1,0 +1,52 @@
+use crate::{
+    api,
+    cli::{
+        failure::Outcome,
+        output::{Json, Output},
+        place::Place,
+        writing::WritingOptions,
+    },
+    history::Tag,
+    node::counted,
+};
+
+/// Give a node a name, or move that name to it
+#[derive(clap::Args)]
+pub struct PlaceTag {
+    /// The tag
+    name: String,
+    /// The node to put it on
+    node: String,
+    #[command(flatten)]
+    options: WritingOptions,
+}
+
+impl PlaceTag {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        self.options.one_node(place, &api::PlaceTag { name: self.name, node: self.node }, out)
+    }
+}
+
+/// List the tags, or every node that one has been on
+#[derive(clap::Args)]
+pub struct ListTags {
+    /// The tag whose past to list, oldest first
+    name: Option<String>,
+    #[command(flatten)]
+    json: Json,
+}
+
+impl ListTags {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        place.print_each(&api::ListTags { name: self.name.clone() }, |tag| {
+            if self.json.wanted {
+                return out.json(&tag);
+            }
+            let Tag { name, index, id, time, moves, .. } = tag;
+            let time = time.map(|time| format!("{time:.0}  ")).unwrap_or_default();
+            let moved =
+                (moves > 0 && self.name.is_none()).then(|| format!("  (after {})", counted(moves, "move")));
+            out.line(format_args!("{id:.12}  @{index:<4} {time}{name}{}", moved.unwrap_or_default()))
+        })
+    }
+}

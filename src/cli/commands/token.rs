@@ -1,0 +1,69 @@
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::{
+    api::{Answers, CreateToken, ListTokens, RevokeToken},
+    cli::{
+        failure::Outcome,
+        notes::note,
+        output::{Json, Output},
+        place::Place,
+    },
+    tokens::{Token, TokenRole},
+};
+
+/// Make, list and revoke the tokens that let others in at the log's server
+#[derive(clap::Subcommand)]
+pub enum Tokens {
+    /// Print a new token, which cannot be had again
+    Create {
+        /// append adds nodes, read sees headers, audit sees payloads too, admin does all; give one or several
+        #[arg(long = "role", value_name = "ROLE", required = true, value_delimiter = ',', value_parser = role())]
+        roles: Vec<TokenRole>,
+        /// Whose it is
+        #[arg(long)]
+        name: Option<String>,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// List those in force, oldest first
+    List {
+        #[command(flatten)]
+        json: Json,
+    },
+    /// End one, from the next request on
+    Revoke {
+        /// Its id, or the token itself
+        id: String,
+    },
+}
+
+fn role() -> impl TypedValueParser<Value = TokenRole> {
+    let named =
+        |name: String| TokenRole::ALL.into_iter().find(|role| role.name() == name).ok_or("no such role");
+    PossibleValuesParser::new(TokenRole::ALL.map(TokenRole::name)).try_map(named)
+}
+
+impl Tokens {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        match self {
+            Self::Create { roles, name, json } => {
+                let new = place.one(&CreateToken { roles, name })?;
+                note(format_args!("Keep this secret. `stepseal token revoke {}` ends it.", new.id));
+                if json.wanted { out.json(&new) } else { out.line(new.token) }
+            }
+            Self::List { json } => place.print_each(&ListTokens {}, |token| match json.wanted {
+                true => out.json(&token),
+                false => out.line(line(&token).trim_end()),
+            }),
+            Self::Revoke { id } => {
+                note(format_args!("Revoked {}.", place.one(&RevokeToken { id })?.id));
+                Ok(())
+            }
+        }
+    }
+}
+
+fn line(Token { id, roles, name, created }: &Token) -> String {
+    let roles = roles.iter().map(|role| role.name()).collect::<Vec<_>>().join(",");
+    format!("{id}  {created:.0}  {roles:<12}  {}", name.as_deref().unwrap_or_default())
+}

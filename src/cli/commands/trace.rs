@@ -1,0 +1,62 @@
+//! `trace` and `impact`, which differ only in the way that they walk.
+
+use crate::{
+    api::{Answers, Draw, Impact, Item, Trace, WalkedNode},
+    cli::{
+        failure::Outcome,
+        node_text,
+        output::{Json, Output},
+        place::Place,
+    },
+    history::Drawing,
+};
+
+#[derive(clap::Args)]
+pub struct Walk {
+    /// The node to start from
+    node: String,
+    /// Follow at most N links
+    #[arg(long, value_name = "N")]
+    depth: Option<u64>,
+    /// A list, or a drawing of the graph
+    #[arg(long, value_enum, default_value = "text", conflicts_with = "wanted")]
+    format: Format,
+    #[command(flatten)]
+    json: Json,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// One node a line, after its distance from the start
+    Text,
+    /// The same as --json
+    Json,
+    /// A Mermaid flowchart
+    Mermaid,
+    /// A Graphviz graph
+    Dot,
+}
+
+#[derive(PartialEq)]
+pub enum Direction {
+    Causes,
+    Effects,
+}
+
+impl Walk {
+    pub fn run(self, place: &Place, direction: Direction, out: &mut Output) -> Outcome {
+        let (Self { node, depth, format, json }, impact) = (self, direction == Direction::Effects);
+        if let Format::Mermaid | Format::Dot = format {
+            let format = Some(if format == Format::Dot { Drawing::Dot } else { Drawing::Mermaid });
+            return out.lines(&place.one(&Draw { node, depth, impact, format })?);
+        }
+        let print = |found: WalkedNode| match json.wanted || format == Format::Json {
+            true => out.verbatim(found.to_json()? + "\n"),
+            false => out.line(format_args!("{:>3}  {}", found.depth, node_text::line(&found.node))),
+        };
+        match direction {
+            Direction::Causes => place.print_each(&Trace { node, depth }, print),
+            Direction::Effects => place.print_each(&Impact { node, depth }, print),
+        }
+    }
+}

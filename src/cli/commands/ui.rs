@@ -1,0 +1,28 @@
+use crate::{
+    cli::{failure::Outcome, listening::catch_stop, notes::note, output::Output},
+    service::Log,
+    viewer::Viewer,
+};
+
+/// Show the log in a browser until Ctrl-C, and print the link that logs in
+#[derive(clap::Args)]
+pub struct Ui {
+    /// A port on loopback, or HOST:PORT there [default: any free one]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+}
+
+impl Ui {
+    pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
+        let wait_for_stop = catch_stop();
+        let viewer = Viewer::start(log, self.listen.as_deref().unwrap_or("0"))?;
+        note(format_args!(
+            "Open this link to see {}. It shows every payload, so keep it to yourself.",
+            log.dir().display()
+        ));
+        out.line(viewer.link()).and_then(|()| out.flush())?;
+        wait_for_stop();
+        viewer.stop();
+        Ok(())
+    }
+}

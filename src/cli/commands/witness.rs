@@ -1,0 +1,145 @@
+use std::{path::PathBuf, time::Duration};
+
+use serde::Serialize;
+
+use crate::{
+    cli::{
+        failure::{Failure, Outcome},
+        listening::{Privacy, catch_stop, warning_env},
+        notes::note,
+        operands::{self, Keys},
+        output::{Json, Output},
+        place::Place,
+    },
+    client::Client,
+    error::{Error, Fault},
+    log::{FolderReader, Witness},
+    merkle::size::TreeSize,
+    node::{Time, counted},
+    verify::Checkpoint,
+    witness::{self, Asked, WitnessServer, WitnessStore, ask_witnesses},
+};
+
+/// How long a command that wants cosignatures waits for them.
+pub const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Have others cosign the log's checkpoints, or cosign other logs'
+#[derive(clap::Subcommand)]
+pub enum Witnesses {
+    /// Collect a witness's cosignatures from now on
+    Add {
+        /// Where it takes checkpoints, without /add-checkpoint
+        url: String,
+        /// Its verifier key, or a file that holds it
+        vkey: String,
+    },
+    /// Stop asking a witness
+    Remove {
+        /// Its name, URL or key
+        witness: String,
+    },
+    /// List the witnesses, each with what it cosigned last
+    List {
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Ask every witness now, and fail unless all cosign
+    Collect {
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Be a witness until SIGTERM, and print its URL and verifier key
+    #[command(mut_arg("key", |key| key.help("The verifier key of a log to witness, or a file of them; repeat it for more")))]
+    Serve {
+        /// The folder for its own key, and for the last checkpoint of each log
+        #[arg(long, default_value = ".stepseal-witness")]
+        dir: PathBuf,
+        #[command(flatten)]
+        logs: Keys,
+        /// Its name in cosignatures, such as witness.example.com [default: as before, or a random one]
+        #[arg(long)]
+        name: Option<String>,
+        /// HOST:PORT, or a port on loopback; port 0 takes any free one
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7380")]
+        listen: String,
+        #[command(flatten)]
+        privacy: Privacy,
+    },
+}
+
+impl Witnesses {
+    pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        match self {
+            Self::Add { url, vkey } => {
+                let (url, key) = (Client::new(&url, None)?.url().into(), operands::witness_key(&vkey)?);
+                witness::add(place.folder()?, Witness { url, key })?;
+                ask_or_warn(place.reader()?, TIMEOUT);
+                list(place.reader()?, Json { wanted: false }, out)
+            }
+            Self::Remove { witness } => Ok(witness::remove(place.folder()?, &witness)?),
+            Self::List { json } => list(place.reader()?, json, out),
+            Self::Collect { json } => {
+                let asked = ask_witnesses(place.reader()?, TIMEOUT)?;
+                if asked.is_empty() {
+                    return Err(Failure::usage("the log has no witnesses; `stepseal witness add` names one"));
+                }
+                let listed = list(place.reader()?, json, out);
+                let mut failures: Vec<_> = asked.into_iter().filter_map(|one| one.answer.err()).collect();
+                failures.sort_by_key(|error| error.fault() == Fault::Check);
+                let worst = failures.pop();
+                failures.iter().for_each(warn);
+                worst.map_or(listed, |error| Err(error.into()))
+            }
+            Self::Serve { dir, logs, name, listen, privacy } => {
+                let (logs, wait_for_stop) = (logs.required("a log to witness")?, catch_stop());
+                let store = WitnessStore::open(&dir, name.as_deref(), &logs, warning_env())?;
+                let (key, server) = (store.key().clone(), WitnessServer::start(store, &privacy.at(listen))?);
+                note(format_args!(
+                    "Witnessing for {}. A log's owner runs `stepseal witness add` with these two:",
+                    counted(logs.len() as u64, "key")
+                ));
+                let _ = out.line(format_args!("{} {key}", server.url())).and_then(|()| out.flush());
+                wait_for_stop();
+                server.stop();
+                Ok(())
+            }
+        }
+    }
+}
+
+/// A witness that is down fails no command.
+pub fn ask_or_warn(reader: &FolderReader, time_limit: Duration) {
+    match ask_witnesses(reader, time_limit) {
+        Ok(asked) => asked.iter().filter_map(|Asked { answer, .. }| answer.as_ref().err()).for_each(warn),
+        Err(error) => warn(&error),
+    }
+}
+
+fn warn(error: &Error) {
+    note(format_args!("warning: no cosignature: {error}"));
+}
+
+fn list(reader: &FolderReader, json: Json, out: &mut Output) -> Outcome {
+    #[derive(Serialize)]
+    struct Report<'a> {
+        #[serde(flatten)]
+        witness: &'a Witness,
+        size: Option<TreeSize>,
+        time: Option<Time>,
+    }
+
+    witness::list(&reader)?.iter().try_for_each(|(witness, last)| {
+        let cosignature = last.as_ref().map(|last| last.cosignature(&witness.key)).transpose()?.flatten();
+        let (size, time) = (last.as_ref().map(Checkpoint::size), cosignature.map(|found| found.time));
+        if json.wanted {
+            return out.json(&Report { witness, size, time });
+        }
+        let last = size.zip(time).map(|(size, time)| format!("{} at {time:.0}", counted(size.0, "node")));
+        out.line(format_args!(
+            "{}  {}  cosigned {}",
+            witness.key.name(),
+            witness.url,
+            last.as_deref().unwrap_or("nothing yet")
+        ))
+    })
+}

@@ -1,0 +1,88 @@
+//! Parsing a command line, and running its command.
+
+use std::{
+    ffi::OsString,
+    sync::{Arc, atomic::AtomicBool},
+};
+
+use super::{
+    arguments::{Arguments, Command},
+    commands::trace,
+    failure::{self, Outcome},
+    help,
+    output::Output,
+    place::Place,
+};
+use crate::service::Log;
+
+/// Runs a command line, whose first word is the program, and gives its exit status.
+pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
+    // Past a file-size limit a write should fail with a message, and not end the process.
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::new(AtomicBool::new(false)));
+    let mut out = Output::new();
+    let outcome = run(help::parse(words.into_iter().collect()), &mut out);
+    // What was printed before a failure comes out before its message.
+    let flushed = out.flush();
+    failure::report(outcome.and(flushed))
+}
+
+fn run(Arguments { whereabouts, command }: Arguments, out: &mut Output) -> Outcome {
+    let place = &Place::new(whereabouts, || match command {
+        // Like `git init`, it makes one here even if there is one further up.
+        Command::Init(_) => Log::at(crate::log::DEFAULT_FOLDER),
+        _ => Log::nearest(&std::env::current_dir().unwrap_or_default()),
+    })?;
+    match command {
+        Command::Init(command) => command.run(place.folder()?, out),
+        Command::Append(command) => command.run(place, out),
+        Command::Import(command) => command.run(place, out),
+        Command::Status(command) => command.run(place, out),
+        Command::Runs(command) => command.run(place, out),
+        Command::Log(command) => command.run(place, out),
+        Command::Show(command) => command.run(place, out),
+        Command::Trace(command) => command.run(place, trace::Direction::Causes, out),
+        Command::Impact(command) => command.run(place, trace::Direction::Effects, out),
+        Command::Ui(command) => command.run(place.folder()?, out),
+        Command::Search(command) => command.run(place, out),
+        Command::Explain(command) => command.run(place, out),
+        Command::Diff(command) => command.run(place, out),
+        Command::Replay(command) => command.run(place, out),
+        Command::Fork(command) => command.run(place, out),
+        Command::Merge(command) => command.run(place, out),
+        Command::Tag(command) => command.run(place, out),
+        Command::Tags(command) => command.run(place, out),
+        Command::Annotate(command) => command.run(place, out),
+        Command::Page(command) => command.run(place, out),
+        Command::Snapshot(command) => command.run(place, out),
+        Command::Snapshots(command) => command.run(place, out),
+        Command::Bundle(command) => command.run(place, out),
+        Command::Export(command) => command.run(place, out),
+        Command::Seal(command) => command.run(place, out),
+        Command::Epochs(command) => command.run(place, out),
+        Command::Checkpoint(command) => command.run(place, out),
+        Command::Key(command) => command.run(place, out),
+        Command::Prove(command) => command.run(place, out),
+        Command::Verify(command) => command.run(place, out),
+        Command::Compact(command) => command.run(place.folder()?, out),
+        Command::Archive(command) => command.run(place.folder()?, out),
+        Command::Restore(command) => command.run(out),
+        Command::Backup(command) => command.run(place.folder()?, out),
+        Command::Repair(command) => command.run(place.folder()?),
+        Command::Promote(command) => command.run(place.folder()?, out),
+        Command::Migrate(command) => command.run(place.folder()?, out),
+        Command::Erase(command) => command.run(place, out),
+        Command::Prune(command) => command.run(place, out),
+        Command::Hold(command) => command.run(place, out),
+        Command::Config(command) => command.run(place.folder()?, out),
+        Command::Serve(command) => command.run(place.folder()?, out),
+        Command::Token(command) => command.run(place, out),
+        Command::Compare(command) => command.run(place, out),
+        Command::Clone(command) => command.run(place, out),
+        Command::Pull(command) => command.run(place, out),
+        Command::Adopt(command) => command.run(place, out),
+        Command::Monitor(command) => command.run(out),
+        Command::Witness(command) => command.run(place, out),
+        Command::Completions(command) => command.run(out),
+        Command::Publish(command) => command.run(place, out),
+    }
+}

@@ -1,0 +1,5 @@
+//! The client of a log's server.
+
+mod remote;
+
+pub use remote::Client;

@@ -1,0 +1,201 @@
+//! Removing what erasure records cover from a log's folder and from its archive.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    archive::{
+        claim::{OwnArchive, Purpose},
+        objects::{Archive, Listing, Object},
+        upload::Upload,
+    },
+    error::{Error, Result},
+    log::{
+        FolderReader, Location, Select,
+        compact::{ClosedSegments, erasures::Touched},
+    },
+    node::Index,
+    segment::Segment,
+};
+
+/// Why an erasure is not finished, if one is not.
+pub fn unfinished_reason(reader: &FolderReader) -> Result<Option<String>> {
+    let is_stopped = !reader.folder.erasing()?.is_empty();
+    Ok(reader.folder.unerased()?.or_else(|| is_stopped.then(|| "- it is under way, or was stopped".into())))
+}
+
+/// So that what is left can be read, and kept in a small file.
+const MAX_LISTED: usize = 20;
+
+/// What an erasure has done.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Erased {
+    /// How many nodes it newly covers.
+    pub nodes: u64,
+    /// The nodes that record it.
+    pub records: Vec<Index>,
+    /// How many segments were written anew.
+    pub rewritten: u64,
+    /// How many files in `set-aside` were deleted.
+    pub set_aside: u64,
+}
+
+/// Removes whatever the log's erasure records cover and is still there, in its folder and in its archive.
+pub fn finish(log: &Location) -> Result<Erased> {
+    let closed = log.lock_segments(Select::Closed)?;
+    // A writer brings a killed one's last commit into sight, and seals it. A copy may be unable to have one.
+    if let Err(error @ Error::Disk(_)) = log.signer().and_then(|writer| writer.close()) {
+        return Err(error);
+    }
+    finish_closed(closed)
+}
+
+/// Whether an erasure was begun here, or pulled, and was stopped before it came to an end.
+pub fn is_unfinished(log: &Location) -> Result<bool> {
+    Ok(!log.folder()?.erasing()?.is_empty())
+}
+
+pub(super) fn open_archive(closed: &ClosedSegments) -> Result<(OwnArchive, Listing)> {
+    OwnArchive::open(&closed.folder, Archive((closed.folder.archive)()?), Purpose::Erase)
+}
+
+pub(super) fn is_not_own(error: &Error) -> bool {
+    matches!(error, Error::Copy { .. } | Error::ArchiveClaimed { .. } | Error::Behind { .. })
+}
+
+/// Whatever fails, all that can be removed is.
+pub(crate) fn finish_closed(mut closed: ClosedSegments) -> Result<Erased> {
+    let (begun, touched) = (closed.begun()?, closed.touched()?);
+    let done = Erased { set_aside: closed.remove_leftovers(&touched)?, ..Erased::default() };
+    let mut finishing = Finishing {
+        closed: &closed,
+        archive: None,
+        done,
+        left: Vec::new(),
+        outdated: HashSet::new(),
+        to_delete: Vec::new(),
+    };
+    let config = closed.folder.current_config()?;
+    let state = config.archive.clone().filter(|_| !touched.is_empty());
+    let is_in_reach = state.is_none_or(|state| {
+        let reached = reach(&closed).map(|reached| finishing.archive = Some(reached));
+        reached.map_err(|error| finishing.left.push(format!("whatever is in {}: {error}", state.url))).is_ok()
+    });
+    // An evicted one would only wait for the same store again.
+    for one in touched.iter().filter(|one| is_in_reach || !one.is_evicted) {
+        if let Err(error) = finishing.segment(one) {
+            finishing.left.push(format!(
+                "among the nodes @{} to @{}: {error}",
+                one.nodes.start,
+                one.nodes.end - 1
+            ));
+        }
+    }
+
+    finishing.delete_outdated();
+
+    let Finishing { done, mut left, outdated, .. } = finishing;
+    for url in config.others().filter(|_| !outdated.is_empty()) {
+        let found = match first_outdated(&closed, url, &outdated) {
+            Ok(None) => continue,
+            Ok(Some(name)) => format!("{url}/{name}, and perhaps more"),
+            Err(error) => format!("whatever is in {url} ({error})"),
+        };
+        left.push(format!(
+            "{found}: archive there again, or delete it and run `stepseal config archive URL --forget`"
+        ));
+    }
+    let more = left
+        .get(MAX_LISTED..)
+        .filter(|rest| !rest.is_empty())
+        .map(|rest| format!("and in {} more segments", rest.len()));
+    let lines: Vec<_> =
+        left.into_iter().take(MAX_LISTED).chain(more).map(|line| format!("- {line}")).collect();
+    let left = (!lines.is_empty()).then(|| lines.join("\n"));
+    closed.folder.note_unerased(left.as_deref())?;
+    closed.end_erasing(&begun)?;
+    left.map_or(Ok(done), |left| Err(Error::Unerased(left)))
+}
+
+/// The log's archive, as far as this folder may go in it.
+enum ArchiveAccess<'a> {
+    Own(Box<Upload<'a>>),
+    /// Another folder writes to the archive at this URL, which has these objects.
+    Other(String, Listing),
+}
+
+pub(super) fn reach(closed: &ClosedSegments) -> Result<ArchiveAccess<'_>> {
+    match open_archive(closed) {
+        Ok((archive, listing)) => Ok(ArchiveAccess::Own(Upload::new(closed, archive, listing)?.into())),
+        Err(error) if is_not_own(&error) => {
+            let archive = Archive((closed.folder.archive)()?);
+            archive.expect_of(&closed.folder.config.birth())?;
+            Ok(ArchiveAccess::Other(archive.0.url.clone(), archive.list()?))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// One of these objects, or a draft of one, if the archive at `url` has any.
+fn first_outdated(closed: &ClosedSegments, url: &str, outdated: &HashSet<String>) -> Result<Option<String>> {
+    let archive = Archive(closed.folder.env.remote(url)?);
+    archive.expect_of(&closed.folder.config.birth())?;
+    let found = archive.0.list(&|name| outdated.contains(name.trim_end_matches(".tmp")))?;
+    Ok(found.into_iter().map(|(name, _)| name).min())
+}
+
+struct Finishing<'a> {
+    closed: &'a ClosedSegments,
+    archive: Option<ArchiveAccess<'a>>,
+    done: Erased,
+    left: Vec<String>,
+    /// The names of the generations that have been replaced.
+    outdated: HashSet<String>,
+    /// Those of them whose replacements are in the archive, or that were never there.
+    to_delete: Vec<Object>,
+}
+
+impl Finishing<'_> {
+    fn segment(&mut self, one: &Touched) -> Result<()> {
+        let cold = match one.is_stale {
+            true => self.closed.rewrite(one.nodes.clone()).inspect(|_| self.done.rewritten += 1)?,
+            false if let Segment::Cold(cold) = self.closed.segments().open(one.nodes.start)? => cold,
+            false => return Ok(()),
+        };
+        let (first, newest) = (one.nodes.start, cold.identity().generation());
+        let older = (0..newest).map(|generation| Object::Segment { first, generation });
+        self.outdated.extend(older.clone().map(|object| object.to_string()));
+        match &mut self.archive {
+            Some(ArchiveAccess::Own(upload)) => {
+                if Archive::newest(&upload.listing, first).is_some_and(|last| last <= Object::of(&cold)) {
+                    upload.put(&cold, false)?;
+                }
+                // One that is not listed may have left a draft, or have been removed and that not be durable yet.
+                self.to_delete.extend(older);
+            }
+            Some(ArchiveAccess::Other(url, listing)) => {
+                for object in older.filter(|object| listing.contains_key(object)) {
+                    self.left.push(format!(
+                        "{url}/{object}: this folder only reads there; finish the erasure in the primary"
+                    ));
+                }
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn delete_outdated(&mut self) {
+        let Some(ArchiveAccess::Own(upload)) = self.archive.as_ref().filter(|_| !self.to_delete.is_empty())
+        else {
+            return;
+        };
+        match upload.archive.delete(&self.to_delete) {
+            Ok(outcomes) => {
+                self.left.extend(outcomes.into_iter().filter_map(Result::err).map(|error| error.to_string()))
+            }
+            Err(error) => self.left.push(format!("whatever is in {}: {error}", upload.archive.0.url)),
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! Choosing what to erase or prune, and showing that before it is done.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::holds;
+use crate::{
+    error::{Error, Result},
+    history::{self, Needle, Query},
+    log::{Age, FolderReader},
+    merkle::size::TreeSize,
+    node::{
+        Field, Index,
+        erasure::{self, ErasureSet, Fields},
+        header::source_in,
+    },
+    pages,
+    segment::Depth,
+};
+
+/// How many nodes were sealed at least this long ago.
+pub(crate) fn sealed_longer_than(reader: &FolderReader, age: Age) -> Result<u64> {
+    let now = (reader.folder.env.clock)();
+    reader.with_view(|view| {
+        // The clock may have gone back, so this is no search.
+        let mut size = 0;
+        for number in 1..view.epochs().count() {
+            let epoch = view.epochs().get(number)?;
+            if !age.has_passed(epoch.time, now) {
+                break;
+            }
+            size = epoch.end.size;
+        }
+        Ok(size)
+    })
+}
+
+/// Shows `look` each of the first nodes: its index, whether it is one of the log's own records, and its stored header.
+pub(crate) fn each_header(
+    reader: &FolderReader,
+    size: u64,
+    mut look: impl FnMut(u64, bool, &[u8]),
+) -> Result<()> {
+    let mut next = 0;
+    while next < size {
+        let frame = reader.with_view(|view| view.frame(next, Depth::Heads))?;
+        frame.check(Depth::Heads)?;
+        for head in frame.heads().take((size - frame.start.size) as usize) {
+            let head = head?;
+            look(head.index, head.names.run.starts_with(reader.folder.own_run.as_bytes()), head.header);
+        }
+        next = frame.end.size;
+    }
+    Ok(())
+}
+
+const EXAMPLES: usize = 10;
+
+/// Which payloads are to go.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Selection {
+    /// Those of these nodes.
+    pub nodes: Vec<String>,
+    /// And those of this run's own.
+    pub run: Option<String>,
+    /// Only those that have one of these texts, in any case, as `search` finds it. By itself it covers the whole log.
+    pub containing: Vec<String>,
+    /// Or else, to prune: those of all nodes that were sealed at least this long ago, but for held runs, tagged nodes,
+    /// current pages and the log's own records.
+    pub older_than: Option<Age>,
+    /// Only these of each node's. By default all three.
+    pub fields: Vec<Field>,
+    /// Only among so many of the first nodes, as those that a preview saw.
+    pub through: Option<TreeSize>,
+}
+
+/// What an erasure would do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Preview {
+    /// How many nodes were looked at.
+    pub through: TreeSize,
+    /// How many would lose payloads.
+    pub nodes: u64,
+    /// The first few, each with its header and those fields.
+    pub examples: Vec<String>,
+    /// How many segments would be written anew.
+    pub segments: u64,
+    /// How many old nodes pruning would spare.
+    pub spared: u64,
+    /// The first few nodes that have the text where it is permanent.
+    pub permanent: Vec<Index>,
+    /// Which of the texts are in no payload, by their places from 1.
+    pub unmatched: Vec<usize>,
+}
+
+impl Selection {
+    pub(super) fn needles(&self) -> Result<Vec<Needle>> {
+        if self.older_than.is_some()
+            == (!self.nodes.is_empty() || self.run.is_some() || !self.containing.is_empty())
+        {
+            return Err(Error::BadRequest(
+                "name nodes, a run or a text to erase, or else an age to prune from".into(),
+            ));
+        }
+        self.containing.iter().map(|text| Needle::new(text, false)).collect()
+    }
+
+    fn fields(&self) -> Fields {
+        let named = if self.fields.is_empty() { &Field::ALL[..] } else { &self.fields };
+        named.iter().fold(0, |all, &field| all | erasure::bit(field))
+    }
+}
+
+/// What [`Location::erase`] would do now. It shows no payload.
+pub fn preview(reader: &FolderReader, what: &Selection) -> Result<Preview> {
+    let needles = what.needles()?;
+    let (doomed, mut preview) = choose(&reader, what, &needles)?;
+    let each = doomed.0.iter().flat_map(|(nodes, fields)| nodes.clone().map(|index| (Index(index), *fields)));
+    for (index, fields) in each.take(EXAMPLES) {
+        let (link, fields) =
+            (reader.link(index)?, erasure::each(fields).map(Field::name).collect::<Vec<_>>());
+        preview.examples.push(format!(
+            "@{index}  {}  {}: {}",
+            link.run(),
+            link.header.title(),
+            fields.join(", ")
+        ));
+    }
+    if !needles.is_empty() {
+        each_header(&reader, reader.size().0, |index, _, header| {
+            let is_there = preview.permanent.len() < EXAMPLES
+                && needles.iter().any(|needle| needle.is_in_header(header));
+            preview.permanent.extend(is_there.then_some(Index(index)));
+        })?;
+    }
+    let firsts: Vec<_> = reader.folder.segments()?.listed().iter().map(|listed| listed.first).collect();
+    let place = |index| firsts.partition_point(|&first| first <= index);
+    let segments: BTreeSet<_> =
+        doomed.0.iter().flat_map(|(nodes, _)| place(nodes.start)..=place(nodes.end - 1)).collect();
+    Ok(Preview { nodes: doomed.nodes(), segments: segments.len() as u64, ..preview })
+}
+
+pub(super) fn choose(
+    reader: &FolderReader,
+    what: &Selection,
+    needles: &[Needle],
+) -> Result<(ErasureSet, Preview)> {
+    let through = what.through.unwrap_or(reader.size()).min(reader.size());
+    let (erased, mut doomed, mut preview) =
+        (reader.erasures()?, ErasureSet::default(), Preview { through, ..Preview::default() });
+    let mut doom =
+        |index: u64, fields: Fields| doomed.push(index, fields & what.fields() & !erased.fields_of(index));
+    let holds = holds(&reader)?
+        .into_iter()
+        .map(|hold| Ok((reader.run(&hold.run)?, hold)))
+        .collect::<Result<Vec<_>>>()?;
+    if let Some(age) = what.older_than {
+        let current = pages::list(&reader, reader.size())?.into_iter().map(|page| page.index);
+        let tagged = history::tags(&reader)?
+            .into_iter()
+            .map(|tag| history::through_forks(&reader, tag.index))
+            .collect::<Result<Vec<_>>>()?;
+        let spared: foldhash::HashSet<_> =
+            holds.into_iter().flat_map(|(nodes, _)| nodes).chain(current).chain(tagged).collect();
+        each_header(&reader, sealed_longer_than(&reader, age)?.min(through.0), |index, is_record, _| {
+            match spared.contains(&Index(index)) {
+                _ if is_record => {}
+                true => preview.spared += 1,
+                false => doom(index, what.fields()),
+            }
+        })?;
+        return Ok((doomed, preview));
+    }
+
+    for (index, fields) in candidates(&reader, what, needles, &mut preview.unmatched)?
+        .into_iter()
+        .filter(|(index, _)| index.0 < through.0)
+    {
+        // The log itself reads these.
+        if source_in(reader.link(index)?.header.run.as_bytes())
+            .is_some_and(|(log, _)| log == reader.id().to_string().as_bytes())
+        {
+            preview.permanent.push(index);
+        } else {
+            doom(index.0, fields);
+        }
+    }
+    let is_doomed = |index: &Index| {
+        let next = doomed.0.get(doomed.0.partition_point(|(nodes, _)| nodes.end <= index.0));
+        next.is_some_and(|(nodes, _)| nodes.contains(&index.0))
+    };
+    match holds.into_iter().find(|(nodes, hold)| nodes.iter().any(is_doomed) || is_doomed(&hold.record)) {
+        Some((_, hold)) => Err(Error::Held { run: hold.run, record: hold.record }),
+        None => Ok((doomed, preview)),
+    }
+}
+
+/// The nodes that are meant, ascending, each with the fields that are. A node that cannot be read is an error,
+/// since it might have the text.
+fn candidates(
+    reader: &FolderReader,
+    what: &Selection,
+    needles: &[Needle],
+    unmatched: &mut Vec<usize>,
+) -> Result<Vec<(Index, Fields)>> {
+    let mut named = what.nodes.iter().map(|name| reader.resolve(name)).collect::<Result<BTreeSet<_>>>()?;
+    named.extend(what.run.as_ref().map(|run| reader.run(run)).transpose()?.into_iter().flatten());
+    if needles.is_empty() {
+        return Ok(named.into_iter().map(|index| (index, what.fields())).collect());
+    }
+    let mut found = std::collections::BTreeMap::new();
+    for (place, needle) in (1..).zip(needles) {
+        unmatched.push(place);
+        let query = Query { text: Some(needle.clone()), ..Query::default() };
+        let nodes: Box<dyn Iterator<Item = _>> = if named.is_empty() {
+            Box::new(history::query(&reader, &query)?)
+        } else {
+            Box::new(reader.nodes_at(named.iter().copied()))
+        };
+        for node in nodes {
+            let node = node?;
+            for field in Field::ALL
+                .into_iter()
+                .filter(|&field| node.payloads[field].value().is_some_and(|value| needle.is_in(value)))
+            {
+                *found.entry(node.index).or_default() |= erasure::bit(field);
+                unmatched.pop_if(|last| *last == place);
+            }
+        }
+    }
+    Ok(found.into_iter().collect())
+}

@@ -1,0 +1,272 @@
+//! A replica, which checks and keeps the bytes that its source gives out.
+//!
+//! Epochs sign where their commits end, so a replica has its source's very bytes. It writes nodes, then epochs,
+//! and then its mark. Readers see nothing beyond that mark, so a pull can stop anywhere.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::{
+    audit,
+    disk::{File, Files, Lock, interface::Access},
+    error::{Error, Result},
+    log::{
+        Location, ReplicaState, Settings,
+        config::{Config, FixedSettings},
+        create,
+        epoch::{
+            extent::DurableMark,
+            record::{EpochRecord, RECORD_BYTES},
+        },
+        folder::Folder,
+        index::{due_for_merge, merge},
+        layout::{EPOCHS, MARK},
+        lock::WriteLock,
+        read::{
+            adoption::Adoptions,
+            view::{IndexAccess, View},
+        },
+        recovery::start_next_segment,
+        validate::{arrivals::Arrivals, rehash::hash_ids},
+    },
+    merkle::{Tree, hash::Hash, size::TreeSize},
+    node::NodeId,
+    segment::{Depth, Frame, Hot, Position, Tier, cold::Cold},
+    snapshot::Nodes,
+    verify::VerifierKey,
+};
+
+/// A replica, held for one pull.
+pub(crate) struct Replica {
+    view: View,
+    /// Those that were not in its settings when it was opened.
+    more_keys: Vec<VerifierKey>,
+    _lock: Lock,
+}
+
+impl Replica {
+    pub fn create(
+        log: &Location,
+        birth: FixedSettings,
+        first_epoch: &EpochRecord,
+        state: ReplicaState,
+    ) -> Result<()> {
+        let _lock = create::claim(&Files(log.env.disk.clone()), log.dir())?;
+        let config = Config { replica: Some(state), ..Config::new(birth, Settings::default().compact_after) };
+        let folder = Folder::new(log.dir(), &log.env, config);
+        audit::forget_audits(&log, &folder);
+        create::fill(&folder, first_epoch)
+    }
+
+    pub fn open(folder: &Arc<Folder>) -> Result<Self> {
+        let _lock = WriteLock::open(&folder.files, &folder.dir)?.take()?;
+        let mut replica = Self { view: View::open(folder, IndexAccess::Mend)?, more_keys: Vec::new(), _lock };
+        replica.view.healing(View::catch_up)?;
+        replica.view.extent.any_damage().map_or(Ok(()), Err)?;
+        // A new one has no mark, and the last pull may have been killed before it made its own last.
+        replica.mark(replica.view.extent.end, replica.view.epochs().count()).map(|()| replica)
+    }
+
+    pub fn last(&self) -> &EpochRecord {
+        &self.view.epochs().last
+    }
+
+    /// Makes `segment` the one that is added to, and gives the offset from which its bytes are wanted.
+    /// With none, its cold file is here from a pull that was stopped, and comes back in place of that.
+    pub fn move_to(&mut self, segment: u64) -> Result<Result<u64, Bytes>> {
+        let (folder, end) = (self.view.folder.clone(), self.view.extent.end);
+        let (tier, file) = self.view.segments().file(end.segment)?;
+        match tier {
+            Tier::Hot if segment == end.segment => return Ok(Ok(end.offset)),
+            _ if segment == end.segment => return Ok(Err(file.read_all()?.into())),
+            _ if segment != end.size => return Err(Error::Rewritten(TreeSize(end.size))),
+            Tier::Hot => {
+                _ = start_next_segment(&folder, &folder.files.open(&file.path, Access::Write)?, end)?
+            }
+            _ => self.start_after_cold(end.size)?,
+        }
+        self.mark(Position::start_of(end.size), self.view.epochs().count())?;
+        self.move_to(end.size)
+    }
+
+    /// Keeps the commits that follow the last, through the end of these epochs. `blame` explains a fault in them.
+    pub fn keep_hot(
+        &mut self,
+        commits: Bytes,
+        epochs: &[EpochRecord],
+        blame: impl Fn(Error) -> Error,
+    ) -> Result<()> {
+        let (folder, start) = (self.view.folder.clone(), self.view.extent.end);
+        let (path, end) = (folder.segment_path(Tier::Hot, start.segment), epochs[epochs.len() - 1].end);
+        let hot = Hot::just_written(
+            path.clone().into(),
+            folder.config.id,
+            &folder.secrecy,
+            start.offset,
+            commits.clone(),
+        );
+        let (frames, ids) = self.check_hot(&hot, end).map_err(&blame)?;
+        self.check_roots(start.size, &ids, epochs).map_err(blame)?;
+        Nodes { view: &self.view, piece: &frames, piece_ids: &ids }.check_new_snapshots()?;
+        self.note_erasures(&frames)?;
+
+        let segment = folder.files.open(&path, Access::Write)?;
+        segment.write(start.offset, &commits)?;
+        segment.truncate(end.offset)?;
+        segment.sync()?;
+        self.keep_epochs(epochs, end)
+    }
+
+    /// Keeps a cold file in place of the segment that is added to. `epochs_to` gives the new epochs up to a size.
+    pub fn keep_cold(
+        &mut self,
+        bytes: &[u8],
+        epochs_to: impl FnOnce(u64) -> Result<Vec<EpochRecord>>,
+        blame: impl Fn(Error) -> Error,
+    ) -> Result<()> {
+        let (folder, first) = (self.view.folder.clone(), self.view.extent.end.segment);
+        let approve = |file: &File, ()| {
+            let cold = folder.open_cold(file.clone(), first).map_err(&blame)?;
+            let epochs = epochs_to(cold.nodes().end)?;
+            self.check_cold(&cold, &epochs).map_err(&blame).map(|()| epochs)
+        };
+        let epochs = folder.files.replace_with(
+            &folder.segment_path(Tier::Cold, first),
+            |file| Ok(file.write(0, bytes)?),
+            approve,
+        )?;
+        let size = epochs[epochs.len() - 1].end.size;
+        self.start_after_cold(size)?;
+        self.keep_epochs(&epochs, Position::start_of(size))
+    }
+
+    fn start_after_cold(&self, size: u64) -> Result<()> {
+        let (folder, first) = (&self.view.folder, self.view.extent.end.segment);
+        folder.files.remove(&folder.segment_path(Tier::Hot, first))?;
+        Ok(folder
+            .files
+            .replace(&folder.segment_path(Tier::Hot, size), &Hot::header(folder.config.id, size))?)
+    }
+
+    /// The new frames, and the ids that their nodes hash to.
+    fn check_hot(&self, hot: &Hot, end: Position) -> Result<(Vec<Frame>, Vec<NodeId>)> {
+        let (view, mut ids, mut reached) = (&self.view, Vec::new(), self.view.extent.end);
+        let (mut adoptions, mut frames) = (Adoptions::default(), Vec::new());
+        let (mut arrivals, erasure_run) = (Arrivals::default(), view.folder.erasure_run());
+        for frame in hot.frames(reached, Some(end)) {
+            let frame = frame?;
+            frame.check(Depth::Whole)?;
+            let id_of = |ids: &[NodeId], index: u64| {
+                index.checked_sub(view.size()).map_or_else(|| view.id(index), |n| Ok(ids[n as usize]))
+            };
+            let hashed = hash_ids(&frame, |index| id_of(&ids, index))?;
+            ids.extend(hashed.iter().copied().map(NodeId));
+            for (record, id) in frame.records().zip(&hashed) {
+                let record = record?;
+                let parents =
+                    record.head.parents().map(|parent| id_of(&ids, parent)).collect::<Result<Vec<_>>>()?;
+                if record.stored_id() != Some(NodeId(*id)) || !parents.is_sorted_by(|a, b| a < b) {
+                    return Err(record.damage("it does not hash to its id").into());
+                }
+                record.check_form()?;
+            }
+            adoptions.check(view, &frame)?;
+            arrivals.take(&frame, &erasure_run)?;
+            reached = frame.end;
+            frames.push(frame);
+        }
+        arrivals.finish()?;
+        if reached == end && !adoptions.is_open() {
+            Ok((frames, ids))
+        } else {
+            Err(Error::Rewritten(TreeSize(end.size)))
+        }
+    }
+
+    fn check_cold(&self, cold: &Arc<Cold>, epochs: &[EpochRecord]) -> Result<()> {
+        let (checked, first, mut adoptions) = (cold.check()?, cold.nodes().start, Adoptions::default());
+        let mut fits = epochs.last().is_some_and(|last| last.checkpoint() == cold.identity().checkpoint)
+            && epochs.iter().all(|epoch| epoch.end.segment == first)
+            && cold.identity().frontier == self.view.frontier(first)?;
+        for &(index, id) in &checked.outside {
+            fits &= self.view.id(index)? == id;
+        }
+        if !fits {
+            return Err(cold.damage("it is of another history than its epochs").into());
+        }
+        cold.check_erasers(&self.view.erasers(&self.more_keys)?)?;
+        let frames =
+            cold.blocks().map(|block| cold.load(block, Depth::Heads)).collect::<Result<Vec<_>, _>>()?;
+        frames.iter().try_for_each(|frame| adoptions.check(&self.view, frame))?;
+        // The nodes that were here as hot ones must not change.
+        self.check_roots(first, &checked.ids, [self.last()].into_iter().chain(epochs))?;
+        Nodes { view: &self.view, piece: &frames, piece_ids: &checked.ids }.check_new_snapshots()?;
+        self.note_erasures(&frames)
+    }
+
+    /// Before an erasure record is kept, sees to it that it will be carried out.
+    fn note_erasures(&self, frames: &[Frame]) -> Result<()> {
+        let run = self.view.folder.erasure_run();
+        let records =
+            frames.iter().flat_map(Frame::heads).flatten().filter(|head| head.names.run == run.as_bytes());
+        records.last().map_or(Ok(()), |last| self.view.folder.begin_erasing(last.index + 1))
+    }
+
+    /// Trusts these keys too, from now on.
+    pub fn trust(&mut self, keys: Vec<VerifierKey>) -> Result<()> {
+        if !keys.is_empty() {
+            self.view.folder.change_locked_config(|config| {
+                config.replica.iter_mut().for_each(|state| state.keys.extend_from_slice(&keys))
+            })?;
+        }
+        self.more_keys = keys;
+        Ok(())
+    }
+
+    /// Checks each epoch against the tree that has these ids from index `first` on.
+    fn check_roots<'a>(
+        &self,
+        first: u64,
+        ids: &[NodeId],
+        epochs: impl IntoIterator<Item = &'a EpochRecord>,
+    ) -> Result<()> {
+        let (mut tree, mut ids) = (Tree::resume(&self.view, TreeSize(first))?, ids.iter());
+        for epoch in epochs {
+            let missing = epoch.end.size.saturating_sub(tree.size().0) as usize;
+            ids.by_ref().take(missing).for_each(|id| tree.push(Hash::leaf(&id.0), drop));
+            if (tree.size(), tree.root()) != epoch.tree() {
+                return Err(Error::Rewritten(epoch.tree().0));
+            }
+        }
+        Ok(())
+    }
+
+    fn keep_epochs(&mut self, epochs: &[EpochRecord], end: Position) -> Result<()> {
+        let (folder, count) = (&self.view.folder, self.view.epochs().count());
+        let file = folder.files.open(&folder.path(EPOCHS), Access::Write)?;
+        file.truncate(count * RECORD_BYTES)?;
+        file.write(
+            count * RECORD_BYTES,
+            &epochs.iter().flat_map(|epoch| &epoch.record).copied().collect::<Vec<_>>(),
+        )?;
+        file.sync()?;
+        self.mark(end, count + epochs.len() as u64)?;
+
+        self.view.flush()?;
+        if let Some(due) = due_for_merge(&self.view.files) {
+            let mut failure = merge(&self.view.shelf(), due).err();
+            self.view.healing(|view| failure.take().map_or_else(|| view.refresh(), Err))?;
+            self.view.shelf().sweep(&self.view.files)?;
+        }
+        Ok(())
+    }
+
+    fn mark(&mut self, end: Position, epochs: u64) -> Result<()> {
+        let folder = self.view.folder.clone();
+        folder
+            .files
+            .replace(&folder.path(MARK), &DurableMark { boot_id: [0; 16], end, epochs }.encode(&folder))?;
+        self.view.healing(View::refresh)
+    }
+}

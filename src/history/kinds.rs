@@ -1,0 +1,8 @@
+//! The kinds of the nodes that the verbs append.
+
+/// The kinds of the nodes that these verbs append, besides tags.
+pub(crate) const FORK: &str = "fork";
+pub(crate) const MERGE: &str = "merge";
+pub(crate) const ANNOTATION: &str = "annotation";
+/// The kind of the record that puts a tag on a node.
+pub(crate) const TAG: &str = "stepseal.tag";

@@ -1,0 +1,23 @@
+//! Doing blocking work for a request.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::problem::Problem;
+use crate::error::Result;
+
+/// Does blocking work on a thread of its own, unless too much of it is in progress.
+pub(crate) async fn blocking<T: Send + 'static>(
+    places: &Arc<Semaphore>,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T, Problem> {
+    let place = take_place(places).await?;
+    Ok(tokio::task::spawn_blocking(move || (work(), place).0).await.map_err(Problem::interrupted)??)
+}
+
+/// Most reads take a millisecond, so a burst of them is let wait.
+pub(crate) async fn take_place(places: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Problem> {
+    let place = tokio::time::timeout(Duration::from_secs(1), places.clone().acquire_owned()).await;
+    place.ok().and_then(Result::ok).ok_or_else(Problem::busy)
+}

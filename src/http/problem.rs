@@ -1,0 +1,105 @@
+//! An error as it crosses the network.
+
+use axum::{
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use serde::{Deserialize, Serialize};
+
+use super::media_types::JSON;
+use crate::{
+    error::{Error, Fault, Refusal},
+    node::Value,
+};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Problem {
+    #[serde(skip)]
+    pub status: StatusCode,
+    pub error: String,
+    fault: Fault,
+    /// Which of a batch's nodes was refused, from 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    position: Option<usize>,
+    /// Whether it is about some nodes alone, so that a list goes on after it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    damage: bool,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, error: impl Into<String>) -> Self {
+        let is_ours = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
+        Self {
+            status,
+            error: error.into(),
+            fault: if is_ours { Fault::System } else { Fault::Input },
+            position: None,
+            damage: false,
+        }
+    }
+
+    /// Nothing was done, so the request can simply be sent again.
+    pub fn busy() -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, "the server is busy; try again")
+    }
+
+    /// For a request that may or may not have been carried out.
+    pub fn interrupted<E>(_: E) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "the server could not finish the request; try again")
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let status = match (&error, error.fault()) {
+            (Error::NoNode(_) | Error::NoPage(_) | Error::NoRun(_) | Error::NoEpoch { .. }, _) => {
+                StatusCode::NOT_FOUND
+            }
+            (
+                Error::Refused {
+                    refusal: Refusal::KeyTaken { .. } | Refusal::HeadMoved(_) | Refusal::RunExists(_),
+                    ..
+                },
+                _,
+            ) => StatusCode::CONFLICT,
+            (
+                Error::Replica(_)
+                | Error::Copy { .. }
+                | Error::PageConflict(_)
+                | Error::Rewritten(_)
+                | Error::CutShort { .. },
+                _,
+            ) => StatusCode::CONFLICT,
+            (Error::Refused { refusal: Refusal::PageNeedsPayloads, .. }, _) => StatusCode::FORBIDDEN,
+            (Error::Verify(_), _) | (_, Fault::Input) => StatusCode::BAD_REQUEST,
+            // Exporters drop a batch on 500, and keep it on this.
+            _ => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        let position = if let Error::Refused { position, .. } = error { Some(position) } else { None };
+        Self { status, error: error.to_string(), fault: error.fault(), position, damage: error.is_damage() }
+    }
+}
+
+impl From<Problem> for Error {
+    fn from(Problem { error, fault, position, damage, .. }: Problem) -> Self {
+        match position {
+            Some(position) => Self::Refused { position, refusal: Refusal::Remote(error) },
+            None if damage => Self::RemoteDamage(error),
+            None => Self::Remote { message: error, fault },
+        }
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let json = Value::encode(&self).map(|value| format!("{value}\n")).unwrap_or_default();
+        let advice = match self.status {
+            StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                Some([(header::RETRY_AFTER, "1")])
+            }
+            _ => None,
+        };
+        (self.status, advice, [(header::CONTENT_TYPE, JSON)], json).into_response()
+    }
+}

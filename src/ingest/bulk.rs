@@ -1,0 +1,303 @@
+//! Our own format, at speed: several threads read, parse and hash, and the caller's commits their work in order.
+
+use std::{
+    io::Read,
+    sync::{
+        Arc, Mutex,
+        mpsc::{self, Receiver, SyncSender},
+    },
+    thread,
+};
+
+use super::{
+    chunk::{Chunk, Reading},
+    error::{ImportError, InputPosition},
+    input::{Input, WHOLE_FILE_BYTES, unreadable},
+    split::Splitter,
+    summary::{OnCommit, Summary},
+};
+use crate::{
+    error::Error,
+    log::{
+        FolderWriter,
+        folder::Folder,
+        write::{
+            batch::{Batch, BatchBuilder},
+            sequencer::{CommitOutcome, CommitRequest, OnRefusal},
+        },
+    },
+    node::{Repairs, Step, Token, invalid::Invalid, parse::StepReader, value::token},
+};
+
+const CHUNK_BYTES: u64 = 256 << 10;
+const COMMIT_BYTES: u64 = 4 << 20;
+/// How many chunks may wait: enough to keep the cores busy during a sync.
+const QUEUE_CHUNKS: usize = 32;
+
+/// What a log, or the way to one, makes of steps.
+#[derive(Clone)]
+pub(crate) enum BatchTarget {
+    Of(Arc<Folder>),
+    /// A server is sent them as they are.
+    #[cfg(feature = "net")]
+    Remote(crate::log::Env),
+}
+
+impl BatchTarget {
+    fn batch(&self, expected_bytes: usize) -> Result<BatchBuilder<'_>, Error> {
+        match self {
+            Self::Of(folder) => BatchBuilder::new(folder, expected_bytes),
+            #[cfg(feature = "net")]
+            Self::Remote(env) => Ok(BatchBuilder::plain(env, expected_bytes)),
+        }
+    }
+
+    fn commit_bytes(&self) -> u64 {
+        match self {
+            Self::Of(folder) => commit_bytes(folder),
+            #[cfg(feature = "net")]
+            Self::Remote(_) => COMMIT_BYTES,
+        }
+    }
+}
+
+/// A commit is never split, so it must be small beside a segment.
+pub(crate) fn commit_bytes(folder: &Folder) -> u64 {
+    COMMIT_BYTES.min(folder.config.segment_size / 8)
+}
+
+/// All that is known of a chunk besides its steps.
+#[derive(Default)]
+struct Notes {
+    repairs: Repairs,
+    /// Each step's line, from 0 at the chunk's start.
+    lines: Vec<u64>,
+    line_ends: u64,
+    bytes: u64,
+    is_msgpack: bool,
+    /// What stopped the reading after these steps, and on which line.
+    failure: Option<(u64, Error)>,
+}
+
+fn parse(chunk: Chunk, reader: &mut StepReader, recipe: &BatchTarget) -> Result<(Batch, Notes), Error> {
+    let mut notes =
+        Notes { bytes: chunk.bytes.len() as u64, is_msgpack: chunk.is_msgpack, ..Notes::default() };
+    let mut batch = recipe.batch(chunk.bytes.len())?;
+    let mut push = |step: &Step<'_>, line| batch.push(step).map(|()| notes.lines.push(line));
+    let read = if chunk.is_msgpack {
+        let mut rest = &chunk.bytes[..];
+        let mut next = |rest: &mut &[u8]| {
+            let mut after = *rest;
+            // The nodes of a list follow its length as they would in a stream.
+            if let Token::List(_) = token::next(&mut after)? {
+                *rest = after;
+                return Ok(());
+            }
+            push(&reader.msgpack(rest)?, 0)
+        };
+        let parsed: Result<(), Invalid> =
+            std::iter::from_fn(|| (!rest.is_empty()).then(|| next(&mut rest))).collect();
+        Reading { failure: parsed.err().or(chunk.fault), ..Reading::default() }
+    } else {
+        chunk.read_json(|parser, line| push(&reader.json(parser)?, line))
+    };
+    notes.repairs =
+        Repairs { repeated_keys: reader.take_repeated_keys(), half_characters: read.half_characters };
+    notes.failure = read.failure.map(|cause| (read.lines, cause.into()));
+    notes.line_ends = read.lines;
+    Ok((batch.finish(), notes))
+}
+
+/// A place in the order of chunks. `None` is ballast, which a huge chunk adds to keep memory bounded.
+type Slot = Option<Receiver<(Batch, Notes)>>;
+
+struct Source<R> {
+    name: String,
+    splitter: Splitter<R>,
+    slots: SyncSender<Slot>,
+}
+
+/// Takes chunks until the input ends or nobody wants them.
+fn work(source: &Mutex<Source<impl Read>>, recipe: &BatchTarget) -> Option<()> {
+    let mut reader = StepReader::default();
+    loop {
+        let (reply, slot) = mpsc::sync_channel(1);
+        let chunk = {
+            let source = &mut *source.lock().ok()?;
+            let chunk = source.splitter.next().transpose()?.map_err(unreadable(&source.name));
+            source.slots.send(Some(slot)).ok()?;
+            let ballast = chunk.as_ref().map_or(0, |chunk| chunk.bytes.len() as u64 / (2 * CHUNK_BYTES));
+            (0..ballast.min(QUEUE_CHUNKS as u64)).try_for_each(|_| source.slots.send(None)).ok()?;
+            chunk
+        };
+        let unread = |error| (Batch::default(), Notes { failure: Some((0, error)), ..Notes::default() });
+        reply.send(chunk.and_then(|chunk| parse(chunk, &mut reader, recipe)).unwrap_or_else(unread)).ok()?;
+    }
+}
+
+/// Reads a request's body, all of which is to be one commit.
+#[cfg(feature = "net")]
+pub(crate) fn read_batches(bytes: &[u8], recipe: &BatchTarget) -> Result<Vec<Batch>, Error> {
+    let mut splitter = Splitter::new(bytes, bytes.len().clamp(1, CHUNK_BYTES as usize));
+    let (mut reader, mut batches, mut count) = (StepReader::default(), Vec::new(), 0);
+    while let Some(chunk) = splitter.next().map_err(unreadable("the request"))? {
+        let (batch, notes) = parse(chunk, &mut reader, recipe)?;
+        count += batch.len();
+        let refusal = notes.failure.map(|(_, cause)| crate::error::Refusal::Remote(cause.to_string()));
+        if let Some(refusal) =
+            refusal.or((count > crate::log::COMMIT_NODES).then_some(crate::error::Refusal::CommitTooLarge))
+        {
+            return Err(Error::Refused { position: count, refusal });
+        }
+        batches.push(batch);
+    }
+    Ok(batches)
+}
+
+/// Appends the nodes in JSON Lines, a JSON list or a MessagePack stream, passing over the first `skip`.
+///
+/// A file of up to [`WHOLE_FILE_BYTES`] is one commit. Anything else is committed as it arrives, and stops at
+/// the first bad node with all before it kept.
+pub fn append_nodes(
+    writer: &FolderWriter,
+    input: Input,
+    skip: u64,
+    on_commit: OnCommit<'_>,
+) -> Result<Summary, Box<ImportError>> {
+    append_by(
+        BatchTarget::Of(writer.folder.clone()),
+        &|request| writer.submit(request),
+        input,
+        skip,
+        on_commit,
+    )
+}
+
+pub(crate) fn append_by(
+    recipe: BatchTarget,
+    submit: &dyn Fn(CommitRequest) -> CommitOutcome,
+    input: Input,
+    skip: u64,
+    on_commit: OnCommit<'_>,
+) -> Result<Summary, Box<ImportError>> {
+    let is_whole = input.size().is_some_and(|size| size <= WHOLE_FILE_BYTES);
+    let commit_bytes = if is_whole { u64::MAX } else { recipe.commit_bytes() };
+    let chunk_bytes = commit_bytes.clamp(1 << 10, CHUNK_BYTES);
+    let chunks = input.size().map_or(usize::MAX, |size| (size / chunk_bytes) as usize + 1);
+    // Committing is the narrow part, so it keeps a core to itself.
+    let threads = chunks.min(crate::parallel::threads() - 1).max(1);
+
+    let (name, (slots, ordered)) = (input.name().to_owned(), mpsc::sync_channel(QUEUE_CHUNKS));
+    let splitter = Splitter::new(input.decoded(), chunk_bytes as usize);
+    let source = Arc::new(Mutex::new(Source { name: name.clone(), splitter, slots }));
+    // After an error they are not joined: one may be waiting on a pipe that stays open.
+    let workers: Vec<_> = std::iter::repeat_n((source, recipe), threads)
+        .map(|(source, recipe)| thread::spawn(move || work(&source, &recipe)))
+        .collect();
+
+    let on_refusal = if is_whole { OnRefusal::DropAll } else { OnRefusal::KeepEarlier };
+    let mut committer = Committer { submit, on_refusal, skip, line: 1, summary: Summary::default() };
+    loop {
+        let parsed = gather(&ordered, commit_bytes, is_whole);
+        if parsed.is_empty() {
+            workers
+                .into_iter()
+                .try_for_each(|worker| worker.join().map(drop))
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            return Ok(committer.summary);
+        }
+        if let Err((place, cause)) = committer.commit(parsed, on_commit) {
+            return Err(ImportError {
+                input: name,
+                subagent_file: None,
+                place,
+                cause,
+                kept: committer.summary,
+                named_by_input: false,
+                is_recognised: true,
+            }
+            .into());
+        }
+    }
+}
+
+/// Waits for one chunk, and takes with it those that have been read already, or all if `wait`.
+/// It never stops inside an adoption.
+fn gather(ordered: &Receiver<Slot>, most_bytes: u64, wait: bool) -> Vec<(Batch, Notes)> {
+    let (mut parsed, mut bytes, mut owed) = (Vec::new(), 0, 0);
+    while let Some(slot) =
+        if wait || owed > 0 || parsed.is_empty() { ordered.recv().ok() } else { ordered.try_recv().ok() }
+    {
+        let Some(slot) = slot else { continue };
+        let (batch, notes) = slot.recv().expect("a parsing thread panicked");
+        bytes += batch.stored_bytes();
+        owed = batch.owed_after(owed);
+        let is_last = notes.failure.is_some() || bytes >= most_bytes && owed == 0;
+        parsed.push((batch, notes));
+        if is_last {
+            break;
+        }
+    }
+    parsed
+}
+
+struct Committer<'a> {
+    submit: &'a dyn Fn(CommitRequest) -> CommitOutcome,
+    on_refusal: OnRefusal,
+    skip: u64,
+    /// The line on which the next chunk starts.
+    line: u64,
+    summary: Summary,
+}
+
+impl Committer<'_> {
+    fn commit(
+        &mut self,
+        parsed: Vec<(Batch, Notes)>,
+        on_commit: OnCommit<'_>,
+    ) -> Result<(), (Option<InputPosition>, Error)> {
+        let (mut batches, mut lines, mut failure) = (Vec::new(), Vec::new(), None);
+        let (mut summary, mut is_msgpack) = (self.summary, false);
+        for (mut batch, notes) in parsed {
+            let skipped = (self.skip - summary.skipped).min(batch.len() as u64);
+            batch.skip(skipped as usize);
+            batches.push(batch);
+            lines.extend(notes.lines[skipped as usize..].iter().map(|line| self.line + line));
+            failure = notes.failure.map(|(line, cause)| (self.line + line, cause));
+            self.line += notes.line_ends;
+            is_msgpack |= notes.is_msgpack;
+            summary.skipped += skipped;
+            summary.bytes += notes.bytes;
+            summary.repairs += notes.repairs;
+        }
+        let first_node = summary.skipped + summary.added + summary.duplicates + 1;
+        let place = |position: usize, line| {
+            Some(if is_msgpack {
+                InputPosition::Node(first_node + position as u64)
+            } else {
+                InputPosition::Line(line)
+            })
+        };
+        let failure = failure.map(|(line, cause)| {
+            (place(lines.len(), line).filter(|_| matches!(cause, Error::Invalid(_))), cause)
+        });
+        if self.on_refusal == OnRefusal::DropAll
+            && let Some(failure) = failure
+        {
+            self.summary.skipped = summary.skipped;
+            return Err(failure);
+        }
+
+        let outcome = (self.submit)(CommitRequest::new(batches, self.on_refusal));
+        summary.count(&outcome.receipts);
+        self.summary = summary;
+        on_commit(&outcome.receipts, &summary);
+        match outcome.error {
+            Some(cause @ Error::Refused { position, .. }) => {
+                Err((lines.get(position).and_then(|&line| place(position, line)), cause))
+            }
+            Some(cause) => Err((None, cause)),
+            None => failure.map_or(Ok(()), Err),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Where an input went wrong, and what went in before.
+
+use std::fmt;
+
+use super::summary::Summary;
+use crate::error::{Error, Fault, Refusal};
+
+/// Where an input went wrong, why, and what went in before.
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct ImportError {
+    /// The input's name.
+    pub input: String,
+    /// The file that was read with it, if the fault is there.
+    pub subagent_file: Option<String>,
+    /// Where in it, unless the fault is not the input's.
+    pub place: Option<InputPosition>,
+    /// What went wrong.
+    pub cause: Error,
+    /// What is in the log, and stays there.
+    pub kept: Summary,
+    /// Whether the nodes' keys were made from the input's name, so that it can simply be read again.
+    pub(crate) named_by_input: bool,
+    /// Whether it got as far as knowing the input's format.
+    pub(crate) is_recognised: bool,
+}
+
+impl ImportError {
+    /// Whether a different file was imported under the same name.
+    pub fn is_name_taken(&self) -> bool {
+        self.named_by_input && matches!(self.cause, Error::Refused { refusal: Refusal::KeyTaken { .. }, .. })
+    }
+}
+
+/// A place in an input, counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InputPosition {
+    /// In text.
+    Line(u64),
+    /// Among nodes, in MessagePack, which has no lines.
+    Node(u64),
+}
+
+impl fmt::Display for ImportError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.place {
+            Some(InputPosition::Line(line)) => {
+                write!(f, "{}, line {line}: ", self.subagent_file.as_ref().unwrap_or(&self.input))?
+            }
+            Some(InputPosition::Node(node)) => write!(f, "{}, node {node}: ", self.input)?,
+            None => {}
+        }
+        match &self.cause {
+            Error::Refused { refusal: Refusal::KeyTaken { key, .. }, .. } if self.named_by_input => write!(
+                f,
+                "a different file was imported under this name (they differ at {key:?}); import this one with `--as NAME`"
+            )?,
+            cause => write!(f, "{cause}")?,
+        }
+        let done = self.kept.added + self.kept.duplicates + self.kept.skipped;
+        let kept = format!("\nNodes from {} now in the log: {done}", self.input);
+        match (self.cause.fault(), self.named_by_input) {
+            (Fault::Input, _) if done == 0 => write!(f, "\nNothing from {} was added.", self.input),
+            (_, true) => write!(f, "{kept}. Importing it again adds only the rest."),
+            (Fault::Input, false) => {
+                write!(
+                    f,
+                    "{kept}. To go on without duplicates, mend it and append it again with `--skip {done}`."
+                )
+            }
+            (_, false) => write!(
+                f,
+                "{kept}, and perhaps those of the commit that failed. \
+                 Run `stepseal seal`, count them with `stepseal log`, and append it again with `--skip`."
+            ),
+        }
+    }
+}

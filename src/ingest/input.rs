@@ -1,0 +1,187 @@
+//! A file or pipe to read from.
+
+use std::{
+    fs,
+    io::{self, Read},
+    os::fd::AsFd,
+    path::{Path, PathBuf},
+};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::split::RECORD_BYTES;
+use crate::{
+    archive::ColdFile,
+    disk::{File, error::DiskError},
+    error::{Error, Result},
+    node::{Value, limits},
+    segment::cold,
+    verify::{Bundle, Evidence, MAX_BUNDLE_BYTES, MAX_PROOF_BYTES, error::VerifyError},
+};
+
+/// A file up to this size goes into the log whole or not at all.
+pub const WHOLE_FILE_BYTES: u64 = 16 << 20;
+
+/// Bytes to read, with a name for messages. Text may be UTF-8, or UTF-16 with a byte-order mark.
+pub struct Input {
+    name: String,
+    size: Option<u64>,
+    /// Where it can be opened again.
+    path: Option<PathBuf>,
+    reader: Box<dyn Read + Send>,
+}
+
+/// A file that someone was handed to check.
+pub enum Checkable {
+    /// A compacted segment.
+    Cold(ColdFile),
+    /// Anything else, which should be a proof, a checkpoint or a bundle.
+    Evidence(Result<Evidence, VerifyError>),
+}
+
+impl Input {
+    /// Opens a file, or standard input for `-`.
+    pub fn open(path: &Path) -> Result<Self> {
+        let (name, file) = match path == "-" {
+            true => ("standard input".into(), io::stdin().as_fd().try_clone_to_owned().map(fs::File::from)),
+            false => (path.display().to_string(), fs::File::open(path)),
+        };
+        let opened = file.and_then(|file| match file.metadata()? {
+            metadata if metadata.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+            metadata => Ok((metadata.is_file().then_some(metadata.len()), file)),
+        });
+        let (size, file) = opened.map_err(unreadable(&name))?;
+        let path = (size.is_some() && path != "-").then(|| path.to_owned());
+        Ok(Self { name, size, path, reader: Box::new(file) })
+    }
+
+    /// Bytes in memory, which are treated as a file.
+    pub fn bytes(name: &str, bytes: impl Into<Vec<u8>>) -> Self {
+        let bytes = bytes.into();
+        Self {
+            name: name.into(),
+            size: Some(bytes.len() as u64),
+            path: None,
+            reader: Box::new(io::Cursor::new(bytes)),
+        }
+    }
+
+    /// A stream of unknown length, which is treated as a pipe.
+    pub fn stream(name: &str, reader: impl Read + Send + 'static) -> Self {
+        Self { name: name.into(), size: None, path: None, reader: Box::new(reader) }
+    }
+
+    /// What messages call it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its name without folder and extension.
+    pub(crate) fn stem(&self) -> String {
+        Path::new(&self.name).file_stem().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// Its bytes as they are, unless there are more than `most`.
+    pub(crate) fn read_whole(self, most: u64, what: &str) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        if self.size.is_none_or(|size| size <= most) {
+            self.reader.take(most + 1).read_to_end(&mut bytes).map_err(unreadable(&self.name))?;
+        }
+        match self.size.max(Some(bytes.len() as u64)) <= Some(most) {
+            true => Ok(bytes),
+            false => Err(Error::BadRequest(format!(
+                "{} is over {} MiB, which is the most for {what}",
+                self.name,
+                most >> 20
+            ))),
+        }
+    }
+
+    pub(crate) fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// Its length, if it is a file.
+    pub fn size(&self) -> Option<u64> {
+        self.size
+    }
+
+    /// Reads a key, checkpoint or proof. It stops just past the size at which the verifier refuses them.
+    pub fn read_evidence(self) -> Result<String> {
+        let (name, mut bytes) = (self.name.clone(), Vec::new());
+        self.decoded().take(MAX_PROOF_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable(&name))?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// Reads a page's text.
+    pub fn read_text(self) -> Result<String> {
+        let decoded = Self::stream(&self.name.clone(), self.decoded_by(8 << 10));
+        let name = decoded.name.clone();
+        String::from_utf8(decoded.read_whole(limits::PAYLOAD_BYTES as u64, "a page")?).map_err(|error| {
+            let line = 1 + error.as_bytes()[..error.utf8_error().valid_up_to()]
+                .iter()
+                .filter(|&&byte| byte == b'\n')
+                .count();
+            Error::BadRequest(format!("line {line} of {name} is not UTF-8; save the file as that"))
+        })
+    }
+
+    /// Reads the lines that are not blank, without the space around them. There must be one.
+    pub fn read_lines(self) -> Result<Vec<String>> {
+        let (name, text) = (self.name.clone(), self.read_text()?);
+        let lines: Vec<_> =
+            text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()).map(Into::into).collect();
+        if lines.is_empty() { Err(Error::BadRequest(format!("{name} has no text"))) } else { Ok(lines) }
+    }
+
+    /// Reads one JSON value.
+    pub fn read_value(self) -> Result<Value<'static>> {
+        let (name, mut bytes) = (self.name.clone(), Vec::new());
+        self.decoded().take(RECORD_BYTES as u64).read_to_end(&mut bytes).map_err(unreadable(&name))?;
+        Ok(Value::from_json_bytes(&bytes)?)
+    }
+
+    /// Opens a cold file, or reads evidence, whichever this is.
+    pub fn read_checkable(mut self) -> Result<Checkable> {
+        let mut start = Vec::new();
+        self.reader
+            .by_ref()
+            .take(cold::HEADER_BYTES as u64)
+            .read_to_end(&mut start)
+            .map_err(unreadable(&self.name))?;
+        // The name counts too, so that a damaged start is reported as that.
+        let is_cold = cold::is_cold(&start) || self.name.ends_with(".cold");
+        let is_bundle = Bundle::is_start(&start);
+        self.reader = Box::new(io::Cursor::new(start).chain(self.reader));
+        if is_bundle {
+            let bytes = self.read_whole(MAX_BUNDLE_BYTES as u64, "a bundle")?;
+            return Ok(Checkable::Evidence(Evidence::from_bytes(&bytes)));
+        }
+        if !is_cold {
+            return self.read_evidence().map(|text| Checkable::Evidence(text.parse()));
+        }
+        if let Some(path) = &self.path {
+            return ColdFile::open(path).map(Checkable::Cold);
+        }
+        let copy =
+            tempfile::tempfile().and_then(|mut copy| io::copy(&mut self.reader, &mut copy).map(|_| copy));
+        let copy = File::new(Box::new(copy.map_err(unreadable(&self.name))?), self.name.as_ref());
+        ColdFile::of(copy).map(Checkable::Cold)
+    }
+
+    /// The bytes with UTF-16 turned into UTF-8. Without a byte-order mark they pass unchanged.
+    pub(crate) fn decoded(self) -> impl Read + Send {
+        self.decoded_by(256 << 10)
+    }
+
+    fn decoded_by(self, buffer_bytes: usize) -> impl Read + Send {
+        let mut builder = DecodeReaderBytesBuilder::new();
+        let reader =
+            builder.utf8_passthru(true).strip_bom(true).build_with_buffer(self.reader, vec![0; buffer_bytes]);
+        reader.expect("the buffer is large enough")
+    }
+}
+
+pub(crate) fn unreadable(name: &str) -> impl FnOnce(io::Error) -> Error {
+    move |cause| Error::Unreadable(DiskError::at("read", Path::new(name))(cause).into())
+}

@@ -1,0 +1,106 @@
+//! Carrying a signing key to another machine, along with its memory of what it has signed.
+
+use crate::{
+    disk::Files,
+    error::{Error, Result},
+    log::{
+        Location,
+        identity::PrimaryRecord,
+        key_folder::{KeyFolder, SECRET_PREFIX, decode_secret, encode_secret},
+        role::Standing,
+        secret_key::SecretKey,
+    },
+    node::Value,
+    segment::{SecretCheck, log_id::LogId},
+    verify::{Checkpoint, VerifierKey},
+};
+
+const LOG_LINE: &str = "log ";
+const PRIMARY_LINE: &str = "primary ";
+
+/// The signing key, the log's id, its secret if it is encrypted, which folder is its primary, and the last
+/// checkpoint that the key signed.
+///
+/// Two machines that write with one key fork the log. Stop writing here first.
+pub fn export(log: &Location) -> Result<String> {
+    let (keys, public) = (log.key_folder()?, log.key()?);
+    let key = keys.secret(&public)?.ok_or_else(|| Error::KeyMissing(keys.key_path(&public)))?;
+    let last = keys.parse_last(&keys.last_text()?.unwrap_or_default(), &public)?;
+    last.verify(&public).map_err(|_| Error::LastCheckpointMissing(keys.last_path()))?;
+    let folder = log.folder()?;
+    folder.check_unlocked()?;
+    let secret =
+        folder.secrecy.cipher.as_ref().map(|cipher| encode_secret(&cipher.secret)).unwrap_or_default();
+    let mut record = keys.primary()?;
+    if matches!(folder.standing(&folder.config)?, Standing::Recorded | Standing::Presumed) {
+        record = Some(folder.record_as_primary(record.as_ref(), folder.config.term_number())?);
+    }
+    let primary = match record {
+        Some(record) => format!("{PRIMARY_LINE}{}\n", Value::encode(&record)?),
+        None => String::new(),
+    };
+    Ok(format!("{}\n{LOG_LINE}{}\n{secret}{primary}{last}", key.encode(), folder.config.id))
+}
+
+/// Puts an exported key in the key folder, whether or not its log is here yet. Returns its public half.
+///
+/// If the folder remembers a later checkpoint, that one stays. So does its record of the primary, unless the
+/// export is of a later promotion.
+pub fn import(log: &Location, exported: &str) -> Result<VerifierKey> {
+    let Exported { key, log: id, secret, primary, last } = parse(exported).map_err(Error::BadKeyExport)?;
+    let keys = KeyFolder::new(&Files(log.env.disk.clone()), log.outside_key_dir()?, id);
+    if let Some(secret) = secret {
+        // A slip in the export must not replace the only right copy.
+        keys.payload_secret(SecretCheck::of(&secret))?;
+        keys.add_payload_secret(&secret)?;
+    }
+    keys.create()?;
+    let _lock = keys.lock()?;
+    if let Some(primary) = primary
+        && keys.primary()?.is_none_or(|known| known.term < primary.term)
+    {
+        keys.set_primary(&primary)?;
+    }
+    let known = keys.last_text()?.and_then(|text| keys.parse_last(&text, &key.public).ok());
+    if known.is_none_or(|known| known.size() < last.size()) {
+        keys.remember(&last)?;
+    }
+    // The key comes last, so that it is never here without what restrains it.
+    keys.add(&key)?;
+    Ok(key.public)
+}
+
+struct Exported {
+    key: SecretKey,
+    log: LogId,
+    secret: Option<[u8; 32]>,
+    primary: Option<PrimaryRecord>,
+    last: Checkpoint,
+}
+
+fn parse(exported: &str) -> Result<Exported, &'static str> {
+    let mut parts = exported.trim_start_matches('\u{feff}').trim_start().splitn(3, '\n');
+    let key = parts.next().and_then(SecretKey::decode).ok_or("its first line is not a signing key")?;
+    let id = parts.next().and_then(|line| hex::FromHex::from_hex(line.trim().strip_prefix(LOG_LINE)?).ok());
+    let log = LogId(id.ok_or("its second line does not name a log")?);
+    let rest = parts.next().unwrap_or_default();
+    let (secret, rest) = match rest.split_once('\n').filter(|(line, _)| line.starts_with(SECRET_PREFIX)) {
+        Some((line, rest)) => (Some(decode_secret(line).ok_or("its third line is not a secret")?), rest),
+        None => (None, rest),
+    };
+    let (primary, rest) = match rest.strip_prefix(PRIMARY_LINE).and_then(|rest| rest.split_once('\n')) {
+        Some((json, rest)) => {
+            let record = Value::from_json(json).and_then(|record| record.decode());
+            (Some(record.map_err(|_| "its line about the primary is damaged")?), rest)
+        }
+        None => (None, rest),
+    };
+    let last = rest.parse::<Checkpoint>().ok().filter(|last| last.verify(&key.public).is_ok());
+    Ok(Exported {
+        key,
+        log,
+        secret,
+        primary,
+        last: last.ok_or("it does not end in a checkpoint that the key signed")?,
+    })
+}

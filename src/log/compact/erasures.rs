@@ -1,0 +1,186 @@
+//! Removing the bytes that erasure records cover.
+
+use std::ops::Range;
+
+use super::closed::{ClosedSegments, Select};
+use crate::{
+    disk::{absent_as_none, interface::Access},
+    error::{Result, top::unless_damaged},
+    log::{
+        epoch::extent::Extent,
+        layout::{SEGMENTS, SET_ASIDE},
+        lock::WriteLock,
+    },
+    node::erasure::{Erasure, Erasures},
+    segment::{Tier, cold::Cold},
+    verify::carried::Carried,
+};
+
+/// Whether some bytes may have a text that is to be erased.
+pub(crate) type HasText<'a> = &'a dyn Fn(&[u8]) -> bool;
+
+/// A closed segment that some erasure record speaks of.
+pub(crate) struct Touched {
+    pub nodes: Range<u64>,
+    /// Whether its file may still have payloads that should be gone.
+    pub is_stale: bool,
+    /// Whether its file is a stub.
+    pub is_evicted: bool,
+}
+
+impl ClosedSegments {
+    /// The sealed records that touch a segment, and that are not among those that are `carried`.
+    fn records_due(&self, nodes: &Range<u64>, carried: &Erasures) -> Result<Vec<Erasure>> {
+        let (erasures, sealed) =
+            (self.reader()?.erasures()?, self.reader()?.latest_epoch().checkpoint.size());
+        Ok(erasures.beyond(carried, nodes).filter(|record| record.index.0 < sealed.0).cloned().collect())
+    }
+
+    pub fn is_stale(&self, cold: &Cold) -> Result<bool> {
+        Ok(!self.records_due(&cold.nodes(), cold.erasures()?)?.is_empty())
+    }
+
+    /// The records that a segment's next file is to carry, after those that it does, and what they all say.
+    pub(crate) fn records_for(
+        &self,
+        nodes: &Range<u64>,
+        mut carried: Vec<Carried>,
+    ) -> Result<(Vec<Carried>, Erasures)> {
+        let (reader, mut all) = (self.reader()?, Erasures::default());
+        carried.iter().try_for_each(|one| one.read().map(|(record, _)| all.add(record)))?;
+        for record in self.records_due(nodes, &all)? {
+            // Under the first epoch that covers it, so that every copy of the log writes the same.
+            let (at, voucher) = reader.with_view(|view| {
+                let epoch = view.epochs().get(view.epochs().first_reaching(record.index.0 + 1)?)?;
+                Ok((epoch.checkpoint(), view.epochs().voucher_of(&epoch)?))
+            })?;
+            carried.push(reader.carry(record.index, &at, voucher)?);
+            all.add(record);
+        }
+        Ok((carried, all))
+    }
+
+    pub fn touched(&self) -> Result<Vec<Touched>> {
+        let (erasures, mut touched) = (self.reader()?.erasures()?, Vec::new());
+        for (nodes, listed) in self.select(Select::Closed)?.into_iter().zip(self.segments().listed()) {
+            if erasures.records.iter().any(|record| record.touches(&nodes)) {
+                let is_stale = match listed.has(Tier::Hot) {
+                    // A record within its own segment is of copies that arrived erased.
+                    true => erasures
+                        .records
+                        .iter()
+                        .any(|record| record.touches(&nodes) && record.index.0 >= nodes.end),
+                    // Rewriting a damaged one reports it.
+                    false => unless_damaged(self.open_cold(&nodes).and_then(|cold| self.is_stale(&cold)))?
+                        .unwrap_or(true),
+                };
+                touched.push(Touched { nodes, is_stale, is_evicted: listed.tier() == Tier::Evicted });
+            }
+        }
+        Ok(touched)
+    }
+
+    /// Removes the drafts and damaged copies of these segments and, if any is stale, all that was set aside:
+    /// a torn commit was most likely sent again. Says how many files that were set aside went.
+    pub fn remove_leftovers(&self, touched: &[Touched]) -> Result<u64> {
+        let (files, any_is_stale, mut removed) =
+            (&self.folder.files, touched.iter().any(|one| one.is_stale), 0);
+        let is_of_touched = |name: &str| {
+            let first = name.split('.').next().and_then(|digits| digits.parse().ok());
+            first.is_some_and(|first| touched.binary_search_by_key(&first, |one| one.nodes.start).is_ok())
+        };
+        for part in [SET_ASIDE, SEGMENTS].into_iter().filter(|_| !touched.is_empty()) {
+            let dir = self.folder.path(part);
+            let Some(names) = absent_as_none(files.list(&dir))? else { continue };
+            let goes = |name: &&String| match part {
+                SET_ASIDE => any_is_stale || is_of_touched(name),
+                _ => name.ends_with(".tmp") && is_of_touched(name),
+            };
+            for name in names.iter().filter(goes) {
+                files.remove(&dir.join(name))?;
+                removed += u64::from(part == SET_ASIDE);
+            }
+            self.settle(part)?;
+        }
+        Ok(removed)
+    }
+
+    /// Removes whatever was set aside that may have a text. No node need have it, if its commit was torn.
+    pub fn remove_set_aside(&self, has_text: HasText<'_>) -> Result<u64> {
+        let (files, dir, mut removed) = (&self.folder.files, self.folder.path(SET_ASIDE), 0);
+        for name in absent_as_none(files.list(&dir))?.unwrap_or_default() {
+            let bytes = files.open(&dir.join(&name), Access::Read)?.read_all()?;
+            if self.folder.secrecy.is_encrypted() || name.contains(".cold") || has_text(&bytes) {
+                files.remove(&dir.join(name))?;
+                removed += 1;
+            }
+        }
+        // `remove_leftovers` does not come here unless some node is erased.
+        if removed > 0 { self.settle(SET_ASIDE).map(|()| removed) } else { Ok(0) }
+    }
+
+    /// Makes removals last, also those of a process that was killed just after.
+    fn settle(&self, part: &str) -> Result<()> {
+        Ok(absent_as_none(self.folder.files.sync_dir(&self.folder.path(part))).map(drop)?)
+    }
+
+    /// If an erasure was stopped, rewrites the stale segments that are on this disk. If there can be no other copies,
+    /// that finishes it.
+    pub fn resume_erasing(&mut self) -> Result<()> {
+        if self.folder.erasing()?.is_empty() {
+            return Ok(());
+        }
+        let (begun, touched) = (self.begun()?, self.touched()?);
+        self.remove_leftovers(&touched)?;
+        for one in touched.iter().filter(|one| one.is_stale && !one.is_evicted) {
+            self.rewrite(one.nodes.clone())?;
+        }
+        let has_archive = self.folder.current_config()?.archive.is_some();
+        if touched.iter().all(|one| !has_archive && !one.is_evicted) {
+            self.end_erasing(&begun)?;
+        }
+        self.refresh()
+    }
+
+    /// Takes in all that has been written, and says which erasures were begun by then.
+    pub fn begun(&mut self) -> Result<Begun> {
+        let (folder, markers) = (self.folder.clone(), self.folder.erasing()?);
+        let reach = match folder.config.replica {
+            Some(_) => 0,
+            // A killed writer's last commit is in no reader's sight until another writer has been there.
+            None => {
+                WriteLock::open(&folder.files, &folder.dir)?
+                    .take()
+                    .and_then(|_held| Extent::for_writing(&folder))?
+                    .end
+                    .size
+            }
+        };
+        self.refresh().map(|()| Begun { markers, reach })
+    }
+
+    /// Forgets that they were begun, unless their records may not all be sealed here yet.
+    pub fn end_erasing(&self, begun: &Begun) -> Result<()> {
+        // A hot file that came back after a power cut would go unnoticed.
+        self.settle(SEGMENTS)?;
+        let reader = self.reader()?;
+        let sealed = reader.latest_epoch().checkpoint.size().0;
+        if reader.size().0 < begun.reach
+            || reader.erasures()?.records.iter().any(|record| record.index.0 >= sealed)
+        {
+            return Ok(());
+        }
+        begun
+            .markers
+            .iter()
+            .filter(|&&size| size <= sealed)
+            .try_for_each(|&size| self.folder.end_erasing(size))
+    }
+}
+
+/// The erasures that may be unfinished.
+pub(crate) struct Begun {
+    markers: Vec<u64>,
+    /// How many nodes the files had when those were listed.
+    reach: u64,
+}

@@ -1,0 +1,4 @@
+//! Epochs, and how far a log's files are known to be durable.
+
+pub(crate) mod extent;
+pub(crate) mod record;

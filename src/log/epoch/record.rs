@@ -1,0 +1,244 @@
+//! The file of epochs: one fixed-size signed record for each.
+
+use std::ops::Range;
+
+use bytes::Buf;
+use sha2::{Digest, Sha256};
+
+use crate::{
+    disk::{File, absent_as_none, interface::Access},
+    error::{Error, Result},
+    log::{config::FixedSettings, folder::Folder, layout::EPOCHS, secret_key::SecretKey},
+    merkle::{hash::Hash, size::TreeSize},
+    node::Time,
+    segment::{
+        Affected, Damage, Position,
+        fields::{checked, take, with_checksum},
+    },
+    verify::{Checkpoint, VerifierKey, state::epoch_message},
+};
+
+pub(crate) const RECORD_BYTES: u64 = 236;
+/// What comes before the second signature.
+const FIELD_BYTES: usize = 168;
+
+/// A signed state of the log.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Epoch {
+    /// Its place in the sequence. Epoch 0 is the empty log.
+    pub number: u64,
+    /// When it was sealed, by the writer's clock.
+    pub time: Time,
+    /// Its size and root, signed.
+    pub checkpoint: Checkpoint,
+}
+
+/// An epoch as it is stored.
+#[derive(Clone)]
+pub(crate) struct EpochRecord {
+    pub number: u64,
+    pub time: Time,
+    /// Where its last commit ends. The segments were synced up to here.
+    pub end: Position,
+    pub root: Hash,
+    pub key: VerifierKey,
+    tree_signature: [u8; 64],
+    pub record: Vec<u8>,
+}
+
+impl EpochRecord {
+    /// The epoch that follows `previous`.
+    pub(crate) fn sign(
+        folder: &Folder,
+        key: &SecretKey,
+        previous: Option<&Self>,
+        end: Position,
+        root: Hash,
+    ) -> Self {
+        let (number, time) = (previous.map_or(0, |previous| previous.number + 1), (folder.env.clock)());
+        let (log, tree_signature) = (folder.config.birth(), key.sign_tree(TreeSize(end.size), root));
+        let (counts, key_bytes) = ([number.to_le_bytes(), time.0.to_le_bytes()].concat(), key.public.bytes());
+        let fields = [&counts[..], &end.encode(), &root.0, key_bytes, &tree_signature].concat();
+        let signature = key.sign(&epoch_message(&log.id.0, &digest(&log, previous, &fields)));
+        let record = with_checksum(&[&log.id.0], [&fields[..], &signature].concat());
+        Self { number, time, end, root, key: key.public.clone(), tree_signature, record }
+    }
+
+    /// The record of epoch `number`, if it is intact.
+    pub fn decode(record: &[u8], log: &FixedSettings, number: u64) -> Option<Self> {
+        let rest = &mut checked(&[&log.id.0], record, RECORD_BYTES as usize)?;
+        let sealed = Self {
+            number: rest.get_u64_le(),
+            time: Time(rest.get_i64_le()),
+            end: Position::decode(rest)?,
+            root: Hash(*take(rest)?),
+            key: log.key.sibling(take(rest)?)?,
+            tree_signature: *take(rest)?,
+            record: record.to_vec(),
+        };
+        // Every search by size counts on epoch 0 being the empty log.
+        (sealed.number == number && (number > 0 || sealed.end.size == 0)).then_some(sealed)
+    }
+
+    pub fn tree(&self) -> (TreeSize, Hash) {
+        (TreeSize(self.end.size), self.root)
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint::assemble(&self.key, TreeSize(self.end.size), self.root, &self.tree_signature)
+    }
+
+    pub fn epoch(&self) -> Epoch {
+        Epoch { number: self.number, time: self.time, checkpoint: self.checkpoint() }
+    }
+
+    /// Whether the key that it names signed it, to follow `previous` in this log.
+    pub fn is_signed(&self, log: &FixedSettings, previous: Option<&Self>) -> bool {
+        let (fields, signature) = self.record[..FIELD_BYTES + 64].split_at(FIELD_BYTES);
+        (previous.is_some() || self.key == log.key)
+            && self.checkpoint().verify(&self.key).is_ok()
+            && self.key.signed(&epoch_message(&log.id.0, &digest(log, previous, fields)), signature)
+    }
+}
+
+/// What the second signature covers, for which a checkpoint has no room. With the record before in it, the last
+/// epoch's key vouches for every earlier epoch, whichever key signed that.
+fn digest(log: &FixedSettings, previous: Option<&EpochRecord>, fields: &[u8]) -> [u8; 32] {
+    let (reproducible, segment_size) = ([log.reproducible.into()], log.segment_size.to_le_bytes());
+    let previous = previous.map_or(&[][..], |previous| &previous.record);
+    let encryption = log.encryption.as_ref().map_or(&[][..], |check| &check.0);
+    Sha256::digest([&reproducible[..], &segment_size, encryption, previous, fields].concat()).into()
+}
+
+pub(crate) struct Epochs {
+    file: File,
+    log: FixedSettings,
+    pub last: EpochRecord,
+    /// Whether part of a record follows the last, as a crash while sealing leaves it.
+    pub is_torn: bool,
+    /// Why `last` is not the log's last, if a later record that had been synced is damaged.
+    pub lost: Option<Error>,
+}
+
+impl Epochs {
+    /// Opens the file, of which at least `durable` records are known to have been synced.
+    pub fn open(folder: &Folder, durable: u64) -> Result<Self> {
+        let (path, log) = (folder.path(EPOCHS), folder.config.birth());
+        let file = absent_as_none(folder.files.open(&path, Access::Read))?;
+        let file = file.ok_or_else(|| Damage::new(&path, 0, Affected::None, "the file is missing"))?;
+        // A replica writes many records at once, and its mark says how many count.
+        let counted =
+            if folder.config.replica.is_some() && durable > 0 { durable * RECORD_BYTES } else { u64::MAX };
+        let size = file.size()?.min(counted);
+        // A record is begun only once the one before it is synced.
+        let synced = durable.max(size.div_ceil(RECORD_BYTES).saturating_sub(1)).max(1);
+        let mut intact = (0..size / RECORD_BYTES).rev().map(|number| read(&file, &log, number));
+        let last = intact.find(|read| !matches!(read, Err(Error::Damaged(_))));
+        let last = last.unwrap_or_else(|| read(&file, &log, 0))?;
+        let lost = (last.number + 1 < synced).then(|| read(&file, &log, last.number + 1).err()).flatten();
+        Ok(Self { is_torn: size > (last.number + 1) * RECORD_BYTES, file, log, last, lost })
+    }
+
+    /// Takes in the record that was just added.
+    pub(crate) fn push(&mut self, sealed: EpochRecord) {
+        (self.last, self.is_torn) = (sealed, false);
+    }
+
+    /// An epoch's digest and signature, which show that the key that signed `checkpoint` is this log's.
+    pub fn voucher(&self, checkpoint: &Checkpoint) -> Result<[u8; 96]> {
+        let is_by_last = checkpoint.verify(&self.last.key).is_ok();
+        let epoch = if is_by_last { self.last.clone() } else { self.newest_within(checkpoint.size().0)? };
+        self.voucher_of(&epoch)
+    }
+
+    pub fn voucher_of(&self, epoch: &EpochRecord) -> Result<[u8; 96]> {
+        let previous = epoch.number.checked_sub(1).map(|number| self.get(number)).transpose()?;
+        let (fields, signature) = epoch.record[..FIELD_BYTES + 64].split_at(FIELD_BYTES);
+        Ok([&digest(&self.log, previous.as_ref(), fields), signature]
+            .concat()
+            .try_into()
+            .expect("the lengths are fixed"))
+    }
+
+    pub fn count(&self) -> u64 {
+        self.last.number + 1
+    }
+
+    pub fn get(&self, number: u64) -> Result<EpochRecord> {
+        if number > self.last.number {
+            return Err(Error::NoEpoch { asked: number, latest: self.last.number });
+        }
+        read(&self.file, &self.log, number)
+    }
+
+    pub fn check_signed(&self, number: u64) -> Result<()> {
+        let previous = number.checked_sub(1).map(|previous| self.get(previous)).transpose()?;
+        if self.get(number)?.is_signed(&self.log, previous.as_ref()) {
+            return Ok(());
+        }
+        let cause = format!("epoch {number} is not signed by its key, or not with the settings in log.json");
+        Err(self.damage(number, None, cause).into())
+    }
+
+    /// Every key that the log has had, oldest first.
+    pub fn keys(&self) -> Result<Vec<VerifierKey>> {
+        let (mut keys, mut start) = (Vec::new(), 0);
+        while start < self.count() {
+            let key = self.get(start)?.key;
+            start = self.first_from(start + 1, |sealed| sealed.key != key)?;
+            keys.push(key);
+        }
+        Ok(keys)
+    }
+
+    /// The stored bytes of some records.
+    pub fn records(&self, numbers: Range<u64>) -> Result<Vec<u8>> {
+        Ok(self
+            .file
+            .read(numbers.start * RECORD_BYTES, ((numbers.end - numbers.start) * RECORD_BYTES) as usize)?)
+    }
+
+    /// The first epoch with at least `size` nodes, or the count if there is none.
+    pub fn first_reaching(&self, size: u64) -> Result<u64> {
+        self.first_from(0, |sealed| sealed.end.size >= size)
+    }
+
+    /// The first epoch from `start` on that `is_past` some point, or the count if there is none.
+    fn first_from(&self, start: u64, is_past: impl Fn(&EpochRecord) -> bool) -> Result<u64> {
+        let mut numbers =
+            if is_past(&self.last) { start..self.last.number } else { self.count()..self.count() };
+        while !numbers.is_empty() {
+            let middle = numbers.start.midpoint(numbers.end);
+            if is_past(&self.get(middle)?) { numbers.end = middle } else { numbers.start = middle + 1 }
+        }
+        Ok(numbers.start)
+    }
+
+    /// The first index of the segment that holds sealed node `index`, and how far that is sealed.
+    pub fn segment_of(&self, index: u64) -> Result<Range<u64>> {
+        let holder = self.get(self.first_reaching(index + 1)?)?;
+        let next = self.first_from(holder.number + 1, |sealed| sealed.end.segment > holder.end.segment)?;
+        Ok(holder.end.segment..self.get(next - 1)?.end.size)
+    }
+
+    /// The newest epoch with at most `size` nodes.
+    pub fn newest_within(&self, size: u64) -> Result<EpochRecord> {
+        self.get(self.first_reaching(size.saturating_add(1))?.saturating_sub(1))
+    }
+
+    pub fn damage(&self, number: u64, nodes: Option<Range<u64>>, cause: String) -> Damage {
+        Damage::new(
+            &self.file.path,
+            number * RECORD_BYTES,
+            nodes.map_or(Affected::None, Affected::Among),
+            cause,
+        )
+    }
+}
+
+fn read(file: &File, log: &FixedSettings, number: u64) -> Result<EpochRecord> {
+    let offset = number.saturating_mul(RECORD_BYTES);
+    let cause = || format!("the record of epoch {number} is damaged or missing");
+    EpochRecord::decode(&file.read(offset, RECORD_BYTES as usize)?, log, number)
+        .ok_or_else(|| Damage::new(&file.path, offset, Affected::None, cause()).into())
+}

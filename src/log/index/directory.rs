@@ -1,0 +1,164 @@
+//! The folder of index files.
+//!
+//! A file's contents follow from the nodes in its name, and it appears by rename, so any process may add
+//! one without a lock. The folder is never synced: a name that is lost costs only a rebuild.
+
+use std::{
+    cmp::Reverse,
+    ops::Range,
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError, Weak},
+};
+
+use super::{
+    file::{Footer, IndexFile},
+    part::IndexPart,
+    write::PageWriter,
+};
+use crate::{
+    disk::{File, interface::Access},
+    error::{Error, Result},
+    log::{folder::Folder, layout::INDEX},
+    merkle::hash::Hash,
+};
+
+/// Where a new index file goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Keep {
+    InLog,
+    /// In a temporary file, for those who cannot or must not change the log.
+    Outside,
+}
+
+#[derive(Clone)]
+pub(crate) struct IndexDirectory(pub Arc<Folder>);
+
+/// The index files that a folder's readers have open. They share them, and so their descriptors and cached pages.
+#[derive(Default)]
+pub(crate) struct OpenIndexes(Mutex<Vec<Weak<IndexFile>>>);
+
+/// Consecutive files from node 0 on, and the complaints about those that could not be used.
+#[derive(Default)]
+pub(crate) struct Chain {
+    pub files: Vec<Arc<IndexFile>>,
+    pub rejected: Vec<Error>,
+}
+
+impl IndexDirectory {
+    fn dir(&self) -> PathBuf {
+        self.0.path(INDEX)
+    }
+
+    fn path(&self, nodes: &Range<u64>) -> PathBuf {
+        self.dir().join(format!("{:012}-{:012}.index", nodes.start, nodes.end))
+    }
+
+    /// Every file, finished or not, with the nodes in its name. A folder that cannot be read has none.
+    fn list(&self) -> Vec<(Range<u64>, PathBuf)> {
+        let parse = |name: String| {
+            let (start, end) = name.split('.').next()?.split_once('-')?;
+            Some((start.parse().ok()?..end.parse().ok()?, self.dir().join(name)))
+        };
+        self.0.files.list(&self.dir()).unwrap_or_default().into_iter().filter_map(parse).collect()
+    }
+
+    /// Takes the longest usable file at each point. Those in `open` are reused, even if they are gone.
+    pub fn chain(&self, open: &[Arc<IndexFile>], distrusted: &[PathBuf]) -> Chain {
+        // A file vanishes only when a merge has replaced it, and then another look finds the new one.
+        let attempts = (0..8).map(|_| self.try_chain(open, distrusted));
+        attempts.flatten().next().unwrap_or_else(|| Chain { files: open.to_vec(), rejected: Vec::new() })
+    }
+
+    fn try_chain(&self, open: &[Arc<IndexFile>], distrusted: &[PathBuf]) -> Option<Chain> {
+        let usable =
+            |(nodes, path): &(Range<u64>, PathBuf)| *path == self.path(nodes) && !distrusted.contains(path);
+        let listed = self.list().into_iter().filter(usable).map(|(nodes, _)| nodes);
+        let mut candidates: Vec<_> = listed.chain(open.iter().map(|file| file.nodes())).collect();
+        candidates.sort_unstable_by_key(|nodes| (nodes.start, Reverse(nodes.end)));
+
+        let mut chain = Chain::default();
+        for nodes in candidates {
+            let (start, root) = chain
+                .files
+                .last()
+                .map_or((0, Hash::empty()), |last| (last.nodes().end, last.footer.root_after));
+            if nodes.start != start {
+                continue;
+            }
+            match open
+                .iter()
+                .find(|file| file.nodes() == nodes)
+                .cloned()
+                .map_or_else(|| self.open(&nodes), Ok)
+            {
+                Ok(file) if file.nodes() == nodes && file.footer.root_before == root => {
+                    chain.files.push(file)
+                }
+                Ok(file) => chain.rejected.push(file.wrong("it does not follow on the file before it")),
+                Err(Error::Disk(error)) if error.is_absent() => return None,
+                Err(error) => chain.rejected.push(error),
+            }
+        }
+        Some(chain)
+    }
+
+    fn open(&self, nodes: &Range<u64>) -> Result<Arc<IndexFile>> {
+        let path = self.path(nodes);
+        let mut open = self.0.open_indexes.0.lock().unwrap_or_else(PoisonError::into_inner);
+        open.retain(|index| index.strong_count() > 0);
+        for index in open.iter().filter_map(Weak::upgrade).filter(|index| index.path == path) {
+            if let Some(file) = index.pages.file()
+                && self.0.files.is_current(file)?
+            {
+                return Ok(index);
+            }
+        }
+        let file = self.0.files.open(&path, Access::Read)?;
+        let index = Arc::new(IndexFile::open(path, file, self.0.config.id)?);
+        open.push(Arc::downgrade(&index));
+        Ok(index)
+    }
+
+    /// Makes a new file with the pages that `fill` writes.
+    pub(super) fn add(
+        &self,
+        footer: &Footer,
+        keep: Keep,
+        fill: impl FnOnce(&mut PageWriter<'_>) -> Result<()>,
+    ) -> Result<IndexFile> {
+        let (files, log, path) =
+            (&self.0.files, self.0.config.id, self.path(&(footer.start..footer.end.size)));
+        let write = |file: &File| {
+            let mut pages = PageWriter::new(file);
+            fill(&mut pages)?;
+            pages.finish(&footer.encode(log))?;
+            IndexFile::open(path.clone(), file.clone(), log)
+        };
+        if keep == Keep::Outside {
+            return write(&files.scratch()?);
+        }
+        files.create_dir(&self.dir())?;
+        let draft = path.with_extension(format!("{}.tmp", hex::encode(self.0.env.random_bytes::<8>())));
+        let file = files.open(&draft, Access::Create)?;
+        let written = write(&file).and_then(|index| {
+            file.sync()?;
+            match files.rename(&draft, &path) {
+                // Another process has swept it away as superseded. The open file is as good as ever.
+                Err(error) if error.is_absent() => Ok(index),
+                renamed => Ok(renamed.map(|()| index)?),
+            }
+        });
+        written.inspect_err(|_| _ = files.remove(&draft))
+    }
+
+    /// Removes the files that `chain` makes needless, and abandoned drafts of them.
+    pub fn sweep(&self, chain: &[Arc<IndexFile>]) -> Result<()> {
+        for (nodes, path) in self.list() {
+            let holder = chain.get(chain.partition_point(|file| file.nodes().end <= nodes.start));
+            if holder.is_some_and(|file| nodes.end <= file.nodes().end && path != file.path) {
+                self.0.files.remove(&path)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,171 @@
+//! Whose names a node uses. That follows from the signed nodes alone: an adoption record counts the nodes after it.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::{reader::FolderReader, view::View};
+use crate::{
+    error::Result,
+    log::index::entry::{Name, Starts},
+    node::{
+        Header, Node, Step,
+        header::{ADOPTION, adopted_by, source_in},
+    },
+    segment::{Affected, Depth, Frame, Head, Source},
+};
+
+const WRONG_SOURCE: &str = "it is not of the source that it was adopted from";
+
+/// Gives nodes their sources, in order, from the start of a commit on.
+#[derive(Default)]
+pub(crate) struct Adoptions {
+    /// The source of the next nodes, and how many they are.
+    open: (u64, u64),
+    /// The first node in each run of a source's records.
+    firsts: HashMap<Vec<u8>, u64>,
+}
+
+impl Adoptions {
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.open.1 > 0
+    }
+
+    #[inline]
+    pub fn source_of_next(&mut self, view: &View, index: u64, run: &[u8], header: &[u8]) -> Result<Source> {
+        if self.is_open() {
+            self.open.1 -= 1;
+            return Ok(Source(self.open.0));
+        }
+        if source_in(run).is_some() {
+            let first = view.find_name(Name::run(Source::LOCAL, run))?.unwrap_or(index);
+            self.open = (1 + *self.firsts.entry(run.into()).or_insert(first), adopted_by(header));
+        }
+        Ok(Source::LOCAL)
+    }
+
+    /// Checks the next frame's heads.
+    pub fn check(&mut self, view: &View, frame: &Frame) -> Result<()> {
+        check_sources(view, frame, |head| self.source_of_next(view, head.index, head.names.run, head.header))
+    }
+}
+
+/// All of a log's adopted nodes, ascending, for checking frames in any order.
+pub(crate) struct AdoptedRanges(Vec<(Range<u64>, Source)>);
+
+impl AdoptedRanges {
+    pub fn check(&self, view: &View, frames: &[Frame]) -> Result<()> {
+        let source_of = |head: &Head<'_>| {
+            let next = self.0.get(self.0.partition_point(|(nodes, _)| nodes.end <= head.index));
+            Ok(next
+                .filter(|(nodes, _)| nodes.contains(&head.index))
+                .map_or(Source::LOCAL, |&(_, source)| source))
+        };
+        frames.iter().try_for_each(|frame| check_sources(view, frame, source_of))
+    }
+}
+
+fn check_sources(
+    view: &View,
+    frame: &Frame,
+    mut source_of: impl FnMut(&Head<'_>) -> Result<Source>,
+) -> Result<()> {
+    for head in frame.heads() {
+        let head = head?;
+        // A light client would take such a node for one that acts on this log.
+        let is_disguised =
+            head.source != Source::LOCAL && head.names.run.starts_with(view.folder.own_run.as_bytes());
+        if head.source != source_of(&head)? || is_disguised {
+            return Err(frame.damage(Affected::Among(head.index..head.index + 1), WRONG_SOURCE).into());
+        }
+    }
+    Ok(())
+}
+
+/// The two parts of `SOURCE:NAME`, if it is one of these.
+#[inline]
+pub(crate) fn split<'a>(sources: &[(Source, String)], name: &'a [u8]) -> Option<(Source, &'a [u8])> {
+    sources
+        .iter()
+        .find_map(|(source, own)| Some((*source, name.strip_prefix(own.as_bytes())?.strip_prefix(b":")?)))
+}
+
+impl FolderReader {
+    /// A record that keeps one adopted node's names apart in a log to which it is copied.
+    pub(crate) fn record_for(&self, adopted: &Node) -> Result<Node> {
+        let run = self.with_view(|view| {
+            let first = view.frame(adopted.index.0, Depth::Heads)?.head(adopted.index.0)?.source.0 - 1;
+            Ok(String::from_utf8_lossy(view.frame(first, Depth::Heads)?.head(first)?.names.run).into_owned())
+        })?;
+        let header = Step::new(ADOPTION).run(run).name("1").header;
+        Ok(Node::bare(
+            adopted.index,
+            Header { within: Some(adopted.id.to_string().into()), ..header },
+            Vec::new(),
+        ))
+    }
+}
+
+impl View {
+    /// Each source with its name. One that came with another log's export has that log's id before its name.
+    pub fn sources(&self) -> Result<Vec<(Source, String)>> {
+        let mut sources = Vec::new();
+        for first in self.starts(Starts::Sources)? {
+            sources.extend(self.name_at(first)?.map(|name| (Source(first + 1), name)));
+        }
+        Ok(sources)
+    }
+
+    fn name_at(&self, first: u64) -> Result<Option<String>> {
+        let frame = self.frame(first, Depth::Heads)?;
+        let head = frame.head(first)?;
+        Ok(source_in(head.names.run).filter(|_| head.source == Source::LOCAL).map(|(log, name)| {
+            let [log, name] = [log, name].map(String::from_utf8_lossy);
+            if head.names.run.starts_with(self.folder.own_run.as_bytes()) {
+                name.into()
+            } else {
+                format!("{log:.8}.{name}")
+            }
+        }))
+    }
+
+    #[inline]
+    pub fn source_name(&self, head: &Head<'_>) -> Result<Option<String>> {
+        let Some(first) = head.source.0.checked_sub(1) else { return Ok(None) };
+        match (first < head.index).then(|| self.name_at(first)).transpose()?.flatten() {
+            None => Err(self
+                .frame(head.index, Depth::Heads)?
+                .damage(Affected::Among(head.index..head.index + 1), WRONG_SOURCE)
+                .into()),
+            name => Ok(name),
+        }
+    }
+
+    /// The two parts of `SOURCE:NAME`, if there is such a source.
+    pub fn split_source<'a>(&self, name: &'a str) -> Result<Option<(Source, &'a str)>> {
+        let sources = if name.contains(':') { self.sources()? } else { Vec::new() };
+        Ok(split(&sources, name.as_bytes()).map(|(source, rest)| (source, &name[name.len() - rest.len()..])))
+    }
+
+    /// This log's run of that name or, if it has none, an adopted one.
+    pub fn run_named<'a>(&self, name: &'a str) -> Result<Name<'a>> {
+        let local = Name::run(Source::LOCAL, name.as_bytes());
+        Ok(match self.split_source(name)? {
+            Some((source, name)) if self.find_name(local)?.is_none() => Name::run(source, name.as_bytes()),
+            _ => local,
+        })
+    }
+
+    pub fn adopted_ranges(&self) -> Result<AdoptedRanges> {
+        let mut ranges = Vec::new();
+        for (source, _) in self.sources()? {
+            for record in self.members(source.0 - 1)?.iter() {
+                let count = adopted_by(self.frame(record, Depth::Heads)?.head(record)?.header);
+                ranges.push((record + 1..record + 1 + count, source));
+            }
+        }
+        ranges.sort_by_key(|(nodes, _)| nodes.start);
+        Ok(AdoptedRanges(ranges))
+    }
+}

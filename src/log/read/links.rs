@@ -1,0 +1,126 @@
+//! Nodes without their payloads: enough to walk the graph, from the local disk alone.
+
+use super::{reader::FolderReader, view::View};
+use crate::{
+    error::{Error, Result},
+    node::{Header, Index, Node, NodeId, Payload, Payloads, qualified},
+    segment::{Depth, Head},
+};
+
+/// A node's header and causes.
+///
+/// They are under a checksum, but only a whole [`Node`](crate::Node) can be hashed against the tree.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Link {
+    /// Its position in the log.
+    pub index: Index,
+    /// Its hash.
+    pub id: NodeId,
+    /// Its permanent fields.
+    pub header: Header<'static>,
+    /// Its causes, oldest first.
+    pub parents: Vec<Index>,
+    /// The log that it was adopted from.
+    pub source: Option<String>,
+}
+
+impl Link {
+    /// The name that its run has in this log.
+    pub fn run(&self) -> String {
+        qualified(self.source.as_deref(), &self.header.run)
+    }
+}
+
+impl FolderReader {
+    /// The node at an index, without reading its payloads.
+    pub fn link(&self, index: Index) -> Result<Link> {
+        let found = self.find(|view| {
+            let Some(frame) =
+                (index.0 < view.size()).then(|| view.frame(index.0, Depth::Heads)).transpose()?
+            else {
+                return Ok(None);
+            };
+            view.link(&frame.head(index.0)?).map(Some)
+        });
+        found?.ok_or_else(|| Error::NoNode(format!("@{index}")))
+    }
+
+    /// The links at ascending indexes. Each frame is decoded once.
+    pub(crate) fn links_at(&self, indexes: &[Index]) -> Result<Vec<Link>> {
+        self.with_view(|view| {
+            let mut links = Vec::with_capacity(indexes.len());
+            while let Some(next) = indexes.get(links.len()) {
+                let frame = view.frame(next.0, Depth::Heads)?;
+                links.push(view.link(&frame.head(next.0)?)?);
+                // In a frame with damage, only the node that was asked for is known to be sound.
+                for head in frame.check(Depth::Heads).iter().flat_map(|()| frame.heads()) {
+                    let head = head?;
+                    if indexes.get(links.len()) == Some(&Index(head.index)) {
+                        links.push(view.link(&head)?);
+                    }
+                }
+            }
+            Ok(links)
+        })
+    }
+
+    /// A node with all its payloads withheld, whichever it has.
+    pub fn without_payloads(&self, Link { index, id, header, parents, source }: Link) -> Result<Node> {
+        let mut parents = parents.into_iter().map(|parent| self.id_at(parent)).collect::<Result<Vec<_>>>()?;
+        parents.sort_unstable();
+        let payloads = Payloads([const { Payload::Withheld }; 3]);
+        Ok(Node { index, id, header, parents, payloads, seed: None, remains: None, source })
+    }
+
+    /// The id of the node at an index.
+    pub fn id_at(&self, index: Index) -> Result<NodeId> {
+        let found = self.find(|view| (index.0 < view.size()).then(|| view.id(index.0)).transpose());
+        found?.ok_or_else(|| Error::NoNode(format!("@{index}")))
+    }
+
+    pub(crate) fn parents(&self) -> Parents<'_> {
+        Parents { reader: self, first: 0, ends: vec![0], parents: Vec::new() }
+    }
+}
+
+impl View {
+    fn link(&self, head: &Head<'_>) -> Result<Link> {
+        let mut parents: Vec<_> = head.parents().map(Index).collect();
+        parents.sort_unstable();
+        let (header, source) = (Header::decode(head.header)?.into_owned(), self.source_name(head)?);
+        Ok(Link { index: Index(head.index), id: self.id(head.index)?, header, parents, source })
+    }
+}
+
+/// Gives nodes' parents, and keeps those of the last frame. A walk in order thus decodes each frame once.
+pub(crate) struct Parents<'a> {
+    reader: &'a FolderReader,
+    first: u64,
+    /// Where each node's parents start in `parents`, and where the last one's end.
+    ends: Vec<usize>,
+    parents: Vec<u64>,
+}
+
+impl Parents<'_> {
+    pub fn of(&mut self, index: u64) -> Result<&[u64]> {
+        if !(self.first..self.first + self.ends.len() as u64 - 1).contains(&index) {
+            let frame = self.reader.with_view(|view| {
+                let frame = (index < view.size()).then(|| view.frame(index, Depth::Heads));
+                frame.unwrap_or_else(|| Err(Error::NoNode(format!("@{index}"))))
+            })?;
+            // In a frame with damage, only the node that was asked for is known to be sound.
+            let wanted = if frame.check(Depth::Heads).is_ok() { frame.nodes() } else { index..index + 1 };
+            (self.first, self.ends, self.parents) = (wanted.start, vec![0], Vec::new());
+            for head in frame
+                .heads()
+                .take((wanted.end - frame.start.size) as usize)
+                .skip((wanted.start - frame.start.size) as usize)
+            {
+                self.parents.extend(head?.parents());
+                self.ends.push(self.parents.len());
+            }
+        }
+        let n = (index - self.first) as usize;
+        Ok(&self.parents[self.ends[n]..self.ends[n + 1]])
+    }
+}

@@ -1,0 +1,174 @@
+//! Finding nodes by id, key, run and parent.
+
+use std::{borrow::Cow, collections::hash_map};
+
+use super::view::View;
+use crate::{
+    error::{Error, Result},
+    log::index::{
+        IndexPart,
+        entry::{self, Entry, Name, RunEnds, Starts, TERM_BITS, Table},
+    },
+    node::NodeId,
+    segment::{Depth, Source},
+};
+
+/// The first nodes of the runs that a walk has met, by source and name.
+pub(crate) type RunStarts = foldhash::HashMap<(u64, Vec<u8>), u64>;
+
+/// The nodes under one term, by ascending index, as the parts of the index list them.
+pub(crate) struct Postings<'a>(Vec<(u64, Cow<'a, [Entry]>)>);
+
+impl Postings<'_> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = u64> {
+        self.0
+            .iter()
+            .flat_map(|(start, entries)| entries.iter().map(move |entry| start + entry::position(entry)))
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.iter().map(|(_, entries)| entries.len() as u64).sum()
+    }
+}
+
+impl View {
+    #[inline]
+    fn postings(&self, table: Table, term: u64) -> Result<Postings<'_>> {
+        // Where the term is an index, no part before that node can have it.
+        let files = &self.files[if table.is_hashed() { 0 } else { self.part_number(term) }..];
+        let mut found = Vec::new();
+        for file in files {
+            let entries = file.entries(table, term)?;
+            if !entries.is_empty() {
+                found.push((file.footer.start, entries));
+            }
+        }
+        let entries = self.tail.entries(table, term)?;
+        if !entries.is_empty() {
+            found.push((self.tail.nodes().start, entries));
+        }
+        Ok(Postings(found))
+    }
+
+    pub fn find_id(&self, id: &NodeId) -> Result<Option<u64>> {
+        for index in self.postings(Table::Ids, entry::id_term(id))?.iter() {
+            if self.id(index)? == *id {
+                return Ok(Some(index));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Up to `limit` nodes whose ids start with these hex digits.
+    pub fn find_id_prefix(&self, prefix: &str, limit: usize) -> Result<Vec<u64>> {
+        let padded =
+            |digit: &str| format!("{prefix}{}", digit.repeat(64usize.saturating_sub(prefix.len()))).parse();
+        let (Ok(lowest), Ok(highest), false) = (padded("0"), padded("f"), prefix.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        // A prefix that is longer than a term leaves the rest to be compared.
+        let proposals = if 4 * prefix.len() > TERM_BITS as usize { usize::MAX } else { limit };
+        let mut found = Vec::new();
+        for part in self.parts() {
+            for index in
+                part.search(Table::Ids, entry::id_term(&lowest)..entry::id_term(&highest) + 1, proposals)?
+            {
+                if found.len() < limit && (lowest..=highest).contains(&self.id(index)?) {
+                    found.push(index);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// Speeds up the lookups of these keys, which are about to be made.
+    pub fn expect_keys<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
+        /// The filters of fewer stay in the cache anyway.
+        const MIN_NODES: u64 = 1 << 19;
+        if self.size() >= MIN_NODES {
+            let terms: Vec<_> =
+                keys.map(|key| Name::key(Source::LOCAL, key).term(self.folder.config.id)).collect();
+            self.files.iter().for_each(|file| file.warm_filter(Table::Names, &terms));
+        }
+    }
+
+    /// The node with this key, or the first node of the run with this name.
+    #[inline]
+    pub fn find_name(&self, name: Name<'_>) -> Result<Option<u64>> {
+        let proposed = self.postings(Table::Names, name.term(self.folder.config.id))?;
+        for index in proposed.iter() {
+            if name.is_of(&self.frame(index, Depth::Heads)?.head(index)?) {
+                return Ok(Some(index));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The first node of each run of one sort, ascending.
+    pub fn starts(&self, sort: Starts) -> Result<Vec<u64>> {
+        Ok(self.postings(Table::Names, sort as u64)?.iter().collect())
+    }
+
+    /// The nodes of the run that starts with node `first`.
+    pub fn members(&self, first: u64) -> Result<Postings<'_>> {
+        self.postings(Table::Members, first)
+    }
+
+    /// The nodes of a run, or none if there is no such run.
+    pub fn members_of(&self, source: Source, run: &str) -> Result<Vec<u64>> {
+        let first = self.find_name(Name::run(source, run.as_bytes()))?;
+        first.map_or(Ok(Vec::new()), |first| Ok(self.members(first)?.iter().collect()))
+    }
+
+    /// A run as it was when the log had `size` nodes.
+    pub fn run_before(&self, run: Name<'_>, size: u64) -> Result<Option<RunEnds>> {
+        let Some(first) = self.find_name(run)? else { return Ok(None) };
+        let mut heads = self.parts_from(first).rev().map(|part| Ok(part.members_around(first, size)?[0]));
+        heads.find_map(Result::transpose).transpose().map(|head| head.map(|head| RunEnds { first, head }))
+    }
+
+    pub fn run_head(&self, run: &[u8]) -> Result<Option<u64>> {
+        self.head_in(Name::run(Source::LOCAL, run))
+    }
+
+    pub fn head_in(&self, run: Name<'_>) -> Result<Option<u64>> {
+        let recent = self.recent_runs.get(run, self.folder.config.id);
+        Ok(if recent.is_some() { recent } else { self.run_before(run, self.size())? }.map(|ends| ends.head))
+    }
+
+    /// The node that a tag names: the parent of its newest record.
+    pub fn tagged(&self, name: &str) -> Result<Option<u64>> {
+        let Some(record) = self.run_head(self.folder.tag_run(name).as_bytes())? else { return Ok(None) };
+        Ok(self.frame(record, Depth::Heads)?.head(record)?.parents().next())
+    }
+
+    /// The nodes that have node `index` as a parent, but for the next of its own run.
+    pub fn branches(&self, index: u64) -> Result<Postings<'_>> {
+        self.postings(Table::Children, index)
+    }
+
+    /// With that one, ascending.
+    pub fn children(&self, index: u64, starts: &mut RunStarts) -> Result<Vec<u64>> {
+        let mut children: Vec<u64> = self.branches(index)?.iter().collect();
+        let frame = self.frame(index, Depth::Heads)?;
+        let head = frame.head(index)?;
+        let first = match starts.entry((head.source.0, head.names.run.into())) {
+            hash_map::Entry::Occupied(known) => *known.get(),
+            unknown => {
+                *unknown.or_insert(self.find_name(Name::run(head.source, head.names.run))?.unwrap_or(index))
+            }
+        };
+        let mut later =
+            self.parts_from(index).map(|part| Ok::<_, Error>(part.members_around(first, index + 1)?[1]));
+        if let Some(next) = later.find_map(Result::transpose).transpose()?
+            && self.frame(next, Depth::Heads)?.head(next)?.parents().any(|parent| parent == index)
+        {
+            children.insert(children.partition_point(|&child| child < next), next);
+        }
+        Ok(children)
+    }
+
+    fn parts_from(&self, index: u64) -> impl DoubleEndedIterator<Item = &dyn IndexPart> {
+        self.parts().filter(move |part| part.nodes().end > index)
+    }
+}

@@ -1,0 +1,73 @@
+//! Hashing a log's stored nodes again, and holding them to its tree.
+
+use std::{ops::Range, sync::Arc};
+
+use super::{reader::FolderReader, view::View};
+use crate::{
+    error::Result,
+    log::validate::{
+        groups::{in_groups, load},
+        rehash::Rehashed,
+    },
+    merkle::{GROUP, KEPT_LEVEL, hash::Hash, root_of_group, subtrees::Subtrees},
+    node::NodeId,
+    parallel::{pieces, try_each},
+    segment::{
+        Depth, Span,
+        cold::{Checked, Cold},
+    },
+};
+
+impl FolderReader {
+    /// Checks a cold file alone, and then that it holds exactly these nodes of this log.
+    pub(crate) fn check_cold(&self, cold: &Arc<Cold>, nodes: &Range<u64>) -> Result<Checked> {
+        if cold.nodes() != *nodes {
+            return Err(cold.damage("it does not end where the next segment starts").into());
+        }
+        self.with_view(|view| view.check_fit(cold))?;
+        Ok(cold.check()?)
+    }
+}
+
+impl View {
+    /// Checks that what a cold file or a stub says of the rest of the log is true.
+    pub(crate) fn check_fit(&self, cold: &Cold) -> Result<()> {
+        let (identity, epoch) = (cold.identity(), self.epochs().newest_within(cold.nodes().end)?);
+        let mut fits = identity.checkpoint == epoch.checkpoint()
+            && identity.frontier == self.frontier(identity.first)?;
+        if cold.is_evicted() {
+            cold.check_heads()?;
+        } else if fits {
+            for (index, id) in cold.outside()? {
+                fits &= self.id(index)? == id;
+            }
+        }
+        if fits { Ok(()) } else { Err(cold.damage("it is of another history than the log's").into()) }
+    }
+}
+
+/// Rehashes nodes on all cores. The error is the first in the log.
+pub(crate) fn check_nodes(view: &View, spans: impl Iterator<Item = Result<Span>> + Send) -> Result<()> {
+    try_each(in_groups(spans), |group| Rehashed::frames(view, &load(group?, Depth::Whole)?).map(drop))
+}
+
+/// Recomputes every kept hash that these nodes completed, each from the level below.
+pub(crate) fn check_subtrees(view: &View, nodes: Range<u64>) -> Result<()> {
+    let check = |(group, ids): (u64, &[NodeId; GROUP])| {
+        let mut hash = root_of_group(&ids.map(|id| id.0));
+        for level in 0..=group.trailing_ones() {
+            if level > 0 {
+                hash =
+                    Hash::parent(&view.subtree(KEPT_LEVEL + level - 1, (group >> (level - 1)) - 1)?, &hash);
+            }
+            if hash != view.subtree(KEPT_LEVEL + level, group >> level)? {
+                return Err(view.wrong_tree(((group + 1) << KEPT_LEVEL) - 1));
+            }
+        }
+        Ok(())
+    };
+    try_each(pieces(nodes.start >> KEPT_LEVEL..nodes.end >> KEPT_LEVEL, 256), |groups| {
+        let ids = view.ids(groups.start << KEPT_LEVEL..groups.end << KEPT_LEVEL)?;
+        groups.zip(ids.as_chunks().0).try_for_each(check)
+    })
+}

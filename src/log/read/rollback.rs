@@ -1,0 +1,152 @@
+//! Holding a log to what its key is known to have signed, so that a rollback is noticed without `--since`.
+//!
+//! A primary must have every signed node. A copy may be behind, and then says by how much.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    reader::FolderReader,
+    view::{IndexAccess, View},
+};
+use crate::{
+    error::{Error, Result},
+    log::role::Role,
+    merkle::{hash::Hash, size::TreeSize},
+    node::counted,
+    segment::cold::Cold,
+    verify::InclusionProof,
+};
+
+/// How far a copy or a replica is behind a checkpoint that the log's key has signed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lag {
+    /// How many of the checkpoint's nodes it lacks.
+    pub nodes: u64,
+    /// The checkpoint's size.
+    pub signed: TreeSize,
+    /// The file or object in which the checkpoint was found.
+    pub found_in: String,
+}
+
+impl fmt::Display for Lag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { nodes, signed, found_in } = self;
+        write!(
+            f,
+            "by {}; its key has signed a checkpoint of {signed}, as {found_in} shows",
+            counted(*nodes, "node")
+        )
+    }
+}
+
+impl Lag {
+    /// The greater of two lags.
+    pub(crate) fn worst(one: Option<Self>, other: Option<Self>) -> Option<Self> {
+        one.into_iter().chain(other).max_by_key(|lag| lag.signed)
+    }
+}
+
+impl View {
+    /// Compares the log with a signed tree. It fails if a primary does not extend that tree, or if a copy has sealed
+    /// other nodes than are in it.
+    pub(crate) fn lag_behind(
+        &self,
+        role: Role,
+        tree: (TreeSize, Hash),
+        found_in: &Path,
+    ) -> Result<Option<Lag>> {
+        if self.extends(tree)? {
+            return Ok(None);
+        }
+        let (signed, sealed) = (tree.0, self.epochs().last.end.size);
+        if role == Role::Primary {
+            // A writer may have signed that tree after this view was taken.
+            let mut now = View::open(&self.folder, IndexAccess::Inspect)?;
+            now.healing(View::catch_up)?;
+            if now.healing(|now| now.extends(tree))? {
+                return Ok(None);
+            }
+        } else if signed.0 > sealed {
+            // Where a replaced primary's last nodes differ, they were never signed.
+            let shared = if signed.0 > self.size() { self.size() } else { sealed };
+            return Ok(Some(Lag {
+                nodes: signed.0 - shared,
+                signed,
+                found_in: found_in.display().to_string(),
+            }));
+        }
+        Err(Error::Behind { size: TreeSize(self.size()), signed, file: PathBuf::from(found_in) })
+    }
+
+    fn extends(&self, (size, root): (TreeSize, Hash)) -> Result<bool> {
+        Ok(size.0 <= self.size() && self.root(size.0)? == root)
+    }
+
+    /// Compares the log with the key folder's last checkpoint, if this user has one.
+    pub(crate) fn lag_behind_key_folder(&self, role: Role) -> Result<Option<Lag>> {
+        let Some(keys) = &self.folder.keys else { return Ok(None) };
+        let Some(last) = keys.last_if_intact(&self.epochs().last.key)? else { return Ok(None) };
+        self.lag_behind(role, last.tree(), &keys.last_path())
+    }
+
+    /// Checks that the erasure records that a cold file carries are nodes of this log. In a copy they may lie
+    /// beyond its end, and then that is returned. Who signed them is checked by [`Cold::check_erasers`].
+    pub(crate) fn lag_behind_erasures(&self, role: Role, cold: &Cold) -> Result<Option<Lag>> {
+        let mut worst = None;
+        for carried in &cold.identity().erasures {
+            let (record, _) = carried.read()?;
+            let foreign = || {
+                let cause = format!(
+                    "its payloads were erased by a record, @{}, that is not in this log's tree; \
+                     a copy of the log erased them, or the log was rolled back",
+                    record.index
+                );
+                Error::from(cold.damage(cause))
+            };
+            if record.index.0 < self.epochs().last.end.size && self.id(record.index.0)? != record.id {
+                return Err(foreign());
+            }
+            let tree = carried.proof.parse::<InclusionProof>()?.checkpoint().tree();
+            match self.lag_behind(role, tree, &cold.file().path) {
+                Err(Error::Behind { .. }) => return Err(foreign()),
+                lag => worst = Lag::worst(worst, lag?),
+            }
+        }
+        Ok(worst)
+    }
+}
+
+impl FolderReader {
+    /// How far this copy or replica is behind the last checkpoint in the key folder, if it is.
+    ///
+    /// In a primary that is [`Error::Behind`], since the log was rolled back.
+    pub fn lag(&self) -> Result<Option<Lag>> {
+        let role = self.role()?;
+        self.with_view(|view| view.lag_behind_key_folder(role))
+    }
+
+    /// How far the log is behind the last checkpoint in the key folder, whatever its role.
+    pub(crate) fn lag_as_copy(&self) -> Result<Option<Lag>> {
+        self.with_view(|view| view.lag_behind_key_folder(Role::Copy))
+    }
+
+    /// Compares the log with a signed tree. Only a folder that is taken for the primary must extend it.
+    pub(crate) fn lag_behind(
+        &self,
+        role: Role,
+        tree: (TreeSize, Hash),
+        found_in: &Path,
+    ) -> Result<Option<Lag>> {
+        self.with_view(|view| view.lag_behind(role, tree, found_in))
+    }
+
+    /// Checks that the erasure records that a cold file carries are nodes of this log, or lie beyond a copy's end.
+    pub(crate) fn lag_behind_erasures(&self, role: Role, cold: &Cold) -> Result<Option<Lag>> {
+        self.with_view(|view| view.lag_behind_erasures(role, cold))
+    }
+}

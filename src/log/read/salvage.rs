@@ -1,0 +1,56 @@
+//! Reading around damage, and saying which nodes it touches. None of this runs for a sound log.
+
+use super::view::View;
+use crate::{
+    error::{Error, Result, top::unless_damaged},
+    log::validate::rehash::Rehashed,
+    segment::{Affected, Depth, Frame, Position},
+};
+
+impl View {
+    /// The frame for node `index` after all, if that node is not what is wrong with it. Otherwise the damage.
+    #[cold]
+    pub(crate) fn salvage(&self, index: u64, near: Position, error: Error) -> Result<Frame> {
+        if !matches!(error, Error::Damaged(_)) {
+            return Err(error);
+        }
+        // With a file gone, the listing takes its nodes for those of the segment before.
+        if let Some(first) =
+            self.segment_of(index).map(|nodes| nodes.start).filter(|&first| first > near.segment)
+        {
+            return Err(self.bounded(self.segments().open(first).err().map_or(error, Error::from)));
+        }
+        // A checksum can only blame a whole frame. A node that hashes to its id in the tree is sound.
+        let frame = self.segments().unchecked_frame_of(index, near, Depth::Heads).ok().filter(Frame::is_hot);
+        let sound =
+            frame.and_then(|_| self.segments().unchecked_frame_of(index, near, Depth::Whole).ok()).filter(
+                |frame| frame.record(index).is_ok_and(|record| Rehashed::records(self, vec![record]).is_ok()),
+            );
+        sound.ok_or_else(|| self.bounded(error))
+    }
+
+    /// The nodes of the segment that should hold node `index`, by the epochs and not by the files.
+    fn segment_of(&self, index: u64) -> Option<std::ops::Range<u64>> {
+        let end = self.extent.end;
+        if index >= end.segment { Some(end.segment..end.size) } else { self.epochs().segment_of(index).ok() }
+    }
+
+    /// Gives damage with no known end that of its segment.
+    pub(crate) fn bounded(&self, error: Error) -> Error {
+        let Error::Damaged(mut damage) = error else { return error };
+        if let Affected::From(first) = damage.nodes
+            && let Some(segment) = self.segment_of(first).filter(|segment| segment.contains(&first))
+            && (segment.end < self.extent.end.size || self.extent.rest.is_none())
+        {
+            damage.nodes = Affected::Among(first..segment.end);
+        }
+        Error::Damaged(damage)
+    }
+
+    /// Whether there is damage between the start of a position's segment and the log's end.
+    pub(crate) fn is_damaged_through(&self, position: Position) -> Result<bool> {
+        let mut spans = self.segments().scan(Position::start_of(position.segment), self.extent.end);
+        let checked = spans.try_for_each(|span| Ok(span?.load(Depth::Ids)?.check(Depth::Heads)?));
+        Ok(unless_damaged(checked)?.is_none())
+    }
+}

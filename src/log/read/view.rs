@@ -1,0 +1,421 @@
+//! The log as one handle sees it: the durable nodes, and the index over exactly those.
+
+use std::{
+    mem,
+    ops::Range,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
+
+use crate::{
+    error::{Error, Result, top::unless_damaged},
+    log::{
+        epoch::{extent::Extent, record::Epochs},
+        folder::Folder,
+        index::{
+            IndexDirectory, IndexFile, IndexPart, Keep, Memtable,
+            entry::{self, RecentRuns},
+        },
+        validate::rehash::ids_in,
+    },
+    merkle::{self, GROUP, KEPT_LEVEL, Tree, hash::Hash, size::TreeSize, subtrees::Subtrees},
+    node::{NodeId, erasure::Erasures},
+    segment::{Depth, Frame, Position, Rest, Segments, Span},
+};
+
+/// A reader that has had to index this many sealed nodes saves the next one the trouble.
+const WORTH_KEEPING: u64 = 1024;
+const OUTRUNS: &str = "it covers nodes that the log does not have, as if the log had been cut short";
+
+/// What a handle may do to the index folder.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IndexAccess {
+    Write,
+    /// Mends it if it can.
+    Mend,
+    /// Leaves the evidence as it is.
+    Inspect,
+}
+
+pub(crate) struct View {
+    pub folder: Arc<Folder>,
+    access: IndexAccess,
+    pub extent: Extent,
+    pub files: Vec<Arc<IndexFile>>,
+    pub tail: Memtable,
+    pub recent_runs: RecentRuns,
+    /// How many nodes a writer has read back since it indexed them.
+    pub read_back_to: u64,
+    /// The index files that were passed over and are still in the folder.
+    pub distrusted: Vec<PathBuf>,
+    /// An index file that reaches further than the log, which shows that the log has lost its end.
+    pub outrun: Option<Error>,
+    pub known_erasures: Mutex<KnownErasures>,
+}
+
+impl View {
+    /// Opens the log and its index files. [`Self::catch_up`] then reads the nodes that those do not cover.
+    pub fn open(folder: &Arc<Folder>, access: IndexAccess) -> Result<Self> {
+        // The files come first, so that a running writer cannot get them ahead of the extent.
+        let chain = IndexDirectory(folder.clone()).chain(&[], &[]);
+        let mut view = Self {
+            folder: folder.clone(),
+            access,
+            extent: Self::extent(folder, access)?,
+            files: Vec::new(),
+            tail: Memtable::new(Position::start_of(0), Tree::default()),
+            recent_runs: RecentRuns::default(),
+            read_back_to: 0,
+            outrun: None,
+            known_erasures: Mutex::default(),
+            distrusted: Vec::new(),
+        };
+        view.adopt(chain.files, chain.rejected)?;
+        Ok(view)
+    }
+
+    fn extent(folder: &Folder, access: IndexAccess) -> Result<Extent> {
+        match access {
+            IndexAccess::Write => Extent::for_writing(folder),
+            IndexAccess::Mend | IndexAccess::Inspect => Extent::despite_damage(folder),
+        }
+    }
+
+    /// Takes in what other handles have written.
+    pub fn refresh(&mut self) -> Result<()> {
+        let chain = self.shelf().chain(&self.files, &self.distrusted);
+        self.extent = Self::extent(&self.folder, self.access)?;
+        self.adopt(chain.files, chain.rejected)?;
+        self.catch_up()
+    }
+
+    /// Runs `work`, and again after rebuilding any index file that it finds to be bad.
+    pub fn healing<T>(&mut self, mut work: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        let mut result = work(self);
+        // Each round drops a file for good, unless the disk spoils new ones as fast as they are made.
+        for _ in 0..self.files.len() + 1 {
+            let Err(error @ Error::BadIndex { .. }) = result else { break };
+            result = self.discard(error).and_then(|()| self.catch_up()).and_then(|()| work(self));
+        }
+        result
+    }
+
+    /// Stops using a bad file, and with it those that come after.
+    pub fn discard(&mut self, error: Error) -> Result<()> {
+        let mut files = self.files.clone();
+        if let Error::BadIndex { file, .. } = &error {
+            files.truncate(files.iter().position(|open| open.path == *file).unwrap_or(files.len()));
+        }
+        self.adopt(files, vec![error])
+    }
+
+    /// Uses as many of `files` as agree with the log, and restarts the tail after them if it must.
+    fn adopt(&mut self, files: Vec<Arc<IndexFile>>, mut rejected: Vec<Error>) -> Result<()> {
+        let root = files.last().map_or_else(Hash::empty, |last| last.footer.root_after);
+        let tail_fits = root == self.tail.root_before && self.tail.end <= self.extent.end;
+        let indexed = files.last().map_or(0, |last| last.nodes().end);
+        self.files = files;
+        if indexed != self.tail.nodes().start || !tail_fits {
+            self.forget_tail();
+            while let Some(last) = self.files.last().cloned() {
+                match self.tail_after(&last) {
+                    Ok(tail) => {
+                        self.tail = tail;
+                        break;
+                    }
+                    Err(error @ Error::BadIndex { .. }) => {
+                        rejected.push(error);
+                        self.files.pop();
+                    }
+                    Err(error) => {
+                        self.files.clear();
+                        return Err(error);
+                    }
+                }
+            }
+        }
+        // With its end damaged, the log may only seem to disagree with the index.
+        let may_remove = self.access != IndexAccess::Inspect && self.extent.any_damage().is_none();
+        for error in rejected {
+            if let Error::BadIndex { file, cause } = &error
+                && (!may_remove || self.folder.files.remove(file).is_err())
+            {
+                self.distrusted.push(file.clone());
+                self.outrun = self.outrun.take().or((*cause == OUTRUNS).then(|| error.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    fn forget_tail(&mut self) {
+        self.tail = Memtable::new(Position::start_of(0), Tree::default());
+        (self.recent_runs, self.read_back_to, self.known_erasures) = Default::default();
+    }
+
+    /// An empty tail after the last file, if the files tell this log's history and not that of a copy.
+    fn tail_after(&self, last: &IndexFile) -> Result<Memtable> {
+        let end = last.footer.end;
+        if end > self.extent.end || end.size > self.extent.end.size {
+            return Err(last.wrong(OUTRUNS));
+        }
+        let tree = Tree::resume(self, TreeSize(end.size))?;
+        let epoch = unless_damaged(self.epochs().newest_within(end.size))?;
+        let mut agrees = tree.root() == last.footer.root_after;
+        if let Some(epoch) = &epoch {
+            agrees &= self.root(epoch.end.size)? == epoch.root;
+        }
+        if epoch.is_none_or(|epoch| epoch.end.size < end.size) {
+            let (index, id) = (end.size - 1, last.id(end.size - 1)?);
+            let stored = self.segments().frame_of(index, self.position_near(index)?, Depth::Ids);
+            let stored = stored
+                .map_err(Error::from)
+                .and_then(|frame| Ok(ids_in(self, &frame)?[(index - frame.start.size) as usize]));
+            // An index is what keeps the nodes after a damaged one readable, so damage is not held against it.
+            agrees &= match unless_damaged(stored)? {
+                Some(stored) => stored == id.0,
+                None => self.is_damaged_through(end)?,
+            };
+        }
+        if agrees {
+            Ok(Memtable::new(end, tree))
+        } else {
+            Err(last.wrong("it is of another history than the log's"))
+        }
+    }
+
+    /// Indexes the durable nodes that are not indexed yet. After an error, those before it are usable.
+    pub fn catch_up(&mut self) -> Result<()> {
+        let before = self.size();
+        let scanned = self.absorb_rest();
+        let sealed = match scanned {
+            Ok(()) => Some(self.epochs().last.clone()),
+            Err(_) => unless_damaged(self.epochs().newest_within(self.size()))?,
+        };
+        if let Some(sealed) =
+            sealed.filter(|sealed| sealed.end.size > before && self.access != IndexAccess::Inspect)
+        {
+            let root = (sealed.end.size <= self.size()).then(|| self.root(sealed.end.size)).transpose();
+            if !root.as_ref().is_ok_and(|&root| root == Some(sealed.root)) {
+                let cause = format!(
+                    "the stored ids do not lead to the root of epoch {}; run `stepseal verify`",
+                    sealed.number
+                );
+                // A second try must not find the nodes indexed and take them for checked.
+                self.files.clear();
+                self.forget_tail();
+                return root.and(Err(self.epochs().damage(sealed.number, None, cause).into()));
+            }
+            if self.access == IndexAccess::Mend
+                && scanned.is_ok()
+                && sealed.end.size - before >= WORTH_KEEPING
+            {
+                self.flush()?;
+            }
+        }
+        scanned.map_err(|error| self.bounded(error))?;
+        self.extent.damage.clone().filter(|_| !self.is_complete()).map_or(Ok(()), Err)
+    }
+
+    fn absorb_rest(&mut self) -> Result<()> {
+        if self.size() != self.extent.end.size {
+            for span in self.folder.segments()?.scan(self.tail.end, self.extent.end) {
+                let frame = span?.load(Depth::Ids)?;
+                frame.check(Depth::Heads)?;
+                self.flush_if_full()?;
+                self.absorb(&frame)?;
+            }
+        }
+        self.tail.end = self.extent.end;
+        Ok(())
+    }
+
+    /// Whether every durable node is indexed, which only a failed [`Self::catch_up`] leaves untrue.
+    pub fn is_complete(&self) -> bool {
+        self.size() == self.extent.end.size && self.extent.rest != Some(Rest::Damaged)
+    }
+
+    /// Indexes the frame that comes next, which is of [`Depth::Ids`] at least.
+    pub fn absorb(&mut self, frame: &Frame) -> Result<()> {
+        let (log, mut recent_runs) = (self.folder.config.id, mem::take(&mut self.recent_runs));
+        // All that can fail comes first, so that the tail never holds part of a frame.
+        let ids = ids_in(self, frame)?;
+        let mut heads = Vec::with_capacity(ids.len());
+        for head in frame.heads() {
+            let head = head?;
+            heads.push((head, recent_runs.advance(&head, log, |run| self.run_before(run, head.index))?));
+        }
+        recent_runs.trim();
+        self.recent_runs = recent_runs;
+
+        self.tail.begin(frame);
+        for ((head, run), &id) in heads.iter().zip(&*ids) {
+            entry::terms_of(head, &NodeId(id), log, *run, |table, term| self.tail.add(table, term));
+            self.tail.push(NodeId(id));
+        }
+        Ok(())
+    }
+
+    pub fn flush_if_full(&mut self) -> Result<()> {
+        if self.tail.is_full() { self.flush() } else { Ok(()) }
+    }
+
+    /// Moves the tail into a file.
+    pub fn flush(&mut self) -> Result<()> {
+        if self.tail.nodes().is_empty() {
+            return Ok(());
+        }
+        let shelf = self.shelf();
+        let file = match self.access {
+            IndexAccess::Write => self.tail.write(&shelf, Keep::InLog),
+            IndexAccess::Mend => {
+                self.tail.write(&shelf, Keep::InLog).or_else(|_| self.tail.write(&shelf, Keep::Outside))
+            }
+            IndexAccess::Inspect => self.tail.write(&shelf, Keep::Outside),
+        }?;
+        self.files.push(file.into());
+        self.tail.restart();
+        Ok(())
+    }
+
+    pub fn shelf(&self) -> IndexDirectory {
+        IndexDirectory(self.folder.clone())
+    }
+
+    pub fn epochs(&self) -> &Epochs {
+        &self.extent.epochs
+    }
+
+    pub fn segments(&self) -> &Segments {
+        &self.extent.segments
+    }
+
+    pub fn size(&self) -> u64 {
+        self.tail.nodes().end
+    }
+
+    pub fn parts(&self) -> impl DoubleEndedIterator<Item = &dyn IndexPart> {
+        self.files.iter().map(|file| &**file as &dyn IndexPart).chain([&self.tail as &dyn IndexPart])
+    }
+
+    /// Which of [`Self::parts`] covers node `index`.
+    #[inline]
+    pub fn part_number(&self, index: u64) -> usize {
+        self.files.partition_point(|file| file.footer.end.size <= index)
+    }
+
+    #[inline]
+    fn part(&self, index: u64) -> &dyn IndexPart {
+        self.files.get(self.part_number(index)).map_or(&self.tail, |file| &**file)
+    }
+
+    #[inline]
+    pub fn id(&self, index: u64) -> Result<NodeId> {
+        self.part(index).id(index)
+    }
+
+    /// The ids of a range of nodes, all of which must be in the view.
+    pub fn ids(&self, mut nodes: Range<u64>) -> Result<Vec<NodeId>> {
+        let mut ids = Vec::with_capacity(nodes.end.saturating_sub(nodes.start) as usize);
+        while !nodes.is_empty() {
+            let part = self.part(nodes.start);
+            let end = nodes.end.min(part.nodes().end);
+            assert!(end > nodes.start, "node @{} is beyond the view", nodes.start);
+            part.add_ids(nodes.start..end, &mut ids)?;
+            nodes.start = end;
+        }
+        Ok(ids)
+    }
+
+    /// The start of the frame that holds node `index`, or of one shortly before it.
+    pub fn position_near(&self, index: u64) -> Result<Position> {
+        let (size, offset) = self.part(index).frame_near(index)?;
+        Ok(Position { segment: self.segments().segment_of(size), offset, size })
+    }
+
+    /// A frame in which node `index` is sound.
+    pub fn frame(&self, index: u64, depth: Depth) -> Result<Frame> {
+        let near = self.position_near(index)?;
+        self.segments().frame_of(index, near, depth).or_else(|error| self.salvage(index, near, error.into()))
+    }
+
+    /// The spans that hold a range of nodes.
+    pub fn scan(&self, nodes: Range<u64>) -> Result<impl Iterator<Item = Result<Span>> + Send> {
+        let from = match nodes.is_empty() {
+            true => self.tail.end,
+            false => self.segments().start_for(nodes.start, self.position_near(nodes.start)?)?,
+        };
+        let mut spans = self.segments().scan(from, self.tail.end);
+        let mut next = nodes.start;
+        let until_end = std::iter::from_fn(move || {
+            let span = if next < nodes.end { spans.next()? } else { return None };
+            next = span.as_ref().map_or(nodes.end, |span| span.nodes().end.max(next));
+            Some(span.map_err(Error::from))
+        });
+        Ok(until_end.filter(move |span| !matches!(span, Ok(span) if span.nodes().end <= nodes.start)))
+    }
+
+    /// The complete subtrees over the first `size` nodes, largest first.
+    pub fn frontier(&self, size: u64) -> Result<Vec<Hash>> {
+        Ok(Tree::resume(self, TreeSize(size))?.frontier())
+    }
+
+    /// The root over the first `size` nodes, from the kept hashes.
+    pub fn root(&self, size: u64) -> Result<Hash> {
+        merkle::root(self, TreeSize(size))
+    }
+
+    /// The root over all the nodes, from the tree's edge.
+    pub fn latest_root(&self) -> Hash {
+        self.tail.tree.root()
+    }
+
+    /// Checks that the log once had this size and root.
+    pub fn check_extends(&self, (size, root): (TreeSize, Hash)) -> Result<()> {
+        if size.0 > self.size() {
+            return Err(Error::CutShort { signed: size, size: TreeSize(self.size()) });
+        }
+        if self.root(size.0)? == root { Ok(()) } else { Err(Error::Rewritten(size)) }
+    }
+
+    /// The root of a sealed size, shown to be one that the last epoch extends.
+    pub fn proven_root(&self, size: TreeSize) -> Result<Hash> {
+        let (root, sealed) = (self.root(size.0)?, self.epochs().last.tree());
+        let proof = merkle::prove_consistency(self, size, sealed.0)?;
+        merkle::check_consistency(&proof, (size, root), sealed).map_err(|_| self.wrong_tree(size.0))?;
+        Ok(root)
+    }
+
+    /// The error for kept hashes near node `index` that do not lead to the root that they should.
+    pub fn wrong_tree(&self, index: u64) -> Error {
+        let cause = "its hashes do not lead to the tree's root";
+        match self.files.get(self.part_number(index)).or(self.files.last()) {
+            Some(file) => file.wrong(cause),
+            None => Error::BadMemory,
+        }
+    }
+
+    /// A subtree below the kept ones.
+    fn subtree_from_ids(&self, level: u32, position: u64) -> Result<Hash> {
+        let mut leaves = [Hash([0; 32]); GROUP / 2];
+        let leaves = &mut leaves[..1 << level];
+        for (index, leaf) in (position << level..).zip(&mut *leaves) {
+            *leaf = Hash::leaf(&self.id(index)?.0);
+        }
+        Ok(merkle::fold(leaves))
+    }
+}
+
+impl Subtrees for View {
+    type Error = Error;
+
+    fn subtree(&self, level: u32, position: u64) -> Result<Hash> {
+        if level < KEPT_LEVEL {
+            return self.subtree_from_ids(level, position);
+        }
+        self.part(((position + 1) << level) - 1).kept_hash(merkle::kept_position(level, position))
+    }
+}
+
+/// The log's erasures, as of so many nodes.
+#[derive(Default)]
+pub(crate) struct KnownErasures(pub(super) u64, pub Arc<Erasures>);

@@ -1,0 +1,38 @@
+//! Checking that a payload which arrives erased comes with its record.
+
+use crate::{
+    error::Result,
+    node::{
+        Header, Index,
+        erasure::{self, Erasure, Erasures},
+    },
+    segment::{Damage, Frame},
+};
+
+/// Checks hot frames that come from elsewhere. In those a payload is gone only if it arrived so, and then the same
+/// commit has a record of that.
+#[derive(Default)]
+pub(crate) struct Arrivals {
+    waiting: Vec<(u64, erasure::Fields, Damage)>,
+    records: Erasures,
+}
+
+impl Arrivals {
+    pub fn take(&mut self, frame: &Frame, run: &str) -> Result<()> {
+        for record in frame.records() {
+            let record = record?;
+            let (index, erased) = (record.head.index, record.content.erased());
+            self.waiting.extend((erased != 0).then(|| (index, erased, record.unexplained())));
+            if let Some(id) = record.stored_id().filter(|_| record.head.names.run == run.as_bytes()) {
+                let read = Erasure::read(Index(index), id, &Header::decode(record.head.header)?, run);
+                read.into_iter().for_each(|erasure| self.records.add(erasure));
+                self.waiting.retain(|&(index, erased, _)| erased & !self.records.fields_of(index) != 0);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.waiting.into_iter().next().map_or(Ok(()), |(.., damage)| Err(damage.into()))
+    }
+}

@@ -1,0 +1,33 @@
+//! Gathering stored frames into groups that one thread hashes together.
+
+use crate::{
+    error::Result,
+    segment::{Depth, Frame, Span},
+};
+
+/// How much one thread takes at a time: enough to fill the lanes, little enough to stay in its cache.
+const GROUP_BYTES: u64 = 512 << 10;
+
+/// Gathers spans into groups for one thread, none part evicted. An error comes after the spans before it.
+pub(crate) fn in_groups(
+    spans: impl Iterator<Item = Result<Span>>,
+) -> impl Iterator<Item = Result<Vec<Span>>> {
+    let mut spans = spans.peekable();
+    std::iter::from_fn(move || {
+        let mut group = match spans.next()? {
+            Ok(first) => vec![first],
+            Err(error) => return Some(Err(error)),
+        };
+        let (mut bytes, is_evicted) = (group[0].byte_count(), group[0].is_evicted());
+        let is_alike = |span: &Result<Span>| span.as_ref().is_ok_and(|span| span.is_evicted() == is_evicted);
+        while let Some(Ok(span)) = spans.next_if(|span| bytes < GROUP_BYTES && is_alike(span)) {
+            bytes += span.byte_count();
+            group.push(span);
+        }
+        Some(Ok(group))
+    })
+}
+
+pub(crate) fn load(group: Vec<Span>, depth: Depth) -> Result<Vec<Frame>> {
+    group.into_iter().map(|span| Ok(span.load(depth)?)).collect()
+}

@@ -1,0 +1,114 @@
+//! Recomputing ids and tree hashes from stored bytes. Reading, sealing and auditing all rest on this.
+
+use std::borrow::Cow;
+
+use crate::{
+    error::Result,
+    log::read::view::View,
+    node::{Node, NodeId, hash, lanes},
+    segment::{Depth, Frame, Record},
+};
+
+/// Records that hash to the ids in the tree.
+pub(crate) struct Rehashed<'a> {
+    view: &'a View,
+    pub records: Vec<Record<'a>>,
+    ids: Vec<NodeId>,
+    /// All their parents, end to end, and where each record's stop.
+    parents: Vec<NodeId>,
+    ends: Vec<usize>,
+}
+
+impl<'a> Rehashed<'a> {
+    /// Checks whole frames, checksums included.
+    pub fn frames(view: &'a View, frames: &'a [Frame]) -> Result<Self> {
+        let mut records = Vec::with_capacity(frames.iter().map(|frame| frame.nodes().count().min(512)).sum());
+        let mut unreadable = None;
+        for frame in frames {
+            let intact = frame.check(Depth::Whole);
+            unreadable = intact
+                .and(frame.records().try_for_each(|record| record.map(|record| records.push(record))))
+                .err();
+            if unreadable.is_some() {
+                break;
+            }
+        }
+        // A checksum can only blame a whole frame, so the hashes get the first word.
+        let rehashed = Self::records(view, records)?;
+        unreadable.map_or(Ok(rehashed), |damage| Err(damage.into()))
+    }
+
+    pub fn records(view: &'a View, records: Vec<Record<'a>>) -> Result<Self> {
+        let (mut parents, mut ends) = (Vec::with_capacity(records.len()), Vec::with_capacity(records.len()));
+        // Records are consecutive, and most of their parents are among them.
+        let first = records.first().map_or(0, |record| record.head.index);
+        let own_ids = view.ids(first..view.size().min(first + records.len() as u64))?;
+        let id_of = |index: u64| match own_ids.get(index.wrapping_sub(first) as usize) {
+            Some(&id) => Ok(id),
+            None => view.id(index),
+        };
+        for record in &records {
+            if record.head.index >= view.size() {
+                return Err(record.damage("the log should have ended before it").into());
+            }
+            for parent in record.head.parents() {
+                parents.push(id_of(parent)?);
+            }
+            ends.push(parents.len());
+        }
+        let mut rehashed = Self { view, records, ids: Vec::new(), parents, ends };
+        let digests =
+            lanes::content_digests(&rehashed.records.iter().map(|record| record.content).collect::<Vec<_>>());
+        let ids = lanes::ids(digests.iter().enumerate().map(|(n, digest)| (digest, rehashed.parents_of(n))));
+        for (n, (record, &id)) in rehashed.records.iter().zip(&ids).enumerate() {
+            let in_tree = id_of(record.head.index)?;
+            if id != record.stored_id().unwrap_or(in_tree)
+                || !rehashed.parents_of(n).is_sorted_by(|a, b| a < b)
+            {
+                return Err(record.damage("it no longer hashes to its id").into());
+            }
+            if id != in_tree {
+                return Err(record.damage("its id is not the one in the tree").into());
+            }
+        }
+        rehashed.ids = ids;
+        Ok(rehashed)
+    }
+
+    fn parents_of(&self, n: usize) -> &[NodeId] {
+        &self.parents[n.checked_sub(1).map_or(0, |previous| self.ends[previous])..self.ends[n]]
+    }
+
+    /// The `n`th record as a node.
+    pub fn node(&self, n: usize) -> Result<Node> {
+        let (record, source) = (self.records[n], self.view.source_name(&self.records[n].head)?);
+        Ok(Node {
+            source,
+            ..record.to_node(self.ids[n], self.parents_of(n).to_vec(), &*self.view.erasures()?)?
+        })
+    }
+}
+
+/// The ids in a frame of [`Depth::Ids`]: those stored, or else those that its nodes hash to.
+/// The nodes before it must be in the view.
+pub(crate) fn ids_in<'a>(view: &View, frame: &'a Frame) -> Result<Cow<'a, [[u8; 32]]>> {
+    if !frame.ids().is_empty() {
+        return Ok(frame.ids().into());
+    }
+    hash_ids(frame, |parent| view.id(parent)).map(Cow::from)
+}
+
+/// The ids that a frame's nodes hash to, given those of the nodes before it.
+pub(crate) fn hash_ids(frame: &Frame, id_of: impl Fn(u64) -> Result<NodeId>) -> Result<Vec<[u8; 32]>> {
+    let records = frame.records().collect::<Result<Vec<_>, _>>()?;
+    let digests = lanes::content_digests(&records.iter().map(|record| record.content).collect::<Vec<_>>());
+    let mut ids = Vec::with_capacity(records.len());
+    for (record, digest) in records.iter().zip(&digests) {
+        let parents = record.head.parents().map(|parent| match parent.checked_sub(frame.start.size) {
+            Some(n) => Ok(NodeId(ids[n as usize])),
+            None => id_of(parent),
+        });
+        ids.push(hash::id(digest, &parents.collect::<Result<Vec<_>>>()?).0);
+    }
+    Ok(ids)
+}

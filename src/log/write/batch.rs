@@ -1,0 +1,248 @@
+//! Steps made ready to commit. All the work that needs no lock happens here, on the caller's thread.
+
+use std::sync::Arc;
+
+use crate::{
+    error::Result,
+    log::{env::Env, folder::Folder},
+    masking::apply::Masks,
+    node::{
+        Content, Field, NodeId, Payloads, Precondition, Seed, Step, hash::Digest, header::adopted_by,
+        invalid::Invalid, lanes, remains::Cover,
+    },
+    segment::fields::{put_sized, take_sized},
+};
+
+/// Steps, encoded end to end, with their seeds drawn and their content hashed.
+#[derive(Default)]
+pub(crate) struct Batch {
+    bytes: Vec<u8>,
+    drafts: Vec<EncodedStep>,
+    digests: Vec<Digest>,
+    /// For an encrypted log.
+    covers: Vec<Cover>,
+    /// The ids that copies claim, by position.
+    claimed_ids: Vec<(usize, NodeId)>,
+    /// Whether any step is some log's own record.
+    has_records: bool,
+    /// Whether any is a copy that has lost a payload.
+    pub has_erased: bool,
+}
+
+struct EncodedStep {
+    start: usize,
+    /// Of the header, the three payloads, the parents' names and the remnants. No value is empty, so 0 means absent.
+    lengths: [u32; 6],
+    seed: Seed,
+    given: Given,
+}
+
+/// Which of the fields that the log can fill in the step gave itself.
+#[derive(Clone, Copy)]
+pub(crate) struct Given {
+    pub parents: bool,
+    pub time: bool,
+    pub seed: bool,
+    pub terms: Precondition,
+    /// Whether a masking rule found something in it, which was replaced unless it is a copy.
+    pub matches_mask: bool,
+}
+
+/// One step of a batch.
+#[derive(Clone, Copy)]
+pub(crate) struct Prepared<'a> {
+    batch: &'a Batch,
+    position: usize,
+}
+
+/// Collects steps into a [`Batch`].
+pub(crate) struct BatchBuilder<'a> {
+    env: &'a Env,
+    is_reproducible: bool,
+    is_encrypted: bool,
+    pub masks: Arc<Masks>,
+    batch: Batch,
+}
+
+impl<'a> BatchBuilder<'a> {
+    pub fn new(folder: &'a Folder, expected_bytes: usize) -> Result<Self> {
+        let (is_reproducible, is_encrypted) = (folder.config.reproducible, folder.secrecy.is_encrypted());
+        Ok(Self {
+            is_reproducible,
+            is_encrypted,
+            masks: folder.masks()?,
+            ..Self::plain(&folder.env, expected_bytes)
+        })
+    }
+
+    /// For steps that a server is to get as they are.
+    pub fn plain(env: &'a Env, expected_bytes: usize) -> Self {
+        let batch = Batch { bytes: Vec::with_capacity(expected_bytes), ..Batch::default() };
+        Self { env, is_reproducible: false, is_encrypted: false, masks: Arc::default(), batch }
+    }
+
+    #[inline]
+    pub fn push(&mut self, step: &Step<'_>) -> Result<(), Invalid> {
+        step.check()?;
+        if self.masks.is_empty() || step.terms == Precondition::Own {
+            return self.encode(step, false);
+        }
+        if step.is_copy() {
+            return self.encode(step, self.masks.find_any(step));
+        }
+        match self.masks.apply(step)? {
+            Some(masked) => masked.check().and_then(|()| self.encode(&masked, true)),
+            None => self.encode(step, false),
+        }
+    }
+
+    fn encode(&mut self, step: &Step<'_>, matches_mask: bool) -> Result<(), Invalid> {
+        self.batch.has_records |= step.header.is_record();
+        self.batch.has_erased |= step.remains.is_some();
+        let (is_copy, reproducible) = (step.is_copy(), self.is_reproducible);
+        let Batch { bytes, drafts, claimed_ids, .. } = &mut self.batch;
+        let start = bytes.len();
+        let time = step.header.time.or_else(|| (!is_copy && !reproducible).then(&*self.env.clock));
+        step.header.encode_at(time, bytes);
+        let mut lengths = [(bytes.len() - start) as u32, 0, 0, 0, 0, 0];
+        for (field, length) in Field::ALL.into_iter().zip(&mut lengths[1..]) {
+            let Some(value) = &step.payloads[field] else { continue };
+            *length = value.as_msgpack().len() as u32;
+            match reproducible && !is_copy {
+                true => bytes.extend_from_slice(value.sorted()?.as_msgpack()),
+                false => bytes.extend_from_slice(value.as_msgpack()),
+            }
+        }
+        let parents_start = bytes.len();
+        step.parents.iter().flatten().for_each(|parent| put_sized(bytes, parent.as_bytes()));
+        lengths[4] = (bytes.len() - parents_start) as u32;
+
+        let remnants_start = bytes.len();
+        step.remains.iter().for_each(|remains| remains.encode_fields(bytes));
+        lengths[5] = (bytes.len() - remnants_start) as u32;
+        let seed = step.seed.unwrap_or(Seed(step.remains.as_ref().map_or([0; 16], |remains| remains.nonce)));
+
+        claimed_ids.extend(step.id.map(|id| (drafts.len(), id)));
+        let given = Given {
+            parents: step.parents.is_some(),
+            time: step.header.time.is_some(),
+            seed: is_copy,
+            terms: step.terms,
+            matches_mask,
+        };
+        drafts.push(EncodedStep { start, lengths, seed, given });
+        Ok(())
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.batch.stored_bytes()
+    }
+
+    pub fn finish(self) -> Batch {
+        let mut batch = self.batch;
+        if !self.is_reproducible {
+            let mut seeds = vec![[0; 16]; batch.drafts.len()];
+            (self.env.random)(seeds.as_flattened_mut());
+            for (draft, seed) in batch.drafts.iter_mut().zip(seeds).filter(|(draft, _)| !draft.given.seed) {
+                draft.seed = Seed(seed);
+            }
+        }
+        let contents: Vec<_> = batch.steps().map(Prepared::content).collect();
+        (batch.digests, batch.covers) = if self.is_encrypted {
+            lanes::digests_and_covers(&contents)
+        } else {
+            (lanes::content_digests(&contents), Vec::new())
+        };
+        batch
+    }
+}
+
+impl Batch {
+    pub fn len(&self) -> usize {
+        self.drafts.len()
+    }
+
+    /// About what it adds to a segment.
+    pub fn stored_bytes(&self) -> u64 {
+        (self.bytes.len() + 56 * self.len() + size_of_val(&self.covers[..])) as u64
+    }
+
+    /// How many nodes must still follow an adoption record after these steps, if `owed` had to before.
+    pub fn owed_after(&self, owed: u64) -> u64 {
+        if owed == 0 && !self.has_records {
+            return 0;
+        }
+        self.steps()
+            .fold(owed, |owed, step| owed.checked_sub(1).unwrap_or_else(|| adopted_by(step.content().header)))
+    }
+
+    /// Drops the first `count` steps.
+    pub fn skip(&mut self, count: usize) {
+        self.drafts.drain(..count);
+        self.digests.drain(..count);
+        self.covers.drain(..count.min(self.covers.len()));
+        self.claimed_ids.retain(|&(position, _)| position >= count);
+        self.claimed_ids.iter_mut().for_each(|(position, _)| *position -= count);
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = Prepared<'_>> {
+        (0..self.len()).map(|position| Prepared { batch: self, position })
+    }
+}
+
+impl<'a> Prepared<'a> {
+    #[inline]
+    fn parts(self) -> [&'a [u8]; 6] {
+        let draft = &self.batch.drafts[self.position];
+        let mut rest = &self.batch.bytes[draft.start..];
+        draft.lengths.map(|length| rest.split_off(..length as usize).unwrap_or_default())
+    }
+
+    #[inline]
+    pub fn content(self) -> Content<'a> {
+        let [header, payloads @ .., _, remnants] = self.parts();
+        let payloads = Payloads(payloads.map(|payload| (!payload.is_empty()).then_some(payload)));
+        Content { header, seed: self.batch.drafts[self.position].seed, payloads, remnants }
+    }
+
+    /// The keys or ids that the step gave as its parents.
+    #[inline]
+    pub fn parent_names(self) -> impl Iterator<Item = &'a [u8]> {
+        let [.., mut names, _] = self.parts();
+        std::iter::from_fn(move || take_sized(&mut names))
+    }
+
+    pub fn given(self) -> Given {
+        self.batch.drafts[self.position].given
+    }
+
+    pub fn digest(self) -> &'a Digest {
+        &self.batch.digests[self.position]
+    }
+
+    pub fn cover(self) -> Option<&'a Cover> {
+        self.batch.covers.get(self.position)
+    }
+
+    /// The step as it was given, with nothing that was filled in.
+    #[cfg(feature = "net")]
+    pub fn step(self) -> Result<Step<'a>, Invalid> {
+        let (content @ Content { header, seed, payloads, remnants }, given) = (self.content(), self.given());
+        let mut header = crate::node::Header::decode(header)?;
+        header.time = header.time.filter(|_| given.time);
+        Ok(Step {
+            header,
+            parents: given.parents.then(|| self.parent_names().map(String::from_utf8_lossy).collect()),
+            payloads: Payloads(payloads.0.map(|stored| stored.map(crate::node::Value::built))),
+            seed: (given.seed && remnants.is_empty()).then_some(seed),
+            remains: content.remains().map(Box::new),
+            id: self.claimed_id(),
+            terms: given.terms,
+        })
+    }
+
+    pub fn claimed_id(self) -> Option<NodeId> {
+        let ids = &self.batch.claimed_ids;
+        ids.binary_search_by_key(&self.position, |&(position, _)| position).ok().map(|found| ids[found].1)
+    }
+}

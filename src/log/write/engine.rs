@@ -1,0 +1,393 @@
+//! What a writer does while it holds the lock: commit, seal, and close a segment.
+
+use std::{mem, thread};
+
+use bytes::Bytes;
+
+use super::{
+    batch::Batch,
+    sequencer::{CommitOutcome, CommitRequest, Sequencer},
+    signer::Signer,
+};
+use crate::{
+    disk::{File, interface::Access},
+    error::{Error, Result},
+    log::{
+        epoch::{
+            extent::DurableMark,
+            record::{Epoch, EpochRecord, RECORD_BYTES},
+        },
+        layout::{EPOCHS, MARK},
+        lock::WriteLock,
+        read::{
+            recheck::{check_nodes, check_subtrees},
+            view::{IndexAccess, View},
+        },
+        recovery::{SetAside, recover, start_next_segment},
+        role::Primary,
+        secret_key::SecretKey,
+    },
+    merkle::size::TreeSize,
+    parallel::threads,
+    segment::{Hot, Position, encode_commit},
+    verify::{Checkpoint, VerifierKey},
+};
+
+/// Syncing a write into space that exists is faster than syncing a longer file. So a writer that keeps
+/// making small commits writes zeros ahead of them: for so many of the same size, and at least so many bytes.
+const COMMITS_AHEAD: usize = 24;
+const SPACE_AHEAD: usize = 256 << 10;
+const SMALL_COMMIT: usize = 128 << 10;
+const SMALL_COMMITS_FIRST: u32 = 4;
+/// From this size on, a commit is indexed on another thread while it is synced.
+const OVERLAP_FROM_BYTES: usize = 256 << 10;
+/// A buffer that one huge commit has grown past this is not kept.
+const KEPT_BUFFER_BYTES: usize = 32 << 20;
+
+pub(crate) struct Engine {
+    pub view: View,
+    signer: Signer,
+    lock: WriteLock,
+    /// `None` when the view may be behind the files, and recovery must run first.
+    open: Option<OpenFiles>,
+    /// The failed write or sync after which nothing more may be written.
+    stopped: Option<Error>,
+    pub set_aside: Vec<SetAside>,
+    buffer: Vec<u8>,
+    small_commits: u32,
+}
+
+struct OpenFiles {
+    segment: File,
+    /// How far the segment is thought to reach, zeros included.
+    allocated: u64,
+    mark: File,
+    published: Vec<u8>,
+}
+
+impl Engine {
+    pub fn open(primary: &Primary) -> Result<Self> {
+        Self::open_with(primary, Signer::new(primary.clone(), false))
+    }
+
+    fn open_with(primary: &Primary, signer: Signer) -> Result<Self> {
+        let folder = primary.folder();
+        folder.check_unlocked()?;
+        let mut lock = WriteLock::open(&folder.files, &folder.dir)?;
+        let view = lock.take().and_then(|_held| View::open(folder, IndexAccess::Write))?;
+        // Someone who took `encryption` out of the settings would have payloads stored in the clear.
+        view.epochs().check_signed(0)?;
+        let mut engine = Self {
+            view,
+            signer,
+            lock,
+            open: None,
+            stopped: None,
+            set_aside: Vec::new(),
+            buffer: Vec::new(),
+            small_commits: 0,
+        };
+        folder.record_place()?;
+        engine.locked(|_| folder.ensure_spare_config())?;
+        Ok(engine)
+    }
+
+    /// Writes the requests as one commit, with one sync, and says what became of each.
+    pub fn commit(&mut self, requests: &[CommitRequest]) -> Result<Vec<CommitOutcome>> {
+        self.locked(|engine| {
+            engine.close_segment_if_full()?;
+            engine.write(requests)
+        })
+    }
+
+    /// Commits the `record` of a rotation to `key`, and seals with that.
+    pub fn rotate(
+        primary: &Primary,
+        key: SecretKey,
+        record: CommitRequest,
+        since: Option<&Checkpoint>,
+    ) -> Result<Rotated> {
+        Self::open_with(primary, Signer::new(primary.clone(), true))?.locked(|engine| {
+            if let Some(since) = since {
+                let since = since.verify(&engine.view.epochs().keys()?)?;
+                engine.view.healing(|view| view.check_extends(since.tree()))?;
+            }
+            let old_key = engine.view.epochs().last.key.clone();
+            engine.view.healing(|view| engine.signer.prepare(view, &key))?;
+            engine.write(&[record])?.remove(0).error.map_or(Ok(()), Err)?;
+            engine.signer.require_key();
+            // Indexing the record may have failed, and the key is found through the index.
+            engine.view.healing(View::catch_up)?;
+            engine.end_epoch()?;
+            Ok(Rotated { key: key.public, old_key, epoch: engine.view.epochs().last.epoch() })
+        })
+    }
+
+    fn write(&mut self, requests: &[CommitRequest]) -> Result<Vec<CommitOutcome>> {
+        self.view.flush_if_full()?;
+        let mut commit = mem::take(&mut self.buffer);
+        let (outcomes, end) = self.view.healing(|view| {
+            let explanation;
+            let mut sequencer =
+                Sequencer::new(view, requests.iter().flat_map(|r| &r.batches).map(Batch::len).sum())?;
+            let outcomes = requests.iter().map(|request| sequencer.place(request)).collect::<Result<_>>()?;
+            if requests.iter().flat_map(|request| &request.batches).any(|batch| batch.has_erased) {
+                explanation = view.folder.explain_copies(&sequencer.arrived_erased())?;
+                sequencer.place(&explanation)?.error.map_or(Ok(()), Err)?;
+            }
+            commit.clear();
+            Ok((
+                outcomes,
+                encode_commit(
+                    view.folder.config.id,
+                    view.folder.secrecy.cipher.as_deref(),
+                    view.extent.end,
+                    sequencer.records(),
+                    &mut commit,
+                ),
+            ))
+        })?;
+        if !commit.is_empty() {
+            self.view.healing(|view| self.signer.record_as_primary(view))?;
+            self.append(commit.into(), end)?;
+        }
+        Ok(outcomes)
+    }
+
+    /// Ends the epoch, unless it is empty, and completes the index.
+    pub fn seal(&mut self) -> Result<Epoch> {
+        self.locked(|engine| {
+            engine.end_epoch()?;
+            engine.close_segment_if_full()?;
+            Ok(engine.view.epochs().last.epoch())
+        })
+    }
+
+    /// Seals, and closes the active segment unless it is empty or starts after node `index`.
+    pub fn close_segment_of(&mut self, index: u64) -> Result<()> {
+        self.locked(
+            |engine| if engine.view.extent.end.segment <= index { engine.start_segment() } else { Ok(()) },
+        )
+    }
+
+    /// Signs an earlier state of the log. That is always safe, since a signed one extends it.
+    pub fn sign_past(&mut self, size: TreeSize) -> Result<Checkpoint> {
+        self.locked(|engine| {
+            if size.0 > engine.view.size() {
+                return Err(Error::BeyondEnd { asked: size, size: TreeSize(engine.view.size()) });
+            }
+            engine.end_epoch()?;
+            let root = engine.view.healing(|view| view.proven_root(size))?;
+            Ok(engine.signer.key().checkpoint(size, root))
+        })
+    }
+
+    /// Takes up merged indexes and cold files, lets go of what they replace, and gives back unused space.
+    pub fn tidy(&mut self, trim: bool) -> Result<()> {
+        self.open = None;
+        self.locked(|engine| {
+            engine.view.shelf().sweep(&engine.view.files)?;
+            let (end, open) = (engine.view.extent.end.offset, engine.files());
+            if trim && open.allocated > end {
+                open.segment.truncate(end)?;
+                open.allocated = end;
+            }
+            Ok(())
+        })
+    }
+
+    /// Runs `work` under the lock, with the view up to date and the files ready to be appended to.
+    fn locked<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if let Some(cause) = &self.stopped {
+            return Err(Error::Stopped(cause.clone().into()));
+        }
+        let _lock = self.lock.take()?;
+        if !self.is_current()? {
+            self.open = None;
+            // A stale copy is refused before anything in it is changed.
+            let checked = self
+                .view
+                .healing(View::refresh)
+                .and_then(|()| self.view.healing(|view| self.signer.check(view)));
+            // The view may now hold commits that are not synced, and that could yet give way to others.
+            if self.view.extent.durable < self.view.extent.end {
+                self.writing(|_| checked)?;
+            } else {
+                checked?;
+            }
+            self.writing(|engine| {
+                let end = recover(&engine.view.folder, &engine.view.extent, &mut engine.set_aside)?;
+                engine.continue_at(end)
+            })?;
+            self.signer.delete_retired_keys(&self.view)?;
+        }
+        work(self)
+    }
+
+    /// Whether no other writer, living or dead, has left a trace since this one's last turn.
+    fn is_current(&self) -> Result<bool> {
+        let Some(open) = &self.open else { return Ok(false) };
+        // Writing to a file that was deleted or replaced would lose the commit.
+        let files = &self.view.folder.files;
+        Ok(files.is_current(&open.segment)?
+            && files.is_current(&open.mark)?
+            && open.mark.read(0, DurableMark::BYTES)? == open.published
+            && open.segment.read(self.view.extent.end.offset, 1)?.iter().all(|&byte| byte == 0)
+            && !self.signer.has_moved()?)
+    }
+
+    /// Runs writes and syncs. If one fails, what is on the disk is unknown, and this writer stops.
+    fn writing<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        work(self).inspect_err(|error| self.stopped = Some(error.clone()))
+    }
+
+    /// Opens the segment in which the next commit goes at `end`, and publishes that.
+    fn continue_at(&mut self, end: Position) -> Result<()> {
+        let folder = self.view.folder.clone();
+        if end != self.view.extent.end {
+            self.view.extent.segments = folder.segments()?;
+            (self.view.extent.end, self.view.tail.end) = (end, end);
+        }
+        let segment = folder.files.open(&self.view.segments().path(end.segment), Access::Write)?;
+        let mark = folder.files.open(&folder.path(MARK), Access::Create)?;
+        self.open = Some(OpenFiles { allocated: segment.size()?, segment, mark, published: Vec::new() });
+        self.publish()
+    }
+
+    fn files(&mut self) -> &mut OpenFiles {
+        self.open.as_mut().expect("recovery opens the files before anything is written")
+    }
+
+    fn publish(&mut self) -> Result<()> {
+        let View { folder, extent, .. } = &self.view;
+        let mark = DurableMark {
+            boot_id: folder.env.disk.boot_id(),
+            end: extent.end,
+            epochs: extent.epochs.count(),
+        }
+        .encode(folder);
+        self.files().mark.write(0, &mark)?;
+        self.files().published = mark;
+        Ok(())
+    }
+
+    fn append(&mut self, commit: Bytes, end: Position) -> Result<()> {
+        let (start, segment) = (self.view.extent.end, self.files().segment.clone());
+        self.writing(|_| Ok(segment.write(start.offset, &commit)?))?;
+        self.write_space_ahead(commit.len(), end);
+        self.view.extent.end = end;
+
+        let written = Hot::just_written(
+            segment.path.clone(),
+            self.view.folder.config.id,
+            &self.view.folder.secrecy,
+            start.offset,
+            commit.clone(),
+        );
+        let index =
+            |view: &mut View| written.frames(start, Some(end)).try_for_each(|frame| view.absorb(&frame?));
+        let sync = || segment.sync();
+        let (synced, indexed) = if commit.len() < OVERLAP_FROM_BYTES || threads() == 1 {
+            (sync(), index(&mut self.view))
+        } else {
+            // The time that the disk takes goes to work that sealing would have to wait for.
+            thread::scope(|scope| {
+                let indexing = scope.spawn(|| index(&mut self.view).and_then(|()| read_back(&mut self.view)));
+                (sync(), indexing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            })
+        };
+        self.writing(|engine| synced.map_err(Error::from).and_then(|()| engine.publish()))?;
+        // The commit stands even if indexing it failed. The next turn then tries again, and reports it.
+        if indexed.is_err() {
+            self.open = None;
+        }
+        drop(written);
+        if commit.len() <= KEPT_BUFFER_BYTES {
+            self.buffer = commit.into();
+        }
+        Ok(())
+    }
+
+    fn write_space_ahead(&mut self, commit_bytes: usize, end: Position) {
+        self.small_commits =
+            if commit_bytes <= SMALL_COMMIT { self.small_commits.saturating_add(1) } else { 0 };
+        let wanted = SPACE_AHEAD.max(COMMITS_AHEAD * commit_bytes) as u64;
+        let space = self.view.folder.config.segment_size.saturating_sub(end.offset).min(wanted);
+        if self.small_commits > SMALL_COMMITS_FIRST && end.offset > self.files().allocated {
+            // The space is only for speed, so a full disk need not fail the commit.
+            let _ = self.files().segment.write(end.offset, &vec![0; space as usize]);
+            self.files().allocated = end.offset + space;
+        }
+    }
+
+    fn close_segment_if_full(&mut self) -> Result<()> {
+        if self.view.extent.end.offset < self.view.folder.config.segment_size {
+            Ok(())
+        } else {
+            self.start_segment()
+        }
+    }
+
+    fn start_segment(&mut self) -> Result<()> {
+        let end = self.view.extent.end;
+        if end.size == end.segment {
+            return Ok(());
+        }
+        self.end_epoch()?;
+        self.writing(|engine| {
+            let next = start_next_segment(&engine.view.folder.clone(), &engine.files().segment, end)?;
+            engine.continue_at(next)
+        })
+    }
+
+    fn end_epoch(&mut self) -> Result<()> {
+        if self.view.size() > self.view.epochs().last.end.size {
+            self.view.healing(read_back)?;
+            // The key remembers first: a checkpoint that it had forgotten could be contradicted later.
+            self.view.healing(|view| self.signer.commit_to(view))?;
+            let (view, last) = (&self.view, self.view.epochs().last.clone());
+            let sealed = EpochRecord::sign(
+                &view.folder,
+                self.signer.key(),
+                Some(&last),
+                view.extent.end,
+                view.latest_root(),
+            );
+            let file = view.folder.files.open(&view.folder.path(EPOCHS), Access::Write)?;
+            self.writing(|engine| {
+                file.write(sealed.number * RECORD_BYTES, &sealed.record)?;
+                file.sync()?;
+                engine.view.extent.epochs.push(sealed);
+                engine.publish()
+            })?;
+            self.signer.delete_retired_keys(&self.view)?;
+        }
+        self.view.flush()
+    }
+}
+
+/// Derives the root a second time, from the last signed one and the new nodes as the file returns them.
+/// One flipped bit under a signature could never be taken back.
+fn read_back(view: &mut View) -> Result<()> {
+    let sealed = view.epochs().last.tree();
+    let unchecked = view.read_back_to.max(sealed.0.0)..view.size();
+    check_nodes(view, view.scan(unchecked.clone())?)?;
+    check_subtrees(view, unchecked.clone())?;
+    view.check_extends(sealed)?;
+    if view.root(unchecked.end)? != view.latest_root() {
+        return Err(view.wrong_tree(unchecked.end));
+    }
+    view.read_back_to = unchecked.end;
+    Ok(())
+}
+
+/// What rotating the key has done.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rotated {
+    /// The key that signs from now on.
+    pub key: VerifierKey,
+    /// The one before it, whose secret half is deleted.
+    pub old_key: VerifierKey,
+    /// The first epoch under the new key.
+    pub epoch: Epoch,
+}

@@ -1,0 +1,78 @@
+//! Whether a step that has a node's key is that node again.
+
+use super::batch::Prepared;
+use crate::{
+    error::Result,
+    log::folder::Folder,
+    node::{
+        Content, Field, Header, Value,
+        erasure::{self, Fields},
+    },
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sameness {
+    Same,
+    /// In all that can still be compared.
+    Assumed,
+    /// In this field.
+    Differs(&'static str),
+}
+
+/// Payloads that are `erased`, gone from either, or masked by a rule that has ended cannot be compared.
+pub(crate) fn compare(
+    folder: &Folder,
+    first: &Content<'_>,
+    erased: Fields,
+    retry: Prepared<'_>,
+) -> Result<Sameness> {
+    let again = retry.content();
+    // A copy that was the same node would have had its id.
+    let seed = (retry.given().seed && first.opened().nonce != again.opened().nonce).then_some("seed");
+    let (mut likeness, gone) = (Sameness::Same, erased | first.erased() | again.erased());
+    if let Some(field) = header_difference(folder, first.header, retry)? {
+        return Ok(Sameness::Differs(field));
+    }
+    for field in Field::ALL.into_iter().filter(|&field| first.payloads[field] != again.payloads[field]) {
+        let (masks, [old, new]) =
+            (folder.masks()?, [first, &again].map(|content| content.payloads[field].map(Value::built)));
+        if gone & erasure::bit(field) != 0
+            || masks.lack_a_rule_of(first.payloads[Field::Meta].map(Value::built).as_ref())
+        {
+            likeness = Sameness::Assumed;
+        // The rules may have come after the first attempt.
+        } else if !retry.given().matches_mask
+            || masks.comparable(field, old.as_ref()) != masks.comparable(field, new.as_ref())
+        {
+            return Ok(Sameness::Differs(field.name()));
+        }
+    }
+    Ok(seed.map_or(likeness, Sameness::Differs))
+}
+
+/// What the log filled in for the first attempt is not held against a retry.
+pub(crate) fn header_difference(
+    folder: &Folder,
+    first: &[u8],
+    retry: Prepared<'_>,
+) -> Result<Option<&'static str>> {
+    let (again, given) = (retry.content().header, retry.given());
+    if first == again {
+        return Ok(None);
+    }
+    let (first, again) = (Header::decode(first)?, Header::decode(again)?);
+    let masks = given.matches_mask.then(|| folder.masks()).transpose()?;
+    let is_masked = |first: Option<&str>, again| {
+        masks.as_ref().zip(first).is_some_and(|(masks, first)| Some(&*masks.text(first)) == again)
+    };
+    let text = first
+        .texts()
+        .into_iter()
+        .zip(again.texts())
+        .find(|&((_, first), (_, again))| first != again && !is_masked(first, again));
+    let time = (given.time || given.seed) && first.time != again.time;
+    Ok(text
+        .map(|((name, _), _)| name)
+        .or((first.status != again.status).then_some("status"))
+        .or(time.then_some("time")))
+}

@@ -1,0 +1,62 @@
+//! Making the records that a log writes about itself.
+
+use serde::Serialize;
+
+use super::{
+    batch::BatchBuilder,
+    sequencer::{CommitRequest, OnRefusal},
+};
+use crate::{
+    error::Result,
+    log::folder::Folder,
+    node::{
+        Precondition, Step, Value,
+        erasure::{self, ErasureSet},
+    },
+};
+
+/// Why payloads go. It is the record's `meta`.
+#[derive(Clone, Copy, Serialize)]
+pub(crate) struct ErasureReason<'a> {
+    /// `erase`, `prune` or `copy`.
+    pub verb: &'a str,
+    pub reason: &'a str,
+    #[serde(skip)]
+    pub by: Option<&'a str>,
+}
+
+impl Folder {
+    /// A record of the log's own that says who, when and why, even in a reproducible log.
+    pub(crate) fn record(
+        &self,
+        kind: &'static str,
+        run: String,
+        by: Option<&str>,
+        meta: &impl Serialize,
+    ) -> Result<Step<'static>> {
+        let mut step = Step::new(kind).run(run).no_parents().meta(Value::encode(meta)?);
+        step.header.agent = by.map(|by| by.to_owned().into());
+        Ok(step.at(Some((self.env.clock)())).on(Precondition::Own))
+    }
+
+    pub fn erasure_records(&self, doomed: &ErasureSet, why: ErasureReason<'_>) -> Result<Vec<Step<'static>>> {
+        let record = self.record(erasure::KIND, self.erasure_run(), why.by, &why)?;
+        Ok(doomed
+            .spelled()
+            .into_iter()
+            .map(|(fields, nodes)| record.clone().name(fields).within(nodes))
+            .collect())
+    }
+
+    /// The records that go in one commit with copies that arrive without some payloads.
+    pub(crate) fn explain_copies(&self, erased: &ErasureSet) -> Result<CommitRequest> {
+        let mut batch = BatchBuilder::new(self, 0)?;
+        let why = ErasureReason {
+            verb: "copy",
+            reason: "these were erased in the log that they were copied from",
+            by: None,
+        };
+        self.erasure_records(erased, why)?.iter().try_for_each(|record| batch.push(record))?;
+        Ok(CommitRequest::new(vec![batch.finish()], OnRefusal::DropAll))
+    }
+}

@@ -1,0 +1,450 @@
+//! Giving steps their parents, ids and indexes. This is the one part of an append that runs in order.
+//!
+//! Nothing here changes the log: the outcome is a list of records to write.
+
+use std::{mem, ops::Range};
+
+use foldhash::HashMap;
+
+use super::{
+    batch::{Batch, Given, Prepared},
+    idempotency::{Sameness, compare, header_difference},
+};
+use crate::{
+    error::{Error, Refusal, Result},
+    log::{
+        index::entry::Name,
+        read::{
+            adoption::{Adoptions, split},
+            view::View,
+        },
+    },
+    node::{Content, Index, NodeId, Precondition, erasure::ErasureSet, hash, header::Names, page, shortened},
+    segment::{Depth, NewRecord, Source},
+};
+
+/// The most nodes in one commit, which is held in memory. It is as many as a file of 16 MiB can have.
+pub const COMMIT_NODES: usize = 1 << 21;
+/// Commits that share a sync must fit in one index file together.
+const SHARED_NODES: usize = 1 << 25;
+const KEYS_AHEAD: usize = 128;
+
+/// Proof of acceptance: the step is in the log, and on the disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Receipt {
+    /// Where its node is.
+    pub index: Index,
+    /// Its node's id.
+    pub id: NodeId,
+    /// Whether the node was there already, under the same key or id, so that nothing was added.
+    pub duplicate: bool,
+    /// Whether that is only assumed, since some of the node's payloads could not be compared: they are erased or
+    /// masked, or the sender's token may not read them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub assumed: bool,
+    /// Whether one of the log's masking rules replaced something in the new node.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub masked: bool,
+    /// Whether one would have, had the new node not been a copy that must keep its id.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unmasked_copy: bool,
+}
+
+impl Receipt {
+    pub(crate) fn of_duplicate(index: Index, id: NodeId) -> Self {
+        Self { index, id, duplicate: true, assumed: false, masked: false, unmasked_copy: false }
+    }
+}
+
+/// What becomes of the steps before one that is refused.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnRefusal {
+    DropAll,
+    KeepEarlier,
+}
+
+pub(crate) struct CommitRequest {
+    pub batches: Vec<Batch>,
+    pub on_refusal: OnRefusal,
+    /// Whether the sender may not read payloads. Then a repeated key is compared by header alone, so that the answer
+    /// tells nothing of them, and no page is written, since that supersedes a text that the sender cannot see.
+    pub is_blind: bool,
+    /// For the steps that repeat an evicted node, by position: how like it they are.
+    pub(crate) compared: HashMap<usize, Sameness>,
+}
+
+impl CommitRequest {
+    pub fn new(batches: Vec<Batch>, on_refusal: OnRefusal) -> Self {
+        Self { batches, on_refusal, is_blind: false, compared: HashMap::default() }
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = Prepared<'_>> {
+        self.batches.iter().flat_map(Batch::steps)
+    }
+}
+
+/// The receipts of the steps that were kept, and why the rest were not.
+#[derive(Default)]
+pub(crate) struct CommitOutcome {
+    pub receipts: Vec<Receipt>,
+    pub error: Option<Error>,
+    /// The evicted nodes that steps repeat, by the steps' positions. If there are any, nothing was kept: the
+    /// archive is never waited for under the lock, so the caller compares them and asks again.
+    pub to_compare: HashMap<usize, u64>,
+}
+
+impl CommitOutcome {
+    pub fn failed(error: Error) -> Self {
+        Self { error: Some(error), ..Self::default() }
+    }
+}
+
+struct Placed<'a> {
+    step: Prepared<'a>,
+    id: NodeId,
+    source: Source,
+    parents: Range<usize>,
+}
+
+pub(crate) struct Sequencer<'a> {
+    view: &'a View,
+    placed: Vec<Placed<'a>>,
+    /// The parents of all placed nodes, end to end.
+    parents: Vec<u64>,
+    keys: HashMap<&'a [u8], u64>,
+    heads: HashMap<&'a [u8], u64>,
+    /// Filled only when an id is looked for, and then up to `ids_filled` placed nodes.
+    ids: HashMap<NodeId, u64>,
+    ids_filled: usize,
+    /// The parents of the step in hand, in ascending order of id.
+    causes: Vec<(NodeId, u64)>,
+    cause_ids: Vec<NodeId>,
+    to_compare: HashMap<usize, u64>,
+    adoptions: Adoptions,
+    sources: Vec<(Source, String)>,
+    /// The index at which the request in hand began.
+    request_start: u64,
+}
+
+impl<'a> Sequencer<'a> {
+    pub fn new(view: &'a View, steps: usize) -> Result<Self> {
+        Ok(Self {
+            view,
+            placed: Vec::with_capacity(steps),
+            parents: Vec::with_capacity(steps),
+            keys: HashMap::with_capacity_and_hasher(steps, Default::default()),
+            heads: HashMap::default(),
+            ids: HashMap::default(),
+            ids_filled: 0,
+            causes: Vec::new(),
+            cause_ids: Vec::new(),
+            to_compare: HashMap::default(),
+            adoptions: Adoptions::default(),
+            sources: view.sources()?,
+            request_start: 0,
+        })
+    }
+
+    /// Places a request's steps after those of the requests before it.
+    /// An error that a rebuilt index would cure is returned; any other is the request's own.
+    pub fn place(&mut self, request: &'a CommitRequest) -> Result<CommitOutcome> {
+        let before = self.placed.len();
+        self.request_start = self.view.size() + before as u64;
+        let mut receipts = Vec::with_capacity(request.batches.iter().map(Batch::len).sum());
+        // Where the latest adoption began, since it goes in whole or not at all.
+        let (mut error, mut whole) = (None, (before, 0));
+        let mut coming = request.steps().map(|step| names_of(&step.content()).key);
+        for (position, step) in request.steps().enumerate() {
+            if position.is_multiple_of(KEYS_AHEAD) {
+                self.view.expect_keys(coming.by_ref().take(KEYS_AHEAD).flatten());
+            }
+            if !self.adoptions.is_open() {
+                whole = (self.placed.len(), position);
+            }
+            error = Some(match self.place_step(request, position, step) {
+                Ok(Ok(receipt)) => {
+                    receipts.push(receipt);
+                    continue;
+                }
+                Ok(Err(refusal)) => Error::Refused { position, refusal },
+                Err(error @ Error::BadIndex { .. }) => return Err(error),
+                Err(error) => error,
+            });
+            break;
+        }
+        if self.adoptions.is_open() {
+            error.get_or_insert(Error::Refused { position: whole.1, refusal: Refusal::BrokenAdoption });
+            self.keep_only(whole.0)?;
+            receipts.truncate(whole.1);
+        }
+        let to_compare = mem::take(&mut self.to_compare);
+        if !to_compare.is_empty() || error.is_some() && request.on_refusal == OnRefusal::DropAll {
+            self.keep_only(before)?;
+            receipts.clear();
+        }
+        Ok(CommitOutcome { receipts, error, to_compare })
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = NewRecord<'_>> {
+        self.placed.iter().map(|placed| NewRecord {
+            id: &placed.id,
+            source: placed.source,
+            parents: &self.parents[placed.parents.clone()],
+            content: placed.step.content(),
+            cover: placed.step.cover(),
+        })
+    }
+
+    /// The payloads that placed copies lack.
+    pub fn arrived_erased(&self) -> ErasureSet {
+        let mut erased = ErasureSet::default();
+        (self.view.size()..)
+            .zip(&self.placed)
+            .for_each(|(index, placed)| erased.push(index, placed.step.content().erased()));
+        erased
+    }
+
+    fn place_step(
+        &mut self,
+        request: &CommitRequest,
+        position: usize,
+        step: Prepared<'a>,
+    ) -> Result<Result<Receipt, Refusal>> {
+        let content = step.content();
+        let names = names_of(&content);
+        if let Some(unknown) = self.find_causes(step, names.run)? {
+            return Ok(Err(Refusal::UnknownParent(shortened(&String::from_utf8_lossy(unknown)))));
+        }
+        self.cause_ids.clear();
+        self.cause_ids.extend(self.causes.iter().map(|&(id, _)| id));
+        let id = hash::id(step.digest(), &self.cause_ids);
+        if let Some(claimed) = step.claimed_id().filter(|&claimed| claimed != id) {
+            return Ok(Err(Refusal::WrongId(claimed)));
+        }
+
+        let is_adopted = self.adoptions.is_open();
+        if is_adopted && !step.given().seed {
+            return Ok(Err(Refusal::BrokenAdoption));
+        }
+        // A fresh random seed makes a new id.
+        let may_recur = step.given().seed || self.view.folder.config.reproducible && names.key.is_none();
+        if let Some(index) = if may_recur { self.find_id(&id)? } else { None } {
+            let receipt = Receipt::of_duplicate(Index(index), id);
+            return Ok(if is_adopted { Err(Refusal::BrokenAdoption) } else { Ok(receipt) });
+        }
+        if let Some(index) =
+            names.key.filter(|_| !is_adopted).map(|key| self.find_key(key)).transpose()?.flatten()
+        {
+            return Ok(match self.likeness(index, request, position, step)? {
+                Sameness::Differs(differs) => Err(Refusal::KeyTaken {
+                    key: String::from_utf8_lossy(names.key.unwrap_or_default()).into(),
+                    differs,
+                }),
+                alike => Ok(Receipt {
+                    assumed: alike == Sameness::Assumed,
+                    ..Receipt::of_duplicate(Index(index), self.id(index)?)
+                }),
+            });
+        }
+
+        if request.is_blind && names.run.starts_with(page::RUN_PREFIX.as_bytes()) {
+            return Ok(Err(Refusal::PageNeedsPayloads));
+        }
+        if let Some(refusal) = self.breach_of_terms(step, names)? {
+            return Ok(Err(refusal));
+        }
+        if let Some(name) = if is_adopted { None } else { self.shadowed(names)? } {
+            return Ok(Err(Refusal::AdoptedName(String::from_utf8_lossy(name).into())));
+        }
+        if position >= COMMIT_NODES
+            || self.placed.len() >= SHARED_NODES && step.given().terms != Precondition::Own
+        {
+            return Ok(Err(Refusal::CommitTooLarge));
+        }
+        let (index, first_parent) = (self.view.size() + self.placed.len() as u64, self.parents.len());
+        let source = self.remember(names, content.header, index)?;
+        self.parents.extend(self.causes.iter().map(|&(_, index)| index));
+        self.placed.push(Placed { step, id, source, parents: first_parent..self.parents.len() });
+        let Given { matches_mask, seed: is_copy, .. } = step.given();
+        Ok(Ok(Receipt {
+            index: Index(index),
+            id,
+            duplicate: false,
+            assumed: false,
+            masked: matches_mask && !is_copy,
+            unmasked_copy: matches_mask && is_copy,
+        }))
+    }
+
+    #[inline]
+    fn breach_of_terms(&self, step: Prepared<'_>, Names { run, key }: Names<'_>) -> Result<Option<Refusal>> {
+        let name = || String::from_utf8_lossy(run).into_owned();
+        // A snapshot's name is a key under the log's own run.
+        let is_own = |name: &[u8]| name.starts_with(self.view.folder.own_run.as_bytes());
+        Ok(match step.given().terms {
+            Precondition::Own => None,
+            _ if is_own(run) || key.is_some_and(is_own) => Some(Refusal::ActsOnThisLog),
+            Precondition::Plain | Precondition::InferredParents => None,
+            Precondition::StartsRun => self.head_of(run)?.map(|_| Refusal::RunExists(name())),
+            Precondition::ExtendsHead => {
+                let head = self.head_of(run)?;
+                self.causes
+                    .iter()
+                    .all(|&(_, parent)| Some(parent) != head)
+                    .then(|| Refusal::HeadMoved(name()))
+            }
+        })
+    }
+
+    /// The adopted node with this `SOURCE:KEY`, or the first of this `SOURCE:RUN`.
+    #[inline]
+    fn find_adopted<'n>(
+        &self,
+        name: &'n [u8],
+        sort: fn(Source, &'n [u8]) -> Name<'n>,
+    ) -> Result<Option<u64>> {
+        split(&self.sources, name).map_or(Ok(None), |(source, name)| self.view.find_name(sort(source, name)))
+    }
+
+    /// A new name that would hide an adopted one.
+    #[inline]
+    fn shadowed<'n>(&self, Names { run, key }: Names<'n>) -> Result<Option<&'n [u8]>> {
+        if self.find_adopted(run, Name::run)?.is_some() && self.head_of(run)?.is_none() {
+            return Ok(Some(run));
+        }
+        key.map_or(Ok(None), |key| Ok(self.find_adopted(key, Name::key)?.map(|_| key)))
+    }
+
+    #[inline]
+    fn head_of(&self, run: &[u8]) -> Result<Option<u64>> {
+        self.heads.get(run).map_or_else(|| self.view.run_head(run), |&head| Ok(Some(head)))
+    }
+
+    #[inline]
+    fn remember(&mut self, names: Names<'a>, header: &[u8], index: u64) -> Result<Source> {
+        let source = self.adoptions.source_of_next(self.view, index, names.run, header)?;
+        if source == Source::LOCAL {
+            self.heads.insert(names.run, index);
+            self.keys.extend(names.key.map(|key| (key, index)));
+        }
+        Ok(source)
+    }
+
+    /// Takes back all but the first `count` placed nodes.
+    fn keep_only(&mut self, count: usize) -> Result<()> {
+        self.placed.truncate(count);
+        self.parents.truncate(self.placed.last().map_or(0, |last| last.parents.end));
+        (self.keys, self.heads, self.ids, self.ids_filled, self.adoptions) = Default::default();
+        for position in 0..count {
+            let content = self.placed[position].step.content();
+            self.remember(names_of(&content), content.header, self.view.size() + position as u64)?;
+        }
+        Ok(())
+    }
+
+    /// Fills `causes`, or returns the name of a parent that is not there.
+    fn find_causes(&mut self, step: Prepared<'a>, run: &[u8]) -> Result<Option<&'a [u8]>> {
+        self.causes.clear();
+        if !step.given().parents
+            && let Some(head) = self.head_of(run)?
+        {
+            self.causes.push((self.id(head)?, head));
+        }
+        for name in step.parent_names() {
+            // An id comes first: anyone can choose a key that looks like one.
+            let by_id = hex::FromHex::from_hex(name).map_or(Ok(None), |id| self.find_id(&NodeId(id)))?;
+            let local = by_id.map_or_else(|| self.find_key(name), |index| Ok(Some(index)))?;
+            let Some(index) =
+                local.map_or_else(|| self.find_adopted(name, Name::key), |index| Ok(Some(index)))?
+            else {
+                return Ok(Some(name));
+            };
+            self.causes.push((self.id(index)?, index));
+        }
+        self.causes.sort_unstable();
+        self.causes.dedup_by_key(|&mut (id, _)| id);
+        Ok(None)
+    }
+
+    #[inline]
+    fn find_key(&self, key: &[u8]) -> Result<Option<u64>> {
+        self.keys
+            .get(key)
+            .map_or_else(|| self.view.find_name(Name::key(Source::LOCAL, key)), |&index| Ok(Some(index)))
+    }
+
+    fn find_id(&mut self, id: &NodeId) -> Result<Option<u64>> {
+        let indexes = self.view.size() + self.ids_filled as u64..;
+        self.ids.extend(self.placed[self.ids_filled..].iter().map(|placed| placed.id).zip(indexes));
+        self.ids_filled = self.placed.len();
+        self.ids.get(id).map_or_else(|| self.view.find_id(id), |&index| Ok(Some(index)))
+    }
+
+    #[inline]
+    fn in_commit(&self, index: u64) -> Option<&Placed<'a>> {
+        self.placed.get(index.checked_sub(self.view.size())? as usize)
+    }
+
+    #[inline]
+    fn id(&self, index: u64) -> Result<NodeId> {
+        self.in_commit(index).map_or_else(|| self.view.id(index), |placed| Ok(placed.id))
+    }
+
+    /// Whether the step in hand is a repeat of node `index`.
+    fn likeness(
+        &mut self,
+        index: u64,
+        request: &CommitRequest,
+        position: usize,
+        step: Prepared<'_>,
+    ) -> Result<Sameness> {
+        let view = self.view;
+        let by_header = |first: &[u8]| {
+            Ok::<_, Error>(
+                header_difference(&view.folder, first, step)?.map_or(Sameness::Assumed, Sameness::Differs),
+            )
+        };
+        let (causes, folder) = (self.causes.iter().map(|&(_, index)| index), &*view.folder);
+        let (in_content, same_parents) = if let Some(placed) = self.in_commit(index) {
+            let parents = self.parents[placed.parents.clone()].iter().copied();
+            let first = placed.step.content();
+            // A caller knows its own payloads.
+            let differs = if request.is_blind && index < self.request_start {
+                by_header(first.header)
+            } else {
+                compare(folder, &first, 0, step)
+            };
+            (differs?, causes.eq(parents))
+        } else if request.is_blind {
+            let frame = self.view.frame(index, Depth::Heads)?;
+            let head = frame.head(index)?;
+            (by_header(head.header)?, causes.eq(head.parents()))
+        } else if self.view.segments().is_evicted(index)? {
+            let compared = request.compared.get(&position);
+            self.to_compare.extend(compared.is_none().then_some((position, index)));
+            (
+                compared.copied().unwrap_or(Sameness::Same),
+                causes.eq(self.view.frame(index, Depth::Heads)?.head(index)?.parents()),
+            )
+        } else {
+            let frame = self.view.frame(index, Depth::Whole)?;
+            let record = frame.record(index)?;
+            (
+                compare(folder, &record.content, self.view.erasures()?.fields_of(index), step)?,
+                causes.eq(record.head.parents()),
+            )
+        };
+        let is_binding = step.given().parents && step.given().terms != Precondition::InferredParents;
+        let is_alike = !matches!(in_content, Sameness::Differs(_));
+        Ok(if is_alike && is_binding && !same_parents {
+            Sameness::Differs("set of parents")
+        } else {
+            in_content
+        })
+    }
+}
+
+#[inline]
+fn names_of<'a>(content: &Content<'a>) -> Names<'a> {
+    Names::of(content.header).expect("a batch holds headers that it encoded")
+}

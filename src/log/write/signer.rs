@@ -1,0 +1,167 @@
+//! Signing, and refusing to: only a primary that extends the key folder's last checkpoint gets a signature.
+
+use ed25519_dalek::Signer as _;
+
+use crate::{
+    disk::Watch,
+    error::{Error, Result, top::unless_damaged},
+    log::{index::entry::Name, layout::CONFIG, read::view::View, role::Primary, secret_key::SecretKey},
+    merkle::size::TreeSize,
+    node::Header,
+    segment::{Depth, Source},
+    verify::VerifierKey,
+};
+
+pub(crate) struct Signer {
+    primary: Primary,
+    /// The log's key, once [`Self::check`] has found it.
+    key: Option<SecretKey>,
+    /// Whether it may do without a key, and without the memory of one that is not here. That is for rotating.
+    may_lack_key: bool,
+    /// The last checkpoint's text, when the log was last found to extend it.
+    extended: Option<Vec<u8>>,
+    /// The files that decide the folder's role, as they were when it was last found to be the primary.
+    role_files: Vec<Watch>,
+    /// Whether the key folder named this folder then.
+    is_recorded: bool,
+    /// The key whose predecessors are known to be deleted.
+    sole_key: Option<VerifierKey>,
+}
+
+impl Signer {
+    pub fn new(primary: Primary, may_lack_key: bool) -> Self {
+        Self {
+            primary,
+            key: None,
+            may_lack_key,
+            extended: None,
+            role_files: Vec::new(),
+            is_recorded: false,
+            sole_key: None,
+        }
+    }
+
+    pub fn key(&self) -> &SecretKey {
+        self.key.as_ref().expect("a check finds the key before anything is signed")
+    }
+
+    /// Whether anything was signed, or the folder's role may have changed, since [`Self::check`] last passed.
+    pub fn has_moved(&self) -> Result<bool> {
+        for file in &self.role_files {
+            if file.has_changed()? {
+                return Ok(true);
+            }
+        }
+        Ok(self.role_files.is_empty() || self.primary.keys().last_text()? != self.extended)
+    }
+
+    /// Checks that the folder is the primary, that the log extends everything that its keys have signed, and that
+    /// its present key is here.
+    pub fn check(&mut self, view: &View) -> Result<()> {
+        let (folder, keys) = (self.primary.folder(), self.primary.keys());
+        self.role_files.clear();
+        let role_files =
+            vec![folder.files.watch(folder.path(CONFIG))?, folder.files.watch(keys.primary_path())?];
+        self.is_recorded = folder.check_primary()?;
+
+        let (public, text) = (view.signing_key()?, keys.last_text()?);
+        if let Some(text) = text.as_ref().filter(|&text| self.extended.as_ref() != Some(text)) {
+            let last = keys.parse_last(text, &public)?;
+            view.check_extends(last.tree()).map_err(|error| match error {
+                Error::CutShort { .. } | Error::Rewritten(_) => {
+                    Error::Behind { size: TreeSize(view.size()), signed: last.size(), file: keys.last_path() }
+                }
+                other => other,
+            })?;
+        }
+        if self.key.as_ref().is_none_or(|key| key.public != public) {
+            self.key = keys.secret(&public)?;
+        }
+        match (&self.key, &text) {
+            (None, _) if !self.may_lack_key => return Err(Error::KeyMissing(keys.key_path(&public))),
+            (None, _) if !self.is_recorded => return Err(Error::NotPromoted(folder.dir.clone())),
+            (Some(_), None) => return Err(Error::LastCheckpointMissing(keys.last_path())),
+            _ => self.extended = text,
+        }
+        self.role_files = role_files;
+        Ok(())
+    }
+
+    /// Has the key folder name this folder before it gets new nodes, so that its copies are known for that.
+    ///
+    /// A folder that only signs the nodes which it has takes nothing from an original that is out of sight.
+    pub fn record_as_primary(&mut self, view: &View) -> Result<()> {
+        if self.is_recorded {
+            return Ok(());
+        }
+        let _lock = self.primary.keys().lock()?;
+        self.check(view)?;
+        self.primary.record()?;
+        self.check(view)
+    }
+
+    /// Records, durably, that the whole of `view` is about to be signed.
+    pub fn commit_to(&mut self, view: &View) -> Result<()> {
+        let _lock = self.primary.keys().lock()?;
+        self.check(view)?;
+        let checkpoint = self.key().checkpoint(TreeSize(view.size()), view.latest_root());
+        self.extended = Some(self.primary.keys().remember(&checkpoint)?);
+        Ok(())
+    }
+
+    /// Stores a key that is about to take over, with a memory if there is none.
+    pub fn prepare(&mut self, view: &View, key: &SecretKey) -> Result<()> {
+        self.primary.keys().add(key)?;
+        let _lock = self.primary.keys().lock()?;
+        self.check(view)?;
+        if self.extended.is_none() {
+            self.extended = Some(self.primary.keys().remember(&view.epochs().last.checkpoint())?);
+        }
+        Ok(())
+    }
+
+    /// Deletes the secret of every key before that of the last epoch, which must be durable. Each writer does so,
+    /// since the one that rotated the key may have been killed.
+    pub fn delete_retired_keys(&mut self, view: &View) -> Result<()> {
+        let current = &view.epochs().last.key;
+        if self.sole_key.as_ref() != Some(current) && *current != view.folder.config.key {
+            // A damaged epoch record hides which keys there were, and must not stop appends.
+            let keys = unless_damaged(view.epochs().keys())?.unwrap_or_default();
+            for retired in keys.iter().filter(|&key| key != current) {
+                self.primary.keys().remove(retired)?;
+            }
+            self.sole_key = Some(current.clone());
+        }
+        Ok(())
+    }
+
+    /// Makes a missing key an error from now on.
+    pub fn require_key(&mut self) {
+        self.may_lack_key = false;
+    }
+}
+
+pub(crate) const ROTATION: &str = "stepseal.rotation";
+
+impl View {
+    /// The key for the next epoch: the last one's, unless a rotation is not sealed yet.
+    pub(crate) fn signing_key(&self) -> Result<VerifierKey> {
+        let last = &self.epochs().last;
+        let records = self.find_name(Name::run(Source::LOCAL, self.folder.own_run.as_bytes()))?;
+        for index in
+            records.map(|first| self.members(first)).transpose()?.iter().flat_map(|all| all.iter().rev())
+        {
+            if index < last.end.size {
+                break;
+            }
+            let frame = self.frame(index, Depth::Heads)?;
+            let header = Header::decode(frame.head(index)?.header)?;
+            let named = header.name.filter(|_| header.kind == ROTATION);
+            if let Some(key) = named.and_then(|name| last.key.sibling(&hex::FromHex::from_hex(&*name).ok()?))
+            {
+                return Ok(key);
+            }
+        }
+        Ok(last.key.clone())
+    }
+}

@@ -1,0 +1,135 @@
+//! What a masking rule finds.
+
+use std::{ops::Range, sync::LazyLock};
+
+use regex::bytes::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+
+/// The capitals stand for the constants below.
+const CREDENTIALS: &[&str] = &[
+    r"START(?<secret>(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)",
+    r"START(?<secret>(?:gh[pousr]_|github_pat_|glpat-|hf_|npm_|pypi-|xox[abprs]-|sk-)[\w-]{20,})",
+    r"START(?<secret>(?:[sr]k_(?:live|test)_|whsec_|stepseal_[0-9a-f]{12}_)[\w-]{20,})",
+    r"hooks\.slack\.com/services/(?<secret>[\w/]+)",
+    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*-----|\z)",
+    r"(?i:\bbearer +)(?<secret>[\w.~+/-]{16,}=*)",
+    r#"(?i:authorization\\?["']?[:=] *\\?["']?basic +)(?<secret>[A-Za-z0-9+/]+=*)"#,
+    r#"://[^\s/:@"]*:(?<secret>[^\s/"]+)@"#,
+    r#"(?i:NAME)\\?["']? *(?::|=>?) *\\?"(?<secret>[^"\\]+)"#,
+    r#"(?i:NAME)\\?["']? *(?::|=>?) *'(?<secret>[^']+)"#,
+    r#"(?:(?i:NAME)(?:=|:\*{0,2} +)|[A-Z]_(?:TOKEN|PWD)=|[?&]token=|;(?i:pwd|accountkey)=)(?<secret>[^\s"'\\&,;]{6,})"#,
+    // What follows a separator is part of it, unless that is another setting.
+    r#"(?i:NAME)=(?<secret>[^\s"'\\&,;]+(?:[&,;][^\s"'\\&,;=]+)+)(?:[\s"'\\]|\z)"#,
+    r"(?i:NAME) += +(?<secret>[\w/+=-]{20,})",
+    r#"--(?i:NAME) +(?<secret>[^\s"'\\-][^\s"'\\]*)"#,
+    r"<(?i:NAME)>(?<secret>[^<]+)</",
+];
+
+/// The end of a name under which a credential is kept. A plain `token` is more often a piece of a word.
+const NAME: &str = r"password|passwd|secret|(?:api|secret|private|access)[_-]?key|(?:access|refresh|auth|session|api)[_-]?token";
+/// The start of a word, also after an escape in JSON that is itself in a string.
+const START: &str = r"(?:\b|\\[nrt])";
+const EMAIL: &str =
+    r"(?:\\[nrt])?(?<secret>(?u:[\p{L}\p{N}._%+-]+(?:@|%40)[\p{L}\p{N}-]+(?:\.[\p{L}\p{N}-]+)*\.\p{L}{2,}))";
+
+/// Not the digits after a decimal point.
+const CARD: &str =
+    r"(?:^|[^\w.]|\D\.|\\[nrt])(?<secret>[2-6]\d{3}(?:[ -]?\d{4}){3}|3[47]\d{2}[ -]?\d{6}[ -]?\d{5})\b";
+
+const CARDS: &str = "cards";
+
+/// A masking rule, as `log.json` holds it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Mask {
+    /// What stands in place of a match, as in `[masked:emails]`.
+    pub name: String,
+    /// A regular expression. If it has a group called `secret`, only that is masked. Without one, the name is that of a
+    /// built-in set: `credentials`, `emails` or `cards`.
+    pub pattern: Option<String>,
+}
+
+pub(crate) struct Rule {
+    pub name: String,
+    patterns: Vec<Regex>,
+    /// Whether the text under a key that names a credential is masked whole.
+    guards_keys: bool,
+    /// Whether a match must pass the Luhn check.
+    pub is_of_cards: bool,
+}
+
+impl Rule {
+    pub fn of(Mask { name, pattern }: &Mask) -> Result<Self> {
+        let compile = |pattern: &str, is_unicode| {
+            let built = RegexBuilder::new(pattern).unicode(is_unicode).build();
+            built.map_err(|error| {
+                Error::BadSetting(format!("the pattern of the mask {name:?} is wrong: {error}"))
+            })
+        };
+        let is_plain = (1..=64).contains(&name.len())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        let (patterns, guards_keys) = match (pattern, &**name) {
+            _ if !is_plain => {
+                return Err(Error::BadSetting(
+                    "a mask's name has 1 to 64 letters, digits, `-` and `_`".into(),
+                ));
+            }
+            (Some(pattern), _) => (vec![compile(pattern, true)?], false),
+            (None, "credentials") => {
+                let whole =
+                    |pattern: &&str| compile(&pattern.replace("NAME", NAME).replace("START", START), false);
+                (CREDENTIALS.iter().map(whole).collect::<Result<_>>()?, true)
+            }
+            (None, "emails") => (vec![compile(EMAIL, false)?], false),
+            (None, CARDS) => (vec![compile(CARD, false)?], false),
+            (None, _) => {
+                return Err(Error::BadSetting(format!(
+                    "{name:?} needs a pattern; the built-in masks are credentials, emails and cards"
+                )));
+            }
+        };
+        Ok(Self {
+            name: name.clone(),
+            patterns,
+            guards_keys,
+            is_of_cards: pattern.is_none() && name == CARDS,
+        })
+    }
+
+    pub fn matches<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
+        let all = self
+            .patterns
+            .iter()
+            .filter(|pattern| pattern.is_match(text))
+            .flat_map(|pattern| pattern.captures_iter(text));
+        let secrets =
+            all.filter_map(|found| found.name("secret").or(found.get(0))).filter(|secret| !secret.is_empty());
+        secrets
+            .filter(|secret| !self.is_of_cards || passes_luhn(secret.as_bytes()))
+            .map(|secret| secret.range())
+    }
+
+    pub fn guards(&self, key: &str) -> bool {
+        self.guards_keys && names_a_credential(key)
+    }
+}
+
+/// Whether a key, field or argument is named as those are that hold a credential, such as `openai_api_key`.
+pub fn names_a_credential(name: &str) -> bool {
+    static NAMES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!("(?i-u:{NAME}|authorization|cookie)$")).expect("the pattern is a constant")
+    });
+    NAMES.is_match(name.as_bytes())
+}
+
+fn passes_luhn(number: &[u8]) -> bool {
+    let digits = number.iter().rev().filter(|byte| byte.is_ascii_digit()).map(|byte| u32::from(byte - b'0'));
+    digits
+        .zip([1, 2].into_iter().cycle())
+        .map(|(digit, weight)| digit * weight % 10 + digit * weight / 10)
+        .sum::<u32>()
+        % 10
+        == 0
+}

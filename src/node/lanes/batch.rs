@@ -1,0 +1,150 @@
+//! Content hashes and ids for a batch of nodes.
+
+use super::{
+    kernel,
+    message::{Message, hash_one},
+};
+use crate::node::{
+    content::Content,
+    hash::{self, Digest, Key, Salt, Salts},
+    id::NodeId,
+    payloads::{Field, Payloads},
+    remains::{Cover, Remains},
+};
+
+/// Few enough nodes that their bytes stay in the processor's cache between the passes.
+const NODES_AT_ONCE: usize = 384;
+
+/// The first `N` bytes, 32 or 64, of each message's hash.
+fn hash_all<const N: usize>(messages: &[Message<'_>]) -> Vec<[u8; N]> {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(kernel) = kernel::Kernel::widest().filter(|_| messages.len() >= 4) {
+        return kernel.hash_all(messages);
+    }
+    messages.iter().map(hash_one).collect()
+}
+
+/// The content hash of each node.
+pub(crate) fn content_digests(nodes: &[Content<'_>]) -> Vec<Digest> {
+    hash_contents(nodes, |_, _, _| {})
+}
+
+/// Likewise, with each one's cover.
+pub(crate) fn digests_and_covers(nodes: &[Content<'_>]) -> (Vec<Digest>, Vec<Cover>) {
+    let mut covers = Vec::with_capacity(nodes.len());
+    let digests =
+        hash_contents(nodes, |node, nonce, own| covers.push(Remains::cover(nonce, own, node.erased())));
+    (digests, covers)
+}
+
+/// `see` is shown each node's nonce and commitments.
+fn hash_contents(
+    nodes: &[Content<'_>],
+    mut see: impl FnMut(&Content<'_>, &Salt, Payloads<Option<&Digest>>),
+) -> Vec<Digest> {
+    let mut digests = Vec::with_capacity(nodes.len());
+    let (mut messages, mut joined) = (Vec::new(), Joined::default());
+    // Even shares, since a few nodes that are left over would fill no lanes.
+    let shares = (nodes.len() / NODES_AT_ONCE).max(1);
+    for nodes in nodes.chunks(nodes.len().div_ceil(shares).max(1)) {
+        messages.clear();
+        messages.extend(
+            nodes.iter().map(|node| Message { key: hash::key(hash::SALTS, &node.seed.0), bytes: &[] }),
+        );
+        let mut salts: Vec<Salts> = hash_all(&messages).into_iter().map(Salts).collect();
+
+        messages.clear();
+        for (node, salts) in nodes.iter().zip(&mut salts) {
+            if let Some(remains) = node.remains() {
+                *salts = remains.salts();
+            }
+            for field in Field::ALL {
+                if let Some(bytes) = node.payloads[field] {
+                    messages.push(Message { key: hash::key(hash::FIELD, salts.salt(field)), bytes });
+                }
+            }
+        }
+        let commitments = hash_all(&messages);
+
+        let mut commitments = commitments.iter();
+        for (node, salts) in nodes.iter().zip(&salts) {
+            let (mut own, remains) = (
+                Payloads(node.payloads.0.map(|payload| payload.and_then(|_| commitments.next()))),
+                node.remains(),
+            );
+            for (slot, remnant) in own.0.iter_mut().zip(remains.iter().flat_map(|remains| &remains.fields.0))
+            {
+                *slot = slot.or(remnant.commitment());
+            }
+            see(node, salts.nonce(), own);
+            hash::content_message(node.header, own, &mut joined.bytes);
+            joined.end_message(hash::key(hash::CONTENT, salts.nonce()));
+        }
+        digests.extend(joined.hash_and_clear());
+    }
+    digests
+}
+
+/// [`hash::id`] of each content hash with its parents.
+pub(crate) fn ids<'a>(nodes: impl Iterator<Item = (&'a Digest, &'a [NodeId])>) -> Vec<NodeId> {
+    let mut joined = Joined::default();
+    for (content, parents) in nodes {
+        joined.bytes.extend_from_slice(content);
+        parents.iter().for_each(|parent| joined.bytes.extend_from_slice(&parent.0));
+        joined.end_message(hash::ID_KEY);
+    }
+    joined.hash_and_clear().into_iter().map(NodeId).collect()
+}
+
+/// Messages that are put together from parts, end to end in one buffer.
+#[derive(Default)]
+struct Joined {
+    bytes: Vec<u8>,
+    ends: Vec<(Key, usize)>,
+}
+
+impl Joined {
+    fn end_message(&mut self, key: Key) {
+        self.ends.push((key, self.bytes.len()));
+    }
+
+    fn hash_and_clear(&mut self) -> Vec<Digest> {
+        let mut start = 0;
+        let message =
+            |(key, end)| Message { key, bytes: &self.bytes[std::mem::replace(&mut start, end)..end] };
+        let digests = hash_all(&self.ends.drain(..).map(message).collect::<Vec<_>>());
+        self.bytes.clear();
+        digests
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::node::Seed;
+
+    #[test]
+    fn a_batch_hashes_as_its_nodes_do_alone() {
+        let bytes: Vec<u8> = (0..4000u32).map(|n| (n % 251) as u8).collect();
+        for count in [0, 1, 3, 4, 17, 2 * NODES_AT_ONCE + 1] {
+            let node = |n: usize| Content {
+                header: &bytes[n..2 * n],
+                seed: Seed([n as u8; 16]),
+                remnants: &[],
+                payloads: Payloads(
+                    [0, 1, 2].map(|bit| (n >> bit & 1 == 1).then(|| &bytes[bit..bit + 5 * n])),
+                ),
+            };
+            let nodes: Vec<_> = (0..count).map(node).collect();
+            let digests = content_digests(&nodes);
+            assert_eq!(digests, nodes.iter().map(Content::digest).collect::<Vec<_>>());
+
+            let parents: Vec<_> = (0..40).map(|n| NodeId([n; 32])).collect();
+            let pairs = || digests.iter().enumerate().map(|(n, digest)| (digest, &parents[..n % 40]));
+            assert_eq!(
+                ids(pairs()),
+                pairs().map(|(digest, parents)| hash::id(digest, parents)).collect::<Vec<_>>()
+            );
+        }
+    }
+}

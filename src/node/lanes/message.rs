@@ -1,0 +1,16 @@
+//! One keyed hash, as the vector kernel and the plain code both take it.
+
+use crate::node::hash::Key;
+
+/// One keyed hash to compute.
+#[derive(Clone, Copy)]
+pub(super) struct Message<'a> {
+    pub(super) key: Key,
+    pub(super) bytes: &'a [u8],
+}
+
+pub(super) fn hash_one<const N: usize>(message: &Message<'_>) -> [u8; N] {
+    let mut output = [0; N];
+    blake3::Hasher::new_keyed(&message.key).update(message.bytes).finalize_xof().fill(&mut output);
+    output
+}

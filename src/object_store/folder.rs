@@ -1,0 +1,69 @@
+//! An archive in a folder.
+//!
+//! It goes through the log's own disk operations, and not object_store's. So its files are synced, are for
+//! their owner alone as the log's are, and can be made to fail in tests.
+
+use std::{io, ops::Range, path::PathBuf};
+
+use bytes::Bytes;
+
+use super::store::Store;
+use crate::disk::{Files, absent_as_none, error::DiskError, interface::Access};
+
+pub(super) struct FolderStore {
+    pub files: Files,
+    pub dir: PathBuf,
+}
+
+impl FolderStore {
+    fn create_once(&self, name: &str, contents: &[u8]) -> Result<(), DiskError> {
+        let (path, files) = (self.dir.join(name), &self.files);
+        files.create_dirs(&self.dir)?;
+        // Whoever writes an object holds its draft's lock from looking for it until it is there.
+        let draft = files.open(&path.with_added_extension("tmp"), Access::Create)?;
+        let _lock = draft.lock()?;
+        if absent_as_none(files.open(&path, Access::Read))?.is_some() {
+            files.remove(&draft.path)?;
+        } else {
+            draft.truncate(0)?;
+            draft.write(0, contents)?;
+            draft.sync()?;
+            // Reading it back should reach the disk.
+            draft.release_cache();
+            files.rename(&draft.path, &path)?;
+        }
+        files.sync_dir(&self.dir)
+    }
+}
+
+impl Store for FolderStore {
+    fn size(&self, name: &str) -> io::Result<u64> {
+        self.files.open(&self.dir.join(name), Access::Read).and_then(|file| file.size()).map_err(cause)
+    }
+
+    fn read(&self, name: &str, range: Range<u64>) -> io::Result<Bytes> {
+        let file = self.files.open(&self.dir.join(name), Access::Read).map_err(cause)?;
+        Ok(file.read(range.start, (range.end - range.start) as usize).map_err(cause)?.into())
+    }
+
+    fn list(&self, is_wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<(String, u64)>> {
+        let names = self.files.list(&self.dir).map_err(cause)?.into_iter().filter(|name| is_wanted(name));
+        names.map(|name| self.size(&name).map(|size| (name, size))).collect()
+    }
+
+    fn create(&self, name: &str, contents: Bytes) -> io::Result<()> {
+        self.create_once(name, &contents).map_err(cause)
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        let path = self.dir.join(name);
+        let removed =
+            self.files.remove(&path.with_added_extension("tmp")).and_then(|()| self.files.remove(&path));
+        removed.and_then(|()| self.files.sync_dir(&self.dir)).map_err(cause)
+    }
+}
+
+/// The caller adds the object's name.
+fn cause(error: DiskError) -> io::Error {
+    io::Error::new(error.cause.kind(), error.cause)
+}

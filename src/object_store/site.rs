@@ -1,0 +1,78 @@
+//! A place from which a static host serves files. Unlike an archive's, they are for everyone to read.
+
+use std::{
+    fs::{self, File, Permissions},
+    io::{self, ErrorKind, Read, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use crate::disk::{create_shared_dirs, give_to_owner_of};
+
+/// More than a tile, a bundle of ids or a checkpoint takes.
+pub(crate) const MAX_BYTES: u64 = 1 << 20;
+
+pub(crate) trait Site: Sync {
+    /// A file's contents, and what names this version of it.
+    fn get(&self, path: &str) -> io::Result<Option<(Vec<u8>, String)>>;
+
+    /// Stores a file whole and durably, if what is there is the version given, or nothing. Says whether it did.
+    fn put(&self, path: &str, contents: Vec<u8>, replacing: Option<&str>) -> io::Result<bool>;
+
+    fn remove_folder(&self, path: &str) -> io::Result<()>;
+}
+
+/// The `Content-Type` and `Cache-Control` for a path of c2sp.org/tlog-tiles.
+#[cfg(any(feature = "s3", feature = "net"))]
+pub(crate) fn headers_for(path: &str) -> (&'static str, &'static str) {
+    match path {
+        "checkpoint" => ("text/plain; charset=utf-8", "no-cache"),
+        _ => ("application/octet-stream", "public, max-age=31536000, immutable"),
+    }
+}
+
+pub(crate) struct FolderSite(pub PathBuf);
+
+impl Site for FolderSite {
+    fn get(&self, path: &str) -> io::Result<Option<(Vec<u8>, String)>> {
+        let mut contents = Vec::new();
+        match File::open(self.0.join(path)).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut contents)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            read => read.map(|_| Some((contents.clone(), blake3::hash(&contents).to_string()))),
+        }
+    }
+
+    fn put(&self, name: &str, contents: Vec<u8>, replacing: Option<&str>) -> io::Result<bool> {
+        let path = self.0.join(name);
+        let folder = path.parent().unwrap_or(&self.0);
+        create_shared_dirs(folder)?;
+        let mut draft =
+            tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(folder)?;
+        give_to_owner_of(folder, draft.as_file())?;
+        draft.write_all(&contents)?;
+        draft.as_file().sync_all()?;
+
+        let lock = File::open(folder)?;
+        lock.lock()?;
+        let is_as_expected = self.get(name)?.map(|(_, version)| version).as_deref() == replacing;
+        if is_as_expected {
+            draft.persist(&path)?;
+        }
+        drop(lock);
+        // Even a file that was there already may not have been made to last.
+        let top = self.0.parent().unwrap_or(Path::new("/"));
+        folder
+            .ancestors()
+            .take_while(|&folder| folder != top)
+            .try_for_each(|folder| File::open(folder)?.sync_all())?;
+        Ok(is_as_expected)
+    }
+
+    fn remove_folder(&self, path: &str) -> io::Result<()> {
+        // A stale writer may be adding a tile there, which does no harm.
+        let is_harmless =
+            |error: &io::Error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::DirectoryNotEmpty);
+        fs::remove_dir_all(self.0.join(path))
+            .or_else(|error| if is_harmless(&error) { Ok(()) } else { Err(error) })
+    }
+}

@@ -1,0 +1,49 @@
+//! The archive's part in a promotion: showing that the folder is not behind it, and giving it the new term.
+
+use std::path::PathBuf;
+
+use crate::{
+    archive::{
+        claim::{OwnArchive, newest_term},
+        objects::Archive,
+    },
+    error::{Error, Result},
+    log::{FolderReader, Role, config::Config},
+};
+
+/// What an archive knows of its log's primary.
+pub(crate) struct ArchiveReport {
+    /// The highest term that has been claimed there.
+    pub term: u64,
+    /// The folder that made that claim, if it is another primary and is in sight.
+    pub claimant: Option<PathBuf>,
+    /// The settings that it last archived.
+    pub settings: Option<Config>,
+}
+
+/// Checks that the log has all that the archive at `url` shows to have been signed.
+pub(crate) fn check_archive(reader: &FolderReader, url: &str) -> Result<ArchiveReport> {
+    let folder = &reader.folder;
+    let archive = Archive(folder.env.remote(url)?);
+    archive.expect_of(&folder.config.birth())?;
+    let listing = archive.list()?;
+    archive.check_not_ahead(&listing, folder)?;
+    archive.check_erasures_known(&listing, reader)?;
+    // Promotion is also the way past a damaged claim.
+    let claim = match archive.newest_claim(folder.config.id, &listing) {
+        Err(Error::Damaged(_)) => None,
+        claim => claim?.filter(|claim| claim.role == Role::Primary),
+    };
+    Ok(ArchiveReport {
+        term: newest_term(&listing).unwrap_or(0),
+        claimant: claim.map_or(Ok(None), |claim| folder.find_other(claim.folder, &[claim.place]))?,
+        settings: archive.settings_of_primary(folder.config.birth(), &listing)?,
+    })
+}
+
+/// Claims a term in the archive at `url`, and checks again, since the old primary may have been writing until then.
+pub(crate) fn claim_archive(reader: &FolderReader, url: &str, term: u64) -> Result<()> {
+    let folder = &reader.folder;
+    let archive = OwnArchive::claim(folder, Archive(folder.env.remote(url)?), Role::Primary, term)?;
+    archive.check_erasures_known(&archive.confirm()?, reader)
+}

@@ -1,0 +1,101 @@
+//! The part of a promotion that is done on this machine: in the folder itself, and in the key folder.
+
+use std::path::Path;
+
+use crate::{
+    disk::interface::Access,
+    error::{Error, Result},
+    log::{
+        FolderReader, Role,
+        config::Config,
+        epoch::record::RECORD_BYTES,
+        folder::Folder,
+        identity::Term,
+        layout::{EPOCHS, LOCK_COMPACT},
+        lock::WriteLock,
+        read::view::View,
+    },
+    merkle::size::TreeSize,
+    segment::{Segment, Tier},
+};
+
+/// Checks that the folder is whole, and has every erasure record that its cold files carry.
+pub(crate) fn check_fit_to_promote(reader: &FolderReader) -> Result<()> {
+    reader.damage().map_or(Ok(()), Err)?;
+    reader.with_view(|view| {
+        view.epochs().check_signed(0)?;
+        if view.segments().file(view.extent.end.segment)?.0 != Tier::Hot {
+            let advice = "a pull or a repair was stopped in this folder; run it again first";
+            return Err(Error::BadRequest(advice.into()));
+        }
+        for listed in view.segments().listed().iter().filter(|listed| listed.tier() != Tier::Hot) {
+            if let Segment::Cold(cold) = view.segments().open(listed.first)?
+                && let Some(lag) = view.lag_behind_erasures(Role::Copy, &cold)?
+            {
+                return Err(Error::Behind {
+                    size: TreeSize(view.size()),
+                    signed: lag.signed,
+                    file: lag.found_in.into(),
+                });
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Makes the folder the primary of a term, with what it lacks of the `inherited` settings. Its `log.json` changes last, so this can be run again after a crash.
+pub(crate) fn become_primary(reader: &FolderReader, term: u64, inherited: &Config) -> Result<()> {
+    let folder = &reader.folder;
+    let _tiers = folder.files.open(&folder.path(LOCK_COMPACT), Access::Create)?.lock()?;
+    let _writing = WriteLock::open(&folder.files, &folder.dir)?.take()?;
+    reader.refresh()?;
+    check_fit_to_promote(&reader)?;
+    if folder.current_config()?.replica.is_some() {
+        reader.with_view(drop_unfinished_pull)?;
+    }
+
+    let keys = folder.keys()?;
+    keys.create()?;
+    let _signing = keys.lock()?;
+    let own = reader.latest_epoch().checkpoint;
+    let last = keys.last_if_intact(&reader.key())?;
+    if let Some(last) = &last {
+        reader.lag_behind(Role::Primary, last.tree(), &keys.last_path())?;
+    }
+    if last.is_none_or(|last| last.size() < own.size()) {
+        keys.remember(&own)?;
+    }
+    let record = folder.record_as_primary(keys.primary()?.as_ref(), term)?;
+    keys.set_primary(&record)?;
+    folder.change_locked_config(|config| {
+        config.term = Some(Term { number: record.term, folder: record.folder });
+        config.inherit(inherited);
+        config.copy = None;
+        config.replica = None;
+        if let Some(archive) = &mut config.archive {
+            archive.inherited = false;
+        }
+    })
+}
+
+/// Removes what a stopped pull left beyond a replica's mark. A writer's recovery would take some of it for damage.
+fn drop_unfinished_pull(view: &View) -> Result<()> {
+    let (folder, end) = (&view.folder, view.extent.end);
+    let later: Vec<_> = view.segments().listed().iter().filter(|listed| listed.first > end.segment).collect();
+    for listed in &later {
+        folder.files.remove(&folder.segment_path(Tier::Hot, listed.first))?;
+    }
+    // Replacing this file also makes those removals durable.
+    cut(folder, &folder.segment_path(Tier::Hot, end.segment), end.offset)?;
+    let (epochs, length) = (folder.path(EPOCHS), view.epochs().count() * RECORD_BYTES);
+    if folder.files.open(&epochs, Access::Read)?.size()? > length {
+        cut(folder, &epochs, length)?;
+    }
+    Ok(())
+}
+
+/// Replaces a file by its first `length` bytes, durably.
+fn cut(folder: &Folder, path: &Path, length: u64) -> Result<()> {
+    let old = folder.files.open(path, Access::Read)?;
+    Ok(folder.files.replace_with(path, |new| new.copy_from(&old, length), |_, ()| Ok(()))?)
+}

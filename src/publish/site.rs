@@ -1,0 +1,144 @@
+//! Writing a log's tiles and checkpoint where a static host serves them.
+
+use std::{
+    io,
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    thread,
+};
+
+use serde::Serialize;
+
+use super::tiles::encode_tile;
+use crate::{
+    archive::url::normalise,
+    disk::{error::DiskError, is_within},
+    error::{Error, Result},
+    log::{FolderReader, Progress},
+    merkle::{size::TreeSize, tiles::Tile},
+    object_store::{connect::open_site, site::Site},
+    verify::Checkpoint,
+    witness,
+};
+
+/// Each tile is a round trip or a sync, so many go at once whatever the number of cores.
+const AT_ONCE: usize = 16;
+
+/// What publishing has done.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Published {
+    /// Where.
+    pub url: String,
+    /// The size of the checkpoint that is there now.
+    pub size: TreeSize,
+    /// How many tiles and bundles were written.
+    pub tiles: u64,
+}
+
+/// Publishes the latest checkpoint to a folder or to `s3://BUCKET/PREFIX`, after the tiles that it needs.
+/// It replaces only a checkpoint that it extends, even if another writer is at work.
+pub fn write(reader: &FolderReader, url: &str, progress: Progress<'_>) -> Result<Published> {
+    let url = normalise(url)?;
+    if is_within(url.as_ref(), &reader.folder.dir) || is_within(&reader.folder.dir, url.as_ref()) {
+        return Err(Error::BadRequest(format!(
+            "hosting {url} would give away the log's payloads; publish to a folder apart from it"
+        )));
+    }
+    let site = open_site(&url).map_err(DiskError::at("reach", url.as_ref()))?;
+    let (place, written) = (Place { site: &*site, url: &url }, AtomicU64::new(0));
+    loop {
+        let there = place.site.get("checkpoint").map_err(place.failed("read", "checkpoint"))?;
+        let old = there
+            .as_ref()
+            .map(|(text, _)| check_published(&reader, text, &url))
+            .transpose()?
+            .unwrap_or_default();
+        let new = witness::with_cosignatures(&reader, reader.latest_epoch().checkpoint)?;
+        let (tiles, total) =
+            (Mutex::new(Tile::added(old, new.size())), Tile::added(old, new.size()).count() as u64);
+        let work = || {
+            std::iter::from_fn(|| tiles.lock().ok()?.next()).try_for_each(|tile| {
+                place
+                    .add(tile, encode_tile(&reader, tile)?)
+                    .map(|()| progress(written.fetch_add(1, Relaxed), total))
+            })
+        };
+        thread::scope(|scope| {
+            let workers: Vec<_> = (0..AT_ONCE).map(|_| scope.spawn(work)).collect();
+            workers
+                .into_iter()
+                .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })?;
+
+        let replacing = there.as_ref().map(|(_, version)| &**version);
+        if place
+            .site
+            .put("checkpoint", new.to_string().into(), replacing)
+            .map_err(place.failed("write", "checkpoint"))?
+        {
+            place.remove_superseded(old, new.size())?;
+            return Ok(Published { size: new.size(), tiles: written.into_inner(), url });
+        }
+        // Another writer came first, unless the store does not compare versions as it should.
+        if place.site.get("checkpoint").map_err(place.failed("read", "checkpoint"))? == there {
+            return Err(place.failed("write", "checkpoint")(io::Error::other(
+                "the store refused a conditional write",
+            ))
+            .into());
+        }
+    }
+}
+
+/// The size of a published checkpoint, if this log extends it.
+fn check_published(reader: &FolderReader, text: &[u8], url: &str) -> Result<TreeSize> {
+    let published =
+        String::from_utf8_lossy(text).parse::<Checkpoint>().map_err(|_| Error::OtherArchive(url.into()))?;
+    match reader.check_own(&published) {
+        Err(Error::Verify(_)) => Err(Error::OtherArchive(url.into())),
+        Err(Error::CutShort { signed, size }) => {
+            Err(Error::RolledBack { place: reader.folder.dir.display().to_string(), size, seen: signed })
+        }
+        checked => checked.map(|()| published.size()),
+    }
+}
+
+struct Place<'a> {
+    site: &'a dyn Site,
+    url: &'a str,
+}
+
+impl Place<'_> {
+    fn failed(&self, action: &'static str, path: &str) -> impl FnOnce(io::Error) -> DiskError {
+        let path = format!("{}/{path}", self.url);
+        move |cause| DiskError::at(action, path.as_ref())(cause)
+    }
+
+    /// A tile is never replaced. One that an earlier attempt left must be the same.
+    fn add(&self, tile: Tile, contents: Vec<u8>) -> Result<()> {
+        let path = &tile.to_string();
+        // A writer that is further on may remove a partial tile's folder at any moment.
+        let is_superseded =
+            || path.split_once(".p/").is_some_and(|(full, _)| matches!(self.site.get(full), Ok(Some(_))));
+        self.add_at(path, contents).or_else(|error| if is_superseded() { Ok(()) } else { Err(error) })
+    }
+
+    fn add_at(&self, path: &str, contents: Vec<u8>) -> Result<()> {
+        let is_there = self.site.put(path, contents.clone(), None).map_err(self.failed("write", path))?
+            || self
+                .site
+                .get(path)
+                .map_err(self.failed("read", path))?
+                .is_some_and(|(found, _)| found == contents);
+        if is_there { Ok(()) } else { Err(Error::OtherArchive(format!("{}/{path}", self.url))) }
+    }
+
+    /// Partial tiles must stay until their full one is there.
+    fn remove_superseded(&self, old: TreeSize, new: TreeSize) -> Result<()> {
+        Tile::added(old, new).filter(|tile| tile.is_full() && tile.start() < old).try_for_each(|tile| {
+            let partial = format!("{tile}.p");
+            Ok(self.site.remove_folder(&partial).map_err(self.failed("remove", &partial))?)
+        })
+    }
+}

@@ -1,0 +1,155 @@
+//! Mending the files of a log that has failed an audit.
+
+use super::{
+    epochs::MergedEpochs,
+    job::{Repair, Repaired},
+    walk::{Plan, Walk},
+};
+use crate::{
+    audit::{Audit, AuditOptions, audit_folder},
+    disk::{absent_as_none, interface::Access},
+    error::{Error, Result, top::unless_damaged},
+    log::{
+        FolderReader,
+        epoch::extent::DurableMark,
+        layout::{EPOCHS, INDEX, LOCK_COMPACT, MARK, SEGMENTS, SET_ASIDE},
+        lock::WriteLock,
+    },
+    segment::Tier,
+};
+
+impl Repair<'_> {
+    pub fn run(&self) -> Result<Repaired> {
+        let folder = &self.folder;
+        let _tiers = folder.files.open(&folder.path(LOCK_COMPACT), Access::Create)?.lock()?;
+        let verdict = self.audit();
+        let mut done = Repaired {
+            mended: Vec::new(),
+            set_aside: Vec::new(),
+            reindexed: false,
+            caught_up: 0,
+            lost_settings: Vec::new(),
+            verdict,
+        };
+        let mut failure = None;
+        if done.verdict.is_err()
+            || !self.has_active_segment()
+            || self.catches_up
+            || self.check_evicted.is_some()
+        {
+            let _writing = WriteLock::open(&folder.files, &folder.dir)?.take()?;
+            failure = self.mend(&mut done).err();
+        }
+        if !done.mended.is_empty() || !done.set_aside.is_empty() {
+            done.verdict = self.audit();
+        }
+
+        // While there is damage, the index is what keeps the nodes after it readable.
+        done.reindexed = match &done.verdict {
+            Ok(audit) => !audit.unusable_indexes.is_empty(),
+            Err(error) => failure.is_none() && matches!(error, Error::BadIndex { .. }),
+        };
+        if done.reindexed {
+            for name in absent_as_none(folder.files.list(&folder.path(INDEX)))?.unwrap_or_default() {
+                folder.files.remove(&folder.path(INDEX).join(name))?;
+            }
+            done.verdict = FolderReader::open(folder.clone()).and_then(|_| self.audit());
+        }
+        // The audit names the node, and a failure to mend it says no more unless it is of another kind.
+        match failure {
+            Some(Error::Damaged(_)) if done.verdict.is_err() => {}
+            Some(failure) => done.verdict = Err(failure),
+            None => {}
+        }
+        Ok(done)
+    }
+
+    fn audit(&self) -> Result<Audit> {
+        audit_folder(
+            &self.folder,
+            &AuditOptions { keys: self.keys, since: None, progress: Some(self.progress) },
+        )
+    }
+
+    /// A stopped repair may leave a cold file last. No node is missing then, but there is nowhere to append.
+    fn has_active_segment(&self) -> bool {
+        self.folder.segments().is_ok_and(|segments| {
+            segments.listed().last().is_some_and(|last| !last.has(Tier::Cold) && !last.has(Tier::Evicted))
+        })
+    }
+
+    pub(super) fn diverged(&self) -> Error {
+        Error::Diverged(self.sources.first().map_or_else(String::new, |source| source.name()))
+    }
+
+    fn mend(&self, done: &mut Repaired) -> Result<()> {
+        let (mark, before) = (
+            DurableMark::read(&self.folder)?,
+            unless_damaged(FolderReader::open_untouched(self.folder.clone()))?,
+        );
+        let merged = MergedEpochs::of(self, mark)?;
+        let walk = |epochs| Walk::new(self, mark, before.as_ref(), &merged, epochs)?.plan();
+        // Catching up is all or nothing. If it fails, the log's own nodes may still be mended.
+        let mut failure = None;
+        match merged.newer.as_ref().map(|newer| walk(newer.as_ref().map_err(Clone::clone)?)) {
+            Some(Ok(plan)) if plan.unmended.is_none() => {
+                done.caught_up = plan.epochs.last().map_or(0, |last| last.end.size) - merged.own_size();
+                return self.commit(plan, &merged, done);
+            }
+            Some(failed) => failure = failed.map_or_else(Some, |plan| plan.unmended.clone()),
+            None if done.verdict.is_ok() && self.has_active_segment() && self.check_evicted.is_none() => {
+                return Ok(());
+            }
+            None => {}
+        }
+        let plan = walk(&merged.own)?;
+        let unmended = plan.unmended.clone();
+        self.commit(plan, &merged, done)?;
+        failure.or(unmended).map_or(Ok(()), Err)
+    }
+
+    /// The epochs go first. After a crash the log then lacks nodes that it knows of, and this can be run again.
+    fn commit(&self, plan: Plan<'_>, merged: &MergedEpochs, done: &mut Repaired) -> Result<()> {
+        let (folder, files) = (&self.folder, &self.folder.files);
+        let records: Vec<_> = plan.epochs.iter().flat_map(|epoch| &epoch.record).copied().collect();
+        let has_epochs = merged.stored.starts_with(&records);
+        if has_epochs && plan.staged.is_empty() && plan.strays.is_empty() {
+            return Ok(());
+        }
+        // The copy may be older than an erasure, or newer.
+        folder.begin_erasing(0)?;
+        let (mut replaced, epochs) = (plan.strays.clone(), folder.path(EPOCHS));
+        replaced.extend(plan.staged.iter().flat_map(|staged| staged.replaces.clone()));
+        // A cold file or a stub would be read in place of a new hot one, so it must go with the same sync.
+        let hot = plan.staged.iter().filter(|staged| staged.tier == Tier::Hot);
+        let shadows: Vec<_> =
+            hot.flat_map(|staged| staged.replaces.iter().filter(|&path| *path != staged.path)).collect();
+        // Files that a newer copy only adds to are no evidence of anything.
+        for path in replaced
+            .iter()
+            .chain((!has_epochs).then_some(&epochs))
+            .filter(|path| done.verdict.is_err() || shadows.contains(path))
+        {
+            let Some(file) = absent_as_none(files.open(path, Access::Read))? else { continue };
+            let (bytes, name) = (file.read_all()?, path.file_name().unwrap_or_default().display());
+            let copy = folder.path(SET_ASIDE).join(format!("{name}-{:08x}.damaged", crc32fast::hash(&bytes)));
+            files.create_dirs(&folder.path(SET_ASIDE))?;
+            files.replace(&copy, &bytes)?;
+            done.set_aside.push(copy);
+        }
+
+        files.replace(&epochs, &records)?;
+        done.mended.extend((!has_epochs).then_some(epochs));
+        for staged in &plan.staged {
+            files.rename(&staged.draft.path, &staged.path)?;
+            done.mended.push(staged.path.clone());
+        }
+        shadows.iter().try_for_each(|path| files.remove(path))?;
+        files.sync_dir(&folder.path(SEGMENTS))?;
+        replaced.iter().filter(|path| !done.mended.contains(path)).try_for_each(|path| files.remove(path))?;
+        // With no boot's id on it, readers look past it for whole commits.
+        let mark =
+            plan.end.map(|end| DurableMark { boot_id: [0xff; 16], end, epochs: plan.epochs.len() as u64 });
+        Ok(mark.map_or(Ok(()), |mark| files.replace(&folder.path(MARK), &mark.encode(folder)))?)
+    }
+}

@@ -1,0 +1,103 @@
+//! Bringing back a damaged or missing `log.json`: from the folder's spare if it can be, and else from a copy.
+
+use crate::{
+    archive::settings::OtherSettings,
+    disk::{Files, absent_as_none},
+    error::{Error, Result, top::unless_damaged},
+    log::{
+        Location, ReplicaState,
+        config::{Config, FixedSettings},
+        epoch::{
+            extent::DurableMark,
+            record::{EpochRecord, Epochs, RECORD_BYTES},
+        },
+        folder::Folder,
+        identity::{CopyMark, Term},
+        layout::EPOCHS,
+        lock::WriteLock,
+    },
+};
+
+/// Writes `log.json` anew if it is damaged, missing, or not what the first epoch signed. Then it returns what
+/// could not be recovered. It fails if `other` is of another log.
+pub(crate) fn mend_settings(log: &Location, other: Option<&OtherSettings>) -> Result<Option<Vec<String>>> {
+    let files = Files(log.env.disk.clone());
+    let first_epoch = absent_as_none(files.read(&log.dir.join(EPOCHS), RECORD_BYTES as usize))?;
+    let began_so = |birth: &FixedSettings| {
+        let first = first_epoch.as_ref().and_then(|record| EpochRecord::decode(record, birth, 0));
+        first.is_some_and(|first| first.is_signed(birth, None))
+    };
+    let spare = Config::read_spare(&files, &log.dir)?;
+    let own = Config::read(&files, &log.dir);
+    // Where the first epoch is damaged too, a copy that agrees with the spare settles it.
+    let is_right = |config: &Config| {
+        let is_contradicted = own.as_ref().is_ok_and(|own| own.birth() != config.birth());
+        began_so(&config.birth())
+            || !is_contradicted && other.is_some_and(|other| other.config.birth() == config.birth())
+    };
+
+    let mut lost = Vec::new();
+    let signed = other.filter(|other| began_so(&other.config.birth()));
+    let (config, is_new) = match (own.clone(), spare.filter(is_right), signed) {
+        (Ok(own), ..) if is_right(&own) => (own, false),
+        (Ok(_) | Err(Error::Damaged(_) | Error::NoLog(_)), Some(spare), _) => (spare, true),
+        (Ok(own), None, Some(other)) => (own.with_birth(other.config.birth()), true),
+        (Err(Error::Damaged(_) | Error::NoLog(_)), None, Some(other)) => {
+            (settings_from(&log, other, &mut lost)?, true)
+        }
+        (own, ..) => (own?, false),
+    };
+    if let Some(other) = other.filter(|other| other.config.birth() != config.birth()) {
+        return Err(Error::OtherLog(other.place.clone()));
+    }
+    if is_new {
+        let _writing = WriteLock::open(&files, &log.dir)?.take()?;
+        Folder::new(&log.dir, &log.env, config.clone()).store_config(&config)?;
+    } else {
+        // An earlier repair may have been killed just after it renamed the file.
+        files.sync_dir(&log.dir)?;
+    }
+    Ok(is_new.then_some(lost))
+}
+
+/// Settings for a folder that has none of its own left. Its role is never taken from the copy.
+fn settings_from(log: &Location, other: &OtherSettings, lost: &mut Vec<String>) -> Result<Config> {
+    let OtherSettings { place, config: theirs, are_whole } = other;
+    let folder = log.unlocked(Folder::new(&log.dir, &log.env, theirs.clone()))?;
+    let mut config = Config { replica: None, copy: None, term: None, ..theirs.clone() };
+    lost.push(match are_whole {
+        true => format!("The settings are as {place} has them, so any later change is lost; `stepseal config` and `stepseal witness list` show them."),
+        false => format!("The masks, the witnesses and compact-after are lost, since {place} does not have them; set them again with `stepseal config` and `stepseal witness add`."),
+    });
+    if theirs.replica.is_some() {
+        (config.archive, config.other_archives) = Default::default();
+        lost.push("If the log has an archive, name it again with `stepseal config archive URL`.".into());
+    }
+
+    let own_id = folder.id()?;
+    let record = folder.primary_record()?.filter(|record| record.folder == own_id);
+    // Only a replica's mark has no boot's id, on a system that has such ids.
+    let was_replica = DurableMark::read(&folder)?.is_some_and(|mark| mark.boot_id == [0; 16])
+        && log.env.disk.boot_id() != [0; 16];
+    if was_replica {
+        let last_key = unless_damaged(Epochs::open(&folder, 0))?.map(|epochs| epochs.last.key);
+        let source = theirs.replica.as_ref().map_or(place, |replica| &replica.source).clone();
+        lost.push(format!(
+            "This replica's source, keys and own archive are lost; it now follows {source}, under the key of its last epoch."
+        ));
+        config.replica = Some(ReplicaState { source, keys: vec![last_key.unwrap_or(theirs.key.clone())] });
+        config.witnesses.clear();
+    } else if let Some(record) = &record {
+        config.term = (record.term > 0).then_some(Term { number: record.term, folder: own_id });
+    } else {
+        config.copy = Some(CopyMark::Repaired);
+        lost.push(
+            "The folder's role is lost, so it is now a copy; if it was the primary, run `stepseal promote`."
+                .into(),
+        );
+    }
+    if let Some(archive) = &mut config.archive {
+        archive.inherited = was_replica || record.is_none();
+    }
+    Ok(config)
+}

@@ -1,0 +1,104 @@
+//! The places from which a repair gets its bytes: other copies of the log, and archives.
+
+use std::{cell::OnceCell, path::Path, sync::Arc};
+
+use crate::{
+    archive::objects::{Archive, Listing, Object},
+    disk::{File, absent_as_none, interface::Access},
+    error::{Error, Result},
+    log::{epoch::record::EpochRecord, folder::Folder, layout::EPOCHS},
+    segment::{Affected, Tier},
+};
+
+/// Somewhere to get a log's files from. Nothing that it gives is believed.
+pub(crate) trait RepairSource {
+    /// What messages call it.
+    fn name(&self) -> String;
+    /// Its epoch records, end to end.
+    fn epochs(&self) -> Result<Vec<u8>>;
+    /// The hot segment that starts with node `first`, if it has that.
+    fn hot(&self, first: u64) -> Result<Option<Vec<u8>>>;
+    /// Writes the cold segment that starts there into `file`, and says whether it had that.
+    fn cold(&self, first: u64, file: &File) -> Result<bool>;
+}
+
+fn read_whole(folder: &Folder, path: &Path) -> Result<Option<Vec<u8>>> {
+    let file = absent_as_none(folder.files.open(path, Access::Read))?;
+    Ok(file.map(|file| file.read_all()).transpose()?)
+}
+
+impl RepairSource for Folder {
+    fn name(&self) -> String {
+        self.dir.display().to_string()
+    }
+
+    fn epochs(&self) -> Result<Vec<u8>> {
+        Ok(read_whole(&self, &self.path(EPOCHS))?.unwrap_or_default())
+    }
+
+    fn hot(&self, first: u64) -> Result<Option<Vec<u8>>> {
+        read_whole(&self, &self.segment_path(Tier::Hot, first))
+    }
+
+    fn cold(&self, first: u64, file: &File) -> Result<bool> {
+        let bytes = read_whole(&self, &self.segment_path(Tier::Cold, first))?;
+        Ok(bytes.map(|bytes| file.write(0, &bytes)).transpose()?.is_some())
+    }
+}
+
+/// The archive that a log's settings name. It is reached only if it is needed.
+pub(super) struct ArchiveSource {
+    folder: Arc<Folder>,
+    url: String,
+    opened: OnceCell<Result<(Archive, Listing)>>,
+}
+
+impl ArchiveSource {
+    pub(super) fn of(folder: Folder) -> Option<Box<dyn RepairSource>> {
+        let url = folder.config.archive.clone()?.url;
+        Some(Box::new(Self { folder: folder.into(), url, opened: OnceCell::new() }))
+    }
+
+    fn opened(&self) -> Result<&(Archive, Listing)> {
+        let open = || {
+            let archive = Archive(self.folder.env.remote(&self.url)?);
+            let listing = match archive.is_of(&self.folder.config.birth())? {
+                true => archive.list()?,
+                false => Listing::new(),
+            };
+            Ok((archive, listing))
+        };
+        self.opened.get_or_init(open).as_ref().map_err(Clone::clone)
+    }
+}
+
+impl RepairSource for ArchiveSource {
+    fn name(&self) -> String {
+        self.url.clone()
+    }
+
+    /// As far as the objects follow on one another, and have their segments.
+    fn epochs(&self) -> Result<Vec<u8>> {
+        let ((archive, listing), mut epochs) = (self.opened()?, Vec::<EpochRecord>::new());
+        for size in listing.keys().filter_map(Object::end_of_epochs) {
+            if epochs.last().is_some_and(|last| Archive::newest(listing, last.end.size).is_none()) {
+                break;
+            }
+            match archive.epochs(size, &self.folder.config.birth(), epochs.last()) {
+                Err(Error::Damaged(_)) => break,
+                more => epochs.extend(more?),
+            }
+        }
+        Ok(epochs.into_iter().flat_map(|epoch| epoch.record).collect())
+    }
+
+    fn hot(&self, _: u64) -> Result<Option<Vec<u8>>> {
+        Ok(None)
+    }
+
+    fn cold(&self, first: u64, file: &File) -> Result<bool> {
+        let (archive, listing) = self.opened()?;
+        let object = Archive::newest(listing, first);
+        Ok(object.map(|object| archive.download(object, Affected::From(first), file)).transpose()?.is_some())
+    }
+}

@@ -1,0 +1,350 @@
+//! Going through the segments in order, and finding for each a version that leads to its signed roots.
+//!
+//! It grows a tree of its own, so it needs no index.
+
+use std::{iter, path::PathBuf, sync::Arc};
+
+use super::{epochs::MergedEpochs, job::Repair};
+use crate::{
+    disk::{File, Files, absent_as_none, interface::Access},
+    error::{Error, Fault, Result},
+    log::{
+        FolderReader, Role,
+        epoch::{extent::DurableMark, record::EpochRecord},
+        validate::{arrivals::Arrivals, rehash::hash_ids},
+    },
+    merkle::{Tree, hash::Hash, size::TreeSize},
+    node::NodeId,
+    segment::{
+        self, Affected, Damage, Depth, Hot, Position, Reach, Segment, Segments, Tier, Trust, cold::Cold,
+    },
+    verify::{InclusionProof, VerifierKey},
+};
+
+/// What is to be done.
+pub(super) struct Plan<'a> {
+    pub epochs: &'a [EpochRecord],
+    pub staged: Vec<Staged>,
+    /// Files that belong to no segment of the log.
+    pub strays: Vec<PathBuf>,
+    /// How far the log is known to be durable, if the walk got to its end.
+    pub end: Option<Position>,
+    /// What is wrong with the first segment that no copy has whole.
+    pub unmended: Option<Error>,
+}
+
+/// A segment's new file, checked and synced under another name.
+pub(super) struct Staged {
+    files: Files,
+    pub tier: Tier,
+    pub draft: File,
+    pub path: PathBuf,
+    pub replaces: Vec<PathBuf>,
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        // It is gone already if it was used, and a leftover is never read.
+        let _ = self.files.remove(&self.draft.path);
+    }
+}
+
+/// One segment, as the epochs describe it.
+#[derive(Clone, Copy)]
+struct Expected<'a> {
+    epochs: &'a [EpochRecord],
+    /// Where its last epoch ends, or where it starts if it has none.
+    signed: Position,
+    durable: Position,
+    /// Whether it is known to end there.
+    is_closed: bool,
+}
+
+/// A version of a segment that matches its roots.
+struct Sound {
+    ids: Vec<NodeId>,
+    tree: Tree,
+    is_closed: bool,
+}
+
+pub(super) struct Walk<'a> {
+    repair: &'a Repair<'a>,
+    segments: Segments,
+    mark: Option<DurableMark>,
+    before: Option<&'a FolderReader>,
+    epochs: &'a [EpochRecord],
+    /// The keys whose erasure records count.
+    erasers: Vec<VerifierKey>,
+    /// States that the log has had. Losing one would lose nodes that it acknowledged.
+    held: Vec<(TreeSize, Hash)>,
+    /// The ids of the segments so far, and the tree over them.
+    ids: File,
+    tree: Tree,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(
+        repair: &'a Repair<'a>,
+        mark: Option<DurableMark>,
+        before: Option<&'a FolderReader>,
+        merged: &MergedEpochs,
+        epochs: &'a [EpochRecord],
+    ) -> Result<Self> {
+        let sealed = merged.own.last().map(EpochRecord::tree);
+        let unsealed = before.zip(sealed).and_then(|(reader, sealed)| {
+            let latest = reader.with_view(|view| {
+                view.check_extends(sealed).map(|()| (TreeSize(view.size()), view.latest_root()))
+            });
+            latest.ok()
+        });
+        let differs = |epoch: &EpochRecord| {
+            before.is_some_and(|reader| {
+                reader.root(TreeSize(epoch.end.size)).is_ok_and(|root| root != epoch.root)
+            })
+        };
+        if unsealed.is_some() && epochs.iter().filter(|epoch| epoch.end.size > merged.own_size()).any(differs)
+        {
+            return Err(repair.diverged());
+        }
+        let (segments, ids) = (repair.folder.segments()?, repair.folder.files.scratch()?);
+        let held = sealed.into_iter().chain(unsealed).collect();
+        let keys = epochs.chunk_by(|one, next| one.key == next.key).map(|same| same[0].key.clone());
+        let followed = repair.folder.config.replica.iter().flat_map(|replica| &replica.keys);
+        let erasers = keys.chain(repair.keys.iter().chain(followed).cloned()).collect();
+        Ok(Self { repair, segments, mark, before, epochs, erasers, held, ids, tree: Tree::default() })
+    }
+
+    pub fn plan(mut self) -> Result<Plan<'a>> {
+        let mut plan =
+            Plan { epochs: self.epochs, staged: Vec::new(), strays: Vec::new(), end: None, unmended: None };
+        let (mut left, mut firsts) = (self.epochs, Vec::new());
+        while plan.end.is_none() {
+            let first = self.tree.size().0;
+            (self.repair.progress)(first, self.epochs.last().map_or(0, |last| last.end.size));
+            let own = left
+                .split_off(..left.partition_point(|epoch| epoch.end.segment <= first))
+                .unwrap_or_default();
+            let expected = self.expect(first, own, !left.is_empty());
+            firsts.push(first);
+            let sound = match self.check_own(expected) {
+                Err(damage) if damage.fault() == Fault::Check || self.repair.check_evicted.is_some() => {
+                    match self.replace(expected)? {
+                        Some((staged, sound)) => {
+                            plan.staged.push(staged);
+                            sound
+                        }
+                        None => {
+                            plan.unmended.get_or_insert(damage);
+                            let Some(sound) = self.pass_over(expected) else { return Ok(plan) };
+                            sound
+                        }
+                    }
+                }
+                own => own?,
+            };
+            self.keep(&sound)?;
+            plan.end = (!sound.is_closed).then_some(expected.durable);
+        }
+        if self.held.iter().any(|(size, _)| *size > self.tree.size()) {
+            return Err(self.repair.diverged());
+        }
+
+        // A file beyond the end that is this log's could be the only trace of epochs that were lost.
+        let is_foreign = |first| {
+            self.segments.open(first).and_then(|segment| match segment {
+                Segment::Hot(hot) => Ok(hot.check_header()?),
+                Segment::Cold(_) => Ok(()),
+            })
+        };
+        let unknown = self
+            .segments
+            .listed()
+            .iter()
+            .map(|listed| listed.first)
+            .filter(|first| firsts.binary_search(first).is_err());
+        let strays = unknown.filter(|&first| {
+            first < self.tree.size().0 || matches!(is_foreign(first), Err(segment::Error::Damaged(_)))
+        });
+        plan.strays = strays.flat_map(|first| self.files_of(first)).collect();
+        Ok(plan)
+    }
+
+    fn expect(&self, first: u64, epochs: &'a [EpochRecord], has_successor: bool) -> Expected<'a> {
+        let signed = epochs.last().map_or(Position::start_of(first), |last| last.end);
+        let marked = self.mark.map(|mark| mark.end);
+        let next_began =
+            marked.is_some_and(|end| end.segment == signed.size) || !self.files_of(signed.size).is_empty();
+        let durable = marked.filter(|end| end.segment == first && end.size > signed.size).unwrap_or(signed);
+        Expected { epochs, signed, durable, is_closed: first < signed.size && (has_successor || next_began) }
+    }
+
+    fn files_of(&self, first: u64) -> Vec<PathBuf> {
+        let listed = self.segments.listed().binary_search_by_key(&first, |listed| listed.first).ok();
+        let tiers =
+            Tier::ALL.into_iter().filter(|&tier| listed.is_some_and(|n| self.segments.listed()[n].has(tier)));
+        tiers.map(|tier| self.repair.folder.segment_path(tier, first)).collect()
+    }
+
+    fn check_own(&self, expected: Expected<'_>) -> Result<Sound> {
+        match self.segments.open(expected.signed.segment)? {
+            Segment::Hot(hot) => self.check_hot(&hot, expected),
+            Segment::Cold(cold) => self.check_cold(&cold, expected),
+        }
+    }
+
+    /// The first sound version that the log's own frames and the sources can make.
+    fn replace(&self, expected: Expected<'_>) -> Result<Option<(Staged, Sound)>> {
+        let (folder, Expected { signed, durable, is_closed, .. }) = (&self.repair.folder, expected);
+        let (log, first, reach) =
+            (folder.config.id, signed.segment, Reach { signed, durable: durable.offset, is_closed });
+        let ours = absent_as_none(folder.files.open(&folder.segment_path(Tier::Hot, first), Access::Read))?;
+        let ours = ours.map(|file| file.read_all()).transpose()?.unwrap_or_default();
+        for source in iter::once(None).chain(self.repair.sources.iter().map(Some)) {
+            let theirs = source.map_or(Ok(Some(Vec::new())), |source| source.hot(first))?;
+            // Frames of ours that are forged look intact, and so may the copy's.
+            for (theirs, trust) in
+                theirs.iter().flat_map(|theirs| [(theirs, Trust::Ours), (theirs, Trust::Theirs)])
+            {
+                let Some(mended) = segment::mend(log, &ours, theirs, reach, trust) else { continue };
+                let check = |file: &File| {
+                    self.check_hot(&Hot::open(file.clone(), log, &folder.secrecy, first)?, expected)
+                };
+                if let found @ Some(_) =
+                    self.stage(Tier::Hot, first, |file| Ok(file.write(0, &mended).map(|()| true)?), check)?
+                {
+                    return Ok(found);
+                }
+            }
+            let Some(source) = source else { continue };
+            let check = |file: &File| self.check_cold(&folder.open_cold(file.clone(), first)?, expected);
+            if let found @ Some(_) = self.stage(Tier::Cold, first, |file| source.cold(first, file), check)? {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+
+    fn stage(
+        &self,
+        tier: Tier,
+        first: u64,
+        fill: impl FnOnce(&File) -> Result<bool>,
+        check: impl FnOnce(&File) -> Result<Sound>,
+    ) -> Result<Option<(Staged, Sound)>> {
+        let (files, path) = (self.repair.folder.files.clone(), self.repair.folder.segment_path(tier, first));
+        files.create_dirs(path.parent().unwrap_or(&path))?;
+        let draft = files.new_draft(&path)?;
+        let staged = Staged { files, tier, draft, path, replaces: self.files_of(first) };
+        let checked = fill(&staged.draft).and_then(|is_there| {
+            is_there
+                .then(|| staged.draft.sync().map_err(Error::from).and_then(|()| check(&staged.draft)))
+                .transpose()
+        });
+        match checked {
+            Err(Error::Damaged(_)) => Ok(None),
+            checked => Ok(checked?.map(|sound| (staged, sound))),
+        }
+    }
+
+    /// The ids of a segment that stays damaged, if the index has them right. Later ones can then be mended.
+    fn pass_over(&self, expected: Expected<'_>) -> Option<Sound> {
+        let nodes = expected.signed.segment..expected.signed.size;
+        let ids = self.before?.with_view(|view| {
+            nodes.clone().take_while(|&index| index < view.size()).map(|index| view.id(index)).collect()
+        });
+        self.check_roots(ids.ok()?, expected, true).ok().filter(|_| expected.is_closed)
+    }
+
+    fn check_hot(&self, hot: &Hot, expected: Expected<'_>) -> Result<Sound> {
+        let (first, mut ids) = (expected.signed.segment, Vec::new());
+        hot.check_header()?;
+        let survey = (!expected.is_closed).then(|| hot.survey(expected.durable)).transpose()?;
+        survey.as_ref().and_then(|survey| survey.damage.clone()).map_or(Ok(()), Err)?;
+        let mut frames = hot.frames(Position::start_of(first), survey.map(|survey| survey.end));
+        let (mut arrivals, erasure_run) = (Arrivals::default(), self.repair.folder.erasure_run());
+        for frame in &mut frames {
+            let frame = frame?;
+            frame.check(Depth::Whole)?;
+            arrivals.take(&frame, &erasure_run)?;
+            frame.records().try_for_each(|record| record?.check_form())?;
+            let hashed = hash_ids(&frame, |index| {
+                index.checked_sub(first).map_or_else(|| self.id(index), |n| Ok(ids[n as usize]))
+            })?;
+            if hashed != frame.ids() {
+                return Err(frame
+                    .damage(Affected::Among(frame.nodes()), "they no longer hash to their ids")
+                    .into());
+            }
+            ids.extend(hashed.into_iter().map(NodeId));
+        }
+        arrivals.finish()?;
+        expected.is_closed.then(|| frames.check_end_of_file()).transpose()?;
+        self.check_roots(ids, expected, expected.is_closed)
+    }
+
+    fn check_cold(&self, cold: &Arc<Cold>, expected: Expected<'_>) -> Result<Sound> {
+        let mut fits =
+            expected.epochs.last().is_some_and(|last| last.checkpoint() == cold.identity().checkpoint)
+                && cold.identity().frontier == self.tree.frontier()
+                && expected.durable == expected.signed
+                && cold.check_erasers(&self.erasers).is_ok()
+                && self.has_records_of(cold);
+        let mut ids = Vec::new();
+        if fits && cold.is_evicted() {
+            self.repair.check_evicted.map_or(Ok(()), |check| check(cold))?;
+            cold.check_heads()?;
+            for block in cold.blocks() {
+                ids.extend(cold.load(block, Depth::Ids)?.ids().iter().copied().map(NodeId));
+            }
+        } else if fits {
+            let checked = cold.check()?;
+            for &(index, id) in &checked.outside {
+                fits &= self.id(index)? == id;
+            }
+            ids = checked.ids;
+        }
+        if fits {
+            self.check_roots(ids, expected, true)
+        } else {
+            Err(cold.damage("it is of another history than the log's").into())
+        }
+    }
+
+    /// Whether each erasure record that a file carries is under one of the log's epochs, or beyond a copy's end.
+    fn has_records_of(&self, cold: &Cold) -> bool {
+        cold.identity().erasures.iter().all(|carried| {
+            let Ok(proof) = carried.proof.parse::<InclusionProof>() else { return false };
+            let tree = proof.checkpoint().tree();
+            match self.epochs.get(self.epochs.partition_point(|epoch| epoch.tree().0 < tree.0)) {
+                Some(epoch) => epoch.tree() == tree,
+                None => self.repair.role != Role::Primary,
+            }
+        })
+    }
+
+    fn check_roots(&self, ids: Vec<NodeId>, expected: Expected<'_>, is_closed: bool) -> Result<Sound> {
+        let (first, mut tree) = (expected.signed.segment, self.tree.clone());
+        let (mut signed, mut has_diverged) =
+            (expected.epochs.iter().filter(|epoch| epoch.end.size > first).peekable(), false);
+        for id in &ids {
+            tree.push(Hash::leaf(&id.0), |_| {});
+            signed.next_if(|epoch| epoch.end.size == tree.size().0 && epoch.root == tree.root());
+            has_diverged |= self.held.iter().any(|&(size, root)| size == tree.size() && root != tree.root());
+        }
+        if signed.peek().is_some() || is_closed && tree.size().0 != expected.signed.size {
+            let (file, nodes) = (self.segments.path(first), Affected::Among(first..expected.signed.size));
+            return Err(Damage::new(&file, 0, nodes, "they are not those that were signed").into());
+        }
+        if has_diverged { Err(self.repair.diverged()) } else { Ok(Sound { ids, tree, is_closed }) }
+    }
+
+    fn keep(&mut self, sound: &Sound) -> Result<()> {
+        self.ids.write(32 * self.tree.size().0, &sound.ids.iter().flat_map(|id| id.0).collect::<Vec<_>>())?;
+        self.tree = sound.tree.clone();
+        Ok(())
+    }
+
+    fn id(&self, index: u64) -> Result<NodeId> {
+        self.ids.read(32 * index, 32)?.try_into().map(NodeId).map_err(|_| Error::BadMemory)
+    }
+}

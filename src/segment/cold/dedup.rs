@@ -1,0 +1,289 @@
+//! Finding the bytes that a segment's payloads repeat, so that each is stored once.
+//!
+//! A rolling hash picks anchors by content, so a repeat is found wherever it sits: a value at any depth, the
+//! front of a list that grew, or a stretch inside a longer string. A match then grows both ways from its anchor.
+
+use std::{mem, ops::Range};
+
+use bytes::Bytes;
+use foldhash::HashSet;
+
+use super::{
+    limits::BODY_FRAME_BYTES,
+    pieces::{Pieces, Stretch, put_copy, put_literal},
+};
+use crate::segment::fields::{put_varint, take_varint};
+
+/// A shorter repeat is left to zstd.
+const SHORTEST: usize = 128;
+/// How many bytes the rolling hash covers. One place in as many is an anchor.
+const ANCHOR_BYTES: usize = 32;
+/// A node this large is worth copying from as a whole, and not just from where its parts were first stored.
+const LARGE: usize = 2048;
+/// Sharing starts afresh when what it keeps is this large. That bounds the memory of writer and readers alike.
+const WINDOW_BYTES: usize = 96 << 20;
+const MAX_ANCHORS: u64 = 1 << 21;
+/// A fixed random number for each byte, from SplitMix64.
+const GEAR: [u64; 256] = {
+    let (mut gear, mut byte) = ([0; 256], 0);
+    while byte < 256 {
+        let mut mixed = (byte as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        mixed = (mixed ^ mixed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        gear[byte] = mixed ^ mixed >> 31;
+        byte += 1;
+    }
+    gear
+};
+
+/// A byte of one of the bodies in the window.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    body: u32,
+    offset: u32,
+}
+
+/// The latest place before which the rolling hash had some value. An empty one has offset 0.
+#[derive(Clone, Copy, Default)]
+struct Anchor {
+    check: u32,
+    place: Place,
+}
+
+struct Body {
+    bytes: Bytes,
+    first_piece: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Placed {
+    /// Where its bytes end in its body.
+    end: u32,
+    /// Where it starts in the window.
+    at: u32,
+    /// What it copies.
+    source: Option<Place>,
+}
+
+/// Bytes of the newest body that also stand at `source`.
+struct Repeat {
+    source: Place,
+    bytes: Range<usize>,
+}
+
+pub(super) struct Deduplicator {
+    /// The stream of pieces from `base` on.
+    window: Vec<u8>,
+    base: u64,
+    bodies: Vec<Body>,
+    pieces: Vec<Placed>,
+    anchors: Vec<Anchor>,
+    /// The frames that the newest body's copies lead to.
+    borrowed: HashSet<u64>,
+}
+
+impl Deduplicator {
+    /// One for about `bytes` of payloads.
+    pub fn new(bytes: u64) -> Self {
+        let anchors = (bytes / SHORTEST as u64).next_power_of_two().clamp(1024, MAX_ANCHORS);
+        Self {
+            window: Vec::new(),
+            base: 0,
+            bodies: Vec::new(),
+            pieces: Vec::new(),
+            anchors: vec![Anchor::default(); anchors as usize],
+            borrowed: HashSet::default(),
+        }
+    }
+
+    /// Spells one more body, which is part of `owner`, and returns the bytes that this adds to the stream.
+    pub fn add(&mut self, owner: &Bytes, body: &[u8]) -> &[u8] {
+        if self.window.len() + size_of_val(&self.bodies[..]) + size_of_val(&self.pieces[..]) >= WINDOW_BYTES {
+            self.base += self.window.len() as u64;
+            self.window.clear();
+            self.bodies.clear();
+            self.pieces.clear();
+            self.anchors.fill(Anchor::default());
+        }
+        let start = self.window.len();
+        put_varint(&mut self.window, body.len() as u64);
+        if body.len() < SHORTEST {
+            put_literal(&mut self.window, body);
+        } else {
+            self.bodies.push(Body { bytes: owner.slice_ref(body), first_piece: self.pieces.len() });
+            self.borrowed.clear();
+            self.spell(body);
+        }
+        &self.window[start..]
+    }
+
+    fn spell(&mut self, bytes: &[u8]) {
+        let body = self.bodies.len() as u32 - 1;
+        // Nothing before `settled` is looked at twice, so the work is linear.
+        let (mut offset, mut hash, mut settled) = (0, 0, 0);
+        while next_anchor(bytes, &mut offset, &mut hash) {
+            let mixed = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let slot = (mixed >> 40) as usize & (self.anchors.len() - 1);
+            let anchor = Anchor { check: (mixed >> 8) as u32, place: Place { body, offset: offset as u32 } };
+            let earlier = mem::replace(&mut self.anchors[slot], anchor);
+            if offset <= settled || earlier.check != anchor.check {
+                continue;
+            }
+            let Some(repeat) = self.grow(bytes, earlier.place, settled, offset) else { continue };
+            if repeat.source.body == body {
+                // The source may be among the bytes that are still waiting.
+                self.put_literal_to(bytes, repeat.bytes.start);
+            }
+            let repeat = self.deepen(repeat);
+            settled = repeat.bytes.end;
+            if self.put_copy(bytes, repeat) && bytes.len() < LARGE {
+                self.anchors[slot] = earlier;
+                (offset, hash) = (settled.max(offset), 0);
+            }
+        }
+        self.put_literal_to(bytes, bytes.len());
+    }
+
+    /// The longest repeat around `offset` and `earlier` that starts at `floor` or later.
+    fn grow(&self, bytes: &[u8], earlier: Place, floor: usize, offset: usize) -> Option<Repeat> {
+        let (before, after) = self.bodies[earlier.body as usize].bytes.split_at(earlier.offset as usize);
+        // A copy must not overlap its source.
+        let is_own = earlier.body as usize == self.bodies.len() - 1;
+        let room = if is_own { offset - before.len() } else { usize::MAX };
+        if room < SHORTEST {
+            return None;
+        }
+        let behind = bytes[floor..offset].iter().rev().zip(before.iter().rev());
+        let back = behind.take(room).take_while(|(ours, theirs)| ours == theirs).count();
+        let ahead = common_prefix(&bytes[offset..], &after[..after.len().min(room - back)]);
+        let source = Place { offset: earlier.offset - back as u32, ..earlier };
+        (back + ahead >= SHORTEST).then_some(Repeat { source, bytes: offset - back..offset + ahead })
+    }
+
+    /// While one copy makes up nearly all of the source, goes on to what that copies.
+    /// Otherwise a value that every node repeats would be a chain through them all.
+    fn deepen(&self, mut repeat: Repeat) -> Repeat {
+        let found = repeat.bytes.len();
+        for _ in 0..found / 16 {
+            let source = repeat.source.offset as usize..repeat.source.offset as usize + repeat.bytes.len();
+            let middle = Place { offset: source.start.midpoint(source.end) as u32, ..repeat.source };
+            let (start, piece) = self.piece_at(middle);
+            let part = source.start.max(start)..source.end.min(piece.end as usize);
+            let is_most = part.len() >= SHORTEST && found - part.len() < SHORTEST;
+            let Some(deeper) = piece.source.filter(|_| is_most) else { break };
+            let ours = repeat.bytes.start + (part.start - source.start);
+            let source = Place { offset: deeper.offset + (part.start - start) as u32, ..deeper };
+            repeat = Repeat { source, bytes: ours..ours + part.len() };
+        }
+        repeat
+    }
+
+    /// The piece that spells a byte, and where it starts in its body.
+    fn piece_at(&self, place: Place) -> (usize, Placed) {
+        let first_piece = |body: u32| self.bodies.get(body as usize).map(|body| body.first_piece);
+        let [start, end] =
+            [place.body, place.body + 1].map(|body| first_piece(body).unwrap_or(self.pieces.len()));
+        let pieces = &self.pieces[start..end];
+        let n = pieces.partition_point(|piece| piece.end <= place.offset);
+        (pieces[..n].last().map_or(0, |before| before.end as usize), pieces[n])
+    }
+
+    /// Spells a repeat as a copy, unless that would make the body too costly to read.
+    ///
+    /// The allowances grow with the body, and stay within `most_steps` and `most_frames`. Bytes that are refused
+    /// are stored again in one place, and later copies of them are cheap.
+    fn put_copy(&mut self, bytes: &[u8], repeat: Repeat) -> bool {
+        let (start, piece) = self.piece_at(repeat.source);
+        let (skip, length) = (u64::from(repeat.source.offset) - start as u64, repeat.bytes.len() as u64);
+        let copy = Stretch { at: self.base + u64::from(piece.at), skip, length };
+
+        let mut trial =
+            Trial { window: &self.window, base: self.base, frames: Vec::new(), stack: Vec::new() };
+        if trial.expand(copy, length / 16, false).is_err() {
+            return false;
+        }
+        let mut frames = trial.frames;
+        frames.sort_unstable();
+        frames.dedup();
+        frames.retain(|frame| !self.borrowed.contains(frame));
+        if self.borrowed.len() + frames.len() > 4 + repeat.bytes.end / 2048 {
+            return false;
+        }
+        self.borrowed.extend(frames);
+
+        self.put_literal_to(bytes, repeat.bytes.start);
+        self.begin_piece(repeat.bytes.end, Some(repeat.source));
+        put_copy(&mut self.window, copy);
+        true
+    }
+
+    /// Spells the newest body's bytes that are still waiting, up to `end`.
+    fn put_literal_to(&mut self, bytes: &[u8], end: usize) {
+        let own = self.bodies.last().and_then(|body| self.pieces[body.first_piece..].last());
+        if let waiting @ [_, ..] = &bytes[own.map_or(0, |last| last.end as usize)..end] {
+            self.begin_piece(end, None);
+            put_literal(&mut self.window, waiting);
+        }
+    }
+
+    fn begin_piece(&mut self, end: usize, source: Option<Place>) {
+        self.pieces.push(Placed { end: end as u32, at: self.window.len() as u32, source });
+    }
+}
+
+/// Rolls the hash on to just past the next anchor, if there is one.
+#[inline]
+fn next_anchor(bytes: &[u8], offset: &mut usize, hash: &mut u64) -> bool {
+    let mut rolled = *hash;
+    let found = bytes[*offset..].iter().position(|&byte| {
+        rolled = (rolled << (64 / ANCHOR_BYTES)).wrapping_add(GEAR[usize::from(byte)]);
+        rolled < u64::MAX / ANCHOR_BYTES as u64
+    });
+    (*offset, *hash) = (found.map_or(bytes.len(), |passed| *offset + passed + 1), rolled);
+    found.is_some()
+}
+
+#[inline]
+fn common_prefix(ours: &[u8], theirs: &[u8]) -> usize {
+    let words = ours.as_chunks::<16>().0.iter().zip(theirs.as_chunks().0);
+    let whole = 16 * words.take_while(|(ours, theirs)| ours == theirs).count();
+    whole + ours[whole..].iter().zip(&theirs[whole..]).take_while(|(ours, theirs)| ours == theirs).count()
+}
+
+/// A walk that only notes which frames a reader would need.
+struct Trial<'a> {
+    window: &'a [u8],
+    base: u64,
+    frames: Vec<u64>,
+    stack: Vec<Stretch>,
+}
+
+impl Pieces for Trial<'_> {
+    type Error = ();
+
+    fn end(&self) -> u64 {
+        self.base + self.window.len() as u64
+    }
+
+    fn varint(&mut self, at: &mut u64) -> Result<u64, ()> {
+        let mut rest = &self.window[(*at - self.base) as usize..];
+        let number = take_varint(&mut rest).ok_or(())?;
+        let end = self.base + (self.window.len() - rest.len()) as u64;
+        self.output(mem::replace(at, end)..end).map(|()| number)
+    }
+
+    fn output(&mut self, bytes: Range<u64>) -> Result<(), ()> {
+        for frame in bytes.start / BODY_FRAME_BYTES..bytes.end.div_ceil(BODY_FRAME_BYTES) {
+            if self.frames.last() != Some(&frame) {
+                self.frames.push(frame);
+            }
+        }
+        Ok(())
+    }
+
+    fn stack(&mut self) -> &mut Vec<Stretch> {
+        &mut self.stack
+    }
+
+    fn refuse(&self, _: &'static str) {}
+}

@@ -1,0 +1,299 @@
+//! An open cold file, or the stub of an evicted one.
+
+use std::{
+    ops::Range,
+    path::Path,
+    sync::{
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use bytes::Bytes;
+use zstd::zstd_safe;
+
+use super::{
+    cache::FrameCache,
+    directory::{COLD_HEADER, Directory, HEADER_BYTES, Identity, Packed, STUB_HEADER, Stream, TRAILER_BYTES},
+};
+use crate::{
+    disk::File,
+    node::erasure::Erasures,
+    segment::{
+        cipher::Secrecy,
+        damage::{Affected, Damage},
+        error::{Error, Result},
+        log_id::LogId,
+        outline::Outline,
+        remote::{Connect, Remote},
+    },
+};
+
+/// Whether a file that starts with these bytes is a cold file, of any version, or a stub.
+pub(crate) fn is_cold(start: &[u8]) -> bool {
+    start.starts_with(&COLD_HEADER[..17])
+}
+
+pub(crate) struct Cold {
+    pub(super) file: File,
+    pub(super) directory: Directory,
+    /// Each stream's frames, with their offsets: in the stub if they are there, and else in the cold file.
+    pub(super) streams: [Vec<(u64, Packed)>; 6],
+    pub(super) secrecy: Secrecy,
+    /// What the directory's records say, once that is wanted.
+    pub(super) erasures: OnceLock<Option<Arc<Erasures>>>,
+    pub(super) evicted: Option<Evicted>,
+    /// In the cold file.
+    frames_end: u64,
+    /// Its name in the cache.
+    number: u64,
+    pub(super) cache: Arc<FrameCache>,
+}
+
+pub(super) struct Evicted {
+    pub(super) connect: Connect,
+    /// The archive in which the object was last seen. After a failure it is looked for again.
+    remote: Mutex<Option<Remote>>,
+    /// The later generation that an erasure has put in the object's place since the stub was written.
+    pub(super) successor: OnceLock<Arc<Cold>>,
+}
+
+impl Evicted {
+    fn remote(&self) -> MutexGuard<'_, Option<Remote>> {
+        self.remote.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Cold {
+    /// Reads the directory of a cold file or, given the way to the archive, of a stub.
+    /// `place` is the log and the first index that it must have, and then it must be as secret as that log.
+    pub fn open(
+        file: File,
+        place: Option<(LogId, u64)>,
+        secrecy: &Secrecy,
+        archive: Option<Connect>,
+        cache: Arc<FrameCache>,
+    ) -> Result<Arc<Self>> {
+        let nodes = place.map_or(Affected::None, |(_, first)| Affected::From(first));
+        let damage = |offset, cause| Error::from(Damage::new(&file.path, offset, nodes.clone(), cause));
+        let (is_stub, size, header) = (archive.is_some(), file.size()?, file.read(0, HEADER_BYTES)?);
+        if header != if is_stub { STUB_HEADER } else { COLD_HEADER } {
+            return Err(match header == STUB_HEADER {
+                true => damage(0, "it is only the stub of a cold file, which is in the log's archive"),
+                false => damage(0, "its header is damaged, or of a newer Stepseal"),
+            });
+        }
+
+        let trailer = file.read(size - TRAILER_BYTES as u64, 4)?;
+        let length = trailer.try_into().map_or(0, u32::from_le_bytes);
+        let start = size.checked_sub(length.into()).unwrap_or(size);
+        let directory = Directory::decode(&file.read(start, (size - start) as usize)?, is_stub)
+            .ok_or_else(|| damage(start, "its directory is damaged, or it is cut short"))?;
+        let Identity { log, first, encryption, .. } = directory.identity;
+        if place.is_some_and(|place| place != (log, first) || encryption != secrecy.check) {
+            return Err(damage(start, "it belongs to another place or log"));
+        }
+
+        let frames_end = directory
+            .frames
+            .iter()
+            .filter(|frame| !is_stub || frame.stream.is_in_stub())
+            .map(|frame| frame.bytes)
+            .sum::<u64>();
+        if start != HEADER_BYTES as u64 + frames_end {
+            return Err(damage(start, "its frames do not end where its directory starts"));
+        }
+        let secrecy =
+            if encryption == secrecy.check { secrecy.clone() } else { Secrecy::without_secret(encryption) };
+        Ok(Self::laid_out(file, directory, secrecy, archive, cache))
+    }
+
+    pub(super) fn laid_out(
+        file: File,
+        directory: Directory,
+        secrecy: Secrecy,
+        archive: Option<Connect>,
+        cache: Arc<FrameCache>,
+    ) -> Arc<Self> {
+        static OPENED: AtomicU64 = AtomicU64::new(0);
+        let mut streams: [Vec<_>; 6] = Default::default();
+        let (mut in_cold, mut in_stub) = (HEADER_BYTES as u64, HEADER_BYTES as u64);
+        for &frame in &directory.frames {
+            let offset = if archive.is_some() && frame.stream.is_in_stub() { in_stub } else { in_cold };
+            streams[frame.stream as usize].push((offset, frame));
+            in_stub += if frame.stream.is_in_stub() { frame.bytes } else { 0 };
+            in_cold += if frame.stream == Stream::Ids { 0 } else { frame.bytes };
+        }
+        let evicted =
+            archive.map(|connect| Evicted { connect, remote: Mutex::default(), successor: OnceLock::new() });
+        let (erasures, number) = (OnceLock::new(), OPENED.fetch_add(1, Relaxed));
+        Arc::new(Self {
+            file,
+            directory,
+            streams,
+            secrecy,
+            erasures,
+            evicted,
+            frames_end: in_cold,
+            number,
+            cache,
+        })
+    }
+
+    /// A cold file that shares no cache with a log.
+    pub fn open_alone(file: File, place: Option<(LogId, u64)>, secrecy: &Secrecy) -> Result<Arc<Self>> {
+        Self::open(file, place, secrecy, None, Arc::default())
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.directory.identity
+    }
+
+    pub fn nodes(&self) -> Range<u64> {
+        self.identity().nodes()
+    }
+
+    /// What an archive calls a cold file.
+    pub fn object_name(first: u64, generation: u64) -> String {
+        format!("{first:012}.{generation}.cold")
+    }
+
+    pub fn name_in_archive(&self) -> String {
+        Self::object_name(self.identity().first, self.identity().generation())
+    }
+
+    pub fn outline(&self) -> &Outline {
+        &self.directory.outline
+    }
+
+    pub fn is_locked(&self) -> bool {
+        self.secrecy.is_locked()
+    }
+
+    pub fn is_evicted(&self) -> bool {
+        self.evicted.is_some()
+    }
+
+    /// The cold file, or the stub.
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// The size of the hot file that it replaced.
+    pub fn hot_bytes(&self) -> u64 {
+        self.directory.hot_bytes
+    }
+
+    /// The size of the cold file, wherever that is.
+    pub fn cold_bytes(&self) -> u64 {
+        self.frames_end + self.directory.without_ids().encode().len() as u64
+    }
+
+    /// Whether this stub has the directory and the heads of that cold file.
+    pub fn is_stub_of(&self, cold: &Self) -> Result<bool> {
+        let mut is_same = self.directory.without_ids() == cold.directory;
+        for frame in 0..self.streams[Stream::Heads as usize].len() as u64 {
+            is_same = is_same && self.frame(Stream::Heads, frame)? == cold.frame(Stream::Heads, frame)?;
+        }
+        Ok(is_same)
+    }
+
+    /// Damage to the file as a whole.
+    pub fn damage(&self, cause: impl Into<String>) -> Damage {
+        Damage::new(&self.file.path, 0, Affected::Among(self.nodes()), cause)
+    }
+
+    /// Damage in the frame that holds byte `at` of a stream.
+    pub(super) fn damage_at(&self, stream: Stream, at: u64, nodes: Range<u64>, cause: &str) -> Error {
+        let (file, offset) = self.place_of(stream, at);
+        Damage::new(&file, offset, Affected::Among(nodes), cause).into()
+    }
+
+    pub(super) fn place_of(&self, stream: Stream, at: u64) -> (Arc<Path>, u64) {
+        let remote = self
+            .evicted
+            .as_ref()
+            .filter(|_| !stream.is_in_stub())
+            .and_then(|evicted| evicted.remote().clone());
+        let file =
+            remote.map_or(self.file.path.clone(), |remote| remote.path(&self.name_in_archive()).into());
+        (
+            file,
+            self.streams[stream as usize]
+                .get((at / stream.frame_bytes()) as usize)
+                .map_or(0, |&(offset, _)| offset),
+        )
+    }
+
+    /// A frame as it is stored, checked against the directory.
+    pub(super) fn packed(&self, stream: Stream, number: u64) -> Result<Bytes> {
+        let damage = |cause| self.damage_at(stream, number * stream.frame_bytes(), self.nodes(), cause);
+        let frame = self.streams[stream as usize].get(number as usize);
+        let &(offset, frame) = frame.ok_or_else(|| damage("a node lies beyond the frames"))?;
+        let bytes = match &self.evicted {
+            Some(evicted) if !stream.is_in_stub() => self.fetch(evicted, offset..offset + frame.bytes)?,
+            _ => self.file.read(offset, frame.bytes as usize)?.into(),
+        };
+        if crc32fast::hash(&bytes) == frame.crc {
+            Ok(bytes)
+        } else {
+            self.cache.forget_ranges();
+            Err(damage("the checksum does not match"))
+        }
+    }
+
+    fn fetch(&self, evicted: &Evicted, range: Range<u64>) -> Result<Bytes> {
+        let (name, nodes) = (self.name_in_archive(), Affected::Among(self.nodes()));
+        let look_for = || {
+            let (remote, size) = ((evicted.connect)()?, self.cold_bytes());
+            match remote.size(&name)? {
+                Some(found) if found == size => Ok(evicted.remote().insert(remote).clone()),
+                Some(found) => {
+                    let cause =
+                        format!("the object has {found} bytes, and the one that was archived had {size}");
+                    Err(remote.damage(&name, nodes.clone(), cause).into())
+                }
+                None => Err(remote.missing(&name, nodes.clone())),
+            }
+        };
+        self.cache.range(self.number, range, self.frames_end, |range| {
+            let seen = evicted.remote().clone();
+            match seen.map(|remote| remote.read(&name, range.clone(), &nodes)) {
+                // The archive may have been moved.
+                None | Some(Err(Error::Damaged(_))) => look_for()?.read(&name, range, &nodes),
+                Some(read) => read.inspect_err(|_| *evicted.remote() = None),
+            }
+        })
+    }
+
+    /// A frame's share of its stream.
+    pub(super) fn frame(&self, stream: Stream, number: u64) -> Result<Bytes> {
+        self.cache.frame((self.number, stream, number), || {
+            let (mut packed, start) = (self.packed(stream, number)?, number * stream.frame_bytes());
+            if let Some(cipher) = self.secrecy.cipher.as_ref().filter(|_| stream.is_secret()) {
+                let damage = || self.damage_at(stream, start, self.nodes(), "a frame does not decrypt");
+                packed = cipher.open(&[], &packed).ok_or_else(damage)?.into();
+            }
+            let length = (self.directory.stream_bytes(stream) - start).min(stream.frame_bytes()) as usize;
+            // zstd would pass over bytes that are hidden after the frame.
+            let is_one_frame = zstd_safe::find_frame_compressed_size(&packed) == Ok(packed.len())
+                && zstd_safe::get_frame_content_size(&packed).ok().flatten() == Some(length as u64);
+            match zstd::bulk::decompress(&packed, length) {
+                Ok(bytes) if is_one_frame => Ok(bytes.into()),
+                _ => Err(self.damage_at(stream, start, self.nodes(), "a frame does not decompress")),
+            }
+        })
+    }
+
+    /// Appends a range of a stream.
+    pub(super) fn read(&self, stream: Stream, mut bytes: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
+        while !bytes.is_empty() {
+            let frame = self.frame(stream, bytes.start / stream.frame_bytes())?;
+            let rest = &frame[(bytes.start % stream.frame_bytes()) as usize..];
+            let part = &rest[..rest.len().min((bytes.end - bytes.start) as usize)];
+            out.extend_from_slice(part);
+            bytes.start += part.len() as u64;
+        }
+        Ok(())
+    }
+}

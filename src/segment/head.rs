@@ -1,0 +1,55 @@
+//! The permanent part of a stored node: its source, its parents and its header.
+
+use super::fields::{put_sized, put_varint, take_sized, take_varint};
+use crate::node::header::Names;
+
+/// Whose keys and run names a node uses. Each source has its own, so two logs' nodes can share one.
+///
+/// For an adopted node it is one more than the index of its source's first record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Source(pub u64);
+
+impl Source {
+    /// The log's own writers.
+    pub const LOCAL: Self = Self(0);
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Head<'a> {
+    pub index: u64,
+    pub source: Source,
+    /// How far back each parent is, as varints, in ascending order of the parents' ids.
+    distances: &'a [u8],
+    pub header: &'a [u8],
+    pub names: Names<'a>,
+    /// All the above, as stored.
+    pub(super) bytes: &'a [u8],
+}
+
+impl<'a> Head<'a> {
+    pub(super) fn encode(index: u64, source: Source, parents: &[u64], header: &[u8], out: &mut Vec<u8>) {
+        put_varint(out, source.0);
+        put_varint(out, parents.len() as u64);
+        parents.iter().for_each(|parent| put_varint(out, index - parent));
+        put_sized(out, header);
+    }
+
+    #[inline]
+    pub(super) fn decode(index: u64, rest: &mut &'a [u8]) -> Option<Self> {
+        let (whole, source, parents) = (*rest, Source(take_varint(rest)?), take_varint(rest)?);
+        let start = *rest;
+        for _ in 0..parents {
+            take_varint(rest).filter(|distance| (1..=index).contains(distance))?;
+        }
+        let (distances, header) = (&start[..start.len() - rest.len()], take_sized(rest)?);
+        let bytes = &whole[..whole.len() - rest.len()];
+        Some(Self { index, source, distances, header, names: Names::of(header)?, bytes })
+    }
+
+    /// The parents' indexes.
+    #[inline]
+    pub fn parents(&self) -> impl Iterator<Item = u64> + use<'a> {
+        let (index, mut rest) = (self.index, self.distances);
+        std::iter::from_fn(move || Some(index - take_varint(&mut rest)?))
+    }
+}

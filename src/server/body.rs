@@ -1,0 +1,101 @@
+//! Reading a request's body, within the limits.
+
+use std::{io::Read, time::Duration};
+
+use axum::{
+    body::Body,
+    http::{HeaderMap, StatusCode, header},
+};
+use flate2::read::MultiGzDecoder;
+use futures_util::StreamExt;
+use tokio::{
+    sync::OwnedSemaphorePermit,
+    time::{Instant, timeout_at},
+};
+
+use super::shared::Shared;
+use crate::http::problem::Problem;
+
+const SLOWEST_BYTES_PER_SECOND: f64 = (64 << 10) as f64;
+const INFLATE_BYTES: u64 = 256 << 10;
+
+/// Bytes that count against the server's total until they are dropped.
+pub(super) struct Received {
+    pub bytes: Vec<u8>,
+    pub share: OwnedSemaphorePermit,
+    most: usize,
+}
+
+impl Received {
+    fn new(share: OwnedSemaphorePermit, most: usize) -> Self {
+        Self { bytes: Vec::new(), share, most }
+    }
+
+    fn add(&mut self, more: &[u8]) -> Result<(), Problem> {
+        if self.bytes.len() + more.len() > self.most {
+            return Err(too_large(self.most));
+        }
+        let share = self.share.semaphore().clone().try_acquire_many_owned(more.len() as u32);
+        self.share.merge(share.map_err(|_| Problem::busy())?);
+        self.bytes.extend_from_slice(more);
+        Ok(())
+    }
+
+    fn inflated(mut self) -> Result<Self, Problem> {
+        let mut plain = Self::new(self.share.split(0).expect("there are always no permits"), self.most);
+        let (mut decoder, mut piece) = (MultiGzDecoder::new(&self.bytes[..]), Vec::new());
+        let not_gzip =
+            |cause| Problem::new(StatusCode::BAD_REQUEST, format!("the body is not gzip: {cause}"));
+        while decoder.by_ref().take(INFLATE_BYTES).read_to_end(&mut piece).map_err(not_gzip)? > 0 {
+            plain.add(&piece)?;
+            piece.clear();
+        }
+        Ok(plain)
+    }
+}
+
+fn too_large(most: usize) -> Problem {
+    Problem::new(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        format!("the body is over {most} bytes, after decompression; split it"),
+    )
+}
+
+pub(super) fn text_of(headers: &HeaderMap, name: header::HeaderName) -> String {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().trim().to_ascii_lowercase()
+}
+
+/// The whole body, unpacked, if it is no longer than the server's limit.
+pub(super) async fn receive(shared: &Shared, headers: &HeaderMap, body: Body) -> Result<Received, Problem> {
+    let (most, time_limit) = (shared.limits.body_bytes, shared.limits.time_limit);
+    let is_packed = match &*text_of(headers, header::CONTENT_ENCODING) {
+        "" | "identity" => false,
+        "gzip" => true,
+        _ => {
+            return Err(Problem::new(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "the only compression that is taken is gzip",
+            ));
+        }
+    };
+    if text_of(headers, header::CONTENT_LENGTH).parse().is_ok_and(|length: u64| length > most as u64) {
+        return Err(too_large(most));
+    }
+    let share = shared.body_bytes.clone().try_acquire_many_owned(0).map_err(Problem::interrupted)?;
+    let (mut received, mut pieces, start) =
+        (Received::new(share, most), body.into_data_stream(), Instant::now());
+    loop {
+        let earned = Duration::from_secs_f64(received.bytes.len() as f64 / SLOWEST_BYTES_PER_SECOND);
+        match timeout_at((start + earned).min(Instant::now()) + time_limit, pieces.next()).await {
+            Ok(Some(Ok(piece))) => received.add(&piece)?,
+            Ok(Some(Err(_))) => return Err(Problem::new(StatusCode::BAD_REQUEST, "the body was cut short")),
+            Ok(None) if is_packed => {
+                return tokio::task::spawn_blocking(|| received.inflated())
+                    .await
+                    .map_err(Problem::interrupted)?;
+            }
+            Ok(None) => return Ok(received),
+            Err(_) => return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly")),
+        }
+    }
+}

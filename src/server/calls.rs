@@ -1,0 +1,217 @@
+//! Any [`Call`] over HTTP. A long answer is sent as it is made.
+
+use std::{mem, sync::Arc, time::Duration};
+
+use axum::{
+    body::Body,
+    extract::{Request, State},
+    http::{HeaderMap, StatusCode, Uri, header},
+    response::{IntoResponse, Response},
+};
+use futures_util::{StreamExt, stream};
+use serde::de::DeserializeOwned;
+use tokio::{sync::mpsc, time::timeout};
+
+use super::{
+    body::{receive, text_of},
+    shared::Shared,
+};
+use crate::{
+    api::{Answers, Call, Emit, Item, Local, item},
+    error::Result,
+    http::{
+        blocking::take_place,
+        media_types::{JSON, JSON_LINES, MESSAGE_PACK},
+        problem::Problem,
+    },
+    log::FolderReader,
+    node::Value,
+    tokens::Rights,
+    witness::ask_witnesses,
+};
+
+/// An error within this much of an answer still gets its own status.
+const PIECE_BYTES: usize = 64 << 10;
+const WITNESS_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Encoding {
+    /// A list is one array.
+    Json,
+    JsonLines,
+    /// A list is one value after another.
+    MessagePack,
+}
+
+impl Encoding {
+    pub fn wanted(headers: &HeaderMap) -> Self {
+        match text_of(headers, header::ACCEPT) {
+            accepted if accepted.contains("msgpack") => Self::MessagePack,
+            accepted if accepted.contains("ndjson") => Self::JsonLines,
+            _ => Self::Json,
+        }
+    }
+
+    pub fn respond<T: Item>(self, items: &[T], is_list: bool) -> Result<Response> {
+        let mut written = Written::new(self, is_list);
+        items.iter().try_for_each(|item| written.item(item))?;
+        Ok(self.response::<T>(written.finish().into()))
+    }
+
+    fn response<T: Item>(self, body: Body) -> Response {
+        let media_type = T::MEDIA_TYPE.unwrap_or([JSON, JSON_LINES, MESSAGE_PACK][self as usize]);
+        let headers = [
+            (header::CONTENT_TYPE, media_type),
+            (header::CACHE_CONTROL, "no-store"),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        ];
+        (headers, body).into_response()
+    }
+}
+
+/// An answer so far.
+struct Written {
+    encoding: Encoding,
+    is_array: bool,
+    count: u64,
+    bytes: Vec<u8>,
+}
+
+impl Written {
+    fn new(encoding: Encoding, is_list: bool) -> Self {
+        let is_array = is_list && encoding == Encoding::Json;
+        Self { encoding, is_array, count: 0, bytes: if is_array { b"[".into() } else { Vec::new() } }
+    }
+
+    fn item<T: Item>(&mut self, item: &T) -> Result<()> {
+        match self.encoding == Encoding::MessagePack || T::MEDIA_TYPE.is_some() {
+            true => self.bytes.append(&mut item.encode()?),
+            false => self.json(&item.to_json()?),
+        }
+        Ok(())
+    }
+
+    fn problem(&mut self, problem: &Problem) -> Result<()> {
+        self.item(&Value::from_msgpack(&item::encode(problem)?)?)
+    }
+
+    fn json(&mut self, json: &str) {
+        let (before, after) =
+            if self.is_array { (if self.count > 0 { ",\n" } else { "" }, "") } else { ("", "\n") };
+        self.bytes.extend([before, json, after].into_iter().flat_map(str::bytes));
+        self.count += 1;
+    }
+
+    fn finish(mut self) -> Vec<u8> {
+        self.bytes.extend(if self.is_array { &b"]\n"[..] } else { b"" });
+        self.bytes
+    }
+}
+
+pub(super) fn parameters<T: DeserializeOwned>(uri: &Uri) -> Result<T, Problem> {
+    serde_path_to_error::deserialize(serde_html_form::Deserializer::from_bytes(
+        uri.query().unwrap_or_default().as_bytes(),
+    ))
+    .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error.to_string()))
+}
+
+fn from_body<C: Call>(bytes: &[u8]) -> Result<C> {
+    let value = match bytes.first() {
+        None => Value::from_json("{}"),
+        Some(0x80..=0x8f | 0xde | 0xdf) => Value::from_msgpack(bytes),
+        Some(_) => Value::from_json_bytes(bytes),
+    };
+    item::decode(value?.as_msgpack())
+}
+
+pub(super) async fn answer<C: Call>(
+    State(shared): State<Arc<Shared>>,
+    request: Request,
+) -> Result<Response, Problem> {
+    let (head, body) = request.into_parts();
+    shared.authorise(&head.headers, C::default().needs())?;
+    let received = if C::CHANGES { Some(receive(&shared, &head.headers, body).await?) } else { None };
+    let mut call: C =
+        received.as_ref().map_or_else(|| parameters(&head.uri), |body| Ok(from_body(&body.bytes)?))?;
+    if let Some((wanted, time_limit)) = call.take_wait() {
+        let _ = timeout(
+            time_limit,
+            shared.size.subscribe().wait_for(|size| size.is_none_or(|size| size >= wanted)),
+        )
+        .await;
+    }
+    // The parameters may ask for more, and the token may have been revoked during the wait.
+    let sees_payloads = shared.authorise(&head.headers, call.needs())?.allow(Rights::PAYLOADS);
+
+    let (place, encoding, (pieces, mut made)) =
+        (take_place(&shared.reads).await?, Encoding::wanted(&head.headers), mpsc::channel(2));
+    let token =
+        text_of(&head.headers, header::AUTHORIZATION).split('_').nth(1).unwrap_or_default().to_owned();
+    tokio::task::spawn_blocking(move || {
+        make(&call, &shared, (&token, sees_payloads), Written::new(encoding, C::IS_LIST), &pieces);
+        drop((place, received));
+    });
+    let (first, is_last) = made.recv().await.ok_or_else(|| Problem::interrupted(()))??;
+    if is_last {
+        return Ok(encoding.response::<C::Item>(first.into()));
+    }
+    // An answer that stops before its last piece must not look whole.
+    let rest = stream::unfold(Some(made), async |made| match made {
+        None => None,
+        Some(mut made) => Some(match made.recv().await {
+            Some(Ok((piece, is_last))) => (Ok(piece), (!is_last).then_some(made)),
+            _ => (Err(std::io::Error::other("the answer was interrupted")), None),
+        }),
+    });
+    Ok(encoding.response::<C::Item>(Body::from_stream(stream::iter([Ok(first)]).chain(rest))))
+}
+
+/// Sends the answer in pieces, each saying whether it is the last.
+fn make<C: Call>(
+    call: &C,
+    shared: &Shared,
+    (token, sees_payloads): (&str, bool),
+    mut written: Written,
+    pieces: &mpsc::Sender<Result<(Vec<u8>, bool), Problem>>,
+) {
+    let (mut has_begun, mut failure) = (false, None);
+    let mut emit = |item: Result<C::Item>| {
+        failure = match item {
+            Ok(item) => written.item(&item).err(),
+            // Whoever parses one array expects all its items alike.
+            Err(damage) if written.is_array || !C::IS_LIST => Some(damage),
+            Err(damage) => written.problem(&damage.into()).err(),
+        };
+        let is_due = C::IS_LIST && written.bytes.len() >= PIECE_BYTES;
+        has_begun |= is_due;
+        failure.is_none()
+            && !pieces.is_closed()
+            && (!is_due || pieces.blocking_send(Ok((mem::take(&mut written.bytes), false))).is_ok())
+    };
+    let outcome = shared.reading(|reader| {
+        let writer = if C::WRITES { Some(shared.writer()?) } else { shared.open_writer() };
+        let ask = |reader: &FolderReader| _ = ask_witnesses(reader, WITNESS_TIMEOUT);
+        Local {
+            log: &shared.log,
+            reader,
+            writer: writer.as_deref(),
+            sees_payloads,
+            token: Some(token),
+            ask_witnesses: &ask,
+        }
+        .answer(call, Emit(&mut emit))
+    });
+    let last = match outcome.err().or(failure).inspect(|error| {
+        if C::WRITES {
+            shared.note_write_failure(error)
+        }
+    }) {
+        None => Ok(written.finish()),
+        // An array is left open, so that it does not parse.
+        Some(error) if has_begun => {
+            written.problem(&error.into()).map(|()| written.bytes).map_err(Problem::from)
+        }
+        Some(error) => Err(error.into()),
+    };
+    let _ = pieces.blocking_send(last.map(|bytes| (bytes, true)));
+}

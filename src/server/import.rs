@@ -1,0 +1,116 @@
+//! OTLP/HTTP, and other histories. Both go through the importer.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    extract::{Request, State},
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use prost::Message;
+
+use super::{
+    body::{Received, receive, text_of},
+    calls::{Encoding, parameters},
+    shared::Shared,
+};
+use crate::{
+    api::{item, routes::ImportOptions},
+    error::{Error, Result},
+    http::{media_types::JSON, problem::Problem},
+    import::{Format, Imported, Importer},
+    ingest::Input,
+    node::{Value, invalid::Invalid},
+    tokens::Rights,
+};
+
+/// Only its payloads tell a file that has grown from another of the same name.
+pub(super) const NEEDS: Rights = Rights::APPEND.with(Rights::PAYLOADS);
+const PROTOBUF: &str = "application/x-protobuf";
+/// Exporters give up after ten seconds, and try again after a 429.
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) async fn file(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, Problem> {
+    let (head, body) = request.into_parts();
+    let (rights, options) = (shared.authorise(&head.headers, NEEDS)?, parameters(&head.uri)?);
+    let received = receive(&shared, &head.headers, body).await?;
+    Ok(Encoding::wanted(&head.headers)
+        .respond(&[import(shared, rights, options, received, Ok).await?], false)?)
+}
+
+pub(super) async fn traces(State(shared): State<Arc<Shared>>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let media_type = text_of(&head.headers, header::CONTENT_TYPE);
+    let is_protobuf = media_type.starts_with(PROTOBUF);
+    let warn = shared.folder.env.warn.clone();
+    let imported = async {
+        let rights = shared.authorise(&head.headers, Rights::APPEND)?;
+        if !is_protobuf && !media_type.starts_with(JSON) {
+            return Err(Problem::new(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                format!("OTLP is sent as {PROTOBUF} or {JSON}"),
+            ));
+        }
+        let received = receive(&shared, &head.headers, body).await?;
+        let options = ImportOptions { name: "otlp".into(), format: Some(Format::Otlp) };
+        import(shared, rights, options, received, if is_protobuf { protobuf_as_json } else { Ok }).await
+    };
+    // An answer has the request's encoding. Success is an empty message, and failure a google.rpc.Status.
+    let (message, mut response) = match imported.await {
+        Ok(_) => (None, StatusCode::OK.into_response()),
+        Err(problem) => {
+            // An exporter drops such a batch, and few show why.
+            if let StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE = problem.status {
+                warn(&Error::BadRequest(format!("refused a batch of spans: {}", problem.error)));
+            }
+            (Some(problem.error.clone()), problem.into_response())
+        }
+    };
+    let mut body = Vec::new();
+    match (is_protobuf, message) {
+        (true, message) => {
+            message.iter().for_each(|message| prost::encoding::string::encode(2, message, &mut body))
+        }
+        (false, None) => body.extend(b"{}"),
+        (false, Some(message)) => body.extend(format!(r#"{{"message":{}}}"#, Value::from(message)).bytes()),
+    }
+    response.headers_mut().insert(
+        header::CONTENT_TYPE,
+        header::HeaderValue::from_static(if is_protobuf { PROTOBUF } else { JSON }),
+    );
+    response.map(|_| body.into())
+}
+
+fn protobuf_as_json(bytes: Vec<u8>) -> Result<Vec<u8>> {
+    let request =
+        ExportTraceServiceRequest::decode(&bytes[..]).map_err(|error| Invalid::Shape(error.to_string()))?;
+    Ok(Value::built(&item::encode(&request)?).to_string().into())
+}
+
+pub(crate) async fn import(
+    shared: Arc<Shared>,
+    rights: Rights,
+    ImportOptions { name, format }: ImportOptions,
+    received: Received,
+    as_text: fn(Vec<u8>) -> Result<Vec<u8>>,
+) -> Result<Imported, Problem> {
+    let turn = tokio::time::timeout(QUEUE_TIMEOUT, shared.importing.clone().lock_owned())
+        .await
+        .map_err(|_| Problem::busy())?;
+    let work = move || {
+        let (_turn, _share, input) = (turn, received.share, Input::bytes(&name, as_text(received.bytes)?));
+        let writer = shared.writer()?;
+        let mut importer =
+            Importer::with(&writer, shared.readers.take()?, format, !rights.allow(Rights::PAYLOADS));
+        let imported = importer.import(input, Some(&name), &mut |receipts, _| {
+            shared.note_size(receipts.iter().map(|receipt| receipt.index.0 + 1).max().unwrap_or(0))
+        });
+        shared.readers.give_back(importer.reader);
+        imported.map_err(|error| {
+            shared.note_write_failure(&error.cause);
+            Error::Remote { message: error.to_string(), fault: error.cause.fault() }
+        })
+    };
+    Ok(tokio::task::spawn_blocking(work).await.map_err(Problem::interrupted)??)
+}

@@ -1,0 +1,15 @@
+//! A log's server. `spec/openapi.json` has its routes.
+
+pub(crate) mod append;
+mod body;
+mod calls;
+pub(crate) mod import;
+mod metrics;
+mod public;
+mod routes;
+mod shared;
+mod start;
+mod upkeep;
+
+pub use routes::Route;
+pub use start::Server;

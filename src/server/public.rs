@@ -1,0 +1,59 @@
+//! What needs no token: hashes, and facts about the server itself.
+
+use std::sync::Arc;
+
+use axum::{
+    extract::State,
+    http::{StatusCode, Uri, header},
+    response::{IntoResponse, Response},
+};
+
+use super::shared::Shared;
+use crate::{
+    error::Error,
+    http::{blocking::blocking, media_types::JSON, problem::Problem},
+    object_store::site::headers_for,
+    publish,
+};
+
+pub(super) async fn tiles(State(shared): State<Arc<Shared>>, uri: Uri) -> Result<Response, Problem> {
+    let (path, reading) = (uri.path().trim_start_matches('/').to_owned(), shared.clone());
+    let (media_type, caching) = headers_for(&path);
+    let found =
+        blocking(&shared.public_reads, move || reading.reading(|reader| publish::read(&reader, &path)))
+            .await
+            .map_err(without_details)?;
+    Ok(match found {
+        Some(bytes) => {
+            ([(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, caching)], bytes).into_response()
+        }
+        None => (
+            [(header::CACHE_CONTROL, "no-store")],
+            Problem::new(StatusCode::NOT_FOUND, "no checkpoint has that tile yet"),
+        )
+            .into_response(),
+    })
+}
+
+/// A log that is served only for reading need not be able to append.
+pub(super) async fn health(State(shared): State<Arc<Shared>>) -> Result<&'static str, Problem> {
+    let checking = shared.clone();
+    let check = move || {
+        match checking.writer().and_then(|_| checking.folder.check_primary()) {
+            Err(Error::Replica(_) | Error::Copy { .. } | Error::KeyMissing(_) | Error::Locked(_))
+                if checking.is_read_only => {}
+            writes => _ = writes?,
+        }
+        checking.reading(|reader| reader.damage().map_or(Ok("ok\n"), Err))
+    };
+    blocking(&shared.public_reads, check).await.map_err(without_details)
+}
+
+pub(super) async fn description() -> Response {
+    ([(header::CONTENT_TYPE, JSON)], include_str!("../../spec/openapi.json")).into_response()
+}
+
+/// An error names the log's files.
+fn without_details(problem: Problem) -> Problem {
+    if problem.status == StatusCode::TOO_MANY_REQUESTS { problem } else { Problem::interrupted(()) }
+}

@@ -1,0 +1,68 @@
+//! Which handler answers each route.
+
+use std::sync::Arc;
+
+use axum::routing::{MethodRouter, get, post};
+
+use super::{append, calls, import, metrics, public, shared::Shared};
+use crate::{
+    api::{
+        Call,
+        registry::{ForEachCall, for_each_call},
+        routes::{APPEND, IMPORT, ImportOptions},
+    },
+    node::Value,
+    tokens::Rights,
+};
+
+/// One thing that a server answers.
+#[derive(Clone, Debug)]
+pub struct Route {
+    /// Whether it is a POST, and not a GET.
+    pub is_post: bool,
+    /// Its path.
+    pub path: &'static str,
+    /// The least that a token must allow, unless it is public.
+    pub needs: Option<Rights>,
+    /// The names of its parameters, but for those that hold any value.
+    pub parameters: Vec<String>,
+}
+
+type Handled = (Route, MethodRouter<Arc<Shared>>);
+
+pub(super) fn handlers() -> Vec<Handled> {
+    let route = |is_post, path, needs| Route { is_post, path, needs, parameters: Vec::new() };
+    let import = Route {
+        parameters: parameters_of(&ImportOptions::default()),
+        ..route(true, IMPORT, Some(import::NEEDS))
+    };
+    let mut all = vec![
+        (route(false, "/checkpoint", None), get(public::tiles)),
+        (route(false, "/tile/{*path}", None), get(public::tiles)),
+        (route(false, "/healthz", None), get(public::health)),
+        (route(false, "/openapi.json", None), get(public::description)),
+        (route(false, "/metrics", Some(Rights::HEADERS)), get(metrics::report)),
+        (route(true, APPEND, Some(Rights::APPEND)), post(append::append)),
+        (route(true, "/v1/traces", Some(Rights::APPEND)), post(import::traces)),
+        (import, post(import::file)),
+    ];
+    for_each_call(&mut all);
+    all
+}
+
+impl ForEachCall for Vec<Handled> {
+    fn with<C: Call>(&mut self) {
+        let plain = C::default();
+        let route = Route {
+            is_post: C::CHANGES,
+            path: C::PATH,
+            needs: Some(plain.needs()),
+            parameters: parameters_of(&plain),
+        };
+        self.push((route, if C::CHANGES { post(calls::answer::<C>) } else { get(calls::answer::<C>) }));
+    }
+}
+
+fn parameters_of(plain: &impl serde::Serialize) -> Vec<String> {
+    Value::encode(plain).iter().filter_map(Value::entries).flatten().map(|(name, _)| name.into()).collect()
+}

@@ -1,0 +1,184 @@
+//! Working out a log's state from its headers, and holding its snapshots to that.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::{
+    records::{read_record, record_indexes, records_run, snapshot_in},
+    store::{Change, StateStore, StoreError, StoreResult, Subtree},
+};
+use crate::{
+    error::{Error, Result},
+    log::read::view::View,
+    merkle::sparse::Key,
+    node::{
+        NodeId,
+        header::{HeaderView, is_own_run},
+        page,
+    },
+    segment::{Depth, Frame, Head, Source},
+    verify::{Snapshot, Sort, snapshot::key_of},
+};
+
+/// The ids of this many nodes are held in memory at most.
+const BATCH_NODES: u64 = 1 << 19;
+
+/// A log's nodes, and perhaps a checked piece that is about to follow or replace the last of them.
+#[derive(Clone, Copy)]
+pub(crate) struct Nodes<'a> {
+    pub view: &'a View,
+    pub piece: &'a [Frame],
+    pub piece_ids: &'a [NodeId],
+}
+
+impl<'a> Nodes<'a> {
+    pub fn of(view: &'a View) -> Self {
+        Self { view, piece: &[], piece_ids: &[] }
+    }
+
+    fn piece_start(&self) -> u64 {
+        self.piece.first().map_or(u64::MAX, |frame| frame.start.size)
+    }
+
+    fn id(&self, index: u64) -> Result<NodeId> {
+        index
+            .checked_sub(self.piece_start())
+            .map_or_else(|| self.view.id(index), |n| Ok(self.piece_ids[n as usize]))
+    }
+
+    fn each_head(&self, nodes: Range<u64>, mut take: impl FnMut(Head<'_>) -> Result<()>) -> Result<()> {
+        let mut of_frame = |frame: &Frame, nodes: &Range<u64>| {
+            frame.check(Depth::Heads)?;
+            frame.heads().try_for_each(|head| {
+                Some(head?).filter(|head| nodes.contains(&head.index)).map_or(Ok(()), &mut take)
+            })
+        };
+        let stored = nodes.start..nodes.end.min(self.piece_start());
+        self.view.scan(stored.clone())?.try_for_each(|span| of_frame(&span?.load(Depth::Heads)?, &stored))?;
+        let piece = &self.piece[self.piece.partition_point(|frame| frame.end.size <= nodes.start)..];
+        piece
+            .iter()
+            .take_while(|frame| frame.start.size < nodes.end)
+            .try_for_each(|frame| of_frame(frame, &nodes))
+    }
+
+    /// What these nodes do to the state.
+    fn changes(&self, nodes: Range<u64>) -> Result<Vec<(Key, Change)>> {
+        let (log, tag_prefix) = (&self.view.folder.config.id.0, self.view.folder.tag_run(""));
+        let (mut set, mut runs) =
+            (HashMap::default(), HashMap::<u64, HashMap<Vec<u8>, Vec<NodeId>>>::default());
+        self.each_head(nodes, |head| {
+            let (run, is_local) = (head.names.run, head.source == Source::LOCAL);
+            if let Some(path) = run.strip_prefix(page::RUN_PREFIX.as_bytes()) {
+                let is_there =
+                    HeaderView::of(head.header).is_none_or(|header| header.kind != page::REMOVED.as_bytes());
+                let version = is_there.then(|| self.id(head.index)).transpose()?;
+                set.extend(is_local.then(|| (key_of(log, Sort::Page, 0, path), Change::Set(version))));
+            } else if let Some(name) = run.strip_prefix(tag_prefix.as_bytes()) {
+                let tagged = head.parents().next().map(|parent| self.id(parent)).transpose()?;
+                set.insert(key_of(log, Sort::Tag, 0, name), Change::Set(tagged));
+            } else if !is_own_run(run) {
+                let (of_source, id) = (runs.entry(head.source.0).or_default(), self.id(head.index)?);
+                match of_source.get_mut(run) {
+                    Some(ids) => ids.push(id),
+                    None => _ = of_source.insert(run.into(), vec![id]),
+                }
+            }
+            Ok(())
+        })?;
+        let extended = runs.into_iter().flat_map(|(source, runs)| {
+            runs.into_iter()
+                .map(move |(name, ids)| (key_of(log, Sort::Run, source, &name), Change::Extend(ids)))
+        });
+        Ok(set.into_iter().chain(extended).collect())
+    }
+
+    /// Checks the snapshots in the piece, and keeps their states.
+    pub fn check_new_snapshots(&self) -> Result<()> {
+        let (view, run, mut new) = (self.view, records_run(&self.view.folder), Vec::new());
+        self.each_head(view.size()..self.piece.last().map_or(0, |frame| frame.end.size), |head| {
+            if head.names.run == run.as_bytes() {
+                new.push(snapshot_in(&head, self.id(head.index)?)?);
+            }
+            Ok(())
+        })?;
+        if new.is_empty() {
+            return Ok(());
+        }
+        let known = record_indexes(&view)?;
+        with_store(view, |store| {
+            let mut state = State::nearest(store, view, &known)?;
+            state.least =
+                known.last().map(|&last| read_record(&view, last)).transpose()?.map_or(0, |last| last.size.0);
+            (known.len()..).zip(&new).try_for_each(|(n, snapshot)| state.reach(*self, n, snapshot))
+        })
+    }
+}
+
+/// The state of the first `size` nodes.
+pub(super) struct State<'a> {
+    pub store: &'a mut StateStore,
+    pub tree: Subtree,
+    size: u64,
+    /// The size of the last snapshot, below which the next may not be.
+    least: u64,
+}
+
+impl<'a> State<'a> {
+    /// That of the last of these first snapshots that the store has.
+    pub fn nearest(store: &'a mut StateStore, view: &View, snapshots: &[u64]) -> StoreResult<Self> {
+        for (n, &index) in snapshots.iter().enumerate().take(store.slots()?).rev() {
+            let snapshot = read_record(&view, index)?;
+            if let Some(tree) = store.root(n, snapshot.state)? {
+                return Ok(Self { store, tree, size: snapshot.size.0, least: 0 });
+            }
+        }
+        Ok(Self { store, tree: Subtree::EMPTY, size: 0, least: 0 })
+    }
+
+    pub fn advance(&mut self, nodes: Nodes<'_>, size: u64) -> StoreResult<()> {
+        while self.size < size {
+            let end = size.min(self.size + BATCH_NODES);
+            self.tree = self.store.change(self.tree.clone(), nodes.changes(self.size..end)?)?;
+            self.size = end;
+        }
+        Ok(())
+    }
+
+    /// Goes on to the `n`th snapshot, which must be true.
+    pub fn reach(&mut self, nodes: Nodes<'_>, n: usize, snapshot: &Snapshot) -> StoreResult<()> {
+        self.advance(nodes, snapshot.size.0)?;
+        if snapshot.size.0 < self.size.max(self.least) || self.tree.hash != snapshot.state {
+            return Err(Error::FalseSnapshot(snapshot.index).into());
+        }
+        self.store.keep_root(n, &self.tree)
+    }
+}
+
+/// Does `work`, and again from nothing if the stored tree turns out to be spoilt.
+pub(super) fn with_store<T>(view: &View, work: impl Fn(&mut StateStore) -> StoreResult<T>) -> Result<T> {
+    let first = work(&mut StateStore::open(&view.folder, false)?);
+    match first {
+        Err(StoreError::Spoilt) => settled(work(&mut StateStore::open(&view.folder, true)?)),
+        first => settled(first),
+    }
+}
+
+fn settled<T>(found: StoreResult<T>) -> Result<T> {
+    found.map_err(|trouble| if let StoreError::Failed(error) = trouble { error } else { Error::BadMemory })
+}
+
+/// Works out every snapshot anew, believing nothing that is stored but the nodes. Says how many there are.
+pub(crate) fn audit_all(view: &View) -> Result<u64> {
+    let snapshots = record_indexes(&view)?;
+    if snapshots.is_empty() {
+        return Ok(0);
+    }
+    let store = &mut StateStore::temporary(&view.folder)?;
+    let mut state = settled(State::nearest(store, view, &[]))?;
+    for (n, &index) in snapshots.iter().enumerate() {
+        settled(state.reach(Nodes::of(view), n, &read_record(&view, index)?))?;
+    }
+    Ok(snapshots.len() as u64)
+}

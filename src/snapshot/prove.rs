@@ -1,0 +1,103 @@
+//! Proving what a run, tag or page was at a snapshot.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    compute::{Nodes, State, with_store},
+    records::record_indexes,
+};
+use crate::{
+    error::{Error, Result},
+    log::{FolderReader, index::entry::Name},
+    merkle::sparse::End,
+    node::{Field, Index, NodeId, header::is_own_run, limits, page},
+    segment::Source,
+    verify::{Checkpoint, Snapshot, Sort, StateProof, Subject, state::Claim},
+};
+
+/// A snapshot, and how well it speaks of one run, tag or page.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Coverage {
+    /// The snapshot.
+    pub snapshot: Snapshot,
+    /// How many of the subject's nodes came after it.
+    pub left_out: u64,
+}
+
+/// The run, tag or page that a person means by a name, whether or not there is one.
+pub fn subject(reader: &FolderReader, sort: Sort, name: &str) -> Result<Subject> {
+    let (source, name) = match sort {
+        Sort::Page => (None, page::run_of(name)?.split_off(page::RUN_PREFIX.len())),
+        Sort::Tag => (None, name.into()),
+        Sort::Run => reader.with_view(|view| {
+            let is_local = view.find_name(Name::run(Source::LOCAL, name.as_bytes()))?.is_some();
+            let adopted = view.split_source(name)?.filter(|_| !is_local);
+            Ok(adopted.map_or((None, name.into()), |(source, name)| (Some(Index(source.0 - 1)), name.into())))
+        })?,
+    };
+    let is_no_run = sort == Sort::Run && (is_own_run(name.as_bytes()) || name.starts_with(page::RUN_PREFIX));
+    if is_no_run || name.is_empty() || name.len() > limits::HEADER_TEXT_BYTES {
+        return Err(Error::BadRequest(
+            "nothing of that sort has that name; for a page, use `stepseal prove --page PATH`".into(),
+        ));
+    }
+    Ok(Subject { sort, name, source })
+}
+
+/// The nodes that have made a subject what it is, oldest first.
+pub(crate) fn nodes_of(reader: &FolderReader, subject: &Subject) -> Result<Vec<Index>> {
+    let run = match subject.sort {
+        Sort::Run => subject.name.clone(),
+        Sort::Tag => reader.folder.tag_run(&subject.name),
+        Sort::Page => page::run_of(&subject.name)?,
+    };
+    let members = reader.with_view(|view| view.members_of(Source(subject.source_number()), &run))?;
+    Ok(members.into_iter().map(Index).collect())
+}
+
+/// How much of a subject a snapshot leaves out.
+pub fn coverage(reader: &FolderReader, subject: &Subject, snapshot: Snapshot) -> Result<Coverage> {
+    let left_out =
+        nodes_of(&reader, subject)?.iter().rev().take_while(|index| index.0 >= snapshot.size.0).count();
+    Ok(Coverage { snapshot, left_out: left_out as u64 })
+}
+
+/// Proves what a subject was at a snapshot, or that there was none. With anything to `reveal`, the proof also
+/// shows the tagged node or the page's version.
+pub fn prove(
+    reader: &FolderReader,
+    subject: &Subject,
+    snapshot: &Snapshot,
+    reveal: &[Field],
+    at: &Checkpoint,
+) -> Result<StateProof> {
+    if subject.sort == Sort::Run && !reveal.is_empty() {
+        return Err(Error::BadRequest("a run's payloads go in `stepseal bundle`".into()));
+    }
+    let (claim, end) = claim(&reader, subject, snapshot, at)?;
+    let id = if let End::Value(value) = end { value.try_into().ok().map(NodeId) } else { None };
+    let index = id.filter(|_| !reveal.is_empty()).map(|id| reader.find_id(&id)).transpose()?.flatten();
+    let node = index.map(|index| reader.prove(index, reveal, at)).transpose()?;
+    let proof = StateProof::new(claim, reader.prove(snapshot.index, &[], at)?, node);
+    proof.verify(reader.signer_of(at)?)?;
+    Ok(proof)
+}
+
+pub(crate) fn claim(
+    reader: &FolderReader,
+    subject: &Subject,
+    snapshot: &Snapshot,
+    at: &Checkpoint,
+) -> Result<(Claim, End)> {
+    reader.check_own(at)?;
+    reader.with_view(|view| {
+        let mut known = record_indexes(&view)?;
+        known.truncate(known.partition_point(|&index| index <= snapshot.index.0));
+        let (end, siblings) = with_store(view, |store| {
+            let mut state = State::nearest(store, view, &known)?;
+            state.reach(Nodes::of(view), known.len().saturating_sub(1), snapshot)?;
+            state.store.path(state.tree, &subject.key(&reader.folder.config.id.0))
+        })?;
+        Ok((Claim::new(subject, end.clone(), &siblings, view.epochs().voucher(at)?), end))
+    })
+}

@@ -1,0 +1,281 @@
+//! The sparse tree on the disk. Records are only ever added, so every state that was stored can still be walked.
+//!
+//! Nothing is synced or believed: each step down from a snapshot's root is checked against the hash above it.
+
+use crate::{
+    disk::{File, Lock, error::DiskError, interface::Access},
+    error::Error,
+    log::folder::Folder,
+    merkle::{
+        Tree,
+        hash::Hash,
+        sparse::{self, End, Key},
+    },
+    node::NodeId,
+    verify::Entry,
+};
+
+const STATE: &str = "state";
+/// No record starts at offset 0, which stands for an empty subtree.
+const HEADER: &[u8] = b"stepseal state 1";
+const BUFFER_BYTES: usize = 1 << 20;
+/// Enough for a split, and for most entries.
+const FIRST_READ: usize = 256;
+
+pub(super) enum StoreError {
+    /// The file is not what the hashes say, and is to be made anew.
+    Spoilt,
+    Failed(Error),
+}
+
+impl<E: Into<Error>> From<E> for StoreError {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+pub(super) type StoreResult<T> = Result<T, StoreError>;
+
+/// What happens to one key.
+pub(super) enum Change {
+    /// A run gets these nodes.
+    Extend(Vec<NodeId>),
+    /// A tag or a page is this node, or is gone.
+    Set(Option<NodeId>),
+}
+
+#[derive(Clone)]
+pub(super) struct Subtree {
+    at: u64,
+    pub hash: Hash,
+    shape: Shape,
+}
+
+#[derive(Clone)]
+enum Shape {
+    Empty,
+    /// With a node's id, or with a run's count and its tree's frontier.
+    Entry(Key, Vec<u8>),
+    Split([u64; 2]),
+}
+
+impl Subtree {
+    pub const EMPTY: Self = Self { at: 0, hash: sparse::EMPTY, shape: Shape::Empty };
+
+    fn entry(at: u64, key: Key, kept: Vec<u8>) -> StoreResult<Self> {
+        Ok(Self {
+            at,
+            hash: sparse::entry(&key, &sparse::digest(&value_of(&kept)?)),
+            shape: Shape::Entry(key, kept),
+        })
+    }
+}
+
+fn run_in(kept: &[u8]) -> StoreResult<Tree> {
+    let resume = |(count, peaks): (&[u8; 8], &[u8])| {
+        let peaks: Vec<_> = peaks.as_chunks().0.iter().copied().map(Hash).collect();
+        Some(Tree { size: u64::from_le_bytes(*count), peaks })
+            .filter(|run| run.size.count_ones() as usize == run.peaks.len())
+    };
+    kept.split_first_chunk().and_then(resume).ok_or(StoreError::Spoilt)
+}
+
+fn value_of(kept: &[u8]) -> StoreResult<Vec<u8>> {
+    if kept.len() == size_of::<NodeId>() {
+        return Ok(kept.into());
+    }
+    run_in(kept).map(|run| Entry::Run { nodes: run.size, root: run.root() }.encode())
+}
+
+pub(super) struct StateStore {
+    /// The log's own file and its length, if it can only be read. New records then follow it in a temporary file.
+    fixed: Option<(File, u64)>,
+    open: File,
+    /// The offset at which `buffer` goes.
+    end: u64,
+    buffer: Vec<u8>,
+    /// For each snapshot in turn, the offset of its root, or zeros.
+    roots: Option<File>,
+    lock: Option<Lock>,
+}
+
+impl StateStore {
+    /// The log's own, if this process may write there. `afresh` drops what it holds.
+    pub fn open(folder: &Folder, afresh: bool) -> Result<Self, DiskError> {
+        let (files, dir) = (&folder.files, folder.path(STATE));
+        let open = |name, access| files.open(&dir.join(name), access);
+        let Ok(lock) = files.create_dir(&dir).and_then(|_| open("lock", Access::Create)) else {
+            let fixed =
+                open("tree", Access::Read).and_then(|file| Ok((file.size()?, file))).ok().filter(|_| !afresh);
+            let roots = fixed.as_ref().and_then(|_| open("roots", Access::Read).ok());
+            return Self::new(fixed.map(|(size, file)| (file, size)), files.scratch()?, roots, None);
+        };
+        let lock = lock.lock()?;
+        if afresh {
+            ["roots", "tree"].into_iter().try_for_each(|name| files.remove(&dir.join(name)))?;
+        }
+        Self::new(None, open("tree", Access::Create)?, Some(open("roots", Access::Create)?), Some(lock))
+    }
+
+    /// An empty one outside the log.
+    pub fn temporary(folder: &Folder) -> Result<Self, DiskError> {
+        Self::new(None, folder.files.scratch()?, None, None)
+    }
+
+    fn new(
+        fixed: Option<(File, u64)>,
+        open: File,
+        roots: Option<File>,
+        lock: Option<Lock>,
+    ) -> Result<Self, DiskError> {
+        let end = fixed.as_ref().map_or_else(|| open.size(), |&(_, size)| Ok(size))?;
+        Ok(Self { fixed, open, end, buffer: if end == 0 { HEADER.into() } else { Vec::new() }, roots, lock })
+    }
+
+    /// How many snapshots it may know the roots of.
+    pub fn slots(&self) -> StoreResult<usize> {
+        Ok(self.roots.as_ref().map_or(Ok(0), File::size)? as usize / 8)
+    }
+
+    /// The tree that was stored for the `n`th snapshot, if it has that snapshot's root.
+    pub fn root(&self, n: usize, hash: Hash) -> StoreResult<Option<Subtree>> {
+        let slot = self.roots.as_ref().map(|roots| roots.read(8 * n as u64, 8)).transpose()?;
+        match slot.and_then(|slot| slot.try_into().ok()).map(|slot| self.load(u64::from_le_bytes(slot))) {
+            Some(Err(StoreError::Spoilt)) => Ok(None),
+            found => Ok(found.transpose()?.filter(|tree| tree.hash == hash)),
+        }
+    }
+
+    pub fn keep_root(&self, n: usize, tree: &Subtree) -> StoreResult<()> {
+        let roots = self.roots.as_ref().filter(|_| self.lock.is_some());
+        Ok(roots.map_or(Ok(()), |roots| roots.write(8 * n as u64, &tree.at.to_le_bytes()))?)
+    }
+
+    /// A key's siblings, top first, and what is at the end of its path.
+    pub fn path(&self, mut tree: Subtree, key: &Key) -> StoreResult<(End, Vec<Hash>)> {
+        let mut siblings = Vec::new();
+        loop {
+            let end = match &tree.shape {
+                Shape::Empty => End::Empty,
+                Shape::Entry(own, kept) if own == key => End::Value(value_of(kept)?),
+                Shape::Entry(other, kept) => End::Other(*other, sparse::digest(&value_of(kept)?)),
+                Shape::Split(_) => {
+                    let mut halves = self.halves(tree, siblings.len())?;
+                    halves.rotate_left(sparse::goes_right(key, siblings.len()).into());
+                    let sibling;
+                    [tree, sibling] = halves;
+                    siblings.push(sibling.hash);
+                    continue;
+                }
+            };
+            return Ok((end, siblings));
+        }
+    }
+
+    /// The tree after changes to distinct keys. It writes only the paths to those.
+    pub fn change(&mut self, tree: Subtree, mut changes: Vec<(Key, Change)>) -> StoreResult<Subtree> {
+        changes.sort_unstable_by_key(|(key, _)| *key);
+        let changed = self.apply(tree, 0, &changes)?;
+        self.flush().map(|()| changed)
+    }
+
+    /// It goes no deeper than a key has bits.
+    fn apply(&mut self, tree: Subtree, depth: usize, changes: &[(Key, Change)]) -> StoreResult<Subtree> {
+        match (&tree.shape, changes) {
+            (_, []) => return Ok(tree),
+            (Shape::Empty, [(key, change)]) => return self.put(*key, None, change),
+            (Shape::Entry(own, kept), [(key, change)]) if own == key => {
+                return self.put(*key, Some(kept), change);
+            }
+            _ => {}
+        }
+        let [left, right] = self.halves(tree, depth)?;
+        let sides = changes.split_at(changes.partition_point(|(key, _)| !sparse::goes_right(key, depth)));
+        let (left, right) = (self.apply(left, depth + 1, sides.0)?, self.apply(right, depth + 1, sides.1)?);
+        Ok(match (&left.shape, &right.shape) {
+            (Shape::Empty | Shape::Entry(..), Shape::Empty) => left,
+            (Shape::Empty, Shape::Entry(..)) => right,
+            _ => {
+                let (hash, halves) = (sparse::split(&left.hash, &right.hash), [left.at, right.at]);
+                let at = self.add(&[&[0; 2], &hash.0, halves.map(u64::to_le_bytes).as_flattened()])?;
+                Subtree { at, hash, shape: Shape::Split(halves) }
+            }
+        })
+    }
+
+    fn put(&mut self, key: Key, before: Option<&[u8]>, change: &Change) -> StoreResult<Subtree> {
+        let kept: Vec<u8> = match change {
+            Change::Set(None) => return Ok(Subtree::EMPTY),
+            Change::Set(Some(id)) => id.0.into(),
+            Change::Extend(ids) => {
+                let mut run = before.map_or(Ok(Tree::default()), run_in)?;
+                ids.iter().for_each(|id| run.push(Hash::leaf(&id.0), drop));
+                run.size.to_le_bytes().into_iter().chain(run.peaks.iter().flat_map(|peak| peak.0)).collect()
+            }
+        };
+        let at = self.add(&[&(kept.len() as u16).to_le_bytes(), &key, &kept])?;
+        Subtree::entry(at, key, kept)
+    }
+
+    fn halves(&self, tree: Subtree, depth: usize) -> StoreResult<[Subtree; 2]> {
+        Ok(match tree.shape {
+            _ if depth >= 8 * size_of::<Key>() => return Err(StoreError::Spoilt),
+            Shape::Entry(key, _) if sparse::goes_right(&key, depth) => [Subtree::EMPTY, tree],
+            Shape::Empty | Shape::Entry(..) => [tree, Subtree::EMPTY],
+            Shape::Split([left, right]) => {
+                let halves = [self.load(left)?, self.load(right)?];
+                Some(halves)
+                    .filter(|[left, right]| sparse::split(&left.hash, &right.hash) == tree.hash)
+                    .ok_or(StoreError::Spoilt)?
+            }
+        })
+    }
+
+    fn load(&self, at: u64) -> StoreResult<Subtree> {
+        if at == 0 {
+            return Ok(Subtree::EMPTY);
+        }
+        let mut bytes = self.read(at, FIRST_READ)?;
+        let length = usize::from(u16::from_le_bytes(*bytes.first_chunk().ok_or(StoreError::Spoilt)?));
+        if 34 + length > FIRST_READ {
+            bytes = self.read(at, 34 + length)?;
+        }
+        let (&first, rest) = bytes.get(2..).and_then(<[u8]>::split_first_chunk).ok_or(StoreError::Spoilt)?;
+        match (length, rest.as_chunks().0) {
+            (0, &[left, right, ..]) => Ok(Subtree {
+                at,
+                hash: Hash(first),
+                shape: Shape::Split([left, right].map(u64::from_le_bytes)),
+            }),
+            _ => Subtree::entry(at, first, rest.get(..length).ok_or(StoreError::Spoilt)?.into()),
+        }
+    }
+
+    fn read(&self, at: u64, length: usize) -> StoreResult<Vec<u8>> {
+        match &self.fixed {
+            _ if at >= self.end => Err(StoreError::Spoilt),
+            Some((file, size)) if at < *size => Ok(file.read(at, length)?),
+            _ => Ok(self.open.read(at - self.fixed_bytes(), length)?),
+        }
+    }
+
+    fn fixed_bytes(&self) -> u64 {
+        self.fixed.as_ref().map_or(0, |&(_, size)| size)
+    }
+
+    fn add(&mut self, parts: &[&[u8]]) -> StoreResult<u64> {
+        if self.buffer.len() >= BUFFER_BYTES {
+            self.flush()?;
+        }
+        let at = self.end + self.buffer.len() as u64;
+        parts.iter().for_each(|part| self.buffer.extend_from_slice(part));
+        Ok(at)
+    }
+
+    fn flush(&mut self) -> StoreResult<()> {
+        self.open.write(self.end - self.fixed_bytes(), &self.buffer)?;
+        self.end += self.buffer.len() as u64;
+        self.buffer.clear();
+        Ok(())
+    }
+}

@@ -1,0 +1,8 @@
+//! Bearer tokens, which decide who may ask a server what.
+
+mod rights;
+pub(crate) mod store;
+
+pub use rights::{Rights, TokenRole};
+pub use store::{NewToken, Token};
+pub(crate) use store::{rights_of, stored_token, token_path};

@@ -1,0 +1,45 @@
+//! The addresses of the views that link to one another.
+
+use serde::{Deserialize, Serialize};
+
+use super::site::View;
+use crate::node::{Index, Node};
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Run {
+    pub(super) name: String,
+    /// The selected step's index.
+    pub(super) step: Option<u64>,
+    /// Without one, the place of the first row.
+    pub(super) from: Option<usize>,
+}
+
+impl Run {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    pub(super) fn with(&self, step: Index) -> String {
+        Self { step: Some(step.0), ..Self::named(&self.name) }.address()
+    }
+}
+
+/// A step's address in its run's graph, if it is in a run.
+pub(super) fn place_of(node: &Node) -> String {
+    if node.header.is_in_a_run() {
+        Run::named(&node.run()).with(node.index)
+    } else {
+        Step::at(node.index).address()
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Step {
+    pub(super) node: String,
+}
+
+impl Step {
+    pub fn at(index: Index) -> Self {
+        Self { node: format!("@{index}") }
+    }
+}

@@ -1,0 +1,152 @@
+//! Who may look. A browser gives its link or token once, and then a cookie that is good for nothing but these pages.
+
+use std::{
+    num::NonZeroUsize,
+    sync::{Arc, Mutex},
+};
+
+use axum::{
+    http::{HeaderMap, StatusCode, header},
+    response::{IntoResponse, Redirect, Response},
+};
+use lru::LruCache;
+use maud::html;
+use serde::Deserialize;
+
+use super::frame;
+use crate::{
+    http::{Listen, Security, bearer::bearer, listen::Bound},
+    log::folder::Folder,
+    parallel::locked,
+    tokens::{self, Rights},
+};
+
+const MAX_SESSIONS: NonZeroUsize = NonZeroUsize::new(4096).expect("it is not zero");
+pub(super) const MAX_FORM_BYTES: usize = 16 << 10;
+
+pub(crate) struct Auth {
+    folder: Arc<Folder>,
+    /// The hash of the login link's code. With none, the log's tokens are taken.
+    link: Option<blake3::Hash>,
+    /// What each cookie was given for. That is checked for each request, so a revoked token ends its sessions.
+    pub(super) sessions: Mutex<LruCache<String, String>>,
+    /// A browser keeps cookies by host, and not by port.
+    cookie: String,
+    is_private: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Login {
+    code: String,
+    next: String,
+}
+
+impl Auth {
+    pub fn for_tokens(folder: Arc<Folder>, bound: &Bound, listen: &Listen) -> Self {
+        let (cookie, is_private) =
+            (format!("stepseal{}", bound.port), !matches!(listen.security, Security::Loopback));
+        Self { folder, link: None, sessions: LruCache::new(MAX_SESSIONS).into(), cookie, is_private }
+    }
+
+    /// With the code for that link.
+    pub(super) fn for_link(folder: Arc<Folder>, bound: &Bound) -> (Self, String) {
+        let code = hex::encode(folder.env.random_bytes::<16>());
+        (
+            Self {
+                link: Some(blake3::hash(code.as_bytes())),
+                ..Self::for_tokens(folder, bound, &Listen::default())
+            },
+            code,
+        )
+    }
+
+    /// Where a login goes. Its cookie is then sent only to that folder, but at every port of the host. On loopback
+    /// those are other people's programs, so there the folder is one that they cannot guess.
+    pub(super) fn login_address(&self) -> String {
+        match self.is_private {
+            true => "login".into(),
+            false => format!("/ui/{}/login", hex::encode(self.folder.env.random_bytes::<8>())),
+        }
+    }
+
+    pub(super) fn takes_tokens(&self) -> bool {
+        self.link.is_none()
+    }
+
+    /// Unless they are too few to see anything.
+    pub(super) fn rights(&self, headers: &HeaderMap) -> Option<Rights> {
+        let in_session = || locked(&self.sessions).get(self.session(headers)?).cloned();
+        self.rights_of(&bearer(headers).map(Into::into).or_else(in_session)?)
+    }
+
+    fn rights_of(&self, code: &str) -> Option<Rights> {
+        match self.link {
+            Some(link) => (blake3::hash(code.as_bytes()) == link).then_some(Rights::PAYLOADS),
+            None => {
+                tokens::rights_of(&self.folder, code).ok()?.filter(|rights| rights.allow(Rights::HEADERS))
+            }
+        }
+    }
+
+    pub(super) fn session<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str> {
+        let cookies = headers.get_all(header::COOKIE).into_iter().map(|line| str::from_utf8(line.as_bytes()));
+        cookies
+            .flatten()
+            .flat_map(|line| line.split(';'))
+            .find_map(|cookie| cookie.trim().strip_prefix(&self.cookie)?.strip_prefix('='))
+    }
+
+    pub(super) fn admit(&self, Login { code, next }: Login) -> Response {
+        let code = code.trim();
+        if self.rights_of(code).is_none() {
+            return self.shut(&next, Some("That token is unknown, was revoked, or may only append."));
+        }
+        let session = hex::encode(self.folder.env.random_bytes::<32>());
+        locked(&self.sessions).put(session.clone(), code.into());
+        self.send_on(&session, "", &next)
+    }
+
+    pub(super) fn send_on(&self, session: &str, expiry: &str, next: &str) -> Response {
+        let secure = if self.is_private { "; Secure" } else { "" };
+        let cookie = format!("{}={session}; HttpOnly; SameSite=Lax{secure}{expiry}", self.cookie);
+        let is_view = |next: &&str| {
+            next.bytes().all(|byte| byte.is_ascii_graphic())
+                && next.bytes().take_while(|&byte| byte != b'?').all(|byte| byte.is_ascii_lowercase())
+        };
+        let next = format!("./{}", Some(next).filter(is_view).unwrap_or_default().trim_end_matches('?'));
+        ([(header::SET_COOKIE, cookie)], Redirect::to(&next)).into_response()
+    }
+
+    /// The page for one who is not let in.
+    pub(super) fn shut(&self, next: &str, refusal: Option<&str>) -> Response {
+        let body = html! {
+            main {
+                div.card.center {
+                    h1 { "Log in to Stepseal" }
+                    @if self.takes_tokens() {
+                        @if let Some(refusal) = refusal { p.notice.bad role="alert" { (refusal) } }
+                        p {
+                            code { "stepseal token create --role read" } " makes a token that sees what happened. With "
+                            code { "--role audit" } " it also sees what was said."
+                        }
+                        form.actions method="post" action=(self.login_address()) {
+                            input type="hidden" name="next" value=(next);
+                            input type="password" name="code" aria-label="Token" placeholder="Token" required autofocus;
+                            button { "Log in" }
+                        }
+                    } @else {
+                        p { "Open the link that " code { "stepseal ui" } " printed when it last started." }
+                    }
+                }
+            }
+        };
+        let page = frame::page(StatusCode::UNAUTHORIZED, "Log in", body);
+        ([(header::WWW_AUTHENTICATE, "Bearer")], page).into_response()
+    }
+}
+
+/// A page on another port of this host is the same site to a cookie, but not the same origin.
+pub(super) fn is_own_form(headers: &HeaderMap) -> bool {
+    headers.get("sec-fetch-site").is_none_or(|site| site == "same-origin")
+}

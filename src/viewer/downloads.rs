@@ -1,0 +1,141 @@
+//! Evidence to take away. It rests on what is sealed already, since the viewer neither seals nor takes snapshots.
+
+use maud::{Markup, html};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    frame::Reply,
+    site::{Site, View},
+};
+use crate::{
+    api::{Answers, Local, Show},
+    error::{Error, Result},
+    history::{self, Reveal},
+    html::prose,
+    log::FolderReader,
+    merkle::size::TreeSize,
+    node::{Field, Index},
+    snapshot,
+    verify::{Checkpoint, Snapshot, Sort},
+    witness,
+};
+
+fn covering(reader: &FolderReader, index: Index) -> Result<Checkpoint> {
+    witness::best_cosigned(&reader, TreeSize(index.0.saturating_add(1)), reader.latest_epoch().checkpoint)
+}
+
+fn is_sealed(reader: &FolderReader, index: Index) -> bool {
+    index.0 < reader.latest_epoch().checkpoint.size().0
+}
+
+fn fields(payloads: bool) -> Vec<Field> {
+    if payloads { Field::ALL.into() } else { Vec::new() }
+}
+
+/// A button for the evidence with headers alone, and one for it with every payload.
+fn buttons(at: &Local<'_>, name: &str, address: impl Fn(bool) -> String) -> Markup {
+    html! {
+        a.button href=(address(false)) { "Download " (name) }
+        @if at.sees_payloads { a.button href=(address(true)) aria-label={ "Download " (name) " with payloads" } { "with payloads" } }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Proof {
+    node: u64,
+    payloads: bool,
+}
+
+pub(super) fn of_step(at: &Local<'_>, index: Index) -> Markup {
+    html! {
+        @if is_sealed(at.reader, index) {
+            p.muted { (prose("Anyone with the log's key can check it: `stepseal verify FILE --key VKEY`.")) }
+            div.actions { (buttons(at, "proof", |payloads| Proof { node: index.0, payloads }.address())) }
+        } @else {
+            p.notice.warm { (prose("No signature covers this step yet. `stepseal seal` signs it.")) }
+        }
+    }
+}
+
+impl View for Proof {
+    const NAME: &str = "proof";
+
+    fn needs_payloads(&self) -> bool {
+        self.payloads
+    }
+
+    fn show(&self, &Local { reader, .. }: &Local<'_>, _: &Site) -> Result<Reply> {
+        let proof =
+            reader.prove(Index(self.node), &fields(self.payloads), &covering(reader, Index(self.node))?)?;
+        Ok(Reply::File(format!("step-{}.tlog-proof", self.node), proof.to_string().into()))
+    }
+}
+
+/// A whole run as of a snapshot or, with none, its last step and all that caused it.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Bundle {
+    run: String,
+    snapshot: Option<u64>,
+    payloads: bool,
+}
+
+fn head_of(reader: &FolderReader, run: &str) -> Result<Index> {
+    reader.head(run)?.ok_or_else(|| Error::NoRun(run.into()))
+}
+
+pub(super) fn of_run(at: &Local<'_>, run: &str) -> Result<Markup> {
+    let (reader, head) = (at.reader, head_of(at.reader, run)?);
+    let last = snapshot::last(&reader, reader.latest_epoch().checkpoint.size().0)?;
+    let snapshot = last.filter(|last| head.0 < last.size.0).map(|Snapshot { index, .. }| index.0);
+    let address = |payloads| Bundle { run: run.into(), snapshot, payloads }.address();
+    Ok(html! {
+        @if snapshot.is_some() {
+            (buttons(at, "run's bundle", address))
+        } @else if is_sealed(reader, head) {
+            (buttons(at, "bundle", address))
+            span.muted { (prose("It has the last step and its causes. After `stepseal snapshot` it proves the whole run.")) }
+        }
+    })
+}
+
+impl View for Bundle {
+    const NAME: &str = "bundle";
+
+    fn needs_payloads(&self) -> bool {
+        self.payloads
+    }
+
+    fn show(&self, &Local { reader, .. }: &Local<'_>, _: &Site) -> Result<Reply> {
+        let (head, reveal) =
+            (head_of(reader, &self.run)?, Reveal { fields: fields(self.payloads), ..Reveal::default() });
+        let bundle =
+            match self.snapshot.map(|index| snapshot::find(&reader, &format!("@{index}"))).transpose()? {
+                Some(snapshot) => history::bundle_run(
+                    &reader,
+                    &snapshot::subject(&reader, Sort::Run, &self.run)?,
+                    &snapshot,
+                    &reveal,
+                    &covering(reader, snapshot.index)?,
+                ),
+                None => history::bundle_causes(&reader, head, &reveal, &covering(reader, head)?),
+            };
+        let name: String =
+            self.run.chars().take(64).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
+        Ok(Reply::File(format!("run-{name}.bundle"), bundle?.to_bytes()))
+    }
+}
+
+/// A step exactly as `show --json` prints it.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Json {
+    pub node: u64,
+}
+
+impl View for Json {
+    const NAME: &str = "json";
+
+    fn show(&self, at: &Local<'_>, _: &Site) -> Result<Reply> {
+        let node = at.one(&Show { node: at.reader.id_at(Index(self.node))?.to_string() })?;
+        Ok(Reply::File(format!("step-{}.json", self.node), (node.to_json() + "\n").into()))
+    }
+}

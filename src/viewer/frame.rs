@@ -1,0 +1,134 @@
+//! What is around every view.
+
+use axum::{
+    http::{StatusCode, header},
+    response::{Html, IntoResponse, Redirect, Response},
+};
+use maud::{Markup, html};
+
+use crate::{
+    html::{document, number, prose},
+    http::problem::Problem,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Tab {
+    Overview,
+    Runs,
+    Compare,
+    Pages,
+}
+
+pub(super) enum Reply {
+    /// With its title.
+    Page(Tab, String, Markup),
+    /// With a name of our own making.
+    File(String, Vec<u8>),
+    Elsewhere(String),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Visitor {
+    pub sees_payloads: bool,
+    pub can_leave: bool,
+}
+
+impl Visitor {
+    pub fn respond(self, reply: Result<Reply, Problem>) -> Response {
+        match reply {
+            Ok(Reply::Page(tab, title, main)) => page(StatusCode::OK, &title, self.around(Some(tab), main)),
+            Ok(Reply::Elsewhere(address)) => Redirect::to(&address).into_response(),
+            Ok(Reply::File(name, bytes)) => {
+                ([(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\""))], bytes)
+                    .into_response()
+            }
+            Err(Problem { status, error, .. }) => {
+                let title = status.canonical_reason().unwrap_or_default();
+                let main = html! { div.verdict.warm.center role="alert" { h1 { (title) } p.headline { (prose(&error)) } } };
+                page(status, title, self.around(None, main))
+            }
+        }
+    }
+
+    fn around(self, current: Option<Tab>, main: Markup) -> Markup {
+        let tabs = [
+            (Tab::Overview, "./", "Overview"),
+            (Tab::Runs, "runs", "Runs"),
+            (Tab::Compare, "compare", "Compare"),
+            (Tab::Pages, "pages", "Pages"),
+        ];
+        html! {
+            a.unseen href="#main" { "Skip to the content" }
+            header.top {
+                strong { "Stepseal" }
+                nav aria-label="Views" {
+                    @for (tab, address, name) in tabs {
+                        a href=(address) aria-current=[(current == Some(tab)).then_some("page")] { (name) }
+                    }
+                }
+                @if !self.sees_payloads { span.chip.gone { "headers only" } }
+                form role="search" action="go" {
+                    input name="to" aria-label="Go to a run or step, or search" placeholder="Run, id, @index or text   /" required;
+                }
+                @if self.can_leave { form method="post" action="logout" { button { "Log out" } } }
+            }
+            main #main { (main) }
+        }
+    }
+}
+
+pub(super) fn page(status: StatusCode, title: &str, body: Markup) -> Response {
+    let head = html! {
+        link rel="stylesheet" href="style.css";
+        link rel="stylesheet" href="viewer.css";
+        script type="module" src="viewer.js" {}
+    };
+    (status, Html(document(title, head, body))).into_response()
+}
+
+/// One screenful of a long list.
+pub(super) struct Pager {
+    pub shown: std::ops::Range<usize>,
+    size: usize,
+    total: usize,
+}
+
+impl Pager {
+    /// The one that has this place in it, or else the last.
+    pub fn around(place: usize, size: usize, total: usize) -> Self {
+        let start = place.min(total.saturating_sub(1)) / size * size;
+        Self { shown: start..total.min(start + size), size, total }
+    }
+
+    /// `address` is given the place at which a screenful starts.
+    pub fn links(&self, address: &dyn Fn(usize) -> String) -> Markup {
+        let (&Self { size, total, .. }, start, end) = (self, self.shown.start, self.shown.end);
+        html! {
+            @if total > size {
+                nav.actions aria-label="More" {
+                    @if start > 0 {
+                        a.button href=(address(0)) { "First" }
+                        a.button rel="prev" href=(address(start - size)) { "Previous" }
+                    }
+                    span.muted { (number(start as u64 + 1)) " to " (number(end as u64)) " of " (number(total as u64)) }
+                    @if end < total {
+                        a.button rel="next" href=(address(end)) { "Next" }
+                        a.button href=(address((total - 1) / size * size)) { "Last" }
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn first_steps() -> Markup {
+    html! {
+        section.card {
+            h2 { "Nothing is recorded yet" }
+            p { "Import the runs that you have, such as chat histories, OTLP traces, or the files of Claude Code and Codex:" }
+            pre.command { "stepseal import FILE_OR_FOLDER" }
+            p { "Or record a step, and then load this page again:" }
+            pre.command { r#"echo '{"kind": "message", "output": "Hello"}' | stepseal append"# }
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Starting the viewer, and answering its addresses.
+
+use std::sync::{Arc, Mutex};
+
+use axum::{
+    Router,
+    extract::State,
+    http::{HeaderMap, StatusCode, Uri, header},
+    middleware::map_response,
+    response::{IntoResponse, Redirect, Response},
+    routing::{MethodRouter, get, post},
+};
+use tokio::sync::Semaphore;
+
+use super::{
+    address::{Run, Step},
+    audit,
+    auth::Auth,
+    compare, downloads,
+    frame::Visitor,
+    login, overview, pages, runs,
+    site::{Site, View},
+    step,
+};
+use crate::{
+    api::Local,
+    error::Result,
+    html,
+    http::{Listen, blocking::blocking, listen::Listening, problem::Problem},
+    log::Location,
+    service::readers::Readers,
+    tokens::Rights,
+};
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; form-action 'self'; \
+                      base-uri 'none'; frame-ancestors 'none'";
+
+/// A running viewer, on loopback.
+pub struct Viewer {
+    listening: Listening,
+    link: String,
+}
+
+impl Viewer {
+    /// Starts one at a port, or at `HOST:PORT`. Port 0 takes any free one.
+    pub fn start(log: &Location, address: &str) -> Result<Self> {
+        let (reader, listen) = (log.reader()?, Listen { address: address.into(), ..Listen::default() });
+        let bound = listen.bind()?;
+        let (door, code) = Auth::for_link(reader.folder.clone(), &bound);
+        let (login, places) = (door.login_address(), Semaphore::new(listen.limits.reads).into());
+        let listening = bound.serve(routes(log, Readers::of(reader).into(), places, door))?;
+        Ok(Self { link: format!("{}{login}?code={code}", listening.url), listening })
+    }
+
+    /// The address that logs a browser in. Whoever has it sees every payload.
+    pub fn link(&self) -> &str {
+        &self.link
+    }
+
+    /// Finishes the requests in progress.
+    pub fn stop(self) {
+        self.listening.stop();
+    }
+}
+
+pub(crate) fn routes<S: Clone + Send + Sync + 'static>(
+    log: &Location,
+    readers: Arc<Readers>,
+    places: Arc<Semaphore>,
+    door: Auth,
+) -> Router<S> {
+    fn view<V: View>() -> (&'static str, MethodRouter<Arc<Site>>) {
+        (V::NAME, get(visit::<V>))
+    }
+    let asset =
+        |media_type, text: &'static str| get(async move || ([(header::CONTENT_TYPE, media_type)], text));
+    let all = [
+        view::<overview::Overview>(),
+        view::<runs::Runs>(),
+        view::<runs::GoTo>(),
+        view::<Run>(),
+        view::<Step>(),
+        view::<step::Part>(),
+        view::<compare::Compare>(),
+        view::<pages::Pages>(),
+        view::<pages::Page>(),
+        view::<downloads::Proof>(),
+        view::<downloads::Bundle>(),
+        view::<downloads::Json>(),
+        ("audit", post(audit::begin)),
+        ("login", get(login::follow_link).post(login::give_token)),
+        ("logout", post(login::leave)),
+        ("style.css", asset("text/css", html::STYLE)),
+        ("viewer.css", asset("text/css", include_str!("viewer.css"))),
+        ("viewer.js", asset("text/javascript", include_str!("viewer.js"))),
+    ];
+    all.into_iter()
+        .fold(Router::new(), |routes, (name, handler)| {
+            routes
+                .route(&format!("/ui/{{folder}}/{name}"), handler.clone())
+                .route(&format!("/ui/{name}"), handler)
+        })
+        .route("/", get(Redirect::to("ui/")))
+        .route("/ui", get(Redirect::to("ui/")))
+        .layer(map_response(guard))
+        .with_state(Arc::new(Site {
+            log: log.clone(),
+            readers,
+            places,
+            door,
+            is_auditing: false.into(),
+            unkept: Mutex::default(),
+        }))
+}
+
+async fn guard(response: Response) -> impl IntoResponse {
+    let headers = [
+        ("content-security-policy", POLICY),
+        ("cache-control", "no-store"),
+        ("x-content-type-options", "nosniff"),
+        ("referrer-policy", "no-referrer"),
+        ("cross-origin-resource-policy", "same-origin"),
+        ("cross-origin-opener-policy", "same-origin"),
+    ];
+    (headers, response)
+}
+
+async fn visit<V: View>(State(site): State<Arc<Site>>, headers: HeaderMap, uri: Uri) -> Response {
+    let Some(rights) = site.door.rights(&headers) else {
+        return site.door.shut(&format!("{}?{}", V::NAME, uri.query().unwrap_or_default()), None);
+    };
+    let visitor =
+        Visitor { sees_payloads: rights.allow(Rights::PAYLOADS), can_leave: site.door.takes_tokens() };
+    let reply = async {
+        let view: V = serde_html_form::from_str(uri.query().unwrap_or_default()).map_err(|error| {
+            Problem::new(StatusCode::BAD_REQUEST, format!("this address is wrong: {error}"))
+        })?;
+        if view.needs_payloads() && !visitor.sees_payloads {
+            return Err(Problem::new(
+                StatusCode::FORBIDDEN,
+                "this depends on payloads, so it needs a token with the role `audit`",
+            ));
+        }
+        let shown = site.clone();
+        blocking(&site.places, move || {
+            shown.readers.reading(|reader| {
+                let sees_payloads = visitor.sees_payloads && !reader.is_locked();
+                view.show(&Local { sees_payloads, ..Local::new(&shown.log, reader) }, &shown)
+            })
+        })
+        .await
+    };
+    visitor.respond(reply.await)
+}

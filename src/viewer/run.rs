@@ -1,0 +1,129 @@
+//! A run with all that it inherited or merged, a screenful at a time.
+
+use foldhash::HashMap;
+use maud::{Markup, html};
+
+use super::{
+    address::{Run, Step, place_of},
+    downloads,
+    frame::{Pager, Reply, Tab},
+    parts::{form_with, steps_at},
+    site::{Site, View},
+    step::{self, Part},
+};
+use crate::{
+    api::Local,
+    error::{Error, Result},
+    history::{self, ANNOTATION, FORK},
+    html::{graph::Graph, many, plain, prose},
+    log::FolderReader,
+    node::{Index, Node, Status, abridged},
+};
+
+const ROWS: usize = 250;
+const MAX_MARKS: usize = 3;
+/// A graph keeps no larger payload than this, since it shows only the start of one.
+pub(super) const MAX_KEPT_BYTES: usize = 16 << 10;
+
+impl View for Run {
+    const NAME: &str = "run";
+
+    fn show(&self, at: &Local<'_>, _: &Site) -> Result<Reply> {
+        let (reader, selected) = (at.reader, self.step.map(Index));
+        let (own, all) = (reader.run(&self.name)?, history::run_history(&reader, &self.name)?);
+        let place = |index: Index| {
+            all.binary_search(&index).map_err(|_| Error::NoNode(format!("@{index} in this run")))
+        };
+        let start = selected.map(place).or(self.from.map(Ok)).unwrap_or_else(|| place(own[0]))?;
+        let pager = Pager::around(start, ROWS, all.len());
+        let (steps, unread) = steps_at(at, &all[pager.shown.clone()])?;
+        let (failures, marks) = (failures(reader, &all)?, self.marks(reader, &steps, &all)?);
+        let graph = Graph {
+            steps: &steps,
+            selected,
+            address: &|step| self.with(step.index),
+            marks: &|step| marks.get(&step.index).cloned().unwrap_or_default(),
+        };
+        let links = pager.links(&|from| Self { from: Some(from), ..Self::named(&self.name) }.address());
+        let next_failure = failures.iter().find(|&&index| Some(index) > selected).or(failures.first());
+        let main = html! {
+            h1 { bdi { (plain(&self.name)) } }
+            p.muted {
+                (many(own.len() as u64, "step"))
+                @if all.len() > own.len() { ", with " (many((all.len() - own.len()) as u64, "cause")) " from other runs" }
+                @if let Some(&first) = failures.first() { " · " a href=(self.with(first)) { span.chip.bad { (many(failures.len() as u64, "failure")) } } }
+            }
+            div.actions {
+                @if at.sees_payloads {
+                    a.button href=(Part::conversation(&self.name).address()) { "As a conversation" }
+                    (form_with(&self.name, "Another run"))
+                }
+                (downloads::of_run(at, &self.name)?)
+            }
+            @if let Some(why) = unread { p.notice.bad role="alert" { "Only headers are shown: " (prose(&why.to_string())) } }
+            (links)
+            div.split {
+                (graph.draw())
+                aside #panel .card aria-label="The selected step" tabindex="0" {
+                    @if let Some(index) = selected {
+                        a.close href=(Self { from: Some(pager.shown.start), ..Self::named(&self.name) }.address()) aria-label="Close" { "✕" }
+                        (step::details(at, index, &|node| if place(node.index).is_ok() { self.with(node.index) } else { place_of(node) })?)
+                        div.actions {
+                            a.button href=(Step::at(index).address()) { "Open, with its proof" }
+                            @if let Some(&next) = next_failure.filter(|&&next| next != index) { a.button href=(self.with(next)) { "Next failure" } }
+                        }
+                        (step::payloads(at, index)?)
+                    } @else {
+                        p { "Select a step to see what it said, its causes and its impact." }
+                        p.muted { "The keys " code { "j" } " and " code { "k" } " move down and up. A ring joins several causes, and a dotted line is a cause that is not drawn here." }
+                    }
+                }
+            }
+            (links)
+        };
+        Ok(Reply::Page(Tab::Runs, self.name.clone(), main))
+    }
+}
+
+impl Run {
+    /// Which run a step is from, where that changes, and what branches off it.
+    fn marks(&self, reader: &FolderReader, steps: &[Node], all: &[Index]) -> Result<HashMap<Index, Markup>> {
+        let (mut marks, mut last_run) = (HashMap::default(), self.name.clone());
+        for step in steps {
+            let mut said = Vec::from_iter((step.run() != last_run).then(|| format!("in {}", step.run())));
+            last_run = step.run();
+            let outside =
+                reader.branches(step.index)?.into_iter().filter(|child| all.binary_search(child).is_err());
+            for child in outside.take(MAX_MARKS) {
+                let child = reader.link(child)?;
+                said.extend(match &*child.header.kind {
+                    FORK => Some(format!("forked to {}", child.run())),
+                    ANNOTATION => Some("annotated".into()),
+                    _ if child.header.is_record() => child
+                        .header
+                        .name
+                        .filter(|name| reader.resolve(name).is_ok_and(|tagged| tagged == step.index))
+                        .map(|tag| format!("tag {tag}")),
+                    _ => (child.run() != last_run).then(|| format!("to {}", child.run())),
+                });
+            }
+            said.dedup();
+            marks.insert(step.index, html! { @for mark in said { bdi.chip.branch title=(plain(&mark)) { (plain(&abridged(&mark, 20))) } " " } });
+        }
+        Ok(marks)
+    }
+}
+
+fn failures(reader: &FolderReader, all: &[Index]) -> Result<Vec<Index>> {
+    let mut failed = Vec::new();
+    for some in all.chunks(4096) {
+        failed.extend(
+            reader
+                .links_at(some)?
+                .iter()
+                .filter(|link| link.header.status == Status::Error)
+                .map(|link| link.index),
+        );
+    }
+    Ok(failed)
+}

@@ -1,0 +1,157 @@
+//! One step, and the parts of it that were too long to show at once.
+
+use std::ops::Range;
+
+use maud::{Markup, html};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    address::{Run, Step, place_of},
+    downloads::{self, Json},
+    frame::{Reply, Tab},
+    parts::{form_with, steps_at},
+    path,
+    site::{Site, View},
+};
+use crate::{
+    api::{Answers, Local, Show},
+    error::{Error, Result},
+    history,
+    html::{many, plain, prose, step, value::Drawing},
+    node::{Field, Index, Node, Value},
+};
+
+const MAX_NEIGHBOURS: usize = 8;
+
+impl View for Step {
+    const NAME: &str = "step";
+
+    fn show(&self, at: &Local<'_>, _: &Site) -> Result<Reply> {
+        let index = at.reader.resolve(&self.node)?;
+        let node = at.reader.without_payloads(at.reader.link(index)?)?;
+        let main = html! {
+            h1 { "Step @" (index) }
+            div.actions {
+                @if node.header.is_in_a_run() { a.button href=(place_of(&node)) { "Show in its run" } }
+                @if at.sees_payloads {
+                    (form_with(&format!("@{index}"), "Another step"))
+                    a.button href=(Json { node: index.0 }.address()) { "JSON" }
+                }
+            }
+            div.beside {
+                article.card { (details(at, index, &|node| Self::at(node.index).address())?) (payloads(at, index)?) }
+                section.card {
+                    h2 { "Proof" }
+                    (downloads::of_step(at, index))
+                    @if node.header.is_in_a_run() { div.actions { (downloads::of_run(at, &node.run())?) } }
+                    (path::draw(at.reader, &node)?)
+                }
+            }
+        };
+        Ok(Reply::Page(Tab::Runs, format!("@{index} {}", node.header.title()), main))
+    }
+}
+
+/// Its title and facts. `address` says where one of its neighbours is to be seen.
+pub(super) fn details(at: &Local<'_>, index: Index, address: &dyn Fn(&Node) -> String) -> Result<Markup> {
+    let (reader, parents) = (at.reader, at.reader.link(index)?.parents);
+    let node = &steps_at(at, &[index])?.0[0];
+    let notes =
+        if at.sees_payloads { history::annotations(&reader, index).unwrap_or_default() } else { Vec::new() };
+    let effects: Vec<_> =
+        history::impact(&reader, index, Some(1))?[1..].iter().map(|effect| effect.index).collect();
+    let outer = node
+        .header
+        .within
+        .as_ref()
+        .filter(|_| node.source.is_none())
+        .map(|key| reader.find_key(key))
+        .transpose()?
+        .flatten();
+    let neighbours = |name: &str, all: &[Index]| {
+        let (shown, _) = steps_at(at, &all[..all.len().min(MAX_NEIGHBOURS)])?;
+        Ok::<_, Error>(html! {
+            @if !all.is_empty() { dt { (name) } }
+            @for other in &shown { dd.clipped data-relation=(name) { a href=(address(other)) { "@" (other.index) } " " (step::line(other)) } }
+            @if all.len() > shown.len() { dd.muted { "and " (many((all.len() - shown.len()) as u64, "other")) } }
+        })
+    };
+    Ok(html! {
+        h2 { span.index { "@" (index) } " " (step::title(&node.header)) }
+        dl.facts {
+            dt { "Run" }
+            dd { @if node.header.is_in_a_run() { a href=(Run::named(&node.run()).address()) { (plain(&node.run())) } } @else { (plain(&node.run())) } }
+            (step::facts(node))
+            (neighbours("Within", outer.as_slice())?)
+            (neighbours("Caused by", &parents)?)
+            (neighbours("Led to", &effects)?)
+            @for tag in &history::tags_on(&reader, index)? { dt { "Tag" } dd { (plain(tag)) } }
+            @for note in &notes {
+                dt { "Note" }
+                dd { a href=(address(note)) { "@" (note.index) } " " (plain(note.output().and_then(Value::as_str).unwrap_or_default())) }
+            }
+        }
+    })
+}
+
+pub(super) fn payloads(at: &Local<'_>, index: Index) -> Result<Markup> {
+    let node = match at.one(&Show { node: at.reader.id_at(index)?.to_string() }) {
+        Ok(node) => node,
+        Err(why) => return Ok(html! { p.notice.bad role="alert" { (prose(&why.to_string())) } }),
+    };
+    let draw = |field, value: &Value<'_>| {
+        let whole = Part { node: Some(index.0), field: Some(field), ..Part::default() };
+        Drawing::of(value, Some(&|place, items| whole.narrowed(place, items).address()))
+    };
+    let record =
+        |id| html! { a href=(Step { node: format!("{id}") }.address()) { code { (format!("{id:.12}")) } } };
+    Ok(step::payloads(&node, &draw, &record))
+}
+
+/// A piece of a step's payload, or of a run's conversation.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Part {
+    run: Option<String>,
+    node: Option<u64>,
+    field: Option<Field>,
+    #[serde(default)]
+    at: Vec<usize>,
+    from: Option<usize>,
+    to: Option<usize>,
+}
+
+impl Part {
+    pub fn conversation(run: &str) -> Self {
+        Self { run: Some(run.into()), ..Self::default() }
+    }
+
+    fn narrowed(&self, place: &[usize], items: Range<usize>) -> Self {
+        Self { at: place.into(), from: Some(items.start), to: Some(items.end), ..self.clone() }
+    }
+}
+
+impl View for Part {
+    const NAME: &str = "value";
+
+    fn needs_payloads(&self) -> bool {
+        true
+    }
+
+    fn show(&self, at: &Local<'_>, _: &Site) -> Result<Reply> {
+        let missing = || Error::BadRequest("there is no such value, or it was erased".into());
+        let (value, title, back) = match (&self.run, self.node.map(Index).zip(self.field)) {
+            (Some(run), _) => (history::messages(&at.reader, run)?, run.clone(), Run::named(run).address()),
+            (None, Some((index, field))) => {
+                let value = at.reader.node(index)?.payloads[field].value().cloned().ok_or_else(missing)?;
+                (value, format!("The {} of @{index}", field.name()), Step::at(index).address())
+            }
+            (None, None) => return Err(missing()),
+        };
+        let items = self.from.unwrap_or(0)..self.to.unwrap_or(usize::MAX);
+        let drawn =
+            Drawing::of_part(&value, &self.at, items, &|place, items| self.narrowed(place, items).address());
+        let main =
+            html! { h1 { a href=(back) { (plain(&title)) } } div #value { (drawn.ok_or_else(missing)?) } };
+        Ok(Reply::Page(Tab::Runs, title, main))
+    }
+}

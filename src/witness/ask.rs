@@ -1,0 +1,142 @@
+//! Collecting cosignatures.
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+use reqwest::StatusCode;
+
+use super::cosigned::{keep_cosigned, list};
+use crate::{
+    client::Client,
+    error::{Error, Fault, Result},
+    log::{FolderReader, Witness},
+    merkle::size::TreeSize,
+    node::shortened,
+    verify::{Checkpoint, ConsistencyProof, Cosignature},
+};
+
+/// Each conflict tells the witness's size, which only another writer of the same log can then change again.
+const ATTEMPTS: usize = 4;
+const PROMOTION_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// What came of asking one witness.
+#[derive(Clone, Debug)]
+pub struct Asked {
+    /// The witness.
+    pub witness: Witness,
+    /// The size that it has cosigned, and when. It is a [failed check](Fault::Check) if it has seen another history.
+    pub answer: Result<(TreeSize, Cosignature)>,
+}
+
+/// Has every witness cosign the latest checkpoint, all at once, and keeps what they give.
+/// No lock is held meanwhile, and none gets longer than `time_limit`. It fails in a copy that has witnesses.
+pub fn ask_witnesses(reader: &FolderReader, time_limit: Duration) -> Result<Vec<Asked>> {
+    let (witnesses, deadline) = (list(&reader)?, Instant::now() + time_limit);
+    if !witnesses.is_empty() {
+        reader.folder.check_not_copy()?;
+    }
+    Ok(thread::scope(|scope| {
+        let ask = |(witness, last)| {
+            scope.spawn(move || Asked { answer: ask(reader, &witness, last, deadline), witness })
+        };
+        let asking: Vec<_> = witnesses.into_iter().map(ask).collect();
+        asking
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    }))
+}
+
+/// Has a witness cosign the latest checkpoint, whatever it has cosigned before. That is a
+/// [failed check](Fault::Check) if it has seen a later one, or another history.
+pub(crate) fn check_not_behind_witness(reader: &FolderReader, witness: &Witness) -> Result<()> {
+    ask(reader, witness, None, Instant::now() + PROMOTION_TIMEOUT).map(drop)
+}
+
+fn ask(
+    reader: &FolderReader,
+    witness: &Witness,
+    last: Option<Checkpoint>,
+    deadline: Instant,
+) -> Result<(TreeSize, Cosignature)> {
+    let failed = |fault, what: &str| Error::Remote {
+        message: format!("the witness {} {what}", witness.key.name()),
+        fault,
+    };
+    let cosignature_of = |checkpoint: &Checkpoint| {
+        let found = checkpoint.cosignature(&witness.key)?;
+        Ok((
+            checkpoint.size(),
+            found.ok_or_else(|| failed(Fault::System, "answered with no cosignature by its key"))?,
+        ))
+    };
+    if let Some(last) = last.as_ref().filter(|last| last.tree() == reader.latest_epoch().checkpoint.tree()) {
+        return cosignature_of(last);
+    }
+    let (client, mut old_size) =
+        (Client::new(&witness.url, None)?, last.map_or(TreeSize(0), |last| last.size()));
+    let forked = || {
+        failed(
+            Fault::Check,
+            "has cosigned another history of this log, or more of it, so this copy is stale or has forked; \
+             a stale one catches up with `stepseal repair --from`",
+        )
+    };
+    for _ in 0..ATTEMPTS {
+        // Another writer of this log may have been there with a later checkpoint.
+        if old_size > reader.latest_epoch().checkpoint.size() {
+            reader.refresh()?;
+        }
+        let mut checkpoint = Some(reader.latest_epoch().checkpoint)
+            .filter(|latest| latest.size() >= old_size)
+            .ok_or_else(forked)?;
+        let request = ConsistencyProof {
+            old_size,
+            hashes: reader.consistency_path(old_size, checkpoint.size())?,
+            checkpoint: checkpoint.clone(),
+        };
+        let (status, answer) = client.post_text(
+            ADD_CHECKPOINT,
+            request.to_string(),
+            deadline.saturating_duration_since(Instant::now()),
+        )?;
+        match status {
+            StatusCode::OK => {
+                let answered = format!("{checkpoint}{answer}")
+                    .parse::<Checkpoint>()
+                    .unwrap_or_else(|_| checkpoint.clone());
+                checkpoint.gather(&answered.only_by_witness(&witness.key));
+                return cosignature_of(&checkpoint)
+                    .and_then(|found| keep_cosigned(&reader, &witness.key, &checkpoint).map(|()| found));
+            }
+            // Version 1.0 also says 409 of another root at the same size, where later ones say 422.
+            StatusCode::CONFLICT => {
+                old_size = answer
+                    .trim()
+                    .parse()
+                    .ok()
+                    .map(TreeSize)
+                    .filter(|&size| size != old_size)
+                    .ok_or_else(forked)?
+            }
+            StatusCode::UNPROCESSABLE_ENTITY => return Err(forked()),
+            StatusCode::NOT_FOUND | StatusCode::FORBIDDEN => {
+                return Err(failed(
+                    Fault::Input,
+                    "does not know this log's key; give its operator what `stepseal key` prints",
+                ));
+            }
+            status => {
+                return Err(failed(
+                    Fault::System,
+                    &format!("answered {status}: {}", shortened(answer.trim())),
+                ));
+            }
+        }
+    }
+    Err(failed(Fault::System, "kept moving on meanwhile"))
+}
+
+pub(super) const ADD_CHECKPOINT: &str = "/add-checkpoint";

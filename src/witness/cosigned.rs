@@ -1,0 +1,84 @@
+//! The latest checkpoint that each of a log's witnesses has cosigned.
+
+use std::path::{Path, PathBuf};
+
+use crate::{
+    disk::{absent_as_none, interface::Access},
+    error::Result,
+    log::{FolderReader, Witness, folder::Folder},
+    merkle::size::TreeSize,
+    verify::{Checkpoint, WitnessKey},
+};
+
+const COSIGNED: &str = "cosigned";
+const SOURCE: &str = "source";
+const MAX_FILE_BYTES: usize = 8 << 10;
+
+/// The log's witnesses as they are now, each with the last checkpoint that it cosigned.
+pub fn list(reader: &FolderReader) -> Result<Vec<(Witness, Option<Checkpoint>)>> {
+    let with_last =
+        |witness: Witness| last_cosigned(&reader.folder, &witness.key).map(|last| (witness, last));
+    reader.folder.current_config()?.witnesses.into_iter().map(with_last).collect()
+}
+
+/// The last checkpoint of each witness and, in a replica, of its source.
+fn all_cosigned(reader: &FolderReader) -> Result<Vec<Checkpoint>> {
+    let own = list(&reader)?.into_iter().filter_map(|(_, last)| last);
+    Ok(own.chain(kept_checkpoint(&reader.folder, &reader.folder.path(COSIGNED).join(SOURCE))?).collect())
+}
+
+/// A checkpoint with those cosignatures of it that the log has.
+pub fn with_cosignatures(reader: &FolderReader, mut checkpoint: Checkpoint) -> Result<Checkpoint> {
+    all_cosigned(&reader)?.iter().for_each(|last| checkpoint.gather(last));
+    Ok(checkpoint)
+}
+
+/// Of the checkpoints that cover so many nodes, the one that most witnesses have cosigned, or else `latest`.
+pub(crate) fn best_cosigned(
+    reader: &FolderReader,
+    covering: TreeSize,
+    latest: Checkpoint,
+) -> Result<Checkpoint> {
+    let mut cosigned = all_cosigned(&reader)?;
+    // A key that was rotated away may have leaked.
+    cosigned.retain(|last| last.size() >= covering && last.verify(reader.key()).is_ok());
+    let support =
+        |one: &&Checkpoint| (cosigned.iter().filter(|other| other.tree() == one.tree()).count(), one.size());
+    with_cosignatures(&reader, cosigned.iter().max_by_key(support).cloned().unwrap_or(latest))
+}
+
+/// Keeps a checkpoint as the last that a witness cosigned, unless a later one is there.
+pub fn keep_cosigned(reader: &FolderReader, witness: &WitnessKey, checkpoint: &Checkpoint) -> Result<()> {
+    let Folder { files, dir, .. } = &*reader.folder;
+    files.create_dir(&dir.join(COSIGNED))?;
+    let _lock = files.open(&dir.join(COSIGNED).join("lock"), Access::Create)?.lock()?;
+    if last_cosigned(&reader.folder, witness)?.is_none_or(|last| last.size() <= checkpoint.size()) {
+        files.replace(&cosigned_path(&reader.folder, witness), checkpoint.to_string().as_bytes())?;
+    }
+    Ok(())
+}
+
+fn cosigned_path(folder: &Folder, witness: &WitnessKey) -> PathBuf {
+    folder.path(COSIGNED).join(hex::encode(witness.bytes()))
+}
+
+/// One that is lost or damaged is simply asked for again.
+fn last_cosigned(folder: &Folder, witness: &WitnessKey) -> Result<Option<Checkpoint>> {
+    let last = kept_checkpoint(&folder, &cosigned_path(&folder, witness))?;
+    Ok(last.filter(|last| matches!(last.cosignature(witness), Ok(Some(_)))))
+}
+
+fn kept_checkpoint(folder: &Folder, path: &Path) -> Result<Option<Checkpoint>> {
+    let text = absent_as_none(folder.files.read(path, MAX_FILE_BYTES))?;
+    Ok(text.and_then(|text| String::from_utf8_lossy(&text).parse().ok()))
+}
+
+/// Keeps a replica's source's checkpoint, for the cosignatures in it. Their verifiers check them.
+pub(crate) fn keep_source_checkpoint(folder: &Folder, checkpoint: &Checkpoint) -> Result<()> {
+    let path = folder.path(COSIGNED).join(SOURCE);
+    if kept_checkpoint(&folder, &path)?.as_ref() != Some(checkpoint) {
+        folder.files.create_dir(&folder.path(COSIGNED))?;
+        folder.files.replace(&path, checkpoint.to_string().as_bytes())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! A witness's key and memory, and the decision to cosign.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    disk::{Files, absent_as_none, interface::Access},
+    error::{Error, Result},
+    log::{Env, config::to_json},
+    merkle::{self, hash::Hash, size::TreeSize},
+    node::Value,
+    segment::{Affected, Damage},
+    verify::{Checkpoint, ConsistencyProof, VerifierKey, WitnessKey, error::VerifyError},
+};
+
+const SECRET: &str = "witness.json";
+const PUBLIC: &str = "witness.vkey";
+pub(super) const MAX_BYTES: usize = 64 << 10;
+
+/// A witness's folder.
+pub struct WitnessStore {
+    dir: PathBuf,
+    env: Env,
+    key: WitnessKey,
+    secret: [u8; 32],
+    logs: Vec<VerifierKey>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Identity {
+    name: String,
+    #[serde(with = "hex")]
+    secret: [u8; 32],
+}
+
+/// Why a checkpoint was not cosigned.
+pub(super) enum Declined {
+    UnknownLog,
+    Unsigned,
+    Backwards,
+    /// The witness is at this size.
+    OtherStart(TreeSize),
+    Inconsistent,
+}
+
+impl WitnessStore {
+    /// Opens the witness in a folder, or makes one there, for the logs with these keys.
+    pub fn open(dir: &Path, name: Option<&str>, logs: &[VerifierKey], env: Env) -> Result<Self> {
+        let (files, path) = (Files(env.disk.clone()), dir.join(SECRET));
+        files.create_dirs(dir)?;
+        let _lock = files.open(&dir.join("lock"), Access::Create)?.lock()?;
+        let stored = absent_as_none(files.read(&path, MAX_BYTES))?;
+        let identity = match &stored {
+            Some(json) => (Value::from_json_bytes(json).and_then(|value| value.decode()))
+                .map_err(|cause| Damage::new(&path, 0, Affected::None, cause.to_string()))?,
+            None => {
+                let name = name
+                    .map_or_else(|| format!("witness/{}", hex::encode(env.random_bytes::<8>())), Into::into);
+                Identity { name, secret: env.random_bytes() }
+            }
+        };
+        if name.is_some_and(|name| name != identity.name) {
+            return Err(Error::BadSetting(format!(
+                "the witness in {} is called {:?}",
+                dir.display(),
+                identity.name
+            )));
+        }
+        let key = WitnessKey::of_secret(&identity.name, &identity.secret)?;
+        if stored.is_none() {
+            files.replace(&path, &to_json(&identity)?)?;
+        }
+        files.replace(&dir.join(PUBLIC), format!("{key}\n").as_bytes())?;
+        Ok(Self { dir: dir.into(), env, key, secret: identity.secret, logs: logs.into() })
+    }
+
+    /// What verifiers and logs need to know of it.
+    pub fn key(&self) -> &WitnessKey {
+        &self.key
+    }
+
+    /// The last checkpoint that it cosigned for the log whose origin has this SHA-256, in hex.
+    pub(super) fn latest(&self, origin_hash: &str) -> Result<Option<Checkpoint>> {
+        if !self.logs.iter().any(|log| hash_of(log.origin()) == origin_hash) {
+            return Ok(None);
+        }
+        let path = self.dir.join(origin_hash).with_extension("checkpoint");
+        let text = absent_as_none(Files(self.env.disk.clone()).read(&path, MAX_BYTES))?;
+        // Starting afresh after damage would let it cosign a fork.
+        let read = |text: Vec<u8>| {
+            let kept = String::from_utf8_lossy(&text).parse::<Checkpoint>().ok();
+            kept.filter(|kept| matches!(kept.cosignature(&self.key), Ok(Some(_)))).ok_or_else(|| {
+                Damage::new(&path, 0, Affected::None, "it is not a checkpoint that this witness cosigned")
+                    .into()
+            })
+        };
+        text.map(read).transpose()
+    }
+
+    /// Cosigns a checkpoint that extends the last. Checking and storing are one step, across processes too.
+    pub(super) fn add(&self, request: &ConsistencyProof) -> Result<Result<Checkpoint, Declined>> {
+        let checkpoint = match request.checkpoint.verify(&self.logs) {
+            Ok(checkpoint) if request.old_size > checkpoint.size() => return Ok(Err(Declined::Backwards)),
+            Ok(checkpoint) => checkpoint,
+            Err(VerifyError::OtherLog { .. }) => return Ok(Err(Declined::UnknownLog)),
+            Err(_) => return Ok(Err(Declined::Unsigned)),
+        };
+        let (files, origin_hash) = (Files(self.env.disk.clone()), hash_of(checkpoint.origin()));
+        let path = |extension| self.dir.join(&origin_hash).with_extension(extension);
+        let _lock = files.open(&path("lock"), Access::Create)?.lock()?;
+        let old = self.latest(&origin_hash)?.map_or((TreeSize(0), Hash::empty()), |old| old.tree());
+        // Each signed tree has a file of its own. Whoever can read a checkpoint can have it refused, by sending it
+        // with a wrong proof, and that must not displace the record of a fork.
+        let refused = self.dir.join(format!(
+            "{origin_hash}.{}-{}.refused",
+            checkpoint.size(),
+            hex::encode(checkpoint.root().0)
+        ));
+        if request.old_size != old.0 {
+            return Ok(Err(Declined::OtherStart(old.0)));
+        }
+        if merkle::check_consistency(&request.hashes, old, checkpoint.tree()).is_err() {
+            if checkpoint.tree() != old && absent_as_none(files.identify(&refused))?.is_none() {
+                let evidence = ConsistencyProof { checkpoint: (*checkpoint).clone(), ..request.clone() };
+                files.replace(&refused, evidence.to_string().as_bytes())?;
+            }
+            return Ok(Err(Declined::Inconsistent));
+        }
+        let cosigned = checkpoint.cosigned(&self.key, &self.secret, (self.env.clock)());
+        files.replace(&path("checkpoint"), cosigned.to_string().as_bytes())?;
+        files.remove(&refused)?;
+        Ok(Ok(cosigned))
+    }
+
+    pub(super) fn warn(&self, error: &Error) {
+        (self.env.warn)(error);
+    }
+}
+
+fn hash_of(origin: &str) -> String {
+    hex::encode(Sha256::digest(origin))
+}
