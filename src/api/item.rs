@@ -214,7 +214,7 @@ impl Fields {
     pub fn of_step(step: &crate::node::Step<'_>) -> Self {
         let parents =
             step.parents.as_ref().map(|parents| parents.iter().map(|name| name.to_string()).collect());
-        let (parents, inferred_parents) = if step.terms == crate::node::Precondition::InferredParents {
+        let (parents, inferred_parents) = if step.precondition == crate::node::Precondition::InferredParents {
             (None, parents)
         } else {
             (parents, None)

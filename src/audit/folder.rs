@@ -22,7 +22,7 @@ use crate::{
         },
         validate::{
             groups::{in_groups, load},
-            rehash::Rehashed,
+            segment::check_frames,
         },
     },
     merkle::size::TreeSize,
@@ -127,7 +127,7 @@ fn audit_files(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<(Audi
     // Whatever keeps these from being read is found below, in its turn.
     let adopted = view.adopted_ranges();
     let tally = Tally { known: view.erasures().unwrap_or_default(), ..Tally::default() };
-    let end = if indexed.is_ok() { view.extent.end } else { view.tail.end };
+    let end = if indexed.is_ok() { view.extent.end } else { view.memtable.end };
     let spans = view.segments().scan(Position::start_of(0), end).map(|span| Ok(span?));
     try_each(in_groups(spans), |group| {
         let group = group?;
@@ -251,11 +251,9 @@ impl Tally {
 
 fn check_nodes(view: &View, group: Vec<Span>, index: &IndexAudit<'_>, tally: &Tally) -> Result<Vec<Frame>> {
     let covers = group.iter().filter_map(|span| span.covers().transpose()).collect::<Result<Vec<_>, _>>()?;
-    Rehashed::frames(view, &covers)?.records.iter().try_for_each(|cover| cover.check_form())?;
+    check_frames(view, &covers)?;
     let frames = load(group, Depth::Whole)?;
-    let records = Rehashed::frames(view, &frames)?.records;
-    // Whatever passes the audit can also be read.
-    records.iter().try_for_each(|record| record.check_form())?;
+    let records = check_frames(view, &frames)?;
     records.iter().try_for_each(|record| tally.add(record))?;
     index.observe(&frames, records.iter().map(|record| &record.head));
     Ok(frames)

@@ -5,6 +5,8 @@ use std::{
     sync::{Arc, atomic::AtomicBool},
 };
 
+use clap::CommandFactory;
+
 use super::{
     arguments::{Arguments, Command},
     commands::trace,
@@ -82,7 +84,7 @@ fn run(Arguments { whereabouts, command }: Arguments, out: &mut Output) -> Outco
         Command::Adopt(command) => command.run(place, out),
         Command::Monitor(command) => command.run(out),
         Command::Witness(command) => command.run(place, out),
-        Command::Completions(command) => command.run(out),
+        Command::Completions(command) => command.run(Arguments::command(), out),
         Command::Publish(command) => command.run(place, out),
     }
 }

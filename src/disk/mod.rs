@@ -6,11 +6,12 @@ pub(crate) mod interface;
 mod os;
 mod owner;
 mod paths;
+mod user_file;
 
 pub use bytes::Bytes;
 pub use error::DiskError;
 pub(crate) use files::{File, Files, Lock, Watch, absent_as_none};
 pub use interface::{Access, Disk, DiskFile, FileId};
 pub use os::OsDisk;
-pub(crate) use owner::{create_shared_dirs, give_to_owner_of};
 pub(crate) use paths::is_within;
+pub(crate) use user_file::Replacement;

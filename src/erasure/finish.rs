@@ -125,7 +125,7 @@ enum ArchiveAccess<'a> {
     Other(String, Listing),
 }
 
-pub(super) fn reach(closed: &ClosedSegments) -> Result<ArchiveAccess<'_>> {
+fn reach(closed: &ClosedSegments) -> Result<ArchiveAccess<'_>> {
     match open_archive(closed) {
         Ok((archive, listing)) => Ok(ArchiveAccess::Own(Upload::new(closed, archive, listing)?.into())),
         Err(error) if is_not_own(&error) => {

@@ -66,6 +66,14 @@ impl Comparison {
     }
 }
 
+/// How the steps of two logs line up.
+enum StepOrder {
+    /// One log's steps begin with all of the other's. This says which has more.
+    Prefix(Ordering),
+    /// These are the first two steps that differ.
+    Parted([Index; 2]),
+}
+
 fn relation_of(order: Ordering) -> Relation {
     match order {
         Ordering::Equal => Relation::Same,
@@ -100,10 +108,10 @@ pub fn compare(reader: &FolderReader, peer: &Peer, keys: &[VerifierKey]) -> Resu
             )
         }
         false => match compare_steps(&reader, index, ours.size(), (peer, &theirs, &tree))? {
-            Ok(order) => {
+            StepOrder::Prefix(order) => {
                 return Ok(Comparison { relation: relation_of(order), is_by_steps: true, ..by_size });
             }
-            Err(parting) => (Comparison { is_by_steps: true, ..by_size }, parting),
+            StepOrder::Parted(parting) => (Comparison { is_by_steps: true, ..by_size }, parting),
         },
     };
     let nodes = [
@@ -120,7 +128,7 @@ fn compare_steps(
     start: Index,
     size: TreeSize,
     (peer, theirs, tree): (&Peer, &VerifiedCheckpoint, &TileReader<'_, Peer>),
-) -> Result<Result<Ordering, [Index; 2]>> {
+) -> Result<StepOrder> {
     let step =
         |node: Node| Ok::<_, Error>(fingerprint(&node)?.map(|(fingerprint, _)| (node.index, fingerprint)));
     let mut ours =
@@ -130,8 +138,10 @@ fn compare_steps(
     let compared = peer.proven_nodes(&export, tree, |node| {
         let Some((their_index, their_step)) = step(node)? else { return Ok(true) };
         verdict = match ours.next().transpose()? {
-            Some((index, own_step)) => (own_step != their_step).then_some(Err([index, their_index])),
-            None => Some(Ok(Ordering::Less)),
+            Some((index, own_step)) => {
+                (own_step != their_step).then_some(StepOrder::Parted([index, their_index]))
+            }
+            None => Some(StepOrder::Prefix(Ordering::Less)),
         };
         Ok(verdict.is_none())
     });
@@ -141,7 +151,7 @@ fn compare_steps(
         return Err(Error::Remote { message, fault: error.fault() });
     }
     compared?;
-    verdict.map_or_else(|| Ok(Ok(ours.next().transpose()?.is_some().cmp(&false))), Ok)
+    verdict.map_or_else(|| Ok(StepOrder::Prefix(ours.next().transpose()?.is_some().cmp(&false))), Ok)
 }
 
 /// Compares with a checkpoint, or the one in a proof. That cannot tell where they differ.

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{
     peer::{Peer, fork_error},
-    replica::Replica,
+    replica::{Replica, Resume},
 };
 use crate::{
     api::{
@@ -132,10 +132,10 @@ fn pull_segment(replica: &mut Replica, epochs: &mut NewEpochs<'_>) -> Result<()>
     let first = epochs.ready[0].end.segment;
     let count = epochs.ready.iter().take_while(|epoch| epoch.end.segment == first).count();
     let bytes = match replica.move_to(first)? {
-        Ok(from) => {
+        Resume::From(from) => {
             Bytes::from(peer.one(&GetSegment { first, from, to: epochs.ready[count - 1].end.offset })?)
         }
-        Err(cold) => cold,
+        Resume::Cold(cold) => cold,
     };
     match is_cold(&bytes) {
         true => replica.keep_cold(&bytes, |size| epochs.through(size), blame),

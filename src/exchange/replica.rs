@@ -28,7 +28,7 @@ use crate::{
             view::{IndexAccess, View},
         },
         recovery::start_next_segment,
-        validate::{arrivals::Arrivals, rehash::hash_ids},
+        validate::segment::{HotCheck, check_cold_fits},
     },
     merkle::{Tree, hash::Hash, size::TreeSize},
     node::NodeId,
@@ -36,6 +36,14 @@ use crate::{
     snapshot::Nodes,
     verify::VerifierKey,
 };
+
+/// Where a pull goes on in a segment.
+pub(crate) enum Resume {
+    /// The hot segment's bytes are wanted from this offset on.
+    From(u64),
+    /// A pull that was stopped has left this cold file, so nothing need be fetched.
+    Cold(Bytes),
+}
 
 /// A replica, held for one pull.
 pub(crate) struct Replica {
@@ -72,14 +80,13 @@ impl Replica {
         &self.view.epochs().last
     }
 
-    /// Makes `segment` the one that is added to, and gives the offset from which its bytes are wanted.
-    /// With none, its cold file is here from a pull that was stopped, and comes back in place of that.
-    pub fn move_to(&mut self, segment: u64) -> Result<Result<u64, Bytes>> {
+    /// Makes `segment` the one that is added to, and says which of its bytes are wanted.
+    pub fn move_to(&mut self, segment: u64) -> Result<Resume> {
         let (folder, end) = (self.view.folder.clone(), self.view.extent.end);
         let (tier, file) = self.view.segments().file(end.segment)?;
         match tier {
-            Tier::Hot if segment == end.segment => return Ok(Ok(end.offset)),
-            _ if segment == end.segment => return Ok(Err(file.read_all()?.into())),
+            Tier::Hot if segment == end.segment => return Ok(Resume::From(end.offset)),
+            _ if segment == end.segment => return Ok(Resume::Cold(file.read_all()?.into())),
             _ if segment != end.size => return Err(Error::Rewritten(TreeSize(end.size))),
             Tier::Hot => {
                 _ = start_next_segment(&folder, &folder.files.open(&file.path, Access::Write)?, end)?
@@ -151,32 +158,19 @@ impl Replica {
 
     /// The new frames, and the ids that their nodes hash to.
     fn check_hot(&self, hot: &Hot, end: Position) -> Result<(Vec<Frame>, Vec<NodeId>)> {
-        let (view, mut ids, mut reached) = (&self.view, Vec::new(), self.view.extent.end);
-        let (mut adoptions, mut frames) = (Adoptions::default(), Vec::new());
-        let (mut arrivals, erasure_run) = (Arrivals::default(), view.folder.erasure_run());
+        let view = &self.view;
+        let mut check = HotCheck::new(view, view.folder.erasure_run());
+        let mut adoptions = Adoptions::default();
+        let mut frames = Vec::new();
+        let mut reached = view.extent.end;
         for frame in hot.frames(reached, Some(end)) {
             let frame = frame?;
-            frame.check(Depth::Whole)?;
-            let id_of = |ids: &[NodeId], index: u64| {
-                index.checked_sub(view.size()).map_or_else(|| view.id(index), |n| Ok(ids[n as usize]))
-            };
-            let hashed = hash_ids(&frame, |index| id_of(&ids, index))?;
-            ids.extend(hashed.iter().copied().map(NodeId));
-            for (record, id) in frame.records().zip(&hashed) {
-                let record = record?;
-                let parents =
-                    record.head.parents().map(|parent| id_of(&ids, parent)).collect::<Result<Vec<_>>>()?;
-                if record.stored_id() != Some(NodeId(*id)) || !parents.is_sorted_by(|a, b| a < b) {
-                    return Err(record.damage("it does not hash to its id").into());
-                }
-                record.check_form()?;
-            }
+            check.take(&frame)?;
             adoptions.check(view, &frame)?;
-            arrivals.take(&frame, &erasure_run)?;
             reached = frame.end;
             frames.push(frame);
         }
-        arrivals.finish()?;
+        let ids = check.finish()?;
         if reached == end && !adoptions.is_open() {
             Ok((frames, ids))
         } else {
@@ -185,16 +179,14 @@ impl Replica {
     }
 
     fn check_cold(&self, cold: &Arc<Cold>, epochs: &[EpochRecord]) -> Result<()> {
-        let (checked, first, mut adoptions) = (cold.check()?, cold.nodes().start, Adoptions::default());
-        let mut fits = epochs.last().is_some_and(|last| last.checkpoint() == cold.identity().checkpoint)
-            && epochs.iter().all(|epoch| epoch.end.segment == first)
-            && cold.identity().frontier == self.view.frontier(first)?;
-        for &(index, id) in &checked.outside {
-            fits &= self.view.id(index)? == id;
-        }
-        if !fits {
+        let checked = cold.check()?;
+        let first = cold.nodes().start;
+        let checkpoint = epochs.last().map(EpochRecord::checkpoint);
+        check_cold_fits(cold, checkpoint, &self.view.frontier(first)?, &self.view)?;
+        if epochs.iter().any(|epoch| epoch.end.segment != first) {
             return Err(cold.damage("it is of another history than its epochs").into());
         }
+        let mut adoptions = Adoptions::default();
         cold.check_erasers(&self.view.erasers(&self.more_keys)?)?;
         let frames =
             cold.blocks().map(|block| cold.load(block, Depth::Heads)).collect::<Result<Vec<_>, _>>()?;
@@ -255,9 +247,9 @@ impl Replica {
 
         self.view.flush()?;
         if let Some(due) = due_for_merge(&self.view.files) {
-            let mut failure = merge(&self.view.shelf(), due).err();
+            let mut failure = merge(&self.view.folder.index, due).err();
             self.view.healing(|view| failure.take().map_or_else(|| view.refresh(), Err))?;
-            self.view.shelf().sweep(&self.view.files)?;
+            self.view.folder.index.sweep(&self.view.files)?;
         }
         Ok(())
     }

@@ -9,9 +9,9 @@ use std::{
 use super::{
     config::{Config, MAX_CONFIG_BYTES, from_json},
     env::Env,
-    index::OpenIndexes,
+    index::IndexDirectory,
     key_folder::KeyFolder,
-    layout::{CONFIG, SEGMENTS, SPARE_CONFIG},
+    layout::{CONFIG, INDEX, SEGMENTS, SPARE_CONFIG},
     lock::WriteLock,
 };
 use crate::{
@@ -37,7 +37,7 @@ pub(crate) struct Folder {
     /// It is `None` until then too, and where the user has no folder for keys.
     pub keys: Option<KeyFolder>,
     pub(crate) known_masks: Mutex<Option<KnownMasks>>,
-    pub(crate) open_indexes: OpenIndexes,
+    pub index: Arc<IndexDirectory>,
 }
 
 impl Folder {
@@ -55,7 +55,7 @@ impl Folder {
             secrecy: Secrecy::without_secret(config.encryption),
             keys: None,
             known_masks: Mutex::default(),
-            open_indexes: OpenIndexes::default(),
+            index: IndexDirectory::new(dir.join(INDEX), config.id, env).into(),
             config,
             archive,
         }

@@ -264,7 +264,7 @@ impl StepReader {
         step.header.status = self.text(Slot::Status)?.map_or(Ok(Status::Ok), |text| status(&text))?;
         step.parents = self.field(Slot::Parents).map(names).transpose()?;
         if let Some(inferred) = self.field(Slot::Inferred).filter(|_| step.parents.is_none()) {
-            (step.parents, step.terms) = (Some(names(inferred)?), Precondition::InferredParents);
+            (step.parents, step.precondition) = (Some(names(inferred)?), Precondition::InferredParents);
         }
         self.read_payloads(&mut step)?;
         self.read_identity(&mut step)?;

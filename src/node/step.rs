@@ -40,7 +40,7 @@ pub struct Step<'a> {
     pub(crate) remains: Option<Box<Remains>>,
     /// The id that a copy must turn out to have.
     pub(crate) id: Option<NodeId>,
-    pub(crate) terms: Precondition,
+    pub(crate) precondition: Precondition,
 }
 
 /// On what terms a step is appended. Only the log's own verbs and importers set these.
@@ -78,7 +78,7 @@ impl<'a> Step<'a> {
             seed: None,
             remains: None,
             id: None,
-            terms: Precondition::Plain,
+            precondition: Precondition::Plain,
         }
     }
 
@@ -91,7 +91,7 @@ impl<'a> Step<'a> {
             seed: node.seed,
             remains: node.remains.map(Box::new),
             id: Some(node.id),
-            terms: Precondition::Plain,
+            precondition: Precondition::Plain,
         })
     }
 
@@ -169,8 +169,8 @@ impl<'a> Step<'a> {
         self.payload(Field::Meta, value)
     }
 
-    pub(crate) fn on(mut self, terms: Precondition) -> Self {
-        self.terms = terms;
+    pub(crate) fn on(mut self, precondition: Precondition) -> Self {
+        self.precondition = precondition;
         self
     }
 
@@ -212,7 +212,7 @@ impl<'a> Step<'a> {
         let is_record = (self.header.is_record(), is_own_run(self.header.run.as_bytes()));
         if is_record != (false, false)
             && !(is_record == (true, true)
-                && (self.terms == Precondition::Own || self.id.is_some() && self.is_copy()))
+                && (self.precondition == Precondition::Own || self.id.is_some() && self.is_copy()))
         {
             let problem = format!("starts with {OWN_PREFIX:?}, which is kept for the log's own records");
             return Err(Invalid::field(if is_record.0 { "kind" } else { "run" }, problem));

@@ -1,13 +1,12 @@
 //! A place from which a static host serves files. Unlike an archive's, they are for everyone to read.
 
 use std::{
-    fs::{self, File, Permissions},
-    io::{self, ErrorKind, Read, Write},
-    os::unix::fs::PermissionsExt,
+    fs::{self, File},
+    io::{self, ErrorKind, Read},
     path::{Path, PathBuf},
 };
 
-use crate::disk::{create_shared_dirs, give_to_owner_of};
+use crate::disk::Replacement;
 
 /// More than a tile, a bundle of ids or a checkpoint takes.
 pub(crate) const MAX_BYTES: u64 = 1 << 20;
@@ -45,24 +44,19 @@ impl Site for FolderSite {
     fn put(&self, name: &str, contents: Vec<u8>, replacing: Option<&str>) -> io::Result<bool> {
         let path = self.0.join(name);
         let folder = path.parent().unwrap_or(&self.0);
-        create_shared_dirs(folder)?;
-        let mut draft =
-            tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(folder)?;
-        give_to_owner_of(folder, draft.as_file())?;
-        draft.write_all(&contents)?;
-        draft.as_file().sync_all()?;
-
+        let replacement = Replacement::stage(&path, &contents, 0o644)?;
         let lock = File::open(folder)?;
         lock.lock()?;
         let is_as_expected = self.get(name)?.map(|(_, version)| version).as_deref() == replacing;
         if is_as_expected {
-            draft.persist(&path)?;
+            replacement.commit()?;
         }
         drop(lock);
         // Even a file that was there already may not have been made to last.
         let top = self.0.parent().unwrap_or(Path::new("/"));
         folder
             .ancestors()
+            .skip(usize::from(is_as_expected))
             .take_while(|&folder| folder != top)
             .try_for_each(|folder| File::open(folder)?.sync_all())?;
         Ok(is_as_expected)

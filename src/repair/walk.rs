@@ -11,7 +11,10 @@ use crate::{
     log::{
         FolderReader, Role,
         epoch::{extent::DurableMark, record::EpochRecord},
-        validate::{arrivals::Arrivals, rehash::hash_ids},
+        validate::{
+            rehash::KnownIds,
+            segment::{HotCheck, check_cold_fits},
+        },
     },
     merkle::{Tree, hash::Hash, size::TreeSize},
     node::NodeId,
@@ -256,58 +259,40 @@ impl<'a> Walk<'a> {
     }
 
     fn check_hot(&self, hot: &Hot, expected: Expected<'_>) -> Result<Sound> {
-        let (first, mut ids) = (expected.signed.segment, Vec::new());
+        let first = expected.signed.segment;
         hot.check_header()?;
         let survey = (!expected.is_closed).then(|| hot.survey(expected.durable)).transpose()?;
         survey.as_ref().and_then(|survey| survey.damage.clone()).map_or(Ok(()), Err)?;
         let mut frames = hot.frames(Position::start_of(first), survey.map(|survey| survey.end));
-        let (mut arrivals, erasure_run) = (Arrivals::default(), self.repair.folder.erasure_run());
+        let mut check = HotCheck::new(self, self.repair.folder.erasure_run());
         for frame in &mut frames {
-            let frame = frame?;
-            frame.check(Depth::Whole)?;
-            arrivals.take(&frame, &erasure_run)?;
-            frame.records().try_for_each(|record| record?.check_form())?;
-            let hashed = hash_ids(&frame, |index| {
-                index.checked_sub(first).map_or_else(|| self.id(index), |n| Ok(ids[n as usize]))
-            })?;
-            if hashed != frame.ids() {
-                return Err(frame
-                    .damage(Affected::Among(frame.nodes()), "they no longer hash to their ids")
-                    .into());
-            }
-            ids.extend(hashed.into_iter().map(NodeId));
+            check.take(&frame?)?;
         }
-        arrivals.finish()?;
+        let ids = check.finish()?;
         expected.is_closed.then(|| frames.check_end_of_file()).transpose()?;
         self.check_roots(ids, expected, expected.is_closed)
     }
 
     fn check_cold(&self, cold: &Arc<Cold>, expected: Expected<'_>) -> Result<Sound> {
-        let mut fits =
-            expected.epochs.last().is_some_and(|last| last.checkpoint() == cold.identity().checkpoint)
-                && cold.identity().frontier == self.tree.frontier()
-                && expected.durable == expected.signed
-                && cold.check_erasers(&self.erasers).is_ok()
-                && self.has_records_of(cold);
+        let checkpoint = expected.epochs.last().map(EpochRecord::checkpoint);
+        check_cold_fits(cold, checkpoint, &self.tree.frontier(), self)?;
+        if expected.durable != expected.signed {
+            return Err(cold.damage("it lacks nodes that were acknowledged").into());
+        }
+        if cold.check_erasers(&self.erasers).is_err() || !self.has_records_of(cold) {
+            return Err(cold.damage("it carries an erasure record that is not the log's").into());
+        }
+        if !cold.is_evicted() {
+            return self.check_roots(cold.check()?.ids, expected, true);
+        }
+        if let Some(check_object) = self.repair.check_evicted {
+            check_object(cold)?;
+        }
         let mut ids = Vec::new();
-        if fits && cold.is_evicted() {
-            self.repair.check_evicted.map_or(Ok(()), |check| check(cold))?;
-            cold.check_heads()?;
-            for block in cold.blocks() {
-                ids.extend(cold.load(block, Depth::Ids)?.ids().iter().copied().map(NodeId));
-            }
-        } else if fits {
-            let checked = cold.check()?;
-            for &(index, id) in &checked.outside {
-                fits &= self.id(index)? == id;
-            }
-            ids = checked.ids;
+        for block in cold.blocks() {
+            ids.extend(cold.load(block, Depth::Ids)?.ids().iter().copied().map(NodeId));
         }
-        if fits {
-            self.check_roots(ids, expected, true)
-        } else {
-            Err(cold.damage("it is of another history than the log's").into())
-        }
+        self.check_roots(ids, expected, true)
     }
 
     /// Whether each erasure record that a file carries is under one of the log's epochs, or beyond a copy's end.
@@ -342,6 +327,12 @@ impl<'a> Walk<'a> {
         self.ids.write(32 * self.tree.size().0, &sound.ids.iter().flat_map(|id| id.0).collect::<Vec<_>>())?;
         self.tree = sound.tree.clone();
         Ok(())
+    }
+}
+
+impl KnownIds for Walk<'_> {
+    fn count(&self) -> u64 {
+        self.tree.size().0
     }
 
     fn id(&self, index: u64) -> Result<NodeId> {

@@ -9,11 +9,11 @@ use std::{
 use bytes::Bytes;
 
 use super::{
+    body::spell_covers,
     cipher::Secrecy,
     damage::{Affected, Damage},
     head::Head,
     position::Position,
-    record::spell_covers,
 };
 use crate::node::{Remains, erasure::Erasures};
 

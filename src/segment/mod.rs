@@ -1,5 +1,6 @@
 //! The files that hold the nodes, as `spec/storage.md` lays them out. Nothing here writes to an old one.
 
+mod body;
 mod cipher;
 pub(crate) mod cold;
 mod damage;

@@ -1,6 +1,7 @@
 //! One stored node: a head, which is permanent, and a body with the seed and the payloads.
 
 use super::{
+    body::{HAS_REMNANTS, encode_remains},
     damage::{Affected, Damage},
     fields::{put_sized, take, take_sized},
     frame::Frame,
@@ -14,9 +15,6 @@ use crate::node::{
     remains::Remnant,
     value::stored,
 };
-
-/// In a body's first byte after the seed: that is only the nonce, and remnants follow the payloads.
-const HAS_REMNANTS: u8 = 8;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Record<'a> {
@@ -133,24 +131,6 @@ impl<'a> Record<'a> {
     pub fn damage(&self, cause: impl Into<String>) -> Damage {
         self.frame.damage(Affected::Among(self.head.index..self.head.index + 1), cause)
     }
-}
-
-fn encode_remains(remains: &Remains, payloads: Payloads<Option<&[u8]>>, out: &mut Vec<u8>) {
-    let mut remnants = Vec::new();
-    remains.encode_fields(&mut remnants);
-    Record::encode_body(
-        &Content { header: &[], seed: Seed(remains.nonce), payloads, remnants: &remnants },
-        out,
-    );
-}
-
-/// Bodies that hash as those under these covers do, and have no payloads.
-pub(super) fn spell_covers(covers: &[u8]) -> Option<Vec<u8>> {
-    let mut bodies = Vec::with_capacity(covers.len());
-    for cover in covers.as_chunks().0 {
-        encode_remains(&Remains::from_cover(cover)?, Payloads::default(), &mut bodies);
-    }
-    Some(bodies)
 }
 
 impl Frame {

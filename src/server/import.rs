@@ -88,7 +88,7 @@ fn protobuf_as_json(bytes: Vec<u8>) -> Result<Vec<u8>> {
     Ok(Value::built(&item::encode(&request)?).to_string().into())
 }
 
-pub(crate) async fn import(
+async fn import(
     shared: Arc<Shared>,
     rights: Rights,
     ImportOptions { name, format }: ImportOptions,

@@ -2,7 +2,6 @@
 
 use maud::{Markup, html};
 
-use super::run::MAX_KEPT_BYTES;
 use crate::{
     api::Local,
     error::{Error, Result},
@@ -38,3 +37,6 @@ pub(super) fn form_with(one: &str, other: &str) -> Markup {
         }
     }
 }
+
+/// A graph keeps no larger payload than this, since it shows only the start of one.
+pub(super) const MAX_KEPT_BYTES: usize = 16 << 10;

@@ -21,9 +21,8 @@ use crate::{
 };
 
 const ROWS: usize = 250;
+
 const MAX_MARKS: usize = 3;
-/// A graph keeps no larger payload than this, since it shows only the start of one.
-pub(super) const MAX_KEPT_BYTES: usize = 16 << 10;
 
 impl View for Run {
     const NAME: &str = "run";

@@ -14,7 +14,7 @@ use tokio::{task::spawn_blocking, time::timeout};
 
 use super::{
     ask::ADD_CHECKPOINT,
-    store::{Declined, MAX_BYTES, WitnessStore},
+    store::{Decision, Declined, MAX_BYTES, WitnessStore},
 };
 use crate::{
     error::{Error, Fault, Result},
@@ -58,27 +58,27 @@ fn add_checkpoint(store: &WitnessStore, body: &[u8]) -> Result<Response> {
         Err(error) => return Ok((StatusCode::BAD_REQUEST, format!("{error}\n")).into_response()),
     };
     Ok(match store.add(&request)? {
-        Ok(cosigned) => cosigned
+        Decision::Cosigned(cosigned) => cosigned
             .to_string()
             .split_inclusive('\n')
             .next_back()
             .unwrap_or_default()
             .to_owned()
             .into_response(),
-        Err(Declined::UnknownLog) => {
+        Decision::Declined(Declined::UnknownLog) => {
             (StatusCode::NOT_FOUND, "this witness does not know that log\n").into_response()
         }
-        Err(Declined::Unsigned) => {
+        Decision::Declined(Declined::Unsigned) => {
             (StatusCode::FORBIDDEN, "the log's key did not sign that checkpoint\n").into_response()
         }
-        Err(Declined::Backwards) => {
+        Decision::Declined(Declined::Backwards) => {
             (StatusCode::BAD_REQUEST, "the old size is above the checkpoint's\n").into_response()
         }
-        Err(Declined::OtherStart(size)) => {
+        Decision::Declined(Declined::OtherStart(size)) => {
             (StatusCode::CONFLICT, [(header::CONTENT_TYPE, "text/x.tlog.size")], format!("{size}\n"))
                 .into_response()
         }
-        Err(Declined::Inconsistent) => {
+        Decision::Declined(Declined::Inconsistent) => {
             let (origin, size) = (request.checkpoint.origin(), request.checkpoint.size());
             let message = format!(
                 "refused a checkpoint of {origin} with {size} nodes, which was not shown to extend the last"

@@ -100,12 +100,14 @@ impl WitnessStore {
     }
 
     /// Cosigns a checkpoint that extends the last. Checking and storing are one step, across processes too.
-    pub(super) fn add(&self, request: &ConsistencyProof) -> Result<Result<Checkpoint, Declined>> {
+    pub(super) fn add(&self, request: &ConsistencyProof) -> Result<Decision> {
         let checkpoint = match request.checkpoint.verify(&self.logs) {
-            Ok(checkpoint) if request.old_size > checkpoint.size() => return Ok(Err(Declined::Backwards)),
+            Ok(checkpoint) if request.old_size > checkpoint.size() => {
+                return Ok(Decision::Declined(Declined::Backwards));
+            }
             Ok(checkpoint) => checkpoint,
-            Err(VerifyError::OtherLog { .. }) => return Ok(Err(Declined::UnknownLog)),
-            Err(_) => return Ok(Err(Declined::Unsigned)),
+            Err(VerifyError::OtherLog { .. }) => return Ok(Decision::Declined(Declined::UnknownLog)),
+            Err(_) => return Ok(Decision::Declined(Declined::Unsigned)),
         };
         let (files, origin_hash) = (Files(self.env.disk.clone()), hash_of(checkpoint.origin()));
         let path = |extension| self.dir.join(&origin_hash).with_extension(extension);
@@ -119,19 +121,19 @@ impl WitnessStore {
             hex::encode(checkpoint.root().0)
         ));
         if request.old_size != old.0 {
-            return Ok(Err(Declined::OtherStart(old.0)));
+            return Ok(Decision::Declined(Declined::OtherStart(old.0)));
         }
         if merkle::check_consistency(&request.hashes, old, checkpoint.tree()).is_err() {
             if checkpoint.tree() != old && absent_as_none(files.identify(&refused))?.is_none() {
                 let evidence = ConsistencyProof { checkpoint: (*checkpoint).clone(), ..request.clone() };
                 files.replace(&refused, evidence.to_string().as_bytes())?;
             }
-            return Ok(Err(Declined::Inconsistent));
+            return Ok(Decision::Declined(Declined::Inconsistent));
         }
         let cosigned = checkpoint.cosigned(&self.key, &self.secret, (self.env.clock)());
         files.replace(&path("checkpoint"), cosigned.to_string().as_bytes())?;
         files.remove(&refused)?;
-        Ok(Ok(cosigned))
+        Ok(Decision::Cosigned(cosigned))
     }
 
     pub(super) fn warn(&self, error: &Error) {
@@ -141,4 +143,10 @@ impl WitnessStore {
 
 fn hash_of(origin: &str) -> String {
     hex::encode(Sha256::digest(origin))
+}
+
+/// What a witness makes of a request.
+pub(super) enum Decision {
+    Cosigned(Checkpoint),
+    Declined(Declined),
 }

@@ -8,16 +8,14 @@ mod sync;
 
 use std::{
     collections::BTreeMap,
-    fs, io,
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 use super::{call::Answers, lists::Show};
 use crate::{
-    disk::{create_shared_dirs, error::DiskError, give_to_owner_of},
+    disk::{Replacement, error::DiskError},
     error::{Error, Fault, Result},
     ingest::Input,
     log::config::to_json,
@@ -96,20 +94,11 @@ impl PageFolder {
     }
 }
 
-fn draft_in(dir: &Path) -> io::Result<NamedTempFile> {
-    let draft = tempfile::Builder::new().prefix(".stepseal-").tempfile_in(dir)?;
-    give_to_owner_of(dir, draft.as_file())?;
-    Ok(draft)
+/// Writes a file whole or not at all. A new one is for its owner alone, as the log is.
+fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+    Ok(stage(path, contents)?.commit().map_err(DiskError::at("write", path))?)
 }
 
-/// A new file is for its owner alone, as the log is. One that is replaced keeps its permissions.
-fn replace(path: &Path, contents: &[u8]) -> Result<()> {
-    let write = || {
-        let dir = path.parent().unwrap_or(Path::new("."));
-        let mut draft = create_shared_dirs(dir).and_then(|()| draft_in(dir))?;
-        fs::metadata(path).map_or(Ok(()), |old| draft.as_file().set_permissions(old.permissions()))?;
-        io::Write::write_all(&mut draft, contents).and_then(|()| draft.as_file().sync_data())?;
-        draft.persist(path).map(drop).map_err(io::Error::from)
-    };
-    Ok(write().map_err(DiskError::at("write", path))?)
+fn stage(path: &Path, contents: &[u8]) -> Result<Replacement> {
+    Ok(Replacement::stage(path, contents, 0o600).map_err(DiskError::at("write", path))?)
 }

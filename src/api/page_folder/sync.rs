@@ -9,7 +9,7 @@ use std::{
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::{BASES, Base, PageFolder, draft_in};
+use super::{BASES, Base, PageFolder, stage};
 use crate::{
     api::{call::Answers, pages::WritePages},
     disk::{absent_as_none, error::DiskError},
@@ -35,7 +35,8 @@ impl PageFolder {
         tier: Option<PageTier>,
     ) -> Result<Vec<PageWritten>> {
         let mut texts = self.read_settled()?;
-        draft_in(&self.dir).map_err(DiskError::at("write", &self.dir.join(BASES)))?;
+        // Nothing is recorded in a folder that could not remember it.
+        stage(&self.dir.join(BASES), &[])?;
         for path in self.tracked() {
             if texts.entry(path.clone()).or_default().is_none() && self.dir.join(path).is_file() {
                 let file = self.dir.join(path);

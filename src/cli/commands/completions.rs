@@ -1,7 +1,6 @@
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::cli::{arguments::Arguments, failure::Outcome, output::Output};
+use crate::cli::{failure::Outcome, output::Output};
 
 /// Print the script with which a shell completes commands and options
 #[derive(clap::Args)]
@@ -11,9 +10,9 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self, out: &mut Output) -> Outcome {
+    pub fn run(self, mut command: clap::Command, out: &mut Output) -> Outcome {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Arguments::command(), "stepseal", &mut script);
+        clap_complete::generate(self.shell, &mut command, "stepseal", &mut script);
         out.bytes(&script)
     }
 }

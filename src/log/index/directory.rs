@@ -16,10 +16,11 @@ use super::{
     write::PageWriter,
 };
 use crate::{
-    disk::{File, interface::Access},
+    disk::{File, Files, interface::Access},
     error::{Error, Result},
-    log::{folder::Folder, layout::INDEX},
+    log::env::Env,
     merkle::hash::Hash,
+    segment::LogId,
 };
 
 /// Where a new index file goes.
@@ -30,12 +31,15 @@ pub(crate) enum Keep {
     Outside,
 }
 
-#[derive(Clone)]
-pub(crate) struct IndexDirectory(pub Arc<Folder>);
-
-/// The index files that a folder's readers have open. They share them, and so their descriptors and cached pages.
-#[derive(Default)]
-pub(crate) struct OpenIndexes(Mutex<Vec<Weak<IndexFile>>>);
+/// A log's folder of index files.
+pub(crate) struct IndexDirectory {
+    files: Files,
+    dir: PathBuf,
+    log: LogId,
+    env: Env,
+    /// The files that readers have open. They share them, and so their descriptors and cached pages.
+    open: Mutex<Vec<Weak<IndexFile>>>,
+}
 
 /// Consecutive files from node 0 on, and the complaints about those that could not be used.
 #[derive(Default)]
@@ -45,21 +49,21 @@ pub(crate) struct Chain {
 }
 
 impl IndexDirectory {
-    fn dir(&self) -> PathBuf {
-        self.0.path(INDEX)
+    pub fn new(dir: PathBuf, log: LogId, env: &Env) -> Self {
+        Self { files: Files(env.disk.clone()), dir, log, env: env.clone(), open: Mutex::default() }
     }
 
     fn path(&self, nodes: &Range<u64>) -> PathBuf {
-        self.dir().join(format!("{:012}-{:012}.index", nodes.start, nodes.end))
+        self.dir.join(format!("{:012}-{:012}.index", nodes.start, nodes.end))
     }
 
     /// Every file, finished or not, with the nodes in its name. A folder that cannot be read has none.
     fn list(&self) -> Vec<(Range<u64>, PathBuf)> {
         let parse = |name: String| {
             let (start, end) = name.split('.').next()?.split_once('-')?;
-            Some((start.parse().ok()?..end.parse().ok()?, self.dir().join(name)))
+            Some((start.parse().ok()?..end.parse().ok()?, self.dir.join(name)))
         };
-        self.0.files.list(&self.dir()).unwrap_or_default().into_iter().filter_map(parse).collect()
+        self.files.list(&self.dir).unwrap_or_default().into_iter().filter_map(parse).collect()
     }
 
     /// Takes the longest usable file at each point. Those in `open` are reused, even if they are gone.
@@ -104,17 +108,17 @@ impl IndexDirectory {
 
     fn open(&self, nodes: &Range<u64>) -> Result<Arc<IndexFile>> {
         let path = self.path(nodes);
-        let mut open = self.0.open_indexes.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         open.retain(|index| index.strong_count() > 0);
         for index in open.iter().filter_map(Weak::upgrade).filter(|index| index.path == path) {
             if let Some(file) = index.pages.file()
-                && self.0.files.is_current(file)?
+                && self.files.is_current(file)?
             {
                 return Ok(index);
             }
         }
-        let file = self.0.files.open(&path, Access::Read)?;
-        let index = Arc::new(IndexFile::open(path, file, self.0.config.id)?);
+        let file = self.files.open(&path, Access::Read)?;
+        let index = Arc::new(IndexFile::open(path, file, self.log)?);
         open.push(Arc::downgrade(&index));
         Ok(index)
     }
@@ -126,8 +130,7 @@ impl IndexDirectory {
         keep: Keep,
         fill: impl FnOnce(&mut PageWriter<'_>) -> Result<()>,
     ) -> Result<IndexFile> {
-        let (files, log, path) =
-            (&self.0.files, self.0.config.id, self.path(&(footer.start..footer.end.size)));
+        let (files, log, path) = (&self.files, self.log, self.path(&(footer.start..footer.end.size)));
         let write = |file: &File| {
             let mut pages = PageWriter::new(file);
             fill(&mut pages)?;
@@ -137,8 +140,8 @@ impl IndexDirectory {
         if keep == Keep::Outside {
             return write(&files.scratch()?);
         }
-        files.create_dir(&self.dir())?;
-        let draft = path.with_extension(format!("{}.tmp", hex::encode(self.0.env.random_bytes::<8>())));
+        files.create_dir(&self.dir)?;
+        let draft = path.with_extension(format!("{}.tmp", hex::encode(self.env.random_bytes::<8>())));
         let file = files.open(&draft, Access::Create)?;
         let written = write(&file).and_then(|index| {
             file.sync()?;
@@ -156,7 +159,7 @@ impl IndexDirectory {
         for (nodes, path) in self.list() {
             let holder = chain.get(chain.partition_point(|file| file.nodes().end <= nodes.start));
             if holder.is_some_and(|file| nodes.end <= file.nodes().end && path != file.path) {
-                self.0.files.remove(&path)?;
+                self.files.remove(&path)?;
             }
         }
         Ok(())

@@ -42,7 +42,7 @@ pub(crate) struct Memtable {
 }
 
 impl Memtable {
-    /// An empty tail at `start`, where the tree is `tree`.
+    /// An empty memtable at `start`, where the tree is `tree`.
     pub fn new(start: Position, tree: Tree) -> Self {
         Self {
             start: start.size,
@@ -58,7 +58,7 @@ impl Memtable {
         }
     }
 
-    /// Empties the tail once it is in a file. Its memory is kept for the nodes that follow.
+    /// Empties the memtable once it is in a file. Its memory is kept for the nodes that follow.
     pub fn restart(&mut self) {
         (self.start, self.root_before, self.last_noted) = (self.end.size, self.tree.root(), None);
         self.ids.clear();
@@ -214,8 +214,8 @@ impl Lookup {
 }
 
 impl Memtable {
-    /// The tail as a file. Its tables are left sorted, which changes no answer.
-    pub fn write(&mut self, shelf: &IndexDirectory, keep: Keep) -> Result<IndexFile> {
+    /// The memtable as a file. Its tables are left sorted, which changes no answer.
+    pub fn write(&mut self, directory: &IndexDirectory, keep: Keep) -> Result<IndexFile> {
         // Starting threads costs more than sorting a few entries.
         let tables_per_thread = if self.ids.len() < 4096 { Table::ALL.len() } else { 1 };
         try_each(self.tables.chunks_mut(tables_per_thread), |tables| {
@@ -230,7 +230,7 @@ impl Memtable {
             frames: self.frames.len() as u64,
             entries: self.tables.each_ref().map(|table| table.len() as u64),
         };
-        shelf.add(&footer, keep, |pages| {
+        directory.add(&footer, keep, |pages| {
             pages.put(self.ids.iter().map(|id| id.0))?;
             pages.put(self.kept.iter().map(|hash| hash.0))?;
             pages.put(self.frames.iter().map(|noted| noted.to_le_bytes()))?;

@@ -26,7 +26,7 @@ pub(crate) fn due_for_merge(files: &[Arc<IndexFile>]) -> Option<&[Arc<IndexFile>
 }
 
 /// Writes one file in place of several consecutive ones, streaming from each.
-pub(crate) fn merge(shelf: &IndexDirectory, files: &[Arc<IndexFile>]) -> Result<IndexFile> {
+pub(crate) fn merge(directory: &IndexDirectory, files: &[Arc<IndexFile>]) -> Result<IndexFile> {
     let (first, last) = (&files[0].footer, &files[files.len() - 1].footer);
     let footer = Footer {
         frames: files.iter().map(|file| file.footer.frames).sum(),
@@ -36,7 +36,7 @@ pub(crate) fn merge(shelf: &IndexDirectory, files: &[Arc<IndexFile>]) -> Result<
         ..*last
     };
     let shift = |file: &IndexFile| file.footer.start - footer.start;
-    shelf.add(&footer, Keep::InLog, |pages| {
+    directory.add(&footer, Keep::InLog, |pages| {
         let ids = files.iter().map(|file| file.pages.cursor(&file.ids));
         for mut hashes in ids.chain(files.iter().map(|file| file.pages.cursor(&file.kept))) {
             pages.put(&mut hashes)?;

@@ -13,7 +13,7 @@ mod pages;
 mod part;
 mod write;
 
-pub(crate) use directory::{IndexDirectory, Keep, OpenIndexes};
+pub(crate) use directory::{IndexDirectory, Keep};
 pub(crate) use file::IndexFile;
 pub(crate) use memtable::Memtable;
 pub(crate) use merge::{due_for_merge, merge};

@@ -43,9 +43,9 @@ impl View {
                 found.push((file.footer.start, entries));
             }
         }
-        let entries = self.tail.entries(table, term)?;
+        let entries = self.memtable.entries(table, term)?;
         if !entries.is_empty() {
-            found.push((self.tail.nodes().start, entries));
+            found.push((self.memtable.nodes().start, entries));
         }
         Ok(Postings(found))
     }

@@ -108,7 +108,7 @@ impl Nodes<'_> {
             let rehashed = Rehashed::frames(view, &frames)?;
             let wanted =
                 (0..rehashed.records.len()).filter(|&n| self.left.contains(&rehashed.records[n].head.index));
-            Ok(Some(wanted.map(|n| rehashed.node(n)).collect::<Result<Vec<_>>>()?)
+            Ok(Some(wanted.map(|n| view.node_from(&rehashed, n)).collect::<Result<Vec<_>>>()?)
                 .filter(|nodes| !nodes.is_empty()))
         })
     }

@@ -171,13 +171,17 @@ impl FolderReader {
 
     /// Likewise, but without the secret of an encrypted log its payloads are withheld.
     pub(crate) fn node_to_prove(&self, index: Index) -> Result<Node> {
-        self.with_record(index, |rehashed| rehashed.node(0))
+        self.with_record(index, |view, rehashed| view.node_from(&rehashed, 0))
     }
 
-    pub(crate) fn with_record<T>(&self, index: Index, take: impl Fn(Rehashed<'_>) -> Result<T>) -> Result<T> {
+    pub(crate) fn with_record<T>(
+        &self,
+        index: Index,
+        take: impl Fn(&View, Rehashed<'_>) -> Result<T>,
+    ) -> Result<T> {
         let found = self.find(|view| {
             let frame = (index.0 < view.size()).then(|| view.frame(index.0, Depth::Whole)).transpose()?;
-            frame.map(|frame| take(Rehashed::records(view, vec![frame.record(index.0)?])?)).transpose()
+            frame.map(|frame| take(view, Rehashed::records(view, vec![frame.record(index.0)?])?)).transpose()
         });
         found?.ok_or_else(|| Error::NoNode(format!("@{index}")))
     }

@@ -8,9 +8,10 @@ use crate::{
     log::validate::{
         groups::{in_groups, load},
         rehash::Rehashed,
+        segment::check_cold_fits,
     },
     merkle::{GROUP, KEPT_LEVEL, hash::Hash, root_of_group, subtrees::Subtrees},
-    node::NodeId,
+    node::{Node, NodeId},
     parallel::{pieces, try_each},
     segment::{
         Depth, Span,
@@ -32,17 +33,14 @@ impl FolderReader {
 impl View {
     /// Checks that what a cold file or a stub says of the rest of the log is true.
     pub(crate) fn check_fit(&self, cold: &Cold) -> Result<()> {
-        let (identity, epoch) = (cold.identity(), self.epochs().newest_within(cold.nodes().end)?);
-        let mut fits = identity.checkpoint == epoch.checkpoint()
-            && identity.frontier == self.frontier(identity.first)?;
-        if cold.is_evicted() {
-            cold.check_heads()?;
-        } else if fits {
-            for (index, id) in cold.outside()? {
-                fits &= self.id(index)? == id;
-            }
-        }
-        if fits { Ok(()) } else { Err(cold.damage("it is of another history than the log's").into()) }
+        let checkpoint = self.epochs().newest_within(cold.nodes().end)?.checkpoint();
+        check_cold_fits(cold, Some(checkpoint), &self.frontier(cold.identity().first)?, self)
+    }
+
+    /// The `n`th of some checked records as a node, without the payloads that erasure records cover.
+    pub(crate) fn node_from(&self, rehashed: &Rehashed<'_>, n: usize) -> Result<Node> {
+        let source = self.source_name(&rehashed.records[n].head)?;
+        Ok(Node { source, ..rehashed.node(n, &*self.erasures()?)? })
     }
 }
 

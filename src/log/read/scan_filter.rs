@@ -69,7 +69,8 @@ impl View {
             true => Position::start_of(nodes.start),
             false => segments.start_for(nodes.start, self.position_near(nodes.start)?)?,
         };
-        let end = if segment.end == self.size() { self.tail.end } else { Position::start_of(segment.end) };
+        let end =
+            if segment.end == self.size() { self.memtable.end } else { Position::start_of(segment.end) };
         for span in segments.scan(start, end) {
             let span = span?;
             if span.nodes().start >= nodes.end {

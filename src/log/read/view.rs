@@ -13,10 +13,10 @@ use crate::{
         epoch::{extent::Extent, record::Epochs},
         folder::Folder,
         index::{
-            IndexDirectory, IndexFile, IndexPart, Keep, Memtable,
+            IndexFile, IndexPart, Keep, Memtable,
             entry::{self, RecentRuns},
         },
-        validate::rehash::ids_in,
+        validate::rehash::{KnownIds, ids_in},
     },
     merkle::{self, GROUP, KEPT_LEVEL, Tree, hash::Hash, size::TreeSize, subtrees::Subtrees},
     node::{NodeId, erasure::Erasures},
@@ -42,7 +42,7 @@ pub(crate) struct View {
     access: IndexAccess,
     pub extent: Extent,
     pub files: Vec<Arc<IndexFile>>,
-    pub tail: Memtable,
+    pub memtable: Memtable,
     pub recent_runs: RecentRuns,
     /// How many nodes a writer has read back since it indexed them.
     pub read_back_to: u64,
@@ -57,13 +57,13 @@ impl View {
     /// Opens the log and its index files. [`Self::catch_up`] then reads the nodes that those do not cover.
     pub fn open(folder: &Arc<Folder>, access: IndexAccess) -> Result<Self> {
         // The files come first, so that a running writer cannot get them ahead of the extent.
-        let chain = IndexDirectory(folder.clone()).chain(&[], &[]);
+        let chain = folder.index.chain(&[], &[]);
         let mut view = Self {
             folder: folder.clone(),
             access,
             extent: Self::extent(folder, access)?,
             files: Vec::new(),
-            tail: Memtable::new(Position::start_of(0), Tree::default()),
+            memtable: Memtable::new(Position::start_of(0), Tree::default()),
             recent_runs: RecentRuns::default(),
             read_back_to: 0,
             outrun: None,
@@ -83,7 +83,7 @@ impl View {
 
     /// Takes in what other handles have written.
     pub fn refresh(&mut self) -> Result<()> {
-        let chain = self.shelf().chain(&self.files, &self.distrusted);
+        let chain = self.folder.index.chain(&self.files, &self.distrusted);
         self.extent = Self::extent(&self.folder, self.access)?;
         self.adopt(chain.files, chain.rejected)?;
         self.catch_up()
@@ -109,18 +109,18 @@ impl View {
         self.adopt(files, vec![error])
     }
 
-    /// Uses as many of `files` as agree with the log, and restarts the tail after them if it must.
+    /// Uses as many of `files` as agree with the log, and restarts the memtable after them if it must.
     fn adopt(&mut self, files: Vec<Arc<IndexFile>>, mut rejected: Vec<Error>) -> Result<()> {
         let root = files.last().map_or_else(Hash::empty, |last| last.footer.root_after);
-        let tail_fits = root == self.tail.root_before && self.tail.end <= self.extent.end;
+        let memtable_fits = root == self.memtable.root_before && self.memtable.end <= self.extent.end;
         let indexed = files.last().map_or(0, |last| last.nodes().end);
         self.files = files;
-        if indexed != self.tail.nodes().start || !tail_fits {
-            self.forget_tail();
+        if indexed != self.memtable.nodes().start || !memtable_fits {
+            self.clear_memtable();
             while let Some(last) = self.files.last().cloned() {
-                match self.tail_after(&last) {
-                    Ok(tail) => {
-                        self.tail = tail;
+                match self.memtable_after(&last) {
+                    Ok(memtable) => {
+                        self.memtable = memtable;
                         break;
                     }
                     Err(error @ Error::BadIndex { .. }) => {
@@ -147,13 +147,13 @@ impl View {
         Ok(())
     }
 
-    fn forget_tail(&mut self) {
-        self.tail = Memtable::new(Position::start_of(0), Tree::default());
+    fn clear_memtable(&mut self) {
+        self.memtable = Memtable::new(Position::start_of(0), Tree::default());
         (self.recent_runs, self.read_back_to, self.known_erasures) = Default::default();
     }
 
-    /// An empty tail after the last file, if the files tell this log's history and not that of a copy.
-    fn tail_after(&self, last: &IndexFile) -> Result<Memtable> {
+    /// An empty memtable after the last file, if the files tell this log's history and not that of a copy.
+    fn memtable_after(&self, last: &IndexFile) -> Result<Memtable> {
         let end = last.footer.end;
         if end > self.extent.end || end.size > self.extent.end.size {
             return Err(last.wrong(OUTRUNS));
@@ -202,7 +202,7 @@ impl View {
                 );
                 // A second try must not find the nodes indexed and take them for checked.
                 self.files.clear();
-                self.forget_tail();
+                self.clear_memtable();
                 return root.and(Err(self.epochs().damage(sealed.number, None, cause).into()));
             }
             if self.access == IndexAccess::Mend
@@ -218,14 +218,14 @@ impl View {
 
     fn absorb_rest(&mut self) -> Result<()> {
         if self.size() != self.extent.end.size {
-            for span in self.folder.segments()?.scan(self.tail.end, self.extent.end) {
+            for span in self.folder.segments()?.scan(self.memtable.end, self.extent.end) {
                 let frame = span?.load(Depth::Ids)?;
                 frame.check(Depth::Heads)?;
                 self.flush_if_full()?;
                 self.absorb(&frame)?;
             }
         }
-        self.tail.end = self.extent.end;
+        self.memtable.end = self.extent.end;
         Ok(())
     }
 
@@ -237,7 +237,7 @@ impl View {
     /// Indexes the frame that comes next, which is of [`Depth::Ids`] at least.
     pub fn absorb(&mut self, frame: &Frame) -> Result<()> {
         let (log, mut recent_runs) = (self.folder.config.id, mem::take(&mut self.recent_runs));
-        // All that can fail comes first, so that the tail never holds part of a frame.
+        // All that can fail comes first, so that the memtable never holds part of a frame.
         let ids = ids_in(self, frame)?;
         let mut heads = Vec::with_capacity(ids.len());
         for head in frame.heads() {
@@ -247,38 +247,35 @@ impl View {
         recent_runs.trim();
         self.recent_runs = recent_runs;
 
-        self.tail.begin(frame);
+        self.memtable.begin(frame);
         for ((head, run), &id) in heads.iter().zip(&*ids) {
-            entry::terms_of(head, &NodeId(id), log, *run, |table, term| self.tail.add(table, term));
-            self.tail.push(NodeId(id));
+            entry::terms_of(head, &NodeId(id), log, *run, |table, term| self.memtable.add(table, term));
+            self.memtable.push(NodeId(id));
         }
         Ok(())
     }
 
     pub fn flush_if_full(&mut self) -> Result<()> {
-        if self.tail.is_full() { self.flush() } else { Ok(()) }
+        if self.memtable.is_full() { self.flush() } else { Ok(()) }
     }
 
-    /// Moves the tail into a file.
+    /// Moves the memtable into a file.
     pub fn flush(&mut self) -> Result<()> {
-        if self.tail.nodes().is_empty() {
+        if self.memtable.nodes().is_empty() {
             return Ok(());
         }
-        let shelf = self.shelf();
+        let directory = &self.folder.index;
         let file = match self.access {
-            IndexAccess::Write => self.tail.write(&shelf, Keep::InLog),
-            IndexAccess::Mend => {
-                self.tail.write(&shelf, Keep::InLog).or_else(|_| self.tail.write(&shelf, Keep::Outside))
-            }
-            IndexAccess::Inspect => self.tail.write(&shelf, Keep::Outside),
+            IndexAccess::Write => self.memtable.write(directory, Keep::InLog),
+            IndexAccess::Mend => self
+                .memtable
+                .write(directory, Keep::InLog)
+                .or_else(|_| self.memtable.write(directory, Keep::Outside)),
+            IndexAccess::Inspect => self.memtable.write(directory, Keep::Outside),
         }?;
         self.files.push(file.into());
-        self.tail.restart();
+        self.memtable.restart();
         Ok(())
-    }
-
-    pub fn shelf(&self) -> IndexDirectory {
-        IndexDirectory(self.folder.clone())
     }
 
     pub fn epochs(&self) -> &Epochs {
@@ -290,11 +287,11 @@ impl View {
     }
 
     pub fn size(&self) -> u64 {
-        self.tail.nodes().end
+        self.memtable.nodes().end
     }
 
     pub fn parts(&self) -> impl DoubleEndedIterator<Item = &dyn IndexPart> {
-        self.files.iter().map(|file| &**file as &dyn IndexPart).chain([&self.tail as &dyn IndexPart])
+        self.files.iter().map(|file| &**file as &dyn IndexPart).chain([&self.memtable as &dyn IndexPart])
     }
 
     /// Which of [`Self::parts`] covers node `index`.
@@ -305,7 +302,7 @@ impl View {
 
     #[inline]
     fn part(&self, index: u64) -> &dyn IndexPart {
-        self.files.get(self.part_number(index)).map_or(&self.tail, |file| &**file)
+        self.files.get(self.part_number(index)).map_or(&self.memtable, |file| &**file)
     }
 
     #[inline]
@@ -341,10 +338,10 @@ impl View {
     /// The spans that hold a range of nodes.
     pub fn scan(&self, nodes: Range<u64>) -> Result<impl Iterator<Item = Result<Span>> + Send> {
         let from = match nodes.is_empty() {
-            true => self.tail.end,
+            true => self.memtable.end,
             false => self.segments().start_for(nodes.start, self.position_near(nodes.start)?)?,
         };
-        let mut spans = self.segments().scan(from, self.tail.end);
+        let mut spans = self.segments().scan(from, self.memtable.end);
         let mut next = nodes.start;
         let until_end = std::iter::from_fn(move || {
             let span = if next < nodes.end { spans.next()? } else { return None };
@@ -366,7 +363,7 @@ impl View {
 
     /// The root over all the nodes, from the tree's edge.
     pub fn latest_root(&self) -> Hash {
-        self.tail.tree.root()
+        self.memtable.tree.root()
     }
 
     /// Checks that the log once had this size and root.
@@ -419,3 +416,18 @@ impl Subtrees for View {
 /// The log's erasures, as of so many nodes.
 #[derive(Default)]
 pub(crate) struct KnownErasures(pub(super) u64, pub Arc<Erasures>);
+
+impl KnownIds for View {
+    fn count(&self) -> u64 {
+        self.size()
+    }
+
+    #[inline]
+    fn id(&self, index: u64) -> Result<NodeId> {
+        View::id(self, index)
+    }
+
+    fn ids(&self, nodes: Range<u64>) -> Result<Vec<NodeId>> {
+        View::ids(self, nodes)
+    }
+}

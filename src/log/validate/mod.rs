@@ -3,3 +3,4 @@
 pub(crate) mod arrivals;
 pub(crate) mod groups;
 pub(crate) mod rehash;
+pub(crate) mod segment;

@@ -1,17 +1,29 @@
 //! Recomputing ids and tree hashes from stored bytes. Reading, sealing and auditing all rest on this.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 use crate::{
     error::Result,
-    log::read::view::View,
-    node::{Node, NodeId, hash, lanes},
+    node::{Node, NodeId, erasure::Erasures, hash, lanes},
     segment::{Depth, Frame, Record},
 };
 
-/// Records that hash to the ids in the tree.
+/// The ids that stored nodes are held to.
+pub(crate) trait KnownIds {
+    /// How many nodes have a known id.
+    fn count(&self) -> u64;
+
+    /// The id of one of those nodes.
+    fn id(&self, index: u64) -> Result<NodeId>;
+
+    /// The ids of a range of those nodes.
+    fn ids(&self, nodes: Range<u64>) -> Result<Vec<NodeId>> {
+        nodes.map(|index| self.id(index)).collect()
+    }
+}
+
+/// Records that hash to their known ids.
 pub(crate) struct Rehashed<'a> {
-    view: &'a View,
     pub records: Vec<Record<'a>>,
     ids: Vec<NodeId>,
     /// All their parents, end to end, and where each record's stop.
@@ -21,7 +33,7 @@ pub(crate) struct Rehashed<'a> {
 
 impl<'a> Rehashed<'a> {
     /// Checks whole frames, checksums included.
-    pub fn frames(view: &'a View, frames: &'a [Frame]) -> Result<Self> {
+    pub fn frames(known: &impl KnownIds, frames: &'a [Frame]) -> Result<Self> {
         let mut records = Vec::with_capacity(frames.iter().map(|frame| frame.nodes().count().min(512)).sum());
         let mut unreadable = None;
         for frame in frames {
@@ -34,21 +46,21 @@ impl<'a> Rehashed<'a> {
             }
         }
         // A checksum can only blame a whole frame, so the hashes get the first word.
-        let rehashed = Self::records(view, records)?;
+        let rehashed = Self::records(known, records)?;
         unreadable.map_or(Ok(rehashed), |damage| Err(damage.into()))
     }
 
-    pub fn records(view: &'a View, records: Vec<Record<'a>>) -> Result<Self> {
+    pub fn records(known: &impl KnownIds, records: Vec<Record<'a>>) -> Result<Self> {
         let (mut parents, mut ends) = (Vec::with_capacity(records.len()), Vec::with_capacity(records.len()));
         // Records are consecutive, and most of their parents are among them.
         let first = records.first().map_or(0, |record| record.head.index);
-        let own_ids = view.ids(first..view.size().min(first + records.len() as u64))?;
+        let own_ids = known.ids(first..known.count().min(first + records.len() as u64))?;
         let id_of = |index: u64| match own_ids.get(index.wrapping_sub(first) as usize) {
             Some(&id) => Ok(id),
-            None => view.id(index),
+            None => known.id(index),
         };
         for record in &records {
-            if record.head.index >= view.size() {
+            if record.head.index >= known.count() {
                 return Err(record.damage("the log should have ended before it").into());
             }
             for parent in record.head.parents() {
@@ -56,7 +68,7 @@ impl<'a> Rehashed<'a> {
             }
             ends.push(parents.len());
         }
-        let mut rehashed = Self { view, records, ids: Vec::new(), parents, ends };
+        let mut rehashed = Self { records, ids: Vec::new(), parents, ends };
         let digests =
             lanes::content_digests(&rehashed.records.iter().map(|record| record.content).collect::<Vec<_>>());
         let ids = lanes::ids(digests.iter().enumerate().map(|(n, digest)| (digest, rehashed.parents_of(n))));
@@ -79,34 +91,30 @@ impl<'a> Rehashed<'a> {
         &self.parents[n.checked_sub(1).map_or(0, |previous| self.ends[previous])..self.ends[n]]
     }
 
-    /// The `n`th record as a node.
-    pub fn node(&self, n: usize) -> Result<Node> {
-        let (record, source) = (self.records[n], self.view.source_name(&self.records[n].head)?);
-        Ok(Node {
-            source,
-            ..record.to_node(self.ids[n], self.parents_of(n).to_vec(), &*self.view.erasures()?)?
-        })
+    /// The `n`th record as a node, with no source.
+    pub fn node(&self, n: usize, erasures: &Erasures) -> Result<Node> {
+        Ok(self.records[n].to_node(self.ids[n], self.parents_of(n).to_vec(), erasures)?)
     }
 }
 
 /// The ids in a frame of [`Depth::Ids`]: those stored, or else those that its nodes hash to.
-/// The nodes before it must be in the view.
-pub(crate) fn ids_in<'a>(view: &View, frame: &'a Frame) -> Result<Cow<'a, [[u8; 32]]>> {
+/// The ids of the nodes before it must be known.
+pub(crate) fn ids_in<'a>(known: &impl KnownIds, frame: &'a Frame) -> Result<Cow<'a, [[u8; 32]]>> {
     if !frame.ids().is_empty() {
         return Ok(frame.ids().into());
     }
-    hash_ids(frame, |parent| view.id(parent)).map(Cow::from)
+    hash_ids(frame, known).map(Cow::from)
 }
 
 /// The ids that a frame's nodes hash to, given those of the nodes before it.
-pub(crate) fn hash_ids(frame: &Frame, id_of: impl Fn(u64) -> Result<NodeId>) -> Result<Vec<[u8; 32]>> {
+pub(crate) fn hash_ids(frame: &Frame, known: &impl KnownIds) -> Result<Vec<[u8; 32]>> {
     let records = frame.records().collect::<Result<Vec<_>, _>>()?;
     let digests = lanes::content_digests(&records.iter().map(|record| record.content).collect::<Vec<_>>());
     let mut ids = Vec::with_capacity(records.len());
     for (record, digest) in records.iter().zip(&digests) {
         let parents = record.head.parents().map(|parent| match parent.checked_sub(frame.start.size) {
             Some(n) => Ok(NodeId(ids[n as usize])),
-            None => id_of(parent),
+            None => known.id(parent),
         });
         ids.push(hash::id(digest, &parents.collect::<Result<Vec<_>>>()?).0);
     }

@@ -43,7 +43,7 @@ pub(crate) struct Given {
     pub parents: bool,
     pub time: bool,
     pub seed: bool,
-    pub terms: Precondition,
+    pub precondition: Precondition,
     /// Whether a masking rule found something in it, which was replaced unless it is a copy.
     pub matches_mask: bool,
 }
@@ -84,7 +84,7 @@ impl<'a> BatchBuilder<'a> {
     #[inline]
     pub fn push(&mut self, step: &Step<'_>) -> Result<(), Invalid> {
         step.check()?;
-        if self.masks.is_empty() || step.terms == Precondition::Own {
+        if self.masks.is_empty() || step.precondition == Precondition::Own {
             return self.encode(step, false);
         }
         if step.is_copy() {
@@ -127,7 +127,7 @@ impl<'a> BatchBuilder<'a> {
             parents: step.parents.is_some(),
             time: step.header.time.is_some(),
             seed: is_copy,
-            terms: step.terms,
+            precondition: step.precondition,
             matches_mask,
         };
         drafts.push(EncodedStep { start, lengths, seed, given });
@@ -237,7 +237,7 @@ impl<'a> Prepared<'a> {
             seed: (given.seed && remnants.is_empty()).then_some(seed),
             remains: content.remains().map(Box::new),
             id: self.claimed_id(),
-            terms: given.terms,
+            precondition: given.precondition,
         })
     }
 

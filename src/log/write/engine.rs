@@ -186,7 +186,7 @@ impl Engine {
     pub fn tidy(&mut self, trim: bool) -> Result<()> {
         self.open = None;
         self.locked(|engine| {
-            engine.view.shelf().sweep(&engine.view.files)?;
+            engine.view.folder.index.sweep(&engine.view.files)?;
             let (end, open) = (engine.view.extent.end.offset, engine.files());
             if trim && open.allocated > end {
                 open.segment.truncate(end)?;
@@ -246,7 +246,7 @@ impl Engine {
         let folder = self.view.folder.clone();
         if end != self.view.extent.end {
             self.view.extent.segments = folder.segments()?;
-            (self.view.extent.end, self.view.tail.end) = (end, end);
+            (self.view.extent.end, self.view.memtable.end) = (end, end);
         }
         let segment = folder.files.open(&self.view.segments().path(end.segment), Access::Write)?;
         let mark = folder.files.open(&folder.path(MARK), Access::Create)?;

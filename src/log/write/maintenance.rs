@@ -96,12 +96,12 @@ impl Shared {
 
     /// Merges without holding any lock, so that commits go on.
     pub fn merge_indexes(&self) -> Result<()> {
-        let (shelf, files) = {
+        let (directory, files) = {
             let view = &self.engine().view;
-            (view.shelf(), view.files.clone())
+            (view.folder.index.clone(), view.files.clone())
         };
         let Some(due) = due_for_merge(&files) else { return Ok(()) };
-        let merged = merge(&shelf, due);
+        let merged = merge(&directory, due);
         let mut engine = self.engine();
         let mut failure = merged.err();
         // A bad input is rebuilt now, and merged at the next chance.

@@ -99,6 +99,12 @@ impl CommitOutcome {
     }
 }
 
+/// What the sequencer makes of one step.
+enum Placement {
+    Accepted(Receipt),
+    Refused(Refusal),
+}
+
 struct Placed<'a> {
     step: Prepared<'a>,
     id: NodeId,
@@ -162,11 +168,11 @@ impl<'a> Sequencer<'a> {
                 whole = (self.placed.len(), position);
             }
             error = Some(match self.place_step(request, position, step) {
-                Ok(Ok(receipt)) => {
+                Ok(Placement::Accepted(receipt)) => {
                     receipts.push(receipt);
                     continue;
                 }
-                Ok(Err(refusal)) => Error::Refused { position, refusal },
+                Ok(Placement::Refused(refusal)) => Error::Refused { position, refusal },
                 Err(error @ Error::BadIndex { .. }) => return Err(error),
                 Err(error) => error,
             });
@@ -209,38 +215,44 @@ impl<'a> Sequencer<'a> {
         request: &CommitRequest,
         position: usize,
         step: Prepared<'a>,
-    ) -> Result<Result<Receipt, Refusal>> {
+    ) -> Result<Placement> {
         let content = step.content();
         let names = names_of(&content);
         if let Some(unknown) = self.find_causes(step, names.run)? {
-            return Ok(Err(Refusal::UnknownParent(shortened(&String::from_utf8_lossy(unknown)))));
+            return Ok(Placement::Refused(Refusal::UnknownParent(shortened(&String::from_utf8_lossy(
+                unknown,
+            )))));
         }
         self.cause_ids.clear();
         self.cause_ids.extend(self.causes.iter().map(|&(id, _)| id));
         let id = hash::id(step.digest(), &self.cause_ids);
         if let Some(claimed) = step.claimed_id().filter(|&claimed| claimed != id) {
-            return Ok(Err(Refusal::WrongId(claimed)));
+            return Ok(Placement::Refused(Refusal::WrongId(claimed)));
         }
 
         let is_adopted = self.adoptions.is_open();
         if is_adopted && !step.given().seed {
-            return Ok(Err(Refusal::BrokenAdoption));
+            return Ok(Placement::Refused(Refusal::BrokenAdoption));
         }
         // A fresh random seed makes a new id.
         let may_recur = step.given().seed || self.view.folder.config.reproducible && names.key.is_none();
         if let Some(index) = if may_recur { self.find_id(&id)? } else { None } {
             let receipt = Receipt::of_duplicate(Index(index), id);
-            return Ok(if is_adopted { Err(Refusal::BrokenAdoption) } else { Ok(receipt) });
+            return Ok(if is_adopted {
+                Placement::Refused(Refusal::BrokenAdoption)
+            } else {
+                Placement::Accepted(receipt)
+            });
         }
         if let Some(index) =
             names.key.filter(|_| !is_adopted).map(|key| self.find_key(key)).transpose()?.flatten()
         {
             return Ok(match self.likeness(index, request, position, step)? {
-                Sameness::Differs(differs) => Err(Refusal::KeyTaken {
+                Sameness::Differs(differs) => Placement::Refused(Refusal::KeyTaken {
                     key: String::from_utf8_lossy(names.key.unwrap_or_default()).into(),
                     differs,
                 }),
-                alike => Ok(Receipt {
+                alike => Placement::Accepted(Receipt {
                     assumed: alike == Sameness::Assumed,
                     ..Receipt::of_duplicate(Index(index), self.id(index)?)
                 }),
@@ -248,25 +260,25 @@ impl<'a> Sequencer<'a> {
         }
 
         if request.is_blind && names.run.starts_with(page::RUN_PREFIX.as_bytes()) {
-            return Ok(Err(Refusal::PageNeedsPayloads));
+            return Ok(Placement::Refused(Refusal::PageNeedsPayloads));
         }
-        if let Some(refusal) = self.breach_of_terms(step, names)? {
-            return Ok(Err(refusal));
+        if let Some(refusal) = self.failed_precondition(step, names)? {
+            return Ok(Placement::Refused(refusal));
         }
         if let Some(name) = if is_adopted { None } else { self.shadowed(names)? } {
-            return Ok(Err(Refusal::AdoptedName(String::from_utf8_lossy(name).into())));
+            return Ok(Placement::Refused(Refusal::AdoptedName(String::from_utf8_lossy(name).into())));
         }
         if position >= COMMIT_NODES
-            || self.placed.len() >= SHARED_NODES && step.given().terms != Precondition::Own
+            || self.placed.len() >= SHARED_NODES && step.given().precondition != Precondition::Own
         {
-            return Ok(Err(Refusal::CommitTooLarge));
+            return Ok(Placement::Refused(Refusal::CommitTooLarge));
         }
         let (index, first_parent) = (self.view.size() + self.placed.len() as u64, self.parents.len());
         let source = self.remember(names, content.header, index)?;
         self.parents.extend(self.causes.iter().map(|&(_, index)| index));
         self.placed.push(Placed { step, id, source, parents: first_parent..self.parents.len() });
         let Given { matches_mask, seed: is_copy, .. } = step.given();
-        Ok(Ok(Receipt {
+        Ok(Placement::Accepted(Receipt {
             index: Index(index),
             id,
             duplicate: false,
@@ -277,11 +289,15 @@ impl<'a> Sequencer<'a> {
     }
 
     #[inline]
-    fn breach_of_terms(&self, step: Prepared<'_>, Names { run, key }: Names<'_>) -> Result<Option<Refusal>> {
+    fn failed_precondition(
+        &self,
+        step: Prepared<'_>,
+        Names { run, key }: Names<'_>,
+    ) -> Result<Option<Refusal>> {
         let name = || String::from_utf8_lossy(run).into_owned();
         // A snapshot's name is a key under the log's own run.
         let is_own = |name: &[u8]| name.starts_with(self.view.folder.own_run.as_bytes());
-        Ok(match step.given().terms {
+        Ok(match step.given().precondition {
             Precondition::Own => None,
             _ if is_own(run) || key.is_some_and(is_own) => Some(Refusal::ActsOnThisLog),
             Precondition::Plain | Precondition::InferredParents => None,
@@ -434,7 +450,7 @@ impl<'a> Sequencer<'a> {
                 causes.eq(record.head.parents()),
             )
         };
-        let is_binding = step.given().parents && step.given().terms != Precondition::InferredParents;
+        let is_binding = step.given().parents && step.given().precondition != Precondition::InferredParents;
         let is_alike = !matches!(in_content, Sameness::Differs(_));
         Ok(if is_alike && is_binding && !same_parents {
             Sameness::Differs("set of parents")

@@ -1,7 +1,5 @@
 //! Signing, and refusing to: only a primary that extends the key folder's last checkpoint gets a signature.
 
-use ed25519_dalek::Signer as _;
-
 use crate::{
     disk::Watch,
     error::{Error, Result, top::unless_damaged},

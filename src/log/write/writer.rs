@@ -124,7 +124,7 @@ impl FolderWriter {
             .map(|(n, step, index)| {
                 Ok((
                     n,
-                    reader.with_record(index, |first| {
+                    reader.with_record(index, |_, first| {
                         compare(&self.folder, &first.records[0].content, erasures.fields_of(index.0), step)
                     })?,
                 ))

@@ -14,13 +14,13 @@ use super::{
 use crate::{
     node::Remains,
     segment::{
+        body::spell_covers,
         cipher::Secrecy,
         error::{Error, Result},
         fields::take_varint,
         frame::{Depth, Frame, Sections},
         head::Head,
         position::Position,
-        record::spell_covers,
     },
 };
 

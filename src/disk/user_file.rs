@@ -1,0 +1,47 @@
+//! Replacing a file outside any log, which other programs read too: a page's file, or a published tile.
+//!
+//! A log's own files go through [`Files::replace`](super::Files::replace), where a test can make each step fail.
+
+use super::{
+    owner::{create_shared_dirs, give_to_owner_of},
+    paths::parent,
+};
+use std::{
+    fs::{self, Permissions},
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+use tempfile::NamedTempFile;
+
+/// New contents for a file, synced under a hidden name beside it. Dropping it leaves the file as it was.
+pub(crate) struct Replacement {
+    draft: NamedTempFile,
+    path: PathBuf,
+}
+
+impl Replacement {
+    /// Writes the contents, and makes any missing folders. A file that exists keeps its permissions, and a
+    /// new one gets `mode` less the umask.
+    pub fn stage(path: &Path, contents: &[u8], mode: u32) -> io::Result<Self> {
+        let dir = parent(path);
+        create_shared_dirs(dir)?;
+        let mut draft = tempfile::Builder::new()
+            .prefix(".stepseal-")
+            .permissions(Permissions::from_mode(mode))
+            .tempfile_in(dir)?;
+        give_to_owner_of(dir, draft.as_file())?;
+        if let Ok(old) = fs::metadata(path) {
+            draft.as_file().set_permissions(old.permissions())?;
+        }
+        draft.write_all(contents)?;
+        draft.as_file().sync_all()?;
+        Ok(Self { draft, path: path.into() })
+    }
+
+    /// Gives the new contents the file's name, durably.
+    pub fn commit(self) -> io::Result<()> {
+        self.draft.persist(&self.path)?;
+        fs::File::open(parent(&self.path))?.sync_all()
+    }
+}

@@ -1,0 +1,25 @@
+//! The body of a stored node whose payloads are erased or encrypted.
+
+use super::record::Record;
+use crate::node::{Content, Payloads, Remains, Seed};
+
+/// In a body's first byte after the seed: that is only the nonce, and remnants follow the payloads.
+pub(super) const HAS_REMNANTS: u8 = 8;
+
+pub(super) fn encode_remains(remains: &Remains, payloads: Payloads<Option<&[u8]>>, out: &mut Vec<u8>) {
+    let mut remnants = Vec::new();
+    remains.encode_fields(&mut remnants);
+    Record::encode_body(
+        &Content { header: &[], seed: Seed(remains.nonce), payloads, remnants: &remnants },
+        out,
+    );
+}
+
+/// Bodies that hash as those under these covers do, and have no payloads.
+pub(super) fn spell_covers(covers: &[u8]) -> Option<Vec<u8>> {
+    let mut bodies = Vec::with_capacity(covers.len());
+    for cover in covers.as_chunks().0 {
+        encode_remains(&Remains::from_cover(cover)?, Payloads::default(), &mut bodies);
+    }
+    Some(bodies)
+}
