@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::item::Item;
 use crate::{
-    error::{Error, Result},
+    error::{Error, NetworkError, Result},
     log::{FolderReader, FolderWriter, Location},
     node::{Index, Node},
     tokens::Rights,
@@ -86,7 +86,9 @@ pub trait Answers {
 
     /// The answer to a call that has one.
     fn one<C: Call>(&self, call: &C) -> Result<C::Item> {
-        self.all(call)?.pop().ok_or_else(|| Error::BadRequest(format!("{} had no answer", C::PATH)))
+        self.all(call)?
+            .pop()
+            .ok_or_else(|| Error::from(NetworkError::InvalidParameters(format!("{} had no answer", C::PATH))))
     }
 }
 
@@ -114,7 +116,9 @@ impl<'a> Local<'a> {
     }
 
     pub(super) fn writer(&self) -> Result<&FolderWriter> {
-        self.writer.ok_or_else(|| Error::BadRequest("the log was opened only for reading".into()))
+        self.writer.ok_or_else(|| {
+            Error::from(NetworkError::InvalidParameters("the log was opened only for reading".into()))
+        })
     }
 
     /// These nodes, as far as the caller may see them. Only copies come with their seeds.

@@ -8,7 +8,7 @@ use super::{
     lists::EpochReport,
 };
 use crate::{
-    error::{Error, Refusal, Result},
+    error::{Error, NetworkError, Refusal, Result},
     history::{self, Conflict, Merge, Path, Program, Settle, Strategy},
     log::Receipt,
     node::{NodeId, Value},
@@ -171,7 +171,10 @@ impl Call for MergeRuns {
         };
         let settle = match (self.strategy, &self.resolution) {
             (Some(_), Some(_)) => {
-                return Err(Error::BadRequest("give a strategy or a resolution, not both".into()));
+                return Err(NetworkError::InvalidParameters(
+                    "give a strategy or a resolution, not both".into(),
+                )
+                .into());
             }
             (Some(strategy), _) => Settle::Strategy(strategy),
             (_, Some(_)) if self.question.is_some() => Settle::Ask(&answer),

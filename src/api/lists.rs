@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     erasure,
-    error::{Error, Result},
+    error::{Error, LookupError, Result},
     history::{self, Needle, Query, Tag},
     log::{Epoch, Lag, Role, Run, Usage},
     merkle::{hash::Hash, size::TreeSize},
@@ -263,9 +263,7 @@ impl Call for ListTags {
             .as_ref()
             .map_or_else(|| history::tags(&at.reader), |name| history::tag_history(&at.reader, name))?;
         match &self.name {
-            Some(name) if tags.is_empty() => {
-                Err(Error::BadRequest(format!("there is no tag {name:?}; `stepseal tags` lists them")))
-            }
+            Some(name) if tags.is_empty() => Err(LookupError::NoTag(name.clone()).into()),
             _ => emit.all(tags.into_iter().map(Ok)),
         }
     }

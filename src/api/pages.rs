@@ -7,7 +7,7 @@ use super::{
     item::Record,
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, LookupError, NetworkError, Result},
     node::NodeId,
     pages::{self, Author, Page, PageChange, PageTier, PageWritten},
     snapshot,
@@ -59,7 +59,7 @@ impl Call for GetPage {
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Page>) -> Result<()> {
         emit.one(
             pages::get(&at.reader, &self.path, self.at.as_deref())?
-                .ok_or_else(|| Error::NoPage(self.path.clone()))?,
+                .ok_or_else(|| LookupError::NoPage(self.path.clone()))?,
         )
     }
 }
@@ -224,7 +224,7 @@ impl Call for RestorePages {
                     (snapshot::find(&at.reader, &self.from)?, Some(snapshot::take(&writer, None)?));
                 PagesRestored { pages: pages::restore_all(&writer, &from, author)?, undo }
             }
-            _ => return Err(Error::BadRequest("name one page, or all".into())),
+            _ => return Err(NetworkError::InvalidParameters("name one page, or all".into()).into()),
         })
     }
 }

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     api,
-    error::{Error, Result},
+    error::{Error, NetworkError, Result},
     node::Value,
 };
 
@@ -79,7 +79,9 @@ calls! {
 pub fn ask(log: &impl Answers, path: &str, parameters: &Value<'_>) -> Result<Vec<Value<'static>>> {
     let mut asking = Asking { log, path, parameters, answers: None };
     for_each_call(&mut asking);
-    asking.answers.unwrap_or_else(|| Err(Error::BadRequest(format!("there is no call {path:?}"))))
+    asking
+        .answers
+        .unwrap_or_else(|| Err(NetworkError::InvalidParameters(format!("there is no call {path:?}")).into()))
 }
 
 struct Asking<'a, A> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::call::{Call, Emit, Local};
 use crate::{
-    error::{Error, Result},
+    error::{Error, LookupError, Result},
     history,
     log::{FolderReader, Role, config::FixedSettings},
     node::{Index, Node},
@@ -145,7 +145,7 @@ pub(crate) fn segment_bytes(reader: &FolderReader, first: u64, offsets: Range<u6
         if view.segments().segment_of(first) != first
             || (first, offsets.end) > (sealed.segment, sealed.offset)
         {
-            return Err(Error::BadRequest("no segment has those sealed bytes".into()));
+            return Err(LookupError::NoSegment.into());
         }
         let (tier, file) = view.segments().file(first)?;
         Ok(((tier == Tier::Evicted).then(|| reader.folder.segments()).transpose()?, (tier, file)))

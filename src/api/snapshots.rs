@@ -7,7 +7,7 @@ use super::{
     lists::ListNodes,
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, LookupError, NetworkError, ProofError, Result, RoleError},
     history::{self, Reveal},
     log::{FolderWriter, Role},
     merkle::size::TreeSize,
@@ -98,15 +98,11 @@ impl Local<'_> {
             });
         let taken = match attempt {
             Ok(taken) => taken?,
-            Err(Error::Copy { .. } | Error::Replica(_)) => {
-                let advice = "this folder has no snapshot, and only the log's primary takes one; run `stepseal snapshot` there \
-                              and copy it again, or prove what is here with `stepseal bundle --causes NODE`";
-                return sealed.ok_or_else(|| Error::BadRequest(advice.into()));
+            Err(Error::Role(RoleError::Copy { .. }) | Error::Role(RoleError::Replica(_))) => {
+                return sealed.ok_or_else(|| Error::from(ProofError::NoSnapshotInCopy));
             }
             Err(why) => {
-                return sealed.ok_or_else(|| {
-                    Error::BadRequest(format!("the log has no snapshot, and none can be taken here: {why}"))
-                });
+                return sealed.ok_or_else(|| Error::from(ProofError::CannotTakeSnapshot(why.to_string())));
             }
         };
         reader.refresh()?;
@@ -183,9 +179,7 @@ impl GetBundle {
         let only = ListNodes { agent, kind, name, status, since, until, conditions, ..ListNodes::default() }
             .query()?;
         if self.reveal.is_empty() && only.is_selective() {
-            return Err(Error::BadRequest(
-                "filters choose whose payloads a bundle reveals; name those with `--reveal`".into(),
-            ));
+            return Err(ProofError::NothingToReveal.into());
         }
         Ok(Reveal { fields: self.reveal.clone(), only })
     }
@@ -203,7 +197,7 @@ impl Call for GetBundle {
         let (reader, reveal) = (at.reader, &self.reveal()?);
         let bundle = match (&self.run, &self.at, &self.causes, &self.path_from) {
             (Some(run), named, None, None) => {
-                reader.head(run)?.ok_or_else(|| Error::NoRun(run.clone()))?;
+                reader.head(run)?.ok_or_else(|| LookupError::NoRun(run.clone()))?;
                 let run = snapshot::subject(&reader, Sort::Run, run)?;
                 let snapshot = at.cover(&run, named.as_deref())?.snapshot;
                 history::bundle_run(
@@ -224,9 +218,10 @@ impl Call for GetBundle {
                     None => history::bundle_causes(&reader, node, reveal, target),
                 }
             }
-            _ => Err(Error::BadRequest(
+            _ => Err(NetworkError::InvalidParameters(
                 "give `run` and perhaps `at`, or `causes` and perhaps `path_from`".into(),
-            )),
+            )
+            .into()),
         };
         emit.one(bundle?.to_bytes())
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::call::{Call, Emit, Local};
 use crate::{
     disk::absent_as_none,
-    error::{Error, Result},
+    error::{Error, LookupError, Result, SettingError},
     log::config::to_json,
     tokens::{
         self, NewToken, Rights, Token, TokenRole,
@@ -39,9 +39,7 @@ impl Call for CreateToken {
             TokenRole::ALL.into_iter().filter(|role| self.roles.contains(role)).collect(),
         );
         if self.roles.is_empty() || self.name.as_ref().is_some_and(|name| name.len() > MAX_NAME_BYTES) {
-            return Err(Error::BadRequest(format!(
-                "a token needs a role, and a name of at most {MAX_NAME_BYTES} bytes"
-            )));
+            return Err(SettingError::InvalidToken(MAX_NAME_BYTES).into());
         }
         let id = hex::encode(folder.env.random_bytes::<6>());
         let token = format!("{PREFIX}{id}_{}", hex::encode(folder.env.random_bytes::<32>()));
@@ -101,7 +99,7 @@ impl Call for RevokeToken {
         let (folder, id) = (&at.reader.folder, id_in(self.id.trim()));
         let Some((stored, path)) = tokens::stored_token(&folder, id)?.zip(tokens::token_path(&folder, id))
         else {
-            return Err(Error::BadRequest("there is no such token; `stepseal token list` lists them".into()));
+            return Err(LookupError::NoToken.into());
         };
         // Emptying it is durable, where only removing it could be undone by a power cut.
         folder.files.replace(&path, &[])?;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::objects::{Archive, Listing, Object, checksummed, epochs_object};
 use crate::{
-    error::{Error, Result},
+    error::{ArchiveError, ConsistencyError, Error, Result},
     log::{
         FolderReader, Role,
         config::{Config, to_json},
@@ -98,10 +98,11 @@ impl OwnArchive {
             }
             (None, _) if may_be_first(folder, &config, &archive, &listing, purpose)? => config.term_number(),
             (None, _) => {
-                return Err(Error::ArchiveClaimed {
+                return Err(ArchiveError::Claimed {
                     url: archive.0.url,
                     owner: "another folder of this log".into(),
-                });
+                }
+                .into());
             }
         };
         let reader = FolderReader::open(folder.clone())?;
@@ -235,7 +236,7 @@ impl Archive {
     fn claimed_by(&self, claim: &Claim) -> Error {
         let owner =
             format!("another folder, the {} that was at {}", claim.role.name(), claim.place.path().display());
-        Error::ArchiveClaimed { url: self.0.url.clone(), owner }
+        Error::Archive(ArchiveError::Claimed { url: self.0.url.clone(), owner })
     }
 
     /// Fails if the archive has nodes that the folder lacks, or is of another history.
@@ -244,7 +245,7 @@ impl Archive {
         let last = listing.keys().rev().find_map(Object::end_of_epochs).unwrap_or(0);
         if last > reader.size().0 {
             let file = self.0.path(&Object::Epochs(last).to_string());
-            return Err(Error::Behind { size: reader.size(), signed: TreeSize(last), file });
+            return Err(ConsistencyError::Behind { size: reader.size(), signed: TreeSize(last), file }.into());
         }
         self.lag_of(&reader, Role::Primary, listing).map(drop)
     }
@@ -262,11 +263,12 @@ impl Archive {
             if (erasures.records.iter().filter(|record| record.touches(&nodes)).count() as u64) < generation {
                 let cold = self.check_object(reader, object, &nodes)?.cold;
                 if let Some(lag) = reader.lag_behind_erasures(Role::Copy, &cold)? {
-                    return Err(Error::Behind {
+                    return Err(ConsistencyError::Behind {
                         size: reader.size(),
                         signed: lag.signed,
                         file: lag.found_in.into(),
-                    });
+                    }
+                    .into());
                 }
             }
         }

@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     disk::{File, Files, OsDisk, interface::Access},
-    error::{Error, Result},
+    error::{Error, KeyError, Result},
     log::Location,
     node::Node,
     segment::cold::Cold,
@@ -94,7 +94,7 @@ impl ColdFile {
     /// Its nodes, in order, once all are known to lead to its checkpoint's root. It ends after an error.
     pub fn nodes(&self) -> Result<impl Iterator<Item = Result<Node>>> {
         if self.cold.is_locked() {
-            return Err(Error::Locked(self.secret_file.clone()));
+            return Err(KeyError::SecretMissing(self.secret_file.clone()).into());
         }
         let (checked, mut failed) = (self.cold.check()?, false);
         Ok(self.cold.blocks().flat_map(move |block| {

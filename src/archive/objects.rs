@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     disk::File,
-    error::{Error, Result},
+    error::{ArchiveError, Error, Result},
     log::{
         FolderReader, Lag, Role,
         config::{FixedSettings, MAX_CONFIG_BYTES, from_json, to_json},
@@ -137,7 +137,7 @@ impl Archive {
     pub fn birth(&self) -> Result<FixedSettings> {
         let json = self
             .read(Object::FixedSettings, MAX_CONFIG_BYTES as u64)?
-            .ok_or_else(|| Error::NotArchive(self.0.url.clone()))?;
+            .ok_or_else(|| ArchiveError::NotArchive(self.0.url.clone()))?;
         let birth = from_json(&self.0.path(Remote::NAMEPLATE), &json)?;
         if to_json(&birth)? == json {
             Ok(birth)
@@ -150,9 +150,9 @@ impl Archive {
     pub fn is_of(&self, log: &FixedSettings) -> Result<bool> {
         match self.birth() {
             Ok(birth) if birth == *log => Ok(true),
-            Err(Error::NotArchive(_)) => Ok(false),
+            Err(Error::Archive(ArchiveError::NotArchive(_))) => Ok(false),
             Ok(_) | Err(Error::Damaged(_)) => {
-                Err(Error::OtherArchive(format!("{}/{}", self.0.url, Object::FixedSettings)))
+                Err(ArchiveError::OtherArchive(format!("{}/{}", self.0.url, Object::FixedSettings)).into())
             }
             Err(error) => Err(error),
         }

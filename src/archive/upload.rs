@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     erasure::{self, finish::finish_closed},
-    error::{Error, Fault, Result},
+    error::{ArchiveError, Error, Fault, Result},
     log::{
         ArchiveState, Location, Progress, Role, Select, TierUsage,
         compact::{ClosedSegments, report_to},
@@ -69,9 +69,9 @@ pub fn upload(log: &Location, options: &ArchiveOptions<'_>) -> Result<Archived> 
     let url = match (options.url, &folder.config.archive) {
         (Some(url), _) => normalise(url)?,
         (None, Some(archive)) if archive.inherited => {
-            return Err(Error::InheritedArchive(archive.url.clone()));
+            return Err(ArchiveError::Inherited(archive.url.clone()).into());
         }
-        (None, archive) => archive.as_ref().ok_or(Error::NoArchive)?.url.clone(),
+        (None, archive) => archive.as_ref().ok_or(ArchiveError::NoArchive)?.url.clone(),
     };
     if let Select::ThroughEpoch(number) = options.select {
         folder.epochs()?.get(number)?;
@@ -125,7 +125,7 @@ pub fn set_url(log: &Location, url: &str) -> Result<()> {
     let archive = archive_at(&log, &url)?;
     if !archive.is_of(&closed.folder.config.birth())? {
         if closed.folder.role()? == Role::Copy {
-            return Err(Error::NotArchive(url));
+            return Err(ArchiveError::NotArchive(url).into());
         }
         OwnArchive::open_or_begin(&closed.folder, archive, Purpose::ArchiveToNamed)?
             .0
@@ -142,7 +142,7 @@ pub fn set_url(log: &Location, url: &str) -> Result<()> {
 pub fn forget(log: &Location, url: &str) -> Result<()> {
     let (url, closed) = (normalise(url)?, log.lock_segments(Select::Closed)?);
     if !other_urls(&log)?.contains(&url) {
-        return Err(Error::BadSetting(format!("{url} is not an earlier archive of this log")));
+        return Err(ArchiveError::NotEarlier(url).into());
     }
     closed.folder.change_config(|config| _ = config.other_archives.remove(&url))
 }
@@ -154,9 +154,7 @@ pub fn other_urls(log: &Location) -> Result<Vec<String>> {
 
 fn archive_at(log: &Location, url: &str) -> Result<Archive> {
     if url.starts_with('/') && log.contains(url.as_ref()) {
-        return Err(Error::BadSetting(
-            "an archive must be outside the log's folder, which it is to outlive".into(),
-        ));
+        return Err(ArchiveError::InsideLog.into());
     }
     Ok(Archive(log.env.remote(url)?))
 }
@@ -245,7 +243,7 @@ impl<'a> Upload<'a> {
         if let Some(newer) =
             Archive::newest(&self.listing, nodes.start).filter(|&newest| newest > Object::of(cold))
         {
-            let cause = "it is of an erasure that this log does not know; catch up with `stepseal repair --deep --from`";
+            let cause = "it is of an erasure that this log does not know; catch up by a deep repair from a newer copy";
             return Err(self.archive.damage(newer, cause));
         }
         self.has_outdated |=

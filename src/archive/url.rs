@@ -7,11 +7,11 @@ use std::{
 
 use percent_encoding::percent_decode_str;
 
-use crate::error::{Error, Result};
+use crate::error::{ArchiveError, Error, Result};
 
 /// An absolute path or `s3://BUCKET/PREFIX`, with no slash at the end.
 pub(crate) fn normalise(url: &str) -> Result<String> {
-    let bad = |why: &str| Error::BadSetting(format!("{url:?} is no place to store in: {why}"));
+    let bad = |why: &str| Error::from(ArchiveError::InvalidUrl { url: url.into(), cause: why.into() });
     let path = match url.split_once("://").map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest)) {
         None if url.to_ascii_lowercase().starts_with("s3:") => return Err(bad("write s3://BUCKET/PREFIX")),
         None => url.into(),
@@ -27,14 +27,11 @@ pub(crate) fn normalise(url: &str) -> Result<String> {
             return match place.split('/').next().is_some_and(is_bucket) && place.split('/').all(is_part) {
                 true => Ok(format!("s3://{place}")),
                 // It is not repeated, since it may hold a password.
-                false => Err(Error::BadSetting(
-                    "write s3://BUCKET/PREFIX, and give credentials in AWS_* variables".into(),
-                )),
+                false => Err(ArchiveError::InvalidBucket.into()),
             };
         }
         Some((scheme, _)) => {
-            let rule = "name a folder or s3://BUCKET/PREFIX; name another S3 service in AWS_ENDPOINT_URL";
-            return Err(Error::BadSetting(format!("{scheme}:// is not supported: {rule}")));
+            return Err(ArchiveError::UnsupportedScheme(scheme).into());
         }
     };
     let path = resolve(Path::new(&*path)).map_err(|error| bad(&error.to_string()))?;

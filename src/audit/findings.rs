@@ -4,15 +4,15 @@ use std::fmt::Display;
 
 use serde::Serialize;
 
-use super::verify::{Audited, Basis, Proven};
+use super::{
+    caveat::Caveat,
+    verify::{Audited, Basis, Proven},
+};
 use crate::{
     log::Role,
     node::{Field, Node, Payload, counted},
     verify::{Cosignature, ProvenFork, Snapshot, Verdict, Whole},
 };
-
-const LOCKED: &str = "The payloads are encrypted and their secret is not here. Their hashes were checked, but not that they decrypt.";
-pub(crate) const EDITED_SETTINGS: &str = "log.json differs from log.json.spare, so it was edited or is damaged. Compare the two, and copy the right one over the other.";
 
 /// A check that has passed, for people to read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub struct Findings {
     /// What it rests on and covers, each under a short name.
     pub facts: Vec<(&'static str, String)>,
     /// What it does not show.
-    pub caveats: Vec<&'static str>,
+    pub caveats: Vec<Caveat>,
 }
 
 /// How many nodes' payloads of one name are shown, and are not.
@@ -90,7 +90,7 @@ impl Proven {
         if let Some(segment) = &self.segment {
             found.headline = segment.headline();
             found.count_erased(segment.erased);
-            found.caveats.extend(segment.is_locked.then_some(LOCKED));
+            found.caveats.extend(segment.is_locked.then_some(Caveat::SecretMissing));
         }
         if let Some(Snapshot { index, name, time, size, .. }) =
             self.verdict.stated().map(|stated| &stated.snapshot)
@@ -102,7 +102,7 @@ impl Proven {
                 "snapshot",
                 format_args!("@{index}{name}, of the first {}{time}", counted(size.0, "node")),
             );
-            found.caveats.push("A snapshot is the key holder's signed claim, and says nothing of later nodes. An audit of the log tests it.");
+            found.caveats.push(Caveat::SnapshotIsClaim);
         }
         if let Verdict::Bundled(proven) = &self.verdict {
             for field in Field::ALL {
@@ -163,33 +163,15 @@ impl Audited {
             );
         }
         let caveats = [
-            (
-                audit.unerased > 0 || !audit.outdated.is_empty(),
-                "An erasure is unfinished. `stepseal erase --finish` completes it.",
-            ),
-            (audit.has_edited_settings, EDITED_SETTINGS),
-            (audit.is_locked, LOCKED),
-            (
-                !audit.unread.is_empty(),
-                "Only the ids of evicted nodes were checked. To fetch and check the rest, give --deep.",
-            ),
-            (
-                !self.was_key_given,
-                "The key is the one that the log names. To rule out a replaced log, give yours with --key.",
-            ),
-            (
-                self.basis.since.is_none(),
-                "To rule out a log that was cut short or signed anew, give an old checkpoint with --since.",
-            ),
-            (
-                !audit.unusable_indexes.is_empty(),
-                "An index file is damaged. It is never believed, and is rebuilt when next needed or by `stepseal repair`.",
-            ),
-            (unsealed > 0, "No signature covers the nodes that are not sealed; `stepseal seal` signs them."),
-            (
-                audit.has_torn_tail,
-                "The log ends in a write that a crash interrupted. It was not read; the next writer clears it.",
-            ),
+            (audit.unerased > 0 || !audit.outdated.is_empty(), Caveat::UnfinishedErasure),
+            (audit.has_edited_settings, Caveat::EditedSettings),
+            (audit.is_locked, Caveat::SecretMissing),
+            (!audit.unread.is_empty(), Caveat::EvictedUnread),
+            (!self.was_key_given, Caveat::KeyFromLog),
+            (self.basis.since.is_none(), Caveat::NoOldCheckpoint),
+            (!audit.unusable_indexes.is_empty(), Caveat::DamagedIndex),
+            (unsealed > 0, Caveat::Unsealed),
+            (audit.has_torn_tail, Caveat::TornTail),
         ];
         found.caveats.extend(caveats.into_iter().filter_map(|(applies, caveat)| applies.then_some(caveat)));
         found

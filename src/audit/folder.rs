@@ -11,7 +11,7 @@ use std::{
 
 use super::index::IndexAudit;
 use crate::{
-    error::{Error, Result},
+    error::{ConsistencyError, Error, KeyError, Result},
     log::{
         Epoch, Lag, Location, Progress, Role,
         epoch::record::EpochRecord,
@@ -155,7 +155,7 @@ fn audit_files(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<(Audi
         let sealed = view.epochs().last.tree().0;
         // A checkpoint is released only after its epoch is stored, so that epoch was removed.
         if since.size() > sealed {
-            return Err(Error::CutShort { signed: since.size(), size: sealed });
+            return Err(ConsistencyError::CutShort { signed: since.size(), size: sealed }.into());
         }
     }
     index.finish()?;
@@ -186,7 +186,9 @@ fn audit_files(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<(Audi
 pub(crate) fn check_trusted(last: &EpochRecord, keys: &[VerifierKey]) -> Result<()> {
     match keys.iter().find(|key| key.origin() == last.key.origin()).or(keys.first()) {
         Some(_) if keys.contains(&last.key) => Ok(()),
-        Some(key) if key.origin() == last.key.origin() => Err(Error::UntrustedKey(last.key.clone().into())),
+        Some(key) if key.origin() == last.key.origin() => {
+            Err(KeyError::Untrusted(last.key.clone().into()).into())
+        }
         Some(key) => {
             Err(VerifyError::OtherLog { origin: last.key.origin().into(), expected: key.origin().into() }
                 .into())
@@ -218,7 +220,7 @@ fn check_roots(view: &View) -> Result<()> {
         match view.check_extends(epoch.tree()) {
             Ok(()) if grew => Ok(()),
             Ok(()) => Err(view.epochs().damage(number, None, format!("epoch {number} adds no nodes")).into()),
-            Err(Error::Rewritten(_)) => {
+            Err(Error::Consistency(ConsistencyError::Rewritten(_))) => {
                 let (near, cause) =
                     (view.position_near(start)?, format!("they are not those that epoch {number} signed"));
                 let file = view.segments().path(near.segment);

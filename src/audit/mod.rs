@@ -1,5 +1,6 @@
 //! Auditing a whole log or checking one file of evidence, and saying what that has shown.
 
+mod caveat;
 mod deep;
 pub(crate) mod findings;
 mod folder;
@@ -7,6 +8,7 @@ pub(crate) mod index;
 pub(crate) mod last;
 mod verify;
 
+pub use caveat::Caveat;
 pub use deep::run_deep;
 pub use findings::{Findings, Shown};
 pub use folder::{Audit, AuditOptions, run};

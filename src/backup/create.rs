@@ -8,7 +8,7 @@ use super::staging::StagingFolder;
 use crate::{
     audit::{self, Audit, AuditOptions},
     disk::{File, interface::Access},
-    error::{Error, Result},
+    error::{Error, FolderError, Result},
     log::{
         ArchiveState, FolderReader, Location, Progress,
         epoch::{extent::DurableMark, record::RECORD_BYTES},
@@ -34,9 +34,7 @@ pub fn create(log: &Location, to: &Path, progress: Progress<'_>) -> Result<Audit
         let stale = reader.with_view(|view| Ok(view.extent.end))?;
         reader.refresh()?;
         if reader.with_view(|view| Ok(view.extent.end))? == stale && folder.config.replica.is_some() {
-            return Err(Error::BadRequest(
-                "this replica is in the middle of a pull; let one finish first".into(),
-            ));
+            return Err(FolderError::MidPull.into());
         }
     }
     // A segment may have been evicted meanwhile, to an archive that the log did not have before.

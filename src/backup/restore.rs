@@ -11,7 +11,7 @@ use crate::{
     },
     audit::{self, Audit, AuditOptions, check_trusted},
     disk::{File, absent_as_none, interface::Access},
-    error::{Error, Fault, Result},
+    error::{Error, Fault, KeyError, Result},
     log::{
         ArchiveState, Location, Progress, Select,
         epoch::record::{EpochRecord, RECORD_BYTES},
@@ -55,7 +55,7 @@ pub fn restore(log: &Location, url: &str, options: &RestoreOptions<'_>) -> Resul
     let first_epoch = archive.epochs(0, &birth, None)?.remove(0);
     // The last epoch's key decides. So far, only a key for another log can be ruled out.
     match check_trusted(&first_epoch, options.keys) {
-        Ok(()) | Err(Error::UntrustedKey(_)) if !options.keys.is_empty() => {}
+        Ok(()) | Err(Error::Key(KeyError::Untrusted(_))) if !options.keys.is_empty() => {}
         other => return Err(other.err().unwrap_or(VerifyError::Unsigned.into())),
     }
     let listing = archive.list()?;

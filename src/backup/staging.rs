@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{
     audit::{Audit, AuditOptions, audit_folder},
     disk::{Files, Lock, absent_as_none},
-    error::{Error, Result},
+    error::{Error, FolderError, Result},
     log::{
         FolderReader,
         config::{Config, MAX_CONFIG_BYTES, from_json},
@@ -35,9 +35,9 @@ impl StagingFolder {
                 [LOCK, LOCK_QUEUE, UNFINISHED, "lost+found"].contains(&name.trim_end_matches(".tmp"))
             };
             match names.iter().any(|name| name == CONFIG) {
-                true => Err(Error::Exists(dir.to_owned())),
+                true => Err(Error::from(FolderError::Exists(dir.to_owned()))),
                 false if is_ours || names.iter().all(is_harmless) => Ok(()),
-                false => Err(Error::NotEmpty(dir.to_owned())),
+                false => Err(FolderError::NotEmpty(dir.to_owned()).into()),
             }
         };
         files.create_dirs(dir)?;

@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf};
 
 use super::failure::Failure;
 use crate::{
-    error::{Error, Fault},
+    error::{ConsistencyError, Error, Fault},
     verify::ForkProof,
 };
 
@@ -43,7 +43,7 @@ impl EvidenceFile {
 
     /// The failure for an error, once any evidence in it is written.
     pub fn failure(&self, error: Error) -> Failure {
-        let Error::Forked(proof) = &error else { return error.into() };
+        let Error::Consistency(ConsistencyError::Forked(proof)) = &error else { return error.into() };
         let message = format!("{error}\n{}", Self::announcement(self.write(proof)));
         Failure::Error { message, fault: Fault::Check }
     }

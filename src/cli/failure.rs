@@ -2,7 +2,10 @@
 
 use std::io;
 
-use super::notes::note;
+use super::{
+    hints::{explain, explain_import},
+    notes::note,
+};
 use crate::{
     error::{Error, Fault},
     ingest::ImportError,
@@ -14,7 +17,6 @@ use crate::{
 pub type Outcome<T = ()> = Result<T, Failure>;
 
 pub const REPAIR_HINT: &str = "`stepseal repair --from COPY_OR_ARCHIVE` mends a log from a copy of it.";
-const SETTINGS_HINT: &str = "\n`stepseal repair` brings log.json back from its spare or, if that is lost too, with `--from COPY_OR_ARCHIVE`.";
 
 #[derive(Clone)]
 pub enum Failure {
@@ -104,16 +106,7 @@ pub fn report(outcome: Outcome) -> u8 {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let hint = match &error {
-            Error::Damaged(damage) if damage.file.ends_with(CONFIG) => SETTINGS_HINT,
-            Error::NoLog(dir) if dir.join(SPARE_CONFIG).exists() => SETTINGS_HINT,
-            Error::Verify(VerifyError::NeedsOldCheckpoint(_)) => "; give it with `--since FILE`",
-            Error::Verify(VerifyError::NeedsConsistencyProof) => {
-                "; ask the log for `stepseal prove --since OLD --at THIS`, verify that since OLD, and then this since that"
-            }
-            _ => "",
-        };
-        Self::Error { message: format!("{error}{hint}"), fault: error.fault() }
+        Self::Error { message: explain(&error), fault: error.fault() }
     }
 }
 
@@ -131,7 +124,7 @@ impl From<Invalid> for Failure {
 
 impl From<Box<ImportError>> for Failure {
     fn from(error: Box<ImportError>) -> Self {
-        Self::Error { message: error.to_string(), fault: error.cause.fault() }
+        Self::Error { message: explain_import(&error), fault: error.cause.fault() }
     }
 }
 

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     api::{Answers, Call, Emit, GetCheckpoint, GetStatus, Local},
     client::Client,
-    error::Error,
+    error::{Error, ExchangeError},
     exchange::Peer,
     http::is_url,
     log::FolderReader,
@@ -109,7 +109,9 @@ impl Place {
     /// A server gives this to anyone.
     pub fn latest_checkpoint(&self) -> Outcome<String> {
         let Way::Server(client) = &self.way else { return Ok(self.one(&GetCheckpoint { size: None })?) };
-        let text = client.public("checkpoint")?.ok_or_else(|| Error::NoCheckpoint(client.url().into()))?;
+        let text = client
+            .public("checkpoint")?
+            .ok_or_else(|| Error::from(ExchangeError::NoCheckpoint(client.url().into())))?;
         Ok(String::from_utf8_lossy(&text).into())
     }
 

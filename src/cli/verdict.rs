@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{failure::Outcome, node_text, output::Output};
+use super::{failure::Outcome, hints::explain_caveat, node_text, output::Output};
 use crate::{
     audit::{Findings, Shown},
     node::{Field, Node, NodeId},
@@ -15,7 +15,7 @@ const LISTED: usize = 10;
 pub fn print((findings, nodes): (Findings, &[Node]), out: &mut Output) -> Outcome {
     out.line(format_args!("Verified: {}.", findings.headline))?;
     findings.facts.iter().try_for_each(|(name, fact)| out.field(name, fact))?;
-    findings.caveats.iter().try_for_each(|caveat| out.line(caveat))?;
+    findings.caveats.iter().try_for_each(|&caveat| out.line(explain_caveat(caveat)))?;
     if !nodes.is_empty() {
         out.line("")?;
     }

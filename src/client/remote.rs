@@ -15,7 +15,7 @@ use crate::{
         item::{Fields, decode, encode},
         routes::{APPEND, IMPORT, ImportOptions},
     },
-    error::{Error, Fault, Result},
+    error::{Error, Fault, InputError, NetworkError, Result},
     http::{
         Limits,
         connection::{CONNECT_TIMEOUT, RETRIES, TILE_TIMEOUT, TIMEOUT, unreachable},
@@ -58,11 +58,7 @@ impl Client {
             url.username().is_empty() && url.password().or(url.query()).or(url.fragment()).is_none()
         };
         // It is not repeated, since it may hold a password.
-        let bad = || {
-            Error::BadRequest(
-                "write a URL as http://HOST:PORT/PATH or https://…, with no password or query".into(),
-            )
-        };
+        let bad = || Error::from(NetworkError::InvalidUrl);
         let parsed = Url::parse(url).ok().filter(|parsed| is_url(url) && is_bare(parsed)).ok_or_else(bad)?;
         let host = parsed.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let is_loopback =
@@ -151,9 +147,7 @@ impl Client {
     /// Has the server import one file, as [`Importer::import`](crate::import::Importer::import) would.
     pub fn import(&self, input: Input, name: Option<&str>, format: Option<Format>) -> Result<Imported> {
         if import::has_subagent_files(&input) {
-            let why =
-                "has subagents in other files, which a server cannot see; import it on the server's machine";
-            return Err(Error::BadRequest(format!("{} {why}", input.name())));
+            return Err(InputError::HasSubagents(input.name().into()).into());
         }
         let (query, body) = (
             query_of(&ImportOptions { name: name.map_or_else(|| input.stem(), Into::into), format })?,
@@ -176,17 +170,10 @@ impl Client {
 
     fn request(&self, path: &str, query: &str, body: Option<Bytes>) -> Result<Response> {
         let Some(token) = &self.token else {
-            return Err(Error::BadRequest(format!(
-                "{} needs a token; give one with `--token` or STEPSEAL_TOKEN",
-                self.url
-            )));
+            return Err(NetworkError::NeedsToken(self.url.clone()).into());
         };
         if !self.is_private {
-            let advice = "use https://, or set STEPSEAL_PLAIN_HTTP=1 if the network is private";
-            return Err(Error::BadRequest(format!(
-                "the token would go to {} unencrypted; {advice}",
-                self.url
-            )));
+            return Err(NetworkError::TokenInClear(self.url.clone()).into());
         }
         let url = format!("{}{path}?{query}", self.url);
         let request = || {
@@ -225,7 +212,10 @@ impl Client {
             };
             format!("{} answered {status}{hint}", self.url)
         };
-        Err(problem.map_or_else(|_| Error::Remote { message: message(), fault: Fault::System }, Error::from))
+        Err(problem.map_or_else(
+            |_| Error::Network(NetworkError::Reported { message: message(), fault: Fault::System }),
+            Error::from,
+        ))
     }
 
     fn read(&self, response: Response, most: u64) -> Result<Vec<u8>> {
@@ -252,10 +242,11 @@ impl Client {
             };
             match chunk.fault.is_none() && chunk.is_msgpack {
                 true => Ok(Some(records.map(item).collect::<Vec<_>>())),
-                false => Err(Error::Remote {
+                false => Err(NetworkError::Reported {
                     message: format!("{} did not answer as Stepseal does", self.url),
                     fault: Fault::System,
-                }),
+                }
+                .into()),
             }
         };
         emit.all(std::iter::from_fn(|| {
@@ -284,5 +275,6 @@ impl Answers for Client {
 }
 
 fn query_of(parameters: &impl serde::Serialize) -> Result<String> {
-    serde_html_form::to_string(parameters).map_err(|error| Error::BadRequest(error.to_string()))
+    serde_html_form::to_string(parameters)
+        .map_err(|error| Error::from(NetworkError::InvalidParameters(error.to_string())))
 }

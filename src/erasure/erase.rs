@@ -5,7 +5,7 @@ use super::{
     select::{Selection, choose},
 };
 use crate::{
-    error::{Error, Result},
+    error::{ErasureError, Error, Result},
     log::{
         FolderReader, Location, Select,
         compact::{ClosedSegments, erasures::HasText},
@@ -56,19 +56,17 @@ fn check_archive_is_own(closed: &ClosedSegments) -> Result<()> {
 /// Appends and seals a record of who erases which payloads and why, and then removes them and their salts from the
 /// segments, the archive and whatever was set aside. Ids, roots and proofs stay as they are.
 ///
-/// [`Error::Unerased`] means that it is recorded, and that some copy is left. Only the primary erases.
+/// [`ErasureError::Unfinished`] means that it is recorded, and that some copy is left. Only the primary erases.
 pub fn erase(log: &Location, what: &Selection, reason: &str, by: Option<&str>) -> Result<Erased> {
     let needles = what.needles()?;
     if reason.trim().is_empty() {
-        return Err(Error::BadRequest("an erasure needs a reason".into()));
+        return Err(ErasureError::NoReason.into());
     }
     if needles
         .iter()
         .any(|needle| [reason, by.unwrap_or_default()].iter().any(|text| needle.is_in(&(*text).into())))
     {
-        return Err(Error::BadRequest(
-            "the reason or the name repeats the text to erase, and would keep it in the log".into(),
-        ));
+        return Err(ErasureError::ReasonRepeatsText.into());
     }
     let verb = if what.older_than.is_some() { "prune" } else { "erase" };
     let has_text = |bytes: &[u8]| needles.iter().any(|needle| needle.may_be_in(bytes));

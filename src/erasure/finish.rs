@@ -10,7 +10,7 @@ use crate::{
         objects::{Archive, Listing, Object},
         upload::Upload,
     },
-    error::{Error, Result},
+    error::{ArchiveError, ConsistencyError, ErasureError, Error, Result, RoleError},
     log::{
         FolderReader, Location, Select,
         compact::{ClosedSegments, erasures::Touched},
@@ -61,7 +61,12 @@ pub(super) fn open_archive(closed: &ClosedSegments) -> Result<(OwnArchive, Listi
 }
 
 pub(super) fn is_not_own(error: &Error) -> bool {
-    matches!(error, Error::Copy { .. } | Error::ArchiveClaimed { .. } | Error::Behind { .. })
+    matches!(
+        error,
+        Error::Role(RoleError::Copy { .. })
+            | Error::Archive(ArchiveError::Claimed { .. })
+            | Error::Consistency(ConsistencyError::Behind { .. })
+    )
 }
 
 /// Whatever fails, all that can be removed is.
@@ -102,9 +107,7 @@ pub(crate) fn finish_closed(mut closed: ClosedSegments) -> Result<Erased> {
             Ok(Some(name)) => format!("{url}/{name}, and perhaps more"),
             Err(error) => format!("whatever is in {url} ({error})"),
         };
-        left.push(format!(
-            "{found}: archive there again, or delete it and run `stepseal config archive URL --forget`"
-        ));
+        left.push(format!("{found}: archive there again, or delete it and have the log forget it"));
     }
     let more = left
         .get(MAX_LISTED..)
@@ -115,7 +118,7 @@ pub(crate) fn finish_closed(mut closed: ClosedSegments) -> Result<Erased> {
     let left = (!lines.is_empty()).then(|| lines.join("\n"));
     closed.folder.note_unerased(left.as_deref())?;
     closed.end_erasing(&begun)?;
-    left.map_or(Ok(done), |left| Err(Error::Unerased(left)))
+    left.map_or(Ok(done), |left| Err(Error::Erasure(ErasureError::Unfinished(left))))
 }
 
 /// The log's archive, as far as this folder may go in it.

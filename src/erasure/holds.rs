@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     disk::interface::Access,
-    error::{Error, Result},
+    error::{ErasureError, Error, LookupError, Result},
     log::{FolderReader, FolderWriter, Receipt, folder::Folder, layout::LOCK_COMPACT},
     node::{Index, Time},
     segment::Source,
@@ -59,17 +59,17 @@ fn change_hold(
     let _lock = folder.files.open(&folder.path(LOCK_COMPACT), Access::Create)?.lock()?;
     let (exists, holds) = writer.with_reader(|reader| Ok((reader.head(run)?.is_some(), holds(&reader)?)))?;
     let fault = match (kind, holds.iter().find(|hold| hold.run == run)) {
-        _ if !exists => return Err(Error::NoRun(run.into())),
+        _ if !exists => return Err(LookupError::NoRun(run.into()).into()),
         // One release would end both.
-        (HOLD, Some(hold)) => format!("{run:?} is under a hold already, by node @{}", hold.record),
-        (HOLD, None) if reason.trim().is_empty() => "a hold needs a reason".into(),
-        (RELEASE, None) => format!("{run:?} is under no hold"),
+        (HOLD, Some(hold)) => ErasureError::AlreadyHeld { run: run.into(), record: hold.record },
+        (HOLD, None) if reason.trim().is_empty() => ErasureError::HoldNeedsReason,
+        (RELEASE, None) => ErasureError::NotHeld(run.into()),
         _ => {
             let meta = Meta { reason: &folder.masks()?.text(reason) };
             return writer.append(folder.record(kind, hold_run(&folder), by, &meta)?.name(run.to_owned()));
         }
     };
-    Err(Error::BadRequest(fault))
+    Err(fault.into())
 }
 
 /// The holds in force, oldest first.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::holds;
 use crate::{
-    error::{Error, Result},
+    error::{ErasureError, Error, Result},
     history::{self, Needle, Query},
     log::{Age, FolderReader},
     merkle::size::TreeSize,
@@ -100,9 +100,7 @@ impl Selection {
         if self.older_than.is_some()
             == (!self.nodes.is_empty() || self.run.is_some() || !self.containing.is_empty())
         {
-            return Err(Error::BadRequest(
-                "name nodes, a run or a text to erase, or else an age to prune from".into(),
-            ));
+            return Err(ErasureError::InvalidSelection.into());
         }
         self.containing.iter().map(|text| Needle::new(text, false)).collect()
     }
@@ -192,7 +190,7 @@ pub(super) fn choose(
         next.is_some_and(|(nodes, _)| nodes.contains(&index.0))
     };
     match holds.into_iter().find(|(nodes, hold)| nodes.iter().any(is_doomed) || is_doomed(&hold.record)) {
-        Some((_, hold)) => Err(Error::Held { run: hold.run, record: hold.record }),
+        Some((_, hold)) => Err(ErasureError::Held { run: hold.run, record: hold.record }.into()),
         None => Ok((doomed, preview)),
     }
 }

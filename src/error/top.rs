@@ -2,11 +2,18 @@
 
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
+
+use super::{
+    archive::ArchiveError, consistency::ConsistencyError, erasure::ErasureError, exchange::ExchangeError,
+    fault::Fault, folder::FolderError, history::HistoryError, input::InputError, key::KeyError,
+    lookup::LookupError, network::NetworkError, page::PageError, proof::ProofError, refusal::Refusal,
+    role::RoleError, setting::SettingError,
+};
 use crate::{
     disk::error::DiskError,
-    log::COMMIT_NODES,
     merkle::size::TreeSize,
-    node::{Field, Index, NodeId, invalid::Invalid},
+    node::{Field, Index, NodeId, invalid::Invalid, limits::COMMIT_NODES},
     segment::{self, Damage},
     verify::{ForkProof, VerifierKey, error::VerifyError},
 };
@@ -14,288 +21,137 @@ use crate::{
 /// The result of an operation on a log.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why an operation on a log failed.
-#[derive(Clone, Debug, thiserror::Error)]
+/// Why an operation on a log failed. Most variants hold the error of one layer, which names the exact case.
+///
+/// An error that a server reports arrives as the same variant, unless it holds a cause that cannot be sent.
+/// Those are `Disk`, `Unreadable`, `Damaged`, `BadIndex`, `Invalid` and `Verify`, which arrive as a [`NetworkError`].
+///
+/// ```
+/// use stepseal::{Error, Log, error::FolderError};
+///
+/// let opened = Log::at("/nowhere").reader();
+/// assert!(matches!(opened, Err(Error::Folder(FolderError::NoLog(_)))));
+/// ```
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message documents its variant")]
 pub enum Error {
+    /// An operation on one of the log's files, or on its archive, failed.
     #[error(transparent)]
+    #[serde(skip)]
     Disk(Box<DiskError>),
-    /// A user's file, as opposed to one of the log's.
+    /// A file that the user named cannot be read.
     #[error(transparent)]
+    #[serde(skip)]
     Unreadable(Box<DiskError>),
+    /// Stored bytes are not what the log wrote. The damage says which nodes that affects.
     #[error(transparent)]
+    #[serde(skip)]
     Damaged(Box<Damage>),
-    #[error("the index file {} is wrong: {cause}; `stepseal repair` rebuilds it", file.display())]
-    BadIndex { file: PathBuf, cause: &'static str },
+    /// An index file disagrees with the log. A repair rebuilds it.
+    #[error("the index file {file} is wrong: {cause}")]
+    #[serde(skip)]
+    BadIndex {
+        /// The index file.
+        file: PathBuf,
+        /// How it is wrong.
+        cause: &'static str,
+    },
+    /// One computation gave two results, which only faulty hardware explains.
     #[error("the same tree came out differently when computed twice; this machine's memory may be faulty")]
     BadMemory,
-    #[error("there is no log at {}; `stepseal init`, `append` or `import` creates one", .0.display())]
-    NoLog(PathBuf),
-    #[error("there is a log at {} already", .0.display())]
-    Exists(PathBuf),
-    #[error("{} holds other files; choose a new or empty folder", .0.display())]
-    NotEmpty(PathBuf),
-    #[error("{} has format {format}, from a newer Stepseal; upgrade to open it", file.display())]
-    NewerFormat { file: PathBuf, format: u32 },
-    #[error("{0}")]
-    BadSetting(String),
-    #[error(
-        "the log's signing key is not at {}, so it can be read but not added to; \
-         bring it with `stepseal key import`, set STEPSEAL_KEY_DIR to its folder, \
-         or if it is lost for good and this folder is the primary, go on under a new one with `stepseal key rotate`", .0.display()
-    )]
-    KeyMissing(PathBuf),
-    #[error(
-        "{} has no signing key, and nothing shows that it is the log's primary; to go on from it without affecting \
-         the primary, run `stepseal migrate NEW`. Only if it is the primary, or is to replace a lost one, \
-         run `stepseal promote` first", .0.display()
-    )]
-    NotPromoted(PathBuf),
-    #[error(
-        "{} is a copy ({reason}), so it does not append, sign, erase or archive; write to the primary, or go on from \
-         here in a new log with `stepseal migrate NEW`. Only if the primary is lost for good, \
-         `stepseal promote` makes this folder the primary", dir.display()
-    )]
-    Copy { dir: PathBuf, reason: String },
-    #[error(
-        "the archive at {url} is written by {owner}, so this folder only reads it; to go on apart from that one, run \
-         `stepseal migrate NEW`, or in a replica name another URL. Only if this folder has taken its place, as after a move to another disk, \
-         run `stepseal promote`"
-    )]
-    ArchiveClaimed { url: String, owner: String },
-    #[error(
-        "nothing was promoted, since {name} could not be asked whether this folder is behind: {cause}\n\
-         If it is gone for good, waive it with `--without {name}`."
-    )]
-    Unasked { name: String, cause: Box<Error> },
-    #[error(
-        "{0} is encrypted and this log is not, so its payloads would be stored here in clear text; \
-         adopt into a log made with `stepseal init --encrypt`, or give `--allow-unencrypted`"
-    )]
-    WouldDecrypt(String),
-    #[error(
-        "{} should hold the last checkpoint that the key signed, and is missing or damaged; if no other \
-         copy of this log has been written to, save the output of `stepseal checkpoint` there", .0.display()
-    )]
-    LastCheckpointMissing(PathBuf),
-    #[error(
-        "this log ({size} nodes) does not extend a checkpoint that its key signed ({signed} nodes, in {}), \
-         so it is an old copy or was cut short or rewritten, and adding to it would fork its history; \
-         catch up with `stepseal repair --from NEWER_COPY_OR_ARCHIVE`, or use the newest copy. \
-         If there is none, go on in a new log with `stepseal migrate NEW`", file.display()
-    )]
-    Behind { size: TreeSize, signed: TreeSize, file: PathBuf },
-    #[error(
-        "the log is encrypted, and its secret is not at {}, so only headers and proofs can be read; \
-         copy that file from your backup, or bring it with `stepseal key import`", .0.display()
-    )]
-    Locked(PathBuf),
-    #[error("{} is not this log's secret; put the right one there, or remove it to read only headers", .0.display())]
-    WrongSecret(PathBuf),
-    #[error("this writer stopped after an earlier failure, and the log must be opened again: {0}")]
-    Stopped(Box<Error>),
+    /// A step or a value is not well formed.
     #[error(transparent)]
+    #[serde(skip)]
     Invalid(#[from] Invalid),
-    /// `position` counts the commit's steps from 0.
+    /// A well-formed step does not fit the log.
     #[error("{refusal}")]
-    Refused { position: usize, refusal: Refusal },
-    #[error("no node has the id, index, key, run or tag {0:?}; `stepseal log` lists them")]
-    NoNode(String),
-    #[error("there is no run {0:?}; `stepseal runs` lists them")]
-    NoRun(String),
-    #[error("{name:?} names more than one node; use one of these ids:{}", list(candidates))]
-    Ambiguous { name: String, candidates: Vec<(Index, NodeId, &'static str)> },
-    #[error("{0}")]
-    BadRequest(String),
-    /// A program that the caller gave to settle a merge or to replay steps.
-    #[error("the command failed: {0}")]
-    Command(String),
-    #[error("there is no epoch {asked}; the latest is {latest}")]
-    NoEpoch { asked: u64, latest: u64 },
-    #[error("the log has only {size} nodes, not {asked}")]
-    BeyondEnd { asked: TreeSize, size: TreeSize },
-    #[error("node @{index} is not under the checkpoint of size {size}; use a later one")]
-    NotCovered { index: Index, size: TreeSize },
-    #[error("the old checkpoint (size {old}) is newer than the one to prove against (size {new})")]
-    Backwards { old: TreeSize, new: TreeSize },
-    #[error("the log was cut short: its key signed a checkpoint of {signed} nodes, and it has {size}")]
-    CutShort { signed: TreeSize, size: TreeSize },
-    #[error(
-        "the log was rewritten: its first {0} nodes are not those under the checkpoint that its key signed"
-    )]
-    Rewritten(TreeSize),
-    #[error("this log has no archive yet; name a folder or s3://BUCKET/PREFIX")]
-    NoArchive,
-    #[error("there is no archive at {0}: it has no archive.json; check the URL")]
-    NotArchive(String),
-    #[error("{0} is not this log's; each log needs a place of its own")]
-    OtherArchive(String),
-    #[error(
-        "this replica is a backup of the one that archives to {0}; \
-         give it an archive of its own or, if it has taken that one's place, name the same URL again"
-    )]
-    InheritedArchive(String),
-    #[error("{} is an unfinished copy; run the same `stepseal restore`, `backup` or `migrate` again", .0.display())]
-    Unfinished(PathBuf),
-    #[error("this is not what `stepseal key export` wrote: {0}")]
-    BadKeyExport(&'static str),
-    #[error(
-        "the log's last epoch is signed by {0}, which is not a key that you gave; \
-         if its owner confirms that the key was rotated to this, give it too"
-    )]
-    UntrustedKey(Box<VerifierKey>),
-    #[error("{0} is a copy of another log")]
-    OtherLog(String),
-    #[error(
-        "this log has nodes that {0} lacks, and lacks some that it has; nothing was taken from it. \
-         Go on in the copy that was signed last, and keep this one's nodes in a new log with `stepseal migrate NEW`"
-    )]
-    Diverged(String),
-    #[error("{} is a replica, which only `stepseal pull` adds to; write to the log that it follows", .0.display())]
-    Replica(PathBuf),
-    #[error("{} is no replica; `stepseal clone` makes one, and `stepseal adopt` takes in another log's nodes", .0.display())]
-    NoReplica(PathBuf),
-    /// What another log, or its server, gave does not hold.
-    #[error("{place} gave what its signed checkpoint does not bear out: {cause}")]
-    BadPeer { place: String, cause: String },
-    #[error("the log has forked: its key signed two histories, of {} and of {} nodes", .0.smaller.size(), .0.larger.size())]
-    Forked(Box<ForkProof>),
-    #[error("{place} has gone back: it shows {size} nodes, after a checkpoint of {seen}")]
-    RolledBack { place: String, size: TreeSize, seen: TreeSize },
-    #[error("cannot reach {place}: {cause}")]
-    Unreachable { place: String, cause: String },
-    #[error("{0} has no checkpoint; is that where the log is served or published?")]
-    NoCheckpoint(String),
-    #[error("the snapshot @{0} is false: the nodes that it speaks of do not give the state that it claims")]
-    FalseSnapshot(Index),
-    #[error("there is no page {0:?}; `stepseal page list` lists them")]
-    NoPage(String),
-    #[error(
-        "nothing was written, since what the log now has for {} cannot be merged with your change; \
-         compare yours with `stepseal page get`, and settle it with `stepseal page put` or `stepseal page rm`",
-        listed(.0)
-    )]
-    PageConflict(Vec<String>),
-    #[error("the log lacks what was written in {}; record that with `stepseal page sync`, or move it away", listed(.0))]
-    UnrecordedEdits(Vec<String>),
-    #[error("the {} of node @{index} was erased, by {record}", field.name())]
-    Erased { index: Index, field: Field, record: NodeId },
-    #[error(
-        "nothing was erased: the run {run:?} is under a legal hold, which `stepseal show @{record}` explains"
-    )]
-    Held { run: String, record: Index },
-    #[error(
-        "the erasure is recorded and the log no longer gives that content, but copies of it are left:\n{0}\n\
-         Once that is mended, run `stepseal erase --finish`."
-    )]
-    Unerased(String),
-
-    /// A server's or a witness's own account of why a request failed.
-    #[error("{message}")]
-    Remote { message: String, fault: Fault },
-    #[error("{0}")]
-    RemoteDamage(String),
+    Refused {
+        /// Which step of the commit it is, counted from 0.
+        position: usize,
+        /// Why it does not fit.
+        refusal: Refusal,
+    },
+    /// A proof, checkpoint or bundle was not accepted.
     #[error(transparent)]
+    #[serde(skip)]
     Verify(#[from] VerifyError),
-}
-
-fn list(candidates: &[(Index, NodeId, &str)]) -> String {
-    candidates.iter().map(|(index, id, how)| format!("\n  {id}  @{index}, by {how}")).collect()
-}
-
-/// Why a well-formed step does not fit the log.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "each message documents its variant")]
-pub enum Refusal {
-    #[error("the parent {0:?} is not a key or id in the log; a parent must come before its children")]
-    UnknownParent(String),
-    #[error("the key {key:?} is taken by a node with a different {differs}; give this step its own key")]
-    KeyTaken { key: String, differs: &'static str },
-    #[error("the node does not hash to its \"id\" {0}, so it was changed after it was exported")]
-    WrongId(NodeId),
-    #[error("a commit holds at most {COMMIT_NODES} nodes; split it")]
-    CommitTooLarge,
-    #[error("the node claims to be one of this log's own records, which only the log itself writes")]
-    ActsOnThisLog,
-    #[error("there is a run {0:?} already; choose another name")]
-    RunExists(String),
-    #[error("the run {0:?} has moved on meanwhile; try again")]
-    HeadMoved(String),
-    #[error(
-        "an adoption record and the nodes that it counts must be copies that are appended together, all new or all not"
-    )]
-    BrokenAdoption,
-    #[error(
-        "{0:?} is another log's, and was adopted; to go on from it, `stepseal fork` it or name it as a parent"
-    )]
-    AdoptedName(String),
-    #[error("the node is a version of a page, and writing one needs a token with the roles append and audit")]
-    PageNeedsPayloads,
-    /// In a server's words.
-    #[error("{0}")]
-    Remote(String),
-}
-
-/// Whose problem an error is. Fronts turn this into an exit status or a response code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Fault {
-    /// A check failed: something is not what it claims to be.
-    Check,
-    /// The request or its input is wrong.
-    Input,
-    /// The machine or its set-up is.
-    System,
+    /// Why a folder cannot be opened as a log, or made into one.
+    #[error(transparent)]
+    Folder(#[from] FolderError),
+    /// Why a setting or an option cannot be taken.
+    #[error(transparent)]
+    Setting(#[from] SettingError),
+    /// What is wrong with a log's signing key, its secret or its key folder.
+    #[error(transparent)]
+    Key(#[from] KeyError),
+    /// Why a folder may not do something in its role as primary, copy or replica, or cannot be promoted.
+    #[error(transparent)]
+    Role(#[from] RoleError),
+    /// A name or a number that fits nothing in the log, or more than one thing.
+    #[error(transparent)]
+    Lookup(#[from] LookupError),
+    /// Why a proof or a bundle cannot be made.
+    #[error(transparent)]
+    Proof(#[from] ProofError),
+    /// Evidence that a log, or a copy of it, is not the history that its key has signed.
+    #[error(transparent)]
+    Consistency(#[from] ConsistencyError),
+    /// Why a place cannot be used as a log's archive, or to publish to.
+    #[error(transparent)]
+    Archive(#[from] ArchiveError),
+    /// Why a search, a fork, a tag, a merge or a replay cannot be done.
+    #[error(transparent)]
+    History(#[from] HistoryError),
+    /// Why pages cannot be written, restored, or kept in step with a folder of files.
+    #[error(transparent)]
+    Page(#[from] PageError),
+    /// Why payloads cannot be erased or read, or a legal hold cannot be changed.
+    #[error(transparent)]
+    Erasure(#[from] ErasureError),
+    /// Why this log cannot compare with, pull from, adopt from or migrate to another.
+    #[error(transparent)]
+    Exchange(#[from] ExchangeError),
+    /// Why a server or a witness cannot be started or asked, or what it answered.
+    #[error(transparent)]
+    Network(#[from] NetworkError),
+    /// Why a user's file cannot be taken.
+    #[error(transparent)]
+    Input(#[from] InputError),
 }
 
 impl Error {
-    /// Whether some stored nodes are unreadable, and others may be read all the same.
+    /// Returns whether the error is damage to some stored nodes, so that other nodes may still be read.
     pub fn is_damage(&self) -> bool {
-        matches!(self, Self::Damaged(_) | Self::RemoteDamage(_))
+        matches!(self, Self::Damaged(_) | Self::Network(NetworkError::Damage(_)))
     }
 
-    /// Whose problem it is.
+    /// Returns whose problem the error is: a failed check, wrong input, or the machine.
     pub fn fault(&self) -> Fault {
-        use {Error::*, VerifyError as V};
         match self {
-            Verify(
-                V::BadKey(_)
-                | V::BadPolicy(..)
-                | V::Unrecognised
-                | V::NeedsOldCheckpoint(_)
-                | V::NeedsConsistencyProof,
+            Self::Verify(
+                VerifyError::BadKey(_)
+                | VerifyError::BadPolicy(..)
+                | VerifyError::Unrecognised
+                | VerifyError::NeedsOldCheckpoint(_)
+                | VerifyError::NeedsConsistencyProof,
             ) => Fault::Input,
-            Remote { fault, .. } => *fault,
-            BadPeer { .. } | RemoteDamage(_) | Forked(_) | RolledBack { .. } => Fault::Check,
-            FalseSnapshot(_) | PageConflict(_) | UnrecordedEdits(_) => Fault::Check,
-            Unreachable { .. } | NoCheckpoint(_) => Fault::System,
-            Copy { .. } | NotPromoted(_) | ArchiveClaimed { .. } | WouldDecrypt(_) => Fault::Input,
-            Unasked { .. } => Fault::System,
-            Locked(_) | WrongSecret(_) | Unerased(_) => Fault::System,
-            Erased { .. } | Held { .. } | Replica(_) | NoReplica(_) | NoPage(_) => Fault::Input,
-            Damaged(_)
-            | BadIndex { .. }
-            | Behind { .. }
-            | CutShort { .. }
-            | Rewritten(_)
-            | OtherArchive(_)
-            | UntrustedKey(_)
-            | Diverged(_)
-            | Verify(_) => Fault::Check,
-            Disk(_)
-            | BadMemory
-            | NewerFormat { .. }
-            | KeyMissing(_)
-            | LastCheckpointMissing(_)
-            | Command(_)
-            | Stopped(_) => Fault::System,
-            NoLog(_) | Exists(_) | NotEmpty(_) | BadSetting(_) | Invalid(_) | Refused { .. } => Fault::Input,
-            Unreadable(_) | NoNode(_) | NoRun(_) | Ambiguous { .. } | NoEpoch { .. } => Fault::Input,
-            BadRequest(_) | NoArchive | InheritedArchive(_) | Unfinished(_) | NotArchive(_)
-            | BadKeyExport(_) | OtherLog(_) => Fault::Input,
-            BeyondEnd { .. } | NotCovered { .. } | Backwards { .. } => Fault::Input,
+            Self::Damaged(_) | Self::BadIndex { .. } | Self::Verify(_) => Fault::Check,
+            Self::Disk(_) | Self::BadMemory => Fault::System,
+            Self::Unreadable(_) | Self::Invalid(_) | Self::Refused { .. } => Fault::Input,
+            Self::Folder(error) => error.fault(),
+            Self::Setting(_) => Fault::Input,
+            Self::Key(error) => error.fault(),
+            Self::Role(error) => error.fault(),
+            Self::Lookup(_) => Fault::Input,
+            Self::Proof(_) => Fault::Input,
+            Self::Consistency(_) => Fault::Check,
+            Self::Archive(error) => error.fault(),
+            Self::History(error) => error.fault(),
+            Self::Page(error) => error.fault(),
+            Self::Erasure(error) => error.fault(),
+            Self::Exchange(error) => error.fault(),
+            Self::Network(error) => error.fault(),
+            Self::Input(_) => Fault::Input,
         }
     }
 }
@@ -319,13 +175,6 @@ impl From<segment::Error> for Error {
             segment::Error::Damaged(damage) => Self::Damaged(damage),
         }
     }
-}
-
-fn listed(paths: &[String]) -> String {
-    const MOST: usize = 10;
-    let more =
-        paths.get(MOST..).filter(|rest| !rest.is_empty()).map(|rest| format!("and {} more", rest.len()));
-    paths.iter().take(MOST).map(|path| format!("{path:?}")).chain(more).collect::<Vec<_>>().join(", ")
 }
 
 pub(crate) fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::peer::Peer;
 use crate::{
     api::{Answers, Export, replication::GetBirth},
-    error::{Error, Result},
+    error::{ConsistencyError, Error, ExchangeError, LookupError, Result},
     history::FORK,
     ingest::bulk::commit_bytes,
     log::{FolderReader, FolderWriter, Progress},
@@ -62,7 +62,7 @@ struct Provenance {
 pub fn adopt(writer: &FolderWriter, peer: &Peer, options: &AdoptOptions<'_>) -> Result<Adopted> {
     let (birth, reader) = (peer.one(&GetBirth {})?, writer.reader()?);
     if birth.encryption.is_some() && !reader.is_encrypted() && !peer.may_be_stored_unencrypted {
-        return Err(Error::WouldDecrypt(peer.place().into()));
+        return Err(ExchangeError::WouldDecrypt(peer.place().into()).into());
     }
     let log = birth.id.to_string();
     let checkpoint = peer.checkpoint(options.keys)?;
@@ -126,16 +126,12 @@ fn source_name(
         known.iter().find(|(_, is_this_log)| *is_this_log).and_then(|(name, _)| name.split('>').next());
     let name = given.or(before).map_or_else(|| checkpoint.origin().replace([':', '>'], "-"), Into::into);
     let fault = match before {
-        Some(before) if before != name => format!("that log was adopted as {before:?} before"),
-        _ if name.is_empty() || name.contains([':', '>']) => {
-            "a source's name is not empty, and has no `:` or `>`".into()
-        }
-        None if known.iter().any(|(own, _)| *own == name) => {
-            format!("another log was adopted as {name:?}; give this one its own name with `--as`")
-        }
+        Some(before) if before != name => ExchangeError::AdoptedAs(before.into()),
+        _ if name.is_empty() || name.contains([':', '>']) => ExchangeError::InvalidSourceName,
+        None if known.iter().any(|(own, _)| *own == name) => ExchangeError::SourceNameTaken(name),
         _ => return Ok(name),
     };
-    Err(Error::BadRequest(fault))
+    Err(fault.into())
 }
 
 /// Holds the peer to the checkpoint of the last adoption, and gives the index to go on from.
@@ -149,9 +145,12 @@ fn resume_from(
     let Some(last) = reader.head(&source_run(&writer, name))? else { return Ok(0) };
     let last: Provenance = reader.node(last)?.meta().unwrap_or(&Value::null()).decode()?;
     match last.checkpoint.parse::<Checkpoint>()? {
-        seen if seen.size() > checkpoint.size() => {
-            Err(Error::RolledBack { place: peer.place().into(), size: checkpoint.size(), seen: seen.size() })
+        seen if seen.size() > checkpoint.size() => Err(ConsistencyError::RolledBack {
+            place: peer.place().into(),
+            size: checkpoint.size(),
+            seen: seen.size(),
         }
+        .into()),
         seen => peer.check_extends(checkpoint, &seen).map(|()| last.through.unwrap_or(0)),
     }
 }
@@ -213,7 +212,7 @@ impl Intake<'_> {
         let mut heads: Vec<_> = self.known_heads.drain().collect();
         heads.sort_by_key(|&(_, (index, _))| index);
         for (run, (index, id)) in heads {
-            let here = self.reader.find_id(&id)?.ok_or_else(|| Error::NoNode(id.to_string()))?;
+            let here = self.reader.find_id(&id)?.ok_or_else(|| LookupError::NoNode(id.to_string()))?;
             let head = self.reader.head(&format!("{}:{run}", self.done.source))?;
             let is_stale = head.map_or(self.reader.link(here)?.source.is_some(), |head| head != here);
             let fork = Node::bare(index, Step::new(FORK).run(run).within(self.log.clone()).header, vec![id]);

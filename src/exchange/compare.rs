@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::peer::Peer;
 use crate::{
     api::{Answers, Export, Follow},
-    error::{Error, Result},
+    error::{Error, ExchangeError, KeyError, NetworkError, Result},
     history::fingerprint,
     log::FolderReader,
     merkle::{self, size::TreeSize, tiles::TileReader},
@@ -145,10 +145,17 @@ fn compare_steps(
         };
         Ok(verdict.is_none())
     });
-    if let Err(error @ (Error::Remote { .. } | Error::BadRequest(_))) = &compared {
+    if let Err(
+        error @ (Error::Network(
+            NetworkError::Reported { .. } | NetworkError::NeedsToken(_) | NetworkError::TokenInClear(_),
+        )
+        | Error::Key(KeyError::SecretMissing(_))
+        | Error::Exchange(ExchangeError::OnlyHashes(_))),
+    ) = &compared
+    {
         let message =
             format!("the two logs were recorded separately, so only their steps can be compared: {error}");
-        return Err(Error::Remote { message, fault: error.fault() });
+        return Err(NetworkError::Reported { message, fault: error.fault() }.into());
     }
     compared?;
     verdict.map_or_else(|| Ok(StepOrder::Prefix(ours.next().transpose()?.is_some().cmp(&false))), Ok)
@@ -171,9 +178,13 @@ pub fn compare_with_checkpoint(
     }
     match ForkProof::between(&theirs, &ours, reader)? {
         None => Ok(by_size),
-        Some(_) if !own_keys.contains(theirs.key()) && !reader.is_reproducible() => Err(Error::BadRequest(
-            "that checkpoint is of a log that was recorded separately; give its folder or URL, to compare their steps".into(),
-        )),
-        Some(proof) => Ok(Comparison { relation: Relation::Diverged, fork: proof.verify(theirs.key()).is_ok().then_some(proof), ..by_size }),
+        Some(_) if !own_keys.contains(theirs.key()) && !reader.is_reproducible() => {
+            Err(ExchangeError::RecordedSeparately.into())
+        }
+        Some(proof) => Ok(Comparison {
+            relation: Relation::Diverged,
+            fork: proof.verify(theirs.key()).is_ok().then_some(proof),
+            ..by_size
+        }),
     }
 }

@@ -11,7 +11,7 @@ use crate::{
         self,
         holds::{HOLD, RELEASE},
     },
-    error::{Error, Result},
+    error::{Error, ExchangeError, Result},
     history::{self, TAG},
     ingest::bulk::commit_bytes,
     log::{FolderReader, FolderWriter, Lag, Location, Progress, Settings, config::MigrationSource},
@@ -75,12 +75,10 @@ pub fn migrate(log: &Location, to: &Path, options: &MigrateOptions<'_>) -> Resul
     let config = old.folder.current_config()?;
     old.folder.check_unlocked()?;
     if log.contains(to) {
-        return Err(Error::BadSetting("the new log must be outside the old one's folder".into()));
+        return Err(ExchangeError::MigrationInsideLog.into());
     }
     if options.origin == Some(config.key.origin()) {
-        return Err(Error::BadSetting(
-            "the new log needs an origin of its own, or verifiers would take it for a fork".into(),
-        ));
+        return Err(ExchangeError::SameOrigin.into());
     }
     if let Some(damage) = old.damage().filter(|_| !options.skip_damaged) {
         return Err(damage);

@@ -5,7 +5,7 @@ use std::{cmp::Ordering, path::Path, sync::Arc};
 use super::peer::Peer;
 use crate::{
     disk::{Files, OsDisk},
-    error::{Error, Result},
+    error::{ConsistencyError, Error, ExchangeError, Result},
     ingest::Input,
     verify::{Checkpoint, VerifiedCheckpoint, VerifierKey},
 };
@@ -22,8 +22,8 @@ pub struct Seen {
 /// Checks a log's latest checkpoint against the one in the file `state`, and then keeps the later of the two.
 pub fn monitor(peer: &Peer, keys: &[VerifierKey], state: &Path) -> Result<Seen> {
     let read = || Ok::<_, Error>(Input::open(state)?.read_evidence()?.parse::<Checkpoint>()?.verify(keys)?);
-    let not_ours = |error| {
-        Error::BadRequest(format!("the checkpoint kept in {} cannot be used: {error}", state.display()))
+    let not_ours = |error: Error| {
+        Error::from(ExchangeError::BadMonitorState { file: state.into(), cause: error.to_string() })
     };
     let before = state.exists().then(read).transpose().map_err(not_ours)?;
     let latest = peer.checkpoint(keys)?;
@@ -32,8 +32,8 @@ pub fn monitor(peer: &Peer, keys: &[VerifierKey], state: &Path) -> Result<Seen> 
         // A cache may serve an old checkpoint. That is no fault while the tiles of the newer one are still there.
         Some((kept, Ordering::Less)) => {
             return match peer.check_extends(kept, &latest) {
-                Err(Error::BadPeer { place, .. }) => {
-                    Err(Error::RolledBack { place, size: latest.size(), seen: kept.size() })
+                Err(Error::Exchange(ExchangeError::BadPeer { place, .. })) => {
+                    Err(ConsistencyError::RolledBack { place, size: latest.size(), seen: kept.size() }.into())
                 }
                 checked => checked.map(|()| Seen { checkpoint: kept.clone(), before: before.clone() }),
             };

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::{
     api::{Answers, Call, Emit, Export, Local},
     disk::error::DiskError,
-    error::{Error, Result},
+    error::{ConsistencyError, Error, ExchangeError, FolderError, Result},
     log::{DEFAULT_FOLDER, FolderReader, Location},
     merkle::{
         hash::Hash,
@@ -41,7 +41,8 @@ impl Peer {
             let client = crate::client::Client::new(place, token)?;
             return Ok(Self::new(client.url().into(), Way::Http(client)));
         }
-        let folder = Path::new(place).canonicalize().map_err(|_| Error::NoLog(place.into()))?;
+        let folder =
+            Path::new(place).canonicalize().map_err(|_| Error::Folder(FolderError::NoLog(place.into())))?;
         if folder.join("checkpoint").is_file() && folder.join("tile").is_dir() {
             return Ok(Self::new(folder.display().to_string(), Way::Tiles(FolderSite(folder))));
         }
@@ -75,7 +76,8 @@ impl Peer {
         if let Way::Folder(log) = &self.way {
             log.1.refresh()?;
         }
-        let text = self.fetch("checkpoint")?.ok_or_else(|| Error::NoCheckpoint(self.place.clone()))?;
+        let text =
+            self.fetch("checkpoint")?.ok_or_else(|| ExchangeError::NoCheckpoint(self.place.clone()))?;
         Ok(String::from_utf8_lossy(&text).parse::<Checkpoint>()?.verify(keys)?)
     }
 
@@ -127,16 +129,16 @@ impl Peer {
     }
 
     pub(super) fn disbelieve(&self, cause: impl ToString) -> Error {
-        Error::BadPeer { place: self.place.clone(), cause: cause.to_string() }
+        Error::Exchange(ExchangeError::BadPeer { place: self.place.clone(), cause: cause.to_string() })
     }
 }
 
 /// Two keys of one log may disagree too, but that is no evidence against either.
 pub(super) fn fork_error(proof: ForkProof, key: &VerifierKey) -> Error {
     if proof.verify(key).is_ok() {
-        Error::Forked(proof.into())
+        Error::Consistency(ConsistencyError::Forked(proof.into()))
     } else {
-        Error::Rewritten(proof.smaller.size())
+        Error::Consistency(ConsistencyError::Rewritten(proof.smaller.size()))
     }
 }
 
@@ -167,7 +169,7 @@ impl Answers for Peer {
                 log.1.refresh()?;
                 Local::new(&log.0, &log.1).answer(call, emit)
             }
-            Way::Tiles(_) => Err(Error::BadRequest(format!("{} has only hashes, and no nodes", self.place))),
+            Way::Tiles(_) => Err(ExchangeError::OnlyHashes(self.place.clone()).into()),
             #[cfg(feature = "net")]
             Way::Http(client) => client.answer(call, emit),
         }

@@ -14,7 +14,7 @@ use crate::{
         replication::{GetBirth, GetEpochRecords, GetSegment},
     },
     erasure,
-    error::{Error, Result},
+    error::{ConsistencyError, Error, ExchangeError, FolderError, Result, RoleError},
     log::{
         Location, Progress, ReplicaState,
         config::{FORMAT, FixedSettings},
@@ -43,11 +43,13 @@ pub fn clone_log(
     progress: Progress<'_>,
 ) -> Result<Pulled> {
     match log.folder() {
-        Err(Error::NoLog(_)) => {
+        Err(Error::Folder(FolderError::NoLog(_))) => {
             peer.checkpoint(keys)?;
             let birth = peer.one(&GetBirth {})?;
             if birth.format > FORMAT {
-                return Err(Error::NewerFormat { file: peer.place().into(), format: birth.format });
+                return Err(
+                    FolderError::NewerFormat { file: peer.place().into(), format: birth.format }.into()
+                );
             }
             let mut epochs = NewEpochs { peer, birth: &birth, keys, last: None, ready: VecDeque::new() };
             epochs.fetch()?;
@@ -59,7 +61,9 @@ pub fn clone_log(
                 ReplicaState { source: peer.place().into(), keys: keys.into() },
             )?;
         }
-        Ok(folder) if folder.config.replica.is_none() => return Err(Error::Exists(log.dir().into())),
+        Ok(folder) if folder.config.replica.is_none() => {
+            return Err(FolderError::Exists(log.dir().into()).into());
+        }
         found => drop(found?),
     }
     pull(&log, peer, keys, progress)
@@ -75,7 +79,7 @@ pub fn pull(
     progress: Progress<'_>,
 ) -> Result<Pulled> {
     let folder = log.folder()?;
-    let state = folder.config.replica.as_ref().ok_or_else(|| Error::NoReplica(log.dir().into()))?;
+    let state = folder.config.replica.as_ref().ok_or_else(|| RoleError::NotReplica(log.dir().into()))?;
     let new_keys: Vec<_> = more_keys.iter().filter(|key| !state.keys.contains(key)).cloned().collect();
     let (keys, birth) = ([&state.keys[..], &new_keys].concat(), peer.one(&GetBirth {})?);
 
@@ -83,7 +87,7 @@ pub fn pull(
     let (ours, theirs) = (replica.last().checkpoint(), peer.checkpoint(&keys)?);
     check_follows(&log, peer, &theirs, &ours)?;
     if birth != folder.config.birth() {
-        return Err(Error::OtherLog(peer.place().into()));
+        return Err(ExchangeError::OtherLog(peer.place().into()).into());
     }
     replica.trust(new_keys)?;
     let mut epochs = NewEpochs {
@@ -112,8 +116,13 @@ fn check_follows(log: &Location, peer: &Peer, theirs: &VerifiedCheckpoint, ours:
     if theirs.size() >= ours.size() {
         return peer.check_extends(theirs, ours);
     }
-    let gone_back =
-        || Error::RolledBack { place: peer.place().into(), size: theirs.size(), seen: ours.size() };
+    let gone_back = || {
+        Error::Consistency(ConsistencyError::RolledBack {
+            place: peer.place().into(),
+            size: theirs.size(),
+            seen: ours.size(),
+        })
+    };
     Err(ForkProof::between(theirs, ours, &log.reader()?)?
         .map_or_else(gone_back, |proof| fork_error(proof, theirs.key())))
 }
@@ -123,7 +132,9 @@ fn pull_segment(replica: &mut Replica, epochs: &mut NewEpochs<'_>) -> Result<()>
     let peer = epochs.peer;
     let blame = |error: Error| match error {
         Error::Damaged(damage) => peer.disbelieve(damage.cause),
-        error @ (Error::Rewritten(_) | Error::Invalid(_)) => peer.disbelieve(error),
+        error @ (Error::Consistency(ConsistencyError::Rewritten(_)) | Error::Invalid(_)) => {
+            peer.disbelieve(error)
+        }
         error => error,
     };
     if epochs.ready.is_empty() {

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use crate::{
     audit,
     disk::{File, Files, Lock, interface::Access},
-    error::{Error, Result},
+    error::{ConsistencyError, Error, Result},
     log::{
         Location, ReplicaState, Settings,
         config::{Config, FixedSettings},
@@ -87,7 +87,7 @@ impl Replica {
         match tier {
             Tier::Hot if segment == end.segment => return Ok(Resume::From(end.offset)),
             _ if segment == end.segment => return Ok(Resume::Cold(file.read_all()?.into())),
-            _ if segment != end.size => return Err(Error::Rewritten(TreeSize(end.size))),
+            _ if segment != end.size => return Err(ConsistencyError::Rewritten(TreeSize(end.size)).into()),
             Tier::Hot => {
                 _ = start_next_segment(&folder, &folder.files.open(&file.path, Access::Write)?, end)?
             }
@@ -174,7 +174,7 @@ impl Replica {
         if reached == end && !adoptions.is_open() {
             Ok((frames, ids))
         } else {
-            Err(Error::Rewritten(TreeSize(end.size)))
+            Err(ConsistencyError::Rewritten(TreeSize(end.size)).into())
         }
     }
 
@@ -228,7 +228,7 @@ impl Replica {
             let missing = epoch.end.size.saturating_sub(tree.size().0) as usize;
             ids.by_ref().take(missing).for_each(|id| tree.push(Hash::leaf(&id.0), drop));
             if (tree.size(), tree.root()) != epoch.tree() {
-                return Err(Error::Rewritten(epoch.tree().0));
+                return Err(ConsistencyError::Rewritten(epoch.tree().0).into());
             }
         }
         Ok(())

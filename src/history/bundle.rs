@@ -5,7 +5,7 @@ use super::{
     walk::{trace, trace_back},
 };
 use crate::{
-    error::{Error, Result},
+    error::{ConsistencyError, Error, ProofError, Result},
     log::FolderReader,
     merkle::{self, hash::Hash},
     node::{Field, Index},
@@ -41,12 +41,11 @@ pub fn bundle_run(
     let mut packer = pack(&reader, members, reveal)?;
     let leaves: Vec<_> = packer.leaves.iter().map(|(_, leaf)| leaf.0).collect();
     let Some(root) = second_root(&leaves) else {
-        let advice = "`stepseal prove --run` proves that";
-        return Err(Error::BadRequest(format!("the snapshot @{} has no {run}; {advice}", snapshot.index)));
+        return Err(ProofError::NotInSnapshot { snapshot: snapshot.index, subject: run.to_string() }.into());
     };
     if end != merkle::sparse::End::Value(Entry::Run { nodes: leaves.len() as u64, root: Hash(root) }.encode())
     {
-        return Err(Error::FalseSnapshot(snapshot.index));
+        return Err(ConsistencyError::FalseSnapshot(snapshot.index).into());
     }
     packer.push(&reader.node_to_prove(snapshot.index)?, &[]);
     finish_bundle(&reader, packer, Some(claim), None, at)
@@ -72,7 +71,7 @@ pub fn bundle_descent(
     at: &Checkpoint,
 ) -> Result<Bundle> {
     let way = way_between(&reader, ancestor, node)?
-        .ok_or_else(|| Error::BadRequest(format!("node @{ancestor} is not among the causes of @{node}")))?;
+        .ok_or_else(|| Error::from(ProofError::NotACause { ancestor, node }))?;
     let (mut from, mut hops) = (reader.id_at(ancestor)?, Vec::new());
     for between in reader.nodes_to_prove(way) {
         let between = between?;
@@ -118,7 +117,7 @@ fn pack(
         has_match |= matches;
         check_size(packer.bytes)?;
     }
-    let in_vain = || Error::BadRequest("no node passes the filters, so nothing would be revealed".into());
+    let in_vain = || Error::from(ProofError::NoMatch);
     if has_match || !only.is_selective() { Ok(packer) } else { Err(in_vain()) }
 }
 
@@ -131,7 +130,7 @@ fn finish_bundle(
 ) -> Result<Bundle> {
     reader.check_own(at)?;
     if let Some(&(index, _)) = packer.leaves.last().filter(|(last, _)| last.0 >= at.size().0) {
-        return Err(Error::NotCovered { index, size: at.size() });
+        return Err(ProofError::NotCovered { index, size: at.size() }.into());
     }
     let hashes = merkle::prove_many(reader, &packer.leaves, at.size())?;
     let erasures = reader.carry_all(packer.erasers.iter().copied(), at)?;
@@ -142,8 +141,6 @@ fn finish_bundle(
 }
 
 fn check_size(bytes: usize) -> Result<()> {
-    let advice = "reveal fewer payloads, or fewer nodes'";
-    let too_large =
-        || Error::BadRequest(format!("a bundle takes at most {} GiB; {advice}", MAX_BUNDLE_BYTES >> 30));
+    let too_large = || Error::from(ProofError::BundleTooLarge);
     if bytes <= MAX_BUNDLE_BYTES { Ok(()) } else { Err(too_large()) }
 }

@@ -1,7 +1,7 @@
 //! Which result answers which tool call. A result may have several calls among its parents.
 
 use crate::{
-    error::{Error, Result},
+    error::{ErasureError, Error, Result},
     log::FolderReader,
     node::{Field, Node, Value},
 };
@@ -32,7 +32,7 @@ pub(super) fn result_of(reader: &FolderReader, call: &Node) -> Result<Option<Nod
 
 /// Fails if a payload was erased. Taking it for absent would give a wrong result.
 pub(crate) fn check_kept(node: &Node, field: Field) -> Result<()> {
-    node.payloads[field]
-        .erased_by()
-        .map_or(Ok(()), |record| Err(Error::Erased { index: node.index, field, record }))
+    node.payloads[field].erased_by().map_or(Ok(()), |record| {
+        Err(Error::Erasure(ErasureError::Erased { index: node.index, field, record }))
+    })
 }

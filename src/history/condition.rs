@@ -1,10 +1,10 @@
-//! A test of one value in a node, as `--where` takes it.
+//! A test of one value in a node, such as `meta.confidence<0.5`.
 
 use std::{cmp::Ordering, str::FromStr};
 
 use super::{needle::Needle, path::follow};
 use crate::{
-    error::{Error, Result},
+    error::{Error, HistoryError, Result},
     node::{Field, Node, Time, Value},
 };
 
@@ -42,9 +42,9 @@ impl FromStr for Condition {
             ("~", &[]),
         ];
         let bad = |why: String| {
-            Error::BadRequest(format!(
+            Error::from(HistoryError::InvalidCondition(format!(
                 "{why}; a condition is like meta.confidence<0.5, with = != < <= > >= or ~"
-            ))
+            )))
         };
         let (path, rest) = text.split_at(text.find(['=', '!', '<', '>', '~']).unwrap_or(text.len()));
         let found = OPERATORS
@@ -64,7 +64,7 @@ impl FromStr for Condition {
         let unquoted =
             json.as_ref().and_then(Value::as_str).or_else(|| typed.strip_prefix('\'')?.strip_suffix('\''));
         if let Some(why) = slip(typed, field, passing).filter(|_| unquoted.is_none()) {
-            return Err(Error::BadRequest(why.into()));
+            return Err(HistoryError::InvalidCondition(why.into()).into());
         }
         let typed = unquoted.unwrap_or(typed).to_owned();
         let test = match (passing, field) {
@@ -89,7 +89,7 @@ fn slip(typed: &str, field: &str, passing: &[Option<Ordering>]) -> Option<&'stat
             Some("the comparisons are = != < <= > >= and ~; put text in double quotes")
         }
         _ if is_joined && typed.contains(['=', '<', '>', '~']) => {
-            Some("give each test its own `--where`, or put text in double quotes")
+            Some("give each test as a condition of its own, or put text in double quotes")
         }
         _ if typed
             .split_once(',')

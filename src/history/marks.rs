@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::kinds::{ANNOTATION, FORK, TAG};
 use crate::{
-    error::{Error, Result},
+    error::{Error, HistoryError, LookupError, Result},
     log::{FolderReader, FolderWriter, Receipt},
     node::{Index, Node, NodeId, Precondition, Step, Time, Value},
 };
@@ -71,9 +71,9 @@ fn check_name_is_free(writer: &FolderWriter, reader: &FolderReader, name: &str, 
         ("a tag", new != "tag" && reader.head(&writer.folder.tag_run(name))?.is_some()),
     ];
     match uses.into_iter().find(|&(_, is_taken)| is_taken) {
-        Some(_) if name.is_empty() => Err(Error::BadRequest(format!("a {new} needs a name"))),
+        Some(_) if name.is_empty() => Err(HistoryError::EmptyName(new.into()).into()),
         Some((what, _)) => {
-            Err(Error::BadRequest(format!("{name:?} is {what} already; give the {new} another name")))
+            Err(HistoryError::NameTaken { name: name.into(), used_as: what.into(), new: new.into() }.into())
         }
         None => Ok(()),
     }
@@ -96,7 +96,7 @@ pub fn tags(reader: &FolderReader) -> Result<Vec<Tag>> {
 /// Every node that a tag has been on, oldest first. It is empty if there is no such tag.
 pub fn tag_history(reader: &FolderReader, name: &str) -> Result<Vec<Tag>> {
     match reader.run(&reader.folder.tag_run(name)) {
-        Err(Error::NoRun(_)) => Ok(Vec::new()),
+        Err(Error::Lookup(LookupError::NoRun(_))) => Ok(Vec::new()),
         records => records?
             .into_iter()
             .enumerate()

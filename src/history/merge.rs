@@ -11,7 +11,7 @@ use super::{
     walk::merge_bases,
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, HistoryError, Result, SettingError},
     log::{FolderReader, FolderWriter, Receipt},
     node::{Field, Index, Node, Precondition, Step, Value},
 };
@@ -67,13 +67,10 @@ pub enum Merge {
 /// If the run moves on meanwhile, nothing is written and that is an error.
 pub fn merge(writer: &FolderWriter, into: &str, from: Index, settle: Settle<'_>) -> Result<Merge> {
     let reader = writer.reader()?;
-    let absent =
-        || Error::BadRequest(format!("there is no run {into:?} to merge into; `stepseal fork` starts one"));
+    let absent = || Error::from(HistoryError::NoMergeTarget(into.into()));
     let head = reader.head(into)?.ok_or_else(absent)?;
     if reader.link(head)?.source.is_some() {
-        return Err(Error::BadRequest(format!(
-            "{into:?} is another log's run; merge it into one of this log's, or fork it"
-        )));
+        return Err(HistoryError::AdoptedTarget(into.into()).into());
     }
     let bases = merge_bases(&reader, head, from)?;
     if bases.contains(&from) {
@@ -95,7 +92,7 @@ pub fn merge(writer: &FolderWriter, into: &str, from: Index, settle: Settle<'_>)
     if let Some(silent) =
         [&ours, &theirs].iter().find(|side| side.output().is_none() && base_outputs[0].is_some())
     {
-        return Err(Error::BadRequest(format!("node @{} has no output to merge", silent.index)));
+        return Err(HistoryError::NoOutput(silent.index).into());
     }
     let outputs = [&ours, &theirs].map(|node| node.output().cloned());
     let run = |resolution, decide: &mut dyn FnMut(Conflict, _) -> _| {
@@ -117,7 +114,7 @@ pub fn merge(writer: &FolderWriter, into: &str, from: Index, settle: Settle<'_>)
     if outputs.iter().flatten().filter(|output| is_map(output)).count() == 2
         && resolution.as_ref().is_some_and(|given| !is_map(given))
     {
-        return Err(Error::BadRequest("the resolution must be an object, as the two outputs are".into()));
+        return Err(HistoryError::ResolutionNotAnObject.into());
     }
     let winner = if let Settle::Strategy(strategy) = settle { strategy.winner(&ours, &theirs) } else { None };
 
@@ -188,8 +185,12 @@ impl FromStr for Strategy {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let unknown =
-            || Error::BadRequest(format!("the strategies are {}", Self::ALL.map(Self::name).join(", ")));
+        let unknown = || {
+            Error::from(SettingError::UnknownChoice {
+                what: "strategies".into(),
+                choices: Self::ALL.map(Self::name).join(", "),
+            })
+        };
         Self::ALL.into_iter().find(|strategy| strategy.name() == name).ok_or_else(unknown)
     }
 }

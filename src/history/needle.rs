@@ -8,7 +8,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::path::Path;
 use crate::{
-    error::{Error, Result},
+    error::{Error, HistoryError, Result},
     node::{Field, Header, Node, Token, Value, value::token},
 };
 
@@ -38,9 +38,10 @@ impl Needle {
     /// One for this text, in any case unless `match_case`.
     pub fn new(text: &str, match_case: bool) -> Result<Self> {
         if text.is_empty() || text.chars().count() > MAX_CHARS {
-            return Err(Error::BadRequest(format!(
+            return Err(HistoryError::InvalidSearch(format!(
                 "the text to look for must have 1 to {MAX_CHARS} characters"
-            )));
+            ))
+            .into());
         }
         let mut spellings = vec![text.to_owned(), text.nfc().collect(), text.nfd().collect()];
         spellings.sort_unstable();
@@ -51,7 +52,10 @@ impl Needle {
             RegexBuilder::new(&patterns.join("|")).case_insensitive(!match_case).size_limit(64 << 20).build();
         let spellings = [text, &format!("{text}.0"), text.trim_end_matches(".0")].map(Value::from_json);
         let numbers = spellings.into_iter().flatten().filter(|value| value.as_f64().is_some()).collect();
-        Ok(Self { pattern: pattern.map_err(|error| Error::BadRequest(error.to_string()))?, numbers })
+        Ok(Self {
+            pattern: pattern.map_err(|error| Error::from(HistoryError::InvalidSearch(error.to_string())))?,
+            numbers,
+        })
     }
 
     /// False only if it is in none of the stored values among these bytes.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    error::{Error, Result},
+    error::{Error, HistoryError, Result},
     node::{Value, limits},
 };
 
@@ -36,13 +36,13 @@ impl Program {
             let status = child.wait()?;
             read.map(|_| (status, answer))
         };
-        match run().map_err(|error| Error::Command(error.to_string()))? {
+        match run().map_err(|error| Error::History(HistoryError::ProgramFailed(error.to_string())))? {
             (_, answer) if answer.len() as u64 > MAX_ANSWER_BYTES => {
-                Err(Error::Command("it printed more than any payload can hold".into()))
+                Err(HistoryError::ProgramFailed("it printed more than any payload can hold".into()).into())
             }
             // The shell's statuses for a command that it could not start.
             (status, _) if matches!(status.code(), Some(126 | 127)) => {
-                Err(Error::BadRequest(format!("cannot run {:?}", self.0)))
+                Err(HistoryError::CannotRun(self.0.clone()).into())
             }
             (status, answer) => Ok((status, String::from_utf8_lossy(&answer).into_owned())),
         }
@@ -51,10 +51,10 @@ impl Program {
     /// Has it settle a merge: it gets the question as JSON, and prints a resolution.
     pub fn arbitrate(&self, question: &Value<'_>) -> Result<Value<'static>> {
         match self.ask(&question.to_string())? {
-            (status, _) if !status.success() => Err(Error::Command(status.to_string())),
-            (_, answer) => {
-                Value::from_json(&answer).map_err(|error| Error::Command(format!("its answer is {error}")))
-            }
+            (status, _) if !status.success() => Err(HistoryError::ProgramFailed(status.to_string()).into()),
+            (_, answer) => Value::from_json(&answer).map_err(|error| {
+                Error::History(HistoryError::ProgramFailed(format!("its answer is {error}")))
+            }),
         }
     }
 }

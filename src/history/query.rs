@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{condition::Condition, needle::Needle, walk::run_history};
 use crate::{
-    error::{Error, Result},
+    error::{Error, HistoryError, Result},
     log::{FolderReader, Link, read::scan_filter::ScanFilter},
     node::{Index, Node, Status, Time, header::HeaderView},
     pages,
@@ -138,7 +138,7 @@ pub fn query_links<'a>(
     query: &'a Query,
 ) -> Result<impl Iterator<Item = Result<Link>> + 'a> {
     if query.needs_payloads() {
-        return Err(Error::BadRequest("a test of payloads cannot be made on headers alone".into()));
+        return Err(HistoryError::NeedsPayloads.into());
     }
     let is_wanted = move |link: &Result<Link>| {
         link.as_ref().map_or(true, |link| query.passes_header(&HeaderView::at(&link.header)))

@@ -10,7 +10,7 @@ use super::{
     walk::trace,
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, HistoryError, Result},
     log::FolderReader,
     node::{Field, Index, Node, Payload, Status, Value},
 };
@@ -38,9 +38,7 @@ pub fn replay(reader: &FolderReader, node: Index, from: Option<Index>) -> Result
     let mut steps: Vec<_> = trace(&reader, node, None)?.into_iter().map(|reached| reached.index).collect();
     if let Some(from) = from {
         if steps.binary_search(&from).is_err() {
-            return Err(Error::BadRequest(format!(
-                "node @{from} is not among the steps that led to @{node}"
-            )));
+            return Err(HistoryError::NotAStep { from, node }.into());
         }
         let before: HashSet<_> =
             trace(&reader, from, None)?.into_iter().map(|reached| reached.index).collect();

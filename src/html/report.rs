@@ -77,7 +77,7 @@ fn proven(findings: &Findings, nodes: &[Node]) -> Markup {
             @if findings.facts.iter().all(|&(name, _)| name != "witness") { dt { "witnesses" } dd { "none were checked" } }
         }
         ul.caveats {
-            @for caveat in &findings.caveats { li { (prose(caveat)) } }
+            @for caveat in &findings.caveats { li { (prose(&caveat.to_string())) } }
             li { "A log shows what its key's holder recorded. It does not show that a step, or its time, is true." }
         }
         @if !nodes.is_empty() {

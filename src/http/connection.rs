@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::error::Error;
+use crate::error::{Error, NetworkError};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long it may be silent. A search of a large log is, for a while.
@@ -21,5 +21,5 @@ pub fn is_url(place: &str) -> bool {
 /// The library's own message leaves out the root cause, such as a refused connection.
 pub(crate) fn unreachable(url: &str, error: &(impl std::error::Error + 'static)) -> Error {
     let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
-    Error::Unreachable { place: url.into(), cause: root.unwrap_or(error).to_string() }
+    Error::Network(NetworkError::Unreachable { place: url.into(), cause: root.unwrap_or(error).to_string() })
 }

@@ -35,7 +35,7 @@ use tokio_rustls::{
 
 use crate::{
     disk::error::DiskError,
-    error::{Error, Result},
+    error::{Error, NetworkError, Result},
 };
 
 /// How long requests get to finish once the server is stopping.
@@ -118,8 +118,12 @@ pub(crate) struct Listening {
 
 impl Listen {
     pub(crate) fn bind(&self) -> Result<Bound> {
-        let failed =
-            |cause: io::Error| Error::BadSetting(format!("cannot listen on {:?}: {cause}", self.address));
+        let failed = |cause: io::Error| {
+            Error::from(NetworkError::CannotListen {
+                address: self.address.clone(),
+                cause: cause.to_string(),
+            })
+        };
         let addresses: Vec<_> = match self.address.trim_start_matches(':').parse() {
             Ok(port) => vec![SocketAddr::from(([127, 0, 0, 1], port))],
             Err(_) => self.address.to_socket_addrs().map_err(failed)?.collect(),
@@ -127,12 +131,7 @@ impl Listen {
         let tls = match &self.security {
             Security::Tls { certificates, key } => Some(acceptor(certificates, key)?),
             Security::Loopback if !addresses.iter().all(|address| address.ip().is_loopback()) => {
-                let advice =
-                    "give `--tls-cert` and `--tls-key`, or `--behind-tls-proxy` if a proxy provides TLS";
-                return Err(Error::BadSetting(format!(
-                    "{} can be reached from other machines; {advice}",
-                    self.address
-                )));
+                return Err(NetworkError::NeedsTls(self.address.clone()).into());
             }
             _ => None,
         };
@@ -145,7 +144,7 @@ impl Listen {
 
 fn acceptor(certificates: &PathBuf, key: &PathBuf) -> Result<TlsAcceptor> {
     let bad = |file: &PathBuf, cause: &dyn std::fmt::Display| {
-        Error::BadSetting(format!("cannot use {} for TLS: {cause}", file.display()))
+        Error::from(NetworkError::BadCertificate { file: file.into(), cause: cause.to_string() })
     };
     let chain = CertificateDer::pem_file_iter(certificates)
         .and_then(Iterator::collect)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::media_types::JSON;
 use crate::{
-    error::{Error, Fault, Refusal},
+    error::{ConsistencyError, Error, Fault, LookupError, NetworkError, PageError, Refusal, RoleError},
     node::Value,
 };
 
@@ -24,6 +24,9 @@ pub(crate) struct Problem {
     /// Whether it is about some nodes alone, so that a list goes on after it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     damage: bool,
+    /// The error as a value, from which this library's client makes the same variant. Other clients ignore it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    detail: Option<Box<Value<'static>>>,
 }
 
 impl Problem {
@@ -35,6 +38,7 @@ impl Problem {
             fault: if is_ours { Fault::System } else { Fault::Input },
             position: None,
             damage: false,
+            detail: None,
         }
     }
 
@@ -52,9 +56,13 @@ impl Problem {
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match (&error, error.fault()) {
-            (Error::NoNode(_) | Error::NoPage(_) | Error::NoRun(_) | Error::NoEpoch { .. }, _) => {
-                StatusCode::NOT_FOUND
-            }
+            (
+                Error::Lookup(LookupError::NoNode(_))
+                | Error::Lookup(LookupError::NoPage(_))
+                | Error::Lookup(LookupError::NoRun(_))
+                | Error::Lookup(LookupError::NoEpoch { .. }),
+                _,
+            ) => StatusCode::NOT_FOUND,
             (
                 Error::Refused {
                     refusal: Refusal::KeyTaken { .. } | Refusal::HeadMoved(_) | Refusal::RunExists(_),
@@ -63,11 +71,11 @@ impl From<Error> for Problem {
                 _,
             ) => StatusCode::CONFLICT,
             (
-                Error::Replica(_)
-                | Error::Copy { .. }
-                | Error::PageConflict(_)
-                | Error::Rewritten(_)
-                | Error::CutShort { .. },
+                Error::Role(RoleError::Replica(_))
+                | Error::Role(RoleError::Copy { .. })
+                | Error::Page(PageError::Conflict(_))
+                | Error::Consistency(ConsistencyError::Rewritten(_))
+                | Error::Consistency(ConsistencyError::CutShort { .. }),
                 _,
             ) => StatusCode::CONFLICT,
             (Error::Refused { refusal: Refusal::PageNeedsPayloads, .. }, _) => StatusCode::FORBIDDEN,
@@ -76,16 +84,27 @@ impl From<Error> for Problem {
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
         let position = if let Error::Refused { position, .. } = error { Some(position) } else { None };
-        Self { status, error: error.to_string(), fault: error.fault(), position, damage: error.is_damage() }
+        Self {
+            status,
+            error: error.to_string(),
+            fault: error.fault(),
+            position,
+            damage: error.is_damage(),
+            detail: Value::encode(&error).ok().map(Box::new),
+        }
     }
 }
 
 impl From<Problem> for Error {
-    fn from(Problem { error, fault, position, damage, .. }: Problem) -> Self {
+    fn from(Problem { error, fault, position, damage, detail, .. }: Problem) -> Self {
+        // A newer server may have variants that this release lacks.
+        if let Some(Ok(error)) = detail.as_ref().map(|detail| detail.decode()) {
+            return error;
+        }
         match position {
-            Some(position) => Self::Refused { position, refusal: Refusal::Remote(error) },
-            None if damage => Self::RemoteDamage(error),
-            None => Self::Remote { message: error, fault },
+            Some(position) => Self::Refused { position, refusal: Refusal::Malformed(error) },
+            None if damage => NetworkError::Damage(error).into(),
+            None => NetworkError::Reported { message: error, fault }.into(),
         }
     }
 }

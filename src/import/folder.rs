@@ -27,6 +27,8 @@ pub enum Event<'a> {
     Imported(&'a Imported),
     /// It was found in a folder and is no history, for this reason.
     Skipped(&'a dyn fmt::Display),
+    /// It was found in a folder, and this error shows that it is no history.
+    Unrecognised(&'a Error),
     /// It is at fault. The others are still imported.
     Failed(&'a ImportError),
 }
@@ -71,7 +73,7 @@ impl Importer<'_> {
                 }
                 Ok(imported) => report(&path, Event::Imported(&imported)),
                 Err(error) if longer_name.is_some() && is_no_history(&path, &error) => {
-                    report(&path, Event::Skipped(&error.cause))
+                    report(&path, Event::Unrecognised(&error.cause))
                 }
                 Err(error) if error.cause.fault() == Fault::Input => report(&path, Event::Failed(&error)),
                 Err(error) => return Err(error),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{chat, claude_code, codex, otlp, part::Part, records::Records, swe_agent, vek};
 use crate::{
-    error::{Error, Result},
+    error::{Error, Result, SettingError},
     node::invalid::Invalid,
 };
 
@@ -39,7 +39,7 @@ impl Format {
     pub const ALL: [Self; 7] =
         [Self::Otlp, Self::SweAgent, Self::Vek, Self::Codex, Self::ClaudeCode, Self::Chat, Self::Jsonl];
 
-    /// What `--format` calls it.
+    /// Returns the name by which users choose the format.
     pub fn name(self) -> &'static str {
         ["otlp", "swe-agent", "vek", "codex", "claude-code", "chat", "jsonl"][self as usize]
     }
@@ -77,12 +77,7 @@ impl Format {
             }
         }
         records.origin.line = line;
-        let advice = match is_node {
-            true => "it looks like nodes, which `stepseal append` reads",
-            false => "`--format jsonl` takes any JSON Lines",
-        };
-        let known = "a chat history, OTLP traces, or from Claude Code, Codex, SWE-agent or Vek";
-        Err(Invalid::Shape(format!("it is not {known}; {advice}")).into())
+        Err(Invalid::UnknownFormat { has_nodes: is_node }.into())
     }
 }
 
@@ -90,8 +85,12 @@ impl FromStr for Format {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let unknown =
-            || Error::BadRequest(format!("the formats are {}", Self::ALL.map(Self::name).join(", ")));
+        let unknown = || {
+            Error::from(SettingError::UnknownChoice {
+                what: "formats".into(),
+                choices: Self::ALL.map(Self::name).join(", "),
+            })
+        };
         Self::ALL.into_iter().find(|format| format.name() == name).ok_or_else(unknown)
     }
 }

@@ -106,10 +106,7 @@ impl Records {
             return Ok(());
         };
         if chunk.is_msgpack {
-            return Err(Invalid::Shape(
-                "it is not JSON; for MessagePack nodes, use `stepseal append`".into(),
-            )
-            .into());
+            return Err(Invalid::NotJson.into());
         }
         self.bytes += chunk.bytes.len() as u64;
         let Err((start, cause)) = self.parse(&chunk) else { return Ok(()) };

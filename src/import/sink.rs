@@ -191,7 +191,7 @@ impl<'a> Sink<'a> {
             match is_own(&key) {
                 Some(true) => break,
                 Some(false) => {
-                    let refusal = Refusal::KeyTaken { key: key.into(), differs: "source" };
+                    let refusal = Refusal::KeyTaken { key: key.into(), differs: "source".into() };
                     return Err(Error::Refused { position: 0, refusal });
                 }
                 None => {}

@@ -12,7 +12,7 @@ use super::{
     sink::{Placed, Sink},
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, LookupError, Result},
     history,
     node::{Field, Step, Value},
 };
@@ -112,7 +112,7 @@ pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> 
 fn tag(name: &str, key: &str, sink: &mut Sink<'_>) -> Result<()> {
     sink.commit()?;
     sink.reader.refresh()?;
-    let index = sink.reader.find_key(key)?.ok_or_else(|| Error::NoNode(key.into()))?;
+    let index = sink.reader.find_key(key)?.ok_or_else(|| LookupError::NoNode(key.into()))?;
     // Someone may have moved it since the last import.
     if history::tag_history(&sink.reader, name)?.iter().any(|placing| placing.index == index) {
         sink.summary.duplicates += 1;

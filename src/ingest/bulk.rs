@@ -26,7 +26,7 @@ use crate::{
             sequencer::{CommitOutcome, CommitRequest, OnRefusal},
         },
     },
-    node::{Repairs, Step, Token, invalid::Invalid, parse::StepReader, value::token},
+    node::{Repairs, Step, Token, invalid::Invalid, limits::COMMIT_NODES, parse::StepReader, value::token},
 };
 
 const CHUNK_BYTES: u64 = 256 << 10;
@@ -143,9 +143,9 @@ pub(crate) fn read_batches(bytes: &[u8], recipe: &BatchTarget) -> Result<Vec<Bat
     while let Some(chunk) = splitter.next().map_err(unreadable("the request"))? {
         let (batch, notes) = parse(chunk, &mut reader, recipe)?;
         count += batch.len();
-        let refusal = notes.failure.map(|(_, cause)| crate::error::Refusal::Remote(cause.to_string()));
+        let refusal = notes.failure.map(|(_, cause)| crate::error::Refusal::Malformed(cause.to_string()));
         if let Some(refusal) =
-            refusal.or((count > crate::log::COMMIT_NODES).then_some(crate::error::Refusal::CommitTooLarge))
+            refusal.or((count > COMMIT_NODES).then_some(crate::error::Refusal::CommitTooLarge))
         {
             return Err(Error::Refused { position: count, refusal });
         }

@@ -25,6 +25,40 @@ pub struct ImportError {
 }
 
 impl ImportError {
+    /// Says where the input went wrong, and why.
+    pub fn headline(&self) -> String {
+        let position = match self.place {
+            Some(InputPosition::Line(line)) => {
+                format!("{}, line {line}: ", self.subagent_file.as_ref().unwrap_or(&self.input))
+            }
+            Some(InputPosition::Node(node)) => format!("{}, node {node}: ", self.input),
+            None => String::new(),
+        };
+        match &self.cause {
+            Error::Refused { refusal: Refusal::KeyTaken { key, .. }, .. } if self.named_by_input => {
+                format!("{position}a different file was imported under this name (they differ at {key:?})")
+            }
+            cause => format!("{position}{cause}"),
+        }
+    }
+
+    /// Says how much of the input is in the log.
+    pub fn outcome(&self) -> String {
+        let done = self.nodes_in_log();
+        let kept = format!("Nodes from {} now in the log: {done}", self.input);
+        match (self.cause.fault(), self.named_by_input) {
+            (Fault::Input, _) if done == 0 => format!("Nothing from {} was added.", self.input),
+            (_, true) => format!("{kept}. Importing it again adds only the rest."),
+            (Fault::Input, false) => format!("{kept}."),
+            (_, false) => format!("{kept}, and perhaps those of the commit that failed."),
+        }
+    }
+
+    /// Returns how many of the input's first nodes are known to be in the log.
+    pub fn nodes_in_log(&self) -> u64 {
+        self.kept.added + self.kept.duplicates + self.kept.skipped
+    }
+
     /// Whether a different file was imported under the same name.
     pub fn is_name_taken(&self) -> bool {
         self.named_by_input && matches!(self.cause, Error::Refused { refusal: Refusal::KeyTaken { .. }, .. })
@@ -42,36 +76,6 @@ pub enum InputPosition {
 
 impl fmt::Display for ImportError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.place {
-            Some(InputPosition::Line(line)) => {
-                write!(f, "{}, line {line}: ", self.subagent_file.as_ref().unwrap_or(&self.input))?
-            }
-            Some(InputPosition::Node(node)) => write!(f, "{}, node {node}: ", self.input)?,
-            None => {}
-        }
-        match &self.cause {
-            Error::Refused { refusal: Refusal::KeyTaken { key, .. }, .. } if self.named_by_input => write!(
-                f,
-                "a different file was imported under this name (they differ at {key:?}); import this one with `--as NAME`"
-            )?,
-            cause => write!(f, "{cause}")?,
-        }
-        let done = self.kept.added + self.kept.duplicates + self.kept.skipped;
-        let kept = format!("\nNodes from {} now in the log: {done}", self.input);
-        match (self.cause.fault(), self.named_by_input) {
-            (Fault::Input, _) if done == 0 => write!(f, "\nNothing from {} was added.", self.input),
-            (_, true) => write!(f, "{kept}. Importing it again adds only the rest."),
-            (Fault::Input, false) => {
-                write!(
-                    f,
-                    "{kept}. To go on without duplicates, mend it and append it again with `--skip {done}`."
-                )
-            }
-            (_, false) => write!(
-                f,
-                "{kept}, and perhaps those of the commit that failed. \
-                 Run `stepseal seal`, count them with `stepseal log`, and append it again with `--skip`."
-            ),
-        }
+        write!(f, "{}\n{}", self.headline(), self.outcome())
     }
 }

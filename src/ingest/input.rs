@@ -13,7 +13,7 @@ use super::split::RECORD_BYTES;
 use crate::{
     archive::ColdFile,
     disk::{File, error::DiskError},
-    error::{Error, Result},
+    error::{Error, InputError, Result},
     node::{Value, limits},
     segment::cold,
     verify::{Bundle, Evidence, MAX_BUNDLE_BYTES, MAX_PROOF_BYTES, error::VerifyError},
@@ -89,11 +89,7 @@ impl Input {
         }
         match self.size.max(Some(bytes.len() as u64)) <= Some(most) {
             true => Ok(bytes),
-            false => Err(Error::BadRequest(format!(
-                "{} is over {} MiB, which is the most for {what}",
-                self.name,
-                most >> 20
-            ))),
+            false => Err(InputError::TooLarge { name: self.name, limit: most, what: what.into() }.into()),
         }
     }
 
@@ -122,7 +118,7 @@ impl Input {
                 .iter()
                 .filter(|&&byte| byte == b'\n')
                 .count();
-            Error::BadRequest(format!("line {line} of {name} is not UTF-8; save the file as that"))
+            Error::from(InputError::NotUtf8 { name, line })
         })
     }
 
@@ -131,7 +127,7 @@ impl Input {
         let (name, text) = (self.name.clone(), self.read_text()?);
         let lines: Vec<_> =
             text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()).map(Into::into).collect();
-        if lines.is_empty() { Err(Error::BadRequest(format!("{name} has no text"))) } else { Ok(lines) }
+        if lines.is_empty() { Err(InputError::Empty(name).into()) } else { Ok(lines) }
     }
 
     /// Reads one JSON value.

@@ -2,7 +2,7 @@
 
 use crate::{
     disk::Files,
-    error::{Error, Result},
+    error::{Error, KeyError, Result},
     log::{
         Location,
         identity::PrimaryRecord,
@@ -24,9 +24,9 @@ const PRIMARY_LINE: &str = "primary ";
 /// Two machines that write with one key fork the log. Stop writing here first.
 pub fn export(log: &Location) -> Result<String> {
     let (keys, public) = (log.key_folder()?, log.key()?);
-    let key = keys.secret(&public)?.ok_or_else(|| Error::KeyMissing(keys.key_path(&public)))?;
+    let key = keys.secret(&public)?.ok_or_else(|| KeyError::Missing(keys.key_path(&public)))?;
     let last = keys.parse_last(&keys.last_text()?.unwrap_or_default(), &public)?;
-    last.verify(&public).map_err(|_| Error::LastCheckpointMissing(keys.last_path()))?;
+    last.verify(&public).map_err(|_| Error::Key(KeyError::LastCheckpointMissing(keys.last_path())))?;
     let folder = log.folder()?;
     folder.check_unlocked()?;
     let secret =
@@ -47,7 +47,8 @@ pub fn export(log: &Location) -> Result<String> {
 /// If the folder remembers a later checkpoint, that one stays. So does its record of the primary, unless the
 /// export is of a later promotion.
 pub fn import(log: &Location, exported: &str) -> Result<VerifierKey> {
-    let Exported { key, log: id, secret, primary, last } = parse(exported).map_err(Error::BadKeyExport)?;
+    let Exported { key, log: id, secret, primary, last } =
+        parse(exported).map_err(|cause| KeyError::BadExport(cause.into()))?;
     let keys = KeyFolder::new(&Files(log.env.disk.clone()), log.outside_key_dir()?, id);
     if let Some(secret) = secret {
         // A slip in the export must not replace the only right copy.

@@ -5,7 +5,10 @@ use std::{fmt, str::FromStr, time::Duration};
 use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize};
 
-use crate::{error::Error, node::Time};
+use crate::{
+    error::{Error, SettingError},
+    node::Time,
+};
 
 /// A length of time in whole seconds, written like `90s`, `12h`, `30d` or `2 weeks`. A day is 24 hours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,11 +44,10 @@ impl FromStr for Age {
         let text = if text.trim() == "0" { "0s" } else { text.trim() };
         let duration =
             text.parse().and_then(|span: Span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-        duration.and_then(Duration::try_from).map(Self::from).map_err(|_| {
-            Error::BadSetting(
-                "an age is like 90s, 15m, 12h, 30d or 2w; write months and years in days".into(),
-            )
-        })
+        duration
+            .and_then(Duration::try_from)
+            .map(Self::from)
+            .map_err(|_| Error::from(SettingError::InvalidAge))
     }
 }
 

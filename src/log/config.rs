@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     disk::{Files, absent_as_none, interface::Access},
-    error::{Error, Result},
+    error::{Error, ExchangeError, FolderError, Result, SettingError},
     masking::Mask,
     node::{Value, invalid::Invalid, printable},
     segment::{Affected, Damage, SecretCheck, log_id::LogId},
@@ -59,27 +59,22 @@ impl Settings {
             (self.origin.as_ref().is_some_and(|origin| origin != log.key.origin()), "has another origin"),
         ];
         let lack = lacks.into_iter().find(|&(applies, _)| applies);
-        lack.map_or(Ok(()), |(_, lack)| {
-            Err(Error::BadSetting(format!("the log that is there {lack}, which cannot be changed")))
-        })
+        lack.map_or(Ok(()), |(_, lack)| Err(SettingError::Unchangeable(lack.into()).into()))
     }
 
     pub(crate) fn check(&self) -> Result<()> {
         if self.encrypt && self.reproducible {
-            let why =
-                "a reproducible log's payloads can be guessed from their hashes, so it cannot be encrypted";
-            return Err(Error::BadSetting(why.into()));
+            return Err(SettingError::EncryptedAndReproducible.into());
         }
         if !SEGMENT_SIZES.contains(&self.segment_size) {
-            return Err(Error::BadSetting("the segment size must be between 1 byte and 4 GiB".into()));
+            return Err(SettingError::SegmentSize.into());
         }
         if self
             .origin
             .as_deref()
             .is_some_and(|origin| !VerifierKey::is_valid_name(origin) || printable(origin) != origin)
         {
-            let rule = "an origin has 1 to 1024 bytes and no spaces or plus signs, like example.com/agents";
-            return Err(Error::BadSetting(rule.into()));
+            return Err(SettingError::InvalidOrigin.into());
         }
         Ok(())
     }
@@ -131,11 +126,8 @@ impl MigrationSource {
         if self.erasures == now.erasures {
             return Ok(());
         }
-        let dir = dir.display();
-        Err(Error::BadRequest(format!(
-            "the old log has erased payloads since this migration began, and {dir} may still have them; \
-             delete {dir} and migrate again"
-        )))
+
+        Err(ExchangeError::ErasedSinceMigration(dir.into()).into())
     }
 }
 
@@ -271,8 +263,8 @@ impl Config {
         let file = dir.join(CONFIG);
         let bytes = absent_as_none(files.read(&file, MAX_CONFIG_BYTES))?;
         let absent = || match files.open(&dir.join(UNFINISHED), Access::Read) {
-            Ok(_) => Error::Unfinished(dir.to_owned()),
-            Err(_) => Error::NoLog(dir.to_owned()),
+            Ok(_) => Error::Folder(FolderError::Unfinished(dir.to_owned())),
+            Err(_) => Error::Folder(FolderError::NoLog(dir.to_owned())),
         };
         from_json(&file, &bytes.ok_or_else(absent)?)
     }
@@ -291,7 +283,9 @@ pub(crate) fn from_json<T: for<'de> Deserialize<'de>>(file: &Path, bytes: &[u8])
     let value =
         Value::from_json(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}')).map_err(damaged)?;
     match value.decode().map_err(damaged)? {
-        Versioned { format } if format > FORMAT => Err(Error::NewerFormat { file: file.to_owned(), format }),
+        Versioned { format } if format > FORMAT => {
+            Err(FolderError::NewerFormat { file: file.to_owned(), format }.into())
+        }
         _ => Ok(value.decode().map_err(damaged)?),
     }
 }

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     disk::{Files, Lock, absent_as_none, interface::Access},
-    error::{Error, Result},
+    error::{Error, FolderError, Result},
     merkle::{hash::Hash, size::TreeSize},
     segment::{self, Hot, Position, SecretCheck, Tier, log_id::LogId},
 };
@@ -70,7 +70,7 @@ pub(crate) fn fill(folder: &Folder, first_epoch: &EpochRecord) -> Result<()> {
 /// Accepts an empty folder, or what an earlier attempt left when it crashed.
 fn check_vacant(files: &Files, dir: &Path, names: &[String]) -> Result<()> {
     if names.iter().any(|name| name == CONFIG) {
-        return Err(Error::Exists(dir.to_owned()));
+        return Err(FolderError::Exists(dir.to_owned()).into());
     }
     let began_here = names.iter().any(|name| name == LOCK);
     // A new volume has `lost+found`. Until `segments` is synced, a power cut may leave any of these alone.
@@ -85,6 +85,6 @@ fn check_vacant(files: &Files, dir: &Path, names: &[String]) -> Result<()> {
     if names.iter().all(is_harmless) && segment_bytes <= segment::HEADER_BYTES {
         Ok(())
     } else {
-        Err(Error::NotEmpty(dir.to_owned()))
+        Err(FolderError::NotEmpty(dir.to_owned()).into())
     }
 }

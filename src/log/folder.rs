@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     disk::{File, Files, error::DiskError, interface::Access},
-    error::{Error, Result},
+    error::{Error, KeyError, Result},
     masking::{apply::Masks, rules::Rule},
     node::header::OWN_PREFIX,
     segment::{self, Affected, Connect, Damage, Remote, Secrecy, Segments, Tier, cold::Cold},
@@ -67,7 +67,11 @@ impl Folder {
 
     /// Fails if payloads cannot be read here.
     pub fn check_unlocked(&self) -> Result<()> {
-        if self.secrecy.is_locked() { Err(Error::Locked(self.keys()?.secret_path())) } else { Ok(()) }
+        if self.secrecy.is_locked() {
+            Err(Error::Key(KeyError::SecretMissing(self.keys()?.secret_path())))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn keys(&self) -> Result<&KeyFolder> {
@@ -141,7 +145,7 @@ impl Folder {
 }
 
 pub(crate) fn no_key_folder() -> Error {
-    Error::BadSetting("there is no home folder for keys; set STEPSEAL_KEY_DIR".into())
+    Error::from(KeyError::NoKeyFolder)
 }
 
 /// The way to the archive that `log.json` names when it is needed, since eviction may come after the opening.

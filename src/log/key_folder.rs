@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     disk::{Files, Lock, absent_as_none, files::unless_hidden, interface::Access},
-    error::{Error, Result},
+    error::{Error, KeyError, Result},
     node::Value,
     segment::{SecretCheck, log_id::LogId},
     verify::{Checkpoint, VerifierKey, error::VerifyError},
@@ -71,7 +71,7 @@ impl KeyFolder {
         let decode = |text: Vec<u8>| {
             let secret = decode_secret(&String::from_utf8_lossy(&text))
                 .filter(|secret| SecretCheck::of(secret) == check);
-            secret.ok_or_else(|| Error::WrongSecret(self.secret_path()))
+            secret.ok_or_else(|| Error::Key(KeyError::WrongSecret(self.secret_path())))
         };
         absent_as_none(self.files.read(&self.secret_path(), MAX_FILE_BYTES))?.map(decode).transpose()
     }
@@ -120,7 +120,8 @@ impl KeyFolder {
 
     /// What [`Self::last_text`] says. It may be signed by another key than `key`, if one of the two is newer.
     pub fn parse_last(&self, text: &[u8], key: &VerifierKey) -> Result<Checkpoint> {
-        intact_checkpoint(text, key).ok_or_else(|| Error::LastCheckpointMissing(self.last_path()))
+        intact_checkpoint(text, key)
+            .ok_or_else(|| Error::Key(KeyError::LastCheckpointMissing(self.last_path())))
     }
 
     /// The last checkpoint, unless it is missing, damaged, or closed to this user.

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     disk::{Files, interface::Access},
-    error::{Error, Result},
+    error::{Error, FolderError, KeyError, LookupError, Result},
     merkle::size::TreeSize,
     segment::{Cipher, Secrecy, SecretCheck, log_id::LogId},
     verify::{Checkpoint, VerifierKey},
@@ -115,8 +115,8 @@ impl Location {
     /// that they ask for.
     pub fn create_unless_there(&self, settings: &Settings) -> Result<bool> {
         match self.folder() {
-            Err(Error::NoLog(_)) => match self.create(settings) {
-                Err(Error::Exists(_)) => self.create_unless_there(settings),
+            Err(Error::Folder(FolderError::NoLog(_))) => match self.create(settings) {
+                Err(Error::Folder(FolderError::Exists(_))) => self.create_unless_there(settings),
                 created => created.map(|()| true),
             },
             found => settings.check_met_by(&found?.config).map(|()| false),
@@ -147,7 +147,9 @@ impl Location {
     pub fn checkpoint_of_size(&self, reader: &FolderReader, size: TreeSize) -> Result<Checkpoint> {
         match reader.epoch_of_size(size)? {
             Some(epoch) => Ok(epoch.checkpoint),
-            None if size > reader.size() => Err(Error::BeyondEnd { asked: size, size: reader.size() }),
+            None if size > reader.size() => {
+                Err(LookupError::BeyondEnd { asked: size, size: reader.size() }.into())
+            }
             None => self.signer()?.sign_size(size),
         }
     }
@@ -165,13 +167,13 @@ impl Location {
         from: MigrationSource,
     ) -> Result<FolderWriter> {
         match create::create(&self.dir, self.outside_key_dir()?, &self.env, settings, Some(from)) {
-            Ok(()) | Err(Error::Exists(_)) => {}
+            Ok(()) | Err(Error::Folder(FolderError::Exists(_))) => {}
             Err(error) => return Err(error),
         }
         let folder = self.unlocked(Folder::open(&self.dir, &self.env)?)?;
         match folder.config.migrating_from {
             Some(begun) if begun.log == from.log => begun.check_same_erasures(from, &self.dir)?,
-            _ => return Err(Error::Exists(self.dir.clone())),
+            _ => return Err(FolderError::Exists(self.dir.clone()).into()),
         }
         settings.check_met_by(&folder.config)?;
         FolderWriter::open(&Primary::of(folder)?, self.writers_compact)
@@ -179,7 +181,9 @@ impl Location {
 
     pub(crate) fn folder(&self) -> Result<Arc<Folder>> {
         match Folder::open(&self.dir, &self.env)? {
-            folder if folder.config.migrating_from.is_some() => Err(Error::Unfinished(self.dir.clone())),
+            folder if folder.config.migrating_from.is_some() => {
+                Err(FolderError::Unfinished(self.dir.clone()).into())
+            }
             folder => self.unlocked(folder),
         }
     }
@@ -219,9 +223,7 @@ impl Location {
     /// The key folder, for putting a key in.
     pub(crate) fn outside_key_dir(&self) -> Result<&Path> {
         if self.contains(self.key_dir()?) {
-            let rule =
-                "the key folder must be outside the log, or handing over the log would hand over its key";
-            return Err(Error::BadSetting(rule.into()));
+            return Err(KeyError::FolderInsideLog.into());
         }
         self.key_dir()
     }

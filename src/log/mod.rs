@@ -39,8 +39,4 @@ pub use read::{
 };
 pub use recovery::SetAside;
 pub use role::Role;
-pub use write::{
-    engine::Rotated,
-    sequencer::{COMMIT_NODES, Receipt},
-    writer::FolderWriter,
-};
+pub use write::{engine::Rotated, sequencer::Receipt, writer::FolderWriter};

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     disk::files::unless_hidden,
-    error::{Error, Result},
+    error::{Error, FolderError, Result, RoleError},
 };
 
 /// How many of the paths that have led to the primary are remembered. Each container may have its own.
@@ -136,7 +136,9 @@ impl Folder {
     fn is_unmarked(&self, dir: &Path) -> Result<bool> {
         match Config::read(&self.files, dir) {
             Ok(other) => Ok(other.id == self.config.id && other.copy_mark().is_none()),
-            Err(Error::NoLog(_) | Error::Unfinished(_)) => Ok(false),
+            Err(Error::Folder(FolderError::NoLog(_)) | Error::Folder(FolderError::Unfinished(_))) => {
+                Ok(false)
+            }
             Err(Error::Disk(error)) if error.cause.kind() != ErrorKind::PermissionDenied => {
                 Err(Error::Disk(error))
             }
@@ -189,10 +191,7 @@ impl Folder {
         match self.primary_record()? {
             Some(record) if !self.check_primary()? => {
                 let place = record.places.first().map(StoredPath::path).unwrap_or_default();
-                Err(Error::BadRequest(format!(
-                    "the log was last written in another folder, at {}; if it has moved here, run `stepseal snapshot` first",
-                    place.display()
-                )))
+                Err(RoleError::WrittenElsewhere(place).into())
             }
             _ => Ok(()),
         }
@@ -204,7 +203,7 @@ impl Folder {
             Standing::Recorded => Ok(true),
             Standing::Presumed => Ok(false),
             Standing::Copy(reason) => Err(self.refusal_as_copy(reason)),
-            Standing::Replica => Err(Error::Replica(self.dir.clone())),
+            Standing::Replica => Err(RoleError::Replica(self.dir.clone()).into()),
         }
     }
 
@@ -218,7 +217,7 @@ impl Folder {
 
     /// The error for doing in this copy what only the primary may.
     pub fn refusal_as_copy(&self, reason: String) -> Error {
-        Error::Copy { dir: self.dir.clone(), reason }
+        Error::Role(RoleError::Copy { dir: self.dir.clone(), reason })
     }
 
     /// Marks the folder as a primary that another has replaced. Its running writers stop at their next commit.

@@ -6,7 +6,7 @@ use super::{
     location::Location,
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, LookupError, Result, SettingError},
     masking::{Mask, rules::Rule},
 };
 
@@ -28,9 +28,7 @@ impl Location {
         let bytes: usize =
             all.iter().chain([&mask]).filter_map(|mask| Some(mask.pattern.as_ref()?.len())).sum();
         if all.len() >= MAX_MASKS || bytes > MAX_PATTERN_BYTES {
-            return Err(Error::BadSetting(format!(
-                "a log has at most {MAX_MASKS} masks, with {MAX_PATTERN_BYTES} bytes of patterns"
-            )));
+            return Err(SettingError::TooManyMasks { masks: MAX_MASKS, bytes: MAX_PATTERN_BYTES }.into());
         }
         self.folder()?.change_config(|config| {
             config.masks.retain(|known| known.name != mask.name);
@@ -41,9 +39,7 @@ impl Location {
     /// Stops that.
     pub fn remove_mask(&self, name: &str) -> Result<()> {
         if self.masks()?.iter().all(|known| known.name != name) {
-            return Err(Error::BadSetting(format!(
-                "there is no mask {name:?}; `stepseal config mask` lists them"
-            )));
+            return Err(LookupError::NoMask(name.into()).into());
         }
         self.folder()?.change_config(|config| config.masks.retain(|known| known.name != name))
     }

@@ -5,7 +5,7 @@ use std::{ops::Range, sync::LazyLock};
 use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, SettingError};
 
 /// The capitals stand for the constants below.
 const CREDENTIALS: &[&str] = &[
@@ -65,16 +65,14 @@ impl Rule {
         let compile = |pattern: &str, is_unicode| {
             let built = RegexBuilder::new(pattern).unicode(is_unicode).build();
             built.map_err(|error| {
-                Error::BadSetting(format!("the pattern of the mask {name:?} is wrong: {error}"))
+                Error::from(SettingError::MaskPattern { name: name.clone(), cause: error.to_string() })
             })
         };
         let is_plain = (1..=64).contains(&name.len())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
         let (patterns, guards_keys) = match (pattern, &**name) {
             _ if !is_plain => {
-                return Err(Error::BadSetting(
-                    "a mask's name has 1 to 64 letters, digits, `-` and `_`".into(),
-                ));
+                return Err(SettingError::MaskName.into());
             }
             (Some(pattern), _) => (vec![compile(pattern, true)?], false),
             (None, "credentials") => {
@@ -85,9 +83,7 @@ impl Rule {
             (None, "emails") => (vec![compile(EMAIL, false)?], false),
             (None, CARDS) => (vec![compile(CARD, false)?], false),
             (None, _) => {
-                return Err(Error::BadSetting(format!(
-                    "{name:?} needs a pattern; the built-in masks are credentials, emails and cards"
-                )));
+                return Err(SettingError::MaskNeedsPattern(name.clone()).into());
             }
         };
         Ok(Self {

@@ -37,6 +37,18 @@ pub enum Invalid {
         /// The rest of the sentence.
         problem: String,
     },
+    /// A node has this field, which only a chat message has.
+    #[error("{0:?} is not a field of a node")]
+    ChatField(String),
+    /// A file to import is MessagePack.
+    #[error("it is not JSON")]
+    NotJson,
+    /// A file to import is in no format that is known.
+    #[error("it is not a chat history, OTLP traces, or from Claude Code, Codex, SWE-agent or Vek")]
+    UnknownFormat {
+        /// Whether its first record looks like a node, which needs no importer.
+        has_nodes: bool,
+    },
     /// Something other than the expected structure.
     #[error("{0}")]
     Shape(String),

@@ -8,3 +8,6 @@ pub const NESTING: usize = 128;
 pub const HEADER_TEXT_BYTES: usize = 1024;
 /// How many parents a node may have.
 pub const PARENTS: usize = 65_535;
+
+/// The most nodes in one commit, which is held in memory. It is as many as a file of 16 MiB can have.
+pub const COMMIT_NODES: usize = 1 << 21;

@@ -95,7 +95,7 @@ spellings! {
 #[cold]
 fn unknown(name: &str) -> Invalid {
     if matches!(name, "role" | "messages" | "traj") {
-        return Invalid::field(name, "is not a field of a node; for a chat history, use `stepseal import`");
+        return Invalid::ChatField(name.into());
     }
     let typed = shortened(name).to_lowercase();
     let likeness = |known: &&&str| (strsim::jaro_winkler(&typed, known) * 1e6) as u32;

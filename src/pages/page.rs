@@ -5,7 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    error::{Error, Result},
+    error::{ErasureError, Error, Result, SettingError},
     log::Link,
     node::{Field, Index, NodeId, Time, page},
 };
@@ -42,7 +42,12 @@ impl FromStr for PageTier {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let unknown = || Error::BadRequest(format!("{name:?} is no tier"));
+        let unknown = || {
+            Error::from(SettingError::UnknownChoice {
+                what: "tiers".into(),
+                choices: Self::ALL.map(Self::name).join(", "),
+            })
+        };
         Self::ALL.into_iter().find(|tier| tier.name() == name).ok_or_else(unknown)
     }
 }
@@ -79,7 +84,9 @@ pub struct Page {
 impl Page {
     pub(super) fn kept(self) -> Result<Self> {
         match self.erased_by {
-            Some(record) => Err(Error::Erased { index: self.index, field: Field::Output, record }),
+            Some(record) => {
+                Err(ErasureError::Erased { index: self.index, field: Field::Output, record }.into())
+            }
             None => Ok(self),
         }
     }

@@ -6,7 +6,7 @@ use similar::TextDiff;
 
 use super::page::Page;
 use crate::{
-    error::{Error, Result},
+    error::{Error, LookupError, PageError, Result},
     log::FolderReader,
     merkle::size::TreeSize,
     node::{Field, Index, page},
@@ -45,17 +45,13 @@ impl Versions<'_> {
             (Ok(snapshot), Some(number))
                 if snapshot.name.as_deref() == Some(name) && at(snapshot.size) != number =>
             {
-                Err(Error::BadRequest(format!(
-                    "{name:?} is a snapshot and also a version; write @{} for the snapshot, or the version's id",
-                    snapshot.index
-                )))
+                Err(PageError::AmbiguousVersion { name: name.into(), snapshot: snapshot.index }.into())
             }
             (_, Some(number)) => Ok(number),
             (Ok(snapshot), None) => Ok(at(snapshot.size)),
-            (Err(Error::BadRequest(_)), None) => Err(Error::BadRequest(format!(
-                "{name:?} is no snapshot, and no version of {:?}; `stepseal page history` lists those",
-                self.path()
-            ))),
+            (Err(Error::Lookup(LookupError::NoSnapshot(_))), None) => {
+                Err(LookupError::NoVersion { path: self.path().into(), name: name.into() }.into())
+            }
             (Err(error), None) => Err(error),
         }
     }
@@ -77,7 +73,7 @@ impl Versions<'_> {
 pub(super) fn versions_of<'a>(reader: &'a FolderReader, path: &str) -> Result<Versions<'a>> {
     let run = page::run_of(path)?;
     let indexes = match reader.run(&run) {
-        Err(Error::NoRun(_)) => Vec::new(),
+        Err(Error::Lookup(LookupError::NoRun(_))) => Vec::new(),
         found => found?,
     };
     Ok(Versions { reader: reader, run, indexes })
@@ -86,7 +82,7 @@ pub(super) fn versions_of<'a>(reader: &'a FolderReader, path: &str) -> Result<Ve
 fn existing_versions<'a>(reader: &'a FolderReader, path: &str) -> Result<Versions<'a>> {
     Some(versions_of(&reader, path)?)
         .filter(|all| !all.indexes.is_empty())
-        .ok_or_else(|| Error::NoPage(path.into()))
+        .ok_or_else(|| Error::Lookup(LookupError::NoPage(path.into())))
 }
 
 /// A page with its text: as it is now, or at a snapshot or a version. None if it was not there.

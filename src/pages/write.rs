@@ -9,7 +9,7 @@ use super::{
     read::{Versions, get, list, versions_of, with_text},
 };
 use crate::{
-    error::{Error, Refusal, Result},
+    error::{ErasureError, Error, PageError, Refusal, Result},
     log::{FolderReader, FolderWriter},
     node::{NodeId, Precondition, Step, Value, page},
     verify::Snapshot,
@@ -92,23 +92,21 @@ pub fn write(writer: &FolderWriter, changes: &[PageChange], author: Author<'_>) 
         for change in changes {
             let versions = versions_of(&reader, &change.path)?;
             if !runs.insert(versions.run.clone()) {
-                return Err(Error::BadRequest(format!("{:?} is written twice at once", change.path)));
+                return Err(PageError::WrittenTwice(change.path.clone()).into());
             }
             match versions.plan(change, author)? {
                 Some(plan) => plans.push(plan),
                 None => conflicts.push(versions.path().to_owned()),
             }
         }
-        if conflicts.is_empty() { Ok(plans) } else { Err(Error::PageConflict(conflicts)) }
+        if conflicts.is_empty() { Ok(plans) } else { Err(PageError::Conflict(conflicts).into()) }
     })
 }
 
 /// Brings back what a page was at a snapshot or a version, as a new version.
 pub fn restore(writer: &FolderWriter, path: &str, from: &str, author: Author<'_>) -> Result<PageWritten> {
     let mut written = commit_plans(&writer, |reader| {
-        let absent = || {
-            Error::BadRequest(format!("there was no page {path:?} at {from}; `stepseal page rm` removes one"))
-        };
+        let absent = || Error::from(PageError::AbsentThen { path: path.into(), at: from.into() });
         Ok(vec![restoring(reader, path, Some(get(&reader, path, Some(from))?.ok_or_else(absent)?), author)?])
     })?;
     Ok(written.remove(0))
@@ -191,7 +189,7 @@ impl Versions<'_> {
         // Text that is damaged or out of reach can still be superseded.
         let current = match self.text(count) {
             // A copy of the erased text, such as a file that was synced, would bring it back.
-            Err(Error::Erased { .. }) if change.base.is_some() && text.is_some() => {
+            Err(Error::Erasure(ErasureError::Erased { .. })) if change.base.is_some() && text.is_some() => {
                 return if base > 0 {
                     unchanged(base).map(|plan| plan.map(Plan::passed_over))
                 } else {
@@ -205,10 +203,10 @@ impl Versions<'_> {
         let mut merged = None;
         if base < count && current.as_deref() != text {
             let old = match self.text(base) {
-                Err(Error::Erased { .. }) if text.is_some() => {
+                Err(Error::Erasure(ErasureError::Erased { .. })) if text.is_some() => {
                     return unchanged(base).map(|plan| plan.map(Plan::passed_over));
                 }
-                Err(Error::Erased { .. }) => return Ok(None),
+                Err(Error::Erasure(ErasureError::Erased { .. })) => return Ok(None),
                 old => old?,
             };
             if old.as_deref() == text && keeps_tier {

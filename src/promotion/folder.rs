@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::{
     disk::interface::Access,
-    error::{Error, Result},
+    error::{ConsistencyError, Error, FolderError, Result},
     log::{
         FolderReader, Role,
         config::Config,
@@ -25,18 +25,18 @@ pub(crate) fn check_fit_to_promote(reader: &FolderReader) -> Result<()> {
     reader.with_view(|view| {
         view.epochs().check_signed(0)?;
         if view.segments().file(view.extent.end.segment)?.0 != Tier::Hot {
-            let advice = "a pull or a repair was stopped in this folder; run it again first";
-            return Err(Error::BadRequest(advice.into()));
+            return Err(FolderError::Interrupted.into());
         }
         for listed in view.segments().listed().iter().filter(|listed| listed.tier() != Tier::Hot) {
             if let Segment::Cold(cold) = view.segments().open(listed.first)?
                 && let Some(lag) = view.lag_behind_erasures(Role::Copy, &cold)?
             {
-                return Err(Error::Behind {
+                return Err(ConsistencyError::Behind {
                     size: TreeSize(view.size()),
                     signed: lag.signed,
                     file: lag.found_in.into(),
-                });
+                }
+                .into());
             }
         }
         Ok(())

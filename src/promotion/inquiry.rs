@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     disk::Lock,
-    error::{Error, Fault, Result},
+    error::{ArchiveError, ConsistencyError, Error, Fault, NetworkError, Result, RoleError},
     log::{
         FolderReader, Location, Role, Witness, config::Config, folder::Folder, identity::CopyMark,
         lock::WriteLock,
@@ -68,8 +68,8 @@ pub fn preview(log: &Location, options: &PromoteOptions<'_>) -> Result<Promotion
 /// Makes this folder the log's primary. The nodes and holds that only the old primary has are lost to the log.
 /// The folder takes on the masks, witnesses and archives that the old primary or the archive knows of.
 ///
-/// It fails with [`Error::Behind`] if the key folder, the old primary, an archive or `since` shows a signed node
-/// that this folder lacks, and likewise if a witness does. It fails with [`Error::Unasked`] if one of those cannot
+/// It fails with [`ConsistencyError::Behind`] if the key folder, the old primary, an archive or `since` shows a signed node
+/// that this folder lacks, and likewise if a witness does. It fails with [`RoleError::Unasked`] if one of those cannot
 /// be asked and was not waived. If it is stopped, running it again completes it.
 pub fn promote(log: &Location, options: &PromoteOptions<'_>) -> Result<Promotion> {
     let mut inquiry = Inquiry::make(log, options)?;
@@ -86,6 +86,14 @@ pub fn promote(log: &Location, options: &PromoteOptions<'_>) -> Result<Promotion
         inquiry.take_answer(OLD_PRIMARY, marked)?;
     }
     become_primary(&inquiry.reader, inquiry.promotion.term, &inquiry.settings)?;
+    // The old primary may have signed nodes that are unsealed here, and a monitor would take that for a rollback.
+    let reader = &inquiry.reader;
+    if inquiry.promotion.has_key
+        && !reader.is_locked()
+        && reader.latest_epoch().checkpoint.size() < reader.size()
+    {
+        log.signer()?.close()?;
+    }
     Ok(inquiry.promotion)
 }
 
@@ -204,9 +212,7 @@ impl<'a> Inquiry<'a> {
                 || self.settings.witnesses.iter().any(|witness| witness.key.name() == name)
         };
         match self.options.without.iter().find(|name| !is_known(name)) {
-            Some(name) => Err(Error::BadRequest(format!(
-                "{name:?} cannot be waived; name {ARCHIVE}, {KEY_FOLDER}, {OLD_PRIMARY}, a witness or an earlier archive"
-            ))),
+            Some(name) => Err(RoleError::UnknownWaiver(name.clone()).into()),
             None => Ok(()),
         }
     }
@@ -226,16 +232,16 @@ impl<'a> Inquiry<'a> {
                 Ok(Some(answer))
             }
             Err(
-                error @ (Error::Behind { .. }
-                | Error::ArchiveClaimed { .. }
-                | Error::Remote { fault: Fault::Check, .. }),
+                error @ (Error::Consistency(ConsistencyError::Behind { .. })
+                | Error::Archive(ArchiveError::Claimed { .. })
+                | Error::Network(NetworkError::WitnessSawOther(_))),
             ) => Err(error),
             Err(_) if self.options.without.iter().any(|waived| waived == name) => {
                 self.promotion.checked.retain(|checked| checked != name);
                 self.promotion.waived.push(name.into());
                 Ok(None)
             }
-            Err(cause) => Err(Error::Unasked { name: name.into(), cause: cause.into() }),
+            Err(cause) => Err(RoleError::Unasked { name: name.into(), cause: cause.to_string() }.into()),
         }
     }
 }
@@ -255,5 +261,5 @@ fn check_witness(reader: &FolderReader, witness: &Witness) -> Result<()> {
 
 #[cfg(not(feature = "net"))]
 fn check_witness(_: &FolderReader, _: &Witness) -> Result<()> {
-    Err(Error::BadRequest("Stepseal was built without its `net` feature".into()))
+    Err(NetworkError::NotBuilt.into())
 }

@@ -15,7 +15,7 @@ use super::tiles::encode_tile;
 use crate::{
     archive::url::normalise,
     disk::{error::DiskError, is_within},
-    error::{Error, Result},
+    error::{ArchiveError, ConsistencyError, Error, Result},
     log::{FolderReader, Progress},
     merkle::{size::TreeSize, tiles::Tile},
     object_store::{connect::open_site, site::Site},
@@ -42,9 +42,7 @@ pub struct Published {
 pub fn write(reader: &FolderReader, url: &str, progress: Progress<'_>) -> Result<Published> {
     let url = normalise(url)?;
     if is_within(url.as_ref(), &reader.folder.dir) || is_within(&reader.folder.dir, url.as_ref()) {
-        return Err(Error::BadRequest(format!(
-            "hosting {url} would give away the log's payloads; publish to a folder apart from it"
-        )));
+        return Err(ArchiveError::OverlapsLog(url).into());
     }
     let site = open_site(&url).map_err(DiskError::at("reach", url.as_ref()))?;
     let (place, written) = (Place { site: &*site, url: &url }, AtomicU64::new(0));
@@ -93,12 +91,18 @@ pub fn write(reader: &FolderReader, url: &str, progress: Progress<'_>) -> Result
 
 /// The size of a published checkpoint, if this log extends it.
 fn check_published(reader: &FolderReader, text: &[u8], url: &str) -> Result<TreeSize> {
-    let published =
-        String::from_utf8_lossy(text).parse::<Checkpoint>().map_err(|_| Error::OtherArchive(url.into()))?;
+    let published = String::from_utf8_lossy(text)
+        .parse::<Checkpoint>()
+        .map_err(|_| Error::Archive(ArchiveError::OtherArchive(url.into())))?;
     match reader.check_own(&published) {
-        Err(Error::Verify(_)) => Err(Error::OtherArchive(url.into())),
-        Err(Error::CutShort { signed, size }) => {
-            Err(Error::RolledBack { place: reader.folder.dir.display().to_string(), size, seen: signed })
+        Err(Error::Verify(_)) => Err(ArchiveError::OtherArchive(url.into()).into()),
+        Err(Error::Consistency(ConsistencyError::CutShort { signed, size })) => {
+            Err(ConsistencyError::RolledBack {
+                place: reader.folder.dir.display().to_string(),
+                size,
+                seen: signed,
+            }
+            .into())
         }
         checked => checked.map(|()| published.size()),
     }
@@ -131,7 +135,7 @@ impl Place<'_> {
                 .get(path)
                 .map_err(self.failed("read", path))?
                 .is_some_and(|(found, _)| found == contents);
-        if is_there { Ok(()) } else { Err(Error::OtherArchive(format!("{}/{path}", self.url))) }
+        if is_there { Ok(()) } else { Err(ArchiveError::OtherArchive(format!("{}/{path}", self.url)).into()) }
     }
 
     /// Partial tiles must stay until their full one is there.

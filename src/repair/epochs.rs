@@ -3,7 +3,7 @@
 use super::job::Repair;
 use crate::{
     disk::{absent_as_none, interface::Access},
-    error::{Error, Result},
+    error::{Error, KeyError, Result},
     log::{
         config::FixedSettings,
         epoch::{
@@ -61,7 +61,7 @@ impl MergedEpochs {
             own.iter().rfind(|epoch| is_in(&stored, epoch)).map_or(&log.key, |epoch| &epoch.key).clone();
         let trusted = |epochs: Vec<EpochRecord>| match epochs.last().map(|last| &last.key) {
             Some(key) if *key != known && !(repair.is_trusted)(key) => {
-                Err(Error::UntrustedKey(key.clone().into()))
+                Err(KeyError::Untrusted(key.clone().into()).into())
             }
             _ => Ok(epochs),
         };

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::source::RepairSource;
+use super::{lost::LostSetting, source::RepairSource};
 use crate::{
     audit::Audit,
     error::Result,
@@ -22,8 +22,8 @@ pub struct Repaired {
     pub reindexed: bool,
     /// How many sealed nodes a newer copy added.
     pub caught_up: u64,
-    /// What was lost with a damaged `log.json`, each as a sentence that says what to do about it.
-    pub lost_settings: Vec<String>,
+    /// What was lost with a damaged `log.json`.
+    pub lost_settings: Vec<LostSetting>,
     /// The audit that followed, or what could not be mended.
     pub verdict: Result<Audit>,
 }

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     audit::{Audit, AuditOptions, audit_folder},
     disk::{absent_as_none, interface::Access},
-    error::{Error, Result, top::unless_damaged},
+    error::{ConsistencyError, Error, Result, top::unless_damaged},
     log::{
         FolderReader,
         epoch::extent::DurableMark,
@@ -79,7 +79,9 @@ impl Repair<'_> {
     }
 
     pub(super) fn diverged(&self) -> Error {
-        Error::Diverged(self.sources.first().map_or_else(String::new, |source| source.name()))
+        Error::Consistency(ConsistencyError::Diverged(
+            self.sources.first().map_or_else(String::new, |source| source.name()),
+        ))
     }
 
     fn mend(&self, done: &mut Repaired) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod epochs;
 mod job;
+mod lost;
 mod mend;
 mod run;
 pub(crate) mod settings;
@@ -9,4 +10,5 @@ mod source;
 mod walk;
 
 pub use job::Repaired;
+pub use lost::LostSetting;
 pub use run::{RepairOptions, run};

@@ -16,7 +16,7 @@ use crate::{
     audit::{self, Audit, AuditOptions},
     disk::interface::Access,
     erasure,
-    error::{Error, Result},
+    error::{Error, FolderError, Result},
     log::{DEFAULT_FOLDER, FolderReader, Lag, Location, Progress, folder::Folder, layout::CONFIG},
     segment::{Affected, cold::Cold},
     verify::VerifierKey,
@@ -102,17 +102,18 @@ fn open_source(
     let url = normalise(from)?;
     let places = [Path::new(&url).join(DEFAULT_FOLDER), url.clone().into()];
     let mut opened = places.iter().map(|dir| Folder::open(dir, &log.env));
-    let other = match opened.find(|copy| !matches!(copy, Err(Error::NoLog(_)))).transpose()? {
-        Some(copy) => {
-            let config = copy.config.clone();
-            sources.push(Box::new(copy));
-            OtherSettings { place: url, are_whole: config.replica.is_none(), config }
-        }
-        None => {
-            let archive = Archive(log.env.remote(&url)?);
-            archive.settings_for_copy(archive.birth()?, &archive.list()?)?
-        }
-    };
+    let other =
+        match opened.find(|copy| !matches!(copy, Err(Error::Folder(FolderError::NoLog(_))))).transpose()? {
+            Some(copy) => {
+                let config = copy.config.clone();
+                sources.push(Box::new(copy));
+                OtherSettings { place: url, are_whole: config.replica.is_none(), config }
+            }
+            None => {
+                let archive = Archive(log.env.remote(&url)?);
+                archive.settings_for_copy(archive.birth()?, &archive.list()?)?
+            }
+        };
     sources.extend(ArchiveSource::of(Folder::new(log.dir(), &log.env, other.config.clone())));
     Ok(other)
 }

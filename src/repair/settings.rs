@@ -1,9 +1,10 @@
 //! Bringing back a damaged or missing `log.json`: from the folder's spare if it can be, and else from a copy.
 
+use super::lost::LostSetting;
 use crate::{
     archive::settings::OtherSettings,
     disk::{Files, absent_as_none},
-    error::{Error, Result, top::unless_damaged},
+    error::{Error, ExchangeError, FolderError, Result, top::unless_damaged},
     log::{
         Location, ReplicaState,
         config::{Config, FixedSettings},
@@ -20,7 +21,10 @@ use crate::{
 
 /// Writes `log.json` anew if it is damaged, missing, or not what the first epoch signed. Then it returns what
 /// could not be recovered. It fails if `other` is of another log.
-pub(crate) fn mend_settings(log: &Location, other: Option<&OtherSettings>) -> Result<Option<Vec<String>>> {
+pub(crate) fn mend_settings(
+    log: &Location,
+    other: Option<&OtherSettings>,
+) -> Result<Option<Vec<LostSetting>>> {
     let files = Files(log.env.disk.clone());
     let first_epoch = absent_as_none(files.read(&log.dir.join(EPOCHS), RECORD_BYTES as usize))?;
     let began_so = |birth: &FixedSettings| {
@@ -40,15 +44,17 @@ pub(crate) fn mend_settings(log: &Location, other: Option<&OtherSettings>) -> Re
     let signed = other.filter(|other| began_so(&other.config.birth()));
     let (config, is_new) = match (own.clone(), spare.filter(is_right), signed) {
         (Ok(own), ..) if is_right(&own) => (own, false),
-        (Ok(_) | Err(Error::Damaged(_) | Error::NoLog(_)), Some(spare), _) => (spare, true),
+        (Ok(_) | Err(Error::Damaged(_) | Error::Folder(FolderError::NoLog(_))), Some(spare), _) => {
+            (spare, true)
+        }
         (Ok(own), None, Some(other)) => (own.with_birth(other.config.birth()), true),
-        (Err(Error::Damaged(_) | Error::NoLog(_)), None, Some(other)) => {
+        (Err(Error::Damaged(_) | Error::Folder(FolderError::NoLog(_))), None, Some(other)) => {
             (settings_from(&log, other, &mut lost)?, true)
         }
         (own, ..) => (own?, false),
     };
     if let Some(other) = other.filter(|other| other.config.birth() != config.birth()) {
-        return Err(Error::OtherLog(other.place.clone()));
+        return Err(ExchangeError::OtherLog(other.place.clone()).into());
     }
     if is_new {
         let _writing = WriteLock::open(&files, &log.dir)?.take()?;
@@ -61,17 +67,17 @@ pub(crate) fn mend_settings(log: &Location, other: Option<&OtherSettings>) -> Re
 }
 
 /// Settings for a folder that has none of its own left. Its role is never taken from the copy.
-fn settings_from(log: &Location, other: &OtherSettings, lost: &mut Vec<String>) -> Result<Config> {
+fn settings_from(log: &Location, other: &OtherSettings, lost: &mut Vec<LostSetting>) -> Result<Config> {
     let OtherSettings { place, config: theirs, are_whole } = other;
     let folder = log.unlocked(Folder::new(&log.dir, &log.env, theirs.clone()))?;
     let mut config = Config { replica: None, copy: None, term: None, ..theirs.clone() };
     lost.push(match are_whole {
-        true => format!("The settings are as {place} has them, so any later change is lost; `stepseal config` and `stepseal witness list` show them."),
-        false => format!("The masks, the witnesses and compact-after are lost, since {place} does not have them; set them again with `stepseal config` and `stepseal witness add`."),
+        true => LostSetting::LaterChanges(place.clone()),
+        false => LostSetting::Changeable(place.clone()),
     });
     if theirs.replica.is_some() {
         (config.archive, config.other_archives) = Default::default();
-        lost.push("If the log has an archive, name it again with `stepseal config archive URL`.".into());
+        lost.push(LostSetting::Archive);
     }
 
     let own_id = folder.id()?;
@@ -82,19 +88,14 @@ fn settings_from(log: &Location, other: &OtherSettings, lost: &mut Vec<String>) 
     if was_replica {
         let last_key = unless_damaged(Epochs::open(&folder, 0))?.map(|epochs| epochs.last.key);
         let source = theirs.replica.as_ref().map_or(place, |replica| &replica.source).clone();
-        lost.push(format!(
-            "This replica's source, keys and own archive are lost; it now follows {source}, under the key of its last epoch."
-        ));
+        lost.push(LostSetting::ReplicaSource(source.clone()));
         config.replica = Some(ReplicaState { source, keys: vec![last_key.unwrap_or(theirs.key.clone())] });
         config.witnesses.clear();
     } else if let Some(record) = &record {
         config.term = (record.term > 0).then_some(Term { number: record.term, folder: own_id });
     } else {
         config.copy = Some(CopyMark::Repaired);
-        lost.push(
-            "The folder's role is lost, so it is now a copy; if it was the primary, run `stepseal promote`."
-                .into(),
-        );
+        lost.push(LostSetting::Role);
     }
     if let Some(archive) = &mut config.archive {
         archive.inherited = was_replica || record.is_none();

@@ -24,6 +24,9 @@ pub(crate) struct Remote {
 }
 
 impl Remote {
+    /// The action in the error for an object whose whole archive is not there.
+    pub const ABSENT: &str = "find";
+
     /// The object that says whose archive it is.
     pub const NAMEPLATE: &str = "archive.json";
 
@@ -39,12 +42,12 @@ impl Remote {
     /// The error for an object that is not there. If the archive itself is not, nothing is known to be lost.
     pub fn missing(&self, name: &str, nodes: Affected) -> Error {
         let away = format!(
-            "there is no {} there; mount the archive, or give its new place with `stepseal config archive URL`",
+            "there is no {} there; mount the archive, or tell the log its new place",
             Self::NAMEPLATE
         );
         match self.size(Self::NAMEPLATE) {
             Ok(Some(_)) => self.damage(name, nodes, "the object is missing").into(),
-            Ok(None) => DiskError::at("read", &self.path(name))(io::Error::other(away)).into(),
+            Ok(None) => DiskError::at(Self::ABSENT, &self.path(name))(io::Error::other(away)).into(),
             Err(error) => error,
         }
     }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     api::{item, routes::ImportOptions},
-    error::{Error, Result},
+    error::{Error, InputError, NetworkError, Result},
     http::{media_types::JSON, problem::Problem},
     import::{Format, Imported, Importer},
     ingest::Input,
@@ -62,7 +62,10 @@ pub(super) async fn traces(State(shared): State<Arc<Shared>>, request: Request) 
         Err(problem) => {
             // An exporter drops such a batch, and few show why.
             if let StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE = problem.status {
-                warn(&Error::BadRequest(format!("refused a batch of spans: {}", problem.error)));
+                warn(&Error::Network(NetworkError::InvalidParameters(format!(
+                    "refused a batch of spans: {}",
+                    problem.error
+                ))));
             }
             (Some(problem.error.clone()), problem.into_response())
         }
@@ -109,7 +112,12 @@ async fn import(
         shared.readers.give_back(importer.reader);
         imported.map_err(|error| {
             shared.note_write_failure(&error.cause);
-            Error::Remote { message: error.to_string(), fault: error.cause.fault() }
+            match error.is_name_taken() {
+                true => Error::from(InputError::NameTaken(error.to_string())),
+                false => {
+                    NetworkError::Reported { message: error.to_string(), fault: error.cause.fault() }.into()
+                }
+            }
         })
     };
     Ok(tokio::task::spawn_blocking(work).await.map_err(Problem::interrupted)??)

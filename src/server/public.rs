@@ -10,7 +10,7 @@ use axum::{
 
 use super::shared::Shared;
 use crate::{
-    error::Error,
+    error::{Error, KeyError, RoleError},
     http::{blocking::blocking, media_types::JSON, problem::Problem},
     object_store::site::headers_for,
     publish,
@@ -40,8 +40,12 @@ pub(super) async fn health(State(shared): State<Arc<Shared>>) -> Result<&'static
     let checking = shared.clone();
     let check = move || {
         match checking.writer().and_then(|_| checking.folder.check_primary()) {
-            Err(Error::Replica(_) | Error::Copy { .. } | Error::KeyMissing(_) | Error::Locked(_))
-                if checking.is_read_only => {}
+            Err(
+                Error::Role(RoleError::Replica(_))
+                | Error::Role(RoleError::Copy { .. })
+                | Error::Key(KeyError::Missing(_))
+                | Error::Key(KeyError::SecretMissing(_)),
+            ) if checking.is_read_only => {}
             writes => _ = writes?,
         }
         checking.reading(|reader| reader.damage().map_or(Ok("ok\n"), Err))

@@ -10,7 +10,7 @@ use tokio::sync::{Semaphore, watch};
 
 use super::{append::Job, metrics::Metrics, upkeep::Upkeep};
 use crate::{
-    error::{Error, Fault, Result},
+    error::{Error, Fault, KeyError, Result, RoleError},
     http::{Limits, bearer::bearer, problem::Problem},
     ingest::bulk::BatchTarget,
     log::{FolderReader, FolderWriter, Location, folder::Folder},
@@ -49,7 +49,12 @@ impl Shared {
     ) -> Result<(Arc<Self>, Upkeep)> {
         let (folder, (queue, jobs)) = (log.folder()?, mpsc::sync_channel(2 * limits.connections));
         let writer = match log.writer() {
-            Err(Error::Replica(_) | Error::Copy { .. } | Error::KeyMissing(_) | Error::Locked(_)) => None,
+            Err(
+                Error::Role(RoleError::Replica(_))
+                | Error::Role(RoleError::Copy { .. })
+                | Error::Key(KeyError::Missing(_))
+                | Error::Key(KeyError::SecretMissing(_)),
+            ) => None,
             opened => Some(Arc::new(opened?)),
         };
         let (reader, permits) = (log.reader()?, |count| Arc::new(Semaphore::new(count)));
@@ -87,7 +92,7 @@ impl Shared {
             Some(None) => Err(Problem::new(StatusCode::UNAUTHORIZED, "the token is unknown or was revoked")),
             None => Err(Problem::new(
                 StatusCode::UNAUTHORIZED,
-                "this needs a bearer token; `stepseal token create` makes one",
+                "this needs a bearer token; the log's owner creates those",
             )),
         }
     }
@@ -108,7 +113,7 @@ impl Shared {
 
     /// A writer stops after a failed write. The next request gets a new one, which recovers.
     pub fn note_write_failure(&self, error: &Error) {
-        if error.fault() == Fault::System || matches!(error, Error::Copy { .. }) {
+        if error.fault() == Fault::System || matches!(error, Error::Role(RoleError::Copy { .. })) {
             drop(self.take_writer());
         }
     }

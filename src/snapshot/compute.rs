@@ -9,7 +9,7 @@ use super::{
     store::{Change, StateStore, StoreError, StoreResult, Subtree},
 };
 use crate::{
-    error::{Error, Result},
+    error::{ConsistencyError, Error, Result},
     log::read::view::View,
     merkle::sparse::Key,
     node::{
@@ -150,7 +150,7 @@ impl<'a> State<'a> {
     pub fn reach(&mut self, nodes: Nodes<'_>, n: usize, snapshot: &Snapshot) -> StoreResult<()> {
         self.advance(nodes, snapshot.size.0)?;
         if snapshot.size.0 < self.size.max(self.least) || self.tree.hash != snapshot.state {
-            return Err(Error::FalseSnapshot(snapshot.index).into());
+            return Err(ConsistencyError::FalseSnapshot(snapshot.index).into());
         }
         self.store.keep_root(n, &self.tree)
     }

@@ -2,7 +2,7 @@
 
 use super::records::{read_record, record_indexes, record_key, records_run};
 use crate::{
-    error::{Error, Result},
+    error::{Error, LookupError, Result},
     log::{FolderReader, index::entry::Name},
     segment::Source,
     verify::Snapshot,
@@ -26,16 +26,12 @@ pub fn last(reader: &FolderReader, size: u64) -> Result<Option<Snapshot>> {
 
 /// The snapshot with this name, or `@INDEX`, or id or start of one.
 pub fn find(reader: &FolderReader, name: &str) -> Result<Snapshot> {
-    let unknown = || {
-        Error::BadRequest(format!(
-            "there is no snapshot {name:?}; `stepseal snapshots` lists them, each with its @INDEX"
-        ))
-    };
+    let unknown = || Error::from(LookupError::NoSnapshot(name.into()));
     // A mistyped @8 must not find whichever id starts with 8.
     let by_node =
         || if name.len() < 4 && !name.starts_with('@') { Err(unknown()) } else { reader.resolve(name) };
     let index = match reader.find_key(&record_key(&reader.folder, name))?.map_or_else(by_node, Ok) {
-        Err(Error::NoNode(_)) => return Err(unknown()),
+        Err(Error::Lookup(LookupError::NoNode(_))) => return Err(unknown()),
         found => found?,
     };
     last(&reader, index.0 + 1)?.filter(|found| found.index == index).ok_or_else(unknown)

@@ -7,7 +7,7 @@ use super::{
     records::record_indexes,
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, ProofError, Result},
     log::{FolderReader, index::entry::Name},
     merkle::sparse::End,
     node::{Field, Index, NodeId, header::is_own_run, limits, page},
@@ -37,9 +37,7 @@ pub fn subject(reader: &FolderReader, sort: Sort, name: &str) -> Result<Subject>
     };
     let is_no_run = sort == Sort::Run && (is_own_run(name.as_bytes()) || name.starts_with(page::RUN_PREFIX));
     if is_no_run || name.is_empty() || name.len() > limits::HEADER_TEXT_BYTES {
-        return Err(Error::BadRequest(
-            "nothing of that sort has that name; for a page, use `stepseal prove --page PATH`".into(),
-        ));
+        return Err(ProofError::InvalidSubject.into());
     }
     Ok(Subject { sort, name, source })
 }
@@ -72,7 +70,7 @@ pub fn prove(
     at: &Checkpoint,
 ) -> Result<StateProof> {
     if subject.sort == Sort::Run && !reveal.is_empty() {
-        return Err(Error::BadRequest("a run's payloads go in `stepseal bundle`".into()));
+        return Err(ProofError::RunPayloads.into());
     }
     let (claim, end) = claim(&reader, subject, snapshot, at)?;
     let id = if let End::Value(value) = end { value.try_into().ok().map(NodeId) } else { None };

@@ -1,7 +1,7 @@
 //! Finding and reading the records of a log's snapshots.
 
 use crate::{
-    error::{Error, Result},
+    error::{ConsistencyError, Error, Result},
     log::{folder::Folder, read::view::View},
     node::{Header, Index, NodeId},
     segment::{Depth, Head, Source},
@@ -26,5 +26,6 @@ pub(super) fn read_record(view: &View, index: u64) -> Result<Snapshot> {
 
 pub(super) fn snapshot_in(head: &Head<'_>, id: NodeId) -> Result<Snapshot> {
     let read = Snapshot::read(Index(head.index), id, &Header::decode(head.header)?);
-    read.map(|(snapshot, _)| snapshot).ok_or(Error::FalseSnapshot(Index(head.index)))
+    read.map(|(snapshot, _)| snapshot)
+        .ok_or(Error::Consistency(ConsistencyError::FalseSnapshot(Index(head.index))))
 }

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     disk::interface::Access,
-    error::{Error, Result},
+    error::{Error, Result, SettingError},
     log::{FolderReader, FolderWriter},
     node::{NodeId, Precondition, Step},
     verify::{Snapshot, snapshot},
@@ -52,11 +52,11 @@ fn check_name(reader: &FolderReader, name: &str) -> Result<()> {
         || name.parse::<NodeId>().is_ok()
         || name.len() > MAX_NAME_BYTES
     {
-        format!("a snapshot's name has 1 to {MAX_NAME_BYTES} bytes, and is no @INDEX or id")
+        SettingError::SnapshotName(MAX_NAME_BYTES)
     } else if reader.find_key(&record_key(&reader.folder, name))?.is_some() {
-        format!("there is a snapshot {name:?} already; give this one another name")
+        SettingError::SnapshotExists(name.into())
     } else {
         return Ok(());
     };
-    Err(Error::BadRequest(fault))
+    Err(fault.into())
 }

@@ -10,9 +10,7 @@ use crate::{
 #[non_exhaustive]
 pub enum VerifyError {
     /// The text is not a verifier key.
-    #[error(
-        "not a verifier key: {0}; `stepseal key` prints a log's, and `stepseal witness serve` a witness's"
-    )]
+    #[error("not a verifier key: {0}")]
     BadKey(&'static str),
     /// The text is no kind of evidence.
     #[error("this is no proof, checkpoint or bundle")]
@@ -33,13 +31,11 @@ pub enum VerifyError {
     },
     /// The checkpoint has no signature by the key.
     #[error(
-        "the checkpoint is not signed by this key; if the log's key was rotated, give the old and the new one with `--key`"
+        "the checkpoint is not signed by this key; if the log's key was rotated, give the old and the new one"
     )]
     Unsigned,
     /// A payload is gone by a record that another key signed.
-    #[error(
-        "payloads were erased under another key; if the log's key was rotated, give the later one too with `--key`"
-    )]
+    #[error("payloads were erased under another key; if the log's key was rotated, give the later one too")]
     UnknownEraser,
     /// The key's signature does not match.
     #[error("the checkpoint's signature is wrong: it was changed after signing")]

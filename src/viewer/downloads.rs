@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::{Answers, Local, Show},
-    error::{Error, Result},
+    error::{Error, LookupError, Result},
     history::{self, Reveal},
     html::prose,
     log::FolderReader,
@@ -80,7 +80,7 @@ pub(super) struct Bundle {
 }
 
 fn head_of(reader: &FolderReader, run: &str) -> Result<Index> {
-    reader.head(run)?.ok_or_else(|| Error::NoRun(run.into()))
+    reader.head(run)?.ok_or_else(|| Error::Lookup(LookupError::NoRun(run.into())))
 }
 
 pub(super) fn of_run(at: &Local<'_>, run: &str) -> Result<Markup> {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     api::{Answers, ListPages, Local},
-    error::{Error, Result},
+    error::{ErasureError, Error, LookupError, Result},
     html::{many, plain, prose, when},
     log::FolderReader,
     pages, snapshot,
@@ -107,7 +107,9 @@ impl Page {
     fn contents(&self, reader: &FolderReader, page: &pages::Page) -> Result<Markup> {
         let (page, against) = (pages::with_text(&reader, page.clone())?, super::site::given(&self.against));
         let diff = match pages::diff(&reader, &self.path, against, Some(&page.id.to_string())) {
-            Err(Error::Erased { .. }) => html! { p.muted { "One of the two versions is erased." } },
+            Err(Error::Erasure(ErasureError::Erased { .. })) => {
+                html! { p.muted { "One of the two versions is erased." } }
+            }
             diff => patch(&diff?),
         };
         Ok(html! {
@@ -159,7 +161,12 @@ impl View for Page {
         let mut versions = pages::history(&at.reader, &self.path)?;
         versions.reverse();
         let place = versions.iter().position(|page| self.version.is_none_or(|wanted| wanted == page.version));
-        let place = place.ok_or_else(|| Error::BadRequest("the page has no such version".into()))?;
+        let place = place.ok_or_else(|| {
+            Error::from(LookupError::NoVersion {
+                path: self.path.clone(),
+                name: format!("v{}", self.version.unwrap_or_default()),
+            })
+        })?;
         let (page, pager) = (&versions[place], Pager::around(place, LISTED, versions.len()));
         let main = html! {
             h1 { (plain(&self.path)) " " span.muted { "v" (page.version) } }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::Local,
-    error::{Error, Result},
+    error::{Error, LookupError, Result},
     history::{self, ANNOTATION, FORK},
     html::{graph::Graph, many, plain, prose},
     log::FolderReader,
@@ -31,7 +31,8 @@ impl View for Run {
         let (reader, selected) = (at.reader, self.step.map(Index));
         let (own, all) = (reader.run(&self.name)?, history::run_history(&reader, &self.name)?);
         let place = |index: Index| {
-            all.binary_search(&index).map_err(|_| Error::NoNode(format!("@{index} in this run")))
+            all.binary_search(&index)
+                .map_err(|_| Error::Lookup(LookupError::NoNode(format!("@{index} in this run"))))
         };
         let start = selected.map(place).or(self.from.map(Ok)).unwrap_or_else(|| place(own[0]))?;
         let pager = Pager::around(start, ROWS, all.len());

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::{ListNodes, Local},
-    error::{Error, Result},
+    error::{Error, LookupError, Result},
     history::{self, Query},
     html::{many, number, plain, prose, step, when},
     log,
@@ -238,10 +238,12 @@ impl View for GoTo {
             return Ok(Reply::Elsewhere(Run::named(name).address()));
         }
         Ok(Reply::Elsewhere(match at.reader.resolve(name) {
-            Err(Error::NoNode(_)) if at.sees_payloads => {
+            Err(Error::Lookup(LookupError::NoNode(_))) if at.sees_payloads => {
                 Runs { text: Some(name.into()), ..Runs::default() }.address()
             }
-            Err(Error::NoNode(_)) => Runs { run: Some(name.into()), ..Runs::default() }.address(),
+            Err(Error::Lookup(LookupError::NoNode(_))) => {
+                Runs { run: Some(name.into()), ..Runs::default() }.address()
+            }
             index => place_of(&at.reader.without_payloads(at.reader.link(index?)?)?),
         }))
     }

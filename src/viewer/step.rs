@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     api::{Answers, Local, Show},
-    error::{Error, Result},
+    error::{Error, LookupError, Result},
     history,
     html::{many, plain, prose, step, value::Drawing},
     node::{Field, Index, Node, Value},
@@ -138,7 +138,7 @@ impl View for Part {
     }
 
     fn show(&self, at: &Local<'_>, _: &Site) -> Result<Reply> {
-        let missing = || Error::BadRequest("there is no such value, or it was erased".into());
+        let missing = || Error::from(LookupError::NoValue);
         let (value, title, back) = match (&self.run, self.node.map(Index).zip(self.field)) {
             (Some(run), _) => (history::messages(&at.reader, run)?, run.clone(), Run::named(run).address()),
             (None, Some((index, field))) => {

@@ -10,7 +10,7 @@ use reqwest::StatusCode;
 use super::cosigned::{keep_cosigned, list};
 use crate::{
     client::Client,
-    error::{Error, Fault, Result},
+    error::{Error, Fault, NetworkError, Result},
     log::{FolderReader, Witness},
     merkle::size::TreeSize,
     node::shortened,
@@ -61,29 +61,22 @@ fn ask(
     last: Option<Checkpoint>,
     deadline: Instant,
 ) -> Result<(TreeSize, Cosignature)> {
-    let failed = |fault, what: &str| Error::Remote {
-        message: format!("the witness {} {what}", witness.key.name()),
-        fault,
+    let failed = |what: &str| {
+        Error::Network(NetworkError::Reported {
+            message: format!("the witness {} {what}", witness.key.name()),
+            fault: Fault::System,
+        })
     };
     let cosignature_of = |checkpoint: &Checkpoint| {
         let found = checkpoint.cosignature(&witness.key)?;
-        Ok((
-            checkpoint.size(),
-            found.ok_or_else(|| failed(Fault::System, "answered with no cosignature by its key"))?,
-        ))
+        Ok((checkpoint.size(), found.ok_or_else(|| failed("answered with no cosignature by its key"))?))
     };
     if let Some(last) = last.as_ref().filter(|last| last.tree() == reader.latest_epoch().checkpoint.tree()) {
         return cosignature_of(last);
     }
     let (client, mut old_size) =
         (Client::new(&witness.url, None)?, last.map_or(TreeSize(0), |last| last.size()));
-    let forked = || {
-        failed(
-            Fault::Check,
-            "has cosigned another history of this log, or more of it, so this copy is stale or has forked; \
-             a stale one catches up with `stepseal repair --from`",
-        )
-    };
+    let forked = || Error::from(NetworkError::WitnessSawOther(witness.key.name().into()));
     for _ in 0..ATTEMPTS {
         // Another writer of this log may have been there with a later checkpoint.
         if old_size > reader.latest_epoch().checkpoint.size() {
@@ -123,20 +116,14 @@ fn ask(
             }
             StatusCode::UNPROCESSABLE_ENTITY => return Err(forked()),
             StatusCode::NOT_FOUND | StatusCode::FORBIDDEN => {
-                return Err(failed(
-                    Fault::Input,
-                    "does not know this log's key; give its operator what `stepseal key` prints",
-                ));
+                return Err(NetworkError::WitnessLacksKey(witness.key.name().into()).into());
             }
             status => {
-                return Err(failed(
-                    Fault::System,
-                    &format!("answered {status}: {}", shortened(answer.trim())),
-                ));
+                return Err(failed(&format!("answered {status}: {}", shortened(answer.trim()))));
             }
         }
     }
-    Err(failed(Fault::System, "kept moving on meanwhile"))
+    Err(failed("kept moving on meanwhile"))
 }
 
 pub(super) const ADD_CHECKPOINT: &str = "/add-checkpoint";

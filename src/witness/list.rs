@@ -1,7 +1,7 @@
 //! Which witnesses a log has.
 
 use crate::{
-    error::{Error, Result},
+    error::{Error, LookupError, Result, SettingError},
     log::{Location, Witness},
 };
 
@@ -17,9 +17,7 @@ pub fn configured(log: &Location) -> Result<Vec<Witness>> {
 pub fn add(log: &Location, witness: Witness) -> Result<()> {
     let folder = log.folder()?;
     if folder.config.witnesses.len() >= MAX_WITNESSES || witness.url.len() > 512 {
-        return Err(Error::BadSetting(format!(
-            "a log has at most {MAX_WITNESSES} witnesses, with URLs of at most 512 bytes"
-        )));
+        return Err(SettingError::TooManyWitnesses(MAX_WITNESSES).into());
     }
     folder.change_config(|config| {
         config.witnesses.retain(|known| known.key.bytes() != witness.key.bytes());
@@ -32,9 +30,7 @@ pub fn remove(log: &Location, which: &str) -> Result<()> {
     let is_meant = |known: &Witness| [known.key.name(), &known.url, &known.key.to_string()].contains(&which);
     let folder = log.folder()?;
     if !folder.config.witnesses.iter().any(is_meant) {
-        return Err(Error::BadRequest(format!(
-            "there is no witness {which:?}; `stepseal witness list` lists them"
-        )));
+        return Err(LookupError::NoWitness(which.into()).into());
     }
     folder.change_config(|config| config.witnesses.retain(|known| !is_meant(known)))
 }

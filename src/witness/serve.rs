@@ -17,7 +17,7 @@ use super::{
     store::{Decision, Declined, MAX_BYTES, WitnessStore},
 };
 use crate::{
-    error::{Error, Fault, Result},
+    error::{Error, Fault, NetworkError, Result},
     http::{Listen, listen::Listening},
     verify::ConsistencyProof,
 };
@@ -83,7 +83,10 @@ fn add_checkpoint(store: &WitnessStore, body: &[u8]) -> Result<Response> {
             let message = format!(
                 "refused a checkpoint of {origin} with {size} nodes, which was not shown to extend the last"
             );
-            store.warn(&Error::Remote { message: message.clone(), fault: Fault::Check });
+            store.warn(&Error::Network(NetworkError::Reported {
+                message: message.clone(),
+                fault: Fault::Check,
+            }));
             (StatusCode::UNPROCESSABLE_ENTITY, message + "\n").into_response()
         }
     })

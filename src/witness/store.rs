@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     disk::{Files, absent_as_none, interface::Access},
-    error::{Error, Result},
+    error::{Error, Result, SettingError},
     log::{Env, config::to_json},
     merkle::{self, hash::Hash, size::TreeSize},
     node::Value,
@@ -62,11 +62,7 @@ impl WitnessStore {
             }
         };
         if name.is_some_and(|name| name != identity.name) {
-            return Err(Error::BadSetting(format!(
-                "the witness in {} is called {:?}",
-                dir.display(),
-                identity.name
-            )));
+            return Err(SettingError::WitnessRenamed { dir: dir.into(), name: identity.name }.into());
         }
         let key = WitnessKey::of_secret(&identity.name, &identity.secret)?;
         if stored.is_none() {

@@ -61,7 +61,7 @@ impl World {
         };
         match copied {
             // The attempt before was stopped after its last step, and promised nothing.
-            Err(Error::Exists(_)) => self.copies_made += 1,
+            Err(Error::Folder(FolderError::Exists(_))) => self.copies_made += 1,
             copied => {
                 let size = copied?.size.0;
                 assert!(size >= at_least);
@@ -133,9 +133,11 @@ impl World {
             (Ok(()), Deed::Append | Deed::Prune | Deed::Archive | Deed::Rotate) => {
                 panic!("a copy could {deed:?}")
             }
-            (Err(Error::Copy { .. }), _) | (Err(Error::BadRequest(_)), Deed::ProveRun) => Ok(()),
+            (Err(Error::Role(RoleError::Copy { .. })), _) | (Err(Error::BadRequest(_)), Deed::ProveRun) => {
+                Ok(())
+            }
             // What the primary has yet to remove from the archive is not for the copy to remove.
-            (Err(Error::Unerased(_)), Deed::FinishErasures) => Ok(()),
+            (Err(Error::Erasure(ErasureError::Unfinished(_))), Deed::FinishErasures) => Ok(()),
             (done, _) => done,
         }
     }
@@ -159,7 +161,7 @@ impl World {
         let Some(dir) = self.promoting.clone() else { return Ok(()) };
         let promotion = match log_at(&self.machine, &dir).1.promote(&PromoteOptions::default()) {
             // It lacks a signed node, or is a replica whose pull was stopped.
-            Err(Error::Behind { .. } | Error::BadRequest(_)) => {
+            Err(Error::Consistency(ConsistencyError::Behind { .. }) | Error::BadRequest(_)) => {
                 self.promoting = None;
                 return Ok(());
             }
@@ -217,7 +219,7 @@ impl World {
         self.act(Action::Seal(0))?;
         let (old, dir) = (self.log(), format!("/migrated/{}", self.migrations));
         match old.migrate(dir.as_ref(), &MigrateOptions::default()) {
-            Err(Error::Exists(_)) => {}
+            Err(Error::Folder(FolderError::Exists(_))) => {}
             migrated => {
                 migrated?;
                 let (old, new) = (old.reader()?, log_at(&self.machine, &dir).1.reader()?);
@@ -238,7 +240,7 @@ impl World {
             let refusal =
                 log_at(&self.machine.twin(), dir).1.writer().err().expect("a copy can be written to");
             assert!(
-                matches!(refusal, Error::Copy { .. }) && refusal.fault() == Fault::Input,
+                matches!(refusal, Error::Role(RoleError::Copy { .. })) && refusal.fault() == Fault::Input,
                 "{dir}: {refusal}"
             );
         }

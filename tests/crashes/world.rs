@@ -93,7 +93,7 @@ impl World {
         let settings = Settings { segment_size, encrypt: world.dice.one_in(5), ..Settings::default() };
         let create = |world: &mut Self| match world.log().create(&settings) {
             // Nobody has been told that this one lasts, until a writer has opened it.
-            Err(Error::Exists(_)) => world.act(Action::Open(0)),
+            Err(Error::Folder(FolderError::Exists(_))) => world.act(Action::Open(0)),
             created => created,
         };
         if !world.attempt(faults, create) {
@@ -329,7 +329,7 @@ impl World {
             self.model.doomed.insert(n);
         }
         match log.erase(&Erasing { nodes: vec![format!("@{index}")], ..Erasing::default() }, "asked", None) {
-            Err(Error::Held { .. }) => {
+            Err(Error::Erasure(ErasureError::Held { .. })) => {
                 assert!(self.model.held.contains(&true));
                 return Ok(());
             }

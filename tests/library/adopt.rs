@@ -125,8 +125,8 @@ fn a_name_means_one_log_and_that_log_may_not_fork_or_go_back() {
     adopt(&ours, theirs.add(3..6));
     let before = ours.export();
     let attempt = |from: &Fixture, name| adopt_run(&ours, from, None, name).unwrap_err();
-    assert!(matches!(attempt(&stale, None), Error::RolledBack { .. }));
-    assert!(matches!(attempt(forked.add(3..9), None), Error::Forked(_)));
+    assert!(matches!(attempt(&stale, None), Error::Consistency(ConsistencyError::RolledBack { .. })));
+    assert!(matches!(attempt(forked.add(3..9), None), Error::Consistency(ConsistencyError::Forked(_))));
     assert!(attempt(agent(3, "theirs").add(0..1), None).to_string().contains("--as"));
     assert!(matches!(attempt(&theirs, Some("renamed")), Error::BadRequest(_)));
     assert_eq!(ours.export(), before);

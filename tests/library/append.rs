@@ -121,7 +121,7 @@ fn epochs_end_on_seal_on_close_and_with_each_segment() {
         segments[1..].iter().map(|file| file.file_stem().unwrap().to_str().unwrap().parse().unwrap());
     assert_eq!(sizes, [0, 1].into_iter().chain(starts).chain([20]).collect::<Vec<u64>>());
     assert!(segments.len() > 2);
-    assert!(matches!(reader.epoch(last.number + 1), Err(Error::NoEpoch { .. })));
+    assert!(matches!(reader.epoch(last.number + 1), Err(Error::Lookup(LookupError::NoEpoch { .. }))));
 }
 
 #[test]

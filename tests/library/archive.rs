@@ -43,7 +43,10 @@ fn failing_from(log: &Log, n: usize) -> Log {
 #[test]
 fn archiving_takes_everything_remembers_where_and_adds_only_what_is_new() {
     let fixture = Fixture::with_segments(&[10]);
-    assert!(matches!(fixture.log.archive(&ArchiveOptions::default()), Err(Error::NoArchive)));
+    assert!(matches!(
+        fixture.log.archive(&ArchiveOptions::default()),
+        Err(Error::Archive(ArchiveError::NoArchive))
+    ));
     let first = fixture.add(10..15).archive_with(&fixture.log, false).unwrap();
     assert_eq!((first.uploaded.segments, first.archived, first.not_archived), (2, 15, 0));
     assert_eq!(fixture.segment_names(), ["0.cold", "10.cold", "15.hot"]);
@@ -107,15 +110,21 @@ fn restoring_can_be_stopped_at_any_call_and_leaves_no_half_log() {
     for n in 0.. {
         let log = fixture.elsewhere(&format!("restored{n}"));
         if fixture.restore_to(&failing_from(&log, n)).is_ok() {
-            assert!(n > 15 && matches!(fixture.restore_to(&log), Err(Error::Exists(_))));
+            assert!(n > 15 && matches!(fixture.restore_to(&log), Err(Error::Folder(FolderError::Exists(_)))));
             break;
         }
-        assert!(matches!(log.reader(), Err(Error::NoLog(_) | Error::Unfinished(_))));
+        assert!(matches!(
+            log.reader(),
+            Err(Error::Folder(FolderError::NoLog(_)) | Error::Folder(FolderError::Unfinished(_)))
+        ));
         let (kept, (again, calls)) = (log.dir().join("segments/000000000000.cold").exists(), observed(&log));
         assert_eq!(fixture.restore_to(&again).unwrap().audit.size, TreeSize(9));
         assert_eq!(calls.lock().unwrap().iter().any(|call| call.1 == "000000000000.0.cold"), !kept);
     }
-    assert!(matches!(fixture.restore_to(&Log::at(fixture.root.path())), Err(Error::NotEmpty(_))));
+    assert!(matches!(
+        fixture.restore_to(&Log::at(fixture.root.path())),
+        Err(Error::Folder(FolderError::NotEmpty(_)))
+    ));
 }
 
 #[test]
@@ -172,7 +181,7 @@ fn a_missing_cut_swapped_or_altered_object_is_named_and_never_returned() {
                 Ok(restored) => {
                     assert!(restored.absent == [object.to_str().unwrap()] && restored.audit.size.0 == 12)
                 }
-                Err(Error::NotArchive(_)) => assert!(is_away),
+                Err(Error::Archive(ArchiveError::NotArchive(_))) => assert!(is_away),
                 Err(error) => assert!(names(&error, object), "{object:?}, {m}: {error}"),
             }
             fs::write(object, &good).unwrap();
@@ -304,7 +313,10 @@ fn an_archive_belongs_to_one_log_and_one_key() {
     let early =
         ArchiveOptions { url: url.to_str(), select: Select::ThroughEpoch(2), ..ArchiveOptions::default() };
     fixture.log.archive(&early).unwrap();
-    assert!(matches!(fixture.archive_with(&other.add(0..1).log, true), Err(Error::OtherArchive(_))));
+    assert!(matches!(
+        fixture.archive_with(&other.add(0..1).log, true),
+        Err(Error::Archive(ArchiveError::OtherArchive(_)))
+    ));
     assert_eq!(other.segment_names(), ["0.hot"]);
 
     let restore = |keys, since| {
@@ -314,7 +326,10 @@ fn an_archive_belongs_to_one_log_and_one_key() {
     };
     let keys = [&fixture, &other].map(|fixture| fixture.log.key().unwrap());
     assert!(restore(&keys[1..], None).unwrap_err().to_string().contains("but the key is for"));
-    assert!(matches!(restore(&keys[..1], Some(&latest)), Err(Error::CutShort { .. })));
+    assert!(matches!(
+        restore(&keys[..1], Some(&latest)),
+        Err(Error::Consistency(ConsistencyError::CutShort { .. }))
+    ));
     assert_eq!(restore(&keys[..1], None).unwrap().audit.size, TreeSize(4));
 }
 

@@ -160,11 +160,14 @@ fn an_old_checkpoint_catches_a_log_cut_short_or_signed_again() {
     // The key's holder rolls back both the log and the key's memory.
     fs::remove_dir_all(fixture.log.dir()).unwrap();
     copy_folder(backup.path(), fixture.root.path());
-    assert!(matches!(fixture.log.audit(&since), Err(Error::CutShort { .. })));
+    assert!(matches!(fixture.log.audit(&since), Err(Error::Consistency(ConsistencyError::CutShort { .. }))));
     fixture.add(5..10).audit().unwrap();
-    assert!(matches!(fixture.log.audit(&since), Err(Error::Rewritten(_))));
+    assert!(matches!(fixture.log.audit(&since), Err(Error::Consistency(ConsistencyError::Rewritten(_)))));
     let reader = fixture.log.reader().unwrap();
-    assert!(matches!(reader.prove_since(&kept, &reader.latest_epoch().checkpoint), Err(Error::Rewritten(_))));
+    assert!(matches!(
+        reader.prove_since(&kept, &reader.latest_epoch().checkpoint),
+        Err(Error::Consistency(ConsistencyError::Rewritten(_)))
+    ));
 }
 
 #[test]
@@ -177,7 +180,7 @@ fn a_given_key_catches_a_replaced_log() {
     edit(&other.path("log.json"), |json| {
         *json = String::from_utf8_lossy(json).replace(&theirs, &key.to_string()).into()
     });
-    assert!(matches!(other.log.audit(&options), Err(Error::UntrustedKey(_))));
+    assert!(matches!(other.log.audit(&options), Err(Error::Key(KeyError::Untrusted(_)))));
     assert!(other.audit().unwrap_err().to_string().contains("epoch 0 is not signed"));
 }
 

@@ -53,12 +53,12 @@ fn a_backup_of_damage_fails_and_is_no_log() {
     assert!(
         matches!(fixture.log.backup(copy.dir(), &|_, _| {}), Err(Error::Damaged(damage)) if damage.file == file)
     );
-    assert!(matches!(copy.reader(), Err(Error::Unfinished(_))));
+    assert!(matches!(copy.reader(), Err(Error::Folder(FolderError::Unfinished(_)))));
     flip();
     fixture.log.backup(copy.dir(), &|_, _| {}).unwrap();
     assert_eq!(answers(&copy).unwrap(), answers(&fixture.log).unwrap());
     for taken in [copy.dir(), fixture.log.dir()] {
-        assert!(matches!(fixture.log.backup(taken, &|_, _| {}), Err(Error::Exists(_))));
+        assert!(matches!(fixture.log.backup(taken, &|_, _| {}), Err(Error::Folder(FolderError::Exists(_)))));
     }
 }
 
@@ -68,9 +68,9 @@ fn a_restored_log_is_written_once_it_is_promoted_and_its_key_has_moved() {
     fixture.evict();
     let moved = fixture.elsewhere("moved");
     fixture.restore_to(&moved).unwrap();
-    assert!(matches!(moved.writer(), Err(Error::Copy { .. })));
+    assert!(matches!(moved.writer(), Err(Error::Role(RoleError::Copy { .. }))));
     assert!(!moved.promote(&Default::default()).unwrap().has_key);
-    assert!(matches!(moved.writer(), Err(Error::KeyMissing(_))));
+    assert!(matches!(moved.writer(), Err(Error::Key(KeyError::Missing(_)))));
     let exported = fixture.log.export_key().unwrap();
     assert_eq!(
         moved.import_key(&format!("\u{feff}{}", exported.replace('\n', "\r\n"))).unwrap(),
@@ -89,7 +89,10 @@ fn the_key_brings_its_memory_and_an_old_export_does_not_shorten_that() {
     stale.import_key(&fixture.add(5..8).log.export_key().unwrap()).unwrap();
     stale.import_key(&old_export).unwrap();
     let refusal = stale.promote(&Default::default()).unwrap_err();
-    assert!(matches!(refusal, Error::Behind { size: TreeSize(5), signed: TreeSize(8), .. }));
+    assert!(matches!(
+        refusal,
+        Error::Consistency(ConsistencyError::Behind { size: TreeSize(5), signed: TreeSize(8), .. })
+    ));
 }
 
 #[test]
@@ -101,7 +104,7 @@ fn only_a_whole_export_is_imported() {
     for broken in [&[][..], &[&*public], &ours[..1], &ours[..2], &[ours[0], ours[1], theirs[2]]] {
         assert!(matches!(
             fixture.elsewhere("new").import_key(&broken.join("\n")),
-            Err(Error::BadKeyExport(_))
+            Err(Error::Key(KeyError::BadExport(_)))
         ));
     }
 }
@@ -112,7 +115,7 @@ fn a_backup_archives_only_once_it_is_promoted() {
     fixture.evict();
     let copy = fixture.elsewhere("copy").with_key_dir(fixture.root.path().join("keys"));
     fixture.add(5..8).log.backup(copy.dir(), &|_, _| {}).unwrap();
-    assert!(matches!(fixture.archive_with(&copy, false), Err(Error::Copy { .. })));
+    assert!(matches!(fixture.archive_with(&copy, false), Err(Error::Role(RoleError::Copy { .. }))));
     copy.promote(&Default::default()).unwrap();
     assert_eq!(fixture.archive_with(&copy, false).unwrap().archived, 8);
     assert_eq!(copy.archive(&Default::default()).unwrap().not_archived, 0);

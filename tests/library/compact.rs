@@ -103,13 +103,16 @@ fn selectors_take_whole_closed_segments_by_the_time_of_sealing() {
     };
     let older_than = |age: &str| compact(Select::OlderThan(age.parse().unwrap())).unwrap();
     assert_eq!([older_than("30d 1s"), older_than("30d"), older_than("30d")], [(0, 4), (1, 3), (0, 3)]);
-    assert!(matches!(compact(Select::ThroughEpoch(5)), Err(Error::NoEpoch { asked: 5, latest: 4 })));
+    assert!(matches!(
+        compact(Select::ThroughEpoch(5)),
+        Err(Error::Lookup(LookupError::NoEpoch { asked: 5, latest: 4 }))
+    ));
     assert_eq!(compact(Select::ThroughEpoch(2)).unwrap(), (1, 2));
 
     // Only closing the active segment needs the key.
     let keyless = fixture.log.clone().with_key_dir(fixture.root.path().join("none"));
     assert_eq!(keyless.compact(Select::Closed, &|_, _| {}).unwrap().left_hot, 1);
-    assert!(matches!(keyless.compact(Select::All, &|_, _| {}), Err(Error::KeyMissing(_))));
+    assert!(matches!(keyless.compact(Select::All, &|_, _| {}), Err(Error::Key(KeyError::Missing(_)))));
     assert_eq!([compact(Select::All).unwrap(), compact(Select::All).unwrap()], [(1, 0), (0, 0)]);
     assert_eq!(Fixture::new().compact(Select::All), Default::default());
 }

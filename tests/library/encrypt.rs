@@ -96,7 +96,10 @@ fn without_the_secret_all_but_payloads_can_be_read_and_checked() {
         locked.writer().err(),
         ColdFile::open(&file).unwrap().nodes().err(),
     ];
-    assert!(refusals.iter().all(|refusal| matches!(refusal, Some(Error::Locked(_)))), "{refusals:?}");
+    assert!(
+        refusals.iter().all(|refusal| matches!(refusal, Some(Error::Key(KeyError::SecretMissing(_))))),
+        "{refusals:?}"
+    );
 }
 
 #[test]
@@ -108,10 +111,10 @@ fn a_wrong_secret_is_named_and_replaces_no_right_one() {
     let [right, wrong] = [&ours, &theirs].map(|file| fs::read_to_string(file).unwrap());
     assert!(matches!(
         fixture.log.import_key(&fixture.log.export_key().unwrap().replace(&right, &wrong)),
-        Err(Error::WrongSecret(_))
+        Err(Error::Key(KeyError::WrongSecret(_)))
     ));
     fs::write(&ours, wrong).unwrap();
-    assert!(matches!(fixture.log.reader(), Err(Error::WrongSecret(file)) if file == ours));
+    assert!(matches!(fixture.log.reader(), Err(Error::Key(KeyError::WrongSecret(file))) if file == ours));
     fs::write(&ours, format!("\u{feff}{}\r\n", right.trim())).unwrap();
     assert_eq!(fixture.nodes().len(), 3);
     assert!(
@@ -154,7 +157,7 @@ fn a_replica_without_the_secret_says_that_it_cannot_erase_and_does_once_it_has_t
     _ = fixture.add(5..6).replica(replica.clone());
     erase(&fixture.log, &containing("result 2")).unwrap();
     assert!(
-        matches!(replica.pull(&fixture.peer(), &[], &|_, _| {}), Err(Error::Unerased(left)) if left.contains(".secret"))
+        matches!(replica.pull(&fixture.peer(), &[], &|_, _| {}), Err(Error::Erasure(ErasureError::Unfinished(left))) if left.contains(".secret"))
     );
     let secret = replica.secret_file().unwrap().unwrap();
     fs::create_dir(secret.parent().unwrap()).unwrap();

@@ -288,7 +288,9 @@ fn a_copy_that_is_out_of_reach_is_named_and_is_no_success() {
                 &fixture.log,
                 move |(call, ..)| if *call == refused { Err(io::Error::other("no way")) } else { Ok(()) },
             );
-        let Err(Error::Unerased(left)) = erase(&log, &of_nodes(&["k3", "k12", "k42"], &[])) else {
+        let Err(Error::Erasure(ErasureError::Unfinished(left))) =
+            erase(&log, &of_nodes(&["k3", "k12", "k42"], &[]))
+        else {
             panic!("{refused}")
         };
         assert!(left.contains(named) && left.contains("no way"), "{left}");
@@ -348,8 +350,7 @@ fn an_earlier_archive_is_named_until_it_is_caught_up_or_forgotten() {
         let fixture = in_every_tier();
         let (old, new) = (fixture.archive_dir(), fixture.root.path().join("new"));
         fixture.log.archive(&ArchiveOptions { url: new.to_str(), ..ArchiveOptions::default() }).unwrap();
-        let names_it =
-            |result| matches!(result, Err(Error::Unerased(left)) if left.contains(old.to_str().unwrap()));
+        let names_it = |result| matches!(result, Err(Error::Erasure(ErasureError::Unfinished(left))) if left.contains(old.to_str().unwrap()));
         assert!(names_it(erase(&fixture.log, &containing(SECRET))));
         if is_deleted {
             fs::remove_dir_all(&old).unwrap();
@@ -381,7 +382,7 @@ fn a_hold_blocks_erasing_its_run_until_it_is_released() {
         Erasing { run: Some("r1".into()), ..Erasing::default() },
     ] {
         assert!(
-            matches!(erase(&fixture.log, &what), Err(Error::Held { run, record: by }) if run == "r1" && by == record)
+            matches!(erase(&fixture.log, &what), Err(Error::Erasure(ErasureError::Held { run, record: by })) if run == "r1" && by == record)
         );
     }
     assert_eq!(fixture.audit().unwrap().erased, 0);
@@ -451,8 +452,14 @@ fn the_verbs_never_take_an_erased_payload_for_an_absent_one() {
         reader.messages("a").unwrap().to_string().contains("erased by")
             && reader.explain(Index(0), true).unwrap().contains("erased by")
     );
-    assert!(matches!(writer.merge("a", Index(1), Settle::Never), Err(Error::Erased { .. })));
-    assert!(matches!(stepseal::history::redo(fixture.node("a"), |_| panic!()), Err(Error::Erased { .. })));
+    assert!(matches!(
+        writer.merge("a", Index(1), Settle::Never),
+        Err(Error::Erasure(ErasureError::Erased { .. }))
+    ));
+    assert!(matches!(
+        stepseal::history::redo(fixture.node("a"), |_| panic!()),
+        Err(Error::Erasure(ErasureError::Erased { .. }))
+    ));
     let proven = fixture
         .check(&fixture.bundle(GetBundle {
             run: Some("a".into()),
@@ -462,14 +469,17 @@ fn the_verbs_never_take_an_erased_payload_for_an_absent_one() {
         .unwrap();
     assert_eq!(proven.nodes[0].payloads, fixture.node("a").payloads);
 
-    assert!(matches!(reader.page("p.md", None), Err(Error::Erased { .. })));
+    assert!(matches!(reader.page("p.md", None), Err(Error::Erasure(ErasureError::Erased { .. }))));
     let outcome = |text, base| {
         writer.write_pages(&page(text, base), Author::default()).map(|written| written[0].outcome)
     };
     assert_eq!(outcome(SECRET, Some("v1")).unwrap(), PageOutcome::Erased);
     assert_eq!(outcome("clean", None).unwrap(), PageOutcome::Changed);
     assert_eq!(outcome(SECRET, Some("v1")).unwrap(), PageOutcome::Erased);
-    assert!(matches!(writer.restore_page("p.md", "v1", Author::default()), Err(Error::Erased { .. })));
+    assert!(matches!(
+        writer.restore_page("p.md", "v1", Author::default()),
+        Err(Error::Erasure(ErasureError::Erased { .. }))
+    ));
 }
 
 #[test]

@@ -107,7 +107,7 @@ fn a_name_that_fits_several_nodes_lists_them() {
     fixture.log.writer().unwrap().commit(keys.iter().map(|key: &String| Step::new("step").key(key))).unwrap();
     let reader = fixture.log.reader().unwrap();
     let candidates = |name: &str| match reader.resolve(name) {
-        Err(Error::Ambiguous { candidates, .. }) => {
+        Err(Error::Lookup(LookupError::Ambiguous { candidates, .. })) => {
             candidates.iter().map(|&(index, _, how)| (index.0, how)).collect::<Vec<_>>()
         }
         other => panic!("{other:?}"),
@@ -117,7 +117,7 @@ fn a_name_that_fits_several_nodes_lists_them() {
     assert_eq!(candidates(&keys[2]), [(7, "id"), (42, "key")]);
     assert_eq!((reader.resolve(&keys[3]).unwrap(), reader.resolve("1").unwrap()), (Index(7), Index(44)));
     for name in ["", "@45", "@-1", "nothing", "é"] {
-        assert!(matches!(reader.resolve(name), Err(Error::NoNode(_))), "{name}");
+        assert!(matches!(reader.resolve(name), Err(Error::Lookup(LookupError::NoNode(_)))), "{name}");
     }
 }
 

@@ -25,7 +25,7 @@ fn the_key_is_outside_the_log_and_both_are_private() {
 fn without_its_key_a_log_is_read_and_proven_but_not_added_to() {
     let fixture = Fixture::new();
     fs::remove_file(fixture.add(0..3).log.key_file().unwrap()).unwrap();
-    assert!(matches!(fixture.log.writer().err(), Some(Error::KeyMissing(_))));
+    assert!(matches!(fixture.log.writer().err(), Some(Error::Key(KeyError::Missing(_)))));
     let reader = fixture.log.reader().unwrap();
     let checkpoint = fixture.log.checkpoint_covering(&reader, reader.size()).unwrap();
     reader.prove(Index(2), &[], &checkpoint).unwrap().verify(reader.key()).unwrap();
@@ -39,8 +39,11 @@ fn a_stale_copy_refuses_before_it_writes_anything() {
     let open_already = copy.writer().unwrap();
     fixture.add(3..5).forget_primary();
     let before = contents(copy.dir());
-    assert!(matches!(copy.writer().err(), Some(Error::Behind { .. })));
-    assert!(matches!(open_already.append(numbered(3)), Err(Error::Behind { .. })));
+    assert!(matches!(copy.writer().err(), Some(Error::Consistency(ConsistencyError::Behind { .. }))));
+    assert!(matches!(
+        open_already.append(numbered(3)),
+        Err(Error::Consistency(ConsistencyError::Behind { .. }))
+    ));
     assert!(contents(copy.dir()) == before);
 }
 
@@ -56,7 +59,7 @@ fn of_two_copies_that_both_grew_only_the_first_is_signed() {
     }
     let [first, second] = writers.map(|writer| writer.close());
     assert_eq!(first.unwrap().checkpoint.size().0, 4);
-    assert!(matches!(second, Err(Error::Behind { .. })));
+    assert!(matches!(second, Err(Error::Consistency(ConsistencyError::Behind { .. }))));
 }
 
 #[test]
@@ -64,7 +67,7 @@ fn a_lost_memory_of_the_last_checkpoint_is_restored_as_the_error_says() {
     let fixture = Fixture::new();
     let last = fixture.add(0..3).log.key_file().unwrap().with_extension("").with_extension("checkpoint");
     edit(&last, |text| text[30] ^= 1);
-    assert!(matches!(fixture.log.writer().err(), Some(Error::LastCheckpointMissing(_))));
+    assert!(matches!(fixture.log.writer().err(), Some(Error::Key(KeyError::LastCheckpointMissing(_)))));
     fs::write(&last, fixture.log.reader().unwrap().latest_epoch().checkpoint.to_string()).unwrap();
     assert_eq!(fixture.add(3..4).audit().unwrap().size.0, 4);
 }
@@ -74,14 +77,14 @@ fn creating_never_overwrites() {
     let fixture = Fixture::new();
     fixture.add(0..3);
     let create = |log: &Log| log.create(&Settings::default()).unwrap_err();
-    assert!(matches!(create(&fixture.log), Error::Exists(_)));
+    assert!(matches!(create(&fixture.log), Error::Folder(FolderError::Exists(_))));
     fs::remove_file(fixture.path("log.json")).unwrap();
     let before = contents(fixture.root.path());
-    assert!(matches!(create(&fixture.log), Error::NotEmpty(_)));
+    assert!(matches!(create(&fixture.log), Error::Folder(FolderError::NotEmpty(_))));
     let elsewhere = tempfile::tempdir().unwrap();
     assert!(matches!(
         create(&Log::at(fixture.root.path()).with_key_dir(elsewhere.path())),
-        Error::NotEmpty(_)
+        Error::Folder(FolderError::NotEmpty(_))
     ));
     assert!(contents(fixture.root.path()) == before);
 }
@@ -90,5 +93,8 @@ fn creating_never_overwrites() {
 fn a_newer_format_is_refused_by_name() {
     let fixture = Fixture::new();
     fs::write(fixture.path("log.json"), r#"{"format": 3, "something": "new"}"#).unwrap();
-    assert!(matches!(fixture.log.reader().err(), Some(Error::NewerFormat { format: 3, .. })));
+    assert!(matches!(
+        fixture.log.reader().err(),
+        Some(Error::Folder(FolderError::NewerFormat { format: 3, .. }))
+    ));
 }

@@ -55,7 +55,10 @@ fn every_id_tag_and_hold_is_kept_even_if_it_is_stopped_and_run_again() {
             let options =
                 MigrateOptions { progress: &|done, _| assert_ne!(done, stop), ..MigrateOptions::default() };
             assert!(catch_unwind(AssertUnwindSafe(|| migrate(&fixture, &options))).is_err());
-            assert!(matches!(Log::at(fixture.root.path().join("new")).reader(), Err(Error::Unfinished(_))));
+            assert!(matches!(
+                Log::at(fixture.root.path().join("new")).reader(),
+                Err(Error::Folder(FolderError::Unfinished(_)))
+            ));
         }
         let (new, migrated) = migrate(&fixture, &MigrateOptions::default());
         let (migrated, reader, old_ids) = (migrated.unwrap(), new.reader().unwrap(), ids(&fixture.log));
@@ -74,10 +77,16 @@ fn every_id_tag_and_hold_is_kept_even_if_it_is_stopped_and_run_again() {
         assert_eq!(placings(&new), placings(&fixture.log));
         assert!(reader.holds().unwrap().iter().all(|hold| hold.by.as_deref() == Some("clerk")));
         for held in [fixture.node("k1").id, fixture.node("bob:main").id] {
-            assert!(matches!(erase(&new, &of_nodes(&[&held.to_string()], &[])), Err(Error::Held { .. })));
+            assert!(matches!(
+                erase(&new, &of_nodes(&[&held.to_string()], &[])),
+                Err(Error::Erasure(ErasureError::Held { .. }))
+            ));
         }
         erase(&new, &of_nodes(&["k0"], &[])).unwrap();
-        assert!(matches!(migrate(&fixture, &MigrateOptions::default()).1, Err(Error::Exists(_))));
+        assert!(matches!(
+            migrate(&fixture, &MigrateOptions::default()).1,
+            Err(Error::Folder(FolderError::Exists(_)))
+        ));
     }
 }
 
@@ -139,6 +148,6 @@ fn a_migration_does_not_outlive_an_erasure_in_the_old_log() {
     {
         let (new, migrated) = migrate(&fixture, &options);
         assert!(migrated.unwrap_err().to_string().contains("has erased payloads since this migration began"));
-        assert!(matches!(new.reader(), Err(Error::Unfinished(_))));
+        assert!(matches!(new.reader(), Err(Error::Folder(FolderError::Unfinished(_)))));
     }
 }

@@ -143,7 +143,11 @@ fn with_a_base_a_concurrent_write_is_merged_or_refused() {
         fixture.put("p", base);
         fixture.write(change("p", theirs, None)).unwrap();
         let outcome = fixture.write(change("p", ours, Some("v1")));
-        assert_eq!(matches!(outcome, Err(Error::PageConflict(_))), expected.is_none(), "{ours:?}");
+        assert_eq!(
+            matches!(outcome, Err(Error::Page(PageError::Conflict(_)))),
+            expected.is_none(),
+            "{ours:?}"
+        );
         assert_eq!(fixture.text("p", None).as_deref(), expected.or(theirs));
         if outcome.as_ref().is_ok_and(|&outcome| outcome == Merged) {
             assert!(!fixture.log.reader().unwrap().page_diff("p", None, None).unwrap().contains("+ONE"));
@@ -230,7 +234,7 @@ fn sync_records_edits_and_deletions_and_undoes_nothing_that_others_wrote() {
     fixture.save("theirs.md", "ours");
     let before = fixture.export();
     assert!(
-        matches!(fixture.sync(), Err(Error::PageConflict(paths)) if paths == ["theirs.md"])
+        matches!(fixture.sync(), Err(Error::Page(PageError::Conflict(paths))) if paths == ["theirs.md"])
             && fixture.export() == before
     );
     fs::remove_file(fixture.file("theirs.md")).unwrap();
@@ -284,7 +288,9 @@ fn checkout_goes_back_and_forth_but_never_over_unrecorded_edits() {
     for path in ["a.md", "deep/b.txt"] {
         fixture.save(path, if path == "a.md" { "old" } else { "edited" });
         let before = contents(&fixture.file(""));
-        assert!(matches!(fixture.checkout(None), Err(Error::UnrecordedEdits(paths)) if paths == [path]));
+        assert!(
+            matches!(fixture.checkout(None), Err(Error::Page(PageError::UnrecordedEdits(paths))) if paths == [path])
+        );
         assert!(contents(&fixture.file("")) == before);
         fixture.save(path, "new");
     }

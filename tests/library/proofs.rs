@@ -117,9 +117,9 @@ fn proofs_are_made_between_any_sizes_and_stay_the_same() {
     assert_eq!(fixture.add(20..90).nodes().len(), 90);
     assert_eq!(proofs(), before);
 
-    assert!(matches!(at(21), Err(Error::BeyondEnd { .. })));
-    assert!(matches!(reader.prove(Index(17), &[], &new), Err(Error::NotCovered { .. })));
-    assert!(matches!(reader.prove_since(&new, &old), Err(Error::Backwards { .. })));
+    assert!(matches!(at(21), Err(Error::Lookup(LookupError::BeyondEnd { .. }))));
+    assert!(matches!(reader.prove(Index(17), &[], &new), Err(Error::Proof(ProofError::NotCovered { .. }))));
+    assert!(matches!(reader.prove_since(&new, &old), Err(Error::Proof(ProofError::Backwards { .. }))));
     assert!(matches!(before.1.verify(reader.key(), &new), Err(VerifyError::OtherStart { .. })));
 }
 

@@ -134,7 +134,7 @@ fn only_bytes_that_match_the_signed_tree_are_taken() {
     assert_eq!(answers(&fixture.log).unwrap(), expected);
     assert!(matches!(
         repair(&fixture.log, Fixture::with(&Settings::default(), 2).log.dir()),
-        Err(Error::OtherLog(_))
+        Err(Error::Exchange(ExchangeError::OtherLog(_)))
     ));
 }
 
@@ -208,13 +208,14 @@ fn an_old_backup_refuses_appends_until_it_has_caught_up_as_the_error_says() {
         fixture.forget_primary();
         let refusal = stale.writer().err().unwrap();
         assert!(
-            matches!(refusal, Error::Behind { .. }) && refusal.to_string().contains("stepseal repair --from")
+            matches!(refusal, Error::Consistency(ConsistencyError::Behind { .. }))
+                && refusal.to_string().contains("stepseal repair --from")
         );
 
         let from = if from_archive { fixture.archive_dir() } else { fixture.log.dir().into() };
         // Where the new key is unknown, its epochs could be anybody's.
         let stranger = stale.clone().with_key_dir(fixture.root.path().join("none"));
-        assert!(matches!(repair(&stranger, &from).unwrap().verdict, Err(Error::UntrustedKey(_))));
+        assert!(matches!(repair(&stranger, &from).unwrap().verdict, Err(Error::Key(KeyError::Untrusted(_)))));
         let repaired = repair(&stale, &from).unwrap();
         assert_eq!(
             (repaired.caught_up, repaired.set_aside.len(), repaired.verdict.unwrap().size),
@@ -222,7 +223,7 @@ fn an_old_backup_refuses_appends_until_it_has_caught_up_as_the_error_says() {
         );
         assert_eq!(answers(&stale).unwrap(), answers(&fixture.log).unwrap());
         stale.writer().unwrap().append(Step::new("next")).unwrap();
-        assert!(matches!(fixture.log.writer(), Err(Error::Copy { .. })));
+        assert!(matches!(fixture.log.writer(), Err(Error::Role(RoleError::Copy { .. }))));
     }
 }
 
@@ -239,7 +240,7 @@ fn catching_up_never_drops_a_node_that_was_acknowledged_here() {
         let before = contents(&stale.dir().join("segments"));
         let repaired = repair(&stale, fixture.log.dir()).unwrap();
         assert!(
-            matches!(repaired.verdict, Err(Error::Diverged(_))),
+            matches!(repaired.verdict, Err(Error::Consistency(ConsistencyError::Diverged(_)))),
             "{ours}, {compacts}: {:?}",
             repaired.verdict
         );

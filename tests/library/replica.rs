@@ -42,11 +42,11 @@ fn a_replica_takes_no_appends_even_beside_the_key_and_a_log_takes_no_pull() {
     let source = Fixture::new();
     let replica = clone_of(source.add(0..3));
     let beside_key = replica.log.clone().with_key_dir(source.root.path().join("keys"));
-    assert!(matches!(beside_key.writer().err(), Some(Error::Replica(_))));
-    assert!(matches!(pull(&source, &replica), Err(Error::NoReplica(_))));
+    assert!(matches!(beside_key.writer().err(), Some(Error::Role(RoleError::Replica(_)))));
+    assert!(matches!(pull(&source, &replica), Err(Error::Role(RoleError::NotReplica(_)))));
     assert!(matches!(
         source.log.clone_from(&replica.peer(), &source.keys(), &|_, _| {}),
-        Err(Error::Exists(_))
+        Err(Error::Folder(FolderError::Exists(_)))
     ));
 }
 
@@ -56,9 +56,12 @@ fn a_rollback_a_fork_and_another_log_are_refused_and_change_nothing() {
     let (stale, forked) = (source.add(0..3).twin(), source.twin());
     let replica = clone_of(source.add(3..6));
     let before = contents(replica.log.dir());
-    assert!(matches!(pull(&replica, &stale), Err(Error::RolledBack { .. })));
+    assert!(matches!(pull(&replica, &stale), Err(Error::Consistency(ConsistencyError::RolledBack { .. }))));
     for range in [3..5, 5..6, 6..9] {
-        let Err(Error::Forked(proof)) = pull(&replica, forked.add(range)) else { panic!("no fork") };
+        let Err(Error::Consistency(ConsistencyError::Forked(proof))) = pull(&replica, forked.add(range))
+        else {
+            panic!("no fork")
+        };
         proof.verify(source.keys()).unwrap();
     }
     let stranger = Fixture::with(&Settings::default(), 2);

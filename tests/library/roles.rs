@@ -83,8 +83,8 @@ fn a_running_writer_stops_as_soon_as_another_folder_is_promoted() {
             (promotion.replaces.as_deref(), promotion.unsigned_nodes_lost),
             (Some(fixture.log.dir()), 1)
         );
-        assert!(matches!(writer.append(numbered(3)), Err(Error::Copy { .. })));
-        assert!(matches!(writer.close(), Err(Error::Copy { .. })));
+        assert!(matches!(writer.append(numbered(3)), Err(Error::Role(RoleError::Copy { .. }))));
+        assert!(matches!(writer.close(), Err(Error::Role(RoleError::Copy { .. }))));
 
         assert_eq!(copy.writer().unwrap().append(numbered(3)).unwrap().index, Index(3));
         assert_eq!([copy.role().unwrap(), fixture.log.role().unwrap()], [Role::Primary, Role::Copy]);
@@ -100,7 +100,7 @@ fn a_replaced_primary_is_a_copy_even_where_its_successor_is_out_of_sight() {
     promote(&copy).unwrap();
     fs::rename(copy.dir(), fixture.root.path().join("unmounted")).unwrap();
     fs::rename(&away, fixture.log.dir()).unwrap();
-    assert!(matches!(fixture.log.writer(), Err(Error::Copy { .. })));
+    assert!(matches!(fixture.log.writer(), Err(Error::Role(RoleError::Copy { .. }))));
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn of_two_promotions_at_once_only_one_gets_the_archive() {
         }
         Ok(())
     });
-    assert!(matches!(promote(&overtaken), Err(Error::ArchiveClaimed { .. })));
+    assert!(matches!(promote(&overtaken), Err(Error::Archive(ArchiveError::Claimed { .. }))));
     assert_eq!(first.role().unwrap(), Role::Copy);
 }
 
@@ -171,11 +171,14 @@ fn an_archive_that_was_waived_is_claimed_when_it_is_back() {
     let copy = gated(&backup_elsewhere(&fixture, "copy"), move |_| {
         if seen.load(SeqCst) { Err(std::io::ErrorKind::TimedOut.into()) } else { Ok(()) }
     });
-    assert!(matches!(promote(&copy), Err(Error::Unasked { .. })));
+    assert!(matches!(promote(&copy), Err(Error::Role(RoleError::Unasked { .. }))));
     copy.promote(&PromoteOptions { without: &["archive".into()], since: None }).unwrap();
     is_down.store(false, SeqCst);
     copy.archive(&ArchiveOptions::default()).unwrap();
-    assert!(matches!(fixture.log.archive(&ArchiveOptions::default()), Err(Error::Copy { .. })));
+    assert!(matches!(
+        fixture.log.archive(&ArchiveOptions::default()),
+        Err(Error::Role(RoleError::Copy { .. }))
+    ));
 }
 
 #[test]
@@ -188,7 +191,10 @@ fn a_replica_keeps_an_archive_of_its_own_and_never_the_primarys() {
             fs::remove_file(fixture.archive_dir().join("000000000000.term")).unwrap();
         }
         let before = contents(&fixture.archive_dir());
-        assert!(matches!(fixture.archive_with(&replica, true), Err(Error::ArchiveClaimed { .. })));
+        assert!(matches!(
+            fixture.archive_with(&replica, true),
+            Err(Error::Archive(ArchiveError::Claimed { .. }))
+        ));
         assert!(contents(&fixture.archive_dir()) == before);
     }
 
@@ -197,7 +203,7 @@ fn a_replica_keeps_an_archive_of_its_own_and_never_the_primarys() {
     assert_eq!(replica.archive(&options).unwrap().archived, 4);
     let moved = fixture.elsewhere("moved");
     crate::support::copy_folder(replica.dir(), moved.dir());
-    assert!(matches!(moved.archive(&options), Err(Error::ArchiveClaimed { .. })));
+    assert!(matches!(moved.archive(&options), Err(Error::Archive(ArchiveError::Claimed { .. }))));
     fs::remove_dir_all(replica.dir()).unwrap();
     assert_eq!(moved.archive(&options).unwrap().archived, 4);
 }
@@ -221,7 +227,10 @@ fn a_waived_archive_is_not_taken_if_it_has_an_erasure_that_the_folder_lacks() {
     let cut_off = gated(&copy, |_| Err(std::io::ErrorKind::TimedOut.into()));
     cut_off.promote(&PromoteOptions { without: &["archive".into()], since: None }).unwrap();
     fixture.erase(&["k1"], &[]);
-    assert!(matches!(copy.archive(&ArchiveOptions::default()), Err(Error::Behind { .. })));
+    assert!(matches!(
+        copy.archive(&ArchiveOptions::default()),
+        Err(Error::Consistency(ConsistencyError::Behind { .. }))
+    ));
     fixture.evict();
 }
 

@@ -25,7 +25,10 @@ fn a_log_goes_on_under_a_new_key_with_or_without_the_old_one() {
         running.append(numbered(5)).unwrap();
         if !has_old_key {
             fs::remove_dir_all(fixture.root.path().join("keys")).unwrap();
-            assert!(matches!(fixture.log.rotate_key(Some(&kept)), Err(Error::NotPromoted(_))));
+            assert!(matches!(
+                fixture.log.rotate_key(Some(&kept)),
+                Err(Error::Role(RoleError::NotPromoted(_)))
+            ));
             fixture.log.promote(&Default::default()).unwrap();
         }
 
@@ -52,7 +55,9 @@ fn a_log_goes_on_under_a_new_key_with_or_without_the_old_one() {
             |keys| fixture.log.audit(&AuditOptions { keys, since: Some(&kept), ..AuditOptions::default() });
         assert_eq!(audit(&both).unwrap().earlier_keys, both[..1]);
         assert_eq!(audit(&both[1..]).unwrap().size, TreeSize(8));
-        assert!(matches!(audit(&both[..1]), Err(Error::UntrustedKey(key)) if *key == rotated.key));
+        assert!(
+            matches!(audit(&both[..1]), Err(Error::Key(KeyError::Untrusted(key))) if *key == rotated.key)
+        );
 
         fixture.compact(Select::All);
         assert!(
@@ -68,7 +73,7 @@ fn a_log_goes_on_under_a_new_key_with_or_without_the_old_one() {
             )
         };
         assert!(
-            matches!(restore("old", &both[..1]), Err(Error::UntrustedKey(_)))
+            matches!(restore("old", &both[..1]), Err(Error::Key(KeyError::Untrusted(_))))
                 && restore("new", &both[1..]).is_ok()
         );
     }
@@ -81,17 +86,23 @@ fn rotating_does_not_let_a_stale_copy_sign() {
     let kept = fixture.add(3..4).log.reader().unwrap().latest_epoch().checkpoint;
     let same_size = fixture.copy("same size");
     fs::remove_file(fixture.log.key_file().unwrap()).unwrap();
-    assert!(matches!(stale.rotate_key(None), Err(Error::Copy { .. })));
-    assert!(matches!(stale.promote(&Default::default()), Err(Error::Behind { .. })));
+    assert!(matches!(stale.rotate_key(None), Err(Error::Role(RoleError::Copy { .. }))));
+    assert!(matches!(
+        stale.promote(&Default::default()),
+        Err(Error::Consistency(ConsistencyError::Behind { .. }))
+    ));
     let elsewhere = stale.with_key_dir(fixture.root.path().join("other keys"));
-    assert!(matches!(elsewhere.rotate_key(Some(&kept)), Err(Error::NotPromoted(_))));
+    assert!(matches!(elsewhere.rotate_key(Some(&kept)), Err(Error::Role(RoleError::NotPromoted(_)))));
     let since = PromoteOptions { since: Some(&kept), ..PromoteOptions::default() };
-    assert!(matches!(elsewhere.promote(&since), Err(Error::Behind { .. })));
+    assert!(matches!(elsewhere.promote(&since), Err(Error::Consistency(ConsistencyError::Behind { .. }))));
     elsewhere.promote(&Default::default()).unwrap();
-    assert!(matches!(elsewhere.rotate_key(Some(&kept)), Err(Error::CutShort { .. })));
+    assert!(matches!(
+        elsewhere.rotate_key(Some(&kept)),
+        Err(Error::Consistency(ConsistencyError::CutShort { .. }))
+    ));
     fixture.log.rotate_key(None).unwrap();
     fixture.forget_primary();
-    assert!(matches!(same_size.writer(), Err(Error::Behind { .. })));
+    assert!(matches!(same_size.writer(), Err(Error::Consistency(ConsistencyError::Behind { .. }))));
 }
 
 #[test]

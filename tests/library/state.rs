@@ -173,7 +173,10 @@ fn a_signed_snapshot_that_omits_a_node_is_caught_by_verify_clone_and_pull() {
         for caught in
             [liar.audit().map(drop), cloned, replica.log.pull(&liar.peer(), &[], &|_, _| {}).map(drop)]
         {
-            assert!(matches!(caught, Err(Error::FalseSnapshot(index)) if index.0 == 7), "{caught:?}");
+            assert!(
+                matches!(caught, Err(Error::Consistency(ConsistencyError::FalseSnapshot(index))) if index.0 == 7),
+                "{caught:?}"
+            );
         }
         assert!(replica.nodes().is_empty());
     }

@@ -160,11 +160,14 @@ fn a_stale_forked_or_strange_log_replaces_no_checkpoint() {
     let (stale, forked) = (fixture.add(0..3).twin(), fixture.twin());
     fixture.add(3..6).publish(&fixture).unwrap();
     let before = contents(&fixture.site());
-    assert!(matches!(stale.publish(&fixture), Err(Error::RolledBack { .. })));
-    assert!(matches!(forked.add(3..9).publish(&fixture), Err(Error::Rewritten(_))));
+    assert!(matches!(stale.publish(&fixture), Err(Error::Consistency(ConsistencyError::RolledBack { .. }))));
+    assert!(matches!(
+        forked.add(3..9).publish(&fixture),
+        Err(Error::Consistency(ConsistencyError::Rewritten(_)))
+    ));
     assert!(matches!(
         Fixture::with(&Default::default(), 2).add(0..9).publish(&fixture),
-        Err(Error::OtherArchive(_))
+        Err(Error::Archive(ArchiveError::OtherArchive(_)))
     ));
     assert!(contents(&fixture.site()) == before);
     for around_the_log in [fixture.root.path(), fixture.log.dir(), &fixture.path("site")] {
@@ -192,9 +195,16 @@ fn a_monitor_follows_growth_and_keeps_its_state_when_it_meets_a_fork_or_a_rollba
         let start = fixture.nodes().len() as u64;
         assert_eq!(fixture.watch(&fixture.add(start..end).peer()).unwrap().checkpoint.size(), TreeSize(end));
     }
-    assert!(matches!(fixture.watch(&stale.peer()), Err(Error::RolledBack { .. })));
+    assert!(matches!(
+        fixture.watch(&stale.peer()),
+        Err(Error::Consistency(ConsistencyError::RolledBack { .. }))
+    ));
     for range in [200..700, 700..900] {
-        let Err(Error::Forked(proof)) = fixture.watch(&forked.add(range).peer()) else { panic!("no fork") };
+        let Err(Error::Consistency(ConsistencyError::Forked(proof))) =
+            fixture.watch(&forked.add(range).peer())
+        else {
+            panic!("no fork")
+        };
         assert_eq!(proof.verify(fixture.keys()).unwrap().smaller.size(), TreeSize(700));
     }
     assert_eq!(fixture.watch(&fixture.peer()).unwrap().before.unwrap().root(), fixture.root());
@@ -211,7 +221,13 @@ fn a_cache_may_serve_an_old_checkpoint_but_no_tile_may_be_wrong_or_missing() {
         for wrong in [&[&[!tile[0]], &tile[1..]].concat(), &tile[..tile.len() - 1]] {
             fs::write(fixture.root.path().join("state"), &old).unwrap();
             fs::write(path(&fixture, name), wrong).unwrap();
-            assert!(matches!(fixture.watch(&fixture.site_peer()), Err(Error::BadPeer { .. })), "{name}");
+            assert!(
+                matches!(
+                    fixture.watch(&fixture.site_peer()),
+                    Err(Error::Exchange(ExchangeError::BadPeer { .. }))
+                ),
+                "{name}"
+            );
         }
         fs::write(path(&fixture, name), tile).unwrap();
     }

@@ -16,7 +16,7 @@ use crate::{
         pages::{ListPages, PageHistory},
     },
     disk::error::DiskError,
-    error::{Error, Fault, Result},
+    error::{Error, Fault, PageError, Result},
     ingest::Input,
     node::page,
     pages::Page,
@@ -57,14 +57,14 @@ impl PageFolder {
             }
         }
         if !edited.is_empty() {
-            return Err(Error::UnrecordedEdits(edited));
+            return Err(PageError::UnrecordedEdits(edited).into());
         }
         // A folder may have to give way to a file, or a file to a folder.
         steps.sort_by_key(|(_, _, wanted)| wanted.is_some());
         for (path, found, wanted) in steps {
             // Asking the log took time.
             if self.read(path, &pages)? != found {
-                return Err(Error::UnrecordedEdits(vec![path.into()]));
+                return Err(PageError::UnrecordedEdits(vec![path.into()]).into());
             }
             let file = self.dir.join(path);
             if let Some(text) = wanted {
@@ -92,10 +92,11 @@ impl PageFolder {
     fn read(&self, path: &str, pages: &BTreeMap<&str, &Page>) -> Result<Option<String>> {
         let file = self.dir.join(&page::run_of(path)?[page::RUN_PREFIX.len()..]);
         let blocked = |by: &Path, why| {
-            Err(Error::BadRequest(format!(
-                "the page {path:?} cannot be a file, since {} {why}",
-                by.display()
-            )))
+            Err(Error::from(PageError::Blocked {
+                path: path.into(),
+                by: by.into(),
+                cause: String::from(why),
+            }))
         };
         let is_going = |file: &Path| {
             let path = file.strip_prefix(&self.dir).ok().and_then(Path::to_str);

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::{call::Answers, lists::Show};
 use crate::{
     disk::{Replacement, error::DiskError},
-    error::{Error, Fault, Result},
+    error::{Error, Fault, PageError, Result},
     ingest::Input,
     log::config::to_json,
     node::{NodeId, Value},
@@ -52,8 +52,8 @@ impl PageFolder {
         let file = dir.join(BASES);
         let read = || Ok::<_, Error>(Input::open(&file)?.read_value()?.decode()?);
         let bases = file.exists().then(read).transpose();
-        let afresh = |error| {
-            Error::BadRequest(format!("{}: {error}; delete that file to start afresh", file.display()))
+        let afresh = |error: Error| {
+            Error::from(PageError::BadSyncState { file: file.clone(), cause: error.to_string() })
         };
         Ok(Self { dir: dir.into(), bases: bases.map_err(afresh)? })
     }
@@ -79,10 +79,7 @@ impl PageFolder {
             return error;
         }
         let file = self.dir.join(BASES);
-        Error::BadRequest(format!(
-            "{} names versions that this log lacks; delete it to start afresh",
-            file.display()
-        ))
+        Error::from(PageError::SyncedElsewhere(file))
     }
 
     fn keep_bases(&mut self, bases: BTreeMap<String, Base>) -> Result<()> {

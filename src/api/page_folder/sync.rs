@@ -13,7 +13,7 @@ use super::{BASES, Base, PageFolder, stage};
 use crate::{
     api::{call::Answers, pages::WritePages},
     disk::{absent_as_none, error::DiskError},
-    error::{Error, Result},
+    error::{Error, PageError, Result},
     ingest::Input,
     pages::{PageChange, PageOutcome, PageTier, PageWritten},
 };
@@ -40,10 +40,7 @@ impl PageFolder {
         for path in self.tracked() {
             if texts.entry(path.clone()).or_default().is_none() && self.dir.join(path).is_file() {
                 let file = self.dir.join(path);
-                return Err(Error::BadRequest(format!(
-                    "{} is now behind a symbolic link, which is not followed",
-                    file.display()
-                )));
+                return Err(PageError::BehindLink(file).into());
             }
         }
         let change = |(path, text): (String, _)| {
@@ -81,10 +78,7 @@ impl PageFolder {
                 None => return texts,
             }
         }
-        Err(Error::BadRequest(format!(
-            "{} is still being written; nothing was recorded",
-            self.dir.join(restless).display()
-        )))
+        Err(PageError::StillChanging(self.dir.join(restless)).into())
     }
 
     /// With when anything was last touched. Hidden files and symbolic links are passed over.
@@ -117,9 +111,9 @@ impl PageFolder {
             // An editor may delete a file just before it writes it again.
             newest = newest.max(if is_page || found.is_dir() { touched } else { newest });
             if is_page {
-                let path = relative.to_str().ok_or_else(|| {
-                    Error::BadRequest(format!("the name of {} is not UTF-8", entry.path().display()))
-                })?;
+                let path = relative
+                    .to_str()
+                    .ok_or_else(|| Error::from(PageError::NameNotUtf8(entry.path().into())))?;
                 listing.insert(path.into(), (touched, found.ino(), found.len()));
             }
         }

@@ -7,6 +7,7 @@ use crate::{
     api::{Answers, Seal},
     cli::{
         failure::{Failure, Outcome},
+        hints::{explain, explain_import},
         notes::note,
         output::Output,
         place::{Place, Way},
@@ -65,7 +66,7 @@ impl Import {
                 Ok(imported) => {
                     printed = printed.and_then(|()| self.tell(path, Event::Imported(&imported), out))
                 }
-                Err(error) if error.fault() == Fault::Input => failures.push(error.to_string()),
+                Err(error) if error.fault() == Fault::Input => failures.push(explain(&error)),
                 Err(error) => return Err(error.into()),
             }
         }
@@ -78,7 +79,7 @@ impl Import {
             let mut report = |path: &Path, event: Event<'_>| match event {
                 Event::Opened(input) => bar = writing::reading_progress(input),
                 Event::Committed(summary) => bar.set_position(summary.bytes),
-                Event::Failed(error) => failures.push(error.to_string()),
+                Event::Failed(error) => failures.push(explain_import(&error)),
                 event => {
                     bar.finish_and_clear();
                     printed =
@@ -125,6 +126,7 @@ impl Import {
 
         let file = if path == "-" { "standard input".into() } else { path.to_string_lossy() };
         match (event, self.options.json.wanted) {
+            (Event::Unrecognised(error), _) => return self.tell(path, Event::Skipped(&explain(error)), out),
             (Event::Imported(imported), true) => return writing::report(&file, imported, out),
             (Event::Skipped(why), true) => {
                 return writing::report(&file, &Skipped { not_imported: why.to_string() }, out);

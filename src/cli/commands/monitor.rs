@@ -10,7 +10,7 @@ use crate::{
         operands::Keys,
         output::{Json, Output},
     },
-    error::Error,
+    error::{ConsistencyError, Error},
     exchange::{Peer, Seen, monitor},
     merkle::{hash::Hash, size::TreeSize},
     node::counted,
@@ -46,7 +46,9 @@ impl Monitor {
         let (keys, peer, mut told) = (self.keys.required("a log")?, Peer::at(&self.url, None)?, None);
         self.following.repeat(|| {
             let Seen { checkpoint, before } = monitor(&peer, &keys, &self.state).map_err(|error| {
-                if let (Error::Forked(proof), false) = (&error, self.json.wanted) {
+                if let (Error::Consistency(ConsistencyError::Forked(proof)), false) =
+                    (&error, self.json.wanted)
+                {
                     // The exit status must tell of the fork even if this cannot be printed.
                     let _ = out.verbatim(proof);
                 }

@@ -14,7 +14,7 @@ use crate::{
         place::{Place, Way},
         writing::{self, WritingOptions},
     },
-    error::Error,
+    error::{Error, LookupError},
     ingest::Input,
     node::counted,
     pages::{Page, PageChange, PageOutcome, PageTier, PageWritten},
@@ -153,7 +153,7 @@ impl Pages {
                     ..Default::default()
                 }]))?;
                 if written.iter().all(|one| one.version == 0) {
-                    return Err(Error::NoPage(path).into());
+                    return Err(Error::from(LookupError::NoPage(path)).into());
                 }
                 writing.finish(place, &written, out)
             }

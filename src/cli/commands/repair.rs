@@ -1,6 +1,8 @@
 use crate::{
+    audit::Caveat,
     cli::{
         failure::{Failure, Outcome},
+        hints::explain_lost,
         notes::note,
         operands::Keys,
         output::with_node_progress,
@@ -34,7 +36,7 @@ impl Repair {
             .iter()
             .for_each(|file| note(format_args!("Kept what was damaged in {}.", file.display())));
         for lost in &repaired.lost_settings {
-            note(format_args!("warning: {lost}"));
+            note(format_args!("warning: {}", explain_lost(lost)));
         }
         if repaired.reindexed {
             note("Rebuilt the index.");
@@ -53,7 +55,7 @@ impl Repair {
             audit.epoch.number
         ));
         if audit.has_edited_settings {
-            note(format_args!("warning: {}", crate::audit::findings::EDITED_SETTINGS));
+            note(format_args!("warning: {}", Caveat::EditedSettings));
         }
         if let Some(lag) = &audit.lag {
             note(format_args!("It is behind {lag}."));

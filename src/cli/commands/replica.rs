@@ -15,7 +15,7 @@ use crate::{
         place::Place,
         writing::WritingOptions,
     },
-    error::Error,
+    error::{Error, RoleError},
     exchange::{self, Pulled},
     merkle::{hash::Hash, size::TreeSize},
     node::counted,
@@ -68,7 +68,8 @@ pub struct Pull {
 impl Pull {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         let (log, keys) = (place.folder()?, self.keys.read()?);
-        let state = log.replica_state()?.ok_or_else(|| Error::NoReplica(log.dir().into()))?;
+        let state =
+            log.replica_state()?.ok_or_else(|| Error::from(RoleError::NotReplica(log.dir().into())))?;
         let peer = place.peer(self.source.as_ref().unwrap_or(&state.source))?;
         self.following.repeat(|| {
             let pulled = with_node_progress(|progress| exchange::pull(&log, &peer, &keys, progress));

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     disk::{File, absent_as_none, interface::Access},
-    error::{Error, Result},
+    error::{Error, LookupError, Result},
     log::{config::FixedSettings, folder::Folder, layout::EPOCHS, secret_key::SecretKey},
     merkle::{hash::Hash, size::TreeSize},
     node::Time,
@@ -166,7 +166,7 @@ impl Epochs {
 
     pub fn get(&self, number: u64) -> Result<EpochRecord> {
         if number > self.last.number {
-            return Err(Error::NoEpoch { asked: number, latest: self.last.number });
+            return Err(LookupError::NoEpoch { asked: number, latest: self.last.number }.into());
         }
         read(&self.file, &self.log, number)
     }

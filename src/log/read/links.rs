@@ -2,7 +2,7 @@
 
 use super::{reader::FolderReader, view::View};
 use crate::{
-    error::{Error, Result},
+    error::{Error, LookupError, Result},
     node::{Header, Index, Node, NodeId, Payload, Payloads, qualified},
     segment::{Depth, Head},
 };
@@ -42,7 +42,7 @@ impl FolderReader {
             };
             view.link(&frame.head(index.0)?).map(Some)
         });
-        found?.ok_or_else(|| Error::NoNode(format!("@{index}")))
+        found?.ok_or_else(|| Error::Lookup(LookupError::NoNode(format!("@{index}"))))
     }
 
     /// The links at ascending indexes. Each frame is decoded once.
@@ -75,7 +75,7 @@ impl FolderReader {
     /// The id of the node at an index.
     pub fn id_at(&self, index: Index) -> Result<NodeId> {
         let found = self.find(|view| (index.0 < view.size()).then(|| view.id(index.0)).transpose());
-        found?.ok_or_else(|| Error::NoNode(format!("@{index}")))
+        found?.ok_or_else(|| Error::Lookup(LookupError::NoNode(format!("@{index}"))))
     }
 
     pub(crate) fn parents(&self) -> Parents<'_> {
@@ -106,7 +106,7 @@ impl Parents<'_> {
         if !(self.first..self.first + self.ends.len() as u64 - 1).contains(&index) {
             let frame = self.reader.with_view(|view| {
                 let frame = (index < view.size()).then(|| view.frame(index, Depth::Heads));
-                frame.unwrap_or_else(|| Err(Error::NoNode(format!("@{index}"))))
+                frame.unwrap_or_else(|| Err(Error::Lookup(LookupError::NoNode(format!("@{index}")))))
             })?;
             // In a frame with damage, only the node that was asked for is known to be sound.
             let wanted = if frame.check(Depth::Heads).is_ok() { frame.nodes() } else { index..index + 1 };

@@ -2,7 +2,7 @@
 
 use super::{reader::FolderReader, view::View};
 use crate::{
-    error::{Error, Result},
+    error::{Error, LookupError, ProofError, Result},
     merkle::{self, hash::Hash, size::TreeSize, subtrees::Subtrees},
     node::{Field, Index},
     verify::{Checkpoint, ConsistencyProof, InclusionProof, VerifierKey},
@@ -17,7 +17,7 @@ impl FolderReader {
     /// The bare Merkle path from a node to the root at any size that includes it.
     pub fn inclusion_path(&self, index: Index, size: TreeSize) -> Result<Vec<Hash>> {
         if index.0 >= size.0 {
-            return Err(Error::NotCovered { index, size });
+            return Err(ProofError::NotCovered { index, size }.into());
         }
         self.with_view(|view| merkle::prove_inclusion(view, index, reached(view, size)?))
     }
@@ -25,7 +25,7 @@ impl FolderReader {
     /// The bare Merkle proof that the log at size `new` extends itself at size `old`.
     pub fn consistency_path(&self, old: TreeSize, new: TreeSize) -> Result<Vec<Hash>> {
         if old > new {
-            return Err(Error::Backwards { old, new });
+            return Err(ProofError::Backwards { old, new }.into());
         }
         self.with_view(|view| merkle::prove_consistency(view, old, reached(view, new)?))
     }
@@ -85,6 +85,6 @@ pub(crate) fn reached(view: &View, size: TreeSize) -> Result<TreeSize> {
     if size.0 <= view.size() {
         Ok(size)
     } else {
-        Err(Error::BeyondEnd { asked: size, size: TreeSize(view.size()) })
+        Err(LookupError::BeyondEnd { asked: size, size: TreeSize(view.size()) }.into())
     }
 }

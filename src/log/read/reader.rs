@@ -13,7 +13,7 @@ use super::{
     view::{IndexAccess, View},
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, LookupError, Result},
     log::{
         epoch::record::Epoch,
         folder::Folder,
@@ -183,7 +183,7 @@ impl FolderReader {
             let frame = (index.0 < view.size()).then(|| view.frame(index.0, Depth::Whole)).transpose()?;
             frame.map(|frame| take(view, Rehashed::records(view, vec![frame.record(index.0)?])?)).transpose()
         });
-        found?.ok_or_else(|| Error::NoNode(format!("@{index}")))
+        found?.ok_or_else(|| Error::Lookup(LookupError::NoNode(format!("@{index}"))))
     }
 
     /// Where the node with this id is.
@@ -200,7 +200,7 @@ impl FolderReader {
     /// An adopted key or run is `SOURCE:NAME`.
     ///
     /// A whole id, an index and a tag each win over any other meaning, so that no later node can take them away.
-    /// Otherwise a name that fits several nodes is [`Error::Ambiguous`].
+    /// Otherwise a name that fits several nodes is [`LookupError::Ambiguous`].
     pub fn resolve(&self, name: &str) -> Result<Index> {
         let resolved = self.find(|view| {
             if let Some(index) = name.parse().map_or(Ok(None), |id| view.find_id(&id))? {
@@ -238,15 +238,16 @@ impl FolderReader {
                 [(index, _)] => Ok(Some(Index(index))),
                 _ => {
                     let candidates =
-                        found.iter().map(|&(index, how)| Ok((Index(index), view.id(index)?, how)));
-                    Err(Error::Ambiguous {
+                        found.iter().map(|&(index, how)| Ok((Index(index), view.id(index)?, how.to_owned())));
+                    Err(LookupError::Ambiguous {
                         name: name.to_owned(),
                         candidates: candidates.collect::<Result<_>>()?,
-                    })
+                    }
+                    .into())
                 }
             }
         });
-        resolved?.ok_or_else(|| Error::NoNode(name.to_owned()))
+        resolved?.ok_or_else(|| Error::Lookup(LookupError::NoNode(name.to_owned())))
     }
 
     /// Whether a name would be taken for the start of an id too.
@@ -338,7 +339,11 @@ impl FolderReader {
     pub fn run(&self, name: &str) -> Result<Vec<Index>> {
         self.with_view(|view| {
             let first = view.find_name(view.run_named(name)?)?;
-            Ok(view.members(first.ok_or_else(|| Error::NoRun(name.to_owned()))?)?.iter().map(Index).collect())
+            Ok(view
+                .members(first.ok_or_else(|| LookupError::NoRun(name.to_owned()))?)?
+                .iter()
+                .map(Index)
+                .collect())
         })
     }
 
@@ -360,7 +365,7 @@ impl FolderReader {
 }
 
 fn existing(view: &View, index: Index) -> Result<u64> {
-    if index.0 < view.size() { Ok(index.0) } else { Err(Error::NoNode(format!("@{index}"))) }
+    if index.0 < view.size() { Ok(index.0) } else { Err(LookupError::NoNode(format!("@{index}")).into()) }
 }
 
 /// The first node of each run. Logs' own records and pages are in none.

@@ -1,4 +1,4 @@
-//! Holding a log to what its key is known to have signed, so that a rollback is noticed without `--since`.
+//! Holding a log to what its key is known to have signed, so that a rollback is noticed even if nobody has kept a checkpoint.
 //!
 //! A primary must have every signed node. A copy may be behind, and then says by how much.
 
@@ -14,7 +14,7 @@ use super::{
     view::{IndexAccess, View},
 };
 use crate::{
-    error::{Error, Result},
+    error::{ConsistencyError, Error, Result},
     log::role::Role,
     merkle::{hash::Hash, size::TreeSize},
     node::counted,
@@ -80,7 +80,8 @@ impl View {
                 found_in: found_in.display().to_string(),
             }));
         }
-        Err(Error::Behind { size: TreeSize(self.size()), signed, file: PathBuf::from(found_in) })
+        Err(ConsistencyError::Behind { size: TreeSize(self.size()), signed, file: PathBuf::from(found_in) }
+            .into())
     }
 
     fn extends(&self, (size, root): (TreeSize, Hash)) -> Result<bool> {
@@ -113,7 +114,7 @@ impl View {
             }
             let tree = carried.proof.parse::<InclusionProof>()?.checkpoint().tree();
             match self.lag_behind(role, tree, &cold.file().path) {
-                Err(Error::Behind { .. }) => return Err(foreign()),
+                Err(Error::Consistency(ConsistencyError::Behind { .. })) => return Err(foreign()),
                 lag => worst = Lag::worst(worst, lag?),
             }
         }
@@ -124,7 +125,7 @@ impl View {
 impl FolderReader {
     /// How far this copy or replica is behind the last checkpoint in the key folder, if it is.
     ///
-    /// In a primary that is [`Error::Behind`], since the log was rolled back.
+    /// In a primary that is [`ConsistencyError::Behind`], since the log was rolled back.
     pub fn lag(&self) -> Result<Option<Lag>> {
         let role = self.role()?;
         self.with_view(|view| view.lag_behind_key_folder(role))

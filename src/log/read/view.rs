@@ -8,7 +8,7 @@ use std::{
 };
 
 use crate::{
-    error::{Error, Result, top::unless_damaged},
+    error::{ConsistencyError, Error, Result, top::unless_damaged},
     log::{
         epoch::{extent::Extent, record::Epochs},
         folder::Folder,
@@ -197,7 +197,7 @@ impl View {
             let root = (sealed.end.size <= self.size()).then(|| self.root(sealed.end.size)).transpose();
             if !root.as_ref().is_ok_and(|&root| root == Some(sealed.root)) {
                 let cause = format!(
-                    "the stored ids do not lead to the root of epoch {}; run `stepseal verify`",
+                    "the stored ids do not lead to the root of epoch {}; audit the log",
                     sealed.number
                 );
                 // A second try must not find the nodes indexed and take them for checked.
@@ -369,9 +369,9 @@ impl View {
     /// Checks that the log once had this size and root.
     pub fn check_extends(&self, (size, root): (TreeSize, Hash)) -> Result<()> {
         if size.0 > self.size() {
-            return Err(Error::CutShort { signed: size, size: TreeSize(self.size()) });
+            return Err(ConsistencyError::CutShort { signed: size, size: TreeSize(self.size()) }.into());
         }
-        if self.root(size.0)? == root { Ok(()) } else { Err(Error::Rewritten(size)) }
+        if self.root(size.0)? == root { Ok(()) } else { Err(ConsistencyError::Rewritten(size).into()) }
     }
 
     /// The root of a sealed size, shown to be one that the last epoch extends.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     disk::{File, interface::Access},
-    error::{Error, Result},
+    error::{Error, LookupError, Result},
     log::{
         epoch::{
             extent::DurableMark,
@@ -174,7 +174,7 @@ impl Engine {
     pub fn sign_past(&mut self, size: TreeSize) -> Result<Checkpoint> {
         self.locked(|engine| {
             if size.0 > engine.view.size() {
-                return Err(Error::BeyondEnd { asked: size, size: TreeSize(engine.view.size()) });
+                return Err(LookupError::BeyondEnd { asked: size, size: TreeSize(engine.view.size()) }.into());
             }
             engine.end_epoch()?;
             let root = engine.view.healing(|view| view.proven_root(size))?;
@@ -199,7 +199,7 @@ impl Engine {
     /// Runs `work` under the lock, with the view up to date and the files ready to be appended to.
     fn locked<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if let Some(cause) = &self.stopped {
-            return Err(Error::Stopped(cause.clone().into()));
+            return Err(cause.clone());
         }
         let _lock = self.lock.take()?;
         if !self.is_current()? {

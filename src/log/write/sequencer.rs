@@ -19,12 +19,13 @@ use crate::{
             view::View,
         },
     },
-    node::{Content, Index, NodeId, Precondition, erasure::ErasureSet, hash, header::Names, page, shortened},
+    node::{
+        Content, Index, NodeId, Precondition, erasure::ErasureSet, hash, header::Names, limits::COMMIT_NODES,
+        page, shortened,
+    },
     segment::{Depth, NewRecord, Source},
 };
 
-/// The most nodes in one commit, which is held in memory. It is as many as a file of 16 MiB can have.
-pub const COMMIT_NODES: usize = 1 << 21;
 /// Commits that share a sync must fit in one index file together.
 const SHARED_NODES: usize = 1 << 25;
 const KEYS_AHEAD: usize = 128;
@@ -250,7 +251,7 @@ impl<'a> Sequencer<'a> {
             return Ok(match self.likeness(index, request, position, step)? {
                 Sameness::Differs(differs) => Placement::Refused(Refusal::KeyTaken {
                     key: String::from_utf8_lossy(names.key.unwrap_or_default()).into(),
-                    differs,
+                    differs: differs.into(),
                 }),
                 alike => Placement::Accepted(Receipt {
                     assumed: alike == Sameness::Assumed,

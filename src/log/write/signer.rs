@@ -2,7 +2,7 @@
 
 use crate::{
     disk::Watch,
-    error::{Error, Result, top::unless_damaged},
+    error::{ConsistencyError, Error, KeyError, Result, RoleError, top::unless_damaged},
     log::{index::entry::Name, layout::CONFIG, read::view::View, role::Primary, secret_key::SecretKey},
     merkle::size::TreeSize,
     node::Header,
@@ -66,8 +66,13 @@ impl Signer {
         if let Some(text) = text.as_ref().filter(|&text| self.extended.as_ref() != Some(text)) {
             let last = keys.parse_last(text, &public)?;
             view.check_extends(last.tree()).map_err(|error| match error {
-                Error::CutShort { .. } | Error::Rewritten(_) => {
-                    Error::Behind { size: TreeSize(view.size()), signed: last.size(), file: keys.last_path() }
+                Error::Consistency(ConsistencyError::CutShort { .. })
+                | Error::Consistency(ConsistencyError::Rewritten(_)) => {
+                    Error::Consistency(ConsistencyError::Behind {
+                        size: TreeSize(view.size()),
+                        signed: last.size(),
+                        file: keys.last_path(),
+                    })
                 }
                 other => other,
             })?;
@@ -76,9 +81,9 @@ impl Signer {
             self.key = keys.secret(&public)?;
         }
         match (&self.key, &text) {
-            (None, _) if !self.may_lack_key => return Err(Error::KeyMissing(keys.key_path(&public))),
-            (None, _) if !self.is_recorded => return Err(Error::NotPromoted(folder.dir.clone())),
-            (Some(_), None) => return Err(Error::LastCheckpointMissing(keys.last_path())),
+            (None, _) if !self.may_lack_key => return Err(KeyError::Missing(keys.key_path(&public)).into()),
+            (None, _) if !self.is_recorded => return Err(RoleError::NotPromoted(folder.dir.clone()).into()),
+            (Some(_), None) => return Err(KeyError::LastCheckpointMissing(keys.last_path()).into()),
             _ => self.extended = text,
         }
         self.role_files = role_files;

@@ -17,7 +17,7 @@ use super::{
     group_commit::CommitQueue,
     idempotency::{Sameness, compare},
     maintenance::{Helper, Shared},
-    sequencer::{COMMIT_NODES, CommitOutcome, CommitRequest, OnRefusal, Receipt},
+    sequencer::{CommitOutcome, CommitRequest, OnRefusal, Receipt},
 };
 use crate::{
     error::{Error, Refusal, Result},
@@ -26,7 +26,7 @@ use crate::{
         recovery::SetAside, role::Primary,
     },
     merkle::size::TreeSize,
-    node::{Index, Step},
+    node::{Index, Step, limits::COMMIT_NODES},
     verify::Checkpoint,
 };
 

@@ -1,0 +1,46 @@
+//! What a check that has passed does not show.
+
+use std::fmt;
+
+/// Something that a passed check does not show, or that needs attention all the same. It prints as whole sentences.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Caveat {
+    /// The evidence rests on a snapshot, which only an audit can test.
+    SnapshotIsClaim,
+    /// Some payloads that an erasure record covers are still stored.
+    UnfinishedErasure,
+    /// The log's settings differ from their spare copy.
+    EditedSettings,
+    /// Encrypted payloads were checked only by their hashes.
+    SecretMissing,
+    /// The archive was not asked for the payloads of evicted nodes.
+    EvictedUnread,
+    /// No trusted key was given, so a replaced log would pass.
+    KeyFromLog,
+    /// No old checkpoint was given, so a log that was cut short would pass.
+    NoOldCheckpoint,
+    /// An index file was passed over.
+    DamagedIndex,
+    /// The newest nodes are not signed yet.
+    Unsealed,
+    /// The log ends in an unfinished commit.
+    TornTail,
+}
+
+impl fmt::Display for Caveat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+Self::SnapshotIsClaim => "A snapshot is the key holder's signed claim, and says nothing of later nodes. An audit of the log tests it.",
+Self::UnfinishedErasure => "An erasure is unfinished.",
+Self::EditedSettings => "log.json differs from log.json.spare, so it was edited or is damaged. Compare the two, and copy the right one over the other.",
+Self::SecretMissing => "The payloads are encrypted and their secret is not here. Their hashes were checked, but not that they decrypt.",
+Self::EvictedUnread => "Only the ids of evicted nodes were checked.",
+Self::KeyFromLog => "The key is the one that the log names.",
+Self::NoOldCheckpoint => "To rule out a log that was cut short or signed anew, give an old checkpoint.",
+Self::DamagedIndex => "An index file is damaged. It is never believed, and is rebuilt when next needed.",
+Self::Unsealed => "No signature covers the nodes that are not sealed.",
+Self::TornTail => "The log ends in a write that a crash interrupted. It was not read; the next writer clears it.",
+})
+    }
+}

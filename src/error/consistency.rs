@@ -1,0 +1,46 @@
+//! Evidence that a log, or a copy of it, is not the history that its key has signed.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::fault::Fault;
+use crate::{merkle::TreeSize, node::Index, verify::ForkProof};
+
+/// Evidence that a log, or a copy of it, is not the history that its key has signed.
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message shows what its fields are")]
+pub enum ConsistencyError {
+    /// The folder lacks nodes under a checkpoint that the key folder, an archive or another copy has.
+    #[error(
+        "this log ({size} nodes) does not extend a checkpoint that its key signed ({signed} nodes, in \
+        {file}), so it is an old copy or was cut short or rewritten, and adding to it would fork its \
+        history"
+    )]
+    Behind { size: TreeSize, signed: TreeSize, file: PathBuf },
+    /// The log has fewer nodes than a checkpoint that its key signed.
+    #[error("the log was cut short: its key signed a checkpoint of {signed} nodes, and it has {size}")]
+    CutShort { signed: TreeSize, size: TreeSize },
+    /// The log has another root at the size of a checkpoint that its key signed.
+    #[error(
+        "the log was rewritten: its first {0} nodes are not those under the checkpoint that its key signed"
+    )]
+    Rewritten(TreeSize),
+    /// A repair's source and the log each have nodes that the other lacks.
+    #[error(
+        "this log has nodes that {0} lacks, and lacks some that it has; nothing was taken from it. Go on in \
+        the copy that was signed last, and keep this one's nodes in a new log"
+    )]
+    Diverged(String),
+    /// One key has signed two histories, as this proof shows to anyone.
+    #[error("the log has forked: its key signed two histories, of {} and of {} nodes", .0.smaller.size(), .0.larger.size())]
+    #[serde(skip)]
+    Forked(Box<ForkProof>),
+    /// Another log shows fewer nodes than it did before.
+    #[error("{place} has gone back: it shows {size} nodes, after a checkpoint of {seen}")]
+    RolledBack { place: String, size: TreeSize, seen: TreeSize },
+    /// A snapshot's root is not that of the nodes before it.
+    #[error("the snapshot @{0} is false: the nodes that it speaks of do not give the state that it claims")]
+    FalseSnapshot(Index),
+}

@@ -1,0 +1,60 @@
+//! Why a search, a fork, a tag, a merge or a replay cannot be done.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::fault::Fault;
+use crate::node::Index;
+
+/// Why a search, a fork, a tag, a merge or a replay cannot be done.
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message shows what its fields are")]
+pub enum HistoryError {
+    /// A new run or tag has an empty name.
+    #[error("a {0} needs a name")]
+    EmptyName(String),
+    /// A new run's or tag's name already means some node.
+    #[error("{name:?} is {used_as} already; give the {new} another name")]
+    NameTaken { name: String, used_as: String, new: String },
+    /// The text to search for is empty or too long.
+    #[error("{0}")]
+    InvalidSearch(String),
+    /// The text is not a condition.
+    #[error("{0}")]
+    InvalidCondition(String),
+    /// A query that reads only headers has a test of payloads.
+    #[error("a test of payloads cannot be made on headers alone")]
+    NeedsPayloads,
+    /// The run to merge into does not exist.
+    #[error("there is no run {0:?} to merge into")]
+    NoMergeTarget(String),
+    /// The run to merge into was adopted from another log.
+    #[error("{0:?} is another log's run; merge it into one of this log's, or fork it")]
+    AdoptedTarget(String),
+    /// One side of a merge has no output.
+    #[error("node @{0} has no output to merge")]
+    NoOutput(Index),
+    /// A merge's resolution has another shape than the outputs.
+    #[error("the resolution must be an object, as the two outputs are")]
+    ResolutionNotAnObject,
+    /// A replay was to start at a node that did not lead to its end.
+    #[error("node @{from} is not among the steps that led to @{node}")]
+    NotAStep { from: Index, node: Index },
+    /// The shell cannot find or run the caller's program.
+    #[error("cannot run {0:?}")]
+    CannotRun(String),
+    /// The caller's program, which was to settle a merge or replay a step, failed.
+    #[error("the command failed: {0}")]
+    ProgramFailed(String),
+}
+
+impl HistoryError {
+    pub(super) fn fault(&self) -> Fault {
+        match self {
+            Self::ProgramFailed(_) => Fault::System,
+            _ => Fault::Input,
+        }
+    }
+}

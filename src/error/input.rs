@@ -1,0 +1,29 @@
+//! Why a user's file cannot be taken. `Invalid` covers a bad node or value in it.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::fault::Fault;
+
+/// Why a user's file cannot be taken. [`Invalid`](crate::node::Invalid) covers a bad node or value in it.
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message shows what its fields are")]
+pub enum InputError {
+    /// The file exceeds the limit for its sort.
+    #[error("{name} is over {} MiB, which is the most for {what}", limit >> 20)]
+    TooLarge { name: String, limit: u64, what: String },
+    /// A text file has bytes that are not UTF-8.
+    #[error("line {line} of {name} is not UTF-8; save the file as that")]
+    NotUtf8 { name: String, line: usize },
+    /// A file that should list something is blank.
+    #[error("{0} has no text")]
+    Empty(String),
+    /// A session that spans several files was to be sent to a server.
+    #[error("{0} has subagents in other files, which a server cannot see; import it on the server's machine")]
+    HasSubagents(String),
+    /// A server has imported a different file under the same name, as this text says.
+    #[error("{0}")]
+    NameTaken(String),
+}

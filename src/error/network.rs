@@ -1,0 +1,73 @@
+//! Why a server or a witness cannot be started or asked, or what it answered.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::fault::Fault;
+
+/// Why a server or a witness cannot be started or asked, or what it answered.
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message shows what its fields are")]
+pub enum NetworkError {
+    /// No answer came.
+    #[error("cannot reach {place}: {cause}")]
+    Unreachable { place: String, cause: String },
+    /// A server's or a witness's own account of why a request failed.
+    #[error("{message}")]
+    Reported { message: String, fault: Fault },
+    /// A server found some of the nodes damaged. The rest of a list follows.
+    #[error("{0}")]
+    Damage(String),
+    /// The URL is malformed. It is not repeated, since it may hold a password.
+    #[error("write a URL as http://HOST:PORT/PATH or https://…, with no password or query")]
+    InvalidUrl,
+    /// The request needs a token, and the client has none.
+    #[error("{0} needs a token")]
+    NeedsToken(String),
+    /// The token would leave this machine over plain HTTP.
+    #[error(
+        "the token would go to {0} unencrypted; use https://, or set STEPSEAL_PLAIN_HTTP=1 if the network \
+        is private"
+    )]
+    TokenInClear(String),
+    /// The job can be done only on the log's own machine.
+    #[error("this needs the log's folder, and {0} is a server; run it on that machine")]
+    NeedsFolder(String),
+    /// A request's parameters do not go together, or it has no such route.
+    #[error("{0}")]
+    InvalidParameters(String),
+    /// The witness has cosigned a checkpoint that this folder does not extend.
+    #[error(
+        "the witness {0} has cosigned another history of this log, or more of it, so this copy is stale or \
+        has forked"
+    )]
+    WitnessSawOther(String),
+    /// The witness was not told to cosign for this log.
+    #[error("the witness {0} does not know this log's key")]
+    WitnessLacksKey(String),
+    /// The address is malformed or in use.
+    #[error("cannot listen on {address:?}: {cause}")]
+    CannotListen { address: String, cause: String },
+    /// Plain HTTP was to be served beyond this machine.
+    #[error("{0} can be reached from other machines, so it needs TLS")]
+    NeedsTls(String),
+    /// A certificate or its key cannot be read.
+    #[error("cannot use {file} for TLS: {cause}")]
+    BadCertificate { file: PathBuf, cause: String },
+    /// The job needs HTTP, which this build lacks.
+    #[error("Stepseal was built without its `net` feature")]
+    NotBuilt,
+}
+
+impl NetworkError {
+    pub(super) fn fault(&self) -> Fault {
+        match self {
+            Self::Unreachable { .. } => Fault::System,
+            Self::Reported { fault, .. } => *fault,
+            Self::Damage(_) | Self::WitnessSawOther(_) => Fault::Check,
+            _ => Fault::Input,
+        }
+    }
+}

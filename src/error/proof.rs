@@ -1,0 +1,48 @@
+//! Why a proof or a bundle cannot be made.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::fault::Fault;
+use crate::{merkle::TreeSize, node::Index, verify::MAX_BUNDLE_BYTES};
+
+/// Why a proof or a bundle cannot be made.
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message shows what its fields are")]
+pub enum ProofError {
+    /// The node is newer than the checkpoint.
+    #[error("node @{index} is not under the checkpoint of size {size}; use a later one")]
+    NotCovered { index: Index, size: TreeSize },
+    /// The two checkpoints of a consistency proof are the wrong way round.
+    #[error("the old checkpoint (size {old}) is newer than the one to prove against (size {new})")]
+    Backwards { old: TreeSize, new: TreeSize },
+    /// No run, tag or page can have this name.
+    #[error("nothing of that sort has that name")]
+    InvalidSubject,
+    /// Payloads were to be revealed in a proof of a run's state.
+    #[error("a proof of a run shows no payloads")]
+    RunPayloads,
+    /// The evidence needs a snapshot, and the folder is a copy that has none.
+    #[error("this folder has no snapshot, and only the log's primary takes one")]
+    NoSnapshotInCopy,
+    /// The evidence needs a snapshot, and taking one failed for this reason.
+    #[error("the log has no snapshot, and none can be taken here: {0}")]
+    CannotTakeSnapshot(String),
+    /// The run to bundle did not exist at the snapshot.
+    #[error("the snapshot @{snapshot} has no {subject}")]
+    NotInSnapshot { snapshot: Index, subject: String },
+    /// No chain of causes leads from the one node to the other.
+    #[error("node @{ancestor} is not among the causes of @{node}")]
+    NotACause { ancestor: Index, node: Index },
+    /// A bundle has filters, and no payloads for them to choose.
+    #[error("filters choose whose payloads a bundle reveals; name those")]
+    NothingToReveal,
+    /// No node of the bundle passes its filters.
+    #[error("no node passes the filters, so nothing would be revealed")]
+    NoMatch,
+    /// The bundle would exceed its size limit.
+    #[error("a bundle takes at most {} GiB; reveal fewer payloads, or fewer nodes'", MAX_BUNDLE_BYTES >> 30)]
+    BundleTooLarge,
+}
