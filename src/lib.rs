@@ -20,7 +20,9 @@
 //! | `net` | the server, its client, witnesses, the viewer and reports too |
 //! | default | the `stepseal` command too |
 
-#[cfg(feature = "store")]
+#[cfg(feature = "history")]
+mod align;
+#[cfg(feature = "history")]
 pub mod api;
 #[cfg(feature = "store")]
 pub mod archive;
@@ -38,15 +40,15 @@ pub mod disk;
 pub mod erasure;
 #[cfg(feature = "store")]
 pub mod error;
-#[cfg(feature = "store")]
+#[cfg(feature = "history")]
 pub mod exchange;
-#[cfg(feature = "store")]
+#[cfg(feature = "history")]
 pub mod history;
 #[cfg(feature = "net")]
 pub mod html;
 #[cfg(feature = "net")]
 pub mod http;
-#[cfg(feature = "store")]
+#[cfg(feature = "history")]
 pub mod import;
 #[cfg(feature = "store")]
 pub mod ingest;
@@ -60,7 +62,7 @@ pub mod merkle;
 pub mod node;
 #[cfg(feature = "store")]
 pub mod object_store;
-#[cfg(feature = "store")]
+#[cfg(feature = "history")]
 pub mod pages;
 #[cfg(feature = "store")]
 mod parallel;
@@ -78,13 +80,15 @@ pub mod server;
 pub mod service;
 #[cfg(feature = "store")]
 pub mod snapshot;
-#[cfg(feature = "store")]
+#[cfg(feature = "history")]
 pub mod tokens;
 pub mod verify;
 #[cfg(feature = "net")]
 pub mod viewer;
 #[cfg(feature = "store")]
 pub mod witness;
+#[cfg(feature = "store")]
+mod worker;
 
 #[cfg(feature = "store")]
 pub use error::{Error, Result};
@@ -96,5 +100,7 @@ pub use node::Step;
 pub use node::{Field, Index, Node, NodeId, Value};
 #[cfg(feature = "store")]
 pub use parallel::limit_threads;
+#[cfg(feature = "history")]
+pub use service::Service;
 #[cfg(feature = "store")]
-pub use service::Log;
+pub use service::{Log, Reader, Writer};

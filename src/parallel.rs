@@ -14,8 +14,6 @@ use std::{
     thread,
 };
 
-use crate::error::Result;
-
 static MAX_THREADS: AtomicUsize = AtomicUsize::new(usize::MAX);
 
 /// Limits how many threads any one piece of work in this process is spread over. By default it is one a core.

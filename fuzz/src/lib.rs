@@ -90,7 +90,7 @@ impl Sandbox {
             disk: Arc::new(self.0.spawn()),
             clock: Arc::new(|| Time(0)),
             random,
-            idle: None,
+            tick: None,
             ..Env::default()
         }
     }

@@ -6,12 +6,10 @@ import asyncio
 import heapq
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ._expected import Expected
 from ._values import RecordedError, ReplayError
-
-if TYPE_CHECKING:
-    from ._replay import Expected
 
 # How much longer than in the recording a call waits to be cancelled.
 _CANCEL_PATIENCE = 2.0

@@ -2,40 +2,23 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import inspect
 import time
 import traceback
 import types
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
+from typing import Any
 
 from ._answers import answer
+from ._expected import Expected, Label
 from ._flow import Strand
 from ._native import Captured, Draft
-from ._nodes import NodeName
+from ._recorder import Recorder
 from ._transaction import Heads
 from ._values import described
 
-if TYPE_CHECKING:
-    from ._recorder import Recorder
-    from ._replay import Expected
-
 Function = Callable[..., Any]
-
-
-@dataclasses.dataclass(frozen=True)
-class Label:
-    kind: str
-    name: str
-    agent: str | None = None
-    meta: dict[str, Any] | None = None
-    parents: Iterable[NodeName] | None = None
-    # Whether it is answered from the recording even while that is being verified, as the time is.
-    is_given: bool = False
-    # Whether it may simply run if the recording lacks it.
-    is_optional: bool = False
 
 
 class Call:

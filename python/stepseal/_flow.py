@@ -17,14 +17,33 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from ._transaction import Heads, Transaction
+from ._expected import Expected, Label
+from ._native import Answer, Captured
+from ._transaction import Heads, Receipt, Transaction
 
-if TYPE_CHECKING:
-    from ._replay import Replay
+_MAX_PARENTS = 65_535
 
-_MOST_PARENTS = 65_535
+
+class Replayer(Protocol):
+    """What a scope needs of the replay that it is in."""
+
+    _records: bool
+
+    def _has_arrived(self) -> bool: ...
+
+    def _find(
+        self, name: str, input: Captured | None, outer: Strand, agent: str | None, instance: str | None
+    ) -> Answer | None: ...
+
+    def _expect(
+        self, label: Label, input: Captured | None, outer: Strand, instance: str | None
+    ) -> Expected | None: ...
+
+    def _receipt(
+        self, name: str, input: object, output: object, agent: str | None, outer: Strand
+    ) -> Receipt | None: ...
 
 
 class Block:
@@ -40,7 +59,7 @@ class Scope:
     # The block that named the run.
     block: Block | None = None
     transaction: Transaction | None = None
-    replay: Replay | None = None
+    replay: Replayer | None = None
     is_reflecting: bool = False
     # In a replay, the inner run that the steps were recorded in.
     part: str | None = None
@@ -93,7 +112,7 @@ class Strand:
             self.heads = heads
         elif heads != base:
             gone = {*base, *heads}
-            self.heads = (*(head for head in self.heads if head not in gone), *heads)[-_MOST_PARENTS:]
+            self.heads = (*(head for head in self.heads if head not in gone), *heads)[-_MAX_PARENTS:]
 
 
 class Flow:
@@ -170,11 +189,11 @@ class Flow:
                 if len(joined) < len(ended):
                     left = set(joined)
                     strand.ended = collections.deque(
-                        (one for one in ended if one[0] not in left), _MOST_PARENTS
+                        (one for one in ended if one[0] not in left), _MAX_PARENTS
                     )
                 gone = {head for child in joined for head in child.base}
                 heads = dict.fromkeys((*strand.heads, *(head for child in joined for head in child.heads)))
-                strand.heads = tuple(head for head in heads if head not in gone)[-_MOST_PARENTS:]
+                strand.heads = tuple(head for head in heads if head not in gone)[-_MAX_PARENTS:]
         return strand.heads
 
     def spawn(self, parent: Strand, owner: object) -> Strand:
@@ -194,7 +213,7 @@ class Flow:
             # So a task that starts its own successor again and again leaves no chain behind.
             child.parent, child.successor, child.owner = parent, parent, None
             if parent and self.causes(child) != child.base:
-                parent.ended = parent.ended or collections.deque(maxlen=_MOST_PARENTS)
+                parent.ended = parent.ended or collections.deque(maxlen=_MAX_PARENTS)
                 parent.ended.append((child, is_awaited))
 
     def enter(self, strand: Strand) -> Strand | None:

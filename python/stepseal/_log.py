@@ -3,14 +3,16 @@
 import contextlib
 import dataclasses
 import datetime as dt
+import functools
 import os
 import secrets
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, TypeVar, cast, overload
 
-from ._calls import Label, wrap
+from ._calls import wrap
 from ._evidence import Evidence
+from ._expected import Label
 from ._flow import Block
 from ._history import History, Names, listed
 from ._native import Handle, InputError
@@ -176,7 +178,9 @@ class Log(Recorder, History, Evidence):
 
         Its first argument is the prompt. The stages also get `metadata=` and the text of the `pages` named.
         """
-        return cast(F, reflect(self, generate, before, after, [pages] if isinstance(pages, str) else pages))
+        paths = [pages] if isinstance(pages, str) else pages
+        record = functools.partial(self.step, kind="llm_call")
+        return cast(F, reflect(self, self.pages, record, generate, before, after, paths))
 
     @property
     def pages(self) -> Pages:

@@ -4,8 +4,9 @@ import dataclasses
 import datetime as dt
 from typing import Any, Literal, Self
 
-from ._calls import Label, wrap
-from ._native import InputError
+from ._calls import wrap
+from ._expected import Label
+from ._native import InputError, NoPageError
 from ._nodes import known_fields
 from ._recorder import Recorder
 
@@ -51,10 +52,8 @@ class Pages:
     def _read(self, path: str, at: str | None) -> Page | None:
         try:
             return Page._of(self._log._ask_one("page", path=path, at=at))
-        except InputError as error:
-            if str(error).startswith("there is no page"):
-                return None
-            raise
+        except NoPageError:
+            return None
 
     def put(
         self, path: str, text: str, *, tier: Tier | None = None, base: Page | str | None = None

@@ -7,12 +7,12 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ._calls import Function, Label, parameters_of, receiver_of, wrap
-
-if TYPE_CHECKING:
-    from ._log import Log
+from ._calls import Function, parameters_of, receiver_of, wrap
+from ._expected import Label
+from ._pages import Pages
+from ._recorder import Recorder
 
 REVIEW = "Review your draft. Reply with nothing but the final answer, corrected if it needs to be."
 
@@ -83,12 +83,16 @@ def self_reflection(model: Function, prompt: str = REVIEW) -> Stage:
 
 
 def reflect(
-    log: Log, generate: Function, before: Stage | None, after: Stage | None, pages: Iterable[str]
+    log: Recorder,
+    store: Pages,
+    record: Callable[[Function], Function],
+    generate: Function,
+    before: Stage | None,
+    after: Stage | None,
+    pages: Iterable[str],
 ) -> Function:
     name, paths = getattr(generate, "__name__", "generate"), list(pages)
-    drafting = (
-        generate if getattr(generate, "_stepseal_log", None) is log else log.step(generate, kind="llm_call")
-    )
+    drafting = generate if getattr(generate, "_stepseal_log", None) is log else record(generate)
 
     @contextlib.contextmanager
     def reflecting() -> Iterator[None]:
@@ -103,7 +107,7 @@ def reflect(
 
     def as_step(stage: Stage, kind: str, when: str) -> Function:
         def think(prompt: Any, draft: Any, metadata: Mapping[str, Any]) -> Any:
-            memory = {path: page.text or "" for path in paths if (page := log.pages.get(path))}
+            memory = {path: page.text or "" for path in paths if (page := store.get(path))}
             kept, answer = prompt if draft is None else draft, stage(Thought(prompt, draft, metadata, memory))
             return (
                 _awaited_or(answer, kept)

@@ -3,64 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-from typing import TYPE_CHECKING
 
+from ._expected import Divergence, Expected, Label
 from ._flow import Strand
 from ._native import Answer, Captured, InputError, Recording
 from ._nodes import Node
+from ._recorder import Recorder
 from ._transaction import Receipt
-from ._values import ReplayError, must_rebuild, name_of
-
-if TYPE_CHECKING:
-    from ._calls import Label
-    from ._recorder import Recorder
+from ._values import ReplayError, must_rebuild
 
 
 class ReplayMiss(ReplayError):
     """A call is not in the recording. The message compares it with the nearest that is."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Divergence:
-    """A call that did not go as it was recorded."""
-
-    name: str
-    # The recorded step, unless there was none with that input.
-    node: Node | None
-    changes: list[str]
-
-    def __str__(self) -> str:
-        return "\n  ".join(
-            [f"{self.name} differs from @{self.node.index}:" if self.node else f"{self.name}:", *self.changes]
-        )
-
-
-@dataclasses.dataclass(frozen=True)
-class Expected:
-    """The recorded step that a call stands for."""
-
-    replay: Replay
-    answer: Answer
-    node: Node
-    # Whether the call is to give this, and not run.
-    is_answer: bool
-
-    def compare(self, output: Captured | None, error: BaseException | None) -> None:
-        changes = self.replay._recording.changes(self.answer, output)
-        recorded = self.node.meta.get("error") if isinstance(self.node.meta, dict) else None
-        if isinstance(recorded, BaseException):
-            before, after = _outcome(recorded), _outcome(error)
-        else:
-            before, after = self.node.status, "ok" if error is None else "error"
-        if before != after:
-            changes = [f"status: {before} → {_outcome(error)}"]
-        if changes:
-            self.replay.differences.append(Divergence(self.node.name or self.node.kind, self.node, changes))
-
-
-def _outcome(error: BaseException | None) -> str:
-    return "ok" if error is None else f"{name_of(type(error))}({str(error)!r})"
 
 
 class Replay:
@@ -137,7 +91,7 @@ class Replay:
             )
         if is_answer and node.key:
             self._recording.skip_inside(node.key)
-        return Expected(self, answer, node, is_answer)
+        return Expected(self._recording, self.differences, answer, node, is_answer)
 
     def _miss(self, name: str, input: Captured | None) -> None:
         if self._has_arrived() or self._whole and self._whole.answer(name, input, (None, None, None)):

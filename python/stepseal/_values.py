@@ -28,7 +28,7 @@ TAG = "$py"
 Tagged = dict[str, Any]
 
 # A larger array is stored as its bytes.
-_MOST_LISTED = 256
+_MAX_LISTED = 256
 # While this is set, a value that cannot be rebuilt is an error. Otherwise it stays a dictionary.
 must_rebuild = contextvars.ContextVar("stepseal_must_rebuild", default=False)
 
@@ -210,9 +210,7 @@ def _tag_array(numpy: Any, value: Any) -> Tagged:
     array = numpy.asarray(value)
     if isinstance(value, numpy.ndarray) and type(value) is not numpy.ndarray:
         return _tag(described(value))
-    is_listed = (
-        array.dtype.kind == "O" or array.dtype.char in "?bhilqBHILQefdU" and array.size <= _MOST_LISTED
-    )
+    is_listed = array.dtype.kind == "O" or array.dtype.char in "?bhilqBHILQefdU" and array.size <= _MAX_LISTED
     if array.dtype.hasobject and not is_listed:
         return _tag(described(value))
     return {

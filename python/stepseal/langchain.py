@@ -11,7 +11,8 @@ from langchain_core.messages import BaseMessage, convert_to_openai_messages
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.runnables.config import var_child_runnable_config
 
-from ._calls import Call, Label
+from ._calls import Call
+from ._expected import Label
 from ._flow import Flow, Strand
 from ._log import Log
 from ._native import Captured

@@ -63,7 +63,8 @@ impl<T> Emit<'_, T> {
 
 /// Whatever answers calls.
 pub trait Answers {
-    /// Answers one.
+    /// Gives each answer to a request to `emit`.
+    #[doc(hidden)]
     fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> Result<()>;
 
     /// Gives each answer, or damage in place of some, to `take`, until that fails.
@@ -84,7 +85,8 @@ pub trait Answers {
         self.each(call, |item| item.map(|item| items.push(item))).map(|()| items)
     }
 
-    /// The answer to a call that has one.
+    /// Returns the answer to a request that has exactly one.
+    #[doc(hidden)]
     fn one<C: Call>(&self, call: &C) -> Result<C::Item> {
         self.all(call)?
             .pop()
@@ -92,21 +94,29 @@ pub trait Answers {
     }
 }
 
-/// A log on this machine.
+/// What the sender of a request may see, and who it is.
+#[derive(Clone, Copy)]
+pub(crate) struct Access<'a> {
+    pub sees_payloads: bool,
+    /// The id of its token, if it came through a server.
+    pub token: Option<&'a str>,
+}
+
+/// Answers selections from a reader that is at hand, and so as of that reader's last refresh.
 #[derive(Clone, Copy)]
 pub struct Local<'a> {
     /// The log.
-    pub log: &'a Location,
+    pub(crate) log: &'a Location,
     /// What is read.
-    pub reader: &'a FolderReader,
+    pub(crate) reader: &'a FolderReader,
     /// What is appended with.
-    pub writer: Option<&'a FolderWriter>,
+    pub(crate) writer: Option<&'a FolderWriter>,
     /// If not, nodes come with their payloads withheld.
-    pub sees_payloads: bool,
+    pub(crate) sees_payloads: bool,
     /// The id of the token with which it is asked, if it is a server that is.
-    pub token: Option<&'a str>,
+    pub(crate) token: Option<&'a str>,
     /// Collects cosignatures, when a checkpoint that is about to be handed out lacks some.
-    pub ask_witnesses: &'a dyn Fn(&FolderReader),
+    pub(crate) ask_witnesses: &'a dyn Fn(&FolderReader),
 }
 
 impl<'a> Local<'a> {

@@ -24,7 +24,7 @@ impl Local<'_> {
 /// Signs all that is not signed yet.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Seal {}
+pub(crate) struct Seal {}
 
 impl Call for Seal {
     const PATH: &str = "/v1/seal";
@@ -43,7 +43,7 @@ impl Call for Seal {
 /// Starts a run that inherits all that led to a node.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Fork {
+pub(crate) struct Fork {
     /// Where to branch off.
     pub node: String,
     /// The new run.
@@ -67,7 +67,7 @@ impl Call for Fork {
 /// Puts a tag on a node.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct PlaceTag {
+pub(crate) struct PlaceTag {
     /// The tag.
     pub name: String,
     /// The node.
@@ -91,7 +91,7 @@ impl Call for PlaceTag {
 /// Adds a remark to a node.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Annotate {
+pub(crate) struct Annotate {
     /// The node.
     pub node: String,
     /// The remark.
@@ -117,7 +117,7 @@ impl Call for Annotate {
 /// Merges one head's output into another's.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct MergeRuns {
+pub(crate) struct MergeRuns {
     /// The run that gets the merge node.
     pub into: String,
     /// The run or node to merge.

@@ -17,7 +17,7 @@ use crate::{
 /// Compares two runs step by step, or two nodes path by path.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Diff {
+pub(crate) struct Diff {
     /// A run or a node.
     pub a: String,
     /// Another.

@@ -21,7 +21,7 @@ impl Local<'_> {
 /// What an erasure would do. It is a POST, to keep the text out of URLs.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct PreviewErasure {
+pub(crate) struct PreviewErasure {
     /// Which payloads.
     pub what: Selection,
 }
@@ -44,7 +44,7 @@ impl Call for PreviewErasure {
 /// Erases or prunes, for good.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Erase {
+pub(crate) struct Erase {
     /// Which payloads.
     pub what: Selection,
     /// Why.
@@ -71,7 +71,7 @@ impl Call for Erase {
 /// Removes whatever earlier erasures have left.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct FinishErasures {}
+pub(crate) struct FinishErasures {}
 
 impl Call for FinishErasures {
     const PATH: &str = "/v1/erasure/finish";
@@ -91,7 +91,7 @@ impl Call for FinishErasures {
 /// Puts a run under a legal hold, or releases it.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ChangeHold {
+pub(crate) struct ChangeHold {
     /// The run.
     pub run: String,
     /// Whether to end its hold.
@@ -122,7 +122,7 @@ impl Call for ChangeHold {
 /// The holds in force, oldest first.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ListHolds {}
+pub(crate) struct ListHolds {}
 
 impl Call for ListHolds {
     const PATH: &str = "/v1/holds";

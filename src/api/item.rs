@@ -1,17 +1,13 @@
 //! Answers as bytes.
 
-use std::collections::BTreeMap;
+use serde::{Serialize, de::DeserializeOwned};
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-
+use super::node_encoding::{DEPTH, decode_node, encode_fields};
 use crate::{
     erasure::{Erased, Hold, Preview},
     error::Result,
     log::config::FixedSettings,
-    node::{
-        Field, Header, Index, Node, NodeId, Payload, Payloads, Remains, Seed, Status, Time, Value,
-        invalid::Invalid,
-    },
+    node::{Node, NodeId, Value, fields::FieldValue, invalid::Invalid},
     pages::{Page, PageWritten},
     snapshot::Coverage,
     tokens::{NewToken, Token},
@@ -100,7 +96,7 @@ pub struct WalkedNode {
 
 impl Item for Node {
     fn encode(&self) -> Result<Vec<u8>> {
-        encode(&Fields::of(self))
+        Ok(encode_fields(|write| self.write_fields(true, write)))
     }
 
     fn decode(bytes: &[u8]) -> Result<Self> {
@@ -114,13 +110,14 @@ impl Item for Node {
 
 impl Item for WalkedNode {
     fn encode(&self) -> Result<Vec<u8>> {
-        encode(&Fields { depth: Some(self.depth), ..Fields::of(&self.node) })
+        Ok(encode_fields(|write| {
+            self.node.write_fields(true, write);
+            write(DEPTH, FieldValue::Number(self.depth));
+        }))
     }
 
     fn decode(bytes: &[u8]) -> Result<Self> {
-        let fields: Fields = decode(bytes)?;
-        let depth = fields.depth.unwrap_or_default();
-        let node = fields.into_node().ok_or_else(|| Invalid::Shape("a node is incomplete".into()))?;
+        let (node, depth) = decode_node(bytes)?;
         node.header.check()?;
         Ok(Self { node, depth })
     }
@@ -131,124 +128,6 @@ impl Item for WalkedNode {
     }
 }
 
-/// A node or a step in MessagePack, under the names that its JSON has.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Fields {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    index: Option<Index>,
-    id: Option<NodeId>,
-    key: Option<String>,
-    run: String,
-    agent: Option<String>,
-    kind: String,
-    name: Option<String>,
-    within: Option<String>,
-    source: Option<String>,
-    time: Option<Time>,
-    status: Status,
-    parents: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    inferred_parents: Option<Vec<String>>,
-    #[serde(deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
-    input: Option<Value<'static>>,
-    #[serde(deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
-    output: Option<Value<'static>>,
-    #[serde(deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
-    meta: Option<Value<'static>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    withheld: Vec<Field>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    erased: BTreeMap<Field, NodeId>,
-    seed: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    remains: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    depth: Option<u64>,
-}
-
-impl Fields {
-    fn new(header: &Header<'_>, payloads: [Option<&Value<'_>>; 3], seed: Option<Seed>) -> Self {
-        let [key, run, agent, kind, name, within] = header.texts().map(|(_, text)| text.map(String::from));
-        let [input, output, meta] = payloads.map(|value| value.cloned().map(Value::into_owned));
-        let (run, kind, seed) =
-            (run.unwrap_or_default(), kind.unwrap_or_default(), seed.map(|seed| hex::encode(seed.0)));
-        let &Header { time, status, .. } = header;
-        Self {
-            key,
-            run,
-            agent,
-            kind,
-            name,
-            within,
-            time,
-            status,
-            input,
-            output,
-            meta,
-            seed,
-            ..Self::default()
-        }
-    }
-
-    fn of(node: &Node) -> Self {
-        Self {
-            index: Some(node.index),
-            id: Some(node.id),
-            source: node.source.clone(),
-            parents: Some(node.parents.iter().map(NodeId::to_string).collect()),
-            withheld: Field::ALL
-                .into_iter()
-                .filter(|&field| node.payloads[field] == Payload::Withheld)
-                .collect(),
-            erased: Field::ALL
-                .into_iter()
-                .filter_map(|field| Some((field, node.payloads[field].erased_by()?)))
-                .collect(),
-            remains: node.remains.as_ref().map(Remains::to_string),
-            ..Self::new(&node.header, node.payloads.0.each_ref().map(Payload::value), node.seed)
-        }
-    }
-
-    #[cfg(feature = "net")]
-    pub fn of_step(step: &crate::node::Step<'_>) -> Self {
-        let parents =
-            step.parents.as_ref().map(|parents| parents.iter().map(|name| name.to_string()).collect());
-        let (parents, inferred_parents) = if step.precondition == crate::node::Precondition::InferredParents {
-            (None, parents)
-        } else {
-            (parents, None)
-        };
-        Self {
-            id: step.id,
-            parents,
-            inferred_parents,
-            remains: step.remains.as_deref().map(Remains::to_string),
-            ..Self::new(&step.header, step.payloads.0.each_ref().map(Option::as_ref), step.seed)
-        }
-    }
-
-    fn into_node(self) -> Option<Node> {
-        let [key, name, agent, within] =
-            [self.key, self.name, self.agent, self.within].map(|text| text.map(Into::into));
-        let (run, kind, time, status) = (self.run.into(), self.kind.into(), self.time, self.status);
-        let mut payloads = Payloads(
-            [self.input, self.output, self.meta].map(|value| value.map_or(Payload::Absent, Payload::Present)),
-        );
-        self.withheld.into_iter().for_each(|field| payloads[field] = Payload::Withheld);
-        self.erased.into_iter().for_each(|(field, record)| payloads[field] = Payload::Erased(record));
-        Some(Node {
-            index: self.index?,
-            id: self.id?,
-            header: Header { run, key, kind, name, agent, within, time, status },
-            parents: self.parents?.iter().map(|id| id.parse().ok()).collect::<Option<_>>()?,
-            payloads,
-            seed: self.seed.map(hex::FromHex::from_hex).transpose().ok()?.map(Seed),
-            remains: self.remains.map(|hex| hex.parse()).transpose().ok()?,
-            source: self.source,
-        })
-    }
-}
 impl Record for Option<NodeId> {}
 impl Record for Snapshot {}
 impl Record for Coverage {}

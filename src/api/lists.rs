@@ -13,11 +13,11 @@ use super::{
 };
 use crate::{
     erasure,
-    error::{Error, LookupError, Result},
-    history::{self, Needle, Query, Tag},
+    error::{LookupError, Result},
+    history::{self, Filter, Needle, Query, Tag},
     log::{Epoch, Lag, Role, Run, Usage},
     merkle::{hash::Hash, size::TreeSize},
-    node::{Index, Node, NodeId, Status, Time},
+    node::{Index, Node, NodeId, Time},
     tokens::Rights,
     verify::VerifierKey,
 };
@@ -28,7 +28,7 @@ const POLL: Duration = Duration::from_millis(100);
 /// What the log holds, and how much of it is sealed. It fails for a primary that has been rolled back.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct GetStatus {}
+pub(crate) struct GetStatus {}
 
 /// The answer to [`GetStatus`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -123,7 +123,7 @@ impl Call for ListRuns {
 /// The id of a run's newest node, or nothing if there is no such run. One who appends to it has to know.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct GetHead {
+pub(crate) struct GetHead {
     /// The run.
     pub run: String,
 }
@@ -180,7 +180,7 @@ impl Call for ListEpochs {
 /// Every verifier key that the log says it has had, oldest first, one on each line.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ListKeys {}
+pub(crate) struct ListKeys {}
 
 impl Call for ListKeys {
     const PATH: &str = "/v1/keys";
@@ -194,7 +194,7 @@ impl Call for ListKeys {
 /// One node.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Show {
+pub(crate) struct Show {
     /// An id or a unique start of one, `@INDEX`, a key, a run or a tag.
     pub node: String,
 }
@@ -216,7 +216,7 @@ impl Call for Show {
 /// The tags and annotations on a node.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct GetMarks {
+pub(crate) struct GetMarks {
     /// The node.
     pub node: String,
 }
@@ -247,7 +247,7 @@ impl Call for GetMarks {
 /// The tags, or every node that one has been on.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ListTags {
+pub(crate) struct ListTags {
     /// The tag whose past is wanted.
     pub name: Option<String>,
 }
@@ -269,47 +269,39 @@ impl Call for ListTags {
     }
 }
 
-/// The nodes that a [`Query`] wants, which has the same fields.
+/// Selects the nodes of one run or of the whole log that pass a filter, oldest first.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[allow(missing_docs)]
 pub struct ListNodes {
+    /// Selects only this run's own nodes.
     pub run: Option<String>,
+    /// With a run, also selects all that it inherited or merged.
     pub inherited: bool,
+    /// Selects only the current versions of pages, in place of a run.
     pub pages: bool,
-    pub agent: Vec<String>,
-    pub kind: Vec<String>,
-    pub name: Vec<String>,
-    pub status: Option<Status>,
-    pub since: Option<Time>,
-    pub until: Option<Time>,
-    #[serde(rename = "where")]
-    pub conditions: Vec<String>,
+    /// The tests that a node must pass.
+    #[serde(flatten)]
+    pub filter: Filter,
+    /// Selects only the nodes with this text in a payload.
     pub text: Option<String>,
+    /// Whether the text must match in its capitals too.
     pub match_case: bool,
+    /// Selects only the newest so many of them.
     pub last: Option<u64>,
     /// Whether to withhold the payloads, and so read none.
     pub headers: bool,
 }
 
 impl ListNodes {
-    /// The query that it spells.
-    pub fn query(&self) -> Result<Query> {
-        let &Self { inherited, pages, status, since, until, last, .. } = self;
+    pub(crate) fn query(&self) -> Result<Query> {
         Ok(Query {
             run: self.run.clone(),
-            agents: self.agent.clone(),
-            kinds: self.kind.clone(),
-            names: self.name.clone(),
-            conditions: self.conditions.iter().map(|test| test.parse()).collect::<Result<_>>()?,
+            inherited: self.inherited,
+            pages: self.pages,
+            filter: self.filter.clone(),
             text: self.text.as_ref().map(|text| Needle::new(text, self.match_case)).transpose()?,
-            inherited,
-            pages,
-            status,
-            since,
-            until,
-            last,
             among: None,
+            last: self.last,
         })
     }
 }
@@ -320,7 +312,11 @@ impl Call for ListNodes {
     type Item = Node;
 
     fn needs(&self) -> Rights {
-        if self.text.is_some() || !self.conditions.is_empty() { Rights::PAYLOADS } else { Rights::HEADERS }
+        if self.text.is_some() || !self.filter.conditions.is_empty() {
+            Rights::PAYLOADS
+        } else {
+            Rights::HEADERS
+        }
     }
 
     fn run(&self, &Local { reader, sees_payloads, .. }: &Local<'_>, emit: Emit<'_, Node>) -> Result<()> {

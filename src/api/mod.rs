@@ -1,4 +1,7 @@
-//! Everything that can be asked of a log, as values. A folder and a server answer them alike.
+//! Lists of nodes, runs and epochs that a folder and a server both give, and the types of a `Service`'s answers.
+//!
+//! A selection, such as [`Trace`], is a value that [`Answers::all`] or [`Answers::each`] takes. The other requests and
+//! their encoding are internal: [`Service`](crate::Service) has a method for each, and `spec/openapi.json` has the routes.
 //!
 //! ```
 //! use stepseal::{Log, Settings, Step, api::{Answers, Local, Trace}};
@@ -12,36 +15,30 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod call;
-mod changes;
-mod diff;
-mod erasure;
+pub(crate) mod call;
+pub(crate) mod changes;
+pub(crate) mod diff;
+pub(crate) mod erasure;
 pub(crate) mod item;
-mod lists;
-mod page_folder;
-mod pages;
-mod proofs;
+pub(crate) mod lists;
+pub(crate) mod node_encoding;
+pub(crate) mod pages;
+pub(crate) mod proofs;
 pub(crate) mod registry;
 pub(crate) mod replication;
+#[cfg(feature = "net")]
 pub(crate) mod routes;
-mod snapshots;
-mod tokens;
-mod walks;
+pub(crate) mod snapshots;
+pub(crate) mod tokens;
+pub(crate) mod walks;
 
-pub use call::{Answers, Call, Emit, Local};
-pub use changes::{Annotate, Fork, MergeRuns, Merged, PlaceTag, Seal};
-pub use diff::{Compared, Diff, RunsCompared, StepDiff};
-pub use erasure::{ChangeHold, Erase, FinishErasures, ListHolds, PreviewErasure};
-pub use item::{Item, WalkedNode};
-pub use lists::{
-    EpochReport, Follow, GetHead, GetMarks, GetStatus, ListEpochs, ListKeys, ListNodes, ListRuns, ListTags,
-    Marks, Show, StatusReport,
-};
-pub use page_folder::{CheckedOut, PageFolder};
-pub use pages::{DiffPage, GetPage, ListPages, PageHistory, PagesRestored, RestorePages, WritePages};
-pub use proofs::{GetCheckpoint, ProveNode, ProveSince};
-pub use registry::ask;
+pub use call::{Answers, Local};
+pub use changes::Merged;
+pub use diff::{Compared, RunsCompared, StepDiff};
+pub use item::WalkedNode;
+pub use lists::{EpochReport, Follow, ListEpochs, ListNodes, ListRuns, Marks, StatusReport};
+pub use pages::PagesRestored;
+#[doc(hidden)]
+pub use registry::{ask, node_value};
 pub use replication::Export;
-pub use snapshots::{GetBundle, GetCoverage, ListSnapshots, ProveState, TakeSnapshot};
-pub use tokens::{CreateToken, ListTokens, RevokeToken};
-pub use walks::{Draw, Explain, Impact, Messages, Replay, Trace};
+pub use walks::{Impact, Replay, Trace};

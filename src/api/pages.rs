@@ -7,7 +7,7 @@ use super::{
     item::Record,
 };
 use crate::{
-    error::{Error, LookupError, NetworkError, Result},
+    error::{LookupError, NetworkError, Result},
     node::NodeId,
     pages::{self, Author, Page, PageChange, PageTier, PageWritten},
     snapshot,
@@ -41,7 +41,7 @@ impl Local<'_> {
 /// One page with its text.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct GetPage {
+pub(crate) struct GetPage {
     /// The page.
     pub path: String,
     /// A snapshot or a version.
@@ -67,7 +67,7 @@ impl Call for GetPage {
 /// The pages, by path.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct ListPages {
+pub(crate) struct ListPages {
     /// Only those of this tier.
     pub tier: Option<PageTier>,
     /// As they were at this snapshot.
@@ -99,7 +99,7 @@ impl Call for ListPages {
 /// Every version of a page, oldest first.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct PageHistory {
+pub(crate) struct PageHistory {
     /// The page.
     pub path: String,
     /// Whether to give their text.
@@ -124,7 +124,7 @@ impl Call for PageHistory {
 /// A unified diff of a page between two versions or snapshots.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct DiffPage {
+pub(crate) struct DiffPage {
     /// The page.
     pub path: String,
     /// By default the version before `to`.
@@ -149,7 +149,7 @@ impl Call for DiffPage {
 /// Writes and removes pages, all or none.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct WritePages {
+pub(crate) struct WritePages {
     /// What is to become of each.
     pub changes: Vec<PageChange>,
     /// The steps that write them.
@@ -179,7 +179,7 @@ impl Call for WritePages {
 /// Brings old text back as new versions.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct RestorePages {
+pub(crate) struct RestorePages {
     /// The page, or else `all`.
     pub path: Option<String>,
     /// Whether to make every page what it was, which removes newer ones.

@@ -16,7 +16,7 @@ use crate::{
 /// A signed checkpoint, with its cosignatures.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct GetCheckpoint {
+pub(crate) struct GetCheckpoint {
     /// The size that is wanted, by default the latest sealed. If no epoch ended there, it is signed now.
     pub size: Option<u64>,
 }
@@ -37,7 +37,7 @@ impl Call for GetCheckpoint {
 /// A proof that a node is in the log.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ProveNode {
+pub(crate) struct ProveNode {
     /// The node.
     pub node: String,
     /// The payloads to put in it.
@@ -65,7 +65,7 @@ impl Call for ProveNode {
 /// A proof that the log only grew.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ProveSince {
+pub(crate) struct ProveSince {
     /// The text of the old checkpoint.
     pub since: String,
     /// An epoch's number or a checkpoint's text. By default one that covers every node or, in a copy, the latest.

@@ -2,13 +2,13 @@
 
 use super::{
     call::{Answers, Call},
+    changes, diff, erasure,
     item::{Item, decode},
-    replication,
+    lists, pages, proofs, replication, snapshots, tokens, walks,
 };
 use crate::{
-    api,
-    error::{Error, NetworkError, Result},
-    node::Value,
+    error::{NetworkError, Result},
+    node::{Node, Value},
 };
 
 /// Something to do for each sort of call.
@@ -25,54 +25,54 @@ macro_rules! calls {
 }
 
 calls! {
-    api::GetStatus,
-    api::ListRuns,
-    api::GetHead,
-    api::ListEpochs,
-    api::ListKeys,
-    api::Show,
-    api::GetMarks,
-    api::ListTags,
-    api::ListNodes,
-    api::Follow,
-    api::Trace,
-    api::Impact,
-    api::Draw,
-    api::Explain,
-    api::Messages,
-    api::Replay,
-    api::Diff,
-    api::GetCheckpoint,
-    api::ProveNode,
-    api::ProveSince,
-    api::Seal,
-    api::Fork,
-    api::PlaceTag,
-    api::Annotate,
-    api::MergeRuns,
-    api::GetPage,
-    api::ListPages,
-    api::PageHistory,
-    api::DiffPage,
-    api::WritePages,
-    api::RestorePages,
-    api::TakeSnapshot,
-    api::ListSnapshots,
-    api::GetCoverage,
-    api::ProveState,
-    api::GetBundle,
-    api::PreviewErasure,
-    api::Erase,
-    api::FinishErasures,
-    api::ChangeHold,
-    api::ListHolds,
-    api::Export,
+    lists::GetStatus,
+    lists::ListRuns,
+    lists::GetHead,
+    lists::ListEpochs,
+    lists::ListKeys,
+    lists::Show,
+    lists::GetMarks,
+    lists::ListTags,
+    lists::ListNodes,
+    lists::Follow,
+    walks::Trace,
+    walks::Impact,
+    walks::Draw,
+    walks::Explain,
+    walks::Messages,
+    walks::Replay,
+    diff::Diff,
+    proofs::GetCheckpoint,
+    proofs::ProveNode,
+    proofs::ProveSince,
+    changes::Seal,
+    changes::Fork,
+    changes::PlaceTag,
+    changes::Annotate,
+    changes::MergeRuns,
+    pages::GetPage,
+    pages::ListPages,
+    pages::PageHistory,
+    pages::DiffPage,
+    pages::WritePages,
+    pages::RestorePages,
+    snapshots::TakeSnapshot,
+    snapshots::ListSnapshots,
+    snapshots::GetCoverage,
+    snapshots::ProveState,
+    snapshots::GetBundle,
+    erasure::PreviewErasure,
+    erasure::Erase,
+    erasure::FinishErasures,
+    erasure::ChangeHold,
+    erasure::ListHolds,
+    replication::Export,
     replication::GetBirth,
     replication::GetEpochRecords,
     replication::GetSegment,
-    api::CreateToken,
-    api::ListTokens,
-    api::RevokeToken,
+    tokens::CreateToken,
+    tokens::ListTokens,
+    tokens::RevokeToken,
 }
 
 /// All the answers to the call that a server takes at `path`, as it would give them in MessagePack.
@@ -98,4 +98,9 @@ impl<A: Answers> ForEachCall for Asking<'_, A> {
         };
         self.answers = self.answers.take().or_else(|| (C::PATH == self.path).then(ask));
     }
+}
+
+/// Returns a node as a server would give it in MessagePack. Like [`ask`], it is for the Python package.
+pub fn node_value(node: &Node) -> Result<Value<'static>> {
+    node.to_value()
 }

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::call::{Call, Emit, Local};
 use crate::{
-    error::{Error, LookupError, Result},
+    error::{LookupError, Result},
     history,
     log::{FolderReader, Role, config::FixedSettings},
-    node::{Index, Node},
+    node::{Index, Node, NodeRef},
     segment::{Affected, Segment, Tier, cold::Cold},
     tokens::Rights,
 };
@@ -21,7 +21,7 @@ pub struct Export {
     /// Only this run, with what it inherited or merged.
     pub run: Option<String>,
     /// Only this node.
-    pub node: Option<String>,
+    pub node: Option<NodeRef>,
     /// Only those from this index on.
     pub from: u64,
     /// Only those before this index.

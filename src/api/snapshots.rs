@@ -2,16 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    call::{Call, Emit, Local},
-    lists::ListNodes,
-};
+use super::call::{Call, Emit, Local};
 use crate::{
     error::{Error, LookupError, NetworkError, ProofError, Result, RoleError},
-    history::{self, Reveal},
+    history::{self, Filter, Query, Reveal},
     log::{FolderWriter, Role},
     merkle::size::TreeSize,
-    node::{Field, Status, Time},
+    node::Field,
     snapshot::{self, Coverage},
     tokens::Rights,
     verify::{Snapshot, Sort, Subject},
@@ -20,7 +17,7 @@ use crate::{
 /// Appends the root of the state of every run, tag and page.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct TakeSnapshot {
+pub(crate) struct TakeSnapshot {
     /// What to call it.
     pub name: Option<String>,
 }
@@ -42,7 +39,7 @@ impl Call for TakeSnapshot {
 /// Every snapshot, oldest first.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ListSnapshots {}
+pub(crate) struct ListSnapshots {}
 
 impl Call for ListSnapshots {
     const PATH: &str = "/v1/snapshots";
@@ -57,7 +54,7 @@ impl Call for ListSnapshots {
 /// The snapshot on which a proof or a bundle would rest, and what it leaves out.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct GetCoverage {
+pub(crate) struct GetCoverage {
     /// What is asked about.
     pub sort: Sort,
     /// Its name or path.
@@ -94,7 +91,7 @@ impl Local<'_> {
         let attempt =
             reader.folder.check_no_other_primary().and_then(|()| match self.writer.filter(|_| is_primary) {
                 Some(writer) => Ok(take(writer)),
-                None => self.log.signer().map(|writer| take(&writer)),
+                None => self.log.writer().map(|writer| take(&writer)),
             });
         let taken = match attempt {
             Ok(taken) => taken?,
@@ -113,7 +110,7 @@ impl Local<'_> {
 /// A proof of what a run, tag or page was at a snapshot, or that there was none.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ProveState {
+pub(crate) struct ProveState {
     /// What is asked about.
     pub sort: Sort,
     /// Its name or path.
@@ -144,8 +141,8 @@ impl Call for ProveState {
 /// A bundle of a run, of a node's causes, or of the way to it from one of them.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[allow(missing_docs)]
-pub struct GetBundle {
+
+pub(crate) struct GetBundle {
     pub run: Option<String>,
     /// The snapshot for a run, as for [`GetCoverage`].
     pub at: Option<String>,
@@ -154,30 +151,13 @@ pub struct GetBundle {
     pub path_from: Option<String>,
     /// The payloads to show, of the nodes that pass the filters below.
     pub reveal: Vec<Field>,
-    pub agent: Vec<String>,
-    pub kind: Vec<String>,
-    pub name: Vec<String>,
-    pub status: Option<Status>,
-    pub since: Option<Time>,
-    pub until: Option<Time>,
-    #[serde(rename = "where")]
-    pub conditions: Vec<String>,
+    #[serde(flatten)]
+    pub filter: Filter,
 }
 
 impl GetBundle {
-    /// One with the filters of a listing.
-    pub fn filtered(
-        ListNodes { agent, kind, name, status, since, until, conditions, .. }: ListNodes,
-    ) -> Self {
-        Self { agent, kind, name, status, since, until, conditions, ..Self::default() }
-    }
-
     fn reveal(&self) -> Result<Reveal> {
-        let [agent, kind, name, conditions] =
-            [&self.agent, &self.kind, &self.name, &self.conditions].map(Vec::clone);
-        let &Self { status, since, until, .. } = self;
-        let only = ListNodes { agent, kind, name, status, since, until, conditions, ..ListNodes::default() }
-            .query()?;
+        let only = Query { filter: self.filter.clone(), ..Query::default() };
         if self.reveal.is_empty() && only.is_selective() {
             return Err(ProofError::NothingToReveal.into());
         }

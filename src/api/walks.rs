@@ -9,7 +9,7 @@ use super::{
 use crate::{
     error::Result,
     history::{self, Drawing, Reached},
-    node::{Node, Value},
+    node::{Node, NodeRef, Value},
     tokens::Rights,
 };
 
@@ -18,7 +18,7 @@ use crate::{
 #[serde(deny_unknown_fields)]
 pub struct Trace {
     /// Where to start.
-    pub node: String,
+    pub node: NodeRef,
     /// How many links to follow at most.
     pub depth: Option<u64>,
 }
@@ -28,7 +28,7 @@ pub struct Trace {
 #[serde(deny_unknown_fields)]
 pub struct Impact {
     /// Where to start.
-    pub node: String,
+    pub node: NodeRef,
     /// How many links to follow at most.
     pub depth: Option<u64>,
 }
@@ -65,7 +65,7 @@ fn with_depths(reached: &[Reached], at: &Local<'_>, emit: Emit<'_, WalkedNode>) 
 /// A trace or an impact as a graph.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Draw {
+pub(crate) struct Draw {
     /// Where to start.
     pub node: String,
     /// How many links to follow at most.
@@ -98,7 +98,7 @@ impl Call for Draw {
 /// What led to a node, in Markdown.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Explain {
+pub(crate) struct Explain {
     /// The node.
     pub node: String,
     /// Whether to leave nothing out.
@@ -122,7 +122,7 @@ impl Call for Explain {
 /// A run as a list of chat messages.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Messages {
+pub(crate) struct Messages {
     /// The run.
     pub run: String,
 }
@@ -145,9 +145,9 @@ impl Call for Messages {
 #[serde(deny_unknown_fields)]
 pub struct Replay {
     /// The last step.
-    pub node: String,
+    pub node: NodeRef,
     /// The first, whose own causes are left out.
-    pub from: Option<String>,
+    pub from: Option<NodeRef>,
     /// Whether a tool call with no output is given that of its observation.
     #[serde(default)]
     pub results: bool,

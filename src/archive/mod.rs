@@ -28,4 +28,4 @@ pub(crate) mod upload;
 pub(crate) mod url;
 
 pub use cold_file::{ColdFile, ProvenRange};
-pub use upload::{ArchiveOptions, Archived, forget, other_urls, set_url, upload};
+pub use upload::{ArchiveOptions, Archived, forget, other_urls, set_url};

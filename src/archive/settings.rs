@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     log::{
-        Age, ArchiveState, Settings, Witness,
+        Age, AgeOrOff, ArchiveState, Settings, Witness,
         config::{Config, FixedSettings},
     },
     masking::Mask,
@@ -22,6 +22,10 @@ use crate::{
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct ArchivedSettings {
     compact_after: Option<Age>,
+    /// It is absent while it is the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    seal_every: Option<AgeOrOff>,
+
     masks: Vec<Mask>,
     witnesses: Vec<Witness>,
     other_archives: BTreeSet<String>,
@@ -63,8 +67,10 @@ impl Archive {
         config.archive = Some(ArchiveState { url: self.0.url.clone(), nodes: 0, inherited: true });
         let settings = self.intact_settings(config.id, listing)?;
         let are_whole = settings.is_some();
-        if let Some(ArchivedSettings { compact_after, masks, witnesses, other_archives }) = settings {
-            config = Config { compact_after, masks, witnesses, other_archives, ..config };
+        if let Some(ArchivedSettings { compact_after, seal_every, masks, witnesses, other_archives }) =
+            settings
+        {
+            config = Config { compact_after, seal_every, masks, witnesses, other_archives, ..config };
         }
         Ok(OtherSettings { place: self.0.url.clone(), config, are_whole })
     }
@@ -73,8 +79,8 @@ impl Archive {
 impl OwnArchive {
     /// Uploads a primary's settings, unless the newest here are the same.
     pub fn keep_settings(&self, listing: &Listing, config: Config) -> Result<()> {
-        let Config { id, compact_after, masks, witnesses, other_archives, replica, .. } = config;
-        let settings = ArchivedSettings { compact_after, masks, witnesses, other_archives };
+        let Config { id, compact_after, seal_every, masks, witnesses, other_archives, replica, .. } = config;
+        let settings = ArchivedSettings { compact_after, seal_every, masks, witnesses, other_archives };
         if replica.is_some() || self.intact_settings(id, listing)?.as_ref() == Some(&settings) {
             return Ok(());
         }

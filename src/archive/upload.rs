@@ -10,8 +10,7 @@ use super::{
     url::normalise,
 };
 use crate::{
-    erasure::{self, finish::finish_closed},
-    error::{ArchiveError, Error, Fault, Result},
+    error::{ArchiveError, Fault, Result},
     log::{
         ArchiveState, Location, Progress, Role, Select, TierUsage,
         compact::{ClosedSegments, report_to},
@@ -63,7 +62,7 @@ pub struct Archived {
 /// against the signed tree. It can be stopped at any point and run again.
 ///
 /// It fails in a copy, and if another folder has claimed the archive.
-pub fn upload(log: &Location, options: &ArchiveOptions<'_>) -> Result<Archived> {
+pub(crate) fn upload(log: &Location, options: &ArchiveOptions<'_>) -> Result<Uploaded> {
     let folder = log.folder()?;
     folder.check_not_copy()?;
     let url = match (options.url, &folder.config.archive) {
@@ -112,10 +111,16 @@ pub fn upload(log: &Location, options: &ArchiveOptions<'_>) -> Result<Archived> 
     let not_archived = log.reader()?.size().0.saturating_sub(upload.done.archived);
     let done = Archived { not_archived, ..upload.done };
     damage.map_or(Ok(()), Err)?;
-    if erasure::is_unfinished(&log)? || closed.folder.unerased()?.is_some() || upload.has_outdated {
-        finish_closed(closed)?;
-    }
-    Ok(done)
+    let has_erasure =
+        !closed.folder.erasing()?.is_empty() || closed.folder.unerased()?.is_some() || upload.has_outdated;
+    Ok(Uploaded { done, unfinished_erasure: has_erasure.then_some(closed) })
+}
+
+/// What an upload has done, and what it leaves to its caller.
+pub(crate) struct Uploaded {
+    pub done: Archived,
+    /// The log's closed segments, still locked, if an erasure has yet to be finished in them or in the archive.
+    pub unfinished_erasure: Option<ClosedSegments>,
 }
 
 /// Makes the log read from and archive to another place, or begins the same one anew. Nothing is copied or

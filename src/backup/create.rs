@@ -8,7 +8,7 @@ use super::staging::StagingFolder;
 use crate::{
     audit::{self, Audit, AuditOptions},
     disk::{File, interface::Access},
-    error::{Error, FolderError, Result},
+    error::{FolderError, Result},
     log::{
         ArchiveState, FolderReader, Location, Progress,
         epoch::{extent::DurableMark, record::RECORD_BYTES},

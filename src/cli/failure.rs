@@ -9,7 +9,7 @@ use super::{
 use crate::{
     error::{Error, Fault},
     ingest::ImportError,
-    log::layout::{CONFIG, SPARE_CONFIG},
+    log::layout::CONFIG,
     node::invalid::Invalid,
     verify::error::VerifyError,
 };

@@ -3,8 +3,7 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::{
-    api::ListNodes,
-    history::Condition,
+    history::{Condition, Filter},
     node::{Status, Time},
 };
 
@@ -30,12 +29,12 @@ pub struct Filters {
     #[arg(long, value_name = "TIME")]
     until: Option<Time>,
     /// Only steps of which this holds, such as 'meta.confidence<0.5', with = != < <= > >= or ~ (contains)
-    #[arg(long = "where", value_name = "TEST", value_parser = |test: &str| test.parse::<Condition>().map(|_| test.to_owned()))]
-    conditions: Vec<String>,
+    #[arg(long = "where", value_name = "TEST", value_parser = |test: &str| test.parse::<Condition>())]
+    conditions: Vec<Condition>,
 }
 
-impl From<Filters> for ListNodes {
+impl From<Filters> for Filter {
     fn from(Filters { agent, kind, name, status, since, until, conditions }: Filters) -> Self {
-        Self { agent, kind, name, status, since, until, conditions, ..Self::default() }
+        Self { agents: agent, kinds: kind, names: name, status, since, until, conditions }
     }
 }

@@ -4,7 +4,7 @@ use crate::{
     audit::Caveat,
     error::{
         ArchiveError, ConsistencyError, ErasureError, Error, ExchangeError, Fault, FolderError, HistoryError,
-        InputError, KeyError, LookupError, NetworkError, PageError, ProofError, Refusal, RoleError,
+        InputError, KeyError, LookupError, NetworkError, PageError, ProofError, RoleError,
     },
     ingest::ImportError,
     log::layout::{CONFIG, SPARE_CONFIG},

@@ -1,17 +1,13 @@
 //! What the two servers have in common.
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
 use signal_hook::{
     consts::{SIGINT, SIGTERM},
     iterator::Signals,
 };
 
-use super::notes::note;
-use crate::{
-    http::{Listen, Security},
-    log::Env,
-};
+use crate::http::{Listen, Security};
 
 #[derive(clap::Args)]
 pub struct Privacy {
@@ -35,11 +31,6 @@ impl Privacy {
         };
         Listen { address, security, ..Listen::default() }
     }
-}
-
-/// A server has nobody to fail to.
-pub fn warning_env() -> Env {
-    Env { warn: Arc::new(|error| note(format_args!("warning: {error}"))), ..Env::default() }
 }
 
 /// From now on SIGTERM and SIGINT do not end the process. What is returned waits for one.

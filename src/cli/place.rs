@@ -1,21 +1,18 @@
 //! The log that a command is about: a folder, or a server.
 
-use std::{cell::OnceCell, path::PathBuf};
+use std::{cell::OnceCell, ops::Deref, path::PathBuf, time::Duration};
 
 use super::{
-    commands::witness,
     failure::{Damages, Failure, Outcome},
-    notes::note,
-    writing,
+    output::progress,
 };
 use crate::{
-    api::{Answers, Call, Emit, GetCheckpoint, GetStatus, Local},
-    client::Client,
-    error::{Error, ExchangeError},
+    api::{Answers, call::Call},
+    error::{Error, NetworkError},
     exchange::Peer,
     http::is_url,
-    log::FolderReader,
-    service::Log,
+    log::{Epoch, FolderReader},
+    service::{Log, Options, Service, backend::Backend, open_log::OpenLog},
 };
 
 const LOG_VARIABLE: &str = "STEPSEAL_LOG";
@@ -31,15 +28,16 @@ pub struct LogOptions {
     token: Option<String>,
 }
 
+/// How long a command that hands out evidence waits for cosignatures.
+pub const WITNESS_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The service for the log that the user has named.
 pub struct Place {
-    pub way: Way,
+    service: Service,
+    /// `None` for a server.
+    log: Option<Log>,
     token: Option<String>,
     reader: OnceCell<FolderReader>,
-}
-
-pub enum Way {
-    Folder(Log),
-    Server(Client),
 }
 
 impl Place {
@@ -55,43 +53,51 @@ impl Place {
                 "write http://{name} for a server, or ./{name} for a folder"
             )));
         }
-        let way = match named.as_ref().and_then(|name| name.to_str()).filter(|name| is_url(name)) {
-            Some(url) => Way::Server(Client::new(url, token_for(url, &token).as_deref())?),
-            None => Way::Folder(named.map_or_else(default, Log::at)),
+        let (service, log) = match named.as_ref().and_then(|name| name.to_str()).filter(|name| is_url(name)) {
+            Some(url) => (Service::connect(url, token_for(url, &token).as_deref())?, None),
+            None => {
+                let log = named.map_or_else(default, Log::at);
+                // Most commands end too soon to compact as they go, so they do that afterwards.
+                let options = Options {
+                    compacts: false.into(),
+                    witness_timeout: WITNESS_TIMEOUT,
+                    ..Options::default()
+                };
+                (Service { backend: Backend::Folder(OpenLog::new(&log, options)) }, Some(log))
+            }
         };
-        Ok(Self { way, token, reader: OnceCell::new() })
+        Ok(Self { service, log, token, reader: OnceCell::new() })
     }
 
-    /// For what only the log's own machine can do.
+    /// Returns the log's folder, unless it is at a server.
+    pub fn local(&self) -> Option<&Log> {
+        self.log.as_ref()
+    }
+
+    /// Returns the log's folder, for what only its own machine can do.
     pub fn folder(&self) -> Outcome<&Log> {
-        match &self.way {
-            Way::Folder(log) => Ok(log),
-            Way::Server(client) => Err(Failure::usage(format!(
-                "this needs the log's folder, and {} is a server; run it on that machine, or on a `stepseal clone`",
-                client.url()
-            ))),
-        }
+        Ok(self.local().ok_or_else(|| Error::from(NetworkError::NeedsFolder(self.name())))?)
     }
 
-    /// Likewise.
+    /// Returns a reader of the log's folder, which is opened once.
     pub fn reader(&self) -> Outcome<&FolderReader> {
-        Ok(self.reader_of(self.folder()?)?)
-    }
-
-    /// Opens the log once, and warns if damage may hide its newest part.
-    fn reader_of(&self, log: &Log) -> crate::error::Result<&FolderReader> {
         if let Some(reader) = self.reader.get() {
             return Ok(reader);
         }
-        let reader = log.reader()?;
-        reader.damage().iter().for_each(|damage| note(format_args!("warning: {damage}")));
-        if let Some(file) = reader.is_locked().then(|| log.secret_file()).transpose()?.flatten() {
-            note(format_args!(
-                "The log is encrypted and {} is missing, so payloads are withheld.",
-                file.display()
-            ));
-        }
+        let reader = self.open_log()?.readers.take()?;
         Ok(self.reader.get_or_init(|| reader))
+    }
+
+    /// Seals what this command has appended to a folder, and returns that epoch.
+    pub fn close_writer(&self) -> Outcome<Option<Epoch>> {
+        let Some(open) = self.open_log().ok().filter(|open| open.open_writer().is_some()) else {
+            return Ok(None);
+        };
+        let spinner = progress(None, "{spinner} sealing");
+        if !spinner.is_hidden() {
+            spinner.enable_steady_tick(Duration::from_millis(200));
+        }
+        Ok(open.close_writer()?)
     }
 
     /// Another log.
@@ -99,26 +105,10 @@ impl Place {
         Peer::at(place, token_for(place, &self.token).as_deref())
     }
 
-    pub fn name(&self) -> String {
-        match &self.way {
-            Way::Folder(log) => log.dir().display().to_string(),
-            Way::Server(client) => client.url().into(),
-        }
-    }
-
-    /// A server gives this to anyone.
-    pub fn latest_checkpoint(&self) -> Outcome<String> {
-        let Way::Server(client) = &self.way else { return Ok(self.one(&GetCheckpoint { size: None })?) };
-        let text = client
-            .public("checkpoint")?
-            .ok_or_else(|| Error::from(ExchangeError::NoCheckpoint(client.url().into())))?;
-        Ok(String::from_utf8_lossy(&text).into())
-    }
-
     pub fn is_reproducible(&self) -> Outcome<bool> {
-        Ok(match &self.way {
-            Way::Folder(log) => self.reader_of(log)?.is_reproducible(),
-            Way::Server(client) => client.one(&GetStatus {})?.reproducible,
+        Ok(match self.local() {
+            Some(log) => log.folder()?.config.reproducible,
+            None => self.status()?.reproducible,
         })
     }
 
@@ -137,18 +127,10 @@ fn token_for(url: &str, given: &Option<String>) -> Option<String> {
     given.clone().or_else(|| std::env::var("STEPSEAL_TOKEN").ok().filter(|_| !is_for_another))
 }
 
-impl Answers for Place {
-    fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> crate::error::Result<()> {
-        match &self.way {
-            Way::Server(client) => client.answer(call, emit),
-            Way::Folder(log) if C::WRITES => writing::write(&log.clone().without_compaction(), |writer| {
-                Local { writer: Some(writer), ..Local::new(log, &writer.reader()?) }.answer(call, emit)
-            })
-            .map(drop),
-            Way::Folder(log) => {
-                let ask_witnesses = &|reader: &FolderReader| witness::ask_or_warn(reader, witness::TIMEOUT);
-                Local { ask_witnesses, ..Local::new(log, self.reader_of(log)?) }.answer(call, emit)
-            }
-        }
+impl Deref for Place {
+    type Target = Service;
+
+    fn deref(&self) -> &Service {
+        &self.service
     }
 }

@@ -12,6 +12,8 @@ use super::{
     commands::trace,
     failure::{self, Outcome},
     help,
+    logging::forward_events,
+    notes::note,
     output::Output,
     place::Place,
 };
@@ -21,6 +23,9 @@ use crate::service::Log;
 pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     // Past a file-size limit a write should fail with a message, and not end the process.
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::new(AtomicBool::new(false)));
+    forward_events(|text, is_warning| {
+        note(format_args!("{}{text}", if is_warning { "warning: " } else { "" }))
+    });
     let mut out = Output::new();
     let outcome = run(help::parse(words.into_iter().collect()), &mut out);
     // What was printed before a failure comes out before its message.
@@ -34,6 +39,14 @@ fn run(Arguments { whereabouts, command }: Arguments, out: &mut Output) -> Outco
         Command::Init(_) => Log::at(crate::log::DEFAULT_FOLDER),
         _ => Log::nearest(&std::env::current_dir().unwrap_or_default()),
     })?;
+    let outcome = dispatch(command, place, out);
+    // Whatever went in is sealed, even if the command then failed.
+    let closed = place.close_writer();
+    outcome?;
+    closed.map(drop)
+}
+
+fn dispatch(command: Command, place: &Place, out: &mut Output) -> Outcome {
     match command {
         Command::Init(command) => command.run(place.folder()?, out),
         Command::Append(command) => command.run(place, out),

@@ -1,31 +1,24 @@
 //! What the commands that add nodes have in common.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::atomic::Ordering::Relaxed;
 
-use indicatif::ProgressBar;
+use indicatif::{HumanBytes, ProgressBar};
 use serde::Serialize;
 
 use super::{
-    commands::compact,
     failure::Outcome,
     notes::note,
     output::{Json, Output, progress, with_node_progress},
-    place::{Place, Way},
+    place::Place,
 };
 use crate::{
-    api::{Answers, Call, EpochReport},
-    cli::commands::witness::ask_or_warn,
-    erasure,
-    error::Error,
+    api::EpochReport,
+    error::warn,
     ingest::{Input, Summary},
-    log::{Env, Epoch, FolderWriter, Receipt},
+    log::{Epoch, Receipt, TierUsage},
     node::counted,
-    service::Log,
-    witness,
+    service::{Log, Service},
 };
-
-/// The nodes are in by then, and the next command asks again.
-const WITNESS_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct WritingOptions {
@@ -51,55 +44,55 @@ impl Who {
 }
 
 impl WritingOptions {
-    /// The log for a command's writer. Only one that waits on a pipe lives long enough to compact as it goes.
-    pub fn log(&self, log: &Log, reads_pipe: bool) -> Log {
-        match reads_pipe && !self.no_compact {
-            true => log.clone().with_env(Env { warn: Arc::new(warn_of_compaction), ..Env::default() }),
-            false => log.clone().without_compaction(),
+    /// Readies a folder for new nodes, and creates its log if there is none. Only a command that waits on a pipe lives long
+    /// enough to compact as it goes.
+    pub fn prepare(&self, place: &Place, reads_pipe: bool) -> Outcome {
+        let Some(log) = place.local() else { return Ok(()) };
+        if log.create_if_missing()? {
+            announce_creation(log)?;
         }
+        let open = place.open_log()?;
+        open.options.compacts.store(reads_pipe && !self.no_compact, Relaxed);
+        open.writer()?;
+        Ok(())
     }
 
-    /// Prints the receipt of a call that appends one node.
-    pub fn one_node(&self, place: &Place, call: &impl Call<Item = Receipt>, out: &mut Output) -> Outcome {
-        self.finish_at(place, print_receipt(&place.one(call)?, self.json, out), out)
+    /// Prints the receipt of one new node, and finishes.
+    pub fn one_node(&self, place: &Place, receipt: Receipt, out: &mut Output) -> Outcome {
+        self.finish(place, print_receipt(&receipt, self.json, out), out)
     }
 
-    /// A server does its own upkeep.
-    pub fn finish_at(&self, place: &Place, printed: Outcome, out: &mut Output) -> Outcome {
-        match &place.way {
-            Way::Folder(log) => self.finish(log, printed, out),
-            Way::Server(_) => printed,
-        }
+    /// Seals. Once the command's results are out, it asks the witnesses, finishes any erasure and compacts what is
+    /// due. A server does all that by itself.
+    pub fn finish(&self, place: &Place, printed: Outcome, out: &mut Output) -> Outcome {
+        place.close_writer()?;
+        self.catch_up(place, printed, out)
     }
 
-    /// Asks the witnesses, finishes any erasure and compacts what is due, once the command's results are out.
-    pub fn finish(&self, log: &Log, printed: Outcome, out: &mut Output) -> Outcome {
+    /// As [`Self::finish`], for a log to which this command has not appended.
+    pub fn catch_up(&self, service: &Service, printed: Outcome, out: &mut Output) -> Outcome {
+        let Ok(open) = service.open_log() else { return printed };
         let printed = printed.and_then(|()| out.flush());
-        if witness::configured(&log).is_ok_and(|witnesses| !witnesses.is_empty()) {
-            log.reader().iter().for_each(|reader| ask_or_warn(reader, WITNESS_TIMEOUT));
-        }
-        if erasure::is_unfinished(&log).unwrap_or(false) {
-            note("Finishing an erasure that was stopped.");
-            erasure::finish(&log).err().iter().for_each(|error| note(format_args!("warning: {error}")));
-        }
-        self.compact(log);
-        printed
-    }
-
-    pub fn compact(&self, log: &Log) {
+        open.catch_up();
         if !self.no_compact {
-            match with_node_progress(|progress| log.compact_due(progress)) {
-                Ok(cold) if cold.segments > 0 => compact::announce(&cold),
+            match with_node_progress(|progress| open.log.compact_due(progress)) {
+                Ok(cold) if cold.segments > 0 => announce_compaction(&cold),
                 Ok(_) => {}
-                Err(error) => warn_of_compaction(&error),
+                // The nodes are in, so failing the command would only invite adding them twice.
+                Err(error) => warn("a closed segment was left uncompacted", &error),
             }
         }
+        printed
     }
 }
 
-/// The nodes are in, so failing the command would only invite adding them twice.
-fn warn_of_compaction(error: &Error) {
-    note(format_args!("warning: a closed segment was left uncompacted: {error}"));
+/// Seals what was appended to a folder, and says so.
+pub fn seal(place: &Place) -> Outcome<Option<Epoch>> {
+    let epoch = place.close_writer()?;
+    if let Some(epoch) = &epoch {
+        announce_epoch(&epoch.clone().into());
+    }
+    Ok(epoch)
 }
 
 pub fn announce_creation(log: &Log) -> Outcome {
@@ -112,36 +105,6 @@ pub fn announce_creation(log: &Log) -> Outcome {
         ));
     }
     Ok(())
-}
-
-/// Does `work` with a writer, and seals whatever went in even if `work` then failed.
-pub fn write<T, E: From<Error>>(
-    log: &Log,
-    work: impl FnOnce(&FolderWriter) -> Result<T, E>,
-) -> Result<(T, Epoch), E> {
-    let writer = log.writer()?;
-    let outcome = work(&writer);
-    for tail in writer.take_set_aside() {
-        let bytes = counted(tail.bytes, "byte");
-        note(format_args!(
-            "A crash had left {bytes} of an unfinished commit. They are now in {}.",
-            tail.file.display()
-        ));
-    }
-    let spinner = spin(progress(None, "{spinner} sealing"));
-    let epoch = writer.close();
-    drop(spinner);
-    Ok((outcome?, epoch?))
-}
-
-/// As [`write`], in a log that is created if there is none.
-pub fn add(log: &Log, work: impl FnOnce(&FolderWriter) -> Outcome) -> Outcome<Epoch> {
-    create_if_missing(log)?;
-    write(log, work).map(|((), epoch)| epoch)
-}
-
-pub fn create_if_missing(log: &Log) -> Outcome {
-    if log.create_if_missing()? { announce_creation(log) } else { Ok(()) }
 }
 
 pub fn print_receipt(receipt: &Receipt, json: Json, out: &mut Output) -> Outcome {
@@ -157,13 +120,6 @@ pub fn reading_progress(input: &Input) -> ProgressBar {
         Some(size) => progress(Some(size), "{wide_bar} {binary_bytes}/{binary_total_bytes}, {eta} left"),
         None => progress(None, "{spinner} {binary_bytes} read"),
     }
-}
-
-fn spin(bar: ProgressBar) -> ProgressBar {
-    if !bar.is_hidden() {
-        bar.enable_steady_tick(Duration::from_millis(200));
-    }
-    bar
 }
 
 /// Prints what came of one input as JSON.
@@ -219,4 +175,15 @@ pub fn warn_of_unmasked(copies: u64) {
 
 pub fn announce_epoch(EpochReport { number, size, .. }: &EpochReport) {
     note(format_args!("Epoch {number} is signed, with {}.", counted(size.0, "node")));
+}
+
+pub fn announce_compaction(cold: &TierUsage) {
+    let Some(ratio) = cold.ratio() else { return note("No segment was due for compaction.") };
+    note(format_args!(
+        "Compacted {} of {}: {} became {}, a ratio of {ratio:.1}.",
+        counted(cold.segments, "segment"),
+        counted(cold.nodes, "node"),
+        HumanBytes(cold.hot_bytes),
+        HumanBytes(cold.bytes)
+    ));
 }

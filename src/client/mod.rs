@@ -1,5 +1,3 @@
-//! The client of a log's server.
+//! The client of a log's server. Programs reach it through `Service::connect`.
 
-mod remote;
-
-pub use remote::Client;
+pub(crate) mod remote;

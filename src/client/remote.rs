@@ -1,25 +1,28 @@
 //! Sending requests and steps to a server.
 
-use std::{io::Read, net::IpAddr, thread, time::Duration};
+use std::sync::{
+    Arc,
+    atomic::{
+        AtomicUsize,
+        Ordering::{Acquire, Release},
+    },
+};
 
 use bytes::Bytes;
-use reqwest::{
-    StatusCode, Url,
-    blocking::{RequestBuilder, Response},
-    header,
-};
+use reqwest::{blocking::Response, header};
 
 use crate::{
     api::{
-        Answers, Call, Emit, Item,
-        item::{Fields, decode, encode},
+        Answers,
+        call::{Call, Emit},
+        item::{Item, decode, encode},
+        node_encoding::encode_fields,
         routes::{APPEND, IMPORT, ImportOptions},
     },
-    error::{Error, Fault, InputError, NetworkError, Result},
+    error::{Error, ExchangeError, Fault, InputError, NetworkError, Result},
     http::{
         Limits,
-        connection::{CONNECT_TIMEOUT, RETRIES, TILE_TIMEOUT, TIMEOUT, unreachable},
-        is_url,
+        connection::{Connection, unreachable},
         media_types::MESSAGE_PACK,
         problem::Problem,
     },
@@ -30,75 +33,53 @@ use crate::{
         split::Splitter,
     },
     log::{
-        Env, Receipt,
+        Env, Pending, Receipt,
         write::sequencer::{CommitOutcome, CommitRequest, OnRefusal},
     },
-    node::{Step, Value, value::token},
-    object_store::site,
+    node::{Step, value::token},
+    worker::Worker,
 };
 
 /// The largest segment, and a commit that overruns it.
 const MAX_ANSWER_BYTES: u64 = 8 << 30;
 
-/// A connection to a server. It must not be used from async code.
-pub struct Client {
-    http: reqwest::blocking::Client,
-    url: String,
+/// A client of one log's server. But for [`Self::submit_all`], it must not be used from async code.
+pub(crate) struct Client {
+    session: Arc<Session>,
+    /// Sends the appends that callers do not wait for, in order.
+    sender: Worker,
+    /// How many of those are under way.
+    queued: Arc<AtomicUsize>,
+}
+
+/// A connection, and the token that goes with its requests.
+struct Session {
+    connection: Connection,
     token: Option<String>,
-    /// Whether a token may go there.
-    is_private: bool,
 }
 
 impl Client {
-    /// One for the server at `url`. It makes no request yet.
-    ///
-    /// A token goes over plain HTTP only to this machine, unless `STEPSEAL_PLAIN_HTTP` is `1`.
+    /// Returns a client of the server at `url`. It makes no request yet.
     pub fn new(url: &str, token: Option<&str>) -> Result<Self> {
-        let is_bare = |url: &Url| {
-            url.username().is_empty() && url.password().or(url.query()).or(url.fragment()).is_none()
-        };
-        // It is not repeated, since it may hold a password.
-        let bad = || Error::from(NetworkError::InvalidUrl);
-        let parsed = Url::parse(url).ok().filter(|parsed| is_url(url) && is_bare(parsed)).ok_or_else(bad)?;
-        let host = parsed.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let is_loopback =
-            host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-        let (url, is_tls) = (parsed.as_str().trim_end_matches('/').to_owned(), parsed.scheme() == "https");
-
-        let mut builder =
-            reqwest::blocking::Client::builder().connect_timeout(CONNECT_TIMEOUT).timeout(TIMEOUT);
-        if is_loopback {
-            builder = builder.no_proxy();
-        }
-        if !is_tls {
-            // Loading the system's certificates takes longer than most commands.
-            builder = builder.tls_certs_only([]);
-        }
-        let http = builder.https_only(is_tls).build().map_err(|error| unreachable(&url, &error))?;
-        let is_private = is_tls
-            || is_loopback
-            || std::env::var_os("STEPSEAL_PLAIN_HTTP").is_some_and(|value| value == "1");
-        Ok(Self {
-            http,
-            url,
-            token: token.map(str::trim).filter(|token| !token.is_empty()).map(Into::into),
-            is_private,
-        })
+        let token = token.map(str::trim).filter(|token| !token.is_empty()).map(Into::into);
+        let session = Session { connection: Connection::new(url)?, token };
+        Ok(Self { session: session.into(), sender: Worker::default(), queued: Arc::default() })
     }
 
-    /// Where it is.
     pub fn url(&self) -> &str {
-        &self.url
+        self.session.connection.url()
     }
 
-    /// A checkpoint or a tile, unless there is none at that path. No token is sent.
+    /// Returns a checkpoint or a tile, unless there is none at that path. No token is sent.
     pub fn public(&self, path: &str) -> Result<Option<Vec<u8>>> {
-        let response = self.send(|| self.http.get(format!("{}/{path}", self.url)).timeout(TILE_TIMEOUT))?;
-        match response.status() {
-            // A bucket that may not be listed says 403 of what it lacks.
-            StatusCode::NOT_FOUND | StatusCode::FORBIDDEN => Ok(None),
-            _ => self.read(self.accepted(response)?, site::MAX_BYTES).map(Some),
-        }
+        self.session.connection.public(path)
+    }
+
+    /// Returns the text of the latest checkpoint, which a server gives to anyone.
+    pub fn checkpoint(&self) -> Result<String> {
+        let text =
+            self.public("checkpoint")?.ok_or_else(|| ExchangeError::NoCheckpoint(self.url().into()))?;
+        Ok(String::from_utf8_lossy(&text).into())
     }
 
     /// As [`append_nodes`](crate::import::append_nodes), to the server's log.
@@ -110,23 +91,43 @@ impl Client {
     ) -> Result<Summary, Box<ImportError>> {
         append_by(
             BatchTarget::Remote(Env::default()),
-            &|request| self.submit(&request),
+            &|request| self.commit_request(&request),
             input,
             skip,
             on_commit,
         )
     }
 
-    /// As [`Writer::commit`](crate::Writer::commit), to the server's log.
+    /// Appends all the steps or none, after any that are queued.
     pub fn commit<'a>(&self, steps: impl IntoIterator<Item = Step<'a>>) -> Result<Vec<Receipt>> {
-        let steps = steps.into_iter().map(|step| encode(&Fields::of_step(&step)));
-        let (body, mut receipts) = (steps.collect::<Result<Vec<_>>>()?.concat(), Vec::new());
-        let mut keep = |receipt: Result<Receipt>| receipt.map(|receipt| receipts.push(receipt)).is_ok();
-        self.read_list(self.request(APPEND, "", Some(body.into()))?, Emit(&mut keep)).map(|()| receipts)
+        if self.queued.load(Acquire) > 0 {
+            return self.submit_all(steps).wait();
+        }
+        self.session.append(body_of(steps))
+    }
+
+    /// Queues steps that go in all or none, and returns at once.
+    pub fn submit_all<'a>(&self, steps: impl IntoIterator<Item = Step<'a>>) -> Pending<Vec<Receipt>> {
+        let body = body_of(steps);
+        let (reply, pending) = Pending::new();
+        let session = self.session.clone();
+        let queued = self.queued.clone();
+        queued.fetch_add(1, Release);
+        self.sender.run(move || {
+            let outcome = session.append(body);
+            queued.fetch_sub(1, Release);
+            let _ = reply.send(outcome);
+        });
+        pending
+    }
+
+    /// Waits for the appends that are queued.
+    pub fn drain(&self) {
+        self.sender.finish();
     }
 
     /// A server takes all of a batch or none, so the steps before a refused one are sent again alone.
-    fn submit(&self, request: &CommitRequest) -> CommitOutcome {
+    fn commit_request(&self, request: &CommitRequest) -> CommitOutcome {
         let post = |count| {
             self.commit(request.steps().take(count).map(|step| step.step()).collect::<Result<Vec<_>, _>>()?)
         };
@@ -153,81 +154,67 @@ impl Client {
             query_of(&ImportOptions { name: name.map_or_else(|| input.stem(), Into::into), format })?,
             input.read_whole(Limits::default().body_bytes as u64, "a server")?,
         );
-        Imported::decode(&self.read(self.request(IMPORT, &query, Some(body.into()))?, MAX_ANSWER_BYTES)?)
+        Imported::decode(
+            &self
+                .session
+                .connection
+                .read(self.session.request(IMPORT, &query, Some(body.into()))?, MAX_ANSWER_BYTES)?,
+        )
     }
+}
 
-    /// Posts text with no token, once, and gives the status and the answer whatever they are.
-    pub(crate) fn post_text(
-        &self,
-        path: &str,
-        text: String,
-        time_limit: Duration,
-    ) -> Result<(StatusCode, String)> {
-        let request = self.http.post(format!("{}{path}", self.url)).body(text).timeout(time_limit);
-        let response = request.send().map_err(|error| unreachable(&self.url, &error))?;
-        Ok((response.status(), String::from_utf8_lossy(&self.read(response, 64 << 10)?).into()))
+impl Answers for Client {
+    fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> Result<()> {
+        let response = match C::CHANGES {
+            true => self.session.request(C::PATH, "", Some(encode(call)?.into())),
+            false => self.session.request(C::PATH, &query_of(call)?, None),
+        }?;
+        if C::IS_LIST {
+            self.session.read_list(response, emit)
+        } else {
+            emit.all([C::Item::decode(&self.session.connection.read(response, MAX_ANSWER_BYTES)?)])
+        }
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.drain();
+    }
+}
+
+impl Session {
+    fn append(&self, body: Vec<u8>) -> Result<Vec<Receipt>> {
+        let mut receipts = Vec::new();
+        let mut keep = |receipt: Result<Receipt>| receipt.map(|receipt| receipts.push(receipt)).is_ok();
+        self.read_list(self.request(APPEND, "", Some(body.into()))?, Emit(&mut keep))?;
+        Ok(receipts)
     }
 
     fn request(&self, path: &str, query: &str, body: Option<Bytes>) -> Result<Response> {
         let Some(token) = &self.token else {
-            return Err(NetworkError::NeedsToken(self.url.clone()).into());
+            return Err(NetworkError::NeedsToken(self.connection.url().into()).into());
         };
-        if !self.is_private {
-            return Err(NetworkError::TokenInClear(self.url.clone()).into());
+        if !self.connection.is_private {
+            return Err(NetworkError::TokenInClear(self.connection.url().into()).into());
         }
-        let url = format!("{}{path}?{query}", self.url);
+        let url = format!("{}{path}?{query}", self.connection.url());
         let request = || {
-            let post = |body| self.http.post(&url).header(header::CONTENT_TYPE, MESSAGE_PACK).body(body);
+            let post =
+                |body| self.connection.http.post(&url).header(header::CONTENT_TYPE, MESSAGE_PACK).body(body);
             body.clone()
-                .map_or_else(|| self.http.get(&url), post)
+                .map_or_else(|| self.connection.http.get(&url), post)
                 .bearer_auth(token)
                 .header(header::ACCEPT, MESSAGE_PACK)
         };
-        self.accepted(self.send(request)?)
-    }
-
-    fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response> {
-        let mut pauses = (0..RETRIES).map(|attempt| Duration::from_millis(50 << attempt));
-        loop {
-            let response = request().send().map_err(|error| unreachable(&self.url, &error))?;
-            match pauses.next().filter(|_| response.status() == StatusCode::TOO_MANY_REQUESTS) {
-                Some(pause) => thread::sleep(pause),
-                None => return Ok(response),
-            }
-        }
-    }
-
-    fn accepted(&self, response: Response) -> Result<Response> {
-        let status = response.status();
-        if status.is_success() {
-            return Ok(response);
-        }
-        let body = self.read(response, 1 << 20)?;
-        let problem = Value::from_json_bytes(&body).and_then(|value| value.decode::<Problem>());
-        let message = || {
-            let hint = if status == StatusCode::NOT_FOUND {
-                "; a published log has only hashes, and no nodes"
-            } else {
-                ""
-            };
-            format!("{} answered {status}{hint}", self.url)
-        };
-        Err(problem.map_or_else(
-            |_| Error::Network(NetworkError::Reported { message: message(), fault: Fault::System }),
-            Error::from,
-        ))
-    }
-
-    fn read(&self, response: Response, most: u64) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        response.take(most).read_to_end(&mut bytes).map_err(|error| unreachable(&self.url, &error))?;
-        Ok(bytes)
+        self.connection.accepted(self.connection.send(request)?)
     }
 
     fn read_list<T: Item>(&self, response: Response, emit: Emit<'_, T>) -> Result<()> {
         let (mut splitter, mut items) = (Splitter::new(response, 64 << 10), Vec::new().into_iter());
         let mut next_chunk = || {
-            let Some(chunk) = splitter.next().map_err(|error| unreachable(&self.url, &error))? else {
+            let Some(chunk) = splitter.next().map_err(|error| unreachable(self.connection.url(), &error))?
+            else {
                 return Ok(None);
             };
             let mut rest = &chunk.bytes[..];
@@ -243,7 +230,7 @@ impl Client {
             match chunk.fault.is_none() && chunk.is_msgpack {
                 true => Ok(Some(records.map(item).collect::<Vec<_>>())),
                 false => Err(NetworkError::Reported {
-                    message: format!("{} did not answer as Stepseal does", self.url),
+                    message: format!("{} did not answer as Stepseal does", self.connection.url()),
                     fault: Fault::System,
                 }
                 .into()),
@@ -260,18 +247,12 @@ impl Client {
     }
 }
 
-impl Answers for Client {
-    fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> Result<()> {
-        let response = match C::CHANGES {
-            true => self.request(C::PATH, "", Some(encode(call)?.into())),
-            false => self.request(C::PATH, &query_of(call)?, None),
-        }?;
-        if C::IS_LIST {
-            self.read_list(response, emit)
-        } else {
-            emit.all([C::Item::decode(&self.read(response, MAX_ANSWER_BYTES)?)])
-        }
+fn body_of<'a>(steps: impl IntoIterator<Item = Step<'a>>) -> Vec<u8> {
+    let mut body = Vec::new();
+    for step in steps {
+        body.append(&mut encode_fields(|write| step.write_fields(write)));
     }
+    body
 }
 
 fn query_of(parameters: &impl serde::Serialize) -> Result<String> {

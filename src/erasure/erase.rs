@@ -5,7 +5,7 @@ use super::{
     select::{Selection, choose},
 };
 use crate::{
-    error::{ErasureError, Error, Result},
+    error::{ErasureError, Result},
     log::{
         FolderReader, Location, Select,
         compact::{ClosedSegments, erasures::HasText},
@@ -23,7 +23,7 @@ pub(crate) fn erase_chosen(
     select: impl FnOnce(&FolderReader) -> Result<ErasureSet>,
 ) -> Result<Erased> {
     let closed = log.lock_segments(Select::Closed)?;
-    let writer = log.signer()?;
+    let writer = log.writer()?;
     let doomed = select(&writer.reader()?)?;
     check_archive_is_own(&closed)?;
     let set_aside = has_text.map_or(Ok(0), |has_text| closed.remove_set_aside(has_text))?;

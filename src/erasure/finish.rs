@@ -45,7 +45,7 @@ pub struct Erased {
 pub fn finish(log: &Location) -> Result<Erased> {
     let closed = log.lock_segments(Select::Closed)?;
     // A writer brings a killed one's last commit into sight, and seals it. A copy may be unable to have one.
-    if let Err(error @ Error::Disk(_)) = log.signer().and_then(|writer| writer.close()) {
+    if let Err(error @ Error::Disk(_)) = log.writer().and_then(|writer| writer.close()) {
         return Err(error);
     }
     finish_closed(closed)

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     disk::interface::Access,
-    error::{ErasureError, Error, LookupError, Result},
+    error::{ErasureError, LookupError, Result},
     log::{FolderReader, FolderWriter, Receipt, folder::Folder, layout::LOCK_COMPACT},
     node::{Index, Time},
     segment::Source,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::holds;
 use crate::{
-    error::{ErasureError, Error, Result},
+    error::{ErasureError, Result},
     history::{self, Needle, Query},
     log::{Age, FolderReader},
     merkle::size::TreeSize,

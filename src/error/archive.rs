@@ -1,7 +1,5 @@
 //! Why a place cannot be used as a log's archive, or to publish to.
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 
 use super::fault::Fault;

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::fault::Fault;
 use crate::{merkle::TreeSize, node::Index, verify::ForkProof};
 
 /// Evidence that a log, or a copy of it, is not the history that its key has signed.

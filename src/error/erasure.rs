@@ -1,7 +1,5 @@
 //! Why payloads cannot be erased or read, or a legal hold cannot be changed.
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 
 use super::fault::Fault;

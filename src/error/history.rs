@@ -1,7 +1,5 @@
 //! Why a search, a fork, a tag, a merge or a replay cannot be done.
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 
 use super::fault::Fault;

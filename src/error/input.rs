@@ -1,7 +1,5 @@
 //! Why a user's file cannot be taken. `Invalid` covers a bad node or value in it.
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 
 use super::fault::Fault;
@@ -23,7 +21,19 @@ pub enum InputError {
     /// A session that spans several files was to be sent to a server.
     #[error("{0} has subagents in other files, which a server cannot see; import it on the server's machine")]
     HasSubagents(String),
-    /// A server has imported a different file under the same name, as this text says.
+    /// A different file was imported under the same name, as this text says.
     #[error("{0}")]
     NameTaken(String),
+    /// An import stopped. The message says where and why, and how much is in the log.
+    #[error("{message}")]
+    Stopped { message: String, fault: Fault },
+}
+
+impl InputError {
+    pub(super) fn fault(&self) -> Fault {
+        match self {
+            Self::Stopped { fault, .. } => *fault,
+            _ => Fault::Input,
+        }
+    }
 }

@@ -1,10 +1,7 @@
 //! A name or a number that fits nothing in the log, or more than one thing.
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 
-use super::fault::Fault;
 use crate::{
     merkle::TreeSize,
     node::{Index, NodeId},

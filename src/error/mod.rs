@@ -17,6 +17,7 @@ mod refusal;
 mod role;
 mod setting;
 pub(crate) mod top;
+pub(crate) mod warning;
 
 pub use archive::ArchiveError;
 pub use consistency::ConsistencyError;
@@ -35,3 +36,4 @@ pub use refusal::Refusal;
 pub use role::RoleError;
 pub use setting::SettingError;
 pub use top::{Error, Result};
+pub(crate) use warning::warn;

@@ -1,10 +1,7 @@
 //! Why a proof or a bundle cannot be made.
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 
-use super::fault::Fault;
 use crate::{merkle::TreeSize, node::Index, verify::MAX_BUNDLE_BYTES};
 
 /// Why a proof or a bundle cannot be made.

@@ -12,10 +12,9 @@ use super::{
 };
 use crate::{
     disk::error::DiskError,
-    merkle::size::TreeSize,
-    node::{Field, Index, NodeId, invalid::Invalid, limits::COMMIT_NODES},
+    node::invalid::Invalid,
     segment::{self, Damage},
-    verify::{ForkProof, VerifierKey, error::VerifyError},
+    verify::error::VerifyError,
 };
 
 /// The result of an operation on a log.
@@ -54,6 +53,7 @@ pub enum Error {
         /// The index file.
         file: PathBuf,
         /// How it is wrong.
+        #[serde(skip)]
         cause: &'static str,
     },
     /// One computation gave two results, which only faulty hardware explains.
@@ -151,7 +151,7 @@ impl Error {
             Self::Erasure(error) => error.fault(),
             Self::Exchange(error) => error.fault(),
             Self::Network(error) => error.fault(),
-            Self::Input(_) => Fault::Input,
+            Self::Input(error) => error.fault(),
         }
     }
 }

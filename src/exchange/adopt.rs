@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::peer::Peer;
 use crate::{
     api::{Answers, Export, replication::GetBirth},
-    error::{ConsistencyError, Error, ExchangeError, LookupError, Result},
+    error::{ConsistencyError, ExchangeError, LookupError, Result},
     history::FORK,
     ingest::bulk::commit_bytes,
     log::{FolderReader, FolderWriter, Progress},
@@ -197,7 +197,7 @@ impl Intake<'_> {
         for parent in &node.parents {
             if !self.has(parent)? {
                 let (export, peer, tree) = (
-                    Export { node: Some(parent.to_string()), bare: true, ..Export::default() },
+                    Export { node: Some((*parent).into()), bare: true, ..Export::default() },
                     self.peer,
                     self.tree,
                 );

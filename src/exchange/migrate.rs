@@ -114,12 +114,14 @@ pub fn migrate(log: &Location, to: &Path, options: &MigrateOptions<'_>) -> Resul
     let folder = writer.folder.clone();
     let masks = config.masks.len() as u64;
     writer.close()?;
+    writer.compact_due(|| false)?;
     let left_out = old.size().0.saturating_sub(nodes);
     let copied_through = old.size();
     old.refresh()?;
     source.check_same_erasures(source_of(&old)?, to)?;
     folder.change_config(|new| {
         new.masks = config.masks;
+        new.seal_every = config.seal_every;
         new.migrating_from = None;
     })?;
     Ok(Migrated {
@@ -262,6 +264,7 @@ impl<'a> Copier<'a> {
     fn commit(&mut self) -> Result<()> {
         self.end_adoption();
         self.writer.commit(self.waiting.iter().filter_map(Step::copy_of))?;
+        self.writer.compact_due(|| false)?;
         self.waiting.clear();
         self.bytes = 0;
         if let Some(ids) = &mut self.waiting_ids {

@@ -3,7 +3,10 @@
 use std::path::Path;
 
 use crate::{
-    api::{Answers, Call, Emit, Export, Local},
+    api::{
+        Answers, Export, Local,
+        call::{Call, Emit},
+    },
     disk::error::DiskError,
     error::{ConsistencyError, Error, ExchangeError, FolderError, Result},
     log::{DEFAULT_FOLDER, FolderReader, Location},
@@ -29,7 +32,7 @@ enum Way {
     Folder(Box<(Location, FolderReader)>),
     Tiles(FolderSite),
     #[cfg(feature = "net")]
-    Http(crate::client::Client),
+    Http(crate::client::remote::Client),
 }
 
 impl Peer {
@@ -38,7 +41,7 @@ impl Peer {
     pub fn at(place: &str, token: Option<&str>) -> Result<Self> {
         #[cfg(feature = "net")]
         if crate::http::is_url(place) {
-            let client = crate::client::Client::new(place, token)?;
+            let client = crate::client::remote::Client::new(place, token)?;
             return Ok(Self::new(client.url().into(), Way::Http(client)));
         }
         let folder =
@@ -47,13 +50,13 @@ impl Peer {
             return Ok(Self::new(folder.display().to_string(), Way::Tiles(FolderSite(folder))));
         }
         let inner = Some(folder.join(DEFAULT_FOLDER)).filter(|inner| inner.is_dir());
-        Self::of(Location::at(inner.unwrap_or(folder)))
+        Self::of(&Location::at(inner.unwrap_or(folder)))
     }
 
     /// A log on this machine.
-    pub fn of(log: Location) -> Result<Self> {
+    pub fn of(log: &Location) -> Result<Self> {
         let reader = log.reader()?;
-        Ok(Self::new(log.dir().display().to_string(), Way::Folder((log, reader).into())))
+        Ok(Self::new(log.dir().display().to_string(), Way::Folder((log.clone(), reader).into())))
     }
 
     fn new(place: String, way: Way) -> Self {

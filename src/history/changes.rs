@@ -3,8 +3,11 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{align::differing, path::Path, text_diff::text_diff};
-use crate::node::{Value, abridged};
+use super::{path::Path, text_diff::text_diff};
+use crate::{
+    align::differing,
+    node::{Value, abridged},
+};
 
 /// How many strings within one another are opened as JSON. Each may nest as deeply as a payload.
 const MAX_OPENINGS: u32 = 4;

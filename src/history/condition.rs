@@ -2,6 +2,8 @@
 
 use std::{cmp::Ordering, str::FromStr};
 
+use serde::{Deserialize, Serialize};
+
 use super::{needle::Needle, path::follow};
 use crate::{
     error::{Error, HistoryError, Result},
@@ -9,8 +11,11 @@ use crate::{
 };
 
 /// Such as `meta.confidence<0.5`, `output.status!=ok` or `input.query~oslo`. It never holds of what is absent.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct Condition {
+    /// As it was typed.
+    text: String,
     field: String,
     /// The rest of the path.
     inner: String,
@@ -74,7 +79,7 @@ impl FromStr for Condition {
             }
             _ => Test::Compare(passing, typed, json),
         };
-        Ok(Self { field: field.into(), inner: inner.into(), test })
+        Ok(Self { text: text.into(), field: field.into(), inner: inner.into(), test })
     }
 }
 
@@ -150,4 +155,18 @@ fn compare_numbers(ours: &Value<'_>, theirs: &Value<'_>) -> Option<Ordering> {
     let rounded = ours.as_f64()?.partial_cmp(&theirs.as_f64()?)?;
     let exact = || Some(ours.to_string().parse::<i128>().ok()?.cmp(&theirs.to_string().parse().ok()?));
     Some(rounded.then_with(|| exact().unwrap_or(Ordering::Equal)))
+}
+
+impl From<Condition> for String {
+    fn from(condition: Condition) -> Self {
+        condition.text
+    }
+}
+
+impl TryFrom<String> for Condition {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
 }

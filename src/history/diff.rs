@@ -1,12 +1,12 @@
 //! How two nodes differ, and where two runs part.
 
 use super::{
-    align::differing,
     changes::{Change, changes, digest},
     kinds::FORK,
     walk::run_history,
 };
 use crate::{
+    align::differing,
     error::Result,
     log::FolderReader,
     node::{Field, Index, Node, Status, Value},

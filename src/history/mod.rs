@@ -22,7 +22,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-pub(crate) mod align;
 mod bundle;
 mod calls;
 mod changes;
@@ -30,6 +29,7 @@ mod condition;
 mod diff;
 mod drawing;
 mod explain;
+mod filter;
 mod kinds;
 pub(crate) mod lanes;
 mod marks;
@@ -52,6 +52,7 @@ pub(crate) use diff::fingerprint;
 pub use diff::{Difference, RunDiff, align_runs, changes_in, diff_nodes, diff_runs};
 pub use drawing::{Drawing, draw};
 pub use explain::explain;
+pub use filter::Filter;
 pub(crate) use kinds::{ANNOTATION, FORK, TAG};
 pub use lanes::lanes;
 pub use marks::{Tag, annotate, annotations, fork, tag, tag_history, tags, tags_on};

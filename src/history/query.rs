@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::{condition::Condition, needle::Needle, walk::run_history};
+use super::{condition::Condition, filter::Filter, needle::Needle, walk::run_history};
 use crate::{
     error::{Error, HistoryError, Result},
     log::{FolderReader, Link, read::scan_filter::ScanFilter},
-    node::{Index, Node, Status, Time, header::HeaderView},
+    node::{Index, Node, header::HeaderView},
     pages,
-    segment::{Label, Outline},
+    segment::Outline,
 };
 
 /// Which nodes are wanted. All that is given must hold. In a list, any one name will do.
@@ -20,20 +20,8 @@ pub struct Query {
     pub inherited: bool,
     /// Only the current versions of pages, in place of a run.
     pub pages: bool,
-    /// Only those of these agents.
-    pub agents: Vec<String>,
-    /// Only those of these kinds.
-    pub kinds: Vec<String>,
-    /// Only those with these names.
-    pub names: Vec<String>,
-    /// Only those that succeeded, or failed.
-    pub status: Option<Status>,
-    /// Only those whose own time is this or later.
-    pub since: Option<Time>,
-    /// Only those whose own time is this or earlier.
-    pub until: Option<Time>,
-    /// Only those of which all these hold.
-    pub conditions: Vec<Condition>,
+    /// Only those that pass this filter.
+    pub filter: Filter,
     /// Only those with this in a payload.
     pub text: Option<Needle>,
     /// Only those at these indexes.
@@ -48,13 +36,13 @@ impl Query {
         self.run.as_ref().is_none_or(|run| self.inherited || *run == node.run())
             && self.indexes().contains(&node.index.0)
             && self.passes_header(&HeaderView::at(&node.header))
-            && self.conditions.iter().all(|condition| condition.holds(node))
+            && self.filter.conditions.iter().all(|condition| condition.holds(node))
             && self.text.as_ref().is_none_or(|text| text.find_in(node).is_some())
     }
 
     /// Whether it tests headers or payloads.
     pub(crate) fn is_selective(&self) -> bool {
-        self.tests_headers() || self.needs_payloads()
+        self.filter.tests_headers() || self.needs_payloads()
     }
 
     fn indexes(&self) -> Range<u64> {
@@ -62,53 +50,30 @@ impl Query {
     }
 
     fn needs_payloads(&self) -> bool {
-        self.text.is_some() || !self.conditions.is_empty()
-    }
-
-    fn tests_headers(&self) -> bool {
-        self.labels().iter().any(|(_, wanted)| !wanted.is_empty())
-            || self.status.is_some()
-            || self.since.or(self.until).is_some()
-    }
-
-    fn labels(&self) -> [(Label, &[String]); 3] {
-        [(Label::Kind, &self.kinds), (Label::Name, &self.names), (Label::Agent, &self.agents)]
-    }
-
-    fn spans(&self, earliest: i64, latest: i64) -> bool {
-        self.since.is_none_or(|since| since.0 <= latest) && self.until.is_none_or(|until| earliest <= until.0)
+        self.text.is_some() || !self.filter.conditions.is_empty()
     }
 }
 
 impl ScanFilter for Query {
     fn passes_segment(&self, outline: &Outline) -> bool {
-        let may_have = |&(label, wanted): &(Label, &[String])| {
-            wanted.is_empty() || wanted.iter().any(|text| outline.may_have(label, text))
-        };
-        self.labels().iter().all(may_have)
-            && (outline.has_errors || self.status != Some(Status::Error))
-            && self.spans(*outline.times.start(), *outline.times.end())
+        self.filter.passes_segment(outline)
     }
 
     #[inline]
     fn passes_header(&self, header: &HeaderView<'_>) -> bool {
-        let mut labels = self.labels().into_iter().zip([Some(header.kind), header.name, header.agent]);
-        labels.all(|((_, wanted), found)| {
-            wanted.is_empty() || wanted.iter().any(|text| Some(text.as_bytes()) == found)
-        }) && self.status.is_none_or(|status| header.has_failed == (status == Status::Error))
-            && header.time.map_or(self.since.or(self.until).is_none(), |time| self.spans(time, time))
+        self.filter.passes_header(header)
     }
 
     fn tests_payloads(&self) -> bool {
         // With a test of headers, the payloads of the nodes that fail it are never read.
-        !self.tests_headers() && self.needs_payloads() || self.text.is_some()
+        !self.filter.tests_headers() && self.needs_payloads() || self.text.is_some()
     }
 
     fn passes_payloads(&self, stored: &[u8]) -> bool {
         match &self.text {
             Some(text) => text.may_be_in(stored),
             None => {
-                let key = self.conditions.iter().find_map(Condition::last_key);
+                let key = self.filter.conditions.iter().find_map(Condition::last_key);
                 key.is_none_or(|key| memchr::memmem::find(stored, key.as_bytes()).is_some())
             }
         }
@@ -167,7 +132,7 @@ fn select_nodes<'a, T: 'a>(
                 reader.link(index).is_ok_and(|link| !query.passes_header(&HeaderView::at(&link.header)))
             };
             members.retain(|&index| {
-                query.indexes().contains(&index.0) && !(query.tests_headers() && fails(index))
+                query.indexes().contains(&index.0) && !(query.filter.tests_headers() && fails(index))
             });
             Box::new(std::iter::once(Ok(members)))
         }

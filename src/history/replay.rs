@@ -10,7 +10,7 @@ use super::{
     walk::trace,
 };
 use crate::{
-    error::{Error, HistoryError, Result},
+    error::{HistoryError, Result},
     log::FolderReader,
     node::{Field, Index, Node, Payload, Status, Value},
 };

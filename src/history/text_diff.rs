@@ -1,7 +1,6 @@
 //! How two long texts differ, for people to read.
 
-use super::align::hunks;
-use crate::node::abridged;
+use crate::{align::hunks, node::abridged};
 
 /// How many unchanged words stand on each side of a change.
 const CONTEXT_WORDS: usize = 6;

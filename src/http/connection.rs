@@ -1,15 +1,36 @@
 //! Asking a server, a static host or a witness over HTTP.
 
-use std::time::Duration;
+use std::{
+    io::Read,
+    net::IpAddr,
+    sync::{Arc, Mutex},
+    thread,
+    time::Duration,
+};
 
-use crate::error::{Error, NetworkError};
+use backon::{BlockingRetryable, ExponentialBuilder};
+use reqwest::{
+    StatusCode, Url,
+    blocking::{RequestBuilder, Response},
+};
 
-pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+use super::problem::Problem;
+use crate::{
+    error::{Error, Fault, NetworkError, Result},
+    node::Value,
+    object_store::site,
+    parallel::locked,
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long it may be silent. A search of a large log is, for a while.
-pub(crate) const TIMEOUT: Duration = Duration::from_secs(600);
-pub(crate) const TILE_TIMEOUT: Duration = Duration::from_secs(30);
-/// A busy server is asked again after 50 ms, and then after twice as long each time.
-pub(crate) const RETRIES: u32 = 9;
+const TIMEOUT: Duration = Duration::from_secs(600);
+const TILE_TIMEOUT: Duration = Duration::from_secs(30);
+/// A busy server is asked again after this long, and then after twice as long each time, unless it asks for longer.
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const RETRIES: usize = 9;
+/// The longest pause that a server can ask for.
+const MAX_PAUSE: Duration = Duration::from_secs(60);
 
 /// Whether a place is to be reached over HTTP.
 pub fn is_url(place: &str) -> bool {
@@ -22,4 +43,123 @@ pub fn is_url(place: &str) -> bool {
 pub(crate) fn unreachable(url: &str, error: &(impl std::error::Error + 'static)) -> Error {
     let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
     Error::Network(NetworkError::Unreachable { place: url.into(), cause: root.unwrap_or(error).to_string() })
+}
+
+/// A connection to a server, a static host or a witness. It must not be used from async code.
+pub(crate) struct Connection {
+    pub http: reqwest::blocking::Client,
+    url: String,
+    /// Whether a token may go there: over TLS, to this machine, or because `STEPSEAL_PLAIN_HTTP` is `1`.
+    pub is_private: bool,
+}
+
+impl Connection {
+    /// Returns a connection to `url`. It makes no request yet.
+    pub fn new(url: &str) -> Result<Self> {
+        let is_bare = |url: &Url| {
+            url.username().is_empty() && url.password().or(url.query()).or(url.fragment()).is_none()
+        };
+        // It is not repeated, since it may hold a password.
+        let bad = || Error::from(NetworkError::InvalidUrl);
+        let parsed = Url::parse(url).ok().filter(|parsed| is_url(url) && is_bare(parsed)).ok_or_else(bad)?;
+        let host = parsed.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let is_loopback =
+            host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+        let (url, is_tls) = (parsed.as_str().trim_end_matches('/').to_owned(), parsed.scheme() == "https");
+
+        let mut builder =
+            reqwest::blocking::Client::builder().connect_timeout(CONNECT_TIMEOUT).timeout(TIMEOUT);
+        if is_loopback {
+            builder = builder.no_proxy();
+        }
+        if !is_tls {
+            // Loading the system's certificates takes longer than most commands.
+            builder = builder.tls_certs_only([]);
+        }
+        let http = builder.https_only(is_tls).build().map_err(|error| unreachable(&url, &error))?;
+        let is_private = is_tls
+            || is_loopback
+            || std::env::var_os("STEPSEAL_PLAIN_HTTP").is_some_and(|value| value == "1");
+        Ok(Self { http, url, is_private })
+    }
+
+    /// Where it is.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// A checkpoint or a tile, unless there is none at that path. No token is sent.
+    pub fn public(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        let response = self.send(|| self.http.get(format!("{}/{path}", self.url)).timeout(TILE_TIMEOUT))?;
+        match response.status() {
+            // A bucket that may not be listed says 403 of what it lacks.
+            StatusCode::NOT_FOUND | StatusCode::FORBIDDEN => Ok(None),
+            _ => self.read(self.accepted(response)?, site::MAX_BYTES).map(Some),
+        }
+    }
+
+    /// Posts text with no token, once, and gives the status and the answer whatever they are.
+    pub fn post_text(&self, path: &str, text: String, time_limit: Duration) -> Result<(StatusCode, String)> {
+        let request = self.http.post(format!("{}{path}", self.url)).body(text).timeout(time_limit);
+        let response = request.send().map_err(|error| unreachable(&self.url, &error))?;
+        Ok((response.status(), String::from_utf8_lossy(&self.read(response, 64 << 10)?).into()))
+    }
+
+    pub fn accepted(&self, response: Response) -> Result<Response> {
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let body = self.read(response, 1 << 20)?;
+        let problem = Value::from_json_bytes(&body).and_then(|value| value.decode::<Problem>());
+        let message = || {
+            let hint = if status == StatusCode::NOT_FOUND {
+                "; a published log has only hashes, and no nodes"
+            } else {
+                ""
+            };
+            format!("{} answered {status}{hint}", self.url)
+        };
+        Err(problem.map_or_else(
+            |_| Error::Network(NetworkError::Reported { message: message(), fault: Fault::System }),
+            Error::from,
+        ))
+    }
+
+    pub fn read(&self, response: Response, most: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        response.take(most).read_to_end(&mut bytes).map_err(|error| unreachable(&self.url, &error))?;
+        Ok(bytes)
+    }
+
+    /// Sends a request, and again while the server says that it is busy. It then has done nothing.
+    pub fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response> {
+        let asked_for = Arc::new(Mutex::new(Duration::ZERO));
+        let attempt = || match request().send() {
+            Ok(response) if response.status() == StatusCode::TOO_MANY_REQUESTS => {
+                *locked(&asked_for) = retry_after(&response).unwrap_or_default().min(MAX_PAUSE);
+                Err(Box::new(response))
+            }
+            answered => Ok(answered),
+        };
+        let at_least = asked_for.clone();
+        let outcome = attempt
+            .retry(ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(RETRIES))
+            .sleep(move |pause: Duration| thread::sleep(pause.max(*locked(&at_least))))
+            .call();
+        match outcome {
+            Ok(answered) => answered.map_err(|error| unreachable(&self.url, &error)),
+            Err(still_busy) => Ok(*still_busy),
+        }
+    }
+}
+
+/// Reads `Retry-After`, which is a number of seconds or a date.
+fn retry_after(response: &Response) -> Option<Duration> {
+    let text = response.headers().get(reqwest::header::RETRY_AFTER)?.to_str().ok()?.trim();
+    if let Ok(seconds) = text.parse() {
+        return Some(Duration::from_secs(seconds));
+    }
+    let time = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
+    time.duration_since(jiff::Timestamp::now()).try_into().ok()
 }

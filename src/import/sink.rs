@@ -217,7 +217,7 @@ impl<'a> Sink<'a> {
         let on_refusal = if self.is_whole { OnRefusal::DropAll } else { OnRefusal::KeepEarlier };
         let mut request = CommitRequest::new(vec![batch], on_refusal);
         request.is_blind = self.is_blind;
-        let (outcome, origins) = (self.writer.submit(request), mem::take(&mut self.origins));
+        let (outcome, origins) = (self.writer.commit_request(request), mem::take(&mut self.origins));
         self.count(&outcome.receipts);
         if let Some(Error::Refused { position, .. }) = outcome.error {
             self.origin = origins[position].clone();

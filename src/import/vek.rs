@@ -12,7 +12,7 @@ use super::{
     sink::{Placed, Sink},
 };
 use crate::{
-    error::{Error, LookupError, Result},
+    error::{LookupError, Result},
     history,
     node::{Field, Step, Value},
 };

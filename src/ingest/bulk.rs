@@ -166,7 +166,7 @@ pub fn append_nodes(
 ) -> Result<Summary, Box<ImportError>> {
     append_by(
         BatchTarget::Of(writer.folder.clone()),
-        &|request| writer.submit(request),
+        &|request| writer.commit_request(request),
         input,
         skip,
         on_commit,

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::summary::Summary;
-use crate::error::{Error, Fault, Refusal};
+use super::{input::Input, summary::Summary};
+use crate::error::{Error, Fault, InputError, Refusal};
 
 /// Where an input went wrong, why, and what went in before.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -25,6 +25,20 @@ pub struct ImportError {
 }
 
 impl ImportError {
+    /// Returns the error for an input of which nothing was read, since the log could not be opened.
+    #[cfg(feature = "history")]
+    pub(crate) fn unread(input: &Input, cause: Error) -> Self {
+        Self {
+            input: input.name().into(),
+            subagent_file: None,
+            place: None,
+            cause,
+            kept: Summary::default(),
+            named_by_input: false,
+            is_recognised: true,
+        }
+    }
+
     /// Says where the input went wrong, and why.
     pub fn headline(&self) -> String {
         let position = match self.place {
@@ -77,5 +91,14 @@ pub enum InputPosition {
 impl fmt::Display for ImportError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}\n{}", self.headline(), self.outcome())
+    }
+}
+
+impl From<Box<ImportError>> for Error {
+    fn from(error: Box<ImportError>) -> Self {
+        if error.is_name_taken() {
+            return InputError::NameTaken(error.to_string()).into();
+        }
+        InputError::Stopped { message: error.to_string(), fault: error.cause.fault() }.into()
     }
 }

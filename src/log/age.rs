@@ -74,3 +74,40 @@ impl TryFrom<String> for Age {
         text.parse()
     }
 }
+
+/// How often something is done, if it is. It is written as an [`Age`], or as `off`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub(crate) struct AgeOrOff(pub Option<Age>);
+
+impl AgeOrOff {
+    pub const ONE_SECOND: Self = Self(Some(Age(1)));
+}
+
+impl FromStr for AgeOrOff {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Ok(Self(if text.eq_ignore_ascii_case("off") { None } else { Some(text.parse()?) }))
+    }
+}
+
+impl fmt::Display for AgeOrOff {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.map_or("off".into(), String::from))
+    }
+}
+
+impl From<AgeOrOff> for String {
+    fn from(interval: AgeOrOff) -> Self {
+        interval.to_string()
+    }
+}
+
+impl TryFrom<String> for AgeOrOff {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        text.parse()
+    }
+}

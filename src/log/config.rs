@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, ops::RangeInclusive, path::Path};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    age::Age,
+    age::{Age, AgeOrOff},
     identity::{CopyMark, Term},
     layout::{CONFIG, SPARE_CONFIG, UNFINISHED},
 };
@@ -92,6 +92,9 @@ pub(crate) struct Config {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub encryption: Option<SecretCheck>,
     pub compact_after: Option<Age>,
+    /// It is absent while it is the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seal_every: Option<AgeOrOff>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub masks: Vec<Mask>,
     pub archive: Option<ArchiveState>,
@@ -187,6 +190,7 @@ impl Config {
             segment_size,
             encryption,
             compact_after,
+            seal_every: None,
             masks: Vec::new(),
             archive: None,
             other_archives: BTreeSet::new(),
@@ -233,13 +237,21 @@ impl Config {
         self.copy.or((is_inherited && self.replica.is_none()).then_some(CopyMark::Backup))
     }
 
+    /// Returns how soon after an append writers seal it, unless they wait to be told.
+    pub fn sealing_interval(&self) -> Option<Age> {
+        self.seal_every.unwrap_or(AgeOrOff::ONE_SECOND).0
+    }
+
     pub fn term_number(&self) -> u64 {
         self.term.map_or(0, |term| term.number)
     }
 
     /// The text of `log.json`. It declares format 2 only if it has something that format 1 lacks.
     pub fn encode(&self) -> Result<Vec<u8>> {
-        let has_additions = self.copy.is_some() || self.term.is_some() || self.migrating_from.is_some();
+        let has_additions = self.copy.is_some()
+            || self.term.is_some()
+            || self.migrating_from.is_some()
+            || self.seal_every.is_some();
         to_json(&Self { format: if has_additions { 2 } else { 1 }, ..self.clone() })
     }
 

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     disk::{Files, Lock, absent_as_none, interface::Access},
-    error::{Error, FolderError, Result},
+    error::{FolderError, Result},
     merkle::{hash::Hash, size::TreeSize},
     segment::{self, Hot, Position, SecretCheck, Tier, log_id::LogId},
 };

@@ -8,7 +8,6 @@ use std::{
 
 use crate::{
     disk::{OsDisk, error::DiskError, interface::Disk},
-    error::Error,
     node::Time,
     object_store::{self, Store},
     segment::Remote,
@@ -23,14 +22,11 @@ pub struct Env {
     pub clock: Arc<dyn Fn() -> Time + Send + Sync>,
     /// Fills a buffer with secret bytes, for keys and seeds.
     pub random: Arc<Fill>,
-    /// How long a writer must be idle before its own thread seals an epoch. That thread also merges indexes,
-    /// and another compacts. With `None` there are no threads, and all three wait for
-    /// [`Writer::close`](super::Writer::close).
-    pub idle: Option<Duration>,
+    /// How long a writer's background threads wait between two looks at the log. The sealing interval counts each
+    /// tick as one second. With `None` there are no threads, and their work waits until the writer is closed.
+    pub tick: Option<Duration>,
     /// Opens the archive at a URL, or at a path on the disk. It should not reach the store yet.
     pub connect: Arc<Connect>,
-    /// Hears why a writer could not compact. That loses nothing, so it fails no append.
-    pub warn: Arc<dyn Fn(&Error) + Send + Sync>,
 }
 
 type Connect = dyn Fn(&str, &Arc<dyn Disk>) -> io::Result<Arc<dyn Store>> + Send + Sync;
@@ -45,9 +41,8 @@ impl Default for Env {
                 Time(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as i64))
             }),
             random: Arc::new(|bytes| getrandom::fill(bytes).expect("the system has a source of randomness")),
-            idle: Some(Duration::from_secs(1)),
+            tick: Some(Duration::from_secs(1)),
             connect: Arc::new(object_store::connect),
-            warn: Arc::new(|_| {}),
         }
     }
 }

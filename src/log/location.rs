@@ -31,48 +31,42 @@ use crate::{
     verify::{Checkpoint, VerifierKey},
 };
 
-/// Where a log is, or is to be. Nothing is read until a handle is asked for.
+/// Where a log and its keys are, or are to be. A [`Log`](crate::Log) dereferences to this. Nothing is kept open.
 #[derive(Clone)]
 #[must_use]
 pub struct Location {
     pub(crate) dir: PathBuf,
     key_dir: Option<PathBuf>,
     pub(crate) env: Env,
-    writers_compact: bool,
 }
 
 impl Location {
     /// The log in a folder. Its key is in `STEPSEAL_KEY_DIR`, or else in the user's data folder.
-    pub fn at(dir: impl Into<PathBuf>) -> Self {
+    pub(crate) fn at(dir: impl Into<PathBuf>) -> Self {
         let from_env = std::env::var_os("STEPSEAL_KEY_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
         let key_dir = from_env.or_else(|| Some(dirs::data_dir()?.join("stepseal/keys")));
-        Self { dir: dir.into(), key_dir, env: Env::default(), writers_compact: true }
+        Self { dir: dir.into(), key_dir, env: Env::default() }
     }
 
     /// The log in the nearest `.stepseal` folder from `start` upwards, or else where one would go in `start`.
-    pub fn nearest(start: &Path) -> Self {
+    pub(crate) fn nearest(start: &Path) -> Self {
         let found = start.ancestors().map(|dir| dir.join(DEFAULT_FOLDER)).find(|dir| dir.is_dir());
         Self::at(found.unwrap_or_else(|| start.join(DEFAULT_FOLDER)))
     }
 
     /// Keeps the signing key in another folder, which must be outside the log's.
-    pub fn with_key_dir(self, key_dir: impl Into<PathBuf>) -> Self {
+    pub(crate) fn with_key_dir(self, key_dir: impl Into<PathBuf>) -> Self {
         Self { key_dir: Some(key_dir.into()), ..self }
     }
 
     /// Uses another disk, clock or source of randomness.
-    pub fn with_env(self, env: Env) -> Self {
+    pub(crate) fn with_env(self, env: Env) -> Self {
         Self { env, ..self }
     }
 
     /// The disk, clock and source of randomness that this handle uses.
     pub fn env(&self) -> &Env {
         &self.env
-    }
-
-    /// Keeps this handle's writers from compacting, whatever the log's setting.
-    pub fn without_compaction(self) -> Self {
-        Self { writers_compact: false, ..self }
     }
 
     /// The log in another folder, with the same key folder and environment.
@@ -125,12 +119,12 @@ impl Location {
 
     /// Opens the log for appending, after recovering from any crash. It fails without the signing key, and in a
     /// copy or a replica.
-    pub fn writer(&self) -> Result<FolderWriter> {
-        FolderWriter::open(&Primary::of(self.folder()?)?, self.writers_compact)
+    pub(crate) fn writer(&self) -> Result<FolderWriter> {
+        FolderWriter::open(&Primary::of(self.folder()?)?)
     }
 
     /// Opens the log for reading and proving.
-    pub fn reader(&self) -> Result<FolderReader> {
+    pub(crate) fn reader(&self) -> Result<FolderReader> {
         let folder = self.folder()?;
         // A reader needs no key folder, and may be unable to write there.
         let _ = folder.record_place();
@@ -138,25 +132,20 @@ impl Location {
     }
 
     /// The latest checkpoint, after sealing if it covers fewer than `size` nodes. Only that needs the key.
-    pub fn checkpoint_covering(&self, reader: &FolderReader, size: TreeSize) -> Result<Checkpoint> {
+    pub(crate) fn checkpoint_covering(&self, reader: &FolderReader, size: TreeSize) -> Result<Checkpoint> {
         let latest = reader.latest_epoch().checkpoint;
-        if latest.size() >= size { Ok(latest) } else { Ok(self.signer()?.close()?.checkpoint) }
+        if latest.size() >= size { Ok(latest) } else { Ok(self.writer()?.close()?.checkpoint) }
     }
 
     /// The checkpoint for exactly `size` nodes. If no epoch ended there, it is signed now, with the key.
-    pub fn checkpoint_of_size(&self, reader: &FolderReader, size: TreeSize) -> Result<Checkpoint> {
+    pub(crate) fn checkpoint_of_size(&self, reader: &FolderReader, size: TreeSize) -> Result<Checkpoint> {
         match reader.epoch_of_size(size)? {
             Some(epoch) => Ok(epoch.checkpoint),
             None if size > reader.size() => {
                 Err(LookupError::BeyondEnd { asked: size, size: reader.size() }.into())
             }
-            None => self.signer()?.sign_size(size),
+            None => self.writer()?.sign_size(size),
         }
-    }
-
-    /// A writer for one who came to sign, and should not be kept waiting by compaction.
-    pub(crate) fn signer(&self) -> Result<FolderWriter> {
-        FolderWriter::open(&Primary::of(self.folder()?)?, false)
     }
 
     /// Creates this log to take in the nodes of another, or finds it as a stopped migration left it. No other handle
@@ -176,7 +165,7 @@ impl Location {
             _ => return Err(FolderError::Exists(self.dir.clone()).into()),
         }
         settings.check_met_by(&folder.config)?;
-        FolderWriter::open(&Primary::of(folder)?, self.writers_compact)
+        FolderWriter::open(&Primary::of(folder)?)
     }
 
     pub(crate) fn folder(&self) -> Result<Arc<Folder>> {
@@ -262,7 +251,7 @@ impl Location {
         let is_open = extent.end.size > extent.end.segment || newest > extent.end.segment;
         // Only the primary closes segments.
         if select == Select::All && is_open && folder.role()? == Role::Primary {
-            let writer = self.signer()?;
+            let writer = self.writer()?;
             writer.close_segment()?;
             writer.close()?;
         }

@@ -1,6 +1,6 @@
 //! The storage engine: a log's folder, its reader and writer, epochs, indexes, recovery and compaction.
 
-mod age;
+pub(crate) mod age;
 pub(crate) mod compact;
 pub(crate) mod config;
 pub(crate) mod create;
@@ -24,6 +24,8 @@ pub(crate) mod validate;
 pub(crate) mod write;
 
 pub use age::Age;
+#[cfg(feature = "cli")]
+pub(crate) use age::AgeOrOff;
 pub use compact::closed::{Compacted, Select};
 pub use config::{ArchiveState, ReplicaState, Settings, Witness};
 pub use env::Env;
@@ -39,4 +41,5 @@ pub use read::{
 };
 pub use recovery::SetAside;
 pub use role::Role;
+pub use write::pending::Pending;
 pub use write::{engine::Rotated, sequencer::Receipt, writer::FolderWriter};

@@ -1,12 +1,12 @@
 //! Reading and changing the settings of a log that exists.
 
 use super::{
-    age::Age,
+    age::{Age, AgeOrOff},
     config::{ArchiveState, ReplicaState},
     location::Location,
 };
 use crate::{
-    error::{Error, LookupError, Result, SettingError},
+    error::{LookupError, Result, SettingError},
     masking::{Mask, rules::Rule},
 };
 
@@ -15,6 +15,18 @@ const MAX_PATTERN_BYTES: usize = 8 << 10;
 const MAX_MASKS: usize = 64;
 
 impl Location {
+    /// Returns how soon after an append writers seal it. `None` means that they seal only on request, when they close
+    /// and at the end of a segment. It fails if there is no log here.
+    pub fn seal_every(&self) -> Result<Option<Age>> {
+        Ok(self.folder()?.config.sealing_interval())
+    }
+
+    /// Changes [`Self::seal_every`], for writers that are running too. It fails if `log.json` cannot be written.
+    pub fn set_seal_every(&self, age: Option<Age>) -> Result<()> {
+        let interval = Some(AgeOrOff(age)).filter(|&interval| interval != AgeOrOff::ONE_SECOND);
+        self.folder()?.change_config(|config| config.seal_every = interval)
+    }
+
     /// The masking rules.
     pub fn masks(&self) -> Result<Vec<Mask>> {
         Ok(self.folder()?.config.masks.clone())

@@ -1,6 +1,8 @@
 //! Replacing what a log's rules find in a step, before anything is hashed or stored.
 
 pub(crate) mod apply;
+mod credentials;
 pub(crate) mod rules;
 
-pub use rules::{Mask, names_a_credential};
+pub use credentials::{Argument, is_credential, is_header_name, without_url_credentials};
+pub use rules::Mask;

@@ -1,36 +1,13 @@
 //! What a masking rule finds.
 
-use std::{ops::Range, sync::LazyLock};
+use std::ops::Range;
 
 use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
+use super::credentials;
 use crate::error::{Error, Result, SettingError};
 
-/// The capitals stand for the constants below.
-const CREDENTIALS: &[&str] = &[
-    r"START(?<secret>(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)",
-    r"START(?<secret>(?:gh[pousr]_|github_pat_|glpat-|hf_|npm_|pypi-|xox[abprs]-|sk-)[\w-]{20,})",
-    r"START(?<secret>(?:[sr]k_(?:live|test)_|whsec_|stepseal_[0-9a-f]{12}_)[\w-]{20,})",
-    r"hooks\.slack\.com/services/(?<secret>[\w/]+)",
-    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*-----|\z)",
-    r"(?i:\bbearer +)(?<secret>[\w.~+/-]{16,}=*)",
-    r#"(?i:authorization\\?["']?[:=] *\\?["']?basic +)(?<secret>[A-Za-z0-9+/]+=*)"#,
-    r#"://[^\s/:@"]*:(?<secret>[^\s/"]+)@"#,
-    r#"(?i:NAME)\\?["']? *(?::|=>?) *\\?"(?<secret>[^"\\]+)"#,
-    r#"(?i:NAME)\\?["']? *(?::|=>?) *'(?<secret>[^']+)"#,
-    r#"(?:(?i:NAME)(?:=|:\*{0,2} +)|[A-Z]_(?:TOKEN|PWD)=|[?&]token=|;(?i:pwd|accountkey)=)(?<secret>[^\s"'\\&,;]{6,})"#,
-    // What follows a separator is part of it, unless that is another setting.
-    r#"(?i:NAME)=(?<secret>[^\s"'\\&,;]+(?:[&,;][^\s"'\\&,;=]+)+)(?:[\s"'\\]|\z)"#,
-    r"(?i:NAME) += +(?<secret>[\w/+=-]{20,})",
-    r#"--(?i:NAME) +(?<secret>[^\s"'\\-][^\s"'\\]*)"#,
-    r"<(?i:NAME)>(?<secret>[^<]+)</",
-];
-
-/// The end of a name under which a credential is kept. A plain `token` is more often a piece of a word.
-const NAME: &str = r"password|passwd|secret|(?:api|secret|private|access)[_-]?key|(?:access|refresh|auth|session|api)[_-]?token";
-/// The start of a word, also after an escape in JSON that is itself in a string.
-const START: &str = r"(?:\b|\\[nrt])";
 const EMAIL: &str =
     r"(?:\\[nrt])?(?<secret>(?u:[\p{L}\p{N}._%+-]+(?:@|%40)[\p{L}\p{N}-]+(?:\.[\p{L}\p{N}-]+)*\.\p{L}{2,}))";
 
@@ -75,11 +52,10 @@ impl Rule {
                 return Err(SettingError::MaskName.into());
             }
             (Some(pattern), _) => (vec![compile(pattern, true)?], false),
-            (None, "credentials") => {
-                let whole =
-                    |pattern: &&str| compile(&pattern.replace("NAME", NAME).replace("START", START), false);
-                (CREDENTIALS.iter().map(whole).collect::<Result<_>>()?, true)
-            }
+            (None, "credentials") => (
+                credentials::patterns().map(|pattern| compile(&pattern, false)).collect::<Result<_>>()?,
+                true,
+            ),
             (None, "emails") => (vec![compile(EMAIL, false)?], false),
             (None, CARDS) => (vec![compile(CARD, false)?], false),
             (None, _) => {
@@ -108,16 +84,8 @@ impl Rule {
     }
 
     pub fn guards(&self, key: &str) -> bool {
-        self.guards_keys && names_a_credential(key)
+        self.guards_keys && credentials::names_a_credential(key)
     }
-}
-
-/// Whether a key, field or argument is named as those are that hold a credential, such as `openai_api_key`.
-pub fn names_a_credential(name: &str) -> bool {
-    static NAMES: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(&format!("(?i-u:{NAME}|authorization|cookie)$")).expect("the pattern is a constant")
-    });
-    NAMES.is_match(name.as_bytes())
 }
 
 fn passes_luhn(number: &[u8]) -> bool {

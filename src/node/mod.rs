@@ -3,6 +3,7 @@
 #[cfg(feature = "store")]
 mod content;
 pub(crate) mod erasure;
+pub(crate) mod fields;
 pub(crate) mod hash;
 pub(crate) mod header;
 mod id;
@@ -16,6 +17,8 @@ pub(crate) mod page;
 pub(crate) mod parse;
 mod payloads;
 mod recorded;
+#[cfg(feature = "store")]
+mod reference;
 pub(crate) mod remains;
 #[cfg(feature = "store")]
 mod step;
@@ -33,6 +36,8 @@ pub use payloads::{Field, Payload, Payloads};
 pub use recorded::Node;
 #[cfg(feature = "store")]
 pub(crate) use recorded::qualified;
+#[cfg(feature = "store")]
+pub use reference::{NodeRef, Parent};
 pub use remains::Remains;
 #[cfg(feature = "store")]
 pub(crate) use step::Precondition;

@@ -5,6 +5,7 @@ use std::{borrow::Cow, mem, ops::Range};
 use jiter::Peek;
 
 use super::{
+    fields::{SPELLINGS, Slot},
     hash::Seed,
     header::Status,
     invalid::Invalid,
@@ -22,74 +23,12 @@ use super::{
     },
 };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Slot {
-    Input,
-    Output,
-    Meta,
-    Key,
-    Run,
-    Agent,
-    Kind,
-    Name,
-    Time,
-    Parents,
-    Status,
-    Within,
-    Id,
-    Seed,
-    Index,
-    Source,
-    Erased,
-    Remains,
-    Inferred,
-    Tagged,
-}
-
 const SLOTS: usize = Slot::Tagged as usize + 1;
 const PAYLOAD_SLOTS: [Slot; 3] = [Slot::Input, Slot::Output, Slot::Meta];
 
-impl Slot {
-    fn is_payload(self) -> bool {
-        matches!(self, Self::Input | Self::Output | Self::Meta)
-    }
-}
-
-macro_rules! spellings {
-    ($($slot:ident: $($name:literal)|+,)+) => {
-        const SPELLINGS: &[&str] = &[$($($name),+),+];
-
-        #[inline(always)]
-        fn slot_of(name: &[u8]) -> Result<(Slot, &'static str), Invalid> {
-            $($(if name == $name.as_bytes() {
-                return Ok((Slot::$slot, $name));
-            })+)+
-            Err(unknown(&String::from_utf8_lossy(name)))
-        }
-    };
-}
-
-spellings! {
-    Key: "key" | "node_id" | "thought_id",
-    Run: "run",
-    Agent: "agent" | "agent_id",
-    Kind: "kind" | "action_type" | "type",
-    Name: "name",
-    Time: "time" | "timestamp",
-    Parents: "parents" | "parent_ids" | "parent_node_ids",
-    Status: "status",
-    Within: "within",
-    Input: "input" | "input_data",
-    Output: "output" | "output_data" | "content",
-    Meta: "meta" | "metadata",
-    Id: "id",
-    Seed: "seed",
-    Index: "index",
-    Source: "source",
-    Tagged: "tagged",
-    Erased: "erased",
-    Remains: "remains",
-    Inferred: "inferred_parents",
+#[inline(always)]
+fn slot_of(name: &[u8]) -> Result<(Slot, &'static str), Invalid> {
+    Slot::named(name).ok_or_else(|| unknown(&String::from_utf8_lossy(name)))
 }
 
 #[cold]

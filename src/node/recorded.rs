@@ -1,6 +1,9 @@
 //! A node as it comes out of a log or a proof.
 
+use std::borrow::Cow;
+
 use super::{
+    fields::{FieldValue, FieldWriter, Slot, WITHHELD, write_header, write_secrets},
     hash::Seed,
     header::Header,
     id::{Index, NodeId},
@@ -125,69 +128,81 @@ impl Node {
         self.json(true)
     }
 
-    fn json(&self, is_copy: bool) -> String {
-        let mut out = format!(r#"{{"index":{},"id":"{}""#, self.index, self.id);
-        let time = self.header.time.map(|time| time.to_string());
-        let rest = [
-            ("source", self.source.as_deref()),
-            ("time", time.as_deref()),
-            ("status", Some(self.header.status.name())),
-        ];
-        for (name, text) in self.header.texts().into_iter().chain(rest) {
-            if let Some(text) = text {
-                begin_field(name, &mut out);
-                write_text(text, &mut out);
-            }
-        }
-        write_list("parents", self.parents.iter().map(NodeId::to_string), &mut out);
-
-        let (mut tagged, mut withheld, mut erased) = (Vec::new(), Vec::new(), Vec::new());
+    /// Gives `write` each of the node's fields, in order. Only a copy has its seed.
+    pub(crate) fn write_fields(&self, is_copy: bool, write: FieldWriter<'_>) {
+        write(Slot::Index.name(), FieldValue::Number(self.index.0));
+        write(Slot::Id.name(), FieldValue::Text(Some(&self.id.to_string())));
+        write_header(&self.header, self.source.as_deref(), write);
+        let parents: Vec<_> = self.parents.iter().map(|id| id.to_string().into()).collect();
+        write(Slot::Parents.name(), FieldValue::Texts(&parents));
+        let mut withheld = Vec::new();
+        let mut erased = Vec::new();
         for field in Field::ALL {
             match &self.payloads[field] {
                 Payload::Absent => {}
-                Payload::Withheld => withheld.push(field.name()),
-                Payload::Erased(record) => erased.push(format!(r#""{}":"{record}""#, field.name())),
-                Payload::Present(value) => {
-                    begin_field(field.name(), &mut out);
-                    if value.write_json(None, &mut out) == Tags::Used {
-                        tagged.push(field.name());
-                    }
-                }
+                Payload::Withheld => withheld.push(field.name().into()),
+                Payload::Erased(record) => erased.push((field, *record)),
+                Payload::Present(value) => write(field.name(), FieldValue::Payload(value)),
             }
         }
-        for (name, fields) in [("tagged", tagged), ("withheld", withheld)] {
-            if !fields.is_empty() {
-                write_list(name, fields, &mut out);
-            }
+        if !withheld.is_empty() {
+            write(WITHHELD, FieldValue::Texts(&withheld));
         }
         if !erased.is_empty() {
-            begin_field("erased", &mut out);
-            out.extend(["{", &erased.join(","), "}"]);
+            write(Slot::Erased.name(), FieldValue::Erased(&erased));
         }
-        let secrets = [
-            ("seed", self.seed.map(|seed| hex::encode(seed.0))),
-            ("remains", self.remains.map(|remains| remains.to_string())),
-        ];
-        for (name, text) in
-            secrets.into_iter().filter_map(|(name, text)| Some((name, text.filter(|_| is_copy)?)))
-        {
-            begin_field(name, &mut out);
-            write_text(&text, &mut out);
+        if is_copy {
+            write_secrets(self.seed, self.remains.as_ref(), write);
         }
+    }
+
+    fn json(&self, is_copy: bool) -> String {
+        let mut out = String::from("{");
+        // The payloads whose JSON has tags for bytes. Their list follows the last payload.
+        let mut tagged = Vec::new();
+        self.write_fields(is_copy, &mut |name, value| {
+            if !matches!(value, FieldValue::Payload(_)) {
+                write_tagged(&mut tagged, &mut out);
+            }
+            if write_json_field(name, value, &mut out) == Some(Tags::Used) {
+                tagged.push(name.into());
+            }
+        });
+        write_tagged(&mut tagged, &mut out);
         out + "}"
     }
 }
 
-fn begin_field(name: &str, out: &mut String) {
-    out.extend([",\"", name, "\":"]);
+fn write_tagged(tagged: &mut Vec<Cow<'_, str>>, out: &mut String) {
+    if !tagged.is_empty() {
+        write_json_field(Slot::Tagged.name(), FieldValue::Texts(tagged), out);
+        tagged.clear();
+    }
 }
 
-fn write_list(name: &str, items: impl IntoIterator<Item = impl AsRef<str>>, out: &mut String) {
-    begin_field(name, out);
-    out.push('[');
-    for (n, item) in items.into_iter().enumerate() {
-        out.push_str(if n == 0 { "" } else { "," });
-        write_text(item.as_ref(), out);
+/// Adds one field to a JSON object. For a payload, it returns whether that needed tags.
+fn write_json_field(name: &str, value: FieldValue<'_>, out: &mut String) -> Option<Tags> {
+    if matches!(value, FieldValue::Text(None)) {
+        return None;
     }
-    out.push(']');
+    out.extend([if out.len() > 1 { ",\"" } else { "\"" }, name, "\":"]);
+    match value {
+        FieldValue::Number(number) => out.push_str(&number.to_string()),
+        FieldValue::Text(text) => write_text(text.unwrap_or_default(), out),
+        FieldValue::Texts(texts) => {
+            out.push('[');
+            for (n, text) in texts.iter().enumerate() {
+                out.push_str(if n == 0 { "" } else { "," });
+                write_text(text, out);
+            }
+            out.push(']');
+        }
+        FieldValue::Payload(value) => return Some(value.write_json(None, out)),
+        FieldValue::Erased(erased) => {
+            let entries: Vec<_> =
+                erased.iter().map(|(field, record)| format!(r#""{}":"{record}""#, field.name())).collect();
+            out.extend(["{", &entries.join(","), "}"]);
+        }
+    }
+    None
 }

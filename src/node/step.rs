@@ -10,6 +10,7 @@ use super::{
     limits, page,
     payloads::{Field, Payloads},
     recorded::Node,
+    reference::Parent,
     remains::Remains,
     time::Time,
     value::payload_value::Value,
@@ -138,13 +139,13 @@ impl<'a> Step<'a> {
     }
 
     /// Gives the causes, by key or by [`NodeId`], in place of the run's head.
-    pub fn parents(mut self, parents: impl IntoIterator<Item = impl ToString>) -> Self {
-        self.parents = Some(parents.into_iter().map(|parent| parent.to_string().into()).collect());
+    pub fn parents<'p>(mut self, parents: impl IntoIterator<Item = impl Into<Parent<'p>>>) -> Self {
+        self.parents = Some(parents.into_iter().map(|parent| parent.into().0.into_owned().into()).collect());
         self
     }
 
     /// As [`Self::parents`], for causes that were worked out. A repeat under the same key may then have others.
-    pub fn inferred_parents(self, parents: impl IntoIterator<Item = impl ToString>) -> Self {
+    pub fn inferred_parents<'p>(self, parents: impl IntoIterator<Item = impl Into<Parent<'p>>>) -> Self {
         self.parents(parents).on(Precondition::InferredParents)
     }
 
@@ -192,6 +193,29 @@ impl<'a> Step<'a> {
 
     fn payload(self, field: Field, value: impl Into<Value<'a>>) -> Self {
         self.with(field, Some(value.into()))
+    }
+
+    /// Gives `write` each field that a server needs in order to append this step.
+    #[cfg(feature = "net")]
+    pub(crate) fn write_fields(&self, write: super::fields::FieldWriter<'_>) {
+        use super::fields::{FieldValue, Slot, write_header, write_secrets};
+
+        write(Slot::Id.name(), FieldValue::Text(self.id.map(|id| id.to_string()).as_deref()));
+        write_header(&self.header, None, write);
+        if let Some(parents) = &self.parents {
+            let slot = if self.precondition == Precondition::InferredParents {
+                Slot::Inferred
+            } else {
+                Slot::Parents
+            };
+            write(slot.name(), FieldValue::Texts(parents));
+        }
+        for field in Field::ALL {
+            if let Some(value) = &self.payloads[field] {
+                write(field.name(), FieldValue::Payload(value));
+            }
+        }
+        write_secrets(self.seed, self.remains.as_deref(), write);
     }
 
     pub(crate) fn is_copy(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Merging two edits of one text, line by line.
 
-use crate::history::align::hunks;
+use crate::align::hunks;
 
 /// The text with both edits, unless they change the same or neighbouring lines differently.
 pub(super) fn merge_text(base: &str, ours: &str, theirs: &str) -> Option<String> {

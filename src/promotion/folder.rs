@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::{
     disk::interface::Access,
-    error::{ConsistencyError, Error, FolderError, Result},
+    error::{ConsistencyError, FolderError, Result},
     log::{
         FolderReader, Role,
         config::Config,

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     disk::Lock,
-    error::{ArchiveError, ConsistencyError, Error, Fault, NetworkError, Result, RoleError},
+    error::{ArchiveError, ConsistencyError, Error, NetworkError, Result, RoleError},
     log::{
         FolderReader, Location, Role, Witness, config::Config, folder::Folder, identity::CopyMark,
         lock::WriteLock,
@@ -92,7 +92,7 @@ pub fn promote(log: &Location, options: &PromoteOptions<'_>) -> Result<Promotion
         && !reader.is_locked()
         && reader.latest_epoch().checkpoint.size() < reader.size()
     {
-        log.signer()?.close()?;
+        log.writer()?.close()?;
     }
     Ok(inquiry.promotion)
 }

@@ -3,7 +3,7 @@
 use super::job::Repair;
 use crate::{
     disk::{absent_as_none, interface::Access},
-    error::{Error, KeyError, Result},
+    error::{KeyError, Result},
     log::{
         config::FixedSettings,
         epoch::{

@@ -1,7 +1,7 @@
-//! The body of a stored node whose payloads are erased or encrypted.
+//! Writing the body of a stored node: its seed and its payloads, or what remains of them.
 
-use super::record::Record;
-use crate::node::{Content, Payloads, Remains, Seed};
+use super::fields::put_sized;
+use crate::node::{Content, Payloads, Remains, Seed, hash::presence};
 
 /// In a body's first byte after the seed: that is only the nonce, and remnants follow the payloads.
 pub(super) const HAS_REMNANTS: u8 = 8;
@@ -9,10 +9,7 @@ pub(super) const HAS_REMNANTS: u8 = 8;
 pub(super) fn encode_remains(remains: &Remains, payloads: Payloads<Option<&[u8]>>, out: &mut Vec<u8>) {
     let mut remnants = Vec::new();
     remains.encode_fields(&mut remnants);
-    Record::encode_body(
-        &Content { header: &[], seed: Seed(remains.nonce), payloads, remnants: &remnants },
-        out,
-    );
+    encode_body(&Content { header: &[], seed: Seed(remains.nonce), payloads, remnants: &remnants }, out);
 }
 
 /// Bodies that hash as those under these covers do, and have no payloads.
@@ -22,4 +19,11 @@ pub(super) fn spell_covers(covers: &[u8]) -> Option<Vec<u8>> {
         encode_remains(&Remains::from_cover(cover)?, Payloads::default(), &mut bodies);
     }
     Some(bodies)
+}
+
+pub(super) fn encode_body(content: &Content<'_>, out: &mut Vec<u8>) {
+    out.extend_from_slice(&content.seed.0);
+    out.push(presence(&content.payloads) | if content.remnants.is_empty() { 0 } else { HAS_REMNANTS });
+    content.payloads.0.iter().flatten().for_each(|payload| put_sized(out, payload));
+    out.extend_from_slice(content.remnants);
 }

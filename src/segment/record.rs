@@ -26,13 +26,6 @@ pub(crate) struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    pub(super) fn encode_body(content: &Content<'_>, out: &mut Vec<u8>) {
-        out.extend_from_slice(&content.seed.0);
-        out.push(presence(&content.payloads) | if content.remnants.is_empty() { 0 } else { HAS_REMNANTS });
-        content.payloads.0.iter().flatten().for_each(|payload| put_sized(out, payload));
-        out.extend_from_slice(content.remnants);
-    }
-
     /// Its body without these payloads, and so without its seed.
     pub(super) fn body_without(&self, fields: Fields) -> Vec<u8> {
         let (mut payloads, mut body) = (self.content.payloads, Vec::new());

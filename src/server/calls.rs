@@ -1,6 +1,6 @@
 //! Any [`Call`] over HTTP. A long answer is sent as it is made.
 
-use std::{mem, sync::Arc, time::Duration};
+use std::{mem, sync::Arc};
 
 use axum::{
     body::Body,
@@ -17,22 +17,22 @@ use super::{
     shared::Shared,
 };
 use crate::{
-    api::{Answers, Call, Emit, Item, Local, item},
+    api::{
+        call::{Access, Call, Emit},
+        item::{self, Item},
+    },
     error::Result,
     http::{
         blocking::take_place,
         media_types::{JSON, JSON_LINES, MESSAGE_PACK},
         problem::Problem,
     },
-    log::FolderReader,
     node::Value,
     tokens::Rights,
-    witness::ask_witnesses,
 };
 
 /// An error within this much of an answer still gets its own status.
 const PIECE_BYTES: usize = 64 << 10;
-const WITNESS_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Encoding {
@@ -136,7 +136,7 @@ pub(super) async fn answer<C: Call>(
     if let Some((wanted, time_limit)) = call.take_wait() {
         let _ = timeout(
             time_limit,
-            shared.size.subscribe().wait_for(|size| size.is_none_or(|size| size >= wanted)),
+            shared.size.0.subscribe().wait_for(|size| size.is_none_or(|size| size >= wanted)),
         )
         .await;
     }
@@ -188,24 +188,8 @@ fn make<C: Call>(
             && !pieces.is_closed()
             && (!is_due || pieces.blocking_send(Ok((mem::take(&mut written.bytes), false))).is_ok())
     };
-    let outcome = shared.reading(|reader| {
-        let writer = if C::WRITES { Some(shared.writer()?) } else { shared.open_writer() };
-        let ask = |reader: &FolderReader| _ = ask_witnesses(reader, WITNESS_TIMEOUT);
-        Local {
-            log: &shared.log,
-            reader,
-            writer: writer.as_deref(),
-            sees_payloads,
-            token: Some(token),
-            ask_witnesses: &ask,
-        }
-        .answer(call, Emit(&mut emit))
-    });
-    let last = match outcome.err().or(failure).inspect(|error| {
-        if C::WRITES {
-            shared.note_write_failure(error)
-        }
-    }) {
+    let outcome = shared.log.answer(call, Access { sees_payloads, token: Some(token) }, Emit(&mut emit));
+    let last = match outcome.err().or(failure) {
         None => Ok(written.finish()),
         // An array is left open, so that it does not parse.
         Some(error) if has_begun => {

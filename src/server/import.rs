@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     api::{item, routes::ImportOptions},
-    error::{Error, InputError, NetworkError, Result},
+    error::{Error, Fault, InputError, Result, warn},
     http::{media_types::JSON, problem::Problem},
     import::{Format, Imported, Importer},
     ingest::Input,
@@ -43,7 +43,7 @@ pub(super) async fn traces(State(shared): State<Arc<Shared>>, request: Request) 
     let (head, body) = request.into_parts();
     let media_type = text_of(&head.headers, header::CONTENT_TYPE);
     let is_protobuf = media_type.starts_with(PROTOBUF);
-    let warn = shared.folder.env.warn.clone();
+
     let imported = async {
         let rights = shared.authorise(&head.headers, Rights::APPEND)?;
         if !is_protobuf && !media_type.starts_with(JSON) {
@@ -62,10 +62,8 @@ pub(super) async fn traces(State(shared): State<Arc<Shared>>, request: Request) 
         Err(problem) => {
             // An exporter drops such a batch, and few show why.
             if let StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE = problem.status {
-                warn(&Error::Network(NetworkError::InvalidParameters(format!(
-                    "refused a batch of spans: {}",
-                    problem.error
-                ))));
+                let error = InputError::Stopped { message: problem.error.clone(), fault: Fault::Input };
+                warn("refused a batch of spans", &error.into());
             }
             (Some(problem.error.clone()), problem.into_response())
         }
@@ -103,22 +101,13 @@ async fn import(
         .map_err(|_| Problem::busy())?;
     let work = move || {
         let (_turn, _share, input) = (turn, received.share, Input::bytes(&name, as_text(received.bytes)?));
-        let writer = shared.writer()?;
+        let writer = shared.log.writer()?;
         let mut importer =
-            Importer::with(&writer, shared.readers.take()?, format, !rights.allow(Rights::PAYLOADS));
-        let imported = importer.import(input, Some(&name), &mut |receipts, _| {
-            shared.note_size(receipts.iter().map(|receipt| receipt.index.0 + 1).max().unwrap_or(0))
-        });
-        shared.readers.give_back(importer.reader);
-        imported.map_err(|error| {
-            shared.note_write_failure(&error.cause);
-            match error.is_name_taken() {
-                true => Error::from(InputError::NameTaken(error.to_string())),
-                false => {
-                    NetworkError::Reported { message: error.to_string(), fault: error.cause.fault() }.into()
-                }
-            }
-        })
+            Importer::with(&writer, shared.log.readers.take()?, format, !rights.allow(Rights::PAYLOADS));
+        let imported =
+            importer.import(input, Some(&name), &mut |receipts, _| shared.size.raise_past(receipts));
+        shared.log.readers.give_back(importer.reader);
+        Ok::<_, Error>(imported?)
     };
     Ok(tokio::task::spawn_blocking(work).await.map_err(Problem::interrupted)??)
 }

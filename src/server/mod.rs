@@ -3,13 +3,13 @@
 pub(crate) mod append;
 mod body;
 mod calls;
+mod counters;
 pub(crate) mod import;
 mod metrics;
 mod public;
 mod routes;
 mod shared;
 mod start;
-mod upkeep;
 
 pub use routes::Route;
 pub use start::Server;

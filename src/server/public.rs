@@ -8,9 +8,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use super::shared::Shared;
+use super::shared::{Shared, is_only_readable};
 use crate::{
-    error::{Error, KeyError, RoleError},
     http::{blocking::blocking, media_types::JSON, problem::Problem},
     object_store::site::headers_for,
     publish,
@@ -19,10 +18,11 @@ use crate::{
 pub(super) async fn tiles(State(shared): State<Arc<Shared>>, uri: Uri) -> Result<Response, Problem> {
     let (path, reading) = (uri.path().trim_start_matches('/').to_owned(), shared.clone());
     let (media_type, caching) = headers_for(&path);
-    let found =
-        blocking(&shared.public_reads, move || reading.reading(|reader| publish::read(&reader, &path)))
-            .await
-            .map_err(without_details)?;
+    let found = blocking(&shared.public_reads, move || {
+        reading.log.readers.reading(|reader| publish::read(&reader, &path))
+    })
+    .await
+    .map_err(without_details)?;
     Ok(match found {
         Some(bytes) => {
             ([(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, caching)], bytes).into_response()
@@ -39,16 +39,11 @@ pub(super) async fn tiles(State(shared): State<Arc<Shared>>, uri: Uri) -> Result
 pub(super) async fn health(State(shared): State<Arc<Shared>>) -> Result<&'static str, Problem> {
     let checking = shared.clone();
     let check = move || {
-        match checking.writer().and_then(|_| checking.folder.check_primary()) {
-            Err(
-                Error::Role(RoleError::Replica(_))
-                | Error::Role(RoleError::Copy { .. })
-                | Error::Key(KeyError::Missing(_))
-                | Error::Key(KeyError::SecretMissing(_)),
-            ) if checking.is_read_only => {}
-            writes => _ = writes?,
+        match checking.log.writer().and_then(|writer| writer.check_health()) {
+            Err(error) if checking.is_read_only && is_only_readable(&error) => {}
+            writes => writes?,
         }
-        checking.reading(|reader| reader.damage().map_or(Ok("ok\n"), Err))
+        checking.log.readers.reading(|reader| reader.damage().map_or(Ok("ok\n"), Err))
     };
     blocking(&shared.public_reads, check).await.map_err(without_details)
 }

@@ -7,7 +7,7 @@ use axum::routing::{MethodRouter, get, post};
 use super::{append, calls, import, metrics, public, shared::Shared};
 use crate::{
     api::{
-        Call,
+        call::Call,
         registry::{ForEachCall, for_each_call},
         routes::{APPEND, IMPORT, ImportOptions},
     },

@@ -1,80 +1,84 @@
 //! What all requests have in common.
 
-use std::{
-    sync::{Arc, Mutex, mpsc},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use axum::http::{HeaderMap, StatusCode};
 use tokio::sync::{Semaphore, watch};
 
-use super::{append::Job, metrics::Metrics, upkeep::Upkeep};
+use super::counters::Counters;
 use crate::{
-    error::{Error, Fault, KeyError, Result, RoleError},
+    error::{Error, KeyError, Result, RoleError},
     http::{Limits, bearer::bearer, problem::Problem},
-    ingest::bulk::BatchTarget,
-    log::{FolderReader, FolderWriter, Location, folder::Folder},
-    parallel::locked,
-    service::readers::Readers,
+    log::{Receipt, folder::Folder},
+    merkle::TreeSize,
+    service::{Log, Options, open_log::OpenLog},
     tokens::{self, Rights},
 };
 
+/// The open log, and the limits that all requests share.
 pub(super) struct Shared {
-    pub log: Location,
+    pub log: OpenLog,
     pub folder: Arc<Folder>,
-    pub recipe: BatchTarget,
     pub limits: Limits,
     /// Whether it could not append even when it started.
     pub is_read_only: bool,
-    /// None once it has failed, until a new one can be opened.
-    writer: Mutex<Option<Arc<FolderWriter>>>,
-    pub readers: Arc<Readers>,
-    /// Appends on their way to the one thread that commits. None tells it to end.
-    pub queue: mpsc::SyncSender<Option<Job>>,
-    /// How many nodes the log is known to have, or None once the server is stopping.
-    pub size: watch::Sender<Option<u64>>,
+    pub size: KnownSize,
     pub reads: Arc<Semaphore>,
     pub public_reads: Arc<Semaphore>,
     pub body_bytes: Arc<Semaphore>,
     /// An import looks at what is there before it adds, so they take turns.
     pub importing: Arc<tokio::sync::Mutex<()>>,
-    pub metrics: Metrics,
+    pub counters: Counters,
+}
+
+/// How many nodes the log is known to have, for requests that wait for more. It is `None` once the server is stopping.
+#[derive(Clone)]
+pub(super) struct KnownSize(pub watch::Sender<Option<u64>>);
+
+impl KnownSize {
+    /// Wakes those who wait for at most this many nodes.
+    pub fn raise_to(&self, size: u64) {
+        self.0.send_if_modified(|known| match known {
+            Some(known) if *known < size => {
+                *known = size;
+                true
+            }
+            _ => false,
+        });
+    }
+
+    /// Wakes those who wait for these nodes.
+    pub fn raise_past(&self, receipts: &[Receipt]) {
+        self.raise_to(receipts.iter().map(|receipt| receipt.index.0 + 1).max().unwrap_or(0));
+    }
 }
 
 impl Shared {
-    pub fn open(
-        log: &Location,
-        limits: Limits,
-        snapshot_every: Option<Duration>,
-    ) -> Result<(Arc<Self>, Upkeep)> {
-        let (folder, (queue, jobs)) = (log.folder()?, mpsc::sync_channel(2 * limits.connections));
-        let writer = match log.writer() {
-            Err(
-                Error::Role(RoleError::Replica(_))
-                | Error::Role(RoleError::Copy { .. })
-                | Error::Key(KeyError::Missing(_))
-                | Error::Key(KeyError::SecretMissing(_)),
-            ) => None,
-            opened => Some(Arc::new(opened?)),
+    pub fn open(log: &Log, limits: Limits, snapshot_every: Option<Duration>) -> Result<Self> {
+        let size = KnownSize(watch::Sender::new(Some(0)));
+        let ticking = size.clone();
+        let on_tick = Box::new(move |size: TreeSize| ticking.raise_to(size.0));
+        let open = OpenLog::new(log, Options { snapshot_every, on_tick, ..log.options() });
+        let is_read_only = match open.writer() {
+            Ok(_) => false,
+            Err(error) if is_only_readable(&error) => true,
+            Err(error) => return Err(error),
         };
-        let (reader, permits) = (log.reader()?, |count| Arc::new(Semaphore::new(count)));
-        let shared = Arc::new(Self {
-            log: log.clone(),
-            recipe: BatchTarget::Of(folder.clone()),
-            folder,
+        open.start_maintenance()?;
+        size.raise_to(open.readers.reading(|reader| Ok(reader.size().0))?);
+        let permits = |count| Arc::new(Semaphore::new(count));
+        Ok(Self {
+            log: open,
+            folder: log.folder()?,
             limits,
-            is_read_only: writer.is_none(),
-            writer: Mutex::new(writer),
-            size: watch::Sender::new(Some(reader.size().0)),
-            readers: Readers::of(reader).into(),
-            queue,
+            is_read_only,
+            size,
             reads: permits(limits.reads),
             public_reads: permits(limits.reads),
             body_bytes: permits(limits.total_body_bytes),
             importing: Arc::default(),
-            metrics: Metrics::default(),
-        });
-        Ok((shared.clone(), Upkeep::start(&shared, jobs, snapshot_every)))
+            counters: Counters::default(),
+        })
     }
 
     /// What the request's token allows, which must be at least `needed`.
@@ -96,38 +100,13 @@ impl Shared {
             )),
         }
     }
+}
 
-    pub fn writer(&self) -> Result<Arc<FolderWriter>> {
-        let mut writer = locked(&self.writer);
-        let open = writer.take().map_or_else(|| self.log.writer().map(Arc::new), Ok)?;
-        Ok(writer.insert(open).clone())
-    }
-
-    pub fn open_writer(&self) -> Option<Arc<FolderWriter>> {
-        locked(&self.writer).clone()
-    }
-
-    pub fn take_writer(&self) -> Option<Arc<FolderWriter>> {
-        locked(&self.writer).take()
-    }
-
-    /// A writer stops after a failed write. The next request gets a new one, which recovers.
-    pub fn note_write_failure(&self, error: &Error) {
-        if error.fault() == Fault::System || matches!(error, Error::Role(RoleError::Copy { .. })) {
-            drop(self.take_writer());
-        }
-    }
-
-    pub fn note_size(&self, size: u64) {
-        self.size.send_if_modified(|known| {
-            known.as_mut().filter(|known| **known < size).map(|known| *known = size).is_some()
-        });
-    }
-
-    pub fn reading<T>(&self, work: impl FnOnce(&FolderReader) -> Result<T>) -> Result<T> {
-        self.readers.reading(|reader| {
-            self.note_size(reader.size().0);
-            work(reader)
-        })
-    }
+/// Returns whether a writer failed to open for a reason that leaves the log fit to be served for reading.
+pub(super) fn is_only_readable(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::Role(RoleError::Replica(_) | RoleError::Copy { .. })
+            | Error::Key(KeyError::Missing(_) | KeyError::SecretMissing(_))
+    )
 }

@@ -8,35 +8,34 @@ use super::{
     metrics,
     routes::{Route, handlers},
     shared::Shared,
-    upkeep::Upkeep,
 };
 use crate::{
     error::Result,
     http::{Listen, listen::Listening, problem::Problem},
-    log::Location,
+    service::Log,
     viewer::{self, Auth},
 };
 
 /// A running server. It seals about once a second, and other processes may use the log beside it.
 pub struct Server {
     listening: Listening,
-    upkeep: Upkeep,
+
     shared: Arc<Shared>,
 }
 
 impl Server {
     /// Starts serving a log. A copy, a replica, or a log whose key is elsewhere, is served for reading.
     /// While the log grows, it takes a snapshot every so often, if that is given.
-    pub fn start(log: &Location, listen: &Listen, snapshot_every: Option<Duration>) -> Result<Self> {
+    pub fn start(log: &Log, listen: &Listen, snapshot_every: Option<Duration>) -> Result<Self> {
         let bound = listen.bind()?;
-        let (shared, upkeep) = Shared::open(log, listen.limits, snapshot_every)?;
+        let shared = Arc::new(Shared::open(log, listen.limits, snapshot_every)?);
         let routes = handlers()
             .into_iter()
             .fold(Router::new(), |all, (route, handler)| all.route(route.path, handler));
         let routes = routes
             .merge(viewer::routes(
                 log,
-                shared.readers.clone(),
+                shared.log.readers.clone(),
                 shared.reads.clone(),
                 Auth::for_tokens(shared.folder.clone(), &bound, listen),
             ))
@@ -51,7 +50,7 @@ impl Server {
             })
             .layer(middleware::from_fn_with_state(shared.clone(), metrics::count))
             .with_state(shared.clone());
-        Ok(Self { listening: bound.serve(routes)?, upkeep, shared })
+        Ok(Self { listening: bound.serve(routes)?, shared })
     }
 
     /// Where it can be reached.
@@ -61,14 +60,14 @@ impl Server {
 
     /// Why it cannot append, if it cannot.
     pub fn read_only(&self) -> Option<crate::error::Error> {
-        self.shared.writer().err()
+        self.shared.log.writer().err()
     }
 
     /// Finishes the requests in progress, and seals.
     pub fn stop(self) -> Result<()> {
-        self.shared.size.send_replace(None);
+        self.shared.size.0.send_replace(None);
         self.listening.stop();
-        self.upkeep.finish(&self.shared)
+        self.shared.log.close().map(drop)
     }
 
     /// Every route.

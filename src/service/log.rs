@@ -1,36 +1,86 @@
-//! The handles through which a Rust program opens a log.
+//! The handle with which a Rust program names a log.
 
 use std::{
     ops::Deref,
     path::{Path, PathBuf},
 };
 
-use crate::log::{Env, Location};
+use super::{open_log::OpenLog, reader::Reader, state::Options, writer::Writer};
+use crate::{
+    archive::{ArchiveOptions, Archived, upload::upload},
+    erasure::finish::finish_closed,
+    error::Result,
+    log::{Env, Location},
+};
 
+/// A log's folder, which need not exist yet. Nothing is read until a writer or a reader is asked for.
+///
+/// It dereferences to a [`Location`], which creates the log and changes its settings.
 #[derive(Clone)]
-pub struct Log(Location);
+#[must_use]
+pub struct Log {
+    location: Location,
+    writers_compact: bool,
+}
 
 impl Log {
+    /// Names the log in a folder. Its key is in `STEPSEAL_KEY_DIR`, or else in the user's data folder.
     pub fn at(dir: impl Into<PathBuf>) -> Self {
-        Self(Location::at(dir))
+        Self { location: Location::at(dir), writers_compact: true }
     }
+
+    /// Names the log in the nearest `.stepseal` folder from `start` upwards, or else where one would go in `start`.
     pub fn nearest(start: &Path) -> Self {
-        Self(Location::nearest(start))
+        Self { location: Location::nearest(start), writers_compact: true }
     }
+
+    /// Keeps the signing key in another folder, which must be outside the log's.
     pub fn with_key_dir(self, key_dir: impl Into<PathBuf>) -> Self {
-        Self(self.0.with_key_dir(key_dir))
+        Self { location: self.location.with_key_dir(key_dir), ..self }
     }
+
+    /// Uses another disk, clock or source of randomness, as a test does.
     pub fn with_env(self, env: Env) -> Self {
-        Self(self.0.with_env(env))
+        Self { location: self.location.with_env(env), ..self }
     }
+
+    /// Keeps this handle's writers from compacting, whatever the log's setting.
     pub fn without_compaction(self) -> Self {
-        Self(self.0.without_compaction())
+        Self { writers_compact: false, ..self }
+    }
+
+    /// Opens the log for appending, after recovering from any crash. It fails if there is no log, without the signing
+    /// key, and in a copy or a replica.
+    pub fn writer(&self) -> Result<Writer> {
+        Writer::open(OpenLog::new(self, self.options()))
+    }
+
+    /// Opens the log for reading and proving. It needs no key, and fails if there is no log.
+    pub fn reader(&self) -> Result<Reader> {
+        self.location.reader().map(Reader)
+    }
+
+    /// Compacts segments and uploads them to the archive. No object is ever overwritten, and each is read back and
+    /// checked against the signed tree. It can be stopped at any point and run again.
+    ///
+    /// It fails in a copy, and if another folder has claimed the archive. It also finishes any unfinished erasure.
+    pub fn archive(&self, options: &ArchiveOptions<'_>) -> Result<Archived> {
+        let uploaded = upload(self, options)?;
+        if let Some(closed) = uploaded.unfinished_erasure {
+            finish_closed(closed)?;
+        }
+        Ok(uploaded.done)
+    }
+
+    pub(crate) fn options(&self) -> Options {
+        Options { compacts: self.writers_compact.into(), ..Options::default() }
     }
 }
 
 impl Deref for Log {
     type Target = Location;
+
     fn deref(&self) -> &Location {
-        &self.0
+        &self.location
     }
 }

@@ -7,7 +7,7 @@ use super::{
     records::record_indexes,
 };
 use crate::{
-    error::{Error, ProofError, Result},
+    error::{ProofError, Result},
     log::{FolderReader, index::entry::Name},
     merkle::sparse::End,
     node::{Field, Index, NodeId, header::is_own_run, limits, page},

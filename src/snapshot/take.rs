@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     disk::interface::Access,
-    error::{Error, Result, SettingError},
+    error::{Result, SettingError},
     log::{FolderReader, FolderWriter},
     node::{NodeId, Precondition, Step},
     verify::{Snapshot, snapshot},

@@ -4,5 +4,7 @@ mod rights;
 pub(crate) mod store;
 
 pub use rights::{Rights, TokenRole};
+#[cfg(feature = "net")]
+pub(crate) use store::rights_of;
 pub use store::{NewToken, Token};
-pub(crate) use store::{rights_of, stored_token, token_path};
+pub(crate) use store::{create, list, revoke};

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 use super::rights::{Rights, TokenRole};
 use crate::{
     disk::absent_as_none,
-    error::Result,
-    log::folder::Folder,
+    error::{LookupError, Result, SettingError},
+    log::{config::to_json, folder::Folder},
     node::{Time, Value},
 };
 
-pub(crate) const TOKENS: &str = "tokens";
-pub(crate) const PREFIX: &str = "stepseal_";
-pub(crate) const MAX_NAME_BYTES: usize = 256;
+const TOKENS: &str = "tokens";
+const PREFIX: &str = "stepseal_";
+const MAX_NAME_BYTES: usize = 256;
 const MAX_FILE_BYTES: usize = 4 << 10;
 
 /// What is known of a token, which is not the token itself.
@@ -40,7 +40,7 @@ pub struct NewToken {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Stored {
+struct Stored {
     #[serde(flatten)]
     pub about: Token,
     /// A token has 256 random bits, so a fast hash is enough.
@@ -48,11 +48,11 @@ pub(crate) struct Stored {
     pub blake3: [u8; 32],
 }
 
-pub(crate) fn token_path(folder: &Folder, id: &str) -> Option<PathBuf> {
+fn token_path(folder: &Folder, id: &str) -> Option<PathBuf> {
     (id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| folder.path(TOKENS).join(id))
 }
 
-pub(crate) fn stored_token(folder: &Folder, id: &str) -> Result<Option<Stored>> {
+fn stored_token(folder: &Folder, id: &str) -> Result<Option<Stored>> {
     let Some(path) = token_path(&folder, id) else { return Ok(None) };
     let json = absent_as_none(folder.files.read(&path, MAX_FILE_BYTES))?;
     Ok(json.and_then(|json| Value::from_json_bytes(&json).ok()?.decode().ok()))
@@ -70,6 +70,41 @@ pub(crate) fn rights_of(folder: &Folder, token: &str) -> Result<Option<Rights>> 
 }
 
 /// A token's id, given the token or the id.
-pub(crate) fn id_in(token: &str) -> &str {
+fn id_in(token: &str) -> &str {
     token.strip_prefix(PREFIX).and_then(|rest| rest.split('_').next()).unwrap_or(token)
+}
+
+/// Makes a token, and stores its hash.
+pub(crate) fn create(folder: &Folder, roles: &[TokenRole], name: Option<&str>) -> Result<NewToken> {
+    if roles.is_empty() || name.is_some_and(|name| name.len() > MAX_NAME_BYTES) {
+        return Err(SettingError::InvalidToken(MAX_NAME_BYTES).into());
+    }
+    let id = hex::encode(folder.env.random_bytes::<6>());
+    let token = format!("{PREFIX}{id}_{}", hex::encode(folder.env.random_bytes::<32>()));
+    let roles = TokenRole::ALL.into_iter().filter(|role| roles.contains(role)).collect();
+    let about = Token { id: id.clone(), roles, name: name.map(Into::into), created: (folder.env.clock)() };
+    let stored = to_json(&Stored { about, blake3: blake3::hash(token.as_bytes()).into() })?;
+    folder.files.create_dirs(&folder.path(TOKENS))?;
+    folder.files.replace(&folder.path(TOKENS).join(&id), &stored)?;
+    Ok(NewToken { token, id })
+}
+
+/// Returns every token that is in force, oldest first.
+pub(crate) fn list(folder: &Folder) -> Result<Vec<Token>> {
+    let mut tokens = Vec::new();
+    for id in absent_as_none(folder.files.list(&folder.path(TOKENS)))?.unwrap_or_default() {
+        tokens.extend(stored_token(folder, &id)?.map(|stored| stored.about));
+    }
+    tokens.sort_by_key(|token| token.created);
+    Ok(tokens)
+}
+
+/// Ends a token, given it or its id.
+pub(crate) fn revoke(folder: &Folder, token: &str) -> Result<Token> {
+    let id = id_in(token.trim());
+    let (stored, path) = stored_token(folder, id)?.zip(token_path(folder, id)).ok_or(LookupError::NoToken)?;
+    // Emptying it is durable, where only removing it could be undone by a power cut.
+    folder.files.replace(&path, &[])?;
+    folder.files.remove(&path)?;
+    Ok(stored.about)
 }

@@ -10,7 +10,7 @@ use super::{
     site::{Site, View, given},
 };
 use crate::{
-    api::{Answers, Diff, Local},
+    api::{Answers, Local, diff::Diff},
     error::Result,
     history::{
         self, Change, Difference,

@@ -8,7 +8,7 @@ use super::{
     site::{Site, View},
 };
 use crate::{
-    api::{Answers, Local, Show},
+    api::{Answers, Local, lists::Show},
     error::{Error, LookupError, Result},
     history::{self, Reveal},
     html::prose,

@@ -9,7 +9,7 @@ use super::{
     site::{Site, View},
 };
 use crate::{
-    api::{Answers, ListPages, Local},
+    api::{Answers, Local, pages::ListPages},
     error::{ErasureError, Error, LookupError, Result},
     html::{many, plain, prose, when},
     log::FolderReader,

@@ -48,7 +48,7 @@ impl Viewer {
         let bound = listen.bind()?;
         let (door, code) = Auth::for_link(reader.folder.clone(), &bound);
         let (login, places) = (door.login_address(), Semaphore::new(listen.limits.reads).into());
-        let listening = bound.serve(routes(log, Readers::of(reader).into(), places, door))?;
+        let listening = bound.serve(routes(log, Readers::new(log).into(), places, door))?;
         Ok(Self { link: format!("{}{login}?code={code}", listening.url), listening })
     }
 

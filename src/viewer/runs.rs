@@ -10,9 +10,9 @@ use super::{
     site::{Site, View, given},
 };
 use crate::{
-    api::{ListNodes, Local},
+    api::Local,
     error::{Error, LookupError, Result},
-    history::{self, Query},
+    history::{self, Filter, Needle, Query},
     html::{many, number, plain, prose, step, when},
     log,
     node::{Index, Node, Status},
@@ -73,25 +73,18 @@ type Found = (Markup, bool, u64);
 
 impl Runs {
     fn query(&self) -> Result<Query> {
-        let [agent, kind, name, conditions] = [&self.agent, &self.kind, &self.name, &self.condition]
-            .map(|field| given(field).map(|text| text.trim().into()).into_iter().collect());
-        let [since, until] = [&self.since, &self.until].map(|field| given(field).map(str::parse).transpose());
-        let (status, text) = (
-            given(&self.status).map(|status| Status::failed_if(status == "error")),
-            given(&self.text).map(Into::into),
-        );
-        ListNodes {
-            agent,
-            kind,
-            name,
-            conditions,
-            status,
-            text,
-            since: since?,
-            until: until?,
-            ..ListNodes::default()
-        }
-        .query()
+        let list = |field| Vec::from_iter(given(field).map(|text| text.trim().to_owned()));
+        let filter = Filter {
+            agents: list(&self.agent),
+            kinds: list(&self.kind),
+            names: list(&self.name),
+            status: given(&self.status).map(|status| Status::failed_if(status == "error")),
+            since: given(&self.since).map(str::parse).transpose()?,
+            until: given(&self.until).map(str::parse).transpose()?,
+            conditions: list(&self.condition).iter().map(|test| test.parse()).collect::<Result<_>>()?,
+        };
+        let text = given(&self.text).map(|text| Needle::new(text, false)).transpose()?;
+        Ok(Query { filter, text, ..Query::default() })
     }
 
     fn is_wanted(&self, run: &str) -> bool {

@@ -14,7 +14,7 @@ use super::{
     site::{Site, View},
 };
 use crate::{
-    api::{Answers, Local, Show},
+    api::{Answers, Local, lists::Show},
     error::{Error, LookupError, Result},
     history,
     html::{many, plain, prose, step, value::Drawing},

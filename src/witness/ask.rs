@@ -9,8 +9,8 @@ use reqwest::StatusCode;
 
 use super::cosigned::{keep_cosigned, list};
 use crate::{
-    client::Client,
     error::{Error, Fault, NetworkError, Result},
+    http::connection::Connection,
     log::{FolderReader, Witness},
     merkle::size::TreeSize,
     node::shortened,
@@ -75,7 +75,7 @@ fn ask(
         return cosignature_of(last);
     }
     let (client, mut old_size) =
-        (Client::new(&witness.url, None)?, last.map_or(TreeSize(0), |last| last.size()));
+        (Connection::new(&witness.url)?, last.map_or(TreeSize(0), |last| last.size()));
     let forked = || Error::from(NetworkError::WitnessSawOther(witness.key.name().into()));
     for _ in 0..ATTEMPTS {
         // Another writer of this log may have been there with a later checkpoint.

@@ -1,7 +1,7 @@
 //! Which witnesses a log has.
 
 use crate::{
-    error::{Error, LookupError, Result, SettingError},
+    error::{LookupError, Result, SettingError},
     log::{Location, Witness},
 };
 

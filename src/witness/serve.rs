@@ -17,7 +17,7 @@ use super::{
     store::{Decision, Declined, MAX_BYTES, WitnessStore},
 };
 use crate::{
-    error::{Error, Fault, NetworkError, Result},
+    error::{Result, warn},
     http::{Listen, listen::Listening},
     verify::ConsistencyProof,
 };
@@ -83,10 +83,7 @@ fn add_checkpoint(store: &WitnessStore, body: &[u8]) -> Result<Response> {
             let message = format!(
                 "refused a checkpoint of {origin} with {size} nodes, which was not shown to extend the last"
             );
-            store.warn(&Error::Network(NetworkError::Reported {
-                message: message.clone(),
-                fault: Fault::Check,
-            }));
+            tracing::warn!("{message}");
             (StatusCode::UNPROCESSABLE_ENTITY, message + "\n").into_response()
         }
     })
@@ -107,6 +104,9 @@ async fn on_a_thread(
     store: Arc<WitnessStore>,
     work: impl FnOnce(&WitnessStore) -> Result<Response> + Send + 'static,
 ) -> Response {
-    let answer = spawn_blocking(move || work(&store).inspect_err(|error| store.warn(error)).ok()).await;
+    let answer = spawn_blocking(move || {
+        work(&store).inspect_err(|error| warn("a request was not answered", error)).ok()
+    })
+    .await;
     answer.ok().flatten().unwrap_or_else(|| StatusCode::SERVICE_UNAVAILABLE.into_response())
 }

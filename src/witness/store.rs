@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     disk::{Files, absent_as_none, interface::Access},
-    error::{Error, Result, SettingError},
+    error::{Result, SettingError},
     log::{Env, config::to_json},
     merkle::{self, hash::Hash, size::TreeSize},
     node::Value,
@@ -130,10 +130,6 @@ impl WitnessStore {
         files.replace(&path("checkpoint"), cosigned.to_string().as_bytes())?;
         files.remove(&refused)?;
         Ok(Decision::Cosigned(cosigned))
-    }
-
-    pub(super) fn warn(&self, error: &Error) {
-        (self.env.warn)(error);
     }
 }
 

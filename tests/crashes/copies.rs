@@ -8,7 +8,7 @@ use stepseal::{
     archive::{ArchiveOptions, RepairOptions, RestoreOptions},
     disk::{Access, Disk},
     exchange::{MigrateOptions, PromoteOptions},
-    history::Erasing,
+    history::Selection,
     log::{Age, Fault, Role, Select},
     verify::Sort,
 };
@@ -250,9 +250,9 @@ impl World {
 fn do_in_copy(log: &Log, deed: Deed) -> Result<()> {
     match deed {
         Deed::Append => log.writer()?.append(Step::new("fork")).map(drop),
-        Deed::Prune => {
-            log.erase(&Erasing { older_than: Some(Age::ZERO), ..Erasing::default() }, "old", None).map(drop)
-        }
+        Deed::Prune => log
+            .erase(&Selection { older_than: Some(Age::ZERO), ..Selection::default() }, "old", None)
+            .map(drop),
         Deed::Archive => {
             log.archive(&ArchiveOptions { url: Some(VAULT), evict: true, ..Default::default() }).map(drop)
         }

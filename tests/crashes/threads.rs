@@ -32,7 +32,7 @@ fn with_background_work(machine: &Machine) -> Log {
         disk: Arc::new(process),
         clock: Arc::new(|| Time(0)),
         random: Arc::new(move |bytes| random.state().dice.fill(bytes)),
-        idle: Some(Duration::from_micros(300)),
+        tick: Some(Duration::from_micros(300)),
         ..Env::default()
     })
 }

@@ -10,7 +10,7 @@ use stepseal::{
     archive::{ArchiveOptions, RepairOptions},
     disk::Disk,
     exchange::{AdoptOptions, Peer},
-    history::{Author, Erasing, PageChange},
+    history::{Author, PageChange, Selection},
     log::{Env, Fault, Select},
     node::Time,
     verify::Sort,
@@ -62,7 +62,7 @@ pub fn log_at(machine: &Machine, dir: &str) -> (Process, Log) {
         disk: Arc::new(process.clone()),
         clock: Arc::new(|| Time(0)),
         random: Arc::new(move |bytes| random.state().dice.fill(bytes)),
-        idle: None,
+        tick: None,
         ..Env::default()
     };
     (process, Log::at(dir).with_key_dir(KEYS).with_env(env))
@@ -328,7 +328,11 @@ impl World {
         if !is_held {
             self.model.doomed.insert(n);
         }
-        match log.erase(&Erasing { nodes: vec![format!("@{index}")], ..Erasing::default() }, "asked", None) {
+        match log.erase(
+            &Selection { nodes: vec![format!("@{index}")], ..Selection::default() },
+            "asked",
+            None,
+        ) {
             Err(Error::Erasure(ErasureError::Held { .. })) => {
                 assert!(self.model.held.contains(&true));
                 return Ok(());

@@ -145,7 +145,7 @@ fn a_writer_compacts_by_itself_as_the_setting_says() {
     add(&log, 3);
     assert_eq!(fixture.segment_names(), ["0.cold", "1.hot", "2.hot", "3.hot", "4.hot"]);
 
-    let writer = compacting(&fixture, Env { idle: Some(Duration::from_millis(10)), ..seeded_env(3) })
+    let writer = compacting(&fixture, Env { tick: Some(Duration::from_millis(10)), ..seeded_env(3) })
         .writer()
         .unwrap();
     writer.append(numbered(4)).unwrap();
@@ -176,7 +176,7 @@ fn readers_and_writers_carry_on_during_compaction_and_eviction() {
                 assert_eq!(node.output().unwrap().as_str().unwrap(), format!("result {n}"));
             }
         });
-        let writer = compacting(&fixture, Env { idle: Some(Duration::from_millis(1)), ..seeded_env(3) })
+        let writer = compacting(&fixture, Env { tick: Some(Duration::from_millis(1)), ..seeded_env(3) })
             .writer()
             .unwrap();
         let appended = (0..400).try_for_each(|n| writer.commit([prompted(n / 2), prompted(n)]).map(drop));

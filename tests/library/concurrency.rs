@@ -181,7 +181,7 @@ fn several_writers_make_one_chain_while_readers_prove_and_audit() {
 #[test]
 fn an_idle_writer_seals() {
     let fixture = Fixture::new();
-    let env = Env { idle: Some(Duration::from_millis(5)), ..seeded_env(2) };
+    let env = Env { tick: Some(Duration::from_millis(5)), ..seeded_env(2) };
     let writer = fixture.log.clone().with_env(env).writer().unwrap();
     writer.append(numbered(0)).unwrap();
     let is_sealed = |_| {

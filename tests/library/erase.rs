@@ -1,4 +1,4 @@
-//! Erasing payloads: what goes, what stays, and that nothing brings it back.
+//! Selection payloads: what goes, what stays, and that nothing brings it back.
 
 use std::{fs, io, time::Duration};
 
@@ -8,7 +8,7 @@ use stepseal::{
     api::GetBundle,
     archive::{ArchiveOptions, ColdFile, RepairOptions},
     exchange::AdoptOptions,
-    history::{Author, Erasing, PageChange, PageOutcome, Settle},
+    history::{Author, PageChange, PageOutcome, Selection, Settle},
     log::{AuditOptions, Select},
     node::Payload,
     verify::VerifyError,
@@ -322,7 +322,8 @@ fn a_backup_and_an_open_reader_go_on_with_the_archives_new_generation() {
     let (backup, reader) = (Log::at(fixture.root.path().join("backup")), fixture.log.reader().unwrap());
     fixture.log.backup(backup.dir(), &|_, _| {}).unwrap();
     let many: Vec<_> = (0..300).map(|n| format!("k{n}")).collect();
-    erase(&fixture.log, &Erasing { nodes: many, fields: vec![Field::Input], ..Erasing::default() }).unwrap();
+    erase(&fixture.log, &Selection { nodes: many, fields: vec![Field::Input], ..Selection::default() })
+        .unwrap();
     let expected = &fixture.nodes()[..400];
     assert_eq!(nodes_of(&backup), expected);
     assert_eq!(reader.node(Index(350)).unwrap(), expected[350]);
@@ -379,7 +380,7 @@ fn a_hold_blocks_erasing_its_run_until_it_is_released() {
     for what in [
         of_nodes(&["k0", "k7"], &[]),
         containing("result"),
-        Erasing { run: Some("r1".into()), ..Erasing::default() },
+        Selection { run: Some("r1".into()), ..Selection::default() },
     ] {
         assert!(
             matches!(erase(&fixture.log, &what), Err(Error::Erasure(ErasureError::Held { run, record: by })) if run == "r1" && by == record)
@@ -389,7 +390,7 @@ fn a_hold_blocks_erasing_its_run_until_it_is_released() {
     assert_eq!(fixture.erase(&["k0"], &[]).nodes, 1);
     writer.release("r1", "settled", None).unwrap();
     assert_eq!(
-        erase(&fixture.log, &Erasing { run: Some("r1".into()), ..Erasing::default() }).unwrap().nodes,
+        erase(&fixture.log, &Selection { run: Some("r1".into()), ..Selection::default() }).unwrap().nodes,
         3
     );
     assert_eq!(fixture.log.reader().unwrap().holds().unwrap(), []);
@@ -433,8 +434,8 @@ fn pruning_frees_the_disk_and_spares_the_held_the_tagged_the_current_and_the_you
     assert_eq!(erase(&fixture.log, &older_than(400)).unwrap().nodes, 0);
 }
 
-fn older_than(seconds: u64) -> Erasing {
-    Erasing { older_than: Some(Duration::from_secs(seconds).into()), ..Erasing::default() }
+fn older_than(seconds: u64) -> Selection {
+    Selection { older_than: Some(Duration::from_secs(seconds).into()), ..Selection::default() }
 }
 
 #[test]
@@ -494,7 +495,7 @@ fn a_record_never_has_the_text_and_a_preview_says_where_that_is_permanent() {
     assert!(fixture.log.erase(&containing(SECRET), &format!("{SECRET} leaked"), None).is_err());
     assert!(
         fixture.log.erase(&containing(SECRET), " ", None).is_err()
-            && erase(&fixture.log, &Erasing::default()).is_err()
+            && erase(&fixture.log, &Selection::default()).is_err()
     );
     assert_eq!(fixture.nodes().len(), 2);
 }
@@ -503,6 +504,6 @@ fn a_record_never_has_the_text_and_a_preview_says_where_that_is_permanent() {
 fn many_scattered_nodes_take_several_records_in_one_commit() {
     let fixture = Fixture::new();
     fixture.add(0..1500);
-    let erased = erase(&fixture.log, &Erasing { run: Some("r1".into()), ..Erasing::default() }).unwrap();
+    let erased = erase(&fixture.log, &Selection { run: Some("r1".into()), ..Selection::default() }).unwrap();
     assert_eq!((erased.nodes, erased.records.len(), fixture.audit().unwrap().erased), (500, 3, 500));
 }

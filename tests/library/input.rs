@@ -7,7 +7,7 @@ use std::{
 use serde_json::json;
 use stepseal::{
     Settings,
-    import::{Input, Place, WHOLE_FILE_BYTES, append_nodes},
+    import::{Input, InputPosition, WHOLE_FILE_BYTES, append_nodes},
 };
 
 use crate::support::Fixture;
@@ -126,14 +126,14 @@ fn bad_input_is_named_with_its_line_and_cause() {
 fn a_broken_list_or_stream_is_refused() {
     let node = r#"{"kind":"x"}"#;
     let packed = rmp_serde::to_vec(&json!({"kind": "x"})).unwrap();
-    let cases: [(Vec<u8>, Place); 7] = [
-        (format!("[{node},\n{node}").into(), Place::Line(2)),
-        (format!("[{node}\n{node}]").into(), Place::Line(2)),
-        (format!("[{node},\n]").into(), Place::Line(2)),
-        (format!("{node},\n{node}").into(), Place::Line(1)),
-        ([&packed[..], &packed[..4]].concat(), Place::Node(2)),
-        ([&[0x92], &packed[..]].concat(), Place::Node(2)),
-        ([&[0x92], &packed[..], &[0x91], &packed].concat(), Place::Node(2)),
+    let cases: [(Vec<u8>, InputPosition); 7] = [
+        (format!("[{node},\n{node}").into(), InputPosition::Line(2)),
+        (format!("[{node}\n{node}]").into(), InputPosition::Line(2)),
+        (format!("[{node},\n]").into(), InputPosition::Line(2)),
+        (format!("{node},\n{node}").into(), InputPosition::Line(1)),
+        ([&packed[..], &packed[..4]].concat(), InputPosition::Node(2)),
+        ([&[0x92], &packed[..]].concat(), InputPosition::Node(2)),
+        ([&[0x92], &packed[..], &[0x91], &packed].concat(), InputPosition::Node(2)),
     ];
     for (bytes, place) in cases {
         let fixture = Fixture::new();

@@ -3,7 +3,7 @@ use std::{fs, io::Write, os::unix::fs::symlink, path::PathBuf, thread, time::Dur
 use stepseal::{
     Error, Result, Settings, Step,
     api::{Answers, CheckedOut, ListNodes, Local, PageFolder, RestorePages, WritePages},
-    history::{Author, PageChange, PageOutcome, PageOutcome::*, Tier},
+    history::{Author, PageChange, PageOutcome, PageOutcome::*, PageTier},
 };
 
 use crate::support::{Fixture, contents};
@@ -66,7 +66,7 @@ fn versions_form_a_chain_and_name_the_step_that_wrote_them() {
             [Added, Unchanged, Changed, Changed]
         );
         assert_eq!([(); 2].map(|()| fixture.write(change("p", None, None)).unwrap()), [Removed, Unchanged]);
-        let again = PageChange { tier: Some(Tier::Working), ..change("p", Some(""), None) };
+        let again = PageChange { tier: Some(PageTier::Working), ..change("p", Some(""), None) };
         fixture
             .log
             .writer()
@@ -80,7 +80,7 @@ fn versions_form_a_chain_and_name_the_step_that_wrote_them() {
         assert_eq!(reader.link(history[4].index).unwrap().parents, [step.index, history[3].index]);
         assert_eq!(
             (history[5].tier, history[5].version, reader.runs().unwrap().count()),
-            (Tier::Working, 6, 1)
+            (PageTier::Working, 6, 1)
         );
         let texts = ["v2", "3", "v4", &history[4].id.to_string()].map(|at| fixture.text("p", Some(at)));
         assert_eq!(texts, [Some("b".into()), Some("a".into()), None, Some(String::new())]);

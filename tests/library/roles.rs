@@ -11,7 +11,7 @@ use std::{
 
 use stepseal::{
     Error, Index, Log, Step,
-    api::Demands,
+    api::VerifyOptions,
     archive::ArchiveOptions,
     disk::{Access, Disk, DiskFile, FileId, OsDisk},
     exchange::PromoteOptions,
@@ -213,7 +213,7 @@ fn an_audit_trusts_the_logs_that_its_policy_names_and_no_other() {
     let (fixture, other) = (Fixture::new(), Fixture::with(&Default::default(), 2));
     let audit = |trusted: &Fixture| {
         let policy = format!("log {}\nquorum none\n", trusted.log.key().unwrap()).parse().ok();
-        Demands { policy, ..Demands::default() }.audit(&fixture.log, false, None)
+        VerifyOptions { policy, ..VerifyOptions::default() }.audit(&fixture.log, false, None)
     };
     assert!(audit(&fixture).unwrap().was_key_given);
     assert!(matches!(audit(&other), Err(Error::Verify(_))));

@@ -7,7 +7,6 @@ use std::{
 };
 
 use flate2::{Compression, write::GzEncoder};
-use stepseal::net::{Limits, Listen, Server};
 
 use crate::{Served, send, support::Fixture};
 

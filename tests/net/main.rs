@@ -11,10 +11,7 @@ mod witness;
 
 use reqwest::blocking::RequestBuilder;
 use serde_json::Value as Json;
-use stepseal::{
-    api::{Answers, CreateToken, Local, Role},
-    net::{Client, Limits, Listen, Server},
-};
+use stepseal::api::{Answers, CreateToken, Local, TokenRole};
 
 use self::support::Fixture;
 
@@ -29,7 +26,7 @@ fn any_port(limits: Limits) -> Listen {
     Listen { address: "0".into(), limits, ..Listen::default() }
 }
 
-fn token(fixture: &Fixture, roles: &[Role]) -> String {
+fn token(fixture: &Fixture, roles: &[TokenRole]) -> String {
     let reader = fixture.log.reader().unwrap();
     Local::new(&fixture.log, &reader).one(&CreateToken { roles: roles.into(), name: None }).unwrap().token
 }
@@ -54,8 +51,10 @@ impl Served {
     }
 
     fn within(fixture: Fixture, limits: Limits) -> Self {
-        let (admin, server) =
-            (token(&fixture, &[Role::Admin]), Server::start(&fixture.log, &any_port(limits), None).unwrap());
+        let (admin, server) = (
+            token(&fixture, &[TokenRole::Admin]),
+            Server::start(&fixture.log, &any_port(limits), None).unwrap(),
+        );
         Self { server, fixture, admin, http: http() }
     }
 

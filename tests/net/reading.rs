@@ -4,7 +4,6 @@ use stepseal::{
     Error, Field, Step,
     api::{self, Answers, Call, Item, Local},
     exchange::{Peer, Relation},
-    net::Client,
     verify::InclusionProof,
 };
 

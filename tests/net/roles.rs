@@ -5,9 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::Value as Json;
 use stepseal::{
     Step,
-    api::{Answers, RevokeToken, Role},
+    api::{Answers, RevokeToken, TokenRole},
     history::PageChange,
-    net::{Client, Server},
 };
 
 use crate::{
@@ -110,9 +109,9 @@ fn every_route_lets_in_the_right_roles_and_shows_payloads_to_audit_alone() {
         assert!(tried.contains(route.path) || route.path == "/tile/{*path}", "{} is not tried", route.path);
     }
     let checkpoint: String = served.get("/checkpoint").1.bytes().map(|byte| format!("%{byte:02x}")).collect();
-    let spare = token(&served.fixture, &[Role::Read]);
+    let spare = token(&served.fixture, &[TokenRole::Read]);
     for who in ALL.split(' ').chain(["revoked", "mistyped"]) {
-        let roles: Vec<_> = Role::ALL.into_iter().filter(|role| who.contains(role.name())).collect();
+        let roles: Vec<_> = TokenRole::ALL.into_iter().filter(|role| who.contains(role.name())).collect();
         let token = match who {
             "none" => None,
             "revoked" => Some(spare.clone()),
@@ -175,7 +174,7 @@ fn the_openapi_document_has_each_route_with_its_parameters_and_roles() {
 #[test]
 fn without_audit_a_repeated_key_tells_nothing_of_its_payloads() {
     let served = served();
-    let blind = token(&served.fixture, &[Role::Append]);
+    let blind = token(&served.fixture, &[TokenRole::Append]);
     let guess = |token: &str, kind: &str, output: &str| {
         let step =
             serde_json::json!({"key": "a", "kind": kind, "input": SECRET, "output": output, "meta": SECRET});
@@ -221,7 +220,7 @@ fn an_erasure_names_its_token_and_only_an_admin_brings_in_erased_copies() {
     assert_eq!(json(served.get("/v1/node?node=a"))["erased"]["output"], record.id.to_string());
 
     let copy = served.get("/v1/export?node=a").1;
-    let lesser = token(&other.fixture, &[Role::Append, Role::Audit]);
+    let lesser = token(&other.fixture, &[TokenRole::Append, TokenRole::Audit]);
     assert_eq!(send(other.request(Some(&lesser), "/v1/append", Some(copy.as_bytes()))).0, 403);
     other.client().append_nodes(stepseal::import::Input::bytes("copy", copy), 0, &mut |_, _| {}).unwrap();
     assert_eq!(other.fixture.node("a").id, served.fixture.node("a").id);

@@ -10,7 +10,6 @@ use stepseal::{
     Result, Settings, TreeSize,
     api::{Answers, ProveNode},
     log::{Env, Fault, Witness},
-    net::{Limits, WitnessServer, WitnessStore, ask_witnesses},
     verify::{ConsistencyProof, InclusionProof, Policy, WitnessKey},
 };
 use tempfile::TempDir;

@@ -1,24 +1,24 @@
-//! Erasing, and looking for what is left.
+//! Selection, and looking for what is left.
 
 use std::path::{Path, PathBuf};
 
-use stepseal::{Field, Log, Result, archive::Erased, history::Erasing};
+use stepseal::{Field, Log, Result, archive::Erased, history::Selection};
 
 use super::{Fixture, contents};
 
-pub fn of_nodes(nodes: &[&str], fields: &[Field]) -> Erasing {
-    Erasing {
+pub fn of_nodes(nodes: &[&str], fields: &[Field]) -> Selection {
+    Selection {
         nodes: nodes.iter().map(|&node| node.into()).collect(),
         fields: fields.into(),
-        ..Erasing::default()
+        ..Selection::default()
     }
 }
 
-pub fn containing(text: &str) -> Erasing {
-    Erasing { containing: vec![text.into()], ..Erasing::default() }
+pub fn containing(text: &str) -> Selection {
+    Selection { containing: vec![text.into()], ..Selection::default() }
 }
 
-pub fn erase(log: &Log, what: &Erasing) -> Result<Erased> {
+pub fn erase(log: &Log, what: &Selection) -> Result<Erased> {
     log.erase(what, "on request", Some("clerk"))
 }
 

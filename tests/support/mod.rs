@@ -37,7 +37,7 @@ pub fn seeded_env(seed: u64) -> Env {
     Env {
         clock: Arc::new(move || Time(clock.fetch_add(1_000_000_000, Relaxed))),
         random: Arc::new(move |bytes| stream.lock().unwrap().fill(bytes)),
-        idle: None,
+        tick: None,
         ..Env::default()
     }
 }

@@ -8,8 +8,7 @@ use std::{
 
 use stepseal::{
     Step,
-    api::{Answers, CreateToken, Local, Role},
-    net::{Listen, Server},
+    api::{Answers, CreateToken, Local, TokenRole},
 };
 
 use crate::timing::{Waits, new_log, report};
@@ -37,7 +36,7 @@ fn poster(address: &str, token: &str, output: &str) -> impl FnMut(&str) {
 pub fn measure() {
     let (folder, output) = (tempfile::tempdir().unwrap(), &"x".repeat(1000));
     let [alone, served] = ["alone", "served"].map(|name| new_log(folder.path(), name));
-    let create = CreateToken { roles: vec![Role::Append], name: None };
+    let create = CreateToken { roles: vec![TokenRole::Append], name: None };
     let token = Local::new(&served, &served.reader().unwrap()).one(&create).unwrap().token;
     let server = Server::start(
         &served,

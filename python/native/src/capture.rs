@@ -8,13 +8,11 @@ use pyo3::{
 use rmp::encode::{self, ByteBuf};
 use stepseal::{
     Value,
+    masking::{is_header_name, without_url_credentials},
     node::{BIG_INTEGER, limits},
 };
 
-use crate::{
-    credentials::{is_credential, is_header, without_those_in_urls},
-    raised,
-};
+use crate::{credentials::is_credential, raised};
 
 /// The key that says which of Python's types a map stands for.
 pub const TAG: &str = "$py";
@@ -97,7 +95,7 @@ impl Writer {
             let pair = (self.is_arguments && items.len() == 2)
                 .then(|| items.extract::<(String, Bound<'_, PyAny>)>().ok())
                 .flatten();
-            if pair.is_some_and(|(name, value)| is_header(&name) && is_credential(&name, &value)) {
+            if pair.is_some_and(|(name, value)| is_header_name(&name) && is_credential(&name, &value)) {
                 self.value(&items.get_item(0)?)?;
                 self.stored(&described("a credential")?);
             } else {
@@ -121,7 +119,7 @@ impl Writer {
         if let Some(text) = value.cast_exact::<PyString>().ok().and_then(|text| text.to_str().ok()) {
             _ = encode::write_str(
                 out,
-                &if self.is_arguments { without_those_in_urls(text) } else { text.into() },
+                &if self.is_arguments { without_url_credentials(text) } else { text.into() },
             );
         } else if value.is_exact_instance_of::<PyInt>() {
             match (value.extract::<i64>(), value.extract::<u64>()) {

@@ -7,21 +7,16 @@ use std::{
 
 use pyo3::{prelude::*, types::PyDict};
 use stepseal::{
-    Error, Field, Log, Reader, Receipt, Result, Settings, Step, Writer,
-    api::{self, Answers, Call, Emit, Local},
-    log::Fault,
-    net::{Client, ask_witnesses},
+    Field, Log, Receipt, Service, Settings, Step, api,
     node::{Status, Time, limits},
 };
 
 use crate::{
     capture::{capture, too_large},
-    demands, raised,
+    raised,
     restore::restore,
-    verdict,
+    verdict, verify_options,
 };
-
-const WITNESS_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(2);
 
 /// A step that is ready to be committed, once.
 #[pyclass(frozen, module = "stepseal._native")]
@@ -83,14 +78,9 @@ impl Draft {
 
 #[pyclass(frozen, module = "stepseal._native")]
 pub struct Handle {
-    pub way: Arc<Way>,
+    pub service: Arc<Service>,
     /// After a fork, the threads and locks in it are this other process's.
     opener: u32,
-}
-
-pub enum Way {
-    Folder { log: Log, writer: Mutex<Option<Arc<Writer>>>, reader: Mutex<Option<Box<Reader>>> },
-    Server(Client),
 }
 
 #[pymethods]
@@ -110,34 +100,37 @@ impl Handle {
         let (log, settings) =
             (Log::at(dir), Settings { origin, reproducible, encrypt, ..Settings::default() });
         py.detach(|| log.create_unless_there(&settings)).map_err(raised)?;
-        Ok(Self::of(Way::folder(log)))
+        stepseal::cli::forward_events(log_event);
+        Ok(Self::of(Service::open(&log)))
     }
 
     #[staticmethod]
     fn connect(url: &str, token: Option<&str>) -> PyResult<Self> {
-        Client::new(url, token).map(Way::Server).map(Self::of).map_err(raised)
+        Service::connect(url, token).map(Self::of).map_err(raised)
     }
 
     /// The log's folder and its signing key's file, unless it is at a server.
     fn paths(&self) -> PyResult<Option<(PathBuf, PathBuf)>> {
-        self.way.log().map(|log| Ok((log.dir().into(), log.key_file().map_err(raised)?))).transpose()
+        self.service
+            .location()
+            .ok()
+            .map(|log| Ok((log.dir().into(), log.key_file().map_err(raised)?)))
+            .transpose()
     }
 
     fn commit(&self, py: Python<'_>, drafts: Vec<Bound<'_, Draft>>) -> PyResult<()> {
         let drafts: Vec<_> = drafts.iter().map(Bound::get).collect();
         let steps = drafts.iter().filter_map(|draft| locked(&draft.step).take());
-        let commit = || match &*self.way {
-            Way::Folder { log, writer, .. } => writing(log, writer, |writer| writer.commit(steps)),
-            Way::Server(client) => client.commit(steps),
-        };
-        let receipts = py.detach(commit).map_err(raised)?;
-        drafts.iter().zip(receipts).for_each(|(draft, receipt)| _ = draft.receipt.set(receipt));
+        let receipts = py.detach(|| self.service.commit(steps)).map_err(raised)?;
+        for (draft, receipt) in drafts.iter().zip(receipts) {
+            _ = draft.receipt.set(receipt);
+        }
         Ok(())
     }
 
     fn ask<'py>(&self, path: &str, parameters: &Bound<'py, PyDict>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let (py, parameters) = (parameters.py(), capture(parameters, false)?);
-        let answers = py.detach(|| api::ask(&*self.way, path, &parameters)).map_err(raised)?;
+        let answers = py.detach(|| api::ask(&*self.service, path, &parameters)).map_err(raised)?;
         answers.iter().map(|answer| restore(py, answer)).collect()
     }
 
@@ -147,88 +140,44 @@ impl Handle {
         keys: Option<&str>,
         since: Option<&str>,
     ) -> PyResult<Bound<'py, PyDict>> {
-        let audit = || {
-            let log =
-                self.way.log().ok_or_else(|| Error::BadRequest("an audit needs the log's folder".into()))?;
-            demands(keys, since, None)?.audit(log, false, None)
-        };
+        let audit = || verify_options(keys, since, None)?.audit(self.service.location()?, false, None);
         let audited = py.detach(audit).map_err(raised)?;
         verdict(py, &audited.basis, audited.findings(), &[])
     }
 
     /// Seals, and lets go of the files until it is used again.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        let Way::Folder { writer, reader, .. } = &*self.way else { return Ok(()) };
-        let close = || {
-            locked(reader).take();
-            let writer = locked(writer).take();
-            writer
-                .map(|writer| Arc::try_unwrap(writer).map_or_else(|shared| shared.seal(), Writer::close))
-                .transpose()
-        };
-        py.detach(close).map(drop).map_err(raised)
+        py.detach(|| self.service.close()).map_err(raised)
     }
 }
 
 impl Handle {
-    fn of(way: Way) -> Self {
-        Self { way: way.into(), opener: std::process::id() }
+    fn of(service: Service) -> Self {
+        Self { service: service.into(), opener: std::process::id() }
     }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
         if self.opener != std::process::id() {
-            std::mem::forget(self.way.clone());
+            return std::mem::forget(self.service.clone());
+        }
+        // Closing waits for the background threads, and one of those may need the GIL to log a warning.
+        let service = &self.service;
+        if let Some(Err(error)) = Python::try_attach(|py| py.detach(|| service.close())) {
+            log_event(&format!("the log was not sealed: {}", stepseal::cli::explain(&error)), true);
         }
     }
 }
 
-impl Way {
-    fn folder(log: Log) -> Self {
-        Self::Folder { log, writer: Mutex::default(), reader: Mutex::default() }
-    }
-
-    pub fn log(&self) -> Option<&Log> {
-        if let Self::Folder { log, .. } = self { Some(log) } else { None }
-    }
-}
-
-/// A writer stops after a failed write. The next call gets a new one, which recovers.
-fn writing<T>(
-    log: &Log,
-    kept: &Mutex<Option<Arc<Writer>>>,
-    work: impl FnOnce(&Writer) -> Result<T>,
-) -> Result<T> {
-    let writer = {
-        let mut kept = locked(kept);
-        let writer = kept.take().map_or_else(|| log.writer().map(Arc::new), Ok)?;
-        kept.insert(writer).clone()
-    };
-    work(&writer).inspect_err(|error| drop(locked(kept).take_if(|_| error.fault() == Fault::System)))
-}
-
-impl Answers for Way {
-    fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> Result<()> {
-        let (log, writer, kept) = match self {
-            Self::Folder { log, writer, reader } => (log, writer, reader),
-            Self::Server(client) => return client.answer(call, emit),
-        };
-        let idle = locked(kept).take();
-        let reader =
-            idle.map_or_else(|| log.reader().map(Box::new), |reader| reader.refresh().map(|()| reader))?;
-        let ask = |reader: &Reader| _ = ask_witnesses(reader, WITNESS_TIMEOUT);
-        let answer = |writer: Option<&Writer>| {
-            Local { writer, ask_witnesses: &ask, ..Local::new(log, &reader) }.answer(call, emit)
-        };
-        let open = locked(writer).clone();
-        let answered = if C::WRITES {
-            writing(log, writer, |writer| answer(Some(writer)))
-        } else {
-            answer(open.as_deref())
-        };
-        *locked(kept) = Some(reader);
-        answered
+/// Passes one of the library's notes or warnings to the `stepseal` logger.
+fn log_event(text: &str, is_warning: bool) {
+    let logged = Python::try_attach(|py| {
+        let logger = py.import("logging")?.call_method1("getLogger", ("stepseal",))?;
+        logger.call_method1(if is_warning { "warning" } else { "info" }, ("%s", text)).map(drop)
+    });
+    if is_warning && !matches!(logged, Some(Ok(()))) {
+        eprintln!("stepseal: warning: {}", stepseal::node::printable(text));
     }
 }
 

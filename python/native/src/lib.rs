@@ -11,28 +11,37 @@ use std::ffi::OsString;
 use pyo3::{create_exception, exceptions::PyException, prelude::*, types::PyDict};
 use stepseal::{
     Node,
-    api::{Basis, Demands, Findings},
+    audit::{Basis, Findings, VerifyOptions},
+    error::{Fault, LookupError},
     import::Input,
-    log::Fault,
     verify::{Evidence, VerifierKey},
 };
 
 create_exception!(stepseal, Error, PyException, "Anything that Stepseal refuses or cannot do.");
 create_exception!(stepseal, InputError, Error, "The request or its input is wrong.");
+create_exception!(stepseal, NoPageError, InputError, "There is no such page.");
 create_exception!(stepseal, CheckError, Error, "Something is not what it claims to be.");
 create_exception!(stepseal, StorageError, Error, "The disk, the key or the server has failed.");
 
 fn raised(error: impl Into<stepseal::Error>) -> PyErr {
     let error = error.into();
+    let message = stepseal::cli::explain(&error);
     match error.fault() {
-        Fault::Input => InputError::new_err(error.to_string()),
-        Fault::Check => CheckError::new_err(error.to_string()),
-        Fault::System => StorageError::new_err(error.to_string()),
+        _ if matches!(error, stepseal::Error::Lookup(LookupError::NoPage(_))) => {
+            NoPageError::new_err(message)
+        }
+        Fault::Input => InputError::new_err(message),
+        Fault::Check => CheckError::new_err(message),
+        Fault::System => StorageError::new_err(message),
     }
 }
 
-fn demands(keys: Option<&str>, since: Option<&str>, policy: Option<&str>) -> stepseal::Result<Demands> {
-    Ok(Demands {
+fn verify_options(
+    keys: Option<&str>,
+    since: Option<&str>,
+    policy: Option<&str>,
+) -> stepseal::Result<VerifyOptions> {
+    Ok(VerifyOptions {
         keys: keys.map(VerifierKey::parse_all).transpose()?.unwrap_or_default(),
         since: since.map(str::parse::<Evidence>).transpose()?.map(|evidence| evidence.checkpoint().clone()),
         policy: policy.map(str::parse).transpose()?,
@@ -48,7 +57,7 @@ fn verdict<'py>(
     let report = PyDict::new(py);
     report.set_item("what", basis.what)?;
     report.set_item("summary", findings.headline)?;
-    report.set_item("caveats", findings.caveats)?;
+    report.set_item("caveats", findings.caveats.iter().map(ToString::to_string).collect::<Vec<_>>())?;
     report.set_item("size", basis.size.0)?;
     report.set_item("root", basis.root.to_string())?;
     report
@@ -65,7 +74,8 @@ fn verify<'py>(
     policy: Option<&str>,
 ) -> PyResult<Bound<'py, PyDict>> {
     let check = || {
-        demands(Some(keys), since, policy)?.check(Input::bytes("the evidence", evidence).read_checkable()?)
+        verify_options(Some(keys), since, policy)?
+            .check(Input::bytes("the evidence", evidence).read_checkable()?)
     };
     let proven = py.detach(check).map_err(raised)?;
     verdict(py, &proven.basis, proven.findings(), proven.verdict.nodes())
@@ -80,7 +90,7 @@ fn main(py: Python<'_>, words: Vec<OsString>) -> u8 {
 mod _native {
     #[pymodule_export]
     use super::{
-        CheckError, Error, InputError, StorageError,
+        CheckError, Error, InputError, NoPageError, StorageError,
         capture::Captured,
         handle::{Draft, Handle},
         main,

@@ -49,16 +49,18 @@ impl Recording {
         let load = || {
             let steps = match until {
                 Some(node) => handle
-                    .way
-                    .all(&Trace { node, depth: None })?
+                    .service
+                    .all(&Trace { node: node.into(), depth: None })?
                     .into_iter()
                     .map(|reached| reached.node)
                     .collect(),
-                None => {
-                    handle.way.all(&ListNodes { run: Some(run), inherited: true, ..ListNodes::default() })?
-                }
+                None => handle.service.all(&ListNodes {
+                    run: Some(run),
+                    inherited: true,
+                    ..ListNodes::default()
+                })?,
             };
-            Result::<_>::Ok(Self(history::Recording::new(steps, handle.way.log())?.into()))
+            Result::<_>::Ok(Self(history::Recording::new(steps, handle.service.location().ok())?.into()))
         };
         py.detach(load).map_err(raised)
     }

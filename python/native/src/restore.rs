@@ -6,12 +6,12 @@ use pyo3::{
     sync::PyOnceLock,
     types::{PyBytes, PyDict, PyInt, PyList},
 };
-use stepseal::{Value, api::Item, node::Token};
+use stepseal::{Node, Value, api::node_value, node::Token};
 
 use crate::{capture::TAG, raised};
 
-pub fn item<'py>(py: Python<'py>, item: &impl Item) -> PyResult<Bound<'py, PyAny>> {
-    restore(py, &item.to_value().map_err(raised)?)
+pub fn item<'py>(py: Python<'py>, node: &Node) -> PyResult<Bound<'py, PyAny>> {
+    restore(py, &node_value(node).map_err(raised)?)
 }
 
 pub fn restore<'py>(py: Python<'py>, value: &Value<'_>) -> PyResult<Bound<'py, PyAny>> {

@@ -35,23 +35,23 @@ pub struct Adopt {
 
 impl Adopt {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        let (log, keys, peer) =
-            (place.folder()?, &self.keys.required("a source")?, place.peer(&self.source)?);
+        let open = place.open_log()?;
+        let keys = &self.keys.required("a source")?;
+        let peer = place.peer(&self.source)?;
         let peer = if self.allow_unencrypted { peer.allow_unencrypted() } else { peer };
         let (run, name) = (self.run.as_deref(), self.name.as_deref());
-        let written = writing::write(&self.options.log(log, false), |writer| {
-            with_node_progress(|progress| {
-                exchange::adopt(&writer, &peer, &AdoptOptions { keys, run, name, progress })
-            })
+        let writer = open.writer()?;
+        let adopted = with_node_progress(|progress| {
+            exchange::adopt(&writer, &peer, &AdoptOptions { keys, run, name, progress })
         });
-        let (adopted, epoch) = written.map_err(|error| self.evidence.failure(error))?;
+        let adopted = adopted.map_err(|error| self.evidence.failure(error))?;
         note(format_args!("Adopted {} from {}.", counted(adopted.added, "node"), adopted.source));
         writing::warn_of_unmasked(adopted.unmasked_copies);
-        writing::announce_epoch(&epoch.into());
+        writing::seal(place)?;
         let printed = match self.options.json.wanted {
             true => out.json(&adopted),
             false => adopted.runs.iter().try_for_each(|run| out.line(run)),
         };
-        self.options.finish(log, printed, out)
+        self.options.finish(place, printed, out)
     }
 }

@@ -1,7 +1,4 @@
-use crate::{
-    api,
-    cli::{failure::Outcome, output::Output, place::Place, writing::WritingOptions},
-};
+use crate::cli::{failure::Outcome, output::Output, place::Place, writing::WritingOptions};
 
 /// Add a remark to a node
 #[derive(clap::Args)]
@@ -19,6 +16,10 @@ pub struct Annotate {
 
 impl Annotate {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        self.options.one_node(place, &api::Annotate { node: self.node, text: self.text, by: self.by }, out)
+        self.options.one_node(
+            place,
+            place.history().annotate(self.node, &self.text, self.by.as_deref())?,
+            out,
+        )
     }
 }

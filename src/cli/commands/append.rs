@@ -4,10 +4,10 @@ use crate::{
     cli::{
         failure::Outcome,
         output::Output,
-        place::{Place, Way},
+        place::Place,
         writing::{self, WritingOptions},
     },
-    ingest::{ImportError, Input, OnCommit, Summary, append_nodes},
+    ingest::Input,
     log::Receipt,
 };
 
@@ -30,44 +30,24 @@ pub struct Append {
 impl Append {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         let input = Input::open(&self.file)?;
+        self.options.prepare(place, input.size().is_none())?;
+        let name = input.name().to_owned();
+        let bar = writing::reading_progress(&input);
         // If nobody reads the receipts any more, the input still goes in.
         let mut printed = Ok(());
-        match &place.way {
-            Way::Server(client) => self.append(input, &mut printed, out, |input, on_commit| {
-                client.append_nodes(input, self.skip, on_commit)
-            })?,
-            Way::Folder(log) => {
-                let epoch = writing::add(&self.options.log(log, input.size().is_none()), |writer| {
-                    self.append(input, &mut printed, out, |input, on_commit| {
-                        append_nodes(writer, input, self.skip, on_commit)
-                    })
-                })?;
-                writing::announce_epoch(&epoch.into());
-            }
-        }
-        self.options.finish_at(place, printed, out)
-    }
-
-    fn append(
-        &self,
-        input: Input,
-        printed: &mut Outcome,
-        out: &mut Output,
-        append: impl FnOnce(Input, OnCommit<'_>) -> Result<Summary, Box<ImportError>>,
-    ) -> Outcome {
-        let (name, bar) = (input.name().to_owned(), writing::reading_progress(&input));
-        let summary = append(input, &mut |receipts, summary| {
+        let summary = place.append_nodes(input, self.skip, &mut |receipts, summary| {
             if self.receipts && printed.is_ok() {
-                *printed = bar.suspend(|| self.print(receipts, out));
+                printed = bar.suspend(|| self.print(receipts, out));
             }
             bar.set_position(summary.bytes);
         });
         drop(bar);
-        if self.options.json.wanted {
-            return writing::report(&name, &summary?, out);
+        match self.options.json.wanted {
+            true => writing::report(&name, &summary?, out)?,
+            false => writing::summarise(&name, &summary?),
         }
-        writing::summarise(&name, &summary?);
-        Ok(())
+        writing::seal(place)?;
+        self.options.finish(place, printed, out)
     }
 
     fn print(&self, receipts: &[Receipt], out: &mut Output) -> Outcome {

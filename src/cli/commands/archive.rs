@@ -2,7 +2,7 @@ use indicatif::HumanBytes;
 
 use super::compact::Selector;
 use crate::{
-    archive::{self, ArchiveOptions},
+    archive::ArchiveOptions,
     cli::{
         failure::Outcome,
         notes::note,
@@ -31,9 +31,8 @@ impl Archive {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
         let (url, select, evict) = (self.url.as_deref(), self.selector.or(Select::All), self.evict);
         let before = log.archive_state()?.map(|archive| archive.url);
-        let archived = with_node_progress(|progress| {
-            archive::upload(&log, &ArchiveOptions { url, select, evict, progress })
-        });
+        let archived =
+            with_node_progress(|progress| log.archive(&ArchiveOptions { url, select, evict, progress }));
         let archived = archived.inspect_err(|_| _ = report_backlog(log))?;
         if let Some(before) = before.filter(|before| *before != archived.url) {
             note(format_args!("warning: the log's archive is now {}, and no longer {before}", archived.url));

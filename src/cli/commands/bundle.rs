@@ -5,7 +5,6 @@ use std::{
 
 use super::{prove, snapshot};
 use crate::{
-    api::{Answers, GetBundle},
     cli::{
         failure::{Failure, Outcome},
         filters::Filters,
@@ -13,6 +12,7 @@ use crate::{
         place::Place,
     },
     node::Field,
+    service::BundleOf,
     verify::Sort,
 };
 
@@ -49,9 +49,14 @@ impl Bundle {
             return Err(Failure::usage("a bundle is not text; name a file for it with `-o FILE`"));
         }
         output.iter().try_for_each(|file| check_replaceable(file, b"stepseal bundle", "bundle"))?;
-        let at = run.as_ref().map(|run| snapshot::choose(place, Sort::Run, run, at)).transpose()?;
-        let call = GetBundle { run, at, causes, path_from, reveal, ..GetBundle::filtered(filters.into()) };
-        let bytes = place.one(&call)?;
+        let of = match (run, causes.unwrap_or_default(), path_from) {
+            (Some(run), ..) => {
+                BundleOf::Run { snapshot: Some(snapshot::choose(place, Sort::Run, &run, at)?), run }
+            }
+            (None, node, Some(from)) => BundleOf::Path { from: from.into(), to: node.into() },
+            (None, node, None) => BundleOf::Causes(node.into()),
+        };
+        let bytes = place.proofs().bundle(of, &reveal, &filters.into())?;
         prove::warn_if_guessable(place)?;
         let Some(file) = output else { return out.bytes(&bytes) };
         save(&file, &bytes)

@@ -1,11 +1,6 @@
 use crate::{
-    api::{Answers, GetCheckpoint},
-    cli::{
-        failure::Outcome,
-        notes::note,
-        output::Output,
-        place::{Place, Way},
-    },
+    cli::{failure::Outcome, notes::note, output::Output, place::Place},
+    merkle::TreeSize,
     node::counted,
 };
 
@@ -19,11 +14,11 @@ pub struct PrintCheckpoint {
 
 impl PrintCheckpoint {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        if self.size.is_some() {
-            return out.lines(&place.one(&GetCheckpoint { size: self.size })?);
+        if let Some(size) = self.size {
+            return out.lines(&place.proofs().checkpoint_of_size(TreeSize(size))?.to_string());
         }
         // A server seals within a second.
-        if let Way::Folder(_) = place.way {
+        if place.local().is_some() {
             let reader = place.reader()?;
             if let unsealed @ 1.. = reader.size().0.saturating_sub(reader.latest_epoch().checkpoint.size().0)
             {
@@ -33,6 +28,6 @@ impl PrintCheckpoint {
                 ));
             }
         }
-        out.lines(&place.latest_checkpoint()?)
+        out.lines(&place.proofs().checkpoint()?.to_string())
     }
 }

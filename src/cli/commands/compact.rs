@@ -1,12 +1,11 @@
-use indicatif::HumanBytes;
-
 use crate::{
     cli::{
         failure::Outcome,
         notes::note,
         output::{Json, Output, with_node_progress},
+        writing::announce_compaction,
     },
-    log::{Age, Role, Select, TierUsage},
+    log::{Age, Role, Select},
     node::counted,
     service::Log,
 };
@@ -49,7 +48,7 @@ impl Compact {
         if self.json.wanted {
             return out.json(&compacted);
         }
-        announce(&compacted.cold);
+        announce_compaction(&compacted.cold);
         if compacted.left_hot > 0 && log.role()? == Role::Primary {
             note(format_args!(
                 "Still hot: {}. `--all` takes every segment.",
@@ -58,15 +57,4 @@ impl Compact {
         }
         Ok(())
     }
-}
-
-pub fn announce(cold: &TierUsage) {
-    let Some(ratio) = cold.ratio() else { return note("No segment was due for compaction.") };
-    note(format_args!(
-        "Compacted {} of {}: {} became {}, a ratio of {ratio:.1}.",
-        counted(cold.segments, "segment"),
-        counted(cold.nodes, "node"),
-        HumanBytes(cold.hot_bytes),
-        HumanBytes(cold.bytes)
-    ));
 }

@@ -1,10 +1,7 @@
-use std::{fmt, str::FromStr};
-
 use crate::{
     archive,
     cli::{failure::Outcome, output::Output},
-    error::Error,
-    log::Age,
+    log::AgeOrOff,
     masking::Mask,
     service::Log,
 };
@@ -18,6 +15,12 @@ pub struct Config {
 
 #[derive(clap::Subcommand)]
 enum Setting {
+    /// How soon after an append writers seal it and ask the witnesses
+    SealEvery {
+        /// Such as 1s or 5m, or off to seal only on request and on closing
+        #[arg(value_name = "AGE|off")]
+        value: Option<AgeOrOff>,
+    },
     /// How long after it is closed writers compact a segment by themselves
     CompactAfter {
         /// Such as 0s, 12h or 30d, or off
@@ -45,28 +48,13 @@ enum Setting {
     },
 }
 
-#[derive(Clone, Copy)]
-pub struct AgeOrOff(pub Option<Age>);
-
-impl FromStr for AgeOrOff {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        Ok(Self(if text.eq_ignore_ascii_case("off") { None } else { Some(text.parse()?) }))
-    }
-}
-
-impl fmt::Display for AgeOrOff {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.map_or("off".into(), String::from))
-    }
-}
-
 impl Config {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
         let archive =
             || log.archive_state().map(|archive| archive.map_or("none".into(), |archive| archive.url));
         match self.setting {
+            Some(Setting::SealEvery { value: Some(age) }) => Ok(log.set_seal_every(age.0)?),
+            Some(Setting::SealEvery { value: None }) => out.line(AgeOrOff(log.seal_every()?)),
             Some(Setting::CompactAfter { value: Some(age) }) => Ok(log.set_compact_after(age.0)?),
             Some(Setting::CompactAfter { value: None }) => out.line(AgeOrOff(log.compact_after()?)),
             Some(Setting::Archive { url: Some(url), forget: true }) => Ok(archive::forget(&log, &url)?),
@@ -78,6 +66,7 @@ impl Config {
             }
             Some(Setting::Mask { name: None, .. }) => print_masks(log, "", out),
             None => {
+                out.line(format_args!("seal-every {}", AgeOrOff(log.seal_every()?)))?;
                 out.line(format_args!("compact-after {}", AgeOrOff(log.compact_after()?)))?;
                 out.line(format_args!("archive {}", archive()?))?;
                 archive::other_urls(&log)?

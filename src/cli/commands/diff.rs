@@ -1,5 +1,5 @@
 use crate::{
-    api::{self, Answers, Compared, RunsCompared, StepDiff},
+    api::{Compared, RunsCompared, StepDiff},
     cli::{
         change_text,
         failure::{Failure, Outcome},
@@ -40,8 +40,10 @@ pub struct Diff {
 impl Diff {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         let limit = (!self.all && !self.json.wanted).then_some(LATER_DIFFERENCES);
-        let call = api::Diff { a: self.before.clone(), b: self.after.clone(), heads: self.heads, limit };
-        let Compared { runs, differences } = place.one(&call)?;
+        let Compared { runs, differences, .. } = match self.heads {
+            true => place.history().diff_nodes(&*self.before, &*self.after)?,
+            false => place.history().diff(&*self.before, &*self.after, limit)?,
+        };
         if differences.is_empty() {
             note(match runs {
                 Some(_) => "The two runs took the same steps. Their meta is not compared.",

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use crate::{
-    api::{self, Answers, FinishErasures, PreviewErasure},
     cli::{
         failure::Outcome,
         notes::note,
@@ -74,7 +73,7 @@ impl Erase {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         let Self { nodes, run, mut containing, containing_file, reason, finish, terms } = self;
         if finish {
-            return announce(&place.one(&FinishErasures {})?, terms.json, out);
+            return announce(&place.erasures().finish()?, terms.json, out);
         }
         containing.extend(
             containing_file.map(|file| Input::open(&file)?.read_lines()).transpose()?.into_iter().flatten(),
@@ -103,7 +102,7 @@ impl Prune {
 impl ErasureOptions {
     fn erase(self, what: Selection, reason: String, place: &Place, out: &mut Output) -> Outcome {
         let mut what = Selection { fields: self.fields, ..what };
-        let preview = place.one(&PreviewErasure { what: what.clone() })?;
+        let preview = place.erasures().preview(&what)?;
         if !self.yes {
             print(&preview, self.json, out).and_then(|()| out.flush())?;
         }
@@ -116,7 +115,7 @@ impl ErasureOptions {
             // Nothing goes that was not shown.
             what.through = Some(preview.through);
         }
-        announce(&place.one(&api::Erase { what, reason, by: Some(self.who.name()) })?, self.json, out)
+        announce(&place.erasures().erase(&what, &reason, Some(&self.who.name()))?, self.json, out)
     }
 }
 

@@ -1,7 +1,4 @@
-use crate::{
-    api::{self, Answers},
-    cli::{failure::Outcome, output::Output, place::Place},
-};
+use crate::cli::{failure::Outcome, output::Output, place::Place};
 
 /// Tell in Markdown what led to a node
 #[derive(clap::Args)]
@@ -15,6 +12,6 @@ pub struct Explain {
 
 impl Explain {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        out.lines(&place.one(&api::Explain { node: self.node, full: self.full })?)
+        out.lines(&place.history().explain(self.node, self.full)?)
     }
 }

@@ -6,7 +6,7 @@ use std::{
 use indicatif::ProgressBar;
 
 use crate::{
-    api::{self, Answers, GetStatus, Messages},
+    api,
     cli::{
         failure::{Damages, Failure, Outcome},
         notes::note,
@@ -51,9 +51,9 @@ impl Export {
                 return Err(Failure::usage("`--key` goes with a FILE; `stepseal verify --key` checks a log"));
             }
             if let (Some(run), Format::Messages) = (self.run.clone(), self.format) {
-                return out.verbatim(format_args!("{}\n", place.one(&Messages { run })?));
+                return out.verbatim(format_args!("{}\n", place.history().messages(&run)?));
             }
-            let bar = bar(|| place.one(&GetStatus {}).ok().map(|status| status.nodes.0));
+            let bar = bar(|| place.status().ok().map(|status| status.nodes.0));
             return place.print_each(&api::Export { run: self.run, ..Default::default() }, |node| {
                 print(&node, 0, &bar, out)
             });

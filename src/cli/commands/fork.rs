@@ -1,7 +1,4 @@
-use crate::{
-    api,
-    cli::{failure::Outcome, output::Output, place::Place, writing::WritingOptions},
-};
+use crate::cli::{failure::Outcome, output::Output, place::Place, writing::WritingOptions};
 
 /// Start a new run that inherits all that led to a node
 #[derive(clap::Args)]
@@ -16,6 +13,6 @@ pub struct Fork {
 
 impl Fork {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        self.options.one_node(place, &api::Fork { node: self.node, run: self.run }, out)
+        self.options.one_node(place, place.history().fork(self.node, &self.run)?, out)
     }
 }

@@ -1,11 +1,8 @@
-use crate::{
-    api::{ChangeHold, ListHolds},
-    cli::{
-        failure::Outcome,
-        output::Output,
-        place::Place,
-        writing::{Who, WritingOptions},
-    },
+use crate::cli::{
+    failure::Outcome,
+    output::Output,
+    place::Place,
+    writing::{Who, WritingOptions},
 };
 
 /// Put a run under a legal hold, which blocks erasing and pruning it; or list the holds
@@ -36,11 +33,15 @@ struct Why {
 impl Hold {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         if let Some(run) = self.run {
-            let (release, reason, by) =
-                (self.why.release, self.why.reason.unwrap_or_default(), Some(self.who.name()));
-            return self.options.one_node(place, &ChangeHold { run, release, reason, by }, out);
+            let reason = self.why.reason.unwrap_or_default();
+            let by = self.who.name();
+            let receipt = match self.why.release {
+                true => place.erasures().release(&run, &reason, Some(&by))?,
+                false => place.erasures().hold(&run, &reason, Some(&by))?,
+            };
+            return self.options.one_node(place, receipt, out);
         }
-        place.print_each(&ListHolds {}, |hold| {
+        place.erasures().holds()?.into_iter().try_for_each(|hold| {
             let time = hold.time.map(|time| format!("{time:.0}  ")).unwrap_or_default();
             match self.options.json.wanted {
                 true => out.json(&hold),

@@ -4,21 +4,18 @@ use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueP
 use indicatif::ProgressBar;
 
 use crate::{
-    api::{Answers, Seal},
     cli::{
         failure::{Failure, Outcome},
         hints::{explain, explain_import},
         notes::note,
         output::Output,
-        place::{Place, Way},
+        place::Place,
         writing::{self, WritingOptions},
     },
-    client::Client,
     error::Fault,
     import::{Event, Format, Imported, Importer},
     ingest::Input,
     node::counted,
-    service::Log,
 };
 
 const LISTED_GAPS: usize = 10;
@@ -42,18 +39,17 @@ pub struct Import {
 impl Import {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         let reads_pipe = self.check_paths()?;
-        match &place.way {
-            Way::Folder(log) => self.import_here(log, reads_pipe, out),
-            Way::Server(client) => {
-                self.send(client, out)?;
-                writing::announce_epoch(&client.one(&Seal {})?);
-                if self.options.json.wanted { Ok(()) } else { out.lines(&place.latest_checkpoint()?) }
-            }
+        self.options.prepare(place, reads_pipe)?;
+        if place.local().is_some() {
+            return self.import_here(place, out);
         }
+        self.send(place, out)?;
+        writing::announce_epoch(&place.seal()?);
+        if self.options.json.wanted { Ok(()) } else { out.lines(&place.proofs().checkpoint()?.to_string()) }
     }
 
     /// A bad file does not keep the others out.
-    fn send(&self, client: &Client, out: &mut Output) -> Outcome {
+    fn send(&self, place: &Place, out: &mut Output) -> Outcome {
         if self.paths.iter().any(|path| path.is_dir()) {
             return Err(Failure::usage(
                 "a server takes files, and no folders; name each, or import on its machine",
@@ -61,8 +57,7 @@ impl Import {
         }
         let (mut printed, mut failures) = (Ok(()), Vec::new());
         for path in &self.paths {
-            match Input::open(path).and_then(|input| client.import(input, self.name.as_deref(), self.format))
-            {
+            match Input::open(path).and_then(|input| place.import(input, self.name.as_deref(), self.format)) {
                 Ok(imported) => {
                     printed = printed.and_then(|()| self.tell(path, Event::Imported(&imported), out))
                 }
@@ -73,35 +68,35 @@ impl Import {
         if failures.is_empty() { printed } else { Err(Failure::usage(failures.join("\nerror: "))) }
     }
 
-    fn import_here(&self, log: &Log, reads_pipe: bool, out: &mut Output) -> Outcome {
+    fn import_here(&self, place: &Place, out: &mut Output) -> Outcome {
         let (mut printed, mut failures, mut bar) = (Ok(()), Vec::new(), ProgressBar::hidden());
-        let epoch = writing::add(&self.options.log(log, reads_pipe), |writer| {
-            let mut report = |path: &Path, event: Event<'_>| match event {
-                Event::Opened(input) => bar = writing::reading_progress(input),
-                Event::Committed(summary) => bar.set_position(summary.bytes),
-                Event::Failed(error) => failures.push(explain_import(&error)),
-                event => {
-                    bar.finish_and_clear();
-                    printed =
-                        std::mem::replace(&mut printed, Ok(())).and_then(|()| self.tell(path, event, out));
-                }
-            };
-            let outcome = Importer::new(writer, self.format)?.import_all(
-                &self.paths,
-                self.name.as_deref(),
-                &mut report,
-            );
-            bar.finish_and_clear();
-            Ok(outcome?)
-        });
-        let epoch = epoch
-            .inspect_err(|_| failures.iter().for_each(|failure| note(format_args!("error: {failure}"))))?;
+        let writer = place.open_log()?.writer()?;
+        let mut report = |path: &Path, event: Event<'_>| match event {
+            Event::Opened(input) => bar = writing::reading_progress(input),
+            Event::Committed(summary) => bar.set_position(summary.bytes),
+            Event::Failed(error) => failures.push(explain_import(&error)),
+            event => {
+                bar.finish_and_clear();
+                printed = std::mem::replace(&mut printed, Ok(())).and_then(|()| self.tell(path, event, out));
+            }
+        };
+        let outcome =
+            Importer::new(&writer, self.format)?.import_all(&self.paths, self.name.as_deref(), &mut report);
+        bar.finish_and_clear();
+        if outcome.is_err() {
+            for failure in &failures {
+                note(format_args!("error: {failure}"));
+            }
+        }
+        outcome?;
         if !failures.is_empty() {
             return Err(Failure::usage(failures.join("\nerror: ")));
         }
-        writing::announce_epoch(&epoch.clone().into());
-        let printed = if self.options.json.wanted { printed } else { out.verbatim(epoch.checkpoint) };
-        self.options.finish(log, printed, out)
+        let printed = match writing::seal(place)? {
+            Some(epoch) if !self.options.json.wanted => out.verbatim(epoch.checkpoint),
+            _ => printed,
+        };
+        self.options.finish(place, printed, out)
     }
 
     /// Says whether any is a pipe. A mistyped name should not leave a new log behind.

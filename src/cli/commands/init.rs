@@ -1,7 +1,6 @@
-use super::config::AgeOrOff;
 use crate::{
     cli::{failure::Outcome, output::Output, writing::announce_creation},
-    log::Settings,
+    log::{AgeOrOff, Settings},
     service::Log,
 };
 

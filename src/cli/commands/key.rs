@@ -9,13 +9,12 @@ use std::{
 };
 
 use crate::{
-    api::{Answers, ListKeys},
     cli::{
         failure::{Failure, Outcome},
         notes::note,
         operands,
         output::Output,
-        place::{Place, Way},
+        place::Place,
     },
     error::Fault,
     ingest::Input,
@@ -58,11 +57,11 @@ enum Action {
 
 impl Key {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        match (self.action, &place.way) {
+        match (self.action, place.local()) {
             (Some(action), _) => action.run(place.folder()?, out),
-            (None, _) if self.all => out.lines(&place.one(&ListKeys {})?),
-            (None, Way::Folder(log)) => out.line(log.key()?),
-            (None, Way::Server(_)) => out.line(place.one(&ListKeys {})?.lines().last().unwrap_or_default()),
+            (None, _) if self.all => place.keys()?.iter().try_for_each(|key| out.line(key)),
+            (None, Some(log)) => out.line(log.key()?),
+            (None, None) => place.keys()?.last().map_or(Ok(()), |key| out.line(key)),
         }
     }
 }

@@ -1,5 +1,5 @@
 use crate::{
-    api::{self, Answers, Follow, GetStatus},
+    api::{self, Follow},
     cli::{
         failure::Outcome,
         filters::Filters,
@@ -39,11 +39,18 @@ pub struct ListNodes {
 impl ListNodes {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         let Self { run, last, graph, headers, follow, json, filters } = self;
-        let call = api::ListNodes { run, inherited: graph, last, headers, ..filters.into() };
+        let call = api::ListNodes {
+            run,
+            inherited: graph,
+            last,
+            headers,
+            filter: filters.into(),
+            ..Default::default()
+        };
         if graph {
             return draw(place, &call, out);
         }
-        let mut from = if follow { place.one(&GetStatus {})?.nodes.0 } else { 0 };
+        let mut from = if follow { place.status()?.nodes.0 } else { 0 };
         place.print_each(&call, |node| {
             from = from.max(node.index.0 + 1);
             print(&node, json, out)

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::{
-    api::{self, Answers, Merged},
+    api::Merged,
     cli::{
         failure::{Failure, Outcome},
         notes::note,
@@ -15,6 +15,7 @@ use crate::{
     history::{Conflict, Program, Strategy},
     ingest::Input,
     node::counted,
+    service::MergeOptions,
 };
 
 /// Merge the output of one run's head into another's, against their common ancestor's
@@ -42,13 +43,12 @@ impl MergeRuns {
         let read = |file: &PathBuf| {
             Input::open(file)?.read_value().map_err(|error| Failure::from(error).about(file.display()))
         };
-        let (into, from, resolution) =
-            (self.into.clone(), self.from.clone(), self.resolution.as_ref().map(read).transpose()?);
-        let call = api::MergeRuns { into, from, strategy: self.strategy, resolution, question: None };
-        let mut merged = place.one(&call)?;
-        if let Some((question, arbiter)) = merged.question.take().zip(self.arbiter.clone()) {
-            merged = place.one(&call.arbitrated(question, &Program(arbiter))?)?;
-        }
+        let options = MergeOptions {
+            strategy: self.strategy,
+            resolution: self.resolution.as_ref().map(read).transpose()?,
+            arbiter: self.arbiter.clone().map(Program),
+        };
+        let merged = place.history().merge(&self.into, &*self.from, options)?;
         let printed = if self.options.json.wanted {
             out.json(&Merged { question: None, ..merged.clone() })
         } else {
@@ -58,7 +58,7 @@ impl MergeRuns {
         if receipt.is_some() {
             note(format_args!("Merged, with {} settled.", counted(conflicts.len() as u64, "conflict")));
             also_changed.iter().for_each(|path| note(format_args!("The resolution also changed {path}.")));
-            self.options.finish_at(place, printed, out)
+            self.options.finish(place, printed, out)
         } else if conflicts.is_empty() {
             note(format_args!("{:?} has all of {:?} already.", self.into, self.from));
             printed

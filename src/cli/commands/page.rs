@@ -6,18 +6,17 @@ use std::{
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::{
-    api::{Answers, DiffPage, GetPage, ListPages, PageFolder, PageHistory, RestorePages, WritePages},
     cli::{
         failure::{Failure, Outcome},
         notes::note,
         output::{Json, Output},
-        place::{Place, Way},
-        writing::{self, WritingOptions},
+        place::Place,
+        writing::WritingOptions,
     },
     error::{Error, LookupError},
     ingest::Input,
     node::counted,
-    pages::{Page, PageChange, PageOutcome, PageTier, PageWritten},
+    pages::{Page, PageAuthor, PageChange, PageFolder, PageOutcome, PageTier, PageWritten},
 };
 
 /// Keep an agent's memory as pages of text, each with its versions
@@ -143,15 +142,12 @@ impl Pages {
         match self {
             Self::Put { path, file, tier, base, writing } => {
                 let change = PageChange { path, text: Some(Input::open(&file)?.read_text()?), tier, base };
-                create_if_missing(place)?;
-                writing.finish(place, &place.all(&writing.call(vec![change]))?, out)
+                writing.options.prepare(place, false)?;
+                writing.finish(place, &place.pages().write(&[change], &writing.author())?, out)
             }
             Self::Rm { path, base, writing } => {
-                let written = place.all(&writing.call(vec![PageChange {
-                    path: path.clone(),
-                    base,
-                    ..Default::default()
-                }]))?;
+                let removal = PageChange { path: path.clone(), base, ..Default::default() };
+                let written = place.pages().write(&[removal], &writing.author())?;
                 if written.iter().all(|one| one.version == 0) {
                     return Err(Error::from(LookupError::NoPage(path)).into());
                 }
@@ -161,8 +157,8 @@ impl Pages {
                 if !dir.is_dir() {
                     return Err(Failure::usage(format!("{} is no folder", dir.display())));
                 }
-                create_if_missing(place)?;
-                let all = PageFolder::at(&dir)?.sync(place, writing.call(Vec::new()), tier)?;
+                writing.options.prepare(place, false)?;
+                let all = PageFolder::at(&dir)?.sync(&place.pages(), &writing.author(), tier)?;
                 let (same, changed): (Vec<_>, _) =
                     all.into_iter().partition(|one| one.outcome == PageOutcome::Unchanged);
                 note(format_args!(
@@ -175,9 +171,8 @@ impl Pages {
                 ));
                 writing.finish(place, &changed, out)
             }
-            Self::Restore { path, all, from, writing } => {
-                let (parents, agent) = (writing.parents.clone(), writing.agent.clone());
-                let restored = place.one(&RestorePages { path, all, from, parents, agent })?;
+            Self::Restore { path, from, writing, .. } => {
+                let restored = place.pages().restore(path.as_deref(), &from, &writing.author())?;
                 if let Some(undo) = restored.undo {
                     let count = counted(restored.pages.len() as u64, "page");
                     note(format_args!(
@@ -187,22 +182,26 @@ impl Pages {
                 }
                 writing.finish(place, &restored.pages, out)
             }
-            Self::Get { path, at, json } => match place.one(&GetPage { path, at })? {
+            Self::Get { path, at, json } => match place.pages().get(&path, at.as_deref())? {
                 page if json.wanted => out.json(&page),
                 page => print_text(&page.text.unwrap_or_default(), out),
             },
-            Self::List { tier, at, json } => {
-                place.print_each(&ListPages { tier, at, text: false }, |page| print(&page, json, out))
-            }
+            Self::List { tier, at, json } => place
+                .pages()
+                .list(tier, at.as_deref())?
+                .into_iter()
+                .try_for_each(|page| print(&page, json, out)),
             Self::History { path, json } => {
-                place.print_each(&PageHistory { path, text: false }, |page| print(&page, json, out))
+                place.pages().history(&path)?.into_iter().try_for_each(|page| print(&page, json, out))
             }
-            Self::Diff { path, from, to } => match &*place.one(&DiffPage { path, from, to })? {
-                "" => Ok(()),
-                diff => print_text(diff, out).and(Err(Failure::Differs)),
-            },
+            Self::Diff { path, from, to } => {
+                match &*place.pages().diff(&path, from.as_deref(), to.as_deref())? {
+                    "" => Ok(()),
+                    diff => print_text(diff, out).and(Err(Failure::Differs)),
+                }
+            }
             Self::Checkout { dir, at, json } => {
-                let done = PageFolder::at(&dir)?.checkout(place, at.as_deref())?;
+                let done = PageFolder::at(&dir)?.checkout(&place.pages(), at.as_deref())?;
                 if json.wanted {
                     return out.json(&done);
                 }
@@ -224,8 +223,11 @@ impl Pages {
 }
 
 impl Writing {
-    fn call(&self, changes: Vec<PageChange>) -> WritePages {
-        WritePages { changes, parents: self.parents.clone(), agent: self.agent.clone() }
+    fn author(&self) -> PageAuthor {
+        PageAuthor {
+            parents: self.parents.iter().map(|name| name.as_str().into()).collect(),
+            agent: self.agent.clone(),
+        }
     }
 
     fn finish(&self, place: &Place, written: &[PageWritten], out: &mut Output) -> Outcome {
@@ -241,12 +243,8 @@ impl Writing {
                 "warning: a text that was made from an erased one was not recorded. If it is clean, give it to `stepseal page put` with no base.",
             );
         }
-        self.options.finish_at(place, printed, out)
+        self.options.finish(place, printed, out)
     }
-}
-
-fn create_if_missing(place: &Place) -> Outcome {
-    if let Way::Folder(log) = &place.way { writing::create_if_missing(log) } else { Ok(()) }
 }
 
 /// A file or a pipe gets it exactly.

@@ -1,10 +1,10 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::snapshot;
 use crate::{
-    api::{Answers, ProveNode, ProveSince, ProveState},
     cli::{failure::Outcome, notes::note, operands, output::Output, place::Place},
     node::Field,
+    service::ProofTarget,
     verify::Sort,
 };
 
@@ -39,25 +39,27 @@ impl Prove {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         let subjects = [(Sort::Page, self.page), (Sort::Run, self.run), (Sort::Tag, self.tag)];
         if let Some((sort, name)) = subjects.into_iter().find_map(|(sort, name)| Some((sort, name?))) {
-            let at = Some(snapshot::choose(place, sort, &name, self.at)?);
-            return out
-                .lines(&place.one(&ProveState { sort, name, at, reveal: self.reveal })?)
-                .and_then(|()| warn_if_guessable(place));
+            let at = snapshot::choose(place, sort, &name, self.at)?;
+            out.lines(&place.proofs().state(sort, &name, Some(&at), &self.reveal)?.to_string())?;
+            return warn_if_guessable(place);
         }
-        let read = |file: &Path| operands::checkpoint(file).map(|checkpoint| checkpoint.to_string());
-        let at = self
-            .at
-            .map(|at| if at.parse::<u64>().is_ok() { Ok(at) } else { read(at.as_ref()) })
-            .transpose()?;
+        let target = |at: String| match at.parse() {
+            Ok(number) => Ok(ProofTarget::Epoch(number)),
+            Err(_) => {
+                operands::checkpoint(at.as_ref()).map(|checkpoint| ProofTarget::Checkpoint(checkpoint.into()))
+            }
+        };
+        let at = self.at.map(target).transpose()?;
         if let Some(old) = &self.since {
-            return out.lines(&place.one(&ProveSince { since: read(old)?, at })?);
+            return out
+                .lines(&place.proofs().consistency(&operands::checkpoint(old)?, at.as_ref())?.to_string());
         }
         let withholds = !Field::ALL.iter().all(|field| self.reveal.contains(field));
-        let proof = place.one(&ProveNode { node: self.node.unwrap_or_default(), reveal: self.reveal, at })?;
+        let proof = place.proofs().inclusion(self.node.unwrap_or_default(), &self.reveal, at.as_ref())?;
         if withholds {
             warn_if_guessable(place)?;
         }
-        out.lines(&proof)
+        out.lines(&proof.to_string())
     }
 }
 

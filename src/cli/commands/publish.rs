@@ -1,12 +1,10 @@
-use super::witness::TIMEOUT;
 use crate::{
     cli::{
-        commands::witness::ask_or_warn,
         failure::Outcome,
         following::Following,
         notes::note,
         output::{Json, Output, with_progress},
-        place::Place,
+        place::{Place, WITNESS_TIMEOUT},
     },
     node::counted,
     publish, witness,
@@ -28,7 +26,7 @@ impl Publish {
         let (reader, mut last) = (place.reader()?, None);
         self.following.repeat(|| {
             reader.refresh()?;
-            ask_or_warn(reader, TIMEOUT);
+            place.open_log()?.cosign_with(reader, WITNESS_TIMEOUT);
             let latest = Some(witness::with_cosignatures(&reader, reader.latest_epoch().checkpoint)?);
             if latest == last {
                 return Ok(());

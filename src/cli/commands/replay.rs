@@ -1,5 +1,5 @@
 use crate::{
-    api::{self, Answers, ListNodes},
+    api::{self, Answers},
     cli::{
         change_text,
         failure::{Failure, Outcome},
@@ -9,7 +9,7 @@ use crate::{
         output::{Json, Output},
         place::Place,
     },
-    history::{Program, Replayed, redo},
+    history::{Program, Query, Replayed, redo},
     node::{Field, Node, counted},
 };
 
@@ -35,8 +35,12 @@ pub struct Replay {
 
 impl Replay {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        let query = ListNodes::from(self.filters).query()?;
-        let call = api::Replay { node: self.node, from: self.from, results: self.exec.is_some() };
+        let query = Query { filter: self.filters.into(), ..Query::default() };
+        let call = api::Replay {
+            node: self.node.into(),
+            from: self.from.map(Into::into),
+            results: self.exec.is_some(),
+        };
         if let Some(command) = self.exec {
             // A server does not wait while a program works, so the steps are all fetched first.
             let mut steps = Vec::new();

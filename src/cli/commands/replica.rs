@@ -19,7 +19,7 @@ use crate::{
     exchange::{self, Pulled},
     merkle::{hash::Hash, size::TreeSize},
     node::counted,
-    service::Log,
+    service::{Log, Service},
 };
 
 /// Make a read-only replica of a log, checking everything before it is kept
@@ -45,7 +45,7 @@ impl CloneLog {
         });
         let printed =
             announce(&pulled.map_err(|error| self.evidence.failure(error))?, self.options.json, out);
-        self.options.finish(&log, printed, out)
+        self.options.catch_up(&Service::open(&log), printed, out)
     }
 }
 
@@ -75,7 +75,7 @@ impl Pull {
             let pulled = with_node_progress(|progress| exchange::pull(&log, &peer, &keys, progress));
             match pulled.map_err(|error| self.evidence.failure(error))? {
                 pulled if self.following.follow && pulled.before == pulled.checkpoint.size() => Ok(()),
-                pulled => self.options.finish(log, announce(&pulled, self.options.json, out), out),
+                pulled => self.options.catch_up(place, announce(&pulled, self.options.json, out), out),
             }
         })
     }

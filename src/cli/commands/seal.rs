@@ -1,11 +1,8 @@
-use crate::{
-    api::{self, Answers},
-    cli::{
-        failure::Outcome,
-        output::Output,
-        place::{Place, Way},
-        writing::{self, WritingOptions},
-    },
+use crate::cli::{
+    failure::Outcome,
+    output::Output,
+    place::Place,
+    writing::{self, WritingOptions},
 };
 
 /// Sign all that is not signed yet, and print the checkpoint
@@ -17,15 +14,11 @@ pub struct Seal {
 
 impl Seal {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        let epoch = place.one(&api::Seal {})?;
+        let epoch = place.seal()?;
         writing::announce_epoch(&epoch);
         // This waits for the witnesses.
-        let checkpoint = place.latest_checkpoint()?;
+        let checkpoint = place.proofs().checkpoint()?.to_string();
         let printed = if self.options.json.wanted { out.json(&epoch) } else { out.lines(&checkpoint) };
-        let printed = printed.and_then(|()| out.flush());
-        if let Way::Folder(log) = &place.way {
-            self.options.compact(log);
-        }
-        printed
+        self.options.finish(place, printed, out)
     }
 }

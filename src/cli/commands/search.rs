@@ -39,7 +39,15 @@ impl Search {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         let Self { text, match_case, run, pages, last, json, filters } = self;
         let needle = Needle::new(&text, match_case)?;
-        let call = ListNodes { run, pages, last, text: Some(text), match_case, ..filters.into() };
+        let call = ListNodes {
+            run,
+            pages,
+            last,
+            text: Some(text),
+            match_case,
+            filter: filters.into(),
+            ..Default::default()
+        };
         let mut has_found = false;
         place.print_each(&call, |node| {
             has_found = true;

@@ -1,16 +1,17 @@
 use std::time::Duration;
 
-use super::config::AgeOrOff;
 use crate::{
-    api::{Answers, ListTokens, Local},
     cli::{
         failure::Outcome,
-        listening::{Privacy, catch_stop, warning_env},
+        hints::explain,
+        listening::{Privacy, catch_stop},
         notes::note,
         output::Output,
     },
+    log::AgeOrOff,
     server::Server,
     service::Log,
+    tokens,
 };
 
 /// Serve the log over HTTP until SIGTERM, and print its URL
@@ -28,9 +29,9 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let (log, wait_for_stop) = (log.clone().with_env(warning_env()), catch_stop());
+        let wait_for_stop = catch_stop();
         let reader = log.reader()?;
-        let has_tokens = !Local::new(&log, &reader).all(&ListTokens {})?.is_empty();
+        let has_tokens = !tokens::list(&reader.folder)?.is_empty();
         // A snapshot names its log, so two logs that have any never reach the same root.
         let usual = (!reader.is_reproducible()).then_some(Duration::from_secs(60));
         let every = self.snapshot_every.map_or(usual, |AgeOrOff(age)| age.map(Duration::from));
@@ -38,7 +39,10 @@ impl Serve {
         let server = Server::start(&log, &self.privacy.at(self.listen), every)?;
         note(format_args!("Serving {} at {}.", log.dir().display(), server.url()));
         note(format_args!("Its viewer is at {}/ui/.", server.url()));
-        server.read_only().iter().for_each(|why| note(format_args!("It is served for reading only: {why}.")));
+        server
+            .read_only()
+            .iter()
+            .for_each(|why| note(format_args!("It is served for reading only: {}.", explain(why))));
         if !has_tokens {
             note("So far only hashes can be read; `stepseal token create --role ROLE` lets someone in.");
         }

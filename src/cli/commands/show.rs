@@ -1,11 +1,8 @@
-use crate::{
-    api::{self, Answers, GetMarks},
-    cli::{
-        failure::Outcome,
-        node_text::print_whole,
-        output::{Json, Output},
-        place::Place,
-    },
+use crate::cli::{
+    failure::Outcome,
+    node_text::print_whole,
+    output::{Json, Output},
+    place::Place,
 };
 
 /// Print one node with its payloads
@@ -19,12 +16,12 @@ pub struct Show {
 
 impl Show {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        let node = place.one(&api::Show { node: self.node })?;
+        let node = place.node(self.node)?;
         if self.json.wanted {
             return out.verbatim(node.to_json() + "\n");
         }
         print_whole(&node, out)?;
-        let marks = match place.one(&GetMarks { node: node.id.to_string() }) {
+        let marks = match place.history().marks(node.id) {
             // Damage further on may hide these, and should not hide the node.
             Err(error) if error.is_damage() => return Ok(()),
             marks => marks?,

@@ -1,7 +1,6 @@
 //! `snapshot` and `snapshots`, and choosing one for evidence.
 
 use crate::{
-    api::{Answers, GetCoverage, ListSnapshots, TakeSnapshot},
     cli::{
         failure::Outcome,
         notes::note,
@@ -25,8 +24,8 @@ pub struct Take {
 
 impl Take {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        let snapshot = place.one(&TakeSnapshot { name: self.name })?;
-        self.options.finish_at(place, print(&snapshot, self.options.json, out), out)
+        let snapshot = place.snapshots().take(self.name.as_deref())?;
+        self.options.finish(place, print(&snapshot, self.options.json, out), out)
     }
 }
 
@@ -39,7 +38,7 @@ pub struct List {
 
 impl List {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        place.print_each(&ListSnapshots {}, |snapshot| print(&snapshot, self.json, out))
+        place.snapshots().list()?.into_iter().try_for_each(|snapshot| print(&snapshot, self.json, out))
     }
 }
 
@@ -59,7 +58,7 @@ fn print(
 /// The id of the snapshot to rest on, after a word on what it leaves out.
 pub fn choose(place: &Place, sort: Sort, name: &str, at: Option<String>) -> Outcome<String> {
     let why = if at.is_some() { "" } else { ", and no newer one can be taken here" };
-    let Coverage { snapshot, left_out } = place.one(&GetCoverage { sort, name: name.into(), at })?;
+    let Coverage { snapshot, left_out } = place.snapshots().covering(sort, name, at.as_deref())?;
     if left_out > 0 {
         let (index, later) = (snapshot.index, counted(left_out, "later node"));
         note(format_args!("warning: the snapshot @{index} leaves out {later} of {name:?}{why}."));

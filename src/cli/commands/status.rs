@@ -2,7 +2,7 @@ use indicatif::HumanBytes;
 use serde::Serialize;
 
 use crate::{
-    api::{Answers, GetStatus, StatusReport},
+    api::StatusReport,
     cli::{
         failure::Outcome,
         output::{Json, Output},
@@ -28,7 +28,7 @@ struct Named<'a> {
 
 impl Status {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        let (log, report) = (&place.name(), &place.one(&GetStatus {})?);
+        let (log, report) = (&place.name(), &place.status()?);
         if self.json.wanted {
             return out.json(&Named { log, report });
         }

@@ -1,5 +1,4 @@
 use crate::{
-    api,
     cli::{
         failure::Outcome,
         output::{Json, Output},
@@ -23,7 +22,7 @@ pub struct PlaceTag {
 
 impl PlaceTag {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        self.options.one_node(place, &api::PlaceTag { name: self.name, node: self.node }, out)
+        self.options.one_node(place, place.history().tag(&self.name, self.node)?, out)
     }
 }
 
@@ -38,7 +37,7 @@ pub struct ListTags {
 
 impl ListTags {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        place.print_each(&api::ListTags { name: self.name.clone() }, |tag| {
+        place.history().tags(self.name.as_deref())?.into_iter().try_for_each(|tag| {
             if self.json.wanted {
                 return out.json(&tag);
             }

@@ -1,7 +1,6 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::{
-    api::{Answers, CreateToken, ListTokens, RevokeToken},
     cli::{
         failure::Outcome,
         notes::note,
@@ -47,16 +46,18 @@ impl Tokens {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         match self {
             Self::Create { roles, name, json } => {
-                let new = place.one(&CreateToken { roles, name })?;
+                let new = place.tokens().create(&roles, name.as_deref())?;
                 note(format_args!("Keep this secret. `stepseal token revoke {}` ends it.", new.id));
                 if json.wanted { out.json(&new) } else { out.line(new.token) }
             }
-            Self::List { json } => place.print_each(&ListTokens {}, |token| match json.wanted {
-                true => out.json(&token),
-                false => out.line(line(&token).trim_end()),
-            }),
+            Self::List { json } => {
+                place.tokens().list()?.into_iter().try_for_each(|token| match json.wanted {
+                    true => out.json(&token),
+                    false => out.line(line(&token).trim_end()),
+                })
+            }
             Self::Revoke { id } => {
-                note(format_args!("Revoked {}.", place.one(&RevokeToken { id })?.id));
+                note(format_args!("Revoked {}.", place.tokens().revoke(&id)?.id));
                 Ok(())
             }
         }

@@ -1,7 +1,7 @@
 //! `trace` and `impact`, which differ only in the way that they walk.
 
 use crate::{
-    api::{Answers, Draw, Impact, Item, Trace, WalkedNode},
+    api::{Impact, Trace, WalkedNode, item::Item},
     cli::{
         failure::Outcome,
         node_text,
@@ -9,6 +9,7 @@ use crate::{
         place::Place,
     },
     history::Drawing,
+    node::NodeRef,
 };
 
 #[derive(clap::Args)]
@@ -45,10 +46,14 @@ pub enum Direction {
 
 impl Walk {
     pub fn run(self, place: &Place, direction: Direction, out: &mut Output) -> Outcome {
-        let (Self { node, depth, format, json }, impact) = (self, direction == Direction::Effects);
+        let Self { node, depth, format, json } = self;
+        let node = NodeRef::from(node);
         if let Format::Mermaid | Format::Dot = format {
-            let format = Some(if format == Format::Dot { Drawing::Dot } else { Drawing::Mermaid });
-            return out.lines(&place.one(&Draw { node, depth, impact, format })?);
+            let language = if format == Format::Dot { Drawing::Dot } else { Drawing::Mermaid };
+            return out.lines(&match direction {
+                Direction::Causes => place.history().draw_causes(node, depth, language)?,
+                Direction::Effects => place.history().draw_effects(node, depth, language)?,
+            });
         }
         let print = |found: WalkedNode| match json.wanted || format == Format::Json {
             true => out.verbatim(found.to_json()? + "\n"),

@@ -74,13 +74,13 @@ impl Verify {
         }
 
         self.html.iter().try_for_each(|file| check_replaceable(file, b"<!doctype", "report"))?;
-        let demands = self.demands();
-        let checked = demands.clone().and_then(|demands| self.check(place, &demands));
+        let options = self.options();
+        let checked = options.clone().and_then(|options| self.check(place, &options));
         if let Some(file) = &self.html {
             let subject =
                 self.target.as_ref().map_or_else(|| place.name(), |target| target.display().to_string());
             let command =
-                self.command(&subject, &demands.as_ref().map_or(Vec::new(), VerifyOptions::trusted_keys));
+                self.command(&subject, &options.as_ref().map_or(Vec::new(), VerifyOptions::trusted_keys));
             let written = report::write(file, &subject, &command, checked.as_ref().map(Checked::findings));
             // A failed check matters more than a report that could not be written.
             if checked.is_ok() { written? } else { _ = crate::cli::failure::report(written) }
@@ -98,7 +98,7 @@ impl Verify {
         checked.map(drop)
     }
 
-    fn demands(&self) -> Outcome<VerifyOptions> {
+    fn options(&self) -> Outcome<VerifyOptions> {
         let policy = self.policy.as_deref().map(operands::policy).transpose()?;
         Ok(VerifyOptions {
             keys: self.keys.read()?,
@@ -107,7 +107,7 @@ impl Verify {
         })
     }
 
-    fn check(&self, place: &Place, demands: &VerifyOptions) -> Outcome<Checked> {
+    fn check(&self, place: &Place, options: &VerifyOptions) -> Outcome<Checked> {
         let log = match &self.target {
             None => place.folder()?.clone(),
             Some(dir) if dir.join(DEFAULT_FOLDER).is_dir() && !dir.join(CONFIG).exists() => {
@@ -121,19 +121,19 @@ impl Verify {
             Some(_) if self.deep => {
                 return Err(Failure::usage("`--deep` is for a log; a file is always checked whole"));
             }
-            Some(file) => return self.check_file(file, demands).map(Checked::File),
+            Some(file) => return self.check_file(file, options).map(Checked::File),
         };
-        let audited = with_node_progress(|progress| demands.audit(&log, self.deep, Some(progress)));
+        let audited = with_node_progress(|progress| options.audit(&log, self.deep, Some(progress)));
         let hint = if self.deep { ARCHIVE_HINT } else { REPAIR_HINT };
         audited.map(Checked::Log).map_err(|error| Failure::with_hint_if_damaged(error, hint))
     }
 
-    fn check_file(&self, file: &Path, demands: &VerifyOptions) -> Outcome<Proven> {
+    fn check_file(&self, file: &Path, options: &VerifyOptions) -> Outcome<Proven> {
         let read = Input::open(file)?.read_checkable()?;
-        if demands.trusted_keys().is_empty() && !matches!(read, Checkable::Evidence(Err(_))) {
+        if options.trusted_keys().is_empty() && !matches!(read, Checkable::Evidence(Err(_))) {
             self.keys.required("a file")?;
         }
-        demands.check(read).map_err(|error| match error {
+        options.check(read).map_err(|error| match error {
             Error::Verify(_) => Failure::from(error).about(file.display()),
             _ => error.into(),
         })

@@ -1,27 +1,24 @@
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
 use crate::{
     cli::{
         failure::{Failure, Outcome},
-        listening::{Privacy, catch_stop, warning_env},
+        listening::{Privacy, catch_stop},
         notes::note,
         operands::{self, Keys},
         output::{Json, Output},
-        place::Place,
+        place::{Place, WITNESS_TIMEOUT},
     },
-    client::Client,
-    error::{Error, Fault},
-    log::{FolderReader, Witness},
+    error::{Fault, warn},
+    http::connection::Connection,
+    log::{Env, FolderReader, Witness},
     merkle::size::TreeSize,
     node::{Time, counted},
     verify::Checkpoint,
-    witness::{self, Asked, WitnessServer, WitnessStore, ask_witnesses},
+    witness::{self, WitnessServer, WitnessStore, ask_witnesses},
 };
-
-/// How long a command that wants cosignatures waits for them.
-pub const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Have others cosign the log's checkpoints, or cosign other logs'
 #[derive(clap::Subcommand)]
@@ -71,15 +68,15 @@ impl Witnesses {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         match self {
             Self::Add { url, vkey } => {
-                let (url, key) = (Client::new(&url, None)?.url().into(), operands::witness_key(&vkey)?);
+                let (url, key) = (Connection::new(&url)?.url().into(), operands::witness_key(&vkey)?);
                 witness::add(place.folder()?, Witness { url, key })?;
-                ask_or_warn(place.reader()?, TIMEOUT);
+                place.open_log()?.cosign(WITNESS_TIMEOUT);
                 list(place.reader()?, Json { wanted: false }, out)
             }
             Self::Remove { witness } => Ok(witness::remove(place.folder()?, &witness)?),
             Self::List { json } => list(place.reader()?, json, out),
             Self::Collect { json } => {
-                let asked = ask_witnesses(place.reader()?, TIMEOUT)?;
+                let asked = ask_witnesses(place.reader()?, WITNESS_TIMEOUT)?;
                 if asked.is_empty() {
                     return Err(Failure::usage("the log has no witnesses; `stepseal witness add` names one"));
                 }
@@ -87,12 +84,14 @@ impl Witnesses {
                 let mut failures: Vec<_> = asked.into_iter().filter_map(|one| one.answer.err()).collect();
                 failures.sort_by_key(|error| error.fault() == Fault::Check);
                 let worst = failures.pop();
-                failures.iter().for_each(warn);
+                for failure in &failures {
+                    warn("no cosignature", failure);
+                }
                 worst.map_or(listed, |error| Err(error.into()))
             }
             Self::Serve { dir, logs, name, listen, privacy } => {
                 let (logs, wait_for_stop) = (logs.required("a log to witness")?, catch_stop());
-                let store = WitnessStore::open(&dir, name.as_deref(), &logs, warning_env())?;
+                let store = WitnessStore::open(&dir, name.as_deref(), &logs, Env::default())?;
                 let (key, server) = (store.key().clone(), WitnessServer::start(store, &privacy.at(listen))?);
                 note(format_args!(
                     "Witnessing for {}. A log's owner runs `stepseal witness add` with these two:",
@@ -105,18 +104,6 @@ impl Witnesses {
             }
         }
     }
-}
-
-/// A witness that is down fails no command.
-pub fn ask_or_warn(reader: &FolderReader, time_limit: Duration) {
-    match ask_witnesses(reader, time_limit) {
-        Ok(asked) => asked.iter().filter_map(|Asked { answer, .. }| answer.as_ref().err()).for_each(warn),
-        Err(error) => warn(&error),
-    }
-}
-
-fn warn(error: &Error) {
-    note(format_args!("warning: no cosignature: {error}"));
 }
 
 fn list(reader: &FolderReader, json: Json, out: &mut Output) -> Outcome {

@@ -92,6 +92,11 @@ impl Engine {
         Ok(engine)
     }
 
+    /// Returns whether a write or a sync has failed. This engine then no longer knows what is on the disk.
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.is_some()
+    }
+
     /// Writes the requests as one commit, with one sync, and says what became of each.
     pub fn commit(&mut self, requests: &[CommitRequest]) -> Result<Vec<CommitOutcome>> {
         self.locked(|engine| {

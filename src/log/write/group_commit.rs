@@ -1,76 +1,180 @@
-//! Group commit: threads that arrive during a sync are all served by the next one.
+//! Group commit: requests that arrive during one sync are all written by the next, in the order of their arrival.
+//!
+//! One thread at a time leads, and commits all that are waiting. A caller that blocks leads on its own thread, so a
+//! lone append never switches threads. For callers that hold a [`Pending`], a background thread leads.
 
 use std::{
     collections::VecDeque,
+    iter, mem,
     sync::{
-        Mutex, MutexGuard, PoisonError,
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
         mpsc::{SyncSender, sync_channel},
     },
 };
 
-/// A queue in which one of the waiting callers does the work for all. Each is woken once, and by itself.
-pub(crate) struct CommitQueue<Q, A> {
-    /// None while nobody is working.
-    waiting: Mutex<Option<VecDeque<Waiter<Q, A>>>>,
+use super::{
+    idempotency::compare_with_evicted,
+    pending::{Pending, Reply},
+    sequencer::{CommitOutcome, CommitRequest, OnRefusal, Receipt},
+    shared_engine::SharedEngine,
+};
+use crate::{parallel::locked, worker::Worker};
+
+/// The requests that wait to be committed.
+pub(super) struct CommitQueue {
+    engine: Arc<SharedEngine>,
+    /// `None` while nobody leads.
+    waiting: Mutex<Option<VecDeque<(CommitRequest, Caller)>>>,
+    /// How many commits have been attempted.
+    pub commits: AtomicU64,
+    committer: Worker,
+    /// Fetches evicted nodes for pending requests that repeat them, so that no leader waits for an archive.
+    fetcher: Worker,
 }
 
-type Waiter<Q, A> = (Q, SyncSender<Call<Q, A>>);
-
-enum Call<Q, A> {
-    Answer(A),
-    /// It is the waiter's turn to work, so it gets its request back.
-    Turn(Q),
+enum Caller {
+    Blocked(SyncSender<Wakeup>),
+    Pending(Reply),
 }
 
-impl<Q, A> CommitQueue<Q, A> {
-    pub fn new() -> Self {
-        Self { waiting: Mutex::new(None) }
+/// Why a blocked caller is woken. Either way it gets its request back.
+enum Wakeup {
+    Committed(CommitRequest, CommitOutcome),
+    Lead(CommitRequest),
+}
+
+impl CommitQueue {
+    pub fn new(engine: Arc<SharedEngine>) -> Self {
+        Self {
+            engine,
+            waiting: Mutex::new(None),
+            commits: AtomicU64::new(0),
+            committer: Worker::default(),
+            fetcher: Worker::default(),
+        }
     }
 
-    /// Has `request` answered, by `serve` on this thread or on another that is calling this too.
-    pub fn submit(&self, request: Q, serve: impl FnOnce(Vec<Q>) -> Vec<A>) -> A {
-        let own = match self.wait(request) {
-            Call::Answer(answer) => return answer,
-            Call::Turn(own) => own,
+    /// Commits a request, and returns once it is on the disk or has failed.
+    pub fn commit(self: &Arc<Self>, request: CommitRequest) -> CommitOutcome {
+        let (request, outcome) = self.attempt(request);
+        self.settle(request, outcome)
+    }
+
+    /// Queues a request, and returns at once.
+    pub fn submit(self: &Arc<Self>, request: CommitRequest) -> Pending<Vec<Receipt>> {
+        let (reply, pending) = Pending::new();
+        let mut waiting = locked(&self.waiting);
+        let has_leader = waiting.is_some();
+        waiting.get_or_insert_default().push_back((request, Caller::Pending(reply)));
+        drop(waiting);
+        if !has_leader {
+            self.lead_in_background();
+        }
+        pending
+    }
+
+    /// Waits for every request that was queued before this call, and ends the background threads.
+    pub fn drain(self: &Arc<Self>) {
+        if locked(&self.waiting).is_some() {
+            // An empty request is answered after all that came before it.
+            self.commit(CommitRequest::new(Vec::new(), OnRefusal::DropAll));
+        }
+        self.committer.finish();
+        self.fetcher.finish();
+    }
+
+    /// Commits a request again for as long as it repeats evicted nodes that it has not been compared with.
+    fn settle(self: &Arc<Self>, mut request: CommitRequest, mut outcome: CommitOutcome) -> CommitOutcome {
+        while !outcome.to_compare.is_empty() {
+            match compare_with_evicted(self.engine.primary.folder(), request.steps(), &outcome.to_compare) {
+                Ok(compared) => request.compared.extend(compared),
+                Err(error) => return CommitOutcome::failed(error),
+            }
+            (request, outcome) = self.attempt(request);
+        }
+        outcome
+    }
+
+    fn attempt(self: &Arc<Self>, request: CommitRequest) -> (CommitRequest, CommitOutcome) {
+        match self.wait(request) {
+            Wakeup::Committed(request, outcome) => (request, outcome),
+            Wakeup::Lead(own) => self.lead(Some(own)).expect("a leader gets its own request back"),
+        }
+    }
+
+    fn wait(&self, request: CommitRequest) -> Wakeup {
+        let mut waiting = locked(&self.waiting);
+        let Some(queue) = &mut *waiting else {
+            *waiting = Some(VecDeque::new());
+            return Wakeup::Lead(request);
         };
+        let (wake, woken) = sync_channel(1);
+        queue.push_back((request, Caller::Blocked(wake)));
+        drop(waiting);
+        woken.recv().expect("the thread that was committing this request panicked")
+    }
+
+    fn lead_in_background(self: &Arc<Self>) {
+        let queue = self.clone();
+        self.committer.run(move || drop(queue.lead(None)));
+    }
+
+    /// Commits the leader's `own` request and all that are waiting with one sync, and answers their callers.
+    fn lead(self: &Arc<Self>, own: Option<CommitRequest>) -> Option<(CommitRequest, CommitOutcome)> {
         let turn = Turn(self);
-        let mut all = (vec![own], Vec::new());
-        all.extend(self.waiting().replace(VecDeque::new()).into_iter().flatten());
-        let mut answers = serve(all.0).into_iter();
-        // The next sync is under way while these are woken.
+        let has_own = own.is_some();
+        let mut requests = Vec::from_iter(own);
+        let mut callers = Vec::new();
+        for (request, caller) in mem::take(locked(&self.waiting).get_or_insert_default()) {
+            requests.push(request);
+            callers.push(caller);
+        }
+        let outcomes = self.engine.with(|engine| engine.commit(&requests)).unwrap_or_else(|error| {
+            iter::repeat_n(error, requests.len()).map(CommitOutcome::failed).collect()
+        });
+        self.commits.fetch_add(1, Relaxed);
+        // The next sync is under way while these callers are woken.
         drop(turn);
-        let own = answers.next().expect("each request has an answer");
-        all.1.into_iter().zip(answers).for_each(|(waiter, answer)| _ = waiter.send(Call::Answer(answer)));
+        let mut answers = requests.into_iter().zip(outcomes);
+        let own = if has_own { answers.next() } else { None };
+        for (caller, (request, outcome)) in callers.into_iter().zip(answers) {
+            self.answer(caller, request, outcome);
+        }
         own
     }
 
-    fn wait(&self, request: Q) -> Call<Q, A> {
-        let mut waiting = self.waiting();
-        let Some(queue) = &mut *waiting else {
-            *waiting = Some(VecDeque::new());
-            return Call::Turn(request);
-        };
-        let (caller, called) = sync_channel(1);
-        queue.push_back((request, caller));
-        drop(waiting);
-        called.recv().expect("the thread that was committing this request panicked")
-    }
-
-    fn waiting(&self) -> MutexGuard<'_, Option<VecDeque<Waiter<Q, A>>>> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Tells a caller its outcome. One that has gone away finds its nodes in the log all the same.
+    fn answer(self: &Arc<Self>, caller: Caller, request: CommitRequest, outcome: CommitOutcome) {
+        match caller {
+            Caller::Blocked(wake) => _ = wake.send(Wakeup::Committed(request, outcome)),
+            Caller::Pending(reply) if outcome.to_compare.is_empty() => _ = reply.send(outcome.into_result()),
+            Caller::Pending(reply) => {
+                let queue = self.clone();
+                self.fetcher.run(move || _ = reply.send(queue.settle(request, outcome).into_result()));
+            }
+        }
     }
 }
 
-/// Passes the turn on, even after a panic, so that nobody waits for ever.
-struct Turn<'a, Q, A>(&'a CommitQueue<Q, A>);
+/// The lead. Dropping it passes it on, even after a panic, so that nobody waits for ever.
+struct Turn<'a>(&'a Arc<CommitQueue>);
 
-impl<Q, A> Drop for Turn<'_, Q, A> {
+impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        let mut waiting = self.0.waiting();
-        let Some((request, waiter)) = waiting.as_mut().and_then(VecDeque::pop_front) else {
-            return *waiting = None;
-        };
-        drop(waiting);
-        let _ = waiter.send(Call::Turn(request));
+        let mut waiting = locked(&self.0.waiting);
+        let queue = waiting.get_or_insert_default();
+        match queue.pop_front() {
+            None => *waiting = None,
+            Some((request, Caller::Blocked(wake))) => {
+                drop(waiting);
+                let _ = wake.send(Wakeup::Lead(request));
+            }
+            Some(pending) => {
+                queue.push_front(pending);
+                drop(waiting);
+                self.0.lead_in_background();
+            }
+        }
     }
 }

@@ -1,11 +1,13 @@
 //! Whether a step that has a node's key is that node again.
 
+use std::sync::Arc;
+
 use super::batch::Prepared;
 use crate::{
     error::Result,
-    log::folder::Folder,
+    log::{folder::Folder, read::reader::FolderReader},
     node::{
-        Content, Field, Header, Value,
+        Content, Field, Header, Index, Value,
         erasure::{self, Fields},
     },
 };
@@ -75,4 +77,24 @@ pub(crate) fn header_difference(
         .map(|((name, _), _)| name)
         .or((first.status != again.status).then_some("status"))
         .or(time.then_some("time")))
+}
+
+/// Fetches the evicted nodes that some steps repeat, holding no lock, and says how each of those steps differs.
+/// `repeated` has each such node's index, by the position of its step.
+pub(super) fn compare_with_evicted<'a>(
+    folder: &Arc<Folder>,
+    steps: impl Iterator<Item = Prepared<'a>>,
+    repeated: &foldhash::HashMap<usize, u64>,
+) -> Result<Vec<(usize, Sameness)>> {
+    let reader = FolderReader::open(folder.clone())?;
+    let erasures = reader.erasures()?;
+    let mut compared = Vec::new();
+    for (position, step) in steps.enumerate() {
+        let Some(&index) = repeated.get(&position) else { continue };
+        let sameness = reader.with_record(Index(index), |_, first| {
+            compare(folder, &first.records[0].content, erasures.fields_of(index), step)
+        })?;
+        compared.push((position, sameness));
+    }
+    Ok(compared)
 }

@@ -20,8 +20,8 @@ use crate::{
         },
     },
     node::{
-        Content, Index, NodeId, Precondition, erasure::ErasureSet, hash, header::Names, limits::COMMIT_NODES,
-        page, shortened,
+        Content, Index, NodeId, NodeRef, Parent, Precondition, erasure::ErasureSet, hash, header::Names,
+        limits::COMMIT_NODES, page, shortened,
     },
     segment::{Depth, NewRecord, Source},
 };
@@ -72,11 +72,13 @@ pub(crate) struct CommitRequest {
     pub is_blind: bool,
     /// For the steps that repeat an evicted node, by position: how like it they are.
     pub(crate) compared: HashMap<usize, Sameness>,
+    /// Whatever must be held for as long as the request takes memory, such as a share of a server's limit.
+    pub reservation: Option<Box<dyn Send + Sync>>,
 }
 
 impl CommitRequest {
     pub fn new(batches: Vec<Batch>, on_refusal: OnRefusal) -> Self {
-        Self { batches, on_refusal, is_blind: false, compared: HashMap::default() }
+        Self { batches, on_refusal, is_blind: false, compared: HashMap::default(), reservation: None }
     }
 
     pub fn steps(&self) -> impl Iterator<Item = Prepared<'_>> {
@@ -95,6 +97,11 @@ pub(crate) struct CommitOutcome {
 }
 
 impl CommitOutcome {
+    /// Returns the receipts, unless there is an error.
+    pub fn into_result(self) -> Result<Vec<Receipt>> {
+        self.error.map_or(Ok(self.receipts), Err)
+    }
+
     pub fn failed(error: Error) -> Self {
         Self { error: Some(error), ..Self::default() }
     }
@@ -464,4 +471,16 @@ impl<'a> Sequencer<'a> {
 #[inline]
 fn names_of<'a>(content: &Content<'a>) -> Names<'a> {
     Names::of(content.header).expect("a batch holds headers that it encoded")
+}
+
+impl From<Receipt> for Parent<'_> {
+    fn from(receipt: Receipt) -> Self {
+        receipt.id.into()
+    }
+}
+
+impl From<Receipt> for NodeRef {
+    fn from(receipt: Receipt) -> Self {
+        receipt.id.into()
+    }
 }

@@ -1,217 +1,219 @@
-//! The handle that appends.
+//! The engine's handle for appending.
 
 use std::{
     mem,
+    ops::ControlFlow,
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU64, Ordering::Relaxed},
     },
     thread,
 };
-
-use foldhash::HashMap;
 
 use super::{
     batch::BatchBuilder,
     engine::Engine,
     group_commit::CommitQueue,
-    idempotency::{Sameness, compare},
-    maintenance::{Helper, Shared},
+    pending::Pending,
     sequencer::{CommitOutcome, CommitRequest, OnRefusal, Receipt},
+    shared_engine::SharedEngine,
 };
 use crate::{
-    error::{Error, Refusal, Result},
+    error::{Error, Refusal, Result, warn},
     log::{
-        epoch::record::Epoch, folder::Folder, index::due_for_merge, read::reader::FolderReader,
+        compact::closed::compact_due, epoch::record::Epoch, folder::Folder, read::reader::FolderReader,
         recovery::SetAside, role::Primary,
     },
-    merkle::size::TreeSize,
-    node::{Index, Step, limits::COMMIT_NODES},
+    merkle::TreeSize,
+    node::{Step, limits::COMMIT_NODES},
+    parallel::locked,
     verify::Checkpoint,
 };
 
 /// A large commit is hashed in pieces of this size, while they are in the cache.
 const BATCH_BYTES: usize = 64 << 10;
 
-/// Appends to a log. Share one among threads, and they share its syncs. Other processes may have their own.
+/// Appends to a log's folder. A [`Writer`](crate::Writer) dereferences to this, and adds the work in the background.
 ///
-/// It compacts closed segments in the background. Dropping it seals what it wrote. [`FolderWriter::close`] does the
-/// same and reports any error.
+/// Threads that share one share its syncs, and other processes may have their own. If a write or a sync fails, that
+/// call fails, and the next one runs recovery first.
 pub struct FolderWriter {
     pub(crate) folder: Arc<Folder>,
-    shared: Arc<Shared>,
-    queue: CommitQueue<CommitRequest, (CommitRequest, CommitOutcome)>,
-    merger: Option<Helper>,
-    compactor: Option<Helper>,
-    compacts: bool,
+    engine: Arc<SharedEngine>,
+    queue: Arc<CommitQueue>,
+    /// How many commits there had been when it was last closed.
+    closed_at: AtomicU64,
+    /// For the verbs that look before they append. A new one would index all the newest nodes again.
+    reader: Mutex<Option<FolderReader>>,
 }
 
 impl FolderWriter {
-    pub(crate) fn open(primary: &Primary, compacts: bool) -> Result<Self> {
-        let folder = primary.folder().clone();
-        let shared = Arc::new(Shared {
-            engine: Mutex::new(Engine::open(primary)?),
-            folder: folder.clone(),
-            commits: AtomicU64::new(0),
-            is_closing: AtomicBool::new(false),
+    pub(crate) fn open(primary: &Primary) -> Result<Self> {
+        let engine = Arc::new(SharedEngine::open(primary)?);
+        Ok(Self {
+            folder: primary.folder().clone(),
+            queue: Arc::new(CommitQueue::new(engine.clone())),
+            engine,
+            closed_at: AtomicU64::new(u64::MAX),
             reader: Mutex::default(),
-        });
-        let merger = Helper::start(&shared, Shared::seal_and_merge);
-        let compactor = compacts.then(|| Helper::start(&shared, Shared::keep_compacting)).flatten();
-        Ok(Self { folder, shared, queue: CommitQueue::new(), merger, compactor, compacts })
+        })
     }
 
-    /// Appends one step, and returns once it is on the disk.
+    /// Appends one step, and returns once it is on the disk. It fails as [`Self::commit`] does.
     pub fn append(&self, step: Step<'_>) -> Result<Receipt> {
         Ok(self.commit([step])?[0])
     }
 
     /// Appends all the steps or none, even across a crash, and returns once they are on the disk.
+    ///
+    /// After [`Error::Invalid`] or [`Error::Refused`], nothing was added. After [`Error::Disk`], the steps may or may
+    /// not be in the log, so give them keys if you will try again.
     pub fn commit<'a>(&self, steps: impl IntoIterator<Item = Step<'a>>) -> Result<Vec<Receipt>> {
-        let (mut batches, mut batch) = (Vec::new(), BatchBuilder::new(&self.folder, 0)?);
+        self.commit_request(self.prepare(steps)?).into_result()
+    }
+
+    /// Queues one step, and returns a handle to wait on or to `.await`. The handle reports any failure.
+    pub fn submit(&self, step: Step<'_>) -> Pending<Receipt> {
+        self.submit_all([step]).single()
+    }
+
+    /// Queues steps that go in all or none, and returns a handle to wait on or to `.await`.
+    ///
+    /// Appends go into the log in the order of their calls, unless one repeats the key of an evicted node. They are
+    /// held in memory until then, and nothing limits how many may be queued.
+    pub fn submit_all<'a>(&self, steps: impl IntoIterator<Item = Step<'a>>) -> Pending<Vec<Receipt>> {
+        match self.prepare(steps) {
+            Ok(request) => self.submit_request(request),
+            Err(error) => Pending::ready(Err(error)),
+        }
+    }
+
+    pub(crate) fn commit_request(&self, request: CommitRequest) -> CommitOutcome {
+        self.queue.commit(request)
+    }
+
+    pub(crate) fn submit_request(&self, request: CommitRequest) -> Pending<Vec<Receipt>> {
+        match self.folder.env.tick {
+            Some(_) => self.queue.submit(request),
+            None => Pending::ready(self.commit_request(request).into_result()),
+        }
+    }
+
+    fn prepare<'a>(&self, steps: impl IntoIterator<Item = Step<'a>>) -> Result<CommitRequest> {
+        let mut batches = Vec::new();
+        let mut batch = BatchBuilder::new(&self.folder, 0)?;
         for (position, step) in steps.into_iter().enumerate() {
             if position == COMMIT_NODES {
                 return Err(Error::Refused { position, refusal: Refusal::CommitTooLarge });
             }
             if batch.bytes() >= BATCH_BYTES as u64 {
-                batches
-                    .push(mem::replace(&mut batch, BatchBuilder::new(&self.folder, BATCH_BYTES)?).finish());
+                let next = BatchBuilder::new(&self.folder, BATCH_BYTES)?;
+                batches.push(mem::replace(&mut batch, next).finish());
             }
             batch.push(&step)?;
         }
         batches.push(batch.finish());
-        let outcome = self.submit(CommitRequest::new(batches, OnRefusal::DropAll));
-        outcome.error.map_or(Ok(outcome.receipts), Err)
+        Ok(CommitRequest::new(batches, OnRefusal::DropAll))
     }
 
-    pub(crate) fn submit(&self, mut request: CommitRequest) -> CommitOutcome {
-        loop {
-            let outcome;
-            (request, outcome) = self.queue.submit(request, |requests| self.submit_together(requests));
-            if outcome.to_compare.is_empty() {
-                return outcome;
-            }
-            match self.compare_with_evicted(&request, &outcome.to_compare) {
-                Ok(compared) => request.compared.extend(compared),
-                Err(error) => return CommitOutcome::failed(error),
-            }
-        }
-    }
-
-    /// Commits requests with one sync. One whose outcome has nodes `to_compare` must be submitted again, alone.
-    pub(crate) fn submit_together(
-        &self,
-        requests: Vec<CommitRequest>,
-    ) -> Vec<(CommitRequest, CommitOutcome)> {
-        let outcomes = self.with_engine(|engine| engine.commit(&requests));
-        self.shared.commits.fetch_add(1, Relaxed);
-        let failed = |error| std::iter::repeat_n(error, requests.len()).map(CommitOutcome::failed).collect();
-        let outcomes = outcomes.unwrap_or_else(failed);
-        requests.into_iter().zip(outcomes).collect()
-    }
-
-    /// Fetches the evicted nodes that a request repeats, holding no lock, and says how each step differs.
-    fn compare_with_evicted(
-        &self,
-        request: &CommitRequest,
-        nodes: &HashMap<usize, u64>,
-    ) -> Result<Vec<(usize, Sameness)>> {
-        let reader = self.reader()?;
-        let erasures = reader.erasures()?;
-        let repeats =
-            request.steps().enumerate().filter_map(|(n, step)| Some((n, step, Index(*nodes.get(&n)?))));
-        repeats
-            .map(|(n, step, index)| {
-                Ok((
-                    n,
-                    reader.with_record(index, |_, first| {
-                        compare(&self.folder, &first.records[0].content, erasures.fields_of(index.0), step)
-                    })?,
-                ))
-            })
-            .collect()
-    }
-
-    /// Opens the same log for reading.
-    pub fn reader(&self) -> Result<FolderReader> {
+    pub(crate) fn reader(&self) -> Result<FolderReader> {
         FolderReader::open(self.folder.clone())
     }
 
     /// Looks at the log as it is now.
     pub(crate) fn with_reader<T>(&self, look: impl FnOnce(&FolderReader) -> Result<T>) -> Result<T> {
-        let reader =
-            self.shared.take_reader().map_or_else(|| self.reader(), |kept| kept.refresh().map(|()| kept))?;
+        let kept = locked(&self.reader).take();
+        let reader = match kept {
+            Some(reader) => reader.refresh().map(|()| reader)?,
+            None => self.reader()?,
+        };
         let seen = look(&reader);
-        self.shared
-            .reader
-            .lock()
-            .into_iter()
-            .zip([reader])
-            .for_each(|(mut kept, reader)| *kept = Some(reader));
+        *locked(&self.reader) = Some(reader);
         seen
     }
 
-    /// Signs everything appended so far, by any writer. With nothing new, it returns the last epoch.
+    /// Signs everything that any writer has appended so far, and returns that epoch. With nothing new, it returns the
+    /// last epoch. It fails if the folder is no longer the primary, or is behind what its key has signed.
     pub fn seal(&self) -> Result<Epoch> {
-        self.with_engine(Engine::seal)
+        self.engine.with(Engine::seal)
     }
 
-    /// Seals, and closes the active segment unless it is empty, so that it can be compacted.
+    /// Seals, and closes the active segment unless it is empty, so that it can be compacted. It fails as
+    /// [`Self::seal`] does.
     pub fn close_segment(&self) -> Result<()> {
         self.close_segment_of(u64::MAX)
     }
 
     /// Closes the segment that has node `index`, unless it is closed.
     pub(crate) fn close_segment_of(&self, index: u64) -> Result<()> {
-        self.with_engine(|engine| engine.close_segment_of(index))
+        self.engine.with(|engine| engine.close_segment_of(index))
     }
 
-    /// Signs a checkpoint for any size that the log has had, whether or not an epoch ended there.
+    /// Signs a checkpoint for any size that the log has had, whether or not an epoch ended there. It fails if the log
+    /// is smaller.
     pub fn sign_size(&self, size: TreeSize) -> Result<Checkpoint> {
-        self.with_engine(|engine| engine.sign_past(size))
+        self.engine.with(|engine| engine.sign_past(size))
     }
 
-    /// The torn commits that this writer has found after crashes and saved, since the last call.
+    /// Returns the torn commits that this writer has found after crashes and saved, since the last call.
     pub fn take_set_aside(&self) -> Vec<SetAside> {
-        mem::take(&mut self.shared.engine().set_aside)
+        self.engine.take_set_aside()
     }
 
-    /// Seals, brings the index files into their final shape, and returns the last epoch.
-    /// If segments are due for compaction, it does one more.
-    pub fn close(self) -> Result<Epoch> {
-        { self }.finish()
+    /// Returns how many commits this writer has attempted. Each took one sync, however many appends shared it.
+    pub(crate) fn commits(&self) -> u64 {
+        self.queue.commits.load(Relaxed)
     }
 
-    fn finish(&mut self) -> Result<Epoch> {
-        self.shared.is_closing.store(true, Relaxed);
-        // What the threads are in the middle of goes on meanwhile.
-        let sealed = self.shared.engine().seal();
-        [self.merger.take(), self.compactor.take()].into_iter().flatten().for_each(Helper::end);
+    /// Fails if a write has failed and recovery does too, or if the folder is no longer the primary.
+    #[cfg(feature = "net")]
+    pub(crate) fn check_health(&self) -> Result<()> {
+        drop(self.engine.running()?);
+        self.folder.check_primary().map(drop)
+    }
+
+    /// Compacts the segments that are due. After each one, it stops if `should_stop` says so.
+    pub(crate) fn compact_due(&self, should_stop: impl Fn() -> bool) -> Result<()> {
+        compact_due(&self.folder, &mut |_, _| {
+            // The disk gets a hot file's space back only when the views let go of it.
+            locked(&self.reader).take();
+            let is_stuck = self.engine.with(|engine| engine.tidy(false)).is_err();
+            if is_stuck || should_stop() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        Ok(())
+    }
+
+    /// Waits for the appends that are queued, and seals them.
+    pub(crate) fn seal_queued(&self) -> Result<Epoch> {
+        self.queue.drain();
+        self.seal()
+    }
+
+    /// Commits what is queued, seals, and brings the index files into their final shape. Returns the last epoch.
+    pub(crate) fn close(&self) -> Result<Epoch> {
+        self.queue.drain();
+        self.closed_at.store(self.commits(), Relaxed);
+        // A merge that is under way goes on meanwhile.
+        let sealed = self.engine.running().and_then(|mut engine| engine.seal());
+        self.engine.merger.finish();
         let epoch = sealed?;
-        self.shared.merge_indexes()?;
-        self.shared.engine().tidy(true)?;
-        if self.compacts {
-            self.shared.compact();
-        }
+        self.engine.merge_indexes()?;
+        self.engine.running()?.tidy(true)?;
         Ok(epoch)
-    }
-
-    /// Runs `work`, and wakes the threads for which it has made some.
-    fn with_engine<T>(&self, work: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
-        let mut engine = self.shared.engine();
-        let segment = engine.view.extent.end.segment;
-        let result = work(&mut engine);
-        self.merger.iter().filter(|_| due_for_merge(&engine.view.files).is_some()).for_each(Helper::wake);
-        self.compactor.iter().filter(|_| engine.view.extent.end.segment != segment).for_each(Helper::wake);
-        result
     }
 }
 
 impl Drop for FolderWriter {
     fn drop(&mut self) {
-        if !self.shared.is_closing.load(Relaxed) && !thread::panicking() {
-            // Every receipt is durable already, and the next writer seals what this one could not.
-            let _ = self.finish();
+        if thread::panicking() {
+            return;
+        }
+        self.queue.drain();
+        // Every receipt is durable already, and the next writer seals what this one could not.
+        if self.closed_at.load(Relaxed) != self.commits()
+            && let Err(error) = self.close()
+        {
+            warn("the log was not sealed", &error);
         }
     }
 }

@@ -59,6 +59,11 @@ impl Builder {
         Value(self.out.into_vec().into())
     }
 
+    #[cfg(feature = "history")]
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.out.into_vec()
+    }
+
     pub fn null(&mut self) {
         encode::write_nil(&mut self.out).expect(NEVER_FAILS);
     }

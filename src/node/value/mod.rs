@@ -2,6 +2,7 @@
 
 pub(crate) mod builder;
 mod construct;
+mod convert;
 #[cfg(feature = "store")]
 pub(crate) mod json_in;
 pub(crate) mod json_out;

@@ -48,6 +48,14 @@ impl<'a> Value<'a> {
         token::text(&self.0)
     }
 
+    /// Returns the raw bytes, if the value was made from bytes.
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        match token::next(&mut &*self.0) {
+            Ok(Token::Bytes(bytes)) => Some(bytes),
+            _ => None,
+        }
+    }
+
     /// The items, if the value is a list.
     pub fn items(&self) -> Option<impl Iterator<Item = Value<'_>>> {
         Some(token::items(&self.0)?.map(Value::built))

@@ -119,7 +119,7 @@ pub(crate) fn encode_commit<'a>(
         let covers_start = out.len();
         framed.iter().filter_map(|record| record.cover).for_each(|cover| out.put_slice(cover));
         let bodies_start = out.len();
-        framed.drain(..).for_each(|record| Record::encode_body(&record.content, out));
+        framed.drain(..).for_each(|record| encode_body(&record.content, out));
         cipher.inspect(|cipher| cipher.seal(out, bodies_start - covers_start, bodies_start));
 
         let (slot, sections) = out[start..].split_at_mut(HEADER_BYTES);

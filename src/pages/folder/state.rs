@@ -1,10 +1,4 @@
-//! Pages as a folder of files.
-//!
-//! A hidden file there says which version each file was when it was last synced or checked out. That tells an edit
-//! from a stale copy, and a deleted file from a page that was written since.
-
-mod checkout;
-mod sync;
+//! What a folder of pages remembers of its last sync.
 
 use std::{
     collections::BTreeMap,
@@ -13,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{call::Answers, lists::Show};
+use super::store::PageStore;
 use crate::{
     disk::{Replacement, error::DiskError},
     error::{Error, Fault, PageError, Result},
@@ -22,26 +16,24 @@ use crate::{
     node::{NodeId, Value},
 };
 
-pub use checkout::CheckedOut;
-
-const BASES: &str = ".stepseal-pages";
+pub(super) const BASES: &str = ".stepseal-pages";
 
 /// A folder whose files are pages, named by their paths in it.
 pub struct PageFolder {
-    dir: PathBuf,
+    pub(super) dir: PathBuf,
     /// None if it was never synced or checked out.
-    bases: Option<BTreeMap<String, Base>>,
+    pub(super) bases: Option<BTreeMap<String, Base>>,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct Base {
+pub(super) struct Base {
     version: NodeId,
     /// Of the file's text then, which the log may have masked or erased since.
     hash: String,
 }
 
 impl Base {
-    fn of(version: NodeId, text: &str) -> Self {
+    pub(super) fn of(version: NodeId, text: &str) -> Self {
         Self { version, hash: blake3::keyed_hash(&version.0, text.as_bytes()).to_string() }
     }
 }
@@ -58,23 +50,21 @@ impl PageFolder {
         Ok(Self { dir: dir.into(), bases: bases.map_err(afresh)? })
     }
 
-    fn base(&self, path: &str) -> Option<NodeId> {
+    pub(super) fn base(&self, path: &str) -> Option<NodeId> {
         self.last_seen(path).map(|base| base.version)
     }
 
-    fn last_seen(&self, path: &str) -> Option<&Base> {
+    pub(super) fn last_seen(&self, path: &str) -> Option<&Base> {
         self.bases.as_ref()?.get(path)
     }
 
-    fn tracked(&self) -> impl Iterator<Item = &String> {
+    pub(super) fn tracked(&self) -> impl Iterator<Item = &String> {
         self.bases.iter().flat_map(BTreeMap::keys)
     }
 
     /// Says so if the cause is that the folder was synced with another log.
-    fn explain(&self, log: &impl Answers, error: Error) -> Error {
-        let is_unknown = |Base { version: id, .. }: &Base| {
-            log.one(&Show { node: id.to_string() }).is_err_and(|error| error.fault() == Fault::Input)
-        };
+    pub(super) fn explain(&self, log: &impl PageStore, error: Error) -> Error {
+        let is_unknown = |base: &Base| log.lacks_node(base.version);
         if error.fault() != Fault::Input || !self.bases.iter().flat_map(BTreeMap::values).any(is_unknown) {
             return error;
         }
@@ -82,7 +72,7 @@ impl PageFolder {
         Error::from(PageError::SyncedElsewhere(file))
     }
 
-    fn keep_bases(&mut self, bases: BTreeMap<String, Base>) -> Result<()> {
+    pub(super) fn keep_bases(&mut self, bases: BTreeMap<String, Base>) -> Result<()> {
         if self.bases.as_ref() != Some(&bases) {
             replace(&self.dir.join(BASES), &to_json(&Value::encode(&bases)?)?)?;
         }
@@ -92,10 +82,10 @@ impl PageFolder {
 }
 
 /// Writes a file whole or not at all. A new one is for its owner alone, as the log is.
-fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+pub(super) fn replace(path: &Path, contents: &[u8]) -> Result<()> {
     Ok(stage(path, contents)?.commit().map_err(DiskError::at("write", path))?)
 }
 
-fn stage(path: &Path, contents: &[u8]) -> Result<Replacement> {
+pub(super) fn stage(path: &Path, contents: &[u8]) -> Result<Replacement> {
     Ok(Replacement::stage(path, contents, 0o600).map_err(DiskError::at("write", path))?)
 }

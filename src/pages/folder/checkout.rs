@@ -9,12 +9,11 @@ use std::{
 
 use serde::Serialize;
 
-use super::{Base, PageFolder, replace};
+use super::{
+    state::{Base, PageFolder, replace},
+    store::PageStore,
+};
 use crate::{
-    api::{
-        call::{Answers, Emit},
-        pages::{ListPages, PageHistory},
-    },
     disk::error::DiskError,
     error::{Error, Fault, PageError, Result},
     ingest::Input,
@@ -38,8 +37,8 @@ pub struct CheckedOut {
 impl PageFolder {
     /// Makes the folder hold the pages as they are now, or were at a snapshot. If that would replace or remove text
     /// that the log does not have, or go through a symbolic link, it changes nothing.
-    pub fn checkout(&mut self, log: &impl Answers, at: Option<&str>) -> Result<CheckedOut> {
-        let pages = log.all(&ListPages { at: at.map(Into::into), text: true, tier: None })?;
+    pub fn checkout(&mut self, log: &impl PageStore, at: Option<&str>) -> Result<CheckedOut> {
+        let pages = log.with_text(at)?;
         let pages: BTreeMap<_, _> = pages.iter().map(|page| (&*page.path, page)).collect();
         let paths: BTreeSet<_> = pages.keys().copied().chain(self.tracked().map(String::as_str)).collect();
         let (mut done, mut edited, mut steps) = (CheckedOut::default(), Vec::new(), Vec::new());
@@ -129,7 +128,7 @@ impl PageFolder {
     }
 
     /// Whether a file's text is what it was last given, or the page's newest. Without a base, any version will do.
-    fn is_recorded(&self, log: &impl Answers, path: &str, text: &str) -> Result<bool> {
+    fn is_recorded(&self, log: &impl PageStore, path: &str, text: &str) -> Result<bool> {
         let (base, mut is_base, mut is_newest) = (self.last_seen(path), false, false);
         let mut look = |version: Result<Page>| {
             is_newest = version.as_ref().is_ok_and(|version| version.text.as_deref() == Some(text));
@@ -137,7 +136,7 @@ impl PageFolder {
                 .is_ok_and(|version| base.map_or(is_newest, |base| *base == Base::of(version.id, text)));
             !is_base
         };
-        match log.answer(&PageHistory { path: path.into(), text: true }, Emit(&mut look)) {
+        match log.each_version(path, &mut look) {
             // The log has no such page.
             Err(error) if error.fault() == Fault::Input => Ok(false),
             asked => asked.map(|()| is_base || is_newest),

@@ -9,9 +9,11 @@ use std::{
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::{BASES, Base, PageFolder, stage};
+use super::{
+    state::{BASES, Base, PageFolder, stage},
+    store::{PageAuthor, PageStore},
+};
 use crate::{
-    api::{call::Answers, pages::WritePages},
     disk::{absent_as_none, error::DiskError},
     error::{Error, PageError, Result},
     ingest::Input,
@@ -26,12 +28,12 @@ const ATTEMPTS: usize = 10;
 type Listing = BTreeMap<String, (Duration, u64, u64)>;
 
 impl PageFolder {
-    /// Records the Markdown files that were added, edited or deleted, in one commit. `write` says who does that,
+    /// Records the Markdown files that were added, edited or deleted, in one commit. `author` says who does that,
     /// and `tier` is for new files. An edit of a page that has moved on is merged, or nothing is recorded.
     pub fn sync(
         &mut self,
-        log: &impl Answers,
-        write: WritePages,
+        log: &impl PageStore,
+        author: &PageAuthor,
         tier: Option<PageTier>,
     ) -> Result<Vec<PageWritten>> {
         let mut texts = self.read_settled()?;
@@ -49,8 +51,8 @@ impl PageFolder {
             let (tier, none) = (tier.filter(|_| base.is_none()), self.bases.as_ref().map(|_| "v0".into()));
             PageChange { path, text, tier, base: base.or(none) }
         };
-        let write = WritePages { changes: texts.into_iter().map(change).collect(), ..write };
-        let written = log.all(&write).map_err(|error| self.explain(log, error))?;
+        let changes: Vec<_> = texts.into_iter().map(change).collect();
+        let written = log.commit(&changes, author).map_err(|error| self.explain(log, error))?;
         let base = |(one, change): (&PageWritten, &PageChange)| {
             let base = match one.outcome {
                 // The file was not recorded, so an edit of it must not look as if it were.
@@ -59,7 +61,7 @@ impl PageFolder {
             };
             Some((one.path.clone(), base))
         };
-        self.keep_bases(written.iter().zip(&write.changes).filter_map(base).collect())?;
+        self.keep_bases(written.iter().zip(&changes).filter_map(base).collect())?;
         Ok(written)
     }
 

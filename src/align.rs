@@ -30,7 +30,7 @@ pub(crate) fn hunks<T: Hash + Ord>(ours: &[T], theirs: &[T]) -> Vec<(Range<usize
 
 /// The places of the items that differ, each with its counterpart if it has one.
 /// Among those that are not the same by `whole`, counterparts are those that are the same by `likeness`.
-pub(super) fn differing<W: Hash + Ord, L: Hash + Ord>(
+pub(crate) fn differing<W: Hash + Ord, L: Hash + Ord>(
     whole: [&[W]; 2],
     likeness: [&[L]; 2],
 ) -> Vec<(Option<usize>, Option<usize>)> {

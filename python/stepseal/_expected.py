@@ -1,0 +1,70 @@
+"""What a call says of itself, and the recorded step that it stands for in a replay."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+from ._native import Answer, Captured, Recording
+from ._nodes import Node, NodeName
+from ._values import name_of
+
+
+@dataclasses.dataclass(frozen=True)
+class Label:
+    """The header and the causes that a call is recorded with."""
+
+    kind: str
+    name: str
+    agent: str | None = None
+    meta: dict[str, Any] | None = None
+    parents: Iterable[NodeName] | None = None
+    # Whether it is answered from the recording even while that is being verified, as the time is.
+    is_given: bool = False
+    # Whether it may simply run if the recording lacks it.
+    is_optional: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Divergence:
+    """A call that did not go as it was recorded."""
+
+    name: str
+    # The recorded step, unless there was none with that input.
+    node: Node | None
+    changes: list[str]
+
+    def __str__(self) -> str:
+        return "\n  ".join(
+            [f"{self.name} differs from @{self.node.index}:" if self.node else f"{self.name}:", *self.changes]
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Expected:
+    """The recorded step that a call stands for."""
+
+    recording: Recording
+    # Where a difference is noted.
+    differences: list[Divergence]
+    answer: Answer
+    node: Node
+    # Whether the call is to give this, and not run.
+    is_answer: bool
+
+    def compare(self, output: Captured | None, error: BaseException | None) -> None:
+        changes = self.recording.changes(self.answer, output)
+        recorded = self.node.meta.get("error") if isinstance(self.node.meta, dict) else None
+        if isinstance(recorded, BaseException):
+            before, after = _outcome(recorded), _outcome(error)
+        else:
+            before, after = self.node.status, "ok" if error is None else "error"
+        if before != after:
+            changes = [f"status: {before} → {_outcome(error)}"]
+        if changes:
+            self.differences.append(Divergence(self.node.name or self.node.kind, self.node, changes))
+
+
+def _outcome(error: BaseException | None) -> str:
+    return "ok" if error is None else f"{name_of(type(error))}({str(error)!r})"

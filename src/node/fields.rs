@@ -1,0 +1,111 @@
+//! The fields that a node has in JSON and in MessagePack. Whatever writes or reads those takes their names from here.
+
+use std::borrow::Cow;
+
+use super::{
+    hash::Seed, header::Header, id::NodeId, payloads::Field, remains::Remains, value::payload_value::Value,
+};
+
+/// The field that lists the payloads which a node is given without. No step may have it.
+pub(crate) const WITHHELD: &str = "withheld";
+
+macro_rules! slots {
+    ($($slot:ident: $name:literal $(| $alias:literal)*,)+) => {
+        /// One field of a node or a step.
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        #[cfg_attr(not(feature = "store"), allow(dead_code))]
+        pub(crate) enum Slot {
+            $($slot),+
+        }
+
+        /// Every name that a step may give a field.
+        #[cfg(feature = "store")]
+        pub(super) const SPELLINGS: &[&str] = &[$($name $(, $alias)*),+];
+
+        impl Slot {
+            /// Returns the name under which the field is written.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$slot => $name),+
+                }
+            }
+
+            /// Returns the field that has this name or alias, with that spelling.
+            #[cfg(feature = "store")]
+            #[inline(always)]
+            pub fn named(name: &[u8]) -> Option<(Self, &'static str)> {
+                $(
+                    if name == $name.as_bytes() {
+                        return Some((Self::$slot, $name));
+                    }
+                    $(if name == $alias.as_bytes() {
+                        return Some((Self::$slot, $alias));
+                    })*
+                )+
+                None
+            }
+        }
+    };
+}
+
+slots! {
+    Key: "key" | "node_id" | "thought_id",
+    Run: "run",
+    Agent: "agent" | "agent_id",
+    Kind: "kind" | "action_type" | "type",
+    Name: "name",
+    Time: "time" | "timestamp",
+    Parents: "parents" | "parent_ids" | "parent_node_ids",
+    Status: "status",
+    Within: "within",
+    Input: "input" | "input_data",
+    Output: "output" | "output_data" | "content",
+    Meta: "meta" | "metadata",
+    Id: "id",
+    Seed: "seed",
+    Index: "index",
+    Source: "source",
+    Erased: "erased",
+    Remains: "remains",
+    Inferred: "inferred_parents",
+    Tagged: "tagged",
+}
+
+#[cfg(feature = "store")]
+impl Slot {
+    pub(super) fn is_payload(self) -> bool {
+        matches!(self, Self::Input | Self::Output | Self::Meta)
+    }
+}
+
+/// What one field holds, for an encoder to write.
+pub(crate) enum FieldValue<'a> {
+    Number(u64),
+    /// JSON leaves out one that is absent, and MessagePack has nil.
+    Text(Option<&'a str>),
+    Texts(&'a [Cow<'a, str>]),
+    Payload(&'a Value<'a>),
+    /// The record that erased each payload which is gone.
+    Erased(&'a [(Field, NodeId)]),
+}
+
+/// Takes each field's name and value in turn.
+pub(crate) type FieldWriter<'a> = &'a mut dyn FnMut(&'static str, FieldValue<'_>);
+
+/// Writes the fields that a header gives a node or a step.
+pub(super) fn write_header(header: &Header<'_>, source: Option<&str>, write: FieldWriter<'_>) {
+    for (name, text) in header.texts() {
+        write(name, FieldValue::Text(text));
+    }
+    write(Slot::Source.name(), FieldValue::Text(source));
+    write(Slot::Time.name(), FieldValue::Text(header.time.map(|time| time.to_string()).as_deref()));
+    write(Slot::Status.name(), FieldValue::Text(Some(header.status.name())));
+}
+
+/// Writes the fields from which another log makes the same id.
+pub(super) fn write_secrets(seed: Option<Seed>, remains: Option<&Remains>, write: FieldWriter<'_>) {
+    write(Slot::Seed.name(), FieldValue::Text(seed.map(|seed| hex::encode(seed.0)).as_deref()));
+    if let Some(remains) = remains {
+        write(Slot::Remains.name(), FieldValue::Text(Some(&remains.to_string())));
+    }
+}

@@ -1,0 +1,32 @@
+//! What the server counts while it runs.
+
+use prometheus_client::{
+    encoding::EncodeLabelSet,
+    metrics::{
+        family::Family,
+        histogram::{Histogram, exponential_buckets},
+    },
+};
+
+/// The labels of a request. They name its route and not its path, so that no client can make up new ones.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub(super) struct RequestLabels {
+    pub route: String,
+    pub status: u16,
+}
+
+/// The metrics that cannot be read from the log.
+pub(super) struct Counters {
+    /// The time until each answer began.
+    pub request_seconds: Family<RequestLabels, Histogram>,
+}
+
+impl Default for Counters {
+    fn default() -> Self {
+        Self {
+            request_seconds: Family::new_with_constructor(|| {
+                Histogram::new(exponential_buckets(0.001, 4.0, 8))
+            }),
+        }
+    }
+}

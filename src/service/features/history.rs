@@ -1,0 +1,117 @@
+//! Git's verbs for runs.
+
+use crate::{
+    api::{
+        call::Answers,
+        changes::{Annotate, Fork, MergeRuns, Merged, PlaceTag},
+        diff::{Compared, Diff},
+        lists::{GetMarks, ListTags, Marks},
+        walks::{Draw, Explain, Messages},
+    },
+    error::Result,
+    history::{Drawing, Program, Strategy, Tag},
+    log::Receipt,
+    node::{NodeRef, Value},
+    service::backend::Backend,
+};
+
+/// The verbs on the runs of a [`Service`](crate::Service)'s log.
+#[derive(Clone, Copy)]
+pub struct History<'a>(pub(in crate::service) &'a Backend);
+
+/// How a merge settles its conflicts. By default it settles none.
+#[derive(Default)]
+pub struct MergeOptions {
+    /// A rule that picks one side at every conflict.
+    pub strategy: Option<Strategy>,
+    /// The output that has what should stand at each conflict. It cannot be given with a strategy.
+    pub resolution: Option<Value<'static>>,
+    /// A program that is asked for a resolution if conflicts are left. It runs on the caller's machine.
+    pub arbiter: Option<Program>,
+}
+
+impl History<'_> {
+    /// Starts a run that inherits all that led to a node. It fails if the run's name already means some node.
+    pub fn fork(&self, from: impl Into<NodeRef>, run: &str) -> Result<Receipt> {
+        self.0.one(&Fork { node: from.into().into(), run: run.into() })
+    }
+
+    /// Puts a tag on a node, or moves it there. It fails if a new tag's name already means some node.
+    pub fn tag(&self, name: &str, node: impl Into<NodeRef>) -> Result<Receipt> {
+        self.0.one(&PlaceTag { name: name.into(), node: node.into().into() })
+    }
+
+    /// Returns every tag as it is now or, with a `name`, every node that this tag has been on. It fails if there is no such tag.
+    pub fn tags(&self, name: Option<&str>) -> Result<Vec<Tag>> {
+        self.0.all(&ListTags { name: name.map(Into::into) })
+    }
+
+    /// Adds a remark to a node. It fails if there is no such node.
+    pub fn annotate(&self, node: impl Into<NodeRef>, text: &str, by: Option<&str>) -> Result<Receipt> {
+        self.0.one(&Annotate { node: node.into().into(), text: text.into(), by: by.map(Into::into) })
+    }
+
+    /// Returns the tags and the remarks on a node. It fails if there is no such node.
+    pub fn marks(&self, node: impl Into<NodeRef>) -> Result<Marks> {
+        self.0.one(&GetMarks { node: node.into().into() })
+    }
+
+    /// Compares two runs step by step, or else two nodes. After where runs part, it gives at most `limit` differences.
+    /// It fails if a name fits nothing.
+    pub fn diff(
+        &self,
+        before: impl Into<NodeRef>,
+        after: impl Into<NodeRef>,
+        limit: Option<usize>,
+    ) -> Result<Compared> {
+        self.0.one(&Diff { a: before.into().into(), b: after.into().into(), heads: false, limit })
+    }
+
+    /// Compares two nodes path by path. A run stands for its head. It fails if a name fits nothing.
+    pub fn diff_nodes(&self, before: impl Into<NodeRef>, after: impl Into<NodeRef>) -> Result<Compared> {
+        self.0.one(&Diff { a: before.into().into(), b: after.into().into(), heads: true, limit: None })
+    }
+
+    /// Merges one node's output into a run's head. With conflicts left, it appends nothing and returns them. It fails if
+    /// there is no such run, or if the run moves on while an arbiter decides.
+    pub fn merge(&self, into: &str, from: impl Into<NodeRef>, options: MergeOptions) -> Result<Merged> {
+        let MergeOptions { strategy, resolution, arbiter } = options;
+        let call =
+            MergeRuns { into: into.into(), from: from.into().into(), strategy, resolution, question: None };
+        let merged = self.0.one(&call)?;
+        match (&merged.question, arbiter) {
+            (Some(question), Some(arbiter)) => self.0.one(&call.arbitrated(question.clone(), &arbiter)?),
+            _ => Ok(merged),
+        }
+    }
+
+    /// Tells what led to a node, in Markdown. Unless it is to be `full`, long payloads are cut. It fails if there is no such node.
+    pub fn explain(&self, node: impl Into<NodeRef>, full: bool) -> Result<String> {
+        self.0.one(&Explain { node: node.into().into(), full })
+    }
+
+    /// Draws a node's causes as a graph, up to `depth` links away. It fails if there is no such node.
+    pub fn draw_causes(
+        &self,
+        node: impl Into<NodeRef>,
+        depth: Option<u64>,
+        format: Drawing,
+    ) -> Result<String> {
+        self.0.one(&Draw { node: node.into().into(), depth, impact: false, format: Some(format) })
+    }
+
+    /// Draws all that depended on a node as a graph, up to `depth` links away. It fails if there is no such node.
+    pub fn draw_effects(
+        &self,
+        node: impl Into<NodeRef>,
+        depth: Option<u64>,
+        format: Drawing,
+    ) -> Result<String> {
+        self.0.one(&Draw { node: node.into().into(), depth, impact: true, format: Some(format) })
+    }
+
+    /// Returns a run as a list of chat messages. It fails if there is no such run.
+    pub fn messages(&self, run: &str) -> Result<Value<'static>> {
+        self.0.one(&Messages { run: run.into() })
+    }
+}

@@ -1,0 +1,121 @@
+//! Making checkpoints, proofs and bundles.
+
+use crate::{
+    api::{
+        call::Answers,
+        proofs::{GetCheckpoint, ProveNode, ProveSince},
+        snapshots::{GetBundle, ProveState},
+    },
+    error::Result,
+    history::Filter,
+    merkle::TreeSize,
+    node::{Field, NodeRef},
+    service::backend::Backend,
+    verify::{Checkpoint, ConsistencyProof, InclusionProof, Sort, StateProof},
+};
+
+/// The makers of evidence about a [`Service`](crate::Service)'s log. Each seals first if it must, and asks the witnesses.
+#[derive(Clone, Copy)]
+pub struct Proofs<'a>(pub(in crate::service) &'a Backend);
+
+/// The checkpoint that a proof is to lead to.
+#[derive(Clone, Debug)]
+pub enum ProofTarget {
+    /// The checkpoint of the epoch with this number.
+    Epoch(u64),
+    /// This checkpoint, which one of the log's keys must have signed.
+    Checkpoint(Box<Checkpoint>),
+}
+
+impl ProofTarget {
+    fn text(&self) -> String {
+        match self {
+            Self::Epoch(number) => number.to_string(),
+            Self::Checkpoint(checkpoint) => checkpoint.to_string(),
+        }
+    }
+}
+
+/// Which nodes a bundle holds.
+#[derive(Clone, Debug)]
+pub enum BundleOf {
+    /// A run's own nodes, with the proof that none is missing.
+    Run {
+        /// The run's name.
+        run: String,
+        /// The snapshot as of which the run is taken. By default it is the latest.
+        snapshot: Option<String>,
+    },
+    /// A node and all its causes.
+    Causes(NodeRef),
+    /// Two nodes, with the proof that one led to the other.
+    Path {
+        /// The cause.
+        from: NodeRef,
+        /// The node that it led to.
+        to: NodeRef,
+    },
+}
+
+impl Proofs<'_> {
+    /// Returns the latest sealed checkpoint, with its cosignatures. A server asks for no token. It fails if there is no log.
+    pub fn checkpoint(&self) -> Result<Checkpoint> {
+        let text = match self.0 {
+            Backend::Folder(_) => self.0.one(&GetCheckpoint { size: None })?,
+            #[cfg(feature = "net")]
+            Backend::Server(client) => client.checkpoint()?,
+        };
+        Ok(text.parse()?)
+    }
+
+    /// Returns the checkpoint of exactly this size, which is signed now if no epoch ended there. It fails if the log is smaller.
+    pub fn checkpoint_of_size(&self, size: TreeSize) -> Result<Checkpoint> {
+        Ok(self.0.one(&GetCheckpoint { size: Some(size.0) })?.parse()?)
+    }
+
+    /// Proves that a node is in the log, and shows only the payloads in `reveal`. Without `at`, the proof is against a
+    /// checkpoint that covers the node. It fails if `at` does not cover it.
+    pub fn inclusion(
+        &self,
+        node: impl Into<NodeRef>,
+        reveal: &[Field],
+        at: Option<&ProofTarget>,
+    ) -> Result<InclusionProof> {
+        let call =
+            ProveNode { node: node.into().into(), reveal: reveal.into(), at: at.map(ProofTarget::text) };
+        Ok(self.0.one(&call)?.parse()?)
+    }
+
+    /// Proves that the log extends an old checkpoint. Without `at`, the proof leads to one that covers every node. It
+    /// fails if the log does not extend it.
+    pub fn consistency(&self, old: &Checkpoint, at: Option<&ProofTarget>) -> Result<ConsistencyProof> {
+        Ok(self.0.one(&ProveSince { since: old.to_string(), at: at.map(ProofTarget::text) })?.parse()?)
+    }
+
+    /// Proves what a run, tag or page was at a snapshot, or that there was none. It chooses the snapshot, and fails,
+    /// as [`Snapshots::covering`](crate::service::Snapshots::covering) does.
+    pub fn state(
+        &self,
+        sort: Sort,
+        name: &str,
+        snapshot: Option<&str>,
+        reveal: &[Field],
+    ) -> Result<StateProof> {
+        let call =
+            ProveState { sort, name: name.into(), at: snapshot.map(Into::into), reveal: reveal.into() };
+        Ok(self.0.one(&call)?.parse()?)
+    }
+
+    /// Returns the bytes of a bundle file, which shows the payloads in `reveal` of the nodes that pass `filter`. It
+    /// fails if the filter lets no node pass, or if the bundle would be too large.
+    pub fn bundle(&self, of: BundleOf, reveal: &[Field], filter: &Filter) -> Result<Vec<u8>> {
+        let call = GetBundle { reveal: reveal.into(), filter: filter.clone(), ..GetBundle::default() };
+        self.0.one(&match of {
+            BundleOf::Run { run, snapshot } => GetBundle { run: Some(run), at: snapshot, ..call },
+            BundleOf::Causes(node) => GetBundle { causes: Some(node.into()), ..call },
+            BundleOf::Path { from, to } => {
+                GetBundle { causes: Some(to.into()), path_from: Some(from.into()), ..call }
+            }
+        })
+    }
+}

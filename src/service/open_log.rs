@@ -1,0 +1,135 @@
+//! The one owner of an open log on this machine: its writer, its readers and its background work.
+
+use std::{
+    ops::Deref,
+    sync::{Arc, Mutex},
+    thread,
+    time::Duration,
+};
+
+use super::{
+    maintenance::Maintenance,
+    state::{Job, Options, State},
+};
+#[cfg(feature = "history")]
+use crate::{
+    api::call::{Access, Answers, Call, Emit, Local},
+    log::FolderReader,
+};
+use crate::{
+    error::Result,
+    log::{Epoch, FolderWriter, Location},
+    node::counted,
+    parallel::locked,
+};
+
+/// How long closing waits for the witnesses. The nodes are in by then, and the next writer asks again.
+const WITNESS_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A log that is open for reading and, once something is written, kept up in the background. Dropping it closes it.
+pub(crate) struct OpenLog {
+    state: Arc<State>,
+    maintenance: Mutex<Option<Maintenance>>,
+}
+
+impl OpenLog {
+    /// Opens nothing yet, so the log need not exist.
+    pub fn new(log: &Location, options: Options) -> Self {
+        Self { state: State::new(log, options).into(), maintenance: Mutex::default() }
+    }
+
+    /// Returns the writer, after opening it and starting the background work if need be.
+    pub fn writer(&self) -> Result<Arc<FolderWriter>> {
+        let writer = self.state.ensure_writer()?;
+        self.start_maintenance()?;
+        Ok(writer)
+    }
+
+    /// Starts the background work, unless it is running or the log's environment allows no threads.
+    pub fn start_maintenance(&self) -> Result<()> {
+        let mut maintenance = locked(&self.maintenance);
+        if maintenance.is_none()
+            && let Some(tick) = self.log.env().tick
+        {
+            *maintenance = Some(Maintenance::start(&self.state, self.log.folder()?, tick));
+        }
+        Ok(())
+    }
+
+    /// Answers a request. Evidence that lacks cosignatures first waits for the witnesses.
+    #[cfg(feature = "history")]
+    pub fn answer<C: Call>(&self, call: &C, access: Access<'_>, emit: Emit<'_, C::Item>) -> Result<()> {
+        let writer = if C::WRITES { Some(self.writer()?) } else { self.open_writer() };
+        let ask_witnesses = |reader: &FolderReader| self.cosign_with(reader, self.options.witness_timeout);
+        self.readers.reading(|reader| {
+            let Access { sees_payloads, token } = access;
+            Local {
+                log: &self.log,
+                reader,
+                writer: writer.as_deref(),
+                sees_payloads,
+                token,
+                ask_witnesses: &ask_witnesses,
+            }
+            .answer(call, emit)
+        })
+    }
+
+    /// Stops the background work, and commits and seals what is queued. Returns the last epoch, if a writer was open.
+    #[cfg(feature = "cli")]
+    pub fn close_writer(&self) -> Result<Option<Epoch>> {
+        Ok(self.stop()?.map(|(_, epoch)| epoch))
+    }
+
+    /// Asks the witnesses, and finishes any erasure that was stopped. What fails is reported as a warning.
+    pub fn catch_up(&self) {
+        self.cosign(WITNESS_TIMEOUT);
+        self.finish_erasure();
+    }
+
+    /// Closes the writer if one is open, does the work that was due, and lets go of the log's files. The next request
+    /// opens them again.
+    pub fn close(&self) -> Result<Option<Epoch>> {
+        let closed = self.stop();
+        if let Ok(Some((writer, _))) = &closed {
+            self.catch_up();
+            self.compact(writer, || true);
+        }
+        self.readers.clear();
+        Ok(closed?.map(|(_, epoch)| epoch))
+    }
+
+    fn stop(&self) -> Result<Option<(Arc<FolderWriter>, Epoch)>> {
+        let maintenance = locked(&self.maintenance).take();
+        if let Some(maintenance) = maintenance {
+            // A segment that is being compacted must not delay the seal. If this fails, so does closing below.
+            maintenance.stop(|| _ = self.open_writer().map(|writer| writer.seal_queued()));
+        }
+        let Some(writer) = self.take_writer() else { return Ok(None) };
+        let closed = writer.close();
+        for torn in writer.take_set_aside() {
+            let bytes = counted(torn.bytes, "byte");
+            tracing::info!(
+                "A crash had left {bytes} of an unfinished commit. They are now in {}.",
+                torn.file.display()
+            );
+        }
+        Ok(Some((writer, closed?)))
+    }
+}
+
+impl Deref for OpenLog {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl Drop for OpenLog {
+    fn drop(&mut self) {
+        if !thread::panicking() {
+            self.report(Job::Seal, self.close().err());
+        }
+    }
+}

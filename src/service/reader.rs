@@ -1,0 +1,36 @@
+//! The handle with which a Rust program reads a folder.
+
+use std::ops::Deref;
+
+use crate::log::FolderReader;
+#[cfg(feature = "history")]
+use crate::{
+    error::Result,
+    history::{self, Change, Difference, RunDiff},
+};
+
+/// Reads a log as it was when the reader was opened or last refreshed. It takes no lock and needs no key.
+///
+/// It dereferences to a [`FolderReader`], which finds, reads and proves nodes.
+pub struct Reader(pub(super) FolderReader);
+
+#[cfg(feature = "history")]
+impl Reader {
+    /// Compares two runs step by step, as [`history::diff_runs`] does. It fails if either run does not exist.
+    pub fn diff_runs(&self, before: &str, after: &str) -> Result<RunDiff> {
+        history::diff_runs(self, before, after)
+    }
+
+    /// Lists how the two steps of a difference differ, as [`history::changes_in`] does. It fails if either cannot be read.
+    pub fn changes_in(&self, difference: Difference) -> Result<Vec<Change>> {
+        history::changes_in(self, difference)
+    }
+}
+
+impl Deref for Reader {
+    type Target = FolderReader;
+
+    fn deref(&self) -> &FolderReader {
+        &self.0
+    }
+}

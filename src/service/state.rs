@@ -1,0 +1,183 @@
+//! What an open log and its background threads share, and each job that those do.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use super::readers::Readers;
+use crate::{
+    erasure,
+    error::{Error, Result, warn},
+    log::{FolderReader, FolderWriter, Location},
+    merkle::TreeSize,
+    parallel::locked,
+    witness,
+};
+
+/// How one front end's upkeep differs from another's.
+pub(crate) struct Options {
+    /// Whether closed segments are compacted when they are due.
+    pub compacts: AtomicBool,
+    /// How often a snapshot is taken while the log grows, if one is.
+    pub snapshot_every: Option<Duration>,
+    /// How long evidence that is about to be handed out waits for cosignatures.
+    #[cfg(feature = "history")]
+    pub witness_timeout: Duration,
+    /// Told the log's size at each tick, which shows what other processes have appended.
+    pub on_tick: Box<dyn Fn(TreeSize) + Send + Sync>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            compacts: true.into(),
+            snapshot_every: None,
+            #[cfg(feature = "history")]
+            witness_timeout: Duration::from_secs(2),
+            on_tick: Box::new(|_| {}),
+        }
+    }
+}
+
+/// The background jobs. Each reports its own failures.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Job {
+    Seal,
+    Cosign,
+    Compact,
+    FinishErasure,
+    Snapshot,
+}
+
+impl Job {
+    fn failure(self) -> &'static str {
+        match self {
+            Self::Seal => "the log was not sealed",
+            Self::Cosign => "no cosignature",
+            Self::Compact => "a closed segment was left uncompacted",
+            Self::FinishErasure => "an erasure was left unfinished",
+            Self::Snapshot => "no snapshot was taken",
+        }
+    }
+}
+
+/// An open log's handles, which are each opened when they are first needed.
+pub(crate) struct State {
+    pub log: Location,
+    pub options: Options,
+    pub readers: Arc<Readers>,
+    /// How many witnesses did not cosign when they were last asked.
+    pub failing_witnesses: AtomicU64,
+    writer: Mutex<Option<Arc<FolderWriter>>>,
+    /// Held while a writer is opened, so that asking for the open one never waits for the disk.
+    opening: Mutex<()>,
+    /// What each job reported the last time that it ran.
+    reported: Mutex<HashMap<Job, Vec<String>>>,
+}
+
+impl State {
+    pub(super) fn new(log: &Location, options: Options) -> Self {
+        Self {
+            log: log.clone(),
+            options,
+            readers: Readers::new(log).into(),
+            failing_witnesses: AtomicU64::new(0),
+            writer: Mutex::default(),
+            opening: Mutex::default(),
+            reported: Mutex::default(),
+        }
+    }
+
+    /// Returns the writer, if one is open.
+    pub fn open_writer(&self) -> Option<Arc<FolderWriter>> {
+        locked(&self.writer).clone()
+    }
+
+    /// Returns the writer, after opening it if need be.
+    pub(super) fn ensure_writer(&self) -> Result<Arc<FolderWriter>> {
+        let _opening = locked(&self.opening);
+        if let Some(writer) = self.open_writer() {
+            return Ok(writer);
+        }
+        let writer = Arc::new(self.log.writer()?);
+        *locked(&self.writer) = Some(writer.clone());
+        Ok(writer)
+    }
+
+    pub(super) fn take_writer(&self) -> Option<Arc<FolderWriter>> {
+        locked(&self.writer).take()
+    }
+
+    /// Has the witnesses cosign the latest checkpoint, if the log has any. One that is down fails nothing.
+    pub fn cosign(&self, timeout: Duration) {
+        match witness::configured(&self.log) {
+            Ok(witnesses) if witnesses.is_empty() => self.failing_witnesses.store(0, Relaxed),
+            Ok(_) => {
+                let asked = self.readers.reading(|reader| {
+                    self.cosign_with(reader, timeout);
+                    Ok(())
+                });
+                if let Err(error) = asked {
+                    self.report(Job::Cosign, [error]);
+                }
+            }
+            Err(error) => self.report(Job::Cosign, [error]),
+        }
+    }
+
+    /// As [`Self::cosign`], with a reader that is at hand.
+    pub fn cosign_with(&self, reader: &FolderReader, timeout: Duration) {
+        let failures = witness_failures(reader, timeout);
+        self.failing_witnesses.store(failures.len() as u64, Relaxed);
+        self.report(Job::Cosign, failures);
+    }
+
+    /// Finishes an erasure that was stopped, if there is one.
+    pub(super) fn finish_erasure(&self) {
+        let finish = || {
+            if erasure::is_unfinished(&self.log)? {
+                tracing::info!("Finishing an erasure that was stopped.");
+                erasure::finish(&self.log)?;
+            }
+            Ok(())
+        };
+        self.report(Job::FinishErasure, finish().err());
+    }
+
+    /// Compacts what is due, until `should_stop` says so.
+    pub(super) fn compact(&self, writer: &FolderWriter, should_stop: impl Fn() -> bool) {
+        if self.options.compacts.load(Relaxed) {
+            self.report(Job::Compact, writer.compact_due(should_stop).err());
+        }
+    }
+
+    /// Warns of those of a job's failures that it did not have the last time. What fails each second is worth one warning.
+    pub(super) fn report(&self, job: Job, failures: impl IntoIterator<Item = Error>) {
+        let failures = Vec::from_iter(failures);
+        let messages = failures.iter().map(ToString::to_string).collect();
+        let known = locked(&self.reported).insert(job, messages).unwrap_or_default();
+        for failure in failures {
+            if !known.contains(&failure.to_string()) {
+                warn(job.failure(), &failure);
+            }
+        }
+    }
+}
+
+#[cfg(feature = "net")]
+fn witness_failures(reader: &FolderReader, timeout: Duration) -> Vec<Error> {
+    match witness::ask_witnesses(reader, timeout) {
+        Ok(asked) => asked.into_iter().filter_map(|one| one.answer.err()).collect(),
+        Err(error) => vec![error],
+    }
+}
+
+#[cfg(not(feature = "net"))]
+fn witness_failures(_: &FolderReader, _: Duration) -> Vec<Error> {
+    vec![crate::error::NetworkError::NotBuilt.into()]
+}
