@@ -121,7 +121,9 @@ pub struct Local<'a> {
 
 impl<'a> Local<'a> {
     /// One that reads everything, and neither appends nor asks a witness.
-    pub fn new(log: &'a Location, reader: &'a FolderReader) -> Self {
+    pub fn new(log: &'a Location, reader: &'a impl AsRef<FolderReader>) -> Self {
+        let reader = reader.as_ref();
+
         Self { log, reader, writer: None, token: None, sees_payloads: true, ask_witnesses: &|_| {} }
     }
 

@@ -76,7 +76,7 @@ impl Call for Diff {
 
     fn run(&self, &Local { reader, .. }: &Local<'_>, emit: Emit<'_, Compared>) -> Result<()> {
         if self.heads || reader.head(&self.a)?.and(reader.head(&self.b)?).is_none() {
-            let node = |name| reader.node(history::through_forks(&reader, reader.resolve(name)?)?);
+            let node = |name| reader.node(history::through_forks(reader, reader.resolve(name)?)?);
             let (a, b) = (node(&self.a)?, node(&self.b)?);
             let (before, after, changes) = (Some(a.index), Some(b.index), diff_nodes(&a, &b));
             let pair = StepDiff { before, after, title: a.header.title(), said: None, changes };
@@ -85,7 +85,7 @@ impl Call for Diff {
                 differences: Some(pair).filter(|pair| !pair.changes.is_empty()).into_iter().collect(),
             });
         }
-        let RunDiff { steps, common, differences, parting } = history::diff_runs(&reader, &self.a, &self.b)?;
+        let RunDiff { steps, common, differences, parting } = history::diff_runs(reader, &self.a, &self.b)?;
         let wanted = differences.iter().take(parting.saturating_add(self.limit.unwrap_or(usize::MAX)));
         emit.one(Compared {
             runs: Some(RunsCompared { steps, common, parting, differences: differences.len() }),
@@ -105,7 +105,7 @@ fn describe(
         after,
         title: node.header.title(),
         said,
-        changes: history::changes_in(&reader, difference)?,
+        changes: history::changes_in(reader, difference)?,
     })
 }
 impl Record for Compared {}

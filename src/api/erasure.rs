@@ -37,7 +37,7 @@ impl Call for PreviewErasure {
     }
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Preview>) -> Result<()> {
-        emit.one(erasure::preview(&at.reader, &self.what)?)
+        emit.one(erasure::preview(at.reader, &self.what)?)
     }
 }
 
@@ -64,7 +64,7 @@ impl Call for Erase {
     }
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Erased>) -> Result<()> {
-        emit.one(erasure::erase(&at.log, &self.what, &self.reason, at.who(&self.by).as_deref())?)
+        emit.one(erasure::erase(at.log, &self.what, &self.reason, at.who(&self.by).as_deref())?)
     }
 }
 
@@ -84,7 +84,7 @@ impl Call for FinishErasures {
     }
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Erased>) -> Result<()> {
-        emit.one(erasure::finish(&at.log)?)
+        emit.one(erasure::finish(at.log)?)
     }
 }
 
@@ -130,6 +130,6 @@ impl Call for ListHolds {
     type Item = Hold;
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Hold>) -> Result<()> {
-        emit.all(erasure::holds(&at.reader)?.into_iter().map(Ok))
+        emit.all(erasure::holds(at.reader)?.into_iter().map(Ok))
     }
 }

@@ -85,8 +85,8 @@ impl Call for GetStatus {
             reproducible: reader.is_reproducible(),
             encrypted: reader.is_encrypted(),
             locked: reader.is_locked(),
-            holds: erasure::holds(&reader)?.len() as u64,
-            unfinished_erasure: erasure::unfinished_reason(&reader)?,
+            holds: erasure::holds(reader)?.len() as u64,
+            unfinished_erasure: erasure::unfinished_reason(reader)?,
             role: reader.role()?,
             behind: reader.lag()?,
             replica_of: reader.folder.current_config()?.replica.map(|replica| replica.source),
@@ -236,9 +236,9 @@ impl Call for GetMarks {
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Marks>) -> Result<()> {
         let index = at.reader.resolve(&self.node)?;
-        let notes = if at.sees_payloads { history::annotations(&at.reader, index)? } else { Vec::new() };
+        let notes = if at.sees_payloads { history::annotations(at.reader, index)? } else { Vec::new() };
         emit.one(Marks {
-            tags: history::tags_on(&at.reader, index)?,
+            tags: history::tags_on(at.reader, index)?,
             notes: notes.iter().map(|note| note.preview(usize::MAX)).collect(),
         })
     }
@@ -261,7 +261,7 @@ impl Call for ListTags {
         let tags = self
             .name
             .as_ref()
-            .map_or_else(|| history::tags(&at.reader), |name| history::tag_history(&at.reader, name))?;
+            .map_or_else(|| history::tags(at.reader), |name| history::tag_history(at.reader, name))?;
         match &self.name {
             Some(name) if tags.is_empty() => Err(LookupError::NoTag(name.clone()).into()),
             _ => emit.all(tags.into_iter().map(Ok)),
@@ -322,9 +322,9 @@ impl Call for ListNodes {
     fn run(&self, &Local { reader, sees_payloads, .. }: &Local<'_>, emit: Emit<'_, Node>) -> Result<()> {
         let query = self.query()?;
         match sees_payloads && !self.headers {
-            true => emit.all(history::query(&reader, &query)?.map(|node| node.map(without_seed))),
+            true => emit.all(history::query(reader, &query)?.map(|node| node.map(without_seed))),
             false => {
-                emit.all(history::query_links(&reader, &query)?.map(|link| reader.without_payloads(link?)))
+                emit.all(history::query_links(reader, &query)?.map(|link| reader.without_payloads(link?)))
             }
         }
     }

@@ -29,7 +29,7 @@ impl Local<'_> {
         emit.all(
             pages
                 .into_iter()
-                .map(|page| if with_text { pages::with_text(&self.reader, page) } else { Ok(page) }),
+                .map(|page| if with_text { pages::with_text(self.reader, page) } else { Ok(page) }),
         )
     }
 
@@ -58,7 +58,7 @@ impl Call for GetPage {
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Page>) -> Result<()> {
         emit.one(
-            pages::get(&at.reader, &self.path, self.at.as_deref())?
+            pages::get(at.reader, &self.path, self.at.as_deref())?
                 .ok_or_else(|| LookupError::NoPage(self.path.clone()))?,
         )
     }
@@ -86,8 +86,8 @@ impl Call for ListPages {
     }
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Page>) -> Result<()> {
-        let snapshot = self.at.as_ref().map(|name| snapshot::find(&at.reader, name)).transpose()?;
-        let pages = pages::list(&at.reader, snapshot.map_or(at.reader.size(), |snapshot| snapshot.size))?;
+        let snapshot = self.at.as_ref().map(|name| snapshot::find(at.reader, name)).transpose()?;
+        let pages = pages::list(at.reader, snapshot.map_or(at.reader.size(), |snapshot| snapshot.size))?;
         at.emit_pages(
             pages.into_iter().filter(|page| self.tier.is_none_or(|tier| tier == page.tier)),
             self.text,
@@ -117,7 +117,7 @@ impl Call for PageHistory {
     }
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Page>) -> Result<()> {
-        at.emit_pages(pages::history(&at.reader, &self.path)?, self.text, emit)
+        at.emit_pages(pages::history(at.reader, &self.path)?, self.text, emit)
     }
 }
 
@@ -142,7 +142,7 @@ impl Call for DiffPage {
     }
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, String>) -> Result<()> {
-        emit.one(pages::diff(&at.reader, &self.path, self.from.as_deref(), self.to.as_deref())?)
+        emit.one(pages::diff(at.reader, &self.path, self.from.as_deref(), self.to.as_deref())?)
     }
 }
 
@@ -217,12 +217,12 @@ impl Call for RestorePages {
             (at.writer()?, Author { causes: &at.ids_of(&self.parents)?, agent: self.agent.as_deref() });
         emit.one(match (&self.path, self.all) {
             (Some(path), false) => {
-                PagesRestored { pages: vec![pages::restore(&writer, path, &self.from, author)?], undo: None }
+                PagesRestored { pages: vec![pages::restore(writer, path, &self.from, author)?], undo: None }
             }
             (None, true) => {
                 let (from, undo) =
-                    (snapshot::find(&at.reader, &self.from)?, Some(snapshot::take(&writer, None)?));
-                PagesRestored { pages: pages::restore_all(&writer, &from, author)?, undo }
+                    (snapshot::find(at.reader, &self.from)?, Some(snapshot::take(writer, None)?));
+                PagesRestored { pages: pages::restore_all(writer, &from, author)?, undo }
             }
             _ => return Err(NetworkError::InvalidParameters("name one page, or all".into()).into()),
         })

@@ -30,7 +30,7 @@ impl Call for GetCheckpoint {
             Some(size) => at.log.checkpoint_of_size(at.reader, TreeSize(size))?,
             None => at.target(None, at.reader.latest_epoch().checkpoint.size())?,
         };
-        emit.one(witness::with_cosignatures(&at.reader, checkpoint)?.to_string())
+        emit.one(witness::with_cosignatures(at.reader, checkpoint)?.to_string())
     }
 }
 
@@ -98,7 +98,7 @@ impl Local<'_> {
             let checkpoint = named
                 .parse()
                 .map_or_else(|_| checkpoint_in(named), |number| Ok(reader.epoch(number)?.checkpoint))?;
-            return witness::with_cosignatures(&reader, checkpoint);
+            return witness::with_cosignatures(reader, checkpoint);
         }
         if reader.latest_epoch().checkpoint.size() < covering {
             match self.writer {
@@ -107,13 +107,13 @@ impl Local<'_> {
             }?;
             reader.refresh()?;
         }
-        if witness::list(&reader)?
+        if witness::list(reader)?
             .iter()
             .any(|(_, last)| last.as_ref().is_none_or(|last| last.size() < covering))
             && reader.role()? != Role::Copy
         {
             (self.ask_witnesses)(reader);
         }
-        witness::best_cosigned(&reader, covering, reader.latest_epoch().checkpoint)
+        witness::best_cosigned(reader, covering, reader.latest_epoch().checkpoint)
     }
 }

@@ -43,7 +43,7 @@ impl Call for Export {
         let wanted = self.from..self.to.unwrap_or(u64::MAX);
         let chosen = match (&self.node, &self.run) {
             (Some(node), _) => vec![reader.resolve(node)?],
-            (_, Some(run)) => history::run_history(&reader, run)?,
+            (_, Some(run)) => history::run_history(reader, run)?,
             _ => {
                 let is_wanted =
                     |node: &Result<Node>| node.as_ref().map_or(true, |node| node.index.0 < wanted.end);
@@ -99,7 +99,7 @@ impl Call for GetEpochRecords {
     }
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Vec<u8>>) -> Result<()> {
-        emit.one(epoch_records(&at.reader, self.from)?)
+        emit.one(epoch_records(at.reader, self.from)?)
     }
 }
 
@@ -121,7 +121,7 @@ impl Call for GetSegment {
     }
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Vec<u8>>) -> Result<()> {
-        emit.one(segment_bytes(&at.reader, self.first, self.from..self.to)?)
+        emit.one(segment_bytes(at.reader, self.first, self.from..self.to)?)
     }
 }
 

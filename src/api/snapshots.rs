@@ -47,7 +47,7 @@ impl Call for ListSnapshots {
     type Item = Snapshot;
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Snapshot>) -> Result<()> {
-        emit.all(snapshot::list(&at.reader)?)
+        emit.all(snapshot::list(at.reader)?)
     }
 }
 
@@ -68,7 +68,7 @@ impl Call for GetCoverage {
     type Item = Coverage;
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Coverage>) -> Result<()> {
-        emit.one(at.cover(&snapshot::subject(&at.reader, self.sort, &self.name)?, self.at.as_deref())?)
+        emit.one(at.cover(&snapshot::subject(at.reader, self.sort, &self.name)?, self.at.as_deref())?)
     }
 }
 
@@ -76,15 +76,15 @@ impl Local<'_> {
     fn cover(&self, subject: &Subject, named: Option<&str>) -> Result<Coverage> {
         let reader = self.reader;
         if let Some(name) = named {
-            return snapshot::coverage(&reader, subject, snapshot::find(&reader, name)?);
+            return snapshot::coverage(reader, subject, snapshot::find(reader, name)?);
         }
-        let sealed = snapshot::last(&reader, reader.latest_epoch().checkpoint.size().0)?;
-        let sealed = sealed.map(|snapshot| snapshot::coverage(&reader, subject, snapshot)).transpose()?;
+        let sealed = snapshot::last(reader, reader.latest_epoch().checkpoint.size().0)?;
+        let sealed = sealed.map(|snapshot| snapshot::coverage(reader, subject, snapshot)).transpose()?;
         if let Some(covering) = sealed.clone().filter(|coverage| coverage.left_out == 0) {
             return Ok(covering);
         }
         let take = |writer: &FolderWriter| {
-            snapshot::take(&writer, None).and_then(|snapshot| writer.seal().map(|_| snapshot))
+            snapshot::take(writer, None).and_then(|snapshot| writer.seal().map(|_| snapshot))
         };
         // A server's writer outlives its folder's time as the primary.
         let is_primary = reader.role()? == Role::Primary;
@@ -103,7 +103,7 @@ impl Local<'_> {
             }
         };
         reader.refresh()?;
-        snapshot::coverage(&reader, subject, taken)
+        snapshot::coverage(reader, subject, taken)
     }
 }
 
@@ -131,17 +131,16 @@ impl Call for ProveState {
     }
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, String>) -> Result<()> {
-        let subject = snapshot::subject(&at.reader, self.sort, &self.name)?;
+        let subject = snapshot::subject(at.reader, self.sort, &self.name)?;
         let snapshot = at.cover(&subject, self.at.as_deref())?.snapshot;
         let target = at.target(None, TreeSize(snapshot.index.0 + 1))?;
-        emit.one(snapshot::prove(&at.reader, &subject, &snapshot, &self.reveal, &target)?.to_string())
+        emit.one(snapshot::prove(at.reader, &subject, &snapshot, &self.reveal, &target)?.to_string())
     }
 }
 
 /// A bundle of a run, of a node's causes, or of the way to it from one of them.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-
 pub(crate) struct GetBundle {
     pub run: Option<String>,
     /// The snapshot for a run, as for [`GetCoverage`].
@@ -178,10 +177,10 @@ impl Call for GetBundle {
         let bundle = match (&self.run, &self.at, &self.causes, &self.path_from) {
             (Some(run), named, None, None) => {
                 reader.head(run)?.ok_or_else(|| LookupError::NoRun(run.clone()))?;
-                let run = snapshot::subject(&reader, Sort::Run, run)?;
+                let run = snapshot::subject(reader, Sort::Run, run)?;
                 let snapshot = at.cover(&run, named.as_deref())?.snapshot;
                 history::bundle_run(
-                    &reader,
+                    reader,
                     &run,
                     &snapshot,
                     reveal,
@@ -193,9 +192,9 @@ impl Call for GetBundle {
                 let target = &at.target(None, TreeSize(node.0 + 1))?;
                 match ancestor {
                     Some(ancestor) => {
-                        history::bundle_descent(&reader, reader.resolve(ancestor)?, node, reveal, target)
+                        history::bundle_descent(reader, reader.resolve(ancestor)?, node, reveal, target)
                     }
-                    None => history::bundle_causes(&reader, node, reveal, target),
+                    None => history::bundle_causes(reader, node, reveal, target),
                 }
             }
             _ => Err(NetworkError::InvalidParameters(

@@ -39,7 +39,7 @@ impl Call for Trace {
     type Item = WalkedNode;
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, WalkedNode>) -> Result<()> {
-        with_depths(&history::trace(&at.reader, at.reader.resolve(&self.node)?, self.depth)?, at, emit)
+        with_depths(&history::trace(at.reader, at.reader.resolve(&self.node)?, self.depth)?, at, emit)
     }
 }
 
@@ -49,7 +49,7 @@ impl Call for Impact {
     type Item = WalkedNode;
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, WalkedNode>) -> Result<()> {
-        with_depths(&history::impact(&at.reader, at.reader.resolve(&self.node)?, self.depth)?, at, emit)
+        with_depths(&history::impact(at.reader, at.reader.resolve(&self.node)?, self.depth)?, at, emit)
     }
 }
 
@@ -84,12 +84,12 @@ impl Call for Draw {
     fn run(&self, &Local { reader, .. }: &Local<'_>, emit: Emit<'_, String>) -> Result<()> {
         let start = reader.resolve(&self.node)?;
         let reached = if self.impact {
-            history::impact(&reader, start, self.depth)
+            history::impact(reader, start, self.depth)
         } else {
-            history::trace(&reader, start, self.depth)
+            history::trace(reader, start, self.depth)
         }?;
         emit.one(
-            history::draw(&reader, &reached, self.format.unwrap_or(Drawing::Mermaid))
+            history::draw(reader, &reached, self.format.unwrap_or(Drawing::Mermaid))
                 .collect::<Result<_>>()?,
         )
     }
@@ -115,7 +115,7 @@ impl Call for Explain {
     }
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, String>) -> Result<()> {
-        emit.one(history::explain(&at.reader, at.reader.resolve(&self.node)?, self.full)?)
+        emit.one(history::explain(at.reader, at.reader.resolve(&self.node)?, self.full)?)
     }
 }
 
@@ -136,7 +136,7 @@ impl Call for Messages {
     }
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Self::Item>) -> Result<()> {
-        emit.one(history::messages(&at.reader, &self.run)?)
+        emit.one(history::messages(at.reader, &self.run)?)
     }
 }
 
@@ -164,7 +164,7 @@ impl Call for Replay {
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Node>) -> Result<()> {
         let from = self.from.as_ref().map(|from| at.reader.resolve(from)).transpose()?;
-        let steps = at.nodes(history::replay(&at.reader, at.reader.resolve(&self.node)?, from)?);
-        emit.all(steps.map(|step| if self.results { history::with_result(&at.reader, step?) } else { step }))
+        let steps = at.nodes(history::replay(at.reader, at.reader.resolve(&self.node)?, from)?);
+        emit.all(steps.map(|step| if self.results { history::with_result(at.reader, step?) } else { step }))
     }
 }

@@ -81,8 +81,8 @@ pub(crate) fn upload(log: &Location, options: &ArchiveOptions<'_>) -> Result<Upl
     let purpose = if options.url.is_some() { Purpose::ArchiveToNamed } else { Purpose::ArchiveAgain };
     // Before anything changes, this finds out whether the store is unreachable, or is not for this folder.
     let (archive, _) = match was_used {
-        true => OwnArchive::open(&folder, archive_at(&log, &url)?, purpose)?,
-        false => OwnArchive::open_or_begin(&folder, archive_at(&log, &url)?, purpose)?,
+        true => OwnArchive::open(&folder, archive_at(log, &url)?, purpose)?,
+        false => OwnArchive::open_or_begin(&folder, archive_at(log, &url)?, purpose)?,
     };
     archive.ensure_first_epoch()?;
 
@@ -127,7 +127,7 @@ pub(crate) struct Uploaded {
 /// checked, so evicted nodes whose objects are not there cannot be read. A copy can only name an archive that exists.
 pub fn set_url(log: &Location, url: &str) -> Result<()> {
     let (url, closed) = (normalise(url)?, log.lock_segments(Select::Closed)?);
-    let archive = archive_at(&log, &url)?;
+    let archive = archive_at(log, &url)?;
     if !archive.is_of(&closed.folder.config.birth())? {
         if closed.folder.role()? == Role::Copy {
             return Err(ArchiveError::NotArchive(url).into());
@@ -146,7 +146,7 @@ pub fn set_url(log: &Location, url: &str) -> Result<()> {
 /// Stops erasures from looking for copies in a place that the log was archived to before.
 pub fn forget(log: &Location, url: &str) -> Result<()> {
     let (url, closed) = (normalise(url)?, log.lock_segments(Select::Closed)?);
-    if !other_urls(&log)?.contains(&url) {
+    if !other_urls(log)?.contains(&url) {
         return Err(ArchiveError::NotEarlier(url).into());
     }
     closed.folder.change_config(|config| _ = config.other_archives.remove(&url))

@@ -105,25 +105,25 @@ impl LastAudit {
 /// The last audit of this folder by this user, if there was one. One that passed counts as failed if the log no
 /// longer extends what it saw.
 pub fn last(log: &Location, reader: &FolderReader) -> Result<Option<LastAudit>> {
-    Ok(stored_audit(&log, &reader.folder)?.map(|last| last.held_to(reader)))
+    Ok(stored_audit(log, &reader.folder)?.map(|last| last.held_to(reader)))
 }
 
 /// Keeps an audit's outcome for [`Self::last_audit`].
 pub(crate) fn note_audit(log: &Location, newer: LastAudit) -> Result<()> {
     let folder = log.folder()?;
-    let _lock = lock_audits(&log, &folder)?;
-    let last = match stored_audit(&log, &folder)? {
+    let _lock = lock_audits(log, &folder)?;
+    let last = match stored_audit(log, &folder)? {
         Some(older) => older.followed_by(newer),
         None => newer,
     };
-    Ok(folder.files.replace(&audit_path(&log, &folder)?, &to_json(&last)?)?)
+    Ok(folder.files.replace(&audit_path(log, &folder)?, &to_json(&last)?)?)
 }
 
 /// Fails if an audit's outcome cannot be kept. A later audit than the one on record may then have failed.
 #[cfg(feature = "net")]
 pub(crate) fn check_audits_are_kept(log: &Location, folder: &Folder) -> Result<()> {
-    let _lock = lock_audits(&log, folder)?;
-    let draft = folder.files.new_draft(&audit_path(&log, folder)?)?;
+    let _lock = lock_audits(log, folder)?;
+    let draft = folder.files.new_draft(&audit_path(log, folder)?)?;
     Ok(folder.files.remove(&draft.path)?)
 }
 
@@ -131,24 +131,24 @@ pub(crate) fn check_audits_are_kept(log: &Location, folder: &Folder) -> Result<(
 /// the same place, and be older. Then it returns by how much.
 pub(crate) fn lag_behind_last_audit(log: &Location, audit: &Audit) -> Result<Option<Lag>> {
     let folder = log.folder()?;
-    let passed = stored_audit(&log, &folder)?.and_then(|last| last.passed());
+    let passed = stored_audit(log, &folder)?.and_then(|last| last.passed());
     let Some(passed) = passed.filter(|passed| passed.tree != audit.epoch.checkpoint.tree()) else {
         return Ok(None);
     };
     let role = if passed.folder == Some(folder.id()?) { Role::Primary } else { audit.role };
-    FolderReader::open_untouched(folder.clone())?.lag_behind(role, passed.tree, &audit_path(&log, &folder)?)
+    FolderReader::open_untouched(folder.clone())?.lag_behind(role, passed.tree, &audit_path(log, &folder)?)
 }
 
 /// Forgets the audits of what was in this folder before this user made a new copy there.
 pub(crate) fn forget_audits(log: &Location, folder: &Folder) {
     // Without a key folder that can be written, there is no record to forget.
-    if let Ok(path) = audit_path(&log, folder) {
+    if let Ok(path) = audit_path(log, folder) {
         let _ = folder.files.remove(&path);
     }
 }
 
 pub(crate) fn stored_audit(log: &Location, folder: &Folder) -> Result<Option<LastAudit>> {
-    let Ok(path) = audit_path(&log, folder) else { return Ok(None) };
+    let Ok(path) = audit_path(log, folder) else { return Ok(None) };
     let json = unless_hidden(folder.files.read(&path, MAX_FILE_BYTES))?;
     Ok(json.and_then(|json| Value::from_json_bytes(&json).ok()?.decode().ok()))
 }

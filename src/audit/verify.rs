@@ -116,15 +116,15 @@ impl VerifyOptions {
             ExtraChecks { since: self.since.is_some(), policy: self.policy.is_some(), deep: is_deep };
         let outcome = audited.as_ref().map(|audited| &audited.audit);
         let record = LastAudit::of(log, outcome, !self.trusted_keys().is_empty(), extras);
-        let unkept = note_audit(&log, record.clone()).is_err().then_some(record);
+        let unkept = note_audit(log, record.clone()).is_err().then_some(record);
         (audited, unkept)
     }
 
     fn run_audit(&self, log: &Location, is_deep: bool, progress: Option<Progress<'_>>) -> Result<Audited> {
         let keys = self.trusted_keys();
         let options = AuditOptions { keys: &keys, since: self.since.as_ref(), progress };
-        let mut audit = if is_deep { run_deep(&log, &options) } else { run(log, &options) }?;
-        audit.lag = Lag::worst(lag_behind_last_audit(&log, &audit)?, audit.lag);
+        let mut audit = if is_deep { run_deep(log, &options) } else { run(log, &options) }?;
+        audit.lag = Lag::worst(lag_behind_last_audit(log, &audit)?, audit.lag);
         let checkpoint = match self.policy {
             Some(_) => witness::with_cosignatures(&log.reader()?, audit.epoch.checkpoint.clone())?,
             None => audit.epoch.checkpoint.clone(),

@@ -68,7 +68,7 @@ pub fn restore(log: &Location, url: &str, options: &RestoreOptions<'_>) -> Resul
             name.ends_with(".cold")
         })?;
     let folder = draft.folder.clone();
-    audit::forget_audits(&log, &folder);
+    audit::forget_audits(log, &folder);
     let mut download =
         Download { archive: &archive, listing, folder: &folder, firsts: Vec::new(), absent: Vec::new() };
     let fill = |epochs: &File| download.all(epochs, first_epoch, options.progress);

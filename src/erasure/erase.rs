@@ -71,9 +71,9 @@ pub fn erase(log: &Location, what: &Selection, reason: &str, by: Option<&str>) -
     let verb = if what.older_than.is_some() { "prune" } else { "erase" };
     let has_text = |bytes: &[u8]| needles.iter().any(|needle| needle.may_be_in(bytes));
     erase_chosen(
-        &log,
+        log,
         ErasureReason { verb, reason, by },
         (!needles.is_empty()).then_some(&has_text),
-        |reader| Ok(choose(&reader, what, &needles)?.0),
+        |reader| Ok(choose(reader, what, &needles)?.0),
     )
 }

@@ -39,12 +39,12 @@ pub(crate) fn hold_run(folder: &Folder) -> String {
 
 /// Puts a run under a hold, its later nodes included.
 pub fn hold(writer: &FolderWriter, run: &str, reason: &str, by: Option<&str>) -> Result<Receipt> {
-    change_hold(&writer, HOLD, run, reason, by)
+    change_hold(writer, HOLD, run, reason, by)
 }
 
 /// Ends that.
 pub fn release(writer: &FolderWriter, run: &str, reason: &str, by: Option<&str>) -> Result<Receipt> {
-    change_hold(&writer, RELEASE, run, reason, by)
+    change_hold(writer, RELEASE, run, reason, by)
 }
 
 fn change_hold(
@@ -57,7 +57,7 @@ fn change_hold(
     let folder = &writer.folder;
     // An erasure has this lock from looking at the holds until it is recorded.
     let _lock = folder.files.open(&folder.path(LOCK_COMPACT), Access::Create)?.lock()?;
-    let (exists, holds) = writer.with_reader(|reader| Ok((reader.head(run)?.is_some(), holds(&reader)?)))?;
+    let (exists, holds) = writer.with_reader(|reader| Ok((reader.head(run)?.is_some(), holds(reader)?)))?;
     let fault = match (kind, holds.iter().find(|hold| hold.run == run)) {
         _ if !exists => return Err(LookupError::NoRun(run.into()).into()),
         // One release would end both.
@@ -66,7 +66,7 @@ fn change_hold(
         (RELEASE, None) => ErasureError::NotHeld(run.into()),
         _ => {
             let meta = Meta { reason: &folder.masks()?.text(reason) };
-            return writer.append(folder.record(kind, hold_run(&folder), by, &meta)?.name(run.to_owned()));
+            return writer.append(folder.record(kind, hold_run(folder), by, &meta)?.name(run.to_owned()));
         }
     };
     Err(fault.into())

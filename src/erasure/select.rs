@@ -114,7 +114,7 @@ impl Selection {
 /// What [`Location::erase`] would do now. It shows no payload.
 pub fn preview(reader: &FolderReader, what: &Selection) -> Result<Preview> {
     let needles = what.needles()?;
-    let (doomed, mut preview) = choose(&reader, what, &needles)?;
+    let (doomed, mut preview) = choose(reader, what, &needles)?;
     let each = doomed.0.iter().flat_map(|(nodes, fields)| nodes.clone().map(|index| (Index(index), *fields)));
     for (index, fields) in each.take(EXAMPLES) {
         let (link, fields) =
@@ -127,7 +127,7 @@ pub fn preview(reader: &FolderReader, what: &Selection) -> Result<Preview> {
         ));
     }
     if !needles.is_empty() {
-        each_header(&reader, reader.size().0, |index, _, header| {
+        each_header(reader, reader.size().0, |index, _, header| {
             let is_there = preview.permanent.len() < EXAMPLES
                 && needles.iter().any(|needle| needle.is_in_header(header));
             preview.permanent.extend(is_there.then_some(Index(index)));
@@ -150,19 +150,19 @@ pub(super) fn choose(
         (reader.erasures()?, ErasureSet::default(), Preview { through, ..Preview::default() });
     let mut doom =
         |index: u64, fields: Fields| doomed.push(index, fields & what.fields() & !erased.fields_of(index));
-    let holds = holds(&reader)?
+    let holds = holds(reader)?
         .into_iter()
         .map(|hold| Ok((reader.run(&hold.run)?, hold)))
         .collect::<Result<Vec<_>>>()?;
     if let Some(age) = what.older_than {
-        let current = pages::list(&reader, reader.size())?.into_iter().map(|page| page.index);
-        let tagged = history::tags(&reader)?
+        let current = pages::list(reader, reader.size())?.into_iter().map(|page| page.index);
+        let tagged = history::tags(reader)?
             .into_iter()
-            .map(|tag| history::through_forks(&reader, tag.index))
+            .map(|tag| history::through_forks(reader, tag.index))
             .collect::<Result<Vec<_>>>()?;
         let spared: foldhash::HashSet<_> =
             holds.into_iter().flat_map(|(nodes, _)| nodes).chain(current).chain(tagged).collect();
-        each_header(&reader, sealed_longer_than(&reader, age)?.min(through.0), |index, is_record, _| {
+        each_header(reader, sealed_longer_than(reader, age)?.min(through.0), |index, is_record, _| {
             match spared.contains(&Index(index)) {
                 _ if is_record => {}
                 true => preview.spared += 1,
@@ -172,7 +172,7 @@ pub(super) fn choose(
         return Ok((doomed, preview));
     }
 
-    for (index, fields) in candidates(&reader, what, needles, &mut preview.unmatched)?
+    for (index, fields) in candidates(reader, what, needles, &mut preview.unmatched)?
         .into_iter()
         .filter(|(index, _)| index.0 < through.0)
     {
@@ -213,7 +213,7 @@ fn candidates(
         unmatched.push(place);
         let query = Query { text: Some(needle.clone()), ..Query::default() };
         let nodes: Box<dyn Iterator<Item = _>> = if named.is_empty() {
-            Box::new(history::query(&reader, &query)?)
+            Box::new(history::query(reader, &query)?)
         } else {
             Box::new(reader.nodes_at(named.iter().copied()))
         };

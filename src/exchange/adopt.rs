@@ -66,8 +66,8 @@ pub fn adopt(writer: &FolderWriter, peer: &Peer, options: &AdoptOptions<'_>) -> 
     }
     let log = birth.id.to_string();
     let checkpoint = peer.checkpoint(options.keys)?;
-    let name = source_name(&writer, &reader, &log, &checkpoint, options.name)?;
-    let (tree, from) = (peer.tree(&checkpoint)?, resume_from(&writer, &reader, &name, peer, &checkpoint)?);
+    let name = source_name(writer, &reader, &log, &checkpoint, options.name)?;
+    let (tree, from) = (peer.tree(&checkpoint)?, resume_from(writer, &reader, &name, peer, &checkpoint)?);
     let export = Export {
         run: options.run.map(Into::into),
         from: if options.run.is_some() { 0 } else { from },
@@ -76,7 +76,7 @@ pub fn adopt(writer: &FolderWriter, peer: &Peer, options: &AdoptOptions<'_>) -> 
         bare: true,
     };
     let mut intake = Intake {
-        writer: writer,
+        writer,
         reader,
         peer,
         tree: &tree,
@@ -111,7 +111,7 @@ fn source_name(
     checkpoint: &Checkpoint,
     given: Option<&str>,
 ) -> Result<String> {
-    let (prefix, mut known) = (source_run(&writer, ""), Vec::new());
+    let (prefix, mut known) = (source_run(writer, ""), Vec::new());
     for first in reader.own_run_starts()? {
         let header = reader.link(first)?.header;
         known.extend(
@@ -142,7 +142,7 @@ fn resume_from(
     peer: &Peer,
     checkpoint: &VerifiedCheckpoint,
 ) -> Result<u64> {
-    let Some(last) = reader.head(&source_run(&writer, name))? else { return Ok(0) };
+    let Some(last) = reader.head(&source_run(writer, name))? else { return Ok(0) };
     let last: Provenance = reader.node(last)?.meta().unwrap_or(&Value::null()).decode()?;
     match last.checkpoint.parse::<Checkpoint>()? {
         seen if seen.size() > checkpoint.size() => Err(ConsistencyError::RolledBack {
@@ -249,7 +249,7 @@ impl Intake<'_> {
             through: self.is_whole.then_some(last.index.0 + 1),
         };
         let record = Step::new(ADOPTION)
-            .run(source_run(&self.writer, &name))
+            .run(source_run(self.writer, &name))
             .name(self.waiting.len().to_string())
             .agent(&self.log)
             .no_parents()

@@ -107,7 +107,7 @@ pub fn compare(reader: &FolderReader, peer: &Peer, keys: &[VerifierKey]) -> Resu
                 [index; 2],
             )
         }
-        false => match compare_steps(&reader, index, ours.size(), (peer, &theirs, &tree))? {
+        false => match compare_steps(reader, index, ours.size(), (peer, &theirs, &tree))? {
             StepOrder::Prefix(order) => {
                 return Ok(Comparison { relation: relation_of(order), is_by_steps: true, ..by_size });
             }

@@ -66,7 +66,7 @@ pub fn clone_log(
         }
         found => drop(found?),
     }
-    pull(&log, peer, keys, progress)
+    pull(log, peer, keys, progress)
 }
 
 /// Brings a replica up to `peer`'s latest epoch. Each piece is checked before it is kept, so it may be stopped
@@ -85,7 +85,7 @@ pub fn pull(
 
     let mut replica = Replica::open(&folder)?;
     let (ours, theirs) = (replica.last().checkpoint(), peer.checkpoint(&keys)?);
-    check_follows(&log, peer, &theirs, &ours)?;
+    check_follows(log, peer, &theirs, &ours)?;
     if birth != folder.config.birth() {
         return Err(ExchangeError::OtherLog(peer.place().into()).into());
     }
@@ -106,8 +106,8 @@ pub fn pull(
     }
     let checkpoint = replica.last().checkpoint();
     drop(replica);
-    if erasure::is_unfinished(&log)? {
-        erasure::finish(&log)?;
+    if erasure::is_unfinished(log)? {
+        erasure::finish(log)?;
     }
     Ok(Pulled { before: ours.size(), checkpoint })
 }

@@ -63,7 +63,7 @@ impl Replica {
         let _lock = create::claim(&Files(log.env.disk.clone()), log.dir())?;
         let config = Config { replica: Some(state), ..Config::new(birth, Settings::default().compact_after) };
         let folder = Folder::new(log.dir(), &log.env, config);
-        audit::forget_audits(&log, &folder);
+        audit::forget_audits(log, &folder);
         create::fill(&folder, first_epoch)
     }
 

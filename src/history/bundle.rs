@@ -35,10 +35,10 @@ pub fn bundle_run(
     reveal: &Reveal,
     at: &Checkpoint,
 ) -> Result<Bundle> {
-    let mut members = snapshot::nodes_of(&reader, run)?;
+    let mut members = snapshot::nodes_of(reader, run)?;
     members.retain(|index| index.0 < snapshot.size.0);
-    let (claim, end) = snapshot::claim(&reader, run, snapshot, at)?;
-    let mut packer = pack(&reader, members, reveal)?;
+    let (claim, end) = snapshot::claim(reader, run, snapshot, at)?;
+    let mut packer = pack(reader, members, reveal)?;
     let leaves: Vec<_> = packer.leaves.iter().map(|(_, leaf)| leaf.0).collect();
     let Some(root) = second_root(&leaves) else {
         return Err(ProofError::NotInSnapshot { snapshot: snapshot.index, subject: run.to_string() }.into());
@@ -48,14 +48,14 @@ pub fn bundle_run(
         return Err(ConsistencyError::FalseSnapshot(snapshot.index).into());
     }
     packer.push(&reader.node_to_prove(snapshot.index)?, &[]);
-    finish_bundle(&reader, packer, Some(claim), None, at)
+    finish_bundle(reader, packer, Some(claim), None, at)
 }
 
 /// A node and all its causes.
 pub fn bundle_causes(reader: &FolderReader, node: Index, reveal: &Reveal, at: &Checkpoint) -> Result<Bundle> {
     finish_bundle(
-        &reader,
-        pack(&reader, trace(&reader, node, None)?.into_iter().map(|cause| cause.index), reveal)?,
+        reader,
+        pack(reader, trace(reader, node, None)?.into_iter().map(|cause| cause.index), reveal)?,
         None,
         None,
         at,
@@ -70,19 +70,19 @@ pub fn bundle_descent(
     reveal: &Reveal,
     at: &Checkpoint,
 ) -> Result<Bundle> {
-    let way = way_between(&reader, ancestor, node)?
+    let way = way_between(reader, ancestor, node)?
         .ok_or_else(|| Error::from(ProofError::NotACause { ancestor, node }))?;
     let (mut from, mut hops) = (reader.id_at(ancestor)?, Vec::new());
     for between in reader.nodes_to_prove(way) {
         let between = between?;
         hops.push(Hop::new(&between, std::mem::replace(&mut from, between.id)));
     }
-    finish_bundle(&reader, pack(&reader, [ancestor, node], reveal)?, None, Some(hops), at)
+    finish_bundle(reader, pack(reader, [ancestor, node], reveal)?, None, Some(hops), at)
 }
 
 /// The nodes on a shortest way, oldest first and without its ends.
 fn way_between(reader: &FolderReader, ancestor: Index, node: Index) -> Result<Option<Vec<Index>>> {
-    let causes = trace_back(&reader, [node], None, ancestor)?;
+    let causes = trace_back(reader, [node], None, ancestor)?;
     let Some(mut depth) =
         causes.first().filter(|first| first.index == ancestor && ancestor != node).map(|first| first.depth)
     else {

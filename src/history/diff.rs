@@ -74,7 +74,7 @@ impl Steps {
 
 /// Lines up the [histories](Self::history) of two runs by kind, name, status, input and output.
 pub fn diff_runs(reader: &FolderReader, before: &str, after: &str) -> Result<RunDiff> {
-    let (ours, theirs) = (steps_of(&reader, before)?, steps_of(&reader, after)?);
+    let (ours, theirs) = (steps_of(reader, before)?, steps_of(reader, after)?);
     let mut pairs = ours.differing(&theirs);
     let common = pairs.first().and_then(|&(a, b)| a.or(b)).unwrap_or(ours.indexes.len());
     let theirs_next = pairs.iter().position(|&pair| pair == (None, Some(common))).filter(|&place| place > 0);
@@ -89,7 +89,7 @@ pub fn diff_runs(reader: &FolderReader, before: &str, after: &str) -> Result<Run
 
 /// Every step of the two in that order, each beside its counterpart, with whether they are the same.
 pub fn align_runs(reader: &FolderReader, before: &str, after: &str) -> Result<Vec<(Difference, bool)>> {
-    let (ours, theirs) = (steps_of(&reader, before)?, steps_of(&reader, after)?);
+    let (ours, theirs) = (steps_of(reader, before)?, steps_of(reader, after)?);
     let (mut rows, mut next) = (Vec::new(), (0, 0));
     let end = (Some(ours.indexes.len()), Some(theirs.indexes.len()));
     for (a, b) in ours.differing(&theirs).into_iter().chain([end]) {
@@ -114,7 +114,7 @@ pub fn changes_in(reader: &FolderReader, difference: Difference) -> Result<Vec<C
 
 fn steps_of(reader: &FolderReader, run: &str) -> Result<Steps> {
     let mut steps = Steps::default();
-    for node in reader.nodes_at(run_history(&reader, run)?) {
+    for node in reader.nodes_at(run_history(reader, run)?) {
         let node = node?.with_erasures_as_text();
         if let Some((fingerprint, likeness)) = fingerprint(&node)? {
             steps.indexes.push(node.index);

@@ -24,7 +24,7 @@ const QUOTED_CHARS: usize = 600;
 ///
 /// Stored text appears only as code, so it can neither link nor format.
 pub fn explain(reader: &FolderReader, index: Index, is_whole: bool) -> Result<String> {
-    let mut told = trace(&reader, index, None)?;
+    let mut told = trace(reader, index, None)?;
     let causes = told.len() - 1;
     if !is_whole && told.len() > FIRST_STEPS + NEAREST_STEPS {
         told[FIRST_STEPS..].sort_by_key(|reached| (reached.depth, std::cmp::Reverse(reached.index)));
@@ -54,7 +54,7 @@ pub fn explain(reader: &FolderReader, index: Index, is_whole: bool) -> Result<St
         story.extend(
             node.meta().and_then(|meta| meta.get("error")).map(|error| quote("Error", &error, chars)),
         );
-        for note in annotations(&reader, node.index)? {
+        for note in annotations(reader, node.index)? {
             story.extend(note.with_erasures_as_text().output().map(|text| quote("Note", text, chars)));
         }
     }

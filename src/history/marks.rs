@@ -32,7 +32,7 @@ pub struct Tag {
 
 /// Starts a new run that inherits everything that led to `from`.
 pub fn fork(writer: &FolderWriter, from: NodeId, run: &str) -> Result<Receipt> {
-    check_name_is_free(&writer, &writer.reader()?, run, "run")?;
+    check_name_is_free(writer, &writer.reader()?, run, "run")?;
     writer.append(Step::new(FORK).run(run).parents([from]).on(Precondition::StartsRun))
 }
 
@@ -42,7 +42,7 @@ pub fn tag(writer: &FolderWriter, name: &str, node: NodeId) -> Result<Receipt> {
     let placings = tag_history(&reader, name)?;
     // A tag keeps its name, whatever is given the same one later.
     if placings.is_empty() {
-        check_name_is_free(&writer, &reader, name, "tag")?;
+        check_name_is_free(writer, &reader, name, "tag")?;
     }
     writer.folder.masks()?.check_name("tag", name)?;
     if let Some(last) = placings.last().filter(|last| last.id == node) {
@@ -87,7 +87,7 @@ pub fn tags(reader: &FolderReader) -> Result<Vec<Tag>> {
         if let Some((name, records)) =
             run.strip_prefix(&prefix).map(|name| reader.run(&run).map(|all| (name, all))).transpose()?
         {
-            tags.push(placing(&reader, name, records.len() - 1, records[records.len() - 1])?);
+            tags.push(placing(reader, name, records.len() - 1, records[records.len() - 1])?);
         }
     }
     Ok(tags)
@@ -100,7 +100,7 @@ pub fn tag_history(reader: &FolderReader, name: &str) -> Result<Vec<Tag>> {
         records => records?
             .into_iter()
             .enumerate()
-            .map(|(moves, record)| placing(&reader, name, moves, record))
+            .map(|(moves, record)| placing(reader, name, moves, record))
             .collect(),
     }
 }

@@ -94,7 +94,7 @@ pub fn query<'a>(
     let read = move |indexes| {
         reader.nodes_at(indexes).filter(|node| node.as_ref().map_or(true, |node| query.matches(node)))
     };
-    select_nodes(&reader, query, move |indexes| Box::new(read(indexes)))
+    select_nodes(reader, query, move |indexes| Box::new(read(indexes)))
 }
 
 /// As [`Self::query`], without reading any payload. So it needs no archive, and cannot test payloads.
@@ -108,7 +108,7 @@ pub fn query_links<'a>(
     let is_wanted = move |link: &Result<Link>| {
         link.as_ref().map_or(true, |link| query.passes_header(&HeaderView::at(&link.header)))
     };
-    select_nodes(&reader, query, move |indexes| {
+    select_nodes(reader, query, move |indexes| {
         Box::new(indexes.into_iter().map(|index| reader.link(index)).filter(is_wanted))
     })
 }
@@ -121,13 +121,13 @@ fn select_nodes<'a, T: 'a>(
     let mut candidates: Found<'a, Vec<Index>> = match &query.run {
         _ if query.pages => {
             let mut current: Vec<_> =
-                pages::list(&reader, reader.size())?.iter().map(|page| page.index).collect();
+                pages::list(reader, reader.size())?.iter().map(|page| page.index).collect();
             current.retain(|index| query.indexes().contains(&index.0));
             current.sort_unstable();
             Box::new(std::iter::once(Ok(current)))
         }
         Some(run) => {
-            let mut members = if query.inherited { run_history(&reader, run)? } else { reader.run(run)? };
+            let mut members = if query.inherited { run_history(reader, run)? } else { reader.run(run)? };
             let fails = |index| {
                 reader.link(index).is_ok_and(|link| !query.passes_header(&HeaderView::at(&link.header)))
             };

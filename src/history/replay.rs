@@ -35,13 +35,13 @@ pub struct Replayed {
 
 /// A node and the steps that led to it, each after its causes. With `from`, what led to that is left out.
 pub fn replay(reader: &FolderReader, node: Index, from: Option<Index>) -> Result<Vec<Index>> {
-    let mut steps: Vec<_> = trace(&reader, node, None)?.into_iter().map(|reached| reached.index).collect();
+    let mut steps: Vec<_> = trace(reader, node, None)?.into_iter().map(|reached| reached.index).collect();
     if let Some(from) = from {
         if steps.binary_search(&from).is_err() {
             return Err(HistoryError::NotAStep { from, node }.into());
         }
         let before: HashSet<_> =
-            trace(&reader, from, None)?.into_iter().map(|reached| reached.index).collect();
+            trace(reader, from, None)?.into_iter().map(|reached| reached.index).collect();
         steps.retain(|step| *step == from || !before.contains(step));
     }
     Ok(steps)
@@ -51,7 +51,7 @@ pub fn replay(reader: &FolderReader, node: Index, from: Option<Index>) -> Result
 pub fn with_result(reader: &FolderReader, mut step: Node) -> Result<Node> {
     if step.header.kind == "tool_call"
         && step.payloads[Field::Output] == Payload::Absent
-        && let Some(result) = result_of(&reader, &step)?
+        && let Some(result) = result_of(reader, &step)?
     {
         step.payloads[Field::Output] = result.payloads[Field::Output].clone();
         step.header.status = result.header.status;

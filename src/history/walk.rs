@@ -20,7 +20,7 @@ pub struct Reached {
 
 /// A node and all its causes, or those within `depth` links, oldest first.
 pub fn trace(reader: &FolderReader, node: Index, depth: Option<u64>) -> Result<Vec<Reached>> {
-    trace_back(&reader, [node], depth, Index(0))
+    trace_back(reader, [node], depth, Index(0))
 }
 
 /// It goes no further back than `oldest`.
@@ -63,7 +63,7 @@ pub fn impact(reader: &FolderReader, node: Index, depth: Option<u64>) -> Result<
 
 /// A run's nodes and all their causes, inherited and merged ones included, oldest first.
 pub fn run_history(reader: &FolderReader, run: &str) -> Result<Vec<Index>> {
-    Ok(trace_back(&reader, reader.run(run)?, None, Index(0))?
+    Ok(trace_back(reader, reader.run(run)?, None, Index(0))?
         .into_iter()
         .map(|reached| reached.index)
         .collect())

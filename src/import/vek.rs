@@ -114,11 +114,11 @@ fn tag(name: &str, key: &str, sink: &mut Sink<'_>) -> Result<()> {
     sink.reader.refresh()?;
     let index = sink.reader.find_key(key)?.ok_or_else(|| LookupError::NoNode(key.into()))?;
     // Someone may have moved it since the last import.
-    if history::tag_history(&sink.reader, name)?.iter().any(|placing| placing.index == index) {
+    if history::tag_history(sink.reader, name)?.iter().any(|placing| placing.index == index) {
         sink.summary.duplicates += 1;
         return Ok(());
     }
-    history::tag(&sink.writer, name, sink.reader.id_at(index)?).map(|receipt| sink.count(&[receipt]))
+    history::tag(sink.writer, name, sink.reader.id_at(index)?).map(|receipt| sink.count(&[receipt]))
 }
 
 struct Export<'a> {

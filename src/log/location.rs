@@ -132,13 +132,13 @@ impl Location {
     }
 
     /// The latest checkpoint, after sealing if it covers fewer than `size` nodes. Only that needs the key.
-    pub(crate) fn checkpoint_covering(&self, reader: &FolderReader, size: TreeSize) -> Result<Checkpoint> {
+    pub fn checkpoint_covering(&self, reader: &FolderReader, size: TreeSize) -> Result<Checkpoint> {
         let latest = reader.latest_epoch().checkpoint;
         if latest.size() >= size { Ok(latest) } else { Ok(self.writer()?.close()?.checkpoint) }
     }
 
     /// The checkpoint for exactly `size` nodes. If no epoch ended there, it is signed now, with the key.
-    pub(crate) fn checkpoint_of_size(&self, reader: &FolderReader, size: TreeSize) -> Result<Checkpoint> {
+    pub fn checkpoint_of_size(&self, reader: &FolderReader, size: TreeSize) -> Result<Checkpoint> {
         match reader.epoch_of_size(size)? {
             Some(epoch) => Ok(epoch.checkpoint),
             None if size > reader.size() => {

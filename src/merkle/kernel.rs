@@ -108,7 +108,7 @@ mod tests {
         for seed in 0..100 {
             let ids = from_fn(|n| *blake3::hash(&[seed, n as u8]).as_bytes());
             let Some(root) = root_over(&ids) else { return };
-            assert_eq!(root, super::hash::fold(&mut ids.map(|id| Hash::leaf(&id))));
+            assert_eq!(root, crate::merkle::hash::fold(&mut ids.map(|id| Hash::leaf(&id))));
         }
     }
 }

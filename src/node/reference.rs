@@ -44,6 +44,12 @@ impl<'a> From<&'a str> for Parent<'a> {
     }
 }
 
+impl<'a> From<&&'a str> for Parent<'a> {
+    fn from(key: &&'a str) -> Self {
+        (*key).into()
+    }
+}
+
 impl<'a> From<&'a String> for Parent<'a> {
     fn from(key: &'a String) -> Self {
         key.as_str().into()

@@ -35,7 +35,7 @@ impl Versions<'_> {
 
     /// The version that is meant by `v3` or `3`, by one of its nodes' names, or by a snapshot's.
     pub(super) fn number(&self, name: &str) -> Result<usize> {
-        let snapshot = snapshot::find(&self.reader, name);
+        let snapshot = snapshot::find(self.reader, name);
         let typed = name.strip_prefix('v').or(Some(name).filter(|name| name.len() < 4));
         let number =
             typed.and_then(|digits| digits.parse().ok()).filter(|&number| number <= self.indexes.len());
@@ -64,7 +64,7 @@ impl Versions<'_> {
     pub(super) fn text(&self, version: usize) -> Result<Option<String>> {
         Ok(self
             .get(version)?
-            .map(|page| with_text(&self.reader, page)?.kept())
+            .map(|page| with_text(self.reader, page)?.kept())
             .transpose()?
             .and_then(|page| page.text))
     }
@@ -76,25 +76,25 @@ pub(super) fn versions_of<'a>(reader: &'a FolderReader, path: &str) -> Result<Ve
         Err(Error::Lookup(LookupError::NoRun(_))) => Vec::new(),
         found => found?,
     };
-    Ok(Versions { reader: reader, run, indexes })
+    Ok(Versions { reader, run, indexes })
 }
 
 fn existing_versions<'a>(reader: &'a FolderReader, path: &str) -> Result<Versions<'a>> {
-    Some(versions_of(&reader, path)?)
+    Some(versions_of(reader, path)?)
         .filter(|all| !all.indexes.is_empty())
         .ok_or_else(|| Error::Lookup(LookupError::NoPage(path.into())))
 }
 
 /// A page with its text: as it is now, or at a snapshot or a version. None if it was not there.
 pub fn get(reader: &FolderReader, path: &str, at: Option<&str>) -> Result<Option<Page>> {
-    let versions = versions_of(&reader, path)?;
+    let versions = versions_of(reader, path)?;
     let found = versions.get(at.map_or(Ok(versions.indexes.len()), |at| versions.number(at))?)?;
-    found.filter(|page| !page.removed).map(|page| with_text(&reader, page)?.kept()).transpose()
+    found.filter(|page| !page.removed).map(|page| with_text(reader, page)?.kept()).transpose()
 }
 
 /// Every version of a page, oldest first, without their text.
 pub fn history(reader: &FolderReader, path: &str) -> Result<Vec<Page>> {
-    let versions = existing_versions(&reader, path)?;
+    let versions = existing_versions(reader, path)?;
     (1..=versions.indexes.len()).filter_map(|version| versions.get(version).transpose()).collect()
 }
 
@@ -125,7 +125,7 @@ pub fn with_text(reader: &FolderReader, page: Page) -> Result<Page> {
 /// A unified diff between two versions or snapshots. By default the second is the current version, and the
 /// first is what was current before the second. It is empty if their text is the same.
 pub fn diff(reader: &FolderReader, path: &str, from: Option<&str>, to: Option<&str>) -> Result<String> {
-    let versions = existing_versions(&reader, path)?;
+    let versions = existing_versions(reader, path)?;
     let to = to.map_or(Ok(versions.indexes.len()), |to| versions.number(to))?;
     let passed = 1 + usize::from(versions.get(to.saturating_sub(1))?.is_some_and(|before| before.transient));
     let from = from.map_or(Ok(to.saturating_sub(passed)), |from| versions.number(from))?;

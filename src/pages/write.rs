@@ -87,10 +87,10 @@ impl Plan {
 
 /// Makes all the changes or none, and says what came of each.
 pub fn write(writer: &FolderWriter, changes: &[PageChange], author: Author<'_>) -> Result<Vec<PageWritten>> {
-    commit_plans(&writer, |reader| {
+    commit_plans(writer, |reader| {
         let (mut plans, mut conflicts, mut runs) = (Vec::new(), Vec::new(), HashSet::default());
         for change in changes {
-            let versions = versions_of(&reader, &change.path)?;
+            let versions = versions_of(reader, &change.path)?;
             if !runs.insert(versions.run.clone()) {
                 return Err(PageError::WrittenTwice(change.path.clone()).into());
             }
@@ -105,21 +105,21 @@ pub fn write(writer: &FolderWriter, changes: &[PageChange], author: Author<'_>) 
 
 /// Brings back what a page was at a snapshot or a version, as a new version.
 pub fn restore(writer: &FolderWriter, path: &str, from: &str, author: Author<'_>) -> Result<PageWritten> {
-    let mut written = commit_plans(&writer, |reader| {
+    let mut written = commit_plans(writer, |reader| {
         let absent = || Error::from(PageError::AbsentThen { path: path.into(), at: from.into() });
-        Ok(vec![restoring(reader, path, Some(get(&reader, path, Some(from))?.ok_or_else(absent)?), author)?])
+        Ok(vec![restoring(reader, path, Some(get(reader, path, Some(from))?.ok_or_else(absent)?), author)?])
     })?;
     Ok(written.remove(0))
 }
 
 /// Makes every page what it was at a snapshot, in one commit, and gives those that changed.
 pub fn restore_all(writer: &FolderWriter, from: &Snapshot, author: Author<'_>) -> Result<Vec<PageWritten>> {
-    let mut written = commit_plans(&writer, |reader| {
+    let mut written = commit_plans(writer, |reader| {
         let mut now: HashMap<_, _> =
-            list(&reader, reader.size())?.into_iter().map(|page| (page.path, page.id)).collect();
+            list(reader, reader.size())?.into_iter().map(|page| (page.path, page.id)).collect();
         let mut plans = Vec::new();
-        for old in list(&reader, from.size)?.into_iter().filter(|old| now.remove(&old.path) != Some(old.id)) {
-            plans.push(restoring(reader, &old.path.clone(), Some(with_text(&reader, old)?.kept()?), author)?);
+        for old in list(reader, from.size)?.into_iter().filter(|old| now.remove(&old.path) != Some(old.id)) {
+            plans.push(restoring(reader, &old.path.clone(), Some(with_text(reader, old)?.kept()?), author)?);
         }
         now.keys().try_for_each(|path| restoring(reader, path, None, author).map(|plan| plans.push(plan)))?;
         plans.sort_by(|a, b| a.written.path.cmp(&b.written.path));
@@ -158,7 +158,7 @@ fn restoring(reader: &FolderReader, path: &str, old: Option<Page>, author: Autho
     let causes: Vec<_> = author.causes.iter().copied().chain(old.as_ref().map(|old| old.id)).collect();
     let (tier, text) = old.map(|old| (old.tier, old.text)).unzip();
     let change = PageChange { path: path.into(), text: text.flatten(), tier, base: None };
-    Ok(versions_of(&reader, path)?
+    Ok(versions_of(reader, path)?
         .plan(&change, Author { causes: &causes, ..author })?
         .expect("only a base makes a conflict"))
 }

@@ -49,7 +49,7 @@ pub(crate) fn become_primary(reader: &FolderReader, term: u64, inherited: &Confi
     let _tiers = folder.files.open(&folder.path(LOCK_COMPACT), Access::Create)?.lock()?;
     let _writing = WriteLock::open(&folder.files, &folder.dir)?.take()?;
     reader.refresh()?;
-    check_fit_to_promote(&reader)?;
+    check_fit_to_promote(reader)?;
     if folder.current_config()?.replica.is_some() {
         reader.with_view(drop_unfinished_pull)?;
     }

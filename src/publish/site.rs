@@ -50,16 +50,16 @@ pub fn write(reader: &FolderReader, url: &str, progress: Progress<'_>) -> Result
         let there = place.site.get("checkpoint").map_err(place.failed("read", "checkpoint"))?;
         let old = there
             .as_ref()
-            .map(|(text, _)| check_published(&reader, text, &url))
+            .map(|(text, _)| check_published(reader, text, &url))
             .transpose()?
             .unwrap_or_default();
-        let new = witness::with_cosignatures(&reader, reader.latest_epoch().checkpoint)?;
+        let new = witness::with_cosignatures(reader, reader.latest_epoch().checkpoint)?;
         let (tiles, total) =
             (Mutex::new(Tile::added(old, new.size())), Tile::added(old, new.size()).count() as u64);
         let work = || {
             std::iter::from_fn(|| tiles.lock().ok()?.next()).try_for_each(|tile| {
                 place
-                    .add(tile, encode_tile(&reader, tile)?)
+                    .add(tile, encode_tile(reader, tile)?)
                     .map(|()| progress(written.fetch_add(1, Relaxed), total))
             })
         };

@@ -12,10 +12,10 @@ use crate::{
 pub fn read(reader: &FolderReader, path: &str) -> Result<Option<Vec<u8>>> {
     let latest = reader.latest_epoch().checkpoint;
     if path == "checkpoint" {
-        return Ok(Some(witness::with_cosignatures(&reader, latest)?.to_string().into()));
+        return Ok(Some(witness::with_cosignatures(reader, latest)?.to_string().into()));
     }
     let tile = Tile::from_path(path).filter(|tile| tile.is_within(latest.size()));
-    tile.map(|tile| encode_tile(&reader, tile)).transpose()
+    tile.map(|tile| encode_tile(reader, tile)).transpose()
 }
 
 pub(crate) fn encode_tile(reader: &FolderReader, tile: Tile) -> Result<Vec<u8>> {

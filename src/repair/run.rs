@@ -47,8 +47,8 @@ impl Default for RepairOptions<'_> {
 /// What it replaces is kept in `set-aside`, unless that has something erased. Writers wait while it mends. It can be stopped and run again.
 pub fn run(log: &Location, options: &RepairOptions<'_>) -> Result<Repaired> {
     let mut sources = Vec::<Box<dyn RepairSource>>::new();
-    let other = options.from.map(|from| open_source(&log, from, &mut sources)).transpose()?;
-    let lost_settings = mend_settings(&log, other.as_ref())?;
+    let other = options.from.map(|from| open_source(log, from, &mut sources)).transpose()?;
+    let lost_settings = mend_settings(log, other.as_ref())?;
     let folder = log.folder()?;
     sources.extend(ArchiveSource::of(Folder::new(log.dir(), &log.env, folder.config.clone())));
 
@@ -77,8 +77,8 @@ pub fn run(log: &Location, options: &RepairOptions<'_>) -> Result<Repaired> {
         repaired.mended.push(folder.path(CONFIG));
         repaired.lost_settings = lost;
     }
-    if repaired.verdict.is_ok() && erasure::is_unfinished(&log)? {
-        let finished = erasure::finish(&log)?;
+    if repaired.verdict.is_ok() && erasure::is_unfinished(log)? {
+        let finished = erasure::finish(log)?;
         repaired.set_aside.retain(|file| folder.files.open(file, Access::Read).is_ok());
         if finished.rewritten > 0 {
             repaired.verdict =

@@ -49,7 +49,7 @@ pub(crate) fn mend_settings(
         }
         (Ok(own), None, Some(other)) => (own.with_birth(other.config.birth()), true),
         (Err(Error::Damaged(_) | Error::Folder(FolderError::NoLog(_))), None, Some(other)) => {
-            (settings_from(&log, other, &mut lost)?, true)
+            (settings_from(log, other, &mut lost)?, true)
         }
         (own, ..) => (own?, false),
     };

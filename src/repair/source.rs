@@ -33,15 +33,15 @@ impl RepairSource for Folder {
     }
 
     fn epochs(&self) -> Result<Vec<u8>> {
-        Ok(read_whole(&self, &self.path(EPOCHS))?.unwrap_or_default())
+        Ok(read_whole(self, &self.path(EPOCHS))?.unwrap_or_default())
     }
 
     fn hot(&self, first: u64) -> Result<Option<Vec<u8>>> {
-        read_whole(&self, &self.segment_path(Tier::Hot, first))
+        read_whole(self, &self.segment_path(Tier::Hot, first))
     }
 
     fn cold(&self, first: u64, file: &File) -> Result<bool> {
-        let bytes = read_whole(&self, &self.segment_path(Tier::Cold, first))?;
+        let bytes = read_whole(self, &self.segment_path(Tier::Cold, first))?;
         Ok(bytes.map(|bytes| file.write(0, &bytes)).transpose()?.is_some())
     }
 }

@@ -3,7 +3,7 @@
 use super::{
     body::{HAS_REMNANTS, encode_remains},
     damage::{Affected, Damage},
-    fields::{put_sized, take, take_sized},
+    fields::{take, take_sized},
     frame::Frame,
     head::Head,
 };

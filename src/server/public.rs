@@ -19,7 +19,7 @@ pub(super) async fn tiles(State(shared): State<Arc<Shared>>, uri: Uri) -> Result
     let (path, reading) = (uri.path().trim_start_matches('/').to_owned(), shared.clone());
     let (media_type, caching) = headers_for(&path);
     let found = blocking(&shared.public_reads, move || {
-        reading.log.readers.reading(|reader| publish::read(&reader, &path))
+        reading.log.readers.reading(|reader| publish::read(reader, &path))
     })
     .await
     .map_err(without_details)?;

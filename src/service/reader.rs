@@ -2,11 +2,12 @@
 
 use std::ops::Deref;
 
-use crate::log::FolderReader;
 #[cfg(feature = "history")]
+use crate::history::{self, Change, Difference, RunDiff};
 use crate::{
-    error::Result,
-    history::{self, Change, Difference, RunDiff},
+    error::{Error, Result},
+    log::FolderReader,
+    merkle::{Hash, Subtrees},
 };
 
 /// Reads a log as it was when the reader was opened or last refreshed. It takes no lock and needs no key.
@@ -32,5 +33,19 @@ impl Deref for Reader {
 
     fn deref(&self) -> &FolderReader {
         &self.0
+    }
+}
+
+impl AsRef<FolderReader> for Reader {
+    fn as_ref(&self) -> &FolderReader {
+        self
+    }
+}
+
+impl Subtrees for Reader {
+    type Error = Error;
+
+    fn subtree(&self, level: u32, position: u64) -> Result<Hash> {
+        self.0.subtree(level, position)
     }
 }

@@ -106,11 +106,11 @@ impl<'a> Nodes<'a> {
         if new.is_empty() {
             return Ok(());
         }
-        let known = record_indexes(&view)?;
+        let known = record_indexes(view)?;
         with_store(view, |store| {
             let mut state = State::nearest(store, view, &known)?;
             state.least =
-                known.last().map(|&last| read_record(&view, last)).transpose()?.map_or(0, |last| last.size.0);
+                known.last().map(|&last| read_record(view, last)).transpose()?.map_or(0, |last| last.size.0);
             (known.len()..).zip(&new).try_for_each(|(n, snapshot)| state.reach(*self, n, snapshot))
         })
     }
@@ -129,7 +129,7 @@ impl<'a> State<'a> {
     /// That of the last of these first snapshots that the store has.
     pub fn nearest(store: &'a mut StateStore, view: &View, snapshots: &[u64]) -> StoreResult<Self> {
         for (n, &index) in snapshots.iter().enumerate().take(store.slots()?).rev() {
-            let snapshot = read_record(&view, index)?;
+            let snapshot = read_record(view, index)?;
             if let Some(tree) = store.root(n, snapshot.state)? {
                 return Ok(Self { store, tree, size: snapshot.size.0, least: 0 });
             }
@@ -171,14 +171,14 @@ fn settled<T>(found: StoreResult<T>) -> Result<T> {
 
 /// Works out every snapshot anew, believing nothing that is stored but the nodes. Says how many there are.
 pub(crate) fn audit_all(view: &View) -> Result<u64> {
-    let snapshots = record_indexes(&view)?;
+    let snapshots = record_indexes(view)?;
     if snapshots.is_empty() {
         return Ok(0);
     }
     let store = &mut StateStore::temporary(&view.folder)?;
     let mut state = settled(State::nearest(store, view, &[]))?;
     for (n, &index) in snapshots.iter().enumerate() {
-        settled(state.reach(Nodes::of(view), n, &read_record(&view, index)?))?;
+        settled(state.reach(Nodes::of(view), n, &read_record(view, index)?))?;
     }
     Ok(snapshots.len() as u64)
 }

@@ -13,14 +13,14 @@ pub fn list(reader: &FolderReader) -> Result<impl Iterator<Item = Result<Snapsho
     Ok(reader
         .with_view(record_indexes)?
         .into_iter()
-        .map(|index| reader.with_view(|view| read_record(&view, index))))
+        .map(|index| reader.with_view(|view| read_record(view, index))))
 }
 
 /// The newest snapshot among the first `size` nodes.
 pub fn last(reader: &FolderReader, size: u64) -> Result<Option<Snapshot>> {
     reader.with_view(|view| {
         let run = view.run_before(Name::run(Source::LOCAL, records_run(&reader.folder).as_bytes()), size)?;
-        run.map(|run| read_record(&view, run.head)).transpose()
+        run.map(|run| read_record(view, run.head)).transpose()
     })
 }
 
@@ -34,5 +34,5 @@ pub fn find(reader: &FolderReader, name: &str) -> Result<Snapshot> {
         Err(Error::Lookup(LookupError::NoNode(_))) => return Err(unknown()),
         found => found?,
     };
-    last(&reader, index.0 + 1)?.filter(|found| found.index == index).ok_or_else(unknown)
+    last(reader, index.0 + 1)?.filter(|found| found.index == index).ok_or_else(unknown)
 }

@@ -56,7 +56,7 @@ pub(crate) fn nodes_of(reader: &FolderReader, subject: &Subject) -> Result<Vec<I
 /// How much of a subject a snapshot leaves out.
 pub fn coverage(reader: &FolderReader, subject: &Subject, snapshot: Snapshot) -> Result<Coverage> {
     let left_out =
-        nodes_of(&reader, subject)?.iter().rev().take_while(|index| index.0 >= snapshot.size.0).count();
+        nodes_of(reader, subject)?.iter().rev().take_while(|index| index.0 >= snapshot.size.0).count();
     Ok(Coverage { snapshot, left_out: left_out as u64 })
 }
 
@@ -72,7 +72,7 @@ pub fn prove(
     if subject.sort == Sort::Run && !reveal.is_empty() {
         return Err(ProofError::RunPayloads.into());
     }
-    let (claim, end) = claim(&reader, subject, snapshot, at)?;
+    let (claim, end) = claim(reader, subject, snapshot, at)?;
     let id = if let End::Value(value) = end { value.try_into().ok().map(NodeId) } else { None };
     let index = id.filter(|_| !reveal.is_empty()).map(|id| reader.find_id(&id)).transpose()?.flatten();
     let node = index.map(|index| reader.prove(index, reveal, at)).transpose()?;
@@ -89,7 +89,7 @@ pub(crate) fn claim(
 ) -> Result<(Claim, End)> {
     reader.check_own(at)?;
     reader.with_view(|view| {
-        let mut known = record_indexes(&view)?;
+        let mut known = record_indexes(view)?;
         known.truncate(known.partition_point(|&index| index <= snapshot.index.0));
         let (end, siblings) = with_store(view, |store| {
             let mut state = State::nearest(store, view, &known)?;

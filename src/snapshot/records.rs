@@ -13,7 +13,7 @@ pub(super) fn records_run(folder: &Folder) -> String {
 }
 
 pub(super) fn record_key(folder: &Folder, name: &str) -> String {
-    format!("{}/{name}", records_run(&folder))
+    format!("{}/{name}", records_run(folder))
 }
 
 pub(super) fn record_indexes(view: &View) -> Result<Vec<u64>> {

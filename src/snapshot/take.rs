@@ -23,25 +23,25 @@ pub fn take(writer: &FolderWriter, name: Option<&str>) -> Result<Snapshot> {
     let folder = &writer.folder;
     let _lock = folder.files.open(&folder.path(LOCK_SNAPSHOT), Access::Create)?.lock()?;
     writer.with_reader(|reader| {
-        let (size, last) = (reader.size(), last(&reader, reader.size().0)?);
+        let (size, last) = (reader.size(), last(reader, reader.size().0)?);
         let is_wanted = |last: &Snapshot| name.is_none_or(|name| last.name.as_deref() == Some(name));
         if let Some(last) = last.filter(|last| last.size.0 + 1 == size.0 && is_wanted(last)) {
             return Ok(last);
         }
-        name.map_or(Ok(()), |name| check_name(&reader, name))?;
+        name.map_or(Ok(()), |name| check_name(reader, name))?;
         let state = reader.with_view(|view| {
-            let known = record_indexes(&view)?;
+            let known = record_indexes(view)?;
             with_store(view, |store| {
                 let mut state = State::nearest(store, view, &known)?;
                 state.advance(Nodes::of(view), size.0)?;
                 state.store.keep_root(known.len(), &state.tree).map(|()| state.tree.hash)
             })
         })?;
-        let mut step = Step::new(snapshot::KIND).run(records_run(&folder)).name(format!("{size} {state}"));
-        step.header.key = name.map(|name| record_key(&folder, name).into());
+        let mut step = Step::new(snapshot::KIND).run(records_run(folder)).name(format!("{size} {state}"));
+        step.header.key = name.map(|name| record_key(folder, name).into());
         let index = writer.append(step.no_parents().on(Precondition::Own))?.index;
         reader.refresh()?;
-        reader.with_view(|view| read_record(&view, index.0))
+        reader.with_view(|view| read_record(view, index.0))
     })
 }
 

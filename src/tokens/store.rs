@@ -53,7 +53,7 @@ fn token_path(folder: &Folder, id: &str) -> Option<PathBuf> {
 }
 
 fn stored_token(folder: &Folder, id: &str) -> Result<Option<Stored>> {
-    let Some(path) = token_path(&folder, id) else { return Ok(None) };
+    let Some(path) = token_path(folder, id) else { return Ok(None) };
     let json = absent_as_none(folder.files.read(&path, MAX_FILE_BYTES))?;
     Ok(json.and_then(|json| Value::from_json_bytes(&json).ok()?.decode().ok()))
 }
@@ -63,7 +63,7 @@ fn stored_token(folder: &Folder, id: &str) -> Result<Option<Stored>> {
 pub(crate) fn rights_of(folder: &Folder, token: &str) -> Result<Option<Rights>> {
     // Comparing hashes takes the same time wherever they differ.
     let stored =
-        stored_token(&folder, id_in(token))?.filter(|stored| blake3::hash(token.as_bytes()) == stored.blake3);
+        stored_token(folder, id_in(token))?.filter(|stored| blake3::hash(token.as_bytes()) == stored.blake3);
     Ok(stored.map(|stored| {
         stored.about.roles.into_iter().map(TokenRole::rights).fold(Rights::default(), Rights::with)
     }))

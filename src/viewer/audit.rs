@@ -25,12 +25,11 @@ use crate::{
 pub(super) fn section(at: &Local<'_>, site: &Site) -> Result<Markup> {
     let is_running = site.is_auditing.load(SeqCst);
     let Unkept { outcome, interruption } = locked(&site.unkept).clone();
-    let stored = audit::stored_audit(&at.log, &at.reader.folder)?;
+    let stored = audit::stored_audit(at.log, &at.reader.folder)?;
     let own = outcome.filter(|own| stored.as_ref().is_none_or(|stored| stored.time <= own.time));
     // The failure of a later audit by another program would not be on record either.
-    let may_be_outdated = own.is_none()
-        && stored.is_some()
-        && audit::check_audits_are_kept(&at.log, &at.reader.folder).is_err();
+    let may_be_outdated =
+        own.is_none() && stored.is_some() && audit::check_audits_are_kept(at.log, &at.reader.folder).is_err();
     let last = match (stored, own) {
         (Some(stored), Some(own)) => Some(stored.followed_by(own)),
         (stored, own) => stored.or(own),

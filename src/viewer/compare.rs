@@ -74,7 +74,7 @@ impl View for Compare {
 
 impl Compare {
     fn runs(&self, at: &Local<'_>, a: &str, b: &str) -> Result<Markup> {
-        let aligned = history::align_runs(&at.reader, a, b)?;
+        let aligned = history::align_runs(at.reader, a, b)?;
         let differing = aligned.iter().filter(|(_, is_same)| !is_same).count();
         let common = aligned.iter().take_while(|(_, is_same)| *is_same).count();
         let rows = if self.all == Some(true) {
@@ -98,7 +98,7 @@ impl Compare {
                     @if first == Some(place) { tr #first .parting { td colspan="2" { "First divergence" } } }
                     @match rows[place] {
                         Row::Steps(pair, true) => { tr { (titles(at, pair)?) } }
-                        Row::Steps(pair, false) => { (changed(at, pair, &history::changes_in(&at.reader, pair)?, false)?) }
+                        Row::Steps(pair, false) => { (changed(at, pair, &history::changes_in(at.reader, pair)?, false)?) }
                         Row::Folded(from, count) => {
                             @let all = Self { all: Some(true), from: Some(from), ..self.clone() };
                             tr.folded { td colspan="2" { a href=(all.address()) { (many(count as u64, "step")) " the same" } } }

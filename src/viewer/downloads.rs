@@ -21,7 +21,7 @@ use crate::{
 };
 
 fn covering(reader: &FolderReader, index: Index) -> Result<Checkpoint> {
-    witness::best_cosigned(&reader, TreeSize(index.0.saturating_add(1)), reader.latest_epoch().checkpoint)
+    witness::best_cosigned(reader, TreeSize(index.0.saturating_add(1)), reader.latest_epoch().checkpoint)
 }
 
 fn is_sealed(reader: &FolderReader, index: Index) -> bool {
@@ -85,7 +85,7 @@ fn head_of(reader: &FolderReader, run: &str) -> Result<Index> {
 
 pub(super) fn of_run(at: &Local<'_>, run: &str) -> Result<Markup> {
     let (reader, head) = (at.reader, head_of(at.reader, run)?);
-    let last = snapshot::last(&reader, reader.latest_epoch().checkpoint.size().0)?;
+    let last = snapshot::last(reader, reader.latest_epoch().checkpoint.size().0)?;
     let snapshot = last.filter(|last| head.0 < last.size.0).map(|Snapshot { index, .. }| index.0);
     let address = |payloads| Bundle { run: run.into(), snapshot, payloads }.address();
     Ok(html! {
@@ -109,15 +109,15 @@ impl View for Bundle {
         let (head, reveal) =
             (head_of(reader, &self.run)?, Reveal { fields: fields(self.payloads), ..Reveal::default() });
         let bundle =
-            match self.snapshot.map(|index| snapshot::find(&reader, &format!("@{index}"))).transpose()? {
+            match self.snapshot.map(|index| snapshot::find(reader, &format!("@{index}"))).transpose()? {
                 Some(snapshot) => history::bundle_run(
-                    &reader,
-                    &snapshot::subject(&reader, Sort::Run, &self.run)?,
+                    reader,
+                    &snapshot::subject(reader, Sort::Run, &self.run)?,
                     &snapshot,
                     &reveal,
                     &covering(reader, snapshot.index)?,
                 ),
-                None => history::bundle_causes(&reader, head, &reveal, &covering(reader, head)?),
+                None => history::bundle_causes(reader, head, &reveal, &covering(reader, head)?),
             };
         let name: String =
             self.run.chars().take(64).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();

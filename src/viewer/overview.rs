@@ -35,10 +35,10 @@ impl View for Overview {
         let main = html! {
             h1 { (plain(key.origin())) }
             @if let Some(damage) = reader.damage() { p.notice.bad role="alert" { (prose(&damage.to_string())) } }
-            @if erasure::unfinished_reason(&reader)?.is_some() { p.notice.warm { (prose("An erasure is unfinished. `stepseal erase --finish` completes it.")) } }
+            @if erasure::unfinished_reason(reader)?.is_some() { p.notice.warm { (prose("An erasure is unfinished. `stepseal erase --finish` completes it.")) } }
             @if reader.is_locked() { p.notice.warm { "The log is encrypted and its secret is not here, so payloads are withheld." } }
             (or_damage(role(reader))?)
-            @if size == 0 && audit::last(&at.log, reader)?.is_none() { (first_steps()) } @else { (section(at, site)?) }
+            @if size == 0 && audit::last(at.log, reader)?.is_none() { (first_steps()) } @else { (section(at, site)?) }
             div.cards {
                 section.card {
                     h2 { "Latest checkpoint" }
@@ -73,7 +73,7 @@ fn or_damage(part: Result<Markup>) -> Result<Markup> {
 }
 
 fn holds(reader: &FolderReader) -> Result<Markup> {
-    let count = erasure::holds(&reader)?.len() as u64;
+    let count = erasure::holds(reader)?.len() as u64;
     Ok(html! { @if count > 0 { dl.facts { dt { "Legal holds" } dd { "on " (many(count, "run")) } } } })
 }
 
@@ -120,7 +120,7 @@ fn chart(reader: &FolderReader) -> Result<Markup> {
 }
 
 fn witnesses(reader: &FolderReader) -> Result<Markup> {
-    let all = witness::list(&reader)?;
+    let all = witness::list(reader)?;
     Ok(html! {
         @if all.is_empty() {
             p.muted { (prose("None. Without one, the key's holder could show others another history. `stepseal witness add` names one.")) }

@@ -67,9 +67,9 @@ impl View for Pages {
 impl Pages {
     fn snapshots(&self, reader: &FolderReader) -> Result<Markup> {
         let (mut listed, mut next) =
-            (Vec::new(), snapshot::last(&reader, self.before.unwrap_or(u64::MAX).min(reader.size().0))?);
+            (Vec::new(), snapshot::last(reader, self.before.unwrap_or(u64::MAX).min(reader.size().0))?);
         while let Some(snapshot) = next.take_if(|_| listed.len() < LISTED_SNAPSHOTS) {
-            next = snapshot::last(&reader, snapshot.index.0)?;
+            next = snapshot::last(reader, snapshot.index.0)?;
             listed.push(snapshot);
         }
         Ok(html! {
@@ -105,8 +105,8 @@ impl Page {
     }
 
     fn contents(&self, reader: &FolderReader, page: &pages::Page) -> Result<Markup> {
-        let (page, against) = (pages::with_text(&reader, page.clone())?, super::site::given(&self.against));
-        let diff = match pages::diff(&reader, &self.path, against, Some(&page.id.to_string())) {
+        let (page, against) = (pages::with_text(reader, page.clone())?, super::site::given(&self.against));
+        let diff = match pages::diff(reader, &self.path, against, Some(&page.id.to_string())) {
             Err(Error::Erasure(ErasureError::Erased { .. })) => {
                 html! { p.muted { "One of the two versions is erased." } }
             }
@@ -158,7 +158,7 @@ impl View for Page {
     const NAME: &str = "page";
 
     fn show(&self, at: &Local<'_>, _: &Site) -> Result<Reply> {
-        let mut versions = pages::history(&at.reader, &self.path)?;
+        let mut versions = pages::history(at.reader, &self.path)?;
         versions.reverse();
         let place = versions.iter().position(|page| self.version.is_none_or(|wanted| wanted == page.version));
         let place = place.ok_or_else(|| {

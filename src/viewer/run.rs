@@ -29,7 +29,7 @@ impl View for Run {
 
     fn show(&self, at: &Local<'_>, _: &Site) -> Result<Reply> {
         let (reader, selected) = (at.reader, self.step.map(Index));
-        let (own, all) = (reader.run(&self.name)?, history::run_history(&reader, &self.name)?);
+        let (own, all) = (reader.run(&self.name)?, history::run_history(reader, &self.name)?);
         let place = |index: Index| {
             all.binary_search(&index)
                 .map_err(|_| Error::Lookup(LookupError::NoNode(format!("@{index} in this run"))))

@@ -108,8 +108,8 @@ impl Runs {
         let start = end.saturating_sub(SEARCHED_NODES);
         let query = Query { among: Some(start..end), last: Some(LISTED as u64), ..query };
         let mut found: Vec<Node> = match at.sees_payloads || self.needs_payloads() {
-            true => history::query(&at.reader, &query)?.collect::<Result<_>>(),
-            false => history::query_links(&at.reader, &query)?
+            true => history::query(at.reader, &query)?.collect::<Result<_>>(),
+            false => history::query_links(at.reader, &query)?
                 .map(|link| at.reader.without_payloads(link?))
                 .collect(),
         }?;

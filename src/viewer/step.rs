@@ -57,9 +57,9 @@ pub(super) fn details(at: &Local<'_>, index: Index, address: &dyn Fn(&Node) -> S
     let (reader, parents) = (at.reader, at.reader.link(index)?.parents);
     let node = &steps_at(at, &[index])?.0[0];
     let notes =
-        if at.sees_payloads { history::annotations(&reader, index).unwrap_or_default() } else { Vec::new() };
+        if at.sees_payloads { history::annotations(reader, index).unwrap_or_default() } else { Vec::new() };
     let effects: Vec<_> =
-        history::impact(&reader, index, Some(1))?[1..].iter().map(|effect| effect.index).collect();
+        history::impact(reader, index, Some(1))?[1..].iter().map(|effect| effect.index).collect();
     let outer = node
         .header
         .within
@@ -85,7 +85,7 @@ pub(super) fn details(at: &Local<'_>, index: Index, address: &dyn Fn(&Node) -> S
             (neighbours("Within", outer.as_slice())?)
             (neighbours("Caused by", &parents)?)
             (neighbours("Led to", &effects)?)
-            @for tag in &history::tags_on(&reader, index)? { dt { "Tag" } dd { (plain(tag)) } }
+            @for tag in &history::tags_on(reader, index)? { dt { "Tag" } dd { (plain(tag)) } }
             @for note in &notes {
                 dt { "Note" }
                 dd { a href=(address(note)) { "@" (note.index) } " " (plain(note.output().and_then(Value::as_str).unwrap_or_default())) }
@@ -140,7 +140,7 @@ impl View for Part {
     fn show(&self, at: &Local<'_>, _: &Site) -> Result<Reply> {
         let missing = || Error::from(LookupError::NoValue);
         let (value, title, back) = match (&self.run, self.node.map(Index).zip(self.field)) {
-            (Some(run), _) => (history::messages(&at.reader, run)?, run.clone(), Run::named(run).address()),
+            (Some(run), _) => (history::messages(at.reader, run)?, run.clone(), Run::named(run).address()),
             (None, Some((index, field))) => {
                 let value = at.reader.node(index)?.payloads[field].value().cloned().ok_or_else(missing)?;
                 (value, format!("The {} of @{index}", field.name()), Step::at(index).address())

@@ -33,7 +33,7 @@ pub struct Asked {
 /// Has every witness cosign the latest checkpoint, all at once, and keeps what they give.
 /// No lock is held meanwhile, and none gets longer than `time_limit`. It fails in a copy that has witnesses.
 pub fn ask_witnesses(reader: &FolderReader, time_limit: Duration) -> Result<Vec<Asked>> {
-    let (witnesses, deadline) = (list(&reader)?, Instant::now() + time_limit);
+    let (witnesses, deadline) = (list(reader)?, Instant::now() + time_limit);
     if !witnesses.is_empty() {
         reader.folder.check_not_copy()?;
     }
@@ -102,7 +102,7 @@ fn ask(
                     .unwrap_or_else(|_| checkpoint.clone());
                 checkpoint.gather(&answered.only_by_witness(&witness.key));
                 return cosignature_of(&checkpoint)
-                    .and_then(|found| keep_cosigned(&reader, &witness.key, &checkpoint).map(|()| found));
+                    .and_then(|found| keep_cosigned(reader, &witness.key, &checkpoint).map(|()| found));
             }
             // Version 1.0 also says 409 of another root at the same size, where later ones say 422.
             StatusCode::CONFLICT => {

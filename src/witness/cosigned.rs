@@ -23,13 +23,13 @@ pub fn list(reader: &FolderReader) -> Result<Vec<(Witness, Option<Checkpoint>)>>
 
 /// The last checkpoint of each witness and, in a replica, of its source.
 fn all_cosigned(reader: &FolderReader) -> Result<Vec<Checkpoint>> {
-    let own = list(&reader)?.into_iter().filter_map(|(_, last)| last);
+    let own = list(reader)?.into_iter().filter_map(|(_, last)| last);
     Ok(own.chain(kept_checkpoint(&reader.folder, &reader.folder.path(COSIGNED).join(SOURCE))?).collect())
 }
 
 /// A checkpoint with those cosignatures of it that the log has.
 pub fn with_cosignatures(reader: &FolderReader, mut checkpoint: Checkpoint) -> Result<Checkpoint> {
-    all_cosigned(&reader)?.iter().for_each(|last| checkpoint.gather(last));
+    all_cosigned(reader)?.iter().for_each(|last| checkpoint.gather(last));
     Ok(checkpoint)
 }
 
@@ -39,12 +39,12 @@ pub(crate) fn best_cosigned(
     covering: TreeSize,
     latest: Checkpoint,
 ) -> Result<Checkpoint> {
-    let mut cosigned = all_cosigned(&reader)?;
+    let mut cosigned = all_cosigned(reader)?;
     // A key that was rotated away may have leaked.
     cosigned.retain(|last| last.size() >= covering && last.verify(reader.key()).is_ok());
     let support =
         |one: &&Checkpoint| (cosigned.iter().filter(|other| other.tree() == one.tree()).count(), one.size());
-    with_cosignatures(&reader, cosigned.iter().max_by_key(support).cloned().unwrap_or(latest))
+    with_cosignatures(reader, cosigned.iter().max_by_key(support).cloned().unwrap_or(latest))
 }
 
 /// Keeps a checkpoint as the last that a witness cosigned, unless a later one is there.
@@ -64,7 +64,7 @@ fn cosigned_path(folder: &Folder, witness: &WitnessKey) -> PathBuf {
 
 /// One that is lost or damaged is simply asked for again.
 fn last_cosigned(folder: &Folder, witness: &WitnessKey) -> Result<Option<Checkpoint>> {
-    let last = kept_checkpoint(&folder, &cosigned_path(&folder, witness))?;
+    let last = kept_checkpoint(folder, &cosigned_path(folder, witness))?;
     Ok(last.filter(|last| matches!(last.cosignature(witness), Ok(Some(_)))))
 }
 
@@ -76,7 +76,7 @@ fn kept_checkpoint(folder: &Folder, path: &Path) -> Result<Option<Checkpoint>> {
 /// Keeps a replica's source's checkpoint, for the cosignatures in it. Their verifiers check them.
 pub(crate) fn keep_source_checkpoint(folder: &Folder, checkpoint: &Checkpoint) -> Result<()> {
     let path = folder.path(COSIGNED).join(SOURCE);
-    if kept_checkpoint(&folder, &path)?.as_ref() != Some(checkpoint) {
+    if kept_checkpoint(folder, &path)?.as_ref() != Some(checkpoint) {
         folder.files.create_dir(&folder.path(COSIGNED))?;
         folder.files.replace(&path, checkpoint.to_string().as_bytes())?;
     }

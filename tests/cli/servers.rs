@@ -289,3 +289,27 @@ fn a_server_takes_snapshots_while_the_log_grows_and_a_folder_is_synced_through_i
     );
     assert_eq!(shell.json("stepseal snapshots --json").len(), 1);
 }
+
+#[test]
+fn a_pipe_that_never_pauses_is_sealed_and_cosigned_as_it_goes() {
+    let shell = Shell::new();
+    shell.ok("stepseal init > vkey");
+    let (_witness, address) = shell.start("stepseal witness serve --key vkey --listen 0 --name w.example");
+    // The last line waits for a checkpoint that covers nodes and is cosigned, and reads it from the folder alone.
+    shell.ok(&format!(
+        r#"stepseal witness add {address}
+           trap 'touch stop; wait' EXIT
+           until [ -e stop ]; do echo '{{"kind": "step"}}'; sleep 0.05; done | stepseal append &
+           for _ in $(seq 600); do sleep 0.2; [ "$(sed -sn 2p .stepseal/cosigned/* 2> /dev/null)" -gt 0 ] 2> /dev/null && exit; done; false"#
+    ));
+}
+
+#[test]
+fn a_witness_that_is_down_is_reported_and_fails_no_append() {
+    let shell = Shell::new();
+    shell.ok("stepseal init > vkey");
+    let (witness, address) = shell.start("stepseal witness serve --key vkey --listen 0");
+    shell.ok(&format!("stepseal witness add {address}"));
+    drop(witness);
+    shell.fails(&format!("{} | stepseal append", nodes(1, "a")), 0, "no cosignature");
+}

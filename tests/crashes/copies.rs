@@ -3,13 +3,17 @@
 use std::{collections::BTreeSet, path::Path};
 
 use stepseal::{
-    Error, Index, Log, Result, Step, Writer,
-    api::{Answers, Local, ProveState},
-    archive::{ArchiveOptions, RepairOptions, RestoreOptions},
+    Error, Index, Log, Result, Service, Step,
+    archive::ArchiveOptions,
+    backup::{self, RestoreOptions},
     disk::{Access, Disk},
-    exchange::{MigrateOptions, PromoteOptions},
-    history::Selection,
-    log::{Age, Fault, Role, Select},
+    erasure::{self, Selection},
+    error::{ConsistencyError, ErasureError, Fault, FolderError, ProofError, RoleError},
+    exchange::{self, MigrateOptions},
+    keys,
+    log::{Age, Role, Select},
+    promotion::{self, PromoteOptions},
+    repair::{self, RepairOptions},
     verify::Sort,
 };
 
@@ -49,11 +53,12 @@ impl World {
     pub fn copy(&mut self, log: &Log, is_backup: bool) -> Result<()> {
         let dir = format!("/copies/{}/{}", if is_backup { "backups" } else { "restored" }, self.copies_made);
         let (copied, at_least) = if is_backup {
-            (log.backup(Path::new(&dir), &|_, _| {}), self.model.promised_size())
+            (backup::create(log, Path::new(&dir), &|_, _| {}), self.model.promised_size())
         } else if self.model.archived > 0 {
             let options = RestoreOptions { keys: &log.reader()?.keys()?, since: None, progress: &|_, _| {} };
             (
-                log_at(&self.machine, &dir).1.restore(VAULT, &options).map(|restored| restored.audit),
+                backup::restore(&log_at(&self.machine, &dir).1, VAULT, &options)
+                    .map(|restored| restored.audit),
                 self.model.archived,
             )
         } else {
@@ -73,7 +78,7 @@ impl World {
 
     pub fn repair_copy(&mut self, damages: bool) -> Result<()> {
         // The log can vouch only for what it has sealed.
-        let sealed = self.with_writer(0, Writer::seal)?.checkpoint;
+        let sealed = self.with_writer(0, |writer| writer.seal())?.checkpoint;
         self.model.release(&sealed);
         let Some(copy) = self.copies.last_mut() else { return Ok(()) };
         let (process, log) = log_at(&self.machine, &copy.dir);
@@ -92,11 +97,11 @@ impl World {
             self.machine.state().faults = faults;
         }
         let keys = &[log_at(&self.machine, &self.primary).1.key()?];
-        let size = log
-            .repair(&RepairOptions { from: Some(&self.primary), keys, ..Default::default() })?
-            .verdict?
-            .size
-            .0;
+        let size =
+            repair::run(&log, &RepairOptions { from: Some(&self.primary), keys, ..Default::default() })?
+                .verdict?
+                .size
+                .0;
         assert!(size >= sealed.size().0.max(copy.size));
         (copy.size, copy.is_half_repaired) = (size, false);
         Ok(())
@@ -121,7 +126,7 @@ impl World {
         if has_own_keys {
             log = log.with_key_dir(OTHER_KEYS);
             // A rotation that was stopped leaves nothing to export until it is sealed.
-            let imported = self.machine.calmly(|| log.import_key(&self.log().export_key()?));
+            let imported = self.machine.calmly(|| keys::import(&log, &keys::export(&self.log())?));
             if imported.is_err() {
                 return Ok(());
             }
@@ -133,9 +138,11 @@ impl World {
             (Ok(()), Deed::Append | Deed::Prune | Deed::Archive | Deed::Rotate) => {
                 panic!("a copy could {deed:?}")
             }
-            (Err(Error::Role(RoleError::Copy { .. })), _) | (Err(Error::BadRequest(_)), Deed::ProveRun) => {
-                Ok(())
-            }
+            (Err(Error::Role(RoleError::Copy { .. })), _)
+            | (
+                Err(Error::Proof(ProofError::NoSnapshotInCopy | ProofError::CannotTakeSnapshot { .. })),
+                Deed::ProveRun,
+            ) => Ok(()),
             // What the primary has yet to remove from the archive is not for the copy to remove.
             (Err(Error::Erasure(ErasureError::Unfinished(_))), Deed::FinishErasures) => Ok(()),
             (done, _) => done,
@@ -159,9 +166,12 @@ impl World {
     /// Runs the promotion that was begun, if any. One that a fault has stopped is run again, as an operator would.
     pub fn finish_promotion(&mut self) -> Result<()> {
         let Some(dir) = self.promoting.clone() else { return Ok(()) };
-        let promotion = match log_at(&self.machine, &dir).1.promote(&PromoteOptions::default()) {
+        let promotion = match promotion::promote(&log_at(&self.machine, &dir).1, &PromoteOptions::default()) {
             // It lacks a signed node, or is a replica whose pull was stopped.
-            Err(Error::Consistency(ConsistencyError::Behind { .. }) | Error::BadRequest(_)) => {
+            Err(
+                Error::Consistency(ConsistencyError::Behind { .. })
+                | Error::Folder(FolderError::Interrupted | FolderError::MidPull),
+            ) => {
                 self.promoting = None;
                 return Ok(());
             }
@@ -207,7 +217,7 @@ impl World {
     }
 
     pub fn repair_settings(&mut self) -> Result<()> {
-        let repaired = self.log().repair(&RepairOptions::default())?;
+        let repaired = repair::run(&self.log(), &RepairOptions::default())?;
         assert_eq!((repaired.verdict?.role, repaired.lost_settings), (Role::Primary, Vec::new()));
         self.needs_repair = false;
         Ok(())
@@ -218,7 +228,7 @@ impl World {
         // Nodes that are not signed could be lost in a promotion, and would then be in the new log alone.
         self.act(Action::Seal(0))?;
         let (old, dir) = (self.log(), format!("/migrated/{}", self.migrations));
-        match old.migrate(dir.as_ref(), &MigrateOptions::default()) {
+        match exchange::migrate(&old, dir.as_ref(), &MigrateOptions::default()) {
             Err(Error::Folder(FolderError::Exists(_))) => {}
             migrated => {
                 migrated?;
@@ -226,7 +236,7 @@ impl World {
                 for node in old.nodes_from(Index(0)) {
                     assert!(new.find_id(&node?.id)?.is_some());
                 }
-                assert_eq!(new.holds()?.len(), old.holds()?.len());
+                assert_eq!(erasure::holds(&new)?.len(), erasure::holds(&old)?.len());
             }
         }
         self.migrations += 1;
@@ -250,18 +260,19 @@ impl World {
 fn do_in_copy(log: &Log, deed: Deed) -> Result<()> {
     match deed {
         Deed::Append => log.writer()?.append(Step::new("fork")).map(drop),
-        Deed::Prune => log
-            .erase(&Selection { older_than: Some(Age::ZERO), ..Selection::default() }, "old", None)
-            .map(drop),
+        Deed::Prune => erasure::erase(
+            log,
+            &Selection { older_than: Some(Age::ZERO), ..Selection::default() },
+            "old",
+            None,
+        )
+        .map(drop),
         Deed::Archive => {
             log.archive(&ArchiveOptions { url: Some(VAULT), evict: true, ..Default::default() }).map(drop)
         }
-        Deed::Rotate => log.rotate_key(None).map(drop),
-        Deed::ProveRun => {
-            let call = ProveState { sort: Sort::Run, name: "r0".into(), ..ProveState::default() };
-            Local::new(log, &log.reader()?).one(&call).map(drop)
-        }
-        Deed::FinishErasures => log.finish_erasures().map(drop),
+        Deed::Rotate => keys::rotate(log, None).map(drop),
+        Deed::ProveRun => Service::open(log).proofs().state(Sort::Run, "r0", None, &[]).map(drop),
+        Deed::FinishErasures => erasure::finish(log).map(drop),
         Deed::Compact => log.compact(Select::All, &|_, _| {}).map(drop),
     }
 }

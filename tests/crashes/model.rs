@@ -6,7 +6,10 @@ use std::{
     path::Path,
 };
 
-use stepseal::{Index, Log, Node, NodeId, Receipt, Step, TreeSize, merkle::Hash, verify::Checkpoint};
+use stepseal::{
+    Index, Log, Node, NodeId, Receipt, Step, TreeSize, audit, erasure, merkle::Hash, pages,
+    verify::Checkpoint,
+};
 
 use crate::{machine::Machine, world::KEYS};
 
@@ -172,7 +175,7 @@ impl Model {
     pub fn check(&mut self, machine: &Machine, log: &Log) {
         self.collect_signatures(machine, log);
         // This comes first, since a reader would clear away a torn index.
-        let audit = log.audit_deep(&Default::default()).unwrap();
+        let audit = audit::run_deep(log, &Default::default()).unwrap();
         for node in self.check_nodes(log, self.promised_size()) {
             self.promise(node.index, node.id);
             let Some(n) = node.header.key.as_ref().map(|key| key.parse().unwrap()) else { continue };
@@ -183,10 +186,10 @@ impl Model {
         }
         let reader = log.reader().unwrap();
         assert!(
-            self.page.contains(&reader.page(PAGE, None).unwrap().and_then(|page| page.text)),
+            self.page.contains(&pages::get(&reader, PAGE, None).unwrap().and_then(|page| page.text)),
             "the page is wrong"
         );
-        assert!(self.held.contains(&!reader.holds().unwrap().is_empty()), "the hold is wrong");
+        assert!(self.held.contains(&!erasure::holds(&reader).unwrap().is_empty()), "the hold is wrong");
         assert!(audit.unusable_indexes.is_empty(), "a crash tore {:?}", audit.unusable_indexes);
         assert!(audit.archived >= self.archived, "{} nodes were said to be archived", self.archived);
         self.release(&audit.epoch.checkpoint);

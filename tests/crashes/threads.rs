@@ -6,11 +6,7 @@ use std::{
     time::Duration,
 };
 
-use stepseal::{
-    Log, Settings,
-    log::{Env, Fault},
-    node::Time,
-};
+use stepseal::{Log, Settings, error::Fault, log::Env, node::Time};
 
 use crate::{
     dice::Dice,

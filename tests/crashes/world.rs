@@ -7,12 +7,18 @@ use std::{
 
 use stepseal::{
     Error, Index, Log, Result, Settings, Step, TreeSize, Writer,
-    archive::{ArchiveOptions, RepairOptions},
+    archive::ArchiveOptions,
+    audit,
     disk::Disk,
-    exchange::{AdoptOptions, Peer},
-    history::{Author, PageChange, Selection},
-    log::{Env, Fault, Select},
+    erasure::{self, Selection},
+    error::{ErasureError, Fault, FolderError},
+    exchange::{self, AdoptOptions, Peer},
+    keys,
+    log::{Env, Select},
     node::Time,
+    pages::{self, Author, PageChange},
+    repair::{self, RepairOptions},
+    snapshot,
     verify::Sort,
 };
 
@@ -189,8 +195,9 @@ impl World {
 
     /// Does what the next command would, and notes what must be gone from then on.
     fn finish_erasing(&mut self, log: &Log, which: usize) -> Result<()> {
-        if log.reader()?.unerased()?.is_some() {
-            log.finish_erasures()?;
+        let reader = log.reader()?;
+        if erasure::unfinished_reason(&reader)?.is_some() {
+            erasure::finish(log)?;
         }
         let reader = log.reader()?;
         for node in reader.nodes_from(Index(0)) {
@@ -208,13 +215,13 @@ impl World {
 
     fn check_replica(&mut self) {
         let (Some(size), (_, replica)) = (self.pulled, log_at(&self.machine, &self.replica)) else { return };
-        assert!(replica.audit(&Default::default()).unwrap().unusable_indexes.is_empty());
+        assert!(audit::run(&replica, &Default::default()).unwrap().unusable_indexes.is_empty());
         self.model.check_nodes(&replica, size);
     }
 
     fn pull(&mut self, log: Log, compacts: bool) -> Result<()> {
         let (source, replica) = (log.reader()?, log_at(&self.machine, &self.replica).1);
-        let pulled = replica.clone_from(&Peer::of(log)?, &source.keys()?, &|_, _| {})?.checkpoint;
+        let pulled = exchange::clone_log(&replica, &Peer::of(&log)?, &source.keys()?, &|_, _| {})?.checkpoint;
         assert!(pulled.size().0 >= self.model.released);
         self.model.release(&pulled);
         self.pulled = Some(pulled.size().0);
@@ -263,10 +270,10 @@ impl World {
                     .map_or(Ok(()), |last| self.commit(writer, &last))?;
             }
             Action::Seal(writer) => {
-                let epoch = self.with_writer(writer, Writer::seal)?;
+                let epoch = self.with_writer(writer, |writer| writer.seal())?;
                 self.model.release(&epoch.checkpoint);
             }
-            Action::CloseSegment(writer) => self.with_writer(writer, Writer::close_segment)?,
+            Action::CloseSegment(writer) => self.with_writer(writer, |writer| writer.close_segment())?,
             Action::Close(writer) => {
                 let epoch = self.writers[writer]
                     .take()
@@ -291,7 +298,7 @@ impl World {
                     self.needs_key = true;
                     let _ = self.machine.spawn().remove(&file);
                 }
-                self.model.release(&log.rotate_key(None)?.epoch.checkpoint);
+                self.model.release(&keys::rotate(&log, None)?.epoch.checkpoint);
                 self.retired.push(file);
                 self.needs_key = false;
             }
@@ -299,11 +306,12 @@ impl World {
             Action::RepairCopy { damages } => self.repair_copy(damages)?,
             Action::Pull { compacts } => self.pull(log, compacts)?,
             Action::Snapshot(writer) => {
-                let snapshot = self.with_writer(writer, |writer| writer.snapshot(None))?;
+                let snapshot = self.with_writer(writer, |writer| snapshot::take(writer, None))?;
                 self.model.promise(snapshot.index, snapshot.id);
-                let (at, reader) = (self.with_writer(writer, Writer::seal)?.checkpoint, log.reader()?);
+                let (at, reader) =
+                    (self.with_writer(writer, |writer| writer.seal())?.checkpoint, log.reader()?);
                 self.model.release(&at);
-                reader.prove_state(&reader.subject(Sort::Run, "r0")?, &snapshot, &[], &at)?;
+                snapshot::prove(&reader, &snapshot::subject(&reader, Sort::Run, "r0")?, &snapshot, &[], &at)?;
             }
             Action::Erase(n) => self.erase(&log, n)?,
             Action::Page(writer) => self.write_page(writer)?,
@@ -328,7 +336,8 @@ impl World {
         if !is_held {
             self.model.doomed.insert(n);
         }
-        match log.erase(
+        match erasure::erase(
+            log,
             &Selection { nodes: vec![format!("@{index}")], ..Selection::default() },
             "asked",
             None,
@@ -348,7 +357,7 @@ impl World {
         let text = format!("version {}", self.dice.below(1 << 30));
         self.model.try_page(&text);
         let change = PageChange { path: PAGE.into(), text: Some(text.clone()), ..PageChange::default() };
-        self.with_writer(writer, |writer| writer.write_pages(&[change], Author::default()))?;
+        self.with_writer(writer, |writer| pages::write(writer, &[change], Author::default()))?;
         self.model.page = vec![Some(text)];
         Ok(())
     }
@@ -358,9 +367,9 @@ impl World {
         self.with_writer(writer, |writer| writer.commit([]))?;
         let reader = self.log().reader()?;
         if reader.head(HELD_RUN)?.is_some() {
-            let holds = reader.holds()?.is_empty();
+            let holds = erasure::holds(&reader)?.is_empty();
             self.model.held.push(holds);
-            let change = if holds { Writer::hold } else { Writer::release };
+            let change = if holds { erasure::hold } else { erasure::release };
             let receipt = self.with_writer(writer, |writer| change(writer, HELD_RUN, "a dispute", None))?;
             self.model.acknowledge(&[receipt]);
             self.model.held = vec![holds];
@@ -373,7 +382,7 @@ impl World {
         let (newest, peer, keys) = self.machine.calmly(|| {
             other.create_if_missing()?;
             let newest = other.writer()?.append(Step::new("theirs"))?.id;
-            Ok::<_, Error>((newest, Peer::of(other.clone())?, [other.key()?]))
+            Ok::<_, Error>((newest, Peer::of(&other)?, [other.key()?]))
         })?;
         let options = AdoptOptions { keys: &keys, run: None, name: Some("other"), progress: &|_, _| {} };
         self.with_writer(writer, |writer| writer.commit([]).and_then(|_| writer.adopt(&peer, &options)))?;
@@ -403,7 +412,7 @@ impl World {
         for (which, dir) in [self.primary.clone(), self.replica.clone()].into_iter().enumerate() {
             let log = log_at(&self.machine, &dir).1;
             self.finish_erasing(&log, which).unwrap();
-            let audit = log.audit_deep(&Default::default()).unwrap();
+            let audit = audit::run_deep(&log, &Default::default()).unwrap();
             assert!(audit.unerased == 0 && audit.outdated.is_empty(), "{dir} is not done: {audit:?}");
         }
         if !self.model.doomed.is_empty() {
@@ -413,7 +422,7 @@ impl World {
             let log = log_at(&self.machine, &copy.dir).1;
             if copy.is_half_repaired {
                 let keys = &[self.log().key().unwrap()];
-                log.repair(&RepairOptions { from: Some(&self.primary), keys, ..Default::default() })
+                repair::run(&log, &RepairOptions { from: Some(&self.primary), keys, ..Default::default() })
                     .unwrap()
                     .verdict
                     .unwrap();

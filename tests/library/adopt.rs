@@ -4,8 +4,10 @@ use serde_json::json;
 use stepseal::{
     Error, Result, Settings, Step, Value,
     api::{Answers, Export},
-    exchange::{AdoptOptions, Adopted},
-    history::Settle,
+    audit,
+    error::{ConsistencyError, ExchangeError},
+    exchange::{self, AdoptOptions, Adopted},
+    history::{self, Settle},
     log::Select,
 };
 
@@ -40,8 +42,8 @@ fn two_agents_with_the_same_run_and_keys_exchange_and_merge() {
     let (alice, bob) = (agent(1, "alice"), agent(2, "bob"));
     say(&alice, "step/1", json!({"flight": "SK1"}));
     say(&bob, "step/1", json!({"hotel": "Thon"}));
-    alice.log.writer().unwrap().tag("best", alice.node("main").id).unwrap();
-    bob.log.writer().unwrap().tag("best", bob.node("main").id).unwrap();
+    history::tag(&alice.log.writer().unwrap(), "best", alice.node("main").id).unwrap();
+    history::tag(&bob.log.writer().unwrap(), "best", bob.node("main").id).unwrap();
     let own = alice.node("main");
 
     assert_eq!(adopt(&alice, bob.add(0..0)), 2);
@@ -50,8 +52,8 @@ fn two_agents_with_the_same_run_and_keys_exchange_and_merge() {
     assert_eq!(alice.node("bob:main").source.as_deref(), Some("bob"));
 
     let writer = alice.log.writer().unwrap();
-    assert!(writer.merge("bob:main", own.index, Settle::Never).is_err());
-    writer.merge("main", alice.node("bob:main").index, Settle::Never).unwrap();
+    assert!(history::merge(&writer, "bob:main", own.index, Settle::Never).is_err());
+    history::merge(&writer, "main", alice.node("bob:main").index, Settle::Never).unwrap();
     writer.close().unwrap();
     assert_eq!(alice.node("main").output().unwrap().to_string(), r#"{"flight":"SK1","hotel":"Thon"}"#);
 
@@ -72,8 +74,8 @@ fn sources_survive_compaction_eviction_a_rebuilt_index_a_replica_and_an_export()
         reader.runs().unwrap().map(|run| run.map(|run| (run.name, run.nodes)).unwrap()).collect();
     assert_eq!([&runs[0], &runs[3]], [&("r0".into(), 9), &("theirs:r0".into(), 40)]);
     assert_eq!(
-        reader.history("theirs:r1").unwrap().len(),
-        theirs.log.reader().unwrap().history("r1").unwrap().len()
+        history::run_history(&reader, "theirs:r1").unwrap().len(),
+        history::run_history(&theirs.log.reader().unwrap(), "r1").unwrap().len()
     );
 
     let expected = answers(&ours.log).unwrap();
@@ -83,10 +85,10 @@ fn sources_survive_compaction_eviction_a_rebuilt_index_a_replica_and_an_export()
         }];
     for change in changes {
         let replica = Fixture::empty();
-        replica.log.clone_from(&ours.peer(), &ours.keys(), &|_, _| {}).unwrap();
+        exchange::clone_log(&replica.log, &ours.peer(), &ours.keys(), &|_, _| {}).unwrap();
         change();
         assert!(answers(&ours.log).unwrap() == expected && answers(&replica.log).unwrap() == expected);
-        ours.log.audit_deep(&Default::default()).unwrap();
+        audit::run_deep(&ours.log, &Default::default()).unwrap();
     }
 
     let copy = agent(3, "copy");
@@ -98,7 +100,7 @@ fn sources_survive_compaction_eviction_a_rebuilt_index_a_replica_and_an_export()
 #[test]
 fn one_run_comes_with_its_causes_and_the_rest_can_follow() {
     let (ours, theirs) = (agent(1, "ours"), agent(2, "theirs"));
-    let history = theirs.add(0..30).log.reader().unwrap().history("r1").unwrap().len() as u64;
+    let history = history::run_history(&theirs.add(0..30).log.reader().unwrap(), "r1").unwrap().len() as u64;
     assert_eq!(adopt_run(&ours, &theirs, Some("r1"), Some("them")).unwrap().added, history);
     assert_eq!(adopt(&ours, &theirs), 30 - history);
     for run in ["r0", "r1", "r2"] {
@@ -128,7 +130,7 @@ fn a_name_means_one_log_and_that_log_may_not_fork_or_go_back() {
     assert!(matches!(attempt(&stale, None), Error::Consistency(ConsistencyError::RolledBack { .. })));
     assert!(matches!(attempt(forked.add(3..9), None), Error::Consistency(ConsistencyError::Forked(_))));
     assert!(attempt(agent(3, "theirs").add(0..1), None).to_string().contains("--as"));
-    assert!(matches!(attempt(&theirs, Some("renamed")), Error::BadRequest(_)));
+    assert!(matches!(attempt(&theirs, Some("renamed")), Error::Exchange(ExchangeError::AdoptedAs { .. })));
     assert_eq!(ours.export(), before);
 }
 

@@ -1,4 +1,8 @@
-use stepseal::{Error, Index, Receipt, Settings, Step, Value, log::Refusal, node::Time};
+use stepseal::{
+    Error, Index, Receipt, Settings, Step, Value,
+    error::{LookupError, Refusal},
+    node::Time,
+};
 
 use crate::support::{Fixture, numbered};
 
@@ -68,7 +72,10 @@ fn a_key_with_other_content_is_refused_by_field() {
         ("time", step().time(Time(5))),
         ("set of parents", step().parents(["k0"])),
     ] {
-        assert_eq!(refusal(writer.append(other)), (0, Refusal::KeyTaken { key: "once".into(), differs }));
+        assert_eq!(
+            refusal(writer.append(other)),
+            (0, Refusal::KeyTaken { key: "once".into(), differs: differs.into() })
+        );
     }
 }
 

@@ -13,8 +13,11 @@ use std::{
 
 use stepseal::{
     Error, Index, Log, Settings, Step, TreeSize,
-    archive::{ArchiveOptions, RestoreOptions},
-    log::{Fault, Select},
+    archive::{self, ArchiveOptions},
+    audit,
+    backup::{self, RestoreOptions},
+    error::{ArchiveError, ConsistencyError, Fault, FolderError},
+    log::Select,
 };
 
 use crate::support::{
@@ -66,7 +69,7 @@ fn archiving_takes_everything_remembers_where_and_adds_only_what_is_new() {
     assert_eq!((rest.uploaded.nodes, rest.evicted.nodes, rest.not_archived), (5, 20, 0));
     assert!(before.iter().all(|(object, bytes)| fs::read(object).unwrap() == *bytes));
     assert_eq!(fixture.audit().unwrap().unread, [0..10, 10..15, 15..20]);
-    assert_eq!(log.audit_deep(&Default::default()).unwrap().unread, []);
+    assert_eq!(audit::run_deep(&log, &Default::default()).unwrap().unread, []);
 }
 
 #[test]
@@ -79,7 +82,7 @@ fn logs_of_no_node_and_of_one_are_archived_and_restored() {
         assert_eq!(fixture.restore_to(&restored).unwrap().audit.size, TreeSize(size));
         assert_eq!(answers(&restored).unwrap(), answers(&fixture.log).unwrap());
         assert!(restored.reader().unwrap().is_reproducible());
-        assert_eq!(restored.audit_deep(&Default::default()).unwrap().archived, size);
+        assert_eq!(audit::run_deep(&restored, &Default::default()).unwrap().archived, size);
     }
 }
 
@@ -99,7 +102,7 @@ fn archiving_can_be_stopped_at_any_call_and_run_again() {
         }
         assert_eq!(fixture.evict().archived, 9);
         assert_eq!(objects(&fixture).len(), 10);
-        assert_eq!(fixture.log.audit_deep(&Default::default()).unwrap().archived, 9);
+        assert_eq!(audit::run_deep(&fixture.log, &Default::default()).unwrap().archived, 9);
     }
 }
 
@@ -160,7 +163,7 @@ fn a_missing_cut_swapped_or_altered_object_is_named_and_never_returned() {
                 fs::write(object, &good).unwrap();
                 continue;
             }
-            let deep = fixture.log.audit_deep(&Default::default()).unwrap_err();
+            let deep = audit::run_deep(&fixture.log, &Default::default()).unwrap_err();
             // Without its nameplate the archive looks unmounted, which is no proof of loss.
             let is_away = bad.is_none() && object.ends_with("archive.json");
             assert!(
@@ -265,11 +268,11 @@ fn nothing_is_evicted_into_the_place_of_an_archive_that_is_not_mounted() {
     );
     assert!(!fixture.archive_dir().exists());
 
-    fixture.log.set_archive(fixture.root.path().join("elsewhere").to_str().unwrap()).unwrap();
+    archive::set_url(&fixture.log, fixture.root.path().join("elsewhere").to_str().unwrap()).unwrap();
     assert_eq!((fixture.nodes().len(), fixture.log.archive(&Default::default()).unwrap().archived), (8, 8));
     assert!(matches!(
-        fixture.log.set_archive(fixture.path("index").to_str().unwrap()),
-        Err(Error::BadSetting(_))
+        archive::set_url(&fixture.log, fixture.path("index").to_str().unwrap()),
+        Err(Error::Archive(ArchiveError::InsideLog | ArchiveError::OverlapsLog { .. }))
     ));
 }
 
@@ -291,7 +294,7 @@ fn what_is_sound_is_archived_past_what_is_not() {
         &fixture.log.archive(&ArchiveOptions { url: new.to_str(), ..Default::default() }).unwrap_err(),
         &lost
     ));
-    fixture.log.set_archive(new.to_str().unwrap()).unwrap();
+    archive::set_url(&fixture.log, new.to_str().unwrap()).unwrap();
     fs::remove_dir_all(fixture.archive_dir()).unwrap();
     assert_eq!(fixture.log.reader().unwrap().nodes_from(Index(0)).flatten().count(), 6);
 }
@@ -303,7 +306,7 @@ fn a_generation_that_the_log_never_wrote_fails_the_deep_audit() {
     let [old, new] =
         [0, 1].map(|generation| fixture.archive_dir().join(format!("000000000000.{generation}.cold")));
     fs::copy(old, &new).unwrap();
-    assert!(names(&fixture.log.audit_deep(&Default::default()).unwrap_err(), &new));
+    assert!(names(&audit::run_deep(&fixture.log, &Default::default()).unwrap_err(), &new));
 }
 
 #[test]
@@ -320,9 +323,11 @@ fn an_archive_belongs_to_one_log_and_one_key() {
     assert_eq!(other.segment_names(), ["0.hot"]);
 
     let restore = |keys, since| {
-        fixture
-            .elsewhere("restored")
-            .restore(url.to_str().unwrap(), &RestoreOptions { keys, since, progress: &|_, _| {} })
+        backup::restore(
+            &fixture.elsewhere("restored"),
+            url.to_str().unwrap(),
+            &RestoreOptions { keys, since, progress: &|_, _| {} },
+        )
     };
     let keys = [&fixture, &other].map(|fixture| fixture.log.key().unwrap());
     assert!(restore(&keys[1..], None).unwrap_err().to_string().contains("but the key is for"));
@@ -370,7 +375,7 @@ fn a_new_url_takes_the_evicted_segments_along() {
         "file://host/path",
     ] {
         assert!(
-            matches!(archive_to(&fixture.log, url), Err(Error::BadSetting(why)) if !why.contains("secret")),
+            matches!(archive_to(&fixture.log, url), Err(Error::Archive(why)) if !why.to_string().contains("secret")),
             "{url}"
         );
     }
@@ -399,7 +404,7 @@ fn all_but_payloads_works_while_the_store_is_away() {
     away.prove_since(&old, &latest).unwrap().verify(away.key(), &old).unwrap();
     assert_eq!((away.resolve("k7").unwrap(), away.runs().unwrap().count()), (Index(7), 4));
     assert_eq!(away.node(Index(90)).unwrap().parents, [nodes[88].id]);
-    assert_eq!(offline.audit(&Default::default()).unwrap().unread, [0..40, 40..90]);
+    assert_eq!(audit::run(&offline, &Default::default()).unwrap().unread, [0..40, 40..90]);
     for error in [repeat, away.node(Index(3)).unwrap_err()] {
         assert!(
             error.fault() == Fault::System && error.to_string().contains("archive/000000000000.0.cold"),

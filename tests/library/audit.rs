@@ -2,7 +2,8 @@ use std::fs;
 
 use stepseal::{
     Error, Index, Step,
-    log::{AuditOptions, Fault},
+    audit::{self, AuditOptions},
+    error::{ConsistencyError, Fault, KeyError},
     segment::Affected,
 };
 
@@ -155,14 +156,20 @@ fn an_old_checkpoint_catches_a_log_cut_short_or_signed_again() {
     copy_folder(fixture.root.path(), backup.path());
     let kept = fixture.add(5..8).log.reader().unwrap().latest_epoch().checkpoint;
     let since = AuditOptions { since: Some(&kept), ..AuditOptions::default() };
-    fixture.log.audit(&since).unwrap();
+    audit::run(&fixture.log, &since).unwrap();
 
     // The key's holder rolls back both the log and the key's memory.
     fs::remove_dir_all(fixture.log.dir()).unwrap();
     copy_folder(backup.path(), fixture.root.path());
-    assert!(matches!(fixture.log.audit(&since), Err(Error::Consistency(ConsistencyError::CutShort { .. }))));
+    assert!(matches!(
+        audit::run(&fixture.log, &since),
+        Err(Error::Consistency(ConsistencyError::CutShort { .. }))
+    ));
     fixture.add(5..10).audit().unwrap();
-    assert!(matches!(fixture.log.audit(&since), Err(Error::Consistency(ConsistencyError::Rewritten(_)))));
+    assert!(matches!(
+        audit::run(&fixture.log, &since),
+        Err(Error::Consistency(ConsistencyError::Rewritten(_)))
+    ));
     let reader = fixture.log.reader().unwrap();
     assert!(matches!(
         reader.prove_since(&kept, &reader.latest_epoch().checkpoint),
@@ -174,13 +181,13 @@ fn an_old_checkpoint_catches_a_log_cut_short_or_signed_again() {
 fn a_given_key_catches_a_replaced_log() {
     let (key, other) = (small_log().log.key().unwrap(), Fixture::with(&Default::default(), 2));
     let options = AuditOptions { keys: std::slice::from_ref(&key), ..AuditOptions::default() };
-    assert!(matches!(other.log.audit(&options), Err(Error::Verify(_))));
+    assert!(matches!(audit::run(&other.log, &options), Err(Error::Verify(_))));
 
     let theirs = other.log.key().unwrap().to_string();
     edit(&other.path("log.json"), |json| {
         *json = String::from_utf8_lossy(json).replace(&theirs, &key.to_string()).into()
     });
-    assert!(matches!(other.log.audit(&options), Err(Error::Key(KeyError::Untrusted(_)))));
+    assert!(matches!(audit::run(&other.log, &options), Err(Error::Key(KeyError::Untrusted(_)))));
     assert!(other.audit().unwrap_err().to_string().contains("epoch 0 is not signed"));
 }
 

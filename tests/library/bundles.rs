@@ -1,18 +1,14 @@
 use stepseal::{
-    Field, Index, Settings, Step, Value,
-    api::{Answers, GetBundle, Local},
+    Field, Index, Service, Settings, Step, Value,
+    history::{self, Filter},
     node::Payload,
     verify::{VerifyError, Whole},
 };
 
 use crate::support::{
     Fixture,
-    bundles::{join, parts, with_nodes},
+    bundles::{causes, join, only_where, parts, whole_run, with_nodes},
 };
-
-fn causes(node: &str, path_from: Option<&str>) -> GetBundle {
-    GetBundle { causes: Some(node.into()), path_from: path_from.map(Into::into), ..GetBundle::default() }
-}
 
 #[test]
 fn no_node_of_a_run_can_be_dropped_added_moved_or_changed() {
@@ -83,37 +79,34 @@ fn without_reveal_nothing_in_a_bundle_tests_a_guess() {
             || bundle.windows(16).chain([&[0; 16][..]]).any(|salt| has(bundle, commitment(salt).as_bytes()))
             || has(bundle, b"approved")
     };
-    let run = || GetBundle { run: Some("main".into()), ..GetBundle::default() };
+    let run = || whole_run("main");
     assert!(
         [run(), causes("main", None), causes("@2", Some("@0"))]
             .into_iter()
-            .all(|call| !leaks(&fixture.bundle(call)))
+            .all(|of| !leaks(&fixture.bundle(of, &[])))
     );
-    assert!(leaks(&fixture.bundle(GetBundle { reveal: vec![Field::Meta], ..run() })));
+    assert!(leaks(&fixture.bundle(run(), &[Field::Meta])));
 }
 
 #[test]
 fn filters_choose_whose_payloads_are_revealed() {
     let fixture = Fixture::new();
-    let call = || GetBundle {
-        run: Some("r0".into()),
-        conditions: vec!["output~result 3".into()],
-        ..GetBundle::default()
+    let bundle = |reveal: &[Field]| {
+        fixture.service().proofs().bundle(whole_run("r0"), reveal, &only_where("output~result 3"))
     };
-    let proven = fixture
-        .add(0..9)
-        .check(&fixture.bundle(GetBundle { reveal: vec![Field::Output], ..call() }))
-        .unwrap();
+    let proven = fixture.add(0..9).check(&bundle(&[Field::Output]).unwrap()).unwrap();
     let outputs: Vec<_> = proven.nodes.into_iter().map(|node| node.payloads[Field::Output].clone()).collect();
     assert_eq!(outputs, [Payload::Withheld, Payload::Present("result 3".into()), Payload::Withheld]);
-    assert!(fixture.peer().one(&call()).is_err());
+    assert!(bundle(&[]).is_err());
 }
 
 #[test]
 fn a_bundle_of_causes_has_them_all_and_no_more() {
     let fixture = Fixture::new();
-    let (bundle, reader) = (fixture.add(0..40).bundle(causes("k34", None)), fixture.log.reader().unwrap());
-    let all: Vec<_> = reader.trace(Index(34), None).unwrap().iter().map(|cause| cause.index).collect();
+    let (bundle, reader) =
+        (fixture.add(0..40).bundle(causes("k34", None), &[]), fixture.log.reader().unwrap());
+    let all: Vec<_> =
+        history::trace(&reader, Index(34), None).unwrap().iter().map(|cause| cause.index).collect();
     let proven = fixture.check(&with_nodes(&bundle, &reader, &all)).unwrap();
     assert_eq!((&proven.whole, Ok(&proven)), (&Whole::Causes, fixture.check(&bundle).as_ref()));
     for index in (0..34).map(Index) {
@@ -133,9 +126,13 @@ fn a_bundle_of_causes_has_them_all_and_no_more() {
 fn a_descent_is_proven_by_a_shortest_way_that_shows_no_header() {
     let fixture = Fixture::new();
     let reader = fixture.add(0..60).log.reader().unwrap();
-    let depths = reader.trace(Index(59), None).unwrap();
+    let depths = history::trace(&reader, Index(59), None).unwrap();
     for index in (0..60).map(Index) {
-        let made = Local::new(&fixture.log, &reader).one(&causes("k59", Some(&format!("@{index}"))));
+        let made = fixture.service().proofs().bundle(
+            causes("k59", Some(&format!("@{index}"))),
+            &[],
+            &Filter::default(),
+        );
         let Some(cause) = depths.iter().find(|cause| cause.index == index && cause.depth > 0) else {
             assert!(made.is_err());
             continue;
@@ -154,10 +151,7 @@ fn a_descent_is_proven_by_a_shortest_way_that_shows_no_header() {
 fn where_nothing_can_be_written_the_latest_snapshot_serves() {
     let fixture = Fixture::new();
     let keyless = fixture.log.clone().with_key_dir(fixture.root.path().join("none"));
-    let ask = || {
-        Local::new(&keyless, &keyless.reader().unwrap())
-            .one(&GetBundle { run: Some("r0".into()), ..Default::default() })
-    };
+    let ask = || Service::open(&keyless).proofs().bundle(whole_run("r0"), &[], &Filter::default());
     fixture.add(0..6);
     assert!(ask().unwrap_err().to_string().contains("none can be taken here"));
     assert_eq!(fixture.bundle_of("r0"), fixture.bundle_of("r0"));

@@ -1,4 +1,5 @@
 use serde_json::{Value, json};
+use stepseal::history;
 
 use crate::{input::trickle, support::Fixture};
 
@@ -79,7 +80,7 @@ fn items_of_the_responses_api_become_steps_and_export_as_messages() {
     insta::assert_snapshot!(outline(&fixture));
     assert_eq!(imported(items.map(|item| format!("{item}\n")).concat()), outline(&fixture));
     assert_eq!(
-        fixture.log.reader().unwrap().messages("c/0").unwrap().decode::<Value>().unwrap(),
+        history::messages(&fixture.log.reader().unwrap(), "c/0").unwrap().decode::<Value>().unwrap(),
         json!([
             {"role": "user", "content": "Go"},
             {"role": "assistant", "content": null, "tool_calls": [call("a", "a"), call("b", "b")]},

@@ -8,9 +8,7 @@ use proptest::{
 };
 use serde_json::json;
 use stepseal::{
-    Error, Index, Node, Result, Step, Value,
-    archive::ColdFile,
-    log::{Fault, Select},
+    Error, Index, Node, Result, Step, Value, archive::ColdFile, audit, error::Fault, log::Select,
     node::limits,
 };
 
@@ -254,7 +252,7 @@ fn a_forged_stub_fails_the_deep_audit() {
     assert!(fixture.audit().unwrap_err().to_string().contains("outline"));
     forge(HEADS, &|heads| find(heads, b"tool_call"));
     assert!(fixture.log.reader().unwrap().node(Index(0)).is_err());
-    assert_eq!(fixture.log.audit_deep(&Default::default()).unwrap_err().fault(), Fault::Check);
+    assert_eq!(audit::run_deep(&fixture.log, &Default::default()).unwrap_err().fault(), Fault::Check);
 }
 
 #[test]

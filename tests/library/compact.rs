@@ -3,7 +3,7 @@
 use std::{
     fs,
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     thread,
@@ -11,15 +11,19 @@ use std::{
 };
 
 use stepseal::{
-    Error, Index, Log, Settings, Step,
+    Error, Index, Log, Settings, Step, audit,
+    error::{KeyError, LookupError},
     log::{Age, Env, Select},
     node::Time,
 };
 
-use crate::support::{
-    Fixture, numbered, seeded_env,
-    stored::{edit, find, frames, mend_segment},
-    tiers::{answers, prompted},
+use crate::{
+    support::{
+        Fixture, numbered, seeded_env,
+        stored::{edit, find, frames, mend_segment},
+        tiers::{answers, prompted},
+    },
+    warnings::warnings_during,
 };
 
 const DAY: i64 = 86_400_000_000_000;
@@ -41,20 +45,20 @@ fn every_answer_is_the_same_in_every_tier_and_from_a_rebuilt_index() {
     let check = |names: &[&str]| {
         assert_eq!(fixture.segment_names(), names);
         assert_eq!(answers(&fixture.log).unwrap(), before);
-        fixture.log.audit_deep(&Default::default()).unwrap();
+        audit::run_deep(&fixture.log, &Default::default()).unwrap();
         // Some index files, and then none. Those that are left end inside a cold block.
         let copy = fixture.copy(&names.concat());
         while let Some(last) =
             fs::read_dir(copy.dir().join("index")).unwrap().map(|file| file.unwrap().path()).max()
         {
             fs::remove_file(last).unwrap();
-            copy.audit(&Default::default()).unwrap();
+            audit::run(&copy, &Default::default()).unwrap();
         }
         assert_eq!(answers(&copy).unwrap(), before);
         fixture.forget_primary();
         copy.writer().unwrap().close().unwrap();
         assert_eq!(answers(&copy).unwrap(), before);
-        copy.audit(&Default::default()).unwrap();
+        audit::run(&copy, &Default::default()).unwrap();
     };
     fixture.compact(Select::ThroughEpoch(3));
     check(&["0.cold", "1.cold", "40.hot", "301.hot"]);
@@ -184,7 +188,7 @@ fn readers_and_writers_carry_on_during_compaction_and_eviction() {
         appended.unwrap();
     });
     assert_eq!(fixture.evict().archived, 400);
-    assert_eq!(fixture.log.audit_deep(&Default::default()).unwrap().archived, 400);
+    assert_eq!(audit::run_deep(&fixture.log, &Default::default()).unwrap().archived, 400);
 }
 
 #[test]
@@ -204,14 +208,9 @@ fn a_damaged_original_is_named_and_kept_and_the_others_are_compacted() {
         );
         assert_eq!(fixture.segment_names(), ["0.hot", "10.cold", "20.hot"]);
 
-        let heard = Arc::<Mutex<Vec<String>>>::default();
-        let hear = heard.clone();
-        let env = Env {
-            warn: Arc::new(move |error| hear.lock().unwrap().push(error.to_string())),
-            ..seeded_env(2)
-        };
-        compacting(&fixture, env).writer().unwrap().close().unwrap();
-        assert_eq!(*heard.lock().unwrap(), [error.to_string()]);
+        let heard =
+            warnings_during(|| _ = compacting(&fixture, seeded_env(2)).writer().unwrap().close().unwrap());
+        assert_eq!(heard, [format!("a closed segment was left uncompacted: {error}")]);
     }
 }
 

@@ -1,13 +1,14 @@
 use stepseal::{
     Error, Index, Settings, Step,
-    exchange::{Comparison, Relation},
+    exchange::{self, Comparison, Relation},
+    history,
     verify::{Evidence, ForkProof},
 };
 
 use crate::support::{Fixture, numbered};
 
 fn compare(ours: &Fixture, theirs: &Fixture) -> Comparison {
-    ours.log.reader().unwrap().compare(&theirs.peer(), &theirs.keys()).unwrap()
+    exchange::compare(&ours.log.reader().unwrap(), &theirs.peer(), &theirs.keys()).unwrap()
 }
 
 fn checkpoint(fixture: &Fixture) -> Evidence {
@@ -54,7 +55,9 @@ fn a_lone_checkpoint_shows_a_fork_behind_it_but_not_what_it_extends() {
     let ours = Fixture::new();
     let (behind, forked) = (ours.add(0..3).twin(), ours.twin());
     ours.add(3..9);
-    let with = |log: &Fixture, other| log.log.reader().unwrap().compare_with_checkpoint(&other, &[]).unwrap();
+    let with = |log: &Fixture, other| {
+        exchange::compare_with_checkpoint(&log.log.reader().unwrap(), &other, &[]).unwrap()
+    };
     assert_eq!(with(&ours, checkpoint(&behind)).relation, Relation::Ahead);
     assert!(with(&ours, checkpoint(forked.add(3..5))).fork.is_some());
     assert!(!with(&forked, checkpoint(&ours)).is_proven);
@@ -68,13 +71,13 @@ fn a_lone_checkpoint_shows_a_fork_behind_it_but_not_what_it_extends() {
 #[test]
 fn logs_recorded_separately_are_compared_by_their_steps() {
     let [ours, theirs] = [1, 2].map(|seed| Fixture::with(&Settings::default(), seed));
-    let untrusted = ours.add(0..9).log.reader().unwrap().compare(&theirs.add(0..9).peer(), &[]);
+    let untrusted = exchange::compare(&ours.add(0..9).log.reader().unwrap(), &theirs.add(0..9).peer(), &[]);
     assert!(matches!(untrusted, Err(Error::Verify(_))));
     let found = compare(&ours, &theirs);
     assert_eq!((found.relation, found.is_by_steps), (Relation::Same, true));
 
     // A tag is no step.
-    theirs.log.writer().unwrap().tag("t", theirs.node("k0").id).unwrap();
+    history::tag(&theirs.log.writer().unwrap(), "t", theirs.node("k0").id).unwrap();
     assert_eq!(compare(&ours, theirs.add(9..11)).relation, Relation::Behind);
     ours.log.writer().unwrap().commit([numbered(9), Step::new("other")]).unwrap();
     let found = compare(ours.add(0..0), &theirs);

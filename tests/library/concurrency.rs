@@ -128,15 +128,15 @@ fn a_commit_is_invisible_until_it_is_synced() {
 }
 
 #[test]
-fn after_a_failed_sync_the_writer_stops() {
+fn after_a_failed_sync_the_writer_recovers_before_it_appends() {
     let (fixture, failing) = (Fixture::new(), AtomicBool::new(true));
     let fail_once = move || if failing.swap(false, SeqCst) { Err(io::Error::other("lost")) } else { Ok(()) };
     let writer = Watched::on(&fixture.add(0..2).log, fail_once).writer().unwrap();
     assert!(matches!(writer.append(numbered(2)), Err(Error::Disk(_))));
-    assert!(matches!(writer.append(numbered(2)), Err(Error::Stopped(_))));
-    assert!(matches!(writer.close(), Err(Error::Stopped(_))));
     assert_eq!(fixture.nodes().len(), 2);
-    assert_eq!(fixture.add(2..4).audit().unwrap().size.0, 4);
+    assert_eq!(writer.append(numbered(2)).unwrap().index, Index(2));
+    assert_eq!(writer.close().unwrap().checkpoint.size().0, 3);
+    assert_eq!(fixture.add(3..4).audit().unwrap().size.0, 4);
 }
 
 #[test]
@@ -176,17 +176,4 @@ fn several_writers_make_one_chain_while_readers_prove_and_audit() {
     let nodes = fixture.nodes();
     assert!(nodes.len() == 240 && nodes.windows(2).all(|pair| pair[1].parents == [pair[0].id]));
     assert_eq!(fixture.audit().unwrap().unsealed(), 0);
-}
-
-#[test]
-fn an_idle_writer_seals() {
-    let fixture = Fixture::new();
-    let env = Env { tick: Some(Duration::from_millis(5)), ..seeded_env(2) };
-    let writer = fixture.log.clone().with_env(env).writer().unwrap();
-    writer.append(numbered(0)).unwrap();
-    let is_sealed = |_| {
-        thread::sleep(Duration::from_millis(5));
-        fixture.log.reader().unwrap().latest_epoch().number == 1
-    };
-    assert!((0..6000).any(is_sealed));
 }

@@ -3,7 +3,7 @@
 use std::{fs, ops::Range, path::Path};
 
 use stepseal::{
-    Error, Index, Node, Settings, Step,
+    Error, Index, Node, Settings, Step, audit,
     log::Select,
     segment::{Affected, Damage},
 };
@@ -195,10 +195,10 @@ fn derived_files_may_be_missing_or_damaged_with_no_change_to_any_answer() {
             let copy = fixture.copy(&format!("copy{n}-{m}"));
             let path = copy.dir().join(path.strip_prefix(fixture.log.dir()).unwrap());
             bad.map_or_else(|| fs::remove_file(&path), |bad| fs::write(&path, bad)).unwrap();
-            copy.audit(&Default::default()).unwrap();
+            audit::run(&copy, &Default::default()).unwrap();
             assert_eq!(answers(&copy).unwrap(), expected, "{path:?}");
             copy.writer().unwrap().close().unwrap();
-            copy.audit(&Default::default()).unwrap();
+            audit::run(&copy, &Default::default()).unwrap();
         }
     }
 }

@@ -3,16 +3,22 @@
 use std::{collections::HashMap, fs, path::Path};
 
 use stepseal::{
-    Error, Field, Index, Log, Settings, Step,
-    api::{Answers, GetBundle, ListNodes, Local},
+    Error, Field, Index, Log, Service, Settings, Step,
+    api::{Answers, ListNodes, Local},
     archive::ColdFile,
-    history::{Needle, Query},
+    audit, backup, erasure,
+    error::{ErasureError, KeyError},
+    exchange,
+    history::{self, Filter, Needle, Query},
+    keys,
     log::Select,
     node::Payload,
 };
 
 use crate::support::{
-    Fixture, contents,
+    Fixture,
+    bundles::whole_run,
+    contents,
     erasing::{containing, erase, files_with},
     seeded_env,
     stored::{edit, frames, mend_segment},
@@ -43,7 +49,7 @@ fn without_secret(fixture: &Fixture) -> Log {
 #[test]
 fn no_file_has_a_payload_or_a_seed_and_it_still_compresses() {
     let [fixture, plain] = [encrypted(), Fixture::new()].map(in_every_tier);
-    fixture.log.backup(&fixture.root.path().join("backup"), &|_, _| {}).unwrap();
+    backup::create(&fixture.log, &fixture.root.path().join("backup"), &|_, _| {}).unwrap();
     _ = fixture.replica(fixture.elsewhere("replica"));
     let (nodes, shared) = (fixture.nodes(), &crate::support::tiers::noise(0, 12));
     assert_eq!(files_with(plain.root.path(), shared).len(), 3);
@@ -55,12 +61,12 @@ fn no_file_has_a_payload_or_a_seed_and_it_still_compresses() {
     }
     assert!(nodes.iter().zip(plain.nodes()).all(|(ours, theirs)| ours.payloads == theirs.payloads));
     assert!(fixture.log.reader().unwrap().usage().unwrap().ratio().unwrap() > 3.0);
-    assert_eq!(fixture.log.audit_deep(&Default::default()).unwrap().archived, 200);
+    assert_eq!(audit::run_deep(&fixture.log, &Default::default()).unwrap().archived, 200);
 
     let restored = fixture.elsewhere("restored");
     fixture.evict();
     fixture.restore_to(&restored).unwrap();
-    restored.import_key(&fixture.log.export_key().unwrap()).unwrap();
+    keys::import(&restored, &keys::export(&fixture.log).unwrap()).unwrap();
     assert_eq!(answers(&restored).unwrap(), answers(&fixture.log).unwrap());
 }
 
@@ -77,9 +83,10 @@ fn without_the_secret_all_but_payloads_can_be_read_and_checked() {
         assert_eq!(reader.link(index).unwrap(), open.link(index).unwrap());
     }
     let local = Local::new(&locked, &reader);
-    assert_eq!(local.one(&GetBundle { run: Some("r1".into()), ..GetBundle::default() }).unwrap(), bundle);
+    let without = Service::open(&locked).proofs().bundle(whole_run("r1"), &[], &Filter::default());
+    assert_eq!(without.unwrap(), bundle);
     assert_eq!(local.all(&ListNodes::default()).unwrap()[0].payloads[Field::Output], Payload::Withheld);
-    let audit = locked.audit_deep(&Default::default()).unwrap();
+    let audit = audit::run_deep(&locked, &Default::default()).unwrap();
     assert_eq!((audit.is_locked, audit.erased, audit.archived), (true, 2, 200));
 
     let (search, file) = (
@@ -91,7 +98,7 @@ fn without_the_secret_all_but_payloads_can_be_read_and_checked() {
     let refusals = [
         reader.node(Index(0)).err(),
         reader.nodes_from(Index(0)).next().unwrap().err(),
-        reader.query(&search).err(),
+        history::query(&reader, &search).err(),
         reader.prove(Index(0), &[Field::Input], &at).err(),
         locked.writer().err(),
         ColdFile::open(&file).unwrap().nodes().err(),
@@ -110,7 +117,7 @@ fn a_wrong_secret_is_named_and_replaces_no_right_one() {
         [fixture.add(0..3), &other].map(|fixture| fixture.log.secret_file().unwrap().unwrap());
     let [right, wrong] = [&ours, &theirs].map(|file| fs::read_to_string(file).unwrap());
     assert!(matches!(
-        fixture.log.import_key(&fixture.log.export_key().unwrap().replace(&right, &wrong)),
+        keys::import(&fixture.log, &keys::export(&fixture.log).unwrap().replace(&right, &wrong)),
         Err(Error::Key(KeyError::WrongSecret(_)))
     ));
     fs::write(&ours, wrong).unwrap();
@@ -137,7 +144,10 @@ fn a_changed_cover_or_ciphertext_is_damage_and_encryption_cannot_be_switched_off
             mend_segment(bytes, id, &frames);
         });
         assert!(fixture.audit().unwrap_err().to_string().contains("do not decrypt"));
-        assert_eq!(without_secret(&fixture).audit(&Default::default()).is_err(), is_seen_without_secret);
+        assert_eq!(
+            audit::run(&without_secret(&fixture), &Default::default()).is_err(),
+            is_seen_without_secret
+        );
     }
     let fixture = encrypted();
     let config = fs::read_to_string(fixture.path("log.json")).unwrap();
@@ -157,12 +167,12 @@ fn a_replica_without_the_secret_says_that_it_cannot_erase_and_does_once_it_has_t
     _ = fixture.add(5..6).replica(replica.clone());
     erase(&fixture.log, &containing("result 2")).unwrap();
     assert!(
-        matches!(replica.pull(&fixture.peer(), &[], &|_, _| {}), Err(Error::Erasure(ErasureError::Unfinished(left))) if left.contains(".secret"))
+        matches!(exchange::pull(&replica, &fixture.peer(), &[], &|_, _| {}), Err(Error::Erasure(ErasureError::Unfinished(left))) if left.contains(".secret"))
     );
     let secret = replica.secret_file().unwrap().unwrap();
     fs::create_dir(secret.parent().unwrap()).unwrap();
     fs::copy(fixture.log.secret_file().unwrap().unwrap(), secret).unwrap();
-    assert_eq!(replica.finish_erasures().unwrap().rewritten, 1);
+    assert_eq!(erasure::finish(&replica).unwrap().rewritten, 1);
 }
 
 /// Each encrypted message in the segments under a folder. It ends in its nonce.

@@ -5,17 +5,25 @@ use std::{fs, io, time::Duration};
 use serde_json::json;
 use stepseal::{
     Error, Field, Index, Log, Node, Step, Value,
-    api::GetBundle,
-    archive::{ArchiveOptions, ColdFile, RepairOptions},
-    exchange::AdoptOptions,
-    history::{Author, PageChange, PageOutcome, Selection, Settle},
-    log::{AuditOptions, Select},
+    archive::{self, ArchiveOptions, ColdFile},
+    audit::{self, AuditOptions},
+    backup,
+    erasure::{self, Selection},
+    error::ErasureError,
+    exchange::{self, AdoptOptions},
+    history::{self, Settle},
+    keys,
+    log::Select,
     node::Payload,
+    pages::{self, Author, PageChange, PageOutcome},
+    repair::{self, RepairOptions},
     verify::VerifyError,
 };
 
 use crate::support::{
-    Fixture, contents,
+    Fixture,
+    bundles::whole_run,
+    contents,
     erasing::{containing, erase, files_with, of_nodes},
     lines, numbered,
     stored::{ColdParts, edit, frames, mend_segment},
@@ -64,11 +72,7 @@ fn salt(node: &Node, field: Field) -> Vec<u8> {
 fn a_secret_goes_from_every_tier_and_replica_and_all_else_stays() {
     let fixture = in_every_tier();
     let (root, key) = (fixture.root.path(), fixture.log.key().unwrap());
-    let bundle = fixture.bundle(GetBundle {
-        run: Some("r0".into()),
-        reveal: vec![Field::Input],
-        ..Default::default()
-    });
+    let bundle = fixture.bundle(whole_run("r0"), &[Field::Input]);
     let (replica, before, reader) =
         (fixture.replica(fixture.elsewhere("replica")), fixture.nodes(), fixture.log.reader().unwrap());
     let old = reader.latest_epoch().checkpoint;
@@ -81,7 +85,7 @@ fn a_secret_goes_from_every_tier_and_replica_and_all_else_stays() {
 
     let erased = erase(&fixture.log, &containing(&SECRET.to_uppercase())).unwrap();
     assert_eq!((erased.nodes, erased.rewritten, erased.set_aside), (17, 5, 1));
-    replica.pull(&fixture.peer(), &[], &|_, _| {}).unwrap();
+    exchange::pull(&replica, &fixture.peer(), &[], &|_, _| {}).unwrap();
     assert_eq!(files_with(root, SECRET), [""; 0].map(std::path::PathBuf::from));
     assert_eq!(fixture.segment_names(), ["0.evicted", "10.cold", "20.cold", "30.cold", "40.cold", "51.hot"]);
 
@@ -110,9 +114,9 @@ fn a_secret_goes_from_every_tier_and_replica_and_all_else_stays() {
     assert_eq!(nodes_of(&replica), after);
     fixture.check(&bundle).unwrap();
     for log in [&fixture.log, &replica] {
-        let audit = log.audit_deep(&AuditOptions { since: Some(&old), ..Default::default() }).unwrap();
+        let audit = audit::run_deep(log, &AuditOptions { since: Some(&old), ..Default::default() }).unwrap();
         assert_eq!((audit.erased, audit.unerased, audit.outdated.len()), (17, 0, 0));
-        assert_eq!(log.reader().unwrap().unerased().unwrap(), None);
+        assert_eq!(erasure::unfinished_reason(&log.reader().unwrap()).unwrap(), None);
     }
     assert_eq!(erase(&fixture.log, &containing(SECRET)).unwrap(), Default::default());
 }
@@ -131,7 +135,7 @@ fn erasing_one_node_rewrites_one_segment_which_still_verifies_alone() {
     assert!(!fixture.archive_dir().join("000000000010.0.cold").exists());
 
     // The later records are signed by another key.
-    let keys = [fixture.log.key().unwrap(), fixture.log.rotate_key(None).unwrap().key];
+    let keys = [fixture.log.key().unwrap(), keys::rotate(&fixture.log, None).unwrap().key];
     fixture.erase(&["k12", "k13"], &[]);
     let file = ColdFile::open(&fixture.archive_dir().join("000000000010.3.cold")).unwrap();
     assert_eq!(file.verify(&keys[..]).unwrap().erased, 4);
@@ -177,7 +181,8 @@ fn a_hot_payload_cannot_be_swapped_for_its_commitment() {
         bytes[frames[0].1..frames[0].2].copy_from_slice(&[&remains[..16], &[8], &remains[16..]].concat());
         mend_segment(bytes, id, &frames);
     });
-    let pulled = fixture.elsewhere("replica").clone_from(&fixture.peer(), &fixture.keys(), &|_, _| {});
+    let pulled =
+        exchange::clone_log(&fixture.elsewhere("replica"), &fixture.peer(), &fixture.keys(), &|_, _| {});
     for error in [fixture.audit().err(), fixture.log.reader().unwrap().node(Index(0)).err(), pulled.err()] {
         assert!(error.unwrap().to_string().contains("no erasure record"));
     }
@@ -190,7 +195,7 @@ fn another_logs_record_erases_nothing_and_explains_nothing() {
     theirs.erase(&["k2"], &[]);
     let before = ours.nodes();
     assert_eq!(ours.append(theirs.export()).unwrap().added, 1);
-    assert_eq!((ours.log.finish_erasures().unwrap().rewritten, &ours.nodes()[..10]), (0, &before[..]));
+    assert_eq!((erasure::finish(&ours.log).unwrap().rewritten, &ours.nodes()[..10]), (0, &before[..]));
 
     let own = json!({"kind": "stepseal.erasure", "run": format!("stepseal.{}/erasure", ours.log.reader().unwrap().id())});
     assert!(ours.append(lines(&[own])).is_err());
@@ -211,7 +216,10 @@ fn an_export_marks_what_is_erased_and_appends_elsewhere_with_the_same_ids() {
     adopter.log.writer().unwrap().adopt(&fixture.peer(), &options).unwrap();
     for other in [&copy, &adopter] {
         assert!(nodes.iter().all(|node| other.node(&node.id.to_string()).remains == node.remains));
-        assert_eq!(other.replica(other.elsewhere("replica")).audit(&Default::default()).unwrap().erased, 2);
+        assert_eq!(
+            audit::run(&other.replica(other.elsewhere("replica")), &Default::default()).unwrap().erased,
+            2
+        );
         other.compact(Select::All);
         assert_eq!(other.audit().unwrap().erased, 2);
     }
@@ -244,7 +252,7 @@ fn nothing_brings_it_back() {
     crate::support::copy_folder(&fixture.archive_dir(), elsewhere.path());
     assert_eq!(erase(&fixture.log, &containing(SECRET)).unwrap().nodes, 3);
     let is_clean = |log: &Log| {
-        files_with(log.dir(), SECRET).is_empty() && log.audit(&Default::default()).unwrap().erased == 3
+        files_with(log.dir(), SECRET).is_empty() && audit::run(log, &Default::default()).unwrap().erased == 3
     };
 
     assert_eq!((add(), fixture.append(export).unwrap().added), (0, 0));
@@ -257,11 +265,10 @@ fn nothing_brings_it_back() {
 
     fs::remove_file(fixture.path("segments/000000000000.cold")).unwrap();
     let from_older = RepairOptions { from: older.dir().to_str(), ..Default::default() };
-    assert_eq!(fixture.log.repair(&from_older).unwrap().verdict.unwrap().erased, 3);
+    assert_eq!(repair::run(&fixture.log, &from_older).unwrap().verdict.unwrap().erased, 3);
     assert!(is_clean(&fixture.log));
 
-    older
-        .repair(&RepairOptions { from: fixture.log.dir().to_str(), ..Default::default() })
+    repair::run(&older, &RepairOptions { from: fixture.log.dir().to_str(), ..Default::default() })
         .unwrap()
         .verdict
         .unwrap();
@@ -294,25 +301,26 @@ fn a_copy_that_is_out_of_reach_is_named_and_is_no_success() {
             panic!("{refused}")
         };
         assert!(left.contains(named) && left.contains("no way"), "{left}");
-        assert_eq!(fixture.log.reader().unwrap().unerased().unwrap(), Some(left));
+        assert_eq!(erasure::unfinished_reason(&fixture.log.reader().unwrap()).unwrap(), Some(left));
         assert!(
             ["k3", "k12", "k42"]
                 .iter()
                 .all(|key| fixture.node(key).payloads[Field::Input].erased_by().is_some())
         );
-        let audit = fixture.log.audit_deep(&Default::default()).unwrap();
+        let audit = audit::run_deep(&fixture.log, &Default::default()).unwrap();
         assert_eq!(audit.outdated, ["000000000000.0.cold", "000000000010.0.cold"]);
         if refused == "size" {
             // It gets the evicted segment as it was, and the record.
             _ = fixture.replica(stale.clone());
             assert!(
-                stale.audit(&Default::default()).is_ok_and(|audit| (audit.erased, audit.unerased) == (9, 0))
+                audit::run(&stale, &Default::default())
+                    .is_ok_and(|audit| (audit.erased, audit.unerased) == (9, 0))
             );
         }
     }
-    fixture.log.finish_erasures().unwrap();
-    assert_eq!(fixture.log.reader().unwrap().unerased().unwrap(), None);
-    assert!(fixture.log.audit_deep(&Default::default()).unwrap().outdated.is_empty());
+    erasure::finish(&fixture.log).unwrap();
+    assert_eq!(erasure::unfinished_reason(&fixture.log.reader().unwrap()).unwrap(), None);
+    assert!(audit::run_deep(&fixture.log, &Default::default()).unwrap().outdated.is_empty());
 }
 
 #[test]
@@ -320,14 +328,14 @@ fn a_backup_and_an_open_reader_go_on_with_the_archives_new_generation() {
     let fixture = Fixture::with_segments(&[400]);
     fixture.evict();
     let (backup, reader) = (Log::at(fixture.root.path().join("backup")), fixture.log.reader().unwrap());
-    fixture.log.backup(backup.dir(), &|_, _| {}).unwrap();
+    backup::create(&fixture.log, backup.dir(), &|_, _| {}).unwrap();
     let many: Vec<_> = (0..300).map(|n| format!("k{n}")).collect();
     erase(&fixture.log, &Selection { nodes: many, fields: vec![Field::Input], ..Selection::default() })
         .unwrap();
     let expected = &fixture.nodes()[..400];
     assert_eq!(nodes_of(&backup), expected);
     assert_eq!(reader.node(Index(350)).unwrap(), expected[350]);
-    assert_eq!(backup.audit_deep(&Default::default()).unwrap().erased, 300);
+    assert_eq!(audit::run_deep(&backup, &Default::default()).unwrap().erased, 300);
 }
 
 #[test]
@@ -355,13 +363,13 @@ fn an_earlier_archive_is_named_until_it_is_caught_up_or_forgotten() {
         assert!(names_it(erase(&fixture.log, &containing(SECRET))));
         if is_deleted {
             fs::remove_dir_all(&old).unwrap();
-            assert!(names_it(fixture.log.finish_erasures()), "it may only be unmounted");
-            fixture.log.forget_archive(new.to_str().unwrap()).unwrap_err();
-            fixture.log.forget_archive(old.to_str().unwrap()).unwrap();
+            assert!(names_it(erasure::finish(&fixture.log)), "it may only be unmounted");
+            archive::forget(&fixture.log, new.to_str().unwrap()).unwrap_err();
+            archive::forget(&fixture.log, old.to_str().unwrap()).unwrap();
         } else {
             fixture.archive_with(&fixture.log, false).unwrap();
         }
-        fixture.log.finish_erasures().unwrap();
+        erasure::finish(&fixture.log).unwrap();
         assert_eq!(files_with(fixture.root.path(), SECRET).len(), 0);
     }
 }
@@ -370,11 +378,11 @@ fn an_earlier_archive_is_named_until_it_is_caught_up_or_forgotten() {
 fn a_hold_blocks_erasing_its_run_until_it_is_released() {
     let fixture = Fixture::new();
     let writer = fixture.add(0..6).log.writer().unwrap();
-    let record = writer.hold("r1", "a dispute", Some("counsel")).unwrap().index;
+    let record = erasure::hold(&writer, "r1", "a dispute", Some("counsel")).unwrap().index;
     assert!(
-        writer.hold("r1", "again", None).is_err()
-            && writer.hold("r9", "x", None).is_err()
-            && writer.release("r0", "", None).is_err()
+        erasure::hold(&writer, "r1", "again", None).is_err()
+            && erasure::hold(&writer, "r9", "x", None).is_err()
+            && erasure::release(&writer, "r0", "", None).is_err()
     );
     writer.append(numbered(7)).unwrap();
     for what in [
@@ -388,12 +396,12 @@ fn a_hold_blocks_erasing_its_run_until_it_is_released() {
     }
     assert_eq!(fixture.audit().unwrap().erased, 0);
     assert_eq!(fixture.erase(&["k0"], &[]).nodes, 1);
-    writer.release("r1", "settled", None).unwrap();
+    erasure::release(&writer, "r1", "settled", None).unwrap();
     assert_eq!(
         erase(&fixture.log, &Selection { run: Some("r1".into()), ..Selection::default() }).unwrap().nodes,
         3
     );
-    assert_eq!(fixture.log.reader().unwrap().holds().unwrap(), []);
+    assert_eq!(erasure::holds(&fixture.log.reader().unwrap()).unwrap(), []);
 }
 
 fn page(text: &str, base: Option<&str>) -> [PageChange; 1] {
@@ -406,19 +414,19 @@ fn pruning_frees_the_disk_and_spares_the_held_the_tagged_the_current_and_the_you
     let writer = fixture.log.writer().unwrap();
     let bulky = |n| numbered(n).input(noise(n, 4000));
     writer.commit((0..60).map(bulky)).unwrap();
-    writer.hold("r2", "a dispute", None).unwrap();
-    writer.tag("best", fixture.node("k3").id).unwrap();
+    erasure::hold(&writer, "r2", "a dispute", None).unwrap();
+    history::tag(&writer, "best", fixture.node("k3").id).unwrap();
     for text in ["old text", "current text"] {
-        writer.write_pages(&page(text, None), Author::default()).unwrap();
+        pages::write(&writer, &page(text, None), Author::default()).unwrap();
     }
     writer.seal().unwrap();
     // Each reading of the clock moves it a second.
-    (0..500).for_each(|_| drop(fixture.log.reader().unwrap().preview(&older_than(9999))));
+    (0..500).for_each(|_| drop(erasure::preview(&fixture.log.reader().unwrap(), &older_than(9999))));
     writer.commit((60..63).map(bulky)).unwrap();
     writer.close().unwrap();
     let (before, cold) = (fixture.nodes(), fixture.compact(Select::All).cold.bytes);
 
-    let preview = fixture.log.reader().unwrap().preview(&older_than(400)).unwrap();
+    let preview = erasure::preview(&fixture.log.reader().unwrap(), &older_than(400)).unwrap();
     assert_eq!((preview.nodes, preview.spared, preview.segments), (40, 22, 1));
     assert_eq!(fixture.nodes(), before);
     assert_eq!(erase(&fixture.log, &older_than(400)).unwrap().nodes, 40);
@@ -444,41 +452,35 @@ fn the_verbs_never_take_an_erased_payload_for_an_absent_one() {
     let writer = fixture.log.writer().unwrap();
     let said = |run| Step::new("message").name("user").run(run).key(format!("in {run}")).output("the same");
     writer.commit([said("a"), said("b")]).unwrap();
-    writer.write_pages(&page(SECRET, None), Author::default()).unwrap();
+    pages::write(&writer, &page(SECRET, None), Author::default()).unwrap();
     fixture.erase(&["a", "b", "@2"], &[]);
     let reader = fixture.log.reader().unwrap();
     assert_eq!(reader.diff_runs("a", "b").unwrap().common, 0);
     assert_eq!(reader.diff_runs("a", "a").unwrap().differences, []);
     assert!(
-        reader.messages("a").unwrap().to_string().contains("erased by")
-            && reader.explain(Index(0), true).unwrap().contains("erased by")
+        history::messages(&reader, "a").unwrap().to_string().contains("erased by")
+            && history::explain(&reader, Index(0), true).unwrap().contains("erased by")
     );
     assert!(matches!(
-        writer.merge("a", Index(1), Settle::Never),
+        history::merge(&writer, "a", Index(1), Settle::Never),
         Err(Error::Erasure(ErasureError::Erased { .. }))
     ));
     assert!(matches!(
         stepseal::history::redo(fixture.node("a"), |_| panic!()),
         Err(Error::Erasure(ErasureError::Erased { .. }))
     ));
-    let proven = fixture
-        .check(&fixture.bundle(GetBundle {
-            run: Some("a".into()),
-            reveal: Field::ALL.into(),
-            ..Default::default()
-        }))
-        .unwrap();
+    let proven = fixture.check(&fixture.bundle(whole_run("a"), &Field::ALL)).unwrap();
     assert_eq!(proven.nodes[0].payloads, fixture.node("a").payloads);
 
-    assert!(matches!(reader.page("p.md", None), Err(Error::Erasure(ErasureError::Erased { .. }))));
+    assert!(matches!(pages::get(&reader, "p.md", None), Err(Error::Erasure(ErasureError::Erased { .. }))));
     let outcome = |text, base| {
-        writer.write_pages(&page(text, base), Author::default()).map(|written| written[0].outcome)
+        pages::write(&writer, &page(text, base), Author::default()).map(|written| written[0].outcome)
     };
     assert_eq!(outcome(SECRET, Some("v1")).unwrap(), PageOutcome::Erased);
     assert_eq!(outcome("clean", None).unwrap(), PageOutcome::Changed);
     assert_eq!(outcome(SECRET, Some("v1")).unwrap(), PageOutcome::Erased);
     assert!(matches!(
-        writer.restore_page("p.md", "v1", Author::default()),
+        pages::restore(&writer, "p.md", "v1", Author::default()),
         Err(Error::Erasure(ErasureError::Erased { .. }))
     ));
 }
@@ -487,14 +489,14 @@ fn the_verbs_never_take_an_erased_payload_for_an_absent_one() {
 fn a_record_never_has_the_text_and_a_preview_says_where_that_is_permanent() {
     let fixture = Fixture::new();
     fixture.log.writer().unwrap().commit([numbered(0).input(SECRET), numbered(1).name(SECRET)]).unwrap();
-    let preview = fixture.log.reader().unwrap().preview(&containing(SECRET)).unwrap();
+    let preview = erasure::preview(&fixture.log.reader().unwrap(), &containing(SECRET)).unwrap();
     assert_eq!(
         (preview.permanent, &preview.examples[..]),
         (vec![Index(1)], &["@0  r0  tool_call: input".to_owned()][..])
     );
-    assert!(fixture.log.erase(&containing(SECRET), &format!("{SECRET} leaked"), None).is_err());
+    assert!(erasure::erase(&fixture.log, &containing(SECRET), &format!("{SECRET} leaked"), None).is_err());
     assert!(
-        fixture.log.erase(&containing(SECRET), " ", None).is_err()
+        erasure::erase(&fixture.log, &containing(SECRET), " ", None).is_err()
             && erase(&fixture.log, &Selection::default()).is_err()
     );
     assert_eq!(fixture.nodes().len(), 2);

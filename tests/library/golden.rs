@@ -6,8 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 use signed_note::{Note, StandardSigner};
 use stepseal::{
-    Field, Index, Log, Node, Settings, Step, Value,
-    log::AuditOptions,
+    Field, Index, Log, Node, Settings, Step, Value, archive,
+    audit::{self, AuditOptions},
     merkle::{self, Hash, Tree},
     node::{Status, Time},
     verify::{Checkpoint, Evidence, ForkProof, Policy, VerifierKey, VerifyError, WitnessKey},
@@ -280,7 +280,7 @@ fn cold_vectors() -> BTreeMap<String, Vec<u8>> {
     ]);
     // Claiming the archive draws a nonce, which must not move the nodes' seeds.
     let claimant = fixture.log.clone().with_env(crate::support::seeded_env(9));
-    claimant.set_archive(fixture.archive_dir().to_str().unwrap()).unwrap();
+    archive::set_url(&claimant, fixture.archive_dir().to_str().unwrap()).unwrap();
     for (calls, then) in [(0..3, ""), (3..9, &adoption)] {
         let call = |n: usize| numbered(n as u64).input(Value::encode(&messages[..=n]).unwrap());
         fixture.log.writer().unwrap().commit(calls.map(call)).unwrap();
@@ -347,7 +347,7 @@ fn the_vectors_get_their_verdicts() {
 
     let options =
         AuditOptions { keys: std::slice::from_ref(&key), since: Some(&old), ..AuditOptions::default() };
-    let audit = Log::at(Path::new(VECTORS).join("log")).audit(&options).unwrap();
+    let audit = audit::run(&Log::at(Path::new(VECTORS).join("log")), &options).unwrap();
     assert_eq!(audit.epoch.checkpoint.to_string(), text("new.checkpoint"));
 }
 

@@ -4,7 +4,6 @@ use std::{fs, path::Path};
 
 use stepseal::{
     Field, Settings,
-    api::GetBundle,
     archive::ColdFile,
     log::Select,
     verify::{Bundle, VerifierKey},
@@ -14,7 +13,7 @@ use crate::{
     golden::{VECTORS, named},
     support::{
         Fixture,
-        bundles::{items, join, parts},
+        bundles::{items, join, parts, whole_run},
         stored::{ColdParts, find, take_varint},
     },
 };
@@ -34,8 +33,7 @@ fn record(origin: &str, encrypt: bool, second: &str) -> Fixture {
 pub fn vectors() -> Vec<(String, Vec<u8>)> {
     let [fixture, other] = ["k4", "k5"].map(|second| record("example.com/erased", false, second));
     let [cold, foreign] = [&fixture, &other].map(|fixture| fs::read(fixture.path(COLD)).unwrap());
-    let bundle =
-        fixture.bundle(GetBundle { run: Some("r1".into()), reveal: Field::ALL.into(), ..Default::default() });
+    let bundle = fixture.bundle(whole_run("r1"), &Field::ALL);
     let unexplained = ColdParts { frames: ColdParts::of(&foreign).frames, ..ColdParts::of(&cold) };
     let (mut unvouched, mut parts) = (ColdParts::of(&cold), parts(&bundle));
     let mut carried = items(items(parts[5].as_msgpack())[0].as_msgpack());

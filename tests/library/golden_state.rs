@@ -4,9 +4,9 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use stepseal::{
-    Field, Index, Settings, Value,
-    api::{Answers, GetBundle, ProveState},
-    history::{Author, PageChange},
+    Field, Index, Settings, Value, history,
+    pages::{self, Author, PageChange},
+    snapshot,
     verify::{Evidence, Sort, VerifierKey},
 };
 
@@ -14,7 +14,7 @@ use crate::{
     golden::{VECTORS, named},
     support::{
         Fixture,
-        bundles::{items, join, parts, with_nodes},
+        bundles::{causes, items, join, only_where, parts, whole_run, with_nodes},
     },
 };
 
@@ -25,14 +25,14 @@ fn record() -> Fixture {
     other.add(0..1).bundle_of("r0");
     fixture.append(other.export()).unwrap();
     let writer = fixture.add(1..12).log.writer().unwrap();
-    writer.tag("best", fixture.node("k4").id).unwrap();
+    history::tag(&writer, "best", fixture.node("k4").id).unwrap();
     for (path, text) in
         [("a.md", Some("first")), ("gone.md", Some("soon gone")), ("a.md", Some("second")), ("gone.md", None)]
     {
         let change = PageChange { path: path.into(), text: text.map(Into::into), ..PageChange::default() };
-        writer.write_pages(&[change], Author::default()).unwrap();
+        pages::write(&writer, &[change], Author::default()).unwrap();
     }
-    writer.snapshot(Some("audit")).unwrap();
+    snapshot::take(&writer, Some("audit")).unwrap();
     writer.close().unwrap();
     fixture
 }
@@ -50,7 +50,7 @@ fn with_claim(proof: &str, item: usize, value: Value<'static>) -> String {
 pub fn vectors() -> Vec<(&'static str, Vec<u8>)> {
     let fixture = record();
     let prove = |sort, name: &str, reveal: &[Field]| {
-        fixture.peer().one(&ProveState { sort, name: name.into(), at: None, reveal: reveal.into() }).unwrap()
+        fixture.service().proofs().state(sort, name, None, reveal).unwrap().to_string()
     };
     let (tag, absent) = (prove(Sort::Tag, "best", &[]), prove(Sort::Page, "gone.md", &[]));
     let proofs = [
@@ -67,19 +67,9 @@ pub fn vectors() -> Vec<(&'static str, Vec<u8>)> {
         ("key.vkey", format!("{}\n", fixture.log.key().unwrap())),
         ("export.jsonl", fixture.export()),
     ];
-    let of_node = |from: Option<&str>| {
-        fixture.bundle(GetBundle {
-            causes: Some("k10".into()),
-            path_from: from.map(Into::into),
-            ..Default::default()
-        })
-    };
-    let run = fixture.bundle(GetBundle {
-        run: Some("r1".into()),
-        reveal: vec![Field::Output],
-        conditions: vec!["key=k4".into()],
-        ..Default::default()
-    });
+    let of_node = |from: Option<&str>| fixture.bundle(causes("k10", from), &[]);
+    let run =
+        fixture.service().proofs().bundle(whole_run("r1"), &[Field::Output], &only_where("key=k4")).unwrap();
     let (causes, descent, reader) = (of_node(None), of_node(Some("k1")), fixture.log.reader().unwrap());
     let with = |bundle, indexes: &[u64]| {
         with_nodes(bundle, &reader, &indexes.iter().copied().map(Index).collect::<Vec<_>>())

@@ -6,7 +6,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value as Json, json};
 use stepseal::{
     Index, Settings, Step, Value,
-    history::{Drawing, lanes},
+    history::{self, Drawing, lanes},
     log::Select,
     node::Status,
 };
@@ -17,7 +17,10 @@ use crate::support::Fixture;
 fn graph(parents: &[Vec<usize>]) -> Fixture {
     let fixture = Fixture::new();
     let step = |(n, parents): (usize, &Vec<usize>)| {
-        Step::new("x").key(n.to_string()).run(format!("r{}", n % 3)).parents(parents)
+        Step::new("x")
+            .key(n.to_string())
+            .run(format!("r{}", n % 3))
+            .parents(parents.iter().map(usize::to_string))
     };
     fixture.log.writer().unwrap().commit(parents.iter().enumerate().map(step)).unwrap();
     fixture
@@ -49,7 +52,7 @@ proptest! {
         for node in all.clone() {
             let effects = distances(node, |n| all.clone().filter(|&child| parents[child].contains(&n)).collect());
             let start = Index(node as u64);
-            for (found, mut expected) in [(reader.trace(start, depth), causes(node)), (reader.impact(start, depth), effects)] {
+            for (found, mut expected) in [(history::trace(&reader, start, depth), causes(node)), (history::impact(&reader, start, depth), effects)] {
                 expected.retain(|_, distance| depth.is_none_or(|depth| *distance <= depth));
                 let found: Vec<_> = found.unwrap().iter().map(|reached| (reached.index.0 as usize, reached.depth)).collect();
                 prop_assert_eq!(found, Vec::from_iter(expected));
@@ -57,7 +60,7 @@ proptest! {
             let other = parents.len() - 1;
             let common: Vec<_> = causes(node).into_keys().filter(|n| causes(other).contains_key(n)).collect();
             let best = common.iter().rev().filter(|&&n| common.iter().all(|&m| m == n || !causes(m).contains_key(&n)));
-            prop_assert_eq!(reader.merge_bases(start, Index(other as u64)).unwrap(), best.map(|&n| Index(n as u64)).collect::<Vec<_>>());
+            prop_assert_eq!(history::merge_bases(&reader, start, Index(other as u64)).unwrap(), best.map(|&n| Index(n as u64)).collect::<Vec<_>>());
         }
     }
 }
@@ -72,8 +75,10 @@ fn deep_runs_and_repeated_diamonds_are_walked_once() {
     let fixture = graph(&(0..30_001).map(|n| if n == 0 { vec![] } else { diamond(n) }).collect::<Vec<_>>());
     fixture.compact(Select::All);
     let reader = fixture.log.reader().unwrap();
-    let (causes, effects) =
-        (reader.trace(Index(30_000), None).unwrap(), reader.impact(Index(0), None).unwrap());
+    let (causes, effects) = (
+        history::trace(&reader, Index(30_000), None).unwrap(),
+        history::impact(&reader, Index(0), None).unwrap(),
+    );
     assert_eq!(
         (causes.len(), causes[0].depth, effects.len(), effects[30_000].depth),
         (30_001, 20_000, 30_001, 20_000)
@@ -89,11 +94,11 @@ fn a_fork_inherits_and_leaves_its_origin_alone() {
     writer.append(Step::new("llm_call").run("other").output("c")).unwrap();
     let reader = writer.reader().unwrap();
     assert_eq!(
-        (reader.history("other").unwrap(), reader.resolve("main").unwrap()),
+        (history::run_history(&reader, "other").unwrap(), reader.resolve("main").unwrap()),
         ([0, 2, 3].map(Index).into(), Index(1))
     );
     assert_eq!(
-        reader.messages("other").unwrap().to_string(),
+        history::messages(&reader, "other").unwrap().to_string(),
         r#"[{"role":"user","content":"a"},{"role":"assistant","content":"c"}]"#
     );
     for taken in [
@@ -107,7 +112,7 @@ fn a_fork_inherits_and_leaves_its_origin_alone() {
     ] {
         assert_eq!(
             writer.fork(steps[0].id, taken).unwrap_err().fault(),
-            stepseal::log::Fault::Input,
+            stepseal::error::Fault::Input,
             "{taken}"
         );
     }
@@ -118,28 +123,31 @@ fn a_moved_tag_keeps_its_past_and_does_nothing_in_another_log() {
     for reproducible in [false, true] {
         let fixture = Fixture::with(&Settings { reproducible, ..Settings::default() }, 1);
         let (nodes, writer) = (fixture.add(0..2).nodes(), fixture.log.writer().unwrap());
-        let repeats = [0, 1, 1, 0].map(|n| writer.tag("good", nodes[n].id).unwrap().duplicate);
-        assert!(repeats == [false, false, true, false] && writer.tag("k0", nodes[0].id).is_err());
-        writer.annotate(nodes[0].id, "checked", Some("qa")).unwrap();
+        let repeats = [0, 1, 1, 0].map(|n| history::tag(&writer, "good", nodes[n].id).unwrap().duplicate);
+        assert!(repeats == [false, false, true, false] && history::tag(&writer, "k0", nodes[0].id).is_err());
+        history::annotate(&writer, nodes[0].id, "checked", Some("qa")).unwrap();
         drop(writer);
 
         let reader = fixture.log.reader().unwrap();
-        let past: Vec<_> = reader.tag_history("good").unwrap().iter().map(|tag| tag.index.0).collect();
+        let past: Vec<_> =
+            history::tag_history(&reader, "good").unwrap().iter().map(|tag| tag.index.0).collect();
         assert_eq!(
-            (past, reader.tags().unwrap().len(), reader.resolve("good").unwrap()),
+            (past, history::tags(&reader).unwrap().len(), reader.resolve("good").unwrap()),
             (vec![0, 1, 0], 1, Index(0))
         );
-        assert_eq!([0, 1].map(|n| reader.tags_on(Index(n)).unwrap().concat()), ["good", ""]);
-        assert_eq!(reader.annotations(Index(0)).unwrap()[0].preview(20), r#""checked""#);
+        assert_eq!([0, 1].map(|n| history::tags_on(&reader, Index(n)).unwrap().concat()), ["good", ""]);
+        assert_eq!(history::annotations(&reader, Index(0)).unwrap()[0].preview(20), r#""checked""#);
         // Neither is an effect of the node, nor moves its run.
         assert_eq!(
-            (reader.impact(Index(0), None).unwrap().len(), reader.resolve("r0").unwrap()),
+            (history::impact(&reader, Index(0), None).unwrap().len(), reader.resolve("r0").unwrap()),
             (1, Index(0))
         );
 
         let other = Fixture::with(&Settings::default(), 2);
         other.append(fixture.export()).unwrap();
-        assert!(other.log.reader().unwrap().tags().unwrap().is_empty() && other.root() == fixture.root());
+        assert!(
+            history::tags(&other.log.reader().unwrap()).unwrap().is_empty() && other.root() == fixture.root()
+        );
         fixture.audit().unwrap();
     }
 }
@@ -159,15 +167,15 @@ fn stories_and_drawings_keep_stored_text_as_text() {
         Step::new("llm_call").name("m").parents(["a", "b"]).output("Done"),
     ];
     let receipts = writer.commit(steps).unwrap();
-    writer.annotate(receipts[2].id, "The cause", None).unwrap();
+    history::annotate(&writer, receipts[2].id, "The cause", None).unwrap();
     let reader = writer.reader().unwrap();
-    let causes = reader.trace(Index(3), None).unwrap();
+    let causes = history::trace(&reader, Index(3), None).unwrap();
     let drawn = [Drawing::Mermaid, Drawing::Dot]
-        .map(|drawing| reader.draw(&causes, drawing).map(Result::unwrap).collect::<String>());
+        .map(|drawing| history::draw(&reader, &causes, drawing).map(Result::unwrap).collect::<String>());
     let rows =
         lanes(&fixture.nodes()[..4].iter().map(|node| (node.id, node.parents.clone())).collect::<Vec<_>>());
     insta::assert_snapshot!(
-        [reader.explain(Index(3), false).unwrap(), drawn.join("\n"), rows.join("\n")].join("\n")
+        [history::explain(&reader, Index(3), false).unwrap(), drawn.join("\n"), rows.join("\n")].join("\n")
     );
 }
 
@@ -180,8 +188,8 @@ fn a_long_story_tells_its_first_and_nearest_steps() {
         .unwrap()
         .commit((0..200).map(|n| Step::new("message").output(format!("say {n}."))))
         .unwrap();
-    let [short, whole] =
-        [false, true].map(|is_whole| fixture.log.reader().unwrap().explain(Index(199), is_whole).unwrap());
+    let [short, whole] = [false, true]
+        .map(|is_whole| history::explain(&fixture.log.reader().unwrap(), Index(199), is_whole).unwrap());
     let told = |story: &str| (0..200).filter(|n| story.contains(&format!("say {n}."))).collect::<Vec<_>>();
     assert_eq!((told(&short), told(&whole).len()), ((0..5).chain(155..200).collect(), 200));
     assert!(short.contains("150 are left out"));
@@ -205,7 +213,7 @@ fn recorded_steps_become_messages_that_an_api_takes() {
     fixture.log.writer().unwrap().commit(steps).unwrap();
     let call = json!({"id": "call_5", "type": "function", "function": {"name": "weather", "arguments": r#"{"in":"Oslo"}"#}});
     assert_eq!(
-        fixture.log.reader().unwrap().messages("main").unwrap().decode::<Json>().unwrap(),
+        history::messages(&fixture.log.reader().unwrap(), "main").unwrap().decode::<Json>().unwrap(),
         json!([{"role": "system", "content": "Be brief"}, {"role": "user", "content": "Weather?"},
                {"role": "assistant", "content": null, "tool_calls": [call]},
                {"role": "tool", "tool_call_id": "call_5", "content": "[4]"}, {"role": "assistant", "content": "Rain"}])

@@ -1,6 +1,6 @@
 use std::fs;
 
-use stepseal::{Error, Index, Node, Reader, Settings, Step};
+use stepseal::{Error, Index, Node, Reader, Settings, Step, error::LookupError};
 
 use crate::support::{Fixture, numbered, stored::edit};
 
@@ -108,13 +108,13 @@ fn a_name_that_fits_several_nodes_lists_them() {
     let reader = fixture.log.reader().unwrap();
     let candidates = |name: &str| match reader.resolve(name) {
         Err(Error::Lookup(LookupError::Ambiguous { candidates, .. })) => {
-            candidates.iter().map(|&(index, _, how)| (index.0, how)).collect::<Vec<_>>()
+            candidates.iter().map(|(index, _, how)| (index.0, how.clone())).collect::<Vec<_>>()
         }
         other => panic!("{other:?}"),
     };
-    assert_eq!(candidates("r1"), [(37, "run"), (40, "key")]);
+    assert_eq!(candidates("r1"), [(37, "run".into()), (40, "key".into())]);
     assert_eq!(reader.resolve("@3").unwrap(), Index(3));
-    assert_eq!(candidates(&keys[2]), [(7, "id"), (42, "key")]);
+    assert_eq!(candidates(&keys[2]), [(7, "id".into()), (42, "key".into())]);
     assert_eq!((reader.resolve(&keys[3]).unwrap(), reader.resolve("1").unwrap()), (Index(7), Index(44)));
     for name in ["", "@45", "@-1", "nothing", "é"] {
         assert!(matches!(reader.resolve(name), Err(Error::Lookup(LookupError::NoNode(_)))), "{name}");

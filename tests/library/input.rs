@@ -7,7 +7,8 @@ use std::{
 use serde_json::json;
 use stepseal::{
     Settings,
-    import::{Input, InputPosition, WHOLE_FILE_BYTES, append_nodes},
+    import::Input,
+    ingest::{InputPosition, WHOLE_FILE_BYTES, append_nodes},
 };
 
 use crate::support::Fixture;

@@ -1,6 +1,9 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use stepseal::{Error, Index, Log, Settings};
+use stepseal::{
+    Error, Index, Log, Settings,
+    error::{ConsistencyError, FolderError, KeyError},
+};
 
 use crate::support::{Fixture, contents, numbered, stored::edit};
 
@@ -18,7 +21,7 @@ fn the_key_is_outside_the_log_and_both_are_private() {
         }
     }
     let inside = Log::at(fixture.root.path().join("new")).with_key_dir(fixture.root.path().join("new/keys"));
-    assert!(matches!(inside.create(&Settings::default()), Err(Error::BadSetting(_))));
+    assert!(matches!(inside.create(&Settings::default()), Err(Error::Key(KeyError::FolderInsideLog))));
 }
 
 #[test]

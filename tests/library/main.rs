@@ -25,7 +25,7 @@ mod history;
 mod index;
 mod input;
 mod keys;
-mod layers;
+
 mod masks;
 mod merge;
 mod merkle;
@@ -40,9 +40,11 @@ mod replay;
 mod replica;
 mod roles;
 mod rotation;
+mod service;
 mod state;
 #[path = "../support/mod.rs"]
 mod support;
 mod tiles;
 mod transcripts;
 mod values;
+mod warnings;

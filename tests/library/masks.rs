@@ -2,9 +2,10 @@
 
 use serde_json::json;
 use stepseal::{
-    Error, Step, Value,
-    history::{Author, PageChange, PageOutcome},
-    log::Mask,
+    Error, Step, Value, erasure, history,
+    masking::Mask,
+    pages::{self, Author, PageChange, PageOutcome},
+    snapshot,
 };
 
 use crate::support::{Fixture, erasing::files_with, lines};
@@ -109,12 +110,12 @@ fn every_way_in_is_masked_and_says_so_and_a_repeat_adds_nothing() {
                 .all(|summary| [summary.added, summary.masked] == [u64::from(is_first); 2])
         );
         assert_eq!(
-            writer.write_pages(&page, Author::default()).unwrap()[0].outcome == PageOutcome::Added,
+            pages::write(&writer, &page, Author::default()).unwrap()[0].outcome == PageOutcome::Added,
             is_first
         );
     }
-    writer.annotate(fixture.node("a").id, EMAIL, None).unwrap();
-    writer.hold("main", EMAIL, None).unwrap();
+    history::annotate(&writer, fixture.node("a").id, EMAIL, None).unwrap();
+    erasure::hold(&writer, "main", EMAIL, None).unwrap();
     assert!(matches!(writer.append(step().output("other TICKET-42")), Err(Error::Refused { .. })));
     assert!(
         writer
@@ -124,7 +125,10 @@ fn every_way_in_is_masked_and_says_so_and_a_repeat_adds_nothing() {
             .contains("neither masked nor erased")
     );
 
-    assert!(writer.tag(EMAIL, fixture.node("a").id).is_err() && writer.snapshot(Some(EMAIL)).is_err());
+    assert!(
+        history::tag(&writer, EMAIL, fixture.node("a").id).is_err()
+            && snapshot::take(&writer, Some(EMAIL)).is_err()
+    );
     fixture.log.remove_mask("emails").unwrap();
     let again = fixture.import("session", transcript).unwrap();
     assert_eq!((again.added, again.assumed), (0, 1));
@@ -160,7 +164,7 @@ fn a_bad_rule_is_refused() {
     {
         assert!(matches!(
             log.log.add_mask(Mask { name: name.into(), pattern: pattern.map(Into::into) }),
-            Err(Error::BadSetting(_))
+            Err(Error::Setting(_))
         ));
     }
     assert!(log.log.remove_mask("emails").is_err() && log.log.masks().unwrap().is_empty());

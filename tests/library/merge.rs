@@ -1,7 +1,7 @@
 use serde_json::{Value as Json, json};
 use stepseal::{
     Error, Index, Step, Value, Writer,
-    history::{Merge, Program, Settle, Strategy},
+    history::{self, Merge, Program, Settle, Strategy},
     node::Time,
 };
 
@@ -27,7 +27,7 @@ fn branched(base: Option<Json>, ours: Json, theirs: Json) -> (Fixture, Writer) {
 }
 
 fn merge(writer: &Writer, settle: Settle<'_>) -> stepseal::Result<Merge> {
-    writer.merge("ours", writer.reader().unwrap().resolve("theirs").unwrap(), settle)
+    history::merge(writer, "ours", writer.reader().unwrap().resolve("theirs").unwrap(), settle)
 }
 
 fn result(fixture: &Fixture) -> Json {
@@ -68,7 +68,7 @@ fn runs_that_merged_each_other_at_once_come_to_rest_only_if_they_agree() {
         let (fixture, writer) = conflicting();
         let before = fixture.node("ours").index;
         merge(&writer, Settle::Strategy(Strategy::Ours)).unwrap();
-        writer.merge("theirs", before, Settle::Strategy(strategy)).unwrap();
+        history::merge(&writer, "theirs", before, Settle::Strategy(strategy)).unwrap();
         assert_eq!(merge(&writer, Settle::Never).unwrap() == Merge::NothingNew, agrees);
     }
 }

@@ -3,8 +3,10 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use stepseal::{
-    Error, Index, Log, NodeId, Result, Settings, Step,
-    exchange::{AdoptOptions, MigrateOptions, Migrated},
+    Error, Index, Log, NodeId, Result, Settings, Step, audit, erasure,
+    error::{ErasureError, ExchangeError, FolderError},
+    exchange::{self, AdoptOptions, MigrateOptions, Migrated},
+    history,
 };
 
 use crate::support::{
@@ -15,7 +17,7 @@ use crate::support::{
 
 fn migrate(fixture: &Fixture, options: &MigrateOptions<'_>) -> (Log, Result<Migrated>) {
     let new = Log::at(fixture.root.path().join("new")).with_key_dir(fixture.root.path().join("keys"));
-    let migrated = fixture.log.migrate(new.dir(), options);
+    let migrated = exchange::migrate(&fixture.log, new.dir(), options);
     (new, migrated)
 }
 
@@ -36,12 +38,12 @@ fn eventful(settings: &Settings) -> Fixture {
     let options = AdoptOptions { keys: &other.keys(), run: None, name: Some("bob"), progress: &|_, _| {} };
     writer.adopt(&other.peer(), &options).unwrap();
     for node in [&nodes[3], &nodes[7]] {
-        writer.tag("good", node.id).unwrap();
+        history::tag(&writer, "good", node.id).unwrap();
     }
     for run in ["r0", "r1", "bob:main"] {
-        writer.hold(run, "a dispute", Some("clerk")).unwrap();
+        erasure::hold(&writer, run, "a dispute", Some("clerk")).unwrap();
     }
-    writer.release("r0", "", None).unwrap();
+    erasure::release(&writer, "r0", "", None).unwrap();
     writer.close().unwrap();
     fixture.erase(&["k2"], &[]);
     fixture
@@ -67,15 +69,15 @@ fn every_id_tag_and_hold_is_kept_even_if_it_is_stopped_and_run_again() {
             (old_ids.len() as u64, 0, 2, 1)
         );
         assert_eq!(ids(&new).into_iter().filter(|id| old_ids.contains(id)).collect::<Vec<_>>(), old_ids);
-        assert!(reader.is_encrypted() && migrated.key == new.audit(&Default::default()).unwrap().key);
+        assert!(reader.is_encrypted() && migrated.key == audit::run(&new, &Default::default()).unwrap().key);
         assert_ne!(migrated.key.origin(), fixture.log.key().unwrap().origin());
 
         let placings = |log: &Log| {
-            let history = log.reader().unwrap().tag_history("good").unwrap();
+            let history = history::tag_history(&log.reader().unwrap(), "good").unwrap();
             history.into_iter().map(|tag| (tag.id, tag.time)).collect::<Vec<_>>()
         };
         assert_eq!(placings(&new), placings(&fixture.log));
-        assert!(reader.holds().unwrap().iter().all(|hold| hold.by.as_deref() == Some("clerk")));
+        assert!(erasure::holds(&reader).unwrap().iter().all(|hold| hold.by.as_deref() == Some("clerk")));
         for held in [fixture.node("k1").id, fixture.node("bob:main").id] {
             assert!(matches!(
                 erase(&new, &of_nodes(&[&held.to_string()], &[])),
@@ -109,7 +111,7 @@ fn damage_is_an_error_unless_it_is_to_be_skipped_with_all_that_it_caused() {
                 &AdoptOptions { keys: &other.keys(), run: None, name: None, progress: &|_, _| {} },
             )
             .unwrap();
-        writer.hold("r1", "a dispute", None).unwrap();
+        erasure::hold(&writer, "r1", "a dispute", None).unwrap();
         writer.close().unwrap();
         edit(&fixture.files("segments")[0], |bytes| {
             let at = find(bytes, needle);
@@ -120,7 +122,7 @@ fn damage_is_an_error_unless_it_is_to_be_skipped_with_all_that_it_caused() {
             migrate(&fixture, &MigrateOptions { skip_damaged: true, ..MigrateOptions::default() });
         let migrated = migrated.unwrap();
         assert_eq!((migrated.left_out, migrated.damage.len(), migrated.holds), (left_out, 1, 1));
-        new.audit(&Default::default()).unwrap();
+        audit::run(&new, &Default::default()).unwrap();
     }
 }
 
@@ -129,7 +131,7 @@ fn a_reproducible_log_keeps_its_root_and_the_old_origin_is_refused() {
     let fixture = Fixture::with(&Settings { reproducible: true, ..Settings::default() }, 1);
     let origin = fixture.add(0..10).log.key().unwrap().origin().to_owned();
     let same_origin = MigrateOptions { origin: Some(&origin), ..MigrateOptions::default() };
-    assert!(matches!(migrate(&fixture, &same_origin).1, Err(Error::BadSetting(_))));
+    assert!(matches!(migrate(&fixture, &same_origin).1, Err(Error::Exchange(ExchangeError::SameOrigin))));
     let reader = migrate(&fixture, &MigrateOptions::default()).0.reader().unwrap();
     assert!(reader.is_reproducible() && reader.latest_epoch().checkpoint.root() == fixture.root());
 }

@@ -1,5 +1,5 @@
 use serde_json::{Value as Json, json};
-use stepseal::{import::Format, node::Status};
+use stepseal::{history, import::Format, node::Status};
 
 use crate::{
     chat::outline,
@@ -137,7 +137,7 @@ fn conventions_land_in_their_fields() {
     let call =
         json!({"id": "1", "type": "function", "function": {"name": "find", "arguments": r#"{"q":1}"#}});
     assert_eq!(
-        first_two.log.reader().unwrap().messages(TRACE).unwrap().decode::<Json>().unwrap(),
+        history::messages(&first_two.log.reader().unwrap(), TRACE).unwrap().decode::<Json>().unwrap(),
         json!([{"role": "user", "content": "Go"}, {"role": "assistant", "content": null, "tool_calls": [call]},
                {"role": "tool", "tool_call_id": "1", "content": "no"}])
     );
@@ -185,7 +185,8 @@ fn parallel_calls_to_one_tool_keep_their_own_results() {
     ];
     let fixture = Fixture::new();
     import(&fixture, "t", json!({"trace": with(export(&spans), json!({"extra": "kept"}))}).to_string());
-    let messages = fixture.log.reader().unwrap().messages(TRACE).unwrap().decode::<Vec<Json>>().unwrap();
+    let messages =
+        history::messages(&fixture.log.reader().unwrap(), TRACE).unwrap().decode::<Vec<Json>>().unwrap();
     assert_eq!((messages.len(), &messages[0]), (5, &json!({"role": "system", "content": "Be brief"})));
     assert!(
         messages[3..].iter().all(|result| result["tool_call_id"] == result["content"])

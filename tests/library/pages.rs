@@ -2,8 +2,15 @@ use std::{fs, io::Write, os::unix::fs::symlink, path::PathBuf, thread, time::Dur
 
 use stepseal::{
     Error, Result, Settings, Step,
-    api::{Answers, CheckedOut, ListNodes, Local, PageFolder, RestorePages, WritePages},
-    history::{Author, PageChange, PageOutcome, PageOutcome::*, PageTier},
+    api::{Answers, ListNodes},
+    error::PageError,
+    history,
+    pages::{
+        self, Author, CheckedOut, PageAuthor, PageChange, PageFolder,
+        PageOutcome::{self, *},
+        PageTier,
+    },
+    snapshot,
 };
 
 use crate::support::{Fixture, contents};
@@ -14,7 +21,8 @@ fn change(path: &str, text: Option<&str>, base: Option<&str>) -> PageChange {
 
 impl Fixture {
     fn write(&self, change: PageChange) -> Result<PageOutcome> {
-        Ok(self.log.writer()?.write_pages(&[change], Author::default())?[0].outcome)
+        let writer = self.log.writer()?;
+        Ok(pages::write(&writer, &[change], Author::default())?[0].outcome)
     }
 
     fn put(&self, path: &str, text: &str) -> PageOutcome {
@@ -22,12 +30,7 @@ impl Fixture {
     }
 
     fn text(&self, path: &str, at: Option<&str>) -> Option<String> {
-        self.log.reader().unwrap().page(path, at).unwrap()?.text
-    }
-
-    fn locally<T>(&self, work: impl FnOnce(&Local<'_>) -> T) -> T {
-        let writer = self.log.writer().unwrap();
-        work(&Local { writer: Some(&writer), ..Local::new(&self.log, &writer.reader().unwrap()) })
+        pages::get(&self.log.reader().unwrap(), path, at).unwrap()?.text
     }
 
     fn file(&self, path: &str) -> PathBuf {
@@ -43,7 +46,7 @@ impl Fixture {
     /// What changed.
     fn sync(&self) -> Result<Vec<String>> {
         let written =
-            self.locally(|log| PageFolder::at(&self.file(""))?.sync(log, WritePages::default(), None))?;
+            PageFolder::at(&self.file(""))?.sync(&self.service().pages(), &PageAuthor::default(), None)?;
         Ok(written
             .iter()
             .filter(|one| one.outcome != Unchanged)
@@ -52,7 +55,7 @@ impl Fixture {
     }
 
     fn checkout(&self, at: Option<&str>) -> Result<CheckedOut> {
-        self.locally(|log| PageFolder::at(&self.file(""))?.checkout(log, at))
+        PageFolder::at(&self.file(""))?.checkout(&self.service().pages(), at)
     }
 }
 
@@ -67,16 +70,16 @@ fn versions_form_a_chain_and_name_the_step_that_wrote_them() {
         );
         assert_eq!([(); 2].map(|()| fixture.write(change("p", None, None)).unwrap()), [Removed, Unchanged]);
         let again = PageChange { tier: Some(PageTier::Working), ..change("p", Some(""), None) };
-        fixture
-            .log
-            .writer()
-            .unwrap()
-            .write_pages(&[again], Author { causes: &[step.id], agent: Some("me") })
-            .unwrap();
+        pages::write(
+            &fixture.log.writer().unwrap(),
+            &[again],
+            Author { causes: &[step.id], agent: Some("me") },
+        )
+        .unwrap();
         assert_eq!(fixture.put("p", "c"), Changed);
 
         let reader = fixture.log.reader().unwrap();
-        let history = reader.page_history("p").unwrap();
+        let history = pages::history(&reader, "p").unwrap();
         assert_eq!(reader.link(history[4].index).unwrap().parents, [step.index, history[3].index]);
         assert_eq!(
             (history[5].tier, history[5].version, reader.runs().unwrap().count()),
@@ -84,11 +87,11 @@ fn versions_form_a_chain_and_name_the_step_that_wrote_them() {
         );
         let texts = ["v2", "3", "v4", &history[4].id.to_string()].map(|at| fixture.text("p", Some(at)));
         assert_eq!(texts, [Some("b".into()), Some("a".into()), None, Some(String::new())]);
-        assert_eq!(reader.impact(step.index, None).unwrap().len(), 3);
+        assert_eq!(history::impact(&reader, step.index, None).unwrap().len(), 3);
 
         let copy = Fixture::with(&Settings::default(), 2);
         copy.append(fixture.export()).unwrap();
-        assert_eq!(copy.log.reader().unwrap().page_history("p").unwrap(), history);
+        assert_eq!(pages::history(&copy.log.reader().unwrap(), "p").unwrap(), history);
     }
 }
 
@@ -150,7 +153,7 @@ fn with_a_base_a_concurrent_write_is_merged_or_refused() {
         );
         assert_eq!(fixture.text("p", None).as_deref(), expected.or(theirs));
         if outcome.as_ref().is_ok_and(|&outcome| outcome == Merged) {
-            assert!(!fixture.log.reader().unwrap().page_diff("p", None, None).unwrap().contains("+ONE"));
+            assert!(!pages::diff(&fixture.log.reader().unwrap(), "p", None, None).unwrap().contains("+ONE"));
         }
         let count = fixture.nodes().len();
         assert!(
@@ -167,10 +170,9 @@ fn no_edit_is_lost_among_racing_writers() {
     let edit = |n| {
         let writer = fixture.log.writer().unwrap();
         for _ in 0..5 {
-            let page = writer.reader().unwrap().page("p", None).unwrap().unwrap();
+            let page = pages::get(&writer.reader().unwrap(), "p", None).unwrap().unwrap();
             let text = page.text.unwrap().replace(&format!("{n}:"), &format!("{n}:+"));
-            writer
-                .write_pages(&[change("p", Some(&text), Some(&page.id.to_string()))], Author::default())
+            pages::write(&writer, &[change("p", Some(&text), Some(&page.id.to_string()))], Author::default())
                 .unwrap();
         }
     };
@@ -185,7 +187,7 @@ fn no_edit_is_lost_among_racing_writers() {
 fn a_restore_is_a_new_version_and_can_be_undone() {
     let fixture = Fixture::new();
     ["kept", "edited", "removed"].into_iter().for_each(|path| _ = fixture.put(path, "old secret"));
-    fixture.log.writer().unwrap().snapshot(Some("good")).unwrap();
+    snapshot::take(&fixture.log.writer().unwrap(), Some("good")).unwrap();
     ["edited", "added"].into_iter().for_each(|path| _ = fixture.put(path, "new\n"));
     fixture.write(change("removed", None, None)).unwrap();
     let all = || ["added", "edited", "kept", "removed"].map(|path| fixture.text(path, None));
@@ -197,10 +199,10 @@ fn a_restore_is_a_new_version_and_can_be_undone() {
             .len()
     };
     let (bad, restore) = (all(), |from: String| {
-        fixture.locally(|log| log.one(&RestorePages { all: true, from, ..Default::default() })).unwrap()
+        fixture.service().pages().restore(None, &from, &PageAuthor::default()).unwrap()
     });
     assert_eq!(found(), 1);
-    let diff = fixture.log.reader().unwrap().page_diff("edited", Some("good"), None).unwrap();
+    let diff = pages::diff(&fixture.log.reader().unwrap(), "edited", Some("good"), None).unwrap();
     assert_eq!(
         diff,
         "--- edited\tv1\n+++ edited\tv2\n@@ -1 +1 @@\n-old secret\n\\ No newline at end of file\n+new\n"
@@ -212,8 +214,8 @@ fn a_restore_is_a_new_version_and_can_be_undone() {
     restore(format!("@{}", restored.undo.unwrap().index));
     assert_eq!(all(), bad);
     let writer = fixture.log.writer().unwrap();
-    assert_eq!(writer.restore_page("edited", "good", Author::default()).unwrap().version, 5);
-    assert!(writer.restore_page("added", "good", Author::default()).is_err());
+    assert_eq!(pages::restore(&writer, "edited", "good", Author::default()).unwrap().version, 5);
+    assert!(pages::restore(&writer, "added", "good", Author::default()).is_err());
 }
 
 #[test]
@@ -254,8 +256,11 @@ fn sync_records_edits_and_deletions_and_undoes_nothing_that_others_wrote() {
     assert!(fixture.sync().unwrap_err().to_string().contains("symbolic link"));
     fs::remove_file(fixture.file("deep")).unwrap();
     let other = Fixture::with(&Settings::default(), 2);
-    let strange =
-        other.locally(|log| PageFolder::at(&fixture.file(""))?.sync(log, WritePages::default(), None));
+    let strange = PageFolder::at(&fixture.file("")).unwrap().sync(
+        &other.service().pages(),
+        &PageAuthor::default(),
+        None,
+    );
     assert!(strange.unwrap_err().to_string().contains(".stepseal-pages"));
 
     fixture.save("latin.md", b"ok\ncaf\xe9");
@@ -281,7 +286,7 @@ fn sync_waits_for_a_file_that_is_being_written() {
 fn checkout_goes_back_and_forth_but_never_over_unrecorded_edits() {
     let fixture = Fixture::new();
     fixture.put("a.md", "old");
-    fixture.log.writer().unwrap().snapshot(Some("then")).unwrap();
+    snapshot::take(&fixture.log.writer().unwrap(), Some("then")).unwrap();
     ["a.md", "deep/b.txt"].into_iter().for_each(|path| _ = fixture.put(path, "new"));
     fixture.save("mine.md", "not a page");
     assert_eq!(fixture.checkout(None).unwrap().written, ["a.md", "deep/b.txt"]);

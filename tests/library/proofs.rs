@@ -2,6 +2,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use signed_note::{Note, StandardSigner, StandardVerifier, VerifierList};
 use stepseal::{
     Error, Field, Index, Settings, Step, TreeSize,
+    error::{LookupError, ProofError},
     node::Payload,
     verify::{Checkpoint, Evidence, InclusionProof, VerifierKey, VerifyError},
 };

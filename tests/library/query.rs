@@ -1,7 +1,7 @@
 use serde_json::json;
 use stepseal::{
     Node, Reader, Step, Value,
-    history::{Needle, Query},
+    history::{self, Filter, Needle, Query},
     log::Select,
     node::{Status, Time},
 };
@@ -11,7 +11,7 @@ use crate::support::{Fixture, tiers::observed};
 type Wanted = fn(u64) -> bool;
 
 fn found(reader: &Reader, query: &Query) -> Vec<u64> {
-    reader.query(query).unwrap().map(|node| node.unwrap().index.0).collect()
+    history::query(reader, query).unwrap().map(|node| node.unwrap().index.0).collect()
 }
 
 fn text(text: &str) -> Query {
@@ -44,19 +44,37 @@ fn mixed() -> Fixture {
 
 #[test]
 fn every_tier_gives_the_nodes_that_match() {
-    let (fixture, none) = (mixed(), Query::default);
+    let fixture = mixed();
+    let only = |filter| Query { filter, ..Query::default() };
     let cases: [(Query, Wanted); 9] = [
-        (Query { agents: vec!["rare".into(), "nobody".into()], ..none() }, |n| n == 450),
-        (Query { kinds: vec!["tool_call".into()], names: vec!["tool3".into()], ..none() }, |n| n % 14 == 3),
-        (Query { among: Some(250..701), ..none() }, |n| (250..701).contains(&n)),
-        (Query { status: Some(Status::Error), ..none() }, |n| n / 300 == 2 && n % 50 == 0),
-        (Query { since: Some(Time(299)), until: Some(Time(600)), ..none() }, |n| (299..=600).contains(&n)),
-        (Query { conditions: vec!["meta.confidence<0.2".parse().unwrap()], ..none() }, |n| n % 10 < 2),
+        (only(Filter { agents: vec!["rare".into(), "nobody".into()], ..Filter::default() }), |n| n == 450),
+        (
+            only(Filter {
+                kinds: vec!["tool_call".into()],
+                names: vec!["tool3".into()],
+                ..Filter::default()
+            }),
+            |n| n % 14 == 3,
+        ),
+        (Query { among: Some(250..701), ..Query::default() }, |n| (250..701).contains(&n)),
+        (only(Filter { status: Some(Status::Error), ..Filter::default() }), |n| n / 300 == 2 && n % 50 == 0),
+        (only(Filter { since: Some(Time(299)), until: Some(Time(600)), ..Filter::default() }), |n| {
+            (299..=600).contains(&n)
+        }),
+        (
+            only(Filter { conditions: vec!["meta.confidence<0.2".parse().unwrap()], ..Filter::default() }),
+            |n| n % 10 < 2,
+        ),
         (text("SHARED; then word42."), |n| n % 97 == 42),
         (Query { run: Some("r2".into()), ..text("word42.") }, |n| n % 485 == 42),
-        (Query { last: Some(2), kinds: vec!["llm_call".into()], ..text("word42.") }, |n| {
-            n == 1012 || n == 818
-        }),
+        (
+            Query {
+                last: Some(2),
+                filter: Filter { kinds: vec!["llm_call".into()], ..Filter::default() },
+                ..text("word42.")
+            },
+            |n| n == 1012 || n == 818,
+        ),
     ];
     let moves: [&dyn Fn(); 3] =
         [&|| {}, &|| _ = fixture.compact(Select::ThroughEpoch(2)), &|| _ = fixture.evict()];
@@ -78,8 +96,9 @@ fn a_header_filter_reads_no_payload_and_skips_segments_that_cannot_match() {
     let fixture = mixed();
     fixture.evict();
     let (log, calls) = observed(&fixture.log);
-    let rare = Query { agents: vec!["rare".into()], ..Query::default() };
-    assert_eq!(log.reader().unwrap().query_links(&rare).unwrap().count(), 1);
+    let rare =
+        Query { filter: Filter { agents: vec!["rare".into()], ..Filter::default() }, ..Query::default() };
+    assert_eq!(history::query_links(&log.reader().unwrap(), &rare).unwrap().count(), 1);
     assert!(calls.lock().unwrap().is_empty());
 
     let fetched = |query: &Query| {
@@ -90,8 +109,17 @@ fn a_header_filter_reads_no_payload_and_skips_segments_that_cannot_match() {
     };
     assert_eq!(fetched(&rare), ["000000000300.0.cold"]);
     // Without the outlines, a search would have to fetch every segment.
-    assert_eq!(fetched(&Query { status: Some(Status::Error), ..text("word") }), ["000000000600.0.cold"]);
-    assert_eq!(fetched(&Query { since: Some(Time(1000)), ..text("word") }), ["000000000900.0.cold"]);
+    assert_eq!(
+        fetched(&Query {
+            filter: Filter { status: Some(Status::Error), ..Filter::default() },
+            ..text("word")
+        }),
+        ["000000000600.0.cold"]
+    );
+    assert_eq!(
+        fetched(&Query { filter: Filter { since: Some(Time(1000)), ..Filter::default() }, ..text("word") }),
+        ["000000000900.0.cold"]
+    );
 }
 
 fn holding(values: &[&str]) -> (Fixture, Vec<Node>) {

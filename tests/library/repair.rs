@@ -3,9 +3,11 @@
 use std::{fs, path::Path};
 
 use stepseal::{
-    Error, Log, Result, Settings, Step, TreeSize,
-    archive::RepairOptions,
-    log::{Repaired, Select},
+    Error, Log, Result, Settings, Step, TreeSize, audit,
+    error::{ConsistencyError, ExchangeError, KeyError, RoleError},
+    keys,
+    log::Select,
+    repair::{self, RepairOptions, Repaired},
 };
 
 use crate::support::{
@@ -15,7 +17,7 @@ use crate::support::{
 };
 
 fn repair(log: &Log, from: &Path) -> Result<Repaired> {
-    log.repair(&RepairOptions { from: from.to_str(), ..Default::default() })
+    repair::run(log, &RepairOptions { from: from.to_str(), ..Default::default() })
 }
 
 fn flip(file: &Path, needle: &[u8]) {
@@ -161,7 +163,7 @@ fn an_unsealed_node_is_taken_only_if_the_log_still_shows_it_to_be_its_own() {
 fn with_no_copy_it_mends_what_needs_none_and_uses_the_logs_own_archive() {
     let fixture = Fixture::with_segments(&[10, 20]);
     let (expected, alone) =
-        (answers(&fixture.log).unwrap(), || fixture.log.repair(&Default::default()).unwrap());
+        (answers(&fixture.log).unwrap(), || repair::run(&fixture.log, &Default::default()).unwrap());
     let untouched = contents(fixture.log.dir()).len() + 1;
     assert!(alone().mended.is_empty() && contents(fixture.log.dir()).len() == untouched);
 
@@ -188,13 +190,14 @@ fn a_deep_repair_brings_back_what_the_archive_has_lost() {
     let copy = fixture.copy("copy");
     fixture.evict();
     fs::remove_file(fixture.archive_dir().join("000000000010.0.cold")).unwrap();
-    let deep =
-        |from| fixture.log.repair(&RepairOptions { from, deep: true, ..Default::default() }).unwrap().verdict;
+    let deep = |from| {
+        repair::run(&fixture.log, &RepairOptions { from, deep: true, ..Default::default() }).unwrap().verdict
+    };
     assert!(deep(None).unwrap_err().to_string().contains("000000000010.0.cold"));
     deep(copy.dir().to_str()).unwrap();
     assert_eq!(fixture.segment_names(), ["0.evicted", "10.hot", "20.hot"]);
     assert_eq!(fixture.evict().uploaded.nodes, 10);
-    fixture.log.audit_deep(&Default::default()).unwrap();
+    audit::run_deep(&fixture.log, &Default::default()).unwrap();
 }
 
 #[test]
@@ -203,7 +206,7 @@ fn an_old_backup_refuses_appends_until_it_has_caught_up_as_the_error_says() {
         let fixture = Fixture::with_segments(&[10]);
         let stale = fixture.add(10..13).copy("stale");
         fixture.add(13..20).compact(Select::All);
-        fixture.add(20..24).log.rotate_key(None).unwrap();
+        keys::rotate(&fixture.add(20..24).log, None).unwrap();
         from_archive.then(|| fixture.evict());
         fixture.forget_primary();
         let refusal = stale.writer().err().unwrap();
@@ -246,7 +249,7 @@ fn catching_up_never_drops_a_node_that_was_acknowledged_here() {
         );
         assert!(
             contents(&stale.dir().join("segments")) == before
-                && stale.audit(&Default::default()).unwrap().unsealed() == ours
+                && audit::run(&stale, &Default::default()).unwrap().unsealed() == ours
         );
     }
 }

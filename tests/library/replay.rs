@@ -1,6 +1,6 @@
 use stepseal::{
     Index, Step, Value,
-    history::{Change, Program, redo},
+    history::{self, Change, Program, redo},
     node::Status,
 };
 
@@ -19,9 +19,9 @@ fn the_steps_are_inherited_and_merged_ones_too_each_after_its_causes() {
     ];
     fixture.log.writer().unwrap().commit(steps).unwrap();
     let reader = fixture.log.reader().unwrap();
-    assert_eq!(reader.replay(Index(4), None).unwrap(), [0, 1, 3, 4].map(Index));
-    assert_eq!(reader.replay(Index(4), Some(Index(1))).unwrap(), [1, 3, 4].map(Index));
-    assert!(reader.replay(Index(4), Some(Index(2))).is_err());
+    assert_eq!(history::replay(&reader, Index(4), None).unwrap(), [0, 1, 3, 4].map(Index));
+    assert_eq!(history::replay(&reader, Index(4), Some(Index(1))).unwrap(), [1, 3, 4].map(Index));
+    assert!(history::replay(&reader, Index(4), Some(Index(2))).is_err());
 }
 
 /// How a command's answer to the first step differs from the record.
@@ -30,7 +30,9 @@ fn redone(steps: Vec<Step<'_>>, command: &str) -> String {
     fixture.log.writer().unwrap().commit(steps).unwrap();
     let (reader, program) = (fixture.log.reader().unwrap(), Program(command.into()));
     let replayed =
-        redo(reader.with_result(fixture.node("@0")).unwrap(), |step| program.answer(step)).unwrap().unwrap();
+        redo(history::with_result(&reader, fixture.node("@0")).unwrap(), |step| program.answer(step))
+            .unwrap()
+            .unwrap();
     replayed.changes.iter().map(Change::to_json).collect()
 }
 

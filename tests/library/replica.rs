@@ -1,16 +1,21 @@
 use std::fs;
 
-use stepseal::{Error, Result, Settings, log::Select};
+use stepseal::{
+    Error, Result, Settings,
+    error::{ConsistencyError, FolderError, RoleError},
+    exchange, keys,
+    log::Select,
+};
 
 use crate::support::{Fixture, contents, tiers::answers};
 
 fn pull(replica: &Fixture, source: &Fixture) -> Result<u64> {
-    Ok(replica.log.pull(&source.peer(), &[], &|_, _| {})?.checkpoint.size().0)
+    Ok(exchange::pull(&replica.log, &source.peer(), &[], &|_, _| {})?.checkpoint.size().0)
 }
 
 fn clone_of(source: &Fixture) -> Fixture {
     let replica = Fixture::empty();
-    replica.log.clone_from(&source.peer(), &source.keys(), &|_, _| {}).unwrap();
+    exchange::clone_log(&replica.log, &source.peer(), &source.keys(), &|_, _| {}).unwrap();
     replica
 }
 
@@ -45,7 +50,7 @@ fn a_replica_takes_no_appends_even_beside_the_key_and_a_log_takes_no_pull() {
     assert!(matches!(beside_key.writer().err(), Some(Error::Role(RoleError::Replica(_)))));
     assert!(matches!(pull(&source, &replica), Err(Error::Role(RoleError::NotReplica(_)))));
     assert!(matches!(
-        source.log.clone_from(&replica.peer(), &source.keys(), &|_, _| {}),
+        exchange::clone_log(&source.log, &replica.peer(), &source.keys(), &|_, _| {}),
         Err(Error::Folder(FolderError::Exists(_)))
     ));
 }
@@ -70,7 +75,7 @@ fn a_rollback_a_fork_and_another_log_are_refused_and_change_nothing() {
 
     let unmade = Fixture::empty();
     assert!(
-        unmade.log.clone_from(&stranger.peer(), &source.keys(), &|_, _| {}).is_err()
+        exchange::clone_log(&unmade.log, &stranger.peer(), &source.keys(), &|_, _| {}).is_err()
             && !unmade.log.dir().exists()
     );
 }
@@ -87,8 +92,8 @@ fn no_changed_byte_of_the_source_gets_into_a_replica() {
         for at in (0..end).step_by(5) {
             fs::write(file, [&bytes[..at], &[!bytes[at]], &bytes[at + 1..]].concat()).unwrap();
             let attempt = replica.twin();
-            let pulled = stepseal::exchange::Peer::of(source.log.clone())
-                .and_then(|peer| attempt.log.pull(&peer, &[], &|_, _| {}));
+            let pulled = stepseal::exchange::Peer::of(&source.log)
+                .and_then(|peer| exchange::pull(&attempt.log, &peer, &[], &|_, _| {}));
             refused += usize::from(pulled.is_err());
             attempt.audit().unwrap();
             assert!(export.starts_with(&attempt.export()), "byte {at}");
@@ -101,9 +106,9 @@ fn no_changed_byte_of_the_source_gets_into_a_replica() {
 fn a_rotated_key_must_be_given_once() {
     let source = Fixture::new();
     let replica = clone_of(source.add(0..3));
-    let key = source.log.rotate_key(None).unwrap().key;
+    let key = keys::rotate(&source.log, None).unwrap().key;
     assert!(matches!(pull(&replica, &source), Err(Error::Verify(_))));
-    replica.log.pull(&source.peer(), &[key], &|_, _| {}).unwrap();
+    exchange::pull(&replica.log, &source.peer(), &[key], &|_, _| {}).unwrap();
     assert_eq!(pull(&replica, source.add(3..5)).unwrap(), 6);
     assert_eq!(replica.keys(), source.keys());
 }

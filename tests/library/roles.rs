@@ -11,23 +11,28 @@ use std::{
 
 use stepseal::{
     Error, Index, Log, Step,
-    api::VerifyOptions,
     archive::ArchiveOptions,
+    audit::{self, VerifyOptions},
+    backup,
     disk::{Access, Disk, DiskFile, FileId, OsDisk},
-    exchange::PromoteOptions,
+    error::{ArchiveError, ConsistencyError, RoleError},
+    exchange, keys,
     log::{Env, Role},
+    promotion::{self, PromoteOptions},
 };
 
-use crate::concurrency::forward;
-use crate::support::{
-    Fixture, contents,
-    erasing::{erase, of_nodes},
-    numbered, seeded_env,
-    tiers::gated,
+use crate::{
+    concurrency::forward,
+    support::{
+        Fixture, contents,
+        erasing::{erase, of_nodes},
+        numbered, seeded_env,
+        tiers::gated,
+    },
 };
 
 fn promote(log: &Log) -> stepseal::Result<u64> {
-    log.promote(&PromoteOptions::default()).map(|promotion| promotion.term)
+    promotion::promote(log, &PromoteOptions::default()).map(|promotion| promotion.term)
 }
 
 /// The real disk, on which one folder cannot be found.
@@ -59,11 +64,11 @@ impl Disk for Without {
 /// A backup on a machine of its own, which has the key and cannot see the primary.
 fn backup_elsewhere(fixture: &Fixture, name: &str) -> Log {
     let copy = fixture.elsewhere(name);
-    fixture.log.backup(copy.dir(), &|_, _| {}).unwrap();
-    let exported = fixture.log.export_key().unwrap();
+    backup::create(&fixture.log, copy.dir(), &|_, _| {}).unwrap();
+    let exported = keys::export(&fixture.log).unwrap();
     let without_record: String =
         exported.split_inclusive('\n').filter(|line| !line.starts_with("primary ")).collect();
-    copy.import_key(&without_record).unwrap();
+    keys::import(&copy, &without_record).unwrap();
     // The path in the archive's claim leads nowhere on that machine.
     copy.with_env(Env { disk: Arc::new(Without(fixture.log.dir().into())), ..seeded_env(name.len() as u64) })
 }
@@ -75,10 +80,10 @@ fn a_running_writer_stops_as_soon_as_another_folder_is_promoted() {
         let (writer, mut copy) = (fixture.add(0..3).log.writer().unwrap(), fixture.copy("copy"));
         if !shares_keys {
             copy = copy.with_key_dir(fixture.root.path().join("other keys"));
-            copy.import_key(&fixture.log.export_key().unwrap()).unwrap();
+            keys::import(&copy, &keys::export(&fixture.log).unwrap()).unwrap();
         }
         writer.append(Step::new("unsigned")).unwrap();
-        let promotion = copy.promote(&PromoteOptions::default()).unwrap();
+        let promotion = promotion::promote(&copy, &PromoteOptions::default()).unwrap();
         assert_eq!(
             (promotion.replaces.as_deref(), promotion.unsigned_nodes_lost),
             (Some(fixture.log.dir()), 1)
@@ -117,8 +122,8 @@ fn only_a_mark_or_a_promotion_raises_the_format() {
     promote(&copy).unwrap();
     copy.writer().unwrap().append(numbered(4)).unwrap();
     assert_eq!(copy.archive(&ArchiveOptions::default()).unwrap().archived, 5);
-    let peer = stepseal::exchange::Peer::of(copy).unwrap();
-    assert_eq!(replica.pull(&peer, &[], &|_, _| {}).unwrap().checkpoint.size().0, 5);
+    let peer = stepseal::exchange::Peer::of(&copy).unwrap();
+    assert_eq!(exchange::pull(&replica, &peer, &[], &|_, _| {}).unwrap().checkpoint.size().0, 5);
 }
 
 #[test]
@@ -172,7 +177,7 @@ fn an_archive_that_was_waived_is_claimed_when_it_is_back() {
         if seen.load(SeqCst) { Err(std::io::ErrorKind::TimedOut.into()) } else { Ok(()) }
     });
     assert!(matches!(promote(&copy), Err(Error::Role(RoleError::Unasked { .. }))));
-    copy.promote(&PromoteOptions { without: &["archive".into()], since: None }).unwrap();
+    promotion::promote(&copy, &PromoteOptions { without: &["archive".into()], since: None }).unwrap();
     is_down.store(false, SeqCst);
     copy.archive(&ArchiveOptions::default()).unwrap();
     assert!(matches!(
@@ -225,7 +230,7 @@ fn a_waived_archive_is_not_taken_if_it_has_an_erasure_that_the_folder_lacks() {
     fixture.evict();
     let copy = backup_elsewhere(&fixture, "copy");
     let cut_off = gated(&copy, |_| Err(std::io::ErrorKind::TimedOut.into()));
-    cut_off.promote(&PromoteOptions { without: &["archive".into()], since: None }).unwrap();
+    promotion::promote(&cut_off, &PromoteOptions { without: &["archive".into()], since: None }).unwrap();
     fixture.erase(&["k1"], &[]);
     assert!(matches!(
         copy.archive(&ArchiveOptions::default()),
@@ -248,7 +253,11 @@ fn a_deep_audit_passes_wherever_an_erasure_overtakes_it() {
                 }
                 Ok(())
             });
-            assert_eq!(overtaken.audit_deep(&Default::default()).unwrap().archived, 8, "at call {moment}");
+            assert_eq!(
+                audit::run_deep(&overtaken, &Default::default()).unwrap().archived,
+                8,
+                "at call {moment}"
+            );
             if calls.lock().unwrap().start <= moment {
                 break;
             }

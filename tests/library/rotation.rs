@@ -4,9 +4,13 @@ use std::fs;
 
 use stepseal::{
     Error, Index, Settings, Step, TreeSize,
-    archive::{ColdFile, RestoreOptions},
-    exchange::PromoteOptions,
-    log::{AuditOptions, Refusal, Select},
+    archive::ColdFile,
+    audit::{self, AuditOptions},
+    backup::{self, RestoreOptions},
+    error::{ConsistencyError, KeyError, Refusal, RoleError},
+    keys,
+    log::Select,
+    promotion::{self, PromoteOptions},
     verify::{VerifierKey, VerifyError},
 };
 
@@ -26,13 +30,13 @@ fn a_log_goes_on_under_a_new_key_with_or_without_the_old_one() {
         if !has_old_key {
             fs::remove_dir_all(fixture.root.path().join("keys")).unwrap();
             assert!(matches!(
-                fixture.log.rotate_key(Some(&kept)),
+                keys::rotate(&fixture.log, Some(&kept)),
                 Err(Error::Role(RoleError::NotPromoted(_)))
             ));
-            fixture.log.promote(&Default::default()).unwrap();
+            promotion::promote(&fixture.log, &Default::default()).unwrap();
         }
 
-        let rotated = fixture.log.rotate_key(Some(&kept)).unwrap();
+        let rotated = keys::rotate(&fixture.log, Some(&kept)).unwrap();
         assert!(!old_file.exists());
         running.append(numbered(6)).unwrap();
         let (latest, both) =
@@ -51,8 +55,9 @@ fn a_log_goes_on_under_a_new_key_with_or_without_the_old_one() {
             grown.verify(&both, &kept).is_ok() && both.iter().all(|one| grown.verify(one, &kept).is_err())
         );
 
-        let audit =
-            |keys| fixture.log.audit(&AuditOptions { keys, since: Some(&kept), ..AuditOptions::default() });
+        let audit = |keys| {
+            audit::run(&fixture.log, &AuditOptions { keys, since: Some(&kept), ..AuditOptions::default() })
+        };
         assert_eq!(audit(&both).unwrap().earlier_keys, both[..1]);
         assert_eq!(audit(&both[1..]).unwrap().size, TreeSize(8));
         assert!(
@@ -67,7 +72,8 @@ fn a_log_goes_on_under_a_new_key_with_or_without_the_old_one() {
         );
         fixture.evict();
         let restore = |name, keys| {
-            fixture.elsewhere(name).restore(
+            backup::restore(
+                &fixture.elsewhere(name),
                 fixture.archive_dir().to_str().unwrap(),
                 &RestoreOptions { keys, since: None, progress: &|_, _| {} },
             )
@@ -86,21 +92,24 @@ fn rotating_does_not_let_a_stale_copy_sign() {
     let kept = fixture.add(3..4).log.reader().unwrap().latest_epoch().checkpoint;
     let same_size = fixture.copy("same size");
     fs::remove_file(fixture.log.key_file().unwrap()).unwrap();
-    assert!(matches!(stale.rotate_key(None), Err(Error::Role(RoleError::Copy { .. }))));
+    assert!(matches!(keys::rotate(&stale, None), Err(Error::Role(RoleError::Copy { .. }))));
     assert!(matches!(
-        stale.promote(&Default::default()),
+        promotion::promote(&stale, &Default::default()),
         Err(Error::Consistency(ConsistencyError::Behind { .. }))
     ));
     let elsewhere = stale.with_key_dir(fixture.root.path().join("other keys"));
-    assert!(matches!(elsewhere.rotate_key(Some(&kept)), Err(Error::Role(RoleError::NotPromoted(_)))));
+    assert!(matches!(keys::rotate(&elsewhere, Some(&kept)), Err(Error::Role(RoleError::NotPromoted(_)))));
     let since = PromoteOptions { since: Some(&kept), ..PromoteOptions::default() };
-    assert!(matches!(elsewhere.promote(&since), Err(Error::Consistency(ConsistencyError::Behind { .. }))));
-    elsewhere.promote(&Default::default()).unwrap();
     assert!(matches!(
-        elsewhere.rotate_key(Some(&kept)),
+        promotion::promote(&elsewhere, &since),
+        Err(Error::Consistency(ConsistencyError::Behind { .. }))
+    ));
+    promotion::promote(&elsewhere, &Default::default()).unwrap();
+    assert!(matches!(
+        keys::rotate(&elsewhere, Some(&kept)),
         Err(Error::Consistency(ConsistencyError::CutShort { .. }))
     ));
-    fixture.log.rotate_key(None).unwrap();
+    keys::rotate(&fixture.log, None).unwrap();
     fixture.forget_primary();
     assert!(matches!(same_size.writer(), Err(Error::Consistency(ConsistencyError::Behind { .. }))));
 }
@@ -114,7 +123,7 @@ fn the_last_key_vouches_for_the_epochs_of_those_before() {
     let twin = fixture.forget_primary().copy("twin");
     twin.writer().unwrap().close().unwrap();
     writer.close().unwrap();
-    fixture.log.rotate_key(None).unwrap();
+    keys::rotate(&fixture.log, None).unwrap();
     let theirs = fs::read(twin.dir().join("epochs")).unwrap();
     edit(&fixture.path("epochs"), |ours| {
         assert_ne!(ours[..2 * EPOCH_RECORD], theirs);
@@ -126,7 +135,7 @@ fn the_last_key_vouches_for_the_epochs_of_those_before() {
 #[test]
 fn the_record_of_a_rotation_is_in_no_run_and_does_nothing_in_another_log() {
     let (fixture, other) = (Fixture::new(), Fixture::with(&Settings::default(), 2));
-    fixture.add(0..3).log.rotate_key(None).unwrap();
+    keys::rotate(&fixture.add(0..3).log, None).unwrap();
     let (key, record) = (other.log.key().unwrap(), fixture.nodes().remove(3));
     other.append(fixture.export()).unwrap();
     assert_eq!((other.root(), other.log.key().unwrap()), (fixture.root(), key));
@@ -143,8 +152,8 @@ fn the_record_of_a_rotation_is_in_no_run_and_does_nothing_in_another_log() {
     }
     // A fork of the log has made a true record that names it.
     let fork = fixture.copy("fork").with_key_dir(fixture.root.path().join("fork keys"));
-    fork.promote(&Default::default()).unwrap();
-    fork.rotate_key(None).unwrap();
+    promotion::promote(&fork, &Default::default()).unwrap();
+    keys::rotate(&fork, None).unwrap();
     let forged = fork.reader().unwrap().node(Index(4)).unwrap();
     assert!(matches!(
         writer.append(Step::copy_of(&forged).unwrap()),

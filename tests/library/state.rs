@@ -8,13 +8,16 @@ use proptest::{
 };
 use stepseal::{
     Error, Field, NodeId, Settings, Step,
-    exchange::AdoptOptions,
-    history::{Author, PageChange},
+    error::ConsistencyError,
+    exchange::{self, AdoptOptions},
+    history, keys,
     log::Select,
     merkle::{
         self, Hash, TreeSize,
         sparse::{self, End},
     },
+    pages::{self, Author, PageChange},
+    snapshot,
     verify::{Entry, Snapshot, Sort, StateProof},
 };
 
@@ -77,8 +80,9 @@ fn check_snapshot(fixture: &Fixture, snapshot: &Snapshot, model: &Model) {
     assert_eq!(snapshot.state.0, naive(&entries, 0, &[0; 32], &mut Vec::new()));
     for (sort, n) in (0..3).flat_map(|sort| (0..NAMES).map(move |n| (sort, n))) {
         let name = format!("n{sort}{n}");
-        let subject = reader.subject(SORTS[usize::from(sort)], &name).unwrap();
-        let proof = reader.prove_state(&subject, snapshot, &[], &reader.latest_epoch().checkpoint).unwrap();
+        let subject = snapshot::subject(&reader, SORTS[usize::from(sort)], &name).unwrap();
+        let proof =
+            snapshot::prove(&reader, &subject, snapshot, &[], &reader.latest_epoch().checkpoint).unwrap();
         let stated = proof.to_string().parse::<StateProof>().unwrap().verify(reader.key()).unwrap().stated;
         assert_eq!((&stated.subject, &stated.snapshot), (&subject, snapshot));
         assert_eq!(stated.entry, model.get(&(sort, name)).map(|ids| entry_of(sort, ids).0));
@@ -105,13 +109,13 @@ proptest! {
                     last = receipts[0].id;
                     model.entry((0, run)).or_default().extend(receipts.iter().map(|receipt| receipt.id));
                 }
-                3 => _ = (writer.tag(&tag, last).unwrap(), model.insert((1, tag), vec![last])),
+                3 => _ = (history::tag(&writer, &tag, last).unwrap(), model.insert((1, tag), vec![last])),
                 4..7 => {
                     let change = PageChange { path: path.clone(), text: (action < 6).then(|| (any % 3).to_string()), ..Default::default() };
-                    let id = writer.write_pages(&[change], Author::default()).unwrap()[0].id;
+                    let id = pages::write(&writer, &[change], Author::default()).unwrap()[0].id;
                     if action < 6 { model.insert((2, path), vec![id.unwrap()]) } else { model.remove(&(2, path)) };
                 }
-                7..9 => taken.push((writer.snapshot(None).unwrap(), model.clone())),
+                7..9 => taken.push((snapshot::take(&writer, None).unwrap(), model.clone())),
                 9 => _ = fixture.log.compact(Select::All, &|_, _| {}).unwrap(),
                 10 if file.exists() => edit(&file, |bytes| bytes.iter_mut().skip(usize::from(any) % 64).step_by(97).for_each(|byte| *byte ^= 4)),
                 _ => _ = fs::remove_file(file),
@@ -159,9 +163,9 @@ fn sign_as_own(empty: &Fixture, export: &str) {
 fn a_signed_snapshot_that_omits_a_node_is_caught_by_verify_clone_and_pull() {
     let (honest, liar) = (Fixture::new(), Fixture::new());
     let (control, replica, longer) = (honest.twin(), Fixture::empty(), honest.add(0..6).twin());
-    replica.log.clone_from(&liar.peer(), &liar.keys(), &|_, _| {}).unwrap();
+    exchange::clone_log(&replica.log, &liar.peer(), &liar.keys(), &|_, _| {}).unwrap();
     let writer = honest.log.writer().unwrap();
-    writer.append(Step::new("x").run("aside")).and_then(|_| writer.snapshot(None)).unwrap();
+    writer.append(Step::new("x").run("aside")).and_then(|_| snapshot::take(&writer, None)).unwrap();
     sign_as_own(&control, &honest.export());
     assert_eq!(control.audit().unwrap().snapshots, 1);
 
@@ -169,10 +173,13 @@ fn a_signed_snapshot_that_omits_a_node_is_caught_by_verify_clone_and_pull() {
     sign_as_own(&liar, &(longer.export() + honest.export().lines().last().unwrap()));
     for select in [Select::Closed, Select::All] {
         liar.log.compact(select, &|_, _| {}).unwrap();
-        let cloned = Fixture::empty().log.clone_from(&liar.peer(), &liar.keys(), &|_, _| {}).map(drop);
-        for caught in
-            [liar.audit().map(drop), cloned, replica.log.pull(&liar.peer(), &[], &|_, _| {}).map(drop)]
-        {
+        let cloned =
+            exchange::clone_log(&Fixture::empty().log, &liar.peer(), &liar.keys(), &|_, _| {}).map(drop);
+        for caught in [
+            liar.audit().map(drop),
+            cloned,
+            exchange::pull(&replica.log, &liar.peer(), &[], &|_, _| {}).map(drop),
+        ] {
             assert!(
                 matches!(caught, Err(Error::Consistency(ConsistencyError::FalseSnapshot(index))) if index.0 == 7),
                 "{caught:?}"
@@ -187,12 +194,13 @@ fn a_replica_checks_snapshots_as_they_come_and_proves_from_them_without_payloads
     let (source, replica) = (Fixture::with_segment_size(2000), Fixture::empty());
     for n in 0..6 {
         let snapshot =
-            source.add(n * 20..n * 20 + 20).log.writer().unwrap().snapshot(Some(&format!("s{n}"))).unwrap();
+            snapshot::take(&source.add(n * 20..n * 20 + 20).log.writer().unwrap(), Some(&format!("s{n}")))
+                .unwrap();
         if n % 2 == 1 {
             source.evict();
         }
-        replica.log.clone_from(&source.peer(), &source.keys(), &|_, _| {}).unwrap();
-        assert_eq!(replica.log.reader().unwrap().find_snapshot(&format!("s{n}")).unwrap(), snapshot);
+        exchange::clone_log(&replica.log, &source.peer(), &source.keys(), &|_, _| {}).unwrap();
+        assert_eq!(snapshot::find(&replica.log.reader().unwrap(), &format!("s{n}")).unwrap(), snapshot);
         assert_eq!(replica.bundle_of("r0"), source.bundle_of("r0"));
     }
     fs::remove_dir_all(source.root.path().join("archive")).unwrap();
@@ -203,11 +211,14 @@ fn a_replica_checks_snapshots_as_they_come_and_proves_from_them_without_payloads
 fn a_name_is_given_once_and_nothing_new_takes_no_snapshot() {
     let fixture = Fixture::new();
     let writer = fixture.log.writer().unwrap();
-    let first = writer.snapshot(Some("start")).unwrap();
-    assert_eq!([None, Some("start")].map(|name| writer.snapshot(name).unwrap()), [first.clone(), first]);
+    let first = snapshot::take(&writer, Some("start")).unwrap();
+    assert_eq!(
+        [None, Some("start")].map(|name| snapshot::take(&writer, name).unwrap()),
+        [first.clone(), first]
+    );
     writer.append(Step::new("x")).unwrap();
-    assert!(["start", "", "@1"].into_iter().all(|name| writer.snapshot(Some(name)).is_err()));
-    assert!(fixture.log.reader().unwrap().find_snapshot("main").is_err());
+    assert!(["start", "", "@1"].into_iter().all(|name| snapshot::take(&writer, Some(name)).is_err()));
+    assert!(snapshot::find(&fixture.log.reader().unwrap(), "main").is_err());
 }
 
 #[test]
@@ -215,19 +226,22 @@ fn adopted_runs_are_apart_adopted_pages_are_none_and_old_snapshots_outlive_a_key
     let [ours, theirs] = [1, 2].map(|seed| Fixture::with(&Settings::default(), seed));
     for (log, text) in [(&ours, "ours"), (&theirs, "theirs")] {
         let change = PageChange { path: "p".into(), text: Some(text.into()), ..Default::default() };
-        log.add(0..3).log.writer().unwrap().write_pages(&[change], Author::default()).unwrap();
+        pages::write(&log.add(0..3).log.writer().unwrap(), &[change], Author::default()).unwrap();
     }
     let options = AdoptOptions { keys: &theirs.keys(), run: None, name: Some("them"), progress: &|_, _| {} };
     ours.log.writer().unwrap().adopt(&theirs.add(3..6).peer(), &options).unwrap();
     ours.bundle_of("r0");
-    ours.log.rotate_key(None).unwrap();
+    keys::rotate(&ours.log, None).unwrap();
     assert_eq!(["r0", "them:r0"].map(|run| ours.check(&ours.bundle_of(run)).unwrap().nodes.len()), [1, 2]);
 
     let reader = ours.log.reader().unwrap();
-    let (page, snapshot) =
-        (reader.subject(Sort::Page, "p").unwrap(), reader.snapshots().unwrap().next().unwrap().unwrap());
+    let (page, snapshot) = (
+        snapshot::subject(&reader, Sort::Page, "p").unwrap(),
+        snapshot::list(&reader).unwrap().next().unwrap().unwrap(),
+    );
     let proof =
-        reader.prove_state(&page, &snapshot, &[Field::Output], &reader.latest_epoch().checkpoint).unwrap();
+        snapshot::prove(&reader, &page, &snapshot, &[Field::Output], &reader.latest_epoch().checkpoint)
+            .unwrap();
     assert_eq!(proof.verify(reader.key()).unwrap().node.unwrap().output().unwrap().as_str(), Some("ours"));
-    assert_eq!((reader.pages(reader.size()).unwrap().len(), reader.runs().unwrap().count()), (1, 6));
+    assert_eq!((pages::list(&reader, reader.size()).unwrap().len(), reader.runs().unwrap().count()), (1, 6));
 }

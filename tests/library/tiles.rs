@@ -4,11 +4,13 @@ use std::{cell::Cell, collections::BTreeSet, fs, path::PathBuf, thread};
 
 use stepseal::{
     Error, Index, Result, TreeSize,
+    error::{ArchiveError, ConsistencyError, ExchangeError},
     exchange::{Peer, Seen, monitor},
     merkle::{
         self, Hash, Subtrees,
         tiles::{BadTile, Tile, TileReader, TileSource},
     },
+    publish,
 };
 
 use crate::support::{Fixture, contents};
@@ -84,7 +86,8 @@ fn a_path_has_one_spelling() {
 
 impl Fixture {
     fn publish(&self, to: &Fixture) -> Result<u64> {
-        Ok(self.log.reader()?.publish(to.site().to_str().unwrap(), &|_, _| {})?.tiles)
+        let reader = self.log.reader()?;
+        Ok(publish::write(&reader, to.site().to_str().unwrap(), &|_, _| {})?.tiles)
     }
 
     fn site(&self) -> PathBuf {
@@ -171,7 +174,10 @@ fn a_stale_forked_or_strange_log_replaces_no_checkpoint() {
     ));
     assert!(contents(&fixture.site()) == before);
     for around_the_log in [fixture.root.path(), fixture.log.dir(), &fixture.path("site")] {
-        assert!(fixture.log.reader().unwrap().publish(around_the_log.to_str().unwrap(), &|_, _| {}).is_err());
+        assert!(
+            publish::write(&fixture.log.reader().unwrap(), around_the_log.to_str().unwrap(), &|_, _| {})
+                .is_err()
+        );
     }
 }
 
@@ -181,7 +187,9 @@ fn of_publishers_that_race_the_newest_wins() {
     let readers: Vec<_> = (0..6).map(|n| fixture.add(n * 100..n * 100 + 100).log.reader().unwrap()).collect();
     let site = fixture.site().display().to_string();
     thread::scope(|scope| {
-        readers.iter().for_each(|reader| _ = scope.spawn(|| reader.publish(&site, &|_, _| {}).unwrap()))
+        readers
+            .iter()
+            .for_each(|reader| _ = scope.spawn(|| publish::write(reader, &site, &|_, _| {}).unwrap()))
     });
     assert_eq!(fixture.watch(&fixture.site_peer()).unwrap().checkpoint.size(), TreeSize(600));
 }

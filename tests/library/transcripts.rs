@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value as Json, json};
 use stepseal::{
-    Settings,
+    Settings, history,
     import::{Format, Imported, Input},
     node::Status,
 };
@@ -147,7 +147,7 @@ fn a_missing_or_circular_parent_is_a_gap_and_the_run_stays_whole() {
     ];
     assert_eq!(gaps(&import(&fixture, "s", lines(&file))), [("b", "lost"), ("d", "c"), ("e", "e")]);
     let reader = fixture.log.reader().unwrap();
-    assert_eq!(reader.trace(reader.resolve("s").unwrap(), None).unwrap().len(), 5);
+    assert_eq!(history::trace(&reader, reader.resolve("s").unwrap(), None).unwrap().len(), 5);
 }
 
 #[test]
@@ -321,9 +321,9 @@ fn vek_branches_become_runs_and_its_hashes_stay_out_of_headers() {
     let root = "v/2026-03-01T10:00:09Z";
     assert_eq!(gaps(&imported), [(root, "hash-r-out"), (root, "hash-lost")]);
     let writer = fixture.log.writer().unwrap();
-    writer.tag("v/tag/good", fixture.node("v/main").id).unwrap();
+    history::tag(&writer, "v/tag/good", fixture.node("v/main").id).unwrap();
     assert_eq!(import(&fixture, "v", lines(&rows)).summary.added, 0);
-    writer.tag("v/tag/good", fixture.node("v/side").id).unwrap();
+    history::tag(&writer, "v/tag/good", fixture.node("v/side").id).unwrap();
 
     let named = ["v/main", "v/side", "v/idle", "v/tag/good"].map(|name| fixture.node(name).header.title());
     assert_eq!(named, ["merge", "tool_call right", "fork", "tool_call right"]);
@@ -337,7 +337,8 @@ fn vek_branches_become_runs_and_its_hashes_stay_out_of_headers() {
 
 /// The role and content of each message that a run exports.
 fn said(fixture: &Fixture, run: &str) -> String {
-    let messages = fixture.log.reader().unwrap().messages(run).unwrap().decode::<Vec<Json>>().unwrap();
+    let messages =
+        history::messages(&fixture.log.reader().unwrap(), run).unwrap().decode::<Vec<Json>>().unwrap();
     let one = |message: &Json| {
         format!("{}:{}", message.get("tool_call_id").unwrap_or(&message["role"]), message["content"])
     };
@@ -359,7 +360,10 @@ fn results_chained_after_parallel_calls_answer_their_own() {
     let fixture = Fixture::new();
     import(&fixture, "s", lines(&file));
     assert_eq!(said(&fixture, "s"), "user:Go assistant:null A:A B:B");
-    assert_eq!(fixture.log.reader().unwrap().with_result(fixture.node("b")).unwrap().preview(9), r#""B""#);
+    assert_eq!(
+        history::with_result(&fixture.log.reader().unwrap(), fixture.node("b")).unwrap().preview(9),
+        r#""B""#
+    );
 }
 
 #[test]

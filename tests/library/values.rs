@@ -139,3 +139,18 @@ fn serde_types_go_in_and_come_out() {
         "{\n  \"a\": [\n    1,\n    {}\n  ]\n}"
     );
 }
+
+#[test]
+fn numbers_and_booleans_convert_both_ways_and_never_lose_digits() {
+    assert_eq!(Value::from(u64::MAX), Value::from_json("18446744073709551615").unwrap());
+    assert_eq!(Value::from(-3), Value::from_json("-3").unwrap());
+    assert_eq!(i64::try_from(&Value::from(-3)).unwrap(), -3);
+    assert_eq!(f64::try_from(&Value::from(0.25)).unwrap(), 0.25);
+    assert!(bool::try_from(&Value::from(true)).unwrap());
+    assert_eq!(String::try_from(&Value::from("7")).unwrap(), "7");
+
+    assert!(i64::try_from(&Value::from(u64::MAX)).is_err());
+    assert!(u64::try_from(&Value::from(-1)).is_err());
+    assert!(u64::try_from(&Value::from(0.5)).is_err());
+    assert!(u64::try_from(&Value::from("7")).is_err());
+}

@@ -11,11 +11,17 @@ use std::{
 };
 
 use stepseal::{
-    Error, Field, Index, Log, Settings, Step, Value,
-    import::{Input, RECORD_BYTES, WHOLE_FILE_BYTES},
-    log::{COMMIT_NODES, Refusal, Select},
+    Error, Field, Index, Log, Settings, Step, Value, audit,
+    error::Refusal,
+    import::Input,
+    ingest::WHOLE_FILE_BYTES,
+    keys,
+    log::Select,
     merkle::Hash,
-    node::{Invalid, Time, limits},
+    node::{
+        Invalid, Time,
+        limits::{self, COMMIT_NODES},
+    },
     verify::{Checkpoint, ConsistencyProof, InclusionProof, MAX_PROOF_BYTES},
 };
 
@@ -92,7 +98,12 @@ fn parents() {
     around(limits::PARENTS, 160, |fixture, count, fits| {
         let writer = fixture.log.writer().unwrap();
         writer.commit((0..count).map(|n| Step::new("x").key(n.to_string()))).unwrap();
-        assert_outcome(fixture, writer.append(Step::new("join").parents(0..count)), fits, "more than 65535");
+        assert_outcome(
+            fixture,
+            writer.append(Step::new("join").parents((0..count).map(|n| n.to_string()))),
+            fits,
+            "more than 65535",
+        );
     });
 }
 
@@ -141,7 +152,7 @@ fn a_file_that_goes_in_whole_or_not_at_all() {
 
 #[test]
 fn one_json_record() {
-    around(RECORD_BYTES, 1280, |fixture, bytes, fits| {
+    around(stepseal::ingest::RECORD_BYTES, 1280, |fixture, bytes, fits| {
         let record = b"{\"kind\":\"x\"".chain(io::repeat(b' ').take(bytes as u64 - 12)).chain(&b"}"[..]);
         assert_outcome(
             fixture,
@@ -189,10 +200,10 @@ fn settings() {
     let create = |fixture: &Fixture, settings: Settings| {
         let log = Log::at(fixture.root.path().join("new")).with_key_dir(fixture.root.path().join("keys"));
         log.create(&settings).map(|()| {
-            log.rotate_key(None).unwrap();
-            log.import_key(&log.export_key().unwrap()).unwrap();
+            keys::rotate(&log, None).unwrap();
+            keys::import(&log, &keys::export(&log).unwrap()).unwrap();
             log.compact(Select::All, &|_, _| {}).unwrap();
-            log.audit(&Default::default()).unwrap()
+            audit::run(&log, &Default::default()).unwrap()
         })
     };
     around(limits::HEADER_TEXT_BYTES, 8, |fixture, bytes, fits| {

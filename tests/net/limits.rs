@@ -7,6 +7,10 @@ use std::{
 };
 
 use flate2::{Compression, write::GzEncoder};
+use stepseal::{
+    http::{Limits, Listen},
+    server::Server,
+};
 
 use crate::{Served, send, support::Fixture};
 

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod appending;
+mod client;
 mod limits;
 mod reading;
 mod roles;
@@ -11,7 +12,12 @@ mod witness;
 
 use reqwest::blocking::RequestBuilder;
 use serde_json::Value as Json;
-use stepseal::api::{Answers, CreateToken, Local, TokenRole};
+use stepseal::{
+    Service,
+    http::{Limits, Listen},
+    server::Server,
+    tokens::TokenRole,
+};
 
 use self::support::Fixture;
 
@@ -27,8 +33,7 @@ fn any_port(limits: Limits) -> Listen {
 }
 
 fn token(fixture: &Fixture, roles: &[TokenRole]) -> String {
-    let reader = fixture.log.reader().unwrap();
-    Local::new(&fixture.log, &reader).one(&CreateToken { roles: roles.into(), name: None }).unwrap().token
+    fixture.service().tokens().create(roles, None).unwrap().token
 }
 
 fn http() -> reqwest::blocking::Client {
@@ -58,8 +63,8 @@ impl Served {
         Self { server, fixture, admin, http: http() }
     }
 
-    fn client(&self) -> Client {
-        Client::new(self.server.url(), Some(&self.admin)).unwrap()
+    fn client(&self) -> Service {
+        Service::connect(self.server.url(), Some(&self.admin)).unwrap()
     }
 
     /// A GET, or a POST if it has a body.

@@ -1,23 +1,25 @@
 use std::{fs, thread};
 
 use stepseal::{
-    Error, Field, Step,
-    api::{self, Answers, Call, Item, Local},
-    exchange::{Peer, Relation},
+    Error, Field, Service, Step,
+    api::{self, Answers},
+    exchange::{self, Peer, Relation},
+    history::Filter,
+    node::NodeRef,
     verify::InclusionProof,
 };
 
 use crate::{
     Served, json,
-    support::{Fixture, tiers::answers},
+    support::{Fixture, bundles::only_where, tiers::answers},
 };
 
-fn same<C: Call>(served: &Served, call: &C) {
-    let (log, as_json) = (&served.fixture.log, |items: Vec<C::Item>| {
-        items.iter().map(|item| item.encode().unwrap()).collect::<Vec<_>>()
-    });
-    let local = as_json(Local::new(log, &log.reader().unwrap()).all(call).unwrap());
-    assert!(!local.is_empty() && as_json(served.client().all(call).unwrap()) == local, "{}", C::PATH);
+/// Asks the folder and its server, and compares every field of the answers.
+#[track_caller]
+fn same<T: std::fmt::Debug>(served: &Served, ask: impl Fn(&Service) -> stepseal::Result<T>) {
+    let [local, remote] =
+        [served.fixture.service(), served.client()].map(|log| format!("{:?}", ask(&log).unwrap()));
+    assert!(local.len() > 2 && local == remote);
 }
 
 #[test]
@@ -31,22 +33,22 @@ fn a_server_answers_as_the_folder_does() {
         .append(Step::new("x").key(odd).run(odd).input(stepseal::Value::null()))
         .unwrap();
     fixture.add(0..2000).evict();
-    let (served, node) = (Served::new(fixture), || "k99".to_owned());
-    same(&served, &api::Show { node: odd.into() });
-    same(&served, &api::ListRuns {});
-    same(&served, &api::ListEpochs {});
-    same(&served, &api::GetStatus {});
-    same(&served, &api::Export::default());
-    same(&served, &api::ListNodes { kind: vec!["x".into(), "y".into()], ..Default::default() });
-    same(
-        &served,
-        &api::ListNodes { conditions: vec!["output~t 19".into()], last: Some(7), ..Default::default() },
-    );
-    same(&served, &api::Trace { node: node(), depth: Some(3) });
-    same(&served, &api::Impact { node: node(), depth: None });
-    same(&served, &api::Diff { a: "r0".into(), b: "r1".into(), heads: false, limit: Some(3) });
-    same(&served, &api::Replay { node: node(), from: Some("k3".into()), results: true });
-    same(&served, &api::ProveNode { node: node(), reveal: vec![Field::Output, Field::Meta], at: None });
+    let (served, node) = (Served::new(fixture), || NodeRef::from("k99"));
+    same(&served, |log| log.node(odd));
+    same(&served, |log| log.all(&api::ListRuns {}));
+    same(&served, |log| log.all(&api::ListEpochs {}));
+    same(&served, |log| log.status());
+    same(&served, |log| log.all(&api::Export::default()));
+    let of_kinds = Filter { kinds: vec!["x".into(), "y".into()], ..Filter::default() };
+    same(&served, |log| log.all(&api::ListNodes { filter: of_kinds.clone(), ..Default::default() }));
+    same(&served, |log| {
+        log.all(&api::ListNodes { filter: only_where("output~t 19"), last: Some(7), ..Default::default() })
+    });
+    same(&served, |log| log.all(&api::Trace { node: node(), depth: Some(3) }));
+    same(&served, |log| log.all(&api::Impact { node: node(), depth: None }));
+    same(&served, |log| log.history().diff("r0", "r1", Some(3)));
+    same(&served, |log| log.all(&api::Replay { node: node(), from: Some("k3".into()), results: true }));
+    same(&served, |log| Ok(log.proofs().inclusion(node(), &[Field::Output, Field::Meta], None)?.to_string()));
     assert_eq!(json(served.get("/v1/nodes")).as_array().unwrap().len(), 2001);
     assert_eq!(
         [
@@ -82,11 +84,11 @@ fn damage_in_a_long_list_is_told_and_never_looks_like_its_end() {
     bytes[middle] ^= 1;
     fs::write(file, bytes).unwrap();
     let (served, mut seen) = (Served::new(fixture), Vec::new());
-    let mut keep = |node| {
+    let keep = |node| {
         seen.push(node);
-        true
+        Ok::<_, Error>(())
     };
-    served.client().answer(&api::Export::default(), api::Emit(&mut keep)).unwrap();
+    served.client().each(&api::Export::default(), keep).unwrap();
     assert!(seen.iter().any(|node| node.as_ref().is_err_and(Error::is_damage)));
     assert_eq!(seen.pop().unwrap().unwrap().index.0, 419);
     assert!(serde_json::from_str::<serde_json::Value>(&served.get("/v1/export").1).is_err());
@@ -99,20 +101,20 @@ fn a_replica_of_a_server_is_served_in_turn_for_reading() {
     let (served, replica) = (Served::new(fixture), Fixture::empty());
     served.post("/v1/append", r#"{"kind": "not sealed yet"}"#);
     let peer = Peer::at(served.server.url(), Some(&served.admin)).unwrap();
-    replica.log.clone_from(&peer, &served.fixture.keys(), &|_, _| {}).unwrap();
+    exchange::clone_log(&replica.log, &peer, &served.fixture.keys(), &|_, _| {}).unwrap();
     assert_eq!(answers(&replica.log).unwrap(), answers(&served.fixture.log).unwrap());
 
     let mirror = Served::new(replica);
     assert_eq!([mirror.post("/v1/append", r#"{"kind": "x"}"#).0, mirror.get("/healthz").0], [409, 200]);
     let without_token = Peer::at(mirror.server.url(), None).unwrap();
     assert_eq!(
-        served.fixture.log.reader().unwrap().compare(&without_token, &[]).unwrap().relation,
+        exchange::compare(&served.fixture.log.reader().unwrap(), &without_token, &[]).unwrap().relation,
         Relation::Same
     );
 }
 
 #[test]
 fn a_url_with_a_password_is_refused_and_not_repeated() {
-    let error = Client::new("http://me:hunter2@127.0.0.1:1", None).err().unwrap();
+    let error = Service::connect("http://me:hunter2@127.0.0.1:1", None).err().unwrap();
     assert!(!error.to_string().contains("hunter2"));
 }

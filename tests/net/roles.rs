@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::Value as Json;
 use stepseal::{
-    Step,
-    api::{Answers, RevokeToken, TokenRole},
-    history::PageChange,
+    Service, Step, history,
+    pages::{self, PageChange},
+    server::Server,
+    tokens::TokenRole,
 };
 
 use crate::{
@@ -94,9 +95,9 @@ fn served() -> Served {
     let fixture = Fixture::new();
     let step = |key| Step::new("x").key(key).input(SECRET).output(format!("{SECRET} {key}")).meta(SECRET);
     let writer = fixture.log.writer().unwrap();
-    writer.annotate(writer.commit(["a", "b"].map(step)).unwrap()[0].id, SECRET, None).unwrap();
+    history::annotate(&writer, writer.commit(["a", "b"].map(step)).unwrap()[0].id, SECRET, None).unwrap();
     let page = PageChange { path: "p".into(), text: Some(SECRET.into()), ..PageChange::default() };
-    writer.write_pages(&[page], Default::default()).unwrap();
+    pages::write(&writer, &[page], Default::default()).unwrap();
     writer.close().unwrap();
     Served::new(fixture)
 }
@@ -200,10 +201,10 @@ fn a_token_is_stored_hashed_ends_at_once_and_goes_nowhere_unencrypted() {
 
     // This reaches the same server if the guard fails, and is not known to be loopback.
     let unsure =
-        Client::new(&served.server.url().replace("127.0.0.1", "0.0.0.0"), Some(&served.admin)).unwrap();
-    assert!(unsure.one(&RevokeToken::default()).unwrap_err().to_string().contains("unencrypted"));
+        Service::connect(&served.server.url().replace("127.0.0.1", "0.0.0.0"), Some(&served.admin)).unwrap();
+    assert!(unsure.tokens().revoke("").unwrap_err().to_string().contains("unencrypted"));
 
-    served.client().one(&RevokeToken { id: served.admin.clone() }).unwrap();
+    served.client().tokens().revoke(&served.admin).unwrap();
     assert_eq!(served.get("/v1/status").0, 401);
 }
 
@@ -222,6 +223,6 @@ fn an_erasure_names_its_token_and_only_an_admin_brings_in_erased_copies() {
     let copy = served.get("/v1/export?node=a").1;
     let lesser = token(&other.fixture, &[TokenRole::Append, TokenRole::Audit]);
     assert_eq!(send(other.request(Some(&lesser), "/v1/append", Some(copy.as_bytes()))).0, 403);
-    other.client().append_nodes(stepseal::import::Input::bytes("copy", copy), 0, &mut |_, _| {}).unwrap();
+    other.client().append_nodes(stepseal::ingest::Input::bytes("copy", copy), 0, &mut |_, _| {}).unwrap();
     assert_eq!(other.fixture.node("a").id, served.fixture.node("a").id);
 }

@@ -1,16 +1,21 @@
 use std::{
+    collections::BTreeSet,
     fs,
     io::{Read, Write},
     net::TcpListener,
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use stepseal::{
-    Result, Settings, TreeSize,
-    api::{Answers, ProveNode},
-    log::{Env, Fault, Witness},
+    Result, Settings, Step, TreeSize,
+    error::Fault,
+    exchange,
+    http::Limits,
+    keys,
+    log::{Env, Witness},
     verify::{ConsistencyProof, InclusionProof, Policy, WitnessKey},
+    witness::{self, WitnessServer, WitnessStore, ask_witnesses},
 };
 use tempfile::TempDir;
 
@@ -21,7 +26,7 @@ fn start(dir: &TempDir, log: &Fixture) -> (WitnessServer, Witness) {
     let (key, server) =
         (store.key().clone(), WitnessServer::start(store, &any_port(Limits::default())).unwrap());
     let witness = Witness { url: server.url().into(), key };
-    log.log.add_witness(witness.clone()).unwrap();
+    witness::add(&log.log, witness.clone()).unwrap();
     (server, witness)
 }
 
@@ -52,7 +57,7 @@ fn a_witness_cosigns_growth_and_remembers_it_through_a_restart() {
     assert_eq!(ask(log.add(300..301)).unwrap_err().fault(), Fault::System);
 
     let (_server, witness) = start(&dir, &log);
-    forked.log.add_witness(witness).unwrap();
+    witness::add(&forked.log, witness).unwrap();
     for range in [3..9, 9..300, 300..400] {
         assert_eq!(ask(forked.add(range)).unwrap_err().fault(), Fault::Check);
     }
@@ -60,11 +65,12 @@ fn a_witness_cosigns_growth_and_remembers_it_through_a_restart() {
     fs::remove_dir_all(log.path("cosigned")).unwrap();
     assert_eq!(ask(&log).unwrap(), 301);
 
-    let (replica, prove) = (Fixture::empty(), ProveNode { node: "@0".into(), ..ProveNode::default() });
-    replica.log.clone_from(&log.peer(), &log.keys(), &|_, _| {}).unwrap();
-    assert_eq!(replica.peer().one(&prove).unwrap(), log.peer().one(&prove).unwrap());
-    let key = log.log.rotate_key(None).unwrap().key;
-    log.peer().one(&prove).unwrap().parse::<InclusionProof>().unwrap().verify(key).unwrap();
+    let replica = Fixture::empty();
+    let prove = |of: &Fixture| of.service().proofs().inclusion("@0", &[], None).unwrap();
+    exchange::clone_log(&replica.log, &log.peer(), &log.keys(), &|_, _| {}).unwrap();
+    assert_eq!(prove(&replica), prove(&log));
+    let key = keys::rotate(&log.log, None).unwrap().key;
+    prove(&log).verify(key).unwrap();
 }
 
 #[test]
@@ -114,7 +120,7 @@ fn with_scripted_witness(answers: &'static [(u16, &str)]) -> Fixture {
     let (log, listener) = (Fixture::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let (url, key) =
         (format!("http://{}", listener.local_addr().unwrap()), WitnessKey::of_secret("w", &[1; 32]).unwrap());
-    log.add(0..3).log.add_witness(Witness { url, key }).unwrap();
+    witness::add(&log.add(0..3).log, Witness { url, key }).unwrap();
     thread::spawn(move || {
         for ((status, body), mut stream) in answers.iter().zip(listener.incoming().flatten()) {
             assert!(stream.read(&mut [0; 4096]).unwrap() > 0);
@@ -143,7 +149,7 @@ fn both_versions_of_the_protocol_tell_of_a_fork_and_a_false_cosignature_is_not_k
     ] {
         let log = with_scripted_witness(answers);
         assert_eq!(ask(&log).unwrap_err().fault(), fault, "{answers:?}");
-        assert_eq!(log.log.reader().unwrap().witnesses().unwrap()[0].1, None);
+        assert_eq!(witness::list(&log.log.reader().unwrap()).unwrap()[0].1, None);
     }
 }
 
@@ -156,4 +162,19 @@ fn a_silent_witness_holds_up_no_append_and_keeps_no_other_from_a_proof() {
     let proof: InclusionProof = served.get("/v1/proof?node=main").1.parse().unwrap();
     let policy: Policy = format!("witness w {}\nquorum w", witness.key).parse().unwrap();
     assert_eq!(policy.check(proof.checkpoint()).unwrap()[0].witness, "witness.example");
+}
+
+#[test]
+fn a_writer_that_never_pauses_is_sealed_and_cosigned_as_it_goes() {
+    let (fixture, dir) = (Fixture::new(), tempfile::tempdir().unwrap());
+    let _witness = start(&dir, &fixture);
+    let writer = fixture.log.clone().with_env(Env::default()).writer().unwrap();
+    let give_up = Instant::now() + Duration::from_secs(120);
+    let mut cosigned = BTreeSet::new();
+    while cosigned.len() < 2 {
+        assert!(Instant::now() < give_up, "cosigned only at {cosigned:?}");
+        writer.append(Step::new("step")).unwrap();
+        let (_, latest) = witness::list(&writer.reader().unwrap()).unwrap().remove(0);
+        cosigned.extend(latest.map(|checkpoint| checkpoint.size().0).filter(|&size| size > 0));
+    }
 }

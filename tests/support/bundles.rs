@@ -2,9 +2,11 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use stepseal::{
-    Index, Reader, Value,
-    api::{Answers, GetBundle, Local},
+    Field, Index, Reader, Service, Value,
+    history::Filter,
     merkle::{self, Hash},
+    service::BundleOf,
+    snapshot,
     verify::{Bundle, ProvenBundle, VerifyError},
 };
 
@@ -63,13 +65,33 @@ pub fn with_nodes(bundle: &[u8], reader: &Reader, indexes: &[Index]) -> Vec<u8> 
     join(parts)
 }
 
+pub fn whole_run(run: &str) -> BundleOf {
+    BundleOf::Run { run: run.into(), snapshot: None }
+}
+
+/// A node's causes or, with `path_from`, one path to it.
+pub fn causes(node: &str, path_from: Option<&str>) -> BundleOf {
+    match path_from {
+        Some(from) => BundleOf::Path { from: from.into(), to: node.into() },
+        None => BundleOf::Causes(node.into()),
+    }
+}
+
+pub fn only_where(condition: &str) -> Filter {
+    Filter { conditions: vec![condition.parse().unwrap()], ..Filter::default() }
+}
+
 impl Fixture {
-    pub fn bundle(&self, call: GetBundle) -> Vec<u8> {
-        Local::new(&self.log, &self.log.reader().unwrap()).one(&call).unwrap()
+    pub fn service(&self) -> Service {
+        Service::open(&self.log)
+    }
+
+    pub fn bundle(&self, of: BundleOf, reveal: &[Field]) -> Vec<u8> {
+        self.service().proofs().bundle(of, reveal, &Filter::default()).unwrap()
     }
 
     pub fn bundle_of(&self, run: &str) -> Vec<u8> {
-        self.bundle(GetBundle { run: Some(run.into()), ..GetBundle::default() })
+        self.bundle(whole_run(run), &[])
     }
 
     pub fn check(&self, bundle: &[u8]) -> Result<ProvenBundle, VerifyError> {
@@ -81,7 +103,7 @@ impl Fixture {
         let (bundle, reader) = (self.bundle_of(run), self.log.reader().unwrap());
         let (members, proven) = (reader.run(run).unwrap(), self.check(&bundle).unwrap());
         assert!(proven.nodes.iter().map(|node| node.index).eq(members.iter().copied()));
-        let snapshot = reader.last_snapshot(reader.size().0).unwrap().unwrap().index;
+        let snapshot = snapshot::last(&reader, reader.size().0).unwrap().unwrap().index;
         let forged =
             |nodes: &[Index]| self.check(&with_nodes(&bundle, &reader, &[nodes, &[snapshot]].concat()));
         assert_eq!(forged(&members), Ok(proven));

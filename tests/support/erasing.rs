@@ -2,7 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use stepseal::{Field, Log, Result, archive::Erased, history::Selection};
+use stepseal::{
+    Field, Log, Result,
+    erasure::{self, Erased, Selection},
+    exchange,
+};
 
 use super::{Fixture, contents};
 
@@ -19,7 +23,7 @@ pub fn containing(text: &str) -> Selection {
 }
 
 pub fn erase(log: &Log, what: &Selection) -> Result<Erased> {
-    log.erase(what, "on request", Some("clerk"))
+    erasure::erase(log, what, "on request", Some("clerk"))
 }
 
 /// The files under a folder that have these bytes, raw or in any zstd frame.
@@ -45,7 +49,7 @@ impl Fixture {
     }
 
     pub fn replica(&self, log: Log) -> Log {
-        log.clone_from(&self.peer(), &self.keys(), &|_, _| {}).unwrap();
+        exchange::clone_log(&log, &self.peer(), &self.keys(), &|_, _| {}).unwrap();
         log
     }
 }

@@ -18,9 +18,11 @@ use std::{
 use sha2::{Digest, Sha256};
 use stepseal::{
     Index, Log, Node, Result, Settings, Step,
+    audit::{self, Audit, AuditOptions},
     exchange::Peer,
-    import::{Format, ImportError, Imported, Importer, Input, Summary, append_nodes},
-    log::{Audit, AuditOptions, Env},
+    import::{Format, Imported, Importer, Input},
+    ingest::{ImportError, Summary, append_nodes},
+    log::Env,
     merkle::Hash,
     node::Time,
     verify::VerifierKey,
@@ -133,7 +135,7 @@ impl Fixture {
     }
 
     pub fn audit(&self) -> Result<Audit> {
-        self.log.audit(&AuditOptions::default())
+        audit::run(&self.log, &AuditOptions::default())
     }
 
     /// The same log and key on another machine, where it can fork.
@@ -158,7 +160,7 @@ impl Fixture {
     }
 
     pub fn peer(&self) -> Peer {
-        Peer::of(self.log.clone()).unwrap()
+        Peer::of(&self.log).unwrap()
     }
 
     pub fn keys(&self) -> Vec<VerifierKey> {

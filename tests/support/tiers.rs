@@ -9,9 +9,11 @@ use std::{
 
 use stepseal::{
     Field, Index, Log, Result, Step,
-    archive::{self, ArchiveOptions, Archived, RestoreOptions, Restored, Store},
+    archive::{ArchiveOptions, Archived},
+    backup::{self, RestoreOptions, Restored},
     disk::Bytes,
     log::{Compacted, Env, Select},
+    object_store::Store,
 };
 
 use super::{Fixture, numbered, seeded_env};
@@ -100,7 +102,7 @@ impl Fixture {
 
     pub fn restore_to(&self, log: &Log) -> Result<Restored> {
         let options = RestoreOptions { keys: &[self.log.key()?], since: None, progress: &|_, _| {} };
-        log.restore(self.archive_dir().to_str().unwrap(), &options)
+        backup::restore(log, self.archive_dir().to_str().unwrap(), &options)
     }
 }
 
@@ -115,7 +117,9 @@ pub fn gated(log: &Log, gate: impl Fn(&Call) -> io::Result<()> + Send + Sync + '
     let gate: Gate = Arc::new(gate);
     log.clone().with_env(Env {
         disk: log.env().disk.clone(),
-        connect: Arc::new(move |url, disk| Ok(Arc::new(Gated(archive::connect(url, disk)?, gate.clone())))),
+        connect: Arc::new(move |url, disk| {
+            Ok(Arc::new(Gated(stepseal::object_store::connect(url, disk)?, gate.clone())))
+        }),
         ..seeded_env(3)
     })
 }

@@ -2,7 +2,8 @@
 
 use stepseal::{
     Writer,
-    history::{Author, PageChange},
+    pages::{self, Author, PageChange},
+    snapshot,
     verify::Sort,
 };
 
@@ -14,7 +15,7 @@ const ROUNDS: usize = 301;
 fn write(writer: &Writer, pages: impl Iterator<Item = usize>, text: &str) {
     let change =
         |n| PageChange { path: format!("notes/{n}.md"), text: Some(text.into()), ..PageChange::default() };
-    writer.write_pages(&pages.map(change).collect::<Vec<_>>(), Author::default()).unwrap();
+    pages::write(writer, &pages.map(change).collect::<Vec<_>>(), Author::default()).unwrap();
 }
 
 fn compare(name: &str, work: impl Fn(usize, usize)) {
@@ -27,13 +28,13 @@ pub fn measure() {
         let log = new_log(folder.path(), &size.to_string());
         let writer = log.writer().unwrap();
         (0..size).step_by(50_000).for_each(|start| write(&writer, start..size.min(start + 50_000), "first"));
-        writer.snapshot(None).and_then(|_| writer.close()).unwrap();
+        snapshot::take(&writer, None).and_then(|_| writer.close()).unwrap();
         log.compact_due(&|_, _| {}).unwrap();
         log
     });
     let edit = |writer: &Writer, which: usize, round: usize, text| {
         write(writer, [round * 7919 % SIZES[which]].into_iter(), text);
-        writer.snapshot(None).unwrap();
+        snapshot::take(writer, None).unwrap();
     };
     let writers = logs.each_ref().map(|log| log.writer().unwrap());
     compare("with an open writer", |which, round| edit(&writers[which], which, round, "second"));
@@ -44,11 +45,11 @@ pub fn measure() {
 
     let reader = logs[1].reader().unwrap();
     let (snapshot, at) =
-        (reader.last_snapshot(reader.size().0).unwrap().unwrap(), reader.latest_epoch().checkpoint);
+        (snapshot::last(&reader, reader.size().0).unwrap().unwrap(), reader.latest_epoch().checkpoint);
     // Every other one is absent.
     let lengths = (0..2 * SIZES[1]).step_by(200).map(|n| {
-        let page = reader.subject(Sort::Page, &format!("notes/{n}.md")).unwrap();
-        reader.prove_state(&page, &snapshot, &[], &at).unwrap().to_string().len()
+        let page = snapshot::subject(&reader, Sort::Page, &format!("notes/{n}.md")).unwrap();
+        snapshot::prove(&reader, &page, &snapshot, &[], &at).unwrap().to_string().len()
     });
     let inclusion = reader.prove(snapshot.index, &[], &at).unwrap().to_string().len();
     println!(

@@ -6,10 +6,7 @@ use std::{
     time::Duration,
 };
 
-use stepseal::{
-    Step,
-    api::{Answers, CreateToken, Local, TokenRole},
-};
+use stepseal::{Service, Step, http::Listen, server::Server, tokens::TokenRole};
 
 use crate::timing::{Waits, new_log, report};
 
@@ -36,8 +33,7 @@ fn poster(address: &str, token: &str, output: &str) -> impl FnMut(&str) {
 pub fn measure() {
     let (folder, output) = (tempfile::tempdir().unwrap(), &"x".repeat(1000));
     let [alone, served] = ["alone", "served"].map(|name| new_log(folder.path(), name));
-    let create = CreateToken { roles: vec![TokenRole::Append], name: None };
-    let token = Local::new(&served, &served.reader().unwrap()).one(&create).unwrap().token;
+    let token = Service::open(&served).tokens().create(&[TokenRole::Append], None).unwrap().token;
     let server = Server::start(
         &served,
         &Listen { address: "0".into(), ..Listen::default() },

@@ -20,7 +20,7 @@ pub struct Backup {
 
 impl Backup {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let audit = with_node_progress(|progress| backup::create(&log, &self.dir, progress))?;
+        let audit = with_node_progress(|progress| backup::create(log, &self.dir, progress))?;
         note(format_args!(
             "Copied {} to {}, and verified the copy.",
             counted(audit.size.0, "node"),

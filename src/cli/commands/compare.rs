@@ -47,8 +47,8 @@ impl Compare {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         let (reader, keys, file) = (place.reader()?, self.keys.read()?, Path::new(&self.other));
         let comparison = match file == "-" || file.exists() && !file.is_dir() {
-            true => exchange::compare_with_checkpoint(&reader, &operands::evidence(file)?, &keys),
-            false => exchange::compare(&reader, &place.peer(&self.other)?, &keys),
+            true => exchange::compare_with_checkpoint(reader, &operands::evidence(file)?, &keys),
+            false => exchange::compare(reader, &place.peer(&self.other)?, &keys),
         };
         let comparison =
             comparison.map_err(|error| Failure::with_hint_if_unsigned(error).about(&self.other))?;

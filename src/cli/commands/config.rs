@@ -57,8 +57,8 @@ impl Config {
             Some(Setting::SealEvery { value: None }) => out.line(AgeOrOff(log.seal_every()?)),
             Some(Setting::CompactAfter { value: Some(age) }) => Ok(log.set_compact_after(age.0)?),
             Some(Setting::CompactAfter { value: None }) => out.line(AgeOrOff(log.compact_after()?)),
-            Some(Setting::Archive { url: Some(url), forget: true }) => Ok(archive::forget(&log, &url)?),
-            Some(Setting::Archive { url: Some(url), .. }) => Ok(archive::set_url(&log, &url)?),
+            Some(Setting::Archive { url: Some(url), forget: true }) => Ok(archive::forget(log, &url)?),
+            Some(Setting::Archive { url: Some(url), .. }) => Ok(archive::set_url(log, &url)?),
             Some(Setting::Archive { url: None, .. }) => out.line(archive()?),
             Some(Setting::Mask { name: Some(name), remove: true, .. }) => Ok(log.remove_mask(&name)?),
             Some(Setting::Mask { name: Some(name), pattern, .. }) => {
@@ -69,7 +69,7 @@ impl Config {
                 out.line(format_args!("seal-every {}", AgeOrOff(log.seal_every()?)))?;
                 out.line(format_args!("compact-after {}", AgeOrOff(log.compact_after()?)))?;
                 out.line(format_args!("archive {}", archive()?))?;
-                archive::other_urls(&log)?
+                archive::other_urls(log)?
                     .iter()
                     .try_for_each(|url| out.line(format_args!("other-archive {url}")))?;
                 print_masks(log, "mask ", out)

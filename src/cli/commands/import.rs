@@ -74,7 +74,7 @@ impl Import {
         let mut report = |path: &Path, event: Event<'_>| match event {
             Event::Opened(input) => bar = writing::reading_progress(input),
             Event::Committed(summary) => bar.set_position(summary.bytes),
-            Event::Failed(error) => failures.push(explain_import(&error)),
+            Event::Failed(error) => failures.push(explain_import(error)),
             event => {
                 bar.finish_and_clear();
                 printed = std::mem::replace(&mut printed, Ok(())).and_then(|()| self.tell(path, event, out));

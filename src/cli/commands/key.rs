@@ -71,7 +71,7 @@ impl Action {
         match self {
             Self::Rotate { since } => {
                 let rotated =
-                    keys::rotate(&log, since.as_deref().map(operands::checkpoint).transpose()?.as_ref())?;
+                    keys::rotate(log, since.as_deref().map(operands::checkpoint).transpose()?.as_ref())?;
                 note(format_args!(
                     "Epoch {} is signed by a new key. Give its verifier key to all who check this log.",
                     rotated.epoch.number
@@ -90,7 +90,7 @@ impl Action {
                 Err(Failure::usage("the signing key is secret; name a file for it, or pipe it"))
             }
             Self::Export { file } => {
-                write_secret(&file, &keys::export(&log)?).map_err(|error| match error.kind() {
+                write_secret(&file, &keys::export(log)?).map_err(|error| match error.kind() {
                     io::ErrorKind::AlreadyExists => {
                         Failure::usage(format!("{} is there already; name a new file", file.display()))
                     }
@@ -105,7 +105,7 @@ impl Action {
             Self::Import { file } => {
                 let input = Input::open(&file)?;
                 let name = input.name().to_owned();
-                let key = keys::import(&log, &input.read_evidence()?)
+                let key = keys::import(log, &input.read_evidence()?)
                     .map_err(|error| Failure::from(error).about(name))?;
                 note(
                     "Imported the signing key. If a copy here is to replace the primary, stop that one and run `stepseal promote`.",

@@ -34,7 +34,7 @@ impl Migrate {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
         let (origin, skip_damaged) = (self.origin.as_deref(), self.skip_damaged);
         let migrated = with_node_progress(|progress| {
-            exchange::migrate(&log, &self.dir, &MigrateOptions { origin, skip_damaged, progress })
+            exchange::migrate(log, &self.dir, &MigrateOptions { origin, skip_damaged, progress })
         })
         .map_err(|error| Failure::with_hint_if_damaged(error, DAMAGE_HINT))?;
         writing::announce_creation(&Log::at(&self.dir))?;

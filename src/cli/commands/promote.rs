@@ -33,7 +33,7 @@ impl Promote {
         let since = self.since.as_deref().map(operands::checkpoint).transpose()?;
         let options = PromoteOptions { since: since.as_ref(), without: &self.without };
         if !self.yes {
-            let preview = promotion::preview(&log, &options)?;
+            let preview = promotion::preview(log, &options)?;
             note(format_args!(
                 "{}, with its {}, will replace the log's primary. Any nodes and holds that it lacks will be lost.",
                 log.dir().display(),
@@ -42,7 +42,7 @@ impl Promote {
             describe(&preview, since.is_some());
             confirm("nothing was promoted")?;
         }
-        let promotion = promotion::promote(&log, &options)?;
+        let promotion = promotion::promote(log, &options)?;
         note(format_args!(
             "{} is now the primary, in term {}, with {}.",
             log.dir().display(),

@@ -27,11 +27,11 @@ impl Publish {
         self.following.repeat(|| {
             reader.refresh()?;
             place.open_log()?.cosign_with(reader, WITNESS_TIMEOUT);
-            let latest = Some(witness::with_cosignatures(&reader, reader.latest_epoch().checkpoint)?);
+            let latest = Some(witness::with_cosignatures(reader, reader.latest_epoch().checkpoint)?);
             if latest == last {
                 return Ok(());
             }
-            let published = with_progress("tiles", |progress| publish::write(&reader, &self.url, progress))?;
+            let published = with_progress("tiles", |progress| publish::write(reader, &self.url, progress))?;
             last = latest;
             if self.json.wanted {
                 return out.json(&published).and_then(|()| out.flush());

@@ -29,7 +29,7 @@ impl Repair {
     pub fn run(self, log: &Log) -> Outcome {
         let (from, keys, deep) = (self.from.as_deref(), &self.keys.read()?, self.deep);
         let repaired =
-            with_node_progress(|progress| repair::run(&log, &RepairOptions { from, keys, deep, progress }))?;
+            with_node_progress(|progress| repair::run(log, &RepairOptions { from, keys, deep, progress }))?;
         repaired.mended.iter().for_each(|file| note(format_args!("Wrote {} anew.", file.display())));
         repaired
             .set_aside

@@ -72,7 +72,7 @@ impl Pull {
             log.replica_state()?.ok_or_else(|| Error::from(RoleError::NotReplica(log.dir().into())))?;
         let peer = place.peer(self.source.as_ref().unwrap_or(&state.source))?;
         self.following.repeat(|| {
-            let pulled = with_node_progress(|progress| exchange::pull(&log, &peer, &keys, progress));
+            let pulled = with_node_progress(|progress| exchange::pull(log, &peer, &keys, progress));
             match pulled.map_err(|error| self.evidence.failure(error))? {
                 pulled if self.following.follow && pulled.before == pulled.checkpoint.size() => Ok(()),
                 pulled => self.options.catch_up(place, announce(&pulled, self.options.json, out), out),

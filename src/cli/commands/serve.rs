@@ -36,7 +36,7 @@ impl Serve {
         let usual = (!reader.is_reproducible()).then_some(Duration::from_secs(60));
         let every = self.snapshot_every.map_or(usual, |AgeOrOff(age)| age.map(Duration::from));
         drop(reader);
-        let server = Server::start(&log, &self.privacy.at(self.listen), every)?;
+        let server = Server::start(log, &self.privacy.at(self.listen), every)?;
         note(format_args!("Serving {} at {}.", log.dir().display(), server.url()));
         note(format_args!("Its viewer is at {}/ui/.", server.url()));
         server

@@ -115,7 +115,7 @@ fn list(reader: &FolderReader, json: Json, out: &mut Output) -> Outcome {
         time: Option<Time>,
     }
 
-    witness::list(&reader)?.iter().try_for_each(|(witness, last)| {
+    witness::list(reader)?.iter().try_for_each(|(witness, last)| {
         let cosignature = last.as_ref().map(|last| last.cosignature(&witness.key)).transpose()?.flatten();
         let (size, time) = (last.as_ref().map(Checkpoint::size), cosignature.map(|found| found.time));
         if json.wanted {

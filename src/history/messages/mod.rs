@@ -31,7 +31,7 @@ struct Chat {
 /// An imported Chat Completions conversation comes back as it was.
 pub fn messages(reader: &FolderReader, run: &str) -> Result<Value<'static>> {
     let mut chat = Chat::default();
-    reader.nodes_at(turns(&reader, run)?).try_for_each(|node| chat.add(&node?.with_erasures_as_text()))?;
+    reader.nodes_at(turns(reader, run)?).try_for_each(|node| chat.add(&node?.with_erasures_as_text()))?;
     let whole = chat.messages.into_iter().map(|(mut fields, calls)| {
         if !calls.is_empty() {
             let listed = field(&fields, "tool_calls").and_then(Value::items).into_iter().flatten();

@@ -11,7 +11,7 @@ use crate::{
 
 /// Those that it goes on from in other runs, and its own, without a subagent's or any that were taken back.
 pub(super) fn turns(reader: &FolderReader, run: &str) -> Result<Vec<Index>> {
-    let mut steps = with_inherited(&reader, run)?;
+    let mut steps = with_inherited(reader, run)?;
     let calls = steps.iter().filter(|step| step.header.kind == "tool_call");
     let calls: HashSet<_> = calls.filter_map(|call| call.header.key.clone()).collect();
     steps.retain(|step| step.header.within.as_ref().is_none_or(|key| !calls.contains(key)));
@@ -19,7 +19,7 @@ pub(super) fn turns(reader: &FolderReader, run: &str) -> Result<Vec<Index>> {
     // The conversation is the one that led to the model's last word. Editing a prompt leaves others behind.
     let is_models = |step: &&Link| ["llm_call", "tool_call"].contains(&&*step.header.kind);
     let Some(tip) = steps.iter().rfind(is_models).or(steps.last()) else { return Ok(Vec::new()) };
-    let causes: HashSet<_> = trace(&reader, tip.index, None)?.into_iter().map(|cause| cause.index).collect();
+    let causes: HashSet<_> = trace(reader, tip.index, None)?.into_iter().map(|cause| cause.index).collect();
     let followed: HashSet<_> = steps.iter().flat_map(|step| &step.parents).collect();
     let (mut later, mut abandoned) = (HashSet::from_iter([tip.index]), HashSet::default());
     for Link { index, header, parents, .. } in steps.iter().filter(|step| !causes.contains(&step.index)) {
@@ -46,7 +46,7 @@ fn with_inherited(reader: &FolderReader, run: &str) -> Result<Vec<Link>> {
         let origin = origin.filter(|&origin| part.iter().all(|step| step.index != *origin)).copied();
         parts.push(part);
         let Some(origin) = origin else { return Ok(parts.into_iter().rev().flatten().collect()) };
-        let causes = trace(&reader, origin, None)?;
+        let causes = trace(reader, origin, None)?;
         part = links(&reader.link(origin)?.run())?;
         part.retain(|step| causes.binary_search_by_key(&step.index, |cause| cause.index).is_ok());
     }

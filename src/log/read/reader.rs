@@ -389,3 +389,9 @@ impl FolderReader {
         self.folder.role()
     }
 }
+
+impl AsRef<Self> for FolderReader {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}

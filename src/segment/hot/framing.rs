@@ -5,12 +5,12 @@ use bytes::{Buf, BufMut};
 use crate::{
     node::{Content, NodeId, remains::Cover},
     segment::{
+        body::encode_body,
         cipher::Cipher,
         fields::{checked, with_checksum},
         head::{Head, Source},
         log_id::LogId,
         position::Position,
-        record::Record,
     },
 };
 
