@@ -1,4 +1,4 @@
-//! Lining two sequences up, so that one inserted item is one difference.
+//! Aligns two sequences, so that one inserted item counts as one difference.
 
 use std::{
     hash::Hash,
@@ -8,10 +8,11 @@ use std::{
 
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
-/// Long sequences with little in common could take hours to line up best. After this, a rougher way will do.
+/// The time after which an approximate alignment is accepted. The best alignment of long sequences with little in
+/// common could take hours.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The stretches in which two sequences differ. One of each pair may be empty.
+/// Returns the pairs of index ranges in which two sequences differ. One range of a pair may be empty.
 pub(crate) fn hunks<T: Hash + Ord>(ours: &[T], theirs: &[T]) -> Vec<(Range<usize>, Range<usize>)> {
     let operations =
         capture_diff_slices_deadline(Algorithm::Myers, ours, theirs, Some(Instant::now() + TIMEOUT));
@@ -28,8 +29,8 @@ pub(crate) fn hunks<T: Hash + Ord>(ours: &[T], theirs: &[T]) -> Vec<(Range<usize
     hunks
 }
 
-/// The places of the items that differ, each with its counterpart if it has one.
-/// Among those that are not the same by `whole`, counterparts are those that are the same by `likeness`.
+/// Returns the positions of the items that differ by their `whole` keys, each with the position of its counterpart in
+/// the other sequence, if any. Two differing items are counterparts if their `likeness` keys are equal and align.
 pub(crate) fn differing<W: Hash + Ord, L: Hash + Ord>(
     whole: [&[W]; 2],
     likeness: [&[L]; 2],

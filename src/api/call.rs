@@ -1,4 +1,4 @@
-//! What a request is, and who answers it.
+//! The traits for requests and for the types that answer them.
 
 use std::time::Duration;
 
@@ -12,34 +12,37 @@ use crate::{
     tokens::Rights,
 };
 
-/// A request. Its fields are its parameters over HTTP.
+/// A request to a log. The type's fields are the request's HTTP parameters.
 pub trait Call: Default + Serialize + DeserializeOwned + Send + 'static {
-    /// Where a server takes it.
+    /// The URL path at which a server accepts the request.
     const PATH: &str;
-    /// Whether it changes something, and so is a POST.
+    /// Whether the request is sent as a POST, as every request that changes something is.
     const CHANGES: bool = false;
-    /// Whether it appends to the log.
+    /// Whether the request appends to the log, and so needs a writer.
     const WRITES: bool = Self::CHANGES;
-    /// Whether it has any number of answers, and not one.
+    /// Whether the request has any number of answers, rather than exactly one.
     const IS_LIST: bool = false;
-    /// One answer.
+    /// The type of one answer.
     type Item: Item;
 
-    /// What a token must allow.
+    /// Returns the rights that a token must have to make the request.
     fn needs(&self) -> Rights {
         Rights::HEADERS
     }
 
-    /// Takes over its waiting: for how many nodes, and for how long.
+    /// Removes the wait from a long-polling request, so that the caller can do the waiting. Returns the log size to
+    /// wait for and the time limit, or `None` if the request never waits.
     fn take_wait(&mut self) -> Option<(u64, Duration)> {
         None
     }
 
-    /// Answers it.
+    /// Runs the request against a local log, and passes each answer to `emit`. It fails if the parameters are invalid,
+    /// or if the log cannot be read or written as the request needs.
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Self::Item>) -> Result<()>;
 }
 
-/// Takes answers, and damage that only some of them are lost to. It returns false once it has had enough.
+/// A callback that receives each answer, or a damage error in place of the answers that were lost. The callback returns
+/// false to stop the request.
 pub struct Emit<'a, T>(pub &'a mut dyn FnMut(Result<T>) -> bool);
 
 impl<T> Emit<'_, T> {
@@ -61,13 +64,14 @@ impl<T> Emit<'_, T> {
     }
 }
 
-/// Whatever answers calls.
+/// A source of answers to requests, such as a local log or a server.
 pub trait Answers {
-    /// Gives each answer to a request to `emit`.
+    /// Passes each answer to a request to `emit`. It fails if the request cannot be answered.
     #[doc(hidden)]
     fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> Result<()>;
 
-    /// Gives each answer, or damage in place of some, to `take`, until that fails.
+    /// Passes each answer to a request to `take`, with a damage error in place of any answers that were lost. It fails
+    /// if the request cannot be answered, or as soon as `take` fails.
     fn each<C: Call, E: From<Error>>(
         &self,
         call: &C,
@@ -79,13 +83,14 @@ pub trait Answers {
         failure.map_or(answered.map_err(E::from), Err)
     }
 
-    /// All the answers.
+    /// Returns all the answers to a request. It fails if the request cannot be answered, or if any answer is lost to
+    /// damage.
     fn all<C: Call>(&self, call: &C) -> Result<Vec<C::Item>> {
         let mut items = Vec::new();
         self.each(call, |item| item.map(|item| items.push(item))).map(|()| items)
     }
 
-    /// Returns the answer to a request that has exactly one.
+    /// Returns the answer to a request that has exactly one. It fails if the request fails or gives no answer.
     #[doc(hidden)]
     fn one<C: Call>(&self, call: &C) -> Result<C::Item> {
         self.all(call)?
@@ -94,33 +99,33 @@ pub trait Answers {
     }
 }
 
-/// What the sender of a request may see, and who it is.
+/// The identity of a request's sender, and whether the sender may see payloads.
 #[derive(Clone, Copy)]
 pub(crate) struct Access<'a> {
     pub sees_payloads: bool,
-    /// The id of its token, if it came through a server.
+    /// The id of the sender's token, if the request came through a server.
     pub token: Option<&'a str>,
 }
 
-/// Answers selections from a reader that is at hand, and so as of that reader's last refresh.
+/// Answers requests from an open reader, and so as of that reader's last refresh.
 #[derive(Clone, Copy)]
 pub struct Local<'a> {
-    /// The log.
+    /// The location of the log.
     pub(crate) log: &'a Location,
-    /// What is read.
+    /// The reader from which requests are answered.
     pub(crate) reader: &'a FolderReader,
-    /// What is appended with.
+    /// The writer for requests that append, or `None` if the log was opened only for reading.
     pub(crate) writer: Option<&'a FolderWriter>,
-    /// If not, nodes come with their payloads withheld.
+    /// Whether the caller may see payloads. If not, nodes are returned with their payloads withheld.
     pub(crate) sees_payloads: bool,
-    /// The id of the token with which it is asked, if it is a server that is.
+    /// The id of the caller's token, if the request came through a server.
     pub(crate) token: Option<&'a str>,
-    /// Collects cosignatures, when a checkpoint that is about to be handed out lacks some.
+    /// A callback that collects cosignatures, for when a checkpoint that is about to be handed out lacks some.
     pub(crate) ask_witnesses: &'a dyn Fn(&FolderReader),
 }
 
 impl<'a> Local<'a> {
-    /// One that reads everything, and neither appends nor asks a witness.
+    /// Creates a `Local` that may read everything, and that holds no writer and asks no witness.
     pub fn new(log: &'a Location, reader: &'a impl AsRef<FolderReader>) -> Self {
         let reader = reader.as_ref();
 
@@ -133,7 +138,8 @@ impl<'a> Local<'a> {
         })
     }
 
-    /// These nodes, as far as the caller may see them. Only copies come with their seeds.
+    /// Returns the nodes at these indexes, with their payloads withheld unless the caller may see them. Seeds are left
+    /// out, because only copies of nodes need them.
     pub(crate) fn nodes<'b>(
         &'b self,
         indexes: impl IntoIterator<Item = Index> + 'b,
@@ -153,7 +159,8 @@ pub(super) fn without_seed(node: Node) -> Node {
 
 impl Answers for Local<'_> {
     fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> Result<()> {
-        // Without the secret, a call that can do with headers gets those, and any other says what is missing.
+        // If the log is encrypted and its secret is missing, a request that needs only headers gets headers. Any other
+        // request goes on to fail with an error that says what is missing.
         let has_use = !self.reader.is_locked() || call.needs().allow(Rights::PAYLOADS);
         call.run(&Self { sees_payloads: self.sees_payloads && has_use, ..*self }, emit)
     }

@@ -1,4 +1,4 @@
-//! The calls that append one node, or seal.
+//! The requests that append one node, or seal the log.
 
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +21,7 @@ impl Local<'_> {
     }
 }
 
-/// Signs all that is not signed yet.
+/// A request to seal the log, which signs all nodes that are not signed yet.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Seal {}
@@ -40,13 +40,13 @@ impl Call for Seal {
     }
 }
 
-/// Starts a run that inherits all that led to a node.
+/// A request to start a run that inherits a node and all its causes.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Fork {
-    /// Where to branch off.
+    /// The node to fork from.
     pub node: String,
-    /// The new run.
+    /// The name of the new run.
     pub run: String,
 }
 
@@ -64,13 +64,13 @@ impl Call for Fork {
     }
 }
 
-/// Puts a tag on a node.
+/// A request to put a tag on a node.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PlaceTag {
-    /// The tag.
+    /// The tag's name.
     pub name: String,
-    /// The node.
+    /// The node to tag.
     pub node: String,
 }
 
@@ -88,15 +88,15 @@ impl Call for PlaceTag {
     }
 }
 
-/// Adds a remark to a node.
+/// A request to add an annotation to a node.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Annotate {
-    /// The node.
+    /// The node to annotate.
     pub node: String,
-    /// The remark.
+    /// The text of the annotation.
     pub text: String,
-    /// Who makes it.
+    /// The author of the annotation.
     pub by: Option<String>,
 }
 
@@ -114,7 +114,7 @@ impl Call for Annotate {
     }
 }
 
-/// Merges one head's output into another's.
+/// A request to merge the output of a node into the output of a run's head.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct MergeRuns {
@@ -122,31 +122,32 @@ pub(crate) struct MergeRuns {
     pub into: String,
     /// The run or node to merge.
     pub from: String,
-    /// A rule for the conflicts.
+    /// The rule that settles conflicts. It cannot be combined with `resolution`.
     pub strategy: Option<Strategy>,
-    /// Or what should stand at each.
+    /// A value, shaped like the output, that holds the result for each conflict.
     #[serde(default, deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
     pub resolution: Option<Value<'static>>,
-    /// The question that the resolution answers, if an arbiter gave it. The merge fails if that has changed.
+    /// The question that `resolution` answers, if an arbiter gave it. The merge fails if the question has changed.
     #[serde(default, deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
     pub question: Option<Value<'static>>,
 }
 
-/// What came of a merge.
+/// The result of a merge request.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Merged {
-    /// The merge node's, if one was appended.
+    /// The receipt of the merge node, if one was appended.
     pub receipt: Option<Receipt>,
-    /// Those that were settled or, without a receipt, those that were not.
+    /// The conflicts that were settled or, if there is no receipt, the conflicts that remain.
     pub conflicts: Vec<Conflict>,
-    /// The other places that a resolution changed.
+    /// The paths outside the conflicts that a resolution also changed.
     pub also_changed: Vec<Path>,
-    /// What to ask an arbiter, if conflicts are left.
+    /// The question to put to an arbiter, if conflicts remain.
     pub question: Option<Value<'static>>,
 }
 
 impl MergeRuns {
-    /// The same merge with a program's answer to what an earlier attempt asked. The program runs here.
+    /// Runs `arbiter` locally on the question from an earlier attempt, and returns the same merge request with the
+    /// arbiter's resolution. It fails if the arbiter fails or does not print JSON.
     pub fn arbitrated(&self, question: Value<'static>, arbiter: &Program) -> Result<Self> {
         Ok(Self { resolution: Some(arbiter.arbitrate(&question)?), question: Some(question), ..self.clone() })
     }

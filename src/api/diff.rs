@@ -1,4 +1,4 @@
-//! How two runs or two nodes differ.
+//! The request that compares two runs or two nodes.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,55 +14,55 @@ use crate::{
     tokens::Rights,
 };
 
-/// Compares two runs step by step, or two nodes path by path.
+/// A request to compare two runs step by step, or two nodes path by path.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Diff {
-    /// A run or a node.
+    /// The first run or node.
     pub a: String,
-    /// Another.
+    /// The second run or node.
     pub b: String,
-    /// Whether two runs stand for their heads.
+    /// Whether to compare only the heads of two runs, as nodes.
     #[serde(default)]
     pub heads: bool,
-    /// How many differences to give at most, after where the runs part.
+    /// The maximum number of differences to return, beyond those that show where the runs diverge.
     pub limit: Option<usize>,
 }
 
-/// The answer to [`Diff`].
+/// The result of comparing two runs or two nodes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Compared {
-    /// How the runs line up, if both are runs.
+    /// The counts of steps and differences, if two runs were compared step by step.
     pub runs: Option<RunsCompared>,
-    /// The steps that differ. For two nodes that is one pair, or none.
+    /// The steps that differ. For two nodes there is one entry, or none if the nodes do not differ.
     pub differences: Vec<StepDiff>,
 }
 
 /// The counts of a [`RunDiff`].
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct RunsCompared {
-    /// How many steps each has.
+    /// The number of steps in each run.
     pub steps: [usize; 2],
-    /// How many they have in common before they part.
+    /// The number of steps that the runs have in common before they diverge.
     pub common: usize,
-    /// How many of the differences show where they do.
+    /// The number of leading differences that show where the runs diverge.
     pub parting: usize,
-    /// How many there are in all.
+    /// The total number of differences, including any that a limit left out.
     pub differences: usize,
 }
 
 /// A step that only one side has, or a step and its changed counterpart.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StepDiff {
-    /// The step on the first side.
+    /// The index of the step on the first side, if that side has the step.
     pub before: Option<Index>,
-    /// The step on the second.
+    /// The index of the step on the second side, if that side has the step.
     pub after: Option<Index>,
-    /// Who did what.
+    /// A short description of the step: its agent, kind and name, and whether it failed.
     pub title: String,
-    /// What it said, if it has no counterpart.
+    /// A preview of the step's content, if the step has no counterpart.
     pub said: Option<String>,
-    /// How the two differ, if it has.
+    /// The changes between the step and its counterpart. The list is empty if there is no counterpart.
     pub changes: Vec<Change>,
 }
 

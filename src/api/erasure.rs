@@ -1,4 +1,4 @@
-//! Erasing, pruning and holds.
+//! The requests for erasure, pruning and legal holds.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,18 +11,18 @@ use crate::{
 };
 
 impl Local<'_> {
-    /// Anyone can claim a name, so a server adds the token's id.
+    /// Returns the author to record. Anyone can claim a name, so the token's id is added if there is one.
     fn who(&self, claimed: &Option<String>) -> Option<String> {
         let token = self.token.map(|id| format!("token {id}"));
         claimed.clone().into_iter().chain(token).reduce(|name, token| format!("{name} ({token})"))
     }
 }
 
-/// What an erasure would do. It is a POST, to keep the text out of URLs.
+/// A request to preview an erasure. It is a POST, to keep the text that is to be erased out of URLs.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PreviewErasure {
-    /// Which payloads.
+    /// The payloads that would be erased.
     pub what: Selection,
 }
 
@@ -41,15 +41,15 @@ impl Call for PreviewErasure {
     }
 }
 
-/// Erases or prunes, for good.
+/// A request to erase or prune payloads permanently.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Erase {
-    /// Which payloads.
+    /// The payloads to erase.
     pub what: Selection,
-    /// Why.
+    /// The reason for the erasure.
     pub reason: String,
-    /// Who does it.
+    /// The name of whoever asks for the erasure.
     pub by: Option<String>,
 }
 
@@ -68,7 +68,7 @@ impl Call for Erase {
     }
 }
 
-/// Removes whatever earlier erasures have left.
+/// A request to remove the data that unfinished erasures have left behind.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct FinishErasures {}
@@ -88,19 +88,19 @@ impl Call for FinishErasures {
     }
 }
 
-/// Puts a run under a legal hold, or releases it.
+/// A request to put a run under a legal hold, or to release the hold.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ChangeHold {
-    /// The run.
+    /// The name of the run.
     pub run: String,
-    /// Whether to end its hold.
+    /// Whether to release the run's hold, rather than place one.
     #[serde(default)]
     pub release: bool,
-    /// Why.
+    /// The reason for placing or releasing the hold.
     #[serde(default)]
     pub reason: String,
-    /// Who does it.
+    /// The name of whoever places or releases the hold.
     pub by: Option<String>,
 }
 
@@ -119,7 +119,7 @@ impl Call for ChangeHold {
     }
 }
 
-/// The holds in force, oldest first.
+/// A request for the legal holds that are in force, oldest first.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ListHolds {}

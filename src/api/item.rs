@@ -1,4 +1,4 @@
-//! Answers as bytes.
+//! The encoding of answers for transport.
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -14,18 +14,21 @@ use crate::{
     verify::Snapshot,
 };
 
-/// An answer that can be sent.
+/// An answer to a request, which can be encoded for transport.
 pub trait Item: Sized + Send {
-    /// The type of one that is sent as it is. Any other is JSON or MessagePack.
+    /// The media type of an answer that is sent as raw text or bytes. With `None`, the answer is sent as JSON or
+    /// MessagePack.
     const MEDIA_TYPE: Option<&str> = None;
 
-    /// As MessagePack, or as it is.
+    /// Encodes the answer as MessagePack, or as raw bytes if it has a media type. It fails if the answer cannot be
+    /// serialized.
     fn encode(&self) -> Result<Vec<u8>>;
 
-    /// Reads that.
+    /// Decodes the bytes that [`Self::encode`] produced. It fails if they are malformed.
     fn decode(bytes: &[u8]) -> Result<Self>;
 
-    /// As a value: text or bytes, if it is sent as it is.
+    /// Converts the answer to a value, which is text or bytes if the answer has a media type. It fails if the answer
+    /// cannot be encoded.
     fn to_value(&self) -> Result<Value<'static>> {
         self.encode().map(|bytes| match Self::MEDIA_TYPE {
             None => Value::built(&bytes).into_owned(),
@@ -34,7 +37,7 @@ pub trait Item: Sized + Send {
         })
     }
 
-    /// As one line of JSON.
+    /// Returns the answer as one line of JSON. It fails if the answer cannot be encoded.
     fn to_json(&self) -> Result<String> {
         Ok(Value::built(&self.encode()?).to_string())
     }
@@ -85,12 +88,12 @@ impl Item for Vec<u8> {
     }
 }
 
-/// A node that a walk has come to.
+/// A node that a walk of causes or effects reached, with its distance from the start.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WalkedNode {
-    /// The node.
+    /// The node that was reached.
     pub node: Node,
-    /// How many links away from the start it is.
+    /// The number of links on the shortest path from the walk's start to the node.
     pub depth: u64,
 }
 

@@ -1,4 +1,4 @@
-//! What a log holds.
+//! The requests that report on a log and list its contents.
 
 use std::{
     thread,
@@ -25,51 +25,51 @@ use crate::{
 const MAX_WAIT_SECONDS: u64 = 60;
 const POLL: Duration = Duration::from_millis(100);
 
-/// What the log holds, and how much of it is sealed. It fails for a primary that has been rolled back.
+/// A request for what the log holds and how much of it is sealed. It fails for a primary that has been rolled back.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GetStatus {}
 
-/// The answer to [`GetStatus`].
+/// The status of a log: its identity, size, latest epoch and storage.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StatusReport {
     /// The log's name.
     pub origin: String,
-    /// The key that it says is its own.
+    /// The verifier key that the log claims as its own.
     pub key: VerifierKey,
-    /// Whether it was created as reproducible.
+    /// Whether the log was created as reproducible.
     pub reproducible: bool,
-    /// Whether its payloads are encrypted.
+    /// Whether the log's payloads are encrypted.
     pub encrypted: bool,
-    /// Whether they are, and the secret is not at hand.
+    /// Whether the payloads are encrypted and the secret that decrypts them is not available.
     pub locked: bool,
-    /// How many runs are under a legal hold.
+    /// The number of runs that are under a legal hold.
     pub holds: u64,
-    /// Why an erasure is not finished, if one is not.
+    /// The reason why an erasure is unfinished, if one is.
     pub unfinished_erasure: Option<String>,
-    /// What the folder is to its log.
+    /// The role of the folder: the log's primary, a copy or a replica.
     #[serde(default)]
     pub role: Role,
-    /// How far a copy or a replica is behind the last checkpoint in the key folder, if it is.
+    /// The lag of a copy or a replica behind the last checkpoint in the key folder, if it is behind.
     pub behind: Option<Lag>,
-    /// What it follows, if it is a replica.
+    /// The source that the folder follows, if it is a replica.
     pub replica_of: Option<String>,
-    /// How many nodes it has.
+    /// The number of nodes in the log.
     pub nodes: TreeSize,
-    /// How many of them no signature covers yet.
+    /// The number of nodes that no signed checkpoint covers yet.
     pub unsealed: u64,
     /// The latest epoch's number.
     pub epoch: u64,
-    /// Its root.
+    /// The latest epoch's root hash.
     pub root: Hash,
-    /// Its time.
+    /// The time at which the latest epoch was sealed.
     pub sealed_at: Time,
-    /// What is stored, and where.
+    /// The amount of data that is stored, and where.
     #[serde(flatten)]
     pub usage: Usage,
-    /// How much smaller compaction has made the cold and evicted segments.
+    /// The factor by which compaction has shrunk the cold and evicted segments.
     pub ratio: Option<f64>,
-    /// How many nodes the archive lacks.
+    /// The number of nodes that are not in the archive.
     pub not_archived: u64,
 }
 
@@ -105,7 +105,7 @@ impl Call for GetStatus {
     }
 }
 
-/// Every run, oldest first.
+/// A request for every run, oldest first.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ListRuns {}
@@ -120,11 +120,12 @@ impl Call for ListRuns {
     }
 }
 
-/// The id of a run's newest node, or nothing if there is no such run. One who appends to it has to know.
+/// A request for the id of a run's head, or `None` if there is no such run. It needs the right to append, because a
+/// client that appends to a run has to know its head.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GetHead {
-    /// The run.
+    /// The name of the run.
     pub run: String,
 }
 
@@ -141,7 +142,7 @@ impl Call for GetHead {
     }
 }
 
-/// Every epoch, oldest first.
+/// A request for every epoch, oldest first.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ListEpochs {}
@@ -149,14 +150,14 @@ pub struct ListEpochs {}
 /// An epoch, without its signature.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EpochReport {
-    /// Its place in the sequence.
+    /// The epoch's number, counted from 0.
     #[serde(rename = "epoch")]
     pub number: u64,
-    /// How many nodes it covers.
+    /// The number of nodes that the epoch's checkpoint covers.
     pub size: TreeSize,
-    /// Their root.
+    /// The Merkle root of the nodes that the checkpoint covers.
     pub root: Hash,
-    /// When it was sealed.
+    /// The time at which the epoch was sealed.
     #[serde(rename = "sealed_at")]
     pub time: Time,
 }
@@ -177,7 +178,7 @@ impl Call for ListEpochs {
     }
 }
 
-/// Every verifier key that the log says it has had, oldest first, one on each line.
+/// A request for every verifier key that the log claims to have had, oldest first, one per line.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ListKeys {}
@@ -191,11 +192,11 @@ impl Call for ListKeys {
     }
 }
 
-/// One node.
+/// A request for one node.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Show {
-    /// An id or a unique start of one, `@INDEX`, a key, a run or a tag.
+    /// The node's id or a unique prefix of the id, `@INDEX`, a key, a run or a tag.
     pub node: String,
 }
 
@@ -213,20 +214,20 @@ impl Call for Show {
     }
 }
 
-/// The tags and annotations on a node.
+/// A request for the tags and annotations on a node.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GetMarks {
-    /// The node.
+    /// The node whose tags and annotations are wanted.
     pub node: String,
 }
 
-/// The answer to [`GetMarks`].
+/// The tags and annotations on a node.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Marks {
-    /// The tags that are on it now.
+    /// The names of the tags that are on the node now.
     pub tags: Vec<String>,
-    /// The remarks on it, for those who may see payloads.
+    /// The texts of the node's annotations. The list is empty if the caller may not see payloads.
     pub notes: Vec<String>,
 }
 
@@ -244,11 +245,11 @@ impl Call for GetMarks {
     }
 }
 
-/// The tags, or every node that one has been on.
+/// A request for all tags, or for every node that one tag has been on.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ListTags {
-    /// The tag whose past is wanted.
+    /// The tag whose history is wanted, or `None` to list all tags.
     pub name: Option<String>,
 }
 
@@ -269,24 +270,24 @@ impl Call for ListTags {
     }
 }
 
-/// Selects the nodes of one run or of the whole log that pass a filter, oldest first.
+/// A request for the nodes of one run, or of the whole log, that pass a filter, oldest first.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ListNodes {
-    /// Selects only this run's own nodes.
+    /// The run whose own nodes are selected, or `None` for the whole log.
     pub run: Option<String>,
-    /// With a run, also selects all that it inherited or merged.
+    /// Whether to also select the nodes that `run` inherited or merged.
     pub inherited: bool,
-    /// Selects only the current versions of pages, in place of a run.
+    /// Whether to select only the current versions of pages. If so, `run` is not used.
     pub pages: bool,
     /// The tests that a node must pass.
     #[serde(flatten)]
     pub filter: Filter,
-    /// Selects only the nodes with this text in a payload.
+    /// The text that a node must have in a payload.
     pub text: Option<String>,
-    /// Whether the text must match in its capitals too.
+    /// Whether the search for `text` is case-sensitive.
     pub match_case: bool,
-    /// Selects only the newest so many of them.
+    /// The maximum number of nodes to return. The newest matches are kept.
     pub last: Option<u64>,
     /// Whether to withhold the payloads, and so read none.
     pub headers: bool,
@@ -330,15 +331,15 @@ impl Call for ListNodes {
     }
 }
 
-/// The nodes from an index on. If there are none yet, it waits for some.
+/// A request for the nodes from an index on. If there are none yet, the request waits for some.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Follow {
-    /// The first index.
+    /// The index of the first node to return.
     pub from: u64,
-    /// How many seconds to wait at most, up to 60.
+    /// The maximum number of seconds to wait. More than 60 counts as 60.
     pub wait: u64,
-    /// How many nodes to give at most.
+    /// The maximum number of nodes to return.
     pub limit: Option<u64>,
 }
 

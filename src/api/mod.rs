@@ -1,7 +1,7 @@
-//! Lists of nodes, runs and epochs that a folder and a server both give, and the types of a `Service`'s answers.
+//! Requests for nodes, runs and epochs that both a folder and a server answer, and the types of a `Service`'s answers.
 //!
-//! A selection, such as [`Trace`], is a value that [`Answers::all`] or [`Answers::each`] takes. The other requests and
-//! their encoding are internal: [`Service`](crate::Service) has a method for each, and `spec/openapi.json` has the routes.
+//! Pass a request, such as [`Trace`], to [`Answers::all`] or [`Answers::each`]. The other requests and their encoding
+//! are internal: [`Service`](crate::Service) has a method for each, and `spec/openapi.json` has the routes.
 //!
 //! ```
 //! use stepseal::{Log, Settings, Step, api::{Answers, Local, Trace}};

@@ -1,4 +1,4 @@
-//! A node or a step in MessagePack, under the names that its JSON has.
+//! The MessagePack encoding of a node or a step, which uses the same field names as the JSON.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
@@ -11,7 +11,7 @@ use crate::{
     },
 };
 
-/// The field that says how many links away from its start a walk found a node.
+/// The name of the field that holds a node's distance, in links, from the start of a walk.
 pub(super) const DEPTH: &str = "depth";
 
 /// Returns a map of the fields that `write_fields` gives.
@@ -46,7 +46,7 @@ pub(crate) fn encode_fields(write_fields: impl FnOnce(FieldWriter<'_>)) -> Vec<u
     out.into_bytes()
 }
 
-/// Reads a node that a server sent, with its depth if it has one. Fields that this release lacks are passed over.
+/// Decodes a node that a server sent, with its depth, or 0 if it has none. Unknown fields are ignored.
 pub(super) fn decode_node(bytes: &[u8]) -> Result<(Node, u64), Invalid> {
     let incomplete = || Invalid::Shape("a node is incomplete".into());
     let entries: Vec<_> = token::entries(bytes).ok_or_else(incomplete)?.collect();

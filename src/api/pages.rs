@@ -1,4 +1,4 @@
-//! Reading and writing pages.
+//! The requests that read and write pages.
 
 use serde::{Deserialize, Serialize};
 
@@ -38,13 +38,13 @@ impl Local<'_> {
     }
 }
 
-/// One page with its text.
+/// A request for one page with its text.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GetPage {
-    /// The page.
+    /// The page's path.
     pub path: String,
-    /// A snapshot or a version.
+    /// The snapshot or version to read. The default is the current version.
     pub at: Option<String>,
 }
 
@@ -64,15 +64,15 @@ impl Call for GetPage {
     }
 }
 
-/// The pages, by path.
+/// A request for the pages, sorted by path.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ListPages {
-    /// Only those of this tier.
+    /// The tier to list. The default is every tier.
     pub tier: Option<PageTier>,
-    /// As they were at this snapshot.
+    /// The snapshot at which to list the pages. The default is the present.
     pub at: Option<String>,
-    /// Whether to give their text.
+    /// Whether to include each page's text.
     pub text: bool,
 }
 
@@ -96,13 +96,13 @@ impl Call for ListPages {
     }
 }
 
-/// Every version of a page, oldest first.
+/// A request for every version of a page, oldest first.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PageHistory {
-    /// The page.
+    /// The page's path.
     pub path: String,
-    /// Whether to give their text.
+    /// Whether to include each version's text.
     #[serde(default)]
     pub text: bool,
 }
@@ -121,15 +121,15 @@ impl Call for PageHistory {
     }
 }
 
-/// A unified diff of a page between two versions or snapshots.
+/// A request for a unified diff of a page between two versions or snapshots.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct DiffPage {
-    /// The page.
+    /// The page's path.
     pub path: String,
-    /// By default the version before `to`.
+    /// The old version or snapshot. The default is the version that was current before `to`.
     pub from: Option<String>,
-    /// By default the current one.
+    /// The new version or snapshot. The default is the current version.
     pub to: Option<String>,
 }
 
@@ -146,16 +146,16 @@ impl Call for DiffPage {
     }
 }
 
-/// Writes and removes pages, all or none.
+/// A request to write and remove pages in one commit.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct WritePages {
-    /// What is to become of each.
+    /// The change to make to each page.
     pub changes: Vec<PageChange>,
-    /// The steps that write them.
+    /// The steps that cause the write. They become parents of the new versions.
     #[serde(default)]
     pub parents: Vec<String>,
-    /// Who does.
+    /// The agent that writes the pages.
     pub agent: Option<String>,
 }
 
@@ -165,7 +165,7 @@ impl Call for WritePages {
     const IS_LIST: bool = true;
     type Item = PageWritten;
 
-    /// The answer tells whether the text was there.
+    /// Requires the right to read payloads too, because the answer reveals whether a page already had the text.
     fn needs(&self) -> Rights {
         Rights::APPEND.with(Rights::PAYLOADS)
     }
@@ -176,30 +176,31 @@ impl Call for WritePages {
     }
 }
 
-/// Brings old text back as new versions.
+/// A request to restore the old text of pages, as new versions.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RestorePages {
-    /// The page, or else `all`.
+    /// The path of the one page to restore. Exactly one of `path` and `all` must be given.
     pub path: Option<String>,
-    /// Whether to make every page what it was, which removes newer ones.
+    /// Whether to restore every page, which removes the pages that were added since the snapshot.
     #[serde(default)]
     pub all: bool,
-    /// A snapshot or, for one page, a version.
+    /// The snapshot to restore from. For one page, a version is accepted too.
     pub from: String,
-    /// The steps that restore them.
+    /// The steps that cause the restore. They become parents of the new versions.
     #[serde(default)]
     pub parents: Vec<String>,
-    /// Who does.
+    /// The agent that restores the pages.
     pub agent: Option<String>,
 }
 
-/// The answer to [`RestorePages`].
+/// The result of restoring one page or all pages.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PagesRestored {
-    /// What came of it.
+    /// The outcome for the one page or, if all pages were restored, for each page that changed.
     pub pages: Vec<PageWritten>,
-    /// For all pages, the snapshot that was taken first, from which this can be undone.
+    /// The snapshot that was taken just before all pages were restored. Restoring from it undoes the change. It is
+    /// `None` if only one page was restored.
     pub undo: Option<Snapshot>,
 }
 

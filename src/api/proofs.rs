@@ -1,4 +1,4 @@
-//! Checkpoints and proofs, as the text that `stepseal verify` reads.
+//! The requests for checkpoints and proofs, which are returned as text that parses as [`Evidence`].
 
 use serde::{Deserialize, Serialize};
 
@@ -13,11 +13,12 @@ use crate::{
     witness,
 };
 
-/// A signed checkpoint, with its cosignatures.
+/// A request for a signed checkpoint, with its cosignatures.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GetCheckpoint {
-    /// The size that is wanted, by default the latest sealed. If no epoch ended there, it is signed now.
+    /// The log size that the checkpoint must state, by default the latest sealed size. If no epoch ended at this size,
+    /// a checkpoint is signed now.
     pub size: Option<u64>,
 }
 
@@ -34,16 +35,17 @@ impl Call for GetCheckpoint {
     }
 }
 
-/// A proof that a node is in the log.
+/// A request for an inclusion proof, which shows that a node is in the log.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ProveNode {
-    /// The node.
+    /// The node to prove.
     pub node: String,
-    /// The payloads to put in it.
+    /// The payloads to reveal in the proof.
     #[serde(default)]
     pub reveal: Vec<Field>,
-    /// An epoch's number or a checkpoint's text. By default one that covers the node, after sealing if need be.
+    /// The checkpoint to prove against, as an epoch number or a checkpoint's text. The default is a checkpoint that
+    /// covers the node, and the log is sealed first if necessary.
     pub at: Option<String>,
 }
 
@@ -62,13 +64,14 @@ impl Call for ProveNode {
     }
 }
 
-/// A proof that the log only grew.
+/// A request for a consistency proof, which shows that the log only grew since an old checkpoint.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ProveSince {
     /// The text of the old checkpoint.
     pub since: String,
-    /// An epoch's number or a checkpoint's text. By default one that covers every node or, in a copy, the latest.
+    /// The new checkpoint, as an epoch number or a checkpoint's text. The default is a checkpoint that covers every
+    /// node or, in a copy or a replica, the latest checkpoint.
     pub at: Option<String>,
 }
 
@@ -91,7 +94,8 @@ fn checkpoint_in(text: &str) -> Result<Checkpoint> {
 }
 
 impl Local<'_> {
-    /// The checkpoint that is named, or else the best that covers so many nodes.
+    /// Returns the checkpoint `named`, or else the best-cosigned checkpoint of at least `covering` nodes. In the second
+    /// case the log is sealed and the witnesses are asked first, if necessary.
     pub(crate) fn target(&self, named: Option<&str>, covering: TreeSize) -> Result<Checkpoint> {
         let reader = self.reader;
         if let Some(named) = named {

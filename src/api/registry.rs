@@ -1,4 +1,4 @@
-//! Every call, for a server that routes them and for a language that names them.
+//! The list of all request types, for the server's routes and for language bindings that name a request by its path.
 
 use super::{
     call::{Answers, Call},
@@ -11,7 +11,7 @@ use crate::{
     node::{Node, Value},
 };
 
-/// Something to do for each sort of call.
+/// An action to perform once for each request type.
 pub(crate) trait ForEachCall {
     fn with<C: Call>(&mut self);
 }
@@ -75,7 +75,8 @@ calls! {
     tokens::RevokeToken,
 }
 
-/// All the answers to the call that a server takes at `path`, as it would give them in MessagePack.
+/// Makes the request that a server accepts at `path`, and returns the answers as the server would encode them in
+/// MessagePack. It fails if no request has that path, if the parameters are invalid, or if the request fails.
 pub fn ask(log: &impl Answers, path: &str, parameters: &Value<'_>) -> Result<Vec<Value<'static>>> {
     let mut asking = Asking { log, path, parameters, answers: None };
     for_each_call(&mut asking);
@@ -100,7 +101,8 @@ impl<A: Answers> ForEachCall for Asking<'_, A> {
     }
 }
 
-/// Returns a node as a server would give it in MessagePack. Like [`ask`], it is for the Python package.
+/// Returns a node as a server would encode it in MessagePack. Like [`ask`], it exists for the Python package. It fails
+/// if the node cannot be encoded.
 pub fn node_value(node: &Node) -> Result<Value<'static>> {
     node.to_value()
 }

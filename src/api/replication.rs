@@ -1,4 +1,4 @@
-//! Whole nodes and stored bytes, for other logs and for replicas.
+//! The requests for complete nodes and stored bytes, which other logs and replicas copy.
 
 use std::ops::Range;
 
@@ -14,19 +14,20 @@ use crate::{
     tokens::Rights,
 };
 
-/// Nodes with their seeds, from which another log makes the same ids.
+/// A request for nodes with their seeds, from which another log computes the same ids.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Export {
-    /// Only this run, with what it inherited or merged.
+    /// The only run to export, together with the nodes that it inherited or merged.
     pub run: Option<String>,
-    /// Only this node.
+    /// The only node to export. It takes precedence over `run`.
     pub node: Option<NodeRef>,
-    /// Only those from this index on.
+    /// The lowest index to export.
     pub from: u64,
-    /// Only those before this index.
+    /// The index before which the export stops.
     pub to: Option<u64>,
-    /// Whether to give nothing but stored nodes. Otherwise each adopted one among a few follows a record of its source.
+    /// Whether to return only stored nodes. Otherwise, when a run or a node is exported, each adopted node is preceded
+    /// by a record of its source.
     pub bare: bool,
 }
 
@@ -59,7 +60,8 @@ impl Call for Export {
     }
 }
 
-/// The settings that never change. A log that is being written seals first, so that a copy gets all it has.
+/// A request for the settings that never change. A primary that is open for writing seals first, so that a replica gets
+/// all its nodes.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GetBirth {}
@@ -83,7 +85,7 @@ impl Call for GetBirth {
     }
 }
 
-/// Stored epoch records, from one on.
+/// A request for the stored epoch records from the epoch numbered `from` on.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GetEpochRecords {
@@ -103,7 +105,7 @@ impl Call for GetEpochRecords {
     }
 }
 
-/// Some of the hot segment that starts with node `first`, or all of its cold file.
+/// A request for a byte range of the hot segment that starts with node `first`, or for its whole cold file.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GetSegment {
@@ -125,12 +127,12 @@ impl Call for GetSegment {
     }
 }
 
-/// How many epoch records are given out at once.
+/// The maximum number of epoch records in one answer.
 const PAGE_EPOCHS: u64 = 4096;
-/// How much of an evicted segment is asked of the archive at once.
+/// The number of bytes of an evicted segment that are fetched from the archive at once.
 const FETCH_BYTES: u64 = 8 << 20;
 
-/// The stored records of some epochs from `first` on.
+/// Returns the stored records of up to `PAGE_EPOCHS` epochs, from the epoch numbered `first` on.
 pub(crate) fn epoch_records(reader: &FolderReader, first: u64) -> Result<Vec<u8>> {
     reader.with_view(|view| {
         let count = view.epochs().count();
@@ -138,7 +140,8 @@ pub(crate) fn epoch_records(reader: &FolderReader, first: u64) -> Result<Vec<u8>
     })
 }
 
-/// Those bytes of a hot segment or, once it is compacted, its whole cold file.
+/// Returns the bytes at `offsets` of the hot segment that starts with node `first` or, once the segment is compacted,
+/// its whole cold file.
 pub(crate) fn segment_bytes(reader: &FolderReader, first: u64, offsets: Range<u64>) -> Result<Vec<u8>> {
     let (segment, file) = reader.with_view(|view| {
         let sealed = view.epochs().last.end;

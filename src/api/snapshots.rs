@@ -1,4 +1,4 @@
-//! Snapshots, and the evidence that rests on them or spans many nodes.
+//! The requests for snapshots, state proofs and bundles.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,11 +14,11 @@ use crate::{
     verify::{Snapshot, Sort, Subject},
 };
 
-/// Appends the root of the state of every run, tag and page.
+/// A request to take a snapshot, which appends the root hash of the state of every run, tag and page.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct TakeSnapshot {
-    /// What to call it.
+    /// The name to give the snapshot.
     pub name: Option<String>,
 }
 
@@ -36,7 +36,7 @@ impl Call for TakeSnapshot {
     }
 }
 
-/// Every snapshot, oldest first.
+/// A request for every snapshot, oldest first.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ListSnapshots {}
@@ -51,15 +51,16 @@ impl Call for ListSnapshots {
     }
 }
 
-/// The snapshot on which a proof or a bundle would rest, and what it leaves out.
+/// A request for the snapshot that a state proof or a bundle would be based on, and for what that snapshot leaves out.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GetCoverage {
-    /// What is asked about.
+    /// The sort of subject: a run, a tag or a page.
     pub sort: Sort,
-    /// Its name or path.
+    /// The subject's name or, for a page, its path.
     pub name: String,
-    /// By default the latest, after taking one if the subject has changed since and the log can be written.
+    /// The snapshot to use. The default is the latest sealed one, but a new snapshot is taken if the subject has
+    /// changed since then and the log can be written.
     pub at: Option<String>,
 }
 
@@ -86,7 +87,7 @@ impl Local<'_> {
         let take = |writer: &FolderWriter| {
             snapshot::take(writer, None).and_then(|snapshot| writer.seal().map(|_| snapshot))
         };
-        // A server's writer outlives its folder's time as the primary.
+        // A server keeps its writer even after its folder has stopped being the primary.
         let is_primary = reader.role()? == Role::Primary;
         let attempt =
             reader.folder.check_no_other_primary().and_then(|()| match self.writer.filter(|_| is_primary) {
@@ -107,15 +108,15 @@ impl Local<'_> {
     }
 }
 
-/// A proof of what a run, tag or page was at a snapshot, or that there was none.
+/// A request for a proof of the state of a run, tag or page at a snapshot, or of its absence.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ProveState {
-    /// What is asked about.
+    /// The sort of subject: a run, a tag or a page.
     pub sort: Sort,
-    /// Its name or path.
+    /// The subject's name or, for a page, its path.
     pub name: String,
-    /// The snapshot, as for [`GetCoverage`].
+    /// The snapshot to use, with the same default as in [`GetCoverage`].
     pub at: Option<String>,
     /// The payloads to show of the tagged node or the page's version.
     #[serde(default)]
@@ -138,17 +139,17 @@ impl Call for ProveState {
     }
 }
 
-/// A bundle of a run, of a node's causes, or of the way to it from one of them.
+/// A request for a bundle of a run, of a node's causes, or of the path to a node from one of its causes.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct GetBundle {
     pub run: Option<String>,
-    /// The snapshot for a run, as for [`GetCoverage`].
+    /// The snapshot to use for a run, with the same default as in [`GetCoverage`].
     pub at: Option<String>,
-    /// Or else a node.
+    /// The node whose causes to bundle, in place of a run.
     pub causes: Option<String>,
     pub path_from: Option<String>,
-    /// The payloads to show, of the nodes that pass the filters below.
+    /// The payloads to reveal, of the nodes that pass `filter`.
     pub reveal: Vec<Field>,
     #[serde(flatten)]
     pub filter: Filter,

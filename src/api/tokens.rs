@@ -8,13 +8,13 @@ use crate::{
     tokens::{self, NewToken, Rights, Token, TokenRole},
 };
 
-/// Makes a token.
+/// A request to create an access token.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct CreateToken {
-    /// What it is for.
+    /// The roles that the token grants.
     pub roles: Vec<TokenRole>,
-    /// Whose it is.
+    /// A label that says whose token it is.
     pub name: Option<String>,
 }
 
@@ -33,7 +33,7 @@ impl Call for CreateToken {
     }
 }
 
-/// Every token that is in force, oldest first.
+/// A request for every token that is in force, oldest first.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ListTokens {}
@@ -52,11 +52,11 @@ impl Call for ListTokens {
     }
 }
 
-/// Ends a token.
+/// A request to revoke a token.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RevokeToken {
-    /// Its id, or the token itself.
+    /// The token's id, or the token itself.
     pub id: String,
 }
 

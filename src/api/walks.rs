@@ -1,4 +1,4 @@
-//! Causes and effects.
+//! The requests that follow a node's causes and effects.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,23 +13,23 @@ use crate::{
     tokens::Rights,
 };
 
-/// A node and all its causes, oldest first.
+/// A request for a node and all its causes, oldest first.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Trace {
-    /// Where to start.
+    /// The node whose causes are wanted.
     pub node: NodeRef,
-    /// How many links to follow at most.
+    /// The maximum number of links to follow. The default is no limit.
     pub depth: Option<u64>,
 }
 
-/// A node and all that depended on it, oldest first.
+/// A request for a node and all the nodes that depend on it, oldest first.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Impact {
-    /// Where to start.
+    /// The node whose effects are wanted.
     pub node: NodeRef,
-    /// How many links to follow at most.
+    /// The maximum number of links to follow. The default is no limit.
     pub depth: Option<u64>,
 }
 
@@ -62,18 +62,18 @@ fn with_depths(reached: &[Reached], at: &Local<'_>, emit: Emit<'_, WalkedNode>) 
     emit.all(at.nodes(reached.iter().map(|place| place.index)).map(|node| node.map(&mut with_depth)))
 }
 
-/// A trace or an impact as a graph.
+/// A request to draw a node's causes or effects as a graph.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Draw {
-    /// Where to start.
+    /// The node to start from.
     pub node: String,
-    /// How many links to follow at most.
+    /// The maximum number of links to follow. The default is no limit.
     pub depth: Option<u64>,
-    /// Whether to draw its effects, and not its causes.
+    /// Whether to draw the node's effects, rather than its causes.
     #[serde(default)]
     pub impact: bool,
-    /// The language, by default Mermaid.
+    /// The graph language. The default is Mermaid.
     pub format: Option<Drawing>,
 }
 
@@ -95,13 +95,13 @@ impl Call for Draw {
     }
 }
 
-/// What led to a node, in Markdown.
+/// A request for an account, in Markdown, of the steps that led to a node.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Explain {
-    /// The node.
+    /// The node to explain.
     pub node: String,
-    /// Whether to leave nothing out.
+    /// Whether to include every step and value in full.
     #[serde(default)]
     pub full: bool,
 }
@@ -119,11 +119,11 @@ impl Call for Explain {
     }
 }
 
-/// A run as a list of chat messages.
+/// A request for a run as a list of chat messages.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Messages {
-    /// The run.
+    /// The name of the run.
     pub run: String,
 }
 
@@ -140,15 +140,15 @@ impl Call for Messages {
     }
 }
 
-/// The steps that led to a node, each after its causes. Nothing is ever run.
+/// A request for a node and the steps that led to it, each after its causes. No step is executed.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Replay {
-    /// The last step.
+    /// The last step to return.
     pub node: NodeRef,
-    /// The first, whose own causes are left out.
+    /// The step to start from. Its own causes are left out.
     pub from: Option<NodeRef>,
-    /// Whether a tool call with no output is given that of its observation.
+    /// Whether a tool call with no output takes the output and status of its observation.
     #[serde(default)]
     pub results: bool,
 }

@@ -1,4 +1,4 @@
-//! Making bundles. Each is checked before it is handed out.
+//! Building bundles, which prove many nodes at once. Each bundle is verified before it is returned.
 
 use super::{
     query::Query,
@@ -18,16 +18,19 @@ use crate::{
     },
 };
 
-/// Which payloads a bundle shows. By default none.
+/// The payloads that a bundle reveals. By default it reveals none.
 #[derive(Clone, Debug, Default)]
 pub struct Reveal {
-    /// These.
+    /// The payload fields to reveal.
     pub fields: Vec<Field>,
-    /// Of the nodes that this wants.
+    /// The query that a node must match for its payloads to be revealed.
     pub only: Query,
 }
 
-/// A run's own nodes as of a snapshot, with the proof that none is missing.
+/// Builds a bundle of a run's own nodes as of a snapshot, with the proof that none is missing.
+///
+/// It fails if the run has no nodes in the snapshot, if the snapshot disagrees with the log, or for any of the reasons
+/// that [`bundle_causes`] gives.
 pub fn bundle_run(
     reader: &FolderReader,
     run: &Subject,
@@ -51,7 +54,10 @@ pub fn bundle_run(
     finish_bundle(reader, packer, Some(claim), None, at)
 }
 
-/// A node and all its causes.
+/// Builds a bundle of a node and all its causes, proven against the checkpoint `at`.
+///
+/// It fails if `at` is not this log's or does not cover the nodes, if a node cannot be read, if `reveal` has a filter
+/// that no node passes, or if the bundle would be too large.
 pub fn bundle_causes(reader: &FolderReader, node: Index, reveal: &Reveal, at: &Checkpoint) -> Result<Bundle> {
     finish_bundle(
         reader,
@@ -62,7 +68,10 @@ pub fn bundle_causes(reader: &FolderReader, node: Index, reveal: &Reveal, at: &C
     )
 }
 
-/// Two nodes, and the proof that one led to the other. Those on the way show only hashes.
+/// Builds a bundle of two nodes, with the proof that `ancestor` led to `node`. The nodes in between appear only as
+/// hashes.
+///
+/// It fails if `ancestor` is not a cause of `node`, or for any of the reasons that [`bundle_causes`] gives.
 pub fn bundle_descent(
     reader: &FolderReader,
     ancestor: Index,
@@ -80,7 +89,7 @@ pub fn bundle_descent(
     finish_bundle(reader, pack(reader, [ancestor, node], reveal)?, None, Some(hops), at)
 }
 
-/// The nodes on a shortest way, oldest first and without its ends.
+/// Returns the nodes on a shortest path from `ancestor` to `node`, oldest first and without the two ends.
 fn way_between(reader: &FolderReader, ancestor: Index, node: Index) -> Result<Option<Vec<Index>>> {
     let causes = trace_back(reader, [node], None, ancestor)?;
     let Some(mut depth) =

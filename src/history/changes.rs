@@ -1,4 +1,4 @@
-//! How two values differ, by path.
+//! The differences between two values, by path.
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -9,27 +9,28 @@ use crate::{
     node::{Value, abridged},
 };
 
-/// How many strings within one another are opened as JSON. Each may nest as deeply as a payload.
+/// The maximum number of nested strings that are parsed as JSON. Each may nest as deeply as a payload.
 const MAX_OPENINGS: u32 = 4;
 
 /// One place at which two values differ.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {
-    /// Where. A place in a list is that in the first value, or in the second for what was added.
+    /// The path to the difference. A list position refers to the first value or, for an added item, to the second.
     pub path: Path,
-    /// What the first has there.
+    /// The first value's content at the path, or `None` if the content was added.
     #[serde(default, deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
     pub before: Option<Value<'static>>,
-    /// What the second has.
+    /// The second value's content at the path, or `None` if the content was removed.
     #[serde(default, deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
     pub after: Option<Value<'static>>,
 }
 
-/// Two texts are compared word by word if either is longer than this.
+/// Two texts are compared word by word if either is longer than this many bytes.
 const SHORT_CHARS: usize = 40;
 
 impl Change {
-    /// For people to read, with at most `chars` characters of any one value or stretch of text.
+    /// Formats the change as lines for people to read, with at most `chars` characters of any one value or stretch of
+    /// text.
     pub fn lines(&self, chars: usize) -> Vec<String> {
         let (Self { path, before, after }, shown) =
             (self, |value: &Value<'_>| abridged(&value.to_string(), chars));
@@ -47,7 +48,7 @@ impl Change {
         }]
     }
 
-    /// One line of JSON, with `path`, and `before` and `after` where they are there.
+    /// Returns the change as one line of JSON, with the key `path`, and with `before` and `after` if they are present.
     pub fn to_json(&self) -> String {
         let sides = [("before", &self.before), ("after", &self.after)];
         let sides = sides.map(|(name, value)| {
@@ -57,7 +58,8 @@ impl Change {
     }
 }
 
-/// The differences between two values of a field. The order of keys is none, and JSON in strings is looked into.
+/// Returns the differences between two values, with paths that start at `field`. The order of keys is ignored, and
+/// strings that hold JSON are compared by their parsed content.
 pub fn changes(field: &str, before: Option<&Value<'_>>, after: Option<&Value<'_>>) -> Vec<Change> {
     let mut found = Vec::new();
     compare(Path::of(field), before, after, MAX_OPENINGS, &mut found);
@@ -79,7 +81,7 @@ fn compare(
     }
 }
 
-/// Says whether the two have insides of one sort.
+/// Compares the contents of two maps, two lists or two strings of JSON. Returns false for any other pair of values.
 fn compare_insides(
     path: &Path,
     before: &Value<'_>,
@@ -116,7 +118,7 @@ fn compare_insides(
     true
 }
 
-/// The same for values between which there is no change.
+/// Returns a hash that is equal for two values between which [`changes`] finds no difference.
 pub(super) fn digest(value: &Value<'_>) -> [u8; 32] {
     digest_within(value, MAX_OPENINGS)
 }

@@ -10,21 +10,22 @@ use crate::{
     node::{Field, Node, Time, Value},
 };
 
-/// Such as `meta.confidence<0.5`, `output.status!=ok` or `input.query~oslo`. It never holds of what is absent.
+/// A test of one value in a node, such as `meta.confidence<0.5`, `output.status!=ok` or `input.query~oslo`. The test
+/// never passes if the value is absent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Condition {
-    /// As it was typed.
+    /// The condition as it was typed.
     text: String,
     field: String,
-    /// The rest of the path.
+    /// The part of the path after `field`.
     inner: String,
     test: Test,
 }
 
 #[derive(Clone, Debug)]
 enum Test {
-    /// The orderings that pass, the text as it was typed, and what that is in JSON.
+    /// A comparison: the orderings that pass, the operand as it was typed, and the operand parsed as JSON.
     Compare(&'static [Option<Ordering>], String, Option<Value<'static>>),
     Contains(Needle),
 }
@@ -83,7 +84,7 @@ impl FromStr for Condition {
     }
 }
 
-/// Why an unquoted value is more likely a mistake than the text that it spells.
+/// Returns the reason, if there is one, why an unquoted operand is more likely a mistake than literal text.
 fn slip(typed: &str, field: &str, passing: &[Option<Ordering>]) -> Option<&'static str> {
     let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     let is_joined = [" and ", " or ", "&&", "||"].iter().any(|word| typed.to_lowercase().contains(word));
@@ -107,7 +108,7 @@ fn slip(typed: &str, field: &str, passing: &[Option<Ordering>]) -> Option<&'stat
 }
 
 impl Condition {
-    /// Whether it holds of a node.
+    /// Returns whether a node passes the condition.
     pub fn holds(&self, node: &Node) -> bool {
         let (header, field) = (&node.header, &*self.field);
         let found = match field.parse::<Field>() {
@@ -129,7 +130,7 @@ impl Condition {
         })
     }
 
-    /// Text that a node of which it holds must have in a payload.
+    /// Returns the last key of the path if it is a plain word. Any node that passes has that word in a payload.
     pub(super) fn last_key(&self) -> Option<&str> {
         let is_word = |key: &&str| {
             key.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_') && !key.is_empty()
@@ -150,7 +151,7 @@ fn compare(value: &Value<'_>, typed: &str, json: Option<&Value<'_>>) -> Option<O
     }
 }
 
-/// Ids and nanoseconds are too long for a float, so integers are compared as integers.
+/// Compares two numbers. Ids and nanoseconds are too long for a float, so integers are compared as integers.
 fn compare_numbers(ours: &Value<'_>, theirs: &Value<'_>) -> Option<Ordering> {
     let rounded = ours.as_f64()?.partial_cmp(&theirs.as_f64()?)?;
     let exact = || Some(ours.to_string().parse::<i128>().ok()?.cmp(&theirs.to_string().parse().ok()?));

@@ -1,4 +1,4 @@
-//! How two nodes differ, and where two runs part.
+//! Comparing two nodes, and finding where two runs diverge.
 
 use super::{
     changes::{Change, changes, digest},
@@ -12,7 +12,8 @@ use crate::{
     node::{Field, Index, Node, Status, Value},
 };
 
-/// The differences in what two nodes are and in their payloads. Where and when they were recorded is none.
+/// Returns the differences between two nodes in kind, name, agent, status and payloads. Where and when the nodes were
+/// recorded is ignored.
 pub fn diff_nodes(before: &Node, after: &Node) -> Vec<Change> {
     let [before, after] = &[before, after].map(|node| node.clone().with_erasures_as_text());
     let texts = |node: &Node| {
@@ -29,29 +30,30 @@ pub fn diff_nodes(before: &Node, after: &Node) -> Vec<Change> {
     header.chain(payloads).collect()
 }
 
-/// Two runs, step by step.
+/// The result of comparing two runs step by step.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RunDiff {
-    /// How many steps each has.
+    /// The number of steps in each run.
     pub steps: [usize; 2],
-    /// How many they have in common before they part.
+    /// The number of steps that the runs have in common before they diverge.
     pub common: usize,
-    /// The steps that differ, in order. First comes what each did next after those in common.
+    /// The steps that differ, in order. The list starts with what each run did right after the common steps.
     pub differences: Vec<Difference>,
-    /// How many differences that takes: two if each did something that has no counterpart in the other.
+    /// The number of leading `differences` that show where the runs diverge. It is 2 if the next step of each run has
+    /// no counterpart in the other, 0 if the runs do not differ, and otherwise 1.
     pub parting: usize,
 }
 
 /// A step that only one run has, or a step and its changed counterpart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Difference {
-    /// The step in the first run.
+    /// The index of the step in the first run, if that run has the step.
     pub before: Option<Index>,
-    /// The step in the second.
+    /// The index of the step in the second run, if that run has the step.
     pub after: Option<Index>,
 }
 
-/// Of one run's steps: where they are, what they did, and which tool or model did it.
+/// One run's steps: their indexes, hashes of what they did, and hashes of which tool or model did it.
 #[derive(Default)]
 struct Steps {
     indexes: Vec<Index>,
@@ -59,7 +61,7 @@ struct Steps {
     likenesses: Vec<[u8; 32]>,
 }
 
-/// A place in each of two runs' steps.
+/// A position in each of two runs' lists of steps.
 type Pair = (Option<usize>, Option<usize>);
 
 impl Steps {
@@ -72,7 +74,8 @@ impl Steps {
     }
 }
 
-/// Lines up the [histories](Self::history) of two runs by kind, name, status, input and output.
+/// Compares the [histories](run_history) of two runs step by step, by kind, name, status, input and output. It fails if
+/// either run does not exist, or if a step cannot be read.
 pub fn diff_runs(reader: &FolderReader, before: &str, after: &str) -> Result<RunDiff> {
     let (ours, theirs) = (steps_of(reader, before)?, steps_of(reader, after)?);
     let mut pairs = ours.differing(&theirs);
@@ -87,7 +90,8 @@ pub fn diff_runs(reader: &FolderReader, before: &str, after: &str) -> Result<Run
     })
 }
 
-/// Every step of the two in that order, each beside its counterpart, with whether they are the same.
+/// Returns every step of two runs in order, each paired with its counterpart and a flag that is true if the two are the
+/// same. Steps are compared as in [`diff_runs`]. It fails if either run does not exist, or if a step cannot be read.
 pub fn align_runs(reader: &FolderReader, before: &str, after: &str) -> Result<Vec<(Difference, bool)>> {
     let (ours, theirs) = (steps_of(reader, before)?, steps_of(reader, after)?);
     let (mut rows, mut next) = (Vec::new(), (0, 0));
@@ -101,7 +105,8 @@ pub fn align_runs(reader: &FolderReader, before: &str, after: &str) -> Result<Ve
     Ok(rows)
 }
 
-/// How the two steps of a difference differ in what runs are compared by. It is empty if there is only one.
+/// Returns how the two steps of a difference differ in status, input and output. The list is empty if the difference
+/// has only one step. It fails if either step cannot be read.
 pub fn changes_in(reader: &FolderReader, difference: Difference) -> Result<Vec<Change>> {
     let Some((before, after)) = difference.before.zip(difference.after) else { return Ok(Vec::new()) };
     let (before, after) =
@@ -125,9 +130,10 @@ fn steps_of(reader: &FolderReader, run: &str) -> Result<Steps> {
     Ok(steps)
 }
 
-/// Hashes of what a step did, and of which tool or model did it. They are unsalted, so they are never stored.
+/// Returns a hash of what a step did and a hash of which tool or model did it, or `None` for a node that is not
+/// compared. The hashes are unsalted, so they are never stored.
 pub(crate) fn fingerprint(node: &Node) -> Result<Option<([u8; 32], [u8; 32])>> {
-    // A fork did nothing, and nor did what a transcript or a log notes about itself.
+    // Forks, and the bookkeeping records of a transcript or of the log, are not actions and are skipped.
     let (header, has_failed) = (&node.header, node.header.status == Status::Error);
     let is_silent = !has_failed && node.input().or(node.output()).is_none();
     if header.is_record() || is_silent && [FORK, "record"].contains(&&*header.kind) {

@@ -1,4 +1,4 @@
-//! Part of the graph, as text for Mermaid or Graphviz.
+//! Drawing part of the causal graph, as text for Mermaid or Graphviz.
 
 use super::walk::Reached;
 use crate::{
@@ -7,17 +7,18 @@ use crate::{
     node::{Status, abridged, printable},
 };
 
-/// A language for graphs.
+/// A text format in which to draw a graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Drawing {
     /// A Mermaid flowchart.
     Mermaid,
-    /// Graphviz's.
+    /// A Graphviz DOT graph.
     Dot,
 }
 
-/// The lines that draw these nodes, given oldest first, and the links among them. No payload is read.
+/// Returns the lines of a drawing of `nodes`, which must be oldest first, and of the links among them. No payload is
+/// read. An item is an error if a node's header cannot be read.
 pub fn draw<'a>(
     reader: &'a FolderReader,
     nodes: &'a [Reached],
@@ -54,7 +55,8 @@ pub fn draw<'a>(
     [Ok(start.into())].into_iter().chain(body).chain([Ok(end.into())])
 }
 
-/// A label may hold HTML, Markdown and directives, so all ASCII but plain words becomes an entity.
+/// Escapes a label for Mermaid, which interprets HTML, Markdown and directives. All ASCII characters except letters,
+/// digits and a few safe marks become entities.
 fn for_mermaid(label: &str) -> String {
     let is_safe = |c: char| !c.is_ascii() || c.is_ascii_alphanumeric() || " @_-./()".contains(c);
     label.chars().map(|c| if is_safe(c) { c.into() } else { format!("#{};", c as u32) }).collect()

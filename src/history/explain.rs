@@ -15,12 +15,13 @@ use crate::{
     node::{Field, Index, Node, NodeId, Status, Value, abridged, printable},
 };
 
-/// Unless the whole is asked for, a story has this many of the first steps, and of the nearest.
+/// An abridged explanation keeps this many of the first steps, and `NEAREST_STEPS` of the steps nearest the node.
 const FIRST_STEPS: usize = 5;
 const NEAREST_STEPS: usize = 45;
 const QUOTED_CHARS: usize = 600;
 
-/// Tells what led to a node, step by step. Unless `is_whole`, long stories and long values are cut.
+/// Returns an account, in Markdown, of the steps that led to a node. Unless `is_whole` is set, long histories and long
+/// values are abridged. It fails if there is no such node, or if a step cannot be read.
 ///
 /// Stored text appears only as code, so it can neither link nor format.
 pub fn explain(reader: &FolderReader, index: Index, is_whole: bool) -> Result<String> {
@@ -119,7 +120,7 @@ fn circumstances(node: &Node, numbers: &HashMap<NodeId, usize>) -> String {
     format!("Node @{} (`{:.12}`) in {}{time}.{because}", node.index, node.id, code(&node.run()))
 }
 
-/// `step 1`, `steps 1, 2 and 3`.
+/// Formats step numbers, as in `step 1` or `steps 1, 2 and 3`.
 fn steps(numbers: &[usize]) -> String {
     match &numbers.iter().map(usize::to_string).collect::<Vec<_>>()[..] {
         [others @ .., last] if !others.is_empty() => format!("steps {} and {last}", others.join(", ")),
@@ -127,7 +128,7 @@ fn steps(numbers: &[usize]) -> String {
     }
 }
 
-/// More backticks than `text` has in a row, and at least so many.
+/// Returns a fence of at least `least` backticks that is longer than any row of backticks in `text`.
 fn fence(text: &str, least: usize) -> String {
     "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).max().unwrap_or(0).max(least))
 }

@@ -1,4 +1,4 @@
-//! Choosing among nodes by their headers and values. Queries, bundles, the command and the viewer all use this.
+//! Filtering nodes by their headers and values. Queries, bundles and every front end share this filter.
 
 use serde::{Deserialize, Deserializer, Serialize, de::IntoDeserializer};
 
@@ -8,7 +8,8 @@ use crate::{
     segment::{Label, Outline},
 };
 
-/// Tests that a node must all pass. By default there are none. In a list of names, any one will do.
+/// The tests that a node must all pass. By default there are none. An empty list of names accepts every node, and any
+/// other list accepts a node that has one of the names.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Filter {
@@ -21,7 +22,7 @@ pub struct Filter {
     /// The node's name must be one of these.
     #[serde(rename = "name", deserialize_with = "one_or_many")]
     pub names: Vec<String>,
-    /// The node must have succeeded, or failed.
+    /// The status that the node must have.
     #[serde(deserialize_with = "unless_empty")]
     pub status: Option<Status>,
     /// The node's own time must be this or later.

@@ -1,6 +1,6 @@
-//! The kinds of the nodes that the verbs append.
+//! The kinds of the nodes that history operations append.
 
-/// The kinds of the nodes that these verbs append, besides tags.
+/// The kind of the node that starts a forked run.
 pub(crate) const FORK: &str = "fork";
 pub(crate) const MERGE: &str = "merge";
 pub(crate) const ANNOTATION: &str = "annotation";

@@ -1,13 +1,14 @@
-//! Laying a causal graph out in rows, as git does: a line runs from a node down to its last child.
+//! Laying out a causal graph in rows, as git does: a line runs from a node down to its last child.
 
 use foldhash::HashMap;
 
 use crate::node::NodeId;
 
-/// Beyond this, a node's children are not joined to it. The drawing could otherwise be as wide as it is long.
+/// The maximum number of lines side by side. A node beyond it is not joined to its children, because the drawing could
+/// otherwise be as wide as it is long.
 const MAX_TRACKS: usize = 24;
 
-/// A lane, and a place in it.
+/// A column of the drawing: the number of a lane, and a position within that lane.
 pub(crate) type Track = (usize, usize);
 
 /// One node, and the lines beside it.
@@ -16,7 +17,7 @@ pub(crate) struct Row {
     /// Whether a line starts at the node.
     #[cfg(feature = "net")]
     pub goes_on: bool,
-    /// Those that come from above.
+    /// The lines that enter the row from above.
     pub lines: Vec<Line>,
 }
 
@@ -26,7 +27,8 @@ pub(crate) struct Line {
     pub ends: bool,
 }
 
-/// For nodes given oldest first, each with its lane and its parents. A lane has room for `most_lines`.
+/// Returns a row for each node. The nodes must be oldest first, each with its lane, id and parents. A lane has room for
+/// `most_lines` lines.
 pub(crate) fn lay_out(nodes: &[(usize, &NodeId, &[NodeId])], most_lines: usize) -> Vec<Row> {
     let last_child: HashMap<_, _> = (0..)
         .zip(nodes)
@@ -58,7 +60,8 @@ pub(crate) fn lay_out(nodes: &[(usize, &NodeId, &[NodeId])], most_lines: usize) 
     nodes.iter().enumerate().map(lay).collect()
 }
 
-/// What `log --graph` draws beside each node, given oldest first with its parents.
+/// Returns a text graph in the style of git's, as one row of box-drawing characters for each node. The nodes must be
+/// oldest first, each given as its id and its parents' ids.
 pub fn lanes(nodes: &[(NodeId, Vec<NodeId>)]) -> Vec<String> {
     let nodes: Vec<_> = nodes.iter().map(|(id, parents)| (0, id, &parents[..])).collect();
     let rows = lay_out(&nodes, MAX_TRACKS);

@@ -9,34 +9,39 @@ use crate::{
     node::{Index, Node, NodeId, Precondition, Step, Time, Value},
 };
 
-/// In the node's own run an annotation would become the head, and so a cause of the next step.
+/// The run that holds annotations. In the annotated node's own run, an annotation would become the head, and so a cause
+/// of the next step.
 const ANNOTATIONS_RUN: &str = "annotations";
 
-/// One placing of a tag.
+/// One placement of a tag on a node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tag {
     /// The tag's name.
     #[serde(rename = "tag")]
     pub name: String,
-    /// The node that it was put on.
+    /// The index of the tagged node.
     pub index: Index,
-    /// That node's id.
+    /// The id of the tagged node.
     pub id: NodeId,
-    /// When.
+    /// The time at which the tag was placed.
     pub time: Option<Time>,
-    /// How many placings of it came before.
+    /// The number of earlier placements of the same tag.
     pub moves: u64,
-    /// The node that records this one.
+    /// The index of the node that records this placement.
     pub record: Index,
 }
 
-/// Starts a new run that inherits everything that led to `from`.
+/// Starts a new run that inherits `from` and all its causes. It fails if `run` is empty or is already in use as a name,
+/// if `from` is not in the log, or if the append fails.
 pub fn fork(writer: &FolderWriter, from: NodeId, run: &str) -> Result<Receipt> {
     check_name_is_free(writer, &writer.reader()?, run, "run")?;
     writer.append(Step::new(FORK).run(run).parents([from]).on(Precondition::StartsRun))
 }
 
-/// Gives a node a name. If the tag is on another, it moves, and where it was stays on record.
+/// Puts the tag `name` on a node. If the tag is on another node, it moves, and its earlier placements stay on record.
+///
+/// It fails if a new tag's name is empty or already in use, if a masking rule matches the name, if the node is not in
+/// the log, or if the append fails.
 pub fn tag(writer: &FolderWriter, name: &str, node: NodeId) -> Result<Receipt> {
     let (reader, run) = (writer.reader()?, writer.folder.tag_run(name));
     let placings = tag_history(&reader, name)?;
@@ -48,19 +53,21 @@ pub fn tag(writer: &FolderWriter, name: &str, node: NodeId) -> Result<Receipt> {
     if let Some(last) = placings.last().filter(|last| last.id == node) {
         return Ok(Receipt::of_duplicate(last.record, reader.id_at(last.record)?));
     }
-    // Without the count, going back to a node in a reproducible log would repeat an id, and so add nothing.
+    // Without the count of moves, moving a tag back to a node in a reproducible log would repeat an id, and so append
+    // nothing.
     let meta = Value::map([("moves", Value::encode(&placings.len())?)])?;
     writer.append(Step::new(TAG).run(run).name(name).parents([node]).meta(meta).on(Precondition::Own))
 }
 
-/// Adds a remark to a node. It is a payload, so it can be withheld.
+/// Adds an annotation to a node. The text is a payload, so it can be withheld. It fails if the node is not in the log,
+/// or if the append fails.
 pub fn annotate(writer: &FolderWriter, node: NodeId, text: &str, author: Option<&str>) -> Result<Receipt> {
     let mut step = Step::new(ANNOTATION).run(ANNOTATIONS_RUN).parents([node]).output(text);
     step.header.agent = author.map(Into::into);
     writer.append(step)
 }
 
-/// A name that meant two nodes could be used for neither.
+/// Checks that `name` is free for a new run or tag. A name that meant two nodes could be used for neither.
 fn check_name_is_free(writer: &FolderWriter, reader: &FolderReader, name: &str, new: &str) -> Result<()> {
     let is_index = name.strip_prefix('@').is_some_and(|digits| digits.parse::<u64>().is_ok());
     let uses = [
@@ -79,7 +86,8 @@ fn check_name_is_free(writer: &FolderWriter, reader: &FolderReader, name: &str, 
     }
 }
 
-/// Every tag as it is now, in the order in which they were made.
+/// Returns the current placement of every tag, in the order in which the tags were created. It fails if the log cannot
+/// be read.
 pub fn tags(reader: &FolderReader) -> Result<Vec<Tag>> {
     let (prefix, mut tags) = (reader.folder.tag_run(""), Vec::new());
     for first in reader.own_run_starts()? {
@@ -93,7 +101,8 @@ pub fn tags(reader: &FolderReader) -> Result<Vec<Tag>> {
     Ok(tags)
 }
 
-/// Every node that a tag has been on, oldest first. It is empty if there is no such tag.
+/// Returns every placement of a tag, oldest first, or an empty list if there is no such tag. It fails if the log cannot
+/// be read.
 pub fn tag_history(reader: &FolderReader, name: &str) -> Result<Vec<Tag>> {
     match reader.run(&reader.folder.tag_run(name)) {
         Err(Error::Lookup(LookupError::NoRun(_))) => Ok(Vec::new()),
@@ -118,7 +127,7 @@ fn placing(reader: &FolderReader, name: &str, moves: usize, record: Index) -> Re
     })
 }
 
-/// The names of the tags that are on a node now.
+/// Returns the names of the tags that are on a node now. It fails if the log cannot be read.
 pub fn tags_on(reader: &FolderReader, node: Index) -> Result<Vec<String>> {
     let (prefix, mut names) = (reader.folder.tag_run(""), Vec::new());
     for child in reader.children(node)? {
@@ -132,10 +141,10 @@ pub fn tags_on(reader: &FolderReader, node: Index) -> Result<Vec<String>> {
     Ok(names)
 }
 
-/// The remarks on a node, oldest first.
+/// Returns the annotations on a node, oldest first. It fails if the log or an annotation cannot be read.
 pub fn annotations(reader: &FolderReader, node: Index) -> Result<Vec<Node>> {
     let mut notes = Vec::new();
-    // Most logs have none, and a node may have a million children.
+    // Most logs have no annotations, and a node may have a million children.
     let children = if reader.head(ANNOTATIONS_RUN)?.is_some() { reader.children(node)? } else { Vec::new() };
     for child in children {
         if reader.link(child)?.header.kind == ANNOTATION {

@@ -16,55 +16,60 @@ use crate::{
     node::{Field, Index, Node, Precondition, Step, Value},
 };
 
-/// A rule that gives every conflict to one side.
+/// A rule that settles every conflict of a merge in favour of one side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Strategy {
-    /// The run that is merged into.
+    /// Prefers the run that is merged into.
     Ours,
-    /// The other.
+    /// Prefers the node that is being merged in.
     Theirs,
-    /// The head with the later time, or else the one that was appended later.
+    /// Prefers the head with the later time or, if the times do not decide, the head that was appended later.
     Latest,
-    /// The head with the higher `confidence` in its meta, or else in its output.
+    /// Prefers the head with the higher `confidence` in its meta, or else in its output. Conflicts stay unsettled if
+    /// the two values are equal or one is missing.
     Confidence,
 }
 
-/// How conflicts are to be settled.
+/// The way in which a merge settles conflicts.
 #[derive(Clone, Copy, Default)]
 pub enum Settle<'a> {
-    /// They are not.
+    /// Leaves conflicts unsettled, so that a merge with conflicts appends nothing.
     #[default]
     Never,
-    /// By a rule.
+    /// Settles conflicts by a rule that prefers one side.
     Strategy(Strategy),
-    /// By this value, which is shaped like the output and has what should stand at each conflict.
+    /// Settles conflicts from a value that is shaped like the output and holds the result for each conflict.
     Resolution(&'a Value<'static>),
-    /// By asking a function for a resolution. It gets `base`, `ours`, `theirs` and `conflicts`, if there are any.
+    /// Calls a function for a resolution, but only if there are conflicts. The function receives a map with the keys
+    /// `base`, `ours`, `theirs` and `conflicts`.
     Ask(&'a dyn Fn(&Value<'_>) -> Result<Value<'static>>),
 }
 
-/// What came of a merge.
+/// The outcome of a merge.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Merge {
     /// The merge node was appended.
     Done {
-        /// Its receipt.
+        /// The receipt of the merge node.
         receipt: Receipt,
         /// The conflicts that were settled.
         conflicts: Vec<Conflict>,
-        /// The other places that a resolution changed.
+        /// The paths outside the conflicts that a resolution also changed.
         also_changed: Vec<Path>,
     },
-    /// The run descends from the other node already, or from all that it merged, and has its output.
+    /// Nothing was appended, because the run already descends from the other node. This also applies if the other node
+    /// is a merge with the same output as the run, and the run descends from all its parents.
     NothingNew,
-    /// Nothing was written, because of these. With them comes what an arbiter is asked.
+    /// Nothing was appended, because these conflicts remain. The value is the question to put to an arbiter.
     Unsettled(Vec<Conflict>, Value<'static>),
 }
 
-/// Merges the output of `from` into that of a run's head, against their common ancestor's.
+/// Merges the output of `from` into the output of the head of the run `into`, in a three-way merge against their common
+/// ancestor.
 ///
-/// If the run moves on meanwhile, nothing is written and that is an error.
+/// It fails, and appends nothing, if the run does not exist, was adopted or moves on during the merge, if a needed
+/// output is erased or missing, or if a resolution cannot be obtained or is not a map when both outputs are.
 pub fn merge(writer: &FolderWriter, into: &str, from: Index, settle: Settle<'_>) -> Result<Merge> {
     let reader = writer.reader()?;
     let absent = || Error::from(HistoryError::NoMergeTarget(into.into()));
@@ -77,7 +82,7 @@ pub fn merge(writer: &FolderWriter, into: &str, from: Index, settle: Settle<'_>)
         return Ok(Merge::NothingNew);
     }
     let (ours, theirs) = (last_with_output(&reader, head)?, last_with_output(&reader, from)?);
-    // Otherwise two runs that merge each other in turn would never come to rest.
+    // Without this check, two runs that merge each other in turn would append merge nodes for ever.
     let other = reader.link(from)?;
     let is_known =
         |&parent: &Index| merge_bases(&reader, head, parent).is_ok_and(|bases| bases.contains(&parent));
@@ -88,7 +93,7 @@ pub fn merge(writer: &FolderWriter, into: &str, from: Index, settle: Settle<'_>)
     let base_output = |&base| Ok(last_with_output(&reader, base)?.output().cloned());
     let mut base_outputs = bases.iter().map(base_output).collect::<Result<Vec<_>>>()?;
     base_outputs.resize(bases.len().max(1), None);
-    // A side that says nothing must not be taken to have deleted everything.
+    // A side with no output must not be treated as having deleted everything.
     if let Some(silent) =
         [&ours, &theirs].iter().find(|side| side.output().is_none() && base_outputs[0].is_some())
     {
@@ -142,7 +147,7 @@ pub fn merge(writer: &FolderWriter, into: &str, from: Index, settle: Settle<'_>)
         .transpose()?;
     let extras =
         without_extras.map_or(Vec::new(), |plain| changes("output", plain.as_ref(), output.as_ref()));
-    // One that changes other places and misses a conflict is more likely an error message than a deletion.
+    // A resolution that changes other paths and omits a conflict is more likely an error message than a deletion.
     if !extras.is_empty() && settled.iter().any(|(_, value)| value.is_none()) {
         return Ok(Merge::Unsettled(conflicts.clone(), question(&whole, &conflicts)?));
     }
@@ -169,7 +174,8 @@ pub fn merge(writer: &FolderWriter, into: &str, from: Index, settle: Settle<'_>)
     })
 }
 
-/// A node or, while that has no output and one parent, its parent. A fork thus stands for its origin.
+/// Returns the node at `index`, but steps to the parent for as long as a node has no output and exactly one parent. A
+/// fork thus stands for its origin.
 fn last_with_output(reader: &FolderReader, mut index: Index) -> Result<Node> {
     loop {
         let node = reader.node(index)?;
@@ -196,15 +202,15 @@ impl FromStr for Strategy {
 }
 
 impl Strategy {
-    /// Each one.
+    /// All the strategies.
     pub const ALL: [Self; 4] = [Self::Ours, Self::Theirs, Self::Latest, Self::Confidence];
 
-    /// Its name, as the merge node records it.
+    /// Returns the strategy's name, as the merge node records it.
     pub fn name(self) -> &'static str {
         ["ours", "theirs", "latest", "confidence"][self as usize]
     }
 
-    /// Greater if that is ours, and nothing if the rule cannot tell.
+    /// Returns `Greater` if `ours` wins, `Less` if `theirs` wins, and `None` if the rule cannot decide.
     fn winner(self, ours: &Node, theirs: &Node) -> Option<Ordering> {
         let confidence = |node: &Node| {
             [node.meta(), node.output()].into_iter().find_map(|value| {
@@ -235,7 +241,7 @@ fn question(whole: &Sides, conflicts: &[Conflict]) -> Result<Value<'static>> {
     )?)
 }
 
-/// How one conflict was settled.
+/// Returns the entry for the merge node's meta that records how one conflict was settled.
 fn record(conflict: &Conflict, value: &Option<Value<'static>>, settle: Settle<'_>) -> Result<Value<'static>> {
     let by = match settle {
         Settle::Strategy(strategy) => strategy.name(),

@@ -1,5 +1,6 @@
-//! Git's verbs for agent history. They are methods of [`Reader`](crate::Reader) where they only look, and of
-//! [`Writer`](crate::Writer) where they append a node.
+//! Git-like operations on agent history, such as trace, diff, fork, tag and merge. The functions that only read take a
+//! [`Reader`](crate::Reader), and those that append a node take a [`Writer`](crate::Writer). A few are also methods of
+//! those types.
 //!
 //! ```
 //! use stepseal::Step;

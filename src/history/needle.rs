@@ -13,29 +13,30 @@ use crate::{
 };
 
 const MAX_CHARS: usize = 4096;
-/// How much of the text around a match is quoted, on each side.
+/// The number of bytes that an excerpt quotes on each side of a match.
 const CONTEXT_BYTES: usize = 40;
 
-/// It is found in text, keys and bytes: with its accents composed or not, and as JSON in a string escapes it.
-/// If it is a number, it also finds that number.
+/// A text to search for in the strings, keys and bytes of payloads. It matches with composed or decomposed accents, and
+/// in the escaped form that JSON in a string has. A text that spells a number also matches that number.
 #[derive(Clone, Debug)]
 pub struct Needle {
     pattern: Regex,
-    /// As an integer and as a float.
+    /// The numbers that the text spells, as an integer and as a float.
     numbers: Vec<Value<'static>>,
 }
 
 /// The first place in a node at which a [`Needle`] was found.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Hit {
-    /// Where.
+    /// The path to the value or key that matched.
     pub path: Path,
-    /// The match, with a little of what is around it.
+    /// The matching text, with a little context on each side.
     pub excerpt: String,
 }
 
 impl Needle {
-    /// One for this text, in any case unless `match_case`.
+    /// Creates a search for `text`, which ignores case unless `match_case` is set. It fails if the text is empty, has
+    /// more than 4,096 characters, or makes too large a pattern.
     pub fn new(text: &str, match_case: bool) -> Result<Self> {
         if text.is_empty() || text.chars().count() > MAX_CHARS {
             return Err(HistoryError::InvalidSearch(format!(
@@ -58,7 +59,7 @@ impl Needle {
         })
     }
 
-    /// False only if it is in none of the stored values among these bytes.
+    /// Returns false only if the needle is in none of the values that are encoded in `stored`.
     pub(crate) fn may_be_in(&self, stored: &[u8]) -> bool {
         let has_number = |number: &Value<'_>| memchr::memmem::find(stored, number.as_msgpack()).is_some();
         self.pattern.is_match(stored) || self.numbers.iter().any(has_number)
@@ -78,7 +79,7 @@ impl Needle {
         self.find(value, &Path::default).is_some()
     }
 
-    /// Where it first is in a node's payloads.
+    /// Returns the first match in a node's payloads, or `None` if there is no match.
     pub fn find_in(&self, node: &Node) -> Option<Hit> {
         Field::ALL
             .into_iter()
@@ -116,8 +117,8 @@ impl Needle {
     }
 }
 
-/// A character as itself, or as JSON may escape it. Tool arguments are JSON in a string, and Python's escapes
-/// all that is not ASCII.
+/// Returns a pattern that matches a character either as itself or as a JSON escape. Tool arguments are JSON in a
+/// string, and Python's encoder escapes all that is not ASCII.
 fn pattern_of(c: char, match_case: bool) -> String {
     let plain = regex::escape(c.encode_utf8(&mut [0; 4]));
     let escaped = match c {

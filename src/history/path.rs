@@ -1,4 +1,4 @@
-//! Where a value is inside a node.
+//! Paths to values inside a node.
 
 use std::fmt;
 
@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::node::Value;
 
-/// Keys and places in lists, from a field of a node inwards. It prints as `output.flights[0].price`.
+/// The path to a value inside a node: a field, followed by map keys and list positions. It prints as
+/// `output.flights[0].price`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Path(String);
 
@@ -31,7 +32,7 @@ impl fmt::Display for Path {
     }
 }
 
-/// What a path such as `.a[0]["b c"]` leads to. A key may have dots in it, and JSON in a string is looked into.
+/// Returns the value at a path such as `.a[0]["b c"]`. A key may contain dots, and JSON in a string is parsed.
 pub(super) fn follow(value: &Value<'_>, path: &str) -> Option<Value<'static>> {
     if path.is_empty() {
         return Some(value.clone().into_owned());

@@ -1,4 +1,4 @@
-//! A user's command, which is told things on its standard input and answers on its standard output.
+//! Running a user's command, which reads a question on its standard input and answers on its standard output.
 
 use std::{
     io::{Read, Write},
@@ -11,15 +11,15 @@ use crate::{
     node::{Value, limits},
 };
 
-/// JSON can take several times a value's stored size.
+/// The limit on a program's output. JSON can take several times a value's stored size.
 const MAX_ANSWER_BYTES: u64 = 4 * limits::PAYLOAD_BYTES as u64;
 
-/// A command line for `sh`. Nothing from the log ever becomes part of it, or of its environment.
+/// A command line for `sh`. Nothing from the log ever becomes part of the command line or of its environment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Program(pub String);
 
 impl Program {
-    /// Runs it with one line of input, and gives how it ended and what it printed.
+    /// Runs the program with one line of input, and returns its exit status and its standard output.
     pub(super) fn ask(&self, line: &str) -> Result<(ExitStatus, String)> {
         let run = || {
             let mut child = Command::new("sh")
@@ -29,7 +29,7 @@ impl Program {
                 .spawn()?;
             let (input, output, mut answer) = (child.stdin.take(), child.stdout.take(), Vec::new());
             let read = thread::scope(|scope| {
-                // It need not read its input, and may print before it has.
+                // The program need not read its input, and may print before it has read it, so a thread writes it.
                 scope.spawn(|| input.map(|mut input| writeln!(input, "{line}")));
                 output.map(|output| output.take(MAX_ANSWER_BYTES + 1).read_to_end(&mut answer)).transpose()
             });
@@ -48,7 +48,9 @@ impl Program {
         }
     }
 
-    /// Has it settle a merge: it gets the question as JSON, and prints a resolution.
+    /// Asks the program to settle a merge. The program reads the question as JSON, and prints a resolution as JSON.
+    ///
+    /// It fails if the program cannot be run, exits with an error, prints too much, or does not print JSON.
     pub fn arbitrate(&self, question: &Value<'_>) -> Result<Value<'static>> {
         match self.ask(&question.to_string())? {
             (status, _) if !status.success() => Err(HistoryError::ProgramFailed(status.to_string()).into()),

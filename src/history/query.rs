@@ -11,27 +11,28 @@ use crate::{
     segment::Outline,
 };
 
-/// Which nodes are wanted. All that is given must hold. In a list, any one name will do.
+/// A selection of nodes. A node must meet every criterion that is set. The default selects every node.
 #[derive(Clone, Debug, Default)]
 pub struct Query {
-    /// Only this run's own nodes.
+    /// The run whose own nodes are selected, or `None` for the whole log.
     pub run: Option<String>,
-    /// With a run, also all that it inherited or merged.
+    /// Whether to also select the nodes that `run` inherited or merged.
     pub inherited: bool,
-    /// Only the current versions of pages, in place of a run.
+    /// Whether to select only the current versions of pages, in place of a run.
     pub pages: bool,
-    /// Only those that pass this filter.
+    /// The filter that a node must pass.
     pub filter: Filter,
-    /// Only those with this in a payload.
+    /// The text that a node must have in a payload.
     pub text: Option<Needle>,
-    /// Only those at these indexes.
+    /// The range in which a node's index must lie.
     pub among: Option<Range<u64>>,
-    /// Only the newest so many of them.
+    /// The maximum number of nodes to select. The newest matches are kept.
     pub last: Option<u64>,
 }
 
 impl Query {
-    /// Whether a node is wanted, as far as the node itself shows.
+    /// Returns whether a node matches the query, as far as the node alone can show. `pages` and `last` are not checked,
+    /// and neither is `run` if `inherited` is set.
     pub fn matches(&self, node: &Node) -> bool {
         self.run.as_ref().is_none_or(|run| self.inherited || *run == node.run())
             && self.indexes().contains(&node.index.0)
@@ -40,7 +41,7 @@ impl Query {
             && self.text.as_ref().is_none_or(|text| text.find_in(node).is_some())
     }
 
-    /// Whether it tests headers or payloads.
+    /// Returns whether the query tests headers or payloads.
     pub(crate) fn is_selective(&self) -> bool {
         self.filter.tests_headers() || self.needs_payloads()
     }
@@ -82,7 +83,10 @@ impl ScanFilter for Query {
 
 type Found<'a, T> = Box<dyn Iterator<Item = Result<T>> + 'a>;
 
-/// The nodes that a query wants, oldest first, with errors as for [`Self::nodes_from`].
+/// Returns the nodes that match a query, oldest first. The iterator reports errors as [`FolderReader::nodes_from`]
+/// does.
+///
+/// It fails if the query names a run that does not exist, or if the log cannot be read.
 pub fn query<'a>(
     reader: &'a FolderReader,
     query: &'a Query,
@@ -97,7 +101,10 @@ pub fn query<'a>(
     select_nodes(reader, query, move |indexes| Box::new(read(indexes)))
 }
 
-/// As [`Self::query`], without reading any payload. So it needs no archive, and cannot test payloads.
+/// Returns the headers and parents of the nodes that match a query, oldest first. Unlike [`query`], it reads no
+/// payloads, and so needs no archive.
+///
+/// It fails if the query tests payloads or names a run that does not exist, or if the log cannot be read.
 pub fn query_links<'a>(
     reader: &'a FolderReader,
     query: &'a Query,
@@ -149,7 +156,7 @@ fn select_nodes<'a, T: 'a>(
             )
         })));
     };
-    // From the end, ever more at a time, until there are enough.
+    // Read batches backwards from the end until there are enough matches.
     let (mut left, mut newest) =
         (candidates.try_fold(Vec::new(), |all, some| some.map(|some| [all, some].concat()))?, Vec::new());
     while newest.len() < last && !left.is_empty() {

@@ -1,4 +1,4 @@
-//! A run's steps as answers for a program that makes the same calls again, in any order.
+//! Using recorded steps to answer a program that makes the same calls again, in any order.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -16,45 +16,45 @@ use crate::{
     node::{Field, Node, Value},
 };
 
-/// How many steps are compared with a call that has no answer, to find the nearest.
+/// The maximum number of steps that are compared with an unanswered call, to find the nearest.
 const MAX_COMPARED: usize = 200;
 
-/// What a call is known by: a hash of its name and its input, without the order of keys.
+/// The identity of a call: a hash of its name and its input, which ignores the order of keys.
 type Question = [u8; 32];
 
-/// Answers each call once, with the step of the same name and input. Equal calls are answered in the order in which
-/// they began.
+/// A set of recorded steps that answers repeated calls. Each step answers one call with the same name and input. Equal
+/// calls get their steps in the order in which the steps began.
 pub struct Recording {
     steps: Vec<Node>,
     is_used: Vec<bool>,
-    /// Places in `steps`, under each of their [likenesses](Caller::likenesses).
+    /// The positions in `steps`, listed under each of the step's [likenesses](Caller::likenesses).
     waiting: HashMap<Question, VecDeque<usize>>,
     inside: HashMap<String, Vec<usize>>,
     masks: Arc<Masks>,
 }
 
-/// The step that is most like a call that has no answer.
+/// The recorded step that is most similar to a call that has no answer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Nearest<'a> {
-    /// That step.
+    /// The most similar step.
     pub step: &'a Node,
-    /// How the call's input differs from its. If it does not, the step has answered already.
+    /// The differences between the step's input and the call's. If there are none, the step was already used.
     pub changes: Vec<Change>,
 }
 
-/// Who makes a call. Among equal calls, a step that was made alike answers first.
+/// The context in which a call is made. Among equal calls, a step that was recorded in a similar context answers first.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Caller<'a> {
-    /// The key of the recorded step that it is within.
+    /// The key of the recorded step within which the call is made.
     pub within: Option<&'a str>,
-    /// Its agent.
+    /// The agent that makes the call.
     pub agent: Option<&'a str>,
-    /// What stands for the object whose method it is, as in a step's `meta.instance`.
+    /// The identifier of the object whose method is called, as in a step's `meta.instance`.
     pub instance: Option<&'a str>,
 }
 
 impl Caller<'_> {
-    /// From the closest likeness to none.
+    /// Returns the lookup keys for a call, from the closest match of the caller's context to no match at all.
     fn likenesses(self, question: Question) -> [Question; 7] {
         let Self { within, agent, instance } = self;
         let levels: [&[_]; 7] = [
@@ -73,7 +73,10 @@ impl Caller<'_> {
 }
 
 impl Recording {
-    /// With the `log` that they are from, a call also matches a step whose input that log masked.
+    /// Creates a recording from steps, leaving out forks, page versions and the log's own records. If the steps' `log`
+    /// is given, a call also matches a step whose input that log masked.
+    ///
+    /// It fails if `log` cannot be opened, or if its masking rules cannot be read.
     pub fn new(mut steps: Vec<Node>, log: Option<&Location>) -> Result<Self> {
         steps.retain(|step| step.header.is_in_a_run() && step.header.kind != FORK);
         steps.sort_by_key(|step| (step.header.time, step.index));
@@ -101,7 +104,7 @@ impl Recording {
         blake3::keyed_hash(&input.unwrap_or_default(), name.as_bytes()).into()
     }
 
-    /// Uses up the next step that answers a call.
+    /// Returns the next unused step with this name and input, and marks it as used. Returns `None` if none is left.
     pub fn answer(&mut self, name: &str, input: Option<&Value<'_>>, caller: Caller<'_>) -> Option<Node> {
         let place = caller.likenesses(self.question(name, input)).into_iter().find_map(|likeness| {
             let waiting = self.waiting.get_mut(&likeness)?;
@@ -111,7 +114,7 @@ impl Recording {
         Some(self.steps[place].clone())
     }
 
-    /// Uses up all that happened within the step that has this key, since that is not done again.
+    /// Marks every step nested within the step that has this key as used, because those steps will not be repeated.
     pub fn skip_inside(&mut self, key: &str) {
         let mut places = self.inside.remove(key).unwrap_or_default();
         while let Some(place) = places.pop() {
@@ -127,7 +130,8 @@ impl Recording {
         }
     }
 
-    /// How a new output differs from a step's.
+    /// Returns the differences between a step's recorded output and a new output. It fails if the recorded output was
+    /// erased.
     pub fn changes(&self, step: &Node, output: Option<&Value<'_>>) -> Result<Vec<Change>> {
         check_kept(step, Field::Output)?;
         Ok(self.changes_in(step, Field::Output, output))
@@ -139,7 +143,8 @@ impl Recording {
         changes(field.name(), old.as_ref(), new.as_ref())
     }
 
-    /// Among the steps of that name, unless there is none.
+    /// Returns the step with this name whose input is most similar to `input`, or `None` if no step has the name. At
+    /// most 200 steps are compared, unused steps first.
     pub fn nearest(&self, name: &str, input: Option<&Value<'_>>) -> Option<Nearest<'_>> {
         let mut named: Vec<_> =
             self.steps.iter().zip(&self.is_used).filter(|(step, _)| name_of(step) == name).collect();
@@ -151,7 +156,7 @@ impl Recording {
         compared.min_by_key(|near| (near.changes.len(), near.changes.iter().map(distance).sum::<usize>()))
     }
 
-    /// The steps that have answered nothing, in the order in which they began.
+    /// Returns the steps that are not used yet, in the order in which they began.
     pub fn unused(&self) -> impl Iterator<Item = &Node> {
         self.steps.iter().zip(&self.is_used).filter(|&(_, is_used)| !is_used).map(|(step, _)| step)
     }
@@ -161,7 +166,7 @@ fn name_of(step: &Node) -> &str {
     step.header.name.as_deref().unwrap_or(&step.header.kind)
 }
 
-/// How much of the two sides is outside their common start and end.
+/// Returns how many bytes of a change's two sides lie outside their common prefix and suffix.
 fn distance(change: &Change) -> usize {
     let [old, new] =
         [&change.before, &change.after].map(|side| side.as_ref().map(Value::to_string).unwrap_or_default());

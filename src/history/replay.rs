@@ -1,4 +1,4 @@
-//! Going through recorded steps again, and comparing new answers with the old.
+//! Replaying recorded steps, and comparing the new results with the recorded ones.
 
 use foldhash::HashSet;
 
@@ -15,25 +15,28 @@ use crate::{
     node::{Field, Index, Node, Payload, Status, Value},
 };
 
-/// What a step gives when it is done again.
+/// The result of executing a step again.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Answer {
-    /// Its output.
+    /// The new output, if there is one.
     pub output: Option<Value<'static>>,
-    /// Whether it succeeded.
+    /// The new status, which says whether the step succeeded.
     pub status: Status,
 }
 
-/// A step that was done again.
+/// A step that was executed again, with the differences in its result.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Replayed {
     /// The step as it was recorded.
     pub step: Node,
-    /// How the answer differs from it.
+    /// The differences between the recorded result and the new one.
     pub changes: Vec<Change>,
 }
 
-/// A node and the steps that led to it, each after its causes. With `from`, what led to that is left out.
+/// Returns the indexes of a node and of the steps that led to it, each after its causes. If `from` is given, the causes
+/// of `from` are left out.
+///
+/// It fails if `from` is neither the node nor one of its causes, or if a node cannot be read.
 pub fn replay(reader: &FolderReader, node: Index, from: Option<Index>) -> Result<Vec<Index>> {
     let mut steps: Vec<_> = trace(reader, node, None)?.into_iter().map(|reached| reached.index).collect();
     if let Some(from) = from {
@@ -47,7 +50,8 @@ pub fn replay(reader: &FolderReader, node: Index, from: Option<Index>) -> Result
     Ok(steps)
 }
 
-/// Gives a tool call that has no output of its own the output and status of its observation.
+/// Fills in a tool call that has no output with the output and status of its observation. Any other step is returned
+/// unchanged. It fails if the call's children cannot be read.
 pub fn with_result(reader: &FolderReader, mut step: Node) -> Result<Node> {
     if step.header.kind == "tool_call"
         && step.payloads[Field::Output] == Payload::Absent
@@ -59,8 +63,10 @@ pub fn with_result(reader: &FolderReader, mut step: Node) -> Result<Node> {
     Ok(step)
 }
 
-/// Has `answer` do a step again, and compares. A step with no output is compared by its status.
-/// Forks and merges are not steps to do, and give nothing.
+/// Calls `answer` to execute a step again, and compares the result with the recorded one. A step with no recorded
+/// output is compared only by its status. Returns `None` for forks and merges, which cannot be executed.
+///
+/// It fails if the step's input or output was erased, or if `answer` fails.
 pub fn redo(step: Node, answer: impl FnOnce(&Node) -> Result<Answer>) -> Result<Option<Replayed>> {
     if [FORK, MERGE].contains(&&*step.header.kind) {
         return Ok(None);
@@ -76,13 +82,16 @@ pub fn redo(step: Node, answer: impl FnOnce(&Node) -> Result<Answer>) -> Result<
 }
 
 impl Program {
-    /// Gives it a step as one line of JSON. What it prints is the output: JSON, or else text.
-    /// The step has failed if it ends with an error, or prints just what the step gave when it failed.
+    /// Runs the program with a step as one line of JSON, and takes what it prints as the output: JSON, or else text.
+    /// The answer's status is an error if the program exits with an error, or prints exactly the output of a step that
+    /// was recorded as failed.
+    ///
+    /// It fails if the program cannot be run, or prints more than a payload can hold.
     pub fn answer(&self, step: &Node) -> Result<Answer> {
         let (ended, printed) = self.ask(&step.to_json())?;
         let (line, json) = (printed.strip_suffix('\n').unwrap_or(&printed), Value::from_json(&printed).ok());
         let output = match step.output() {
-            // Bytes have no other spelling in JSON than the one that it was given.
+            // JSON cannot mark a value as bytes, so output with the same JSON counts as the recorded value.
             Some(recorded) if json.as_ref().is_some_and(|json| json.to_string() == recorded.to_string()) => {
                 Some(recorded.clone())
             }

@@ -1,12 +1,12 @@
-//! How two long texts differ, for people to read.
+//! Word-level diffs of long texts, for people to read.
 
 use crate::{align::hunks, node::abridged};
 
-/// How many unchanged words stand on each side of a change.
+/// The number of unchanged words that are shown on each side of a change.
 const CONTEXT_WORDS: usize = 6;
 
-/// One line for each stretch that differs, with `[-what went-]` and `{+what came+}` among the words around it.
-/// Of each of the two, at most `chars` characters are shown.
+/// Returns one line for each stretch in which two texts differ, with `[-removed-]` and `{+added+}` text among the
+/// surrounding words. At most `chars` characters of the removed text, and of the added text, are shown.
 pub fn text_diff(before: &str, after: &str, chars: usize) -> Vec<String> {
     let passages = passages(before, after);
     let marked = |open, words: &[&str], close| match words {
@@ -24,7 +24,8 @@ pub fn text_diff(before: &str, after: &str, chars: usize) -> Vec<String> {
     passages.array_windows().enumerate().map(line).collect()
 }
 
-/// Words that two texts share, and then those in which they differ. In the last passage there are none of those.
+/// The words that two texts share, followed by the words that were removed and added. The last passage has only shared
+/// words.
 pub(crate) struct Passage<'a> {
     pub same: Vec<&'a str>,
     pub gone: Vec<&'a str>,
@@ -36,7 +37,7 @@ pub(crate) fn passages<'a>(before: &'a str, after: &'a str) -> Vec<Passage<'a>> 
     let (mut passages, mut done) = (Vec::new(), 0);
     let mut hunks = hunks(&ours, &theirs).into_iter().peekable();
     while let Some((mut gone, mut come)) = hunks.next() {
-        // Word by word, two different sentences would be confetti.
+        // Join nearby hunks, or two different sentences would break into many tiny changes.
         while let Some((next_gone, next_come)) = hunks.next_if(|(next, _)| next.start - gone.end <= 3) {
             (gone.end, come.end) = (next_gone.end, next_come.end);
         }
@@ -47,7 +48,8 @@ pub(crate) fn passages<'a>(before: &'a str, after: &'a str) -> Vec<Passage<'a>> 
     passages
 }
 
-/// Words, runs of spaces, and single characters of all else. Scripts without spaces go by the character.
+/// Splits text into words, stretches of whitespace, and single other characters. Scripts that use no spaces are split
+/// into characters.
 fn words(mut text: &str) -> Vec<&str> {
     let class =
         |c: char| (c.is_whitespace() || c.is_alphanumeric() && c < '\u{e00}').then_some(c.is_whitespace());

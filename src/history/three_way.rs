@@ -1,4 +1,4 @@
-//! Merging two values that came from a third.
+//! The three-way merge of two values that derive from a common base.
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
@@ -6,32 +6,32 @@ use serde::{Deserialize, Serialize};
 use super::path::Path;
 use crate::{error::Result, node::Value};
 
-/// What the common ancestor and the two sides have at one place.
+/// The values that the common ancestor and the two sides of a merge have at one path.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sides {
-    /// What both started from.
+    /// The common ancestor's value, if it has one.
     #[serde(default, deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
     pub base: Option<Value<'static>>,
-    /// What the run that is merged into has.
+    /// The value in the run that is merged into, if it has one.
     #[serde(default, deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
     pub ours: Option<Value<'static>>,
-    /// What the other has.
+    /// The value in the node that is being merged in, if it has one.
     #[serde(default, deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
     pub theirs: Option<Value<'static>>,
 }
 
-/// A place that both sides changed, in different ways.
+/// A path that both sides of a merge changed, in different ways.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Conflict {
-    /// Where.
+    /// The path of the conflicting value.
     pub path: Path,
-    /// What each has there.
+    /// The values that the base and the two sides have at the path.
     #[serde(flatten)]
     pub sides: Sides,
 }
 
 impl Sides {
-    /// Each that is there, under its name.
+    /// Returns the values that are present, each with the name of its side.
     pub(super) fn entries(&self) -> impl Iterator<Item = (&'static str, Value<'_>)> {
         let named = [("base", &self.base), ("ours", &self.ours), ("theirs", &self.theirs)];
         named.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?.borrowed())))
@@ -40,11 +40,11 @@ impl Sides {
 
 type Slot = Option<Value<'static>>;
 
-/// Decides a conflict, given what a resolution has at its place.
+/// A callback that settles a conflict. It also receives the resolution's value at the conflict's path.
 pub(super) type Decide<'a> = &'a mut dyn FnMut(Conflict, Slot) -> Slot;
 
-/// Maps are merged key by key, and all else is one piece. With several bases, a side is unchanged only if it is
-/// the same as them all. Whatever `resolution` has where there is no conflict wins too.
+/// Merges two values against their bases. Maps are merged key by key, and any other value as a whole. With several
+/// bases, a side is unchanged only if it equals them all. A value in `resolution` wins even where there is no conflict.
 pub(super) fn merge(
     path: &Path,
     bases: &[Slot],

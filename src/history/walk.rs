@@ -9,21 +9,22 @@ use crate::{
     node::{Header, Index},
 };
 
-/// A node that a walk has come to.
+/// A node that a walk of causes or effects reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reached {
-    /// Where it is.
+    /// The index of the node.
     pub index: Index,
-    /// How many links away from the start it is, by the shortest way.
+    /// The number of links on the shortest path from the walk's start to the node.
     pub depth: u64,
 }
 
-/// A node and all its causes, or those within `depth` links, oldest first.
+/// Returns a node and all its causes, or only those within `depth` links, oldest first. It fails if there is no such
+/// node, or if the log cannot be read.
 pub fn trace(reader: &FolderReader, node: Index, depth: Option<u64>) -> Result<Vec<Reached>> {
     trace_back(reader, [node], depth, Index(0))
 }
 
-/// It goes no further back than `oldest`.
+/// Returns `starts` and their causes within `most` links, oldest first. Causes before the index `oldest` are left out.
 pub(super) fn trace_back(
     reader: &FolderReader,
     starts: impl IntoIterator<Item = Index>,
@@ -44,8 +45,10 @@ pub(super) fn trace_back(
     Ok(reached)
 }
 
-/// A node and all that depended on it, or those within `depth` links, oldest first.
-/// Tags and annotations are about a node and do not depend on it, so they are left out.
+/// Returns a node and all the nodes that depend on it, or only those within `depth` links, oldest first. Tags and
+/// annotations describe a node and do not depend on it, so they are left out.
+///
+/// It fails if there is no such node, or if the log cannot be read.
 pub fn impact(reader: &FolderReader, node: Index, depth: Option<u64>) -> Result<Vec<Reached>> {
     let (mut waiting, mut reached, starts) = (BTreeMap::from([(node.0, 0)]), Vec::new(), Default::default());
     while let Some((index, distance)) = waiting.pop_first() {
@@ -61,7 +64,8 @@ pub fn impact(reader: &FolderReader, node: Index, depth: Option<u64>) -> Result<
     Ok(reached)
 }
 
-/// A run's nodes and all their causes, inherited and merged ones included, oldest first.
+/// Returns the indexes of a run's nodes and of all their causes, including inherited and merged nodes, oldest first. It
+/// fails if there is no such run, or if the log cannot be read.
 pub fn run_history(reader: &FolderReader, run: &str) -> Result<Vec<Index>> {
     Ok(trace_back(reader, reader.run(run)?, None, Index(0))?
         .into_iter()
@@ -69,14 +73,14 @@ pub fn run_history(reader: &FolderReader, run: &str) -> Result<Vec<Index>> {
         .collect())
 }
 
-/// The common ancestors of two nodes that no other common ancestor descends from, newest first.
-/// A node counts as its own ancestor. There are several only after merges that crossed.
+/// Returns the common ancestors of two nodes from which no other common ancestor descends, newest first. A node counts
+/// as its own ancestor. There are several only after criss-cross merges. It fails if a node cannot be read.
 pub fn merge_bases(reader: &FolderReader, ours: Index, theirs: Index) -> Result<Vec<Index>> {
     const BOTH: u8 = 3;
     const SUPERSEDED: u8 = 4;
     let (mut waiting, mut bases, mut parents) = (BTreeMap::from([(ours.0, 1)]), Vec::new(), reader.parents());
     *waiting.entry(theirs.0).or_default() |= 2;
-    // Once every way that is left leads through a base, nothing older can be one.
+    // Once every remaining path leads through a base, no older node can be a base.
     let mut open = waiting.len();
     while let Some((index, mut sides)) = waiting.pop_last().filter(|_| open > 0) {
         open -= usize::from(sides & SUPERSEDED == 0);
@@ -94,7 +98,8 @@ pub fn merge_bases(reader: &FolderReader, ours: Index, theirs: Index) -> Result<
     Ok(bases)
 }
 
-/// The node that a fork stands for, which is the node itself if it is none.
+/// Follows fork nodes back to the node that they were forked from, and returns its index. Returns `index` itself if
+/// that node is not a fork. It fails if a node cannot be read.
 pub fn through_forks(reader: &FolderReader, mut index: Index) -> Result<Index> {
     loop {
         let link = reader.link(index)?;

@@ -31,7 +31,7 @@ pub(super) fn recognises(record: Part<'_>) -> bool {
         || WRAPPERS.iter().any(|name| is_conversation(record.get(name)))
 }
 
-/// Every conversation becomes the run `NAME/N`, counting from 0.
+/// Imports a chat history. Each conversation becomes the run `NAME/N`, counting from 0.
 pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> Result<()> {
     let begin = |sink: &mut Sink<'_>| {
         sink.summary.conversations += 1;
@@ -154,7 +154,7 @@ impl Conversation {
     }
 }
 
-/// A call's step, and its tool.
+/// Returns the step for a tool call, and the tool's name.
 fn call_step<'a>(call: Part<'a>, role: Part<'a>) -> (Step<'a>, Part<'a>) {
     // OpenAI nests the name and arguments under the call's type.
     let nested = ["function", "custom"].into_iter().find(|name| call.get(name).is_map());
@@ -168,7 +168,7 @@ fn call_step<'a>(call: Part<'a>, role: Part<'a>) -> (Step<'a>, Part<'a>) {
     (step, holder.get("name"))
 }
 
-/// The calls that an OpenAI message lists beside its content, and the fields that they came from.
+/// Returns the tool calls that an OpenAI message lists beside its content, and the fields that they came from.
 fn listed_calls(message: Part<'_>) -> (Vec<Part<'_>>, Vec<&'static str>) {
     let (mut calls, mut fields) = (Vec::new(), Vec::new());
     let (listed, single) = (message.get("tool_calls").items().collect(), vec![message.get("function_call")]);

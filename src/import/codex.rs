@@ -37,9 +37,10 @@ pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> 
 struct Rollout {
     thread: Thread,
     model: Option<Value<'static>>,
-    /// What the user has just said, and whether in an event. It is often given twice, as an item and an event.
+    /// The user's latest prompt, and whether it came in an event. A prompt often appears twice, as an item and as an
+    /// event.
     prompt: Option<(bool, String)>,
-    /// The loose ends before each of the user's turns.
+    /// The nodes that had no child yet, as of the start of each of the user's turns.
     turn_starts: Vec<BTreeSet<String>>,
     is_users_turn: bool,
 }
@@ -107,7 +108,7 @@ impl Rollout {
         self.thread.add_item(step, place, item, tool, sink)
     }
 
-    /// What follows goes on from before the last turns.
+    /// Rolls back the user's last `turns` turns, so that later steps continue from before them.
     fn take_back(&mut self, turns: usize) {
         if let Some(start) = self.turn_starts.drain(self.turn_starts.len().saturating_sub(turns)..).next() {
             (self.thread.loose_ends, self.is_users_turn) = (start, false);
@@ -123,7 +124,7 @@ impl Rollout {
     }
 }
 
-/// What an item says in a field, and the rest of it. A list of one piece of text says that text.
+/// Splits an item into the content of `field` and the rest. A list of one text part yields just that text.
 fn split<'a>(item: Part<'a>, field: &str) -> (Option<Value<'a>>, Value<'static>) {
     let (said, rest) = (item.get(field), |left: Part<'_>| item.with(field, left));
     match said.items().collect::<Vec<_>>()[..] {
@@ -135,7 +136,7 @@ fn split<'a>(item: Part<'a>, field: &str) -> (Option<Value<'a>>, Value<'static>)
     }
 }
 
-/// A command's exit status is in its output: in JSON, or on a line before `Output:`.
+/// Returns whether a command's output reports a failure. The exit status is in JSON, or on a line before `Output:`.
 fn reports_failure(output: Part<'_>) -> bool {
     let opened = output.value().and_then(|output| output.opened());
     let (fields, text) = (

@@ -17,27 +17,28 @@ use crate::{
     node::invalid::Invalid,
 };
 
-/// What is happening to a file.
+/// A progress report about one file of an import.
 pub enum Event<'a> {
-    /// It is about to be read.
+    /// The file is about to be read.
     Opened(&'a Input),
-    /// Some of it is in the log.
+    /// A commit has finished, with these totals for the file so far.
     Committed(&'a Summary),
-    /// All of it is.
+    /// The whole file is imported.
     Imported(&'a Imported),
-    /// It was found in a folder and is no history, for this reason.
+    /// The file was found in a folder and was skipped, for this reason.
     Skipped(&'a dyn fmt::Display),
-    /// It was found in a folder, and this error shows that it is no history.
+    /// The file was found in a folder, and this error shows that it is not an agent history.
     Unrecognised(&'a Error),
-    /// It is at fault. The others are still imported.
+    /// The file is invalid or unreadable. The other files are still imported.
     Failed(&'a ImportError),
 }
 
 impl Importer<'_> {
-    /// Imports files, and every history in and below folders. It stops only if the log itself fails.
+    /// Imports files, and every history in and below folders. A bad file is passed to `report`, and the import goes on.
+    /// It fails only on an error that is not a file's fault, such as a failure to write the log.
     ///
-    /// `name` is for the files that are named here. One that is found in a folder, and whose own name is taken by
-    /// a different file, is named by its path from that folder's name on.
+    /// `name` applies only to the files that `paths` lists directly. If a file is found in a folder and its name is
+    /// taken by a different file, it is named by its path, starting with that folder's name.
     pub fn import_all(
         &mut self,
         paths: &[PathBuf],
@@ -51,7 +52,7 @@ impl Importer<'_> {
                 false => files.push((path.clone(), None)),
             }
         }
-        // A subagent's file goes in with its session, if that is here too.
+        // Sort subagent files last, so that each is imported with its session if the session is here too.
         files.sort_by_key(|(path, _)| is_subagent_file(path));
         for (path, longer_name) in files {
             if path.canonicalize().is_ok_and(|real| self.taken_along.contains(&real)) {
@@ -93,7 +94,7 @@ impl Importer<'_> {
         self.import(input, name, &mut |_, summary| report(path, Event::Committed(summary)))
     }
 
-    /// Adds each file with its longer name.
+    /// Adds each file below `folder` to `files`, with the longer name to use if its own name is taken.
     fn find_files(
         &self,
         folder: &Path,
@@ -130,7 +131,8 @@ impl Importer<'_> {
     }
 }
 
-/// A file that is named as JSON and cannot be read as that may be a history that was cut short.
+/// Returns whether an error shows that a file is not a history. A file with a JSON extension and invalid JSON does not
+/// count, because it may be a history that was cut short.
 fn is_no_history(path: &Path, error: &ImportError) -> bool {
     let claims_json = path
         .extension()

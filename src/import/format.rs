@@ -10,10 +10,10 @@ use crate::{
     node::invalid::Invalid,
 };
 
-/// How many records may come before the first that shows what a file is.
+/// The maximum number of records that are examined to detect a file's format.
 const MAX_UNKNOWN_RECORDS: usize = 100;
 
-/// Another tool's way of writing a history.
+/// A format in which another tool writes agent histories.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -30,12 +30,12 @@ pub enum Format {
     ClaudeCode,
     /// OpenAI or Anthropic message lists.
     Chat,
-    /// Any JSON Lines. It is never chosen by content.
+    /// Any JSON Lines. This format is never detected automatically.
     Jsonl,
 }
 
 impl Format {
-    /// Each one, in the order in which they are tried.
+    /// All the formats, in the order in which detection tries them.
     pub const ALL: [Self; 7] =
         [Self::Otlp, Self::SweAgent, Self::Vek, Self::Codex, Self::ClaudeCode, Self::Chat, Self::Jsonl];
 
@@ -56,7 +56,8 @@ impl Format {
         }
     }
 
-    /// The `given` one, or else that of the first record that has one. An input with no records has none.
+    /// Returns the `given` format, or else the format of the first record that is recognised. Returns `None` for an
+    /// input with no records.
     pub(super) fn of(records: &mut Records, given: Option<Self>) -> Result<Option<Self>> {
         let Some(first) = records.peek(0)? else { return Ok(None) };
         if let Some(given) = given {

@@ -1,4 +1,4 @@
-//! Importing one input, in whichever format it is.
+//! Importing one input, in any supported format.
 
 use std::path::{Path, PathBuf};
 
@@ -21,43 +21,44 @@ use crate::{
     log::{FolderReader, FolderWriter},
 };
 
-/// Brings other tools' histories into a log. `docs/import.md` says what each format becomes.
+/// An importer of other tools' histories into a log. `docs/import.md` says what each format becomes.
 ///
-/// Importing a file again adds only what it has gained. A file of up to
-/// [`WHOLE_FILE_BYTES`](super::WHOLE_FILE_BYTES) goes in whole or not at all.
+/// Importing a file again adds only what is new in it. A file of up to
+/// [`WHOLE_FILE_BYTES`](crate::ingest::WHOLE_FILE_BYTES) is imported entirely or not at all.
 pub struct Importer<'a> {
     pub(super) writer: &'a FolderWriter,
     pub(crate) reader: FolderReader,
     is_blind: bool,
     format: Option<Format>,
     subagents: Subagents,
-    /// The real paths of the subagents' files that went in with their sessions.
+    /// The canonical paths of the subagent files that were imported with their sessions.
     pub(super) taken_along: HashSet<PathBuf>,
 }
 
-/// What came of importing one input.
+/// The result of importing one input.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Imported {
-    /// What it was read as. An empty input has no format.
+    /// The format that the input was read as, or `None` for an empty input.
     pub format: Option<Format>,
-    /// How much went in.
+    /// The counts of the nodes and bytes that were imported.
     #[serde(flatten)]
     pub summary: Summary,
-    /// The subagents' files that went in with it.
+    /// The subagent files that were imported with the input.
     pub subagent_files: Vec<String>,
-    /// What its steps name and it lacks.
+    /// The references in the input's steps that could not be resolved.
     pub gaps: Vec<Gap>,
-    /// The last lines that were left for next time.
+    /// The incomplete last lines that were left for a later import.
     pub unfinished: Vec<Unfinished>,
 }
 
 impl<'a> Importer<'a> {
-    /// One that takes every input to have this format, or else tells each by its content.
+    /// Creates an importer that reads every input as `format` or, with `None`, detects the format from the content. It
+    /// fails if the log cannot be opened for reading.
     pub fn new(writer: &'a FolderWriter, format: Option<Format>) -> Result<Self> {
         Ok(Self::with(writer, writer.reader()?, format, false))
     }
 
-    /// If it `is_blind`, repeats are told by their headers alone.
+    /// Creates an importer with a given reader. If `is_blind` is set, duplicates are detected by their headers alone.
     pub(crate) fn with(
         writer: &'a FolderWriter,
         reader: FolderReader,
@@ -68,7 +69,11 @@ impl<'a> Importer<'a> {
         Self { writer, reader, is_blind, format, subagents, taken_along }
     }
 
-    /// Imports one input. Runs and keys that its format has no ids for are named after `name`, or else its file.
+    /// Imports one input, and calls `on_commit` after each commit. Where the format has no ids for runs and keys, they
+    /// are named after `name`, or else after the input's file.
+    ///
+    /// It fails if the input is unreadable, malformed or in no known format, if a different file was imported under the
+    /// same name, or if the log cannot be written.
     pub fn import(
         &mut self,
         input: Input,

@@ -15,7 +15,7 @@ pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> 
     let mut thread = Thread::new(name);
     while let Some(record) = sink.next(records)? {
         let whole = record.part();
-        // The same records, saved as one array.
+        // A file that holds just one array of objects is read as one record for each object.
         let is_array = record.number == 0
             && whole.items().next().is_some()
             && whole.items().all(Part::is_map)

@@ -1,4 +1,4 @@
-//! Reading users' files into a log: our own nodes, and other tools' histories.
+//! Importing other tools' agent histories into a log. [`ingest`](crate::ingest) reads Stepseal's own format.
 //!
 //! ```
 //! use stepseal::import::{Importer, Input};

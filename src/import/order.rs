@@ -1,7 +1,7 @@
 //! Putting parents before their children, in files that do not.
 
-/// The items `0..count` in their own order, except that each comes after those that it needs.
-/// Where needs go in a circle, the item that was reached last comes first.
+/// Returns the items `0..count` in order, except that each item comes after the items that it needs. In a cycle, the
+/// item that was reached last comes first.
 pub(super) fn after_needs<I: Iterator<Item = usize>>(count: usize, needs: impl Fn(usize) -> I) -> Vec<usize> {
     let (mut order, mut is_reached, mut path) = (Vec::with_capacity(count), vec![false; count], Vec::new());
     let mut starts = 0..count;

@@ -10,7 +10,7 @@ use crate::node::{
 /// The longest role, tool name or id that is copied into a header. Anything longer is content, not a name.
 const NAME_BYTES: usize = 128;
 
-/// A value within a record. It may be absent, and then so is all within it.
+/// A value within a record. A part may be absent, and then all its fields and items are absent too.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct Part<'a>(&'a [u8]);
 
@@ -31,7 +31,7 @@ impl<'a> Part<'a> {
         self.entries().find_map(|(key, value)| (key == name).then_some(value)).unwrap_or_default()
     }
 
-    /// The first of these fields that is given.
+    /// Returns the first of these fields that is present and not `null`.
     pub fn any(self, names: &[&str]) -> Self {
         names.iter().map(|name| self.get(name)).find(|part| part.is_given()).unwrap_or_default()
     }
@@ -52,7 +52,7 @@ impl<'a> Part<'a> {
         !self.0.is_empty()
     }
 
-    /// Whether it is there, and not `null`.
+    /// Returns whether the part is present and not `null`.
     pub fn is_given(self) -> bool {
         self.value().is_some_and(|value| !value.is_null())
     }
@@ -77,17 +77,17 @@ impl<'a> Part<'a> {
         token::text(self.0)
     }
 
-    /// Its text, if that is fit for a header.
+    /// Returns the part's text, if it is neither empty nor too long for a header.
     pub fn name(self) -> Option<&'a str> {
         self.text().filter(|text| (1..=NAME_BYTES).contains(&text.len()))
     }
 
-    /// An integer, written as one or as text.
+    /// Returns the part as an integer, whether it is written as a number or as text.
     pub fn integer(self) -> Option<i64> {
         self.text().map_or_else(|| Value::built(self.0).decode().ok(), |digits| digits.parse().ok())
     }
 
-    /// The instant, if it is RFC 3339 or Unix time. Since 1973, a number's size has told its unit.
+    /// Parses the part as RFC 3339 or Unix time. For any time since 1973, the size of a number shows its unit.
     pub fn time(self) -> Option<Time> {
         match (self.integer(), self.text()) {
             (Some(count @ 100_000_000_000..), _) => {
@@ -102,19 +102,19 @@ impl<'a> Part<'a> {
         self.is_there().then(|| Value::built(self.0))
     }
 
-    /// What is left of a map without some fields, if anything.
+    /// Returns the map without the named fields, or `None` if no field is left.
     pub fn without(self, names: &[&str]) -> Option<Value<'static>> {
         let mut rest = self.entries().filter(|(key, _)| !names.contains(key)).peekable();
         rest.peek().is_some().then(|| map(rest))
     }
 
-    /// A map with another value under `name`, or with none.
+    /// Returns the map with the value under `name` replaced by `new`, or removed if `new` is absent.
     pub fn with(self, name: &str, new: Part<'_>) -> Value<'static> {
         map(self.entries().map(|(key, value)| (key, if key == name { new } else { value })))
     }
 }
 
-/// A map of those entries that are there.
+/// Builds a map from the entries whose values are present.
 pub(super) fn map<'a>(entries: impl IntoIterator<Item = (impl AsRef<str>, Part<'a>)>) -> Value<'static> {
     let mut builder = Builder::default();
     let map = builder.open();
@@ -134,7 +134,8 @@ pub(super) fn list<'a>(items: impl IntoIterator<Item = Part<'a>>) -> Value<'stat
     builder.finish()
 }
 
-/// A node's meta: the fields that all formats share, and then the rest of its record, which wins any clash.
+/// Builds a node's meta from the fields that all formats share, followed by the rest of its record, which wins any
+/// clash of keys.
 pub(super) fn meta(common: &[(&str, Part<'_>)], rest: Part<'_>) -> Option<Value<'static>> {
     let mut entries =
         common.iter().copied().filter(|(_, value)| value.is_given()).chain(rest.entries()).peekable();

@@ -26,9 +26,9 @@ pub(super) struct Origin {
 pub(super) struct Record {
     value: Value<'static>,
     pub origin: Origin,
-    /// How many came before it. Unlike its line, that does not depend on how the file is laid out.
+    /// The number of records before this one. Unlike the line, it does not depend on how the file is laid out.
     pub number: u64,
-    /// Whether a list at the top began or ended since the record before.
+    /// Whether a top-level list began or ended since the previous record.
     pub after_list_edge: bool,
 }
 
@@ -41,16 +41,16 @@ impl Record {
 pub(super) struct Records {
     splitter: Splitter<Box<dyn Read>>,
     ready: VecDeque<Record>,
-    /// What comes after the records that are ready.
+    /// The error to report after the records in `ready`.
     failure: Option<Error>,
     has_ended: bool,
     count: u64,
-    /// The line and number of the first record in the latest list at the top.
+    /// The line and number of the first record in the latest top-level list.
     list_start: Option<(u64, u64)>,
-    /// Whether it is known to have a record on each line, before any has been read.
+    /// Whether the input is known in advance to have one record on each line.
     is_lines: bool,
     pub is_pipe: bool,
-    /// How far reading has come.
+    /// The position that reading has reached.
     pub origin: Origin,
     pub bytes: u64,
     pub repairs: Repairs,
@@ -59,7 +59,8 @@ pub(super) struct Records {
 }
 
 impl Records {
-    /// The objects in the input, or in lists around them. With `is_lines`, any values, lists among them.
+    /// Creates a reader of the input's objects, which may be in top-level lists. With `is_lines`, every top-level value
+    /// is a record, even a list.
     pub fn new(input: Input, is_lines: bool) -> Self {
         let (origin, is_pipe) = (Origin { file: input.name().into(), line: 1 }, input.size().is_none());
         let splitter = Splitter::new(Box::new(input.decoded()) as Box<dyn Read>, CHUNK_BYTES);
@@ -79,12 +80,12 @@ impl Records {
         }
     }
 
-    /// Whether taking a record means reading, and so perhaps waiting.
+    /// Returns whether taking the next record requires a read, which may block.
     pub fn must_read(&self) -> bool {
         self.ready.is_empty()
     }
 
-    /// The record that is so many ahead.
+    /// Returns the record that is `ahead` places after the next one, without consuming any.
     pub fn peek(&mut self, ahead: usize) -> Result<Option<&Record>> {
         while self.ready.len() <= ahead && !self.has_ended {
             self.failure = self.read_chunk().err();
@@ -122,7 +123,7 @@ impl Records {
         if self.is_unfinished { Ok(()) } else { Err(cause.into()) }
     }
 
-    /// With a failure comes the offset of the last record that was begun.
+    /// Parses a chunk's records into `ready`. An error comes with the offset of the last record that was begun.
     fn parse(&mut self, chunk: &Chunk) -> Result<(), (usize, Invalid)> {
         let mut start = 0;
         let read = chunk.read_json(|parser, line| {

@@ -1,8 +1,8 @@
-//! The items of OpenAI's Responses API that are no messages. Chat histories and Codex rollouts both have them.
+//! The items of OpenAI's Responses API that are not messages. Chat histories and Codex rollouts both have them.
 
 use super::{part::Part, sink::RECORD};
 
-/// The kind of step that an item of this type is, and the field that has what it was given or gave.
+/// Returns the step kind for an item of this type, and the name of the field that holds its input or output.
 pub(super) fn kind_and_field(item_type: &str, item: Part<'_>) -> (&'static str, &'static str) {
     match item_type {
         "reasoning" => ("reasoning", if item.get("content").is_given() { "content" } else { "summary" }),

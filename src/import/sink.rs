@@ -1,4 +1,4 @@
-//! Where an importer puts its steps: they are committed in order, and those already in the log are recognised.
+//! The destination of an importer's steps, which commits them in order and recognises those already in the log.
 
 use std::mem;
 
@@ -23,9 +23,9 @@ use crate::{
     node::{Field, Header, Precondition, Step, Value},
 };
 
-/// The kind of whatever a file holds that is no step of an agent's.
+/// The kind of node for any record in a file that is not an agent's step.
 pub(super) const RECORD: &str = "record";
-/// What a step's copies in several files may differ in, and still be one step.
+/// The meta field that is ignored when copies of a step from several files are compared.
 const SESSION_FIELD: &str = "sessionId";
 
 pub(super) struct Sink<'a> {
@@ -34,22 +34,22 @@ pub(super) struct Sink<'a> {
     pub reader: &'a FolderReader,
     on_commit: OnCommit<'a>,
     batch: BatchBuilder<'a>,
-    /// Of each step in the batch.
+    /// The file and line of each step in the batch.
     origins: Vec<Origin>,
     is_whole: bool,
     commit_bytes: u64,
     /// Whether steps are told apart by their headers alone.
     pub is_blind: bool,
-    /// For each id, the steps that have it, by their content.
+    /// For each id, the steps that have that id, indexed by the hash of their content.
     versions: HashMap<String, Versions>,
-    /// What is being worked on, and so where an error is.
+    /// The file and line that are being processed, and at which an error is reported.
     pub origin: Origin,
     pub summary: Summary,
     pub gaps: Vec<Gap>,
     pub unfinished: Vec<Unfinished>,
 }
 
-/// Where a step is in the log.
+/// The key and run under which a step is stored in the log.
 #[derive(Clone)]
 pub(super) struct Placed {
     pub key: String,
@@ -59,7 +59,8 @@ pub(super) struct Placed {
 #[derive(Default)]
 struct Versions {
     whole: HashMap<blake3::Hash, Placed>,
-    /// Those with payloads that cannot be compared, each with which those are, until a step turns out to be it.
+    /// The versions with erased or masked payloads, each with flags for the payloads that cannot be compared. A version
+    /// moves to `whole` once a step matches the rest of it.
     erased: Vec<([bool; 3], blake3::Hash, Placed)>,
 }
 
@@ -94,7 +95,7 @@ impl<'a> Sink<'a> {
         })
     }
 
-    /// Takes the next record. Nothing is left uncommitted while a pipe is waited for.
+    /// Takes the next record. Pending steps are committed before waiting on a pipe.
     pub fn next(&mut self, records: &mut Records) -> Result<Option<Record>> {
         if records.is_pipe && records.must_read() {
             self.commit()?;
@@ -114,7 +115,7 @@ impl<'a> Sink<'a> {
         std::iter::from_fn(|| self.next(records).transpose()).collect()
     }
 
-    /// Adds a step whose key is its place in the file. Another step under that key means another file.
+    /// Adds a step whose key is its position in the file. A different step under that key means a different file.
     pub fn push(&mut self, step: Step<'_>) -> Result<()> {
         step.payloads.0.iter().flatten().try_for_each(Value::check_nesting)?;
         self.batch.push(&step)?;
@@ -123,8 +124,8 @@ impl<'a> Sink<'a> {
         if is_full && !self.is_whole { self.commit() } else { Ok(()) }
     }
 
-    /// Adds a step under an id of its format's, unless it is there already, from whichever file and in whichever
-    /// run. Other steps with the same id become `ID/2`, `ID/3` and so on.
+    /// Adds a step under an id from its format, unless the step is already in the log, from any file and in any run.
+    /// Different steps with the same id get the keys `ID/2`, `ID/3` and so on.
     pub fn place(&mut self, id: &str, step: Step<'_>) -> Result<Placed> {
         let key_of = |before: usize| if before == 0 { id.into() } else { format!("{id}/{}", before + 1) };
         let (versions, masks) = (self.versions.entry(id.into()).or_default(), &*self.batch.masks);
@@ -177,14 +178,15 @@ impl<'a> Sink<'a> {
         self.push(step.key(&placed.key).on(Precondition::InferredParents)).map(|()| placed)
     }
 
-    /// Keeps a record that is no step, in the run `name`.
+    /// Stores a record that is not a step, in the run `name`.
     pub fn keep(&mut self, name: &str, place: impl std::fmt::Display, record: Part<'_>) -> Result<()> {
         let mut step = Step::new(RECORD).run(name).no_parents();
         step.payloads[Field::Meta] = record.value();
         self.place(&format!("{name}/{place}"), step).map(drop)
     }
 
-    /// Refuses a run that another file made. `is_own` judges the first of its keys that it can.
+    /// Fails if a different file created the run. `is_own` is asked about the run's keys in order, and its first answer
+    /// decides.
     pub fn claim(&self, run: &str, is_own: impl Fn(&str) -> Option<bool>) -> Result<()> {
         for index in if self.reader.head(run)?.is_some() { self.reader.run(run)? } else { Vec::new() } {
             let key = self.reader.link(index)?.header.key.unwrap_or_else(|| format!("@{index}").into());
@@ -225,13 +227,13 @@ impl<'a> Sink<'a> {
         outcome.error.map_or(Ok(()), Err)
     }
 
-    /// Commits the rest. After a failure that is done only for an input that need not go in whole.
+    /// Commits the remaining steps. After a failure, they are committed only if the input may be imported in part.
     pub fn finish(&mut self, outcome: Result<()>) -> Result<()> {
         if outcome.is_ok() || !self.is_whole { self.commit().and(outcome) } else { outcome }
     }
 }
 
-/// Time is left out, since a step that has none is given that of its import.
+/// Hashes a step's content. The time is left out, because a step that has none is given the time of its import.
 fn digest(masks: &Masks, header: &Header<'_>, payloads: [Option<&Value<'_>>; 3]) -> blake3::Hash {
     let [input, output, meta] = Field::ALL.map(|field| masks.comparable(field, payloads[field as usize]));
     let (meta, mut hasher) = (meta.as_ref().map(Part::from).unwrap_or_default(), blake3::Hasher::new());
@@ -249,9 +251,9 @@ fn digest(masks: &Masks, header: &Header<'_>, payloads: [Option<&Value<'_>>; 3])
 /// A step that names a parent, a call or a value that is neither in its file nor in the log.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gap {
-    /// The step's key. It was imported.
+    /// The key of the step, which was imported despite the gap.
     pub node: String,
-    /// The id that it gave.
+    /// The id that the step names and that could not be found.
     pub missing: String,
 }
 
@@ -260,6 +262,6 @@ pub struct Gap {
 pub struct Unfinished {
     /// The input's name.
     pub file: String,
-    /// The line, from 1.
+    /// The line number, counted from 1.
     pub line: u64,
 }

@@ -1,6 +1,6 @@
 //! SWE-agent trajectories: a prompt, then an answer, a command and its result for each step, and an outcome.
 //!
-//! The file is written anew after each step. Whatever changes from one writing to the next goes in the last node.
+//! The file is rewritten after each step. Whatever changes from one version to the next goes in the last node.
 
 use super::{
     part::{Part, list, meta},
@@ -58,7 +58,7 @@ fn add_trajectory(file: Part<'_>, mut thread: Thread, sink: &mut Sink<'_>) -> Re
     }
 
     for (n, step) in file.get("trajectory").items().enumerate() {
-        // The history tells the same steps as the model was shown them.
+        // The history repeats the same steps, in the form in which the model saw them.
         let mut shown: Vec<_> =
             std::iter::from_fn(|| history.next_if(|message| !is_answer(message))).collect();
         shown.extend(history.next());
@@ -109,7 +109,8 @@ fn add_trajectory(file: Part<'_>, mut thread: Thread, sink: &mut Sink<'_>) -> Re
     sink.place(&format!("{}/outcome", thread.run), outcome).map(drop)
 }
 
-/// An action's first word, if it looks like a command's name and so cannot be much else.
+/// Returns an action's first word if it looks like a command's name, and so is unlikely to be content. Otherwise
+/// returns `bash`.
 fn command_of(action: &str) -> &str {
     let is_name =
         |word: &&str| word.len() <= 32 && word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');

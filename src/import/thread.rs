@@ -1,4 +1,5 @@
-//! Causes in a transcript that gives none: a step follows all that is not yet followed, and a result its call.
+//! Inferring causes in a transcript that states none: a step follows every node that has no child yet, and a result
+//! follows its call.
 
 use std::{collections::BTreeSet, mem};
 
@@ -7,7 +8,8 @@ use foldhash::HashMap;
 use super::{part::Part, sink::Sink};
 use crate::{error::Result, node::Step};
 
-/// Siblings repeat their parents. After more than this, one call goes first, so that edges do not grow as the square.
+/// The maximum number of parents that sibling calls share. With more, one call goes first and the others follow it, so
+/// that the number of edges does not grow quadratically.
 const MAX_SHARED_PARENTS: usize = 64;
 
 #[derive(Default)]
@@ -15,9 +17,9 @@ pub(super) struct Thread {
     pub run: String,
     /// The keys of the nodes that have no child yet.
     pub loose_ends: BTreeSet<String>,
-    /// Unanswered calls by what a result names them by, oldest first. Real runs reuse ids.
+    /// The unanswered calls, oldest first, by the id or tool name that a result refers to. Real runs reuse ids.
     open_calls: HashMap<Handle, Vec<Call>>,
-    /// If the last node is a call among items, its parents.
+    /// The parents of the last node, if that node is a Responses API call that may get siblings.
     before_calls: Option<BTreeSet<String>>,
 }
 
@@ -45,7 +47,7 @@ impl Thread {
         Self { run: run.into(), ..Self::default() }
     }
 
-    /// Adds a node after `parent` or, without one, after all the loose ends. Returns its key.
+    /// Adds a node after `parent` or, without one, after all the nodes that have no child yet. Returns the node's key.
     pub fn add(
         &mut self,
         step: Step<'_>,
@@ -83,7 +85,7 @@ impl Thread {
         if kind != "tool_call" {
             return self.add(step, place, None, sink).map(drop);
         }
-        // A tool that runs at the model's own end has no call id, and is over before the next begins.
+        // A tool that the model's provider runs has no call id, and finishes before the next call begins.
         let waits = id.is_given();
         let siblings = match self.before_calls.take().filter(|_| waits) {
             Some(parents) => mem::replace(&mut self.loose_ends, parents),

@@ -44,7 +44,7 @@ struct Row<'a> {
 
 pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> Result<()> {
     let (records, mut tables) = (sink.all(records)?, <[Vec<Row<'_>>; 3]>::default());
-    // The oldest nodes come last, so all of an export waits for its end.
+    // The oldest nodes come last, so nothing is imported until the export is complete.
     if !sink.unfinished.is_empty() {
         return Ok(());
     }
@@ -113,7 +113,7 @@ fn tag(name: &str, key: &str, sink: &mut Sink<'_>) -> Result<()> {
     sink.commit()?;
     sink.reader.refresh()?;
     let index = sink.reader.find_key(key)?.ok_or_else(|| LookupError::NoNode(key.into()))?;
-    // Someone may have moved it since the last import.
+    // The tag may have been moved since the last import, so all its placements are checked.
     if history::tag_history(sink.reader, name)?.iter().any(|placing| placing.index == index) {
         sink.summary.duplicates += 1;
         return Ok(());
@@ -134,7 +134,7 @@ impl Export<'_> {
         format!("{}/{}", self.name, time.map_or("untimed".into(), |time| time.to_string()))
     }
 
-    /// What a branch or a tag is called here, and whether it is a tag.
+    /// Returns the name that a branch or a tag gets in the log, and whether it is a tag.
     fn run(&self, named: &Row<'_>) -> (String, bool) {
         let own = named.fields.get("name").text().unwrap_or_default();
         (format!("{}/{own}", self.name), own.starts_with("tag/"))
@@ -144,7 +144,8 @@ impl Export<'_> {
         self.places.get(self.nodes[place].fields.get(field).text()?).copied()
     }
 
-    /// A node belongs to the first branch that reaches it by first parents, or else to one that merged it.
+    /// Returns each node's run: the first branch that reaches the node by first parents, or else a branch that merged
+    /// it.
     fn runs(&self, branches: &[&Row<'_>]) -> Vec<Option<String>> {
         let mut runs = vec![None; self.nodes.len()];
         let mut starts: std::collections::VecDeque<_> = branches
@@ -196,7 +197,7 @@ impl Export<'_> {
     }
 }
 
-/// Vek stores JSON. Anything else is kept as it is.
+/// Decodes an object's content, which Vek stores as JSON. Anything else is kept as it is.
 fn content(object: Part<'_>) -> Value<'static> {
     match object.get("content_b64").text().and_then(|text| BASE64_STANDARD.decode(text).ok()) {
         Some(bytes) => Value::from_json_bytes(&bytes).unwrap_or_else(|_| Value::bytes(&bytes)),

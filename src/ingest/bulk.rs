@@ -1,4 +1,5 @@
-//! Our own format, at speed: several threads read, parse and hash, and the caller's commits their work in order.
+//! Bulk appends in Stepseal's own format. Several threads read, parse and hash, and the calling thread commits their
+//! batches in order.
 
 use std::{
     io::Read,
@@ -31,14 +32,14 @@ use crate::{
 
 const CHUNK_BYTES: u64 = 256 << 10;
 const COMMIT_BYTES: u64 = 4 << 20;
-/// How many chunks may wait: enough to keep the cores busy during a sync.
+/// The number of chunks that may be queued, which is enough to keep the cores busy during a sync.
 const QUEUE_CHUNKS: usize = 32;
 
-/// What a log, or the way to one, makes of steps.
+/// The destination that batches of steps are built for: a local log or a server.
 #[derive(Clone)]
 pub(crate) enum BatchTarget {
     Of(Arc<Folder>),
-    /// A server is sent them as they are.
+    /// A server, to which steps are sent unchanged.
     #[cfg(feature = "net")]
     Remote(crate::log::Env),
 }
@@ -61,12 +62,12 @@ impl BatchTarget {
     }
 }
 
-/// A commit is never split, so it must be small beside a segment.
+/// Returns the target size of a commit in bytes. A commit is never split, so it must be small relative to a segment.
 pub(crate) fn commit_bytes(folder: &Folder) -> u64 {
     COMMIT_BYTES.min(folder.config.segment_size / 8)
 }
 
-/// All that is known of a chunk besides its steps.
+/// The results of parsing a chunk, other than its steps.
 #[derive(Default)]
 struct Notes {
     repairs: Repairs,
@@ -75,7 +76,7 @@ struct Notes {
     line_ends: u64,
     bytes: u64,
     is_msgpack: bool,
-    /// What stopped the reading after these steps, and on which line.
+    /// The line and the error at which parsing stopped, after the chunk's steps.
     failure: Option<(u64, Error)>,
 }
 
@@ -108,7 +109,7 @@ fn parse(chunk: Chunk, reader: &mut StepReader, recipe: &BatchTarget) -> Result<
     Ok((batch.finish(), notes))
 }
 
-/// A place in the order of chunks. `None` is ballast, which a huge chunk adds to keep memory bounded.
+/// An entry in the ordered queue of chunks. `None` is a filler, which a huge chunk adds to keep memory bounded.
 type Slot = Option<Receiver<(Batch, Notes)>>;
 
 struct Source<R> {
@@ -117,7 +118,7 @@ struct Source<R> {
     slots: SyncSender<Slot>,
 }
 
-/// Takes chunks until the input ends or nobody wants them.
+/// Reads and parses chunks until the input ends or the receiver is dropped.
 fn work(source: &Mutex<Source<impl Read>>, recipe: &BatchTarget) -> Option<()> {
     let mut reader = StepReader::default();
     loop {
@@ -154,10 +155,13 @@ pub(crate) fn read_batches(bytes: &[u8], recipe: &BatchTarget) -> Result<Vec<Bat
     Ok(batches)
 }
 
-/// Appends the nodes in JSON Lines, a JSON list or a MessagePack stream, passing over the first `skip`.
+/// Appends the nodes in JSON Lines, a JSON list or a MessagePack stream, skipping the first `skip` nodes. It calls
+/// `on_commit` after each commit.
 ///
-/// A file of up to [`WHOLE_FILE_BYTES`] is one commit. Anything else is committed as it arrives, and stops at
-/// the first bad node with all before it kept.
+/// A file of up to [`WHOLE_FILE_BYTES`] is one commit. Any other input is committed as it arrives, and the nodes before
+/// the first bad one are kept.
+///
+/// It fails if the input cannot be read, if a node is invalid or refused, or if the log cannot be written.
 pub fn append_nodes(
     writer: &FolderWriter,
     input: Input,
@@ -184,13 +188,13 @@ pub(crate) fn append_by(
     let commit_bytes = if is_whole { u64::MAX } else { recipe.commit_bytes() };
     let chunk_bytes = commit_bytes.clamp(1 << 10, CHUNK_BYTES);
     let chunks = input.size().map_or(usize::MAX, |size| (size / chunk_bytes) as usize + 1);
-    // Committing is the narrow part, so it keeps a core to itself.
+    // Committing is the bottleneck, so it keeps a core to itself.
     let threads = chunks.min(crate::parallel::threads() - 1).max(1);
 
     let (name, (slots, ordered)) = (input.name().to_owned(), mpsc::sync_channel(QUEUE_CHUNKS));
     let splitter = Splitter::new(input.decoded(), chunk_bytes as usize);
     let source = Arc::new(Mutex::new(Source { name: name.clone(), splitter, slots }));
-    // After an error they are not joined: one may be waiting on a pipe that stays open.
+    // After an error the workers are not joined, because one may be blocked on a pipe that stays open.
     let workers: Vec<_> = std::iter::repeat_n((source, recipe), threads)
         .map(|(source, recipe)| thread::spawn(move || work(&source, &recipe)))
         .collect();
@@ -221,8 +225,8 @@ pub(crate) fn append_by(
     }
 }
 
-/// Waits for one chunk, and takes with it those that have been read already, or all if `wait`.
-/// It never stops inside an adoption.
+/// Waits for one chunk, and returns it with the chunks that are already queued, up to about `most_bytes`. With `wait`,
+/// it also waits for later chunks. It never stops between an adoption record and that record's nodes.
 fn gather(ordered: &Receiver<Slot>, most_bytes: u64, wait: bool) -> Vec<(Batch, Notes)> {
     let (mut parsed, mut bytes, mut owed) = (Vec::new(), 0, 0);
     while let Some(slot) =

@@ -1,4 +1,4 @@
-//! A piece of an input that holds whole records, and reading them with their lines.
+//! Chunks of an input that hold whole records, and parsing them while counting lines.
 
 use std::mem;
 
@@ -12,23 +12,23 @@ use crate::node::{
 pub(crate) struct Chunk {
     pub bytes: Vec<u8>,
     pub is_msgpack: bool,
-    /// Where the records start that are the first since such a list began or ended.
+    /// The offsets of the records that are the first after a top-level list began or ended.
     pub after_list_edges: Vec<usize>,
-    /// What is wrong at the chunk's end, in case its parser finds nothing earlier. No chunk follows.
+    /// The error at the chunk's end, which is reported if the parser finds no earlier one. No chunk follows an error.
     pub fault: Option<Invalid>,
 }
 
-/// What came of reading a chunk.
+/// The result of reading a chunk.
 #[derive(Default)]
 pub(crate) struct Reading {
-    /// How many line ends it has, or else how many come before the failure.
+    /// The number of line ends in the chunk or, after a failure, before the failure.
     pub lines: u64,
     pub half_characters: u64,
     pub failure: Option<Invalid>,
 }
 
 impl Chunk {
-    /// Has `read` take each record from a parser that stands at it. It is told the line, from 0.
+    /// Calls `read` for each JSON record, with a parser positioned at the record and the record's line, counted from 0.
     #[inline]
     pub fn read_json(&self, mut read: impl FnMut(&mut Parser<'_>, u64) -> Result<(), Invalid>) -> Reading {
         let (text, mended) = mend_half_characters(&self.bytes);
@@ -53,7 +53,8 @@ impl Chunk {
     }
 }
 
-/// A parser that stopped on a later line's first byte was looking for the end of the line before.
+/// Returns the offset at which to report a syntax error. If the parser stopped on the first byte of a later record, the
+/// fault is at the end of the line before.
 fn place_of_fault(text: &[u8], stop: usize) -> usize {
     let read = &text[..stop];
     let is_cut_short = stop == text.len() || read.ends_with(b"\n") && text[stop] == b'{';

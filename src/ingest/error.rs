@@ -1,26 +1,26 @@
-//! Where an input went wrong, and what went in before.
+//! The error of an import or a bulk append.
 
 use std::fmt;
 
 use super::{input::Input, summary::Summary};
 use crate::error::{Error, Fault, InputError, Refusal};
 
-/// Where an input went wrong, why, and what went in before.
+/// The error of an import or a bulk append: where the input failed, why, and how much of it was committed before.
 #[derive(Clone, Debug, thiserror::Error)]
 pub struct ImportError {
     /// The input's name.
     pub input: String,
-    /// The file that was read with it, if the fault is there.
+    /// The subagent file that was read with the input, if the error is in that file.
     pub subagent_file: Option<String>,
-    /// Where in it, unless the fault is not the input's.
+    /// The position of the error in the file, or `None` if the error is not about the file's content.
     pub place: Option<InputPosition>,
-    /// What went wrong.
+    /// The underlying error.
     pub cause: Error,
-    /// What is in the log, and stays there.
+    /// The counts of the nodes that were committed before the error. Those nodes stay in the log.
     pub kept: Summary,
-    /// Whether the nodes' keys were made from the input's name, so that it can simply be read again.
+    /// Whether the nodes' keys were made from the input's name, so that the input can simply be imported again.
     pub(crate) named_by_input: bool,
-    /// Whether it got as far as knowing the input's format.
+    /// Whether the input's format was recognised before the error.
     pub(crate) is_recognised: bool,
 }
 
@@ -39,7 +39,7 @@ impl ImportError {
         }
     }
 
-    /// Says where the input went wrong, and why.
+    /// Returns a message that says where the input failed, and why.
     pub fn headline(&self) -> String {
         let position = match self.place {
             Some(InputPosition::Line(line)) => {
@@ -56,7 +56,7 @@ impl ImportError {
         }
     }
 
-    /// Says how much of the input is in the log.
+    /// Returns a message that says how much of the input is in the log.
     pub fn outcome(&self) -> String {
         let done = self.nodes_in_log();
         let kept = format!("Nodes from {} now in the log: {done}", self.input);
@@ -73,18 +73,18 @@ impl ImportError {
         self.kept.added + self.kept.duplicates + self.kept.skipped
     }
 
-    /// Whether a different file was imported under the same name.
+    /// Returns whether the import failed because a different file was imported under the same name.
     pub fn is_name_taken(&self) -> bool {
         self.named_by_input && matches!(self.cause, Error::Refused { refusal: Refusal::KeyTaken { .. }, .. })
     }
 }
 
-/// A place in an input, counted from 1.
+/// A position in an input, counted from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InputPosition {
-    /// In text.
+    /// A line number in a text input.
     Line(u64),
-    /// Among nodes, in MessagePack, which has no lines.
+    /// The number of a node in a MessagePack input, which has no lines.
     Node(u64),
 }
 

@@ -19,28 +19,28 @@ use crate::{
     verify::{Bundle, Evidence, MAX_BUNDLE_BYTES, MAX_PROOF_BYTES, error::VerifyError},
 };
 
-/// A file up to this size goes into the log whole or not at all.
+/// The size in bytes up to which a file is added to the log entirely or not at all.
 pub const WHOLE_FILE_BYTES: u64 = 16 << 20;
 
-/// Bytes to read, with a name for messages. Text may be UTF-8, or UTF-16 with a byte-order mark.
+/// A file, pipe or buffer to read, with a name for messages. Text may be UTF-8, or UTF-16 with a byte-order mark.
 pub struct Input {
     name: String,
     size: Option<u64>,
-    /// Where it can be opened again.
+    /// The path at which the input can be opened again, if it is a regular file.
     path: Option<PathBuf>,
     reader: Box<dyn Read + Send>,
 }
 
-/// A file that someone was handed to check.
+/// The content of a file that is to be verified.
 pub enum Checkable {
     /// A compacted segment.
     Cold(ColdFile),
-    /// Anything else, which should be a proof, a checkpoint or a bundle.
+    /// The result of parsing any other file, which should be a proof, a checkpoint or a bundle.
     Evidence(Result<Evidence, VerifyError>),
 }
 
 impl Input {
-    /// Opens a file, or standard input for `-`.
+    /// Opens a file, or standard input for `-`. It fails if the file cannot be opened or is a directory.
     pub fn open(path: &Path) -> Result<Self> {
         let (name, file) = match path == "-" {
             true => ("standard input".into(), io::stdin().as_fd().try_clone_to_owned().map(fs::File::from)),
@@ -55,7 +55,7 @@ impl Input {
         Ok(Self { name, size, path, reader: Box::new(file) })
     }
 
-    /// Bytes in memory, which are treated as a file.
+    /// Creates an input from bytes in memory, which is treated as a file.
     pub fn bytes(name: &str, bytes: impl Into<Vec<u8>>) -> Self {
         let bytes = bytes.into();
         Self {
@@ -66,22 +66,22 @@ impl Input {
         }
     }
 
-    /// A stream of unknown length, which is treated as a pipe.
+    /// Creates an input from a stream of unknown length, which is treated as a pipe.
     pub fn stream(name: &str, reader: impl Read + Send + 'static) -> Self {
         Self { name: name.into(), size: None, path: None, reader: Box::new(reader) }
     }
 
-    /// What messages call it.
+    /// Returns the name by which messages refer to the input.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Its name without folder and extension.
+    /// Returns the input's name without folder and extension.
     pub(crate) fn stem(&self) -> String {
         Path::new(&self.name).file_stem().unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    /// Its bytes as they are, unless there are more than `most`.
+    /// Reads all the bytes without decoding them. It fails if there are more than `most`.
     pub(crate) fn read_whole(self, most: u64, what: &str) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         if self.size.is_none_or(|size| size <= most) {
@@ -97,19 +97,21 @@ impl Input {
         self.path.as_deref()
     }
 
-    /// Its length, if it is a file.
+    /// Returns the input's length in bytes, or `None` for a pipe or a stream.
     pub fn size(&self) -> Option<u64> {
         self.size
     }
 
-    /// Reads a key, checkpoint or proof. It stops just past the size at which the verifier refuses them.
+    /// Reads the text of a key, checkpoint or proof. Reading stops just past the size that the verifier accepts. It
+    /// fails if the input cannot be read.
     pub fn read_evidence(self) -> Result<String> {
         let (name, mut bytes) = (self.name.clone(), Vec::new());
         self.decoded().take(MAX_PROOF_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable(&name))?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    /// Reads a page's text.
+    /// Reads the input as text, such as a page's. It fails if the input cannot be read, is larger than a payload may
+    /// be, or is not valid UTF-8 after decoding.
     pub fn read_text(self) -> Result<String> {
         let decoded = Self::stream(&self.name.clone(), self.decoded_by(8 << 10));
         let name = decoded.name.clone();
@@ -122,7 +124,8 @@ impl Input {
         })
     }
 
-    /// Reads the lines that are not blank, without the space around them. There must be one.
+    /// Reads the lines that are not blank, and trims the whitespace around each. It fails if there is no such line, or
+    /// if [`Self::read_text`] fails.
     pub fn read_lines(self) -> Result<Vec<String>> {
         let (name, text) = (self.name.clone(), self.read_text()?);
         let lines: Vec<_> =
@@ -130,14 +133,18 @@ impl Input {
         if lines.is_empty() { Err(InputError::Empty(name).into()) } else { Ok(lines) }
     }
 
-    /// Reads one JSON value.
+    /// Reads the input as one JSON value. It fails if the input cannot be read, or is not valid JSON within the limits
+    /// of a payload.
     pub fn read_value(self) -> Result<Value<'static>> {
         let (name, mut bytes) = (self.name.clone(), Vec::new());
         self.decoded().take(RECORD_BYTES as u64).read_to_end(&mut bytes).map_err(unreadable(&name))?;
         Ok(Value::from_json_bytes(&bytes)?)
     }
 
-    /// Opens a cold file, or reads evidence, whichever this is.
+    /// Opens the input as a cold segment file if it is one, and otherwise parses it as evidence.
+    ///
+    /// It fails if the input cannot be read, if a bundle is too large, or if a cold file cannot be opened. A parse
+    /// error in evidence is returned inside [`Checkable::Evidence`].
     pub fn read_checkable(mut self) -> Result<Checkable> {
         let mut start = Vec::new();
         self.reader
@@ -145,7 +152,7 @@ impl Input {
             .take(cold::HEADER_BYTES as u64)
             .read_to_end(&mut start)
             .map_err(unreadable(&self.name))?;
-        // The name counts too, so that a damaged start is reported as that.
+        // The extension counts too, so that a cold file with a damaged header is reported as damaged.
         let is_cold = cold::is_cold(&start) || self.name.ends_with(".cold");
         let is_bundle = Bundle::is_start(&start);
         self.reader = Box::new(io::Cursor::new(start).chain(self.reader));
@@ -165,7 +172,7 @@ impl Input {
         ColdFile::of(copy).map(Checkable::Cold)
     }
 
-    /// The bytes with UTF-16 turned into UTF-8. Without a byte-order mark they pass unchanged.
+    /// Returns a reader that converts UTF-16 into UTF-8. Bytes without a byte-order mark pass through unchanged.
     pub(crate) fn decoded(self) -> impl Read + Send {
         self.decoded_by(256 << 10)
     }

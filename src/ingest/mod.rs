@@ -1,4 +1,4 @@
-//! Reading users' files, and appending the nodes in them at speed.
+//! Reading users' files, and appending the nodes in them in bulk.
 
 pub(crate) mod bulk;
 pub(crate) mod chunk;

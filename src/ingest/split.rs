@@ -1,4 +1,4 @@
-//! Cutting a stream into chunks of whole records, so that they can be parsed side by side.
+//! Cutting a stream into chunks of whole records, so that the chunks can be parsed in parallel.
 //!
 //! This finds only where records end. Whether they are valid is for the parsers to say.
 
@@ -15,10 +15,10 @@ use crate::node::{
     value::token::{self, Unreadable},
 };
 
-/// The longest that one record may be. JSON can take seven times a value's stored size, and what `export`
-/// writes must be readable.
+/// The maximum length of one input record in bytes. JSON can take seven times a value's stored size, and every exported
+/// node must be readable again.
 pub const RECORD_BYTES: usize = 7 * limits::PAYLOAD_BYTES + (8 << 20);
-/// A payload's nesting, and what a chat history wraps around it.
+/// The maximum nesting of a record: a payload's limit, plus the levels that a chat history wraps around a payload.
 pub(crate) const RECORD_NESTING: usize = limits::NESTING + 8;
 
 pub(crate) struct Splitter<R> {
@@ -33,7 +33,7 @@ pub(crate) struct Splitter<R> {
 
 #[derive(Default)]
 struct Progress {
-    /// How much of the buffer was looked at, and how much of that is whole records.
+    /// The number of bytes of the buffer that were scanned. The first `whole` of them are complete records.
     scanned: usize,
     whole: usize,
     after_list_edges: Vec<usize>,
@@ -57,14 +57,14 @@ impl<R: Read> Splitter<R> {
         }
     }
 
-    /// One for JSON in which every value at the top is a record, be it a list or a number.
+    /// Makes the splitter treat every top-level JSON value as a record, even a list or a number.
     pub fn of_any_values(self) -> Self {
         let scanner =
             JsonScanner { unwraps_lists: Some(false), takes_scalars: true, ..JsonScanner::default() };
         Self { scanner: Some(Scanner::Json(scanner)), ..self }
     }
 
-    /// Whether a line ends in what has not been given out. After this, no more will be.
+    /// Returns whether the rest of the input has a line end. This discards input, so no chunk may be taken afterwards.
     pub fn has_line_end(&mut self) -> io::Result<bool> {
         while !self.buffer[..self.filled].contains(&b'\n') {
             self.filled = 0;
@@ -75,7 +75,7 @@ impl<R: Read> Splitter<R> {
         Ok(true)
     }
 
-    /// Returns as soon as a read has completed any record, so that a slow pipe is not kept waiting.
+    /// Returns the next chunk as soon as a read has completed any record, so that records from a slow pipe do not wait.
     pub fn next(&mut self) -> io::Result<Option<Chunk>> {
         let mut fault = None;
         while self.progress.whole == 0 && !self.has_ended {
@@ -122,7 +122,7 @@ impl<R: Read> Splitter<R> {
     }
 
     fn read(&mut self) -> io::Result<usize> {
-        // The buffer starts with the record in hand, which is refused if it has not ended by the limit.
+        // The buffer starts with the current record, which is refused if it has not ended by the limit.
         let end = (self.filled + self.chunk_bytes).min(RECORD_BYTES);
         self.buffer.resize(self.buffer.len().max(end), 0);
         loop {
@@ -136,9 +136,9 @@ impl<R: Read> Splitter<R> {
 
 #[derive(Default)]
 struct MessagePackScanner {
-    /// How many values the record in hand still needs.
+    /// The number of values that the current record still needs.
     pending: u64,
-    /// How many records a list around them has yet to deliver.
+    /// The number of records that the enclosing list has yet to deliver.
     promised: u64,
 }
 
@@ -176,18 +176,18 @@ impl MessagePackScanner {
 
 #[derive(Default)]
 struct JsonScanner {
-    /// Whether the input's first value was a list, and so lists at the top hold records.
+    /// Whether the input's first value was a list, in which case top-level lists hold records.
     unwraps_lists: Option<bool>,
     list: List,
     passed_list_edge: bool,
     depth: usize,
     in_string: bool,
     takes_scalars: bool,
-    /// A scalar at the top runs to the end of its line.
+    /// Whether the scanner is inside a top-level scalar, which extends to the end of its line.
     in_scalar: bool,
 }
 
-/// What a list of records may have next.
+/// The token that a list of records may have next.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum List {
     #[default]
@@ -297,8 +297,8 @@ impl JsonScanner {
     }
 }
 
-/// The last `{` after `from` that starts a line and follows a `}`. In valid JSON that is the start of a
-/// top-level value, since a string cannot span lines. So JSON Lines need not be scanned at all.
+/// Returns the offset of the last `{` after `from` that starts a line and follows a `}`. In valid JSON that is the
+/// start of a top-level value, since a string cannot span lines. So JSON Lines need not be scanned at all.
 fn last_certain_start(bytes: &[u8], from: usize) -> Option<usize> {
     let starts = memchr::memmem::rfind_iter(bytes.get(from..)?, b"\n{").map(|found| from + found + 1);
     starts.into_iter().find(|&start| bytes[..start].trim_ascii_end().ends_with(b"}"))

@@ -1,29 +1,30 @@
-//! What reading one input has done.
+//! The counts of what an import or a bulk append has done.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{log::Receipt, node::Repairs};
 
-/// What reading one input has done so far.
+/// The counts of what an import or a bulk append has done so far with one input.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
-    /// Nodes that were new.
+    /// The number of new nodes that were appended.
     pub added: u64,
-    /// Nodes that were in the log already.
+    /// The number of nodes that were already in the log.
     pub duplicates: u64,
-    /// How many of those are only assumed to be, since the payloads to compare with are erased or masked.
+    /// The number of `duplicates` that are only assumed to match, because the payloads to compare with are erased or
+    /// masked.
     pub assumed: u64,
-    /// New nodes in which a masking rule replaced something.
+    /// The number of new nodes in which a masking rule replaced something.
     pub masked: u64,
-    /// New nodes in which one would have, had they not been copies that must keep their ids.
+    /// The number of new nodes that match a masking rule but were not masked, because copies must keep their ids.
     pub unmasked_copies: u64,
-    /// Nodes that the caller asked to pass over.
+    /// The number of nodes that the caller asked to skip.
     pub skipped: u64,
-    /// Conversations in a chat history.
+    /// The number of conversations that were found in a chat history.
     pub conversations: u64,
-    /// How much text was read.
+    /// The number of bytes that were read.
     pub bytes: u64,
-    /// What had to be changed.
+    /// The counts of the repairs that were needed to store the input.
     #[serde(flatten)]
     pub repairs: Repairs,
 }
@@ -39,5 +40,5 @@ impl Summary {
     }
 }
 
-/// Called after each commit with its receipts, which are durable, and the summary so far.
+/// A callback that runs after each commit, with the commit's receipts, which are durable, and the summary so far.
 pub type OnCommit<'a> = &'a mut dyn FnMut(&[Receipt], &Summary);

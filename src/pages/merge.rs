@@ -2,7 +2,7 @@
 
 use crate::align::hunks;
 
-/// The text with both edits, unless they change the same or neighbouring lines differently.
+/// Returns `base` with both edits applied, or `None` if they change the same or neighbouring lines differently.
 pub(super) fn merge_text(base: &str, ours: &str, theirs: &str) -> Option<String> {
     let [base, ours, theirs] =
         [base, ours, theirs].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
@@ -12,7 +12,7 @@ pub(super) fn merge_text(base: &str, ours: &str, theirs: &str) -> Option<String>
         .collect();
     edits.sort_by_key(|(gone, _)| (gone.start, gone.end));
     edits.dedup();
-    // One side's own edits never touch, so any that do are of both.
+    // One side's own edits never touch, so two edits that touch come from different sides and conflict.
     if edits.array_windows().any(|[(first, _), (next, _)]| next.start <= first.end) {
         return None;
     }

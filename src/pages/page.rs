@@ -13,26 +13,26 @@ use crate::{
 /// The `within` of a version that a merged one superseded in the same commit.
 pub(super) const AS_GIVEN: &str = "merge";
 
-/// What sort of memory a page is. It is only a label.
+/// The sort of memory that a page holds. The tier is only a label.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum PageTier {
-    /// The task in hand.
+    /// Memory of the current task.
     Working,
-    /// What happened.
+    /// Memory of past events.
     Episodic,
-    /// Facts.
+    /// Memory of facts.
     #[default]
     Semantic,
-    /// How to do things.
+    /// Memory of how to do things.
     Procedural,
 }
 
 impl PageTier {
-    /// Each one.
+    /// All the tiers.
     pub const ALL: [Self; 4] = [Self::Working, Self::Episodic, Self::Semantic, Self::Procedural];
 
-    /// As it is typed.
+    /// Returns the tier's name in lower case, as it is parsed and stored.
     pub fn name(self) -> &'static str {
         ["working", "episodic", "semantic", "procedural"][self as usize]
     }
@@ -55,28 +55,28 @@ impl FromStr for PageTier {
 /// One version of a page.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Page {
-    /// The page's name.
+    /// The page's path, which is its name.
     pub path: String,
-    /// Which version it is, from 1.
+    /// The version number, counted from 1.
     pub version: u64,
-    /// Where its node is.
+    /// The index of the node that stores this version.
     pub index: Index,
-    /// That node's id.
+    /// The id of the node that stores this version.
     pub id: NodeId,
-    /// What sort of memory it is.
+    /// The sort of memory that the page holds.
     pub tier: PageTier,
-    /// Who wrote it.
+    /// The agent that wrote this version.
     pub agent: Option<String>,
-    /// When.
+    /// The time at which this version was written.
     pub time: Option<Time>,
-    /// Whether it says that the page is gone.
+    /// Whether this version marks the page as removed.
     pub removed: bool,
-    /// Whether it is a text as it was given to a merge, and so was never the current one.
+    /// Whether this version holds the text that was submitted to a merge, and so was never the current version.
     pub transient: bool,
-    /// What it says, once that is [read](Reader::with_text).
+    /// The version's text, if it has been read, as by [`with_text`](crate::pages::with_text).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
-    /// The record that erased that, if it was to be read and is gone.
+    /// The id of the record that erased the text, if the text was requested and is erased.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub erased_by: Option<NodeId>,
 }

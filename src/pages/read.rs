@@ -13,7 +13,7 @@ use crate::{
     snapshot,
 };
 
-/// After this a diff is rougher, and still right.
+/// The time after which a diff settles for a result that is correct but may not be minimal.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The nodes of one page's versions, oldest first.
@@ -24,7 +24,7 @@ pub(super) struct Versions<'a> {
 }
 
 impl Versions<'_> {
-    /// Version 0 is how things were before the first.
+    /// Returns a version without its text. Version 0 is the state before the first version, and gives `None`.
     pub(super) fn get(&self, version: usize) -> Result<Option<Page>> {
         version.checked_sub(1).map(|n| Ok(Page::of(self.reader.link(self.indexes[n])?, version))).transpose()
     }
@@ -33,7 +33,7 @@ impl Versions<'_> {
         self.get(self.indexes.len())
     }
 
-    /// The version that is meant by `v3` or `3`, by one of its nodes' names, or by a snapshot's.
+    /// Returns the version number that `name` means: `v3` or `3`, a reference to a version's node, or a snapshot.
     pub(super) fn number(&self, name: &str) -> Result<usize> {
         let snapshot = snapshot::find(self.reader, name);
         let typed = name.strip_prefix('v').or(Some(name).filter(|name| name.len() < 4));
@@ -60,7 +60,7 @@ impl Versions<'_> {
         &self.run[page::RUN_PREFIX.len()..]
     }
 
-    /// Its text, unless the page was not there then.
+    /// Returns a version's text, or `None` if the page did not exist at that version.
     pub(super) fn text(&self, version: usize) -> Result<Option<String>> {
         Ok(self
             .get(version)?
@@ -85,20 +85,25 @@ fn existing_versions<'a>(reader: &'a FolderReader, path: &str) -> Result<Version
         .ok_or_else(|| Error::Lookup(LookupError::NoPage(path.into())))
 }
 
-/// A page with its text: as it is now, or at a snapshot or a version. None if it was not there.
+/// Returns a page with its text, as it is now or at the snapshot or version `at`. Returns `None` if the page did not
+/// exist then.
+///
+/// It fails if the path is invalid, if `at` is unknown or ambiguous, or if the text is erased or cannot be read.
 pub fn get(reader: &FolderReader, path: &str, at: Option<&str>) -> Result<Option<Page>> {
     let versions = versions_of(reader, path)?;
     let found = versions.get(at.map_or(Ok(versions.indexes.len()), |at| versions.number(at))?)?;
     found.filter(|page| !page.removed).map(|page| with_text(reader, page)?.kept()).transpose()
 }
 
-/// Every version of a page, oldest first, without their text.
+/// Returns every version of a page, oldest first, without the text. It fails if the path is invalid, if there never was
+/// such a page, or if the log cannot be read.
 pub fn history(reader: &FolderReader, path: &str) -> Result<Vec<Page>> {
     let versions = existing_versions(reader, path)?;
     (1..=versions.indexes.len()).filter_map(|version| versions.get(version).transpose()).collect()
 }
 
-/// The pages that there were when the log had `size` nodes, by path, without their text.
+/// Returns the pages that existed when the log had `size` nodes, sorted by path and without their text. It fails if the
+/// log cannot be read.
 pub fn list(reader: &FolderReader, size: TreeSize) -> Result<Vec<Page>> {
     let mut heads = reader.page_heads(size)?;
     heads.sort_unstable();
@@ -111,7 +116,8 @@ pub fn list(reader: &FolderReader, size: TreeSize) -> Result<Vec<Page>> {
     Ok(pages)
 }
 
-/// Reads a version's text. One that was appended with another value gives that as JSON.
+/// Returns `page` with its text filled in, or with `erased_by` set if the text is erased. A version whose output is not
+/// a string gives that output as JSON. It fails if the version's node cannot be read.
 pub fn with_text(reader: &FolderReader, page: Page) -> Result<Page> {
     if page.removed {
         return Ok(page);
@@ -122,8 +128,11 @@ pub fn with_text(reader: &FolderReader, page: Page) -> Result<Page> {
     Ok(Page { text: erased_by.is_none().then(|| text.unwrap_or_default()), erased_by, ..page })
 }
 
-/// A unified diff between two versions or snapshots. By default the second is the current version, and the
-/// first is what was current before the second. It is empty if their text is the same.
+/// Returns a unified diff of a page between two versions or snapshots, which is empty if the texts are the same. By
+/// default `to` is the current version, and `from` is the version that was current before `to`.
+///
+/// It fails if there never was such a page, if `from` or `to` is unknown or ambiguous, or if either text is erased or
+/// cannot be read.
 pub fn diff(reader: &FolderReader, path: &str, from: Option<&str>, to: Option<&str>) -> Result<String> {
     let versions = existing_versions(reader, path)?;
     let to = to.map_or(Ok(versions.indexes.len()), |to| versions.number(to))?;

@@ -1,4 +1,4 @@
-//! Writing pages. A write decides by what it has read, and is tried again if a page has moved on meanwhile.
+//! Writing pages. A write is planned from what it has read, and is retried if a page changes meanwhile.
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
@@ -15,28 +15,28 @@ use crate::{
     verify::Snapshot,
 };
 
-/// What is to become of one page.
+/// A change to make to one page: a new text, or a removal.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PageChange {
-    /// The page.
+    /// The page's path.
     pub path: String,
-    /// Its new text, or none to remove it. Over HTTP that takes an explicit null.
+    /// The new text, or `None` to remove the page. Over HTTP, a removal needs an explicit null.
     #[serde(deserialize_with = "Option::deserialize")]
     pub text: Option<String>,
-    /// By default the one that it has.
+    /// The page's new tier. By default the page keeps its tier.
     pub tier: Option<PageTier>,
-    /// The version that the text was made from, `v0` if none. What was written since is merged in, or the write
-    /// is refused. Without it, the text simply supersedes what is there.
+    /// The version that the text was edited from, or `v0` for a new page. Later versions are merged in, and the write
+    /// is refused if they conflict. Without a base, the text simply replaces the current version.
     pub base: Option<String>,
 }
 
-/// Who or what writes.
+/// The agent and the causes to record when pages are written.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Author<'a> {
-    /// The steps that do, which become parents.
+    /// The steps that cause the write. They become parents of the new versions.
     pub causes: &'a [NodeId],
-    /// The agent.
+    /// The agent that writes the pages.
     pub agent: Option<&'a str>,
 }
 
@@ -46,30 +46,30 @@ pub struct Author<'a> {
 pub enum PageOutcome {
     /// No version was added.
     Unchanged,
-    /// It was not there before.
+    /// The page was created, or was written again after its removal.
     Added,
-    /// It has the given text now.
+    /// The page existed, and now has the given text.
     Changed,
-    /// It has the given edit and another.
+    /// The given edit was merged with another that was made since its base.
     Merged,
-    /// It is gone.
+    /// The page was removed.
     Removed,
-    /// No version was added, since the text was made from one that is erased.
+    /// No version was added, because the change has a base, and that version or the current one is erased.
     Erased,
 }
 
-/// What came of a [`PageChange`].
+/// The result of one [`PageChange`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PageWritten {
-    /// The page.
+    /// The page's path.
     pub path: String,
-    /// What was done.
+    /// The effect that the write had on the page.
     pub outcome: PageOutcome,
-    /// The number of its newest version now.
+    /// The number of the page's newest version after the write.
     pub version: u64,
-    /// That version's id.
+    /// The id of the page's newest version, or `None` if the page has no versions.
     pub id: Option<NodeId>,
-    /// The id of the version that has exactly the given text, and so is the base for further edits of that.
+    /// The id of the version that has exactly the given text, and so is the base for further edits of that text.
     pub given: Option<NodeId>,
 }
 
@@ -85,7 +85,10 @@ impl Plan {
     }
 }
 
-/// Makes all the changes or none, and says what came of each.
+/// Makes all the changes in one commit, or none of them, and returns the result of each.
+///
+/// It fails if a path is invalid or given twice, if a base is unknown, if a change conflicts with what was written
+/// since its base, or if the log cannot be read or written.
 pub fn write(writer: &FolderWriter, changes: &[PageChange], author: Author<'_>) -> Result<Vec<PageWritten>> {
     commit_plans(writer, |reader| {
         let (mut plans, mut conflicts, mut runs) = (Vec::new(), Vec::new(), HashSet::default());
@@ -103,7 +106,10 @@ pub fn write(writer: &FolderWriter, changes: &[PageChange], author: Author<'_>) 
     })
 }
 
-/// Brings back what a page was at a snapshot or a version, as a new version.
+/// Restores a page's text and tier from the snapshot or version `from`, as a new version.
+///
+/// It fails if `from` is unknown or ambiguous, if the page did not exist then, if its text is erased, or if the log
+/// cannot be read or written.
 pub fn restore(writer: &FolderWriter, path: &str, from: &str, author: Author<'_>) -> Result<PageWritten> {
     let mut written = commit_plans(writer, |reader| {
         let absent = || Error::from(PageError::AbsentThen { path: path.into(), at: from.into() });
@@ -112,7 +118,10 @@ pub fn restore(writer: &FolderWriter, path: &str, from: &str, author: Author<'_>
     Ok(written.remove(0))
 }
 
-/// Makes every page what it was at a snapshot, in one commit, and gives those that changed.
+/// Restores every page to its state at a snapshot, in one commit, and returns the pages that changed. Pages that were
+/// added since the snapshot are removed.
+///
+/// It fails if a text to restore is erased, or if the log cannot be read or written.
 pub fn restore_all(writer: &FolderWriter, from: &Snapshot, author: Author<'_>) -> Result<Vec<PageWritten>> {
     let mut written = commit_plans(writer, |reader| {
         let mut now: HashMap<_, _> =
@@ -129,7 +138,8 @@ pub fn restore_all(writer: &FolderWriter, from: &Snapshot, author: Author<'_>) -
     Ok(written)
 }
 
-/// Each failed attempt means that another writer has succeeded.
+/// Plans and commits a write, and retries while a page changes in between. Each retry means that another writer has
+/// succeeded.
 fn commit_plans(
     writer: &FolderWriter,
     plan: impl Fn(&FolderReader) -> Result<Vec<Plan>>,
@@ -164,9 +174,9 @@ fn restoring(reader: &FolderReader, path: &str, old: Option<Page>, author: Autho
 }
 
 impl Versions<'_> {
-    /// None for a conflict.
+    /// Plans the steps for one change. Returns `None` if the change conflicts with a later version.
     fn plan(&self, change: &PageChange, author: Author<'_>) -> Result<Option<Plan>> {
-        // It is compared and merged as it would be stored.
+        // The text is compared and merged after masking, as it would be stored.
         let masks = self.reader.folder.masks()?;
         let masked = change.text.as_deref().map(|text| masks.text(text));
         let (count, head, text) = (self.indexes.len(), self.current()?, masked.as_deref());
@@ -220,7 +230,7 @@ impl Versions<'_> {
                     return Ok(None);
                 }
             }
-            // The same write may have gone in before.
+            // The same write may already have been committed and merged.
             for later in
                 (base + 1..count).rev().filter(|_| merged.is_some() && merged == current && keeps_tier)
             {

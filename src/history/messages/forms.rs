@@ -1,4 +1,4 @@
-//! Messages as recorders and traces write them, in OpenAI's form.
+//! Converting the messages that recorders and traces write into OpenAI's format.
 
 use crate::{error::Result, node::Value};
 
@@ -6,13 +6,14 @@ pub(super) type Entries = Vec<(String, Value<'static>)>;
 
 const ROLES: [&str; 6] = ["system", "developer", "user", "assistant", "tool", "function"];
 
-/// The fields of a value that has a role.
+/// Returns the fields of a value, if it is a map with a `role`.
 pub(super) fn as_message(value: &Value<'_>) -> Option<Entries> {
     value.get("role")?.as_str()?;
     Some(value.entries()?.map(|(key, value)| (key.into(), value.into_owned())).collect())
 }
 
-/// The messages in a value: one, or a list of them, bare or under `messages`, and perhaps as JSON in a string.
+/// Returns the messages in a value, which may be one message or a list, bare or under `messages`, and may be JSON in a
+/// string.
 pub(super) fn conversation_in(value: &Value<'_>) -> Option<Vec<Entries>> {
     let opened = value.opened();
     let value = opened.as_ref().unwrap_or(value);
@@ -22,7 +23,8 @@ pub(super) fn conversation_in(value: &Value<'_>) -> Option<Vec<Entries>> {
     (!converted.is_empty()).then_some(converted)
 }
 
-/// OpenTelemetry puts text, calls and results among `parts`, and its forerunner does not nest a call's function.
+/// Converts one message into one or more in OpenAI's format. OpenTelemetry puts text, calls and results among `parts`,
+/// and its forerunner does not nest a call's function.
 fn converted(given: &Value<'_>) -> Option<Vec<Entries>> {
     let role = given.get("role").filter(|role| role.as_str().is_some_and(|role| ROLES.contains(&role)))?;
     let [content, parts, listed] = ["content", "parts", "tool_calls"].map(|name| given.get(name));
@@ -70,7 +72,8 @@ fn nested(call: &Value<'_>) -> Option<Value<'static>> {
     tool_call(call.get("id").unwrap_or("".into()), name, call.get("arguments")).ok()
 }
 
-/// Arguments must be a JSON object in a string. Any others go under `input`.
+/// Builds a tool call in OpenAI's format, whose arguments must be a JSON object in a string. Any other input is wrapped
+/// in an object under the key `input`.
 pub(super) fn tool_call(id: Value<'_>, name: Value<'_>, input: Option<Value<'_>>) -> Result<Value<'static>> {
     let is_object = |input: &&Value<'_>| input.opened().as_ref().unwrap_or(input).entries().is_some();
     let arguments = match input.as_ref().filter(is_object) {
@@ -97,7 +100,7 @@ pub(super) fn without_reasoning(content: &Value<'static>) -> Result<Value<'stati
     Ok(content.items().map_or_else(|| Ok(content.clone()), |parts| Value::list(parts.filter(is_said)))?)
 }
 
-/// Content is text, null, or a list of typed parts that are not all text.
+/// Converts a value to message content: text, null, or a list of typed parts that are not all text.
 pub(super) fn as_content(value: &Value<'static>) -> Value<'static> {
     let is_parts = value.items().is_some_and(|mut parts| parts.all(|part| part.get("type").is_some()));
     let Some(parts) = without_reasoning(value).ok().filter(|_| is_parts) else {

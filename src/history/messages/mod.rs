@@ -27,8 +27,10 @@ struct Chat {
     call_ids: HashMap<NodeId, Value<'static>>,
 }
 
-/// A run's messages, model answers, tool calls and results, after those of the run that it branched from.
-/// An imported Chat Completions conversation comes back as it was.
+/// Returns a run as a list of chat messages in OpenAI's format: its messages, model answers, tool calls and results,
+/// after those of the run that it was forked from. An imported Chat Completions conversation comes back as it was.
+///
+/// It fails if there is no such run, or if a node cannot be read.
 pub fn messages(reader: &FolderReader, run: &str) -> Result<Value<'static>> {
     let mut chat = Chat::default();
     reader.nodes_at(turns(reader, run)?).try_for_each(|node| chat.add(&node?.with_erasures_as_text()))?;
@@ -60,7 +62,7 @@ impl Chat {
                 self.say(role.unwrap_or("user"), node, said)
             }
             "llm_call" => {
-                // A call that carries its context says best what came before it.
+                // If a model call's input holds the conversation, that is the best record of the earlier messages.
                 if let Some(context) = node.input().and_then(conversation_in) {
                     let attributes = node.meta().and_then(|meta| meta.get("attributes"));
                     self.messages.clear();
@@ -109,7 +111,7 @@ impl Chat {
         if node.output().is_some() { self.answer(id, node) } else { Ok(()) }
     }
 
-    /// Adds a call to the last answer, and gives its id.
+    /// Adds a tool call to the last assistant message, or to a new one, and returns the call's id.
     fn list_call(&mut self, name: &str, node: &Node) -> Result<Value<'static>> {
         let id = call_id(node).map_or_else(|| format!("call_{}", node.index).into(), Value::into_owned);
         let call = match node.meta().and_then(|meta| Some((meta, meta.get("function")?))) {
@@ -127,7 +129,7 @@ impl Chat {
         Ok(id)
     }
 
-    /// The id under which the last answer itself lists this call, if it has no result yet.
+    /// Returns the id under which the last answer already lists this tool call, if that call has no result yet.
     fn listed_call(&self, name: &str, id: Option<Value<'_>>) -> Option<Value<'static>> {
         let answer = self.messages.iter().rposition(|(fields, _)| !has_role(fields, "tool"))?;
         let answered: Vec<_> =
@@ -161,7 +163,8 @@ fn has_role(fields: &Entries, role: &str) -> bool {
     field(fields, "role").and_then(Value::as_str) == Some(role)
 }
 
-/// The chat importer leaves all of a message but its content in the meta. One of the Responses API has another form.
+/// Returns the fields of a message from the chat importer, which stores all but the content in the meta. Returns `None`
+/// for an item of the Responses API, which has another format.
 fn as_imported(node: &Node) -> Option<Entries> {
     let mut parts = node.output().and_then(Value::items).into_iter().flatten();
     let is_item = parts.any(|part| ["input_text", "output_text"].contains(&&*type_of(&part)));

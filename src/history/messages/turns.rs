@@ -1,4 +1,4 @@
-//! Which nodes make up a run's conversation.
+//! Selecting the nodes that make up a run's conversation.
 
 use foldhash::HashSet;
 
@@ -9,7 +9,8 @@ use crate::{
     node::Index,
 };
 
-/// Those that it goes on from in other runs, and its own, without a subagent's or any that were taken back.
+/// Returns the nodes of a run's conversation: those that it continues from in other runs, and then its own. Subagents'
+/// steps and abandoned turns are left out.
 pub(super) fn turns(reader: &FolderReader, run: &str) -> Result<Vec<Index>> {
     let mut steps = with_inherited(reader, run)?;
     let calls = steps.iter().filter(|step| step.header.kind == "tool_call");
@@ -39,7 +40,7 @@ fn with_inherited(reader: &FolderReader, run: &str) -> Result<Vec<Link>> {
         |run: &str| reader.run(run)?.into_iter().map(|index| reader.link(index)).collect::<Result<Vec<_>>>();
     let (mut parts, mut part) = (Vec::new(), links(run)?);
     loop {
-        // What a subagent starts from is another's conversation.
+        // A subagent's run does not inherit the conversation of the agent that started it.
         let first = part.iter().find(|step| step.header.kind != "record" || !step.parents.is_empty());
         let origin =
             first.filter(|first| first.header.within.is_none()).and_then(|first| first.parents.first());

@@ -12,12 +12,13 @@ pub(in crate::import) fn is_subagent_file(path: &Path) -> bool {
         && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"agent-"))
 }
 
-/// For each folder that was looked in, the subagents' files there by the session that they name.
+/// A cache of the subagent files in each folder that was searched, grouped by the session that they name.
 #[derive(Default)]
 pub(in crate::import) struct Subagents(HashMap<PathBuf, HashMap<String, Vec<PathBuf>>>);
 
 impl Subagents {
-    /// Those under `SESSION/subagents`, and those beside the session, where older versions put them.
+    /// Returns a session's subagent files: those under `SESSION/subagents`, and those beside the session's file, where
+    /// older versions put them.
     pub fn of(&mut self, session: &Path) -> Vec<PathBuf> {
         let folder = session.with_file_name(".");
         let beside = self.0.entry(folder.clone()).or_insert_with(|| {
@@ -36,7 +37,7 @@ impl Subagents {
         below.chain(beside.get(&*name).into_iter().flatten().cloned()).collect()
     }
 
-    /// A subagent's run is `SESSION/FILE`, however its file was come to.
+    /// Returns the name of a subagent's run. The name is `SESSION/FILE`, whichever way the file was found.
     pub fn run_of(path: &Path, records: &mut Records) -> String {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
         session_of(records).map_or_else(|| name.to_string(), |session| format!("{session}/{name}"))
@@ -52,7 +53,7 @@ fn session_of(records: &mut Records) -> Option<String> {
     Some(records.peek(0).ok()??.part().get("sessionId").name()?.into())
 }
 
-/// Whether it is a Claude Code session that has subagents in files of their own.
+/// Returns whether an input is a Claude Code session with subagents in separate files.
 #[cfg(feature = "net")]
 pub(crate) fn has_subagent_files(input: &Input) -> bool {
     input.path().is_some_and(|path| !Subagents::default().of(path).is_empty())

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use crate::import::{order::after_needs, part::Part, records::Record};
 
-/// A record, and the places of others among all the session's lines.
+/// One record of a session, with the positions of the lines that it depends on among all the session's lines.
 pub(super) struct Line<'a> {
     pub record: &'a Record,
     pub file: usize,
@@ -13,11 +13,11 @@ pub(super) struct Line<'a> {
     pub parent: Option<usize>,
     /// For a subagent's line: the id of the call that started the subagent.
     pub spawned_by: Option<&'a str>,
-    /// For a result: the line of its call. For a subagent's first line: that of the call that started it.
+    /// For a result: the line of its call. For a subagent's first line: the line of the call that started the subagent.
     calls: Vec<usize>,
-    /// What led to it though the file does not say so: a subagent's last line, or results beside its parent.
+    /// The causes that the file does not state: a subagent's last line, or results parallel to the line's parent.
     pub other_causes: Vec<usize>,
-    /// For a line that names no parent and is no start: the line before.
+    /// The previous line, if this line has no `parentUuid` field and is not the first in its file.
     follows: Option<usize>,
 }
 
@@ -36,7 +36,7 @@ pub(super) fn link(files: &[Vec<Record>]) -> Vec<Line<'_>> {
         files.iter().enumerate().flat_map(|(n, file)| file.iter().map(move |line| (n, line)))
     {
         let (fields, place) = (record.part(), lines.len());
-        // After a compaction the chain starts anew, and the old one is named apart.
+        // After a compaction the chain restarts, and `logicalParentUuid` names the end of the old chain.
         let named_parent = fields.any(&["parentUuid", "logicalParentUuid"]).name();
         lines.push(Line {
             record,
@@ -67,9 +67,10 @@ pub(super) fn link(files: &[Vec<Record>]) -> Vec<Line<'_>> {
     lines
 }
 
-/// After calls made side by side, the model's next message names one result as its parent. It saw them all.
+/// Adds all the results of parallel calls as causes of the model's next message. That message names only one result as
+/// its parent, but the model saw them all.
 fn link_parallel_results(lines: &mut [Line<'_>]) {
-    // For each line: the nearest message of the model's among it and its ancestors, and the nearest result since.
+    // For each line: the nearest model message among the line and its ancestors, and the nearest result since then.
     let (mut turns, mut results, mut starts) =
         (vec![(None, None); lines.len()], HashMap::<_, Vec<_>>::default(), Vec::new());
     for place in after_needs(lines.len(), |place| lines[place].parent.into_iter()) {
@@ -99,7 +100,7 @@ fn blocks<'a>(line: &Line<'a>, wanted: &'static str) -> impl Iterator<Item = Par
     line.record.part().get("message").get("content").items().filter(move |block| block.get("type").is(wanted))
 }
 
-/// The places of each subagent's lines. One with no id is known by its first line.
+/// Returns the positions of each subagent's lines. A subagent with no id is identified by its first line.
 fn subagents(lines: &[Line<'_>]) -> Vec<Vec<usize>> {
     let (mut subagents, mut by_id, mut by_line) =
         (Vec::<Vec<usize>>::new(), HashMap::default(), HashMap::default());
@@ -117,7 +118,8 @@ fn subagents(lines: &[Line<'_>]) -> Vec<Vec<usize>> {
     subagents
 }
 
-/// A subagent is started by the call whose result names it or, while there is none, by one that gave its prompt.
+/// Links each subagent to the call that started it: the call whose result names the subagent or, while there is no such
+/// result, a call that gave its prompt.
 fn link_subagents<'a>(lines: &mut [Line<'a>], calls: &HashMap<&'a str, usize>) {
     let (mut by_agent, mut by_prompt, mut results) =
         (HashMap::default(), HashMap::<_, Vec<_>>::default(), HashMap::default());

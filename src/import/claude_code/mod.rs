@@ -36,7 +36,7 @@ pub(super) fn recognises(line: Part<'_>) -> bool {
                 ))
 }
 
-/// Imports a session, which comes with its run's name, together with its subagents.
+/// Imports a session and its subagents. `session` is the name of the session's run, and its records.
 pub(super) fn import(session: (String, Records), subagents: &[PathBuf], sink: &mut Sink<'_>) -> Result<()> {
     let (mut runs, mut records) = (Vec::new(), Vec::new());
     let open = |path: &PathBuf| {
@@ -70,7 +70,8 @@ pub(super) fn import(session: (String, Records), subagents: &[PathBuf], sink: &m
     Ok(())
 }
 
-/// For each line, the last time in its file up to there, or else the first. Bookkeeping lines give none.
+/// Returns, for each line, the latest timestamp so far in its file, or else the file's first timestamp. Bookkeeping
+/// lines have no timestamp of their own.
 fn near_times(lines: &[Line<'_>]) -> Vec<Option<Time>> {
     let time_of = |line: &Line<'_>| line.record.part().get("timestamp").time();
     let in_file = lines.chunk_by(|line, next| line.file == next.file).flat_map(|file| {
@@ -84,9 +85,9 @@ fn near_times(lines: &[Line<'_>]) -> Vec<Option<Time>> {
 
 /// The keys of what has been added so far.
 struct Session<'a> {
-    /// Each line's last node.
+    /// The key of each line's last node.
     ends: Vec<Option<String>>,
-    /// Each file's.
+    /// The key of each file's latest node.
     latest: Vec<Option<String>>,
     calls: HashMap<&'a str, Call<'a>>,
 }
@@ -136,8 +137,8 @@ impl<'a> Session<'a> {
         Ok(key)
     }
 
-    /// The keys of a line's causes, and the parent that it names in vain. That one's place is taken by the
-    /// file's latest node, so that the run stays in one piece.
+    /// Returns the keys of a line's causes, and the id of its parent if that cannot be found. The file's latest node
+    /// replaces a missing parent, so that the run stays connected.
     fn causes(&self, line: &Line<'a>, sink: &Sink<'_>) -> Result<(Vec<String>, Vec<&'a str>)> {
         let end_of = |place: Option<usize>| self.ends[place?].clone();
         let (latest, mut missing) = (self.latest[line.file].clone(), Vec::new());

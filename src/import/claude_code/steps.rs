@@ -1,4 +1,4 @@
-//! What one line of a transcript says. Each block of a message is a step.
+//! Converting one line of a transcript into steps. Each block of a message is a step.
 
 use crate::{
     import::{
@@ -8,7 +8,7 @@ use crate::{
     node::{Field, Status, Step, Value},
 };
 
-/// The most exact of the types that a line gives itself.
+/// Returns the most specific of the type names that a line has.
 pub(super) fn type_of(line: Part<'_>) -> Option<&str> {
     line.get("subtype")
         .or(line.get("attachment").get("type"))
@@ -17,7 +17,8 @@ pub(super) fn type_of(line: Part<'_>) -> Option<&str> {
         .name()
 }
 
-/// A line's steps, each with its block. A line with no message has none.
+/// Returns a line's steps, each with its content block. A line with no message has no steps, unless it reports an
+/// error.
 pub(super) fn of(line: Part<'_>) -> Vec<(Step<'_>, Part<'_>)> {
     let (message, is_models) = (line.get("message"), line.get("type").is("assistant"));
     let content = message.get("content");
@@ -67,7 +68,7 @@ pub(super) fn of(line: Part<'_>) -> Vec<(Step<'_>, Part<'_>)> {
     blocks.into_iter().enumerate().map(step).collect()
 }
 
-/// A block's kind, what it says, and the rest of it.
+/// Returns a block's step kind, its content, and its remaining fields.
 fn split(block: Part<'_>, is_models: bool) -> (&'static str, Option<Value<'_>>, Option<Value<'static>>) {
     let spoken = if is_models { "llm_call" } else { "message" };
     let (kind, field) = match block.get("type").text().unwrap_or_default() {

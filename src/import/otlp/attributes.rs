@@ -1,4 +1,4 @@
-//! From OTLP's typed lists of keys and values to plain values.
+//! Converting OTLP's typed lists of keys and values into plain values.
 
 use std::collections::BTreeMap;
 
@@ -9,11 +9,11 @@ use crate::{
     node::Value,
 };
 
-/// How many dots deep a flattened key is followed.
+/// The maximum number of dot-separated segments that are expanded in a flattened key.
 const MAX_SEGMENTS: usize = 16;
 
-/// An OTLP object as people would write it: keys in camel case, attributes as a map, and no field that only
-/// states its default. Exporters differ in all three.
+/// Normalises an OTLP object: keys are in camel case, attributes become a map, and fields that have their default value
+/// are dropped. Exporters differ in all three.
 pub(super) fn plain(object: Part<'_>) -> Value<'static> {
     let is_default = |value: Part<'_>| {
         !value.is_given()
@@ -51,7 +51,7 @@ fn camel_case(key: &str, object: Part<'_>) -> String {
     if camel != key && is_otlps && !object.get(&camel).is_there() { camel } else { key.into() }
 }
 
-/// A list of keys and values as a map. A key that comes again is numbered, as in `key#2`.
+/// Converts a list of keys and values into a map. A repeated key is numbered, as in `key#2`.
 fn pairs(pairs: Part<'_>) -> Option<Value<'static>> {
     let mut counts = foldhash::HashMap::default();
     let entries = pairs.items().map(|pair| {
@@ -84,12 +84,13 @@ fn any_value(typed: Part<'_>) -> Value<'static> {
     plain.or(typed.value()).map_or_else(Value::null, Value::into_owned)
 }
 
-/// The value that keys such as `0.role` and `0.content` spell, unless they contradict one another.
+/// Rebuilds the nested value that flattened keys such as `0.role` and `0.content` describe. Returns `None` if the keys
+/// contradict one another.
 pub(super) fn unflattened(entries: &[(&str, Part<'_>)], depth: usize) -> Option<Value<'static>> {
     if let [("", value)] = entries {
         return value.value().map(Value::into_owned);
     }
-    // Numbers sort first by their length, and words stay in their order.
+    // Numeric segments sort by their value, and words keep their original order.
     let (mut groups, mut places) = (BTreeMap::<_, (_, Vec<_>)>::new(), foldhash::HashMap::default());
     for &(key, value) in entries {
         let (first, rest) = key.split_once('.').unwrap_or((key, ""));

@@ -9,7 +9,8 @@ use crate::{
     node::limits,
 };
 
-/// One crowd of parallel spans after another would otherwise need links by the square.
+/// The maximum number of earlier siblings that become a span's causes. One group of parallel spans after another would
+/// otherwise need a quadratic number of links.
 const MAX_PREDECESSORS: usize = 256;
 
 /// A span in the file, or one that is only in the log.
@@ -36,7 +37,7 @@ pub(super) fn add_trace(spans: &[Span<'_>], sink: &mut Sink<'_>) -> Result<()> {
     for (place, member) in members.iter().enumerate() {
         families.entry(member.within.as_deref()).or_default().push(place);
     }
-    // For each member, the stretch of its family that ended before it began and that none of those followed.
+    // For each member: the siblings that ended before it began, except those that another of them already follows.
     let mut predecessors = vec![&[][..]; members.len()];
     for family in families.values() {
         let mut followed_by_first = vec![0];
@@ -76,7 +77,7 @@ pub(super) fn add_trace(spans: &[Span<'_>], sink: &mut Sink<'_>) -> Result<()> {
     Ok(())
 }
 
-/// The siblings and children that came in earlier files. Only their meta says when they ended.
+/// Returns the siblings and children that were imported from earlier files. Their end times are only in their meta.
 fn relatives_in_log<'a>(spans: &[Span<'_>], sink: &Sink<'_>) -> Result<Vec<Member<'a>>> {
     let (reader, mut members) = (sink.reader, Vec::new());
     let Some(run) = spans.first().map(|span| &span.run) else { return Ok(members) };

@@ -99,7 +99,7 @@ pub(super) fn kind(attributes: Part<'_>) -> &'static str {
     }
 }
 
-/// A span's input and output, and the attributes that are left.
+/// Returns a span's input, its output, and the remaining attributes.
 pub(super) fn payloads(attributes: Part<'_>, events: Part<'_>) -> [Option<Value<'static>>; 3] {
     let [(input, input_name), (output, output_name)] =
         [&INPUTS[..], &OUTPUTS].map(|names| find(attributes, names).unzip());
@@ -128,7 +128,7 @@ fn find(attributes: Part<'_>, names: &[&'static str]) -> Option<(Value<'static>,
     })
 }
 
-/// The rest of a key that belongs to `name`. Flattened keys go on with a place in a list.
+/// Returns the rest of `key` if the key belongs to `name`. A flattened key must continue with a list position.
 fn under<'a>(key: &'a str, name: &str) -> Option<&'a str> {
     let is_flattened = name.ends_with('.');
     key.strip_prefix(name).filter(|rest| {
@@ -136,7 +136,7 @@ fn under<'a>(key: &'a str, name: &str) -> Option<&'a str> {
     })
 }
 
-/// One message for each event whose name gives a role.
+/// Returns a list with one message for each event whose name gives a role.
 fn messages(events: Part<'_>, role_of: fn(&str) -> Option<&str>) -> Option<Value<'static>> {
     let message = |event: Part<'_>| {
         let role = Value::from(role_of(event.get("name").text()?.strip_prefix("gen_ai.")?)?);

@@ -25,7 +25,7 @@ pub(super) fn recognises(record: Part<'_>) -> bool {
             .is_none_or(|first| first.any(&SCOPES).is_list() || first.get("resource").is_map())
 }
 
-/// Tempo's second API puts one more object around a trace.
+/// Returns the trace in a record. Tempo's second API wraps a trace in one more object.
 fn unwrapped(record: Part<'_>) -> Part<'_> {
     if record.get("trace").any(&RESOURCES).is_list() { record.get("trace") } else { record }
 }

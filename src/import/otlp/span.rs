@@ -13,25 +13,25 @@ use crate::{
     node::{Field, Status, Step, Time, Value},
 };
 
-/// Where a node's meta says when its span ended.
+/// The key in a node's meta that holds the end time of its span.
 pub(super) const END: &str = "end_time";
 const SPAN_KINDS: [&str; 6] = ["UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER"];
 
 pub(super) struct Span<'a> {
     fields: Part<'a>,
-    /// Its resource and scope.
+    /// The span's resource and scope.
     context: Rc<Value<'static>>,
     pub record: &'a Record,
     pub run: String,
-    /// Its key, unless another span has that id too.
+    /// The key of the span's node, unless another span has the same id.
     pub id: String,
-    /// Its parent's.
+    /// The key of the parent span.
     pub within: Option<String>,
     pub start: Option<i64>,
     pub end: Option<i64>,
 }
 
-/// What the spans of one scope share.
+/// Returns the resource and scope fields that all spans of one scope share.
 pub(super) fn context(resource: Option<Value<'_>>, scope: Option<Value<'_>>) -> Rc<Value<'static>> {
     let [resource, scope] = [resource, scope].map(|holder| plain(Part::from(&holder)));
     let name = |key: &str| match key {
@@ -46,7 +46,7 @@ pub(super) fn context(resource: Option<Value<'_>>, scope: Option<Value<'_>>) -> 
 }
 
 impl<'a> Span<'a> {
-    /// `name` and `place` stand in for the ids that it lacks.
+    /// Reads a span's ids and times. Missing ids are derived from `name` and `place`.
     pub fn new(
         fields: Part<'a>,
         context: Rc<Value<'static>>,
@@ -69,7 +69,7 @@ impl<'a> Span<'a> {
         }
     }
 
-    /// Its step, still without parents.
+    /// Converts the span into a step, still without parents.
     pub fn step(&self) -> Step<'static> {
         let span = plain(self.fields);
         let (span, context) = (Part::from(&span), Part::from(&*self.context));
@@ -103,7 +103,7 @@ impl<'a> Span<'a> {
             (END, Part::from(&end)),
             ("span_kind", Part::from(&span_kind)),
         ];
-        // Whatever could not be made out stays under its own name.
+        // A field that could not be parsed is kept under its original name.
         let understood = [
             ("traceId", trace_id.is_some()),
             ("spanId", span_id.is_some()),
@@ -119,7 +119,7 @@ impl<'a> Span<'a> {
         let rest = map(context.entries().chain(rest));
 
         let service = context.get("resource").get("attributes").get("service.name");
-        // That is what an SDK calls a service that was given no name.
+        // An SDK uses `unknown_service` for a service that was given no name.
         let service = service
             .text()
             .filter(|name| !name.starts_with("unknown_service"))
@@ -144,12 +144,12 @@ impl<'a> Span<'a> {
     }
 }
 
-/// An id in lower-case hex. OTLP's JSON has hex, where protobuf's own has base64. Zeros stand for no id.
+/// Returns an id in lower-case hex, or `None` if it is all zeros. OTLP's JSON has hex, but protobuf's own has base64.
 fn id(part: Part<'_>, bytes: usize) -> Option<String> {
     let text = part.name()?;
     let id = match BASE64_STANDARD.decode(text) {
         Ok(decoded) if decoded.len() == bytes => hex::encode(decoded),
-        // Some drop the leading zeros.
+        // Some exporters drop the leading zeros.
         _ if text.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
             format!("{:0>1$}", text.to_lowercase(), 2 * bytes)
         }
@@ -158,7 +158,7 @@ fn id(part: Part<'_>, bytes: usize) -> Option<String> {
     id.bytes().any(|byte| byte != b'0').then_some(id)
 }
 
-/// JavaScript tools write them as floats.
+/// Reads a time in nanoseconds. JavaScript tools write such times as floats.
 fn nanoseconds(part: Part<'_>) -> Option<i64> {
     let float =
         || part.value()?.as_f64().filter(|float| (0.0..9e18).contains(float)).map(|float| float as i64);

@@ -21,22 +21,25 @@ use crate::{
     pages::Page,
 };
 
-/// What a checkout has done.
+/// The result of checking pages out into a folder.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct CheckedOut {
-    /// The files that were made or replaced.
+    /// The paths of the files that were created or replaced.
     pub written: Vec<String>,
-    /// Those whose page was not there.
+    /// The paths of the files that were removed, because their pages did not exist at the checked-out point.
     pub removed: Vec<String>,
-    /// The pages whose text is erased. Their files were left as they are.
+    /// The paths of the pages whose text is erased. Their files were left as they are.
     pub erased: Vec<String>,
-    /// How many were right already.
+    /// The number of files that already had the right text.
     pub unchanged: u64,
 }
 
 impl PageFolder {
-    /// Makes the folder hold the pages as they are now, or were at a snapshot. If that would replace or remove text
-    /// that the log does not have, or go through a symbolic link, it changes nothing.
+    /// Makes the folder hold the pages as they are now, or as they were at the snapshot `at`.
+    ///
+    /// It fails, before changing any file, if there is no such snapshot, or if the checkout would replace or remove
+    /// text that the log does not have, or go through a symbolic link. It fails part-way if a file is edited meanwhile
+    /// or cannot be written.
     pub fn checkout(&mut self, log: &impl PageStore, at: Option<&str>) -> Result<CheckedOut> {
         let pages = log.with_text(at)?;
         let pages: BTreeMap<_, _> = pages.iter().map(|page| (&*page.path, page)).collect();
@@ -61,7 +64,7 @@ impl PageFolder {
         // A folder may have to give way to a file, or a file to a folder.
         steps.sort_by_key(|(_, _, wanted)| wanted.is_some());
         for (path, found, wanted) in steps {
-            // Asking the log took time.
+            // The file may have been edited while the log was being queried.
             if self.read(path, &pages)? != found {
                 return Err(PageError::UnrecordedEdits(vec![path.into()]).into());
             }
@@ -72,7 +75,7 @@ impl PageFolder {
                 continue;
             }
             fs::remove_file(&file).map_err(DiskError::at("remove", &file))?;
-            // Only empty ones go.
+            // Remove the parent folders that are now empty.
             let _ =
                 path.rmatch_indices('/').try_for_each(|(end, _)| fs::remove_dir(self.dir.join(&path[..end])));
             done.removed.push(path.into());
@@ -87,7 +90,8 @@ impl PageFolder {
         Ok(done)
     }
 
-    /// The text of the file at a path, once that is known to be a safe place.
+    /// Returns the text of the file at `path`, or `None` if there is no file. It fails if the path is not safe to
+    /// write.
     fn read(&self, path: &str, pages: &BTreeMap<&str, &Page>) -> Result<Option<String>> {
         let file = self.dir.join(&page::run_of(path)?[page::RUN_PREFIX.len()..]);
         let blocked = |by: &Path, why| {
@@ -127,7 +131,8 @@ impl PageFolder {
         }
     }
 
-    /// Whether a file's text is what it was last given, or the page's newest. Without a base, any version will do.
+    /// Returns whether a file's text is that of its last sync or checkout, or of the page's newest version. If the file
+    /// has no base, the text of any version counts.
     fn is_recorded(&self, log: &impl PageStore, path: &str, text: &str) -> Result<bool> {
         let (base, mut is_base, mut is_newest) = (self.last_seen(path), false, false);
         let mut look = |version: Result<Page>| {

@@ -1,6 +1,6 @@
 //! Pages as a folder of files.
 //!
-//! A hidden file there says which version each file was when it was last synced or checked out. That tells an edit
+//! A hidden file in the folder records each file's version at its last sync or checkout. That distinguishes an edit
 //! from a stale copy, and a deleted file from a page that was written since.
 
 pub(super) mod checkout;

@@ -1,4 +1,4 @@
-//! What a folder of pages remembers of its last sync.
+//! The state that a folder of pages keeps from its last sync or checkout.
 
 use std::{
     collections::BTreeMap,
@@ -18,17 +18,17 @@ use crate::{
 
 pub(super) const BASES: &str = ".stepseal-pages";
 
-/// A folder whose files are pages, named by their paths in it.
+/// A folder whose files mirror pages. A file's path within the folder is its page's path.
 pub struct PageFolder {
     pub(super) dir: PathBuf,
-    /// None if it was never synced or checked out.
+    /// Each file's version at the last sync or checkout, or `None` if there has been neither.
     pub(super) bases: Option<BTreeMap<String, Base>>,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Base {
     version: NodeId,
-    /// Of the file's text then, which the log may have masked or erased since.
+    /// The hash of the file's text at that time. The log may have masked or erased the text since.
     hash: String,
 }
 
@@ -39,7 +39,8 @@ impl Base {
 }
 
 impl PageFolder {
-    /// The one at a path, which need not exist yet.
+    /// Opens the folder of pages at `dir`, which need not exist yet. It fails if the folder's hidden state file exists
+    /// but cannot be read or parsed.
     pub fn at(dir: &Path) -> Result<Self> {
         let file = dir.join(BASES);
         let read = || Ok::<_, Error>(Input::open(&file)?.read_value()?.decode()?);
@@ -62,7 +63,7 @@ impl PageFolder {
         self.bases.iter().flat_map(BTreeMap::keys)
     }
 
-    /// Says so if the cause is that the folder was synced with another log.
+    /// Replaces `error` with a clearer one if its cause is that the folder was synced with another log.
     pub(super) fn explain(&self, log: &impl PageStore, error: Error) -> Error {
         let is_unknown = |base: &Base| log.lacks_node(base.version);
         if error.fault() != Fault::Input || !self.bases.iter().flat_map(BTreeMap::values).any(is_unknown) {
@@ -81,7 +82,7 @@ impl PageFolder {
     }
 }
 
-/// Writes a file whole or not at all. A new one is for its owner alone, as the log is.
+/// Writes a file atomically. A new file is accessible only to its owner, as the log is.
 pub(super) fn replace(path: &Path, contents: &[u8]) -> Result<()> {
     Ok(stage(path, contents)?.commit().map_err(DiskError::at("write", path))?)
 }

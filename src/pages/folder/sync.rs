@@ -20,16 +20,19 @@ use crate::{
     pages::{PageChange, PageOutcome, PageTier, PageWritten},
 };
 
-/// A file counts as whole once nothing has touched it for this long.
+/// The time for which a file must be untouched before it counts as completely written.
 const SETTLING: Duration = Duration::from_secs(1);
 const ATTEMPTS: usize = 10;
 
-/// For each file: when anything last touched it, which no program can set, its inode and its length.
+/// Each file's change time, which no program can set, its inode and its length.
 type Listing = BTreeMap<String, (Duration, u64, u64)>;
 
 impl PageFolder {
-    /// Records the Markdown files that were added, edited or deleted, in one commit. `author` says who does that,
-    /// and `tier` is for new files. An edit of a page that has moved on is merged, or nothing is recorded.
+    /// Records the Markdown files that were added, edited or deleted, in one commit by `author`. New files get the tier
+    /// `tier`. If a page has changed in the log too, the two edits are merged.
+    ///
+    /// It fails, and records nothing, if edits conflict, or if a file is unreadable, keeps changing or is behind a
+    /// symbolic link. It also fails if the log or the folder's state file cannot be written.
     pub fn sync(
         &mut self,
         log: &impl PageStore,
@@ -37,7 +40,7 @@ impl PageFolder {
         tier: Option<PageTier>,
     ) -> Result<Vec<PageWritten>> {
         let mut texts = self.read_settled()?;
-        // Nothing is recorded in a folder that could not remember it.
+        // Check first that the state file can be written, so that no sync is committed and then forgotten.
         stage(&self.dir.join(BASES), &[])?;
         for path in self.tracked() {
             if texts.entry(path.clone()).or_default().is_none() && self.dir.join(path).is_file() {
@@ -65,7 +68,7 @@ impl PageFolder {
         Ok(written)
     }
 
-    /// The files as they all were at one moment, at which none was being written.
+    /// Returns the text of all the files as of one moment at which none was being written.
     fn read_settled(&self) -> Result<BTreeMap<String, Option<String>>> {
         let ((mut listed, mut newest), mut restless) = (self.list()?, String::new());
         for _ in 0..ATTEMPTS {
@@ -83,7 +86,8 @@ impl PageFolder {
         Err(PageError::StillChanging(self.dir.join(restless)).into())
     }
 
-    /// With when anything was last touched. Hidden files and symbolic links are passed over.
+    /// Lists the page files, and returns the latest change time of any such file or folder. Hidden files and symbolic
+    /// links are skipped.
     fn list(&self) -> Result<(Listing, Duration)> {
         let unreadable = |error: walkdir::Error| {
             let path = error.path().unwrap_or(&self.dir).to_owned();
