@@ -7,7 +7,7 @@ from . import _native
 
 
 def main() -> int:
-    # Python's own handler would wait for the command to return.
+    # Python's own Ctrl-C handler would not run until the command returned.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     return _native.main(["stepseal", *sys.argv[1:]])
 

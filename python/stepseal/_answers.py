@@ -1,4 +1,4 @@
-"""Giving a recorded result again, as a value, an awaitable or a stream."""
+"""Returning a recorded result in a replay, as a value, an awaitable or a stream."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from typing import Any
 from ._expected import Expected
 from ._values import RecordedError, ReplayError
 
-# How much longer than in the recording a call waits to be cancelled.
+# How many seconds longer than in the recording a replayed call waits to be cancelled.
 _CANCEL_PATIENCE = 2.0
-# Enough turns of the loop for a program to see one call end, and make its next.
+# Enough turns of the event loop for a program to see one call end, and make its next call.
 _TURNS_BETWEEN_ENDS = 24
 
 
 class _Ends:
-    """Has a loop's calls end in the order in which they did, since a race depends on that."""
+    """Makes an event loop's replayed calls end in their recorded order, since races depend on the order."""
 
     def __init__(self) -> None:
         self.waiting: list[tuple[int, int, asyncio.Future[None]]] = []
@@ -41,7 +41,7 @@ _ends = weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Ends]()
 
 
 def answer(expected: Expected, form: str | None) -> Any:
-    """What the call gave when it was recorded, in the form that the function gives now."""
+    """Returns or raises a call's recorded result, in the form (such as a coroutine) that it now takes."""
     node = expected.node
     meta = node.meta if isinstance(node.meta, dict) else {}
     error = meta.get("error") if node.status == "error" else None
@@ -54,7 +54,7 @@ def answer(expected: Expected, form: str | None) -> Any:
         return node.output
 
     async def awaited() -> Any:
-        # It ended because of its caller, whose timeout or cancellation must come again.
+        # The recorded call was cancelled by its caller, whose timeout or cancellation must come again.
         if isinstance(error, asyncio.CancelledError):
             await asyncio.sleep(meta.get("seconds", 0) + _CANCEL_PATIENCE)
             raise ReplayError(f"{node.name} was cancelled in the recording, at @{node.index}, and is not now")

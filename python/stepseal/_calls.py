@@ -85,7 +85,7 @@ class Call:
 
 
 def _traceback(error: BaseException) -> list[str]:
-    """Where it was raised, without the source lines, which may spell a secret."""
+    """Returns the last 20 frames of an error's traceback, without source lines, which may hold a secret."""
     frames = traceback.walk_tb(error.__traceback__)
     return [
         f"{frame.f_code.co_filename}:{line} {frame.f_code.co_name}"
@@ -97,11 +97,17 @@ def _traceback(error: BaseException) -> list[str]:
 def wrap(
     log: Recorder, function: Function, describe: Callable[[dict[str, Any]], tuple[Label, object]]
 ) -> Function:
-    """`describe` says what a call is, and what its input is, given its arguments by name."""
+    """Returns a wrapper of `function` that records each call, or answers it from a replay.
+
+    `describe` gets the call's arguments by name, and returns the step's label and input.
+    """
     bind, receiver = _binder(function), receiver_of(function)
 
     def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Call | None, Any]:
-        """Gives a call that is not finished if its result is yet to be awaited or iterated."""
+        """Starts a call, and returns the `Call` and its result.
+
+        The `Call` is None unless it must still be finished, once its result is awaited or iterated.
+        """
         if (arguments := bind(args, kwargs)) is None:
             return None, function(*args, **kwargs)
         instance = arguments.pop(receiver) if receiver else None
@@ -139,14 +145,20 @@ def parameters_of(function: Function) -> Mapping[str, inspect.Parameter]:
 
 
 def receiver_of(function: Function) -> str | None:
-    """A method's first parameter. That of a built-in, such as `str.upper`, is its input."""
+    """Returns the name of a method's `self` or `cls` parameter, or None if there is none.
+
+    A built-in such as `str.upper` counts as having none, because its first parameter is its input.
+    """
     if not inspect.isfunction(inspect.unwrap(function)):
         return None
     return next((name for name in list(parameters_of(function))[:1] if name in ("self", "cls")), None)
 
 
 def _binder(function: Function) -> Callable[[tuple[Any, ...], dict[str, Any]], dict[str, Any] | None]:
-    """It gives nothing for arguments that do not fit, since the function's own error says that best."""
+    """Returns a function that maps a call's arguments to their parameters' names.
+
+    That function returns None for arguments that do not fit, since `function`'s own error says so best.
+    """
     try:
         signature = inspect.signature(function)
     except ValueError:
@@ -158,7 +170,7 @@ def _binder(function: Function) -> Callable[[tuple[Any, ...], dict[str, Any]], d
             bound = signature.bind(*args, **kwargs)
         except TypeError:
             return None
-        # So a call is the same however it was spelt.
+        # With the defaults filled in, a call has the same input however it was written.
         bound.apply_defaults()
         arguments: dict[str, Any] = {}
         for name, value in bound.arguments.items():
@@ -203,7 +215,7 @@ def _coroutine(start: Start) -> Function:
 
 
 class _Stream:
-    """What a generator has yielded. With no call, nothing is recorded."""
+    """Collects the items that a generator yields, for its step. If `call` is None, nothing is recorded."""
 
     def __init__(self, call: Call | None) -> None:
         self.call, self.items = call, list[Captured]()

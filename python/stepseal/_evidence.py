@@ -13,25 +13,32 @@ from ._recorder import Connection
 
 @dataclasses.dataclass(frozen=True)
 class Verdict:
-    """What a piece of evidence has proven. A proof of a fork holds too: it convicts the log."""
+    """What a successful verification has proven.
+
+    A valid proof of a fork also gives a verdict, with `what == "fork"`. It proves that the log is at fault.
+    """
 
     what: Literal["inclusion", "consistency", "checkpoint", "fork", "state", "bundle", "segment", "log"]
     summary: str
     # What the check does not show.
     caveats: list[str]
-    # Of the signed checkpoint on which it rests.
+    # The size and root of the signed checkpoint on which the evidence rests.
     size: int
     root: str
-    # Those that it shows, with the payloads that it reveals.
+    # The nodes that the evidence shows, with the payloads that it reveals.
     nodes: list[Node]
 
 
 def verify(
     evidence: str | bytes | os.PathLike[str], key: str, *, since: str | None = None, policy: str | None = None
 ) -> Verdict:
-    """Checks a proof, bundle, checkpoint or cold file, as its contents or a Path. It raises if that fails.
+    """Checks a proof, bundle, checkpoint or cold file, given as its contents or as a `Path`.
 
-    `key` is verifier keys, one a line, `since` an old checkpoint, and `policy` a tlog-policy's text.
+    `key` is one or more verifier keys, one per line. `since` is the text of an old checkpoint, and `policy`
+    is the text of a tlog-policy file.
+
+    Raises `CheckError` if the check fails, and `InputError` if the evidence is of no known kind, the key or
+    policy is malformed, or the evidence needs an old checkpoint or a consistency proof that is missing.
     """
     if isinstance(evidence, os.PathLike):
         evidence = pathlib.Path(evidence).read_bytes()
@@ -42,30 +49,45 @@ def verify(
 class Evidence(Connection):
     @property
     def key(self) -> str:
-        """The verifier key, which is all that an auditor needs."""
+        """The log's current verifier key, which is public and is all that an auditor needs."""
         return str(self._ask_one("keys").split()[-1])
 
     def checkpoint(self) -> str:
-        """Seals, and gives the signed size and root."""
+        """Seals the log, and returns the text of the signed checkpoint, which states its size and root.
+
+        Raises `Error` if the log cannot be sealed, as when its signing key is missing.
+        """
         self._ask("seal")
         return str(self._ask_one("checkpoint"))
 
     def snapshot(self, name: str | None = None) -> str:
-        """Appends the root of what every run, tag and page is now, and gives the id of that node."""
+        """Appends a snapshot, which commits to the state of every run, tag and page, and returns its id.
+
+        Raises `Error` if the name is not allowed or the log cannot be written.
+        """
         return str(self._ask_one("snapshot", name=name)["id"])
 
     def prove(self, node: NodeName, *, reveal: Names = None) -> str:
-        """A proof that a step is in the log. It shows only the payloads that are named."""
+        """Returns a proof that a step is in the log. The proof shows only the payloads named in `reveal`.
+
+        Raises `InputError` if `node` does not name exactly one step.
+        """
         return str(self._ask_one("proof", node=spelled(node), reveal=listed(reveal)))
 
     def prove_since(self, checkpoint: str) -> str:
-        """A proof that the log has only grown since an old checkpoint."""
+        """Returns a proof that the log has only grown since an old checkpoint, given as text.
+
+        Raises `CheckError` if the log does not extend that checkpoint.
+        """
         return str(self._ask_one("consistency", since=checkpoint))
 
     def prove_state(
         self, sort: Literal["page", "run", "tag"], name: str, *, at: str | None = None, reveal: Names = None
     ) -> str:
-        """A proof of what a page, run or tag was at a snapshot, or that there was none."""
+        """Returns a proof of what a page, run or tag was at a snapshot, or that it did not exist.
+
+        Raises `InputError` if `at` names no snapshot, or if `reveal` is given for a run.
+        """
         return str(self._ask_one("state", sort=sort, name=name, at=at, reveal=listed(reveal)))
 
     def bundle(
@@ -76,7 +98,10 @@ class Evidence(Connection):
         reveal: Names = None,
         at: str | None = None,
     ) -> bytes:
-        """One file's bytes that prove a whole run, or a step with all its causes."""
+        """Returns the bytes of a bundle: one file that proves a whole run, or a step with all its causes.
+
+        Raises `InputError` if the run, the step `causes` or the snapshot `at` does not exist.
+        """
         return bytes(
             self._ask_one(
                 "bundle",
@@ -88,8 +113,9 @@ class Evidence(Connection):
         )
 
     def verify(self, key: str | None = None, *, since: str | None = None) -> Verdict:
-        """Audits the whole log from its stored bytes. It raises if that fails.
+        """Audits the whole log from its stored bytes.
 
-        Without `key` it takes the log's word for its key, and the verdict's caveats say so.
+        Without `key` it trusts the key that the log names, and the verdict's caveats say so. Raises
+        `CheckError` if the audit fails, and `Error` if the log is at a server or cannot be read.
         """
         return Verdict(**self._handle.audit(key, since))

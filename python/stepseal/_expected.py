@@ -1,4 +1,4 @@
-"""What a call says of itself, and the recorded step that it stands for in a replay."""
+"""The label with which a call is recorded, and the recorded step that matches it in a replay."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ class Label:
     agent: str | None = None
     meta: dict[str, Any] | None = None
     parents: Iterable[NodeName] | None = None
-    # Whether it is answered from the recording even while that is being verified, as the time is.
+    # Whether the call is answered from the recording even with `mode="verify"`, as `Log.now` is.
     is_given: bool = False
-    # Whether it may simply run if the recording lacks it.
+    # Whether the call may simply run if the recording lacks it.
     is_optional: bool = False
 
 
@@ -31,7 +31,7 @@ class Divergence:
     """A call that did not go as it was recorded."""
 
     name: str
-    # The recorded step, unless there was none with that input.
+    # The recorded step, or None if no step matched the call's name and input.
     node: Node | None
     changes: list[str]
 
@@ -43,14 +43,14 @@ class Divergence:
 
 @dataclasses.dataclass(frozen=True)
 class Expected:
-    """The recorded step that a call stands for."""
+    """The recorded step that matches a call in a replay."""
 
     recording: Recording
-    # Where a difference is noted.
+    # The replay's list of divergences, to which `compare` adds.
     differences: list[Divergence]
     answer: Answer
     node: Node
-    # Whether the call is to give this, and not run.
+    # Whether the call returns the recorded result instead of running.
     is_answer: bool
 
     def compare(self, output: Captured | None, error: BaseException | None) -> None:

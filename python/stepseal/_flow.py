@@ -52,7 +52,7 @@ class Block:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Scope:
-    """What the blocks around a step say of it."""
+    """The settings that the enclosing `with` blocks give a step, such as its run and its transaction."""
 
     run: str = "main"
     agent: str | None = None
@@ -89,14 +89,14 @@ class Strand:
 
     def __init__(self, scope: Scope, heads: Heads, parent: Strand | None, owner: object) -> None:
         self.scope, self.heads, self.base, self.parent, self.owner = scope, heads, heads, parent, owner
-        # The key of the enclosing step, and that of the recorded step which that stands for.
+        # The key of the enclosing step and, in a replay, the key of the recorded step that matches it.
         self.within: str | None = parent.within if parent else None
         self.recorded_within: str | None = parent.recorded_within if parent else None
-        # Strands that it spawned and that have ended, each with whether it is known to have been waited for.
+        # The child strands that have ended, each with a test of whether it is known to have been awaited.
         self.ended: collections.deque[tuple[Strand, Callable[[], bool]]] | None = None
-        # Where those report once this has ended.
+        # The strand that takes over this strand's children once this strand has ended.
         self.successor: Strand | None = None
-        # For a block: what was current before it, and whether it has ended.
+        # For a block's strand: the strand that was current before it, and whether the block has ended.
         self.before: Strand | None = None
         self.is_left = False
 
@@ -107,7 +107,7 @@ class Strand:
         return strand is other
 
     def advance(self, base: Heads, heads: Heads) -> None:
-        """Takes on heads that descend from `base`."""
+        """Replaces the heads in `base` with `heads`, which descend from them, and keeps any other heads."""
         if self.heads == base:
             self.heads = heads
         elif heads != base:
@@ -122,11 +122,11 @@ class Flow:
         self._current = contextvars.ContextVar[Strand | None]("stepseal_strand", default=None)
         self.spawned = weakref.WeakKeyDictionary[Any, Strand]()
         self._root = self.spawned[_owner()] = Strand(Scope(), heads, None, None)
-        # A generator may be closed by the garbage collector, at any point.
+        # The lock is reentrant, since the garbage collector may close a generator at any point.
         self.lock = threading.RLock()
         # The blocks that are open in generators. Python lets their context leak to whoever asks for an item.
         self._in_generators: dict[FrameType, Strand] = {}
-        # A framework's own idea of which step is running.
+        # A hook that returns the strand of the step that a framework, such as LangChain, is running.
         self.find_enclosing: Callable[[], Strand | None] | None = None
         self.replays: list[Strand] = []
         flows.add(self)
@@ -137,7 +137,7 @@ class Flow:
             for enclosing in (self._in_running_generator(), self.find_enclosing and self.find_enclosing()):
                 if enclosing and not strand.is_inside(enclosing):
                     strand = enclosing
-        # A worker that is older than a replay must not do again what is only being replayed.
+        # A worker that started before a replay joins it, so that its calls do not really run again.
         if self.replays and strand.scope.block is None:
             return Strand(self.replays[-1].scope, (), self.replays[-1], None)
         return strand
@@ -147,11 +147,13 @@ class Flow:
         if strand is not None and strand.owner is owner:
             return strand
         if strand is not None and asyncio._get_running_loop() and not isinstance(owner, asyncio.Task):
-            # A loop's callback, perhaps from another thread. What it starts belongs to whoever asked for it.
+            # This is an event loop's callback, perhaps scheduled from another thread. What it starts belongs
+            # to the strand that scheduled it.
             own = Strand(strand.scope, self.causes(strand, True), strand, None)
             own.successor = strand
         else:
-            # Without one, the task or thread is older than the log, or what made it is not followed.
+            # A task or thread has no strand if it is older than the log, or was started in a way that is not
+            # tracked.
             own = self.spawned.get(owner) or self.spawn(strand or self._root, owner)
         own.owner = owner
         self._current.set(own)
@@ -164,7 +166,10 @@ class Flow:
         return self._in_generators.get(frame) if frame else None
 
     def around_block(self) -> Strand:
-        """What a new block is in. One generator's is not in that of another that is suspended."""
+        """Returns the strand that encloses a new block.
+
+        A block in one generator is not inside the blocks of another generator that is suspended.
+        """
         strand, running = self.current(), self._in_running_generator()
         if self._in_generators and _opening_generator():
             while strand is not running and strand.parent and strand in self._in_generators.values():
@@ -172,7 +177,11 @@ class Flow:
         return strand
 
     def after_fork(self) -> None:
-        """Another thread may have held a lock. The parent's open transaction is the parent's to commit."""
+        """Resets the flow in a forked child.
+
+        The locks are replaced, since another thread may have held one. Open transactions are dropped, since
+        they are the parent's to commit.
+        """
         self.lock = threading.RLock()
         if innermost := self.current().scope.transaction:
             for transaction in innermost.and_outer():
@@ -181,7 +190,7 @@ class Flow:
                     transaction.fail()
 
     def causes(self, strand: Strand, only_awaited: bool = False) -> Heads:
-        """The strand's heads, with those of the strands that it spawned and that have ended."""
+        """Returns the strand's heads, after merging in those of its child strands that have ended."""
         if strand.ended:
             with self.lock:
                 ended, strand.ended = strand.ended, None
@@ -197,7 +206,7 @@ class Flow:
         return strand.heads
 
     def spawn(self, parent: Strand, owner: object) -> Strand:
-        """A strand for a task, thread or job."""
+        """Creates and returns the child strand for a new task, thread or job."""
         # A job that ends before the next is handed out is still its sibling.
         child = Strand(parent.scope, self.causes(parent, True), parent, None)
         self.spawned[owner] = child
@@ -210,25 +219,25 @@ class Flow:
             parent = child.parent
             while parent and parent.successor:
                 parent = parent.successor
-            # So a task that starts its own successor again and again leaves no chain behind.
+            # Re-parenting keeps a task that repeatedly starts its own successor from leaving a long chain.
             child.parent, child.successor, child.owner = parent, parent, None
             if parent and self.causes(child) != child.base:
                 parent.ended = parent.ended or collections.deque(maxlen=_MAX_PARENTS)
                 parent.ended.append((child, is_awaited))
 
     def enter(self, strand: Strand) -> Strand | None:
-        """Makes it the current one, and gives that which was."""
+        """Makes `strand` the current strand, and returns the previous one."""
         strand.owner, outer = _owner(), self._current.get()
         self._current.set(strand)
         return outer
 
     def leave(self, outer: Strand | None) -> None:
-        # A token would not do, since a generator may go on in another context.
+        # A context variable's token would not do, since a generator may resume in another context.
         self._current.set(outer)
 
     @contextlib.contextmanager
     def block(self, outer: Strand, scope: Scope, heads: Heads, *, is_cause: bool) -> Iterator[Strand]:
-        """A strand for a `with` block. If it `is_cause`, what follows the block descends from its steps."""
+        """Opens a strand for a `with` block. With `is_cause`, later steps descend from the block's steps."""
         inner, generator = Strand(scope, heads, outer, None), _opening_generator()
         inner.before, earlier = self.enter(inner), self._in_generators.get(generator) if generator else None
         if generator:
@@ -251,7 +260,7 @@ class Flow:
                 self.close(inner, self.causes(inner))
 
     def close(self, inner: Strand, heads: Heads) -> None:
-        """Ends a strand that its parent was waiting for."""
+        """Ends a strand that its parent was waiting for, and advances the parent to `heads`."""
         with self.lock:
             inner.successor, inner.owner = inner.parent, None
             if inner.parent:
@@ -268,13 +277,16 @@ this_thread = _Thread()
 
 
 def _owner() -> object:
-    """The task that is running, or else the thread's job, or else the thread."""
+    """Returns the running asyncio task, or else the thread's current job, or else the thread."""
     loop = asyncio._get_running_loop()
     return loop and asyncio.current_task(loop) or this_thread.job
 
 
 def _opening_generator() -> FrameType | None:
-    """The caller's frame, if it is a generator's. A context manager's block is meant to reach its user."""
+    """Returns the frame of the user's code that opens a block, if that code is a generator.
+
+    A `contextlib` context manager does not count, since its block is meant to cover the code that uses it.
+    """
 
     def module(frame: FrameType | None) -> str:
         return str(frame.f_globals.get("__name__")) if frame else ""

@@ -1,4 +1,4 @@
-"""Reading a log, and git's verbs on it."""
+"""Reading a log, and git-like operations on it: diff, fork, merge and tag."""
 
 import dataclasses
 import datetime as dt
@@ -16,7 +16,10 @@ Names = str | Iterable[str] | None
 
 @dataclasses.dataclass(frozen=True)
 class Difference:
-    """A step that only one side has, or a step and its changed counterpart, by index."""
+    """One difference in a `Diff`: a step that only one side has, or a pair of steps that differ.
+
+    `before` and `after` are the steps' indexes, or None for a side that lacks the step.
+    """
 
     before: int | None
     after: int | None
@@ -26,9 +29,9 @@ class Difference:
 
 @dataclasses.dataclass(frozen=True)
 class Diff:
-    """How two runs or two steps differ. It is false if they do not."""
+    """The differences between two runs or two steps. A `Diff` is falsy if there are none."""
 
-    # How many steps two runs have in common before they part.
+    # How many steps two runs have in common before they diverge.
     common: int
     differences: list[Difference]
 
@@ -38,7 +41,7 @@ class Diff:
 
 @dataclasses.dataclass(frozen=True)
 class Conflict:
-    """A place that both sides changed, in different ways. A side that lacks it is `...`."""
+    """A path that both sides of a merge changed, in different ways. A side with no value there is `...`."""
 
     path: str
     base: Any = ...
@@ -48,15 +51,16 @@ class Conflict:
 
 @dataclasses.dataclass(frozen=True)
 class Merged:
-    """What came of a merge. It has no receipt if there was nothing new."""
+    """The result of a merge. `receipt` is None if there was nothing new to merge."""
 
     receipt: Receipt | None
     conflicts: list[Conflict]
-    # The paths without a conflict at which the arbiter gave something else.
+    # The paths that had no conflict, but whose values the arbiter changed anyway.
     also_changed: list[str]
 
 
-# It gets the three outputs and the conflicts, and returns, in an output's shape, what should stand at each.
+# A function that settles merge conflicts. It gets the outputs (base, ours and theirs) and the conflicts, and
+# returns a value shaped like an output, with the result at each conflicting path.
 Arbiter = Callable[[Any, Any, Any, list[Conflict]], Any]
 
 
@@ -70,7 +74,10 @@ def _receipt(fields: dict[str, Any]) -> Receipt:
 
 class History(Connection):
     def node(self, node: NodeName) -> Node:
-        """One step, by id, key, index, tag, or the run whose head it is."""
+        """Returns one step, named by its id, key, index or tag, or by the run whose head it is.
+
+        Raises `InputError` if `node` does not name exactly one step.
+        """
         return Node._of(self._ask_one("node", node=spelled(node)))
 
     def nodes(
@@ -88,7 +95,11 @@ class History(Connection):
         last: int | None = None,
         inherited: bool = False,
     ) -> list[Node]:
-        """The steps that pass all the filters, oldest first. `where` is such as "meta.confidence<0.5"."""
+        """Returns the steps that pass all the filters, oldest first.
+
+        `where` takes conditions such as "meta.confidence<0.5". Raises `InputError` if the run does not exist
+        or a condition is malformed.
+        """
         start, end = (time and time.astimezone(dt.UTC).isoformat() for time in (since, until))
         names = {"kind": listed(kind), "name": listed(name), "agent": listed(agent), "where": listed(where)}
         found = self._ask(
@@ -105,23 +116,35 @@ class History(Connection):
         return [Node._of(node) for node in found]
 
     def runs(self) -> list[Run]:
-        """Every run, oldest first."""
+        """Returns every run, oldest first."""
         return [Run(run["run"], run["nodes"], run["head"]) for run in self._ask("runs")]
 
     def trace(self, node: NodeName, *, depth: int | None = None) -> list[Node]:
-        """A step and all its causes, oldest first."""
+        """Returns a step and its causes, oldest first, following at most `depth` links if that is given.
+
+        Raises `InputError` if `node` does not name exactly one step.
+        """
         return [Node._of(cause) for cause in self._ask("trace", node=spelled(node), depth=depth)]
 
     def impact(self, node: NodeName, *, depth: int | None = None) -> list[Node]:
-        """A step and all that depended on it, oldest first."""
+        """Returns a step and the steps that depended on it, oldest first, up to `depth` links away.
+
+        Raises `InputError` if `node` does not name exactly one step.
+        """
         return [Node._of(effect) for effect in self._ask("impact", node=spelled(node), depth=depth)]
 
     def explain(self, node: NodeName) -> str:
-        """What led to a step, in Markdown."""
+        """Returns an account in Markdown of what led to a step.
+
+        Raises `InputError` if `node` does not name exactly one step.
+        """
         return str(self._ask_one("explanation", node=spelled(node)))
 
     def diff(self, a: NodeName, b: NodeName) -> Diff:
-        """Compares two runs step by step, or two steps path by path."""
+        """Compares two runs step by step, or two steps path by path.
+
+        Raises `InputError` if `a` or `b` names no run or step.
+        """
         compared = self._ask_one("diff", a=spelled(a), b=spelled(b))
         differences = [
             Difference(
@@ -132,7 +155,10 @@ class History(Connection):
         return Diff(compared["runs"]["common"] if compared["runs"] else 0, differences)
 
     def fork(self, node: NodeName, run: str) -> Receipt:
-        """Starts a run that inherits all that led to a step."""
+        """Starts a new run that inherits all that led to a step.
+
+        Raises `InputError` if the step does not exist, or if the name `run` is empty or taken.
+        """
         return _receipt(self._ask_one("fork", node=spelled(node), run=run))
 
     def merge(
@@ -143,7 +169,11 @@ class History(Connection):
         strategy: Literal["ours", "theirs", "latest", "confidence"] | None = None,
         arbiter: Arbiter | None = None,
     ) -> Merged:
-        """Merges one head's output into a run's. If conflicts are left, it raises and writes nothing."""
+        """Merges the output of `other`, a run's head or a step, into that of the run `into`.
+
+        Raises `CheckError`, and writes nothing, if conflicts remain that `strategy` or `arbiter` did not
+        settle. Raises `InputError` if either side does not exist.
+        """
         call = {"into": into, "from": spelled(other), "strategy": strategy}
         merged = self._ask_one("merge", **call)
         conflicts = [Conflict(**known_fields(Conflict, one)) for one in merged["conflicts"]]
@@ -157,11 +187,14 @@ class History(Connection):
         return Merged(merged["receipt"] and _receipt(merged["receipt"]), conflicts, merged["also_changed"])
 
     def tag(self, name: str, node: NodeName) -> Receipt:
-        """Gives a step a name."""
+        """Puts a tag on a step, or moves the tag there if it is on another.
+
+        Raises `InputError` if the step does not exist, or if a new tag's name is empty or taken.
+        """
         return _receipt(self._ask_one("tag", name=name, node=spelled(node)))
 
     def annotate(self, node: NodeName, text: str, *, by: str | None = None) -> Receipt:
-        """Adds a remark to a step."""
+        """Adds a remark to a step. Raises `InputError` if `node` does not name exactly one step."""
         return _receipt(self._ask_one("annotate", node=spelled(node), text=text, by=by))
 
     def erase(
@@ -173,7 +206,11 @@ class History(Connection):
         fields: Names = None,
         by: str | None = None,
     ) -> int:
-        """Removes payloads for good, without asking, and says of how many steps."""
+        """Erases payloads permanently, without asking, and returns the number of steps affected.
+
+        Raises `InputError` if no nodes, run or text are given, if the reason is empty or repeats the text to
+        erase, or if a selected run is under a legal hold.
+        """
         what = {
             "nodes": list(map(spelled, nodes)),
             "run": run,

@@ -1,4 +1,4 @@
-"""A log, with all that a program does with it."""
+"""The `Log` class, and the functions that open a log or connect to its server."""
 
 import contextlib
 import dataclasses
@@ -27,7 +27,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Log(Recorder, History, Evidence):
-    """Get one from `stepseal.open` or `stepseal.connect`. Threads, tasks and forks may share it."""
+    """An open log, for recording, reading and proving steps.
+
+    Get one from `stepseal.open` or `stepseal.connect`. Threads, tasks and forked processes may share it. Any
+    method that uses the log raises `StorageError` if the disk, the key or the server fails.
+    """
 
     @overload
     def step(
@@ -68,9 +72,10 @@ class Log(Recorder, History, Evidence):
         parents: Iterable[NodeName] | None = None,
         ignore: Names = None,
     ) -> F | Callable[[F], F]:
-        """Records each call of a function, coroutine or generator: its arguments, and its result or error.
+        """Decorates a function, coroutine or generator so that each call is recorded as a step.
 
-        The arguments that `ignore` names are left out, so a replay does not compare them.
+        The step holds the arguments, and the result or error. The arguments that `ignore` names are left out,
+        so a replay does not compare them. Raises `TypeError` if `function` is not callable.
         """
         causes = parents if parents is None or isinstance(parents, str) else list(parents)
 
@@ -91,7 +96,10 @@ class Log(Recorder, History, Evidence):
         return decorate if function is None else cast(F, decorate(function))
 
     def hook(self, dispatch: F, /, *, kind: str = "tool_call") -> F:
-        """Records each call of a dispatcher, whose arguments are a tool's name and then its input."""
+        """Wraps a tool dispatcher so that each call is recorded as a step named after the tool.
+
+        The dispatcher's arguments are the tool's name and then its input.
+        """
 
         def describe(arguments: dict[str, Any]) -> tuple[Label, object]:
             name, *values = arguments.values() or [None]
@@ -103,11 +111,11 @@ class Log(Recorder, History, Evidence):
         return cast(F, wrap(self, dispatch, describe))
 
     def now(self) -> dt.datetime:
-        """The time in UTC, recorded as a step, so that a replay sees the same."""
+        """Returns the time in UTC, and records it as a step, so that a replay gets the same time."""
         return cast(dt.datetime, self._given("now", lambda: dt.datetime.now(dt.UTC)))
 
     def seed(self) -> int:
-        """A seed for `random.Random` or numpy, recorded as a step, so that a replay draws the same."""
+        """Returns a seed for `random.Random` or numpy, recorded as a step so that a replay reuses it."""
         return cast(int, self._given("seed", lambda: secrets.randbits(32)))
 
     def _given(self, name: str, function: Callable[[], object]) -> object:
@@ -126,8 +134,13 @@ class Log(Recorder, History, Evidence):
     ) -> Iterator[Replay]:
         """Answers the recorded calls in the block from a run, by name and input, without running them.
 
-        With `mode="verify"` they do run, and those that go otherwise are reported. With `until` and `fork`,
-        that step and its causes are answered, and all else runs and is recorded in a new run.
+        With `mode="verify"` the calls do run, and those whose results differ are reported. With `until` and
+        `fork`, the step `until` and its causes are answered, and all else runs and is recorded in the new run
+        `fork`.
+
+        In playback, a call that the recording lacks raises `ReplayMiss`. Raises `ReplayError` if the program
+        never makes the call `until`, and `InputError` if the run does not exist or the options do not fit
+        together.
         """
         if (
             mode not in ("playback", "verify")
@@ -159,7 +172,10 @@ class Log(Recorder, History, Evidence):
             warnings.warn(f"{count} calls went otherwise than in {run!r}. First, {first}", stacklevel=3)
 
     def _fork_once(self, node: str, run: str) -> str:
-        """An attempt that missed before it went live has left the fork behind."""
+        """Forks `run` from `node`, and returns the fork's id.
+
+        It reuses the fork left behind by an earlier attempt that missed before it went live.
+        """
         found = [self.node(head) for head in self._heads_of(run)]
         return (
             next((head.id for head in found if (head.kind, head.parents) == ("fork", [node])), None)
@@ -174,9 +190,11 @@ class Log(Recorder, History, Evidence):
         after: Stage | None = None,
         pages: Iterable[str] = (),
     ) -> F:
-        """Gives `generate` with a stage of thinking before it, after it, or both. Each is a step.
+        """Wraps `generate` with a stage of thinking before it, after it, or both. Each stage is a step.
 
-        Its first argument is the prompt. The stages also get `metadata=` and the text of the `pages` named.
+        The first argument of `generate` is the prompt. A stage gets a `Thought`, which also holds the call's
+        `metadata=` and the text of the `pages` named. The wrapper raises `TypeError` if it gets no prompt, or
+        if `after` is given and `generate` returns a stream.
         """
         paths = [pages] if isinstance(pages, str) else pages
         record = functools.partial(self.step, kind="llm_call")
@@ -184,7 +202,7 @@ class Log(Recorder, History, Evidence):
 
     @property
     def pages(self) -> Pages:
-        """The agent's long-term memory."""
+        """The log's pages, which are the agent's long-term memory."""
         return Pages(self)
 
 
@@ -202,19 +220,25 @@ def open(
 ) -> Log:
     """Opens a log, and creates it if there is none.
 
-    By default it is the one that STEPSEAL_LOG names, or else the nearest `.stepseal` folder upwards.
+    By default it opens the log that STEPSEAL_LOG names, or else the nearest `.stepseal` folder upwards. A URL
+    is passed to `connect`. Raises `InputError` if `origin`, `reproducible` or `encrypt` is given for a
+    server, or for an existing log that lacks that setting.
     """
     path = path or os.environ.get("STEPSEAL_LOG") or None
     if isinstance(path, str) and path.lower().startswith(("http://", "https://")):
         if origin or reproducible or encrypt:
             raise InputError(f"{path} is a server, whose log has its settings already")
         return connect(path)
-    # A forked child opens it again, perhaps in another working folder.
+    # A forked child opens the log again, perhaps in another working folder, so the full path is kept.
     folder, _ = Handle.open(path, origin, reproducible, encrypt).paths() or (path, None)
     return Log(lambda: Handle.open(folder, None, False, False))
 
 
 def connect(url: str, token: str | None = None) -> Log:
-    """Records to a server, with the same interface. The token is by default STEPSEAL_TOKEN."""
+    """Connects to a log's server, and returns a `Log` with the same interface as a local one.
+
+    The token is by default STEPSEAL_TOKEN. Raises `Error` if the URL is invalid, the server cannot be
+    reached, or the token is missing or refused.
+    """
     token = token or os.environ.get("STEPSEAL_TOKEN")
     return Log(lambda: Handle.connect(url, token))

@@ -1,4 +1,4 @@
-"""What reading a log gives."""
+"""The types that reading a log returns: nodes, runs and changes."""
 
 import dataclasses
 import datetime as dt
@@ -12,7 +12,8 @@ class _HasId(Protocol):
     def id(self) -> str: ...
 
 
-# An id or a unique start of one, "@INDEX", a key, a run or a tag; an index; or a node, receipt or page.
+# The ways to name a node. A string is an id or a unique prefix of one, "@INDEX", a key, a run or a tag. An
+# integer is an index. A `Node`, `Receipt` or `Page` stands for its id.
 NodeName = str | int | _HasId
 
 
@@ -21,7 +22,7 @@ def spelled(node: NodeName) -> str:
 
 
 def known_fields(cls: type, fields: dict[str, Any]) -> dict[str, Any]:
-    """Those that a dataclass has, with its time as a datetime."""
+    """Returns the entries of `fields` that the dataclass `cls` declares, with `time` as a datetime."""
     known = {field.name: fields[field.name] for field in dataclasses.fields(cls) if field.name in fields}
     return known | ({"time": dt.datetime.fromisoformat(known["time"])} if known.get("time") else {})
 
@@ -45,11 +46,11 @@ class Node:
     output: Any = None
     meta: Any = None
     withheld: list[Field] = dataclasses.field(default_factory=list)
-    # For each payload that is erased, the id of the record.
+    # For each erased payload, the id of the erasure's record.
     erased: dict[Field, str] = dataclasses.field(default_factory=dict)
-    # The log that it was adopted from.
+    # The log from which the node was adopted, if any.
     source: str | None = None
-    # In a trace or an impact, how many links away from the start it is.
+    # In the result of `trace` or `impact`, the node's distance in links from the starting node.
     depth: int | None = None
 
     @classmethod
@@ -59,7 +60,7 @@ class Node:
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """A line of history."""
+    """A named line of history, like a git branch, with its number of nodes and the id of its head."""
 
     name: str
     nodes: int
@@ -68,7 +69,7 @@ class Run:
 
 @dataclasses.dataclass(frozen=True)
 class Change:
-    """One place at which two steps differ. A side that lacks it is `...`."""
+    """One path at which two steps differ. A side that has no value there is `...`."""
 
     path: str
     before: Any = ...

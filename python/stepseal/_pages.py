@@ -15,7 +15,7 @@ Tier = Literal["working", "episodic", "semantic", "procedural"]
 
 @dataclasses.dataclass(frozen=True)
 class Page:
-    """One version of a page. Only `Pages.get` gives its text."""
+    """One version of a memory page. Only `Pages.get` fills in `text`."""
 
     path: str
     version: int
@@ -32,13 +32,17 @@ class Page:
 
 
 class Pages:
-    """A log's pages. `at` names a snapshot or a version, such as "v2"."""
+    """A log's memory pages. In the methods, `at` names a snapshot or a version, such as "v2"."""
 
     def __init__(self, log: Recorder) -> None:
         self._log = log
 
     def get(self, path: str, *, at: str | None = None) -> Page | None:
-        """A page with its text, unless there is none. In a run, reading it is a step."""
+        """Returns a page with its text, or None if there is no such page.
+
+        Inside a run's block, reading the current version is recorded as a step. Raises `InputError` if `at`
+        names no snapshot or version, or if the text was erased.
+        """
         if at is not None or self._log._flow.current().scope.block is None:
             return self._read(path, at)
 
@@ -58,14 +62,19 @@ class Pages:
     def put(
         self, path: str, text: str, *, tier: Tier | None = None, base: Page | str | None = None
     ) -> str | None:
-        """Writes a page, as an effect of the steps just before. What came after `base` is merged in.
+        """Writes a new version of a page, caused by the steps just before, and returns the version's id.
 
-        It gives the id of the page's version. A replay writes nothing until it goes live, and gives None.
+        Changes made since the version `base` are merged in. A replay writes nothing until it goes live, and
+        returns None. Raises `CheckError` if the changes cannot be merged, and `InputError` inside a
+        transaction.
         """
         return self._write(path, text, tier, base)
 
     def remove(self, path: str, *, base: Page | str | None = None) -> None:
-        """Adds a version that says that the page is gone."""
+        """Removes a page by adding a version that marks it as removed. Earlier versions stay.
+
+        Raises `CheckError` if the page has changed since `base`, and `InputError` inside a transaction.
+        """
         self._write(path, None, None, base)
 
     def _write(self, path: str, text: str | None, tier: Tier | None, base: Page | str | None) -> str | None:
@@ -90,17 +99,26 @@ class Pages:
         return version
 
     def history(self, path: str) -> list[Page]:
-        """Every version of a page, oldest first."""
+        """Returns every version of a page, oldest first. Raises `InputError` if the page never existed."""
         return [Page._of(page) for page in self._log._ask("page/history", path=path)]
 
     def diff(self, path: str, old: str | None = None, new: str | None = None) -> str:
-        """A unified diff, by default of the last change."""
+        """Returns a unified diff between two versions of a page, by default of the last change.
+
+        Raises `InputError` if the page or a version does not exist, or if a version's text was erased.
+        """
         return str(self._log._ask_one("page/diff", **{"path": path, "from": old, "to": new}))
 
     def restore(self, path: str, at: str) -> None:
-        """Brings old text back as a new version."""
+        """Writes the text that a page had at a snapshot or version as a new version.
+
+        Raises `InputError` if `at` names no snapshot or version, or if the page did not exist then.
+        """
         self._log._ask("pages/restore", **{"path": path, "from": at})
 
     def all(self, *, tier: Tier | None = None, at: str | None = None) -> list[Page]:
-        """The pages that there are, by path."""
+        """Returns the pages that exist now, or at the snapshot `at`, sorted by path.
+
+        Raises `InputError` if `at` names no snapshot.
+        """
         return [Page._of(page) for page in self._log._ask("pages", tier=tier, at=at)]

@@ -21,7 +21,7 @@ _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 
 
 class Connection:
-    """The way to one log, which a forked child opens anew."""
+    """The connection to one log, in a folder or at a server. A forked child opens it again on first use."""
 
     def __init__(self, open_handle: Callable[[], Handle]) -> None:
         self._open_handle, self._own_handle = open_handle, open_handle()
@@ -49,7 +49,7 @@ class Recorder(Connection):
         try:
             self._flow = Flow(self._heads_of("main"))
         except InputError:
-            # A token that only reads may not ask that. Any other fault shows here again.
+            # A read-only token may not ask for a run's head. Any other fault is raised again by this call.
             self._ask("keys")
             self._flow = Flow(())
         follow_spawning()
@@ -83,7 +83,11 @@ class Recorder(Connection):
         status: Literal["ok", "error"] = "ok",
         time: dt.datetime | None = None,
     ) -> Receipt:
-        """Records a step, and returns once it is on the disk. By default it follows the steps just before."""
+        """Records a step, and returns its receipt once it is on the disk or has joined a transaction.
+
+        By default the step's parents are the steps just before it. Raises `InputError` if the log refuses the
+        step, as when a parent does not exist or the key belongs to a different step.
+        """
         strand = self._flow.current()
         scope, has_failed = strand.scope, status != "ok"
         if has_failed and status != "error":
@@ -111,7 +115,7 @@ class Recorder(Connection):
         return receipt
 
     def _names_of(self, parents: Iterable[NodeName], strand: Strand) -> Heads:
-        """As the log finds them: by key or by id."""
+        """Returns the key or id by which the log finds each of the parents."""
         if isinstance(parents, str):
             parents = [parents]
         transaction = strand.scope.transaction
@@ -130,7 +134,10 @@ class Recorder(Connection):
     def _write(
         self, scope: Scope, draft: Draft, key: str | None, run: str, began_inside: bool
     ) -> tuple[Receipt, str]:
-        """Commits a step or adds it to the transaction. It also gives what later steps call it."""
+        """Commits a step or adds it to the transaction.
+
+        Returns the step's receipt, and the id or key by which later steps name it as a parent.
+        """
         receipt = Receipt(draft)
         if scope.transaction and key and scope.transaction.take(draft, key, run, began_inside):
             return receipt, key
@@ -139,7 +146,10 @@ class Recorder(Connection):
 
     @contextlib.contextmanager
     def run(self, name: str, *, agent: str | None = None) -> Iterator[None]:
-        """Adds the steps in the block to a run. Inside another run, they are also a part of that."""
+        """Records the steps in the block in the run `name`.
+
+        If the block is inside another run, its steps are also a part of that outer run's history.
+        """
         outer = self._flow.around_block()
         # A worker may have outlived the block in which it was started.
         is_left = outer.scope.block is not None and not outer.scope.block.is_open
@@ -159,7 +169,10 @@ class Recorder(Connection):
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
-        """Commits the steps in the block together when it ends, or none of them if it raises."""
+        """Commits the steps in the block together when it ends, or none of them if it raises.
+
+        Raises `InputError` at the end of the block if the log refuses any of the steps.
+        """
         outer = self._flow.around_block()
         transaction = Transaction(outer.scope.transaction, self._flow.causes(outer))
         scope = dataclasses.replace(outer.scope, transaction=transaction)
@@ -183,7 +196,10 @@ class Recorder(Connection):
             self._handle.commit(list(transaction.steps))
 
     def close(self) -> None:
-        """Seals what was written and lets go of the files. That also happens when the program ends."""
+        """Seals what was written and closes the log's files. That also happens when the program ends.
+
+        Raises `Error` if the log cannot be sealed.
+        """
         if not self._is_inherited:
             self._handle.close()
 
@@ -195,7 +211,7 @@ class Recorder(Connection):
 
 
 def _nanoseconds(time: dt.datetime) -> int:
-    # As Python has it, one with no zone is local.
+    # As elsewhere in Python, a time with no zone is taken as local.
     return (time.astimezone(dt.UTC) - _EPOCH) // dt.timedelta(microseconds=1) * 1000
 
 

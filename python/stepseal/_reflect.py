@@ -19,10 +19,10 @@ REVIEW = "Review your draft. Reply with nothing but the final answer, corrected 
 
 @dataclasses.dataclass(frozen=True)
 class Thought:
-    """What a stage is given. A prompt or a draft is text, content blocks or chat messages."""
+    """The argument of a reflection stage. A prompt or a draft is text, content blocks or chat messages."""
 
     prompt: Any
-    # What was generated, in the stage after.
+    # The generated draft in an `after` stage, and None in a `before` stage.
     draft: Any
     metadata: Mapping[str, Any]
     # The text of the memory pages that were asked for, by path.
@@ -35,13 +35,13 @@ class Thought:
 
     @property
     def text(self) -> str:
-        """The text among those."""
+        """The text of the text blocks in `blocks`, joined by newlines."""
         return "\n".join(
             block["text"] for block in self.blocks if isinstance(block, dict) and block.get("type") == "text"
         )
 
 
-# It returns what is to replace the prompt or the draft, or None to keep that.
+# A stage of thinking. It returns a replacement for the prompt or the draft, or None to leave it unchanged.
 Stage = Callable[[Thought], Any]
 
 
@@ -61,7 +61,10 @@ def _blocks(content: Any) -> list[Any]:
 
 
 def self_reflection(model: Function, prompt: str = REVIEW) -> Stage:
-    """A stage for `after`, which has `model` review the draft, asked in the form that the prompt had."""
+    """Returns a stage for the `after` of `Log.reflect`, which has `model` review the draft.
+
+    The model is asked in the form that the original prompt had: text, content blocks or chat messages.
+    """
 
     def review(thought: Thought) -> Any:
         memory = [f"Memory, from {path}:\n{text}" for path, text in thought.pages.items()]
@@ -129,7 +132,7 @@ def reflect(
     place = 1 if receiver_of(generate) else 0
 
     def stages(args: list[Any], kwargs: dict[str, Any]) -> Generator[Any, Any, Any]:
-        """Yields what each stage gives, and is sent that once it is awaited."""
+        """Runs the stages and the generation, yielding each result for the caller to await and send back."""
         metadata = (kwargs.get("metadata") if "metadata" in names else kwargs.pop("metadata", None)) or {}
         given: Any = args if place < len(args) else kwargs
         where = place if given is args else next((name for name in [*names, *kwargs] if name in kwargs), None)

@@ -14,20 +14,21 @@ from ._values import ReplayError, must_rebuild
 
 
 class ReplayMiss(ReplayError):
-    """A call is not in the recording. The message compares it with the nearest that is."""
+    """A replayed call is not in the recording. The message compares it with the nearest recorded call."""
 
 
 class Replay:
-    """A replay that is going on, or has ended."""
+    """The state and results of a replay, which `Log.replay` yields. It can still be read after the block."""
 
     def __init__(self, log: Recorder, run: str, until: str | None, *, verifies: bool, records: bool) -> None:
         self._log, self._verifies, self._records, self._until = log, verifies, records, until
         self._recording = Recording(log._handle, run, until)
-        # Calls that ran beside those that led to `until` are known, and run live.
+        # The whole run, which identifies calls that were concurrent with those that led to `until`. Those
+        # calls run live.
         self._whole = Recording(log._handle, run, None) if until else None
-        # The run's own, which its block may have given to its steps.
+        # The agent of the run's last step, which the run's block may have given to all its steps.
         self._agent: str | None = log._ask("nodes", run=run, last=1, headers=True)[0].get("agent")
-        # Inner runs that no step of this one followed, and so are not among its causes.
+        # The recordings of inner runs that no step of this run followed, and so are not among its causes.
         self._parts: dict[str, Recording] = {}
         self._used: set[int] = set()
         self._misses: list[ReplayMiss] = []
@@ -64,7 +65,7 @@ class Replay:
     def _expect(
         self, label: Label, input: Captured | None, outer: Strand, instance: str | None
     ) -> Expected | None:
-        """Nothing means that the call runs, and has nothing to be compared with."""
+        """Returns the recorded step that matches a call, or None if the call just runs, uncompared."""
         answer = self._find(label.name, input, outer, label.agent or outer.scope.agent, instance)
         is_answer = answer is not None and (label.is_given or not self._verifies)
         if answer is None and not label.is_optional:
@@ -113,7 +114,7 @@ class Replay:
     def _receipt(
         self, name: str, input: object, output: object, agent: str | None, outer: Strand
     ) -> Receipt | None:
-        """For a step that the program appends itself, unless that is to be recorded."""
+        """Returns the receipt for a `Log.append` in a replay, or None if the step is to be recorded."""
         asked = None if input is ... else Captured(input, True)
         answer = self._find(name, asked, outer, agent, None)
         if answer is None:

@@ -1,4 +1,4 @@
-"""Seeing concurrent work start, and being waited for."""
+"""Tracking when tasks, threads and pool jobs start, and when they are waited for."""
 
 import asyncio
 import concurrent.futures
@@ -11,7 +11,7 @@ from ._flow import flows, this_thread
 
 
 class _Job:
-    """Something that another thread is to run, as a strand of each log."""
+    """Work that another thread is to run. It has a strand in each open log."""
 
     def __init__(self, pool: object = None) -> None:
         self.is_awaited, self.pool = False, pool
@@ -35,7 +35,7 @@ def follow_spawning() -> None:
     Context variables alone neither reach a pool's threads nor tell a task's children from its siblings.
     """
     pool, loop, thread = concurrent.futures.ThreadPoolExecutor, asyncio.BaseEventLoop, threading.Thread
-    # `wait` and `as_completed` are imported by name, but both go through this.
+    # Programs import `wait` and `as_completed` by name, so those cannot be wrapped, but both use this class.
     several = concurrent.futures._base._AcquireFutures
 
     def create_task(original: Any, /, *args: Any, **kwargs: Any) -> Any:

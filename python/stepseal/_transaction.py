@@ -6,12 +6,15 @@ import threading
 
 from ._native import Draft, InputError
 
-# Ids or keys.
+# The ids or keys of the steps that will be the parents of the next step.
 Heads = tuple[str, ...]
 
 
 class Receipt:
-    """A step is on the disk. In a transaction, that is known only once the transaction has ended."""
+    """The confirmation that a step is on the disk, with its index and id.
+
+    For a step in a transaction, the properties raise `InputError` until the transaction is committed.
+    """
 
     __slots__ = ("_source",)
 
@@ -31,17 +34,17 @@ class Receipt:
 
     @property
     def index(self) -> int:
-        """Its place in the log."""
+        """The step's position in the log."""
         return self._answered()[0]
 
     @property
     def id(self) -> str:
-        """Its hash."""
+        """The step's id, which is its hash."""
         return self._answered()[1]
 
     @property
     def duplicate(self) -> bool:
-        """Whether it was there already, so that nothing was added."""
+        """Whether the step was in the log already, so that nothing was added."""
         return self._answered()[2]
 
     def __repr__(self) -> str:
@@ -51,15 +54,15 @@ class Receipt:
 class Transaction:
     def __init__(self, outer: Transaction | None, base: Heads) -> None:
         self.outer, self.base = outer, base
-        # In their order, each with its key.
+        # The steps that wait for the commit, in order, each with its key.
         self.steps: dict[Draft, str] = {}
-        # The key of each run's last step in it.
+        # The key of each run's last step in this transaction.
         self.heads: dict[str, str] = {}
         self.is_open = True
-        # Once it has failed, the keys of the steps that went with it.
+        # The keys of the steps that were discarded, or None unless the transaction has failed.
         self.lost: set[str] | None = None
-        # Held while it commits, so that a step which is still running then follows it. The garbage
-        # collector may close a generator meanwhile.
+        # The lock is held during the commit, so that a step which is still running is committed afterwards.
+        # It is reentrant, since the garbage collector may close a generator meanwhile.
         self.lock = threading.RLock()
 
     def and_outer(self) -> tuple[Transaction, ...]:
@@ -69,7 +72,10 @@ class Transaction:
         return self.is_open or self.outer is not None and self.outer.is_going_on()
 
     def take(self, draft: Draft, key: str, run: str, began_inside: bool) -> bool:
-        """Unless the step is to be committed by itself. One that `began_inside` is lost with the others."""
+        """Adds a step to this transaction or an outer one, or returns False if it must be committed alone.
+
+        If the transaction has failed, a step that `began_inside` it is discarded with the others.
+        """
         with self.lock:
             if self.is_open:
                 self.steps[draft] = self.heads[run] = key
@@ -83,7 +89,7 @@ class Transaction:
         self.is_open, self.lost, self.steps = False, set(self.steps.values()), {}
 
     def key_of(self, receipt: Receipt) -> str | None:
-        """If its step is waiting here."""
+        """Returns the key of a receipt's step if it waits in this transaction or an outer one, else None."""
         if self.is_open and isinstance(draft := receipt._source, Draft) and draft in self.steps:
             return self.steps[draft]
         return self.outer.key_of(receipt) if self.outer else None

@@ -1,4 +1,4 @@
-"""Python's types that JSON lacks, as maps with the key `$py`, and back.
+"""Converting the Python types that JSON lacks to maps with the key `$py`, and back.
 
 Stored data never chooses what is imported: a class is looked for only among those that the program has
 loaded, and is filled in without its constructor.
@@ -27,7 +27,7 @@ from ._native import Captured, Error
 TAG = "$py"
 Tagged = dict[str, Any]
 
-# A larger array is stored as its bytes.
+# The most elements of a numpy array that are stored as a list. A larger array is stored as its bytes.
 _MAX_LISTED = 256
 # While this is set, a value that cannot be rebuilt is an error. Otherwise it stays a dictionary.
 must_rebuild = contextvars.ContextVar("stepseal_must_rebuild", default=False)
@@ -38,15 +38,18 @@ class ReplayError(Error):
 
 
 class RecordedError(Exception):
-    """Stands in a replay for an exception whose class this program has not loaded."""
+    """Raised in a replay in place of a recorded exception whose class this program has not loaded."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Unstored:
-    """Stands for an object that could only be described. If it was a response, it still has its status."""
+    """A placeholder for an object that could not be stored, and was only described.
+
+    If the object was an HTTP response, the placeholder still has its `status_code`.
+    """
 
     what: str
-    # A hash of its public data, which tells it from others of its type.
+    # A hash of the object's public data, which distinguishes it from others of its type.
     digest: str | None = dataclasses.field(default=None, compare=False, repr=False)
     status: dict[str, int] = dataclasses.field(default_factory=dict, compare=False, repr=False)
 
@@ -57,12 +60,15 @@ class Unstored:
 
 
 def tag(value: object, is_input: bool) -> Tagged:
-    """What stands for a value that is not plain. It never raises, since recording must not crash an agent."""
+    """Returns the tagged map that stands for a value which is not plain JSON.
+
+    It never raises, since recording must not crash an agent.
+    """
     try:
         tagged = _tag(value)
     except Exception:
         return {TAG: "unstored", "what": f"a {name_of(type(value))}"}
-    # LangGraph gives each message a random id, so no call with one would ever be made again.
+    # LangGraph gives each message a random id, which would keep any replayed call from matching.
     if is_input and tagged[TAG].startswith("model langchain_core.messages."):
         tagged |= {"id": None, "$unset": []}
     return tagged
@@ -72,7 +78,7 @@ _is_describing = contextvars.ContextVar("stepseal_is_describing", default=False)
 
 
 def described(value: object) -> Unstored:
-    """Without its repr or its text, which may hold a client's credentials."""
+    """Returns a placeholder for an object, without its repr or text, which may hold a client's secrets."""
     if inspect.isroutine(value) or isinstance(value, type):
         return Unstored(f"the {type(value).__name__} {value.__qualname__}")
     what = f"a {name_of(type(value))}"
@@ -86,7 +92,7 @@ def described(value: object) -> Unstored:
         digest = hashlib.sha256(Captured(data, True).stored()).hexdigest()[:16] if data else None
     finally:
         _is_describing.reset(describing)
-    # Code that catches a client's error asks for this.
+    # Code that catches an HTTP client's error reads the response's status code.
     return Unstored(
         what, digest, {"status_code": code} if type(code := data.get("status_code")) is int else {}
     )
@@ -242,7 +248,10 @@ def _tag_exception(error: BaseException) -> Tagged:
 
 
 def untag(tagged: Tagged) -> object:
-    """The value that a tagged map stands for. All that it holds is rebuilt already."""
+    """Rebuilds the value that a tagged map stands for. The values inside the map are rebuilt already.
+
+    If that fails, it raises `ReplayError` while `must_rebuild` is set, and otherwise returns the map.
+    """
     try:
         sort, _, name = tagged[TAG].partition(" ")
         fields = {key: item for key, item in tagged.items() if key != TAG}
@@ -332,7 +341,7 @@ def _untag_instance(sort: str, name: str, fields: Tagged) -> object:
 
 
 def _untag_model(cls: Any, fields: Tagged) -> object:
-    """As `model_construct` does, but that would take names for aliases."""
+    """Rebuilds a pydantic model. `model_construct` would do, but it mistakes field names for aliases."""
     model, unset = cls.__new__(cls), fields.pop("$unset", ())
     extra = {name: item for name, item in fields.items() if name not in cls.model_fields}
     state = {
@@ -392,7 +401,7 @@ def _loaded(name: str, base: type) -> Any:
         found = getattr(found, "__dict__", {}).get(part)
     if isinstance(found, type) and issubclass(found, base):
         return found
-    # It may be local to a function, or its module may be the script on one side only.
+    # The class may be local to a function, or its module may be `__main__` only when recording or replaying.
     named = [
         cls
         for cls in _subclasses(base)

@@ -25,15 +25,18 @@ __all__ = ["StepsealHandler"]
 class _Open:
     call: Call
     is_in_sequence: bool
-    # Of its children that started last: what made them siblings, and their causes.
+    # The group of the children that started last (see `_group`), and the causes that those siblings share.
     siblings: tuple[str, Heads] | None = None
 
 
 class StepsealHandler(BaseCallbackHandler):
-    """Pass one in `config={"callbacks": [...]}`. Each chain, node, model call and tool is a step."""
+    """A LangChain callback handler that records each chain, graph node, model call and tool as a step.
+
+    Pass an instance in `config={"callbacks": [...]}`.
+    """
 
     raise_error = True
-    # So that it sees the caller's run.
+    # The handler runs in the caller's context, so that it sees the caller's run.
     run_inline = True
 
     def __init__(self, log: Log) -> None:
@@ -56,7 +59,7 @@ class StepsealHandler(BaseCallbackHandler):
             outer = parent.call.strand if parent else self._log._flow.current()
             captured = Captured(input, True)
             if outer.scope.replay and not outer.scope.replay._has_arrived():
-                # It may be the step that `until` names.
+                # This may be the step that `until` names, so it is marked as used.
                 outer.scope.replay._find(name, captured, outer, outer.scope.agent, None)
                 return
             # A quick branch may end before the next begins, and is still its sibling.
@@ -136,7 +139,10 @@ class StepsealHandler(BaseCallbackHandler):
 
 
 def _running_step(flow: Flow) -> Strand | None:
-    """So that a function with `@log.step` is within the node or tool that calls it."""
+    """Returns the strand of the LangChain node or tool that is running, if any.
+
+    That puts a function with `@log.step` within the node or tool that calls it.
+    """
     manager: Any = (var_child_runnable_config.get() or {}).get("callbacks")
     for handler in getattr(manager, "handlers", ()):
         if isinstance(handler, StepsealHandler) and handler._log._flow is flow:
@@ -145,11 +151,11 @@ def _running_step(flow: Flow) -> Strand | None:
 
 
 def _group(event: dict[str, Any]) -> str | None:
-    """What the branches of one parallel step have in common."""
+    """Returns a name that the branches of one parallel step share, or None if the event is no such branch."""
     for tag in event.get("tags") or []:
         if tag.startswith(("graph:step:", "map:key:")):
             return "map" if tag.startswith("map") else tag
-    # A model asked for them all at once.
+    # Tool calls are siblings, since a model asked for them all at once.
     return "tools" if event.get("tool_call_id") else None
 
 
@@ -157,5 +163,5 @@ def _as_chat(messages: list[BaseMessage]) -> list[Any]:
     try:
         return convert_to_openai_messages(messages)
     except ValueError:
-        # It has a block of a sort that the conversion does not know.
+        # A message has a content block that the conversion does not know.
         return list(messages)

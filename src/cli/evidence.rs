@@ -16,7 +16,8 @@ pub struct EvidenceFile {
 }
 
 impl EvidenceFile {
-    /// The default name comes from the contents. It is also taken in place of a file that holds something else.
+    /// Writes a fork proof, and returns its path. The default file name comes from the proof's hash, and is also used
+    /// if the named file holds something else. If writing fails, the error message includes the proof.
     pub fn write(&self, proof: &ForkProof) -> Result<PathBuf, String> {
         let text = proof.to_string();
         let by_contents = || format!("fork-{:.12}.proof", blake3::hash(text.as_bytes()).to_hex()).into();
@@ -41,7 +42,7 @@ impl EvidenceFile {
         )
     }
 
-    /// The failure for an error, once any evidence in it is written.
+    /// Converts an error to a failure, after writing the fork proof that the error carries, if any.
     pub fn failure(&self, error: Error) -> Failure {
         let Error::Consistency(ConsistencyError::Forked(proof)) = &error else { return error.into() };
         let message = format!("{error}\n{}", Self::announcement(self.write(proof)));

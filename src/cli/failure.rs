@@ -20,9 +20,9 @@ pub const REPAIR_HINT: &str = "`stepseal repair --from COPY_OR_ARCHIVE` mends a 
 
 #[derive(Clone)]
 pub enum Failure {
-    /// Whoever was reading the output has seen enough. That is no error.
+    /// The reader of standard output has closed the pipe. This is not an error, so the exit status is 0.
     OutputClosed,
-    /// Things differ, as the output has said.
+    /// A comparison found differences, which are already printed. The exit status is 1.
     Differs,
     Error {
         message: String,
@@ -44,7 +44,8 @@ impl Failure {
         }
     }
 
-    /// For a checkpoint that was held to this log's own keys.
+    /// Converts an error from checking a checkpoint against this log's own keys. If none of them signed it, the message
+    /// suggests `--key`.
     pub fn with_hint_if_unsigned(error: Error) -> Self {
         match error {
             Error::Verify(VerifyError::OtherLog { .. } | VerifyError::Unsigned) => {
@@ -55,7 +56,7 @@ impl Failure {
         }
     }
 
-    /// Says which file or argument the failure is about.
+    /// Prefixes the failure's message with the file or argument that it is about.
     pub fn about(self, subject: impl std::fmt::Display) -> Self {
         match self {
             Self::Error { message, fault } => Self::Error { message: format!("{subject}: {message}"), fault },
@@ -64,7 +65,8 @@ impl Failure {
     }
 }
 
-/// Goes on past damage in a list. Each damaged stretch is reported, and then the command fails.
+/// The damage met while printing a list. The list continues past it, each damaged stretch is reported, and then the
+/// command fails.
 #[derive(Default)]
 pub struct Damages(Option<Error>);
 
@@ -128,7 +130,7 @@ impl From<Box<ImportError>> for Failure {
     }
 }
 
-/// The only plain I/O that a command does is to write its output.
+/// Treats an I/O error as a failure to write the output, which is the only plain I/O that a command does.
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         match error.kind() {

@@ -1,4 +1,4 @@
-//! Doing something again and again.
+//! Repeating a command's work, for `--follow`.
 
 use std::{thread, time::Duration};
 
@@ -19,7 +19,8 @@ pub struct Following {
 }
 
 impl Following {
-    /// Does `work` once, or for ever. Then a server that is down is waited for.
+    /// Runs `work` once or, with `--follow`, until it fails. While following, a system fault, such as a server that is
+    /// down, is only a warning, and `work` is tried again.
     pub fn repeat(&self, mut work: impl FnMut() -> Outcome) -> Outcome {
         let mut told = None;
         loop {

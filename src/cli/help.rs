@@ -6,7 +6,8 @@ use clap::{Command, CommandFactory, FromArgMatches, Parser};
 
 use super::arguments::Arguments;
 
-/// Each example starts with its command, and those are listed in this order.
+/// The headings of `--help`, each with its examples. An example's first word is its command, and the commands are
+/// listed in this order.
 const TASKS: [(&str, &[&str]); 9] = [
     (
         "Record",
@@ -131,7 +132,8 @@ A VKEY is a verifier key, or a file that holds one or more.
 Exit status: 0 success, 1 a check failed or things differ, 2 bad usage or input, 3 anything else.
 `stepseal help COMMAND` gives its options and an example.";
 
-/// Ends the process if help is wanted or needed. Only then is that put together.
+/// Parses a command line. On a usage error or a request for help, it prints a message and ends the process. The full
+/// help text is built only then.
 pub fn parse(words: Vec<OsString>) -> Arguments {
     let with_help = |_| {
         Arguments::from_arg_matches(&described().get_matches_from(&words))
@@ -201,7 +203,7 @@ mod tests {
         }
     }
 
-    /// `STEPSEAL_WRITE_REFERENCE=1` writes it anew.
+    /// Checks that `docs/reference.md` is up to date. With `STEPSEAL_WRITE_REFERENCE=1`, it rewrites the file first.
     #[test]
     fn the_reference_is_the_help_of_every_command() {
         let (mut all, mut count) = (described(), 0);

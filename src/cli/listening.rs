@@ -1,4 +1,4 @@
-//! What the two servers have in common.
+//! The TLS options and signal handling that `serve` and `witness serve` share.
 
 use std::path::PathBuf;
 
@@ -33,7 +33,7 @@ impl Privacy {
     }
 }
 
-/// From now on SIGTERM and SIGINT do not end the process. What is returned waits for one.
+/// Keeps SIGTERM and SIGINT from ending the process, and returns a function that waits for either signal.
 pub fn catch_stop() -> impl FnOnce() {
     let mut signals = Signals::new([SIGTERM, SIGINT]).expect("these signals can be caught");
     move || _ = signals.forever().next()

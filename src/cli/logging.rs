@@ -15,8 +15,8 @@ use tracing_subscriber::{
 use super::hints::explain;
 use crate::error::Error;
 
-/// Has `show` get the text of each of the library's notes and warnings, with whether it is a warning. It does nothing if
-/// the process has a `tracing` subscriber already.
+/// Installs a global `tracing` subscriber that calls `show` with the text of each of the library's notes and warnings,
+/// and with whether it is a warning. It does nothing if the process has a subscriber already.
 pub fn forward_events(show: fn(&str, bool)) {
     let _ = tracing::subscriber::set_global_default(registry().with(Forward(show)));
 }

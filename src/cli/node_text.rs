@@ -1,11 +1,11 @@
-//! A node for people to read.
+//! Formatting a node for people to read.
 
 use super::{failure::Outcome, output::Output};
 use crate::node::{Field, Node, Payload};
 
 const PREVIEW_CHARS: usize = 60;
 
-/// Every field, one after another.
+/// Prints every field and payload of a node, one after another.
 pub fn print_whole(node: &Node, out: &mut Output) -> Outcome {
     out.field("id", node.id)?;
     out.field("index", node.index)?;
@@ -32,7 +32,7 @@ pub fn print_payload(node: &Node, field: Field, out: &mut Output) -> Outcome {
     }
 }
 
-/// Where it is and what it is.
+/// Returns a node's short id, index, time, run and title, on one line.
 pub fn heading(node: &Node) -> String {
     let header = &node.header;
     let time = header.time.map(|time| format!("{time:.0}  ")).unwrap_or_default();
@@ -40,7 +40,7 @@ pub fn heading(node: &Node) -> String {
     format!("{:.12}  @{:<4} {time}{run}  {}", node.id, node.index, header.title())
 }
 
-/// That, and the start of what it said.
+/// Returns a node's [`heading`], followed by a short preview of its content.
 pub fn line(node: &Node) -> String {
     format!("{}  {}", heading(node), node.preview(PREVIEW_CHARS)).trim_end().into()
 }

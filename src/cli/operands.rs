@@ -40,7 +40,8 @@ pub fn witness_key(argument: &str) -> Outcome<WitnessKey> {
     typed_or_read(argument, "VKEY", str::parse)
 }
 
-/// The argument is tried as a key first, so no file can stand in for one.
+/// Parses an argument as a key or, failing that, reads the file that it names. Parsing comes first, so that no file can
+/// stand in for a key that was typed.
 fn typed_or_read<T>(argument: &str, name: &str, parse: fn(&str) -> Result<T, VerifyError>) -> Outcome<T> {
     match parse(argument) {
         Ok(keys) => Ok(keys),
@@ -51,7 +52,7 @@ fn typed_or_read<T>(argument: &str, name: &str, parse: fn(&str) -> Result<T, Ver
     }
 }
 
-/// A checkpoint, or the one in a proof that was kept.
+/// Reads the checkpoint in a file, which may also be a proof, a bundle or a cold file.
 pub fn checkpoint(file: &Path) -> Outcome<Checkpoint> {
     Ok(evidence(file)?.checkpoint().clone())
 }

@@ -39,7 +39,7 @@ impl Output {
         Ok(write!(self.0, "{text}")?)
     }
 
-    /// Writes what is not for a terminal.
+    /// Writes bytes unescaped, for output that is not going to a terminal.
     pub fn bytes(&mut self, bytes: &[u8]) -> Outcome {
         Ok(self.0.write_all(bytes)?)
     }
@@ -49,7 +49,7 @@ impl Output {
         Ok(writeln!(self.0, "{}", printable(&text.to_string()))?)
     }
 
-    /// Prints lines that may have come from a server.
+    /// Prints several lines, each escaped as by [`Self::line`], for text that may have come from a server.
     pub fn lines(&mut self, text: &str) -> Outcome {
         text.lines().try_for_each(|line| self.line(line))
     }
@@ -78,7 +78,8 @@ impl Output {
     }
 }
 
-/// Only an earlier file of the same sort is replaced. With two arguments swapped, a key or the evidence would be lost.
+/// Fails if `file` has contents that do not begin with `start`, so that only an earlier file of the same sort is
+/// overwritten. Otherwise, swapping two arguments could destroy a key or the evidence.
 pub fn check_replaceable(file: &Path, start: &[u8], sort: &str) -> Outcome {
     let mut found = Vec::new();
     if file.is_file() {
@@ -97,7 +98,7 @@ pub fn check_replaceable(file: &Path, start: &[u8], sort: &str) -> Outcome {
     }
 }
 
-/// Writes a file that the user has named, and says so.
+/// Writes a file that the user has named, and reports its size on standard error.
 pub fn save(file: &Path, bytes: &[u8]) -> Outcome {
     std::fs::write(file, bytes).map_err(|error| Failure::Error {
         message: format!("cannot write {}: {error}", file.display()),
@@ -111,7 +112,7 @@ pub fn counting_bar(total: Option<u64>, things: &str) -> ProgressBar {
     progress(total, &format!("{{wide_bar}} {{human_pos}}/{{human_len}} {things}, {{eta}} left"))
 }
 
-/// Does `work` under a bar that counts nodes.
+/// Runs `work` with a progress bar that counts nodes.
 pub fn with_node_progress<T>(work: impl FnOnce(Progress<'_>) -> T) -> T {
     with_progress("nodes", work)
 }
@@ -124,7 +125,7 @@ pub fn with_progress<T>(things: &str, work: impl FnOnce(Progress<'_>) -> T) -> T
     })
 }
 
-/// A bar on standard error, if that is a terminal. It is gone once dropped.
+/// Returns a progress bar that is drawn on standard error, if that is a terminal. Dropping the bar clears it.
 pub fn progress(total: Option<u64>, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the templates are constants");
     total
@@ -133,7 +134,8 @@ pub fn progress(total: Option<u64>, template: &str) -> ProgressBar {
         .with_finish(ProgressFinish::AndClear)
 }
 
-/// Asks whether to go ahead. `otherwise` says what has not been done if the answer is no, or there is no terminal.
+/// Asks the user whether to go ahead. If the answer is no, or there is no terminal, it fails with the message
+/// `otherwise`, which says what was not done.
 pub fn confirm(otherwise: &str) -> Outcome {
     if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
         return Err(Failure::usage(format!("{otherwise}; give `--yes` to go ahead")));

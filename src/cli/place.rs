@@ -34,7 +34,7 @@ pub const WITNESS_TIMEOUT: Duration = Duration::from_secs(5);
 /// The service for the log that the user has named.
 pub struct Place {
     service: Service,
-    /// `None` for a server.
+    /// The log's folder, or `None` if the log is at a server.
     log: Option<Log>,
     token: Option<String>,
     reader: OnceCell<FolderReader>,
@@ -57,7 +57,7 @@ impl Place {
             Some(url) => (Service::connect(url, token_for(url, &token).as_deref())?, None),
             None => {
                 let log = named.map_or_else(default, Log::at);
-                // Most commands end too soon to compact as they go, so they do that afterwards.
+                // Most commands end too soon to compact in the background, so they compact afterwards.
                 let options = Options {
                     compacts: false.into(),
                     witness_timeout: WITNESS_TIMEOUT,
@@ -74,7 +74,7 @@ impl Place {
         self.log.as_ref()
     }
 
-    /// Returns the log's folder, for what only its own machine can do.
+    /// Returns the log's folder, for commands that work only locally. It fails if the log is at a server.
     pub fn folder(&self) -> Outcome<&Log> {
         Ok(self.local().ok_or_else(|| Error::from(NetworkError::NeedsFolder(self.name())))?)
     }
@@ -88,7 +88,8 @@ impl Place {
         Ok(self.reader.get_or_init(|| reader))
     }
 
-    /// Seals what this command has appended to a folder, and returns that epoch.
+    /// Closes the writer, which seals what this command has appended to a folder, and returns the epoch. Returns `None`
+    /// if no writer was open.
     pub fn close_writer(&self) -> Outcome<Option<Epoch>> {
         let Some(open) = self.open_log().ok().filter(|open| open.open_writer().is_some()) else {
             return Ok(None);
@@ -100,7 +101,7 @@ impl Place {
         Ok(open.close_writer()?)
     }
 
-    /// Another log.
+    /// Returns another log, named by its folder or URL, with the token to use for it.
     pub fn peer(&self, place: &str) -> crate::error::Result<Peer> {
         Peer::at(place, token_for(place, &self.token).as_deref())
     }
@@ -112,7 +113,7 @@ impl Place {
         })
     }
 
-    /// Prints every answer that can be read.
+    /// Runs a call, and passes each item to `print`. Damaged items are reported and skipped, and then the call fails.
     pub fn print_each<C: Call>(&self, call: &C, mut print: impl FnMut(C::Item) -> Outcome) -> Outcome {
         let mut damage = Damages::default();
         let printed = self.each(call, |item| damage.or(item, &mut print));
@@ -120,7 +121,8 @@ impl Place {
     }
 }
 
-/// A token that is set beside one server's URL is not shown to another.
+/// Returns the token for `url`: the `given` one, or else `STEPSEAL_TOKEN`. That variable is ignored if `STEPSEAL_LOG`
+/// names a different server, so that one server's token is not shown to another.
 fn token_for(url: &str, given: &Option<String>) -> Option<String> {
     let is_other = |own: String| is_url(&own) && own.trim_end_matches('/') != url.trim_end_matches('/');
     let is_for_another = std::env::var(LOG_VARIABLE).is_ok_and(is_other);

@@ -1,4 +1,4 @@
-//! Filing a verdict as a page.
+//! Writing the HTML report for `verify --html`.
 
 use std::path::Path;
 

@@ -19,7 +19,10 @@ use super::{
 };
 use crate::service::Log;
 
-/// Runs a command line, whose first word is the program, and gives its exit status.
+/// Runs a `stepseal` command line, whose first word is the program's name, and returns its exit status: 0 for success,
+/// 1 for a failed check or a difference, 2 for bad usage or input, and 3 for anything else.
+///
+/// If the words do not parse, or ask for help or the version, it prints a message and ends the process.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     // Past a file-size limit a write should fail with a message, and not end the process.
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::new(AtomicBool::new(false)));
@@ -35,7 +38,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
 
 fn run(Arguments { whereabouts, command }: Arguments, out: &mut Output) -> Outcome {
     let place = &Place::new(whereabouts, || match command {
-        // Like `git init`, it makes one here even if there is one further up.
+        // Like `git init`, `init` creates a log here even if a parent folder has one.
         Command::Init(_) => Log::at(crate::log::DEFAULT_FOLDER),
         _ => Log::nearest(&std::env::current_dir().unwrap_or_default()),
     })?;

@@ -9,7 +9,7 @@ use crate::{
     verify::{Stated, Verdict, Whole},
 };
 
-/// A bundle's first and last nodes are listed, so many of each.
+/// How many nodes are listed from each end of a bundle.
 const LISTED: usize = 10;
 
 pub fn print((findings, nodes): (Findings, &[Node]), out: &mut Output) -> Outcome {

@@ -44,8 +44,8 @@ impl Who {
 }
 
 impl WritingOptions {
-    /// Readies a folder for new nodes, and creates its log if there is none. Only a command that waits on a pipe lives long
-    /// enough to compact as it goes.
+    /// Opens a folder's writer, after creating the log if there is none. It does nothing for a server. Only a command
+    /// that reads a pipe lives long enough to compact in the background.
     pub fn prepare(&self, place: &Place, reads_pipe: bool) -> Outcome {
         let Some(log) = place.local() else { return Ok(()) };
         if log.create_if_missing()? {
@@ -57,19 +57,19 @@ impl WritingOptions {
         Ok(())
     }
 
-    /// Prints the receipt of one new node, and finishes.
+    /// Prints the receipt of one new node, and then calls [`Self::finish`].
     pub fn one_node(&self, place: &Place, receipt: Receipt, out: &mut Output) -> Outcome {
         self.finish(place, print_receipt(&receipt, self.json, out), out)
     }
 
-    /// Seals. Once the command's results are out, it asks the witnesses, finishes any erasure and compacts what is
-    /// due. A server does all that by itself.
+    /// Seals the log and flushes the command's output. Then it asks the witnesses, finishes any erasure and compacts
+    /// the segments that are due. A server does that work by itself. `printed` is the result of printing the output.
     pub fn finish(&self, place: &Place, printed: Outcome, out: &mut Output) -> Outcome {
         place.close_writer()?;
         self.catch_up(place, printed, out)
     }
 
-    /// As [`Self::finish`], for a log to which this command has not appended.
+    /// Does the work of [`Self::finish`] except sealing, for a log to which this command has not appended.
     pub fn catch_up(&self, service: &Service, printed: Outcome, out: &mut Output) -> Outcome {
         let Ok(open) = service.open_log() else { return printed };
         let printed = printed.and_then(|()| out.flush());
@@ -86,7 +86,7 @@ impl WritingOptions {
     }
 }
 
-/// Seals what was appended to a folder, and says so.
+/// Seals what was appended to a folder, and announces the epoch on standard error.
 pub fn seal(place: &Place) -> Outcome<Option<Epoch>> {
     let epoch = place.close_writer()?;
     if let Some(epoch) = &epoch {
@@ -122,7 +122,7 @@ pub fn reading_progress(input: &Input) -> ProgressBar {
     }
 }
 
-/// Prints what came of one input as JSON.
+/// Prints the outcome of reading one input file, as JSON.
 pub fn report(file: &str, outcome: &impl Serialize, out: &mut Output) -> Outcome {
     #[derive(Serialize)]
     struct Report<'a, T> {
@@ -134,7 +134,7 @@ pub fn report(file: &str, outcome: &impl Serialize, out: &mut Output) -> Outcome
     out.json(&Report { file, outcome })
 }
 
-/// Says it in words.
+/// Prints a summary of what one input file added, with any warnings, on standard error.
 pub fn summarise(file: &str, summary: &Summary) {
     let Summary { added, duplicates, skipped, conversations, repairs, masked, unmasked_copies, .. } =
         *summary;

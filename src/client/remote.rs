@@ -40,15 +40,15 @@ use crate::{
     worker::Worker,
 };
 
-/// The largest segment, and a commit that overruns it.
+/// The maximum size of a response that is read whole. It fits the largest segment, plus a commit that overruns it.
 const MAX_ANSWER_BYTES: u64 = 8 << 30;
 
-/// A client of one log's server. But for [`Self::submit_all`], it must not be used from async code.
+/// A client of one log's server. Except for [`Self::submit_all`], its methods must not be called from async code.
 pub(crate) struct Client {
     session: Arc<Session>,
-    /// Sends the appends that callers do not wait for, in order.
+    /// The worker that sends queued appends, in order.
     sender: Worker,
-    /// How many of those are under way.
+    /// The number of queued appends that have not finished.
     queued: Arc<AtomicUsize>,
 }
 
@@ -70,7 +70,7 @@ impl Client {
         self.session.connection.url()
     }
 
-    /// Returns a checkpoint or a tile, unless there is none at that path. No token is sent.
+    /// Fetches the checkpoint or tile at `path`, or returns `None` if there is none. No token is sent.
     pub fn public(&self, path: &str) -> Result<Option<Vec<u8>>> {
         self.session.connection.public(path)
     }
@@ -82,7 +82,8 @@ impl Client {
         Ok(String::from_utf8_lossy(&text).into())
     }
 
-    /// As [`append_nodes`](crate::import::append_nodes), to the server's log.
+    /// Appends the nodes in `input` to the server's log, as [`append_nodes`](crate::ingest::append_nodes) does to a
+    /// local log.
     pub fn append_nodes(
         &self,
         input: Input,
@@ -106,7 +107,7 @@ impl Client {
         self.session.append(body_of(steps))
     }
 
-    /// Queues steps that go in all or none, and returns at once.
+    /// Queues an append of all the steps or none, and returns without waiting for it.
     pub fn submit_all<'a>(&self, steps: impl IntoIterator<Item = Step<'a>>) -> Pending<Vec<Receipt>> {
         let body = body_of(steps);
         let (reply, pending) = Pending::new();
@@ -126,7 +127,8 @@ impl Client {
         self.sender.finish();
     }
 
-    /// A server takes all of a batch or none, so the steps before a refused one are sent again alone.
+    /// Sends one commit request. A server takes all of a batch or none, so with [`OnRefusal::KeepEarlier`] the steps
+    /// before a refused step are sent again by themselves.
     fn commit_request(&self, request: &CommitRequest) -> CommitOutcome {
         let post = |count| {
             self.commit(request.steps().take(count).map(|step| step.step()).collect::<Result<Vec<_>, _>>()?)

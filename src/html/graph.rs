@@ -12,28 +12,28 @@ use crate::{
     node::{Index, Node, Status},
 };
 
-/// Any more agents share the last.
+/// The maximum number of lanes. Any further agents share the last lane.
 const MAX_LANES: usize = 8;
-/// In all lanes together.
+/// The maximum number of lines side by side, in all lanes together.
 const MAX_LINES: usize = 32;
 const MAX_INDENT: usize = 4;
-/// In pixels. The style sheet gives a row the same height.
+/// The height of a row in pixels. The style sheet gives a row the same height.
 const ROW_HEIGHT: usize = 32;
 const TRACK_WIDTH: usize = 12;
 const LANE_MARGIN: usize = 4;
 
 pub(crate) struct Graph<'a> {
-    /// Oldest first.
+    /// The steps to draw, oldest first.
     pub steps: &'a [Node],
-    /// It is shown with its causes and its impact.
+    /// The step to highlight, together with its causes and its impact.
     pub selected: Option<Index>,
-    /// Where a row leads.
+    /// A function that returns the URL to which a step's row links.
     pub address: &'a dyn Fn(&Node) -> String,
-    /// What stands before a step's title.
+    /// A function that returns the markup to show before a step's title.
     pub marks: &'a dyn Fn(&Node) -> Markup,
 }
 
-/// Where each lane starts, and where the last ends.
+/// The x coordinate at which each lane starts, followed by the one at which the last lane ends.
 struct Edges(Vec<usize>);
 
 impl Graph<'_> {
@@ -83,7 +83,7 @@ impl Graph<'_> {
         }
     }
 
-    /// What each step is to the selected one, as a class.
+    /// Returns each step's CSS class for its relation to the selected step: cause, effect, selected or none.
     fn relations(&self) -> Vec<&'static str> {
         let mut relations = vec![""; self.steps.len()];
         let Some(own) = self.steps.iter().position(|step| Some(step.index) == self.selected) else {
@@ -107,7 +107,7 @@ impl Graph<'_> {
         relations
     }
 
-    /// How many steps each is within.
+    /// Returns how many steps enclose each step, up to [`MAX_INDENT`].
     fn indents(&self) -> Vec<usize> {
         let keyed: HashMap<_, _> =
             self.steps.iter().filter_map(|step| Some((step.header.key.as_deref()?, step))).collect();
@@ -134,7 +134,7 @@ impl Edges {
         self.0[lane] + LANE_MARGIN + place * TRACK_WIDTH + TRACK_WIDTH / 2
     }
 
-    /// Each row has a picture of its own, so that a page can break between any two.
+    /// Draws one row's part of the graph. Each row is a separate SVG, so that a page can break between any two rows.
     fn lines(&self, row: &Row, step: &Node) -> Markup {
         let (x, middle) = (self.x(row.own), ROW_HEIGHT / 2);
         let joined = row.lines.iter().filter(|line| line.is_parent).count();

@@ -1,5 +1,5 @@
-//! What the viewer and the auditor's report draw. Stored text goes through the template's escaping, and is never
-//! put in a style, a script or a bare address.
+//! HTML rendering for the viewer and the auditor's report. Stored text goes through the template's escaping, and is
+//! never put in a style, a script or a bare URL.
 
 pub(crate) mod graph;
 mod report;
@@ -31,7 +31,7 @@ pub(crate) fn document(title: &str, head: Markup, body: Markup) -> String {
     page.into_string()
 }
 
-/// Stored text, with escapes for what would be invisible or would reorder the text around it.
+/// Returns stored text with escapes for the characters that would be invisible or would reorder the text around them.
 pub(crate) fn plain(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
@@ -43,7 +43,7 @@ pub(crate) fn plain(text: &str) -> String {
     shown
 }
 
-/// One of our own sentences, whose commands are in backticks.
+/// Renders one of Stepseal's own messages, showing the parts in backticks as code.
 pub(crate) fn prose(text: &str) -> Markup {
     html! {
         @for (place, part) in text.split('`').enumerate() {
@@ -56,7 +56,7 @@ pub(crate) fn when(time: Time) -> Markup {
     html! { time datetime=(format!("{time:.3}")) { (format!("{time:.0}").replace('T', " ").replace('Z', " UTC")) } }
 }
 
-/// `12,345`.
+/// Formats a number with thousands separators, as in `12,345`.
 pub(crate) fn number(count: u64) -> String {
     match count {
         0..1000 => count.to_string(),
@@ -64,7 +64,7 @@ pub(crate) fn number(count: u64) -> String {
     }
 }
 
-/// `12,345 steps`.
+/// Formats a count with its noun, in the plural if need be, as in `12,345 steps`.
 pub(crate) fn many(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
 }

@@ -1,4 +1,4 @@
-//! A verdict as one page that needs nothing else and loads nothing.
+//! The result of a verification as one self-contained HTML page, which loads nothing.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashMap;
@@ -12,20 +12,21 @@ use crate::{
     node::{Field, Index, Node, NodeId, Time},
 };
 
-/// What an auditor files.
+/// The result of a verification, to be rendered as an HTML page for an auditor's records.
 pub struct Report<'a> {
     /// The file or folder that was checked.
     pub subject: &'a str,
-    /// The command that checks it again.
+    /// The command line that repeats the check.
     pub command: &'a str,
-    /// When it was checked.
+    /// The time of the check.
     pub time: Time,
-    /// What was found, with the nodes that were proven; or why the check failed or could not be made.
+    /// The findings and the nodes that were proven or, if the check failed or could not be made, the kind of fault and
+    /// the error message.
     pub outcome: Result<(Findings, &'a [Node]), (Fault, &'a str)>,
 }
 
 impl Report<'_> {
-    /// The page.
+    /// Renders the report as a self-contained HTML document.
     pub fn to_html(&self) -> String {
         let (verdict, is_good, headline) = match &self.outcome {
             Ok((findings, _)) if findings.convicts => ("Fork proven", false, &*findings.headline),

@@ -1,4 +1,4 @@
-//! One step: what it is, and what it said.
+//! Rendering one step's header and payloads.
 
 use maud::{Markup, html};
 
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::node::{Field, Header, Node, NodeId, Payload, Status, Value, abridged};
 
-/// Its kind, its name or else its agent, and whether it failed.
+/// Renders a step's title: its kind, its name or else its agent, and whether it failed.
 pub(crate) fn title(header: &Header<'_>) -> Markup {
     let sort = match &*header.kind {
         "llm_call" => "model",
@@ -26,7 +26,7 @@ pub(crate) fn title(header: &Header<'_>) -> Markup {
     }
 }
 
-/// That, and the start of what it said.
+/// Renders a step on one line: its title, and the start of its output or else its input. A tool call shows both.
 pub(crate) fn line(node: &Node) -> Markup {
     let [input, output] = [node.input(), node.output()].map(|value| value.filter(|value| !value.is_null()));
     let said = match (input, output) {
@@ -42,7 +42,7 @@ pub(crate) fn line(node: &Node) -> Markup {
     }
 }
 
-/// Rows for a list of facts.
+/// Renders a step's agent, time, model, token counts, key and id as the rows of a definition list.
 pub(crate) fn facts(node: &Node) -> Markup {
     let meta = |name| node.meta().and_then(|meta| meta.get(name));
     let [model, asked, answered] = ["model", "input_tokens", "output_tokens"].map(meta);
@@ -61,7 +61,8 @@ pub(crate) fn facts(node: &Node) -> Markup {
     }
 }
 
-/// Each payload that it has or had.
+/// Renders each payload of a node that is present, erased or withheld. `draw` renders a value, and `record` renders the
+/// id of an erasure record.
 pub(crate) fn payloads(
     node: &Node,
     draw: &dyn Fn(Field, &Value<'_>) -> Markup,

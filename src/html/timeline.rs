@@ -1,10 +1,11 @@
-//! When steps happened, by their producers' word.
+//! A timeline of steps, from the times that their producers claimed.
 
 use maud::{Markup, html};
 
 use crate::node::{Node, Time};
 
-/// In seconds, as a recorder or a span gives it.
+/// Returns a step's duration in seconds: `meta.seconds` from a recorder, or else the time until a span's
+/// `meta.end_time`.
 pub(crate) fn duration_of(node: &Node) -> Option<f64> {
     let meta = node.meta()?;
     let until_end = || Some(seconds(node.header.time?, meta.get("end_time")?.as_str()?.parse().ok()?));
@@ -36,7 +37,7 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
-    /// Unless their times say nothing, as when all were stamped by one import.
+    /// Returns the timeline of the steps, or `None` if their times are uninformative, as when one import stamped all.
     pub fn of(steps: &[Node]) -> Option<Self> {
         let start = steps.iter().filter_map(|step| step.header.time).min()?;
         let least = if steps.iter().any(|step| duration_of(step).is_some()) { 0.0 } else { 0.05 };

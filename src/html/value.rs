@@ -1,4 +1,5 @@
-//! A payload: conversations as messages, other lists and maps folded, and what is long left for later.
+//! Rendering a payload. Conversations are shown as messages, other lists and maps are folded, and long values are cut
+//! short with a link to the rest.
 
 use std::ops::Range;
 
@@ -10,19 +11,20 @@ use crate::node::{Value, abridged};
 const MAX_CHARS: usize = 1200;
 const MAX_ITEMS: usize = 100;
 const MAX_VALUES: usize = 2000;
-/// Of a conversation inside a payload, only the last are shown at first.
+/// How many messages are shown at first, from the end of a conversation inside a payload.
 const MAX_MESSAGES: usize = 6;
 const MAX_DEPTH: usize = 12;
-/// A smaller list or map starts unfolded.
+/// The encoded size below which a list or map starts unfolded.
 const SMALL_BYTES: usize = 120;
-/// The keys under which a map has what it says.
+/// The keys under which a map holds its main content, in order of preference.
 const SAYING: [&str; 7] = ["messages", "content", "parts", "text", "thinking", "tool_calls", "function"];
 
-/// The address of some items of the value at a place, or of all its text. A place is a position at each level.
+/// A function that returns the URL showing a range of items, or the whole text, of a nested value. Its first argument
+/// is the path to that value, as a position at each level.
 pub(crate) type Address<'a> = &'a dyn Fn(&[usize], Range<usize>) -> String;
 
 pub(crate) struct Drawing<'a> {
-    /// With none, everything is shown, unfolded and as it was stored.
+    /// The function that makes links to omitted parts. With `None`, everything is shown, unfolded and as it was stored.
     address: Option<Address<'a>>,
     place: Vec<usize>,
     top: usize,
@@ -36,7 +38,7 @@ impl<'a> Drawing<'a> {
         Self { address, place: Vec::new(), top: 0, room: MAX_VALUES }.value(value)
     }
 
-    /// What an [`Address`] stands for, if the value has it.
+    /// Renders the part of `value` that an [`Address`] links to, or returns `None` if there is nothing at `place`.
     pub fn of_part(
         value: &Value<'_>,
         place: &[usize],
@@ -162,7 +164,7 @@ impl<'a> Drawing<'a> {
     }
 }
 
-/// Unless it has none.
+/// Returns a map's entries or a list's items, or `None` if the value is a scalar or is empty.
 fn children<'a>(value: &'a Value<'_>) -> Option<Vec<Child<'a>>> {
     let entries = value.entries().map(|entries| entries.map(|(key, item)| (Some(key), item)).collect());
     let all: Vec<_> = entries.or_else(|| Some(value.items()?.map(|item| (None, item)).collect()))?;
@@ -174,7 +176,7 @@ fn role_of(value: &Value<'_>) -> Option<String> {
     value.get("role")?.as_str().filter(|role| role.len() < 64).map(Into::into)
 }
 
-/// Whether it is a piece of a message's content.
+/// Returns whether a value is a content block of a chat message, such as text, an image or a tool call.
 fn is_block(value: &Value<'_>) -> bool {
     let sort = value.get("type");
     sort.as_ref()
@@ -182,7 +184,7 @@ fn is_block(value: &Value<'_>) -> bool {
         .is_some_and(|sort| ["text", "thinking", "image", "tool_use", "tool_result"].contains(&sort))
 }
 
-/// The start of what a value says, on one line.
+/// Returns the start of a value's main content, on one line.
 pub(crate) fn gist(value: &Value<'_>) -> String {
     let mut said = value.opened().unwrap_or_else(|| value.clone().into_owned());
     loop {
@@ -207,7 +209,7 @@ pub(crate) fn gist(value: &Value<'_>) -> String {
     plain(&abridged(&text, 160).split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
-/// A small value that has the same gist, and the same short fields.
+/// Returns a small stand-in for a large value, which has the same [`gist`] and keeps its short fields.
 pub(crate) fn outline(value: &Value<'_>) -> Value<'static> {
     let short =
         value.entries().into_iter().flatten().filter(|(_, item)| item.as_msgpack().len() < SMALL_BYTES);

@@ -7,7 +7,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::problem::Problem;
 use crate::error::Result;
 
-/// Does blocking work on a thread of its own, unless too much of it is in progress.
+/// Runs blocking work on a thread of its own, holding a permit from `places`. It fails with status 429 if no permit is
+/// free within a second.
 pub(crate) async fn blocking<T: Send + 'static>(
     places: &Arc<Semaphore>,
     work: impl FnOnce() -> Result<T> + Send + 'static,
@@ -16,7 +17,8 @@ pub(crate) async fn blocking<T: Send + 'static>(
     Ok(tokio::task::spawn_blocking(move || (work(), place).0).await.map_err(Problem::interrupted)??)
 }
 
-/// Most reads take a millisecond, so a burst of them is let wait.
+/// Takes a permit, or fails with status 429 after a second. Most reads take a millisecond, so a burst of them is queued
+/// rather than refused.
 pub(crate) async fn take_place(places: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Problem> {
     let place = tokio::time::timeout(Duration::from_secs(1), places.clone().acquire_owned()).await;
     place.ok().and_then(Result::ok).ok_or_else(Problem::busy)

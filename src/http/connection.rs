@@ -1,4 +1,4 @@
-//! Asking a server, a static host or a witness over HTTP.
+//! Sending HTTP requests to a server, a static host or a witness.
 
 use std::{
     io::Read,
@@ -23,23 +23,24 @@ use crate::{
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long it may be silent. A search of a large log is, for a while.
+/// How long to wait for a server that sends nothing. A search of a large log can be silent for minutes.
 const TIMEOUT: Duration = Duration::from_secs(600);
 const TILE_TIMEOUT: Duration = Duration::from_secs(30);
-/// A busy server is asked again after this long, and then after twice as long each time, unless it asks for longer.
+/// The pause before the first retry to a busy server. It doubles with each retry, and the server may ask for longer.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const RETRIES: usize = 9;
 /// The longest pause that a server can ask for.
 const MAX_PAUSE: Duration = Duration::from_secs(60);
 
-/// Whether a place is to be reached over HTTP.
+/// Returns whether a location starts with `http://` or `https://`, in any letter case.
 pub fn is_url(place: &str) -> bool {
     place
         .split_once("://")
         .is_some_and(|(scheme, _)| ["http", "https"].contains(&&*scheme.to_ascii_lowercase()))
 }
 
-/// The library's own message leaves out the root cause, such as a refused connection.
+/// Returns the error for a failed request, with its root cause, such as a refused connection. The HTTP library's own
+/// message leaves that cause out.
 pub(crate) fn unreachable(url: &str, error: &(impl std::error::Error + 'static)) -> Error {
     let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
     Error::Network(NetworkError::Unreachable { place: url.into(), cause: root.unwrap_or(error).to_string() })
@@ -49,17 +50,18 @@ pub(crate) fn unreachable(url: &str, error: &(impl std::error::Error + 'static))
 pub(crate) struct Connection {
     pub http: reqwest::blocking::Client,
     url: String,
-    /// Whether a token may go there: over TLS, to this machine, or because `STEPSEAL_PLAIN_HTTP` is `1`.
+    /// Whether a token may be sent on this connection: it uses TLS or loopback, or `STEPSEAL_PLAIN_HTTP` is `1`.
     pub is_private: bool,
 }
 
 impl Connection {
-    /// Returns a connection to `url`. It makes no request yet.
+    /// Returns a connection to `url`, without making a request. It fails unless `url` is an HTTP or HTTPS URL with no
+    /// credentials, query or fragment.
     pub fn new(url: &str) -> Result<Self> {
         let is_bare = |url: &Url| {
             url.username().is_empty() && url.password().or(url.query()).or(url.fragment()).is_none()
         };
-        // It is not repeated, since it may hold a password.
+        // The error does not quote the URL, which may hold a password.
         let bad = || Error::from(NetworkError::InvalidUrl);
         let parsed = Url::parse(url).ok().filter(|parsed| is_url(url) && is_bare(parsed)).ok_or_else(bad)?;
         let host = parsed.host_str().unwrap_or_default().trim_matches(['[', ']']);
@@ -83,22 +85,22 @@ impl Connection {
         Ok(Self { http, url, is_private })
     }
 
-    /// Where it is.
+    /// Returns the base URL, without a trailing slash.
     pub fn url(&self) -> &str {
         &self.url
     }
 
-    /// A checkpoint or a tile, unless there is none at that path. No token is sent.
+    /// Fetches the checkpoint or tile at `path`, or returns `None` if there is none. No token is sent.
     pub fn public(&self, path: &str) -> Result<Option<Vec<u8>>> {
         let response = self.send(|| self.http.get(format!("{}/{path}", self.url)).timeout(TILE_TIMEOUT))?;
         match response.status() {
-            // A bucket that may not be listed says 403 of what it lacks.
+            // A bucket that may not be listed answers 403 for a missing object.
             StatusCode::NOT_FOUND | StatusCode::FORBIDDEN => Ok(None),
             _ => self.read(self.accepted(response)?, site::MAX_BYTES).map(Some),
         }
     }
 
-    /// Posts text with no token, once, and gives the status and the answer whatever they are.
+    /// Posts text with no token and no retries. Returns the response's status and body, even for an error status.
     pub fn post_text(&self, path: &str, text: String, time_limit: Duration) -> Result<(StatusCode, String)> {
         let request = self.http.post(format!("{}{path}", self.url)).body(text).timeout(time_limit);
         let response = request.send().map_err(|error| unreachable(&self.url, &error))?;
@@ -132,7 +134,8 @@ impl Connection {
         Ok(bytes)
     }
 
-    /// Sends a request, and again while the server says that it is busy. It then has done nothing.
+    /// Sends a request, and retries it while the server answers 429, which means that the server has done nothing.
+    /// After the last retry, the 429 response is returned.
     pub fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response> {
         let asked_for = Arc::new(Mutex::new(Duration::ZERO));
         let attempt = || match request().send() {

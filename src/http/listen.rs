@@ -1,4 +1,4 @@
-//! Taking connections, within limits, until told to stop.
+//! Accepting connections, within limits, until told to stop.
 
 use std::{
     io,
@@ -47,43 +47,45 @@ const TOO_MANY_CONNECTIONS: &[u8] =
 /// Where and how a server listens.
 #[derive(Clone, Debug, Default)]
 pub struct Listen {
-    /// `HOST:PORT`, or a port on loopback. Port 0 takes any free one.
+    /// The address to listen on: `HOST:PORT`, or just a port on loopback. Port 0 takes any free port.
     pub address: String,
-    /// What keeps the traffic private.
+    /// How the traffic is kept private.
     pub security: Security,
-    /// What it takes at most.
+    /// The limits on connections and requests.
     pub limits: Limits,
 }
 
-/// What keeps a server's traffic private.
+/// How a server's traffic is kept private.
 #[derive(Clone, Debug, Default)]
 pub enum Security {
-    /// That it never leaves this machine. Any other address is refused.
+    /// Plain HTTP that never leaves this machine. The server refuses to listen on any address but loopback.
     #[default]
     Loopback,
-    /// TLS.
+    /// TLS, provided by the server itself.
     Tls {
         /// A PEM file with the chain of certificates.
         certificates: PathBuf,
-        /// One with their private key.
+        /// A PEM file with the server certificate's private key.
         key: PathBuf,
     },
-    /// A proxy in front, which provides TLS.
+    /// Plain HTTP on any address, behind a proxy that provides TLS.
     Proxy,
 }
 
-/// What a server takes at most. Past these it answers 408, 413, 429 or 503, and has done nothing.
+/// A server's limits on connections and requests. A request that exceeds a limit is not carried out, and gets status
+/// 408, 413, 429 or 503.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// Open connections.
+    /// The maximum number of open connections.
     pub connections: usize,
-    /// One request's body, after decompression.
+    /// The maximum size of one request's body, after decompression.
     pub body_bytes: usize,
-    /// The bodies of all requests in progress.
+    /// The maximum total size of the bodies of all requests in progress.
     pub total_body_bytes: usize,
-    /// Reads in progress with a token, and as many again without.
+    /// The maximum number of reads in progress that need a token. Public reads have a separate limit of the same size.
     pub reads: usize,
-    /// How long a client may send or take nothing. A body must also come at 64 KiB a second, after this head start.
+    /// How long a client may go without sending or receiving anything. After a head start of this length, a request's
+    /// body must also arrive at 64 KiB a second on average.
     pub time_limit: Duration,
 }
 
@@ -99,7 +101,7 @@ impl Default for Limits {
     }
 }
 
-/// An address that is taken, and not served yet.
+/// A socket that is bound to its address, but not served yet.
 pub(crate) struct Bound {
     listener: std::net::TcpListener,
     tls: Option<TlsAcceptor>,
@@ -169,7 +171,7 @@ impl Bound {
 }
 
 impl Listening {
-    /// Takes no more requests, and waits for those in progress.
+    /// Stops accepting connections, and gives the requests in progress a limited time to finish.
     pub fn stop(self) {
         drop(self.stop);
         let _ = self.runtime.block_on(self.accepting);
@@ -215,7 +217,7 @@ async fn accept(
 }
 
 struct Visit {
-    /// None if there is no room for it.
+    /// The routes to serve, or `None` if the connection is over the limit and is to be refused.
     routes: Option<Router>,
     watcher: Watcher,
     time_limit: Duration,
@@ -232,7 +234,7 @@ impl Visit {
         }
     }
 
-    /// Whatever goes wrong on a connection is its client's to see.
+    /// Serves or refuses one connection. Errors are not reported here, since the client sees them.
     async fn serve(self, mut stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let Some(routes) = self.routes else {
             // Closing with a request unread would reset the connection before the answer is seen.

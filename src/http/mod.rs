@@ -1,4 +1,5 @@
-//! What the server, its client, the viewer and witnesses need of HTTP. Callers block, and the runtime stays in here.
+//! The HTTP code shared by the server, its client, the viewer and witnesses. Its callers block, and need no async
+//! runtime of their own.
 
 pub(crate) mod bearer;
 pub(crate) mod blocking;

@@ -1,4 +1,4 @@
-//! An error as it crosses the network.
+//! Errors as HTTP responses, and their conversion to and from the library's errors.
 
 use axum::{
     http::{StatusCode, header},
@@ -18,13 +18,13 @@ pub(crate) struct Problem {
     pub status: StatusCode,
     pub error: String,
     fault: Fault,
-    /// Which of a batch's nodes was refused, from 0.
+    /// The position in the batch of the node that was refused, counted from 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     position: Option<usize>,
-    /// Whether it is about some nodes alone, so that a list goes on after it.
+    /// Whether the error is damage to some nodes only, so that a list can continue after it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     damage: bool,
-    /// The error as a value, from which this library's client makes the same variant. Other clients ignore it.
+    /// The serialised [`Error`], from which this library's client rebuilds the same variant. Other clients ignore it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     detail: Option<Box<Value<'static>>>,
 }
@@ -42,12 +42,12 @@ impl Problem {
         }
     }
 
-    /// Nothing was done, so the request can simply be sent again.
+    /// Returns a 429 problem. Nothing was done, so the request can simply be sent again.
     pub fn busy() -> Self {
         Self::new(StatusCode::TOO_MANY_REQUESTS, "the server is busy; try again")
     }
 
-    /// For a request that may or may not have been carried out.
+    /// Returns a 503 problem, for a request that may or may not have been carried out.
     pub fn interrupted<E>(_: E) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "the server could not finish the request; try again")
     }
@@ -80,7 +80,7 @@ impl From<Error> for Problem {
             ) => StatusCode::CONFLICT,
             (Error::Refused { refusal: Refusal::PageNeedsPayloads, .. }, _) => StatusCode::FORBIDDEN,
             (Error::Verify(_), _) | (_, Fault::Input) => StatusCode::BAD_REQUEST,
-            // Exporters drop a batch on 500, and keep it on this.
+            // OTLP exporters drop a batch on 500, but retry it on 503.
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
         let position = if let Error::Refused { position, .. } = error { Some(position) } else { None };

@@ -16,7 +16,7 @@ use crate::{
     tokens::Rights,
 };
 
-/// A larger body is parsed on a thread of its own.
+/// The largest body that is parsed on the request's own task. A larger one goes to a blocking thread.
 const SMALL_BYTES: usize = 32 << 10;
 
 pub(super) async fn append(
@@ -34,7 +34,7 @@ pub(super) async fn append(
     };
     let mut request = CommitRequest::new(batches?, OnRefusal::DropAll);
     if request.batches.iter().any(|batch| batch.has_erased) {
-        // The log records those as erasures of its own.
+        // The log records nodes that arrive erased as erasures of its own, which needs all rights.
         shared.authorise(&head.headers, Rights::ALL)?;
     }
     request.is_blind = !rights.allow(Rights::PAYLOADS);

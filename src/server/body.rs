@@ -19,7 +19,7 @@ use crate::http::problem::Problem;
 const SLOWEST_BYTES_PER_SECOND: f64 = (64 << 10) as f64;
 const INFLATE_BYTES: u64 = 256 << 10;
 
-/// Bytes that count against the server's total until they are dropped.
+/// A request's body, which counts against the server's limit on all bodies until `share` is dropped.
 pub(super) struct Received {
     pub bytes: Vec<u8>,
     pub share: OwnedSemaphorePermit,
@@ -65,7 +65,8 @@ pub(super) fn text_of(headers: &HeaderMap, name: header::HeaderName) -> String {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().trim().to_ascii_lowercase()
 }
 
-/// The whole body, unpacked, if it is no longer than the server's limit.
+/// Reads and decompresses a request's whole body. It fails if the body exceeds the server's limits, arrives too slowly,
+/// is cut short, or has any compression but valid gzip.
 pub(super) async fn receive(shared: &Shared, headers: &HeaderMap, body: Body) -> Result<Received, Problem> {
     let (most, time_limit) = (shared.limits.body_bytes, shared.limits.time_limit);
     let is_packed = match &*text_of(headers, header::CONTENT_ENCODING) {

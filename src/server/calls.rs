@@ -1,4 +1,4 @@
-//! Any [`Call`] over HTTP. A long answer is sent as it is made.
+//! Answering any [`Call`] over HTTP. A long answer is streamed as it is produced.
 
 use std::{mem, sync::Arc};
 
@@ -31,15 +31,15 @@ use crate::{
     tokens::Rights,
 };
 
-/// An error within this much of an answer still gets its own status.
+/// The size at which part of a list is sent. An error before the first part still gets its own HTTP status.
 const PIECE_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Encoding {
-    /// A list is one array.
+    /// JSON, in which a list is one array.
     Json,
     JsonLines,
-    /// A list is one value after another.
+    /// MessagePack, in which a list is one value after another.
     MessagePack,
 }
 
@@ -69,7 +69,7 @@ impl Encoding {
     }
 }
 
-/// An answer so far.
+/// The encoded part of a response that has not been sent yet.
 struct Written {
     encoding: Encoding,
     is_array: bool,
@@ -166,7 +166,7 @@ pub(super) async fn answer<C: Call>(
     Ok(encoding.response::<C::Item>(Body::from_stream(stream::iter([Ok(first)]).chain(rest))))
 }
 
-/// Sends the answer in pieces, each saying whether it is the last.
+/// Runs a call, and sends its encoded answer to `pieces`, each piece with a flag that says whether it is the last.
 fn make<C: Call>(
     call: &C,
     shared: &Shared,
@@ -178,7 +178,7 @@ fn make<C: Call>(
     let mut emit = |item: Result<C::Item>| {
         failure = match item {
             Ok(item) => written.item(&item).err(),
-            // Whoever parses one array expects all its items alike.
+            // A client that parses one JSON array expects items of one type, so damage ends the array.
             Err(damage) if written.is_array || !C::IS_LIST => Some(damage),
             Err(damage) => written.problem(&damage.into()).err(),
         };

@@ -17,7 +17,7 @@ pub(super) struct RequestLabels {
 
 /// The metrics that cannot be read from the log.
 pub(super) struct Counters {
-    /// The time until each answer began.
+    /// A histogram of the time until each response began, by route and status.
     pub request_seconds: Family<RequestLabels, Histogram>,
 }
 

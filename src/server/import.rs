@@ -1,4 +1,4 @@
-//! OTLP/HTTP, and other histories. Both go through the importer.
+//! The routes that import OTLP/HTTP traces and files of other tools' histories. Both use the importer.
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,10 +25,12 @@ use crate::{
     tokens::Rights,
 };
 
-/// Only its payloads tell a file that has grown from another of the same name.
+/// The rights needed to import a file. They include reading payloads, because only those distinguish a file that has
+/// grown from another file of the same name.
 pub(super) const NEEDS: Rights = Rights::APPEND.with(Rights::PAYLOADS);
 const PROTOBUF: &str = "application/x-protobuf";
-/// Exporters give up after ten seconds, and try again after a 429.
+/// How long an import waits for its turn before it gets a 429. Exporters give up after ten seconds, but retry after a
+/// 429.
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) async fn file(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, Problem> {
@@ -60,7 +62,7 @@ pub(super) async fn traces(State(shared): State<Arc<Shared>>, request: Request) 
     let (message, mut response) = match imported.await {
         Ok(_) => (None, StatusCode::OK.into_response()),
         Err(problem) => {
-            // An exporter drops such a batch, and few show why.
+            // An exporter drops a batch that gets these statuses, and few exporters show why.
             if let StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE = problem.status {
                 let error = InputError::Stopped { message: problem.error.clone(), fault: Fault::Input };
                 warn("refused a batch of spans", &error.into());

@@ -23,7 +23,7 @@ use crate::{
     tokens::Rights,
 };
 
-/// Times a request.
+/// Runs a request, and records how long it took until the response began.
 pub(super) async fn count(State(shared): State<Arc<Shared>>, request: Request, next: Next) -> Response {
     let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
     let start = Instant::now();

@@ -1,4 +1,4 @@
-//! A log's server. `spec/openapi.json` has its routes.
+//! The HTTP server for a log. `spec/openapi.json` describes its routes.
 
 pub(crate) mod append;
 mod body;

@@ -1,4 +1,4 @@
-//! What needs no token: hashes, and facts about the server itself.
+//! The routes that need no token: checkpoints, tiles, the health check and the OpenAPI description.
 
 use std::sync::Arc;
 
@@ -35,7 +35,8 @@ pub(super) async fn tiles(State(shared): State<Arc<Shared>>, uri: Uri) -> Result
     })
 }
 
-/// A log that is served only for reading need not be able to append.
+/// Answers `/healthz`. It fails if the log is damaged or cannot be appended to, except that a log which is served
+/// read-only need not accept appends.
 pub(super) async fn health(State(shared): State<Arc<Shared>>) -> Result<&'static str, Problem> {
     let checking = shared.clone();
     let check = move || {
@@ -52,7 +53,7 @@ pub(super) async fn description() -> Response {
     ([(header::CONTENT_TYPE, JSON)], include_str!("../../spec/openapi.json")).into_response()
 }
 
-/// An error names the log's files.
+/// Replaces any problem but a 429 with a generic 503, because error messages name the log's files.
 fn without_details(problem: Problem) -> Problem {
     if problem.status == StatusCode::TOO_MANY_REQUESTS { problem } else { Problem::interrupted(()) }
 }

@@ -15,16 +15,16 @@ use crate::{
     tokens::Rights,
 };
 
-/// One thing that a server answers.
+/// An HTTP route that the server answers.
 #[derive(Clone, Debug)]
 pub struct Route {
-    /// Whether it is a POST, and not a GET.
+    /// Whether the method is POST rather than GET.
     pub is_post: bool,
-    /// Its path.
+    /// The URL path, such as `/checkpoint`.
     pub path: &'static str,
-    /// The least that a token must allow, unless it is public.
+    /// The minimum rights that a token needs for the route, or `None` if the route is public.
     pub needs: Option<Rights>,
-    /// The names of its parameters, but for those that hold any value.
+    /// The names of the route's parameters, except those that can hold an arbitrary value.
     pub parameters: Vec<String>,
 }
 

@@ -20,13 +20,13 @@ pub(super) struct Shared {
     pub log: OpenLog,
     pub folder: Arc<Folder>,
     pub limits: Limits,
-    /// Whether it could not append even when it started.
+    /// Whether the server was already unable to append when it started.
     pub is_read_only: bool,
     pub size: KnownSize,
     pub reads: Arc<Semaphore>,
     pub public_reads: Arc<Semaphore>,
     pub body_bytes: Arc<Semaphore>,
-    /// An import looks at what is there before it adds, so they take turns.
+    /// The lock that makes imports take turns, because each checks what the log has before it appends.
     pub importing: Arc<tokio::sync::Mutex<()>>,
     pub counters: Counters,
 }
@@ -36,7 +36,7 @@ pub(super) struct Shared {
 pub(super) struct KnownSize(pub watch::Sender<Option<u64>>);
 
 impl KnownSize {
-    /// Wakes those who wait for at most this many nodes.
+    /// Raises the known size to at least `size`, which wakes the requests that wait for up to that many nodes.
     pub fn raise_to(&self, size: u64) {
         self.0.send_if_modified(|known| match known {
             Some(known) if *known < size => {
@@ -47,7 +47,7 @@ impl KnownSize {
         });
     }
 
-    /// Wakes those who wait for these nodes.
+    /// Raises the known size to cover the nodes of these receipts, which wakes the requests that wait for them.
     pub fn raise_past(&self, receipts: &[Receipt]) {
         self.raise_to(receipts.iter().map(|receipt| receipt.index.0 + 1).max().unwrap_or(0));
     }
@@ -81,7 +81,8 @@ impl Shared {
         })
     }
 
-    /// What the request's token allows, which must be at least `needed`.
+    /// Returns the rights of the request's token. It fails with status 401 if the token is missing, unknown or revoked,
+    /// and with 403 if its rights do not include `needed`.
     pub fn authorise(&self, headers: &HeaderMap, needed: Rights) -> Result<Rights, Problem> {
         let rights = bearer(headers)
             .map(|token| tokens::rights_of(&self.folder, token))

@@ -16,7 +16,8 @@ use crate::{
     viewer::{self, Auth},
 };
 
-/// A running server. It seals about once a second, and other processes may use the log beside it.
+/// A running HTTP server for one log. It seals new nodes at the log's `seal-every` interval, and other processes may
+/// use the log at the same time.
 pub struct Server {
     listening: Listening,
 
@@ -24,8 +25,11 @@ pub struct Server {
 }
 
 impl Server {
-    /// Starts serving a log. A copy, a replica, or a log whose key is elsewhere, is served for reading.
-    /// While the log grows, it takes a snapshot every so often, if that is given.
+    /// Starts serving a log. A copy, a replica, or a log whose key is elsewhere, is served read-only. If
+    /// `snapshot_every` is given, the server takes a snapshot at that interval while the log grows.
+    ///
+    /// It fails if the log cannot be opened, the address cannot be bound or is not allowed by `listen.security`, or the
+    /// TLS files are unusable.
     pub fn start(log: &Log, listen: &Listen, snapshot_every: Option<Duration>) -> Result<Self> {
         let bound = listen.bind()?;
         let shared = Arc::new(Shared::open(log, listen.limits, snapshot_every)?);
@@ -53,24 +57,25 @@ impl Server {
         Ok(Self { listening: bound.serve(routes)?, shared })
     }
 
-    /// Where it can be reached.
+    /// Returns the server's base URL, with the port that it listens on.
     pub fn url(&self) -> &str {
         &self.listening.url
     }
 
-    /// Why it cannot append, if it cannot.
+    /// Returns the error that keeps the server from appending, or `None` if it can append.
     pub fn read_only(&self) -> Option<crate::error::Error> {
         self.shared.log.writer().err()
     }
 
-    /// Finishes the requests in progress, and seals.
+    /// Stops the server, giving the requests in progress time to finish, and seals the log. It fails if the log cannot
+    /// be sealed.
     pub fn stop(self) -> Result<()> {
         self.shared.size.0.send_replace(None);
         self.listening.stop();
         self.shared.log.close().map(drop)
     }
 
-    /// Every route.
+    /// Returns every route of the HTTP API. The viewer's pages are not included.
     pub fn routes() -> Vec<Route> {
         handlers().into_iter().map(|(route, _)| route).collect()
     }

@@ -10,7 +10,7 @@ pub(super) struct Run {
     pub(super) name: String,
     /// The selected step's index.
     pub(super) step: Option<u64>,
-    /// Without one, the place of the first row.
+    /// The position of a row whose page is shown, if no step is selected.
     pub(super) from: Option<usize>,
 }
 
@@ -24,7 +24,7 @@ impl Run {
     }
 }
 
-/// A step's address in its run's graph, if it is in a run.
+/// Returns the URL of a step in its run's graph or, if it is in no run, the URL of the step's own page.
 pub(super) fn place_of(node: &Node) -> String {
     if node.header.is_in_a_run() {
         Run::named(&node.run()).with(node.index)

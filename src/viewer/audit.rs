@@ -1,4 +1,4 @@
-//! The overview's verdict of the last audit, and the button that makes a new one.
+//! The overview's section with the last audit's verdict, and the button that starts a new audit.
 
 use std::sync::{Arc, atomic::Ordering::SeqCst};
 
@@ -27,7 +27,7 @@ pub(super) fn section(at: &Local<'_>, site: &Site) -> Result<Markup> {
     let Unkept { outcome, interruption } = locked(&site.unkept).clone();
     let stored = audit::stored_audit(at.log, &at.reader.folder)?;
     let own = outcome.filter(|own| stored.as_ref().is_none_or(|stored| stored.time <= own.time));
-    // The failure of a later audit by another program would not be on record either.
+    // If the key folder cannot be written, a later failed audit by another program would not be on record either.
     let may_be_outdated =
         own.is_none() && stored.is_some() && audit::check_audits_are_kept(at.log, &at.reader.folder).is_err();
     let last = match (stored, own) {

@@ -1,4 +1,5 @@
-//! Who may look. A browser gives its link or token once, and then a cookie that is good for nothing but these pages.
+//! Authentication for the viewer. A browser presents its login link or token once, and then a session cookie that is
+//! valid only for the viewer's pages.
 
 use std::{
     num::NonZeroUsize,
@@ -26,11 +27,12 @@ pub(super) const MAX_FORM_BYTES: usize = 16 << 10;
 
 pub(crate) struct Auth {
     folder: Arc<Folder>,
-    /// The hash of the login link's code. With none, the log's tokens are taken.
+    /// The hash of the login link's code, or `None` if visitors log in with the log's tokens.
     link: Option<blake3::Hash>,
-    /// What each cookie was given for. That is checked for each request, so a revoked token ends its sessions.
+    /// The token or link code behind each session id. It is checked on every request, so revoking a token ends its
+    /// sessions.
     pub(super) sessions: Mutex<LruCache<String, String>>,
-    /// A browser keeps cookies by host, and not by port.
+    /// The session cookie's name. It includes the port, because a browser keeps cookies by host and not by port.
     cookie: String,
     is_private: bool,
 }
@@ -49,7 +51,7 @@ impl Auth {
         Self { folder, link: None, sessions: LruCache::new(MAX_SESSIONS).into(), cookie, is_private }
     }
 
-    /// With the code for that link.
+    /// Returns an `Auth` that accepts only a new random login code, together with that code.
     pub(super) fn for_link(folder: Arc<Folder>, bound: &Bound) -> (Self, String) {
         let code = hex::encode(folder.env.random_bytes::<16>());
         (
@@ -61,8 +63,9 @@ impl Auth {
         )
     }
 
-    /// Where a login goes. Its cookie is then sent only to that folder, but at every port of the host. On loopback
-    /// those are other people's programs, so there the folder is one that they cannot guess.
+    /// Returns the URL for logging in. The browser sends the session cookie only under that URL's directory, but to
+    /// every port of the host. On loopback, other ports may be other people's programs, so there the directory has a
+    /// name that they cannot guess.
     pub(super) fn login_address(&self) -> String {
         match self.is_private {
             true => "login".into(),
@@ -74,7 +77,8 @@ impl Auth {
         self.link.is_none()
     }
 
-    /// Unless they are too few to see anything.
+    /// Returns the rights of the request's bearer token or session, or `None` if there is no valid one or its roles do
+    /// not allow reading.
     pub(super) fn rights(&self, headers: &HeaderMap) -> Option<Rights> {
         let in_session = || locked(&self.sessions).get(self.session(headers)?).cloned();
         self.rights_of(&bearer(headers).map(Into::into).or_else(in_session)?)
@@ -118,7 +122,7 @@ impl Auth {
         ([(header::SET_COOKIE, cookie)], Redirect::to(&next)).into_response()
     }
 
-    /// The page for one who is not let in.
+    /// Returns the login page, with status 401, for a visitor who is not logged in or was refused.
     pub(super) fn shut(&self, next: &str, refusal: Option<&str>) -> Response {
         let body = html! {
             main {
@@ -146,7 +150,8 @@ impl Auth {
     }
 }
 
-/// A page on another port of this host is the same site to a cookie, but not the same origin.
+/// Returns whether a form was posted from the viewer's own origin, or by a client that does not say. Cookies cannot
+/// show that: a page on another port of this host is the same site, though not the same origin.
 pub(super) fn is_own_form(headers: &HeaderMap) -> bool {
     headers.get("sec-fetch-site").is_none_or(|site| site == "same-origin")
 }

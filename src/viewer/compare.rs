@@ -21,11 +21,11 @@ use crate::{
 };
 
 const ROWS: usize = 200;
-/// So many steps that are the same stay in sight on each side of a difference.
+/// How many unchanged steps stay visible on each side of a difference.
 const CONTEXT: usize = 2;
-/// Likewise in a text, counting the spaces.
+/// How many unchanged words stay visible on each side of a difference in a text. Spaces count as words.
 const CONTEXT_WORDS: usize = 30;
-/// Of a pair of steps among many, and of one pair alone.
+/// The maximum number of changes shown for a pair of steps: first in a comparison of runs, then for a pair alone.
 const MAX_CHANGES: [usize; 2] = [6, 1000];
 const MAX_CHARS: [usize; 2] = [600, 20_000];
 
@@ -33,14 +33,14 @@ const MAX_CHARS: [usize; 2] = [600, 20_000];
 pub(super) struct Compare {
     a: Option<String>,
     b: Option<String>,
-    /// Whether the steps that are the same are all shown.
+    /// Whether to show all unchanged steps, rather than fold them.
     all: Option<bool>,
     from: Option<usize>,
 }
 
 enum Row {
     Steps(Difference, bool),
-    /// So many are the same, from this place on.
+    /// A folded stretch of unchanged steps: its starting position, and its length.
     Folded(usize, usize),
 }
 

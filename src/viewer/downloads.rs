@@ -1,4 +1,5 @@
-//! Evidence to take away. It rests on what is sealed already, since the viewer neither seals nor takes snapshots.
+//! Downloads of proofs, bundles and nodes. Evidence covers only what is sealed already, since the viewer neither seals
+//! nor takes snapshots.
 
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
@@ -32,7 +33,8 @@ fn fields(payloads: bool) -> Vec<Field> {
     if payloads { Field::ALL.into() } else { Vec::new() }
 }
 
-/// A button for the evidence with headers alone, and one for it with every payload.
+/// Renders a button that downloads the evidence with headers only and, if the visitor may see payloads, another that
+/// includes every payload.
 fn buttons(at: &Local<'_>, name: &str, address: impl Fn(bool) -> String) -> Markup {
     html! {
         a.button href=(address(false)) { "Download " (name) }
@@ -71,7 +73,7 @@ impl View for Proof {
     }
 }
 
-/// A whole run as of a snapshot or, with none, its last step and all that caused it.
+/// The download of a bundle: a whole run as of a snapshot or, with no snapshot, the run's head and all its causes.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Bundle {
     run: String,
@@ -125,7 +127,7 @@ impl View for Bundle {
     }
 }
 
-/// A step exactly as `show --json` prints it.
+/// The download of a step as JSON, exactly as `show --json` prints it.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Json {
     pub node: u64,

@@ -1,4 +1,4 @@
-//! What is around every view.
+//! The layout that all views share: navigation, error pages and pagination.
 
 use axum::{
     http::{StatusCode, header},
@@ -20,9 +20,9 @@ pub(super) enum Tab {
 }
 
 pub(super) enum Reply {
-    /// With its title.
+    /// An HTML page: its tab, its title and its main content.
     Page(Tab, String, Markup),
-    /// With a name of our own making.
+    /// A download: its file name and its bytes. The name goes into a header unescaped, so it must not be stored text.
     File(String, Vec<u8>),
     Elsewhere(String),
 }
@@ -94,13 +94,14 @@ pub(super) struct Pager {
 }
 
 impl Pager {
-    /// The one that has this place in it, or else the last.
+    /// Returns the page of `size` items that contains position `place`, or the last page if `place` is past the end.
     pub fn around(place: usize, size: usize, total: usize) -> Self {
         let start = place.min(total.saturating_sub(1)) / size * size;
         Self { shown: start..total.min(start + size), size, total }
     }
 
-    /// `address` is given the place at which a screenful starts.
+    /// Renders links to the first, previous, next and last pages. `address` returns the URL of the page that starts at
+    /// a given position.
     pub fn links(&self, address: &dyn Fn(usize) -> String) -> Markup {
         let (&Self { size, total, .. }, start, end) = (self, self.shown.start, self.shown.end);
         html! {

@@ -15,7 +15,8 @@ use super::{
 };
 use crate::{http::Limits, parallel::locked};
 
-/// A token is never taken from an address, where proxies and histories would keep it.
+/// Logs a browser in with the code in a login link. A token is never accepted from a URL, which proxies and browser
+/// histories would keep.
 pub(super) async fn follow_link(State(site): State<Arc<Site>>, uri: Uri) -> Response {
     match site.door.takes_tokens() {
         true => site.door.shut("", None),

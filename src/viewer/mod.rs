@@ -1,4 +1,5 @@
-//! The log in a browser. Every view is a GET under `/ui/`, links to the others relatively, and changes nothing.
+//! The viewer, which shows a log in a browser. Every view is a GET under `/ui/`, links to the others by relative URLs,
+//! and changes nothing.
 
 mod address;
 mod audit;

@@ -1,4 +1,4 @@
-//! What the log is, and what is known of its health.
+//! The overview page, which summarises the log and what is known of its health.
 
 use bytesize::ByteSize;
 use maud::{Markup, html};
@@ -62,7 +62,8 @@ impl View for Overview {
     }
 }
 
-/// A part of the page or, if damage keeps that from being made, the damage. The rest of the page is needed most then.
+/// Returns a part of the page or, if damage kept it from being rendered, a notice of the damage. The rest of the page
+/// is needed most when the log is damaged.
 fn or_damage(part: Result<Markup>) -> Result<Markup> {
     match part {
         Err(error) if error.fault() == Fault::Check => {
@@ -77,7 +78,7 @@ fn holds(reader: &FolderReader) -> Result<Markup> {
     Ok(html! { @if count > 0 { dl.facts { dt { "Legal holds" } dd { "on " (many(count, "run")) } } } })
 }
 
-/// What the folder is, unless it is the primary. It fails for a primary that has been rolled back.
+/// Renders a notice if the folder is a copy or a replica. It fails for a primary that has been rolled back.
 fn role(reader: &FolderReader) -> Result<Markup> {
     let (role, lag) = (reader.role()?, reader.lag()?);
     Ok(html! {
@@ -90,7 +91,7 @@ fn role(reader: &FolderReader) -> Result<Markup> {
     })
 }
 
-/// The log's size at some of its epochs.
+/// Draws a chart of the log's size over time, from a sample of its epochs.
 fn chart(reader: &FolderReader) -> Result<Markup> {
     let last = reader.latest_epoch().number;
     let steps = last.min(CHARTED_EPOCHS);

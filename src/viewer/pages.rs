@@ -22,10 +22,10 @@ const MAX_DIFF_LINES: usize = 2000;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Pages {
-    /// A snapshot.
+    /// The snapshot as of which pages are listed. By default the current pages are listed.
     at: Option<String>,
     from: Option<usize>,
-    /// The snapshots are listed from this index back.
+    /// The index before which snapshots are listed, newest first.
     before: Option<u64>,
 }
 
@@ -95,7 +95,7 @@ impl Pages {
 pub(super) struct Page {
     path: String,
     version: Option<u64>,
-    /// The version or snapshot to compare it with, by default the one before.
+    /// The version or snapshot to compare the page with, by default its previous version.
     against: Option<String>,
 }
 

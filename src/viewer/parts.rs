@@ -9,7 +9,8 @@ use crate::{
     node::{Index, Node, Payload},
 };
 
-/// Steps to be listed. If their payloads cannot be read they come without, and with the reason.
+/// Reads steps for a list, replacing large payloads with outlines. If the payloads cannot be read, it returns the steps
+/// without them, together with the error.
 pub(super) fn steps_at(at: &Local<'_>, indexes: &[Index]) -> Result<(Vec<Node>, Option<Error>)> {
     let lightened = |mut node: Node| {
         for payload in &mut node.payloads.0 {
@@ -38,5 +39,5 @@ pub(super) fn form_with(one: &str, other: &str) -> Markup {
     }
 }
 
-/// A graph keeps no larger payload than this, since it shows only the start of one.
+/// The size of the largest payload that a list or graph keeps whole, since it shows only the start of each.
 pub(super) const MAX_KEPT_BYTES: usize = 16 << 10;

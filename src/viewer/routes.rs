@@ -1,4 +1,4 @@
-//! Starting the viewer, and answering its addresses.
+//! Starting the viewer, and routing its requests.
 
 use std::sync::{Arc, Mutex};
 
@@ -35,14 +35,15 @@ use crate::{
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; form-action 'self'; \
                       base-uri 'none'; frame-ancestors 'none'";
 
-/// A running viewer, on loopback.
+/// A running viewer: an HTTP server on loopback that shows one log in a browser.
 pub struct Viewer {
     listening: Listening,
     link: String,
 }
 
 impl Viewer {
-    /// Starts one at a port, or at `HOST:PORT`. Port 0 takes any free one.
+    /// Starts a viewer at `address`, which is a port or `HOST:PORT`. Port 0 takes any free port. It fails if the log
+    /// cannot be opened, or the address is not on loopback or cannot be bound.
     pub fn start(log: &Location, address: &str) -> Result<Self> {
         let (reader, listen) = (log.reader()?, Listen { address: address.into(), ..Listen::default() });
         let bound = listen.bind()?;
@@ -52,12 +53,12 @@ impl Viewer {
         Ok(Self { link: format!("{}{login}?code={code}", listening.url), listening })
     }
 
-    /// The address that logs a browser in. Whoever has it sees every payload.
+    /// Returns the URL that logs a browser in. Whoever has the URL can see every payload.
     pub fn link(&self) -> &str {
         &self.link
     }
 
-    /// Finishes the requests in progress.
+    /// Stops the viewer, giving the requests in progress time to finish.
     pub fn stop(self) {
         self.listening.stop();
     }

@@ -86,7 +86,8 @@ impl View for Run {
 }
 
 impl Run {
-    /// Which run a step is from, where that changes, and what branches off it.
+    /// Renders each step's labels: its run, where that differs from the previous row's, and the forks, tags,
+    /// annotations and other runs that branch off the step.
     fn marks(&self, reader: &FolderReader, steps: &[Node], all: &[Index]) -> Result<HashMap<Index, Markup>> {
         let (mut marks, mut last_run) = (HashMap::default(), self.name.clone());
         for step in steps {

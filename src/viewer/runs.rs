@@ -1,4 +1,4 @@
-//! Finding runs and steps, newest first. A request looks at only so much of the log, and links to the rest.
+//! Finding runs and steps, newest first. Each request searches a bounded part of the log, and links to the rest.
 
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,7 @@ const SEARCHED_NODES: u64 = 100_000;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Runs {
     text: Option<String>,
-    /// A part of the run's name.
+    /// Text that the run's name must contain, in any letter case.
     run: Option<String>,
     agent: Option<String>,
     kind: Option<String>,
@@ -68,7 +68,7 @@ impl View for Runs {
     }
 }
 
-/// A table, whether it is empty, and how many nodes are left to look at.
+/// A search result: the table, whether it is empty, and how many older nodes are left to search.
 type Found = (Markup, bool, u64);
 
 impl Runs {
@@ -174,7 +174,8 @@ pub(super) fn latest(at: &Local<'_>, count: usize) -> Result<Markup> {
     Ok(html! { (notice(damage)) (table(at, &found, None)?) })
 }
 
-/// A run, if its first and last headers can be read. Otherwise that is noted, so that the other runs are still listed.
+/// Returns a run, or `None` if its first or last header is damaged. The first such error is kept in `damage`, so that
+/// the other runs are still listed.
 fn unless_damaged(
     at: &Local<'_>,
     run: Result<log::Run>,
@@ -216,7 +217,7 @@ fn table(at: &Local<'_>, runs: &[log::Run], id: Option<&str>) -> Result<Markup> 
     })
 }
 
-/// Whatever was typed into the box at the top.
+/// The target of the search box at the top of each page. It redirects to a run, a step, or a search for the text.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct GoTo {
     to: String,

@@ -14,12 +14,12 @@ use crate::{
     service::readers::Readers,
 };
 
-/// What came of this viewer's own audits, as far as the key folder does not have it.
+/// The results of this viewer's own audits that are not stored in the key folder.
 #[derive(Clone, Default)]
 pub(super) struct Unkept {
-    /// An outcome that could not be written there.
+    /// An audit's outcome that could not be written to the key folder.
     pub(super) outcome: Option<LastAudit>,
-    /// Why the latest came to no verdict.
+    /// The error that kept the latest audit from reaching a verdict.
     pub(super) interruption: Option<Error>,
 }
 
@@ -32,7 +32,7 @@ pub(super) struct Site {
     pub(super) unkept: Mutex<Unkept>,
 }
 
-/// What an address stands for. Its fields are the query.
+/// A page or download of the viewer. The implementing type's fields are the URL's query parameters.
 pub(super) trait View: Default + Serialize + DeserializeOwned + Send + 'static {
     const NAME: &str;
 
@@ -48,7 +48,7 @@ pub(super) trait View: Default + Serialize + DeserializeOwned + Send + 'static {
     }
 }
 
-/// A form sends a field that was left empty.
+/// Returns a form field's text, or `None` if it is absent or empty. A browser also sends the fields left empty.
 pub(super) fn given(field: &Option<String>) -> Option<&str> {
     field.as_deref().filter(|text| !text.is_empty())
 }

@@ -52,7 +52,7 @@ impl View for Step {
     }
 }
 
-/// Its title and facts. `address` says where one of its neighbours is to be seen.
+/// Renders a step's title, facts, neighbours, tags and notes. `address` returns the URL of a neighbouring step.
 pub(super) fn details(at: &Local<'_>, index: Index, address: &dyn Fn(&Node) -> String) -> Result<Markup> {
     let (reader, parents) = (at.reader, at.reader.link(index)?.parents);
     let node = &steps_at(at, &[index])?.0[0];
@@ -108,7 +108,7 @@ pub(super) fn payloads(at: &Local<'_>, index: Index) -> Result<Markup> {
     Ok(step::payloads(&node, &draw, &record))
 }
 
-/// A piece of a step's payload, or of a run's conversation.
+/// The view of part of a step's payload, or of a run's conversation.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Part {
     run: Option<String>,

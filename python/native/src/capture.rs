@@ -1,4 +1,5 @@
-//! From Python's objects to stored values. What JSON can say is done here, and all else by `_values.tag`.
+//! Converting Python objects to stored values. JSON's types and bytes are converted here, and all others by
+//! `_values.tag`.
 
 use pyo3::{
     prelude::*,
@@ -16,10 +17,11 @@ use crate::{credentials::is_credential, raised};
 
 /// The key that says which of Python's types a map stands for.
 pub const TAG: &str = "$py";
-/// It leaves room for what a value is put in: a generator's list, a request, a description.
+/// The maximum nesting depth of a captured value. It leaves room for the containers that the value is later put in: a
+/// generator's list, a request or a description.
 const MAX_DEPTH: usize = limits::NESTING - 8;
 
-/// A value as it was at one moment.
+/// A copy of a Python value in its stored form, which later changes to the original do not affect.
 #[pyclass(frozen, module = "stepseal._native")]
 pub struct Captured(pub Value<'static>);
 
@@ -36,7 +38,8 @@ impl Captured {
     }
 }
 
-/// Credentials are left out of objects' fields and, in an input or an exception, out of dictionaries and URLs too.
+/// Converts a Python object to a stored value. Credentials are left out of objects' fields. With `is_arguments`, which
+/// is set for an input or an exception, they are left out of dictionaries and URLs too.
 pub fn capture(value: &Bound<'_, PyAny>, is_arguments: bool) -> PyResult<Value<'static>> {
     if let Ok(captured) = value.cast_exact::<Captured>() {
         return Ok(captured.get().0.clone());
@@ -59,7 +62,7 @@ fn described(what: &str) -> PyResult<Value<'static>> {
 
 struct Writer {
     out: ByteBuf,
-    /// The addresses of the objects that hold the one in hand.
+    /// The addresses of the objects that enclose the one being written, to detect cycles and excessive nesting.
     open: Vec<usize>,
     is_arguments: bool,
 }
@@ -88,10 +91,10 @@ impl Writer {
         }
         self.open.push(address);
         if let Ok(list) = value.cast_exact::<PyList>() {
-            // Another thread may change it while `tag` runs.
+            // The list is copied, since another thread may change it while `tag` runs.
             let items = list.to_tuple();
             let _ = encode::write_array_len(&mut self.out, items.len() as u32);
-            // Headers also come as pairs.
+            // HTTP headers also come as pairs of name and value.
             let pair = (self.is_arguments && items.len() == 2)
                 .then(|| items.extract::<(String, Bound<'_, PyAny>)>().ok())
                 .flatten();
@@ -113,7 +116,8 @@ impl Writer {
         Ok(())
     }
 
-    /// Writes a value that holds no others, and says whether it was one. A vector takes any write.
+    /// Writes the value if it is a scalar or is captured already, and returns whether it did. Write errors are ignored,
+    /// because writing to a vector cannot fail.
     fn scalar(&mut self, value: &Bound<'_, PyAny>) -> PyResult<bool> {
         let out = &mut self.out;
         if let Some(text) = value.cast_exact::<PyString>().ok().and_then(|text| text.to_str().ok()) {
@@ -125,7 +129,7 @@ impl Writer {
             match (value.extract::<i64>(), value.extract::<u64>()) {
                 (Ok(signed), _) => _ = encode::write_sint(out, signed),
                 (_, Ok(unsigned)) => _ = encode::write_uint(out, unsigned),
-                // Python refuses to print the very largest.
+                // An integer beyond 64 bits is stored as its digits, but Python refuses to print the very largest.
                 _ => {
                     let Ok(digits) = value.str() else { return Ok(false) };
                     _ = encode::write_ext_meta(out, digits.to_str()?.len() as u32, BIG_INTEGER);
@@ -164,7 +168,8 @@ impl Writer {
 
 type Entry<'py> = (Bound<'py, PyString>, Bound<'py, PyAny>);
 
-/// Unless a key is not plain text, or would be taken for a tag.
+/// Returns a dictionary's entries, or `None` if a key is not plain text or would be mistaken for [`TAG`]. With
+/// `is_tagged`, that key is allowed.
 fn entries<'py>(map: &Bound<'py, PyDict>, is_tagged: bool) -> Option<Vec<Entry<'py>>> {
     let entry = |(key, value): (Bound<'py, PyAny>, _)| {
         let key = key.cast_into_exact::<PyString>().ok()?;

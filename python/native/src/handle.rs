@@ -30,7 +30,8 @@ type Labels = (String, Option<String>, Option<String>, Option<String>, Option<St
 
 #[pymethods]
 impl Draft {
-    /// The parents come with whether the user gave them. A payload that is `...` is left out.
+    /// Builds a step. `parents` is the list of parents, and whether the user gave it or it was inferred. `payloads` is
+    /// the input, output and meta, of which any that is `...` is left out.
     #[new]
     fn new(
         kind: String,
@@ -56,7 +57,7 @@ impl Draft {
             (Some(inferred), false) => step.inferred_parents(inferred),
             (None, _) => step,
         };
-        // Together they may be too large, and then the later give way.
+        // If the payloads are too large together, the later ones in this order are replaced by a description.
         let mut room = limits::PAYLOAD_BYTES - 256;
         for field in [Field::Meta, Field::Input, Field::Output] {
             let given = &payloads[field as usize];
@@ -69,7 +70,7 @@ impl Draft {
         Ok(Self { step: Mutex::new(Some(step)), receipt: OnceLock::new() })
     }
 
-    /// Once it is committed: its index, its id, and whether it was there already.
+    /// The step's index, its id, and whether it was in the log already; or `None` until the step is committed.
     #[getter]
     fn answer(&self) -> Option<(u64, String, bool)> {
         self.receipt.get().map(|receipt| (receipt.index.0, receipt.id.to_string(), receipt.duplicate))
@@ -79,7 +80,8 @@ impl Draft {
 #[pyclass(frozen, module = "stepseal._native")]
 pub struct Handle {
     pub service: Arc<Service>,
-    /// After a fork, the threads and locks in it are this other process's.
+    /// The id of the process that opened the handle. In a forked child, the service's threads and locks still belong to
+    /// that process.
     opener: u32,
 }
 
@@ -109,7 +111,7 @@ impl Handle {
         Service::connect(url, token).map(Self::of).map_err(raised)
     }
 
-    /// The log's folder and its signing key's file, unless it is at a server.
+    /// Returns the paths of the log's folder and of its signing key, or `None` if the log is at a server.
     fn paths(&self) -> PyResult<Option<(PathBuf, PathBuf)>> {
         self.service
             .location()
@@ -145,7 +147,7 @@ impl Handle {
         verdict(py, &audited.basis, audited.findings(), &[])
     }
 
-    /// Seals, and lets go of the files until it is used again.
+    /// Seals the log, and closes its files until the handle is used again.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
         py.detach(|| self.service.close()).map_err(raised)
     }

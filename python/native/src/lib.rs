@@ -1,4 +1,4 @@
-//! What the Python package needs of the engine. The GIL is released around all I/O.
+//! The native module through which the Python package uses the engine. The GIL is released around all I/O.
 
 mod capture;
 mod credentials;

@@ -1,4 +1,4 @@
-//! A run's steps, kept on this side until a call wants one.
+//! A recorded run for replay. Its steps stay in Rust until a call needs one as a Python object.
 
 use std::sync::Mutex;
 
@@ -21,7 +21,7 @@ const SHOWN_CHARS: usize = 200;
 #[pyclass(frozen, module = "stepseal._native")]
 pub struct Recording(Mutex<history::Recording>);
 
-/// A step that has answered a call.
+/// The recorded step that was matched to a call.
 #[pyclass(frozen, module = "stepseal._native")]
 pub struct Answer(Node);
 
@@ -43,7 +43,7 @@ fn lines(changes: &[Change]) -> Vec<String> {
 
 #[pymethods]
 impl Recording {
-    /// Of a run with all that it inherited, or else of `until` with its causes.
+    /// Loads a run with all that it inherited or, if `until` is given, that node with its causes.
     #[new]
     fn new(py: Python<'_>, handle: &Handle, run: String, until: Option<String>) -> PyResult<Self> {
         let load = || {
@@ -65,7 +65,8 @@ impl Recording {
         py.detach(load).map_err(raised)
     }
 
-    /// The caller is the key that it is within, its agent and its instance.
+    /// Returns an unused recorded step with this name and input, if there is one, and marks it as used. `caller` is the
+    /// key of the enclosing step, the agent and the instance, which choose among equal steps.
     fn answer(&self, name: &str, input: Option<&Captured>, caller: [Option<String>; 3]) -> Option<Answer> {
         let [within, agent, instance] = caller.each_ref().map(Option::as_deref);
         locked(&self.0)
@@ -81,14 +82,15 @@ impl Recording {
         Ok(lines(&locked(&self.0).changes(&answer.0, output.map(|output| &output.0)).map_err(raised)?))
     }
 
-    /// Its index, and how its input differs.
+    /// Returns the index of the recorded step of this name whose input is closest, and lines that show how the input
+    /// differs. Returns `None` if no step has the name.
     fn nearest(&self, name: &str, input: Option<&Captured>) -> Option<(u64, Vec<String>)> {
         locked(&self.0)
             .nearest(name, input.map(|input| &input.0))
             .map(|near| (near.step.index.0, lines(&near.changes)))
     }
 
-    /// The ids of the steps that have answered nothing.
+    /// Returns the ids of the recorded steps that no call has used.
     fn unused(&self) -> Vec<String> {
         locked(&self.0).unused().map(|step| step.id.to_string()).collect()
     }

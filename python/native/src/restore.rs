@@ -1,4 +1,4 @@
-//! From stored values to Python's plain objects. A tagged map is handed to `_values.untag`.
+//! Converting stored values to plain Python objects. A tagged map is handed to `_values.untag`.
 
 use pyo3::{
     IntoPyObjectExt,

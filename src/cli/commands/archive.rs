@@ -51,7 +51,7 @@ impl Archive {
     }
 }
 
-/// Says where a failure has left things.
+/// Reports how many nodes are archived and how many are not, after archiving has failed.
 fn report_backlog(log: &Log) -> Outcome {
     let archived = log.archive_state()?.map_or(0, |archive| archive.nodes);
     announce(archived, log.reader()?.size().0.saturating_sub(archived));

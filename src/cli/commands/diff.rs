@@ -11,11 +11,11 @@ use crate::{
     node::{abridged, counted, printable},
 };
 
-/// Unless all is asked for, two runs take no more than this of the screen.
+/// The maximum width of a line in a diff of two runs. This and the next two limits do not apply with `--all`.
 const COLUMNS: usize = 120;
 const LINES_OF_FIRST: usize = 6;
 const LATER_DIFFERENCES: usize = 10;
-/// How much of each side of a change fits on a line.
+/// How many characters of each side of a change are shown on a line.
 const SIDE_CHARS: usize = 32;
 
 /// Show where two runs part, or how two nodes differ
@@ -82,7 +82,8 @@ impl Diff {
         }
     }
 
-    /// Prints a difference's heading, and so many lines of detail below it, or else the first beside it.
+    /// Prints a difference's heading, with up to `most_lines` lines of detail below it. If `most_lines` is 0, the first
+    /// detail goes beside the heading. With `--all`, every detail is printed.
     fn print(&self, step: &StepDiff, most_lines: usize, out: &mut Output) -> Outcome {
         let places = match (step.before, step.after) {
             (Some(before), Some(after)) => format!("~ @{before} @{after}"),

@@ -112,7 +112,7 @@ impl ErasureOptions {
                 return Ok(());
             }
             confirm("nothing was erased")?;
-            // Nothing goes that was not shown.
+            // Nodes that were appended after the preview must not be erased.
             what.through = Some(preview.through);
         }
         announce(&place.erasures().erase(&what, &reason, Some(&self.who.name()))?, self.json, out)

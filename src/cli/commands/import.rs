@@ -48,7 +48,7 @@ impl Import {
         if self.options.json.wanted { Ok(()) } else { out.lines(&place.proofs().checkpoint()?.to_string()) }
     }
 
-    /// A bad file does not keep the others out.
+    /// Sends each file to the server to be imported. A bad file does not keep the others out.
     fn send(&self, place: &Place, out: &mut Output) -> Outcome {
         if self.paths.iter().any(|path| path.is_dir()) {
             return Err(Failure::usage(
@@ -99,7 +99,8 @@ impl Import {
         self.options.finish(place, printed, out)
     }
 
-    /// Says whether any is a pipe. A mistyped name should not leave a new log behind.
+    /// Checks the paths, and returns whether any is a pipe. It runs before the log is created, so that a mistyped name
+    /// does not leave a new log behind.
     fn check_paths(&self) -> Outcome<bool> {
         if self.name.is_some() && (self.paths.len() > 1 || self.paths[0].is_dir()) {
             return Err(Failure::usage("`--as` names one file; import the others on their own"));

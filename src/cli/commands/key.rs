@@ -116,7 +116,8 @@ impl Action {
     }
 }
 
-/// A file that the shell made for `>` is readable by all, so that is changed before the secret goes in.
+/// Writes a secret to a new file that only its owner can read, or to standard output for `-`. A file that the shell
+/// made for `>` is readable by all, so its mode is changed before the secret is written.
 fn write_secret(path: &Path, secret: &str) -> io::Result<()> {
     let mut file = match path == "-" {
         true => io::stdout().as_fd().try_clone_to_owned()?.into(),

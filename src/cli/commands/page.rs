@@ -247,7 +247,7 @@ impl Writing {
     }
 }
 
-/// A file or a pipe gets it exactly.
+/// Prints a page's text: escaped for a terminal, and byte for byte to a file or a pipe.
 fn print_text(text: &str, out: &mut Output) -> Outcome {
     if stdout().is_terminal() { out.lines(&text.replace('\t', "    ")) } else { out.bytes(text.as_bytes()) }
 }

@@ -46,7 +46,7 @@ impl Serve {
         if !has_tokens {
             note("So far only hashes can be read; `stepseal token create --role ROLE` lets someone in.");
         }
-        // Whether anyone reads this is no reason to stop.
+        // The server keeps running even if nobody reads standard output.
         let _ = out.line(server.url()).and_then(|()| out.flush());
         wait_for_stop();
         Ok(server.stop()?)

@@ -22,7 +22,7 @@ impl Show {
         }
         print_whole(&node, out)?;
         let marks = match place.history().marks(node.id) {
-            // Damage further on may hide these, and should not hide the node.
+            // Damage later in the log may hide the tags and notes, but should not hide the node.
             Err(error) if error.is_damage() => return Ok(()),
             marks => marks?,
         };

@@ -55,7 +55,7 @@ fn print(
     out.line(format!("{id:.12}  @{index:<4} {time}of {}  {name}", counted(size.0, "node")).trim_end())
 }
 
-/// The id of the snapshot to rest on, after a word on what it leaves out.
+/// Returns the id of the snapshot to prove a run, tag or page against, and warns if it leaves out later nodes.
 pub fn choose(place: &Place, sort: Sort, name: &str, at: Option<String>) -> Outcome<String> {
     let why = if at.is_some() { "" } else { ", and no newer one can be taken here" };
     let Coverage { snapshot, left_out } = place.snapshots().covering(sort, name, at.as_deref())?;

@@ -139,7 +139,7 @@ impl Verify {
         })
     }
 
-    /// The words that make the same check, with the keys spelt out.
+    /// Returns the command line that repeats this check, with the keys written out in full.
     fn command(&self, subject: &str, keys: &[VerifierKey]) -> Vec<String> {
         let here = if subject.len() > 1 && subject.starts_with('-') { "./" } else { "" };
         let mut words = vec!["stepseal".into(), "verify".into(), format!("{here}{subject}")];
@@ -152,7 +152,7 @@ impl Verify {
     }
 }
 
-/// One segment's nodes.
+/// The range of one segment's nodes, in the JSON output.
 #[derive(Serialize)]
 struct Nodes {
     first_index: u64,
