@@ -1,7 +1,7 @@
 //! Spreading work over the cores.
 //!
-//! These are scoped threads and not a shared pool, because the work runs under the write lock: a pool whose
-//! threads are the caller's, all waiting to append, would never get to it.
+//! This module uses scoped threads and not a shared pool, because the work runs under the write lock. If a pool's
+//! threads were the caller's, and all were waiting to append, the work would never run.
 
 use std::{
     collections::HashMap,
@@ -16,9 +16,10 @@ use std::{
 
 static MAX_THREADS: AtomicUsize = AtomicUsize::new(usize::MAX);
 
-/// Limits how many threads any one piece of work in this process is spread over. By default it is one a core.
+/// Limits how many threads any one piece of work in this process is spread over. The default is one for each core.
 ///
-/// With 1, and with no [idle thread](crate::log::Env::idle), a log's file operations come in the same order each time.
+/// With a limit of 1, and with [`Env::tick`](crate::log::Env::tick) set to `None` so that there are no background
+/// threads, a log's file operations come in the same order each time.
 pub fn limit_threads(most: NonZero<usize>) {
     MAX_THREADS.store(most.get(), Relaxed);
 }
@@ -28,15 +29,15 @@ pub(crate) fn threads() -> usize {
     MAX_THREADS.load(Relaxed).min(*CORES)
 }
 
-/// Does `work` on every item, and returns the error of the earliest that fails.
-/// A thread is started only while items are waiting, so a single item costs nothing extra.
+/// Runs `work` on every item in parallel, and returns the error of the earliest item that fails. A thread is started
+/// only while items are waiting, so a single item costs nothing extra.
 pub(crate) fn try_each<T: Send, E: Send>(
     items: impl Iterator<Item = T> + Send,
     work: impl Fn(T) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
     let queue = Mutex::new((items.enumerate().peekable(), None::<(usize, E)>));
     let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
-    // Items go out in order, so all those before a failed one are under way and will be heard.
+    // Items are handed out in order, so every item before a failed one has started and can report its error.
     let take = || Some(lock()).filter(|queue| queue.1.is_none())?.0.next();
     let run = |(n, item)| {
         if let Err(error) = work(item) {
@@ -59,7 +60,8 @@ pub(crate) fn try_each<T: Send, E: Send>(
     lock().1.take().map_or(Ok(()), |(_, error)| Err(error))
 }
 
-/// As [`try_each`], but each result is then given to `take`, one at a time and in the items' order.
+/// Runs `work` on every item in parallel, as [`try_each`] does, and passes the results to `take` one at a time, in the
+/// items' order.
 pub(crate) fn try_each_in_order<T: Send, R: Send, E: Send>(
     items: impl Iterator<Item = T> + Send,
     work: impl Fn(T) -> Result<R, E> + Sync,
@@ -78,7 +80,7 @@ pub(crate) fn try_each_in_order<T: Send, R: Send, E: Send>(
     })
 }
 
-/// A range in pieces of `step`, for work that is too light to hand out one at a time.
+/// Splits a range into pieces of length `step`, for work that is too light to hand out one item at a time.
 pub(crate) fn pieces(range: Range<u64>, step: u64) -> impl Iterator<Item = Range<u64>> + Send {
     range.clone().step_by(step as usize).map(move |start| start..range.end.min(start + step))
 }

@@ -1,4 +1,4 @@
-//! A thread that runs jobs in order, and is started by the first.
+//! A background thread that runs jobs in order, and is started by the first job.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -10,7 +10,7 @@ use crate::parallel::locked;
 
 type Job = Box<dyn FnOnce() + Send>;
 
-/// A background thread that runs jobs in the order in which they were given. It costs nothing until the first.
+/// A background thread that runs jobs in the order in which they were queued. The thread starts with the first job.
 #[derive(Default)]
 pub(crate) struct Worker(Mutex<Option<(mpsc::Sender<Job>, JoinHandle<()>)>>);
 
@@ -22,7 +22,7 @@ impl Worker {
             let (jobs, queued) = mpsc::channel::<Job>();
             let thread = thread::spawn(move || {
                 for job in queued {
-                    // Whoever waits for a job hears of its panic, and those who wait for later ones must not hang.
+                    // A caller that waits for this job learns of its panic, and callers of later jobs must not hang.
                     let _ = catch_unwind(AssertUnwindSafe(job));
                 }
             });

@@ -10,11 +10,11 @@ use std::{
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("cannot {action} {}: {cause}", path.display())]
 pub struct DiskError {
-    /// What was being done, as a verb.
+    /// The operation that failed, as a verb such as `open` or `sync`.
     pub action: &'static str,
-    /// To which file or folder.
+    /// The file or folder on which the operation failed.
     pub path: PathBuf,
-    /// What the system said.
+    /// The underlying I/O error.
     pub cause: Arc<io::Error>,
 }
 
@@ -23,7 +23,7 @@ impl DiskError {
         move |cause| Self { action, path: path.to_owned(), cause: cause.into() }
     }
 
-    /// Whether the file or folder was not there.
+    /// Returns whether the operation failed because the file or folder does not exist.
     pub fn is_absent(&self) -> bool {
         self.cause.kind() == io::ErrorKind::NotFound
     }

@@ -14,7 +14,7 @@ use super::{
 
 type Result<T> = std::result::Result<T, DiskError>;
 
-/// How much of a large file is in memory at once when it is copied or compared.
+/// The number of bytes of a large file that are read at once when it is copied or compared.
 const PIECE_BYTES: u64 = 8 << 20;
 
 pub(crate) fn absent_as_none<T>(result: Result<T>) -> Result<Option<T>> {
@@ -37,7 +37,7 @@ impl Files {
         Ok(File::new(self.0.scratch().map_err(DiskError::at("create", path))?, path))
     }
 
-    /// The start of a file, up to `limit` bytes.
+    /// Reads the start of a file, up to `limit` bytes.
     pub fn read(&self, path: &Path, limit: usize) -> Result<Vec<u8>> {
         self.open(path, Access::Read)?.read(0, limit)
     }
@@ -46,8 +46,8 @@ impl Files {
         self.0.identify(path).map_err(DiskError::at("read", path))
     }
 
-    /// Whether an open file's path still leads to that file. Counting its names would not tell, since a backup made
-    /// of hard links gives it more.
+    /// Returns whether an open file's path still leads to that file. Its link count would not tell, since a backup made
+    /// of hard links raises the count.
     pub fn is_current(&self, file: &File) -> Result<bool> {
         let id = file.inner.id().map_err(DiskError::at("read", &file.path))?;
         Ok(absent_as_none(self.identify(&file.path))? == Some(id))
@@ -78,7 +78,7 @@ impl Files {
         self.0.sync_dir(dir).map_err(DiskError::at("sync", dir))
     }
 
-    /// Makes a folder unless it is there, and says whether it did. That is not durable.
+    /// Creates a folder unless it exists, and returns whether it created one. The new name is not synced.
     pub fn create_dir(&self, dir: &Path) -> Result<bool> {
         match self.0.create_dir(dir) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
@@ -94,7 +94,8 @@ impl Files {
             }
             created => created?,
         };
-        // Whoever made the older ones may have died before syncing them, unless we could not have made them.
+        // The process that made the existing folders may have died before syncing them, so they are synced too, up to
+        // the first that this user could not have made.
         let is_foreign = |error: &DiskError| {
             matches!(
                 error.cause.kind(),
@@ -110,19 +111,20 @@ impl Files {
         Ok(())
     }
 
-    /// Gives `path` these contents, whole or not at all, and durably. The caller excludes other writers.
+    /// Replaces the contents of `path` atomically and durably. The caller must exclude other writers.
     pub fn replace(&self, path: &Path, contents: &[u8]) -> Result<()> {
         self.replace_with(path, |file| file.write(0, contents), |_, ()| Ok(()))
     }
 
-    /// An empty file beside `path`, that is to take its name.
+    /// Creates an empty temporary file beside `path`, to be renamed to `path` later.
     pub fn new_draft(&self, path: &Path) -> Result<File> {
         let draft = path.with_added_extension("tmp");
         self.remove(&draft)?;
         self.open(&draft, Access::Create)
     }
 
-    /// As [`Self::replace`], with what `fill` writes, if `approve` accepts that once it is on the disk.
+    /// Replaces `path` atomically and durably with what `fill` writes, provided that `approve` accepts the new file
+    /// once it is synced. If either closure fails, `path` is left as it was.
     pub fn replace_with<T, U, E: From<DiskError>>(
         &self,
         path: &Path,
@@ -141,12 +143,12 @@ impl Files {
     }
 }
 
-/// Tells whether the file at a path is another than when the watch began.
+/// A watch on a path, which detects that the file there has been created, removed or replaced.
 pub(crate) struct Watch {
     files: Files,
     path: PathBuf,
     id: Option<FileId>,
-    /// While the file is open, no other can get its inode.
+    /// The watched file, kept open so that no other file can reuse its inode.
     _file: Option<File>,
 }
 
@@ -171,7 +173,8 @@ impl File {
         self.inner.size().map_err(DiskError::at("read", &self.path))
     }
 
-    /// The whole file. Nothing is ever mapped, since a file that is cut or unreadable would then kill the process.
+    /// Reads the whole file. Files are never memory-mapped, since a truncated or unreadable file would then kill the
+    /// process.
     pub fn read_all(&self) -> Result<Vec<u8>> {
         self.read(0, self.size()? as usize)
     }
@@ -184,7 +187,7 @@ impl File {
         Ok(())
     }
 
-    /// Whether two files hold the same bytes.
+    /// Returns whether two files hold the same bytes.
     pub fn equals(&self, other: &Self) -> Result<bool> {
         let size = self.size()?;
         for offset in (0..size).step_by(PIECE_BYTES as usize) {
@@ -196,7 +199,7 @@ impl File {
         Ok(other.size()? == size)
     }
 
-    /// `length` bytes from `offset`, or fewer if the file ends first.
+    /// Reads `length` bytes from `offset`, or fewer if the file ends first.
     pub fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
         let (mut bytes, mut done) = (vec![0; length], 0);
         while done < length {
@@ -268,7 +271,7 @@ impl Drop for Lock {
     }
 }
 
-/// Takes a path that is absent, or closed to this user, for one that leads nowhere.
+/// Turns the error for a path that does not exist, or that this user may not access, into `None`.
 pub(crate) fn unless_hidden<T>(result: Result<T>) -> Result<Option<T>> {
     use ErrorKind::{NotADirectory, NotFound, PermissionDenied};
     match result {

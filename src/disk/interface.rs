@@ -2,25 +2,25 @@
 
 use std::{io, path::Path};
 
-/// What an opened file may do.
+/// The mode in which a file is opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     /// Read a file that exists.
     Read,
     /// Read and write a file that exists.
     Write,
-    /// Read and write, creating the file, for its owner alone, if it is not there.
+    /// Read and write a file, creating it with owner-only permissions if it does not exist.
     Create,
 }
 
-/// What tells one file or folder from every other, whatever its name. A rename keeps it, and a copy does not.
+/// The identity of a file or folder, whatever its name. A rename keeps the identity, and a copy gets a new one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FileId {
-    /// The file system's number, which may change when it is mounted again.
+    /// The device number of the file system, which may change when the file system is mounted again.
     pub device: u64,
-    /// The number within the file system, which may be used again after a deletion.
+    /// The inode number within the file system, which may be reused after a deletion.
     pub inode: u64,
-    /// When it was created, in nanoseconds since 1970, or 0 if the file system does not record that.
+    /// The creation time in nanoseconds since 1970, or 0 if the file system does not record it.
     pub birth: i64,
 }
 
@@ -28,48 +28,60 @@ pub struct FileId {
 ///
 /// A new file or folder belongs to the owner of the folder that it is in, even if root makes it.
 pub trait Disk: Send + Sync {
-    /// Opens a file.
+    /// Opens a file. It fails if access is denied, or if the file is missing and `access` is not [`Access::Create`].
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn DiskFile>>;
-    /// Makes a file with no name, outside any log, that disappears when dropped.
+    /// Creates an unnamed file, outside any log, that disappears when dropped. It fails if no temporary file can be
+    /// created.
     fn scratch(&self) -> io::Result<Box<dyn DiskFile>>;
-    /// Identifies the file or folder that a path leads to, after following symbolic links.
+    /// Returns the identity of the file or folder at `path`, after following symbolic links. It fails if the path is
+    /// missing or inaccessible.
     fn identify(&self, path: &Path) -> io::Result<FileId>;
-    /// The names in a folder.
+    /// Returns the names of the entries in a folder. It fails if the folder is missing or unreadable.
     fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
-    /// Makes one folder, for its owner alone.
+    /// Creates one folder, with owner-only permissions. It fails if the path exists, or its parent is missing or not
+    /// writable.
     fn create_dir(&self, dir: &Path) -> io::Result<()>;
-    /// Moves a file atomically, replacing any at `to`.
+    /// Renames a file atomically, replacing any file at `to`. It fails if `from` is missing, or either folder is not
+    /// writable.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
-    /// Removes a file's name. Open handles keep working.
+    /// Removes a file's name. Open handles keep working. It fails if the file is missing, or its folder is not
+    /// writable.
     fn remove(&self, path: &Path) -> io::Result<()>;
-    /// Makes the names in a folder durable.
+    /// Makes the names in a folder durable. It fails if the folder cannot be opened or synced.
     #[track_caller]
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
-    /// A value that changes whenever unsynced writes may have been lost.
+    /// Returns a value that changes whenever unsynced writes may have been lost, as after a reboot.
     fn boot_id(&self) -> [u8; 16];
 }
 
 /// An open file. Its bytes and length are durable only after [`DiskFile::sync`].
 pub trait DiskFile: Send + Sync {
-    /// The length in bytes.
+    /// Returns the file's length in bytes. It fails if the file's metadata cannot be read.
     fn size(&self) -> io::Result<u64>;
-    /// Identifies this file, as [`Disk::identify`] does while a path leads to it.
+    /// Returns the file's identity, as [`Disk::identify`] does while a path leads to the file. It fails if the file's
+    /// metadata cannot be read.
     fn id(&self) -> io::Result<FileId>;
-    /// Reads some bytes and says how many; 0 at the end.
+    /// Reads into `buffer` from `offset`, and returns the number of bytes read, which is 0 at the end of the file. It
+    /// fails on an I/O error.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
-    /// Writes some bytes and says how many.
+    /// Writes some or all of `bytes` at `offset`, and returns the number written. It fails on an I/O error, such as a
+    /// full disk.
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
-    /// Cuts the file short.
+    /// Truncates the file to `size` bytes. It fails on an I/O error, or if the file is open only for reading.
     fn truncate(&self, size: u64) -> io::Result<()>;
-    /// Makes the bytes and the length durable. Its caller is tracked so that a test can leave out each call.
+    /// Makes the file's bytes and length durable. It fails on an I/O error, and they may then not be on the disk.
+    ///
+    /// The caller's location is tracked so that a test can leave out each call in turn.
     #[track_caller]
     fn sync(&self) -> io::Result<()>;
-    /// Waits until no other handle, in any process, holds this file's lock, and takes it.
+    /// Waits until no other handle, in any process, holds this file's lock, and takes it. It fails if the file cannot
+    /// be locked, or a signal interrupts the wait.
     fn lock(&self) -> io::Result<()>;
-    /// Takes the lock if it is free, and says whether it was.
+    /// Takes the file's lock if it is free, and returns whether it was taken. It fails if the file cannot be locked for
+    /// another reason.
     fn try_lock(&self) -> io::Result<bool>;
-    /// Gives the lock up. So does the end of the process.
+    /// Releases the file's lock, as the end of the process also does. It fails on an I/O error.
     fn unlock(&self) -> io::Result<()>;
-    /// A hint that the synced bytes will not be read soon.
+    /// Hints that the file's synced bytes will not be read soon, so that the system may drop them from its cache.
     fn release_cache(&self) {}
 }

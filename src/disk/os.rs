@@ -14,7 +14,7 @@ use super::{
     paths::parent,
 };
 
-/// The operating system's files.
+/// The operating system's file system, as a [`Disk`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct OsDisk;
 
@@ -60,7 +60,8 @@ impl Disk for OsDisk {
         fs::File::open(dir)?.sync_all()
     }
 
-    /// Linux's boot id. Elsewhere it is constant, and `docs/guarantees.md` says what that costs.
+    /// Returns Linux's boot id. On other systems the value is constant, and `docs/guarantees.md` describes the
+    /// consequences.
     fn boot_id(&self) -> [u8; 16] {
         static BOOT_ID: LazyLock<[u8; 16]> = LazyLock::new(|| {
             let text = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
@@ -70,7 +71,7 @@ impl Disk for OsDisk {
     }
 }
 
-/// Opens a file as root. If it has to be made, it is given to its folder's owner.
+/// Opens a file as root. If the file has to be created, it is given to its folder's owner.
 fn create_for_owner(options: &fs::OpenOptions, path: &Path) -> io::Result<fs::File> {
     loop {
         match options.clone().create_new(true).open(path) {
@@ -79,17 +80,17 @@ fn create_for_owner(options: &fs::OpenOptions, path: &Path) -> io::Result<fs::Fi
             Err(error) => return Err(error),
         }
         match options.open(path) {
-            // It was removed meanwhile.
+            // The file was removed between the two attempts, so try to create it again.
             Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => {}
             opened => return opened,
         }
     }
 }
 
-/// The identity and size of `path` under `base`, or of `base` itself if the path is empty.
+/// Returns the identity and size of `path` under `base`, or of `base` itself if the path is empty.
 ///
-/// Once asked for a file's times of change, Linux gives its next write a new one, and each sync may then write the
-/// inode too. The standard library always asks for them.
+/// Once a process has asked for a file's modification times, Linux gives the next write a new timestamp, and each sync
+/// may then write the inode too. The standard library always asks for those times, and this function does not.
 #[cfg(target_os = "linux")]
 fn stat_without_times(base: impl std::os::fd::AsFd, path: &Path) -> Option<(FileId, u64)> {
     use rustix::fs::{AtFlags, StatxFlags, makedev, statx};

@@ -8,14 +8,15 @@ use std::{
 
 use rustix::fs::{Mode, OFlags};
 
-/// Whether this process can make files that their folder's owner would be unable to open or take over.
+/// Returns whether this process runs as root, and so can create files that their folder's owner could not open or take
+/// over.
 pub(super) fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
-/// Gives a file that root has just made to the owner of `model`. For any other user it does nothing.
+/// Gives a file that root has just created to the owner of `model`. It does nothing if the process is not root.
 ///
-/// Never pass a file that was there before: the folder's owner could have linked one of root's own there.
+/// Never pass a file that existed before: the folder's owner could have linked one of root's own files there.
 pub(crate) fn give_to_owner_of(model: &Path, new: &fs::File) -> io::Result<()> {
     if !is_root() {
         return Ok(());
@@ -35,7 +36,7 @@ pub(crate) fn give_to_owner_of(model: &Path, new: &fs::File) -> io::Result<()> {
     }
 }
 
-/// Makes one folder with these permissions, for the owner of the folder above it.
+/// Creates one folder with these permissions. Under root, the folder is given to the owner of its parent.
 pub(super) fn create_dir(dir: &Path, mode: Mode) -> io::Result<()> {
     rustix::fs::mkdir(dir, mode)?;
     if is_root() {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-/// Whether a path is a folder or inside it, after following links. Neither need exist.
+/// Returns whether `path` is `folder` or is inside it, after following symbolic links. Neither path needs to exist.
 pub(crate) fn is_within(path: &Path, folder: &Path) -> bool {
     let real = |path: &Path| {
         let path = std::path::absolute(path).ok()?;

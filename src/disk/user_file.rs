@@ -14,15 +14,15 @@ use std::{
 };
 use tempfile::NamedTempFile;
 
-/// New contents for a file, synced under a hidden name beside it. Dropping it leaves the file as it was.
+/// New contents for a file, synced under a hidden name beside it. Dropping this value leaves the file as it was.
 pub(crate) struct Replacement {
     draft: NamedTempFile,
     path: PathBuf,
 }
 
 impl Replacement {
-    /// Writes the contents, and makes any missing folders. A file that exists keeps its permissions, and a
-    /// new one gets `mode` less the umask.
+    /// Writes the new contents to a hidden file beside `path`, and creates any missing folders. A file that exists
+    /// keeps its permissions, and a new one gets `mode` less the umask.
     pub fn stage(path: &Path, contents: &[u8], mode: u32) -> io::Result<Self> {
         let dir = parent(path);
         create_shared_dirs(dir)?;
@@ -39,7 +39,7 @@ impl Replacement {
         Ok(Self { draft, path: path.into() })
     }
 
-    /// Gives the new contents the file's name, durably.
+    /// Durably renames the staged contents over the file.
     pub fn commit(self) -> io::Result<()> {
         self.draft.persist(&self.path)?;
         fs::File::open(parent(&self.path))?.sync_all()

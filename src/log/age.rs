@@ -1,4 +1,4 @@
-//! How long ago an epoch was sealed.
+//! Lengths of time in a log's settings, such as how long ago an epoch must have been sealed.
 
 use std::{fmt, str::FromStr, time::Duration};
 
@@ -16,10 +16,11 @@ use crate::{
 pub struct Age(u64);
 
 impl Age {
-    /// No time at all.
+    /// An age of zero seconds.
     pub const ZERO: Self = Self(0);
 
-    /// Whether this much time lies between the two. Zero does, even if the clock has gone back.
+    /// Returns whether at least this much time lies between `since` and `now`. An age of zero has always passed, even
+    /// if the clock has gone back.
     pub(crate) fn has_passed(self, since: Time, now: Time) -> bool {
         Duration::from_nanos(now.0.saturating_sub(since.0).max(0) as u64).as_secs() >= self.0
     }
@@ -52,7 +53,7 @@ impl FromStr for Age {
 }
 
 impl fmt::Display for Age {
-    /// In the largest unit that it is a whole number of.
+    /// Writes the age in the largest unit that divides it exactly.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let units = [(86_400, "d"), (3600, "h"), (60, "m")];
         let whole = units.into_iter().find(|&(seconds, _)| self.0 > 0 && self.0.is_multiple_of(seconds));
@@ -75,7 +76,7 @@ impl TryFrom<String> for Age {
     }
 }
 
-/// How often something is done, if it is. It is written as an [`Age`], or as `off`.
+/// An interval that can be turned off. It is written as an [`Age`], or as `off`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub(crate) struct AgeOrOff(pub Option<Age>);

@@ -18,24 +18,25 @@ use crate::{
     verify::{VerifierKey, WitnessKey},
 };
 
-/// The newest format that this program reads. Each file declares the oldest one that has all that it uses.
+/// The newest file format that this program reads. Each file declares the oldest format that has every feature it uses.
 pub(crate) const FORMAT: u32 = 2;
 const SEGMENT_SIZES: RangeInclusive<u64> = 1..=4 << 30;
 
 /// The choices that are made when a log is created.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
-    /// The name in its checkpoints and key, such as `example.com/agents`. By default a random one.
+    /// The log's name in its checkpoints and its key, such as `example.com/agents`. With `None`, a random name is
+    /// chosen.
     pub origin: Option<String>,
-    /// Makes separate logs of the same steps reach the same root: the seed is fixed, map keys are sorted,
-    /// and an absent time stays absent. Withheld payloads can then be guessed from their hashes.
+    /// Whether separate logs of the same steps reach the same root. If so, the seed is fixed, map keys are sorted, and
+    /// an absent time stays absent. Withheld payloads can then be guessed from their hashes.
     pub reproducible: bool,
-    /// Encrypts payloads and their salts, under a secret that is kept beside the signing key.
+    /// Whether payloads and their salts are encrypted, under a secret that is kept beside the signing key.
     pub encrypt: bool,
-    /// The size in bytes at which a segment is closed. A commit is never split, so the last may overrun it.
+    /// The size in bytes at which a segment is closed. A commit is never split, so a segment may end up larger.
     pub segment_size: u64,
-    /// How long after it is closed writers compact a segment by themselves. With `None` they never do.
-    /// This one can be [changed](super::Log::set_compact_after) later.
+    /// How long after a segment is closed writers compact it automatically. With `None` they never do. This setting can
+    /// be [changed](super::Location::set_compact_after) later.
     pub compact_after: Option<Age>,
 }
 
@@ -92,13 +93,13 @@ pub(crate) struct Config {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub encryption: Option<SecretCheck>,
     pub compact_after: Option<Age>,
-    /// It is absent while it is the default.
+    /// The sealing interval, or `None` for the default of one second.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seal_every: Option<AgeOrOff>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub masks: Vec<Mask>,
     pub archive: Option<ArchiveState>,
-    /// The places that it has begun to move its archive to, or from. An erasure must not overlook them.
+    /// The URLs that the log has begun to move its archive to or from. An erasure must reach these archives too.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub other_archives: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -109,22 +110,23 @@ pub(crate) struct Config {
     pub copy: Option<CopyMark>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub term: Option<Term>,
-    /// The log that is being migrated into this one. Until that is done, nothing else opens this one.
+    /// The log that is being migrated into this log. Until the migration is done, nothing else opens this log.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub migrating_from: Option<MigrationSource>,
 }
 
-/// The log that a migration copies, as it was when that began.
+/// The log that a migration copies, as it was when the migration began.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct MigrationSource {
     pub log: LogId,
-    /// How many erasure records it had.
+    /// The number of erasure records that the source log had.
     pub erasures: u64,
 }
 
 impl MigrationSource {
-    /// Fails if the old log has erased something since, of which the unfinished log in `dir` may have a copy.
+    /// Fails if the source log has erased something since the migration began, because the unfinished log in `dir` may
+    /// hold a copy of the erased payloads.
     pub fn check_same_erasures(self, now: Self, dir: &Path) -> Result<()> {
         if self.erasures == now.erasures {
             return Ok(());
@@ -134,13 +136,13 @@ impl MigrationSource {
     }
 }
 
-/// What a replica follows.
+/// The log that a replica follows, and the keys that the replica trusts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ReplicaState {
-    /// An absolute path, or a URL.
+    /// The location of the followed log: an absolute path, or a URL.
     pub source: String,
-    /// The keys whose word it takes.
+    /// The verifier keys whose signatures the replica accepts.
     pub keys: Vec<VerifierKey>,
 }
 
@@ -148,10 +150,10 @@ pub struct ReplicaState {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct FixedSettings {
-    /// That of the file or answer which holds these. It is no part of the log's identity.
+    /// The format version of the file or response that holds these settings. It is not part of the log's identity.
     pub format: u32,
     pub id: LogId,
-    /// The first key. Each epoch names its own.
+    /// The log's first verifier key. Each epoch record names the key that signed it.
     pub key: VerifierKey,
     pub reproducible: bool,
     pub segment_size: u64,
@@ -167,15 +169,16 @@ impl PartialEq for FixedSettings {
     }
 }
 
-/// Where a log is archived, and how far.
+/// The location of a log's archive, and how much of the log the archive holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ArchiveState {
-    /// An absolute path, or `s3://BUCKET/PREFIX`.
+    /// The archive's location: an absolute path, or `s3://BUCKET/PREFIX`.
     pub url: String,
-    /// How many nodes, from the first on, were uploaded and read back.
+    /// The number of nodes, from the start of the log, that were uploaded and read back.
     pub nodes: u64,
-    /// Whether this folder is a backup of the one that archives there, or was restored from there.
+    /// Whether this folder only inherited the archive: it is a backup of the folder that archives there, or it was
+    /// restored from the archive.
     pub inherited: bool,
 }
 
@@ -202,14 +205,15 @@ impl Config {
         }
     }
 
-    /// The same settings, but for those that never change.
+    /// Returns these settings with the fixed ones replaced by `birth`.
     pub fn with_birth(self, birth: FixedSettings) -> Self {
         let FixedSettings { format, id, key, reproducible, segment_size, encryption } = birth;
         Self { format, id, key, reproducible, segment_size, encryption, ..self }
     }
 
-    /// Takes on what a primary that this folder replaces has protected the log with, and these settings lack: its masks,
-    /// its witnesses, and its archives, which erasures must reach. With no archive of its own, it takes that one's.
+    /// Adds the protections of `old`, the primary that this folder replaces, where these settings lack them: its
+    /// masking rules, its witnesses, and its archives, which erasures must reach. If this folder has no archive, it
+    /// takes over the old primary's.
     pub fn inherit(&mut self, old: &Self) {
         for mask in &old.masks {
             if self.masks.iter().all(|own| own.name != mask.name) {
@@ -231,13 +235,14 @@ impl Config {
         }
     }
 
-    /// How the folder became a copy, if it is marked as one. A backup in format 1 says so only of its archive.
+    /// Returns how the folder became a copy, if it is marked as a copy. A backup in format 1 has no mark, and is
+    /// recognised by its inherited archive.
     pub fn copy_mark(&self) -> Option<CopyMark> {
         let is_inherited = self.archive.as_ref().is_some_and(|archive| archive.inherited);
         self.copy.or((is_inherited && self.replica.is_none()).then_some(CopyMark::Backup))
     }
 
-    /// Returns how soon after an append writers seal it, unless they wait to be told.
+    /// Returns how soon after an append writers seal it, or `None` if they do not seal on a timer.
     pub fn sealing_interval(&self) -> Option<Age> {
         self.seal_every.unwrap_or(AgeOrOff::ONE_SECOND).0
     }
@@ -246,7 +251,7 @@ impl Config {
         self.term.map_or(0, |term| term.number)
     }
 
-    /// The text of `log.json`. It declares format 2 only if it has something that format 1 lacks.
+    /// Returns the text of `log.json`. The text declares format 2 only if it uses a field that format 1 lacks.
     pub fn encode(&self) -> Result<Vec<u8>> {
         let has_additions = self.copy.is_some()
             || self.term.is_some()
@@ -264,7 +269,7 @@ impl Config {
         FixedSettings { format: 1, id, key: self.key.clone(), reproducible, segment_size, encryption }
     }
 
-    /// The spare settings in a folder, unless they are missing or unreadable.
+    /// Reads the spare copy of the settings in `dir`. Returns `None` if the file is missing or cannot be parsed.
     pub fn read_spare(files: &Files, dir: &Path) -> Result<Option<Self>> {
         let file = dir.join(SPARE_CONFIG);
         let json = absent_as_none(files.read(&file, MAX_CONFIG_BYTES))?;
@@ -284,7 +289,7 @@ impl Config {
 
 pub(crate) const MAX_CONFIG_BYTES: usize = 64 << 10;
 
-/// Reads a `log.json`, unless it is of a newer format.
+/// Parses a `log.json`. It fails if the text is damaged or declares a newer format than [`FORMAT`].
 pub(crate) fn from_json<T: for<'de> Deserialize<'de>>(file: &Path, bytes: &[u8]) -> Result<T> {
     #[derive(Deserialize)]
     struct Versioned {
@@ -306,12 +311,12 @@ pub(crate) fn to_json(settings: &impl Serialize) -> Result<Vec<u8>> {
     Ok(format!("{:#}\n", Value::encode(settings)?).into_bytes())
 }
 
-/// Someone who cosigns a log's checkpoints, as long as each extends the last.
+/// An independent service that cosigns a log's checkpoints, as long as each one extends the last.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Witness {
-    /// What comes before `/add-checkpoint`.
+    /// The witness's base URL, to which `/add-checkpoint` is appended.
     pub url: String,
-    /// Its name and key.
+    /// The witness's name and public key.
     pub key: WitnessKey,
 }

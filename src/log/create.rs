@@ -47,10 +47,11 @@ pub(crate) fn create(
     fill(&folder, &EpochRecord::sign(&folder, &key, None, Position::start_of(0), Hash::empty()))
 }
 
-/// Takes a new or empty folder.
+/// Creates `dir` if needed, and takes its write lock. It fails if the folder holds a log or unrelated files.
 pub(crate) fn claim(files: &Files, dir: &Path) -> Result<Lock> {
     files.create_dirs(dir)?;
-    // A folder with the lock is being made into a log by someone else, so it is judged only under the lock.
+    // If the lock file exists, another process may be creating a log here, so the folder is checked only under the
+    // lock.
     let names = files.list(dir)?;
     if !names.iter().any(|name| name == LOCK) {
         check_vacant(files, dir, &names)?;
@@ -67,13 +68,14 @@ pub(crate) fn fill(folder: &Folder, first_epoch: &EpochRecord) -> Result<()> {
     folder.store_config(&folder.config)
 }
 
-/// Accepts an empty folder, or what an earlier attempt left when it crashed.
+/// Checks that the folder is empty, or holds only what a crashed attempt to create a log left behind.
 fn check_vacant(files: &Files, dir: &Path, names: &[String]) -> Result<()> {
     if names.iter().any(|name| name == CONFIG) {
         return Err(FolderError::Exists(dir.to_owned()).into());
     }
     let began_here = names.iter().any(|name| name == LOCK);
-    // A new volume has `lost+found`. Until `segments` is synced, a power cut may leave any of these alone.
+    // A new volume has `lost+found`. Until `segments` is synced, a power cut may keep any of the `early` names without
+    // the others.
     let (early, later) = (["lost+found", LOCK, LOCK_QUEUE, SEGMENTS], [EPOCHS, CONFIG, SPARE_CONFIG, MARK]);
     let is_harmless = |name: &String| {
         early.contains(&&**name) || began_here && later.contains(&name.trim_end_matches(".tmp"))

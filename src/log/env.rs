@@ -13,19 +13,19 @@ use crate::{
     segment::Remote,
 };
 
-/// The disk, the clock, the source of randomness and the way to an archive.
+/// A log's environment: the disk, the clock, the source of randomness and the connector for archives.
 #[derive(Clone)]
 pub struct Env {
-    /// Where files are kept.
+    /// The file system that holds the log and its keys.
     pub disk: Arc<dyn Disk>,
-    /// The time for steps that give none, and for epochs.
+    /// The clock that dates epochs, and steps that give no time of their own.
     pub clock: Arc<dyn Fn() -> Time + Send + Sync>,
-    /// Fills a buffer with secret bytes, for keys and seeds.
+    /// The source of randomness, which fills a buffer with secret bytes for keys and seeds.
     pub random: Arc<Fill>,
-    /// How long a writer's background threads wait between two looks at the log. The sealing interval counts each
-    /// tick as one second. With `None` there are no threads, and their work waits until the writer is closed.
+    /// How long a writer's background threads wait between checks of the log. The sealing interval counts each tick as
+    /// one second. With `None` there are no background threads, and their work waits until the writer is closed.
     pub tick: Option<Duration>,
-    /// Opens the archive at a URL, or at a path on the disk. It should not reach the store yet.
+    /// The function that opens the archive at a URL, or at a path on the disk. It should not contact the store yet.
     pub connect: Arc<Connect>,
 }
 

@@ -1,14 +1,15 @@
-//! The files that say that an erasure may be unfinished.
+//! The marker files that show that an erasure may be unfinished.
 //!
-//! A record takes effect for readers as soon as it is in the log. Removing the bytes follows, and can be stopped at any
-//! point: a segment is stale for as long as it does not carry every record that touches it.
+//! An erasure record takes effect for readers as soon as it is in the log. The bytes are removed afterwards, and that
+//! work can be interrupted at any point: a segment is *stale* until it carries every erasure record that touches it.
 
 use super::folder::Folder;
 use crate::{disk::absent_as_none, error::Result, node::erasure};
 
-/// Holds an empty file for each erasure that may be unfinished, named for a size at which the log has its record.
+/// The folder of markers: an empty file for each erasure that may be unfinished, named for a log size that includes the
+/// erasure's record.
 const ERASING: &str = "erasing";
-/// In that folder, says which copies the last attempt could not remove.
+/// The file in [`ERASING`] that lists the copies which the last attempt could not remove.
 const LEFT: &str = "left";
 const MAX_LEFT_BYTES: usize = 64 << 10;
 
@@ -17,19 +18,20 @@ impl Folder {
         format!("{}{}", self.own_run, erasure::RUN_SUFFIX)
     }
 
-    /// Has the erasures among the first `size` nodes looked at again, even after a crash.
+    /// Writes a durable marker, so that the erasures among the first `size` nodes are checked again, even after a
+    /// crash.
     pub fn begin_erasing(&self, size: u64) -> Result<()> {
         self.files.create_dirs(&self.path(ERASING))?;
         Ok(self.files.replace(&self.path(ERASING).join(size.to_string()), &[])?)
     }
 
-    /// The sizes that were given to that.
+    /// Returns the size in each marker that [`Self::begin_erasing`] wrote and that is still there.
     pub fn erasing(&self) -> Result<Vec<u64>> {
         let names = absent_as_none(self.files.list(&self.path(ERASING)))?.unwrap_or_default();
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
-    /// What the last attempt to finish them had to leave.
+    /// Returns the note of which copies the last attempt to finish the erasures could not remove, if there is a note.
     pub fn unerased(&self) -> Result<Option<String>> {
         let text = absent_as_none(self.files.read(&self.path(ERASING).join(LEFT), MAX_LEFT_BYTES))?;
         Ok(text.map(|text| String::from_utf8_lossy(&text).into()))

@@ -27,14 +27,16 @@ pub(crate) struct Folder {
     pub dir: PathBuf,
     pub env: Env,
     pub files: Files,
-    /// As it was when the folder was opened.
+    /// The settings as they were when the folder was opened.
     pub config: Config,
     pub archive: Connect,
-    /// What its own records have in place of a run.
+    /// The run name under which the log stores its own records.
     pub own_run: String,
-    /// It is locked until [`Location::unlocked`](super::Log::unlocked) has been here.
+    /// Whether payloads are encrypted, and the cipher for them. An encrypted log has no cipher until
+    /// [`Location::unlocked`](super::Location::unlocked) has loaded its secret.
     pub secrecy: Secrecy,
-    /// It is `None` until then too, and where the user has no folder for keys.
+    /// The log's key folder. It is `None` until [`Location::unlocked`](super::Location::unlocked) sets it, and if the
+    /// user has no key folder.
     pub keys: Option<KeyFolder>,
     pub(crate) known_masks: Mutex<Option<KnownMasks>>,
     pub index: Arc<IndexDirectory>,
@@ -65,7 +67,7 @@ impl Folder {
         self.dir.join(name)
     }
 
-    /// Fails if payloads cannot be read here.
+    /// Fails if the log is encrypted and its secret is missing, so that payloads cannot be read.
     pub fn check_unlocked(&self) -> Result<()> {
         if self.secrecy.is_locked() {
             Err(Error::Key(KeyError::SecretMissing(self.keys()?.secret_path())))
@@ -78,12 +80,12 @@ impl Folder {
         self.keys.as_ref().ok_or_else(no_key_folder)
     }
 
-    /// One of this log's cold files, wherever it is.
+    /// Opens `file`, at any path, as this log's cold segment that starts at node `first`.
     pub fn open_cold(&self, file: File, first: u64) -> Result<Arc<Cold>> {
         Ok(Cold::open_alone(file, Some((self.config.id, first)), &self.secrecy)?)
     }
 
-    /// What a tag's records have in place of a run.
+    /// Returns the run name under which a tag's records are stored.
     pub fn tag_run(&self, name: &str) -> String {
         format!("{}/tag/{name}", self.own_run)
     }
@@ -102,7 +104,7 @@ impl Folder {
         )?)
     }
 
-    /// The settings as they are now.
+    /// Reads the current settings from `log.json`.
     pub fn current_config(&self) -> Result<Config> {
         Config::read(&self.files, &self.dir)
     }
@@ -112,21 +114,22 @@ impl Folder {
         self.change_locked_config(change)
     }
 
-    /// For one who holds the write lock.
+    /// Applies `change` to the current settings and stores them. The caller must hold the write lock.
     pub fn change_locked_config(&self, change: impl FnOnce(&mut Config)) -> Result<()> {
         let mut config = self.current_config()?;
         change(&mut config);
         self.store_config(&config)
     }
 
-    /// Replaces the spare settings and then `log.json`, for one who holds the write lock.
+    /// Replaces the spare settings and then `log.json`. The caller must hold the write lock.
     pub fn store_config(&self, config: &Config) -> Result<()> {
         let text = config.encode()?;
         self.files.replace(&self.path(SPARE_CONFIG), &text)?;
         Ok(self.files.replace(&self.path(CONFIG), &text)?)
     }
 
-    /// Writes the spare settings if they are missing or unreadable, for one who holds the write lock. Format 1 had none.
+    /// Writes the spare settings if they are missing or unreadable, as in a log of format 1, which had none. The caller
+    /// must hold the write lock.
     pub fn ensure_spare_config(&self) -> Result<()> {
         if self.spare_config()?.is_none() {
             self.files.replace(&self.path(SPARE_CONFIG), &self.current_config()?.encode()?)?;
@@ -134,7 +137,7 @@ impl Folder {
         Ok(())
     }
 
-    /// Whether `log.json` says otherwise than its spare, as it does after it was edited or damaged.
+    /// Returns whether `log.json` differs from its spare copy, as it does after it was edited or damaged.
     pub fn differs_from_spare(&self) -> Result<bool> {
         self.spare_config()?.map_or(Ok(false), |spare| Ok(spare.encode()? != self.config.encode()?))
     }
@@ -148,7 +151,8 @@ pub(crate) fn no_key_folder() -> Error {
     Error::from(KeyError::NoKeyFolder)
 }
 
-/// The way to the archive that `log.json` names when it is needed, since eviction may come after the opening.
+/// Returns a connector that reads the archive's URL from `log.json` on each use, since a segment may be evicted after
+/// the folder was opened.
 fn connect_lazily(dir: PathBuf, env: Env) -> Connect {
     let last = Mutex::new(None::<Remote>);
     Arc::new(move || {
@@ -163,11 +167,12 @@ fn connect_lazily(dir: PathBuf, env: Env) -> Connect {
     })
 }
 
-/// The rules, and the `log.json` that they came from.
+/// The compiled masking rules, and the open `log.json` that they were read from.
 pub(crate) type KnownMasks = (File, Arc<Masks>);
 
 impl Folder {
-    /// The rules as they are now, so that a writer that is running follows a new one at once.
+    /// Returns the current masking rules. They are read again whenever `log.json` is replaced, so that a running writer
+    /// applies a new rule at once.
     pub fn masks(&self) -> Result<Arc<Masks>> {
         let mut known = self.known_masks.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((file, masks)) = &*known

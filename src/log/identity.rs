@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::disk::interface::FileId;
 
-/// The mark in a copy's `log.json`, which says how the folder became one.
+/// The mark in a copy's `log.json`, which says how the folder became a copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum CopyMark {
     Backup,
     Restored,
     Replaced,
-    /// Its `log.json` was made anew, and nothing showed that it had been the primary.
+    /// A repair rebuilt the folder's `log.json`, and nothing showed that the folder had been the primary.
     Repaired,
 }
 
@@ -29,7 +29,7 @@ impl fmt::Display for CopyMark {
     }
 }
 
-/// Names a folder in a way that survives a rename, a symbolic link, a bind mount and a reboot, but not copying.
+/// A folder's identity, which survives a rename, a symbolic link, a bind mount and a reboot, but not copying.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct FolderId {
     inode: u64,
@@ -42,11 +42,12 @@ impl From<FileId> for FolderId {
     }
 }
 
-/// The promotion by which a folder became the primary. A copy of that folder carries it too.
+/// The promotion by which a folder became the primary. A copy of that folder carries the same term.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Term {
-    /// Higher than that of every earlier promotion. The folder in which the log was created has 0.
+    /// The term's number, which is higher than that of every earlier promotion. The folder in which the log was created
+    /// has term 0.
     pub number: u64,
     pub folder: FolderId,
 }
@@ -61,11 +62,11 @@ impl StoredPath {
     }
 }
 
-/// What a key folder knows of a log's primary.
+/// The key folder's record of which folder is a log's primary.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct PrimaryRecord {
     pub term: u64,
     pub folder: FolderId,
-    /// Where it has been seen, latest first.
+    /// The paths at which the primary has been seen, latest first.
     pub places: Vec<StoredPath>,
 }

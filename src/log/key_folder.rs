@@ -1,5 +1,5 @@
-//! A log's files in the key folder: its signing key, the last checkpoint that any key of its signed, which folder is
-//! its primary, and the secret that encrypts its payloads.
+//! A log's files in the key folder: its signing key, the last checkpoint that any of its keys signed, the record of
+//! which folder is its primary, and the secret that encrypts its payloads.
 
 use std::path::{Path, PathBuf};
 
@@ -16,7 +16,7 @@ use crate::{
     verify::{Checkpoint, VerifierKey, error::VerifyError},
 };
 
-/// More than a key or our own checkpoint can take.
+/// The read limit for a key, secret or checkpoint file. No valid file is this large.
 const MAX_FILE_BYTES: usize = 4096;
 pub(crate) const SECRET_PREFIX: &str = "PAYLOAD+SECRET+";
 
@@ -48,12 +48,13 @@ impl KeyFolder {
         self.dir.join(format!("{}.primary", self.log))
     }
 
-    /// Makes the folder, unless it is there.
+    /// Creates the key folder, unless it exists.
     pub fn create(&self) -> Result<()> {
         Ok(self.files.create_dirs(&self.dir)?)
     }
 
-    /// The record of the primary. One that is damaged counts as none, and the next append writes it anew.
+    /// Reads the record of which folder is the primary. A damaged record counts as missing, and the next append writes
+    /// a new one.
     pub fn primary(&self) -> Result<Option<PrimaryRecord>> {
         let Some(file) = unless_hidden(self.files.open(&self.primary_path(), Access::Read))? else {
             return Ok(None);
@@ -66,7 +67,8 @@ impl KeyFolder {
         Ok(self.files.replace(&self.primary_path(), &to_json(record)?)?)
     }
 
-    /// The secret that has this check, unless there is no such file.
+    /// Reads the secret that encrypts payloads, or returns `None` if its file is missing. It fails if the file does not
+    /// hold the secret that matches `check`.
     pub fn payload_secret(&self, check: SecretCheck) -> Result<Option<[u8; 32]>> {
         let decode = |text: Vec<u8>| {
             let secret = decode_secret(&String::from_utf8_lossy(&text))
@@ -81,7 +83,8 @@ impl KeyFolder {
         Ok(self.files.replace(&self.secret_path(), encode_secret(secret).as_bytes())?)
     }
 
-    /// Guards the last checkpoint and the record of the primary against every copy of the log.
+    /// Takes the lock that guards the last checkpoint and the record of the primary. Every copy of the log shares this
+    /// lock.
     pub fn lock(&self) -> Result<Lock> {
         Ok(self.files.open(&self.dir.join(format!("{}.lock", self.log)), Access::Create)?.lock()?)
     }
@@ -102,7 +105,7 @@ impl KeyFolder {
         Ok(self.files.replace(&self.key_path(&key.public), (key.encode() + "\n").as_bytes())?)
     }
 
-    /// Deletes a key's secret half durably, with any draft of its file.
+    /// Durably deletes the signing key for `key`, and any temporary file left from writing it.
     pub fn remove(&self, key: &VerifierKey) -> Result<()> {
         let path = self.key_path(key);
         for path in [path.with_added_extension("tmp"), path] {
@@ -118,13 +121,14 @@ impl KeyFolder {
         Ok(absent_as_none(self.files.read(&self.last_path(), MAX_FILE_BYTES))?)
     }
 
-    /// What [`Self::last_text`] says. It may be signed by another key than `key`, if one of the two is newer.
+    /// Parses the text that [`Self::last_text`] returned. After a rotation, another key than `key` may have signed the
+    /// checkpoint. It fails if the text is damaged.
     pub fn parse_last(&self, text: &[u8], key: &VerifierKey) -> Result<Checkpoint> {
         intact_checkpoint(text, key)
             .ok_or_else(|| Error::Key(KeyError::LastCheckpointMissing(self.last_path())))
     }
 
-    /// The last checkpoint, unless it is missing, damaged, or closed to this user.
+    /// Returns the last signed checkpoint, or `None` if its file is missing, damaged, or not readable by this user.
     pub fn last_if_intact(&self, key: &VerifierKey) -> Result<Option<Checkpoint>> {
         let text = unless_hidden(self.files.read(&self.last_path(), MAX_FILE_BYTES))?;
         Ok(text.and_then(|text| self.parse_last(&text, key).ok()))
@@ -137,7 +141,8 @@ impl KeyFolder {
     }
 }
 
-/// Reads a checkpoint of the log that has this key, unless it is damaged. Another of the log's keys may have signed it.
+/// Parses a checkpoint of the log that has this key, or returns `None` if it is damaged. Another of the log's keys may
+/// have signed the checkpoint.
 pub(crate) fn intact_checkpoint(text: &[u8], key: &VerifierKey) -> Option<Checkpoint> {
     let checkpoint = String::from_utf8_lossy(text).parse::<Checkpoint>().ok()?;
     matches!(checkpoint.verify(key), Ok(_) | Err(VerifyError::Unsigned)).then_some(checkpoint)

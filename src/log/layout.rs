@@ -1,11 +1,11 @@
 //! The names of the files in a log's folder.
 
-/// The name of the folder that [`Location::nearest`] looks for.
+/// The default name of a log's folder, which [`Log::nearest`](crate::Log::nearest) looks for.
 pub const DEFAULT_FOLDER: &str = ".stepseal";
 pub(crate) const CONFIG: &str = "log.json";
-/// The same again, from which `repair` brings a damaged `log.json` back.
+/// A second copy of `log.json`, from which a repair restores a damaged original.
 pub(crate) const SPARE_CONFIG: &str = "log.json.spare";
-/// A copy's `log.json` until it is finished. It lets the same work be started again in the folder.
+/// The name of a copy's `log.json` until the copy is finished. It lets an interrupted copy restart in the same folder.
 pub(crate) const UNFINISHED: &str = "unfinished-copy.json";
 pub(crate) const SEGMENTS: &str = "segments";
 pub(crate) const EPOCHS: &str = "epochs";

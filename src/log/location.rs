@@ -31,7 +31,8 @@ use crate::{
     verify::{Checkpoint, VerifierKey},
 };
 
-/// Where a log and its keys are, or are to be. A [`Log`](crate::Log) dereferences to this. Nothing is kept open.
+/// The paths of a log and its key folder. The log need not exist yet, and no file is kept open. A [`Log`](crate::Log)
+/// dereferences to this type.
 #[derive(Clone)]
 #[must_use]
 pub struct Location {
@@ -41,72 +42,82 @@ pub struct Location {
 }
 
 impl Location {
-    /// The log in a folder. Its key is in `STEPSEAL_KEY_DIR`, or else in the user's data folder.
+    /// Returns the location of the log in `dir`. Its key folder is `STEPSEAL_KEY_DIR`, or else is in the user's data
+    /// folder.
     pub(crate) fn at(dir: impl Into<PathBuf>) -> Self {
         let from_env = std::env::var_os("STEPSEAL_KEY_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
         let key_dir = from_env.or_else(|| Some(dirs::data_dir()?.join("stepseal/keys")));
         Self { dir: dir.into(), key_dir, env: Env::default() }
     }
 
-    /// The log in the nearest `.stepseal` folder from `start` upwards, or else where one would go in `start`.
+    /// Returns the location of the nearest `.stepseal` folder from `start` upwards, or else of a new one in `start`.
     pub(crate) fn nearest(start: &Path) -> Self {
         let found = start.ancestors().map(|dir| dir.join(DEFAULT_FOLDER)).find(|dir| dir.is_dir());
         Self::at(found.unwrap_or_else(|| start.join(DEFAULT_FOLDER)))
     }
 
-    /// Keeps the signing key in another folder, which must be outside the log's.
+    /// Sets the key folder, which must be outside the log's folder.
     pub(crate) fn with_key_dir(self, key_dir: impl Into<PathBuf>) -> Self {
         Self { key_dir: Some(key_dir.into()), ..self }
     }
 
-    /// Uses another disk, clock or source of randomness.
+    /// Sets the disk, clock and source of randomness.
     pub(crate) fn with_env(self, env: Env) -> Self {
         Self { env, ..self }
     }
 
-    /// The disk, clock and source of randomness that this handle uses.
+    /// Returns the disk, clock and source of randomness that this handle uses.
     pub fn env(&self) -> &Env {
         &self.env
     }
 
-    /// The log in another folder, with the same key folder and environment.
+    /// Returns the location of a log in another folder, with the same key folder and environment.
     pub(crate) fn beside(&self, dir: &Path) -> Self {
         Self { dir: dir.into(), ..self.clone() }
     }
 
-    /// The log's folder.
+    /// Returns the path of the log's folder.
     pub fn dir(&self) -> &Path {
         &self.dir
     }
 
-    /// The key that the log says is its own. A verifier should get it by a way that it trusts.
+    /// Returns the current verifier key, as the log's own files state it. A verifier should get the key from a source
+    /// that it trusts instead. It fails if the log cannot be opened.
     pub fn key(&self) -> Result<VerifierKey> {
         Ok(self.folder()?.epochs()?.last.key)
     }
 
-    /// Where the log's signing key belongs.
+    /// Returns the path at which the log's current signing key belongs. It fails if the log cannot be opened, or no key
+    /// folder is known.
     pub fn key_file(&self) -> Result<PathBuf> {
         Ok(self.key_folder()?.key_path(&self.key()?))
     }
 
-    /// Where the secret that encrypts its payloads belongs, if they are encrypted.
+    /// Returns the path at which the secret that encrypts payloads belongs, or `None` if the log is not encrypted. It
+    /// fails if the log cannot be opened, or is encrypted and no key folder is known.
     pub fn secret_file(&self) -> Result<Option<PathBuf>> {
         let folder = self.folder()?;
         folder.secrecy.is_encrypted().then(|| Ok(folder.keys()?.secret_path())).transpose()
     }
 
-    /// Makes a new, empty log and its signing key.
+    /// Creates a new, empty log and its signing key.
+    ///
+    /// It fails if the settings are invalid, the folder holds a log or other files, the key folder is unknown or inside
+    /// the log's folder, or a file cannot be written.
     pub fn create(&self, settings: &Settings) -> Result<()> {
         create::create(&self.dir, self.outside_key_dir()?, &self.env, settings, None)
     }
 
-    /// Makes a log with the default settings unless there is one, and says whether it did.
+    /// Creates a log with the default settings unless one exists, and returns whether it created one. It fails if the
+    /// log can be neither opened nor created.
     pub fn create_if_missing(&self) -> Result<bool> {
         self.create_unless_there(&Settings::default())
     }
 
-    /// Likewise with these settings. It fails if there is one that lacks the origin, encryption or reproducibility
-    /// that they ask for.
+    /// Creates a log with these settings unless one exists, and returns whether it created one.
+    ///
+    /// It fails if the log can be neither opened nor created, or if the existing log lacks the origin, encryption or
+    /// reproducibility that `settings` asks for.
     pub fn create_unless_there(&self, settings: &Settings) -> Result<bool> {
         match self.folder() {
             Err(Error::Folder(FolderError::NoLog(_))) => match self.create(settings) {
@@ -117,8 +128,8 @@ impl Location {
         }
     }
 
-    /// Opens the log for appending, after recovering from any crash. It fails without the signing key, and in a
-    /// copy or a replica.
+    /// Opens the log for appending, after recovering from any crash. It fails if the signing key is missing, or the
+    /// folder is a copy or a replica.
     pub(crate) fn writer(&self) -> Result<FolderWriter> {
         FolderWriter::open(&Primary::of(self.folder()?)?)
     }
@@ -131,13 +142,15 @@ impl Location {
         FolderReader::open(folder)
     }
 
-    /// The latest checkpoint, after sealing if it covers fewer than `size` nodes. Only that needs the key.
+    /// Returns the latest checkpoint, after sealing the log if that checkpoint covers fewer than `size` nodes. Only the
+    /// sealing needs the signing key.
     pub fn checkpoint_covering(&self, reader: &FolderReader, size: TreeSize) -> Result<Checkpoint> {
         let latest = reader.latest_epoch().checkpoint;
         if latest.size() >= size { Ok(latest) } else { Ok(self.writer()?.close()?.checkpoint) }
     }
 
-    /// The checkpoint for exactly `size` nodes. If no epoch ended there, it is signed now, with the key.
+    /// Returns the checkpoint for exactly `size` nodes. If no epoch ended there, a checkpoint is signed now, which
+    /// needs the signing key. It fails if the log has fewer nodes.
     pub fn checkpoint_of_size(&self, reader: &FolderReader, size: TreeSize) -> Result<Checkpoint> {
         match reader.epoch_of_size(size)? {
             Some(epoch) => Ok(epoch.checkpoint),
@@ -148,8 +161,8 @@ impl Location {
         }
     }
 
-    /// Creates this log to take in the nodes of another, or finds it as a stopped migration left it. No other handle
-    /// opens it until `migrating_from` is taken out of its settings.
+    /// Opens a writer for a migration into this log, which is created unless an interrupted migration left it. No other
+    /// handle opens the log until `migrating_from` is removed from its settings.
     pub(crate) fn migration_writer(
         &self,
         settings: &Settings,
@@ -177,14 +190,16 @@ impl Location {
         }
     }
 
-    /// The same folder with its key folder, and with its secret if it is encrypted and the key folder has that.
+    /// Attaches the key folder to `folder`, and loads the payload secret if the log is encrypted and the key folder has
+    /// the secret.
     pub(crate) fn unlocked(&self, mut folder: Folder) -> Result<Arc<Folder>> {
         folder.secrecy = self.secrecy(folder.config.id, folder.config.encryption)?.0;
         folder.keys = self.key_dir.as_ref().map(|dir| KeyFolder::new(&folder.files, dir, folder.config.id));
         Ok(folder.into())
     }
 
-    /// How far one can read a log's payloads here, and where its secret belongs.
+    /// Returns a log's encryption state, with a cipher if its secret is in the key folder, and the path at which the
+    /// secret belongs.
     pub(crate) fn secrecy(&self, log: LogId, check: Option<SecretCheck>) -> Result<(Secrecy, PathBuf)> {
         let keys = KeyFolder::new(
             &Files(self.env.disk.clone()),
@@ -204,12 +219,14 @@ impl Location {
         self.folder()?.keys().cloned()
     }
 
-    /// Whether a path is inside the log's folder, where nothing belongs that must outlive it or stay secret.
+    /// Returns whether a path is inside the log's folder. Nothing that must outlive the log or stay secret belongs
+    /// there.
     pub fn contains(&self, path: &Path) -> bool {
         crate::disk::is_within(path, &self.dir)
     }
 
-    /// The key folder, for putting a key in.
+    /// Returns the key folder's path, for storing a key. It fails if the key folder is unknown or inside the log's
+    /// folder.
     pub(crate) fn outside_key_dir(&self) -> Result<&Path> {
         if self.contains(self.key_dir()?) {
             return Err(KeyError::FolderInsideLog.into());
@@ -223,21 +240,26 @@ impl Location {
 }
 
 impl Location {
-    /// Whether this folder is the log's primary, a copy or a replica. It fails if there is no log here.
+    /// Returns whether this folder is the log's primary, a copy or a replica. It fails if the log cannot be opened.
     pub fn role(&self) -> Result<Role> {
         self.folder()?.role()
     }
 }
 
 impl Location {
-    /// Compacts segments, after waiting for anyone else who is doing so or is archiving.
+    /// Compacts the selected segments, after waiting for any other handle that is compacting or archiving.
     ///
-    /// A damaged segment stays as it is. The others are compacted, and then the damage is returned.
+    /// It fails if a file cannot be read or written, an encrypted log's secret is missing, or `select` names an epoch
+    /// that does not exist. A damaged segment stays as it is: the others are compacted, and then the damage is returned
+    /// as the error.
     pub fn compact(&self, select: Select, progress: Progress<'_>) -> Result<Compacted> {
         self.lock_segments(select)?.compact(select, &mut report_to(progress))
     }
 
-    /// Compacts what [`Self::compact_after`] says is due, unless someone else is at it.
+    /// Compacts the segments that are due under [`Self::compact_after`], and returns the totals of the new cold files.
+    ///
+    /// It does nothing if another handle is compacting or archiving, or an encrypted log's secret is missing. It fails
+    /// if a file cannot be read or written, or a segment is damaged.
     pub fn compact_due(&self, progress: Progress<'_>) -> Result<TierUsage> {
         compact_due(&self.folder()?, &mut report_to(progress))
     }

@@ -8,7 +8,7 @@ use crate::{
     error::Result,
 };
 
-/// The right to write, which one handle in one process has at a time.
+/// The log's write lock, which only one handle in one process holds at a time.
 pub(crate) struct WriteLock {
     files: Files,
     lock: File,
@@ -22,14 +22,14 @@ impl WriteLock {
     }
 
     pub fn take(&mut self) -> Result<Lock> {
-        // Whoever waits holds the queue, so a busy writer cannot take the lock back ahead of them.
+        // A waiting writer holds the queue lock, so a busy writer cannot take the write lock back ahead of it.
         let _next_in_line = self.queue.lock()?;
         loop {
             let lock = self.lock.lock()?;
             if self.files.is_current(&self.lock)? {
                 return Ok(lock);
             }
-            // Someone took it for a stale lock and deleted it. Newer writers use the new file.
+            // Someone mistook the lock file for a stale one and deleted it. Newer writers use the new file.
             self.lock = self.files.open(&self.lock.path, Access::Create)?;
         }
     }

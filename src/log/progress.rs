@@ -1,4 +1,4 @@
 //! Reporting how far a long job has come.
 
-/// Told how many nodes are done, and of how many, from any thread.
+/// A callback that reports progress as the number of nodes done and the total. It may be called from any thread.
 pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);

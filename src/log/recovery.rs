@@ -1,6 +1,6 @@
 //! Bringing the files to a state that can be appended to. Every decision after a crash is made here.
 //!
-//! `docs/guarantees.md` has them as a table.
+//! `docs/guarantees.md` lists the decisions in a table.
 
 use std::{io, path::PathBuf};
 
@@ -20,16 +20,16 @@ const COPY_BYTES: u64 = 8 << 20;
 /// The torn end of a commit that a crash interrupted, as recovery saved it before cutting it off.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SetAside {
-    /// Where its bytes are now.
+    /// The file in which the torn bytes were saved.
     pub file: PathBuf,
-    /// How many there are.
+    /// The number of bytes that were saved.
     pub bytes: u64,
 }
 
 /// Makes everything in `extent` durable and removes what follows it. Returns where the next commit goes.
 pub(crate) fn recover(folder: &Folder, extent: &Extent, set_aside: &mut Vec<SetAside>) -> Result<Position> {
     let (files, end) = (&folder.files, extent.end);
-    // The process that made these names may have died before it synced them.
+    // The process that created these files may have died before it synced their folders.
     if extent.mark.is_none() {
         files.sync_dir(&folder.dir)?;
     }
@@ -81,7 +81,7 @@ fn save_torn_tail(folder: &Folder, segment: &File, end: Position) -> Result<SetA
     Ok(SetAside { file, bytes: tail.len() as u64 })
 }
 
-/// Closes `segment` at `end` and makes the next. Doing it twice is harmless.
+/// Closes `segment` at `end` and creates the next segment. Doing this twice is harmless.
 pub(crate) fn start_next_segment(folder: &Folder, segment: &File, end: Position) -> Result<Position> {
     let closing = encode_closing(folder.config.id, end);
     segment.write(end.offset, &closing)?;

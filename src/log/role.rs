@@ -1,6 +1,6 @@
 //! Whether a folder is its log's primary, a copy of it, or a replica.
 //!
-//! `backup`, `restore` and `clone` mark what they make in `log.json`. A copy that other means have made is told from
+//! A backup, a restored log and a replica are each marked in `log.json`. A copy made by other means is told apart from
 //! the primary by the identity of its folder, which the key folder records.
 
 use std::{
@@ -24,26 +24,26 @@ use crate::{
     error::{Error, FolderError, Result, RoleError},
 };
 
-/// How many of the paths that have led to the primary are remembered. Each container may have its own.
+/// The number of paths to the primary that are remembered. Each container may see the folder at a different path.
 const MAX_PLACES: usize = 8;
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
-/// What a folder is to its log, which decides what may be done in it.
+/// A folder's role for its log, which decides what may be done in the folder.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     /// The one folder that appends, signs, erases, and writes to the log's archive.
     #[default]
     Primary,
-    /// A backup, a restored log, a copied folder, or a primary that was replaced. It is read, proven, audited,
-    /// compacted and repaired, and changes nothing outside itself.
+    /// A backup, a restored log, a copied folder, or a primary that was replaced. It can be read, proven, audited,
+    /// compacted and repaired, and it changes nothing outside its own folder.
     Copy,
-    /// A copy that `pull` keeps up to date, and that may have an archive of its own.
+    /// A copy that is kept up to date by pulling from another log. It may have an archive of its own.
     Replica,
 }
 
 impl Role {
-    /// The role's name: `primary`, `copy` or `replica`.
+    /// Returns the role's name: `primary`, `copy` or `replica`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Primary => "primary",
@@ -55,11 +55,12 @@ impl Role {
 
 /// A folder's role, with the reason for it.
 pub(crate) enum Standing {
-    /// The key folder names this folder.
+    /// The folder is the primary, and the key folder records it as such.
     Recorded,
-    /// The key folder names no folder, or one that is out of sight. The log may have been moved here.
+    /// The folder is presumed to be the primary, because the key folder names no folder, or one that cannot be found.
+    /// The log may have been moved here.
     Presumed,
-    /// It is a copy, for this reason.
+    /// The folder is a copy, for the given reason.
     Copy(String),
     Replica,
 }
@@ -79,18 +80,18 @@ impl Folder {
         Ok(self.files.identify(&self.dir)?.into())
     }
 
-    /// The folder's path, without symbolic links.
+    /// Returns the folder's path, with symbolic links resolved.
     pub fn place(&self) -> StoredPath {
         let path = self.dir.canonicalize().unwrap_or_else(|_| self.dir.clone());
         StoredPath(percent_encode(path.as_os_str().as_bytes(), ESCAPED).to_string())
     }
 
-    /// The folder's role as it is now.
+    /// Returns the folder's role under its current settings.
     pub fn role(&self) -> Result<Role> {
         Ok(self.standing(&self.current_config()?)?.role())
     }
 
-    /// The folder's role under these settings.
+    /// Returns the folder's role under `config`, with the reason for it.
     pub fn standing(&self, config: &Config) -> Result<Standing> {
         if config.replica.is_some() {
             return Ok(Standing::Replica);
@@ -111,13 +112,13 @@ impl Folder {
         })
     }
 
-    /// The key folder's record of the primary, if there is one that this user may read.
+    /// Returns the key folder's record of the primary, if there is a record that this user may read.
     pub fn primary_record(&self) -> Result<Option<PrimaryRecord>> {
         self.keys.as_ref().map_or(Ok(None), KeyFolder::primary)
     }
 
-    /// The first of these places that holds the folder with this identity, if that is not this one and is still an
-    /// unmarked folder of this log.
+    /// Returns the first of `places` that leads to another folder than this one, which has the identity `folder`, holds
+    /// this log, and is not marked as a copy.
     ///
     /// A mounted snapshot of a file system keeps every identity, so devices are compared too.
     pub fn find_other(&self, folder: FolderId, places: &[StoredPath]) -> Result<Option<PathBuf>> {
@@ -147,7 +148,8 @@ impl Folder {
         }
     }
 
-    /// The record that names this folder as the primary. It keeps what the `old` one knows of the same folder.
+    /// Returns a record that names this folder as the primary. If the `old` record names the same folder, its paths are
+    /// kept.
     pub fn record_as_primary(&self, old: Option<&PrimaryRecord>, term: u64) -> Result<PrimaryRecord> {
         let (folder, here) = (self.id()?, self.place());
         let mut places = old.filter(|old| old.folder == folder).map_or(Vec::new(), |old| old.places.clone());
@@ -158,7 +160,7 @@ impl Folder {
         Ok(PrimaryRecord { term: term.max(old.map_or(0, |old| old.term)), folder, places })
     }
 
-    /// Has the key folder name this folder, if it has the log's key and names no folder yet.
+    /// Records this folder as the primary, if the key folder has the log's key and names no primary yet.
     pub fn record_if_unrecorded(&self) -> Result<()> {
         let Some(keys) = &self.keys else { return Ok(()) };
         if keys.primary()?.is_none() && keys.has(&self.epochs()?.last.key)? {
@@ -170,8 +172,8 @@ impl Folder {
         Ok(())
     }
 
-    /// Tells the key folder where its primary now is, if that is this folder and has been renamed. Until then, a copy of
-    /// it would be taken for a log that was moved.
+    /// Adds this folder's current path to the key folder's record, if this folder is the primary and has been renamed.
+    /// Until then, a copy of the folder would be mistaken for a log that was moved.
     pub fn record_place(&self) -> Result<()> {
         let Some((keys, record)) = self.keys.as_ref().zip(self.primary_record()?) else { return Ok(()) };
         if !record.places.contains(&self.place())
@@ -185,8 +187,8 @@ impl Folder {
         Ok(())
     }
 
-    /// Fails if the key folder names another folder as the primary. A command that only reads must not take over from
-    /// that one, even while it is out of sight.
+    /// Fails if the key folder names another folder as the primary. An operation that only reads must not take over
+    /// from that folder, even while that folder cannot be found.
     pub fn check_no_other_primary(&self) -> Result<()> {
         match self.primary_record()? {
             Some(record) if !self.check_primary()? => {
@@ -197,7 +199,8 @@ impl Folder {
         }
     }
 
-    /// Fails unless the folder is the primary. Then it says whether the key folder names it as that.
+    /// Checks that the folder is the primary, and returns whether the key folder records it as such. It fails if the
+    /// folder is a copy or a replica.
     pub fn check_primary(&self) -> Result<bool> {
         match self.standing(&self.current_config()?)? {
             Standing::Recorded => Ok(true),
@@ -207,7 +210,7 @@ impl Folder {
         }
     }
 
-    /// Fails if the folder is a copy. Otherwise it returns its role.
+    /// Returns the folder's role. It fails if the folder is a copy.
     pub fn check_not_copy(&self) -> Result<Role> {
         match self.standing(&self.current_config()?)? {
             Standing::Copy(reason) => Err(self.refusal_as_copy(reason)),
@@ -215,7 +218,7 @@ impl Folder {
         }
     }
 
-    /// The error for doing in this copy what only the primary may.
+    /// Returns the error for attempting, in this copy, what only the primary may do.
     pub fn refusal_as_copy(&self, reason: String) -> Error {
         Error::Role(RoleError::Copy { dir: self.dir.clone(), reason })
     }
@@ -226,7 +229,7 @@ impl Folder {
     }
 }
 
-/// A folder that was found to be its log's primary. Nothing is appended or signed without one.
+/// A folder that was found to be its log's primary. Appending and signing both require this type.
 #[derive(Clone)]
 pub(crate) struct Primary {
     folder: Arc<Folder>,
@@ -234,7 +237,7 @@ pub(crate) struct Primary {
 }
 
 impl Primary {
-    /// Fails if the folder is a copy or a replica.
+    /// Wraps a folder that is the primary. It fails if the folder is a copy or a replica, or has no key folder.
     pub fn of(folder: Arc<Folder>) -> Result<Self> {
         folder.check_primary()?;
         Ok(Self { keys: folder.keys()?.clone(), folder })
@@ -248,7 +251,7 @@ impl Primary {
         &self.keys
     }
 
-    /// Has the key folder name this folder, at its present path. The caller holds the key folder's lock.
+    /// Records this folder, at its current path, as the primary. The caller must hold the key folder's lock.
     pub fn record(&self) -> Result<()> {
         let old = self.keys.primary()?;
         let new = self.folder.record_as_primary(old.as_ref(), self.folder.current_config()?.term_number())?;

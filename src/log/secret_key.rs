@@ -21,14 +21,14 @@ impl SecretKey {
         Ok(Self { public: VerifierKey::new(origin, secret.verifying_key())?, secret })
     }
 
-    /// Reads what [`Self::encode`] writes.
+    /// Parses the text that [`Self::encode`] returns, or returns `None` if the text is not a valid signing key.
     pub fn decode(text: &str) -> Option<Self> {
         let fields = text.trim().strip_prefix(SECRET_PREFIX)?;
         let key = Self::new(fields.split('+').next()?, &VerifierKey::material(fields).ok()?.1).ok()?;
         (key.encode() == text.trim()).then_some(key)
     }
 
-    /// The signed-note form of a signing key.
+    /// Returns the signing key in the signed-note text format.
     pub fn encode(&self) -> String {
         format!("{SECRET_PREFIX}{}", self.public.encode(self.secret.as_bytes()))
     }

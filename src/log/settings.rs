@@ -10,29 +10,33 @@ use crate::{
     masking::{Mask, rules::Rule},
 };
 
-/// So that `log.json` stays within its size.
+/// The limit on the total length of all masking patterns, which keeps `log.json` within its size limit.
 const MAX_PATTERN_BYTES: usize = 8 << 10;
 const MAX_MASKS: usize = 64;
 
 impl Location {
     /// Returns how soon after an append writers seal it. `None` means that they seal only on request, when they close
-    /// and at the end of a segment. It fails if there is no log here.
+    /// and at the end of a segment. It fails if the log cannot be opened.
     pub fn seal_every(&self) -> Result<Option<Age>> {
         Ok(self.folder()?.config.sealing_interval())
     }
 
-    /// Changes [`Self::seal_every`], for writers that are running too. It fails if `log.json` cannot be written.
+    /// Sets the interval that [`Self::seal_every`] returns. Running writers follow the change too. It fails if the log
+    /// cannot be opened or `log.json` cannot be written.
     pub fn set_seal_every(&self, age: Option<Age>) -> Result<()> {
         let interval = Some(AgeOrOff(age)).filter(|&interval| interval != AgeOrOff::ONE_SECOND);
         self.folder()?.change_config(|config| config.seal_every = interval)
     }
 
-    /// The masking rules.
+    /// Returns the log's masking rules. It fails if the log cannot be opened.
     pub fn masks(&self) -> Result<Vec<Mask>> {
         Ok(self.folder()?.config.masks.clone())
     }
 
-    /// Masks this in every new node from now on. A rule of the same name is replaced.
+    /// Adds a masking rule, which applies to every node appended from now on. A rule of the same name is replaced.
+    ///
+    /// It fails if the rule is invalid, the log would have more than 64 rules or 8 KiB of patterns, or `log.json`
+    /// cannot be read or written.
     pub fn add_mask(&self, mask: Mask) -> Result<()> {
         Rule::of(&mask)?;
         let mut all = self.masks()?;
@@ -48,7 +52,8 @@ impl Location {
         })
     }
 
-    /// Stops that.
+    /// Removes the masking rule with this name. It fails if there is no such rule, or `log.json` cannot be read or
+    /// written.
     pub fn remove_mask(&self, name: &str) -> Result<()> {
         if self.masks()?.iter().all(|known| known.name != name) {
             return Err(LookupError::NoMask(name.into()).into());
@@ -58,22 +63,26 @@ impl Location {
 }
 
 impl Location {
-    /// How long after it is closed writers compact a segment by themselves, if they do.
+    /// Returns how long after a segment is closed writers compact it automatically, or `None` if they never do. It
+    /// fails if the log cannot be opened.
     pub fn compact_after(&self) -> Result<Option<Age>> {
         Ok(self.folder()?.config.compact_after)
     }
 
-    /// Where the log is archived, and how far.
+    /// Returns the location of the log's archive and how many nodes it holds, or `None` if there is no archive. It
+    /// fails if the log cannot be opened.
     pub fn archive_state(&self) -> Result<Option<ArchiveState>> {
         Ok(self.folder()?.config.archive.clone())
     }
 
-    /// What the log is a replica of, if it is one.
+    /// Returns the source and keys that this replica follows, or `None` if the folder is not a replica. It fails if the
+    /// log cannot be opened.
     pub fn replica_state(&self) -> Result<Option<ReplicaState>> {
         Ok(self.folder()?.config.replica.clone())
     }
 
-    /// Changes [`Self::compact_after`], for writers that are running too.
+    /// Sets the delay that [`Self::compact_after`] returns. Running writers follow the change too. It fails if the log
+    /// cannot be opened or `log.json` cannot be written.
     pub fn set_compact_after(&self, age: Option<Age>) -> Result<()> {
         self.folder()?.change_config(|config| config.compact_after = age)
     }

@@ -1,4 +1,4 @@
-//! The right to rewrite closed segments, and compacting them.
+//! Compacting closed segments, under the lock that allows rewriting them.
 
 use std::{
     cell::OnceCell,
@@ -26,30 +26,31 @@ use crate::{
     verify::Checkpoint,
 };
 
-/// Which segments to take. It is always the oldest ones, and always whole ones.
+/// A choice of segments to work on. It always selects whole segments, starting from the oldest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Select {
-    /// Every closed one.
+    /// Every closed segment.
     Closed,
-    /// The closed ones whose last epoch was sealed at least this long ago.
+    /// The closed segments whose last epoch was sealed at least this long ago.
     OlderThan(Age),
-    /// The closed ones that end with this epoch or an earlier one.
+    /// The closed segments that end with this epoch or an earlier one.
     ThroughEpoch(u64),
-    /// Every one. In the primary, the active one is sealed and closed first, which needs the signing key.
+    /// Every segment. In the primary, the active segment is sealed and closed first, which needs the signing key. In a
+    /// copy or a replica, the active segment is left out.
     All,
 }
 
-/// What compacting has done.
+/// The result of compacting a log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Compacted {
-    /// The new cold files.
+    /// The totals of the new cold files.
     #[serde(flatten)]
     pub cold: TierUsage,
-    /// How many nodes are still hot.
+    /// The number of nodes that are still in hot segments.
     pub left_hot: u64,
 }
 
-/// Told how many nodes are done and of how many, after each segment. It may ask to stop there.
+/// A callback that gets the number of nodes done and the total after each segment. It returns `Break` to stop there.
 pub(crate) type AfterEach<'a> = &'a mut dyn FnMut(u64, u64) -> ControlFlow<()>;
 
 pub(crate) fn report_to(progress: Progress<'_>) -> impl FnMut(u64, u64) -> ControlFlow<()> {
@@ -77,11 +78,11 @@ pub(crate) fn compact_due(folder: &Arc<Folder>, after_each: AfterEach<'_>) -> Re
     }
 }
 
-/// The right to change the tier of closed segments, which one handle has at a time.
+/// A log's closed segments, with the lock that allows changing their tier. Only one handle holds that lock at a time.
 pub(crate) struct ClosedSegments {
     pub folder: Arc<Folder>,
     extent: Extent,
-    /// Opened only if there turns out to be work.
+    /// A reader of the log, which is opened only if there turns out to be work.
     reader: OnceCell<FolderReader>,
     _lock: Lock,
 }
@@ -91,13 +92,13 @@ impl ClosedSegments {
         Ok(Self { extent: Extent::for_reading(&folder)?, folder, reader: OnceCell::new(), _lock: lock })
     }
 
-    /// Looks at the log anew.
+    /// Reads the log's extent again, and drops the cached reader.
     pub fn refresh(&mut self) -> Result<()> {
         (self.extent, self.reader) = (Extent::for_reading(&self.folder)?, OnceCell::new());
         Ok(())
     }
 
-    /// A closed segment that is known not to be hot.
+    /// Opens the cold file or stub of the closed segment with these nodes. It fails if the segment is still hot.
     pub fn open_cold(&self, nodes: &Range<u64>) -> Result<Arc<Cold>> {
         match self.segments().open(nodes.start)? {
             Segment::Cold(cold) => Ok(cold),
@@ -126,7 +127,7 @@ impl ClosedSegments {
         FolderReader::open(self.folder.clone()).map(|reader| self.reader.get_or_init(|| reader))
     }
 
-    /// The nodes of each selected segment.
+    /// Returns the range of nodes in each selected closed segment.
     pub fn select(&self, select: Select) -> Result<Vec<Range<u64>>> {
         let all = self.segments().listed().array_windows().map(|[listed, next]| listed.first..next.first);
         let mut closed: Vec<_> = all.take_while(|nodes| nodes.end <= self.extent.end.segment).collect();
@@ -179,7 +180,8 @@ impl ClosedSegments {
         damage.map_or(Ok(Compacted { cold, left_hot }), Err)
     }
 
-    /// Gives a closed segment a new cold file, without what erasure records cover, and removes its hot one.
+    /// Writes a new cold file for a closed segment, without the payloads that erasure records cover, and removes the
+    /// segment's hot file.
     pub fn rewrite(&self, nodes: Range<u64>) -> Result<Arc<Cold>> {
         self.folder.check_unlocked()?;
         let (Folder { files, config, secrecy, .. }, first, reader) =
@@ -207,13 +209,13 @@ impl ClosedSegments {
                 })
             },
             |file, ()| {
-                // What is checked should be what the disk holds.
+                // Drop the cached pages, so that the check reads what the disk holds.
                 file.release_cache();
                 Ok(self.folder.open_cold(file.clone(), first)?.check()?.cold)
             },
         );
         let cold = written.map_err(|error| match error {
-            // If the original is at fault, that is the file and the node to name.
+            // If the original segment is damaged, the error should name its file and node.
             Error::Damaged(_) => {
                 reader.with_view(|view| check_nodes(view, view.scan(nodes.clone())?)).err().unwrap_or(error)
             }
@@ -223,7 +225,7 @@ impl ClosedSegments {
         Ok(cold)
     }
 
-    /// The signed checkpoint with which a closed segment ends.
+    /// Returns the signed checkpoint with which a closed segment ends.
     fn checkpoint_at(&self, nodes: &Range<u64>) -> Result<Checkpoint> {
         let sealed = self.epochs().newest_within(nodes.end)?;
         if sealed.end.size != nodes.end {

@@ -16,20 +16,20 @@ use crate::{
     verify::carried::Carried,
 };
 
-/// Whether some bytes may have a text that is to be erased.
+/// A test of whether some bytes may contain a text that is to be erased.
 pub(crate) type HasText<'a> = &'a dyn Fn(&[u8]) -> bool;
 
-/// A closed segment that some erasure record speaks of.
+/// A closed segment with nodes that some erasure record covers.
 pub(crate) struct Touched {
     pub nodes: Range<u64>,
-    /// Whether its file may still have payloads that should be gone.
+    /// Whether the segment's file may still hold payloads that should be erased.
     pub is_stale: bool,
-    /// Whether its file is a stub.
+    /// Whether the segment is evicted, so that its local file is only a stub.
     pub is_evicted: bool,
 }
 
 impl ClosedSegments {
-    /// The sealed records that touch a segment, and that are not among those that are `carried`.
+    /// Returns the sealed erasure records that touch a segment and are not already among the `carried` records.
     fn records_due(&self, nodes: &Range<u64>, carried: &Erasures) -> Result<Vec<Erasure>> {
         let (erasures, sealed) =
             (self.reader()?.erasures()?, self.reader()?.latest_epoch().checkpoint.size());
@@ -40,7 +40,8 @@ impl ClosedSegments {
         Ok(!self.records_due(&cold.nodes(), cold.erasures()?)?.is_empty())
     }
 
-    /// The records that a segment's next file is to carry, after those that it does, and what they all say.
+    /// Returns the erasure records that a segment's next cold file must carry, which are the `carried` ones and then
+    /// those that are due, and the erasures that they add up to.
     pub(crate) fn records_for(
         &self,
         nodes: &Range<u64>,
@@ -49,7 +50,8 @@ impl ClosedSegments {
         let (reader, mut all) = (self.reader()?, Erasures::default());
         carried.iter().try_for_each(|one| one.read().map(|(record, _)| all.add(record)))?;
         for record in self.records_due(nodes, &all)? {
-            // Under the first epoch that covers it, so that every copy of the log writes the same.
+            // Prove the record under the first epoch that covers it, so that every copy of the log writes the same
+            // bytes.
             let (at, voucher) = reader.with_view(|view| {
                 let epoch = view.epochs().get(view.epochs().first_reaching(record.index.0 + 1)?)?;
                 Ok((epoch.checkpoint(), view.epochs().voucher_of(&epoch)?))
@@ -65,12 +67,12 @@ impl ClosedSegments {
         for (nodes, listed) in self.select(Select::Closed)?.into_iter().zip(self.segments().listed()) {
             if erasures.records.iter().any(|record| record.touches(&nodes)) {
                 let is_stale = match listed.has(Tier::Hot) {
-                    // A record within its own segment is of copies that arrived erased.
+                    // A record in the same segment as its nodes describes copied nodes that arrived already erased.
                     true => erasures
                         .records
                         .iter()
                         .any(|record| record.touches(&nodes) && record.index.0 >= nodes.end),
-                    // Rewriting a damaged one reports it.
+                    // A damaged segment counts as stale, so that rewriting it reports the damage.
                     false => unless_damaged(self.open_cold(&nodes).and_then(|cold| self.is_stale(&cold)))?
                         .unwrap_or(true),
                 };
@@ -80,8 +82,8 @@ impl ClosedSegments {
         Ok(touched)
     }
 
-    /// Removes the drafts and damaged copies of these segments and, if any is stale, all that was set aside:
-    /// a torn commit was most likely sent again. Says how many files that were set aside went.
+    /// Removes the drafts and damaged copies of these segments, and returns how many set-aside files were removed. If
+    /// any of the segments is stale, every set-aside file is removed, since a torn commit was most likely sent again.
     pub fn remove_leftovers(&self, touched: &[Touched]) -> Result<u64> {
         let (files, any_is_stale, mut removed) =
             (&self.folder.files, touched.iter().any(|one| one.is_stale), 0);
@@ -105,7 +107,8 @@ impl ClosedSegments {
         Ok(removed)
     }
 
-    /// Removes whatever was set aside that may have a text. No node need have it, if its commit was torn.
+    /// Removes every set-aside file that may contain the text, and returns how many were removed. The text of a torn
+    /// commit may be in such a file without being in any node.
     pub fn remove_set_aside(&self, has_text: HasText<'_>) -> Result<u64> {
         let (files, dir, mut removed) = (&self.folder.files, self.folder.path(SET_ASIDE), 0);
         for name in absent_as_none(files.list(&dir))?.unwrap_or_default() {
@@ -115,17 +118,17 @@ impl ClosedSegments {
                 removed += 1;
             }
         }
-        // `remove_leftovers` does not come here unless some node is erased.
+        // `remove_leftovers` syncs this folder only if some node is erased.
         if removed > 0 { self.settle(SET_ASIDE).map(|()| removed) } else { Ok(0) }
     }
 
-    /// Makes removals last, also those of a process that was killed just after.
+    /// Syncs a subfolder to make removals durable, including those of a process that was killed before it synced.
     fn settle(&self, part: &str) -> Result<()> {
         Ok(absent_as_none(self.folder.files.sync_dir(&self.folder.path(part))).map(drop)?)
     }
 
-    /// If an erasure was stopped, rewrites the stale segments that are on this disk. If there can be no other copies,
-    /// that finishes it.
+    /// Resumes any interrupted erasure by rewriting the stale segments that are on this disk. If no archive can hold
+    /// other copies, that finishes the erasure.
     pub fn resume_erasing(&mut self) -> Result<()> {
         if self.folder.erasing()?.is_empty() {
             return Ok(());
@@ -142,12 +145,12 @@ impl ClosedSegments {
         self.refresh()
     }
 
-    /// Takes in all that has been written, and says which erasures were begun by then.
+    /// Refreshes this handle, and returns the erasures that had been begun by then.
     pub fn begun(&mut self) -> Result<Begun> {
         let (folder, markers) = (self.folder.clone(), self.folder.erasing()?);
         let reach = match folder.config.replica {
             Some(_) => 0,
-            // A killed writer's last commit is in no reader's sight until another writer has been there.
+            // No reader sees a killed writer's last commit until another writer has recovered the log.
             None => {
                 WriteLock::open(&folder.files, &folder.dir)?
                     .take()
@@ -159,7 +162,7 @@ impl ClosedSegments {
         self.refresh().map(|()| Begun { markers, reach })
     }
 
-    /// Forgets that they were begun, unless their records may not all be sealed here yet.
+    /// Removes the markers of the `begun` erasures, unless their records may not all be sealed in this folder yet.
     pub fn end_erasing(&self, begun: &Begun) -> Result<()> {
         // A hot file that came back after a power cut would go unnoticed.
         self.settle(SEGMENTS)?;
@@ -181,6 +184,6 @@ impl ClosedSegments {
 /// The erasures that may be unfinished.
 pub(crate) struct Begun {
     markers: Vec<u64>,
-    /// How many nodes the files had when those were listed.
+    /// The number of nodes that the log's files held when the markers were listed, or 0 in a replica.
     reach: u64,
 }

@@ -13,9 +13,9 @@ use crate::{
     },
 };
 
-/// What a writer publishes after each sync and before it acknowledges.
+/// The log's durable end and its number of epochs, which a writer publishes after each sync and before it acknowledges.
 ///
-/// It is never synced itself, so after a power cut it may be too low, but never too high.
+/// The mark is never synced itself, so after a power cut it may be too low, but never too high.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct DurableMark {
     pub boot_id: [u8; 16],
@@ -31,7 +31,7 @@ impl DurableMark {
         with_checksum(&[&folder.config.id.0], fields)
     }
 
-    /// A mark that is missing or damaged says nothing.
+    /// Reads the folder's mark, or returns `None` if the mark is missing or damaged.
     pub fn read(folder: &Folder) -> Result<Option<Self>> {
         let decode = |bytes: Vec<u8>| {
             let rest = &mut checked(&[&folder.config.id.0], &bytes, Self::BYTES)?;
@@ -47,33 +47,34 @@ pub(crate) struct Extent {
     pub mark: Option<DurableMark>,
     pub epochs: Epochs,
     pub segments: Segments,
-    /// Everything before this is known to have been synced, so a fault there is damage.
+    /// The position up to which the log is known to have been synced, so that a fault before it is damage.
     pub durable: Position,
     /// The end of the last commit to read.
     pub end: Position,
-    /// What follows that, if it was looked at.
+    /// What follows `end` in the last segment, if that segment was surveyed.
     pub rest: Option<Rest>,
-    /// What was found wrong with the last segment, if it was looked at.
+    /// The damage that was found in the last segment, if that segment was surveyed.
     pub damage: Option<Error>,
 }
 
 impl Folder {
-    /// The epochs that a reader may see.
+    /// Returns the epochs that a reader may see.
     pub fn epochs(&self) -> Result<Epochs> {
         Ok(Extent::despite_damage(self)?.epochs)
     }
 }
 
 impl Extent {
-    /// Only durable commits.
+    /// Returns the extent of the durable commits. It fails if the log's end is damaged.
     ///
-    /// A mark from this boot says which those are. With any other, no writer has been here since the
+    /// A mark from this boot says which commits are durable. Without such a mark, no writer has been here since the
     /// machine started, so every whole commit came from the disk and counts.
     pub fn for_reading(folder: &Folder) -> Result<Self> {
         Self::despite_damage(folder)?.undamaged()
     }
 
-    /// As [`Self::for_reading`], but damage at the log's end is only noted.
+    /// Returns the same extent as [`Self::for_reading`], but stores damage at the log's end in the result and does not
+    /// fail on it.
     pub fn despite_damage(folder: &Folder) -> Result<Self> {
         loop {
             let mark = DurableMark::read(folder)?;
@@ -92,7 +93,8 @@ impl Extent {
         }
     }
 
-    /// Every whole commit. The caller holds the write lock.
+    /// Returns the extent of all whole commits, synced or not. The caller must hold the write lock. It fails if the
+    /// log's end is damaged.
     pub fn for_writing(folder: &Folder) -> Result<Self> {
         Self::marked(folder, DurableMark::read(folder)?)?.surveyed()?.undamaged()
     }
@@ -119,8 +121,9 @@ impl Extent {
         })
     }
 
-    /// An epoch that the mark does not count may not be synced. If it is lost, the same tree is sealed again under
-    /// another record, and a replica that had taken the first could not follow.
+    /// Leaves out the last epoch if the mark does not count it yet, since its record may not be synced. If that record
+    /// were lost, the same tree would be sealed again under another record, and a replica that had taken the first
+    /// could not follow.
     fn without_unpublished_epoch(mut self) -> Result<Self> {
         let (last, is_whole) = (&self.epochs.last, !self.epochs.is_torn && self.epochs.lost.is_none());
         let is_next = |mark: DurableMark| mark.epochs == last.number && mark.end.size == last.end.size;

@@ -19,17 +19,17 @@ use crate::{
 };
 
 pub(crate) const RECORD_BYTES: u64 = 236;
-/// What comes before the second signature.
+/// The length of the fields that come before an epoch record's second signature.
 const FIELD_BYTES: usize = 168;
 
 /// A signed state of the log.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Epoch {
-    /// Its place in the sequence. Epoch 0 is the empty log.
+    /// The epoch's position in the sequence. Epoch 0 is the empty log.
     pub number: u64,
-    /// When it was sealed, by the writer's clock.
+    /// The time at which the epoch was sealed, by the writer's clock.
     pub time: Time,
-    /// Its size and root, signed.
+    /// The signed size and root of the log at the end of the epoch.
     pub checkpoint: Checkpoint,
 }
 
@@ -38,7 +38,7 @@ pub struct Epoch {
 pub(crate) struct EpochRecord {
     pub number: u64,
     pub time: Time,
-    /// Where its last commit ends. The segments were synced up to here.
+    /// The position at which the epoch's last commit ends. The segments were synced up to here.
     pub end: Position,
     pub root: Hash,
     pub key: VerifierKey,
@@ -47,7 +47,7 @@ pub(crate) struct EpochRecord {
 }
 
 impl EpochRecord {
-    /// The epoch that follows `previous`.
+    /// Builds and signs the record of the epoch that follows `previous`, or of epoch 0 if that is `None`.
     pub(crate) fn sign(
         folder: &Folder,
         key: &SecretKey,
@@ -64,7 +64,7 @@ impl EpochRecord {
         Self { number, time, end, root, key: key.public.clone(), tree_signature, record }
     }
 
-    /// The record of epoch `number`, if it is intact.
+    /// Decodes the record of epoch `number`, or returns `None` if the record is not intact.
     pub fn decode(record: &[u8], log: &FixedSettings, number: u64) -> Option<Self> {
         let rest = &mut checked(&[&log.id.0], record, RECORD_BYTES as usize)?;
         let sealed = Self {
@@ -92,7 +92,7 @@ impl EpochRecord {
         Epoch { number: self.number, time: self.time, checkpoint: self.checkpoint() }
     }
 
-    /// Whether the key that it names signed it, to follow `previous` in this log.
+    /// Returns whether the key that this record names signed it, as the successor of `previous` in this log.
     pub fn is_signed(&self, log: &FixedSettings, previous: Option<&Self>) -> bool {
         let (fields, signature) = self.record[..FIELD_BYTES + 64].split_at(FIELD_BYTES);
         (previous.is_some() || self.key == log.key)
@@ -101,8 +101,9 @@ impl EpochRecord {
     }
 }
 
-/// What the second signature covers, for which a checkpoint has no room. With the record before in it, the last
-/// epoch's key vouches for every earlier epoch, whichever key signed that.
+/// Returns the digest that an epoch's second signature covers: the settings and fields for which a checkpoint has no
+/// room. The digest includes the previous record, so the last epoch's key vouches for every earlier epoch, whichever
+/// key signed that epoch.
 fn digest(log: &FixedSettings, previous: Option<&EpochRecord>, fields: &[u8]) -> [u8; 32] {
     let (reproducible, segment_size) = ([log.reproducible.into()], log.segment_size.to_le_bytes());
     let previous = previous.map_or(&[][..], |previous| &previous.record);
@@ -114,14 +115,14 @@ pub(crate) struct Epochs {
     file: File,
     log: FixedSettings,
     pub last: EpochRecord,
-    /// Whether part of a record follows the last, as a crash while sealing leaves it.
+    /// Whether a partial record follows the last whole one, as after a crash during sealing.
     pub is_torn: bool,
-    /// Why `last` is not the log's last, if a later record that had been synced is damaged.
+    /// The damage in a synced record after `last`, if there is any. `last` is then not the log's last epoch.
     pub lost: Option<Error>,
 }
 
 impl Epochs {
-    /// Opens the file, of which at least `durable` records are known to have been synced.
+    /// Opens the file of epochs, of which at least `durable` records are known to have been synced.
     pub fn open(folder: &Folder, durable: u64) -> Result<Self> {
         let (path, log) = (folder.path(EPOCHS), folder.config.birth());
         let file = absent_as_none(folder.files.open(&path, Access::Read))?;
@@ -139,12 +140,12 @@ impl Epochs {
         Ok(Self { is_torn: size > (last.number + 1) * RECORD_BYTES, file, log, last, lost })
     }
 
-    /// Takes in the record that was just added.
+    /// Makes `sealed`, which was just written to the file, the last epoch.
     pub(crate) fn push(&mut self, sealed: EpochRecord) {
         (self.last, self.is_torn) = (sealed, false);
     }
 
-    /// An epoch's digest and signature, which show that the key that signed `checkpoint` is this log's.
+    /// Returns an epoch's digest and signature, which show that the key that signed `checkpoint` is this log's.
     pub fn voucher(&self, checkpoint: &Checkpoint) -> Result<[u8; 96]> {
         let is_by_last = checkpoint.verify(&self.last.key).is_ok();
         let epoch = if is_by_last { self.last.clone() } else { self.newest_within(checkpoint.size().0)? };
@@ -180,7 +181,7 @@ impl Epochs {
         Err(self.damage(number, None, cause).into())
     }
 
-    /// Every key that the log has had, oldest first.
+    /// Returns every key that the log has had, oldest first.
     pub fn keys(&self) -> Result<Vec<VerifierKey>> {
         let (mut keys, mut start) = (Vec::new(), 0);
         while start < self.count() {
@@ -191,19 +192,20 @@ impl Epochs {
         Ok(keys)
     }
 
-    /// The stored bytes of some records.
+    /// Returns the stored bytes of the records with these epoch numbers.
     pub fn records(&self, numbers: Range<u64>) -> Result<Vec<u8>> {
         Ok(self
             .file
             .read(numbers.start * RECORD_BYTES, ((numbers.end - numbers.start) * RECORD_BYTES) as usize)?)
     }
 
-    /// The first epoch with at least `size` nodes, or the count if there is none.
+    /// Returns the number of the first epoch with at least `size` nodes, or the number of epochs if there is none.
     pub fn first_reaching(&self, size: u64) -> Result<u64> {
         self.first_from(0, |sealed| sealed.end.size >= size)
     }
 
-    /// The first epoch from `start` on that `is_past` some point, or the count if there is none.
+    /// Returns the number of the first epoch from `start` on for which `is_past` holds, or the number of epochs if
+    /// there is none. This is a binary search, so `is_past` must hold for every later epoch too.
     fn first_from(&self, start: u64, is_past: impl Fn(&EpochRecord) -> bool) -> Result<u64> {
         let mut numbers =
             if is_past(&self.last) { start..self.last.number } else { self.count()..self.count() };
@@ -214,14 +216,14 @@ impl Epochs {
         Ok(numbers.start)
     }
 
-    /// The first index of the segment that holds sealed node `index`, and how far that is sealed.
+    /// Returns the range of the sealed nodes in the segment that holds sealed node `index`.
     pub fn segment_of(&self, index: u64) -> Result<Range<u64>> {
         let holder = self.get(self.first_reaching(index + 1)?)?;
         let next = self.first_from(holder.number + 1, |sealed| sealed.end.segment > holder.end.segment)?;
         Ok(holder.end.segment..self.get(next - 1)?.end.size)
     }
 
-    /// The newest epoch with at most `size` nodes.
+    /// Returns the newest epoch with at most `size` nodes.
     pub fn newest_within(&self, size: u64) -> Result<EpochRecord> {
         self.get(self.first_reaching(size.saturating_add(1))?.saturating_sub(1))
     }

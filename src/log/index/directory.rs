@@ -1,7 +1,7 @@
 //! The folder of index files.
 //!
-//! A file's contents follow from the nodes in its name, and it appears by rename, so any process may add
-//! one without a lock. The folder is never synced: a name that is lost costs only a rebuild.
+//! A file's contents follow from the range of nodes in its name, and it appears by rename, so any process may add a
+//! file without a lock. The folder is never synced: a name that is lost costs only a rebuild.
 
 use std::{
     cmp::Reverse,
@@ -27,7 +27,7 @@ use crate::{
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Keep {
     InLog,
-    /// In a temporary file, for those who cannot or must not change the log.
+    /// In a temporary file, for a handle that cannot or must not change the log's folder.
     Outside,
 }
 
@@ -37,11 +37,11 @@ pub(crate) struct IndexDirectory {
     dir: PathBuf,
     log: LogId,
     env: Env,
-    /// The files that readers have open. They share them, and so their descriptors and cached pages.
+    /// The index files that readers have open. Readers share these files, and so their descriptors and cached pages.
     open: Mutex<Vec<Weak<IndexFile>>>,
 }
 
-/// Consecutive files from node 0 on, and the complaints about those that could not be used.
+/// Consecutive index files from node 0 on, and the errors of the files that could not be used.
 #[derive(Default)]
 pub(crate) struct Chain {
     pub files: Vec<Arc<IndexFile>>,
@@ -57,7 +57,8 @@ impl IndexDirectory {
         self.dir.join(format!("{:012}-{:012}.index", nodes.start, nodes.end))
     }
 
-    /// Every file, finished or not, with the nodes in its name. A folder that cannot be read has none.
+    /// Lists every index file, finished or not, with the range of nodes in its name. The list is empty if the folder
+    /// cannot be read.
     fn list(&self) -> Vec<(Range<u64>, PathBuf)> {
         let parse = |name: String| {
             let (start, end) = name.split('.').next()?.split_once('-')?;
@@ -66,7 +67,8 @@ impl IndexDirectory {
         self.files.list(&self.dir).unwrap_or_default().into_iter().filter_map(parse).collect()
     }
 
-    /// Takes the longest usable file at each point. Those in `open` are reused, even if they are gone.
+    /// Returns consecutive index files from node 0 on, taking the longest usable file at each point. Files in `open`
+    /// are reused even if they have been deleted, and `distrusted` paths are not opened.
     pub fn chain(&self, open: &[Arc<IndexFile>], distrusted: &[PathBuf]) -> Chain {
         // A file vanishes only when a merge has replaced it, and then another look finds the new one.
         let attempts = (0..8).map(|_| self.try_chain(open, distrusted));
@@ -123,7 +125,7 @@ impl IndexDirectory {
         Ok(index)
     }
 
-    /// Makes a new file with the pages that `fill` writes.
+    /// Creates an index file with the pages that `fill` writes, and opens it.
     pub(super) fn add(
         &self,
         footer: &Footer,
@@ -146,7 +148,7 @@ impl IndexDirectory {
         let written = write(&file).and_then(|index| {
             file.sync()?;
             match files.rename(&draft, &path) {
-                // Another process has swept it away as superseded. The open file is as good as ever.
+                // Another process has removed the draft as superseded. The open file is still valid.
                 Err(error) if error.is_absent() => Ok(index),
                 renamed => Ok(renamed.map(|()| index)?),
             }
@@ -154,7 +156,7 @@ impl IndexDirectory {
         written.inspect_err(|_| _ = files.remove(&draft))
     }
 
-    /// Removes the files that `chain` makes needless, and abandoned drafts of them.
+    /// Removes the index files and abandoned drafts whose nodes are all covered by a file in `chain`.
     pub fn sweep(&self, chain: &[Arc<IndexFile>]) -> Result<()> {
         for (nodes, path) in self.list() {
             let holder = chain.get(chain.partition_point(|file| file.nodes().end <= nodes.start));

@@ -1,7 +1,7 @@
-//! What the lookup tables say about a node.
+//! The entries that the index's lookup tables hold for a node.
 //!
-//! Every table maps a 38-bit term to positions. A term that is a hash only proposes a node, and the
-//! node's own record decides. No payload goes into any of it.
+//! Every table maps a 38-bit term to node positions. A term that is a hash only yields candidates, and the node's own
+//! record decides. No payload goes into any table.
 
 use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -20,26 +20,29 @@ pub const POSITION_BITS: u32 = 64 - TERM_BITS;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Table {
-    /// From the start of an id to its node.
+    /// The table from the start of an id to its node.
     Ids,
-    /// From the hash of a key to its node, and from the hash of a run's name to its first node.
+    /// The table from the hash of a key to its node, and from the hash of a run's name to the run's first node.
     Names,
-    /// From the index of a run's first node to all its nodes.
+    /// The table from the index of a run's first node to all the run's nodes.
     Members,
-    /// From a node's index to its children. The next node of its own run is left out, being the usual one.
+    /// The table from a node's index to its children. The next node of the same run is the usual child, and is left
+    /// out.
     Children,
 }
 
 impl Table {
     pub const ALL: [Self; 4] = [Self::Ids, Self::Names, Self::Members, Self::Children];
 
-    /// Tables of hashes are mostly asked about what is absent, so they have a filter.
+    /// Returns whether the table's terms are hashes. Most lookups in such a table find nothing, so it has a Bloom
+    /// filter.
     pub fn is_hashed(self) -> bool {
         matches!(self, Self::Ids | Self::Names)
     }
 }
 
-/// A term above a position within its part, as a little-endian number. Sorting orders by both.
+/// A table entry: a little-endian number with a term in its high bits, and in its low bits a node's position within its
+/// part of the index. Sorting the numbers orders by term and then by position.
 pub type Entry = [u8; 8];
 
 pub fn pack(term: u64, position: u64) -> u64 {
@@ -58,14 +61,15 @@ pub fn id_term(id: &NodeId) -> u64 {
     u64::from_be_bytes(id.0.as_chunks().0[0]) >> POSITION_BITS
 }
 
-/// The terms of the names table that no name has. Each leads to the first node of every run of one sort.
+/// The reserved terms of the names table, which no name hashes to. Each maps to the first node of every run of one
+/// sort.
 #[derive(Clone, Copy)]
 pub enum Starts {
-    /// Of any log's own records.
+    /// The runs of records that any log wrote about itself.
     Records,
-    /// Of those, the adoption records that are not adopted themselves.
+    /// The runs of adoption records that are not adopted themselves.
     Sources,
-    /// Of pages.
+    /// The runs that hold the versions of pages.
     Pages,
 }
 
@@ -73,7 +77,7 @@ impl Starts {
     const RESERVED: u64 = 8;
 }
 
-/// A key or a run's name. Each source has its own.
+/// A key or a run's name, with its source. Each source has its own namespace.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Name<'a> {
     source: Source,
@@ -90,7 +94,8 @@ impl<'a> Name<'a> {
         Self { source, is_run: true, text }
     }
 
-    /// Seeded by the log's random id, so that those who only append cannot pile names onto one term.
+    /// Returns the name's hash. It is seeded by the log's random id, so that a client that can only append cannot
+    /// choose many names with the same term.
     #[inline]
     pub fn hash(&self, log: LogId) -> u64 {
         let seed = u64::from_le_bytes(log.0.as_chunks().0[1]);
@@ -108,14 +113,15 @@ impl<'a> Name<'a> {
     }
 }
 
-/// The two ends of a run, by index.
+/// The indexes of a run's first node and its head.
 #[derive(Clone, Copy)]
 pub struct RunEnds {
     pub first: u64,
     pub head: u64,
 }
 
-/// Hands `add` every term under which the node is found. `run` is its run as it was before the node.
+/// Calls `add` with every table and term under which a node is indexed. `run` is the node's run as it was before the
+/// node, or `None` if the node begins it.
 #[inline]
 pub fn terms_of(
     head: &Head<'_>,
@@ -146,7 +152,7 @@ pub fn terms_of(
     }
 }
 
-/// The ends of the runs that were met lately, which saves a lookup for nearly every node.
+/// A cache of the ends of recently seen runs, which saves a lookup for nearly every node.
 #[derive(Default)]
 pub struct RecentRuns(HashTable<Recent>);
 
@@ -160,7 +166,7 @@ struct Recent {
 impl RecentRuns {
     const MOST: usize = 1 << 15;
 
-    /// Forgets them all if there are many. Call it only when a lookup would find every node met so far.
+    /// Clears the cache if it is full. Call this only when an index lookup would find every node seen so far.
     pub fn trim(&mut self) {
         if self.0.len() >= Self::MOST {
             self.0.clear();
@@ -173,7 +179,8 @@ impl RecentRuns {
             .map(|recent| recent.ends)
     }
 
-    /// Makes `head` the end of its run and returns the run as it was, asking `look_up` about a new name.
+    /// Makes `head` the newest node of its run, and returns the run's previous ends. It calls `look_up` if the run is
+    /// not cached.
     #[inline]
     pub fn advance<E>(
         &mut self,

@@ -22,19 +22,19 @@ use crate::{
     },
 };
 
-/// One less than a position can count, so that no entry is all ones.
+/// The most nodes in one index file. It is one less than a position can count, so that no entry is all ones.
 pub(super) const MAX_NODES: u64 = (1 << POSITION_BITS) - 1;
 const MAGIC: &[u8; 16] = b"stepseal index 1";
 const FOOTER_BYTES: usize = 156;
-/// Up to this many entries of one term are taken through the cache, and more by a read of their own.
+/// The most entries that one search reads through the cache. A larger result gets a read of its own.
 const FEW_ENTRIES: usize = 128;
 
-/// The end of the file, from which the place of everything else follows.
+/// The last bytes of an index file, from which the offset of every section follows.
 #[derive(Clone)]
 pub(crate) struct Footer {
     pub start: u64,
     pub end: Position,
-    /// The tree's root without and with these nodes, which ties the file to one history.
+    /// The tree's root before this file's nodes. With `root_after`, it ties the file to one history.
     pub root_before: Hash,
     pub root_after: Hash,
     pub frames: u64,
@@ -113,18 +113,18 @@ impl IndexFile {
         Ok(Self { path, footer, bytes, pages, ids, kept, frames, tables })
     }
 
-    /// How many of the noted frames start among these nodes.
+    /// Returns how many of the frames that this file notes start among `nodes`.
     pub fn frames_among(&self, nodes: Range<u64>) -> Result<u64> {
         let after = |index| self.frames_before(index - self.footer.start);
         Ok(after(nodes.end)?.saturating_sub(after(nodes.start)?) as u64)
     }
 
-    /// How many of the noted frames start before this position in the file.
+    /// Returns how many of the frames that this file notes start before the node at `position` within the file.
     fn frames_before(&self, position: u64) -> Result<usize> {
         self.lower_bound(&self.frames, 0..self.frames.count, u128::from(position) << TERM_BITS)
     }
 
-    /// The noted frames, in their order.
+    /// Returns a cursor over the frame starts that this file notes, in order.
     pub fn noted_frames(&self) -> Cursor<'_, 8> {
         self.pages.cursor(&self.frames)
     }
@@ -133,7 +133,7 @@ impl IndexFile {
         Error::BadIndex { file: self.path.clone(), cause }
     }
 
-    /// A whole table, in its order.
+    /// Returns a cursor over all the entries of a table, in order.
     pub fn table(&self, table: Table) -> Cursor<'_, 8> {
         self.pages.cursor(&self.tables[table as usize].0)
     }
@@ -142,7 +142,8 @@ impl IndexFile {
         self.pages.check_all()
     }
 
-    /// Makes a test of whether a table's filter lets a term through, for going through many terms in order.
+    /// Returns a function that tests whether a table's Bloom filter may hold a term. It is fastest for terms in
+    /// ascending order.
     pub fn filter_in_order(&self, table: Table) -> impl FnMut(u64) -> Result<bool> {
         let (filter, mut last) = (&self.tables[table as usize].1, None);
         move |term| {
@@ -184,7 +185,7 @@ impl IndexFile {
         self.pages.item(section, n, Residency::IfRoom)
     }
 
-    /// The first of some items that is at least `bound`, or their end.
+    /// Returns the position of the first of `items` that is at least `bound`, or `items.end` if there is none.
     fn lower_bound(&self, section: &Section<8>, mut items: Range<usize>, bound: u128) -> Result<usize> {
         while !items.is_empty() {
             let middle = items.start.midpoint(items.end);
@@ -194,7 +195,8 @@ impl IndexFile {
         Ok(items.start)
     }
 
-    /// Narrows the search for `bound`. Hashes are spread evenly, so an item tells about how far away that is.
+    /// Returns a narrow range of items in which to search for `bound`. Hashes are spread evenly, so an item's value
+    /// tells roughly how far away `bound` is.
     fn near_hash(&self, section: &Section<8>, bound: u128) -> Result<Range<usize>> {
         const MAX_GUESSES: usize = 8;
         let distance = |item: u64| ((bound as i128 - i128::from(item)) * section.count as i128) >> u64::BITS;
@@ -218,7 +220,7 @@ impl IndexFile {
         Ok(items)
     }
 
-    /// Up to `limit` entries under a range of terms.
+    /// Returns up to `limit` entries whose terms are in `terms`.
     fn between(&self, table: Table, terms: Range<u64>, limit: usize) -> Result<Vec<Entry>> {
         let section = &self.tables[table as usize].0;
         let least = u128::from(terms.start) << POSITION_BITS;

@@ -3,20 +3,21 @@
 use super::entry::TERM_BITS;
 
 pub(super) const BLOCK_BYTES: usize = 32;
-/// About one absent term in 200 gets through.
+/// The filter's size in bits for each entry, at which about one absent term in 200 is a false positive.
 const BITS_PER_ENTRY: u64 = 12;
 
 pub(super) fn blocks_for(entries: u64) -> u64 {
     (entries * BITS_PER_ENTRY).div_ceil(8 * BLOCK_BYTES as u64)
 }
 
-/// Rises with the term, so a sorted table fills its filter from front to back.
+/// Returns the number of the block for a term. The number rises with the term, so a sorted table fills its filter from
+/// front to back.
 #[inline]
 pub(super) fn block_of(term: u64, blocks: u64) -> usize {
     ((u128::from(term) * u128::from(blocks)) >> TERM_BITS) as usize
 }
 
-/// One bit in each of a block's eight words.
+/// Returns a term's bit masks: one bit for each of a block's eight words.
 #[inline]
 fn bits(term: u64) -> impl Iterator<Item = u32> {
     let mixed = term.wrapping_mul(0x9e37_79b9_7f4a_7c15);

@@ -19,10 +19,11 @@ use crate::{
     segment::{Frame, Position},
 };
 
-/// About 15 MB. It is also the most that a reader must scan beside a writer, apart from one commit.
+/// The number of nodes at which the memtable is full, and takes about 15 MB. It is also the most that a reader must
+/// scan beside a running writer, apart from one commit.
 const MAX_NODES: usize = 1 << 17;
 const MAX_CHILDREN: usize = 1 << 20;
-/// A frame's start is noted only if the last noted one is this far back.
+/// The least distance in bytes between two frame starts that the index notes in one segment.
 const NOTE_EVERY_BYTES: u64 = 4096;
 
 pub(crate) struct Memtable {
@@ -32,17 +33,18 @@ pub(crate) struct Memtable {
     pub tree: Tree,
     pub(super) ids: Vec<NodeId>,
     pub(super) kept: Vec<Hash>,
-    /// A frame's first position above its offset.
+    /// The noted frame starts. Each has its first node's position in the high bits, and its file offset in the low
+    /// bits.
     pub(super) frames: Vec<u64>,
     last_noted: Option<Position>,
-    /// Packed entries, in the order of their nodes.
+    /// Each table's packed entries, in the order of their nodes.
     pub(super) tables: [Vec<u64>; 4],
-    /// Made when first needed: a bulk append never asks most tables anything.
+    /// A hash lookup for each table, built on first use, since a bulk append never queries most tables.
     lookups: [OnceLock<Lookup>; 4],
 }
 
 impl Memtable {
-    /// An empty memtable at `start`, where the tree is `tree`.
+    /// Returns an empty memtable that begins at `start`. `tree` is the Merkle tree of the nodes before that position.
     pub fn new(start: Position, tree: Tree) -> Self {
         Self {
             start: start.size,
@@ -72,7 +74,7 @@ impl Memtable {
         self.ids.len() >= MAX_NODES || self.tables[Table::Children as usize].len() >= MAX_CHILDREN
     }
 
-    /// Starts on a frame's nodes.
+    /// Prepares for the nodes of `frame`, and notes where the frame starts unless a noted frame is close before it.
     pub fn begin(&mut self, frame: &Frame) {
         let at = frame.start;
         if self
@@ -85,7 +87,7 @@ impl Memtable {
         self.end = frame.end;
     }
 
-    /// Files the next node under a term. [`Self::push`] then completes it.
+    /// Adds an entry under `term` for the next node. Call [`Self::push`] once all of that node's entries are added.
     #[inline]
     pub fn add(&mut self, table: Table, term: u64) {
         let packed = entry::pack(term, self.ids.len() as u64);
@@ -101,7 +103,7 @@ impl Memtable {
         self.tree.push(Hash::leaf(&id.0), |hash| self.kept.push(hash));
     }
 
-    /// Each entry's term and the index of its node.
+    /// Returns the term and the node index of each entry in a table.
     fn unpacked(&self, table: Table) -> impl Iterator<Item = (u64, u64)> {
         let entries = self.tables[table as usize].iter().map(|packed| packed.to_le_bytes());
         entries.map(|entry| (entry::term(&entry), self.start + entry::position(&entry)))
@@ -169,7 +171,7 @@ impl IndexPart for Memtable {
     }
 }
 
-/// Entries by term. Most terms have one, which costs eight bytes and no allocation.
+/// A map from terms to entries. Most terms have one entry, which costs eight bytes and no allocation.
 #[derive(Default)]
 struct Lookup {
     first: HashTable<Entry>,
@@ -214,7 +216,7 @@ impl Lookup {
 }
 
 impl Memtable {
-    /// The memtable as a file. Its tables are left sorted, which changes no answer.
+    /// Writes the memtable as an index file. Its tables are left sorted, which does not affect lookups.
     pub fn write(&mut self, directory: &IndexDirectory, keep: Keep) -> Result<IndexFile> {
         // Starting threads costs more than sorting a few entries.
         let tables_per_thread = if self.ids.len() < 4096 { Table::ALL.len() } else { 1 };

@@ -15,7 +15,7 @@ use crate::error::Result;
 /// its nodes up by that factor, so a node is rewritten a logarithmic number of times.
 const FAN_IN: u64 = 8;
 
-/// The files to join next, if any.
+/// Returns the index files to merge next, or `None` if no merge is due.
 pub(crate) fn due_for_merge(files: &[Arc<IndexFile>]) -> Option<&[Arc<IndexFile>]> {
     let end = files.last()?.nodes().end;
     let is_due = |file: &Arc<IndexFile>| {
@@ -59,7 +59,7 @@ pub(crate) fn merge(directory: &IndexDirectory, files: &[Arc<IndexFile>]) -> Res
     })
 }
 
-/// The entries of sorted tables in one order, with each table's positions moved by its shift.
+/// Merges sorted tables into one sorted sequence, adding each table's shift to its entries' positions.
 fn interleave(inputs: &mut [(Cursor<'_, 8>, u64)]) -> impl Iterator<Item = u64> {
     let take = |(entries, shift): &mut (Cursor<'_, 8>, u64)| {
         entries.next().map_or(u64::MAX, |entry| u64::from_le_bytes(entry).saturating_add(*shift))

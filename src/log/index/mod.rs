@@ -1,7 +1,7 @@
-//! Everything that is derived from the segments: ids, tree hashes, where frames start, and the lookups.
+//! The index, which is derived from the segments: ids, tree hashes, where frames start, and the lookup tables.
 //!
-//! The nodes are split into consecutive parts. Each is an immutable checksummed file, except the newest,
-//! which is in memory. So nothing here is ever updated in place, and any of it can be deleted.
+//! The nodes are split into consecutive parts. Each part is an immutable checksummed file, except the newest, which is
+//! in memory. So no index file is ever updated in place, and any of them can be deleted.
 
 mod directory;
 pub(crate) mod entry;

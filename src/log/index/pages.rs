@@ -18,13 +18,13 @@ use crate::{
 };
 
 pub(super) const PAGE_BYTES: usize = 4096;
-/// A file up to this size is read whole and closed. Most index files are that small.
+/// The size up to which an index file is read whole and then closed. Most index files are that small.
 const SMALL_FILE_BYTES: usize = 32 << 10;
-/// How much a [`Cursor`] reads at once.
+/// The number of bytes that a [`Cursor`] reads at once.
 const STREAM_BYTES: usize = 64 << 10;
-/// How much all the open index files of a process keep under [`Residency::IfRoom`].
+/// The most bytes that all the open index files of a process together keep under [`Residency::IfRoom`].
 const MAX_RESIDENT_BYTES: usize = 64 << 20;
-/// How many other blocks each thread remembers.
+/// The number of non-resident blocks that each thread caches.
 const RECENT_BLOCKS: usize = 256;
 
 static RESIDENT_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -40,7 +40,7 @@ type Block = Box<[u8]>;
 
 #[derive(Clone, Default)]
 struct RecentBlock {
-    /// The serial number of its file, and its offset there.
+    /// The serial number of the block's file, and the block's offset in that file.
     place: (u64, usize),
     bytes: Block,
 }
@@ -57,21 +57,21 @@ pub(super) enum Residency {
 pub(super) struct Section<const N: usize> {
     offset: usize,
     pub count: usize,
-    /// A place for each block, made when the first is kept.
+    /// A slot for each block that stays in memory. The slots are allocated when the first block is kept.
     resident: OnceLock<Box<[OnceLock<Block>]>>,
 }
 
 impl<const N: usize> Section<N> {
     const PER_BLOCK: usize = PAGE_BYTES / N;
 
-    /// The section that starts at `offset`, which is moved to its end.
+    /// Returns the section of `count` items that starts at `offset`, and advances `offset` to the section's end.
     pub fn next(offset: &mut usize, count: u64) -> Self {
         let section = Self { offset: *offset, count: count as usize, resident: OnceLock::new() };
         *offset += N * section.count;
         section
     }
 
-    /// Item `n`, if its block is kept in memory.
+    /// Returns item `n`, if its block is kept in memory.
     #[inline]
     pub fn resident_item(&self, n: usize) -> Option<&[u8; N]> {
         let block = self.resident.get()?.get(n / Self::PER_BLOCK)?.get()?;
@@ -90,10 +90,10 @@ impl<const N: usize> Section<N> {
 /// The pages of one index file.
 pub(super) struct PageReader {
     source: Source,
-    /// Where the pages end and their checksums begin.
+    /// The offset at which the pages end and their checksums begin.
     end: usize,
     serial: u64,
-    /// Spreads the blocks of different files over a thread's cache, the same way in every run.
+    /// An offset that spreads the blocks of different files over a thread's cache, the same way in every process.
     spread: usize,
     /// This file's share of [`RESIDENT_BYTES`].
     resident_bytes: AtomicUsize,
@@ -101,7 +101,8 @@ pub(super) struct PageReader {
 
 enum Source {
     Checked(Vec<u8>),
-    /// The checksums were read on opening, so another file's pages do not pass if they are written over these.
+    /// An open file, with the checksums that were read on opening. If another file's pages are written over this
+    /// file's, they fail the check.
     File {
         file: File,
         checksums: Vec<u8>,
@@ -109,7 +110,8 @@ enum Source {
 }
 
 impl PageReader {
-    /// Takes a file whose pages end at `end`. `spread` is any number that differs between a log's files.
+    /// Returns a reader for a file whose pages end at `end`. `spread` is any number that differs between a log's index
+    /// files.
     pub fn new(file: File, end: usize, spread: u64) -> Result<Self> {
         let checksums = file.read(end as u64, 4 * end.div_ceil(PAGE_BYTES))?;
         let source = match end <= SMALL_FILE_BYTES {
@@ -120,7 +122,7 @@ impl PageReader {
         Ok(Self { source, end, serial: NEXT_SERIAL.fetch_add(1, Relaxed), spread, resident_bytes: 0.into() })
     }
 
-    /// The file, if it is still open.
+    /// Returns the open file, or `None` if the file was read whole and closed.
     pub fn file(&self) -> Option<&File> {
         if let Source::File { file, .. } = &self.source { Some(file) } else { None }
     }
@@ -175,7 +177,7 @@ impl PageReader {
         Ok(item)
     }
 
-    /// Shows `look` one block's items, through this thread's cache.
+    /// Calls `look` with one block's items, which are read through this thread's cache.
     fn with_recent_block<const N: usize, T>(
         &self,
         section: &Section<N>,
@@ -195,7 +197,7 @@ impl PageReader {
         cached.unwrap_or_else(|_| Ok(look(self.read(bytes)?.as_chunks().0)))
     }
 
-    /// Gives `take` some consecutive items, a block's worth at a time, through this thread's cache.
+    /// Calls `take` with a range of items, a block's worth at a time. They are read through this thread's cache.
     pub fn each_block<const N: usize>(
         &self,
         section: &Section<N>,
@@ -211,12 +213,12 @@ impl PageReader {
         Ok(())
     }
 
-    /// Some consecutive items, read past the caches.
+    /// Reads a range of items, bypassing the caches.
     pub fn items<const N: usize>(&self, section: &Section<N>, items: Range<usize>) -> Result<Vec<[u8; N]>> {
         Ok(self.read(section.bytes_of(items))?.as_chunks().0.to_vec())
     }
 
-    /// All of a section's items in order, read past the caches.
+    /// Returns a cursor over all of a section's items, in order, which bypasses the caches.
     pub fn cursor<'a, const N: usize>(&'a self, section: &'a Section<N>) -> Cursor<'a, N> {
         Cursor { pages: self, section, unread: 0, ready: Vec::new().into_iter(), failure: None }
     }
@@ -235,7 +237,7 @@ impl Drop for PageReader {
     }
 }
 
-/// Reads the pages that hold these bytes and checks them. The pages end at `end`.
+/// Reads a range of bytes, and checks the checksums of the pages that hold them. The file's pages end at `end`.
 fn read_checked(file: &File, checksums: &[u8], end: usize, bytes: Range<usize>) -> Result<Vec<u8>> {
     let pages = bytes.start / PAGE_BYTES..bytes.end.div_ceil(PAGE_BYTES);
     let whole = pages.start * PAGE_BYTES..end.min(pages.end * PAGE_BYTES);
@@ -253,7 +255,7 @@ fn read_checked(file: &File, checksums: &[u8], end: usize, bytes: Range<usize>) 
     Ok(read)
 }
 
-/// Goes through a section. It ends early if a read fails, which [`Self::finish`] then reports.
+/// An iterator over a section's items. It ends early if a read fails, which [`Self::finish`] then reports.
 pub(crate) struct Cursor<'a, const N: usize> {
     pages: &'a PageReader,
     section: &'a Section<N>,

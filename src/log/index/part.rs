@@ -1,34 +1,37 @@
-//! What an index file and the newest nodes in memory both answer.
+//! The queries that both an index file and the memtable answer.
 
 use std::{borrow::Cow, ops::Range};
 
 use super::entry::{Entry, Table};
 use crate::{error::Result, merkle::hash::Hash, node::NodeId};
 
-/// What is derived from a range of nodes.
+/// The part of the index that covers one range of nodes: an index file or the memtable.
 pub(crate) trait IndexPart: Sync {
     fn nodes(&self) -> Range<u64>;
 
     fn id(&self, index: u64) -> Result<NodeId>;
 
-    /// Appends the ids of some of its nodes, which costs far less than asking for each.
+    /// Appends the ids of a range of this part's nodes to `ids`, which costs far less than asking for each id.
     fn add_ids(&self, nodes: Range<u64>, ids: &mut Vec<NodeId>) -> Result<()>;
 
-    /// A tree hash that one of these nodes completed, by its position among all kept hashes.
+    /// Returns a subtree hash that one of this part's nodes completed. `position` counts among all the hashes that the
+    /// index keeps.
     fn kept_hash(&self, position: u64) -> Result<Hash>;
 
-    /// The first index and the offset of the last noted frame that starts at or before node `index`.
+    /// Returns the first node's index and the file offset of the last noted frame that starts at or before node
+    /// `index`.
     fn frame_near(&self, index: u64) -> Result<(u64, u64)>;
 
-    /// The entries under one term, by ascending position.
+    /// Returns the entries under one term, by ascending position.
     fn entries(&self, table: Table, term: u64) -> Result<Cow<'_, [Entry]>>;
 
-    /// The indexes of up to `limit` nodes under a range of terms.
+    /// Returns the indexes of up to `limit` nodes whose terms are in `terms`.
     fn search(&self, table: Table, terms: Range<u64>, limit: usize) -> Result<Vec<u64>>;
 
-    /// Which of some of its nodes begin a run, ascending.
+    /// Returns the indexes in `among` of this part's nodes that begin a run, ascending.
     fn run_starts(&self, among: Range<u64>) -> Result<Vec<u64>>;
 
-    /// Of the run that starts with node `first`: its last node here before `index`, and its first from there on.
+    /// Returns two of this part's nodes in the run that starts with node `first`: the last one before `index`, and the
+    /// first one from `index` on.
     fn members_around(&self, first: u64, index: u64) -> Result<[Option<u64>; 2]>;
 }

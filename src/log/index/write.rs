@@ -1,4 +1,4 @@
-//! Writing an index file from front to back, in the order that `file` reads it.
+//! Writing an index file from front to back, in the layout that the `file` module reads.
 
 use super::{
     entry::{self, Table},
@@ -9,7 +9,7 @@ use crate::{disk::File, error::Result};
 
 const BUFFER_BYTES: usize = 64 * PAGE_BYTES;
 
-/// Writes pages, and then their checksums.
+/// A buffered writer of an index file's pages, followed by their checksums and the footer.
 pub(super) struct PageWriter<'a> {
     file: &'a File,
     written: u64,

@@ -1,4 +1,6 @@
-//! Whose names a node uses. That follows from the signed nodes alone: an adoption record counts the nodes after it.
+//! Finding a node's *source*: the log that it was adopted from, whose keys and run names it uses.
+//!
+//! The source follows from the signed nodes alone, since an adoption record counts the adopted nodes after it.
 
 use std::ops::Range;
 
@@ -17,12 +19,12 @@ use crate::{
 
 const WRONG_SOURCE: &str = "it is not of the source that it was adopted from";
 
-/// Gives nodes their sources, in order, from the start of a commit on.
+/// The state for assigning nodes their sources, in log order, from the start of a commit on.
 #[derive(Default)]
 pub(crate) struct Adoptions {
-    /// The source of the next nodes, and how many they are.
+    /// The source of the adoption in progress, and the number of its nodes that are still to come.
     open: (u64, u64),
-    /// The first node in each run of a source's records.
+    /// The index of each source's first adoption record, by the run name of its records.
     firsts: HashMap<Vec<u8>, u64>,
 }
 
@@ -45,13 +47,13 @@ impl Adoptions {
         Ok(Source::LOCAL)
     }
 
-    /// Checks the next frame's heads.
+    /// Checks that each node in the next frame is stored with the source that the adoption records give it.
     pub fn check(&mut self, view: &View, frame: &Frame) -> Result<()> {
         check_sources(view, frame, |head| self.source_of_next(view, head.index, head.names.run, head.header))
     }
 }
 
-/// All of a log's adopted nodes, ascending, for checking frames in any order.
+/// The ranges of a log's adopted nodes with their sources, ascending, for checking frames in any order.
 pub(crate) struct AdoptedRanges(Vec<(Range<u64>, Source)>);
 
 impl AdoptedRanges {
@@ -83,7 +85,7 @@ fn check_sources(
     Ok(())
 }
 
-/// The two parts of `SOURCE:NAME`, if it is one of these.
+/// Splits `SOURCE:NAME` into its two parts, or returns `None` if `SOURCE` is not among `sources`.
 #[inline]
 pub(crate) fn split<'a>(sources: &[(Source, String)], name: &'a [u8]) -> Option<(Source, &'a [u8])> {
     sources
@@ -92,7 +94,8 @@ pub(crate) fn split<'a>(sources: &[(Source, String)], name: &'a [u8]) -> Option<
 }
 
 impl FolderReader {
-    /// A record that keeps one adopted node's names apart in a log to which it is copied.
+    /// Builds an adoption record for one adopted node, which keeps the node's key and run name apart from those of a
+    /// log to which it is copied.
     pub(crate) fn record_for(&self, adopted: &Node) -> Result<Node> {
         let run = self.with_view(|view| {
             let first = view.frame(adopted.index.0, Depth::Heads)?.head(adopted.index.0)?.source.0 - 1;
@@ -108,7 +111,8 @@ impl FolderReader {
 }
 
 impl View {
-    /// Each source with its name. One that came with another log's export has that log's id before its name.
+    /// Returns each source with its name. A source that came with another log's export has the start of that log's id
+    /// before its name.
     pub fn sources(&self) -> Result<Vec<(Source, String)>> {
         let mut sources = Vec::new();
         for first in self.starts(Starts::Sources)? {
@@ -142,13 +146,14 @@ impl View {
         }
     }
 
-    /// The two parts of `SOURCE:NAME`, if there is such a source.
+    /// Splits `SOURCE:NAME` into its two parts, or returns `None` if the log has no such source.
     pub fn split_source<'a>(&self, name: &'a str) -> Result<Option<(Source, &'a str)>> {
         let sources = if name.contains(':') { self.sources()? } else { Vec::new() };
         Ok(split(&sources, name.as_bytes()).map(|(source, rest)| (source, &name[name.len() - rest.len()..])))
     }
 
-    /// This log's run of that name or, if it has none, an adopted one.
+    /// Returns the lookup name for a run: this log's own run of that name or, if there is none, the adopted run that
+    /// `SOURCE:NAME` means.
     pub fn run_named<'a>(&self, name: &'a str) -> Result<Name<'a>> {
         let local = Name::run(Source::LOCAL, name.as_bytes());
         Ok(match self.split_source(name)? {

@@ -17,7 +17,8 @@ use crate::{
 };
 
 impl View {
-    /// A damaged record is passed over, so that other nodes stay readable. An audit reports it.
+    /// Returns the log's erasure records. A damaged record is skipped, so that other nodes stay readable, and an audit
+    /// reports it.
     pub fn erasures(&self) -> Result<Arc<Erasures>> {
         let mut known = self.known_erasures.lock().unwrap_or_else(PoisonError::into_inner);
         if known.0 != self.size() {
@@ -51,17 +52,17 @@ impl FolderReader {
         self.with_view(View::erasures)
     }
 
-    /// The keys whose erasure records count, with some that the caller trusts.
+    /// Returns the keys whose erasure records are accepted, including the `given` keys that the caller trusts.
     pub(crate) fn erasers(&self, given: &[VerifierKey]) -> Result<Vec<VerifierKey>> {
         self.with_view(|view| view.erasers(given))
     }
 
-    /// A record with its proof under a checkpoint.
+    /// Returns an erasure record with its inclusion proof under the checkpoint `at`.
     pub(crate) fn carry(&self, record: Index, at: &Checkpoint, voucher: [u8; 96]) -> Result<Carried> {
         Ok(Carried { proof: self.prove(record, &[], at)?.to_string(), voucher: voucher.into() })
     }
 
-    /// Those of these records that a checkpoint covers, each with its proof.
+    /// Returns each of these erasure records that the checkpoint `at` covers, with its inclusion proof.
     pub(crate) fn carry_all(
         &self,
         records: impl IntoIterator<Item = NodeId>,
@@ -76,7 +77,8 @@ impl FolderReader {
 }
 
 impl View {
-    /// The keys whose erasure records count. A copy may have a rewritten file before it knows the key that signed that.
+    /// Returns the keys whose erasure records are accepted: the log's own, the `given` ones, and those that a replica
+    /// follows. A copy may get a rewritten file before it has the epoch that introduces the signing key.
     pub(crate) fn erasers(&self, given: &[VerifierKey]) -> Result<Vec<VerifierKey>> {
         let followed = self.folder.config.replica.as_ref().map_or(&[][..], |replica| &replica.keys);
         Ok([&self.epochs().keys()?, given, followed].concat())

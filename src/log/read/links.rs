@@ -7,32 +7,33 @@ use crate::{
     segment::{Depth, Head},
 };
 
-/// A node's header and causes.
+/// A node's header and parents, without its payloads.
 ///
-/// They are under a checksum, but only a whole [`Node`](crate::Node) can be hashed against the tree.
+/// A checksum protects them, but only a whole [`Node`] can be hashed and checked against the tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Link {
-    /// Its position in the log.
+    /// The node's position in the log.
     pub index: Index,
-    /// Its hash.
+    /// The node's id.
     pub id: NodeId,
-    /// Its permanent fields.
+    /// The node's header, which holds its permanent fields.
     pub header: Header<'static>,
-    /// Its causes, oldest first.
+    /// The indexes of the node's parents, oldest first.
     pub parents: Vec<Index>,
-    /// The log that it was adopted from.
+    /// The name of the log that the node was adopted from, or `None` if the node is this log's own.
     pub source: Option<String>,
 }
 
 impl Link {
-    /// The name that its run has in this log.
+    /// Returns the name that the node's run has in this log, which is `SOURCE:NAME` for an adopted node.
     pub fn run(&self) -> String {
         qualified(self.source.as_deref(), &self.header.run)
     }
 }
 
 impl FolderReader {
-    /// The node at an index, without reading its payloads.
+    /// Returns the header and parents of the node at an index, without reading its payloads. It fails if there is no
+    /// such node, or the node is damaged or cannot be read.
     pub fn link(&self, index: Index) -> Result<Link> {
         let found = self.find(|view| {
             let Some(frame) =
@@ -45,7 +46,7 @@ impl FolderReader {
         found?.ok_or_else(|| Error::Lookup(LookupError::NoNode(format!("@{index}"))))
     }
 
-    /// The links at ascending indexes. Each frame is decoded once.
+    /// Returns the links at `indexes`, which must be ascending. Each frame is decoded once.
     pub(crate) fn links_at(&self, indexes: &[Index]) -> Result<Vec<Link>> {
         self.with_view(|view| {
             let mut links = Vec::with_capacity(indexes.len());
@@ -64,7 +65,8 @@ impl FolderReader {
         })
     }
 
-    /// A node with all its payloads withheld, whichever it has.
+    /// Converts a link into a node in which all three payloads are withheld, whether or not the stored node has them.
+    /// It fails if a parent's id cannot be read.
     pub fn without_payloads(&self, Link { index, id, header, parents, source }: Link) -> Result<Node> {
         let mut parents = parents.into_iter().map(|parent| self.id_at(parent)).collect::<Result<Vec<_>>>()?;
         parents.sort_unstable();
@@ -72,7 +74,7 @@ impl FolderReader {
         Ok(Node { index, id, header, parents, payloads, seed: None, remains: None, source })
     }
 
-    /// The id of the node at an index.
+    /// Returns the id of the node at an index. It fails if there is no such node, or its id cannot be read.
     pub fn id_at(&self, index: Index) -> Result<NodeId> {
         let found = self.find(|view| (index.0 < view.size()).then(|| view.id(index.0)).transpose());
         found?.ok_or_else(|| Error::Lookup(LookupError::NoNode(format!("@{index}"))))
@@ -92,7 +94,7 @@ impl View {
     }
 }
 
-/// Gives nodes' parents, and keeps those of the last frame. A walk in order thus decodes each frame once.
+/// A reader of nodes' parents that caches the last frame, so that a walk in log order decodes each frame once.
 pub(crate) struct Parents<'a> {
     reader: &'a FolderReader,
     first: u64,

@@ -34,7 +34,7 @@ impl Postings<'_> {
 impl View {
     #[inline]
     fn postings(&self, table: Table, term: u64) -> Result<Postings<'_>> {
-        // Where the term is an index, no part before that node can have it.
+        // If the term is a node's index, no part of the index before that node can have the term.
         let files = &self.files[if table.is_hashed() { 0 } else { self.part_number(term) }..];
         let mut found = Vec::new();
         for file in files {
@@ -59,7 +59,7 @@ impl View {
         Ok(None)
     }
 
-    /// Up to `limit` nodes whose ids start with these hex digits.
+    /// Returns the indexes of up to `limit` nodes whose ids start with these hex digits.
     pub fn find_id_prefix(&self, prefix: &str, limit: usize) -> Result<Vec<u64>> {
         let padded =
             |digit: &str| format!("{prefix}{}", digit.repeat(64usize.saturating_sub(prefix.len()))).parse();
@@ -81,9 +81,9 @@ impl View {
         Ok(found)
     }
 
-    /// Speeds up the lookups of these keys, which are about to be made.
+    /// Loads the Bloom filter blocks for these keys into the processor's cache, ahead of their lookups.
     pub fn expect_keys<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
-        /// The filters of fewer stay in the cache anyway.
+        /// The log size below which the filters stay in the cache anyway.
         const MIN_NODES: u64 = 1 << 19;
         if self.size() >= MIN_NODES {
             let terms: Vec<_> =
@@ -92,7 +92,7 @@ impl View {
         }
     }
 
-    /// The node with this key, or the first node of the run with this name.
+    /// Returns the index of the node with this key, or of the first node of the run with this name.
     #[inline]
     pub fn find_name(&self, name: Name<'_>) -> Result<Option<u64>> {
         let proposed = self.postings(Table::Names, name.term(self.folder.config.id))?;
@@ -104,23 +104,23 @@ impl View {
         Ok(None)
     }
 
-    /// The first node of each run of one sort, ascending.
+    /// Returns the index of the first node of each run of one sort, ascending.
     pub fn starts(&self, sort: Starts) -> Result<Vec<u64>> {
         Ok(self.postings(Table::Names, sort as u64)?.iter().collect())
     }
 
-    /// The nodes of the run that starts with node `first`.
+    /// Returns the nodes of the run that starts with node `first`.
     pub fn members(&self, first: u64) -> Result<Postings<'_>> {
         self.postings(Table::Members, first)
     }
 
-    /// The nodes of a run, or none if there is no such run.
+    /// Returns the indexes of a run's nodes, or an empty list if there is no such run.
     pub fn members_of(&self, source: Source, run: &str) -> Result<Vec<u64>> {
         let first = self.find_name(Name::run(source, run.as_bytes()))?;
         first.map_or(Ok(Vec::new()), |first| Ok(self.members(first)?.iter().collect()))
     }
 
-    /// A run as it was when the log had `size` nodes.
+    /// Returns a run's first node and its head as of when the log had `size` nodes, or `None` if the run had not begun.
     pub fn run_before(&self, run: Name<'_>, size: u64) -> Result<Option<RunEnds>> {
         let Some(first) = self.find_name(run)? else { return Ok(None) };
         let mut heads = self.parts_from(first).rev().map(|part| Ok(part.members_around(first, size)?[0]));
@@ -136,18 +136,19 @@ impl View {
         Ok(if recent.is_some() { recent } else { self.run_before(run, self.size())? }.map(|ends| ends.head))
     }
 
-    /// The node that a tag names: the parent of its newest record.
+    /// Returns the index of the node that a tag names, which is the parent of the tag's newest record.
     pub fn tagged(&self, name: &str) -> Result<Option<u64>> {
         let Some(record) = self.run_head(self.folder.tag_run(name).as_bytes())? else { return Ok(None) };
         Ok(self.frame(record, Depth::Heads)?.head(record)?.parents().next())
     }
 
-    /// The nodes that have node `index` as a parent, but for the next of its own run.
+    /// Returns the children of node `index`, except for the next node of the same run.
     pub fn branches(&self, index: u64) -> Result<Postings<'_>> {
         self.postings(Table::Children, index)
     }
 
-    /// With that one, ascending.
+    /// Returns all the children of node `index`, ascending, including the next node of the same run if that is a child.
+    /// `starts` caches the runs' first nodes between calls.
     pub fn children(&self, index: u64, starts: &mut RunStarts) -> Result<Vec<u64>> {
         let mut children: Vec<u64> = self.branches(index)?.iter().collect();
         let frame = self.frame(index, Depth::Heads)?;

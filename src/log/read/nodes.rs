@@ -13,16 +13,16 @@ use crate::{
     segment::{Affected, Damage, Depth},
 };
 
-/// After a group of nodes has failed, this many are read singly.
+/// The number of nodes that are read one at a time after reading a group has failed.
 const CAREFUL_NODES: u64 = 256;
-/// A group takes whole frames, which is a waste for fewer nodes than this.
+/// The fewest nodes that are read as a group. A group loads whole frames, which is a waste for fewer nodes.
 const MIN_GROUP_NODES: u64 = 16;
 
 impl FolderReader {
-    /// The nodes from an index to the present end, in order.
+    /// Returns the nodes from `start` to the current end of the log, in order.
     ///
-    /// Each stretch that is damaged gives one error with its range, and the nodes after it follow. It ends after
-    /// an error of any other kind.
+    /// Each damaged stretch yields one error with its range, and the nodes after it follow. The iterator ends after an
+    /// error of any other kind.
     pub fn nodes_from(&self, start: Index) -> impl Iterator<Item = Result<Node>> {
         let (in_sight, hidden) = self.in_sight();
         self.unless_locked(self.nodes_in(start.0..in_sight).chain(hidden.map(Err)))
@@ -33,12 +33,13 @@ impl FolderReader {
         refusal.is_none().then_some(nodes).into_iter().flatten().chain(refusal.map(Err))
     }
 
-    /// The nodes at these indexes, in their order, with errors as for [`Self::nodes_from`].
+    /// Returns the nodes at these indexes, in the given order. Errors are reported as in [`Self::nodes_from`].
     pub fn nodes_at(&self, indexes: impl IntoIterator<Item = Index>) -> impl Iterator<Item = Result<Node>> {
         self.unless_locked(self.nodes_to_prove(indexes))
     }
 
-    /// As [`Self::node_to_prove`] gives them.
+    /// Returns the nodes at these indexes. As in [`Self::node_to_prove`], payloads are withheld if the log is encrypted
+    /// and its secret is missing.
     pub(crate) fn nodes_to_prove(
         &self,
         indexes: impl IntoIterator<Item = Index>,
@@ -97,7 +98,7 @@ impl Nodes<'_> {
         vec![Err(error)]
     }
 
-    /// As many of the next nodes as are best hashed together.
+    /// Reads and checks the next group of nodes, which is as many as are best hashed together.
     fn group(&self) -> Result<Option<Vec<Node>>> {
         self.reader.find(|view| {
             if self.left.start >= view.size() {
@@ -113,7 +114,8 @@ impl Nodes<'_> {
         })
     }
 
-    /// Moves past the nodes that fail in the same file, and gives the damage exactly their range.
+    /// Skips the consecutive damaged nodes in the same file as `first`, and returns the damage with exactly their
+    /// range.
     fn pass(&mut self, first: Damage) -> Damage {
         let (start, mut damage) = (self.left.start, first.clone());
         loop {

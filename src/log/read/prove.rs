@@ -9,12 +9,14 @@ use crate::{
 };
 
 impl FolderReader {
-    /// The tree's root when the log had `size` nodes.
+    /// Returns the tree's root as of when the log had `size` nodes. It fails if the log has fewer nodes, or is damaged
+    /// or unreadable.
     pub fn root(&self, size: TreeSize) -> Result<Hash> {
         self.with_view(|view| view.root(reached(view, size)?.0))
     }
 
-    /// The bare Merkle path from a node to the root at any size that includes it.
+    /// Returns the bare Merkle path from node `index` to the root of the tree of `size` nodes. It fails if that tree
+    /// does not include the node, or if the log has fewer than `size` nodes or is damaged or unreadable.
     pub fn inclusion_path(&self, index: Index, size: TreeSize) -> Result<Vec<Hash>> {
         if index.0 >= size.0 {
             return Err(ProofError::NotCovered { index, size }.into());
@@ -22,7 +24,8 @@ impl FolderReader {
         self.with_view(|view| merkle::prove_inclusion(view, index, reached(view, size)?))
     }
 
-    /// The bare Merkle proof that the log at size `new` extends itself at size `old`.
+    /// Returns the bare Merkle proof that the tree of `new` nodes extends the tree of `old` nodes. It fails if `old`
+    /// exceeds `new`, or if the log has fewer than `new` nodes or is damaged or unreadable.
     pub fn consistency_path(&self, old: TreeSize, new: TreeSize) -> Result<Vec<Hash>> {
         if old > new {
             return Err(ProofError::Backwards { old, new }.into());
@@ -30,7 +33,10 @@ impl FolderReader {
         self.with_view(|view| merkle::prove_consistency(view, old, reached(view, new)?))
     }
 
-    /// Proves that a node is under one of this log's checkpoints, showing only the payloads in `reveal`.
+    /// Proves that a node is included in the checkpoint `at`, showing only the payloads in `reveal`.
+    ///
+    /// It fails if `at` is not a checkpoint of this log or does not cover the node, if the node is damaged or cannot be
+    /// read, or if `reveal` is not empty and an encrypted log's secret is missing.
     pub fn prove(&self, index: Index, reveal: &[Field], at: &Checkpoint) -> Result<InclusionProof> {
         self.check_own(at)?;
         let node = if reveal.is_empty() { self.node_to_prove(index) } else { self.node(index) };
@@ -41,7 +47,8 @@ impl FolderReader {
         Ok(InclusionProof::new(&node, reveal, path, at.clone()).expect("a stored node has its seed"))
     }
 
-    /// Proves that one of this log's checkpoints extends an older one.
+    /// Proves that the checkpoint `at` extends the checkpoint `old`. It fails if either is not a checkpoint of this
+    /// log, if `old` is the larger, or if the log is damaged or unreadable.
     pub fn prove_since(&self, old: &Checkpoint, at: &Checkpoint) -> Result<ConsistencyProof> {
         self.check_own(old)?;
         self.check_own(at)?;
@@ -54,7 +61,7 @@ impl FolderReader {
 
     /// Checks that a checkpoint is signed by one of the log's keys and is a state of this history.
     pub(crate) fn check_own(&self, checkpoint: &Checkpoint) -> Result<()> {
-        // It may have been signed since this reader last looked.
+        // The checkpoint may have been signed since this reader was last refreshed.
         if checkpoint.size() > self.latest_epoch().checkpoint.size() {
             self.refresh()?;
         }
@@ -62,7 +69,7 @@ impl FolderReader {
         self.with_view(|view| view.check_extends(checkpoint.tree()))
     }
 
-    /// Which of the log's keys signed a checkpoint.
+    /// Returns the key of this log that signed a checkpoint. It fails if none of the log's keys did.
     pub(crate) fn signer_of(&self, checkpoint: &Checkpoint) -> Result<VerifierKey> {
         Ok(checkpoint
             .verify(self.key())

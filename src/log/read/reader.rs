@@ -27,12 +27,14 @@ use crate::{
     verify::VerifierKey,
 };
 
-/// How many nodes an error about an ambiguous id prefix lists.
+/// The most candidates that are looked up for an ambiguous id prefix.
 const MAX_CANDIDATES: usize = 10;
-/// A shorter id prefix counts only if nothing has that name, or most short keys would be ambiguous.
+/// The length from which an id prefix competes with a key or run of the same name. A shorter prefix counts only if
+/// nothing has that name, or else most short keys would be ambiguous.
 const SHORTEST_RIVAL_PREFIX: usize = 4;
 
-/// Reads a log as it was when opened or last refreshed. It takes no lock and needs no key or write access.
+/// A handle that reads a log as it was when opened or last refreshed. It takes no lock and needs no signing key or
+/// write access. A [`Reader`](crate::Reader) dereferences to this type.
 ///
 /// Every node that it returns has been hashed again and compared with the tree.
 pub struct FolderReader {
@@ -42,19 +44,19 @@ pub struct FolderReader {
     stuck: Mutex<Option<Error>>,
 }
 
-/// A line of history.
+/// A summary of a run, which is a named line of history such as one conversation or task.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Run {
-    /// Its name.
+    /// The run's name.
     #[serde(rename = "run")]
     pub name: String,
-    /// How many nodes it has.
+    /// The number of the run's own nodes.
     pub nodes: u64,
-    /// Its oldest node.
+    /// The index of the run's oldest node.
     pub first_index: Index,
-    /// Its newest node.
+    /// The index of the run's newest node.
     pub head_index: Index,
-    /// The id of its newest node.
+    /// The id of the run's newest node.
     pub head: NodeId,
 }
 
@@ -63,7 +65,7 @@ impl FolderReader {
         Self::open_as(folder, IndexAccess::Mend)
     }
 
-    /// One that changes nothing in the log's folder.
+    /// Opens a reader that changes nothing in the log's folder, not even the index files.
     pub(crate) fn open_untouched(folder: Arc<Folder>) -> Result<Self> {
         Self::open_as(folder, IndexAccess::Inspect)
     }
@@ -74,12 +76,16 @@ impl FolderReader {
         reader.update(View::catch_up).map(|()| reader)
     }
 
-    /// Takes in the commits made since.
+    /// Brings the reader up to date with the commits made since it was opened or last refreshed.
+    ///
+    /// It fails if the log's files cannot be read. Damage that only hides the newest nodes is reported by
+    /// [`Self::damage`] instead.
     pub fn refresh(&self) -> Result<()> {
         self.update(View::refresh)
     }
 
-    /// Changes the view. Damage does not fail that, since the nodes before it can still be read.
+    /// Applies `change` to the view. Damage that hides later nodes is stored and not returned, since the nodes before
+    /// it can still be read.
     fn update(&self, change: fn(&mut View) -> Result<()>) -> Result<()> {
         let mut view = self.view.write().unwrap_or_else(PoisonError::into_inner);
         let result = view.healing(change);
@@ -89,7 +95,7 @@ impl FolderReader {
         if stuck.is_some() { Ok(()) } else { result }
     }
 
-    /// How many nodes can be reached, and the damage that hides any more.
+    /// Returns how many nodes can be read, and the damage that hides any later ones.
     pub(crate) fn in_sight(&self) -> (u64, Option<Error>) {
         self.peek(|view| {
             (if self.stuck().is_some() { view.size() } else { view.extent.end.size }, self.stuck())
@@ -100,19 +106,20 @@ impl FolderReader {
         self.stuck.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Damage that was met on opening, because of which the newest nodes or epochs may be out of sight.
+    /// Returns the damage that was found on opening or refreshing, if any. Such damage may hide the newest nodes or
+    /// epochs.
     pub fn damage(&self) -> Option<Error> {
         self.stuck().or_else(|| self.peek(|view| view.extent.any_damage()))
     }
 
-    /// Answers from a view of the whole log.
+    /// Runs `query` on a view of the whole log. It fails if damage hides some of the nodes.
     pub(crate) fn with_view<T>(&self, query: impl Fn(&View) -> Result<T>) -> Result<T> {
         let answer = self.find(|view| view.is_complete().then(|| query(view)).transpose());
         Ok(answer?.expect("only damage leaves a view incomplete"))
     }
 
-    /// Looks among the nodes that are in sight, after rebuilding any index file that turns out to be bad.
-    /// If damage hides later nodes, finding nothing is no answer, and the damage is returned.
+    /// Runs `query` on the nodes that can be read, and again after rebuilding any index file that turns out to be bad.
+    /// If the query finds nothing while damage hides later nodes, the damage is returned as the error.
     pub(crate) fn find<T>(&self, query: impl Fn(&View) -> Result<Option<T>>) -> Result<Option<T>> {
         let answer = self.peek(|view| match query(view) {
             Ok(None) if !view.is_complete() => self.stuck().map(Err),
@@ -129,47 +136,52 @@ impl FolderReader {
         look(&self.view.read().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// The log's random id.
+    /// Returns the log's random id.
     pub fn id(&self) -> LogId {
         self.folder.config.id
     }
 
-    /// The key that the log says is its own. A verifier should get it by a way that it trusts.
+    /// Returns the current verifier key, as the log's own files state it. A verifier should get the key from a source
+    /// that it trusts instead.
     pub fn key(&self) -> VerifierKey {
         self.peek(|view| view.epochs().last.key.clone())
     }
 
-    /// Every key that the log says it has had, oldest first.
+    /// Returns every verifier key that the log's epochs name, oldest first. It fails if an epoch record is damaged or
+    /// cannot be read.
     pub fn keys(&self) -> Result<Vec<VerifierKey>> {
         self.peek(|view| view.epochs().keys())
     }
 
-    /// Whether the log was created with [`Settings::reproducible`](super::Settings::reproducible).
+    /// Returns whether the log was created with [`Settings::reproducible`](crate::Settings::reproducible).
     pub fn is_reproducible(&self) -> bool {
         self.folder.config.reproducible
     }
 
-    /// Whether the log's payloads are encrypted.
+    /// Returns whether the log's payloads are encrypted.
     pub fn is_encrypted(&self) -> bool {
         self.folder.secrecy.is_encrypted()
     }
 
-    /// Whether they are, and the secret is not at hand. Headers and proofs can still be read.
+    /// Returns whether the log's payloads are encrypted and the secret is missing. Headers and proofs can still be
+    /// read.
     pub fn is_locked(&self) -> bool {
         self.folder.secrecy.is_locked()
     }
 
-    /// How many nodes there are, sealed or not.
+    /// Returns the number of nodes in the log, sealed or not.
     pub fn size(&self) -> TreeSize {
         TreeSize(self.peek(|view| view.extent.end.size))
     }
 
-    /// The node at an index.
+    /// Returns the node at an index. It fails if there is no such node, the node is damaged or cannot be read, or the
+    /// log is encrypted and its secret is missing.
     pub fn node(&self, index: Index) -> Result<Node> {
         self.folder.check_unlocked().and_then(|()| self.node_to_prove(index))
     }
 
-    /// Likewise, but without the secret of an encrypted log its payloads are withheld.
+    /// Returns the node at an index. Unlike [`Self::node`], it withholds the payloads and does not fail if the log is
+    /// encrypted and its secret is missing.
     pub(crate) fn node_to_prove(&self, index: Index) -> Result<Node> {
         self.with_record(index, |view, rehashed| view.node_from(&rehashed, 0))
     }
@@ -186,21 +198,24 @@ impl FolderReader {
         found?.ok_or_else(|| Error::Lookup(LookupError::NoNode(format!("@{index}"))))
     }
 
-    /// Where the node with this id is.
+    /// Returns the index of the node with this id, or `None` if there is none. It fails if the log cannot be read, or
+    /// damage may hide the node.
     pub fn find_id(&self, id: &NodeId) -> Result<Option<Index>> {
         self.find(|view| Ok(view.find_id(id)?.map(Index)))
     }
 
-    /// Where the node with this key is.
+    /// Returns the index of the node with this key, or `None` if there is none. Adopted nodes are not searched. It
+    /// fails if the log cannot be read, or damage may hide the node.
     pub fn find_key(&self, key: &str) -> Result<Option<Index>> {
         self.find(|view| Ok(view.find_name(Name::key(Source::LOCAL, key.as_bytes()))?.map(Index)))
     }
 
-    /// The node that a person means by an id or the start of one, `@INDEX`, a key, a run (its head) or a tag.
-    /// An adopted key or run is `SOURCE:NAME`.
+    /// Returns the index of the node that `name` refers to. The name may be an id or the start of one, `@INDEX`, a key,
+    /// a run (meaning its head) or a tag. An adopted key or run is written `SOURCE:NAME`.
     ///
     /// A whole id, an index and a tag each win over any other meaning, so that no later node can take them away.
-    /// Otherwise a name that fits several nodes is [`LookupError::Ambiguous`].
+    /// Otherwise it fails with [`LookupError::Ambiguous`] if the name fits several nodes. It also fails if the name
+    /// fits no node, or the log cannot be read.
     pub fn resolve(&self, name: &str) -> Result<Index> {
         let resolved = self.find(|view| {
             if let Some(index) = name.parse().map_or(Ok(None), |id| view.find_id(&id))? {
@@ -250,19 +265,20 @@ impl FolderReader {
         resolved?.ok_or_else(|| Error::Lookup(LookupError::NoNode(name.to_owned())))
     }
 
-    /// Whether a name would be taken for the start of an id too.
+    /// Returns whether [`Self::resolve`] would also take `name` for the start of some node's id.
     pub(crate) fn is_rival_id(&self, name: &str) -> Result<bool> {
         self.with_view(|view| {
             Ok(name.len() >= SHORTEST_RIVAL_PREFIX && !view.find_id_prefix(name, 1)?.is_empty())
         })
     }
 
-    /// The nodes that name this one as a parent, oldest first.
+    /// Returns the indexes of the nodes that have node `index` as a parent, oldest first. It fails if there is no such
+    /// node, or the log is damaged or unreadable.
     pub fn children(&self, index: Index) -> Result<Vec<Index>> {
         self.children_in_walk(index, &RefCell::default())
     }
 
-    /// Those of them that are not simply the next node of its own run. It reads only the index.
+    /// Returns the children of node `index`, except for the next node of the same run. It reads only the index files.
     #[cfg(feature = "net")]
     pub(crate) fn branches(&self, index: Index) -> Result<Vec<Index>> {
         self.with_view(|view| Ok(view.branches(index.0)?.iter().map(Index).collect()))
@@ -274,13 +290,15 @@ impl FolderReader {
         Ok(children.into_iter().map(Index).collect())
     }
 
-    /// Every run, in the order in which they began.
+    /// Returns every run, in the order in which the runs began. The call or an item fails if the log is damaged or
+    /// unreadable.
     pub fn runs(&self) -> Result<impl Iterator<Item = Result<Run>>> {
         let starts = self.with_view(|view| run_starts(view, 0..view.size()))?;
         Ok(starts.into_iter().map(|first| self.run_from(first)))
     }
 
-    /// The runs that began before an index, newest first. Only those that are taken cost anything.
+    /// Returns the runs that began before an index, newest first. The iterator is lazy, so only the runs that are taken
+    /// cost anything. An item is an error if the log is damaged or unreadable.
     pub fn runs_before(&self, Index(end): Index) -> impl Iterator<Item = Result<Run>> {
         let back =
             |nodes: &Range<u64>| nodes.start.saturating_sub(2 * (nodes.end - nodes.start))..nodes.start;
@@ -307,17 +325,19 @@ impl FolderReader {
         })
     }
 
-    /// A run's newest node, if there is such a run.
+    /// Returns the index of a run's newest node, or `None` if there is no such run. It fails if the log is damaged or
+    /// unreadable.
     pub fn head(&self, run: &str) -> Result<Option<Index>> {
         self.with_view(|view| Ok(view.head_in(view.run_named(run)?)?.map(Index)))
     }
 
-    /// The first of each kind of own record, of any log.
+    /// Returns the first node of each run of records that a log wrote about itself, whether this log or another.
     pub(crate) fn own_run_starts(&self) -> Result<Vec<Index>> {
         self.with_view(|view| Ok(view.starts(Starts::Records)?.into_iter().map(Index).collect()))
     }
 
-    /// The last version of each page among the first `size` nodes, and how many it had. Adopted ones count too.
+    /// Returns the last version of each page among the first `size` nodes, with the number of versions up to it.
+    /// Adopted pages count too.
     pub(crate) fn page_heads(&self, size: TreeSize) -> Result<Vec<(Index, usize)>> {
         self.with_view(|view| {
             let mut heads = Vec::new();
@@ -335,7 +355,8 @@ impl FolderReader {
         })
     }
 
-    /// The indexes of a run's nodes, oldest first.
+    /// Returns the indexes of a run's own nodes, oldest first. It fails if there is no such run, or the log is damaged
+    /// or unreadable.
     pub fn run(&self, name: &str) -> Result<Vec<Index>> {
         self.with_view(|view| {
             let first = view.find_name(view.run_named(name)?)?;
@@ -347,17 +368,19 @@ impl FolderReader {
         })
     }
 
-    /// The newest epoch. There always is one.
+    /// Returns the newest epoch. Every log has one, since epoch 0 is the empty log.
     pub fn latest_epoch(&self) -> Epoch {
         self.peek(|view| view.epochs().last.epoch())
     }
 
-    /// An epoch by its number.
+    /// Returns the epoch with this number. It fails if there is no such epoch, or its record is damaged or cannot be
+    /// read.
     pub fn epoch(&self, number: u64) -> Result<Epoch> {
         self.peek(|view| Ok(view.epochs().get(number)?.epoch()))
     }
 
-    /// The epoch that ended at exactly this size, if one did.
+    /// Returns the epoch that ended at exactly `size` nodes, or `None` if none did. It fails if an epoch record is
+    /// damaged or cannot be read.
     pub fn epoch_of_size(&self, size: TreeSize) -> Result<Option<Epoch>> {
         let epoch = self.peek(|view| view.epochs().newest_within(size.0))?;
         Ok((epoch.end.size == size.0).then(|| epoch.epoch()))
@@ -368,7 +391,7 @@ fn existing(view: &View, index: Index) -> Result<u64> {
     if index.0 < view.size() { Ok(index.0) } else { Err(LookupError::NoNode(format!("@{index}")).into()) }
 }
 
-/// The first node of each run. Logs' own records and pages are in none.
+/// Returns the first node of each run that begins within `among`. Logs' own records and pages do not count as runs.
 pub(crate) fn run_starts(view: &View, among: Range<u64>) -> Result<Vec<u64>> {
     let mut starts = Vec::new();
     for part in view.parts() {
@@ -384,7 +407,8 @@ pub(crate) fn run_starts(view: &View, among: Range<u64>) -> Result<Vec<u64>> {
 }
 
 impl FolderReader {
-    /// Whether the folder that is read is now the log's primary, a copy or a replica.
+    /// Returns whether the reader's folder is now the log's primary, a copy or a replica. It fails if `log.json` or the
+    /// key folder's record of the primary cannot be read.
     pub fn role(&self) -> Result<Role> {
         self.folder.role()
     }

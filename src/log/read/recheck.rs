@@ -1,4 +1,4 @@
-//! Hashing a log's stored nodes again, and holding them to its tree.
+//! Hashing a log's stored nodes again, and checking them against its tree.
 
 use std::{ops::Range, sync::Arc};
 
@@ -20,7 +20,7 @@ use crate::{
 };
 
 impl FolderReader {
-    /// Checks a cold file alone, and then that it holds exactly these nodes of this log.
+    /// Checks that a cold file holds exactly these nodes of this log, and that its contents are intact.
     pub(crate) fn check_cold(&self, cold: &Arc<Cold>, nodes: &Range<u64>) -> Result<Checked> {
         if cold.nodes() != *nodes {
             return Err(cold.damage("it does not end where the next segment starts").into());
@@ -31,25 +31,25 @@ impl FolderReader {
 }
 
 impl View {
-    /// Checks that what a cold file or a stub says of the rest of the log is true.
+    /// Checks that the checkpoint, frontier and earlier parents in a cold file or a stub agree with this log.
     pub(crate) fn check_fit(&self, cold: &Cold) -> Result<()> {
         let checkpoint = self.epochs().newest_within(cold.nodes().end)?.checkpoint();
         check_cold_fits(cold, Some(checkpoint), &self.frontier(cold.identity().first)?, self)
     }
 
-    /// The `n`th of some checked records as a node, without the payloads that erasure records cover.
+    /// Returns the `n`th record of `rehashed` as a node, without the payloads that erasure records cover.
     pub(crate) fn node_from(&self, rehashed: &Rehashed<'_>, n: usize) -> Result<Node> {
         let source = self.source_name(&rehashed.records[n].head)?;
         Ok(Node { source, ..rehashed.node(n, &*self.erasures()?)? })
     }
 }
 
-/// Rehashes nodes on all cores. The error is the first in the log.
+/// Rehashes the nodes in `spans` on all cores. It fails with the error that comes first in the log.
 pub(crate) fn check_nodes(view: &View, spans: impl Iterator<Item = Result<Span>> + Send) -> Result<()> {
     try_each(in_groups(spans), |group| Rehashed::frames(view, &load(group?, Depth::Whole)?).map(drop))
 }
 
-/// Recomputes every kept hash that these nodes completed, each from the level below.
+/// Checks every subtree hash in the index that these nodes completed, by recomputing it from the level below.
 pub(crate) fn check_subtrees(view: &View, nodes: Range<u64>) -> Result<()> {
     let check = |(group, ids): (u64, &[NodeId; GROUP])| {
         let mut hash = root_of_group(&ids.map(|id| id.0));

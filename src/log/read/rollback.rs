@@ -1,6 +1,7 @@
-//! Holding a log to what its key is known to have signed, so that a rollback is noticed even if nobody has kept a checkpoint.
+//! Comparing a log with what its key is known to have signed, so that a rollback is noticed even if nobody has kept a
+//! checkpoint.
 //!
-//! A primary must have every signed node. A copy may be behind, and then says by how much.
+//! A primary must have every signed node. A copy may be behind, and then reports by how much.
 
 use std::{
     fmt,
@@ -25,7 +26,7 @@ use crate::{
 /// How far a copy or a replica is behind a checkpoint that the log's key has signed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lag {
-    /// How many of the checkpoint's nodes it lacks.
+    /// The number of the checkpoint's nodes that the copy or replica lacks.
     pub nodes: u64,
     /// The checkpoint's size.
     pub signed: TreeSize,
@@ -45,15 +46,15 @@ impl fmt::Display for Lag {
 }
 
 impl Lag {
-    /// The greater of two lags.
+    /// Returns the lag that is measured against the larger checkpoint.
     pub(crate) fn worst(one: Option<Self>, other: Option<Self>) -> Option<Self> {
         one.into_iter().chain(other).max_by_key(|lag| lag.signed)
     }
 }
 
 impl View {
-    /// Compares the log with a signed tree. It fails if a primary does not extend that tree, or if a copy has sealed
-    /// other nodes than are in it.
+    /// Returns how far the log is behind a signed tree, or `None` if it extends that tree. It fails if a primary does
+    /// not extend the tree, or if a copy has sealed at least as many nodes and does not extend it.
     pub(crate) fn lag_behind(
         &self,
         role: Role,
@@ -88,15 +89,16 @@ impl View {
         Ok(size.0 <= self.size() && self.root(size.0)? == root)
     }
 
-    /// Compares the log with the key folder's last checkpoint, if this user has one.
+    /// Returns how far the log is behind the key folder's last checkpoint, or `None` if it is not behind or this user
+    /// has no such checkpoint.
     pub(crate) fn lag_behind_key_folder(&self, role: Role) -> Result<Option<Lag>> {
         let Some(keys) = &self.folder.keys else { return Ok(None) };
         let Some(last) = keys.last_if_intact(&self.epochs().last.key)? else { return Ok(None) };
         self.lag_behind(role, last.tree(), &keys.last_path())
     }
 
-    /// Checks that the erasure records that a cold file carries are nodes of this log. In a copy they may lie
-    /// beyond its end, and then that is returned. Who signed them is checked by [`Cold::check_erasers`].
+    /// Checks that the erasure records that a cold file carries are nodes of this log. In a copy they may lie beyond
+    /// its end, and then the lag is returned. Who signed them is checked by [`Cold::check_erasers`].
     pub(crate) fn lag_behind_erasures(&self, role: Role, cold: &Cold) -> Result<Option<Lag>> {
         let mut worst = None;
         for carried in &cold.identity().erasures {
@@ -123,20 +125,24 @@ impl View {
 }
 
 impl FolderReader {
-    /// How far this copy or replica is behind the last checkpoint in the key folder, if it is.
+    /// Returns how far this copy or replica is behind the last checkpoint in the key folder, or `None` if it is not
+    /// behind or there is no such checkpoint.
     ///
-    /// In a primary that is [`ConsistencyError::Behind`], since the log was rolled back.
+    /// It fails with [`ConsistencyError::Behind`] if a primary does not extend the checkpoint, since the log was then
+    /// rolled back, or if a copy has sealed at least as many nodes and does not extend it. It also fails if the log is
+    /// damaged or unreadable.
     pub fn lag(&self) -> Result<Option<Lag>> {
         let role = self.role()?;
         self.with_view(|view| view.lag_behind_key_folder(role))
     }
 
-    /// How far the log is behind the last checkpoint in the key folder, whatever its role.
+    /// Returns how far the log is behind the last checkpoint in the key folder, treating it as a copy whatever its
+    /// role.
     pub(crate) fn lag_as_copy(&self) -> Result<Option<Lag>> {
         self.with_view(|view| view.lag_behind_key_folder(Role::Copy))
     }
 
-    /// Compares the log with a signed tree. Only a folder that is taken for the primary must extend it.
+    /// Returns how far the log is behind a signed tree. Being behind is an error only if `role` is the primary.
     pub(crate) fn lag_behind(
         &self,
         role: Role,

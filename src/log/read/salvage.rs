@@ -8,13 +8,14 @@ use crate::{
 };
 
 impl View {
-    /// The frame for node `index` after all, if that node is not what is wrong with it. Otherwise the damage.
+    /// Returns the frame that holds node `index` after reading it failed with `error`, if that node itself is sound.
+    /// Otherwise it fails with the damage.
     #[cold]
     pub(crate) fn salvage(&self, index: u64, near: Position, error: Error) -> Result<Frame> {
         if !matches!(error, Error::Damaged(_)) {
             return Err(error);
         }
-        // With a file gone, the listing takes its nodes for those of the segment before.
+        // If a segment file is missing, the listing attributes its nodes to the segment before.
         if let Some(first) =
             self.segment_of(index).map(|nodes| nodes.start).filter(|&first| first > near.segment)
         {
@@ -29,13 +30,14 @@ impl View {
         sound.ok_or_else(|| self.bounded(error))
     }
 
-    /// The nodes of the segment that should hold node `index`, by the epochs and not by the files.
+    /// Returns the range of nodes in the segment that should hold node `index`, according to the epochs and not the
+    /// files.
     fn segment_of(&self, index: u64) -> Option<std::ops::Range<u64>> {
         let end = self.extent.end;
         if index >= end.segment { Some(end.segment..end.size) } else { self.epochs().segment_of(index).ok() }
     }
 
-    /// Gives damage with no known end that of its segment.
+    /// Limits damage that has no known end to the end of its segment. Any other error is returned unchanged.
     pub(crate) fn bounded(&self, error: Error) -> Error {
         let Error::Damaged(mut damage) = error else { return error };
         if let Affected::From(first) = damage.nodes
@@ -47,7 +49,7 @@ impl View {
         Error::Damaged(damage)
     }
 
-    /// Whether there is damage between the start of a position's segment and the log's end.
+    /// Returns whether there is damage between the start of a position's segment and the log's end.
     pub(crate) fn is_damaged_through(&self, position: Position) -> Result<bool> {
         let mut spans = self.segments().scan(Position::start_of(position.segment), self.extent.end);
         let checked = spans.try_for_each(|span| Ok(span?.load(Depth::Ids)?.check(Depth::Heads)?));

@@ -1,4 +1,4 @@
-//! Going through a whole log quickly, for the few nodes that are worth reading properly.
+//! Scanning a whole log quickly, to find the few nodes that are worth decoding and checking in full.
 
 use std::ops::Range;
 
@@ -14,14 +14,16 @@ use crate::{
 pub(crate) trait ScanFilter: Sync {
     fn passes_segment(&self, outline: &Outline) -> bool;
     fn passes_header(&self, header: &HeaderView<'_>) -> bool;
-    /// Whether there is a test of payloads. Without one, none is read.
+    /// Returns whether the filter tests payloads. If it does not, the scan reads no payloads.
     fn tests_payloads(&self) -> bool;
-    /// Given the stored payloads of one node or of several, among other bytes.
+    /// Returns whether `stored` may hold a wanted payload. The slice has the stored payloads of one node or of several,
+    /// among other bytes.
     fn passes_payloads(&self, stored: &[u8]) -> bool;
 }
 
 impl FolderReader {
-    /// The nodes that pass a sieve, ascending. All those of a damaged segment do, so that reading reports them.
+    /// Returns the indexes in `among` of the nodes that pass a filter, ascending and in batches. Every node of a
+    /// damaged segment passes, so that reading the nodes reports the damage.
     pub(crate) fn sift<'a>(
         &'a self,
         sieve: &'a impl ScanFilter,
@@ -43,7 +45,7 @@ impl FolderReader {
                 .map(|&[start, end]| (start..end, start.max(among.start)..end.min(among.end)));
             Ok(segments.filter(|(_, nodes)| !nodes.is_empty()).collect())
         })?;
-        // A thread takes a whole segment, since a cold one's frames are needed all through it.
+        // A thread takes a whole segment, since a cold segment's frames are needed throughout that segment.
         let rounds: Vec<_> = segments.chunks(8 * threads()).map(<[_]>::to_vec).collect();
         Ok(rounds.into_iter().map(move |round| {
             self.with_view(|view| {
@@ -78,7 +80,7 @@ impl View {
             }
             if let Span::Cold(cold, block) = &span {
                 if !sieve.passes_segment(cold.outline()) {
-                    // A segment that is gone lies between this one and the next that is listed.
+                    // Any nodes between this segment and the next listed one are in a missing file, so they pass.
                     return Ok((cold.nodes().end.min(nodes.end)..nodes.end).collect());
                 }
                 if sieve.tests_payloads() && !sieve.passes_payloads(cold.tails(block.clone(), &mut tails)?) {
@@ -97,7 +99,7 @@ impl View {
 }
 
 fn sift_frame(frame: &Frame, sieve: &impl ScanFilter, passed: &mut Vec<u64>) -> Result<()> {
-    // A header that cannot be made out is for the proper reading to report.
+    // A header that cannot be parsed passes, so that the full read reports it.
     let passes = |header| HeaderView::of(header).is_none_or(|header| sieve.passes_header(&header));
     if !sieve.tests_payloads() {
         frame.check(Depth::Heads)?;

@@ -8,40 +8,41 @@ use super::{
 };
 use crate::{error::Result, log::config::ArchiveState, segment::Segment};
 
-/// How much a log holds.
+/// A log's number of runs, and its storage by tier.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     /// The number of runs.
     pub runs: u64,
-    /// The segments that are as they were appended, the active one among them.
+    /// The totals of the hot segments, which are stored as they were appended. The active segment is among them.
     pub hot: TierUsage,
-    /// Those that are compacted, and on this disk.
+    /// The totals of the cold segments, which are compacted and on this disk.
     pub cold: TierUsage,
-    /// Those whose payloads are in the archive alone.
+    /// The totals of the evicted segments, whose payloads are only in the archive.
     pub evicted: TierUsage,
-    /// What the evicted ones have left on this disk.
+    /// The size in bytes of the stubs that the evicted segments have left on this disk.
     pub stub_bytes: u64,
-    /// The size of the index files.
+    /// The size in bytes of the index files.
     pub index_bytes: u64,
-    /// The archive, if there is one.
+    /// The state of the log's archive, if there is one.
     pub archive: Option<ArchiveState>,
 }
 
-/// How much some segments hold.
+/// The totals of a set of segments, such as one tier.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TierUsage {
-    /// How many there are.
+    /// The number of segments.
     pub segments: u64,
-    /// Their nodes.
+    /// The number of nodes in the segments.
     pub nodes: u64,
-    /// The size of their files.
+    /// The size in bytes of the segments' files.
     pub bytes: u64,
-    /// Their size when they were hot.
+    /// The size in bytes that the segments had when they were hot.
     pub hot_bytes: u64,
 }
 
 impl Usage {
-    /// [`TierUsage::ratio`] over the cold and the evicted segments.
+    /// Returns the compression ratio of the cold and the evicted segments together, as in [`TierUsage::ratio`], or
+    /// `None` if there are none.
     pub fn ratio(&self) -> Option<f64> {
         let (bytes, hot_bytes) =
             (self.cold.bytes + self.evicted.bytes, self.cold.hot_bytes + self.evicted.hot_bytes);
@@ -50,7 +51,8 @@ impl Usage {
 }
 
 impl TierUsage {
-    /// How many times smaller than when they were hot they are, if there are any.
+    /// Returns the compression ratio, which is the segments' hot size divided by their current size, or `None` if there
+    /// are no segments.
     pub fn ratio(&self) -> Option<f64> {
         (self.bytes > 0).then(|| self.hot_bytes as f64 / self.bytes as f64)
     }
@@ -64,13 +66,14 @@ impl TierUsage {
 }
 
 impl FolderReader {
-    /// Counts the runs, and each tier's nodes and bytes. The archive is not asked.
+    /// Counts the runs, and each tier's nodes and bytes, without contacting the archive. It fails if the log is damaged
+    /// or unreadable.
     pub fn usage(&self) -> Result<Usage> {
         let runs = self.with_view(|view| run_starts(view, 0..view.size()))?.len() as u64;
         Ok(Usage { runs, ..self.storage()? })
     }
 
-    /// The same without the runs, of which there may be millions.
+    /// Returns the same as [`Self::usage`], but does not count the runs, of which there may be millions.
     pub(crate) fn storage(&self) -> Result<Usage> {
         self.with_view(|view| {
             let mut usage = Usage {

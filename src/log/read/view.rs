@@ -23,7 +23,8 @@ use crate::{
     segment::{Depth, Frame, Position, Rest, Segments, Span},
 };
 
-/// A reader that has had to index this many sealed nodes saves the next one the trouble.
+/// The number of sealed nodes from which a reader saves the index that it had to build, to spare the next reader the
+/// work.
 const WORTH_KEEPING: u64 = 1024;
 const OUTRUNS: &str = "it covers nodes that the log does not have, as if the log had been cut short";
 
@@ -31,9 +32,9 @@ const OUTRUNS: &str = "it covers nodes that the log does not have, as if the log
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum IndexAccess {
     Write,
-    /// Mends it if it can.
+    /// The handle removes bad index files and adds missing ones, if the folder is writable.
     Mend,
-    /// Leaves the evidence as it is.
+    /// The handle changes no index file, so that any evidence of damage stays as it is.
     Inspect,
 }
 
@@ -44,19 +45,19 @@ pub(crate) struct View {
     pub files: Vec<Arc<IndexFile>>,
     pub memtable: Memtable,
     pub recent_runs: RecentRuns,
-    /// How many nodes a writer has read back since it indexed them.
+    /// The log size up to which a writer has read its nodes back and checked them since indexing them.
     pub read_back_to: u64,
     /// The index files that were passed over and are still in the folder.
     pub distrusted: Vec<PathBuf>,
-    /// An index file that reaches further than the log, which shows that the log has lost its end.
+    /// The error for an index file that reaches further than the log, which shows that the log has lost its end.
     pub outrun: Option<Error>,
     pub known_erasures: Mutex<KnownErasures>,
 }
 
 impl View {
-    /// Opens the log and its index files. [`Self::catch_up`] then reads the nodes that those do not cover.
+    /// Opens the log and its index files. [`Self::catch_up`] then reads the nodes that the index files do not cover.
     pub fn open(folder: &Arc<Folder>, access: IndexAccess) -> Result<Self> {
-        // The files come first, so that a running writer cannot get them ahead of the extent.
+        // The index files are listed first, so that a running writer cannot get them ahead of the extent.
         let chain = folder.index.chain(&[], &[]);
         let mut view = Self {
             folder: folder.clone(),
@@ -81,7 +82,7 @@ impl View {
         }
     }
 
-    /// Takes in what other handles have written.
+    /// Brings the view up to date with what other handles have written.
     pub fn refresh(&mut self) -> Result<()> {
         let chain = self.folder.index.chain(&self.files, &self.distrusted);
         self.extent = Self::extent(&self.folder, self.access)?;
@@ -100,7 +101,7 @@ impl View {
         result
     }
 
-    /// Stops using a bad file, and with it those that come after.
+    /// Stops using the index file that `error` names, and the index files after it.
     pub fn discard(&mut self, error: Error) -> Result<()> {
         let mut files = self.files.clone();
         if let Error::BadIndex { file, .. } = &error {
@@ -152,7 +153,8 @@ impl View {
         (self.recent_runs, self.read_back_to, self.known_erasures) = Default::default();
     }
 
-    /// An empty memtable after the last file, if the files tell this log's history and not that of a copy.
+    /// Returns an empty memtable that follows the `last` index file. It fails if the index files reach beyond the log,
+    /// or describe another history, such as that of a diverged copy.
     fn memtable_after(&self, last: &IndexFile) -> Result<Memtable> {
         let end = last.footer.end;
         if end > self.extent.end || end.size > self.extent.end.size {
@@ -183,7 +185,7 @@ impl View {
         }
     }
 
-    /// Indexes the durable nodes that are not indexed yet. After an error, those before it are usable.
+    /// Indexes the durable nodes that are not indexed yet. After an error, the nodes before the fault are usable.
     pub fn catch_up(&mut self) -> Result<()> {
         let before = self.size();
         let scanned = self.absorb_rest();
@@ -229,12 +231,12 @@ impl View {
         Ok(())
     }
 
-    /// Whether every durable node is indexed, which only a failed [`Self::catch_up`] leaves untrue.
+    /// Returns whether every durable node is indexed. After [`Self::catch_up`], this is false only if that call failed.
     pub fn is_complete(&self) -> bool {
         self.size() == self.extent.end.size && self.extent.rest != Some(Rest::Damaged)
     }
 
-    /// Indexes the frame that comes next, which is of [`Depth::Ids`] at least.
+    /// Indexes the next frame, which must be loaded to [`Depth::Ids`] at least.
     pub fn absorb(&mut self, frame: &Frame) -> Result<()> {
         let (log, mut recent_runs) = (self.folder.config.id, mem::take(&mut self.recent_runs));
         // All that can fail comes first, so that the memtable never holds part of a frame.
@@ -259,7 +261,7 @@ impl View {
         if self.memtable.is_full() { self.flush() } else { Ok(()) }
     }
 
-    /// Moves the memtable into a file.
+    /// Writes the memtable to an index file, and empties it.
     pub fn flush(&mut self) -> Result<()> {
         if self.memtable.nodes().is_empty() {
             return Ok(());
@@ -294,7 +296,7 @@ impl View {
         self.files.iter().map(|file| &**file as &dyn IndexPart).chain([&self.memtable as &dyn IndexPart])
     }
 
-    /// Which of [`Self::parts`] covers node `index`.
+    /// Returns the position in [`Self::parts`] of the part that covers node `index`.
     #[inline]
     pub fn part_number(&self, index: u64) -> usize {
         self.files.partition_point(|file| file.footer.end.size <= index)
@@ -310,7 +312,7 @@ impl View {
         self.part(index).id(index)
     }
 
-    /// The ids of a range of nodes, all of which must be in the view.
+    /// Returns the ids of a range of nodes. It panics if any of them is beyond the view.
     pub fn ids(&self, mut nodes: Range<u64>) -> Result<Vec<NodeId>> {
         let mut ids = Vec::with_capacity(nodes.end.saturating_sub(nodes.start) as usize);
         while !nodes.is_empty() {
@@ -323,19 +325,19 @@ impl View {
         Ok(ids)
     }
 
-    /// The start of the frame that holds node `index`, or of one shortly before it.
+    /// Returns the start of the frame that holds node `index`, or of a frame shortly before that one.
     pub fn position_near(&self, index: u64) -> Result<Position> {
         let (size, offset) = self.part(index).frame_near(index)?;
         Ok(Position { segment: self.segments().segment_of(size), offset, size })
     }
 
-    /// A frame in which node `index` is sound.
+    /// Returns the frame that holds node `index`. That node is sound, but others in the frame may be damaged.
     pub fn frame(&self, index: u64, depth: Depth) -> Result<Frame> {
         let near = self.position_near(index)?;
         self.segments().frame_of(index, near, depth).or_else(|error| self.salvage(index, near, error.into()))
     }
 
-    /// The spans that hold a range of nodes.
+    /// Returns the spans that hold a range of nodes, in order.
     pub fn scan(&self, nodes: Range<u64>) -> Result<impl Iterator<Item = Result<Span>> + Send> {
         let from = match nodes.is_empty() {
             true => self.memtable.end,
@@ -351,17 +353,17 @@ impl View {
         Ok(until_end.filter(move |span| !matches!(span, Ok(span) if span.nodes().end <= nodes.start)))
     }
 
-    /// The complete subtrees over the first `size` nodes, largest first.
+    /// Returns the roots of the complete subtrees over the first `size` nodes, largest first.
     pub fn frontier(&self, size: u64) -> Result<Vec<Hash>> {
         Ok(Tree::resume(self, TreeSize(size))?.frontier())
     }
 
-    /// The root over the first `size` nodes, from the kept hashes.
+    /// Returns the root over the first `size` nodes, computed from the hashes in the index.
     pub fn root(&self, size: u64) -> Result<Hash> {
         merkle::root(self, TreeSize(size))
     }
 
-    /// The root over all the nodes, from the tree's edge.
+    /// Returns the root over all the nodes in the view, computed from the frontier in memory.
     pub fn latest_root(&self) -> Hash {
         self.memtable.tree.root()
     }
@@ -374,7 +376,8 @@ impl View {
         if self.root(size.0)? == root { Ok(()) } else { Err(ConsistencyError::Rewritten(size).into()) }
     }
 
-    /// The root of a sealed size, shown to be one that the last epoch extends.
+    /// Returns the root over the first `size` nodes, which must be sealed, after proving that the last epoch extends
+    /// it.
     pub fn proven_root(&self, size: TreeSize) -> Result<Hash> {
         let (root, sealed) = (self.root(size.0)?, self.epochs().last.tree());
         let proof = merkle::prove_consistency(self, size, sealed.0)?;
@@ -382,7 +385,7 @@ impl View {
         Ok(root)
     }
 
-    /// The error for kept hashes near node `index` that do not lead to the root that they should.
+    /// Returns the error to report when the index's hashes near node `index` do not lead to the expected root.
     pub fn wrong_tree(&self, index: u64) -> Error {
         let cause = "its hashes do not lead to the tree's root";
         match self.files.get(self.part_number(index)).or(self.files.last()) {
@@ -391,7 +394,7 @@ impl View {
         }
     }
 
-    /// A subtree below the kept ones.
+    /// Computes a subtree's root from its nodes' ids, for a level below those that the index keeps.
     fn subtree_from_ids(&self, level: u32, position: u64) -> Result<Hash> {
         let mut leaves = [Hash([0; 32]); GROUP / 2];
         let leaves = &mut leaves[..1 << level];
@@ -413,7 +416,7 @@ impl Subtrees for View {
     }
 }
 
-/// The log's erasures, as of so many nodes.
+/// A cache of the log's erasure records, with the log size up to which they were read.
 #[derive(Default)]
 pub(crate) struct KnownErasures(pub(super) u64, pub Arc<Erasures>);
 

@@ -9,8 +9,8 @@ use crate::{
     segment::{Damage, Frame},
 };
 
-/// Checks hot frames that come from elsewhere. In those a payload is gone only if it arrived so, and then the same
-/// commit has a record of that.
+/// A check of hot frames that come from another folder or machine. In those frames a payload may be missing only if it
+/// arrived already erased, and then the same commit must have an erasure record for it.
 #[derive(Default)]
 pub(crate) struct Arrivals {
     waiting: Vec<(u64, erasure::Fields, Damage)>,

@@ -5,10 +5,12 @@ use crate::{
     segment::{Depth, Frame, Span},
 };
 
-/// How much one thread takes at a time: enough to fill the lanes, little enough to stay in its cache.
+/// The number of bytes that one thread hashes at a time: enough to fill the SIMD lanes, and few enough to stay in its
+/// cache.
 const GROUP_BYTES: u64 = 512 << 10;
 
-/// Gathers spans into groups for one thread, none part evicted. An error comes after the spans before it.
+/// Gathers spans into groups that one thread hashes together. No group mixes evicted and local spans. An error is
+/// yielded after the spans before it.
 pub(crate) fn in_groups(
     spans: impl Iterator<Item = Result<Span>>,
 ) -> impl Iterator<Item = Result<Vec<Span>>> {

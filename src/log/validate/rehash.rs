@@ -8,15 +8,15 @@ use crate::{
     segment::{Depth, Frame, Record},
 };
 
-/// The ids that stored nodes are held to.
+/// A source of the ids that stored nodes are checked against.
 pub(crate) trait KnownIds {
-    /// How many nodes have a known id.
+    /// Returns how many nodes, from the start of the log, have a known id.
     fn count(&self) -> u64;
 
-    /// The id of one of those nodes.
+    /// Returns the known id of node `index`, which must be below [`Self::count`].
     fn id(&self, index: u64) -> Result<NodeId>;
 
-    /// The ids of a range of those nodes.
+    /// Returns the known ids of a range of nodes, which must all be below [`Self::count`].
     fn ids(&self, nodes: Range<u64>) -> Result<Vec<NodeId>> {
         nodes.map(|index| self.id(index)).collect()
     }
@@ -26,13 +26,13 @@ pub(crate) trait KnownIds {
 pub(crate) struct Rehashed<'a> {
     pub records: Vec<Record<'a>>,
     ids: Vec<NodeId>,
-    /// All their parents, end to end, and where each record's stop.
+    /// The ids of all the records' parents, end to end. `ends` has the position at which each record's parents end.
     parents: Vec<NodeId>,
     ends: Vec<usize>,
 }
 
 impl<'a> Rehashed<'a> {
-    /// Checks whole frames, checksums included.
+    /// Checks the frames' checksums, and that each of their records hashes to its known id.
     pub fn frames(known: &impl KnownIds, frames: &'a [Frame]) -> Result<Self> {
         let mut records = Vec::with_capacity(frames.iter().map(|frame| frame.nodes().count().min(512)).sum());
         let mut unreadable = None;
@@ -45,7 +45,7 @@ impl<'a> Rehashed<'a> {
                 break;
             }
         }
-        // A checksum can only blame a whole frame, so the hashes get the first word.
+        // A checksum can only blame a whole frame, so a wrong hash, which names one node, is reported first.
         let rehashed = Self::records(known, records)?;
         unreadable.map_or(Ok(rehashed), |damage| Err(damage.into()))
     }
@@ -91,14 +91,14 @@ impl<'a> Rehashed<'a> {
         &self.parents[n.checked_sub(1).map_or(0, |previous| self.ends[previous])..self.ends[n]]
     }
 
-    /// The `n`th record as a node, with no source.
+    /// Returns the `n`th record as a node, with its `source` unset.
     pub fn node(&self, n: usize, erasures: &Erasures) -> Result<Node> {
         Ok(self.records[n].to_node(self.ids[n], self.parents_of(n).to_vec(), erasures)?)
     }
 }
 
-/// The ids in a frame of [`Depth::Ids`]: those stored, or else those that its nodes hash to.
-/// The ids of the nodes before it must be known.
+/// Returns the ids of the nodes in a frame that is loaded to [`Depth::Ids`]: the stored ids, or else the ids that the
+/// nodes hash to. The ids of the nodes before the frame must be known.
 pub(crate) fn ids_in<'a>(known: &impl KnownIds, frame: &'a Frame) -> Result<Cow<'a, [[u8; 32]]>> {
     if !frame.ids().is_empty() {
         return Ok(frame.ids().into());
@@ -106,7 +106,7 @@ pub(crate) fn ids_in<'a>(known: &impl KnownIds, frame: &'a Frame) -> Result<Cow<
     hash_ids(frame, known).map(Cow::from)
 }
 
-/// The ids that a frame's nodes hash to, given those of the nodes before it.
+/// Computes the ids of a frame's nodes from their contents, given the ids of the nodes before the frame.
 pub(crate) fn hash_ids(frame: &Frame, known: &impl KnownIds) -> Result<Vec<[u8; 32]>> {
     let records = frame.records().collect::<Result<Vec<_>, _>>()?;
     let digests = lanes::content_digests(&records.iter().map(|record| record.content).collect::<Vec<_>>());

@@ -1,4 +1,4 @@
-//! Whether a segment is sound. An audit, a repair and a replica all decide that here.
+//! Checking that a segment is sound. An audit, a repair and a replica all use these checks.
 
 use super::{
     arrivals::Arrivals,
@@ -12,8 +12,8 @@ use crate::{
     verify::Checkpoint,
 };
 
-/// Checks the checksums of some frames, that each node hashes to its known id, and that it is in its stored form.
-/// Whatever passes can also be read.
+/// Checks the frames' checksums, that each node hashes to its known id, and that each is in its proper stored form.
+/// Returns the records, all of which can then be read.
 pub(crate) fn check_frames<'a>(known: &impl KnownIds, frames: &'a [Frame]) -> Result<Vec<Record<'a>>> {
     let records = Rehashed::frames(known, frames)?.records;
     for record in &records {
@@ -42,7 +42,8 @@ pub(crate) fn check_cold_fits(
     if fits { Ok(()) } else { Err(cold.damage("it is of another history than the log's").into()) }
 }
 
-/// Checks hot frames that no index covers, in order, and gathers their ids for the caller to hold to signed roots.
+/// A check of hot frames that no index covers, in order. It gathers their ids for the caller to compare with signed
+/// roots.
 pub(crate) struct HotCheck<'a, K> {
     earlier: &'a K,
     /// The index of the first frame's first node.

@@ -19,32 +19,33 @@ pub(crate) struct Batch {
     bytes: Vec<u8>,
     drafts: Vec<EncodedStep>,
     digests: Vec<Digest>,
-    /// For an encrypted log.
+    /// Each step's [`Cover`] (its nonce and payload commitments) if the log is encrypted, and otherwise empty.
     covers: Vec<Cover>,
-    /// The ids that copies claim, by position.
+    /// The ids that copied nodes claim to have, each with its step's position in the batch.
     claimed_ids: Vec<(usize, NodeId)>,
-    /// Whether any step is some log's own record.
+    /// Whether any step is a record that a log wrote about itself.
     has_records: bool,
-    /// Whether any is a copy that has lost a payload.
+    /// Whether any step is a copied node with an erased payload.
     pub has_erased: bool,
 }
 
 struct EncodedStep {
     start: usize,
-    /// Of the header, the three payloads, the parents' names and the remnants. No value is empty, so 0 means absent.
+    /// The byte lengths of the header, the three payloads, the parents' names and the remnants. No value is empty, so 0
+    /// means absent.
     lengths: [u32; 6],
     seed: Seed,
     given: Given,
 }
 
-/// Which of the fields that the log can fill in the step gave itself.
+/// The optional fields that a step supplied itself, and that the log therefore does not fill in.
 #[derive(Clone, Copy)]
 pub(crate) struct Given {
     pub parents: bool,
     pub time: bool,
     pub seed: bool,
     pub precondition: Precondition,
-    /// Whether a masking rule found something in it, which was replaced unless it is a copy.
+    /// Whether a masking rule matched text in the step. The text was replaced, unless the step is a copied node.
     pub matches_mask: bool,
 }
 
@@ -75,7 +76,7 @@ impl<'a> BatchBuilder<'a> {
         })
     }
 
-    /// For steps that a server is to get as they are.
+    /// Returns a builder that applies no log's settings or masking rules, for steps that are sent to a server.
     pub fn plain(env: &'a Env, expected_bytes: usize) -> Self {
         let batch = Batch { bytes: Vec::with_capacity(expected_bytes), ..Batch::default() };
         Self { env, is_reproducible: false, is_encrypted: false, masks: Arc::default(), batch }
@@ -162,12 +163,13 @@ impl Batch {
         self.drafts.len()
     }
 
-    /// About what it adds to a segment.
+    /// Returns roughly how many bytes the batch adds to a segment.
     pub fn stored_bytes(&self) -> u64 {
         (self.bytes.len() + 56 * self.len() + size_of_val(&self.covers[..])) as u64
     }
 
-    /// How many nodes must still follow an adoption record after these steps, if `owed` had to before.
+    /// Returns how many adopted nodes must still follow an adoption record after this batch, given that `owed` were
+    /// outstanding before the batch.
     pub fn owed_after(&self, owed: u64) -> u64 {
         if owed == 0 && !self.has_records {
             return 0;
@@ -205,7 +207,7 @@ impl<'a> Prepared<'a> {
         Content { header, seed: self.batch.drafts[self.position].seed, payloads, remnants }
     }
 
-    /// The keys or ids that the step gave as its parents.
+    /// Returns the keys or ids that the step gave as its parents.
     #[inline]
     pub fn parent_names(self) -> impl Iterator<Item = &'a [u8]> {
         let [.., mut names, _] = self.parts();
@@ -224,7 +226,7 @@ impl<'a> Prepared<'a> {
         self.batch.covers.get(self.position)
     }
 
-    /// The step as it was given, with nothing that was filled in.
+    /// Returns the step as the caller gave it, without the fields that the log filled in.
     #[cfg(feature = "net")]
     pub fn step(self) -> Result<Step<'a>, Invalid> {
         let (content @ Content { header, seed, payloads, remnants }, given) = (self.content(), self.given());

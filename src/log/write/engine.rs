@@ -33,24 +33,25 @@ use crate::{
     verify::{Checkpoint, VerifierKey},
 };
 
-/// Syncing a write into space that exists is faster than syncing a longer file. So a writer that keeps
-/// making small commits writes zeros ahead of them: for so many of the same size, and at least so many bytes.
+/// The number of commits for which space is preallocated. Syncing a write into existing space is faster than syncing a
+/// longer file, so a writer that keeps making small commits writes zeros ahead of them: enough for this many commits of
+/// the same size, and at least [`SPACE_AHEAD`] bytes.
 const COMMITS_AHEAD: usize = 24;
 const SPACE_AHEAD: usize = 256 << 10;
 const SMALL_COMMIT: usize = 128 << 10;
 const SMALL_COMMITS_FIRST: u32 = 4;
-/// From this size on, a commit is indexed on another thread while it is synced.
+/// The commit size from which a commit is indexed on another thread while it is synced.
 const OVERLAP_FROM_BYTES: usize = 256 << 10;
-/// A buffer that one huge commit has grown past this is not kept.
+/// The size of the largest commit whose buffer is kept for reuse.
 const KEPT_BUFFER_BYTES: usize = 32 << 20;
 
 pub(crate) struct Engine {
     pub view: View,
     signer: Signer,
     lock: WriteLock,
-    /// `None` when the view may be behind the files, and recovery must run first.
+    /// The files that commits write to, or `None` when the view may be out of date and recovery must run first.
     open: Option<OpenFiles>,
-    /// The failed write or sync after which nothing more may be written.
+    /// The error of a failed write or sync, after which this engine writes nothing more.
     stopped: Option<Error>,
     pub set_aside: Vec<SetAside>,
     buffer: Vec<u8>,
@@ -59,7 +60,7 @@ pub(crate) struct Engine {
 
 struct OpenFiles {
     segment: File,
-    /// How far the segment is thought to reach, zeros included.
+    /// The length that the segment file is thought to have, including preallocated zeros.
     allocated: u64,
     mark: File,
     published: Vec<u8>,
@@ -97,7 +98,7 @@ impl Engine {
         self.stopped.is_some()
     }
 
-    /// Writes the requests as one commit, with one sync, and says what became of each.
+    /// Writes the requests as one commit, with one sync, and returns the outcome of each request.
     pub fn commit(&mut self, requests: &[CommitRequest]) -> Result<Vec<CommitOutcome>> {
         self.locked(|engine| {
             engine.close_segment_if_full()?;
@@ -105,7 +106,8 @@ impl Engine {
         })
     }
 
-    /// Commits the `record` of a rotation to `key`, and seals with that.
+    /// Commits the `record` of a rotation to `key`, and seals the log with the new key. It fails if `since` is given
+    /// and is not a checkpoint of this log that the log extends.
     pub fn rotate(
         primary: &Primary,
         key: SecretKey,
@@ -175,7 +177,8 @@ impl Engine {
         )
     }
 
-    /// Signs an earlier state of the log. That is always safe, since a signed one extends it.
+    /// Seals the log, and signs a checkpoint for its first `size` nodes. That is always safe, since the sealed tree
+    /// extends the earlier one. It fails if the log has fewer nodes.
     pub fn sign_past(&mut self, size: TreeSize) -> Result<Checkpoint> {
         self.locked(|engine| {
             if size.0 > engine.view.size() {
@@ -187,7 +190,8 @@ impl Engine {
         })
     }
 
-    /// Takes up merged indexes and cold files, lets go of what they replace, and gives back unused space.
+    /// Switches to merged index files and new cold files, and releases the files that they replace. With `trim`, it
+    /// also cuts the preallocated space off the active segment.
     pub fn tidy(&mut self, trim: bool) -> Result<()> {
         self.open = None;
         self.locked(|engine| {
@@ -229,7 +233,8 @@ impl Engine {
         work(self)
     }
 
-    /// Whether no other writer, living or dead, has left a trace since this one's last turn.
+    /// Returns whether the files are as this engine left them, so that no other writer, running or crashed, has changed
+    /// anything since this engine last held the lock.
     fn is_current(&self) -> Result<bool> {
         let Some(open) = &self.open else { return Ok(false) };
         // Writing to a file that was deleted or replaced would lose the commit.
@@ -246,7 +251,7 @@ impl Engine {
         work(self).inspect_err(|error| self.stopped = Some(error.clone()))
     }
 
-    /// Opens the segment in which the next commit goes at `end`, and publishes that.
+    /// Opens the segment in which the next commit goes at `end`, and publishes that position in the durable mark.
     fn continue_at(&mut self, end: Position) -> Result<()> {
         let folder = self.view.folder.clone();
         if end != self.view.extent.end {
@@ -295,7 +300,7 @@ impl Engine {
         let (synced, indexed) = if commit.len() < OVERLAP_FROM_BYTES || threads() == 1 {
             (sync(), index(&mut self.view))
         } else {
-            // The time that the disk takes goes to work that sealing would have to wait for.
+            // While the disk syncs, do the checks that sealing would otherwise have to wait for.
             thread::scope(|scope| {
                 let indexing = scope.spawn(|| index(&mut self.view).and_then(|()| read_back(&mut self.view)));
                 (sync(), indexing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
@@ -348,7 +353,8 @@ impl Engine {
     fn end_epoch(&mut self) -> Result<()> {
         if self.view.size() > self.view.epochs().last.end.size {
             self.view.healing(read_back)?;
-            // The key remembers first: a checkpoint that it had forgotten could be contradicted later.
+            // The key folder stores the checkpoint first: a signed checkpoint that it lacked could be contradicted
+            // later.
             self.view.healing(|view| self.signer.commit_to(view))?;
             let (view, last) = (&self.view, self.view.epochs().last.clone());
             let sealed = EpochRecord::sign(
@@ -371,8 +377,8 @@ impl Engine {
     }
 }
 
-/// Derives the root a second time, from the last signed one and the new nodes as the file returns them.
-/// One flipped bit under a signature could never be taken back.
+/// Derives the root a second time, from the last signed root and the new nodes as they are read back from the file. A
+/// signature over a flipped bit could never be taken back.
 fn read_back(view: &mut View) -> Result<()> {
     let sealed = view.epochs().last.tree();
     let unchecked = view.read_back_to.max(sealed.0.0)..view.size();
@@ -386,12 +392,12 @@ fn read_back(view: &mut View) -> Result<()> {
     Ok(())
 }
 
-/// What rotating the key has done.
+/// The result of rotating a log's signing key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rotated {
-    /// The key that signs from now on.
+    /// The verifier key of the new signing key, which signs from now on.
     pub key: VerifierKey,
-    /// The one before it, whose secret half is deleted.
+    /// The previous verifier key, whose signing key has been deleted.
     pub old_key: VerifierKey,
     /// The first epoch under the new key.
     pub epoch: Epoch,

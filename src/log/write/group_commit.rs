@@ -24,12 +24,13 @@ use crate::{parallel::locked, worker::Worker};
 /// The requests that wait to be committed.
 pub(super) struct CommitQueue {
     engine: Arc<SharedEngine>,
-    /// `None` while nobody leads.
+    /// The queued requests and their callers, or `None` while no thread leads.
     waiting: Mutex<Option<VecDeque<(CommitRequest, Caller)>>>,
-    /// How many commits have been attempted.
+    /// The number of commits that have been attempted.
     pub commits: AtomicU64,
     committer: Worker,
-    /// Fetches evicted nodes for pending requests that repeat them, so that no leader waits for an archive.
+    /// The thread that fetches evicted nodes for pending requests that repeat their keys, so that no leader waits for
+    /// an archive.
     fetcher: Worker,
 }
 
@@ -84,7 +85,8 @@ impl CommitQueue {
         self.fetcher.finish();
     }
 
-    /// Commits a request again for as long as it repeats evicted nodes that it has not been compared with.
+    /// Returns a request's final outcome. While the request repeats the keys of evicted nodes that it has not been
+    /// compared with, this fetches and compares those nodes, and commits the request again.
     fn settle(self: &Arc<Self>, mut request: CommitRequest, mut outcome: CommitOutcome) -> CommitOutcome {
         while !outcome.to_compare.is_empty() {
             match compare_with_evicted(self.engine.primary.folder(), request.steps(), &outcome.to_compare) {
@@ -144,7 +146,7 @@ impl CommitQueue {
         own
     }
 
-    /// Tells a caller its outcome. One that has gone away finds its nodes in the log all the same.
+    /// Sends a caller its outcome. If the caller has gone away, its nodes stay in the log all the same.
     fn answer(self: &Arc<Self>, caller: Caller, request: CommitRequest, outcome: CommitOutcome) {
         match caller {
             Caller::Blocked(wake) => _ = wake.send(Wakeup::Committed(request, outcome)),
@@ -157,7 +159,8 @@ impl CommitQueue {
     }
 }
 
-/// The lead. Dropping it passes it on, even after a panic, so that nobody waits for ever.
+/// A thread's turn as the leader. Dropping the turn passes the lead on, even after a panic, so that no caller waits for
+/// ever.
 struct Turn<'a>(&'a Arc<CommitQueue>);
 
 impl Drop for Turn<'_> {

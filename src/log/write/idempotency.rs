@@ -1,4 +1,4 @@
-//! Whether a step that has a node's key is that node again.
+//! Deciding whether a step that reuses a node's key is a retry of that node.
 
 use std::sync::Arc;
 
@@ -15,13 +15,14 @@ use crate::{
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sameness {
     Same,
-    /// In all that can still be compared.
+    /// The step equals the node in everything that can still be compared.
     Assumed,
-    /// In this field.
+    /// The step differs from the node in the named field.
     Differs(&'static str),
 }
 
-/// Payloads that are `erased`, gone from either, or masked by a rule that has ended cannot be compared.
+/// Compares a retried step with the `first` node that has its key. A payload cannot be compared if it is in `erased`,
+/// is missing from either side through erasure, or was masked by a rule that has since been removed.
 pub(crate) fn compare(
     folder: &Folder,
     first: &Content<'_>,
@@ -29,7 +30,7 @@ pub(crate) fn compare(
     retry: Prepared<'_>,
 ) -> Result<Sameness> {
     let again = retry.content();
-    // A copy that was the same node would have had its id.
+    // A copy of the same node would already have been found by its id, so a different seed is a difference.
     let seed = (retry.given().seed && first.opened().nonce != again.opened().nonce).then_some("seed");
     let (mut likeness, gone) = (Sameness::Same, erased | first.erased() | again.erased());
     if let Some(field) = header_difference(folder, first.header, retry)? {
@@ -42,7 +43,7 @@ pub(crate) fn compare(
             || masks.lack_a_rule_of(first.payloads[Field::Meta].map(Value::built).as_ref())
         {
             likeness = Sameness::Assumed;
-        // The rules may have come after the first attempt.
+        // The masking rules may have been added after the first attempt.
         } else if !retry.given().matches_mask
             || masks.comparable(field, old.as_ref()) != masks.comparable(field, new.as_ref())
         {
@@ -52,7 +53,8 @@ pub(crate) fn compare(
     Ok(seed.map_or(likeness, Sameness::Differs))
 }
 
-/// What the log filled in for the first attempt is not held against a retry.
+/// Returns the name of the first header field in which a retried step differs from the `first` header, if any. A time
+/// that the log filled in for the first attempt does not count as a difference.
 pub(crate) fn header_difference(
     folder: &Folder,
     first: &[u8],
@@ -79,8 +81,8 @@ pub(crate) fn header_difference(
         .or(time.then_some("time")))
 }
 
-/// Fetches the evicted nodes that some steps repeat, holding no lock, and says how each of those steps differs.
-/// `repeated` has each such node's index, by the position of its step.
+/// Fetches the evicted nodes whose keys some steps repeat, holding no lock, and returns how each of those steps
+/// compares with its node. `repeated` maps a step's position to its node's index.
 pub(super) fn compare_with_evicted<'a>(
     folder: &Arc<Folder>,
     steps: impl Iterator<Item = Prepared<'a>>,

@@ -7,7 +7,7 @@ use crate::error::Result;
 
 const PANICKED: &str = "the thread that was committing these steps panicked";
 
-/// Where the outcome of a commit is sent.
+/// The sending end of the channel that delivers a commit's outcome to a [`Pending`].
 pub(crate) type Reply = oneshot::Sender<Result<Vec<Receipt>>>;
 
 /// An append that has been queued. Call [`wait`](Self::wait), or `.await` it under any async runtime, to learn its
@@ -31,14 +31,15 @@ impl Pending<Vec<Receipt>> {
         pending
     }
 
-    /// Narrows the handle of a commit that has one step.
+    /// Converts the handle of a one-step commit into a handle that yields that step's receipt.
     pub(crate) fn single(self) -> Pending<Receipt> {
         Pending { outcome: self.outcome, take: |receipts| receipts[0] }
     }
 }
 
 impl<T> Pending<T> {
-    /// Blocks until the steps are on the disk. It fails as the blocking append would have.
+    /// Blocks until the steps are on the disk, and returns the outcome. It fails in the same cases as
+    /// [`FolderWriter::commit`](crate::log::FolderWriter::commit).
     pub fn wait(self) -> Result<T> {
         self.outcome.recv().expect(PANICKED).map(self.take)
     }

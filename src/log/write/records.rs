@@ -15,10 +15,10 @@ use crate::{
     },
 };
 
-/// Why payloads go. It is the record's `meta`.
+/// The reason for an erasure, which is stored as the erasure record's `meta`.
 #[derive(Clone, Copy, Serialize)]
 pub(crate) struct ErasureReason<'a> {
-    /// `erase`, `prune` or `copy`.
+    /// The operation that erased the payloads: `erase`, `prune` or `copy`.
     pub verb: &'a str,
     pub reason: &'a str,
     #[serde(skip)]
@@ -26,7 +26,8 @@ pub(crate) struct ErasureReason<'a> {
 }
 
 impl Folder {
-    /// A record of the log's own that says who, when and why, even in a reproducible log.
+    /// Builds one of the log's own records, which says who acted, when and why. It has a time even in a reproducible
+    /// log.
     pub(crate) fn record(
         &self,
         kind: &'static str,
@@ -48,7 +49,8 @@ impl Folder {
             .collect())
     }
 
-    /// The records that go in one commit with copies that arrive without some payloads.
+    /// Builds the erasure records for copied nodes that arrive with erased payloads. The records go in the same commit
+    /// as those nodes.
     pub(crate) fn explain_copies(&self, erased: &ErasureSet) -> Result<CommitRequest> {
         let mut batch = BatchBuilder::new(self, 0)?;
         let why = ErasureReason {

@@ -26,27 +26,28 @@ use crate::{
     segment::{Depth, NewRecord, Source},
 };
 
-/// Commits that share a sync must fit in one index file together.
+/// The most nodes that share one sync. They must all fit in one index file.
 const SHARED_NODES: usize = 1 << 25;
 const KEYS_AHEAD: usize = 128;
 
-/// Proof of acceptance: the step is in the log, and on the disk.
+/// The confirmation that a step is in the log, and on the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Receipt {
-    /// Where its node is.
+    /// The node's position in the log.
     pub index: Index,
-    /// Its node's id.
+    /// The node's id.
     pub id: NodeId,
     /// Whether the node was there already, under the same key or id, so that nothing was added.
     pub duplicate: bool,
-    /// Whether that is only assumed, since some of the node's payloads could not be compared: they are erased or
-    /// masked, or the sender's token may not read them.
+    /// Whether the step is only assumed to be a duplicate, since some of the node's payloads could not be compared:
+    /// they are erased or masked, or the sender's token may not read them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub assumed: bool,
     /// Whether one of the log's masking rules replaced something in the new node.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub masked: bool,
-    /// Whether one would have, had the new node not been a copy that must keep its id.
+    /// Whether a masking rule matched the new node but replaced nothing, because the node is a copy that must keep its
+    /// id.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unmasked_copy: bool,
 }
@@ -67,12 +68,13 @@ pub(crate) enum OnRefusal {
 pub(crate) struct CommitRequest {
     pub batches: Vec<Batch>,
     pub on_refusal: OnRefusal,
-    /// Whether the sender may not read payloads. Then a repeated key is compared by header alone, so that the answer
-    /// tells nothing of them, and no page is written, since that supersedes a text that the sender cannot see.
+    /// Whether the sender may not read payloads. If so, a step with a repeated key is compared by header alone, so that
+    /// the answer reveals nothing about payloads. Writing a page is refused too, since that would supersede a text that
+    /// the sender cannot see.
     pub is_blind: bool,
-    /// For the steps that repeat an evicted node, by position: how like it they are.
+    /// The result of comparing each step that repeats an evicted node's key with that node, by the step's position.
     pub(crate) compared: HashMap<usize, Sameness>,
-    /// Whatever must be held for as long as the request takes memory, such as a share of a server's limit.
+    /// A guard that is held for as long as the request takes memory, such as a share of a server's memory limit.
     pub reservation: Option<Box<dyn Send + Sync>>,
 }
 
@@ -91,13 +93,13 @@ impl CommitRequest {
 pub(crate) struct CommitOutcome {
     pub receipts: Vec<Receipt>,
     pub error: Option<Error>,
-    /// The evicted nodes that steps repeat, by the steps' positions. If there are any, nothing was kept: the
-    /// archive is never waited for under the lock, so the caller compares them and asks again.
+    /// The indexes of the evicted nodes whose keys steps repeat, by the steps' positions. If there are any, no step was
+    /// kept: the archive is never waited for under the lock, so the caller compares the nodes and tries again.
     pub to_compare: HashMap<usize, u64>,
 }
 
 impl CommitOutcome {
-    /// Returns the receipts, unless there is an error.
+    /// Returns the receipts, or the error if the outcome has one.
     pub fn into_result(self) -> Result<Vec<Receipt>> {
         self.error.map_or(Ok(self.receipts), Err)
     }
@@ -107,7 +109,7 @@ impl CommitOutcome {
     }
 }
 
-/// What the sequencer makes of one step.
+/// The sequencer's decision about one step.
 enum Placement {
     Accepted(Receipt),
     Refused(Refusal),
@@ -127,16 +129,16 @@ pub(crate) struct Sequencer<'a> {
     parents: Vec<u64>,
     keys: HashMap<&'a [u8], u64>,
     heads: HashMap<&'a [u8], u64>,
-    /// Filled only when an id is looked for, and then up to `ids_filled` placed nodes.
+    /// The indexes of the first `ids_filled` placed nodes, by id. The map is filled only when an id is looked up.
     ids: HashMap<NodeId, u64>,
     ids_filled: usize,
-    /// The parents of the step in hand, in ascending order of id.
+    /// The parents of the step that is being placed, in ascending order of id.
     causes: Vec<(NodeId, u64)>,
     cause_ids: Vec<NodeId>,
     to_compare: HashMap<usize, u64>,
     adoptions: Adoptions,
     sources: Vec<(Source, String)>,
-    /// The index at which the request in hand began.
+    /// The index at which the request that is being placed began.
     request_start: u64,
 }
 
@@ -159,13 +161,13 @@ impl<'a> Sequencer<'a> {
         })
     }
 
-    /// Places a request's steps after those of the requests before it.
-    /// An error that a rebuilt index would cure is returned; any other is the request's own.
+    /// Places a request's steps after those of the earlier requests, and returns the request's outcome. An error that a
+    /// rebuilt index would cure is returned as `Err`. Any other error in placing a step goes in the outcome.
     pub fn place(&mut self, request: &'a CommitRequest) -> Result<CommitOutcome> {
         let before = self.placed.len();
         self.request_start = self.view.size() + before as u64;
         let mut receipts = Vec::with_capacity(request.batches.iter().map(Batch::len).sum());
-        // Where the latest adoption began, since it goes in whole or not at all.
+        // `whole` is where the latest adoption began, since an adoption goes in whole or not at all.
         let (mut error, mut whole) = (None, (before, 0));
         let mut coming = request.steps().map(|step| names_of(&step.content()).key);
         for (position, step) in request.steps().enumerate() {
@@ -209,7 +211,7 @@ impl<'a> Sequencer<'a> {
         })
     }
 
-    /// The payloads that placed copies lack.
+    /// Returns the payloads that were already erased in the copied nodes that have been placed.
     pub fn arrived_erased(&self) -> ErasureSet {
         let mut erased = ErasureSet::default();
         (self.view.size()..)
@@ -320,7 +322,8 @@ impl<'a> Sequencer<'a> {
         })
     }
 
-    /// The adopted node with this `SOURCE:KEY`, or the first of this `SOURCE:RUN`.
+    /// Finds the adopted node with this `SOURCE:KEY`, or the first node of this `SOURCE:RUN`. `sort` says which of the
+    /// two `name` is.
     #[inline]
     fn find_adopted<'n>(
         &self,
@@ -330,7 +333,7 @@ impl<'a> Sequencer<'a> {
         split(&self.sources, name).map_or(Ok(None), |(source, name)| self.view.find_name(sort(source, name)))
     }
 
-    /// A new name that would hide an adopted one.
+    /// Returns the step's run name or key, if it is new and would hide an adopted run or key of the same name.
     #[inline]
     fn shadowed<'n>(&self, Names { run, key }: Names<'n>) -> Result<Option<&'n [u8]>> {
         if self.find_adopted(run, Name::run)?.is_some() && self.head_of(run)?.is_none() {
@@ -414,7 +417,7 @@ impl<'a> Sequencer<'a> {
         self.in_commit(index).map_or_else(|| self.view.id(index), |placed| Ok(placed.id))
     }
 
-    /// Whether the step in hand is a repeat of node `index`.
+    /// Compares a step with node `index`, which has the same key, to decide whether the step is a retry.
     fn likeness(
         &mut self,
         index: u64,
@@ -432,7 +435,7 @@ impl<'a> Sequencer<'a> {
         let (in_content, same_parents) = if let Some(placed) = self.in_commit(index) {
             let parents = self.parents[placed.parents.clone()].iter().copied();
             let first = placed.step.content();
-            // A caller knows its own payloads.
+            // Payloads from the same request are compared even for a blind sender, who already knows them.
             let differs = if request.is_blind && index < self.request_start {
                 by_header(first.header)
             } else {

@@ -1,4 +1,5 @@
-//! One engine for all of a writer's threads. It is opened again after a failure, and merges its index files.
+//! The engine that all of a writer's threads share. It is reopened after a failure, and merges index files in the
+//! background.
 
 use std::{
     mem,
@@ -25,7 +26,8 @@ use crate::{
 pub(super) struct SharedEngine {
     pub primary: Primary,
     engine: Mutex<Engine>,
-    /// Whoever waits for the engine holds this, so that a thread which never pauses cannot keep the others out.
+    /// A lock that the thread waiting for the engine holds, so that a thread which never pauses cannot keep the others
+    /// out.
     next_in_line: Mutex<()>,
     pub merger: Worker,
     is_merge_queued: AtomicBool,
@@ -44,7 +46,7 @@ impl SharedEngine {
         })
     }
 
-    /// Runs `work`, and then has index files merged in the background if that is due.
+    /// Runs `work` on the engine, and then starts a background merge of index files if one is due.
     pub fn with<T>(self: &Arc<Self>, work: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
         let mut engine = self.running()?;
         let result = work(&mut engine);
@@ -60,7 +62,7 @@ impl SharedEngine {
                     if !had_failed {
                         warn("the index files were left unmerged", &error);
                     }
-                    // Every commit asks again, and a full disk should not be tried that often.
+                    // Every commit asks for the merge again, and a full disk should not be retried that often.
                     thread::sleep(tick);
                 }
                 shared.is_merge_queued.store(false, Relaxed);
@@ -75,7 +77,7 @@ impl SharedEngine {
         let Some(due) = due_for_merge(&files) else { return Ok(()) };
         let mut failure = merge(&self.primary.folder().index, due).err();
         let mut engine = self.running()?;
-        // A bad input is rebuilt now, and merged at the next chance.
+        // A damaged input file is rebuilt now, and merged at the next chance.
         engine.view.healing(|_| failure.take().map_or(Ok(()), Err))?;
         engine.tidy(false)
     }
@@ -84,7 +86,8 @@ impl SharedEngine {
         mem::take(&mut self.lock().set_aside)
     }
 
-    /// Returns the engine. One that a failed write has stopped is first replaced by a new one, which runs recovery.
+    /// Locks and returns the engine. If a failed write has stopped the engine, it is first reopened, which runs
+    /// recovery.
     pub fn running(&self) -> Result<MutexGuard<'_, Engine>> {
         let mut engine = self.lock();
         if engine.is_stopped() {

@@ -1,4 +1,5 @@
-//! Signing, and refusing to: only a primary that extends the key folder's last checkpoint gets a signature.
+//! Deciding whether the log may be signed. Only a primary that extends the key folder's last checkpoint gets a
+//! signature.
 
 use crate::{
     disk::Watch,
@@ -12,15 +13,16 @@ use crate::{
 
 pub(crate) struct Signer {
     primary: Primary,
-    /// The log's key, once [`Self::check`] has found it.
+    /// The log's signing key, once [`Self::check`] has found it.
     key: Option<SecretKey>,
-    /// Whether it may do without a key, and without the memory of one that is not here. That is for rotating.
+    /// Whether [`Self::check`] passes without the signing key, and then without a last checkpoint too. Rotating a lost
+    /// key needs this.
     may_lack_key: bool,
-    /// The last checkpoint's text, when the log was last found to extend it.
+    /// The text of the key folder's last checkpoint, as of when the log was last found to extend it.
     extended: Option<Vec<u8>>,
     /// The files that decide the folder's role, as they were when it was last found to be the primary.
     role_files: Vec<Watch>,
-    /// Whether the key folder named this folder then.
+    /// Whether the key folder named this folder as the primary at the last check.
     is_recorded: bool,
     /// The key whose predecessors are known to be deleted.
     sole_key: Option<VerifierKey>,
@@ -43,7 +45,7 @@ impl Signer {
         self.key.as_ref().expect("a check finds the key before anything is signed")
     }
 
-    /// Whether anything was signed, or the folder's role may have changed, since [`Self::check`] last passed.
+    /// Returns whether anything was signed, or the folder's role may have changed, since [`Self::check`] last passed.
     pub fn has_moved(&self) -> Result<bool> {
         for file in &self.role_files {
             if file.has_changed()? {
@@ -53,8 +55,8 @@ impl Signer {
         Ok(self.role_files.is_empty() || self.primary.keys().last_text()? != self.extended)
     }
 
-    /// Checks that the folder is the primary, that the log extends everything that its keys have signed, and that
-    /// its present key is here.
+    /// Checks that the folder is the primary, that the log extends everything that its keys have signed, and that its
+    /// current signing key is in the key folder.
     pub fn check(&mut self, view: &View) -> Result<()> {
         let (folder, keys) = (self.primary.folder(), self.primary.keys());
         self.role_files.clear();
@@ -90,9 +92,10 @@ impl Signer {
         Ok(())
     }
 
-    /// Has the key folder name this folder before it gets new nodes, so that its copies are known for that.
+    /// Records this folder as the primary before it gets new nodes, so that its copies are recognised as copies.
     ///
-    /// A folder that only signs the nodes which it has takes nothing from an original that is out of sight.
+    /// A folder that only signs the nodes which it already has is not recorded, so it does not displace an original
+    /// that cannot be found.
     pub fn record_as_primary(&mut self, view: &View) -> Result<()> {
         if self.is_recorded {
             return Ok(());
@@ -103,7 +106,7 @@ impl Signer {
         self.check(view)
     }
 
-    /// Records, durably, that the whole of `view` is about to be signed.
+    /// Durably stores a checkpoint for the whole of `view` in the key folder, before the epoch is written.
     pub fn commit_to(&mut self, view: &View) -> Result<()> {
         let _lock = self.primary.keys().lock()?;
         self.check(view)?;
@@ -112,7 +115,8 @@ impl Signer {
         Ok(())
     }
 
-    /// Stores a key that is about to take over, with a memory if there is none.
+    /// Stores the signing key that is about to take over. If the key folder has no last checkpoint, it gets the last
+    /// epoch's.
     pub fn prepare(&mut self, view: &View, key: &SecretKey) -> Result<()> {
         self.primary.keys().add(key)?;
         let _lock = self.primary.keys().lock()?;
@@ -123,8 +127,8 @@ impl Signer {
         Ok(())
     }
 
-    /// Deletes the secret of every key before that of the last epoch, which must be durable. Each writer does so,
-    /// since the one that rotated the key may have been killed.
+    /// Deletes every signing key that is older than the last epoch's key. That epoch must be durable. Every writer does
+    /// this, since the writer that rotated the key may have been killed.
     pub fn delete_retired_keys(&mut self, view: &View) -> Result<()> {
         let current = &view.epochs().last.key;
         if self.sole_key.as_ref() != Some(current) && *current != view.folder.config.key {
@@ -147,7 +151,8 @@ impl Signer {
 pub(crate) const ROTATION: &str = "stepseal.rotation";
 
 impl View {
-    /// The key for the next epoch: the last one's, unless a rotation is not sealed yet.
+    /// Returns the key that is to sign the next epoch: the last epoch's key, or the new key of a rotation that is not
+    /// sealed yet.
     pub(crate) fn signing_key(&self) -> Result<VerifierKey> {
         let last = &self.epochs().last;
         let records = self.find_name(Name::run(Source::LOCAL, self.folder.own_run.as_bytes()))?;

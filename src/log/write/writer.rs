@@ -30,20 +30,21 @@ use crate::{
     verify::Checkpoint,
 };
 
-/// A large commit is hashed in pieces of this size, while they are in the cache.
+/// The size of the batches in which a large commit is hashed, so that each is still in the processor's cache.
 const BATCH_BYTES: usize = 64 << 10;
 
-/// Appends to a log's folder. A [`Writer`](crate::Writer) dereferences to this, and adds the work in the background.
+/// A handle that appends to a log's folder. A [`Writer`](crate::Writer) dereferences to this type, and adds the
+/// background work.
 ///
-/// Threads that share one share its syncs, and other processes may have their own. If a write or a sync fails, that
-/// call fails, and the next one runs recovery first.
+/// Threads that share a writer share its syncs, and other processes may have their own writers. If a write or a sync
+/// fails, that call fails, and the next one runs recovery first.
 pub struct FolderWriter {
     pub(crate) folder: Arc<Folder>,
     engine: Arc<SharedEngine>,
     queue: Arc<CommitQueue>,
-    /// How many commits there had been when it was last closed.
+    /// The number of commits that had been attempted when this writer was last closed.
     closed_at: AtomicU64,
-    /// For the verbs that look before they append. A new one would index all the newest nodes again.
+    /// A cached reader, for operations that read before they append. A new reader would index the newest nodes again.
     reader: Mutex<Option<FolderReader>>,
 }
 
@@ -64,10 +65,11 @@ impl FolderWriter {
         Ok(self.commit([step])?[0])
     }
 
-    /// Appends all the steps or none, even across a crash, and returns once they are on the disk.
+    /// Appends all the steps or none, even across a crash, and returns their receipts once they are on the disk.
     ///
-    /// After [`Error::Invalid`] or [`Error::Refused`], nothing was added. After [`Error::Disk`], the steps may or may
-    /// not be in the log, so give them keys if you will try again.
+    /// It fails if a step is invalid or refused, the folder is no longer the primary, or a file cannot be read or
+    /// written. After [`Error::Invalid`] or [`Error::Refused`], nothing was added. After [`Error::Disk`], the steps may
+    /// or may not be in the log, so give them keys if you will try again.
     pub fn commit<'a>(&self, steps: impl IntoIterator<Item = Step<'a>>) -> Result<Vec<Receipt>> {
         self.commit_request(self.prepare(steps)?).into_result()
     }
@@ -77,7 +79,7 @@ impl FolderWriter {
         self.submit_all([step]).single()
     }
 
-    /// Queues steps that go in all or none, and returns a handle to wait on or to `.await`.
+    /// Queues steps to be appended all together or not at all, and returns a handle to wait on or to `.await`.
     ///
     /// Appends go into the log in the order of their calls, unless one repeats the key of an evicted node. They are
     /// held in memory until then, and nothing limits how many may be queued.
@@ -120,7 +122,7 @@ impl FolderWriter {
         FolderReader::open(self.folder.clone())
     }
 
-    /// Looks at the log as it is now.
+    /// Runs `look` with a reader that is up to date with the log.
     pub(crate) fn with_reader<T>(&self, look: impl FnOnce(&FolderReader) -> Result<T>) -> Result<T> {
         let kept = locked(&self.reader).take();
         let reader = match kept {
@@ -138,19 +140,19 @@ impl FolderWriter {
         self.engine.with(Engine::seal)
     }
 
-    /// Seals, and closes the active segment unless it is empty, so that it can be compacted. It fails as
-    /// [`Self::seal`] does.
+    /// Seals the log, and closes the active segment unless it is empty, so that the segment can be compacted. It fails
+    /// as [`Self::seal`] does.
     pub fn close_segment(&self) -> Result<()> {
         self.close_segment_of(u64::MAX)
     }
 
-    /// Closes the segment that has node `index`, unless it is closed.
+    /// Closes the segment that holds node `index`, unless that segment is closed already.
     pub(crate) fn close_segment_of(&self, index: u64) -> Result<()> {
         self.engine.with(|engine| engine.close_segment_of(index))
     }
 
-    /// Signs a checkpoint for any size that the log has had, whether or not an epoch ended there. It fails if the log
-    /// is smaller.
+    /// Seals the log, and signs a checkpoint for any size that it has had, whether or not an epoch ended there. It
+    /// fails if the log has fewer than `size` nodes, or as [`Self::seal`] does.
     pub fn sign_size(&self, size: TreeSize) -> Result<Checkpoint> {
         self.engine.with(|engine| engine.sign_past(size))
     }
@@ -175,7 +177,7 @@ impl FolderWriter {
     /// Compacts the segments that are due. After each one, it stops if `should_stop` says so.
     pub(crate) fn compact_due(&self, should_stop: impl Fn() -> bool) -> Result<()> {
         compact_due(&self.folder, &mut |_, _| {
-            // The disk gets a hot file's space back only when the views let go of it.
+            // A hot file's disk space is freed only when every view has closed the file.
             locked(&self.reader).take();
             let is_stuck = self.engine.with(|engine| engine.tidy(false)).is_err();
             if is_stuck || should_stop() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
