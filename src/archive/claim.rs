@@ -1,7 +1,7 @@
-//! Which folder may write to an archive.
+//! Claims, which decide which of a log's folders may write to an archive.
 //!
-//! The archive's newest claim names that folder. A claim is made by creating its term's object, which the store lets
-//! only one folder do, and by reading it back.
+//! The archive's newest claim names that folder. Claims are numbered by term. A folder makes a claim by creating the
+//! term's object, which the store lets only one folder do, and then reading the object back.
 
 use std::{ops::Deref, sync::Arc};
 
@@ -25,19 +25,20 @@ use crate::{
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Claim {
     term: u64,
-    /// Tells this claim from another folder's that was made at the same moment.
+    /// A random value that tells this claim apart from one that another folder made at the same moment.
     #[serde(with = "hex")]
     nonce: [u8; 16],
     pub role: Role,
     pub folder: FolderId,
-    /// Where the folder was when it made the claim.
+    /// The folder's path when it made the claim.
     pub place: StoredPath,
 }
 
-/// Why a folder wants to write to an archive. The more deliberate that is, the more readily it makes a claim.
+/// The reason why a folder wants to write to an archive. The more deliberate the reason, the more readily the folder
+/// claims the archive.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
-    /// To carry out an erasure, which any command may find unfinished.
+    /// To carry out an erasure, which any operation may find unfinished.
     Erase,
     /// To archive to the place that the log remembers.
     ArchiveAgain,
@@ -45,7 +46,7 @@ pub(crate) enum Purpose {
     ArchiveToNamed,
 }
 
-/// An archive whose newest claim was found to name this folder. Nothing else creates or deletes its objects.
+/// An archive whose newest claim was found to name this folder. Only this type creates or deletes an archive's objects.
 pub(crate) struct OwnArchive {
     archive: Archive,
     folder: Arc<Folder>,
@@ -61,8 +62,10 @@ impl Deref for OwnArchive {
 }
 
 impl OwnArchive {
-    /// Takes an archive that exists, and claims it if no folder has. It fails in a copy, if another folder has the
-    /// claim, or if the archive has come further than the log. A primary that finds itself replaced becomes a copy.
+    /// Opens an existing archive for writing, and claims it if no folder has. Also returns the archive's listing.
+    ///
+    /// It fails if the folder is a copy, if another folder holds the claim, or if the archive is ahead of the log. A
+    /// primary that finds that it has been replaced is demoted to a copy.
     pub fn open(folder: &Arc<Folder>, archive: Archive, purpose: Purpose) -> Result<(Self, Listing)> {
         let config = folder.current_config()?;
         let role = folder.check_not_copy()?;
@@ -83,7 +86,7 @@ impl OwnArchive {
                 folder.demote()?;
                 return Err(folder.refusal_as_copy(CopyMark::Replaced.to_string()));
             }
-            // Promotion is not for replicas, so one that was moved takes its archive along by naming it.
+            // A replica that was moved is not promoted, so it takes its archive along by naming the URL again.
             (Some(claim), Role::Replica)
                 if claim.role == role
                     && purpose == Purpose::ArchiveToNamed
@@ -92,7 +95,7 @@ impl OwnArchive {
                 claim.term + 1
             }
             (Some(claim), _) => {
-                // Promotion is no advice for a folder that is behind.
+                // Report first that the folder is behind, since such a folder should not be advised to seek promotion.
                 archive.check_not_ahead(&listing, folder)?;
                 return Err(archive.claimed_by(&claim));
             }
@@ -120,7 +123,7 @@ impl OwnArchive {
         Ok((own, listing))
     }
 
-    /// As [`Self::open`], after making an empty archive if there is none.
+    /// Creates an empty archive if there is none, and then opens it as [`Self::open`] does, failing in the same cases.
     pub fn open_or_begin(
         folder: &Arc<Folder>,
         archive: Archive,
@@ -135,13 +138,13 @@ impl OwnArchive {
         Self::open(folder, archive, purpose)
     }
 
-    /// Uploads the first epoch, unless it is there.
+    /// Uploads the record of epoch 0, unless the archive has it. It fails if the archive has a different record.
     pub fn ensure_first_epoch(&self) -> Result<()> {
         let (object, record) = epochs_object(&self.folder.epochs()?, &(0..0))?;
         self.ensure(object, &record)
     }
 
-    /// Claims a term. It fails if another folder was first to.
+    /// Claims a term in the archive for this folder. It fails if another folder claimed that term first.
     pub fn claim(folder: &Arc<Folder>, archive: Archive, role: Role, term: u64) -> Result<Self> {
         let own = Claim {
             term,
@@ -161,7 +164,8 @@ impl OwnArchive {
         }
     }
 
-    /// Lists the archive, and fails if a later term has been claimed or the archive has come further than the log.
+    /// Checks that this folder's claim is still the newest, and returns a fresh listing. It fails if a later term has
+    /// been claimed or the archive is ahead of the log.
     pub fn confirm(&self) -> Result<Listing> {
         let listing = self.list()?;
         if newest_term(&listing) != Some(self.term) {
@@ -173,20 +177,21 @@ impl OwnArchive {
         Ok(listing)
     }
 
-    /// Uploads an object, unless there is one of that name.
+    /// Uploads an object, unless one of that name exists. It fails if the store cannot be written.
     pub fn create(&self, object: Object, contents: Bytes) -> Result<()> {
         Ok(self.0.create(&object.to_string(), contents)?)
     }
 
-    /// Uploads a small object unless it is there, and reads it back.
+    /// Uploads a small object unless it exists, and reads it back. It fails if the stored bytes differ from `contents`.
     pub fn ensure(&self, object: Object, contents: &[u8]) -> Result<()> {
-        // One that is there may not be durable yet, if whoever wrote it died. Creating it again settles that.
+        // An existing object may not be durable yet, if its writer died. Creating it again makes it durable.
         let was_there = self.holds(object, contents)?;
         self.create(object, contents.to_vec().into())?;
         if was_there { Ok(()) } else { self.expect(object, contents) }
     }
 
-    /// Deletes objects whose replacements have been written, and returns what became of each.
+    /// Deletes objects whose replacements have been written, and returns the result of each deletion. It fails,
+    /// deleting nothing, if [`Self::confirm`] does.
     ///
     /// The term is checked first. A promotion claims first and lists after, so either this deletes nothing, or the
     /// promotion sees the replacements and refuses a folder that lacks their erasure records.
@@ -196,7 +201,7 @@ impl OwnArchive {
     }
 }
 
-/// Whether a folder may claim an archive that has no claim: a new one, or one that only format 1 has written to.
+/// Returns whether a folder may claim an unclaimed archive, which is either new or was written only by format 1.
 fn may_be_first(
     folder: &Folder,
     config: &Config,
@@ -223,7 +228,7 @@ fn may_be_first(
     }
 }
 
-/// The highest term that has been claimed.
+/// Returns the highest term that has been claimed in the archive, if any has.
 pub(crate) fn newest_term(listing: &Listing) -> Option<u64> {
     listing.keys().rev().find_map(|object| if let Object::Claim(term) = *object { Some(term) } else { None })
 }
@@ -250,10 +255,11 @@ impl Archive {
         self.lag_of(&reader, Role::Primary, listing).map(drop)
     }
 
-    /// Fails if the archive has carried out an erasure that the log lacks.
+    /// Fails if the archive has carried out an erasure whose record the log lacks.
     ///
-    /// An erasure replaces an object at once, and its record may not be archived for a long time. An object's generation
-    /// is the number of records that it has carried out, so only one that exceeds the log's number is fetched.
+    /// An erasure replaces an object at once, but its record may not be archived for a long time. An object's
+    /// generation is the number of erasure records applied to it, so an object is fetched only if its generation
+    /// exceeds the number of records that the log has for its nodes.
     pub(crate) fn check_erasures_known(&self, listing: &Listing, reader: &FolderReader) -> Result<()> {
         let erasures = reader.erasures()?;
         for &object in listing.keys() {

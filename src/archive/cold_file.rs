@@ -1,4 +1,4 @@
-//! One cold file, with no log at hand.
+//! Reading and verifying a single cold segment file, without its log.
 
 use std::{
     ops::Range,
@@ -15,7 +15,7 @@ use crate::{
     verify::{Checkpoint, Trusted, VerifiedCheckpoint},
 };
 
-/// A cold file whose directory has been read. Nothing in it is checked yet.
+/// A cold segment file, opened without its log. Opening reads the file's directory, but verifies none of its contents.
 pub struct ColdFile {
     cold: Arc<Cold>,
     secret_file: PathBuf,
@@ -24,25 +24,28 @@ pub struct ColdFile {
 /// What checking a [`ColdFile`] has proven.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProvenRange {
-    /// The file holds exactly the nodes that the log has at these indexes, with all their payloads but the erased.
+    /// The indexes of the file's nodes. The file holds exactly the nodes that the log has at these indexes, with every
+    /// payload that has not been erased.
     pub nodes: Range<u64>,
-    /// The checkpoint that ends with the last of them.
+    /// The verified checkpoint that ends with the file's last node.
     pub checkpoint: VerifiedCheckpoint,
-    /// How many payloads are gone, each by a record that a trusted key signed.
+    /// The number of erased payloads. Each is covered by an erasure record that a trusted key signed.
     pub erased: u64,
-    /// Whether the payloads are encrypted and the secret was not at hand. Then only their checksums were checked.
+    /// Whether the payloads are encrypted and the secret was unavailable, so that only their checksums were checked.
     pub is_locked: bool,
 }
 
 impl ProvenRange {
-    /// What is proven, as the rest of a sentence.
+    /// Returns a one-line summary of what is proven, as a lower-case clause with no full stop.
     pub fn headline(&self) -> String {
         format!("this file holds the log's nodes @{} to @{}, whole", self.nodes.start, self.nodes.end - 1)
     }
 }
 
 impl ColdFile {
-    /// Opens a file from a log's `segments` folder, or from an archive.
+    /// Opens a cold file from a log's `segments` folder, or from an archive.
+    ///
+    /// It fails if the file cannot be read, or is not a well-formed cold file.
     pub fn open(path: &Path) -> Result<Self> {
         Self::of(
             Files(Arc::new(OsDisk))
@@ -56,17 +59,19 @@ impl ColdFile {
         Ok(Self { secret_file: format!("{}.secret", cold.identity().log).into(), cold })
     }
 
-    /// The indexes that it claims to hold.
+    /// Returns the indexes of the nodes that the file claims to hold.
     pub fn range(&self) -> Range<u64> {
         self.cold.nodes()
     }
 
-    /// The checkpoint in it, not yet verified.
+    /// Returns the checkpoint stored in the file, without verifying it.
     pub fn checkpoint(&self) -> &Checkpoint {
         &self.cold.identity().checkpoint
     }
 
-    /// Hashes every node again, and checks that they lead to a root that a trusted key signed.
+    /// Hashes every node again, and checks that the nodes lead to a root that a trusted key signed.
+    ///
+    /// It fails if the file is damaged, or if [`Self::check_signatures`] fails.
     pub fn verify(&self, keys: impl Trusted) -> Result<ProvenRange> {
         let checkpoint = self.check_signatures(keys)?;
         Ok(ProvenRange {
@@ -77,21 +82,29 @@ impl ColdFile {
         })
     }
 
-    /// Checks only that trusted keys signed its checkpoint and its erasure records.
+    /// Checks only the signatures on the file's checkpoint and erasure records, and returns the verified checkpoint.
+    ///
+    /// It fails if any of them is not signed by one of `keys`.
     pub fn check_signatures(&self, keys: impl Trusted) -> Result<VerifiedCheckpoint> {
         let checkpoint = self.checkpoint().verify(keys.keys())?;
         self.cold.check_erasers(keys.keys())?;
         Ok(checkpoint)
     }
 
-    /// The same file, with its secret if it is encrypted and the key folder of `keys` has that.
+    /// Reopens the file so that its payloads can be decrypted, if it is encrypted and the key folder of `keys` has the
+    /// log's secret.
+    ///
+    /// It fails if a file cannot be read, or if the stored secret is not this log's. A missing secret is not an error.
     pub fn unlocked(self, keys: &Location) -> Result<Self> {
         let (secrecy, secret_file) =
             keys.secrecy(self.cold.identity().log, self.cold.identity().encryption)?;
         Ok(Self { cold: Cold::open_alone(self.cold.file().clone(), None, &secrecy)?, secret_file })
     }
 
-    /// Its nodes, in order, once all are known to lead to its checkpoint's root. It ends after an error.
+    /// Returns the file's nodes in order, after checking that they lead to the root in the file's checkpoint. The
+    /// checkpoint's signature is not checked. The iterator ends after its first error.
+    ///
+    /// It fails if the file is damaged, or is encrypted and has not been unlocked.
     pub fn nodes(&self) -> Result<impl Iterator<Item = Result<Node>>> {
         if self.cold.is_locked() {
             return Err(KeyError::SecretMissing(self.secret_file.clone()).into());

@@ -1,7 +1,8 @@
-//! Cold segments away from their log: in a folder or an S3-compatible store, or as single files.
+//! Cold segments stored away from their log: in a folder or an S3-compatible store, or as single files.
 //!
-//! [`Log::archive`](crate::Log::archive) uploads and evicts, [`Log::restore`](crate::Log::restore) rebuilds a
-//! log, and [`Log::audit_deep`](crate::Log::audit_deep) checks one together with its archive.
+//! [`Log::archive`](crate::Log::archive) uploads and evicts segments, [`backup::restore`](crate::backup::restore)
+//! rebuilds a log from its archive, and [`audit::run_deep`](crate::audit::run_deep) checks a log together with its
+//! archive.
 //!
 //! ```
 //! use stepseal::{Index, Step, archive::ArchiveOptions, log::Select};

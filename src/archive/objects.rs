@@ -35,15 +35,15 @@ pub(crate) enum Object {
         first: u64,
         generation: u64,
     },
-    /// The checkpoint of this size, as text.
+    /// The checkpoint at this tree size, as text.
     Checkpoint(u64),
-    /// Names the folder that writes here in this term.
+    /// The claim that names the folder which writes to the archive in this term.
     Claim(u64),
-    /// One version of the log's changeable settings. The highest number counts.
+    /// One version of the log's changeable settings. The version with the highest number is current.
     Settings(u64),
 }
 
-/// The objects that are there, with their sizes.
+/// The objects in an archive, with their sizes in bytes.
 pub(crate) type Listing = BTreeMap<Object, u64>;
 
 impl fmt::Display for Object {
@@ -83,18 +83,20 @@ impl Object {
     }
 }
 
-/// The object with the epochs of a segment or, for no nodes, with epoch 0; and what it must hold.
+/// Returns the name and expected contents of the object that holds a segment's epoch records. An empty range at 0
+/// stands for epoch 0.
 pub(crate) fn epochs_object(epochs: &Epochs, nodes: &Range<u64>) -> Result<(Object, Vec<u8>)> {
     Ok((Object::Epochs(nodes.end), epochs.records(epochs_of(epochs, nodes)?)?))
 }
 
-/// The small objects that go up before and after a segment, and what they must hold.
+/// Returns the names and expected contents of a segment's two small objects: its epoch records, which are uploaded
+/// before the segment, and its checkpoint, which is uploaded after.
 pub(crate) fn companions(epochs: &Epochs, nodes: &Range<u64>) -> Result<[(Object, Vec<u8>); 2]> {
     let last = epochs.newest_within(nodes.end)?.checkpoint();
     Ok([epochs_object(epochs, nodes)?, (Object::Checkpoint(nodes.end), last.to_string().into())])
 }
 
-/// A claim or the settings as they are stored. No signature covers those, so they carry a checksum.
+/// The stored form of a claim or of the settings. No signature covers these objects, so they carry a checksum.
 #[derive(Serialize, Deserialize)]
 struct Checksummed<T> {
     format: u32,
@@ -102,18 +104,18 @@ struct Checksummed<T> {
     crc32: u32,
 }
 
-/// The bytes that [`Archive::read_checksummed`] reads. The checksum ties them to their log and their name.
+/// Encodes `contents` for [`Archive::read_checksummed`]. The checksum also covers the log's id and the object's name.
 pub(super) fn checksummed(log: LogId, object: Object, contents: &impl Serialize) -> Result<Vec<u8>> {
     let crc32 = crc32fast::hash(format!("{log}/{object}{}", Value::encode(contents)?).as_bytes());
     to_json(&Checksummed { format: 2, contents, crc32 })
 }
 
-/// The numbers of the epochs that end in a segment or, for no nodes, of epoch 0.
+/// Returns the numbers of the epochs that end in a segment. An empty range at 0 stands for epoch 0.
 pub(super) fn epochs_of(epochs: &Epochs, nodes: &Range<u64>) -> Result<Range<u64>> {
     Ok(epochs.first_reaching(nodes.end.min(nodes.start + 1))?..epochs.first_reaching(nodes.end + 1)?)
 }
 
-/// A store, seen as an archive that is only read. [`OwnArchive`](super::claim::OwnArchive) writes.
+/// Read-only access to an archive in an object store. Writing needs an [`OwnArchive`](super::claim::OwnArchive).
 pub(crate) struct Archive(pub Remote);
 
 impl Archive {
@@ -122,18 +124,19 @@ impl Archive {
         Ok(listed.into_iter().filter_map(|(name, size)| Some((Object::named(&name)?, size))).collect())
     }
 
-    /// The newest generation of a segment, which is the one that counts.
+    /// Returns the newest generation of the segment that starts with node `first`. It supersedes the older ones.
     pub fn newest(listing: &Listing, first: u64) -> Option<Object> {
         Self::generations(listing, first).next_back()
     }
 
-    /// All that are there, oldest first.
+    /// Returns every listed generation of the segment that starts with node `first`, oldest first.
     pub fn generations(listing: &Listing, first: u64) -> impl DoubleEndedIterator<Item = Object> {
         let [oldest, newest] = [0, u64::MAX].map(|generation| Object::Segment { first, generation });
         listing.range(oldest..=newest).map(|(&object, _)| object)
     }
 
-    /// The log that it is of, as far as it says itself.
+    /// Returns the id and fixed settings of the log that the archive claims to belong to. It fails if there is no
+    /// archive at this URL, or if that object is damaged.
     pub fn birth(&self) -> Result<FixedSettings> {
         let json = self
             .read(Object::FixedSettings, MAX_CONFIG_BYTES as u64)?
@@ -146,7 +149,8 @@ impl Archive {
         }
     }
 
-    /// Checks that the archive is this log's, and says whether there is one here at all.
+    /// Returns `true` if this log's archive is at the URL, and `false` if no archive is. It fails if the archive
+    /// belongs to another log.
     pub fn is_of(&self, log: &FixedSettings) -> Result<bool> {
         match self.birth() {
             Ok(birth) if birth == *log => Ok(true),
@@ -163,7 +167,8 @@ impl Archive {
         if self.is_of(log)? { Ok(()) } else { Err(self.missing(Object::FixedSettings, Affected::None)) }
     }
 
-    /// Compares a log with the archive's newest checkpoint, unless it has none or that is damaged.
+    /// Returns how far a log is behind the archive's newest checkpoint, or `None` if it is not behind or that
+    /// checkpoint is missing or damaged. It fails if the log conflicts with the checkpoint, or if a primary is behind.
     pub fn lag_of(&self, reader: &FolderReader, role: Role, listing: &Listing) -> Result<Option<Lag>> {
         let newest = listing.range(Object::Checkpoint(0)..=Object::Checkpoint(u64::MAX)).next_back();
         let Some((&object, _)) = newest else { return Ok(None) };
@@ -177,7 +182,7 @@ impl Archive {
         }
     }
 
-    /// Reads a claim or the settings.
+    /// Reads a claim or a settings object. It fails if the object is missing or its checksum is wrong.
     pub fn read_checksummed<T: Serialize + DeserializeOwned>(&self, log: LogId, object: Object) -> Result<T> {
         let json = self.read(object, 2 * MAX_CONFIG_BYTES as u64)?;
         let json = json.ok_or_else(|| self.missing(object, Affected::None))?;
@@ -189,7 +194,8 @@ impl Archive {
         }
     }
 
-    /// The epochs of the segment that ends at `size`, which follow `previous` and are each signed.
+    /// Reads the epoch records of the segment that ends at `size`. It fails if they are missing or damaged, or are not
+    /// each signed in a chain that follows `previous`.
     pub fn epochs(
         &self,
         size: u64,
@@ -221,7 +227,7 @@ impl Archive {
         self.0.damage(&object.to_string(), Affected::None, cause).into()
     }
 
-    /// A whole object, if it is there. One that is larger than `most` is damaged.
+    /// Reads a whole object, or returns `None` if it is absent. An object over `most` bytes is reported as damaged.
     pub fn read(&self, object: Object, most: u64) -> Result<Option<Vec<u8>>> {
         match self.0.size(&object.to_string())? {
             Some(size) if size > most => Err(self.damage(object, "the object is too large")),
@@ -230,7 +236,7 @@ impl Archive {
         }
     }
 
-    /// Checks that an object holds exactly these bytes, and says whether it is there.
+    /// Returns whether an object exists. It fails if the object holds anything other than `expected`.
     pub fn holds(&self, object: Object, expected: &[u8]) -> Result<bool> {
         match self.read(object, expected.len() as u64) {
             Ok(None) => Ok(false),
@@ -248,7 +254,7 @@ impl Archive {
         self.0.missing(&object.to_string(), nodes).into()
     }
 
-    /// Copies a segment's object into `file`.
+    /// Copies a segment's object into `file`. It fails if the object is missing or cannot be copied.
     pub fn download(&self, object: Object, nodes: Affected, file: &File) -> Result<()> {
         let name = object.to_string();
         let size = self.0.size(&name)?.ok_or_else(|| self.missing(object, nodes.clone()))?;
@@ -257,7 +263,8 @@ impl Archive {
         })
     }
 
-    /// Opens a downloaded segment, so that any damage is the object's.
+    /// Opens a downloaded segment, so that errors name the archive's object and not the local file. It fails if the
+    /// file is damaged or is of another generation than `object`.
     pub fn open_copy(&self, object: Object, mut file: File, log: &Folder, first: u64) -> Result<Arc<Cold>> {
         file.path = self.0.path(&object.to_string()).into();
         let cold = log.open_cold(file, first)?;
@@ -268,15 +275,17 @@ impl Archive {
         }
     }
 
-    /// Fetches any generation of a segment, and checks that it holds these nodes of the log.
+    /// Fetches any generation of a segment and checks it. It fails unless the object holds these nodes of the log.
     pub fn check_object(&self, reader: &FolderReader, object: Object, nodes: &Range<u64>) -> Result<Checked> {
         let file = reader.folder.files.scratch()?;
         self.download(object, Affected::Among(nodes.clone()), &file)?;
         reader.check_cold(&self.open_copy(object, file, &reader.folder, nodes.start)?, nodes)
     }
 
-    /// Fetches the object for one of the log's cold files or stubs, and checks that it can stand in for that.
-    /// `uploaded` is what was just sent, whose check need not be done twice.
+    /// Fetches the object for one of the log's cold files or stubs, and fails unless the object can replace that file.
+    ///
+    /// `uploaded` is the already checked file that was just sent. If the object has the same bytes, it is not checked
+    /// again.
     pub fn read_back(
         &self,
         reader: &FolderReader,
@@ -297,7 +306,7 @@ impl Archive {
     }
 }
 
-/// How far the log is behind its archive's newest checkpoint, if it has an archive and is behind that.
+/// Returns how far the log is behind its archive's newest checkpoint, or `None` if it is not or has no archive.
 pub(crate) fn lag_behind_archive(reader: &FolderReader) -> Result<Option<Lag>> {
     if reader.folder.config.archive.is_none() {
         return Ok(None);

@@ -1,4 +1,4 @@
-//! The settings that an archive keeps for `restore` and `repair`: those of the primary that can be changed.
+//! The primary's changeable settings, which an archive keeps for restores and repairs.
 
 use std::collections::BTreeSet;
 
@@ -22,7 +22,7 @@ use crate::{
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct ArchivedSettings {
     compact_after: Option<Age>,
-    /// It is absent while it is the default.
+    /// The sealing interval, which is absent while it has its default value.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     seal_every: Option<AgeOrOff>,
 
@@ -39,12 +39,12 @@ fn newest_number(listing: &Listing) -> Option<u64> {
 }
 
 impl Archive {
-    /// The newest settings. An archive has none if only format 1 or a replica has written to it.
+    /// Returns the newest archived settings. An archive has none if only format 1 or a replica has written to it.
     pub(crate) fn settings(&self, log: LogId, listing: &Listing) -> Result<Option<ArchivedSettings>> {
         newest_number(listing).map(|number| self.read_checksummed(log, Object::Settings(number))).transpose()
     }
 
-    /// The newest settings, unless there are none or they are damaged.
+    /// Returns the newest archived settings, or `None` if there are none or they are damaged.
     fn intact_settings(&self, log: LogId, listing: &Listing) -> Result<Option<ArchivedSettings>> {
         match self.settings(log, listing) {
             Err(Error::Damaged(_)) => Ok(None),
@@ -52,7 +52,7 @@ impl Archive {
         }
     }
 
-    /// The primary's settings, if the archive has them.
+    /// Returns the primary's settings, if the archive has an intact copy of them.
     pub(crate) fn settings_of_primary(
         &self,
         birth: FixedSettings,
@@ -61,7 +61,7 @@ impl Archive {
         self.settings_for_copy(birth, listing).map(|found| found.are_whole.then_some(found.config))
     }
 
-    /// The settings for a folder that is made or mended from this archive, and reads from it.
+    /// Returns the settings for a folder that is restored or repaired from this archive, and will read from it.
     pub(crate) fn settings_for_copy(&self, birth: FixedSettings, listing: &Listing) -> Result<OtherSettings> {
         let mut config = Config::new(birth, Settings::default().compact_after);
         config.archive = Some(ArchiveState { url: self.0.url.clone(), nodes: 0, inherited: true });
@@ -77,7 +77,8 @@ impl Archive {
 }
 
 impl OwnArchive {
-    /// Uploads a primary's settings, unless the newest here are the same.
+    /// Uploads a primary's settings, unless they equal the newest archived ones. It does nothing for a replica, and
+    /// fails if the upload does.
     pub fn keep_settings(&self, listing: &Listing, config: Config) -> Result<()> {
         let Config { id, compact_after, seal_every, masks, witnesses, other_archives, replica, .. } = config;
         let settings = ArchivedSettings { compact_after, seal_every, masks, witnesses, other_archives };
@@ -89,10 +90,10 @@ impl OwnArchive {
     }
 }
 
-/// The settings that a copy or an archive has.
+/// The settings found in another copy of the log, or in an archive.
 pub(crate) struct OtherSettings {
     pub place: String,
     pub config: Config,
-    /// Whether they include the primary's masks, witnesses and `compact_after`. A replica's do not.
+    /// Whether `config` includes the primary's masks, witnesses and `compact_after`. A replica's settings do not.
     pub are_whole: bool,
 }

@@ -1,4 +1,4 @@
-//! Sending cold segments to an archive, and then freeing the disk of them.
+//! Uploading cold segments to an archive, and evicting them from the local disk.
 
 use std::{ops::Range, sync::Arc};
 
@@ -25,15 +25,16 @@ use crate::{
 /// What to archive, and where.
 #[derive(Clone, Copy)]
 pub struct ArchiveOptions<'a> {
-    /// A folder or `s3://BUCKET/PREFIX`. By default the one that the log remembers.
+    /// The archive's location: a folder or `s3://BUCKET/PREFIX`. The default is the archive that the log remembers.
     ///
-    /// With a new one, segments that were evicted to the old one are copied over, and then the log moves on to it.
+    /// If the location is new, segments that were evicted to the old archive are copied over, and then the log switches
+    /// to the new one.
     pub url: Option<&'a str>,
-    /// Which segments. By default all, the active one included.
+    /// The segments to archive. The default is all of them, including the active segment.
     pub select: Select,
     /// Whether to delete each local cold file once its copy has been read back.
     pub evict: bool,
-    /// Told how far compacting has come, and then uploading.
+    /// A callback that receives the progress of compacting, and then of uploading.
     pub progress: Progress<'a>,
 }
 
@@ -46,22 +47,22 @@ impl Default for ArchiveOptions<'_> {
 /// What archiving has done.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Archived {
-    /// Where the archive is.
+    /// The archive's URL or absolute path.
     pub url: String,
-    /// The segments that were sent.
+    /// The totals for the segments that were uploaded.
     pub uploaded: TierUsage,
-    /// The segments that left the disk.
+    /// The totals for the segments that were evicted from the local disk.
     pub evicted: TierUsage,
-    /// How many nodes the archive now holds.
+    /// The number of nodes that the archive now holds.
     pub archived: u64,
-    /// How many it does not.
+    /// The number of the log's nodes that the archive does not hold.
     pub not_archived: u64,
 }
 
-/// Compacts segments and uploads them. No object is ever overwritten, and each is read back and checked
-/// against the signed tree. It can be stopped at any point and run again.
+/// Compacts segments and uploads them. No object is ever overwritten, and each is read back and checked against the
+/// signed tree. An upload can be interrupted at any point and run again.
 ///
-/// It fails in a copy, and if another folder has claimed the archive.
+/// It fails if the folder is a copy, if another folder has claimed the archive, or if a segment is damaged.
 pub(crate) fn upload(log: &Location, options: &ArchiveOptions<'_>) -> Result<Uploaded> {
     let folder = log.folder()?;
     folder.check_not_copy()?;
@@ -90,7 +91,7 @@ pub(crate) fn upload(log: &Location, options: &ArchiveOptions<'_>) -> Result<Upl
     note_destination(&closed.folder, &url)?;
     leave_forwarding_note(&closed.folder, &url)?;
     let compacted = closed.compact(options.select, &mut report_to(options.progress));
-    // A damaged segment or a lost object keeps no other out of the archive.
+    // A damaged segment or a lost object does not stop the other segments from being archived.
     let mut damage = match compacted {
         Err(error) if error.fault() != Fault::Check => return Err(error),
         compacted => compacted.err(),
@@ -123,8 +124,11 @@ pub(crate) struct Uploaded {
     pub unfinished_erasure: Option<ClosedSegments>,
 }
 
-/// Makes the log read from and archive to another place, or begins the same one anew. Nothing is copied or
-/// checked, so evicted nodes whose objects are not there cannot be read. A copy can only name an archive that exists.
+/// Changes the URL that the log reads from and archives to, and creates an empty archive there if there is none.
+///
+/// No segment is copied or checked, so evicted nodes whose objects are not at `url` cannot be read. It fails if `url`
+/// is invalid, unreachable, inside the log's folder or another log's archive, or if the folder is a copy and no archive
+/// exists at `url`.
 pub fn set_url(log: &Location, url: &str) -> Result<()> {
     let (url, closed) = (normalise(url)?, log.lock_segments(Select::Closed)?);
     let archive = archive_at(log, &url)?;
@@ -143,7 +147,9 @@ pub fn set_url(log: &Location, url: &str) -> Result<()> {
     })
 }
 
-/// Stops erasures from looking for copies in a place that the log was archived to before.
+/// Makes the log forget an earlier archive, so that erasures stop looking for copies of payloads there.
+///
+/// It fails if `url` is not one of [`other_urls`].
 pub fn forget(log: &Location, url: &str) -> Result<()> {
     let (url, closed) = (normalise(url)?, log.lock_segments(Select::Closed)?);
     if !other_urls(log)?.contains(&url) {
@@ -152,7 +158,9 @@ pub fn forget(log: &Location, url: &str) -> Result<()> {
     closed.folder.change_config(|config| _ = config.other_archives.remove(&url))
 }
 
-/// The places besides its archive that it has uploaded to.
+/// Returns the URLs that the log has uploaded to, other than its current archive.
+///
+/// It fails if the log's settings cannot be read.
 pub fn other_urls(log: &Location) -> Result<Vec<String>> {
     Ok(log.folder()?.current_config()?.others().cloned().collect())
 }
@@ -164,7 +172,8 @@ fn archive_at(log: &Location, url: &str) -> Result<Archive> {
     Ok(Archive(log.env.remote(url)?))
 }
 
-/// It comes before any payload goes there, since an upload can be stopped and an erasure must find what it left.
+/// Records `url` in the log's settings. This happens before any payload is sent there, since an upload can be
+/// interrupted and an erasure must find what it left.
 fn note_destination(folder: &Folder, url: &str) -> Result<()> {
     if folder.current_config()?.archive.is_some_and(|own| own.url == url && own.nodes > 0) {
         return Ok(());
@@ -176,8 +185,8 @@ fn note_destination(folder: &Folder, url: &str) -> Result<()> {
     })
 }
 
-/// Tells the archive that the log is leaving of the new one, so that a folder which is restored from the old one
-/// learns of it. The old one may be gone, which is no reason to stay with it.
+/// Records the new archive's URL in the old archive, so that a folder restored from the old one learns of it. Failures
+/// are ignored, since the old archive may be gone and that must not prevent the move.
 fn leave_forwarding_note(folder: &Arc<Folder>, url: &str) -> Result<()> {
     let config = folder.current_config()?;
     if config.archive.as_ref().is_some_and(|own| own.url != url)
@@ -189,7 +198,7 @@ fn leave_forwarding_note(folder: &Arc<Folder>, url: &str) -> Result<()> {
     Ok(())
 }
 
-/// Where the last evicted segment ends.
+/// Returns the index at which the last evicted segment ends, or 0 if none is evicted.
 fn evicted_to(closed: &ClosedSegments) -> u64 {
     let mut pairs = closed.segments().listed().array_windows();
     pairs.rfind(|[listed, _]| listed.has(Tier::Evicted)).map_or(0, |[_, next]| next.first)
@@ -199,13 +208,13 @@ pub(crate) struct Upload<'a> {
     closed: &'a ClosedSegments,
     pub archive: OwnArchive,
     pub listing: Listing,
-    /// Whether a segment was met that has an older generation there too.
+    /// Whether any segment seen so far also has an older generation in the archive.
     has_outdated: bool,
-    /// What `log.json` says.
+    /// The archive's state as `log.json` records it.
     remembered: Option<ArchiveState>,
-    /// Whether that is sure to last. A process that was killed may have written it and not synced it.
+    /// Whether `remembered` is known to be durable. A killed process may have written it without syncing it.
     is_synced: bool,
-    /// The log keeps its old archive until the new one reaches this far.
+    /// The end of the last evicted segment. The log keeps its old archive until the new one reaches this far.
     evicted_to: u64,
     done: Archived,
 }
@@ -228,7 +237,7 @@ impl<'a> Upload<'a> {
         })
     }
 
-    /// The selected segments, and any more that a new archive needs.
+    /// Returns the node ranges of the selected segments, and of any evicted ones that a new archive still needs.
     fn select(&self, select: Select) -> Result<Vec<Range<u64>>> {
         let (selected, mut all) = (self.closed.select(select)?, self.closed.select(Select::Closed)?);
         all.retain(|nodes| self.done.archived < self.evicted_to && nodes.end <= self.evicted_to);
@@ -236,13 +245,14 @@ impl<'a> Upload<'a> {
     }
 
     fn take(&mut self, nodes: &Range<u64>, evict: bool) -> Result<()> {
-        // One that is still hot failed to be compacted, which was reported.
+        // A segment that is still hot failed to be compacted, which was reported.
         let Segment::Cold(cold) = self.closed.segments().open(nodes.start)? else { return Ok(()) };
         let cold = if self.closed.is_stale(&cold)? { self.closed.rewrite(nodes.clone())? } else { cold };
         self.put(&cold, evict)
     }
 
-    /// Sees to it that the archive has this generation of a segment. One that was evicted stays so.
+    /// Ensures that the archive has this generation of a segment. A segment that was evicted stays evicted. It fails if
+    /// the archive has a newer generation, or if the upload or its check fails.
     pub fn put(&mut self, cold: &Arc<Cold>, evict: bool) -> Result<()> {
         let (epochs, nodes) = (self.closed.epochs(), &cold.nodes());
         if let Some(newer) =
@@ -300,7 +310,7 @@ impl<'a> Upload<'a> {
         Ok(checked)
     }
 
-    /// Records how far the archive reaches, and says whether it is the one that the log reads from.
+    /// Records how far this archive reaches, and returns whether it is now the archive that the log reads from.
     fn remember(&mut self) -> Result<bool> {
         let state =
             Some(ArchiveState { url: self.done.url.clone(), nodes: self.done.archived, inherited: false });

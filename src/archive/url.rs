@@ -1,4 +1,4 @@
-//! The one spelling in which a log remembers where its archive is.
+//! The canonical form in which a log stores its archive's URL.
 
 use std::{
     io,
@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::error::{ArchiveError, Error, Result};
 
-/// An absolute path or `s3://BUCKET/PREFIX`, with no slash at the end.
+/// Converts a URL or path to an absolute path or `s3://BUCKET/PREFIX`, with no trailing slash.
 pub(crate) fn normalise(url: &str) -> Result<String> {
     let bad = |why: &str| Error::from(ArchiveError::InvalidUrl { url: url.into(), cause: why.into() });
     let path = match url.split_once("://").map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest)) {
@@ -26,7 +26,7 @@ pub(crate) fn normalise(url: &str) -> Result<String> {
             let is_part = |part: &str| !["", ".", ".."].contains(&part) && !part.contains(char::is_control);
             return match place.split('/').next().is_some_and(is_bucket) && place.split('/').all(is_part) {
                 true => Ok(format!("s3://{place}")),
-                // It is not repeated, since it may hold a password.
+                // The error does not repeat the URL, since that may hold a password.
                 false => Err(ArchiveError::InvalidBucket.into()),
             };
         }
@@ -38,7 +38,8 @@ pub(crate) fn normalise(url: &str) -> Result<String> {
     path.into_os_string().into_string().map_err(|_| bad("its full path is not UTF-8"))
 }
 
-/// A path that does not lead through the current folder, which may be gone by the time that it is used.
+/// Returns an absolute path with `..` resolved, so that it does not depend on the current folder, which may be gone by
+/// the time that the path is used.
 fn resolve(path: &Path) -> io::Result<PathBuf> {
     absolute(path)?.components().try_fold(PathBuf::new(), |so_far, part| match part {
         Component::ParentDir => so_far.join(part).canonicalize(),

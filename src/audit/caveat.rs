@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-/// Something that a passed check does not show, or that needs attention all the same. It prints as whole sentences.
+/// Something that a passed check does not show, or that needs attention all the same. A caveat displays as whole
+/// sentences.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Caveat {
@@ -12,7 +13,7 @@ pub enum Caveat {
     UnfinishedErasure,
     /// The log's settings differ from their spare copy.
     EditedSettings,
-    /// Encrypted payloads were checked only by their hashes.
+    /// The payloads are encrypted and the secret is missing, so they were checked only by their hashes.
     SecretMissing,
     /// The archive was not asked for the payloads of evicted nodes.
     EvictedUnread,
@@ -20,7 +21,7 @@ pub enum Caveat {
     KeyFromLog,
     /// No old checkpoint was given, so a log that was cut short would pass.
     NoOldCheckpoint,
-    /// An index file was passed over.
+    /// A damaged index file was ignored.
     DamagedIndex,
     /// The newest nodes are not signed yet.
     Unsealed,

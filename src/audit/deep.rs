@@ -11,9 +11,10 @@ use crate::{
     verify::VerifierKey,
 };
 
-/// As [`Self::audit`], and then fetches and checks every object that the log has archived, evicted or not.
+/// Audits the log as [`run`] does, and then fetches and checks every object that the log has archived, evicted or not.
 ///
-/// A primary must also extend the archive's newest checkpoint, and have every erasure record that an object carries.
+/// It fails if [`run`] does, if the archive is unreachable, or if an object is missing or damaged. A primary must also
+/// extend the archive's newest checkpoint, and have every erasure record that an object carries.
 pub fn run_deep(log: &Location, options: &AuditOptions<'_>) -> Result<Audit> {
     let audit = run(log, options)?;
     let folder = log.folder()?;
@@ -66,7 +67,8 @@ impl DeepAudit {
         self.archive.expect(first_epoch, &record)
     }
 
-    /// An erasure may replace a segment's object after the archive was listed. Then the new one is checked.
+    /// Checks a segment's objects, and tries again if a concurrent erasure has replaced them since the archive was
+    /// listed.
     fn check_segment_beside_erasures(&mut self, first: u64) -> Result<Option<Range<u64>>> {
         loop {
             let damage = match self.check_segment(first) {
@@ -82,7 +84,8 @@ impl DeepAudit {
         }
     }
 
-    /// Checks the objects of the segment that starts with node `first`, and returns its nodes.
+    /// Checks the objects of the segment that starts with node `first`, and returns its node range, or `None` if the
+    /// local segment is hot.
     fn check_segment(&mut self, first: u64) -> Result<Option<Range<u64>>> {
         let (archive, reader) = (&self.archive, &self.reader);
         // A backup may hold a segment in the form that it had before it was archived.

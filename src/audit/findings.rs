@@ -14,32 +14,32 @@ use crate::{
     verify::{Cosignature, ProvenFork, Snapshot, Verdict, Whole},
 };
 
-/// A check that has passed, for people to read.
+/// A human-readable report of a check that has passed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Findings {
-    /// What is proven, as the rest of a sentence.
+    /// A one-line summary of what is proven, as a clause with no full stop.
     pub headline: String,
-    /// Whether that is bad news: the log has forked.
+    /// Whether the evidence proves that the log has forked.
     pub convicts: bool,
-    /// What it rests on and covers, each under a short name.
+    /// The facts that the result rests on and covers, each with a short label.
     pub facts: Vec<(&'static str, String)>,
-    /// What it does not show.
+    /// The limits of what the check has shown.
     pub caveats: Vec<Caveat>,
 }
 
-/// How many nodes' payloads of one name are shown, and are not.
+/// The counts of revealed, withheld and erased payloads in one field (`input`, `output` or `meta`) of a set of nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Shown {
-    /// Those that are.
+    /// The number of payloads whose content is included.
     pub revealed: usize,
-    /// Those of which there is only a hash.
+    /// The number of payloads of which only the hash is included.
     pub withheld: usize,
-    /// Those that are gone, each by a record.
+    /// The number of payloads that an erasure record has removed.
     pub erased: usize,
 }
 
 impl Shown {
-    /// Counts them.
+    /// Counts the revealed, withheld and erased payloads in one field of `nodes`.
     pub fn of(nodes: &[Node], field: Field) -> Self {
         let payloads = || nodes.iter().map(|node| &node.payloads[field]);
         Self {
@@ -55,7 +55,7 @@ impl Findings {
         self.facts.push((name, fact.to_string()));
     }
 
-    /// Says how many there are, if there are any.
+    /// Adds a fact that states a count, unless the count is zero.
     fn count(&mut self, name: &'static str, count: u64, noun: &str, rest: &str) {
         self.facts.extend((count > 0).then(|| (name, counted(count, noun) + rest)));
     }
@@ -79,7 +79,7 @@ impl Findings {
 }
 
 impl Proven {
-    /// In plain words.
+    /// Returns a human-readable report of what the file proves.
     pub fn findings(&self) -> Findings {
         let mut found = Findings { headline: self.verdict.headline(), ..Findings::default() };
         if let Verdict::Forked(ProvenFork { smaller, .. }) = &self.verdict {
@@ -120,7 +120,7 @@ impl Proven {
 }
 
 impl Audited {
-    /// In plain words.
+    /// Returns a human-readable report of what the audit has shown.
     pub fn findings(&self) -> Findings {
         let (audit, unsealed) = (&self.audit, self.audit.unsealed());
         let (nodes, epoch) = (counted(audit.size.0, "node"), audit.epoch.number);

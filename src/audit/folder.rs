@@ -33,72 +33,73 @@ use crate::{
     verify::{Checkpoint, VerifierKey, error::VerifyError},
 };
 
-/// What an audit holds the log to.
+/// The trusted keys and old checkpoint that an audit checks a log against, and its progress callback.
 #[derive(Clone, Copy, Default)]
 pub struct AuditOptions<'a> {
-    /// The keys of which one must have signed the last epoch, which vouches for those before. With none, the
-    /// log's own word for its key is taken, and someone who replaced the whole log goes unnoticed.
+    /// The trusted keys, one of which must have signed the last epoch. That epoch vouches for the earlier ones. If this
+    /// is empty, the key that the log names is trusted, and someone who replaced the whole log goes unnoticed.
     pub keys: &'a [VerifierKey],
     /// A checkpoint kept from earlier, which the log must extend. Without one, a log that its key holder
     /// cut short, or rewrote and signed again, goes unnoticed.
     pub since: Option<&'a Checkpoint>,
-    /// Told how far it has come.
+    /// A callback that receives the number of nodes checked so far, and the total.
     pub progress: Option<Progress<'a>>,
 }
 
 /// What a passed audit has shown.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Audit {
-    /// How many nodes were checked.
+    /// The number of nodes that were checked.
     pub size: TreeSize,
-    /// The last epoch, which `key` signed. It extends all before it, and vouches for them.
+    /// The last epoch, which `key` signed. It extends all earlier epochs, and vouches for them.
     pub epoch: Epoch,
-    /// The key on which the verdict rests.
+    /// The key that signed the last epoch, on which the verdict rests.
     pub key: VerifierKey,
     /// The keys that signed earlier epochs, before a rotation.
     pub earlier_keys: Vec<VerifierKey>,
-    /// The index files that are damaged or out of date. No answer comes from them.
+    /// The index files that are damaged or out of date. Lookups do not use them.
     pub unusable_indexes: Vec<PathBuf>,
     /// Whether the files end in a write that a crash interrupted, which the next writer deals with.
     pub has_torn_tail: bool,
-    /// The nodes of each evicted segment. Their ids are the signed ones, but nothing was hashed to them.
+    /// The node range of each evicted segment whose payloads were not read. The ids of these nodes are the signed ones,
+    /// but were not recomputed from the nodes' contents.
     pub unread: Vec<Range<u64>>,
-    /// How many nodes were also checked in the archive.
+    /// The number of nodes that were also checked in the archive.
     pub archived: u64,
-    /// How many snapshots were worked out anew and found true.
+    /// The number of snapshots that were recomputed and found correct.
     pub snapshots: u64,
-    /// How many payloads of the nodes that were read are gone, each by an erasure record.
+    /// The number of erased payloads among the nodes that were read. Each is covered by an erasure record.
     pub erased: u64,
-    /// How many such a record covers that are still stored, since an erasure is unfinished.
+    /// The number of payloads that an erasure record covers but that are still stored, since the erasure is unfinished.
     pub unerased: u64,
     /// The names of the objects in the archive that an erasure should have removed.
     pub outdated: Vec<String>,
-    /// Whether the payloads are encrypted and the secret was not at hand. Then only their checksums were checked.
+    /// Whether the payloads are encrypted and the secret was unavailable, so that only their checksums were checked.
     pub is_locked: bool,
-    /// What the folder is to its log.
+    /// The folder's role: primary, copy or replica.
     pub role: Role,
     /// How far a copy or a replica is behind the newest signed checkpoint that the audit came across.
     pub lag: Option<Lag>,
-    /// Whether some payloads are gone by erasure records that lie beyond the end of this copy or replica.
+    /// Whether some payloads were erased by records that lie beyond the end of this copy or replica.
     pub has_later_erasures: bool,
-    /// Whether `log.json` says otherwise than its spare, as it does after it was edited or damaged.
+    /// Whether `log.json` differs from its spare copy, as it does after it was edited or damaged.
     pub has_edited_settings: bool,
 }
 
 impl Audit {
-    /// How many nodes no signature covers yet. They were checked only against their own hashes.
+    /// Returns the number of nodes that no signature covers yet. They were checked only against their own hashes.
     pub fn unsealed(&self) -> u64 {
         self.size.0 - self.epoch.checkpoint.size().0
     }
 }
 
-/// Audits the folder, and holds it to the key folder's last checkpoint.
+/// Audits the folder, and compares it with the last checkpoint in the key folder.
 pub(crate) fn audit_against_key_folder(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<Audit> {
     let (audit, view) = audit_files(folder, options)?;
     Ok(Audit { lag: Lag::worst(view.lag_behind_key_folder(audit.role)?, audit.lag), ..audit })
 }
 
-/// Audits the folder alone.
+/// Audits the folder's own files, without comparing them with the key folder's last checkpoint.
 pub(crate) fn audit_folder(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<Audit> {
     Ok(audit_files(folder, options)?.0)
 }
@@ -124,7 +125,7 @@ fn audit_files(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<(Audi
     }
 
     let (index, done) = (IndexAudit::new(&view), AtomicU64::new(0));
-    // Whatever keeps these from being read is found below, in its turn.
+    // Any error that keeps the adoptions or erasures from being read is reported below, in node order.
     let adopted = view.adopted_ranges();
     let tally = Tally { known: view.erasures().unwrap_or_default(), ..Tally::default() };
     let end = if indexed.is_ok() { view.extent.end } else { view.memtable.end };
@@ -182,7 +183,7 @@ fn audit_files(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<(Audi
     Ok((audit, view))
 }
 
-/// Checks that the last epoch names one of these keys, if there are any.
+/// Checks that the last epoch's key is one of `keys`. An empty `keys` accepts any key.
 pub(crate) fn check_trusted(last: &EpochRecord, keys: &[VerifierKey]) -> Result<()> {
     match keys.iter().find(|key| key.origin() == last.key.origin()).or(keys.first()) {
         Some(_) if keys.contains(&last.key) => Ok(()),
@@ -231,7 +232,7 @@ fn check_roots(view: &View) -> Result<()> {
     })
 }
 
-/// Counts payloads as [`Audit`] does.
+/// Running totals for [`Audit::erased`] and [`Audit::unerased`].
 #[derive(Default)]
 struct Tally {
     known: Arc<Erasures>,
@@ -261,7 +262,7 @@ fn check_nodes(view: &View, group: Vec<Span>, index: &IndexAudit<'_>, tally: &Ta
     Ok(frames)
 }
 
-/// Checks what is left on the disk of evicted nodes.
+/// Checks the stubs of evicted segments, which keep the nodes' ids and headers on the local disk.
 fn check_stubs(view: &View, group: Vec<Span>, index: &IndexAudit<'_>) -> Result<Vec<Frame>> {
     let frames = load(group, Depth::Ids)?;
     for frame in &frames {
@@ -283,9 +284,9 @@ fn check_stubs(view: &View, group: Vec<Span>, index: &IndexAudit<'_>) -> Result<
 struct ColdFiles {
     /// The nodes of each evicted segment.
     evicted: Vec<Range<u64>>,
-    /// The objects of those that an erasure has yet to replace.
+    /// The archive objects of evicted segments that an erasure has yet to replace.
     outdated: Vec<String>,
-    /// How far a copy is behind the erasure records that they carry.
+    /// How far a copy is behind the erasure records that the files carry.
     lag: Option<Lag>,
 }
 
@@ -295,7 +296,7 @@ fn check_files(view: &View, role: Role, erasers: &[VerifierKey]) -> Result<ColdF
     for listed in view.segments().listed().iter().filter(|listed| listed.first <= end) {
         match view.segments().open(listed.first)? {
             Segment::Hot(hot) => hot.check_header()?,
-            // It may have been closed since the extent was taken.
+            // This segment may have been closed since the extent was taken.
             Segment::Cold(cold) if cold.nodes().end > view.epochs().last.end.size => {}
             Segment::Cold(cold) => {
                 view.check_fit(&cold)?;
@@ -312,7 +313,8 @@ fn check_files(view: &View, role: Role, erasers: &[VerifierKey]) -> Result<ColdF
     Ok(found)
 }
 
-/// A writer may have made one segment since the extent was taken, but none that overlaps the nodes in it.
+/// Fails if a segment file overlaps the last segment of the extent. A writer may have started a new segment since the
+/// extent was taken, but never an overlapping one.
 fn check_no_stray_segment(view: &View) -> Result<()> {
     let end = view.extent.end;
     match view
@@ -330,10 +332,11 @@ fn check_no_stray_segment(view: &View) -> Result<()> {
     }
 }
 
-/// Checks every payload, id, parent, tree hash, index entry and epoch against the stored bytes.
-/// It never reaches for the archive; [`Self::audit_deep`] does.
+/// Audits a log: checks every payload, id, parent, tree hash, index entry and epoch against the stored bytes. It never
+/// contacts the archive; [`run_deep`](super::run_deep) does.
 ///
-/// A primary must also extend the last checkpoint in the key folder, if this user has one.
+/// It fails if the log cannot be read, is damaged, or does not match the keys or the checkpoint in `options`. A primary
+/// must also extend the last checkpoint in the key folder, if this user has one.
 pub fn run(log: &Location, options: &AuditOptions<'_>) -> Result<Audit> {
     let folder = log.folder()?;
     let _ = folder.record_place();

@@ -29,13 +29,13 @@ fn multiply(a: u64, b: u64) -> u64 {
     if folded >= PRIME { folded - PRIME } else { folded }
 }
 
-/// What the nodes of one file call for.
+/// The index entries that the nodes of one index file call for, folded into a product, and what the file has.
 #[derive(Clone)]
 struct Expected {
     product: u64,
     /// The same product over the file's own entries.
     found: u64,
-    /// How many of the file's noted frames were met.
+    /// The number of frames seen so far whose positions the index file records.
     frames: u64,
     error: Option<Error>,
 }
@@ -60,8 +60,8 @@ impl<'a> IndexAudit<'a> {
         multiply(product, factor % PRIME)
     }
 
-    /// Takes in consecutive frames and their heads. Faults are kept for [`Self::finish`], since the
-    /// index is judged only once the nodes have passed.
+    /// Adds consecutive frames and their heads to the expected products. Faults are kept for [`Self::finish`], since
+    /// the index is judged only once the nodes have passed.
     pub fn observe<'h>(&self, frames: &[Frame], mut heads: impl Iterator<Item = &'h Head<'h>>) {
         let mut runs = RecentRuns::default();
         for frame in frames {
@@ -86,10 +86,10 @@ impl<'a> IndexAudit<'a> {
         }
     }
 
-    /// How many frames the file notes among these nodes of a frame.
+    /// Returns how many frame positions the index file records among these nodes of a frame.
     ///
-    /// If it does not note a hot frame's start, it must note one earlier in the same segment.
-    /// The offsets that it has for compacted nodes are never used.
+    /// If the file does not record a hot frame's start, it must record an earlier frame in the same segment. Its
+    /// offsets for compacted nodes are never used.
     fn noted(&self, file: &IndexFile, frame: &Frame, nodes: Range<u64>) -> Result<u64> {
         let (near, end) = (self.view.position_near(nodes.start)?, file.footer.end);
         let is_in_place = near.segment == frame.start.segment;
@@ -106,8 +106,10 @@ impl<'a> IndexAudit<'a> {
         }
     }
 
-    /// A run's earlier nodes are taken from the index itself. The first wrong entry is still caught,
-    /// because what its node calls for depends only on entries before it.
+    /// Returns the product of the index entries that these nodes call for.
+    ///
+    /// A run's earlier nodes are taken from the index itself. The first wrong entry is still caught, because what its
+    /// node calls for depends only on entries before it.
     fn product_of<'h>(
         &self,
         nodes: Range<u64>,

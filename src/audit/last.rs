@@ -1,4 +1,5 @@
-//! What this user's last audit of a folder found. It is kept beside the keys, so that a folder cannot vouch for itself.
+//! The record of this user's last audit of a folder. It is kept in the key folder, so that a log cannot vouch for
+//! itself.
 
 use std::path::PathBuf;
 
@@ -19,18 +20,18 @@ const MAX_FILE_BYTES: usize = 64 << 10;
 /// The outcome of an audit that was made on this machine.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LastAudit {
-    /// When it ended.
+    /// The time at which the audit ended.
     pub time: Time,
-    /// The signed size and root that it found true, or why it failed.
+    /// The signed size and root that the audit verified, or the reason why it failed.
     pub outcome: Result<(TreeSize, Hash), String>,
-    /// Whether the key was given, and not taken from the log.
+    /// Whether the caller gave a trusted key. If not, the audit used the key that the log names.
     pub was_key_given: bool,
-    /// What else was demanded.
+    /// The optional checks that the audit included.
     #[serde(default)]
     pub extras: ExtraChecks,
-    /// How many evicted nodes it knew only by their ids.
+    /// The number of evicted nodes of which the audit checked only the ids.
     pub unread: u64,
-    /// The largest tree that an audit has passed, which later ones hold the folder to.
+    /// The largest tree that has passed an audit. Later audits check that the folder still extends it.
     #[serde(default)]
     pub(crate) passed: Option<Passed>,
 }
@@ -38,11 +39,11 @@ pub struct LastAudit {
 /// The checks that an audit made beyond the folder itself and its key.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ExtraChecks {
-    /// Whether the log was held to an old checkpoint.
+    /// Whether the log had to extend an old checkpoint.
     pub since: bool,
-    /// Whether it was held to a policy of witnesses.
+    /// Whether the log had to satisfy a witness policy.
     pub policy: bool,
-    /// Whether its archive was checked.
+    /// Whether the log's archive was checked.
     pub deep: bool,
 }
 
@@ -53,7 +54,7 @@ pub(crate) struct Passed {
 }
 
 impl LastAudit {
-    /// The record of an audit that has just ended.
+    /// Builds the record of an audit that has just ended.
     pub(crate) fn of(
         log: &Location,
         audit: Result<&Audit, &Error>,
@@ -67,8 +68,8 @@ impl LastAudit {
         Self { time: (log.env.clock)(), outcome, was_key_given, extras, unread, passed }
     }
 
-    /// What is on record once a `newer` audit has followed this one. A failure stands until an audit passes that
-    /// demands as much, since a laxer one may not have looked for the same fault.
+    /// Returns the record to keep once a `newer` audit has followed this one. A failure stays on record until an audit
+    /// passes that is at least as strict, since a laxer one may not have looked for the same fault.
     pub(crate) fn followed_by(self, newer: Self) -> Self {
         let passed = self.passed().into_iter().chain(newer.passed).max_by_key(|passed| passed.tree.0);
         let is_laxer = self.demands().into_iter().zip(newer.demands()).any(|(then, now)| then && !now);
@@ -87,12 +88,12 @@ impl LastAudit {
         [self.was_key_given, self.extras.since, self.extras.policy, self.extras.deep]
     }
 
-    /// A record from format 1 has only its outcome.
+    /// Returns the largest tree that has passed an audit. A record from format 1 has only its outcome to go by.
     fn passed(&self) -> Option<Passed> {
         self.passed.or(self.outcome.as_ref().ok().map(|&tree| Passed { tree, folder: None }))
     }
 
-    /// The same, but failed if the log no longer extends what it saw.
+    /// Returns this record, turned into a failure if the log no longer extends the tree that the audit verified.
     pub(crate) fn held_to(self, reader: &FolderReader) -> Self {
         let still = |tree| {
             let extends = reader.with_view(|view| view.check_extends(tree));
@@ -102,13 +103,15 @@ impl LastAudit {
     }
 }
 
-/// The last audit of this folder by this user, if there was one. One that passed counts as failed if the log no
-/// longer extends what it saw.
+/// Returns this user's last audit of the folder, if there was one. An audit that passed is reported as failed if the
+/// log no longer extends the tree that it verified.
+///
+/// It fails if reading the stored record gives an I/O error. A malformed record counts as no audit.
 pub fn last(log: &Location, reader: &FolderReader) -> Result<Option<LastAudit>> {
     Ok(stored_audit(log, &reader.folder)?.map(|last| last.held_to(reader)))
 }
 
-/// Keeps an audit's outcome for [`Self::last_audit`].
+/// Stores an audit's outcome for [`last`].
 pub(crate) fn note_audit(log: &Location, newer: LastAudit) -> Result<()> {
     let folder = log.folder()?;
     let _lock = lock_audits(log, &folder)?;
@@ -119,7 +122,7 @@ pub(crate) fn note_audit(log: &Location, newer: LastAudit) -> Result<()> {
     Ok(folder.files.replace(&audit_path(log, &folder)?, &to_json(&last)?)?)
 }
 
-/// Fails if an audit's outcome cannot be kept. A later audit than the one on record may then have failed.
+/// Fails if audit outcomes cannot be stored. In that case, an audit later than the one on record may have failed.
 #[cfg(feature = "net")]
 pub(crate) fn check_audits_are_kept(log: &Location, folder: &Folder) -> Result<()> {
     let _lock = lock_audits(log, folder)?;
@@ -127,8 +130,8 @@ pub(crate) fn check_audits_are_kept(log: &Location, folder: &Folder) -> Result<(
     Ok(folder.files.remove(&draft.path)?)
 }
 
-/// Fails if the folder no longer extends what an earlier audit found in it. Another copy may have been put in
-/// the same place, and be older. Then it returns by how much.
+/// Fails if the folder no longer extends the tree that an earlier audit verified in it. If an older copy has since been
+/// put at the same path, it returns how far that copy is behind instead.
 pub(crate) fn lag_behind_last_audit(log: &Location, audit: &Audit) -> Result<Option<Lag>> {
     let folder = log.folder()?;
     let passed = stored_audit(log, &folder)?.and_then(|last| last.passed());
@@ -139,7 +142,7 @@ pub(crate) fn lag_behind_last_audit(log: &Location, audit: &Audit) -> Result<Opt
     FolderReader::open_untouched(folder.clone())?.lag_behind(role, passed.tree, &audit_path(log, &folder)?)
 }
 
-/// Forgets the audits of what was in this folder before this user made a new copy there.
+/// Deletes the audit record of whatever was at this path before this user made a new copy there.
 pub(crate) fn forget_audits(log: &Location, folder: &Folder) {
     // Without a key folder that can be written, there is no record to forget.
     if let Ok(path) = audit_path(log, folder) {
@@ -161,7 +164,7 @@ fn lock_audits(log: &Location, folder: &Folder) -> Result<Lock> {
     Ok(folder.files.open(&dir.join("lock"), Access::Create)?.lock()?)
 }
 
-/// Each copy of a log has its own.
+/// Returns the path of the folder's audit record. Each copy of a log has its own.
 fn audit_path(log: &Location, folder: &Folder) -> Result<PathBuf> {
     let dir = log.dir.canonicalize().unwrap_or_else(|_| log.dir.clone());
     let copy = blake3::hash(dir.as_os_str().as_encoded_bytes()).to_hex();

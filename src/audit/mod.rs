@@ -1,4 +1,4 @@
-//! Auditing a whole log or checking one file of evidence, and saying what that has shown.
+//! Auditing a whole log or checking one file of evidence, and reporting what the check has shown.
 
 mod caveat;
 mod deep;

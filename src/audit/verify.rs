@@ -1,4 +1,4 @@
-//! Holding a file or a whole log to all that a user demands.
+//! Checking a file of evidence, or a whole log, against a user's keys, old checkpoint and witness policy.
 
 use serde::Serialize;
 
@@ -17,68 +17,70 @@ use crate::{
     witness,
 };
 
-/// What must hold.
+/// The requirements that a file of evidence or a log must meet: trusted keys, an old checkpoint and a witness policy.
 #[derive(Clone, Debug, Default)]
 pub struct VerifyOptions {
-    /// One of these must have signed. The policy's logs are trusted too. With no key at all, an audit takes the
-    /// log's word for its own.
+    /// The trusted keys, one of which must have signed. The log keys in the policy are trusted too. With no key at all,
+    /// an audit trusts the key that the log names.
     pub keys: Vec<VerifierKey>,
     /// An old checkpoint, which the log must extend.
     pub since: Option<Checkpoint>,
-    /// The witnesses that must have cosigned.
+    /// The policy that says which witnesses must have cosigned.
     pub policy: Option<Policy>,
 }
 
-/// What a check that has passed rests on.
+/// The key, checkpoint and cosignatures that a passed check rests on.
 #[derive(Clone, Debug, Serialize)]
 pub struct Basis {
     verified: bool,
-    /// What was checked, in one word.
+    /// The kind of thing that was checked, in one word, such as `log` or `segment`.
     pub what: &'static str,
-    /// The key that signed.
+    /// The key that signed the checkpoint.
     pub key: VerifierKey,
-    /// The size that it signed.
+    /// The checkpoint's tree size.
     pub size: TreeSize,
-    /// And the root.
+    /// The checkpoint's root hash.
     pub root: Hash,
     /// The size of the old checkpoint, if one was given.
     pub since: Option<TreeSize>,
-    /// Those who cosigned, if there was a policy.
+    /// The witnesses' cosignatures, if a policy was checked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub witnesses: Option<Vec<Cosignature>>,
 }
 
-/// A file that has passed.
+/// The result of checking a proof, checkpoint, bundle or cold file that has passed.
 #[derive(Clone, Debug)]
 pub struct Proven {
-    /// What that rests on.
+    /// The key, checkpoint and cosignatures that the result rests on.
     pub basis: Basis,
-    /// What it shows. For a cold file, that is its checkpoint.
+    /// The statement that the file proves. For a cold file, this is the file's checkpoint.
     pub verdict: Verdict,
-    /// What a cold file holds.
+    /// The nodes that the file is proven to hold, if it is a cold file.
     pub segment: Option<ProvenRange>,
 }
 
-/// A log that has passed.
+/// The result of auditing a log that has passed.
 #[derive(Clone, Debug)]
 pub struct Audited {
-    /// What that rests on.
+    /// The key, checkpoint and cosignatures that the result rests on.
     pub basis: Basis,
-    /// What was checked.
+    /// The details of what the audit checked and found.
     pub audit: Audit,
-    /// Whether the key was given, and not taken from the log.
+    /// Whether the caller gave a trusted key. If not, the audit used the key that the log names.
     pub was_key_given: bool,
     /// Whether the archive was checked too.
     pub is_deep: bool,
 }
 
 impl VerifyOptions {
-    /// The keys that were given, and those of the logs that the policy names.
+    /// Returns the keys that were given, and the keys of the logs that the policy names.
     pub fn trusted_keys(&self) -> Vec<VerifierKey> {
         [&self.keys[..], self.policy.as_ref().map_or(&[][..], Policy::logs)].concat()
     }
 
-    /// Checks a proof, checkpoint, bundle or cold file.
+    /// Checks a proof, checkpoint, bundle or cold file, and returns what it proves.
+    ///
+    /// It fails if the file is malformed or damaged, or does not meet these options. A valid proof of a fork passes.
     pub fn check(&self, file: Checkable) -> Result<Proven> {
         let keys = self.trusted_keys();
         let (evidence, cold) = match file {
@@ -94,14 +96,16 @@ impl VerifyOptions {
         Ok(Proven { basis, verdict, segment })
     }
 
-    /// Audits a log, and with `is_deep` its archive. The outcome is kept for [`Location::last_audit`], if it can be.
+    /// Audits a log, and also its archive if `is_deep` is set. The outcome is stored for [`last`](super::last()), if
+    /// the key folder can be written.
     ///
-    /// It also fails if the folder no longer extends what an earlier audit by this user found in it.
+    /// It fails if the log cannot be read, is damaged or does not meet these options, or if the folder no longer
+    /// extends the tree that an earlier audit by this user verified in it.
     pub fn audit(&self, log: &Location, is_deep: bool, progress: Option<Progress<'_>>) -> Result<Audited> {
         self.audit_and_note(log, is_deep, progress).0
     }
 
-    /// As [`Self::audit`]. It also returns the outcome's record if that could not be kept.
+    /// Audits a log as [`Self::audit`] does, and also returns the outcome's record if that could not be stored.
     pub(crate) fn audit_and_note(
         &self,
         log: &Location,

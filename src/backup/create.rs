@@ -20,10 +20,14 @@ use crate::{
     segment::Tier,
 };
 
-/// Copies every durable commit into a new or empty folder, and audits the copy. That is marked as a copy, so it
-/// signs nothing unless it is promoted.
+/// Backs up a log: copies every durable commit into the new or empty folder `to`, and audits the copy. The new folder
+/// is marked as a copy, so it signs nothing unless it is promoted. The backup of a replica is a replica.
 ///
-/// Indexes are made anew, and the signing key is not copied. Evicted payloads stay in the archive, to which the copy refers too.
+/// Indexes are rebuilt, and the signing key is not copied. Evicted payloads stay in the archive, to which the copy
+/// refers too.
+///
+/// It fails if `to` holds anything but an unfinished copy of this log, if the log is damaged, or if the log is a
+/// replica in the middle of a pull.
 pub fn create(log: &Location, to: &Path, progress: Progress<'_>) -> Result<Audit> {
     let folder = log.folder()?;
     let mut draft = StagingFolder::begin(Folder::new(to, &log.env, folder.config.clone()).into(), |_| false)?;
@@ -52,7 +56,8 @@ pub fn create(log: &Location, to: &Path, progress: Progress<'_>) -> Result<Audit
     draft.finish(&options).map_err(|error| audit::run(log, &options).err().unwrap_or(error))
 }
 
-/// Copies what the view sees, unless its active segment has been compacted with later nodes in it.
+/// Copies the files that the view sees. Returns `false`, copying nothing, if the view's active segment has since been
+/// compacted, perhaps with later nodes in it.
 fn copy_view(view: &View, to: &Folder, progress: Progress<'_>) -> Result<bool> {
     let (from, segments, end, epochs) =
         (&view.folder, view.segments(), view.extent.end, view.epochs().count());

@@ -23,14 +23,15 @@ use crate::{
     verify::{Checkpoint, VerifierKey, error::VerifyError},
 };
 
-/// What a restored log is held to.
+/// The trusted keys and old checkpoint that a restored log is checked against, and the progress callback.
 #[derive(Clone, Copy)]
 pub struct RestoreOptions<'a> {
-    /// The keys of which one must have signed the last epoch, which vouches for those before.
+    /// The trusted keys, one of which must have signed the last epoch. That epoch vouches for the earlier ones.
     pub keys: &'a [VerifierKey],
-    /// A checkpoint kept from earlier. Without one, an archive that has lost its whole end goes unnoticed.
+    /// A checkpoint kept from earlier, which the restored log must extend. Without one, an archive that has lost all of
+    /// its newest objects goes unnoticed.
     pub since: Option<&'a Checkpoint>,
-    /// Told how far downloading has come, and then the audit.
+    /// A callback that receives the progress of downloading, and then of the audit.
     pub progress: Progress<'a>,
 }
 
@@ -39,16 +40,20 @@ pub struct RestoreOptions<'a> {
 pub struct Restored {
     /// The audit of the new log.
     pub audit: Audit,
-    /// Objects that are absent as they would be after an upload was stopped. No restored node needs them.
+    /// The URLs of objects that are missing in a way that an interrupted upload explains. No restored node needs them.
     pub absent: Vec<String>,
     /// Whether the archive had the masks, the witnesses and `compact_after`. If not, the new log has the defaults.
     pub has_settings: bool,
 }
 
-/// Makes this log, in a new or empty folder, from the archive at `url`. It checks each object as it comes,
-/// and then audits the whole. If it is stopped, running it again keeps the segments that it has.
+/// Rebuilds a log from the archive at `url`, in the new or empty folder that `log` names. Each object is checked as it
+/// arrives, and then the whole log is audited. If a restore is interrupted, running it again keeps the segments already
+/// downloaded.
 ///
 /// The folder is marked as a copy, so it signs nothing unless it is promoted.
+///
+/// It fails if the folder holds other files, if the archive is unreachable, damaged or lacks a needed object, or if the
+/// log does not match the keys or the checkpoint in `options`. At least one key must be given.
 pub fn restore(log: &Location, url: &str, options: &RestoreOptions<'_>) -> Result<Restored> {
     let archive = Archive(log.env.remote(&normalise(url)?)?);
     let birth = archive.birth()?;
@@ -88,7 +93,7 @@ pub fn restore(log: &Location, url: &str, options: &RestoreOptions<'_>) -> Resul
     draft.folder = log.unlocked(Folder::new(log.dir(), &log.env, config))?;
     let &RestoreOptions { keys, since, progress } = options;
     let audit = draft.finish(&AuditOptions { keys, since, progress: Some(progress) })?;
-    // The archive may have been out of an erasure's reach. It is left as it is.
+    // An erasure may not have reached the archive. Apply it to this folder, and leave the archive unchanged.
     log.lock_segments(Select::Closed)?.resume_erasing()?;
     Ok(Restored { audit, absent: download.absent, has_settings })
 }
@@ -103,7 +108,7 @@ struct Download<'a> {
 }
 
 impl Download<'_> {
-    /// Follows the segments from node 0 on, writing their epochs to `epochs`, and returns where they end.
+    /// Downloads the segments from node 0 on, writes their epoch records to `epochs`, and returns the number of nodes.
     fn all(&mut self, epochs: &File, mut last: EpochRecord, progress: Progress<'_>) -> Result<u64> {
         let (archive, config) = (self.archive, &self.folder.config);
         let sizes = self.listing.keys().filter_map(Object::end_of_epochs);
@@ -129,7 +134,7 @@ impl Download<'_> {
             size = nodes.end;
         }
 
-        // A segment's epochs go up before it, and all else that lies further on goes up after it.
+        // A segment's epochs are uploaded before it, and every later object is uploaded after it.
         let next = Object::Segment { first: size, generation: 0 };
         let shows_loss = |object: &Object| matches!(*object, Object::Segment { first: at, .. } | Object::Checkpoint(at) if at > size);
         if self.listing.keys().any(shows_loss) {
@@ -139,7 +144,8 @@ impl Download<'_> {
         Ok(size)
     }
 
-    /// Puts a segment in its place, once it leads to the root of its checkpoint.
+    /// Downloads a segment into the folder, once its nodes are shown to lead to its checkpoint's root. A sound file
+    /// from an earlier attempt is reused.
     fn segment(&self, object: Object, first: u64) -> Result<Arc<Cold>> {
         let (Folder { files, .. }, path) = (self.folder, self.folder.segment_path(Tier::Cold, first));
         let check = |file: &File, ()| {

@@ -21,8 +21,8 @@ pub(crate) struct StagingFolder {
 }
 
 impl StagingFolder {
-    /// Takes a new or empty folder, or an unfinished copy of the same log, of which the segments that `keep`
-    /// accepts by name stay.
+    /// Locks and prepares a new or empty folder, or an unfinished copy of the same log. Of an unfinished copy's segment
+    /// files, only those whose names `keep` accepts stay. It fails if the folder holds a log or other files.
     pub fn begin(folder: Arc<Folder>, keep: impl Fn(&str) -> bool) -> Result<Self> {
         let Folder { dir, env, config, .. } = &*folder;
         let (files, marker) = (Files(env.disk.clone()), dir.join(UNFINISHED));
@@ -59,9 +59,9 @@ impl StagingFolder {
         Ok(Self { folder: folder.clone(), _lock: lock })
     }
 
-    /// Completes the index, audits the copy, and makes it a log.
+    /// Completes the index, audits the copy, and makes it a log. It fails if the audit does.
     pub fn finish(self, options: &AuditOptions<'_>) -> Result<Audit> {
-        // A failure here is the audit's to explain.
+        // If this fails, the audit reports why.
         let _ = FolderReader::open(self.folder.clone());
         let (audit, Folder { files, config, .. }) = (audit_folder(&self.folder, options)?, &*self.folder);
         if audit.unerased > 0 || !audit.outdated.is_empty() {

@@ -14,8 +14,8 @@ use crate::{
     node::erasure::ErasureSet,
 };
 
-/// Records and seals the erasure of what `select` chooses, and carries it out. No hold can come in between.
-/// `has_text` judges what was set aside, if it is a text that is to go.
+/// Records and seals the erasure of the payloads that `select` chooses, and carries it out. No hold can be placed in
+/// between. When a text is being erased, `has_text` decides which files in `set-aside` to delete.
 pub(crate) fn erase_chosen(
     log: &Location,
     why: ErasureReason<'_>,
@@ -29,7 +29,7 @@ pub(crate) fn erase_chosen(
     let set_aside = has_text.map_or(Ok(0), |has_text| closed.remove_set_aside(has_text))?;
     let mut records = Vec::new();
     if let Some((newest, _)) = doomed.0.last() {
-        // So whoever has the record, a replica too, has those nodes in closed segments.
+        // Close the segment first, so that any folder with the record, even a replica, has these nodes closed.
         writer.close_segment_of(newest.end - 1)?;
         closed.folder.begin_erasing(0)?;
         let reason = &closed.folder.masks()?.text(why.reason);
@@ -41,8 +41,8 @@ pub(crate) fn erase_chosen(
     Ok(Erased { nodes: doomed.nodes(), records, set_aside: set_aside + done.set_aside, ..done })
 }
 
-/// Refuses an erasure in a folder that the archive shows not to be its writer. An archive that is out of reach holds up
-/// no erasure, since it is asked again before anything in it is deleted.
+/// Refuses an erasure if the archive shows that this folder is not its writer. An unreachable archive does not block an
+/// erasure, since the claim is checked again before anything in the archive is deleted.
 fn check_archive_is_own(closed: &ClosedSegments) -> Result<()> {
     if closed.folder.current_config()?.archive.is_none() {
         return Ok(());
@@ -53,10 +53,13 @@ fn check_archive_is_own(closed: &ClosedSegments) -> Result<()> {
     }
 }
 
-/// Appends and seals a record of who erases which payloads and why, and then removes them and their salts from the
-/// segments, the archive and whatever was set aside. Ids, roots and proofs stay as they are.
+/// Erases the selected payloads. It appends and seals a record of who erases which payloads and why, and then removes
+/// the payloads and their salts from the segments, the archive and the `set-aside` folder. Ids, roots and proofs do not
+/// change.
 ///
-/// [`ErasureError::Unfinished`] means that it is recorded, and that some copy is left. Only the primary erases.
+/// It fails if the folder is not the primary, if the selection is invalid or touches a held run, if `reason` is blank,
+/// or if `reason` or `by` contains a text to erase. [`ErasureError::Unfinished`] means that the erasure is recorded,
+/// but that some copy of a payload is left.
 pub fn erase(log: &Location, what: &Selection, reason: &str, by: Option<&str>) -> Result<Erased> {
     let needles = what.needles()?;
     if reason.trim().is_empty() {

@@ -19,39 +19,47 @@ use crate::{
     segment::Segment,
 };
 
-/// Why an erasure is not finished, if one is not.
+/// Returns the reasons why an erasure is unfinished, one to a line, or `None` if no erasure is.
+///
+/// It fails if the log's notes of unfinished erasures cannot be read.
 pub fn unfinished_reason(reader: &FolderReader) -> Result<Option<String>> {
     let is_stopped = !reader.folder.erasing()?.is_empty();
     Ok(reader.folder.unerased()?.or_else(|| is_stopped.then(|| "- it is under way, or was stopped".into())))
 }
 
-/// So that what is left can be read, and kept in a small file.
+/// The most leftover copies that are listed, so that the list is readable and fits in a small file.
 const MAX_LISTED: usize = 20;
 
 /// What an erasure has done.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Erased {
-    /// How many nodes it newly covers.
+    /// The number of nodes that the erasure newly covers.
     pub nodes: u64,
-    /// The nodes that record it.
+    /// The indexes of the nodes that record the erasure.
     pub records: Vec<Index>,
-    /// How many segments were written anew.
+    /// The number of segments that were rewritten.
     pub rewritten: u64,
-    /// How many files in `set-aside` were deleted.
+    /// The number of files in `set-aside` that were deleted.
     pub set_aside: u64,
 }
 
-/// Removes whatever the log's erasure records cover and is still there, in its folder and in its archive.
+/// Finishes earlier erasures: removes every payload that the log's erasure records cover and that is still stored in
+/// the log's folder or archive.
+///
+/// It fails with [`ErasureError::Unfinished`] if some copy could not be removed.
 pub fn finish(log: &Location) -> Result<Erased> {
     let closed = log.lock_segments(Select::Closed)?;
-    // A writer brings a killed one's last commit into sight, and seals it. A copy may be unable to have one.
+    // Opening a writer recovers and seals a killed writer's last commit. A copy may be unable to open one.
     if let Err(error @ Error::Disk(_)) = log.writer().and_then(|writer| writer.close()) {
         return Err(error);
     }
     finish_closed(closed)
 }
 
-/// Whether an erasure was begun here, or pulled, and was stopped before it came to an end.
+/// Returns whether an erasure was begun in this folder, or pulled into it, and has not run to its end. An erasure that
+/// ended with copies left is reported only by [`unfinished_reason`].
+///
+/// It fails if the log's folder cannot be read.
 pub fn is_unfinished(log: &Location) -> Result<bool> {
     Ok(!log.folder()?.erasing()?.is_empty())
 }
@@ -69,7 +77,8 @@ pub(super) fn is_not_own(error: &Error) -> bool {
     )
 }
 
-/// Whatever fails, all that can be removed is.
+/// Removes what the erasure records cover from the locked segments and the archive. A failure in one segment does not
+/// stop the removal from the others.
 pub(crate) fn finish_closed(mut closed: ClosedSegments) -> Result<Erased> {
     let (begun, touched) = (closed.begun()?, closed.touched()?);
     let done = Erased { set_aside: closed.remove_leftovers(&touched)?, ..Erased::default() };
@@ -87,7 +96,7 @@ pub(crate) fn finish_closed(mut closed: ClosedSegments) -> Result<Erased> {
         let reached = reach(&closed).map(|reached| finishing.archive = Some(reached));
         reached.map_err(|error| finishing.left.push(format!("whatever is in {}: {error}", state.url))).is_ok()
     });
-    // An evicted one would only wait for the same store again.
+    // If the archive is unreachable, skip evicted segments, which would only wait for the same store again.
     for one in touched.iter().filter(|one| is_in_reach || !one.is_evicted) {
         if let Err(error) = finishing.segment(one) {
             finishing.left.push(format!(
@@ -121,7 +130,7 @@ pub(crate) fn finish_closed(mut closed: ClosedSegments) -> Result<Erased> {
     left.map_or(Ok(done), |left| Err(Error::Erasure(ErasureError::Unfinished(left))))
 }
 
-/// The log's archive, as far as this folder may go in it.
+/// The access that this folder has to the log's archive: as its writer, or only as a reader.
 enum ArchiveAccess<'a> {
     Own(Box<Upload<'a>>),
     /// Another folder writes to the archive at this URL, which has these objects.
@@ -140,7 +149,7 @@ fn reach(closed: &ClosedSegments) -> Result<ArchiveAccess<'_>> {
     }
 }
 
-/// One of these objects, or a draft of one, if the archive at `url` has any.
+/// Returns the name of one `outdated` object, or of a draft of one, if the archive at `url` has any.
 fn first_outdated(closed: &ClosedSegments, url: &str, outdated: &HashSet<String>) -> Result<Option<String>> {
     let archive = Archive(closed.folder.env.remote(url)?);
     archive.expect_of(&closed.folder.config.birth())?;
@@ -155,7 +164,7 @@ struct Finishing<'a> {
     left: Vec<String>,
     /// The names of the generations that have been replaced.
     outdated: HashSet<String>,
-    /// Those of them whose replacements are in the archive, or that were never there.
+    /// The replaced generations whose replacements are in the archive, or that were never uploaded.
     to_delete: Vec<Object>,
 }
 
@@ -174,7 +183,7 @@ impl Finishing<'_> {
                 if Archive::newest(&upload.listing, first).is_some_and(|last| last <= Object::of(&cold)) {
                     upload.put(&cold, false)?;
                 }
-                // One that is not listed may have left a draft, or have been removed and that not be durable yet.
+                // Include unlisted generations: one may have left a draft, or its removal may not be durable yet.
                 self.to_delete.extend(older);
             }
             Some(ArchiveAccess::Other(url, listing)) => {

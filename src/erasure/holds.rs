@@ -14,16 +14,16 @@ pub(crate) const HOLD: &str = "stepseal.hold";
 pub(crate) const RELEASE: &str = "stepseal.release";
 const RUN_SUFFIX: &str = "/hold";
 
-/// A run whose payloads may be neither erased nor pruned.
+/// A legal hold on a run, whose payloads may then be neither erased nor pruned.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hold {
-    /// The run.
+    /// The name of the held run.
     pub run: String,
-    /// The node that records it, whose `meta` has the reason.
+    /// The index of the node that records the hold. That node's `meta` has the reason.
     pub record: Index,
-    /// Who placed it.
+    /// The name of whoever placed the hold, if one was given.
     pub by: Option<String>,
-    /// When.
+    /// The time at which the hold was placed.
     pub time: Option<Time>,
 }
 
@@ -32,17 +32,21 @@ struct Meta<'a> {
     reason: &'a str,
 }
 
-/// What the records of holds have in place of a run.
+/// Returns the name of the internal run that has the log's hold and release records.
 pub(crate) fn hold_run(folder: &Folder) -> String {
     format!("{}{RUN_SUFFIX}", folder.own_run)
 }
 
-/// Puts a run under a hold, its later nodes included.
+/// Places a legal hold on a run, so that its payloads, including those of later nodes, cannot be erased or pruned.
+///
+/// It fails if the run does not exist or is already held, if `reason` is blank, or if the record cannot be appended.
 pub fn hold(writer: &FolderWriter, run: &str, reason: &str, by: Option<&str>) -> Result<Receipt> {
     change_hold(writer, HOLD, run, reason, by)
 }
 
-/// Ends that.
+/// Releases the legal hold on a run.
+///
+/// It fails if the run does not exist or is not held, or if the record cannot be appended.
 pub fn release(writer: &FolderWriter, run: &str, reason: &str, by: Option<&str>) -> Result<Receipt> {
     change_hold(writer, RELEASE, run, reason, by)
 }
@@ -72,7 +76,9 @@ fn change_hold(
     Err(fault.into())
 }
 
-/// The holds in force, oldest first.
+/// Returns the legal holds in force, oldest first.
+///
+/// It fails if their records cannot be read.
 pub fn holds(reader: &FolderReader) -> Result<Vec<Hold>> {
     let records = reader.with_view(|view| view.members_of(Source::LOCAL, &hold_run(&reader.folder)))?;
     let mut holds = std::collections::HashMap::new();

@@ -19,11 +19,11 @@ use crate::{
     segment::Depth,
 };
 
-/// How many nodes were sealed at least this long ago.
+/// Returns the number of nodes that were sealed at least `age` ago.
 pub(crate) fn sealed_longer_than(reader: &FolderReader, age: Age) -> Result<u64> {
     let now = (reader.folder.env.clock)();
     reader.with_view(|view| {
-        // The clock may have gone back, so this is no search.
+        // The clock may have gone back, so the epochs are scanned in order and not by binary search.
         let mut size = 0;
         for number in 1..view.epochs().count() {
             let epoch = view.epochs().get(number)?;
@@ -36,7 +36,8 @@ pub(crate) fn sealed_longer_than(reader: &FolderReader, age: Age) -> Result<u64>
     })
 }
 
-/// Shows `look` each of the first nodes: its index, whether it is one of the log's own records, and its stored header.
+/// Calls `look` for each of the first `size` nodes with its index, whether it is one of the log's own records, and its
+/// stored header.
 pub(crate) fn each_header(
     reader: &FolderReader,
     size: u64,
@@ -57,41 +58,43 @@ pub(crate) fn each_header(
 
 const EXAMPLES: usize = 10;
 
-/// Which payloads are to go.
+/// The payloads to erase. Give any of `nodes`, `run` and `containing`, or else `older_than`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Selection {
-    /// Those of these nodes.
+    /// The nodes whose payloads are erased, each named by id, index, key, run or tag.
     pub nodes: Vec<String>,
-    /// And those of this run's own.
+    /// A run whose own nodes are selected, in addition to `nodes`. Inherited nodes are not selected.
     pub run: Option<String>,
-    /// Only those that have one of these texts, in any case, as `search` finds it. By itself it covers the whole log.
+    /// Texts that narrow the selection to the payloads containing one of them, matched as a case-insensitive search
+    /// does. Without `nodes` or `run`, the whole log is searched.
     pub containing: Vec<String>,
-    /// Or else, to prune: those of all nodes that were sealed at least this long ago, but for held runs, tagged nodes,
-    /// current pages and the log's own records.
+    /// An age for pruning, which selects all nodes that were sealed at least this long ago, except held runs, tagged
+    /// nodes, current pages and the log's own records.
     pub older_than: Option<Age>,
-    /// Only these of each node's. By default all three.
+    /// The fields to erase in each selected node. An empty list means all three.
     pub fields: Vec<Field>,
-    /// Only among so many of the first nodes, as those that a preview saw.
+    /// A log size that limits the selection to the nodes below it, such as [`Preview::through`].
     pub through: Option<TreeSize>,
 }
 
 /// What an erasure would do.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Preview {
-    /// How many nodes were looked at.
+    /// The log size up to which nodes were considered.
     pub through: TreeSize,
-    /// How many would lose payloads.
+    /// The number of nodes that would lose payloads.
     pub nodes: u64,
-    /// The first few, each with its header and those fields.
+    /// One line for each of the first few affected nodes, with its index, run, title and the fields to erase.
     pub examples: Vec<String>,
-    /// How many segments would be written anew.
+    /// The number of segments that would be rewritten.
     pub segments: u64,
-    /// How many old nodes pruning would spare.
+    /// The number of old nodes that pruning would spare.
     pub spared: u64,
-    /// The first few nodes that have the text where it is permanent.
+    /// Nodes whose selected content cannot be erased: the first few that have a text in their header, and any selected
+    /// records that the log itself reads.
     pub permanent: Vec<Index>,
-    /// Which of the texts are in no payload, by their places from 1.
+    /// The positions in [`Selection::containing`], counted from 1, of the texts that no searched payload contains.
     pub unmatched: Vec<usize>,
 }
 
@@ -111,7 +114,10 @@ impl Selection {
     }
 }
 
-/// What [`Location::erase`] would do now. It shows no payload.
+/// Returns what [`erase`](super::erase()) would do now, without changing anything. The preview includes no payload.
+///
+/// It fails if the selection is invalid, names an unknown node or run or touches a held run, or if a node cannot be
+/// read.
 pub fn preview(reader: &FolderReader, what: &Selection) -> Result<Preview> {
     let needles = what.needles()?;
     let (doomed, mut preview) = choose(reader, what, &needles)?;
@@ -176,7 +182,7 @@ pub(super) fn choose(
         .into_iter()
         .filter(|(index, _)| index.0 < through.0)
     {
-        // The log itself reads these.
+        // The log itself reads these records, so their payloads must stay.
         if source_in(reader.link(index)?.header.run.as_bytes())
             .is_some_and(|(log, _)| log == reader.id().to_string().as_bytes())
         {
@@ -195,8 +201,8 @@ pub(super) fn choose(
     }
 }
 
-/// The nodes that are meant, ascending, each with the fields that are. A node that cannot be read is an error,
-/// since it might have the text.
+/// Returns the selected nodes in ascending order, each with its selected fields. A node that cannot be read is an
+/// error, since it might contain the text.
 fn candidates(
     reader: &FolderReader,
     what: &Selection,

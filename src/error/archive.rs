@@ -27,7 +27,7 @@ pub enum ArchiveError {
     /// Another folder has the right to write to the archive.
     #[error("the archive at {url} is written by {owner}, so this folder only reads it")]
     Claimed { url: String, owner: String },
-    /// The archive to forget is not one that the log has left.
+    /// The URL to forget is not one of the log's earlier archives.
     #[error("{0} is not an earlier archive of this log")]
     NotEarlier(String),
     /// The archive would be inside the log's folder.
@@ -39,7 +39,7 @@ pub enum ArchiveError {
     /// The text is neither a folder nor a bucket's URL.
     #[error("{url:?} is no place to store in: {cause}")]
     InvalidUrl { url: String, cause: String },
-    /// An `s3://` URL is malformed. It is not repeated, since it may hold a password.
+    /// An `s3://` URL is malformed. The message does not repeat the URL, since it may hold a password.
     #[error("write s3://BUCKET/PREFIX, and give credentials in AWS_* variables")]
     InvalidBucket,
     /// The URL's scheme is neither `file` nor `s3`.

@@ -32,7 +32,7 @@ pub enum ConsistencyError {
         the copy that was signed last, and keep this one's nodes in a new log"
     )]
     Diverged(String),
-    /// One key has signed two histories, as this proof shows to anyone.
+    /// One key has signed two conflicting histories. Anyone can verify the enclosed proof of that.
     #[error("the log has forked: its key signed two histories, of {} and of {} nodes", .0.smaller.size(), .0.larger.size())]
     #[serde(skip)]
     Forked(Box<ForkProof>),

@@ -16,7 +16,7 @@ pub enum ErasureError {
     /// The erasure would touch a run that is under a legal hold.
     #[error("nothing was erased: the run {run:?} is under a legal hold")]
     Held { run: String, record: Index },
-    /// The erasure is in force, and the copies that this text lists could not be removed.
+    /// The erasure is recorded, but some copies of the payloads could not be removed. The string lists them.
     #[error(
         "the erasure is recorded and the log no longer gives that content, but copies of it are left:\n{0}"
     )]
@@ -24,7 +24,7 @@ pub enum ErasureError {
     /// The erasure's reason is empty.
     #[error("an erasure needs a reason")]
     NoReason,
-    /// The erasure's own record would hold the text that is to go.
+    /// The erasure's reason or author contains the text to erase, so the erasure's own record would keep that text.
     #[error("the reason or the name repeats the text to erase, and would keep it in the log")]
     ReasonRepeatsText,
     /// The selection names nothing, or mixes an age with other criteria.

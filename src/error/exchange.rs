@@ -1,4 +1,4 @@
-//! Why this log cannot compare with, pull from, adopt from or migrate to another.
+//! Why a log cannot compare with, pull from, adopt from or migrate to another.
 
 use std::path::PathBuf;
 
@@ -14,13 +14,13 @@ pub enum ExchangeError {
     /// The source is not a copy of this log.
     #[error("{0} is a copy of another log")]
     OtherLog(String),
-    /// What another log or its server gave does not match its own checkpoint.
+    /// Data from another log or its server does not match that log's own signed checkpoint.
     #[error("{place} gave what its signed checkpoint does not bear out: {cause}")]
     BadPeer { place: String, cause: String },
     /// No log is served or published at this place.
     #[error("{0} has no checkpoint; is that where the log is served or published?")]
     NoCheckpoint(String),
-    /// Nodes were asked of published tiles.
+    /// Nodes were requested from published tiles, which hold only hashes.
     #[error("{0} has only hashes, and no nodes")]
     OnlyHashes(String),
     /// A checkpoint alone cannot be compared with a log whose ids differ.
@@ -35,13 +35,13 @@ pub enum ExchangeError {
     /// An encrypted log's nodes were to be adopted into a plain one without consent.
     #[error("{0} is encrypted and this log is not, so its payloads would be stored here in clear text")]
     WouldDecrypt(String),
-    /// A source was given another name than it has here.
+    /// The log to adopt from was adopted before under a different source name, which the string gives.
     #[error("that log was adopted as {0:?} before")]
     AdoptedAs(String),
-    /// The name cannot stand before the colon in a run's name.
+    /// The source name is empty or contains `:` or `>`, so it cannot prefix a run's name.
     #[error("a source's name is not empty, and has no `:` or `>`")]
     InvalidSourceName,
-    /// The name is that of another source.
+    /// The source name is already used for another adopted log.
     #[error("another log was adopted as {0:?}; give this one its own name")]
     SourceNameTaken(String),
     /// A migration's new log would be inside the old one.

@@ -1,6 +1,6 @@
-//! Whose problem an error is.
+//! The broad category of an error: a failed check, wrong input, or a system failure.
 
-/// Whose problem an error is. Fronts turn this into an exit status or a response code.
+/// The broad category of an error. Front ends turn it into an exit status or a response code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Fault {
@@ -8,6 +8,6 @@ pub enum Fault {
     Check,
     /// The request or its input is wrong.
     Input,
-    /// The machine or its set-up is.
+    /// The machine or its set-up has failed, as with a disk error or an unreachable server.
     System,
 }

@@ -20,7 +20,7 @@ pub enum FolderError {
     /// A log was to be created among other files.
     #[error("{0} holds other files; choose a new or empty folder")]
     NotEmpty(PathBuf),
-    /// A later release wrote the file.
+    /// A newer release wrote the file, in a format that this release cannot read.
     #[error("{file} has format {format}, from a newer Stepseal; upgrade to open it")]
     NewerFormat { file: PathBuf, format: u32 },
     /// The restore, backup or migration that was filling the folder was stopped.

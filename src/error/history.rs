@@ -19,10 +19,10 @@ pub enum HistoryError {
     /// The text to search for is empty or too long.
     #[error("{0}")]
     InvalidSearch(String),
-    /// The text is not a condition.
+    /// The text cannot be parsed as a query condition.
     #[error("{0}")]
     InvalidCondition(String),
-    /// A query that reads only headers has a test of payloads.
+    /// A query that reads only headers has a condition on payloads.
     #[error("a test of payloads cannot be made on headers alone")]
     NeedsPayloads,
     /// The run to merge into does not exist.
@@ -34,7 +34,7 @@ pub enum HistoryError {
     /// One side of a merge has no output.
     #[error("node @{0} has no output to merge")]
     NoOutput(Index),
-    /// A merge's resolution has another shape than the outputs.
+    /// A merge's resolution is not an object, although both outputs are.
     #[error("the resolution must be an object, as the two outputs are")]
     ResolutionNotAnObject,
     /// A replay was to start at a node that did not lead to its end.

@@ -1,4 +1,4 @@
-//! A name or a number that fits nothing in the log, or more than one thing.
+//! Errors for a name or a number that matches nothing in the log, or more than one thing.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +7,7 @@ use crate::{
     node::{Index, NodeId},
 };
 
-/// A name or a number that fits nothing in the log, or more than one thing.
+/// A name or a number matches nothing in the log, or more than one thing.
 #[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message shows what its fields are")]
@@ -18,10 +18,10 @@ pub enum LookupError {
     /// No run has this name.
     #[error("there is no run {0:?}")]
     NoRun(String),
-    /// The name fits several nodes. Each comes with the sort of name by which it fits.
+    /// The name matches several nodes. Each candidate has its index, its id and the kind of name that matched.
     #[error("{name:?} names more than one node; use one of these ids:{}", list(candidates))]
     Ambiguous { name: String, candidates: Vec<(Index, NodeId, String)> },
-    /// The log has not come as far as this epoch.
+    /// The log has no epoch with this number yet.
     #[error("there is no epoch {asked}; the latest is {latest}")]
     NoEpoch { asked: u64, latest: u64 },
     /// The log has not grown to this size.
@@ -39,7 +39,7 @@ pub enum LookupError {
     /// The name is neither a version of the page nor a snapshot.
     #[error("{name:?} is no snapshot, and no version of {path:?}")]
     NoVersion { path: String, name: String },
-    /// A payload has nothing at the place that was asked for.
+    /// A payload has no value at the requested path, or the payload was erased.
     #[error("there is no such value, or it was erased")]
     NoValue,
     /// No masking rule has this name.

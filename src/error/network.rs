@@ -11,16 +11,16 @@ use super::fault::Fault;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message shows what its fields are")]
 pub enum NetworkError {
-    /// No answer came.
+    /// The server or witness could not be reached, or did not answer.
     #[error("cannot reach {place}: {cause}")]
     Unreachable { place: String, cause: String },
     /// A server's or a witness's own account of why a request failed.
     #[error("{message}")]
     Reported { message: String, fault: Fault },
-    /// A server found some of the nodes damaged. The rest of a list follows.
+    /// A server found some nodes damaged. If this is an item in a list, the remaining items still follow.
     #[error("{0}")]
     Damage(String),
-    /// The URL is malformed. It is not repeated, since it may hold a password.
+    /// The URL is malformed. The message does not repeat the URL, since it may hold a password.
     #[error("write a URL as http://HOST:PORT/PATH or https://…, with no password or query")]
     InvalidUrl,
     /// The request needs a token, and the client has none.
@@ -32,10 +32,10 @@ pub enum NetworkError {
         is private"
     )]
     TokenInClear(String),
-    /// The job can be done only on the log's own machine.
+    /// The operation needs the log's folder, so it cannot be done through a server.
     #[error("this needs the log's folder, and {0} is a server; run it on that machine")]
     NeedsFolder(String),
-    /// A request's parameters do not go together, or it has no such route.
+    /// A request's parameters do not go together, or the server has no such route.
     #[error("{0}")]
     InvalidParameters(String),
     /// The witness has cosigned a checkpoint that this folder does not extend.
@@ -47,7 +47,7 @@ pub enum NetworkError {
     /// The witness was not told to cosign for this log.
     #[error("the witness {0} does not know this log's key")]
     WitnessLacksKey(String),
-    /// The address is malformed or in use.
+    /// The address to listen on is malformed or in use.
     #[error("cannot listen on {address:?}: {cause}")]
     CannotListen { address: String, cause: String },
     /// Plain HTTP was to be served beyond this machine.
@@ -56,7 +56,7 @@ pub enum NetworkError {
     /// A certificate or its key cannot be read.
     #[error("cannot use {file} for TLS: {cause}")]
     BadCertificate { file: PathBuf, cause: String },
-    /// The job needs HTTP, which this build lacks.
+    /// The operation needs HTTP, and this build lacks the `net` feature.
     #[error("Stepseal was built without its `net` feature")]
     NotBuilt,
 }

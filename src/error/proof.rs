@@ -30,10 +30,10 @@ pub enum ProofError {
     /// The run to bundle did not exist at the snapshot.
     #[error("the snapshot @{snapshot} has no {subject}")]
     NotInSnapshot { snapshot: Index, subject: String },
-    /// No chain of causes leads from the one node to the other.
+    /// No chain of parents leads from `node` back to `ancestor`.
     #[error("node @{ancestor} is not among the causes of @{node}")]
     NotACause { ancestor: Index, node: Index },
-    /// A bundle has filters, and no payloads for them to choose.
+    /// A bundle has filters that choose which nodes' payloads to reveal, but names no payload fields to reveal.
     #[error("filters choose whose payloads a bundle reveals; name those")]
     NothingToReveal,
     /// No node of the bundle passes its filters.

@@ -24,7 +24,7 @@ pub enum Refusal {
     /// The step poses as one of the log's own records.
     #[error("the node claims to be one of this log's own records, which only the log itself writes")]
     ActsOnThisLog,
-    /// A fork's new run exists.
+    /// The run that a fork would create already exists.
     #[error("there is a run {0:?} already; choose another name")]
     RunExists(String),
     /// Another writer has extended the run since the step was made.
@@ -41,7 +41,7 @@ pub enum Refusal {
     /// A page was to be written with a token that cannot read it.
     #[error("the node is a version of a page, and writing one needs a token with the roles append and audit")]
     PageNeedsPayloads,
-    /// The step is malformed, as this text says. A request with many steps reports that as a refusal.
+    /// The step is malformed, and the string says how. A request with many steps reports this as a refusal.
     #[error("{0}")]
     Malformed(String),
 }

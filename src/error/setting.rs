@@ -1,10 +1,10 @@
-//! Why a setting or an option cannot be taken.
+//! Why a setting or an option is not accepted.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-/// Why a setting or an option cannot be taken.
+/// Why a setting or an option is not accepted.
 #[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message shows what its fields are")]
@@ -12,10 +12,10 @@ pub enum SettingError {
     /// The text is not a length of time.
     #[error("an age is like 90s, 15m, 12h, 30d or 2w; write months and years in days")]
     InvalidAge,
-    /// A name is none of those that an option takes.
+    /// A value is not one of the choices that an option accepts.
     #[error("the {what} are {choices}")]
     UnknownChoice { what: String, choices: String },
-    /// The log that exists lacks a fixed setting that was asked for.
+    /// The existing log differs from a requested setting that is fixed when a log is created.
     #[error("the log that is there {0}, which cannot be changed")]
     Unchangeable(String),
     /// A log cannot be both encrypted and reproducible.
@@ -24,13 +24,13 @@ pub enum SettingError {
     /// The segment size is out of range.
     #[error("the segment size must be between 1 byte and 4 GiB")]
     SegmentSize,
-    /// The origin cannot stand in a checkpoint.
+    /// The origin is empty, too long, or has a character that a checkpoint does not allow.
     #[error("an origin has 1 to 1024 bytes and no spaces or plus signs, like example.com/agents")]
     InvalidOrigin,
     /// The masking rules would exceed their limits.
     #[error("a log has at most {masks} masks, with {bytes} bytes of patterns")]
     TooManyMasks { masks: usize, bytes: usize },
-    /// A masking rule's name has other characters than it may.
+    /// A masking rule's name is empty, too long, or has a character that is not allowed.
     #[error("a mask's name has 1 to 64 letters, digits, `-` and `_`")]
     MaskName,
     /// A masking rule's pattern is not a regular expression.
@@ -42,13 +42,13 @@ pub enum SettingError {
     /// The witnesses would exceed their limits.
     #[error("a log has at most {0} witnesses, with URLs of at most 512 bytes")]
     TooManyWitnesses(usize),
-    /// A witness was started under another name than it has.
+    /// A witness was opened with a name that differs from the one stored in its folder.
     #[error("the witness in {dir} is called {name:?}")]
     WitnessRenamed { dir: PathBuf, name: String },
     /// A new token has no role, or too long a name.
     #[error("a token needs a role, and a name of at most {0} bytes")]
     InvalidToken(usize),
-    /// A new snapshot's name is empty, too long, or would be taken for a node's.
+    /// A new snapshot's name is empty, too long, or looks like a node's index or id.
     #[error("a snapshot's name has 1 to {0} bytes, and is no @INDEX or id")]
     SnapshotName(usize),
     /// A new snapshot's name is taken.

@@ -1,4 +1,4 @@
-//! What can go wrong, each with what to do about it.
+//! The top-level error type, which wraps the error of each layer.
 
 use std::path::PathBuf;
 
@@ -42,7 +42,7 @@ pub enum Error {
     #[error(transparent)]
     #[serde(skip)]
     Unreadable(Box<DiskError>),
-    /// Stored bytes are not what the log wrote. The damage says which nodes that affects.
+    /// Stored bytes are not what the log wrote. The enclosed value says which nodes are affected.
     #[error(transparent)]
     #[serde(skip)]
     Damaged(Box<Damage>),
@@ -50,9 +50,9 @@ pub enum Error {
     #[error("the index file {file} is wrong: {cause}")]
     #[serde(skip)]
     BadIndex {
-        /// The index file.
+        /// The path of the index file.
         file: PathBuf,
-        /// How it is wrong.
+        /// A description of what is wrong with the file.
         #[serde(skip)]
         cause: &'static str,
     },
@@ -66,55 +66,55 @@ pub enum Error {
     /// A well-formed step does not fit the log.
     #[error("{refusal}")]
     Refused {
-        /// Which step of the commit it is, counted from 0.
+        /// The position of the refused step in its commit, counted from 0.
         position: usize,
-        /// Why it does not fit.
+        /// The reason why the step was refused.
         refusal: Refusal,
     },
     /// A proof, checkpoint or bundle was not accepted.
     #[error(transparent)]
     #[serde(skip)]
     Verify(#[from] VerifyError),
-    /// Why a folder cannot be opened as a log, or made into one.
+    /// A folder cannot be opened as a log, or made into one.
     #[error(transparent)]
     Folder(#[from] FolderError),
-    /// Why a setting or an option cannot be taken.
+    /// A setting or an option is not accepted.
     #[error(transparent)]
     Setting(#[from] SettingError),
-    /// What is wrong with a log's signing key, its secret or its key folder.
+    /// Something is wrong with the log's signing key, its secret or its key folder.
     #[error(transparent)]
     Key(#[from] KeyError),
-    /// Why a folder may not do something in its role as primary, copy or replica, or cannot be promoted.
+    /// The folder's role as primary, copy or replica forbids the operation, or the folder cannot be promoted.
     #[error(transparent)]
     Role(#[from] RoleError),
-    /// A name or a number that fits nothing in the log, or more than one thing.
+    /// A name or a number matches nothing in the log, or more than one thing.
     #[error(transparent)]
     Lookup(#[from] LookupError),
-    /// Why a proof or a bundle cannot be made.
+    /// A proof or a bundle cannot be made.
     #[error(transparent)]
     Proof(#[from] ProofError),
-    /// Evidence that a log, or a copy of it, is not the history that its key has signed.
+    /// The log, or a copy of it, is not the history that its key has signed.
     #[error(transparent)]
     Consistency(#[from] ConsistencyError),
-    /// Why a place cannot be used as a log's archive, or to publish to.
+    /// A place cannot be used as the log's archive, or to publish to.
     #[error(transparent)]
     Archive(#[from] ArchiveError),
-    /// Why a search, a fork, a tag, a merge or a replay cannot be done.
+    /// A search, a fork, a tag, a merge or a replay cannot be done.
     #[error(transparent)]
     History(#[from] HistoryError),
-    /// Why pages cannot be written, restored, or kept in step with a folder of files.
+    /// Pages cannot be written, restored, or kept in step with a folder of files.
     #[error(transparent)]
     Page(#[from] PageError),
-    /// Why payloads cannot be erased or read, or a legal hold cannot be changed.
+    /// Payloads cannot be erased or read, or a legal hold cannot be changed.
     #[error(transparent)]
     Erasure(#[from] ErasureError),
-    /// Why this log cannot compare with, pull from, adopt from or migrate to another.
+    /// The log cannot compare with, pull from, adopt from or migrate to another log.
     #[error(transparent)]
     Exchange(#[from] ExchangeError),
-    /// Why a server or a witness cannot be started or asked, or what it answered.
+    /// A server or a witness cannot be started or asked, or answered with an error.
     #[error(transparent)]
     Network(#[from] NetworkError),
-    /// Why a user's file cannot be taken.
+    /// A user's input file cannot be used.
     #[error(transparent)]
     Input(#[from] InputError),
 }
@@ -125,7 +125,7 @@ impl Error {
         matches!(self, Self::Damaged(_) | Self::Network(NetworkError::Damage(_)))
     }
 
-    /// Returns whose problem the error is: a failed check, wrong input, or the machine.
+    /// Returns the error's broad category: a failed check, wrong input, or a system failure.
     pub fn fault(&self) -> Fault {
         match self {
             Self::Verify(

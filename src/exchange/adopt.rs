@@ -1,4 +1,4 @@
-//! Taking in the nodes that another log has and this one lacks, with their ids.
+//! Adoption: copying the nodes that another log has and this log lacks, keeping their ids.
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
@@ -18,47 +18,49 @@ use crate::{
     verify::{Checkpoint, VerifiedCheckpoint, VerifierKey},
 };
 
-/// What to adopt.
+/// The options for [`adopt`]: which keys to trust, what to copy, and what to call the other log.
 #[derive(Clone, Copy)]
 pub struct AdoptOptions<'a> {
-    /// The keys of which one must have signed the other log's checkpoint.
+    /// The trusted keys, one of which must have signed the other log's checkpoint.
     pub keys: &'a [VerifierKey],
-    /// Only this run of its, with what that inherited or merged.
+    /// The only run to adopt, along with the nodes that it inherited or merged. `None` adopts the whole log.
     pub run: Option<&'a str>,
-    /// What to call it here. By default what it was called before, or else its origin.
+    /// The source name to give the other log. The default is the name from an earlier adoption, or else its origin.
     pub name: Option<&'a str>,
-    /// Told how far it has come.
+    /// A callback that receives the index of the node being read, and the other log's size.
     pub progress: Progress<'a>,
 }
 
 /// What adopting has done.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Adopted {
-    /// The name before the colon in its runs and keys.
+    /// The other log's source name, which stands before the colon in adopted runs and keys.
     pub source: String,
-    /// How many nodes were new.
+    /// The number of nodes that were new to this log.
     pub added: u64,
-    /// How many of those a masking rule would have changed, had they not had to keep their ids.
+    /// The number of added nodes that match a masking rule, but were stored unmasked so as to keep their ids.
     pub unmasked_copies: u64,
-    /// The runs that they are in, by their names here.
+    /// The runs of the added nodes, by their names in this log.
     pub runs: Vec<String>,
 }
 
-/// An adoption record's meta.
+/// The `meta` payload of an adoption record.
 #[derive(Serialize, Deserialize)]
 struct Provenance {
     from: String,
     key: VerifierKey,
-    /// The one under which the nodes were shown to be.
+    /// The other log's checkpoint under which the nodes were proven.
     checkpoint: String,
-    /// How many of that log's first nodes need not be looked at again.
+    /// The number of the other log's first nodes that a later adoption can skip.
     through: Option<u64>,
 }
 
-/// Appends the sealed nodes of another log that this one lacks. They keep their ids, and are named
-/// `SOURCE:NAME`, so they move no run, key or tag of this log's. If it is stopped, running it again goes on.
+/// Appends the sealed nodes of another log that this log lacks. The nodes keep their ids, and are named `SOURCE:NAME`,
+/// so they move none of this log's runs, keys or tags. If an adoption is interrupted, running it again resumes it.
 ///
-/// If the other log is encrypted and this one is not, it fails unless [`Peer::allow_unencrypted`] was called.
+/// It fails if the peer is unreachable, is not signed by a trusted key, gives nodes that are not in its tree, or has
+/// forked or rolled back since the last adoption, or if the source name cannot be used. If the other log is encrypted
+/// and this one is not, it also fails unless [`Peer::allow_unencrypted`] was called.
 pub fn adopt(writer: &FolderWriter, peer: &Peer, options: &AdoptOptions<'_>) -> Result<Adopted> {
     let (birth, reader) = (peer.one(&GetBirth {})?, writer.reader()?);
     if birth.encryption.is_some() && !reader.is_encrypted() && !peer.may_be_stored_unencrypted {
@@ -103,7 +105,7 @@ fn source_run(writer: &FolderWriter, name: &str) -> String {
     format!("{}{SOURCE_INFIX}{name}", writer.folder.own_run)
 }
 
-/// One log has one name, and one name means one log.
+/// Returns the source name for the other log. Each log has only one name, and each name means only one log.
 fn source_name(
     writer: &FolderWriter,
     reader: &FolderReader,
@@ -121,7 +123,7 @@ fn source_name(
                 .map(|name| (name.to_owned(), header.agent.as_deref() == Some(log))),
         );
     }
-    // What a source had adopted itself is under its name and a `>`.
+    // Nodes that a source had itself adopted are named `SOURCE>INNER`.
     let before =
         known.iter().find(|(_, is_this_log)| *is_this_log).and_then(|(name, _)| name.split('>').next());
     let name = given.or(before).map_or_else(|| checkpoint.origin().replace([':', '>'], "-"), Into::into);
@@ -134,7 +136,7 @@ fn source_name(
     Err(fault.into())
 }
 
-/// Holds the peer to the checkpoint of the last adoption, and gives the index to go on from.
+/// Checks that the peer extends the checkpoint of the last adoption, and returns the index to resume from.
 fn resume_from(
     writer: &FolderWriter,
     reader: &FolderReader,
@@ -169,7 +171,7 @@ struct Intake<'a> {
     ids: HashSet<NodeId>,
     bytes: u64,
     runs: HashSet<String>,
-    /// Of the other log's own runs, those whose newest node was here already.
+    /// The heads of the other log's own runs, for each run whose newest node this log already had.
     known_heads: HashMap<String, (Index, NodeId)>,
     done: Adopted,
 }
@@ -207,7 +209,8 @@ impl Intake<'_> {
         self.add(node)
     }
 
-    /// A node is stored once, under whichever name it came first. A fork lets `SOURCE:RUN` lead to it all the same.
+    /// Adds a fork node for each run whose head this log already had, so that `SOURCE:RUN` leads to that head. This is
+    /// needed because a node is stored only once, under the name that it first arrived with.
     fn point_to_known_heads(&mut self) -> Result<()> {
         let mut heads: Vec<_> = self.known_heads.drain().collect();
         heads.sort_by_key(|&(_, (index, _))| index);

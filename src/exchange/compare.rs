@@ -1,4 +1,4 @@
-//! Whether two logs agree, and where they do not.
+//! Comparing two logs to find whether they agree, and where they first differ.
 
 use std::cmp::Ordering;
 
@@ -15,39 +15,42 @@ use crate::{
     verify::{Checkpoint, Evidence, ForkProof, VerifiedCheckpoint, VerifierKey},
 };
 
-/// How many nodes of each side are given from a divergence on.
+/// The number of nodes that a comparison returns from each log, starting at the first difference.
 const SHOWN: u64 = 5;
 
-/// How this log stands to another.
+/// How the local log relates to the log that it is compared with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Relation {
-    /// Neither has more.
+    /// The two logs have the same history.
     Same,
-    /// This one has all of the other, and more.
+    /// The local log has all of the other log, and more.
     Ahead,
-    /// The other has all of this one, and more.
+    /// The other log has all of the local log, and more.
     Behind,
-    /// Each has something where the other has something else.
+    /// The two logs differ at some position, so neither extends the other.
     Diverged,
 }
 
 /// What comparing two logs' sealed nodes has shown.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Comparison {
-    /// How this one stands to the other.
+    /// The relation of the local log to the other log.
     pub relation: Relation,
-    /// Whether that is of their steps, since they were recorded separately and so have different ids.
+    /// Whether the logs were compared by their steps' contents, since they were recorded separately and so have
+    /// different ids.
     pub is_by_steps: bool,
-    /// If not, only the sizes say so: a lone checkpoint cannot show what it extends.
+    /// Whether the relation is proven. If not, it rests only on the sizes, since a lone checkpoint cannot show what it
+    /// extends.
     pub is_proven: bool,
-    /// This one's size, and the other's.
+    /// The sizes of the local log and of the other log, in that order.
     pub sizes: [TreeSize; 2],
-    /// Where this one and the other first differ, if that can be told.
+    /// The indexes of the first difference in the local log and in the other log, if they can be determined.
     pub parting: Option<[Index; 2]>,
-    /// The first nodes of each from there on. The other's are as it gives them, if it does.
+    /// The first few nodes of each log from the first difference on, the local log's first. The other log's nodes are
+    /// not verified, and are absent if the peer does not give them.
     pub nodes: [Vec<Node>; 2],
-    /// The evidence, if one key signed both.
+    /// The proof of a fork, if one key signed both diverging histories.
     pub fork: Option<ForkProof>,
 }
 
@@ -68,9 +71,9 @@ impl Comparison {
 
 /// How the steps of two logs line up.
 enum StepOrder {
-    /// One log's steps begin with all of the other's. This says which has more.
+    /// One log's steps begin with all of the other's. The ordering is `Greater` if the local log has more.
     Prefix(Ordering),
-    /// These are the first two steps that differ.
+    /// The indexes of the first steps that differ, in the local log and in the other log.
     Parted([Index; 2]),
 }
 
@@ -82,8 +85,12 @@ fn relation_of(order: Ordering) -> Relation {
     }
 }
 
-/// Compares with another log, whose checkpoint one of `keys`, or else of this log's, must have signed.
-/// It fetches a number of tiles that is logarithmic in the size.
+/// Compares the local log's sealed nodes with a peer's. It fetches a number of tiles that is logarithmic in the size.
+/// Logs that were recorded separately are compared step by step, which also fetches nodes.
+///
+/// The peer's checkpoint must be signed by one of `keys` or, if `keys` is empty, by one of the local log's keys. It
+/// fails if that is not so, or if the peer is unreachable, contradicts its checkpoint, or withholds nodes that are
+/// needed.
 pub fn compare(reader: &FolderReader, peer: &Peer, keys: &[VerifierKey]) -> Result<Comparison> {
     let own_keys = reader.keys()?;
     let (ours, theirs) =
@@ -122,7 +129,7 @@ pub fn compare(reader: &FolderReader, peer: &Peer, keys: &[VerifierKey]) -> Resu
     Ok(Comparison { relation: Relation::Diverged, parting: Some(parting), nodes, ..comparison })
 }
 
-/// Which has more steps from `start` on, or else the first two that differ.
+/// Compares the two logs' steps from `start` on, and returns which log has more or where they first differ.
 fn compare_steps(
     reader: &FolderReader,
     start: Index,
@@ -161,7 +168,10 @@ fn compare_steps(
     verdict.map_or_else(|| Ok(StepOrder::Prefix(ours.next().transpose()?.is_some().cmp(&false))), Ok)
 }
 
-/// Compares with a checkpoint, or the one in a proof. That cannot tell where they differ.
+/// Compares the local log with a checkpoint, or with the checkpoint in a proof. This cannot tell where they differ.
+///
+/// It fails unless the checkpoint is signed by one of `keys` or, if `keys` is empty, by one of the local log's keys. It
+/// also fails if the checkpoint is seen to be of a log that was recorded separately.
 pub fn compare_with_checkpoint(
     reader: &FolderReader,
     evidence: &Evidence,

@@ -1,4 +1,4 @@
-//! Going on in a new log, under a new key, from a log that cannot or must not be written to.
+//! Migration: copying a log that cannot or must not be written to into a new log with a new key.
 
 use std::{collections::BTreeMap, ops::Range, path::Path};
 
@@ -19,14 +19,14 @@ use crate::{
     verify::VerifierKey,
 };
 
-/// How a log is migrated.
+/// The options for [`migrate`].
 #[derive(Clone, Copy)]
 pub struct MigrateOptions<'a> {
     /// The new log's name in its checkpoints and key. By default a random one. It must not be the old log's.
     pub origin: Option<&'a str>,
-    /// Whether to leave out the nodes that are damaged, and all that they caused. Otherwise damage is an error.
+    /// Whether to leave out damaged nodes and all their descendants. Otherwise damage is an error.
     pub skip_damaged: bool,
-    /// Told how many of the old log's nodes have been read.
+    /// A callback that receives how many of the old log's nodes have been read, and the total.
     pub progress: Progress<'a>,
 }
 
@@ -42,34 +42,37 @@ impl Default for MigrateOptions<'_> {
 pub struct Migrated {
     /// The new log's verifier key.
     pub key: VerifierKey,
-    /// How many of the old log's nodes it has.
+    /// The number of the old log's nodes that the new log has.
     pub nodes: u64,
-    /// How many it lacks, since they are damaged or depend on one that is.
+    /// The number of nodes that were left out, since they are damaged or descend from a damaged node.
     pub left_out: u64,
-    /// The damage that was passed over, each as a message.
+    /// A message for each piece of damage that was skipped.
     pub damage: Vec<String>,
-    /// How many runs are under a hold in it.
+    /// The number of runs under a legal hold in the new log.
     pub holds: u64,
-    /// How many tags it has.
+    /// The number of tags in the new log.
     pub tags: u64,
-    /// How many masking rules it has.
+    /// The number of masking rules in the new log.
     pub masks: u64,
     /// Whether the old log's masks were known. A replica does not have its source's.
     pub has_settings: bool,
-    /// How many nodes were appended to the old log during the migration. The new log lacks those.
+    /// The number of nodes that were appended to the old log during the migration. The new log lacks them.
     pub appended_meanwhile: u64,
-    /// How far the old folder is behind the key folder or its archive. The new log lacks the holds and erasures among
-    /// those nodes.
+    /// How far the old folder is behind the key folder or its archive. The new log lacks any holds and erasures among
+    /// the missing nodes.
     pub lag: Option<Lag>,
 }
 
-/// Copies every node into a new log in `to`, which has its own id and key. This log is only read.
+/// Copies every node of `log` into a new log in the folder `to`, which has its own id and key. The old log is only
+/// read.
 ///
 /// Node ids, pages, tags, holds, masks and the fixed settings are kept, and an encrypted log gets a new secret.
-/// Snapshots, witnesses, tokens and the archive stay behind. The new log cannot be opened until it is complete, and
-/// if this is stopped, running it again goes on.
+/// Snapshots, witnesses, tokens and the archive stay behind. The new log cannot be opened until it is complete. If a
+/// migration is interrupted, running it again resumes it.
 ///
-/// It fails if `to` holds anything else, or if a node cannot be read and `skip_damaged` is not set.
+/// It fails if `to` holds anything else or is inside the old log, if the new origin is the old one, if the old log's
+/// secret is missing, if the old log has erased payloads since the migration began, or if a node is damaged and
+/// `skip_damaged` is not set.
 pub fn migrate(log: &Location, to: &Path, options: &MigrateOptions<'_>) -> Result<Migrated> {
     let (old, new) = (log.reader()?, log.beside(to));
     let config = old.folder.current_config()?;
@@ -147,10 +150,10 @@ fn source_of(old: &FolderReader) -> Result<MigrationSource> {
     Ok(MigrationSource { log: old.id(), erasures })
 }
 
-/// Copies nodes in order, and follows the old log's holds and tags as their records go by.
+/// Copies nodes in order, and tracks the old log's holds and tags as their records go by.
 ///
-/// A copied record is inert, so those are placed again at the end. Nothing here needs the old log's index, which damage
-/// may have cut short.
+/// A copied record has no effect in the new log, so holds and tags are placed again at the end. Nothing here needs the
+/// old log's index, which damage may have cut short.
 struct Copier<'a> {
     old: &'a FolderReader,
     writer: &'a FolderWriter,
@@ -248,7 +251,8 @@ impl<'a> Copier<'a> {
         }
     }
 
-    /// If some of an adoption's nodes were left out, a record that counts the rest takes the place of its own.
+    /// Ends the current adoption. If some of its nodes were left out, its record is replaced by one that counts the
+    /// rest.
     fn end_adoption(&mut self) {
         let Some((place, counted)) = self.adoption.take() else { return };
         let kept = (self.waiting.len() - place - 1) as u64;
@@ -274,7 +278,8 @@ impl<'a> Copier<'a> {
         Ok(())
     }
 
-    /// Repeats each tag's placings, but for those that a stopped migration has, and says how many tags there are.
+    /// Repeats each tag's history in the new log, except what an interrupted migration already placed. Returns the
+    /// number of tags.
     fn place_tags(&self) -> Result<u64> {
         self.new.refresh()?;
         let mut steps = Vec::new();
@@ -292,7 +297,7 @@ impl<'a> Copier<'a> {
         Ok(self.tags.len() as u64)
     }
 
-    /// Places each hold again with its reason, author and time, and says how many there are.
+    /// Places each hold again with its reason, author and time, and returns the number of holds.
     fn place_holds(&self) -> Result<u64> {
         let placed: HashSet<_> = erasure::holds(&self.new)?.into_iter().map(|hold| hold.run).collect();
         let (mut steps, mut count) = (Vec::new(), 0);

@@ -1,4 +1,4 @@
-//! One log and another: comparing, watching, replicating, adopting, publishing, promoting and migrating.
+//! Operations between two logs: comparing, monitoring, replicating, adopting and migrating.
 //!
 //! Nothing that a [`Peer`] says is believed until it leads to a checkpoint that a trusted key has signed.
 //!

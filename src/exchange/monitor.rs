@@ -1,4 +1,4 @@
-//! The light client at work: it keeps one checkpoint, and holds each new one to it.
+//! Monitoring a log as a light client: keeping one checkpoint, and checking that each new one extends it.
 
 use std::{cmp::Ordering, path::Path, sync::Arc};
 
@@ -10,16 +10,20 @@ use crate::{
     verify::{Checkpoint, VerifiedCheckpoint, VerifierKey},
 };
 
-/// What a look at a log has shown.
+/// The result of one check of a log by [`monitor`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Seen {
-    /// The checkpoint that is kept now.
+    /// The checkpoint that the state file now holds.
     pub checkpoint: VerifiedCheckpoint,
-    /// The one that was kept before, which that extends or is.
+    /// The checkpoint that the state file held before, if any. `checkpoint` extends or equals it.
     pub before: Option<VerifiedCheckpoint>,
 }
 
-/// Checks a log's latest checkpoint against the one in the file `state`, and then keeps the later of the two.
+/// Checks a log's latest checkpoint against the one in the file `state`, and stores the later of the two in that file.
+/// The first call creates the file.
+///
+/// It fails if the peer is unreachable, if either checkpoint is not signed by one of `keys`, or if the log has forked
+/// or rolled back.
 pub fn monitor(peer: &Peer, keys: &[VerifierKey], state: &Path) -> Result<Seen> {
     let read = || Ok::<_, Error>(Input::open(state)?.read_evidence()?.parse::<Checkpoint>()?.verify(keys)?);
     let not_ours = |error: Error| {

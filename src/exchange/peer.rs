@@ -1,4 +1,4 @@
-//! Another log, wherever it is.
+//! Access to another log through its folder, its server or its published tiles.
 
 use std::path::Path;
 
@@ -21,7 +21,7 @@ use crate::{
     verify::{Checkpoint, ForkProof, VerifiedCheckpoint, VerifierKey},
 };
 
-/// A log's folder, a server, or published tiles.
+/// Another log, reached through its folder, its server or its published tiles.
 pub struct Peer {
     place: String,
     way: Way,
@@ -36,7 +36,10 @@ enum Way {
 }
 
 impl Peer {
-    /// The one at a URL or in a folder. Only a server needs a token, and only for more than hashes.
+    /// Opens the log or the published tiles at a URL or in a folder. Only a server needs a token, and only for reading
+    /// more than hashes.
+    ///
+    /// It fails if the URL is invalid, or if the folder holds neither tiles nor a log that can be opened.
     #[cfg_attr(not(feature = "net"), allow(unused_variables))]
     pub fn at(place: &str, token: Option<&str>) -> Result<Self> {
         #[cfg(feature = "net")]
@@ -53,7 +56,7 @@ impl Peer {
         Self::of(&Location::at(inner.unwrap_or(folder)))
     }
 
-    /// A log on this machine.
+    /// Opens a log on this machine as a peer. It fails if the log cannot be opened for reading.
     pub fn of(log: &Location) -> Result<Self> {
         let reader = log.reader()?;
         Ok(Self::new(log.dir().display().to_string(), Way::Folder((log.clone(), reader).into())))
@@ -63,18 +66,21 @@ impl Peer {
         Self { place, way, may_be_stored_unencrypted: false }
     }
 
-    /// Lets a log that is not encrypted adopt this one's nodes even if this one is, and so store them in clear text.
+    /// Allows an unencrypted log to adopt this peer's nodes even if the peer is encrypted, and so to store them in
+    /// clear text.
     #[must_use]
     pub fn allow_unencrypted(self) -> Self {
         Self { may_be_stored_unencrypted: true, ..self }
     }
 
-    /// Where it is.
+    /// Returns the peer's URL or folder path.
     pub fn place(&self) -> &str {
         &self.place
     }
 
-    /// Its latest checkpoint, which one of these keys must have signed.
+    /// Fetches and verifies the peer's latest checkpoint.
+    ///
+    /// It fails if the peer is unreachable or has no checkpoint, or if none of `keys` signed the checkpoint.
     pub fn checkpoint(&self, keys: &[VerifierKey]) -> Result<VerifiedCheckpoint> {
         if let Way::Folder(log) = &self.way {
             log.1.refresh()?;
@@ -84,12 +90,14 @@ impl Peer {
         Ok(String::from_utf8_lossy(&text).parse::<Checkpoint>()?.verify(keys)?)
     }
 
-    /// The tree under one of its checkpoints.
+    /// Returns a reader of the Merkle tree under one of the peer's checkpoints.
+    ///
+    /// It fails if the peer's tiles cannot be fetched, or do not lead to the checkpoint's root.
     pub fn tree(&self, checkpoint: &Checkpoint) -> Result<TileReader<'_, Self>> {
         TileReader::new(self, checkpoint.tree())
     }
 
-    /// Checks that one of its checkpoints extends another, which has no more nodes.
+    /// Checks that the peer's checkpoint `new` extends `old`, which must not be the larger of the two.
     pub(super) fn check_extends(&self, new: &VerifiedCheckpoint, old: &Checkpoint) -> Result<()> {
         let fork = match new.size() == old.size() {
             true => ForkProof::between(old, new, &[][..]).unwrap_or_else(|never| match never {}),
@@ -98,7 +106,7 @@ impl Peer {
         fork.map_or(Ok(()), |proof| Err(fork_error(proof, new.key())))
     }
 
-    /// Gives `take` each exported node, once it is shown to be in the tree, until that returns false.
+    /// Calls `take` with each exported node, once the node is shown to be in the tree, until `take` returns `false`.
     pub(super) fn proven_nodes(
         &self,
         export: &Export,
@@ -136,7 +144,8 @@ impl Peer {
     }
 }
 
-/// Two keys of one log may disagree too, but that is no evidence against either.
+/// Returns `Forked` if `key` signed both checkpoints, and `Rewritten` otherwise. Two keys of one log may disagree too,
+/// but that is no evidence against either.
 pub(super) fn fork_error(proof: ForkProof, key: &VerifierKey) -> Error {
     if proof.verify(key).is_ok() {
         Error::Consistency(ConsistencyError::Forked(proof.into()))
@@ -168,7 +177,7 @@ impl Answers for Peer {
     fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> Result<()> {
         match &self.way {
             Way::Folder(log) => {
-                // Its segments may have been compacted, or its epochs have grown.
+                // The log's segments may have been compacted, or its epochs may have grown.
                 log.1.refresh()?;
                 Local::new(&log.0, &log.1).answer(call, emit)
             }

@@ -29,13 +29,17 @@ use crate::{
 /// What a pull has done.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pulled {
-    /// How many nodes the replica had.
+    /// The number of nodes that the replica had before the pull.
     pub before: TreeSize,
-    /// Its latest checkpoint now.
+    /// The replica's latest checkpoint after the pull.
     pub checkpoint: Checkpoint,
 }
 
-/// Makes this log, in a new or empty folder, a replica of `peer`, and pulls. If it is one already, it only pulls.
+/// Creates a replica of `peer` in the new or empty folder that `log` names, and pulls. If the folder is already a
+/// replica, it only pulls.
+///
+/// It fails if the folder holds other files or a log that is not a replica, if none of `keys` signed the peer's
+/// checkpoint, if the peer has a newer format, or if [`pull`] fails.
 pub fn clone_log(
     log: &Location,
     peer: &Peer,
@@ -69,9 +73,11 @@ pub fn clone_log(
     pull(log, peer, keys, progress)
 }
 
-/// Brings a replica up to `peer`'s latest epoch. Each piece is checked before it is kept, so it may be stopped
-/// at any time. A peer that has forked or gone back is refused. `more_keys` are trusted from then on too.
-/// What the source has erased is erased here.
+/// Brings a replica up to `peer`'s latest epoch, and erases what the source has erased. Each piece is checked before it
+/// is stored, so a pull may be interrupted at any time. The replica also trusts `more_keys` from then on.
+///
+/// It fails if the folder is not a replica, or if the peer is unreachable, is another log, is not signed by a trusted
+/// key, has forked or rolled back, or gives data that does not match its checkpoint.
 pub fn pull(
     log: &Location,
     peer: &Peer,
@@ -127,7 +133,7 @@ fn check_follows(log: &Location, peer: &Peer, theirs: &VerifiedCheckpoint, ours:
         .map_or_else(gone_back, |proof| fork_error(proof, theirs.key())))
 }
 
-/// Takes as much of the next epoch's segment as the epochs at hand cover.
+/// Pulls as much of the next epoch's segment as the fetched epochs cover.
 fn pull_segment(replica: &mut Replica, epochs: &mut NewEpochs<'_>) -> Result<()> {
     let peer = epochs.peer;
     let blame = |error: Error| match error {
@@ -160,12 +166,12 @@ struct NewEpochs<'a> {
     birth: &'a FixedSettings,
     keys: &'a [VerifierKey],
     last: Option<EpochRecord>,
-    /// A trusted key has signed the last of these, and so vouches for them all.
+    /// The fetched epochs that are not stored yet. A trusted key has signed the last, and so vouches for them all.
     ready: VecDeque<EpochRecord>,
 }
 
 impl NewEpochs<'_> {
-    /// Makes at least one more ready.
+    /// Fetches epochs until the last is signed by a trusted key, which adds at least one to `ready`.
     fn fetch(&mut self) -> Result<()> {
         loop {
             let from = self.last.as_ref().map_or(0, |last| last.number + 1);

@@ -1,7 +1,7 @@
-//! A replica, which checks and keeps the bytes that its source gives out.
+//! Writing to a replica, which checks and stores the bytes that its source gives out.
 //!
-//! Epochs sign where their commits end, so a replica has its source's very bytes. It writes nodes, then epochs,
-//! and then its mark. Readers see nothing beyond that mark, so a pull can stop anywhere.
+//! Epochs sign where their commits end, so a replica has exactly its source's bytes. It writes nodes, then epochs, and
+//! then its durable mark. Readers see nothing beyond that mark, so a pull can stop anywhere.
 
 use std::sync::Arc;
 
@@ -37,7 +37,7 @@ use crate::{
     verify::VerifierKey,
 };
 
-/// Where a pull goes on in a segment.
+/// The point at which a pull resumes in a segment.
 pub(crate) enum Resume {
     /// The hot segment's bytes are wanted from this offset on.
     From(u64),
@@ -45,10 +45,10 @@ pub(crate) enum Resume {
     Cold(Bytes),
 }
 
-/// A replica, held for one pull.
+/// A replica, locked for writing during one pull.
 pub(crate) struct Replica {
     view: View,
-    /// Those that were not in its settings when it was opened.
+    /// The trusted keys that were not in the replica's settings when it was opened.
     more_keys: Vec<VerifierKey>,
     _lock: Lock,
 }
@@ -72,7 +72,7 @@ impl Replica {
         let mut replica = Self { view: View::open(folder, IndexAccess::Mend)?, more_keys: Vec::new(), _lock };
         replica.view.healing(View::catch_up)?;
         replica.view.extent.any_damage().map_or(Ok(()), Err)?;
-        // A new one has no mark, and the last pull may have been killed before it made its own last.
+        // A new replica has no mark, and the last pull may have been killed before its mark was durable.
         replica.mark(replica.view.extent.end, replica.view.epochs().count()).map(|()| replica)
     }
 
@@ -80,7 +80,8 @@ impl Replica {
         &self.view.epochs().last
     }
 
-    /// Makes `segment` the one that is added to, and says which of its bytes are wanted.
+    /// Makes `segment` the active segment, and returns which of its bytes are needed. It fails if `segment` is neither
+    /// the active segment nor the next.
     pub fn move_to(&mut self, segment: u64) -> Result<Resume> {
         let (folder, end) = (self.view.folder.clone(), self.view.extent.end);
         let (tier, file) = self.view.segments().file(end.segment)?;
@@ -97,7 +98,8 @@ impl Replica {
         self.move_to(end.size)
     }
 
-    /// Keeps the commits that follow the last, through the end of these epochs. `blame` explains a fault in them.
+    /// Checks and stores the next commits, through the end of `epochs`. It fails if they do not match those epochs,
+    /// with the error passed through `blame`.
     pub fn keep_hot(
         &mut self,
         commits: Bytes,
@@ -125,7 +127,8 @@ impl Replica {
         self.keep_epochs(epochs, end)
     }
 
-    /// Keeps a cold file in place of the segment that is added to. `epochs_to` gives the new epochs up to a size.
+    /// Checks a cold file and stores it in place of the active segment. `epochs_to` returns the new epochs up to a
+    /// size. It fails if the file does not match those epochs, with the error passed through `blame`.
     pub fn keep_cold(
         &mut self,
         bytes: &[u8],
@@ -156,7 +159,7 @@ impl Replica {
             .replace(&folder.segment_path(Tier::Hot, size), &Hot::header(folder.config.id, size))?)
     }
 
-    /// The new frames, and the ids that their nodes hash to.
+    /// Checks the new frames, and returns them with the ids that their nodes hash to.
     fn check_hot(&self, hot: &Hot, end: Position) -> Result<(Vec<Frame>, Vec<NodeId>)> {
         let view = &self.view;
         let mut check = HotCheck::new(view, view.folder.erasure_run());
@@ -197,7 +200,8 @@ impl Replica {
         self.note_erasures(&frames)
     }
 
-    /// Before an erasure record is kept, sees to it that it will be carried out.
+    /// Marks an erasure as begun if the frames hold an erasure record, so that it will be carried out once they are
+    /// stored.
     fn note_erasures(&self, frames: &[Frame]) -> Result<()> {
         let run = self.view.folder.erasure_run();
         let records =
@@ -205,7 +209,7 @@ impl Replica {
         records.last().map_or(Ok(()), |last| self.view.folder.begin_erasing(last.index + 1))
     }
 
-    /// Trusts these keys too, from now on.
+    /// Adds `keys` to the keys that the replica trusts. It fails if the settings cannot be written.
     pub fn trust(&mut self, keys: Vec<VerifierKey>) -> Result<()> {
         if !keys.is_empty() {
             self.view.folder.change_locked_config(|config| {

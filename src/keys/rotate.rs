@@ -1,4 +1,4 @@
-//! Going on under a new signing key.
+//! Rotating a log's signing key.
 //!
 //! The node that names the new key is the point of no return: whichever writer seals it signs with that key.
 
@@ -19,10 +19,11 @@ use crate::{
     verify::Checkpoint,
 };
 
-/// Makes a new signing key, records that in a node, and seals with it. The old key need not be at hand.
+/// Generates a new signing key, records its public half in a node, and seals with it. The old key need not be
+/// available.
 ///
-/// It fails in a copy or a replica, and in a log that does not extend `since` or the last checkpoint in the key
-/// folder. Without the old key, the key folder must name this folder as the primary, as it does after a promotion.
+/// It fails in a copy or a replica, and in a log that does not extend `since` or the last checkpoint in the key folder.
+/// Without the old key, the key folder must name this folder as the primary, as it does after a promotion.
 pub fn rotate(log: &Location, since: Option<&Checkpoint>) -> Result<Rotated> {
     let folder = log.folder()?;
     let key = SecretKey::new(folder.config.key.origin(), &log.env.random_bytes())?;

@@ -1,4 +1,4 @@
-//! Carrying a signing key to another machine, along with its memory of what it has signed.
+//! Exporting and importing a signing key, along with the last checkpoint that it signed.
 
 use crate::{
     disk::Files,
@@ -18,10 +18,12 @@ use crate::{
 const LOG_LINE: &str = "log ";
 const PRIMARY_LINE: &str = "primary ";
 
-/// The signing key, the log's id, its secret if it is encrypted, which folder is its primary, and the last
-/// checkpoint that the key signed.
+/// Returns a secret text for [`import`] on another machine. It holds the signing key, the log's id, the log's secret if
+/// it is encrypted, the record of which folder is the primary, and the last checkpoint that the key signed.
 ///
-/// Two machines that write with one key fork the log. Stop writing here first.
+/// Two machines that write with one key fork the log, so stop writing on this machine first.
+///
+/// It fails if the key folder lacks the signing key, an intact last checkpoint, or an encrypted log's secret.
 pub fn export(log: &Location) -> Result<String> {
     let (keys, public) = (log.key_folder()?, log.key()?);
     let key = keys.secret(&public)?.ok_or_else(|| KeyError::Missing(keys.key_path(&public)))?;
@@ -42,10 +44,13 @@ pub fn export(log: &Location) -> Result<String> {
     Ok(format!("{}\n{LOG_LINE}{}\n{secret}{primary}{last}", key.encode(), folder.config.id))
 }
 
-/// Puts an exported key in the key folder, whether or not its log is here yet. Returns its public half.
+/// Stores a key from [`export`] in the key folder, whether or not its log is here yet. Returns the verifier key.
 ///
-/// If the folder remembers a later checkpoint, that one stays. So does its record of the primary, unless the
+/// If the key folder has a later checkpoint, that checkpoint stays. Its record of the primary stays too, unless the
 /// export is of a later promotion.
+///
+/// It fails if the text is not an exported key, if the key folder has a different secret for the log, or if the key
+/// folder is inside the log or cannot be written.
 pub fn import(log: &Location, exported: &str) -> Result<VerifierKey> {
     let Exported { key, log: id, secret, primary, last } =
         parse(exported).map_err(|cause| KeyError::BadExport(cause.into()))?;
@@ -66,7 +71,7 @@ pub fn import(log: &Location, exported: &str) -> Result<VerifierKey> {
     if known.is_none_or(|known| known.size() < last.size()) {
         keys.remember(&last)?;
     }
-    // The key comes last, so that it is never here without what restrains it.
+    // The key is stored last, so that it is never here without the records that keep it from forking the log.
     keys.add(&key)?;
     Ok(key.public)
 }

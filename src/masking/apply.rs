@@ -15,7 +15,8 @@ const MARK: &str = "stepseal.masked";
 pub(crate) struct Masks(pub Vec<Rule>);
 
 impl Masks {
-    /// The step with its matches replaced, if it has any. It fails if one is in a name by which the step is found.
+    /// Returns a copy of the step with its matches masked, or `None` if no rule matches. It fails if a match is in a
+    /// header field by which the step is looked up, such as its run or key.
     pub fn apply<'a>(&self, step: &Step<'a>) -> Result<Option<Step<'a>>, Invalid> {
         if self.0.is_empty() {
             return Ok(None);
@@ -52,7 +53,7 @@ impl Masks {
         Ok(Some(masked.meta(Value::map(others.into_iter().chain([mark]))?)))
     }
 
-    /// Whether a rule finds anything in a copy, which cannot be changed.
+    /// Returns whether any rule matches in a step. This is for copied nodes, which cannot be masked and keep their ids.
     pub fn find_any(&self, step: &Step<'_>) -> bool {
         let is_in = |field| {
             let value = step.payloads[field].as_ref();
@@ -65,14 +66,14 @@ impl Masks {
                 || [&step.header.name, &step.header.agent].into_iter().any(is_in_text))
     }
 
-    /// A payload in a form that is the same whether or not it was masked when it was stored.
+    /// Returns a payload in a form that is the same whether or not it was masked when it was stored.
     pub fn comparable<'a>(&self, field: Field, value: Option<&'a Value<'_>>) -> Option<Value<'a>> {
         let mut value = value?.borrowed();
         if field == Field::Meta && value.get(MARK).is_some() {
             let others: Vec<_> = value.entries()?.filter(|&(key, _)| key != MARK).collect();
             value = Value::map(others).ok()?;
         }
-        // Marking wraps one that is no map.
+        // Masking wraps a `meta` that is not a map, so unwrap it.
         while field == Field::Meta
             && let (Some(1), Some(inner)) = (value.entries().map(Iterator::count), value.get("meta"))
         {
@@ -86,13 +87,13 @@ impl Masks {
         Some(masked.and_then(Result::ok).flatten().unwrap_or(value))
     }
 
-    /// Whether the node with this meta was masked by a rule that is not among these.
+    /// Returns whether the node with this `meta` was masked by a rule that is not in this set.
     pub fn lack_a_rule_of(&self, meta: Option<&Value<'_>>) -> bool {
         let names = meta.and_then(|meta| meta.get(MARK)?.decode::<Vec<String>>().ok());
         names.into_iter().flatten().any(|name| self.0.iter().all(|rule| rule.name != name))
     }
 
-    /// Fails if a rule matches a name by which something is found.
+    /// Fails if a rule matches `text`, which is a name used for lookups and so cannot be masked.
     pub fn check_name(&self, field: &str, text: &str) -> Result<(), Invalid> {
         // Random ids pass for card numbers now and then.
         let found =
@@ -116,7 +117,8 @@ fn could_be_secret(value: &Value<'_>) -> bool {
     matches!(value.tokens().next(), Some(Token::Text([_, ..]) | Token::Unsigned(1000..) | Token::List(1..)))
 }
 
-/// Each method gives nothing if nothing matched.
+/// One pass of masking, which collects the names of the rules that matched. The methods that mask return `None` if
+/// nothing matched.
 struct Masking<'a> {
     rules: &'a [Rule],
     matched: BTreeSet<&'a str>,
@@ -147,7 +149,7 @@ impl<'a> Masking<'a> {
         self.bytes(text.as_bytes()).map(|masked| String::from_utf8_lossy(&masked).into())
     }
 
-    /// It goes no deeper than values nest.
+    /// Masks a value. The recursion goes no deeper than values may nest.
     fn value(&mut self, value: &Value<'_>) -> Result<Option<Value<'static>>, Invalid> {
         Ok(match token::next(&mut value.as_msgpack())? {
             Token::Text(_) => self.text(value.as_str().unwrap_or_default()).map(Value::from),

@@ -4,7 +4,7 @@ use std::{borrow::Cow, sync::LazyLock};
 
 use regex::Regex;
 
-/// The capitals stand for the constants below.
+/// The patterns of the `credentials` mask. `NAME` and `START` stand for the constants below.
 const CREDENTIALS: &[&str] = &[
     r"START(?<secret>(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)",
     r"START(?<secret>(?:gh[pousr]_|github_pat_|glpat-|hf_|npm_|pypi-|xox[abprs]-|sk-)[\w-]{20,})",
@@ -17,20 +17,21 @@ const CREDENTIALS: &[&str] = &[
     r#"(?i:NAME)\\?["']? *(?::|=>?) *\\?"(?<secret>[^"\\]+)"#,
     r#"(?i:NAME)\\?["']? *(?::|=>?) *'(?<secret>[^']+)"#,
     r#"(?:(?i:NAME)(?:=|:\*{0,2} +)|[A-Z]_(?:TOKEN|PWD)=|[?&]token=|;(?i:pwd|accountkey)=)(?<secret>[^\s"'\\&,;]{6,})"#,
-    // What follows a separator is part of it, unless that is another setting.
+    // What follows a separator is part of the secret, unless it is another setting.
     r#"(?i:NAME)=(?<secret>[^\s"'\\&,;]+(?:[&,;][^\s"'\\&,;=]+)+)(?:[\s"'\\]|\z)"#,
     r"(?i:NAME) += +(?<secret>[\w/+=-]{20,})",
     r#"--(?i:NAME) +(?<secret>[^\s"'\\-][^\s"'\\]*)"#,
     r"<(?i:NAME)>(?<secret>[^<]+)</",
 ];
 
-/// The end of a name under which a credential is kept. A plain `token` is more often a piece of a word.
+/// The pattern for the end of a credential's name. A plain `token` is left out, as it more often means a piece of a
+/// word.
 const NAME: &str = r"password|passwd|secret|(?:api|secret|private|access)[_-]?key|(?:access|refresh|auth|session|api)[_-]?token";
 
-/// The start of a word, also after an escape in JSON that is itself in a string.
+/// The pattern for the start of a word, including after an escape such as `\n` in JSON that is itself in a string.
 const START: &str = r"(?:\b|\\[nrt])";
 
-/// Whether a key, field or argument is named as those are that hold a credential, such as `openai_api_key`.
+/// Returns whether a key, field or argument has the name of a credential, such as `openai_api_key`.
 pub(super) fn names_a_credential(name: &str) -> bool {
     static NAMES: LazyLock<Regex> =
         LazyLock::new(|| compile(&format!("(?i-u:{NAME}|authorization|cookie)$")));
@@ -42,7 +43,7 @@ pub(super) fn patterns() -> impl Iterator<Item = String> {
     CREDENTIALS.iter().map(|pattern| pattern.replace("NAME", NAME).replace("START", START))
 }
 
-/// What a named argument holds, as far as that shows whether it is a credential.
+/// The kind of value that a named argument holds, as [`is_credential`] needs to know it.
 #[derive(Clone, Copy)]
 pub enum Argument<'a> {
     /// Text that is not empty.
@@ -53,8 +54,8 @@ pub enum Argument<'a> {
     Collection,
 }
 
-/// Returns whether an argument or a field is a client's credential, which a recorder leaves out. It goes by the name,
-/// since that is all that one password has in common with another.
+/// Returns whether an argument or a field is a client's credential, which a recorder leaves out. The decision rests
+/// mainly on the name, since that is all that one password has in common with another.
 pub fn is_credential(name: &str, value: Argument<'_>) -> bool {
     static OF_CLIENTS: LazyLock<Regex> = LazyLock::new(|| {
         compile(r"(?i-u)(?:^|[_-])(?:auth|credentials?|(?:api|secret)[_-]?keys|subscription[_-]key|secrets)$")
@@ -76,7 +77,8 @@ pub fn is_credential(name: &str, value: Argument<'_>) -> bool {
         }
 }
 
-/// Returns whether the first of a pair of texts is named as an HTTP header is, unlike a word in a list of two.
+/// Returns whether `name` looks like an HTTP header's name. This tells a header's name and value apart from an ordinary
+/// list of two strings.
 pub fn is_header_name(name: &str) -> bool {
     name.contains('-') || ["authorization", "cookie"].iter().any(|known| name.eq_ignore_ascii_case(known))
 }

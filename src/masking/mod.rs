@@ -1,4 +1,4 @@
-//! Replacing what a log's rules find in a step, before anything is hashed or stored.
+//! Masking: replacing the text that a log's rules match in a step, before anything is hashed or stored.
 
 pub(crate) mod apply;
 mod credentials;

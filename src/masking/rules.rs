@@ -1,4 +1,4 @@
-//! What a masking rule finds.
+//! Masking rules, and the text that each matches.
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ use crate::error::{Error, Result, SettingError};
 const EMAIL: &str =
     r"(?:\\[nrt])?(?<secret>(?u:[\p{L}\p{N}._%+-]+(?:@|%40)[\p{L}\p{N}-]+(?:\.[\p{L}\p{N}-]+)*\.\p{L}{2,}))";
 
-/// Not the digits after a decimal point.
+/// The pattern for card numbers. It does not match digits after a decimal point.
 const CARD: &str =
     r"(?:^|[^\w.]|\D\.|\\[nrt])(?<secret>[2-6]\d{3}(?:[ -]?\d{4}){3}|3[47]\d{2}[ -]?\d{6}[ -]?\d{5})\b";
 
@@ -21,10 +21,10 @@ const CARDS: &str = "cards";
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Mask {
-    /// What stands in place of a match, as in `[masked:emails]`.
+    /// The rule's name, which appears in the marker that replaces a match, as in `[masked:emails]`.
     pub name: String,
-    /// A regular expression. If it has a group called `secret`, only that is masked. Without one, the name is that of a
-    /// built-in set: `credentials`, `emails` or `cards`.
+    /// The regular expression to match. If it has a group called `secret`, only that group is masked. If there is no
+    /// pattern, `name` must be a built-in rule: `credentials`, `emails` or `cards`.
     pub pattern: Option<String>,
 }
 

@@ -11,7 +11,10 @@ use super::{
 };
 use crate::disk::{Files, interface::Disk};
 
-/// Opens the archive at an absolute path on `disk`, or at `s3://BUCKET/PREFIX` with the `AWS_*` variables.
+/// Opens the store at an absolute path on `disk`, or at `s3://BUCKET/PREFIX` with the `AWS_*` environment variables.
+///
+/// Opening a path never fails. Any other URL fails if it is malformed, if the variables are invalid or give no
+/// credentials, or if this build lacks the `s3` feature.
 pub fn connect(url: &str, disk: &Arc<dyn Disk>) -> io::Result<Arc<dyn Store>> {
     if url.starts_with('/') {
         return Ok(Arc::new(folder::FolderStore { files: Files(disk.clone()), dir: url.into() }));
@@ -22,7 +25,7 @@ pub fn connect(url: &str, disk: &Arc<dyn Disk>) -> io::Result<Arc<dyn Store>> {
     Err(io::Error::new(io::ErrorKind::Unsupported, "Stepseal was built without its `s3` feature"))
 }
 
-/// The site at an absolute path, or at `s3://BUCKET/PREFIX`.
+/// Opens the site at an absolute path, or at `s3://BUCKET/PREFIX`.
 pub(crate) fn open_site(url: &str) -> io::Result<Box<dyn Site>> {
     if url.starts_with('/') {
         return Ok(Box::new(FolderSite(url.into())));

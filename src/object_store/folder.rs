@@ -1,7 +1,7 @@
 //! An archive in a folder.
 //!
-//! It goes through the log's own disk operations, and not object_store's. So its files are synced, are for
-//! their owner alone as the log's are, and can be made to fail in tests.
+//! This store uses the log's own disk operations, and not those of the `object_store` crate. So its files are synced,
+//! are private to their owner as the log's are, and can be made to fail in tests.
 
 use std::{io, ops::Range, path::PathBuf};
 
@@ -19,7 +19,7 @@ impl FolderStore {
     fn create_once(&self, name: &str, contents: &[u8]) -> Result<(), DiskError> {
         let (path, files) = (self.dir.join(name), &self.files);
         files.create_dirs(&self.dir)?;
-        // Whoever writes an object holds its draft's lock from looking for it until it is there.
+        // A writer holds the draft's lock from checking for the object until the object is in place.
         let draft = files.open(&path.with_added_extension("tmp"), Access::Create)?;
         let _lock = draft.lock()?;
         if absent_as_none(files.open(&path, Access::Read))?.is_some() {
@@ -63,7 +63,7 @@ impl Store for FolderStore {
     }
 }
 
-/// The caller adds the object's name.
+/// Returns the underlying I/O error without its path, since the caller adds the object's name.
 fn cause(error: DiskError) -> io::Error {
     io::Error::new(error.cause.kind(), error.cause)
 }

@@ -1,4 +1,4 @@
-//! Places away from the log, in a folder or an S3-compatible bucket: archives, and sites for its tiles.
+//! Storage outside the log, in a folder or an S3-compatible bucket, for archives and for published tiles.
 
 pub(crate) mod connect;
 mod folder;

@@ -1,4 +1,5 @@
-//! An archive in an S3-compatible store, through object_store. Callers block; the runtime stays in here.
+//! An archive in an S3-compatible store, through the `object_store` crate. Calls block, and the async runtime is
+//! private to this module.
 
 use std::{
     error::Error,
@@ -22,31 +23,32 @@ use super::{
     store::Store,
 };
 
-/// A call is given up after this long, retries included, plus the time for its bytes at the slowest rate.
+/// The time limit for a call, retries included. A transfer also gets the time that its bytes take at the slowest rate.
 const TIMEOUT: Duration = Duration::from_secs(15);
 const SLOWEST_BYTES_PER_SECOND: u64 = 128 << 10;
-/// A listing takes one request for each thousand objects. It is made only once the store has answered.
+/// The time limit for a listing, which takes one request for each thousand objects. A listing is made only once the
+/// store has answered.
 const LISTING_TIMEOUT: Duration = Duration::from_secs(300);
 const RETRIES: usize = 4;
 
 type Built = Result<AmazonS3, Arc<object_store::Error>>;
 
-/// A bucket, or the part of one under a prefix.
+/// A [`Store`] in an S3-compatible bucket, or in the part of a bucket under a prefix.
 pub struct S3Store {
     bucket: AmazonS3,
     uploads: LazyLock<Built, Box<dyn FnOnce() -> Built + Send>>,
     prefix: Path,
-    /// For messages.
+    /// The endpoint's name, for error messages.
     endpoint: String,
-    /// Always there until this is dropped.
+    /// The runtime that runs the requests. It is `None` only while the store is being dropped.
     runtime: Option<Runtime>,
 }
 
 impl S3Store {
     /// Opens `s3://BUCKET/PREFIX` with the `AWS_*` settings among `variables`. It makes no request.
     ///
-    /// With no credentials it fails, unless `AWS_EC2_METADATA_DISABLED=false` or `AWS_METADATA_ENDPOINT` asks
-    /// for those of the machine's role.
+    /// It fails if the URL or a setting is invalid. It also fails if there are no credentials, unless
+    /// `AWS_EC2_METADATA_DISABLED=false` or `AWS_METADATA_ENDPOINT` asks for those of the machine's role.
     pub fn new(url: &str, variables: impl IntoIterator<Item = (String, String)>) -> io::Result<Self> {
         let place = url.strip_prefix("s3://").ok_or_else(|| io::Error::other("it is no s3:// URL"))?;
         let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
@@ -96,7 +98,8 @@ impl S3Store {
         )
     }
 
-    /// Waits on a channel and not on the runtime, so that async code may call this too.
+    /// Runs a request, and blocks until it ends or `patience` runs out. It waits on a channel and not on the runtime,
+    /// so that async code may call it too.
     fn call<T: Send + 'static>(
         &self,
         patience: Duration,
@@ -129,7 +132,8 @@ fn configured(client: ClientOptions, variables: &[(String, String)]) -> AmazonS3
     settings.fold(defaults, |builder, (key, value)| builder.with_config(key, value))
 }
 
-/// Whether object_store would stop short of its last resort, the cloud's metadata address, or was sent there.
+/// Returns whether the settings name a source of credentials or turn signing off. Otherwise `object_store` would fall
+/// back on the cloud's metadata address without being asked to.
 fn has_credentials(builder: &AmazonS3Builder) -> bool {
     let sources: [&[Key]; 6] = [
         &[Key::AccessKeyId],
@@ -143,7 +147,8 @@ fn has_credentials(builder: &AmazonS3Builder) -> bool {
         || builder.get_config_value(&Key::SkipSignature).is_some_and(|skip| skip.eq_ignore_ascii_case("true"))
 }
 
-/// object_store's own message leaves out the root cause, such as a refused connection, and quotes whole answers.
+/// Converts an error to one that states its root cause, such as a refused connection. The message from `object_store`
+/// leaves that out, and quotes whole responses.
 fn explain(error: object_store::Error, endpoint: &str) -> io::Error {
     let root = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
     let root = root.unwrap_or(&error).to_string();
@@ -183,19 +188,20 @@ impl Store for S3Store {
         Ok(named.filter(|(name, _)| is_wanted(name)).collect())
     }
 
-    /// It is one request whatever the size, since an upload in parts cannot be made conditional.
+    /// Uploads the object in one request whatever its size, since a multipart upload cannot be made conditional.
     fn create(&self, name: &str, contents: Bytes) -> io::Result<()> {
         let (bucket, path) = (self.uploads.clone().map_err(io::Error::other)?, self.object(name).1);
         self.call(patience_for(contents.len() as u64), async move {
             match bucket.put_opts(&path, contents.into(), PutMode::Create.into()).await {
-                // It may be our own, from an attempt whose answer was lost. Reading it back tells.
+                // The object may be our own, from an attempt whose answer was lost. Reading it back tells.
                 Ok(_) | Err(object_store::Error::AlreadyExists { .. }) => Ok(()),
                 Err(error) => Err(error),
             }
         })
     }
 
-    /// Deleting an object that has a version would only hide it, from us too.
+    /// Deletes an object, but fails if the bucket keeps versions of it. Deleting would then only hide the object, from
+    /// the log too.
     fn remove(&self, name: &str) -> io::Result<()> {
         let (bucket, path) = self.object(name);
         let version = self.call(TIMEOUT, async move {
@@ -263,7 +269,7 @@ impl Site for S3Store {
 
 impl Drop for S3Store {
     fn drop(&mut self) {
-        // Dropping it would wait for a name lookup that hangs, and would panic in async code.
+        // Dropping the runtime would wait for a name lookup that hangs, and would panic in async code.
         self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
     }
 }

@@ -1,4 +1,4 @@
-//! A place from which a static host serves files. Unlike an archive's, they are for everyone to read.
+//! Sites: places from which a static host serves files. Unlike an archive's objects, these files are public.
 
 use std::{
     fs::{self, File},
@@ -8,20 +8,21 @@ use std::{
 
 use crate::disk::Replacement;
 
-/// More than a tile, a bundle of ids or a checkpoint takes.
+/// The size limit for a site's file, which is more than a tile, a bundle of ids or a checkpoint takes.
 pub(crate) const MAX_BYTES: u64 = 1 << 20;
 
 pub(crate) trait Site: Sync {
-    /// A file's contents, and what names this version of it.
+    /// Returns a file's contents and a tag that identifies its version, or `None` if there is no such file.
     fn get(&self, path: &str) -> io::Result<Option<(Vec<u8>, String)>>;
 
-    /// Stores a file whole and durably, if what is there is the version given, or nothing. Says whether it did.
+    /// Stores a file atomically and durably, provided that its current version is `replacing`, where `None` means that
+    /// the file must not exist. Returns whether the file was stored.
     fn put(&self, path: &str, contents: Vec<u8>, replacing: Option<&str>) -> io::Result<bool>;
 
     fn remove_folder(&self, path: &str) -> io::Result<()>;
 }
 
-/// The `Content-Type` and `Cache-Control` for a path of c2sp.org/tlog-tiles.
+/// Returns the `Content-Type` and `Cache-Control` for a path of c2sp.org/tlog-tiles.
 #[cfg(any(feature = "s3", feature = "net"))]
 pub(crate) fn headers_for(path: &str) -> (&'static str, &'static str) {
     match path {
@@ -52,7 +53,7 @@ impl Site for FolderSite {
             replacement.commit()?;
         }
         drop(lock);
-        // Even a file that was there already may not have been made to last.
+        // Even a file that was there already may not be durable yet.
         let top = self.0.parent().unwrap_or(Path::new("/"));
         folder
             .ancestors()

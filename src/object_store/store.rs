@@ -8,16 +8,18 @@ use bytes::Bytes;
 ///
 /// An object that is not there gives [`io::ErrorKind::NotFound`].
 pub trait Store: Send + Sync {
-    /// An object's length in bytes.
+    /// Returns an object's length in bytes. It fails if the object is missing or the store cannot be read.
     fn size(&self, name: &str) -> io::Result<u64>;
-    /// Some of an object. The range is not empty, and lies within it.
+    /// Reads a byte range of an object. The range must not be empty, and must lie within the object. It fails if the
+    /// object is missing or the store cannot be read.
     fn read(&self, name: &str, range: Range<u64>) -> io::Result<Bytes>;
-    /// The name and length of every object whose name is wanted.
+    /// Returns the name and length of every object whose name `is_wanted` accepts. It fails if the store cannot be
+    /// listed.
     fn list(&self, is_wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<(String, u64)>>;
-    /// Stores an object whole and durably, unless there is one of that name. Either way it succeeds,
-    /// and every object that can be seen is then durable.
+    /// Stores an object atomically and durably, unless one of that name exists. Both cases succeed, and every visible
+    /// object is then durable. It fails if the store cannot be written.
     fn create(&self, name: &str, contents: Bytes) -> io::Result<()>;
-    /// Destroys an object durably, and whatever a stopped upload left of it. It is no error if there is none,
-    /// and it is one if the store would keep a copy.
+    /// Deletes an object durably, along with whatever an interrupted upload left of it. A missing object is not an
+    /// error. It fails if the store cannot be written, or would keep a copy.
     fn remove(&self, name: &str) -> io::Result<()>;
 }

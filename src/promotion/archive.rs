@@ -1,4 +1,4 @@
-//! The archive's part in a promotion: showing that the folder is not behind it, and giving it the new term.
+//! The archive's part in a promotion: checking that the folder is not behind it, and claiming the new term in it.
 
 use std::path::PathBuf;
 
@@ -13,15 +13,16 @@ use crate::{
 
 /// What an archive knows of its log's primary.
 pub(crate) struct ArchiveReport {
-    /// The highest term that has been claimed there.
+    /// The highest term that has been claimed in the archive.
     pub term: u64,
-    /// The folder that made that claim, if it is another primary and is in sight.
+    /// The folder that made the newest claim, if it is another primary and can be found on this machine.
     pub claimant: Option<PathBuf>,
-    /// The settings that it last archived.
+    /// The settings that the primary last archived.
     pub settings: Option<Config>,
 }
 
-/// Checks that the log has all that the archive at `url` shows to have been signed.
+/// Checks that the log has every node and erasure that the archive at `url` shows to have been signed, and returns what
+/// the archive knows of the primary.
 pub(crate) fn check_archive(reader: &FolderReader, url: &str) -> Result<ArchiveReport> {
     let folder = &reader.folder;
     let archive = Archive(folder.env.remote(url)?);

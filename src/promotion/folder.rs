@@ -19,7 +19,7 @@ use crate::{
     segment::{Segment, Tier},
 };
 
-/// Checks that the folder is whole, and has every erasure record that its cold files carry.
+/// Checks that the folder is undamaged, has an active segment, and has every erasure record that its cold files carry.
 pub(crate) fn check_fit_to_promote(reader: &FolderReader) -> Result<()> {
     reader.damage().map_or(Ok(()), Err)?;
     reader.with_view(|view| {
@@ -43,7 +43,8 @@ pub(crate) fn check_fit_to_promote(reader: &FolderReader) -> Result<()> {
     })
 }
 
-/// Makes the folder the primary of a term, with what it lacks of the `inherited` settings. Its `log.json` changes last, so this can be run again after a crash.
+/// Makes the folder the primary for `term`, and adds the `inherited` settings that it lacks. `log.json` changes last,
+/// so this can be run again after a crash.
 pub(crate) fn become_primary(reader: &FolderReader, term: u64, inherited: &Config) -> Result<()> {
     let folder = &reader.folder;
     let _tiers = folder.files.open(&folder.path(LOCK_COMPACT), Access::Create)?.lock()?;

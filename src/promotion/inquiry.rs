@@ -26,51 +26,56 @@ const ARCHIVE: &str = "archive";
 const KEY_FOLDER: &str = "key-folder";
 const OLD_PRIMARY: &str = "primary";
 
-/// What a folder is held to before it is promoted, besides all that the log knows of.
+/// The options for a promotion: an extra checkpoint to check the folder against, and the checks that may be waived.
 #[derive(Clone, Copy, Default)]
 pub struct PromoteOptions<'a> {
     /// A checkpoint kept from earlier, which the folder must extend.
     pub since: Option<&'a Checkpoint>,
-    /// Those that need not answer: `archive`, `key-folder`, `primary`, a witness's name, or an earlier archive's URL. One that answers all the
-    /// same still counts.
+    /// The sources whose check is waived if they cannot be asked: `archive`, `key-folder`, `primary`, a witness's name,
+    /// or an earlier archive's URL. The answer of a source that can be asked still counts.
     pub without: &'a [String],
 }
 
-/// What a promotion does.
+/// The outcome of a promotion, or of its preview.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Promotion {
-    /// What the folder was before.
+    /// The folder's role before the promotion.
     pub was: Role,
-    /// The promotion's number, which is higher than that of any before it.
+    /// The promotion's term: a number higher than that of any earlier promotion.
     pub term: u64,
-    /// How many nodes the folder has.
+    /// The number of nodes that the folder has.
     pub nodes: TreeSize,
-    /// Those that know of no signed node that the folder lacks, named as in [`PromoteOptions::without`].
+    /// The sources that know of no signed node that the folder lacks, named as in [`PromoteOptions::without`].
     pub checked: Vec<String>,
-    /// Those that could not be asked, and were waived.
+    /// The sources that could not be asked, and were waived.
     pub waived: Vec<String>,
-    /// The primary that becomes a copy, if it is in sight.
+    /// The folder of the old primary, which becomes a copy, if it can be found on this machine.
     pub replaces: Option<PathBuf>,
-    /// How many more nodes that one has. None of them is signed.
+    /// The number of nodes that the old primary has beyond this folder's. None of them is signed.
     pub unsigned_nodes_lost: u64,
     /// Whether the signing key is in the key folder. If not, it must be imported or rotated before anything is written.
     pub has_key: bool,
-    /// Whether the primary's masks and witnesses are known. A replica has them only if the old primary or an archive does.
+    /// Whether the primary's masks and witnesses are known. A replica gets them only from the old primary or an
+    /// archive.
     pub has_settings: bool,
 }
 
-/// Makes the checks of [`Self::promote`], and says what that would do. The folder's role stays as it is.
+/// Makes the checks of [`promote`], and returns what a promotion would do. The folder's role does not change.
+///
+/// It fails if one of those checks does.
 pub fn preview(log: &Location, options: &PromoteOptions<'_>) -> Result<Promotion> {
     Ok(Inquiry::make(log, options)?.promotion)
 }
 
-/// Makes this folder the log's primary. The nodes and holds that only the old primary has are lost to the log.
-/// The folder takes on the masks, witnesses and archives that the old primary or the archive knows of.
+/// Makes the folder its log's primary. The nodes and holds that only the old primary has are lost to the log. The
+/// folder takes on the masks, witnesses and archives that the old primary or the archive knows of. If a promotion is
+/// interrupted, running it again completes it.
 ///
-/// It fails with [`ConsistencyError::Behind`] if the key folder, the old primary, an archive or `since` shows a signed node
-/// that this folder lacks, and likewise if a witness does. It fails with [`RoleError::Unasked`] if one of those cannot
-/// be asked and was not waived. If it is stopped, running it again completes it.
+/// It fails with [`ConsistencyError::Behind`] if the key folder, the old primary, an archive or `since` shows a signed
+/// node that the folder lacks, and with [`NetworkError::WitnessSawOther`] if a witness does. It fails with
+/// [`RoleError::Unasked`] if one of those sources cannot be asked and was not waived. It also fails if the folder is
+/// damaged.
 pub fn promote(log: &Location, options: &PromoteOptions<'_>) -> Result<Promotion> {
     let mut inquiry = Inquiry::make(log, options)?;
     // Under its lock the old primary signs nothing, so it is never stopped for a promotion that is then refused.
@@ -80,7 +85,7 @@ pub fn promote(log: &Location, options: &PromoteOptions<'_>) -> Result<Promotion
         let claimed = claim_archive(&inquiry.reader, &archive.url, inquiry.promotion.term);
         inquiry.take_answer(ARCHIVE, claimed)?;
     }
-    // It may sign with a key folder of its own, which would never hear of this.
+    // Mark the old primary itself, since it may sign with a key folder that would never hear of this promotion.
     if let Some((old, _lock)) = old {
         let marked = old.change_locked_config(|config| config.copy = Some(CopyMark::Replaced));
         inquiry.take_answer(OLD_PRIMARY, marked)?;
@@ -97,7 +102,8 @@ pub fn promote(log: &Location, options: &PromoteOptions<'_>) -> Result<Promotion
     Ok(inquiry.promotion)
 }
 
-/// Asks all who may know of signed nodes that a folder lacks. Each may name more to ask.
+/// The checks before a promotion, which ask every source that may know of signed nodes that the folder lacks. Each
+/// source may name more sources to ask.
 struct Inquiry<'a> {
     log: &'a Location,
     options: &'a PromoteOptions<'a>,
@@ -105,7 +111,7 @@ struct Inquiry<'a> {
     /// The folder's settings, with what it is to inherit.
     settings: Config,
     promotion: Promotion,
-    /// The names of those that have been asked.
+    /// The names of the sources that have been asked.
     asked: Vec<String>,
 }
 
@@ -170,7 +176,7 @@ impl<'a> Inquiry<'a> {
         Ok(())
     }
 
-    /// Checks that the folder has all that the primary in `dir` has signed, and takes on that one's settings.
+    /// Checks that the folder has all that the old primary in `dir` has signed, and inherits that primary's settings.
     fn check_old_primary(&mut self, dir: &Path) -> Result<Arc<Folder>> {
         let old = FolderReader::open_untouched(self.log.beside(dir).folder()?)?;
         self.reader.lag_behind(Role::Primary, old.latest_epoch().checkpoint.tree(), dir)?;
@@ -186,7 +192,7 @@ impl<'a> Inquiry<'a> {
         Ok((self.check_old_primary(dir)?, lock))
     }
 
-    /// The name and URL of an archive that has not been asked yet. One that is not the log's own is named by its URL.
+    /// Returns the name and URL of an archive that has not been asked yet. Earlier archives are named by their URLs.
     fn next_archive(&self) -> Option<(String, String)> {
         let own = self.settings.archive.iter().map(|archive| (ARCHIVE.to_owned(), archive.url.clone()));
         let others = self.settings.others().map(|url| (url.clone(), url.clone()));
@@ -221,7 +227,8 @@ impl<'a> Inquiry<'a> {
         self.promotion.checked.iter().any(|checked| checked == name)
     }
 
-    /// Notes what came of asking one source. An answer that the folder is behind cannot be waived.
+    /// Records the result of asking one source, and returns `None` if it failed and was waived. An answer that the
+    /// folder is behind cannot be waived.
     fn take_answer<T>(&mut self, name: &str, answer: Result<T>) -> Result<Option<T>> {
         self.asked.push(name.into());
         match answer {
@@ -246,7 +253,7 @@ impl<'a> Inquiry<'a> {
     }
 }
 
-/// Checks the folder against the key folder's last checkpoint, and says whether there is one.
+/// Checks the folder against the key folder's last checkpoint, and returns whether there is such a checkpoint.
 fn check_key_folder(reader: &FolderReader) -> Result<bool> {
     let keys = reader.folder.keys()?;
     let Some(text) = keys.last_text()? else { return Ok(false) };

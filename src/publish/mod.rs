@@ -1,4 +1,4 @@
-//! Handing out a log's hashes, for a static host or a server.
+//! Publishing a log's checkpoint and Merkle tree tiles, for a static host or a server.
 
 mod site;
 mod tiles;

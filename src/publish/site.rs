@@ -23,22 +23,26 @@ use crate::{
     witness,
 };
 
-/// Each tile is a round trip or a sync, so many go at once whatever the number of cores.
+/// The number of tiles written concurrently. Each waits on a round trip or a sync, so the number of cores is
+/// irrelevant.
 const AT_ONCE: usize = 16;
 
 /// What publishing has done.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Published {
-    /// Where.
+    /// The URL or absolute path that the log was published to.
     pub url: String,
-    /// The size of the checkpoint that is there now.
+    /// The tree size of the checkpoint that is now published.
     pub size: TreeSize,
-    /// How many tiles and bundles were written.
+    /// The number of tiles and bundles of ids that were written.
     pub tiles: u64,
 }
 
-/// Publishes the latest checkpoint to a folder or to `s3://BUCKET/PREFIX`, after the tiles that it needs.
-/// It replaces only a checkpoint that it extends, even if another writer is at work.
+/// Publishes the latest checkpoint to a folder or to `s3://BUCKET/PREFIX`, after the tiles that it needs. A published
+/// checkpoint is replaced only by one that extends it, even if another writer is at work.
+///
+/// It fails if `url` is invalid, cannot be written, overlaps the log's folder or holds another log's files, or if the
+/// log does not extend the checkpoint that is published there.
 pub fn write(reader: &FolderReader, url: &str, progress: Progress<'_>) -> Result<Published> {
     let url = normalise(url)?;
     if is_within(url.as_ref(), &reader.folder.dir) || is_within(&reader.folder.dir, url.as_ref()) {
@@ -89,7 +93,7 @@ pub fn write(reader: &FolderReader, url: &str, progress: Progress<'_>) -> Result
     }
 }
 
-/// The size of a published checkpoint, if this log extends it.
+/// Returns the size of a published checkpoint. It fails unless this log extends that checkpoint.
 fn check_published(reader: &FolderReader, text: &[u8], url: &str) -> Result<TreeSize> {
     let published = String::from_utf8_lossy(text)
         .parse::<Checkpoint>()
@@ -119,7 +123,7 @@ impl Place<'_> {
         move |cause| DiskError::at(action, path.as_ref())(cause)
     }
 
-    /// A tile is never replaced. One that an earlier attempt left must be the same.
+    /// Writes a tile. A tile is never replaced, so one that an earlier attempt left must have the same contents.
     fn add(&self, tile: Tile, contents: Vec<u8>) -> Result<()> {
         let path = &tile.to_string();
         // A writer that is further on may remove a partial tile's folder at any moment.
@@ -138,7 +142,7 @@ impl Place<'_> {
         if is_there { Ok(()) } else { Err(ArchiveError::OtherArchive(format!("{}/{path}", self.url)).into()) }
     }
 
-    /// Partial tiles must stay until their full one is there.
+    /// Removes the partial tiles whose full tile has just been published. They must stay until then.
     fn remove_superseded(&self, old: TreeSize, new: TreeSize) -> Result<()> {
         Tile::added(old, new).filter(|tile| tile.is_full() && tile.start() < old).try_for_each(|tile| {
             let partial = format!("{tile}.p");

@@ -7,8 +7,10 @@ use crate::{
     witness,
 };
 
-/// What c2sp.org/tlog-tiles puts at a path, such as `checkpoint` or `tile/0/000`, if anything is there.
-/// It holds only hashes, of sealed nodes.
+/// Returns the file that c2sp.org/tlog-tiles puts at a path, such as `checkpoint` or `tile/0/000`, or `None` if the log
+/// has no such file. These files hold only hashes, and cover only sealed nodes.
+///
+/// It fails if the log's hashes, settings or cosignatures cannot be read.
 pub fn read(reader: &FolderReader, path: &str) -> Result<Option<Vec<u8>>> {
     let latest = reader.latest_epoch().checkpoint;
     if path == "checkpoint" {

@@ -16,11 +16,11 @@ use crate::{
 };
 
 pub(super) struct MergedEpochs {
-    /// The log's file as it is.
+    /// The current bytes of the log's epochs file.
     pub stored: Vec<u8>,
     /// The log's own epochs, with each damaged record taken from a source.
     pub own: Vec<EpochRecord>,
-    /// Those of a source that has come further, or why they are not taken.
+    /// The epochs of a source that is ahead of the log, or the reason why they are not trusted.
     pub newer: Option<Result<Vec<EpochRecord>>>,
 }
 
@@ -85,7 +85,8 @@ fn is_in(records: &[u8], epoch: &EpochRecord) -> bool {
     record(records, epoch.number) == Some(&epoch.record)
 }
 
-/// Epochs from 0 on, each from the first copy in which it is signed to follow the one before.
+/// Returns the chain of epochs from 0 on, taking each from the first copy in which it is signed to follow the one
+/// before.
 fn chain(log: &FixedSettings, copies: &[&[u8]]) -> Vec<EpochRecord> {
     let mut epochs = Vec::new();
     loop {

@@ -14,17 +14,17 @@ use crate::{
 /// What repairing has done.
 #[derive(Clone, Debug)]
 pub struct Repaired {
-    /// The files that were written anew.
+    /// The files that were rewritten.
     pub mended: Vec<PathBuf>,
-    /// Where the damaged ones that they replace are now.
+    /// The paths in `set-aside` at which the replaced files are kept.
     pub set_aside: Vec<PathBuf>,
-    /// Whether the index was built anew.
+    /// Whether the index was rebuilt.
     pub reindexed: bool,
-    /// How many sealed nodes a newer copy added.
+    /// The number of sealed nodes that were added from a newer copy.
     pub caught_up: u64,
-    /// What was lost with a damaged `log.json`.
+    /// The settings that could not be recovered from a damaged `log.json`.
     pub lost_settings: Vec<LostSetting>,
-    /// The audit that followed, or what could not be mended.
+    /// The audit of the repaired log, or the error that could not be repaired.
     pub verdict: Result<Audit>,
 }
 
@@ -38,7 +38,7 @@ pub(crate) struct Repair<'a> {
     /// Whether to take the epochs that the first source has beyond the log's.
     pub catches_up: bool,
     pub keys: &'a [VerifierKey],
-    /// Whether a key that the log has not had may sign what is taken.
+    /// A test of whether a key that the log has not used may sign the epochs taken from a source.
     pub is_trusted: &'a dyn Fn(&VerifierKey) -> bool,
     pub check_evicted: Option<CheckEvicted<'a>>,
     pub progress: Progress<'a>,

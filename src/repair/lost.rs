@@ -6,7 +6,7 @@ use std::fmt;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LostSetting {
-    /// The settings were taken from the copy at this place, so changes made since that was copied are lost.
+    /// The settings were taken from the copy at this place, so any changes since that copy was made are lost.
     LaterChanges(String),
     /// The copy at this place lacks the masks, the witnesses and the intervals, so those are the defaults now.
     Changeable(String),

@@ -55,7 +55,7 @@ impl Repair<'_> {
             }
             done.verdict = FolderReader::open(folder.clone()).and_then(|_| self.audit());
         }
-        // The audit names the node, and a failure to mend it says no more unless it is of another kind.
+        // The audit names the damaged node, so a failure to mend it adds nothing unless it is another kind of error.
         match failure {
             Some(Error::Damaged(_)) if done.verdict.is_err() => {}
             Some(failure) => done.verdict = Err(failure),
@@ -71,7 +71,8 @@ impl Repair<'_> {
         )
     }
 
-    /// A stopped repair may leave a cold file last. No node is missing then, but there is nowhere to append.
+    /// Returns whether the last segment is hot. An interrupted repair may leave a cold file last. No node is missing
+    /// then, but there is nowhere to append.
     fn has_active_segment(&self) -> bool {
         self.folder.segments().is_ok_and(|segments| {
             segments.listed().last().is_some_and(|last| !last.has(Tier::Cold) && !last.has(Tier::Evicted))
@@ -110,7 +111,8 @@ impl Repair<'_> {
         failure.or(unmended).map_or(Ok(()), Err)
     }
 
-    /// The epochs go first. After a crash the log then lacks nodes that it knows of, and this can be run again.
+    /// Puts the planned files in place. The epochs go first, so after a crash the log lacks nodes that it knows of, and
+    /// the repair can be run again.
     fn commit(&self, plan: Plan<'_>, merged: &MergedEpochs, done: &mut Repaired) -> Result<()> {
         let (folder, files) = (&self.folder, &self.folder.files);
         let records: Vec<_> = plan.epochs.iter().flat_map(|epoch| &epoch.record).copied().collect();
@@ -149,7 +151,7 @@ impl Repair<'_> {
         shadows.iter().try_for_each(|path| files.remove(path))?;
         files.sync_dir(&folder.path(SEGMENTS))?;
         replaced.iter().filter(|path| !done.mended.contains(path)).try_for_each(|path| files.remove(path))?;
-        // With no boot's id on it, readers look past it for whole commits.
+        // The mark matches no boot's id, so readers look past it for whole commits.
         let mark =
             plan.end.map(|end| DurableMark { boot_id: [0xff; 16], end, epochs: plan.epochs.len() as u64 });
         Ok(mark.map_or(Ok(()), |mark| files.replace(&folder.path(MARK), &mark.encode(folder)))?)

@@ -1,4 +1,4 @@
-//! Mending a log from copies of it. Nothing is changed until the new files are known to match the signed tree.
+//! Repairing a log from copies of it. Nothing is changed until the new files are known to match the signed tree.
 
 mod epochs;
 mod job;

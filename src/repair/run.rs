@@ -22,17 +22,18 @@ use crate::{
     verify::VerifierKey,
 };
 
-/// What a log is mended from.
+/// The options for a repair: where to get intact files, and which keys to trust.
 #[derive(Clone, Copy)]
 pub struct RepairOptions<'a> {
-    /// Another copy's folder, or an archive's URL. If it has come further, the log catches up with it.
-    /// That copy's archive and the log's own are used too.
+    /// Another copy's folder, or an archive's URL, to repair from. If that source is ahead, the log catches up with it.
+    /// The copy's archive and the log's own archive are used too.
     pub from: Option<&'a str>,
-    /// Keys that may sign what is taken, besides the log's own and those in the key folder.
+    /// Extra keys that may sign the data taken from a source, besides the log's own keys and those in the key folder.
+    /// If any are given, one must have signed the repaired log's last epoch.
     pub keys: &'a [VerifierKey],
-    /// Whether to fetch evicted segments too, and bring back from a copy those whose objects are bad.
+    /// Whether to fetch and check evicted segments too, and to recover from a copy any whose archive object is bad.
     pub deep: bool,
-    /// Told how far each pass has come.
+    /// A callback that receives the progress of each pass.
     pub progress: Progress<'a>,
 }
 
@@ -42,9 +43,13 @@ impl Default for RepairOptions<'_> {
     }
 }
 
-/// Rebuilds bad derived files, and mends damaged ones with bytes that match the signed tree.
+/// Repairs a log: rebuilds bad derived files, and replaces damaged files with bytes that match the signed tree.
 ///
-/// What it replaces is kept in `set-aside`, unless that has something erased. Writers wait while it mends. It can be stopped and run again.
+/// Replaced files are kept in `set-aside`, unless they hold something erased. Writers wait while files are replaced. A
+/// repair can be interrupted and run again.
+///
+/// It fails if the log's settings cannot be recovered, if `options.from` cannot be opened or is of another log, or if a
+/// pending erasure cannot be finished. Damage that could not be repaired is reported in [`Repaired::verdict`].
 pub fn run(log: &Location, options: &RepairOptions<'_>) -> Result<Repaired> {
     let mut sources = Vec::<Box<dyn RepairSource>>::new();
     let other = options.from.map(|from| open_source(log, from, &mut sources)).transpose()?;
@@ -85,7 +90,7 @@ pub fn run(log: &Location, options: &RepairOptions<'_>) -> Result<Repaired> {
                 audit::run(log, &AuditOptions { keys: options.keys, ..AuditOptions::default() });
         }
     }
-    // Every file of a log that was rolled back is sound.
+    // A log that was rolled back has only sound files, so check separately whether it is behind.
     repaired.verdict = repaired.verdict.and_then(|audit| {
         let lag = FolderReader::open_untouched(folder.clone())?.lag()?;
         Ok(Audit { lag: Lag::worst(lag, audit.lag), ..audit })
@@ -93,7 +98,7 @@ pub fn run(log: &Location, options: &RepairOptions<'_>) -> Result<Repaired> {
     Ok(repaired)
 }
 
-/// Adds a copy and its archive to the sources, or an archive alone, and returns its settings.
+/// Adds a copy and its archive, or an archive alone, to `sources`, and returns the settings found there.
 fn open_source(
     log: &Location,
     from: &str,

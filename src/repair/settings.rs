@@ -1,4 +1,4 @@
-//! Bringing back a damaged or missing `log.json`: from the folder's spare if it can be, and else from a copy.
+//! Recovering a damaged or missing `log.json`: from the folder's spare if possible, and otherwise from a copy.
 
 use super::lost::LostSetting;
 use crate::{
@@ -19,8 +19,8 @@ use crate::{
     },
 };
 
-/// Writes `log.json` anew if it is damaged, missing, or not what the first epoch signed. Then it returns what
-/// could not be recovered. It fails if `other` is of another log.
+/// Rewrites `log.json` if it is damaged, missing, or not what the first epoch signed. Returns the settings that could
+/// not be recovered, or `None` if nothing was rewritten. It fails if `other` is of another log.
 pub(crate) fn mend_settings(
     log: &Location,
     other: Option<&OtherSettings>,
@@ -66,7 +66,7 @@ pub(crate) fn mend_settings(
     Ok(is_new.then_some(lost))
 }
 
-/// Settings for a folder that has none of its own left. Its role is never taken from the copy.
+/// Builds settings from a copy's, for a folder that has lost its own. The folder's role is never taken from the copy.
 fn settings_from(log: &Location, other: &OtherSettings, lost: &mut Vec<LostSetting>) -> Result<Config> {
     let OtherSettings { place, config: theirs, are_whole } = other;
     let folder = log.unlocked(Folder::new(&log.dir, &log.env, theirs.clone()))?;

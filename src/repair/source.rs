@@ -10,15 +10,15 @@ use crate::{
     segment::{Affected, Tier},
 };
 
-/// Somewhere to get a log's files from. Nothing that it gives is believed.
+/// A place to get a log's files from. Everything that a source gives is verified before it is used.
 pub(crate) trait RepairSource {
-    /// What messages call it.
+    /// Returns the source's name, for messages.
     fn name(&self) -> String;
-    /// Its epoch records, end to end.
+    /// Returns the source's epoch records, concatenated.
     fn epochs(&self) -> Result<Vec<u8>>;
-    /// The hot segment that starts with node `first`, if it has that.
+    /// Returns the hot segment that starts with node `first`, if the source has it.
     fn hot(&self, first: u64) -> Result<Option<Vec<u8>>>;
-    /// Writes the cold segment that starts there into `file`, and says whether it had that.
+    /// Writes the cold segment that starts with node `first` into `file`, and returns whether the source had it.
     fn cold(&self, first: u64, file: &File) -> Result<bool>;
 }
 
@@ -46,7 +46,7 @@ impl RepairSource for Folder {
     }
 }
 
-/// The archive that a log's settings name. It is reached only if it is needed.
+/// The archive that a log's settings name. It is contacted only if it is needed.
 pub(super) struct ArchiveSource {
     folder: Arc<Folder>,
     url: String,
@@ -77,7 +77,7 @@ impl RepairSource for ArchiveSource {
         self.url.clone()
     }
 
-    /// As far as the objects follow on one another, and have their segments.
+    /// Returns the archived epoch records, up to the first gap, damaged object or missing segment.
     fn epochs(&self) -> Result<Vec<u8>> {
         let ((archive, listing), mut epochs) = (self.opened()?, Vec::<EpochRecord>::new());
         for size in listing.keys().filter_map(Object::end_of_epochs) {

@@ -1,6 +1,6 @@
 //! Going through the segments in order, and finding for each a version that leads to its signed roots.
 //!
-//! It grows a tree of its own, so it needs no index.
+//! The walk builds its own Merkle tree, so it needs no index.
 
 use std::{iter, path::PathBuf, sync::Arc};
 
@@ -24,7 +24,7 @@ use crate::{
     verify::{InclusionProof, VerifierKey},
 };
 
-/// What is to be done.
+/// The changes that a repair will make to the log's files.
 pub(super) struct Plan<'a> {
     pub epochs: &'a [EpochRecord],
     pub staged: Vec<Staged>,
@@ -32,7 +32,7 @@ pub(super) struct Plan<'a> {
     pub strays: Vec<PathBuf>,
     /// How far the log is known to be durable, if the walk got to its end.
     pub end: Option<Position>,
-    /// What is wrong with the first segment that no copy has whole.
+    /// The error for the first segment of which no source has an intact version.
     pub unmended: Option<Error>,
 }
 
@@ -47,7 +47,7 @@ pub(super) struct Staged {
 
 impl Drop for Staged {
     fn drop(&mut self) {
-        // It is gone already if it was used, and a leftover is never read.
+        // The draft is gone already if it was used, and a leftover is never read.
         let _ = self.files.remove(&self.draft.path);
     }
 }
@@ -56,10 +56,10 @@ impl Drop for Staged {
 #[derive(Clone, Copy)]
 struct Expected<'a> {
     epochs: &'a [EpochRecord],
-    /// Where its last epoch ends, or where it starts if it has none.
+    /// The position at which the segment's last epoch ends, or the segment's start if it has no epoch.
     signed: Position,
     durable: Position,
-    /// Whether it is known to end there.
+    /// Whether the segment is known to end at `signed`.
     is_closed: bool,
 }
 
@@ -78,7 +78,7 @@ pub(super) struct Walk<'a> {
     epochs: &'a [EpochRecord],
     /// The keys whose erasure records count.
     erasers: Vec<VerifierKey>,
-    /// States that the log has had. Losing one would lose nodes that it acknowledged.
+    /// The sizes and roots that the log has had. Losing one would lose nodes that the log acknowledged.
     held: Vec<(TreeSize, Hash)>,
     /// The ids of the segments so far, and the tree over them.
     ids: File,
@@ -195,7 +195,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// The first sound version that the log's own frames and the sources can make.
+    /// Stages the first sound version of a segment that can be made from the log's own frames and the sources.
     fn replace(&self, expected: Expected<'_>) -> Result<Option<(Staged, Sound)>> {
         let (folder, Expected { signed, durable, is_closed, .. }) = (&self.repair.folder, expected);
         let (log, first, reach) =
@@ -249,7 +249,8 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// The ids of a segment that stays damaged, if the index has them right. Later ones can then be mended.
+    /// Returns the ids of a segment that stays damaged, if the index has them right, so that later segments can be
+    /// mended.
     fn pass_over(&self, expected: Expected<'_>) -> Option<Sound> {
         let nodes = expected.signed.segment..expected.signed.size;
         let ids = self.before?.with_view(|view| {
@@ -295,7 +296,7 @@ impl<'a> Walk<'a> {
         self.check_roots(ids, expected, true)
     }
 
-    /// Whether each erasure record that a file carries is under one of the log's epochs, or beyond a copy's end.
+    /// Returns whether each erasure record in a cold file is under one of the log's epochs, or beyond a copy's end.
     fn has_records_of(&self, cold: &Cold) -> bool {
         cold.identity().erasures.iter().all(|carried| {
             let Ok(proof) = carried.proof.parse::<InclusionProof>() else { return false };

@@ -1,4 +1,4 @@
-//! Working out a log's state from its headers, and holding its snapshots to that.
+//! Computing a log's state from its headers, and checking its snapshots against that state.
 
 use std::ops::Range;
 
@@ -21,10 +21,10 @@ use crate::{
     verify::{Snapshot, Sort, snapshot::key_of},
 };
 
-/// The ids of this many nodes are held in memory at most.
+/// The maximum number of nodes whose ids are held in memory at once.
 const BATCH_NODES: u64 = 1 << 19;
 
-/// A log's nodes, and perhaps a checked piece that is about to follow or replace the last of them.
+/// A log's nodes, optionally with a `piece`: checked frames that are about to follow or replace the last stored nodes.
 #[derive(Clone, Copy)]
 pub(crate) struct Nodes<'a> {
     pub view: &'a View,
@@ -63,7 +63,7 @@ impl<'a> Nodes<'a> {
             .try_for_each(|frame| of_frame(frame, &nodes))
     }
 
-    /// What these nodes do to the state.
+    /// Returns the changes that these nodes make to the state of runs, tags and pages.
     fn changes(&self, nodes: Range<u64>) -> Result<Vec<(Key, Change)>> {
         let (log, tag_prefix) = (&self.view.folder.config.id.0, self.view.folder.tag_run(""));
         let (mut set, mut runs) =
@@ -94,7 +94,7 @@ impl<'a> Nodes<'a> {
         Ok(set.into_iter().chain(extended).collect())
     }
 
-    /// Checks the snapshots in the piece, and keeps their states.
+    /// Checks the snapshots in the piece, and stores their states. It fails if a snapshot is false.
     pub fn check_new_snapshots(&self) -> Result<()> {
         let (view, run, mut new) = (self.view, records_run(&self.view.folder), Vec::new());
         self.each_head(view.size()..self.piece.last().map_or(0, |frame| frame.end.size), |head| {
@@ -126,7 +126,8 @@ pub(super) struct State<'a> {
 }
 
 impl<'a> State<'a> {
-    /// That of the last of these first snapshots that the store has.
+    /// Returns the state at the last of `snapshots` that the store has, or the empty state if it has none. `snapshots`
+    /// lists the indexes of the log's first snapshot records.
     pub fn nearest(store: &'a mut StateStore, view: &View, snapshots: &[u64]) -> StoreResult<Self> {
         for (n, &index) in snapshots.iter().enumerate().take(store.slots()?).rev() {
             let snapshot = read_record(view, index)?;
@@ -146,7 +147,7 @@ impl<'a> State<'a> {
         Ok(())
     }
 
-    /// Goes on to the `n`th snapshot, which must be true.
+    /// Advances the state to the `n`th snapshot, and stores its root. It fails if the snapshot is false.
     pub fn reach(&mut self, nodes: Nodes<'_>, n: usize, snapshot: &Snapshot) -> StoreResult<()> {
         self.advance(nodes, snapshot.size.0)?;
         if snapshot.size.0 < self.size.max(self.least) || self.tree.hash != snapshot.state {
@@ -156,7 +157,8 @@ impl<'a> State<'a> {
     }
 }
 
-/// Does `work`, and again from nothing if the stored tree turns out to be spoilt.
+/// Runs `work` on the log's state store, and runs it again on an empty store if the stored tree turns out to be
+/// corrupt.
 pub(super) fn with_store<T>(view: &View, work: impl Fn(&mut StateStore) -> StoreResult<T>) -> Result<T> {
     let first = work(&mut StateStore::open(&view.folder, false)?);
     match first {
@@ -169,7 +171,7 @@ fn settled<T>(found: StoreResult<T>) -> Result<T> {
     found.map_err(|trouble| if let StoreError::Failed(error) = trouble { error } else { Error::BadMemory })
 }
 
-/// Works out every snapshot anew, believing nothing that is stored but the nodes. Says how many there are.
+/// Recomputes and checks every snapshot from the nodes alone, and returns the number of snapshots.
 pub(crate) fn audit_all(view: &View) -> Result<u64> {
     let snapshots = record_indexes(view)?;
     if snapshots.is_empty() {

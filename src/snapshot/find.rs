@@ -8,7 +8,9 @@ use crate::{
     verify::Snapshot,
 };
 
-/// Every snapshot, oldest first.
+/// Returns every snapshot, oldest first.
+///
+/// It fails if the log's index cannot be read. A snapshot whose record cannot be read is an `Err` item.
 pub fn list(reader: &FolderReader) -> Result<impl Iterator<Item = Result<Snapshot>>> {
     Ok(reader
         .with_view(record_indexes)?
@@ -16,7 +18,9 @@ pub fn list(reader: &FolderReader) -> Result<impl Iterator<Item = Result<Snapsho
         .map(|index| reader.with_view(|view| read_record(view, index))))
 }
 
-/// The newest snapshot among the first `size` nodes.
+/// Returns the newest snapshot among the first `size` nodes, if there is one.
+///
+/// It fails if that snapshot's record cannot be read.
 pub fn last(reader: &FolderReader, size: u64) -> Result<Option<Snapshot>> {
     reader.with_view(|view| {
         let run = view.run_before(Name::run(Source::LOCAL, records_run(&reader.folder).as_bytes()), size)?;
@@ -24,7 +28,9 @@ pub fn last(reader: &FolderReader, size: u64) -> Result<Option<Snapshot>> {
     })
 }
 
-/// The snapshot with this name, or `@INDEX`, or id or start of one.
+/// Finds a snapshot by its name, `@INDEX`, id, or id prefix of at least four characters.
+///
+/// It fails if no snapshot matches, or if `name` is ambiguous.
 pub fn find(reader: &FolderReader, name: &str) -> Result<Snapshot> {
     let unknown = || Error::from(LookupError::NoSnapshot(name.into()));
     // A mistyped @8 must not find whichever id starts with 8.

@@ -15,16 +15,18 @@ use crate::{
     verify::{Checkpoint, Snapshot, Sort, StateProof, Subject, state::Claim},
 };
 
-/// A snapshot, and how well it speaks of one run, tag or page.
+/// A snapshot, and how far it is out of date for one run, tag or page.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Coverage {
-    /// The snapshot.
+    /// The snapshot that the subject was compared with.
     pub snapshot: Snapshot,
-    /// How many of the subject's nodes came after it.
+    /// The number of the subject's nodes that were appended after the snapshot.
     pub left_out: u64,
 }
 
-/// The run, tag or page that a person means by a name, whether or not there is one.
+/// Resolves a name to the run, tag or page that a state proof would be about, whether or not that subject exists.
+///
+/// It fails if no subject of this sort could have the name.
 pub fn subject(reader: &FolderReader, sort: Sort, name: &str) -> Result<Subject> {
     let (source, name) = match sort {
         Sort::Page => (None, page::run_of(name)?.split_off(page::RUN_PREFIX.len())),
@@ -42,7 +44,7 @@ pub fn subject(reader: &FolderReader, sort: Sort, name: &str) -> Result<Subject>
     Ok(Subject { sort, name, source })
 }
 
-/// The nodes that have made a subject what it is, oldest first.
+/// Returns the indexes of a run's nodes, a tag's records or a page's versions, oldest first.
 pub(crate) fn nodes_of(reader: &FolderReader, subject: &Subject) -> Result<Vec<Index>> {
     let run = match subject.sort {
         Sort::Run => subject.name.clone(),
@@ -53,15 +55,20 @@ pub(crate) fn nodes_of(reader: &FolderReader, subject: &Subject) -> Result<Vec<I
     Ok(members.into_iter().map(Index).collect())
 }
 
-/// How much of a subject a snapshot leaves out.
+/// Counts the nodes of a run, tag or page that were appended after a snapshot.
+///
+/// It fails if the subject is a page with an invalid path, or if the log's index cannot be read.
 pub fn coverage(reader: &FolderReader, subject: &Subject, snapshot: Snapshot) -> Result<Coverage> {
     let left_out =
         nodes_of(reader, subject)?.iter().rev().take_while(|index| index.0 >= snapshot.size.0).count();
     Ok(Coverage { snapshot, left_out: left_out as u64 })
 }
 
-/// Proves what a subject was at a snapshot, or that there was none. With anything to `reveal`, the proof also
-/// shows the tagged node or the page's version.
+/// Proves what a run, tag or page was at a snapshot, or that it did not exist, under the checkpoint `at`. If `reveal`
+/// is not empty, the proof also includes the tagged node or the page's version, with those payloads.
+///
+/// It fails if `reveal` is not empty for a run, if `at` is not this log's or does not cover the snapshot, or if the
+/// snapshot is false.
 pub fn prove(
     reader: &FolderReader,
     subject: &Subject,

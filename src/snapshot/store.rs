@@ -1,6 +1,7 @@
-//! The sparse tree on the disk. Records are only ever added, so every state that was stored can still be walked.
+//! The sparse Merkle tree of a log's state, on the disk. Records are only ever added, so every stored state can still
+//! be walked.
 //!
-//! Nothing is synced or believed: each step down from a snapshot's root is checked against the hash above it.
+//! The file is neither synced nor trusted: each step down from a snapshot's root is checked against the hash above it.
 
 use crate::{
     disk::{File, Lock, error::DiskError, interface::Access},
@@ -16,14 +17,14 @@ use crate::{
 };
 
 const STATE: &str = "state";
-/// No record starts at offset 0, which stands for an empty subtree.
+/// The file's header. It keeps any record from starting at offset 0, which stands for an empty subtree.
 const HEADER: &[u8] = b"stepseal state 1";
 const BUFFER_BYTES: usize = 1 << 20;
-/// Enough for a split, and for most entries.
+/// The number of bytes first read for a record, which is enough for a split and for most entries.
 const FIRST_READ: usize = 256;
 
 pub(super) enum StoreError {
-    /// The file is not what the hashes say, and is to be made anew.
+    /// The file does not match its hashes, and must be rebuilt.
     Spoilt,
     Failed(Error),
 }
@@ -36,11 +37,11 @@ impl<E: Into<Error>> From<E> for StoreError {
 
 pub(super) type StoreResult<T> = Result<T, StoreError>;
 
-/// What happens to one key.
+/// A change to one key of the state.
 pub(super) enum Change {
-    /// A run gets these nodes.
+    /// These nodes are appended to a run.
     Extend(Vec<NodeId>),
-    /// A tag or a page is this node, or is gone.
+    /// A tag or a page now points to this node or, with `None`, is removed.
     Set(Option<NodeId>),
 }
 
@@ -54,7 +55,7 @@ pub(super) struct Subtree {
 #[derive(Clone)]
 enum Shape {
     Empty,
-    /// With a node's id, or with a run's count and its tree's frontier.
+    /// A leaf: a key with a node's id, or with a run's node count and its tree's frontier.
     Entry(Key, Vec<u8>),
     Split([u64; 2]),
 }
@@ -100,7 +101,8 @@ pub(super) struct StateStore {
 }
 
 impl StateStore {
-    /// The log's own, if this process may write there. `afresh` drops what it holds.
+    /// Opens the log's state store. If this process may not write there, new records go to a temporary file. `afresh`
+    /// discards the stored contents.
     pub fn open(folder: &Folder, afresh: bool) -> Result<Self, DiskError> {
         let (files, dir) = (&folder.files, folder.path(STATE));
         let open = |name, access| files.open(&dir.join(name), access);
@@ -117,7 +119,7 @@ impl StateStore {
         Self::new(None, open("tree", Access::Create)?, Some(open("roots", Access::Create)?), Some(lock))
     }
 
-    /// An empty one outside the log.
+    /// Creates an empty store in a temporary file outside the log.
     pub fn temporary(folder: &Folder) -> Result<Self, DiskError> {
         Self::new(None, folder.files.scratch()?, None, None)
     }
@@ -132,12 +134,12 @@ impl StateStore {
         Ok(Self { fixed, open, end, buffer: if end == 0 { HEADER.into() } else { Vec::new() }, roots, lock })
     }
 
-    /// How many snapshots it may know the roots of.
+    /// Returns the number of snapshots for which the `roots` file has a slot.
     pub fn slots(&self) -> StoreResult<usize> {
         Ok(self.roots.as_ref().map_or(Ok(0), File::size)? as usize / 8)
     }
 
-    /// The tree that was stored for the `n`th snapshot, if it has that snapshot's root.
+    /// Returns the tree that was stored for the `n`th snapshot, if its root is `hash`.
     pub fn root(&self, n: usize, hash: Hash) -> StoreResult<Option<Subtree>> {
         let slot = self.roots.as_ref().map(|roots| roots.read(8 * n as u64, 8)).transpose()?;
         match slot.and_then(|slot| slot.try_into().ok()).map(|slot| self.load(u64::from_le_bytes(slot))) {
@@ -151,7 +153,7 @@ impl StateStore {
         Ok(roots.map_or(Ok(()), |roots| roots.write(8 * n as u64, &tree.at.to_le_bytes()))?)
     }
 
-    /// A key's siblings, top first, and what is at the end of its path.
+    /// Returns what is at the end of a key's path, and the sibling hashes along the path, top first.
     pub fn path(&self, mut tree: Subtree, key: &Key) -> StoreResult<(End, Vec<Hash>)> {
         let mut siblings = Vec::new();
         loop {
@@ -172,14 +174,14 @@ impl StateStore {
         }
     }
 
-    /// The tree after changes to distinct keys. It writes only the paths to those.
+    /// Applies changes to distinct keys, and returns the new tree. Only the paths to those keys are written.
     pub fn change(&mut self, tree: Subtree, mut changes: Vec<(Key, Change)>) -> StoreResult<Subtree> {
         changes.sort_unstable_by_key(|(key, _)| *key);
         let changed = self.apply(tree, 0, &changes)?;
         self.flush().map(|()| changed)
     }
 
-    /// It goes no deeper than a key has bits.
+    /// Applies sorted changes to a subtree. The recursion goes no deeper than a key has bits.
     fn apply(&mut self, tree: Subtree, depth: usize, changes: &[(Key, Change)]) -> StoreResult<Subtree> {
         match (&tree.shape, changes) {
             (_, []) => return Ok(tree),

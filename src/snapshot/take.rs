@@ -13,12 +13,16 @@ use crate::{
     verify::{Snapshot, snapshot},
 };
 
-/// Held from looking at the log to appending, so that snapshots stand in the order of their sizes.
+/// The lock file that is held from reading the log's state to appending the snapshot, so that snapshots are in the
+/// order of their sizes.
 const LOCK_SNAPSHOT: &str = "lock-snapshot";
 const MAX_NAME_BYTES: usize = 256;
 
-/// Appends the root of the state of every run, tag and page. It costs what has changed since the last snapshot.
-/// If nothing has, and it is to have no new name, that one is returned.
+/// Takes a snapshot: appends a record with the root hash of the state of every run, tag and page. The cost grows with
+/// what has changed since the last snapshot. If nothing was appended since then, and `name` is `None` or that
+/// snapshot's name, the last snapshot is returned instead.
+///
+/// It fails if `name` is invalid, is taken or matches a masking rule, or if the log cannot be read or appended to.
 pub fn take(writer: &FolderWriter, name: Option<&str>) -> Result<Snapshot> {
     let folder = &writer.folder;
     let _lock = folder.files.open(&folder.path(LOCK_SNAPSHOT), Access::Create)?.lock()?;

@@ -1,4 +1,4 @@
-//! Bearer tokens, which decide who may ask a server what.
+//! Bearer tokens, which decide what each client may do on a server.
 
 mod rights;
 pub(crate) mod store;

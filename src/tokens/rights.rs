@@ -4,55 +4,55 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// What a token is for. It may have several roles.
+/// A role that grants a token some rights. A token may have several roles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum TokenRole {
-    /// Adds nodes, and sees only its receipts.
+    /// Allows appending nodes, and seeing only the receipts for them.
     Append,
-    /// Sees headers.
+    /// Allows reading headers.
     Read,
-    /// Sees payloads too.
+    /// Allows reading headers and payloads.
     Audit,
-    /// Does all that, and manages tokens.
+    /// Allows everything that the other roles do, and also administration such as erasing and managing tokens.
     Admin,
 }
 
 impl TokenRole {
-    /// Each one.
+    /// All four roles.
     pub const ALL: [Self; 4] = [Self::Append, Self::Read, Self::Audit, Self::Admin];
 
-    /// As it is typed.
+    /// Returns the role's name in lower case, as a user types it.
     pub fn name(self) -> &'static str {
         ["append", "read", "audit", "admin"][self as usize]
     }
 
-    /// What it allows.
+    /// Returns the rights that the role grants.
     pub fn rights(self) -> Rights {
         [Rights::APPEND, Rights::HEADERS, Rights::PAYLOADS, Rights::ALL][self as usize]
     }
 }
 
-/// What a call needs, or a token allows. It prints as the roles that give it.
+/// A set of rights that a call needs or a token grants. It displays as the roles that grant it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Rights(u8);
 
 impl Rights {
-    /// To add nodes.
+    /// The right to append nodes.
     pub const APPEND: Self = Self(0b0001);
-    /// To read headers.
+    /// The right to read headers.
     pub const HEADERS: Self = Self(0b0010);
-    /// To learn anything that depends on a stored payload.
+    /// The right to learn anything that depends on a stored payload. It includes [`Self::HEADERS`].
     pub const PAYLOADS: Self = Self(0b0110);
-    /// To do anything.
+    /// Every right, including the rights to erase payloads and to manage tokens.
     pub const ALL: Self = Self(0b1111);
 
-    /// These and those.
+    /// Returns the union of these rights and `other`.
     pub const fn with(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
 
-    /// Whether these include those.
+    /// Returns whether these rights include every right in `needed`.
     pub fn allow(self, needed: Self) -> bool {
         self.0 & needed.0 == needed.0
     }

@@ -1,4 +1,4 @@
-//! Each token is one file that holds its hash, so revoking one takes effect at once.
+//! Storing tokens. Each token has one file that holds its hash, so revoking a token takes effect at once.
 
 use std::path::PathBuf;
 
@@ -17,25 +17,25 @@ const PREFIX: &str = "stepseal_";
 const MAX_NAME_BYTES: usize = 256;
 const MAX_FILE_BYTES: usize = 4 << 10;
 
-/// What is known of a token, which is not the token itself.
+/// The description of a bearer token, without its secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Token {
-    /// The part of it that is not secret.
+    /// The token's id, which is the part of it that is not secret.
     pub id: String,
-    /// What it is for.
+    /// The roles that decide what the token allows.
     pub roles: Vec<TokenRole>,
-    /// Whose it is.
+    /// An optional label, such as the name of the token's owner.
     pub name: Option<String>,
-    /// When it was made.
+    /// The time at which the token was created.
     pub created: Time,
 }
 
-/// A token that was just made. It cannot be had again.
+/// A newly created token with its secret. Only a hash is stored, so the secret cannot be retrieved again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NewToken {
-    /// What goes after `Bearer`.
+    /// The secret token, which goes after `Bearer` in an `Authorization` header.
     pub token: String,
-    /// What it is listed as.
+    /// The public id under which the token is listed.
     pub id: String,
 }
 
@@ -43,7 +43,7 @@ pub struct NewToken {
 struct Stored {
     #[serde(flatten)]
     pub about: Token,
-    /// A token has 256 random bits, so a fast hash is enough.
+    /// The token's hash. A token has 256 random bits, so a fast hash is enough.
     #[serde(with = "hex")]
     pub blake3: [u8; 32],
 }
@@ -58,7 +58,7 @@ fn stored_token(folder: &Folder, id: &str) -> Result<Option<Stored>> {
     Ok(json.and_then(|json| Value::from_json_bytes(&json).ok()?.decode().ok()))
 }
 
-/// What a token allows, if it is one.
+/// Returns the rights that a token grants, or `None` if the token is unknown or revoked.
 #[cfg(feature = "net")]
 pub(crate) fn rights_of(folder: &Folder, token: &str) -> Result<Option<Rights>> {
     // Comparing hashes takes the same time wherever they differ.
@@ -69,12 +69,12 @@ pub(crate) fn rights_of(folder: &Folder, token: &str) -> Result<Option<Rights>> 
     }))
 }
 
-/// A token's id, given the token or the id.
+/// Returns a token's id, given the token or the id.
 fn id_in(token: &str) -> &str {
     token.strip_prefix(PREFIX).and_then(|rest| rest.split('_').next()).unwrap_or(token)
 }
 
-/// Makes a token, and stores its hash.
+/// Creates a token, and stores its hash. It fails if `roles` is empty or `name` is too long.
 pub(crate) fn create(folder: &Folder, roles: &[TokenRole], name: Option<&str>) -> Result<NewToken> {
     if roles.is_empty() || name.is_some_and(|name| name.len() > MAX_NAME_BYTES) {
         return Err(SettingError::InvalidToken(MAX_NAME_BYTES).into());
@@ -99,11 +99,11 @@ pub(crate) fn list(folder: &Folder) -> Result<Vec<Token>> {
     Ok(tokens)
 }
 
-/// Ends a token, given it or its id.
+/// Revokes a token, given the token or its id, and returns its description. It fails if there is no such token.
 pub(crate) fn revoke(folder: &Folder, token: &str) -> Result<Token> {
     let id = id_in(token.trim());
     let (stored, path) = stored_token(folder, id)?.zip(token_path(folder, id)).ok_or(LookupError::NoToken)?;
-    // Emptying it is durable, where only removing it could be undone by a power cut.
+    // Emptying the file is durable, whereas only removing it could be undone by a power cut.
     folder.files.replace(&path, &[])?;
     folder.files.remove(&path)?;
     Ok(stored.about)

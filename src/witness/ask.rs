@@ -17,21 +17,26 @@ use crate::{
     verify::{Checkpoint, ConsistencyProof, Cosignature},
 };
 
-/// Each conflict tells the witness's size, which only another writer of the same log can then change again.
+/// The most requests sent to one witness. Each conflict reveals the witness's size, which only another writer of the
+/// same log can then change again.
 const ATTEMPTS: usize = 4;
 const PROMOTION_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// What came of asking one witness.
+/// The result of asking one witness to cosign.
 #[derive(Clone, Debug)]
 pub struct Asked {
-    /// The witness.
+    /// The witness that was asked.
     pub witness: Witness,
-    /// The size that it has cosigned, and when. It is a [failed check](Fault::Check) if it has seen another history.
+    /// The tree size that the witness cosigned and its cosignature, or the error. The error is a [failed
+    /// check](Fault::Check) if the witness has seen another history.
     pub answer: Result<(TreeSize, Cosignature)>,
 }
 
-/// Has every witness cosign the latest checkpoint, all at once, and keeps what they give.
-/// No lock is held meanwhile, and none gets longer than `time_limit`. It fails in a copy that has witnesses.
+/// Asks all of the log's witnesses in parallel to cosign the latest checkpoint, and stores their cosignatures. No lock
+/// is held while waiting, and no witness gets longer than `time_limit`.
+///
+/// It fails if the log's settings cannot be read, or if the folder is a copy that has witnesses. A failure of one
+/// witness is reported in its [`Asked::answer`].
 pub fn ask_witnesses(reader: &FolderReader, time_limit: Duration) -> Result<Vec<Asked>> {
     let (witnesses, deadline) = (list(reader)?, Instant::now() + time_limit);
     if !witnesses.is_empty() {
@@ -49,8 +54,8 @@ pub fn ask_witnesses(reader: &FolderReader, time_limit: Duration) -> Result<Vec<
     }))
 }
 
-/// Has a witness cosign the latest checkpoint, whatever it has cosigned before. That is a
-/// [failed check](Fault::Check) if it has seen a later one, or another history.
+/// Asks a witness to cosign the latest checkpoint, even if it has done so before. The result is a [failed
+/// check](Fault::Check) if the witness has seen a later checkpoint, or another history.
 pub(crate) fn check_not_behind_witness(reader: &FolderReader, witness: &Witness) -> Result<()> {
     ask(reader, witness, None, Instant::now() + PROMOTION_TIMEOUT).map(drop)
 }
@@ -104,7 +109,7 @@ fn ask(
                 return cosignature_of(&checkpoint)
                     .and_then(|found| keep_cosigned(reader, &witness.key, &checkpoint).map(|()| found));
             }
-            // Version 1.0 also says 409 of another root at the same size, where later ones say 422.
+            // Version 1.0 of the protocol also answers 409 for another root at the same size; later ones say 422.
             StatusCode::CONFLICT => {
                 old_size = answer
                     .trim()

@@ -14,26 +14,31 @@ const COSIGNED: &str = "cosigned";
 const SOURCE: &str = "source";
 const MAX_FILE_BYTES: usize = 8 << 10;
 
-/// The log's witnesses as they are now, each with the last checkpoint that it cosigned.
+/// Returns the log's current witnesses, each with the last checkpoint that it cosigned, if any.
+///
+/// It fails if the log's settings or the stored checkpoints cannot be read.
 pub fn list(reader: &FolderReader) -> Result<Vec<(Witness, Option<Checkpoint>)>> {
     let with_last =
         |witness: Witness| last_cosigned(&reader.folder, &witness.key).map(|last| (witness, last));
     reader.folder.current_config()?.witnesses.into_iter().map(with_last).collect()
 }
 
-/// The last checkpoint of each witness and, in a replica, of its source.
+/// Returns the last checkpoint that each witness cosigned and, in a replica, the one kept from its source.
 fn all_cosigned(reader: &FolderReader) -> Result<Vec<Checkpoint>> {
     let own = list(reader)?.into_iter().filter_map(|(_, last)| last);
     Ok(own.chain(kept_checkpoint(&reader.folder, &reader.folder.path(COSIGNED).join(SOURCE))?).collect())
 }
 
-/// A checkpoint with those cosignatures of it that the log has.
+/// Returns `checkpoint` with the cosignatures that the log has stored for it added.
+///
+/// It fails if the log's settings or the stored checkpoints cannot be read.
 pub fn with_cosignatures(reader: &FolderReader, mut checkpoint: Checkpoint) -> Result<Checkpoint> {
     all_cosigned(reader)?.iter().for_each(|last| checkpoint.gather(last));
     Ok(checkpoint)
 }
 
-/// Of the checkpoints that cover so many nodes, the one that most witnesses have cosigned, or else `latest`.
+/// Returns the checkpoint that the most witnesses have cosigned among those of at least `covering` nodes, or `latest`
+/// if there is none.
 pub(crate) fn best_cosigned(
     reader: &FolderReader,
     covering: TreeSize,
@@ -47,7 +52,9 @@ pub(crate) fn best_cosigned(
     with_cosignatures(reader, cosigned.iter().max_by_key(support).cloned().unwrap_or(latest))
 }
 
-/// Keeps a checkpoint as the last that a witness cosigned, unless a later one is there.
+/// Stores a checkpoint as the last that a witness cosigned, unless a later one is stored.
+///
+/// It fails if the log's `cosigned` folder cannot be read or written.
 pub fn keep_cosigned(reader: &FolderReader, witness: &WitnessKey, checkpoint: &Checkpoint) -> Result<()> {
     let Folder { files, dir, .. } = &*reader.folder;
     files.create_dir(&dir.join(COSIGNED))?;
@@ -62,7 +69,7 @@ fn cosigned_path(folder: &Folder, witness: &WitnessKey) -> PathBuf {
     folder.path(COSIGNED).join(hex::encode(witness.bytes()))
 }
 
-/// One that is lost or damaged is simply asked for again.
+/// Returns the last checkpoint that a witness cosigned. A lost or damaged one gives `None`, so it is asked for again.
 fn last_cosigned(folder: &Folder, witness: &WitnessKey) -> Result<Option<Checkpoint>> {
     let last = kept_checkpoint(folder, &cosigned_path(folder, witness))?;
     Ok(last.filter(|last| matches!(last.cosignature(witness), Ok(Some(_)))))
@@ -73,7 +80,8 @@ fn kept_checkpoint(folder: &Folder, path: &Path) -> Result<Option<Checkpoint>> {
     Ok(text.and_then(|text| String::from_utf8_lossy(&text).parse().ok()))
 }
 
-/// Keeps a replica's source's checkpoint, for the cosignatures in it. Their verifiers check them.
+/// Stores the checkpoint of a replica's source, for its cosignatures. They are not checked here, but by whoever later
+/// verifies the checkpoint.
 pub(crate) fn keep_source_checkpoint(folder: &Folder, checkpoint: &Checkpoint) -> Result<()> {
     let path = folder.path(COSIGNED).join(SOURCE);
     if kept_checkpoint(folder, &path)?.as_ref() != Some(checkpoint) {

@@ -5,15 +5,17 @@ use crate::{
     log::{Location, Witness},
 };
 
-/// A checkpoint has room for about twice as many signatures, and `log.json` too.
+/// The most witnesses that a log may have. A checkpoint and `log.json` each have room for about twice as many.
 const MAX_WITNESSES: usize = 32;
 
-/// Those whose cosignatures it collects.
+/// Returns the witnesses whose cosignatures the log collects. It fails if the log's settings cannot be read.
 pub fn configured(log: &Location) -> Result<Vec<Witness>> {
     Ok(log.folder()?.config.witnesses.clone())
 }
 
-/// Has the log collect a witness's cosignatures. One with the same key is replaced.
+/// Adds a witness whose cosignatures the log will collect. A witness with the same key is replaced.
+///
+/// It fails if the log already has 32 witnesses, if the URL is over 512 bytes, or if the settings cannot be written.
 pub fn add(log: &Location, witness: Witness) -> Result<()> {
     let folder = log.folder()?;
     if folder.config.witnesses.len() >= MAX_WITNESSES || witness.url.len() > 512 {
@@ -25,7 +27,9 @@ pub fn add(log: &Location, witness: Witness) -> Result<()> {
     })
 }
 
-/// Stops asking the witness with this name, URL or key.
+/// Removes the witness with this name, URL or key from the log's settings.
+///
+/// It fails if no witness matches, or if the settings cannot be written.
 pub fn remove(log: &Location, which: &str) -> Result<()> {
     let is_meant = |known: &Witness| [known.key.name(), &known.url, &known.key.to_string()].contains(&which);
     let folder = log.folder()?;

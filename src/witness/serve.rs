@@ -22,11 +22,13 @@ use crate::{
     verify::ConsistencyProof,
 };
 
-/// A running witness.
+/// A running HTTP server that cosigns checkpoints as a witness.
 pub struct WitnessServer(Listening);
 
 impl WitnessServer {
-    /// Starts one.
+    /// Starts a server for the witness in `store`.
+    ///
+    /// It fails if the address or the TLS settings in `listen` cannot be used.
     pub fn start(store: WitnessStore, listen: &Listen) -> Result<Self> {
         let time_limit = listen.limits.time_limit;
         let add = async move |State(store), body: Body| match timeout(time_limit, to_bytes(body, MAX_BYTES))
@@ -41,12 +43,12 @@ impl WitnessServer {
         listen.bind()?.serve(routes.with_state(Arc::new(store))).map(Self)
     }
 
-    /// Where it can be reached.
+    /// Returns the URL at which the server can be reached.
     pub fn url(&self) -> &str {
         &self.0.url
     }
 
-    /// Finishes the requests in progress.
+    /// Stops the server, after finishing the requests in progress.
     pub fn stop(self) {
         self.0.stop();
     }

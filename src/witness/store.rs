@@ -1,4 +1,4 @@
-//! A witness's key and memory, and the decision to cosign.
+//! A witness's key and remembered checkpoints, and the decision to cosign.
 
 use std::path::{Path, PathBuf};
 
@@ -19,7 +19,7 @@ const SECRET: &str = "witness.json";
 const PUBLIC: &str = "witness.vkey";
 pub(super) const MAX_BYTES: usize = 64 << 10;
 
-/// A witness's folder.
+/// A witness's folder, which holds its signing key and the last checkpoint that it cosigned for each log.
 pub struct WitnessStore {
     dir: PathBuf,
     env: Env,
@@ -40,13 +40,16 @@ pub(super) enum Declined {
     UnknownLog,
     Unsigned,
     Backwards,
-    /// The witness is at this size.
+    /// The request's old size is not the size that the witness last cosigned, which is this one.
     OtherStart(TreeSize),
     Inconsistent,
 }
 
 impl WitnessStore {
-    /// Opens the witness in a folder, or makes one there, for the logs with these keys.
+    /// Opens the witness in `dir`, or creates one there with a new key, to cosign for the logs with the keys `logs`. A
+    /// new witness gets a random name if `name` is `None`.
+    ///
+    /// It fails if `name` is invalid or differs from the stored name, or if the folder is damaged or cannot be written.
     pub fn open(dir: &Path, name: Option<&str>, logs: &[VerifierKey], env: Env) -> Result<Self> {
         let (files, path) = (Files(env.disk.clone()), dir.join(SECRET));
         files.create_dirs(dir)?;
@@ -72,19 +75,19 @@ impl WitnessStore {
         Ok(Self { dir: dir.into(), env, key, secret: identity.secret, logs: logs.into() })
     }
 
-    /// What verifiers and logs need to know of it.
+    /// Returns the witness's public key, with which logs and verifiers check its cosignatures.
     pub fn key(&self) -> &WitnessKey {
         &self.key
     }
 
-    /// The last checkpoint that it cosigned for the log whose origin has this SHA-256, in hex.
+    /// Returns the last checkpoint that the witness cosigned for the log whose origin has this SHA-256, in hex.
     pub(super) fn latest(&self, origin_hash: &str) -> Result<Option<Checkpoint>> {
         if !self.logs.iter().any(|log| hash_of(log.origin()) == origin_hash) {
             return Ok(None);
         }
         let path = self.dir.join(origin_hash).with_extension("checkpoint");
         let text = absent_as_none(Files(self.env.disk.clone()).read(&path, MAX_BYTES))?;
-        // Starting afresh after damage would let it cosign a fork.
+        // Starting afresh after damage would let the witness cosign a fork.
         let read = |text: Vec<u8>| {
             let kept = String::from_utf8_lossy(&text).parse::<Checkpoint>().ok();
             kept.filter(|kept| matches!(kept.cosignature(&self.key), Ok(Some(_)))).ok_or_else(|| {
@@ -95,7 +98,7 @@ impl WitnessStore {
         text.map(read).transpose()
     }
 
-    /// Cosigns a checkpoint that extends the last. Checking and storing are one step, across processes too.
+    /// Cosigns a checkpoint if it extends the last one cosigned. Checking and storing are atomic, across processes too.
     pub(super) fn add(&self, request: &ConsistencyProof) -> Result<Decision> {
         let checkpoint = match request.checkpoint.verify(&self.logs) {
             Ok(checkpoint) if request.old_size > checkpoint.size() => {
@@ -137,7 +140,7 @@ fn hash_of(origin: &str) -> String {
     hex::encode(Sha256::digest(origin))
 }
 
-/// What a witness makes of a request.
+/// A witness's answer to a request to cosign.
 pub(super) enum Decision {
     Cosigned(Checkpoint),
     Declined(Declined),
