@@ -10,18 +10,19 @@ use crate::node::Index;
 /// Why a Merkle proof does not hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadProof {
-    /// The leaf is past the tree's end, or the old tree is larger than the new.
+    /// The leaf is past the tree's end, the leaves are missing or out of order, or the old tree is larger than the new.
     #[error("it speaks of a position beyond the signed tree")]
     OutOfRange,
-    /// There are too many hashes or too few.
+    /// The proof has too many hashes or too few.
     #[error("it has the wrong number of hashes")]
     WrongLength,
-    /// The hashes lead to another root.
+    /// The proof's hashes lead to a different root than the expected one.
     #[error("its hashes do not lead to the signed root")]
     WrongRoot,
 }
 
-/// Checks that `leaf` is at `index` in the tree with this size and root (RFC 6962, section 2.1.1).
+/// Checks that `leaf` is at `index` in the tree with this size and root (RFC 6962, section 2.1.1). It fails if `index`
+/// is outside the tree, or if `path` has the wrong length or leads to another root.
 pub fn check_inclusion(
     path: &[Hash],
     leaf: Hash,
@@ -41,7 +42,8 @@ pub fn check_inclusion(
     if reached == root { Ok(()) } else { Err(BadProof::WrongRoot) }
 }
 
-/// Checks that the new tree extends the old (section 2.1.2).
+/// Checks that the new tree extends the old tree (RFC 6962, section 2.1.2). It fails if the old tree is the larger, or
+/// if `proof` has the wrong length or does not lead to both roots.
 ///
 /// Every tree extends the empty one, by an empty proof, as in the C2SP witness protocol.
 pub fn check_consistency(
@@ -62,7 +64,7 @@ pub fn check_consistency(
     if reached == (old_root, new_root) { Ok(()) } else { Err(BadProof::WrongRoot) }
 }
 
-/// The old and new roots to which a proof leads, if it has the right length.
+/// Returns the old and new roots to which a consistency proof leads, or `None` if the proof has the wrong length.
 fn both_roots(
     proof: &[Hash],
     (old_size, old_root): (TreeSize, Hash),

@@ -6,17 +6,18 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use sha2::{Digest, Sha256};
 
-/// A hash in the tree: of a leaf, a subtree or the whole.
+/// A SHA-256 hash in the Merkle tree: of a leaf, a subtree or the whole tree. The sparse tree uses the same type for
+/// its BLAKE3 hashes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Hash(pub [u8; 32]);
 
 impl Hash {
-    /// The root of the tree with no leaves.
+    /// Returns the root of the tree with no leaves.
     pub fn empty() -> Self {
         Self(Sha256::digest([]).into())
     }
 
-    /// The hash of a leaf. In a log, the entry is a node id.
+    /// Returns the hash of the leaf that holds `entry`. In a log, the entry is a node id.
     #[inline]
     pub fn leaf(entry: &[u8]) -> Self {
         let Ok(id) = <&[u8; 32]>::try_from(entry) else {
@@ -25,13 +26,14 @@ impl Hash {
         Self::of_blocks(&leaf_blocks(id))
     }
 
-    /// The hash of the subtree with these two halves.
+    /// Returns the hash of the subtree whose two children have these hashes.
     #[inline]
     pub fn parent(left: &Self, right: &Self) -> Self {
         Self::of_blocks(&parent_blocks(left, right))
     }
 
-    /// The tree's messages have two fixed lengths, and a hasher's buffering is a waste for those.
+    /// Hashes a message that is already padded. The tree's messages have two fixed lengths, so a hasher's buffering
+    /// would be wasted on them.
     #[inline]
     fn of_blocks<const N: usize>(padded: &[[u8; 64]; N]) -> Self {
         let (mut state, mut hash) = (SHA256_START, [0; 32]);
@@ -40,7 +42,7 @@ impl Hash {
         Self(hash)
     }
 
-    /// Reads the base64 form that checkpoints and proofs use.
+    /// Parses the base64 form that checkpoints and proofs use. Returns `None` unless the text encodes exactly 32 bytes.
     pub fn from_base64(text: &str) -> Option<Self> {
         BASE64_STANDARD.decode(text).ok()?.try_into().ok().map(Self)
     }
@@ -63,11 +65,11 @@ pub(super) fn parent_blocks(left: &Hash, right: &Hash) -> [[u8; 64]; 2] {
     blocks
 }
 
-/// FIPS 180-4, section 5.3.3.
+/// The initial hash value of SHA-256, from FIPS 180-4, section 5.3.3.
 pub(super) const SHA256_START: [u32; 8] =
     [0x6a09_e667, 0xbb67_ae85, 0x3c6e_f372, 0xa54f_f53a, 0x510e_527f, 0x9b05_688c, 0x1f83_d9ab, 0x5be0_cd19];
 
-/// A message of so many zeros, padded as in section 5.1.1.
+/// Returns a message of `bytes` zeros, padded as in FIPS 180-4, section 5.1.1.
 const fn padding<const N: usize>(bytes: usize) -> [[u8; 64]; N] {
     let mut blocks = [[0; 64]; N];
     blocks[bytes / 64][bytes % 64] = 0x80;
@@ -105,8 +107,8 @@ pub(crate) const KEPT_LEVEL: u32 = 4;
 #[cfg(feature = "store")]
 pub(crate) const GROUP: usize = 1 << KEPT_LEVEL;
 
-/// The root over one or more hashes, which it overwrites. Going level by level keeps neighbouring
-/// hashes independent, so the processor overlaps them.
+/// Returns the root over one or more hashes, and overwrites `hashes` in the process. Going level by level keeps
+/// neighbouring hashes independent, so the processor overlaps them.
 pub(crate) fn fold(hashes: &mut [Hash]) -> Hash {
     let mut count = hashes.len();
     while count > 1 {

@@ -27,7 +27,7 @@ const ROUND_CONSTANTS: [u32; 64] = {
     constants
 };
 
-/// The root over these ids, if this processor has the instructions.
+/// Returns the root over these ids, or `None` if this processor lacks the SHA or SSE4.1 instructions.
 #[inline]
 pub(super) fn root_over(ids: &[[u8; 32]; GROUP]) -> Option<Hash> {
     let has_features = is_x86_feature_detected!("sha") && is_x86_feature_detected!("sse4.1");

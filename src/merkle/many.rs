@@ -1,11 +1,13 @@
-//! One proof for many leaves: the roots of the largest subtrees that hold none of them, from left to right.
+//! One inclusion proof for many leaves. The proof is the roots of the largest subtrees that hold none of those leaves,
+//! from left to right.
 
 use std::ops::Range;
 
 use super::{check::BadProof, hash::Hash, prove::root_of, size::TreeSize, subtrees::Subtrees};
 use crate::node::Index;
 
-/// The proof for these leaves, which ascend and are below `size`.
+/// Returns one inclusion proof for all of `leaves`, whose indexes must ascend and be below `size`. It fails if `tree`
+/// cannot supply a hash.
 pub fn prove_many<T: Subtrees + ?Sized>(
     tree: &T,
     leaves: &[(Index, Hash)],
@@ -16,7 +18,8 @@ pub fn prove_many<T: Subtrees + ?Sized>(
     Ok(proof)
 }
 
-/// Checks that each of one or more leaves is at its index. They must ascend.
+/// Checks that each leaf is at its index in the tree with this size and root. It fails if `leaves` is empty, not in
+/// ascending order or outside the tree, or if `proof` has the wrong length or leads to another root.
 pub fn check_many(
     proof: &[Hash],
     leaves: &[(Index, Hash)],
@@ -33,7 +36,8 @@ pub fn check_many(
     }
 }
 
-/// It goes at most 64 calls deep.
+/// Returns the root over `span`, calling `other` for each subtree that holds none of `leaves`. The recursion is at most
+/// 64 calls deep.
 fn join<E>(
     leaves: &[(Index, Hash)],
     span: Range<u64>,

@@ -5,12 +5,13 @@ use std::ops::Range;
 use super::{hash::Hash, size::TreeSize, subtrees::Subtrees};
 use crate::node::Index;
 
-/// The root of the first `size` leaves (RFC 6962, section 2.1).
+/// Returns the root over the first `size` leaves (RFC 6962, section 2.1). It fails if `tree` cannot supply a hash.
 pub fn root<T: Subtrees + ?Sized>(tree: &T, size: TreeSize) -> Result<Hash, T::Error> {
     if size.0 == 0 { Ok(Hash::empty()) } else { root_of(tree, 0..size.0) }
 }
 
-/// The path from a leaf to the root of `size` leaves, lowest hash first (section 2.1.1).
+/// Returns the path from `leaf` to the root over `size` leaves, lowest hash first (RFC 6962, section 2.1.1). It fails
+/// if `tree` cannot supply a hash.
 ///
 /// # Panics
 /// If the leaf is not below `size`.
@@ -23,13 +24,13 @@ pub fn prove_inclusion<T: Subtrees + ?Sized>(
     siblings_of(leaf, size).map(|leaves| root_of(tree, leaves)).collect()
 }
 
-/// The leaves under each hash of that path.
+/// Returns the range of leaves under each hash of the inclusion path of `leaf`, lowest hash first.
 pub(crate) fn siblings_of(leaf: Index, size: TreeSize) -> impl ExactSizeIterator<Item = Range<u64>> {
     descend(leaf.0, size, |leaves| leaves.end - leaves.start == 1).0.into_iter().rev()
 }
 
-/// The proof that the tree of `new` leaves extends that of `old` (section 2.1.2).
-/// It is empty if `old` is 0 or the same as `new`.
+/// Returns the proof that the tree of `new` leaves extends the tree of `old` leaves (RFC 6962, section 2.1.2). The
+/// proof is empty if `old` is 0 or equals `new`. It fails if `tree` cannot supply a hash.
 ///
 /// # Panics
 /// If `old` is larger than `new`.
@@ -50,7 +51,8 @@ pub fn prove_consistency<T: Subtrees + ?Sized>(
     parts.into_iter().rev().map(|leaves| root_of(tree, leaves)).collect()
 }
 
-/// The first of `size` leaves in which two trees differ, if any does.
+/// Returns the index of the first leaf in which two trees differ, or `None` if their first `size` leaves are the same.
+/// It fails if either tree cannot supply a hash.
 pub fn first_difference<E>(
     ours: &(impl Subtrees<Error = E> + ?Sized),
     theirs: &(impl Subtrees<Error = E> + ?Sized),
@@ -67,7 +69,8 @@ pub fn first_difference<E>(
     Ok((agreed < size.0).then_some(Index(agreed)))
 }
 
-/// Walks from the root towards `leaf`. Returns the subtrees passed by, top first, and the one arrived at.
+/// Walks from the root towards `leaf` until `arrived` is true. Returns the sibling subtrees along the way, top first,
+/// and the subtree at which the walk stopped.
 pub(super) fn descend(
     leaf: u64,
     size: TreeSize,
@@ -84,7 +87,7 @@ pub(super) fn descend(
     (siblings, here)
 }
 
-/// The root over a subtree's leaves, joined from its complete parts, smallest first.
+/// Returns the root over a subtree's leaves, by joining its complete subtrees, smallest first.
 pub(super) fn root_of<T: Subtrees + ?Sized>(tree: &T, leaves: Range<u64>) -> Result<Hash, T::Error> {
     let (mut end, mut right) = (leaves.end, None);
     loop {

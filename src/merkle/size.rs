@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// A number of leaves, and so one state of a growing tree.
+/// The number of leaves in a Merkle tree, which identifies one state of a growing tree.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TreeSize(pub u64);
 

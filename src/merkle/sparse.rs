@@ -1,10 +1,11 @@
-//! A sparse Merkle tree: a map whose root shows what a key has, or that it has nothing.
+//! A sparse Merkle tree: a map whose root hash can prove a key's value, or that the key is absent.
 //!
-//! A key's bits lead down from the root. A subtree with one entry is that entry, so paths are about log n long.
+//! A key's bits give its path down from the root. A subtree with one entry is replaced by that entry, so paths are
+//! about log n long.
 
 use super::hash::Hash;
 
-/// The hash of a name.
+/// A key in the sparse tree, which is the hash of a name.
 pub type Key = [u8; 32];
 
 /// The root of a subtree with no entries.
@@ -14,38 +15,39 @@ fn labelled(label: &[u8; 16], message: &[u8]) -> [u8; 32] {
     blake3::keyed_hash(&crate::node::hash::key(label, &[0; 16]), message).into()
 }
 
-/// What stands for a value in its entry.
+/// Returns the digest that represents `value` in an entry's hash.
 pub fn digest(value: &[u8]) -> [u8; 32] {
     labelled(b"stepseal 1 value", value)
 }
 
-/// The root of a subtree with one entry.
+/// Returns the root of a subtree that has one entry, given the entry's key and its value's digest.
 pub fn entry(key: &Key, digest: &[u8; 32]) -> Hash {
     Hash(labelled(b"stepseal 1 entry", [*key, *digest].as_flattened()))
 }
 
-/// The root of a subtree with more.
+/// Returns the root of a subtree that has more than one entry, given the roots of its two halves.
 pub fn split(left: &Hash, right: &Hash) -> Hash {
     Hash(labelled(b"stepseal 1 split", [left.0, right.0].as_flattened()))
 }
 
-/// Which way a key goes below a split that has `depth` others above it.
+/// Returns whether the path of `key` takes the right branch at `depth`, where the root has depth 0.
 pub fn goes_right(key: &Key, depth: usize) -> bool {
     key[depth / 8] >> (7 - depth % 8) & 1 == 1
 }
 
-/// What is at the end of a key's path.
+/// The contents of the subtree at the end of a key's path.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum End {
-    /// Its value.
+    /// The key is present, and has this value.
     Value(Vec<u8>),
-    /// Nothing, so the key is absent.
+    /// The subtree is empty, so the key is absent.
     Empty,
-    /// Another key and its value's digest, so this one is absent.
+    /// The subtree holds only another key, given with its value's digest, so the requested key is absent.
     Other(Key, [u8; 32]),
 }
 
-/// The root to which a key's path leads, unless it is no path of that key's. `siblings` are top first.
+/// Returns the root to which a key's path leads, or `None` if `end` and `siblings` cannot be a path of that key.
+/// `siblings` are ordered from the top down.
 pub fn root_of_path(key: &Key, end: &End, siblings: &[Hash]) -> Option<Hash> {
     let depths = Some(0..siblings.len()).filter(|depths| depths.end <= 8 * key.len())?;
     let bottom = match end {

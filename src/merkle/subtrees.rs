@@ -4,12 +4,13 @@ use std::convert::Infallible;
 
 use super::hash::{Hash, fold};
 
-/// Where the proving functions get their hashes.
+/// A source of the hashes of complete subtrees, from which roots and proofs are computed.
 pub trait Subtrees {
-    /// Why a hash could not be had.
+    /// The error for a hash that cannot be supplied.
     type Error;
 
-    /// The root over the `2^level` leaves that start at leaf `position << level`.
+    /// Returns the root over the `2^level` leaves that start at leaf `position << level`. It fails if the source cannot
+    /// read or compute that hash.
     fn subtree(&self, level: u32, position: u64) -> Result<Hash, Self::Error>;
 }
 

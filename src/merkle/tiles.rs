@@ -12,10 +12,10 @@ use super::{
 const HEIGHT: u32 = 8;
 const WIDTH: u64 = 1 << HEIGHT;
 const LEVELS: u32 = u64::BITS / HEIGHT;
-/// A walk along the leaves would otherwise keep them all.
+/// The maximum number of tiles that a reader caches. A walk along the leaves would otherwise keep every tile.
 const MAX_KEPT: usize = 256;
 
-/// A tile of hashes, or the bundle of entries under one of level 0. It prints as its path.
+/// The address of a tile of hashes, or of the bundle of entries under a level-0 tile. It is displayed as its path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tile {
     level: u32,
@@ -25,13 +25,13 @@ pub struct Tile {
 }
 
 impl Tile {
-    /// The tile of this level and number as a tree of `size` leaves has it, if it has it.
+    /// Returns the tile with this level and number in a tree of `size` leaves, or `None` if that tree has no such tile.
     fn in_tree(level: u32, number: u64, size: TreeSize) -> Option<Self> {
         let width = (size.0 >> (HEIGHT * level)).checked_sub(number.checked_mul(WIDTH)?)?.min(WIDTH);
         (width > 0).then_some(Self { level, is_entries: false, number, width })
     }
 
-    /// The tiles and bundles that a tree of `new` leaves has and one of `old` has not.
+    /// Returns the tiles and entry bundles that a tree of `new` leaves has and a tree of `old` leaves does not.
     pub fn added(old: TreeSize, new: TreeSize) -> impl Iterator<Item = Self> {
         let of_level = move |level| {
             let numbers = (old.0 >> (HEIGHT * level)) / WIDTH..;
@@ -41,7 +41,7 @@ impl Tile {
         of_level(0).map(Self::entries).chain((0..LEVELS).flat_map(of_level))
     }
 
-    /// Reads a path such as `tile/0/x001/234.p/5`, in its one spelling.
+    /// Parses a path such as `tile/0/x001/234.p/5`. Returns `None` unless the path is in its canonical spelling.
     pub fn from_path(path: &str) -> Option<Self> {
         let (level, rest) = path.strip_prefix("tile/")?.split_once('/')?;
         let (digits, width) = rest.split_once(".p/").unwrap_or((rest, "256"));
@@ -58,22 +58,22 @@ impl Tile {
         Self { is_entries: true, ..self }
     }
 
-    /// Whether it has all 256 hashes, and so stays as it is while the tree grows.
+    /// Returns whether the tile has all 256 hashes, and so stays the same as the tree grows.
     pub fn is_full(self) -> bool {
         self.width == WIDTH
     }
 
-    /// The largest tree that has no leaf under it.
+    /// Returns the size of the largest tree that has no leaf under this tile.
     pub fn start(self) -> TreeSize {
         TreeSize(self.positions().start.saturating_mul(1 << (HEIGHT * self.level)))
     }
 
-    /// The smallest tree that has it.
+    /// Returns the size of the smallest tree that has all of this tile's hashes.
     pub fn end(self) -> TreeSize {
         TreeSize(self.positions().end.saturating_mul(1 << (HEIGHT * self.level)))
     }
 
-    /// Whether a tree of this size has all its hashes.
+    /// Returns whether a tree of `size` leaves has all of this tile's hashes.
     pub fn is_within(self, size: TreeSize) -> bool {
         self.positions().end <= size.0 >> (HEIGHT * self.level)
     }
@@ -83,7 +83,8 @@ impl Tile {
         start..start.saturating_add(self.width)
     }
 
-    /// Its bytes, from a log's entries or its tree.
+    /// Returns the contents of the tile's file, taking entries from `entry` and hashes from `tree`. It fails if `entry`
+    /// or `tree` fails.
     pub fn encode<T: Subtrees + ?Sized>(
         self,
         entry: impl Fn(u64) -> Result<[u8; 32], T::Error>,
@@ -111,36 +112,37 @@ impl fmt::Display for Tile {
     }
 }
 
-/// Why tiles do not bear out their checkpoint.
+/// The reason why tiles do not match their checkpoint.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadTile {
-    /// The tree has it, and it is not there.
+    /// A tile that the tree must have is missing.
     #[error("{0} is missing")]
     Missing(Tile),
-    /// It is not what the tile above it says.
+    /// A tile or entry bundle is too short, or does not match the hashes above it.
     #[error("{0} has the wrong hashes")]
     Wrong(Tile),
-    /// Those at the tree's right edge do not lead to its root.
+    /// The partial tiles at the tree's right edge do not lead to the checkpoint's root.
     #[error("its last tiles do not lead to the root")]
     WrongRoot,
-    /// The tree has no such part.
+    /// The requested tile or subtree is beyond the end of the tree.
     #[error("the tree is smaller than that")]
     OutOfRange,
 }
 
 /// Where a [`TileReader`] gets its files.
 pub trait TileSource {
-    /// Why a file could not be had, or used.
+    /// The error for a file that cannot be fetched or is invalid.
     type Error;
 
-    /// The file at a path, unless there is none.
+    /// Returns the contents of the file at `path`, or `None` if there is no such file. It fails if the source cannot be
+    /// read.
     fn fetch(&self, path: &str) -> Result<Option<Vec<u8>>, Self::Error>;
 
-    /// The error for a file that does not hold.
+    /// Converts a failed check of a tile into this source's error type.
     fn blame(&self, cause: BadTile) -> Self::Error;
 }
 
-/// A tree that is read from tiles, none of which is believed until it leads to the root.
+/// A Merkle tree that is read from tiles. Each tile is checked against the root before it is used.
 pub struct TileReader<'a, S> {
     source: &'a S,
     size: TreeSize,
@@ -150,7 +152,8 @@ pub struct TileReader<'a, S> {
 type ByLevelAndNumber = HashMap<(u32, u64), Rc<[Hash]>>;
 
 impl<'a, S: TileSource> TileReader<'a, S> {
-    /// Fetches the partial tile of each level, from which the root follows.
+    /// Creates a reader for the tree with this size and root, by fetching the partial tile of each level. It fails if
+    /// one of those tiles cannot be fetched or is too short, or if they do not lead to the root.
     pub fn new(source: &'a S, (size, signed_root): (TreeSize, Hash)) -> Result<Self, S::Error> {
         let reader = Self { source, size, checked: RefCell::default() };
         let edge = |level| Tile::in_tree(level, (size.0 >> (HEIGHT * level)) / WIDTH, size);
@@ -161,7 +164,8 @@ impl<'a, S: TileSource> TileReader<'a, S> {
         if root(&reader, size)? == signed_root { Ok(reader) } else { Err(source.blame(BadTile::WrongRoot)) }
     }
 
-    /// The entries from `256 * number` on, in one bundle.
+    /// Returns the entries of bundle `number`, which start at index `256 * number`. It fails if the bundle is beyond
+    /// the tree, or if the bundle or a tile above it cannot be fetched or does not match the root.
     pub fn entries(&self, number: u64) -> Result<Vec<Vec<u8>>, S::Error> {
         let tile = self.tile(0, number)?;
         let (leaves, bundle) = (self.hashes(tile)?, self.fetch(tile.entries())?);
@@ -208,7 +212,8 @@ impl<'a, S: TileSource> TileReader<'a, S> {
         Ok(hashes.iter().copied().map(Hash).collect())
     }
 
-    /// A log may delete a partial tile once it has the full one, which starts the same.
+    /// Fetches a tile, falling back from a partial tile to the full one. A log may delete a partial tile once it has
+    /// the full tile, which starts with the same bytes.
     fn fetch(&self, tile: Tile) -> Result<Vec<u8>, S::Error> {
         let bytes = match self.source.fetch(&tile.to_string())? {
             None if !tile.is_full() => self.source.fetch(&Tile { width: WIDTH, ..tile }.to_string())?,

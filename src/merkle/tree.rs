@@ -1,7 +1,7 @@
 //! The incremental tree, and which of its hashes are worth keeping.
 //!
-//! Subtrees of 16 leaves and more are kept, in the order in which they become complete. That costs four
-//! bytes a leaf and never moves a hash. Lower ones are recomputed from at most eight ids.
+//! The hashes of subtrees with 16 or more leaves are kept, in the order in which the subtrees become complete. That
+//! costs four bytes a leaf and never moves a hash. Smaller subtrees are recomputed from at most eight ids.
 
 use super::{
     hash::{GROUP, Hash, KEPT_LEVEL, fold},
@@ -13,24 +13,25 @@ use super::{
 #[derive(Clone, Debug, Default)]
 pub struct Tree {
     pub(crate) size: u64,
-    /// The complete subtrees that cover the leaves, largest first.
+    /// The roots of the complete subtrees that cover the leaves, largest first.
     pub(crate) peaks: Vec<Hash>,
 }
 
 impl Tree {
-    /// Takes up a stored tree at `size`.
+    /// Restores the right edge of a stored tree as of `size` leaves. It fails if `stored` cannot supply a hash.
     pub fn resume<T: Subtrees + ?Sized>(stored: &T, TreeSize(size): TreeSize) -> Result<Self, T::Error> {
         let levels = (0..u64::BITS).rev().filter(|level| size >> level & 1 == 1);
         let peaks = levels.map(|level| stored.subtree(level, (size >> level) - 1));
         Ok(Self { size, peaks: peaks.collect::<Result<_, _>>()? })
     }
 
-    /// How many leaves there are.
+    /// Returns the number of leaves.
     pub fn size(&self) -> TreeSize {
         TreeSize(self.size)
     }
 
-    /// Adds a leaf in amortised constant time, and hands each subtree that is to be kept to `keep`.
+    /// Adds a leaf in amortised constant time. Calls `keep` with the root of each newly completed subtree of 16 or more
+    /// leaves, so that the caller can store it.
     #[inline]
     pub fn push(&mut self, leaf: Hash, mut keep: impl FnMut(Hash)) {
         let (mut hash, joined) = (leaf, self.peaks.len() - self.size.trailing_ones() as usize);
@@ -45,12 +46,12 @@ impl Tree {
         self.size += 1;
     }
 
-    /// The complete subtrees that cover the leaves, largest first.
+    /// Returns the roots of the complete subtrees that cover the leaves, largest first.
     pub fn frontier(&self) -> Vec<Hash> {
         self.peaks.clone()
     }
 
-    /// The root over all the leaves.
+    /// Returns the root over all the leaves.
     pub fn root(&self) -> Hash {
         self.peaks
             .iter()
@@ -61,7 +62,8 @@ impl Tree {
     }
 }
 
-/// The lowest kept hash over these ids. Where it can, this uses other code than [`Tree`] does.
+/// Returns the root over one group of ids, which is the lowest level of hash that is kept. Where the processor allows,
+/// this uses different code from [`Tree`].
 #[cfg(feature = "store")]
 pub(crate) fn root_of_group(ids: &[[u8; 32]; GROUP]) -> Hash {
     #[cfg(target_arch = "x86_64")]
@@ -71,14 +73,14 @@ pub(crate) fn root_of_group(ids: &[[u8; 32]; GROUP]) -> Hash {
     fold(&mut ids.map(|id| Hash::leaf(&id)))
 }
 
-/// How many hashes a tree of `size` leaves has kept.
+/// Returns the number of hashes that are kept for a tree of `size` leaves.
 #[cfg(feature = "store")]
 pub(crate) fn kept_count(size: u64) -> u64 {
     let groups = size >> KEPT_LEVEL;
     2 * groups - u64::from(groups.count_ones())
 }
 
-/// Where a subtree of at least [`KEPT_LEVEL`] stands among the kept hashes.
+/// Returns the position of a subtree's root among the kept hashes. `level` must be at least [`KEPT_LEVEL`].
 #[cfg(feature = "store")]
 pub(crate) fn kept_position(level: u32, position: u64) -> u64 {
     let last_leaf = ((position + 1) << level) - 1;

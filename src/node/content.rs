@@ -10,10 +10,10 @@ use super::{
 #[derive(Clone, Copy)]
 pub(crate) struct Content<'a> {
     pub header: &'a [u8],
-    /// Or the nonce, if there are remnants.
+    /// The node's seed, or its nonce if `remnants` is not empty.
     pub seed: Seed,
     pub payloads: Payloads<Option<&'a [u8]>>,
-    /// The rest of its [`Remains`], encoded. It is empty for a node that has its seed.
+    /// The node's [`Remains`] after the nonce, encoded. The slice is empty for a node that still has its seed.
     pub remnants: &'a [u8],
 }
 
@@ -27,18 +27,18 @@ impl Content<'_> {
         }
     }
 
-    /// Its remains, or as much from its seed.
+    /// Returns the node's remains, or derives the same nonce and salts from its seed.
     pub fn opened(&self) -> Remains {
         self.remains().unwrap_or_else(|| Remains::of_seed(&self.seed, &self.payloads))
     }
 
-    /// The payloads that are gone.
+    /// Returns the set of payloads that have been erased.
     #[inline]
     pub fn erased(&self) -> Fields {
         self.remains().map_or(0, |remains| remains.erased())
     }
 
-    /// Those that are stored, encrypted or not.
+    /// Returns the set of payloads that are still stored, encrypted or not.
     pub fn kept(&self) -> Fields {
         let is_locked = |field: &Field| {
             self.remains().is_some_and(|own| matches!(own.fields[*field], Remnant::Locked(_)))
@@ -49,14 +49,14 @@ impl Content<'_> {
             .fold(hash::presence(&self.payloads), |all, field| all | erasure::bit(field))
     }
 
-    /// What would be left if these payloads went too.
+    /// Returns the remains that the node would have if the payloads in `fields` were erased too.
     pub fn remains_without(&self, fields: Fields) -> Remains {
         let mut remains = self.opened();
         erasure::each(fields).for_each(|field| remains.erase(field, self.payloads[field]));
         remains
     }
 
-    /// The content hash by the blake3 crate alone. [`super::lanes`] does many at once.
+    /// Returns the content hash, computed by the blake3 crate alone. [`super::lanes`] hashes many nodes at once.
     pub fn digest(&self) -> Digest {
         self.opened().digest(self.header, &self.payloads)
     }

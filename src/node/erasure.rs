@@ -1,4 +1,4 @@
-//! Erasure records, which say in their headers alone which payloads of which nodes may be gone.
+//! Erasure records: nodes whose headers alone say which payloads of which nodes may be erased.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -9,10 +9,10 @@ use super::{
 };
 
 pub(crate) const KIND: &str = "stepseal.erasure";
-/// What follows the log's id in the run of its erasure records.
+/// The suffix that follows the log's id in the run name of its erasure records.
 pub(crate) const RUN_SUFFIX: &str = "/erasure";
 
-/// One bit for each payload, `input` lowest.
+/// A set of payloads, with one bit for each. The lowest bit is `input`.
 pub(crate) type Fields = u8;
 
 pub(crate) fn bit(field: Field) -> Fields {
@@ -23,14 +23,14 @@ pub(crate) fn each(fields: Fields) -> impl Iterator<Item = Field> + Clone {
     Field::ALL.into_iter().filter(move |&field| fields & bit(field) != 0)
 }
 
-/// Payloads that are to go: stretches of nodes, ascending and apart, each with its fields.
+/// The payloads to erase: ascending, disjoint ranges of node indexes, each with its set of payloads.
 #[cfg(feature = "store")]
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ErasureSet(pub Vec<(Range<u64>, Fields)>);
 
 #[cfg(feature = "store")]
 impl ErasureSet {
-    /// Adds a node after all the others.
+    /// Adds a node's payloads to the set. `index` must be greater than every index added before.
     pub fn push(&mut self, index: u64, fields: Fields) {
         match self.0.last_mut() {
             _ if fields == 0 => {}
@@ -43,7 +43,7 @@ impl ErasureSet {
         self.0.iter().map(|(nodes, _)| nodes.end - nodes.start).sum()
     }
 
-    /// The `name` and `within` of as many records as it takes to say so.
+    /// Returns the `name` and `within` header fields of each erasure record that is needed to describe this set.
     pub fn spelled(&self) -> Vec<(String, String)> {
         let mut records = Vec::<(String, String)>::new();
         for fields in 1..8 {
@@ -75,7 +75,8 @@ pub(crate) struct Erasure {
 }
 
 impl Erasure {
-    /// The record in a header, if that is one of the log whose erasures have this run.
+    /// Parses the erasure record in `header`. Returns `None` unless the header is a well-formed erasure record whose
+    /// run is `run`.
     pub fn read(index: Index, id: NodeId, header: &Header<'_>, run: &str) -> Option<Self> {
         let names = header.name.as_deref().filter(|_| header.kind == KIND && header.run == run)?.split(',');
         let fields = names
@@ -103,11 +104,12 @@ impl Erasure {
     }
 }
 
-/// Some records, and for each payload the first of them that covers it.
+/// A set of erasure records, which finds for any payload the first record that covers it.
 #[derive(Clone, Default)]
 pub(crate) struct Erasures {
     pub records: Vec<Erasure>,
-    /// By the start of a stretch: its end and its record. No two overlap.
+    /// For each payload, the covered ranges of nodes. Each range's start maps to its end and its record's id. No two
+    /// ranges overlap.
     covered: Payloads<BTreeMap<u64, (u64, NodeId)>>,
 }
 
@@ -140,7 +142,7 @@ impl Erasures {
             .map(|(_, &(_, id))| id)
     }
 
-    /// For each of a node's payloads, the record that erases it.
+    /// Returns, for each payload of node `index`, the id of the record that erases it.
     #[inline]
     pub fn of(&self, index: u64) -> Payloads<Option<NodeId>> {
         if self.records.is_empty() {
@@ -150,7 +152,7 @@ impl Erasures {
         }
     }
 
-    /// Those that touch some nodes, and are not among the `carried`.
+    /// Returns the records that cover any of `nodes` and are not in `carried`.
     #[cfg(feature = "store")]
     pub fn beyond(&self, carried: &Self, nodes: &Range<u64>) -> impl Iterator<Item = &Erasure> + use<'_> {
         let (carried, nodes): (foldhash::HashSet<_>, _) =

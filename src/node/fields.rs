@@ -1,4 +1,4 @@
-//! The fields that a node has in JSON and in MessagePack. Whatever writes or reads those takes their names from here.
+//! The fields that a node has in JSON and in MessagePack. Encoders and parsers take the field names from here.
 
 use std::borrow::Cow;
 
@@ -6,7 +6,7 @@ use super::{
     hash::Seed, header::Header, id::NodeId, payloads::Field, remains::Remains, value::payload_value::Value,
 };
 
-/// The field that lists the payloads which a node is given without. No step may have it.
+/// The name of the field that lists a node's withheld payloads. A step to append may not have this field.
 pub(crate) const WITHHELD: &str = "withheld";
 
 macro_rules! slots {
@@ -81,15 +81,15 @@ impl Slot {
 /// What one field holds, for an encoder to write.
 pub(crate) enum FieldValue<'a> {
     Number(u64),
-    /// JSON leaves out one that is absent, and MessagePack has nil.
+    /// Optional text. JSON leaves an absent field out, and MessagePack writes nil.
     Text(Option<&'a str>),
     Texts(&'a [Cow<'a, str>]),
     Payload(&'a Value<'a>),
-    /// The record that erased each payload which is gone.
+    /// Each erased payload, with the id of the record that erased it.
     Erased(&'a [(Field, NodeId)]),
 }
 
-/// Takes each field's name and value in turn.
+/// A callback that receives each field's name and value in turn.
 pub(crate) type FieldWriter<'a> = &'a mut dyn FnMut(&'static str, FieldValue<'_>);
 
 /// Writes the fields that a header gives a node or a step.
@@ -102,7 +102,7 @@ pub(super) fn write_header(header: &Header<'_>, source: Option<&str>, write: Fie
     write(Slot::Status.name(), FieldValue::Text(Some(header.status.name())));
 }
 
-/// Writes the fields from which another log makes the same id.
+/// Writes the seed or the remains, which another log needs in order to compute the same node id.
 pub(super) fn write_secrets(seed: Option<Seed>, remains: Option<&Remains>, write: FieldWriter<'_>) {
     write(Slot::Seed.name(), FieldValue::Text(seed.map(|seed| hex::encode(seed.0)).as_deref()));
     if let Some(remains) = remains {

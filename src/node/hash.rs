@@ -27,7 +27,8 @@ pub(crate) fn key(domain: &[u8; 16], secret: &Salt) -> Key {
     key
 }
 
-/// The random bytes from which a node's salts come. Whoever has them can test guesses at its payloads.
+/// The random bytes from which a node's salts are derived. Anyone who has the seed can test guesses at the node's
+/// payloads.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Seed(pub [u8; 16]);
 
@@ -70,7 +71,7 @@ pub(crate) fn content_message(header: &[u8], commitments: Payloads<Option<&Diges
     out.extend_from_slice(header);
 }
 
-/// One bit for each payload that is there, `input` lowest.
+/// Returns a bit set of the payloads that are present. The lowest bit is `input`.
 pub(crate) fn presence<T>(payloads: &Payloads<Option<T>>) -> u8 {
     payloads.0.iter().rev().fold(0, |bits, payload| bits << 1 | u8::from(payload.is_some()))
 }
@@ -81,7 +82,7 @@ pub(crate) fn content(header: &[u8], nonce: &Salt, commitments: Payloads<Option<
     blake3::keyed_hash(&key(CONTENT, nonce), &message).into()
 }
 
-/// `parents` must be in ascending order.
+/// Returns the id of the node with this content hash and these parents. `parents` must be in ascending order.
 pub(crate) fn id(content: &Digest, parents: &[NodeId]) -> NodeId {
     NodeId(match parents {
         // Most nodes have one parent, and a single call skips the hasher's large state.

@@ -18,20 +18,20 @@ use super::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
-    /// It did, or the producer did not say.
+    /// The step succeeded, or its producer gave no status.
     #[default]
     Ok,
-    /// It failed.
+    /// The step failed.
     Error,
 }
 
 impl Status {
-    /// `Error` if so, and otherwise `Ok`.
+    /// Returns `Error` if `has_failed` is true, and `Ok` otherwise.
     pub fn failed_if(has_failed: bool) -> Self {
         if has_failed { Self::Error } else { Self::Ok }
     }
 
-    /// `ok` or `error`.
+    /// Returns the status as text: `ok` or `error`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Ok => "ok",
@@ -42,34 +42,34 @@ impl Status {
 
 /// Everything about a node but its parents and payloads.
 ///
-/// It can never be erased and whoever holds a proof sees it, so keep users' content out of it.
+/// A header can never be erased, and anyone who holds a proof of the node sees it, so keep users' content out of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header<'a> {
-    /// The line of history that the node extends.
+    /// The name of the run (the line of history) that the node extends.
     pub run: Cow<'a, str>,
     /// The producer's own name for the step, unique in the log.
     pub key: Option<Cow<'a, str>>,
-    /// What sort of step it is, such as `llm_call` or `tool_call`.
+    /// The kind of step, such as `llm_call` or `tool_call`.
     pub kind: Cow<'a, str>,
-    /// Which tool, model or routine ran.
+    /// The name of the tool, model or routine that ran.
     pub name: Option<Cow<'a, str>>,
-    /// Who took the step.
+    /// The name of the agent that took the step.
     pub agent: Option<Cow<'a, str>>,
-    /// The key of an enclosing step. Only a label: that step may come later, or never.
+    /// The key of an enclosing step. The key is only a label: the enclosing step may be appended later, or never.
     pub within: Option<Cow<'a, str>>,
-    /// When the producer says it happened.
+    /// The time at which the step happened, according to its producer.
     pub time: Option<Time>,
-    /// Whether it succeeded.
+    /// Whether the step succeeded.
     pub status: Status,
 }
 
 type Text<'a> = Option<&'a str>;
 
-/// The stored form: the fields above in order, as one MessagePack array.
+/// The stored form of a [`Header`]: its fields in order, as one MessagePack array.
 type Stored<'a> = (&'a str, Text<'a>, &'a str, Text<'a>, Text<'a>, Text<'a>, Option<i64>, bool);
 
 impl<'a> Header<'a> {
-    /// The text fields under their names, in the order that people read them.
+    /// Returns the name and value of each text field, in display order.
     pub fn texts(&self) -> [(&'static str, Option<&str>); 6] {
         [
             ("key", self.key.as_deref()),
@@ -81,25 +81,25 @@ impl<'a> Header<'a> {
         ]
     }
 
-    /// Whether the node is a log's own record, such as a tag, and so in no run.
+    /// Returns whether the node is one of a log's own records, such as a tag. Such records belong to no run.
     pub fn is_record(&self) -> bool {
         self.kind.starts_with(OWN_PREFIX)
     }
 
-    /// Whether it is neither such a record nor a page's version.
+    /// Returns whether the node is an ordinary step: neither one of a log's own records nor a version of a page.
     #[cfg(feature = "store")]
     pub(crate) fn is_in_a_run(&self) -> bool {
         !self.is_record() && !self.run.starts_with(super::page::RUN_PREFIX)
     }
 
-    /// Who did what, in a few words: `planner tool_call search (error)`.
+    /// Returns a short summary of the agent, kind, name and status, such as `planner tool_call search (error)`.
     pub fn title(&self) -> String {
         let failed = (self.status == Status::Error).then_some("(error)");
         let words = [self.agent.as_deref(), Some(&self.kind), self.name.as_deref(), failed];
         words.into_iter().flatten().collect::<Vec<_>>().join(" ")
     }
 
-    /// A copy that borrows nothing.
+    /// Converts the header into one that owns all its text.
     pub fn into_owned(self) -> Header<'static> {
         let owned = |text: Cow<'_, str>| Cow::Owned(text.into_owned());
         Header {
@@ -168,7 +168,7 @@ impl<'a> Header<'a> {
         })
     }
 
-    /// Whether [`Self::decode`] would take it.
+    /// Checks a stored header without building it. It fails exactly when [`Self::decode`] would.
     #[cfg(feature = "store")]
     pub(crate) fn check_stored(bytes: &[u8]) -> Result<(), Invalid> {
         parts_of(bytes).map(drop).ok_or(MALFORMED)
@@ -179,7 +179,8 @@ const MALFORMED: Invalid = Invalid::MessagePack("a header is not in its stored f
 
 type Parts<'a> = ([Option<&'a [u8]>; 6], Option<Time>, Status);
 
-/// Any other encoding is refused, since it would give one header two ids.
+/// Splits a stored header into its fields. Only the canonical encoding is accepted, since another encoding would give
+/// one header two ids.
 #[inline]
 fn parts_of(mut bytes: &[u8]) -> Option<Parts<'_>> {
     stored::check(bytes).ok()?;
@@ -207,19 +208,19 @@ fn parts_of(mut bytes: &[u8]) -> Option<Parts<'_>> {
     Some((texts, time, Status::failed_if(has_failed)))
 }
 
-/// Kinds with this prefix act on a log. In place of a run they have the prefix and that log's id,
-/// and then perhaps a slash and what the record is about.
+/// The prefix of the kinds of a log's own records. The `run` of such a record is this prefix and the log's id,
+/// optionally followed by a slash and the record's subject.
 pub(crate) const OWN_PREFIX: &str = "stepseal.";
 
-/// The kind of the record that adopted nodes follow. Its name is their number.
+/// The kind of an adoption record, which precedes the adopted nodes. The record's `name` is the number of those nodes.
 #[cfg(feature = "store")]
 pub(crate) const ADOPTION: &str = "stepseal.adoption";
 
-/// What comes between the log's id and the source's name in that record's run.
+/// The text between the log's id and the source's name in the `run` of an adoption record.
 #[cfg(feature = "store")]
 pub(crate) const SOURCE_INFIX: &str = "/source/";
 
-/// The log's id and the source's name, if this is the run of a source's records.
+/// Returns the log's id and the source's name, if `run` is the run of a source's adoption records.
 #[cfg(feature = "store")]
 #[inline]
 pub(crate) fn source_in(run: &[u8]) -> Option<(&[u8], &[u8])> {
@@ -227,7 +228,7 @@ pub(crate) fn source_in(run: &[u8]) -> Option<(&[u8], &[u8])> {
     Some((id, rest.strip_prefix(SOURCE_INFIX.as_bytes())?))
 }
 
-/// How many nodes a stored header adopts.
+/// Returns the number of nodes that a stored header adopts, or 0 if the header is not an adoption record.
 #[cfg(feature = "store")]
 #[inline]
 pub(crate) fn adopted_by(header: &[u8]) -> u64 {
@@ -246,7 +247,7 @@ pub(crate) fn is_own_run(run: &[u8]) -> bool {
     parts.is_some_and(|(id, rest)| id.iter().all(u8::is_ascii_hexdigit) && matches!(rest, [] | [b'/', ..]))
 }
 
-/// The two names by which a stored header is found, read without decoding the rest.
+/// The run and key of a stored header, by which nodes are looked up. They are read without decoding the other fields.
 #[cfg(feature = "store")]
 #[derive(Clone, Copy)]
 pub(crate) struct Names<'a> {
@@ -267,7 +268,7 @@ impl<'a> Names<'a> {
     }
 }
 
-/// The fields by which stored headers are sifted, read without allocating or checking.
+/// The fields by which stored headers are filtered, read without allocating or validating.
 #[cfg(feature = "store")]
 pub(crate) struct HeaderView<'a> {
     pub kind: &'a [u8],

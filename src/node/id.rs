@@ -4,12 +4,12 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-/// The hash of a node and, through its parents, of everything that led to it.
+/// A node's id: the hash of the node and, through its parents' ids, of everything that led to it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 pub struct NodeId(#[serde(deserialize_with = "hex::deserialize")] pub [u8; 32]);
 
 impl fmt::Display for NodeId {
-    /// Lower-case hex. A precision shortens it: `{:.12}`.
+    /// Writes the id in lower-case hex. A precision shortens it, as in `{:.12}`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&blake3::Hash::from(self.0).to_hex())
     }
@@ -24,6 +24,7 @@ impl fmt::Debug for NodeId {
 impl FromStr for NodeId {
     type Err = hex::FromHexError;
 
+    /// Parses an id. It fails unless the text is exactly 64 hex digits.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         hex::FromHex::from_hex(text).map(Self)
     }

@@ -9,47 +9,47 @@ pub enum Invalid {
     /// The text is not JSON.
     #[error("not valid JSON: {cause}")]
     Json {
-        /// What the parser expected.
+        /// The parser's description of the problem.
         cause: String,
-        /// The byte at which it stopped.
+        /// The byte offset at which the parser stopped.
         offset: usize,
     },
     /// The bytes end inside a MessagePack value.
     #[error("the MessagePack data ends in the middle of a value")]
     Truncated,
-    /// The bytes are not MessagePack, or not its one stored form.
+    /// The bytes are not MessagePack, or not the canonical encoding that is stored.
     #[error("not valid MessagePack: {0}")]
     MessagePack(&'static str),
-    /// A MessagePack type that has no JSON counterpart.
+    /// The value has a MessagePack type with no JSON counterpart, such as a timestamp.
     #[error("{0} cannot be stored; write it as text or bytes")]
     Unsupported(String),
-    /// Past [`limits::NESTING`].
+    /// A value is nested more deeply than [`limits::NESTING`] allows.
     #[error("a value is nested more than {} levels deep", limits::NESTING)]
     TooDeep,
-    /// Past [`limits::PAYLOAD_BYTES`].
+    /// A node's payloads together are larger than [`limits::PAYLOAD_BYTES`].
     #[error("a node's payloads are larger than {} MiB; split the step", limits::PAYLOAD_BYTES >> 20)]
     TooLarge,
-    /// A field whose value does not fit it.
+    /// A field is unknown, is missing, or has a value that is not allowed.
     #[error("{field:?} {problem}")]
     Field {
-        /// The field, as the input spelt it.
+        /// The field's name, as the input spelt it.
         field: String,
-        /// The rest of the sentence.
+        /// The problem with the field, worded to follow the field's name in a sentence.
         problem: String,
     },
-    /// A node has this field, which only a chat message has.
+    /// The input has the named field, which belongs to a chat message and not to a node.
     #[error("{0:?} is not a field of a node")]
     ChatField(String),
-    /// A file to import is MessagePack.
+    /// A file to import is MessagePack, but importers read only JSON.
     #[error("it is not JSON")]
     NotJson,
-    /// A file to import is in no format that is known.
+    /// A file to import is not in any known format.
     #[error("it is not a chat history, OTLP traces, or from Claude Code, Codex, SWE-agent or Vek")]
     UnknownFormat {
-        /// Whether its first record looks like a node, which needs no importer.
+        /// Whether the file's first record looks like a node, which can be appended without an importer.
         has_nodes: bool,
     },
-    /// Something other than the expected structure.
+    /// The value does not have the expected structure or type.
     #[error("{0}")]
     Shape(String),
 }

@@ -1,13 +1,14 @@
-//! What one node may hold.
+//! Size limits for nodes and commits.
 
-/// The stored size of a node's payloads together, in bytes.
+/// The maximum stored size of a node's payloads together, in bytes.
 pub const PAYLOAD_BYTES: usize = 64 << 20;
-/// How many lists and maps may enclose one another in a payload.
+/// The maximum depth to which lists and maps may be nested in a payload.
 pub const NESTING: usize = 128;
-/// The size of each text field in a header, in bytes of UTF-8.
+/// The maximum size of each text field in a header, in bytes of UTF-8.
 pub const HEADER_TEXT_BYTES: usize = 1024;
-/// How many parents a node may have.
+/// The maximum number of parents of a node.
 pub const PARENTS: usize = 65_535;
 
-/// The most nodes in one commit, which is held in memory. It is as many as a file of 16 MiB can have.
+/// The maximum number of nodes in one commit, since a commit is held in memory. An input file of 16 MiB cannot hold
+/// more nodes than this.
 pub const COMMIT_NODES: usize = 1 << 21;

@@ -1,17 +1,18 @@
-//! How a page's versions are told by their headers: they are a run that is named after its path.
+//! How headers identify the versions of a page: the versions form a run that is named after the page's path.
 
 use super::{invalid::Invalid, limits};
 
-/// What comes before a page's path in that run's name.
+/// The prefix that comes before a page's path in the name of the page's run.
 pub(crate) const RUN_PREFIX: &str = "stepseal.page/";
-/// The kind of a version that has text.
+/// The kind of a page version that holds text.
 pub(crate) const WRITTEN: &str = "page";
-/// The kind of one that says that the page is gone.
+/// The kind of a page version that marks the page as removed.
 pub(crate) const REMOVED: &str = "page_removed";
-/// As in most file systems.
+/// The maximum length of one component of a page's path, as in most file systems.
 const MAX_NAME_BYTES: usize = 255;
 
-/// The run of the page at a path. No path could lead out of a folder, or to a hidden file such as one of git's.
+/// Returns the run name of the page at `path`. It fails if the path is too long or malformed, could lead out of a
+/// folder, or names a hidden file such as one of git's.
 pub(crate) fn run_of(path: &str) -> Result<String, Invalid> {
     let path = path.trim_start_matches("./");
     let is_plain = |name: &str| {

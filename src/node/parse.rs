@@ -65,7 +65,7 @@ enum Found<'a> {
     Other(&'a [u8]),
 }
 
-/// Reads steps one at a time. Each borrows a buffer that the next one reuses.
+/// A parser that reads steps one at a time. Each step borrows a buffer that is reused for the next step.
 #[derive(Clone, Default)]
 pub(crate) struct StepReader {
     scratch: Builder,
@@ -74,11 +74,13 @@ pub(crate) struct StepReader {
 }
 
 impl StepReader {
-    /// How many repeated keys were met since the last call.
+    /// Returns the number of repeated keys that were found since the last call, and resets the count.
     pub fn take_repeated_keys(&mut self) -> u64 {
         mem::take(&mut self.scratch.repeated_keys)
     }
 
+    /// Reads the next JSON value as a step. It fails if the JSON is malformed or is not an object, or if a field is
+    /// unknown, missing or invalid.
     pub fn json(&mut self, parser: &mut Parser<'_>) -> Result<Step<'_>, Invalid> {
         self.clear();
         if parser.peek()? != Peek::Object {
@@ -94,7 +96,7 @@ impl StepReader {
                     self.keep_time(Time::from_seconds(parser.number()?)?)
                 }
                 _ => {
-                    // One level more, which a tag around bytes may take.
+                    // Allow one extra level of nesting, which a `$bytes` tag may use.
                     let depth = parser.value(&mut self.scratch, limits::NESTING + 1)?;
                     Place::Scratch(start..self.scratch.written().len(), depth)
                 }
@@ -104,6 +106,8 @@ impl StepReader {
         self.step()
     }
 
+    /// Reads the next MessagePack value as a step. It fails if the value is malformed or is not a map, or if a field is
+    /// unknown, missing or invalid.
     pub fn msgpack(&mut self, rest: &mut &[u8]) -> Result<Step<'_>, Invalid> {
         self.clear();
         let Token::Map(fields) = token::next(rest)? else { return Err(not_an_object()) };
@@ -169,7 +173,7 @@ impl StepReader {
         }
     }
 
-    /// A header field's spelling and value. `null` counts as absent.
+    /// Returns a field's spelling and value. `null` counts as absent.
     #[inline(always)]
     fn field(&self, slot: Slot) -> Option<(&'static str, Found<'_>)> {
         let given = self.given[slot as usize].as_ref()?;
@@ -236,7 +240,8 @@ impl StepReader {
         Ok(())
     }
 
-    /// Reads what `export` adds. A copy's index and source follow from where it lands.
+    /// Reads the fields that an exported node adds: its seed, remains and id. A copy's index and source are ignored,
+    /// since they follow from where the copy is appended.
     fn read_identity(&self, step: &mut Step<'_>) -> Result<(), Invalid> {
         if let Some(seed) = self.text(Slot::Seed)? {
             let problem = "must be the 32 hex digits that `export` wrote; put a model's seed under \"meta\"";
@@ -263,7 +268,7 @@ fn not_an_object() -> Invalid {
     Invalid::Shape(r#"a node must be an object, such as {"kind": "tool_call"}"#.into())
 }
 
-/// Text, or an integer as its digits: many producers number their steps.
+/// Reads a value as text. An integer becomes its digits, because many producers number their steps.
 #[inline]
 fn name<'a>(spelling: &str, value: &'a [u8]) -> Result<Cow<'a, str>, Invalid> {
     match (token::text(value), token::next(&mut &*value)?) {
@@ -292,7 +297,7 @@ fn status(text: &str) -> Result<Status, Invalid> {
         .ok_or_else(|| Invalid::field("status", format!("is \"ok\" or \"error\", not {:?}", shortened(text))))
 }
 
-/// Numbers were turned into nanoseconds as they were read.
+/// Reads the value of a time field. A number has already been converted to nanoseconds when it was parsed.
 fn time((spelling, found): (&str, Found<'_>)) -> Result<Time, Invalid> {
     match found {
         Found::Text(text) => text.parse(),
@@ -302,7 +307,7 @@ fn time((spelling, found): (&str, Found<'_>)) -> Result<Time, Invalid> {
     }
 }
 
-/// Takes the next value if it is a number or a MessagePack timestamp.
+/// Consumes the next value and returns it as a time, if the value is a number or a MessagePack timestamp.
 fn msgpack_time(rest: &mut &[u8]) -> Result<Option<Time>, Invalid> {
     let mut after = *rest;
     let time = match token::next(&mut after)? {
@@ -320,7 +325,7 @@ fn msgpack_time(rest: &mut &[u8]) -> Result<Option<Time>, Invalid> {
     Ok(Some(time))
 }
 
-/// The three layouts of MessagePack's timestamp extension.
+/// Decodes any of the three layouts of MessagePack's timestamp extension.
 fn timestamp(data: &[u8]) -> Option<Time> {
     let bits = data.iter().fold(0u128, |bits, &byte| bits << 8 | u128::from(byte));
     let (seconds, nanoseconds) = match data.len() {

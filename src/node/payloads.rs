@@ -10,19 +10,19 @@ use super::{id::NodeId, invalid::Invalid, value::payload_value::Value};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Field {
-    /// What the step was given.
+    /// The input that the step was given.
     Input,
-    /// What it produced.
+    /// The output that the step produced.
     Output,
-    /// Anything else about it.
+    /// Any other data about the step.
     Meta,
 }
 
 impl Field {
-    /// All three, in stored order.
+    /// All three payload fields, in stored order.
     pub const ALL: [Self; 3] = [Self::Input, Self::Output, Self::Meta];
 
-    /// `input`, `output` or `meta`.
+    /// Returns the field's name: `input`, `output` or `meta`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Input => "input",
@@ -35,6 +35,7 @@ impl Field {
 impl FromStr for Field {
     type Err = Invalid;
 
+    /// Parses a payload's name. It fails unless the trimmed name is `input`, `output` or `meta`.
     fn from_str(name: &str) -> Result<Self, Invalid> {
         let found = Self::ALL.into_iter().find(|field| field.name() == name.trim());
         found.ok_or_else(|| Invalid::field(name, "is not a payload; they are input, output and meta"))
@@ -59,27 +60,27 @@ impl<T> ops::IndexMut<Field> for Payloads<T> {
     }
 }
 
-/// What is known of one payload of a recorded node.
+/// The state of one payload of a recorded node: absent, withheld, erased or present.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Payload {
-    /// The node never had it.
+    /// The node never had this payload.
     #[default]
     Absent,
-    /// The node has it, but only its salted hash is at hand.
+    /// The node has this payload, but only its salted hash is available.
     Withheld,
-    /// The node had it, until the record with this id erased it.
+    /// The payload was erased by the erasure record with this id.
     Erased(NodeId),
-    /// Its value.
+    /// The payload is available, and has this value.
     Present(Value<'static>),
 }
 
 impl Payload {
-    /// The id of the record that erased it, if one did.
+    /// Returns the id of the record that erased the payload, or `None` if the payload is not erased.
     pub fn erased_by(&self) -> Option<NodeId> {
         if let Self::Erased(record) = self { Some(*record) } else { None }
     }
 
-    /// The value, if it is at hand.
+    /// Returns the payload's value, or `None` if the payload is absent, withheld or erased.
     pub fn value(&self) -> Option<&Value<'static>> {
         match self {
             Self::Present(value) => Some(value),

@@ -19,57 +19,59 @@ use super::{
 /// A recorded step.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Node {
-    /// Its position in the log.
+    /// The node's position in the log.
     pub index: Index,
-    /// Its hash.
+    /// The node's id, which is a hash of its header, parents and payloads.
     pub id: NodeId,
-    /// Its permanent fields.
+    /// The node's permanent fields, such as its kind, run and time.
     pub header: Header<'static>,
-    /// Its causes, in ascending order of id.
+    /// The ids of the nodes that caused this node, in ascending order.
     pub parents: Vec<NodeId>,
-    /// Its input, output and metadata.
+    /// The node's input, output and metadata.
     pub payloads: Payloads<Payload>,
-    /// The source of its salts. A node from a proof has none, and nor has one that lost a payload.
+    /// The seed from which the node's salts are derived. It is `None` for a node from a proof, and for a node with a
+    /// payload that is erased or cannot be decrypted.
     pub seed: Option<Seed>,
-    /// What the latter has in its place.
+    /// The nonce, salts and commitments that replace the seed when a payload is erased or cannot be decrypted.
     pub remains: Option<Remains>,
-    /// The log that it was adopted from, by this log's name for it. A node from a proof or a lone file has none.
+    /// This log's name for the log from which the node was adopted. It is `None` for a local node, and for a node read
+    /// from a proof or a standalone file.
     pub source: Option<String>,
 }
 
-/// `SOURCE:NAME`, as an adopted node's run or key is addressed.
+/// Returns `SOURCE:NAME`, the form that addresses an adopted node's run or key, or just `name` if there is no source.
 pub(crate) fn qualified(source: Option<&str>, name: &str) -> String {
     source.map_or_else(|| name.into(), |source| format!("{source}:{name}"))
 }
 
 impl Node {
-    /// The name that its run has in this log.
+    /// Returns the name of the node's run in this log. For an adopted node, the name is `SOURCE:RUN`.
     pub fn run(&self) -> String {
         qualified(self.source.as_deref(), &self.header.run)
     }
 
-    /// What the step was given.
+    /// Returns the step's input, or `None` if the input is absent, withheld or erased.
     pub fn input(&self) -> Option<&Value<'static>> {
         self.payloads[Field::Input].value()
     }
 
-    /// What the step produced.
+    /// Returns the step's output, or `None` if the output is absent, withheld or erased.
     pub fn output(&self) -> Option<&Value<'static>> {
         self.payloads[Field::Output].value()
     }
 
-    /// Anything else recorded about the step.
+    /// Returns the step's metadata, or `None` if the metadata is absent, withheld or erased.
     pub fn meta(&self) -> Option<&Value<'static>> {
         self.payloads[Field::Meta].value()
     }
 
-    /// Whether it has its seed or its remains, and hashes to its id.
+    /// Returns whether the node has its seed or its remains, and hashes to its id.
     #[cfg(feature = "store")]
     pub(crate) fn hashes_to_its_id(&self) -> bool {
         self.computed_id() == Some(self.id)
     }
 
-    /// One with no payloads that any log would make alike.
+    /// Creates a node with no payloads and an all-zero seed, so that every log computes the same id for it.
     #[cfg(feature = "store")]
     pub(crate) fn bare(index: Index, header: Header<'static>, parents: Vec<NodeId>) -> Self {
         let (id, payloads, seed) = (NodeId([0; 32]), Payloads::default(), Some(Seed([0; 16])));
@@ -91,12 +93,13 @@ impl Node {
         Payloads(self.payloads.0.each_ref().map(|payload| payload.value().map(Value::as_msgpack)))
     }
 
-    /// Its nonce, and its salts or commitments, unless it is from a proof.
+    /// Returns the node's nonce and its salts or commitments, or `None` if the node came from a proof.
     pub(crate) fn opened(&self) -> Option<Remains> {
         self.remains.or_else(|| Some(Remains::of_seed(&self.seed?, &self.stored_payloads())))
     }
 
-    /// With a line of text for each erased payload. Nothing shows two of them to have been alike, so none are.
+    /// Replaces each erased payload with a line of placeholder text that names the payload, the node and the erasure
+    /// record. Erased payloads of different nodes thus never compare equal, because their content is unknown.
     pub fn with_erasures_as_text(mut self) -> Self {
         for field in Field::ALL {
             if let Some(record) = self.payloads[field].erased_by() {
@@ -107,7 +110,9 @@ impl Node {
         self
     }
 
-    /// The start of what the step produced, or else of what it was given, on one line.
+    /// Returns the first `chars` characters of the step's output as one line of JSON, or of its input if the output is
+    /// unavailable or `null`. If neither can be shown, returns `(erased)` if one was erased, and otherwise an empty
+    /// string.
     pub fn preview(&self, chars: usize) -> String {
         let said = [self.output(), self.input()].into_iter().flatten().find(|value| !value.is_null());
         let is_erased =
@@ -118,17 +123,19 @@ impl Node {
         )
     }
 
-    /// One line of JSON, without the seed.
+    /// Returns the node as one line of JSON, without its seed.
     pub fn to_json(&self) -> String {
         self.json(false)
     }
 
-    /// One line of JSON with the seed, from which another log stores the same node under the same id.
+    /// Returns the node as one line of JSON with its seed or remains, from which another log can store the same node
+    /// under the same id.
     pub fn to_export_json(&self) -> String {
         self.json(true)
     }
 
-    /// Gives `write` each of the node's fields, in order. Only a copy has its seed.
+    /// Calls `write` with each of the node's fields, in order. The seed and remains are included only if `is_copy` is
+    /// true.
     pub(crate) fn write_fields(&self, is_copy: bool, write: FieldWriter<'_>) {
         write(Slot::Index.name(), FieldValue::Number(self.index.0));
         write(Slot::Id.name(), FieldValue::Text(Some(&self.id.to_string())));
@@ -180,7 +187,7 @@ fn write_tagged(tagged: &mut Vec<Cow<'_, str>>, out: &mut String) {
     }
 }
 
-/// Adds one field to a JSON object. For a payload, it returns whether that needed tags.
+/// Adds one field to a JSON object. For a payload, returns whether the payload needed tags for bytes.
 fn write_json_field(name: &str, value: FieldValue<'_>, out: &mut String) -> Option<Tags> {
     if matches!(value, FieldValue::Text(None)) {
         return None;

@@ -11,8 +11,8 @@ use super::{
 
 /// A cause of a [`Step`](super::Step): a node's id, or its key.
 ///
-/// It converts from a [`NodeId`], a `Receipt`, a `&Node` and text. An [`Index`] is no parent, since it means another
-/// node in each copy of a step.
+/// It converts from a [`NodeId`], a `Receipt`, a `&Node` and text. An [`Index`] cannot be a parent, since the same
+/// index would name a different node in each log that the step is copied to.
 ///
 /// ```compile_fail
 /// stepseal::Step::new("answer").parents([stepseal::Index(0)]);
@@ -62,8 +62,9 @@ impl From<String> for Parent<'_> {
     }
 }
 
-/// Names a node in a request. It converts from an [`Index`], a [`NodeId`], a `Receipt`, a `&Node`, and from text as a
-/// person types it: an id or the start of one, `@INDEX`, a key, a run for its head, or a tag.
+/// A reference to a node in a request. It converts from an [`Index`], a [`NodeId`], a `Receipt`, a `&Node`, and from
+/// text as a person types it: an id or a prefix of one, `@INDEX`, a key, a run's name (meaning the run's head), or a
+/// tag.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct NodeRef(String);

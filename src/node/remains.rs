@@ -1,4 +1,5 @@
-//! What stands for a node's seed once a payload is gone, since the seed would let a guess at that payload be tested.
+//! The data that replaces a node's seed once a payload is erased, since the seed would let anyone test guesses at that
+//! payload.
 
 use std::{fmt, str::FromStr};
 
@@ -10,19 +11,20 @@ use super::{
     payloads::{Field, Payloads},
 };
 
-/// A node's nonce and commitments: all that an encrypted log shows of its body, and enough to check its id.
+/// A node's nonce and payload commitments. They are all that an encrypted log shows of a node's body without the
+/// secret, and are enough to check the node's id.
 #[cfg(feature = "store")]
 pub(crate) type Cover = [u8; Remains::COVER_BYTES];
 
-/// What is kept for one payload.
+/// The salt or commitment that [`Remains`] keeps for one payload.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Remnant {
     #[default]
     Absent,
-    /// The payload is there.
+    /// The payload is present, and has this salt.
     Salt(Salt),
     Erased(Digest),
-    /// It is encrypted.
+    /// The payload is encrypted, and only this commitment can be read.
     Locked(Digest),
 }
 
@@ -46,7 +48,8 @@ impl Remnant {
     }
 }
 
-/// A node's nonce and, for each payload, its salt or its bare commitment. It prints as hex.
+/// The data that replaces a node's seed once a payload is erased: the node's nonce and, for each payload, its salt or
+/// only its commitment (its salted hash). It is displayed as hex.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Remains {
     pub(crate) nonce: Salt,
@@ -54,7 +57,7 @@ pub struct Remains {
 }
 
 impl Remains {
-    /// All that a seed gives for these payloads.
+    /// Derives the nonce, and a salt for each payload that is present, from `seed`.
     pub(crate) fn of_seed<T>(seed: &Seed, payloads: &Payloads<Option<T>>) -> Self {
         let salts = Salts::of(seed);
         let remnant =
@@ -62,7 +65,7 @@ impl Remains {
         Self { nonce: *salts.nonce(), fields: Payloads(Field::ALL.map(remnant)) }
     }
 
-    /// A payload's commitment, if the node has that payload.
+    /// Returns a payload's commitment, or `None` if the node does not have that payload.
     pub(crate) fn commitment(&self, field: Field, payload: Option<&[u8]>) -> Option<Digest> {
         match self.fields[field] {
             Remnant::Salt(salt) => Some(hash::commitment(&salt, payload?)),
@@ -70,7 +73,7 @@ impl Remains {
         }
     }
 
-    /// Appends what follows the nonce.
+    /// Appends the encoding of the three remnants, which is everything after the nonce.
     pub(crate) fn encode_fields(&self, out: &mut Vec<u8>) {
         out.push(self.kinds());
         self.fields.0.iter().for_each(|remnant| out.extend_from_slice(remnant.parts().1));
@@ -99,25 +102,26 @@ impl Remains {
 impl Remains {
     pub(crate) const COVER_BYTES: usize = 113;
 
-    /// The content hash, by the blake3 crate alone.
+    /// Returns the node's content hash, computed by the blake3 crate alone.
     pub(crate) fn digest(&self, header: &[u8], payloads: &Payloads<Option<&[u8]>>) -> Digest {
         let commitments = Field::ALL.map(|field| self.commitment(field, payloads[field]));
         hash::content(header, &self.nonce, Payloads(commitments.each_ref().map(Option::as_ref)))
     }
 
-    /// Puts its commitment in place of a payload's salt.
+    /// Replaces a payload's salt with the payload's commitment.
     pub(crate) fn erase(&mut self, field: Field, payload: Option<&[u8]>) {
         self.fields[field] = self.commitment(field, payload).map_or(Remnant::Absent, Remnant::Erased);
     }
 
-    /// As a seed would give them, with zeros for a payload that is not there.
+    /// Returns the nonce and salts in the layout that a seed gives, with zeros for each payload that has no salt.
     pub(crate) fn salts(&self) -> Salts {
         let [input, output, meta] =
             self.fields.0.map(|remnant| if let Remnant::Salt(salt) = remnant { salt } else { [0; 16] });
         Salts([self.nonce, input, output, meta].as_flattened().try_into().expect("the lengths are fixed"))
     }
 
-    /// Whether it has a salt for exactly these payloads, and at least one is erased and none is locked.
+    /// Returns whether these remains have a salt for exactly the payloads that are present, with at least one payload
+    /// erased and none encrypted.
     pub(crate) fn is_erasure_of<T>(&self, payloads: &Payloads<Option<T>>) -> bool {
         let fits = |field| match self.fields[field] {
             Remnant::Locked(_) => false,
@@ -126,7 +130,8 @@ impl Remains {
         Field::ALL.into_iter().all(fits) && self.fields.0.iter().any(Remnant::is_erased)
     }
 
-    /// The cover of a node that has these commitments, of which those for `erased` are all that is left.
+    /// Returns the cover of a node with this nonce and these commitments. The payloads in `erased` are marked as
+    /// erased, and the others as encrypted.
     #[inline]
     pub(crate) fn cover(nonce: &Salt, commitments: Payloads<Option<&Digest>>, erased: Fields) -> Cover {
         let mut bytes = [0; Self::COVER_BYTES];
@@ -139,7 +144,7 @@ impl Remains {
         bytes
     }
 
-    /// A cover once these payloads are erased too.
+    /// Returns `cover` with the payloads in `erased` also marked as erased.
     pub(crate) fn cover_without(mut cover: Cover, erased: Fields) -> Cover {
         erasure::each(erased).for_each(|field| cover[16] &= !(1 << (2 * field as u8)));
         cover
@@ -179,6 +184,7 @@ impl fmt::Debug for Remains {
 impl FromStr for Remains {
     type Err = Invalid;
 
+    /// Parses remains from hex. It fails if the text is not hex, or does not hold exactly one encoded `Remains`.
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let read = |bytes: Vec<u8>| {
             let (nonce, mut rest) = bytes.split_first_chunk()?;

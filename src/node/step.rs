@@ -32,35 +32,36 @@ use super::{
 #[must_use]
 pub struct Step<'a> {
     pub(crate) header: Header<'a>,
-    /// Keys, or ids in hex. `None` stands for the run's head.
+    /// The parents' keys, or their ids in hex. `None` stands for the run's head.
     pub(crate) parents: Option<Vec<Cow<'a, str>>>,
     pub(crate) payloads: Payloads<Option<Value<'a>>>,
-    /// A step with a seed is a copy, and is stored exactly as given.
+    /// The seed of a copied node. A step with a seed is a copy, and is stored exactly as given.
     pub(crate) seed: Option<Seed>,
-    /// So is one that has lost a payload, and has this in its place.
+    /// The remains of a copied node that has lost a payload, in place of the seed. Such a step is a copy too.
     pub(crate) remains: Option<Box<Remains>>,
     /// The id that a copy must turn out to have.
     pub(crate) id: Option<NodeId>,
     pub(crate) precondition: Precondition,
 }
 
-/// On what terms a step is appended. Only the log's own verbs and importers set these.
+/// The condition under which a step is appended. Only the log's own operations and the importers set one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Precondition {
     #[default]
     Plain,
-    /// It is one of the log's own records.
+    /// The step is one of the log's own records.
     Own,
-    /// Its run must not exist yet.
+    /// The step's run must not exist yet.
     StartsRun,
-    /// Its run's head must be among its parents.
+    /// The head of the step's run must be among the step's parents.
     ExtendsHead,
-    /// Its parents were worked out from what was at hand, so a repeat may have others.
+    /// The step's parents were inferred from the data available, so a retry under the same key may have other parents.
     InferredParents,
 }
 
 impl<'a> Step<'a> {
-    /// A successful step in the run `main`, caused by that run's head and timed when it is appended.
+    /// Creates a step of this kind. By default the step is successful, is in the run `main`, has its run's head as its
+    /// parent, and gets the time at which it is appended.
     pub fn new(kind: impl Into<Cow<'a, str>>) -> Self {
         let header = Header {
             run: "main".into(),
@@ -83,7 +84,8 @@ impl<'a> Step<'a> {
         }
     }
 
-    /// A copy of a node from another log, which keeps its id. `None` for a node from a proof.
+    /// Creates a copy of a node from another log, which keeps the node's id when appended. Returns `None` for a node
+    /// from a proof, which has neither a seed nor remains.
     pub fn copy_of(node: &'a Node) -> Option<Self> {
         (node.seed.is_some() || node.remains.is_some()).then(|| Self {
             header: node.header.clone(),
@@ -96,76 +98,78 @@ impl<'a> Step<'a> {
         })
     }
 
-    /// Sets the line of history that the step extends.
+    /// Sets the run (the line of history) that the step extends.
     pub fn run(mut self, run: impl Into<Cow<'a, str>>) -> Self {
         self.header.run = run.into();
         self
     }
 
-    /// Names the step. Appending the same step under the same key again adds nothing, so a retry is safe.
+    /// Sets the step's key, a name that is unique in the log. Appending the same step under the same key again adds
+    /// nothing, so a retry is safe.
     pub fn key(mut self, key: impl Into<Cow<'a, str>>) -> Self {
         self.header.key = Some(key.into());
         self
     }
 
-    /// Says which tool, model or routine ran.
+    /// Sets the name of the tool, model or routine that ran.
     pub fn name(mut self, name: impl Into<Cow<'a, str>>) -> Self {
         self.header.name = Some(name.into());
         self
     }
 
-    /// Says who took the step.
+    /// Sets the name of the agent that took the step.
     pub fn agent(mut self, agent: impl Into<Cow<'a, str>>) -> Self {
         self.header.agent = Some(agent.into());
         self
     }
 
-    /// Gives the key of an enclosing step.
+    /// Sets the key of the step that encloses this step.
     pub fn within(mut self, key: impl Into<Cow<'a, str>>) -> Self {
         self.header.within = Some(key.into());
         self
     }
 
-    /// Says when it happened.
+    /// Sets the time at which the step happened.
     pub fn time(mut self, time: Time) -> Self {
         self.header.time = Some(time);
         self
     }
 
-    /// Says whether it succeeded.
+    /// Sets whether the step succeeded.
     pub fn status(mut self, status: Status) -> Self {
         self.header.status = status;
         self
     }
 
-    /// Gives the causes, by key or by [`NodeId`], in place of the run's head.
+    /// Sets the step's parents (its causes), by key or by [`NodeId`], in place of the run's head.
     pub fn parents<'p>(mut self, parents: impl IntoIterator<Item = impl Into<Parent<'p>>>) -> Self {
         self.parents = Some(parents.into_iter().map(|parent| parent.into().0.into_owned().into()).collect());
         self
     }
 
-    /// As [`Self::parents`], for causes that were worked out. A repeat under the same key may then have others.
+    /// Sets the step's parents like [`Self::parents`], but marks them as inferred. A retry under the same key may then
+    /// give other parents.
     pub fn inferred_parents<'p>(self, parents: impl IntoIterator<Item = impl Into<Parent<'p>>>) -> Self {
         self.parents(parents).on(Precondition::InferredParents)
     }
 
-    /// Says that nothing in the log caused it.
+    /// Gives the step no parents, meaning that nothing in the log caused it.
     pub fn no_parents(mut self) -> Self {
         self.parents = Some(Vec::new());
         self
     }
 
-    /// Records what the step was given.
+    /// Sets the `input` payload: what the step was given.
     pub fn input(self, value: impl Into<Value<'a>>) -> Self {
         self.payload(Field::Input, value)
     }
 
-    /// Records what the step produced.
+    /// Sets the `output` payload: what the step produced.
     pub fn output(self, value: impl Into<Value<'a>>) -> Self {
         self.payload(Field::Output, value)
     }
 
-    /// Records anything else about the step.
+    /// Sets the `meta` payload: any other data about the step.
     pub fn meta(self, value: impl Into<Value<'a>>) -> Self {
         self.payload(Field::Meta, value)
     }
@@ -185,7 +189,7 @@ impl<'a> Step<'a> {
         self
     }
 
-    /// Sets a payload, or leaves it out.
+    /// Sets the payload `field` to `value`, or removes the payload if `value` is `None`.
     pub fn with(mut self, field: Field, value: Option<Value<'a>>) -> Self {
         self.payloads[field] = value;
         self
@@ -195,7 +199,7 @@ impl<'a> Step<'a> {
         self.with(field, Some(value.into()))
     }
 
-    /// Gives `write` each field that a server needs in order to append this step.
+    /// Calls `write` with each field that a server needs in order to append this step.
     #[cfg(feature = "net")]
     pub(crate) fn write_fields(&self, write: super::fields::FieldWriter<'_>) {
         use super::fields::{FieldValue, Slot, write_header, write_secrets};
@@ -232,7 +236,7 @@ impl<'a> Step<'a> {
                 "does not fit the node, which was changed after it was exported",
             ));
         }
-        // A copy from another log is taken, and does nothing here.
+        // A copy of another log's own record is accepted, and has no effect on this log.
         let is_record = (self.header.is_record(), is_own_run(self.header.run.as_bytes()));
         if is_record != (false, false)
             && !(is_record == (true, true)

@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-/// Control codes, and the marks that reorder the text around them.
+/// Returns whether `c` is a control code, a line or paragraph separator, or a mark that reorders the text around it.
 pub(crate) fn acts_on_terminal(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// `text` with every character that could act on a terminal written as an escape.
+/// Returns `text` with every character that could act on a terminal written as an escape.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(acts_on_terminal) {
         return text.into();
@@ -23,7 +23,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
-/// At most so many characters of `text`, and an ellipsis if there are more.
+/// Returns the first `chars` characters of `text`, followed by an ellipsis if `text` is longer.
 pub fn abridged(text: &str, chars: usize) -> String {
     match text.char_indices().nth(chars) {
         Some((end, _)) => format!("{}…", &text[..end]),
@@ -31,12 +31,12 @@ pub fn abridged(text: &str, chars: usize) -> String {
     }
 }
 
-/// Enough of `text` to recognise it in a message.
+/// Returns the first 80 characters of `text`, which is enough to recognise it in a message.
 pub(crate) fn shortened(text: &str) -> String {
     abridged(text, 80)
 }
 
-/// `1 node`, `2 nodes`.
+/// Returns a count with its noun in the singular or plural, such as `1 node` or `2 nodes`.
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 use super::{invalid::Invalid, text::shortened};
 
-/// Nanoseconds since 1970-01-01 UTC, which covers the years 1678 to 2261.
+/// An instant, in nanoseconds since 1970-01-01 UTC. The range covers the years 1678 to 2261.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(pub i64);
 
@@ -30,7 +30,8 @@ impl Time {
 impl FromStr for Time {
     type Err = Invalid;
 
-    /// Reads RFC 3339, as UTC if it has no zone, or Unix seconds.
+    /// Parses RFC 3339 text, taken as UTC if it has no zone, or Unix seconds. It fails if the text is neither, or if
+    /// the time is outside the years 1678 to 2261.
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let text = text.trim();
         // Eight digits are a date without its dashes.
@@ -54,7 +55,7 @@ fn unreadable(text: &str) -> Invalid {
 }
 
 impl fmt::Display for Time {
-    /// RFC 3339 in UTC. A precision fixes the digits of the fraction: `{:.0}`.
+    /// Writes the time as RFC 3339 in UTC. A precision sets the number of fractional digits, as in `{:.0}`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         Timestamp::from_nanosecond(self.0.into()).map_err(|_| fmt::Error)?.fmt(f)
     }

@@ -3,7 +3,8 @@
 use super::fields::put_sized;
 use crate::node::{Content, Payloads, Remains, Seed, hash::presence};
 
-/// In a body's first byte after the seed: that is only the nonce, and remnants follow the payloads.
+/// A flag in the byte that follows a body's seed. If it is set, the seed's place holds only the nonce, and remnants
+/// follow the payloads.
 pub(super) const HAS_REMNANTS: u8 = 8;
 
 pub(super) fn encode_remains(remains: &Remains, payloads: Payloads<Option<&[u8]>>, out: &mut Vec<u8>) {
@@ -12,7 +13,8 @@ pub(super) fn encode_remains(remains: &Remains, payloads: Payloads<Option<&[u8]>
     encode_body(&Content { header: &[], seed: Seed(remains.nonce), payloads, remnants: &remnants }, out);
 }
 
-/// Bodies that hash as those under these covers do, and have no payloads.
+/// Builds bodies without payloads from these covers. Each body gives the same content hash as the encrypted body that
+/// its cover stands for. Returns `None` if a cover is malformed.
 pub(super) fn spell_covers(covers: &[u8]) -> Option<Vec<u8>> {
     let mut bodies = Vec::with_capacity(covers.len());
     for cover in covers.as_chunks().0 {

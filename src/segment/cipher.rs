@@ -6,12 +6,12 @@ use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use serde::{Deserialize, Serialize};
 
 const NONCE_BYTES: usize = 24;
-/// What sealing adds.
+/// The number of bytes that encryption adds to a message: the tag and the nonce.
 const OVERHEAD_BYTES: usize = 16 + NONCE_BYTES;
 
 type Fill = dyn Fn(&mut [u8]) + Send + Sync;
 
-/// A hash of a log's secret, which tells a wrong one from damage.
+/// A hash of a log's encryption secret, which distinguishes a wrong secret from damaged data.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct SecretCheck(
     #[serde(serialize_with = "hex::serialize", deserialize_with = "hex::deserialize")] pub [u8; 16],
@@ -46,8 +46,8 @@ impl Secrecy {
     }
 }
 
-/// AES-256-GCM under a key of its own for each message, derived from 192 random bits. So no counter has to survive a
-/// crash or a restored backup, and there is no limit on the number of messages.
+/// AES-256-GCM with a separate key for each message, derived from the secret and 192 random bits. So no counter has to
+/// survive a crash or a restored backup, and there is no limit on the number of messages.
 pub(crate) struct Cipher {
     pub secret: [u8; 32],
     pub random: Arc<Fill>,
@@ -59,8 +59,8 @@ impl Cipher {
         (LessSafeKey::new(key.expect("the key has 32 bytes")), Nonce::assume_unique_for_key([0; 12]))
     }
 
-    /// Encrypts the bytes from `start` on, and appends their tag and nonce. The tag also covers the `plain` bytes
-    /// before them.
+    /// Encrypts `bytes` from `start` on, and appends the tag and nonce. The tag also authenticates the last `plain`
+    /// bytes before `start`, which stay unencrypted.
     pub fn seal(&self, bytes: &mut Vec<u8>, plain: usize, start: usize) {
         let (before, secret) = bytes.split_at_mut(start);
         let mut nonce = [0; NONCE_BYTES];

@@ -6,28 +6,28 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// Stored bytes that are not what was written.
+/// A report of stored bytes that are not what was written.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{nodes}{} at byte {offset}: {cause}", file.display())]
 pub struct Damage {
-    /// The file that holds them.
+    /// The file that holds the damaged bytes.
     pub file: PathBuf,
-    /// Where the damaged frame or record starts.
+    /// The byte offset at which the damaged frame or record starts.
     pub offset: u64,
     /// The nodes that cannot be trusted or read.
     pub nodes: Affected,
-    /// What gave it away.
+    /// A description of the check that failed.
     pub cause: String,
 }
 
 /// Which nodes a [`Damage`] touches, by index.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Affected {
-    /// None: the file holds no nodes.
+    /// No node is affected, because the damaged bytes hold no nodes.
     None,
-    /// Some or all of these.
+    /// Some or all of the nodes in this range are affected.
     Among(Range<u64>),
-    /// This one, and an unknown number after it.
+    /// The node with this index is affected, and so is an unknown number of nodes after it.
     From(u64),
 }
 
@@ -36,7 +36,7 @@ impl Damage {
         Self { file: file.to_owned(), offset, nodes, cause: cause.into() }
     }
 
-    /// The index of the first node that may be affected.
+    /// Returns the index of the first node that may be affected, or `None` if no node is.
     pub fn first_node(&self) -> Option<u64> {
         match self.nodes {
             Affected::None => None,

@@ -1,6 +1,6 @@
 //! The pieces that stored structures are made of: varints, and fixed records that end in a checksum.
 
-/// A CRC-32 over `context`, which is not stored, and then `bytes`.
+/// Returns the CRC-32 of `context`, which is not stored, followed by `bytes`.
 fn checksum(context: &[&[u8]], bytes: &[u8]) -> [u8; 4] {
     let mut crc = crc32fast::Hasher::new();
     context.iter().for_each(|part| crc.update(part));
@@ -13,7 +13,8 @@ pub(crate) fn with_checksum(context: &[&[u8]], mut bytes: Vec<u8>) -> Vec<u8> {
     bytes
 }
 
-/// What [`with_checksum`] was given, if `record` has the expected length and is intact.
+/// Returns the bytes that were given to [`with_checksum`], if the first `length` bytes of `record` are present and
+/// match their checksum.
 pub(crate) fn checked<'a>(context: &[&[u8]], record: &'a [u8], length: usize) -> Option<&'a [u8]> {
     let (bytes, crc) = record.get(..length)?.split_last_chunk()?;
     (*crc == checksum(context, bytes)).then_some(bytes)
@@ -26,7 +27,7 @@ pub(crate) fn take<'a, const N: usize>(rest: &mut &'a [u8]) -> Option<&'a [u8; N
     Some(bytes)
 }
 
-/// Unsigned LEB128.
+/// Appends `value` as an unsigned LEB128 varint.
 #[inline]
 pub(crate) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
@@ -36,7 +37,7 @@ pub(crate) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     out.push(value as u8);
 }
 
-/// Takes only the shortest encoding, of up to 63 bits.
+/// Consumes a varint of up to 63 bits. Returns `None` unless the varint is in its shortest encoding.
 #[inline]
 pub(crate) fn take_varint(rest: &mut &[u8]) -> Option<u64> {
     let mut value = 0;

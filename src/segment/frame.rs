@@ -17,35 +17,37 @@ use super::{
 };
 use crate::node::{Remains, erasure::Erasures};
 
-/// How much of a frame is wanted.
+/// How much of each node in a frame is to be read.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Depth {
     /// Parents and headers. No payload is read.
     Heads,
-    /// The ids too or, from a file that stores none, the bodies from which they follow.
+    /// The heads and the ids or, from a file that stores no ids, the bodies from which the ids are computed.
     Ids,
     Whole,
 }
 
-/// Its contents are trusted only after [`Frame::check`].
+/// Consecutive nodes in memory, from any tier. A frame's contents are trusted only after [`Frame::check`].
 #[derive(Clone)]
 pub(crate) struct Frame {
-    /// Where damage is to be reported.
+    /// The file that damage reports name, together with `offset`.
     pub(super) file: Arc<Path>,
     pub(super) offset: u64,
     pub start: Position,
     pub end: Position,
     pub(super) sections: Sections,
-    /// Of the ids and heads, and of the bodies. What came from a cold file was checked on the way.
+    /// The checksum of the ids and heads, and the checksum of the bodies. A frame from a cold file has none, because it
+    /// was checked as it was read.
     pub(super) checksums: Option<[u32; 2]>,
     pub(super) secrecy: Secrecy,
-    /// The bodies of an encrypted hot frame, once they are wanted. Without the secret they are made from the covers.
+    /// The bodies of an encrypted hot frame, decrypted on first use. Without the secret, they are built from the
+    /// covers.
     pub(super) opened: OnceLock<Option<Bytes>>,
-    /// The erasure records in its cold file, if the bodies were read.
+    /// The erasure records in the frame's cold file, if the bodies were read.
     pub(super) carried: Option<Arc<Erasures>>,
 }
 
-/// The ids if there are any, the heads, and the bodies if they were read.
+/// A frame's bytes: the ids if there are any, then the heads, then the bodies if they were read.
 #[derive(Clone)]
 pub(super) struct Sections {
     pub bytes: Bytes,
@@ -58,11 +60,13 @@ impl Frame {
         self.start.size..self.end.size
     }
 
-    /// Whether its positions are offsets in a hot file.
+    /// Returns whether the frame came from a hot file, so that its positions are offsets in that file.
     pub fn is_hot(&self) -> bool {
         self.checksums.is_some()
     }
 
+    /// Verifies a hot frame's checksums. It fails if the ids or heads do not match theirs or, at [`Depth::Whole`], the
+    /// bodies.
     pub fn check(&self, depth: Depth) -> Result<(), Damage> {
         let Some([heads_crc, bodies_crc]) = self.checksums else { return Ok(()) };
         let (heads, bodies) = self.sections.bytes.split_at(self.sections.heads_end);
@@ -75,17 +79,18 @@ impl Frame {
         }
     }
 
-    /// The ids that are stored with the nodes: all of them, or none.
+    /// Returns the ids that are stored with the nodes: either all of them, or none.
     pub fn ids(&self) -> &[[u8; 32]] {
         self.sections.bytes[..self.sections.ids_end].as_chunks().0
     }
 
-    /// The seeds and payloads, end to end.
+    /// Returns the nodes' bodies (seeds and payloads), concatenated. It fails if encrypted bodies do not decrypt, or
+    /// their covers are malformed.
     pub fn bodies(&self) -> Result<&[u8], Damage> {
         self.bodies_in().map(|(owner, start)| &owner[start..])
     }
 
-    /// What holds those, and where in it they start.
+    /// Returns the buffer that holds the bodies, and the offset in it at which they start.
     pub(super) fn bodies_in(&self) -> Result<(&Bytes, usize), Damage> {
         if !self.secrecy.is_encrypted() || !self.is_hot() {
             return Ok((&self.sections.bytes, self.sections.heads_end));
@@ -115,7 +120,8 @@ impl Frame {
         })
     }
 
-    /// The head of a node in this frame.
+    /// Returns the head of node `index`, which must be in this frame. It fails if that head or an earlier one in the
+    /// frame is malformed.
     pub fn head(&self, index: u64) -> Result<Head<'_>, Damage> {
         self.pick(self.heads(), index)
     }

@@ -3,14 +3,15 @@
 use super::fields::{put_sized, put_varint, take_sized, take_varint};
 use crate::node::header::Names;
 
-/// Whose keys and run names a node uses. Each source has its own, so two logs' nodes can share one.
+/// The log from which a node came, which is the namespace of its key and run name. Each source has its own namespace,
+/// so nodes from two logs can use the same name.
 ///
-/// For an adopted node it is one more than the index of its source's first record.
+/// For an adopted node, the number is one more than the index of its source's first adoption record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Source(pub u64);
 
 impl Source {
-    /// The log's own writers.
+    /// The source of the nodes that the log's own writers appended.
     pub const LOCAL: Self = Self(0);
 }
 
@@ -18,11 +19,11 @@ impl Source {
 pub(crate) struct Head<'a> {
     pub index: u64,
     pub source: Source,
-    /// How far back each parent is, as varints, in ascending order of the parents' ids.
+    /// The distance back to each parent, as varints, in ascending order of the parents' ids.
     distances: &'a [u8],
     pub header: &'a [u8],
     pub names: Names<'a>,
-    /// All the above, as stored.
+    /// The whole head, as stored.
     pub(super) bytes: &'a [u8],
 }
 
@@ -46,7 +47,7 @@ impl<'a> Head<'a> {
         Some(Self { index, source, distances, header, names: Names::of(header)?, bytes })
     }
 
-    /// The parents' indexes.
+    /// Returns the parents' indexes, in ascending order of the parents' ids.
     #[inline]
     pub fn parents(&self) -> impl Iterator<Item = u64> + use<'a> {
         let (index, mut rest) = (self.index, self.distances);

@@ -8,22 +8,22 @@ use std::{
 use super::error::Result;
 use crate::disk::{Files, absent_as_none};
 
-/// The form of a segment. It only moves down this list.
+/// The storage tier of a segment. A segment only moves forward: from hot to cold to evicted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tier {
-    /// As it was appended.
+    /// The nodes are stored as they were appended.
     Hot,
-    /// Compacted.
+    /// The segment is compacted: deduplicated and compressed.
     Cold,
-    /// Compacted, with its payloads in the archive alone.
+    /// The segment is compacted, and its payloads are only in the archive.
     Evicted,
 }
 
 impl Tier {
-    /// All three, in order.
+    /// All three tiers, from hot to evicted.
     pub const ALL: [Self; 3] = [Self::Hot, Self::Cold, Self::Evicted];
 
-    /// `hot`, `cold` or `evicted`, which is also its files' extension.
+    /// Returns `hot`, `cold` or `evicted`, which is also the extension of the tier's files.
     pub fn name(self) -> &'static str {
         match self {
             Self::Hot => "hot",
@@ -32,7 +32,7 @@ impl Tier {
         }
     }
 
-    /// The file of the segment whose first node is `first`.
+    /// Returns the path of this tier's file for the segment whose first node is `first`.
     pub(crate) fn path(self, dir: &Path, first: u64) -> PathBuf {
         dir.join(format!("{first:012}.{}", self.name()))
     }
@@ -45,7 +45,7 @@ impl Tier {
     }
 }
 
-/// One segment's files. It has two for a moment while it changes tier, or after a crash.
+/// The files that exist for one segment. A segment has two files for a moment while it changes tier, or after a crash.
 #[derive(Clone, Copy)]
 pub(crate) struct Listed {
     pub first: u64,
@@ -57,14 +57,14 @@ impl Listed {
         self.files[tier as usize]
     }
 
-    /// The one to read. It is not the hot file if there is another, since an index that was built from that
-    /// other knows no offsets.
+    /// Returns the tier of the file to read. A cold file or stub is preferred to the hot file, since an index that was
+    /// built from either holds no offsets into the hot file.
     pub fn tier(&self) -> Tier {
         [Tier::Cold, Tier::Evicted].into_iter().find(|&tier| self.has(tier)).unwrap_or(Tier::Hot)
     }
 }
 
-/// The segments, ascending.
+/// Lists the segments in `dir`, in ascending order of their first index.
 pub(super) fn list(files: &Files, dir: &Path) -> Result<Vec<Listed>> {
     let mut found = BTreeMap::<u64, [bool; 3]>::new();
     // A listing is not atomic, and can miss both the old name and the new of a segment that changes tier.

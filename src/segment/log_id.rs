@@ -1,10 +1,11 @@
-//! The id that binds a log's files to it.
+//! The id that binds files to their log.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// The random name of one log. Its files are bound to it, so that another log's are never taken for its own.
+/// The random id of one log. The log's files are bound to this id, so that another log's files are never mistaken for
+/// them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LogId(
     #[serde(serialize_with = "hex::serialize", deserialize_with = "hex::deserialize")] pub [u8; 16],

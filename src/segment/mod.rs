@@ -1,4 +1,5 @@
-//! The files that hold the nodes, as `spec/storage.md` lays them out. Nothing here writes to an old one.
+//! The segment files, which hold the nodes, as `spec/storage.md` lays them out. Nothing here modifies an existing
+//! segment.
 
 mod body;
 mod cipher;

@@ -1,4 +1,4 @@
-//! What a segment's headers have among them, so that a search can pass over it.
+//! A summary of a segment's headers, which lets a search skip a segment that cannot match.
 
 use std::ops::RangeInclusive;
 
@@ -17,10 +17,10 @@ pub(crate) enum Label {
 
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Outline {
-    /// Empty if no node has a time.
+    /// The range from the earliest to the latest time of the nodes. It is empty if no node has a time.
     pub times: RangeInclusive<i64>,
     pub has_errors: bool,
-    /// A Bloom filter.
+    /// A Bloom filter of the nodes' kinds, names and agents.
     labels: [u8; FILTER_BITS as usize / 8],
 }
 

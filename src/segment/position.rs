@@ -9,14 +9,14 @@ pub(crate) const HEADER_BYTES: u64 = 44;
 pub(crate) struct Position {
     /// The index of the segment's first node, which is also its name.
     pub segment: u64,
-    /// In the hot file. It means nothing once that is compacted.
+    /// The byte offset in the hot file. It has no meaning once the segment is compacted.
     pub offset: u64,
-    /// How many nodes come before it.
+    /// The number of nodes in the log before this position.
     pub size: u64,
 }
 
 impl Position {
-    /// Indexes and offsets have 38 bits in an index file.
+    /// The exclusive upper bound on node indexes and offsets, which have 38 bits in an index file.
     pub const LIMIT: u64 = 1 << 38;
 
     pub fn start_of(segment: u64) -> Self {

@@ -26,7 +26,7 @@ pub(crate) struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    /// Its body without these payloads, and so without its seed.
+    /// Returns the record's body without the payloads in `fields`, and with remains in place of the seed.
     pub(super) fn body_without(&self, fields: Fields) -> Vec<u8> {
         let (mut payloads, mut body) = (self.content.payloads, Vec::new());
         erasure::each(fields).for_each(|field| payloads[field] = None);
@@ -57,13 +57,15 @@ impl<'a> Record<'a> {
         })
     }
 
-    /// The id that is stored with it, unless it came from a cold file.
+    /// Returns the id that is stored with the node, or `None` if the frame has no ids, as when it came from a cold
+    /// file.
     #[inline]
     pub fn stored_id(&self) -> Option<NodeId> {
         self.frame.ids().get((self.head.index - self.frame.start.size) as usize).copied().map(NodeId)
     }
 
-    /// Checks that its header and payloads have their form, and that a cold file lacks just those that it says it does.
+    /// Checks the record's format. It fails if the header or a payload is not in stored form, or if a cold file's
+    /// missing payloads are not exactly those that its erasure records cover.
     pub fn check_form(&self) -> Result<(), Damage> {
         let mut payloads = self.content.payloads.0.into_iter().flatten();
         Header::check_stored(self.head.header)
@@ -78,7 +80,8 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// For each payload, the record that erases it. One that is gone must have one.
+    /// Returns, for each payload, the id of the record that erases it. It fails if a payload is missing and no erasure
+    /// record accounts for it.
     #[inline]
     pub fn erasers(&self, known: &Erasures) -> Result<Payloads<Option<NodeId>>, Damage> {
         let mut by = known.of(self.head.index);
@@ -94,7 +97,8 @@ impl<'a> Record<'a> {
         self.damage("a payload is missing, and no erasure record accounts for it")
     }
 
-    /// What `known` erases is left out, even while it is still stored.
+    /// Decodes the record into a node. Payloads that `known` erases are left out, even if they are still stored. It
+    /// fails if the header or a payload is malformed, or if no erasure record accounts for a missing payload.
     pub fn to_node(self, id: NodeId, parents: Vec<NodeId>, known: &Erasures) -> Result<Node, Damage> {
         let (malformed, by) = (|cause: Invalid| self.damage(cause.to_string()), self.erasers(known)?);
         let remains = match presence(&by) {
@@ -137,7 +141,8 @@ impl Frame {
         })
     }
 
-    /// The record of a node in this frame.
+    /// Returns the record of node `index`, which must be in this frame. It fails if the bodies do not decrypt, or if
+    /// that record or an earlier one in the frame is malformed.
     pub fn record(&self, index: u64) -> Result<Record<'_>, Damage> {
         self.pick(self.records(), index)
     }

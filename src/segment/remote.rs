@@ -13,10 +13,10 @@ use crate::{
     object_store::Store,
 };
 
-/// Reaches the log's archive, when that is first needed.
+/// A function that connects to the log's archive. It is called only when the archive is needed.
 pub(crate) type Connect = Arc<dyn Fn() -> Result<Remote> + Send + Sync>;
 
-/// A store whose errors name their objects.
+/// An archive's object store, wrapped so that errors include the object's URL.
 #[derive(Clone)]
 pub(crate) struct Remote {
     pub url: String,
@@ -24,13 +24,14 @@ pub(crate) struct Remote {
 }
 
 impl Remote {
-    /// The action in the error for an object whose whole archive is not there.
+    /// The `action` of the [`DiskError`] that is returned when an object is missing because the whole archive is
+    /// absent.
     pub const ABSENT: &str = "find";
 
-    /// The object that says whose archive it is.
+    /// The name of the object that identifies the log to which the archive belongs.
     pub const NAMEPLATE: &str = "archive.json";
 
-    /// An object's URL, as errors hold it.
+    /// Returns an object's URL as a path, which is the form that errors hold.
     pub fn path(&self, name: &str) -> PathBuf {
         format!("{}/{name}", self.url).into()
     }
@@ -39,7 +40,8 @@ impl Remote {
         Damage::new(&self.path(name), 0, nodes, cause)
     }
 
-    /// The error for an object that is not there. If the archive itself is not, nothing is known to be lost.
+    /// Returns the error for a missing object. The error is damage only if the archive itself is present, since
+    /// otherwise nothing is known to be lost.
     pub fn missing(&self, name: &str, nodes: Affected) -> Error {
         let away = format!(
             "there is no {} there; mount the archive, or tell the log its new place",
@@ -52,11 +54,13 @@ impl Remote {
         }
     }
 
+    /// Returns the size of an object, or `None` if there is no such object. It fails if the store cannot be read.
     pub fn size(&self, name: &str) -> Result<Option<u64>> {
         Ok(absent_as_none(self.store.size(name).map_err(DiskError::at("read", &self.path(name))))?)
     }
 
-    /// Exactly this range of an object that holds `nodes`.
+    /// Reads exactly `range` of an object that holds `nodes`. It fails if the object is missing or too short, or if the
+    /// store cannot be read.
     pub fn read(&self, name: &str, range: Range<u64>, nodes: &Affected) -> Result<Bytes> {
         let length = range.end - range.start;
         match if length == 0 { Ok(Bytes::new()) } else { self.store.read(name, range) } {
@@ -67,14 +71,17 @@ impl Remote {
         }
     }
 
+    /// Returns the name and size of each object that `is_wanted` accepts. It fails if the store cannot be listed.
     pub fn list(&self, is_wanted: &dyn Fn(&str) -> bool) -> Result<Vec<(String, u64)>> {
         Ok(self.store.list(is_wanted).map_err(DiskError::at("list", self.url.as_ref()))?)
     }
 
+    /// Deletes an object. It fails if the store reports an error.
     pub fn remove(&self, name: &str) -> Result<()> {
         Ok(self.store.remove(name).map_err(DiskError::at("delete", &self.path(name)))?)
     }
 
+    /// Uploads a new object. It fails if the store reports an error.
     pub fn create(&self, name: &str, contents: Bytes) -> Result<()> {
         Ok(self.store.create(name, contents).map_err(DiskError::at("upload", &self.path(name)))?)
     }

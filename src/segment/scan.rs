@@ -12,7 +12,7 @@ use super::{
     set::Segments,
 };
 
-/// Consecutive nodes that a scan has come to. Loading them is the costly part, and any thread can do it.
+/// Consecutive nodes that a scan has reached. Loading them is the costly part, and any thread can do it.
 pub(crate) enum Span {
     Hot(Frame),
     Unread(UnreadFrame),
@@ -29,7 +29,7 @@ impl Span {
         }
     }
 
-    /// About how much memory it takes when loaded whole.
+    /// Returns roughly how many bytes of memory the span takes when it is loaded whole.
     pub fn byte_count(&self) -> u64 {
         match self {
             Self::Hot(frame) => frame.end.offset - frame.start.offset,
@@ -42,13 +42,14 @@ impl Span {
         matches!(self, Self::Cold(cold, _) if cold.is_evicted())
     }
 
-    /// The same nodes as one without the secret finds them, if they are encrypted and cold.
-    /// In a hot frame the cipher vouches for the covers.
+    /// Loads the nodes as a reader without the secret sees them, if they are cold and the secret is available. A hot
+    /// frame needs no such check, because the cipher authenticates its covers. It fails if the data cannot be read or
+    /// is damaged.
     pub fn covers(&self) -> Result<Option<Frame>> {
         if let Self::Cold(cold, nodes) = self { cold.covers(nodes.clone()) } else { Ok(None) }
     }
 
-    /// The frame, not yet checked.
+    /// Loads the span as a frame, which the caller must still check. It fails if the data cannot be read or is damaged.
     pub fn load(self, depth: Depth) -> Result<Frame> {
         match self {
             Self::Hot(frame) => Ok(frame),
@@ -59,7 +60,7 @@ impl Span {
 }
 
 impl Segments {
-    /// What lies between two positions. It ends after an error.
+    /// Returns an iterator over the spans between two positions. The iterator ends after an error.
     pub fn scan(&self, from: Position, to: Position) -> impl Iterator<Item = Result<Span>> + Send {
         let mut scan = Scan { segments: self, from, to, walk: None };
         let mut failed = false;
@@ -70,7 +71,8 @@ impl Segments {
         })
     }
 
-    /// Where a scan for node `index` starts, given a hot frame's start at or shortly before it.
+    /// Returns the position at which a scan for node `index` starts. `near` is the start of a hot frame at or shortly
+    /// before that node. It fails if the segment cannot be opened.
     pub fn start_for(&self, index: u64, near: Position) -> Result<Position> {
         Ok(match self.open(near.segment)? {
             Segment::Hot(_) => near,
@@ -86,10 +88,10 @@ struct Scan<'a> {
     walk: Option<Walk>,
 }
 
-/// The way through one segment.
+/// The state of a scan within one segment.
 enum Walk {
     Hot(Box<Frames>),
-    /// With the nodes that are left.
+    /// A cold file, and the nodes in it that remain to be scanned.
     Cold(Arc<Cold>, Range<u64>),
 }
 

@@ -28,7 +28,7 @@ pub(crate) struct Segments {
     log: LogId,
     secrecy: Secrecy,
     archive: Connect,
-    /// All but the last are closed.
+    /// The segments in ascending order. All but the last are closed.
     listed: Arc<[Listed]>,
     cache: Mutex<Cache>,
     cold_frames: Arc<FrameCache>,
@@ -42,13 +42,15 @@ struct Cache {
 }
 
 impl Segments {
+    /// Lists the segments in `dir`, without opening them. It fails if the folder exists but cannot be listed.
     pub fn list(files: &Files, dir: PathBuf, log: LogId, secrecy: Secrecy, archive: Connect) -> Result<Self> {
         let (listed, cache, cold_frames) =
             (listing::list(files, &dir)?.into(), Mutex::default(), Arc::default());
         Ok(Self { files: files.clone(), dir, log, secrecy, archive, listed, cache, cold_frames })
     }
 
-    /// The same segments, for a scan that should neither use up nor compete for the cache.
+    /// Returns the same segments with empty caches, for a scan that should neither fill nor contend for the shared
+    /// caches.
     pub fn with_own_cache(&self) -> Self {
         let (Self { files, dir, log, archive, listed, .. }, (cache, cold_frames)) =
             (self, Default::default());
@@ -68,12 +70,12 @@ impl Segments {
         &self.listed
     }
 
-    /// The segment's file, in the tier that it had when it was listed.
+    /// Returns the path of the segment's file, in the tier that the segment had when it was listed.
     pub fn path(&self, first: u64) -> PathBuf {
         self.listed_tier(first).path(&self.dir, first)
     }
 
-    /// The first index of the segment that should hold node `index`.
+    /// Returns the first index of the segment that should hold node `index`.
     pub fn segment_of(&self, index: u64) -> u64 {
         self.holder(index).map_or(0, |listed| listed.first)
     }
@@ -86,7 +88,8 @@ impl Segments {
         self.holder(first).filter(|listed| listed.first == first).map_or(Tier::Hot, Listed::tier)
     }
 
-    /// The segment's file as it is now. A new tier's file appears before the old one goes, so one is found.
+    /// Opens the segment's file in its current tier. A new tier's file appears before the old file is removed, so a
+    /// change of tier cannot hide the segment. It fails if the file is missing or cannot be opened.
     pub fn file(&self, first: u64) -> Result<(Tier, File)> {
         for &tier in &Tier::ALL[self.listed_tier(first) as usize..] {
             if let Some(file) = absent_as_none(self.files.open(&tier.path(&self.dir, first), Access::Read))? {
@@ -100,6 +103,8 @@ impl Segments {
         Damage::new(&self.path(first), 0, Affected::From(first), "the file is missing").into()
     }
 
+    /// Opens the segment whose first node is `first`, or returns it from the cache. It fails if the file is missing or
+    /// unreadable, or if a cold file's header or directory is invalid.
     pub fn open(&self, first: u64) -> Result<Segment> {
         if let Some(segment) = self.cache().open.get(&first) {
             return Ok(segment.clone());
@@ -120,7 +125,8 @@ impl Segments {
         Ok(segment)
     }
 
-    /// The segment that takes appends, which the listing says is `first`.
+    /// Opens the active segment, which according to the listing starts at `first`. It fails if that segment cannot be
+    /// opened or is not hot.
     pub fn open_active(&self, first: u64) -> Result<Hot> {
         match self.open(first)? {
             Segment::Hot(hot) => Ok(hot),
@@ -128,7 +134,8 @@ impl Segments {
         }
     }
 
-    /// A closed segment's hot file, even if a cold one stands beside it.
+    /// Opens a closed segment's hot file, even if the segment also has a cold file. It fails if the hot file cannot be
+    /// opened or read.
     pub fn open_original(&self, first: u64) -> Result<Hot> {
         Hot::open(
             self.files.open(&Tier::Hot.path(&self.dir, first), Access::Read)?,
@@ -138,7 +145,8 @@ impl Segments {
         )
     }
 
-    /// The checked frame that holds node `index`. `near` gives the start of that frame or one shortly before.
+    /// Returns the frame that holds node `index`, checked to `depth`. `near` is the start of that frame or of one
+    /// shortly before. It fails if the frame cannot be read or is damaged.
     pub fn frame_of(&self, index: u64, near: Position, depth: Depth) -> Result<Frame> {
         if let Some((frame, checked)) = &self.cache().frame
             && frame.nodes().contains(&index)
@@ -152,6 +160,8 @@ impl Segments {
         Ok(frame)
     }
 
+    /// Returns a frame like [`Self::frame_of`], but does not verify a hot frame's contents. It fails if the frame
+    /// cannot be read or found.
     pub fn unchecked_frame_of(&self, index: u64, near: Position, depth: Depth) -> Result<Frame> {
         match self.open(near.segment)? {
             Segment::Hot(hot) => hot.frame_of(index, near, depth),
@@ -160,7 +170,8 @@ impl Segments {
         }
     }
 
-    /// Whether the payloads of node `index` are in the archive alone.
+    /// Returns whether the payloads of node `index` are only in the archive. It fails if the node's segment cannot be
+    /// opened.
     pub fn is_evicted(&self, index: u64) -> Result<bool> {
         Ok(matches!(self.open(self.segment_of(index))?, Segment::Cold(cold) if cold.is_evicted()))
     }

@@ -1,4 +1,4 @@
-//! An erasure record as a cold file or a bundle carries it, to explain the payloads that it lacks.
+//! An erasure record as a cold file or a bundle carries it, to account for the payloads that are missing there.
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteArray;
@@ -13,12 +13,14 @@ use crate::node::{
 pub(crate) struct Carried {
     /// The record's inclusion proof.
     pub proof: String,
-    /// An epoch's digest and signature, which show that the record is its signer's own and no inert copy.
+    /// An epoch's digest and signature. They show that the record belongs to its signer's log, and is not a copy from
+    /// another log, which would have no effect.
     pub voucher: ByteArray<96>,
 }
 
 impl Carried {
-    /// The record, and the id of the log that it acts on. Who signed it is not checked.
+    /// Returns the erasure record and the id of the log that it acts on, without checking who signed it. It fails
+    /// unless `proof` is a valid inclusion proof, in canonical form, of an erasure record.
     pub fn read(&self) -> Result<(Erasure, [u8; 16]), VerifyError> {
         let proof: InclusionProof = self.proof.parse()?;
         let node = proof.included()?;
@@ -34,7 +36,8 @@ impl Carried {
             .ok_or(VerifyError::Malformed("something is carried that is no erasure record with its proof"))
     }
 
-    /// Checks that a trusted key signed it as a record of its own log, which has this origin.
+    /// Checks that a trusted key signed the record for its own log. It fails if the record is malformed, if no trusted
+    /// key signed it, or if it does not belong to the log named `origin`.
     pub fn check(&self, keys: impl Trusted, origin: &str) -> Result<(), VerifyError> {
         let signed = self.proof.parse::<InclusionProof>()?.checkpoint().verify(keys);
         let signed = signed.map_err(|error| {

@@ -11,7 +11,8 @@ use super::{
 };
 use crate::merkle::{hash::Hash, size::TreeSize};
 
-/// Signatures and extension lines together. The format asks verifiers to take at least 16 signatures.
+/// The maximum number of lines in a checkpoint, including signatures and extension lines. The format asks verifiers to
+/// accept at least 16 signatures.
 const MAX_LINES: usize = 128;
 const SIGNATURE_START: &str = "— ";
 
@@ -38,7 +39,7 @@ struct Signature {
 pub struct VerifiedCheckpoint(Checkpoint, Box<VerifierKey>);
 
 impl VerifiedCheckpoint {
-    /// The key that signed it.
+    /// Returns the trusted key that signed the checkpoint.
     pub fn key(&self) -> &VerifierKey {
         &self.1
     }
@@ -53,7 +54,7 @@ impl Deref for VerifiedCheckpoint {
 }
 
 impl Checkpoint {
-    /// The text that a log signs. It has no extension lines, which some witnesses refuse.
+    /// Returns the text that a log signs. The text has no extension lines, because some witnesses refuse them.
     #[cfg(feature = "store")]
     pub(crate) fn body(key: &VerifierKey, size: TreeSize, root: Hash) -> String {
         format!("{}\n{size}\n{root}\n", key.origin())
@@ -66,27 +67,29 @@ impl Checkpoint {
         Self { origin, size, root, body: Self::body(key, size, root), signatures: vec![signature] }
     }
 
-    /// The name of the log.
+    /// Returns the origin, which is the name of the log.
     pub fn origin(&self) -> &str {
         &self.origin
     }
 
-    /// How many nodes it covers.
+    /// Returns the number of nodes that the checkpoint covers.
     pub fn size(&self) -> TreeSize {
         self.size
     }
 
-    /// The root of the tree over those nodes.
+    /// Returns the root of the Merkle tree over the nodes that the checkpoint covers.
     pub fn root(&self) -> Hash {
         self.root
     }
 
-    /// The size and root, as the Merkle checks take them.
+    /// Returns the size and root as the pair that the Merkle proof checks take.
     pub fn tree(&self) -> (TreeSize, Hash) {
         (self.size, self.root)
     }
 
-    /// Checks that a trusted key signed it. Signatures by other keys, such as witnesses', are ignored.
+    /// Checks that a trusted key signed the checkpoint. Signatures by other keys, such as witnesses', are ignored. It
+    /// fails if no trusted key has the checkpoint's origin, if none signed it, or if a trusted key's signature is
+    /// wrong.
     pub fn verify(&self, keys: impl Trusted) -> Result<VerifiedCheckpoint, VerifyError> {
         let own = || keys.keys().iter().filter(|key| key.origin() == self.origin);
         if let (Some(other), None) = (keys.keys().first(), own().next()) {
@@ -107,12 +110,13 @@ impl Checkpoint {
         Ok(VerifiedCheckpoint(self.clone(), signer?.clone().into()))
     }
 
-    /// Whether it has more than one signature, which says nothing of whose they are.
+    /// Returns whether the checkpoint has more than one signature. The signatures and their signers are not checked.
     pub fn is_cosigned(&self) -> bool {
         self.signatures.len() > 1
     }
 
-    /// Takes over the signatures that another copy of the same checkpoint has.
+    /// Adds the signatures of `other` without verifying them, if `other` is a copy of the same checkpoint. Each
+    /// replaces any existing signature by the same key.
     pub fn gather(&mut self, other: &Self) {
         if other.body == self.body {
             other.signatures.iter().for_each(|signature| self.add(&signature.name, signature.bytes.clone()));
@@ -127,7 +131,7 @@ impl Checkpoint {
         }
     }
 
-    /// What each signature that claims to be by `key` has after the key's id.
+    /// Returns the bytes after the key id of each signature that claims to be by `key`.
     pub(super) fn claims_of<'a>(&'a self, key: &'a VerifierKey) -> impl Iterator<Item = &'a [u8]> {
         let named = self.signatures.iter().filter(|signature| signature.name == key.origin());
         named.filter_map(|signature| signature.bytes.strip_prefix(&key.id()))
@@ -137,7 +141,7 @@ impl Checkpoint {
         &self.body
     }
 
-    /// The same with only one key's signatures.
+    /// Returns a copy of the checkpoint that has only the signatures by `key`.
     pub(super) fn only_by(&self, key: &VerifierKey) -> Self {
         let signature =
             |bytes| Signature { name: key.origin().into(), bytes: [&key.id()[..], bytes].concat() };
@@ -185,6 +189,7 @@ impl Signature {
 impl FromStr for Checkpoint {
     type Err = VerifyError;
 
+    /// Parses a checkpoint without verifying it. It fails if the text is too large or is not in the checkpoint format.
     fn from_str(text: &str) -> Result<Self, VerifyError> {
         Self::read(Lines::new(text)?)
     }
@@ -201,7 +206,8 @@ impl fmt::Display for Checkpoint {
 }
 
 impl<'a> Lines<'a> {
-    /// Reads how both kinds of proof end: hashes, an empty line and a checkpoint.
+    /// Reads the ending that inclusion and consistency proofs share: hashes, an empty line and a checkpoint. It fails
+    /// if the hashes or the checkpoint are malformed.
     pub fn hashes_and_checkpoint(mut self) -> Result<(Vec<Hash>, Checkpoint), VerifyError> {
         Ok((self.hashes()?, Checkpoint::read(self)?))
     }

@@ -23,17 +23,19 @@ pub struct ConsistencyProof {
     pub checkpoint: Checkpoint,
 }
 
-/// What a consistency proof has proven: every node under `old` is under `new`, in the same place.
+/// The result of verifying a [`ConsistencyProof`]: every node that `old` covers is also in `new`, at the same index.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProvenExtension {
-    /// The checkpoint that the verifier had.
+    /// The older checkpoint, which the verifier already had.
     pub old: VerifiedCheckpoint,
-    /// The one that it can keep from now on.
+    /// The newer checkpoint, which the verifier can keep from now on.
     pub new: VerifiedCheckpoint,
 }
 
 impl ConsistencyProof {
-    /// Checks both signatures, and that the proof leads from the old root to the new.
+    /// Verifies that the proof's checkpoint extends `old`. It fails if either checkpoint is not signed by a trusted
+    /// key, if they are of different logs, if the proof does not start at the size of `old`, or if its hashes do not
+    /// lead from the old root to the new.
     pub fn verify(&self, keys: impl Trusted, old: &Checkpoint) -> Result<ProvenExtension, VerifyError> {
         let (old, new) = (old.verify(&keys)?, self.checkpoint.verify(&keys)?);
         if old.origin() != new.origin() {
@@ -51,6 +53,7 @@ impl ConsistencyProof {
 impl FromStr for ConsistencyProof {
     type Err = VerifyError;
 
+    /// Parses a consistency proof without verifying it. It fails if the text is too large or malformed.
     fn from_str(text: &str) -> Result<Self, VerifyError> {
         let mut lines = Lines::new(text)?;
         let old_size = lines.after(FIRST_WORD).and_then(decimal);

@@ -1,4 +1,5 @@
-//! A witness's word that a checkpoint extends all that it has seen: c2sp.org/tlog-cosignature, with Ed25519.
+//! A witness's signed statement that a checkpoint extends every checkpoint that the witness has seen of that log:
+//! c2sp.org/tlog-cosignature, with Ed25519.
 
 use std::{fmt, str::FromStr};
 
@@ -17,34 +18,37 @@ use crate::node::Time;
 #[serde(into = "String", try_from = "String")]
 pub struct WitnessKey(pub(super) VerifierKey);
 
-/// A cosignature that was checked.
+/// A witness's cosignature that has been verified.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Cosignature {
     /// The witness's name.
     pub witness: String,
-    /// When it saw the checkpoint, by its own clock. The log's owner cannot choose this.
+    /// The time at which the witness saw the checkpoint, by the witness's clock. The log's owner cannot choose this
+    /// time.
     pub time: Time,
 }
 
 impl WitnessKey {
-    /// The key that goes with 32 secret bytes.
+    /// Derives a witness's public key from its name and its 32 secret bytes. It fails if the name is empty or too long,
+    /// or contains whitespace, a control code or a plus sign.
     pub fn of_secret(name: &str, secret: &[u8; 32]) -> Result<Self, VerifyError> {
         VerifierKey::of_type(COSIGNATURE, name, SigningKey::from_bytes(secret).verifying_key()).map(Self)
     }
 
-    /// The witness's name.
+    /// Returns the witness's name.
     pub fn name(&self) -> &str {
         self.0.origin()
     }
 
-    /// The public key alone, which no two witnesses may share.
+    /// Returns the public key's bytes without the name. No two witnesses may share these bytes.
     pub fn bytes(&self) -> &[u8; 32] {
         self.0.bytes()
     }
 }
 
 impl Checkpoint {
-    /// A witness's cosignature, if it has one. A wrong one is an error.
+    /// Verifies and returns the cosignature by `witness`, or returns `None` if the checkpoint has none. It fails if a
+    /// signature that claims to be by `witness` is wrong.
     pub fn cosignature(&self, witness: &WitnessKey) -> Result<Option<Cosignature>, VerifyError> {
         let check = |claim: &[u8]| {
             let (seconds, signature) = claim.split_first_chunk()?;
@@ -57,7 +61,7 @@ impl Checkpoint {
         Ok(all.ok_or_else(|| VerifyError::BadCosignature(witness.name().into()))?.into_iter().next())
     }
 
-    /// The same with only this witness's cosignatures.
+    /// Returns a copy of the checkpoint with only the cosignatures by `witness`, and without the log's own signature.
     pub fn only_by_witness(&self, witness: &WitnessKey) -> Self {
         self.only_by(&witness.0)
     }
@@ -68,7 +72,8 @@ impl Checkpoint {
 }
 
 impl VerifiedCheckpoint {
-    /// It with the log's signature and one witness's. The caller has checked that it may vouch for this.
+    /// Cosigns the checkpoint at `time`, and returns a copy with only the log's signature and the new cosignature. The
+    /// caller must first check that the checkpoint extends what the witness has seen.
     pub fn cosigned(&self, witness: &WitnessKey, secret: &[u8; 32], time: Time) -> Checkpoint {
         let (mut cosigned, seconds) = (self.only_by(self.key()), (time.0 / 1_000_000_000).max(1) as u64);
         let signature = SigningKey::from_bytes(secret).sign(self.cosigned_text(seconds).as_bytes());
@@ -83,6 +88,7 @@ impl VerifiedCheckpoint {
 impl FromStr for WitnessKey {
     type Err = VerifyError;
 
+    /// Parses a key of the form `NAME+ID+KEY`. It fails if the text is malformed, is a secret key, or is a log's key.
     fn from_str(text: &str) -> Result<Self, VerifyError> {
         VerifierKey::parse(text, COSIGNATURE).map(Self)
     }

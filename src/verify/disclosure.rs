@@ -14,7 +14,7 @@ use crate::{
 
 pub(super) const VERSION: u8 = 1;
 
-/// For each payload that the node has: its commitment and nothing, or its salt and its value.
+/// For each payload that the node has: its commitment alone if it is withheld, or its salt and value if it is revealed.
 pub(super) type Shown = [Option<(ByteBuf, Option<ByteBuf>)>; 3];
 
 /// As much of a node as a proof shows. It is enough to recompute the id.
@@ -22,14 +22,15 @@ pub(super) type Shown = [Option<(ByteBuf, Option<ByteBuf>)>; 3];
 pub(super) struct Disclosure {
     pub version: u8,
     pub header: ByteBuf,
-    /// The ids, end to end.
+    /// The parents' ids, concatenated.
     pub parents: ByteBuf,
     pub nonce: ByteArray<16>,
     pub payloads: Shown,
 }
 
 impl Disclosure {
-    /// `None` if the node is itself from a proof, and so lacks its salts.
+    /// Creates the disclosure of `node`, revealing only the payloads in `reveal`. Returns `None` if the node is itself
+    /// from a proof, and so lacks its salts.
     pub fn of(node: &Node, reveal: &[Field]) -> Option<Self> {
         let (remains, stored) = (node.opened()?, node.stored_payloads());
         let disclose = |field| match (remains.fields[field], stored[field]) {
@@ -47,6 +48,8 @@ impl Disclosure {
         })
     }
 
+    /// Rebuilds the node and computes its id. It fails if the disclosure is of another version, is too large, or is
+    /// malformed.
     pub fn recompute(&self, index: Index) -> Result<Node, VerifyError> {
         if self.version != VERSION {
             return Err(VerifyError::Malformed("the node is from a newer Stepseal"));
@@ -90,7 +93,7 @@ pub(super) fn encode(parts: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec(parts).expect("a vector takes any write")
 }
 
-/// Encoding it again rules out trailing bytes and other spellings.
+/// Decodes `bytes` only if encoding the result gives the same bytes. That rules out trailing bytes and other encodings.
 pub(super) fn decode_exactly<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     rmp_serde::from_slice(bytes).ok().filter(|parts| encode(parts) == bytes)
 }

@@ -5,23 +5,23 @@ use crate::{
     node::invalid::Invalid,
 };
 
-/// Why something was not accepted.
+/// The reason why a key, policy, checkpoint, proof or bundle was not accepted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum VerifyError {
     /// The text is not a verifier key.
     #[error("not a verifier key: {0}")]
     BadKey(&'static str),
-    /// The text is no kind of evidence.
+    /// The input is not any known kind of proof, checkpoint or bundle.
     #[error("this is no proof, checkpoint or bundle")]
     Unrecognised,
-    /// The text starts as a proof or checkpoint, but breaks its format.
+    /// A proof, checkpoint or bundle breaks its format.
     #[error("malformed: {0}")]
     Malformed(&'static str),
     /// The proof's node breaks the node format.
     #[error("the node in the proof is malformed: {0}")]
     Node(#[from] Invalid),
-    /// The checkpoint is another log's.
+    /// The checkpoint belongs to a different log than the expected one.
     #[error("the checkpoint is of the log {origin:?}, but the key is for {expected:?}")]
     OtherLog {
         /// The log that the checkpoint names.
@@ -29,15 +29,15 @@ pub enum VerifyError {
         /// The log that the key names.
         expected: String,
     },
-    /// The checkpoint has no signature by the key.
+    /// The checkpoint has no signature by a trusted key.
     #[error(
         "the checkpoint is not signed by this key; if the log's key was rotated, give the old and the new one"
     )]
     Unsigned,
-    /// A payload is gone by a record that another key signed.
+    /// A payload was erased by a record that no trusted key signed.
     #[error("payloads were erased under another key; if the log's key was rotated, give the later one too")]
     UnknownEraser,
-    /// The key's signature does not match.
+    /// A trusted key's signature does not match the checkpoint.
     #[error("the checkpoint's signature is wrong: it was changed after signing")]
     BadSignature,
     /// The inclusion proof does not hold.
@@ -46,10 +46,10 @@ pub enum VerifyError {
     /// The consistency proof does not hold.
     #[error("the proof does not show that the log extends the old checkpoint: {0}")]
     NotConsistent(BadProof),
-    /// The consistency proof starts somewhere else than the old checkpoint.
+    /// The consistency proof starts at a different size than the old checkpoint has.
     #[error("the proof starts at size {proof}, but the old checkpoint has size {checkpoint}")]
     OtherStart {
-        /// Where the proof starts.
+        /// The tree size at which the proof starts.
         proof: TreeSize,
         /// The old checkpoint's size.
         checkpoint: TreeSize,
@@ -57,7 +57,7 @@ pub enum VerifyError {
     /// A consistency proof was given without the checkpoint that it starts from.
     #[error("a consistency proof is checked against the checkpoint of size {0} that you kept")]
     NeedsOldCheckpoint(TreeSize),
-    /// An old checkpoint was given with evidence that cannot connect to it.
+    /// An old checkpoint was given, but this kind of evidence cannot show that the log extends it.
     #[error("only a consistency proof can show that this checkpoint extends the old one")]
     NeedsConsistencyProof,
     /// The evidence of a fork does not hold.
@@ -66,16 +66,16 @@ pub enum VerifyError {
     /// A claim about a snapshot's state does not hold.
     #[error("the proof does not show what the snapshot holds: {0}")]
     NotStated(&'static str),
-    /// A bundle's nodes are in the log, but are not what it claims.
+    /// A bundle's nodes are in the log, but are not what the bundle claims.
     #[error("the bundle's nodes are not what it claims: {0}")]
     NotWhole(&'static str),
-    /// The text is not a policy.
+    /// The text is not a valid policy. The fields are the line number and the problem.
     #[error("line {0} of the policy {1}")]
     BadPolicy(usize, &'static str),
-    /// A witness's signature does not match.
+    /// The cosignature of the named witness does not match the checkpoint.
     #[error("the cosignature of {0:?} is wrong: it was changed after signing")]
     BadCosignature(String),
-    /// Too few of a policy's witnesses have cosigned.
+    /// Too few of a policy's witnesses have cosigned. The field is the number that have.
     #[error("too few witnesses have cosigned the checkpoint for the policy's quorum; it has {0} of them")]
     NoQuorum(usize),
 }

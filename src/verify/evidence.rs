@@ -19,22 +19,23 @@ use super::{
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Evidence {
-    /// That a node is in the log.
+    /// A proof that a node is in the log.
     Inclusion(Box<InclusionProof>),
-    /// That the log only grew.
+    /// A proof that the log only grew between two checkpoints.
     Consistency(ConsistencyProof),
-    /// That the log had a certain size and root.
+    /// A signed statement that the log had a certain size and root.
     Checkpoint(Checkpoint),
-    /// That its key signed two histories.
+    /// A proof that the log's key signed two conflicting histories.
     Fork(Box<ForkProof>),
-    /// What a run, tag or page was at a snapshot.
+    /// A proof of what a run, tag or page was at a snapshot.
     State(Box<StateProof>),
-    /// That some nodes are all of a run, or of a node's causes.
+    /// A proof that some nodes are a whole run, a node with all its causes, or an ancestor and its descendant.
     Bundle(Box<Bundle>),
 }
 
 impl Evidence {
-    /// Reads a bundle, or any of the others in UTF-8.
+    /// Parses a bundle, or any other kind of evidence as UTF-8 text, without verifying it. It fails if the input is of
+    /// no known kind, or is too large or malformed.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, VerifyError> {
         match Bundle::is_start(bytes) {
             true => Ok(Self::Bundle(Bundle::from_bytes(bytes)?.into())),
@@ -42,7 +43,7 @@ impl Evidence {
         }
     }
 
-    /// The checkpoint on which it rests, not yet verified.
+    /// Returns the checkpoint on which the evidence rests, not yet verified. For a fork, this is the larger checkpoint.
     pub fn checkpoint(&self) -> &Checkpoint {
         match self {
             Self::Inclusion(proof) => proof.checkpoint(),
@@ -54,7 +55,9 @@ impl Evidence {
         }
     }
 
-    /// Checks the evidence. If `since` is given, success also means that its checkpoint extends that one.
+    /// Verifies the evidence against `keys`. If `since` is given, success also means that the evidence's checkpoint
+    /// extends `since`. It fails if the evidence does not verify, if a consistency proof has no `since`, or if the
+    /// evidence cannot show that its checkpoint extends `since`.
     pub fn verify(&self, keys: impl Trusted, since: Option<&Checkpoint>) -> Result<Verdict, VerifyError> {
         let verdict = match (self, since) {
             (Self::Consistency(proof), Some(old)) => return proof.verify(&keys, old).map(Verdict::Extended),
@@ -80,6 +83,8 @@ impl Evidence {
 impl FromStr for Evidence {
     type Err = VerifyError;
 
+    /// Parses any kind of evidence but a bundle, without verifying it. It fails if the text is of no known kind, or is
+    /// too large or malformed.
     fn from_str(text: &str) -> Result<Self, VerifyError> {
         let mut lines = Lines::new(text)?;
         match (lines.next(), lines.next()) {

@@ -12,34 +12,35 @@ use crate::merkle::{self, hash::Hash, subtrees::Subtrees};
 
 pub(super) const FIRST_LINE: &str = "stepseal fork v1";
 
-/// A claim that the tree of one checkpoint does not start with that of another.
+/// An unverified claim that a log has forked: the larger checkpoint's tree does not start with the smaller checkpoint's
+/// tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ForkProof {
     /// The checkpoint with no more nodes than the other.
     pub smaller: Checkpoint,
-    /// The other.
+    /// The checkpoint with at least as many nodes as `smaller`.
     pub larger: Checkpoint,
-    /// The root that the larger tree has at the smaller one's size.
+    /// The root that the larger tree has at the smaller checkpoint's size.
     prefix: Hash,
-    /// The consistency proof from that to the larger tree.
+    /// The consistency proof from `prefix` to the larger tree.
     hashes: Vec<Hash>,
 }
 
 /// Two checkpoints, signed by one key, that cannot both be true.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProvenFork {
-    /// The one with no more nodes than the other.
+    /// The checkpoint with no more nodes than `larger`.
     pub smaller: VerifiedCheckpoint,
-    /// The other.
+    /// The checkpoint with at least as many nodes as `smaller`.
     pub larger: VerifiedCheckpoint,
 }
 
 impl ForkProof {
-    /// The proof, if the checkpoints disagree. `tree` is that of the larger one, and is not read if their sizes are
-    /// the same.
+    /// Builds the proof that two checkpoints conflict, or returns `None` if `larger` extends `smaller`. `tree` is the
+    /// tree of `larger`, and is not read if the sizes are equal. It fails if `tree` cannot supply a hash.
     ///
     /// # Panics
-    /// If `smaller` is the larger.
+    /// If `smaller` covers more nodes than `larger`.
     pub fn between<T: Subtrees + ?Sized>(
         smaller: &Checkpoint,
         larger: &Checkpoint,
@@ -54,7 +55,8 @@ impl ForkProof {
         Ok(Some(Self { smaller: smaller.clone(), larger: larger.clone(), prefix, hashes }))
     }
 
-    /// Checks that one trusted key signed both, and that the larger tree starts otherwise than the smaller.
+    /// Verifies that the log has forked. It fails unless the same trusted key signed both checkpoints, and the proof
+    /// shows that the larger tree does not start with the smaller tree.
     pub fn verify(&self, keys: impl Trusted) -> Result<ProvenFork, VerifyError> {
         let larger = self.larger.verify(&keys)?;
         let smaller = self.smaller.verify(larger.key())?;
@@ -71,6 +73,7 @@ impl ForkProof {
 impl FromStr for ForkProof {
     type Err = VerifyError;
 
+    /// Parses a fork proof without verifying it. It fails if the text is too large or malformed.
     fn from_str(text: &str) -> Result<Self, VerifyError> {
         let mut lines = Lines::new(text)?;
         let prefix = lines

@@ -18,7 +18,7 @@ use crate::{
 
 pub(super) const FIRST_LINE: &str = "c2sp.org/tlog-proof@v1";
 
-/// A claim that a node is in a log. Nothing in it can be read until it is verified.
+/// An unverified claim that a node is in a log. The node cannot be read until the proof is verified.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InclusionProof {
     pub(super) node: Disclosure,
@@ -27,39 +27,41 @@ pub struct InclusionProof {
     checkpoint: Checkpoint,
 }
 
-/// What an inclusion proof has proven.
+/// The result of verifying an [`InclusionProof`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProvenNode {
     /// The node, with its id recomputed and the payloads that were revealed.
     pub node: Node,
-    /// The checkpoint whose tree holds it.
+    /// The checkpoint whose tree holds the node.
     pub checkpoint: VerifiedCheckpoint,
 }
 
 impl InclusionProof {
-    /// Puts a proof together, showing only the payloads in `reveal`.
-    /// `None` if the node is itself from a proof, and so lacks its salts.
+    /// Assembles a proof that reveals only the payloads in `reveal`. Returns `None` if the node is itself from a proof,
+    /// and so lacks its salts.
     pub fn new(node: &Node, reveal: &[Field], path: Vec<Hash>, checkpoint: Checkpoint) -> Option<Self> {
         Some(Self { node: Disclosure::of(node, reveal)?, index: node.index, path, checkpoint })
     }
 
-    /// The checkpoint that the proof carries, not yet verified.
+    /// Returns the checkpoint that the proof carries, not yet verified.
     pub fn checkpoint(&self) -> &Checkpoint {
         &self.checkpoint
     }
 
-    /// The Merkle path, from the leaf's sibling upwards.
+    /// Returns the Merkle path, from the leaf's sibling upwards.
     pub fn path(&self) -> &[Hash] {
         &self.path
     }
 
-    /// Checks the signature, recomputes the node's id and follows it up to the signed root.
+    /// Verifies the proof by recomputing the node's id and following the path up to the signed root. It fails if no
+    /// trusted key signed the checkpoint, if the node is malformed, or if the path does not lead to the root.
     pub fn verify(&self, keys: impl Trusted) -> Result<ProvenNode, VerifyError> {
         let checkpoint = self.checkpoint.verify(keys)?;
         Ok(ProvenNode { node: self.included()?, checkpoint })
     }
 
-    /// The node, if it is under the proof's checkpoint, which anyone may have made.
+    /// Returns the node after checking its path against the proof's checkpoint. The checkpoint's signature is not
+    /// checked, so anyone may have made it.
     pub(super) fn included(&self) -> Result<Node, VerifyError> {
         let node = self.node.recompute(self.index)?;
         merkle::check_inclusion(&self.path, Hash::leaf(&node.id.0), self.index, self.checkpoint.tree())
@@ -90,6 +92,8 @@ impl InclusionProof {
 impl FromStr for InclusionProof {
     type Err = VerifyError;
 
+    /// Parses an inclusion proof without verifying it. It fails if the text is too large, malformed, or in a newer
+    /// format.
     fn from_str(text: &str) -> Result<Self, VerifyError> {
         Self::read(Lines::new(text)?)
     }

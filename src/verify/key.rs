@@ -12,7 +12,7 @@ use crate::node::limits;
 
 /// The signed-note signature type of Ed25519.
 const ED25519: u8 = 1;
-/// That of its timestamped cosignatures.
+/// The signed-note signature type of timestamped Ed25519 cosignatures.
 pub(super) const COSIGNATURE: u8 = 4;
 
 /// A log's origin and public key: all that a verifier needs to trust.
@@ -25,9 +25,9 @@ pub struct VerifierKey {
     key: VerifyingKey,
 }
 
-/// One key, or several: a log has had more than one once its key is rotated.
+/// The key or keys that a verifier trusts. A log has more than one key once its key has been rotated.
 pub trait Trusted {
-    /// The keys, of which any may have signed.
+    /// Returns the trusted keys. A signature by any one of them is accepted.
     fn keys(&self) -> &[VerifierKey];
 }
 
@@ -56,7 +56,8 @@ impl Trusted for Vec<VerifierKey> {
 }
 
 impl VerifierKey {
-    /// Reads one or more keys, one on each line.
+    /// Parses one or more keys that are separated by whitespace, usually one on each line. It fails if the text has no
+    /// key, or if any key is not a valid verifier key.
     pub fn parse_all(text: &str) -> Result<Vec<Self>, VerifyError> {
         let keys = text
             .trim_start_matches('\u{feff}')
@@ -88,12 +89,12 @@ impl VerifierKey {
             && !name.contains(|c: char| c.is_whitespace() || c.is_control() || c == '+')
     }
 
-    /// The name of the log, which is the first line of its checkpoints.
+    /// Returns the name of the log, which is the first line of the log's checkpoints.
     pub fn origin(&self) -> &str {
         &self.origin
     }
 
-    /// The four bytes that start each of this key's signatures.
+    /// Returns the key id: the four bytes that start each of this key's signatures.
     pub(crate) fn id(&self) -> [u8; 4] {
         self.id
     }
@@ -102,10 +103,10 @@ impl VerifierKey {
         self.key.as_bytes()
     }
 
-    /// The key of the same log that has these bytes.
+    /// Returns the key with the same origin and these public bytes, or `None` if the bytes are not a valid key.
     #[cfg(feature = "store")]
     pub(crate) fn sibling(&self, bytes: &[u8; 32]) -> Option<Self> {
-        // Finding the point is the costly part, and most logs have one key.
+        // Decompressing the curve point is the costly part, and most logs have one key.
         if self.bytes() == bytes {
             Some(self.clone())
         } else {
@@ -118,13 +119,14 @@ impl VerifierKey {
             .is_ok_and(|signature| self.key.verify_strict(message, &signature).is_ok())
     }
 
-    /// `NAME+ID+KEY`, for this key's public or secret bytes.
+    /// Returns the text `NAME+ID+KEY`, where `material` is this key's public or secret bytes.
     pub(crate) fn encode(&self, material: &[u8; 32]) -> String {
         let typed = [&[self.signature_type][..], material].concat();
         format!("{}+{}+{}", self.origin, hex::encode(self.id), BASE64_STANDARD.encode(typed))
     }
 
-    /// The type and the key's bytes in the text that [`Self::encode`] writes.
+    /// Returns the signature type and the key's bytes from text that [`Self::encode`] wrote. It fails unless the text
+    /// ends in an Ed25519 key in base64.
     pub(crate) fn material(text: &str) -> Result<(u8, [u8; 32]), VerifyError> {
         let encoded = text.splitn(3, '+').nth(2).ok_or(VerifyError::BadKey("it is not NAME+ID+KEY"))?;
         let typed = BASE64_STANDARD.decode(encoded).unwrap_or_default();
@@ -163,6 +165,8 @@ impl VerifierKey {
 impl FromStr for VerifierKey {
     type Err = VerifyError;
 
+    /// Parses a key of the form `NAME+ID+KEY`. It fails if the text is malformed, is a secret key, or is a witness's
+    /// key.
     fn from_str(text: &str) -> Result<Self, VerifyError> {
         Self::parse(text, ED25519)
     }

@@ -11,11 +11,11 @@ use super::{
 
 const MAX_DEFINITIONS: usize = 1024;
 
-/// Trusted logs, witnesses, and the quorum of them that must cosign.
+/// A verifier's policy: the trusted logs, the known witnesses, and the quorum of witnesses that must cosign.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Policy {
     logs: Vec<VerifierKey>,
-    /// Each refers only to those before it.
+    /// The witnesses and groups. A group refers only to members that come before it.
     members: Vec<Member>,
     quorum: Option<usize>,
 }
@@ -27,13 +27,13 @@ enum Member {
 }
 
 impl Policy {
-    /// The keys of the logs that it names.
+    /// Returns the keys of the logs that the policy trusts.
     pub fn logs(&self) -> &[VerifierKey] {
         &self.logs
     }
 
-    /// Checks that the quorum has cosigned, and gives each known witness's time. The log's own signature is
-    /// for [`Checkpoint::verify`].
+    /// Checks the checkpoint's cosignatures, and returns those of the policy's witnesses. It fails if one of those
+    /// cosignatures is wrong, or if the quorum is not met. Use [`Checkpoint::verify`] to check the log's own signature.
     pub fn check(&self, checkpoint: &Checkpoint) -> Result<Vec<Cosignature>, VerifyError> {
         let (mut found, mut has_cosigned) = (Vec::new(), Vec::<bool>::new());
         for member in &self.members {
@@ -56,7 +56,7 @@ impl Policy {
 #[derive(Default)]
 struct Parser<'a> {
     policy: Policy,
-    /// Each name's place, and whether a group has it.
+    /// For each name, its index in the policy's members, and whether a group already includes it.
     names: HashMap<&'a str, (usize, bool)>,
     has_quorum: bool,
 }
@@ -135,6 +135,7 @@ impl<'a> Parser<'a> {
 impl FromStr for Policy {
     type Err = VerifyError;
 
+    /// Parses a policy. It fails if a line is invalid, or if there is no `quorum` line.
     fn from_str(text: &str) -> Result<Self, VerifyError> {
         let (mut parser, mut number) = (Parser::default(), 0);
         for line in text.trim_start_matches('\u{feff}').lines() {

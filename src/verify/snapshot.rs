@@ -1,4 +1,4 @@
-//! A log's signed claim of what each run, tag and page was, and what can be asked of it.
+//! Snapshots, which are a log's signed claims of what each run, tag and page was, and the entries that they hold.
 
 use std::fmt;
 
@@ -11,28 +11,29 @@ use crate::{
 };
 
 pub(crate) const KIND: &str = "stepseal.snapshot";
-/// What follows the log's id in the run of its snapshots.
+/// The suffix that follows the log's id in the run name of its snapshots.
 pub(crate) const RUN_SUFFIX: &str = "/snapshot";
 
-/// A node that holds the root of a log's state.
+/// A snapshot: a node that holds the root hash of a log's state, which is a map of its runs, tags and pages.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Snapshot {
-    /// Where that node is.
+    /// The index of the snapshot's node.
     pub index: Index,
-    /// Its id.
+    /// The id of the snapshot's node.
     pub id: NodeId,
-    /// What it was called.
+    /// The name that the snapshot was given, if any.
     pub name: Option<String>,
-    /// When the log says that it was taken.
+    /// The time at which the snapshot was taken, according to the log.
     pub time: Option<Time>,
-    /// How many of the log's first nodes it speaks of.
+    /// The number of nodes, from the start of the log, that the snapshot covers.
     pub size: TreeSize,
-    /// The root of their state.
+    /// The root of the sparse Merkle tree over the state as of `size` nodes.
     pub state: Hash,
 }
 
 impl Snapshot {
-    /// The snapshot in a header, with the id of the log that it names.
+    /// Parses the snapshot in `header`, and returns it with the id of the log that it names. Returns `None` if the
+    /// header is not a well-formed snapshot.
     pub(crate) fn read(index: Index, id: NodeId, header: &Header<'_>) -> Option<(Self, [u8; 16])> {
         let digits = header.run.strip_prefix(OWN_PREFIX)?.strip_suffix(RUN_SUFFIX)?;
         let log = hex::FromHex::from_hex(digits).ok().filter(|log| hex::encode(log) == digits)?;
@@ -44,7 +45,7 @@ impl Snapshot {
     }
 }
 
-/// What has an entry in the state.
+/// The kinds of subject that have an entry in a snapshot's state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Sort {
@@ -57,14 +58,14 @@ pub enum Sort {
     Page,
 }
 
-/// One run, tag or page.
+/// A run, tag or page that can be looked up in a snapshot's state.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Subject {
-    /// Which of those.
+    /// Whether the subject is a run, a tag or a page.
     pub sort: Sort,
-    /// Its name or path.
+    /// The name of the run or tag, or the path of the page.
     pub name: String,
-    /// For an adopted run, the first record of its source.
+    /// For an adopted run, the index of the first adoption record of its source. Otherwise `None`.
     pub source: Option<Index>,
 }
 
@@ -90,20 +91,20 @@ impl fmt::Display for Subject {
     }
 }
 
-/// What the state has for a subject.
+/// The value that a snapshot's state holds for a [`Subject`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
 pub enum Entry {
-    /// For a run.
+    /// The entry of a run.
     Run {
-        /// How many nodes it had.
+        /// The number of nodes that the run had.
         nodes: u64,
-        /// The RFC 6962 root over their ids.
+        /// The RFC 6962 root over the ids of the run's nodes.
         root: Hash,
     },
-    /// For a tag or a page.
+    /// The entry of a tag or a page.
     Node {
-        /// The node that was tagged, or the page's version.
+        /// The id of the tagged node, or of the page's version.
         id: NodeId,
     },
 }

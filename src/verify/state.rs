@@ -1,4 +1,4 @@
-//! Proof of what a run, tag or page was at a snapshot, or that there was none.
+//! Proof of what a run, tag or page was at a snapshot, or that it did not exist.
 
 use std::{fmt, str::FromStr};
 
@@ -26,7 +26,8 @@ use crate::{
 
 pub(super) const FIRST_LINE: &str = "stepseal state v1";
 
-/// What a log's key signs in each epoch. It is how a verifier that has only the key learns the log's id.
+/// Returns the message that a log's key signs in each epoch. The signature is how a verifier that has only the key
+/// learns the log's id.
 pub(crate) fn epoch_message(log: &[u8; 16], digest: &[u8]) -> Vec<u8> {
     [b"\0stepseal 1 epoch", &log[..], digest].concat()
 }
@@ -41,19 +42,20 @@ pub(crate) struct Claim {
     /// The other key and digest at which the path ends.
     other: Option<ByteArray<64>>,
     siblings: Vec<Option<ByteArray<32>>>,
-    /// An epoch's digest and signature. Without it, a copy of another log's snapshot would pass for this log's.
+    /// An epoch's digest and signature. Without them, a copy of another log's snapshot would pass for this log's.
     voucher: ByteArray<96>,
 }
 
-/// What a snapshot says of one subject. It is the key holder's claim, which only an audit of the log tests.
+/// A snapshot's statement about one run, tag or page. It is the key holder's claim, and only an audit of the log tests
+/// whether it is true.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Stated {
     /// The run, tag or page.
     #[serde(flatten)]
     pub subject: Subject,
-    /// What it was, unless there was none.
+    /// The subject's entry in the snapshot, or `None` if the subject did not exist.
     pub entry: Option<Entry>,
-    /// As of when.
+    /// The snapshot that makes the statement.
     pub snapshot: Snapshot,
 }
 
@@ -78,7 +80,8 @@ impl Claim {
         }
     }
 
-    /// `snapshot` is under a checkpoint by `signer`. With no signer, whose snapshot it is goes unchecked.
+    /// Checks the claim against the node `snapshot`, which must be covered by a checkpoint that `signer` signed.
+    /// Without a signer, it is not checked that the snapshot is that log's own.
     pub(super) fn check(&self, snapshot: &Node, signer: Option<&VerifierKey>) -> Result<Stated, VerifyError> {
         let refuse = VerifyError::NotStated;
         let (snapshot, log) = Snapshot::read(snapshot.index, snapshot.id, &snapshot.header)
@@ -113,19 +116,19 @@ impl Claim {
     }
 }
 
-/// A claim about a snapshot's state. Nothing in it can be read until it is verified.
+/// An unverified claim about a snapshot's state. The claim cannot be read until the proof is verified.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StateProof {
     claim: Claim,
-    /// The entry's own node: its index, what is shown of it, and its path.
+    /// The node that the entry names, if the proof shows it: the node's index, its disclosure and its Merkle path.
     node: Option<(u64, Disclosure, ByteBuf)>,
     snapshot: InclusionProof,
 }
 
-/// What a state proof has proven.
+/// The result of verifying a [`StateProof`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProvenState {
-    /// What the snapshot says.
+    /// The snapshot's statement about the subject.
     pub stated: Stated,
     /// The tagged node or the page's version, if the proof shows it.
     pub node: Option<Node>,
@@ -134,7 +137,7 @@ pub struct ProvenState {
 }
 
 impl StateProof {
-    /// `node` is under the same checkpoint as `snapshot`.
+    /// Assembles a state proof. `node` must be proven against the same checkpoint as `snapshot`.
     #[cfg(feature = "store")]
     pub(crate) fn new(claim: Claim, snapshot: InclusionProof, node: Option<InclusionProof>) -> Self {
         let parts =
@@ -142,12 +145,14 @@ impl StateProof {
         Self { claim, node: node.map(parts), snapshot }
     }
 
-    /// The checkpoint that the proof carries, not yet verified.
+    /// Returns the checkpoint that the proof carries, not yet verified.
     pub fn checkpoint(&self) -> &Checkpoint {
         self.snapshot.checkpoint()
     }
 
-    /// Checks that the snapshot is in the log and is that log's own, and follows the subject's path to its root.
+    /// Verifies the proof. It fails if no trusted key signed the checkpoint, if the snapshot is not in the log or not
+    /// that log's own, if the subject's path does not lead to the snapshot's root, or if a node that is shown is not in
+    /// the log or not the entry's node.
     pub fn verify(&self, keys: impl Trusted) -> Result<ProvenState, VerifyError> {
         let super::inclusion::ProvenNode { node: snapshot, checkpoint } = self.snapshot.verify(keys)?;
         let stated = self.claim.check(&snapshot, Some(checkpoint.key()))?;
@@ -165,6 +170,7 @@ impl StateProof {
 impl FromStr for StateProof {
     type Err = VerifyError;
 
+    /// Parses a state proof without verifying it. It fails if the text is too large or malformed.
     fn from_str(text: &str) -> Result<Self, VerifyError> {
         let mut lines = Lines::new(text)?;
         let encoded = lines.next().filter(|&first| first == FIRST_LINE).and_then(|_| lines.after("claim "));

@@ -1,4 +1,4 @@
-//! What a piece of evidence has proven, and that in plain words.
+//! The result of verifying a piece of evidence, and its description in plain words.
 
 use super::{
     bundle::{ProvenBundle, Whole},
@@ -22,14 +22,14 @@ pub enum Verdict {
     Signed(VerifiedCheckpoint),
     /// The key signed two checkpoints that cannot both be true.
     Forked(ProvenFork),
-    /// The log's snapshot says this.
+    /// The log's snapshot makes this statement about a run, tag or page.
     Stated(Box<ProvenState>),
     /// The nodes are in the log, and are what the bundle claims.
     Bundled(Box<ProvenBundle>),
 }
 
 impl Verdict {
-    /// The checkpoint on which it rests.
+    /// Returns the verified checkpoint on which the verdict rests. If there are two, this is the newer or larger one.
     pub fn checkpoint(&self) -> &VerifiedCheckpoint {
         match self {
             Self::Included(proven) => &proven.checkpoint,
@@ -41,7 +41,7 @@ impl Verdict {
         }
     }
 
-    /// What sort of evidence it was, in one word.
+    /// Returns the kind of evidence in one word, such as `inclusion` or `bundle`.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Included(_) => "inclusion",
@@ -53,7 +53,7 @@ impl Verdict {
         }
     }
 
-    /// What is proven, as the rest of a sentence.
+    /// Returns a clause that says what was proven, such as "this node is in the log".
     pub fn headline(&self) -> String {
         match self {
             Self::Included(_) => "this node is in the log".into(),
@@ -96,7 +96,7 @@ impl Verdict {
         }
     }
 
-    /// The claim of a snapshot on which it rests, if it does.
+    /// Returns the snapshot's statement on which the verdict rests, for a state proof or a bundle of a run.
     pub fn stated(&self) -> Option<&Stated> {
         match self {
             Self::Stated(proven) => Some(&proven.stated),
@@ -105,7 +105,7 @@ impl Verdict {
         }
     }
 
-    /// The nodes that it shows, oldest first.
+    /// Returns the nodes that the evidence shows, oldest first.
     pub fn nodes(&self) -> &[Node] {
         match self {
             Self::Included(proven) => std::slice::from_ref(&proven.node),

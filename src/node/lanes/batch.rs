@@ -12,10 +12,11 @@ use crate::node::{
     remains::{Cover, Remains},
 };
 
-/// Few enough nodes that their bytes stay in the processor's cache between the passes.
+/// The target number of nodes in one pass. It is small enough that their bytes stay in the processor's cache between
+/// passes.
 const NODES_AT_ONCE: usize = 384;
 
-/// The first `N` bytes, 32 or 64, of each message's hash.
+/// Returns the first `N` bytes, 32 or 64, of each message's hash.
 fn hash_all<const N: usize>(messages: &[Message<'_>]) -> Vec<[u8; N]> {
     #[cfg(target_arch = "x86_64")]
     if let Some(kernel) = kernel::Kernel::widest().filter(|_| messages.len() >= 4) {
@@ -24,12 +25,12 @@ fn hash_all<const N: usize>(messages: &[Message<'_>]) -> Vec<[u8; N]> {
     messages.iter().map(hash_one).collect()
 }
 
-/// The content hash of each node.
+/// Returns the content hash of each node.
 pub(crate) fn content_digests(nodes: &[Content<'_>]) -> Vec<Digest> {
     hash_contents(nodes, |_, _, _| {})
 }
 
-/// Likewise, with each one's cover.
+/// Returns the content hash and the [`Cover`] of each node.
 pub(crate) fn digests_and_covers(nodes: &[Content<'_>]) -> (Vec<Digest>, Vec<Cover>) {
     let mut covers = Vec::with_capacity(nodes.len());
     let digests =
@@ -37,14 +38,14 @@ pub(crate) fn digests_and_covers(nodes: &[Content<'_>]) -> (Vec<Digest>, Vec<Cov
     (digests, covers)
 }
 
-/// `see` is shown each node's nonce and commitments.
+/// Returns the content hash of each node, and calls `see` with each node's nonce and commitments.
 fn hash_contents(
     nodes: &[Content<'_>],
     mut see: impl FnMut(&Content<'_>, &Salt, Payloads<Option<&Digest>>),
 ) -> Vec<Digest> {
     let mut digests = Vec::with_capacity(nodes.len());
     let (mut messages, mut joined) = (Vec::new(), Joined::default());
-    // Even shares, since a few nodes that are left over would fill no lanes.
+    // Split the batch evenly, since a small remainder would leave most lanes empty.
     let shares = (nodes.len() / NODES_AT_ONCE).max(1);
     for nodes in nodes.chunks(nodes.len().div_ceil(shares).max(1)) {
         messages.clear();
@@ -85,7 +86,7 @@ fn hash_contents(
     digests
 }
 
-/// [`hash::id`] of each content hash with its parents.
+/// Returns the [`hash::id`] of each pair of a content hash and parents.
 pub(crate) fn ids<'a>(nodes: impl Iterator<Item = (&'a Digest, &'a [NodeId])>) -> Vec<NodeId> {
     let mut joined = Joined::default();
     for (content, parents) in nodes {

@@ -1,4 +1,4 @@
-//! Dealing messages out to vector lanes, chunk by chunk and block by block.
+//! Distributing messages across vector lanes, chunk by chunk and block by block.
 #![allow(unsafe_code)]
 
 use blake3::hazmat::{Mode, merge_subtrees_non_root, merge_subtrees_root_xof};
@@ -11,14 +11,14 @@ use crate::node::hash::{Digest, Key};
 
 const BLOCK: usize = 64;
 const CHUNK: usize = 1024;
-/// From here on one message fills the lanes by itself, and the crate does that well.
+/// The length from which one message fills the lanes by itself, so that the blake3 crate hashes it efficiently.
 const LONG: usize = 16 * CHUNK;
 const CHUNK_START: u32 = 1;
 const CHUNK_END: u32 = 2;
 const ROOT: u32 = 8;
 const KEYED_HASH: u32 = 16;
 
-/// Proof that this processor has the instructions for a width.
+/// A vector width whose instructions this processor has been detected to support.
 #[derive(Clone, Copy)]
 pub(super) struct Kernel(Width);
 
@@ -38,7 +38,7 @@ struct Chunk<'a> {
     counter: u32,
     /// [`ROOT`] if the chunk is the whole message.
     root: u32,
-    /// Which output it fills.
+    /// The index of the output that receives the chunk's hash.
     place: usize,
 }
 
@@ -101,7 +101,7 @@ fn last_block(chunk: &[u8]) -> usize {
     chunk.len().saturating_sub(1) / BLOCK
 }
 
-/// The chaining values of the two subtrees over two or more chunks.
+/// Returns the chaining values of the left and right subtrees over two or more chunks.
 fn halves<const N: usize>(chunks: &[[u8; N]], mode: Mode<'_>) -> [Digest; 2] {
     <[_; 2]>::from(chunks.split_at(chunks.len().next_power_of_two() / 2)).map(|half| match half {
         [chunk] => chunk.as_chunks().0[0],

@@ -1,4 +1,4 @@
-//! One keyed hash, as the vector kernel and the plain code both take it.
+//! The input to one keyed hash, shared by the vector kernel and the scalar code.
 
 use crate::node::hash::Key;
 

@@ -1,7 +1,7 @@
 //! Hashing many nodes at once, one message to each vector lane.
 //!
-//! The blake3 crate spreads one long input across lanes, but a node is several short ones, and the crate
-//! has no supported call for a batch. Results are the crate's, bit for bit.
+//! The blake3 crate spreads one long input across lanes, but a node is several short inputs, and the crate has no
+//! supported call for a batch. The results match the crate's, bit for bit.
 
 mod batch;
 #[cfg(target_arch = "x86_64")]

@@ -18,7 +18,7 @@ const SCHEDULE: [[usize; 16]; 7] = {
     schedule
 };
 
-/// Word `w` of lane `l` is at `[w][l]`.
+/// The state of the compression function in all lanes. Word `w` of lane `l` is at `[w][l]`.
 #[repr(C, align(64))]
 pub struct State<const LANES: usize> {
     /// The chaining value, then the second half of the extended output.
@@ -90,7 +90,8 @@ compress!(compress_avx2, "avx2", 8, __m256i, _mm256_add_epi32, _mm256_xor_si256,
 
 compress!(compress_avx512, "avx512f", 16, __m512i, _mm512_add_epi32, _mm512_xor_si512, _mm512_ror_epi32);
 
-/// AVX2 has no rotation. The compiler makes one byte shuffle of this for 8 and 16 bits.
+/// Rotates each word right by `BITS`. AVX2 has no rotate instruction, but for 8 and 16 bits the compiler turns these
+/// shifts into one byte shuffle.
 #[inline]
 #[target_feature(enable = "avx2")]
 fn rotate_avx2<const BITS: i32>(words: __m256i) -> __m256i {

@@ -1,4 +1,4 @@
-//! Writing values in their one stored form.
+//! Writing values in their stored form, the canonical MessagePack encoding.
 
 use std::collections::HashMap;
 
@@ -12,13 +12,13 @@ use super::{
     token::{self, BIG_INTEGER, Token},
 };
 
-/// Every NaN is stored as this one, since JSON cannot tell them apart.
+/// The NaN as which every NaN is stored, since JSON cannot tell NaNs apart.
 const NAN: f64 = f64::from_bits(0x7ff8 << 48);
 /// The most entries that a list or map can count in its first byte.
 const SHORT: usize = 15;
 const NEVER_FAILS: &str = "a vector takes any write";
 
-/// Appends values to a buffer. Lists and maps are opened before their length is known.
+/// An encoder that appends values to a buffer. Lists and maps are opened before their length is known.
 #[derive(Clone, Default)]
 pub(crate) struct Builder {
     out: ByteBuf,
@@ -101,7 +101,7 @@ impl Builder {
         self.utf8(text.as_bytes());
     }
 
-    /// As [`Self::text`], for bytes that are known to be UTF-8.
+    /// Appends text like [`Self::text`], from bytes that are known to be UTF-8.
     #[inline]
     pub fn utf8(&mut self, text: &[u8]) {
         match text.len() {
@@ -133,7 +133,7 @@ impl Builder {
         self.key_utf8(key.as_bytes());
     }
 
-    /// As [`Self::key`], for bytes that are known to be UTF-8.
+    /// Starts a map entry like [`Self::key`], from bytes that are known to be UTF-8.
     #[inline]
     pub fn key_utf8(&mut self, key: &[u8]) {
         self.entries.push(self.written().len());
@@ -165,14 +165,16 @@ impl Builder {
         out.splice(marker + 1..marker + 1, count[if wide { 0 } else { 2 }..].iter().copied());
     }
 
-    /// Exact for short maps, which are nearly all of them. Long ones are left to [`Self::rearrange`].
+    /// Returns whether the map may have a repeated key. The answer is exact for short maps, which are nearly all maps.
+    /// It is always true for long maps, which [`Self::rearrange`] then checks.
     fn may_repeat_a_key(&self, map: &Open) -> bool {
         let (starts, out) = (&self.entries[map.first_entry..], self.written());
         let same = |a: usize, b: usize| out[a] == out[b] && key_at(&out[a..]) == key_at(&out[b..]);
         starts.len() > SHORT || (1..starts.len()).any(|n| starts[..n].iter().any(|&a| same(a, starts[n])))
     }
 
-    /// Keeps a repeated key's first place and last value, as Python and JavaScript do, and sorts if asked.
+    /// Removes repeated keys, sorts the keys if requested, and returns the number of entries. A repeated key keeps its
+    /// first position and its last value, as in Python and JavaScript.
     fn rearrange(&mut self, map: &Open) -> usize {
         let (starts, out) = (&self.entries[map.first_entry..], self.out.as_slice());
         let ends = starts.iter().skip(1).copied().chain([out.len()]);
@@ -206,7 +208,8 @@ fn key_at(mut entry: &[u8]) -> &[u8] {
     }
 }
 
-/// Anything that this cuts is far past the size limit, and is refused before it is stored.
+/// Converts a length to `u32`, saturating. A value that saturates is far past the size limit, and is refused before it
+/// is stored.
 fn length(count: usize) -> u32 {
     u32::try_from(count).unwrap_or(u32::MAX)
 }

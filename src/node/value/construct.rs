@@ -14,7 +14,9 @@ use super::{
 use crate::node::{invalid::Invalid, limits};
 
 impl Value<'static> {
-    /// Reads one JSON value, which may hold `NaN` and `Infinity` as Python writes them.
+    /// Parses one JSON value, which may hold `NaN` and `Infinity` as Python writes them. It fails if the text is not
+    /// exactly one JSON value, is nested more deeply than [`limits::NESTING`], or has a float that is too large for 64
+    /// bits.
     #[cfg(feature = "store")]
     pub fn from_json(text: &str) -> Result<Self, Invalid> {
         Self::from_json_bytes(text.as_bytes())
@@ -30,7 +32,8 @@ impl Value<'static> {
         Ok(builder.finish())
     }
 
-    /// Reads one MessagePack value in any of its encodings.
+    /// Parses one MessagePack value in any of its encodings. It fails if the bytes are not exactly one valid value, or
+    /// if the value is nested too deeply, has a map key that is not text, or has an unsupported extension type.
     pub fn from_msgpack(mut bytes: &[u8]) -> Result<Self, Invalid> {
         let mut builder = Builder::with_capacity(bytes.len());
         msgpack_in::copy(&mut bytes, &mut builder, limits::NESTING, Markers::AreMaps)?;
@@ -41,13 +44,15 @@ impl Value<'static> {
         }
     }
 
-    /// Stores any serde value; a struct becomes a map.
+    /// Converts any serde value to a `Value`; a struct becomes a map. It fails if serialization fails, or if
+    /// [`Self::from_msgpack`] refuses the result, as it does when a map key is not text.
     pub fn encode(value: &(impl Serialize + ?Sized)) -> Result<Self, Invalid> {
         let bytes = rmp_serde::to_vec_named(value).map_err(|error| Invalid::Shape(error.to_string()))?;
         Self::from_msgpack(&bytes)
     }
 
-    /// A map of these entries. A key that comes again replaces its value.
+    /// Creates a map of these entries. If a key is repeated, its last value is kept. It fails if the map would be
+    /// nested more deeply than [`limits::NESTING`].
     pub fn map<'a>(entries: impl IntoIterator<Item = (impl AsRef<str>, Value<'a>)>) -> Result<Self, Invalid> {
         let mut builder = Builder::default();
         let map = builder.open();
@@ -56,11 +61,11 @@ impl Value<'static> {
             builder.stored(&value.0);
         }
         builder.close_map(map);
-        // This holds the result to the nesting limit.
+        // Parsing the result again enforces the nesting limit.
         Self::from_msgpack(builder.written())
     }
 
-    /// A list of these items.
+    /// Creates a list of these items. It fails if the list would be nested more deeply than [`limits::NESTING`].
     pub fn list<'a>(items: impl IntoIterator<Item = Value<'a>>) -> Result<Self, Invalid> {
         let mut builder = Builder::default();
         let list = builder.open();
@@ -69,52 +74,53 @@ impl Value<'static> {
         Self::from_msgpack(builder.written())
     }
 
-    /// `null`.
+    /// Returns the value `null`.
     pub fn null() -> Self {
         let mut builder = Builder::default();
         builder.null();
         builder.finish()
     }
 
-    /// Stores raw bytes.
+    /// Creates a value that holds raw bytes.
     pub fn bytes(bytes: &[u8]) -> Self {
         let mut builder = Builder::default();
         builder.bytes(bytes);
         builder.finish()
     }
 
-    /// Takes bytes that claim to be in stored form already, and holds them to it.
+    /// Creates a value from bytes that are already in stored form. It fails if the bytes are not the canonical encoding
+    /// of one value.
     pub(crate) fn from_stored(bytes: &[u8]) -> Result<Self, Invalid> {
         stored::check(bytes).map(|()| Self(bytes.to_vec().into()))
     }
 }
 
 impl<'a> Value<'a> {
-    /// The list or map that the value spells, if it is text that holds one in JSON.
+    /// Parses JSON that is embedded in text. Returns `None` unless the value is text that holds a JSON list or map.
     #[cfg(feature = "store")]
     pub fn opened(&self) -> Option<Value<'static>> {
         Value::from_json(self.as_str().filter(|text| text.trim_start().starts_with(['{', '[']))?).ok()
     }
 
-    /// Whether the two are equal but for the order of keys.
+    /// Returns whether the two values are equal, ignoring the order of map keys.
     #[cfg(feature = "store")]
     pub fn is_same(&self, other: &Value<'_>) -> bool {
         self.0 == other.0 || self.0.len() == other.0.len() && self.sorted() == other.sorted()
     }
 
-    /// The same for values that differ only in the order of keys.
+    /// Returns a hash of the value that does not depend on the order of map keys.
     #[cfg(feature = "store")]
     pub(crate) fn digest(&self) -> [u8; 32] {
         blake3::hash(self.sorted().as_ref().unwrap_or(self).as_msgpack()).into()
     }
 
-    /// Holds a value that was put together from others to the nesting limit.
+    /// Checks a value that was assembled from other values. It fails if the value is nested more deeply than the limit.
     #[cfg(feature = "store")]
     pub(crate) fn check_nesting(&self) -> Result<(), Invalid> {
         Value::from_msgpack(&self.0).map(drop)
     }
 
-    /// The same value with the keys of every map in ascending order.
+    /// Returns the value with the keys of every map in ascending order. It fails if the value is nested too deeply.
     #[cfg(feature = "store")]
     pub(crate) fn sorted(&self) -> Result<Value<'static>, Invalid> {
         let mut builder = Builder::sorting();
@@ -138,7 +144,7 @@ impl From<String> for Value<'_> {
 }
 
 impl fmt::Display for Value<'_> {
-    /// JSON that is safe to print on a terminal: one line, or indented with `{:#}`.
+    /// Writes the value as JSON that is safe to print on a terminal: on one line, or indented with `{:#}`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut json = String::new();
         self.write_json(f.alternate().then_some(0), &mut json);

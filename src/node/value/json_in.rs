@@ -9,16 +9,16 @@ use crate::node::invalid::Invalid;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// Reads JSON values one after another.
+/// A parser that reads JSON values one after another.
 ///
-/// Keys and text are most of a bulk append's parsing, so their usual forms are read here. All else is jiter's to
-/// read or to refuse.
+/// Keys and strings are most of the parsing in a bulk append, so their common forms have a fast path here. The jiter
+/// crate parses or rejects everything else.
 pub(crate) struct Parser<'a> {
     text: &'a [u8],
-    /// As much of it as is UTF-8.
+    /// The longest prefix of `text` that is valid UTF-8.
     valid: &'a str,
     at: usize,
-    /// Room for text that had escapes.
+    /// A buffer for strings whose escapes have been decoded.
     unescaped: Vec<u8>,
 }
 
@@ -47,7 +47,7 @@ impl<'a> Parser<'a> {
         Ok(read)
     }
 
-    /// The next byte that is no space.
+    /// Skips whitespace, and returns the next byte without consuming it.
     #[inline(always)]
     fn next_byte(&mut self) -> Option<u8> {
         loop {
@@ -58,7 +58,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Moves to the start of the next top-level value, if there is one.
+    /// Moves to the start of the next top-level value, and returns whether there is one.
     pub fn has_more(&mut self) -> bool {
         // Joining files leaves their byte-order marks between the values.
         while self.next_byte().is_some() && self.text[self.at..].starts_with(BYTE_ORDER_MARK) {
@@ -67,16 +67,19 @@ impl<'a> Parser<'a> {
         self.at < self.text.len()
     }
 
+    /// Checks that the input has ended. It fails if anything but whitespace remains.
     pub fn finish(&mut self) -> Result<(), Invalid> {
         self.by_jiter(Jiter::finish)
     }
 
+    /// Returns the type of the next value without consuming the value. It fails at the end of the input.
     #[inline(always)]
     pub fn peek(&mut self) -> Result<Peek, Invalid> {
         self.next_byte().map_or_else(|| self.by_jiter(Jiter::peek), |byte| Ok(Peek::new(byte)))
     }
 
-    /// The next key, in UTF-8, of the object that `peek` has found (`first`) or that is being read.
+    /// Reads an object's next key as UTF-8, or returns `None` at the object's end. `first` is true for the first key,
+    /// when `peek` has just found the object. It fails if the JSON is malformed.
     #[inline(always)]
     pub fn key(&mut self, first: bool) -> Result<Option<&[u8]>, Invalid> {
         let start = match (first, &self.text[self.at..]) {
@@ -110,7 +113,7 @@ impl<'a> Parser<'a> {
         }))
     }
 
-    /// The string that `peek` has found.
+    /// Reads the string that `peek` has found. It fails if the string is malformed.
     #[inline(always)]
     pub fn text(&mut self) -> Result<Cow<'a, str>, Invalid> {
         match self.plain_text() {
@@ -137,7 +140,8 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    /// Moves the next value to `out`, allowing `room` levels of nesting. Returns how many it has.
+    /// Copies the next value to `out`, and returns its nesting depth. It fails if the JSON is malformed, has a float
+    /// that is too large, or is nested more than `room` levels deep.
     pub fn value(&mut self, out: &mut Builder, room: usize) -> Result<usize, Invalid> {
         let mut depth = 0;
         match self.peek()? {
@@ -188,7 +192,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    /// The next number, as it was written.
+    /// Reads the next number, and returns its text as written. It fails if the next value is not a valid number.
     pub fn number(&mut self) -> Result<&'a str, Invalid> {
         let (peek, start) = (self.peek()?, self.at);
         let is_too_long = |error: &JiterError| {
@@ -208,7 +212,7 @@ impl<'a> Parser<'a> {
     }
 }
 
-/// Turns the parser's complaint into one that names what people usually did.
+/// Converts a jiter error to an error that names the most likely mistake in the input.
 #[cold]
 fn explained(text: &[u8], offset: usize, error: &JiterError) -> Invalid {
     use {JiterErrorType::JsonError, JsonErrorType::*};
@@ -228,8 +232,8 @@ fn explained(text: &[u8], offset: usize, error: &JiterError) -> Invalid {
     Invalid::Json { cause, offset }
 }
 
-/// Replaces each `\u` escape that is half a UTF-16 pair with `\ufffd`, and says where they were.
-/// Both have six bytes, so offsets keep their meaning.
+/// Replaces each `\u` escape that is an unpaired UTF-16 surrogate with `\ufffd`, and returns the new text and the
+/// offsets of those escapes. Both escapes have six bytes, so offsets into the text stay valid.
 pub(crate) fn mend_half_characters(text: &[u8]) -> (Cow<'_, [u8]>, Vec<usize>) {
     let unit = |at: usize| {
         let digits = text.get(at..at + 6)?.strip_prefix(b"\\u")?;

@@ -14,8 +14,8 @@ pub(crate) const BYTES_TAG: &str = "$bytes";
 
 /// Whether a value needed tags, because it holds bytes.
 ///
-/// With tags, bytes are `{"$bytes": BASE64}` and a key that starts with `$` gets a second one. The node
-/// says which payloads use them, so no value of the user's is ever taken for a tag.
+/// With tags, bytes are written as `{"$bytes": BASE64}`, and a key that starts with `$` gets a second `$`. The node's
+/// JSON lists the payloads that use tags, so a user's value is never mistaken for a tag.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Tags {
     Unused,
@@ -23,7 +23,7 @@ pub(crate) enum Tags {
 }
 
 impl Value<'_> {
-    /// Appends the value, on one line or indented from the given level.
+    /// Appends the value as JSON, on one line or indented from the given level. Returns whether tags were needed.
     pub(crate) fn write_json(&self, indent: Option<usize>, out: &mut String) -> Tags {
         let mut rest = self.as_msgpack();
         let mut tokens = std::iter::from_fn(|| token::next(&mut rest).ok());

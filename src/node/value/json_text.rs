@@ -1,10 +1,11 @@
-//! The usual JSON strings, read many bytes at a time. Each function declines what it is not sure of.
+//! Fast paths that read common JSON strings many bytes at a time. A path returns `None` for input that it does not
+//! handle.
 
 use wide::u8x16;
 
 const BLOCK: usize = 64;
 
-/// One bit for each quote, backslash and control code.
+/// Returns a mask with one bit set for each quote, backslash and control code in `bytes`.
 #[inline(always)]
 fn stops(bytes: &[u8; 16]) -> u64 {
     let bytes = u8x16::from_array(*bytes);
@@ -12,7 +13,8 @@ fn stops(bytes: &[u8; 16]) -> u64 {
     (is_control | bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\'))).to_bitmask().into()
 }
 
-/// The string from `start` up to its closing quote, if it has no escape.
+/// Returns the string from `start` up to its closing quote, or `None` if the string has an escape or ends too near the
+/// end of `json`.
 #[inline(always)]
 pub(super) fn plain(json: &str, start: usize) -> Option<&str> {
     let mut at = start;
@@ -27,10 +29,11 @@ pub(super) fn plain(json: &str, start: usize) -> Option<&str> {
     }
 }
 
-/// The UTF-8 of the string at `start`, made in `room`, and where the JSON goes on. It declines `\u`.
+/// Decodes the string at `start` into `room`, and returns its UTF-8 and the offset after its closing quote. Returns
+/// `None` for a `\u` escape, for a malformed string, and near the end of `json`.
 ///
-/// Tool arguments are JSON in a string, with an escape every few bytes. So the stretches between escapes are all
-/// copied at one fixed length, and what is too much is written over.
+/// Tool arguments are JSON inside a string, with an escape every few bytes. So each stretch between escapes is copied
+/// at one fixed length, and the next copy overwrites the excess.
 pub(super) fn unescape<'a>(json: &str, start: usize, room: &'a mut Vec<u8>) -> Option<(&'a [u8], usize)> {
     let (mut at, mut length) = (start, 0);
     loop {
@@ -59,7 +62,7 @@ pub(super) fn unescape<'a>(json: &str, start: usize, room: &'a mut Vec<u8>) -> O
     }
 }
 
-/// What each byte stands for after a backslash, or 0.
+/// For each byte, the character that it stands for after a backslash, or 0 if it is not a simple escape.
 const ESCAPED: [u8; 256] = {
     let (spelt, meant, mut table, mut n) = (br#""\/bfnrt"#, b"\"\\/\x08\x0c\n\r\t", [0; 256], 0);
     while n < spelt.len() {

@@ -17,7 +17,8 @@ pub(crate) enum Markers {
     AreTags,
 }
 
-/// Moves one value from `rest` to `out`, allowing `room` levels of nesting.
+/// Copies one value from `rest` to `out` in stored form. It fails if the value is malformed, cannot be stored, or is
+/// nested more than `room` levels deep.
 pub(crate) fn copy(
     rest: &mut &[u8],
     out: &mut Builder,

@@ -1,4 +1,5 @@
-//! A value inside a serde type. Through MessagePack it comes back exactly as it was.
+//! Serde support for [`Value`], so that a value can be a field of a serde type. It round-trips exactly through
+//! MessagePack.
 
 use std::fmt;
 
@@ -52,19 +53,20 @@ impl<'de> Deserialize<'de> for Value<'static> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut builder = Builder::default();
         Next(&mut builder).deserialize(deserializer)?;
-        // This holds it to the limit on nesting, and a large integer to its form.
+        // Parsing the result again enforces the nesting limit, and the format of large integers.
         Self::from_msgpack(builder.written()).map_err(de::Error::custom)
     }
 }
 
 impl Value<'static> {
-    /// For `#[serde(default, deserialize_with = …)]` on an optional value, which keeps `null` apart from absent.
+    /// Deserializes an optional field so that `null` stays distinct from an absent field. Use it with
+    /// `#[serde(default, deserialize_with = …)]`. It fails if the field cannot be deserialized as a `Value`.
     pub fn if_present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
         Self::deserialize(deserializer).map(Some)
     }
 }
 
-/// Writes the next value.
+/// A serde visitor that writes the next deserialized value to a [`Builder`].
 struct Next<'a>(&'a mut Builder);
 
 impl<'de> DeserializeSeed<'de> for Next<'_> {

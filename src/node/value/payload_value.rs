@@ -7,43 +7,44 @@ use serde::Deserialize;
 use super::token::{self, Token};
 use crate::node::invalid::Invalid;
 
-/// A payload. Integers of any size, floats to the bit and the order of map keys are all kept.
+/// The value of a payload: any JSON value, or bytes. Integers of any size, the exact bits of floats other than NaN, and
+/// the order of map keys are all preserved.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Value<'a>(pub(super) Cow<'a, [u8]>);
 
 impl<'a> Value<'a> {
-    /// Wraps bytes that a [`Builder`] wrote.
+    /// Wraps bytes that a [`Builder`](super::builder::Builder) wrote, without checking them.
     pub(crate) fn built(bytes: &'a [u8]) -> Self {
         Self(bytes.into())
     }
 
-    /// The stored bytes, which are what is hashed.
+    /// Returns the value's canonical MessagePack encoding, which is what the log stores and hashes.
     pub fn as_msgpack(&self) -> &[u8] {
         &self.0
     }
 
-    /// The same value, without copying it.
+    /// Returns a `Value` that borrows this value's bytes, without copying them.
     pub fn borrowed(&self) -> Value<'_> {
         Value::built(&self.0)
     }
 
-    /// A copy that borrows nothing.
+    /// Converts the value into one that owns its bytes.
     pub fn into_owned(self) -> Value<'static> {
         Value(self.0.into_owned().into())
     }
 
-    /// Reads the value into any serde type.
+    /// Deserializes the value into any serde type. It fails if the value does not have the structure that `T` expects.
     pub fn decode<'de, T: Deserialize<'de>>(&'de self) -> Result<T, Invalid> {
         rmp_serde::from_slice(&self.0).map_err(|error| Invalid::Shape(error.to_string()))
     }
 
-    /// Its pieces in order, each list or map before what it holds.
+    /// Returns the value's tokens in order. The token of a list or map comes before the tokens of its contents.
     pub fn tokens(&self) -> impl Iterator<Item = Token<'_>> {
         let mut rest = &*self.0;
         std::iter::from_fn(move || token::next(&mut rest).ok())
     }
 
-    /// The text, if the value is text.
+    /// Returns the text, or `None` if the value is not text.
     pub fn as_str(&self) -> Option<&str> {
         token::text(&self.0)
     }
@@ -56,22 +57,22 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The items, if the value is a list.
+    /// Returns the items, or `None` if the value is not a list.
     pub fn items(&self) -> Option<impl Iterator<Item = Value<'_>>> {
         Some(token::items(&self.0)?.map(Value::built))
     }
 
-    /// The entries in their order, if the value is a map.
+    /// Returns the entries in stored order, or `None` if the value is not a map.
     pub fn entries(&self) -> Option<impl Iterator<Item = (&str, Value<'_>)>> {
         Some(token::entries(&self.0)?.map(|(key, value)| (key, Value::built(value))))
     }
 
-    /// The entry under `key`, if the value is a map that has one.
+    /// Returns the value under `key`, or `None` if this value is not a map or has no such key.
     pub fn get(&self, key: &str) -> Option<Value<'_>> {
         self.entries()?.find_map(|(name, value)| (name == key).then_some(value))
     }
 
-    /// The number, if the value is one. A large integer is rounded.
+    /// Returns the number as a float, or `None` if the value is not a number. A large integer is rounded.
     pub fn as_f64(&self) -> Option<f64> {
         match token::next(&mut &*self.0).ok()? {
             Token::Unsigned(number) => Some(number as f64),
@@ -82,7 +83,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// Whether the value is `null`.
+    /// Returns whether the value is `null`.
     pub fn is_null(&self) -> bool {
         matches!(token::next(&mut &*self.0), Ok(Token::Null))
     }

@@ -4,12 +4,12 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-/// What reading had to change in order to store the input.
+/// Counts of the changes that parsing had to make in order to store the input.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Repairs {
-    /// Keys that an object gave more than once. The last value was kept.
+    /// The number of times that an object repeated a key. The key's last value was kept.
     pub repeated_keys: u64,
-    /// Halves of a UTF-16 pair, as cutting a string leaves them. Each became U+FFFD.
+    /// The number of unpaired UTF-16 surrogates, such as truncating a string leaves. Each was replaced with U+FFFD.
     pub half_characters: u64,
 }
 

@@ -1,4 +1,4 @@
-//! Holding bytes to the one stored form of their value.
+//! Checking that bytes are the stored form of a value, which is its canonical encoding.
 
 use super::{
     builder::Builder,
@@ -6,13 +6,14 @@ use super::{
 };
 use crate::node::{invalid::Invalid, limits};
 
-/// An audit does this for every payload, so the usual values are only looked at.
+/// Checks `bytes`, and fails unless they are the stored form of one value. An audit does this for every payload, so
+/// common values are only scanned, and not encoded again.
 #[inline]
 pub(crate) fn check(bytes: &[u8]) -> Result<(), Invalid> {
     if matches!(after_usual(bytes, limits::NESTING), Some([])) { Ok(()) } else { check_by_writing(bytes) }
 }
 
-/// This is the definition: written anew, the value comes out the same.
+/// Checks `bytes` by the definition of the stored form: encoding the value again must give the same bytes.
 fn check_by_writing(bytes: &[u8]) -> Result<(), Invalid> {
     let mut written = Builder::default();
     msgpack_in::copy(&mut &*bytes, &mut written, limits::NESTING, Markers::AreMaps)?;
@@ -23,7 +24,8 @@ fn check_by_writing(bytes: &[u8]) -> Result<(), Invalid> {
     }
 }
 
-/// What follows the first value, if that is in stored form and has no bytes, NaN, or rare size or number in it.
+/// Returns the bytes after the first value. Returns `None` if that value is not in stored form, or holds raw bytes, a
+/// NaN, or an uncommon size or number.
 #[inline(always)]
 fn after_usual(bytes: &[u8], room: usize) -> Option<&[u8]> {
     let (length, rest) = match *bytes {

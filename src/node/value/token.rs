@@ -4,12 +4,12 @@ use rmp::Marker;
 
 use crate::node::{invalid::Invalid, limits};
 
-/// The extension type of an integer past 64 bits. Its data is the number in decimal.
+/// The MessagePack extension type of an integer that does not fit in 64 bits. The data is the number in decimal.
 pub const BIG_INTEGER: i8 = b'I' as i8;
 /// MessagePack's own timestamp type.
 pub(crate) const TIMESTAMP: i8 = -1;
 
-/// One piece of a [`Value`](super::Value).
+/// One MessagePack token of a [`Value`](crate::Value): a scalar, or the start of a list or map.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs, reason = "they are MessagePack's types")]
 pub enum Token<'a> {
@@ -18,19 +18,19 @@ pub enum Token<'a> {
     Unsigned(u64),
     Signed(i64),
     Float(f64),
-    /// In a value, it is UTF-8.
+    /// The bytes of a string. In a `Value`, they are always UTF-8.
     Text(&'a [u8]),
     Bytes(&'a [u8]),
-    /// This many values follow.
+    /// The start of a list, with the number of items that follow.
     List(u32),
-    /// This many keys and values follow.
+    /// The start of a map, with the number of key-value pairs that follow.
     Map(u32),
-    /// In a value, it is a [`BIG_INTEGER`].
+    /// An extension's type and data. In a `Value`, the type is always [`BIG_INTEGER`].
     Extension(i8, &'a [u8]),
 }
 
 impl Token<'_> {
-    /// How many of the values that follow belong to this one.
+    /// Returns the number of values that this list or map holds directly, counting a map's keys, or 0 for a scalar.
     pub(crate) fn children(self) -> u64 {
         match self {
             Self::List(items) => items.into(),
@@ -40,7 +40,7 @@ impl Token<'_> {
     }
 }
 
-/// Why there is no next token. It is a byte, since every token's result carries room for one.
+/// The reason why the next token cannot be read. The type is one byte, since every token's result has room for it.
 #[derive(Clone, Copy)]
 pub(crate) enum Unreadable {
     Truncated,
@@ -58,7 +58,8 @@ impl From<Unreadable> for Invalid {
     }
 }
 
-/// Short text is most of all tokens, so it is read in line.
+/// Reads the next token, and fails if the token is truncated or invalid. Most tokens are short text, so that case is
+/// inlined.
 #[inline(always)]
 pub(crate) fn next<'a>(rest: &mut &'a [u8]) -> Result<Token<'a>, Unreadable> {
     if let [marker @ 0xa0..=0xbf, after @ ..] = *rest
@@ -122,13 +123,13 @@ fn fixed<const N: usize>(rest: &mut &[u8]) -> Result<[u8; N], Unreadable> {
 fn take<'a>(rest: &mut &'a [u8], length: u32) -> Result<&'a [u8], Unreadable> {
     match rest.split_off(..length as usize) {
         Some(bytes) => Ok(bytes),
-        // A stream need not be read to its end to learn this.
+        // Report an oversized length at once, so that a stream need not be read to its end first.
         None if length as usize > limits::PAYLOAD_BYTES => Err(Unreadable::TooLarge),
         None => Err(Unreadable::Truncated),
     }
 }
 
-/// Takes one whole value off the front.
+/// Consumes one whole value from the front of `rest`, and returns its bytes. It fails if a token cannot be read.
 pub(crate) fn value<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], Unreadable> {
     let (whole, mut pending) = (*rest, 1u64);
     while pending > 0 {

@@ -1,4 +1,4 @@
-//! What a handle remembers of the cold files that it reads. All of it is in memory, and bounded.
+//! A bounded, in-memory cache of the data that a log's handle reads from cold files.
 
 use std::{
     collections::VecDeque,
@@ -13,16 +13,17 @@ use super::{directory::Stream, limits::BODY_FRAME_BYTES};
 use crate::segment::error::Result;
 
 const USUAL_BYTES: usize = 16 << 20;
-/// If they are all of one file. That is more than a copy reaches back, so a scan unpacks each frame once.
+/// The size limit of the cache while its oldest frame is of the file being read. It is more than the distance that a
+/// deduplicated copy can reach back, so a scan decompresses each frame once.
 const MAX_BYTES: usize = 112 << 20;
 const MAX_FETCHES: usize = 4;
 const MAX_FETCH_BYTES: u64 = 4 << 20;
 
-/// An opened file's number, one of its streams, and a frame's place in that.
+/// An opened file's number, one of the file's streams, and a frame's number in that stream.
 type Key = (u64, Stream, u64);
 
 pub(crate) struct FrameCache {
-    /// The unpacked frames, and their size together.
+    /// The decompressed frames, and their total size.
     frames: Mutex<(LruCache<Key, Bytes>, usize)>,
     /// The latest ranges that came from the archive: the file's number, the offset and the bytes.
     fetched: Mutex<VecDeque<(u64, u64, Bytes)>>,
@@ -51,12 +52,13 @@ impl FrameCache {
         Ok(frame)
     }
 
-    /// Makes sure that one bad answer from the store is not given twice.
+    /// Drops the ranges that were fetched from the archive, so that a corrupt response is not served again.
     pub(super) fn forget_ranges(&self) {
         locked(&self.fetched).clear();
     }
 
-    /// A range of an archived object of `size` bytes. A reader that keeps moving on gets ever more at a time.
+    /// Returns a range of an archived object of `size` bytes, from the cache or through `fetch`. Sequential reads fetch
+    /// ever larger ranges ahead.
     pub(super) fn range(
         &self,
         file: u64,

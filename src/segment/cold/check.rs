@@ -1,7 +1,7 @@
-//! Checking a cold file with nothing else at hand.
+//! Checking a cold file on its own, without the rest of the log.
 //!
-//! An original is deleted on this verdict, so it is a second opinion: the hashes come from the plain blake3
-//! crate and the root from rs_merkle, and not from the vector code and the tree that first made them.
+//! The original file is deleted if this check passes, so the check is independent: the hashes come from the plain
+//! blake3 crate and the root from rs_merkle, and not from the vector code and the tree that first made them.
 
 use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
@@ -24,20 +24,23 @@ use crate::{
     },
 };
 
-/// rs_merkle keeps every level of a tree, so it gets no more leaves than this at a time.
+/// The maximum number of leaves given to rs_merkle at a time, since it keeps every level of a tree in memory.
 const LEAVES_AT_ONCE: u64 = 1 << 12;
 
-/// A cold file whose nodes lead to the root of the checkpoint in it. Who signed that is not yet known.
+/// A cold file whose nodes lead to the root of the checkpoint in the file. The checkpoint's signature is not yet
+/// checked.
 pub(crate) struct Checked {
     pub cold: Arc<Cold>,
     pub ids: Vec<NodeId>,
     /// The parents in earlier segments, by ascending index.
     pub outside: Vec<(u64, NodeId)>,
-    /// How many payloads are gone, by the records that it carries.
+    /// The number of payloads that are erased, under the erasure records that the file carries.
     pub erased: u64,
 }
 
 impl Cold {
+    /// Recomputes every node's id and the Merkle root. It fails if the file cannot be read, is malformed, or does not
+    /// match the checkpoint in it.
     pub fn check(self: &Arc<Self>) -> Result<Checked> {
         let mut checked =
             Checked { cold: self.clone(), ids: Vec::new(), outside: self.outside()?, erased: 0 };
@@ -73,7 +76,8 @@ impl Cold {
         Ok(checked)
     }
 
-    /// Checks the outline against the heads, and returns the parents that they name in earlier segments.
+    /// Checks the nodes' heads, and returns the indexes of their parents in earlier segments. It fails if the heads
+    /// cannot be read, or disagree with the outline or the adoption records.
     pub fn check_heads(&self) -> Result<BTreeSet<u64>> {
         let (mut named, mut outline, first) = (BTreeSet::new(), Outline::default(), self.identity().first);
         let mut adopted = 0u64;
@@ -98,7 +102,8 @@ impl Cold {
         }
     }
 
-    /// After [`Self::check_heads`], those parents with their ids, by ascending index.
+    /// Runs [`Self::check_heads`], and returns the index and id of each parent in an earlier segment, by ascending
+    /// index. It fails if that check fails, or if the file's list of those parents is unreadable or wrong.
     pub fn outside(&self) -> Result<Vec<(u64, NodeId)>> {
         let named = self.check_heads()?;
         let mut bytes = Vec::new();
@@ -118,7 +123,8 @@ impl Cold {
 }
 
 impl Checked {
-    /// The nodes of one of the file's blocks.
+    /// Returns the nodes of one of the file's blocks. It fails if the block cannot be read, or if a node no longer
+    /// hashes to its id.
     pub fn nodes(&self, block: Range<u64>) -> Result<Vec<Node>> {
         let frame = self.cold.load(block, Depth::Whole)?;
         let nodes = frame.records().map(|record| {
@@ -133,7 +139,8 @@ impl Checked {
         nodes.collect()
     }
 
-    /// Checks a stub that was written for this file.
+    /// Checks a stub that was written for this cold file. It fails if the stub cannot be read, or does not have the
+    /// file's directory, heads and ids.
     pub fn check_stub(&self, stub: &Cold) -> Result<()> {
         let mut ids = Vec::new();
         stub.read(Stream::Ids, 0..stub.directory.stream_bytes(Stream::Ids), &mut ids)?;
@@ -159,7 +166,8 @@ impl Checked {
             .ok_or_else(|| self.cold.damage("a node or one of its parents no longer hashes to its id"))?)
     }
 
-    /// RFC 6962, section 2.1. The subtrees before the file come up in the order in which the frontier has them.
+    /// Returns the root over `leaves` (RFC 6962, section 2.1). The subtrees before the file's first node are needed in
+    /// the same order in which `frontier` lists them.
     fn root<'a>(
         &self,
         leaves: Range<u64>,
@@ -179,7 +187,7 @@ impl Checked {
     }
 }
 
-/// The root over some leaves by another implementation than ours.
+/// Returns the root over some leaf hashes, computed by rs_merkle as an independent check on our own tree.
 pub(crate) fn second_root(leaves: &[[u8; 32]]) -> Option<[u8; 32]> {
     MerkleTree::<Rfc6962>::from_leaves(leaves).root()
 }

@@ -14,13 +14,13 @@ use super::{
 };
 use crate::segment::fields::{put_varint, take_varint};
 
-/// A shorter repeat is left to zstd.
+/// The shortest repeat that is stored as a copy. A shorter repeat is left to zstd.
 const SHORTEST: usize = 128;
-/// How many bytes the rolling hash covers. One place in as many is an anchor.
+/// The number of bytes that the rolling hash covers. On average, one position in this many is an anchor.
 const ANCHOR_BYTES: usize = 32;
-/// A node this large is worth copying from as a whole, and not just from where its parts were first stored.
+/// The size from which a body is worth copying from as a whole, and not just from where its parts were first stored.
 const LARGE: usize = 2048;
-/// Sharing starts afresh when what it keeps is this large. That bounds the memory of writer and readers alike.
+/// The size of the deduplicator's state at which it starts afresh. That bounds the memory of writer and readers alike.
 const WINDOW_BYTES: usize = 96 << 20;
 const MAX_ANCHORS: u64 = 1 << 21;
 /// A fixed random number for each byte, from SplitMix64.
@@ -36,14 +36,14 @@ const GEAR: [u64; 256] = {
     gear
 };
 
-/// A byte of one of the bodies in the window.
+/// The position of a byte in one of the bodies in the window.
 #[derive(Clone, Copy, Default)]
 struct Place {
     body: u32,
     offset: u32,
 }
 
-/// The latest place before which the rolling hash had some value. An empty one has offset 0.
+/// The latest position at which the rolling hash had a given value. An unused anchor has offset 0.
 #[derive(Clone, Copy, Default)]
 struct Anchor {
     check: u32,
@@ -57,15 +57,15 @@ struct Body {
 
 #[derive(Clone, Copy)]
 struct Placed {
-    /// Where its bytes end in its body.
+    /// The offset in the body at which the piece's bytes end.
     end: u32,
-    /// Where it starts in the window.
+    /// The offset in the window at which the piece starts.
     at: u32,
-    /// What it copies.
+    /// The position that the piece copies from, or `None` for a literal.
     source: Option<Place>,
 }
 
-/// Bytes of the newest body that also stand at `source`.
+/// A range of the newest body whose bytes also occur at `source`.
 struct Repeat {
     source: Place,
     bytes: Range<usize>,
@@ -78,12 +78,12 @@ pub(super) struct Deduplicator {
     bodies: Vec<Body>,
     pieces: Vec<Placed>,
     anchors: Vec<Anchor>,
-    /// The frames that the newest body's copies lead to.
+    /// The numbers of the frames that a reader needs in order to expand the newest body's copies.
     borrowed: HashSet<u64>,
 }
 
 impl Deduplicator {
-    /// One for about `bytes` of payloads.
+    /// Creates a deduplicator that is sized for about `bytes` of payloads.
     pub fn new(bytes: u64) -> Self {
         let anchors = (bytes / SHORTEST as u64).next_power_of_two().clamp(1024, MAX_ANCHORS);
         Self {
@@ -96,7 +96,7 @@ impl Deduplicator {
         }
     }
 
-    /// Spells one more body, which is part of `owner`, and returns the bytes that this adds to the stream.
+    /// Encodes `body`, which must be a slice of `owner`, as pieces. Returns the bytes that this adds to the stream.
     pub fn add(&mut self, owner: &Bytes, body: &[u8]) -> &[u8] {
         if self.window.len() + size_of_val(&self.bodies[..]) + size_of_val(&self.pieces[..]) >= WINDOW_BYTES {
             self.base += self.window.len() as u64;
@@ -144,7 +144,8 @@ impl Deduplicator {
         self.put_literal_to(bytes, bytes.len());
     }
 
-    /// The longest repeat around `offset` and `earlier` that starts at `floor` or later.
+    /// Extends a match between `offset` and `earlier` in both directions, but not back past `floor`. Returns `None` if
+    /// the repeat is too short.
     fn grow(&self, bytes: &[u8], earlier: Place, floor: usize, offset: usize) -> Option<Repeat> {
         let (before, after) = self.bodies[earlier.body as usize].bytes.split_at(earlier.offset as usize);
         // A copy must not overlap its source.
@@ -160,8 +161,8 @@ impl Deduplicator {
         (back + ahead >= SHORTEST).then_some(Repeat { source, bytes: offset - back..offset + ahead })
     }
 
-    /// While one copy makes up nearly all of the source, goes on to what that copies.
-    /// Otherwise a value that every node repeats would be a chain through them all.
+    /// Follows a repeat back towards the original bytes, for as long as one copy makes up nearly all of its source.
+    /// Otherwise a value that every node repeats would be a chain of copies through all those nodes.
     fn deepen(&self, mut repeat: Repeat) -> Repeat {
         let found = repeat.bytes.len();
         for _ in 0..found / 16 {
@@ -178,7 +179,7 @@ impl Deduplicator {
         repeat
     }
 
-    /// The piece that spells a byte, and where it starts in its body.
+    /// Returns the piece that encodes the byte at `place`, after the offset at which that piece starts in its body.
     fn piece_at(&self, place: Place) -> (usize, Placed) {
         let first_piece = |body: u32| self.bodies.get(body as usize).map(|body| body.first_piece);
         let [start, end] =
@@ -188,7 +189,7 @@ impl Deduplicator {
         (pieces[..n].last().map_or(0, |before| before.end as usize), pieces[n])
     }
 
-    /// Spells a repeat as a copy, unless that would make the body too costly to read.
+    /// Encodes a repeat as a copy and returns true, unless that would make the body too costly to read.
     ///
     /// The allowances grow with the body, and stay within `most_steps` and `most_frames`. Bytes that are refused
     /// are stored again in one place, and later copies of them are cheap.
@@ -217,7 +218,7 @@ impl Deduplicator {
         true
     }
 
-    /// Spells the newest body's bytes that are still waiting, up to `end`.
+    /// Encodes the newest body's pending bytes, up to `end`, as a literal.
     fn put_literal_to(&mut self, bytes: &[u8], end: usize) {
         let own = self.bodies.last().and_then(|body| self.pieces[body.first_piece..].last());
         if let waiting @ [_, ..] = &bytes[own.map_or(0, |last| last.end as usize)..end] {
@@ -231,7 +232,7 @@ impl Deduplicator {
     }
 }
 
-/// Rolls the hash on to just past the next anchor, if there is one.
+/// Advances the rolling hash to just past the next anchor, and returns whether there was one.
 #[inline]
 fn next_anchor(bytes: &[u8], offset: &mut usize, hash: &mut u64) -> bool {
     let mut rolled = *hash;
@@ -250,7 +251,7 @@ fn common_prefix(ours: &[u8], theirs: &[u8]) -> usize {
     whole + ours[whole..].iter().zip(&theirs[whole..]).take_while(|(ours, theirs)| ours == theirs).count()
 }
 
-/// A walk that only notes which frames a reader would need.
+/// A dry run of expanding a copy, which only records the frames that a reader would need.
 struct Trial<'a> {
     window: &'a [u8],
     base: u64,

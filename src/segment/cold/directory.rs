@@ -1,4 +1,4 @@
-//! The two ends of a cold file: what it is, and where everything in it lies.
+//! The header and the directory of a cold file, which identify the file and locate everything in it.
 //!
 //! Both are zstd's skippable frames, so that `zstd --test` accepts the whole file.
 
@@ -22,14 +22,14 @@ const SKIPPABLE: [u8; 4] = 0x184d_2a5c_u32.to_le_bytes();
 pub(super) const COLD_HEADER: &[u8; HEADER_BYTES] = b"\x5c\x2a\x4d\x18\x10\0\0\0stepseal cold 1\n";
 pub(super) const STUB_HEADER: &[u8; HEADER_BYTES] = b"\x5c\x2a\x4d\x18\x10\0\0\0stepseal stub 1\n";
 pub(crate) const HEADER_BYTES: usize = 24;
-/// The directory's whole length and its checksum.
+/// The size of the directory's trailer, which holds the directory's whole length and its checksum.
 pub(super) const TRAILER_BYTES: usize = 8;
-/// A head with every parent and the longest header.
+/// An upper bound on the size of a head with the most parents and the longest header.
 const MAX_HEAD_BYTES: u64 = 512 << 10;
-/// What zstd can make of a frame that does not compress, with room to spare.
+/// An upper bound on zstd's output for a frame that does not compress, with room to spare.
 const MAX_PACKED_BYTES: u64 = BODY_FRAME_BYTES + 4096;
 
-/// A cold file holds several streams of bytes, each cut into frames.
+/// One of the streams of bytes that a cold file holds. Each stream is cut into frames.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Stream {
     Heads,
@@ -37,9 +37,9 @@ pub(super) enum Stream {
     Bodies,
     /// The parents that are in earlier segments.
     Outside,
-    /// Only in a stub.
+    /// The nodes' ids, which only a stub holds.
     Ids,
-    /// Only in an encrypted file.
+    /// The nodes' covers, which only an encrypted file holds.
     Covers,
 }
 
@@ -48,23 +48,23 @@ impl Stream {
         [Self::Heads, Self::Seeds, Self::Bodies, Self::Outside, Self::Ids, Self::Covers];
     pub const OUTSIDE_ENTRY_BYTES: u64 = 40;
 
-    /// How much of it each frame but the last holds.
+    /// Returns the number of the stream's uncompressed bytes in each frame but the last.
     pub fn frame_bytes(self) -> u64 {
         if self == Self::Bodies { BODY_FRAME_BYTES } else { OTHER_FRAME_BYTES }
     }
 
-    /// Whether an encrypted file has it encrypted.
+    /// Returns whether the stream is encrypted in an encrypted file.
     pub fn is_secret(self) -> bool {
         matches!(self, Self::Seeds | Self::Bodies)
     }
 
-    /// Whether eviction leaves it on the disk.
+    /// Returns whether the stream stays on the local disk, in the stub, after eviction.
     pub fn is_in_stub(self) -> bool {
         matches!(self, Self::Heads | Self::Ids)
     }
 }
 
-/// One zstd frame.
+/// The directory's entry for one zstd frame.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Packed {
     pub stream: Stream,
@@ -72,13 +72,13 @@ pub(super) struct Packed {
     pub crc: u32,
 }
 
-/// A place at which reading can start, as what comes before it.
+/// A boundary between blocks, at which reading can start. Each field counts the nodes or bytes before the boundary.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Boundary {
     pub nodes: u64,
     pub heads: u64,
     pub bodies: u64,
-    /// The length of those bodies once they are expanded.
+    /// The length of the bodies before the boundary, once their copies are expanded.
     pub expanded: u64,
 }
 
@@ -87,30 +87,31 @@ pub(super) struct Boundary {
 pub(crate) struct Identity {
     pub log: LogId,
     pub first: u64,
-    /// The complete subtrees over the nodes before `first`, largest first.
+    /// The roots of the complete subtrees over the nodes before `first`, largest first.
     pub frontier: Vec<Hash>,
-    /// The epoch that ended with its last node.
+    /// The checkpoint of the epoch that ended with the file's last node.
     pub checkpoint: Checkpoint,
     pub encryption: Option<SecretCheck>,
-    /// The records by which some of its payloads are gone.
+    /// The erasure records that account for the file's erased payloads.
     pub erasures: Vec<Carried>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Directory {
     pub identity: Identity,
-    /// The size of the hot file that it replaced.
+    /// The size of the hot file that the cold file replaced.
     pub hot_bytes: u64,
     pub outside: u64,
     pub outline: Outline,
     /// The start of each block, and the end of the last.
     pub boundaries: Vec<Boundary>,
-    /// In the order of the cold file, and then a stub's own.
+    /// The frames in the order of the cold file. In a stub, the frames of ids follow.
     pub frames: Vec<Packed>,
 }
 
 impl Identity {
-    /// It grows with each rewriting, and is the same in every copy of the log. An archive has it in the name.
+    /// Returns the file's generation, which is its number of erasure records. The generation grows with each rewrite,
+    /// is the same in every copy of the log, and is part of the file's name in an archive.
     pub fn generation(&self) -> u64 {
         self.erasures.len() as u64
     }
@@ -133,7 +134,7 @@ impl Directory {
         }
     }
 
-    /// The cold file's own, if this is a stub's.
+    /// Returns the directory without the frames of ids, which turns a stub's directory into that of its cold file.
     pub fn without_ids(&self) -> Self {
         let frames = self.frames.iter().filter(|frame| frame.stream != Stream::Ids).copied().collect();
         Self { frames, ..self.clone() }
@@ -171,7 +172,8 @@ impl Directory {
         )
     }
 
-    /// Accepts only what [`Self::encode`] writes, and only if each stream has the frames that its length needs.
+    /// Decodes a directory. Returns `None` unless the bytes are exactly what [`Self::encode`] writes, and each stream
+    /// has the frames that its length needs.
     pub fn decode(bytes: &[u8], is_stub: bool) -> Option<Self> {
         let rest = &mut checked(&[], bytes, bytes.len())?.get(8..bytes.len().checked_sub(TRAILER_BYTES)?)?;
         let log = LogId(*take(rest)?);

@@ -1,4 +1,4 @@
-//! What erasure leaves in a cold file, and reading on from a stub whose object it has replaced.
+//! The erasure records in a cold file, and reading from a stub whose archived object an erasure has replaced.
 
 use std::sync::Arc;
 
@@ -16,7 +16,8 @@ use crate::{
 };
 
 impl Cold {
-    /// What the carried records say. Who signed them is for [`Self::check_erasers`].
+    /// Returns the erasure records that the file carries. It fails if a record is malformed or repeated, or is not for
+    /// this file's nodes. [`Self::check_erasers`] checks who signed the records.
     pub fn erasures(&self) -> Result<&Arc<Erasures>> {
         let read = || {
             let mut all = Erasures::default();
@@ -33,7 +34,8 @@ impl Cold {
         Ok(read.ok_or_else(|| self.damage("it carries something that is no erasure record for its nodes"))?)
     }
 
-    /// Checks that one of these keys signed each carried record as its own log's.
+    /// Checks the signatures of the carried erasure records. It fails unless one of `keys` signed each record as a
+    /// record of this log.
     pub fn check_erasers(&self, keys: &[VerifierKey]) -> Result<(), VerifyError> {
         self.identity()
             .erasures
@@ -41,7 +43,8 @@ impl Cold {
             .try_for_each(|carried| carried.check(keys, self.identity().checkpoint.origin()))
     }
 
-    /// The records by which payloads are gone from what reading gives.
+    /// Returns the erasure records that account for the payloads missing from what is read. For a stub, they come from
+    /// the newest generation in the archive. It fails if the first node's body cannot be read.
     pub fn carried(&self) -> Result<Vec<Carried>> {
         let first = self.identity().first;
         self.on_newest(&mut |cold| {
@@ -50,8 +53,8 @@ impl Cold {
         })
     }
 
-    /// Has `read` done on this file or, if its object is gone, on the generation that took its place.
-    /// A backup's stubs get so, and those of a reader that has been open for long.
+    /// Calls `read` on this file or, if its archived object is gone, on the generation that replaced the object. That
+    /// happens to the stubs in a backup, and to those of a reader that has been open for a long time.
     pub(super) fn on_newest<T>(&self, read: &mut dyn FnMut(&Self) -> Result<T>) -> Result<T> {
         let Some(evicted) = &self.evicted else { return read(self) };
         if evicted.successor.get().is_none() {

@@ -29,7 +29,7 @@ use crate::{
     },
 };
 
-/// Whether a file that starts with these bytes is a cold file, of any version, or a stub.
+/// Returns whether a file that starts with these bytes is a cold file, of any version, or a stub.
 pub(crate) fn is_cold(start: &[u8]) -> bool {
     start.starts_with(&COLD_HEADER[..17])
 }
@@ -37,22 +37,23 @@ pub(crate) fn is_cold(start: &[u8]) -> bool {
 pub(crate) struct Cold {
     pub(super) file: File,
     pub(super) directory: Directory,
-    /// Each stream's frames, with their offsets: in the stub if they are there, and else in the cold file.
+    /// Each stream's frames, with their offsets. An offset is in the stub if the stub holds that stream, and otherwise
+    /// in the cold file.
     pub(super) streams: [Vec<(u64, Packed)>; 6],
     pub(super) secrecy: Secrecy,
-    /// What the directory's records say, once that is wanted.
+    /// The directory's erasure records, parsed on first use.
     pub(super) erasures: OnceLock<Option<Arc<Erasures>>>,
     pub(super) evicted: Option<Evicted>,
-    /// In the cold file.
+    /// The offset at which the frames end in the cold file.
     frames_end: u64,
-    /// Its name in the cache.
+    /// The number that identifies this opened file in the cache.
     number: u64,
     pub(super) cache: Arc<FrameCache>,
 }
 
 pub(super) struct Evicted {
     pub(super) connect: Connect,
-    /// The archive in which the object was last seen. After a failure it is looked for again.
+    /// The archive in which the object was last seen. After a failure, the object is looked for again.
     remote: Mutex<Option<Remote>>,
     /// The later generation that an erasure has put in the object's place since the stub was written.
     pub(super) successor: OnceLock<Arc<Cold>>,
@@ -65,8 +66,9 @@ impl Evicted {
 }
 
 impl Cold {
-    /// Reads the directory of a cold file or, given the way to the archive, of a stub.
-    /// `place` is the log and the first index that it must have, and then it must be as secret as that log.
+    /// Opens a cold file or, if `archive` is given, a stub, and reads its directory. It fails if the file cannot be
+    /// read or its header or directory is damaged. If `place` is given, it also fails unless the file has that log id
+    /// and first index, and the same encryption as `secrecy`.
     pub fn open(
         file: File,
         place: Option<(LogId, u64)>,
@@ -140,7 +142,7 @@ impl Cold {
         })
     }
 
-    /// A cold file that shares no cache with a log.
+    /// Opens a cold file with a cache of its own, which no log shares. It fails as [`Self::open`] does.
     pub fn open_alone(file: File, place: Option<(LogId, u64)>, secrecy: &Secrecy) -> Result<Arc<Self>> {
         Self::open(file, place, secrecy, None, Arc::default())
     }
@@ -153,7 +155,7 @@ impl Cold {
         self.identity().nodes()
     }
 
-    /// What an archive calls a cold file.
+    /// Returns the name that a cold file with this first index and generation has in an archive.
     pub fn object_name(first: u64, generation: u64) -> String {
         format!("{first:012}.{generation}.cold")
     }
@@ -174,22 +176,23 @@ impl Cold {
         self.evicted.is_some()
     }
 
-    /// The cold file, or the stub.
+    /// Returns the local file: the cold file, or the stub if the segment is evicted.
     pub fn file(&self) -> &File {
         &self.file
     }
 
-    /// The size of the hot file that it replaced.
+    /// Returns the size of the hot file that the cold file replaced.
     pub fn hot_bytes(&self) -> u64 {
         self.directory.hot_bytes
     }
 
-    /// The size of the cold file, wherever that is.
+    /// Returns the size of the cold file, whether it is on the local disk or in the archive.
     pub fn cold_bytes(&self) -> u64 {
         self.frames_end + self.directory.without_ids().encode().len() as u64
     }
 
-    /// Whether this stub has the directory and the heads of that cold file.
+    /// Returns whether this stub has the same directory and heads as `cold`. It fails if a frame of heads cannot be
+    /// read from either file.
     pub fn is_stub_of(&self, cold: &Self) -> Result<bool> {
         let mut is_same = self.directory.without_ids() == cold.directory;
         for frame in 0..self.streams[Stream::Heads as usize].len() as u64 {
@@ -198,12 +201,12 @@ impl Cold {
         Ok(is_same)
     }
 
-    /// Damage to the file as a whole.
+    /// Returns a report of damage to the file as a whole.
     pub fn damage(&self, cause: impl Into<String>) -> Damage {
         Damage::new(&self.file.path, 0, Affected::Among(self.nodes()), cause)
     }
 
-    /// Damage in the frame that holds byte `at` of a stream.
+    /// Returns the error for damage in the frame that holds byte `at` of a stream.
     pub(super) fn damage_at(&self, stream: Stream, at: u64, nodes: Range<u64>, cause: &str) -> Error {
         let (file, offset) = self.place_of(stream, at);
         Damage::new(&file, offset, Affected::Among(nodes), cause).into()
@@ -225,7 +228,7 @@ impl Cold {
         )
     }
 
-    /// A frame as it is stored, checked against the directory.
+    /// Returns a frame's stored, compressed bytes, after checking them against the directory's checksum.
     pub(super) fn packed(&self, stream: Stream, number: u64) -> Result<Bytes> {
         let damage = |cause| self.damage_at(stream, number * stream.frame_bytes(), self.nodes(), cause);
         let frame = self.streams[stream as usize].get(number as usize);
@@ -266,7 +269,7 @@ impl Cold {
         })
     }
 
-    /// A frame's share of its stream.
+    /// Returns a frame's contents, decrypted and decompressed.
     pub(super) fn frame(&self, stream: Stream, number: u64) -> Result<Bytes> {
         self.cache.frame((self.number, stream, number), || {
             let (mut packed, start) = (self.packed(stream, number)?, number * stream.frame_bytes());
@@ -285,7 +288,7 @@ impl Cold {
         })
     }
 
-    /// Appends a range of a stream.
+    /// Appends a range of a stream's uncompressed bytes to `out`.
     pub(super) fn read(&self, stream: Stream, mut bytes: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
         while !bytes.is_empty() {
             let frame = self.frame(stream, bytes.start / stream.frame_bytes())?;

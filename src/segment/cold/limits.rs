@@ -2,12 +2,15 @@
 
 use crate::node::limits;
 
-/// How much of the bodies each frame holds. Larger ones compress better, and cost more to read one node from.
+/// The number of uncompressed bytes in each frame of bodies. Larger frames compress better, but make reading one node
+/// cost more.
 pub(super) const BODY_FRAME_BYTES: u64 = 512 << 10;
-/// The other streams gain little from size, and lookups by key read nothing else.
+/// The frame size of the other streams. They gain little from larger frames, and lookups by key read only these
+/// streams.
 pub(super) const OTHER_FRAME_BYTES: u64 = 128 << 10;
-/// A block takes no more nodes once it has this many, or this many bytes of heads or of bodies.
+/// The maximum number of nodes in a block.
 pub(super) const BLOCK_NODES: u64 = 128;
+/// The size of a block's heads, or of its bodies, at which the block takes no more nodes.
 pub(super) const BLOCK_BYTES: u64 = 64 << 10;
-/// The largest payloads, with their lengths and remnants.
+/// The maximum size of a body: the largest payloads, with their lengths and remnants.
 pub(super) const MAX_BODY_BYTES: u64 = limits::PAYLOAD_BYTES as u64 + 128;

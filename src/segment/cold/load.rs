@@ -25,14 +25,14 @@ use crate::{
 };
 
 impl Cold {
-    /// The start and the end of the block that holds node `index`.
+    /// Returns the start and the end of the block that holds node `index`.
     fn boundaries(&self, index: u64) -> [Boundary; 2] {
         let all = &self.directory.boundaries;
         let next = all.partition_point(|boundary| self.identity().first + boundary.nodes <= index);
         [all[next - 1], all[next]]
     }
 
-    /// The nodes of the block that holds node `index`.
+    /// Returns the range of nodes in the block that holds node `index`.
     pub fn block_of(&self, index: u64) -> Range<u64> {
         let [start, end] = self.boundaries(index).map(|boundary| self.identity().first + boundary.nodes);
         start..end
@@ -46,23 +46,25 @@ impl Cold {
             .map(move |[start, end]| first + start.nodes..first + end.nodes)
     }
 
-    /// The size of that block once it is expanded.
+    /// Returns the expanded size in bytes of the block that holds node `index`.
     pub fn block_bytes(&self, index: u64) -> u64 {
         let [start, end] = self.boundaries(index);
         (end.heads - start.heads) + (end.expanded - start.expanded)
     }
 
-    /// A frame with node `index`. No other node's body is expanded, since that could need other frames.
+    /// Loads a frame that holds node `index`. No other node's body is expanded, since that could need other frames. It
+    /// fails if the data cannot be read or is damaged.
     pub fn frame_of(&self, index: u64, depth: Depth) -> Result<Frame> {
         self.load(if depth == Depth::Heads { self.block_of(index) } else { index..index + 1 }, depth)
     }
 
-    /// Some or all of one block.
+    /// Loads `nodes`, which must be some or all of one block. It fails if the data cannot be read or is damaged.
     pub fn load(&self, nodes: Range<u64>, depth: Depth) -> Result<Frame> {
         self.load_with(nodes, depth, &self.secrecy)
     }
 
-    /// Likewise, as one without the secret finds it, if that makes a difference.
+    /// Loads `nodes` as a reader without the secret sees them, with covers in place of bodies. Returns `None` if the
+    /// file is not encrypted or was opened without the secret. It fails if the data cannot be read or is damaged.
     pub fn covers(&self, nodes: Range<u64>) -> Result<Option<Frame>> {
         let locked = Secrecy::without_secret(self.secrecy.check);
         self.secrecy.cipher.as_ref().map(|_| self.load_with(nodes, Depth::Whole, &locked)).transpose()
@@ -110,7 +112,7 @@ impl Cold {
         })
     }
 
-    /// Another generation's blocks may end elsewhere.
+    /// Splits `nodes` at this file's block boundaries, which may differ from those of another generation.
     fn by_block(&self, nodes: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
         let from = |start: u64| (start < nodes.end).then(|| start..nodes.end.min(self.block_of(start).end));
         std::iter::successors(from(nodes.start), move |last| from(last.end))
@@ -135,7 +137,8 @@ impl Cold {
         Ok(())
     }
 
-    /// The payloads of some or all of one block, end to end, for which no other stream is read.
+    /// Returns the stored payloads of some or all of one block, concatenated, without reading any other stream. It
+    /// fails if the bodies cannot be read or are damaged.
     pub fn tails<'a>(&self, nodes: Range<u64>, buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
         self.on_newest(&mut |cold| {
             buffer.clear();
@@ -173,7 +176,7 @@ impl Cold {
     }
 }
 
-/// Where the heads of `nodes` are among those of a block that starts with node `first`.
+/// Returns the byte range of the heads of `nodes` within the heads of a block that starts with node `first`.
 fn heads_of(heads: &[u8], first: u64, nodes: &Range<u64>) -> Option<Range<usize>> {
     let mut rest = heads;
     let mut pass = |mut nodes: Range<u64>| {
@@ -183,22 +186,23 @@ fn heads_of(heads: &[u8], first: u64, nodes: &Range<u64>) -> Option<Range<usize>
     Some(pass(first..nodes.start)?..pass(nodes.clone())?)
 }
 
-/// Reads the bodies' stream, and holds each node to its bound on frames.
+/// A reader of the stream of bodies, which enforces each node's limit on the number of frames.
 struct Cursor<'a> {
     cold: &'a Cold,
     out: &'a mut Vec<u8>,
-    /// Where the block starts, and the node in hand.
+    /// The offset in the stream at which the block starts.
     block: u64,
+    /// The index of the current node.
     index: u64,
-    /// Where the stream ends.
+    /// The offset at which the stream ends.
     end: u64,
-    /// The frames that the block has needed, and the place of each among them by its number.
+    /// The frames that the block has needed so far. `places` maps a frame's number to its index here.
     frames: Vec<Held>,
     places: HashMap<u64, usize>,
-    /// The frame in hand: its place, and its share of the stream.
+    /// The current frame's index in `frames`. `window` is the range of the stream that this frame holds.
     place: usize,
     window: Range<u64>,
-    /// How many more the node in hand may use.
+    /// The number of further frames that the current node may use.
     frames_left: usize,
     stack: Vec<Stretch>,
 }
@@ -234,7 +238,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// One or more bytes from `at` on.
+    /// Returns the stream's bytes from `at` to the end of that frame, which is at least one byte.
     #[inline(always)]
     fn rest(&mut self, at: u64) -> Result<&[u8]> {
         if !self.window.contains(&at) {
@@ -282,7 +286,7 @@ impl Pieces for Cursor<'_> {
             *at += (rest.len() - after.len()) as u64;
             return Ok(number);
         }
-        // It may straddle two frames.
+        // The varint may straddle two frames.
         let mut bytes = [0; 9];
         for slot in &mut bytes {
             *slot = self.rest(*at)?[0];

@@ -1,4 +1,4 @@
-//! How a cold file spells a node's payloads: as pieces, each new bytes or a copy of earlier pieces.
+//! How a cold file encodes a node's payloads: as pieces, each of which is literal bytes or a copy of earlier pieces.
 //!
 //! A copy may cover other copies. That is what keeps a conversation linear: each call's context is one copy of
 //! the context before it, and the new messages.
@@ -7,12 +7,13 @@ use std::{mem, ops::Range};
 
 use crate::segment::fields::put_varint;
 
-/// The most pieces that are visited to expand this many bytes. A file that needs more is refused.
+/// Returns the maximum number of pieces that may be visited to expand `length` bytes. A file that needs more is
+/// refused.
 pub(super) fn most_steps(length: u64) -> u64 {
     4 + length / 8
 }
 
-/// The most frames that those pieces lie in.
+/// Returns the maximum number of frames that may be read to expand `length` bytes.
 pub(super) fn most_frames(length: u64) -> usize {
     (6 + length / 1024).min(512) as usize
 }
@@ -26,7 +27,7 @@ pub(super) fn put_copy(out: &mut Vec<u8>, copy: Stretch) {
     [2 * copy.length + 1, copy.at, copy.skip].into_iter().for_each(|number| put_varint(out, number));
 }
 
-/// The `length` bytes that follow the first `skip` of what the pieces from `at` on spell.
+/// A range of expanded bytes: expand the pieces from offset `at` on, skip `skip` bytes, and take `length` bytes.
 #[derive(Clone, Copy)]
 pub(super) struct Stretch {
     pub at: u64,
@@ -39,26 +40,26 @@ enum Piece {
     Copy(Stretch),
 }
 
-/// A stream of pieces. The writer walks its own as the reader will, so the two count the same cost.
+/// A stream of pieces. The writer walks its stream just as the reader will, so the two count the same cost.
 pub(super) trait Pieces {
     type Error;
 
-    /// Where the stream ends.
+    /// Returns the offset at which the stream ends.
     fn end(&self) -> u64;
 
     /// Reads the varint at `at`, and moves past it.
     fn varint(&mut self, at: &mut u64) -> Result<u64, Self::Error>;
 
-    /// Takes these bytes of the stream as the next that are spelt.
+    /// Emits this range of the stream as the next expanded bytes.
     fn output(&mut self, bytes: Range<u64>) -> Result<(), Self::Error>;
 
-    /// Room for the stretches that wait on a copy.
+    /// Returns the scratch stack of stretches that are suspended while a copy is expanded.
     fn stack(&mut self) -> &mut Vec<Stretch>;
 
     fn refuse(&self, cause: &'static str) -> Self::Error;
 
-    /// Outputs a stretch in at most `steps` visits to a piece, and returns where its last piece ends.
-    /// If it `is_whole`, that piece must have nothing left over.
+    /// Outputs a stretch in at most `steps` visits to a piece, and returns the offset at which its last piece ends. If
+    /// `is_whole` is true, the last piece must have no bytes left over.
     #[inline]
     fn expand(&mut self, mut rest: Stretch, steps: u64, is_whole: bool) -> Result<u64, Self::Error> {
         let mut steps = 0..steps;
@@ -90,7 +91,7 @@ pub(super) trait Pieces {
         }
     }
 
-    /// Where the pieces end that spell `length` bytes from `at`. No copy is followed.
+    /// Skips the pieces that encode `length` bytes from `at`, and returns the offset after them. No copy is followed.
     #[inline]
     fn pass(&mut self, mut at: u64, mut length: u64) -> Result<u64, Self::Error> {
         while length > 0 {

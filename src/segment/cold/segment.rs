@@ -1,4 +1,4 @@
-//! A segment in either form, as compaction takes it.
+//! An open segment, either hot or cold, as compaction and reading take it.
 
 use std::sync::Arc;
 
@@ -8,6 +8,6 @@ use crate::segment::hot::Hot;
 #[derive(Clone)]
 pub(crate) enum Segment {
     Hot(Hot),
-    /// Cold or evicted.
+    /// A cold file, or the stub of an evicted one.
     Cold(Arc<Cold>),
 }

@@ -1,4 +1,4 @@
-//! Writing a cold file, and a stub from that. Without encryption, the same nodes give the same bytes.
+//! Writing a cold file, and a stub from a cold file. Without encryption, the same nodes always give the same bytes.
 
 use std::collections::{BTreeMap, VecDeque, btree_map::Entry};
 
@@ -26,8 +26,8 @@ use crate::{
     },
 };
 
-/// Writes the nodes of a closed segment to `file`, without what `erasures` cover. `id_of` gives the id of a parent in
-/// an earlier segment.
+/// Writes the nodes of a closed segment to `file`, without the payloads that `erasures` cover. `id_of` returns the id
+/// of a parent in an earlier segment. It fails if the source is unreadable or damaged, or if `id_of` or a write fails.
 pub(crate) fn write<E: From<Error> + Send>(
     file: &File,
     source: &Segment,
@@ -76,7 +76,7 @@ pub(crate) fn write<E: From<Error> + Send>(
 
 type Frames<'a> = Box<dyn Iterator<Item = Result<Frame, Error>> + Send + 'a>;
 
-/// The size that a segment had when it was hot, and its frames, which must hold exactly these nodes.
+/// Returns the size that a segment had when it was hot, and its frames, which must hold exactly `nodes`.
 fn frames_of(source: &Segment, nodes: std::ops::Range<u64>) -> Result<(u64, Frames<'_>), Error> {
     const CAUSE: &str = "it does not end where the next segment starts";
     let hot = match source {
@@ -101,7 +101,8 @@ fn frames_of(source: &Segment, nodes: std::ops::Range<u64>) -> Result<(u64, Fram
 }
 
 impl Checked {
-    /// Writes what must stay on the disk for lookups, appends and the tree to do without the cold file.
+    /// Writes the cold file's stub: the heads, ids and directory, which let lookups, appends and the tree work without
+    /// the cold file. It fails if the heads cannot be read or `file` cannot be written.
     pub fn write_stub(&self, file: &File) -> Result<(), Error> {
         let mut out = Output::new(file, STUB_HEADER)?;
         for number in 0..self.cold.streams[Stream::Heads as usize].len() as u64 {
@@ -116,10 +117,11 @@ impl Checked {
     }
 }
 
-/// For seeds and ids, which do not compress.
+/// The zstd level for seeds, ids and other streams of random bytes, which do not compress.
 const RANDOM_LEVEL: i32 = 1;
 
-/// The zstd level for a stream that sharing has shrunk this many times. The time saved is spent on the rest.
+/// Returns the zstd level for data that deduplication has shrunk by the factor `shrunk`. The time saved by having less
+/// data is spent on compressing the rest harder.
 fn level(shrunk: u64) -> i32 {
     match shrunk {
         0..4 => 3,
@@ -136,14 +138,14 @@ fn pack(bytes: &[u8], level: i32) -> Vec<u8> {
     Compressor::new(level).and_then(pack).expect("zstd takes any bytes at these settings")
 }
 
-/// One frame's share of a stream, not yet compressed.
+/// The contents of one frame, not yet compressed.
 struct Chunk {
     stream: Stream,
     bytes: Vec<u8>,
     level: i32,
 }
 
-/// Deals nodes out to the streams, and cuts those into chunks.
+/// The state that splits nodes into the streams, and cuts the streams into chunks.
 struct Splitter<'a> {
     first: u64,
     erasures: &'a Erasures,
@@ -230,7 +232,7 @@ impl<'a> Splitter<'a> {
         self.cut(|_| 1);
     }
 
-    /// Takes every chunk off the streams that has at least so many bytes.
+    /// Moves every chunk that has at least `least(stream)` bytes from its stream to the queue of full chunks.
     fn cut(&mut self, least: impl Fn(Stream) -> u64) {
         for (stream, open) in Stream::ALL.into_iter().zip(&mut self.open) {
             let (chunks, mut taken) = (open.chunks(stream.frame_bytes() as usize), 0);

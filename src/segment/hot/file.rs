@@ -22,7 +22,7 @@ const MAGIC: &[u8; 12] = b"stepseal hot";
 const VERSION: u32 = 1;
 const SCAN_READ_BYTES: u64 = 256 << 10;
 const LOOKUP_READ_BYTES: u64 = 8 << 10;
-/// A scan reads only the header of a frame of this size, and leaves the rest to the thread that works on it.
+/// The size from which a scan reads only a frame's header, and leaves the rest to the thread that works on the frame.
 const LARGE_FRAME_BYTES: u64 = 8 << 10;
 
 #[derive(Clone)]
@@ -31,7 +31,7 @@ pub(crate) struct Hot {
     log: LogId,
     secrecy: Secrecy,
     backing: Backing,
-    /// The index in its name, if its header does not say the same.
+    /// The first index from the file's name, if the file's header does not match that index and the log.
     bad_header: Option<u64>,
 }
 
@@ -47,6 +47,7 @@ impl Hot {
         with_checksum(&[], [&MAGIC[..], &VERSION.to_le_bytes(), &log.0, &first.to_le_bytes()].concat())
     }
 
+    /// Opens a hot segment. It fails only if the file cannot be read; [`Self::check_header`] reports a wrong header.
     pub fn open(file: File, log: LogId, secrecy: &Secrecy, first: u64) -> Result<Self> {
         let is_own = file.read(0, HEADER_BYTES as usize)? == Self::header(log, first);
         Ok(Self {
@@ -58,13 +59,14 @@ impl Hot {
         })
     }
 
-    /// Frames are tied to their log and place by themselves, so reading does without this.
+    /// Checks the file's header, and fails if the header is damaged or belongs to another segment or log. Reading does
+    /// not need this check, because each frame's checksum ties it to its log and offset.
     pub fn check_header(&self) -> Result<(), Damage> {
         let cause = "its header is damaged, or it belongs to another place or log";
         self.bad_header.map_or(Ok(()), |first| Err(Damage::new(&self.path, 0, Affected::From(first), cause)))
     }
 
-    /// The intact frame headers anywhere in `bytes`, which lie at `offset`, each with its own offset.
+    /// Returns every intact frame header in `bytes`, each with its offset in the file. `bytes` start at `offset`.
     pub(super) fn headers_in<'a>(
         &self,
         bytes: &'a [u8],
@@ -76,7 +78,7 @@ impl Hot {
         })
     }
 
-    /// A commit that was just written at `offset`, to be read without going back to the disk.
+    /// Wraps a commit that was just written at `offset`, so that it can be read without going back to the disk.
     pub fn just_written(path: Arc<Path>, log: LogId, secrecy: &Secrecy, offset: u64, commit: Bytes) -> Self {
         Self {
             path,
@@ -91,6 +93,7 @@ impl Hot {
         &self.path
     }
 
+    /// Returns the size of the segment in bytes. It fails if the file's size cannot be read.
     pub fn size(&self) -> Result<u64> {
         Ok(match &self.backing {
             Backing::Open(file) => file.size()?,
@@ -98,7 +101,7 @@ impl Hot {
         })
     }
 
-    /// `length` bytes from `offset`, or fewer if the file ends first.
+    /// Reads `length` bytes from `offset`, or fewer if the file ends first.
     pub(super) fn read(&self, offset: u64, length: u64) -> Result<Bytes> {
         Ok(match &self.backing {
             Backing::Open(file) => {
@@ -117,7 +120,7 @@ impl Hot {
         })
     }
 
-    /// The frames from `from` up to `to` or, without one, up to the frame that closes the segment.
+    /// Returns the frames from `from` up to `to` or, if `to` is `None`, up to the frame that closes the segment.
     pub fn frames(&self, from: Position, to: Option<Position>) -> Frames {
         let commit = (from.offset == HEADER_BYTES).then_some(HEADER_BYTES);
         let window = (0, Bytes::new());
@@ -132,13 +135,14 @@ impl Hot {
         }
     }
 
-    /// The frame that holds node `index`, which starts at `near` or soon after.
+    /// Returns the frame that holds node `index`. That frame must start at `near` or soon after. It fails if the frame
+    /// cannot be read or found.
     pub(crate) fn frame_of(&self, index: u64, near: Position, depth: Depth) -> Result<Frame> {
         let mut frames = Frames { read_ahead: LOOKUP_READ_BYTES, ..self.frames(near, None) };
         loop {
             let header = match frames.header() {
                 Err(damage @ Error::Damaged(_)) => {
-                    // The small frames that follow a damaged one have no place in the index either.
+                    // Small frames have no index entry of their own, so search past the damaged frame for the next one.
                     let following = self.read(frames.at.offset + 1, LOOKUP_READ_BYTES)?;
                     let mut headers = self.headers_in(&following, frames.at.offset + 1);
                     let next =
@@ -160,7 +164,7 @@ impl Hot {
     }
 }
 
-/// A frame that a scan has come to.
+/// A frame that a scan has reached, either read or still unread.
 pub(crate) enum ScannedFrame {
     Read(Frame),
     Unread(UnreadFrame),
@@ -175,13 +179,15 @@ pub(crate) struct UnreadFrame {
 }
 
 impl UnreadFrame {
+    /// Reads the rest of the frame, without verifying its checksums. It fails if the read fails or the frame is too
+    /// short.
     pub fn read(self) -> Result<Frame> {
         Frames { read_ahead: 0, ..self.segment.frames(self.start, None) }
             .take_frame(self.header, Depth::Whole)
     }
 }
 
-/// Walks a segment's frames, checking that each follows on the last. It ends after an error.
+/// An iterator over a segment's frames, which checks that each frame follows the previous one. It ends after an error.
 pub(crate) struct Frames {
     segment: Hot,
     pub at: Position,
@@ -253,7 +259,7 @@ impl Frames {
         self.commit.is_none_or(|commit| commit == self.at.offset)
     }
 
-    /// The next frame. If it is large and has not been read ahead, it is left unread.
+    /// Returns the next frame, or `None` at the end. A large frame that has not been read ahead is left unread.
     pub(crate) fn next_unless_large(&mut self) -> Result<Option<ScannedFrame>> {
         let Some(header) = self.next_header()? else { return Ok(None) };
         let end = self.at.offset + header.frame_bytes();
@@ -267,7 +273,7 @@ impl Frames {
         Ok(Some(ScannedFrame::Unread(UnreadFrame { segment, header, start, end: self.at })))
     }
 
-    /// The header of the next frame, unless the frames end here as they should.
+    /// Returns the header of the next frame, or `None` if the frames end here as they should.
     fn next_header(&mut self) -> Result<Option<FrameHeader>> {
         let between_commits = self.is_between_commits();
         let ends_well = match self.to {
@@ -280,7 +286,8 @@ impl Frames {
         if ends_well { Ok(None) } else { Err(self.damage("the frames do not end where they should").into()) }
     }
 
-    /// Checks, after the closing frame was met, that nothing follows it.
+    /// Checks the end of the file, once the closing frame has been reached. It fails if any bytes follow that frame, or
+    /// if the file's size cannot be read.
     pub fn check_end_of_file(&self) -> Result<()> {
         if self.segment.size()? == self.at.offset + framing::HEADER_BYTES as u64 {
             return Ok(());

@@ -1,4 +1,4 @@
-//! How a hot segment frames its nodes: a few kilobytes under checksums. A commit is one or more frames.
+//! The frames of a hot segment. A frame is a few kilobytes of nodes with checksums, and a commit is one or more frames.
 
 use bytes::{Buf, BufMut};
 
@@ -16,7 +16,8 @@ use crate::{
 
 pub(super) const MAGIC: &[u8; 3] = b"frm";
 pub(super) const HEADER_BYTES: usize = 44;
-/// A frame is the unit of reading and of damage, so it takes no more nodes once it is this large.
+/// The size at which a frame takes no more nodes. Frames are kept small, since a frame is the unit of reading and of
+/// damage.
 const TARGET_BYTES: usize = 16 << 10;
 
 /// What follows a frame.
@@ -42,7 +43,8 @@ pub(super) struct FrameHeader {
 }
 
 impl FrameHeader {
-    /// The checksum also covers the log and the offset, so a frame is valid only where it was written.
+    /// Encodes the header. Its checksum also covers the log id and the offset, so a frame is valid only where it was
+    /// written.
     fn encode(&self, log: LogId, offset: u64) -> Vec<u8> {
         let mut out = Vec::with_capacity(HEADER_BYTES);
         out.put_slice(MAGIC);
@@ -79,19 +81,20 @@ impl FrameHeader {
     }
 }
 
-/// A node whose place in the log is settled.
+/// A node that is ready to be written, with its id and its parents' indexes settled.
 #[derive(Clone, Copy)]
 pub(crate) struct NewRecord<'a> {
     pub id: &'a NodeId,
     pub source: Source,
-    /// Indexes, in ascending order of the parents' ids.
+    /// The parents' indexes, in ascending order of the parents' ids.
     pub parents: &'a [u64],
     pub content: Content<'a>,
-    /// In an encrypted log.
+    /// The node's cover, if the log is encrypted.
     pub cover: Option<&'a Cover>,
 }
 
-/// Appends the frames of one commit, to be written at `at`, and returns where it will end.
+/// Appends to `out` the frames of one commit that is to be written at `at`. Returns the position at which the commit
+/// will end.
 pub(crate) fn encode_commit<'a>(
     log: LogId,
     cipher: Option<&Cipher>,
@@ -141,7 +144,7 @@ pub(crate) fn encode_commit<'a>(
     end
 }
 
-/// The frame that closes a segment at `at`.
+/// Returns the encoded frame that closes a segment at `at`.
 pub(crate) fn encode_closing(log: LogId, at: Position) -> Vec<u8> {
     let (first, synced) = (at.size, at.offset);
     let next = Next::NewSegment;

@@ -11,25 +11,26 @@ use crate::segment::{log_id::LogId, position::Position};
 /// How far a segment is known to reach.
 #[derive(Clone, Copy)]
 pub(crate) struct Reach {
-    /// The end of its last epoch, or else its start.
+    /// The end of the segment's last epoch, or the segment's start if no epoch ends in it.
     pub signed: Position,
-    /// The offset up to which it was synced.
+    /// The offset up to which the segment was synced.
     pub durable: u64,
-    /// Whether it ends with that epoch.
+    /// Whether the segment was closed at `signed`.
     pub is_closed: bool,
 }
 
-/// Whose frame to take where both are intact.
+/// Which copy's frame to take where both copies are intact.
 #[derive(Clone, Copy)]
 pub(crate) enum Trust {
     Ours,
     Theirs,
 }
 
-/// The segment with each frame from a copy in which it is intact, if that gets as far as it must.
+/// Rebuilds a segment, taking each frame from a copy in which that frame is intact. Returns `None` if the intact frames
+/// do not extend as far as `reach` requires.
 ///
-/// The caller checks the signed frames against their roots. Nothing vouches for a later one from the other copy,
-/// so that is taken only if ours still has the same ids, or the same of everything else.
+/// The caller checks the signed frames against their roots. No signature covers a later frame, so such a frame is taken
+/// from `theirs` only if `ours` still has the same ids there, or the same heads and bodies.
 pub(crate) fn mend(log: LogId, ours: &[u8], theirs: &[u8], reach: Reach, trust: Trust) -> Option<Vec<u8>> {
     let mut mended = Hot::header(log, reach.signed.segment);
     while (mended.len() as u64) < reach.signed.offset {
@@ -57,7 +58,7 @@ pub(crate) fn mend(log: LogId, ours: &[u8], theirs: &[u8], reach: Reach, trust: 
     }
 }
 
-/// The frame of nodes at an offset, and where in it their ids are.
+/// Returns the frame of nodes at offset `at` and the range of its ids within the frame, if the frame is intact.
 fn intact_frame(log: LogId, segment: &[u8], at: usize) -> Option<(&[u8], Range<usize>)> {
     let header = FrameHeader::decode(segment.get(at..)?, log, at as u64)
         .filter(|header| header.next != Next::NewSegment)?;

@@ -1,4 +1,4 @@
-//! Reading one hot segment: a header, then frames.
+//! The format of a hot segment, which is a header and then frames: encoding, reading, inspecting and mending it.
 
 pub(super) mod file;
 mod framing;

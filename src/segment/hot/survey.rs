@@ -1,4 +1,4 @@
-//! Telling a torn tail from damage. This only looks; `log::recovery` acts.
+//! Telling a torn tail from damage. This module only reads; `log::recovery` acts on the result.
 
 use super::file::Hot;
 use crate::segment::{
@@ -17,19 +17,22 @@ pub(crate) struct Survey {
     pub damage: Option<Damage>,
 }
 
+/// The contents of a segment after its last whole commit.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Rest {
-    /// Nothing, or the zeros of space written beforehand.
+    /// Nothing, or only the zeros of preallocated space.
     Empty,
     /// The closing frame: a writer stopped before it had made the next segment.
     Closing,
-    /// Part of a commit that nothing shows to have been acknowledged.
+    /// Part of a commit, with no sign that the commit was ever acknowledged.
     Torn,
-    /// A fault, and then a commit that was begun only once the faulty one had been synced.
+    /// A damaged commit, followed by a commit that was begun only after the damaged one had been synced.
     Damaged,
 }
 
 impl Hot {
+    /// Finds the last whole commit after `durable`, and classifies what follows it. It fails if the file cannot be
+    /// read, has a wrong header, or ends before `durable`.
     pub fn survey(&self, durable: Position) -> Result<Survey> {
         self.check_header()?;
         if self.size()? < durable.offset {

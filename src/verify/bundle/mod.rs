@@ -1,4 +1,4 @@
-//! Many nodes in one file, with the proof of what they are together.
+//! Bundles: many nodes in one file, with a proof that they form a whole run, a node's causes, or a descent.
 
 #[cfg(feature = "store")]
 mod packer;
@@ -26,10 +26,11 @@ use crate::{
 pub(crate) use packer::Packer;
 
 const MAGIC: &[u8] = b"stepseal bundle 1\n";
-/// A bundle is held in memory.
+/// The maximum size of a bundle in bytes. There is a limit because a bundle is held in memory.
 pub const MAX_BUNDLE_BYTES: usize = 1 << 30;
 
-/// A claim about many nodes of a log.
+/// An unverified claim that some nodes are in a log, and that they are a whole run, a node with all its causes, or an
+/// ancestor and its descendant.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Bundle {
     checkpoint: Checkpoint,
@@ -39,61 +40,61 @@ pub struct Bundle {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Contents {
     checkpoint: String,
-    /// For a run. The last node is then the snapshot.
+    /// The snapshot's claim, in a bundle of a run. The last node is then the snapshot.
     claim: Option<Claim>,
-    /// For a descent.
+    /// The nodes between the ancestor and the descendant, in a bundle of a descent.
     hops: Option<Vec<Hop>>,
     nodes: Vec<Packed>,
     hashes: ByteBuf,
-    /// The records by which some of the nodes' payloads are gone.
+    /// The erasure records that account for the nodes' erased payloads.
     erasures: Vec<Carried>,
 }
 
-/// A node on the way, which shows only its content hash and its other parents.
+/// An intermediate node of a descent, of which only the content hash and the other parents are shown.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Hop(ByteArray<32>, ByteBuf);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Packed {
-    /// How many of the log's nodes lie between it and the one before.
+    /// The number of the log's nodes between this node and the bundle's previous node.
     gap: u64,
     header: ByteBuf,
-    /// How far back in the bundle some of its parents are.
+    /// For each parent that is in the bundle, the number of places by which it precedes this node.
     inside: Vec<u32>,
-    /// The ids of the others.
+    /// The ids of the parents that are not in the bundle, concatenated.
     outside: ByteBuf,
     nonce: ByteArray<16>,
     payloads: Shown,
 }
 
-/// What a bundle's nodes are together.
+/// The relation that a bundle proves among its nodes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "bundle", rename_all = "lowercase")]
 pub enum Whole {
-    /// All of a run, by a snapshot's word.
+    /// The nodes are a whole run, according to the log's snapshot.
     Run(Box<Stated>),
-    /// The last node and all its causes.
+    /// The nodes are the last node and all its causes.
     Causes,
-    /// Two nodes, of which the first led to the second.
+    /// The bundle has two nodes, and the first is an ancestor of the second.
     Descent {
-        /// How many nodes the way passes through.
+        /// The number of nodes on the path between the ancestor and the descendant.
         between: usize,
     },
 }
 
-/// What a bundle has proven.
+/// The result of verifying a [`Bundle`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProvenBundle {
     /// The nodes, oldest first, with the payloads that were revealed.
     pub nodes: Vec<Node>,
-    /// What they are together.
+    /// The proven relation among the nodes.
     pub whole: Whole,
-    /// The checkpoint whose tree holds them.
+    /// The checkpoint whose tree holds the nodes.
     pub checkpoint: VerifiedCheckpoint,
 }
 
 impl ProvenBundle {
-    /// How many of its nodes' parents are not in it, such as what a run inherited or merged.
+    /// Returns the number of distinct parents that are not in the bundle, such as nodes that a run inherited or merged.
     pub fn outside_causes(&self) -> usize {
         let mut causes: HashSet<_> = self.nodes.iter().flat_map(|node| &node.parents).collect();
         self.nodes.iter().for_each(|node| _ = causes.remove(&node.id));
@@ -102,12 +103,12 @@ impl ProvenBundle {
 }
 
 impl Bundle {
-    /// Whether a file that starts so is meant to be one.
+    /// Returns whether `bytes` start like a bundle file of any version.
     pub fn is_start(bytes: &[u8]) -> bool {
         bytes.starts_with(&MAGIC[..MAGIC.len() - 2])
     }
 
-    /// Reads one, which proves nothing.
+    /// Parses a bundle without verifying it. It fails if the bytes are too large, malformed, or in a newer format.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, VerifyError> {
         let malformed = VerifyError::Malformed;
         if bytes.len() > MAX_BUNDLE_BYTES {
@@ -125,24 +126,26 @@ impl Bundle {
         Ok(Self { checkpoint, contents })
     }
 
-    /// As a file.
+    /// Returns the bundle encoded as the contents of a file.
     pub fn to_bytes(&self) -> Vec<u8> {
         [MAGIC, &encode(&self.contents)].concat()
     }
 
-    /// The checkpoint that it carries, not yet verified.
+    /// Returns the checkpoint that the bundle carries, not yet verified.
     pub fn checkpoint(&self) -> &Checkpoint {
         &self.checkpoint
     }
 
-    /// Checks the signature, that each node is in the log, and that together they are what the bundle claims.
+    /// Verifies the bundle. It fails if no trusted key signed the checkpoint, if a node is malformed or not in the log,
+    /// if an erasure record does not verify, or if the nodes together are not what the bundle claims.
     pub fn verify(&self, keys: impl Trusted) -> Result<ProvenBundle, VerifyError> {
         let checkpoint = self.checkpoint.verify(keys)?;
         let (nodes, whole) = self.check(Some(checkpoint.key()))?;
         Ok(ProvenBundle { nodes, whole, checkpoint })
     }
 
-    /// The nodes, if they agree with the bundle's checkpoint, which anyone may have made.
+    /// Returns the bundle's nodes without checking any signature, so anyone may have made them. It fails if the bundle
+    /// is malformed, or if the nodes do not match the bundle's checkpoint or its claim.
     pub fn unverified_nodes(&self) -> Result<Vec<Node>, VerifyError> {
         self.check(None).map(|(nodes, _)| nodes)
     }

@@ -14,14 +14,14 @@ use crate::{
     },
 };
 
-/// Takes a bundle's nodes, oldest first.
+/// A builder that collects a bundle's nodes, oldest first.
 #[derive(Default)]
 pub(crate) struct Packer {
     nodes: Vec<Packed>,
     places: foldhash::HashMap<NodeId, u32>,
     pub leaves: Vec<(Index, Hash)>,
     pub bytes: usize,
-    /// The records by which their payloads are gone.
+    /// The ids of the records that erased any of the nodes' payloads.
     pub erasers: std::collections::BTreeSet<NodeId>,
 }
 
@@ -70,7 +70,7 @@ impl Packer {
 }
 
 impl Hop {
-    /// Through `node`, coming from its parent `from`.
+    /// Creates the hop through `node` on a path that arrives from its parent `from`.
     pub(crate) fn new(node: &Node, from: NodeId) -> Self {
         let others = node.parents.iter().filter(|&&parent| parent != from).flat_map(|parent| parent.0);
         Self(
