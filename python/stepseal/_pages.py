@@ -77,13 +77,20 @@ class Pages:
         """
         self._write(path, None, None, base)
 
-    def _write(self, path: str, text: str | None, tier: Tier | None, base: Page | str | None) -> str | None:
-        strand = self._log._flow.current()
-        scope = strand.scope
+    def _should_write(self) -> bool:
+        """Returns False while a replay plays steps back. Raises `InputError` inside a transaction."""
+        scope = self._log._flow.current().scope
         if scope.replay and not scope.replay._has_arrived():
-            return None
+            return False
         if scope.is_in_transaction:
             raise InputError("a page cannot be written inside a transaction")
+        return True
+
+    def _write(self, path: str, text: str | None, tier: Tier | None, base: Page | str | None) -> str | None:
+        if not self._should_write():
+            return None
+        strand = self._log._flow.current()
+        scope = strand.scope
         change = {
             "path": path,
             "text": text,
@@ -112,9 +119,11 @@ class Pages:
     def restore(self, path: str, at: str) -> None:
         """Writes the text that a page had at a snapshot or version as a new version.
 
-        Raises `InputError` if `at` names no snapshot or version, or if the page did not exist then.
+        Raises `InputError` if `at` names no snapshot or version, if the page did not exist then, and inside
+        a transaction.
         """
-        self._log._ask("pages/restore", **{"path": path, "from": at})
+        if self._should_write():
+            self._log._ask("pages/restore", **{"path": path, "from": at})
 
     def all(self, *, tier: Tier | None = None, at: str | None = None) -> list[Page]:
         """Returns the pages that exist now, or at the snapshot `at`, sorted by path.

@@ -280,6 +280,21 @@ def test_a_last_inner_run_and_the_pages_that_were_read_replay(log):
     assert len(log.pages.history("notes.md")) == 2
 
 
+def test_a_replay_restores_no_page(log):
+    first = log.pages.put("notes.md", "first")
+
+    def agent():
+        log.pages.restore("notes.md", first)
+        return log.step(random.random)()
+
+    with log.run("trip"):
+        recorded = agent()
+    log.pages.put("notes.md", "later")
+    with log.replay("trip"):
+        assert agent() == recorded
+    assert log.pages.get("notes.md").text == "later"
+
+
 def test_errors_keep_what_their_handlers_read(log):
     class Response:
         def __init__(self):

@@ -13,6 +13,12 @@ pub use deep::run_deep;
 pub use findings::{Findings, Shown};
 pub use folder::{Audit, AuditOptions, run};
 pub(crate) use folder::{audit_folder, check_trusted};
+pub(crate) use last::forget_audits;
 pub use last::{ExtraChecks, LastAudit, last};
-pub(crate) use last::{check_audits_are_kept, forget_audits, stored_audit};
+
+#[cfg(feature = "net")]
+pub(crate) use last::stored_audit;
+
+#[cfg(feature = "net")]
+pub(crate) use last::check_audits_are_kept;
 pub use verify::{Audited, Basis, Proven, VerifyOptions};

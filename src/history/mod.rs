@@ -54,7 +54,10 @@ pub use diff::{Difference, RunDiff, align_runs, changes_in, diff_nodes, diff_run
 pub use drawing::{Drawing, draw};
 pub use explain::explain;
 pub use filter::Filter;
-pub(crate) use kinds::{ANNOTATION, FORK, TAG};
+pub(crate) use kinds::{FORK, TAG};
+
+#[cfg(feature = "net")]
+pub(crate) use kinds::ANNOTATION;
 pub use lanes::lanes;
 pub use marks::{Tag, annotate, annotations, fork, tag, tag_history, tags, tags_on};
 pub use merge::{Merge, Settle, Strategy, merge};

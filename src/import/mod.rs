@@ -34,6 +34,8 @@ mod thread;
 mod vek;
 
 pub use crate::ingest::Input;
+
+#[cfg(feature = "net")]
 pub(crate) use claude_code::files::has_subagent_files;
 pub use folder::Event;
 pub use format::Format;

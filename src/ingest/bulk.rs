@@ -27,8 +27,11 @@ use crate::{
             sequencer::{CommitOutcome, CommitRequest, OnRefusal},
         },
     },
-    node::{Repairs, Step, Token, invalid::Invalid, limits::COMMIT_NODES, parse::StepReader, value::token},
+    node::{Repairs, Step, Token, invalid::Invalid, parse::StepReader, value::token},
 };
+
+#[cfg(feature = "net")]
+use crate::node::limits::COMMIT_NODES;
 
 const CHUNK_BYTES: u64 = 256 << 10;
 const COMMIT_BYTES: u64 = 4 << 20;

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use super::{input::Input, summary::Summary};
+use super::summary::Summary;
+
+#[cfg(feature = "history")]
+use super::input::Input;
 use crate::error::{Error, Fault, InputError, Refusal};
 
 /// The error of an import or a bulk append: where the input failed, why, and how much of it was committed before.

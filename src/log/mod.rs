@@ -24,7 +24,6 @@ pub(crate) mod validate;
 pub(crate) mod write;
 
 pub use age::Age;
-#[cfg(feature = "cli")]
 pub(crate) use age::AgeOrOff;
 pub use compact::closed::{Compacted, Select};
 pub use config::{ArchiveState, ReplicaState, Settings, Witness};

@@ -4,10 +4,16 @@
 //! costs four bytes a leaf and never moves a hash. Smaller subtrees are recomputed from at most eight ids.
 
 use super::{
-    hash::{GROUP, Hash, KEPT_LEVEL, fold},
+    hash::{Hash, KEPT_LEVEL},
     size::TreeSize,
     subtrees::Subtrees,
 };
+
+#[cfg(feature = "store")]
+use super::hash::fold;
+
+#[cfg(feature = "store")]
+use super::hash::GROUP;
 
 /// The right edge of a growing tree: enough to add leaves and give the root, in O(log size) space.
 #[derive(Clone, Debug, Default)]

@@ -244,7 +244,7 @@ impl StepReader {
     /// since they follow from where the copy is appended.
     fn read_identity(&self, step: &mut Step<'_>) -> Result<(), Invalid> {
         if let Some(seed) = self.text(Slot::Seed)? {
-            let problem = "must be the 32 hex digits that `export` wrote; put a model's seed under \"meta\"";
+            let problem = "must be the 32 hex digits from an export; put a model's seed under \"meta\"";
             step.seed =
                 Some(Seed(hex::FromHex::from_hex(&*seed).map_err(|_| Invalid::field("seed", problem))?));
         }

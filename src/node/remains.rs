@@ -193,6 +193,6 @@ impl FromStr for Remains {
         hex::decode(text)
             .ok()
             .and_then(read)
-            .ok_or_else(|| Invalid::field("remains", "must be the hex that `export` wrote"))
+            .ok_or_else(|| Invalid::field("remains", "must be the hex from an export"))
     }
 }

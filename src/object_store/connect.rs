@@ -33,5 +33,5 @@ pub(crate) fn open_site(url: &str) -> io::Result<Box<dyn Site>> {
     #[cfg(feature = "s3")]
     return Ok(Box::new(super::s3::S3Store::from_env(url)?));
     #[cfg(not(feature = "s3"))]
-    Err(io::Error::new(ErrorKind::Unsupported, "Stepseal was built without its `s3` feature"))
+    Err(io::Error::new(std::io::ErrorKind::Unsupported, "Stepseal was built without its `s3` feature"))
 }

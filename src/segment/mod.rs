@@ -28,7 +28,10 @@ pub(crate) use head::{Head, Source};
 pub(crate) use hot::{Hot, NewRecord, Reach, Rest, Survey, Trust, encode_closing, encode_commit, mend};
 pub use listing::Tier;
 pub use log_id::LogId;
-pub(crate) use outline::{Label, Outline};
+pub(crate) use outline::Outline;
+
+#[cfg(feature = "history")]
+pub(crate) use outline::Label;
 pub(crate) use position::{HEADER_BYTES, Position};
 pub(crate) use record::Record;
 pub(crate) use remote::{Connect, Remote};

@@ -7,8 +7,16 @@ mod records;
 mod store;
 mod take;
 
-pub(crate) use compute::{Nodes, audit_all};
+pub(crate) use compute::audit_all;
+
+#[cfg(feature = "history")]
+pub(crate) use compute::Nodes;
 pub use find::{find, last, list};
 pub use prove::{Coverage, coverage, prove, subject};
-pub(crate) use prove::{claim, nodes_of};
+
+#[cfg(feature = "history")]
+pub(crate) use prove::nodes_of;
+
+#[cfg(feature = "history")]
+pub(crate) use prove::claim;
 pub use take::take;

@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::rights::{Rights, TokenRole};
+use super::rights::TokenRole;
+
+#[cfg(feature = "net")]
+use super::rights::Rights;
 use crate::{
     disk::absent_as_none,
     error::{LookupError, Result, SettingError},

@@ -15,10 +15,11 @@ pub fn configured(log: &Location) -> Result<Vec<Witness>> {
 
 /// Adds a witness whose cosignatures the log will collect. A witness with the same key is replaced.
 ///
-/// It fails if the log already has 32 witnesses, if the URL is over 512 bytes, or if the settings cannot be written.
+/// It fails if the log has 32 other witnesses, if the URL is over 512 bytes, or if the settings cannot be written.
 pub fn add(log: &Location, witness: Witness) -> Result<()> {
     let folder = log.folder()?;
-    if folder.config.witnesses.len() >= MAX_WITNESSES || witness.url.len() > 512 {
+    let others = folder.config.witnesses.iter().filter(|known| known.key.bytes() != witness.key.bytes());
+    if others.count() >= MAX_WITNESSES || witness.url.len() > 512 {
         return Err(SettingError::TooManyWitnesses(MAX_WITNESSES).into());
     }
     folder.change_config(|config| {

@@ -11,7 +11,12 @@ mod store;
 
 #[cfg(feature = "net")]
 pub use ask::{Asked, ask_witnesses};
-pub(crate) use cosigned::{best_cosigned, keep_source_checkpoint};
+
+#[cfg(feature = "history")]
+pub(crate) use cosigned::keep_source_checkpoint;
+
+#[cfg(feature = "history")]
+pub(crate) use cosigned::best_cosigned;
 pub use cosigned::{keep_cosigned, list, with_cosignatures};
 pub use list::{add, configured, remove};
 #[cfg(feature = "net")]

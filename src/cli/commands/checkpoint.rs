@@ -17,7 +17,7 @@ impl PrintCheckpoint {
         if let Some(size) = self.size {
             return out.lines(&place.proofs().checkpoint_of_size(TreeSize(size))?.to_string());
         }
-        // A server seals within a second.
+        // A server gives its checkpoint to anyone, but tells how many nodes it has only to a token.
         if place.local().is_some() {
             let reader = place.reader()?;
             if let unsealed @ 1.. = reader.size().0.saturating_sub(reader.latest_epoch().checkpoint.size().0)

@@ -1,9 +1,9 @@
 //! Content hashes and ids for a batch of nodes.
 
-use super::{
-    kernel,
-    message::{Message, hash_one},
-};
+use super::message::{Message, hash_one};
+
+#[cfg(target_arch = "x86_64")]
+use super::kernel;
 use crate::node::{
     content::Content,
     hash::{self, Digest, Key, Salt, Salts},

@@ -6,11 +6,13 @@ use serde::Serialize;
 
 use super::{
     builder::Builder,
-    json_in,
     msgpack_in::{self, Markers},
     payload_value::Value,
     stored,
 };
+
+#[cfg(feature = "store")]
+use super::json_in;
 use crate::node::{invalid::Invalid, limits};
 
 impl Value<'static> {

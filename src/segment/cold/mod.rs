@@ -13,7 +13,10 @@ pub(crate) mod segment;
 mod write;
 
 pub(crate) use cache::FrameCache;
-pub(crate) use check::{Checked, second_root};
+pub(crate) use check::Checked;
+
+#[cfg(feature = "history")]
+pub(crate) use check::second_root;
 pub(crate) use directory::{HEADER_BYTES, Identity};
 pub(crate) use file::{Cold, is_cold};
 pub(crate) use write::write;

@@ -22,7 +22,7 @@ use crate::{
     node::{Index, Node, NodeId, Payload, erasure::Erasures, hash},
 };
 
-#[cfg(feature = "store")]
+#[cfg(feature = "history")]
 pub(crate) use packer::Packer;
 
 const MAGIC: &[u8] = b"stepseal bundle 1\n";
