@@ -16,9 +16,11 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) fn hunks<T: Hash + Ord>(ours: &[T], theirs: &[T]) -> Vec<(Range<usize>, Range<usize>)> {
     let operations =
         capture_diff_slices_deadline(Algorithm::Myers, ours, theirs, Some(Instant::now() + TIMEOUT));
-    let (mut hunks, mut at) = (Vec::<(Range<usize>, Range<usize>)>::new(), (0, 0));
+    let mut hunks = Vec::<(Range<usize>, Range<usize>)>::new();
+    let mut at = (0, 0);
     for (tag, old, new) in operations.iter().map(|operation| operation.as_tag_tuple()) {
-        let (start, end) = (at, (at.0 + old.len(), at.1 + new.len()));
+        let start = at;
+        let end = (at.0 + old.len(), at.1 + new.len());
         match hunks.last_mut() {
             _ if tag == DiffTag::Equal => {}
             Some((ours, theirs)) if (ours.end, theirs.end) == start => (ours.end, theirs.end) = end,
@@ -37,7 +39,8 @@ pub(crate) fn differing<W: Hash + Ord, L: Hash + Ord>(
 ) -> Vec<(Option<usize>, Option<usize>)> {
     let mut pairs = Vec::new();
     for (ours, theirs) in hunks(whole[0], whole[1]) {
-        let (mut at, unlike) = ((0, 0), hunks(&likeness[0][ours.clone()], &likeness[1][theirs.clone()]));
+        let mut at = (0, 0);
+        let unlike = hunks(&likeness[0][ours.clone()], &likeness[1][theirs.clone()]);
         for (gone, come) in unlike.into_iter().chain([(ours.len()..ours.len(), theirs.len()..theirs.len())]) {
             let alike = (at.0..gone.start)
                 .zip(at.1..come.start)

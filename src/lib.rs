@@ -7,18 +7,26 @@
 //! | to | start at |
 //! | --- | --- |
 //! | record | `Log`, `Writer` and `Step` |
-//! | read, trace, diff and prove | `Reader` |
+//! | read and prove | `Reader` |
+//! | trace, diff, tag and merge | `history` |
 //! | check a proof or a bundle | [`verify::Evidence`] |
 //! | import, archive, or meet another log | `import`, `archive` and `exchange`, each with an example |
-//! | ask a folder and a server alike | `api` |
+//! | use a folder and a server alike, or append from async code | `Service` |
+//! | tell one failure from another | `error` |
 //!
 //! | features | what is built |
 //! | --- | --- |
 //! | none | the light client: [`verify`], [`merkle`] and [`node`], which do no I/O |
 //! | `store` | the embedded engine too, with no async runtime |
-//! | `s3` | archives in an S3-compatible store too |
-//! | `net` | the server, its client, witnesses, the viewer and reports too |
+//! | `history` | the importers, the history verbs, pages, erasing, exchange with other logs and `Service` too |
+//! | `s3` | archives in an S3-compatible store, on top of `store` |
+//! | `net` | the server, its client, witnesses, the viewer and reports, on top of `history` |
 //! | default | the `stepseal` command too |
+
+#![cfg_attr(
+    all(feature = "store", not(feature = "history")),
+    allow(dead_code, reason = "the core has crate-private helpers that only the history features call")
+)]
 
 #[cfg(feature = "history")]
 mod align;

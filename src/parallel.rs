@@ -20,8 +20,8 @@ static MAX_THREADS: AtomicUsize = AtomicUsize::new(usize::MAX);
 ///
 /// With a limit of 1, and with [`Env::tick`](crate::log::Env::tick) set to `None` so that there are no background
 /// threads, a log's file operations come in the same order each time.
-pub fn limit_threads(most: NonZero<usize>) {
-    MAX_THREADS.store(most.get(), Relaxed);
+pub fn limit_threads(limit: NonZero<usize>) {
+    MAX_THREADS.store(limit.get(), Relaxed);
 }
 
 pub(crate) fn threads() -> usize {

@@ -42,8 +42,12 @@ fn whole(mut file: Vec<u8>) -> Option<Vec<u8>> {
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (sandbox, good) = (GOOD.0.twin(), &GOOD.1);
     // A source is not hashed. Only an audit holds a node to it.
-    let is_good =
-        |node: Node| good.iter().any(|own| *own == Node { source: own.source.clone(), ..node.clone() });
+    let is_good = |mut node: Node| {
+        good.iter().any(|own| {
+            node.source.clone_from(&own.source);
+            *own == node
+        })
+    };
     let mut parts = ColdParts::of(&sandbox.get(FILE));
     match bytes {
         [stream @ 0..4, script @ ..] => patch(parts.frame(*stream), script),

@@ -135,7 +135,11 @@ pub fn check_round_trip(sandbox: &Sandbox) {
     let steps = |sandbox: &Sandbox| {
         let reader = sandbox.log().reader().unwrap();
         let steps = reader.nodes_from(Index(0)).map(Result::unwrap).filter(|node| !node.header.is_record());
-        steps.map(|node| Node { index: Index(0), ..node }).collect::<Vec<_>>()
+        let mut steps: Vec<Node> = steps.collect();
+        for step in &mut steps {
+            step.index = Index(0);
+        }
+        steps
     };
     let (first, copy) = (steps(sandbox), Sandbox::empty());
     let export: String = first.iter().map(|node| node.to_export_json() + "\n").collect();

@@ -134,6 +134,7 @@ pub(crate) struct MergeRuns {
 
 /// The result of a merge request.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Merged {
     /// The receipt of the merge node, if one was appended.
     pub receipt: Option<Receipt>,

@@ -40,6 +40,7 @@ pub struct Compared {
 
 /// The counts of a [`RunDiff`].
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct RunsCompared {
     /// The number of steps in each run.
     pub steps: [usize; 2],
@@ -53,6 +54,7 @@ pub struct RunsCompared {
 
 /// A step that only one side has, or a step and its changed counterpart.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct StepDiff {
     /// The index of the step on the first side, if that side has the step.
     pub before: Option<Index>,
@@ -77,8 +79,11 @@ impl Call for Diff {
     fn run(&self, &Local { reader, .. }: &Local<'_>, emit: Emit<'_, Compared>) -> Result<()> {
         if self.heads || reader.head(&self.a)?.and(reader.head(&self.b)?).is_none() {
             let node = |name| reader.node(history::through_forks(reader, reader.resolve(name)?)?);
-            let (a, b) = (node(&self.a)?, node(&self.b)?);
-            let (before, after, changes) = (Some(a.index), Some(b.index), diff_nodes(&a, &b));
+            let a = node(&self.a)?;
+            let b = node(&self.b)?;
+            let before = Some(a.index);
+            let after = Some(b.index);
+            let changes = diff_nodes(&a, &b);
             let pair = StepDiff { before, after, title: a.header.title(), said: None, changes };
             return emit.one(Compared {
                 runs: None,

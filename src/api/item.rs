@@ -90,6 +90,7 @@ impl Item for Vec<u8> {
 
 /// A node that a walk of causes or effects reached, with its distance from the start.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct WalkedNode {
     /// The node that was reached.
     pub node: Node,

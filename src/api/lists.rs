@@ -32,6 +32,7 @@ pub(crate) struct GetStatus {}
 
 /// The status of a log: its identity, size, latest epoch and storage.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct StatusReport {
     /// The log's name.
     pub origin: String,
@@ -78,7 +79,9 @@ impl Call for GetStatus {
     type Item = StatusReport;
 
     fn run(&self, &Local { reader, .. }: &Local<'_>, emit: Emit<'_, StatusReport>) -> Result<()> {
-        let (epoch, usage, key) = (reader.latest_epoch(), reader.usage()?, reader.key());
+        let epoch = reader.latest_epoch();
+        let usage = reader.usage()?;
+        let key = reader.key();
         emit.one(StatusReport {
             origin: key.origin().into(),
             key,
@@ -149,6 +152,7 @@ pub struct ListEpochs {}
 
 /// An epoch, without its signature.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct EpochReport {
     /// The epoch's number, counted from 0.
     #[serde(rename = "epoch")]
@@ -224,6 +228,7 @@ pub(crate) struct GetMarks {
 
 /// The tags and annotations on a node.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Marks {
     /// The names of the tags that are on the node now.
     pub tags: Vec<String>,

@@ -196,6 +196,7 @@ pub(crate) struct RestorePages {
 
 /// The result of restoring one page or all pages.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct PagesRestored {
     /// The outcome for the one page or, if all pages were restored, for each page that changed.
     pub pages: Vec<PageWritten>,
@@ -214,15 +215,15 @@ impl Call for RestorePages {
     }
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, PagesRestored>) -> Result<()> {
-        let (writer, author) =
-            (at.writer()?, Author { causes: &at.ids_of(&self.parents)?, agent: self.agent.as_deref() });
+        let writer = at.writer()?;
+        let author = Author { causes: &at.ids_of(&self.parents)?, agent: self.agent.as_deref() };
         emit.one(match (&self.path, self.all) {
             (Some(path), false) => {
                 PagesRestored { pages: vec![pages::restore(writer, path, &self.from, author)?], undo: None }
             }
             (None, true) => {
-                let (from, undo) =
-                    (snapshot::find(at.reader, &self.from)?, Some(snapshot::take(writer, None)?));
+                let from = snapshot::find(at.reader, &self.from)?;
+                let undo = Some(snapshot::take(writer, None)?);
                 PagesRestored { pages: pages::restore_all(writer, &from, author)?, undo }
             }
             _ => return Err(NetworkError::InvalidParameters("name one page, or all".into()).into()),

@@ -84,7 +84,8 @@ impl Call for ProveSince {
             Role::Primary => at.reader.size(),
             Role::Copy | Role::Replica => at.reader.latest_epoch().checkpoint.size(),
         };
-        let (old, target) = (checkpoint_in(&self.since)?, at.target(self.at.as_deref(), covering)?);
+        let old = checkpoint_in(&self.since)?;
+        let target = at.target(self.at.as_deref(), covering)?;
         emit.one(at.reader.prove_since(&old, &target)?.to_string())
     }
 }

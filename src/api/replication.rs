@@ -81,7 +81,7 @@ impl Call for GetBirth {
         {
             writer.seal()?;
         }
-        emit.one(at.reader.folder.config.birth())
+        emit.one(at.reader.folder.config.fixed_settings())
     }
 }
 
@@ -155,9 +155,10 @@ pub(crate) fn segment_bytes(reader: &FolderReader, first: u64, offsets: Range<u6
     })?;
     match (segment.map(|segments| segments.open(first)).transpose()?, file) {
         (Some(Segment::Cold(stub)), _) => {
-            let (archive, size) = ((reader.folder.archive)()?, stub.cold_bytes());
-            let (name, nodes) =
-                (Cold::object_name(first, stub.identity().generation()), Affected::Among(stub.nodes()));
+            let archive = (reader.folder.archive)()?;
+            let size = stub.cold_bytes();
+            let name = Cold::object_name(first, stub.identity().generation());
+            let nodes = Affected::Among(stub.nodes());
             let fetch = |start: u64| archive.read(&name, start..size.min(start + FETCH_BYTES), &nodes);
             Ok((0..size).step_by(FETCH_BYTES as usize).map(fetch).collect::<Result<Vec<_>, _>>()?.concat())
         }

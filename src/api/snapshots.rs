@@ -174,7 +174,8 @@ impl Call for GetBundle {
     }
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Vec<u8>>) -> Result<()> {
-        let (reader, reveal) = (at.reader, &self.reveal()?);
+        let reader = at.reader;
+        let reveal = &self.reveal()?;
         let bundle = match (&self.run, &self.at, &self.causes, &self.path_from) {
             (Some(run), named, None, None) => {
                 reader.head(run)?.ok_or_else(|| LookupError::NoRun(run.clone()))?;

@@ -69,7 +69,7 @@ impl OwnArchive {
     pub fn open(folder: &Arc<Folder>, archive: Archive, purpose: Purpose) -> Result<(Self, Listing)> {
         let config = folder.current_config()?;
         let role = folder.check_not_copy()?;
-        archive.expect_of(&config.birth())?;
+        archive.expect_of(&config.fixed_settings())?;
         let listing = archive.list()?;
         let own_id = folder.id()?;
         let was_promoted = config.term.is_some_and(|term| term.folder == own_id);
@@ -111,7 +111,9 @@ impl OwnArchive {
         let reader = FolderReader::open(folder.clone())?;
         archive.check_not_ahead(&listing, folder)?;
         archive.check_erasures_known(&listing, &reader)?;
-        if was_promoted && let Some(settings) = archive.settings_of_primary(config.birth(), &listing)? {
+        if was_promoted
+            && let Some(settings) = archive.settings_of_primary(config.fixed_settings(), &listing)?
+        {
             folder.change_config(|config| config.inherit(&settings))?;
         }
         let own = Self::claim(folder, archive, role, new_term)?;
@@ -131,9 +133,9 @@ impl OwnArchive {
     ) -> Result<(Self, Listing)> {
         folder.check_not_copy()?;
         folder.epochs()?.check_signed(0)?;
-        let birth = folder.config.birth();
-        if !archive.is_of(&birth)? {
-            archive.0.create(&Object::FixedSettings.to_string(), to_json(&birth)?.into())?;
+        let fixed = folder.config.fixed_settings();
+        if !archive.is_of(&fixed)? {
+            archive.0.create(&Object::FixedSettings.to_string(), to_json(&fixed)?.into())?;
         }
         Self::open(folder, archive, purpose)
     }
@@ -153,7 +155,8 @@ impl OwnArchive {
             folder: folder.id()?,
             place: folder.place(),
         };
-        let (log, object) = (folder.config.id, Object::Claim(term));
+        let log = folder.config.id;
+        let object = Object::Claim(term);
         archive.0.create(&object.to_string(), checksummed(log, object, &own)?.into())?;
         let stored: Claim = archive.read_checksummed(log, object)?;
         // Another process in this very folder may have been first.

@@ -23,6 +23,7 @@ pub struct ColdFile {
 
 /// What checking a [`ColdFile`] has proven.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ProvenRange {
     /// The indexes of the file's nodes. The file holds exactly the nodes that the log has at these indexes, with every
     /// payload that has not been erased.
@@ -109,7 +110,8 @@ impl ColdFile {
         if self.cold.is_locked() {
             return Err(KeyError::SecretMissing(self.secret_file.clone()).into());
         }
-        let (checked, mut failed) = (self.cold.check()?, false);
+        let checked = self.cold.check()?;
+        let mut failed = false;
         Ok(self.cold.blocks().flat_map(move |block| {
             match if failed { Ok(Vec::new()) } else { checked.nodes(block) } {
                 Ok(nodes) => nodes.into_iter().map(Ok).collect(),

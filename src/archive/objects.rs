@@ -70,7 +70,8 @@ impl Object {
 
     fn named(name: &str) -> Option<Self> {
         let mut numbers = name.split('.').map(|part| part.parse().unwrap_or(0));
-        let (first, generation) = (numbers.next()?, numbers.next()?);
+        let first = numbers.next()?;
+        let generation = numbers.next()?;
         let guesses = [
             Self::FixedSettings,
             Self::Epochs(first),
@@ -137,13 +138,13 @@ impl Archive {
 
     /// Returns the id and fixed settings of the log that the archive claims to belong to. It fails if there is no
     /// archive at this URL, or if that object is damaged.
-    pub fn birth(&self) -> Result<FixedSettings> {
+    pub fn fixed_settings(&self) -> Result<FixedSettings> {
         let json = self
             .read(Object::FixedSettings, MAX_CONFIG_BYTES as u64)?
             .ok_or_else(|| ArchiveError::NotArchive(self.0.url.clone()))?;
-        let birth = from_json(&self.0.path(Remote::NAMEPLATE), &json)?;
-        if to_json(&birth)? == json {
-            Ok(birth)
+        let fixed = from_json(&self.0.path(Remote::NAMEPLATE), &json)?;
+        if to_json(&fixed)? == json {
+            Ok(fixed)
         } else {
             Err(self.damage(Object::FixedSettings, "the object is not what the log wrote"))
         }
@@ -152,8 +153,8 @@ impl Archive {
     /// Returns `true` if this log's archive is at the URL, and `false` if no archive is. It fails if the archive
     /// belongs to another log.
     pub fn is_of(&self, log: &FixedSettings) -> Result<bool> {
-        match self.birth() {
-            Ok(birth) if birth == *log => Ok(true),
+        match self.fixed_settings() {
+            Ok(fixed) if fixed == *log => Ok(true),
             Err(Error::Archive(ArchiveError::NotArchive(_))) => Ok(false),
             Ok(_) | Err(Error::Damaged(_)) => {
                 Err(ArchiveError::OtherArchive(format!("{}/{}", self.0.url, Object::FixedSettings)).into())
@@ -228,9 +229,9 @@ impl Archive {
     }
 
     /// Reads a whole object, or returns `None` if it is absent. An object over `most` bytes is reported as damaged.
-    pub fn read(&self, object: Object, most: u64) -> Result<Option<Vec<u8>>> {
+    pub fn read(&self, object: Object, limit: u64) -> Result<Option<Vec<u8>>> {
         match self.0.size(&object.to_string())? {
-            Some(size) if size > most => Err(self.damage(object, "the object is too large")),
+            Some(size) if size > limit => Err(self.damage(object, "the object is too large")),
             Some(size) => Ok(Some(self.0.read(&object.to_string(), 0..size, &Affected::None)?.into())),
             None => Ok(None),
         }
@@ -292,7 +293,9 @@ impl Archive {
         local: &Cold,
         uploaded: Option<Checked>,
     ) -> Result<Checked> {
-        let (object, nodes, file) = (Object::of(local), local.nodes(), reader.folder.files.scratch()?);
+        let object = Object::of(local);
+        let nodes = local.nodes();
+        let file = reader.folder.files.scratch()?;
         self.download(object, Affected::Among(nodes.clone()), &file)?;
         let checked = match uploaded {
             Some(uploaded) if uploaded.cold.file().equals(&file)? => uploaded,

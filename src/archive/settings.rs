@@ -55,15 +55,15 @@ impl Archive {
     /// Returns the primary's settings, if the archive has an intact copy of them.
     pub(crate) fn settings_of_primary(
         &self,
-        birth: FixedSettings,
+        fixed: FixedSettings,
         listing: &Listing,
     ) -> Result<Option<Config>> {
-        self.settings_for_copy(birth, listing).map(|found| found.are_whole.then_some(found.config))
+        self.settings_for_copy(fixed, listing).map(|found| found.are_whole.then_some(found.config))
     }
 
     /// Returns the settings for a folder that is restored or repaired from this archive, and will read from it.
-    pub(crate) fn settings_for_copy(&self, birth: FixedSettings, listing: &Listing) -> Result<OtherSettings> {
-        let mut config = Config::new(birth, Settings::default().compact_after);
+    pub(crate) fn settings_for_copy(&self, fixed: FixedSettings, listing: &Listing) -> Result<OtherSettings> {
+        let mut config = Config::new(fixed, Settings::default().compact_after);
         config.archive = Some(ArchiveState { url: self.0.url.clone(), nodes: 0, inherited: true });
         let settings = self.intact_settings(config.id, listing)?;
         let are_whole = settings.is_some();

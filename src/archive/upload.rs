@@ -46,6 +46,7 @@ impl Default for ArchiveOptions<'_> {
 
 /// What archiving has done.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Archived {
     /// The archive's URL or absolute path.
     pub url: String,
@@ -130,9 +131,10 @@ pub(crate) struct Uploaded {
 /// is invalid, unreachable, inside the log's folder or another log's archive, or if the folder is a copy and no archive
 /// exists at `url`.
 pub fn set_url(log: &Location, url: &str) -> Result<()> {
-    let (url, closed) = (normalise(url)?, log.lock_segments(Select::Closed)?);
+    let url = normalise(url)?;
+    let closed = log.lock_segments(Select::Closed)?;
     let archive = archive_at(log, &url)?;
-    if !archive.is_of(&closed.folder.config.birth())? {
+    if !archive.is_of(&closed.folder.config.fixed_settings())? {
         if closed.folder.role()? == Role::Copy {
             return Err(ArchiveError::NotArchive(url).into());
         }
@@ -141,7 +143,9 @@ pub fn set_url(log: &Location, url: &str) -> Result<()> {
             .ensure_first_epoch()?;
     }
     closed.folder.change_config(|config| {
-        config.archive.iter().for_each(|old| _ = config.other_archives.remove(&old.url));
+        for old in config.archive.iter() {
+            _ = config.other_archives.remove(&old.url);
+        }
         let (nodes, inherited) = config.archive.take().map_or((0, false), |old| (old.nodes, old.inherited));
         config.archive = Some(ArchiveState { url, nodes: nodes.min(evicted_to(&closed)), inherited });
     })
@@ -151,7 +155,8 @@ pub fn set_url(log: &Location, url: &str) -> Result<()> {
 ///
 /// It fails if `url` is not one of [`other_urls`].
 pub fn forget(log: &Location, url: &str) -> Result<()> {
-    let (url, closed) = (normalise(url)?, log.lock_segments(Select::Closed)?);
+    let url = normalise(url)?;
+    let closed = log.lock_segments(Select::Closed)?;
     if !other_urls(log)?.contains(&url) {
         return Err(ArchiveError::NotEarlier(url).into());
     }
@@ -221,7 +226,8 @@ pub(crate) struct Upload<'a> {
 
 impl<'a> Upload<'a> {
     pub fn new(closed: &'a ClosedSegments, archive: OwnArchive, listing: Listing) -> Result<Self> {
-        let (remembered, url) = (closed.folder.current_config()?.archive, archive.0.url.clone());
+        let remembered = closed.folder.current_config()?.archive;
+        let url = archive.0.url.clone();
         let archived = remembered.as_ref().filter(|old| old.url == url).map_or(0, |old| old.nodes);
         let evicted_to = evicted_to(closed);
         let done = Archived { url, archived, ..Archived::default() };
@@ -239,7 +245,8 @@ impl<'a> Upload<'a> {
 
     /// Returns the node ranges of the selected segments, and of any evicted ones that a new archive still needs.
     fn select(&self, select: Select) -> Result<Vec<Range<u64>>> {
-        let (selected, mut all) = (self.closed.select(select)?, self.closed.select(Select::Closed)?);
+        let selected = self.closed.select(select)?;
+        let mut all = self.closed.select(Select::Closed)?;
         all.retain(|nodes| self.done.archived < self.evicted_to && nodes.end <= self.evicted_to);
         Ok(if all.len() > selected.len() { all } else { selected })
     }
@@ -254,7 +261,8 @@ impl<'a> Upload<'a> {
     /// Ensures that the archive has this generation of a segment. A segment that was evicted stays evicted. It fails if
     /// the archive has a newer generation, or if the upload or its check fails.
     pub fn put(&mut self, cold: &Arc<Cold>, evict: bool) -> Result<()> {
-        let (epochs, nodes) = (self.closed.epochs(), &cold.nodes());
+        let epochs = self.closed.epochs();
+        let nodes = &cold.nodes();
         if let Some(newer) =
             Archive::newest(&self.listing, nodes.start).filter(|&newest| newest > Object::of(cold))
         {
@@ -300,7 +308,8 @@ impl<'a> Upload<'a> {
     }
 
     fn send(&mut self, cold: &Arc<Cold>, nodes: &Range<u64>) -> Result<Checked> {
-        let (reader, folder) = (self.closed.reader()?, &self.closed.folder);
+        let reader = self.closed.reader()?;
+        let folder = &self.closed.folder;
         let checked = match cold.is_evicted() {
             true => Archive((folder.archive)()?).read_back(reader, cold, None)?,
             false => reader.check_cold(cold, nodes)?,
@@ -322,8 +331,10 @@ impl<'a> Upload<'a> {
     }
 
     fn evict(&mut self, archived: &Checked) -> Result<()> {
-        let (folder, cold) = (&self.closed.folder, &archived.cold);
-        let (files, first) = (&folder.files, cold.identity().first);
+        let folder = &self.closed.folder;
+        let cold = &archived.cold;
+        let files = &folder.files;
+        let first = cold.identity().first;
         files.replace_with(
             &folder.segment_path(Tier::Evicted, first),
             |file| archived.write_stub(file),

@@ -23,8 +23,9 @@ pub fn run_deep(log: &Location, options: &AuditOptions<'_>) -> Result<Audit> {
         return Ok(audit);
     };
 
-    let (archive, reader) = (Archive((folder.archive)()?), FolderReader::open_untouched(folder.clone())?);
-    archive.expect_of(&folder.config.birth())?;
+    let archive = Archive((folder.archive)()?);
+    let reader = FolderReader::open_untouched(folder.clone())?;
+    archive.expect_of(&folder.config.fixed_settings())?;
     let mut deep = DeepAudit {
         listing: archive.list()?,
         epochs: folder.epochs()?,
@@ -87,10 +88,12 @@ impl DeepAudit {
     /// Checks the objects of the segment that starts with node `first`, and returns its node range, or `None` if the
     /// local segment is hot.
     fn check_segment(&mut self, first: u64) -> Result<Option<Range<u64>>> {
-        let (archive, reader) = (&self.archive, &self.reader);
+        let archive = &self.archive;
+        let reader = &self.reader;
         // A backup may hold a segment in the form that it had before it was archived.
         let Segment::Cold(cold) = self.segments.open(first)? else { return Ok(None) };
-        let (nodes, own) = (cold.nodes(), Object::of(&cold));
+        let nodes = cold.nodes();
+        let own = Object::of(&cold);
         // An erasure may be unfinished, or this may be a backup from before one.
         let checked = match Archive::newest(&self.listing, first) {
             Some(other) if other > own || other < own && !cold.is_evicted() => {

@@ -16,6 +16,7 @@ use crate::{
 
 /// A human-readable report of a check that has passed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Findings {
     /// A one-line summary of what is proven, as a clause with no full stop.
     pub headline: String,
@@ -29,6 +30,7 @@ pub struct Findings {
 
 /// The counts of revealed, withheld and erased payloads in one field (`input`, `output` or `meta`) of a set of nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Shown {
     /// The number of payloads whose content is included.
     pub revealed: usize,
@@ -122,12 +124,16 @@ impl Proven {
 impl Audited {
     /// Returns a human-readable report of what the audit has shown.
     pub fn findings(&self) -> Findings {
-        let (audit, unsealed) = (&self.audit, self.audit.unsealed());
-        let (nodes, epoch) = (counted(audit.size.0, "node"), audit.epoch.number);
+        let audit = &self.audit;
+        let unsealed = self.audit.unsealed();
+        let nodes = counted(audit.size.0, "node");
+        let epoch = audit.epoch.number;
         let headline = format!("{nodes} through epoch {epoch}, with {unsealed} not sealed yet");
         let mut found = Findings { headline, ..Findings::default() };
         found.rest_on(&self.basis);
-        audit.earlier_keys.iter().for_each(|key| found.add("key before", key));
+        for key in audit.earlier_keys.iter() {
+            found.add("key before", key);
+        }
         if audit.snapshots > 0 {
             found.add("snapshots", format_args!("{} worked out anew, and true", audit.snapshots));
         }
@@ -149,10 +155,9 @@ impl Audited {
             false => found.count_erased(audit.erased),
         }
         found.count("not erased", audit.unerased, "payload", " that a record covers");
-        audit
-            .outdated
-            .iter()
-            .for_each(|object| found.add("not erased", format_args!("{object} in the archive")));
+        for object in audit.outdated.iter() {
+            found.add("not erased", format_args!("{object} in the archive"));
+        }
         if self.is_deep {
             found.add("archive", format_args!("{} fetched and checked", counted(audit.archived, "node")));
         }

@@ -48,6 +48,7 @@ pub struct AuditOptions<'a> {
 
 /// What a passed audit has shown.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Audit {
     /// The number of nodes that were checked.
     pub size: TreeSize,
@@ -124,7 +125,8 @@ fn audit_files(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<(Audi
         return Err(error);
     }
 
-    let (index, done) = (IndexAudit::new(&view), AtomicU64::new(0));
+    let index = IndexAudit::new(&view);
+    let done = AtomicU64::new(0);
     // Any error that keeps the adoptions or erasures from being read is reported below, in node order.
     let adopted = view.adopted_ranges();
     let tally = Tally { known: view.erasures().unwrap_or_default(), ..Tally::default() };
@@ -222,8 +224,8 @@ fn check_roots(view: &View) -> Result<()> {
             Ok(()) if grew => Ok(()),
             Ok(()) => Err(view.epochs().damage(number, None, format!("epoch {number} adds no nodes")).into()),
             Err(Error::Consistency(ConsistencyError::Rewritten(_))) => {
-                let (near, cause) =
-                    (view.position_near(start)?, format!("they are not those that epoch {number} signed"));
+                let near = view.position_near(start)?;
+                let cause = format!("they are not those that epoch {number} signed");
                 let file = view.segments().path(near.segment);
                 Err(Damage::new(&file, near.offset, Affected::Among(start..epoch.end.size), cause).into())
             }
@@ -292,7 +294,8 @@ struct ColdFiles {
 
 /// Checks what the segments' files hold besides nodes.
 fn check_files(view: &View, role: Role, erasers: &[VerifierKey]) -> Result<ColdFiles> {
-    let (mut found, end) = (ColdFiles::default(), view.extent.end.segment);
+    let mut found = ColdFiles::default();
+    let end = view.extent.end.segment;
     for listed in view.segments().listed().iter().filter(|listed| listed.first <= end) {
         match view.segments().open(listed.first)? {
             Segment::Hot(hot) => hot.check_header()?,

@@ -91,7 +91,8 @@ impl<'a> IndexAudit<'a> {
     /// If the file does not record a hot frame's start, it must record an earlier frame in the same segment. Its
     /// offsets for compacted nodes are never used.
     fn noted(&self, file: &IndexFile, frame: &Frame, nodes: Range<u64>) -> Result<u64> {
-        let (near, end) = (self.view.position_near(nodes.start)?, file.footer.end);
+        let near = self.view.position_near(nodes.start)?;
+        let end = file.footer.end;
         let is_in_place = near.segment == frame.start.segment;
         let ends_well = nodes.end < end.size || end == Position::start_of(frame.end.size);
         if !frame.is_hot() && is_in_place && (ends_well || end.segment == frame.start.segment) {
@@ -116,7 +117,8 @@ impl<'a> IndexAudit<'a> {
         heads: impl Iterator<Item = &'h Head<'h>>,
         runs: &mut RecentRuns,
     ) -> Result<u64> {
-        let (log, mut product) = (self.view.folder.config.id, 1);
+        let log = self.view.folder.config.id;
+        let mut product = 1;
         for (id, head) in self.view.ids(nodes)?.iter().zip(heads) {
             let run = runs.advance(head, log, |run| self.view.run_before(run, head.index))?;
             entry::terms_of(head, id, log, run, |table, term| {
@@ -153,12 +155,14 @@ impl<'a> IndexAudit<'a> {
     fn product_in(&self, file: &IndexFile, table: Table) -> Result<u64> {
         let mut entries = file.table(table);
         let mut passes_filter = file.filter_in_order(table);
-        let (mut product, mut last) = (1, 0);
+        let mut product = 1;
+        let mut last = 0;
         for entry in &mut entries {
             if std::mem::replace(&mut last, u64::from_le_bytes(entry)) > last {
                 return Err(file.wrong("its entries are out of order"));
             }
-            let (term, index) = (entry::term(&entry), file.footer.start + entry::position(&entry));
+            let term = entry::term(&entry);
+            let index = file.footer.start + entry::position(&entry);
             if index >= file.footer.end.size || !passes_filter(term)? {
                 return Err(file.wrong("an entry cannot be found"));
             }

@@ -19,6 +19,7 @@ const MAX_FILE_BYTES: usize = 64 << 10;
 
 /// The outcome of an audit that was made on this machine.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct LastAudit {
     /// The time at which the audit ended.
     pub time: Time,
@@ -72,19 +73,19 @@ impl LastAudit {
     /// passes that is at least as strict, since a laxer one may not have looked for the same fault.
     pub(crate) fn followed_by(self, newer: Self) -> Self {
         let passed = self.passed().into_iter().chain(newer.passed).max_by_key(|passed| passed.tree.0);
-        let is_laxer = self.demands().into_iter().zip(newer.demands()).any(|(then, now)| then && !now);
+        let is_laxer = self.checks().into_iter().zip(newer.checks()).any(|(then, now)| then && !now);
         match (&self.outcome, &newer.outcome) {
             (Err(_), Ok(_)) if is_laxer => Self { passed, ..self },
             (Err(_), Err(_)) => {
                 let [was_key_given, since, policy, deep] =
-                    std::array::from_fn(|n| self.demands()[n] || newer.demands()[n]);
+                    std::array::from_fn(|n| self.checks()[n] || newer.checks()[n]);
                 Self { passed, was_key_given, extras: ExtraChecks { since, policy, deep }, ..newer }
             }
             _ => Self { passed, ..newer },
         }
     }
 
-    fn demands(&self) -> [bool; 4] {
+    fn checks(&self) -> [bool; 4] {
         [self.was_key_given, self.extras.since, self.extras.policy, self.extras.deep]
     }
 
@@ -126,8 +127,8 @@ pub(crate) fn note_audit(log: &Location, newer: LastAudit) -> Result<()> {
 #[cfg(feature = "net")]
 pub(crate) fn check_audits_are_kept(log: &Location, folder: &Folder) -> Result<()> {
     let _lock = lock_audits(log, folder)?;
-    let draft = folder.files.new_draft(&audit_path(log, folder)?)?;
-    Ok(folder.files.remove(&draft.path)?)
+    let temporary = folder.files.new_draft(&audit_path(log, folder)?)?;
+    Ok(folder.files.remove(&temporary.path)?)
 }
 
 /// Fails if the folder no longer extends the tree that an earlier audit verified in it. If an older copy has since been

@@ -50,6 +50,7 @@ pub struct Basis {
 
 /// The result of checking a proof, checkpoint, bundle or cold file that has passed.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Proven {
     /// The key, checkpoint and cosignatures that the result rests on.
     pub basis: Basis,
@@ -61,6 +62,7 @@ pub struct Proven {
 
 /// The result of auditing a log that has passed.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Audited {
     /// The key, checkpoint and cosignatures that the result rests on.
     pub basis: Basis,

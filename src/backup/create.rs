@@ -30,11 +30,12 @@ use crate::{
 /// replica in the middle of a pull.
 pub fn create(log: &Location, to: &Path, progress: Progress<'_>) -> Result<Audit> {
     let folder = log.folder()?;
-    let mut draft = StagingFolder::begin(Folder::new(to, &log.env, folder.config.clone()).into(), |_| false)?;
-    audit::forget_audits(&log.beside(to), &draft.folder);
+    let mut temporary =
+        StagingFolder::begin(Folder::new(to, &log.env, folder.config.clone()).into(), |_| false)?;
+    audit::forget_audits(&log.beside(to), &temporary.folder);
     let reader = FolderReader::open(folder.clone())?;
     reader.damage().map_or(Ok(()), Err)?;
-    while !reader.with_view(|view| copy_view(view, &draft.folder, progress))? {
+    while !reader.with_view(|view| copy_view(view, &temporary.folder, progress))? {
         let stale = reader.with_view(|view| Ok(view.extent.end))?;
         reader.refresh()?;
         if reader.with_view(|view| Ok(view.extent.end))? == stale && folder.config.replica.is_some() {
@@ -42,25 +43,27 @@ pub fn create(log: &Location, to: &Path, progress: Progress<'_>) -> Result<Audit
         }
     }
     // A segment may have been evicted meanwhile, to an archive that the log did not have before.
-    let (mut config, closed) =
-        (folder.current_config()?, reader.with_view(|view| Ok(view.extent.end.segment))?);
+    let mut config = folder.current_config()?;
+    let closed = reader.with_view(|view| Ok(view.extent.end.segment))?;
     config.archive = config.archive.map(|archive| ArchiveState {
         nodes: archive.nodes.min(closed),
         inherited: true,
         ..archive
     });
     config.copy = config.replica.is_none().then_some(CopyMark::Backup);
-    draft.folder = log.unlocked(Folder::new(to, &log.env, config))?;
+    temporary.folder = log.unlocked(Folder::new(to, &log.env, config))?;
     let options = AuditOptions { progress: Some(progress), ..AuditOptions::default() };
     // If the original is at fault, that is the file to name.
-    draft.finish(&options).map_err(|error| audit::run(log, &options).err().unwrap_or(error))
+    temporary.finish(&options).map_err(|error| audit::run(log, &options).err().unwrap_or(error))
 }
 
 /// Copies the files that the view sees. Returns `false`, copying nothing, if the view's active segment has since been
 /// compacted, perhaps with later nodes in it.
 fn copy_view(view: &View, to: &Folder, progress: Progress<'_>) -> Result<bool> {
-    let (from, segments, end, epochs) =
-        (&view.folder, view.segments(), view.extent.end, view.epochs().count());
+    let from = &view.folder;
+    let segments = view.segments();
+    let end = view.extent.end;
+    let epochs = view.epochs().count();
     let (Tier::Hot, active) = segments.file(end.segment)? else { return Ok(false) };
     let copy_start = |file: &File, length: u64, path: &Path| {
         let fill = |copy: &File| copy.copy_from(file, length);

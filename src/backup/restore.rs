@@ -37,6 +37,7 @@ pub struct RestoreOptions<'a> {
 
 /// What restoring has done.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Restored {
     /// The audit of the new log.
     pub audit: Audit,
@@ -56,8 +57,8 @@ pub struct Restored {
 /// log does not match the keys or the checkpoint in `options`. At least one key must be given.
 pub fn restore(log: &Location, url: &str, options: &RestoreOptions<'_>) -> Result<Restored> {
     let archive = Archive(log.env.remote(&normalise(url)?)?);
-    let birth = archive.birth()?;
-    let first_epoch = archive.epochs(0, &birth, None)?.remove(0);
+    let fixed = archive.fixed_settings()?;
+    let first_epoch = archive.epochs(0, &fixed, None)?.remove(0);
     // The last epoch's key decides. So far, only a key for another log can be ruled out.
     match check_trusted(&first_epoch, options.keys) {
         Ok(()) | Err(Error::Key(KeyError::Untrusted(_))) if !options.keys.is_empty() => {}
@@ -65,14 +66,14 @@ pub fn restore(log: &Location, url: &str, options: &RestoreOptions<'_>) -> Resul
     }
     let listing = archive.list()?;
     let OtherSettings { mut config, are_whole: has_settings, .. } =
-        archive.settings_for_copy(birth, &listing)?;
+        archive.settings_for_copy(fixed, &listing)?;
     config.copy = Some(CopyMark::Restored);
 
-    let mut draft =
+    let mut temporary =
         StagingFolder::begin(log.unlocked(Folder::new(log.dir(), &log.env, config.clone()))?, |name| {
             name.ends_with(".cold")
         })?;
-    let folder = draft.folder.clone();
+    let folder = temporary.folder.clone();
     audit::forget_audits(log, &folder);
     let mut download =
         Download { archive: &archive, listing, folder: &folder, firsts: Vec::new(), absent: Vec::new() };
@@ -90,9 +91,9 @@ pub fn restore(log: &Location, url: &str, options: &RestoreOptions<'_>) -> Resul
     folder.files.replace(&folder.segment_path(Tier::Hot, size), &Hot::header(config.id, size))?;
 
     config.archive = Some(ArchiveState { url: archive.0.url.clone(), nodes: size, inherited: true });
-    draft.folder = log.unlocked(Folder::new(log.dir(), &log.env, config))?;
+    temporary.folder = log.unlocked(Folder::new(log.dir(), &log.env, config))?;
     let &RestoreOptions { keys, since, progress } = options;
-    let audit = draft.finish(&AuditOptions { keys, since, progress: Some(progress) })?;
+    let audit = temporary.finish(&AuditOptions { keys, since, progress: Some(progress) })?;
     // An erasure may not have reached the archive. Apply it to this folder, and leave the archive unchanged.
     log.lock_segments(Select::Closed)?.resume_erasing()?;
     Ok(Restored { audit, absent: download.absent, has_settings })
@@ -110,15 +111,18 @@ struct Download<'a> {
 impl Download<'_> {
     /// Downloads the segments from node 0 on, writes their epoch records to `epochs`, and returns the number of nodes.
     fn all(&mut self, epochs: &File, mut last: EpochRecord, progress: Progress<'_>) -> Result<u64> {
-        let (archive, config) = (self.archive, &self.folder.config);
+        let archive = self.archive;
+        let config = &self.folder.config;
         let sizes = self.listing.keys().filter_map(Object::end_of_epochs);
-        let (total, mut size) = (sizes.max().unwrap_or(0), 0);
+        let total = sizes.max().unwrap_or(0);
+        let mut size = 0;
         epochs.write(0, &last.record)?;
         while let Some(object) = Archive::newest(&self.listing, size) {
             progress(size, total);
             let cold = self.segment(object, size)?;
-            let (nodes, checkpoint) = (cold.nodes(), &cold.identity().checkpoint);
-            let mut sealed = archive.epochs(nodes.end, &config.birth(), Some(&last))?;
+            let nodes = cold.nodes();
+            let checkpoint = &cold.identity().checkpoint;
+            let mut sealed = archive.epochs(nodes.end, &config.fixed_settings(), Some(&last))?;
             let records: Vec<_> = sealed.iter().flat_map(|epoch| &epoch.record).copied().collect();
             epochs.write((last.number + 1) * RECORD_BYTES, &records)?;
             last = sealed.pop().unwrap_or(last);
@@ -147,7 +151,8 @@ impl Download<'_> {
     /// Downloads a segment into the folder, once its nodes are shown to lead to its checkpoint's root. A sound file
     /// from an earlier attempt is reused.
     fn segment(&self, object: Object, first: u64) -> Result<Arc<Cold>> {
-        let (Folder { files, .. }, path) = (self.folder, self.folder.segment_path(Tier::Cold, first));
+        let Folder { files, .. } = self.folder;
+        let path = self.folder.segment_path(Tier::Cold, first);
         let check = |file: &File, ()| {
             let cold = self.archive.open_copy(object, file.clone(), self.folder, first)?;
 

@@ -25,7 +25,8 @@ impl StagingFolder {
     /// files, only those whose names `keep` accepts stay. It fails if the folder holds a log or other files.
     pub fn begin(folder: Arc<Folder>, keep: impl Fn(&str) -> bool) -> Result<Self> {
         let Folder { dir, env, config, .. } = &*folder;
-        let (files, marker) = (Files(env.disk.clone()), dir.join(UNFINISHED));
+        let files = Files(env.disk.clone());
+        let marker = dir.join(UNFINISHED);
         let check_vacant = || {
             let names = files.list(dir)?;
             let copy_of = absent_as_none(files.read(&marker, MAX_CONFIG_BYTES))?;
@@ -63,7 +64,8 @@ impl StagingFolder {
     pub fn finish(self, options: &AuditOptions<'_>) -> Result<Audit> {
         // If this fails, the audit reports why.
         let _ = FolderReader::open(self.folder.clone());
-        let (audit, Folder { files, config, .. }) = (audit_folder(&self.folder, options)?, &*self.folder);
+        let audit = audit_folder(&self.folder, options)?;
+        let Folder { files, config, .. } = &*self.folder;
         if audit.unerased > 0 || !audit.outdated.is_empty() {
             self.folder.begin_erasing(0)?;
         }

@@ -87,7 +87,9 @@ impl Damages {
     }
 
     fn tell(&self) {
-        self.0.iter().for_each(|damage| note(format_args!("FAILED: {damage}")));
+        for damage in self.0.iter() {
+            note(format_args!("FAILED: {damage}"));
+        }
     }
 }
 

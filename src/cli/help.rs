@@ -119,6 +119,7 @@ const TASKS: [(&str, &[&str]); 9] = [
         "Set up",
         &[
             "config mask credentials",
+            "config seal-every 10s",
             "config compact-after 12h",
             "config archive s3://bucket/agents",
             "completions bash",
@@ -206,7 +207,8 @@ mod tests {
     /// Checks that `docs/reference.md` is up to date. With `STEPSEAL_WRITE_REFERENCE=1`, it rewrites the file first.
     #[test]
     fn the_reference_is_the_help_of_every_command() {
-        let (mut all, mut count) = (described(), 0);
+        let mut all = described();
+        let mut count = 0;
         let mut page = "# Command reference\n\nThis is what `stepseal help COMMAND` prints. Each command also takes `--log` and \
                         `--token`, as [the conventions](commands.md) say.\n"
             .to_owned();

@@ -44,7 +44,9 @@ pub(super) fn explain_caveat(caveat: Caveat) -> String {
         Caveat::UnfinishedErasure => " `stepseal erase --finish` completes it.",
         Caveat::EvictedUnread => " To fetch and check the rest, give --deep.",
         Caveat::KeyFromLog => " To rule out a replaced log, give yours with --key.",
-        Caveat::NoOldCheckpoint => " Name its file with --since.",
+        Caveat::NoOldCheckpoint => {
+            return format!("{} with --since.", caveat.to_string().trim_end_matches('.'));
+        }
         Caveat::DamagedIndex => " `stepseal repair` does that now.",
         Caveat::Unsealed => " `stepseal seal` signs them.",
         _ => "",

@@ -152,10 +152,8 @@ impl Client {
         if import::has_subagent_files(&input) {
             return Err(InputError::HasSubagents(input.name().into()).into());
         }
-        let (query, body) = (
-            query_of(&ImportOptions { name: name.map_or_else(|| input.stem(), Into::into), format })?,
-            input.read_whole(Limits::default().body_bytes as u64, "a server")?,
-        );
+        let query = query_of(&ImportOptions { name: name.map_or_else(|| input.stem(), Into::into), format })?;
+        let body = input.read_whole(Limits::default().body_bytes as u64, "a server")?;
         Imported::decode(
             &self
                 .session
@@ -213,7 +211,8 @@ impl Session {
     }
 
     fn read_list<T: Item>(&self, response: Response, emit: Emit<'_, T>) -> Result<()> {
-        let (mut splitter, mut items) = (Splitter::new(response, 64 << 10), Vec::new().into_iter());
+        let mut splitter = Splitter::new(response, 64 << 10);
+        let mut items = Vec::new().into_iter();
         let mut next_chunk = || {
             let Some(chunk) = splitter.next().map_err(|error| unreachable(self.connection.url(), &error))?
             else {

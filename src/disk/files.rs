@@ -118,9 +118,9 @@ impl Files {
 
     /// Creates an empty temporary file beside `path`, to be renamed to `path` later.
     pub fn new_draft(&self, path: &Path) -> Result<File> {
-        let draft = path.with_added_extension("tmp");
-        self.remove(&draft)?;
-        self.open(&draft, Access::Create)
+        let temporary = path.with_added_extension("tmp");
+        self.remove(&temporary)?;
+        self.open(&temporary, Access::Create)
     }
 
     /// Replaces `path` atomically and durably with what `fill` writes, provided that `approve` accepts the new file
@@ -201,7 +201,8 @@ impl File {
 
     /// Reads `length` bytes from `offset`, or fewer if the file ends first.
     pub fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
-        let (mut bytes, mut done) = (vec![0; length], 0);
+        let mut bytes = vec![0; length];
+        let mut done = 0;
         while done < length {
             match self.retry("read", |file| file.read_at(&mut bytes[done..], offset + done as u64))? {
                 0 => break,

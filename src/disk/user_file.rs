@@ -16,7 +16,7 @@ use tempfile::NamedTempFile;
 
 /// New contents for a file, synced under a hidden name beside it. Dropping this value leaves the file as it was.
 pub(crate) struct Replacement {
-    draft: NamedTempFile,
+    temporary: NamedTempFile,
     path: PathBuf,
 }
 
@@ -26,22 +26,22 @@ impl Replacement {
     pub fn stage(path: &Path, contents: &[u8], mode: u32) -> io::Result<Self> {
         let dir = parent(path);
         create_shared_dirs(dir)?;
-        let mut draft = tempfile::Builder::new()
+        let mut temporary = tempfile::Builder::new()
             .prefix(".stepseal-")
             .permissions(Permissions::from_mode(mode))
             .tempfile_in(dir)?;
-        give_to_owner_of(dir, draft.as_file())?;
+        give_to_owner_of(dir, temporary.as_file())?;
         if let Ok(old) = fs::metadata(path) {
-            draft.as_file().set_permissions(old.permissions())?;
+            temporary.as_file().set_permissions(old.permissions())?;
         }
-        draft.write_all(contents)?;
-        draft.as_file().sync_all()?;
-        Ok(Self { draft, path: path.into() })
+        temporary.write_all(contents)?;
+        temporary.as_file().sync_all()?;
+        Ok(Self { temporary, path: path.into() })
     }
 
     /// Durably renames the staged contents over the file.
     pub fn commit(self) -> io::Result<()> {
-        self.draft.persist(&self.path)?;
+        self.temporary.persist(&self.path)?;
         fs::File::open(parent(&self.path))?.sync_all()
     }
 }

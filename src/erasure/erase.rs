@@ -24,21 +24,21 @@ pub(crate) fn erase_chosen(
 ) -> Result<Erased> {
     let closed = log.lock_segments(Select::Closed)?;
     let writer = log.writer()?;
-    let doomed = select(&writer.reader()?)?;
+    let to_erase = select(&writer.reader()?)?;
     check_archive_is_own(&closed)?;
     let set_aside = has_text.map_or(Ok(0), |has_text| closed.remove_set_aside(has_text))?;
     let mut records = Vec::new();
-    if let Some((newest, _)) = doomed.0.last() {
+    if let Some((newest, _)) = to_erase.0.last() {
         // Close the segment first, so that any folder with the record, even a replica, has these nodes closed.
         writer.close_segment_of(newest.end - 1)?;
         closed.folder.begin_erasing(0)?;
         let reason = &closed.folder.masks()?.text(why.reason);
-        let steps = closed.folder.erasure_records(&doomed, ErasureReason { reason, ..why })?;
+        let steps = closed.folder.erasure_records(&to_erase, ErasureReason { reason, ..why })?;
         records.extend(writer.commit(steps)?.iter().map(|receipt| receipt.index));
     }
     writer.close()?;
     let done = finish_closed(closed)?;
-    Ok(Erased { nodes: doomed.nodes(), records, set_aside: set_aside + done.set_aside, ..done })
+    Ok(Erased { nodes: to_erase.nodes(), records, set_aside: set_aside + done.set_aside, ..done })
 }
 
 /// Refuses an erasure if the archive shows that this folder is not its writer. An unreachable archive does not block an

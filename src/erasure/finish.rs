@@ -32,6 +32,7 @@ const MAX_LISTED: usize = 20;
 
 /// What an erasure has done.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Erased {
     /// The number of nodes that the erasure newly covers.
     pub nodes: u64,
@@ -80,7 +81,8 @@ pub(super) fn is_not_own(error: &Error) -> bool {
 /// Removes what the erasure records cover from the locked segments and the archive. A failure in one segment does not
 /// stop the removal from the others.
 pub(crate) fn finish_closed(mut closed: ClosedSegments) -> Result<Erased> {
-    let (begun, touched) = (closed.begun()?, closed.touched()?);
+    let begun = closed.begun()?;
+    let touched = closed.touched()?;
     let done = Erased { set_aside: closed.remove_leftovers(&touched)?, ..Erased::default() };
     let mut finishing = Finishing {
         closed: &closed,
@@ -142,7 +144,7 @@ fn reach(closed: &ClosedSegments) -> Result<ArchiveAccess<'_>> {
         Ok((archive, listing)) => Ok(ArchiveAccess::Own(Upload::new(closed, archive, listing)?.into())),
         Err(error) if is_not_own(&error) => {
             let archive = Archive((closed.folder.archive)()?);
-            archive.expect_of(&closed.folder.config.birth())?;
+            archive.expect_of(&closed.folder.config.fixed_settings())?;
             Ok(ArchiveAccess::Other(archive.0.url.clone(), archive.list()?))
         }
         Err(error) => Err(error),
@@ -152,7 +154,7 @@ fn reach(closed: &ClosedSegments) -> Result<ArchiveAccess<'_>> {
 /// Returns the name of one `outdated` object, or of a draft of one, if the archive at `url` has any.
 fn first_outdated(closed: &ClosedSegments, url: &str, outdated: &HashSet<String>) -> Result<Option<String>> {
     let archive = Archive(closed.folder.env.remote(url)?);
-    archive.expect_of(&closed.folder.config.birth())?;
+    archive.expect_of(&closed.folder.config.fixed_settings())?;
     let found = archive.0.list(&|name| outdated.contains(name.trim_end_matches(".tmp")))?;
     Ok(found.into_iter().map(|(name, _)| name).min())
 }
@@ -175,7 +177,8 @@ impl Finishing<'_> {
             false if let Segment::Cold(cold) = self.closed.segments().open(one.nodes.start)? => cold,
             false => return Ok(()),
         };
-        let (first, newest) = (one.nodes.start, cold.identity().generation());
+        let first = one.nodes.start;
+        let newest = cold.identity().generation();
         let older = (0..newest).map(|generation| Object::Segment { first, generation });
         self.outdated.extend(older.clone().map(|object| object.to_string()));
         match &mut self.archive {

@@ -16,6 +16,7 @@ const RUN_SUFFIX: &str = "/hold";
 
 /// A legal hold on a run, whose payloads may then be neither erased nor pruned.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Hold {
     /// The name of the held run.
     pub run: String,
@@ -83,7 +84,8 @@ pub fn holds(reader: &FolderReader) -> Result<Vec<Hold>> {
     let records = reader.with_view(|view| view.members_of(Source::LOCAL, &hold_run(&reader.folder)))?;
     let mut holds = std::collections::HashMap::new();
     for link in reader.links_at(&records.into_iter().map(Index).collect::<Vec<_>>())? {
-        let (run, header) = (link.header.name.as_deref().unwrap_or_default().to_owned(), link.header);
+        let run = link.header.name.as_deref().unwrap_or_default().to_owned();
+        let header = link.header;
         match &*header.kind {
             RELEASE => holds.remove(&run),
             _ => holds.insert(

@@ -80,6 +80,7 @@ pub struct Selection {
 
 /// What an erasure would do.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Preview {
     /// The log size up to which nodes were considered.
     pub through: TreeSize,
@@ -120,11 +121,12 @@ impl Selection {
 /// read.
 pub fn preview(reader: &FolderReader, what: &Selection) -> Result<Preview> {
     let needles = what.needles()?;
-    let (doomed, mut preview) = choose(reader, what, &needles)?;
-    let each = doomed.0.iter().flat_map(|(nodes, fields)| nodes.clone().map(|index| (Index(index), *fields)));
+    let (to_erase, mut preview) = choose(reader, what, &needles)?;
+    let each =
+        to_erase.0.iter().flat_map(|(nodes, fields)| nodes.clone().map(|index| (Index(index), *fields)));
     for (index, fields) in each.take(EXAMPLES) {
-        let (link, fields) =
-            (reader.link(index)?, erasure::each(fields).map(Field::name).collect::<Vec<_>>());
+        let link = reader.link(index)?;
+        let fields = erasure::each(fields).map(Field::name).collect::<Vec<_>>();
         preview.examples.push(format!(
             "@{index}  {}  {}: {}",
             link.run(),
@@ -142,8 +144,8 @@ pub fn preview(reader: &FolderReader, what: &Selection) -> Result<Preview> {
     let firsts: Vec<_> = reader.folder.segments()?.listed().iter().map(|listed| listed.first).collect();
     let place = |index| firsts.partition_point(|&first| first <= index);
     let segments: BTreeSet<_> =
-        doomed.0.iter().flat_map(|(nodes, _)| place(nodes.start)..=place(nodes.end - 1)).collect();
-    Ok(Preview { nodes: doomed.nodes(), segments: segments.len() as u64, ..preview })
+        to_erase.0.iter().flat_map(|(nodes, _)| place(nodes.start)..=place(nodes.end - 1)).collect();
+    Ok(Preview { nodes: to_erase.nodes(), segments: segments.len() as u64, ..preview })
 }
 
 pub(super) fn choose(
@@ -152,10 +154,11 @@ pub(super) fn choose(
     needles: &[Needle],
 ) -> Result<(ErasureSet, Preview)> {
     let through = what.through.unwrap_or(reader.size()).min(reader.size());
-    let (erased, mut doomed, mut preview) =
-        (reader.erasures()?, ErasureSet::default(), Preview { through, ..Preview::default() });
+    let erased = reader.erasures()?;
+    let mut to_erase = ErasureSet::default();
+    let mut preview = Preview { through, ..Preview::default() };
     let mut doom =
-        |index: u64, fields: Fields| doomed.push(index, fields & what.fields() & !erased.fields_of(index));
+        |index: u64, fields: Fields| to_erase.push(index, fields & what.fields() & !erased.fields_of(index));
     let holds = holds(reader)?
         .into_iter()
         .map(|hold| Ok((reader.run(&hold.run)?, hold)))
@@ -175,7 +178,7 @@ pub(super) fn choose(
                 false => doom(index, what.fields()),
             }
         })?;
-        return Ok((doomed, preview));
+        return Ok((to_erase, preview));
     }
 
     for (index, fields) in candidates(reader, what, needles, &mut preview.unmatched)?
@@ -192,12 +195,12 @@ pub(super) fn choose(
         }
     }
     let is_doomed = |index: &Index| {
-        let next = doomed.0.get(doomed.0.partition_point(|(nodes, _)| nodes.end <= index.0));
+        let next = to_erase.0.get(to_erase.0.partition_point(|(nodes, _)| nodes.end <= index.0));
         next.is_some_and(|(nodes, _)| nodes.contains(&index.0))
     };
     match holds.into_iter().find(|(nodes, hold)| nodes.iter().any(is_doomed) || is_doomed(&hold.record)) {
         Some((_, hold)) => Err(ErasureError::Held { run: hold.run, record: hold.record }.into()),
-        None => Ok((doomed, preview)),
+        None => Ok((to_erase, preview)),
     }
 }
 

@@ -33,6 +33,7 @@ pub struct AdoptOptions<'a> {
 
 /// What adopting has done.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Adopted {
     /// The other log's source name, which stands before the colon in adopted runs and keys.
     pub source: String,
@@ -62,14 +63,16 @@ struct Provenance {
 /// forked or rolled back since the last adoption, or if the source name cannot be used. If the other log is encrypted
 /// and this one is not, it also fails unless [`Peer::allow_unencrypted`] was called.
 pub fn adopt(writer: &FolderWriter, peer: &Peer, options: &AdoptOptions<'_>) -> Result<Adopted> {
-    let (birth, reader) = (peer.one(&GetBirth {})?, writer.reader()?);
-    if birth.encryption.is_some() && !reader.is_encrypted() && !peer.may_be_stored_unencrypted {
+    let fixed = peer.one(&GetBirth {})?;
+    let reader = writer.reader()?;
+    if fixed.encryption.is_some() && !reader.is_encrypted() && !peer.may_be_stored_unencrypted {
         return Err(ExchangeError::WouldDecrypt(peer.place().into()).into());
     }
-    let log = birth.id.to_string();
+    let log = fixed.id.to_string();
     let checkpoint = peer.checkpoint(options.keys)?;
     let name = source_name(writer, &reader, &log, &checkpoint, options.name)?;
-    let (tree, from) = (peer.tree(&checkpoint)?, resume_from(writer, &reader, &name, peer, &checkpoint)?);
+    let tree = peer.tree(&checkpoint)?;
+    let from = resume_from(writer, &reader, &name, peer, &checkpoint)?;
     let export = Export {
         run: options.run.map(Into::into),
         from: if options.run.is_some() { 0 } else { from },
@@ -113,7 +116,8 @@ fn source_name(
     checkpoint: &Checkpoint,
     given: Option<&str>,
 ) -> Result<String> {
-    let (prefix, mut known) = (source_run(writer, ""), Vec::new());
+    let prefix = source_run(writer, "");
+    let mut known = Vec::new();
     for first in reader.own_run_starts()? {
         let header = reader.link(first)?.header;
         known.extend(
@@ -198,11 +202,9 @@ impl Intake<'_> {
         }
         for parent in &node.parents {
             if !self.has(parent)? {
-                let (export, peer, tree) = (
-                    Export { node: Some((*parent).into()), bare: true, ..Export::default() },
-                    self.peer,
-                    self.tree,
-                );
+                let export = Export { node: Some((*parent).into()), bare: true, ..Export::default() };
+                let peer = self.peer;
+                let tree = self.tree;
                 peer.proven_nodes(&export, tree, |record| self.add(record).map(|()| false))?;
             }
         }

@@ -34,6 +34,7 @@ pub enum Relation {
 
 /// What comparing two logs' sealed nodes has shown.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Comparison {
     /// The relation of the local log to the other log.
     pub relation: Relation,
@@ -56,7 +57,8 @@ pub struct Comparison {
 
 impl Comparison {
     fn of_sizes(ours: &Checkpoint, theirs: &Checkpoint) -> Self {
-        let (relation, sizes) = (relation_of(ours.size().cmp(&theirs.size())), [ours.size(), theirs.size()]);
+        let relation = relation_of(ours.size().cmp(&theirs.size()));
+        let sizes = [ours.size(), theirs.size()];
         Self {
             relation,
             is_by_steps: false,
@@ -93,8 +95,8 @@ fn relation_of(order: Ordering) -> Relation {
 /// needed.
 pub fn compare(reader: &FolderReader, peer: &Peer, keys: &[VerifierKey]) -> Result<Comparison> {
     let own_keys = reader.keys()?;
-    let (ours, theirs) =
-        (reader.latest_epoch().checkpoint, peer.checkpoint(if keys.is_empty() { &own_keys } else { keys })?);
+    let ours = reader.latest_epoch().checkpoint;
+    let theirs = peer.checkpoint(if keys.is_empty() { &own_keys } else { keys })?;
     let by_size = Comparison::of_sizes(&ours, &theirs);
     if theirs.size() <= ours.size() && reader.root(theirs.size())? == theirs.root() {
         return Ok(by_size);
@@ -140,8 +142,8 @@ fn compare_steps(
         |node: Node| Ok::<_, Error>(fingerprint(&node)?.map(|(fingerprint, _)| (node.index, fingerprint)));
     let mut ours =
         reader.nodes_at((start.0..size.0).map(Index)).filter_map(|node| node.and_then(step).transpose());
-    let (export, mut verdict) =
-        (Export { from: start.0, to: Some(theirs.size().0), ..Export::default() }, None);
+    let export = Export { from: start.0, to: Some(theirs.size().0), ..Export::default() };
+    let mut verdict = None;
     let compared = peer.proven_nodes(&export, tree, |node| {
         let Some((their_index, their_step)) = step(node)? else { return Ok(true) };
         verdict = match ours.next().transpose()? {
@@ -177,7 +179,8 @@ pub fn compare_with_checkpoint(
     evidence: &Evidence,
     keys: &[VerifierKey],
 ) -> Result<Comparison> {
-    let (own_keys, ours) = (reader.keys()?, reader.latest_epoch().checkpoint);
+    let own_keys = reader.keys()?;
+    let ours = reader.latest_epoch().checkpoint;
     let theirs = evidence.checkpoint().verify(if keys.is_empty() { &own_keys } else { keys })?;
     let by_size = Comparison::of_sizes(&ours, &theirs);
     if theirs.size() > ours.size() {

@@ -74,7 +74,8 @@ pub struct Migrated {
 /// secret is missing, if the old log has erased payloads since the migration began, or if a node is damaged and
 /// `skip_damaged` is not set.
 pub fn migrate(log: &Location, to: &Path, options: &MigrateOptions<'_>) -> Result<Migrated> {
-    let (old, new) = (log.reader()?, log.beside(to));
+    let old = log.reader()?;
+    let new = log.beside(to);
     let config = old.folder.current_config()?;
     old.folder.check_unlocked()?;
     if log.contains(to) {
@@ -111,7 +112,9 @@ pub fn migrate(log: &Location, to: &Path, options: &MigrateOptions<'_>) -> Resul
         }
     }
     copier.commit()?;
-    let (nodes, tags, holds) = (copier.copied, copier.place_tags()?, copier.place_holds()?);
+    let nodes = copier.copied;
+    let tags = copier.place_tags()?;
+    let holds = copier.place_holds()?;
     drop(copier);
 
     let folder = writer.folder.clone();
@@ -300,7 +303,8 @@ impl<'a> Copier<'a> {
     /// Places each hold again with its reason, author and time, and returns the number of holds.
     fn place_holds(&self) -> Result<u64> {
         let placed: HashSet<_> = erasure::holds(&self.new)?.into_iter().map(|hold| hold.run).collect();
-        let (mut steps, mut count) = (Vec::new(), 0);
+        let mut steps = Vec::new();
+        let mut count = 0;
         for (run, record) in &self.holds {
             // What the old log had adopted now has that log's id before its source's name.
             let as_adopted = format!("{:.8}.{run}", self.old.id().to_string());

@@ -12,6 +12,7 @@ use crate::{
 
 /// The result of one check of a log by [`monitor`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Seen {
     /// The checkpoint that the state file now holds.
     pub checkpoint: VerifiedCheckpoint,

@@ -113,7 +113,8 @@ impl Peer {
         tree: &TileReader<'_, Self>,
         mut take: impl FnMut(Node) -> Result<bool>,
     ) -> Result<()> {
-        let (mut next, mut outcome) = (export.from, Ok(true));
+        let mut next = export.from;
+        let mut outcome = Ok(true);
         let is_range = export.run.is_none() && export.node.is_none();
         let mut check = |node: Node| {
             let is_in_order = node.index.0 == next || node.index.0 > next && !is_range;

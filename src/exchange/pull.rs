@@ -28,6 +28,7 @@ use crate::{
 
 /// What a pull has done.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Pulled {
     /// The number of nodes that the replica had before the pull.
     pub before: TreeSize,
@@ -49,18 +50,18 @@ pub fn clone_log(
     match log.folder() {
         Err(Error::Folder(FolderError::NoLog(_))) => {
             peer.checkpoint(keys)?;
-            let birth = peer.one(&GetBirth {})?;
-            if birth.format > FORMAT {
+            let fixed = peer.one(&GetBirth {})?;
+            if fixed.format > FORMAT {
                 return Err(
-                    FolderError::NewerFormat { file: peer.place().into(), format: birth.format }.into()
+                    FolderError::NewerFormat { file: peer.place().into(), format: fixed.format }.into()
                 );
             }
-            let mut epochs = NewEpochs { peer, birth: &birth, keys, last: None, ready: VecDeque::new() };
+            let mut epochs = NewEpochs { peer, fixed: &fixed, keys, last: None, ready: VecDeque::new() };
             epochs.fetch()?;
             let first = epochs.ready.pop_front().ok_or_else(|| peer.disbelieve("it has no epochs"))?;
             Replica::create(
                 log,
-                birth.clone(),
+                fixed.clone(),
                 &first,
                 ReplicaState { source: peer.place().into(), keys: keys.into() },
             )?;
@@ -87,18 +88,20 @@ pub fn pull(
     let folder = log.folder()?;
     let state = folder.config.replica.as_ref().ok_or_else(|| RoleError::NotReplica(log.dir().into()))?;
     let new_keys: Vec<_> = more_keys.iter().filter(|key| !state.keys.contains(key)).cloned().collect();
-    let (keys, birth) = ([&state.keys[..], &new_keys].concat(), peer.one(&GetBirth {})?);
+    let keys = [&state.keys[..], &new_keys].concat();
+    let fixed = peer.one(&GetBirth {})?;
 
     let mut replica = Replica::open(&folder)?;
-    let (ours, theirs) = (replica.last().checkpoint(), peer.checkpoint(&keys)?);
+    let ours = replica.last().checkpoint();
+    let theirs = peer.checkpoint(&keys)?;
     check_follows(log, peer, &theirs, &ours)?;
-    if birth != folder.config.birth() {
+    if fixed != folder.config.fixed_settings() {
         return Err(ExchangeError::OtherLog(peer.place().into()).into());
     }
     replica.trust(new_keys)?;
     let mut epochs = NewEpochs {
         peer,
-        birth: &birth,
+        fixed: &fixed,
         keys: &keys,
         last: Some(replica.last().clone()),
         ready: VecDeque::new(),
@@ -163,7 +166,7 @@ fn pull_segment(replica: &mut Replica, epochs: &mut NewEpochs<'_>) -> Result<()>
 /// A peer's epochs that follow the replica's.
 struct NewEpochs<'a> {
     peer: &'a Peer,
-    birth: &'a FixedSettings,
+    fixed: &'a FixedSettings,
     keys: &'a [VerifierKey],
     last: Option<EpochRecord>,
     /// The fetched epochs that are not stored yet. A trusted key has signed the last, and so vouches for them all.
@@ -179,9 +182,9 @@ impl NewEpochs<'_> {
             for (number, record) in (from..).zip(records.chunks(RECORD_BYTES as usize)) {
                 let follows = |epoch: &EpochRecord| {
                     self.last.as_ref().is_none_or(|last| last.end.size < epoch.end.size)
-                        && epoch.is_signed(self.birth, self.last.as_ref())
+                        && epoch.is_signed(self.fixed, self.last.as_ref())
                 };
-                let epoch = EpochRecord::decode(record, self.birth, number).filter(follows);
+                let epoch = EpochRecord::decode(record, self.fixed, number).filter(follows);
                 self.last = Some(epoch.ok_or_else(|| {
                     self.peer.disbelieve(format!("epoch {number} does not follow the one before"))
                 })?);

@@ -56,12 +56,12 @@ pub(crate) struct Replica {
 impl Replica {
     pub fn create(
         log: &Location,
-        birth: FixedSettings,
+        fixed: FixedSettings,
         first_epoch: &EpochRecord,
         state: ReplicaState,
     ) -> Result<()> {
         let _lock = create::claim(&Files(log.env.disk.clone()), log.dir())?;
-        let config = Config { replica: Some(state), ..Config::new(birth, Settings::default().compact_after) };
+        let config = Config { replica: Some(state), ..Config::new(fixed, Settings::default().compact_after) };
         let folder = Folder::new(log.dir(), &log.env, config);
         audit::forget_audits(log, &folder);
         create::fill(&folder, first_epoch)
@@ -83,7 +83,8 @@ impl Replica {
     /// Makes `segment` the active segment, and returns which of its bytes are needed. It fails if `segment` is neither
     /// the active segment nor the next.
     pub fn move_to(&mut self, segment: u64) -> Result<Resume> {
-        let (folder, end) = (self.view.folder.clone(), self.view.extent.end);
+        let folder = self.view.folder.clone();
+        let end = self.view.extent.end;
         let (tier, file) = self.view.segments().file(end.segment)?;
         match tier {
             Tier::Hot if segment == end.segment => return Ok(Resume::From(end.offset)),
@@ -106,8 +107,10 @@ impl Replica {
         epochs: &[EpochRecord],
         blame: impl Fn(Error) -> Error,
     ) -> Result<()> {
-        let (folder, start) = (self.view.folder.clone(), self.view.extent.end);
-        let (path, end) = (folder.segment_path(Tier::Hot, start.segment), epochs[epochs.len() - 1].end);
+        let folder = self.view.folder.clone();
+        let start = self.view.extent.end;
+        let path = folder.segment_path(Tier::Hot, start.segment);
+        let end = epochs[epochs.len() - 1].end;
         let hot = Hot::just_written(
             path.clone().into(),
             folder.config.id,
@@ -135,7 +138,8 @@ impl Replica {
         epochs_to: impl FnOnce(u64) -> Result<Vec<EpochRecord>>,
         blame: impl Fn(Error) -> Error,
     ) -> Result<()> {
-        let (folder, first) = (self.view.folder.clone(), self.view.extent.end.segment);
+        let folder = self.view.folder.clone();
+        let first = self.view.extent.end.segment;
         let approve = |file: &File, ()| {
             let cold = folder.open_cold(file.clone(), first).map_err(&blame)?;
             let epochs = epochs_to(cold.nodes().end)?;
@@ -152,7 +156,8 @@ impl Replica {
     }
 
     fn start_after_cold(&self, size: u64) -> Result<()> {
-        let (folder, first) = (&self.view.folder, self.view.extent.end.segment);
+        let folder = &self.view.folder;
+        let first = self.view.extent.end.segment;
         folder.files.remove(&folder.segment_path(Tier::Hot, first))?;
         Ok(folder
             .files
@@ -227,10 +232,13 @@ impl Replica {
         ids: &[NodeId],
         epochs: impl IntoIterator<Item = &'a EpochRecord>,
     ) -> Result<()> {
-        let (mut tree, mut ids) = (Tree::resume(&self.view, TreeSize(first))?, ids.iter());
+        let mut tree = Tree::resume(&self.view, TreeSize(first))?;
+        let mut ids = ids.iter();
         for epoch in epochs {
             let missing = epoch.end.size.saturating_sub(tree.size().0) as usize;
-            ids.by_ref().take(missing).for_each(|id| tree.push(Hash::leaf(&id.0), drop));
+            for id in ids.by_ref().take(missing) {
+                tree.push(Hash::leaf(&id.0), drop);
+            }
             if (tree.size(), tree.root()) != epoch.tree() {
                 return Err(ConsistencyError::Rewritten(epoch.tree().0).into());
             }
@@ -239,7 +247,8 @@ impl Replica {
     }
 
     fn keep_epochs(&mut self, epochs: &[EpochRecord], end: Position) -> Result<()> {
-        let (folder, count) = (&self.view.folder, self.view.epochs().count());
+        let folder = &self.view.folder;
+        let count = self.view.epochs().count();
         let file = folder.files.open(&folder.path(EPOCHS), Access::Write)?;
         file.truncate(count * RECORD_BYTES)?;
         file.write(

@@ -81,7 +81,8 @@ pub fn bundle_descent(
 ) -> Result<Bundle> {
     let way = way_between(reader, ancestor, node)?
         .ok_or_else(|| Error::from(ProofError::NotACause { ancestor, node }))?;
-    let (mut from, mut hops) = (reader.id_at(ancestor)?, Vec::new());
+    let mut from = reader.id_at(ancestor)?;
+    let mut hops = Vec::new();
     for between in reader.nodes_to_prove(way) {
         let between = between?;
         hops.push(Hop::new(&between, std::mem::replace(&mut from, between.id)));
@@ -97,7 +98,8 @@ fn way_between(reader: &FolderReader, ancestor: Index, node: Index) -> Result<Op
     else {
         return Ok(None);
     };
-    let (mut way, mut parents) = (vec![ancestor], reader.parents());
+    let mut way = vec![ancestor];
+    let mut parents = reader.parents();
     for cause in &causes {
         if cause.depth + 1 == depth
             && cause.depth > 0
@@ -115,7 +117,8 @@ fn pack(
     indexes: impl IntoIterator<Item = Index>,
     Reveal { fields, only }: &Reveal,
 ) -> Result<Packer> {
-    let (mut packer, mut has_match) = (Packer::default(), false);
+    let mut packer = Packer::default();
+    let mut has_match = false;
     if !fields.is_empty() {
         reader.folder.check_unlocked()?;
     }

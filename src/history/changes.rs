@@ -14,6 +14,7 @@ const MAX_OPENINGS: u32 = 4;
 
 /// One place at which two values differ.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Change {
     /// The path to the difference. A list position refers to the first value or, for an added item, to the second.
     pub path: Path,
@@ -32,8 +33,8 @@ impl Change {
     /// Formats the change as lines for people to read, with at most `chars` characters of any one value or stretch of
     /// text.
     pub fn lines(&self, chars: usize) -> Vec<String> {
-        let (Self { path, before, after }, shown) =
-            (self, |value: &Value<'_>| abridged(&value.to_string(), chars));
+        let Self { path, before, after } = self;
+        let shown = |value: &Value<'_>| abridged(&value.to_string(), chars);
         let texts = before.as_ref().and_then(Value::as_str).zip(after.as_ref().and_then(Value::as_str));
         if let Some((before, after)) = texts.filter(|(a, b)| a.len().max(b.len()) > SHORT_CHARS) {
             return text_diff(before, after, chars)
@@ -134,7 +135,9 @@ fn digest_within(value: &Value<'_>, openings: u32) -> [u8; 32] {
         }
     } else if let Some(items) = value.items() {
         hasher.update(b"[");
-        items.for_each(|item| _ = hasher.update(&digest_within(&item, openings)));
+        for item in items {
+            _ = hasher.update(&digest_within(&item, openings));
+        }
     } else if let Some(inner) = value.opened().filter(|_| openings > 0) {
         hasher.update(b"\"").update(&digest_within(&inner, openings - 1));
     } else {

@@ -110,7 +110,8 @@ fn slip(typed: &str, field: &str, passing: &[Option<Ordering>]) -> Option<&'stat
 impl Condition {
     /// Returns whether a node passes the condition.
     pub fn holds(&self, node: &Node) -> bool {
-        let (header, field) = (&node.header, &*self.field);
+        let header = &node.header;
+        let field = &*self.field;
         let found = match field.parse::<Field>() {
             Ok(field) => node.payloads[field].value().and_then(|value| follow(value, &self.inner)),
             Err(_) if field == "status" => Some(header.status.name().into()),

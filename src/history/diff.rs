@@ -32,6 +32,7 @@ pub fn diff_nodes(before: &Node, after: &Node) -> Vec<Change> {
 
 /// The result of comparing two runs step by step.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct RunDiff {
     /// The number of steps in each run.
     pub steps: [usize; 2],
@@ -46,6 +47,7 @@ pub struct RunDiff {
 
 /// A step that only one run has, or a step and its changed counterpart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
 pub struct Difference {
     /// The index of the step in the first run, if that run has the step.
     pub before: Option<Index>,
@@ -77,11 +79,14 @@ impl Steps {
 /// Compares the [histories](run_history) of two runs step by step, by kind, name, status, input and output. It fails if
 /// either run does not exist, or if a step cannot be read.
 pub fn diff_runs(reader: &FolderReader, before: &str, after: &str) -> Result<RunDiff> {
-    let (ours, theirs) = (steps_of(reader, before)?, steps_of(reader, after)?);
+    let ours = steps_of(reader, before)?;
+    let theirs = steps_of(reader, after)?;
     let mut pairs = ours.differing(&theirs);
     let common = pairs.first().and_then(|&(a, b)| a.or(b)).unwrap_or(ours.indexes.len());
     let theirs_next = pairs.iter().position(|&pair| pair == (None, Some(common))).filter(|&place| place > 0);
-    theirs_next.iter().for_each(|&place| pairs[1..=place].rotate_right(1));
+    for &place in theirs_next.iter() {
+        pairs[1..=place].rotate_right(1);
+    }
     Ok(RunDiff {
         steps: [ours.indexes.len(), theirs.indexes.len()],
         common,
@@ -93,8 +98,10 @@ pub fn diff_runs(reader: &FolderReader, before: &str, after: &str) -> Result<Run
 /// Returns every step of two runs in order, each paired with its counterpart and a flag that is true if the two are the
 /// same. Steps are compared as in [`diff_runs`]. It fails if either run does not exist, or if a step cannot be read.
 pub fn align_runs(reader: &FolderReader, before: &str, after: &str) -> Result<Vec<(Difference, bool)>> {
-    let (ours, theirs) = (steps_of(reader, before)?, steps_of(reader, after)?);
-    let (mut rows, mut next) = (Vec::new(), (0, 0));
+    let ours = steps_of(reader, before)?;
+    let theirs = steps_of(reader, after)?;
+    let mut rows = Vec::new();
+    let mut next = (0, 0);
     let end = (Some(ours.indexes.len()), Some(theirs.indexes.len()));
     for (a, b) in ours.differing(&theirs).into_iter().chain([end]) {
         let same = a.map(|a| a - next.0).or(b.map(|b| b - next.1)).unwrap_or_default();
@@ -109,8 +116,8 @@ pub fn align_runs(reader: &FolderReader, before: &str, after: &str) -> Result<Ve
 /// has only one step. It fails if either step cannot be read.
 pub fn changes_in(reader: &FolderReader, difference: Difference) -> Result<Vec<Change>> {
     let Some((before, after)) = difference.before.zip(difference.after) else { return Ok(Vec::new()) };
-    let (before, after) =
-        (reader.node(before)?.with_erasures_as_text(), reader.node(after)?.with_erasures_as_text());
+    let before = reader.node(before)?.with_erasures_as_text();
+    let after = reader.node(after)?.with_erasures_as_text();
     let change =
         |field: Field| changes(field.name(), before.payloads[field].value(), after.payloads[field].value());
     let [ours, theirs] = [&before, &after].map(|node| Value::from(node.header.status.name()));
@@ -134,7 +141,8 @@ fn steps_of(reader: &FolderReader, run: &str) -> Result<Steps> {
 /// compared. The hashes are unsalted, so they are never stored.
 pub(crate) fn fingerprint(node: &Node) -> Result<Option<([u8; 32], [u8; 32])>> {
     // Forks, and the bookkeeping records of a transcript or of the log, are not actions and are skipped.
-    let (header, has_failed) = (&node.header, node.header.status == Status::Error);
+    let header = &node.header;
+    let has_failed = node.header.status == Status::Error;
     let is_silent = !has_failed && node.input().or(node.output()).is_none();
     if header.is_record() || is_silent && [FORK, "record"].contains(&&*header.kind) {
         return Ok(None);

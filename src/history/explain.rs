@@ -63,7 +63,8 @@ pub fn explain(reader: &FolderReader, index: Index, is_whole: bool) -> Result<St
 }
 
 fn opening(nodes: &[Node], causes: usize) -> String {
-    let (last, left_out) = (&nodes[nodes.len() - 1], causes + 1 - nodes.len());
+    let last = &nodes[nodes.len() - 1];
+    let left_out = causes + 1 - nodes.len();
     let mut text =
         format!("# Why @{} happened\n\n{}, in the run {}. ", last.index, deed(last), code(&last.run()));
     text += &match causes {
@@ -88,8 +89,8 @@ fn opening(nodes: &[Node], causes: usize) -> String {
 
 fn deed(node: &Node) -> String {
     let header = &node.header;
-    let (who, name) =
-        (header.agent.as_deref().map_or("The agent".into(), code), header.name.as_deref().map(code));
+    let who = header.agent.as_deref().map_or("The agent".into(), code);
+    let name = header.name.as_deref().map(code);
     match (&*header.kind, name) {
         ("message", _) => format!("{who} wrote"),
         ("llm_call", Some(model)) => format!("{who} answered, with {model}"),
@@ -143,9 +144,7 @@ fn quote(label: &str, value: &Value<'_>, chars: usize) -> String {
     let (language, text) =
         value.as_str().map_or_else(|| ("json", format!("{value:#}")), |text| ("text", text.trim().into()));
     let text = abridged(&text, chars);
-    let (fence, lines) = (
-        fence(&text, 3),
-        text.lines().map(|line| printable(&line.replace('\t', "    ")).into_owned() + "\n"),
-    );
+    let fence = fence(&text, 3);
+    let lines = text.lines().map(|line| printable(&line.replace('\t', "    ")).into_owned() + "\n");
     format!("\n{label}:\n\n{fence}{language}\n{}{fence}\n", lines.collect::<String>())
 }

@@ -29,7 +29,7 @@ pub(crate) struct Line {
 
 /// Returns a row for each node. The nodes must be oldest first, each with its lane, id and parents. A lane has room for
 /// `most_lines` lines.
-pub(crate) fn lay_out(nodes: &[(usize, &NodeId, &[NodeId])], most_lines: usize) -> Vec<Row> {
+pub(crate) fn lay_out(nodes: &[(usize, &NodeId, &[NodeId])], max_lines: usize) -> Vec<Row> {
     let last_child: HashMap<_, _> = (0..)
         .zip(nodes)
         .flat_map(|(row, (.., parents))| parents.iter().map(move |parent| (parent, row)))
@@ -48,7 +48,7 @@ pub(crate) fn lay_out(nodes: &[(usize, &NodeId, &[NodeId])], most_lines: usize) 
         let free =
             || (0..).map(|place| (lane, place)).find(|&track| lines.iter().all(|line| line.track != track));
         let own = ending.or_else(free).unwrap_or_default();
-        let goes_on = own.1 < most_lines && last_child.contains_key(id);
+        let goes_on = own.1 < max_lines && last_child.contains_key(id);
         open.extend(goes_on.then_some((own, id)));
         Row {
             own,
@@ -71,8 +71,8 @@ pub fn lanes(nodes: &[(NodeId, Vec<NodeId>)]) -> Vec<String> {
 
 impl Row {
     fn glyphs(&self, width: usize) -> String {
-        let (own, joined) =
-            (self.own.1, self.lines.iter().filter(|line| line.is_parent).map(|line| line.track.1));
+        let own = self.own.1;
+        let joined = self.lines.iter().filter(|line| line.is_parent).map(|line| line.track.1);
         let (left, right) =
             joined.fold((own, own), |(left, right), place| (left.min(place), right.max(place)));
         let cell = |place: usize| {

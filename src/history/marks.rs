@@ -15,6 +15,7 @@ const ANNOTATIONS_RUN: &str = "annotations";
 
 /// One placement of a tag on a node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Tag {
     /// The tag's name.
     #[serde(rename = "tag")]
@@ -43,7 +44,8 @@ pub fn fork(writer: &FolderWriter, from: NodeId, run: &str) -> Result<Receipt> {
 /// It fails if a new tag's name is empty or already in use, if a masking rule matches the name, if the node is not in
 /// the log, or if the append fails.
 pub fn tag(writer: &FolderWriter, name: &str, node: NodeId) -> Result<Receipt> {
-    let (reader, run) = (writer.reader()?, writer.folder.tag_run(name));
+    let reader = writer.reader()?;
+    let run = writer.folder.tag_run(name);
     let placings = tag_history(&reader, name)?;
     // A tag keeps its name, whatever is given the same one later.
     if placings.is_empty() {
@@ -89,7 +91,8 @@ fn check_name_is_free(writer: &FolderWriter, reader: &FolderReader, name: &str, 
 /// Returns the current placement of every tag, in the order in which the tags were created. It fails if the log cannot
 /// be read.
 pub fn tags(reader: &FolderReader) -> Result<Vec<Tag>> {
-    let (prefix, mut tags) = (reader.folder.tag_run(""), Vec::new());
+    let prefix = reader.folder.tag_run("");
+    let mut tags = Vec::new();
     for first in reader.own_run_starts()? {
         let run = reader.link(first)?.header.run;
         if let Some((name, records)) =
@@ -129,7 +132,8 @@ fn placing(reader: &FolderReader, name: &str, moves: usize, record: Index) -> Re
 
 /// Returns the names of the tags that are on a node now. It fails if the log cannot be read.
 pub fn tags_on(reader: &FolderReader, node: Index) -> Result<Vec<String>> {
-    let (prefix, mut names) = (reader.folder.tag_run(""), Vec::new());
+    let prefix = reader.folder.tag_run("");
+    let mut names = Vec::new();
     for child in reader.children(node)? {
         let run = reader.link(child)?.header.run;
         if let Some(name) = run.strip_prefix(&prefix)

@@ -81,7 +81,8 @@ pub fn merge(writer: &FolderWriter, into: &str, from: Index, settle: Settle<'_>)
     if bases.contains(&from) {
         return Ok(Merge::NothingNew);
     }
-    let (ours, theirs) = (last_with_output(&reader, head)?, last_with_output(&reader, from)?);
+    let ours = last_with_output(&reader, head)?;
+    let theirs = last_with_output(&reader, from)?;
     // Without this check, two runs that merge each other in turn would append merge nodes for ever.
     let other = reader.link(from)?;
     let is_known =
@@ -123,7 +124,8 @@ pub fn merge(writer: &FolderWriter, into: &str, from: Index, settle: Settle<'_>)
     }
     let winner = if let Settle::Strategy(strategy) = settle { strategy.winner(&ours, &theirs) } else { None };
 
-    let (mut settled, mut unsettled) = (Vec::new(), Vec::new());
+    let mut settled = Vec::new();
+    let mut unsettled = Vec::new();
     let output = run(resolution.clone(), &mut |conflict, given| {
         let Sides { ours, theirs, .. } = &conflict.sides;
         // A resolution can leave a field out only by agreeing with a side that deleted it.
@@ -250,7 +252,8 @@ fn record(conflict: &Conflict, value: &Option<Value<'static>>, settle: Settle<'_
     };
     let sides = [("ours", &conflict.sides.ours), ("theirs", &conflict.sides.theirs)];
     let took = sides.into_iter().find(|(_, side)| is_same(side, value)).map_or("neither", |(name, _)| name);
-    let (known, how) = (Value::encode(conflict)?, [("settled_by", by.into()), ("took", took.into())]);
+    let known = Value::encode(conflict)?;
+    let how = [("settled_by", by.into()), ("took", took.into())];
     Ok(Value::map(
         known.entries().into_iter().flatten().chain(how).chain(value.clone().map(|value| ("value", value))),
     )?)

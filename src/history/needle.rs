@@ -27,6 +27,7 @@ pub struct Needle {
 
 /// The first place in a node at which a [`Needle`] was found.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Hit {
     /// The path to the value or key that matched.
     pub path: Path,

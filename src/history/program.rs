@@ -27,7 +27,9 @@ impl Program {
                 .stdin(Stdio::piped())
                 .stdout(Stdio::piped())
                 .spawn()?;
-            let (input, output, mut answer) = (child.stdin.take(), child.stdout.take(), Vec::new());
+            let input = child.stdin.take();
+            let output = child.stdout.take();
+            let mut answer = Vec::new();
             let read = thread::scope(|scope| {
                 // The program need not read its input, and may print before it has read it, so a thread writes it.
                 scope.spawn(|| input.map(|mut input| writeln!(input, "{line}")));

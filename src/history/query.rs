@@ -143,7 +143,7 @@ fn select_nodes<'a, T: 'a>(
             });
             Box::new(std::iter::once(Ok(members)))
         }
-        None => Box::new(reader.sift(query, query.indexes())?),
+        None => Box::new(reader.scan_filtered(query, query.indexes())?),
     };
     let Some(last) = query.last.map(|last| last as usize) else {
         let mut has_failed = false;
@@ -157,8 +157,8 @@ fn select_nodes<'a, T: 'a>(
         })));
     };
     // Read batches backwards from the end until there are enough matches.
-    let (mut left, mut newest) =
-        (candidates.try_fold(Vec::new(), |all, some| some.map(|some| [all, some].concat()))?, Vec::new());
+    let mut left = candidates.try_fold(Vec::new(), |all, some| some.map(|some| [all, some].concat()))?;
+    let mut newest = Vec::new();
     while newest.len() < last && !left.is_empty() {
         let batch = left.split_off(left.len().saturating_sub((last - newest.len()).max(256)));
         newest.extend(read(batch).collect::<Vec<_>>().into_iter().rev());

@@ -81,17 +81,20 @@ impl Recording {
         steps.retain(|step| step.header.is_in_a_run() && step.header.kind != FORK);
         steps.sort_by_key(|step| (step.header.time, step.index));
         let masks = log.map(|log| log.folder()?.masks()).transpose()?.unwrap_or_default();
-        let (is_used, (waiting, inside)) = (vec![false; steps.len()], Default::default());
+        let is_used = vec![false; steps.len()];
+        let (waiting, inside) = Default::default();
         let mut recording = Self { steps, is_used, waiting, inside, masks };
         for (place, step) in recording.steps.iter().enumerate() {
-            let (within, instance) =
-                (step.header.within.as_deref(), step.meta().and_then(|meta| meta.get("instance")));
+            let within = step.header.within.as_deref();
+            let instance = step.meta().and_then(|meta| meta.get("instance"));
             let caller = Caller {
                 within,
                 agent: step.header.agent.as_deref(),
                 instance: instance.as_ref().and_then(Value::as_str),
             };
-            within.iter().for_each(|&key| recording.inside.entry(key.into()).or_default().push(place));
+            for &key in within.iter() {
+                recording.inside.entry(key.into()).or_default().push(place);
+            }
             for likeness in caller.likenesses(recording.question(name_of(step), step.input())) {
                 recording.waiting.entry(likeness).or_default().push_back(place);
             }

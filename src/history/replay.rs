@@ -26,6 +26,7 @@ pub struct Answer {
 
 /// A step that was executed again, with the differences in its result.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Replayed {
     /// The step as it was recorded.
     pub step: Node,
@@ -89,7 +90,8 @@ impl Program {
     /// It fails if the program cannot be run, or prints more than a payload can hold.
     pub fn answer(&self, step: &Node) -> Result<Answer> {
         let (ended, printed) = self.ask(&step.to_json())?;
-        let (line, json) = (printed.strip_suffix('\n').unwrap_or(&printed), Value::from_json(&printed).ok());
+        let line = printed.strip_suffix('\n').unwrap_or(&printed);
+        let json = Value::from_json(&printed).ok();
         let output = match step.output() {
             // JSON cannot mark a value as bytes, so output with the same JSON counts as the recorded value.
             Some(recorded) if json.as_ref().is_some_and(|json| json.to_string() == recorded.to_string()) => {

@@ -14,8 +14,8 @@ pub fn text_diff(before: &str, after: &str, chars: usize) -> Vec<String> {
         _ => format!("{open}{}{close}", abridged(&words.concat(), chars)),
     };
     let line = |(n, [Passage { same, gone, come }, next]): (usize, &[Passage<'_>; 2])| {
-        let (start, end) =
-            (same.len().saturating_sub(2 * CONTEXT_WORDS), next.same.len().min(2 * CONTEXT_WORDS));
+        let start = same.len().saturating_sub(2 * CONTEXT_WORDS);
+        let end = next.same.len().min(2 * CONTEXT_WORDS);
         let [lead, tail] = [n > 0 || start > 0, n + 2 < passages.len() || end < next.same.len()]
             .map(|is_cut| if is_cut { "…" } else { "" });
         let change = marked("[-", gone, "-]") + &marked("{+", come, "+}");
@@ -33,8 +33,10 @@ pub(crate) struct Passage<'a> {
 }
 
 pub(crate) fn passages<'a>(before: &'a str, after: &'a str) -> Vec<Passage<'a>> {
-    let (ours, theirs) = (words(before), words(after));
-    let (mut passages, mut done) = (Vec::new(), 0);
+    let ours = words(before);
+    let theirs = words(after);
+    let mut passages = Vec::new();
+    let mut done = 0;
     let mut hunks = hunks(&ours, &theirs).into_iter().peekable();
     while let Some((mut gone, mut come)) = hunks.next() {
         // Join nearby hunks, or two different sentences would break into many tiny changes.

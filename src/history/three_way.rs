@@ -22,6 +22,7 @@ pub struct Sides {
 
 /// A path that both sides of a merge changed, in different ways.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Conflict {
     /// The path of the conflicting value.
     pub path: Path,
@@ -65,7 +66,8 @@ pub(super) fn merge(
         return Ok(decide(Conflict { path: path.clone(), sides }, resolution));
     }
 
-    let (mut seen, mut merged) = (HashSet::default(), Vec::new());
+    let mut seen = HashSet::default();
+    let mut merged = Vec::new();
     let keys = [&ours, &theirs, &resolution]
         .into_iter()
         .flat_map(entries)
@@ -87,7 +89,8 @@ fn overlay(under: Slot, over: Slot) -> Result<Slot> {
     if !(is_map(&under) && is_map(&over)) {
         return Ok(over.or(under));
     }
-    let (mut below, mut all) = (by_key(&under), entries(&under).collect::<Vec<_>>());
+    let mut below = by_key(&under);
+    let mut all = entries(&under).collect::<Vec<_>>();
     for (key, value) in entries(&over) {
         all.extend(overlay(below.remove(key), Some(value))?.map(|value| (key, value)));
     }

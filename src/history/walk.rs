@@ -11,6 +11,7 @@ use crate::{
 
 /// A node that a walk of causes or effects reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Reached {
     /// The index of the node.
     pub index: Index,
@@ -28,18 +29,18 @@ pub fn trace(reader: &FolderReader, node: Index, depth: Option<u64>) -> Result<V
 pub(super) fn trace_back(
     reader: &FolderReader,
     starts: impl IntoIterator<Item = Index>,
-    most: Option<u64>,
+    limit: Option<u64>,
     oldest: Index,
 ) -> Result<Vec<Reached>> {
-    let (mut waiting, mut reached, mut parents) =
-        (BTreeMap::from_iter(starts.into_iter().map(|start| (start.0, 0))), Vec::new(), reader.parents());
+    let mut waiting = BTreeMap::from_iter(starts.into_iter().map(|start| (start.0, 0)));
+    let mut reached = Vec::new();
+    let mut parents = reader.parents();
     while let Some((index, depth)) = waiting.pop_last() {
         reached.push(Reached { index: Index(index), depth });
-        parents
-            .of(index)?
-            .iter()
-            .filter(|&&parent| most != Some(depth) && parent >= oldest.0)
-            .for_each(|&parent| offer(&mut waiting, parent, depth + 1));
+        for &parent in parents.of(index)?.iter().filter(|&&parent| limit != Some(depth) && parent >= oldest.0)
+        {
+            offer(&mut waiting, parent, depth + 1);
+        }
     }
     reached.reverse();
     Ok(reached)
@@ -50,7 +51,9 @@ pub(super) fn trace_back(
 ///
 /// It fails if there is no such node, or if the log cannot be read.
 pub fn impact(reader: &FolderReader, node: Index, depth: Option<u64>) -> Result<Vec<Reached>> {
-    let (mut waiting, mut reached, starts) = (BTreeMap::from([(node.0, 0)]), Vec::new(), Default::default());
+    let mut waiting = BTreeMap::from([(node.0, 0)]);
+    let mut reached = Vec::new();
+    let starts = Default::default();
     while let Some((index, distance)) = waiting.pop_first() {
         let index = Index(index);
         let is_about = |header: Header<'_>| header.is_record() || header.kind == ANNOTATION;
@@ -59,7 +62,9 @@ pub fn impact(reader: &FolderReader, node: Index, depth: Option<u64>) -> Result<
         if !children.is_empty() || !is_about(reader.link(index)?.header) || index == node {
             reached.push(Reached { index, depth: distance });
         }
-        children.into_iter().for_each(|child| offer(&mut waiting, child.0, distance + 1));
+        for child in children {
+            offer(&mut waiting, child.0, distance + 1);
+        }
     }
     Ok(reached)
 }
@@ -78,7 +83,9 @@ pub fn run_history(reader: &FolderReader, run: &str) -> Result<Vec<Index>> {
 pub fn merge_bases(reader: &FolderReader, ours: Index, theirs: Index) -> Result<Vec<Index>> {
     const BOTH: u8 = 3;
     const SUPERSEDED: u8 = 4;
-    let (mut waiting, mut bases, mut parents) = (BTreeMap::from([(ours.0, 1)]), Vec::new(), reader.parents());
+    let mut waiting = BTreeMap::from([(ours.0, 1)]);
+    let mut bases = Vec::new();
+    let mut parents = reader.parents();
     *waiting.entry(theirs.0).or_default() |= 2;
     // Once every remaining path leads through a base, no older node can be a base.
     let mut open = waiting.len();

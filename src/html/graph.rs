@@ -46,9 +46,11 @@ impl Graph<'_> {
         };
         let nodes: Vec<_> =
             self.steps.iter().map(|step| (lane_of(step), &step.id, &step.parents[..])).collect();
-        let (rows, timeline) =
-            (lay_out(&nodes, MAX_LINES / agents.len().clamp(2, MAX_LANES)), Timeline::of(self.steps));
-        let (edges, relations, indents) = (Edges::of(&rows), self.relations(), self.indents());
+        let rows = lay_out(&nodes, MAX_LINES / agents.len().clamp(2, MAX_LANES));
+        let timeline = Timeline::of(self.steps);
+        let edges = Edges::of(&rows);
+        let relations = self.relations();
+        let indents = self.indents();
         html! {
             div.graph.selecting[self.selected.is_some()] {
                 div.legend {
@@ -89,8 +91,8 @@ impl Graph<'_> {
         let Some(own) = self.steps.iter().position(|step| Some(step.index) == self.selected) else {
             return relations;
         };
-        let (mut causes, mut effects) =
-            (HashSet::from_iter(&self.steps[own].parents), HashSet::from_iter([&self.steps[own].id]));
+        let mut causes = HashSet::from_iter(&self.steps[own].parents);
+        let mut effects = HashSet::from_iter([&self.steps[own].id]);
         for (n, step) in self.steps.iter().enumerate().take(own).rev() {
             if causes.contains(&step.id) {
                 causes.extend(&step.parents);
@@ -136,7 +138,8 @@ impl Edges {
 
     /// Draws one row's part of the graph. Each row is a separate SVG, so that a page can break between any two rows.
     fn lines(&self, row: &Row, step: &Node) -> Markup {
-        let (x, middle) = (self.x(row.own), ROW_HEIGHT / 2);
+        let x = self.x(row.own);
+        let middle = ROW_HEIGHT / 2;
         let joined = row.lines.iter().filter(|line| line.is_parent).count();
         html! {
             svg.lines width=(self.0[self.0.len() - 1]) height=(ROW_HEIGHT) aria-hidden="true" {

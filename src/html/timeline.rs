@@ -48,7 +48,8 @@ impl Timeline {
     }
 
     pub fn bar(&self, step: &Node) -> Markup {
-        let (start, took) = (step.header.time.map(|time| seconds(self.start, time)), duration_of(step));
+        let start = step.header.time.map(|time| seconds(self.start, time));
+        let took = duration_of(step);
         let percent =
             |seconds: f64, least: f64| format!("{:.2}%", (seconds / self.seconds * 98.0).max(least));
         html! {

@@ -67,7 +67,8 @@ impl Connection {
         let host = parsed.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let is_loopback =
             host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-        let (url, is_tls) = (parsed.as_str().trim_end_matches('/').to_owned(), parsed.scheme() == "https");
+        let url = parsed.as_str().trim_end_matches('/').to_owned();
+        let is_tls = parsed.scheme() == "https";
 
         let mut builder =
             reqwest::blocking::Client::builder().connect_timeout(CONNECT_TIMEOUT).timeout(TIMEOUT);
@@ -128,9 +129,9 @@ impl Connection {
         ))
     }
 
-    pub fn read(&self, response: Response, most: u64) -> Result<Vec<u8>> {
+    pub fn read(&self, response: Response, limit: u64) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        response.take(most).read_to_end(&mut bytes).map_err(|error| unreachable(&self.url, &error))?;
+        response.take(limit).read_to_end(&mut bytes).map_err(|error| unreachable(&self.url, &error))?;
         Ok(bytes)
     }
 

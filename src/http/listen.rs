@@ -186,7 +186,8 @@ async fn accept(
     limits: Limits,
     mut stopped: oneshot::Receiver<()>,
 ) {
-    let (places, connections) = (Arc::new(Semaphore::new(limits.connections)), GracefulShutdown::new());
+    let places = Arc::new(Semaphore::new(limits.connections));
+    let connections = GracefulShutdown::new();
     let refusals = Arc::new(Semaphore::new(limits.connections / 4 + 1));
     loop {
         let stream = tokio::select! {

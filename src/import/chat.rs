@@ -43,7 +43,8 @@ pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> 
     // The conversation whose messages are themselves the file's records.
     let mut bare = None;
     while let Some(record) = sink.next(records)? {
-        let (open, record) = (bare.take().filter(|_| !record.after_list_edge), record.part());
+        let open = bare.take().filter(|_| !record.after_list_edge);
+        let record = record.part();
         let (messages, about) = match WRAPPERS.into_iter().find(|name| record.get(name).is_list()) {
             Some(name) => (record.get(name), record.without(&[name])),
             None if record.is_list() => (record, None),
@@ -130,7 +131,8 @@ impl Conversation {
                 Invalid::Shape(format!("message {place} of {:?} has no \"role\"", self.thread.run)).into()
             );
         };
-        let ((kind, field), tool) = (responses::kind_and_field(item_type, item), item.any(&["name", "type"]));
+        let (kind, field) = responses::kind_and_field(item_type, item);
+        let tool = item.any(&["name", "type"]);
         let step = Step::new(kind)
             .labelled((kind != RECORD).then_some("assistant"), tool.name().filter(|_| kind != "reasoning"))
             .status(Status::failed_if(item.get("status").is("failed") || item.get("error").is_given()))
@@ -170,8 +172,10 @@ fn call_step<'a>(call: Part<'a>, role: Part<'a>) -> (Step<'a>, Part<'a>) {
 
 /// Returns the tool calls that an OpenAI message lists beside its content, and the fields that they came from.
 fn listed_calls(message: Part<'_>) -> (Vec<Part<'_>>, Vec<&'static str>) {
-    let (mut calls, mut fields) = (Vec::new(), Vec::new());
-    let (listed, single) = (message.get("tool_calls").items().collect(), vec![message.get("function_call")]);
+    let mut calls = Vec::new();
+    let mut fields = Vec::new();
+    let listed = message.get("tool_calls").items().collect();
+    let single = vec![message.get("function_call")];
     for (name, found) in [("tool_calls", listed), ("function_call", single)] {
         if !found.is_empty() && found.iter().all(|call| call.is_map()) {
             calls.extend(found);

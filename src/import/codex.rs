@@ -48,8 +48,8 @@ struct Rollout {
 impl Rollout {
     fn add(&mut self, line: Part<'_>, place: &str, sink: &mut Sink<'_>) -> Result<()> {
         let is_wrapped = line.get("payload").is_map();
-        let (item, is_event) =
-            (if is_wrapped { line.get("payload") } else { line }, line.get("type").is("event_msg"));
+        let item = if is_wrapped { line.get("payload") } else { line };
+        let is_event = line.get("type").is("event_msg");
         let item_type = item.get("type").or(line.get("type"));
         if let Some(model) = item.get("model").value().filter(|_| item_type.is("turn_context")) {
             self.model = Some(model.into_owned());
@@ -80,7 +80,8 @@ impl Rollout {
         } else {
             map([("payload", Part::from(&rest))])
         };
-        let (usage, tool) = (item.get("info").get("last_token_usage"), item.get("name").or(item_type));
+        let usage = item.get("info").get("last_token_usage");
+        let tool = item.get("name").or(item_type);
         let has_failed = match kind {
             "observation" => reports_failure(item.get("output")),
             _ => item_type.is("error") || item_type.is("stream_error") || item.get("status").is("failed"),
@@ -126,7 +127,8 @@ impl Rollout {
 
 /// Splits an item into the content of `field` and the rest. A list of one text part yields just that text.
 fn split<'a>(item: Part<'a>, field: &str) -> (Option<Value<'a>>, Value<'static>) {
-    let (said, rest) = (item.get(field), |left: Part<'_>| item.with(field, left));
+    let said = item.get(field);
+    let rest = |left: Part<'_>| item.with(field, left);
     match said.items().collect::<Vec<_>>()[..] {
         [only] if only.get("text").text().is_some() => {
             let left = list([Part::from(&only.with("text", Part::default()))]);
@@ -139,10 +141,8 @@ fn split<'a>(item: Part<'a>, field: &str) -> (Option<Value<'a>>, Value<'static>)
 /// Returns whether a command's output reports a failure. The exit status is in JSON, or on a line before `Output:`.
 fn reports_failure(output: Part<'_>) -> bool {
     let opened = output.value().and_then(|output| output.opened());
-    let (fields, text) = (
-        Part::from(&opened).or(output),
-        output.items().next().map_or(output, |first| first.get("text")).text().unwrap_or_default(),
-    );
+    let fields = Part::from(&opened).or(output);
+    let text = output.items().next().map_or(output, |first| first.get("text")).text().unwrap_or_default();
     let stated = text.lines().take(8).take_while(|line| *line != "Output:").find_map(|line| {
         line.strip_prefix("Exit code: ")
             .or_else(|| line.strip_prefix("Process exited with code "))?

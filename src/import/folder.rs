@@ -102,8 +102,8 @@ impl Importer<'_> {
         report: &mut dyn FnMut(&Path, Event<'_>),
     ) {
         let real = folder.canonicalize().unwrap_or_else(|_| folder.into());
-        let (log, own_name) =
-            (self.writer.folder.dir.canonicalize().ok(), Path::new(real.file_name().unwrap_or_default()));
+        let log = self.writer.folder.dir.canonicalize().ok();
+        let own_name = Path::new(real.file_name().unwrap_or_default());
         let mut entries = WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
         while let Some(entry) = entries.next() {
             match entry.as_ref().map(|entry| (entry, reason_to_skip(entry, log.as_deref()))) {
@@ -120,8 +120,8 @@ impl Importer<'_> {
                     files.push((entry.path().into(), Some(longer_name.to_string_lossy().into())));
                 }
                 Err(error) => {
-                    let (path, kind) =
-                        (error.path().unwrap_or(folder), error.io_error().map(std::io::Error::kind));
+                    let path = error.path().unwrap_or(folder);
+                    let kind = error.io_error().map(std::io::Error::kind);
                     let cause =
                         unreadable(&path.to_string_lossy())(kind.unwrap_or(std::io::ErrorKind::Other).into());
                     report(path, Event::Failed(&unopened(path, cause)));
@@ -158,7 +158,8 @@ fn reason_to_skip(entry: &DirEntry, log: Option<&Path>) -> Option<&'static str> 
 }
 
 fn unopened(path: &Path, cause: Error) -> Box<ImportError> {
-    let (input, kept) = (path.display().to_string(), Summary::default());
+    let input = path.display().to_string();
+    let kept = Summary::default();
     ImportError {
         input,
         subagent_file: None,

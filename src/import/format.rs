@@ -70,7 +70,8 @@ impl Format {
                 None => Ok(Some(given)),
             };
         }
-        let (line, is_node) = (first.origin.line, first.part().get("kind").text().is_some());
+        let line = first.origin.line;
+        let is_node = first.part().get("kind").text().is_some();
         for ahead in 0..MAX_UNKNOWN_RECORDS {
             let Some(record) = records.peek(ahead)? else { break };
             if let Some(format) = Self::ALL.into_iter().find(|format| format.recognises(record.part())) {

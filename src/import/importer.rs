@@ -37,6 +37,7 @@ pub struct Importer<'a> {
 
 /// The result of importing one input.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Imported {
     /// The format that the input was read as, or `None` for an empty input.
     pub format: Option<Format>,
@@ -80,7 +81,8 @@ impl<'a> Importer<'a> {
         name: Option<&str>,
         on_commit: OnCommit<'_>,
     ) -> Result<Imported, Box<ImportError>> {
-        let (path, size) = (input.path().map(Path::to_owned), input.size());
+        let path = input.path().map(Path::to_owned);
+        let size = input.size();
         let stem = input.stem();
         let mut records = Records::new(input, self.format == Some(Format::Jsonl));
         let file = records.origin.file.clone();

@@ -3,7 +3,9 @@
 /// Returns the items `0..count` in order, except that each item comes after the items that it needs. In a cycle, the
 /// item that was reached last comes first.
 pub(super) fn after_needs<I: Iterator<Item = usize>>(count: usize, needs: impl Fn(usize) -> I) -> Vec<usize> {
-    let (mut order, mut is_reached, mut path) = (Vec::with_capacity(count), vec![false; count], Vec::new());
+    let mut order = Vec::with_capacity(count);
+    let mut is_reached = vec![false; count];
+    let mut path = Vec::new();
     let mut starts = 0..count;
     loop {
         let next = match path.last_mut() {

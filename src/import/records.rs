@@ -62,7 +62,8 @@ impl Records {
     /// Creates a reader of the input's objects, which may be in top-level lists. With `is_lines`, every top-level value
     /// is a record, even a list.
     pub fn new(input: Input, is_lines: bool) -> Self {
-        let (origin, is_pipe) = (Origin { file: input.name().into(), line: 1 }, input.size().is_none());
+        let origin = Origin { file: input.name().into(), line: 1 };
+        let is_pipe = input.size().is_none();
         let splitter = Splitter::new(Box::new(input.decoded()) as Box<dyn Read>, CHUNK_BYTES);
         Self {
             splitter: if is_lines { splitter.of_any_values() } else { splitter },

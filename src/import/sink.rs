@@ -128,7 +128,8 @@ impl<'a> Sink<'a> {
     /// Different steps with the same id get the keys `ID/2`, `ID/3` and so on.
     pub fn place(&mut self, id: &str, step: Step<'_>) -> Result<Placed> {
         let key_of = |before: usize| if before == 0 { id.into() } else { format!("{id}/{}", before + 1) };
-        let (versions, masks) = (self.versions.entry(id.into()).or_default(), &*self.batch.masks);
+        let versions = self.versions.entry(id.into()).or_default();
+        let masks = &*self.batch.masks;
         while let Some(index) = self.reader.find_key(&key_of(versions.len()))? {
             let node = if self.is_blind {
                 self.reader.without_payloads(self.reader.link(index)?)?
@@ -219,7 +220,8 @@ impl<'a> Sink<'a> {
         let on_refusal = if self.is_whole { OnRefusal::DropAll } else { OnRefusal::KeepEarlier };
         let mut request = CommitRequest::new(vec![batch], on_refusal);
         request.is_blind = self.is_blind;
-        let (outcome, origins) = (self.writer.commit_request(request), mem::take(&mut self.origins));
+        let outcome = self.writer.commit_request(request);
+        let origins = mem::take(&mut self.origins);
         self.count(&outcome.receipts);
         if let Some(Error::Refused { position, .. }) = outcome.error {
             self.origin = origins[position].clone();
@@ -236,7 +238,8 @@ impl<'a> Sink<'a> {
 /// Hashes a step's content. The time is left out, because a step that has none is given the time of its import.
 fn digest(masks: &Masks, header: &Header<'_>, payloads: [Option<&Value<'_>>; 3]) -> blake3::Hash {
     let [input, output, meta] = Field::ALL.map(|field| masks.comparable(field, payloads[field as usize]));
-    let (meta, mut hasher) = (meta.as_ref().map(Part::from).unwrap_or_default(), blake3::Hasher::new());
+    let meta = meta.as_ref().map(Part::from).unwrap_or_default();
+    let mut hasher = blake3::Hasher::new();
     let meta = if meta.is_map() { meta.without(&[SESSION_FIELD]) } else { meta.value() };
     hasher.update(
         format!("{:?}", (&header.kind, header.name.as_ref().map(|name| masks.text(name)), header.status))

@@ -84,8 +84,10 @@ fn add_trajectory(file: Part<'_>, mut thread: Thread, sink: &mut Sink<'_>) -> Re
         last = thread.add(result, &format!("{n}.observation"), None, sink)?;
     }
 
-    let (info, unshown) = (file.get("info"), list(history));
-    let (stats, exit) = (info.get("model_stats"), info.get("exit_status"));
+    let info = file.get("info");
+    let unshown = list(history);
+    let stats = info.get("model_stats");
+    let exit = info.get("exit_status");
     let has_failed = exit.text().is_some_and(|exit| exit != "submitted");
     let common = [
         ("input_tokens", stats.get("tokens_sent")),

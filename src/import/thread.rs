@@ -78,7 +78,8 @@ impl Thread {
         tool: Part<'_>,
         sink: &mut Sink<'_>,
     ) -> Result<()> {
-        let (kind, id) = (&*step.header.kind, item.get("call_id"));
+        let kind = &*step.header.kind;
+        let id = item.get("call_id");
         if kind == "observation" {
             return self.add_result(step, place, [id, Part::default()], sink);
         }

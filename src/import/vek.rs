@@ -43,7 +43,8 @@ struct Row<'a> {
 }
 
 pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> Result<()> {
-    let (records, mut tables) = (sink.all(records)?, <[Vec<Row<'_>>; 3]>::default());
+    let records = sink.all(records)?;
+    let mut tables = <[Vec<Row<'_>>; 3]>::default();
     // The oldest nodes come last, so nothing is imported until the export is complete.
     if !sink.unfinished.is_empty() {
         return Ok(());
@@ -163,10 +164,12 @@ impl Export<'_> {
     }
 
     fn add_nodes(&self, branches: &[&Row<'_>], sink: &mut Sink<'_>) -> Result<Vec<Option<Placed>>> {
-        let (runs, mut placed) = (self.runs(branches), vec![None::<Placed>; self.nodes.len()]);
+        let runs = self.runs(branches);
+        let mut placed = vec![None::<Placed>; self.nodes.len()];
         let parents = |place| PARENTS.into_iter().filter_map(move |field| self.parent(place, field));
         for place in after_needs(self.nodes.len(), parents) {
-            let (Row { fields, record, .. }, mut missing) = (self.nodes[place], Vec::new());
+            let Row { fields, record, .. } = self.nodes[place];
+            let mut missing = Vec::new();
             sink.origin = record.origin.clone();
             let mut step = match fields.get("tool") {
                 tool if tool.is("__merge__") => Step::new("merge"),
@@ -190,7 +193,9 @@ impl Export<'_> {
                 .parents(causes)
                 .with(Field::Meta, fields.without(&["type"]));
             let node = sink.place(&self.id(place), step)?;
-            missing.into_iter().for_each(|hash| sink.report_gap(&node.key, hash));
+            for hash in missing {
+                sink.report_gap(&node.key, hash);
+            }
             placed[place] = Some(node);
         }
         Ok(placed)

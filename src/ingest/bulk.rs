@@ -83,10 +83,10 @@ struct Notes {
     failure: Option<(u64, Error)>,
 }
 
-fn parse(chunk: Chunk, reader: &mut StepReader, recipe: &BatchTarget) -> Result<(Batch, Notes), Error> {
+fn parse(chunk: Chunk, reader: &mut StepReader, target: &BatchTarget) -> Result<(Batch, Notes), Error> {
     let mut notes =
         Notes { bytes: chunk.bytes.len() as u64, is_msgpack: chunk.is_msgpack, ..Notes::default() };
-    let mut batch = recipe.batch(chunk.bytes.len())?;
+    let mut batch = target.batch(chunk.bytes.len())?;
     let mut push = |step: &Step<'_>, line| batch.push(step).map(|()| notes.lines.push(line));
     let read = if chunk.is_msgpack {
         let mut rest = &chunk.bytes[..];
@@ -122,7 +122,7 @@ struct Source<R> {
 }
 
 /// Reads and parses chunks until the input ends or the receiver is dropped.
-fn work(source: &Mutex<Source<impl Read>>, recipe: &BatchTarget) -> Option<()> {
+fn work(source: &Mutex<Source<impl Read>>, target: &BatchTarget) -> Option<()> {
     let mut reader = StepReader::default();
     loop {
         let (reply, slot) = mpsc::sync_channel(1);
@@ -135,17 +135,19 @@ fn work(source: &Mutex<Source<impl Read>>, recipe: &BatchTarget) -> Option<()> {
             chunk
         };
         let unread = |error| (Batch::default(), Notes { failure: Some((0, error)), ..Notes::default() });
-        reply.send(chunk.and_then(|chunk| parse(chunk, &mut reader, recipe)).unwrap_or_else(unread)).ok()?;
+        reply.send(chunk.and_then(|chunk| parse(chunk, &mut reader, target)).unwrap_or_else(unread)).ok()?;
     }
 }
 
 /// Reads a request's body, all of which is to be one commit.
 #[cfg(feature = "net")]
-pub(crate) fn read_batches(bytes: &[u8], recipe: &BatchTarget) -> Result<Vec<Batch>, Error> {
+pub(crate) fn read_batches(bytes: &[u8], target: &BatchTarget) -> Result<Vec<Batch>, Error> {
     let mut splitter = Splitter::new(bytes, bytes.len().clamp(1, CHUNK_BYTES as usize));
-    let (mut reader, mut batches, mut count) = (StepReader::default(), Vec::new(), 0);
+    let mut reader = StepReader::default();
+    let mut batches = Vec::new();
+    let mut count = 0;
     while let Some(chunk) = splitter.next().map_err(unreadable("the request"))? {
-        let (batch, notes) = parse(chunk, &mut reader, recipe)?;
+        let (batch, notes) = parse(chunk, &mut reader, target)?;
         count += batch.len();
         let refusal = notes.failure.map(|(_, cause)| crate::error::Refusal::Malformed(cause.to_string()));
         if let Some(refusal) =
@@ -181,25 +183,26 @@ pub fn append_nodes(
 }
 
 pub(crate) fn append_by(
-    recipe: BatchTarget,
+    target: BatchTarget,
     submit: &dyn Fn(CommitRequest) -> CommitOutcome,
     input: Input,
     skip: u64,
     on_commit: OnCommit<'_>,
 ) -> Result<Summary, Box<ImportError>> {
     let is_whole = input.size().is_some_and(|size| size <= WHOLE_FILE_BYTES);
-    let commit_bytes = if is_whole { u64::MAX } else { recipe.commit_bytes() };
+    let commit_bytes = if is_whole { u64::MAX } else { target.commit_bytes() };
     let chunk_bytes = commit_bytes.clamp(1 << 10, CHUNK_BYTES);
     let chunks = input.size().map_or(usize::MAX, |size| (size / chunk_bytes) as usize + 1);
     // Committing is the bottleneck, so it keeps a core to itself.
     let threads = chunks.min(crate::parallel::threads() - 1).max(1);
 
-    let (name, (slots, ordered)) = (input.name().to_owned(), mpsc::sync_channel(QUEUE_CHUNKS));
+    let name = input.name().to_owned();
+    let (slots, ordered) = mpsc::sync_channel(QUEUE_CHUNKS);
     let splitter = Splitter::new(input.decoded(), chunk_bytes as usize);
     let source = Arc::new(Mutex::new(Source { name: name.clone(), splitter, slots }));
     // After an error the workers are not joined, because one may be blocked on a pipe that stays open.
-    let workers: Vec<_> = std::iter::repeat_n((source, recipe), threads)
-        .map(|(source, recipe)| thread::spawn(move || work(&source, &recipe)))
+    let workers: Vec<_> = std::iter::repeat_n((source, target), threads)
+        .map(|(source, target)| thread::spawn(move || work(&source, &target)))
         .collect();
 
     let on_refusal = if is_whole { OnRefusal::DropAll } else { OnRefusal::KeepEarlier };
@@ -230,8 +233,10 @@ pub(crate) fn append_by(
 
 /// Waits for one chunk, and returns it with the chunks that are already queued, up to about `most_bytes`. With `wait`,
 /// it also waits for later chunks. It never stops between an adoption record and that record's nodes.
-fn gather(ordered: &Receiver<Slot>, most_bytes: u64, wait: bool) -> Vec<(Batch, Notes)> {
-    let (mut parsed, mut bytes, mut owed) = (Vec::new(), 0, 0);
+fn gather(ordered: &Receiver<Slot>, max_bytes: u64, wait: bool) -> Vec<(Batch, Notes)> {
+    let mut parsed = Vec::new();
+    let mut bytes = 0;
+    let mut owed = 0;
     while let Some(slot) =
         if wait || owed > 0 || parsed.is_empty() { ordered.recv().ok() } else { ordered.try_recv().ok() }
     {
@@ -239,7 +244,7 @@ fn gather(ordered: &Receiver<Slot>, most_bytes: u64, wait: bool) -> Vec<(Batch, 
         let (batch, notes) = slot.recv().expect("a parsing thread panicked");
         bytes += batch.stored_bytes();
         owed = batch.owed_after(owed);
-        let is_last = notes.failure.is_some() || bytes >= most_bytes && owed == 0;
+        let is_last = notes.failure.is_some() || bytes >= max_bytes && owed == 0;
         parsed.push((batch, notes));
         if is_last {
             break;
@@ -263,8 +268,11 @@ impl Committer<'_> {
         parsed: Vec<(Batch, Notes)>,
         on_commit: OnCommit<'_>,
     ) -> Result<(), (Option<InputPosition>, Error)> {
-        let (mut batches, mut lines, mut failure) = (Vec::new(), Vec::new(), None);
-        let (mut summary, mut is_msgpack) = (self.summary, false);
+        let mut batches = Vec::new();
+        let mut lines = Vec::new();
+        let mut failure = None;
+        let mut summary = self.summary;
+        let mut is_msgpack = false;
         for (mut batch, notes) in parsed {
             let skipped = (self.skip - summary.skipped).min(batch.len() as u64);
             batch.skip(skipped as usize);

@@ -32,7 +32,9 @@ impl Chunk {
     #[inline]
     pub fn read_json(&self, mut read: impl FnMut(&mut Parser<'_>, u64) -> Result<(), Invalid>) -> Reading {
         let (text, mended) = mend_half_characters(&self.bytes);
-        let (mut parser, mut reading, mut counted) = (Parser::new(&text), Reading::default(), 0);
+        let mut parser = Parser::new(&text);
+        let mut reading = Reading::default();
+        let mut counted = 0;
         let line_ends = |from: usize, to: usize| memchr::memchr_iter(b'\n', &text[from..to]).count() as u64;
         while parser.has_more() {
             let start = parser.offset();

@@ -10,6 +10,7 @@ use crate::error::{Error, Fault, InputError, Refusal};
 
 /// The error of an import or a bulk append: where the input failed, why, and how much of it was committed before.
 #[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
 pub struct ImportError {
     /// The input's name.
     pub input: String,

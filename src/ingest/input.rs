@@ -82,14 +82,14 @@ impl Input {
     }
 
     /// Reads all the bytes without decoding them. It fails if there are more than `most`.
-    pub(crate) fn read_whole(self, most: u64, what: &str) -> Result<Vec<u8>> {
+    pub(crate) fn read_whole(self, limit: u64, what: &str) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        if self.size.is_none_or(|size| size <= most) {
-            self.reader.take(most + 1).read_to_end(&mut bytes).map_err(unreadable(&self.name))?;
+        if self.size.is_none_or(|size| size <= limit) {
+            self.reader.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable(&self.name))?;
         }
-        match self.size.max(Some(bytes.len() as u64)) <= Some(most) {
+        match self.size.max(Some(bytes.len() as u64)) <= Some(limit) {
             true => Ok(bytes),
-            false => Err(InputError::TooLarge { name: self.name, limit: most, what: what.into() }.into()),
+            false => Err(InputError::TooLarge { name: self.name, limit, what: what.into() }.into()),
         }
     }
 
@@ -105,7 +105,8 @@ impl Input {
     /// Reads the text of a key, checkpoint or proof. Reading stops just past the size that the verifier accepts. It
     /// fails if the input cannot be read.
     pub fn read_evidence(self) -> Result<String> {
-        let (name, mut bytes) = (self.name.clone(), Vec::new());
+        let name = self.name.clone();
+        let mut bytes = Vec::new();
         self.decoded().take(MAX_PROOF_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable(&name))?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
@@ -127,7 +128,8 @@ impl Input {
     /// Reads the lines that are not blank, and trims the whitespace around each. It fails if there is no such line, or
     /// if [`Self::read_text`] fails.
     pub fn read_lines(self) -> Result<Vec<String>> {
-        let (name, text) = (self.name.clone(), self.read_text()?);
+        let name = self.name.clone();
+        let text = self.read_text()?;
         let lines: Vec<_> =
             text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()).map(Into::into).collect();
         if lines.is_empty() { Err(InputError::Empty(name).into()) } else { Ok(lines) }
@@ -136,7 +138,8 @@ impl Input {
     /// Reads the input as one JSON value. It fails if the input cannot be read, or is not valid JSON within the limits
     /// of a payload.
     pub fn read_value(self) -> Result<Value<'static>> {
-        let (name, mut bytes) = (self.name.clone(), Vec::new());
+        let name = self.name.clone();
+        let mut bytes = Vec::new();
         self.decoded().take(RECORD_BYTES as u64).read_to_end(&mut bytes).map_err(unreadable(&name))?;
         Ok(Value::from_json_bytes(&bytes)?)
     }

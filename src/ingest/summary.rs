@@ -6,6 +6,7 @@ use crate::{log::Receipt, node::Repairs};
 
 /// The counts of what an import or a bulk append has done so far with one input.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Summary {
     /// The number of new nodes that were appended.
     pub added: u64,

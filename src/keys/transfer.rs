@@ -25,7 +25,8 @@ const PRIMARY_LINE: &str = "primary ";
 ///
 /// It fails if the key folder lacks the signing key, an intact last checkpoint, or an encrypted log's secret.
 pub fn export(log: &Location) -> Result<String> {
-    let (keys, public) = (log.key_folder()?, log.key()?);
+    let keys = log.key_folder()?;
+    let public = log.key()?;
     let key = keys.secret(&public)?.ok_or_else(|| KeyError::Missing(keys.key_path(&public)))?;
     let last = keys.parse_last(&keys.last_text()?.unwrap_or_default(), &public)?;
     last.verify(&public).map_err(|_| Error::Key(KeyError::LastCheckpointMissing(keys.last_path())))?;

@@ -183,8 +183,8 @@ pub struct ArchiveState {
 }
 
 impl Config {
-    pub fn new(birth: FixedSettings, compact_after: Option<Age>) -> Self {
-        let FixedSettings { format, id, key, reproducible, segment_size, encryption } = birth;
+    pub fn new(fixed: FixedSettings, compact_after: Option<Age>) -> Self {
+        let FixedSettings { format, id, key, reproducible, segment_size, encryption } = fixed;
         Self {
             format,
             id,
@@ -206,8 +206,8 @@ impl Config {
     }
 
     /// Returns these settings with the fixed ones replaced by `birth`.
-    pub fn with_birth(self, birth: FixedSettings) -> Self {
-        let FixedSettings { format, id, key, reproducible, segment_size, encryption } = birth;
+    pub fn with_fixed_settings(self, fixed: FixedSettings) -> Self {
+        let FixedSettings { format, id, key, reproducible, segment_size, encryption } = fixed;
         Self { format, id, key, reproducible, segment_size, encryption, ..self }
     }
 
@@ -264,7 +264,7 @@ impl Config {
         self.other_archives.iter().filter(|&url| self.archive.as_ref().is_none_or(|own| own.url != *url))
     }
 
-    pub fn birth(&self) -> FixedSettings {
+    pub fn fixed_settings(&self) -> FixedSettings {
         let &Self { id, reproducible, segment_size, encryption, .. } = self;
         FixedSettings { format: 1, id, key: self.key.clone(), reproducible, segment_size, encryption }
     }

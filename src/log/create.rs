@@ -34,9 +34,9 @@ pub(crate) fn create(
     let &Settings { reproducible, segment_size, compact_after, .. } = settings;
     let secret = settings.encrypt.then(|| env.random_bytes());
     let encryption = secret.as_ref().map(SecretCheck::of);
-    let birth =
+    let fixed =
         FixedSettings { format: 1, id, key: key.public.clone(), reproducible, segment_size, encryption };
-    let folder = Folder::new(dir, env, Config { migrating_from, ..Config::new(birth, compact_after) });
+    let folder = Folder::new(dir, env, Config { migrating_from, ..Config::new(fixed, compact_after) });
 
     let keys = KeyFolder::new(&folder.files, key_dir, id);
     secret.iter().try_for_each(|secret| keys.add_payload_secret(secret))?;
@@ -76,7 +76,8 @@ fn check_vacant(files: &Files, dir: &Path, names: &[String]) -> Result<()> {
     let began_here = names.iter().any(|name| name == LOCK);
     // A new volume has `lost+found`. Until `segments` is synced, a power cut may keep any of the `early` names without
     // the others.
-    let (early, later) = (["lost+found", LOCK, LOCK_QUEUE, SEGMENTS], [EPOCHS, CONFIG, SPARE_CONFIG, MARK]);
+    let early = ["lost+found", LOCK, LOCK_QUEUE, SEGMENTS];
+    let later = [EPOCHS, CONFIG, SPARE_CONFIG, MARK];
     let is_harmless = |name: &String| {
         early.contains(&&**name) || began_here && later.contains(&name.trim_end_matches(".tmp"))
     };

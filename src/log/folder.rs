@@ -156,7 +156,8 @@ pub(crate) fn no_key_folder() -> Error {
 fn connect_lazily(dir: PathBuf, env: Env) -> Connect {
     let last = Mutex::new(None::<Remote>);
     Arc::new(move || {
-        let (file, mut last) = (dir.join(CONFIG), last.lock().unwrap_or_else(PoisonError::into_inner));
+        let file = dir.join(CONFIG);
+        let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
         let config = Config::read(&Files(env.disk.clone()), &dir)
             .map_err(|error| DiskError::at("read", &file)(io::Error::other(error)))?;
         let unnamed =

@@ -19,6 +19,7 @@ const COPY_BYTES: u64 = 8 << 20;
 
 /// The torn end of a commit that a crash interrupted, as recovery saved it before cutting it off.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct SetAside {
     /// The file in which the torn bytes were saved.
     pub file: PathBuf,
@@ -28,7 +29,8 @@ pub struct SetAside {
 
 /// Makes everything in `extent` durable and removes what follows it. Returns where the next commit goes.
 pub(crate) fn recover(folder: &Folder, extent: &Extent, set_aside: &mut Vec<SetAside>) -> Result<Position> {
-    let (files, end) = (&folder.files, extent.end);
+    let files = &folder.files;
+    let end = extent.end;
     // The process that created these files may have died before it synced their folders.
     if extent.mark.is_none() {
         files.sync_dir(&folder.dir)?;
@@ -37,7 +39,8 @@ pub(crate) fn recover(folder: &Folder, extent: &Extent, set_aside: &mut Vec<SetA
         files.sync_dir(&folder.path(SEGMENTS))?;
     }
 
-    let (marked_epochs, epochs) = (extent.mark.map_or(0, |mark| mark.epochs), extent.epochs.count());
+    let marked_epochs = extent.mark.map_or(0, |mark| mark.epochs);
+    let epochs = extent.epochs.count();
     if marked_epochs < epochs || extent.epochs.is_torn {
         let file = files.open(&folder.path(EPOCHS), Access::Write)?;
         file.truncate(epochs * RECORD_BYTES)?;

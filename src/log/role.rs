@@ -151,7 +151,8 @@ impl Folder {
     /// Returns a record that names this folder as the primary. If the `old` record names the same folder, its paths are
     /// kept.
     pub fn record_as_primary(&self, old: Option<&PrimaryRecord>, term: u64) -> Result<PrimaryRecord> {
-        let (folder, here) = (self.id()?, self.place());
+        let folder = self.id()?;
+        let here = self.place();
         let mut places = old.filter(|old| old.folder == folder).map_or(Vec::new(), |old| old.places.clone());
         if !places.contains(&here) {
             places.insert(0, here);

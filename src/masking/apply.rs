@@ -44,7 +44,8 @@ impl Masks {
         for (slot, value) in masked.payloads.0.iter_mut().zip([input?, output?, meta?]) {
             *slot = value.or(slot.take());
         }
-        let (meta, mark) = (masked.payloads[Field::Meta].take(), (MARK, Value::encode(&masking.matched)?));
+        let meta = masked.payloads[Field::Meta].take();
+        let mark = (MARK, Value::encode(&masking.matched)?);
         let others: Vec<_> = match meta.as_ref().map(|meta| (meta, meta.entries())) {
             Some((_, Some(entries))) => entries.filter(|&(key, _)| key != MARK).collect(),
             Some((meta, None)) => vec![("meta", meta.borrowed())],
@@ -134,7 +135,8 @@ impl<'a> Masking<'a> {
         let mut found: Vec<_> =
             self.rules.iter().flat_map(|rule| rule.matches(bytes).map(move |place| (place, rule))).collect();
         found.sort_by_key(|(place, _)| place.start);
-        let (mut masked, mut done) = (Vec::new(), 0);
+        let mut masked = Vec::new();
+        let mut done = 0;
         for (place, rule) in found {
             // Matches that overlap get one marker.
             if place.start >= done {
@@ -171,7 +173,8 @@ impl<'a> Masking<'a> {
     }
 
     fn map(&mut self, map: &Value<'_>) -> Result<Option<Value<'static>>, Invalid> {
-        let (mut entries, mut is_changed) = (Vec::new(), false);
+        let mut entries = Vec::new();
+        let mut is_changed = false;
         for (place, (key, value)) in map.entries().into_iter().flatten().enumerate() {
             let guard = self.rules.iter().find(|rule| rule.guards(key) && could_be_secret(&value));
             let masked = match guard {

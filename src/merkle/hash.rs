@@ -36,7 +36,8 @@ impl Hash {
     /// would be wasted on them.
     #[inline]
     fn of_blocks<const N: usize>(padded: &[[u8; 64]; N]) -> Self {
-        let (mut state, mut hash) = (SHA256_START, [0; 32]);
+        let mut state = SHA256_START;
+        let mut hash = [0; 32];
         sha2::block_api::compress256(&mut state, padded);
         hash.as_chunks_mut().0.copy_from_slice(&state.map(u32::to_be_bytes));
         Self(hash)

@@ -9,13 +9,16 @@ use super::hash::{GROUP, Hash, SHA256_START, leaf_blocks, parent_blocks};
 const WAYS: usize = 2;
 /// FIPS 180-4, section 4.2.2: the first 32 bits of the fractions of the cube roots of the first 64 primes.
 const ROUND_CONSTANTS: [u32; 64] = {
-    let (mut constants, mut found, mut number) = ([0; 64], 0, 2u128);
+    let mut constants = [0; 64];
+    let mut found = 0;
+    let mut number = 2u128;
     while found < 64 {
         let mut divisor = 2;
-        while number % divisor != 0 {
+        while !number.is_multiple_of(divisor) {
             divisor += 1;
         }
-        let (mut root, mut bit) = (0u128, 1 << 35);
+        let mut root = 0u128;
+        let mut bit = 1 << 35;
         while bit > 0 {
             root |= if (root | bit).pow(3) <= number << 96 { bit } else { 0 };
             bit >>= 1;
@@ -64,11 +67,14 @@ fn hash<const BLOCKS: usize>(padded: &[[[u8; 64]; BLOCKS]; WAYS]) -> [Hash; WAYS
     let [a, b, c, d, e, f, g, h] = SHA256_START;
     let mut states = [[words([f, e, b, a]), words([h, g, d, c])]; WAYS];
     for block in 0..BLOCKS {
-        let (before, mut schedules) = (states, [[big_endian; 4]; WAYS]);
+        let before = states;
+        let mut schedules = [[big_endian; 4]; WAYS];
         for (schedule, message) in schedules.iter_mut().zip(padded) {
             // SAFETY: both types are 64 bytes, for which every bit pattern is a value.
             *schedule = unsafe { transmute::<[u8; 64], [__m128i; 4]>(message[block]) };
-            schedule.iter_mut().for_each(|four| *four = _mm_shuffle_epi8(*four, big_endian));
+            for four in schedule.iter_mut() {
+                *four = _mm_shuffle_epi8(*four, big_endian);
+            }
         }
         // Four rounds, and then the four words that are needed sixteen rounds on.
         macro_rules! rounds {

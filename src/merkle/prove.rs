@@ -76,10 +76,12 @@ pub(super) fn descend(
     size: TreeSize,
     arrived: impl Fn(&Range<u64>) -> bool,
 ) -> (Vec<Range<u64>>, Range<u64>) {
-    let (mut siblings, mut here) = (Vec::with_capacity(32), 0..size.0);
+    let mut siblings = Vec::with_capacity(32);
+    let mut here = 0..size.0;
     while !arrived(&here) {
         let middle = here.start + (1 << (here.end - here.start - 1).ilog2());
-        let (left, right) = (here.start..middle, middle..here.end);
+        let left = here.start..middle;
+        let right = middle..here.end;
         let sibling;
         (here, sibling) = if leaf < middle { (left, right) } else { (right, left) };
         siblings.push(sibling);
@@ -89,7 +91,8 @@ pub(super) fn descend(
 
 /// Returns the root over a subtree's leaves, by joining its complete subtrees, smallest first.
 pub(super) fn root_of<T: Subtrees + ?Sized>(tree: &T, leaves: Range<u64>) -> Result<Hash, T::Error> {
-    let (mut end, mut right) = (leaves.end, None);
+    let mut end = leaves.end;
+    let mut right = None;
     loop {
         let level = (end - leaves.start).trailing_zeros();
         end -= 1 << level;

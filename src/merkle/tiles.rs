@@ -168,7 +168,8 @@ impl<'a, S: TileSource> TileReader<'a, S> {
     /// the tree, or if the bundle or a tile above it cannot be fetched or does not match the root.
     pub fn entries(&self, number: u64) -> Result<Vec<Vec<u8>>, S::Error> {
         let tile = self.tile(0, number)?;
-        let (leaves, bundle) = (self.hashes(tile)?, self.fetch(tile.entries())?);
+        let leaves = self.hashes(tile)?;
+        let bundle = self.fetch(tile.entries())?;
         let mut rest = &bundle[..];
         let mut next = |leaf: &Hash| {
             let length = u16::from_be_bytes(*rest.split_off(..2)?.first_chunk()?);

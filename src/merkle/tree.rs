@@ -40,7 +40,8 @@ impl Tree {
     /// leaves, so that the caller can store it.
     #[inline]
     pub fn push(&mut self, leaf: Hash, mut keep: impl FnMut(Hash)) {
-        let (mut hash, joined) = (leaf, self.peaks.len() - self.size.trailing_ones() as usize);
+        let mut hash = leaf;
+        let joined = self.peaks.len() - self.size.trailing_ones() as usize;
         for (level, left) in (1..).zip(self.peaks[joined..].iter().rev()) {
             hash = Hash::parent(left, &hash);
             if level >= KEPT_LEVEL {

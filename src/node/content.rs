@@ -52,7 +52,9 @@ impl Content<'_> {
     /// Returns the remains that the node would have if the payloads in `fields` were erased too.
     pub fn remains_without(&self, fields: Fields) -> Remains {
         let mut remains = self.opened();
-        erasure::each(fields).for_each(|field| remains.erase(field, self.payloads[field]));
+        for field in erasure::each(fields) {
+            remains.erase(field, self.payloads[field]);
+        }
         remains
     }
 

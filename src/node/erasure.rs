@@ -49,7 +49,8 @@ impl ErasureSet {
         for fields in 1..8 {
             let name = each(fields).map(Field::name).collect::<Vec<_>>().join(",");
             for (nodes, _) in self.0.iter().filter(|(_, own)| *own == fields) {
-                let (first, last) = (nodes.start, nodes.end - 1);
+                let first = nodes.start;
+                let last = nodes.end - 1;
                 let stretch = if first == last { first.to_string() } else { format!("{first}-{last}") };
                 match records.last_mut() {
                     Some((own, list))
@@ -118,7 +119,8 @@ impl Erasures {
         for (field, nodes) in
             each(record.fields).flat_map(|field| record.nodes.iter().map(move |nodes| (field, nodes)))
         {
-            let (covered, mut start) = (&mut self.covered[field], nodes.start);
+            let covered = &mut self.covered[field];
+            let mut start = nodes.start;
             while start < nodes.end {
                 start = match covered.range(..=start).next_back() {
                     Some((_, &(end, _))) if start < end => end,

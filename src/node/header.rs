@@ -301,7 +301,8 @@ impl<'a> HeaderView<'a> {
 
     pub fn at(header: &'a Header<'_>) -> Self {
         let [name, agent] = [&header.name, &header.agent].map(|text| text.as_deref().map(str::as_bytes));
-        let (time, has_failed) = (header.time.map(|time| time.0), header.status == Status::Error);
+        let time = header.time.map(|time| time.0);
+        let has_failed = header.status == Status::Error;
         Self { kind: header.kind.as_bytes(), name, agent, time, has_failed }
     }
 }

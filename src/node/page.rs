@@ -20,10 +20,10 @@ pub(crate) fn run_of(path: &str) -> Result<String, Invalid> {
             && !name.starts_with('.')
             && !name.contains(|c: char| c == '\\' || c.is_control())
     };
-    let most = limits::HEADER_TEXT_BYTES - RUN_PREFIX.len();
-    if path.len() <= most && path.split('/').all(is_plain) {
+    let limit = limits::HEADER_TEXT_BYTES - RUN_PREFIX.len();
+    if path.len() <= limit && path.split('/').all(is_plain) {
         return Ok(format!("{RUN_PREFIX}{path}"));
     }
     let rule = "write names with `/` between them, none empty, over 255 bytes, starting with a dot, or with a backslash or control code";
-    Err(Invalid::field(path, format!("is no page's path; {rule}, in at most {most} bytes")))
+    Err(Invalid::field(path, format!("is no page's path; {rule}, in at most {limit} bytes")))
 }

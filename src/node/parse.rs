@@ -89,7 +89,8 @@ impl StepReader {
         }
         let mut first = true;
         while let Some(name) = parser.key(mem::take(&mut first))? {
-            let ((slot, spelling), start) = (slot_of(name)?, self.scratch.written().len());
+            let (slot, spelling) = slot_of(name)?;
+            let start = self.scratch.written().len();
             let place = match parser.peek()? {
                 Peek::String if !slot.is_payload() => self.keep_text(&parser.text()?),
                 peek if slot == Slot::Time && peek.is_num() => {
@@ -112,8 +113,8 @@ impl StepReader {
         self.clear();
         let Token::Map(fields) = token::next(rest)? else { return Err(not_an_object()) };
         for _ in 0..fields {
-            let ((slot, spelling), start) =
-                (slot_of(msgpack_in::key(rest)?.as_bytes())?, self.scratch.written().len());
+            let (slot, spelling) = slot_of(msgpack_in::key(rest)?.as_bytes())?;
+            let start = self.scratch.written().len();
             let place = if !slot.is_payload()
                 && let Some(text) = token::text(rest)
             {

@@ -18,6 +18,7 @@ use super::{
 
 /// A recorded step.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Node {
     /// The node's position in the log.
     pub index: Index,
@@ -74,7 +75,9 @@ impl Node {
     /// Creates a node with no payloads and an all-zero seed, so that every log computes the same id for it.
     #[cfg(feature = "store")]
     pub(crate) fn bare(index: Index, header: Header<'static>, parents: Vec<NodeId>) -> Self {
-        let (id, payloads, seed) = (NodeId([0; 32]), Payloads::default(), Some(Seed([0; 16])));
+        let id = NodeId([0; 32]);
+        let payloads = Payloads::default();
+        let seed = Some(Seed([0; 16]));
         let node = Self { index, id, header, parents, payloads, seed, remains: None, source: None };
         Self { id: node.computed_id().unwrap_or(id), ..node }
     }

@@ -76,7 +76,9 @@ impl Remains {
     /// Appends the encoding of the three remnants, which is everything after the nonce.
     pub(crate) fn encode_fields(&self, out: &mut Vec<u8>) {
         out.push(self.kinds());
-        self.fields.0.iter().for_each(|remnant| out.extend_from_slice(remnant.parts().1));
+        for remnant in self.fields.0.iter() {
+            out.extend_from_slice(remnant.parts().1);
+        }
     }
 
     fn kinds(&self) -> u8 {
@@ -84,8 +86,8 @@ impl Remains {
     }
 
     pub(crate) fn decode_fields(nonce: Salt, rest: &mut &[u8]) -> Option<Self> {
-        let (kinds, mut fields) =
-            (*rest.split_off_first().filter(|&&kinds| kinds < 64)?, Payloads::default());
+        let kinds = *rest.split_off_first().filter(|&&kinds| kinds < 64)?;
+        let mut fields = Payloads::default();
         for field in Field::ALL {
             fields[field] = match kinds >> (2 * field as u8) & 3 {
                 0 => Remnant::Absent,
@@ -146,7 +148,9 @@ impl Remains {
 
     /// Returns `cover` with the payloads in `erased` also marked as erased.
     pub(crate) fn cover_without(mut cover: Cover, erased: Fields) -> Cover {
-        erasure::each(erased).for_each(|field| cover[16] &= !(1 << (2 * field as u8)));
+        for field in erasure::each(erased) {
+            cover[16] &= !(1 << (2 * field as u8));
+        }
         cover
     }
 

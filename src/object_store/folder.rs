@@ -17,20 +17,21 @@ pub(super) struct FolderStore {
 
 impl FolderStore {
     fn create_once(&self, name: &str, contents: &[u8]) -> Result<(), DiskError> {
-        let (path, files) = (self.dir.join(name), &self.files);
+        let path = self.dir.join(name);
+        let files = &self.files;
         files.create_dirs(&self.dir)?;
         // A writer holds the draft's lock from checking for the object until the object is in place.
-        let draft = files.open(&path.with_added_extension("tmp"), Access::Create)?;
-        let _lock = draft.lock()?;
+        let temporary = files.open(&path.with_added_extension("tmp"), Access::Create)?;
+        let _lock = temporary.lock()?;
         if absent_as_none(files.open(&path, Access::Read))?.is_some() {
-            files.remove(&draft.path)?;
+            files.remove(&temporary.path)?;
         } else {
-            draft.truncate(0)?;
-            draft.write(0, contents)?;
-            draft.sync()?;
+            temporary.truncate(0)?;
+            temporary.write(0, contents)?;
+            temporary.sync()?;
             // Reading it back should reach the disk.
-            draft.release_cache();
-            files.rename(&draft.path, &path)?;
+            temporary.release_cache();
+            files.rename(&temporary.path, &path)?;
         }
         files.sync_dir(&self.dir)
     }

@@ -102,14 +102,14 @@ impl S3Store {
     /// so that async code may call it too.
     fn call<T: Send + 'static>(
         &self,
-        patience: Duration,
+        timeout: Duration,
         request: impl Future<Output = object_store::Result<T>> + Send + 'static,
     ) -> io::Result<T> {
         let (answer, answered) = mpsc::channel();
         let runtime = self.runtime.as_ref().expect("it is taken only on dropping");
         let task = runtime.spawn(async move { _ = answer.send(request.await) });
-        let result = answered.recv_timeout(patience).inspect_err(|_| task.abort());
-        let silent = format!("{} did not answer within {} seconds", self.endpoint, patience.as_secs());
+        let result = answered.recv_timeout(timeout).inspect_err(|_| task.abort());
+        let silent = format!("{} did not answer within {} seconds", self.endpoint, timeout.as_secs());
         result
             .map_err(|_| io::Error::new(io::ErrorKind::TimedOut, silent))?
             .map_err(|error| explain(error, &self.endpoint))
@@ -178,7 +178,8 @@ impl Store for S3Store {
     }
 
     fn list(&self, is_wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<(String, u64)>> {
-        let (bucket, prefix) = (self.bucket.clone(), self.prefix.clone());
+        let bucket = self.bucket.clone();
+        let prefix = self.prefix.clone();
         let listed =
             self.call(LISTING_TIMEOUT, async move { bucket.list_with_delimiter(Some(&prefix)).await })?;
         let named = listed
@@ -190,7 +191,8 @@ impl Store for S3Store {
 
     /// Uploads the object in one request whatever its size, since a multipart upload cannot be made conditional.
     fn create(&self, name: &str, contents: Bytes) -> io::Result<()> {
-        let (bucket, path) = (self.uploads.clone().map_err(io::Error::other)?, self.object(name).1);
+        let bucket = self.uploads.clone().map_err(io::Error::other)?;
+        let path = self.object(name).1;
         self.call(patience_for(contents.len() as u64), async move {
             match bucket.put_opts(&path, contents.into(), PutMode::Create.into()).await {
                 // The object may be our own, from an attempt whose answer was lost. Reading it back tells.
@@ -245,7 +247,8 @@ impl Site for S3Store {
             ]),
             ..PutOptions::default()
         };
-        let (bucket, path) = (self.uploads.clone().map_err(io::Error::other)?, self.object(path).1);
+        let bucket = self.uploads.clone().map_err(io::Error::other)?;
+        let path = self.object(path).1;
         self.call(TIMEOUT, async move {
             match bucket.put_opts(&path, contents.into(), options).await {
                 Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => {

@@ -16,7 +16,8 @@ pub(super) fn merge_text(base: &str, ours: &str, theirs: &str) -> Option<String>
     if edits.array_windows().any(|[(first, _), (next, _)]| next.start <= first.end) {
         return None;
     }
-    let (mut merged, mut done) = (String::new(), 0);
+    let mut merged = String::new();
+    let mut done = 0;
     for (gone, come) in edits {
         merged.extend(base[done..gone.start].iter().chain(come).copied());
         done = gone.end;

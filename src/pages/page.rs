@@ -54,6 +54,7 @@ impl FromStr for PageTier {
 
 /// One version of a page.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Page {
     /// The page's path, which is its name.
     pub path: String,

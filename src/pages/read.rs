@@ -138,11 +138,13 @@ pub fn diff(reader: &FolderReader, path: &str, from: Option<&str>, to: Option<&s
     let to = to.map_or(Ok(versions.indexes.len()), |to| versions.number(to))?;
     let passed = 1 + usize::from(versions.get(to.saturating_sub(1))?.is_some_and(|before| before.transient));
     let from = from.map_or(Ok(to.saturating_sub(passed)), |from| versions.number(from))?;
-    let (before, after) = (versions.text(from)?, versions.text(to)?);
+    let before = versions.text(from)?;
+    let after = versions.text(to)?;
     let [old, new] = [(from, &before), (to, &after)].map(|(version, text)| {
         if text.is_some() { format!("{}\tv{version}", versions.path()) } else { "/dev/null".into() }
     });
-    let (is_same, texts) = (before == after, [before, after].map(Option::unwrap_or_default));
+    let is_same = before == after;
+    let texts = [before, after].map(Option::unwrap_or_default);
     let diff = TextDiff::configure().timeout(TIMEOUT).diff_lines(&texts[0], &texts[1]);
     Ok(if is_same { String::new() } else { format!("--- {old}\n+++ {new}\n{}", diff.unified_diff()) })
 }

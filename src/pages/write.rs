@@ -60,6 +60,7 @@ pub enum PageOutcome {
 
 /// The result of one [`PageChange`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct PageWritten {
     /// The page's path.
     pub path: String,
@@ -91,7 +92,9 @@ impl Plan {
 /// since its base, or if the log cannot be read or written.
 pub fn write(writer: &FolderWriter, changes: &[PageChange], author: Author<'_>) -> Result<Vec<PageWritten>> {
     commit_plans(writer, |reader| {
-        let (mut plans, mut conflicts, mut runs) = (Vec::new(), Vec::new(), HashSet::default());
+        let mut plans = Vec::new();
+        let mut conflicts = Vec::new();
+        let mut runs = HashSet::default();
         for change in changes {
             let versions = versions_of(reader, &change.path)?;
             if !runs.insert(versions.run.clone()) {
@@ -157,7 +160,8 @@ fn commit_plans(
         };
         let complete = |(written, count): (PageWritten, usize)| {
             let ids: Vec<_> = receipts.by_ref().take(count).map(|receipt| receipt.id).collect();
-            let (id, given) = (ids.last().copied().or(written.id), ids.first().copied().or(written.given));
+            let id = ids.last().copied().or(written.id);
+            let given = ids.first().copied().or(written.given);
             PageWritten { version: written.version + count as u64, id, given, ..written }
         };
         return Ok(written.into_iter().zip(counts).map(complete).collect());
@@ -179,7 +183,9 @@ impl Versions<'_> {
         // The text is compared and merged after masking, as it would be stored.
         let masks = self.reader.folder.masks()?;
         let masked = change.text.as_deref().map(|text| masks.text(text));
-        let (count, head, text) = (self.indexes.len(), self.current()?, masked.as_deref());
+        let count = self.indexes.len();
+        let head = self.current()?;
+        let text = masked.as_deref();
         let base = change.base.as_ref().map_or(Ok(count), |base| self.number(base))?;
         let is_there = head.as_ref().is_some_and(|head| !head.removed);
         let tier = change.tier.or(head.as_ref().map(|head| head.tier)).unwrap_or_default();

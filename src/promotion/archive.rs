@@ -26,7 +26,7 @@ pub(crate) struct ArchiveReport {
 pub(crate) fn check_archive(reader: &FolderReader, url: &str) -> Result<ArchiveReport> {
     let folder = &reader.folder;
     let archive = Archive(folder.env.remote(url)?);
-    archive.expect_of(&folder.config.birth())?;
+    archive.expect_of(&folder.config.fixed_settings())?;
     let listing = archive.list()?;
     archive.check_not_ahead(&listing, folder)?;
     archive.check_erasures_known(&listing, reader)?;
@@ -38,7 +38,7 @@ pub(crate) fn check_archive(reader: &FolderReader, url: &str) -> Result<ArchiveR
     Ok(ArchiveReport {
         term: newest_term(&listing).unwrap_or(0),
         claimant: claim.map_or(Ok(None), |claim| folder.find_other(claim.folder, &[claim.place]))?,
-        settings: archive.settings_of_primary(folder.config.birth(), &listing)?,
+        settings: archive.settings_of_primary(folder.config.fixed_settings(), &listing)?,
     })
 }
 

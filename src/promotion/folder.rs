@@ -81,14 +81,16 @@ pub(crate) fn become_primary(reader: &FolderReader, term: u64, inherited: &Confi
 
 /// Removes what a stopped pull left beyond a replica's mark. A writer's recovery would take some of it for damage.
 fn drop_unfinished_pull(view: &View) -> Result<()> {
-    let (folder, end) = (&view.folder, view.extent.end);
+    let folder = &view.folder;
+    let end = view.extent.end;
     let later: Vec<_> = view.segments().listed().iter().filter(|listed| listed.first > end.segment).collect();
     for listed in &later {
         folder.files.remove(&folder.segment_path(Tier::Hot, listed.first))?;
     }
     // Replacing this file also makes those removals durable.
     cut(folder, &folder.segment_path(Tier::Hot, end.segment), end.offset)?;
-    let (epochs, length) = (folder.path(EPOCHS), view.epochs().count() * RECORD_BYTES);
+    let epochs = folder.path(EPOCHS);
+    let length = view.epochs().count() * RECORD_BYTES;
     if folder.files.open(&epochs, Access::Read)?.size()? > length {
         cut(folder, &epochs, length)?;
     }

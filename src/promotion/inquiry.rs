@@ -125,7 +125,8 @@ impl<'a> Inquiry<'a> {
             reader.lag_behind(Role::Primary, since.tree(), Path::new("the checkpoint that you gave"))?;
         }
         let folder = reader.folder.clone();
-        let (record, standing) = (folder.primary_record()?, folder.standing(&folder.config)?);
+        let record = folder.primary_record()?;
+        let standing = folder.standing(&folder.config)?;
         let promotion = Promotion {
             was: standing.role(),
             term: folder.config.term_number().max(record.as_ref().map_or(0, |record| record.term)) + 1,

@@ -29,6 +29,7 @@ const AT_ONCE: usize = 16;
 
 /// What publishing has done.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Published {
     /// The URL or absolute path that the log was published to.
     pub url: String,
@@ -49,7 +50,8 @@ pub fn write(reader: &FolderReader, url: &str, progress: Progress<'_>) -> Result
         return Err(ArchiveError::OverlapsLog(url).into());
     }
     let site = open_site(&url).map_err(DiskError::at("reach", url.as_ref()))?;
-    let (place, written) = (Place { site: &*site, url: &url }, AtomicU64::new(0));
+    let place = Place { site: &*site, url: &url };
+    let written = AtomicU64::new(0);
     loop {
         let there = place.site.get("checkpoint").map_err(place.failed("read", "checkpoint"))?;
         let old = there
@@ -58,8 +60,8 @@ pub fn write(reader: &FolderReader, url: &str, progress: Progress<'_>) -> Result
             .transpose()?
             .unwrap_or_default();
         let new = witness::with_cosignatures(reader, reader.latest_epoch().checkpoint)?;
-        let (tiles, total) =
-            (Mutex::new(Tile::added(old, new.size())), Tile::added(old, new.size()).count() as u64);
+        let tiles = Mutex::new(Tile::added(old, new.size()));
+        let total = Tile::added(old, new.size()).count() as u64;
         let work = || {
             std::iter::from_fn(|| tiles.lock().ok()?.next()).try_for_each(|tile| {
                 place

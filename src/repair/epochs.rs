@@ -26,7 +26,8 @@ pub(super) struct MergedEpochs {
 
 impl MergedEpochs {
     pub fn of(repair: &Repair<'_>, mark: Option<DurableMark>) -> Result<Self> {
-        let (path, log) = (repair.folder.path(EPOCHS), repair.folder.config.birth());
+        let path = repair.folder.path(EPOCHS);
+        let log = repair.folder.config.fixed_settings();
         let file = absent_as_none(repair.folder.files.open(&path, Access::Read))?;
         let stored = file.map_or(Ok(Vec::new()), |file| file.read_all())?;
         // Only the last record can be torn, and not if the mark counts it.

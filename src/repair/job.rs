@@ -13,6 +13,7 @@ use crate::{
 
 /// What repairing has done.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Repaired {
     /// The files that were rewritten.
     pub mended: Vec<PathBuf>,

@@ -86,10 +86,8 @@ impl Repair<'_> {
     }
 
     fn mend(&self, done: &mut Repaired) -> Result<()> {
-        let (mark, before) = (
-            DurableMark::read(&self.folder)?,
-            unless_damaged(FolderReader::open_untouched(self.folder.clone()))?,
-        );
+        let mark = DurableMark::read(&self.folder)?;
+        let before = unless_damaged(FolderReader::open_untouched(self.folder.clone()))?;
         let merged = MergedEpochs::of(self, mark)?;
         let walk = |epochs| Walk::new(self, mark, before.as_ref(), &merged, epochs)?.plan();
         // Catching up is all or nothing. If it fails, the log's own nodes may still be mended.
@@ -114,7 +112,8 @@ impl Repair<'_> {
     /// Puts the planned files in place. The epochs go first, so after a crash the log lacks nodes that it knows of, and
     /// the repair can be run again.
     fn commit(&self, plan: Plan<'_>, merged: &MergedEpochs, done: &mut Repaired) -> Result<()> {
-        let (folder, files) = (&self.folder, &self.folder.files);
+        let folder = &self.folder;
+        let files = &self.folder.files;
         let records: Vec<_> = plan.epochs.iter().flat_map(|epoch| &epoch.record).copied().collect();
         let has_epochs = merged.stored.starts_with(&records);
         if has_epochs && plan.staged.is_empty() && plan.strays.is_empty() {
@@ -122,7 +121,8 @@ impl Repair<'_> {
         }
         // The copy may be older than an erasure, or newer.
         folder.begin_erasing(0)?;
-        let (mut replaced, epochs) = (plan.strays.clone(), folder.path(EPOCHS));
+        let mut replaced = plan.strays.clone();
+        let epochs = folder.path(EPOCHS);
         replaced.extend(plan.staged.iter().flat_map(|staged| staged.replaces.clone()));
         // A cold file or a stub would be read in place of a new hot one, so it must go with the same sync.
         let hot = plan.staged.iter().filter(|staged| staged.tier == Tier::Hot);
@@ -135,7 +135,8 @@ impl Repair<'_> {
             .filter(|path| done.verdict.is_err() || shadows.contains(path))
         {
             let Some(file) = absent_as_none(files.open(path, Access::Read))? else { continue };
-            let (bytes, name) = (file.read_all()?, path.file_name().unwrap_or_default().display());
+            let bytes = file.read_all()?;
+            let name = path.file_name().unwrap_or_default().display();
             let copy = folder.path(SET_ASIDE).join(format!("{name}-{:08x}.damaged", crc32fast::hash(&bytes)));
             files.create_dirs(&folder.path(SET_ASIDE))?;
             files.replace(&copy, &bytes)?;
@@ -145,7 +146,7 @@ impl Repair<'_> {
         files.replace(&epochs, &records)?;
         done.mended.extend((!has_epochs).then_some(epochs));
         for staged in &plan.staged {
-            files.rename(&staged.draft.path, &staged.path)?;
+            files.rename(&staged.temporary.path, &staged.path)?;
             done.mended.push(staged.path.clone());
         }
         shadows.iter().try_for_each(|path| files.remove(path))?;

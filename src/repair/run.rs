@@ -58,7 +58,8 @@ pub fn run(log: &Location, options: &RepairOptions<'_>) -> Result<Repaired> {
     sources.extend(ArchiveSource::of(Folder::new(log.dir(), &log.env, folder.config.clone())));
 
     let check_evicted = |stub: &Cold| {
-        let (archive, file) = (Archive((folder.archive)()?), folder.files.scratch()?);
+        let archive = Archive((folder.archive)()?);
+        let file = folder.files.scratch()?;
         archive.download(Object::of(stub), Affected::Among(stub.nodes()), &file)?;
         let object = archive.open_copy(Object::of(stub), file, &folder, stub.nodes().start)?;
         let is_whole = stub.is_stub_of(&object.check()?.cold)?;
@@ -116,7 +117,7 @@ fn open_source(
             }
             None => {
                 let archive = Archive(log.env.remote(&url)?);
-                archive.settings_for_copy(archive.birth()?, &archive.list()?)?
+                archive.settings_for_copy(archive.fixed_settings()?, &archive.list()?)?
             }
         };
     sources.extend(ArchiveSource::of(Folder::new(log.dir(), &log.env, other.config.clone())));

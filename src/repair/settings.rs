@@ -27,33 +27,34 @@ pub(crate) fn mend_settings(
 ) -> Result<Option<Vec<LostSetting>>> {
     let files = Files(log.env.disk.clone());
     let first_epoch = absent_as_none(files.read(&log.dir.join(EPOCHS), RECORD_BYTES as usize))?;
-    let began_so = |birth: &FixedSettings| {
-        let first = first_epoch.as_ref().and_then(|record| EpochRecord::decode(record, birth, 0));
-        first.is_some_and(|first| first.is_signed(birth, None))
+    let began_so = |fixed: &FixedSettings| {
+        let first = first_epoch.as_ref().and_then(|record| EpochRecord::decode(record, fixed, 0));
+        first.is_some_and(|first| first.is_signed(fixed, None))
     };
     let spare = Config::read_spare(&files, &log.dir)?;
     let own = Config::read(&files, &log.dir);
     // Where the first epoch is damaged too, a copy that agrees with the spare settles it.
     let is_right = |config: &Config| {
-        let is_contradicted = own.as_ref().is_ok_and(|own| own.birth() != config.birth());
-        began_so(&config.birth())
-            || !is_contradicted && other.is_some_and(|other| other.config.birth() == config.birth())
+        let is_contradicted = own.as_ref().is_ok_and(|own| own.fixed_settings() != config.fixed_settings());
+        began_so(&config.fixed_settings())
+            || !is_contradicted
+                && other.is_some_and(|other| other.config.fixed_settings() == config.fixed_settings())
     };
 
     let mut lost = Vec::new();
-    let signed = other.filter(|other| began_so(&other.config.birth()));
+    let signed = other.filter(|other| began_so(&other.config.fixed_settings()));
     let (config, is_new) = match (own.clone(), spare.filter(is_right), signed) {
         (Ok(own), ..) if is_right(&own) => (own, false),
         (Ok(_) | Err(Error::Damaged(_) | Error::Folder(FolderError::NoLog(_))), Some(spare), _) => {
             (spare, true)
         }
-        (Ok(own), None, Some(other)) => (own.with_birth(other.config.birth()), true),
+        (Ok(own), None, Some(other)) => (own.with_fixed_settings(other.config.fixed_settings()), true),
         (Err(Error::Damaged(_) | Error::Folder(FolderError::NoLog(_))), None, Some(other)) => {
             (settings_from(log, other, &mut lost)?, true)
         }
         (own, ..) => (own?, false),
     };
-    if let Some(other) = other.filter(|other| other.config.birth() != config.birth()) {
+    if let Some(other) = other.filter(|other| other.config.fixed_settings() != config.fixed_settings()) {
         return Err(ExchangeError::OtherLog(other.place.clone()).into());
     }
     if is_new {

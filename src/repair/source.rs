@@ -62,7 +62,7 @@ impl ArchiveSource {
     fn opened(&self) -> Result<&(Archive, Listing)> {
         let open = || {
             let archive = Archive(self.folder.env.remote(&self.url)?);
-            let listing = match archive.is_of(&self.folder.config.birth())? {
+            let listing = match archive.is_of(&self.folder.config.fixed_settings())? {
                 true => archive.list()?,
                 false => Listing::new(),
             };
@@ -79,12 +79,13 @@ impl RepairSource for ArchiveSource {
 
     /// Returns the archived epoch records, up to the first gap, damaged object or missing segment.
     fn epochs(&self) -> Result<Vec<u8>> {
-        let ((archive, listing), mut epochs) = (self.opened()?, Vec::<EpochRecord>::new());
+        let (archive, listing) = self.opened()?;
+        let mut epochs = Vec::<EpochRecord>::new();
         for size in listing.keys().filter_map(Object::end_of_epochs) {
             if epochs.last().is_some_and(|last| Archive::newest(listing, last.end.size).is_none()) {
                 break;
             }
-            match archive.epochs(size, &self.folder.config.birth(), epochs.last()) {
+            match archive.epochs(size, &self.folder.config.fixed_settings(), epochs.last()) {
                 Err(Error::Damaged(_)) => break,
                 more => epochs.extend(more?),
             }

@@ -40,7 +40,7 @@ pub(super) struct Plan<'a> {
 pub(super) struct Staged {
     files: Files,
     pub tier: Tier,
-    pub draft: File,
+    pub temporary: File,
     pub path: PathBuf,
     pub replaces: Vec<PathBuf>,
 }
@@ -48,7 +48,7 @@ pub(super) struct Staged {
 impl Drop for Staged {
     fn drop(&mut self) {
         // The draft is gone already if it was used, and a leftover is never read.
-        let _ = self.files.remove(&self.draft.path);
+        let _ = self.files.remove(&self.temporary.path);
     }
 }
 
@@ -109,7 +109,8 @@ impl<'a> Walk<'a> {
         {
             return Err(repair.diverged());
         }
-        let (segments, ids) = (repair.folder.segments()?, repair.folder.files.scratch()?);
+        let segments = repair.folder.segments()?;
+        let ids = repair.folder.files.scratch()?;
         let held = sealed.into_iter().chain(unsealed).collect();
         let keys = epochs.chunk_by(|one, next| one.key == next.key).map(|same| same[0].key.clone());
         let followed = repair.folder.config.replica.iter().flat_map(|replica| &replica.keys);
@@ -120,7 +121,8 @@ impl<'a> Walk<'a> {
     pub fn plan(mut self) -> Result<Plan<'a>> {
         let mut plan =
             Plan { epochs: self.epochs, staged: Vec::new(), strays: Vec::new(), end: None, unmended: None };
-        let (mut left, mut firsts) = (self.epochs, Vec::new());
+        let mut left = self.epochs;
+        let mut firsts = Vec::new();
         while plan.end.is_none() {
             let first = self.tree.size().0;
             (self.repair.progress)(first, self.epochs.last().map_or(0, |last| last.end.size));
@@ -197,9 +199,11 @@ impl<'a> Walk<'a> {
 
     /// Stages the first sound version of a segment that can be made from the log's own frames and the sources.
     fn replace(&self, expected: Expected<'_>) -> Result<Option<(Staged, Sound)>> {
-        let (folder, Expected { signed, durable, is_closed, .. }) = (&self.repair.folder, expected);
-        let (log, first, reach) =
-            (folder.config.id, signed.segment, Reach { signed, durable: durable.offset, is_closed });
+        let folder = &self.repair.folder;
+        let Expected { signed, durable, is_closed, .. } = expected;
+        let log = folder.config.id;
+        let first = signed.segment;
+        let reach = Reach { signed, durable: durable.offset, is_closed };
         let ours = absent_as_none(folder.files.open(&folder.segment_path(Tier::Hot, first), Access::Read))?;
         let ours = ours.map(|file| file.read_all()).transpose()?.unwrap_or_default();
         for source in iter::once(None).chain(self.repair.sources.iter().map(Some)) {
@@ -234,13 +238,14 @@ impl<'a> Walk<'a> {
         fill: impl FnOnce(&File) -> Result<bool>,
         check: impl FnOnce(&File) -> Result<Sound>,
     ) -> Result<Option<(Staged, Sound)>> {
-        let (files, path) = (self.repair.folder.files.clone(), self.repair.folder.segment_path(tier, first));
+        let files = self.repair.folder.files.clone();
+        let path = self.repair.folder.segment_path(tier, first);
         files.create_dirs(path.parent().unwrap_or(&path))?;
-        let draft = files.new_draft(&path)?;
-        let staged = Staged { files, tier, draft, path, replaces: self.files_of(first) };
-        let checked = fill(&staged.draft).and_then(|is_there| {
+        let temporary = files.new_draft(&path)?;
+        let staged = Staged { files, tier, temporary, path, replaces: self.files_of(first) };
+        let checked = fill(&staged.temporary).and_then(|is_there| {
             is_there
-                .then(|| staged.draft.sync().map_err(Error::from).and_then(|()| check(&staged.draft)))
+                .then(|| staged.temporary.sync().map_err(Error::from).and_then(|()| check(&staged.temporary)))
                 .transpose()
         });
         match checked {
@@ -309,16 +314,18 @@ impl<'a> Walk<'a> {
     }
 
     fn check_roots(&self, ids: Vec<NodeId>, expected: Expected<'_>, is_closed: bool) -> Result<Sound> {
-        let (first, mut tree) = (expected.signed.segment, self.tree.clone());
-        let (mut signed, mut has_diverged) =
-            (expected.epochs.iter().filter(|epoch| epoch.end.size > first).peekable(), false);
+        let first = expected.signed.segment;
+        let mut tree = self.tree.clone();
+        let mut signed = expected.epochs.iter().filter(|epoch| epoch.end.size > first).peekable();
+        let mut has_diverged = false;
         for id in &ids {
             tree.push(Hash::leaf(&id.0), |_| {});
             signed.next_if(|epoch| epoch.end.size == tree.size().0 && epoch.root == tree.root());
             has_diverged |= self.held.iter().any(|&(size, root)| size == tree.size() && root != tree.root());
         }
         if signed.peek().is_some() || is_closed && tree.size().0 != expected.signed.size {
-            let (file, nodes) = (self.segments.path(first), Affected::Among(first..expected.signed.size));
+            let file = self.segments.path(first);
+            let nodes = Affected::Among(first..expected.signed.size);
             return Err(Damage::new(&file, 0, nodes, "they are not those that were signed").into());
         }
         if has_diverged { Err(self.repair.diverged()) } else { Ok(Sound { ids, tree, is_closed }) }

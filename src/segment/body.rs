@@ -26,6 +26,8 @@ pub(super) fn spell_covers(covers: &[u8]) -> Option<Vec<u8>> {
 pub(super) fn encode_body(content: &Content<'_>, out: &mut Vec<u8>) {
     out.extend_from_slice(&content.seed.0);
     out.push(presence(&content.payloads) | if content.remnants.is_empty() { 0 } else { HAS_REMNANTS });
-    content.payloads.0.iter().flatten().for_each(|payload| put_sized(out, payload));
+    for payload in content.payloads.0.iter().flatten() {
+        put_sized(out, payload);
+    }
     out.extend_from_slice(content.remnants);
 }

@@ -72,7 +72,8 @@ impl Cipher {
 
     pub fn open(&self, covered: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
         let (encrypted, rest) = sealed.split_at(sealed.len().checked_sub(OVERHEAD_BYTES)?);
-        let ((tag, nonce), mut plain) = (rest.split_at(16), vec![0; encrypted.len()]);
+        let (tag, nonce) = rest.split_at(16);
+        let mut plain = vec![0; encrypted.len()];
         let (key, zeros) = self.key_for(nonce);
         key.open_separate_gather(zeros, Aad::from(covered), encrypted, tag, &mut plain).ok().map(|()| plain)
     }

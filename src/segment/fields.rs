@@ -3,7 +3,9 @@
 /// Returns the CRC-32 of `context`, which is not stored, followed by `bytes`.
 fn checksum(context: &[&[u8]], bytes: &[u8]) -> [u8; 4] {
     let mut crc = crc32fast::Hasher::new();
-    context.iter().for_each(|part| crc.update(part));
+    for part in context.iter() {
+        crc.update(part);
+    }
     crc.update(bytes);
     crc.finalize().to_le_bytes()
 }

@@ -113,7 +113,8 @@ impl Frame {
 
     pub fn heads(&self) -> impl Iterator<Item = Result<Head<'_>, Damage>> {
         let Sections { bytes, ids_end, heads_end } = &self.sections;
-        let (mut heads, last) = (&bytes[*ids_end..*heads_end], self.end.size - 1);
+        let mut heads = &bytes[*ids_end..*heads_end];
+        let last = self.end.size - 1;
         self.nodes().map(move |index| {
             let head = Head::decode(index, &mut heads).filter(|_| index < last || heads.is_empty());
             head.ok_or_else(|| self.malformed(index))

@@ -31,18 +31,23 @@ impl<'a> Head<'a> {
     pub(super) fn encode(index: u64, source: Source, parents: &[u64], header: &[u8], out: &mut Vec<u8>) {
         put_varint(out, source.0);
         put_varint(out, parents.len() as u64);
-        parents.iter().for_each(|parent| put_varint(out, index - parent));
+        for parent in parents.iter() {
+            put_varint(out, index - parent);
+        }
         put_sized(out, header);
     }
 
     #[inline]
     pub(super) fn decode(index: u64, rest: &mut &'a [u8]) -> Option<Self> {
-        let (whole, source, parents) = (*rest, Source(take_varint(rest)?), take_varint(rest)?);
+        let whole = *rest;
+        let source = Source(take_varint(rest)?);
+        let parents = take_varint(rest)?;
         let start = *rest;
         for _ in 0..parents {
             take_varint(rest).filter(|distance| (1..=index).contains(distance))?;
         }
-        let (distances, header) = (&start[..start.len() - rest.len()], take_sized(rest)?);
+        let distances = &start[..start.len() - rest.len()];
+        let header = take_sized(rest)?;
         let bytes = &whole[..whole.len() - rest.len()];
         Some(Self { index, source, distances, header, names: Names::of(header)?, bytes })
     }
@@ -50,7 +55,8 @@ impl<'a> Head<'a> {
     /// Returns the parents' indexes, in ascending order of the parents' ids.
     #[inline]
     pub fn parents(&self) -> impl Iterator<Item = u64> + use<'a> {
-        let (index, mut rest) = (self.index, self.distances);
+        let index = self.index;
+        let mut rest = self.distances;
         std::iter::from_fn(move || Some(index - take_varint(&mut rest)?))
     }
 }

@@ -39,8 +39,8 @@ impl Tier {
 
     fn of_name(name: &str) -> Option<(u64, Self)> {
         let (digits, extension) = name.split_once('.')?;
-        let (first, tier) =
-            (digits.parse().ok()?, Self::ALL.into_iter().find(|tier| tier.name() == extension)?);
+        let first = digits.parse().ok()?;
+        let tier = Self::ALL.into_iter().find(|tier| tier.name() == extension)?;
         (tier.path(Path::new(""), first) == *name).then_some((first, tier))
     }
 }

@@ -41,9 +41,9 @@ impl Outline {
         for (label, text) in
             [(Label::Kind, Some(header.kind)), (Label::Name, header.name), (Label::Agent, header.agent)]
         {
-            text.into_iter()
-                .flat_map(|text| bits(label, text))
-                .for_each(|bit| self.labels[bit / 8] |= 1 << (bit % 8));
+            for bit in text.into_iter().flat_map(|text| bits(label, text)) {
+                self.labels[bit / 8] |= 1 << (bit % 8);
+            }
         }
     }
 

@@ -28,15 +28,20 @@ pub(crate) struct Record<'a> {
 impl<'a> Record<'a> {
     /// Returns the record's body without the payloads in `fields`, and with remains in place of the seed.
     pub(super) fn body_without(&self, fields: Fields) -> Vec<u8> {
-        let (mut payloads, mut body) = (self.content.payloads, Vec::new());
-        erasure::each(fields).for_each(|field| payloads[field] = None);
+        let mut payloads = self.content.payloads;
+        let mut body = Vec::new();
+        for field in erasure::each(fields) {
+            payloads[field] = None;
+        }
         encode_remains(&self.content.remains_without(fields), payloads, &mut body);
         body
     }
 
     #[inline]
     pub(super) fn decode(frame: &'a Frame, head: Head<'a>, rest: &mut &'a [u8]) -> Option<Self> {
-        let (&seed, whole, &[present]) = (take(rest)?, *rest, take(rest)?);
+        let &seed = take(rest)?;
+        let whole = *rest;
+        let &[present] = take(rest)?;
         let mut payloads = Payloads::default();
         for field in Field::ALL.into_iter().filter(|&field| present >> field as u8 & 1 == 1) {
             payloads[field] = Some(take_sized(rest)?);
@@ -100,9 +105,12 @@ impl<'a> Record<'a> {
     /// Decodes the record into a node. Payloads that `known` erases are left out, even if they are still stored. It
     /// fails if the header or a payload is malformed, or if no erasure record accounts for a missing payload.
     pub fn to_node(self, id: NodeId, parents: Vec<NodeId>, known: &Erasures) -> Result<Node, Damage> {
-        let (malformed, by) = (|cause: Invalid| self.damage(cause.to_string()), self.erasers(known)?);
+        let malformed = |cause: Invalid| self.damage(cause.to_string());
+        let by = self.erasers(known)?;
         let remains = match presence(&by) {
-            doomed @ 1.. if doomed & self.content.kept() != 0 => Some(self.content.remains_without(doomed)),
+            to_erase @ 1.. if to_erase & self.content.kept() != 0 => {
+                Some(self.content.remains_without(to_erase))
+            }
             _ => self.content.remains(),
         };
         let [input, output, meta] = Field::ALL.map(|field| {
@@ -132,9 +140,11 @@ impl<'a> Record<'a> {
 
 impl Frame {
     pub fn records(&self) -> impl Iterator<Item = Result<Record<'_>, Damage>> {
-        let (mut bodies, last) = (self.bodies(), self.end.size - 1);
+        let mut bodies = self.bodies();
+        let last = self.end.size - 1;
         self.heads().map(move |head| {
-            let (head, bodies) = (head?, bodies.as_mut().map_err(|damage| damage.clone())?);
+            let head = head?;
+            let bodies = bodies.as_mut().map_err(|damage| damage.clone())?;
             let record =
                 Record::decode(self, head, bodies).filter(|_| head.index < last || bodies.is_empty());
             record.ok_or_else(|| self.malformed(head.index))

@@ -44,16 +44,17 @@ struct Cache {
 impl Segments {
     /// Lists the segments in `dir`, without opening them. It fails if the folder exists but cannot be listed.
     pub fn list(files: &Files, dir: PathBuf, log: LogId, secrecy: Secrecy, archive: Connect) -> Result<Self> {
-        let (listed, cache, cold_frames) =
-            (listing::list(files, &dir)?.into(), Mutex::default(), Arc::default());
+        let listed = listing::list(files, &dir)?.into();
+        let cache = Mutex::default();
+        let cold_frames = Arc::default();
         Ok(Self { files: files.clone(), dir, log, secrecy, archive, listed, cache, cold_frames })
     }
 
     /// Returns the same segments with empty caches, for a scan that should neither fill nor contend for the shared
     /// caches.
     pub fn with_own_cache(&self) -> Self {
-        let (Self { files, dir, log, archive, listed, .. }, (cache, cold_frames)) =
-            (self, Default::default());
+        let Self { files, dir, log, archive, listed, .. } = self;
+        let (cache, cold_frames) = Default::default();
         Self {
             files: files.clone(),
             dir: dir.clone(),

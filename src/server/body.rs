@@ -23,17 +23,17 @@ const INFLATE_BYTES: u64 = 256 << 10;
 pub(super) struct Received {
     pub bytes: Vec<u8>,
     pub share: OwnedSemaphorePermit,
-    most: usize,
+    limit: usize,
 }
 
 impl Received {
-    fn new(share: OwnedSemaphorePermit, most: usize) -> Self {
-        Self { bytes: Vec::new(), share, most }
+    fn new(share: OwnedSemaphorePermit, limit: usize) -> Self {
+        Self { bytes: Vec::new(), share, limit }
     }
 
     fn add(&mut self, more: &[u8]) -> Result<(), Problem> {
-        if self.bytes.len() + more.len() > self.most {
-            return Err(too_large(self.most));
+        if self.bytes.len() + more.len() > self.limit {
+            return Err(too_large(self.limit));
         }
         let share = self.share.semaphore().clone().try_acquire_many_owned(more.len() as u32);
         self.share.merge(share.map_err(|_| Problem::busy())?);
@@ -42,8 +42,9 @@ impl Received {
     }
 
     fn inflated(mut self) -> Result<Self, Problem> {
-        let mut plain = Self::new(self.share.split(0).expect("there are always no permits"), self.most);
-        let (mut decoder, mut piece) = (MultiGzDecoder::new(&self.bytes[..]), Vec::new());
+        let mut plain = Self::new(self.share.split(0).expect("there are always no permits"), self.limit);
+        let mut decoder = MultiGzDecoder::new(&self.bytes[..]);
+        let mut piece = Vec::new();
         let not_gzip =
             |cause| Problem::new(StatusCode::BAD_REQUEST, format!("the body is not gzip: {cause}"));
         while decoder.by_ref().take(INFLATE_BYTES).read_to_end(&mut piece).map_err(not_gzip)? > 0 {
@@ -54,10 +55,10 @@ impl Received {
     }
 }
 
-fn too_large(most: usize) -> Problem {
+fn too_large(limit: usize) -> Problem {
     Problem::new(
         StatusCode::PAYLOAD_TOO_LARGE,
-        format!("the body is over {most} bytes, after decompression; split it"),
+        format!("the body is over {limit} bytes, after decompression; split it"),
     )
 }
 
@@ -68,7 +69,8 @@ pub(super) fn text_of(headers: &HeaderMap, name: header::HeaderName) -> String {
 /// Reads and decompresses a request's whole body. It fails if the body exceeds the server's limits, arrives too slowly,
 /// is cut short, or has any compression but valid gzip.
 pub(super) async fn receive(shared: &Shared, headers: &HeaderMap, body: Body) -> Result<Received, Problem> {
-    let (most, time_limit) = (shared.limits.body_bytes, shared.limits.time_limit);
+    let limit = shared.limits.body_bytes;
+    let time_limit = shared.limits.time_limit;
     let is_packed = match &*text_of(headers, header::CONTENT_ENCODING) {
         "" | "identity" => false,
         "gzip" => true,
@@ -79,12 +81,13 @@ pub(super) async fn receive(shared: &Shared, headers: &HeaderMap, body: Body) ->
             ));
         }
     };
-    if text_of(headers, header::CONTENT_LENGTH).parse().is_ok_and(|length: u64| length > most as u64) {
-        return Err(too_large(most));
+    if text_of(headers, header::CONTENT_LENGTH).parse().is_ok_and(|length: u64| length > limit as u64) {
+        return Err(too_large(limit));
     }
     let share = shared.body_bytes.clone().try_acquire_many_owned(0).map_err(Problem::interrupted)?;
-    let (mut received, mut pieces, start) =
-        (Received::new(share, most), body.into_data_stream(), Instant::now());
+    let mut received = Received::new(share, limit);
+    let mut pieces = body.into_data_stream();
+    let start = Instant::now();
     loop {
         let earned = Duration::from_secs_f64(received.bytes.len() as f64 / SLOWEST_BYTES_PER_SECOND);
         match timeout_at((start + earned).min(Instant::now()) + time_limit, pieces.next()).await {

@@ -143,8 +143,9 @@ pub(super) async fn answer<C: Call>(
     // The parameters may ask for more, and the token may have been revoked during the wait.
     let sees_payloads = shared.authorise(&head.headers, call.needs())?.allow(Rights::PAYLOADS);
 
-    let (place, encoding, (pieces, mut made)) =
-        (take_place(&shared.reads).await?, Encoding::wanted(&head.headers), mpsc::channel(2));
+    let place = take_place(&shared.reads).await?;
+    let encoding = Encoding::wanted(&head.headers);
+    let (pieces, mut made) = mpsc::channel(2);
     let token =
         text_of(&head.headers, header::AUTHORIZATION).split('_').nth(1).unwrap_or_default().to_owned();
     tokio::task::spawn_blocking(move || {
@@ -174,7 +175,8 @@ fn make<C: Call>(
     mut written: Written,
     pieces: &mpsc::Sender<Result<(Vec<u8>, bool), Problem>>,
 ) {
-    let (mut has_begun, mut failure) = (false, None);
+    let mut has_begun = false;
+    let mut failure = None;
     let mut emit = |item: Result<C::Item>| {
         failure = match item {
             Ok(item) => written.item(&item).err(),

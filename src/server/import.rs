@@ -35,7 +35,8 @@ const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) async fn file(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, Problem> {
     let (head, body) = request.into_parts();
-    let (rights, options) = (shared.authorise(&head.headers, NEEDS)?, parameters(&head.uri)?);
+    let rights = shared.authorise(&head.headers, NEEDS)?;
+    let options = parameters(&head.uri)?;
     let received = receive(&shared, &head.headers, body).await?;
     Ok(Encoding::wanted(&head.headers)
         .respond(&[import(shared, rights, options, received, Ok).await?], false)?)
@@ -102,7 +103,9 @@ async fn import(
         .await
         .map_err(|_| Problem::busy())?;
     let work = move || {
-        let (_turn, _share, input) = (turn, received.share, Input::bytes(&name, as_text(received.bytes)?));
+        let _turn = turn;
+        let _share = received.share;
+        let input = Input::bytes(&name, as_text(received.bytes)?);
         let writer = shared.log.writer()?;
         let mut importer =
             Importer::with(&writer, shared.log.readers.take()?, format, !rights.allow(Rights::PAYLOADS));

@@ -16,7 +16,8 @@ use crate::{
 };
 
 pub(super) async fn tiles(State(shared): State<Arc<Shared>>, uri: Uri) -> Result<Response, Problem> {
-    let (path, reading) = (uri.path().trim_start_matches('/').to_owned(), shared.clone());
+    let path = uri.path().trim_start_matches('/').to_owned();
+    let reading = shared.clone();
     let (media_type, caching) = headers_for(&path);
     let found = blocking(&shared.public_reads, move || {
         reading.log.readers.reading(|reader| publish::read(reader, &path))

@@ -110,7 +110,7 @@ impl OpenLog {
         for torn in writer.take_set_aside() {
             let bytes = counted(torn.bytes, "byte");
             tracing::info!(
-                "A crash had left {bytes} of an unfinished commit. They are now in {}.",
+                "A crash or a failed write had left {bytes} of an unfinished commit. They are now in {}.",
                 torn.file.display()
             );
         }

@@ -12,7 +12,8 @@ use crate::{
 
 /// Reads a log as it was when the reader was opened or last refreshed. It takes no lock and needs no key.
 ///
-/// It dereferences to a [`FolderReader`], which finds, reads and proves nodes.
+/// It dereferences to a [`FolderReader`], which finds, reads and proves nodes. To pass it to a function that takes
+/// one, bind it to a variable first: Rust does not dereference `&log.reader()?`.
 pub struct Reader(pub(super) FolderReader);
 
 #[cfg(feature = "history")]

@@ -65,11 +65,13 @@ impl<'a> Nodes<'a> {
 
     /// Returns the changes that these nodes make to the state of runs, tags and pages.
     fn changes(&self, nodes: Range<u64>) -> Result<Vec<(Key, Change)>> {
-        let (log, tag_prefix) = (&self.view.folder.config.id.0, self.view.folder.tag_run(""));
+        let log = &self.view.folder.config.id.0;
+        let tag_prefix = self.view.folder.tag_run("");
         let (mut set, mut runs) =
             (HashMap::default(), HashMap::<u64, HashMap<Vec<u8>, Vec<NodeId>>>::default());
         self.each_head(nodes, |head| {
-            let (run, is_local) = (head.names.run, head.source == Source::LOCAL);
+            let run = head.names.run;
+            let is_local = head.source == Source::LOCAL;
             if let Some(path) = run.strip_prefix(page::RUN_PREFIX.as_bytes()) {
                 let is_there =
                     HeaderView::of(head.header).is_none_or(|header| header.kind != page::REMOVED.as_bytes());
@@ -79,7 +81,8 @@ impl<'a> Nodes<'a> {
                 let tagged = head.parents().next().map(|parent| self.id(parent)).transpose()?;
                 set.insert(key_of(log, Sort::Tag, 0, name), Change::Set(tagged));
             } else if !is_own_run(run) {
-                let (of_source, id) = (runs.entry(head.source.0).or_default(), self.id(head.index)?);
+                let of_source = runs.entry(head.source.0).or_default();
+                let id = self.id(head.index)?;
                 match of_source.get_mut(run) {
                     Some(ids) => ids.push(id),
                     None => _ = of_source.insert(run.into(), vec![id]),
@@ -96,7 +99,9 @@ impl<'a> Nodes<'a> {
 
     /// Checks the snapshots in the piece, and stores their states. It fails if a snapshot is false.
     pub fn check_new_snapshots(&self) -> Result<()> {
-        let (view, run, mut new) = (self.view, records_run(&self.view.folder), Vec::new());
+        let view = self.view;
+        let run = records_run(&self.view.folder);
+        let mut new = Vec::new();
         self.each_head(view.size()..self.piece.last().map_or(0, |frame| frame.end.size), |head| {
             if head.names.run == run.as_bytes() {
                 new.push(snapshot_in(&head, self.id(head.index)?)?);

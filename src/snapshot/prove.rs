@@ -17,6 +17,7 @@ use crate::{
 
 /// A snapshot, and how far it is out of date for one run, tag or page.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Coverage {
     /// The snapshot that the subject was compared with.
     pub snapshot: Snapshot,

@@ -104,7 +104,8 @@ impl StateStore {
     /// Opens the log's state store. If this process may not write there, new records go to a temporary file. `afresh`
     /// discards the stored contents.
     pub fn open(folder: &Folder, afresh: bool) -> Result<Self, DiskError> {
-        let (files, dir) = (&folder.files, folder.path(STATE));
+        let files = &folder.files;
+        let dir = folder.path(STATE);
         let open = |name, access| files.open(&dir.join(name), access);
         let Ok(lock) = files.create_dir(&dir).and_then(|_| open("lock", Access::Create)) else {
             let fixed =
@@ -193,12 +194,14 @@ impl StateStore {
         }
         let [left, right] = self.halves(tree, depth)?;
         let sides = changes.split_at(changes.partition_point(|(key, _)| !sparse::goes_right(key, depth)));
-        let (left, right) = (self.apply(left, depth + 1, sides.0)?, self.apply(right, depth + 1, sides.1)?);
+        let left = self.apply(left, depth + 1, sides.0)?;
+        let right = self.apply(right, depth + 1, sides.1)?;
         Ok(match (&left.shape, &right.shape) {
             (Shape::Empty | Shape::Entry(..), Shape::Empty) => left,
             (Shape::Empty, Shape::Entry(..)) => right,
             _ => {
-                let (hash, halves) = (sparse::split(&left.hash, &right.hash), [left.at, right.at]);
+                let hash = sparse::split(&left.hash, &right.hash);
+                let halves = [left.at, right.at];
                 let at = self.add(&[&[0; 2], &hash.0, halves.map(u64::to_le_bytes).as_flattened()])?;
                 Subtree { at, hash, shape: Shape::Split(halves) }
             }
@@ -211,7 +214,9 @@ impl StateStore {
             Change::Set(Some(id)) => id.0.into(),
             Change::Extend(ids) => {
                 let mut run = before.map_or(Ok(Tree::default()), run_in)?;
-                ids.iter().for_each(|id| run.push(Hash::leaf(&id.0), drop));
+                for id in ids.iter() {
+                    run.push(Hash::leaf(&id.0), drop);
+                }
                 run.size.to_le_bytes().into_iter().chain(run.peaks.iter().flat_map(|peak| peak.0)).collect()
             }
         };
@@ -270,7 +275,9 @@ impl StateStore {
             self.flush()?;
         }
         let at = self.end + self.buffer.len() as u64;
-        parts.iter().for_each(|part| self.buffer.extend_from_slice(part));
+        for part in parts.iter() {
+            self.buffer.extend_from_slice(part);
+        }
         Ok(at)
     }
 

@@ -27,7 +27,8 @@ pub fn take(writer: &FolderWriter, name: Option<&str>) -> Result<Snapshot> {
     let folder = &writer.folder;
     let _lock = folder.files.open(&folder.path(LOCK_SNAPSHOT), Access::Create)?.lock()?;
     writer.with_reader(|reader| {
-        let (size, last) = (reader.size(), last(reader, reader.size().0)?);
+        let size = reader.size();
+        let last = last(reader, reader.size().0)?;
         let is_wanted = |last: &Snapshot| name.is_none_or(|name| last.name.as_deref() == Some(name));
         if let Some(last) = last.filter(|last| last.size.0 + 1 == size.0 && is_wanted(last)) {
             return Ok(last);

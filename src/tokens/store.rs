@@ -22,6 +22,7 @@ const MAX_FILE_BYTES: usize = 4 << 10;
 
 /// The description of a bearer token, without its secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Token {
     /// The token's id, which is the part of it that is not secret.
     pub id: String,
@@ -35,6 +36,7 @@ pub struct Token {
 
 /// A newly created token with its secret. Only a hash is stored, so the secret cannot be retrieved again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct NewToken {
     /// The secret token, which goes after `Bearer` in an `Authorization` header.
     pub token: String,

@@ -119,7 +119,9 @@ impl Checkpoint {
     /// replaces any existing signature by the same key.
     pub fn gather(&mut self, other: &Self) {
         if other.body == self.body {
-            other.signatures.iter().for_each(|signature| self.add(&signature.name, signature.bytes.clone()));
+            for signature in other.signatures.iter() {
+                self.add(&signature.name, signature.bytes.clone());
+            }
         }
     }
 

@@ -25,6 +25,7 @@ pub struct ConsistencyProof {
 
 /// The result of verifying a [`ConsistencyProof`]: every node that `old` covers is also in `new`, at the same index.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ProvenExtension {
     /// The older checkpoint, which the verifier already had.
     pub old: VerifiedCheckpoint,
@@ -37,7 +38,8 @@ impl ConsistencyProof {
     /// key, if they are of different logs, if the proof does not start at the size of `old`, or if its hashes do not
     /// lead from the old root to the new.
     pub fn verify(&self, keys: impl Trusted, old: &Checkpoint) -> Result<ProvenExtension, VerifyError> {
-        let (old, new) = (old.verify(&keys)?, self.checkpoint.verify(&keys)?);
+        let old = old.verify(&keys)?;
+        let new = self.checkpoint.verify(&keys)?;
         if old.origin() != new.origin() {
             return Err(VerifyError::OtherLog { origin: old.origin().into(), expected: new.origin().into() });
         }

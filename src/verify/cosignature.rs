@@ -75,7 +75,8 @@ impl VerifiedCheckpoint {
     /// Cosigns the checkpoint at `time`, and returns a copy with only the log's signature and the new cosignature. The
     /// caller must first check that the checkpoint extends what the witness has seen.
     pub fn cosigned(&self, witness: &WitnessKey, secret: &[u8; 32], time: Time) -> Checkpoint {
-        let (mut cosigned, seconds) = (self.only_by(self.key()), (time.0 / 1_000_000_000).max(1) as u64);
+        let mut cosigned = self.only_by(self.key());
+        let seconds = (time.0 / 1_000_000_000).max(1) as u64;
         let signature = SigningKey::from_bytes(secret).sign(self.cosigned_text(seconds).as_bytes());
         cosigned.add(
             witness.name(),

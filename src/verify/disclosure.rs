@@ -32,7 +32,8 @@ impl Disclosure {
     /// Creates the disclosure of `node`, revealing only the payloads in `reveal`. Returns `None` if the node is itself
     /// from a proof, and so lacks its salts.
     pub fn of(node: &Node, reveal: &[Field]) -> Option<Self> {
-        let (remains, stored) = (node.opened()?, node.stored_payloads());
+        let remains = node.opened()?;
+        let stored = node.stored_payloads();
         let disclose = |field| match (remains.fields[field], stored[field]) {
             (Remnant::Salt(salt), Some(value)) if reveal.contains(&field) => {
                 Some((ByteBuf::from(salt), Some(ByteBuf::from(value))))
@@ -60,7 +61,8 @@ impl Disclosure {
             return Err(Invalid::TooLarge.into());
         }
         let wrong_size = |_| VerifyError::Malformed("a salt or commitment has the wrong size");
-        let (mut payloads, mut commitments) = (Payloads::default(), [None; 3]);
+        let mut payloads = Payloads::default();
+        let mut commitments = [None; 3];
         for ((field, disclosed), commitment) in
             Field::ALL.into_iter().zip(&self.payloads).zip(&mut commitments)
         {

@@ -28,6 +28,7 @@ pub struct ForkProof {
 
 /// Two checkpoints, signed by one key, that cannot both be true.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ProvenFork {
     /// The checkpoint with no more nodes than `larger`.
     pub smaller: VerifiedCheckpoint,
@@ -82,7 +83,8 @@ impl FromStr for ForkProof {
             .and_then(|_| Hash::from_base64(lines.after("prefix ")?));
         let prefix =
             prefix.ok_or(VerifyError::Malformed("a fork's second line is `prefix` and a base64 hash"))?;
-        let (hashes, mut empty_lines) = (lines.hashes()?, 0);
+        let hashes = lines.hashes()?;
+        let mut empty_lines = 0;
         // A checkpoint has one empty line of its own.
         let larger = Checkpoint::read(lines.by_ref().take_while(|line| {
             empty_lines += usize::from(line.is_empty());

@@ -29,6 +29,7 @@ pub struct InclusionProof {
 
 /// The result of verifying an [`InclusionProof`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ProvenNode {
     /// The node, with its id recomputed and the payloads that were revealed.
     pub node: Node,

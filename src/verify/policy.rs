@@ -35,7 +35,8 @@ impl Policy {
     /// Checks the checkpoint's cosignatures, and returns those of the policy's witnesses. It fails if one of those
     /// cosignatures is wrong, or if the quorum is not met. Use [`Checkpoint::verify`] to check the log's own signature.
     pub fn check(&self, checkpoint: &Checkpoint) -> Result<Vec<Cosignature>, VerifyError> {
-        let (mut found, mut has_cosigned) = (Vec::new(), Vec::<bool>::new());
+        let mut found = Vec::new();
+        let mut has_cosigned = Vec::<bool>::new();
         for member in &self.members {
             let cosigned = match member {
                 Member::Witness(key) => checkpoint.cosignature(key)?.map(|own| found.push(own)).is_some(),
@@ -137,7 +138,8 @@ impl FromStr for Policy {
 
     /// Parses a policy. It fails if a line is invalid, or if there is no `quorum` line.
     fn from_str(text: &str) -> Result<Self, VerifyError> {
-        let (mut parser, mut number) = (Parser::default(), 0);
+        let mut parser = Parser::default();
+        let mut number = 0;
         for line in text.trim_start_matches('\u{feff}').lines() {
             number += 1;
             let words: Vec<_> = line.split([' ', '\t']).filter(|word| !word.is_empty()).collect();

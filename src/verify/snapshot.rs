@@ -16,6 +16,7 @@ pub(crate) const RUN_SUFFIX: &str = "/snapshot";
 
 /// A snapshot: a node that holds the root hash of a log's state, which is a map of its runs, tags and pages.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Snapshot {
     /// The index of the snapshot's node.
     pub index: Index,
@@ -39,8 +40,8 @@ impl Snapshot {
         let log = hex::FromHex::from_hex(digits).ok().filter(|log| hex::encode(log) == digits)?;
         let (size, state) = header.name.as_deref().filter(|_| header.kind == KIND)?.split_once(' ')?;
         let name = header.key.as_deref().and_then(|key| key.strip_prefix(&*header.run)?.strip_prefix('/'));
-        let (size, state) =
-            (TreeSize(decimal(size).filter(|&size| size <= index.0)?), Hash::from_base64(state)?);
+        let size = TreeSize(decimal(size).filter(|&size| size <= index.0)?);
+        let state = Hash::from_base64(state)?;
         Some((Self { index, id, name: name.map(Into::into), time: header.time, size, state }, log))
     }
 }

@@ -127,6 +127,7 @@ pub struct StateProof {
 
 /// The result of verifying a [`StateProof`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ProvenState {
     /// The snapshot's statement about the subject.
     pub stated: Stated,

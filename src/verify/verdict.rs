@@ -79,8 +79,8 @@ impl Verdict {
                     format!("by the log's snapshot, the {} is exactly the {nodes} here", stated.subject)
                 }
                 (Whole::Causes, _) => {
-                    let (last, causes) =
-                        (proven.nodes.len() - 1, counted(proven.nodes.len() as u64 - 1, "cause"));
+                    let last = proven.nodes.len() - 1;
+                    let causes = counted(proven.nodes.len() as u64 - 1, "cause");
                     format!(
                         "node @{} is in the log, and had exactly the {causes} here",
                         proven.nodes[last].index

@@ -46,8 +46,8 @@ pub(super) struct Login {
 
 impl Auth {
     pub fn for_tokens(folder: Arc<Folder>, bound: &Bound, listen: &Listen) -> Self {
-        let (cookie, is_private) =
-            (format!("stepseal{}", bound.port), !matches!(listen.security, Security::Loopback));
+        let cookie = format!("stepseal{}", bound.port);
+        let is_private = !matches!(listen.security, Security::Loopback);
         Self { folder, link: None, sessions: LruCache::new(MAX_SESSIONS).into(), cookie, is_private }
     }
 

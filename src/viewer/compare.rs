@@ -112,7 +112,8 @@ impl Compare {
 }
 
 fn folded(aligned: &[(Difference, bool)]) -> Vec<Row> {
-    let (mut rows, mut start) = (Vec::new(), 0);
+    let mut rows = Vec::new();
+    let mut start = 0;
     for stretch in aligned.chunk_by(|one, next| one.1 == next.1) {
         let hidden = if stretch[0].1 && stretch.len() > 2 * CONTEXT + 1 {
             CONTEXT..stretch.len() - CONTEXT
@@ -157,14 +158,15 @@ fn titles(at: &Local<'_>, Difference { before, after }: Difference) -> Result<Ma
 }
 
 fn changed(at: &Local<'_>, pair: Difference, changes: &[Change], is_alone: bool) -> Result<Markup> {
-    let (most, chars) = (MAX_CHANGES[usize::from(is_alone)], MAX_CHARS[usize::from(is_alone)]);
+    let limit = MAX_CHANGES[usize::from(is_alone)];
+    let chars = MAX_CHARS[usize::from(is_alone)];
     let [a, b] = [pair.before, pair.after].map(|index| index.map(|index| format!("@{index}")));
     Ok(html! {
         tr.changed { (titles(at, pair)?) }
-        @for change in changes.iter().take(most) { tr.change { (sides(change, chars)) } }
-        @if changes.len() > most {
+        @for change in changes.iter().take(limit) { tr.change { (sides(change, chars)) } }
+        @if changes.len() > limit {
             tr.folded {
-                td colspan="2" { a href=(Compare { a, b, ..Compare::default() }.address()) { (many((changes.len() - most) as u64, "more change")) } }
+                td colspan="2" { a href=(Compare { a, b, ..Compare::default() }.address()) { (many((changes.len() - limit) as u64, "more change")) } }
             }
         }
     })

@@ -86,7 +86,8 @@ fn head_of(reader: &FolderReader, run: &str) -> Result<Index> {
 }
 
 pub(super) fn of_run(at: &Local<'_>, run: &str) -> Result<Markup> {
-    let (reader, head) = (at.reader, head_of(at.reader, run)?);
+    let reader = at.reader;
+    let head = head_of(at.reader, run)?;
     let last = snapshot::last(reader, reader.latest_epoch().checkpoint.size().0)?;
     let snapshot = last.filter(|last| head.0 < last.size.0).map(|Snapshot { index, .. }| index.0);
     let address = |payloads| Bundle { run: run.into(), snapshot, payloads }.address();
@@ -108,8 +109,8 @@ impl View for Bundle {
     }
 
     fn show(&self, &Local { reader, .. }: &Local<'_>, _: &Site) -> Result<Reply> {
-        let (head, reveal) =
-            (head_of(reader, &self.run)?, Reveal { fields: fields(self.payloads), ..Reveal::default() });
+        let head = head_of(reader, &self.run)?;
+        let reveal = Reveal { fields: fields(self.payloads), ..Reveal::default() };
         let bundle =
             match self.snapshot.map(|index| snapshot::find(reader, &format!("@{index}"))).transpose()? {
                 Some(snapshot) => history::bundle_run(

@@ -103,7 +103,9 @@ impl Pager {
     /// Renders links to the first, previous, next and last pages. `address` returns the URL of the page that starts at
     /// a given position.
     pub fn links(&self, address: &dyn Fn(usize) -> String) -> Markup {
-        let (&Self { size, total, .. }, start, end) = (self, self.shown.start, self.shown.end);
+        let &Self { size, total, .. } = self;
+        let start = self.shown.start;
+        let end = self.shown.end;
         html! {
             @if total > size {
                 nav.actions aria-label="More" {

@@ -30,8 +30,11 @@ impl View for Overview {
     const NAME: &str = "";
 
     fn show(&self, at: &Local<'_>, site: &Site) -> Result<Reply> {
-        let (reader, epoch, key) = (at.reader, at.reader.latest_epoch(), at.reader.key());
-        let (size, sealed) = (reader.size().0, epoch.checkpoint.size().0);
+        let reader = at.reader;
+        let epoch = at.reader.latest_epoch();
+        let key = at.reader.key();
+        let size = reader.size().0;
+        let sealed = epoch.checkpoint.size().0;
         let main = html! {
             h1 { (plain(key.origin())) }
             @if let Some(damage) = reader.damage() { p.notice.bad role="alert" { (prose(&damage.to_string())) } }
@@ -80,7 +83,8 @@ fn holds(reader: &FolderReader) -> Result<Markup> {
 
 /// Renders a notice if the folder is a copy or a replica. It fails for a primary that has been rolled back.
 fn role(reader: &FolderReader) -> Result<Markup> {
-    let (role, lag) = (reader.role()?, reader.lag()?);
+    let role = reader.role()?;
+    let lag = reader.lag()?;
     Ok(html! {
         @if role != Role::Primary {
             p.notice {
@@ -98,7 +102,8 @@ fn chart(reader: &FolderReader) -> Result<Markup> {
     let points: Vec<(Time, u64)> = (0..=steps)
         .map(|n| reader.epoch(n * last / steps.max(1)).map(|epoch| (epoch.time, epoch.checkpoint.size().0)))
         .collect::<Result<_>>()?;
-    let ((start, _), (end, size)) = (points[0], points[steps as usize]);
+    let (start, _) = points[0];
+    let (end, size) = points[steps as usize];
     let placed = points.iter().map(|&(time, nodes)| {
         let along = (time.0 as f64 - start.0 as f64) / (end.0 as f64 - start.0 as f64).max(1.0);
         (

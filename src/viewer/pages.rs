@@ -66,8 +66,8 @@ impl View for Pages {
 
 impl Pages {
     fn snapshots(&self, reader: &FolderReader) -> Result<Markup> {
-        let (mut listed, mut next) =
-            (Vec::new(), snapshot::last(reader, self.before.unwrap_or(u64::MAX).min(reader.size().0))?);
+        let mut listed = Vec::new();
+        let mut next = snapshot::last(reader, self.before.unwrap_or(u64::MAX).min(reader.size().0))?;
         while let Some(snapshot) = next.take_if(|_| listed.len() < LISTED_SNAPSHOTS) {
             next = snapshot::last(reader, snapshot.index.0)?;
             listed.push(snapshot);
@@ -105,7 +105,8 @@ impl Page {
     }
 
     fn contents(&self, reader: &FolderReader, page: &pages::Page) -> Result<Markup> {
-        let (page, against) = (pages::with_text(reader, page.clone())?, super::site::given(&self.against));
+        let page = pages::with_text(reader, page.clone())?;
+        let against = super::site::given(&self.against);
         let diff = match pages::diff(reader, &self.path, against, Some(&page.id.to_string())) {
             Err(Error::Erasure(ErasureError::Erased { .. })) => {
                 html! { p.muted { "One of the two versions is erased." } }
@@ -167,7 +168,8 @@ impl View for Page {
                 name: format!("v{}", self.version.unwrap_or_default()),
             })
         })?;
-        let (page, pager) = (&versions[place], Pager::around(place, LISTED, versions.len()));
+        let page = &versions[place];
+        let pager = Pager::around(place, LISTED, versions.len());
         let main = html! {
             h1 { (plain(&self.path)) " " span.muted { "v" (page.version) } }
             p.muted {

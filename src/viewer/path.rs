@@ -19,7 +19,8 @@ pub(super) fn draw(reader: &FolderReader, node: &Node) -> Result<Markup> {
     if node.index.0 >= size.0 {
         return Ok(html! {});
     }
-    let (path, leaf) = (reader.inclusion_path(node.index, size)?, Hash::leaf(&node.id.0));
+    let path = reader.inclusion_path(node.index, size)?;
+    let leaf = Hash::leaf(&node.id.0);
     let holds = merkle::check_inclusion(&path, leaf, node.index, tree).is_ok();
     let bottom = 26 + path.len() * LEVEL_HEIGHT;
     Ok(html! {

@@ -45,10 +45,12 @@ impl Viewer {
     /// Starts a viewer at `address`, which is a port or `HOST:PORT`. Port 0 takes any free port. It fails if the log
     /// cannot be opened, or the address is not on loopback or cannot be bound.
     pub fn start(log: &Location, address: &str) -> Result<Self> {
-        let (reader, listen) = (log.reader()?, Listen { address: address.into(), ..Listen::default() });
+        let reader = log.reader()?;
+        let listen = Listen { address: address.into(), ..Listen::default() };
         let bound = listen.bind()?;
         let (door, code) = Auth::for_link(reader.folder.clone(), &bound);
-        let (login, places) = (door.login_address(), Semaphore::new(listen.limits.reads).into());
+        let login = door.login_address();
+        let places = Semaphore::new(listen.limits.reads).into();
         let listening = bound.serve(routes(log, Readers::new(log).into(), places, door))?;
         Ok(Self { link: format!("{}{login}?code={code}", listening.url), listening })
     }

@@ -28,8 +28,10 @@ impl View for Run {
     const NAME: &str = "run";
 
     fn show(&self, at: &Local<'_>, _: &Site) -> Result<Reply> {
-        let (reader, selected) = (at.reader, self.step.map(Index));
-        let (own, all) = (reader.run(&self.name)?, history::run_history(reader, &self.name)?);
+        let reader = at.reader;
+        let selected = self.step.map(Index);
+        let own = reader.run(&self.name)?;
+        let all = history::run_history(reader, &self.name)?;
         let place = |index: Index| {
             all.binary_search(&index)
                 .map_err(|_| Error::Lookup(LookupError::NoNode(format!("@{index} in this run"))))
@@ -37,7 +39,8 @@ impl View for Run {
         let start = selected.map(place).or(self.from.map(Ok)).unwrap_or_else(|| place(own[0]))?;
         let pager = Pager::around(start, ROWS, all.len());
         let (steps, unread) = steps_at(at, &all[pager.shown.clone()])?;
-        let (failures, marks) = (failures(reader, &all)?, self.marks(reader, &steps, &all)?);
+        let failures = failures(reader, &all)?;
+        let marks = self.marks(reader, &steps, &all)?;
         let graph = Graph {
             steps: &steps,
             selected,
@@ -89,7 +92,8 @@ impl Run {
     /// Renders each step's labels: its run, where that differs from the previous row's, and the forks, tags,
     /// annotations and other runs that branch off the step.
     fn marks(&self, reader: &FolderReader, steps: &[Node], all: &[Index]) -> Result<HashMap<Index, Markup>> {
-        let (mut marks, mut last_run) = (HashMap::default(), self.name.clone());
+        let mut marks = HashMap::default();
+        let mut last_run = self.name.clone();
         for step in steps {
             let mut said = Vec::from_iter((step.run() != last_run).then(|| format!("in {}", step.run())));
             last_run = step.run();

@@ -46,7 +46,8 @@ impl View for Runs {
     }
 
     fn show(&self, at: &Local<'_>, _: &Site) -> Result<Reply> {
-        let (size, query) = (at.reader.size().0, self.query()?);
+        let size = at.reader.size().0;
+        let query = self.query()?;
         let end = self.before.unwrap_or(size).min(size);
         let (table, is_empty, rest) =
             if query.is_selective() { self.steps(at, query, end)? } else { self.runs(at, end)? };
@@ -92,7 +93,9 @@ impl Runs {
     }
 
     fn runs(&self, at: &Local<'_>, end: u64) -> Result<Found> {
-        let (mut found, mut rest, mut damage) = (Vec::new(), 0, None);
+        let mut found = Vec::new();
+        let mut rest = 0;
+        let mut damage = None;
         for (seen, run) in at.reader.runs_before(Index(end)).enumerate() {
             let Some(run) = unless_damaged(at, run, &mut damage)? else { continue };
             if seen >= SEARCHED_RUNS || found.len() == LISTED {
@@ -167,7 +170,8 @@ impl Runs {
 }
 
 pub(super) fn latest(at: &Local<'_>, count: usize) -> Result<Markup> {
-    let (mut found, mut damage) = (Vec::new(), None);
+    let mut found = Vec::new();
+    let mut damage = None;
     for run in at.reader.runs_before(Index(u64::MAX)).take(count) {
         found.extend(unless_damaged(at, run, &mut damage)?);
     }

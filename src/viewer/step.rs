@@ -54,7 +54,8 @@ impl View for Step {
 
 /// Renders a step's title, facts, neighbours, tags and notes. `address` returns the URL of a neighbouring step.
 pub(super) fn details(at: &Local<'_>, index: Index, address: &dyn Fn(&Node) -> String) -> Result<Markup> {
-    let (reader, parents) = (at.reader, at.reader.link(index)?.parents);
+    let reader = at.reader;
+    let parents = at.reader.link(index)?.parents;
     let node = &steps_at(at, &[index])?.0[0];
     let notes =
         if at.sees_payloads { history::annotations(reader, index).unwrap_or_default() } else { Vec::new() };

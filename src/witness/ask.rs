@@ -24,6 +24,7 @@ const PROMOTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The result of asking one witness to cosign.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Asked {
     /// The witness that was asked.
     pub witness: Witness,
@@ -38,7 +39,8 @@ pub struct Asked {
 /// It fails if the log's settings cannot be read, or if the folder is a copy that has witnesses. A failure of one
 /// witness is reported in its [`Asked::answer`].
 pub fn ask_witnesses(reader: &FolderReader, time_limit: Duration) -> Result<Vec<Asked>> {
-    let (witnesses, deadline) = (list(reader)?, Instant::now() + time_limit);
+    let witnesses = list(reader)?;
+    let deadline = Instant::now() + time_limit;
     if !witnesses.is_empty() {
         reader.folder.check_not_copy()?;
     }
@@ -79,8 +81,8 @@ fn ask(
     if let Some(last) = last.as_ref().filter(|last| last.tree() == reader.latest_epoch().checkpoint.tree()) {
         return cosignature_of(last);
     }
-    let (client, mut old_size) =
-        (Connection::new(&witness.url)?, last.map_or(TreeSize(0), |last| last.size()));
+    let client = Connection::new(&witness.url)?;
+    let mut old_size = last.map_or(TreeSize(0), |last| last.size());
     let forked = || Error::from(NetworkError::WitnessSawOther(witness.key.name().into()));
     for _ in 0..ATTEMPTS {
         // Another writer of this log may have been there with a later checkpoint.

@@ -33,7 +33,9 @@ fn all_cosigned(reader: &FolderReader) -> Result<Vec<Checkpoint>> {
 ///
 /// It fails if the log's settings or the stored checkpoints cannot be read.
 pub fn with_cosignatures(reader: &FolderReader, mut checkpoint: Checkpoint) -> Result<Checkpoint> {
-    all_cosigned(reader)?.iter().for_each(|last| checkpoint.gather(last));
+    for last in all_cosigned(reader)?.iter() {
+        checkpoint.gather(last);
+    }
     Ok(checkpoint)
 }
 

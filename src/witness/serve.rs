@@ -81,7 +81,8 @@ fn add_checkpoint(store: &WitnessStore, body: &[u8]) -> Result<Response> {
                 .into_response()
         }
         Decision::Declined(Declined::Inconsistent) => {
-            let (origin, size) = (request.checkpoint.origin(), request.checkpoint.size());
+            let origin = request.checkpoint.origin();
+            let size = request.checkpoint.size();
             let message = format!(
                 "refused a checkpoint of {origin} with {size} nodes, which was not shown to extend the last"
             );

@@ -51,7 +51,8 @@ impl WitnessStore {
     ///
     /// It fails if `name` is invalid or differs from the stored name, or if the folder is damaged or cannot be written.
     pub fn open(dir: &Path, name: Option<&str>, logs: &[VerifierKey], env: Env) -> Result<Self> {
-        let (files, path) = (Files(env.disk.clone()), dir.join(SECRET));
+        let files = Files(env.disk.clone());
+        let path = dir.join(SECRET);
         files.create_dirs(dir)?;
         let _lock = files.open(&dir.join("lock"), Access::Create)?.lock()?;
         let stored = absent_as_none(files.read(&path, MAX_BYTES))?;
@@ -108,7 +109,8 @@ impl WitnessStore {
             Err(VerifyError::OtherLog { .. }) => return Ok(Decision::Declined(Declined::UnknownLog)),
             Err(_) => return Ok(Decision::Declined(Declined::Unsigned)),
         };
-        let (files, origin_hash) = (Files(self.env.disk.clone()), hash_of(checkpoint.origin()));
+        let files = Files(self.env.disk.clone());
+        let origin_hash = hash_of(checkpoint.origin());
         let path = |extension| self.dir.join(&origin_hash).with_extension(extension);
         let _lock = files.open(&path("lock"), Access::Create)?.lock()?;
         let old = self.latest(&origin_hash)?.map_or((TreeSize(0), Hash::empty()), |old| old.tree());

@@ -198,7 +198,11 @@ fn repairing_log_json_keeps_its_settings_or_names_those_that_are_lost() {
         assert_eq!(settings("live"), before);
         shell.ok("stepseal --log live seal");
     }
-    shell.fails(&repair("live", "replica"), 0, "The masks, the witnesses and compact-after are lost");
+    shell.fails(
+        &repair("live", "replica"),
+        0,
+        "The masks, the witnesses, seal-every and compact-after are lost",
+    );
     shell.fails(&repair("backup", "live"), 0, "it is now a copy");
     shell.fails(&repair("replica", "live"), 0, "warning:");
     for log in ["backup", "replica"] {

@@ -9,6 +9,7 @@ mod damage;
 mod docs;
 mod formats;
 mod guards;
+mod hints;
 mod history;
 mod privacy;
 mod processes;

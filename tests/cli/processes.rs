@@ -151,14 +151,12 @@ fn a_file_size_limit_is_an_error_and_once_it_is_lifted_the_log_goes_on() {
     for kib in [0, 100, 400] {
         let ran = shell.run(&format!("(ulimit -f {kib}; stepseal append --receipts < nodes) 2>&1 | cat"));
         assert!(ran.status == 3 && ran.out.contains("File too large"), "{ran:?}");
+        assert_eq!(ran.out.contains("unfinished commit"), kib > 0, "{ran:?}");
         shell.ok("stepseal verify");
     }
     let ran = shell
         .run("stepseal append --receipts nodes > all; head -100 all | cmp - first; stepseal verify --json");
-    assert!(
-        ran.out.contains(r#""nodes":3000,"unsealed":0"#) && ran.err.contains("unfinished commit"),
-        "{ran:?}"
-    );
+    assert!(ran.out.contains(r#""nodes":3000,"unsealed":0"#), "{ran:?}");
 }
 
 #[test]

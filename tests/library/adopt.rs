@@ -129,7 +129,10 @@ fn a_name_means_one_log_and_that_log_may_not_fork_or_go_back() {
     let attempt = |from: &Fixture, name| adopt_run(&ours, from, None, name).unwrap_err();
     assert!(matches!(attempt(&stale, None), Error::Consistency(ConsistencyError::RolledBack { .. })));
     assert!(matches!(attempt(forked.add(3..9), None), Error::Consistency(ConsistencyError::Forked(_))));
-    assert!(attempt(agent(3, "theirs").add(0..1), None).to_string().contains("--as"));
+    assert!(matches!(
+        attempt(agent(3, "theirs").add(0..1), None),
+        Error::Exchange(ExchangeError::SourceNameTaken(_))
+    ));
     assert!(matches!(attempt(&theirs, Some("renamed")), Error::Exchange(ExchangeError::AdoptedAs { .. })));
     assert_eq!(ours.export(), before);
 }

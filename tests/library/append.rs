@@ -1,5 +1,5 @@
 use stepseal::{
-    Error, Index, Receipt, Settings, Step, Value,
+    Error, Index, Settings, Step, Value,
     error::{LookupError, Refusal},
     node::Time,
 };
@@ -49,7 +49,8 @@ fn a_retry_returns_the_first_receipt() {
     let writer = fixture.log.writer().unwrap();
     let step = || Step::new("call").key("once").input("x");
     let receipts = writer.commit([numbered(0), step(), numbered(1), step()]).unwrap();
-    let again = Receipt { duplicate: true, ..receipts[1] };
+    let mut again = receipts[1];
+    again.duplicate = true;
     assert_eq!((receipts[3], writer.append(step()).unwrap()), (again, again));
     writer.close().unwrap();
     assert_eq!(fixture.log.writer().unwrap().append(step().no_parents()).unwrap(), again);

@@ -147,15 +147,15 @@ fn a_file_again_adds_only_what_is_new_and_another_of_its_name_is_refused() {
         [&["a", "b"][..], &["a", "b"], &["a", "b", "c"]].map(|texts| import(texts).unwrap()),
         [(2, 0), (0, 2), (1, 2)]
     );
-    assert!(import(&["a", "x", "c", "d"]).unwrap_err().to_string().contains("`--as NAME`"));
+    assert!(import(&["a", "x", "c", "d"]).unwrap_err().is_name_taken());
     assert_eq!(fixture.nodes().len(), 3);
 }
 
 #[test]
 fn what_is_no_chat_history_is_refused() {
     for (history, cause) in [
-        (r#"{"kind": "tool_call"}"#, "stepseal append"),
-        (r#"{"spans": []}"#, "`--format jsonl`"),
+        (r#"{"kind": "tool_call"}"#, "not a chat history"),
+        (r#"{"spans": []}"#, "not a chat history"),
         (r#"{"messages": [{"role": "user"}, "text"]}"#, r#"message 1 of "c/0" has no "role""#),
         ("role,content\nuser,hi\n", "not valid JSON"),
     ] {

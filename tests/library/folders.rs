@@ -20,7 +20,7 @@ fn import(fixture: &Fixture, files: &[(&str, String)], path: &str) -> Vec<String
     let outcome = importer.import_all(&[root.join(path)], None, &mut |file, event| {
         let what = match event {
             Event::Imported(imported) => format!("+{}", imported.summary.added),
-            Event::Skipped(_) => "skipped".into(),
+            Event::Skipped(_) | Event::Unrecognised(_) => "skipped".into(),
             Event::Failed(_) => "failed".into(),
             _ => return,
         };

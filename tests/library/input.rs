@@ -95,7 +95,7 @@ fn bad_input_is_named_with_its_line_and_cause() {
         (br#"{"kind":"x","index":1}"#, 3, "only read from an export"),
         (br#"{"kind":"x","parents":["nobody"]}"#, 3, r#"the parent "nobody" is not"#),
         (br#"{"kind":"x","parents":[null]}"#, 3, "needs text, not null"),
-        (br#"{"role":"user","content":"hi"}"#, 3, "stepseal import"),
+        (br#"{"role":"user","content":"hi"}"#, 3, r#""role" is not a field"#),
         (b"{\"kind\":\"x\"", 3, "expected `,` or `}`"),
         (b"{\"kind\":\"x", 3, "the line ends inside a string"),
         (b"{\"kind\":\"x\",}", 3, "trailing comma"),
@@ -162,10 +162,7 @@ fn a_file_goes_in_whole_up_to_16_mib_and_a_larger_one_resumes() {
     assert_eq!(fixture.nodes(), []);
 
     let error = fixture.append(file("{}", WHOLE_FILE_BYTES + 1)).unwrap_err();
-    assert!(
-        error.to_string().starts_with("in, line 2001: ") && error.to_string().contains("`--skip 2000`"),
-        "{error}"
-    );
+    assert!(error.to_string().starts_with("in, line 2001: ") && error.nodes_in_log() == 2000, "{error}");
     let summary = fixture
         .append_input(Input::bytes("in", file(r#"{"kind":"mended"}"#, WHOLE_FILE_BYTES + 1)), 2000)
         .unwrap();

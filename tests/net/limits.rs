@@ -8,6 +8,8 @@ use std::{
 
 use flate2::{Compression, write::GzEncoder};
 use stepseal::{
+    Error,
+    error::NetworkError,
     http::{Limits, Listen},
     server::Server,
 };
@@ -106,7 +108,6 @@ fn stopping_finishes_a_request_in_progress() {
 #[test]
 fn another_address_needs_tls() {
     let listen = Listen { address: "0.0.0.0:0".into(), ..Listen::default() };
-    assert!(
-        Server::start(&Fixture::new().log, &listen, None).err().unwrap().to_string().contains("--tls-cert")
-    );
+    let started = Server::start(&Fixture::new().log, &listen, None);
+    assert!(matches!(started, Err(Error::Network(NetworkError::NeedsTls(_)))));
 }

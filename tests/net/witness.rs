@@ -21,11 +21,17 @@ use tempfile::TempDir;
 
 use crate::{Served, any_port, http, send, support::Fixture};
 
-fn start(dir: &TempDir, log: &Fixture) -> (WitnessServer, Witness) {
+/// Starts a witness that knows the log, and that the log's writers do not ask.
+fn start_unlisted(dir: &TempDir, log: &Fixture) -> (WitnessServer, Witness) {
     let store = WitnessStore::open(dir.path(), Some("witness.example"), &log.keys(), Env::default()).unwrap();
     let (key, server) =
         (store.key().clone(), WitnessServer::start(store, &any_port(Limits::default())).unwrap());
     let witness = Witness { url: server.url().into(), key };
+    (server, witness)
+}
+
+fn start(dir: &TempDir, log: &Fixture) -> (WitnessServer, Witness) {
+    let (server, witness) = start_unlisted(dir, log);
     witness::add(&log.log, witness.clone()).unwrap();
     (server, witness)
 }
@@ -76,7 +82,7 @@ fn a_witness_cosigns_growth_and_remembers_it_through_a_restart() {
 #[test]
 fn each_refusal_has_the_status_that_the_protocol_gives_it() {
     let (log, dir) = (Fixture::new(), tempfile::tempdir().unwrap());
-    let (_server, witness) = start(&dir, &log);
+    let (_server, witness) = start_unlisted(&dir, &log);
     let forked = log.add(0..2).twin();
     let (status, line) = post(&witness, request(log.add(2..3), 0));
     assert!(status == 200 && line.starts_with("— witness.example ") && line.lines().count() == 1);
@@ -98,7 +104,7 @@ fn each_refusal_has_the_status_that_the_protocol_gives_it() {
 #[test]
 fn of_forks_that_race_through_two_servers_one_is_cosigned() {
     let (log, dir) = (Fixture::new(), tempfile::tempdir().unwrap());
-    let servers = [start(&dir, &log), start(&dir, &log)];
+    let servers = [start_unlisted(&dir, &log), start_unlisted(&dir, &log)];
     let bodies: Vec<_> = (1..9).map(|size| request(log.twin().add(0..size), 0)).collect();
     let cosigned = thread::scope(|scope| {
         let posts = bodies

@@ -99,8 +99,8 @@ impl Handle {
             || std::env::current_dir().map(|here| Log::nearest(&here).dir().into()),
             std::path::absolute,
         )?;
-        let (log, settings) =
-            (Log::at(dir), Settings { origin, reproducible, encrypt, ..Settings::default() });
+        let log = Log::at(dir);
+        let settings = Settings { origin, reproducible, encrypt, ..Settings::default() };
         py.detach(|| log.create_unless_there(&settings)).map_err(raised)?;
         stepseal::cli::forward_events(log_event);
         Ok(Self::of(Service::open(&log)))
@@ -122,16 +122,17 @@ impl Handle {
 
     fn commit(&self, py: Python<'_>, drafts: Vec<Bound<'_, Draft>>) -> PyResult<()> {
         let drafts: Vec<_> = drafts.iter().map(Bound::get).collect();
-        let steps = drafts.iter().filter_map(|draft| locked(&draft.step).take());
+        let steps = drafts.iter().filter_map(|temporary| locked(&temporary.step).take());
         let receipts = py.detach(|| self.service.commit(steps)).map_err(raised)?;
-        for (draft, receipt) in drafts.iter().zip(receipts) {
-            _ = draft.receipt.set(receipt);
+        for (temporary, receipt) in drafts.iter().zip(receipts) {
+            _ = temporary.receipt.set(receipt);
         }
         Ok(())
     }
 
     fn ask<'py>(&self, path: &str, parameters: &Bound<'py, PyDict>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let (py, parameters) = (parameters.py(), capture(parameters, false)?);
+        let py = parameters.py();
+        let parameters = capture(parameters, false)?;
         let answers = py.detach(|| api::ask(&*self.service, path, &parameters)).map_err(raised)?;
         answers.iter().map(|answer| restore(py, answer)).collect()
     }

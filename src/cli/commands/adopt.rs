@@ -39,7 +39,8 @@ impl Adopt {
         let keys = &self.keys.required("a source")?;
         let peer = place.peer(&self.source)?;
         let peer = if self.allow_unencrypted { peer.allow_unencrypted() } else { peer };
-        let (run, name) = (self.run.as_deref(), self.name.as_deref());
+        let run = self.run.as_deref();
+        let name = self.name.as_deref();
         let writer = open.writer()?;
         let adopted = with_node_progress(|progress| {
             exchange::adopt(&writer, &peer, &AdoptOptions { keys, run, name, progress })

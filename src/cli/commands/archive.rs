@@ -29,7 +29,9 @@ pub struct Archive {
 
 impl Archive {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let (url, select, evict) = (self.url.as_deref(), self.selector.or(Select::All), self.evict);
+        let url = self.url.as_deref();
+        let select = self.selector.or(Select::All);
+        let evict = self.evict;
         let before = log.archive_state()?.map(|archive| archive.url);
         let archived =
             with_node_progress(|progress| log.archive(&ArchiveOptions { url, select, evict, progress }));

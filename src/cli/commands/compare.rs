@@ -45,7 +45,9 @@ struct Report {
 
 impl Compare {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        let (reader, keys, file) = (place.reader()?, self.keys.read()?, Path::new(&self.other));
+        let reader = place.reader()?;
+        let keys = self.keys.read()?;
+        let file = Path::new(&self.other);
         let comparison = match file == "-" || file.exists() && !file.is_dir() {
             true => exchange::compare_with_checkpoint(reader, &operands::evidence(file)?, &keys),
             false => exchange::compare(reader, &place.peer(&self.other)?, &keys),

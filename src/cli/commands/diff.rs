@@ -84,7 +84,7 @@ impl Diff {
 
     /// Prints a difference's heading, with up to `most_lines` lines of detail below it. If `most_lines` is 0, the first
     /// detail goes beside the heading. With `--all`, every detail is printed.
-    fn print(&self, step: &StepDiff, most_lines: usize, out: &mut Output) -> Outcome {
+    fn print(&self, step: &StepDiff, max_lines: usize, out: &mut Output) -> Outcome {
         let places = match (step.before, step.after) {
             (Some(before), Some(after)) => format!("~ @{before} @{after}"),
             (Some(before), None) => format!("- @{before}"),
@@ -100,12 +100,12 @@ impl Diff {
             true => out.line(line),
             false => out.line(abridged(&printable(line.trim_end()), COLUMNS - 1)),
         };
-        if most_lines == 0 && !self.all {
+        if max_lines == 0 && !self.all {
             return print(format!("{heading}  {}", details.first().map_or("", String::as_str)));
         }
-        if details.len() > most_lines && !self.all {
-            let more = format!("… and {} more changes", details.len() + 1 - most_lines);
-            details.splice(most_lines - 1.., [more]);
+        if details.len() > max_lines && !self.all {
+            let more = format!("… and {} more changes", details.len() + 1 - max_lines);
+            details.splice(max_lines - 1.., [more]);
         }
         [heading].into_iter().chain(details.iter().map(|line| format!("    {line}"))).try_for_each(print)
     }

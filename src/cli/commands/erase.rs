@@ -128,7 +128,8 @@ fn print(preview: &Preview, json: Json, out: &mut Output) -> Outcome {
         0 => {}
         more => out.line(format_args!("… and {more} more"))?,
     }
-    let (nodes, segments) = (counted(preview.nodes, "node"), counted(preview.segments, "segment"));
+    let nodes = counted(preview.nodes, "node");
+    let segments = counted(preview.segments, "segment");
     out.line(format_args!("{nodes} in {segments} would lose payloads."))
 }
 
@@ -166,8 +167,8 @@ fn announce(erased: &Erased, json: Json, out: &mut Output) -> Outcome {
         }
     }
     if erased.rewritten + erased.set_aside > 0 {
-        let (rewritten, set_aside) =
-            (counted(erased.rewritten, "segment"), counted(erased.set_aside, "set-aside file"));
+        let rewritten = counted(erased.rewritten, "segment");
+        let set_aside = counted(erased.set_aside, "set-aside file");
         note(format_args!("Rewrote {rewritten} and deleted {set_aside}."));
         note(
             "Replicas follow when they pull. Earlier backups, archives, exports and bundles are beyond its reach.",

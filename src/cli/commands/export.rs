@@ -89,7 +89,8 @@ impl Export {
         if !keys.is_empty() {
             file.check_signatures(&keys).map_err(|error| Failure::from(error).about(path.display()))?;
         }
-        let (nodes, bar) = (file.range(), bar(|| Some(file.range().end - file.range().start)));
+        let nodes = file.range();
+        let bar = bar(|| Some(file.range().end - file.range().start));
         let mut damage = Damages::default();
         let printed =
             file.nodes()?.try_for_each(|node| damage.or(node, |node| print(&node, nodes.start, &bar, out)));

@@ -7,6 +7,7 @@ use crate::cli::{
 
 /// Put a run under a legal hold, which blocks erasing and pruning it; or list the holds
 #[derive(clap::Args)]
+#[non_exhaustive]
 pub struct Hold {
     /// The run, its later nodes included [default: list the holds in force]
     #[arg(requires = "why")]

@@ -55,7 +55,8 @@ impl Import {
                 "a server takes files, and no folders; name each, or import on its machine",
             ));
         }
-        let (mut printed, mut failures) = (Ok(()), Vec::new());
+        let mut printed = Ok(());
+        let mut failures = Vec::new();
         for path in &self.paths {
             match Input::open(path).and_then(|input| place.import(input, self.name.as_deref(), self.format)) {
                 Ok(imported) => {
@@ -69,7 +70,9 @@ impl Import {
     }
 
     fn import_here(&self, place: &Place, out: &mut Output) -> Outcome {
-        let (mut printed, mut failures, mut bar) = (Ok(()), Vec::new(), ProgressBar::hidden());
+        let mut printed = Ok(());
+        let mut failures = Vec::new();
+        let mut bar = ProgressBar::hidden();
         let writer = place.open_log()?.writer()?;
         let mut report = |path: &Path, event: Event<'_>| match event {
             Event::Opened(input) => bar = writing::reading_progress(input),
@@ -137,7 +140,9 @@ impl Import {
 
 fn summarise(file: &str, Imported { summary, subagent_files, gaps, unfinished, .. }: &Imported) {
     writing::summarise(file, summary);
-    subagent_files.iter().for_each(|file| note(format_args!("  with the subagent's file {file}")));
+    for file in subagent_files.iter() {
+        note(format_args!("  with the subagent's file {file}"));
+    }
     if !gaps.is_empty() {
         let more = if gaps.len() > LISTED_GAPS { ", which `--json` lists in full" } else { "" };
         note(format_args!("  {}{more}:", counted(gaps.len() as u64, "gap")));

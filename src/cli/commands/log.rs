@@ -74,7 +74,8 @@ fn print(node: &Node, json: Json, out: &mut Output) -> Outcome {
 }
 
 fn draw(place: &Place, call: &api::ListNodes, out: &mut Output) -> Outcome {
-    let (mut graph, mut lines) = (Vec::new(), Vec::new());
+    let mut graph = Vec::new();
+    let mut lines = Vec::new();
     let read = place.print_each(call, |node| {
         lines.push(node_text::line(&node));
         graph.push((node.id, node.parents));

@@ -57,7 +57,9 @@ impl MergeRuns {
         let Merged { receipt, conflicts, also_changed, .. } = merged;
         if receipt.is_some() {
             note(format_args!("Merged, with {} settled.", counted(conflicts.len() as u64, "conflict")));
-            also_changed.iter().for_each(|path| note(format_args!("The resolution also changed {path}.")));
+            for path in also_changed.iter() {
+                note(format_args!("The resolution also changed {path}."));
+            }
             self.options.finish(place, printed, out)
         } else if conflicts.is_empty() {
             note(format_args!("{:?} has all of {:?} already.", self.into, self.from));

@@ -32,7 +32,8 @@ pub struct Migrate {
 
 impl Migrate {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let (origin, skip_damaged) = (self.origin.as_deref(), self.skip_damaged);
+        let origin = self.origin.as_deref();
+        let skip_damaged = self.skip_damaged;
         let migrated = with_node_progress(|progress| {
             exchange::migrate(log, &self.dir, &MigrateOptions { origin, skip_damaged, progress })
         })

@@ -43,7 +43,9 @@ struct Report {
 
 impl Monitor {
     pub fn run(self, out: &mut Output) -> Outcome {
-        let (keys, peer, mut told) = (self.keys.required("a log")?, Peer::at(&self.url, None)?, None);
+        let keys = self.keys.required("a log")?;
+        let peer = Peer::at(&self.url, None)?;
+        let mut told = None;
         self.following.repeat(|| {
             let Seen { checkpoint, before } = monitor(&peer, &keys, &self.state).map_err(|error| {
                 if let (Error::Consistency(ConsistencyError::Forked(proof)), false) =
@@ -54,7 +56,8 @@ impl Monitor {
                 }
                 self.evidence.failure(error)
             })?;
-            let ((size, root), since) = (checkpoint.tree(), before.map(|before| before.size()));
+            let (size, root) = checkpoint.tree();
+            let since = before.map(|before| before.size());
             let nodes = counted(size.0, "node");
             match since {
                 _ if told.replace(size) == Some(size) => Ok(()),

@@ -205,11 +205,11 @@ impl Pages {
                 if json.wanted {
                     return out.json(&done);
                 }
-                done.erased.iter().for_each(|path| {
+                for path in done.erased.iter() {
                     note(format_args!(
                         "warning: the text of {path:?} is erased, so its file was left as it is."
                     ))
-                });
+                }
                 let [written, removed] = [&done.written, &done.removed].map(Vec::len);
                 note(format_args!(
                     "Wrote {} and removed {removed}; {} had no change.",
@@ -261,15 +261,13 @@ fn print(
         return out.json(page);
     }
     let time = time.map(|time| format!("{time:.0}  ")).unwrap_or_default();
-    let (what, by) = (
-        if *removed {
-            "removed"
-        } else if *transient {
-            "to merge"
-        } else {
-            tier.name()
-        },
-        agent.as_ref().map(|agent| format!("  by {agent}")),
-    );
+    let what = if *removed {
+        "removed"
+    } else if *transient {
+        "to merge"
+    } else {
+        tier.name()
+    };
+    let by = agent.as_ref().map(|agent| format!("  by {agent}"));
     out.line(format_args!("{id:.12}  v{version:<3} {time}{what:<10}  {path}{}", by.unwrap_or_default()))
 }

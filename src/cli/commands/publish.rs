@@ -23,7 +23,8 @@ pub struct Publish {
 
 impl Publish {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        let (reader, mut last) = (place.reader()?, None);
+        let reader = place.reader()?;
+        let mut last = None;
         self.following.repeat(|| {
             reader.refresh()?;
             place.open_log()?.cosign_with(reader, WITNESS_TIMEOUT);
@@ -36,7 +37,8 @@ impl Publish {
             if self.json.wanted {
                 return out.json(&published).and_then(|()| out.flush());
             }
-            let (nodes, tiles) = (counted(published.size.0, "node"), counted(published.tiles, "new tile"));
+            let nodes = counted(published.size.0, "node");
+            let tiles = counted(published.tiles, "new tile");
             note(format_args!("Published the checkpoint of {nodes} to {}, with {tiles}.", published.url));
             Ok(())
         })

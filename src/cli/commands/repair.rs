@@ -27,14 +27,17 @@ pub struct Repair {
 
 impl Repair {
     pub fn run(self, log: &Log) -> Outcome {
-        let (from, keys, deep) = (self.from.as_deref(), &self.keys.read()?, self.deep);
+        let from = self.from.as_deref();
+        let keys = &self.keys.read()?;
+        let deep = self.deep;
         let repaired =
             with_node_progress(|progress| repair::run(log, &RepairOptions { from, keys, deep, progress }))?;
-        repaired.mended.iter().for_each(|file| note(format_args!("Wrote {} anew.", file.display())));
-        repaired
-            .set_aside
-            .iter()
-            .for_each(|file| note(format_args!("Kept what was damaged in {}.", file.display())));
+        for file in repaired.mended.iter() {
+            note(format_args!("Wrote {} anew.", file.display()));
+        }
+        for file in repaired.set_aside.iter() {
+            note(format_args!("Kept what was damaged in {}.", file.display()));
+        }
         for lost in &repaired.lost_settings {
             note(format_args!("warning: {}", explain_lost(lost)));
         }

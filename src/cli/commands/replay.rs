@@ -61,7 +61,8 @@ impl Replay {
 }
 
 fn redo_all(steps: Vec<Node>, program: &Program, keep_going: bool, json: Json, out: &mut Output) -> Outcome {
-    let (mut same, mut differing) = (0, 0);
+    let mut same = 0;
+    let mut differing = 0;
     for step in steps {
         let Some(Replayed { step, changes }) = redo(step, |step| program.answer(step))? else {
             continue;

@@ -39,7 +39,8 @@ pub struct CloneLog {
 
 impl CloneLog {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        let (keys, log) = (self.keys.required("a source")?, Log::at(&self.dir));
+        let keys = self.keys.required("a source")?;
+        let log = Log::at(&self.dir);
         let pulled = with_node_progress(|progress| {
             exchange::clone_log(&log, &place.peer(&self.source)?, &keys, progress)
         });
@@ -67,7 +68,8 @@ pub struct Pull {
 
 impl Pull {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        let (log, keys) = (place.folder()?, self.keys.read()?);
+        let log = place.folder()?;
+        let keys = self.keys.read()?;
         let state =
             log.replica_state()?.ok_or_else(|| Error::from(RoleError::NotReplica(log.dir().into())))?;
         let peer = place.peer(self.source.as_ref().unwrap_or(&state.source))?;
@@ -89,7 +91,8 @@ fn announce(Pulled { before, checkpoint }: &Pulled, json: Json, out: &mut Output
         root: Hash,
     }
 
-    let ((size, root), added) = (checkpoint.tree(), checkpoint.size().0 - before.0);
+    let (size, root) = checkpoint.tree();
+    let added = checkpoint.size().0 - before.0;
     if json.wanted {
         return out.json(&Report { added, size, root });
     }

@@ -30,7 +30,8 @@ impl Restore {
     pub fn run(self, out: &mut Output) -> Outcome {
         let keys = &self.keys.required("an archive")?;
         let since = self.since.as_deref().map(operands::checkpoint).transpose()?;
-        let (log, since) = (Log::at(&self.dir), since.as_ref());
+        let log = Log::at(&self.dir);
+        let since = since.as_ref();
         let restored = with_node_progress(|progress| {
             backup::restore(&log, &self.url, &RestoreOptions { keys, since, progress })
         })?;
@@ -39,7 +40,8 @@ impl Restore {
                 "warning: {object} is missing; it was lost, or an upload was stopped before it."
             ));
         }
-        let (nodes, epoch) = (counted(restored.audit.size.0, "node"), restored.audit.epoch);
+        let nodes = counted(restored.audit.size.0, "node");
+        let epoch = restored.audit.epoch;
         note(format_args!(
             "Restored and verified {nodes} through epoch {} in {}.",
             epoch.number,

@@ -39,10 +39,9 @@ impl Serve {
         let server = Server::start(log, &self.privacy.at(self.listen), every)?;
         note(format_args!("Serving {} at {}.", log.dir().display(), server.url()));
         note(format_args!("Its viewer is at {}/ui/.", server.url()));
-        server
-            .read_only()
-            .iter()
-            .for_each(|why| note(format_args!("It is served for reading only: {}.", explain(why))));
+        for why in server.read_only().iter() {
+            note(format_args!("It is served for reading only: {}.", explain(why)));
+        }
         if !has_tokens {
             note("So far only hashes can be read; `stepseal token create --role ROLE` lets someone in.");
         }

@@ -60,7 +60,8 @@ pub fn choose(place: &Place, sort: Sort, name: &str, at: Option<String>) -> Outc
     let why = if at.is_some() { "" } else { ", and no newer one can be taken here" };
     let Coverage { snapshot, left_out } = place.snapshots().covering(sort, name, at.as_deref())?;
     if left_out > 0 {
-        let (index, later) = (snapshot.index, counted(left_out, "later node"));
+        let index = snapshot.index;
+        let later = counted(left_out, "later node");
         note(format_args!("warning: the snapshot @{index} leaves out {later} of {name:?}{why}."));
     }
     Ok(snapshot.id.to_string())

@@ -28,7 +28,8 @@ struct Named<'a> {
 
 impl Status {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        let (log, report) = (&place.name(), &place.status()?);
+        let log = &place.name();
+        let report = &place.status()?;
         if self.json.wanted {
             return out.json(&Named { log, report });
         }

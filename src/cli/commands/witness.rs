@@ -68,7 +68,8 @@ impl Witnesses {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         match self {
             Self::Add { url, vkey } => {
-                let (url, key) = (Connection::new(&url)?.url().into(), operands::witness_key(&vkey)?);
+                let url = Connection::new(&url)?.url().into();
+                let key = operands::witness_key(&vkey)?;
                 witness::add(place.folder()?, Witness { url, key })?;
                 place.open_log()?.cosign(WITNESS_TIMEOUT);
                 list(place.reader()?, Json { wanted: false }, out)
@@ -90,9 +91,11 @@ impl Witnesses {
                 worst.map_or(listed, |error| Err(error.into()))
             }
             Self::Serve { dir, logs, name, listen, privacy } => {
-                let (logs, wait_for_stop) = (logs.required("a log to witness")?, catch_stop());
+                let logs = logs.required("a log to witness")?;
+                let wait_for_stop = catch_stop();
                 let store = WitnessStore::open(&dir, name.as_deref(), &logs, Env::default())?;
-                let (key, server) = (store.key().clone(), WitnessServer::start(store, &privacy.at(listen))?);
+                let key = store.key().clone();
+                let server = WitnessServer::start(store, &privacy.at(listen))?;
                 note(format_args!(
                     "Witnessing for {}. A log's owner runs `stepseal witness add` with these two:",
                     counted(logs.len() as u64, "key")
@@ -117,7 +120,8 @@ fn list(reader: &FolderReader, json: Json, out: &mut Output) -> Outcome {
 
     witness::list(reader)?.iter().try_for_each(|(witness, last)| {
         let cosignature = last.as_ref().map(|last| last.cosignature(&witness.key)).transpose()?.flatten();
-        let (size, time) = (last.as_ref().map(Checkpoint::size), cosignature.map(|found| found.time));
+        let size = last.as_ref().map(Checkpoint::size);
+        let time = cosignature.map(|found| found.time);
         if json.wanted {
             return out.json(&Report { witness, size, time });
         }

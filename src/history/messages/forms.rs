@@ -29,8 +29,8 @@ fn converted(given: &Value<'_>) -> Option<Vec<Entries>> {
     let role = given.get("role").filter(|role| role.as_str().is_some_and(|role| ROLES.contains(&role)))?;
     let [content, parts, listed] = ["content", "parts", "tool_calls"].map(|name| given.get(name));
     let mut said = Vec::new();
-    let (mut calls, mut messages) =
-        (listed.iter().filter_map(Value::items).flatten().collect::<Vec<_>>(), Vec::new());
+    let mut calls = listed.iter().filter_map(Value::items).flatten().collect::<Vec<_>>();
+    let mut messages = Vec::new();
     for part in parts.iter().filter_map(Value::items).flatten() {
         match &*type_of(&part) {
             "tool_call" => calls.push(part),

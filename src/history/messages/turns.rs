@@ -22,7 +22,8 @@ pub(super) fn turns(reader: &FolderReader, run: &str) -> Result<Vec<Index>> {
     let Some(tip) = steps.iter().rfind(is_models).or(steps.last()) else { return Ok(Vec::new()) };
     let causes: HashSet<_> = trace(reader, tip.index, None)?.into_iter().map(|cause| cause.index).collect();
     let followed: HashSet<_> = steps.iter().flat_map(|step| &step.parents).collect();
-    let (mut later, mut abandoned) = (HashSet::from_iter([tip.index]), HashSet::default());
+    let mut later = HashSet::from_iter([tip.index]);
+    let mut abandoned = HashSet::default();
     for Link { index, header, parents, .. } in steps.iter().filter(|step| !causes.contains(&step.index)) {
         let is_turn = ["message", "llm_call"].contains(&&*header.kind) && header.within.is_none();
         let is_linked = !parents.is_empty() || followed.contains(index);
@@ -38,7 +39,8 @@ pub(super) fn turns(reader: &FolderReader, run: &str) -> Result<Vec<Index>> {
 fn with_inherited(reader: &FolderReader, run: &str) -> Result<Vec<Link>> {
     let links =
         |run: &str| reader.run(run)?.into_iter().map(|index| reader.link(index)).collect::<Result<Vec<_>>>();
-    let (mut parts, mut part) = (Vec::new(), links(run)?);
+    let mut parts = Vec::new();
+    let mut part = links(run)?;
     loop {
         // A subagent's run does not inherit the conversation of the agent that started it.
         let first = part.iter().find(|step| step.header.kind != "record" || !step.parents.is_empty());

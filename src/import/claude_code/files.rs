@@ -26,9 +26,9 @@ impl Subagents {
             for path in files(WalkDir::new(folder).max_depth(1)) {
                 let named =
                     Input::open(&path).ok().and_then(|input| session_of(&mut Records::new(input, false)));
-                named
-                    .into_iter()
-                    .for_each(|session| by_session.entry(session).or_default().push(path.clone()));
+                if let Some(session) = named {
+                    by_session.entry(session).or_default().push(path.clone());
+                }
             }
             by_session
         });

@@ -31,11 +31,13 @@ impl Line<'_> {
 }
 
 pub(super) fn link(files: &[Vec<Record>]) -> Vec<Line<'_>> {
-    let (mut lines, mut places) = (Vec::new(), HashMap::default());
+    let mut lines = Vec::new();
+    let mut places = HashMap::default();
     for (file, record) in
         files.iter().enumerate().flat_map(|(n, file)| file.iter().map(move |line| (n, line)))
     {
-        let (fields, place) = (record.part(), lines.len());
+        let fields = record.part();
+        let place = lines.len();
         // After a compaction the chain restarts, and `logicalParentUuid` names the end of the old chain.
         let named_parent = fields.any(&["parentUuid", "logicalParentUuid"]).name();
         lines.push(Line {
@@ -74,7 +76,8 @@ fn link_parallel_results(lines: &mut [Line<'_>]) {
     let (mut turns, mut results, mut starts) =
         (vec![(None, None); lines.len()], HashMap::<_, Vec<_>>::default(), Vec::new());
     for place in after_needs(lines.len(), |place| lines[place].parent.into_iter()) {
-        let (line, fields) = (&lines[place], lines[place].record.part());
+        let line = &lines[place];
+        let fields = lines[place].record.part();
         let (message, result) = line.parent.map_or((None, None), |parent| turns[parent]);
         turns[place] =
             match fields.get("message").get("id").text().filter(|_| fields.get("type").is("assistant")) {
@@ -102,8 +105,9 @@ fn blocks<'a>(line: &Line<'a>, wanted: &'static str) -> impl Iterator<Item = Par
 
 /// Returns the positions of each subagent's lines. A subagent with no id is identified by its first line.
 fn subagents(lines: &[Line<'_>]) -> Vec<Vec<usize>> {
-    let (mut subagents, mut by_id, mut by_line) =
-        (Vec::<Vec<usize>>::new(), HashMap::default(), HashMap::default());
+    let mut subagents = Vec::<Vec<usize>>::new();
+    let mut by_id = HashMap::default();
+    let mut by_line = HashMap::default();
     for (place, line) in
         lines.iter().enumerate().filter(|(_, line)| line.record.part().get("isSidechain").is_true())
     {
@@ -124,7 +128,8 @@ fn link_subagents<'a>(lines: &mut [Line<'a>], calls: &HashMap<&'a str, usize>) {
     let (mut by_agent, mut by_prompt, mut results) =
         (HashMap::default(), HashMap::<_, Vec<_>>::default(), HashMap::default());
     for (place, line) in lines.iter().enumerate().rev() {
-        let (fields, outcome) = (line.record.part(), line.record.part().get("toolUseResult"));
+        let fields = line.record.part();
+        let outcome = line.record.part().get("toolUseResult");
         for id in blocks(line, "tool_result").filter_map(|result| result.get("tool_use_id").text()) {
             by_agent.extend(outcome.get("agentId").text().map(|agent| (agent, id)));
             results.extend((!outcome.get("isAsync").is_true()).then_some((id, place)));
@@ -143,7 +148,9 @@ fn link_subagents<'a>(lines: &mut [Line<'a>], calls: &HashMap<&'a str, usize>) {
         let named = first.get("agentId").text().and_then(|agent| by_agent.get(agent).copied());
         let Some(call) = named.or_else(|| by_prompt.get_mut(prompt?)?.pop()) else { continue };
         lines[places[0]].calls.extend(calls.get(call));
-        places.iter().for_each(|&place| lines[place].spawned_by = Some(call));
+        for &place in places.iter() {
+            lines[place].spawned_by = Some(call);
+        }
         if let Some(&result) = results.get(call) {
             // A subagent may be given more to do after its result.
             let time = |place: usize| lines[place].record.part().get("timestamp").time();

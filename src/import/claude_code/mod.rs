@@ -38,7 +38,8 @@ pub(super) fn recognises(line: Part<'_>) -> bool {
 
 /// Imports a session and its subagents. `session` is the name of the session's run, and its records.
 pub(super) fn import(session: (String, Records), subagents: &[PathBuf], sink: &mut Sink<'_>) -> Result<()> {
-    let (mut runs, mut records) = (Vec::new(), Vec::new());
+    let mut runs = Vec::new();
+    let mut records = Vec::new();
     let open = |path: &PathBuf| {
         let mut records = Records::new(Input::open(path)?, false);
         Ok::<_, Error>((Subagents::run_of(path, &mut records), records))
@@ -128,7 +129,9 @@ impl<'a> Session<'a> {
                 Some(_) => sink.place(&id, step)?.key,
                 None => sink.push(step.key(&id).on(Precondition::InferredParents)).map(|()| id.clone())?,
             };
-            missing.drain(..).for_each(|missing| sink.report_gap(&key, missing));
+            for missing in missing.drain(..) {
+                sink.report_gap(&key, missing);
+            }
             if let Some(id) = block.get("id").text().filter(|_| is_call) {
                 self.calls.insert(id, Call { key: key.clone(), tool: block.get("name").name() });
             }
@@ -141,7 +144,8 @@ impl<'a> Session<'a> {
     /// replaces a missing parent, so that the run stays connected.
     fn causes(&self, line: &Line<'a>, sink: &Sink<'_>) -> Result<(Vec<String>, Vec<&'a str>)> {
         let end_of = |place: Option<usize>| self.ends[place?].clone();
-        let (latest, mut missing) = (self.latest[line.file].clone(), Vec::new());
+        let latest = self.latest[line.file].clone();
+        let mut missing = Vec::new();
         let parent = match (end_of(line.parent), line.named_parent) {
             (Some(parent), _) => Some(parent),
             (None, Some(uuid)) if line.parent.is_none() && sink.reader.find_key(uuid)?.is_some() => {

@@ -20,7 +20,8 @@ pub(super) fn type_of(line: Part<'_>) -> Option<&str> {
 /// Returns a line's steps, each with its content block. A line with no message has no steps, unless it reports an
 /// error.
 pub(super) fn of(line: Part<'_>) -> Vec<(Step<'_>, Part<'_>)> {
-    let (message, is_models) = (line.get("message"), line.get("type").is("assistant"));
+    let message = line.get("message");
+    let is_models = line.get("type").is("assistant");
     let content = message.get("content");
     if line.get("level").is("error") && !content.is_there() {
         let step = Step::new(RECORD).labelled(None, type_of(line)).status(Status::Error);
@@ -35,8 +36,8 @@ pub(super) fn of(line: Part<'_>) -> Vec<(Step<'_>, Part<'_>)> {
 
     let step = |(n, block): (usize, _)| {
         let (kind, said, left) = split(block, is_models);
-        let (model, usage) =
-            (message.get("model"), if n == 0 { message.get("usage") } else { Part::default() });
+        let model = message.get("model");
+        let usage = if n == 0 { message.get("usage") } else { Part::default() };
         let has_failed = block.get("is_error").is_true() || line.get("isApiErrorMessage").is_true();
         let common = [
             ("model", model),

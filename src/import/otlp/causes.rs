@@ -79,18 +79,21 @@ pub(super) fn add_trace(spans: &[Span<'_>], sink: &mut Sink<'_>) -> Result<()> {
 
 /// Returns the siblings and children that were imported from earlier files. Their end times are only in their meta.
 fn relatives_in_log<'a>(spans: &[Span<'_>], sink: &Sink<'_>) -> Result<Vec<Member<'a>>> {
-    let (reader, mut members) = (sink.reader, Vec::new());
+    let reader = sink.reader;
+    let mut members = Vec::new();
     let Some(run) = spans.first().map(|span| &span.run) else { return Ok(members) };
     let ids: HashSet<_> = spans.iter().map(|span| Some(&*span.id)).collect();
     let parents: HashSet<_> = spans.iter().map(|span| span.within.as_deref()).collect();
     for index in if reader.head(run)?.is_some() { reader.run(run)? } else { Vec::new() } {
         let header = reader.link(index)?.header;
-        let (key, within) = (header.key.as_deref(), header.within.as_deref());
+        let key = header.key.as_deref();
+        let within = header.within.as_deref();
         if let Some(key) =
             key.filter(|_| !ids.contains(&key) && (parents.contains(&within) || ids.contains(&within)))
         {
             let end = reader.node(index)?.meta().and_then(|meta| Part::from(meta).get(END).time());
-            let (start, end) = (header.time.map(|time| time.0), end.map(|time| time.0));
+            let start = header.time.map(|time| time.0);
+            let end = end.map(|time| time.0);
             members.push(Member { id: key.into(), within: within.map(Into::into), start, end, span: None });
         }
     }

@@ -32,9 +32,11 @@ fn unwrapped(record: Part<'_>) -> Part<'_> {
 
 pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> Result<()> {
     let records = sink.all(records)?;
-    let (mut traces, mut numbers) = (Vec::<Vec<Span<'_>>>::new(), HashMap::default());
+    let mut traces = Vec::<Vec<Span<'_>>>::new();
+    let mut numbers = HashMap::default();
     for record in &records {
-        let (mut count, mut is_understood) = (0, true);
+        let mut count = 0;
+        let mut is_understood = true;
         for resource in unwrapped(record.part()).any(&RESOURCES).items() {
             is_understood &= resource.any(&SCOPES).is_list();
             for scope in resource.any(&SCOPES).items() {

@@ -72,10 +72,13 @@ impl<'a> Span<'a> {
     /// Converts the span into a step, still without parents.
     pub fn step(&self) -> Step<'static> {
         let span = plain(self.fields);
-        let (span, context) = (Part::from(&span), Part::from(&*self.context));
-        let (attributes, status) = (span.get("attributes"), span.get("status"));
+        let span = Part::from(&span);
+        let context = Part::from(&*self.context);
+        let attributes = span.get("attributes");
+        let status = span.get("status");
         let [input, output, other_attributes] = meaning::payloads(attributes, span.get("events"));
-        let (kind, model) = (meaning::kind(attributes), attributes.any(&meaning::MODEL));
+        let kind = meaning::kind(attributes);
+        let model = attributes.any(&meaning::MODEL);
 
         let code = status.get("code");
         let has_failed = code.integer() == Some(2)

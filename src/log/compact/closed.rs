@@ -42,6 +42,7 @@ pub enum Select {
 
 /// The result of compacting a log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Compacted {
     /// The totals of the new cold files.
     #[serde(flatten)]
@@ -138,7 +139,8 @@ impl ClosedSegments {
                 closed.retain(|nodes| nodes.end <= size);
             }
             Select::OlderThan(age) => {
-                let (now, mut old) = ((self.folder.env.clock)(), 0);
+                let now = (self.folder.env.clock)();
+                let mut old = 0;
                 while let Some(nodes) = closed.get(old)
                     && age.has_passed(self.epochs().newest_within(nodes.end)?.time, now)
                 {
@@ -158,7 +160,8 @@ impl ClosedSegments {
         let selected = self.select(select)?.into_iter().zip(self.segments().listed());
         let due: Vec<_> =
             selected.filter(|(_, listed)| listed.has(Tier::Hot)).map(|(nodes, _)| nodes).collect();
-        let (total, mut cold) = (due.iter().map(|nodes| nodes.end - nodes.start).sum(), TierUsage::default());
+        let total = due.iter().map(|nodes| nodes.end - nodes.start).sum();
+        let mut cold = TierUsage::default();
         for nodes in due {
             match self.rewrite(nodes.clone()) {
                 Ok(file) => cold.add(nodes.end - nodes.start, file.cold_bytes(), file.hot_bytes()),
@@ -184,8 +187,9 @@ impl ClosedSegments {
     /// segment's hot file.
     pub fn rewrite(&self, nodes: Range<u64>) -> Result<Arc<Cold>> {
         self.folder.check_unlocked()?;
-        let (Folder { files, config, secrecy, .. }, first, reader) =
-            (&*self.folder, nodes.start, self.reader()?);
+        let Folder { files, config, secrecy, .. } = &*self.folder;
+        let first = nodes.start;
+        let reader = self.reader()?;
         let is_hot =
             self.segments().listed().iter().any(|listed| listed.first == first && listed.has(Tier::Hot));
         let carried = || Ok(self.open_cold(&nodes)?.carried()?);
@@ -197,8 +201,8 @@ impl ClosedSegments {
             false => (self.segments().open(first)?, carried()?),
         };
         let (erasures, erased) = self.records_for(&nodes, carried)?;
-        let (checkpoint, frontier) =
-            (self.checkpoint_at(&nodes)?, reader.with_view(|view| view.frontier(first))?);
+        let checkpoint = self.checkpoint_at(&nodes)?;
+        let frontier = reader.with_view(|view| view.frontier(first))?;
         let identity =
             Identity { log: config.id, first, frontier, checkpoint, encryption: config.encryption, erasures };
         let written = files.replace_with(
@@ -229,7 +233,8 @@ impl ClosedSegments {
     fn checkpoint_at(&self, nodes: &Range<u64>) -> Result<Checkpoint> {
         let sealed = self.epochs().newest_within(nodes.end)?;
         if sealed.end.size != nodes.end {
-            let (file, cause) = (self.segments().path(nodes.end), "no epoch ends where it starts");
+            let file = self.segments().path(nodes.end);
+            let cause = "no epoch ends where it starts";
             return Err(Damage::new(&file, 0, Affected::From(nodes.end), cause).into());
         }
         self.epochs().check_signed(sealed.number).map(|()| sealed.checkpoint())

@@ -31,8 +31,8 @@ pub(crate) struct Touched {
 impl ClosedSegments {
     /// Returns the sealed erasure records that touch a segment and are not already among the `carried` records.
     fn records_due(&self, nodes: &Range<u64>, carried: &Erasures) -> Result<Vec<Erasure>> {
-        let (erasures, sealed) =
-            (self.reader()?.erasures()?, self.reader()?.latest_epoch().checkpoint.size());
+        let erasures = self.reader()?.erasures()?;
+        let sealed = self.reader()?.latest_epoch().checkpoint.size();
         Ok(erasures.beyond(carried, nodes).filter(|record| record.index.0 < sealed.0).cloned().collect())
     }
 
@@ -47,7 +47,8 @@ impl ClosedSegments {
         nodes: &Range<u64>,
         mut carried: Vec<Carried>,
     ) -> Result<(Vec<Carried>, Erasures)> {
-        let (reader, mut all) = (self.reader()?, Erasures::default());
+        let reader = self.reader()?;
+        let mut all = Erasures::default();
         carried.iter().try_for_each(|one| one.read().map(|(record, _)| all.add(record)))?;
         for record in self.records_due(nodes, &all)? {
             // Prove the record under the first epoch that covers it, so that every copy of the log writes the same
@@ -63,7 +64,8 @@ impl ClosedSegments {
     }
 
     pub fn touched(&self) -> Result<Vec<Touched>> {
-        let (erasures, mut touched) = (self.reader()?.erasures()?, Vec::new());
+        let erasures = self.reader()?.erasures()?;
+        let mut touched = Vec::new();
         for (nodes, listed) in self.select(Select::Closed)?.into_iter().zip(self.segments().listed()) {
             if erasures.records.iter().any(|record| record.touches(&nodes)) {
                 let is_stale = match listed.has(Tier::Hot) {
@@ -85,8 +87,9 @@ impl ClosedSegments {
     /// Removes the drafts and damaged copies of these segments, and returns how many set-aside files were removed. If
     /// any of the segments is stale, every set-aside file is removed, since a torn commit was most likely sent again.
     pub fn remove_leftovers(&self, touched: &[Touched]) -> Result<u64> {
-        let (files, any_is_stale, mut removed) =
-            (&self.folder.files, touched.iter().any(|one| one.is_stale), 0);
+        let files = &self.folder.files;
+        let any_is_stale = touched.iter().any(|one| one.is_stale);
+        let mut removed = 0;
         let is_of_touched = |name: &str| {
             let first = name.split('.').next().and_then(|digits| digits.parse().ok());
             first.is_some_and(|first| touched.binary_search_by_key(&first, |one| one.nodes.start).is_ok())
@@ -110,7 +113,9 @@ impl ClosedSegments {
     /// Removes every set-aside file that may contain the text, and returns how many were removed. The text of a torn
     /// commit may be in such a file without being in any node.
     pub fn remove_set_aside(&self, has_text: HasText<'_>) -> Result<u64> {
-        let (files, dir, mut removed) = (&self.folder.files, self.folder.path(SET_ASIDE), 0);
+        let files = &self.folder.files;
+        let dir = self.folder.path(SET_ASIDE);
+        let mut removed = 0;
         for name in absent_as_none(files.list(&dir))?.unwrap_or_default() {
             let bytes = files.open(&dir.join(&name), Access::Read)?.read_all()?;
             if self.folder.secrecy.is_encrypted() || name.contains(".cold") || has_text(&bytes) {
@@ -133,7 +138,8 @@ impl ClosedSegments {
         if self.folder.erasing()?.is_empty() {
             return Ok(());
         }
-        let (begun, touched) = (self.begun()?, self.touched()?);
+        let begun = self.begun()?;
+        let touched = self.touched()?;
         self.remove_leftovers(&touched)?;
         for one in touched.iter().filter(|one| one.is_stale && !one.is_evicted) {
             self.rewrite(one.nodes.clone())?;
@@ -147,7 +153,8 @@ impl ClosedSegments {
 
     /// Refreshes this handle, and returns the erasures that had been begun by then.
     pub fn begun(&mut self) -> Result<Begun> {
-        let (folder, markers) = (self.folder.clone(), self.folder.erasing()?);
+        let folder = self.folder.clone();
+        let markers = self.folder.erasing()?;
         let reach = match folder.config.replica {
             Some(_) => 0,
             // No reader sees a killed writer's last commit until another writer has recovered the log.

@@ -125,7 +125,8 @@ impl Extent {
     /// were lost, the same tree would be sealed again under another record, and a replica that had taken the first
     /// could not follow.
     fn without_unpublished_epoch(mut self) -> Result<Self> {
-        let (last, is_whole) = (&self.epochs.last, !self.epochs.is_torn && self.epochs.lost.is_none());
+        let last = &self.epochs.last;
+        let is_whole = !self.epochs.is_torn && self.epochs.lost.is_none();
         let is_next = |mark: DurableMark| mark.epochs == last.number && mark.end.size == last.end.size;
         if is_whole && last.number > 0 && self.mark.is_some_and(is_next) {
             self.epochs.last = self.epochs.get(last.number - 1)?;

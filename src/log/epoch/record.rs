@@ -24,6 +24,7 @@ const FIELD_BYTES: usize = 168;
 
 /// A signed state of the log.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Epoch {
     /// The epoch's position in the sequence. Epoch 0 is the empty log.
     pub number: u64,
@@ -55,9 +56,12 @@ impl EpochRecord {
         end: Position,
         root: Hash,
     ) -> Self {
-        let (number, time) = (previous.map_or(0, |previous| previous.number + 1), (folder.env.clock)());
-        let (log, tree_signature) = (folder.config.birth(), key.sign_tree(TreeSize(end.size), root));
-        let (counts, key_bytes) = ([number.to_le_bytes(), time.0.to_le_bytes()].concat(), key.public.bytes());
+        let number = previous.map_or(0, |previous| previous.number + 1);
+        let time = (folder.env.clock)();
+        let log = folder.config.fixed_settings();
+        let tree_signature = key.sign_tree(TreeSize(end.size), root);
+        let counts = [number.to_le_bytes(), time.0.to_le_bytes()].concat();
+        let key_bytes = key.public.bytes();
         let fields = [&counts[..], &end.encode(), &root.0, key_bytes, &tree_signature].concat();
         let signature = key.sign(&epoch_message(&log.id.0, &digest(&log, previous, &fields)));
         let record = with_checksum(&[&log.id.0], [&fields[..], &signature].concat());
@@ -105,7 +109,8 @@ impl EpochRecord {
 /// room. The digest includes the previous record, so the last epoch's key vouches for every earlier epoch, whichever
 /// key signed that epoch.
 fn digest(log: &FixedSettings, previous: Option<&EpochRecord>, fields: &[u8]) -> [u8; 32] {
-    let (reproducible, segment_size) = ([log.reproducible.into()], log.segment_size.to_le_bytes());
+    let reproducible = [log.reproducible.into()];
+    let segment_size = log.segment_size.to_le_bytes();
     let previous = previous.map_or(&[][..], |previous| &previous.record);
     let encryption = log.encryption.as_ref().map_or(&[][..], |check| &check.0);
     Sha256::digest([&reproducible[..], &segment_size, encryption, previous, fields].concat()).into()
@@ -124,7 +129,8 @@ pub(crate) struct Epochs {
 impl Epochs {
     /// Opens the file of epochs, of which at least `durable` records are known to have been synced.
     pub fn open(folder: &Folder, durable: u64) -> Result<Self> {
-        let (path, log) = (folder.path(EPOCHS), folder.config.birth());
+        let path = folder.path(EPOCHS);
+        let log = folder.config.fixed_settings();
         let file = absent_as_none(folder.files.open(&path, Access::Read))?;
         let file = file.ok_or_else(|| Damage::new(&path, 0, Affected::None, "the file is missing"))?;
         // A replica writes many records at once, and its mark says how many count.
@@ -183,7 +189,8 @@ impl Epochs {
 
     /// Returns every key that the log has had, oldest first.
     pub fn keys(&self) -> Result<Vec<VerifierKey>> {
-        let (mut keys, mut start) = (Vec::new(), 0);
+        let mut keys = Vec::new();
+        let mut start = 0;
         while start < self.count() {
             let key = self.get(start)?.key;
             start = self.first_from(start + 1, |sealed| sealed.key != key)?;

@@ -132,7 +132,9 @@ impl IndexDirectory {
         keep: Keep,
         fill: impl FnOnce(&mut PageWriter<'_>) -> Result<()>,
     ) -> Result<IndexFile> {
-        let (files, log, path) = (&self.files, self.log, self.path(&(footer.start..footer.end.size)));
+        let files = &self.files;
+        let log = self.log;
+        let path = self.path(&(footer.start..footer.end.size));
         let write = |file: &File| {
             let mut pages = PageWriter::new(file);
             fill(&mut pages)?;
@@ -143,17 +145,17 @@ impl IndexDirectory {
             return write(&files.scratch()?);
         }
         files.create_dir(&self.dir)?;
-        let draft = path.with_extension(format!("{}.tmp", hex::encode(self.env.random_bytes::<8>())));
-        let file = files.open(&draft, Access::Create)?;
+        let temporary = path.with_extension(format!("{}.tmp", hex::encode(self.env.random_bytes::<8>())));
+        let file = files.open(&temporary, Access::Create)?;
         let written = write(&file).and_then(|index| {
             file.sync()?;
-            match files.rename(&draft, &path) {
+            match files.rename(&temporary, &path) {
                 // Another process has removed the draft as superseded. The open file is still valid.
                 Err(error) if error.is_absent() => Ok(index),
                 renamed => Ok(renamed.map(|()| index)?),
             }
         });
-        written.inspect_err(|_| _ = files.remove(&draft))
+        written.inspect_err(|_| _ = files.remove(&temporary))
     }
 
     /// Removes the index files and abandoned drafts whose nodes are all covered by a file in `chain`.

@@ -164,11 +164,11 @@ struct Recent {
 }
 
 impl RecentRuns {
-    const MOST: usize = 1 << 15;
+    const MAX: usize = 1 << 15;
 
     /// Clears the cache if it is full. Call this only when an index lookup would find every node seen so far.
     pub fn trim(&mut self) {
-        if self.0.len() >= Self::MOST {
+        if self.0.len() >= Self::MAX {
             self.0.clear();
         }
     }

@@ -43,7 +43,8 @@ pub(crate) struct Footer {
 
 impl Footer {
     pub(super) fn encode(&self, log: LogId) -> Vec<u8> {
-        let (start, frames) = (self.start.to_le_bytes(), self.frames.to_le_bytes());
+        let start = self.start.to_le_bytes();
+        let frames = self.frames.to_le_bytes();
         let entries = self.entries.map(u64::to_le_bytes).concat();
         let fields = [
             &MAGIC[..],
@@ -145,7 +146,8 @@ impl IndexFile {
     /// Returns a function that tests whether a table's Bloom filter may hold a term. It is fastest for terms in
     /// ascending order.
     pub fn filter_in_order(&self, table: Table) -> impl FnMut(u64) -> Result<bool> {
-        let (filter, mut last) = (&self.tables[table as usize].1, None);
+        let filter = &self.tables[table as usize].1;
+        let mut last = None;
         move |term| {
             if !table.is_hashed() {
                 return Ok(true);
@@ -200,7 +202,8 @@ impl IndexFile {
     fn near_hash(&self, section: &Section<8>, bound: u128) -> Result<Range<usize>> {
         const MAX_GUESSES: usize = 8;
         let distance = |item: u64| ((bound as i128 - i128::from(item)) * section.count as i128) >> u64::BITS;
-        let (mut items, mut guess) = (0..section.count, distance(0));
+        let mut items = 0..section.count;
+        let mut guess = distance(0);
         for _ in 0..MAX_GUESSES {
             if items.is_empty() {
                 break;
@@ -227,7 +230,8 @@ impl IndexFile {
         let among = if table.is_hashed() { self.near_hash(section, least)? } else { 0..section.count };
         let start = self.lower_bound(section, among, least)?;
         // A hash is seldom shared, so its entries end near their start.
-        let (bound, near) = (u128::from(terms.end) << POSITION_BITS, start + 4);
+        let bound = u128::from(terms.end) << POSITION_BITS;
+        let near = start + 4;
         let is_near =
             near < section.count && u128::from(u64::from_le_bytes(self.entry(section, near)?)) >= bound;
         let furthest = if is_near { near } else { section.count };
@@ -290,7 +294,8 @@ impl IndexPart for IndexFile {
     }
 
     fn members_around(&self, first: u64, index: u64) -> Result<[Option<u64>; 2]> {
-        let (section, nodes) = (&self.tables[Table::Members as usize].0, self.nodes());
+        let section = &self.tables[Table::Members as usize].0;
+        let nodes = self.nodes();
         let position = index.clamp(nodes.start, nodes.end) - nodes.start;
         let after = self.lower_bound(
             section,

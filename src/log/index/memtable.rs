@@ -140,7 +140,9 @@ impl IndexPart for Memtable {
     fn entries(&self, table: Table, term: u64) -> Result<Cow<'_, [Entry]>> {
         let lookup = self.lookups[table as usize].get_or_init(|| {
             let mut lookup = Lookup::default();
-            self.tables[table as usize].iter().for_each(|packed| lookup.insert(packed.to_le_bytes()));
+            for packed in self.tables[table as usize].iter() {
+                lookup.insert(packed.to_le_bytes());
+            }
             lookup
         });
         Ok(lookup.get(term).into())
@@ -156,8 +158,8 @@ impl IndexPart for Memtable {
     }
 
     fn members_around(&self, first: u64, index: u64) -> Result<[Option<u64>; 2]> {
-        let (members, index_of) =
-            (self.entries(Table::Members, first)?, |entry: &Entry| self.start + entry::position(entry));
+        let members = self.entries(Table::Members, first)?;
+        let index_of = |entry: &Entry| self.start + entry::position(entry);
         let (before, rest) = members.split_at(members.partition_point(|entry| index_of(entry) < index));
         Ok([before.last(), rest.first()].map(|entry| entry.map(index_of)))
     }
@@ -221,7 +223,9 @@ impl Memtable {
         // Starting threads costs more than sorting a few entries.
         let tables_per_thread = if self.ids.len() < 4096 { Table::ALL.len() } else { 1 };
         try_each(self.tables.chunks_mut(tables_per_thread), |tables| {
-            tables.iter_mut().for_each(|table| table.sort_unstable());
+            for table in tables.iter_mut() {
+                table.sort_unstable();
+            }
             Ok::<_, Error>(())
         })?;
         let footer = Footer {

@@ -27,7 +27,8 @@ pub(crate) fn due_for_merge(files: &[Arc<IndexFile>]) -> Option<&[Arc<IndexFile>
 
 /// Writes one file in place of several consecutive ones, streaming from each.
 pub(crate) fn merge(directory: &IndexDirectory, files: &[Arc<IndexFile>]) -> Result<IndexFile> {
-    let (first, last) = (&files[0].footer, &files[files.len() - 1].footer);
+    let first = &files[0].footer;
+    let last = &files[files.len() - 1].footer;
     let footer = Footer {
         frames: files.iter().map(|file| file.footer.frames).sum(),
         entries: Table::ALL.map(|table| files.iter().map(|file| file.footer.entries[table as usize]).sum()),

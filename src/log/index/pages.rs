@@ -157,7 +157,8 @@ impl PageReader {
         residency: Residency,
     ) -> Result<[u8; N]> {
         let per_block = Section::<N>::PER_BLOCK;
-        let (block, place) = (n / per_block, n % per_block);
+        let block = n / per_block;
+        let place = n % per_block;
         let is_kept = match residency {
             Residency::Never => false,
             Residency::IfRoom => RESIDENT_BYTES.load(Relaxed) < MAX_RESIDENT_BYTES,

@@ -25,7 +25,8 @@ impl View {
             if known.0 > self.size() {
                 *known = KnownErasures::default();
             }
-            let (run, mut all) = (self.folder.erasure_run(), known.1.clone());
+            let run = self.folder.erasure_run();
+            let mut all = known.1.clone();
             let records = unless_damaged(self.members_of(Source::LOCAL, &run))?.unwrap_or_default();
             for index in records.into_iter().filter(|&index| index >= known.0) {
                 let read = || {
@@ -36,10 +37,9 @@ impl View {
                         &run,
                     ))
                 };
-                unless_damaged(read())?
-                    .flatten()
-                    .into_iter()
-                    .for_each(|record| Arc::make_mut(&mut all).add(record));
+                if let Some(record) = unless_damaged(read())?.flatten() {
+                    Arc::make_mut(&mut all).add(record);
+                }
             }
             *known = KnownErasures(self.size(), all);
         }

@@ -11,6 +11,7 @@ use crate::{
 ///
 /// A checksum protects them, but only a whole [`Node`] can be hashed and checked against the tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Link {
     /// The node's position in the log.
     pub index: Index,
@@ -89,7 +90,8 @@ impl View {
     fn link(&self, head: &Head<'_>) -> Result<Link> {
         let mut parents: Vec<_> = head.parents().map(Index).collect();
         parents.sort_unstable();
-        let (header, source) = (Header::decode(head.header)?.into_owned(), self.source_name(head)?);
+        let header = Header::decode(head.header)?.into_owned();
+        let source = self.source_name(head)?;
         Ok(Link { index: Index(head.index), id: self.id(head.index)?, header, parents, source })
     }
 }

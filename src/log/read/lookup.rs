@@ -88,7 +88,9 @@ impl View {
         if self.size() >= MIN_NODES {
             let terms: Vec<_> =
                 keys.map(|key| Name::key(Source::LOCAL, key).term(self.folder.config.id)).collect();
-            self.files.iter().for_each(|file| file.warm_filter(Table::Names, &terms));
+            for file in self.files.iter() {
+                file.warm_filter(Table::Names, &terms);
+            }
         }
     }
 

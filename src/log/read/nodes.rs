@@ -117,7 +117,8 @@ impl Nodes<'_> {
     /// Skips the consecutive damaged nodes in the same file as `first`, and returns the damage with exactly their
     /// range.
     fn pass(&mut self, first: Damage) -> Damage {
-        let (start, mut damage) = (self.left.start, first.clone());
+        let start = self.left.start;
+        let mut damage = first.clone();
         loop {
             self.left.start = match damage.nodes {
                 // The whole file is at fault, and asking for each node could mean a request for each.

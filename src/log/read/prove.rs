@@ -40,7 +40,8 @@ impl FolderReader {
     pub fn prove(&self, index: Index, reveal: &[Field], at: &Checkpoint) -> Result<InclusionProof> {
         self.check_own(at)?;
         let node = if reveal.is_empty() { self.node_to_prove(index) } else { self.node(index) };
-        let (node, path) = (node?, self.inclusion_path(index, at.size())?);
+        let node = node?;
+        let path = self.inclusion_path(index, at.size())?;
         if merkle::check_inclusion(&path, Hash::leaf(&node.id.0), index, at.tree()).is_err() {
             return self.with_view(|view| Ok(view.wrong_tree(index.0))).and_then(Err);
         }

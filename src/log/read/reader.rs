@@ -46,6 +46,7 @@ pub struct FolderReader {
 
 /// A summary of a run, which is a named line of history such as one conversation or task.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Run {
     /// The run's name.
     #[serde(rename = "run")]
@@ -320,7 +321,8 @@ impl FolderReader {
                 qualified(view.source_name(&oldest)?.as_deref(), &String::from_utf8_lossy(oldest.names.run));
             let members = view.members(first)?;
             let head = members.iter().next_back().unwrap_or(first);
-            let (first_index, head_index) = (Index(first), Index(head));
+            let first_index = Index(first);
+            let head_index = Index(head);
             Ok(Run { name, nodes: members.count(), first_index, head_index, head: view.id(head)? })
         })
     }

@@ -25,6 +25,7 @@ use crate::{
 
 /// How far a copy or a replica is behind a checkpoint that the log's key has signed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Lag {
     /// The number of the checkpoint's nodes that the copy or replica lacks.
     pub nodes: u64,
@@ -64,7 +65,8 @@ impl View {
         if self.extends(tree)? {
             return Ok(None);
         }
-        let (signed, sealed) = (tree.0, self.epochs().last.end.size);
+        let signed = tree.0;
+        let sealed = self.epochs().last.end.size;
         if role == Role::Primary {
             // A writer may have signed that tree after this view was taken.
             let mut now = View::open(&self.folder, IndexAccess::Inspect)?;

@@ -24,12 +24,12 @@ pub(crate) trait ScanFilter: Sync {
 impl FolderReader {
     /// Returns the indexes in `among` of the nodes that pass a filter, ascending and in batches. Every node of a
     /// damaged segment passes, so that reading the nodes reports the damage.
-    pub(crate) fn sift<'a>(
+    pub(crate) fn scan_filtered<'a>(
         &'a self,
-        sieve: &'a impl ScanFilter,
+        filter: &'a impl ScanFilter,
         among: Range<u64>,
     ) -> Result<impl Iterator<Item = Result<Vec<Index>>> + 'a> {
-        if sieve.tests_payloads() {
+        if filter.tests_payloads() {
             self.folder.check_unlocked()?;
         }
         let segments: Vec<_> = self.with_view(|view| {
@@ -50,11 +50,11 @@ impl FolderReader {
         Ok(rounds.into_iter().map(move |round| {
             self.with_view(|view| {
                 let mut passed = Vec::new();
-                let sift = |(segment, nodes): &(Range<u64>, Range<u64>)| {
-                    Ok(unless_damaged(view.sift(segment, nodes, sieve))?
+                let scan_filtered = |(segment, nodes): &(Range<u64>, Range<u64>)| {
+                    Ok(unless_damaged(view.scan_filtered(segment, nodes, filter))?
                         .unwrap_or_else(|| nodes.clone().collect()))
                 };
-                try_each_in_order(round.iter(), sift, |some: Vec<u64>| {
+                try_each_in_order(round.iter(), scan_filtered, |some: Vec<u64>| {
                     passed.extend(some.into_iter().map(Index));
                     Ok(())
                 })
@@ -65,8 +65,15 @@ impl FolderReader {
 }
 
 impl View {
-    fn sift(&self, segment: &Range<u64>, nodes: &Range<u64>, sieve: &impl ScanFilter) -> Result<Vec<u64>> {
-        let (segments, mut passed, mut tails) = (self.segments().with_own_cache(), Vec::new(), Vec::new());
+    fn scan_filtered(
+        &self,
+        segment: &Range<u64>,
+        nodes: &Range<u64>,
+        filter: &impl ScanFilter,
+    ) -> Result<Vec<u64>> {
+        let segments = self.segments().with_own_cache();
+        let mut passed = Vec::new();
+        let mut tails = Vec::new();
         let start = match nodes.start == segment.start {
             true => Position::start_of(nodes.start),
             false => segments.start_for(nodes.start, self.position_near(nodes.start)?)?,
@@ -79,17 +86,18 @@ impl View {
                 break;
             }
             if let Span::Cold(cold, block) = &span {
-                if !sieve.passes_segment(cold.outline()) {
+                if !filter.passes_segment(cold.outline()) {
                     // Any nodes between this segment and the next listed one are in a missing file, so they pass.
                     return Ok((cold.nodes().end.min(nodes.end)..nodes.end).collect());
                 }
-                if sieve.tests_payloads() && !sieve.passes_payloads(cold.tails(block.clone(), &mut tails)?) {
+                if filter.tests_payloads() && !filter.passes_payloads(cold.tails(block.clone(), &mut tails)?)
+                {
                     continue;
                 }
             }
-            sift_frame(
-                &span.load(if sieve.tests_payloads() { Depth::Whole } else { Depth::Heads })?,
-                sieve,
+            filter_frame(
+                &span.load(if filter.tests_payloads() { Depth::Whole } else { Depth::Heads })?,
+                filter,
                 &mut passed,
             )?;
         }
@@ -98,10 +106,10 @@ impl View {
     }
 }
 
-fn sift_frame(frame: &Frame, sieve: &impl ScanFilter, passed: &mut Vec<u64>) -> Result<()> {
+fn filter_frame(frame: &Frame, filter: &impl ScanFilter, passed: &mut Vec<u64>) -> Result<()> {
     // A header that cannot be parsed passes, so that the full read reports it.
-    let passes = |header| HeaderView::of(header).is_none_or(|header| sieve.passes_header(&header));
-    if !sieve.tests_payloads() {
+    let passes = |header| HeaderView::of(header).is_none_or(|header| filter.passes_header(&header));
+    if !filter.tests_payloads() {
         frame.check(Depth::Heads)?;
         for head in frame.heads() {
             let head = head?;
@@ -110,13 +118,13 @@ fn sift_frame(frame: &Frame, sieve: &impl ScanFilter, passed: &mut Vec<u64>) -> 
         return Ok(());
     }
     frame.check(Depth::Whole)?;
-    if !sieve.passes_payloads(frame.bodies()?) {
+    if !filter.passes_payloads(frame.bodies()?) {
         return Ok(());
     }
     for record in frame.records() {
         let record = record?;
         passed.extend(
-            (sieve.passes_payloads(record.payload_bytes) && passes(record.head.header))
+            (filter.passes_payloads(record.payload_bytes) && passes(record.head.header))
                 .then_some(record.head.index),
         );
     }

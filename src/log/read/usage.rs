@@ -10,6 +10,7 @@ use crate::{error::Result, log::config::ArchiveState, segment::Segment};
 
 /// A log's number of runs, and its storage by tier.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Usage {
     /// The number of runs.
     pub runs: u64,
@@ -29,6 +30,7 @@ pub struct Usage {
 
 /// The totals of a set of segments, such as one tier.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct TierUsage {
     /// The number of segments.
     pub segments: u64,
@@ -44,8 +46,8 @@ impl Usage {
     /// Returns the compression ratio of the cold and the evicted segments together, as in [`TierUsage::ratio`], or
     /// `None` if there are none.
     pub fn ratio(&self) -> Option<f64> {
-        let (bytes, hot_bytes) =
-            (self.cold.bytes + self.evicted.bytes, self.cold.hot_bytes + self.evicted.hot_bytes);
+        let bytes = self.cold.bytes + self.evicted.bytes;
+        let hot_bytes = self.cold.hot_bytes + self.evicted.hot_bytes;
         TierUsage { bytes, hot_bytes, ..TierUsage::default() }.ratio()
     }
 }

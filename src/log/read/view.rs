@@ -167,7 +167,8 @@ impl View {
             agrees &= self.root(epoch.end.size)? == epoch.root;
         }
         if epoch.is_none_or(|epoch| epoch.end.size < end.size) {
-            let (index, id) = (end.size - 1, last.id(end.size - 1)?);
+            let index = end.size - 1;
+            let id = last.id(end.size - 1)?;
             let stored = self.segments().frame_of(index, self.position_near(index)?, Depth::Ids);
             let stored = stored
                 .map_err(Error::from)
@@ -238,7 +239,8 @@ impl View {
 
     /// Indexes the next frame, which must be loaded to [`Depth::Ids`] at least.
     pub fn absorb(&mut self, frame: &Frame) -> Result<()> {
-        let (log, mut recent_runs) = (self.folder.config.id, mem::take(&mut self.recent_runs));
+        let log = self.folder.config.id;
+        let mut recent_runs = mem::take(&mut self.recent_runs);
         // All that can fail comes first, so that the memtable never holds part of a frame.
         let ids = ids_in(self, frame)?;
         let mut heads = Vec::with_capacity(ids.len());
@@ -379,7 +381,8 @@ impl View {
     /// Returns the root over the first `size` nodes, which must be sealed, after proving that the last epoch extends
     /// it.
     pub fn proven_root(&self, size: TreeSize) -> Result<Hash> {
-        let (root, sealed) = (self.root(size.0)?, self.epochs().last.tree());
+        let root = self.root(size.0)?;
+        let sealed = self.epochs().last.tree();
         let proof = merkle::prove_consistency(self, size, sealed.0)?;
         merkle::check_consistency(&proof, (size, root), sealed).map_err(|_| self.wrong_tree(size.0))?;
         Ok(root)

@@ -21,11 +21,14 @@ impl Arrivals {
     pub fn take(&mut self, frame: &Frame, run: &str) -> Result<()> {
         for record in frame.records() {
             let record = record?;
-            let (index, erased) = (record.head.index, record.content.erased());
+            let index = record.head.index;
+            let erased = record.content.erased();
             self.waiting.extend((erased != 0).then(|| (index, erased, record.unexplained())));
             if let Some(id) = record.stored_id().filter(|_| record.head.names.run == run.as_bytes()) {
                 let read = Erasure::read(Index(index), id, &Header::decode(record.head.header)?, run);
-                read.into_iter().for_each(|erasure| self.records.add(erasure));
+                if let Some(erasure) = read {
+                    self.records.add(erasure);
+                }
                 self.waiting.retain(|&(index, erased, _)| erased & !self.records.fields_of(index) != 0);
             }
         }

@@ -20,7 +20,8 @@ pub(crate) fn in_groups(
             Ok(first) => vec![first],
             Err(error) => return Some(Err(error)),
         };
-        let (mut bytes, is_evicted) = (group[0].byte_count(), group[0].is_evicted());
+        let mut bytes = group[0].byte_count();
+        let is_evicted = group[0].is_evicted();
         let is_alike = |span: &Result<Span>| span.as_ref().is_ok_and(|span| span.is_evicted() == is_evicted);
         while let Some(Ok(span)) = spans.next_if(|span| bytes < GROUP_BYTES && is_alike(span)) {
             bytes += span.byte_count();

@@ -51,7 +51,8 @@ impl<'a> Rehashed<'a> {
     }
 
     pub fn records(known: &impl KnownIds, records: Vec<Record<'a>>) -> Result<Self> {
-        let (mut parents, mut ends) = (Vec::with_capacity(records.len()), Vec::with_capacity(records.len()));
+        let mut parents = Vec::with_capacity(records.len());
+        let mut ends = Vec::with_capacity(records.len());
         // Records are consecutive, and most of their parents are among them.
         let first = records.first().map_or(0, |record| record.head.index);
         let own_ids = known.ids(first..known.count().min(first + records.len() as u64))?;

@@ -17,7 +17,7 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Batch {
     bytes: Vec<u8>,
-    drafts: Vec<EncodedStep>,
+    encoded_steps: Vec<EncodedStep>,
     digests: Vec<Digest>,
     /// Each step's [`Cover`] (its nonce and payload commitments) if the log is encrypted, and otherwise empty.
     covers: Vec<Cover>,
@@ -67,7 +67,8 @@ pub(crate) struct BatchBuilder<'a> {
 
 impl<'a> BatchBuilder<'a> {
     pub fn new(folder: &'a Folder, expected_bytes: usize) -> Result<Self> {
-        let (is_reproducible, is_encrypted) = (folder.config.reproducible, folder.secrecy.is_encrypted());
+        let is_reproducible = folder.config.reproducible;
+        let is_encrypted = folder.secrecy.is_encrypted();
         Ok(Self {
             is_reproducible,
             is_encrypted,
@@ -100,8 +101,9 @@ impl<'a> BatchBuilder<'a> {
     fn encode(&mut self, step: &Step<'_>, matches_mask: bool) -> Result<(), Invalid> {
         self.batch.has_records |= step.header.is_record();
         self.batch.has_erased |= step.remains.is_some();
-        let (is_copy, reproducible) = (step.is_copy(), self.is_reproducible);
-        let Batch { bytes, drafts, claimed_ids, .. } = &mut self.batch;
+        let is_copy = step.is_copy();
+        let reproducible = self.is_reproducible;
+        let Batch { bytes, encoded_steps, claimed_ids, .. } = &mut self.batch;
         let start = bytes.len();
         let time = step.header.time.or_else(|| (!is_copy && !reproducible).then(&*self.env.clock));
         step.header.encode_at(time, bytes);
@@ -115,15 +117,19 @@ impl<'a> BatchBuilder<'a> {
             }
         }
         let parents_start = bytes.len();
-        step.parents.iter().flatten().for_each(|parent| put_sized(bytes, parent.as_bytes()));
+        for parent in step.parents.iter().flatten() {
+            put_sized(bytes, parent.as_bytes());
+        }
         lengths[4] = (bytes.len() - parents_start) as u32;
 
         let remnants_start = bytes.len();
-        step.remains.iter().for_each(|remains| remains.encode_fields(bytes));
+        for remains in step.remains.iter() {
+            remains.encode_fields(bytes);
+        }
         lengths[5] = (bytes.len() - remnants_start) as u32;
         let seed = step.seed.unwrap_or(Seed(step.remains.as_ref().map_or([0; 16], |remains| remains.nonce)));
 
-        claimed_ids.extend(step.id.map(|id| (drafts.len(), id)));
+        claimed_ids.extend(step.id.map(|id| (encoded_steps.len(), id)));
         let given = Given {
             parents: step.parents.is_some(),
             time: step.header.time.is_some(),
@@ -131,7 +137,7 @@ impl<'a> BatchBuilder<'a> {
             precondition: step.precondition,
             matches_mask,
         };
-        drafts.push(EncodedStep { start, lengths, seed, given });
+        encoded_steps.push(EncodedStep { start, lengths, seed, given });
         Ok(())
     }
 
@@ -142,10 +148,12 @@ impl<'a> BatchBuilder<'a> {
     pub fn finish(self) -> Batch {
         let mut batch = self.batch;
         if !self.is_reproducible {
-            let mut seeds = vec![[0; 16]; batch.drafts.len()];
+            let mut seeds = vec![[0; 16]; batch.encoded_steps.len()];
             (self.env.random)(seeds.as_flattened_mut());
-            for (draft, seed) in batch.drafts.iter_mut().zip(seeds).filter(|(draft, _)| !draft.given.seed) {
-                draft.seed = Seed(seed);
+            for (encoded, seed) in
+                batch.encoded_steps.iter_mut().zip(seeds).filter(|(encoded, _)| !encoded.given.seed)
+            {
+                encoded.seed = Seed(seed);
             }
         }
         let contents: Vec<_> = batch.steps().map(Prepared::content).collect();
@@ -160,7 +168,7 @@ impl<'a> BatchBuilder<'a> {
 
 impl Batch {
     pub fn len(&self) -> usize {
-        self.drafts.len()
+        self.encoded_steps.len()
     }
 
     /// Returns roughly how many bytes the batch adds to a segment.
@@ -180,11 +188,13 @@ impl Batch {
 
     /// Drops the first `count` steps.
     pub fn skip(&mut self, count: usize) {
-        self.drafts.drain(..count);
+        self.encoded_steps.drain(..count);
         self.digests.drain(..count);
         self.covers.drain(..count.min(self.covers.len()));
         self.claimed_ids.retain(|&(position, _)| position >= count);
-        self.claimed_ids.iter_mut().for_each(|(position, _)| *position -= count);
+        for (position, _) in self.claimed_ids.iter_mut() {
+            *position -= count;
+        }
     }
 
     pub fn steps(&self) -> impl Iterator<Item = Prepared<'_>> {
@@ -195,16 +205,16 @@ impl Batch {
 impl<'a> Prepared<'a> {
     #[inline]
     fn parts(self) -> [&'a [u8]; 6] {
-        let draft = &self.batch.drafts[self.position];
-        let mut rest = &self.batch.bytes[draft.start..];
-        draft.lengths.map(|length| rest.split_off(..length as usize).unwrap_or_default())
+        let encoded = &self.batch.encoded_steps[self.position];
+        let mut rest = &self.batch.bytes[encoded.start..];
+        encoded.lengths.map(|length| rest.split_off(..length as usize).unwrap_or_default())
     }
 
     #[inline]
     pub fn content(self) -> Content<'a> {
         let [header, payloads @ .., _, remnants] = self.parts();
         let payloads = Payloads(payloads.map(|payload| (!payload.is_empty()).then_some(payload)));
-        Content { header, seed: self.batch.drafts[self.position].seed, payloads, remnants }
+        Content { header, seed: self.batch.encoded_steps[self.position].seed, payloads, remnants }
     }
 
     /// Returns the keys or ids that the step gave as its parents.
@@ -215,7 +225,7 @@ impl<'a> Prepared<'a> {
     }
 
     pub fn given(self) -> Given {
-        self.batch.drafts[self.position].given
+        self.batch.encoded_steps[self.position].given
     }
 
     pub fn digest(self) -> &'a Digest {
@@ -229,7 +239,8 @@ impl<'a> Prepared<'a> {
     /// Returns the step as the caller gave it, without the fields that the log filled in.
     #[cfg(feature = "net")]
     pub fn step(self) -> Result<Step<'a>, Invalid> {
-        let (content @ Content { header, seed, payloads, remnants }, given) = (self.content(), self.given());
+        let content @ Content { header, seed, payloads, remnants } = self.content();
+        let given = self.given();
         let mut header = crate::node::Header::decode(header)?;
         header.time = header.time.filter(|_| given.time);
         Ok(Step {

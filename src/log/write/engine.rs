@@ -196,7 +196,8 @@ impl Engine {
         self.open = None;
         self.locked(|engine| {
             engine.view.folder.index.sweep(&engine.view.files)?;
-            let (end, open) = (engine.view.extent.end.offset, engine.files());
+            let end = engine.view.extent.end.offset;
+            let open = engine.files();
             if trim && open.allocated > end {
                 open.segment.truncate(end)?;
                 open.allocated = end;
@@ -282,7 +283,8 @@ impl Engine {
     }
 
     fn append(&mut self, commit: Bytes, end: Position) -> Result<()> {
-        let (start, segment) = (self.view.extent.end, self.files().segment.clone());
+        let start = self.view.extent.end;
+        let segment = self.files().segment.clone();
         self.writing(|_| Ok(segment.write(start.offset, &commit)?))?;
         self.write_space_ahead(commit.len(), end);
         self.view.extent.end = end;
@@ -356,7 +358,8 @@ impl Engine {
             // The key folder stores the checkpoint first: a signed checkpoint that it lacked could be contradicted
             // later.
             self.view.healing(|view| self.signer.commit_to(view))?;
-            let (view, last) = (&self.view, self.view.epochs().last.clone());
+            let view = &self.view;
+            let last = self.view.epochs().last.clone();
             let sealed = EpochRecord::sign(
                 &view.folder,
                 self.signer.key(),
@@ -394,6 +397,7 @@ fn read_back(view: &mut View) -> Result<()> {
 
 /// The result of rotating a log's signing key.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Rotated {
     /// The verifier key of the new signing key, which signs from now on.
     pub key: VerifierKey,

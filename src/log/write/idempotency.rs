@@ -32,13 +32,14 @@ pub(crate) fn compare(
     let again = retry.content();
     // A copy of the same node would already have been found by its id, so a different seed is a difference.
     let seed = (retry.given().seed && first.opened().nonce != again.opened().nonce).then_some("seed");
-    let (mut likeness, gone) = (Sameness::Same, erased | first.erased() | again.erased());
+    let mut likeness = Sameness::Same;
+    let gone = erased | first.erased() | again.erased();
     if let Some(field) = header_difference(folder, first.header, retry)? {
         return Ok(Sameness::Differs(field));
     }
     for field in Field::ALL.into_iter().filter(|&field| first.payloads[field] != again.payloads[field]) {
-        let (masks, [old, new]) =
-            (folder.masks()?, [first, &again].map(|content| content.payloads[field].map(Value::built)));
+        let masks = folder.masks()?;
+        let [old, new] = [first, &again].map(|content| content.payloads[field].map(Value::built));
         if gone & erasure::bit(field) != 0
             || masks.lack_a_rule_of(first.payloads[Field::Meta].map(Value::built).as_ref())
         {
@@ -60,11 +61,13 @@ pub(crate) fn header_difference(
     first: &[u8],
     retry: Prepared<'_>,
 ) -> Result<Option<&'static str>> {
-    let (again, given) = (retry.content().header, retry.given());
+    let again = retry.content().header;
+    let given = retry.given();
     if first == again {
         return Ok(None);
     }
-    let (first, again) = (Header::decode(first)?, Header::decode(again)?);
+    let first = Header::decode(first)?;
+    let again = Header::decode(again)?;
     let masks = given.matches_mask.then(|| folder.masks()).transpose()?;
     let is_masked = |first: Option<&str>, again| {
         masks.as_ref().zip(first).is_some_and(|(masks, first)| Some(&*masks.text(first)) == again)

@@ -40,9 +40,13 @@ impl Folder {
         Ok(step.at(Some((self.env.clock)())).on(Precondition::Own))
     }
 
-    pub fn erasure_records(&self, doomed: &ErasureSet, why: ErasureReason<'_>) -> Result<Vec<Step<'static>>> {
+    pub fn erasure_records(
+        &self,
+        to_erase: &ErasureSet,
+        why: ErasureReason<'_>,
+    ) -> Result<Vec<Step<'static>>> {
         let record = self.record(erasure::KIND, self.erasure_run(), why.by, &why)?;
-        Ok(doomed
+        Ok(to_erase
             .spelled()
             .into_iter()
             .map(|(fields, nodes)| record.clone().name(fields).within(nodes))

@@ -32,6 +32,7 @@ const KEYS_AHEAD: usize = 128;
 
 /// The confirmation that a step is in the log, and on the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
 pub struct Receipt {
     /// The node's position in the log.
     pub index: Index,
@@ -75,12 +76,20 @@ pub(crate) struct CommitRequest {
     /// The result of comparing each step that repeats an evicted node's key with that node, by the step's position.
     pub(crate) compared: HashMap<usize, Sameness>,
     /// A guard that is held for as long as the request takes memory, such as a share of a server's memory limit.
+    #[cfg(feature = "net")]
     pub reservation: Option<Box<dyn Send + Sync>>,
 }
 
 impl CommitRequest {
     pub fn new(batches: Vec<Batch>, on_refusal: OnRefusal) -> Self {
-        Self { batches, on_refusal, is_blind: false, compared: HashMap::default(), reservation: None }
+        Self {
+            batches,
+            on_refusal,
+            is_blind: false,
+            compared: HashMap::default(),
+            #[cfg(feature = "net")]
+            reservation: None,
+        }
     }
 
     pub fn steps(&self) -> impl Iterator<Item = Prepared<'_>> {
@@ -168,7 +177,8 @@ impl<'a> Sequencer<'a> {
         self.request_start = self.view.size() + before as u64;
         let mut receipts = Vec::with_capacity(request.batches.iter().map(Batch::len).sum());
         // `whole` is where the latest adoption began, since an adoption goes in whole or not at all.
-        let (mut error, mut whole) = (None, (before, 0));
+        let mut error = None;
+        let mut whole = (before, 0);
         let mut coming = request.steps().map(|step| names_of(&step.content()).key);
         for (position, step) in request.steps().enumerate() {
             if position.is_multiple_of(KEYS_AHEAD) {
@@ -214,9 +224,9 @@ impl<'a> Sequencer<'a> {
     /// Returns the payloads that were already erased in the copied nodes that have been placed.
     pub fn arrived_erased(&self) -> ErasureSet {
         let mut erased = ErasureSet::default();
-        (self.view.size()..)
-            .zip(&self.placed)
-            .for_each(|(index, placed)| erased.push(index, placed.step.content().erased()));
+        for (index, placed) in (self.view.size()..).zip(&self.placed) {
+            erased.push(index, placed.step.content().erased());
+        }
         erased
     }
 
@@ -283,7 +293,8 @@ impl<'a> Sequencer<'a> {
         {
             return Ok(Placement::Refused(Refusal::CommitTooLarge));
         }
-        let (index, first_parent) = (self.view.size() + self.placed.len() as u64, self.parents.len());
+        let index = self.view.size() + self.placed.len() as u64;
+        let first_parent = self.parents.len();
         let source = self.remember(names, content.header, index)?;
         self.parents.extend(self.causes.iter().map(|&(_, index)| index));
         self.placed.push(Placed { step, id, source, parents: first_parent..self.parents.len() });
@@ -431,7 +442,8 @@ impl<'a> Sequencer<'a> {
                 header_difference(&view.folder, first, step)?.map_or(Sameness::Assumed, Sameness::Differs),
             )
         };
-        let (causes, folder) = (self.causes.iter().map(|&(_, index)| index), &*view.folder);
+        let causes = self.causes.iter().map(|&(_, index)| index);
+        let folder = &*view.folder;
         let (in_content, same_parents) = if let Some(placed) = self.in_commit(index) {
             let parents = self.parents[placed.parents.clone()].iter().copied();
             let first = placed.step.content();

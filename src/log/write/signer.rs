@@ -58,13 +58,15 @@ impl Signer {
     /// Checks that the folder is the primary, that the log extends everything that its keys have signed, and that its
     /// current signing key is in the key folder.
     pub fn check(&mut self, view: &View) -> Result<()> {
-        let (folder, keys) = (self.primary.folder(), self.primary.keys());
+        let folder = self.primary.folder();
+        let keys = self.primary.keys();
         self.role_files.clear();
         let role_files =
             vec![folder.files.watch(folder.path(CONFIG))?, folder.files.watch(keys.primary_path())?];
         self.is_recorded = folder.check_primary()?;
 
-        let (public, text) = (view.signing_key()?, keys.last_text()?);
+        let public = view.signing_key()?;
+        let text = keys.last_text()?;
         if let Some(text) = text.as_ref().filter(|&text| self.extended.as_ref() != Some(text)) {
             let last = keys.parse_last(text, &public)?;
             view.check_extends(last.tree()).map_err(|error| match error {

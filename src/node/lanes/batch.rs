@@ -44,7 +44,8 @@ fn hash_contents(
     mut see: impl FnMut(&Content<'_>, &Salt, Payloads<Option<&Digest>>),
 ) -> Vec<Digest> {
     let mut digests = Vec::with_capacity(nodes.len());
-    let (mut messages, mut joined) = (Vec::new(), Joined::default());
+    let mut messages = Vec::new();
+    let mut joined = Joined::default();
     // Split the batch evenly, since a small remainder would leave most lanes empty.
     let shares = (nodes.len() / NODES_AT_ONCE).max(1);
     for nodes in nodes.chunks(nodes.len().div_ceil(shares).max(1)) {
@@ -69,10 +70,8 @@ fn hash_contents(
 
         let mut commitments = commitments.iter();
         for (node, salts) in nodes.iter().zip(&salts) {
-            let (mut own, remains) = (
-                Payloads(node.payloads.0.map(|payload| payload.and_then(|_| commitments.next()))),
-                node.remains(),
-            );
+            let mut own = Payloads(node.payloads.0.map(|payload| payload.and_then(|_| commitments.next())));
+            let remains = node.remains();
             for (slot, remnant) in own.0.iter_mut().zip(remains.iter().flat_map(|remains| &remains.fields.0))
             {
                 *slot = slot.or(remnant.commitment());
@@ -91,7 +90,9 @@ pub(crate) fn ids<'a>(nodes: impl Iterator<Item = (&'a Digest, &'a [NodeId])>) -
     let mut joined = Joined::default();
     for (content, parents) in nodes {
         joined.bytes.extend_from_slice(content);
-        parents.iter().for_each(|parent| joined.bytes.extend_from_slice(&parent.0));
+        for parent in parents.iter() {
+            joined.bytes.extend_from_slice(&parent.0);
+        }
         joined.end_message(hash::ID_KEY);
     }
     joined.hash_and_clear().into_iter().map(NodeId).collect()

@@ -9,9 +9,11 @@ const IV: [u32; 4] = [0x6a09_e667, 0xbb67_ae85, 0x3c6e_f372, 0xa54f_f53a];
 /// Which message word each round uses where: the specification's permutation, applied again and again.
 const SCHEDULE: [[usize; 16]; 7] = {
     let permutation = [2, 6, 3, 10, 7, 0, 4, 13, 1, 11, 12, 5, 9, 14, 15, 8];
-    let (mut schedule, mut n) = ([[0; 16]; 7], 0);
+    let mut schedule = [[0; 16]; 7];
+    let mut n = 0;
     while n < 7 * 16 {
-        let (round, word) = (n / 16, n % 16);
+        let round = n / 16;
+        let word = n % 16;
         schedule[round][word] = if round == 0 { word } else { schedule[round - 1][permutation[word]] };
         n += 1;
     }
@@ -123,7 +125,9 @@ pub(super) fn spread<'a, const LANES: usize>(
 fn transpose(rows: [[u8; 32]; 8]) -> [[u32; 8]; 8] {
     // SAFETY: both types are 256 bytes, for which every bit pattern is a value.
     let rows: [__m256i; 8] = unsafe { transmute(rows) };
-    let (mut pairs, mut quads, mut columns) = (rows, rows, rows);
+    let mut pairs = rows;
+    let mut quads = rows;
+    let mut columns = rows;
     for n in [0, 2, 4, 6] {
         pairs[n] = _mm256_unpacklo_epi32(rows[n], rows[n + 1]);
         pairs[n + 1] = _mm256_unpackhi_epi32(rows[n], rows[n + 1]);

@@ -168,7 +168,8 @@ impl Builder {
     /// Returns whether the map may have a repeated key. The answer is exact for short maps, which are nearly all maps.
     /// It is always true for long maps, which [`Self::rearrange`] then checks.
     fn may_repeat_a_key(&self, map: &Open) -> bool {
-        let (starts, out) = (&self.entries[map.first_entry..], self.written());
+        let starts = &self.entries[map.first_entry..];
+        let out = self.written();
         let same = |a: usize, b: usize| out[a] == out[b] && key_at(&out[a..]) == key_at(&out[b..]);
         starts.len() > SHORT || (1..starts.len()).any(|n| starts[..n].iter().any(|&a| same(a, starts[n])))
     }
@@ -176,7 +177,8 @@ impl Builder {
     /// Removes repeated keys, sorts the keys if requested, and returns the number of entries. A repeated key keeps its
     /// first position and its last value, as in Python and JavaScript.
     fn rearrange(&mut self, map: &Open) -> usize {
-        let (starts, out) = (&self.entries[map.first_entry..], self.out.as_slice());
+        let starts = &self.entries[map.first_entry..];
+        let out = self.out.as_slice();
         let ends = starts.iter().skip(1).copied().chain([out.len()]);
         let mut kept = Vec::with_capacity(starts.len());
         let mut places = HashMap::with_capacity(starts.len());

@@ -150,7 +150,8 @@ impl<'a> Parser<'a> {
             peek @ (Peek::True | Peek::False) => out.bool(self.by_jiter(|jiter| jiter.known_bool(peek))?),
             Peek::Array | Peek::Object if room == 0 => return Err(Invalid::TooDeep),
             Peek::Array => {
-                let (list, mut items) = (out.open(), 0);
+                let list = out.open();
+                let mut items = 0;
                 let mut more = self.by_jiter(Jiter::known_array)?;
                 while more.is_some() {
                     depth = depth.max(self.value(out, room - 1)?);
@@ -161,7 +162,8 @@ impl<'a> Parser<'a> {
                 depth += 1;
             }
             Peek::Object => {
-                let (map, mut first) = (out.open(), true);
+                let map = out.open();
+                let mut first = true;
                 while let Some(key) = self.key(std::mem::take(&mut first))? {
                     out.key_utf8(key);
                     depth = depth.max(self.value(out, room - 1)?);
@@ -175,7 +177,8 @@ impl<'a> Parser<'a> {
     }
 
     fn store_number(&mut self, out: &mut Builder) -> Result<(), Invalid> {
-        let (offset, number) = (self.offset(), self.number()?);
+        let offset = self.offset();
+        let number = self.number()?;
         if number.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') {
             out.decimal(number);
             return Ok(());
@@ -194,7 +197,8 @@ impl<'a> Parser<'a> {
 
     /// Reads the next number, and returns its text as written. It fails if the next value is not a valid number.
     pub fn number(&mut self) -> Result<&'a str, Invalid> {
-        let (peek, start) = (self.peek()?, self.at);
+        let peek = self.peek()?;
+        let start = self.at;
         let is_too_long = |error: &JiterError| {
             error.error_type == JiterErrorType::JsonError(JsonErrorType::NumberOutOfRange)
         };
@@ -239,7 +243,9 @@ pub(crate) fn mend_half_characters(text: &[u8]) -> (Cow<'_, [u8]>, Vec<usize>) {
         let digits = text.get(at..at + 6)?.strip_prefix(b"\\u")?;
         u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
     };
-    let (mut mended, mut places, mut pair_end) = (Cow::from(text), Vec::new(), 0);
+    let mut mended = Cow::from(text);
+    let mut places = Vec::new();
+    let mut pair_end = 0;
     for at in memchr::memmem::find_iter(text, b"\\u") {
         let is_escaped = || text[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
         match unit(at) {

@@ -35,14 +35,16 @@ pub(super) fn plain(json: &str, start: usize) -> Option<&str> {
 /// Tool arguments are JSON inside a string, with an escape every few bytes. So each stretch between escapes is copied
 /// at one fixed length, and the next copy overwrites the excess.
 pub(super) fn unescape<'a>(json: &str, start: usize, room: &'a mut Vec<u8>) -> Option<(&'a [u8], usize)> {
-    let (mut at, mut length) = (start, 0);
+    let mut at = start;
+    let mut length = 0;
     loop {
         let block: &[u8; 2 * BLOCK + 1] = json.as_bytes().get(at..)?.first_chunk()?;
         if room.len() < length + 2 * BLOCK {
             room.resize(length + 16 * BLOCK, 0);
         }
         let quarters = block[..BLOCK].as_chunks().0.iter();
-        let (mut left, mut from) = (quarters.rfold(0, |all, quarter| all << 16 | stops(quarter)), 0);
+        let mut left = quarters.rfold(0, |all, quarter| all << 16 | stops(quarter));
+        let mut from = 0;
         loop {
             room[length..][..BLOCK].copy_from_slice(&block[from..][..BLOCK]);
             if left == 0 {
@@ -64,7 +66,10 @@ pub(super) fn unescape<'a>(json: &str, start: usize, room: &'a mut Vec<u8>) -> O
 
 /// For each byte, the character that it stands for after a backslash, or 0 if it is not a simple escape.
 const ESCAPED: [u8; 256] = {
-    let (spelt, meant, mut table, mut n) = (br#""\/bfnrt"#, b"\"\\/\x08\x0c\n\r\t", [0; 256], 0);
+    let spelt = br#""\/bfnrt"#;
+    let meant = b"\"\\/\x08\x0c\n\r\t";
+    let mut table = [0; 256];
+    let mut n = 0;
     while n < spelt.len() {
         table[spelt[n] as usize] = meant[n];
         n += 1;
@@ -88,7 +93,8 @@ mod tests {
             {
                 let json =
                     format!("\"{}{first}{}{second}\"{:200}", "a".repeat(before), "b".repeat(between), "");
-                let (mut jiter, room) = (jiter::Jiter::new(json.as_bytes()), &mut Vec::new());
+                let mut jiter = jiter::Jiter::new(json.as_bytes());
+                let room = &mut Vec::new();
                 let expected = jiter.next_str().ok().map(Vec::from).map(|text| (text, jiter.current_index()));
                 let read = [
                     unescape(&json, 1, room).map(|(text, end)| (text.to_vec(), end)),

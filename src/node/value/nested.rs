@@ -113,7 +113,8 @@ impl<'de> Visitor<'de> for Next<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        let (list, mut count) = (self.0.open(), 0);
+        let list = self.0.open();
+        let mut count = 0;
         while items.next_element_seed(Next(self.0))?.is_some() {
             count += 1;
         }

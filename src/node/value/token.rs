@@ -131,7 +131,8 @@ fn take<'a>(rest: &mut &'a [u8], length: u32) -> Result<&'a [u8], Unreadable> {
 
 /// Consumes one whole value from the front of `rest`, and returns its bytes. It fails if a token cannot be read.
 pub(crate) fn value<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], Unreadable> {
-    let (whole, mut pending) = (*rest, 1u64);
+    let whole = *rest;
+    let mut pending = 1u64;
     while pending > 0 {
         pending = (pending - 1).saturating_add(next(rest)?.children());
     }

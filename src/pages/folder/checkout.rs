@@ -23,6 +23,7 @@ use crate::{
 
 /// The result of checking pages out into a folder.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct CheckedOut {
     /// The paths of the files that were created or replaced.
     pub written: Vec<String>,
@@ -44,14 +45,16 @@ impl PageFolder {
         let pages = log.with_text(at)?;
         let pages: BTreeMap<_, _> = pages.iter().map(|page| (&*page.path, page)).collect();
         let paths: BTreeSet<_> = pages.keys().copied().chain(self.tracked().map(String::as_str)).collect();
-        let (mut done, mut edited, mut steps) = (CheckedOut::default(), Vec::new(), Vec::new());
+        let mut done = CheckedOut::default();
+        let mut edited = Vec::new();
+        let mut steps = Vec::new();
         for path in paths {
             if pages.get(path).is_some_and(|page| page.erased_by.is_some()) {
                 done.erased.push(path.into());
                 continue;
             }
-            let (wanted, found) =
-                (pages.get(path).and_then(|page| page.text.as_ref()), self.read(path, &pages)?);
+            let wanted = pages.get(path).and_then(|page| page.text.as_ref());
+            let found = self.read(path, &pages)?;
             match &found {
                 _ if found.as_ref() == wanted => done.unchanged += u64::from(wanted.is_some()),
                 Some(text) if !self.is_recorded(log, path, text)? => edited.push(path.to_owned()),
@@ -134,7 +137,9 @@ impl PageFolder {
     /// Returns whether a file's text is that of its last sync or checkout, or of the page's newest version. If the file
     /// has no base, the text of any version counts.
     fn is_recorded(&self, log: &impl PageStore, path: &str, text: &str) -> Result<bool> {
-        let (base, mut is_base, mut is_newest) = (self.last_seen(path), false, false);
+        let base = self.last_seen(path);
+        let mut is_base = false;
+        let mut is_newest = false;
         let mut look = |version: Result<Page>| {
             is_newest = version.as_ref().is_ok_and(|version| version.text.as_deref() == Some(text));
             is_base = version

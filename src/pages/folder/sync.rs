@@ -51,7 +51,8 @@ impl PageFolder {
         let change = |(path, text): (String, _)| {
             let base = self.base(&path).map(|id| id.to_string());
             // In a folder that was synced before, a new file must not replace a page that was written since.
-            let (tier, none) = (tier.filter(|_| base.is_none()), self.bases.as_ref().map(|_| "v0".into()));
+            let tier = tier.filter(|_| base.is_none());
+            let none = self.bases.as_ref().map(|_| "v0".into());
             PageChange { path, text, tier, base: base.or(none) }
         };
         let changes: Vec<_> = texts.into_iter().map(change).collect();
@@ -70,13 +71,15 @@ impl PageFolder {
 
     /// Returns the text of all the files as of one moment at which none was being written.
     fn read_settled(&self) -> Result<BTreeMap<String, Option<String>>> {
-        let ((mut listed, mut newest), mut restless) = (self.list()?, String::new());
+        let (mut listed, mut newest) = self.list()?;
+        let mut restless = String::new();
         for _ in 0..ATTEMPTS {
             let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
             thread::sleep(SETTLING.saturating_sub(now.saturating_sub(newest)));
             let read =
                 |path: &String| Ok((path.clone(), Some(Input::open(&self.dir.join(path))?.read_text()?)));
-            let (texts, before) = (listed.keys().map(read).collect(), listed);
+            let texts = listed.keys().map(read).collect();
+            let before = listed;
             (listed, newest) = self.list()?;
             match listed.keys().chain(before.keys()).find(|&path| listed.get(path) != before.get(path)) {
                 Some(path) => restless.clone_from(path),
@@ -100,7 +103,8 @@ impl PageFolder {
         };
         let is_shown =
             |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
-        let (mut listing, mut newest) = (Listing::new(), Duration::ZERO);
+        let mut listing = Listing::new();
+        let mut newest = Duration::ZERO;
         for entry in WalkDir::new(self.dir.join("")).into_iter().filter_entry(is_shown) {
             let entry = entry.map_err(unreadable)?;
             let relative = entry.path().strip_prefix(&self.dir).unwrap_or(entry.path());
@@ -110,10 +114,8 @@ impl PageFolder {
             let is_tracked = relative.to_str().is_some_and(|path| self.base(path).is_some());
             let found = entry.path().symlink_metadata().map_err(DiskError::at("read", entry.path()));
             let Some(found) = absent_as_none(found)? else { continue };
-            let (is_page, touched) = (
-                found.is_file() && (is_markdown || is_tracked),
-                Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32),
-            );
+            let is_page = found.is_file() && (is_markdown || is_tracked);
+            let touched = Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
             // An editor may delete a file just before it writes it again.
             newest = newest.max(if is_page || found.is_dir() { touched } else { newest });
             if is_page {

@@ -66,7 +66,8 @@ impl FrameCache {
         size: u64,
         fetch: impl FnOnce(Range<u64>) -> Result<Bytes>,
     ) -> Result<Bytes> {
-        let (length, mut ahead) = ((wanted.end - wanted.start) as usize, 0);
+        let length = (wanted.end - wanted.start) as usize;
+        let mut ahead = 0;
         for (_, start, bytes) in
             locked(&self.fetched).iter().filter(|kept| kept.0 == file && kept.1 <= wanted.start)
         {

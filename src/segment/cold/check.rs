@@ -79,7 +79,9 @@ impl Cold {
     /// Checks the nodes' heads, and returns the indexes of their parents in earlier segments. It fails if the heads
     /// cannot be read, or disagree with the outline or the adoption records.
     pub fn check_heads(&self) -> Result<BTreeSet<u64>> {
-        let (mut named, mut outline, first) = (BTreeSet::new(), Outline::default(), self.identity().first);
+        let mut named = BTreeSet::new();
+        let mut outline = Outline::default();
+        let first = self.identity().first;
         let mut adopted = 0u64;
         for block in self.blocks() {
             for head in self.load(block, Depth::Heads)?.heads() {
@@ -89,7 +91,9 @@ impl Cold {
                 }
                 adopted = adopted.checked_sub(1).unwrap_or_else(|| adopted_by(head.header));
                 named.extend(head.parents().filter(|&parent| parent < first));
-                HeaderView::of(head.header).iter().for_each(|header| outline.add(header));
+                for header in HeaderView::of(head.header).iter() {
+                    outline.add(header);
+                }
             }
         }
         if adopted > 0 {
@@ -129,7 +133,8 @@ impl Checked {
         let frame = self.cold.load(block, Depth::Whole)?;
         let nodes = frame.records().map(|record| {
             let record = record?;
-            let (id, parents) = (self.id(record.head.index), self.parents_of(&record.head)?);
+            let id = self.id(record.head.index);
+            let parents = self.parents_of(&record.head)?;
             // The file is read a second time, and could have been changed since the first.
             match hash::id(&record.content.digest(), &parents) {
                 again if Some(again) == id => Ok(record.to_node(again, parents, &Default::default())?),
@@ -173,7 +178,8 @@ impl Checked {
         leaves: Range<u64>,
         frontier: &mut impl Iterator<Item = &'a Hash>,
     ) -> Option<[u8; 32]> {
-        let (first, count) = (self.cold.identity().first, leaves.end - leaves.start);
+        let first = self.cold.identity().first;
+        let count = leaves.end - leaves.start;
         let hashes: Vec<_> = if leaves.end <= first {
             return frontier.next().map(|hash| hash.0);
         } else if leaves.start >= first && count <= LEAVES_AT_ONCE {

@@ -25,7 +25,8 @@ const WINDOW_BYTES: usize = 96 << 20;
 const MAX_ANCHORS: u64 = 1 << 21;
 /// A fixed random number for each byte, from SplitMix64.
 const GEAR: [u64; 256] = {
-    let (mut gear, mut byte) = ([0; 256], 0);
+    let mut gear = [0; 256];
+    let mut byte = 0;
     while byte < 256 {
         let mut mixed = (byte as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         mixed = (mixed ^ mixed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -120,7 +121,9 @@ impl Deduplicator {
     fn spell(&mut self, bytes: &[u8]) {
         let body = self.bodies.len() as u32 - 1;
         // Nothing before `settled` is looked at twice, so the work is linear.
-        let (mut offset, mut hash, mut settled) = (0, 0, 0);
+        let mut offset = 0;
+        let mut hash = 0;
+        let mut settled = 0;
         while next_anchor(bytes, &mut offset, &mut hash) {
             let mixed = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15);
             let slot = (mixed >> 40) as usize & (self.anchors.len() - 1);
@@ -195,7 +198,8 @@ impl Deduplicator {
     /// are stored again in one place, and later copies of them are cheap.
     fn put_copy(&mut self, bytes: &[u8], repeat: Repeat) -> bool {
         let (start, piece) = self.piece_at(repeat.source);
-        let (skip, length) = (u64::from(repeat.source.offset) - start as u64, repeat.bytes.len() as u64);
+        let skip = u64::from(repeat.source.offset) - start as u64;
+        let length = repeat.bytes.len() as u64;
         let copy = Stretch { at: self.base + u64::from(piece.at), skip, length };
 
         let mut trial =

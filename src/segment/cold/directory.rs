@@ -155,7 +155,8 @@ impl Directory {
             fields.extend(**voucher);
         }
         for [start, end] in self.boundaries.array_windows() {
-            let (nodes, heads) = (end.nodes - start.nodes, end.heads - start.heads);
+            let nodes = end.nodes - start.nodes;
+            let heads = end.heads - start.heads;
             for number in [nodes, heads, end.bodies - start.bodies, end.expanded - start.expanded] {
                 put_varint(&mut fields, number);
             }
@@ -178,7 +179,10 @@ impl Directory {
         let rest = &mut checked(&[], bytes, bytes.len())?.get(8..bytes.len().checked_sub(TRAILER_BYTES)?)?;
         let log = LogId(*take(rest)?);
         let mut number = || take_varint(rest);
-        let (generation, first, hot_bytes, outside) = (number()?, number()?, number()?, number()?);
+        let generation = number()?;
+        let first = number()?;
+        let hot_bytes = number()?;
+        let outside = number()?;
         let frontier =
             (0..first.count_ones()).map(|_| take(rest).copied().map(Hash)).collect::<Option<_>>()?;
         let checkpoint: Checkpoint = str::from_utf8(take_sized(rest)?).ok()?.parse().ok()?;
@@ -195,9 +199,10 @@ impl Directory {
         };
         let erasures = (0..generation).map(carried).collect::<Option<_>>()?;
 
-        let (mut end, mut boundaries) = (Boundary::default(), vec![Boundary::default()]);
+        let mut end = Boundary::default();
+        let mut boundaries = vec![Boundary::default()];
         while end.nodes < size - first {
-            let mut up_to = |most| take_varint(rest).filter(|number| (1..=most).contains(number));
+            let mut up_to = |limit| take_varint(rest).filter(|number| (1..=limit).contains(number));
             end.nodes += up_to(BLOCK_NODES.min(size - first - end.nodes))?;
             end.heads += up_to(BLOCK_BYTES + MAX_HEAD_BYTES)?;
             end.bodies += up_to(2 * (BLOCK_BYTES + MAX_BODY_BYTES))?;

@@ -72,7 +72,9 @@ impl Cold {
         let Some(connect) = self.evicted.as_ref().map(|evicted| evicted.connect.clone()) else {
             return Ok(None);
         };
-        let (remote, own, nodes) = (connect()?, self.identity(), Affected::Among(self.nodes()));
+        let remote = connect()?;
+        let own = self.identity();
+        let nodes = Affected::Among(self.nodes());
         if remote.size(&self.name_in_archive())?.is_some() {
             return Ok(None);
         }

@@ -78,7 +78,9 @@ impl Cold {
     ) -> Result<Arc<Self>> {
         let nodes = place.map_or(Affected::None, |(_, first)| Affected::From(first));
         let damage = |offset, cause| Error::from(Damage::new(&file.path, offset, nodes.clone(), cause));
-        let (is_stub, size, header) = (archive.is_some(), file.size()?, file.read(0, HEADER_BYTES)?);
+        let is_stub = archive.is_some();
+        let size = file.size()?;
+        let header = file.read(0, HEADER_BYTES)?;
         if header != if is_stub { STUB_HEADER } else { COLD_HEADER } {
             return Err(match header == STUB_HEADER {
                 true => damage(0, "it is only the stub of a cold file, which is in the log's archive"),
@@ -119,7 +121,8 @@ impl Cold {
     ) -> Arc<Self> {
         static OPENED: AtomicU64 = AtomicU64::new(0);
         let mut streams: [Vec<_>; 6] = Default::default();
-        let (mut in_cold, mut in_stub) = (HEADER_BYTES as u64, HEADER_BYTES as u64);
+        let mut in_cold = HEADER_BYTES as u64;
+        let mut in_stub = HEADER_BYTES as u64;
         for &frame in &directory.frames {
             let offset = if archive.is_some() && frame.stream.is_in_stub() { in_stub } else { in_cold };
             streams[frame.stream as usize].push((offset, frame));
@@ -128,7 +131,8 @@ impl Cold {
         }
         let evicted =
             archive.map(|connect| Evicted { connect, remote: Mutex::default(), successor: OnceLock::new() });
-        let (erasures, number) = (OnceLock::new(), OPENED.fetch_add(1, Relaxed));
+        let erasures = OnceLock::new();
+        let number = OPENED.fetch_add(1, Relaxed);
         Arc::new(Self {
             file,
             directory,
@@ -246,9 +250,11 @@ impl Cold {
     }
 
     fn fetch(&self, evicted: &Evicted, range: Range<u64>) -> Result<Bytes> {
-        let (name, nodes) = (self.name_in_archive(), Affected::Among(self.nodes()));
+        let name = self.name_in_archive();
+        let nodes = Affected::Among(self.nodes());
         let look_for = || {
-            let (remote, size) = ((evicted.connect)()?, self.cold_bytes());
+            let remote = (evicted.connect)()?;
+            let size = self.cold_bytes();
             match remote.size(&name)? {
                 Some(found) if found == size => Ok(evicted.remote().insert(remote).clone()),
                 Some(found) => {
@@ -272,7 +278,8 @@ impl Cold {
     /// Returns a frame's contents, decrypted and decompressed.
     pub(super) fn frame(&self, stream: Stream, number: u64) -> Result<Bytes> {
         self.cache.frame((self.number, stream, number), || {
-            let (mut packed, start) = (self.packed(stream, number)?, number * stream.frame_bytes());
+            let mut packed = self.packed(stream, number)?;
+            let start = number * stream.frame_bytes();
             if let Some(cipher) = self.secrecy.cipher.as_ref().filter(|_| stream.is_secret()) {
                 let damage = || self.damage_at(stream, start, self.nodes(), "a frame does not decrypt");
                 packed = cipher.open(&[], &packed).ok_or_else(damage)?.into();

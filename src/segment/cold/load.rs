@@ -9,7 +9,7 @@ use super::{
     directory::{Boundary, Stream},
     file::Cold,
     limits::BODY_FRAME_BYTES,
-    pieces::{Pieces, Stretch, most_frames, most_steps},
+    pieces::{Pieces, Stretch, max_frames, max_steps},
 };
 use crate::{
     node::Remains,
@@ -71,7 +71,8 @@ impl Cold {
     }
 
     fn load_with(&self, nodes: Range<u64>, depth: Depth, secrecy: &Secrecy) -> Result<Frame> {
-        let ([start, end], first) = (self.boundaries(nodes.start), self.identity().first);
+        let [start, end] = self.boundaries(nodes.start);
+        let first = self.identity().first;
         let mut bytes = Vec::new();
         if self.is_evicted() && depth > Depth::Heads {
             self.read(Stream::Ids, 32 * (nodes.start - first)..32 * (nodes.end - first), &mut bytes)?;
@@ -85,7 +86,8 @@ impl Cold {
             bytes.truncate(ids_end + wanted.end);
             bytes.drain(ids_end..ids_end + wanted.start);
         }
-        let (heads_end, mut carried) = (bytes.len(), None);
+        let heads_end = bytes.len();
+        let mut carried = None;
         let (file, offset) = if depth == Depth::Whole || depth == Depth::Ids && !self.is_evicted() {
             self.on_newest(&mut |cold| {
                 bytes.truncate(heads_end);
@@ -124,8 +126,8 @@ impl Cold {
         } else {
             (Stream::Seeds, 16)
         };
-        let ([start, end], mut fixed) =
-            ([nodes.start, nodes.end].map(|index| each * (index - self.identity().first)), Vec::new());
+        let [start, end] = [nodes.start, nodes.end].map(|index| each * (index - self.identity().first));
+        let mut fixed = Vec::new();
         self.read(stream, start..end, &mut fixed)?;
         if stream == Stream::Seeds {
             return self.expand_bodies(nodes, fixed.as_chunks().0, out);
@@ -148,8 +150,10 @@ impl Cold {
     }
 
     fn expand_bodies(&self, nodes: Range<u64>, seeds: &[[u8; 16]], out: &mut Vec<u8>) -> Result<()> {
-        let ([start, end], first) = (self.boundaries(nodes.start), self.identity().first);
-        let (mut at, mut left) = (start.bodies, end.expanded - start.expanded);
+        let [start, end] = self.boundaries(nodes.start);
+        let first = self.identity().first;
+        let mut at = start.bodies;
+        let mut left = end.expanded - start.expanded;
         if nodes == self.block_of(nodes.start) {
             out.reserve(size_of_val(seeds) + left as usize);
         }
@@ -164,8 +168,8 @@ impl Cold {
                 None => cursor.pass(at, length)?,
                 Some(n) => {
                     cursor.out.extend(seeds.get(n as usize).into_iter().flatten());
-                    cursor.frames_left = most_frames(length);
-                    cursor.expand(Stretch { at, skip: 0, length }, most_steps(length), true)?
+                    cursor.frames_left = max_frames(length);
+                    cursor.expand(Stretch { at, skip: 0, length }, max_steps(length), true)?
                 }
             };
         }
@@ -232,7 +236,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn begin(&mut self, index: u64) {
-        (self.index, self.frames_left) = (index, most_frames(u64::MAX));
+        (self.index, self.frames_left) = (index, max_frames(u64::MAX));
         if self.frames.len() > self.frames_left {
             (self.frames, self.places, self.window) = Default::default();
         }
@@ -260,7 +264,8 @@ impl<'a> Cursor<'a> {
                 *self.places.entry(number).or_insert(self.frames.len() - 1)
             }
         };
-        let (frame, start) = (&mut self.frames[self.place], number * BODY_FRAME_BYTES);
+        let frame = &mut self.frames[self.place];
+        let start = number * BODY_FRAME_BYTES;
         self.window = start..start + frame.bytes.len() as u64;
         if frame.last_used_by.replace(self.index) != Some(self.index) {
             self.frames_left =

@@ -9,12 +9,12 @@ use crate::segment::fields::put_varint;
 
 /// Returns the maximum number of pieces that may be visited to expand `length` bytes. A file that needs more is
 /// refused.
-pub(super) fn most_steps(length: u64) -> u64 {
+pub(super) fn max_steps(length: u64) -> u64 {
     4 + length / 8
 }
 
 /// Returns the maximum number of frames that may be read to expand `length` bytes.
-pub(super) fn most_frames(length: u64) -> usize {
+pub(super) fn max_frames(length: u64) -> usize {
     (6 + length / 1024).min(512) as usize
 }
 
@@ -24,7 +24,9 @@ pub(super) fn put_literal(out: &mut Vec<u8>, bytes: &[u8]) {
 }
 
 pub(super) fn put_copy(out: &mut Vec<u8>, copy: Stretch) {
-    [2 * copy.length + 1, copy.at, copy.skip].into_iter().for_each(|number| put_varint(out, number));
+    for number in [2 * copy.length + 1, copy.at, copy.skip] {
+        put_varint(out, number);
+    }
 }
 
 /// A range of expanded bytes: expand the pieces from offset `at` on, skip `skip` bytes, and take `length` bytes.
@@ -112,7 +114,8 @@ impl Piece {
 
 #[inline]
 fn next_piece<P: Pieces + ?Sized>(pieces: &mut P, at: &mut u64) -> Result<Piece, P::Error> {
-    let (start, tag) = (*at, pieces.varint(at)?);
+    let start = *at;
+    let tag = pieces.varint(at)?;
     let length = tag / 2;
     let piece = match tag % 2 {
         0 => Piece::Literal(mem::replace(at, *at + length)..*at),

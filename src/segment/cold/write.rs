@@ -36,8 +36,8 @@ pub(crate) fn write<E: From<Error> + Send>(
     id_of: impl Fn(u64) -> Result<NodeId, E> + Sync,
 ) -> Result<(), E> {
     let (hot_bytes, mut frames) = frames_of(source, identity.nodes())?;
-    let (mut splitter, mut is_done) =
-        (Splitter::new(identity.first, hot_bytes, erasures, secrecy.is_encrypted()), false);
+    let mut splitter = Splitter::new(identity.first, hot_bytes, erasures, secrecy.is_encrypted());
+    let mut is_done = false;
     let mut step = |splitter: &mut Splitter<'_>| match frames.next() {
         Some(frame) => splitter.add(&frame?, &id_of).map(|()| false),
         None => {
@@ -61,15 +61,14 @@ pub(crate) fn write<E: From<Error> + Send>(
         chunks,
         |chunk: Result<Chunk, E>| chunk.map(|chunk| (chunk.stream, pack(&chunk.bytes, chunk.level))),
         |(stream, mut packed)| {
-            secrecy
-                .cipher
-                .iter()
-                .filter(|_| stream.is_secret())
-                .for_each(|cipher| cipher.seal(&mut packed, 0, 0));
+            for cipher in secrecy.cipher.iter().filter(|_| stream.is_secret()) {
+                cipher.seal(&mut packed, 0, 0);
+            }
             Ok(out.put(stream, &packed)?)
         },
     )?;
-    let (outside, Splitter { outline, boundaries, .. }) = (splitter.outside.len() as u64, splitter);
+    let outside = splitter.outside.len() as u64;
+    let Splitter { outline, boundaries, .. } = splitter;
     let directory = Directory { identity, hot_bytes, outside, outline, boundaries, frames: out.frames };
     Ok(file.write(out.written, &directory.encode()).map_err(Error::from)?)
 }
@@ -194,16 +193,18 @@ impl<'a> Splitter<'a> {
                     slot.insert(id_of(parent)?);
                 }
             }
-            HeaderView::of(record.head.header).iter().for_each(|header| self.outline.add(header));
-            let doomed = self.erasures.fields_of(record.head.index);
-            let rewritten = (doomed != 0 && doomed & record.content.kept() != 0)
-                .then(|| Bytes::from(record.body_without(doomed)));
+            for header in HeaderView::of(record.head.header).iter() {
+                self.outline.add(header);
+            }
+            let to_erase = self.erasures.fields_of(record.head.index);
+            let rewritten = (to_erase != 0 && to_erase & record.content.kept() != 0)
+                .then(|| Bytes::from(record.body_without(to_erase)));
             let (owner, (seed, tail)) = match &rewritten {
                 Some(body) => (body, body.split_at(16)),
                 None => (owner, (&record.content.seed.0[..], record.payload_bytes)),
             };
             self.open[Stream::Covers as usize]
-                .extend(covers.next().into_iter().flat_map(|cover| Remains::cover_without(cover, doomed)));
+                .extend(covers.next().into_iter().flat_map(|cover| Remains::cover_without(cover, to_erase)));
             let pieces = self.sharer.add(owner, tail);
             self.end.nodes += 1;
             self.end.heads += record.head.bytes.len() as u64;
@@ -213,7 +214,8 @@ impl<'a> Splitter<'a> {
             self.open[Stream::Heads as usize].extend_from_slice(record.head.bytes);
             self.open[Stream::Seeds as usize].extend_from_slice(seed);
 
-            let (start, end) = (self.boundaries[self.boundaries.len() - 1], self.end);
+            let start = self.boundaries[self.boundaries.len() - 1];
+            let end = self.end;
             let bytes = (end.heads - start.heads).max(end.expanded - start.expanded);
             if end.nodes - start.nodes == BLOCK_NODES || bytes >= BLOCK_BYTES {
                 self.boundaries.push(end);
@@ -235,7 +237,8 @@ impl<'a> Splitter<'a> {
     /// Moves every chunk that has at least `least(stream)` bytes from its stream to the queue of full chunks.
     fn cut(&mut self, least: impl Fn(Stream) -> u64) {
         for (stream, open) in Stream::ALL.into_iter().zip(&mut self.open) {
-            let (chunks, mut taken) = (open.chunks(stream.frame_bytes() as usize), 0);
+            let chunks = open.chunks(stream.frame_bytes() as usize);
+            let mut taken = 0;
             for bytes in chunks.filter(|bytes| bytes.len() as u64 >= least(stream)) {
                 let shrunk = (self.end.heads + self.end.expanded) / (self.end.heads + self.end.bodies);
                 let level = if matches!(stream, Stream::Heads | Stream::Bodies) {

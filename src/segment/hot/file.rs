@@ -230,7 +230,8 @@ impl Frames {
         let bodies = if depth == Depth::Whole { header.bodies_bytes.into() } else { 0 };
         let sections =
             self.read(self.at.offset + framing::HEADER_BYTES as u64, u64::from(header.heads_bytes) + bodies)?;
-        let (start, heads_end) = (self.at, header.heads_bytes as usize);
+        let start = self.at;
+        let heads_end = header.heads_bytes as usize;
         let ids_end = 32 * header.count as usize;
         if ids_end > heads_end {
             return Err(self.damage("a frame is too short for its nodes").into());
@@ -268,7 +269,8 @@ impl Frames {
         if !is_large || end <= self.window.0 + self.window.1.len() as u64 {
             return self.take_frame(header, Depth::Whole).map(ScannedFrame::Read).map(Some);
         }
-        let (segment, start) = (self.segment.clone(), self.at);
+        let segment = self.segment.clone();
+        let start = self.at;
         self.pass(&header);
         Ok(Some(ScannedFrame::Unread(UnreadFrame { segment, header, start, end: self.at })))
     }

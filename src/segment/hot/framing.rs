@@ -102,10 +102,12 @@ pub(crate) fn encode_commit<'a>(
     records: impl Iterator<Item = NewRecord<'a>>,
     out: &mut Vec<u8>,
 ) -> Position {
-    let (mut records, mut end) = (records.peekable(), at);
+    let mut records = records.peekable();
+    let mut end = at;
     let mut framed = Vec::new();
     while records.peek().is_some() {
-        let (start, mut bytes) = (out.len(), 0);
+        let start = out.len();
+        let mut bytes = 0;
         out.put_bytes(0, HEADER_BYTES);
         while bytes < TARGET_BYTES
             && let Some(record) = records.next()
@@ -118,11 +120,16 @@ pub(crate) fn encode_commit<'a>(
         for (index, record) in (end.size..).zip(&framed) {
             Head::encode(index, record.source, record.parents, record.content.header, out);
         }
-        let (count, heads_bytes) = (framed.len() as u32, out.len() - start - HEADER_BYTES);
+        let count = framed.len() as u32;
+        let heads_bytes = out.len() - start - HEADER_BYTES;
         let covers_start = out.len();
-        framed.iter().filter_map(|record| record.cover).for_each(|cover| out.put_slice(cover));
+        for cover in framed.iter().filter_map(|record| record.cover) {
+            out.put_slice(cover);
+        }
         let bodies_start = out.len();
-        framed.drain(..).for_each(|record| encode_body(&record.content, out));
+        for record in framed.drain(..) {
+            encode_body(&record.content, out);
+        }
         cipher.inspect(|cipher| cipher.seal(out, bodies_start - covers_start, bodies_start));
 
         let (slot, sections) = out[start..].split_at_mut(HEADER_BYTES);
@@ -146,7 +153,8 @@ pub(crate) fn encode_commit<'a>(
 
 /// Returns the encoded frame that closes a segment at `at`.
 pub(crate) fn encode_closing(log: LogId, at: Position) -> Vec<u8> {
-    let (first, synced) = (at.size, at.offset);
+    let first = at.size;
+    let synced = at.offset;
     let next = Next::NewSegment;
     FrameHeader {
         next,

@@ -40,7 +40,8 @@ impl Hot {
             self.frames(Position::start_of(durable.segment), Some(durable))
                 .try_for_each(|frame| frame.map(drop))?;
         }
-        let (mut end, mut frames) = (durable, self.frames(durable, None));
+        let mut end = durable;
+        let mut frames = self.frames(durable, None);
         let mut walk = || {
             while let Some(frame) = frames.next().transpose()? {
                 frame.check(Depth::Whole)?;

@@ -84,6 +84,7 @@ pub enum Whole {
 
 /// The result of verifying a [`Bundle`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ProvenBundle {
     /// The nodes, oldest first, with the payloads that were revealed.
     pub nodes: Vec<Node>,
@@ -97,7 +98,9 @@ impl ProvenBundle {
     /// Returns the number of distinct parents that are not in the bundle, such as nodes that a run inherited or merged.
     pub fn outside_causes(&self) -> usize {
         let mut causes: HashSet<_> = self.nodes.iter().flat_map(|node| &node.parents).collect();
-        self.nodes.iter().for_each(|node| _ = causes.remove(&node.id));
+        for node in self.nodes.iter() {
+            _ = causes.remove(&node.id);
+        }
         causes.len()
     }
 }
@@ -151,7 +154,8 @@ impl Bundle {
     }
 
     fn check(&self, signer: Option<&VerifierKey>) -> Result<(Vec<Node>, Whole), VerifyError> {
-        let (contents, mut nodes) = (&self.contents, Vec::new());
+        let contents = &self.contents;
+        let mut nodes = Vec::new();
         for packed in &contents.nodes {
             nodes.push(packed.unpack(&nodes)?);
         }
@@ -211,7 +215,9 @@ impl Packed {
 
 fn check_run(stated: Stated, nodes: &[Node]) -> Result<Whole, VerifyError> {
     let mut tree = Tree::default();
-    nodes.iter().for_each(|node| tree.push(Hash::leaf(&node.id.0), drop));
+    for node in nodes.iter() {
+        tree.push(Hash::leaf(&node.id.0), drop);
+    }
     let belongs =
         |node: &Node| node.header.run == stated.subject.name && node.index.0 < stated.snapshot.size.0;
     match stated.entry == Some(Entry::Run { nodes: tree.size().0, root: tree.root() })
@@ -225,7 +231,9 @@ fn check_run(stated: Stated, nodes: &[Node]) -> Result<Whole, VerifyError> {
 fn check_causes(nodes: &[Packed]) -> Result<Whole, VerifyError> {
     let mut is_cause = vec![false; nodes.len() - 1];
     for (place, node) in nodes.iter().enumerate() {
-        node.inside.iter().for_each(|&back| is_cause[place - back as usize] = true);
+        for &back in node.inside.iter() {
+            is_cause[place - back as usize] = true;
+        }
     }
     if nodes.iter().any(|node| !node.outside.is_empty()) {
         return Err(VerifyError::NotWhole("a cause is missing"));

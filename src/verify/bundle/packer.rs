@@ -29,7 +29,9 @@ impl Packer {
     pub fn push(&mut self, node: &Node, reveal: &[Field]) {
         let Disclosure { header, nonce, payloads, .. } =
             Disclosure::of(node, reveal).expect("a stored node has its seed");
-        let (place, mut inside, mut outside) = (self.nodes.len() as u32, Vec::new(), ByteBuf::new());
+        let place = self.nodes.len() as u32;
+        let mut inside = Vec::new();
+        let mut outside = ByteBuf::new();
         for parent in &node.parents {
             match self.places.get(parent) {
                 Some(earlier) => inside.push(place - earlier),
