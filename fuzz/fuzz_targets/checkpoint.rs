@@ -31,6 +31,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert_eq!(key.to_string().parse(), Ok(key));
     }
     if text.contains("KEY+") {
-        let _ = Sandbox::bare().log().import_key(&text);
+        let _ = stepseal::keys::import(&Sandbox::bare().log(), &text);
     }
 });

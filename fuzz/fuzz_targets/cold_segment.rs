@@ -5,9 +5,9 @@ use std::{fs, sync::LazyLock};
 
 use stepseal::{
     Node,
-    archive::RestoreOptions,
+    backup::{self, RestoreOptions},
     disk::Disk,
-    import::{Checkable, Input},
+    ingest::{Checkable, Input},
     verify::VerifierKey,
 };
 use stepseal_fuzz::{Sandbox, patch, stored::ColdParts, vector};
@@ -23,9 +23,10 @@ static GOOD: LazyLock<(Sandbox, Vec<Node>)> = LazyLock::new(|| {
         sandbox.put(&format!("/vault/{}", object.file_name().display()), &fs::read(object.path()).unwrap());
     }
     let keys = &VerifierKey::parse_all(str::from_utf8(&vector("cold/key.vkey")).unwrap()).unwrap();
-    sandbox.log().restore("/vault", &RestoreOptions { keys, since: None, progress: &|_, _| {} }).unwrap();
+    backup::restore(&sandbox.log(), "/vault", &RestoreOptions { keys, since: None, progress: &|_, _| {} })
+        .unwrap();
     // This leaves an index, through which single nodes are read.
-    sandbox.log().rotate_key(None).unwrap();
+    stepseal::keys::rotate(&sandbox.log(), None).unwrap();
     let nodes = sandbox.read_everything();
     (sandbox, nodes)
 });

@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         if sealed.is_ok() {
             assert!(sandbox.read_everything().starts_with(&before));
         } else {
-            let _ = sandbox.log().repair(&Default::default());
+            let _ = stepseal::repair::run(&sandbox.log(), &Default::default());
         }
     }
 });

@@ -3,7 +3,8 @@
 
 use stepseal::{
     Value,
-    import::{Format, Importer, Input, append_nodes},
+    import::{Format, Importer},
+    ingest::{Input, append_nodes},
 };
 use stepseal_fuzz::{Sandbox, check_round_trip};
 

@@ -3,7 +3,7 @@
 
 use stepseal::{
     Step, Value,
-    import::{Input, append_nodes},
+    ingest::{Input, append_nodes},
 };
 use stepseal_fuzz::{Sandbox, check_round_trip};
 

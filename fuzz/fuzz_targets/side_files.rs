@@ -38,6 +38,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     sandbox.put(path, &file);
 
     assert!(sandbox.read_everything().iter().all(|node| GOOD.1.contains(node)));
-    let _ = sandbox.twin().log().repair(&Default::default());
+    let _ = stepseal::repair::run(&sandbox.twin().log(), &Default::default());
     let _ = sandbox.log().writer().and_then(|writer| writer.append(Step::new("next").run("0")));
 });

@@ -18,9 +18,10 @@ use std::{
 
 use stepseal::{
     Index, Log, Node, Settings,
+    audit::{self, AuditOptions},
     disk::{Access, Disk},
-    import::{Input, append_nodes},
-    log::{AuditOptions, Env},
+    ingest::{Input, append_nodes},
+    log::Env,
     node::{Time, limits},
     verify::VerifierKey,
 };
@@ -110,7 +111,7 @@ impl Sandbox {
 
     /// Asks the log everything, and returns the nodes that it gave. It may fail, but not if it passed its audit.
     pub fn read_everything(&self) -> Vec<Node> {
-        let is_sound = self.log().audit(&AuditOptions::default()).is_ok();
+        let is_sound = audit::run(&self.log(), &AuditOptions::default()).is_ok();
         let mut nodes = Vec::new();
         let read = self.log().reader().and_then(|reader| {
             // A forged mark can claim any number of nodes.

@@ -1,4 +1,4 @@
-//! Legal holds.
+//! Legal holds: placing, releasing and listing them, and refusing to erase what they cover.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,7 +6,7 @@ use crate::{
     disk::interface::Access,
     error::{ErasureError, LookupError, Result},
     log::{FolderReader, FolderWriter, Receipt, folder::Folder, layout::LOCK_COMPACT},
-    node::{Index, Time},
+    node::{Index, Time, erasure::ErasureSet},
     segment::Source,
 };
 
@@ -97,4 +97,28 @@ pub fn holds(reader: &FolderReader) -> Result<Vec<Hold>> {
     let mut holds: Vec<_> = holds.into_values().collect();
     holds.sort_by_key(|hold| hold.record);
     Ok(holds)
+}
+
+/// A hold that is in force, with the nodes of its run.
+pub(super) struct HeldRun {
+    hold: Hold,
+    pub nodes: Vec<Index>,
+}
+
+pub(super) fn held_runs(reader: &FolderReader) -> Result<Vec<HeldRun>> {
+    holds(reader)?.into_iter().map(|hold| Ok(HeldRun { nodes: reader.run(&hold.run)?, hold })).collect()
+}
+
+/// Fails if an erasure would take anything from a held run, or from the record of its hold.
+pub(super) fn refuse_if_held(held: &[HeldRun], to_erase: &ErasureSet) -> Result<()> {
+    let is_selected = |index: &Index| {
+        let next = to_erase.0.get(to_erase.0.partition_point(|(nodes, _)| nodes.end <= index.0));
+        next.is_some_and(|(nodes, _)| nodes.contains(&index.0))
+    };
+    match held.iter().find(|run| run.nodes.iter().any(is_selected) || is_selected(&run.hold.record)) {
+        Some(HeldRun { hold, .. }) => {
+            Err(ErasureError::Held { run: hold.run.clone(), record: hold.record }.into())
+        }
+        None => Ok(()),
+    }
 }

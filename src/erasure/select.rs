@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::holds;
+use super::holds::{held_runs, refuse_if_held};
 use crate::{
     error::{ErasureError, Result},
     history::{self, Needle, Query},
@@ -157,12 +157,9 @@ pub(super) fn choose(
     let erased = reader.erasures()?;
     let mut to_erase = ErasureSet::default();
     let mut preview = Preview { through, ..Preview::default() };
-    let mut doom =
+    let mut mark =
         |index: u64, fields: Fields| to_erase.push(index, fields & what.fields() & !erased.fields_of(index));
-    let holds = holds(reader)?
-        .into_iter()
-        .map(|hold| Ok((reader.run(&hold.run)?, hold)))
-        .collect::<Result<Vec<_>>>()?;
+    let holds = held_runs(reader)?;
     if let Some(age) = what.older_than {
         let current = pages::list(reader, reader.size())?.into_iter().map(|page| page.index);
         let tagged = history::tags(reader)?
@@ -170,12 +167,12 @@ pub(super) fn choose(
             .map(|tag| history::through_forks(reader, tag.index))
             .collect::<Result<Vec<_>>>()?;
         let spared: foldhash::HashSet<_> =
-            holds.into_iter().flat_map(|(nodes, _)| nodes).chain(current).chain(tagged).collect();
+            holds.iter().flat_map(|held| held.nodes.iter().copied()).chain(current).chain(tagged).collect();
         each_header(reader, sealed_longer_than(reader, age)?.min(through.0), |index, is_record, _| {
             match spared.contains(&Index(index)) {
                 _ if is_record => {}
                 true => preview.spared += 1,
-                false => doom(index, what.fields()),
+                false => mark(index, what.fields()),
             }
         })?;
         return Ok((to_erase, preview));
@@ -191,17 +188,11 @@ pub(super) fn choose(
         {
             preview.permanent.push(index);
         } else {
-            doom(index.0, fields);
+            mark(index.0, fields);
         }
     }
-    let is_doomed = |index: &Index| {
-        let next = to_erase.0.get(to_erase.0.partition_point(|(nodes, _)| nodes.end <= index.0));
-        next.is_some_and(|(nodes, _)| nodes.contains(&index.0))
-    };
-    match holds.into_iter().find(|(nodes, hold)| nodes.iter().any(is_doomed) || is_doomed(&hold.record)) {
-        Some((_, hold)) => Err(ErasureError::Held { run: hold.run, record: hold.record }.into()),
-        None => Ok((to_erase, preview)),
-    }
+    refuse_if_held(&holds, &to_erase)?;
+    Ok((to_erase, preview))
 }
 
 /// Returns the selected nodes in ascending order, each with its selected fields. A node that cannot be read is an

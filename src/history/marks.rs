@@ -28,7 +28,7 @@ pub struct Tag {
     pub time: Option<Time>,
     /// The number of earlier placements of the same tag.
     pub moves: u64,
-    /// The index of the node that records this placement.
+    /// The index of the node that records that the tag was placed here.
     pub record: Index,
 }
 

@@ -1,36 +1,23 @@
 //! Sending HTTP requests to a server, a static host or a witness.
 
-use std::{
-    io::Read,
-    net::IpAddr,
-    sync::{Arc, Mutex},
-    thread,
-    time::Duration,
-};
+use std::{io::Read, net::IpAddr, time::Duration};
 
-use backon::{BlockingRetryable, ExponentialBuilder};
 use reqwest::{
     StatusCode, Url,
     blocking::{RequestBuilder, Response},
 };
 
-use super::problem::Problem;
+use super::{problem::Problem, retry::send_with_retries};
 use crate::{
     error::{Error, Fault, NetworkError, Result},
     node::Value,
     object_store::site,
-    parallel::locked,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long to wait for a server that sends nothing. A search of a large log can be silent for minutes.
 const TIMEOUT: Duration = Duration::from_secs(600);
 const TILE_TIMEOUT: Duration = Duration::from_secs(30);
-/// The pause before the first retry to a busy server. It doubles with each retry, and the server may ask for longer.
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const RETRIES: usize = 9;
-/// The longest pause that a server can ask for.
-const MAX_PAUSE: Duration = Duration::from_secs(60);
 
 /// Returns whether a location starts with `http://` or `https://`, in any letter case.
 pub fn is_url(place: &str) -> bool {
@@ -135,35 +122,8 @@ impl Connection {
         Ok(bytes)
     }
 
-    /// Sends a request, and retries it while the server answers 429, which means that the server has done nothing.
-    /// After the last retry, the 429 response is returned.
+    /// Sends a request, and retries it while the server is busy. It fails if the server cannot be reached.
     pub fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response> {
-        let asked_for = Arc::new(Mutex::new(Duration::ZERO));
-        let attempt = || match request().send() {
-            Ok(response) if response.status() == StatusCode::TOO_MANY_REQUESTS => {
-                *locked(&asked_for) = retry_after(&response).unwrap_or_default().min(MAX_PAUSE);
-                Err(Box::new(response))
-            }
-            answered => Ok(answered),
-        };
-        let at_least = asked_for.clone();
-        let outcome = attempt
-            .retry(ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(RETRIES))
-            .sleep(move |pause: Duration| thread::sleep(pause.max(*locked(&at_least))))
-            .call();
-        match outcome {
-            Ok(answered) => answered.map_err(|error| unreachable(&self.url, &error)),
-            Err(still_busy) => Ok(*still_busy),
-        }
+        send_with_retries(request).map_err(|error| unreachable(&self.url, &error))
     }
-}
-
-/// Reads `Retry-After`, which is a number of seconds or a date.
-fn retry_after(response: &Response) -> Option<Duration> {
-    let text = response.headers().get(reqwest::header::RETRY_AFTER)?.to_str().ok()?.trim();
-    if let Ok(seconds) = text.parse() {
-        return Some(Duration::from_secs(seconds));
-    }
-    let time = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
-    time.duration_since(jiff::Timestamp::now()).try_into().ok()
 }

@@ -1,6 +1,7 @@
 //! The HTTP server for a log. `spec/openapi.json` describes its routes.
 
 pub(crate) mod append;
+mod auth;
 mod body;
 mod calls;
 mod counters;

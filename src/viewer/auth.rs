@@ -16,7 +16,7 @@ use serde::Deserialize;
 
 use super::frame;
 use crate::{
-    http::{Listen, Security, bearer::bearer, listen::Bound},
+    http::{Listen, Security, headers::bearer, listen::Bound},
     log::folder::Folder,
     parallel::locked,
     tokens::{self, Rights},

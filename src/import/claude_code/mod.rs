@@ -86,7 +86,7 @@ fn near_times(lines: &[Line<'_>]) -> Vec<Option<Time>> {
 
 /// The keys of what has been added so far.
 struct Session<'a> {
-    /// The key of each line's last node.
+    /// For each line of the session's files, the key of the last node that was made from it.
     ends: Vec<Option<String>>,
     /// The key of each file's latest node.
     latest: Vec<Option<String>>,

@@ -38,7 +38,8 @@ struct EncodedStep {
     given: Given,
 }
 
-/// The optional fields that a step supplied itself, and that the log therefore does not fill in.
+/// What the sequencer must know about a step: which optional fields the step supplied itself, its precondition, and
+/// whether a masking rule matched it.
 #[derive(Clone, Copy)]
 pub(crate) struct Given {
     pub parents: bool,

@@ -39,8 +39,8 @@ pub(crate) struct Checked {
 }
 
 impl Cold {
-    /// Recomputes every node's id and the Merkle root. It fails if the file cannot be read, is malformed, or does not
-    /// match the checkpoint in it.
+    /// Checks a cold file on its own, by recomputing every node's id and the Merkle root. It fails if the file cannot be
+    /// read, is malformed, or does not match the checkpoint in it.
     pub fn check(self: &Arc<Self>) -> Result<Checked> {
         let mut checked =
             Checked { cold: self.clone(), ids: Vec::new(), outside: self.outside()?, erased: 0 };
