@@ -19,7 +19,7 @@ fn the_readme_does_what_it_says() {
     let shell = Shell::new();
     fs::create_dir(shell.path("examples")).unwrap();
     fs::write(shell.path("examples/refund.json"), include_str!("../../examples/refund.json")).unwrap();
-    let script = blocks(README, "sh").concat().replace("cargo run --", "stepseal");
+    let script = blocks(README, "sh").concat().replace("cargo run --profile quick --", "stepseal");
     let mut commands: Vec<_> = script.lines().filter(|line| !line.starts_with("cargo ")).collect();
 
     // The last command is the one that catches the tampering.
