@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, Self
 
 from ._flow import Block, Flow, Scope, Strand
-from ._native import Draft, Handle, InputError
+from ._native import Draft, Error, Handle, InputError
 from ._nodes import NodeName, spelled
 from ._spawning import follow_spawning
 from ._transaction import Heads, Receipt, Transaction
@@ -27,9 +27,11 @@ class Connection:
         self._open_handle, self._own_handle = open_handle, open_handle()
         self._paths = self._own_handle.paths()
         self._is_inherited = False
+        self._is_closed = False
 
     @property
     def _handle(self) -> Handle:
+        self._is_closed = False
         if self._is_inherited:
             self._own_handle, self._is_inherited = self._open_handle(), False
         return self._own_handle
@@ -202,6 +204,7 @@ class Recorder(Connection):
         """
         if not self._is_inherited:
             self._handle.close()
+        self._is_closed = True
 
     def __enter__(self) -> Self:
         return self
@@ -241,4 +244,13 @@ def _after_fork() -> None:
                 os.close(descriptor)
 
 
-os.register_at_fork(after_in_child=_after_fork)
+def _seal_for_children() -> None:
+    """Has the parent seal what its forked children append, since those often end without closing the log."""
+    for recorder in list(_recorders):
+        if not recorder._is_inherited and not recorder._is_closed:
+            # If the log cannot be written here, a child's append fails too, and reports why.
+            with contextlib.suppress(Error):
+                recorder._handle.start_maintenance()
+
+
+os.register_at_fork(after_in_child=_after_fork, after_in_parent=_seal_for_children)

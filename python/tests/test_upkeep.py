@@ -1,4 +1,5 @@
 import logging
+import multiprocessing
 import pathlib
 import subprocess
 import sys
@@ -48,3 +49,12 @@ def test_a_background_failure_is_logged_as_a_warning(witness, caplog):
     warning = caplog.records[0]
     assert (warning.name, warning.levelno) == ("stepseal", logging.WARNING)
     assert "no cosignature" in warning.getMessage()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_parent_that_never_appends_seals_what_its_forked_children_did(command):
+    with stepseal.open() as log:
+        child = multiprocessing.get_context("fork").Process(target=log.append, args=["message"])
+        child.start()
+        child.join(60)
+    assert command("checkpoint").splitlines()[1] == "1"

@@ -153,6 +153,16 @@ impl Service {
         }
     }
 
+    /// Starts the background work that a first append would start, so that what other processes append is sealed too.
+    /// It does nothing for a server, and fails as [`Log::writer`] does.
+    pub fn start_maintenance(&self) -> Result<()> {
+        match &self.backend {
+            Backend::Folder(open) => open.writer().map(drop),
+            #[cfg(feature = "net")]
+            Backend::Server(_) => Ok(()),
+        }
+    }
+
     /// Signs all that is not signed yet, and returns that epoch. It fails in a copy or a replica, and without the key.
     pub fn seal(&self) -> Result<EpochReport> {
         self.one(&Seal {})

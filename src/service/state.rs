@@ -58,7 +58,7 @@ impl Job {
     fn failure(self) -> &'static str {
         match self {
             Self::Seal => "the log was not sealed",
-            Self::Cosign => "no cosignature",
+            Self::Cosign => "no cosignature from a witness",
             Self::Compact => "a closed segment was left uncompacted",
             Self::FinishErasure => "an erasure was left unfinished",
             Self::Snapshot => "no snapshot was taken",

@@ -116,3 +116,15 @@ fn spans_arrive_children_first_packed_and_twice() {
     let (status, answer) = served.post("/v1/traces", "{\"resourceSpans\": [");
     assert!(status == 400 && answer.starts_with(r#"{"message":"#), "{status} {answer}");
 }
+
+#[test]
+fn without_its_key_folder_a_server_is_unhealthy_until_that_is_back() {
+    let served = Served::new(Fixture::new());
+    let [keys, away] = ["keys", "away"].map(|name| served.fixture.root.path().join(name));
+    let succeeds =
+        || [served.post("/v1/append", r#"{"kind": "x"}"#).0 == 200, served.get("/healthz").0 == 200];
+    std::fs::rename(&keys, &away).unwrap();
+    assert_eq!(succeeds(), [false, false]);
+    std::fs::rename(&away, &keys).unwrap();
+    assert_eq!(succeeds(), [true, true]);
+}

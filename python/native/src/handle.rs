@@ -122,10 +122,10 @@ impl Handle {
 
     fn commit(&self, py: Python<'_>, drafts: Vec<Bound<'_, Draft>>) -> PyResult<()> {
         let drafts: Vec<_> = drafts.iter().map(Bound::get).collect();
-        let steps = drafts.iter().filter_map(|temporary| locked(&temporary.step).take());
+        let steps = drafts.iter().filter_map(|draft| locked(&draft.step).take());
         let receipts = py.detach(|| self.service.commit(steps)).map_err(raised)?;
-        for (temporary, receipt) in drafts.iter().zip(receipts) {
-            _ = temporary.receipt.set(receipt);
+        for (draft, receipt) in drafts.iter().zip(receipts) {
+            _ = draft.receipt.set(receipt);
         }
         Ok(())
     }
@@ -146,6 +146,11 @@ impl Handle {
         let audit = || verify_options(keys, since, None)?.audit(self.service.location()?, false, None);
         let audited = py.detach(audit).map_err(raised)?;
         verdict(py, &audited.basis, audited.findings(), &[])
+    }
+
+    /// Starts sealing in the background whatever any process appends.
+    fn start_maintenance(&self, py: Python<'_>) -> PyResult<()> {
+        py.detach(|| self.service.start_maintenance()).map_err(raised)
     }
 
     /// Seals the log, and closes its files until the handle is used again.

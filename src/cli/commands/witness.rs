@@ -86,7 +86,7 @@ impl Witnesses {
                 failures.sort_by_key(|error| error.fault() == Fault::Check);
                 let worst = failures.pop();
                 for failure in &failures {
-                    warn("no cosignature", failure);
+                    warn("no cosignature from a witness", failure);
                 }
                 worst.map_or(listed, |error| Err(error.into()))
             }

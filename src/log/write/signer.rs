@@ -81,7 +81,8 @@ impl Signer {
                 other => other,
             })?;
         }
-        if self.key.as_ref().is_none_or(|key| key.public != public) {
+        // If the last checkpoint is gone, the whole key folder may be, and then the error should say so.
+        if text.is_none() || self.key.as_ref().is_none_or(|key| key.public != public) {
             self.key = keys.secret(&public)?;
         }
         match (&self.key, &text) {

@@ -167,11 +167,17 @@ impl FolderWriter {
         self.queue.commits.load(Relaxed)
     }
 
-    /// Fails if a write has failed and recovery does too, or if the folder is no longer the primary.
+    /// Fails if a write has failed and recovery does too, if the folder is no longer the primary, or if the key
+    /// folder has lost the log's last checkpoint.
     #[cfg(feature = "net")]
     pub(crate) fn check_health(&self) -> Result<()> {
         drop(self.engine.running()?);
-        self.folder.check_primary().map(drop)
+        self.folder.check_primary()?;
+        let keys = self.folder.keys()?;
+        match keys.last_text()? {
+            Some(_) => Ok(()),
+            None => Err(crate::error::KeyError::LastCheckpointMissing(keys.last_path()).into()),
+        }
     }
 
     /// Compacts the segments that are due. After each one, it stops if `should_stop` says so.
