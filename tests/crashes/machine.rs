@@ -82,6 +82,8 @@ pub struct Machine(Arc<Mutex<State>>);
 
 impl Machine {
     pub fn new(seed: u64) -> Self {
+        // Each simulated death would print a warning. Only the first call sets the subscriber.
+        let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry());
         let mut dice = Dice::new(seed);
         let (syncs, signed, is_alive, inodes) = Default::default();
         Self(Arc::new(Mutex::new(State {

@@ -14,9 +14,14 @@ use std::{
 
 use stepseal::{
     Index, Log, Step,
-    archive::{ArchiveOptions, RestoreOptions, S3Store, Store},
+    archive::ArchiveOptions,
+    audit,
+    backup::{self, RestoreOptions},
+    erasure,
+    error::Fault,
     exchange::{Peer, monitor},
-    log::{Env, Fault},
+    log::Env,
+    object_store::{S3Store, Store},
 };
 
 use self::support::{
@@ -74,14 +79,17 @@ fn a_log_is_evicted_to_a_locked_bucket_read_from_it_and_restored() {
     let (log, before) = (using(&fixture.add(150..160).log, server()), answers(&fixture.log).unwrap());
     assert_eq!([evict(&log, url).unwrap(), evict(&log, url).unwrap()], [160; 2]);
     assert_eq!(answers(&log).unwrap(), before);
-    assert_eq!(log.audit_deep(&Default::default()).unwrap().archived, 160);
+    assert_eq!(audit::run_deep(&log, &Default::default()).unwrap().archived, 160);
     let versions = String::from_utf8(request("GET", "locked?versions", "", b"")).unwrap();
-    assert_eq!(versions.matches("<Version>").count(), 2 + 3 * 3);
+    assert_eq!(versions.matches("<Version>").count(), 4 + 3 * 3);
 
     let restored = using(&fixture.elsewhere("restored"), server());
-    restored
-        .restore(url, &RestoreOptions { keys: &[log.key().unwrap()], since: None, progress: &|_, _| {} })
-        .unwrap();
+    backup::restore(
+        &restored,
+        url,
+        &RestoreOptions { keys: &[log.key().unwrap()], since: None, progress: &|_, _| {} },
+    )
+    .unwrap();
     assert_eq!(answers(&restored).unwrap(), before);
 }
 
@@ -117,7 +125,9 @@ fn a_bad_object_is_reported_by_its_url() {
     for (method, body) in [("PUT", altered), ("PUT", cut), ("PUT", other), ("DELETE", Vec::new())] {
         request(method, name, "", &body);
         let reader = log.reader().unwrap();
-        for error in [reader.node(Index(2)).unwrap_err(), log.audit_deep(&Default::default()).unwrap_err()] {
+        for error in
+            [reader.node(Index(2)).unwrap_err(), audit::run_deep(&log, &Default::default()).unwrap_err()]
+        {
             assert!(
                 error.fault() == Fault::Check && error.to_string().contains(&format!("s3://{name}")),
                 "{error}"
@@ -227,8 +237,8 @@ fn an_erasure_replaces_an_object_unless_the_bucket_keeps_versions() {
             assert!(message.contains("s3://versioned/000000000000.0.cold"), "{message}");
             let version = message.split("the latest is ").nth(1).unwrap().lines().next().unwrap();
             request("DELETE", &format!("versioned/000000000000.0.cold?versionId={version}"), "", b"");
-            log.finish_erasures().unwrap();
+            erasure::finish(&log).unwrap();
         }
-        assert_eq!(log.audit_deep(&Default::default()).unwrap().erased, 2);
+        assert_eq!(audit::run_deep(&log, &Default::default()).unwrap().erased, 2);
     }
 }

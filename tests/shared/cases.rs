@@ -43,7 +43,7 @@ fn a_dangling_parent_is_one_gap_in_a_whole_run() {
     let (fixture, input) = (Fixture::new(), text("cases/dangling-parent.claude-code.jsonl"));
     let imported = fixture.import_input(stepseal::import::Input::bytes("s", input), "s", None).unwrap();
     let reader = fixture.log.reader().unwrap();
-    let reachable = reader.trace(reader.resolve("s").unwrap(), None).unwrap();
+    let reachable = stepseal::history::trace(&reader, reader.resolve("s").unwrap(), None).unwrap();
     assert_eq!(
         (imported.gaps.len(), reader.size().0, reader.run("s").unwrap().len(), reachable.len()),
         (1, 3, 3, 3)

@@ -54,12 +54,15 @@ fn real_runs_are_imported_whole_once_and_proven() {
         for (n, record) in serde_json::from_slice::<Vec<Json>>(json).unwrap().iter().enumerate() {
             assert_eq!(rebuilt(&reader, &format!("{name}/{n}")), *record);
             assert_eq!(
-                reader.messages(&format!("{name}/{n}")).unwrap().decode::<Json>().unwrap(),
+                stepseal::history::messages(&reader, &format!("{name}/{n}"))
+                    .unwrap()
+                    .decode::<Json>()
+                    .unwrap(),
                 record["traj"]
             );
         }
     }
-    assert!(fixture.import(&files[0].0, files[1].1.clone()).unwrap_err().to_string().contains("--as NAME"));
+    assert!(fixture.import(&files[0].0, files[1].1.clone()).unwrap_err().is_name_taken());
 
     let (audit, reader) = (fixture.audit().unwrap(), fixture.log.reader().unwrap());
     assert_eq!((reader.usage().unwrap().runs, audit.unsealed()), (150, 0));
