@@ -48,6 +48,8 @@ pub mod disk;
 pub mod erasure;
 #[cfg(feature = "store")]
 pub mod error;
+#[cfg(feature = "store")]
+mod escapes;
 #[cfg(feature = "history")]
 pub mod exchange;
 #[cfg(feature = "history")]
@@ -80,6 +82,8 @@ pub mod promotion;
 pub mod publish;
 #[cfg(feature = "store")]
 pub mod repair;
+#[cfg(feature = "history")]
+mod search;
 #[cfg(feature = "store")]
 pub mod segment;
 #[cfg(feature = "net")]

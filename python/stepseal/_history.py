@@ -205,16 +205,22 @@ class History(Connection):
         containing: Names = None,
         fields: Names = None,
         by: str | None = None,
+        despite_retention: bool = False,
+        confirm_clock: bool = False,
     ) -> int:
         """Erases payloads permanently, without asking, and returns the number of steps affected.
 
         Raises `InputError` if no nodes, run or text are given, if the reason is empty or repeats the text to
-        erase, or if a selected run is under a legal hold.
+        erase, if a run's name is given as a node, or if a legal hold covers a selected step. It is also raised for
+        a step within the log's retention period, unless `despite_retention` is set, or that is past it only by a
+        jump of the clock, unless `confirm_clock` is.
         """
         what = {
             "nodes": list(map(spelled, nodes)),
             "run": run,
             "containing": listed(containing) or [],
             "fields": listed(fields) or [],
+            "despite_retention": despite_retention,
+            "confirm_clock": confirm_clock,
         }
         return int(self._ask_one("erasure", what=what, reason=reason, by=by or getpass.getuser())["nodes"])

@@ -15,7 +15,7 @@ from ._evidence import Evidence
 from ._expected import Label
 from ._flow import Block
 from ._history import History, Names, listed
-from ._native import Handle, InputError
+from ._native import Handle, InputError, is_identifier
 from ._nodes import NodeName
 from ._pages import Pages
 from ._recorder import Recorder
@@ -98,12 +98,13 @@ class Log(Recorder, History, Evidence):
     def hook(self, dispatch: F, /, *, kind: str = "tool_call") -> F:
         """Wraps a tool dispatcher so that each call is recorded as a step named after the tool.
 
-        The dispatcher's arguments are the tool's name and then its input.
+        The dispatcher's arguments are the tool's name and then its input. A model may make up any name, so one
+        that does not look like an identifier stays in the input, and the step is named after the dispatcher.
         """
 
         def describe(arguments: dict[str, Any]) -> tuple[Label, object]:
             name, *values = arguments.values() or [None]
-            if not isinstance(name, str):
+            if not (isinstance(name, str) and name.isascii() and is_identifier(name)):
                 return Label(kind, _name_of(dispatch)), arguments
             is_one_object = len(values) == 1 and type(values[0]) is dict
             return Label(kind, name), values[0] if is_one_object else dict(list(arguments.items())[1:])

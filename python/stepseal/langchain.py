@@ -15,7 +15,7 @@ from ._calls import Call
 from ._expected import Label
 from ._flow import Flow, Strand
 from ._log import Log
-from ._native import Captured
+from ._native import Captured, is_identifier
 from ._transaction import Heads
 
 __all__ = ["StepsealHandler"]
@@ -49,11 +49,12 @@ class StepsealHandler(BaseCallbackHandler):
         metadata = event.get("metadata") or {}
         # `serialized` and the call's parameters may hold credentials, so only names are taken.
         name = event.get("name") or (serialized or {}).get("name") or kind
-        meta = (
-            {"model": metadata["ls_model_name"]}
-            if kind == "llm_call" and "ls_model_name" in metadata
-            else None
-        )
+        meta: dict[str, Any] = {}
+        if kind == "llm_call" and "ls_model_name" in metadata:
+            meta["model"] = metadata["ls_model_name"]
+        # A run may be named after the user's prompt, and a header is permanent.
+        if not (name.isascii() and is_identifier(name)):
+            name, meta["stepseal.name"] = kind, name
         with self._lock:
             parent = self._open.get(event.get("parent_run_id"))  # type: ignore[arg-type]
             outer = parent.call.strand if parent else self._log._flow.current()

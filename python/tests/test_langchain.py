@@ -109,3 +109,9 @@ def test_a_stream_is_recorded_with_its_input(log, causes):
     assert (
         log.node("main").input == {"city": "Oslo"} and "GenericFakeChatModel" in causes()["StrOutputParser"]
     )
+
+
+def test_a_run_that_is_named_after_a_prompt_has_that_name_in_meta(log, invoke):
+    invoke(StrOutputParser().with_config(run_name="Write to Kari Nordmann"), "Sunny")
+    (step,) = log.nodes()
+    assert (step.name, step.meta["stepseal.name"]) == ("chain", "Write to Kari Nordmann")

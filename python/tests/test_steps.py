@@ -215,3 +215,20 @@ def test_static_and_class_methods_can_be_wrapped(log):
             return cls.double(number)
 
     assert (Tools().double(1), Tools.make(2), log.node("main").input) == (2, 4, {"number": 2})
+
+
+def test_a_tool_name_that_a_model_made_up_stays_out_of_the_header(log):
+    def dispatch(tool, arguments):
+        return "unknown tool"
+
+    log.hook(dispatch)("write to Kari Nordmann", {})
+    (step,) = log.nodes()
+    assert "Kari" not in step.name and step.input["tool"] == "write to Kari Nordmann"
+
+
+def test_erasing_within_the_retention_period_must_be_asked_for(log, command):
+    log.append("message", key="leak", output="a key")
+    command("config", "retain", "30d")
+    with pytest.raises(stepseal.InputError, match="retains"):
+        log.erase("leak", reason="leaked")
+    assert log.erase("leak", reason="leaked", despite_retention=True) == 1

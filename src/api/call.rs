@@ -1,6 +1,9 @@
 //! The traits for requests and for the types that answer them.
 
-use std::time::Duration;
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -105,6 +108,8 @@ pub(crate) struct Access<'a> {
     pub sees_payloads: bool,
     /// The id of the sender's token, if the request came through a server.
     pub token: Option<&'a str>,
+    /// A flag that is set once the sender has stopped waiting for the answer.
+    pub has_left: Option<&'a Arc<AtomicBool>>,
 }
 
 /// Answers requests from an open reader, and so as of that reader's last refresh.

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::call::{Call, Emit, Local};
+use super::{
+    call::{Call, Emit, Local},
+    item::Record,
+};
 use crate::{
     erasure::{self, Erased, Hold, Preview, Selection},
     error::Result,
@@ -133,3 +136,28 @@ impl Call for ListHolds {
         emit.all(erasure::holds(at.reader)?.into_iter().map(Ok))
     }
 }
+
+/// A request for the number of nodes that a hold on a run covers, or would cover.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct CountHeld {
+    /// The name of the run.
+    pub run: String,
+}
+
+impl Call for CountHeld {
+    const PATH: &str = "/v1/hold/nodes";
+    type Item = Held;
+
+    fn run(&self, at: &Local<'_>, emit: Emit<'_, Held>) -> Result<()> {
+        emit.one(Held { nodes: erasure::held_nodes(at.reader, &self.run)?.len() as u64 })
+    }
+}
+
+/// How much a hold covers.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Held {
+    pub nodes: u64,
+}
+
+impl Record for Held {}

@@ -15,7 +15,7 @@ use crate::{
     erasure,
     error::{LookupError, Result},
     history::{self, Filter, Needle, Query, Tag},
-    log::{Epoch, Lag, Role, Run, Usage},
+    log::{Age, Epoch, Lag, Role, Run, Usage},
     merkle::{hash::Hash, size::TreeSize},
     node::{Index, Node, NodeId, Time},
     tokens::Rights,
@@ -48,6 +48,11 @@ pub struct StatusReport {
     pub holds: u64,
     /// The reason why an erasure is unfinished, if one is.
     pub unfinished_erasure: Option<String>,
+    /// The objects that still hold erased payloads because their bucket has locked them, each with its date.
+    #[serde(default)]
+    pub locked_copies: Vec<erasure::LockedCopy>,
+    /// The retention period, if the log has one.
+    pub retain: Option<Age>,
     /// The role of the folder: the log's primary, a copy or a replica.
     #[serde(default)]
     pub role: Role,
@@ -90,6 +95,8 @@ impl Call for GetStatus {
             locked: reader.is_locked(),
             holds: erasure::holds(reader)?.len() as u64,
             unfinished_erasure: erasure::unfinished_reason(reader)?,
+            locked_copies: erasure::locked_copies(reader)?,
+            retain: erasure::retention(reader)?,
             role: reader.role()?,
             behind: reader.lag()?,
             replica_of: reader.folder.current_config()?.replica.map(|replica| replica.source),

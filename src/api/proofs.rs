@@ -59,7 +59,7 @@ impl Call for ProveNode {
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, String>) -> Result<()> {
         let index = at.reader.resolve(&self.node)?;
-        let target = at.target(self.at.as_deref(), TreeSize(index.0 + 1))?;
+        let target = at.target(self.at.as_deref(), at.reader.size_to_prove(index)?)?;
         emit.one(at.reader.prove(index, &self.reveal, &target)?.to_string())
     }
 }

@@ -66,6 +66,7 @@ calls! {
     erasure::FinishErasures,
     erasure::ChangeHold,
     erasure::ListHolds,
+    erasure::CountHeld,
     replication::Export,
     replication::GetBirth,
     replication::GetEpochRecords,

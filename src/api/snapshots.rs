@@ -134,7 +134,13 @@ impl Call for ProveState {
     fn run(&self, at: &Local<'_>, emit: Emit<'_, String>) -> Result<()> {
         let subject = snapshot::subject(at.reader, self.sort, &self.name)?;
         let snapshot = at.cover(&subject, self.at.as_deref())?.snapshot;
-        let target = at.target(None, TreeSize(snapshot.index.0 + 1))?;
+        // A payload that is to be revealed may have been erased since, which only a later checkpoint can show.
+        let last_erasure =
+            at.reader.head(&at.reader.folder.erasure_run())?.filter(|_| !self.reveal.is_empty());
+        let target = at.target(
+            None,
+            TreeSize(last_erasure.map_or(snapshot.index, |last| last.max(snapshot.index)).0 + 1),
+        )?;
         emit.one(snapshot::prove(at.reader, &subject, &snapshot, &self.reveal, &target)?.to_string())
     }
 }

@@ -198,9 +198,9 @@ impl OwnArchive {
     ///
     /// The term is checked first. A promotion claims first and lists after, so either this deletes nothing, or the
     /// promotion sees the replacements and refuses a folder that lacks their erasure records.
-    pub fn delete(&self, objects: &[Object]) -> Result<Vec<Result<()>>> {
+    pub fn delete(&self, names: &[String]) -> Result<Vec<Result<()>>> {
         self.confirm()?;
-        Ok(objects.iter().map(|object| Ok(self.0.remove(&object.to_string())?)).collect())
+        Ok(names.iter().map(|name| Ok(self.0.remove(name)?)).collect())
     }
 }
 

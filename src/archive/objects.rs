@@ -68,7 +68,7 @@ impl Object {
         if let Self::Epochs(size) = *self { Some(size) } else { None }
     }
 
-    fn named(name: &str) -> Option<Self> {
+    pub fn named(name: &str) -> Option<Self> {
         let mut numbers = name.split('.').map(|part| part.parse().unwrap_or(0));
         let first = numbers.next()?;
         let generation = numbers.next()?;

@@ -113,8 +113,7 @@ pub(crate) fn upload(log: &Location, options: &ArchiveOptions<'_>) -> Result<Upl
     let not_archived = log.reader()?.size().0.saturating_sub(upload.done.archived);
     let done = Archived { not_archived, ..upload.done };
     damage.map_or(Ok(()), Err)?;
-    let has_erasure =
-        !closed.folder.erasing()?.is_empty() || closed.folder.unerased()?.is_some() || upload.has_outdated;
+    let has_erasure = closed.folder.has_erasure_notes()? || upload.has_outdated;
     Ok(Uploaded { done, unfinished_erasure: has_erasure.then_some(closed) })
 }
 
@@ -153,12 +152,20 @@ pub fn set_url(log: &Location, url: &str) -> Result<()> {
 
 /// Makes the log forget an earlier archive, so that erasures stop looking for copies of payloads there.
 ///
-/// It fails if `url` is not one of [`other_urls`].
+/// It fails if `url` is not one of [`other_urls`], or if its segments were deleted in a bucket that keeps their versions.
 pub fn forget(log: &Location, url: &str) -> Result<()> {
     let url = normalise(url)?;
     let closed = log.lock_segments(Select::Closed)?;
     if !other_urls(log)?.contains(&url) {
         return Err(ArchiveError::NotEarlier(url).into());
+    }
+    // An archive that is gone for good cannot be asked.
+    let is_segment = |name: &str| matches!(Object::named(name), Some(Object::Segment { .. }));
+    if let Ok(Ok(hidden)) = log.env.remote(&url).map(|remote| remote.list_hidden(&is_segment))
+        && let Some(name) = hidden.first()
+    {
+        let commands = log.env.remote(&url)?.store.how_to_remove(name);
+        return Err(ArchiveError::KeepsVersions { url, objects: hidden.len() as u64, commands }.into());
     }
     closed.folder.change_config(|config| _ = config.other_archives.remove(&url))
 }

@@ -46,6 +46,7 @@ pub fn run_deep(log: &Location, options: &AuditOptions<'_>) -> Result<Audit> {
         }
     }
     deep.check_newest_checkpoint()?;
+    deep.note_hidden_versions();
     let unread = deep.audit.unread.iter().filter(|unread| unread.end > checked).cloned().collect();
     Ok(Audit { unread, archived: checked, ..deep.audit })
 }
@@ -117,6 +118,20 @@ impl DeepAudit {
         let outdated = Archive::generations(&self.listing, first).filter(|&older| older < own);
         self.audit.outdated.extend(outdated.map(|object| object.to_string()));
         Ok(Some(nodes))
+    }
+
+    /// Notes the replaced objects that look deleted, but of which the bucket keeps a version.
+    fn note_hidden_versions(&mut self) {
+        let is_replaced = |name: &str| match Object::named(name) {
+            Some(object @ Object::Segment { first, .. }) => {
+                Archive::newest(&self.listing, first) > Some(object)
+            }
+            _ => false,
+        };
+        if self.audit.erased > 0 {
+            let unknown = |_| vec!["perhaps versions that these credentials may not list".into()];
+            self.audit.outdated.extend(self.archive.0.list_hidden(&is_replaced).unwrap_or_else(unknown));
+        }
     }
 
     fn check_newest_checkpoint(&mut self) -> Result<()> {

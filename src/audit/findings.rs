@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::{
     caveat::Caveat,
+    policy::PolicyEvents,
     verify::{Audited, Basis, Proven},
 };
 use crate::{
@@ -73,6 +74,29 @@ impl Findings {
         for Cosignature { witness, time } in witnesses.iter().flatten() {
             self.add("witness", format_args!("{witness} had seen it by {time:.0}"));
         }
+    }
+
+    /// Adds the first few of `facts` under one label, and says how many more there are.
+    fn list(&mut self, name: &'static str, facts: &[impl Display]) {
+        const MAX_LISTED: usize = 10;
+        for fact in facts.iter().take(MAX_LISTED) {
+            self.add(name, fact);
+        }
+        if facts.len() > MAX_LISTED {
+            self.add(name, format_args!("and {} more", facts.len() - MAX_LISTED));
+        }
+    }
+
+    fn add_events(&mut self, events: &PolicyEvents) {
+        if let Some(age) = events.retention {
+            self.add("retention", format_args!("payloads are kept for at least {age:#}"));
+        }
+        self.list("retention", &events.shortened_retention);
+        self.list("too early", &events.early_erasures);
+        self.list("released", &events.released_holds);
+        self.list("mask", &events.changed_masks);
+        let describe = |[earlier, later]: &[_; 2]| format!("out of order: {earlier}, is followed by {later}");
+        self.list("times", &events.epochs_out_of_order.iter().map(describe).collect::<Vec<_>>());
     }
 
     fn count_erased(&mut self, count: u64) {
@@ -158,6 +182,7 @@ impl Audited {
         for object in audit.outdated.iter() {
             found.add("not erased", format_args!("{object} in the archive"));
         }
+        found.add_events(&audit.events);
         if self.is_deep {
             found.add("archive", format_args!("{} fetched and checked", counted(audit.archived, "node")));
         }

@@ -9,7 +9,10 @@ use std::{
     },
 };
 
-use super::index::IndexAudit;
+use super::{
+    index::IndexAudit,
+    policy::{self, PolicyEvents},
+};
 use crate::{
     error::{ConsistencyError, Error, KeyError, Result},
     log::{
@@ -85,6 +88,8 @@ pub struct Audit {
     pub has_later_erasures: bool,
     /// Whether `log.json` differs from its spare copy, as it does after it was edited or damaged.
     pub has_edited_settings: bool,
+    /// The early erasures, ended protections and doubtful times that the log records.
+    pub events: PolicyEvents,
 }
 
 impl Audit {
@@ -181,6 +186,7 @@ fn audit_files(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<(Audi
         has_edited_settings: folder.differs_from_spare()?,
         has_later_erasures: lag.is_some(),
         lag,
+        events: policy::events(&view, role)?,
     };
     Ok((audit, view))
 }
@@ -307,7 +313,7 @@ fn check_files(view: &View, role: Role, erasers: &[VerifierKey]) -> Result<ColdF
                 found.lag = Lag::worst(found.lag.take(), view.lag_behind_erasures(role, &cold)?);
                 if cold.is_evicted() {
                     found.evicted.push(cold.nodes());
-                    let is_stale = view.erasures()?.beyond(cold.erasures()?, &cold.nodes()).next().is_some();
+                    let is_stale = !view.erasures_due(&cold.nodes(), cold.erasures()?)?.is_empty();
                     found.outdated.extend(is_stale.then(|| cold.name_in_archive()));
                 }
             }

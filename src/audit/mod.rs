@@ -6,6 +6,7 @@ pub(crate) mod findings;
 mod folder;
 pub(crate) mod index;
 pub(crate) mod last;
+mod policy;
 mod verify;
 
 pub use caveat::Caveat;
@@ -21,4 +22,5 @@ pub(crate) use last::stored_audit;
 
 #[cfg(feature = "net")]
 pub(crate) use last::check_audits_are_kept;
+pub use policy::{PolicyEvent, PolicyEvents};
 pub use verify::{Audited, Basis, Proven, VerifyOptions};

@@ -121,6 +121,7 @@ const TASKS: [(&str, &[&str]); 9] = [
             "config mask credentials",
             "config seal-every 10s",
             "config compact-after 12h",
+            "config retain 180d",
             "config archive s3://bucket/agents",
             "completions bash",
         ],

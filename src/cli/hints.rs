@@ -159,6 +159,15 @@ fn hint(error: &Error) -> String {
         Error::Erasure(ErasureError::Held { record, .. }) => {
             return format!(", which `stepseal show @{record}` explains");
         }
+        Error::Erasure(ErasureError::Retained { .. }) => {
+            "; if it must go now, as a leaked key must, give `--despite-retention`, which every audit will report"
+        }
+        Error::Erasure(ErasureError::ClockJumped { .. }) => {
+            "; if the clock is right and the log was only idle, give `--confirm-clock`"
+        }
+        Error::Erasure(ErasureError::RunAsNode { head, .. }) => {
+            return format!("; write `stepseal erase --run RUN` for the first, or `stepseal erase @{head}`");
+        }
         Error::Erasure(ErasureError::Unfinished(_)) => {
             "\nOnce that is mended, run `stepseal erase --finish`; `stepseal config archive URL --forget` \
             forgets an earlier archive that is gone."

@@ -1,44 +1,92 @@
 //! Recording an erasure, and carrying it out.
 
 use super::{
-    finish::{Erased, finish_closed, is_not_own, open_archive},
-    select::{Selection, choose},
+    debts::Debts,
+    finish::{Erased, Scope, finish_closed},
+    outdated::{is_not_own, open_archive},
+    preview::not_searched,
+    select::{Chosen, choose},
+    selection::Selection,
 };
 use crate::{
     error::{ErasureError, Result},
-    log::{
-        FolderReader, Location, Select,
-        compact::{ClosedSegments, erasures::HasText},
-        write::records::ErasureReason,
-    },
-    node::erasure::ErasureSet,
+    log::{FolderWriter, Location, Select, compact::ClosedSegments, write::records::ErasureReason},
+    node::Index,
 };
 
-/// Records and seals the erasure of the payloads that `select` chooses, and carries it out. No hold can be placed in
-/// between. When a text is being erased, `has_text` decides which files in `set-aside` to delete.
-pub(crate) fn erase_chosen(
-    log: &Location,
-    why: ErasureReason<'_>,
-    has_text: Option<HasText<'_>>,
-    select: impl FnOnce(&FolderReader) -> Result<ErasureSet>,
-) -> Result<Erased> {
+/// Erases the selected payloads. It appends and seals a record of who erases which payloads and why, and then removes
+/// the payloads and their salts from the segments, the archive and the `set-aside` folder. Ids, roots and proofs do not
+/// change.
+///
+/// It fails if the folder is not the primary, if [`preview`](super::preview()) would, if `reason` is blank, or if
+/// `reason` or `by` contains a text to erase. [`ErasureError::Unfinished`] means that the erasure is recorded, but that
+/// some copy of a payload is left. For pruning, a copy that a bucket has locked is no failure, and is listed in
+/// [`Erased::locked`].
+pub fn erase(log: &Location, what: &Selection, reason: &str, by: Option<&str>) -> Result<Erased> {
+    let texts = what.matcher()?;
+    let has_text = |bytes: &[u8]| texts.as_ref().is_some_and(|texts| texts.is_in_text(bytes));
+    if reason.trim().is_empty() {
+        return Err(ErasureError::NoReason.into());
+    }
+    if has_text(reason.as_bytes()) || by.is_some_and(|by| has_text(by.as_bytes())) {
+        return Err(ErasureError::ReasonRepeatsText.into());
+    }
+
+    // While this lock is held, no hold can be placed and the retention period cannot change.
     let closed = log.lock_segments(Select::Closed)?;
     let writer = log.writer()?;
-    let to_erase = select(&writer.reader()?)?;
+    let chosen = choose(closed.reader()?, what, texts.as_ref())?;
     check_archive_is_own(&closed)?;
-    let set_aside = has_text.map_or(Ok(0), |has_text| closed.remove_set_aside(has_text))?;
-    let mut records = Vec::new();
-    if let Some((newest, _)) = to_erase.0.last() {
-        // Close the segment first, so that any folder with the record, even a replica, has these nodes closed.
-        writer.close_segment_of(newest.end - 1)?;
-        closed.folder.begin_erasing(0)?;
-        let reason = &closed.folder.masks()?.text(why.reason);
-        let steps = closed.folder.erasure_records(&to_erase, ErasureReason { reason, ..why })?;
-        records.extend(writer.commit(steps)?.iter().map(|receipt| receipt.index));
-    }
+    let set_aside = if texts.is_some() { closed.remove_set_aside(&has_text)? } else { 0 };
+    let folder = closed.folder.clone();
+    let has_backlog =
+        !folder.erasing()?.is_empty() || folder.unerased()?.is_some() || Debts::read(&folder)?.any_is_due();
+    let verb = if what.older_than.is_some() { "prune" } else { "erase" };
+    let reason = &folder.masks()?.text(reason);
+    let why = ErasureReason { verb, reason, despite_retention: chosen.is_within_retention, by };
+    let records = record(&closed, &writer, &chosen, why)?;
     writer.close()?;
-    let done = finish_closed(closed)?;
-    Ok(Erased { nodes: to_erase.nodes(), records, set_aside: set_aside + done.set_aside, ..done })
+
+    let scope = if has_backlog { Scope::AllDue } else { Scope::Only(&chosen.to_erase) };
+    let done = finish_closed(closed, scope)?;
+    if what.older_than.is_none() {
+        done.check_none_locked(|copy| chosen.to_erase.touches(&copy.nodes))?;
+    }
+    Ok(Erased {
+        nodes: chosen.to_erase.nodes(),
+        records,
+        set_aside: set_aside + done.set_aside,
+        cutoff: chosen.cutoff,
+        not_searched: not_searched(what),
+        ..done
+    })
+}
+
+/// Appends the erasure's records, with any summaries that are due, and returns the records' indexes.
+fn record(
+    closed: &ClosedSegments,
+    writer: &FolderWriter,
+    chosen: &Chosen,
+    why: ErasureReason<'_>,
+) -> Result<Vec<Index>> {
+    let folder = &closed.folder;
+    let Some((newest, _)) = chosen.to_erase.0.last() else { return Ok(Vec::new()) };
+    // Close the segment first, so that any folder with the record, even a replica, has these nodes closed.
+    writer.close_segment_of(newest.end - 1)?;
+    folder.begin_erasing(0)?;
+    let mut steps = folder.erasure_records(&chosen.to_erase, why)?;
+    let records = steps.len();
+    if why.despite_retention {
+        // Each erasure makes the log grow, so no other has this size in its keys.
+        let size = closed.reader()?.size();
+        for (place, step) in steps.iter_mut().enumerate() {
+            step.header.key = Some(format!("{}{size}.{place}", folder.despite_retention_prefix()).into());
+        }
+    }
+    for erased in closed.to_sum_up(&chosen.to_erase)? {
+        steps.extend(folder.erasure_summaries(&erased));
+    }
+    Ok(writer.commit(steps)?[..records].iter().map(|receipt| receipt.index).collect())
 }
 
 /// Refuses an erasure if the archive shows that this folder is not its writer. An unreachable archive does not block an
@@ -51,32 +99,4 @@ fn check_archive_is_own(closed: &ClosedSegments) -> Result<()> {
         Err(error) if is_not_own(&error) => Err(error),
         _ => Ok(()),
     }
-}
-
-/// Erases the selected payloads. It appends and seals a record of who erases which payloads and why, and then removes
-/// the payloads and their salts from the segments, the archive and the `set-aside` folder. Ids, roots and proofs do not
-/// change.
-///
-/// It fails if the folder is not the primary, if the selection is invalid or touches a held run, if `reason` is blank,
-/// or if `reason` or `by` contains a text to erase. [`ErasureError::Unfinished`] means that the erasure is recorded,
-/// but that some copy of a payload is left.
-pub fn erase(log: &Location, what: &Selection, reason: &str, by: Option<&str>) -> Result<Erased> {
-    let needles = what.needles()?;
-    if reason.trim().is_empty() {
-        return Err(ErasureError::NoReason.into());
-    }
-    if needles
-        .iter()
-        .any(|needle| [reason, by.unwrap_or_default()].iter().any(|text| needle.is_in(&(*text).into())))
-    {
-        return Err(ErasureError::ReasonRepeatsText.into());
-    }
-    let verb = if what.older_than.is_some() { "prune" } else { "erase" };
-    let has_text = |bytes: &[u8]| needles.iter().any(|needle| needle.may_be_in(bytes));
-    erase_chosen(
-        log,
-        ErasureReason { verb, reason, by },
-        (!needles.is_empty()).then_some(&has_text),
-        |reader| Ok(choose(reader, what, &needles)?.0),
-    )
 }

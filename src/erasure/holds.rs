@@ -1,20 +1,26 @@
 //! Legal holds: placing, releasing and listing them, and refusing to erase what they cover.
 
+use std::collections::HashMap;
+
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
+use super::held::{add_held, runs_that_cover};
 use crate::{
     disk::interface::Access,
     error::{ErasureError, LookupError, Result},
-    log::{FolderReader, FolderWriter, Receipt, folder::Folder, layout::LOCK_COMPACT},
+    log::{
+        FolderReader, FolderWriter, Link, Receipt,
+        index::entry::Subject,
+        layout::LOCK_COMPACT,
+        policy::{HOLD, RELEASE},
+    },
     node::{Index, Time, erasure::ErasureSet},
     segment::Source,
 };
 
-pub(crate) const HOLD: &str = "stepseal.hold";
-pub(crate) const RELEASE: &str = "stepseal.release";
-const RUN_SUFFIX: &str = "/hold";
-
-/// A legal hold on a run, whose payloads may then be neither erased nor pruned.
+/// A legal hold on a run. The payloads of the [nodes that it covers](super::held_nodes) may be neither erased nor
+/// pruned.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Hold {
@@ -33,12 +39,15 @@ struct Meta<'a> {
     reason: &'a str,
 }
 
-/// Returns the name of the internal run that has the log's hold and release records.
-pub(crate) fn hold_run(folder: &Folder) -> String {
-    format!("{}{RUN_SUFFIX}", folder.own_run)
+impl From<Link> for Hold {
+    fn from(Link { index, header, .. }: Link) -> Self {
+        let run = header.name.unwrap_or_default().into();
+        Self { run, record: index, by: header.agent.map(Into::into), time: header.time }
+    }
 }
 
-/// Places a legal hold on a run, so that its payloads, including those of later nodes, cannot be erased or pruned.
+/// Places a legal hold on a run. It covers the run's nodes, including later ones, with all their causes and all that
+/// ran within them.
 ///
 /// It fails if the run does not exist or is already held, if `reason` is blank, or if the record cannot be appended.
 pub fn hold(writer: &FolderWriter, run: &str, reason: &str, by: Option<&str>) -> Result<Receipt> {
@@ -62,8 +71,9 @@ fn change_hold(
     let folder = &writer.folder;
     // An erasure has this lock from looking at the holds until it is recorded.
     let _lock = folder.files.open(&folder.path(LOCK_COMPACT), Access::Create)?.lock()?;
-    let (exists, holds) = writer.with_reader(|reader| Ok((reader.head(run)?.is_some(), holds(reader)?)))?;
-    let fault = match (kind, holds.iter().find(|hold| hold.run == run)) {
+    let (exists, hold) =
+        writer.with_reader(|reader| Ok((reader.head(run)?.is_some(), hold_on(reader, run)?)))?;
+    let fault = match (kind, hold) {
         _ if !exists => return Err(LookupError::NoRun(run.into()).into()),
         // One release would end both.
         (HOLD, Some(hold)) => ErasureError::AlreadyHeld { run: run.into(), record: hold.record },
@@ -71,7 +81,7 @@ fn change_hold(
         (RELEASE, None) => ErasureError::NotHeld(run.into()),
         _ => {
             let meta = Meta { reason: &folder.masks()?.text(reason) };
-            return writer.append(folder.record(kind, hold_run(folder), by, &meta)?.name(run.to_owned()));
+            return writer.append(folder.record(kind, folder.hold_run(), by, &meta)?.name(run.to_owned()));
         }
     };
     Err(fault.into())
@@ -81,17 +91,15 @@ fn change_hold(
 ///
 /// It fails if their records cannot be read.
 pub fn holds(reader: &FolderReader) -> Result<Vec<Hold>> {
-    let records = reader.with_view(|view| view.members_of(Source::LOCAL, &hold_run(&reader.folder)))?;
-    let mut holds = std::collections::HashMap::new();
-    for link in reader.links_at(&records.into_iter().map(Index).collect::<Vec<_>>())? {
-        let run = link.header.name.as_deref().unwrap_or_default().to_owned();
-        let header = link.header;
-        match &*header.kind {
-            RELEASE => holds.remove(&run),
-            _ => holds.insert(
-                run.clone(),
-                Hold { run, record: link.index, by: header.agent.map(Into::into), time: header.time },
-            ),
+    let run = reader.folder.hold_run();
+    let mut holds = HashMap::new();
+    for record in reader.with_view(|view| view.links_at(view.members_of(Source::LOCAL, &run)?))? {
+        let is_release = record.header.kind == RELEASE;
+        let hold = Hold::from(record);
+        if is_release {
+            holds.remove(&hold.run)
+        } else {
+            holds.insert(hold.run.clone(), hold)
         };
     }
     let mut holds: Vec<_> = holds.into_values().collect();
@@ -99,26 +107,47 @@ pub fn holds(reader: &FolderReader) -> Result<Vec<Hold>> {
     Ok(holds)
 }
 
-/// A hold that is in force, with the nodes of its run.
-pub(super) struct HeldRun {
-    hold: Hold,
-    pub nodes: Vec<Index>,
-}
-
-pub(super) fn held_runs(reader: &FolderReader) -> Result<Vec<HeldRun>> {
-    holds(reader)?.into_iter().map(|hold| Ok(HeldRun { nodes: reader.run(&hold.run)?, hold })).collect()
-}
-
-/// Fails if an erasure would take anything from a held run, or from the record of its hold.
-pub(super) fn refuse_if_held(held: &[HeldRun], to_erase: &ErasureSet) -> Result<()> {
-    let is_selected = |index: &Index| {
-        let next = to_erase.0.get(to_erase.0.partition_point(|(nodes, _)| nodes.end <= index.0));
-        next.is_some_and(|(nodes, _)| nodes.contains(&index.0))
-    };
-    match held.iter().find(|run| run.nodes.iter().any(is_selected) || is_selected(&run.hold.record)) {
-        Some(HeldRun { hold, .. }) => {
-            Err(ErasureError::Held { run: hold.run.clone(), record: hold.record }.into())
+/// Returns the legal hold that is in force on a run, if one is. It fails if the hold's records cannot be read.
+pub fn hold_on(reader: &FolderReader, run: &str) -> Result<Option<Hold>> {
+    let hold_run = reader.folder.hold_run();
+    reader.with_view(|view| {
+        for index in view.about(Subject::RecordName(run.as_bytes()))?.iter().rev() {
+            let is_of_run =
+                |record: &Link| record.run() == hold_run && record.header.name.as_deref() == Some(run);
+            if let Some(record) = view.links_at([index])?.into_iter().find(is_of_run) {
+                return Ok((record.header.kind != RELEASE).then(|| record.into()));
+            }
         }
-        None => Ok(()),
+        Ok(None)
+    })
+}
+
+/// Returns every node that any hold covers.
+pub(super) fn all_held(reader: &FolderReader) -> Result<HashSet<Index>> {
+    let mut held = HashSet::default();
+    for hold in holds(reader)? {
+        add_held(reader, &hold.run, &mut held)?;
     }
+    Ok(held)
+}
+
+/// Fails if an erasure would take anything from a node that a hold covers, or from the record of a hold.
+pub(super) fn refuse_if_held(reader: &FolderReader, to_erase: &ErasureSet) -> Result<()> {
+    if reader.head(&reader.folder.hold_run())?.is_none() {
+        return Ok(());
+    }
+    let candidates = match runs_that_cover(reader, to_erase)? {
+        Some(runs) => {
+            runs.iter().filter_map(|run| hold_on(reader, run).transpose()).collect::<Result<_>>()?
+        }
+        None => holds(reader)?,
+    };
+    let mut held = HashSet::default();
+    for Hold { run, record, .. } in candidates {
+        let covered = add_held(reader, &run, &mut held)?.into_iter().chain([record]);
+        if let Some(node) = covered.filter(|node| to_erase.fields_of(node.0) != 0).min() {
+            return Err(ErasureError::Held { run, record, node }.into());
+        }
+    }
+    Ok(())
 }

@@ -48,6 +48,12 @@ pub enum ArchiveError {
         AWS_ENDPOINT_URL"
     )]
     UnsupportedScheme(String),
+    /// An archive's objects look deleted, but their bucket keeps their versions. `commands` deletes those of one.
+    #[error(
+        "{url} is not gone: its bucket keeps the versions of {objects} deleted segment(s). Delete each as this does the \
+        first: {commands}"
+    )]
+    KeepsVersions { url: String, objects: u64, commands: String },
 }
 
 impl ArchiveError {

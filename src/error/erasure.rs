@@ -3,7 +3,23 @@
 use serde::{Deserialize, Serialize};
 
 use super::fault::Fault;
-use crate::node::{Field, Index, NodeId};
+use crate::node::{Field, Index, NodeId, Time};
+
+/// An epoch's number, and the time at which it claims to have been sealed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct EpochTime {
+    /// The epoch's number.
+    pub epoch: u64,
+    /// The time of sealing, by the writer's clock.
+    pub time: Time,
+}
+
+impl std::fmt::Display for EpochTime {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "epoch {}, sealed {:.0}", self.epoch, self.time)
+    }
+}
 
 /// Why payloads cannot be erased or read, or a legal hold cannot be changed.
 #[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
@@ -13,9 +29,29 @@ pub enum ErasureError {
     /// A payload that is needed has been erased.
     #[error("the {} of node @{index} was erased, by {record}", field.name())]
     Erased { index: Index, field: Field, record: NodeId },
-    /// The erasure would touch a run that is under a legal hold.
-    #[error("nothing was erased: the run {run:?} is under a legal hold")]
-    Held { run: String, record: Index },
+    /// The erasure would touch a node that a legal hold covers.
+    #[error("nothing was erased: node @{node} is under a legal hold on the run {run:?}")]
+    Held { run: String, record: Index, node: Index },
+    /// The erasure would touch a node that is younger than the log's retention period.
+    #[error(
+        "nothing was erased: the log retains payloads for {age}, and node @{node} is not known to have been sealed by {cutoff:.0}"
+    )]
+    Retained { node: Index, age: String, cutoff: Time },
+    /// The nodes are old enough only if the clock is right, and the clock seems to have jumped.
+    #[error(
+        "nothing was erased: the clock may have jumped, since after {last}, its next reading is {next:.0}"
+    )]
+    ClockJumped { last: EpochTime, next: Time },
+    /// An epoch's time is in the future or out of order, so some nodes count as younger than they may be.
+    #[error(
+        "the time of {0}, is in the future or out of order, so the nodes from there on count as no older than the next epoch in order"
+    )]
+    DoubtfulTime(EpochTime),
+    /// A run's name was given where a node is expected, and would have erased only the run's newest node.
+    #[error(
+        "nothing was erased: {run:?} is a run, so it could mean all its nodes, or only its newest, @{head}"
+    )]
+    RunAsNode { run: String, head: Index },
     /// The erasure is recorded, but some copies of the payloads could not be removed. The string lists them.
     #[error(
         "the erasure is recorded and the log no longer gives that content, but copies of it are left:\n{0}"

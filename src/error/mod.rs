@@ -21,7 +21,7 @@ pub(crate) mod warning;
 
 pub use archive::ArchiveError;
 pub use consistency::ConsistencyError;
-pub use erasure::ErasureError;
+pub use erasure::{EpochTime, ErasureError};
 pub use exchange::ExchangeError;
 pub use fault::Fault;
 pub use folder::FolderError;

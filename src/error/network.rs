@@ -20,6 +20,9 @@ pub enum NetworkError {
     /// A server found some nodes damaged. If this is an item in a list, the remaining items still follow.
     #[error("{0}")]
     Damage(String),
+    /// A server stopped a read, since the client was no longer waiting for its answer.
+    #[error("the client has left")]
+    ClientLeft,
     /// The URL is malformed. The message does not repeat the URL, since it may hold a password.
     #[error("write a URL as http://HOST:PORT/PATH or https://…, with no password or query")]
     InvalidUrl,
@@ -64,7 +67,7 @@ pub enum NetworkError {
 impl NetworkError {
     pub(super) fn fault(&self) -> Fault {
         match self {
-            Self::Unreachable { .. } => Fault::System,
+            Self::Unreachable { .. } | Self::ClientLeft => Fault::System,
             Self::Reported { fault, .. } => *fault,
             Self::Damage(_) | Self::WitnessSawOther(_) => Fault::Check,
             _ => Fault::Input,

@@ -7,14 +7,15 @@ use serde::Serialize;
 
 use crate::{
     archive::objects::lag_behind_archive,
-    erasure::{
-        self,
-        holds::{HOLD, RELEASE},
-    },
+    erasure,
     error::{Error, ExchangeError, Result},
     history::{self, TAG},
     ingest::bulk::commit_bytes,
-    log::{FolderReader, FolderWriter, Lag, Location, Progress, Settings, config::MigrationSource},
+    log::{
+        Age, FolderReader, FolderWriter, Lag, Location, Progress, Settings,
+        config::MigrationSource,
+        policy::{HOLD, RELEASE, RETENTION, retention_in},
+    },
     node::{Field, Header, Index, Node, NodeId, Precondition, Step, Value, header::adopted_by},
     verify::VerifierKey,
 };
@@ -66,8 +67,8 @@ pub struct Migrated {
 /// Copies every node of `log` into a new log in the folder `to`, which has its own id and key. The old log is only
 /// read.
 ///
-/// Node ids, pages, tags, holds, masks and the fixed settings are kept, and an encrypted log gets a new secret.
-/// Snapshots, witnesses, tokens and the archive stay behind. The new log cannot be opened until it is complete. If a
+/// Node ids, pages, tags, holds, masks, the retention period and the fixed settings are kept, and an encrypted log gets a
+/// new secret. Snapshots, witnesses, tokens and the archive stay behind. The new log cannot be opened until it is complete. If a
 /// migration is interrupted, running it again resumes it.
 ///
 /// It fails if `to` holds anything else or is inside the old log, if the new origin is the old one, if the old log's
@@ -115,6 +116,7 @@ pub fn migrate(log: &Location, to: &Path, options: &MigrateOptions<'_>) -> Resul
     let nodes = copier.copied;
     let tags = copier.place_tags()?;
     let holds = copier.place_holds()?;
+    erasure::set_retention(&writer, copier.retention, None)?;
     drop(copier);
 
     let folder = writer.folder.clone();
@@ -174,6 +176,7 @@ struct Copier<'a> {
     holds: BTreeMap<String, Node>,
     /// The records of each tag, oldest first.
     tags: BTreeMap<String, Vec<Node>>,
+    retention: Option<Age>,
 }
 
 impl<'a> Copier<'a> {
@@ -189,6 +192,7 @@ impl<'a> Copier<'a> {
             copied: 0,
             holds: BTreeMap::new(),
             tags: BTreeMap::new(),
+            retention: None,
         })
     }
 
@@ -249,6 +253,7 @@ impl<'a> Copier<'a> {
         match &*record.header.kind {
             HOLD => _ = self.holds.insert(name, record.clone()),
             RELEASE => _ = self.holds.remove(&name),
+            RETENTION => self.retention = retention_in(&record.header),
             TAG => self.tags.entry(name).or_default().push(record.clone()),
             _ => {}
         }
@@ -315,7 +320,7 @@ impl<'a> Copier<'a> {
             };
             count += 1;
             if !placed.contains(&run) {
-                let step = Step::new(HOLD).run(erasure::hold_run(&self.writer.folder)).name(run).no_parents();
+                let step = Step::new(HOLD).run(self.writer.folder.hold_run()).name(run).no_parents();
                 let mut step = step.with(Field::Meta, record.meta().cloned()).at(record.header.time);
                 step.header.agent = record.header.agent.clone();
                 steps.push(step.on(Precondition::Own));

@@ -6,7 +6,7 @@ use super::{condition::Condition, filter::Filter, needle::Needle, walk::run_hist
 use crate::{
     error::{Error, HistoryError, Result},
     log::{FolderReader, Link, read::scan_filter::ScanFilter},
-    node::{Index, Node, header::HeaderView},
+    node::{Index, Node, Payload, header::HeaderView},
     pages,
     segment::Outline,
 };
@@ -38,7 +38,9 @@ impl Query {
             && self.indexes().contains(&node.index.0)
             && self.passes_header(&HeaderView::at(&node.header))
             && self.filter.conditions.iter().all(|condition| condition.holds(node))
-            && self.text.as_ref().is_none_or(|text| text.find_in(node).is_some())
+            && self.text.as_ref().is_none_or(|text| {
+                node.payloads.0.iter().filter_map(Payload::value).any(|value| text.is_in(value))
+            })
     }
 
     /// Returns whether the query tests headers or payloads.
@@ -70,14 +72,13 @@ impl ScanFilter for Query {
         !self.filter.tests_headers() && self.needs_payloads() || self.text.is_some()
     }
 
-    fn passes_payloads(&self, stored: &[u8]) -> bool {
-        match &self.text {
-            Some(text) => text.may_be_in(stored),
-            None => {
-                let key = self.filter.conditions.iter().find_map(Condition::last_key);
-                key.is_none_or(|key| memchr::memmem::find(stored, key.as_bytes()).is_some())
-            }
-        }
+    fn passes_bodies(&self, stored: &[u8]) -> bool {
+        let key = self.filter.conditions.iter().find_map(Condition::last_key).filter(|_| self.text.is_none());
+        key.is_none_or(|key| memchr::memmem::find(stored, key.as_bytes()).is_some())
+    }
+
+    fn passes_payload(&self, value: &[u8]) -> bool {
+        self.text.as_ref().is_none_or(|text| text.0.is_in(value))
     }
 }
 

@@ -1,6 +1,12 @@
 //! Doing blocking work for a request.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -22,4 +28,22 @@ pub(crate) async fn blocking<T: Send + 'static>(
 pub(crate) async fn take_place(places: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Problem> {
     let place = tokio::time::timeout(Duration::from_secs(1), places.clone().acquire_owned()).await;
     place.ok().and_then(Result::ok).ok_or_else(Problem::busy)
+}
+
+/// A guard that lives as long as a request is being answered. The HTTP server drops it if the client disconnects, and
+/// that sets a flag, by which work on another thread can stop.
+#[derive(Default)]
+pub(crate) struct Waiting(Arc<AtomicBool>);
+
+impl Waiting {
+    /// Returns the flag that is set when this guard is dropped.
+    pub fn has_left(&self) -> Arc<AtomicBool> {
+        self.0.clone()
+    }
+}
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
 }

@@ -22,6 +22,7 @@ mod codex;
 mod folder;
 pub(crate) mod format;
 mod importer;
+mod labels;
 pub(crate) mod lines;
 mod order;
 mod otlp;

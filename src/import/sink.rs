@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    labels::{MOVED_AGENT, MOVED_NAME, has_content, move_content},
     part::Part,
     records::{Origin, Record, Records},
 };
@@ -20,7 +21,7 @@ use crate::{
         },
     },
     masking::apply::Masks,
-    node::{Field, Header, Precondition, Step, Value},
+    node::{Field, Header, Precondition, Step, Value, is_identifier},
 };
 
 /// The kind of node for any record in a file that is not an agent's step.
@@ -116,12 +117,22 @@ impl<'a> Sink<'a> {
     }
 
     /// Adds a step whose key is its position in the file. A different step under that key means a different file.
-    pub fn push(&mut self, step: Step<'_>) -> Result<()> {
+    pub fn push(&mut self, mut step: Step<'_>) -> Result<()> {
+        if has_content(&step.header) && !self.is_stored_with_content(&step)? {
+            step.payloads[Field::Meta] = move_content(&mut step.header, step.payloads[Field::Meta].as_ref());
+        }
         step.payloads.0.iter().flatten().try_for_each(Value::check_nesting)?;
         self.batch.push(&step)?;
         self.origins.push(self.origin.clone());
         let is_full = self.batch.bytes() >= self.commit_bytes;
         if is_full && !self.is_whole { self.commit() } else { Ok(()) }
+    }
+
+    /// Returns whether the log has a node with this step's key and with content in its header, as format 1 stored it.
+    /// The step can be a duplicate of that node only as it is.
+    fn is_stored_with_content(&self, step: &Step<'_>) -> Result<bool> {
+        let found = step.header.key.as_ref().map_or(Ok(None), |key| self.reader.find_key(key))?;
+        found.map_or(Ok(false), |index| Ok(has_content(&self.reader.link(index)?.header)))
     }
 
     /// Adds a step under an id from its format, unless the step is already in the log, from any file and in any run.
@@ -143,7 +154,8 @@ impl<'a> Sink<'a> {
                 &node.header,
                 Field::ALL.map(|field| node.payloads[field].value().filter(|_| !is_masked)),
             );
-            let erased = node.payloads.0.map(|payload| is_masked || payload.erased_by().is_some());
+            let erased =
+                node.payloads.0.map(|payload| is_masked || !self.is_blind && payload.erased_by().is_some());
             if erased.contains(&true) {
                 versions.erased.push((erased, content, placed));
                 continue;
@@ -235,16 +247,16 @@ impl<'a> Sink<'a> {
     }
 }
 
-/// Hashes a step's content. The time is left out, because a step that has none is given the time of its import.
+/// Hashes a step's content. The time is left out, because a step that has none is given the time of its import. So is a
+/// name that may be in either the header or `meta`.
 fn digest(masks: &Masks, header: &Header<'_>, payloads: [Option<&Value<'_>>; 3]) -> blake3::Hash {
     let [input, output, meta] = Field::ALL.map(|field| masks.comparable(field, payloads[field as usize]));
     let meta = meta.as_ref().map(Part::from).unwrap_or_default();
+    let name = header.name.as_ref().filter(|name| is_identifier(name)).map(|name| masks.text(name));
     let mut hasher = blake3::Hasher::new();
-    let meta = if meta.is_map() { meta.without(&[SESSION_FIELD]) } else { meta.value() };
-    hasher.update(
-        format!("{:?}", (&header.kind, header.name.as_ref().map(|name| masks.text(name)), header.status))
-            .as_bytes(),
-    );
+    let meta =
+        if meta.is_map() { meta.without(&[SESSION_FIELD, MOVED_NAME, MOVED_AGENT]) } else { meta.value() };
+    hasher.update(format!("{:?}", (&header.kind, name, header.status)).as_bytes());
     for payload in [&input, &output, &meta] {
         hasher.update(&payload.as_ref().map(Value::digest).unwrap_or_default());
     }

@@ -6,6 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use foldhash::{HashMap, HashSet};
 
 use super::{
+    labels::opaque,
     order::after_needs,
     part::Part,
     records::{Record, Records},
@@ -138,7 +139,8 @@ impl Export<'_> {
     /// Returns the name that a branch or a tag gets in the log, and whether it is a tag.
     fn run(&self, named: &Row<'_>) -> (String, bool) {
         let own = named.fields.get("name").text().unwrap_or_default();
-        (format!("{}/{own}", self.name), own.starts_with("tag/"))
+        let label = if own.is_empty() { own.into() } else { opaque(own) };
+        (format!("{}/{label}", self.name), own.starts_with("tag/"))
     }
 
     fn parent(&self, place: usize, field: &str) -> Option<usize> {

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// A length of time in whole seconds, written like `90s`, `12h`, `30d` or `2 weeks`. A day is 24 hours.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Age(u64);
 
@@ -22,7 +22,21 @@ impl Age {
     /// Returns whether at least this much time lies between `since` and `now`. An age of zero has always passed, even
     /// if the clock has gone back.
     pub(crate) fn has_passed(self, since: Time, now: Time) -> bool {
-        Duration::from_nanos(now.0.saturating_sub(since.0).max(0) as u64).as_secs() >= self.0
+        now.since(since).as_secs() >= self.0
+    }
+
+    /// Returns the time that lies this long before `now`, or the earliest time that there is.
+    pub fn before(self, now: Time) -> Time {
+        Time(now.0.saturating_sub_unsigned(self.0.saturating_mul(1_000_000_000)))
+    }
+
+    /// Parses an age that decides what is kept. It fails as [`str::parse`] does, and also for a number with a bare `m`,
+    /// which a reader may take for months.
+    pub fn parse_unambiguous(text: &str) -> Result<Self, Error> {
+        match text.trim().strip_suffix(['m', 'M']).filter(|number| number.trim().parse::<f64>().is_ok()) {
+            Some(number) => Err(SettingError::AmbiguousAge(number.trim().into()).into()),
+            None => text.parse(),
+        }
     }
 }
 
@@ -53,9 +67,9 @@ impl FromStr for Age {
 }
 
 impl fmt::Display for Age {
-    /// Writes the age in the largest unit that divides it exactly.
+    /// Writes the age in the largest unit that divides it exactly. With `{:#}`, minutes are written `min`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let units = [(86_400, "d"), (3600, "h"), (60, "m")];
+        let units = [(86_400, "d"), (3600, "h"), (60, if f.alternate() { "min" } else { "m" })];
         let whole = units.into_iter().find(|&(seconds, _)| self.0 > 0 && self.0.is_multiple_of(seconds));
         let (seconds, unit) = whole.unwrap_or((1, "s"));
         write!(f, "{}{unit}", self.0 / seconds)
@@ -83,6 +97,11 @@ pub(crate) struct AgeOrOff(pub Option<Age>);
 
 impl AgeOrOff {
     pub const ONE_SECOND: Self = Self(Some(Age(1)));
+
+    /// Parses `off`, or an age as [`Age::parse_unambiguous`] does.
+    pub fn parse_unambiguous(text: &str) -> Result<Self, Error> {
+        Ok(Self(if text.eq_ignore_ascii_case("off") { None } else { Some(Age::parse_unambiguous(text)?) }))
+    }
 }
 
 impl FromStr for AgeOrOff {
@@ -95,7 +114,10 @@ impl FromStr for AgeOrOff {
 
 impl fmt::Display for AgeOrOff {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.map_or("off".into(), String::from))
+        match self.0 {
+            Some(age) => age.fmt(f),
+            None => f.write_str("off"),
+        }
     }
 }
 

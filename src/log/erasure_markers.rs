@@ -8,7 +8,7 @@ use crate::{disk::absent_as_none, error::Result, node::erasure};
 
 /// The folder of markers: an empty file for each erasure that may be unfinished, named for a log size that includes the
 /// erasure's record.
-const ERASING: &str = "erasing";
+pub(crate) const ERASING: &str = "erasing";
 /// The file in [`ERASING`] that lists the copies which the last attempt could not remove.
 const LEFT: &str = "left";
 const MAX_LEFT_BYTES: usize = 64 << 10;
@@ -29,6 +29,12 @@ impl Folder {
     pub fn erasing(&self) -> Result<Vec<u64>> {
         let names = absent_as_none(self.files.list(&self.path(ERASING)))?.unwrap_or_default();
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    /// Returns whether there is any marker, or any note of copies that an erasure had to leave.
+    pub fn has_erasure_notes(&self) -> Result<bool> {
+        let names = absent_as_none(self.files.list(&self.path(ERASING)))?.unwrap_or_default();
+        Ok(names.iter().any(|name| !name.ends_with(".tmp")))
     }
 
     /// Returns the note of which copies the last attempt to finish the erasures could not remove, if there is a note.

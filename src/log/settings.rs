@@ -4,6 +4,8 @@ use super::{
     age::{Age, AgeOrOff},
     config::{ArchiveState, ReplicaState},
     location::Location,
+    policy::{MASK, UNMASK},
+    role::Role,
 };
 use crate::{
     error::{LookupError, Result, SettingError},
@@ -33,10 +35,11 @@ impl Location {
         Ok(self.folder()?.config.masks.clone())
     }
 
-    /// Adds a masking rule, which applies to every node appended from now on. A rule of the same name is replaced.
+    /// Adds a masking rule, which applies to every node appended from now on. A rule of the same name is replaced. The
+    /// change is recorded as a node, unless the log is reproducible.
     ///
-    /// It fails if the rule is invalid, the log would have more than 64 rules or 8 KiB of patterns, or `log.json`
-    /// cannot be read or written.
+    /// It fails if the rule is invalid, the log would have more than 64 rules or 8 KiB of patterns, the record cannot
+    /// be appended, or `log.json` cannot be read or written.
     pub fn add_mask(&self, mask: Mask) -> Result<()> {
         Rule::of(&mask)?;
         let mut all = self.masks()?;
@@ -46,19 +49,37 @@ impl Location {
         if all.len() >= MAX_MASKS || bytes > MAX_PATTERN_BYTES {
             return Err(SettingError::TooManyMasks { masks: MAX_MASKS, bytes: MAX_PATTERN_BYTES }.into());
         }
+        if self.masks()?.contains(&mask) {
+            return Ok(());
+        }
+        self.record_mask_change(MASK, &mask.name)?;
         self.folder()?.change_config(|config| {
             config.masks.retain(|known| known.name != mask.name);
             config.masks.push(mask);
         })
     }
 
-    /// Removes the masking rule with this name. It fails if there is no such rule, or `log.json` cannot be read or
-    /// written.
+    /// Removes the masking rule with this name, and records that as [`Self::add_mask`] does. It fails if there is no
+    /// such rule, the record cannot be appended, or `log.json` cannot be read or written.
     pub fn remove_mask(&self, name: &str) -> Result<()> {
         if self.masks()?.iter().all(|known| known.name != name) {
             return Err(LookupError::NoMask(name.into()).into());
         }
+        self.record_mask_change(UNMASK, name)?;
         self.folder()?.change_config(|config| config.masks.retain(|known| known.name != name))
+    }
+
+    /// Records that a masking rule is about to change. The pattern is left out, since it may spell a secret.
+    ///
+    /// A copy or a replica appends nothing, and in a reproducible log the record would change the root.
+    fn record_mask_change(&self, kind: &'static str, name: &str) -> Result<()> {
+        let folder = self.folder()?;
+        if folder.config.reproducible || folder.role()? != Role::Primary {
+            return Ok(());
+        }
+        let writer = self.writer()?;
+        writer.append(folder.bare_record(kind, folder.mask_run(), None).name(name))?;
+        writer.close().map(drop)
     }
 }
 

@@ -2,7 +2,11 @@
 
 use std::{borrow::Cow, collections::BTreeSet};
 
-use super::rules::Rule;
+use super::{
+    credentials,
+    layers::{Layers, quote_for_number},
+    rules::Rule,
+};
 use crate::{
     error::Result,
     node::{Field, Step, Token, Value, invalid::Invalid, value::token},
@@ -97,8 +101,8 @@ impl Masks {
     /// Fails if a rule matches `text`, which is a name used for lookups and so cannot be masked.
     pub fn check_name(&self, field: &str, text: &str) -> Result<(), Invalid> {
         // Random ids pass for card numbers now and then.
-        let found =
-            self.0.iter().find(|rule| !rule.is_of_cards && rule.matches(text.as_bytes()).next().is_some());
+        let layers = Layers::of(text.as_bytes());
+        let found = self.0.iter().find(|rule| !rule.is_of_cards && !layers.matches(rule).is_empty());
         let problem = |rule: &Rule| {
             format!("matches the mask {:?}, and can be neither masked nor erased; choose another", rule.name)
         };
@@ -112,10 +116,6 @@ impl Masks {
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         Masking { rules: &self.0, matched: BTreeSet::new() }.text(text).map_or(text.into(), Cow::from)
     }
-}
-
-fn could_be_secret(value: &Value<'_>) -> bool {
-    matches!(value.tokens().next(), Some(Token::Text([_, ..]) | Token::Unsigned(1000..) | Token::List(1..)))
 }
 
 /// One pass of masking, which collects the names of the rules that matched. The methods that mask return `None` if
@@ -132,15 +132,18 @@ impl<'a> Masking<'a> {
     }
 
     fn bytes(&mut self, bytes: &[u8]) -> Option<Vec<u8>> {
-        let mut found: Vec<_> =
-            self.rules.iter().flat_map(|rule| rule.matches(bytes).map(move |place| (place, rule))).collect();
+        let layers = Layers::of(bytes);
+        let matches = |rule| layers.matches(rule).into_iter().map(move |place| (place, rule));
+        let mut found: Vec<_> = self.rules.iter().flat_map(matches).collect();
         found.sort_by_key(|(place, _)| place.start);
         let mut masked = Vec::new();
         let mut done = 0;
         for (place, rule) in found {
             // Matches that overlap get one marker.
             if place.start >= done {
-                masked.extend(bytes[done..place.start].iter().chain(self.marker(rule).as_bytes()));
+                let quote = quote_for_number(bytes, place.clone());
+                masked
+                    .extend([&bytes[done..place.start], quote, self.marker(rule).as_bytes(), quote].concat());
             }
             done = done.max(place.end);
         }
@@ -159,7 +162,15 @@ impl<'a> Masking<'a> {
             Token::Unsigned(_) | Token::Extension(..) => self.text(&value.to_string()).map(Value::from),
             Token::List(_) => {
                 let items = || value.items().into_iter().flatten();
-                let masked = items().map(|item| self.value(&item)).collect::<Result<Vec<_>, _>>()?;
+                let mut masked = items().map(|item| self.value(&item)).collect::<Result<Vec<_>, _>>()?;
+                // HTTP libraries give a header as a list of its name and its value.
+                if let [_, slot] = &mut masked[..]
+                    && let [name, value] = &items().collect::<Vec<_>>()[..]
+                    && let Some(name) = name.as_str().filter(|name| credentials::is_setting_name(name))
+                    && let Some(marker) = self.marker_under(name, value)
+                {
+                    *slot = Some(marker);
+                }
                 let is_changed = masked.iter().any(Option::is_some);
                 is_changed
                     .then(|| {
@@ -172,13 +183,21 @@ impl<'a> Masking<'a> {
         })
     }
 
+    /// Returns the marker that replaces a whole value, if its name shows that it is a credential.
+    fn marker_under(&mut self, name: &str, value: &Value<'_>) -> Option<Value<'static>> {
+        let rule = self.rules.iter().find(|rule| rule.guards_keys)?;
+        credentials::is_secret_value(name, value).then(|| self.marker(rule).into())
+    }
+
     fn map(&mut self, map: &Value<'_>) -> Result<Option<Value<'static>>, Invalid> {
         let mut entries = Vec::new();
         let mut is_changed = false;
+        let pair_name = map.entries().into_iter().flatten().find(|(key, _)| credentials::labels_a_name(key));
+        let pair_name = pair_name.as_ref().and_then(|(_, name)| name.as_str());
         for (place, (key, value)) in map.entries().into_iter().flatten().enumerate() {
-            let guard = self.rules.iter().find(|rule| rule.guards(key) && could_be_secret(&value));
-            let masked = match guard {
-                Some(rule) => Some(self.marker(rule).into()),
+            let name = pair_name.filter(|_| credentials::labels_a_value(key)).unwrap_or(key);
+            let masked = match self.marker_under(name, &value) {
+                Some(marker) => Some(marker),
                 None => self.value(&value)?,
             };
             // Two keys may be masked alike, and neither value is to be lost.

@@ -2,45 +2,135 @@
 
 use std::{borrow::Cow, sync::LazyLock};
 
-use regex::Regex;
+use regex::{Regex, bytes::Captures};
 
-/// The patterns of the `credentials` mask. `NAME` and `START` stand for the constants below.
+use crate::node::{Token, Value};
+
+/// The patterns of the `credentials` mask, in which the words in capitals stand for [`PARTS`]. They are matched in
+/// each layer of a text's escapes, so they need not know of escaped quotation marks. A match that has the group `name`
+/// counts only if [`confirms`] agrees.
 const CREDENTIALS: &[&str] = &[
     r"START(?<secret>(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)",
     r"START(?<secret>(?:gh[pousr]_|github_pat_|glpat-|hf_|npm_|pypi-|xox[abprs]-|sk-)[\w-]{20,})",
     r"START(?<secret>(?:[sr]k_(?:live|test)_|whsec_|stepseal_[0-9a-f]{12}_)[\w-]{20,})",
     r"hooks\.slack\.com/services/(?<secret>[\w/]+)",
-    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*-----|\z)",
+    r#"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[^"]*?(?:-----END [A-Z ]*-----)"#,
+    r#"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:[^"-]|-[^"-])*"#,
     r"(?i:\bbearer +)(?<secret>[\w.~+/-]{16,}=*)",
-    r#"(?i:authorization\\?["']?[:=] *\\?["']?basic +)(?<secret>[A-Za-z0-9+/]+=*)"#,
+    // Any scheme is followed by one token, or by a list of parameters.
+    r#"(?i:authorization)IS["']?(?i:basic|token|bearer|negotiate|ntlm) +(?<secret>[\w.~+/:-]+=*)"#,
+    r#"(?i:authorization)IS["']?(?:[\w-]+ +)?(?<secret>[\w.~+/:-]{16,}=*)"#,
+    r#"(?i:authorization)IS["']?[\w-]+ +(?<secret>PARAMETER(?:, *PARAMETER)*)"#,
+    r#"(?i:cookie)["']?: *["']?(?<secret>[\w.-]+=[^\s"'\\;]+(?:; *[\w.-]+=[^\s"'\\;]*)*)"#,
     r#"://[^\s/:@"]*:(?<secret>[^\s/"]+)@"#,
-    r#"(?i:NAME)\\?["']? *(?::|=>?) *\\?"(?<secret>[^"\\]+)"#,
-    r#"(?i:NAME)\\?["']? *(?::|=>?) *'(?<secret>[^']+)"#,
-    r#"(?:(?i:NAME)(?:=|:\*{0,2} +)|[A-Z]_(?:TOKEN|PWD)=|[?&]token=|;(?i:pwd|accountkey)=)(?<secret>[^\s"'\\&,;]{6,})"#,
+    r#"\bcurl\b[^\n]*? (?:-u|--user)[ =]["']?[^\s:"']*:(?<secret>[^\s"'\\]+)"#,
+    r#"(?i:SECRET_NAME)IS"(?<secret>DOUBLE_QUOTED)"#,
+    r#"(?i:SECRET_NAME)IS'(?<secret>SINGLE_QUOTED)"#,
+    r#"(?i:SECRET_NAME)": *(?<secret>\d{4,}) *[,}\n]"#,
+    r#"(?:(?i:SECRET_NAME)(?:=|:\*{0,2} +)|[A-Z]_(?:TOKEN|PWD)=|[?&]token=|;(?i:pwd|accountkey)=)(?<secret>[^\s"'\\&,;]{6,})"#,
     // What follows a separator is part of the secret, unless it is another setting.
-    r#"(?i:NAME)=(?<secret>[^\s"'\\&,;]+(?:[&,;][^\s"'\\&,;=]+)+)(?:[\s"'\\]|\z)"#,
-    r"(?i:NAME) += +(?<secret>[\w/+=-]{20,})",
-    r#"--(?i:NAME) +(?<secret>[^\s"'\\-][^\s"'\\]*)"#,
-    r"<(?i:NAME)>(?<secret>[^<]+)</",
+    r#"(?i:SECRET_NAME)=(?<secret>[^\s"'\\&,;]+(?:[&,;][^\s"'\\&,;=]+)+)(?:[\s"'\\]|\z)"#,
+    r"(?i:SECRET_NAME) += +(?<secret>[\w/+=-]{20,})",
+    r"(?i:SECRET_NAME): *[|>][+-]?\r?\n +(?<secret>[^\s\\][^\r\n\\]*)",
+    r#"--(?i:SECRET_NAME) +(?<secret>[^\s"'\\-][^\s"'\\]*)"#,
+    r#"--(?i:SECRET_NAME) +["'](?<secret>[^"'\\]+)"#,
+    r"<(?i:SECRET_NAME)>(?<secret>[^<]+)</",
+    r#"(?<name>(?i:TOKEN_NAME))IS["']?(?<secret>[\w.~+/-]{8,}=*)(?:[^\w.~+/(\[-]|\z)"#,
+    r#"(?<name>--(?i:TOKEN_NAME)) +["']?(?<secret>[\w.~+/-]{8,}=*)"#,
+    // A name and a value as two fields, in JSON, Python, YAML or XML.
+    r#"PAIR"(?<secret>DOUBLE_QUOTED)"#,
+    r#"PAIR'(?<secret>SINGLE_QUOTED)"#,
+    r#"(?i:name|key)[:=] *(?<name>[\w.-]+)[,\s]+(?i:value)[:=] *(?<secret>[^\s"'\\,{}\[\]]+)"#,
+    r#"(?i:value)": *"(?<secret>DOUBLE_QUOTED)",\s*"(?i:name|key)": *"(?<name>[\w.-]+)""#,
+    r#"[\[(]b?["'](?<name>[\w.]+-[\w.-]+|(?i:authorization|cookie))["'], *b?["'](?<secret>[^"'\\]+)["'][\])]"#,
 ];
 
-/// The pattern for the end of a credential's name. A plain `token` is left out, as it more often means a piece of a
-/// word.
-const NAME: &str = r"password|passwd|secret|(?:api|secret|private|access)[_-]?key|(?:access|refresh|auth|session|api)[_-]?token";
+/// The parts that [`CREDENTIALS`] share. A part may use those after it.
+const PARTS: [(&str, &str); 8] = [
+    ("PAIR", r#"(?i:name|key)IS["']?(?<name>[\w.-]+)["']?[,\s]+["']?(?i:(?:parameter)?value)IS"#),
+    ("SECRET_NAME", SECRET_NAME),
+    ("TOKEN_NAME", r"[\w-]*(?:token|pwd|pass|credentials?|key)"),
+    // The start of a word, which may follow a colour code.
+    ("START", r"(?:\b|\[[0-9;]*[mK])"),
+    // What stands between a name and its value.
+    ("IS", r#"["']?\]? *(?::=?|=>?) *"#),
+    ("PARAMETER", r#"[\w-]+=(?:"[^"\\\s,}\]][^"\\]*"|[^\s"'\\,]+)"#),
+    ("DOUBLE_QUOTED", r#"(?:[^"\\]|\\.)+"#),
+    ("SINGLE_QUOTED", r#"(?:[^'\\]|\\.)+"#),
+];
 
-/// The pattern for the start of a word, including after an escape such as `\n` in JSON that is itself in a string.
-const START: &str = r"(?:\b|\\[nrt])";
-
-/// Returns whether a key, field or argument has the name of a credential, such as `openai_api_key`.
-pub(super) fn names_a_credential(name: &str) -> bool {
-    static NAMES: LazyLock<Regex> =
-        LazyLock::new(|| compile(&format!("(?i-u:{NAME}|authorization|cookie)$")));
-    NAMES.is_match(name)
-}
+/// The pattern for the end of a name that always means a credential.
+const SECRET_NAME: &str = r"password|passwd|passphrase|secret|(?:api|secret|private|access)[_-]?key|(?:access|refresh|auth|session|api)[_-]?token";
 
 /// Returns the regular expressions of the `credentials` mask.
 pub(super) fn patterns() -> impl Iterator<Item = String> {
-    CREDENTIALS.iter().map(|pattern| pattern.replace("NAME", NAME).replace("START", START))
+    let expand = |pattern: &&str| {
+        PARTS.iter().fold((*pattern).to_owned(), |text, (name, part)| text.replace(name, part))
+    };
+    CREDENTIALS.iter().map(expand)
+}
+
+/// Returns whether a match of one of the [`patterns`] is a credential, as far as its name and value show.
+pub(super) fn confirms(found: &Captures<'_>) -> bool {
+    let text = |group| found.name(group).map(|text| String::from_utf8_lossy(text.as_bytes()));
+    text("name").zip(text("secret")).is_none_or(|(name, secret)| is_secret_text(&name, &secret))
+}
+
+/// Returns whether a key, field or argument has the name of a credential, such as `openai_api_key`.
+fn names_a_credential(name: &str) -> bool {
+    static NAMES: LazyLock<Regex> =
+        LazyLock::new(|| compile(&format!("(?i-u:{SECRET_NAME}|authorization|cookie)$")));
+    NAMES.is_match(name)
+}
+
+/// Returns whether a name says where a list goes on, as `next_page_token` does.
+fn names_a_cursor(name: &str) -> bool {
+    static CURSOR: LazyLock<Regex> = LazyLock::new(|| compile("(?i-u)page|next|continuation|cursor|sync"));
+    CURSOR.is_match(name)
+}
+
+/// Returns whether the `credentials` mask takes a text under this name for a credential. A `token` is often a piece of
+/// a word, and a `key` an id, so under such names the text must look random too.
+fn is_secret_text(name: &str, text: &str) -> bool {
+    static DOUBTFUL: LazyLock<Regex> = LazyLock::new(|| {
+        let word = r"(?i:(?:^|[_.-])(?:token|pwd|pass|credentials?)|(?:signing|encryption|master|license|subscription)[_-]?key)";
+        compile(&format!("(?-u)(?:{word}|[a-z]Token|[A-Z]_KEY)$"))
+    });
+    let has = |test: fn(&char) -> bool| text.chars().any(|character| test(&character));
+    let is_mixed = has(char::is_ascii_digit) && has(char::is_ascii_alphabetic)
+        || text.len() >= 20 && has(char::is_ascii_uppercase) && has(char::is_ascii_lowercase);
+    let looks_random =
+        text.len() >= 8 && is_mixed && !text.starts_with(['/', '<']) && !has(char::is_ascii_whitespace);
+    names_a_credential(name) || looks_random && DOUBTFUL.is_match(name) && !names_a_cursor(name)
+}
+
+/// Returns whether the `credentials` mask replaces the whole of a value that has this name.
+pub(super) fn is_secret_value(name: &str, value: &Value<'_>) -> bool {
+    match value.tokens().next() {
+        Some(Token::Text(text @ [_, ..]) | Token::Bytes(text @ [_, ..])) => {
+            is_secret_text(name, &String::from_utf8_lossy(text))
+        }
+        Some(Token::Unsigned(1000..) | Token::List(1..)) => names_a_credential(name),
+        // OpenTelemetry wraps each value in a map that gives its type.
+        Some(Token::Map(1)) => value.get("stringValue").is_some_and(|text| is_secret_value(name, &text)),
+        _ => false,
+    }
+}
+
+/// Returns whether a map's key holds the name of a setting, whose value is under another key.
+pub(super) fn labels_a_name(key: &str) -> bool {
+    ["name", "key", "ParameterKey"].iter().any(|known| key.eq_ignore_ascii_case(known))
+}
+
+/// Returns whether a map's key holds the value of a setting, whose name is under another key.
+pub(super) fn labels_a_value(key: &str) -> bool {
+    ["value", "ParameterValue"].iter().any(|known| key.eq_ignore_ascii_case(known))
+}
+
+/// Returns whether the first of two strings in a list looks like the name of an HTTP header, an option or an
+/// environment variable, whose value the second is.
+pub(super) fn is_setting_name(name: &str) -> bool {
+    !name.contains(' ') && (is_header_name(name) || name.contains('_') && name == name.to_ascii_uppercase())
 }
 
 /// The kind of value that a named argument holds, as [`is_credential`] needs to know it.
@@ -61,7 +151,6 @@ pub fn is_credential(name: &str, value: Argument<'_>) -> bool {
         compile(r"(?i-u)(?:^|[_-])(?:auth|credentials?|(?:api|secret)[_-]?keys|subscription[_-]key|secrets)$")
     });
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| compile(r"(?i-u)(?:^|[_-])token$"));
-    static CURSOR: LazyLock<Regex> = LazyLock::new(|| compile("(?i-u)page|next|continuation|cursor|sync"));
 
     // Any other token is more likely a piece of a word, or says where a list goes on.
     let looks_random =
@@ -70,7 +159,7 @@ pub fn is_credential(name: &str, value: Argument<'_>) -> bool {
         || match value {
             Argument::Text(text) => {
                 names_a_credential(name)
-                    || TOKEN.is_match(name) && !CURSOR.is_match(name) && looks_random(text)
+                    || TOKEN.is_match(name) && !names_a_cursor(name) && looks_random(text)
             }
             Argument::Bytes => names_a_credential(name),
             Argument::Collection => false,

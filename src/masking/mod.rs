@@ -2,6 +2,7 @@
 
 pub(crate) mod apply;
 mod credentials;
+mod layers;
 pub(crate) mod rules;
 
 pub use credentials::{Argument, is_credential, is_header_name, without_url_credentials};

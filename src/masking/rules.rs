@@ -8,12 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::credentials;
 use crate::error::{Error, Result, SettingError};
 
-const EMAIL: &str =
-    r"(?:\\[nrt])?(?<secret>(?u:[\p{L}\p{N}._%+-]+(?:@|%40)[\p{L}\p{N}-]+(?:\.[\p{L}\p{N}-]+)*\.\p{L}{2,}))";
+const EMAIL: &str = r"(?u:[\p{L}\p{N}._%+-]+@[\p{L}\p{N}-]+(?:\.[\p{L}\p{N}-]+)*\.\p{L}{2,})";
 
 /// The pattern for card numbers. It does not match digits after a decimal point.
 const CARD: &str =
-    r"(?:^|[^\w.]|\D\.|\\[nrt])(?<secret>[2-6]\d{3}(?:[ -]?\d{4}){3}|3[47]\d{2}[ -]?\d{6}[ -]?\d{5})\b";
+    r"(?:^|[^\w.]|\D\.)(?<secret>[2-6]\d{3}(?:[ -]?\d{4}){3}|3[47]\d{2}[ -]?\d{6}[ -]?\d{5})\b";
 
 const CARDS: &str = "cards";
 
@@ -32,7 +31,7 @@ pub(crate) struct Rule {
     pub name: String,
     patterns: Vec<Regex>,
     /// Whether the text under a key that names a credential is masked whole.
-    guards_keys: bool,
+    pub guards_keys: bool,
     /// Whether a match must pass the Luhn check.
     pub is_of_cards: bool,
 }
@@ -76,15 +75,13 @@ impl Rule {
             .iter()
             .filter(|pattern| pattern.is_match(text))
             .flat_map(|pattern| pattern.captures_iter(text));
-        let secrets =
-            all.filter_map(|found| found.name("secret").or(found.get(0))).filter(|secret| !secret.is_empty());
+        let secrets = all
+            .filter(|found| !self.guards_keys || credentials::confirms(found))
+            .filter_map(|found| found.name("secret").or(found.get(0)))
+            .filter(|secret| !secret.is_empty());
         secrets
             .filter(|secret| !self.is_of_cards || passes_luhn(secret.as_bytes()))
             .map(|secret| secret.range())
-    }
-
-    pub fn guards(&self, key: &str) -> bool {
-        self.guards_keys && credentials::names_a_credential(key)
     }
 }
 

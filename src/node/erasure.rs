@@ -9,6 +9,8 @@ use super::{
 };
 
 pub(crate) const KIND: &str = "stepseal.erasure";
+/// The kind of a record that restates what earlier ones erased in a segment, so that a cold file need not carry those.
+pub(crate) const SUMMARY: &str = "stepseal.erasure-summary";
 /// The suffix that follows the log's id in the run name of its erasure records.
 pub(crate) const RUN_SUFFIX: &str = "/erasure";
 
@@ -43,6 +45,18 @@ impl ErasureSet {
         self.0.iter().map(|(nodes, _)| nodes.end - nodes.start).sum()
     }
 
+    /// Returns the payloads of node `index` that are in the set.
+    pub fn fields_of(&self, index: u64) -> Fields {
+        let next = self.0.get(self.0.partition_point(|(own, _)| own.end <= index));
+        next.filter(|(own, _)| own.start <= index).map_or(0, |&(_, fields)| fields)
+    }
+
+    /// Returns whether the set has any of `nodes`.
+    pub fn touches(&self, nodes: &Range<u64>) -> bool {
+        let next = self.0.get(self.0.partition_point(|(own, _)| own.end <= nodes.start));
+        next.is_some_and(|(own, _)| own.start < nodes.end)
+    }
+
     /// Returns the `name` and `within` header fields of each erasure record that is needed to describe this set.
     pub fn spelled(&self) -> Vec<(String, String)> {
         let mut records = Vec::<(String, String)>::new();
@@ -66,25 +80,30 @@ impl ErasureSet {
     }
 }
 
+/// An erasure record, or a summary of such records.
 #[derive(Clone, Debug)]
 pub(crate) struct Erasure {
     #[cfg(feature = "store")]
     pub index: Index,
     pub id: NodeId,
-    fields: Fields,
-    nodes: Vec<Range<u64>>,
+    pub is_summary: bool,
+    pub fields: Fields,
+    pub nodes: Vec<Range<u64>>,
 }
 
 impl Erasure {
     /// Parses the erasure record in `header`. Returns `None` unless the header is a well-formed erasure record whose
     /// run is `run`.
     pub fn read(index: Index, id: NodeId, header: &Header<'_>, run: &str) -> Option<Self> {
-        let names = header.name.as_deref().filter(|_| header.kind == KIND && header.run == run)?.split(',');
+        let is_summary = header.kind == SUMMARY;
+        let is_record = (header.kind == KIND || is_summary) && header.run == run;
+        let names = header.name.as_deref().filter(|_| is_record)?.split(',');
         let fields = names
             .map(|name| Field::ALL.into_iter().find(|field| field.name() == name))
             .try_fold(0, |all, field| Some(all | bit(field?)))?;
         let number = |digits: &str| {
-            digits.parse::<u64>().ok().filter(|number| *number < index.0 && number.to_string() == digits)
+            let is_plain = digits == "0" || !digits.starts_with(['0', '+']);
+            digits.parse::<u64>().ok().filter(|number| *number < index.0 && is_plain)
         };
         let stretch = |text: &str| {
             let (first, last) = text.split_once('-').unwrap_or((text, text));
@@ -94,6 +113,7 @@ impl Erasure {
             #[cfg(feature = "store")]
             index,
             id,
+            is_summary,
             fields,
             nodes: header.within.as_deref()?.split(',').map(stretch).collect::<Option<_>>()?,
         })
@@ -115,7 +135,9 @@ pub(crate) struct Erasures {
 }
 
 impl Erasures {
-    pub fn add(&mut self, record: Erasure) {
+    /// Adds a record, and returns the newest node of which it is the first to cover a payload.
+    pub fn add(&mut self, record: Erasure) -> Option<u64> {
+        let mut newest = None;
         for (field, nodes) in
             each(record.fields).flat_map(|field| record.nodes.iter().map(move |nodes| (field, nodes)))
         {
@@ -127,12 +149,14 @@ impl Erasures {
                     _ => {
                         let end = covered.range(start..nodes.end).next().map_or(nodes.end, |(&next, _)| next);
                         covered.insert(start, (end, record.id));
+                        newest = newest.max(Some(end - 1));
                         end
                     }
                 };
             }
         }
         self.records.push(record);
+        newest
     }
 
     #[inline]
@@ -154,17 +178,37 @@ impl Erasures {
         }
     }
 
-    /// Returns the records that cover any of `nodes` and are not in `carried`.
+    /// Returns whether a payload of any of `nodes` is covered.
     #[cfg(feature = "store")]
-    pub fn beyond(&self, carried: &Self, nodes: &Range<u64>) -> impl Iterator<Item = &Erasure> + use<'_> {
-        let (carried, nodes): (foldhash::HashSet<_>, _) =
-            (carried.records.iter().map(|record| record.id).collect(), nodes.clone());
-        self.records.iter().filter(move |record| record.touches(&nodes) && !carried.contains(&record.id))
+    pub fn touch(&self, nodes: &Range<u64>) -> bool {
+        let mut last_starts =
+            self.covered.0.iter().filter_map(|covered| covered.range(..nodes.end).next_back());
+        last_starts.any(|(_, &(end, _))| nodes.start < end)
+    }
+
+    /// Returns the payloads of `nodes` that are covered, or are in `more`.
+    #[cfg(feature = "store")]
+    pub fn among(&self, nodes: Range<u64>, more: &ErasureSet) -> ErasureSet {
+        let mut set = ErasureSet::default();
+        for index in nodes {
+            set.push(index, self.fields_of(index) | more.fields_of(index));
+        }
+        set
     }
 
     #[cfg(feature = "store")]
     #[inline]
     pub fn fields_of(&self, index: u64) -> Fields {
         super::hash::presence(&self.of(index))
+    }
+}
+
+impl FromIterator<Erasure> for Erasures {
+    fn from_iter<I: IntoIterator<Item = Erasure>>(records: I) -> Self {
+        let mut all = Self::default();
+        for record in records {
+            all.add(record);
+        }
+        all
     }
 }

@@ -247,6 +247,21 @@ pub(crate) fn is_own_run(run: &[u8]) -> bool {
     parts.is_some_and(|(id, rest)| id.iter().all(u8::is_ascii_hexdigit) && matches!(rest, [] | [b'/', ..]))
 }
 
+/// Returns the `within` of a stored header, without decoding the other fields.
+#[cfg(feature = "store")]
+#[inline]
+pub(crate) fn within_of(header: &[u8]) -> Option<&[u8]> {
+    let rest = &mut header.get(1..)?;
+    let [.., within] = [(); 6].map(|()| match rest.strip_prefix(&[0xc0]) {
+        Some(after_null) => {
+            *rest = after_null;
+            None
+        }
+        None => next(rest).ok(),
+    });
+    if let Token::Text(key) = within? { Some(key) } else { None }
+}
+
 /// The run and key of a stored header, by which nodes are looked up. They are read without decoding the other fields.
 #[cfg(feature = "store")]
 #[derive(Clone, Copy)]

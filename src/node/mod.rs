@@ -7,6 +7,7 @@ pub(crate) mod fields;
 pub(crate) mod hash;
 pub(crate) mod header;
 mod id;
+mod identifier;
 pub(crate) mod invalid;
 #[cfg(feature = "store")]
 pub(crate) mod lanes;
@@ -31,6 +32,7 @@ pub(crate) use content::Content;
 pub use hash::Seed;
 pub use header::{Header, Status};
 pub use id::{Index, NodeId};
+pub use identifier::is_identifier;
 pub use invalid::Invalid;
 pub use payloads::{Field, Payload, Payloads};
 pub use recorded::Node;

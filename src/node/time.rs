@@ -27,6 +27,14 @@ impl Time {
     }
 }
 
+#[cfg(feature = "store")]
+impl Time {
+    /// Returns how long after `earlier` this time is, or zero if it is not after it.
+    pub(crate) fn since(self, earlier: Self) -> std::time::Duration {
+        std::time::Duration::from_nanos(self.0.saturating_sub(earlier.0).max(0) as u64)
+    }
+}
+
 impl FromStr for Time {
     type Err = Invalid;
 

@@ -6,8 +6,10 @@ mod folder;
 mod s3;
 pub(crate) mod site;
 mod store;
+#[cfg(feature = "s3")]
+mod versions;
 
 pub use connect::connect;
 #[cfg(feature = "s3")]
 pub use s3::S3Store;
-pub use store::Store;
+pub use store::{Locked, Store};

@@ -2,6 +2,7 @@
 //! private to this module.
 
 use std::{
+    collections::{BTreeSet, HashSet},
     error::Error,
     io,
     ops::Range,
@@ -14,13 +15,15 @@ use object_store::{
     Attribute, Attributes, ClientOptions, HeaderMap, HeaderValue, ObjectStore, ObjectStoreExt, PutMode,
     PutOptions, RetryConfig, UpdateVersion,
     aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key, Checksum},
+    client::{HttpConnector, ReqwestConnector},
     path::Path,
 };
 use tokio::runtime::Runtime;
 
 use super::{
     site::{self, Site},
-    store::Store,
+    store::{Locked, Store},
+    versions::{Removal, Version, VersionList, Versions},
 };
 
 /// The time limit for a call, retries included. A transfer also gets the time that its bytes take at the slowest rate.
@@ -37,6 +40,9 @@ type Built = Result<AmazonS3, Arc<object_store::Error>>;
 pub struct S3Store {
     bucket: AmazonS3,
     uploads: LazyLock<Built, Box<dyn FnOnce() -> Built + Send>>,
+    /// The settings of the HTTP client for requests about versions, or `None` if requests are not to be signed.
+    signed_client: Option<ClientOptions>,
+    bucket_name: String,
     prefix: Path,
     /// The endpoint's name, for error messages.
     endpoint: String,
@@ -80,6 +86,8 @@ impl S3Store {
         let endpoint =
             endpoint.map_or("Amazon S3".into(), |url| url.rsplit('@').next().unwrap_or_default().to_owned());
         Ok(Self {
+            signed_client: (!skips_signature(&builder)).then(|| client_options(&variables)),
+            bucket_name: bucket.into(),
             bucket: builder.build().map_err(|error| explain(error, &endpoint))?,
             endpoint,
             uploads: LazyLock::new(Box::new(|| for_uploads.build().map_err(Arc::new))),
@@ -115,6 +123,46 @@ impl S3Store {
             .map_err(|error| explain(error, &self.endpoint))
     }
 
+    /// Returns the client for requests about versions, or `None` if the store is used without credentials.
+    fn versions(&self) -> io::Result<Option<Versions>> {
+        let Some(options) = &self.signed_client else { return Ok(None) };
+        let client =
+            ReqwestConnector::default().connect(options).map_err(|error| explain(error, &self.endpoint))?;
+        Ok(Some(Versions { bucket: self.bucket.clone(), client }))
+    }
+
+    /// Returns whether the bucket gives this object a version, for a caller who may not list versions.
+    fn is_versioned(&self, name: &str) -> io::Result<bool> {
+        let (bucket, path) = self.object(name);
+        let versions = self.versions()?;
+        self.call(TIMEOUT, async move {
+            match versions {
+                Some(versions) => versions.is_versioned(&path).await,
+                None => match bucket.head(&path).await {
+                    Err(object_store::Error::NotFound { .. }) => Ok(false),
+                    found => Ok(found?.version.is_some()),
+                },
+            }
+        })
+    }
+
+    /// Lists the versions under a prefix, or returns `None` if the caller may not.
+    fn list_versions(&self, prefix: String) -> io::Result<Option<(Versions, VersionList)>> {
+        let Some(versions) = self.versions()? else { return Ok(None) };
+        self.call(LISTING_TIMEOUT, async move {
+            Ok(versions.list(&prefix).await?.map(|listed| (versions, listed)))
+        })
+    }
+
+    /// Returns the command of the AWS CLI that deletes one version of an object.
+    fn delete_command(&self, name: &str, version: &str) -> String {
+        let [key, version] = [self.object(name).1.as_ref(), version].map(quoted);
+        format!(
+            "aws s3api delete-object --bucket {} --key {key} --version-id={version}",
+            quoted(&self.bucket_name)
+        )
+    }
+
     fn object(&self, name: &str) -> (AmazonS3, Path) {
         (self.bucket.clone(), name.split('/').fold(self.prefix.clone(), Path::join))
     }
@@ -144,7 +192,22 @@ fn has_credentials(builder: &AmazonS3Builder) -> bool {
         &[Key::MetadataEndpoint],
     ];
     sources.iter().any(|keys| keys.iter().all(|key| builder.get_config_value(key).is_some()))
-        || builder.get_config_value(&Key::SkipSignature).is_some_and(|skip| skip.eq_ignore_ascii_case("true"))
+        || skips_signature(builder)
+}
+
+fn skips_signature(builder: &AmazonS3Builder) -> bool {
+    builder.get_config_value(&Key::SkipSignature).is_some_and(|skip| skip.eq_ignore_ascii_case("true"))
+}
+
+/// Returns the settings of an HTTP client among `variables`, such as its proxy.
+fn client_options(variables: &[(String, String)]) -> ClientOptions {
+    let mut options = ClientOptions::new().with_timeout_disabled().with_allow_http(true);
+    for (name, value) in variables {
+        if let Ok(Key::Client(key)) = name.to_ascii_lowercase().parse() {
+            options = options.with_config(key, value);
+        }
+    }
+    options
 }
 
 /// Converts an error to one that states its root cause, such as a refused connection. The message from `object_store`
@@ -160,6 +223,10 @@ fn explain(error: object_store::Error, endpoint: &str) -> io::Error {
         io::Error::from(error).kind(),
         format!("{cause} (at {endpoint}, as the AWS_* variables say)"),
     )
+}
+
+fn quoted(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or_default().into()
 }
 
 fn patience_for(bytes: u64) -> Duration {
@@ -202,20 +269,86 @@ impl Store for S3Store {
         })
     }
 
-    /// Deletes an object, but fails if the bucket keeps versions of it. Deleting would then only hide the object, from
-    /// the log too.
+    /// Deletes each version of an object, since in a bucket that keeps versions a plain delete only hides them.
     fn remove(&self, name: &str) -> io::Result<()> {
         let (bucket, path) = self.object(name);
-        let version = self.call(TIMEOUT, async move {
-            match bucket.head(&path).await.map(|found| found.version) {
-                Err(object_store::Error::NotFound { .. }) => Ok(None),
-                Ok(None) => bucket.delete(&path).await.map(|()| None),
-                version => version,
+        let Some((versions, listed)) = self.list_versions(path.to_string())? else {
+            if self.is_versioned(name)? {
+                let cause = "the bucket keeps versions, which these credentials may not list";
+                return Err(io::Error::other(format!(
+                    "{cause}; as one who may, run: {}",
+                    self.how_to_remove(name)
+                )));
             }
-        })?;
-        let kept =
-            |id| format!("the bucket keeps versions; delete this object's, of which the latest is {id}");
-        version.map_or(Ok(()), |id| Err(io::Error::other(kept(id))))
+            return self.call(TIMEOUT, async move { bucket.delete(&path).await });
+        };
+        let ids = |all: Vec<Version>| {
+            all.into_iter().filter(|one| one.key == path.as_ref()).map(|one| one.version_id)
+        };
+        let remove = |id: &str| {
+            let (versions, path, id) = (versions.clone(), path.clone(), id.to_owned());
+            self.call(TIMEOUT, async move { versions.remove(&path, &id).await })
+        };
+        let mut lock = None::<Locked>;
+        let mut refused = Vec::new();
+        for id in ids(listed.versions) {
+            // In a bucket that has never kept versions, the right to delete objects is enough.
+            if id == "null" && !self.is_versioned(name)? {
+                let (bucket, path) = self.object(name);
+                self.call(TIMEOUT, async move { bucket.delete(&path).await })?;
+                continue;
+            }
+            match remove(&id)? {
+                Removal::Done => {}
+                Removal::Locked(one) => {
+                    lock = [one].into_iter().chain(lock).max_by_key(|lock| (lock.until.is_none(), lock.until))
+                }
+                Removal::Refused => refused.push(self.delete_command(name, &id)),
+            }
+        }
+        if !refused.is_empty() {
+            let cause = "the bucket keeps versions, which these credentials may not delete";
+            return Err(io::Error::other(format!("{cause}; as one who may, run: {}", refused.join(" && "))));
+        }
+        if let Some(lock) = lock {
+            return Err(io::Error::other(lock));
+        }
+        // A delete marker holds nothing, so one that stays does no harm.
+        ids(listed.markers).try_for_each(|id| remove(&id).map(drop))
+    }
+
+    fn list_hidden(&self, is_wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<String>> {
+        let prefix = if self.prefix.is_root() { String::new() } else { format!("{}/", self.prefix) };
+        let Some((_, listed)) = self.list_versions(prefix.clone())? else {
+            // The newest object shows whether the bucket keeps versions.
+            let newest = self
+                .list(&|_| true)?
+                .into_iter()
+                .map(|(name, _)| name)
+                .filter(|name| name.ends_with(".cold"))
+                .max();
+            return match newest {
+                Some(name) if self.is_versioned(&name)? => Err(io::Error::other(
+                    "the bucket keeps versions, which these credentials may not list; grant s3:ListBucketVersions",
+                )),
+                _ => Ok(Vec::new()),
+            };
+        };
+        let deleted: HashSet<_> =
+            listed.markers.iter().filter(|marker| marker.is_latest).map(|marker| &marker.key).collect();
+        let hidden = listed.versions.iter().filter(|version| deleted.contains(&version.key));
+        let names: BTreeSet<_> = hidden.filter_map(|version| version.key.strip_prefix(&prefix)).collect();
+        Ok(names.into_iter().filter(|name| is_wanted(name)).map(Into::into).collect())
+    }
+
+    fn how_to_remove(&self, name: &str) -> String {
+        let [bucket, key] = [&self.bucket_name, self.object(name).1.as_ref()].map(quoted);
+        let list = format!(
+            "aws s3api list-object-versions --bucket {bucket} --prefix {key} --query 'Versions[].VersionId' --output text"
+        );
+        format!(
+            "for id in $({list}); do aws s3api delete-object --bucket {bucket} --key {key} --version-id=\"$id\"; done"
+        )
     }
 }
 

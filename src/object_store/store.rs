@@ -4,6 +4,8 @@ use std::{io, ops::Range};
 
 use bytes::Bytes;
 
+use crate::node::Time;
+
 /// A flat set of named objects that never change, though they may be removed. Every call ends in bounded time.
 ///
 /// An object that is not there gives [`io::ErrorKind::NotFound`].
@@ -19,7 +21,31 @@ pub trait Store: Send + Sync {
     /// Stores an object atomically and durably, unless one of that name exists. Both cases succeed, and every visible
     /// object is then durable. It fails if the store cannot be written.
     fn create(&self, name: &str, contents: Bytes) -> io::Result<()>;
-    /// Deletes an object durably, along with whatever an interrupted upload left of it. A missing object is not an
-    /// error. It fails if the store cannot be written, or would keep a copy.
+    /// Deletes an object durably, along with all its versions and whatever an interrupted upload left of it. A missing
+    /// object is not an error. It fails if the store cannot be written, or would keep a copy. If it keeps one because of
+    /// a lock, the error holds a [`Locked`].
     fn remove(&self, name: &str) -> io::Result<()>;
+    /// Returns the name of every object that `is_wanted` accepts, that is no longer listed, and of which the store still
+    /// keeps a version. It fails if the store may keep versions and cannot list them.
+    fn list_hidden(&self, _is_wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+    /// Returns the commands with which an administrator deletes every version of an object.
+    fn how_to_remove(&self, name: &str) -> String {
+        format!("delete every version of {name}")
+    }
+}
+
+/// The cause of a failed deletion when the store has locked the object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the object is locked")]
+pub struct Locked {
+    /// The time at which the lock ends, or `None` if it lasts until someone lifts it.
+    pub until: Option<Time>,
+}
+
+impl Locked {
+    pub(crate) fn cause_of(error: &io::Error) -> Option<&Self> {
+        error.get_ref()?.downcast_ref()
+    }
 }

@@ -1,7 +1,7 @@
-//! Writing the body of a stored node: its seed and its payloads, or what remains of them.
+//! The body of a stored node: its seed and its payloads, or what remains of them.
 
-use super::fields::put_sized;
-use crate::node::{Content, Payloads, Remains, Seed, hash::presence};
+use super::fields::{put_sized, take, take_sized};
+use crate::node::{Content, Field, Payloads, Remains, Seed, hash::presence};
 
 /// A flag in the byte that follows a body's seed. If it is set, the seed's place holds only the nonce, and remnants
 /// follow the payloads.
@@ -30,4 +30,29 @@ pub(super) fn encode_body(content: &Content<'_>, out: &mut Vec<u8>) {
         put_sized(out, payload);
     }
     out.extend_from_slice(content.remnants);
+}
+
+/// Consumes the part of a body that follows its seed, up to any remnants. Returns the byte of flags, and the payloads.
+#[inline]
+pub(super) fn take_payloads<'a>(rest: &mut &'a [u8]) -> Option<(u8, Payloads<Option<&'a [u8]>>)> {
+    let &[present] = take(rest)?;
+    let mut payloads = Payloads::default();
+    for field in Field::ALL.into_iter().filter(|&field| present >> field as u8 & 1 == 1) {
+        payloads[field] = Some(take_sized(rest)?);
+    }
+    Some((present, payloads))
+}
+
+/// Returns whether `test` passes the payloads of any of the bodies in `tails`, which have no seeds. It also returns
+/// true if a body is malformed.
+pub(crate) fn any_payload_in(mut tails: &[u8], test: impl Fn(Payloads<Option<&[u8]>>) -> bool) -> bool {
+    while !tails.is_empty() {
+        let Some((present, payloads)) = take_payloads(&mut tails) else { return true };
+        let is_malformed =
+            present & HAS_REMNANTS != 0 && Remains::decode_fields([0; 16], &mut tails).is_none();
+        if is_malformed || test(payloads) {
+            return true;
+        }
+    }
+    false
 }

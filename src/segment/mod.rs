@@ -19,6 +19,7 @@ mod remote;
 mod scan;
 mod set;
 
+pub(crate) use body::any_payload_in;
 pub(crate) use cipher::{Cipher, Secrecy, SecretCheck};
 pub(crate) use cold::segment::Segment;
 pub use damage::{Affected, Damage};

@@ -1,9 +1,9 @@
 //! One stored node: a head, which is permanent, and a body with the seed and the payloads.
 
 use super::{
-    body::{HAS_REMNANTS, encode_remains},
+    body::{HAS_REMNANTS, encode_remains, take_payloads},
     damage::{Affected, Damage},
-    fields::{take, take_sized},
+    fields::take,
     frame::Frame,
     head::Head,
 };
@@ -41,11 +41,7 @@ impl<'a> Record<'a> {
     pub(super) fn decode(frame: &'a Frame, head: Head<'a>, rest: &mut &'a [u8]) -> Option<Self> {
         let &seed = take(rest)?;
         let whole = *rest;
-        let &[present] = take(rest)?;
-        let mut payloads = Payloads::default();
-        for field in Field::ALL.into_iter().filter(|&field| present >> field as u8 & 1 == 1) {
-            payloads[field] = Some(take_sized(rest)?);
-        }
+        let (present, payloads) = take_payloads(rest)?;
         let after_payloads = *rest;
         if present & HAS_REMNANTS != 0 {
             Remains::decode_fields(seed, rest)

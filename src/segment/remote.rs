@@ -76,6 +76,15 @@ impl Remote {
         Ok(self.store.list(is_wanted).map_err(DiskError::at("list", self.url.as_ref()))?)
     }
 
+    /// Returns the name of each deleted object that `is_wanted` accepts and of which the store still keeps a version. It
+    /// fails if the store cannot tell.
+    pub fn list_hidden(&self, is_wanted: &dyn Fn(&str) -> bool) -> Result<Vec<String>> {
+        Ok(self
+            .store
+            .list_hidden(is_wanted)
+            .map_err(DiskError::at("list the versions in", self.url.as_ref()))?)
+    }
+
     /// Deletes an object. It fails if the store reports an error.
     pub fn remove(&self, name: &str) -> Result<()> {
         Ok(self.store.remove(name).map_err(DiskError::at("delete", &self.path(name)))?)

@@ -23,7 +23,7 @@ use crate::{
     },
     error::Result,
     http::{
-        blocking::take_place,
+        blocking::{Waiting, take_place},
         media_types::{JSON, JSON_LINES, MESSAGE_PACK},
         problem::Problem,
     },
@@ -148,8 +148,11 @@ pub(super) async fn answer<C: Call>(
     let (pieces, mut made) = mpsc::channel(2);
     let token =
         text_of(&head.headers, header::AUTHORIZATION).split('_').nth(1).unwrap_or_default().to_owned();
+    let waiting = Waiting::default();
+    let has_left = waiting.has_left();
     tokio::task::spawn_blocking(move || {
-        make(&call, &shared, (&token, sees_payloads), Written::new(encoding, C::IS_LIST), &pieces);
+        let access = Access { sees_payloads, token: Some(&token), has_left: Some(&has_left) };
+        make(&call, &shared, access, Written::new(encoding, C::IS_LIST), &pieces);
         drop((place, received));
     });
     let (first, is_last) = made.recv().await.ok_or_else(|| Problem::interrupted(()))??;
@@ -157,10 +160,10 @@ pub(super) async fn answer<C: Call>(
         return Ok(encoding.response::<C::Item>(first.into()));
     }
     // An answer that stops before its last piece must not look whole.
-    let rest = stream::unfold(Some(made), async |made| match made {
+    let rest = stream::unfold(Some((made, waiting)), async |made| match made {
         None => None,
-        Some(mut made) => Some(match made.recv().await {
-            Some(Ok((piece, is_last))) => (Ok(piece), (!is_last).then_some(made)),
+        Some((mut made, waiting)) => Some(match made.recv().await {
+            Some(Ok((piece, is_last))) => (Ok(piece), (!is_last).then_some((made, waiting))),
             _ => (Err(std::io::Error::other("the answer was interrupted")), None),
         }),
     });
@@ -171,7 +174,7 @@ pub(super) async fn answer<C: Call>(
 fn make<C: Call>(
     call: &C,
     shared: &Shared,
-    (token, sees_payloads): (&str, bool),
+    access: Access<'_>,
     mut written: Written,
     pieces: &mpsc::Sender<Result<(Vec<u8>, bool), Problem>>,
 ) {
@@ -190,7 +193,7 @@ fn make<C: Call>(
             && !pieces.is_closed()
             && (!is_due || pieces.blocking_send(Ok((mem::take(&mut written.bytes), false))).is_ok())
     };
-    let outcome = shared.log.answer(call, Access { sees_payloads, token: Some(token) }, Emit(&mut emit));
+    let outcome = shared.log.answer(call, access, Emit(&mut emit));
     let last = match outcome.err().or(failure) {
         None => Ok(written.finish()),
         // An array is left open, so that it does not parse.

@@ -8,7 +8,7 @@ use std::{
 use super::{open_log::OpenLog, reader::Reader, state::Options, writer::Writer};
 use crate::{
     archive::{ArchiveOptions, Archived, upload::upload},
-    erasure::finish::finish_closed,
+    erasure::finish::{Scope, finish_closed},
     error::Result,
     log::{Env, Location},
 };
@@ -63,11 +63,12 @@ impl Log {
     /// Compacts segments and uploads them to the archive. No object is ever overwritten, and each is read back and
     /// checked against the signed tree. It can be stopped at any point and run again.
     ///
-    /// It fails in a copy, and if another folder has claimed the archive. It also finishes any unfinished erasure.
+    /// It fails in a copy, and if another folder has claimed the archive. It also finishes any unfinished erasure,
+    /// except for the [copies that a bucket has locked](crate::erasure::locked_copies).
     pub fn archive(&self, options: &ArchiveOptions<'_>) -> Result<Archived> {
         let uploaded = upload(self, options)?;
         if let Some(closed) = uploaded.unfinished_erasure {
-            finish_closed(closed)?;
+            finish_closed(closed, Scope::AllDue)?;
         }
         Ok(uploaded.done)
     }

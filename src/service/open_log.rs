@@ -62,16 +62,17 @@ impl OpenLog {
         let writer = if C::WRITES { Some(self.writer()?) } else { self.open_writer() };
         let ask_witnesses = |reader: &FolderReader| self.cosign_with(reader, self.options.witness_timeout);
         self.readers.reading(|reader| {
-            let Access { sees_payloads, token } = access;
-            Local {
+            let Access { sees_payloads, token, has_left } = access;
+            let local = Local {
                 log: &self.log,
                 reader,
                 writer: writer.as_deref(),
                 sees_payloads,
                 token,
                 ask_witnesses: &ask_witnesses,
-            }
-            .answer(call, emit)
+            };
+            // A change is carried through, whether or not anyone waits for its answer.
+            reader.interruptible(has_left.filter(|_| !C::WRITES), || local.answer(call, emit))
         })
     }
 

@@ -5,18 +5,25 @@ use std::{fmt, str::FromStr};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{
+    carried::{Carried, epoch_message},
     checkpoint::{Checkpoint, VerifiedCheckpoint, write_hashes_and_checkpoint},
     disclosure::{Disclosure, VERSION, decode_exactly, encode},
     error::VerifyError,
-    key::Trusted,
+    key::{Trusted, VerifierKey},
     lines::{Lines, decimal},
 };
 use crate::{
     merkle::{self, hash::Hash},
-    node::{Field, Index, Node},
+    node::{
+        Field, Index, Node, Payload,
+        erasure::{Erasure, Erasures, RUN_SUFFIX},
+        header::OWN_PREFIX,
+    },
 };
 
 pub(super) const FIRST_LINE: &str = "c2sp.org/tlog-proof@v1";
+/// The version of an `extra` line that holds erasure records beside the node.
+const WITH_ERASURES: u8 = 2;
 
 /// An unverified claim that a node is in a log. The node cannot be read until the proof is verified.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +31,8 @@ pub struct InclusionProof {
     pub(super) node: Disclosure,
     pub(super) index: Index,
     pub(super) path: Vec<Hash>,
+    /// The records that erased the node's payloads, at most one for each.
+    pub(super) erasures: Vec<Carried>,
     checkpoint: Checkpoint,
 }
 
@@ -41,7 +50,18 @@ impl InclusionProof {
     /// Assembles a proof that reveals only the payloads in `reveal`. Returns `None` if the node is itself from a proof,
     /// and so lacks its salts.
     pub fn new(node: &Node, reveal: &[Field], path: Vec<Hash>, checkpoint: Checkpoint) -> Option<Self> {
-        Some(Self { node: Disclosure::of(node, reveal)?, index: node.index, path, checkpoint })
+        Some(Self {
+            node: Disclosure::of(node, reveal)?,
+            index: node.index,
+            path,
+            erasures: Vec::new(),
+            checkpoint,
+        })
+    }
+
+    #[cfg(feature = "store")]
+    pub(crate) fn carrying(self, erasures: Vec<Carried>) -> Self {
+        Self { erasures, ..self }
     }
 
     /// Returns the checkpoint that the proof carries, not yet verified.
@@ -58,7 +78,14 @@ impl InclusionProof {
     /// trusted key signed the checkpoint, if the node is malformed, or if the path does not lead to the root.
     pub fn verify(&self, keys: impl Trusted) -> Result<ProvenNode, VerifyError> {
         let checkpoint = self.checkpoint.verify(keys)?;
-        Ok(ProvenNode { node: self.included()?, checkpoint })
+        let mut node = self.included()?;
+        mark_erased(
+            std::slice::from_mut(&mut node),
+            &self.erasures,
+            Some(checkpoint.key()),
+            checkpoint.origin(),
+        )?;
+        Ok(ProvenNode { node, checkpoint })
     }
 
     /// Returns the node after checking its path against the proof's checkpoint. The checkpoint's signature is not
@@ -76,17 +103,23 @@ impl InclusionProof {
         }
         let extra = lines.after("extra ").and_then(|extra| BASE64_STANDARD.decode(extra).ok());
         let extra = extra.ok_or(VerifyError::Malformed("the extra line is missing or not base64"))?;
-        if !matches!(extra[..], [_, VERSION, ..]) {
-            return Err(VerifyError::Malformed(
-                "the extra line is from a newer Stepseal, or not from Stepseal",
-            ));
-        }
-        let node =
-            decode_exactly(&extra).ok_or(VerifyError::Malformed("the extra line does not hold a node"))?;
+        let decoded = match extra[..] {
+            [_, VERSION, ..] => decode_exactly(&extra).map(|node| (node, Vec::new())),
+            [_, WITH_ERASURES, ..] => decode_exactly::<(u8, Disclosure, Vec<Carried>)>(&extra)
+                .map(|(_, node, erasures)| (node, erasures))
+                .filter(|(_, erasures)| (1..=Field::ALL.len()).contains(&erasures.len())),
+            _ => {
+                return Err(VerifyError::Malformed(
+                    "the extra line is from a newer Stepseal, or not from Stepseal",
+                ));
+            }
+        };
+        let (node, erasures) =
+            decoded.ok_or(VerifyError::Malformed("the extra line does not hold a node"))?;
         let index = lines.after("index ").and_then(decimal);
         let index = Index(index.ok_or(VerifyError::Malformed("the index line is missing or not a number"))?);
         let (path, checkpoint) = lines.hashes_and_checkpoint()?;
-        Ok(Self { node, index, path, checkpoint })
+        Ok(Self { node, index, path, erasures, checkpoint })
     }
 }
 
@@ -102,12 +135,75 @@ impl FromStr for InclusionProof {
 
 impl fmt::Display for InclusionProof {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "{FIRST_LINE}\nextra {}\nindex {}",
-            BASE64_STANDARD.encode(encode(&self.node)),
-            self.index
-        )?;
+        let extra = match self.erasures[..] {
+            [] => encode(&self.node),
+            _ => encode(&(WITH_ERASURES, &self.node, &self.erasures)),
+        };
+        writeln!(f, "{FIRST_LINE}\nextra {}\nindex {}", BASE64_STANDARD.encode(extra), self.index)?;
         write_hashes_and_checkpoint(&self.path, &self.checkpoint, f)
     }
+}
+
+impl Carried {
+    /// Returns the erasure record and the id of the log that it acts on, without checking who signed it. It fails
+    /// unless `proof` is a valid inclusion proof, in canonical form, of an erasure record.
+    pub fn read(&self) -> Result<(Erasure, [u8; 16]), VerifyError> {
+        let proof: InclusionProof = self.proof.parse()?;
+        let node = proof.included()?;
+        let read = || {
+            let digits = node.header.run.strip_prefix(OWN_PREFIX)?.strip_suffix(RUN_SUFFIX)?;
+            let log: [u8; 16] =
+                hex::FromHex::from_hex(digits).ok().filter(|log| hex::encode(log) == digits)?;
+            Some((Erasure::read(node.index, node.id, &node.header, &node.header.run)?, log))
+        };
+        let is_exact =
+            proof.to_string() == self.proof && proof.erasures.is_empty() && node.parents.is_empty();
+        read()
+            .filter(|_| is_exact)
+            .ok_or(VerifyError::Malformed("something is carried that is no erasure record with its proof"))
+    }
+
+    /// Checks that a trusted key signed the record for its own log. It fails if the record is malformed, if no trusted
+    /// key signed it, or if it does not belong to the log named `origin`.
+    pub fn check(&self, keys: impl Trusted, origin: &str) -> Result<(), VerifyError> {
+        let signed = self.proof.parse::<InclusionProof>()?.checkpoint().verify(keys);
+        let signed = signed.map_err(|error| {
+            if error == VerifyError::Unsigned { VerifyError::UnknownEraser } else { error }
+        })?;
+        let (digest, signature) = self.voucher.split_at(32);
+        match signed.origin() == origin
+            && signed.key().signed(&epoch_message(&self.read()?.1, digest), signature)
+        {
+            true => Ok(()),
+            false => Err(VerifyError::Malformed("an erasure record is not shown to be this log's own")),
+        }
+    }
+}
+
+/// Marks as erased each withheld payload of `nodes` that a carried record covers. If a `signer` is given, it fails
+/// unless that key signed each record for the log named `origin`.
+pub(super) fn mark_erased(
+    nodes: &mut [Node],
+    carried: &[Carried],
+    signer: Option<&VerifierKey>,
+    origin: &str,
+) -> Result<(), VerifyError> {
+    let mut erasures = Erasures::default();
+    for one in carried {
+        signer.map_or(Ok(()), |key| one.check(key, origin))?;
+        match one.read()?.0 {
+            Erasure { is_summary: true, .. } => {
+                return Err(VerifyError::Malformed("a summary stands for an erasure record"));
+            }
+            record => erasures.add(record),
+        };
+    }
+    for node in nodes {
+        for (payload, record) in node.payloads.0.iter_mut().zip(erasures.of(node.index.0).0) {
+            if let (Payload::Withheld, Some(record)) = (&payload, record) {
+                *payload = Payload::Erased(record);
+            }
+        }
+    }
+    Ok(())
 }

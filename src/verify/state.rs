@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::{ByteArray, ByteBuf};
 
 use super::{
+    carried::epoch_message,
     checkpoint::{Checkpoint, VerifiedCheckpoint},
     disclosure::{Disclosure, decode_exactly, encode, hashes_in},
     error::VerifyError,
-    inclusion::InclusionProof,
+    inclusion::{InclusionProof, mark_erased},
     key::{Trusted, VerifierKey},
     lines::Lines,
     snapshot::{Entry, Snapshot, Sort, Subject},
@@ -25,12 +26,6 @@ use crate::{
 };
 
 pub(super) const FIRST_LINE: &str = "stepseal state v1";
-
-/// Returns the message that a log's key signs in each epoch. The signature is how a verifier that has only the key
-/// learns the log's id.
-pub(crate) fn epoch_message(log: &[u8; 16], digest: &[u8]) -> Vec<u8> {
-    [b"\0stepseal 1 epoch", &log[..], digest].concat()
-}
 
 /// A subject's path in a snapshot's state.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -141,6 +136,8 @@ impl StateProof {
     /// Assembles a state proof. `node` must be proven against the same checkpoint as `snapshot`.
     #[cfg(feature = "store")]
     pub(crate) fn new(claim: Claim, snapshot: InclusionProof, node: Option<InclusionProof>) -> Self {
+        // The shown node has no `extra` line of its own, so the snapshot's carries its erasure records.
+        let snapshot = snapshot.carrying(node.as_ref().map(|node| node.erasures.clone()).unwrap_or_default());
         let parts =
             |proof: InclusionProof| (proof.index.0, proof.node, super::disclosure::joined(&proof.path));
         Self { claim, node: node.map(parts), snapshot }
@@ -164,7 +161,14 @@ impl StateProof {
             let is_meant = stated.entry == Some(Entry::Node { id: node.id });
             if is_meant { Ok(node) } else { Err(VerifyError::NotStated("the node that it shows is another")) }
         };
-        Ok(ProvenState { node: self.node.as_ref().map(check).transpose()?, stated, checkpoint })
+        let mut node = self.node.as_ref().map(check).transpose()?;
+        mark_erased(
+            node.as_mut_slice(),
+            &self.snapshot.erasures,
+            Some(checkpoint.key()),
+            checkpoint.origin(),
+        )?;
+        Ok(ProvenState { node, stated, checkpoint })
     }
 }
 

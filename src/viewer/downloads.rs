@@ -14,7 +14,6 @@ use crate::{
     history::{self, Reveal},
     html::prose,
     log::FolderReader,
-    merkle::size::TreeSize,
     node::{Field, Index},
     snapshot,
     verify::{Checkpoint, Snapshot, Sort},
@@ -22,7 +21,8 @@ use crate::{
 };
 
 fn covering(reader: &FolderReader, index: Index) -> Result<Checkpoint> {
-    witness::best_cosigned(reader, TreeSize(index.0.saturating_add(1)), reader.latest_epoch().checkpoint)
+    let latest = reader.latest_epoch().checkpoint;
+    witness::best_cosigned(reader, reader.size_to_prove(index)?.min(latest.size()), latest)
 }
 
 fn is_sealed(reader: &FolderReader, index: Index) -> bool {

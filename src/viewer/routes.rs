@@ -26,7 +26,12 @@ use crate::{
     api::Local,
     error::Result,
     html,
-    http::{Listen, blocking::blocking, listen::Listening, problem::Problem},
+    http::{
+        Listen,
+        blocking::{Waiting, blocking},
+        listen::Listening,
+        problem::Problem,
+    },
     log::Location,
     service::readers::Readers,
     tokens::Rights,
@@ -145,10 +150,13 @@ async fn visit<V: View>(State(site): State<Arc<Site>>, headers: HeaderMap, uri: 
             ));
         }
         let shown = site.clone();
+        let waiting = Waiting::default();
+        let has_left = waiting.has_left();
         blocking(&site.places, move || {
             shown.readers.reading(|reader| {
                 let sees_payloads = visitor.sees_payloads && !reader.is_locked();
-                view.show(&Local { sees_payloads, ..Local::new(&shown.log, reader) }, &shown)
+                let at = Local { sees_payloads, ..Local::new(&shown.log, reader) };
+                reader.interruptible(Some(&has_left), || view.show(&at, &shown))
             })
         })
         .await

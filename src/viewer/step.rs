@@ -18,10 +18,11 @@ use crate::{
     error::{Error, LookupError, Result},
     history,
     html::{many, plain, prose, step, value::Drawing},
-    node::{Field, Index, Node, Value},
+    node::{Field, Index, Node, Value, erasure::Erasure},
 };
 
 const MAX_NEIGHBOURS: usize = 8;
+const MAX_ERASED: usize = 50;
 
 impl View for Step {
     const NAME: &str = "step";
@@ -61,14 +62,9 @@ pub(super) fn details(at: &Local<'_>, index: Index, address: &dyn Fn(&Node) -> S
         if at.sees_payloads { history::annotations(reader, index).unwrap_or_default() } else { Vec::new() };
     let effects: Vec<_> =
         history::impact(reader, index, Some(1))?[1..].iter().map(|effect| effect.index).collect();
-    let outer = node
-        .header
-        .within
-        .as_ref()
-        .filter(|_| node.source.is_none())
-        .map(|key| reader.find_key(key))
-        .transpose()?
-        .flatten();
+    let outer = reader.enclosing(index)?;
+    let record = Erasure::read(index, node.id, &node.header, &reader.folder.erasure_run())
+        .filter(|_| node.source.is_none());
     let neighbours = |name: &str, all: &[Index]| {
         let (shown, _) = steps_at(at, &all[..all.len().min(MAX_NEIGHBOURS)])?;
         Ok::<_, Error>(html! {
@@ -84,12 +80,32 @@ pub(super) fn details(at: &Local<'_>, index: Index, address: &dyn Fn(&Node) -> S
             dd { @if node.header.is_in_a_run() { a href=(Run::named(&node.run()).address()) { (plain(&node.run())) } } @else { (plain(&node.run())) } }
             (step::facts(node))
             (neighbours("Within", outer.as_slice())?)
+            @if let Some(record) = &record { (erased_nodes(at, record, address)?) }
             (neighbours("Caused by", &parents)?)
             (neighbours("Led to", &effects)?)
             @for tag in &history::tags_on(reader, index)? { dt { "Tag" } dd { (plain(tag)) } }
             @for note in &notes {
                 dt { "Note" }
                 dd { a href=(address(note)) { "@" (note.index) } " " (plain(note.output().and_then(Value::as_str).unwrap_or_default())) }
+            }
+        }
+    })
+}
+
+/// Renders the nodes that an erasure record covers: the first ones as links, and then all their ranges.
+fn erased_nodes(at: &Local<'_>, record: &Erasure, address: &dyn Fn(&Node) -> String) -> Result<Markup> {
+    let mut first: Vec<_> = record.nodes.iter().cloned().flatten().map(Index).take(MAX_ERASED).collect();
+    first.sort_unstable();
+    let count: u64 = record.nodes.iter().map(|nodes| nodes.end - nodes.start).sum();
+    let (shown, _) = steps_at(at, &first)?;
+    let link = |index| html! { a href=(Step::at(Index(index)).address()) { "@" (index) } };
+    Ok(html! {
+        dt { "Erased" }
+        @for node in &shown { dd.clipped data-relation="Erased" { a href=(address(node)) { "@" (node.index) } " " (step::line(node)) } }
+        @if count > shown.len() as u64 {
+            dd {
+                (many(count, "step")) " in all:"
+                @for nodes in &record.nodes { " " (link(nodes.start)) @if nodes.end - nodes.start > 1 { "–" (link(nodes.end - 1)) } }
             }
         }
     })

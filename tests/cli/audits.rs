@@ -155,7 +155,9 @@ fn a_damaged_header_leaves_the_rest_of_the_overview() {
     shell.ok("perl -0777 -pi -e 's/late/tale/g' live/segments/*.hot");
     let page = Viewer::start(&shell).overview();
     assert!(
-        page.contains("Latest checkpoint") && page.contains("hold damage") && page.contains("Audit now"),
+        page.contains("Latest checkpoint")
+            && page.contains("Some runs are left out")
+            && page.contains("Audit now"),
         "{page}"
     );
 }

@@ -104,7 +104,7 @@ fn a_promoted_folder_takes_over_and_the_old_primary_stops() {
         shell.json(&format!("{new} promote --yes --json"))[0]["checked"],
         serde_json::json!(["key-folder", "archive"])
     );
-    let shown = shell.ok(&format!("{new} append node; {new} archive; {new} erase @0 --reason x --yes; {new} verify --deep; {new} show @1"));
+    let shown = shell.ok(&format!("{new} append node; {new} archive; {new} erase @0 --reason x --yes; {new} verify --deep; {new} show @2"));
     assert!(shown.contains("[masked:emails]"), "{shown}");
 
     shell.fails("stepseal --log lost archive", 2, "another folder was promoted in its place");
@@ -137,7 +137,7 @@ fn errors_advise_migrate_which_keeps_what_protects_the_nodes() {
          stepseal config mask emails; stepseal export > all; stepseal migrate new > new.vkey"
     ));
     shell.ok(
-        "export STEPSEAL_LOG=new; stepseal verify --key new.vkey; stepseal export | head -n 4 | cmp - all
+        "export STEPSEAL_LOG=new; stepseal verify --key new.vkey; stepseal export | head -n 5 | cmp - all
          stepseal prune --older-than 0s --yes; stepseal append node",
     );
     assert_eq!(shell.ok("stepseal --log new page get seat.md"), "aisle\n");

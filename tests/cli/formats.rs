@@ -82,7 +82,7 @@ fn a_newer_format_is_refused_as_that() {
         ("run.bundle", "s/stepseal bundle 1/stepseal bundle 2/", "verify run.bundle --key hot.vkey", 1),
         ("page.proof", "s/state v1/state v2/", "verify page.proof --key hot.vkey", 1),
         ("step.tlog-proof", r"s/\@v1/\@v2/", "verify step.tlog-proof --key hot.vkey", 1),
-        ("cold/segments/000000000000.cold", "s/cold 1/cold 2/", "verify cold", 1),
+        ("cold/segments/000000000000.cold", "s/cold 1/cold 3/", "verify cold", 1),
     ] {
         shell.fails(&format!("perl -pi -e '{change}' {file}; stepseal {command}"), status, "newer");
     }

@@ -74,3 +74,71 @@ fn a_folder_of_pages_goes_on_after_an_erasure_and_under_a_mask() {
     let files = shell.ok("echo clean | stepseal page put a.md > /dev/null; stepseal page sync w > /dev/null; stepseal page checkout w; cat w/*.md");
     assert_eq!(files, "clean\n[masked:emails]\n");
 }
+
+#[test]
+fn an_age_in_bare_minutes_and_a_run_as_a_node_are_refused_with_both_meanings() {
+    let shell = Shell::new();
+    shell.ok(&format!("{NODES} | stepseal append; stepseal config compact-after 6m"));
+    for command in [
+        "prune --yes --older-than 6m",
+        "compact --older-than 6M",
+        "archive vault --older-than '6 m'",
+        "config retain 6m",
+    ] {
+        shell.fails(&format!("stepseal {command}"), 2, "6m could be minutes or months; write 6min");
+    }
+    for command in ["prune --older-than 6min", "prune --older-than 1h6m --yes", "compact --older-than 6min"] {
+        let shown = shell.ok(&format!("stepseal {command} 2>&1"));
+        assert!(shown.contains("cut-off is 2") || shown.contains("sealed by 2"), "{shown}");
+    }
+    assert!(shell.json("stepseal prune --older-than 6min --yes --json")[0]["cutoff"].is_string());
+    shell.fails(
+        "stepseal erase main --reason r --yes",
+        2,
+        "`stepseal erase --run RUN` for the first, or `stepseal erase @1`",
+    );
+}
+
+#[test]
+fn retention_and_holds_are_shown_by_their_commands_and_by_verify() {
+    let shell = Shell::new();
+    shell.ok(&format!("{NODES} | stepseal append; stepseal config retain 6min; stepseal config mask emails"));
+    assert_eq!(shell.ok("stepseal config retain"), "6min\n");
+    assert!(shell.run("stepseal hold main --reason dispute").err.contains("covers 2 nodes"));
+    assert_eq!(shell.json("stepseal hold --json")[0]["nodes"], 2);
+    shell.fails("stepseal erase a --reason leak --yes --despite-retention", 2, "legal hold");
+    shell.fails(
+        "stepseal hold main --release; stepseal erase a --reason leak --yes",
+        2,
+        "--despite-retention",
+    );
+    shell.ok("stepseal erase a --reason leak --yes --despite-retention; stepseal config retain off");
+    let verdict = shell.ok("stepseal verify");
+    for fact in [
+        "erased despite the retention of 6min",
+        "shortened from 6min to off",
+        "was released",
+        r#""emails" was added"#,
+    ] {
+        assert!(verdict.contains(fact), "{verdict}");
+    }
+    assert_eq!(shell.json("stepseal verify --json")[0]["early_erasures"][0]["record"], 6);
+}
+
+#[test]
+fn pruning_tiny_payloads_says_that_it_freed_nothing() {
+    let shell = Shell::new();
+    shell.ok(r#"seq 500 | sed 's/.*/{"kind": "x", "output": &}/' | stepseal append; stepseal compact --all"#);
+    assert!(shell.run("stepseal prune --older-than 0s --yes").err.contains("No space was freed"));
+}
+
+#[test]
+fn a_proof_says_that_a_payload_is_erased_and_an_erasure_what_it_did_not_search() {
+    let shell = Shell::new();
+    shell.ok(&format!("{NODES} | stepseal append; stepseal key > vkey"));
+    assert!(
+        shell.run("stepseal erase --containing åse --reason r --yes").err.contains("Not looked into: base64")
+    );
+    assert!(shell.ok("stepseal prove b | stepseal verify - --key vkey").contains("(erased by "));
+    assert!(shell.ok("stepseal prove a | stepseal verify - --key vkey").contains("(withheld)"));
+}

@@ -118,7 +118,8 @@ fn a_secret_goes_from_every_tier_and_replica_and_all_else_stays() {
         assert_eq!((audit.erased, audit.unerased, audit.outdated.len()), (17, 0, 0));
         assert_eq!(erasure::unfinished_reason(&log.reader().unwrap()).unwrap(), None);
     }
-    assert_eq!(erase(&fixture.log, &containing(SECRET)).unwrap(), Default::default());
+    let again = erase(&fixture.log, &containing(SECRET)).unwrap();
+    assert_eq!((again.nodes, again.records.len(), again.rewritten, again.set_aside), (0, 0, 0, 0));
 }
 
 #[test]
@@ -391,7 +392,7 @@ fn a_hold_blocks_erasing_its_run_until_it_is_released() {
         Selection { run: Some("r1".into()), ..Selection::default() },
     ] {
         assert!(
-            matches!(erase(&fixture.log, &what), Err(Error::Erasure(ErasureError::Held { run, record: by })) if run == "r1" && by == record)
+            matches!(erase(&fixture.log, &what), Err(Error::Erasure(ErasureError::Held { run, record: by, .. })) if run == "r1" && by == record)
         );
     }
     assert_eq!(fixture.audit().unwrap().erased, 0);
@@ -412,7 +413,7 @@ fn page(text: &str, base: Option<&str>) -> [PageChange; 1] {
 fn pruning_frees_the_disk_and_spares_the_held_the_tagged_the_current_and_the_young() {
     let fixture = Fixture::new();
     let writer = fixture.log.writer().unwrap();
-    let bulky = |n| numbered(n).input(noise(n, 4000));
+    let bulky = |n| numbered(n).no_parents().input(noise(n, 4000));
     writer.commit((0..60).map(bulky)).unwrap();
     erasure::hold(&writer, "r2", "a dispute", None).unwrap();
     history::tag(&writer, "best", fixture.node("k3").id).unwrap();
@@ -453,7 +454,7 @@ fn the_verbs_never_take_an_erased_payload_for_an_absent_one() {
     let said = |run| Step::new("message").name("user").run(run).key(format!("in {run}")).output("the same");
     writer.commit([said("a"), said("b")]).unwrap();
     pages::write(&writer, &page(SECRET, None), Author::default()).unwrap();
-    fixture.erase(&["a", "b", "@2"], &[]);
+    fixture.erase(&["in a", "in b", "@2"], &[]);
     let reader = fixture.log.reader().unwrap();
     assert_eq!(reader.diff_runs("a", "b").unwrap().common, 0);
     assert_eq!(reader.diff_runs("a", "a").unwrap().differences, []);

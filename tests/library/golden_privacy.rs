@@ -1,12 +1,15 @@
-//! The files in `spec/vectors/erased` and `spec/vectors/encrypted`, which `golden` writes and compares.
+//! The files in `erased`, `summarised` and `encrypted` under `spec/vectors`, which `golden` writes and compares.
 
 use std::{fs, path::Path};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use stepseal::{
-    Field, Settings,
+    Field, Index, Node, Settings, Value,
     archive::ColdFile,
     log::Select,
-    verify::{Bundle, VerifierKey},
+    pages::{self, Author, PageChange},
+    snapshot,
+    verify::{Bundle, Evidence, Sort, VerifierKey},
 };
 
 use crate::{
@@ -30,6 +33,60 @@ fn record(origin: &str, encrypt: bool, second: &str) -> Fixture {
     fixture
 }
 
+fn proof_of(fixture: &Fixture, index: u64) -> String {
+    let reader = fixture.log.reader().unwrap();
+    reader.prove(Index(index), &Field::ALL, &reader.latest_epoch().checkpoint).unwrap().to_string()
+}
+
+fn extra_of(proof: &str) -> &str {
+    proof.lines().find_map(|line| line.strip_prefix("extra ")).unwrap()
+}
+
+fn with_extra(proof: &str, change: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+    let mut extra = BASE64_STANDARD.decode(extra_of(proof)).unwrap();
+    change(&mut extra);
+    proof.replace(extra_of(proof), &BASE64_STANDARD.encode(extra)).into()
+}
+
+/// A segment that has lost a page and 33 other nodes, one at a time, so that a summary stands for most of the records.
+fn summarised() -> [(&'static str, Vec<u8>); 6] {
+    let fixture =
+        Fixture::with(&Settings { origin: Some("example.com/summarised".into()), ..Settings::default() }, 9);
+    let writer = fixture.add(0..36).log.writer().unwrap();
+    let page =
+        PageChange { path: "notes.md".into(), text: Some("Seat: aisle".into()), ..PageChange::default() };
+    pages::write(&writer, &[page], Author::default()).unwrap();
+    snapshot::take(&writer, Some("before")).unwrap();
+    writer.close().unwrap();
+    for index in [36].into_iter().chain(0..33) {
+        fixture.erase(&[&format!("@{index}")], &[Field::Output]);
+    }
+    let state =
+        fixture.service().proofs().state(Sort::Page, "notes.md", Some("before"), &[Field::Output]).unwrap();
+    let cold = fs::read(fixture.path(COLD)).unwrap();
+    let mut mislabelled = cold.clone();
+    mislabelled[22] = b'1';
+
+    let summary =
+        fixture.nodes().into_iter().find(|node| node.header.kind == "stepseal.erasure-summary").unwrap();
+    let proof = proof_of(&fixture, 0);
+    let with_summary = with_extra(&proof, |extra| {
+        let mut parts = items(extra);
+        let mut carried = items(items(parts[2].as_msgpack())[0].as_msgpack());
+        carried[0] = proof_of(&fixture, summary.index.0).into();
+        parts[2] = Value::list([Value::list(carried).unwrap()]).unwrap();
+        *extra = Value::list(parts).unwrap().as_msgpack().into();
+    });
+    [
+        ("key.vkey", format!("{}\n", fixture.log.key().unwrap()).into()),
+        ("export.jsonl", fixture.export().into()),
+        ("summarised.cold", cold),
+        ("erased-page.proof", state.to_string().into()),
+        ("refused/mislabelled.cold", mislabelled),
+        ("refused/summary.tlog-proof", with_summary),
+    ]
+}
+
 pub fn vectors() -> Vec<(String, Vec<u8>)> {
     let [fixture, other] = ["k4", "k5"].map(|second| record("example.com/erased", false, second));
     let [cold, foreign] = [&fixture, &other].map(|fixture| fs::read(fixture.path(COLD)).unwrap());
@@ -42,7 +99,10 @@ pub fn vectors() -> Vec<(String, Vec<u8>)> {
     unvouched.fields[voucher + 50] ^= 1;
     carried[1] = stepseal::Value::bytes(&[1; 96]);
     parts[5] = stepseal::Value::list([stepseal::Value::list(carried).unwrap()]).unwrap();
+    let proof = proof_of(&fixture, 1);
     let erased = [
+        ("refused/no-voucher.tlog-proof", with_extra(&proof, |extra| *extra.last_mut().unwrap() ^= 1)),
+        ("erased.tlog-proof", proof.into()),
         ("key.vkey", format!("{}\n", fixture.log.key().unwrap()).into()),
         ("export.jsonl", fixture.export().into()),
         ("erased.cold", cold),
@@ -63,20 +123,35 @@ pub fn vectors() -> Vec<(String, Vec<u8>)> {
     encrypted.insert("key.vkey".into(), format!("{}\n", fixture.log.key().unwrap()).into());
     encrypted.insert("export.jsonl".into(), fixture.export().into());
     let erased = erased.into_iter().map(|(name, bytes)| (format!("erased/{name}"), bytes));
-    erased.chain(encrypted.into_iter().map(|(name, bytes)| (format!("encrypted/{name}"), bytes))).collect()
+    let summarised = summarised().into_iter().map(|(name, bytes)| (format!("summarised/{name}"), bytes));
+    erased
+        .chain(summarised)
+        .chain(encrypted.into_iter().map(|(name, bytes)| (format!("encrypted/{name}"), bytes)))
+        .collect()
 }
 
 #[test]
 fn the_erased_vectors_get_their_verdicts() {
-    let dir = Path::new(VECTORS).join("erased");
-    let files = named(&dir);
-    let key: VerifierKey = str::from_utf8(&files["key.vkey"]).unwrap().parse().unwrap();
-    for (name, bytes) in files.iter().filter(|(name, _)| name.ends_with(".cold") || name.ends_with(".bundle"))
-    {
-        let holds = match name.ends_with(".cold") {
-            true => ColdFile::open(&dir.join(name)).unwrap().verify(&key).is_ok(),
-            false => Bundle::from_bytes(bytes).unwrap().verify(&key).is_ok(),
-        };
-        assert_eq!(holds, !name.starts_with("refused/"), "{name}");
+    for dir in ["erased", "summarised"].map(|name| Path::new(VECTORS).join(name)) {
+        let files = named(&dir);
+        let key: VerifierKey = str::from_utf8(&files["key.vkey"]).unwrap().parse().unwrap();
+        for (name, bytes) in &files {
+            let has_erased = |nodes: &[Node]| {
+                nodes.iter().flat_map(|node| &node.payloads.0).any(|one| one.erased_by().is_some())
+            };
+            let holds = match name.rsplit('.').next().unwrap() {
+                "cold" => ColdFile::open(&dir.join(name)).and_then(|file| file.verify(&key)).is_ok(),
+                "bundle" => Bundle::from_bytes(bytes).unwrap().verify(&key).is_ok(),
+                "proof" | "tlog-proof" => {
+                    let evidence: Evidence = str::from_utf8(bytes).unwrap().parse().unwrap();
+                    evidence
+                        .verify(&key, None)
+                        .inspect(|verdict| assert!(has_erased(verdict.nodes()), "{name}"))
+                        .is_ok()
+                }
+                _ => continue,
+            };
+            assert_eq!(holds, !name.starts_with("refused/"), "{name}");
+        }
     }
 }

@@ -141,7 +141,7 @@ fn every_way_in_is_masked_and_says_so_and_a_repeat_adds_nothing() {
 
 #[test]
 fn what_came_before_a_rule_is_still_a_repeat_and_a_copy_is_reported() {
-    let (fixture, other) = (Fixture::new(), masking(&["emails"]));
+    let (fixture, other) = (Fixture::with(&Default::default(), 2), masking(&["emails"]));
     let chat =
         json!([{"role": "user", "content": EMAIL}, {"role": "assistant", "content": "noted"}]).to_string();
     fixture.import("chat", chat.clone()).unwrap();
@@ -150,8 +150,8 @@ fn what_came_before_a_rule_is_still_a_repeat_and_a_copy_is_reported() {
     assert_eq!(fixture.import("chat", chat).unwrap().duplicates, 2);
 
     let summary = other.append(fixture.export()).unwrap();
-    assert_eq!((summary.added, summary.masked, summary.unmasked_copies), (2, 0, 1));
-    assert_eq!(other.nodes(), fixture.nodes());
+    assert_eq!((summary.added, summary.masked, summary.unmasked_copies), (3, 0, 1));
+    assert!(other.nodes()[1..].iter().map(|node| node.id).eq(fixture.nodes().iter().map(|node| node.id)));
     other.log.remove_mask("emails").unwrap();
     assert!(!other.log.writer().unwrap().append(Step::new("x").output(EMAIL)).unwrap().masked);
 }
@@ -168,4 +168,92 @@ fn a_bad_rule_is_refused() {
         ));
     }
     assert!(log.log.remove_mask("emails").is_err() && log.log.masks().unwrap().is_empty());
+}
+
+/// Returns what a log with these masks stores for each value.
+fn stored_as(names: &[&str], values: &[serde_json::Value]) -> Vec<serde_json::Value> {
+    let fixture = masking(names);
+    let steps = values.iter().map(|value| Step::new("x").output(Value::encode(value).unwrap()));
+    fixture.log.writer().unwrap().commit(steps).unwrap();
+    fixture.nodes().iter().filter_map(|node| node.output()?.decode().ok()).collect()
+}
+
+#[test]
+fn a_credential_is_masked_in_each_kind_of_place_and_behind_any_escapes() {
+    const SECRET: &str = "CANARY0123456789abcdefghijkl";
+    let texts = [
+        "\u{1b}[32msk-§\u{1b}[0m",
+        "x\u{1b}[1msk-§",
+        "\u{1b}[01;31m\u{1b}[KAPI_KEY\u{1b}[m\u{1b}[K=§",
+        "export SERVICE_TOKEN=\"§\" SIGNING_KEY='§' DB_PASS=§",
+        "vault_token: §\nclientToken: '§'\npassword: |\n  §\n",
+        "env:\n- name: DB_PASSWORD\n  value: §\n",
+        r#"[{"name": "GITHUB_TOKEN", "value": "§"}, {"value": "§", "key": "secret"}]"#,
+        r#"<add key="password" value="a §"/>"#,
+        "Authorization: Token §\nProxy-Authorization: ApiKey §\nauthorization: §",
+        r#"Authorization: Digest username="kari", response="§""#,
+        "Cookie: theme=dark; session=§",
+        "curl -u kari:§ https://example.com --token § --password 'a §'",
+        r#"{"password": "a\"b\\§", "x": [("X-Api-Key", "§")]}"#,
+        "os.environ['SLACK_TOKEN'] = '§'",
+        "password%3D§ &quot;secret&quot;:&quot;§&quot;",
+    ];
+    let mut values = vec![
+        json!({"env": [{"name": "DB_PASSWORD", "value": SECRET}], "github_token": SECRET}),
+        json!({"key": "http.request.header.authorization", "value": {"stringValue": SECRET}}),
+        json!({"headers": [["x-api-key", SECRET]]}),
+    ];
+    for text in texts.map(|text| text.replace('§', SECRET)) {
+        let once = json!({ "text": text }).to_string();
+        values.extend([
+            json!(text),
+            json!(json!([once]).to_string()),
+            json!(once.replace("\\\"", "\\u0022")),
+        ]);
+    }
+    let stored = stored_as(&["credentials"], &values);
+    assert_eq!(stored.len(), values.len());
+    for (given, stored) in values.iter().zip(&stored) {
+        assert!(!stored.to_string().contains("CANARY"), "{given} became {stored}");
+        assert_eq!(depth_of_json(given), depth_of_json(stored), "{given} became {stored}");
+    }
+    assert_eq!(stored_as(&["credentials"], &stored), stored);
+}
+
+/// Returns how many times JSON is nested in the strings of a value.
+fn depth_of_json(value: &serde_json::Value) -> usize {
+    match value {
+        serde_json::Value::String(text) => {
+            serde_json::from_str(text).map_or(0, |inner| 1 + depth_of_json(&inner))
+        }
+        serde_json::Value::Array(items) => items.iter().map(depth_of_json).max().unwrap_or(0),
+        serde_json::Value::Object(entries) => entries.values().map(depth_of_json).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+#[test]
+fn masking_keeps_json_in_a_string_valid_and_takes_no_neighbour() {
+    for (given, expected) in [
+        (
+            r#"{"to": "\u003ckari@example.no\u003e\nola@example.no"}"#,
+            r#"{"to": "\u003c[masked:emails]\u003e\n[masked:emails]"}"#,
+        ),
+        (r#"["[\"\\u00e5se@bl\\u00e5.no\"]"]"#, r#"["[\"[masked:emails]\"]"]"#),
+        (
+            r#"{"card": 4111111111111111, "password": 123456}"#,
+            r#"{"card": "[masked:cards]", "password": "[masked:credentials]"}"#,
+        ),
+        (r#"{"password": "ends in \\", "n": 1}"#, r#"{"password": "[masked:credentials]\\", "n": 1}"#),
+        ("?to=kari%40example.no&n=1", "?to=[masked:emails]&n=1"),
+    ] {
+        assert_eq!(stored_as(&["credentials", "emails", "cards"], &[json!(given)]), [expected]);
+    }
+    let harmless = [
+        json!({"max_tokens": 512, "token": "Hello", "next_page_token": "a1b2c3d4e5f6", "key": "user-1042-profile"}),
+        json!({"name": "region", "value": "eu-north-1a", "words": ["password", "username"]}),
+        json!(r#"{"name": "DB_PASSWORD", "value": null, "eos_token": "<|endoftext|>"}"#),
+        json!("token = lexer.next_token1() and cache_key: abc123def456, authorization: required"),
+    ];
+    assert_eq!(stored_as(&["credentials"], &harmless), harmless);
 }

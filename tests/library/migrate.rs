@@ -40,12 +40,12 @@ fn eventful(settings: &Settings) -> Fixture {
     for node in [&nodes[3], &nodes[7]] {
         history::tag(&writer, "good", node.id).unwrap();
     }
+    fixture.erase(&["k2"], &[]);
     for run in ["r0", "r1", "bob:main"] {
         erasure::hold(&writer, run, "a dispute", Some("clerk")).unwrap();
     }
     erasure::release(&writer, "r0", "", None).unwrap();
     writer.close().unwrap();
-    fixture.erase(&["k2"], &[]);
     fixture
 }
 
@@ -84,7 +84,7 @@ fn every_id_tag_and_hold_is_kept_even_if_it_is_stopped_and_run_again() {
                 Err(Error::Erasure(ErasureError::Held { .. }))
             ));
         }
-        erase(&new, &of_nodes(&["k0"], &[])).unwrap();
+        erase(&new, &of_nodes(&["k27"], &[])).unwrap();
         assert!(matches!(
             migrate(&fixture, &MigrateOptions::default()).1,
             Err(Error::Folder(FolderError::Exists(_)))

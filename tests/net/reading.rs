@@ -118,3 +118,45 @@ fn a_url_with_a_password_is_refused_and_not_repeated() {
     let error = Service::connect("http://me:hunter2@127.0.0.1:1", None).err().unwrap();
     assert!(!error.to_string().contains("hunter2"));
 }
+
+#[test]
+fn a_token_that_may_not_see_payloads_is_told_which_are_erased() {
+    let served = Served::new(Fixture::with_segments(&[3]));
+    served.fixture.erase(&["k1"], &[stepseal::Field::Output]);
+    let read = crate::token(&served.fixture, &[stepseal::tokens::TokenRole::Read]);
+    let node = json(crate::send(served.request(Some(&read), "/v1/node?node=k1", None)));
+    assert!(
+        node["erased"]["output"].is_string() && !node["withheld"].to_string().contains("output"),
+        "{node}"
+    );
+    let (status, text) = served.post("/v1/erasure/preview", r#"{"what": {"older_than": "6m"}}"#);
+    assert!(status == 400 && text.contains("6min"), "{text}");
+}
+
+#[test]
+fn a_search_stops_when_its_client_has_left() {
+    use std::{io::Write, sync::mpsc, time::Duration};
+
+    let mut fixture = Fixture::with_segments(&(1..=200).collect::<Vec<_>>());
+    fixture.evict();
+    let (reading, reads) = mpsc::channel();
+    fixture.log = crate::support::tiers::gated(&fixture.log, move |(call, ..)| {
+        if *call == "read" {
+            reading.send(()).unwrap();
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        Ok(())
+    });
+    let served = Served::new(fixture);
+    let mut client = std::net::TcpStream::connect(served.server.url().trim_start_matches("http://")).unwrap();
+    write!(
+        client,
+        "GET /v1/nodes?text=absent HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\n\r\n",
+        served.admin
+    )
+    .unwrap();
+    reads.recv().unwrap();
+    drop(client);
+    let later_reads = std::iter::from_fn(|| reads.recv_timeout(Duration::from_secs(2)).ok()).count();
+    assert!(later_reads < 150, "{later_reads}");
+}

@@ -79,6 +79,7 @@ const REQUESTS: &[(&str, Option<&str>, &str)] = &[
     ("/v1/bundle?causes=b&reveal=input", None, AUDIT),
     ("/v1/erasure/preview", Some(r#"{"what": {"containing": ["hunter"]}}"#), "admin"),
     ("/v1/hold", Some(r#"{"run": "fork of admin", "reason": "x"}"#), "admin"),
+    ("/v1/hold/nodes?run=main", None, READ),
     ("/v1/holds", None, READ),
     ("/v1/erasure", Some(r#"{"what": {"nodes": ["b"], "fields": ["meta"]}, "reason": "x"}"#), "admin"),
     ("/v1/erasure/finish", Some(""), "admin"),

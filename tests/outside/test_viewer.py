@@ -266,3 +266,15 @@ def test_a_report_gives_the_verdict_first_and_a_failed_one_shows_nothing(home, p
     page.reload()
     expect(page.locator("h1")).to_have_text("Check failed")
     assert not re.search("Verified|Refunded", page.content())
+
+
+def test_an_erasure_record_lists_the_steps_that_it_erased(home, page, viewer):
+    home.append(*({"kind": "x", "key": str(n + 1), "output": f"text {n % 2}"} for n in range(120)))
+    home.run("erase", "@2", "--reason", "request", "--yes")
+    home.run("erase", "--containing", "text 1", "--reason", "request", "--yes")
+    page.goto(f"{viewer}step?node=@120")
+    expect(page.locator("[data-relation=Erased] > a")).to_have_text(["@2"])
+    expect(page.locator("[data-relation=Within]")).to_have_count(0)
+    page.goto(f"{viewer}step?node=@121")
+    expect(page.locator("dl.facts")).to_contain_text("60 steps in all: @1 @3")
+    expect(page.locator("dl.facts")).to_contain_text("@117 @119")

@@ -5,6 +5,7 @@
 
 #[path = "../support/mod.rs"]
 mod support;
+mod versions;
 
 use std::{
     io::{ErrorKind, Read, Write},
@@ -17,19 +18,13 @@ use stepseal::{
     archive::ArchiveOptions,
     audit,
     backup::{self, RestoreOptions},
-    erasure,
     error::Fault,
     exchange::{Peer, monitor},
     log::Env,
     object_store::{S3Store, Store},
 };
 
-use self::support::{
-    Fixture,
-    erasing::{erase, of_nodes},
-    seeded_env,
-    tiers::answers,
-};
+use self::support::{Fixture, seeded_env, tiers::answers};
 
 fn server() -> String {
     std::env::var("STEPSEAL_TEST_S3").expect("run this under .ci/with-s3")
@@ -211,34 +206,4 @@ fn a_bucket_serves_what_was_published_to_it_and_no_stale_writer_replaces_its_che
     assert_eq!((publish(fixture.add(9..300)), publish(&stale), watch()), (Some(0), Some(1), 300));
     let listed = String::from_utf8(request("GET", "site?list-type=2", "", b"")).unwrap();
     assert!(listed.contains("tile/0/000<") && !listed.contains("tile/0/000.p"), "{listed}");
-}
-
-#[test]
-fn an_erasure_replaces_an_object_unless_the_bucket_keeps_versions() {
-    for bucket in ["forgetful", "versioned"] {
-        request("PUT", bucket, "", b"");
-        if bucket == "versioned" {
-            request(
-                "PUT",
-                "versioned?versioning",
-                "",
-                b"<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>",
-            );
-        }
-        let fixture = Fixture::with_segments(&[5]);
-        let log = using(&fixture.log, server());
-        evict(&log, &format!("s3://{bucket}")).unwrap();
-        let outcome = erase(&log, &of_nodes(&["k1"], &[]));
-        let listed = String::from_utf8(request("GET", &format!("{bucket}?versions"), "", b"")).unwrap();
-        assert!(listed.contains("000000000000.1.cold"));
-        assert_eq!([listed.contains("000000000000.0.cold"), outcome.is_err()], [bucket == "versioned"; 2]);
-        if let Err(error) = outcome {
-            let message = error.to_string();
-            assert!(message.contains("s3://versioned/000000000000.0.cold"), "{message}");
-            let version = message.split("the latest is ").nth(1).unwrap().lines().next().unwrap();
-            request("DELETE", &format!("versioned/000000000000.0.cold?versionId={version}"), "", b"");
-            erasure::finish(&log).unwrap();
-        }
-        assert_eq!(audit::run_deep(&log, &Default::default()).unwrap().erased, 2);
-    }
 }

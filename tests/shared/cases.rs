@@ -1,6 +1,12 @@
-use stepseal::Settings;
+use stepseal::{Settings, masking::Mask};
 
-use crate::{support::Fixture, text};
+use crate::{
+    support::{
+        Fixture,
+        erasing::{containing, erase, files_with},
+    },
+    text,
+};
 
 #[test]
 fn values_come_back_as_they_went_in() {
@@ -48,4 +54,40 @@ fn a_dangling_parent_is_one_gap_in_a_whole_run() {
         (imported.gaps.len(), reader.size().0, reader.run("s").unwrap().len(), reachable.len()),
         (1, 3, 3, 3)
     );
+}
+
+#[test]
+fn every_spelling_of_a_name_is_erased() {
+    let fixture = Fixture::new();
+    fixture.append(text("cases/erase-spellings.jsonl")).unwrap();
+    assert_eq!(erase(&fixture.log, &containing("Tést O'Straße")).unwrap().nodes, 7);
+    let kept: Vec<_> = fixture.nodes().into_iter().filter(|node| node.output().is_some()).collect();
+    assert_eq!(kept, [fixture.node("keep")]);
+}
+
+#[test]
+fn every_form_of_a_credential_is_masked() {
+    let [masked, plain] = [(); 2].map(|()| Fixture::new());
+    masked.log.add_mask(Mask { name: "credentials".into(), pattern: None }).unwrap();
+    for fixture in [&masked, &plain] {
+        fixture.append(text("cases/mask-forms.jsonl")).unwrap();
+    }
+    assert!(files_with(masked.root.path(), "CANARY").is_empty());
+    assert_eq!(masked.node("keep").payloads, plain.node("keep").payloads);
+    let json: serde_json::Value =
+        serde_json::from_str(masked.node("backslash-in-value").output().unwrap().as_str().unwrap()).unwrap();
+    assert_eq!(json["password"], "[masked:credentials]");
+}
+
+#[test]
+fn a_prompt_as_a_spans_name_is_withheld_and_erased() {
+    let fixture = Fixture::new();
+    fixture.import("trace", text("cases/otlp-prompt-as-name.json")).unwrap();
+    let node = fixture.node("@0");
+    assert!(
+        node.meta().unwrap().to_string().contains("Test Person")
+            && !format!("{:?}", node.header).contains("Test")
+    );
+    erase(&fixture.log, &containing("Test Person")).unwrap();
+    assert!(files_with(fixture.root.path(), "Test Person").is_empty());
 }

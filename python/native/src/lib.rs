@@ -86,6 +86,12 @@ fn main(py: Python<'_>, words: Vec<OsString>) -> u8 {
     py.detach(|| stepseal::cli::main(words))
 }
 
+/// Returns whether text from another program looks like an identifier, and so may go in a header.
+#[pyfunction]
+fn is_identifier(text: &str) -> bool {
+    stepseal::node::is_identifier(text)
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
@@ -93,7 +99,7 @@ mod _native {
         CheckError, Error, InputError, NoPageError, StorageError,
         capture::Captured,
         handle::{Draft, Handle},
-        main,
+        is_identifier, main,
         recording::{Answer, Recording},
         verify,
     };

@@ -1,6 +1,6 @@
 use indicatif::HumanBytes;
 
-use super::compact::Selector;
+use super::{compact::Selector, erase::warn_of_locked};
 use crate::{
     archive::ArchiveOptions,
     cli::{
@@ -8,6 +8,7 @@ use crate::{
         notes::note,
         output::{Json, Output, with_node_progress},
     },
+    erasure,
     log::{Select, TierUsage},
     node::counted,
     service::Log,
@@ -32,6 +33,7 @@ impl Archive {
         let url = self.url.as_deref();
         let select = self.selector.or(Select::All);
         let evict = self.evict;
+        self.selector.announce_cutoff(log);
         let before = log.archive_state()?.map(|archive| archive.url);
         let archived =
             with_node_progress(|progress| log.archive(&ArchiveOptions { url, select, evict, progress }));
@@ -39,6 +41,7 @@ impl Archive {
         if let Some(before) = before.filter(|before| *before != archived.url) {
             note(format_args!("warning: the log's archive is now {}, and no longer {before}", archived.url));
         }
+        warn_of_locked(&erasure::locked_copies(&*log.reader()?)?);
         if self.json.wanted {
             return out.json(&archived);
         }

@@ -24,7 +24,7 @@ pub struct Compact {
 #[group(multiple = false)]
 pub struct Selector {
     /// Only closed segments that were sealed at least this long ago, such as 12h or 30d
-    #[arg(long, value_name = "AGE")]
+    #[arg(long, value_name = "AGE", value_parser = Age::parse_unambiguous)]
     older_than: Option<Age>,
     /// Only closed segments that end with this epoch or an earlier one
     #[arg(long, value_name = "N")]
@@ -35,6 +35,16 @@ pub struct Selector {
 }
 
 impl Selector {
+    /// Says which time `--older-than` stands for, if it was given.
+    pub fn announce_cutoff(&self, log: &Log) {
+        if let Some(age) = self.older_than {
+            note(format_args!(
+                "Taking the segments that were sealed by {:.0}.",
+                age.before((log.env().clock)())
+            ));
+        }
+    }
+
     pub fn or(&self, default: Select) -> Select {
         let named = self.older_than.map(Select::OlderThan).or(self.through_epoch.map(Select::ThroughEpoch));
         named.unwrap_or(if self.all { Select::All } else { default })
@@ -44,6 +54,7 @@ impl Selector {
 impl Compact {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
         let select = self.selector.or(Select::Closed);
+        self.selector.announce_cutoff(log);
         let compacted = with_node_progress(|progress| log.compact(select, progress))?;
         if self.json.wanted {
             return out.json(&compacted);

@@ -1,6 +1,7 @@
 use crate::{
     archive,
-    cli::{failure::Outcome, output::Output},
+    cli::{failure::Outcome, output::Output, writing::Who},
+    erasure,
     log::AgeOrOff,
     masking::Mask,
     service::Log,
@@ -27,6 +28,14 @@ enum Setting {
         #[arg(value_name = "AGE|off")]
         value: Option<AgeOrOff>,
     },
+    /// The age before which `erase` and `prune` refuse a node; each change is recorded in the log
+    Retain {
+        /// Such as 180d or 2557d, or off
+        #[arg(value_name = "AGE|off", value_parser = AgeOrOff::parse_unambiguous)]
+        value: Option<AgeOrOff>,
+        #[command(flatten)]
+        who: Who,
+    },
     /// Where the log's archive is; changing this copies nothing
     Archive {
         /// A folder, or s3://BUCKET/PREFIX
@@ -52,11 +61,18 @@ impl Config {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
         let archive =
             || log.archive_state().map(|archive| archive.map_or("none".into(), |archive| archive.url));
+        let retention = || Ok::<_, crate::Error>(AgeOrOff(erasure::retention(&*log.reader()?)?));
         match self.setting {
             Some(Setting::SealEvery { value: Some(age) }) => Ok(log.set_seal_every(age.0)?),
             Some(Setting::SealEvery { value: None }) => out.line(AgeOrOff(log.seal_every()?)),
             Some(Setting::CompactAfter { value: Some(age) }) => Ok(log.set_compact_after(age.0)?),
             Some(Setting::CompactAfter { value: None }) => out.line(AgeOrOff(log.compact_after()?)),
+            Some(Setting::Retain { value: Some(age), who }) => {
+                let writer = log.writer()?;
+                erasure::set_retention(&writer, age.0, Some(&who.name()))?;
+                Ok(writer.close().map(drop)?)
+            }
+            Some(Setting::Retain { value: None, .. }) => out.line(format_args!("{:#}", retention()?)),
             Some(Setting::Archive { url: Some(url), forget: true }) => Ok(archive::forget(log, &url)?),
             Some(Setting::Archive { url: Some(url), .. }) => Ok(archive::set_url(log, &url)?),
             Some(Setting::Archive { url: None, .. }) => out.line(archive()?),
@@ -68,6 +84,7 @@ impl Config {
             None => {
                 out.line(format_args!("seal-every {}", AgeOrOff(log.seal_every()?)))?;
                 out.line(format_args!("compact-after {}", AgeOrOff(log.compact_after()?)))?;
+                out.line(format_args!("retain {:#}", retention()?))?;
                 out.line(format_args!("archive {}", archive()?))?;
                 archive::other_urls(log)?
                     .iter()

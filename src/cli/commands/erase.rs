@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use indicatif::HumanBytes;
+
 use crate::{
     cli::{
         failure::Outcome,
@@ -10,23 +12,24 @@ use crate::{
         place::Place,
         writing::Who,
     },
-    erasure::{Erased, Preview, Selection},
+    erasure::{Erased, LockedCopy, Preview, Selection},
+    error::ErasureError,
     ingest::Input,
     log::Age,
-    node::{Field, counted},
+    node::{Field, Time, counted},
 };
 
 /// Remove payloads for good, and record that; ids, roots and proofs stay valid
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).multiple(true))]
 pub struct Erase {
-    /// The nodes whose payloads go
+    /// The nodes whose payloads go: ids, @INDEXes, keys or tags
     #[arg(value_name = "NODE", group = "what")]
     nodes: Vec<String>,
     /// All of this run's own nodes
     #[arg(long, group = "what")]
     run: Option<String>,
-    /// Only the payloads that have this text, in any case; by itself, in the whole log
+    /// Only the payloads that have this text, in any case or encoding that `search` finds; by itself, in the whole log
     #[arg(long, value_name = "TEXT", group = "what", allow_hyphen_values = true)]
     containing: Vec<String>,
     /// Likewise for each line of this file (- for standard input), which keeps the text out of your shell's history
@@ -42,11 +45,11 @@ pub struct Erase {
     terms: ErasureOptions,
 }
 
-/// Remove the payloads of old nodes, but for held runs, tagged nodes and current pages
+/// Remove the payloads of old nodes, but for held nodes, those ever tagged, and current pages
 #[derive(clap::Args)]
 pub struct Prune {
     /// Of the nodes that were sealed at least this long ago, such as 90d
-    #[arg(long, value_name = "AGE")]
+    #[arg(long, value_name = "AGE", value_parser = Age::parse_unambiguous)]
     older_than: Age,
     /// Why [default: the age]
     #[arg(long, value_name = "TEXT")]
@@ -62,6 +65,12 @@ struct ErasureOptions {
     fields: Vec<Field>,
     #[command(flatten)]
     who: Who,
+    /// Erase even what is younger than `config retain` says; the record shows that for good, and audits report it
+    #[arg(long)]
+    despite_retention: bool,
+    /// The clock is right, although it is far past the time at which the nodes were sealed
+    #[arg(long)]
+    confirm_clock: bool,
     /// Do it without asking
     #[arg(long)]
     yes: bool,
@@ -89,7 +98,7 @@ impl Erase {
 
 impl Prune {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        let reason = self.reason.unwrap_or_else(|| format!("payloads are kept for {}", self.older_than));
+        let reason = self.reason.unwrap_or_else(|| format!("payloads are kept for {:#}", self.older_than));
         self.terms.erase(
             Selection { older_than: Some(self.older_than), ..Selection::default() },
             reason,
@@ -101,13 +110,15 @@ impl Prune {
 
 impl ErasureOptions {
     fn erase(self, what: Selection, reason: String, place: &Place, out: &mut Output) -> Outcome {
-        let mut what = Selection { fields: self.fields, ..what };
+        let Self { fields, despite_retention, confirm_clock, .. } = self;
+        let mut what = Selection { fields, despite_retention, confirm_clock, ..what };
         let preview = place.erasures().preview(&what)?;
         if !self.yes {
             print(&preview, self.json, out).and_then(|()| out.flush())?;
         }
         warn(&preview, place)?;
         if !self.yes {
+            note_not_searched(&preview.not_searched);
             if preview.nodes == 0 {
                 return Ok(());
             }
@@ -130,16 +141,46 @@ fn print(preview: &Preview, json: Json, out: &mut Output) -> Outcome {
     }
     let nodes = counted(preview.nodes, "node");
     let segments = counted(preview.segments, "segment");
-    out.line(format_args!("{nodes} in {segments} would lose payloads."))
+    out.line(format_args!("{nodes} in {segments} would lose payloads."))?;
+    preview.cutoff.map_or(Ok(()), |cutoff| out.line(describe_cutoff(cutoff)))
+}
+
+fn describe_cutoff(cutoff: Time) -> String {
+    format!("The cut-off is {cutoff:.0}: nodes that were sealed after it are kept.")
+}
+
+fn note_not_searched(forms: &[String]) {
+    if !forms.is_empty() {
+        note(format_args!("Not looked into: {}.", forms.join("; ")));
+    }
+}
+
+/// Warns that erased payloads remain in objects that their bucket has locked, if any do.
+pub(super) fn warn_of_locked(copies: &[LockedCopy]) {
+    if let Some(last) = copies.iter().max_by_key(|copy| (copy.until.is_none(), copy.until)) {
+        note(format_args!(
+            "warning: erased payloads remain in {}, of which {last}. A later `archive` or `prune` deletes each \
+             once it is free; `stepseal status` lists them.",
+            counted(copies.len() as u64, "locked object")
+        ));
+    }
 }
 
 fn warn(preview: &Preview, place: &Place) -> Outcome {
     if preview.spared > 0 {
         note(format_args!("Spared for a hold, a tag or a page: {}.", counted(preview.spared, "old node")));
     }
+    if let Some(epoch) = preview.delayed_by {
+        note(format_args!("warning: {}.", ErasureError::DoubtfulTime(epoch)));
+    }
+    if preview.despite_retention {
+        note("warning: this is within the log's retention period, and every audit will report it.");
+    }
     if !preview.unmatched.is_empty() {
-        let places: Vec<_> = preview.unmatched.iter().map(usize::to_string).collect();
-        note(format_args!("No payload has your text number {}.", places.join(", ")));
+        let (first, rest) = preview.unmatched.split_at(preview.unmatched.len().min(20));
+        let places: Vec<_> = first.iter().map(usize::to_string).collect();
+        let more = if rest.is_empty() { String::new() } else { format!(", or {} more", rest.len()) };
+        note(format_args!("No payload has your text number {}{more}.", places.join(", ")));
     }
     if !preview.permanent.is_empty() {
         let nodes: Vec<_> = preview.permanent.iter().map(|index| format!("@{index}")).collect();
@@ -155,24 +196,45 @@ fn warn(preview: &Preview, place: &Place) -> Outcome {
 }
 
 fn announce(erased: &Erased, json: Json, out: &mut Output) -> Outcome {
+    warn_of_locked(&erased.locked);
     if json.wanted {
         return out.json(erased);
     }
     let nodes = counted(erased.nodes, "node");
     match erased.records[..] {
-        [] => note("No erasure is unfinished, and nothing new was erased."),
+        [] if erased.locked.is_empty() => note("No erasure is unfinished, and nothing new was erased."),
+        [] => note("Nothing new was erased."),
         [record] => note(format_args!("Erased payloads of {nodes}, as node @{record} records.")),
         [first, .., last] => {
             note(format_args!("Erased payloads of {nodes}, as the nodes @{first} to @{last} record."))
         }
     }
+    if let Some(cutoff) = erased.cutoff {
+        note(describe_cutoff(cutoff));
+    }
+    note_not_searched(&erased.not_searched);
     if erased.rewritten + erased.set_aside > 0 {
         let rewritten = counted(erased.rewritten, "segment");
         let set_aside = counted(erased.set_aside, "set-aside file");
         note(format_args!("Rewrote {rewritten} and deleted {set_aside}."));
+        if erased.cutoff.is_some() {
+            announce_sizes(erased);
+        }
         note(
             "Replicas follow when they pull. Earlier backups, archives, exports and bundles are beyond its reach.",
         );
     }
     Ok(())
+}
+
+fn announce_sizes(&Erased { bytes_before, bytes_after, .. }: &Erased) {
+    let [before, after] = [bytes_before, bytes_after].map(HumanBytes);
+    if bytes_after < bytes_before {
+        note(format_args!("Those segments took {before}, and now take {after}."));
+    } else {
+        note(format_args!(
+            "No space was freed: those segments grew from {before} to {after}. Each erased payload leaves a \
+             32-byte hash, and these payloads took less than that."
+        ));
+    }
 }

@@ -1,15 +1,21 @@
-use crate::cli::{
-    failure::Outcome,
-    output::Output,
-    place::Place,
-    writing::{Who, WritingOptions},
+use serde::Serialize;
+
+use crate::{
+    cli::{
+        failure::Outcome,
+        notes::note,
+        output::Output,
+        place::Place,
+        writing::{Who, WritingOptions},
+    },
+    node::counted,
 };
 
 /// Put a run under a legal hold, which blocks erasing and pruning it; or list the holds
 #[derive(clap::Args)]
 #[non_exhaustive]
 pub struct Hold {
-    /// The run, its later nodes included [default: list the holds in force]
+    /// The run, with its causes, all that ran within it, and its later nodes [default: list the holds in force]
     #[arg(requires = "why")]
     run: Option<String>,
     #[command(flatten)]
@@ -31,28 +37,51 @@ struct Why {
     release: bool,
 }
 
+/// A hold or its receipt, with the number of nodes that the hold covers.
+#[derive(Serialize)]
+struct Covering<T> {
+    #[serde(flatten)]
+    hold: T,
+    nodes: u64,
+}
+
 impl Hold {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        if let Some(run) = self.run {
-            let reason = self.why.reason.unwrap_or_default();
-            let by = self.who.name();
-            let receipt = match self.why.release {
-                true => place.erasures().release(&run, &reason, Some(&by))?,
-                false => place.erasures().hold(&run, &reason, Some(&by))?,
-            };
-            return self.options.one_node(place, receipt, out);
+        let erasures = place.erasures();
+        let Some(run) = &self.run else { return self.list(place, out) };
+        let reason = self.why.reason.unwrap_or_default();
+        let by = self.who.name();
+        if self.why.release {
+            return self.options.one_node(place, erasures.release(run, &reason, Some(&by))?, out);
         }
-        place.erasures().holds()?.into_iter().try_for_each(|hold| {
-            let time = hold.time.map(|time| format!("{time:.0}  ")).unwrap_or_default();
-            match self.options.json.wanted {
-                true => out.json(&hold),
-                false => out.line(format_args!(
-                    "@{:<4} {time}{}  by {}",
-                    hold.record,
-                    hold.run,
-                    hold.by.as_deref().unwrap_or("-")
-                )),
+        let receipt = erasures.hold(run, &reason, Some(&by))?;
+        let nodes = erasures.count_held(run)?;
+        note(format_args!(
+            "The hold covers {}: the run, its causes and all that ran within them. It will cover later ones too.",
+            counted(nodes, "node")
+        ));
+        match self.options.json.wanted {
+            true => self.options.finish(place, out.json(&Covering { hold: receipt, nodes }), out),
+            false => self.options.one_node(place, receipt, out),
+        }
+    }
+
+    fn list(&self, place: &Place, out: &mut Output) -> Outcome {
+        for hold in place.erasures().holds()? {
+            let nodes = place.erasures().count_held(&hold.run)?;
+            if self.options.json.wanted {
+                out.json(&Covering { hold, nodes })?;
+                continue;
             }
-        })
+            let time = hold.time.map(|time| format!("{time:.0}  ")).unwrap_or_default();
+            let by = hold.by.as_deref().unwrap_or("-");
+            out.line(format_args!(
+                "@{:<4} {time}{}  by {by}  {}",
+                hold.record,
+                hold.run,
+                counted(nodes, "node")
+            ))?;
+        }
+        Ok(())
     }
 }

@@ -8,6 +8,7 @@ use crate::{
         output::{Json, Output},
         place::Place,
     },
+    erasure::NOT_SEARCHED,
     history::Needle,
     node::Value,
 };
@@ -15,7 +16,7 @@ use crate::{
 /// List the nodes that have some text in a payload, oldest first
 #[derive(clap::Args)]
 pub struct Search {
-    /// The text, taken literally
+    /// The text, which is no pattern; it is also found behind escapes and across a stream's deltas
     text: String,
     /// Tell capitals from small letters
     #[arg(short = 's', long)]
@@ -59,7 +60,7 @@ impl Search {
             })
         })?;
         if !has_found {
-            note("Nothing was found.");
+            note(format_args!("Nothing was found. Not looked into: {}.", NOT_SEARCHED.join("; ")));
         }
         Ok(())
     }

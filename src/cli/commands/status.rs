@@ -64,9 +64,17 @@ impl Status {
                 format_args!("on {}; `stepseal hold` lists them", counted(report.holds, "run")),
             )?;
         }
-        report.unfinished_erasure.iter().try_for_each(|left| {
-            out.field("erasure", "UNFINISHED; run `stepseal erase --finish`").and_then(|()| out.lines(left))
-        })
+        if let Some(age) = report.retain {
+            out.field("retention", format_args!("payloads are kept for at least {age:#}"))?;
+        }
+        let Some(left) = &report.unfinished_erasure else { return Ok(()) };
+        let advice = if report.locked_copies.is_empty() {
+            ""
+        } else {
+            ", or `archive` or `prune`, once the locks have ended"
+        };
+        out.field("erasure", format_args!("UNFINISHED; run `stepseal erase --finish`{advice}"))?;
+        out.lines(left)
     }
 }
 

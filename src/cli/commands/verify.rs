@@ -6,7 +6,7 @@ use std::{
 use serde::Serialize;
 
 use crate::{
-    audit::{Audited, Basis, Findings, Proven, VerifyOptions},
+    audit::{Audited, Basis, Findings, PolicyEvents, Proven, VerifyOptions},
     cli::{
         failure::{Failure, Outcome, REPAIR_HINT},
         operands::{self, Keys},
@@ -52,8 +52,8 @@ pub struct Verify {
 }
 
 enum Checked {
-    File(Proven),
-    Log(Audited),
+    File(Box<Proven>),
+    Log(Box<Audited>),
 }
 
 impl Checked {
@@ -121,11 +121,13 @@ impl Verify {
             Some(_) if self.deep => {
                 return Err(Failure::usage("`--deep` is for a log; a file is always checked whole"));
             }
-            Some(file) => return self.check_file(file, options).map(Checked::File),
+            Some(file) => return self.check_file(file, options).map(|proven| Checked::File(proven.into())),
         };
         let audited = with_node_progress(|progress| options.audit(&log, self.deep, Some(progress)));
         let hint = if self.deep { ARCHIVE_HINT } else { REPAIR_HINT };
-        audited.map(Checked::Log).map_err(|error| Failure::with_hint_if_damaged(error, hint))
+        audited
+            .map(|audited| Checked::Log(audited.into()))
+            .map_err(|error| Failure::with_hint_if_damaged(error, hint))
     }
 
     fn check_file(&self, file: &Path, options: &VerifyOptions) -> Outcome<Proven> {
@@ -208,6 +210,8 @@ fn print_audit_json(Audited { basis, audit, was_key_given, .. }: &Audited, out: 
         outdated: &'a [String],
         locked: bool,
         edited_settings: bool,
+        #[serde(flatten)]
+        events: &'a PolicyEvents,
     }
 
     out.json(&Report {
@@ -228,5 +232,6 @@ fn print_audit_json(Audited { basis, audit, was_key_given, .. }: &Audited, out: 
         outdated: &audit.outdated,
         locked: audit.is_locked,
         edited_settings: audit.has_edited_settings,
+        events: &audit.events,
     })
 }

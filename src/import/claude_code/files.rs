@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 use foldhash::HashMap;
 use walkdir::WalkDir;
 
-use crate::{import::records::Records, ingest::Input};
+use crate::{
+    import::{labels::opaque, records::Records},
+    ingest::Input,
+};
 
 pub(in crate::import) fn is_subagent_file(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "jsonl")
@@ -40,7 +43,7 @@ impl Subagents {
     /// Returns the name of a subagent's run. The name is `SESSION/FILE`, whichever way the file was found.
     pub fn run_of(path: &Path, records: &mut Records) -> String {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        session_of(records).map_or_else(|| name.to_string(), |session| format!("{session}/{name}"))
+        session_of(records).map_or_else(|| name.to_string(), |session| format!("{}/{name}", opaque(&session)))
     }
 }
 

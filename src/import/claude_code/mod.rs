@@ -10,6 +10,7 @@ use foldhash::{HashMap, HashSet};
 
 use self::links::{Line, link};
 use super::{
+    labels::opaque,
     order::after_needs,
     part::Part,
     records::Records,
@@ -50,7 +51,7 @@ pub(super) fn import(session: (String, Records), subagents: &[PathBuf], sink: &m
         records.push(sink.all(&mut file)?);
     }
     let lines = link(&records);
-    let ids: HashSet<_> = lines.iter().filter_map(|line| line.uuid).collect();
+    let ids: HashSet<_> = lines.iter().filter_map(|line| line.uuid).map(opaque).collect();
     for run in &runs {
         let is_own = |key: &str| key.split(['/', '#']).take(1).chain([key]).any(|id| ids.contains(id));
         let is_positional =
@@ -103,7 +104,8 @@ impl<'a> Session<'a> {
     fn add(&mut self, line: &Line<'a>, run: &str, near: Option<Time>, sink: &mut Sink<'_>) -> Result<String> {
         let fields = line.record.part();
         let (mut causes, mut missing) = self.causes(line, sink)?;
-        let id = line.uuid.map_or_else(|| format!("{run}/{}", line.record.number), Into::into);
+        let id =
+            line.uuid.map_or_else(|| format!("{run}/{}", line.record.number), |uuid| opaque(uuid).into());
         let within = line.spawned_by.and_then(|id| self.calls.get(id)).map(|call| call.key.clone());
         // The file may have had no time at all when the line was first imported.
         let is_new = line.uuid.is_none() && sink.reader.find_key(&id)?.is_none();
@@ -148,8 +150,8 @@ impl<'a> Session<'a> {
         let mut missing = Vec::new();
         let parent = match (end_of(line.parent), line.named_parent) {
             (Some(parent), _) => Some(parent),
-            (None, Some(uuid)) if line.parent.is_none() && sink.reader.find_key(uuid)?.is_some() => {
-                Some(uuid.into())
+            (None, Some(uuid)) if line.parent.is_none() && sink.reader.find_key(&opaque(uuid))?.is_some() => {
+                Some(opaque(uuid).into())
             }
             (None, Some(uuid)) => {
                 missing.push(uuid);

@@ -7,6 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use super::{attributes::plain, meaning};
 use crate::{
     import::{
+        labels::opaque,
         part::{Part, map, meta},
         records::Record,
     },
@@ -54,8 +55,9 @@ impl<'a> Span<'a> {
         name: &str,
         place: usize,
     ) -> Self {
-        let run = id(fields.any(&["traceId", "trace_id"]), 16).unwrap_or_else(|| name.into());
-        let key = |names| id(fields.any(names), 8).map(|id| format!("{run}/{id}"));
+        let run = id(fields.any(&["traceId", "trace_id"]), 16)
+            .map_or_else(|| name.into(), |id| opaque(&id).into_owned());
+        let key = |names| id(fields.any(names), 8).map(|id| format!("{run}/{}", opaque(&id)));
         let start = nanoseconds(fields.any(&["startTimeUnixNano", "start_time_unix_nano"]));
         Self {
             id: key(&["spanId", "span_id"]).unwrap_or_else(|| format!("{name}/{}.{place}", record.number)),

@@ -10,20 +10,21 @@ use serde::Serialize;
 
 use crate::{
     disk::{Lock, interface::Access},
-    error::{Error, Fault, Result, top::unless_damaged},
+    error::{ErasureError, Error, Fault, Result, top::unless_damaged, warn},
     log::{
         age::Age,
-        epoch::{extent::Extent, record::Epochs},
+        epoch::{ages::Ages, extent::Extent, record::Epochs},
         folder::Folder,
         layout::LOCK_COMPACT,
         progress::Progress,
         read::{reader::FolderReader, recheck::check_nodes, usage::TierUsage},
     },
+    node::erasure::Erasures,
     segment::{
         Affected, Damage, Segment, Segments, Tier,
         cold::{self, Cold, Identity},
     },
-    verify::Checkpoint,
+    verify::{Checkpoint, carried::Carried},
 };
 
 /// A choice of segments to work on. It always selects whole segments, starting from the oldest.
@@ -77,6 +78,15 @@ pub(crate) fn compact_due(folder: &Arc<Folder>, after_each: AfterEach<'_>) -> Re
         Some(age) => Ok(closed.compact(Select::OlderThan(age), after_each)?.cold),
         None => closed.resume_erasing().map(|()| TierUsage::default()),
     }
+}
+
+/// The erasure records of a segment's next cold file.
+pub(super) struct ToCarry {
+    pub erasures: Vec<Carried>,
+    /// The payloads that the records cover together.
+    pub erased: Erasures,
+    /// The number of records that a summary has made unnecessary since the last file.
+    pub dropped: u64,
 }
 
 /// A log's closed segments, with the lock that allows changing their tier. Only one handle holds that lock at a time.
@@ -138,15 +148,17 @@ impl ClosedSegments {
                 let size = self.epochs().get(number)?.end.size;
                 closed.retain(|nodes| nodes.end <= size);
             }
+            Select::OlderThan(Age::ZERO) => {}
             Select::OlderThan(age) => {
-                let now = (self.folder.env.clock)();
-                let mut old = 0;
-                while let Some(nodes) = closed.get(old)
-                    && age.has_passed(self.epochs().newest_within(nodes.end)?.time, now)
-                {
-                    old += 1;
+                let mut ages = Ages::new(age, (self.folder.env.clock)());
+                // The last epoch dates a last segment whose own time is wrong.
+                for size in closed.iter().map(|nodes| nodes.end).chain([self.epochs().last.end.size]) {
+                    ages.add(self.epochs().newest_within(size)?.stamp());
                 }
-                closed.truncate(old);
+                if let Some(doubt) = ages.delayed_by {
+                    warn("some segments were left for later", &ErasureError::DoubtfulTime(doubt).into());
+                }
+                closed.retain(|nodes| nodes.end <= ages.size);
             }
         }
         Ok(closed)
@@ -193,18 +205,26 @@ impl ClosedSegments {
         let is_hot =
             self.segments().listed().iter().any(|listed| listed.first == first && listed.has(Tier::Hot));
         let carried = || Ok(self.open_cold(&nodes)?.carried()?);
-        let (source, carried) = match is_hot {
+        let (source, (carried, superseded)) = match is_hot {
             true => (
                 Segment::Hot(self.segments().open_original(first)?),
                 unless_damaged(carried())?.unwrap_or_default(),
             ),
             false => (self.segments().open(first)?, carried()?),
         };
-        let (erasures, erased) = self.records_for(&nodes, carried)?;
+        let ToCarry { erasures, erased, dropped } = self.records_for(&nodes, carried)?;
+        let superseded = superseded + dropped;
         let checkpoint = self.checkpoint_at(&nodes)?;
         let frontier = reader.with_view(|view| view.frontier(first))?;
-        let identity =
-            Identity { log: config.id, first, frontier, checkpoint, encryption: config.encryption, erasures };
+        let identity = Identity {
+            log: config.id,
+            first,
+            frontier,
+            checkpoint,
+            encryption: config.encryption,
+            erasures,
+            superseded,
+        };
         let written = files.replace_with(
             &self.folder.segment_path(Tier::Cold, first),
             |file| {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::closed::{ClosedSegments, Select};
+use super::closed::{ClosedSegments, Select, ToCarry};
 use crate::{
     disk::{absent_as_none, interface::Access},
     error::{Result, top::unless_damaged},
@@ -11,10 +11,13 @@ use crate::{
         layout::{SEGMENTS, SET_ASIDE},
         lock::WriteLock,
     },
-    node::erasure::{Erasure, Erasures},
+    node::erasure::{Erasure, ErasureSet, Erasures},
     segment::{Tier, cold::Cold},
     verify::carried::Carried,
 };
+
+/// How many erasure records a cold file may carry before the next erasure sums them up.
+const MAX_UNSUMMED: usize = 32;
 
 /// A test of whether some bytes may contain a text that is to be erased.
 pub(crate) type HasText<'a> = &'a dyn Fn(&[u8]) -> bool;
@@ -31,49 +34,75 @@ pub(crate) struct Touched {
 impl ClosedSegments {
     /// Returns the sealed erasure records that touch a segment and are not already among the `carried` records.
     fn records_due(&self, nodes: &Range<u64>, carried: &Erasures) -> Result<Vec<Erasure>> {
-        let erasures = self.reader()?.erasures()?;
         let sealed = self.reader()?.latest_epoch().checkpoint.size();
-        Ok(erasures.beyond(carried, nodes).filter(|record| record.index.0 < sealed.0).cloned().collect())
+        let mut due = self.reader()?.with_view(|view| view.erasures_due(nodes, carried))?;
+        due.retain(|record| record.index.0 < sealed.0);
+        Ok(due)
     }
 
     pub fn is_stale(&self, cold: &Cold) -> Result<bool> {
         Ok(!self.records_due(&cold.nodes(), cold.erasures()?)?.is_empty())
     }
 
-    /// Returns the erasure records that a segment's next cold file must carry, which are the `carried` ones and then
-    /// those that are due, and the erasures that they add up to.
-    pub(crate) fn records_for(
-        &self,
-        nodes: &Range<u64>,
-        mut carried: Vec<Carried>,
-    ) -> Result<(Vec<Carried>, Erasures)> {
+    /// Returns the erasure records that a segment's next cold file must carry: the `carried` ones and then those that
+    /// are due, from the newest group of summaries on.
+    pub(super) fn records_for(&self, nodes: &Range<u64>, carried: Vec<Carried>) -> Result<ToCarry> {
         let reader = self.reader()?;
-        let mut all = Erasures::default();
-        carried.iter().try_for_each(|one| one.read().map(|(record, _)| all.add(record)))?;
-        for record in self.records_due(nodes, &all)? {
+        let done = carried.iter().map(|one| Ok(one.read()?.0)).collect::<Result<Erasures>>()?;
+        let due = self.records_due(nodes, &done)?;
+        let records = [done.records, due].concat();
+        let starts_summaries = |&place: &usize| records[place].is_summary && !records[place - 1].is_summary;
+        let dropped = (1..records.len()).rfind(starts_summaries).unwrap_or(0);
+
+        let mut erasures: Vec<_> = carried.into_iter().skip(dropped).collect();
+        for record in &records[dropped + erasures.len()..] {
             // Prove the record under the first epoch that covers it, so that every copy of the log writes the same
             // bytes.
             let (at, voucher) = reader.with_view(|view| {
                 let epoch = view.epochs().get(view.epochs().first_reaching(record.index.0 + 1)?)?;
                 Ok((epoch.checkpoint(), view.epochs().voucher_of(&epoch)?))
             })?;
-            carried.push(reader.carry(record.index, &at, voucher)?);
-            all.add(record);
+            erasures.push(reader.carry(record.index, &at, voucher)?);
         }
-        Ok((carried, all))
+        Ok(ToCarry { erasures, erased: records.into_iter().skip(dropped).collect(), dropped: dropped as u64 })
     }
 
-    pub fn touched(&self) -> Result<Vec<Touched>> {
-        let erasures = self.reader()?.erasures()?;
+    /// Returns all that will have been erased in each segment that `to_erase` touches and whose file carries too many
+    /// records. Restated in summaries, that keeps the cost of an erasure from growing with the number before it.
+    pub fn to_sum_up(&self, to_erase: &ErasureSet) -> Result<Vec<ErasureSet>> {
+        let mut sums = Vec::new();
+        for (nodes, listed) in self.select(Select::Closed)?.into_iter().zip(self.segments().listed()) {
+            if listed.has(Tier::Hot) || !to_erase.touches(&nodes) {
+                continue;
+            }
+            let read = || Ok(self.open_cold(&nodes)?.erasures()?.clone());
+            let Some(carried) = unless_damaged(read())? else { continue };
+            let summaries = carried.records.iter().filter(|record| record.is_summary).count();
+            if carried.records.len() >= MAX_UNSUMMED + summaries + summaries / 2 {
+                let due = self.reader()?.with_view(|view| view.erasures_due(&nodes, &carried))?;
+                let mut erased = Erasures::clone(&carried);
+                for record in due {
+                    erased.add(record);
+                }
+                sums.push(erased.among(nodes, to_erase));
+            }
+        }
+        Ok(sums)
+    }
+
+    /// Returns the closed segments that `only` touches or, without it, that any erasure record touches.
+    pub fn touched(&self, only: Option<&ErasureSet>) -> Result<Vec<Touched>> {
+        let reader = self.reader()?;
         let mut touched = Vec::new();
         for (nodes, listed) in self.select(Select::Closed)?.into_iter().zip(self.segments().listed()) {
-            if erasures.records.iter().any(|record| record.touches(&nodes)) {
+            let is_touched = match only {
+                Some(only) => only.touches(&nodes),
+                None => reader.erasures()?.touch(&nodes),
+            };
+            if is_touched {
                 let is_stale = match listed.has(Tier::Hot) {
                     // A record in the same segment as its nodes describes copied nodes that arrived already erased.
-                    true => erasures
-                        .records
-                        .iter()
-                        .any(|record| record.touches(&nodes) && record.index.0 >= nodes.end),
+                    true => !reader.with_view(|view| view.erasure_records(&nodes, nodes.end))?.is_empty(),
                     // A damaged segment counts as stale, so that rewriting it reports the damage.
                     false => unless_damaged(self.open_cold(&nodes).and_then(|cold| self.is_stale(&cold)))?
                         .unwrap_or(true),
@@ -139,7 +168,7 @@ impl ClosedSegments {
             return Ok(());
         }
         let begun = self.begun()?;
-        let touched = self.touched()?;
+        let touched = self.touched(None)?;
         self.remove_leftovers(&touched)?;
         for one in touched.iter().filter(|one| one.is_stale && !one.is_evicted) {
             self.rewrite(one.nodes.clone())?;
@@ -176,7 +205,7 @@ impl ClosedSegments {
         let reader = self.reader()?;
         let sealed = reader.latest_epoch().checkpoint.size().0;
         if reader.size().0 < begun.reach
-            || reader.erasures()?.records.iter().any(|record| record.index.0 >= sealed)
+            || reader.head(&self.folder.erasure_run())?.is_some_and(|newest| newest.0 >= sealed)
         {
             return Ok(());
         }

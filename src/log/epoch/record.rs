@@ -5,17 +5,19 @@ use std::ops::Range;
 use bytes::Buf;
 use sha2::{Digest, Sha256};
 
+use super::ages::Stamp;
 use crate::{
     disk::{File, absent_as_none, interface::Access},
-    error::{Error, LookupError, Result},
+    error::{EpochTime, Error, LookupError, Result},
     log::{config::FixedSettings, folder::Folder, layout::EPOCHS, secret_key::SecretKey},
     merkle::{hash::Hash, size::TreeSize},
     node::Time,
+    parallel::pieces,
     segment::{
         Affected, Damage, Position,
         fields::{checked, take, with_checksum},
     },
-    verify::{Checkpoint, VerifierKey, state::epoch_message},
+    verify::{Checkpoint, VerifierKey, carried::epoch_message},
 };
 
 pub(crate) const RECORD_BYTES: u64 = 236;
@@ -86,6 +88,10 @@ impl EpochRecord {
 
     pub fn tree(&self) -> (TreeSize, Hash) {
         (TreeSize(self.end.size), self.root)
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        Stamp { sealed: EpochTime { epoch: self.number, time: self.time }, size: self.end.size }
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
@@ -204,6 +210,24 @@ impl Epochs {
         Ok(self
             .file
             .read(numbers.start * RECORD_BYTES, ((numbers.end - numbers.start) * RECORD_BYTES) as usize)?)
+    }
+
+    /// Calls `look` with the time and size of each epoch, in order. It is much faster than getting each record.
+    pub fn each_stamp(&self, mut look: impl FnMut(Stamp)) -> Result<()> {
+        for numbers in pieces(0..self.count(), 4096) {
+            let records = self.records(numbers.clone())?;
+            let mut records = records.chunks(RECORD_BYTES as usize);
+            for number in numbers {
+                let quick = records.next().and_then(|record| {
+                    let rest = &mut checked(&[&self.log.id.0], record, RECORD_BYTES as usize)?;
+                    let sealed = EpochTime { epoch: rest.get_u64_le(), time: Time(rest.get_i64_le()) };
+                    Some(Stamp { sealed, size: Position::decode(rest)?.size })
+                });
+                // Getting the record reports the damage.
+                look(quick.map_or_else(|| self.get(number).map(|record| record.stamp()), Ok)?);
+            }
+        }
+        Ok(())
     }
 
     /// Returns the number of the first epoch with at least `size` nodes, or the number of epochs if there is none.

@@ -53,8 +53,9 @@ impl IndexDirectory {
         Self { files: Files(env.disk.clone()), dir, log, env: env.clone(), open: Mutex::default() }
     }
 
+    /// Returns the path of the file for these nodes. It includes the format, so that files of another are passed over.
     fn path(&self, nodes: &Range<u64>) -> PathBuf {
-        self.dir.join(format!("{:012}-{:012}.index", nodes.start, nodes.end))
+        self.dir.join(format!("{:012}-{:012}.2.index", nodes.start, nodes.end))
     }
 
     /// Lists every index file, finished or not, with the range of nodes in its name. The list is empty if the folder

@@ -3,13 +3,16 @@
 //! Every table maps a 38-bit term to node positions. A term that is a hash only yields candidates, and the node's own
 //! record decides. No payload goes into any table.
 
+use std::ops::Range;
+
 use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
     node::{
-        NodeId,
-        header::{is_own_run, source_in},
+        Header, Index, NodeId,
+        erasure::Erasure,
+        header::{HeaderView, is_own_run, source_in, within_of},
         page,
     },
     segment::{Head, Source, log_id::LogId},
@@ -22,7 +25,8 @@ pub const POSITION_BITS: u32 = 64 - TERM_BITS;
 pub enum Table {
     /// The table from the start of an id to its node.
     Ids,
-    /// The table from the hash of a key to its node, and from the hash of a run's name to the run's first node.
+    /// The table from the hash of a key to its node, from the hash of a run's name to the run's first node, and from
+    /// the hash of a [`Subject`] to the nodes that are about it.
     Names,
     /// The table from the index of a run's first node to all the run's nodes.
     Members,
@@ -98,18 +102,97 @@ impl<'a> Name<'a> {
     /// choose many names with the same term.
     #[inline]
     pub fn hash(&self, log: LogId) -> u64 {
-        let seed = u64::from_le_bytes(log.0.as_chunks().0[1]);
-        xxh3_64_with_seed(self.text, seed ^ (self.source.0 << 1 | u64::from(self.is_run)))
+        hash(self.text, self.source.0 << 1 | u64::from(self.is_run), log)
     }
 
     #[inline]
     pub fn term(&self, log: LogId) -> u64 {
-        (self.hash(log) >> POSITION_BITS).max(Starts::RESERVED)
+        term_of(self.hash(log))
     }
 
     pub fn is_of(&self, head: &Head<'_>) -> bool {
         head.source == self.source
             && Some(self.text) == if self.is_run { Some(head.names.run) } else { head.names.key }
+    }
+}
+
+#[inline]
+fn hash(text: &[u8], namespace: u64, log: LogId) -> u64 {
+    xxh3_64_with_seed(text, u64::from_le_bytes(log.0.as_chunks().0[1]) ^ namespace)
+}
+
+#[inline]
+fn term_of(hash: u64) -> u64 {
+    (hash >> POSITION_BITS).max(Starts::RESERVED)
+}
+
+/// Something that several nodes may be about.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    /// The key of a step, which the steps that ran within it name.
+    Enclosing(Source, &'a [u8]),
+    /// The `name` of one of the log's own records, such as the run that a hold is on.
+    RecordName(&'a [u8]),
+    /// A block of nodes, some of which an erasure record covers, or else a summary.
+    Erased { block: Block, is_summary: bool },
+}
+
+impl Subject<'_> {
+    pub fn term(self, log: LogId) -> u64 {
+        term_of(match self {
+            Self::Enclosing(source, key) => hash(key, 1 << 56 | source.0, log),
+            Self::RecordName(name) => hash(name, 2 << 56, log),
+            Self::Erased { block, is_summary } => hash(
+                &block.number.to_le_bytes(),
+                (3 + u64::from(is_summary)) << 56 | u64::from(block.bits),
+                log,
+            ),
+        })
+    }
+}
+
+/// An aligned range of 2^`bits` node indexes. Blocks come in several sizes, so that any range lies in two of one size.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Block {
+    bits: u32,
+    number: u64,
+}
+
+impl Block {
+    const BITS: [u32; 6] = [6, 12, 18, 24, 30, 37];
+
+    /// Returns the blocks of every size that overlap `nodes`, which must not be empty.
+    pub fn overlapping(nodes: &Range<u64>) -> impl Iterator<Item = Self> {
+        Self::BITS.into_iter().flat_map(|bits| Self::of_size(bits, nodes))
+    }
+
+    /// Returns the one or two smallest blocks that hold `nodes`.
+    fn holding(nodes: &Range<u64>) -> impl Iterator<Item = Self> {
+        let fits = |&bits: &u32| ((nodes.end - 1) >> bits) - (nodes.start >> bits) <= 1;
+        Self::BITS.into_iter().find(fits).into_iter().flat_map(|bits| Self::of_size(bits, nodes))
+    }
+
+    fn of_size(bits: u32, nodes: &Range<u64>) -> impl Iterator<Item = Self> + use<> {
+        (nodes.start >> bits..=(nodes.end - 1) >> bits).map(move |number| Self { bits, number })
+    }
+}
+
+/// Returns the subjects of one of a log's own records.
+#[cold]
+fn subjects_of_record<'a>(head: &Head<'a>, id: &NodeId) -> Vec<Subject<'a>> {
+    let header = Header::decode(head.header).ok();
+    match header.and_then(|header| Erasure::read(Index(head.index), *id, &header, &header.run)) {
+        Some(Erasure { nodes, is_summary, .. }) => {
+            let mut blocks: Vec<_> = nodes.iter().flat_map(Block::holding).collect();
+            blocks.sort_unstable();
+            blocks.dedup();
+            blocks.into_iter().map(|block| Subject::Erased { block, is_summary }).collect()
+        }
+        None => HeaderView::of(head.header)
+            .and_then(|header| header.name)
+            .map(Subject::RecordName)
+            .into_iter()
+            .collect(),
     }
 }
 
@@ -145,6 +228,13 @@ pub fn terms_of(
         if head.names.run.starts_with(page::RUN_PREFIX.as_bytes()) {
             add(Table::Names, Starts::Pages as u64);
         }
+    }
+    if is_own_run(head.names.run) {
+        for subject in subjects_of_record(head, id) {
+            add(Table::Names, subject.term(log));
+        }
+    } else if let Some(key) = within_of(head.header) {
+        add(Table::Names, Subject::Enclosing(head.source, key).term(log));
     }
     add(Table::Members, run.map_or(head.index, |run| run.first));
     for parent in head.parents().filter(|&parent| run.is_none_or(|run| run.head != parent)) {

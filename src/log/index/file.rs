@@ -24,7 +24,7 @@ use crate::{
 
 /// The most nodes in one index file. It is one less than a position can count, so that no entry is all ones.
 pub(super) const MAX_NODES: u64 = (1 << POSITION_BITS) - 1;
-const MAGIC: &[u8; 16] = b"stepseal index 1";
+const MAGIC: &[u8; 16] = b"stepseal index 2";
 const FOOTER_BYTES: usize = 156;
 /// The most entries that one search reads through the cache. A larger result gets a read of its own.
 const FEW_ENTRIES: usize = 128;

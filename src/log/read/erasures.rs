@@ -1,6 +1,9 @@
 //! The erasure records that a log has, which every reader obeys.
 
-use std::sync::{Arc, PoisonError};
+use std::{
+    ops::Range,
+    sync::{Arc, MutexGuard},
+};
 
 use super::{
     reader::FolderReader,
@@ -8,42 +11,147 @@ use super::{
 };
 use crate::{
     error::{Result, top::unless_damaged},
+    log::index::entry::{Block, Name, Subject},
     node::{
-        Header, Index, NodeId,
+        Header, Index, NodeId, Payloads,
         erasure::{Erasure, Erasures},
     },
-    segment::{Depth, Source},
-    verify::{Checkpoint, VerifierKey, carried::Carried},
+    parallel::locked,
+    segment::{Depth, Source, cold::Cold},
+    verify::VerifierKey,
 };
 
+/// The number of neighbouring nodes whose erasure records are looked up together.
+const NEIGHBOURS: u64 = 64;
+
 impl View {
-    /// Returns the log's erasure records. A damaged record is skipped, so that other nodes stay readable, and an audit
-    /// reports it.
+    /// Returns all the log's erasure records. A damaged record is skipped, so that other nodes stay readable, and an
+    /// audit reports it.
     pub fn erasures(&self) -> Result<Arc<Erasures>> {
-        let mut known = self.known_erasures.lock().unwrap_or_else(PoisonError::into_inner);
-        if known.0 != self.size() {
-            if known.0 > self.size() {
+        self.load_all(&mut *self.current_erasures()?)
+    }
+
+    /// Returns at least the erasure records that touch node `index`. The cost does not grow with the number of other
+    /// records, unless so many nodes are asked about that reading them all is cheaper.
+    pub fn erasures_of(&self, index: u64) -> Result<Arc<Erasures>> {
+        let mut known = self.current_erasures()?;
+        if known.spent >= known.count || known.all_below == known.size {
+            return self.load_all(&mut known);
+        }
+        if !known.nearby.0.contains(&index) {
+            let start = index - index % NEIGHBOURS;
+            let nodes = start..start + NEIGHBOURS;
+            let records = self.records_touching(&nodes, 0, &[false])?;
+            known.spent += 1 + records.len() as u64;
+            known.nearby = (nodes, Arc::new(records.into_iter().collect()));
+        }
+        Ok(known.nearby.1.clone())
+    }
+
+    /// Returns the erasure records and summaries that touch `nodes` and have an index from `from` on, oldest first.
+    pub fn erasure_records(&self, nodes: &Range<u64>, from: u64) -> Result<Vec<Erasure>> {
+        match self.current_erasures()?.count {
+            0 => Ok(Vec::new()),
+            _ => self.records_touching(nodes, from, &[false, true]),
+        }
+    }
+
+    /// Returns the records that touch a segment, and that a file of it with the `carried` ones has not carried out.
+    pub fn erasures_due(&self, nodes: &Range<u64>, carried: &Erasures) -> Result<Vec<Erasure>> {
+        // A file that starts with a summary has carried out every record before that.
+        let from = carried.records.first().filter(|first| first.is_summary).map_or(0, |first| first.index.0);
+        let done: foldhash::HashSet<_> = carried.records.iter().map(|record| record.id).collect();
+        let mut due = self.erasure_records(nodes, from)?;
+        due.retain(|record| !done.contains(&record.id));
+        Ok(due)
+    }
+
+    /// Checks that each summary in a cold file says only what the log's erasure records say. A summary beyond a copy's
+    /// end cannot be checked.
+    pub fn check_summaries(&self, cold: &Cold) -> Result<()> {
+        let records = &cold.erasures()?.records;
+        for summary in records.iter().filter(|record| record.is_summary && record.index.0 < self.size()) {
+            let known = self.erasures()?;
+            if summary
+                .nodes
+                .iter()
+                .cloned()
+                .flatten()
+                .any(|index| summary.fields & !known.fields_of(index) != 0)
+            {
+                let cause = format!("its summary @{} claims an erasure that no record made", summary.index);
+                return Err(cold.damage(cause).into());
+            }
+        }
+        Ok(())
+    }
+
+    fn current_erasures(&self) -> Result<MutexGuard<'_, KnownErasures>> {
+        let mut known = locked(&self.known_erasures);
+        if known.size != self.size() {
+            if known.size > self.size() {
                 *known = KnownErasures::default();
             }
             let run = self.folder.erasure_run();
-            let mut all = known.1.clone();
-            let records = unless_damaged(self.members_of(Source::LOCAL, &run))?.unwrap_or_default();
-            for index in records.into_iter().filter(|&index| index >= known.0) {
-                let read = || {
-                    Ok(Erasure::read(
-                        Index(index),
-                        self.id(index)?,
-                        &Header::decode(self.frame(index, Depth::Heads)?.head(index)?.header)?,
-                        &run,
-                    ))
-                };
-                if let Some(record) = unless_damaged(read())?.flatten() {
-                    Arc::make_mut(&mut all).add(record);
-                }
+            let first = unless_damaged(self.find_name(Name::run(Source::LOCAL, run.as_bytes())))?.flatten();
+            let count = first.map_or(Ok(0), |first| self.members(first).map(|members| members.count()))?;
+            if count != known.count {
+                (known.nearby, known.spent) = Default::default();
             }
-            *known = KnownErasures(self.size(), all);
+            (known.size, known.count) = (self.size(), count);
         }
-        Ok(known.1.clone())
+        Ok(known)
+    }
+
+    fn load_all(&self, known: &mut KnownErasures) -> Result<Arc<Erasures>> {
+        if known.all_below != known.size {
+            let run = self.folder.erasure_run();
+            let members = unless_damaged(self.members_of(Source::LOCAL, &run))?.unwrap_or_default();
+            let records =
+                self.read_erasures(members.into_iter().filter(|&index| index >= known.all_below))?;
+            for record in records.into_iter().filter(|record| !record.is_summary) {
+                Arc::make_mut(&mut known.all).add(record);
+            }
+            known.all_below = known.size;
+        }
+        Ok(known.all.clone())
+    }
+
+    fn records_touching(
+        &self,
+        nodes: &Range<u64>,
+        from: u64,
+        summary_or_not: &[bool],
+    ) -> Result<Vec<Erasure>> {
+        let mut candidates = Vec::new();
+        for block in Block::overlapping(nodes) {
+            for &is_summary in summary_or_not {
+                let about = self.about(Subject::Erased { block, is_summary })?;
+                candidates.extend(about.iter().rev().take_while(|&index| index >= from));
+            }
+        }
+        candidates.sort_unstable();
+        candidates.dedup();
+        let mut records = self.read_erasures(candidates)?;
+        records.retain(|record| record.touches(nodes) && summary_or_not.contains(&record.is_summary));
+        Ok(records)
+    }
+
+    /// Returns those of the nodes at `indexes` that are intact erasure records or summaries of this log.
+    fn read_erasures(&self, indexes: impl IntoIterator<Item = u64>) -> Result<Vec<Erasure>> {
+        let run = self.folder.erasure_run();
+        let mut records = Vec::new();
+        for index in indexes {
+            let read = || {
+                let frame = self.frame(index, Depth::Heads)?;
+                let head = frame.head(index)?;
+                let record =
+                    Erasure::read(Index(index), self.id(index)?, &Header::decode(head.header)?, &run);
+                Ok(record.filter(|_| head.source == Source::LOCAL))
+            };
+            records.extend(unless_damaged(read())?.flatten());
+        }
+        Ok(records)
     }
 }
 
@@ -52,27 +160,14 @@ impl FolderReader {
         self.with_view(View::erasures)
     }
 
+    /// Returns, for each payload of a node, the id of the record that erases it.
+    pub(crate) fn erasers_of(&self, index: Index) -> Result<Payloads<Option<NodeId>>> {
+        Ok(self.find(|view| Ok(Some(view.erasures_of(index.0)?.of(index.0))))?.unwrap_or_default())
+    }
+
     /// Returns the keys whose erasure records are accepted, including the `given` keys that the caller trusts.
     pub(crate) fn erasers(&self, given: &[VerifierKey]) -> Result<Vec<VerifierKey>> {
         self.with_view(|view| view.erasers(given))
-    }
-
-    /// Returns an erasure record with its inclusion proof under the checkpoint `at`.
-    pub(crate) fn carry(&self, record: Index, at: &Checkpoint, voucher: [u8; 96]) -> Result<Carried> {
-        Ok(Carried { proof: self.prove(record, &[], at)?.to_string(), voucher: voucher.into() })
-    }
-
-    /// Returns each of these erasure records that the checkpoint `at` covers, with its inclusion proof.
-    pub(crate) fn carry_all(
-        &self,
-        records: impl IntoIterator<Item = NodeId>,
-        at: &Checkpoint,
-    ) -> Result<Vec<Carried>> {
-        let found = records.into_iter().filter_map(|record| self.find_id(&record).transpose());
-        let covered = found.filter(|index| index.as_ref().map_or(true, |index| index.0 < at.size().0));
-        covered
-            .map(|index| self.carry(index?, at, self.with_view(|view| view.epochs().voucher(at))?))
-            .collect()
     }
 }
 

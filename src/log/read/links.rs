@@ -1,10 +1,17 @@
 //! Nodes without their payloads: enough to walk the graph, from the local disk alone.
 
+use std::collections::BTreeMap;
+
 use super::{reader::FolderReader, view::View};
 use crate::{
     error::{Error, LookupError, Result},
-    node::{Header, Index, Node, NodeId, Payload, Payloads, qualified},
-    segment::{Depth, Head},
+    log::index::entry::{Name, Subject},
+    node::{
+        Header, Index, Node, NodeId, Payload, Payloads,
+        header::{is_own_run, within_of},
+        qualified,
+    },
+    segment::{Depth, Head, Source},
 };
 
 /// A node's header and parents, without its payloads.
@@ -49,29 +56,52 @@ impl FolderReader {
 
     /// Returns the links at `indexes`, which must be ascending. Each frame is decoded once.
     pub(crate) fn links_at(&self, indexes: &[Index]) -> Result<Vec<Link>> {
+        self.with_view(|view| view.links_at(indexes.iter().map(|index| index.0)))
+    }
+
+    /// Returns the nodes whose `within` is the key of one of `outer`, ascending. `outer` must be ascending too.
+    pub(crate) fn nested_in(&self, outer: &[Index]) -> Result<Vec<Index>> {
         self.with_view(|view| {
-            let mut links = Vec::with_capacity(indexes.len());
-            while let Some(next) = indexes.get(links.len()) {
-                let frame = view.frame(next.0, Depth::Heads)?;
-                links.push(view.link(&frame.head(next.0)?)?);
-                // In a frame with damage, only the node that was asked for is known to be sound.
-                for head in frame.check(Depth::Heads).iter().flat_map(|()| frame.heads()) {
-                    let head = head?;
-                    if indexes.get(links.len()) == Some(&Index(head.index)) {
-                        links.push(view.link(&head)?);
-                    }
+            let mut candidates = BTreeMap::new();
+            view.each_head(outer.iter().map(|index| index.0), |head| {
+                let Some(key) = head.names.key else { return Ok(()) };
+                for index in view.about(Subject::Enclosing(head.source, key))?.iter() {
+                    candidates.entry(index).or_insert_with(Vec::new).push((head.source, key.to_vec()));
                 }
-            }
-            Ok(links)
+                Ok(())
+            })?;
+            let mut nested = Vec::new();
+            view.each_head(candidates.keys().copied(), |head| {
+                let names = |(source, key): &(Source, Vec<u8>)| {
+                    *source == head.source && Some(&key[..]) == within_of(head.header)
+                };
+                nested.extend(candidates[&head.index].iter().any(names).then_some(Index(head.index)));
+                Ok(())
+            })?;
+            Ok(nested)
         })
     }
 
-    /// Converts a link into a node in which all three payloads are withheld, whether or not the stored node has them.
-    /// It fails if a parent's id cannot be read.
+    /// Returns the step within which node `index` ran, if the log has it.
+    pub(crate) fn enclosing(&self, index: Index) -> Result<Option<Index>> {
+        self.with_view(|view| {
+            let frame = view.frame(index.0, Depth::Heads)?;
+            let head = frame.head(index.0)?;
+            // In a log's own records, the field has other uses.
+            let Some(key) = within_of(head.header).filter(|_| !is_own_run(head.names.run)) else {
+                return Ok(None);
+            };
+            Ok(view.find_name(Name::key(head.source, key))?.map(Index))
+        })
+    }
+
+    /// Converts a link into a node without payloads. Each that an erasure record covers is marked as erased, and the
+    /// others as withheld, whether or not the stored node has them. It fails if the log is damaged or unreadable.
     pub fn without_payloads(&self, Link { index, id, header, parents, source }: Link) -> Result<Node> {
         let mut parents = parents.into_iter().map(|parent| self.id_at(parent)).collect::<Result<Vec<_>>>()?;
         parents.sort_unstable();
-        let payloads = Payloads([const { Payload::Withheld }; 3]);
+        let erasers = self.erasers_of(index)?;
+        let payloads = Payloads(erasers.0.map(|record| record.map_or(Payload::Withheld, Payload::Erased)));
         Ok(Node { index, id, header, parents, payloads, seed: None, remains: None, source })
     }
 
@@ -87,6 +117,38 @@ impl FolderReader {
 }
 
 impl View {
+    /// Calls `look` with the head of each node at `indexes`, which must be ascending. Each frame is decoded once.
+    pub(crate) fn each_head(
+        &self,
+        indexes: impl IntoIterator<Item = u64>,
+        mut look: impl FnMut(&Head<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let mut indexes = indexes.into_iter().peekable();
+        while let Some(next) = indexes.next() {
+            let frame = self.frame(next, Depth::Heads)?;
+            look(&frame.head(next)?)?;
+            // In a frame with damage, only the node that was asked for is known to be sound.
+            if indexes.peek().is_some_and(|next| frame.nodes().contains(next))
+                && frame.check(Depth::Heads).is_ok()
+            {
+                for head in frame.heads() {
+                    let head = head?;
+                    if indexes.next_if_eq(&head.index).is_some() {
+                        look(&head)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the links at `indexes`, which must be ascending.
+    pub(crate) fn links_at(&self, indexes: impl IntoIterator<Item = u64>) -> Result<Vec<Link>> {
+        let mut links = Vec::new();
+        self.each_head(indexes, |head| self.link(head).map(|link| links.push(link)))?;
+        Ok(links)
+    }
+
     fn link(&self, head: &Head<'_>) -> Result<Link> {
         let mut parents: Vec<_> = head.parents().map(Index).collect();
         parents.sort_unstable();

@@ -7,7 +7,7 @@ use crate::{
     error::{Error, Result},
     log::index::{
         IndexPart,
-        entry::{self, Entry, Name, RunEnds, Starts, TERM_BITS, Table},
+        entry::{self, Entry, Name, RunEnds, Starts, Subject, TERM_BITS, Table},
     },
     node::NodeId,
     segment::{Depth, Source},
@@ -109,6 +109,11 @@ impl View {
     /// Returns the index of the first node of each run of one sort, ascending.
     pub fn starts(&self, sort: Starts) -> Result<Vec<u64>> {
         Ok(self.postings(Table::Names, sort as u64)?.iter().collect())
+    }
+
+    /// Returns the nodes that are about a subject, and perhaps some others whose subjects have the same hash.
+    pub fn about(&self, subject: Subject<'_>) -> Result<Postings<'_>> {
+        self.postings(Table::Names, subject.term(self.folder.config.id))
     }
 
     /// Returns the nodes of the run that starts with node `first`.

@@ -1,11 +1,13 @@
 //! Making proofs. Each is checked before it is handed out.
 
+use std::collections::BTreeSet;
+
 use super::{reader::FolderReader, view::View};
 use crate::{
     error::{Error, LookupError, ProofError, Result},
     merkle::{self, hash::Hash, size::TreeSize, subtrees::Subtrees},
-    node::{Field, Index},
-    verify::{Checkpoint, ConsistencyProof, InclusionProof, VerifierKey},
+    node::{Field, Index, Node, NodeId, Payload},
+    verify::{Checkpoint, ConsistencyProof, InclusionProof, VerifierKey, carried::Carried},
 };
 
 impl FolderReader {
@@ -33,11 +35,46 @@ impl FolderReader {
         self.with_view(|view| merkle::prove_consistency(view, old, reached(view, new)?))
     }
 
-    /// Proves that a node is included in the checkpoint `at`, showing only the payloads in `reveal`.
+    /// Proves that a node is included in the checkpoint `at`, showing only the payloads in `reveal`. If a payload is
+    /// erased, the proof also carries the erasure record, provided that `at` covers that.
     ///
     /// It fails if `at` is not a checkpoint of this log or does not cover the node, if the node is damaged or cannot be
     /// read, or if `reveal` is not empty and an encrypted log's secret is missing.
     pub fn prove(&self, index: Index, reveal: &[Field], at: &Checkpoint) -> Result<InclusionProof> {
+        let (proof, node) = self.prove_node(index, reveal, at)?;
+        let records: BTreeSet<_> = node.payloads.0.iter().filter_map(Payload::erased_by).collect();
+        Ok(proof.carrying(self.carry_all(records, at)?))
+    }
+
+    /// Returns the least size of a checkpoint under which a node's proof shows which of its payloads are erased.
+    pub(crate) fn size_to_prove(&self, index: Index) -> Result<TreeSize> {
+        let mut last = index;
+        for record in self.erasers_of(index)?.0.iter().flatten() {
+            last = last.max(self.find_id(record)?.unwrap_or(index));
+        }
+        Ok(TreeSize(last.0.saturating_add(1)))
+    }
+
+    /// Returns an erasure record with its inclusion proof under the checkpoint `at`.
+    pub(crate) fn carry(&self, record: Index, at: &Checkpoint, voucher: [u8; 96]) -> Result<Carried> {
+        Ok(Carried { proof: self.prove_node(record, &[], at)?.0.to_string(), voucher: voucher.into() })
+    }
+
+    /// Returns each of these erasure records that the checkpoint `at` covers, with its inclusion proof.
+    pub(crate) fn carry_all(
+        &self,
+        records: impl IntoIterator<Item = NodeId>,
+        at: &Checkpoint,
+    ) -> Result<Vec<Carried>> {
+        let found = records.into_iter().filter_map(|record| self.find_id(&record).transpose());
+        let covered = found.filter(|index| index.as_ref().map_or(true, |index| index.0 < at.size().0));
+        covered
+            .map(|index| self.carry(index?, at, self.with_view(|view| view.epochs().voucher(at))?))
+            .collect()
+    }
+
+    /// Returns a node's inclusion proof without any erasure records, and the node.
+    fn prove_node(&self, index: Index, reveal: &[Field], at: &Checkpoint) -> Result<(InclusionProof, Node)> {
         self.check_own(at)?;
         let node = if reveal.is_empty() { self.node_to_prove(index) } else { self.node(index) };
         let node = node?;
@@ -45,7 +82,8 @@ impl FolderReader {
         if merkle::check_inclusion(&path, Hash::leaf(&node.id.0), index, at.tree()).is_err() {
             return self.with_view(|view| Ok(view.wrong_tree(index.0))).and_then(Err);
         }
-        Ok(InclusionProof::new(&node, reveal, path, at.clone()).expect("a stored node has its seed"))
+        let proof = InclusionProof::new(&node, reveal, path, at.clone()).expect("a stored node has its seed");
+        Ok((proof, node))
     }
 
     /// Proves that the checkpoint `at` extends the checkpoint `old`. It fails if either is not a checkpoint of this

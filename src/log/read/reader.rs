@@ -3,7 +3,7 @@
 use std::{
     cell::RefCell,
     ops::Range,
-    sync::{Arc, Mutex, PoisonError, RwLock},
+    sync::{Arc, Mutex, PoisonError, RwLock, atomic::AtomicBool},
 };
 
 use serde::{Deserialize, Serialize};
@@ -133,6 +133,15 @@ impl FolderReader {
         })
     }
 
+    /// Runs `work`, whose reads through this reader fail once `flag` is set.
+    pub(crate) fn interruptible<T>(&self, flag: Option<&Arc<AtomicBool>>, work: impl FnOnce() -> T) -> T {
+        let watch = |flag| self.view.write().unwrap_or_else(PoisonError::into_inner).interrupt = flag;
+        watch(flag.cloned());
+        let result = work();
+        watch(None);
+        result
+    }
+
     fn peek<T>(&self, look: impl FnOnce(&View) -> T) -> T {
         look(&self.view.read().unwrap_or_else(PoisonError::into_inner))
     }
@@ -218,16 +227,21 @@ impl FolderReader {
     /// Otherwise it fails with [`LookupError::Ambiguous`] if the name fits several nodes. It also fails if the name
     /// fits no node, or the log cannot be read.
     pub fn resolve(&self, name: &str) -> Result<Index> {
+        Ok(self.resolve_how(name)?.0)
+    }
+
+    /// Resolves a name as [`Self::resolve`] does, and also returns whether it named the node only as a run's head.
+    pub(crate) fn resolve_how(&self, name: &str) -> Result<(Index, bool)> {
         let resolved = self.find(|view| {
             if let Some(index) = name.parse().map_or(Ok(None), |id| view.find_id(&id))? {
-                return Ok(Some(Index(index)));
+                return Ok(Some((Index(index), false)));
             }
             let by_index = name.strip_prefix('@').and_then(|digits| digits.parse().ok());
             if let Some(index) = by_index.filter(|&index| index < view.size()) {
-                return Ok(Some(Index(index)));
+                return Ok(Some((Index(index), false)));
             }
             if let Some(index) = view.tagged(name)?.filter(|_| view.is_complete()) {
-                return Ok(Some(Index(index)));
+                return Ok(Some((Index(index), false)));
             }
             let named = [
                 (view.find_name(Name::key(Source::LOCAL, name.as_bytes()))?, "key"),
@@ -247,11 +261,12 @@ impl FolderReader {
                     view.find_id_prefix(name, MAX_CANDIDATES)?.into_iter().map(|index| (index, "id")),
                 );
             }
+            let is_only_run = found.iter().all(|(_, how)| how.ends_with("run"));
             found.sort_by_key(|&(index, _)| index);
             found.dedup_by_key(|&mut (index, _)| index);
             match found[..] {
                 [] => Ok(None),
-                [(index, _)] => Ok(Some(Index(index))),
+                [(index, _)] => Ok(Some((Index(index), is_only_run))),
                 _ => {
                     let candidates =
                         found.iter().map(|&(index, how)| Ok((Index(index), view.id(index)?, how.to_owned())));

@@ -39,8 +39,8 @@ impl View {
 
     /// Returns the `n`th record of `rehashed` as a node, without the payloads that erasure records cover.
     pub(crate) fn node_from(&self, rehashed: &Rehashed<'_>, n: usize) -> Result<Node> {
-        let source = self.source_name(&rehashed.records[n].head)?;
-        Ok(Node { source, ..rehashed.node(n, &*self.erasures()?)? })
+        let head = &rehashed.records[n].head;
+        Ok(Node { source: self.source_name(head)?, ..rehashed.node(n, &*self.erasures_of(head.index)?)? })
     }
 }
 

@@ -102,6 +102,7 @@ impl View {
     /// Checks that the erasure records that a cold file carries are nodes of this log. In a copy they may lie beyond
     /// its end, and then the lag is returned. Who signed them is checked by [`Cold::check_erasers`].
     pub(crate) fn lag_behind_erasures(&self, role: Role, cold: &Cold) -> Result<Option<Lag>> {
+        self.check_summaries(cold)?;
         let mut worst = None;
         for carried in &cold.identity().erasures {
             let (record, _) = carried.read()?;

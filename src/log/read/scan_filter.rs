@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::{reader::FolderReader, view::View};
 use crate::{
     error::{Result, top::unless_damaged},
-    node::{Index, header::HeaderView},
+    node::{Index, Payloads, header::HeaderView},
     parallel::{threads, try_each_in_order},
-    segment::{Depth, Frame, Outline, Position, Span},
+    segment::{Depth, Frame, Outline, Position, Span, any_payload_in},
 };
 
 /// A test that lets every wanted node through, and perhaps some others.
@@ -18,7 +18,9 @@ pub(crate) trait ScanFilter: Sync {
     fn tests_payloads(&self) -> bool;
     /// Returns whether `stored` may hold a wanted payload. The slice has the stored payloads of one node or of several,
     /// among other bytes.
-    fn passes_payloads(&self, stored: &[u8]) -> bool;
+    fn passes_bodies(&self, stored: &[u8]) -> bool;
+    /// Returns whether a node with this stored payload may be wanted.
+    fn passes_payload(&self, value: &[u8]) -> bool;
 }
 
 impl FolderReader {
@@ -82,6 +84,7 @@ impl View {
             if segment.end == self.size() { self.memtable.end } else { Position::start_of(segment.end) };
         for span in segments.scan(start, end) {
             let span = span?;
+            self.check_wanted()?;
             if span.nodes().start >= nodes.end {
                 break;
             }
@@ -90,9 +93,12 @@ impl View {
                     // Any nodes between this segment and the next listed one are in a missing file, so they pass.
                     return Ok((cold.nodes().end.min(nodes.end)..nodes.end).collect());
                 }
-                if filter.tests_payloads() && !filter.passes_payloads(cold.tails(block.clone(), &mut tails)?)
-                {
-                    continue;
+                if filter.tests_payloads() {
+                    let tails = cold.tails(block.clone(), &mut tails)?;
+                    if !filter.passes_bodies(tails) || !any_payload_in(tails, |stored| passes(filter, stored))
+                    {
+                        continue;
+                    }
                 }
             }
             filter_frame(
@@ -108,25 +114,33 @@ impl View {
 
 fn filter_frame(frame: &Frame, filter: &impl ScanFilter, passed: &mut Vec<u64>) -> Result<()> {
     // A header that cannot be parsed passes, so that the full read reports it.
-    let passes = |header| HeaderView::of(header).is_none_or(|header| filter.passes_header(&header));
+    let passes_header = |header| HeaderView::of(header).is_none_or(|header| filter.passes_header(&header));
     if !filter.tests_payloads() {
         frame.check(Depth::Heads)?;
         for head in frame.heads() {
             let head = head?;
-            passed.extend(passes(head.header).then_some(head.index));
+            passed.extend(passes_header(head.header).then_some(head.index));
         }
         return Ok(());
     }
     frame.check(Depth::Whole)?;
-    if !filter.passes_payloads(frame.bodies()?) {
+    if !filter.passes_bodies(frame.bodies()?) {
         return Ok(());
     }
     for record in frame.records() {
         let record = record?;
         passed.extend(
-            (filter.passes_payloads(record.payload_bytes) && passes(record.head.header))
-                .then_some(record.head.index),
+            (passes_header(record.head.header)
+                && filter.passes_bodies(record.payload_bytes)
+                && passes(filter, record.content.payloads))
+            .then_some(record.head.index),
         );
     }
     Ok(())
+}
+
+/// Returns whether a node with these stored payloads may be wanted. One with none is tested as if it had a null.
+fn passes(filter: &impl ScanFilter, payloads: Payloads<Option<&[u8]>>) -> bool {
+    const NULL: &[u8] = &[0xc0];
+    payloads.0.into_iter().flatten().chain([NULL]).any(|value| filter.passes_payload(value))
 }

@@ -4,11 +4,14 @@ use std::{
     mem,
     ops::Range,
     path::PathBuf,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use crate::{
-    error::{ConsistencyError, Error, Result, top::unless_damaged},
+    error::{ConsistencyError, Error, NetworkError, Result, top::unless_damaged},
     log::{
         epoch::{extent::Extent, record::Epochs},
         folder::Folder,
@@ -52,6 +55,8 @@ pub(crate) struct View {
     /// The error for an index file that reaches further than the log, which shows that the log has lost its end.
     pub outrun: Option<Error>,
     pub known_erasures: Mutex<KnownErasures>,
+    /// A flag that, once set, makes every read of nodes fail.
+    pub interrupt: Option<Arc<AtomicBool>>,
 }
 
 impl View {
@@ -69,6 +74,7 @@ impl View {
             read_back_to: 0,
             outrun: None,
             known_erasures: Mutex::default(),
+            interrupt: None,
             distrusted: Vec::new(),
         };
         view.adopt(chain.files, chain.rejected)?;
@@ -333,14 +339,24 @@ impl View {
         Ok(Position { segment: self.segments().segment_of(size), offset, size })
     }
 
+    /// Fails if whoever asked for the current work has stopped waiting for it.
+    pub fn check_wanted(&self) -> Result<()> {
+        match &self.interrupt {
+            Some(flag) if flag.load(Relaxed) => Err(NetworkError::ClientLeft.into()),
+            _ => Ok(()),
+        }
+    }
+
     /// Returns the frame that holds node `index`. That node is sound, but others in the frame may be damaged.
     pub fn frame(&self, index: u64, depth: Depth) -> Result<Frame> {
+        self.check_wanted()?;
         let near = self.position_near(index)?;
         self.segments().frame_of(index, near, depth).or_else(|error| self.salvage(index, near, error.into()))
     }
 
     /// Returns the spans that hold a range of nodes, in order.
     pub fn scan(&self, nodes: Range<u64>) -> Result<impl Iterator<Item = Result<Span>> + Send> {
+        self.check_wanted()?;
         let from = match nodes.is_empty() {
             true => self.memtable.end,
             false => self.segments().start_for(nodes.start, self.position_near(nodes.start)?)?,
@@ -419,9 +435,21 @@ impl Subtrees for View {
     }
 }
 
-/// A cache of the log's erasure records, with the log size up to which they were read.
+/// A cache of the log's erasure records.
 #[derive(Default)]
-pub(crate) struct KnownErasures(pub(super) u64, pub Arc<Erasures>);
+pub(crate) struct KnownErasures {
+    /// The log size for which `count` and `nearby` hold.
+    pub(super) size: u64,
+    /// The number of nodes in the run of erasure records.
+    pub(super) count: u64,
+    /// The records among the first `all_below` nodes.
+    pub(super) all: Arc<Erasures>,
+    pub(super) all_below: u64,
+    /// Some nodes, and the records that touch them.
+    pub(super) nearby: (Range<u64>, Arc<Erasures>),
+    /// How many lookups were made and records read for `nearby`.
+    pub(super) spent: u64,
+}
 
 impl KnownIds for View {
     fn count(&self) -> u64 {

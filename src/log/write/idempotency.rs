@@ -92,12 +92,11 @@ pub(super) fn compare_with_evicted<'a>(
     repeated: &foldhash::HashMap<usize, u64>,
 ) -> Result<Vec<(usize, Sameness)>> {
     let reader = FolderReader::open(folder.clone())?;
-    let erasures = reader.erasures()?;
     let mut compared = Vec::new();
     for (position, step) in steps.enumerate() {
         let Some(&index) = repeated.get(&position) else { continue };
-        let sameness = reader.with_record(Index(index), |_, first| {
-            compare(folder, &first.records[0].content, erasures.fields_of(index), step)
+        let sameness = reader.with_record(Index(index), |view, first| {
+            compare(folder, &first.records[0].content, view.erasures_of(index)?.fields_of(index), step)
         })?;
         compared.push((position, sameness));
     }

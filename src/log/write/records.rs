@@ -21,6 +21,9 @@ pub(crate) struct ErasureReason<'a> {
     /// The operation that erased the payloads: `erase`, `prune` or `copy`.
     pub verb: &'a str,
     pub reason: &'a str,
+    /// Whether some of the payloads were younger than the log's retention period.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub despite_retention: bool,
     #[serde(skip)]
     pub by: Option<&'a str>,
 }
@@ -35,9 +38,14 @@ impl Folder {
         by: Option<&str>,
         meta: &impl Serialize,
     ) -> Result<Step<'static>> {
-        let mut step = Step::new(kind).run(run).no_parents().meta(Value::encode(meta)?);
+        Ok(self.bare_record(kind, run, by).meta(Value::encode(meta)?))
+    }
+
+    /// Builds one of the log's own records, with no payload.
+    pub(crate) fn bare_record(&self, kind: &'static str, run: String, by: Option<&str>) -> Step<'static> {
+        let mut step = Step::new(kind).run(run).no_parents();
         step.header.agent = by.map(|by| by.to_owned().into());
-        Ok(step.at(Some((self.env.clock)())).on(Precondition::Own))
+        step.at(Some((self.env.clock)())).on(Precondition::Own)
     }
 
     pub fn erasure_records(
@@ -53,6 +61,16 @@ impl Folder {
             .collect())
     }
 
+    /// Builds the summaries that restate `erased`, which is all that has been erased in one segment.
+    pub fn erasure_summaries(&self, erased: &ErasureSet) -> Vec<Step<'static>> {
+        let summary = self.bare_record(erasure::SUMMARY, self.erasure_run(), None);
+        erased
+            .spelled()
+            .into_iter()
+            .map(|(fields, nodes)| summary.clone().name(fields).within(nodes))
+            .collect()
+    }
+
     /// Builds the erasure records for copied nodes that arrive with erased payloads. The records go in the same commit
     /// as those nodes.
     pub(crate) fn explain_copies(&self, erased: &ErasureSet) -> Result<CommitRequest> {
@@ -60,6 +78,7 @@ impl Folder {
         let why = ErasureReason {
             verb: "copy",
             reason: "these were erased in the log that they were copied from",
+            despite_retention: false,
             by: None,
         };
         self.erasure_records(erased, why)?.iter().try_for_each(|record| batch.push(record))?;

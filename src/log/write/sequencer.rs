@@ -469,7 +469,7 @@ impl<'a> Sequencer<'a> {
             let frame = self.view.frame(index, Depth::Whole)?;
             let record = frame.record(index)?;
             (
-                compare(folder, &record.content, self.view.erasures()?.fields_of(index), step)?,
+                compare(folder, &record.content, self.view.erasures_of(index)?.fields_of(index), step)?,
                 causes.eq(record.head.parents()),
             )
         };

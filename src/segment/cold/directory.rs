@@ -19,8 +19,10 @@ use crate::{
 };
 
 const SKIPPABLE: [u8; 4] = 0x184d_2a5c_u32.to_le_bytes();
-pub(super) const COLD_HEADER: &[u8; HEADER_BYTES] = b"\x5c\x2a\x4d\x18\x10\0\0\0stepseal cold 1\n";
-pub(super) const STUB_HEADER: &[u8; HEADER_BYTES] = b"\x5c\x2a\x4d\x18\x10\0\0\0stepseal stub 1\n";
+/// The start of a directory of format 2, which also counts the erasure records that summaries have superseded.
+const SKIPPABLE_2: [u8; 4] = 0x184d_2a5d_u32.to_le_bytes();
+/// The start of every header, of any format.
+pub(super) const HEADER_START: &[u8] = b"\x5c\x2a\x4d\x18\x10\0\0\0stepseal ";
 pub(crate) const HEADER_BYTES: usize = 24;
 /// The size of the directory's trailer, which holds the directory's whole length and its checksum.
 pub(super) const TRAILER_BYTES: usize = 8;
@@ -94,6 +96,8 @@ pub(crate) struct Identity {
     pub encryption: Option<SecretCheck>,
     /// The erasure records that account for the file's erased payloads.
     pub erasures: Vec<Carried>,
+    /// The number of earlier erasure records that the file no longer carries, since summaries restate them.
+    pub superseded: u64,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -109,11 +113,20 @@ pub(super) struct Directory {
     pub frames: Vec<Packed>,
 }
 
+pub(super) fn header(is_stub: bool, format: u32) -> Vec<u8> {
+    [HEADER_START, format!("{} {format}\n", if is_stub { "stub" } else { "cold" }).as_bytes()].concat()
+}
+
 impl Identity {
-    /// Returns the file's generation, which is its number of erasure records. The generation grows with each rewrite,
-    /// is the same in every copy of the log, and is part of the file's name in an archive.
+    /// Returns the file's generation, the number of erasure records that it has carried out. That grows with each
+    /// rewrite, is the same in every copy of the log, and is part of the file's name in an archive.
     pub fn generation(&self) -> u64 {
-        self.erasures.len() as u64
+        self.superseded + self.erasures.len() as u64
+    }
+
+    /// Returns the header of the cold file or of its stub, which declares the oldest format that can describe it.
+    pub(super) fn header(&self, is_stub: bool) -> Vec<u8> {
+        header(is_stub, if self.superseded > 0 { 2 } else { 1 })
     }
 
     pub fn nodes(&self) -> Range<u64> {
@@ -141,10 +154,13 @@ impl Directory {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let Identity { log, first, frontier, checkpoint, encryption, erasures } = &self.identity;
+        let Identity { log, first, frontier, checkpoint, encryption, erasures, superseded } = &self.identity;
         let mut fields = log.0.to_vec();
         for number in [self.identity.generation(), *first, self.hot_bytes, self.outside] {
             put_varint(&mut fields, number);
+        }
+        if *superseded > 0 {
+            put_varint(&mut fields, *superseded);
         }
         fields.extend(frontier.iter().flat_map(|hash| hash.0));
         put_sized(&mut fields, checkpoint.to_string().as_bytes());
@@ -167,9 +183,10 @@ impl Directory {
             fields.extend(frame.crc.to_le_bytes());
         }
         let contents = (fields.len() + TRAILER_BYTES) as u32;
+        let magic = if *superseded > 0 { SKIPPABLE_2 } else { SKIPPABLE };
         with_checksum(
             &[],
-            [&SKIPPABLE[..], &contents.to_le_bytes(), &fields, &(contents + 8).to_le_bytes()].concat(),
+            [&magic[..], &contents.to_le_bytes(), &fields, &(contents + 8).to_le_bytes()].concat(),
         )
     }
 
@@ -183,6 +200,8 @@ impl Directory {
         let first = number()?;
         let hot_bytes = number()?;
         let outside = number()?;
+        let superseded =
+            if bytes.starts_with(&SKIPPABLE_2) { number().filter(|&count| count < generation)? } else { 0 };
         let frontier =
             (0..first.count_ones()).map(|_| take(rest).copied().map(Hash)).collect::<Option<_>>()?;
         let checkpoint: Checkpoint = str::from_utf8(take_sized(rest)?).ok()?.parse().ok()?;
@@ -197,7 +216,7 @@ impl Directory {
                 voucher: (*take(rest)?).into(),
             })
         };
-        let erasures = (0..generation).map(carried).collect::<Option<_>>()?;
+        let erasures = (superseded..generation).map(carried).collect::<Option<_>>()?;
 
         let mut end = Boundary::default();
         let mut boundaries = vec![Boundary::default()];
@@ -218,7 +237,7 @@ impl Directory {
             });
         }
 
-        let identity = Identity { log, first, frontier, checkpoint, encryption, erasures };
+        let identity = Identity { log, first, frontier, checkpoint, encryption, erasures, superseded };
         let directory = Self { identity, hot_bytes, outside, outline, boundaries, frames };
         let is_complete = Stream::ALL.into_iter().all(|stream| {
             let bytes = if stream == Stream::Ids && !is_stub { 0 } else { directory.stream_bytes(stream) };

@@ -43,13 +43,14 @@ impl Cold {
             .try_for_each(|carried| carried.check(keys, self.identity().checkpoint.origin()))
     }
 
-    /// Returns the erasure records that account for the payloads missing from what is read. For a stub, they come from
-    /// the newest generation in the archive. It fails if the first node's body cannot be read.
-    pub fn carried(&self) -> Result<Vec<Carried>> {
+    /// Returns the erasure records that account for the payloads missing from what is read, and the number that they
+    /// supersede. For a stub, they come from the newest generation in the archive. It fails if the first node's body
+    /// cannot be read.
+    pub fn carried(&self) -> Result<(Vec<Carried>, u64)> {
         let first = self.identity().first;
         self.on_newest(&mut |cold| {
             cold.read_bodies(first..first + 1, &self.secrecy, &mut Vec::new())
-                .map(|()| cold.identity().erasures.clone())
+                .map(|()| (cold.identity().erasures.clone(), cold.identity().superseded))
         })
     }
 

@@ -14,7 +14,7 @@ use zstd::zstd_safe;
 
 use super::{
     cache::FrameCache,
-    directory::{COLD_HEADER, Directory, HEADER_BYTES, Identity, Packed, STUB_HEADER, Stream, TRAILER_BYTES},
+    directory::{Directory, HEADER_BYTES, HEADER_START, Identity, Packed, Stream, TRAILER_BYTES, header},
 };
 use crate::{
     disk::File,
@@ -31,7 +31,7 @@ use crate::{
 
 /// Returns whether a file that starts with these bytes is a cold file, of any version, or a stub.
 pub(crate) fn is_cold(start: &[u8]) -> bool {
-    start.starts_with(&COLD_HEADER[..17])
+    start.starts_with(HEADER_START)
 }
 
 pub(crate) struct Cold {
@@ -80,9 +80,10 @@ impl Cold {
         let damage = |offset, cause| Error::from(Damage::new(&file.path, offset, nodes.clone(), cause));
         let is_stub = archive.is_some();
         let size = file.size()?;
-        let header = file.read(0, HEADER_BYTES)?;
-        if header != if is_stub { STUB_HEADER } else { COLD_HEADER } {
-            return Err(match header == STUB_HEADER {
+        let found = file.read(0, HEADER_BYTES)?;
+        let is_header_of = |is_stub| (1..=2).any(|format| found == header(is_stub, format));
+        if !is_header_of(is_stub) {
+            return Err(match is_header_of(true) {
                 true => damage(0, "it is only the stub of a cold file, which is in the log's archive"),
                 false => damage(0, "its header is damaged, or of a newer Stepseal"),
             });
@@ -93,6 +94,9 @@ impl Cold {
         let start = size.checked_sub(length.into()).unwrap_or(size);
         let directory = Directory::decode(&file.read(start, (size - start) as usize)?, is_stub)
             .ok_or_else(|| damage(start, "its directory is damaged, or it is cut short"))?;
+        if found != directory.identity.header(is_stub) {
+            return Err(damage(0, "its header is damaged"));
+        }
         let Identity { log, first, encryption, .. } = directory.identity;
         if place.is_some_and(|place| place != (log, first) || encryption != secrecy.check) {
             return Err(damage(start, "it belongs to another place or log"));

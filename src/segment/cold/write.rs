@@ -8,7 +8,7 @@ use zstd::{bulk::Compressor, zstd_safe::CParameter};
 use super::{
     check::Checked,
     dedup::Deduplicator,
-    directory::{Boundary, COLD_HEADER, Directory, Identity, Packed, STUB_HEADER, Stream},
+    directory::{Boundary, Directory, Identity, Packed, Stream},
     limits::{BLOCK_BYTES, BLOCK_NODES},
     segment::Segment,
 };
@@ -56,7 +56,7 @@ pub(crate) fn write<E: From<Error> + Send>(
         }
         splitter.full.pop_front().map(Ok)
     });
-    let mut out = Output::new(file, COLD_HEADER)?;
+    let mut out = Output::new(file, &identity.header(false))?;
     try_each_in_order(
         chunks,
         |chunk: Result<Chunk, E>| chunk.map(|chunk| (chunk.stream, pack(&chunk.bytes, chunk.level))),
@@ -103,7 +103,7 @@ impl Checked {
     /// Writes the cold file's stub: the heads, ids and directory, which let lookups, appends and the tree work without
     /// the cold file. It fails if the heads cannot be read or `file` cannot be written.
     pub fn write_stub(&self, file: &File) -> Result<(), Error> {
-        let mut out = Output::new(file, STUB_HEADER)?;
+        let mut out = Output::new(file, &self.cold.identity().header(true))?;
         for number in 0..self.cold.streams[Stream::Heads as usize].len() as u64 {
             out.put(Stream::Heads, &self.cold.packed(Stream::Heads, number)?)?;
         }

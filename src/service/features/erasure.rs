@@ -3,7 +3,7 @@
 use crate::{
     api::{
         call::Answers,
-        erasure::{ChangeHold, Erase, FinishErasures, ListHolds, PreviewErasure},
+        erasure::{ChangeHold, CountHeld, Erase, FinishErasures, ListHolds, PreviewErasure},
     },
     erasure::{Erased, Hold, Preview, Selection},
     error::Result,
@@ -16,7 +16,8 @@ use crate::{
 pub struct Erasures<'a>(pub(in crate::service) &'a Backend);
 
 impl Erasures<'_> {
-    /// Reports what [`Self::erase`] would do now, and shows no payload. It fails if a run is under a hold.
+    /// Reports what [`Self::erase`] would do now, and shows no payload. It fails as
+    /// [`erasure::preview`](crate::erasure::preview) does.
     pub fn preview(&self, what: &Selection) -> Result<Preview> {
         self.0.one(&PreviewErasure { what: what.clone() })
     }
@@ -50,6 +51,12 @@ impl Erasures<'_> {
             reason: reason.into(),
             by: by.map(Into::into),
         })
+    }
+
+    /// Returns how many nodes a hold on a run covers: the run's own, their causes, and all that ran within them. It
+    /// fails if the run does not exist.
+    pub fn count_held(&self, run: &str) -> Result<u64> {
+        Ok(self.0.one(&CountHeld { run: run.into() })?.nodes)
     }
 
     /// Returns the holds in force, oldest first. It fails if their records cannot be read.

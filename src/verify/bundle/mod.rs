@@ -13,13 +13,14 @@ use super::{
     checkpoint::{Checkpoint, VerifiedCheckpoint},
     disclosure::{Disclosure, Shown, VERSION, decode_exactly, encode, hashes_in, parents_in},
     error::VerifyError,
+    inclusion::mark_erased,
     key::{Trusted, VerifierKey},
     snapshot::Entry,
     state::{Claim, Stated},
 };
 use crate::{
     merkle::{self, Tree, hash::Hash},
-    node::{Index, Node, NodeId, Payload, erasure::Erasures, hash},
+    node::{Index, Node, NodeId, hash},
 };
 
 #[cfg(feature = "history")]
@@ -162,7 +163,7 @@ impl Bundle {
         let leaves: Vec<_> = nodes.iter().map(|node| (node.index, Hash::leaf(&node.id.0))).collect();
         merkle::check_many(&hashes_in(&contents.hashes)?, &leaves, self.checkpoint.tree())
             .map_err(VerifyError::NotIncluded)?;
-        self.mark_erased(&mut nodes, signer)?;
+        mark_erased(&mut nodes, &contents.erasures, signer, self.checkpoint.origin())?;
         let whole = match (&contents.claim, &contents.hops) {
             (Some(claim), None) => {
                 let snapshot = nodes.pop().expect("no proof holds for no leaves");
@@ -173,22 +174,6 @@ impl Bundle {
             (Some(_), Some(_)) => Err(VerifyError::Malformed("the bundle makes two claims")),
         }?;
         Ok((nodes, whole))
-    }
-
-    fn mark_erased(&self, nodes: &mut [Node], signer: Option<&VerifierKey>) -> Result<(), VerifyError> {
-        let mut erasures = Erasures::default();
-        for carried in &self.contents.erasures {
-            signer.map_or(Ok(()), |key| carried.check(key, self.checkpoint.origin()))?;
-            erasures.add(carried.read()?.0);
-        }
-        for node in nodes {
-            for (payload, record) in node.payloads.0.iter_mut().zip(erasures.of(node.index.0).0) {
-                if let (Payload::Withheld, Some(record)) = (&payload, record) {
-                    *payload = Payload::Erased(record);
-                }
-            }
-        }
-        Ok(())
     }
 }
 
