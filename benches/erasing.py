@@ -1,4 +1,4 @@
-"""Show how the cost of an erasure or a hold grows with those before it, and that of an erasure with its texts.
+"""Show how an erasure or a hold slows with the number before it, and an erasure with its texts.
 
 Give it a file of about 20 MB of nodes, as `workload.py steps` writes.
 """
@@ -53,16 +53,13 @@ def many_texts(stepseal: Path, nodes: Path, scratch: Path, last: str) -> float:
 
 def measure(stepseal: Path, nodes: Path, scratch: Path) -> dict[str, float]:
     present = json.loads(nodes.read_text().partition("\n")[0])["output"]["text"][:40].replace("\n", " ")
+    why = ["--reason", "request"]
     return {
         "1,000 lines over one, with a match": many_texts(stepseal, nodes, scratch, present),
         "1,000 lines over one, with none": many_texts(stepseal, nodes, scratch, "Nobody Example"),
-        "the 10,000th hold over the 100th": growth(
-            stepseal, scratch, lambda n: ["hold", f"run{n}", "--reason", "dispute"]
-        ),
+        "the 10,000th hold over the 100th": growth(stepseal, scratch, lambda n: ["hold", f"run{n}", *why]),
         "the 10,000th erasure over the 100th": growth(
-            stepseal,
-            scratch,
-            lambda n: ["erase", f"@{n * 7919 % (3 * COUNT)}", "--reason", "request", "--yes"],
+            stepseal, scratch, lambda n: ["erase", f"@{n * 7919 % (3 * COUNT)}", *why, "--yes"]
         ),
     }
 

@@ -211,9 +211,9 @@ class History(Connection):
         """Erases payloads permanently, without asking, and returns the number of steps affected.
 
         Raises `InputError` if no nodes, run or text are given, if the reason is empty or repeats the text to
-        erase, if a run's name is given as a node, or if a legal hold covers a selected step. It is also raised for
-        a step within the log's retention period, unless `despite_retention` is set, or that is past it only by a
-        jump of the clock, unless `confirm_clock` is.
+        erase, if a run's name is given as a node, or if a legal hold covers a selected step. It is also
+        raised for a step within the log's retention period, unless `despite_retention` is set, and for one
+        that is past it only by a jump of the clock, unless `confirm_clock` is.
         """
         what = {
             "nodes": list(map(spelled, nodes)),

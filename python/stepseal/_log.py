@@ -98,8 +98,8 @@ class Log(Recorder, History, Evidence):
     def hook(self, dispatch: F, /, *, kind: str = "tool_call") -> F:
         """Wraps a tool dispatcher so that each call is recorded as a step named after the tool.
 
-        The dispatcher's arguments are the tool's name and then its input. A model may make up any name, so one
-        that does not look like an identifier stays in the input, and the step is named after the dispatcher.
+        The dispatcher's arguments are the tool's name and then its input. A model may make up any name,
+        so one that does not look like an identifier stays in the input, and the step gets the dispatcher's.
         """
 
         def describe(arguments: dict[str, Any]) -> tuple[Label, object]:
