@@ -7,8 +7,8 @@ import re
 
 import verify_cold
 import verify_state
-from verify import require
-from verify_state import PAGE, RUN, TAG, Node
+from verify import Node, require
+from verify_state import PAGE, RUN, TAG
 
 State = dict[tuple[int, int, str], bytes]  # The value of each sort, source and name.
 

@@ -123,15 +123,15 @@ def test_a_frame_must_declare_its_size(declares):
 
 @pytest.mark.parametrize(("excess", "reason"), [(0, "wrong size"), (1, "too many bytes of bodies")])
 def test_the_limit_on_a_blocks_bodies(monkeypatch, excess, reason):
-    frames, directory = verify_cold.split_file(FIRST.read_bytes())
+    _, frames, directory = verify_cold.split_file(FIRST.read_bytes())
     directory.take(16)
     for _ in range(4):
         directory.varint()
     directory.take(directory.varint() + 274)  # The first segment has no frontier, and this no check.
     directory.varint(), directory.varint()
-    before, _ = directory.data[: directory.at], directory.varint()
+    before, _ = directory.data[8 : directory.at], directory.varint()
     data = before + varint(2 * (2**26 + 2**16 + 128) + excess) + directory.take(directory.left())
-    monkeypatch.setattr(verify_cold, "split_file", lambda _: (frames, verify_cold.Reader(data, "it")))
+    monkeypatch.setattr(verify_cold, "split_file", lambda _: (1, frames, verify_cold.Reader(data, "it")))
     with pytest.raises(verify.Refused, match=reason):
         verify_cold.verify_cold(b"", KEY)
 

@@ -41,6 +41,7 @@ RECORD |= {"name": "input,meta", "within": "0,3-8"}
 REASONS = {
     "no-voucher.bundle": "voucher is not valid",
     "no-voucher.cold": "voucher is not valid",
+    "no-voucher.tlog-proof": "voucher is not valid",
     "unexplained.cold": "still there",  # Node 4 keeps its meta, and only then does node 5 lack its own.
 }
 
@@ -54,23 +55,35 @@ def check(folder, secret=None, data=None):
     return verify_cold.verify_cold(data, KEYS[folder], secret=secret)
 
 
-def with_records(folder, change):
-    """Return the cold file with other carried records, and a directory that is otherwise true."""
-    frames, old = verify_cold.split_file(FILES[folder].read_bytes())
-    log_id, generation, start = old.take(16), old.varint(), old.at
-    old.varint(), old.varint(), old.varint()
+def refusal(folder, name):
+    file = folder / "refused" / name
+    module = {".cold": verify_cold, ".tlog-proof": verify}.get(file.suffix, verify_state)
+    result = run(module, file, *([] if module is verify_cold else ["--key"]), folder / "key.vkey")
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
+    return result.stderr
+
+
+def rebuilt(data, change=list, superseded=None, header=None, start=None):
+    """Return the cold file with other records, count or formats, and a directory that is otherwise true."""
+    version, frames, old = verify_cold.split_file(data)
+    log_id, generation = old.take(16), old.varint()
+    numbers = b"".join(varint(old.varint()) for _ in range(3))
+    old_superseded, at = old.varint() if version == 2 else 0, old.at
     old.take(old.varint() + 273), old.take(old.varint())  # The first segment has no frontier.
-    middle = old.data[start : old.at]
-    records = change([(old.take(old.varint()), old.take(96)) for _ in range(generation)])
+    middle = old.data[at : old.at]
+    records = change([(old.take(old.varint()), old.take(96)) for _ in range(generation - old_superseded)])
     carried = b"".join(varint(len(proof)) + proof + voucher for proof, voucher in records)
-    new = log_id + varint(len(records)) + middle + carried + old.take(old.left())
-    new = (
-        verify_cold.SKIPPABLE
-        + (len(new) + 8).to_bytes(4, "little")
-        + new
-        + (len(new) + 16).to_bytes(4, "little")
-    )
-    return verify_cold.HEADER + frames.data + new + crc32(new).to_bytes(4, "little")
+    superseded = old_superseded if superseded is None else superseded
+    header, start = header or version, start or version
+    numbers += varint(superseded) if start == 2 else b""
+    new = log_id + varint(len(records) + superseded) + numbers + middle + carried + old.take(old.left())
+    lengths = [(len(new) + more).to_bytes(4, "little") for more in (8, 16)]
+    new = verify_cold.DIRECTORY_STARTS[start] + lengths[0] + new + lengths[1]
+    return verify_cold.HEADERS[header] + frames.data + new + crc32(new).to_bytes(4, "little")
+
+
+def with_records(folder, change):
+    return rebuilt(FILES[folder].read_bytes(), change)
 
 
 def bundle_with(change):
@@ -116,10 +129,7 @@ def test_the_bundle_reports_what_is_erased():
 
 @pytest.mark.parametrize("name", sorted({*REASONS, *(file.name for file in ERASED.glob("refused/*"))}))
 def test_refused_vectors(name):
-    module, flag = (verify_cold, []) if name.endswith(".cold") else (verify_state, ["--key"])
-    result = run(module, ERASED / "refused" / name, *flag, ERASED / "key.vkey")
-    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
-    assert REASONS.get(name, "refused: ") in result.stderr
+    assert REASONS.get(name, "refused: ") in refusal(ERASED, name)
 
 
 @WAYS
@@ -156,8 +166,8 @@ def test_faulty_records_in_a_cold_file(folder, secret, change, reason):
     ],
 )
 def test_records_that_hold_but_do_not_fit_the_file(monkeypatch, folder, secret, fault, reason):
-    open_carried = verify_privacy.open_carried
-    monkeypatch.setattr(verify_privacy, "open_carried", lambda *given: open_carried(*given)._replace(**fault))
+    open_carried = verify.open_carried
+    monkeypatch.setattr(verify, "open_carried", lambda *given: open_carried(*given)._replace(**fault))
     with pytest.raises(verify.Refused, match=reason):
         check(folder, secret)
 
@@ -176,17 +186,17 @@ def test_malformed_records_in_a_bundle(carried):
 def test_any_one_key_must_sign_both_proof_and_voucher():
     keys = [verify.parse_key(signer.vkey) for signer in (LOG, NEXT_LOG)]
     for signer, other in (LOG, NEXT_LOG), (NEXT_LOG, LOG):
-        assert verify_privacy.open_carried(*carried_by(signer, signer), keys).ranges == [(0, 1)]
+        assert verify.open_carried(*carried_by(signer, signer), keys).ranges == [(0, 1)]
         with pytest.raises(verify.Refused):
-            verify_privacy.open_carried(*carried_by(signer, other), keys)
+            verify.open_carried(*carried_by(signer, other), keys)
 
 
 def test_a_payload_is_erased_by_the_first_record():
-    early = verify_privacy.parse_record(RECORD | {"id": "b"})
-    late = verify_privacy.parse_record(RECORD | {"id": "a", "index": 10, "name": "output,meta"})
+    early = verify.parse_record(RECORD | {"id": "b"})
+    late = verify.parse_record(RECORD | {"id": "a", "index": 10, "name": "output,meta"})
     for records in [early, late], [late, early]:
-        assert verify_privacy.covered(8, records) == {"input": "b", "output": "a", "meta": "b"}
-        assert [index for index in range(10) if not verify_privacy.covered(index, records)] == [1, 2, 9]
+        assert verify.covered(8, records) == {"input": "b", "output": "a", "meta": "b"}
+        assert [index for index in range(10) if not verify.covered(index, records)] == [1, 2, 9]
 
 
 @pytest.mark.parametrize(
@@ -201,7 +211,7 @@ def test_a_payload_is_erased_by_the_first_record():
 )
 def test_a_near_miss_is_no_record(fault):
     with pytest.raises(verify.Refused):
-        verify_privacy.parse_record(RECORD | fault)
+        verify.parse_record(RECORD | fault)
 
 
 @pytest.mark.parametrize(
@@ -248,10 +258,10 @@ def test_faulty_covers(monkeypatch, secret, at, mask, reason):
 
 def test_only_the_secret_finds_a_sealed_frame_changed_behind_its_crc():
     data = FILES[ENCRYPTED].read_bytes()
-    frames, directory = verify_cold.split_file(data)
+    _, frames, directory = verify_cold.split_file(data)
     # The heads take 131 bytes, and then the seeds 165.
     old = frames.data[131:296]
-    new, start = changed(old, 0, 1), len(data) - len(directory.data) - 16
+    new, start = changed(old, 0, 1), len(data) - len(directory.data) - 8
     forged = data.replace(old, new).replace(*(crc32(frame).to_bytes(4, "little") for frame in (old, new)))[
         :-4
     ]

@@ -11,6 +11,7 @@ import re
 import struct
 import sys
 from base64 import b64decode, b64encode
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple
@@ -19,6 +20,8 @@ import msgpack  # type: ignore[import-untyped]
 from blake3 import blake3
 from nacl.exceptions import CryptoError
 from nacl.signing import VerifyKey
+
+Node = dict[str, Any]  # In the JSON form of node.md.
 
 MAX_TEXT_BYTES = 96 * 2**20
 HEADER_TEXTS = ("run", "key", "kind", "name", "agent", "within")
@@ -32,6 +35,7 @@ CONTROL = r"\x00-\x1f\x7f-\x9f"
 KEY_NAME = f"[^+{WHITE_SPACE}{CONTROL}]+"
 DECIMAL = "(0|[1-9][0-9]{0,19})"
 LOG_KEY, WITNESS_KEY = 1, 4
+ERASURE, SUMMARY = "stepseal.erasure", "stepseal.erasure-summary"
 
 
 class Refused(Exception):
@@ -47,6 +51,18 @@ class Key(NamedTuple):
 class Checkpoint(NamedTuple):
     size: int
     root: bytes
+
+
+class Record(NamedTuple):
+    position: int
+    id: str
+    log_id: bytes
+    payloads: list[str]
+    ranges: list[tuple[int, int]]  # Each has its first and its last node.
+    is_summary: bool
+
+    def touches(self, first: int, end: int) -> bool:
+        return any(low < end and first <= high for low, high in self.ranges)
 
 
 def require(condition: object, reason: str) -> None:
@@ -321,16 +337,94 @@ def verify_checkpoint(lines: list[str], key: Key) -> Checkpoint:
     return Checkpoint(parse_decimal(body[1]), parse_hash(body[2]))
 
 
-def verify_inclusion(lines: list[str], key: Key) -> dict[str, Any]:
+def split_extra(extra: bytes) -> tuple[bytes, list[Any]]:
+    """Return the array of five, and the records that version 2 carries beside it."""
+    match decode(extra, "disclosure"):
+        case [int(2), disclosure, list(carried)]:  # A bare 2 would match 2.0 too.
+            require(1 <= len(carried) <= 3, "the proof does not carry one to three records")
+            return msgpack.packb(disclosure), carried
+        case [int(2), *_]:
+            raise Refused("malformed disclosure of version 2")
+        case [int(version), *_] if version > 2:
+            raise Refused("the disclosure's version is newer than 2")
+    return extra, []
+
+
+def open_proof(lines: list[str], key: Key) -> tuple[Node, list[Any]]:
+    """Return the node, which is proven, and the carried records, which are not yet checked."""
     (version, extra, index_line, *path), note = split_at_empty_line(lines, 3)
     require(version == "c2sp.org/tlog-proof@v1", "the proof's version is not v1")
     size, root = verify_checkpoint(note, key)
-    node = open_disclosure(parse_base64(fields("extra (.+)", extra, "extra line")[0]))
+    disclosure, carried = split_extra(parse_base64(fields("extra (.+)", extra, "extra line")[0]))
+    node = open_disclosure(disclosure)
     index = parse_decimal(index_line, "index ")
     require(index < size, "the index is outside the tree")
     reached = root_from_path(leaf_hash(bytes.fromhex(node["id"])), index, size, list(map(parse_hash, path)))
     require(reached == root, "the path does not lead from the node to the root")
-    return {"index": index, "size": size} | node
+    return {"index": index, "size": size} | node, carried
+
+
+def parse_record(node: Node) -> Record:
+    """Read an erasure record or a summary, which have one form."""
+    require(node["kind"] in (ERASURE, SUMMARY) and not node["parents"], "the node is no erasure record")
+    (log_id,) = fields(r"stepseal\.([0-9a-f]{32})/erasure", node["run"], "run of an erasure record")
+    payloads, ranges = node.get("name", "").split(","), []
+    require(set(payloads) <= set(PAYLOADS), "malformed payloads of an erasure record")
+    for part in node.get("within", "").split(","):
+        low, high = fields(f"{DECIMAL}(?:-{DECIMAL})?", part, "range of nodes")
+        ranges.append((int(low), int(high or low)))
+    require(all(low <= high < node["index"] for low, high in ranges), "a range is backwards or too late")
+    return Record(node["index"], node["id"], bytes.fromhex(log_id), payloads, ranges, node["kind"] == SUMMARY)
+
+
+def open_carried(proof: bytes, voucher: bytes, keys: list[Key]) -> Record:
+    """The keys are trusted and have the file's origin. The same one must sign the proof and the voucher."""
+    lines, refusal = exact_lines(proof, "carried proof"), Refused("no key is trusted")
+    for key in keys:
+        try:
+            node, carried = open_proof(lines, key)
+            require(not carried, "a carried proof carries records itself")
+            record = parse_record(node)
+            message = b"\0stepseal 1 epoch" + record.log_id + voucher[:32]
+            check_signed_bytes(key, message, voucher[32:], "a carried record's voucher")
+        except Refused as error:
+            refusal = error
+        else:
+            return record
+    raise refusal
+
+
+def open_records(carried: list[Any], key: Key) -> list[Record]:
+    """Open the records of a proof or a bundle, with the key that signed its checkpoint."""
+    records = []
+    for items in carried:
+        match items:
+            case [str(proof), bytes(voucher)] if len(voucher) == 96:
+                records.append(open_carried(proof.encode(), voucher, [key]))
+            case _:
+                raise Refused("malformed carried record")
+    require(not any(record.is_summary for record in records), "only a cold file may carry a summary")
+    return records
+
+
+def covered(index: int, records: Iterable[Record]) -> dict[str, str]:
+    """For each payload that is covered, return the id of the first record in the log to cover it."""
+    touching = sorted((record for record in records if record.touches(index, index + 1)), reverse=True)
+    return {name: record.id for record in touching for name in record.payloads}
+
+
+def report_erased(node: Node, by: dict[str, str]) -> None:
+    withheld = node.pop("withheld", [])
+    if erased := {name: by[name] for name in withheld if name in by}:
+        node["erased"] = erased
+    if others := [name for name in withheld if name not in by]:
+        node["withheld"] = others
+
+
+def verify_inclusion(lines: list[str], key: Key) -> Node:
+    node, carried = open_proof(lines, key)
+    report_erased(node, covered(node["index"], open_records(carried, key)))
+    return node
 
 
 def verify_consistency(

@@ -19,8 +19,9 @@ import verify_privacy
 from verify import Refused, require
 from verify_privacy import COVER_BYTES, ERASED, NEVER, SALTED, Slots
 
-SKIPPABLE = bytes.fromhex("5c2a4d18")
-HEADER = SKIPPABLE + b"\x10\0\0\0stepseal cold 1\n"
+HEADERS = {number: bytes.fromhex("5c2a4d18 10000000") + b"stepseal cold %d\n" % number for number in (1, 2)}
+HEADER_BYTES = 24
+DIRECTORY_STARTS = {1: bytes.fromhex("5c2a4d18"), 2: bytes.fromhex("5d2a4d18")}
 BODY_FRAME = 2**19
 MAX_TAILS = 2**26 + 2**16 + 128  # Of one block.
 STREAMS = ("heads", "seeds", "bodies", "outside", "ids", "covers")
@@ -52,14 +53,17 @@ class Reader:
         raise Refused(f"a varint in {self.what} is not below 2^63")
 
 
-def split_file(data: bytes) -> tuple[Reader, Reader]:
-    """Return the frames, and the directory without its first and last 8 bytes."""
-    require(data.startswith(HEADER), "the header is not that of a cold file")
+def split_file(data: bytes) -> tuple[int, Reader, Reader]:
+    """Return the format, the frames, and the directory from its log id up to its last 8 bytes."""
+    version = next((number for number, header in HEADERS.items() if data.startswith(header)), 0)
+    require(version, "the header is not that of a cold file of format 1 or 2")
     length = int.from_bytes(data[-8:-4], "little")
-    require(16 <= length <= len(data) - len(HEADER), "the directory's length does not fit the file")
+    require(16 <= length <= len(data) - HEADER_BYTES, "the directory's length does not fit the file")
     require(crc32(data[-length:-4]) == int.from_bytes(data[-4:], "little"), "the directory's CRC is wrong")
-    require(data[-length:][:8] == SKIPPABLE + (length - 8).to_bytes(4, "little"), "malformed directory")
-    return Reader(data[len(HEADER) : -length], "the frames"), Reader(data[8 - length : -8], "the directory")
+    directory = Reader(data[-length:-8], "the directory")
+    require(directory.take(4) == DIRECTORY_STARTS[version], "the directory is not of the header's format")
+    require(directory.fixed(4) == length - 8, "malformed directory")
+    return version, Reader(data[HEADER_BYTES:-length], "the frames"), directory
 
 
 def decompress(frame: bytes, size: int) -> bytes:
@@ -196,10 +200,17 @@ def name_sources(nodes: list[dict[str, Any]], sources: list[int], log_id: bytes)
 
 
 def verify_cold(data: bytes, *trusted: verify.Key, secret: bytes | None = None) -> list[dict[str, Any]]:
-    """Return the nodes in the JSON form of node.md. Payloads that stay sealed are withheld."""
-    frames, directory = split_file(data)
+    """Return the nodes in the JSON form of node.md. Payloads that stay sealed are withheld.
+
+    Where the record that erased a payload is superseded, `erased` has the summary's id in its place.
+    """
+    version, frames, directory = split_file(data)
     log_id = directory.take(16)  # Only the log or a carried record can check it, and so the names of sources.
     generation, first, _hot_size, outside_count = (directory.varint() for _ in range(4))
+    superseded = directory.varint() if version == 2 else 0
+    require(
+        version == 1 or 0 < superseded < generation, "the superseded count is 0 or not below the generation"
+    )
     frontier = [directory.take(32) for _ in range(first.bit_count())]
     note = verify.exact_lines(directory.take(directory.varint()))
     keys = [key for key in trusted if key.origin == note[0]]  # A record may be sealed after a rotation.
@@ -209,11 +220,14 @@ def verify_cold(data: bytes, *trusted: verify.Key, secret: bytes | None = None) 
     outline, check = directory.take(273), directory.take(directory.varint())
     require(len(check) in (0, 16), "the secret's check is not 16 bytes")
     require(not secret or check == verify_privacy.check_of(secret), "the secret is not the file's")
-    carried = [(directory.take(directory.varint()), directory.take(96)) for _ in range(generation)]
-    records = [verify_privacy.open_carried(proof, salts, keys) for proof, salts in carried]
-    require(len({record.id for record in records}) == generation, "a record is carried twice")
+    carried = [
+        (directory.take(directory.varint()), directory.take(96)) for _ in range(generation - superseded)
+    ]
+    records = [verify.open_carried(proof, voucher, keys) for proof, voucher in carried]
+    require(len({record.id for record in records}) == len(records), "a record is carried twice")
     require(all(record.log_id == log_id for record in records), "a carried record is of another log")
     require(all(record.touches(first, end) for record in records), "a carried record touches no node here")
+    verify_privacy.check_order(records, superseded)
     headers, blocks, total = [], [], 0
     while total < end - first:
         count, head_bytes, body_bytes, tail_bytes = (directory.varint() for _ in range(4))

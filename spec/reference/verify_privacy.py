@@ -1,7 +1,7 @@
-"""Erasure records, covers and sealed bytes, as privacy.md defines them, for cold files and bundles."""
+"""What privacy.md asks of cold files and summaries, and its covers and sealed bytes."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any
 
 import msgpack  # type: ignore[import-untyped]
 from blake3 import blake3
@@ -9,74 +9,59 @@ from nacl.bindings import crypto_aead_aes256gcm_decrypt
 from nacl.exceptions import CryptoError
 
 import verify
-from verify import PAYLOADS, Key, Refused, require
+from verify import PAYLOADS, Node, Record, Refused, require
 
-Node = dict[str, Any]  # In the JSON form of node.md.
 Slots = list[Any]  # The three payloads, as item 4 of a disclosure.
 
 NEVER, SALTED, ERASED, SEALED = range(4)  # A payload's two bits, in remnants or in a cover.
 COVER_BYTES = 113
 
 
-class Record(NamedTuple):
-    position: int
-    id: str
-    log_id: bytes
-    payloads: list[str]
-    ranges: list[tuple[int, int]]  # Each has its first and its last node.
-
-    def touches(self, first: int, end: int) -> bool:
-        return any(low < end and first <= high for low, high in self.ranges)
-
-
-def parse_record(node: Node) -> Record:
-    require(node["kind"] == "stepseal.erasure" and not node["parents"], "the node is no erasure record")
-    (log_id,) = verify.fields(r"stepseal\.([0-9a-f]{32})/erasure", node["run"], "run of an erasure record")
-    payloads, ranges = node.get("name", "").split(","), []
-    require(set(payloads) <= set(PAYLOADS), "malformed payloads of an erasure record")
-    for part in node.get("within", "").split(","):
-        low, high = verify.fields(f"{verify.DECIMAL}(?:-{verify.DECIMAL})?", part, "range of nodes")
-        ranges.append((int(low), int(high or low)))
-    require(all(low <= high < node["index"] for low, high in ranges), "a range is backwards or too late")
-    return Record(node["index"], node["id"], bytes.fromhex(log_id), payloads, ranges)
+def check_order(records: list[Record], superseded: int) -> None:
+    """A cold file with superseded records carries one group of summaries, and then the later records."""
+    summaries = sum(record.is_summary for record in records)
+    if not superseded:  # Format 1 is frozen, and it took its records in any order.
+        require(not summaries, "a file of format 1 carries a summary")
+        return
+    positions = [record.position for record in records]
+    require(positions == sorted(set(positions)), "the carried records are not by ascending index")
+    require(summaries, "records are superseded, but no summary is carried")
+    require(all(record.is_summary for record in records[:summaries]), "a superseded record is carried")
 
 
-def open_carried(proof: bytes, voucher: bytes, keys: list[Key]) -> Record:
-    """The keys are trusted and have the file's origin. The same one must sign the proof and the voucher."""
-    lines, refusal = verify.exact_lines(proof, "carried proof"), Refused("no key is trusted")
-    for key in keys:
-        try:
-            record = parse_record(verify.verify_inclusion(lines, key))
-            message = b"\0stepseal 1 epoch" + record.log_id + voucher[:32]
-            verify.check_signed_bytes(key, message, voucher[32:], "a carried record's voucher")
-        except Refused as error:
-            refusal = error
-        else:
-            return record
-    raise refusal
+def own_records(nodes: list[Node], log_id: bytes) -> list[Record]:
+    """Return the erasure records and summaries that act on the log with this export."""
+    records = []
+    for node in nodes:
+        with suppress(Refused):
+            if "source" not in node:
+                records.append(verify.parse_record(node))
+    return [record for record in records if record.log_id == log_id]
 
 
-def covered(index: int, records: Iterable[Record]) -> dict[str, str]:
-    """For each payload that is covered, return the id of the first record in the log to cover it."""
-    touching = sorted((record for record in records if record.touches(index, index + 1)), reverse=True)
-    return {name: record.id for record in touching for name in record.payloads}
+def check_summaries(nodes: list[Node], log_id: bytes) -> list[int]:
+    """Return the indexes of an export's summaries, which may only restate the records before them.
 
-
-def report_erased(node: Node, by: dict[str, str]) -> None:
-    withheld = node.pop("withheld", [])
-    if erased := {name: by[name] for name in withheld if name in by}:
-        node["erased"] = erased
-    if others := [name for name in withheld if name not in by]:
-        node["withheld"] = others
+    A cold file alone cannot show that, since it leaves those records out.
+    """
+    indexes, erased = [], set[tuple[int, str]]()
+    for record in own_records(nodes, log_id):
+        members = (index for low, high in record.ranges for index in range(low, high + 1))
+        payloads = {(index, name) for index in members for name in record.payloads}
+        if record.is_summary:
+            require(payloads <= erased, "a summary covers a payload that no earlier erasure record does")
+            indexes.append(record.position)
+        erased |= payloads
+    return indexes
 
 
 def check_erased(node: Node, cover: bytes, records: list[Record]) -> None:
-    """Unlike a bundle, a cold file lacks exactly the payloads that its records cover."""
-    by = covered(node["index"], records)
+    """Unlike a bundle or a proof, a cold file lacks exactly the payloads that its records cover."""
+    by = verify.covered(node["index"], records)
     for name, state in zip(PAYLOADS, states_of(cover[16]), strict=True):
         require(state != ERASED or name in by, "no carried record covers an erased payload")
         require(state != SEALED or name not in by, "a payload that a record covers is still there")
-    report_erased(node, by)
+    verify.report_erased(node, by)
 
 
 def states_of(byte: int) -> list[int]:

@@ -13,10 +13,8 @@ import msgpack  # type: ignore[import-untyped]
 from blake3 import blake3
 
 import verify
-import verify_privacy
-from verify import Checkpoint, Key, Refused, require
+from verify import Checkpoint, Key, Node, Refused, require
 
-Node = dict[str, Any]  # In the JSON form of node.md.
 Evidence = bytes | list[str]  # A bundle, or the lines of a text.
 
 BUNDLE_START = b"stepseal bundle 1\n"
@@ -182,7 +180,8 @@ def open_entry_node(items: Any, checkpoint: Checkpoint) -> Node:
 
 def verify_state_proof(lines: list[str], key: Key) -> dict[str, Any]:
     require(verify.kind_of(lines) == "state", "the file is neither a state proof nor a bundle")
-    node = verify.verify_inclusion(lines[2:], key)
+    node, carried = verify.open_proof(lines[2:], key)
+    records = verify.open_records(carried, key)  # They are for the entry's node, not for the snapshot.
     encoded = verify.fields("claim (.+)", lines[1], "claim line")[0]
     pair = verify.decode(verify.parse_base64(encoded), "claim line")
     require(isinstance(pair, list) and len(pair) == 2, "the claim line is not an array of two")
@@ -191,6 +190,7 @@ def verify_state_proof(lines: list[str], key: Key) -> dict[str, Any]:
     if pair[1] is not None:
         result["node"] = open_entry_node(pair[1], verify.verify_checkpoint(checkpoint_of(lines), key))
         require(id_of(result["node"]) == claim.value, "the entry's node is not the claim's value")
+        verify.report_erased(result["node"], verify.covered(result["node"]["index"], records))
     return result
 
 
@@ -265,13 +265,6 @@ def check_causes(packed: list[Any]) -> None:
     require(len(parents) == len(packed) - 1, "a node is no cause of the last")
 
 
-def open_record(items: Any, key: Key) -> verify_privacy.Record:
-    match items:
-        case [str(proof), bytes(voucher)] if len(voucher) == 96:
-            return verify_privacy.open_carried(proof.encode(), voucher, [key])
-    raise Refused("malformed carried record")
-
-
 def verify_bundle(data: bytes, key: Key) -> dict[str, Any]:
     note, claim, hops, packed, joined, carried = split_bundle(data)
     size, root = verify.verify_checkpoint(note, key)
@@ -280,9 +273,9 @@ def verify_bundle(data: bytes, key: Key) -> dict[str, Any]:
     reached = subtree_root(nodes, 0, size, hashes)
     require(next(hashes, None) is None, "the bundle has too many hashes")
     require(reached == root, "the nodes and hashes do not lead to the root")
-    records = [open_record(items, key) for items in carried]
+    records = verify.open_records(carried, key)
     for node in nodes:
-        verify_privacy.report_erased(node, verify_privacy.covered(node["index"], records))
+        verify.report_erased(node, verify.covered(node["index"], records))
     if claim is not None:
         facts = check_run(parse_claim(claim), nodes, key)
         return {"proves": "run", "size": size} | facts | {"nodes": nodes[:-1]}
