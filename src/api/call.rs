@@ -115,7 +115,7 @@ pub(crate) struct Access<'a> {
 /// Answers requests from an open reader, and so as of that reader's last refresh.
 #[derive(Clone, Copy)]
 pub struct Local<'a> {
-    /// The location of the log.
+    /// The location of the log that the requests are about.
     pub(crate) log: &'a Location,
     /// The reader from which requests are answered.
     pub(crate) reader: &'a FolderReader,

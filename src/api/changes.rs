@@ -68,7 +68,7 @@ impl Call for Fork {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PlaceTag {
-    /// The tag's name.
+    /// The name of the tag to create or move.
     pub name: String,
     /// The node to tag.
     pub node: String,
@@ -127,7 +127,8 @@ pub(crate) struct MergeRuns {
     /// A value, shaped like the output, that holds the result for each conflict.
     #[serde(default, deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
     pub resolution: Option<Value<'static>>,
-    /// The question that `resolution` answers, if an arbiter gave it. The merge fails if the question has changed.
+    /// The merge's base, sides and conflicts as they were shown to the arbiter that gave `resolution`, if one did. The
+    /// merge fails if they have changed since.
     #[serde(default, deserialize_with = "Value::if_present", skip_serializing_if = "Option::is_none")]
     pub question: Option<Value<'static>>,
 }
@@ -142,7 +143,7 @@ pub struct Merged {
     pub conflicts: Vec<Conflict>,
     /// The paths outside the conflicts that a resolution also changed.
     pub also_changed: Vec<Path>,
-    /// The question to put to an arbiter, if conflicts remain.
+    /// The input for an arbiter program, if conflicts remain: a map with `base`, `ours`, `theirs` and `conflicts`.
     pub question: Option<Value<'static>>,
 }
 

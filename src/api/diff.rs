@@ -18,9 +18,9 @@ use crate::{
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Diff {
-    /// The first run or node.
+    /// The first run or node to compare.
     pub a: String,
-    /// The second run or node.
+    /// The second run or node to compare.
     pub b: String,
     /// Whether to compare only the heads of two runs, as nodes.
     #[serde(default)]
@@ -38,7 +38,7 @@ pub struct Compared {
     pub differences: Vec<StepDiff>,
 }
 
-/// The counts of a [`RunDiff`].
+/// The counts from comparing two runs: their steps, the steps in common, and the differences.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RunsCompared {

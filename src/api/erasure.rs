@@ -95,7 +95,7 @@ impl Call for FinishErasures {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ChangeHold {
-    /// The name of the run.
+    /// The name of the run to hold or release.
     pub run: String,
     /// Whether to release the run's hold, rather than place one.
     #[serde(default)]
@@ -141,7 +141,7 @@ impl Call for ListHolds {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct CountHeld {
-    /// The name of the run.
+    /// The name of the run whose hold is measured.
     pub run: String,
 }
 
@@ -154,7 +154,7 @@ impl Call for CountHeld {
     }
 }
 
-/// How much a hold covers.
+/// The number of nodes that a legal hold on a run covers, or would cover.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Held {
     pub nodes: u64,

@@ -51,7 +51,7 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     Ok(rmp_serde::from_slice(bytes).map_err(|error| Invalid::Shape(error.to_string()))?)
 }
 
-/// Marks the answers that are sent as their serde form.
+/// A marker for the answer types that are encoded for transport by their serde implementation.
 pub trait Record: Serialize + DeserializeOwned + Send {}
 
 impl<T: Record> Item for T {
@@ -92,7 +92,7 @@ impl Item for Vec<u8> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct WalkedNode {
-    /// The node that was reached.
+    /// The node that the walk of causes or effects reached.
     pub node: Node,
     /// The number of links on the shortest path from the walk's start to the node.
     pub depth: u64,

@@ -34,7 +34,7 @@ pub(crate) struct GetStatus {}
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct StatusReport {
-    /// The log's name.
+    /// The log's name, as its checkpoints and verifier key state it.
     pub origin: String,
     /// The verifier key that the log claims as its own.
     pub key: VerifierKey,
@@ -135,7 +135,7 @@ impl Call for ListRuns {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GetHead {
-    /// The name of the run.
+    /// The name of the run whose head is wanted.
     pub run: String,
 }
 
@@ -157,7 +157,7 @@ impl Call for GetHead {
 #[serde(deny_unknown_fields)]
 pub struct ListEpochs {}
 
-/// An epoch, without its signature.
+/// A summary of an epoch: its number, size, root and time of sealing, without its signature.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct EpochReport {

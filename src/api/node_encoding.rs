@@ -14,7 +14,7 @@ use crate::{
 /// The name of the field that holds a node's distance, in links, from the start of a walk.
 pub(super) const DEPTH: &str = "depth";
 
-/// Returns a map of the fields that `write_fields` gives.
+/// Encodes the fields that `write_fields` emits as a MessagePack map.
 pub(crate) fn encode_fields(write_fields: impl FnOnce(FieldWriter<'_>)) -> Vec<u8> {
     let mut out = Builder::default();
     let map = out.open();
@@ -91,7 +91,7 @@ pub(super) fn decode_node(bytes: &[u8]) -> Result<(Node, u64), Invalid> {
     Ok((node, fields.optional(DEPTH)?.unwrap_or_default()))
 }
 
-/// A map's entries, each with its value still encoded.
+/// The entries of a MessagePack map, each with its value still encoded.
 struct Fields<'a>(&'a [(&'a str, &'a [u8])]);
 
 impl Fields<'_> {
@@ -99,7 +99,7 @@ impl Fields<'_> {
         self.0.iter().find(|(key, _)| *key == name).map(|&(_, value)| value)
     }
 
-    /// Reads a field, unless it is absent or nil.
+    /// Decodes the field `name`, or returns `None` if it is absent or nil.
     fn optional<T: serde::de::DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Invalid> {
         self.stored(name).map_or(Ok(None), |value| Value::built(value).decode())
     }

@@ -42,7 +42,7 @@ impl Local<'_> {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GetPage {
-    /// The page's path.
+    /// The path of the page to read.
     pub path: String,
     /// The snapshot or version to read. The default is the current version.
     pub at: Option<String>,
@@ -100,7 +100,7 @@ impl Call for ListPages {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PageHistory {
-    /// The page's path.
+    /// The path of the page whose versions are wanted.
     pub path: String,
     /// Whether to include each version's text.
     #[serde(default)]
@@ -125,7 +125,7 @@ impl Call for PageHistory {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct DiffPage {
-    /// The page's path.
+    /// The path of the page whose versions are compared.
     pub path: String,
     /// The old version or snapshot. The default is the version that was current before `to`.
     pub from: Option<String>,
@@ -165,7 +165,8 @@ impl Call for WritePages {
     const IS_LIST: bool = true;
     type Item = PageWritten;
 
-    /// Requires the right to read payloads too, because the answer reveals whether a page already had the text.
+    /// Returns the rights to append and to read payloads. Writing pages needs the second because the answer reveals
+    /// whether a page already had the text.
     fn needs(&self) -> Rights {
         Rights::APPEND.with(Rights::PAYLOADS)
     }

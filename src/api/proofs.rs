@@ -95,8 +95,9 @@ fn checkpoint_in(text: &str) -> Result<Checkpoint> {
 }
 
 impl Local<'_> {
-    /// Returns the checkpoint `named`, or else the best-cosigned checkpoint of at least `covering` nodes. In the second
-    /// case the log is sealed and the witnesses are asked first, if necessary.
+    /// Returns the checkpoint to prove against: the one that `named` gives as an epoch number or as text, or else the
+    /// best-cosigned one of at least `covering` nodes. In the second case the log is sealed and the witnesses are asked
+    /// first, if necessary.
     pub(crate) fn target(&self, named: Option<&str>, covering: TreeSize) -> Result<Checkpoint> {
         let reader = self.reader;
         if let Some(named) = named {

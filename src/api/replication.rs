@@ -60,8 +60,8 @@ impl Call for Export {
     }
 }
 
-/// A request for the settings that never change. A primary that is open for writing seals first, so that a replica gets
-/// all its nodes.
+/// A request for the log's fixed settings, which never change. A primary that is open for writing seals first, so that
+/// a replica gets all its nodes.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GetBirth {}

@@ -55,9 +55,9 @@ impl Call for ListSnapshots {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GetCoverage {
-    /// The sort of subject: a run, a tag or a page.
+    /// Whether `name` refers to a run, a tag or a page.
     pub sort: Sort,
-    /// The subject's name or, for a page, its path.
+    /// The name of the run or tag, or the path of the page, to find a snapshot for.
     pub name: String,
     /// The snapshot to use. The default is the latest sealed one, but a new snapshot is taken if the subject has
     /// changed since then and the log can be written.
@@ -112,11 +112,12 @@ impl Local<'_> {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ProveState {
-    /// The sort of subject: a run, a tag or a page.
+    /// Whether the proof is about a run, a tag or a page.
     pub sort: Sort,
-    /// The subject's name or, for a page, its path.
+    /// The name of the run or tag, or the path of the page, whose state to prove.
     pub name: String,
-    /// The snapshot to use, with the same default as in [`GetCoverage`].
+    /// The snapshot at which to prove the state. The default is the latest sealed one, or a new one if the subject has
+    /// changed since and the log can be written.
     pub at: Option<String>,
     /// The payloads to show of the tagged node or the page's version.
     #[serde(default)]
@@ -150,7 +151,8 @@ impl Call for ProveState {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct GetBundle {
     pub run: Option<String>,
-    /// The snapshot to use for a run, with the same default as in [`GetCoverage`].
+    /// The snapshot at which to bundle `run`. The default is the latest sealed one, or a new one if the run has changed
+    /// since and the log can be written.
     pub at: Option<String>,
     /// The node whose causes to bundle, in place of a run.
     pub causes: Option<String>,

@@ -66,7 +66,7 @@ fn with_depths(reached: &[Reached], at: &Local<'_>, emit: Emit<'_, WalkedNode>) 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Draw {
-    /// The node to start from.
+    /// The node whose causes or effects are drawn.
     pub node: String,
     /// The maximum number of links to follow. The default is no limit.
     pub depth: Option<u64>,
@@ -123,7 +123,7 @@ impl Call for Explain {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Messages {
-    /// The name of the run.
+    /// The name of the run to convert to chat messages.
     pub run: String,
 }
 
@@ -148,7 +148,7 @@ pub struct Replay {
     pub node: NodeRef,
     /// The step to start from. Its own causes are left out.
     pub from: Option<NodeRef>,
-    /// Whether a tool call with no output takes the output and status of its observation.
+    /// Whether to fill in a tool call that has no output with the output and status of its `observation` node.
     #[serde(default)]
     pub results: bool,
 }

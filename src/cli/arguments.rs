@@ -35,7 +35,7 @@ pub(super) enum Command {
     Search(search::Search),
     /// List a node and all its causes, oldest first
     Trace(trace::Walk),
-    /// List a node and all that depended on it, oldest first
+    /// List a node and every node that depends on it, oldest first
     Impact(trace::Walk),
     Explain(explain::Explain),
     Diff(diff::Diff),

@@ -10,7 +10,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct EvidenceFile {
-    /// Where the proof of a fork goes [default: fork-HASH.proof]
+    /// The file to write the proof to if the log has forked [default: fork-HASH.proof]
     #[arg(long, value_name = "FILE")]
     evidence: Option<PathBuf>,
 }

@@ -65,8 +65,8 @@ impl Failure {
     }
 }
 
-/// The damage met while printing a list. The list continues past it, each damaged stretch is reported, and then the
-/// command fails.
+/// Tracks damage errors while a list is printed, so that the list continues past them, each is reported, and the
+/// command fails at the end.
 #[derive(Default)]
 pub struct Damages(Option<Error>);
 

@@ -10,25 +10,25 @@ use crate::{
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct Filters {
-    /// Only this agent's steps; repeat it for any of several
+    /// Select only steps by this agent; repeat it to accept several agents
     #[arg(long)]
     agent: Vec<String>,
-    /// Only steps of this kind, or of any of several
+    /// Select only steps of this kind; repeat it to accept several kinds
     #[arg(long)]
     kind: Vec<String>,
-    /// Only steps with this name, or any of several
+    /// Select only steps with this name; repeat it to accept several names
     #[arg(long)]
     name: Vec<String>,
-    /// Only steps that succeeded, or failed
+    /// Select only steps that succeeded (ok), or only those that failed (error)
     #[arg(long, value_parser = PossibleValuesParser::new(["ok", "error"]).map(|name| Status::failed_if(name == "error")))]
     status: Option<Status>,
-    /// Only steps at or after this time: RFC 3339, a date (its first instant, in UTC) or Unix seconds
+    /// Select only steps at or after this time: RFC 3339, a date (its first instant, in UTC) or Unix seconds
     #[arg(long, value_name = "TIME")]
     since: Option<Time>,
-    /// Only steps at or before this time
+    /// Select only steps at or before this time: RFC 3339, a date (its first instant, in UTC) or Unix seconds
     #[arg(long, value_name = "TIME")]
     until: Option<Time>,
-    /// Only steps of which this holds, such as 'meta.confidence<0.5', with = != < <= > >= or ~ (contains)
+    /// Select only steps that pass this test, such as 'meta.confidence<0.5', with = != < <= > >= or ~ (contains)
     #[arg(long = "where", value_name = "TEST", value_parser = |test: &str| test.parse::<Condition>())]
     conditions: Vec<Condition>,
 }

@@ -10,10 +10,10 @@ use crate::{error::Fault, log::Age};
 
 #[derive(clap::Args)]
 pub struct Following {
-    /// Keep going, until a check fails or it is stopped
+    /// Keep repeating the command until a check fails or it is stopped
     #[arg(long, short)]
     pub follow: bool,
-    /// How long to wait each time, such as 30s or 5m
+    /// How long --follow waits between repeats, such as 30s or 5m
     #[arg(long, value_name = "INTERVAL", default_value = "1s", requires = "follow")]
     every: Age,
 }

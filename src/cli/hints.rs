@@ -21,7 +21,7 @@ pub fn explain(error: &Error) -> String {
     format!("{error}{}", hint(error))
 }
 
-/// Returns the message of a failed append or import, with the way to go on.
+/// Returns the error message of a failed append or import, followed by advice on how to resume it.
 pub(super) fn explain_import(error: &ImportError) -> String {
     let hint =
         if error.is_name_taken() { "; import this one with `--as NAME`".into() } else { hint(&error.cause) };
@@ -54,7 +54,7 @@ pub(super) fn explain_caveat(caveat: Caveat) -> String {
     format!("{caveat}{hint}")
 }
 
-/// Returns what a repair has lost, followed by the command that sets it again.
+/// Returns the message about a setting that a repair could not recover, followed by the command that sets it again.
 pub(super) fn explain_lost(lost: &LostSetting) -> String {
     let hint = match lost {
         LostSetting::LaterChanges(_) => "; `stepseal config` and `stepseal witness list` show them",

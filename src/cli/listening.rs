@@ -14,7 +14,7 @@ pub struct Privacy {
     /// Serve TLS with this chain of certificates, in PEM
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
-    /// Their private key, in PEM
+    /// The PEM file with the private key for --tls-cert
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
     /// Serve plain HTTP beyond this machine, because a proxy in front provides TLS

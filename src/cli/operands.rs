@@ -8,7 +8,7 @@ use crate::{
     verify::{Checkpoint, Evidence, Policy, VerifierKey, WitnessKey, error::VerifyError},
 };
 
-/// The keys that the user trusts.
+/// The `--key` option, which gives the verifier keys that the user trusts.
 #[derive(clap::Args)]
 pub struct Keys {
     /// A verifier key that you trust, or a file of them; repeat it for a log whose key was rotated

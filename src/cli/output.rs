@@ -22,7 +22,7 @@ use crate::{
 /// The `--json` flag of every command that reports.
 #[derive(Clone, Copy, clap::Args)]
 pub struct Json {
-    /// Print JSON, one object a line
+    /// Print the results as JSON, one object per line
     #[arg(long = "json")]
     pub wanted: bool,
 }
@@ -54,7 +54,7 @@ impl Output {
         text.lines().try_for_each(|line| self.line(line))
     }
 
-    /// Prints one line of a list of names and values.
+    /// Prints a name, padded to a fixed width, and its value on one line.
     pub fn field(&mut self, name: &str, value: impl Display) -> Outcome {
         self.line(format_args!("{name:<11}{value}"))
     }
@@ -63,12 +63,12 @@ impl Output {
         self.verbatim(format_args!("{}\n", Value::encode(report)?))
     }
 
-    /// Prints a report with one more field, whose value is JSON already.
+    /// Prints `report` as a JSON object with the extra field `name`, whose value `json` is already encoded.
     pub fn json_with(&mut self, report: &impl Serialize, name: &str, json: &str) -> Outcome {
         self.object_with(&Value::encode(report)?.to_string(), name, json)
     }
 
-    /// Prints a JSON object with one more field.
+    /// Prints the encoded JSON object `object` on one line, with the field `name` added and set to `json`.
     pub fn object_with(&mut self, object: &str, name: &str, json: impl Display) -> Outcome {
         self.verbatim(format_args!("{},\"{name}\":{json}}}\n", &object[..object.len() - 1]))
     }

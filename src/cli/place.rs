@@ -20,10 +20,10 @@ const LOG_VARIABLE: &str = "STEPSEAL_LOG";
 #[derive(clap::Args)]
 #[command(next_help_heading = "Which log")]
 pub struct LogOptions {
-    /// The log's folder or server [default: $STEPSEAL_LOG, or the nearest .stepseal folder upwards]
+    /// The log's folder or server URL [default: $STEPSEAL_LOG, or the nearest .stepseal folder upwards]
     #[arg(long, global = true, value_name = "DIR|URL")]
     log: Option<PathBuf>,
-    /// What lets you in at a server [default: $STEPSEAL_TOKEN]
+    /// The access token to send to a server [default: $STEPSEAL_TOKEN]
     #[arg(long, global = true)]
     token: Option<String>,
 }
@@ -31,7 +31,7 @@ pub struct LogOptions {
 /// How long a command that hands out evidence waits for cosignatures.
 pub const WITNESS_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The service for the log that the user has named.
+/// The log that a command works on, in a folder or on a server. It dereferences to that log's `Service`.
 pub struct Place {
     service: Service,
     /// The log's folder, or `None` if the log is at a server.
@@ -79,7 +79,7 @@ impl Place {
         Ok(self.local().ok_or_else(|| Error::from(NetworkError::NeedsFolder(self.name())))?)
     }
 
-    /// Returns a reader of the log's folder, which is opened once.
+    /// Returns a reader of the local log, which is opened on the first call and then reused. It fails for a server.
     pub fn reader(&self) -> Outcome<&FolderReader> {
         if let Some(reader) = self.reader.get() {
             return Ok(reader);
@@ -101,7 +101,7 @@ impl Place {
         Ok(open.close_writer()?)
     }
 
-    /// Returns another log, named by its folder or URL, with the token to use for it.
+    /// Opens another log, named by its folder or URL, as a peer that uses the access token for that location.
     pub fn peer(&self, place: &str) -> crate::error::Result<Peer> {
         Peer::at(place, token_for(place, &self.token).as_deref())
     }

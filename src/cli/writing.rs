@@ -22,7 +22,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct WritingOptions {
-    /// Leave closed segments uncompacted
+    /// Do not compact the closed segments that are due for compaction
     #[arg(long)]
     no_compact: bool,
     #[command(flatten)]
@@ -31,7 +31,7 @@ pub struct WritingOptions {
 
 #[derive(clap::Args)]
 pub struct Who {
-    /// Who does it; this goes in the permanent header [default: $USER]
+    /// The name of the person responsible, stored in the permanent header [default: $USER]
     #[arg(long, value_name = "NAME")]
     by: Option<String>,
 }
@@ -57,7 +57,7 @@ impl WritingOptions {
         Ok(())
     }
 
-    /// Prints the receipt of one new node, and then calls [`Self::finish`].
+    /// Prints the receipt of one new node, and then seals the log and does the other upkeep of [`Self::finish`].
     pub fn one_node(&self, place: &Place, receipt: Receipt, out: &mut Output) -> Outcome {
         self.finish(place, print_receipt(&receipt, self.json, out), out)
     }
@@ -69,7 +69,8 @@ impl WritingOptions {
         self.catch_up(place, printed, out)
     }
 
-    /// Does the work of [`Self::finish`] except sealing, for a log to which this command has not appended.
+    /// Flushes the command's output, asks the witnesses to cosign, finishes any erasure and compacts the segments that
+    /// are due. Unlike [`Self::finish`] it does not seal, so it is for a log to which this command has not appended.
     pub fn catch_up(&self, service: &Service, printed: Outcome, out: &mut Output) -> Outcome {
         let Ok(open) = service.open_log() else { return printed };
         let printed = printed.and_then(|()| out.flush());

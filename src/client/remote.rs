@@ -122,7 +122,7 @@ impl Client {
         pending
     }
 
-    /// Waits for the appends that are queued.
+    /// Blocks until every queued append has been sent to the server and has succeeded or failed.
     pub fn drain(&self) {
         self.sender.finish();
     }

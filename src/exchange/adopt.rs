@@ -31,7 +31,7 @@ pub struct AdoptOptions<'a> {
     pub progress: Progress<'a>,
 }
 
-/// What adopting has done.
+/// The result of adopting another log's nodes: its source name, and the nodes and runs that were added.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Adopted {
@@ -45,14 +45,14 @@ pub struct Adopted {
     pub runs: Vec<String>,
 }
 
-/// The `meta` payload of an adoption record.
+/// The `meta` payload of an adoption record, which says where the nodes came from and how they were verified.
 #[derive(Serialize, Deserialize)]
 struct Provenance {
     from: String,
     key: VerifierKey,
     /// The other log's checkpoint under which the nodes were proven.
     checkpoint: String,
-    /// The number of the other log's first nodes that a later adoption can skip.
+    /// The index in the other log from which a later adoption can resume, or `None` if only one run was adopted.
     through: Option<u64>,
 }
 
@@ -167,10 +167,10 @@ struct Intake<'a> {
     peer: &'a Peer,
     tree: &'a TileReader<'a, Peer>,
     checkpoint: &'a VerifiedCheckpoint,
-    /// The other log's id.
+    /// The id of the log whose nodes are being adopted.
     log: String,
     is_whole: bool,
-    /// The nodes for the next commit, with their ids and their size.
+    /// The nodes that are queued for the next commit. `ids` holds their ids, and `bytes` their approximate size.
     waiting: Vec<Node>,
     ids: HashSet<NodeId>,
     bytes: u64,

@@ -32,7 +32,7 @@ pub enum Relation {
     Diverged,
 }
 
-/// What comparing two logs' sealed nodes has shown.
+/// The result of comparing two logs' sealed nodes: how the logs relate, and where they first differ.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Comparison {
@@ -71,7 +71,7 @@ impl Comparison {
     }
 }
 
-/// How the steps of two logs line up.
+/// The result of comparing two logs step by step: one is a prefix of the other, or they diverge.
 enum StepOrder {
     /// One log's steps begin with all of the other's. The ordering is `Greater` if the local log has more.
     Prefix(Ordering),

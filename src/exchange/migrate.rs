@@ -20,7 +20,7 @@ use crate::{
     verify::VerifierKey,
 };
 
-/// The options for [`migrate`].
+/// The options for [`migrate`]: the new log's origin, how to treat damage, and a progress callback.
 #[derive(Clone, Copy)]
 pub struct MigrateOptions<'a> {
     /// The new log's name in its checkpoints and key. By default a random one. It must not be the old log's.
@@ -37,7 +37,7 @@ impl Default for MigrateOptions<'_> {
     }
 }
 
-/// What migrating has done.
+/// The result of migrating a log: the new log's key, and what was copied or left out.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Migrated {
@@ -55,7 +55,8 @@ pub struct Migrated {
     pub tags: u64,
     /// The number of masking rules in the new log.
     pub masks: u64,
-    /// Whether the old log's masks were known. A replica does not have its source's.
+    /// Whether the old log's masking rules were known, and so were copied. It is false for a replica, which does not
+    /// have its source's rules.
     pub has_settings: bool,
     /// The number of nodes that were appended to the old log during the migration. The new log lacks them.
     pub appended_meanwhile: u64,
@@ -162,14 +163,15 @@ fn source_of(old: &FolderReader) -> Result<MigrationSource> {
 struct Copier<'a> {
     old: &'a FolderReader,
     writer: &'a FolderWriter,
-    /// The new log, as of the last commit after any damage.
+    /// A reader of the new log, in which parents are looked up. Once damage has been found, it is refreshed after each
+    /// commit.
     new: FolderReader,
-    /// The nodes for the next commit, and about how many bytes they take.
+    /// The nodes that are queued for the next commit. `bytes` holds their approximate size.
     waiting: Vec<Node>,
     bytes: u64,
     /// The place in `waiting` of the last adoption record, and the old indexes of the nodes that it counts.
     adoption: Option<(usize, Range<u64>)>,
-    /// The ids in `waiting`. They are kept only once there has been damage, after which a parent may be missing.
+    /// The ids of the nodes in `waiting`, or `None` until damage is found. Only after damage can a parent be missing.
     waiting_ids: Option<HashSet<NodeId>>,
     copied: u64,
     /// The record of each hold that is in force, by its run.

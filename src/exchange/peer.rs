@@ -145,8 +145,8 @@ impl Peer {
     }
 }
 
-/// Returns `Forked` if `key` signed both checkpoints, and `Rewritten` otherwise. Two keys of one log may disagree too,
-/// but that is no evidence against either.
+/// Returns the error for two conflicting checkpoints: `Forked` if `key` signed both, and `Rewritten` otherwise. Two
+/// keys of one log may disagree too, but that is no evidence against either.
 pub(super) fn fork_error(proof: ForkProof, key: &VerifierKey) -> Error {
     if proof.verify(key).is_ok() {
         Error::Consistency(ConsistencyError::Forked(proof.into()))

@@ -26,7 +26,7 @@ use crate::{
     witness,
 };
 
-/// What a pull has done.
+/// The result of a pull: the replica's size before it, and its checkpoint after it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Pulled {
@@ -136,7 +136,7 @@ fn check_follows(log: &Location, peer: &Peer, theirs: &VerifiedCheckpoint, ours:
         .map_or_else(gone_back, |proof| fork_error(proof, theirs.key())))
 }
 
-/// Pulls as much of the next epoch's segment as the fetched epochs cover.
+/// Fetches, checks and stores the segment of the next epoch to pull, at least as far as the fetched epochs cover it.
 fn pull_segment(replica: &mut Replica, epochs: &mut NewEpochs<'_>) -> Result<()> {
     let peer = epochs.peer;
     let blame = |error: Error| match error {
@@ -163,7 +163,7 @@ fn pull_segment(replica: &mut Replica, epochs: &mut NewEpochs<'_>) -> Result<()>
     }
 }
 
-/// A peer's epochs that follow the replica's.
+/// A queue that fetches and verifies the peer's epoch records that come after the replica's last epoch.
 struct NewEpochs<'a> {
     peer: &'a Peer,
     fixed: &'a FixedSettings,

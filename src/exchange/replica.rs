@@ -41,7 +41,7 @@ use crate::{
 pub(crate) enum Resume {
     /// The hot segment's bytes are wanted from this offset on.
     From(u64),
-    /// A pull that was stopped has left this cold file, so nothing need be fetched.
+    /// The segment's cold file, which an interrupted pull has already stored, so nothing need be fetched.
     Cold(Bytes),
 }
 
@@ -99,8 +99,8 @@ impl Replica {
         self.move_to(end.size)
     }
 
-    /// Checks and stores the next commits, through the end of `epochs`. It fails if they do not match those epochs,
-    /// with the error passed through `blame`.
+    /// Verifies the source's next commits against `epochs`, and appends both to the replica. It fails if they do not
+    /// match, with the error passed through `blame`.
     pub fn keep_hot(
         &mut self,
         commits: Bytes,
@@ -164,7 +164,8 @@ impl Replica {
             .replace(&folder.segment_path(Tier::Hot, size), &Hot::header(folder.config.id, size))?)
     }
 
-    /// Checks the new frames, and returns them with the ids that their nodes hash to.
+    /// Validates the pulled frames of a hot segment up to `end`, and returns them with the ids that their nodes hash
+    /// to.
     fn check_hot(&self, hot: &Hot, end: Position) -> Result<(Vec<Frame>, Vec<NodeId>)> {
         let view = &self.view;
         let mut check = HotCheck::new(view, view.folder.erasure_run());
@@ -225,7 +226,8 @@ impl Replica {
         Ok(())
     }
 
-    /// Checks each epoch against the tree that has these ids from index `first` on.
+    /// Checks each epoch's size and root against the Merkle tree of the replica's first `first` nodes followed by
+    /// `ids`.
     fn check_roots<'a>(
         &self,
         first: u64,

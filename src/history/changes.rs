@@ -26,7 +26,7 @@ pub struct Change {
     pub after: Option<Value<'static>>,
 }
 
-/// Two texts are compared word by word if either is longer than this many bytes.
+/// Two differing texts are shown as a word-by-word diff if either is longer than this many bytes.
 const SHORT_CHARS: usize = 40;
 
 impl Change {

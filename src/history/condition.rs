@@ -18,7 +18,7 @@ pub struct Condition {
     /// The condition as it was typed.
     text: String,
     field: String,
-    /// The part of the path after `field`.
+    /// The part of the condition's path after `field`, such as `.confidence` in `meta.confidence`.
     inner: String,
     test: Test,
 }

@@ -15,7 +15,7 @@ use crate::{
     node::{Field, Index, Node, NodeId, Status, Value, abridged, printable},
 };
 
-/// An abridged explanation keeps this many of the first steps, and `NEAREST_STEPS` of the steps nearest the node.
+/// The number of earliest steps that an abridged explanation keeps, besides the `NEAREST_STEPS` nearest the node.
 const FIRST_STEPS: usize = 5;
 const NEAREST_STEPS: usize = 45;
 const QUOTED_CHARS: usize = 600;

@@ -8,30 +8,30 @@ use crate::{
     segment::{Label, Outline},
 };
 
-/// The tests that a node must all pass. By default there are none. An empty list of names accepts every node, and any
-/// other list accepts a node that has one of the names.
+/// A set of tests on a node's header and payload values, all of which must pass. By default there are none. An empty
+/// list of names accepts every node, and any other list accepts a node that has one of the names.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Filter {
-    /// The node's agent must be one of these.
+    /// The agents to accept. A node must have one of them, unless the list is empty.
     #[serde(rename = "agent", deserialize_with = "one_or_many")]
     pub agents: Vec<String>,
-    /// The node's kind must be one of these.
+    /// The node kinds to accept. A node must have one of them, unless the list is empty.
     #[serde(rename = "kind", deserialize_with = "one_or_many")]
     pub kinds: Vec<String>,
-    /// The node's name must be one of these.
+    /// The step names to accept. A node must have one of them, unless the list is empty.
     #[serde(rename = "name", deserialize_with = "one_or_many")]
     pub names: Vec<String>,
     /// The status that the node must have.
     #[serde(deserialize_with = "unless_empty")]
     pub status: Option<Status>,
-    /// The node's own time must be this or later.
+    /// The earliest time, inclusive, that a node's header may have.
     #[serde(deserialize_with = "unless_empty")]
     pub since: Option<Time>,
-    /// The node's own time must be this or earlier.
+    /// The latest time, inclusive, that a node's header may have.
     #[serde(deserialize_with = "unless_empty")]
     pub until: Option<Time>,
-    /// Each of these conditions must hold of the node.
+    /// The conditions on a node's values, such as `meta.confidence<0.5`, all of which must hold.
     #[serde(rename = "where", deserialize_with = "one_or_many")]
     pub conditions: Vec<Condition>,
 }
@@ -70,7 +70,7 @@ impl Filter {
     }
 }
 
-/// Reads a list. In a URL's query, a parameter that is given once is a single text.
+/// Deserializes a list from several strings or from one, because a URL query parameter that is given once is a string.
 fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged)]
@@ -85,7 +85,7 @@ fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) 
     texts.into_iter().map(|text| T::deserialize(text.into_deserializer())).collect()
 }
 
-/// Reads an optional text. In a URL's query, a parameter that is left empty is absent.
+/// Deserializes an optional value from a string. An empty string, as from a blank URL query parameter, gives `None`.
 fn unless_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {

@@ -11,10 +11,10 @@ const MAX_TRACKS: usize = 24;
 /// A column of the drawing: the number of a lane, and a position within that lane.
 pub(crate) type Track = (usize, usize);
 
-/// One node, and the lines beside it.
+/// One row of a graph drawing: a node's column, and the lines that pass through the row or end in it.
 pub(crate) struct Row {
     pub own: Track,
-    /// Whether a line starts at the node.
+    /// Whether a line runs down from this row's node to its children.
     #[cfg(feature = "net")]
     pub goes_on: bool,
     /// The lines that enter the row from above.
@@ -28,7 +28,7 @@ pub(crate) struct Line {
 }
 
 /// Returns a row for each node. The nodes must be oldest first, each with its lane, id and parents. A lane has room for
-/// `most_lines` lines.
+/// `max_lines` lines.
 pub(crate) fn lay_out(nodes: &[(usize, &NodeId, &[NodeId])], max_lines: usize) -> Vec<Row> {
     let last_child: HashMap<_, _> = (0..)
         .zip(nodes)

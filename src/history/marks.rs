@@ -17,7 +17,7 @@ const ANNOTATIONS_RUN: &str = "annotations";
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Tag {
-    /// The tag's name.
+    /// The name of the tag, by which the tagged node can be referred to.
     #[serde(rename = "tag")]
     pub name: String,
     /// The index of the tagged node.

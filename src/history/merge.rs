@@ -61,7 +61,8 @@ pub enum Merge {
     /// Nothing was appended, because the run already descends from the other node. This also applies if the other node
     /// is a merge with the same output as the run, and the run descends from all its parents.
     NothingNew,
-    /// Nothing was appended, because these conflicts remain. The value is the question to put to an arbiter.
+    /// Nothing was appended, because these conflicts remain. The value is the input for an arbiter program: a map with
+    /// `base`, `ours`, `theirs` and `conflicts`.
     Unsettled(Vec<Conflict>, Value<'static>),
 }
 
@@ -176,8 +177,8 @@ pub fn merge(writer: &FolderWriter, into: &str, from: Index, settle: Settle<'_>)
     })
 }
 
-/// Returns the node at `index`, but steps to the parent for as long as a node has no output and exactly one parent. A
-/// fork thus stands for its origin.
+/// Returns the node at `index` or, while a node has no output and exactly one parent, that parent. A fork thus stands
+/// for the node that it was forked from.
 fn last_with_output(reader: &FolderReader, mut index: Index) -> Result<Node> {
     loop {
         let node = reader.node(index)?;
@@ -204,7 +205,7 @@ impl FromStr for Strategy {
 }
 
 impl Strategy {
-    /// All the strategies.
+    /// Every merge strategy: ours, theirs, latest and confidence.
     pub const ALL: [Self; 4] = [Self::Ours, Self::Theirs, Self::Latest, Self::Confidence];
 
     /// Returns the strategy's name, as the merge node records it.

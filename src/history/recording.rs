@@ -27,7 +27,8 @@ type Question = [u8; 32];
 pub struct Recording {
     steps: Vec<Node>,
     is_used: Vec<bool>,
-    /// The positions in `steps`, listed under each of the step's [likenesses](Caller::likenesses).
+    /// A queue of positions in `steps` for each lookup key, which is a hash of a call's name, input and part of its
+    /// caller's context. Each step is queued under all the keys from [`Caller::likenesses`].
     waiting: HashMap<Question, VecDeque<usize>>,
     inside: HashMap<String, Vec<usize>>,
     masks: Arc<Masks>,
@@ -36,7 +37,7 @@ pub struct Recording {
 /// The recorded step that is most similar to a call that has no answer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Nearest<'a> {
-    /// The most similar step.
+    /// The recorded step with the call's name whose input is most similar to the call's.
     pub step: &'a Node,
     /// The differences between the step's input and the call's. If there are none, the step was already used.
     pub changes: Vec<Change>,
@@ -54,7 +55,8 @@ pub struct Caller<'a> {
 }
 
 impl Caller<'_> {
-    /// Returns the lookup keys for a call, from the closest match of the caller's context to no match at all.
+    /// Returns seven lookup keys for a call, from most to least specific. Each hashes `question` with a subset of the
+    /// caller's agent, instance and enclosing step, and the last uses none of them.
     fn likenesses(self, question: Question) -> [Question; 7] {
         let Self { within, agent, instance } = self;
         let levels: [&[_]; 7] = [

@@ -18,7 +18,7 @@ use crate::{
 /// The result of executing a step again.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Answer {
-    /// The new output, if there is one.
+    /// The output that executing the step again produced, if any.
     pub output: Option<Value<'static>>,
     /// The new status, which says whether the step succeeded.
     pub status: Status,

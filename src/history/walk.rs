@@ -13,7 +13,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Reached {
-    /// The index of the node.
+    /// The log index of the node that the walk reached.
     pub index: Index,
     /// The number of links on the shortest path from the walk's start to the node.
     pub depth: u64,
@@ -25,7 +25,7 @@ pub fn trace(reader: &FolderReader, node: Index, depth: Option<u64>) -> Result<V
     trace_back(reader, [node], depth, Index(0))
 }
 
-/// Returns `starts` and their causes within `most` links, oldest first. Causes before the index `oldest` are left out.
+/// Returns `starts` and their causes within `limit` links, oldest first. Causes before the index `oldest` are left out.
 pub(super) fn trace_back(
     reader: &FolderReader,
     starts: impl IntoIterator<Item = Index>,

@@ -30,14 +30,15 @@ pub(crate) fn spelled(seconds: f64) -> String {
     }
 }
 
-/// The stretch of time that some steps take up.
+/// The span of time that a graph's steps cover, which is the scale for their duration bars.
 pub(super) struct Timeline {
     start: Time,
     pub seconds: f64,
 }
 
 impl Timeline {
-    /// Returns the timeline of the steps, or `None` if their times are uninformative, as when one import stamped all.
+    /// Returns the timeline of the steps, or `None` if they have no times or almost the same time, as when an import
+    /// gave them all its own.
     pub fn of(steps: &[Node]) -> Option<Self> {
         let start = steps.iter().filter_map(|step| step.header.time).min()?;
         let least = if steps.iter().any(|step| duration_of(step).is_some()) { 0.0 } else { 0.05 };

@@ -38,7 +38,8 @@ impl<'a> Drawing<'a> {
         Self { address, place: Vec::new(), top: 0, room: MAX_VALUES }.value(value)
     }
 
-    /// Renders the part of `value` that an [`Address`] links to, or returns `None` if there is nothing at `place`.
+    /// Renders the range `items`, or the whole text, of the value nested at `place` in `value`. Returns `None` if there
+    /// is nothing at `place`.
     pub fn of_part(
         value: &Value<'_>,
         place: &[usize],

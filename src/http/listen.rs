@@ -49,7 +49,7 @@ const TOO_MANY_CONNECTIONS: &[u8] =
 pub struct Listen {
     /// The address to listen on: `HOST:PORT`, or just a port on loopback. Port 0 takes any free port.
     pub address: String,
-    /// How the traffic is kept private.
+    /// How the server's traffic is kept private: by staying on loopback, by TLS, or by a TLS proxy.
     pub security: Security,
     /// The limits on connections and requests.
     pub limits: Limits,
@@ -110,7 +110,7 @@ pub(crate) struct Bound {
     url: String,
 }
 
-/// A server that is running.
+/// A running HTTP server: its URL, its async runtime and the channel that stops it.
 pub(crate) struct Listening {
     pub url: String,
     runtime: Runtime,

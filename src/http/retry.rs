@@ -39,7 +39,7 @@ pub(super) fn send_with_retries(request: impl Fn() -> RequestBuilder) -> reqwest
         .unwrap_or_else(|still_busy| Ok(*still_busy))
 }
 
-/// Reads `Retry-After`, which is a number of seconds or a date.
+/// Returns the pause that a response's `Retry-After` header asks for, whether as a number of seconds or as a date.
 fn retry_after(response: &Response) -> Option<Duration> {
     let text = response.headers().get(reqwest::header::RETRY_AFTER)?.to_str().ok()?.trim();
     if let Ok(seconds) = text.parse() {

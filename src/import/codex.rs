@@ -40,7 +40,8 @@ struct Rollout {
     /// The user's latest prompt, and whether it came in an event. A prompt often appears twice, as an item and as an
     /// event.
     prompt: Option<(bool, String)>,
-    /// The nodes that had no child yet, as of the start of each of the user's turns.
+    /// For each of the user's turns, the keys of the nodes that had no child when it began. A rollback resumes from
+    /// those.
     turn_starts: Vec<BTreeSet<String>>,
     is_users_turn: bool,
 }

@@ -10,8 +10,8 @@ pub(super) const MOVED_NAME: &str = "stepseal.name";
 /// The key in `meta` for an agent's name that does not look like an identifier.
 pub(super) const MOVED_AGENT: &str = "stepseal.agent";
 
-/// Returns an id from a file if it looks like one, and otherwise a hash of it, which serves as well in a key or a run's
-/// name. The file's own spelling stays in the step's `meta`.
+/// Returns `id` unchanged if it looks like an identifier, and otherwise a hash of it, so that no user content gets into
+/// a key or a run's name. The original id stays in the step's `meta`.
 pub(super) fn opaque(id: &str) -> Cow<'_, str> {
     // Ids in base64 are common.
     let is_base64 = id.len() >= 12

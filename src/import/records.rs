@@ -16,7 +16,7 @@ use crate::{
 
 const CHUNK_BYTES: usize = 256 << 10;
 
-/// A file and a line in it, from 1.
+/// The position of a record in the input: a file name, and a line number counted from 1.
 #[derive(Clone)]
 pub(super) struct Origin {
     pub file: Rc<str>,
@@ -50,7 +50,7 @@ pub(super) struct Records {
     /// Whether the input is known in advance to have one record on each line.
     is_lines: bool,
     pub is_pipe: bool,
-    /// The position that reading has reached.
+    /// The file and line that reading has reached.
     pub origin: Origin,
     pub bytes: u64,
     pub repairs: Repairs,

@@ -31,7 +31,7 @@ const SESSION_FIELD: &str = "sessionId";
 
 pub(super) struct Sink<'a> {
     pub writer: &'a FolderWriter,
-    /// The log as it was before this file.
+    /// A reader of the log as it was before this file's import, in which already stored steps are looked up.
     pub reader: &'a FolderReader,
     on_commit: OnCommit<'a>,
     batch: BatchBuilder<'a>,
@@ -39,7 +39,7 @@ pub(super) struct Sink<'a> {
     origins: Vec<Origin>,
     is_whole: bool,
     commit_bytes: u64,
-    /// Whether steps are told apart by their headers alone.
+    /// Whether duplicate steps are detected by their headers alone, because the caller may not read payloads.
     pub is_blind: bool,
     /// For each id, the steps that have that id, indexed by the hash of their content.
     versions: HashMap<String, Versions>,
@@ -60,8 +60,8 @@ pub(super) struct Placed {
 #[derive(Default)]
 struct Versions {
     whole: HashMap<blake3::Hash, Placed>,
-    /// The versions with erased or masked payloads, each with flags for the payloads that cannot be compared. A version
-    /// moves to `whole` once a step matches the rest of it.
+    /// The stored steps with this id whose payloads are erased or masked, each with flags for the payloads that cannot
+    /// be compared. One moves to `whole` once an imported step matches the rest of it.
     erased: Vec<([bool; 3], blake3::Hash, Placed)>,
 }
 
@@ -116,7 +116,8 @@ impl<'a> Sink<'a> {
         std::iter::from_fn(|| self.next(records).transpose()).collect()
     }
 
-    /// Adds a step whose key is its position in the file. A different step under that key means a different file.
+    /// Adds a step to the current batch, and commits a full batch unless the input goes in as one commit. If the step's
+    /// key is its position in the file, a different step under that key means a different file.
     pub fn push(&mut self, mut step: Step<'_>) -> Result<()> {
         if has_content(&step.header) && !self.is_stored_with_content(&step)? {
             step.payloads[Field::Meta] = move_content(&mut step.header, step.payloads[Field::Meta].as_ref());
@@ -128,8 +129,8 @@ impl<'a> Sink<'a> {
         if is_full && !self.is_whole { self.commit() } else { Ok(()) }
     }
 
-    /// Returns whether the log has a node with this step's key and with content in its header, as format 1 stored it.
-    /// The step can be a duplicate of that node only as it is.
+    /// Returns whether the log has a node with this step's key whose `name` or `agent` is not an identifier, as format
+    /// 1 allowed. If so, the step's header must stay unchanged for it to be recognised as a duplicate.
     fn is_stored_with_content(&self, step: &Step<'_>) -> Result<bool> {
         let found = step.header.key.as_ref().map_or(Ok(None), |key| self.reader.find_key(key))?;
         found.map_or(Ok(false), |index| Ok(has_content(&self.reader.link(index)?.header)))
@@ -191,15 +192,15 @@ impl<'a> Sink<'a> {
         self.push(step.key(&placed.key).on(Precondition::InferredParents)).map(|()| placed)
     }
 
-    /// Stores a record that is not a step, in the run `name`.
+    /// Stores an input record that is not an agent's step as the `meta` of a `record` node in the run `name`.
     pub fn keep(&mut self, name: &str, place: impl std::fmt::Display, record: Part<'_>) -> Result<()> {
         let mut step = Step::new(RECORD).run(name).no_parents();
         step.payloads[Field::Meta] = record.value();
         self.place(&format!("{name}/{place}"), step).map(drop)
     }
 
-    /// Fails if a different file created the run. `is_own` is asked about the run's keys in order, and its first answer
-    /// decides.
+    /// Checks that `run` is new or was imported from this same file. `is_own` is called with the run's keys in order,
+    /// and its first `Some` says whether the run is this file's.
     pub fn claim(&self, run: &str, is_own: impl Fn(&str) -> Option<bool>) -> Result<()> {
         for index in if self.reader.head(run)?.is_some() { self.reader.run(run)? } else { Vec::new() } {
             let key = self.reader.link(index)?.header.key.unwrap_or_else(|| format!("@{index}").into());
@@ -247,8 +248,9 @@ impl<'a> Sink<'a> {
     }
 }
 
-/// Hashes a step's content. The time is left out, because a step that has none is given the time of its import. So is a
-/// name that may be in either the header or `meta`.
+/// Hashes a step's kind, name, status and payloads, to detect duplicates. The time is left out, because a step that has
+/// none is given the time of its import. A name that is not an identifier is left out too, because it may be stored in
+/// either the header or `meta`.
 fn digest(masks: &Masks, header: &Header<'_>, payloads: [Option<&Value<'_>>; 3]) -> blake3::Hash {
     let [input, output, meta] = Field::ALL.map(|field| masks.comparable(field, payloads[field as usize]));
     let meta = meta.as_ref().map(Part::from).unwrap_or_default();

@@ -26,7 +26,7 @@ pub(super) struct Thread {
 #[derive(PartialEq, Eq, Hash)]
 enum Handle {
     Id(String),
-    /// Older and local models give calls no id.
+    /// A call that is identified by its tool's name, because older and local models give calls no id.
     Tool(String),
 }
 
@@ -69,7 +69,8 @@ impl Thread {
         Ok(key)
     }
 
-    /// Adds an item of the Responses API. Calls that wait for their results together are siblings.
+    /// Adds a node for an item of OpenAI's Responses API. Consecutive tool calls that await their results become
+    /// siblings, with the same parents.
     pub fn add_item(
         &mut self,
         step: Step<'_>,
@@ -101,14 +102,15 @@ impl Thread {
         Ok(())
     }
 
-    /// Notes that the node `key` is a call, which waits for its result.
+    /// Registers the node `key` as an unanswered tool call, so that a later result can find it by its id or tool name.
     pub fn open_call(&mut self, key: String, id: Part<'_>, tool: Part<'_>) {
         if let Some(handle) = Handle::of(id, tool) {
             self.open_calls.entry(handle).or_default().push(Call { key, tool: tool.name().map(Into::into) });
         }
     }
 
-    /// Adds a result after the latest open call that it names, or else like any other step.
+    /// Adds a tool result as the child of the latest unanswered call with its id or tool name. If there is no such
+    /// call, the result follows all the nodes that have no child yet.
     pub fn add_result(
         &mut self,
         mut step: Step<'_>,

@@ -18,7 +18,7 @@ use crate::{
     node::{Field, Step, Value},
 };
 
-/// The three tables, each with the `type` that its rows have in JSON Lines.
+/// The three tables of a Vek export, each with the `type` that its rows have in JSON Lines.
 const TABLES: [(&str, &str); 3] = [("refs", "ref"), ("nodes", "node"), ("objects", "object")];
 const PARENTS: [&str; 2] = ["parent_hash", "merge_parent"];
 

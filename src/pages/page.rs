@@ -10,7 +10,8 @@ use crate::{
     node::{Field, Index, NodeId, Time, page},
 };
 
-/// The `within` of a version that a merged one superseded in the same commit.
+/// The `within` header value that marks a page version as the text submitted to a merge. The merged version supersedes
+/// it in the same commit.
 pub(super) const AS_GIVEN: &str = "merge";
 
 /// The sort of memory that a page holds. The tier is only a label.
@@ -29,7 +30,7 @@ pub enum PageTier {
 }
 
 impl PageTier {
-    /// All the tiers.
+    /// Every page tier: working, episodic, semantic and procedural.
     pub const ALL: [Self; 4] = [Self::Working, Self::Episodic, Self::Semantic, Self::Procedural];
 
     /// Returns the tier's name in lower case, as it is parsed and stored.

@@ -19,7 +19,7 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PageChange {
-    /// The page's path.
+    /// The path of the page to write or remove.
     pub path: String,
     /// The new text, or `None` to remove the page. Over HTTP, a removal needs an explicit null.
     #[serde(deserialize_with = "Option::deserialize")]
@@ -58,11 +58,11 @@ pub enum PageOutcome {
     Erased,
 }
 
-/// The result of one [`PageChange`].
+/// The result of applying one [`PageChange`]: what happened to the page, and its newest version.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PageWritten {
-    /// The page's path.
+    /// The path of the page that the change was for.
     pub path: String,
     /// The effect that the write had on the page.
     pub outcome: PageOutcome,
@@ -74,7 +74,7 @@ pub struct PageWritten {
     pub given: Option<NodeId>,
 }
 
-/// One page's share of a commit.
+/// The planned write of one page: the steps to commit, and the result to report.
 struct Plan {
     written: PageWritten,
     steps: Vec<Step<'static>>,

@@ -31,7 +31,8 @@ use crate::{
     tokens::Rights,
 };
 
-/// The size at which part of a list is sent. An error before the first part still gets its own HTTP status.
+/// The number of buffered bytes at which part of a streamed list is sent. An error before the first part still gets its
+/// own HTTP status.
 const PIECE_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -8,14 +8,15 @@ use prometheus_client::{
     },
 };
 
-/// The labels of a request. They name its route and not its path, so that no client can make up new ones.
+/// The labels of a request in the Prometheus metrics. They name its route and not its path, so that no client can
+/// create new label values.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 pub(super) struct RequestLabels {
     pub route: String,
     pub status: u16,
 }
 
-/// The metrics that cannot be read from the log.
+/// The metrics that the server collects itself, because they cannot be read from the log.
 pub(super) struct Counters {
     /// A histogram of the time until each response began, by route and status.
     pub request_seconds: Family<RequestLabels, Histogram>,

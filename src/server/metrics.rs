@@ -33,7 +33,7 @@ pub(super) async fn count(State(shared): State<Arc<Shared>>, request: Request, n
     response
 }
 
-/// Answers `/metrics`.
+/// Answers `/metrics` with the log's and the server's metrics, in Prometheus's text format.
 pub(super) async fn report(
     State(shared): State<Arc<Shared>>,
     headers: HeaderMap,

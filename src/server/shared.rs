@@ -13,7 +13,7 @@ use crate::{
     service::{Log, Options, open_log::OpenLog},
 };
 
-/// The open log, and the limits that all requests share.
+/// The state that all of a server's requests share: the open log, the limits and the metrics.
 pub(super) struct Shared {
     pub log: OpenLog,
     pub folder: Arc<Folder>,
@@ -24,7 +24,7 @@ pub(super) struct Shared {
     pub reads: Arc<Semaphore>,
     pub public_reads: Arc<Semaphore>,
     pub body_bytes: Arc<Semaphore>,
-    /// The lock that makes imports take turns, because each checks what the log has before it appends.
+    /// The lock that runs imports one at a time, because each looks for duplicates in the log before it appends.
     pub importing: Arc<tokio::sync::Mutex<()>>,
     pub counters: Counters,
 }

@@ -76,7 +76,7 @@ impl Service {
         }
     }
 
-    /// Returns the log's folder, for what only its own machine can do, such as an audit. It fails for a server.
+    /// Returns the log's folder, for operations that work only locally, such as an audit. It fails for a server.
     pub fn location(&self) -> Result<&Location> {
         Ok(&self.open_log()?.log)
     }
@@ -111,8 +111,8 @@ impl Service {
         self.submit_all([step]).single()
     }
 
-    /// Queues steps that go in all or none, and returns a handle to wait on or to `.await`. Appends go into the log in
-    /// the order of their calls. A folder's first append also opens its writer, which blocks.
+    /// Queues steps to be appended all or none, and returns a handle to wait on or to `.await`. Appends go into the log
+    /// in the order of their calls. A folder's first append also opens its writer, which blocks.
     pub fn submit_all<'a>(&self, steps: impl IntoIterator<Item = Step<'a>>) -> Pending<Vec<Receipt>> {
         match &self.backend {
             Backend::Folder(open) => match open.writer() {
@@ -141,8 +141,9 @@ impl Service {
         }
     }
 
-    /// Imports one file of another tool's history, as [`Importer::import`] does. A server takes no file that has
-    /// subagents in other files. It fails if the file is in no known format, or differs from one of the same name.
+    /// Imports one file of another tool's history, as [`Importer::import`] does. It fails if the file is in no known
+    /// format, if a different file was imported under the same name or, for a server, if its subagents are in other
+    /// files.
     pub fn import(&self, input: Input, name: Option<&str>, format: Option<Format>) -> Result<Imported> {
         match &self.backend {
             Backend::Folder(open) => {
@@ -163,7 +164,8 @@ impl Service {
         }
     }
 
-    /// Signs all that is not signed yet, and returns that epoch. It fails in a copy or a replica, and without the key.
+    /// Signs the nodes that are not signed yet, and returns that epoch. It fails in a copy or a replica, and without
+    /// the signing key.
     pub fn seal(&self) -> Result<EpochReport> {
         self.one(&Seal {})
     }
@@ -178,7 +180,8 @@ impl Service {
         Ok(VerifierKey::parse_all(&self.one(&ListKeys {})?)?)
     }
 
-    /// Returns one node, without its payloads if the caller may not see those. It fails if the name fits no node, or several.
+    /// Returns one node, without its payloads if the caller may not see those. It fails if `node` matches no node, or
+    /// several.
     pub fn node(&self, node: impl Into<NodeRef>) -> Result<Node> {
         self.one(&Show { node: node.into().into() })
     }
@@ -188,38 +191,39 @@ impl Service {
         self.one(&GetHead { run: run.into() })
     }
 
-    /// Returns the verbs on runs: fork, tag, diff, merge and explain.
+    /// Returns a handle for the git-like operations on runs, such as fork, tag, diff, merge and explain.
     pub fn history(&self) -> History<'_> {
         History(&self.backend)
     }
 
-    /// Returns the log's pages, which are an agent's long-term memory.
+    /// Returns a handle for reading and writing the log's pages, which are an agent's long-term memory.
     pub fn pages(&self) -> Pages<'_> {
         Pages(&self.backend)
     }
 
-    /// Returns the log's snapshots.
+    /// Returns a handle for taking and listing the log's snapshots.
     pub fn snapshots(&self) -> Snapshots<'_> {
         Snapshots(&self.backend)
     }
 
-    /// Returns the makers of checkpoints, proofs and bundles.
+    /// Returns a handle for getting the log's checkpoints, proofs and bundles.
     pub fn proofs(&self) -> Proofs<'_> {
         Proofs(&self.backend)
     }
 
-    /// Returns the log's erasures and legal holds.
+    /// Returns a handle for erasing payloads and for managing legal holds.
     pub fn erasures(&self) -> Erasures<'_> {
         Erasures(&self.backend)
     }
 
-    /// Returns the tokens of the log's server.
+    /// Returns a handle for creating, listing and revoking the access tokens of the log's server.
     pub fn tokens(&self) -> Tokens<'_> {
         Tokens(&self.backend)
     }
 
-    /// Waits for the queued appends. In a folder it also seals, asks the witnesses and lets go of the files, which a
-    /// later call opens again. It fails only if sealing does. Dropping the service closes it too.
+    /// Closes the service, after waiting for the queued appends. For a folder it also seals, asks the witnesses to
+    /// cosign and closes the files, which a later call opens again. It fails only if sealing does. Dropping the service
+    /// closes it too.
     pub fn close(&self) -> Result<()> {
         match &self.backend {
             Backend::Folder(open) => _ = open.close()?,

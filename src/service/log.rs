@@ -24,27 +24,29 @@ pub struct Log {
 }
 
 impl Log {
-    /// Names the log in a folder. Its key is in `STEPSEAL_KEY_DIR`, or else in the user's data folder.
+    /// Returns a handle for the log in the folder `dir`, without opening it. The signing key is looked for in
+    /// `STEPSEAL_KEY_DIR`, or else in the user's data folder.
     pub fn at(dir: impl Into<PathBuf>) -> Self {
         Self { location: Location::at(dir), writers_compact: true }
     }
 
-    /// Names the log in the nearest `.stepseal` folder from `start` upwards, or else where one would go in `start`.
+    /// Returns a handle for the log in the nearest `.stepseal` folder from `start` upwards or, if there is none, for a
+    /// `.stepseal` folder in `start`.
     pub fn nearest(start: &Path) -> Self {
         Self { location: Location::nearest(start), writers_compact: true }
     }
 
-    /// Keeps the signing key in another folder, which must be outside the log's.
+    /// Returns this handle with `key_dir` as the folder for the signing key. That folder must be outside the log's.
     pub fn with_key_dir(self, key_dir: impl Into<PathBuf>) -> Self {
         Self { location: self.location.with_key_dir(key_dir), ..self }
     }
 
-    /// Uses another disk, clock or source of randomness, as a test does.
+    /// Returns this handle with the disk, clock and source of randomness in `env`, such as simulated ones for a test.
     pub fn with_env(self, env: Env) -> Self {
         Self { location: self.location.with_env(env), ..self }
     }
 
-    /// Keeps this handle's writers from compacting, whatever the log's setting.
+    /// Returns this handle with automatic compaction turned off for its writers, whatever the log's setting.
     pub fn without_compaction(self) -> Self {
         Self { writers_compact: false, ..self }
     }

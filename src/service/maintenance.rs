@@ -20,10 +20,12 @@ use crate::{
 
 /// How long the background thread waits for the witnesses after a seal.
 const WITNESS_TIMEOUT: Duration = Duration::from_secs(5);
-/// Segments also come of age, and erasures are left by other processes, while no segment is closed.
+/// The number of ticks between checks for segments to compact and erasures to finish. Closing a segment triggers a
+/// check too, but segments come of age, and other processes leave erasures unfinished, even while none is closed.
 const TICKS_BETWEEN_SWEEPS: u64 = 30;
 
-/// The running threads. Each ends when the sending end of its channel is dropped.
+/// The background threads that seal, cosign, compact and snapshot an open log. Each ends when the sending end of its
+/// channel is dropped.
 pub(super) struct Maintenance {
     stop: Vec<SyncSender<()>>,
     threads: Vec<JoinHandle<()>>,
@@ -63,7 +65,8 @@ impl Maintenance {
         running
     }
 
-    /// Tells the threads to end, runs `meanwhile`, and waits for what they are in the middle of.
+    /// Tells the background threads to stop, runs `meanwhile`, and waits for them to finish their current work. It does
+    /// not wait for the thread that asks the witnesses.
     pub fn stop(self, meanwhile: impl FnOnce()) {
         self.is_closing.store(true, Relaxed);
         drop(self.stop);
@@ -92,12 +95,13 @@ struct Sealer<'a> {
     ticks: u64,
     /// For how many ticks in a row the log has had unsealed nodes.
     ticks_unsealed: u64,
-    /// The active segment at the last tick.
+    /// The index of the first node of the segment that was active at the last tick.
     segment: u64,
 }
 
 impl Sealer<'_> {
-    /// Seals what any writer has appended, once that has waited for the log's sealing interval.
+    /// Runs one tick of the sealing thread, which seals any writer's nodes once they have waited for the sealing
+    /// interval. It also reports the log's size to `on_tick`, and wakes the compaction thread when that is due.
     fn tick(&mut self) -> Result<()> {
         let extent = Extent::despite_damage(&self.folder)?;
         (self.state.options.on_tick)(TreeSize(extent.end.size));
@@ -120,8 +124,8 @@ impl Sealer<'_> {
     }
 }
 
-/// Finishes stopped erasures and compacts, each time that it is woken. Once the log is closing it stops after one
-/// segment, so that a backlog delays nobody.
+/// Runs the thread that finishes interrupted erasures and compacts segments each time it is woken. Once the log is
+/// closing it stops after one segment, so that a backlog does not delay the close.
 fn keep_sweeping(state: &State, woken: &Receiver<()>, is_closing: &AtomicBool) {
     while woken.recv().is_ok() && !is_closing.load(Relaxed) {
         state.finish_erasure();

@@ -23,17 +23,19 @@ use crate::{
     parallel::locked,
 };
 
-/// How long closing waits for the witnesses. The nodes are in by then, and the next writer asks again.
+/// How long closing a log waits for the witnesses to cosign. The nodes are already stored by then, and the next writer
+/// asks the witnesses again.
 const WITNESS_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// A log that is open for reading and, once something is written, kept up in the background. Dropping it closes it.
+/// A log that is open for reading and, once something is written, is sealed, cosigned and compacted in the background.
+/// Dropping it closes it.
 pub(crate) struct OpenLog {
     state: Arc<State>,
     maintenance: Mutex<Option<Maintenance>>,
 }
 
 impl OpenLog {
-    /// Opens nothing yet, so the log need not exist.
+    /// Creates a handle that opens the log's files on first use, so the log need not exist yet.
     pub fn new(log: &Location, options: Options) -> Self {
         Self { state: State::new(log, options).into(), maintenance: Mutex::default() }
     }
@@ -56,7 +58,8 @@ impl OpenLog {
         Ok(())
     }
 
-    /// Answers a request. Evidence that lacks cosignatures first waits for the witnesses.
+    /// Runs a request against the local log, and passes each answer to `emit`. A request for evidence that lacks
+    /// cosignatures first waits for the witnesses.
     #[cfg(feature = "history")]
     pub fn answer<C: Call>(&self, call: &C, access: Access<'_>, emit: Emit<'_, C::Item>) -> Result<()> {
         let writer = if C::WRITES { Some(self.writer()?) } else { self.open_writer() };
@@ -82,14 +85,14 @@ impl OpenLog {
         Ok(self.stop()?.map(|(_, epoch)| epoch))
     }
 
-    /// Asks the witnesses, and finishes any erasure that was stopped. What fails is reported as a warning.
+    /// Asks the witnesses to cosign, and finishes any interrupted erasure. Failures are reported as warnings.
     pub fn catch_up(&self) {
         self.cosign(WITNESS_TIMEOUT);
         self.finish_erasure();
     }
 
-    /// Closes the writer if one is open, does the work that was due, and lets go of the log's files. The next request
-    /// opens them again.
+    /// Closes the log's files, which the next request opens again. If a writer is open, it first seals, asks the
+    /// witnesses, finishes any erasure and compacts up to one segment, and returns the last epoch.
     pub fn close(&self) -> Result<Option<Epoch>> {
         let closed = self.stop();
         if let Ok(Some((writer, _))) = &closed {

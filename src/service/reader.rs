@@ -23,7 +23,8 @@ impl Reader {
         history::diff_runs(self, before, after)
     }
 
-    /// Lists how the two steps of a difference differ, as [`history::changes_in`] does. It fails if either cannot be read.
+    /// Returns how the two steps of a `Difference` differ in status, input and output, as [`history::changes_in`] does.
+    /// It fails if either step cannot be read.
     pub fn changes_in(&self, difference: Difference) -> Result<Vec<Change>> {
         history::changes_in(self, difference)
     }

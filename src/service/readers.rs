@@ -8,10 +8,10 @@ use crate::{
     parallel::locked,
 };
 
-/// Each may hold a cache of cold frames.
+/// The maximum number of idle readers that are kept for reuse. Each may hold a cache of cold frames.
 const MAX_IDLE: usize = 4;
 
-/// The readers of one log. They share its folder, and so its open index files.
+/// A pool of reusable readers of one log. They share its folder, and so its open index files.
 pub(crate) struct Readers {
     log: Location,
     folder: Mutex<Option<Arc<Folder>>>,
@@ -34,7 +34,8 @@ impl Readers {
         folder.map_or_else(|| self.open_first(), FolderReader::open)
     }
 
-    /// Opens the log, and says once if some of it is out of sight.
+    /// Opens the pool's first reader, and logs a message if damage may hide the newest nodes or if the encryption
+    /// secret is missing.
     fn open_first(&self) -> Result<FolderReader> {
         let reader = self.log.reader()?;
         if let Some(damage) = reader.damage() {
@@ -67,7 +68,7 @@ impl Readers {
         result
     }
 
-    /// Refreshes the reader that has been idle longest. Until then it holds on to files that were replaced.
+    /// Refreshes the reader that has been idle longest, so that it stops holding open any files that were replaced.
     pub fn refresh_oldest(&self) {
         let mut idle = locked(&self.idle);
         if idle.is_empty() {

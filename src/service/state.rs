@@ -19,16 +19,16 @@ use crate::{
     witness,
 };
 
-/// How one front end's upkeep differs from another's.
+/// The settings for an open log's background work, which differ between front ends such as the command and the server.
 pub(crate) struct Options {
     /// Whether closed segments are compacted when they are due.
     pub compacts: AtomicBool,
-    /// How often a snapshot is taken while the log grows, if one is.
+    /// The interval between automatic snapshots while the log grows, or `None` to take none.
     pub snapshot_every: Option<Duration>,
     /// How long evidence that is about to be handed out waits for cosignatures.
     #[cfg(feature = "history")]
     pub witness_timeout: Duration,
-    /// Told the log's size at each tick, which shows what other processes have appended.
+    /// A callback that receives the log's size at each tick, including the nodes that other processes have appended.
     pub on_tick: Box<dyn Fn(TreeSize) + Send + Sync>,
 }
 
@@ -44,7 +44,7 @@ impl Default for Options {
     }
 }
 
-/// The background jobs. Each reports its own failures.
+/// A background job of an open log. Failures are tracked and reported separately for each job.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Job {
     Seal,
@@ -66,7 +66,8 @@ impl Job {
     }
 }
 
-/// An open log's handles, which are each opened when they are first needed.
+/// The state that an open log shares with its background threads, including its writer and readers, which are opened on
+/// first use.
 pub(crate) struct State {
     pub log: Location,
     pub options: Options,
@@ -74,9 +75,10 @@ pub(crate) struct State {
     /// How many witnesses did not cosign when they were last asked.
     pub failing_witnesses: AtomicU64,
     writer: Mutex<Option<Arc<FolderWriter>>>,
-    /// Held while a writer is opened, so that asking for the open one never waits for the disk.
+    /// A lock that is held while the writer is being opened. It is separate from `writer`, so that `open_writer` never
+    /// waits for the disk.
     opening: Mutex<()>,
-    /// What each job reported the last time that it ran.
+    /// The failure messages from each job's last run, kept so that a repeated failure is not reported again.
     reported: Mutex<HashMap<Job, Vec<String>>>,
 }
 
@@ -113,7 +115,8 @@ impl State {
         locked(&self.writer).take()
     }
 
-    /// Has the witnesses cosign the latest checkpoint, if the log has any. One that is down fails nothing.
+    /// Asks the log's witnesses, if it has any, to cosign the latest checkpoint. A witness that fails causes only a
+    /// warning.
     pub fn cosign(&self, timeout: Duration) {
         match witness::configured(&self.log) {
             Ok(witnesses) if witnesses.is_empty() => self.failing_witnesses.store(0, Relaxed),
@@ -130,7 +133,7 @@ impl State {
         }
     }
 
-    /// As [`Self::cosign`], with a reader that is at hand.
+    /// Asks the witnesses to cosign the latest checkpoint of `reader`, and counts and warns of those that fail.
     pub fn cosign_with(&self, reader: &FolderReader, timeout: Duration) {
         let failures = witness_failures(reader, timeout);
         self.failing_witnesses.store(failures.len() as u64, Relaxed);
@@ -149,14 +152,15 @@ impl State {
         self.report(Job::FinishErasure, finish().err());
     }
 
-    /// Compacts what is due, until `should_stop` says so.
+    /// Compacts the segments that are due, if compaction is enabled, until `should_stop` returns true.
     pub(super) fn compact(&self, writer: &FolderWriter, should_stop: impl Fn() -> bool) {
         if self.options.compacts.load(Relaxed) {
             self.report(Job::Compact, writer.compact_due(should_stop).err());
         }
     }
 
-    /// Warns of those of a job's failures that it did not have the last time. What fails each second is worth one warning.
+    /// Logs a warning for each of a job's failures that its previous run did not have, so that a failure which repeats
+    /// every second is reported once.
     pub(super) fn report(&self, job: Job, failures: impl IntoIterator<Item = Error>) {
         let failures = Vec::from_iter(failures);
         let messages = failures.iter().map(ToString::to_string).collect();

@@ -34,8 +34,8 @@ impl Writer {
         self.writer.reader().map(Reader)
     }
 
-    /// Commits what is queued, seals it, asks the witnesses, and returns the last epoch. If segments are due for
-    /// compaction, it does one more. It fails only if sealing does, and every receipt stays valid even then.
+    /// Commits what is queued, seals it, asks the witnesses to cosign, and returns the last epoch. If segments are due
+    /// for compaction, it compacts one of them. It fails only if sealing does, and every receipt stays valid even then.
     pub fn close(self) -> Result<Epoch> {
         Ok(self.log.close()?.expect("the writer is open until now"))
     }
@@ -49,7 +49,7 @@ impl Writer {
     }
 
     /// Appends the sealed nodes of another log that this one lacks, as [`exchange::adopt`] does. It fails if that log
-    /// gives anything that its signed checkpoint does not bear out.
+    /// sends data that does not match its signed checkpoint.
     pub fn adopt(&self, peer: &Peer, options: &AdoptOptions<'_>) -> Result<Adopted> {
         exchange::adopt(self, peer, options)
     }

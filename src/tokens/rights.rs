@@ -19,7 +19,7 @@ pub enum TokenRole {
 }
 
 impl TokenRole {
-    /// All four roles.
+    /// Every token role: append, read, audit and admin.
     pub const ALL: [Self; 4] = [Self::Append, Self::Read, Self::Audit, Self::Admin];
 
     /// Returns the role's name in lower case, as a user types it.

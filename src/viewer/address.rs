@@ -8,9 +8,9 @@ use crate::node::{Index, Node};
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Run {
     pub(super) name: String,
-    /// The selected step's index.
+    /// The log index of the step that is selected in the run's graph, if any.
     pub(super) step: Option<u64>,
-    /// The position of a row whose page is shown, if no step is selected.
+    /// The position of a row in the run's graph. If no step is selected, the page of rows that contains it is shown.
     pub(super) from: Option<usize>,
 }
 

@@ -25,7 +25,7 @@ const ROWS: usize = 200;
 const CONTEXT: usize = 2;
 /// How many unchanged words stay visible on each side of a difference in a text. Spaces count as words.
 const CONTEXT_WORDS: usize = 30;
-/// The maximum number of changes shown for a pair of steps: first in a comparison of runs, then for a pair alone.
+/// The maximum number of changes shown for a pair of steps: `[within a comparison of runs, when compared alone]`.
 const MAX_CHANGES: [usize; 2] = [6, 1000];
 const MAX_CHARS: [usize; 2] = [600, 20_000];
 

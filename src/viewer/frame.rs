@@ -86,7 +86,7 @@ pub(super) fn page(status: StatusCode, title: &str, body: Markup) -> Response {
     (status, Html(document(title, head, body))).into_response()
 }
 
-/// One screenful of a long list.
+/// The pagination of a long list: the range of items shown, the page size and the total.
 pub(super) struct Pager {
     pub shown: std::ops::Range<usize>,
     size: usize,

@@ -25,7 +25,7 @@ pub(super) struct Pages {
     /// The snapshot as of which pages are listed. By default the current pages are listed.
     at: Option<String>,
     from: Option<usize>,
-    /// The index before which snapshots are listed, newest first.
+    /// The log index below which snapshots are listed, for paging back to older ones.
     before: Option<u64>,
 }
 

@@ -12,17 +12,17 @@ use crate::{
     node::counted,
 };
 
-/// Take in the nodes that another log has and this one lacks, with their ids, and list their runs
+/// Copy the nodes that another log has and this one lacks, keeping their ids, and list their runs
 #[derive(clap::Args)]
 pub struct Adopt {
-    /// The other log's folder or URL; a server asks for an audit token
+    /// The folder or URL of the log to adopt from; a server requires an audit token
     source: String,
-    /// Only this run, and what it inherited or merged
+    /// Adopt only this run, with the nodes that it inherited or merged
     run: Option<String>,
-    /// Address its runs and keys as NAME:RUN and NAME:KEY [default: as before, or its origin]
+    /// Prefix adopted runs and keys, as NAME:RUN and NAME:KEY [default: the earlier name, or the source's origin]
     #[arg(long = "as", value_name = "NAME")]
     name: Option<String>,
-    /// Take an encrypted log's nodes even though this log would store them in clear text
+    /// Adopt an encrypted log's nodes even though this log would store them in clear text
     #[arg(long)]
     allow_unencrypted: bool,
     #[command(flatten)]

@@ -3,11 +3,11 @@ use crate::cli::{failure::Outcome, output::Output, place::Place, writing::Writin
 /// Add a remark to a node
 #[derive(clap::Args)]
 pub struct Annotate {
-    /// The node that it is about
+    /// The node to annotate
     node: String,
-    /// The remark
+    /// The text of the annotation
     text: String,
-    /// Who makes it; this goes in the permanent header
+    /// The annotation's author, stored in the permanent header
     #[arg(long, value_name = "NAME")]
     by: Option<String>,
     #[command(flatten)]

@@ -14,13 +14,13 @@ use crate::{
 /// Add nodes from JSON Lines, a JSON array or a MessagePack stream
 #[derive(clap::Args)]
 pub struct Append {
-    /// The file to read, or - for standard input
+    /// The file of nodes to append, or - for standard input
     #[arg(default_value = "-")]
     file: PathBuf,
     /// Print INDEX ID for each node as soon as it is on the disk
     #[arg(long)]
     receipts: bool,
-    /// Pass over the input's first N nodes, to go on after an error
+    /// Skip the input's first N nodes, to resume after an error
     #[arg(long, value_name = "N", default_value_t = 0)]
     skip: u64,
     #[command(flatten)]

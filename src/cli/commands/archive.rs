@@ -17,7 +17,7 @@ use crate::{
 /// Compact segments and upload them to a folder or an S3 bucket [default: all, the active one too]
 #[derive(clap::Args)]
 pub struct Archive {
-    /// A folder, or s3://BUCKET/PREFIX with the AWS_* variables [default: the one used last]
+    /// The archive: a folder, or s3://BUCKET/PREFIX with the AWS_* variables [default: the one used last]
     url: Option<String>,
     /// Delete each local cold file once its copy has been read back and checked
     #[arg(long)]

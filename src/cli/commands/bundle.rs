@@ -19,22 +19,22 @@ use crate::{
 /// Write one file that proves a whole run, or a node with its causes, to whoever has the key
 #[derive(clap::Args)]
 pub struct Bundle {
-    /// The run, of which no node can then be left out unnoticed
+    /// The run to bundle, with a proof that none of its nodes is left out
     #[arg(required_unless_present = "causes")]
     run: Option<String>,
-    /// The snapshot as of which [default: the latest, taking one if need be]
+    /// The snapshot at which to bundle the run [default: the latest, taking one if need be]
     #[arg(long, value_name = "SNAPSHOT", conflicts_with = "causes")]
     at: Option<String>,
-    /// Take this node and all its causes
+    /// Bundle this node and all its causes, instead of a run
     #[arg(long, value_name = "NODE", conflicts_with = "run")]
     causes: Option<String>,
-    /// Of those, take only this one, with the proof that it led to the node
+    /// Bundle only this ancestor and the --causes node, with a proof that the one led to the other
     #[arg(long, value_name = "ANCESTOR", requires = "causes")]
     path_from: Option<String>,
-    /// Put in these payloads of the nodes that pass the filters: input, output, meta [default: none]
+    /// The payloads to include, for the nodes that pass the filters: input, output, meta [default: none]
     #[arg(long, value_name = "FIELDS", value_delimiter = ',')]
     reveal: Vec<Field>,
-    /// The file to write [default: standard output]
+    /// The file to write the bundle to [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]

@@ -7,7 +7,7 @@ use crate::{
 /// Print the latest signed checkpoint; keep it, to check later that the log only grew
 #[derive(clap::Args)]
 pub struct PrintCheckpoint {
-    /// Print the one for the first N nodes; if no epoch ended there, it is signed now
+    /// Print the checkpoint for the first N nodes; if no epoch ended there, it is signed now
     #[arg(long, value_name = "N")]
     size: Option<u64>,
 }

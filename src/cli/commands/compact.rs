@@ -10,7 +10,7 @@ use crate::{
     service::Log,
 };
 
-/// Turn closed segments into small cold ones [default: every closed one]
+/// Deduplicate and compress closed segments into cold files [default: every closed segment]
 #[derive(clap::Args)]
 pub struct Compact {
     #[command(flatten)]
@@ -19,23 +19,23 @@ pub struct Compact {
     json: Json,
 }
 
-/// Which segments `compact` and `archive` take.
+/// The options that select the segments for `compact` and `archive`.
 #[derive(clap::Args)]
 #[group(multiple = false)]
 pub struct Selector {
-    /// Only closed segments that were sealed at least this long ago, such as 12h or 30d
+    /// Select only closed segments that were sealed at least this long ago, such as 12h or 30d
     #[arg(long, value_name = "AGE", value_parser = Age::parse_unambiguous)]
     older_than: Option<Age>,
-    /// Only closed segments that end with this epoch or an earlier one
+    /// Select only closed segments that end with this epoch or an earlier one
     #[arg(long, value_name = "N")]
     through_epoch: Option<u64>,
-    /// Every segment, after sealing and closing the active one
+    /// Select every segment, after sealing and closing the active one
     #[arg(long)]
     all: bool,
 }
 
 impl Selector {
-    /// Says which time `--older-than` stands for, if it was given.
+    /// Prints the cut-off time that `--older-than` implies on standard error, if that option was given.
     pub fn announce_cutoff(&self, log: &Log) {
         if let Some(age) = self.older_than {
             note(format_args!(

@@ -21,7 +21,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(mut_arg("key", |key| key.help("The other's verifier key, or a file of them [default: this log's]")))]
 pub struct Compare {
-    /// A log's folder, a URL, or a file with a checkpoint
+    /// The log to compare with: its folder, its URL, or a file with one of its checkpoints
     other: String,
     #[command(flatten)]
     keys: Keys,

@@ -5,7 +5,7 @@ use crate::cli::{failure::Outcome, output::Output};
 /// Print the script with which a shell completes commands and options
 #[derive(clap::Args)]
 pub struct Completions {
-    /// The shell
+    /// The shell to print the completion script for
     shell: Shell,
 }
 

@@ -16,42 +16,42 @@ pub struct Config {
 
 #[derive(clap::Subcommand)]
 enum Setting {
-    /// How soon after an append writers seal it and ask the witnesses
+    /// Print or set how soon after an append writers seal the log and ask the witnesses to cosign
     SealEvery {
-        /// Such as 1s or 5m, or off to seal only on request and on closing
+        /// The new sealing interval, such as 1s or 5m, or off to seal only on request and on closing
         #[arg(value_name = "AGE|off")]
         value: Option<AgeOrOff>,
     },
-    /// How long after it is closed writers compact a segment by themselves
+    /// Print or set how long after a segment is closed writers compact it automatically
     CompactAfter {
-        /// Such as 0s, 12h or 30d, or off
+        /// The new delay before compaction, such as 0s, 12h or 30d, or off to never compact automatically
         #[arg(value_name = "AGE|off")]
         value: Option<AgeOrOff>,
     },
-    /// The age before which `erase` and `prune` refuse a node; each change is recorded in the log
+    /// Print or set the age below which `erase` and `prune` refuse a node; each change is recorded in the log
     Retain {
-        /// Such as 180d or 2557d, or off
+        /// The new retention period, such as 180d or 2557d, or off for none
         #[arg(value_name = "AGE|off", value_parser = AgeOrOff::parse_unambiguous)]
         value: Option<AgeOrOff>,
         #[command(flatten)]
         who: Who,
     },
-    /// Where the log's archive is; changing this copies nothing
+    /// Print or set the location of the log's archive; changing it copies nothing
     Archive {
-        /// A folder, or s3://BUCKET/PREFIX
+        /// The archive's location: a folder, or s3://BUCKET/PREFIX
         url: Option<String>,
-        /// It is an earlier archive that is gone, so erasures need not look there
+        /// Forget the earlier archive at URL, which no longer exists, so that erasures stop looking there
         #[arg(long, requires = "url")]
         forget: bool,
     },
-    /// What is replaced in new nodes before they are hashed and stored
+    /// List, add or remove the masking rules, which replace text in new nodes before they are hashed and stored
     Mask {
-        /// credentials, emails or cards, or a name for your own pattern [default: list the rules]
+        /// The masking rule: credentials, emails, cards, or a name for your own pattern [default: list the rules]
         name: Option<String>,
-        /// A regular expression; if it has a group called `secret`, only that is replaced
+        /// The regular expression to mask; if it has a group called `secret`, only that group is replaced
         #[arg(allow_hyphen_values = true)]
         pattern: Option<String>,
-        /// Stop masking this
+        /// Remove the masking rule with this name
         #[arg(long, requires = "name", conflicts_with = "pattern")]
         remove: bool,
     },

@@ -11,26 +11,27 @@ use crate::{
     node::{abridged, counted, printable},
 };
 
-/// The maximum width of a line in a diff of two runs. This and the next two limits do not apply with `--all`.
+/// The maximum width of a line in a diff of two runs. Like `LINES_OF_FIRST` and `LATER_DIFFERENCES`, it does not apply
+/// with `--all`.
 const COLUMNS: usize = 120;
 const LINES_OF_FIRST: usize = 6;
 const LATER_DIFFERENCES: usize = 10;
 /// How many characters of each side of a change are shown on a line.
 const SIDE_CHARS: usize = 32;
 
-/// Show where two runs part, or how two nodes differ
+/// Show where two runs diverge, or how two nodes differ
 #[derive(clap::Args)]
 pub struct Diff {
-    /// A run or a node
+    /// The first run or node to compare
     #[arg(value_name = "A")]
     before: String,
-    /// Another
+    /// The second run or node to compare
     #[arg(value_name = "B")]
     after: String,
     /// Show every difference between two runs in full
     #[arg(long)]
     all: bool,
-    /// Compare two runs' heads as nodes
+    /// Compare only the heads of two runs, as nodes, instead of every step
     #[arg(long)]
     heads: bool,
     #[command(flatten)]
@@ -82,7 +83,7 @@ impl Diff {
         }
     }
 
-    /// Prints a difference's heading, with up to `most_lines` lines of detail below it. If `most_lines` is 0, the first
+    /// Prints a difference's heading, with up to `max_lines` lines of detail below it. If `max_lines` is 0, the first
     /// detail goes beside the heading. With `--all`, every detail is printed.
     fn print(&self, step: &StepDiff, max_lines: usize, out: &mut Output) -> Outcome {
         let places = match (step.before, step.after) {

@@ -23,35 +23,35 @@ use crate::{
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).multiple(true))]
 pub struct Erase {
-    /// The nodes whose payloads go: ids, @INDEXes, keys or tags
+    /// The nodes whose payloads to erase: ids, @INDEXes, keys or tags
     #[arg(value_name = "NODE", group = "what")]
     nodes: Vec<String>,
-    /// All of this run's own nodes
+    /// Erase the payloads of all of this run's own nodes
     #[arg(long, group = "what")]
     run: Option<String>,
-    /// Only the payloads that have this text, in any case or encoding that `search` finds; by itself, in the whole log
+    /// Erase only payloads with this text, in any case or encoding that `search` finds; alone, in the whole log
     #[arg(long, value_name = "TEXT", group = "what", allow_hyphen_values = true)]
     containing: Vec<String>,
-    /// Likewise for each line of this file (- for standard input), which keeps the text out of your shell's history
+    /// Read --containing texts from this file, one per line (- for standard input), to keep them out of shell history
     #[arg(long, value_name = "FILE", group = "what")]
     containing_file: Option<PathBuf>,
-    /// Why; it is recorded, so leave out what is being erased
+    /// The reason for the erasure; it is recorded, so leave out the text that is being erased
     #[arg(long, value_name = "TEXT", required_unless_present = "finish")]
     reason: Option<String>,
-    /// Only remove what earlier erasures had to leave
+    /// Erase nothing new, and only remove the data that unfinished erasures left behind
     #[arg(long, group = "what", conflicts_with_all = ["nodes", "run", "containing", "containing_file", "reason", "fields"])]
     finish: bool,
     #[command(flatten)]
     terms: ErasureOptions,
 }
 
-/// Remove the payloads of old nodes, but for held nodes, those ever tagged, and current pages
+/// Erase the payloads of old nodes, except held nodes, nodes that were ever tagged, and current pages
 #[derive(clap::Args)]
 pub struct Prune {
-    /// Of the nodes that were sealed at least this long ago, such as 90d
+    /// Prune the nodes that were sealed at least this long ago, such as 90d
     #[arg(long, value_name = "AGE", value_parser = Age::parse_unambiguous)]
     older_than: Age,
-    /// Why [default: the age]
+    /// The reason to record for the pruning [default: one that states the age]
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
     #[command(flatten)]
@@ -60,18 +60,18 @@ pub struct Prune {
 
 #[derive(clap::Args)]
 struct ErasureOptions {
-    /// Only these of input, output and meta [default: all three]
+    /// The payloads to erase in each node: input, output, meta [default: all three]
     #[arg(long, value_name = "FIELDS", value_delimiter = ',')]
     fields: Vec<Field>,
     #[command(flatten)]
     who: Who,
-    /// Erase even what is younger than `config retain` says; the record shows that for good, and audits report it
+    /// Erase even nodes within the `config retain` period; this is recorded permanently, and audits report it
     #[arg(long)]
     despite_retention: bool,
-    /// The clock is right, although it is far past the time at which the nodes were sealed
+    /// Confirm that the system clock is right, although it is far past the time at which the nodes were sealed
     #[arg(long)]
     confirm_clock: bool,
-    /// Do it without asking
+    /// Erase without showing a preview or asking for confirmation
     #[arg(long)]
     yes: bool,
     #[command(flatten)]

@@ -1,11 +1,11 @@
 use crate::cli::{failure::Outcome, output::Output, place::Place};
 
-/// Tell in Markdown what led to a node
+/// Describe in Markdown the steps that led to a node
 #[derive(clap::Args)]
 pub struct Explain {
     /// The node to explain
     node: String,
-    /// Leave out no step, and cut no value short
+    /// Include every step and every value in full, instead of abridging long ones
     #[arg(long)]
     full: bool,
 }

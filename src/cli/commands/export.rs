@@ -23,12 +23,12 @@ use crate::{
 /// Print every node as JSON Lines, which `append` reads back to the same ids and root
 #[derive(clap::Args)]
 pub struct Export {
-    /// A cold file or a bundle to read, with no log at hand (- for standard input) [default: the log]
+    /// A cold file or a bundle to export, which needs no log (- for standard input) [default: the log]
     file: Option<PathBuf>,
     /// Print only this run, and what it inherited or merged
     #[arg(long, conflicts_with = "file")]
     run: Option<String>,
-    /// Nodes, or a run as a list of chat messages
+    /// The output format: nodes, or a run as a list of chat messages
     #[arg(long, value_enum, default_value = "nodes", requires_if("messages", "run"))]
     format: Format,
     #[command(flatten)]
@@ -37,7 +37,7 @@ pub struct Export {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
-    /// One node a line
+    /// One node per line, as JSON
     Nodes,
     /// The run as one list of chat messages, in OpenAI's form
     Messages,

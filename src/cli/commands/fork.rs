@@ -1,6 +1,6 @@
 use crate::cli::{failure::Outcome, output::Output, place::Place, writing::WritingOptions};
 
-/// Start a new run that inherits all that led to a node
+/// Start a new run that inherits a node and all its causes
 #[derive(clap::Args)]
 pub struct Fork {
     /// The node to branch off from

@@ -15,7 +15,7 @@ use crate::{
 #[derive(clap::Args)]
 #[non_exhaustive]
 pub struct Hold {
-    /// The run, with its causes, all that ran within it, and its later nodes [default: list the holds in force]
+    /// The run to hold, with its causes, all that ran within it, and its later nodes [default: list the holds in force]
     #[arg(requires = "why")]
     run: Option<String>,
     #[command(flatten)]
@@ -29,10 +29,10 @@ pub struct Hold {
 #[derive(clap::Args)]
 #[group(id = "why", requires = "run")]
 struct Why {
-    /// Why
+    /// The reason for placing or releasing the hold, which is recorded in the log
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
-    /// End the hold
+    /// Release the run's legal hold instead of placing one
     #[arg(long)]
     release: bool,
 }

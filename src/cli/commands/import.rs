@@ -23,13 +23,13 @@ const LISTED_GAPS: usize = 10;
 /// Add histories from chats, OTLP traces, Claude Code, Codex, SWE-agent or Vek, and print the signed checkpoint
 #[derive(clap::Args)]
 pub struct Import {
-    /// Files, or folders to go through
+    /// The files to import, or folders to search for them
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Name the runs after this, and not after the file
+    /// The name to base the imported runs' names on, instead of the file's name
     #[arg(long = "as", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     name: Option<String>,
-    /// Read every file as this; jsonl takes any JSON Lines [default: by its content]
+    /// The format of every input file; jsonl accepts any JSON Lines [default: detected from the content]
     #[arg(long, value_parser = PossibleValuesParser::new(Format::ALL.map(Format::name)).try_map(|name| name.parse::<Format>()))]
     format: Option<Format>,
     #[command(flatten)]

@@ -10,7 +10,7 @@ pub struct Init {
     /// The log's name in its checkpoints, such as example.com/agents [default: a random one]
     #[arg(long, value_name = "NAME")]
     origin: Option<String>,
-    /// Give the same steps the same root in any such log; withheld payloads can then be guessed
+    /// Make the same steps give the same root in any reproducible log; withheld payloads can then be guessed
     #[arg(long)]
     reproducible: bool,
     /// Encrypt payloads at rest, with a secret that is kept beside the signing key
@@ -19,7 +19,7 @@ pub struct Init {
     /// The size at which a segment is closed
     #[arg(long, value_name = "BYTES", default_value_t = Settings::default().segment_size)]
     segment_size: u64,
-    /// How long after it is closed writers compact a segment by themselves
+    /// How long after a segment is closed writers compact it automatically
     #[arg(long, value_name = "AGE|off", default_value_t = AgeOrOff(Settings::default().compact_after))]
     compact_after: AgeOrOff,
 }

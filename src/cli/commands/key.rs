@@ -35,7 +35,7 @@ pub struct Key {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Go on under a new signing key, with or without the old one, and print its verifier key
+    /// Switch the log to a new signing key, even if the old one is lost, and print the new verifier key
     Rotate {
         /// Refuse if the log does not extend the checkpoint in this file
         #[arg(long, value_name = "OLD_CHECKPOINT")]
@@ -43,13 +43,13 @@ enum Action {
     },
     /// Write out the secret signing key, with the last checkpoint that it signed
     Export {
-        /// A new file, or - for standard output
+        /// A new file to write the signing key to, or - for standard output
         #[arg(default_value = "-")]
         file: PathBuf,
     },
     /// Put an exported signing key in this machine's key folder, and print its verifier key
     Import {
-        /// What `key export` wrote, or - for standard input
+        /// The file that `key export` wrote, or - for standard input
         #[arg(default_value = "-")]
         file: PathBuf,
     },

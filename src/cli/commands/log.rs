@@ -18,16 +18,16 @@ const WAIT_SECONDS: u64 = 30;
 pub struct ListNodes {
     /// The run to list [default: all]
     run: Option<String>,
-    /// List only the newest N
+    /// List only the newest N nodes
     #[arg(short = 'n', long, value_name = "N")]
     last: Option<u64>,
-    /// Draw the causes beside them, and take in what the run inherited or merged
+    /// Draw the causal graph beside the nodes, and include those that the run inherited or merged
     #[arg(long, conflicts_with = "wanted")]
     graph: bool,
-    /// Leave out the payloads, and so need nothing from the archive
+    /// List headers without payloads, so that nothing is fetched from the archive
     #[arg(long, conflicts_with = "conditions")]
     headers: bool,
-    /// Go on to list new nodes as they come
+    /// Keep running, and list new nodes as they are appended
     #[arg(long, short, conflicts_with_all = ["graph", "headers"])]
     follow: bool,
     #[command(flatten)]

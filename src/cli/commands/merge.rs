@@ -18,17 +18,17 @@ use crate::{
     service::MergeOptions,
 };
 
-/// Merge the output of one run's head into another's, against their common ancestor's
+/// Merge the output of one run's head into another run, in a three-way merge against their common ancestor
 #[derive(clap::Args)]
 pub struct MergeRuns {
     /// The run that gets the merge node ("ours")
     into: String,
     /// The run or node to merge ("theirs")
     from: String,
-    /// Give every conflict to one side
+    /// The rule that settles every conflict in favour of one side
     #[arg(long, group = "settle", value_parser = PossibleValuesParser::new(Strategy::ALL.map(Strategy::name)).try_map(|name| name.parse::<Strategy>()))]
     strategy: Option<Strategy>,
-    /// A JSON file, shaped like the output, with what should stand at each conflict
+    /// A JSON file, shaped like the output, that gives the value to use at each conflict
     #[arg(long, group = "settle", value_name = "FILE")]
     resolution: Option<PathBuf>,
     /// A shell command that gets base, ours, theirs and conflicts as JSON on standard input, and prints a resolution

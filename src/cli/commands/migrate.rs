@@ -15,7 +15,7 @@ use crate::{
 const DAMAGE_HINT: &str = "`stepseal repair --from COPY_OR_ARCHIVE` mends the log from a copy of it. If there is none, \
                            `--skip-damaged` leaves out the damaged nodes and all that they caused.";
 
-/// Go on in a new log with a new key, keeping node ids, encryption, masks, holds, tags and pages, and print that key
+/// Copy the log to a new log with a new key, keeping ids, encryption, masks, holds, tags and pages, and print that key
 #[derive(clap::Args)]
 pub struct Migrate {
     /// A new or empty folder for the new log

@@ -16,14 +16,14 @@ use crate::{
     node::counted,
 };
 
-/// Check that a log has only grown since the last look, with its key and one kept checkpoint
+/// Check that a log has only grown since the last check, using its verifier key and one saved checkpoint
 #[derive(clap::Args)]
 pub struct Monitor {
-    /// A server, or wherever the log is published
+    /// The log to monitor: its server's URL, or the location where it is published
     url: String,
     #[command(flatten)]
     keys: Keys,
-    /// The file that keeps the last checkpoint; it is made on the first look
+    /// The file that stores the last checkpoint seen; the first check creates it
     #[arg(long, value_name = "FILE")]
     state: PathBuf,
     #[command(flatten)]

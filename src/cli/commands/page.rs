@@ -24,15 +24,15 @@ use crate::{
 pub enum Pages {
     /// Write a page, unless it has that text already
     Put {
-        /// Its name, such as notes/travel.md
+        /// The path of the page to write, such as notes/travel.md
         path: String,
-        /// The file with its text, or - for standard input
+        /// The file with the page's new text, or - for standard input
         #[arg(default_value = "-")]
         file: PathBuf,
-        /// What sort of memory it is [default: as before, or semantic]
+        /// The kind of memory that the page holds [default: its current tier, or semantic]
         #[arg(long, value_parser = tier())]
         tier: Option<PageTier>,
-        /// The version that you edited, v0 if none; what was written since is merged in, or this is refused
+        /// The version you edited (v0 if new); later changes are merged in, and a conflict refuses the write
         #[arg(long, value_name = "VERSION")]
         base: Option<String>,
         #[command(flatten)]
@@ -40,20 +40,20 @@ pub enum Pages {
     },
     /// Print a page's text
     Get {
-        /// The page
+        /// The path of the page to print
         path: String,
-        /// As it was then
+        /// Print the page as it was at this snapshot or version
         #[arg(long, value_name = "SNAPSHOT|VERSION")]
         at: Option<String>,
         #[command(flatten)]
         json: Json,
     },
-    /// List the pages
+    /// List the memory pages, sorted by path
     List {
-        /// Only those of this tier
+        /// List only the pages of this tier
         #[arg(long, value_parser = tier())]
         tier: Option<PageTier>,
-        /// As they were then
+        /// List the pages as they were at this snapshot
         #[arg(long, value_name = "SNAPSHOT")]
         at: Option<String>,
         #[command(flatten)]
@@ -61,25 +61,25 @@ pub enum Pages {
     },
     /// List a page's versions, oldest first
     History {
-        /// The page
+        /// The path of the page whose versions to list
         path: String,
         #[command(flatten)]
         json: Json,
     },
     /// Show how a page's text changed
     Diff {
-        /// The page
+        /// The path of the page whose versions to compare
         path: String,
-        /// A version or a snapshot [default: the version before]
+        /// The old version or snapshot to compare [default: the version before TO]
         from: Option<String>,
-        /// Another [default: the current version]
+        /// The new version or snapshot to compare [default: the current version]
         to: Option<String>,
     },
     /// Remove a page; its versions stay
     Rm {
-        /// The page
+        /// The path of the page to remove
         path: String,
-        /// Refuse if it has changed since this version
+        /// Refuse to remove the page if it has changed since this version
         #[arg(long, value_name = "VERSION")]
         base: Option<String>,
         #[command(flatten)]
@@ -87,9 +87,9 @@ pub enum Pages {
     },
     /// Record the Markdown files that were added, edited or deleted in a folder, all or none
     Sync {
-        /// The folder
+        /// The folder of Markdown files to record as pages
         dir: PathBuf,
-        /// What sort of memory new files are [default: semantic]
+        /// The kind of memory to give pages that are made from new files [default: semantic]
         #[arg(long, value_parser = tier())]
         tier: Option<PageTier>,
         #[command(flatten)]
@@ -97,23 +97,23 @@ pub enum Pages {
     },
     /// Write the pages into a folder, but never over edits that were not recorded
     Checkout {
-        /// The folder
+        /// The folder to write the pages into
         dir: PathBuf,
-        /// As they were then
+        /// Write the pages as they were at this snapshot
         #[arg(long, value_name = "SNAPSHOT")]
         at: Option<String>,
         #[command(flatten)]
         json: Json,
     },
-    /// Bring old text back as a new version
+    /// Restore the earlier text of one page or of all pages, as new versions
     Restore {
-        /// The page
+        /// The path of the page to restore
         #[arg(required_unless_present = "all")]
         path: Option<String>,
-        /// Make every page what it was, which removes newer ones
+        /// Restore every page to its state at the snapshot, and remove the pages that were added since
         #[arg(long, conflicts_with = "path")]
         all: bool,
-        /// A snapshot or, for one page, a version
+        /// The snapshot to restore from or, for one page, a version
         #[arg(long, value_name = "SNAPSHOT|VERSION")]
         from: String,
         #[command(flatten)]
@@ -123,10 +123,10 @@ pub enum Pages {
 
 #[derive(clap::Args)]
 pub struct Writing {
-    /// The step that writes it, such as a run's head; repeat it for several
+    /// A step that caused the page change, such as a run's head; repeat it for several
     #[arg(long = "parent", value_name = "NODE")]
     parents: Vec<String>,
-    /// Who writes it; this goes in the permanent header
+    /// The agent that changes the page, stored in the permanent header
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
     #[command(flatten)]

@@ -18,10 +18,10 @@ pub struct Promote {
     /// Also refuse if this folder does not extend the checkpoint in this file
     #[arg(long, value_name = "OLD_CHECKPOINT")]
     since: Option<PathBuf>,
-    /// Go ahead even if this cannot be asked: archive, key-folder, primary, a witness's name, or an earlier archive
+    /// Waive this check if it cannot be made: archive, key-folder, primary, a witness's name, or an earlier archive
     #[arg(long, value_name = "NAME")]
     without: Vec<String>,
-    /// Do it without asking
+    /// Promote the folder without asking for confirmation
     #[arg(long)]
     yes: bool,
     #[command(flatten)]

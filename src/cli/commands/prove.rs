@@ -8,11 +8,11 @@ use crate::{
     verify::Sort,
 };
 
-/// Print a proof that a node is in the log, that the log only grew, or of what a run, tag or page was
+/// Print a proof that a node is in the log, that the log only grew, or of the state of a run, tag or page
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true))]
 pub struct Prove {
-    /// An id or a unique start of one, @INDEX, a key, a run (its head) or a tag
+    /// The node to prove: an id or a unique prefix of one, @INDEX, a key, a run (its head) or a tag
     #[arg(group = "what")]
     node: Option<String>,
     /// Put these payloads in the proof, which otherwise holds none: input, output, meta
@@ -21,7 +21,7 @@ pub struct Prove {
     /// Prove that the log extends the checkpoint in this file
     #[arg(long, value_name = "OLD_CHECKPOINT", group = "what")]
     since: Option<PathBuf>,
-    /// Prove this page's version at a snapshot, or that there was none; its text is the output
+    /// Prove this page's version at a snapshot, or that there was none; its text is the `output` payload
     #[arg(long, value_name = "PATH", group = "what")]
     page: Option<String>,
     /// Prove this run's size and root at a snapshot, or that there was none
@@ -30,7 +30,7 @@ pub struct Prove {
     /// Prove this tag's node at a snapshot, or that there was none
     #[arg(long, value_name = "NAME", group = "what")]
     tag: Option<String>,
-    /// An epoch's number or a checkpoint's file; for a page, run or tag, a snapshot [default: the latest, made if need be]
+    /// Prove at this epoch or checkpoint file; for a page, run or tag, this snapshot [default: latest, made if need be]
     #[arg(long, value_name = "WHEN")]
     at: Option<String>,
 }

@@ -10,10 +10,10 @@ use crate::{
     publish, witness,
 };
 
-/// Write the tiles and the latest checkpoint, which hold only hashes, for a static host to serve
+/// Write the Merkle tiles and the latest checkpoint, which hold only hashes, for a static host to serve
 #[derive(clap::Args)]
 pub struct Publish {
-    /// A folder, or s3://BUCKET/PREFIX
+    /// Where to publish the log: a folder, or s3://BUCKET/PREFIX
     url: String,
     #[command(flatten)]
     following: Following,

@@ -12,13 +12,13 @@ use crate::{
     service::Log,
 };
 
-/// Rebuild bad indexes, mend damage from a copy, or catch up with a newer one
+/// Rebuild bad indexes, repair damage from a copy of the log, or catch up with a newer copy
 #[derive(clap::Args)]
 pub struct Repair {
-    /// Another copy of the log, or an archive, to mend from and catch up with; the log's own archive is always used to mend
+    /// A copy of the log, or an archive, to repair from and catch up with; repairs always use the log's own archive too
     #[arg(long, value_name = "LOG_OR_ARCHIVE")]
     from: Option<String>,
-    /// Also fetch evicted segments, and bring back from the copy those whose objects are bad
+    /// Also fetch and check evicted segments, and recover from the copy any whose archive object is bad
     #[arg(long)]
     deep: bool,
     #[command(flatten)]

@@ -13,18 +13,18 @@ use crate::{
     node::{Field, Node, counted},
 };
 
-/// Give the steps that led to a node in causal order, or have a command do them again
+/// Print the steps that led to a node in causal order, or run them again through a command and compare the results
 #[derive(clap::Args)]
 pub struct Replay {
-    /// The last step
+    /// The node at which the replay ends
     node: String,
-    /// The first step, leaving out what led to it
+    /// The node at which the replay starts; its own causes are left out
     #[arg(long, value_name = "NODE")]
     from: Option<String>,
     /// A shell command that gets each step as JSON on standard input, and prints its output
     #[arg(long, value_name = "CMD")]
     exec: Option<String>,
-    /// Go on after the first answer that differs
+    /// Continue after a step whose new result differs from the recorded one
     #[arg(long, requires = "exec")]
     keep_going: bool,
     #[command(flatten)]

@@ -25,9 +25,9 @@ use crate::{
 /// Make a read-only replica of a log, checking everything before it is kept
 #[derive(clap::Args)]
 pub struct CloneLog {
-    /// The log's folder or URL; a server asks for an audit token
+    /// The folder or URL of the log to clone; a server requires an audit token
     source: String,
-    /// A new folder, or one in which cloning was stopped
+    /// The folder for the replica: a new one, or one in which cloning was interrupted
     dir: PathBuf,
     #[command(flatten)]
     keys: Keys,
@@ -50,11 +50,11 @@ impl CloneLog {
     }
 }
 
-/// Bring a replica up to date, refusing a source that has forked or gone back
+/// Bring a replica up to date, refusing a source that has forked or been rolled back
 #[derive(clap::Args)]
 #[command(mut_arg("key", |key| key.help("One more verifier key to trust from now on, after a rotation")))]
 pub struct Pull {
-    /// Where to pull from this time [default: what was cloned]
+    /// The folder or URL to pull from this time [default: the source that was cloned]
     source: Option<String>,
     #[command(flatten)]
     keys: Keys,

@@ -15,9 +15,9 @@ use crate::{
 /// Rebuild a log from its archive, verifying as it goes, and print its checkpoint
 #[derive(clap::Args)]
 pub struct Restore {
-    /// A folder, or s3://BUCKET/PREFIX with the AWS_* variables
+    /// The archive to restore from: a folder, or s3://BUCKET/PREFIX with the AWS_* variables
     url: String,
-    /// A new or empty folder for the log
+    /// A new or empty folder for the restored log
     dir: PathBuf,
     #[command(flatten)]
     keys: Keys,

@@ -5,7 +5,7 @@ use crate::cli::{
     writing::{self, WritingOptions},
 };
 
-/// Sign all that is not signed yet, and print the checkpoint
+/// Sign the nodes that are not signed yet, and print the checkpoint
 #[derive(clap::Args)]
 pub struct Seal {
     #[command(flatten)]

@@ -13,21 +13,21 @@ use crate::{
     node::Value,
 };
 
-/// List the nodes that have some text in a payload, oldest first
+/// List the nodes whose payloads contain a given text, oldest first
 #[derive(clap::Args)]
 pub struct Search {
-    /// The text, which is no pattern; it is also found behind escapes and across a stream's deltas
+    /// The literal text to search for; it also matches when escaped, or split across a stream's deltas
     text: String,
-    /// Tell capitals from small letters
+    /// Make the search case-sensitive
     #[arg(short = 's', long)]
     match_case: bool,
-    /// Look only in this run
+    /// Search only this run's nodes
     #[arg(long)]
     run: Option<String>,
-    /// Look only in the current versions of pages
+    /// Search only the current versions of pages
     #[arg(long, conflicts_with = "run")]
     pages: bool,
-    /// List only the newest N
+    /// List only the newest N matches
     #[arg(short = 'n', long, value_name = "N")]
     last: Option<u64>,
     #[command(flatten)]

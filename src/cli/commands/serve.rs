@@ -17,7 +17,7 @@ use crate::{
 /// Serve the log over HTTP until SIGTERM, and print its URL
 #[derive(clap::Args)]
 pub struct Serve {
-    /// HOST:PORT, or a port on loopback; port 0 takes any free one
+    /// The address to listen on: HOST:PORT, or a port on loopback; port 0 takes any free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4318")]
     listen: String,
     /// How often to take a snapshot while the log grows [default: 1m, or off in a reproducible log]

@@ -8,7 +8,7 @@ use crate::cli::{
 /// Print one node with its payloads
 #[derive(clap::Args)]
 pub struct Show {
-    /// An id or a unique start of one, @INDEX, a key, a run (its head) or a tag
+    /// The node to print: an id or a unique prefix of one, @INDEX, a key, a run (its head) or a tag
     node: String,
     #[command(flatten)]
     json: Json,

@@ -13,10 +13,10 @@ use crate::{
     verify::{Snapshot, Sort},
 };
 
-/// Append the root of what every run, tag and page is now, so that it is signed
+/// Take a snapshot: append a root hash of the current state of every run, tag and page, so that it is signed
 #[derive(clap::Args)]
 pub struct Take {
-    /// What to call it; any snapshot is also called @INDEX
+    /// A name for the snapshot, which can also be referred to as @INDEX
     name: Option<String>,
     #[command(flatten)]
     options: WritingOptions,

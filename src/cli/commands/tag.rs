@@ -9,12 +9,12 @@ use crate::{
     node::counted,
 };
 
-/// Give a node a name, or move that name to it
+/// Put a tag on a node, or move an existing tag to it
 #[derive(clap::Args)]
 pub struct PlaceTag {
-    /// The tag
+    /// The name of the tag to create or move
     name: String,
-    /// The node to put it on
+    /// The node to put the tag on
     node: String,
     #[command(flatten)]
     options: WritingOptions,
@@ -26,10 +26,10 @@ impl PlaceTag {
     }
 }
 
-/// List the tags, or every node that one has been on
+/// List all tags, or every node that one tag has been on
 #[derive(clap::Args)]
 pub struct ListTags {
-    /// The tag whose past to list, oldest first
+    /// The tag whose placements to list, oldest first [default: list all tags]
     name: Option<String>,
     #[command(flatten)]
     json: Json,

@@ -10,28 +10,28 @@ use crate::{
     tokens::{Token, TokenRole},
 };
 
-/// Make, list and revoke the tokens that let others in at the log's server
+/// Create, list and revoke the access tokens for the log's server
 #[derive(clap::Subcommand)]
 pub enum Tokens {
-    /// Print a new token, which cannot be had again
+    /// Create an access token and print it; it cannot be retrieved again
     Create {
-        /// append adds nodes, read sees headers, audit sees payloads too, admin does all; give one or several
+        /// One or more roles: append adds nodes, read sees headers, audit sees payloads too, admin does all
         #[arg(long = "role", value_name = "ROLE", required = true, value_delimiter = ',', value_parser = role())]
         roles: Vec<TokenRole>,
-        /// Whose it is
+        /// A label for the token, such as its owner's name
         #[arg(long)]
         name: Option<String>,
         #[command(flatten)]
         json: Json,
     },
-    /// List those in force, oldest first
+    /// List the access tokens that are in force, oldest first
     List {
         #[command(flatten)]
         json: Json,
     },
-    /// End one, from the next request on
+    /// Revoke an access token, with effect from the next request
     Revoke {
-        /// Its id, or the token itself
+        /// The id of the token to revoke, or the token itself
         id: String,
     },
 }

@@ -14,12 +14,12 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Walk {
-    /// The node to start from
+    /// The node whose causes (for `trace`) or effects (for `impact`) to list
     node: String,
-    /// Follow at most N links
+    /// Follow at most N causal links from the starting node
     #[arg(long, value_name = "N")]
     depth: Option<u64>,
-    /// A list, or a drawing of the graph
+    /// The output format: a list of nodes, or a drawing of their graph
     #[arg(long, value_enum, default_value = "text", conflicts_with = "wanted")]
     format: Format,
     #[command(flatten)]
@@ -28,9 +28,9 @@ pub struct Walk {
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
-    /// One node a line, after its distance from the start
+    /// One node per line, after its distance from the starting node
     Text,
-    /// The same as --json
+    /// One JSON object per node, as with --json
     Json,
     /// A Mermaid flowchart
     Mermaid,

@@ -7,7 +7,7 @@ use crate::{
 /// Show the log in a browser until Ctrl-C, and print the link that logs in
 #[derive(clap::Args)]
 pub struct Ui {
-    /// A port on loopback, or HOST:PORT there [default: any free one]
+    /// The loopback address to listen on: a port, or HOST:PORT [default: any free port]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
 }

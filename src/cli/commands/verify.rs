@@ -30,7 +30,7 @@ const ARCHIVE_HINT: &str = "`stepseal repair --deep --from COPY_OR_ARCHIVE` mend
 /// Check a proof, bundle or cold file with the key alone, or audit a whole log from its stored bytes
 #[derive(clap::Args)]
 pub struct Verify {
-    /// A proof, checkpoint, bundle or cold file (- for standard input), or a log's folder [default: the log]
+    /// The proof, checkpoint, bundle, cold file (- for standard input) or log folder to verify [default: the log]
     #[arg(value_name = "FILE|FOLDER")]
     target: Option<PathBuf>,
     #[command(flatten)]
@@ -44,7 +44,7 @@ pub struct Verify {
     /// Also fetch and check everything that the log has archived, evicted segments included
     #[arg(long)]
     deep: bool,
-    /// Also write the verdict and all that it covers as one page, whether the check passes or fails
+    /// Also write the verdict and all that it covers to this HTML file, whether the check passes or fails
     #[arg(long, value_name = "REPORT")]
     html: Option<PathBuf>,
     #[command(flatten)]

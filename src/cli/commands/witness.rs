@@ -20,19 +20,19 @@ use crate::{
     witness::{self, WitnessServer, WitnessStore, ask_witnesses},
 };
 
-/// Have others cosign the log's checkpoints, or cosign other logs'
+/// Manage the witnesses that cosign this log's checkpoints, or run a witness for other logs
 #[derive(clap::Subcommand)]
 pub enum Witnesses {
-    /// Collect a witness's cosignatures from now on
+    /// Add a witness, and collect its cosignatures from now on
     Add {
-        /// Where it takes checkpoints, without /add-checkpoint
+        /// The witness's base URL, without /add-checkpoint
         url: String,
-        /// Its verifier key, or a file that holds it
+        /// The witness's verifier key, or a file that holds it
         vkey: String,
     },
-    /// Stop asking a witness
+    /// Remove a witness, so that it is no longer asked to cosign
     Remove {
-        /// Its name, URL or key
+        /// The name, URL or key of the witness to remove
         witness: String,
     },
     /// List the witnesses, each with what it cosigned last
@@ -40,23 +40,23 @@ pub enum Witnesses {
         #[command(flatten)]
         json: Json,
     },
-    /// Ask every witness now, and fail unless all cosign
+    /// Ask every witness to cosign the latest checkpoint now, and fail unless all do
     Collect {
         #[command(flatten)]
         json: Json,
     },
-    /// Be a witness until SIGTERM, and print its URL and verifier key
+    /// Run a witness server until SIGTERM, and print its URL and verifier key
     #[command(mut_arg("key", |key| key.help("The verifier key of a log to witness, or a file of them; repeat it for more")))]
     Serve {
-        /// The folder for its own key, and for the last checkpoint of each log
+        /// The folder that stores the witness's signing key and the last checkpoint of each log
         #[arg(long, default_value = ".stepseal-witness")]
         dir: PathBuf,
         #[command(flatten)]
         logs: Keys,
-        /// Its name in cosignatures, such as witness.example.com [default: as before, or a random one]
+        /// The witness's name in cosignatures, such as witness.example.com [default: its earlier name, or a random one]
         #[arg(long)]
         name: Option<String>,
-        /// HOST:PORT, or a port on loopback; port 0 takes any free one
+        /// The address to listen on: HOST:PORT, or a port on loopback; port 0 takes any free one
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7380")]
         listen: String,
         #[command(flatten)]

@@ -23,8 +23,8 @@ pub(super) fn conversation_in(value: &Value<'_>) -> Option<Vec<Entries>> {
     (!converted.is_empty()).then_some(converted)
 }
 
-/// Converts one message into one or more in OpenAI's format. OpenTelemetry puts text, calls and results among `parts`,
-/// and its forerunner does not nest a call's function.
+/// Converts one message into one or more in OpenAI's format. It also accepts OpenTelemetry's form, which puts text,
+/// calls and results in `parts`, and an older form whose tool calls have no nested `function`.
 fn converted(given: &Value<'_>) -> Option<Vec<Entries>> {
     let role = given.get("role").filter(|role| role.as_str().is_some_and(|role| ROLES.contains(&role)))?;
     let [content, parts, listed] = ["content", "parts", "tool_calls"].map(|name| given.get(name));

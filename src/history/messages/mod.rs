@@ -21,9 +21,9 @@ use crate::{
 
 #[derive(Default)]
 struct Chat {
-    /// Each message's fields, and the calls that are to be added to them.
+    /// The chat messages so far, each as its fields and the tool calls to add to its `tool_calls`.
     messages: Vec<(Entries, Vec<Value<'static>>)>,
-    /// The id under which each tool call was made.
+    /// The chat's tool call id for each `tool_call` node, by the node's id.
     call_ids: HashMap<NodeId, Value<'static>>,
 }
 

@@ -85,7 +85,7 @@ fn near_times(lines: &[Line<'_>]) -> Vec<Option<Time>> {
     in_file.collect()
 }
 
-/// The keys of what has been added so far.
+/// The keys of the nodes imported so far from a Claude Code session, from which later lines get their parents.
 struct Session<'a> {
     /// For each line of the session's files, the key of the last node that was made from it.
     ends: Vec<Option<String>>,
@@ -100,7 +100,7 @@ struct Call<'a> {
 }
 
 impl<'a> Session<'a> {
-    /// Adds a line's nodes, and returns the last one's key.
+    /// Imports one transcript line as one or more nodes, and returns the last one's key.
     fn add(&mut self, line: &Line<'a>, run: &str, near: Option<Time>, sink: &mut Sink<'_>) -> Result<String> {
         let fields = line.record.part();
         let (mut causes, mut missing) = self.causes(line, sink)?;

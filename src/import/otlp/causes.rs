@@ -13,7 +13,7 @@ use crate::{
 /// otherwise need a quadratic number of links.
 const MAX_PREDECESSORS: usize = 256;
 
-/// A span in the file, or one that is only in the log.
+/// A span of the trace that is being imported, either from the file or already in the log.
 struct Member<'a> {
     id: String,
     within: Option<String>,
@@ -77,7 +77,8 @@ pub(super) fn add_trace(spans: &[Span<'_>], sink: &mut Sink<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Returns the siblings and children that were imported from earlier files. Their end times are only in their meta.
+/// Returns the siblings and children of `spans` that were imported from earlier files. Each one's `meta` is read,
+/// because only that holds its end time.
 fn relatives_in_log<'a>(spans: &[Span<'_>], sink: &Sink<'_>) -> Result<Vec<Member<'a>>> {
     let reader = sink.reader;
     let mut members = Vec::new();

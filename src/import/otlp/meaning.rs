@@ -6,7 +6,8 @@ use crate::{
     node::Value,
 };
 
-/// Where a span's input and output may be, best first. A name that ends in a dot starts flattened keys.
+/// The attribute names that may hold a span's input, in order of preference. A name that ends in a dot is the prefix of
+/// flattened keys, here and in `OUTPUTS`.
 const INPUTS: [&str; 16] = [
     "gen_ai.input.messages",
     "gen_ai.tool.call.arguments",
@@ -128,7 +129,8 @@ fn find(attributes: Part<'_>, names: &[&'static str]) -> Option<(Value<'static>,
     })
 }
 
-/// Returns the rest of `key` if the key belongs to `name`. A flattened key must continue with a list position.
+/// Returns the rest of the attribute key `key` after `name`, or `None` if it does not match. A `name` that ends in a
+/// dot must be followed by a list position, and any other must match exactly.
 fn under<'a>(key: &'a str, name: &str) -> Option<&'a str> {
     let is_flattened = name.ends_with('.');
     key.strip_prefix(name).filter(|rest| {
@@ -136,7 +138,7 @@ fn under<'a>(key: &'a str, name: &str) -> Option<&'a str> {
     })
 }
 
-/// Returns a list with one message for each event whose name gives a role.
+/// Converts the span events whose names give a chat role into a list of messages, or returns `None` if there are none.
 fn messages(events: Part<'_>, role_of: fn(&str) -> Option<&str>) -> Option<Value<'static>> {
     let message = |event: Part<'_>| {
         let role = Value::from(role_of(event.get("name").text()?.strip_prefix("gen_ai.")?)?);

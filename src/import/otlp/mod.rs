@@ -11,7 +11,8 @@ use self::span::Span;
 use super::{part::Part, records::Records, sink::Sink};
 use crate::error::Result;
 
-/// The spellings of OTLP itself, of protobuf's own field names, and of Tempo and older exporters.
+/// The keys under which a record may list its resource spans: OTLP's, protobuf's, and that of Tempo and older
+/// exporters.
 const RESOURCES: [&str; 3] = ["resourceSpans", "resource_spans", "batches"];
 const SCOPES: [&str; 4] =
     ["scopeSpans", "scope_spans", "instrumentationLibrarySpans", "instrumentation_library_spans"];

@@ -28,7 +28,7 @@ pub struct PageFolder {
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Base {
     version: NodeId,
-    /// The hash of the file's text at that time. The log may have masked or erased the text since.
+    /// The hash of the file's text at its last sync or checkout. The log may have masked or erased the text since.
     hash: String,
 }
 

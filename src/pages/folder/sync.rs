@@ -24,7 +24,8 @@ use crate::{
 const SETTLING: Duration = Duration::from_secs(1);
 const ATTEMPTS: usize = 10;
 
-/// Each file's change time, which no program can set, its inode and its length.
+/// A map from each page file's path to its change time (which no program can set), inode and length, for detecting
+/// writes.
 type Listing = BTreeMap<String, (Duration, u64, u64)>;
 
 impl PageFolder {

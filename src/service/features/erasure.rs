@@ -11,12 +11,13 @@ use crate::{
     service::backend::Backend,
 };
 
-/// The erasures and legal holds of a [`Service`](crate::Service)'s log. A server asks for an admin token.
+/// A handle for erasing payloads and managing legal holds in a [`Service`](crate::Service)'s log. A server requires an
+/// admin token, except for listing holds and counting held nodes.
 #[derive(Clone, Copy)]
 pub struct Erasures<'a>(pub(in crate::service) &'a Backend);
 
 impl Erasures<'_> {
-    /// Reports what [`Self::erase`] would do now, and shows no payload. It fails as
+    /// Reports which nodes [`Self::erase`] would affect now, without erasing or showing any payload. It fails as
     /// [`erasure::preview`](crate::erasure::preview) does.
     pub fn preview(&self, what: &Selection) -> Result<Preview> {
         self.0.one(&PreviewErasure { what: what.clone() })
@@ -28,7 +29,8 @@ impl Erasures<'_> {
         self.0.one(&Erase { what: what.clone(), reason: reason.into(), by: by.map(Into::into) })
     }
 
-    /// Removes whatever earlier erasures had to leave. It fails if some copy still cannot be removed.
+    /// Finishes earlier erasures, by removing the copies of payloads that they left behind. It fails if some copy still
+    /// cannot be removed.
     pub fn finish(&self) -> Result<Erased> {
         self.0.one(&FinishErasures {})
     }

@@ -15,7 +15,7 @@ use crate::{
     service::backend::Backend,
 };
 
-/// The verbs on the runs of a [`Service`](crate::Service)'s log.
+/// A handle for the git-like operations, such as fork, tag, diff and merge, on a [`Service`](crate::Service)'s log.
 #[derive(Clone, Copy)]
 pub struct History<'a>(pub(in crate::service) &'a Backend);
 
@@ -24,19 +24,19 @@ pub struct History<'a>(pub(in crate::service) &'a Backend);
 pub struct MergeOptions {
     /// A rule that picks one side at every conflict.
     pub strategy: Option<Strategy>,
-    /// The output that has what should stand at each conflict. It cannot be given with a strategy.
+    /// A value, shaped like the output, that gives the result for each conflict. It cannot be combined with a strategy.
     pub resolution: Option<Value<'static>>,
     /// A program that is asked for a resolution if conflicts are left. It runs on the caller's machine.
     pub arbiter: Option<Program>,
 }
 
 impl History<'_> {
-    /// Starts a run that inherits all that led to a node. It fails if the run's name already means some node.
+    /// Starts a run that inherits a node and all its causes. It fails if the run's name already refers to a node.
     pub fn fork(&self, from: impl Into<NodeRef>, run: &str) -> Result<Receipt> {
         self.0.one(&Fork { node: from.into().into(), run: run.into() })
     }
 
-    /// Puts a tag on a node, or moves it there. It fails if a new tag's name already means some node.
+    /// Puts a tag on a node, or moves it there. It fails if a new tag's name already refers to a node.
     pub fn tag(&self, name: &str, node: impl Into<NodeRef>) -> Result<Receipt> {
         self.0.one(&PlaceTag { name: name.into(), node: node.into().into() })
     }
@@ -56,8 +56,8 @@ impl History<'_> {
         self.0.one(&GetMarks { node: node.into().into() })
     }
 
-    /// Compares two runs step by step, or else two nodes. After where runs part, it gives at most `limit` differences.
-    /// It fails if a name fits nothing.
+    /// Compares two runs step by step or, unless both names are runs, two nodes. It returns at most `limit` differences
+    /// after those at which the runs diverge. It fails if a name matches no run or node.
     pub fn diff(
         &self,
         before: impl Into<NodeRef>,
@@ -67,13 +67,13 @@ impl History<'_> {
         self.0.one(&Diff { a: before.into().into(), b: after.into().into(), heads: false, limit })
     }
 
-    /// Compares two nodes path by path. A run stands for its head. It fails if a name fits nothing.
+    /// Compares two nodes path by path. A run's name means its head. It fails if a name matches no node.
     pub fn diff_nodes(&self, before: impl Into<NodeRef>, after: impl Into<NodeRef>) -> Result<Compared> {
         self.0.one(&Diff { a: before.into().into(), b: after.into().into(), heads: true, limit: None })
     }
 
-    /// Merges one node's output into a run's head. With conflicts left, it appends nothing and returns them. It fails if
-    /// there is no such run, or if the run moves on while an arbiter decides.
+    /// Merges one node's output into a run's head. If conflicts remain, it appends nothing and returns them. It fails
+    /// if there is no such run, or if the run's head changes while an arbiter decides.
     pub fn merge(&self, into: &str, from: impl Into<NodeRef>, options: MergeOptions) -> Result<Merged> {
         let MergeOptions { strategy, resolution, arbiter } = options;
         let call =
@@ -85,7 +85,8 @@ impl History<'_> {
         }
     }
 
-    /// Tells what led to a node, in Markdown. Unless it is to be `full`, long payloads are cut. It fails if there is no such node.
+    /// Returns an account, in Markdown, of the steps that led to a node. Unless `full` is set, long histories and long
+    /// payloads are abridged. It fails if there is no such node.
     pub fn explain(&self, node: impl Into<NodeRef>, full: bool) -> Result<String> {
         self.0.one(&Explain { node: node.into().into(), full })
     }

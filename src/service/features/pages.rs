@@ -12,7 +12,8 @@ use crate::{
     service::backend::Backend,
 };
 
-/// The pages of a [`Service`](crate::Service)'s log. Where a method takes `at`, that names a snapshot or a version.
+/// A handle for reading and writing the pages of a [`Service`](crate::Service)'s log. Where a method takes `at`, that
+/// names a snapshot or a version.
 #[derive(Clone, Copy)]
 pub struct Pages<'a>(pub(in crate::service) &'a Backend);
 
@@ -22,7 +23,7 @@ impl Pages<'_> {
         self.0.one(&GetPage { path: path.into(), at: at.map(Into::into) })
     }
 
-    /// Returns the pages by path, without their text. It fails if there is no such snapshot.
+    /// Returns the pages, sorted by path and without their text. It fails if `at` names no snapshot.
     pub fn list(&self, tier: Option<PageTier>, at: Option<&str>) -> Result<Vec<Page>> {
         self.0.all(&ListPages { tier, at: at.map(Into::into), text: false })
     }
@@ -32,13 +33,14 @@ impl Pages<'_> {
         self.0.all(&PageHistory { path: path.into(), text: false })
     }
 
-    /// Returns a unified diff of a page, by default from its last version but one to its last. It fails if a name fits
-    /// no version.
+    /// Returns a unified diff of a page between two versions or snapshots. By default `to` is the current version, and
+    /// `from` is the version that was current before `to`. It fails if either matches no version.
     pub fn diff(&self, path: &str, from: Option<&str>, to: Option<&str>) -> Result<String> {
         self.0.one(&DiffPage { path: path.into(), from: from.map(Into::into), to: to.map(Into::into) })
     }
 
-    /// Writes and removes pages, all or none. It fails if a page has changed since its base in the same place.
+    /// Writes and removes pages in one commit, all or none. It fails if a change conflicts with what was written since
+    /// its base version.
     pub fn write(&self, changes: &[PageChange], author: &PageAuthor) -> Result<Vec<PageWritten>> {
         self.0.all(&WritePages {
             changes: changes.into(),
@@ -47,8 +49,8 @@ impl Pages<'_> {
         })
     }
 
-    /// Brings back what a page was, as a new version. With no `path`, it brings back every page as of a snapshot, and
-    /// removes newer ones. It fails if the page did not exist then.
+    /// Restores a page from the snapshot or version `from`, as a new version. With no `path`, it restores every page
+    /// from a snapshot, and removes the pages added since. It fails if the named page did not exist at `from`.
     pub fn restore(&self, path: Option<&str>, from: &str, author: &PageAuthor) -> Result<PagesRestored> {
         self.0.one(&RestorePages {
             path: path.map(Into::into),

@@ -14,11 +14,12 @@ use crate::{
     verify::{Checkpoint, ConsistencyProof, InclusionProof, Sort, StateProof},
 };
 
-/// The makers of evidence about a [`Service`](crate::Service)'s log. Each seals first if it must, and asks the witnesses.
+/// A handle for getting checkpoints, proofs and bundles from a [`Service`](crate::Service)'s log. If necessary, its
+/// methods first seal the log and ask the witnesses to cosign.
 #[derive(Clone, Copy)]
 pub struct Proofs<'a>(pub(in crate::service) &'a Backend);
 
-/// The checkpoint that a proof is to lead to.
+/// The checkpoint against which a proof is made.
 #[derive(Clone, Debug)]
 pub enum ProofTarget {
     /// The checkpoint of the epoch with this number.
@@ -41,7 +42,7 @@ impl ProofTarget {
 pub enum BundleOf {
     /// A run's own nodes, with the proof that none is missing.
     Run {
-        /// The run's name.
+        /// The name of the run to bundle.
         run: String,
         /// The snapshot as of which the run is taken. By default it is the latest.
         snapshot: Option<String>,
@@ -50,9 +51,9 @@ pub enum BundleOf {
     Causes(NodeRef),
     /// Two nodes, with the proof that one led to the other.
     Path {
-        /// The cause.
+        /// The earlier node, which must be a direct or indirect cause of `to`.
         from: NodeRef,
-        /// The node that it led to.
+        /// The later node, which `from` is proven to have led to.
         to: NodeRef,
     },
 }
@@ -86,8 +87,8 @@ impl Proofs<'_> {
         Ok(self.0.one(&call)?.parse()?)
     }
 
-    /// Proves that the log extends an old checkpoint. Without `at`, the proof leads to one that covers every node. It
-    /// fails if the log does not extend it.
+    /// Proves that the log extends the checkpoint `old`. Without `at`, the proof is against a checkpoint that covers
+    /// every node or, in a copy or a replica, the latest one. It fails if the log does not extend `old`.
     pub fn consistency(&self, old: &Checkpoint, at: Option<&ProofTarget>) -> Result<ConsistencyProof> {
         Ok(self.0.one(&ProveSince { since: old.to_string(), at: at.map(ProofTarget::text) })?.parse()?)
     }

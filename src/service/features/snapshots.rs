@@ -11,12 +11,14 @@ use crate::{
     verify::{Snapshot, Sort},
 };
 
-/// The snapshots of a [`Service`](crate::Service)'s log. One is named by its name, its `@INDEX` or its id.
+/// A handle for taking and listing the snapshots of a [`Service`](crate::Service)'s log. A snapshot is referred to by
+/// its name, its `@INDEX` or its id.
 #[derive(Clone, Copy)]
 pub struct Snapshots<'a>(pub(in crate::service) &'a Backend);
 
 impl Snapshots<'_> {
-    /// Appends the root of the state of every run, tag and page. It fails if the name is taken.
+    /// Takes a snapshot, which appends the root hash of the state of every run, tag and page. It fails if the name is
+    /// taken.
     pub fn take(&self, name: Option<&str>) -> Result<Snapshot> {
         self.0.one(&TakeSnapshot { name: name.map(Into::into) })
     }
@@ -26,10 +28,11 @@ impl Snapshots<'_> {
         self.0.all(&ListSnapshots {})
     }
 
-    /// Returns the snapshot on which evidence about a run, tag or page would rest, and how much that leaves out.
+    /// Returns the snapshot that a proof about a run, tag or page would use, and how many of that subject's nodes are
+    /// newer than the snapshot.
     ///
-    /// Without `at`, that is the latest. A new one is taken first if the subject has changed and the log can be
-    /// written. It fails if there is none and none can be taken.
+    /// Without `at`, it uses the latest snapshot, but first takes a new one if the subject has changed and the log can
+    /// be written. It fails if there is no snapshot and none can be taken.
     pub fn covering(&self, sort: Sort, name: &str, at: Option<&str>) -> Result<Coverage> {
         self.0.one(&GetCoverage { sort, name: name.into(), at: at.map(Into::into) })
     }

@@ -8,12 +8,14 @@ use crate::{
     tokens::{NewToken, Token, TokenRole},
 };
 
-/// The tokens that let callers in at the server of a [`Service`](crate::Service)'s log. A server asks for an admin token.
+/// A handle for managing the access tokens of the server of a [`Service`](crate::Service)'s log. A server requires an
+/// admin token.
 #[derive(Clone, Copy)]
 pub struct Tokens<'a>(pub(in crate::service) &'a Backend);
 
 impl Tokens<'_> {
-    /// Makes a token with these roles. It cannot be had again. It fails if no role is given.
+    /// Creates an access token with these roles. Its secret cannot be retrieved again. It fails if `roles` is empty or
+    /// `name` is too long.
     pub fn create(&self, roles: &[TokenRole], name: Option<&str>) -> Result<NewToken> {
         self.0.one(&CreateToken { roles: roles.into(), name: name.map(Into::into) })
     }
@@ -23,7 +25,8 @@ impl Tokens<'_> {
         self.0.all(&ListTokens {})
     }
 
-    /// Ends a token at once, given it or its id. It fails if there is no such token.
+    /// Revokes a token at once, given the token or its id, and returns its description. It fails if there is no such
+    /// token.
     pub fn revoke(&self, id: &str) -> Result<Token> {
         self.0.one(&RevokeToken { id: id.into() })
     }
