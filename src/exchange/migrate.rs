@@ -68,9 +68,9 @@ pub struct Migrated {
 /// Copies every node of `log` into a new log in the folder `to`, which has its own id and key. The old log is only
 /// read.
 ///
-/// Node ids, pages, tags, holds, masks, the retention period and the fixed settings are kept, and an encrypted log gets a
-/// new secret. Snapshots, witnesses, tokens and the archive stay behind. The new log cannot be opened until it is complete. If a
-/// migration is interrupted, running it again resumes it.
+/// Node ids, pages, tags, holds, masks, the retention period and the fixed settings are kept, and an encrypted log gets
+/// a new secret. Snapshots, witnesses, tokens and the archive stay behind. The new log cannot be opened until it is
+/// complete. If a migration is interrupted, running it again resumes it.
 ///
 /// It fails if `to` holds anything else or is inside the old log, if the new origin is the old one, if the old log's
 /// secret is missing, if the old log has erased payloads since the migration began, or if a node is damaged and

@@ -28,8 +28,8 @@ pub(super) fn has_content(header: &Header<'_>) -> bool {
     [&header.name, &header.agent].into_iter().flatten().any(|label| !is_identifier(label))
 }
 
-/// Takes a `name` or `agent` that does not look like an identifier out of a header. Returns the step's new `meta`, which
-/// has the text under [`MOVED_NAME`] or [`MOVED_AGENT`].
+/// Takes a `name` or `agent` that does not look like an identifier out of a header. Returns the step's new `meta`,
+/// which has the text under [`MOVED_NAME`] or [`MOVED_AGENT`].
 pub(super) fn move_content(header: &mut Header<'_>, meta: Option<&Value<'_>>) -> Option<Value<'static>> {
     let labels = [(MOVED_NAME, &mut header.name), (MOVED_AGENT, &mut header.agent)];
     let moved = labels.map(|(key, label)| {

@@ -41,7 +41,8 @@ impl History<'_> {
         self.0.one(&PlaceTag { name: name.into(), node: node.into().into() })
     }
 
-    /// Returns every tag as it is now or, with a `name`, every node that this tag has been on. It fails if there is no such tag.
+    /// Returns every tag as it is now or, with a `name`, every node that this tag has been on. It fails if there is no
+    /// such tag.
     pub fn tags(&self, name: Option<&str>) -> Result<Vec<Tag>> {
         self.0.all(&ListTags { name: name.map(Into::into) })
     }

@@ -59,7 +59,8 @@ pub enum BundleOf {
 }
 
 impl Proofs<'_> {
-    /// Returns the latest sealed checkpoint, with its cosignatures. A server asks for no token. It fails if there is no log.
+    /// Returns the latest sealed checkpoint, with its cosignatures. A server asks for no token. It fails if there is no
+    /// log.
     pub fn checkpoint(&self) -> Result<Checkpoint> {
         let text = match self.0 {
             Backend::Folder(_) => self.0.one(&GetCheckpoint { size: None })?,
@@ -69,7 +70,8 @@ impl Proofs<'_> {
         Ok(text.parse()?)
     }
 
-    /// Returns the checkpoint of exactly this size, which is signed now if no epoch ended there. It fails if the log is smaller.
+    /// Returns the checkpoint of exactly this size, which is signed now if no epoch ended there. It fails if the log is
+    /// smaller.
     pub fn checkpoint_of_size(&self, size: TreeSize) -> Result<Checkpoint> {
         Ok(self.0.one(&GetCheckpoint { size: Some(size.0) })?.parse()?)
     }
