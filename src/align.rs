@@ -31,8 +31,9 @@ pub(crate) fn hunks<T: Hash + Ord>(ours: &[T], theirs: &[T]) -> Vec<(Range<usize
     hunks
 }
 
-/// Returns the positions of the items that differ by their `whole` keys, each with the position of its counterpart in
-/// the other sequence, if any. Two differing items are counterparts if their `likeness` keys are equal and align.
+/// Diffs two sequences by their `whole` keys, and returns the position of each differing item with that of its
+/// counterpart in the other sequence, if any. Two differing items are counterparts if a second diff, by their
+/// `likeness` keys, matches them.
 pub(crate) fn differing<W: Hash + Ord, L: Hash + Ord>(
     whole: [&[W]; 2],
     likeness: [&[L]; 2],

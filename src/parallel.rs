@@ -60,8 +60,8 @@ pub(crate) fn try_each<T: Send, E: Send>(
     lock().1.take().map_or(Ok(()), |(_, error)| Err(error))
 }
 
-/// Runs `work` on every item in parallel, as [`try_each`] does, and passes the results to `take` one at a time, in the
-/// items' order.
+/// Runs `work` on every item in parallel, and passes the results to `take` one at a time, in the items' order. It stops
+/// handing out items after the first error, and returns an error if `work` or `take` fails.
 pub(crate) fn try_each_in_order<T: Send, R: Send, E: Send>(
     items: impl Iterator<Item = T> + Send,
     work: impl Fn(T) -> Result<R, E> + Sync,

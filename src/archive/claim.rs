@@ -21,7 +21,8 @@ use crate::{
     segment::{Affected, log_id::LogId},
 };
 
-/// The contents of an [`Object::Claim`].
+/// A record in an archive that names the one folder allowed to write there. Claims are numbered by term, and the newest
+/// one counts.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Claim {
     term: u64,
@@ -34,19 +35,20 @@ pub(crate) struct Claim {
     pub place: StoredPath,
 }
 
-/// The reason why a folder wants to write to an archive. The more deliberate the reason, the more readily the folder
-/// claims the archive.
+/// The reason why a folder wants to write to an archive. It helps decide whether the folder may claim the archive: an
+/// erasure is the weakest reason, and a URL that the user named is the strongest.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
-    /// To carry out an erasure, which any operation may find unfinished.
+    /// The folder is carrying out an erasure, which any operation may find unfinished.
     Erase,
-    /// To archive to the place that the log remembers.
+    /// The folder is archiving to the URL that the log's settings already hold.
     ArchiveAgain,
-    /// To archive to a place that the user has named.
+    /// The folder is archiving to a URL that the user has just named.
     ArchiveToNamed,
 }
 
-/// An archive whose newest claim was found to name this folder. Only this type creates or deletes an archive's objects.
+/// An archive that this folder may write to, because the archive's newest claim names it. Only this type creates or
+/// deletes an archive's objects.
 pub(crate) struct OwnArchive {
     archive: Archive,
     folder: Arc<Folder>,
@@ -62,7 +64,8 @@ impl Deref for OwnArchive {
 }
 
 impl OwnArchive {
-    /// Opens an existing archive for writing, and claims it if no folder has. Also returns the archive's listing.
+    /// Opens an existing archive for writing, and returns it with its listing. If the archive names no writer yet, this
+    /// folder claims that role.
     ///
     /// It fails if the folder is a copy, if another folder holds the claim, or if the archive is ahead of the log. A
     /// primary that finds that it has been replaced is demoted to a copy.
@@ -125,7 +128,9 @@ impl OwnArchive {
         Ok((own, listing))
     }
 
-    /// Creates an empty archive if there is none, and then opens it as [`Self::open`] does, failing in the same cases.
+    /// Opens an archive for writing, after creating an empty one if there is none, and returns it with its listing. It
+    /// fails if the folder is a copy, if the archive is another log's or is claimed by another folder, or if it is
+    /// ahead of the log.
     pub fn open_or_begin(
         folder: &Arc<Folder>,
         archive: Archive,
@@ -146,7 +151,8 @@ impl OwnArchive {
         self.ensure(object, &record)
     }
 
-    /// Claims a term in the archive for this folder. It fails if another folder claimed that term first.
+    /// Makes this folder the archive's writer, by creating the claim object numbered `term` and reading it back. It
+    /// fails if another folder claimed that term first.
     pub fn claim(folder: &Arc<Folder>, archive: Archive, role: Role, term: u64) -> Result<Self> {
         let own = Claim {
             term,
@@ -167,7 +173,7 @@ impl OwnArchive {
         }
     }
 
-    /// Checks that this folder's claim is still the newest, and returns a fresh listing. It fails if a later term has
+    /// Checks that this folder is still the archive's writer, and returns a fresh listing. It fails if a later term has
     /// been claimed or the archive is ahead of the log.
     pub fn confirm(&self) -> Result<Listing> {
         let listing = self.list()?;
@@ -194,7 +200,7 @@ impl OwnArchive {
     }
 
     /// Deletes objects whose replacements have been written, and returns the result of each deletion. It fails,
-    /// deleting nothing, if [`Self::confirm`] does.
+    /// deleting nothing, if this folder is no longer the archive's writer or the archive is ahead of the log.
     ///
     /// The term is checked first. A promotion claims first and lists after, so either this deletes nothing, or the
     /// promotion sees the replacements and refuses a folder that lacks their erasure records.
@@ -231,7 +237,7 @@ fn may_be_first(
     }
 }
 
-/// Returns the highest term that has been claimed in the archive, if any has.
+/// Returns the term (sequence number) of the newest claim to write to the archive, or `None` if there is no claim.
 pub(crate) fn newest_term(listing: &Listing) -> Option<u64> {
     listing.keys().rev().find_map(|object| if let Object::Claim(term) = *object { Some(term) } else { None })
 }

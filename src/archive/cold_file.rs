@@ -21,7 +21,8 @@ pub struct ColdFile {
     secret_file: PathBuf,
 }
 
-/// What checking a [`ColdFile`] has proven.
+/// The result of verifying a [`ColdFile`]: the range of the log's nodes that it holds, and the checkpoint that covers
+/// them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ProvenRange {
@@ -72,7 +73,8 @@ impl ColdFile {
 
     /// Hashes every node again, and checks that the nodes lead to a root that a trusted key signed.
     ///
-    /// It fails if the file is damaged, or if [`Self::check_signatures`] fails.
+    /// It fails if the file is damaged, or if its checkpoint or one of its erasure records is not signed by one of
+    /// `keys`.
     pub fn verify(&self, keys: impl Trusted) -> Result<ProvenRange> {
         let checkpoint = self.check_signatures(keys)?;
         Ok(ProvenRange {

@@ -37,7 +37,7 @@ pub(crate) enum Object {
     },
     /// The checkpoint at this tree size, as text.
     Checkpoint(u64),
-    /// The claim that names the folder which writes to the archive in this term.
+    /// The claim object with this term (sequence number), which names the folder that may write to the archive.
     Claim(u64),
     /// One version of the log's changeable settings. The version with the highest number is current.
     Settings(u64),
@@ -105,7 +105,8 @@ struct Checksummed<T> {
     crc32: u32,
 }
 
-/// Encodes `contents` for [`Archive::read_checksummed`]. The checksum also covers the log's id and the object's name.
+/// Encodes a claim or settings object as JSON with a CRC-32, which [`Archive::read_checksummed`] verifies. The checksum
+/// also covers the log's id and the object's name.
 pub(super) fn checksummed(log: LogId, object: Object, contents: &impl Serialize) -> Result<Vec<u8>> {
     let crc32 = crc32fast::hash(format!("{log}/{object}{}", Value::encode(contents)?).as_bytes());
     to_json(&Checksummed { format: 2, contents, crc32 })
@@ -125,7 +126,8 @@ impl Archive {
         Ok(listed.into_iter().filter_map(|(name, size)| Some((Object::named(&name)?, size))).collect())
     }
 
-    /// Returns the newest generation of the segment that starts with node `first`. It supersedes the older ones.
+    /// Returns the archive's newest generation of the segment that starts with node `first`, if it has any. Each
+    /// erasure writes a new generation, which supersedes the older ones.
     pub fn newest(listing: &Listing, first: u64) -> Option<Object> {
         Self::generations(listing, first).next_back()
     }
@@ -228,7 +230,7 @@ impl Archive {
         self.0.damage(&object.to_string(), Affected::None, cause).into()
     }
 
-    /// Reads a whole object, or returns `None` if it is absent. An object over `most` bytes is reported as damaged.
+    /// Reads a whole object, or returns `None` if it is absent. An object over `limit` bytes is reported as damaged.
     pub fn read(&self, object: Object, limit: u64) -> Result<Option<Vec<u8>>> {
         match self.0.size(&object.to_string())? {
             Some(size) if size > limit => Err(self.damage(object, "the object is too large")),
@@ -283,7 +285,8 @@ impl Archive {
         reader.check_cold(&self.open_copy(object, file, &reader.folder, nodes.start)?, nodes)
     }
 
-    /// Fetches the object for one of the log's cold files or stubs, and fails unless the object can replace that file.
+    /// Downloads the archived copy of a local cold file or stub, and checks that it is intact and can replace that
+    /// file.
     ///
     /// `uploaded` is the already checked file that was just sent. If the object has the same bytes, it is not checked
     /// again.

@@ -18,7 +18,8 @@ use crate::{
     segment::log_id::LogId,
 };
 
-/// The contents of an [`Object::Settings`].
+/// The changeable settings that a primary stores in its archive, for restores and repairs: the compaction delay, the
+/// sealing interval, masking rules, witnesses and other archives' URLs.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct ArchivedSettings {
     compact_after: Option<Age>,

@@ -44,7 +44,8 @@ impl Default for ArchiveOptions<'_> {
     }
 }
 
-/// What archiving has done.
+/// The result of archiving a log: the archive's URL, what was uploaded and evicted, and how many nodes the archive
+/// holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Archived {
@@ -117,7 +118,7 @@ pub(crate) fn upload(log: &Location, options: &ArchiveOptions<'_>) -> Result<Upl
     Ok(Uploaded { done, unfinished_erasure: has_erasure.then_some(closed) })
 }
 
-/// What an upload has done, and what it leaves to its caller.
+/// The totals of an upload, and any unfinished erasure that the caller must complete.
 pub(crate) struct Uploaded {
     pub done: Archived,
     /// The log's closed segments, still locked, if an erasure has yet to be finished in them or in the archive.
@@ -326,7 +327,8 @@ impl<'a> Upload<'a> {
         Ok(checked)
     }
 
-    /// Records how far this archive reaches, and returns whether it is now the archive that the log reads from.
+    /// Records in `log.json` how many nodes this archive holds, once it has every evicted segment. Returns whether it
+    /// is now the archive that the log reads from.
     fn remember(&mut self) -> Result<bool> {
         let state =
             Some(ArchiveState { url: self.done.url.clone(), nodes: self.done.archived, inherited: false });

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// Something that a passed check does not show, or that needs attention all the same. A caveat displays as whole
+/// A limitation of a check that has passed, or a finding that needs attention all the same. It displays as whole
 /// sentences.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -11,10 +11,10 @@ use crate::{
     verify::VerifierKey,
 };
 
-/// Audits the log as [`run`] does, and then fetches and checks every object that the log has archived, evicted or not.
+/// Audits the log's own files, and then fetches and checks every object that the log has archived, evicted or not.
 ///
-/// It fails if [`run`] does, if the archive is unreachable, or if an object is missing or damaged. A primary must also
-/// extend the archive's newest checkpoint, and have every erasure record that an object carries.
+/// It fails if the local audit ([`run`]) fails, if the archive is unreachable, or if an object is missing or damaged. A
+/// primary must also extend the archive's newest checkpoint, and have every erasure record that an object carries.
 pub fn run_deep(log: &Location, options: &AuditOptions<'_>) -> Result<Audit> {
     let audit = run(log, options)?;
     let folder = log.folder()?;
@@ -120,7 +120,8 @@ impl DeepAudit {
         Ok(Some(nodes))
     }
 
-    /// Notes the replaced objects that look deleted, but of which the bucket keeps a version.
+    /// Adds to the audit's `outdated` list each object that an erasure replaced and deleted, but of which the bucket
+    /// still keeps a version.
     fn note_hidden_versions(&mut self) {
         let is_replaced = |name: &str| match Object::named(name) {
             Some(object @ Object::Segment { first, .. }) => {

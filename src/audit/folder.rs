@@ -49,7 +49,7 @@ pub struct AuditOptions<'a> {
     pub progress: Option<Progress<'a>>,
 }
 
-/// What a passed audit has shown.
+/// The report of an audit that passed: what was checked, the last epoch and its key, and anything that needs attention.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Audit {
@@ -88,7 +88,8 @@ pub struct Audit {
     pub has_later_erasures: bool,
     /// Whether `log.json` differs from its spare copy, as it does after it was edited or damaged.
     pub has_edited_settings: bool,
-    /// The early erasures, ended protections and doubtful times that the log records.
+    /// The events that an auditor should know of, such as early erasures, released holds and epochs whose times are out
+    /// of order.
     pub events: PolicyEvents,
 }
 
@@ -211,7 +212,7 @@ fn each_epoch(view: &View, check: impl Fn(u64) -> Result<()> + Sync) -> Result<(
     try_each(pieces(0..view.epochs().count(), 16), |mut numbers| numbers.try_for_each(&check))
 }
 
-/// Checks that the index's ids, its kept hashes and the roots in its footers agree.
+/// Checks that the index's node ids, its stored subtree hashes and the roots in its files' footers agree.
 fn check_tree(view: &View) -> Result<()> {
     check_subtrees(view, 0..view.size())?;
     view.files.iter().try_for_each(|file| match view.root(file.footer.end.size)? == file.footer.root_after {
@@ -220,7 +221,8 @@ fn check_tree(view: &View) -> Result<()> {
     })
 }
 
-/// Checks every signed root against the one tree, which also shows that each extends the one before.
+/// Checks each epoch's signed root against the log's Merkle tree, which also shows that each epoch extends the one
+/// before.
 fn check_roots(view: &View) -> Result<()> {
     each_epoch(view, |number| {
         let epoch = view.epochs().get(number)?;
@@ -240,7 +242,8 @@ fn check_roots(view: &View) -> Result<()> {
     })
 }
 
-/// Running totals for [`Audit::erased`] and [`Audit::unerased`].
+/// Running counts of the payloads that are erased, and of those that an erasure record covers but that are still
+/// stored.
 #[derive(Default)]
 struct Tally {
     known: Arc<Erasures>,
@@ -298,7 +301,8 @@ struct ColdFiles {
     lag: Option<Lag>,
 }
 
-/// Checks what the segments' files hold besides nodes.
+/// Checks each segment file's metadata: a hot file's header, and a cold file's checkpoint, frontier and erasure
+/// records. Returns the evicted ranges, the outdated archive objects and any lag.
 fn check_files(view: &View, role: Role, erasers: &[VerifierKey]) -> Result<ColdFiles> {
     let mut found = ColdFiles::default();
     let end = view.extent.end.segment;

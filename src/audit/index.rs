@@ -29,11 +29,12 @@ fn multiply(a: u64, b: u64) -> u64 {
     if folded >= PRIME { folded - PRIME } else { folded }
 }
 
-/// The index entries that the nodes of one index file call for, folded into a product, and what the file has.
+/// The audit state for one index file. It compares two order-independent checksums: one of the entries that the nodes
+/// require, and one of the entries that the file has.
 #[derive(Clone)]
 struct Expected {
     product: u64,
-    /// The same product over the file's own entries.
+    /// The order-independent checksum (a product modulo a prime) of the entries that the index file actually has.
     found: u64,
     /// The number of frames seen so far whose positions the index file records.
     frames: u64,
@@ -60,8 +61,8 @@ impl<'a> IndexAudit<'a> {
         multiply(product, factor % PRIME)
     }
 
-    /// Adds consecutive frames and their heads to the expected products. Faults are kept for [`Self::finish`], since
-    /// the index is judged only once the nodes have passed.
+    /// Adds the index entries that these consecutive frames require to each index file's expected checksum. Faults are
+    /// kept for [`Self::finish`], since the index is judged only once the nodes have passed.
     pub fn observe<'h>(&self, frames: &[Frame], mut heads: impl Iterator<Item = &'h Head<'h>>) {
         let mut runs = RecentRuns::default();
         for frame in frames {
@@ -107,10 +108,10 @@ impl<'a> IndexAudit<'a> {
         }
     }
 
-    /// Returns the product of the index entries that these nodes call for.
+    /// Returns the order-independent checksum (a product modulo a prime) of the index entries that these nodes require.
     ///
-    /// A run's earlier nodes are taken from the index itself. The first wrong entry is still caught, because what its
-    /// node calls for depends only on entries before it.
+    /// A run's earlier nodes are taken from the index itself. The first wrong entry is still caught, because the
+    /// entries that its node requires depend only on entries before it.
     fn product_of<'h>(
         &self,
         nodes: Range<u64>,

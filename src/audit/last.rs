@@ -112,7 +112,7 @@ pub fn last(log: &Location, reader: &FolderReader) -> Result<Option<LastAudit>> 
     Ok(stored_audit(log, &reader.folder)?.map(|last| last.held_to(reader)))
 }
 
-/// Stores an audit's outcome for [`last`].
+/// Stores an audit's outcome in the key folder, merged with the previous record, for [`last`] to return.
 pub(crate) fn note_audit(log: &Location, newer: LastAudit) -> Result<()> {
     let folder = log.folder()?;
     let _lock = lock_audits(log, &folder)?;

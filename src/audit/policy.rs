@@ -39,7 +39,7 @@ pub struct PolicyEvents {
     pub epochs_out_of_order: Vec<[EpochTime; 2]>,
 }
 
-/// One record in the log, and what it did.
+/// A record in the log that an auditor should know of, such as a released hold: who made it, when, and what it did.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct PolicyEvent {
@@ -99,7 +99,8 @@ fn shortening(old: &Link, new: &Link) -> Option<PolicyEvent> {
         .then(|| PolicyEvent::of(new, format!("shortened from {:#} to {:#}", AgeOrOff(from), AgeOrOff(to))))
 }
 
-/// Returns the erasure records that admit to being early, and those that the log's own times show to be.
+/// Returns the erasures that were made within the retention period: those whose records say so, and those that the
+/// epochs' times reveal.
 fn early_erasures(view: &View, periods: &[Link]) -> Result<Vec<PolicyEvent>> {
     let mut early = Vec::new();
     if periods.is_empty() {

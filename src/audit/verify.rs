@@ -107,7 +107,8 @@ impl VerifyOptions {
         self.audit_and_note(log, is_deep, progress).0
     }
 
-    /// Audits a log as [`Self::audit`] does, and also returns the outcome's record if that could not be stored.
+    /// Audits a log, and also its archive if `is_deep` is set, and stores the outcome in the key folder. Returns the
+    /// result and, if storing failed, the record that was not stored.
     pub(crate) fn audit_and_note(
         &self,
         log: &Location,

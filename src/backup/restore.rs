@@ -35,7 +35,7 @@ pub struct RestoreOptions<'a> {
     pub progress: Progress<'a>,
 }
 
-/// What restoring has done.
+/// The result of restoring a log from its archive: the new log's audit, and what the archive lacked.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Restored {

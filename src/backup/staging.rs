@@ -21,8 +21,9 @@ pub(crate) struct StagingFolder {
 }
 
 impl StagingFolder {
-    /// Locks and prepares a new or empty folder, or an unfinished copy of the same log. Of an unfinished copy's segment
-    /// files, only those whose names `keep` accepts stay. It fails if the folder holds a log or other files.
+    /// Locks a new or empty folder, or an unfinished copy of the same log, and marks it as an unfinished copy. It
+    /// deletes any old index files, and the segment files whose names `keep` rejects. It fails if the folder holds a
+    /// log or other files.
     pub fn begin(folder: Arc<Folder>, keep: impl Fn(&str) -> bool) -> Result<Self> {
         let Folder { dir, env, config, .. } = &*folder;
         let files = Files(env.disk.clone());
@@ -60,7 +61,8 @@ impl StagingFolder {
         Ok(Self { folder: folder.clone(), _lock: lock })
     }
 
-    /// Completes the index, audits the copy, and makes it a log. It fails if the audit does.
+    /// Builds the copy's index, audits the copy, and then puts `log.json` in place so that it opens as a log. It fails
+    /// if the audit does.
     pub fn finish(self, options: &AuditOptions<'_>) -> Result<Audit> {
         // If this fails, the audit reports why.
         let _ = FolderReader::open(self.folder.clone());

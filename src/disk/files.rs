@@ -246,7 +246,8 @@ impl File {
         self.inner.release_cache();
     }
 
-    /// Repeats a call that a signal interrupted.
+    /// Runs `call` on the file, and retries whenever a signal interrupts it. Any other error is returned with `action`
+    /// and the file's path.
     fn retry<T>(
         &self,
         action: &'static str,

@@ -18,7 +18,7 @@ pub enum ArchiveError {
     /// Another log's archive or tiles are at this URL.
     #[error("{0} is not this log's; each log needs a place of its own")]
     OtherArchive(String),
-    /// The archive that a replica remembers is that of the replica which it was copied from.
+    /// This replica is a backup of another replica, and the archive that it remembers belongs to that other replica.
     #[error(
         "this replica is a backup of the one that archives to {0}; give it an archive of its own or, if it \
         has taken that one's place, name the same URL again"
@@ -48,7 +48,8 @@ pub enum ArchiveError {
         AWS_ENDPOINT_URL"
     )]
     UnsupportedScheme(String),
-    /// An archive's objects look deleted, but their bucket keeps their versions. `commands` deletes those of one.
+    /// An archive's objects look deleted, but the bucket still keeps their versions. `commands` shows how to delete the
+    /// versions of the first object.
     #[error(
         "{url} is not gone: its bucket keeps the versions of {objects} deleted segment(s). Delete each as this does the \
         first: {commands}"

@@ -36,10 +36,10 @@ pub enum ConsistencyError {
     #[error("the log has forked: its key signed two histories, of {} and of {} nodes", .0.smaller.size(), .0.larger.size())]
     #[serde(skip)]
     Forked(Box<ForkProof>),
-    /// Another log shows fewer nodes than it did before.
+    /// Another log, or its server, shows fewer nodes than a checkpoint that was seen from it before.
     #[error("{place} has gone back: it shows {size} nodes, after a checkpoint of {seen}")]
     RolledBack { place: String, size: TreeSize, seen: TreeSize },
-    /// A snapshot's root is not that of the nodes before it.
+    /// A snapshot's state root does not match the state that is computed from the nodes that it covers.
     #[error("the snapshot @{0} is false: the nodes that it speaks of do not give the state that it claims")]
     FalseSnapshot(Index),
 }

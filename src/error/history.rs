@@ -13,7 +13,7 @@ pub enum HistoryError {
     /// A new run or tag has an empty name.
     #[error("a {0} needs a name")]
     EmptyName(String),
-    /// A new run's or tag's name already means some node.
+    /// The name for a new run or tag already refers to a node.
     #[error("{name:?} is {used_as} already; give the {new} another name")]
     NameTaken { name: String, used_as: String, new: String },
     /// The text to search for is empty or too long.
@@ -37,7 +37,7 @@ pub enum HistoryError {
     /// A merge's resolution is not an object, although both outputs are.
     #[error("the resolution must be an object, as the two outputs are")]
     ResolutionNotAnObject,
-    /// A replay was to start at a node that did not lead to its end.
+    /// The node at which a replay was to start is not among the steps that led to the replay's last node.
     #[error("node @{from} is not among the steps that led to @{node}")]
     NotAStep { from: Index, node: Index },
     /// The shell cannot find or run the caller's program.

@@ -7,7 +7,7 @@ use crate::{
     node::{Index, NodeId},
 };
 
-/// A name or a number matches nothing in the log, or more than one thing.
+/// Why a lookup failed: a name or a number matches nothing in the log, or more than one thing.
 #[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message shows what its fields are")]

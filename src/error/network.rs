@@ -14,7 +14,7 @@ pub enum NetworkError {
     /// The server or witness could not be reached, or did not answer.
     #[error("cannot reach {place}: {cause}")]
     Unreachable { place: String, cause: String },
-    /// A server's or a witness's own account of why a request failed.
+    /// A server or a witness reported that the request failed, with this message and category.
     #[error("{message}")]
     Reported { message: String, fault: Fault },
     /// A server found some nodes damaged. If this is an item in a list, the remaining items still follow.
@@ -47,7 +47,7 @@ pub enum NetworkError {
         has forked"
     )]
     WitnessSawOther(String),
-    /// The witness was not told to cosign for this log.
+    /// The witness does not know this log's key, so it does not cosign for the log.
     #[error("the witness {0} does not know this log's key")]
     WitnessLacksKey(String),
     /// The address to listen on is malformed or in use.

@@ -9,10 +9,10 @@ use crate::{merkle::TreeSize, node::Index, verify::MAX_BUNDLE_BYTES};
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message shows what its fields are")]
 pub enum ProofError {
-    /// The node is newer than the checkpoint.
+    /// The node is newer than the checkpoint, so the checkpoint cannot prove it.
     #[error("node @{index} is not under the checkpoint of size {size}; use a later one")]
     NotCovered { index: Index, size: TreeSize },
-    /// The two checkpoints of a consistency proof are the wrong way round.
+    /// The old checkpoint of a consistency proof is larger than the new one.
     #[error("the old checkpoint (size {old}) is newer than the one to prove against (size {new})")]
     Backwards { old: TreeSize, new: TreeSize },
     /// No run, tag or page can have this name.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::node::{NodeId, limits::COMMIT_NODES};
 
-/// Why a well-formed step does not fit the log.
+/// Why the log refused to append a well-formed step, such as an unknown parent or a key that is taken.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message documents its variant")]
@@ -30,12 +30,13 @@ pub enum Refusal {
     /// Another writer has extended the run since the step was made.
     #[error("the run {0:?} has moved on meanwhile; try again")]
     HeadMoved(String),
-    /// An adoption record came without exactly the nodes that it counts.
+    /// An adoption record, which announces nodes copied from another log, was not appended with exactly the nodes that
+    /// it counts.
     #[error(
         "an adoption record and the nodes that it counts must be copies that are appended together, all new or all not"
     )]
     BrokenAdoption,
-    /// The step's run or key would hide an adopted one.
+    /// The step's run or key has the name of one that was adopted from another log, and would hide it.
     #[error("{0:?} is another log's, and was adopted; to go on from it, fork it or name it as a parent")]
     AdoptedName(String),
     /// A page was to be written with a token that cannot read it.

@@ -25,7 +25,7 @@ pub enum RoleError {
     /// A key was to be rotated in a folder that may be a copy.
     #[error("{0} has no signing key, and nothing shows that it is the log's primary")]
     NotPromoted(PathBuf),
-    /// A read would have had to sign, and the key folder names another folder as the primary.
+    /// A read needed the log to be sealed first, but the key folder names another folder as the log's primary.
     #[error("the log was last written in another folder, at {0}")]
     WrittenElsewhere(PathBuf),
     /// A promotion could not consult an archive, witness, key folder or old primary that may know of later nodes.

@@ -63,7 +63,7 @@ pub enum Error {
     #[error(transparent)]
     #[serde(skip)]
     Invalid(#[from] Invalid),
-    /// A well-formed step does not fit the log.
+    /// The log refused to append a well-formed step, for example because a parent is unknown or its key is taken.
     #[error("{refusal}")]
     Refused {
         /// The position of the refused step in its commit, counted from 0.

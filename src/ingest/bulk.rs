@@ -79,7 +79,7 @@ struct Notes {
     line_ends: u64,
     bytes: u64,
     is_msgpack: bool,
-    /// The line and the error at which parsing stopped, after the chunk's steps.
+    /// The error that stopped parsing after the chunk's last good step, with its line.
     failure: Option<(u64, Error)>,
 }
 
@@ -112,7 +112,8 @@ fn parse(chunk: Chunk, reader: &mut StepReader, target: &BatchTarget) -> Result<
     Ok((batch.finish(), notes))
 }
 
-/// An entry in the ordered queue of chunks. `None` is a filler, which a huge chunk adds to keep memory bounded.
+/// An entry in the ordered queue of input chunks: a receiver for the chunk's parsed steps. `None` is a filler, which a
+/// huge chunk adds to keep memory bounded.
 type Slot = Option<Receiver<(Batch, Notes)>>;
 
 struct Source<R> {
@@ -139,7 +140,8 @@ fn work(source: &Mutex<Source<impl Read>>, target: &BatchTarget) -> Option<()> {
     }
 }
 
-/// Reads a request's body, all of which is to be one commit.
+/// Parses the nodes in an HTTP request's body into batches, which together are to be one commit. It fails if a node is
+/// malformed, or if there are more than a commit may hold.
 #[cfg(feature = "net")]
 pub(crate) fn read_batches(bytes: &[u8], target: &BatchTarget) -> Result<Vec<Batch>, Error> {
     let mut splitter = Splitter::new(bytes, bytes.len().clamp(1, CHUNK_BYTES as usize));
@@ -231,8 +233,8 @@ pub(crate) fn append_by(
     }
 }
 
-/// Waits for one chunk, and returns it with the chunks that are already queued, up to about `most_bytes`. With `wait`,
-/// it also waits for later chunks. It never stops between an adoption record and that record's nodes.
+/// Waits for one parsed chunk, and returns it with the chunks that are already queued, up to about `max_bytes`. With
+/// `wait`, it also waits for later chunks. It never stops between an adoption record and that record's nodes.
 fn gather(ordered: &Receiver<Slot>, max_bytes: u64, wait: bool) -> Vec<(Batch, Notes)> {
     let mut parsed = Vec::new();
     let mut bytes = 0;

@@ -7,18 +7,20 @@ use crate::node::{
     value::json_in::{Parser, mend_half_characters},
 };
 
-/// Whole records, one after another. The brackets and commas of a list around them have become spaces.
+/// A piece of an input that holds only whole records, so that it can be parsed alone. The brackets and commas of a JSON
+/// list around the records are replaced with spaces.
 #[derive(Default)]
 pub(crate) struct Chunk {
     pub bytes: Vec<u8>,
     pub is_msgpack: bool,
-    /// The offsets of the records that are the first after a top-level list began or ended.
+    /// The offset of each record that is the first after the opening or closing bracket of a top-level list.
     pub after_list_edges: Vec<usize>,
     /// The error at the chunk's end, which is reported if the parser finds no earlier one. No chunk follows an error.
     pub fault: Option<Invalid>,
 }
 
-/// The result of reading a chunk.
+/// The result of parsing a chunk's records: the number of lines and of replaced surrogates, and the error that stopped
+/// it, if any.
 #[derive(Default)]
 pub(crate) struct Reading {
     /// The number of line ends in the chunk or, after a failure, before the failure.

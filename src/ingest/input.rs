@@ -33,7 +33,7 @@ pub struct Input {
 
 /// The content of a file that is to be verified.
 pub enum Checkable {
-    /// A compacted segment.
+    /// The file is a cold (compacted) segment, opened but not yet verified.
     Cold(ColdFile),
     /// The result of parsing any other file, which should be a proof, a checkpoint or a bundle.
     Evidence(Result<Evidence, VerifyError>),
@@ -81,7 +81,7 @@ impl Input {
         Path::new(&self.name).file_stem().unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    /// Reads all the bytes without decoding them. It fails if there are more than `most`.
+    /// Reads all the bytes without decoding them. It fails if there are more than `limit`.
     pub(crate) fn read_whole(self, limit: u64, what: &str) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         if self.size.is_none_or(|size| size <= limit) {
@@ -126,7 +126,7 @@ impl Input {
     }
 
     /// Reads the lines that are not blank, and trims the whitespace around each. It fails if there is no such line, or
-    /// if [`Self::read_text`] fails.
+    /// if the input cannot be read, is larger than a payload may be, or is not valid UTF-8 after decoding.
     pub fn read_lines(self) -> Result<Vec<String>> {
         let name = self.name.clone();
         let text = self.read_text()?;

@@ -138,7 +138,7 @@ impl<R: Read> Splitter<R> {
 struct MessagePackScanner {
     /// The number of values that the current record still needs.
     pending: u64,
-    /// The number of records that the enclosing list has yet to deliver.
+    /// The number of records still to come in the enclosing MessagePack list.
     promised: u64,
 }
 
@@ -308,7 +308,8 @@ fn not_json(cause: &str) -> Invalid {
     Invalid::Json { cause: cause.into(), offset: usize::MAX }
 }
 
-/// Ends the input with all that was read, so that the parser can say exactly what is wrong.
+/// Stops splitting at a syntax error, and puts everything read so far in the last chunk, so that the parser can say
+/// exactly what is wrong. Returns `otherwise` as the error to report if the parser finds none.
 fn leave_to_parser(otherwise: &str, bytes: &[u8], at: &mut Progress) -> Result<(), Invalid> {
     at.whole = bytes.len();
     Err(not_json(otherwise))

@@ -25,13 +25,13 @@ impl Age {
         now.since(since).as_secs() >= self.0
     }
 
-    /// Returns the time that lies this long before `now`, or the earliest time that there is.
+    /// Returns `now` minus this age, saturating at the earliest time that can be represented.
     pub fn before(self, now: Time) -> Time {
         Time(now.0.saturating_sub_unsigned(self.0.saturating_mul(1_000_000_000)))
     }
 
-    /// Parses an age that decides what is kept. It fails as [`str::parse`] does, and also for a number with a bare `m`,
-    /// which a reader may take for months.
+    /// Parses an age such as `30d`, for a setting that decides how long data is kept. It fails if the text is not an
+    /// age, or is a number with a bare `m`, which a reader may take for months.
     pub fn parse_unambiguous(text: &str) -> Result<Self, Error> {
         match text.trim().strip_suffix(['m', 'M']).filter(|number| number.trim().parse::<f64>().is_ok()) {
             Some(number) => Err(SettingError::AmbiguousAge(number.trim().into()).into()),
@@ -98,7 +98,8 @@ pub(crate) struct AgeOrOff(pub Option<Age>);
 impl AgeOrOff {
     pub const ONE_SECOND: Self = Self(Some(Age(1)));
 
-    /// Parses `off`, or an age as [`Age::parse_unambiguous`] does.
+    /// Parses `off`, or an age such as `30d`. It fails for other text, and for a number with a bare `m`, which a reader
+    /// may take for months.
     pub fn parse_unambiguous(text: &str) -> Result<Self, Error> {
         Ok(Self(if text.eq_ignore_ascii_case("off") { None } else { Some(Age::parse_unambiguous(text)?) }))
     }

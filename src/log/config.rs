@@ -81,7 +81,7 @@ impl Settings {
     }
 }
 
-/// The contents of `log.json`.
+/// A log's identity and settings, as they are stored in `log.json`.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Config {
@@ -205,15 +205,16 @@ impl Config {
         }
     }
 
-    /// Returns these settings with the fixed ones replaced by `birth`.
+    /// Returns this configuration with the settings that never change, such as the log's id and first key, taken from
+    /// `fixed`.
     pub fn with_fixed_settings(self, fixed: FixedSettings) -> Self {
         let FixedSettings { format, id, key, reproducible, segment_size, encryption } = fixed;
         Self { format, id, key, reproducible, segment_size, encryption, ..self }
     }
 
-    /// Adds the protections of `old`, the primary that this folder replaces, where these settings lack them: its
-    /// masking rules, its witnesses, and its archives, which erasures must reach. If this folder has no archive, it
-    /// takes over the old primary's.
+    /// Merges in the settings of `old`, the primary that this folder replaces: any masking rules and witnesses that are
+    /// missing here, and its archives, which erasures must reach. If this folder has no archive, it takes over the old
+    /// primary's.
     pub fn inherit(&mut self, old: &Self) {
         for mask in &old.masks {
             if self.masks.iter().all(|own| own.name != mask.name) {

@@ -60,7 +60,7 @@ pub(crate) fn claim(files: &Files, dir: &Path) -> Result<Lock> {
     check_vacant(files, dir, &files.list(dir)?).map(|()| lock)
 }
 
-/// Writes an empty log's files.
+/// Writes the files of an empty log: the first segment, the epochs file with `first_epoch`, and lastly `log.json`.
 pub(crate) fn fill(folder: &Folder, first_epoch: &EpochRecord) -> Result<()> {
     folder.files.create_dirs(&folder.path(SEGMENTS))?;
     folder.files.replace(&folder.segment_path(Tier::Hot, 0), &Hot::header(folder.config.id, 0))?;

@@ -6,8 +6,8 @@
 use super::folder::Folder;
 use crate::{disk::absent_as_none, error::Result, node::erasure};
 
-/// The folder of markers: an empty file for each erasure that may be unfinished, named for a log size that includes the
-/// erasure's record.
+/// The name of the folder that has an empty marker file for each erasure that may be unfinished. A marker's name is a
+/// log size that includes the erasure's record.
 pub(crate) const ERASING: &str = "erasing";
 /// The file in [`ERASING`] that lists the copies which the last attempt could not remove.
 const LEFT: &str = "left";
@@ -25,19 +25,22 @@ impl Folder {
         Ok(self.files.replace(&self.path(ERASING).join(size.to_string()), &[])?)
     }
 
-    /// Returns the size in each marker that [`Self::begin_erasing`] wrote and that is still there.
+    /// Returns the log size that each remaining erasure marker records. Erasures among that many nodes may be
+    /// unfinished.
     pub fn erasing(&self) -> Result<Vec<u64>> {
         let names = absent_as_none(self.files.list(&self.path(ERASING)))?.unwrap_or_default();
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
-    /// Returns whether there is any marker, or any note of copies that an erasure had to leave.
+    /// Returns whether any erasure is marked as possibly unfinished, or has left a note of copies that it could not
+    /// remove.
     pub fn has_erasure_notes(&self) -> Result<bool> {
         let names = absent_as_none(self.files.list(&self.path(ERASING)))?.unwrap_or_default();
         Ok(names.iter().any(|name| !name.ends_with(".tmp")))
     }
 
-    /// Returns the note of which copies the last attempt to finish the erasures could not remove, if there is a note.
+    /// Returns the note that lists the copies of erased payloads that the last attempt could not remove, or `None` if
+    /// there is no such note.
     pub fn unerased(&self) -> Result<Option<String>> {
         let text = absent_as_none(self.files.read(&self.path(ERASING).join(LEFT), MAX_LEFT_BYTES))?;
         Ok(text.map(|text| String::from_utf8_lossy(&text).into()))

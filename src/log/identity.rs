@@ -42,7 +42,8 @@ impl From<FileId> for FolderId {
     }
 }
 
-/// The promotion by which a folder became the primary. A copy of that folder carries the same term.
+/// A record of the promotion that made a folder the log's primary: its sequence number, and that folder's identity. A
+/// copy of the folder carries the same term.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Term {

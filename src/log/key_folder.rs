@@ -121,8 +121,8 @@ impl KeyFolder {
         Ok(absent_as_none(self.files.read(&self.last_path(), MAX_FILE_BYTES))?)
     }
 
-    /// Parses the text that [`Self::last_text`] returned. After a rotation, another key than `key` may have signed the
-    /// checkpoint. It fails if the text is damaged.
+    /// Parses the contents of the key folder's file of the last signed checkpoint. After a rotation, a key other than
+    /// `key` may have signed it. It fails if the text is damaged.
     pub fn parse_last(&self, text: &[u8], key: &VerifierKey) -> Result<Checkpoint> {
         intact_checkpoint(text, key)
             .ok_or_else(|| Error::Key(KeyError::LastCheckpointMissing(self.last_path())))

@@ -6,15 +6,15 @@ use super::{
 };
 use crate::node::Header;
 
-/// The kind of record that places a legal hold on the run in its `name`.
+/// The node kind of a record that places a legal hold. The record's `name` is the run that is held.
 pub(crate) const HOLD: &str = "stepseal.hold";
-/// The kind of record that ends the hold on the run in its `name`.
+/// The node kind of a record that ends a legal hold. The record's `name` is the run that is released.
 pub(crate) const RELEASE: &str = "stepseal.release";
-/// The kind of record that sets the retention period to its `name`: an age, or `off`.
+/// The node kind of a record that sets the retention period. The record's `name` is the new period: an age, or `off`.
 pub(crate) const RETENTION: &str = "stepseal.retention";
-/// The kind of record that adds or replaces the masking rule in its `name`.
+/// The node kind of a record that a masking rule was added or replaced. The record's `name` is the rule's name.
 pub(crate) const MASK: &str = "stepseal.mask";
-/// The kind of record that removes the masking rule in its `name`.
+/// The node kind of a record that a masking rule was removed. The record's `name` is the rule's name.
 pub(crate) const UNMASK: &str = "stepseal.unmask";
 
 impl Folder {
@@ -30,8 +30,8 @@ impl Folder {
         format!("{}/mask", self.own_run)
     }
 
-    /// Returns how the key starts of each erasure record that was made despite the retention period. Being in the
-    /// header, that mark cannot be erased or withheld.
+    /// Returns the key prefix that marks an erasure record as made despite the retention period. The key is in the
+    /// header, so that mark cannot be erased or withheld.
     pub fn despite_retention_prefix(&self) -> String {
         format!("{}/despite-retention/", self.own_run)
     }

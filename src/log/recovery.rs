@@ -17,7 +17,7 @@ use crate::{
 
 const COPY_BYTES: u64 = 8 << 20;
 
-/// The torn end of a commit that a crash interrupted, as recovery saved it before cutting it off.
+/// The incomplete bytes of a commit that a crash interrupted, which recovery saved to a file and cut off the segment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SetAside {
@@ -27,7 +27,8 @@ pub struct SetAside {
     pub bytes: u64,
 }
 
-/// Makes everything in `extent` durable and removes what follows it. Returns where the next commit goes.
+/// Recovers from a crash: syncs every whole commit and epoch in `extent`, and truncates what follows. An incomplete
+/// commit is first saved to a file, and listed in `set_aside`. Returns the position of the next commit.
 pub(crate) fn recover(folder: &Folder, extent: &Extent, set_aside: &mut Vec<SetAside>) -> Result<Position> {
     let files = &folder.files;
     let end = extent.end;

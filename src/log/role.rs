@@ -117,8 +117,8 @@ impl Folder {
         self.keys.as_ref().map_or(Ok(None), KeyFolder::primary)
     }
 
-    /// Returns the first of `places` that leads to another folder than this one, which has the identity `folder`, holds
-    /// this log, and is not marked as a copy.
+    /// Looks for the log's primary at each of `places`. Returns the first path to a different folder that has the
+    /// identity `folder`, holds this log, and is not marked as a copy.
     ///
     /// A mounted snapshot of a file system keeps every identity, so devices are compared too.
     pub fn find_other(&self, folder: FolderId, places: &[StoredPath]) -> Result<Option<PathBuf>> {

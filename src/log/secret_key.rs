@@ -21,7 +21,7 @@ impl SecretKey {
         Ok(Self { public: VerifierKey::new(origin, secret.verifying_key())?, secret })
     }
 
-    /// Parses the text that [`Self::encode`] returns, or returns `None` if the text is not a valid signing key.
+    /// Parses a signing key in the signed-note text format, or returns `None` if the text is not a valid signing key.
     pub fn decode(text: &str) -> Option<Self> {
         let fields = text.trim().strip_prefix(SECRET_PREFIX)?;
         let key = Self::new(fields.split('+').next()?, &VerifierKey::material(fields).ok()?.1).ok()?;

@@ -23,8 +23,8 @@ impl Location {
         Ok(self.folder()?.config.sealing_interval())
     }
 
-    /// Sets the interval that [`Self::seal_every`] returns. Running writers follow the change too. It fails if the log
-    /// cannot be opened or `log.json` cannot be written.
+    /// Sets how soon after an append writers seal it. `None` turns timed sealing off. Running writers follow the change
+    /// too. It fails if the log cannot be opened or `log.json` cannot be written.
     pub fn set_seal_every(&self, age: Option<Age>) -> Result<()> {
         let interval = Some(AgeOrOff(age)).filter(|&interval| interval != AgeOrOff::ONE_SECOND);
         self.folder()?.change_config(|config| config.seal_every = interval)
@@ -59,8 +59,9 @@ impl Location {
         })
     }
 
-    /// Removes the masking rule with this name, and records that as [`Self::add_mask`] does. It fails if there is no
-    /// such rule, the record cannot be appended, or `log.json` cannot be read or written.
+    /// Removes the masking rule with this name. The change is recorded as a node, unless the log is reproducible or the
+    /// folder is not the primary. It fails if there is no such rule, the record cannot be appended, or `log.json`
+    /// cannot be read or written.
     pub fn remove_mask(&self, name: &str) -> Result<()> {
         if self.masks()?.iter().all(|known| known.name != name) {
             return Err(LookupError::NoMask(name.into()).into());
@@ -102,8 +103,8 @@ impl Location {
         Ok(self.folder()?.config.replica.clone())
     }
 
-    /// Sets the delay that [`Self::compact_after`] returns. Running writers follow the change too. It fails if the log
-    /// cannot be opened or `log.json` cannot be written.
+    /// Sets how long after a segment is closed writers compact it automatically. With `None` they never do. Running
+    /// writers follow the change too. It fails if the log cannot be opened or `log.json` cannot be written.
     pub fn set_compact_after(&self, age: Option<Age>) -> Result<()> {
         self.folder()?.change_config(|config| config.compact_after = age)
     }

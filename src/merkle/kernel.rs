@@ -7,7 +7,8 @@ use std::{arch::x86_64::*, array::from_fn, mem::transmute};
 use super::hash::{GROUP, Hash, SHA256_START, leaf_blocks, parent_blocks};
 
 const WAYS: usize = 2;
-/// FIPS 180-4, section 4.2.2: the first 32 bits of the fractions of the cube roots of the first 64 primes.
+/// The SHA-256 round constants (FIPS 180-4, section 4.2.2): the first 32 bits of the fractional parts of the cube roots
+/// of the first 64 primes.
 const ROUND_CONSTANTS: [u32; 64] = {
     let mut constants = [0; 64];
     let mut found = 0;

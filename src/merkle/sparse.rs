@@ -35,7 +35,7 @@ pub fn goes_right(key: &Key, depth: usize) -> bool {
     key[depth / 8] >> (7 - depth % 8) & 1 == 1
 }
 
-/// The contents of the subtree at the end of a key's path.
+/// What a lookup in the sparse tree finds at the end of a key's path: the key's value, nothing, or another key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum End {
     /// The key is present, and has this value.

@@ -69,8 +69,8 @@ impl Tree {
     }
 }
 
-/// Returns the root over one group of ids, which is the lowest level of hash that is kept. Where the processor allows,
-/// this uses different code from [`Tree`].
+/// Returns the root over one group of 16 ids, which is the smallest subtree whose hash is stored. Where the processor
+/// allows, this uses different code from [`Tree`].
 #[cfg(feature = "store")]
 pub(crate) fn root_of_group(ids: &[[u8; 32]; GROUP]) -> Hash {
     #[cfg(target_arch = "x86_64")]
@@ -80,14 +80,16 @@ pub(crate) fn root_of_group(ids: &[[u8; 32]; GROUP]) -> Hash {
     fold(&mut ids.map(|id| Hash::leaf(&id)))
 }
 
-/// Returns the number of hashes that are kept for a tree of `size` leaves.
+/// Returns the number of subtree hashes that are stored for a tree of `size` leaves: one for each complete subtree of
+/// 16 or more leaves.
 #[cfg(feature = "store")]
 pub(crate) fn kept_count(size: u64) -> u64 {
     let groups = size >> KEPT_LEVEL;
     2 * groups - u64::from(groups.count_ones())
 }
 
-/// Returns the position of a subtree's root among the kept hashes. `level` must be at least [`KEPT_LEVEL`].
+/// Returns the position of a subtree's root in the list of stored subtree hashes. `level` must be at least
+/// [`KEPT_LEVEL`].
 #[cfg(feature = "store")]
 pub(crate) fn kept_position(level: u32, position: u64) -> u64 {
     let last_leaf = ((position + 1) << level) - 1;

@@ -13,7 +13,8 @@ pub(crate) struct Content<'a> {
     /// The node's seed, or its nonce if `remnants` is not empty.
     pub seed: Seed,
     pub payloads: Payloads<Option<&'a [u8]>>,
-    /// The node's [`Remains`] after the nonce, encoded. The slice is empty for a node that still has its seed.
+    /// The encoded salts and commitments of the node's [`Remains`], without the nonce. The slice is empty for a node
+    /// that still has its seed.
     pub remnants: &'a [u8],
 }
 
@@ -27,7 +28,8 @@ impl Content<'_> {
         }
     }
 
-    /// Returns the node's remains, or derives the same nonce and salts from its seed.
+    /// Returns the node's nonce and each payload's salt or commitment, decoded from its stored remains or derived from
+    /// its seed.
     pub fn opened(&self) -> Remains {
         self.remains().unwrap_or_else(|| Remains::of_seed(&self.seed, &self.payloads))
     }
@@ -49,7 +51,7 @@ impl Content<'_> {
             .fold(hash::presence(&self.payloads), |all, field| all | erasure::bit(field))
     }
 
-    /// Returns the remains that the node would have if the payloads in `fields` were erased too.
+    /// Returns the nonce, salts and commitments that the node would keep if the payloads in `fields` were erased too.
     pub fn remains_without(&self, fields: Fields) -> Remains {
         let mut remains = self.opened();
         for field in erasure::each(fields) {

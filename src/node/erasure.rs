@@ -9,7 +9,8 @@ use super::{
 };
 
 pub(crate) const KIND: &str = "stepseal.erasure";
-/// The kind of a record that restates what earlier ones erased in a segment, so that a cold file need not carry those.
+/// The kind of an erasure summary: a record that restates what earlier erasure records erased in one segment, so that
+/// the segment's cold file need not carry those records.
 pub(crate) const SUMMARY: &str = "stepseal.erasure-summary";
 /// The suffix that follows the log's id in the run name of its erasure records.
 pub(crate) const RUN_SUFFIX: &str = "/erasure";
@@ -80,7 +81,7 @@ impl ErasureSet {
     }
 }
 
-/// An erasure record, or a summary of such records.
+/// A parsed erasure record, or summary of such records: which payloads of which nodes are erased.
 #[derive(Clone, Debug)]
 pub(crate) struct Erasure {
     #[cfg(feature = "store")]
@@ -135,7 +136,8 @@ pub(crate) struct Erasures {
 }
 
 impl Erasures {
-    /// Adds a record, and returns the newest node of which it is the first to cover a payload.
+    /// Adds an erasure record. Returns the highest index of a node with a payload that no earlier record covered and
+    /// this one does, or `None` if there is no such node.
     pub fn add(&mut self, record: Erasure) -> Option<u64> {
         let mut newest = None;
         for (field, nodes) in
@@ -178,7 +180,7 @@ impl Erasures {
         }
     }
 
-    /// Returns whether a payload of any of `nodes` is covered.
+    /// Returns whether an erasure record covers a payload of any of `nodes`.
     #[cfg(feature = "store")]
     pub fn touch(&self, nodes: &Range<u64>) -> bool {
         let mut last_starts =
@@ -186,7 +188,7 @@ impl Erasures {
         last_starts.any(|(_, &(end, _))| nodes.start < end)
     }
 
-    /// Returns the payloads of `nodes` that are covered, or are in `more`.
+    /// Returns the set of payloads of `nodes` that an erasure record covers or that are in `more`.
     #[cfg(feature = "store")]
     pub fn among(&self, nodes: Range<u64>, more: &ErasureSet) -> ErasureSet {
         let mut set = ErasureSet::default();

@@ -11,14 +11,14 @@ pub(crate) const WITHHELD: &str = "withheld";
 
 macro_rules! slots {
     ($($slot:ident: $name:literal $(| $alias:literal)*,)+) => {
-        /// One field of a node or a step.
+        /// Identifies one field of a node or a step in JSON or MessagePack, such as `kind` or `parents`.
         #[derive(Clone, Copy, PartialEq, Eq)]
         #[cfg_attr(not(feature = "store"), allow(dead_code))]
         pub(crate) enum Slot {
             $($slot),+
         }
 
-        /// Every name that a step may give a field.
+        /// Every field name and alias that is accepted when a step is parsed.
         #[cfg(feature = "store")]
         pub(super) const SPELLINGS: &[&str] = &[$($name $(, $alias)*),+];
 
@@ -30,7 +30,7 @@ macro_rules! slots {
                 }
             }
 
-            /// Returns the field that has this name or alias, with that spelling.
+            /// Looks up a field by its name or an alias. Returns the field and the spelling that matched.
             #[cfg(feature = "store")]
             #[inline(always)]
             pub fn named(name: &[u8]) -> Option<(Self, &'static str)> {
@@ -92,7 +92,7 @@ pub(crate) enum FieldValue<'a> {
 /// A callback that receives each field's name and value in turn.
 pub(crate) type FieldWriter<'a> = &'a mut dyn FnMut(&'static str, FieldValue<'_>);
 
-/// Writes the fields that a header gives a node or a step.
+/// Calls `write` with each of the header's fields, and with `source`.
 pub(super) fn write_header(header: &Header<'_>, source: Option<&str>, write: FieldWriter<'_>) {
     for (name, text) in header.texts() {
         write(name, FieldValue::Text(text));

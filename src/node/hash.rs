@@ -38,7 +38,8 @@ impl fmt::Debug for Seed {
     }
 }
 
-/// The nonce and the three salts: one block of BLAKE3 output, so that all four cost one compression.
+/// A node's nonce and the salts of its three payloads. They are one block of BLAKE3 output, so that all four cost one
+/// compression.
 #[derive(Clone, Copy)]
 pub(crate) struct Salts(pub [u8; 64]);
 
@@ -62,7 +63,8 @@ pub(crate) fn commitment(salt: &Salt, payload: &[u8]) -> Digest {
     blake3::keyed_hash(&key(FIELD, salt), payload).into()
 }
 
-/// Appends what the content hash covers: which payloads are there, their commitments, and the header.
+/// Appends to `out` the input of a node's content hash: which payloads are present, their commitments (salted hashes),
+/// and the header.
 pub(crate) fn content_message(header: &[u8], commitments: Payloads<Option<&Digest>>, out: &mut Vec<u8>) {
     out.push(presence(&commitments));
     for commitment in commitments.0.into_iter().flatten() {

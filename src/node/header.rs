@@ -132,7 +132,7 @@ impl<'a> Header<'a> {
         Ok(())
     }
 
-    /// Appends the stored form, with `time` in place of the header's own.
+    /// Appends the header's MessagePack encoding to `out`, with `time` in place of the header's own time.
     pub(crate) fn encode_at(&self, time: Option<Time>, out: &mut Vec<u8>) {
         let stored: Stored<'_> = (
             &self.run,
@@ -212,7 +212,8 @@ fn parts_of(mut bytes: &[u8]) -> Option<Parts<'_>> {
 /// optionally followed by a slash and the record's subject.
 pub(crate) const OWN_PREFIX: &str = "stepseal.";
 
-/// The kind of an adoption record, which precedes the adopted nodes. The record's `name` is the number of those nodes.
+/// The kind of an adoption record, which precedes nodes that were adopted (copied in) from another log. The record's
+/// `name` is the number of those nodes.
 #[cfg(feature = "store")]
 pub(crate) const ADOPTION: &str = "stepseal.adoption";
 
@@ -228,7 +229,8 @@ pub(crate) fn source_in(run: &[u8]) -> Option<(&[u8], &[u8])> {
     Some((id, rest.strip_prefix(SOURCE_INFIX.as_bytes())?))
 }
 
-/// Returns the number of nodes that a stored header adopts, or 0 if the header is not an adoption record.
+/// Returns the number of adopted nodes that an adoption record announces, given its stored header. Returns 0 for any
+/// other header.
 #[cfg(feature = "store")]
 #[inline]
 pub(crate) fn adopted_by(header: &[u8]) -> u64 {

@@ -53,9 +53,10 @@ struct Given {
 
 #[derive(Clone)]
 enum Place {
-    /// A header's text, kept as text so that it is not encoded and checked again.
+    /// The value of a text field, as a range of the reader's `texts`. It is kept as text so that it is not encoded and
+    /// checked again.
     Text(Range<usize>),
-    /// Any other value, and how deeply it is nested.
+    /// A payload or a value that is not text, as a range of the reader's MessagePack buffer, and its nesting depth.
     Scratch(Range<usize>, usize),
 }
 
@@ -174,7 +175,8 @@ impl StepReader {
         }
     }
 
-    /// Returns a field's spelling and value. `null` counts as absent.
+    /// Returns a parsed field's name, as the input spelt it, and its value. Returns `None` if the field is absent or
+    /// `null`.
     #[inline(always)]
     fn field(&self, slot: Slot) -> Option<(&'static str, Found<'_>)> {
         let given = self.given[slot as usize].as_ref()?;

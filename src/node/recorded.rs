@@ -16,7 +16,7 @@ use super::{
     },
 };
 
-/// A recorded step.
+/// One step as it is recorded in a log, with its index, id, header, parents and payloads.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Node {
@@ -66,7 +66,8 @@ impl Node {
         self.payloads[Field::Meta].value()
     }
 
-    /// Returns whether the node has its seed or its remains, and hashes to its id.
+    /// Recomputes the node's id and returns whether it matches `id`. Returns `false` if the node has neither its seed
+    /// nor its remains.
     #[cfg(feature = "store")]
     pub(crate) fn hashes_to_its_id(&self) -> bool {
         self.computed_id() == Some(self.id)

@@ -16,7 +16,7 @@ use super::{
 #[cfg(feature = "store")]
 pub(crate) type Cover = [u8; Remains::COVER_BYTES];
 
-/// The salt or commitment that [`Remains`] keeps for one payload.
+/// The salt or commitment (salted hash) that a node's [`Remains`] keep for one payload.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Remnant {
     #[default]
@@ -73,7 +73,8 @@ impl Remains {
         }
     }
 
-    /// Appends the encoding of the three remnants, which is everything after the nonce.
+    /// Appends the encoded salt or commitment of each payload to `out`. This is the encoding of the remains without the
+    /// nonce.
     pub(crate) fn encode_fields(&self, out: &mut Vec<u8>) {
         out.push(self.kinds());
         for remnant in self.fields.0.iter() {
@@ -110,7 +111,7 @@ impl Remains {
         hash::content(header, &self.nonce, Payloads(commitments.each_ref().map(Option::as_ref)))
     }
 
-    /// Replaces a payload's salt with the payload's commitment.
+    /// Marks a payload as erased, by replacing its salt with its commitment (its salted hash).
     pub(crate) fn erase(&mut self, field: Field, payload: Option<&[u8]>) {
         self.fields[field] = self.commitment(field, payload).map_or(Remnant::Absent, Remnant::Erased);
     }
@@ -132,7 +133,7 @@ impl Remains {
         Field::ALL.into_iter().all(fits) && self.fields.0.iter().any(Remnant::is_erased)
     }
 
-    /// Returns the cover of a node with this nonce and these commitments. The payloads in `erased` are marked as
+    /// Encodes a node's nonce and payload commitments as a fixed-size [`Cover`]. The payloads in `erased` are marked as
     /// erased, and the others as encrypted.
     #[inline]
     pub(crate) fn cover(nonce: &Salt, commitments: Payloads<Option<&Digest>>, erased: Fields) -> Cover {
@@ -146,7 +147,8 @@ impl Remains {
         bytes
     }
 
-    /// Returns `cover` with the payloads in `erased` also marked as erased.
+    /// Marks the payloads in `erased` as erased in `cover`, a node's encoded nonce and commitments, and returns the
+    /// result.
     pub(crate) fn cover_without(mut cover: Cover, erased: Fields) -> Cover {
         for field in erasure::each(erased) {
             cover[16] &= !(1 << (2 * field as u8));

@@ -37,9 +37,10 @@ pub struct Step<'a> {
     pub(crate) payloads: Payloads<Option<Value<'a>>>,
     /// The seed of a copied node. A step with a seed is a copy, and is stored exactly as given.
     pub(crate) seed: Option<Seed>,
-    /// The remains of a copied node that has lost a payload, in place of the seed. Such a step is a copy too.
+    /// The nonce, salts and commitments that replace the seed of a copied node with an erased payload. A step that has
+    /// them is a copy, and is stored exactly as given.
     pub(crate) remains: Option<Box<Remains>>,
-    /// The id that a copy must turn out to have.
+    /// The id of the original node, if the step is a copy. The id that is computed for the copy must match it.
     pub(crate) id: Option<NodeId>,
     pub(crate) precondition: Precondition,
 }
@@ -147,8 +148,8 @@ impl<'a> Step<'a> {
         self
     }
 
-    /// Sets the step's parents like [`Self::parents`], but marks them as inferred. A retry under the same key may then
-    /// give other parents.
+    /// Sets the step's parents, by key or by [`NodeId`], and marks them as inferred, so that a retry under the same key
+    /// may give other parents.
     pub fn inferred_parents<'p>(self, parents: impl IntoIterator<Item = impl Into<Parent<'p>>>) -> Self {
         self.parents(parents).on(Precondition::InferredParents)
     }

@@ -13,7 +13,8 @@ use crate::{
 
 /// What an archive knows of its log's primary.
 pub(crate) struct ArchiveReport {
-    /// The highest term that has been claimed in the archive.
+    /// The highest term (the sequence number of a promotion) that has been claimed in the archive, or 0 if there is no
+    /// claim.
     pub term: u64,
     /// The folder that made the newest claim, if it is another primary and can be found on this machine.
     pub claimant: Option<PathBuf>,
@@ -42,7 +43,8 @@ pub(crate) fn check_archive(reader: &FolderReader, url: &str) -> Result<ArchiveR
     })
 }
 
-/// Claims a term in the archive at `url`, and checks again, since the old primary may have been writing until then.
+/// Makes this folder the writer of the archive at `url`, under the new `term`. It then checks again that the archive
+/// has no node or erasure that the log lacks, since the old primary may have been writing until the claim.
 pub(crate) fn claim_archive(reader: &FolderReader, url: &str, term: u64) -> Result<()> {
     let folder = &reader.folder;
     let archive = OwnArchive::claim(folder, Archive(folder.env.remote(url)?), Role::Primary, term)?;

@@ -79,7 +79,8 @@ pub(crate) fn become_primary(reader: &FolderReader, term: u64, inherited: &Confi
     })
 }
 
-/// Removes what a stopped pull left beyond a replica's mark. A writer's recovery would take some of it for damage.
+/// Removes what an interrupted pull left beyond a replica's durable end. A writer's recovery would take some of it for
+/// damage.
 fn drop_unfinished_pull(view: &View) -> Result<()> {
     let folder = &view.folder;
     let end = view.extent.end;

@@ -61,9 +61,11 @@ pub struct Promotion {
     pub has_settings: bool,
 }
 
-/// Makes the checks of [`promote`], and returns what a promotion would do. The folder's role does not change.
+/// Checks whether the folder can be promoted to primary, and returns what a promotion would do. The folder's role does
+/// not change.
 ///
-/// It fails if one of those checks does.
+/// It fails if the folder is damaged, lacks a signed node that one of the log's sources knows of, or cannot ask a
+/// source that was not waived. These are the checks of [`promote`].
 pub fn preview(log: &Location, options: &PromoteOptions<'_>) -> Result<Promotion> {
     Ok(Inquiry::make(log, options)?.promotion)
 }
@@ -108,7 +110,7 @@ struct Inquiry<'a> {
     log: &'a Location,
     options: &'a PromoteOptions<'a>,
     reader: FolderReader,
-    /// The folder's settings, with what it is to inherit.
+    /// The folder's settings, merged with those that it is to inherit from the old primary and the archives.
     settings: Config,
     promotion: Promotion,
     /// The names of the sources that have been asked.

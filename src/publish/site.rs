@@ -27,7 +27,7 @@ use crate::{
 /// irrelevant.
 const AT_ONCE: usize = 16;
 
-/// What publishing has done.
+/// The result of publishing a log: where it was published, the checkpoint's size, and the number of tiles written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Published {

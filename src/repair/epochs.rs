@@ -86,8 +86,8 @@ fn is_in(records: &[u8], epoch: &EpochRecord) -> bool {
     record(records, epoch.number) == Some(&epoch.record)
 }
 
-/// Returns the chain of epochs from 0 on, taking each from the first copy in which it is signed to follow the one
-/// before.
+/// Rebuilds the chain of epochs from 0 on out of several copies of the `epochs` file. Each epoch comes from the first
+/// copy in which it is validly signed as the successor of the one before.
 fn chain(log: &FixedSettings, copies: &[&[u8]]) -> Vec<EpochRecord> {
     let mut epochs = Vec::new();
     loop {

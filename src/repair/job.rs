@@ -11,7 +11,7 @@ use crate::{
     verify::VerifierKey,
 };
 
-/// What repairing has done.
+/// The result of repairing a log: which files were replaced, what could not be recovered, and the final audit.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Repaired {
@@ -29,7 +29,7 @@ pub struct Repaired {
     pub verdict: Result<Audit>,
 }
 
-/// Checks an evicted segment's object against its stub.
+/// A callback that checks an evicted segment's archived object against the segment's local stub.
 pub(crate) type CheckEvicted<'a> = &'a dyn Fn(&Cold) -> Result<()>;
 
 pub(crate) struct Repair<'a> {

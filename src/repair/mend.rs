@@ -109,8 +109,8 @@ impl Repair<'_> {
         failure.or(unmended).map_or(Ok(()), Err)
     }
 
-    /// Puts the planned files in place. The epochs go first, so after a crash the log lacks nodes that it knows of, and
-    /// the repair can be run again.
+    /// Moves the repaired files into place, and saves the damaged ones in `set-aside`. The epochs file goes first, so
+    /// that after a crash the log knows which nodes it lacks, and the repair can be run again.
     fn commit(&self, plan: Plan<'_>, merged: &MergedEpochs, done: &mut Repaired) -> Result<()> {
         let folder = &self.folder;
         let files = &self.folder.files;

@@ -30,7 +30,8 @@ pub(super) struct Plan<'a> {
     pub staged: Vec<Staged>,
     /// Files that belong to no segment of the log.
     pub strays: Vec<PathBuf>,
-    /// How far the log is known to be durable, if the walk got to its end.
+    /// The position up to which the repaired log is known to be durable, or `None` if the repair did not reach the last
+    /// segment.
     pub end: Option<Position>,
     /// The error for the first segment of which no source has an intact version.
     pub unmended: Option<Error>,
@@ -52,7 +53,7 @@ impl Drop for Staged {
     }
 }
 
-/// One segment, as the epochs describe it.
+/// What a repair expects of one segment: its epochs, how far it is signed and synced, and whether it is closed.
 #[derive(Clone, Copy)]
 struct Expected<'a> {
     epochs: &'a [EpochRecord],
@@ -63,7 +64,7 @@ struct Expected<'a> {
     is_closed: bool,
 }
 
-/// A version of a segment that matches its roots.
+/// The ids of a segment that was found to match its signed roots, and the Merkle tree extended by them.
 struct Sound {
     ids: Vec<NodeId>,
     tree: Tree,
@@ -76,11 +77,11 @@ pub(super) struct Walk<'a> {
     mark: Option<DurableMark>,
     before: Option<&'a FolderReader>,
     epochs: &'a [EpochRecord],
-    /// The keys whose erasure records count.
+    /// The keys whose signatures are accepted on erasure records.
     erasers: Vec<VerifierKey>,
     /// The sizes and roots that the log has had. Losing one would lose nodes that the log acknowledged.
     held: Vec<(TreeSize, Hash)>,
-    /// The ids of the segments so far, and the tree over them.
+    /// A temporary file with the ids of all the nodes checked so far. `tree` is the Merkle tree over them.
     ids: File,
     tree: Tree,
 }
@@ -197,7 +198,8 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Stages the first sound version of a segment that can be made from the log's own frames and the sources.
+    /// Looks for an intact version of a damaged segment, built from the log's own frames and the repair's sources, and
+    /// writes the first that verifies to a temporary file. Returns `None` if there is none.
     fn replace(&self, expected: Expected<'_>) -> Result<Option<(Staged, Sound)>> {
         let folder = &self.repair.folder;
         let Expected { signed, durable, is_closed, .. } = expected;

@@ -3,8 +3,8 @@
 use super::fields::{put_sized, take, take_sized};
 use crate::node::{Content, Field, Payloads, Remains, Seed, hash::presence};
 
-/// A flag in the byte that follows a body's seed. If it is set, the seed's place holds only the nonce, and remnants
-/// follow the payloads.
+/// The bit in a node body's flags byte that marks a body with remains in place of a seed. The seed's place then holds
+/// the nonce, and each payload's salt or commitment follows the payloads.
 pub(super) const HAS_REMNANTS: u8 = 8;
 
 pub(super) fn encode_remains(remains: &Remains, payloads: Payloads<Option<&[u8]>>, out: &mut Vec<u8>) {
@@ -13,8 +13,9 @@ pub(super) fn encode_remains(remains: &Remains, payloads: Payloads<Option<&[u8]>
     encode_body(&Content { header: &[], seed: Seed(remains.nonce), payloads, remnants: &remnants }, out);
 }
 
-/// Builds bodies without payloads from these covers. Each body gives the same content hash as the encrypted body that
-/// its cover stands for. Returns `None` if a cover is malformed.
+/// Builds node bodies without payloads from `covers`, the nonces and commitments that an encrypted log stores in clear.
+/// Each body gives the same content hash as the encrypted body that it stands for. Returns `None` if a cover is
+/// malformed.
 pub(super) fn spell_covers(covers: &[u8]) -> Option<Vec<u8>> {
     let mut bodies = Vec::with_capacity(covers.len());
     for cover in covers.as_chunks().0 {
@@ -32,7 +33,8 @@ pub(super) fn encode_body(content: &Content<'_>, out: &mut Vec<u8>) {
     out.extend_from_slice(content.remnants);
 }
 
-/// Consumes the part of a body that follows its seed, up to any remnants. Returns the byte of flags, and the payloads.
+/// Consumes the flags byte and the payloads from a node body whose seed has already been read, and returns both. Any
+/// salts and commitments after them are left in `rest`.
 #[inline]
 pub(super) fn take_payloads<'a>(rest: &mut &'a [u8]) -> Option<(u8, Payloads<Option<&'a [u8]>>)> {
     let &[present] = take(rest)?;
@@ -43,8 +45,8 @@ pub(super) fn take_payloads<'a>(rest: &mut &'a [u8]) -> Option<(u8, Payloads<Opt
     Some((present, payloads))
 }
 
-/// Returns whether `test` passes the payloads of any of the bodies in `tails`, which have no seeds. It also returns
-/// true if a body is malformed.
+/// Returns whether `test` accepts the payloads of any node in `tails`, which holds node bodies without their seeds. It
+/// also returns true if a body is malformed.
 pub(crate) fn any_payload_in(mut tails: &[u8], test: impl Fn(Payloads<Option<&[u8]>>) -> bool) -> bool {
     while !tails.is_empty() {
         let Some((present, payloads)) = take_payloads(&mut tails) else { return true };

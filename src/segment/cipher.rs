@@ -23,7 +23,7 @@ impl SecretCheck {
     }
 }
 
-/// Whether a log's bodies are encrypted, and whether they can be read here.
+/// Whether a log's payloads are encrypted, and the cipher that decrypts them if the secret is available.
 #[derive(Clone, Default)]
 pub(crate) struct Secrecy {
     pub check: Option<SecretCheck>,

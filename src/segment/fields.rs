@@ -15,8 +15,8 @@ pub(crate) fn with_checksum(context: &[&[u8]], mut bytes: Vec<u8>) -> Vec<u8> {
     bytes
 }
 
-/// Returns the bytes that were given to [`with_checksum`], if the first `length` bytes of `record` are present and
-/// match their checksum.
+/// Verifies the checksum that ends the first `length` bytes of `record`, and returns the bytes before it. Returns
+/// `None` if `record` is too short or the checksum does not match. This is the inverse of [`with_checksum`].
 pub(crate) fn checked<'a>(context: &[&[u8]], record: &'a [u8], length: usize) -> Option<&'a [u8]> {
     let (bytes, crc) = record.get(..length)?.split_last_chunk()?;
     (*crc == checksum(context, bytes)).then_some(bytes)

@@ -20,9 +20,10 @@ use crate::node::{Remains, erasure::Erasures};
 /// How much of each node in a frame is to be read.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Depth {
-    /// Parents and headers. No payload is read.
+    /// Read only each node's parents and header, and no payloads.
     Heads,
-    /// The heads and the ids or, from a file that stores no ids, the bodies from which the ids are computed.
+    /// Read each node's parents, header and id. From a file that stores no ids, the bodies are read instead, so that
+    /// the ids can be computed.
     Ids,
     Whole,
 }
@@ -30,7 +31,7 @@ pub(crate) enum Depth {
 /// Consecutive nodes in memory, from any tier. A frame's contents are trusted only after [`Frame::check`].
 #[derive(Clone)]
 pub(crate) struct Frame {
-    /// The file that damage reports name, together with `offset`.
+    /// The path of the file that the frame was read from. Damage reports name it, together with `offset`.
     pub(super) file: Arc<Path>,
     pub(super) offset: u64,
     pub start: Position,
@@ -40,8 +41,8 @@ pub(crate) struct Frame {
     /// was checked as it was read.
     pub(super) checksums: Option<[u32; 2]>,
     pub(super) secrecy: Secrecy,
-    /// The bodies of an encrypted hot frame, decrypted on first use. Without the secret, they are built from the
-    /// covers.
+    /// The bodies of an encrypted hot frame, decrypted on first use. Without the secret, they hold only each node's
+    /// nonce and payload commitments.
     pub(super) opened: OnceLock<Option<Bytes>>,
     /// The erasure records in the frame's cold file, if the bodies were read.
     pub(super) carried: Option<Arc<Erasures>>,
@@ -65,8 +66,8 @@ impl Frame {
         self.checksums.is_some()
     }
 
-    /// Verifies a hot frame's checksums. It fails if the ids or heads do not match theirs or, at [`Depth::Whole`], the
-    /// bodies.
+    /// Verifies a hot frame's checksum of its ids and heads and, at [`Depth::Whole`], that of its bodies. It fails if a
+    /// checksum does not match.
     pub fn check(&self, depth: Depth) -> Result<(), Damage> {
         let Some([heads_crc, bodies_crc]) = self.checksums else { return Ok(()) };
         let (heads, bodies) = self.sections.bytes.split_at(self.sections.heads_end);
@@ -121,8 +122,8 @@ impl Frame {
         })
     }
 
-    /// Returns the head of node `index`, which must be in this frame. It fails if that head or an earlier one in the
-    /// frame is malformed.
+    /// Returns the head (source, parents and header) of node `index`, which must be in this frame. It fails if that
+    /// head or an earlier one in the frame is malformed.
     pub fn head(&self, index: u64) -> Result<Head<'_>, Damage> {
         self.pick(self.heads(), index)
     }

@@ -23,7 +23,7 @@ pub(crate) struct Head<'a> {
     distances: &'a [u8],
     pub header: &'a [u8],
     pub names: Names<'a>,
-    /// The whole head, as stored.
+    /// The encoded source, parents and header, exactly as they are stored.
     pub(super) bytes: &'a [u8],
 }
 

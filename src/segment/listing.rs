@@ -57,8 +57,8 @@ impl Listed {
         self.files[tier as usize]
     }
 
-    /// Returns the tier of the file to read. A cold file or stub is preferred to the hot file, since an index that was
-    /// built from either holds no offsets into the hot file.
+    /// Returns the tier of the file to read. A cold or evicted file is preferred to the hot file, since an index that
+    /// was built from either holds no offsets into the hot file.
     pub fn tier(&self) -> Tier {
         [Tier::Cold, Tier::Evicted].into_iter().find(|&tier| self.has(tier)).unwrap_or(Tier::Hot)
     }

@@ -7,7 +7,7 @@ use crate::node::header::HeaderView;
 
 const FILTER_BITS: u32 = 2048;
 
-/// A header field whose values an [`Outline`] notes.
+/// A header field whose values go into a segment's [`Outline`], the summary that lets a search skip the segment.
 #[derive(Clone, Copy)]
 pub(crate) enum Label {
     Kind,

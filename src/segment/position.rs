@@ -4,7 +4,7 @@ use super::fields;
 
 pub(crate) const HEADER_BYTES: u64 = 44;
 
-/// A place between two frames. Later places compare greater.
+/// A position in the log, at a boundary between two frames of a segment. Later positions compare greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position {
     /// The index of the segment's first node, which is also its name.

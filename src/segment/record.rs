@@ -20,13 +20,15 @@ use crate::node::{
 pub(crate) struct Record<'a> {
     pub head: Head<'a>,
     pub content: Content<'a>,
-    /// The body after the seed, as stored.
+    /// The node's stored body without its seed: a flags byte, the payloads, and any salts and commitments that replace
+    /// the seed.
     pub payload_bytes: &'a [u8],
     frame: &'a Frame,
 }
 
 impl<'a> Record<'a> {
-    /// Returns the record's body without the payloads in `fields`, and with remains in place of the seed.
+    /// Encodes the node's body with the payloads in `fields` erased, and with its nonce, salts and commitments in place
+    /// of the seed.
     pub(super) fn body_without(&self, fields: Fields) -> Vec<u8> {
         let mut payloads = self.content.payloads;
         let mut body = Vec::new();

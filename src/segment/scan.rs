@@ -16,7 +16,7 @@ use super::{
 pub(crate) enum Span {
     Hot(Frame),
     Unread(UnreadFrame),
-    /// Some or all of one block.
+    /// A cold file, and a range of nodes that lies within one of its blocks.
     Cold(Arc<Cold>, Range<u64>),
 }
 
@@ -42,9 +42,10 @@ impl Span {
         matches!(self, Self::Cold(cold, _) if cold.is_evicted())
     }
 
-    /// Loads the nodes as a reader without the secret sees them, if they are cold and the secret is available. A hot
-    /// frame needs no such check, because the cipher authenticates its covers. It fails if the data cannot be read or
-    /// is damaged.
+    /// Loads the span's nodes as a reader without the encryption secret sees them: with commitments in place of
+    /// payloads. Returns `None` unless the span is cold, encrypted, and opened with the secret. A hot frame needs no
+    /// check of this view, because the cipher authenticates its commitments. It fails if the data cannot be read or is
+    /// damaged.
     pub fn covers(&self) -> Result<Option<Frame>> {
         if let Self::Cold(cold, nodes) = self { cold.covers(nodes.clone()) } else { Ok(None) }
     }

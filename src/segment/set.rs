@@ -161,8 +161,8 @@ impl Segments {
         Ok(frame)
     }
 
-    /// Returns a frame like [`Self::frame_of`], but does not verify a hot frame's contents. It fails if the frame
-    /// cannot be read or found.
+    /// Returns the frame that holds node `index`, without verifying a hot frame's checksums. `near` is the start of
+    /// that frame or of one shortly before. It fails if the frame cannot be read or found.
     pub fn unchecked_frame_of(&self, index: u64, near: Position, depth: Depth) -> Result<Frame> {
         match self.open(near.segment)? {
             Segment::Hot(hot) => hot.frame_of(index, near, depth),

@@ -97,7 +97,8 @@ impl<'a> Nodes<'a> {
         Ok(set.into_iter().chain(extended).collect())
     }
 
-    /// Checks the snapshots in the piece, and stores their states. It fails if a snapshot is false.
+    /// Checks each new snapshot in the incoming frames (`piece`) against the state computed from the nodes, and stores
+    /// that state. It fails if a snapshot's root does not match.
     pub fn check_new_snapshots(&self) -> Result<()> {
         let view = self.view;
         let run = records_run(&self.view.folder);
@@ -121,12 +122,12 @@ impl<'a> Nodes<'a> {
     }
 }
 
-/// The state of the first `size` nodes.
+/// The sparse Merkle tree of a log's runs, tags and pages, as of its first `size` nodes.
 pub(super) struct State<'a> {
     pub store: &'a mut StateStore,
     pub tree: Subtree,
     size: u64,
-    /// The size of the last snapshot, below which the next may not be.
+    /// The minimum size that the next snapshot may cover, which is the size of the last snapshot.
     least: u64,
 }
 
@@ -152,7 +153,8 @@ impl<'a> State<'a> {
         Ok(())
     }
 
-    /// Advances the state to the `n`th snapshot, and stores its root. It fails if the snapshot is false.
+    /// Advances the state to the size of the `n`th snapshot, and stores its root. It fails if the snapshot claims
+    /// another root, or covers fewer nodes than an earlier one.
     pub fn reach(&mut self, nodes: Nodes<'_>, n: usize, snapshot: &Snapshot) -> StoreResult<()> {
         self.advance(nodes, snapshot.size.0)?;
         if snapshot.size.0 < self.size.max(self.least) || self.tree.hash != snapshot.state {

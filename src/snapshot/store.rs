@@ -20,7 +20,7 @@ const STATE: &str = "state";
 /// The file's header. It keeps any record from starting at offset 0, which stands for an empty subtree.
 const HEADER: &[u8] = b"stepseal state 1";
 const BUFFER_BYTES: usize = 1 << 20;
-/// The number of bytes first read for a record, which is enough for a split and for most entries.
+/// The number of bytes first read for a record of the tree, which is enough for an inner node and for most leaves.
 const FIRST_READ: usize = 256;
 
 pub(super) enum StoreError {
@@ -89,13 +89,15 @@ fn value_of(kept: &[u8]) -> StoreResult<Vec<u8>> {
 }
 
 pub(super) struct StateStore {
-    /// The log's own file and its length, if it can only be read. New records then follow it in a temporary file.
+    /// The log's own tree file and its length, if this process can only read it. New records then go to a temporary
+    /// file, at offsets that continue from that length.
     fixed: Option<(File, u64)>,
     open: File,
-    /// The offset at which `buffer` goes.
+    /// The offset in the store at which the bytes in `buffer` will be written.
     end: u64,
     buffer: Vec<u8>,
-    /// For each snapshot in turn, the offset of its root, or zeros.
+    /// The file that holds the offset of each snapshot's root, in eight bytes for each snapshot. An offset that is not
+    /// stored reads as zero.
     roots: Option<File>,
     lock: Option<Lock>,
 }

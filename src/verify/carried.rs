@@ -5,7 +5,7 @@ use serde_bytes::ByteArray;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Carried {
-    /// The record's inclusion proof.
+    /// The inclusion proof of the erasure record, as text.
     pub proof: String,
     /// An epoch's digest and signature. They show that the record belongs to its signer's log, and is not a copy from
     /// another log, which would have no effect.

@@ -16,7 +16,7 @@ use crate::merkle::{hash::Hash, size::TreeSize};
 const MAX_LINES: usize = 128;
 const SIGNATURE_START: &str = "— ";
 
-/// A log's claim about its size and root. Its signature has not been checked.
+/// A log's signed statement of its name, size and Merkle root. Its signature has not been checked.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checkpoint {
     origin: String,

@@ -17,7 +17,8 @@ pub(super) const VERSION: u8 = 1;
 /// For each payload that the node has: its commitment alone if it is withheld, or its salt and value if it is revealed.
 pub(super) type Shown = [Option<(ByteBuf, Option<ByteBuf>)>; 3];
 
-/// As much of a node as a proof shows. It is enough to recompute the id.
+/// The parts of a node that a proof shows: its header, parents and nonce, and each payload or only its commitment. They
+/// are enough to recompute the node's id.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Disclosure {
     pub version: u8,

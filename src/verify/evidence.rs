@@ -15,7 +15,7 @@ use super::{
     verdict::Verdict,
 };
 
-/// Anything that a log hands out to be checked.
+/// A proof, checkpoint or bundle of any kind, parsed but not yet verified.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Evidence {

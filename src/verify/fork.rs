@@ -16,9 +16,9 @@ pub(super) const FIRST_LINE: &str = "stepseal fork v1";
 /// tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ForkProof {
-    /// The checkpoint with no more nodes than the other.
+    /// The smaller of the two conflicting checkpoints. The two may have the same size.
     pub smaller: Checkpoint,
-    /// The checkpoint with at least as many nodes as `smaller`.
+    /// The larger of the two conflicting checkpoints. The two may have the same size.
     pub larger: Checkpoint,
     /// The root that the larger tree has at the smaller checkpoint's size.
     prefix: Hash,
@@ -30,9 +30,9 @@ pub struct ForkProof {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ProvenFork {
-    /// The checkpoint with no more nodes than `larger`.
+    /// The smaller of the two conflicting checkpoints. The two may have the same size.
     pub smaller: VerifiedCheckpoint,
-    /// The checkpoint with at least as many nodes as `smaller`.
+    /// The larger of the two conflicting checkpoints. The two may have the same size.
     pub larger: VerifiedCheckpoint,
 }
 

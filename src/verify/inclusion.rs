@@ -22,7 +22,7 @@ use crate::{
 };
 
 pub(super) const FIRST_LINE: &str = "c2sp.org/tlog-proof@v1";
-/// The version of an `extra` line that holds erasure records beside the node.
+/// The format version of a proof's `extra` line when the line holds erasure records as well as the node.
 const WITH_ERASURES: u8 = 2;
 
 /// An unverified claim that a node is in a log. The node cannot be read until the proof is verified.
@@ -36,7 +36,7 @@ pub struct InclusionProof {
     checkpoint: Checkpoint,
 }
 
-/// The result of verifying an [`InclusionProof`].
+/// The result of verifying an [`InclusionProof`]: a node, and the signed checkpoint whose tree holds it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ProvenNode {

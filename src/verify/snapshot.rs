@@ -50,12 +50,12 @@ impl Snapshot {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Sort {
-    /// A run.
+    /// The subject is a run: a named line of history.
     #[default]
     Run,
-    /// A tag.
+    /// The subject is a tag: a name that points to a node.
     Tag,
-    /// A page.
+    /// The subject is a page: a versioned text, addressed by its path.
     Page,
 }
 
@@ -96,14 +96,14 @@ impl fmt::Display for Subject {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
 pub enum Entry {
-    /// The entry of a run.
+    /// A snapshot's summary of a run: its number of nodes, and the Merkle root over their ids.
     Run {
         /// The number of nodes that the run had.
         nodes: u64,
         /// The RFC 6962 root over the ids of the run's nodes.
         root: Hash,
     },
-    /// The entry of a tag or a page.
+    /// The node that a tag pointed to, or that was a page's current version, at the snapshot.
     Node {
         /// The id of the tagged node, or of the page's version.
         id: NodeId,

@@ -27,14 +27,15 @@ use crate::{
 
 pub(super) const FIRST_LINE: &str = "stepseal state v1";
 
-/// A subject's path in a snapshot's state.
+/// The Merkle path of one run, tag or page in a snapshot's sparse tree, which proves its entry or its absence.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Claim {
     sort: u8,
     source: u64,
     name: String,
     value: Option<ByteBuf>,
-    /// The other key and digest at which the path ends.
+    /// Another subject's key and value digest, if the path ends at that subject's entry. This shows that the claimed
+    /// subject is absent.
     other: Option<ByteArray<64>>,
     siblings: Vec<Option<ByteArray<32>>>,
     /// An epoch's digest and signature. Without them, a copy of another log's snapshot would pass for this log's.
@@ -45,7 +46,7 @@ pub(crate) struct Claim {
 /// whether it is true.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Stated {
-    /// The run, tag or page.
+    /// The run, tag or page that the statement is about.
     #[serde(flatten)]
     pub subject: Subject,
     /// The subject's entry in the snapshot, or `None` if the subject did not exist.
@@ -75,8 +76,9 @@ impl Claim {
         }
     }
 
-    /// Checks the claim against the node `snapshot`, which must be covered by a checkpoint that `signer` signed.
-    /// Without a signer, it is not checked that the snapshot is that log's own.
+    /// Verifies that the claim's path leads to the state root in the node `snapshot`, and returns what the snapshot
+    /// states. If `signer` is given, it also checks that the snapshot belongs to that key's log, and the node must be
+    /// covered by a checkpoint that `signer` signed.
     pub(super) fn check(&self, snapshot: &Node, signer: Option<&VerifierKey>) -> Result<Stated, VerifyError> {
         let refuse = VerifyError::NotStated;
         let (snapshot, log) = Snapshot::read(snapshot.index, snapshot.id, &snapshot.header)
@@ -120,7 +122,7 @@ pub struct StateProof {
     snapshot: InclusionProof,
 }
 
-/// The result of verifying a [`StateProof`].
+/// The result of verifying a [`StateProof`]: what a run, tag or page was at a snapshot, or that it did not exist.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ProvenState {

@@ -16,7 +16,7 @@ use crate::node::{Node, counted};
 pub enum Verdict {
     /// The node is in the log.
     Included(Box<ProvenNode>),
-    /// The log only grew.
+    /// The log only grew between the old checkpoint and the new one.
     Extended(ProvenExtension),
     /// The key signed the checkpoint.
     Signed(VerifiedCheckpoint),

@@ -17,8 +17,8 @@ use crate::{
     verify::{Checkpoint, ConsistencyProof, Cosignature},
 };
 
-/// The most requests sent to one witness. Each conflict reveals the witness's size, which only another writer of the
-/// same log can then change again.
+/// The maximum number of requests sent to one witness for one cosignature. A conflict reveals the size that the witness
+/// last cosigned, so a retry conflicts again only if another writer of the same log has changed it.
 const ATTEMPTS: usize = 4;
 const PROMOTION_TIMEOUT: Duration = Duration::from_secs(10);
 

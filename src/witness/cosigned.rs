@@ -39,8 +39,8 @@ pub fn with_cosignatures(reader: &FolderReader, mut checkpoint: Checkpoint) -> R
     Ok(checkpoint)
 }
 
-/// Returns the checkpoint that the most witnesses have cosigned among those of at least `covering` nodes, or `latest`
-/// if there is none.
+/// Picks, among the stored cosigned checkpoints that cover at least `covering` nodes, the one that the most witnesses
+/// cosigned, or `latest` if there is none. Returns it with its cosignatures.
 pub(crate) fn best_cosigned(
     reader: &FolderReader,
     covering: TreeSize,

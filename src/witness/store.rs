@@ -40,7 +40,7 @@ pub(super) enum Declined {
     UnknownLog,
     Unsigned,
     Backwards,
-    /// The request's old size is not the size that the witness last cosigned, which is this one.
+    /// The request does not start from the size that the witness last cosigned. The field holds that size.
     OtherStart(TreeSize),
     Inconsistent,
 }

@@ -41,7 +41,7 @@ pub enum Select {
     All,
 }
 
-/// The result of compacting a log.
+/// The result of compacting a log: the totals of the new cold files, and the number of nodes left in hot segments.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Compacted {
@@ -80,12 +80,12 @@ pub(crate) fn compact_due(folder: &Arc<Folder>, after_each: AfterEach<'_>) -> Re
     }
 }
 
-/// The erasure records of a segment's next cold file.
+/// The erasure records to store in a segment's cold file when it is next written.
 pub(super) struct ToCarry {
     pub erasures: Vec<Carried>,
     /// The payloads that the records cover together.
     pub erased: Erasures,
-    /// The number of records that a summary has made unnecessary since the last file.
+    /// The number of erasure records that the new cold file leaves out because a summary restates them.
     pub dropped: u64,
 }
 
@@ -103,7 +103,7 @@ impl ClosedSegments {
         Ok(Self { extent: Extent::for_reading(&folder)?, folder, reader: OnceCell::new(), _lock: lock })
     }
 
-    /// Reads the log's extent again, and drops the cached reader.
+    /// Reloads the log's segments, epochs and end from the disk, and drops the cached reader.
     pub fn refresh(&mut self) -> Result<()> {
         (self.extent, self.reader) = (Extent::for_reading(&self.folder)?, OnceCell::new());
         Ok(())

@@ -16,7 +16,7 @@ use crate::{
     verify::carried::Carried,
 };
 
-/// How many erasure records a cold file may carry before the next erasure sums them up.
+/// The number of erasure records that a cold file may carry before the next erasure replaces them with a summary.
 const MAX_UNSUMMED: usize = 32;
 
 /// A test of whether some bytes may contain a text that is to be erased.
@@ -32,7 +32,8 @@ pub(crate) struct Touched {
 }
 
 impl ClosedSegments {
-    /// Returns the sealed erasure records that touch a segment and are not already among the `carried` records.
+    /// Returns the sealed erasure records that cover any of a segment's `nodes` and are not among the `carried`
+    /// records, which its file already holds.
     fn records_due(&self, nodes: &Range<u64>, carried: &Erasures) -> Result<Vec<Erasure>> {
         let sealed = self.reader()?.latest_epoch().checkpoint.size();
         let mut due = self.reader()?.with_view(|view| view.erasures_due(nodes, carried))?;
@@ -44,8 +45,8 @@ impl ClosedSegments {
         Ok(!self.records_due(&cold.nodes(), cold.erasures()?)?.is_empty())
     }
 
-    /// Returns the erasure records that a segment's next cold file must carry: the `carried` ones and then those that
-    /// are due, from the newest group of summaries on.
+    /// Returns the erasure records to store in a segment's next cold file: those that it holds now (`carried`),
+    /// followed by newer ones that cover its nodes. Records before the newest group of summaries are left out.
     pub(super) fn records_for(&self, nodes: &Range<u64>, carried: Vec<Carried>) -> Result<ToCarry> {
         let reader = self.reader()?;
         let done = carried.iter().map(|one| Ok(one.read()?.0)).collect::<Result<Erasures>>()?;
@@ -67,8 +68,9 @@ impl ClosedSegments {
         Ok(ToCarry { erasures, erased: records.into_iter().skip(dropped).collect(), dropped: dropped as u64 })
     }
 
-    /// Returns all that will have been erased in each segment that `to_erase` touches and whose file carries too many
-    /// records. Restated in summaries, that keeps the cost of an erasure from growing with the number before it.
+    /// Finds the segments that `to_erase` touches and whose cold files carry too many erasure records. For each,
+    /// returns every payload that will then be erased in it, for the caller to restate in a summary. Summaries keep the
+    /// cost of an erasure from growing with the number of earlier erasures.
     pub fn to_sum_up(&self, to_erase: &ErasureSet) -> Result<Vec<ErasureSet>> {
         let mut sums = Vec::new();
         for (nodes, listed) in self.select(Select::Closed)?.into_iter().zip(self.segments().listed()) {
@@ -90,7 +92,8 @@ impl ClosedSegments {
         Ok(sums)
     }
 
-    /// Returns the closed segments that `only` touches or, without it, that any erasure record touches.
+    /// Returns the closed segments that have a node in `only` or, if that is `None`, a node that any erasure record
+    /// covers.
     pub fn touched(&self, only: Option<&ErasureSet>) -> Result<Vec<Touched>> {
         let reader = self.reader()?;
         let mut touched = Vec::new();
@@ -113,8 +116,9 @@ impl ClosedSegments {
         Ok(touched)
     }
 
-    /// Removes the drafts and damaged copies of these segments, and returns how many set-aside files were removed. If
-    /// any of the segments is stale, every set-aside file is removed, since a torn commit was most likely sent again.
+    /// Deletes the temporary files and set-aside damaged copies of these segments, which could still hold erased
+    /// payloads. Returns how many set-aside files were deleted. If any of the segments still needs rewriting, every
+    /// set-aside file is deleted, since an interrupted commit was most likely sent again.
     pub fn remove_leftovers(&self, touched: &[Touched]) -> Result<u64> {
         let files = &self.folder.files;
         let any_is_stale = touched.iter().any(|one| one.is_stale);
@@ -139,8 +143,8 @@ impl ClosedSegments {
         Ok(removed)
     }
 
-    /// Removes every set-aside file that may contain the text, and returns how many were removed. The text of a torn
-    /// commit may be in such a file without being in any node.
+    /// Deletes every file in the `set-aside` folder that may contain the text to erase, and returns how many were
+    /// deleted. The text of an interrupted commit may be in such a file without being in any node.
     pub fn remove_set_aside(&self, has_text: HasText<'_>) -> Result<u64> {
         let files = &self.folder.files;
         let dir = self.folder.path(SET_ASIDE);
@@ -161,8 +165,8 @@ impl ClosedSegments {
         Ok(absent_as_none(self.folder.files.sync_dir(&self.folder.path(part))).map(drop)?)
     }
 
-    /// Resumes any interrupted erasure by rewriting the stale segments that are on this disk. If no archive can hold
-    /// other copies, that finishes the erasure.
+    /// Resumes any interrupted erasure, by rewriting the local segments that still hold erased payloads. If no archive
+    /// can hold other copies, that finishes the erasure.
     pub fn resume_erasing(&mut self) -> Result<()> {
         if self.folder.erasing()?.is_empty() {
             return Ok(());
@@ -180,7 +184,8 @@ impl ClosedSegments {
         self.refresh()
     }
 
-    /// Refreshes this handle, and returns the erasures that had been begun by then.
+    /// Lists the markers of the erasures that may be unfinished, and then refreshes this handle. Returns the markers
+    /// with the log's size.
     pub fn begun(&mut self) -> Result<Begun> {
         let folder = self.folder.clone();
         let markers = self.folder.erasing()?;
@@ -198,7 +203,8 @@ impl ClosedSegments {
         self.refresh().map(|()| Begun { markers, reach })
     }
 
-    /// Removes the markers of the `begun` erasures, unless their records may not all be sealed in this folder yet.
+    /// Marks the `begun` erasures as finished by removing their marker files. It does nothing if some of their records
+    /// may not be sealed in this folder yet.
     pub fn end_erasing(&self, begun: &Begun) -> Result<()> {
         // A hot file that came back after a power cut would go unnoticed.
         self.settle(SEGMENTS)?;
@@ -217,7 +223,7 @@ impl ClosedSegments {
     }
 }
 
-/// The erasures that may be unfinished.
+/// The markers of the erasures that may be unfinished, and the log's size when the markers were listed.
 pub(crate) struct Begun {
     markers: Vec<u64>,
     /// The number of nodes that the log's files held when the markers were listed, or 0 in a replica.

@@ -18,22 +18,24 @@ pub(crate) struct Stamp {
     pub size: u64,
 }
 
-/// Returns whether `time` is later than `other` by more than clocks differ.
+/// Returns whether `time` is later than `other` by more than the one minute that is allowed for clock error.
 pub(crate) fn is_clearly_after(time: Time, other: Time) -> bool {
     time.since(other) > TOLERANCE
 }
 
-/// Works out which nodes have reached an age, from the log's epochs in order.
+/// An accumulator that is fed the log's epochs in order, and counts the nodes that were sealed at least a given age
+/// ago.
 pub(crate) struct Ages {
     age: Age,
     now: Time,
-    /// The credible epoch with the latest time so far.
+    /// The epoch with the latest time so far, ignoring epochs whose times are in the future or out of order.
     latest: Option<EpochTime>,
-    /// The last epoch that is old enough, and the credible time that follows it.
+    /// The last epoch that has reached the age, and the next plausible time after it: a later epoch's, or else the
+    /// present.
     boundary: Option<(EpochTime, Time)>,
     /// The number of nodes, from the start of the log, that have reached the age.
     pub size: u64,
-    /// The epoch whose time keeps nodes from being counted that may well have reached the age.
+    /// The epoch, if any, whose implausible time has kept nodes from being counted although they may be old enough.
     pub delayed_by: Option<EpochTime>,
 }
 
@@ -70,8 +72,8 @@ impl Ages {
         self.latest = Some(latest);
     }
 
-    /// Returns the last epoch that is old enough and the time that follows it, if they are so far apart that the clock
-    /// has more likely jumped than the log been idle.
+    /// Detects a likely jump of the clock. Returns the last epoch that has reached the age and the next time after it,
+    /// if the gap between them is too long for the log to have merely been idle.
     ///
     /// A job that runs at least monthly never sees a gap of more than the age and a month. The limit also stays under a
     /// year, since a wrong year is the usual mistake.

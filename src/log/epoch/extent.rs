@@ -31,7 +31,8 @@ impl DurableMark {
         with_checksum(&[&folder.config.id.0], fields)
     }
 
-    /// Reads the folder's mark, or returns `None` if the mark is missing or damaged.
+    /// Reads the folder's `durable` file, which records how far the log is synced. Returns `None` if it is missing or
+    /// damaged.
     pub fn read(folder: &Folder) -> Result<Option<Self>> {
         let decode = |bytes: Vec<u8>| {
             let rest = &mut checked(&[&folder.config.id.0], &bytes, Self::BYTES)?;
@@ -51,9 +52,9 @@ pub(crate) struct Extent {
     pub durable: Position,
     /// The end of the last commit to read.
     pub end: Position,
-    /// What follows `end` in the last segment, if that segment was surveyed.
+    /// What follows `end` in the last segment, such as an incomplete commit. `None` if that part was not inspected.
     pub rest: Option<Rest>,
-    /// The damage that was found in the last segment, if that segment was surveyed.
+    /// The damage that was found while inspecting the end of the last segment, if any.
     pub damage: Option<Error>,
 }
 
@@ -73,8 +74,8 @@ impl Extent {
         Self::despite_damage(folder)?.undamaged()
     }
 
-    /// Returns the same extent as [`Self::for_reading`], but stores damage at the log's end in the result and does not
-    /// fail on it.
+    /// Returns the extent of the durable commits, for a reader. Damage at the log's end is stored in the result, where
+    /// [`Self::for_reading`] would fail on it.
     pub fn despite_damage(folder: &Folder) -> Result<Self> {
         loop {
             let mark = DurableMark::read(folder)?;

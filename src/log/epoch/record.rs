@@ -24,7 +24,7 @@ pub(crate) const RECORD_BYTES: u64 = 236;
 /// The length of the fields that come before an epoch record's second signature.
 const FIELD_BYTES: usize = 168;
 
-/// A signed state of the log.
+/// An epoch: one sealing of the log, with its number, its time and the checkpoint that it signed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Epoch {
@@ -36,7 +36,7 @@ pub struct Epoch {
     pub checkpoint: Checkpoint,
 }
 
-/// An epoch as it is stored.
+/// An epoch's signed, fixed-size record in the `epochs` file, with its decoded fields.
 #[derive(Clone)]
 pub(crate) struct EpochRecord {
     pub number: u64,
@@ -157,7 +157,8 @@ impl Epochs {
         (self.last, self.is_torn) = (sealed, false);
     }
 
-    /// Returns an epoch's digest and signature, which show that the key that signed `checkpoint` is this log's.
+    /// Returns the digest and signature of an epoch that was signed by the same key as `checkpoint`. The signature
+    /// covers the log's id, so it shows a verifier that the key belongs to this log.
     pub fn voucher(&self, checkpoint: &Checkpoint) -> Result<[u8; 96]> {
         let is_by_last = checkpoint.verify(&self.last.key).is_ok();
         let epoch = if is_by_last { self.last.clone() } else { self.newest_within(checkpoint.size().0)? };

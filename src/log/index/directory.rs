@@ -23,11 +23,12 @@ use crate::{
     segment::LogId,
 };
 
-/// Where a new index file goes.
+/// Whether a new index file is stored in the log's index folder or in a temporary file.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Keep {
     InLog,
-    /// In a temporary file, for a handle that cannot or must not change the log's folder.
+    /// The index file is a temporary file outside the log, for a handle that cannot or must not change the log's
+    /// folder.
     Outside,
 }
 
@@ -53,7 +54,8 @@ impl IndexDirectory {
         Self { files: Files(env.disk.clone()), dir, log, env: env.clone(), open: Mutex::default() }
     }
 
-    /// Returns the path of the file for these nodes. It includes the format, so that files of another are passed over.
+    /// Returns the path of the index file for these nodes. The name includes the format version, so that files in
+    /// another format are ignored.
     fn path(&self, nodes: &Range<u64>) -> PathBuf {
         self.dir.join(format!("{:012}-{:012}.2.index", nodes.start, nodes.end))
     }
@@ -159,7 +161,7 @@ impl IndexDirectory {
         written.inspect_err(|_| _ = files.remove(&temporary))
     }
 
-    /// Removes the index files and abandoned drafts whose nodes are all covered by a file in `chain`.
+    /// Deletes the superseded index files and abandoned temporary files: those whose nodes a file in `chain` covers.
     pub fn sweep(&self, chain: &[Arc<IndexFile>]) -> Result<()> {
         for (nodes, path) in self.list() {
             let holder = chain.get(chain.partition_point(|file| file.nodes().end <= nodes.start));

@@ -23,10 +23,10 @@ pub const POSITION_BITS: u32 = 64 - TERM_BITS;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Table {
-    /// The table from the start of an id to its node.
+    /// The index table that maps the first bits of an id to its node.
     Ids,
-    /// The table from the hash of a key to its node, from the hash of a run's name to the run's first node, and from
-    /// the hash of a [`Subject`] to the nodes that are about it.
+    /// The index table for names. It maps a key's hash to its node, a run name's hash to the run's first node, and a
+    /// [`Subject`]'s hash to the nodes that refer to it.
     Names,
     /// The table from the index of a run's first node to all the run's nodes.
     Members,
@@ -38,15 +38,15 @@ pub enum Table {
 impl Table {
     pub const ALL: [Self; 4] = [Self::Ids, Self::Names, Self::Members, Self::Children];
 
-    /// Returns whether the table's terms are hashes. Most lookups in such a table find nothing, so it has a Bloom
-    /// filter.
+    /// Returns whether the table's terms (its lookup keys) are hashes. Most lookups in such a table find nothing, so it
+    /// has a Bloom filter.
     pub fn is_hashed(self) -> bool {
         matches!(self, Self::Ids | Self::Names)
     }
 }
 
-/// A table entry: a little-endian number with a term in its high bits, and in its low bits a node's position within its
-/// part of the index. Sorting the numbers orders by term and then by position.
+/// An entry of an index table: a little-endian number with a term (the lookup key) in its high bits, and in its low
+/// bits a node's position within its part of the index. Sorting the numbers orders by term and then by position.
 pub type Entry = [u8; 8];
 
 pub fn pack(term: u64, position: u64) -> u64 {
@@ -65,13 +65,13 @@ pub fn id_term(id: &NodeId) -> u64 {
     u64::from_be_bytes(id.0.as_chunks().0[0]) >> POSITION_BITS
 }
 
-/// The reserved terms of the names table, which no name hashes to. Each maps to the first node of every run of one
-/// sort.
+/// A category of runs that the index can list. Each is a reserved term (lookup key) of the names table, which no name
+/// hashes to, and maps to the first node of every run in the category.
 #[derive(Clone, Copy)]
 pub enum Starts {
     /// The runs of records that any log wrote about itself.
     Records,
-    /// The runs of adoption records that are not adopted themselves.
+    /// The runs of adoption records, one for each source log. Records that were themselves adopted are left out.
     Sources,
     /// The runs that hold the versions of pages.
     Pages,
@@ -81,7 +81,8 @@ impl Starts {
     const RESERVED: u64 = 8;
 }
 
-/// A key or a run's name, with its source. Each source has its own namespace.
+/// A node's key or a run's name, as the index looks it up, with the log that it came from. Each such source has its own
+/// namespace.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Name<'a> {
     source: Source,
@@ -126,14 +127,16 @@ fn term_of(hash: u64) -> u64 {
     (hash >> POSITION_BITS).max(Starts::RESERVED)
 }
 
-/// Something that several nodes may be about.
+/// Something by which the index finds the nodes that refer to it: an enclosing step, a record's name, or a block of
+/// erased nodes.
 #[derive(Clone, Copy)]
 pub enum Subject<'a> {
-    /// The key of a step, which the steps that ran within it name.
+    /// The key of an enclosing step, which finds the steps that have that key as their `within`.
     Enclosing(Source, &'a [u8]),
     /// The `name` of one of the log's own records, such as the run that a hold is on.
     RecordName(&'a [u8]),
-    /// A block of nodes, some of which an erasure record covers, or else a summary.
+    /// A block of node indexes, which finds the erasure records that cover any of them or, with `is_summary`, the
+    /// erasure summaries.
     Erased { block: Block, is_summary: bool },
 }
 
@@ -177,7 +180,8 @@ impl Block {
     }
 }
 
-/// Returns the subjects of one of a log's own records.
+/// Returns the lookup subjects under which one of a log's own records is indexed: the blocks of nodes that an erasure
+/// record covers, or else the record's `name`.
 #[cold]
 fn subjects_of_record<'a>(head: &Head<'a>, id: &NodeId) -> Vec<Subject<'a>> {
     let header = Header::decode(head.header).ok();
@@ -269,8 +273,8 @@ impl RecentRuns {
             .map(|recent| recent.ends)
     }
 
-    /// Makes `head` the newest node of its run, and returns the run's previous ends. It calls `look_up` if the run is
-    /// not cached.
+    /// Makes `head` the newest node of its run, and returns the run's first and newest nodes from before that, or
+    /// `None` for a new run. It calls `look_up` if the run is not cached.
     #[inline]
     pub fn advance<E>(
         &mut self,

@@ -22,11 +22,13 @@ use crate::{
     },
 };
 
-/// The most nodes in one index file. It is one less than a position can count, so that no entry is all ones.
+/// The maximum number of nodes in one index file. It is one less than an entry's position bits can count, so that no
+/// entry is all ones.
 pub(super) const MAX_NODES: u64 = (1 << POSITION_BITS) - 1;
 const MAGIC: &[u8; 16] = b"stepseal index 2";
 const FOOTER_BYTES: usize = 156;
-/// The most entries that one search reads through the cache. A larger result gets a read of its own.
+/// The maximum number of entries that one search reads through the page cache. A larger result is read directly from
+/// the file.
 const FEW_ENTRIES: usize = 128;
 
 /// The last bytes of an index file, from which the offset of every section follows.
@@ -78,7 +80,7 @@ impl Footer {
 pub(crate) struct IndexFile {
     pub path: PathBuf,
     pub footer: Footer,
-    /// The size of the file.
+    /// The size of the index file in bytes.
     pub bytes: u64,
     pub(super) pages: PageReader,
     pub(super) ids: Section<32>,
@@ -88,7 +90,7 @@ pub(crate) struct IndexFile {
 }
 
 impl IndexFile {
-    /// Reads the footer of a finished file, which is or will be at `path`.
+    /// Opens a finished index file, which is or will be at `path`, and locates its sections from its footer.
     pub(super) fn open(path: PathBuf, mut file: File, log: LogId) -> Result<Self> {
         let bad = |path| Error::BadIndex { file: path, cause: "it is damaged, cut short or another log's" };
         file.path = path.as_path().into();
@@ -114,18 +116,20 @@ impl IndexFile {
         Ok(Self { path, footer, bytes, pages, ids, kept, frames, tables })
     }
 
-    /// Returns how many of the frames that this file notes start among `nodes`.
+    /// Returns how many of the segment frames whose offsets this index file records start among `nodes`.
     pub fn frames_among(&self, nodes: Range<u64>) -> Result<u64> {
         let after = |index| self.frames_before(index - self.footer.start);
         Ok(after(nodes.end)?.saturating_sub(after(nodes.start)?) as u64)
     }
 
-    /// Returns how many of the frames that this file notes start before the node at `position` within the file.
+    /// Returns how many of the segment frames whose offsets this index file records start before the node at `position`
+    /// within the file.
     fn frames_before(&self, position: u64) -> Result<usize> {
         self.lower_bound(&self.frames, 0..self.frames.count, u128::from(position) << TERM_BITS)
     }
 
-    /// Returns a cursor over the frame starts that this file notes, in order.
+    /// Returns a cursor over the recorded starts of segment frames, in order. Each item packs a node's position and a
+    /// file offset.
     pub fn noted_frames(&self) -> Cursor<'_, 8> {
         self.pages.cursor(&self.frames)
     }

@@ -10,8 +10,8 @@ pub(super) fn blocks_for(entries: u64) -> u64 {
     (entries * BITS_PER_ENTRY).div_ceil(8 * BLOCK_BYTES as u64)
 }
 
-/// Returns the number of the block for a term. The number rises with the term, so a sorted table fills its filter from
-/// front to back.
+/// Returns the number of the Bloom filter block that holds `term`. The number rises with the term, so a sorted table
+/// fills its filter from front to back.
 #[inline]
 pub(super) fn block_of(term: u64, blocks: u64) -> usize {
     ((u128::from(term) * u128::from(blocks)) >> TERM_BITS) as usize

@@ -19,11 +19,11 @@ use crate::{
     segment::{Frame, Position},
 };
 
-/// The number of nodes at which the memtable is full, and takes about 15 MB. It is also the most that a reader must
-/// scan beside a running writer, apart from one commit.
+/// The number of nodes at which the in-memory index is full, and takes about 15 MB. It also bounds how many nodes a
+/// reader must scan while a writer is running, apart from one commit.
 const MAX_NODES: usize = 1 << 17;
 const MAX_CHILDREN: usize = 1 << 20;
-/// The least distance in bytes between two frame starts that the index notes in one segment.
+/// The minimum distance in bytes between two frame offsets that the index records in one segment.
 const NOTE_EVERY_BYTES: u64 = 4096;
 
 pub(crate) struct Memtable {
@@ -33,8 +33,8 @@ pub(crate) struct Memtable {
     pub tree: Tree,
     pub(super) ids: Vec<NodeId>,
     pub(super) kept: Vec<Hash>,
-    /// The noted frame starts. Each has its first node's position in the high bits, and its file offset in the low
-    /// bits.
+    /// The recorded starts of segment frames. Each has its first node's position in the high bits, and its file offset
+    /// in the low bits.
     pub(super) frames: Vec<u64>,
     last_noted: Option<Position>,
     /// Each table's packed entries, in the order of their nodes.
@@ -74,7 +74,8 @@ impl Memtable {
         self.ids.len() >= MAX_NODES || self.tables[Table::Children as usize].len() >= MAX_CHILDREN
     }
 
-    /// Prepares for the nodes of `frame`, and notes where the frame starts unless a noted frame is close before it.
+    /// Moves the memtable's end to the end of `frame`, whose nodes are added next. It also records the frame's file
+    /// offset for lookups, unless an offset less than 4 KiB earlier in the same segment is recorded.
     pub fn begin(&mut self, frame: &Frame) {
         let at = frame.start;
         if self

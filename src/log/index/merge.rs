@@ -11,8 +11,9 @@ use super::{
 };
 use crate::error::Result;
 
-/// A file is merged once it and its successors hold this many times its own nodes. Each merge then moves
-/// its nodes up by that factor, so a node is rewritten a logarithmic number of times.
+/// The merge factor: an index file is merged with the files after it once they together hold this many times its own
+/// nodes. Each merge thus puts a node in a file that many times larger, so a node is rewritten a logarithmic number of
+/// times.
 const FAN_IN: u64 = 8;
 
 /// Returns the index files to merge next, or `None` if no merge is due.

@@ -22,9 +22,10 @@ pub(super) const PAGE_BYTES: usize = 4096;
 const SMALL_FILE_BYTES: usize = 32 << 10;
 /// The number of bytes that a [`Cursor`] reads at once.
 const STREAM_BYTES: usize = 64 << 10;
-/// The most bytes that all the open index files of a process together keep under [`Residency::IfRoom`].
+/// The maximum number of bytes that all the open index files of a process together cache under [`Residency::IfRoom`].
 const MAX_RESIDENT_BYTES: usize = 64 << 20;
-/// The number of non-resident blocks that each thread caches.
+/// The size of each thread's cache of recently read index blocks, for blocks that do not stay in memory with their
+/// file.
 const RECENT_BLOCKS: usize = 256;
 
 static RESIDENT_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -35,7 +36,8 @@ thread_local! {
     static RECENT: RefCell<Vec<RecentBlock>> = RefCell::new(vec![RecentBlock::default(); RECENT_BLOCKS]);
 }
 
-/// A page's worth of one section, counted from the section's start so that no item is split.
+/// The unit in which an index file is cached: up to 4 KiB of one section, counted from the section's start so that no
+/// item is split.
 type Block = Box<[u8]>;
 
 #[derive(Clone, Default)]
@@ -87,7 +89,7 @@ impl<const N: usize> Section<N> {
     }
 }
 
-/// The pages of one index file.
+/// A reader of one index file's pages, which checks each page against its checksum.
 pub(super) struct PageReader {
     source: Source,
     /// The offset at which the pages end and their checksums begin.
@@ -95,7 +97,7 @@ pub(super) struct PageReader {
     serial: u64,
     /// An offset that spreads the blocks of different files over a thread's cache, the same way in every process.
     spread: usize,
-    /// This file's share of [`RESIDENT_BYTES`].
+    /// The number of cached bytes that this file contributes to the process-wide total, [`RESIDENT_BYTES`].
     resident_bytes: AtomicUsize,
 }
 

@@ -14,15 +14,15 @@ pub(crate) trait IndexPart: Sync {
     /// Appends the ids of a range of this part's nodes to `ids`, which costs far less than asking for each id.
     fn add_ids(&self, nodes: Range<u64>, ids: &mut Vec<NodeId>) -> Result<()>;
 
-    /// Returns a subtree hash that one of this part's nodes completed. `position` counts among all the hashes that the
-    /// index keeps.
+    /// Returns the stored hash of a Merkle subtree that ends in one of this part's nodes. `position` counts among all
+    /// the subtree hashes that the index stores.
     fn kept_hash(&self, position: u64) -> Result<Hash>;
 
-    /// Returns the first node's index and the file offset of the last noted frame that starts at or before node
-    /// `index`.
+    /// Finds the last frame whose offset the index records and that starts at or before node `index`. Returns the index
+    /// of the frame's first node, and its file offset.
     fn frame_near(&self, index: u64) -> Result<(u64, u64)>;
 
-    /// Returns the entries under one term, by ascending position.
+    /// Returns the entries of `table` whose lookup key is `term`, by ascending position.
     fn entries(&self, table: Table, term: u64) -> Result<Cow<'_, [Entry]>>;
 
     /// Returns the indexes of up to `limit` nodes whose terms are in `terms`.

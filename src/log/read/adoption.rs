@@ -19,7 +19,8 @@ use crate::{
 
 const WRONG_SOURCE: &str = "it is not of the source that it was adopted from";
 
-/// The state for assigning nodes their sources, in log order, from the start of a commit on.
+/// A tracker of adoption records, which works out the source log of each node. It must be given the nodes in log order,
+/// from the start of a commit on.
 #[derive(Default)]
 pub(crate) struct Adoptions {
     /// The source of the adoption in progress, and the number of its nodes that are still to come.
@@ -94,8 +95,8 @@ pub(crate) fn split<'a>(sources: &[(Source, String)], name: &'a [u8]) -> Option<
 }
 
 impl FolderReader {
-    /// Builds an adoption record for one adopted node, which keeps the node's key and run name apart from those of a
-    /// log to which it is copied.
+    /// Builds an adoption record to precede one adopted node when that node is copied to another log. The record keeps
+    /// the node's key and run name in their own namespace there.
     pub(crate) fn record_for(&self, adopted: &Node) -> Result<Node> {
         let run = self.with_view(|view| {
             let first = view.frame(adopted.index.0, Depth::Heads)?.head(adopted.index.0)?.source.0 - 1;
@@ -111,8 +112,8 @@ impl FolderReader {
 }
 
 impl View {
-    /// Returns each source with its name. A source that came with another log's export has the start of that log's id
-    /// before its name.
+    /// Returns each log that nodes were adopted from, with its source name. If the adoption record was itself copied
+    /// from another log, the name is prefixed with the start of that log's id.
     pub fn sources(&self) -> Result<Vec<(Source, String)>> {
         let mut sources = Vec::new();
         for first in self.starts(Starts::Sources)? {

@@ -56,7 +56,8 @@ impl View {
         }
     }
 
-    /// Returns the records that touch a segment, and that a file of it with the `carried` ones has not carried out.
+    /// Returns the erasure records that cover any of a segment's `nodes` and have not yet been applied to its file,
+    /// which holds the `carried` records.
     pub fn erasures_due(&self, nodes: &Range<u64>, carried: &Erasures) -> Result<Vec<Erasure>> {
         // A file that starts with a summary has carried out every record before that.
         let from = carried.records.first().filter(|first| first.is_summary).map_or(0, |first| first.index.0);

@@ -54,7 +54,7 @@ impl FolderReader {
         found?.ok_or_else(|| Error::Lookup(LookupError::NoNode(format!("@{index}"))))
     }
 
-    /// Returns the links at `indexes`, which must be ascending. Each frame is decoded once.
+    /// Returns the header and parents of each node at `indexes`, which must be ascending. Each frame is decoded once.
     pub(crate) fn links_at(&self, indexes: &[Index]) -> Result<Vec<Link>> {
         self.with_view(|view| view.links_at(indexes.iter().map(|index| index.0)))
     }
@@ -95,8 +95,8 @@ impl FolderReader {
         })
     }
 
-    /// Converts a link into a node without payloads. Each that an erasure record covers is marked as erased, and the
-    /// others as withheld, whether or not the stored node has them. It fails if the log is damaged or unreadable.
+    /// Converts a link into a node without payloads. A payload is marked as erased if an erasure record covers it, and
+    /// otherwise as withheld, whether or not the stored node has it. It fails if the log is damaged or unreadable.
     pub fn without_payloads(&self, Link { index, id, header, parents, source }: Link) -> Result<Node> {
         let mut parents = parents.into_iter().map(|parent| self.id_at(parent)).collect::<Result<Vec<_>>>()?;
         parents.sort_unstable();
@@ -142,7 +142,7 @@ impl View {
         Ok(())
     }
 
-    /// Returns the links at `indexes`, which must be ascending.
+    /// Returns the header and parents of each node at `indexes`, which must be ascending.
     pub(crate) fn links_at(&self, indexes: impl IntoIterator<Item = u64>) -> Result<Vec<Link>> {
         let mut links = Vec::new();
         self.each_head(indexes, |head| self.link(head).map(|link| links.push(link)))?;

@@ -13,10 +13,10 @@ use crate::{
     segment::{Depth, Source},
 };
 
-/// The first nodes of the runs that a walk has met, by source and name.
+/// A cache of the index of each run's first node, by source and run name, for use during a walk of the graph.
 pub(crate) type RunStarts = foldhash::HashMap<(u64, Vec<u8>), u64>;
 
-/// The nodes under one term, by ascending index, as the parts of the index list them.
+/// The result of an index lookup: the matching nodes by ascending index, gathered from each part of the index.
 pub(crate) struct Postings<'a>(Vec<(u64, Cow<'a, [Entry]>)>);
 
 impl Postings<'_> {
@@ -106,12 +106,13 @@ impl View {
         Ok(None)
     }
 
-    /// Returns the index of the first node of each run of one sort, ascending.
+    /// Returns the index of the first node of each run in one category, such as the runs of pages, ascending.
     pub fn starts(&self, sort: Starts) -> Result<Vec<u64>> {
         Ok(self.postings(Table::Names, sort as u64)?.iter().collect())
     }
 
-    /// Returns the nodes that are about a subject, and perhaps some others whose subjects have the same hash.
+    /// Looks up the nodes that refer to `subject`, such as the steps within an enclosing step. The result may include
+    /// other nodes whose subjects have the same hash.
     pub fn about(&self, subject: Subject<'_>) -> Result<Postings<'_>> {
         self.postings(Table::Names, subject.term(self.folder.config.id))
     }

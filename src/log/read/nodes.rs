@@ -15,7 +15,7 @@ use crate::{
 
 /// The number of nodes that are read one at a time after reading a group has failed.
 const CAREFUL_NODES: u64 = 256;
-/// The fewest nodes that are read as a group. A group loads whole frames, which is a waste for fewer nodes.
+/// The minimum number of nodes that are read as a group. A group loads whole frames, which is a waste for fewer nodes.
 const MIN_GROUP_NODES: u64 = 16;
 
 impl FolderReader {
@@ -33,13 +33,14 @@ impl FolderReader {
         refusal.is_none().then_some(nodes).into_iter().flatten().chain(refusal.map(Err))
     }
 
-    /// Returns the nodes at these indexes, in the given order. Errors are reported as in [`Self::nodes_from`].
+    /// Returns the nodes at these indexes, in the given order. Each damaged range of nodes yields one error, and the
+    /// nodes after it follow. The iterator ends after an error of any other kind.
     pub fn nodes_at(&self, indexes: impl IntoIterator<Item = Index>) -> impl Iterator<Item = Result<Node>> {
         self.unless_locked(self.nodes_to_prove(indexes))
     }
 
-    /// Returns the nodes at these indexes. As in [`Self::node_to_prove`], payloads are withheld if the log is encrypted
-    /// and its secret is missing.
+    /// Returns the nodes at these indexes, for making proofs. If the log is encrypted and its secret is missing,
+    /// payloads are withheld, and that is not an error.
     pub(crate) fn nodes_to_prove(
         &self,
         indexes: impl IntoIterator<Item = Index>,
@@ -114,8 +115,8 @@ impl Nodes<'_> {
         })
     }
 
-    /// Skips the consecutive damaged nodes in the same file as `first`, and returns the damage with exactly their
-    /// range.
+    /// Skips the consecutive nodes that are damaged in the same file as `first`, and returns one damage report for
+    /// exactly that range.
     fn pass(&mut self, first: Damage) -> Damage {
         let start = self.left.start;
         let mut damage = first.clone();

@@ -46,7 +46,7 @@ impl FolderReader {
         Ok(proof.carrying(self.carry_all(records, at)?))
     }
 
-    /// Returns the least size of a checkpoint under which a node's proof shows which of its payloads are erased.
+    /// Returns the smallest checkpoint size that covers both node `index` and the records that erased its payloads.
     pub(crate) fn size_to_prove(&self, index: Index) -> Result<TreeSize> {
         let mut last = index;
         for record in self.erasers_of(index)?.0.iter().flatten() {

@@ -29,7 +29,7 @@ use crate::{
 
 /// The most candidates that are looked up for an ambiguous id prefix.
 const MAX_CANDIDATES: usize = 10;
-/// The length from which an id prefix competes with a key or run of the same name. A shorter prefix counts only if
+/// The length from which an id prefix makes a key or run of the same name ambiguous. A shorter prefix counts only if
 /// nothing has that name, or else most short keys would be ambiguous.
 const SHORTEST_RIVAL_PREFIX: usize = 4;
 
@@ -40,7 +40,7 @@ const SHORTEST_RIVAL_PREFIX: usize = 4;
 pub struct FolderReader {
     pub(crate) folder: Arc<Folder>,
     view: RwLock<View>,
-    /// The damage that kept later nodes out of the view.
+    /// The damage, if any, that keeps this reader from seeing the log's later nodes.
     stuck: Mutex<Option<Error>>,
 }
 
@@ -190,8 +190,8 @@ impl FolderReader {
         self.folder.check_unlocked().and_then(|()| self.node_to_prove(index))
     }
 
-    /// Returns the node at an index. Unlike [`Self::node`], it withholds the payloads and does not fail if the log is
-    /// encrypted and its secret is missing.
+    /// Returns the node at an index, for making a proof. If the log is encrypted and its secret is missing, the
+    /// payloads are withheld, whereas [`Self::node`] fails.
     pub(crate) fn node_to_prove(&self, index: Index) -> Result<Node> {
         self.with_record(index, |view, rehashed| view.node_from(&rehashed, 0))
     }
@@ -230,7 +230,8 @@ impl FolderReader {
         Ok(self.resolve_how(name)?.0)
     }
 
-    /// Resolves a name as [`Self::resolve`] does, and also returns whether it named the node only as a run's head.
+    /// Returns the index of the node that an id, `@INDEX`, key, run or tag refers to, and whether the name matched only
+    /// as a run, meaning its head. The rules are those of [`Self::resolve`].
     pub(crate) fn resolve_how(&self, name: &str) -> Result<(Index, bool)> {
         let resolved = self.find(|view| {
             if let Some(index) = name.parse().map_or(Ok(None), |id| view.find_id(&id))? {
@@ -281,7 +282,8 @@ impl FolderReader {
         resolved?.ok_or_else(|| Error::Lookup(LookupError::NoNode(name.to_owned())))
     }
 
-    /// Returns whether [`Self::resolve`] would also take `name` for the start of some node's id.
+    /// Returns whether `name` is a prefix of some node's id, and long enough to make a key or run of that name
+    /// ambiguous.
     pub(crate) fn is_rival_id(&self, name: &str) -> Result<bool> {
         self.with_view(|view| {
             Ok(name.len() >= SHORTEST_RIVAL_PREFIX && !view.find_id_prefix(name, 1)?.is_empty())

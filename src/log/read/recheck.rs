@@ -37,7 +37,7 @@ impl View {
         check_cold_fits(cold, Some(checkpoint), &self.frontier(cold.identity().first)?, self)
     }
 
-    /// Returns the `n`th record of `rehashed` as a node, without the payloads that erasure records cover.
+    /// Decodes the `n`th of these hash-checked records into a node, without the payloads that erasure records cover.
     pub(crate) fn node_from(&self, rehashed: &Rehashed<'_>, n: usize) -> Result<Node> {
         let head = &rehashed.records[n].head;
         Ok(Node { source: self.source_name(head)?, ..rehashed.node(n, &*self.erasures_of(head.index)?)? })

@@ -47,7 +47,7 @@ impl fmt::Display for Lag {
 }
 
 impl Lag {
-    /// Returns the lag that is measured against the larger checkpoint.
+    /// Returns whichever of two lags is measured against the larger checkpoint, or `None` if there is neither.
     pub(crate) fn worst(one: Option<Self>, other: Option<Self>) -> Option<Self> {
         one.into_iter().chain(other).max_by_key(|lag| lag.signed)
     }
@@ -155,7 +155,8 @@ impl FolderReader {
         self.with_view(|view| view.lag_behind(role, tree, found_in))
     }
 
-    /// Checks that the erasure records that a cold file carries are nodes of this log, or lie beyond a copy's end.
+    /// Checks that the erasure records that a cold file carries are nodes of this log. In a copy they may lie beyond
+    /// its end, and the result then says how far the copy is behind.
     pub(crate) fn lag_behind_erasures(&self, role: Role, cold: &Cold) -> Result<Option<Lag>> {
         self.with_view(|view| view.lag_behind_erasures(role, cold))
     }

@@ -8,8 +8,8 @@ use crate::{
 };
 
 impl View {
-    /// Returns the frame that holds node `index` after reading it failed with `error`, if that node itself is sound.
-    /// Otherwise it fails with the damage.
+    /// Recovers from `error` in reading the frame that holds node `index`: returns the frame anyway if that node still
+    /// hashes to its id. Otherwise it fails with the damage.
     #[cold]
     pub(crate) fn salvage(&self, index: u64, near: Position, error: Error) -> Result<Frame> {
         if !matches!(error, Error::Damaged(_)) {

@@ -10,7 +10,7 @@ use crate::{
     segment::{Depth, Frame, Outline, Position, Span, any_payload_in},
 };
 
-/// A test that lets every wanted node through, and perhaps some others.
+/// A cheap prefilter for scanning a log. It must accept every wanted node, and may accept others too.
 pub(crate) trait ScanFilter: Sync {
     fn passes_segment(&self, outline: &Outline) -> bool;
     fn passes_header(&self, header: &HeaderView<'_>) -> bool;
@@ -139,7 +139,8 @@ fn filter_frame(frame: &Frame, filter: &impl ScanFilter, passed: &mut Vec<u64>) 
     Ok(())
 }
 
-/// Returns whether a node with these stored payloads may be wanted. One with none is tested as if it had a null.
+/// Returns whether the filter accepts any of a node's stored payloads, or accepts `null`, which stands for a missing
+/// payload.
 fn passes(filter: &impl ScanFilter, payloads: Payloads<Option<&[u8]>>) -> bool {
     const NULL: &[u8] = &[0xc0];
     payloads.0.into_iter().flatten().chain([NULL]).any(|value| filter.passes_payload(value))

@@ -75,7 +75,8 @@ impl FolderReader {
         Ok(Usage { runs, ..self.storage()? })
     }
 
-    /// Returns the same as [`Self::usage`], but does not count the runs, of which there may be millions.
+    /// Counts each tier's nodes and bytes, without contacting the archive. It leaves `runs` at 0, since there may be
+    /// millions of runs to count.
     pub(crate) fn storage(&self) -> Result<Usage> {
         self.with_view(|view| {
             let mut usage = Usage {

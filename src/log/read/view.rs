@@ -50,7 +50,8 @@ pub(crate) struct View {
     pub recent_runs: RecentRuns,
     /// The log size up to which a writer has read its nodes back and checked them since indexing them.
     pub read_back_to: u64,
-    /// The index files that were passed over and are still in the folder.
+    /// The paths of the index files that were rejected as bad but are still in the folder, so that they are not opened
+    /// again.
     pub distrusted: Vec<PathBuf>,
     /// The error for an index file that reaches further than the log, which shows that the log has lost its end.
     pub outrun: Option<Error>,
@@ -116,7 +117,8 @@ impl View {
         self.adopt(files, vec![error])
     }
 
-    /// Uses as many of `files` as agree with the log, and restarts the memtable after them if it must.
+    /// Switches the view to as many of these index files as agree with the log, and resets the memtable unless it
+    /// follows the last of them. Bad files are deleted if that is allowed, and otherwise ignored from now on.
     fn adopt(&mut self, files: Vec<Arc<IndexFile>>, mut rejected: Vec<Error>) -> Result<()> {
         let root = files.last().map_or_else(Hash::empty, |last| last.footer.root_after);
         let memtable_fits = root == self.memtable.root_before && self.memtable.end <= self.extent.end;
@@ -304,7 +306,8 @@ impl View {
         self.files.iter().map(|file| &**file as &dyn IndexPart).chain([&self.memtable as &dyn IndexPart])
     }
 
-    /// Returns the position in [`Self::parts`] of the part that covers node `index`.
+    /// Returns the position in `files` of the index file that covers node `index`, or `files.len()` if the memtable
+    /// covers it.
     #[inline]
     pub fn part_number(&self, index: u64) -> usize {
         self.files.partition_point(|file| file.footer.end.size <= index)
@@ -339,7 +342,7 @@ impl View {
         Ok(Position { segment: self.segments().segment_of(size), offset, size })
     }
 
-    /// Fails if whoever asked for the current work has stopped waiting for it.
+    /// Fails if the `interrupt` flag is set, which means that the client has stopped waiting for the current read.
     pub fn check_wanted(&self) -> Result<()> {
         match &self.interrupt {
             Some(flag) if flag.load(Relaxed) => Err(NetworkError::ClientLeft.into()),
@@ -354,7 +357,7 @@ impl View {
         self.segments().frame_of(index, near, depth).or_else(|error| self.salvage(index, near, error.into()))
     }
 
-    /// Returns the spans that hold a range of nodes, in order.
+    /// Returns an iterator over the stored frames and cold blocks that hold a range of nodes, in order.
     pub fn scan(&self, nodes: Range<u64>) -> Result<impl Iterator<Item = Result<Span>> + Send> {
         self.check_wanted()?;
         let from = match nodes.is_empty() {
@@ -442,12 +445,13 @@ pub(crate) struct KnownErasures {
     pub(super) size: u64,
     /// The number of nodes in the run of erasure records.
     pub(super) count: u64,
-    /// The records among the first `all_below` nodes.
+    /// The cached erasure records among the log's first `all_below` nodes.
     pub(super) all: Arc<Erasures>,
     pub(super) all_below: u64,
-    /// Some nodes, and the records that touch them.
+    /// The range of nodes that was last looked up, and the erasure records that cover any of them.
     pub(super) nearby: (Range<u64>, Arc<Erasures>),
-    /// How many lookups were made and records read for `nearby`.
+    /// The cost so far of filling `nearby`, in lookups made and records read. Once it reaches `count`, all the erasure
+    /// records are loaded instead.
     pub(super) spent: u64,
 }
 

@@ -22,7 +22,7 @@ pub(crate) trait KnownIds {
     }
 }
 
-/// Records that hash to their known ids.
+/// Stored nodes whose ids have been recomputed from their contents, and found to match the known ids.
 pub(crate) struct Rehashed<'a> {
     pub records: Vec<Record<'a>>,
     ids: Vec<NodeId>,

@@ -54,19 +54,21 @@ pub(crate) struct HotCheck<'a, K> {
 }
 
 impl<'a, K: KnownIds> HotCheck<'a, K> {
-    /// Begins a check of the frames that follow the `earlier` nodes.
+    /// Creates a checker for the hot frames that follow the nodes whose ids `earlier` has.
     pub fn new(earlier: &'a K, erasure_run: String) -> Self {
         Self { earlier, first: earlier.count(), ids: Vec::new(), arrivals: Arrivals::default(), erasure_run }
     }
 
-    /// Checks the next frame.
+    /// Checks the next frame's checksums, and that its nodes are well formed and hash to their stored ids. Those ids
+    /// are collected.
     pub fn take(&mut self, frame: &Frame) -> Result<()> {
         self.ids.extend(frame.ids().iter().copied().map(NodeId));
         check_frames(self, std::slice::from_ref(frame))?;
         self.arrivals.take(frame, &self.erasure_run)
     }
 
-    /// Returns the ids of all the frames' nodes. It fails if a payload is gone and no record explains that.
+    /// Ends the check, and returns the ids of all the frames' nodes. It fails if a payload is missing and no erasure
+    /// record accounts for it.
     pub fn finish(self) -> Result<Vec<NodeId>> {
         self.arrivals.finish()?;
         Ok(self.ids)

@@ -13,7 +13,8 @@ use crate::{
     segment::fields::{put_sized, take_sized},
 };
 
-/// Steps, encoded end to end, with their seeds drawn and their content hashed.
+/// Steps that are ready to commit: encoded end to end in one buffer, with their seeds generated and their content
+/// hashes computed.
 #[derive(Default)]
 pub(crate) struct Batch {
     bytes: Vec<u8>,
@@ -31,8 +32,8 @@ pub(crate) struct Batch {
 
 struct EncodedStep {
     start: usize,
-    /// The byte lengths of the header, the three payloads, the parents' names and the remnants. No value is empty, so 0
-    /// means absent.
+    /// The byte lengths of the header, the three payloads, the parents' names, and the salts and commitments that
+    /// replace a seed. No value is empty, so 0 means absent.
     lengths: [u32; 6],
     seed: Seed,
     given: Given,
@@ -50,7 +51,7 @@ pub(crate) struct Given {
     pub matches_mask: bool,
 }
 
-/// One step of a batch.
+/// A reference to one encoded and hashed step in a [`Batch`].
 #[derive(Clone, Copy)]
 pub(crate) struct Prepared<'a> {
     batch: &'a Batch,

@@ -161,7 +161,8 @@ impl Engine {
         Ok(outcomes)
     }
 
-    /// Ends the epoch, unless it is empty, and completes the index.
+    /// Signs a new epoch if there are unsealed nodes, writes the in-memory index to a file, and closes the active
+    /// segment if it is full. Returns the latest epoch.
     pub fn seal(&mut self) -> Result<Epoch> {
         self.locked(|engine| {
             engine.end_epoch()?;
@@ -170,7 +171,8 @@ impl Engine {
         })
     }
 
-    /// Seals, and closes the active segment unless it is empty or starts after node `index`.
+    /// Seals the log and closes the active segment. It does nothing if that segment is empty or starts after node
+    /// `index`.
     pub fn close_segment_of(&mut self, index: u64) -> Result<()> {
         self.locked(
             |engine| if engine.view.extent.end.segment <= index { engine.start_segment() } else { Ok(()) },
@@ -247,7 +249,8 @@ impl Engine {
             && !self.signer.has_moved()?)
     }
 
-    /// Runs writes and syncs. If one fails, what is on the disk is unknown, and this writer stops.
+    /// Runs `work`, which writes or syncs files. If it fails, what is on the disk is unknown, so the engine stops and
+    /// writes nothing more.
     fn writing<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         work(self).inspect_err(|error| self.stopped = Some(error.clone()))
     }

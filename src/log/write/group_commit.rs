@@ -24,7 +24,7 @@ use crate::{parallel::locked, worker::Worker};
 /// The requests that wait to be committed.
 pub(super) struct CommitQueue {
     engine: Arc<SharedEngine>,
-    /// The queued requests and their callers, or `None` while no thread leads.
+    /// The queued requests and their callers, or `None` while no thread is the leader that commits them.
     waiting: Mutex<Option<VecDeque<(CommitRequest, Caller)>>>,
     /// The number of commits that have been attempted.
     pub commits: AtomicU64,
@@ -39,7 +39,8 @@ enum Caller {
     Pending(Reply),
 }
 
-/// Why a blocked caller is woken. Either way it gets its request back.
+/// Why a blocked caller is woken: its request has been committed, or it must now commit the queue itself. Either way it
+/// gets its request back.
 enum Wakeup {
     Committed(CommitRequest, CommitOutcome),
     Lead(CommitRequest),
@@ -159,8 +160,8 @@ impl CommitQueue {
     }
 }
 
-/// A thread's turn as the leader. Dropping the turn passes the lead on, even after a panic, so that no caller waits for
-/// ever.
+/// A guard for a thread's turn as the leader, which commits the queued requests. Dropping it passes the lead on, even
+/// after a panic, so that no caller waits for ever.
 struct Turn<'a>(&'a Arc<CommitQueue>);
 
 impl Drop for Turn<'_> {

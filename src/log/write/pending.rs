@@ -38,8 +38,9 @@ impl Pending<Vec<Receipt>> {
 }
 
 impl<T> Pending<T> {
-    /// Blocks until the steps are on the disk, and returns the outcome. It fails in the same cases as
-    /// [`FolderWriter::commit`](crate::log::FolderWriter::commit).
+    /// Blocks until the steps are on the disk, and returns the outcome. It fails if a step is invalid or refused, the
+    /// folder is no longer the primary, or a file cannot be read or written.
+    /// [`FolderWriter::commit`](crate::log::FolderWriter::commit) says which failures may leave the steps in the log.
     pub fn wait(self) -> Result<T> {
         self.outcome.recv().expect(PANICKED).map(self.take)
     }

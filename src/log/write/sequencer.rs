@@ -26,7 +26,7 @@ use crate::{
     segment::{Depth, NewRecord, Source},
 };
 
-/// The most nodes that share one sync. They must all fit in one index file.
+/// The maximum number of nodes that one sync commits. They must all fit in one index file.
 const SHARED_NODES: usize = 1 << 25;
 const KEYS_AHEAD: usize = 128;
 
@@ -59,7 +59,7 @@ impl Receipt {
     }
 }
 
-/// What becomes of the steps before one that is refused.
+/// Whether the earlier steps of a request are dropped or committed when one of its steps is refused.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum OnRefusal {
     DropAll,
@@ -118,7 +118,7 @@ impl CommitOutcome {
     }
 }
 
-/// The sequencer's decision about one step.
+/// Whether one step was accepted, with its receipt, or refused, with the reason.
 enum Placement {
     Accepted(Receipt),
     Refused(Refusal),
@@ -134,11 +134,12 @@ struct Placed<'a> {
 pub(crate) struct Sequencer<'a> {
     view: &'a View,
     placed: Vec<Placed<'a>>,
-    /// The parents of all placed nodes, end to end.
+    /// The indexes of the parents of all the nodes accepted for this commit, concatenated.
     parents: Vec<u64>,
     keys: HashMap<&'a [u8], u64>,
     heads: HashMap<&'a [u8], u64>,
-    /// The indexes of the first `ids_filled` placed nodes, by id. The map is filled only when an id is looked up.
+    /// A map from id to index for the first `ids_filled` nodes accepted for this commit. It is filled only when an id
+    /// is looked up.
     ids: HashMap<NodeId, u64>,
     ids_filled: usize,
     /// The parents of the step that is being placed, in ascending order of id.
@@ -147,7 +148,7 @@ pub(crate) struct Sequencer<'a> {
     to_compare: HashMap<usize, u64>,
     adoptions: Adoptions,
     sources: Vec<(Source, String)>,
-    /// The index at which the request that is being placed began.
+    /// The index that the first new node of the current request gets.
     request_start: u64,
 }
 
@@ -170,8 +171,9 @@ impl<'a> Sequencer<'a> {
         })
     }
 
-    /// Places a request's steps after those of the earlier requests, and returns the request's outcome. An error that a
-    /// rebuilt index would cure is returned as `Err`. Any other error in placing a step goes in the outcome.
+    /// Gives a request's steps their parents, ids and indexes, after those of the earlier requests, and returns the
+    /// request's outcome. An error that a rebuilt index would cure is returned as `Err`. Any other error in a step goes
+    /// in the outcome.
     pub fn place(&mut self, request: &'a CommitRequest) -> Result<CommitOutcome> {
         let before = self.placed.len();
         self.request_start = self.view.size() + before as u64;
@@ -221,7 +223,7 @@ impl<'a> Sequencer<'a> {
         })
     }
 
-    /// Returns the payloads that were already erased in the copied nodes that have been placed.
+    /// Returns the payloads that were already erased in the copied nodes accepted for this commit.
     pub fn arrived_erased(&self) -> ErasureSet {
         let mut erased = ErasureSet::default();
         for (index, placed) in (self.view.size()..).zip(&self.placed) {
@@ -368,7 +370,8 @@ impl<'a> Sequencer<'a> {
         Ok(source)
     }
 
-    /// Takes back all but the first `count` placed nodes.
+    /// Drops all but the first `count` nodes accepted for this commit, and rebuilds the maps of their keys and run
+    /// heads.
     fn keep_only(&mut self, count: usize) -> Result<()> {
         self.placed.truncate(count);
         self.parents.truncate(self.placed.last().map_or(0, |last| last.parents.end));
@@ -380,7 +383,8 @@ impl<'a> Sequencer<'a> {
         Ok(())
     }
 
-    /// Fills `causes`, or returns the name of a parent that is not there.
+    /// Resolves a step's parents into `causes`, using the run's head if the step gives none. Returns the name of the
+    /// first parent that cannot be found, if any.
     fn find_causes(&mut self, step: Prepared<'a>, run: &[u8]) -> Result<Option<&'a [u8]>> {
         self.causes.clear();
         if !step.given().parents

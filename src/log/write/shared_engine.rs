@@ -22,7 +22,7 @@ use crate::{
     worker::Worker,
 };
 
-/// An [`Engine`] that threads take turns with.
+/// An [`Engine`] behind a lock, which all of a writer's threads share. It is reopened after a failed write.
 pub(super) struct SharedEngine {
     pub primary: Primary,
     engine: Mutex<Engine>,

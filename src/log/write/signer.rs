@@ -15,8 +15,8 @@ pub(crate) struct Signer {
     primary: Primary,
     /// The log's signing key, once [`Self::check`] has found it.
     key: Option<SecretKey>,
-    /// Whether [`Self::check`] passes without the signing key, and then without a last checkpoint too. Rotating a lost
-    /// key needs this.
+    /// Whether the signer's checks pass when the key folder lacks the signing key, even if it lacks the last checkpoint
+    /// too. Rotating a lost key needs this.
     may_lack_key: bool,
     /// The text of the key folder's last checkpoint, as of when the log was last found to extend it.
     extended: Option<Vec<u8>>,
@@ -24,7 +24,7 @@ pub(crate) struct Signer {
     role_files: Vec<Watch>,
     /// Whether the key folder named this folder as the primary at the last check.
     is_recorded: bool,
-    /// The key whose predecessors are known to be deleted.
+    /// The log's current key, once all its earlier signing keys are known to be deleted.
     sole_key: Option<VerifierKey>,
 }
 
@@ -118,8 +118,8 @@ impl Signer {
         Ok(())
     }
 
-    /// Stores the signing key that is about to take over. If the key folder has no last checkpoint, it gets the last
-    /// epoch's.
+    /// Stores the new signing key of a rotation in the key folder. If the key folder has no last checkpoint, it also
+    /// stores the last epoch's checkpoint there.
     pub fn prepare(&mut self, view: &View, key: &SecretKey) -> Result<()> {
         self.primary.keys().add(key)?;
         let _lock = self.primary.keys().lock()?;
@@ -145,7 +145,7 @@ impl Signer {
         Ok(())
     }
 
-    /// Makes a missing key an error from now on.
+    /// Makes later checks fail if the signing key is not in the key folder.
     pub fn require_key(&mut self) {
         self.may_lack_key = false;
     }

@@ -60,7 +60,9 @@ impl FolderWriter {
         })
     }
 
-    /// Appends one step, and returns once it is on the disk. It fails as [`Self::commit`] does.
+    /// Appends one step, and returns its receipt once it is on the disk. It fails if the step is invalid or refused,
+    /// the folder is no longer the primary, or a file cannot be read or written. [`Self::commit`] says which failures
+    /// may leave the step in the log.
     pub fn append(&self, step: Step<'_>) -> Result<Receipt> {
         Ok(self.commit([step])?[0])
     }
@@ -141,7 +143,7 @@ impl FolderWriter {
     }
 
     /// Seals the log, and closes the active segment unless it is empty, so that the segment can be compacted. It fails
-    /// as [`Self::seal`] does.
+    /// if the folder is no longer the primary, or is behind what its key has signed.
     pub fn close_segment(&self) -> Result<()> {
         self.close_segment_of(u64::MAX)
     }
@@ -152,12 +154,13 @@ impl FolderWriter {
     }
 
     /// Seals the log, and signs a checkpoint for any size that it has had, whether or not an epoch ended there. It
-    /// fails if the log has fewer than `size` nodes, or as [`Self::seal`] does.
+    /// fails if the log has fewer than `size` nodes, or if the folder is no longer the primary or is behind what its
+    /// key has signed.
     pub fn sign_size(&self, size: TreeSize) -> Result<Checkpoint> {
         self.engine.with(|engine| engine.sign_past(size))
     }
 
-    /// Returns the torn commits that this writer has found after crashes and saved, since the last call.
+    /// Returns the incomplete commits that this writer's crash recovery has saved to files since the last call.
     pub fn take_set_aside(&self) -> Vec<SetAside> {
         self.engine.take_set_aside()
     }
@@ -167,8 +170,8 @@ impl FolderWriter {
         self.queue.commits.load(Relaxed)
     }
 
-    /// Fails if a write has failed and recovery does too, if the folder is no longer the primary, or if the key
-    /// folder has lost the log's last checkpoint.
+    /// Checks that the writer can still append. It fails if recovery from a failed write fails, if the folder is no
+    /// longer the primary, or if the key folder has lost the log's last checkpoint.
     #[cfg(feature = "net")]
     pub(crate) fn check_health(&self) -> Result<()> {
         drop(self.engine.running()?);
@@ -197,7 +200,8 @@ impl FolderWriter {
         self.seal()
     }
 
-    /// Commits what is queued, seals, and brings the index files into their final shape. Returns the last epoch.
+    /// Commits what is queued, seals the log, merges the index files that are due, and frees preallocated space.
+    /// Returns the last epoch.
     pub(crate) fn close(&self) -> Result<Epoch> {
         self.queue.drain();
         self.closed_at.store(self.commits(), Relaxed);

@@ -16,7 +16,7 @@ use crate::node::{
 /// passes.
 const NODES_AT_ONCE: usize = 384;
 
-/// Returns the first `N` bytes, 32 or 64, of each message's hash.
+/// Hashes each message with keyed BLAKE3, and returns the first `N` bytes (32 or 64) of each hash.
 fn hash_all<const N: usize>(messages: &[Message<'_>]) -> Vec<[u8; N]> {
     #[cfg(target_arch = "x86_64")]
     if let Some(kernel) = kernel::Kernel::widest().filter(|_| messages.len() >= 4) {
@@ -30,7 +30,7 @@ pub(crate) fn content_digests(nodes: &[Content<'_>]) -> Vec<Digest> {
     hash_contents(nodes, |_, _, _| {})
 }
 
-/// Returns the content hash and the [`Cover`] of each node.
+/// Returns each node's content hash and its [`Cover`], which is its nonce and payload commitments.
 pub(crate) fn digests_and_covers(nodes: &[Content<'_>]) -> (Vec<Digest>, Vec<Cover>) {
     let mut covers = Vec::with_capacity(nodes.len());
     let digests =
@@ -85,7 +85,7 @@ fn hash_contents(
     digests
 }
 
-/// Returns the [`hash::id`] of each pair of a content hash and parents.
+/// Computes the id of each node from its content hash and its parents' ids.
 pub(crate) fn ids<'a>(nodes: impl Iterator<Item = (&'a Digest, &'a [NodeId])>) -> Vec<NodeId> {
     let mut joined = Joined::default();
     for (content, parents) in nodes {
@@ -98,7 +98,7 @@ pub(crate) fn ids<'a>(nodes: impl Iterator<Item = (&'a Digest, &'a [NodeId])>) -
     joined.hash_and_clear().into_iter().map(NodeId).collect()
 }
 
-/// Messages that are put together from parts, end to end in one buffer.
+/// A batch of messages to hash, built up from parts and stored end to end in one buffer.
 #[derive(Default)]
 struct Joined {
     bytes: Vec<u8>,

@@ -36,7 +36,7 @@ struct Chunk<'a> {
     key: &'a Key,
     bytes: &'a [u8],
     counter: u32,
-    /// [`ROOT`] if the chunk is the whole message.
+    /// BLAKE3's [`ROOT`] flag if the chunk is the whole message, and otherwise 0.
     root: u32,
     /// The index of the output that receives the chunk's hash.
     place: usize,

@@ -2,7 +2,7 @@
 
 use crate::node::hash::Key;
 
-/// One keyed hash to compute.
+/// The key and the input bytes of one keyed BLAKE3 hash.
 #[derive(Clone, Copy)]
 pub(super) struct Message<'a> {
     pub(super) key: Key,

@@ -6,7 +6,8 @@
 use std::{arch::x86_64::*, mem::transmute};
 
 const IV: [u32; 4] = [0x6a09_e667, 0xbb67_ae85, 0x3c6e_f372, 0xa54f_f53a];
-/// Which message word each round uses where: the specification's permutation, applied again and again.
+/// The order in which each of BLAKE3's seven rounds uses the message words. Each row is the specification's permutation
+/// applied to the row before.
 const SCHEDULE: [[usize; 16]; 7] = {
     let permutation = [2, 6, 3, 10, 7, 0, 4, 13, 1, 11, 12, 5, 9, 14, 15, 8];
     let mut schedule = [[0; 16]; 7];
@@ -100,7 +101,8 @@ fn rotate_avx2<const BITS: i32>(words: __m256i) -> __m256i {
     _mm256_or_si256(_mm256_srli_epi32::<BITS>(words), _mm256_sll_epi32(words, _mm_cvtsi32_si128(32 - BITS)))
 }
 
-/// Fills `words` from each lane's bytes, in squares of eight words by eight lanes.
+/// Loads each lane's bytes into `words`, transposed so that word `w` of lane `l` is at `[w][l]`. It transposes eight
+/// words by eight lanes at a time.
 #[inline]
 #[target_feature(enable = "avx2")]
 pub(super) fn spread<'a, const LANES: usize>(
@@ -144,7 +146,7 @@ fn transpose(rows: [[u8; 32]; 8]) -> [[u32; 8]; 8] {
     unsafe { transmute(columns) }
 }
 
-/// The 16-lane arrangement on plain integers, so that machines without AVX-512 test it too.
+/// The 16-lane compression function on plain integers, so that machines without AVX-512 can test it too.
 #[cfg(test)]
 #[allow(clippy::useless_transmute)]
 pub(super) mod emulated {

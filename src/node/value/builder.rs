@@ -12,9 +12,9 @@ use super::{
     token::{self, BIG_INTEGER, Token},
 };
 
-/// The NaN as which every NaN is stored, since JSON cannot tell NaNs apart.
+/// The canonical NaN. Every NaN is stored as this one, since JSON cannot tell NaNs apart.
 const NAN: f64 = f64::from_bits(0x7ff8 << 48);
-/// The most entries that a list or map can count in its first byte.
+/// The maximum length of a MessagePack list or map whose length fits in its first byte.
 const SHORT: usize = 15;
 const NEVER_FAILS: &str = "a vector takes any write";
 
@@ -22,7 +22,7 @@ const NEVER_FAILS: &str = "a vector takes any write";
 #[derive(Clone, Default)]
 pub(crate) struct Builder {
     out: ByteBuf,
-    /// Where each entry of the open maps starts.
+    /// The offset in `out` of each entry of the maps that are still being written.
     entries: Vec<usize>,
     sort_keys: bool,
     pub repeated_keys: u64,
@@ -101,7 +101,7 @@ impl Builder {
         self.utf8(text.as_bytes());
     }
 
-    /// Appends text like [`Self::text`], from bytes that are known to be UTF-8.
+    /// Appends a MessagePack string, from bytes that are known to be UTF-8.
     #[inline]
     pub fn utf8(&mut self, text: &[u8]) {
         match text.len() {
@@ -116,7 +116,7 @@ impl Builder {
         self.stored(bytes);
     }
 
-    /// Appends bytes that are in stored form already.
+    /// Appends bytes that are already in the canonical MessagePack encoding, without checking them.
     #[inline]
     pub fn stored(&mut self, bytes: &[u8]) {
         self.out.as_mut_vec().extend_from_slice(bytes);
@@ -133,7 +133,7 @@ impl Builder {
         self.key_utf8(key.as_bytes());
     }
 
-    /// Starts a map entry like [`Self::key`], from bytes that are known to be UTF-8.
+    /// Starts an entry of the innermost open map, with a key whose bytes are known to be UTF-8.
     #[inline]
     pub fn key_utf8(&mut self, key: &[u8]) {
         self.entries.push(self.written().len());

@@ -116,7 +116,7 @@ impl<'a> Value<'a> {
         blake3::hash(self.sorted().as_ref().unwrap_or(self).as_msgpack()).into()
     }
 
-    /// Checks a value that was assembled from other values. It fails if the value is nested more deeply than the limit.
+    /// Fails if the value is nested more deeply than the limit, as a value that was assembled from other values can be.
     #[cfg(feature = "store")]
     pub(crate) fn check_nesting(&self) -> Result<(), Invalid> {
         Value::from_msgpack(&self.0).map(drop)

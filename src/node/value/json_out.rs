@@ -12,7 +12,7 @@ use crate::node::text::acts_on_terminal;
 
 pub(crate) const BYTES_TAG: &str = "$bytes";
 
-/// Whether a value needed tags, because it holds bytes.
+/// Whether a value's JSON uses `$bytes` tags, which it does if the value holds raw bytes.
 ///
 /// With tags, bytes are written as `{"$bytes": BASE64}`, and a key that starts with `$` gets a second `$`. The node's
 /// JSON lists the payloads that use tags, so a user's value is never mistaken for a tag.
@@ -23,7 +23,8 @@ pub(crate) enum Tags {
 }
 
 impl Value<'_> {
-    /// Appends the value as JSON, on one line or indented from the given level. Returns whether tags were needed.
+    /// Appends the value as JSON, on one line or indented from the given level. Returns whether the JSON uses `$bytes`
+    /// tags for raw bytes.
     pub(crate) fn write_json(&self, indent: Option<usize>, out: &mut String) -> Tags {
         let mut rest = self.as_msgpack();
         let mut tokens = std::iter::from_fn(|| token::next(&mut rest).ok());

@@ -9,11 +9,12 @@ use super::{
 };
 use crate::node::invalid::Invalid;
 
-/// How to read a map such as `{"$bytes": "aGk="}`.
+/// Whether a map such as `{"$bytes": "aGk="}` is read as an ordinary map or as a tag that stands for raw bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Markers {
     AreMaps,
-    /// Undoes the tags with which JSON output writes bytes.
+    /// A `{"$bytes": BASE64}` map is read as raw bytes, and a key that starts with `$$` loses one `$`. This reverses
+    /// what JSON output does.
     AreTags,
 }
 

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::node::{invalid::Invalid, limits};
 
-/// Checks `bytes`, and fails unless they are the stored form of one value. An audit does this for every payload, so
+/// Fails unless `bytes` are the canonical MessagePack encoding of one value. An audit does this for every payload, so
 /// common values are only scanned, and not encoded again.
 #[inline]
 pub(crate) fn check(bytes: &[u8]) -> Result<(), Invalid> {
@@ -24,8 +24,8 @@ fn check_by_writing(bytes: &[u8]) -> Result<(), Invalid> {
     }
 }
 
-/// Returns the bytes after the first value. Returns `None` if that value is not in stored form, or holds raw bytes, a
-/// NaN, or an uncommon size or number.
+/// Scans the first value, as the fast path of [`check`], and returns the bytes after it. Returns `None` if that value
+/// is not canonically encoded, or holds raw bytes, a NaN, or an uncommon size or number.
 #[inline(always)]
 fn after_usual(bytes: &[u8], room: usize) -> Option<&[u8]> {
     let (length, rest) = match *bytes {

@@ -6,7 +6,7 @@ use crate::node::{invalid::Invalid, limits};
 
 /// The MessagePack extension type of an integer that does not fit in 64 bits. The data is the number in decimal.
 pub const BIG_INTEGER: i8 = b'I' as i8;
-/// MessagePack's own timestamp type.
+/// The extension type that MessagePack defines for timestamps.
 pub(crate) const TIMESTAMP: i8 = -1;
 
 /// One MessagePack token of a [`Value`](crate::Value): a scalar, or the start of a list or map.

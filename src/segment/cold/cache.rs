@@ -13,13 +13,13 @@ use super::{directory::Stream, limits::BODY_FRAME_BYTES};
 use crate::segment::error::Result;
 
 const USUAL_BYTES: usize = 16 << 20;
-/// The size limit of the cache while its oldest frame is of the file being read. It is more than the distance that a
-/// deduplicated copy can reach back, so a scan decompresses each frame once.
+/// The cache's size limit in bytes while its least recently used frame belongs to the file being read. It exceeds the
+/// distance that a deduplicated copy can reach back, so a scan decompresses each frame once.
 const MAX_BYTES: usize = 112 << 20;
 const MAX_FETCHES: usize = 4;
 const MAX_FETCH_BYTES: u64 = 4 << 20;
 
-/// An opened file's number, one of the file's streams, and a frame's number in that stream.
+/// The cache key of a decompressed frame: the opened file's number, the stream, and the frame's number in that stream.
 type Key = (u64, Stream, u64);
 
 pub(crate) struct FrameCache {

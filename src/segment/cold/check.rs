@@ -32,7 +32,7 @@ const LEAVES_AT_ONCE: u64 = 1 << 12;
 pub(crate) struct Checked {
     pub cold: Arc<Cold>,
     pub ids: Vec<NodeId>,
-    /// The parents in earlier segments, by ascending index.
+    /// The index and id of each parent that lies in an earlier segment, by ascending index.
     pub outside: Vec<(u64, NodeId)>,
     /// The number of payloads that are erased, under the erasure records that the file carries.
     pub erased: u64,
@@ -76,8 +76,8 @@ impl Cold {
         Ok(checked)
     }
 
-    /// Checks the nodes' heads, and returns the indexes of their parents in earlier segments. It fails if the heads
-    /// cannot be read, or disagree with the outline or the adoption records.
+    /// Checks each node's source, parents and header, and returns the indexes of the parents in earlier segments. It
+    /// fails if they cannot be read, or disagree with the file's summary of its headers or with its adoption records.
     pub fn check_heads(&self) -> Result<BTreeSet<u64>> {
         let mut named = BTreeSet::new();
         let mut outline = Outline::default();
@@ -106,8 +106,8 @@ impl Cold {
         }
     }
 
-    /// Runs [`Self::check_heads`], and returns the index and id of each parent in an earlier segment, by ascending
-    /// index. It fails if that check fails, or if the file's list of those parents is unreadable or wrong.
+    /// Returns the index and id of each parent in an earlier segment, by ascending index. It fails if the nodes' heads
+    /// do not pass [`Self::check_heads`], or if the file's list of those parents is unreadable or wrong.
     pub fn outside(&self) -> Result<Vec<(u64, NodeId)>> {
         let named = self.check_heads()?;
         let mut bytes = Vec::new();
@@ -144,8 +144,8 @@ impl Checked {
         nodes.collect()
     }
 
-    /// Checks a stub that was written for this cold file. It fails if the stub cannot be read, or does not have the
-    /// file's directory, heads and ids.
+    /// Checks `stub`, the local file that is to replace this cold file on eviction. It fails if the stub cannot be
+    /// read, or does not have the cold file's directory, heads and ids.
     pub fn check_stub(&self, stub: &Cold) -> Result<()> {
         let mut ids = Vec::new();
         stub.read(Stream::Ids, 0..stub.directory.stream_bytes(Stream::Ids), &mut ids)?;

@@ -16,14 +16,16 @@ use crate::segment::fields::{put_varint, take_varint};
 
 /// The shortest repeat that is stored as a copy. A shorter repeat is left to zstd.
 const SHORTEST: usize = 128;
-/// The number of bytes that the rolling hash covers. On average, one position in this many is an anchor.
+/// The number of bytes that the rolling hash covers. On average, one position in this many is an anchor: a point at
+/// which the deduplicator looks for a repeat.
 const ANCHOR_BYTES: usize = 32;
-/// The size from which a body is worth copying from as a whole, and not just from where its parts were first stored.
+/// The body size in bytes from which later repeats refer to the body itself, and not just to where its parts were first
+/// stored.
 const LARGE: usize = 2048;
 /// The size of the deduplicator's state at which it starts afresh. That bounds the memory of writer and readers alike.
 const WINDOW_BYTES: usize = 96 << 20;
 const MAX_ANCHORS: u64 = 1 << 21;
-/// A fixed random number for each byte, from SplitMix64.
+/// The rolling hash's lookup table: a fixed random number for each byte value, from SplitMix64.
 const GEAR: [u64; 256] = {
     let mut gear = [0; 256];
     let mut byte = 0;
@@ -37,7 +39,7 @@ const GEAR: [u64; 256] = {
     gear
 };
 
-/// The position of a byte in one of the bodies in the window.
+/// The position of a byte in one of the node bodies that the deduplicator remembers.
 #[derive(Clone, Copy, Default)]
 struct Place {
     body: u32,
@@ -73,7 +75,7 @@ struct Repeat {
 }
 
 pub(super) struct Deduplicator {
-    /// The stream of pieces from `base` on.
+    /// The deduplicated output so far (literals and copies), from stream offset `base` on.
     window: Vec<u8>,
     base: u64,
     bodies: Vec<Body>,
@@ -97,7 +99,8 @@ impl Deduplicator {
         }
     }
 
-    /// Encodes `body`, which must be a slice of `owner`, as pieces. Returns the bytes that this adds to the stream.
+    /// Deduplicates `body`, which must be a slice of `owner`, by encoding it as literals and copies of earlier bytes.
+    /// Returns the bytes that this adds to the stream.
     pub fn add(&mut self, owner: &Bytes, body: &[u8]) -> &[u8] {
         if self.window.len() + size_of_val(&self.bodies[..]) + size_of_val(&self.pieces[..]) >= WINDOW_BYTES {
             self.base += self.window.len() as u64;
@@ -164,8 +167,8 @@ impl Deduplicator {
         (back + ahead >= SHORTEST).then_some(Repeat { source, bytes: offset - back..offset + ahead })
     }
 
-    /// Follows a repeat back towards the original bytes, for as long as one copy makes up nearly all of its source.
-    /// Otherwise a value that every node repeats would be a chain of copies through all those nodes.
+    /// Redirects a repeat to the original bytes, for as long as its source is itself almost wholly one copy. Otherwise
+    /// a value that every node repeats would be a chain of copies through all those nodes.
     fn deepen(&self, mut repeat: Repeat) -> Repeat {
         let found = repeat.bytes.len();
         for _ in 0..found / 16 {
@@ -182,7 +185,8 @@ impl Deduplicator {
         repeat
     }
 
-    /// Returns the piece that encodes the byte at `place`, after the offset at which that piece starts in its body.
+    /// Finds the literal or copy that encodes the byte at `place`. Returns the offset in the body at which that piece
+    /// starts, and the piece.
     fn piece_at(&self, place: Place) -> (usize, Placed) {
         let first_piece = |body: u32| self.bodies.get(body as usize).map(|body| body.first_piece);
         let [start, end] =
@@ -192,10 +196,11 @@ impl Deduplicator {
         (pieces[..n].last().map_or(0, |before| before.end as usize), pieces[n])
     }
 
-    /// Encodes a repeat as a copy and returns true, unless that would make the body too costly to read.
+    /// Encodes a repeat as a copy and returns true, or returns false if reading the body would then visit too many
+    /// pieces or frames.
     ///
-    /// The allowances grow with the body, and stay within `most_steps` and `most_frames`. Bytes that are refused
-    /// are stored again in one place, and later copies of them are cheap.
+    /// The allowances grow with the body, and stay within `max_steps` and `max_frames`. Bytes that are refused are
+    /// stored again in one place, and later copies of them are cheap.
     fn put_copy(&mut self, bytes: &[u8], repeat: Repeat) -> bool {
         let (start, piece) = self.piece_at(repeat.source);
         let skip = u64::from(repeat.source.offset) - start as u64;

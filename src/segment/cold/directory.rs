@@ -19,9 +19,10 @@ use crate::{
 };
 
 const SKIPPABLE: [u8; 4] = 0x184d_2a5c_u32.to_le_bytes();
-/// The start of a directory of format 2, which also counts the erasure records that summaries have superseded.
+/// The zstd skippable-frame magic number that starts a directory of format 2. That format also counts the erasure
+/// records that summaries have superseded.
 const SKIPPABLE_2: [u8; 4] = 0x184d_2a5d_u32.to_le_bytes();
-/// The start of every header, of any format.
+/// The bytes that start every cold file and every evicted segment's stub, in any format version.
 pub(super) const HEADER_START: &[u8] = b"\x5c\x2a\x4d\x18\x10\0\0\0stepseal ";
 pub(crate) const HEADER_BYTES: usize = 24;
 /// The size of the directory's trailer, which holds the directory's whole length and its checksum.
@@ -37,11 +38,12 @@ pub(super) enum Stream {
     Heads,
     Seeds,
     Bodies,
-    /// The parents that are in earlier segments.
+    /// The stream that lists the index and id of each parent in an earlier segment.
     Outside,
-    /// The nodes' ids, which only a stub holds.
+    /// The stream of node ids. Only a stub, the local file of an evicted segment, holds it.
     Ids,
-    /// The nodes' covers, which only an encrypted file holds.
+    /// The stream of each node's nonce and payload commitments, which let ids be checked without the secret. Only an
+    /// encrypted file holds it.
     Covers,
 }
 
@@ -103,7 +105,7 @@ pub(crate) struct Identity {
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Directory {
     pub identity: Identity,
-    /// The size of the hot file that the cold file replaced.
+    /// The size in bytes of the hot file that the cold file replaced.
     pub hot_bytes: u64,
     pub outside: u64,
     pub outline: Outline,
@@ -118,8 +120,8 @@ pub(super) fn header(is_stub: bool, format: u32) -> Vec<u8> {
 }
 
 impl Identity {
-    /// Returns the file's generation, the number of erasure records that it has carried out. That grows with each
-    /// rewrite, is the same in every copy of the log, and is part of the file's name in an archive.
+    /// Returns the cold file's generation: the number of erasure records that have been applied to it. The number grows
+    /// with each rewrite, is the same in every copy of the log, and is part of the file's name in an archive.
     pub fn generation(&self) -> u64 {
         self.superseded + self.erasures.len() as u64
     }

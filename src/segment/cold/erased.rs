@@ -43,9 +43,9 @@ impl Cold {
             .try_for_each(|carried| carried.check(keys, self.identity().checkpoint.origin()))
     }
 
-    /// Returns the erasure records that account for the payloads missing from what is read, and the number that they
-    /// supersede. For a stub, they come from the newest generation in the archive. It fails if the first node's body
-    /// cannot be read.
+    /// Returns the erasure records that account for the file's erased payloads, and the number of earlier records that
+    /// summaries have superseded. For an evicted segment, they come from the newest generation in the archive. It fails
+    /// if the first node's body cannot be read.
     pub fn carried(&self) -> Result<(Vec<Carried>, u64)> {
         let first = self.identity().first;
         self.on_newest(&mut |cold| {
@@ -54,8 +54,8 @@ impl Cold {
         })
     }
 
-    /// Calls `read` on this file or, if its archived object is gone, on the generation that replaced the object. That
-    /// happens to the stubs in a backup, and to those of a reader that has been open for a long time.
+    /// Calls `read` on this file or, if an erasure has replaced its archived object, on the object's newer generation.
+    /// That happens to the evicted segments of a backup, and of a reader that has been open for a long time.
     pub(super) fn on_newest<T>(&self, read: &mut dyn FnMut(&Self) -> Result<T>) -> Result<T> {
         let Some(evicted) = &self.evicted else { return read(self) };
         if evicted.successor.get().is_none() {

@@ -55,7 +55,7 @@ pub(super) struct Evicted {
     pub(super) connect: Connect,
     /// The archive in which the object was last seen. After a failure, the object is looked for again.
     remote: Mutex<Option<Remote>>,
-    /// The later generation that an erasure has put in the object's place since the stub was written.
+    /// The newer version of the archived cold file, if an erasure has replaced the one that the stub was written for.
     pub(super) successor: OnceLock<Arc<Cold>>,
 }
 
@@ -150,7 +150,8 @@ impl Cold {
         })
     }
 
-    /// Opens a cold file with a cache of its own, which no log shares. It fails as [`Self::open`] does.
+    /// Opens a cold file and reads its directory, with a cache that no log shares. It fails if the file is unreadable
+    /// or damaged or, if `place` is given, has another log id, first index or encryption.
     pub fn open_alone(file: File, place: Option<(LogId, u64)>, secrecy: &Secrecy) -> Result<Arc<Self>> {
         Self::open(file, place, secrecy, None, Arc::default())
     }

@@ -12,5 +12,5 @@ pub(super) const OTHER_FRAME_BYTES: u64 = 128 << 10;
 pub(super) const BLOCK_NODES: u64 = 128;
 /// The size of a block's heads, or of its bodies, at which the block takes no more nodes.
 pub(super) const BLOCK_BYTES: u64 = 64 << 10;
-/// The maximum size of a body: the largest payloads, with their lengths and remnants.
+/// The maximum size in bytes of a node's body: the largest payloads, with their lengths, salts and commitments.
 pub(super) const MAX_BODY_BYTES: u64 = limits::PAYLOAD_BYTES as u64 + 128;

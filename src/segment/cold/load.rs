@@ -63,8 +63,9 @@ impl Cold {
         self.load_with(nodes, depth, &self.secrecy)
     }
 
-    /// Loads `nodes` as a reader without the secret sees them, with covers in place of bodies. Returns `None` if the
-    /// file is not encrypted or was opened without the secret. It fails if the data cannot be read or is damaged.
+    /// Loads `nodes` as a reader without the secret sees them, with nonces and commitments in place of payloads.
+    /// Returns `None` if the file is not encrypted or was opened without the secret. It fails if the data cannot be
+    /// read or is damaged.
     pub fn covers(&self, nodes: Range<u64>) -> Result<Option<Frame>> {
         let locked = Secrecy::without_secret(self.secrecy.check);
         self.secrecy.cipher.as_ref().map(|_| self.load_with(nodes, Depth::Whole, &locked)).transpose()
@@ -114,7 +115,7 @@ impl Cold {
         })
     }
 
-    /// Splits `nodes` at this file's block boundaries, which may differ from those of another generation.
+    /// Splits `nodes` at this file's block boundaries, which may move when an erasure rewrites the file.
     fn by_block(&self, nodes: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
         let from = |start: u64| (start < nodes.end).then(|| start..nodes.end.min(self.block_of(start).end));
         std::iter::successors(from(nodes.start), move |last| from(last.end))
@@ -190,7 +191,7 @@ fn heads_of(heads: &[u8], first: u64, nodes: &Range<u64>) -> Option<Range<usize>
     Some(pass(first..nodes.start)?..pass(nodes.clone())?)
 }
 
-/// A reader of the stream of bodies, which enforces each node's limit on the number of frames.
+/// A reader of a cold file's stream of bodies, which limits the number of frames that one node may need.
 struct Cursor<'a> {
     cold: &'a Cold,
     out: &'a mut Vec<u8>,

@@ -7,8 +7,8 @@ use std::{mem, ops::Range};
 
 use crate::segment::fields::put_varint;
 
-/// Returns the maximum number of pieces that may be visited to expand `length` bytes. A file that needs more is
-/// refused.
+/// Returns the maximum number of pieces (literals and copies) that may be visited to expand `length` bytes. A file that
+/// needs more is refused.
 pub(super) fn max_steps(length: u64) -> u64 {
     4 + length / 8
 }
@@ -29,7 +29,8 @@ pub(super) fn put_copy(out: &mut Vec<u8>, copy: Stretch) {
     }
 }
 
-/// A range of expanded bytes: expand the pieces from offset `at` on, skip `skip` bytes, and take `length` bytes.
+/// A range of the original bytes in a deduplicated stream: expand the pieces from offset `at` on, skip `skip` bytes,
+/// and take `length` bytes.
 #[derive(Clone, Copy)]
 pub(super) struct Stretch {
     pub at: u64,
@@ -42,7 +43,8 @@ enum Piece {
     Copy(Stretch),
 }
 
-/// A stream of pieces. The writer walks its stream just as the reader will, so the two count the same cost.
+/// A deduplicated stream of pieces, each of which is literal bytes or a copy of earlier pieces. The writer walks its
+/// stream just as the reader will, so the two count the same cost.
 pub(super) trait Pieces {
     type Error;
 
@@ -55,13 +57,14 @@ pub(super) trait Pieces {
     /// Emits this range of the stream as the next expanded bytes.
     fn output(&mut self, bytes: Range<u64>) -> Result<(), Self::Error>;
 
-    /// Returns the scratch stack of stretches that are suspended while a copy is expanded.
+    /// Returns the scratch stack of the ranges whose expansion is suspended while a nested copy is expanded.
     fn stack(&mut self) -> &mut Vec<Stretch>;
 
     fn refuse(&self, cause: &'static str) -> Self::Error;
 
-    /// Outputs a stretch in at most `steps` visits to a piece, and returns the offset at which its last piece ends. If
-    /// `is_whole` is true, the last piece must have no bytes left over.
+    /// Outputs the original bytes that `rest` describes, following copies, and returns the offset at which its last
+    /// piece ends. It fails if that takes more than `steps` visits to a piece or, if `is_whole` is true, if the last
+    /// piece has bytes left over.
     #[inline]
     fn expand(&mut self, mut rest: Stretch, steps: u64, is_whole: bool) -> Result<u64, Self::Error> {
         let mut steps = 0..steps;

@@ -8,6 +8,6 @@ use crate::segment::hot::Hot;
 #[derive(Clone)]
 pub(crate) enum Segment {
     Hot(Hot),
-    /// A cold file, or the stub of an evicted one.
+    /// A compacted segment: its cold file or, if it is evicted, the local stub that holds its heads and ids.
     Cold(Arc<Cold>),
 }

@@ -144,7 +144,8 @@ struct Chunk {
     level: i32,
 }
 
-/// The state that splits nodes into the streams, and cuts the streams into chunks.
+/// A builder that splits nodes into a cold file's streams (heads, seeds, bodies and so on), and cuts each stream into
+/// chunks to compress.
 struct Splitter<'a> {
     first: u64,
     erasures: &'a Erasures,

@@ -31,7 +31,8 @@ pub(crate) struct Hot {
     log: LogId,
     secrecy: Secrecy,
     backing: Backing,
-    /// The first index from the file's name, if the file's header does not match that index and the log.
+    /// The segment's first index, taken from the file's name, if the file's header does not match that index and the
+    /// log. `None` if the header is correct.
     bad_header: Option<u64>,
 }
 

@@ -20,7 +20,7 @@ pub(super) const HEADER_BYTES: usize = 44;
 /// damage.
 const TARGET_BYTES: usize = 16 << 10;
 
-/// What follows a frame.
+/// What follows a frame in a hot segment: more of the same commit, a new commit, or a new segment.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Next {
     SameCommit,
@@ -89,7 +89,8 @@ pub(crate) struct NewRecord<'a> {
     /// The parents' indexes, in ascending order of the parents' ids.
     pub parents: &'a [u64],
     pub content: Content<'a>,
-    /// The node's cover, if the log is encrypted.
+    /// The node's nonce and payload commitments, which an encrypted log stores in clear. `None` if the log is not
+    /// encrypted.
     pub cover: Option<&'a Cover>,
 }
 

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::segment::{log_id::LogId, position::Position};
 
-/// How far a segment is known to reach.
+/// How far a hot segment is known to be signed and synced, and so how much of it a repair must restore.
 #[derive(Clone, Copy)]
 pub(crate) struct Reach {
     /// The end of the segment's last epoch, or the segment's start if no epoch ends in it.
@@ -19,7 +19,7 @@ pub(crate) struct Reach {
     pub is_closed: bool,
 }
 
-/// Which copy's frame to take where both copies are intact.
+/// Which of two copies of a segment a repair takes a frame from, if the frame is intact in both.
 #[derive(Clone, Copy)]
 pub(crate) enum Trust {
     Ours,

@@ -13,7 +13,7 @@ pub(crate) struct Survey {
     /// The end of the last whole commit.
     pub end: Position,
     pub rest: Rest,
-    /// The fault, if the rest is [`Rest::Damaged`].
+    /// A description of the damage, if `rest` is [`Rest::Damaged`].
     pub damage: Option<Damage>,
 }
 

@@ -41,9 +41,9 @@ pub struct Bundle {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Contents {
     checkpoint: String,
-    /// The snapshot's claim, in a bundle of a run. The last node is then the snapshot.
+    /// In a bundle of a run, the proof of the run's entry in a snapshot. The bundle's last node is then that snapshot.
     claim: Option<Claim>,
-    /// The nodes between the ancestor and the descendant, in a bundle of a descent.
+    /// In a bundle that proves ancestry, the nodes on the path between the ancestor and the descendant.
     hops: Option<Vec<Hop>>,
     nodes: Vec<Packed>,
     hashes: ByteBuf,
@@ -51,7 +51,8 @@ struct Contents {
     erasures: Vec<Carried>,
 }
 
-/// An intermediate node of a descent, of which only the content hash and the other parents are shown.
+/// A node on the path from an ancestor to a descendant, reduced to its content hash and its parents that are off the
+/// path.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Hop(ByteArray<32>, ByteBuf);
 
@@ -83,7 +84,8 @@ pub enum Whole {
     },
 }
 
-/// The result of verifying a [`Bundle`].
+/// The result of verifying a [`Bundle`]: its nodes, the relation proven among them, and the checkpoint that covers
+/// them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ProvenBundle {

@@ -72,7 +72,7 @@ impl Packer {
 }
 
 impl Hop {
-    /// Creates the hop through `node` on a path that arrives from its parent `from`.
+    /// Reduces `node` to its content hash and its parents other than `from`, which is the previous node on the path.
     pub(crate) fn new(node: &Node, from: NodeId) -> Self {
         let others = node.parents.iter().filter(|&&parent| parent != from).flat_map(|parent| parent.0);
         Self(
