@@ -10,8 +10,8 @@ pub(super) const MOVED_NAME: &str = "stepseal.name";
 /// The key in `meta` for an agent's name that does not look like an identifier.
 pub(super) const MOVED_AGENT: &str = "stepseal.agent";
 
-/// Returns an id from a file if it looks like one, and otherwise a hash of it, which serves as well in a key or a run's
-/// name. The file's own spelling stays in the step's `meta`.
+/// Returns `id` unchanged if it looks like an identifier, and otherwise a hash of it, so that no user content gets into
+/// a key or a run's name. The original id stays in the step's `meta`.
 pub(super) fn opaque(id: &str) -> Cow<'_, str> {
     // Ids in base64 are common.
     let is_base64 = id.len() >= 12
@@ -28,8 +28,8 @@ pub(super) fn has_content(header: &Header<'_>) -> bool {
     [&header.name, &header.agent].into_iter().flatten().any(|label| !is_identifier(label))
 }
 
-/// Takes a `name` or `agent` that does not look like an identifier out of a header. Returns the step's new `meta`, which
-/// has the text under [`MOVED_NAME`] or [`MOVED_AGENT`].
+/// Takes a `name` or `agent` that does not look like an identifier out of a header. Returns the step's new `meta`,
+/// which has the text under [`MOVED_NAME`] or [`MOVED_AGENT`].
 pub(super) fn move_content(header: &mut Header<'_>, meta: Option<&Value<'_>>) -> Option<Value<'static>> {
     let labels = [(MOVED_NAME, &mut header.name), (MOVED_AGENT, &mut header.agent)];
     let moved = labels.map(|(key, label)| {
