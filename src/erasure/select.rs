@@ -157,7 +157,7 @@ fn containing(
     texts: &Matcher,
     is_found: &mut [bool],
 ) -> Result<BTreeMap<u64, Fields>> {
-    let query = Query { text: Some(Needle(texts.clone())), ..Query::default() };
+    let query = Query { text: Some(Needle::exhaustive(texts.clone())), ..Query::default() };
     let nodes: Box<dyn Iterator<Item = Result<Node>>> = match named.is_empty() {
         true => Box::new(history::query(reader, &query)?),
         false => Box::new(reader.nodes_at(named)),

@@ -6,7 +6,7 @@ use super::path::Path;
 use crate::{
     error::Result,
     node::{Field, Node, Value},
-    search::Matcher,
+    search::{Clues, Matcher},
 };
 
 /// A text to search for in the strings, keys and bytes of payloads. A text that spells a number also matches that
@@ -15,7 +15,10 @@ use crate::{
 /// It matches with composed or decomposed accents and with any white space, behind any nesting of JSON, Python, URL and
 /// HTML escapes, and across the deltas of a stream that one payload holds.
 #[derive(Clone, Debug)]
-pub struct Needle(pub(crate) Matcher);
+pub struct Needle {
+    matcher: Matcher,
+    clues: Option<Clues>,
+}
 
 /// The first place in a node at which a [`Needle`] was found.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -31,11 +34,26 @@ impl Needle {
     /// Creates a search for `text`, which ignores case unless `match_case` is set. It fails if the text is empty or has
     /// more than 4,096 characters.
     pub fn new(text: &str, match_case: bool) -> Result<Self> {
-        Matcher::new(&[text], match_case).map(Self)
+        Ok(Self { matcher: Matcher::new(&[text], match_case)?, clues: Clues::of(text, match_case) })
+    }
+
+    /// Creates a search for any of a matcher's texts, which takes no shortcut past any payload.
+    pub(crate) fn exhaustive(matcher: Matcher) -> Self {
+        Self { matcher, clues: None }
+    }
+
+    /// Returns false only if the text is in none of the values that `stored` holds among other bytes.
+    pub(super) fn may_be_in(&self, stored: &[u8]) -> bool {
+        self.clues.as_ref().is_none_or(|clues| clues.are_in(stored))
+    }
+
+    /// Returns whether the text is in a value, given in its stored form.
+    pub(super) fn is_in_stored(&self, value: &[u8]) -> bool {
+        self.may_be_in(value) && self.matcher.is_in(value)
     }
 
     pub(crate) fn is_in(&self, value: &Value<'_>) -> bool {
-        self.0.is_in(value.as_msgpack())
+        self.is_in_stored(value.as_msgpack())
     }
 
     /// Returns the first match in a node's payloads, or `None` if there is no match.
@@ -53,11 +71,12 @@ impl Needle {
         let in_item = items.find_map(|(n, item)| self.find(&item, &|| path().item(n)));
         let in_entry = value.entries().into_iter().flatten().find_map(|(key, inner)| {
             let path = || path().key(key);
-            let in_key = self.0.excerpt_of_text(key.as_bytes()).map(|excerpt| Hit { path: path(), excerpt });
+            let in_key =
+                self.matcher.excerpt_of_text(key.as_bytes()).map(|excerpt| Hit { path: path(), excerpt });
             in_key.or_else(|| self.find(&inner, &path))
         });
         in_item.or(in_entry).or_else(|| {
-            let excerpt = self.0.excerpt(value.as_msgpack()).unwrap_or_else(|| value.to_string());
+            let excerpt = self.matcher.excerpt(value.as_msgpack()).unwrap_or_else(|| value.to_string());
             Some(Hit { path: path(), excerpt })
         })
     }

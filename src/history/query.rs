@@ -73,12 +73,15 @@ impl ScanFilter for Query {
     }
 
     fn passes_bodies(&self, stored: &[u8]) -> bool {
-        let key = self.filter.conditions.iter().find_map(Condition::last_key).filter(|_| self.text.is_none());
+        if let Some(text) = &self.text {
+            return text.may_be_in(stored);
+        }
+        let key = self.filter.conditions.iter().find_map(Condition::last_key);
         key.is_none_or(|key| memchr::memmem::find(stored, key.as_bytes()).is_some())
     }
 
     fn passes_payload(&self, value: &[u8]) -> bool {
-        self.text.as_ref().is_none_or(|text| text.0.is_in(value))
+        self.text.as_ref().is_none_or(|text| text.is_in_stored(value))
     }
 }
 

@@ -6,14 +6,12 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use foldhash::HashMap;
 
 use super::{
+    clues::numbers_spelt_by,
     deltas::{Item, each_item},
     fold::fold,
     readings::each_reading,
 };
-use crate::{
-    error::{HistoryError, Result},
-    node::Value,
-};
+use crate::error::{HistoryError, Result};
 
 const MAX_CHARS: usize = 4096;
 const MAX_TOTAL_BYTES: usize = 16 << 20;
@@ -53,8 +51,7 @@ impl Matcher {
             let mut pattern = Vec::new();
             fold(text.as_bytes(), match_case, &mut pattern);
             patterns.push(pattern);
-            let spellings = [text, &format!("{text}.0"), text.trim_end_matches(".0")].map(Value::from_json);
-            for number in spellings.into_iter().flatten().filter(|value| value.as_f64().is_some()) {
+            for number in numbers_spelt_by(text) {
                 numbers.entry(number.as_msgpack().to_vec()).or_default().push(place);
             }
         }

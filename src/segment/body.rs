@@ -47,12 +47,16 @@ pub(super) fn take_payloads<'a>(rest: &mut &'a [u8]) -> Option<(u8, Payloads<Opt
 
 /// Returns whether `test` accepts the payloads of any node in `tails`, which holds node bodies without their seeds. It
 /// also returns true if a body is malformed.
-pub(crate) fn any_payload_in(mut tails: &[u8], test: impl Fn(Payloads<Option<&[u8]>>) -> bool) -> bool {
+pub(crate) fn any_payload_in(
+    mut tails: &[u8],
+    test: impl Fn(&[u8], Payloads<Option<&[u8]>>) -> bool,
+) -> bool {
     while !tails.is_empty() {
+        let whole = tails;
         let Some((present, payloads)) = take_payloads(&mut tails) else { return true };
         let is_malformed =
             present & HAS_REMNANTS != 0 && Remains::decode_fields([0; 16], &mut tails).is_none();
-        if is_malformed || test(payloads) {
+        if is_malformed || test(&whole[..whole.len() - tails.len()], payloads) {
             return true;
         }
     }

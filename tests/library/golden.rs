@@ -141,7 +141,7 @@ fn refused(proof: &str, grown: &str) -> Vec<(&'static str, String)> {
         ("changed-payload.tlog-proof", swap(b"OSL", b"ARN")),
         ("trailing-byte.tlog-proof", with_extra(&|extra| extra.push(0))),
         ("wide-encoding.tlog-proof", swap(b"\x95\x01\xc4", b"\x95\x01\xc5\x00")),
-        ("newer-version.tlog-proof", swap(b"\x95\x01", b"\x95\x02")),
+        ("newer-version.tlog-proof", swap(b"\x95\x01", b"\x95\x03")),
         ("other-index.tlog-proof", proof.replace("index 4", "index 5")),
         ("padded-index.tlog-proof", proof.replace("index 4", "index 04")),
         ("changed-hash.tlog-proof", proof.replace(&hash, &other)),

@@ -138,7 +138,7 @@ proptest! {
     #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(17), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn erasing_leaves_no_encoding_of_a_text_and_takes_nothing_else(
+    fn every_encoding_of_a_text_is_found_and_erased_and_nothing_else(
         text in prop::sample::select(&TEXTS[..]),
         is_cold: bool,
         hidings in prop::collection::vec(
@@ -159,6 +159,8 @@ proptest! {
         if is_cold {
             fixture.compact(Select::All);
         }
+        let query = Query { text: Some(Needle::new(text, false).unwrap()), ..Query::default() };
+        prop_assert_eq!(history::query(&fixture.log.reader().unwrap(), &query).unwrap().count(), hidings.len());
         erase(&fixture.log, &containing(text)).unwrap();
         for (node, hiding) in fixture.nodes().iter().zip(&hidings) {
             prop_assert!(node.output().is_none() && node.input().is_some(), "{hiding:?}: {:?}", node.output());

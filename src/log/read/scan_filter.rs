@@ -95,7 +95,10 @@ impl View {
                 }
                 if filter.tests_payloads() {
                     let tails = cold.tails(block.clone(), &mut tails)?;
-                    if !filter.passes_bodies(tails) || !any_payload_in(tails, |stored| passes(filter, stored))
+                    if !filter.passes_bodies(tails)
+                        || !any_payload_in(tails, |body, payloads| {
+                            filter.passes_bodies(body) && passes(filter, payloads)
+                        })
                     {
                         continue;
                     }
@@ -130,8 +133,8 @@ fn filter_frame(frame: &Frame, filter: &impl ScanFilter, passed: &mut Vec<u64>) 
     for record in frame.records() {
         let record = record?;
         passed.extend(
-            (passes_header(record.head.header)
-                && filter.passes_bodies(record.payload_bytes)
+            (filter.passes_bodies(record.payload_bytes)
+                && passes_header(record.head.header)
                 && passes(filter, record.content.payloads))
             .then_some(record.head.index),
         );

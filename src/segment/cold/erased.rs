@@ -28,7 +28,13 @@ impl Cold {
                 all.add(carried.read().ok().filter(fits)?.0);
             }
             let distinct: foldhash::HashSet<_> = all.records.iter().map(|record| record.id).collect();
-            (distinct.len() == all.records.len()).then(|| all.into())
+            let summaries = all.records.iter().take_while(|record| record.is_summary).count();
+            let is_in_order = match self.identity().superseded {
+                0 => summaries == 0,
+                _ => summaries > 0 && all.records.is_sorted_by_key(|record| record.index),
+            };
+            let has_late_summary = all.records[summaries..].iter().any(|record| record.is_summary);
+            (distinct.len() == all.records.len() && is_in_order && !has_late_summary).then(|| all.into())
         };
         let read = self.erasures.get_or_init(read).as_ref();
         Ok(read.ok_or_else(|| self.damage("it carries something that is no erasure record for its nodes"))?)
