@@ -7,7 +7,7 @@ use crate::node::{NodeId, limits::COMMIT_NODES};
 /// Why the log refused to append a well-formed step, such as an unknown parent or a key that is taken.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message documents its variant")]
+#[allow(missing_docs, reason = "each message shows what its fields are")]
 pub enum Refusal {
     /// A parent that the step names is not in the log.
     #[error("the parent {0:?} is not a key or id in the log; a parent must come before its children")]

@@ -45,8 +45,8 @@ pub(super) fn take_payloads<'a>(rest: &mut &'a [u8]) -> Option<(u8, Payloads<Opt
     Some((present, payloads))
 }
 
-/// Returns whether `test` accepts the payloads of any node in `tails`, which holds node bodies without their seeds. It
-/// also returns true if a body is malformed.
+/// Returns whether `test` passes any of the bodies in `tails`, which have no seeds. `test` gets a body's bytes and its
+/// payloads. A malformed body also passes.
 pub(crate) fn any_payload_in(
     mut tails: &[u8],
     test: impl Fn(&[u8], Payloads<Option<&[u8]>>) -> bool,

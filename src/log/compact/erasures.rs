@@ -48,24 +48,30 @@ impl ClosedSegments {
     /// Returns the erasure records to store in a segment's next cold file: those that it holds now (`carried`),
     /// followed by newer ones that cover its nodes. Records before the newest group of summaries are left out.
     pub(super) fn records_for(&self, nodes: &Range<u64>, carried: Vec<Carried>) -> Result<ToCarry> {
-        let reader = self.reader()?;
         let done = carried.iter().map(|one| Ok(one.read()?.0)).collect::<Result<Erasures>>()?;
         let due = self.records_due(nodes, &done)?;
-        let records = [done.records, due].concat();
-        let starts_summaries = |&place: &usize| records[place].is_summary && !records[place - 1].is_summary;
-        let dropped = (1..records.len()).rfind(starts_summaries).unwrap_or(0);
+        let carried = done.records.into_iter().zip(carried.into_iter().map(Some));
+        let mut records: Vec<_> = carried.chain(due.into_iter().map(|record| (record, None))).collect();
+        records.sort_by_key(|(record, _)| record.index);
+        let starts_group = |&place: &usize| records[place].0.is_summary && !records[place - 1].0.is_summary;
+        let dropped = (1..records.len()).rfind(starts_group).unwrap_or(0);
 
-        let mut erasures: Vec<_> = carried.into_iter().skip(dropped).collect();
-        for record in &records[dropped + erasures.len()..] {
-            // Prove the record under the first epoch that covers it, so that every copy of the log writes the same
-            // bytes.
-            let (at, voucher) = reader.with_view(|view| {
-                let epoch = view.epochs().get(view.epochs().first_reaching(record.index.0 + 1)?)?;
-                Ok((epoch.checkpoint(), view.epochs().voucher_of(&epoch)?))
-            })?;
-            erasures.push(reader.carry(record.index, &at, voucher)?);
+        let mut next = ToCarry { erasures: Vec::new(), erased: Erasures::default(), dropped: dropped as u64 };
+        for (record, carried) in records.into_iter().skip(dropped) {
+            next.erasures.push(carried.map_or_else(|| self.carry(&record), Ok)?);
+            next.erased.add(record);
         }
-        Ok(ToCarry { erasures, erased: records.into_iter().skip(dropped).collect(), dropped: dropped as u64 })
+        Ok(next)
+    }
+
+    /// Proves a record under the first epoch that covers it, so that every copy of the log writes the same bytes.
+    fn carry(&self, record: &Erasure) -> Result<Carried> {
+        let reader = self.reader()?;
+        let (at, voucher) = reader.with_view(|view| {
+            let epoch = view.epochs().get(view.epochs().first_reaching(record.index.0 + 1)?)?;
+            Ok((epoch.checkpoint(), view.epochs().voucher_of(&epoch)?))
+        })?;
+        reader.carry(record.index, &at, voucher)
     }
 
     /// Finds the segments that `to_erase` touches and whose cold files carry too many erasure records. For each,
