@@ -76,6 +76,8 @@ impl Escaping {
                 Some(1)
             }
             Self::Entity => entity(text, out),
+            // `tput sgr0` also selects the usual character set.
+            Self::Colour if text.starts_with(b"\x1b(B") => Some(3),
             Self::Colour => {
                 let code = text.get(1..text.len().min(MAX_ESCAPE_BYTES))?.strip_prefix(b"[")?;
                 let end = code.iter().position(|byte| !(b'0'..=b'?').contains(byte))?;

@@ -160,7 +160,7 @@ fn hint(error: &Error) -> String {
             return format!(", which `stepseal show @{record}` explains");
         }
         Error::Erasure(ErasureError::Retained { .. }) => {
-            "; if it must go now, as a leaked key must, give `--despite-retention`, which every audit will report"
+            "; to erase something urgent, such as a leaked key, give `erase` `--despite-retention`, which every audit will report"
         }
         Error::Erasure(ErasureError::ClockJumped { .. }) => {
             "; if the clock is right and the log was only idle, give `--confirm-clock`"

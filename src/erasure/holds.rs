@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use super::held::{add_held, runs_that_cover};
+use super::held::{Subagents, add_held, runs_that_cover};
 use crate::{
     disk::interface::Access,
     error::{ErasureError, LookupError, Result},
@@ -125,8 +125,9 @@ pub fn hold_on(reader: &FolderReader, run: &str) -> Result<Option<Hold>> {
 /// Returns every node that any hold covers.
 pub(super) fn all_held(reader: &FolderReader) -> Result<HashSet<Index>> {
     let mut held = HashSet::default();
+    let mut subagents = Subagents::default();
     for hold in holds(reader)? {
-        add_held(reader, &hold.run, &mut held)?;
+        add_held(reader, &hold.run, &mut subagents, &mut held)?;
     }
     Ok(held)
 }
@@ -143,8 +144,9 @@ pub(super) fn refuse_if_held(reader: &FolderReader, to_erase: &ErasureSet) -> Re
         None => holds(reader)?,
     };
     let mut held = HashSet::default();
+    let mut subagents = Subagents::default();
     for Hold { run, record, .. } in candidates {
-        let covered = add_held(reader, &run, &mut held)?.into_iter().chain([record]);
+        let covered = add_held(reader, &run, &mut subagents, &mut held)?.into_iter().chain([record]);
         if let Some(node) = covered.filter(|node| to_erase.fields_of(node.0) != 0).min() {
             return Err(ErasureError::Held { run, record, node }.into());
         }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    held::runs_within,
     select::{choose, each_head},
     selection::Selection,
 };
@@ -19,11 +20,13 @@ use crate::{
 const EXAMPLES: usize = 10;
 
 /// The forms in which a text may remain after it was erased or searched for, since no search looks into them.
-pub const NOT_SEARCHED: [&str; 5] = [
+pub const NOT_SEARCHED: [&str; 7] = [
     "base64 or hex",
     "compressed or encrypted data",
     "images and other media",
-    "UTF-16",
+    "UTF-16, or text that was read in the wrong character set",
+    "the quoting of e-mail, SQL and shells, and Python's \\N{NAME}",
+    "a word that is broken over lines",
     "text that is split over several nodes",
 ];
 
@@ -47,6 +50,9 @@ pub struct Preview {
     pub permanent: Vec<Index>,
     /// The positions in [`Selection::containing`], counted from 1, of the texts that no searched payload contains.
     pub unmatched: Vec<usize>,
+    /// For an erasure of a run, the other runs with steps that ran within it, such as a subagent's. They are not erased.
+    #[serde(default)]
+    pub runs_within: Vec<String>,
     /// For pruning, the time by which a node must have been sealed.
     pub cutoff: Option<Time>,
     /// For pruning, an epoch whose time is in the future or out of order, and so keeps nodes that may be old enough.
@@ -90,6 +96,14 @@ pub fn preview(reader: &FolderReader, what: &Selection) -> Result<Preview> {
             .zip(chosen.is_found)
             .filter(|&(_, is_found)| !is_found)
             .map(|(place, _)| place)
+            .collect(),
+        runs_within: what
+            .run
+            .as_ref()
+            .map(|run| runs_within(reader, run))
+            .transpose()?
+            .into_iter()
+            .flatten()
             .collect(),
         cutoff: chosen.cutoff,
         delayed_by: chosen.delayed_by,

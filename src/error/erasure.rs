@@ -42,7 +42,7 @@ pub enum ErasureError {
         "nothing was erased: the clock may have jumped, since after {last}, its next reading is {next:.0}"
     )]
     ClockJumped { last: EpochTime, next: Time },
-    /// An epoch's time is in the future or out of order, so some nodes count as younger than they may be.
+    /// An epoch's time is in the future or out of order with a neighbouring epoch, so some nodes count as younger than they may be.
     #[error(
         "the time of {0}, is in the future or out of order, so the nodes from there on count as no older than the next epoch in order"
     )]

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[allow(missing_docs, reason = "each message shows what its fields are")]
 pub enum SettingError {
     /// The text is not a length of time.
-    #[error("an age is like 90s, 15m, 12h, 30d or 2w; write months and years in days")]
+    #[error("an age is like 90s, 15min, 12h, 30d or 2w; write months and years in days")]
     InvalidAge,
     /// An age ends in a bare `m`, which could mean minutes or months. The string is the number before the `m`.
     #[error("{0}m could be minutes or months; write {0}min, or write months in days, as in 180d")]

@@ -163,13 +163,17 @@ impl<'a> Masking<'a> {
             Token::List(_) => {
                 let items = || value.items().into_iter().flatten();
                 let mut masked = items().map(|item| self.value(&item)).collect::<Result<Vec<_>, _>>()?;
-                // HTTP libraries give a header as a list of its name and its value.
-                if let [_, slot] = &mut masked[..]
-                    && let [name, value] = &items().collect::<Vec<_>>()[..]
-                    && let Some(name) = name.as_str().filter(|name| credentials::is_setting_name(name))
-                    && let Some(marker) = self.marker_under(name, value)
-                {
-                    *slot = Some(marker);
+                // HTTP libraries give a header as a list of its name and its value, and a command is a list of words.
+                let is_pair = masked.len() == 2;
+                let is_name =
+                    |name: &&str| name.starts_with("--") || is_pair && credentials::is_setting_name(name);
+                for ((name, value), slot) in items().zip(items().skip(1)).zip(masked.iter_mut().skip(1)) {
+                    if let Some(name) = name.as_str().filter(is_name)
+                        && !value.as_str().is_some_and(|next| next.starts_with("--"))
+                        && let Some(marker) = self.marker_under(name, &value)
+                    {
+                        *slot = Some(marker);
+                    }
                 }
                 let is_changed = masked.iter().any(Option::is_some);
                 is_changed

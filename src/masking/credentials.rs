@@ -22,10 +22,20 @@ const CREDENTIALS: &[&str] = &[
     r#"(?i:authorization)IS["']?(?:[\w-]+ +)?(?<secret>[\w.~+/:-]{16,}=*)"#,
     r#"(?i:authorization)IS["']?[\w-]+ +(?<secret>PARAMETER(?:, *PARAMETER)*)"#,
     r#"(?i:cookie)["']?: *["']?(?<secret>[\w.-]+=[^\s"'\\;]+(?:; *[\w.-]+=[^\s"'\\;]*)*)"#,
+    r#"(?i:cookie)"?: *\[\s*"(?<secret>DOUBLE_QUOTED)"#,
     r#"://[^\s/:@"]*:(?<secret>[^\s/"]+)@"#,
+    // A password with a slash is told from a port and a path by its first character.
+    r#"://[^\s/:@"\[]*:(?<secret>[A-Za-z][^\s"@]*)@"#,
+    r#"\w:(?<secret>[^\s"']+)@(?:tcp|unix)\("#,
+    r#"[?&](?:sig|(?i:x-amz-signature))=(?<secret>[\w%+/=-]{16,})"#,
+    // Programs that take a password in an option or a statement of their own.
+    r#"(?:\bcurl\b[^\n"]*? (?:-b|--cookie) ["']?[\w.-]+=|\b(?:mysql|mariadb)\w*\b[^\n"]*? -p|(?:\bsshpass|\bdocker login\b[^\n"]*?) -p *|--requirepass +|\bconfigure set \w*(?:SECRET_NAME) +|\blogin +\S+\s+password +|\b(?:PASSWORD|IDENTIFIED BY) +')["']?(?<secret>[^\s"'\\]{4,})"#,
     r#"\bcurl\b[^\n]*? (?:-u|--user)[ =]["']?[^\s:"']*:(?<secret>[^\s"'\\]+)"#,
     r#"(?i:SECRET_NAME)IS"(?<secret>DOUBLE_QUOTED)"#,
     r#"(?i:SECRET_NAME)IS'(?<secret>SINGLE_QUOTED)"#,
+    r#"(?i:SECRET_NAME)": *\[\s*"(?<secret>DOUBLE_QUOTED)"#,
+    // A plain YAML value may have several words. A digit tells it from a parameter's description.
+    r#"(?m:^)[ \t-]*[\w.-]*(?i:SECRET_NAME): +(?<secret>[^\r\n"'\\=,#]* [^\r\n"'\\=,#]*\d[^\s"'\\=,#]*)(?m:\r?$)"#,
     r#"(?i:SECRET_NAME)": *(?<secret>\d{4,}) *[,}\n]"#,
     r#"(?:(?i:SECRET_NAME)(?:=|:\*{0,2} +)|[A-Z]_(?:TOKEN|PWD)=|[?&]token=|;(?i:pwd|accountkey)=)(?<secret>[^\s"'\\&,;]{6,})"#,
     // What follows a separator is part of the secret, unless it is another setting.
@@ -34,6 +44,8 @@ const CREDENTIALS: &[&str] = &[
     r"(?i:SECRET_NAME): *[|>][+-]?\r?\n +(?<secret>[^\s\\][^\r\n\\]*)",
     r#"--(?i:SECRET_NAME) +(?<secret>[^\s"'\\-][^\s"'\\]*)"#,
     r#"--(?i:SECRET_NAME) +["'](?<secret>[^"'\\]+)"#,
+    r#"--(?i:SECRET_NAME)(?:["'],\s*["']|\r?\n *- +["']?)(?<secret>[^\s"'\\-][^\s"'\\]*)"#,
+    r#"[?&]key=(?<secret>[\w-]{20,})"#,
     r"<(?i:SECRET_NAME)>(?<secret>[^<]+)</",
     r#"(?<name>(?i:TOKEN_NAME))IS["']?(?<secret>[\w.~+/-]{8,}=*)(?:[^\w.~+/(\[-]|\z)"#,
     r#"(?<name>--(?i:TOKEN_NAME)) +["']?(?<secret>[\w.~+/-]{8,}=*)"#,
@@ -49,18 +61,19 @@ const CREDENTIALS: &[&str] = &[
 const PARTS: [(&str, &str); 8] = [
     ("PAIR", r#"(?i:name|key)IS["']?(?<name>[\w.-]+)["']?[,\s]+["']?(?i:(?:parameter)?value)IS"#),
     ("SECRET_NAME", SECRET_NAME),
-    ("TOKEN_NAME", r"[\w-]*(?:token|pwd|pass|credentials?|key)"),
+    ("TOKEN_NAME", r"[\w-]*(?:token|pwd|pass|credentials?|key|auth|pat)"),
     // The start of a word, which may follow a colour code.
     ("START", r"(?:\b|\[[0-9;]*[mK])"),
     // What stands between a name and its value.
     ("IS", r#"["']?\]? *(?::=?|=>?) *"#),
     ("PARAMETER", r#"[\w-]+=(?:"[^"\\\s,}\]][^"\\]*"|[^\s"'\\,]+)"#),
     ("DOUBLE_QUOTED", r#"(?:[^"\\]|\\.)+"#),
-    ("SINGLE_QUOTED", r#"(?:[^'\\]|\\.)+"#),
+    // The quotes may be in a JSON string, and the match must stop where that ends.
+    ("SINGLE_QUOTED", r#"(?:[^'"\\]|\\[^"]|\\?"[^'"\\,:}\]\r\n])+"#),
 ];
 
 /// The pattern for the end of a name that always means a credential.
-const SECRET_NAME: &str = r"password|passwd|passphrase|secret|(?:api|secret|private|access)[_-]?key|(?:access|refresh|auth|session|api)[_-]?token";
+const SECRET_NAME: &str = r"password|passwd|passphrase|secret|secret_key_base|tls\.key|dockerconfigjson|client-key-data|(?:api|secret|private|access)[_-]?key|(?:access|refresh|auth|session|api)[_-]?token";
 
 /// Returns the regular expressions of the `credentials` mask.
 pub(super) fn patterns() -> impl Iterator<Item = String> {
@@ -73,7 +86,17 @@ pub(super) fn patterns() -> impl Iterator<Item = String> {
 /// Returns whether a match of one of the [`patterns`] is a credential, as far as its name and value show.
 pub(super) fn confirms(found: &Captures<'_>) -> bool {
     let text = |group| found.name(group).map(|text| String::from_utf8_lossy(text.as_bytes()));
-    text("name").zip(text("secret")).is_none_or(|(name, secret)| is_secret_text(&name, &secret))
+    let Some(secret) = text("secret") else { return true };
+    !is_between_strings(&secret) && text("name").is_none_or(|name| is_secret_text(&name, &secret))
+}
+
+/// Returns whether a text is what follows a string in JSON. In `["password=", "x"]`, the quotation marks after the name
+/// enclose no password.
+fn is_between_strings(text: &str) -> bool {
+    static PUNCTUATION: LazyLock<Regex> = LazyLock::new(|| {
+        compile(r"(?-u)^(?:\s|\\+[nrt])*[,:}\]](?:[\s,:{}\[\]\d.eE+-]|\\+[nrt]?|true|false|null)*$")
+    });
+    PUNCTUATION.is_match(text)
 }
 
 /// Returns whether a key, field or argument has the name of a credential, such as `openai_api_key`.
@@ -93,7 +116,7 @@ fn names_a_cursor(name: &str) -> bool {
 /// a word, and a `key` an id, so under such names the text must look random too.
 fn is_secret_text(name: &str, text: &str) -> bool {
     static DOUBTFUL: LazyLock<Regex> = LazyLock::new(|| {
-        let word = r"(?i:(?:^|[_.-])(?:token|pwd|pass|credentials?)|(?:signing|encryption|master|license|subscription)[_-]?key)";
+        let word = r"(?i:(?:^|[_.-])(?:token|pwd|pass|credentials?|auth|pat)|(?:signing|encryption|master|license|subscription)[_-]?key)";
         compile(&format!("(?-u)(?:{word}|[a-z]Token|[A-Z]_KEY)$"))
     });
     let has = |test: fn(&char) -> bool| text.chars().any(|character| test(&character));

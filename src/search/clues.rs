@@ -42,6 +42,7 @@ impl Clues {
         let pivot = self.word[self.pivot];
         memchr::memchr2_iter(pivot, pivot.to_ascii_uppercase(), stored).any(|at| self.fits_around(stored, at))
             || memchr::memchr3_iter(b'\\', b'%', b'&', stored).any(|at| may_escape_a_letter(&stored[at..]))
+            || memchr::memmem::find(stored, b"\x1b[").is_some()
             || first_bytes_of_variants(pivot).iter().any(|&byte| memchr::memchr(byte, stored).is_some())
             || self.numbers.iter().any(|number| memchr::memmem::find(stored, number.as_msgpack()).is_some())
     }

@@ -121,10 +121,13 @@ fn index_among(mut entries: &[u8], count: u32) -> Option<u64> {
 }
 
 /// Joins the deltas of a stream that is kept as text: server-sent events, JSON, JSON Lines, or Python's `repr`. Quoted
-/// strings under the same key are joined, with their escapes left in them. Returns `None` if no key has two.
+/// strings under the same key are joined, with their escapes left in them, both with and without regard to the last
+/// `index` before them. Returns `None` if no key has two.
 pub(super) fn join_quoted(text: &[u8]) -> Option<Vec<u8>> {
     let mut pieces = Vec::new();
     let mut key: &[u8] = b"";
+    let mut choice: &[u8] = b"";
+    let mut has_choices = false;
     let mut next = 0;
     while let Some(distance) = memchr::memchr2(b'"', b'\'', &text[next..]) {
         let open = next + distance;
@@ -140,9 +143,23 @@ pub(super) fn join_quoted(text: &[u8]) -> Option<Vec<u8>> {
         if let Some(assigned) = before.strip_suffix(b"=") {
             key = assigned.rsplit(|byte| !byte.is_ascii_alphanumeric()).next().unwrap_or_default();
         }
-        if text.get(next) == Some(&b':') { key = quoted } else { pieces.push((key, quoted)) }
+        if text.get(next) != Some(&b':') {
+            pieces.push(((key, Some(choice)), quoted));
+            continue;
+        }
+        key = quoted;
+        if key == b"index" {
+            let value = text[next + 1..].trim_ascii_start();
+            choice = &value[..value.iter().take_while(|byte| byte.is_ascii_digit()).count()];
+            has_choices |= choice != b"0";
+        }
     }
-    pieces.sort_by_key(|&(key, _)| key);
+    let regardless: Vec<_> = pieces.iter().map(|&((key, _), piece)| ((key, None), piece)).collect();
+    if !has_choices {
+        pieces.clear();
+    }
+    pieces.extend(regardless);
+    pieces.sort_by_key(|&(stream, _)| stream);
     let mut joined = Vec::new();
     for stream in pieces.chunk_by(|one, other| one.0 == other.0).filter(|stream| stream.len() > 1) {
         for (_, piece) in stream {

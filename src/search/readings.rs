@@ -25,7 +25,7 @@ pub(super) fn each_reading(
 ) -> ControlFlow<()> {
     visit(text)?;
     // This test has no branch, and most texts end here.
-    let is_special = |byte: u8| matches!(byte, b'\\' | b'%' | b'&' | b'+' | b'"' | b'\'');
+    let is_special = |byte: u8| matches!(byte, b'\\' | b'%' | b'&' | b'+' | b'"' | b'\'' | 0x1b);
     if !text.iter().fold(false, |any, &byte| any | is_special(byte)) {
         return ControlFlow::Continue(());
     }
@@ -44,6 +44,7 @@ impl<V: FnMut(&[u8]) -> ControlFlow<()>> Readings<V> {
             Escaping::Backslash,
             Escaping::Entity,
             Escaping::Percent,
+            Escaping::Colour,
             Escaping::Plus,
             Escaping::BackslashLatin1,
         ] {

@@ -57,6 +57,26 @@ fn a_hold_covers_its_run_with_its_causes_and_all_that_ran_within_it() {
 }
 
 #[test]
+fn a_hold_covers_a_subagent_that_only_its_name_links_to_the_session() {
+    const SESSION: &str = "ef958aa1-0e93-49f0-bb71-150f63befcd1";
+    const SUBAGENT: &str = "ef958aa1-0e93-49f0-bb71-150f63befcd1/agent-a1";
+    let fixture = Fixture::new();
+    let writer = fixture.log.writer().unwrap();
+    let inner = step("inner", "helper").within("session");
+    writer
+        .commit([step("subagent", SUBAGENT), step("session", SESSION), inner, step("other", "other")])
+        .unwrap();
+    let whole_run = Selection { run: Some(SESSION.into()), ..Selection::default() };
+    let preview = erasure::preview(&fixture.log.reader().unwrap(), &whole_run).unwrap();
+    assert_eq!(preview.runs_within, [SUBAGENT, "helper"]);
+
+    erasure::hold(&writer, SESSION, "a dispute", None).unwrap();
+    let refusal = erase(&fixture.log, &of_nodes(&["subagent"], &[])).unwrap_err();
+    assert!(matches!(refusal, Error::Erasure(ErasureError::Held { .. })));
+    assert_eq!(prune_all(&fixture), ["subagent", "session", "inner"]);
+}
+
+#[test]
 fn a_node_stays_spared_after_its_tag_has_moved() {
     let fixture = Fixture::new();
     let writer = fixture.log.writer().unwrap();

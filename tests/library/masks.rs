@@ -196,12 +196,19 @@ fn a_credential_is_masked_in_each_kind_of_place_and_behind_any_escapes() {
         "curl -u kari:§ https://example.com --token § --password 'a §'",
         r#"{"password": "a\"b\\§", "x": [("X-Api-Key", "§")]}"#,
         "os.environ['SLACK_TOKEN'] = '§'",
+        "SECRET_KEY_BASE=§\nREDISCLI_AUTH=§\nDEVOPS_PAT=§\ntls.key: §==\nclient-key-data: §",
+        r#"args: ["--password", "§"] {"X-Api-Key": ["§"], "Cookie": ["sid=§"], "auth": "§=="}"#,
+        "args:\n- --password\n- §\npassword: two words §\n",
+        "curl -b 'session=§' x\nmysql -uroot -p§ db\ndocker login -u a -p §\nsshpass -p § ssh h",
+        "redis-server --requirepass §\naws configure set aws_secret_access_key §\nlogin a password §",
+        "postgres://a:ab/§@db/x app:§@tcp(db:3306)/x /b?sv=1&sig=§ /b?key=§ WITH PASSWORD '§';",
+        "\u{1b}[1mpassword\u{1b}(B\u{1b}[m: §",
         "password%3D§ &quot;secret&quot;:&quot;§&quot;",
     ];
     let mut values = vec![
         json!({"env": [{"name": "DB_PASSWORD", "value": SECRET}], "github_token": SECRET}),
         json!({"key": "http.request.header.authorization", "value": {"stringValue": SECRET}}),
-        json!({"headers": [["x-api-key", SECRET]]}),
+        json!({"headers": [["x-api-key", SECRET]], "command": ["login", "--password", SECRET, "--quiet"]}),
     ];
     for text in texts.map(|text| text.replace('§', SECRET)) {
         let once = json!({ "text": text }).to_string();
@@ -229,6 +236,29 @@ fn depth_of_json(value: &serde_json::Value) -> usize {
         serde_json::Value::Array(items) => items.iter().map(depth_of_json).max().unwrap_or(0),
         serde_json::Value::Object(entries) => entries.values().map(depth_of_json).max().unwrap_or(0),
         _ => 0,
+    }
+}
+
+#[test]
+fn a_string_that_ends_with_a_credentials_name_takes_nothing_after_it() {
+    let endings =
+        ["DB_PASSWORD=", "Password: ", "/?api_key=", "password='abcdefgh", "--secret ", "Cookie: ", "token="];
+    let mut values = Vec::new();
+    for ending in endings {
+        for document in
+            [json!([ending, "it's", 1]), json!({"a": ending, "b": ["it's"]}), json!([[ending], null, "x"])]
+        {
+            for text in
+                [document.to_string(), format!("{document:#}"), document.to_string().replace(',', ", ")]
+            {
+                values.extend([json!(text), json!(json!({ "stdout": text }).to_string())]);
+            }
+        }
+    }
+    for (given, stored) in values.iter().zip(stored_as(&["credentials"], &values)) {
+        let [given, stored] =
+            [given, &stored].map(|value| value.to_string().replace("abcdefgh", "[masked:credentials]"));
+        assert_eq!(given, stored);
     }
 }
 

@@ -203,6 +203,16 @@ fn a_hit_gives_its_place_and_the_decoded_text() {
 }
 
 #[test]
+fn a_text_is_found_behind_colour_codes_and_among_interleaved_choices() {
+    let event = |(index, text)| format!("data: {}\n\n", json!({"choices": [{"index": index, "text": text}]}));
+    let values = [
+        json!("Hello \u{1b}[01;31m\u{1b}[KKari Nord\u{1b}(B\u{1b}[mmann"),
+        json!([(0, "Kari No"), (1, "Ola"), (0, "rdmann")].map(event).concat()),
+    ];
+    assert_eq!(hits(&values, "Kari Nordmann").len(), 2);
+}
+
+#[test]
 fn the_text_to_find_is_never_decoded_and_an_accent_counts() {
     let values = [json!("a b"), json!("a%20b"), json!("jose\u{301}"), json!("a + b")];
     let indexes = |text| hits(&values, text).into_iter().map(|hit| hit.0).collect::<Vec<_>>();

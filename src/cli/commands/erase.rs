@@ -176,11 +176,19 @@ fn warn(preview: &Preview, place: &Place) -> Outcome {
     if preview.despite_retention {
         note("warning: this is within the log's retention period, and every audit will report it.");
     }
+    for run in &preview.runs_within {
+        note(format_args!(
+            "warning: the run {run:?} has steps that ran within this one. Erase it with its own `--run`."
+        ));
+    }
     if !preview.unmatched.is_empty() {
         let (first, rest) = preview.unmatched.split_at(preview.unmatched.len().min(20));
         let places: Vec<_> = first.iter().map(usize::to_string).collect();
         let more = if rest.is_empty() { String::new() } else { format!(", or {} more", rest.len()) };
-        note(format_args!("No payload has your text number {}{more}.", places.join(", ")));
+        note(format_args!(
+            "No payload has these of your texts, counted from 1: {}{more}.",
+            places.join(", ")
+        ));
     }
     if !preview.permanent.is_empty() {
         let nodes: Vec<_> = preview.permanent.iter().map(|index| format!("@{index}")).collect();
@@ -202,7 +210,9 @@ fn announce(erased: &Erased, json: Json, out: &mut Output) -> Outcome {
     }
     let nodes = counted(erased.nodes, "node");
     match erased.records[..] {
-        [] if erased.locked.is_empty() => note("No erasure is unfinished, and nothing new was erased."),
+        [] if erased.locked.is_empty() => {
+            note("Nothing new was erased, and no earlier erasure is unfinished.")
+        }
         [] => note("Nothing new was erased."),
         [record] => note(format_args!("Erased payloads of {nodes}, as node @{record} records.")),
         [first, .., last] => {
