@@ -52,7 +52,7 @@ async def agent() -> str:
     return turn.answer
 
 
-with log.run("trip", agent="planner"):
+with log.record("trip", agent="planner"):
     print("recorded:", asyncio.run(agent()))
 
 world["euros per krone"] = 0.085

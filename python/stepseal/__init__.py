@@ -1,16 +1,17 @@
 """An embedded, append-only Merkle log of what AI agents did and why."""
 
+from ._decode import rebuild
 from ._evidence import Verdict, verify
 from ._expected import Divergence
 from ._history import Conflict, Diff, Difference, Merged
 from ._log import Log, connect, open
-from ._native import CheckError, Error, InputError, StorageError
+from ._native import CheckError, Error, InputError, ReplayError, StorageError
 from ._nodes import Change, Node, Run
 from ._pages import Page, Pages
 from ._reflect import Thought, self_reflection
-from ._replay import Replay, ReplayMiss
+from ._replay import Replay, ReplayMiss, UnfinishedError
 from ._transaction import Receipt
-from ._values import RecordedError, ReplayError, Unstored
+from ._values import RecordedError, Tagged, Unstored, UnstoredWarning
 
 __all__ = [
     "Change",
@@ -33,11 +34,15 @@ __all__ = [
     "ReplayMiss",
     "Run",
     "StorageError",
+    "Tagged",
     "Thought",
+    "UnfinishedError",
     "Unstored",
+    "UnstoredWarning",
     "Verdict",
     "connect",
     "open",
+    "rebuild",
     "self_reflection",
     "verify",
 ]

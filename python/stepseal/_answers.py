@@ -5,14 +5,17 @@ from __future__ import annotations
 import asyncio
 import heapq
 import weakref
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, Generator
 from typing import Any
 
 from ._expected import Expected
-from ._values import RecordedError, ReplayError
+from ._native import ReplayError
+from ._streams import replayed_stream
+from ._values import RecordedError
+from ._waiting import running_trio
 
 # How many seconds longer than in the recording a replayed call waits to be cancelled.
-_CANCEL_PATIENCE = 2.0
+_CANCEL_GRACE = 2.0
 # Enough turns of the event loop for a program to see one call end, and make its next call.
 _TURNS_BETWEEN_ENDS = 24
 
@@ -40,47 +43,73 @@ class _Ends:
 _ends = weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Ends]()
 
 
+class _Result:
+    """A recorded result, with a method for each form in which a call can give it."""
+
+    def __init__(self, expected: Expected) -> None:
+        self._answer = expected.answer
+        self._node = node = expected.node
+        self.meta = node.meta if isinstance(node.meta, dict) else {}
+        self._error: BaseException | None = None
+        if node.status == "error" and not self.meta.get("returned_error"):
+            error = self.meta.get("error")
+            self._error = error if isinstance(error, BaseException) else RecordedError(error or node.output)
+
+    def value(self) -> Any:
+        if (events := self._answer.events()) is not None:
+            return replayed_stream(self.meta["stream"], events, self._end_stream, self._end_stream_async)
+        self._raise_error()
+        return self._node.output
+
+    async def awaited(self) -> Any:
+        if "stream" not in self.meta:
+            await self._wait_for_turn()
+        return self.value()
+
+    def yielded(self) -> Generator[Any, None, Any]:
+        for item in self._node.output or ():  # noqa: UP028, since a list cannot take what is sent
+            yield item
+        self._end_stream()
+        return self.meta.get("returned")
+
+    async def yielded_async(self) -> AsyncGenerator[Any]:
+        for item in self._node.output or ():
+            yield item
+        await self._end_stream_async()
+
+    def _raise_error(self) -> None:
+        if self._error:
+            raise self._error
+
+    def _end_stream(self) -> None:
+        if self.meta.get("closed"):
+            raise ReplayError(f"{self._node.name} was closed here in the recording, at @{self._node.index}")
+        self._raise_error()
+
+    async def _end_stream_async(self) -> None:
+        await self._wait_for_turn()
+        self._end_stream()
+
+    async def _wait_for_turn(self) -> None:
+        node, loop, trio = self._node, asyncio._get_running_loop(), running_trio()
+        # The recorded call was cancelled by its caller, whose timeout or cancellation must come again.
+        if isinstance(self._error, trio.Cancelled if trio else asyncio.CancelledError):
+            await (trio or asyncio).sleep(self.meta.get("seconds", 0) + _CANCEL_GRACE)
+            raise ReplayError(f"{node.name} was cancelled in the recording, at @{node.index}, and is not now")
+        if loop:
+            await _ends.setdefault(loop, _Ends()).wait(node.index)
+        elif trio:
+            await trio.lowlevel.checkpoint()
+
+
 def answer(expected: Expected, form: str | None) -> Any:
     """Returns or raises a call's recorded result, in the form (such as a coroutine) that it now takes."""
-    node = expected.node
-    meta = node.meta if isinstance(node.meta, dict) else {}
-    error = meta.get("error") if node.status == "error" else None
-    if node.status == "error" and not isinstance(error, BaseException):
-        error = RecordedError(error or node.output)
-
-    def result() -> Any:
-        if error:
-            raise error
-        return node.output
-
-    async def awaited() -> Any:
-        # The recorded call was cancelled by its caller, whose timeout or cancellation must come again.
-        if isinstance(error, asyncio.CancelledError):
-            await asyncio.sleep(meta.get("seconds", 0) + _CANCEL_PATIENCE)
-            raise ReplayError(f"{node.name} was cancelled in the recording, at @{node.index}, and is not now")
-        await _ends.setdefault(asyncio.get_running_loop(), _Ends()).wait(node.index)
-        return result()
-
-    def items() -> Generator[Any, None, Any]:
-        for item in node.output or ():  # noqa: UP028, since a list cannot take what is sent
-            yield item
-        if meta.get("closed"):
-            raise ReplayError(f"{node.name} was closed here in the recording, at @{node.index}")
-        return meta.get("returned")
-
-    def yielded() -> Generator[Any, None, Any]:
-        returned = yield from items()
-        result()
-        return returned
-
-    async def streamed() -> AsyncGenerator[Any]:
-        for item in items():
-            yield item
-        await awaited()
-
-    forms: dict[str | None, Callable[[], Any | Awaitable[Any]]] = {
-        "coroutine": awaited,
-        "generator": yielded,
-        "async generator": streamed,
-    }
-    return forms.get(form or meta.get("form"), result)()
+    result = _Result(expected)
+    match form or result.meta.get("form"):
+        case "coroutine":
+            return result.awaited()
+        case "generator":
+            return result.yielded()
+        case "async generator":
+            return result.yielded_async()
+    return result.value()

@@ -6,9 +6,9 @@ import pathlib
 from typing import Literal
 
 from . import _native
+from ._connection import Connection
 from ._history import Names, listed
 from ._nodes import Node, NodeName, spelled
-from ._recorder import Connection
 
 
 @dataclasses.dataclass(frozen=True)

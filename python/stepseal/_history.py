@@ -1,14 +1,13 @@
 """Reading a log, and git-like operations on it: diff, fork, merge and tag."""
 
 import dataclasses
-import datetime as dt
 import getpass
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
+from ._connection import Connection
 from ._native import CheckError
 from ._nodes import Change, Node, NodeName, Run, known_fields, spelled
-from ._recorder import Connection
 from ._transaction import Receipt
 
 Names = str | Iterable[str] | None
@@ -79,41 +78,6 @@ class History(Connection):
         Raises `InputError` if `node` does not name exactly one step.
         """
         return Node._of(self._ask_one("node", node=spelled(node)))
-
-    def nodes(
-        self,
-        run: str | None = None,
-        *,
-        kind: Names = None,
-        name: Names = None,
-        agent: Names = None,
-        status: Literal["ok", "error"] | None = None,
-        since: dt.datetime | None = None,
-        until: dt.datetime | None = None,
-        where: Names = None,
-        text: str | None = None,
-        last: int | None = None,
-        inherited: bool = False,
-    ) -> list[Node]:
-        """Returns the steps that pass all the filters, oldest first.
-
-        `where` takes conditions such as "meta.confidence<0.5". Raises `InputError` if the run does not exist
-        or a condition is malformed.
-        """
-        start, end = (time and time.astimezone(dt.UTC).isoformat() for time in (since, until))
-        names = {"kind": listed(kind), "name": listed(name), "agent": listed(agent), "where": listed(where)}
-        found = self._ask(
-            "nodes",
-            run=run,
-            status=status,
-            since=start,
-            until=end,
-            text=text,
-            last=last,
-            inherited=inherited,
-            **names,
-        )
-        return [Node._of(node) for node in found]
 
     def runs(self) -> list[Run]:
         """Returns every run, oldest first."""

@@ -1,32 +1,44 @@
 """The `Log` class, and the functions that open a log or connect to its server."""
 
-import contextlib
-import dataclasses
 import datetime as dt
 import functools
+import logging
 import os
+import pathlib
 import secrets
-import warnings
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Literal, TypeVar, cast, overload
+from collections.abc import Callable, Iterable
+from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
 
-from ._calls import wrap
+from ._calls import LLM_CALL
 from ._evidence import Evidence
 from ._expected import Label
-from ._flow import Block
-from ._history import History, Names, listed
-from ._native import Handle, InputError, is_identifier
+from ._history import Names, listed
+from ._native import Handle, InputError, NodeFile, is_identifier
 from ._nodes import NodeName
 from ._pages import Pages
-from ._recorder import Recorder
+from ._queries import Queries
 from ._reflect import Stage, reflect
-from ._replay import Replay
-from ._values import ReplayError
+from ._sdks import is_model_method
+from ._signatures import defaults_of
+from ._takes import Takes
+from ._wrappers import wrap
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Log(Recorder, History, Evidence):
+class StepOptions(TypedDict, total=False):
+    """The options of `Log.step`."""
+
+    kind: str | None
+    name: str | None
+    agent: str | None
+    meta: dict[str, Any] | None
+    parents: Iterable[NodeName] | None
+    ignore: Names
+    intent: bool
+
+
+class Log(Takes, Queries, Evidence):
     """An open log, for recording, reading and proving steps.
 
     Get one from `stepseal.open` or `stepseal.connect`. Threads, tasks and forked processes may share it. Any
@@ -34,62 +46,56 @@ class Log(Recorder, History, Evidence):
     """
 
     @overload
-    def step(
-        self,
-        function: F,
-        /,
-        *,
-        kind: str = ...,
-        name: str | None = ...,
-        agent: str | None = ...,
-        meta: dict[str, Any] | None = ...,
-        parents: Iterable[NodeName] | None = ...,
-        ignore: Names = ...,
-    ) -> F: ...
+    def step(self, function: F, /, **options: Unpack[StepOptions]) -> F: ...
 
     @overload
-    def step(
-        self,
-        /,
-        *,
-        kind: str = ...,
-        name: str | None = ...,
-        agent: str | None = ...,
-        meta: dict[str, Any] | None = ...,
-        parents: Iterable[NodeName] | None = ...,
-        ignore: Names = ...,
-    ) -> Callable[[F], F]: ...
+    def step(self, /, **options: Unpack[StepOptions]) -> Callable[[F], F]: ...
 
     def step(
         self,
         function: F | None = None,
         /,
         *,
-        kind: str = "tool_call",
+        kind: str | None = None,
         name: str | None = None,
         agent: str | None = None,
         meta: dict[str, Any] | None = None,
         parents: Iterable[NodeName] | None = None,
         ignore: Names = None,
+        intent: bool = False,
     ) -> F | Callable[[F], F]:
         """Decorates a function, coroutine or generator so that each call is recorded as a step.
 
-        The step holds the arguments, and the result or error. The arguments that `ignore` names are left out,
-        so a replay does not compare them. Raises `TypeError` if `function` is not callable.
+        The step holds the arguments, and the result or error. Its kind is by default "tool_call", or
+        "llm_call" for a call of a model. The arguments that `ignore` names are left out, so a replay does not
+        compare them. With `intent`, each call is also recorded before it runs, for `resume`.
+
+        Raises `TypeError` if `function` is not callable.
         """
         causes = parents if parents is None or isinstance(parents, str) else list(parents)
-
         ignored = listed(ignore) or []
 
         def decorate(function: Any) -> Any:
             if isinstance(function, (staticmethod, classmethod)):
                 return type(function)(decorate(function.__func__))
-            label = Label(kind, name or _name_of(function), agent, meta, causes)
-            return wrap(
-                self,
-                function,
-                lambda given: (label, {key: item for key, item in given.items() if key not in ignored}),
+            label = Label(
+                kind or (LLM_CALL if is_model_method(function) else "tool_call"),
+                name or _name_of(function),
+                agent,
+                meta,
+                causes,
+                is_kind_assumed=kind is None,
+                has_intent=intent,
+                ignored=ignored,
+                defaults=defaults_of(function),
             )
+
+            def describe(arguments: dict[str, Any]) -> tuple[Label, object]:
+                for argument in ignored:
+                    arguments.pop(argument, None)
+                return label, arguments
+
+            return wrap(self, function, describe)
 
         if function is not None and not isinstance(function, classmethod) and not callable(function):
             raise TypeError("write @log.step, or @log.step(kind=...)")
@@ -123,65 +129,6 @@ class Log(Recorder, History, Evidence):
         return wrap(
             self, function, lambda arguments: (Label("observation", name, is_given=True), arguments)
         )()
-
-    @contextlib.contextmanager
-    def replay(
-        self,
-        run: str,
-        *,
-        mode: Literal["playback", "verify"] = "playback",
-        until: NodeName | None = None,
-        fork: str | None = None,
-    ) -> Iterator[Replay]:
-        """Answers the recorded calls in the block from a run, by name and input, without running them.
-
-        With `mode="verify"` the calls do run, and those whose results differ are reported. With `until` and
-        `fork`, the step `until` and its causes are answered, and all else runs and is recorded in the new run
-        `fork`.
-
-        In playback, a call that the recording lacks raises `ReplayMiss`. Raises `ReplayError` if the program
-        never makes the call `until`, and `InputError` if the run does not exist or the options do not fit
-        together.
-        """
-        if (
-            mode not in ("playback", "verify")
-            or (until is None) != (fork is None)
-            or fork
-            and mode == "verify"
-        ):
-            raise InputError('give `until` together with `fork`, or mode="verify", or neither')
-        last = None if until is None else self.node(until).id
-        replay = Replay(self, run, last, verifies=mode == "verify", records=fork is not None)
-        heads = (self._fork_once(last, fork),) if last and fork else ()
-        outer = self._flow.around_block()
-        agent = outer.scope.agent or replay._agent
-        scope = dataclasses.replace(
-            outer.scope, run=fork or run, agent=agent, block=Block(), replay=replay, part=None
-        )
-        with self._flow.block(outer, scope, heads, is_cause=False) as inner:
-            self._flow.replays.append(inner)
-            try:
-                yield replay
-            finally:
-                self._flow.replays.remove(inner)
-        if replay._misses:
-            warnings.warn(f"the program caught a ReplayMiss and went on: {replay._misses[0]}", stacklevel=3)
-        if last and not replay._has_arrived():
-            raise ReplayError(f"the program never made the call that `until` names, {last}")
-        if replay.differences:
-            count, first = len(replay.differences), replay.differences[0]
-            warnings.warn(f"{count} calls went otherwise than in {run!r}. First, {first}", stacklevel=3)
-
-    def _fork_once(self, node: str, run: str) -> str:
-        """Forks `run` from `node`, and returns the fork's id.
-
-        It reuses the fork left behind by an earlier attempt that missed before it went live.
-        """
-        found = [self.node(head) for head in self._heads_of(run)]
-        return (
-            next((head.id for head in found if (head.kind, head.parents) == ("fork", [node])), None)
-            or self.fork(node, run).id
-        )
 
     def reflect(
         self,
@@ -218,28 +165,57 @@ def open(
     origin: str | None = None,
     reproducible: bool = False,
     encrypt: bool = False,
+    patch: bool = True,
 ) -> Log:
     """Opens a log, and creates it if there is none.
 
     By default it opens the log that STEPSEAL_LOG names, or else the nearest `.stepseal` folder upwards. A URL
-    is passed to `connect`. Raises `InputError` if `origin`, `reproducible` or `encrypt` is given for a
-    server, or for an existing log that lacks that setting.
+    is passed to `connect`. An export or a bundle opens as a log that can only be replayed. With
+    `patch=False`, no function of Python's is wrapped to follow causes through tasks and threads.
+
+    Raises `InputError` if `origin`, `reproducible` or `encrypt` is given for a server, or for an existing log
+    that lacks that setting.
     """
     path = path or os.environ.get("STEPSEAL_LOG") or None
     if isinstance(path, str) and path.lower().startswith(("http://", "https://")):
         if origin or reproducible or encrypt:
             raise InputError(f"{path} is a server, whose log has its settings already")
-        return connect(path)
+        return connect(path, patch=patch)
+    if path and _is_node_file(pathlib.Path(path)):
+        return Log(NodeFile(path), patch)
+    handle = Handle.open(path, origin, reproducible, encrypt)
     # A forked child opens the log again, perhaps in another working folder, so the full path is kept.
-    folder, _ = Handle.open(path, origin, reproducible, encrypt).paths() or (path, None)
-    return Log(lambda: Handle.open(folder, None, False, False))
+    folder, key_file = handle.paths() or (path, pathlib.Path())
+    if handle.is_new:
+        _announce_new_log(folder, key_file, encrypt)
+    return Log(lambda: Handle.open(folder, None, False, False), patch)
 
 
-def connect(url: str, token: str | None = None) -> Log:
+def _is_node_file(path: pathlib.Path) -> bool:
+    """Returns whether a path names a file, or a missing file in whose place no log should be created."""
+    return path.is_file() or path.suffix in (".jsonl", ".bundle") and not path.exists()
+
+
+def _announce_new_log(folder: object, key_file: pathlib.Path, is_encrypted: bool) -> None:
+    loss = (
+        "nothing can be appended, and the payloads are lost for good"
+        if is_encrypted
+        else "nothing can be appended"
+    )
+    logging.getLogger("stepseal").warning(
+        "Stepseal created a log in %s. Its key is in %s, and without that %s. Back the key up; "
+        "in a container, set STEPSEAL_KEY_DIR to a folder that lasts.",
+        folder,
+        key_file.parent if is_encrypted else key_file,
+        loss,
+    )
+
+
+def connect(url: str, token: str | None = None, *, patch: bool = True) -> Log:
     """Connects to a log's server, and returns a `Log` with the same interface as a local one.
 
-    The token is by default STEPSEAL_TOKEN. Raises `Error` if the URL is invalid, the server cannot be
-    reached, or the token is missing or refused.
+    The token is by default STEPSEAL_TOKEN, and `patch` is as for `open`. Raises `Error` if the URL is
+    invalid, the server cannot be reached, or the token is missing or refused.
     """
     token = token or os.environ.get("STEPSEAL_TOKEN")
-    return Log(lambda: Handle.connect(url, token))
+    return Log(lambda: Handle.connect(url, token), patch)

@@ -2,13 +2,14 @@
 
 import dataclasses
 import datetime as dt
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
-from ._calls import wrap
 from ._expected import Label
 from ._native import InputError, NoPageError
 from ._nodes import known_fields
 from ._recorder import Recorder
+from ._wrappers import wrap
 
 Tier = Literal["working", "episodic", "semantic", "procedural"]
 
@@ -65,8 +66,8 @@ class Pages:
         """Writes a new version of a page, caused by the steps just before, and returns the version's id.
 
         Changes made since the version `base` are merged in. A replay writes nothing until it goes live, and
-        returns None. Raises `CheckError` if the changes cannot be merged, and `InputError` inside a
-        transaction.
+        returns None unless it replays a take. Raises `CheckError` if the changes cannot be merged, and
+        `InputError` inside a transaction.
         """
         return self._write(path, text, tier, base)
 
@@ -77,33 +78,44 @@ class Pages:
         """
         self._write(path, None, None, base)
 
-    def _should_write(self) -> bool:
-        """Returns False while a replay plays steps back. Raises `InputError` inside a transaction."""
-        scope = self._log._flow.current().scope
-        if scope.replay and not scope.replay._has_arrived():
-            return False
-        if scope.is_in_transaction:
-            raise InputError("a page cannot be written inside a transaction")
-        return True
+    def _change(self, path: str, write: Callable[[], str | None]) -> str | None:
+        """Calls `write`, unless a replay is playing steps back. Raises `InputError` inside a transaction.
+
+        In a take the change is also a step, so that a resumed run does not make it again.
+        """
+
+        def change(path: str) -> str | None:
+            scope = self._log._flow.current().scope
+            if scope.replay and not scope.replay._resumes and not scope.replay._has_arrived():
+                return None
+            if scope.is_in_transaction:
+                raise InputError("a page cannot be written inside a transaction")
+            return write()
+
+        if not self._log._flow.current().scope.is_take:
+            return change(path)
+        label = Label("memory_write", "write_page", is_given=True, is_optional=True)
+        version: str | None = wrap(self._log, change, lambda arguments: (label, arguments))(path)
+        return version
 
     def _write(self, path: str, text: str | None, tier: Tier | None, base: Page | str | None) -> str | None:
-        if not self._should_write():
-            return None
-        strand = self._log._flow.current()
-        scope = strand.scope
         change = {
             "path": path,
             "text": text,
             "tier": tier,
             "base": base.id if isinstance(base, Page) else base,
         }
-        version: str | None = self._log._ask_one(
-            "pages/write",
-            changes=[change],
-            parents=list(scope.without_lost(self._log._flow.causes(strand))),
-            agent=scope.agent,
-        )["id"]
-        return version
+
+        def write() -> str | None:
+            strand = self._log._flow.current()
+            parents = list(strand.scope.without_lost(self._log._flow.causes(strand)))
+            written = self._log._ask_one(
+                "pages/write", changes=[change], parents=parents, agent=strand.scope.agent
+            )
+            version: str | None = written["id"]
+            return version
+
+        return self._change(path, write)
 
     def history(self, path: str) -> list[Page]:
         """Returns every version of a page, oldest first. Raises `InputError` if the page never existed."""
@@ -122,8 +134,11 @@ class Pages:
         Raises `InputError` if `at` names no snapshot or version, if the page did not exist then, and inside
         a transaction.
         """
-        if self._should_write():
+
+        def write() -> None:
             self._log._ask("pages/restore", **{"path": path, "from": at})
+
+        self._change(path, write)
 
     def all(self, *, tier: Tier | None = None, at: str | None = None) -> list[Page]:
         """Returns the pages that exist now, or at the snapshot `at`, sorted by path.

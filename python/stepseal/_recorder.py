@@ -4,72 +4,98 @@ import atexit
 import contextlib
 import dataclasses
 import datetime as dt
+import functools
 import itertools
 import os
 import secrets
 import weakref
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Literal, Self
+from collections.abc import Callable, Iterable, Mapping
+from typing import Literal, Protocol, Self, TypedDict, Unpack
 
-from ._flow import Block, Flow, Scope, Strand
-from ._native import Draft, Error, Handle, InputError
+from ._connection import Connection
+from ._expected import Label
+from ._flow import Flow
+from ._native import Captured, Draft, Error, Handle, InputError, NodeFile
 from ._nodes import NodeName, spelled
-from ._spawning import follow_spawning
+from ._scope import RunBlock, Scope, Strand
+from ._spawning import follow_new_libraries, follow_spawning
 from ._transaction import Heads, Receipt, Transaction
+from ._values import UnstoredWarning, warn
+from ._waiting import Block, Body, Work, Write, awaiting, blocking
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 
 
-class Connection:
-    """The connection to one log, in a folder or at a server. A forked child opens it again on first use."""
+class StepFields(TypedDict, total=False):
+    """The fields of a step that `Log.append` takes, other than its kind."""
 
-    def __init__(self, open_handle: Callable[[], Handle]) -> None:
-        self._open_handle, self._own_handle = open_handle, open_handle()
-        self._paths = self._own_handle.paths()
-        self._is_inherited = False
-        self._is_closed = False
+    input: object
+    output: object
+    meta: object
+    name: str | None
+    key: str | None
+    run: str | None
+    agent: str | None
+    within: str | None
+    parents: Iterable[NodeName] | None
+    status: Literal["ok", "error"]
+    time: dt.datetime | None
 
-    @property
-    def _handle(self) -> Handle:
-        self._is_closed = False
-        if self._is_inherited:
-            self._own_handle, self._is_inherited = self._open_handle(), False
-        return self._own_handle
 
-    def _ask(self, path: str, /, **parameters: Any) -> list[Any]:
-        given = {name: value for name, value in parameters.items() if value is not None}
-        return self._handle.ask(f"/v1/{path}", given)
+class OpenStream(Protocol):
+    """A stream that is being recorded, and whose step is written when it is abandoned."""
 
-    def _ask_one(self, path: str, /, **parameters: Any) -> Any:
-        return self._ask(path, **parameters)[0]
+    def abandon(self) -> None: ...
 
 
 class Recorder(Connection):
-    def __init__(self, open_handle: Callable[[], Handle]) -> None:
-        super().__init__(open_handle)
+    def __init__(self, source: Callable[[], Handle] | NodeFile, patch: bool) -> None:
+        super().__init__(source)
         self._is_reproducible = self._paths is not None and self._ask_one("status")["reproducible"]
+        self._begin_keys()
         try:
-            self._flow = Flow(self._heads_of("main"))
+            heads = self._heads_of("main") if self._own_handle else ()
         except InputError:
             # A read-only token may not ask for a run's head. Any other fault is raised again by this call.
             self._ask("keys")
-            self._flow = Flow(())
-        follow_spawning()
-        self._begin_keys()
+            heads = ()
+        self._flow = Flow(Scope(self._process), heads)
+        self._open_streams = weakref.WeakSet[OpenStream]()
+        if patch:
+            follow_spawning(self._flow)
         _recorders.add(self)
 
     def _begin_keys(self) -> None:
-        prefix = (
-            self._ask_one("status")["nodes"]
-            if self._is_reproducible and not self._is_inherited
-            else secrets.token_hex(8)
-        )
-        self._keys = map(f"py/{prefix}/".__add__, map(str, itertools.count()))
+        is_repeatable = self._is_reproducible and not self._is_inherited
+        self._process = str(self._ask_one("status")["nodes"]) if is_repeatable else secrets.token_hex(8)
+        self._numbers = itertools.count()
+        self._executions = itertools.count(1)
+
+    def _new_execution(self) -> str:
+        return f"{self._process}.{next(self._executions)}"
+
+    def _new_key(self, scope: Scope) -> str:
+        """Returns a new key of the form `py/EXECUTION/NUMBER`, by which a replay tells executions apart."""
+        if scope.execution.partition(".")[0] == self._process:
+            return f"py/{scope.execution}/{next(self._numbers)}"
+        return f"py/{scope.execution}/{self._process}.{next(self._numbers)}"
 
     def _heads_of(self, run: str) -> Heads:
         return tuple(id for id in self._ask("head", run=run) if id)
 
-    def append(
+    def append(self, kind: str, **fields: Unpack[StepFields]) -> Receipt:
+        """Records a step, and returns its receipt once it is on the disk or has joined a transaction.
+
+        By default the step's parents are the steps just before it. Raises `InputError` if the log refuses the
+        step, as when a parent does not exist or the key belongs to a different step.
+        """
+        return blocking(self._append(kind, **fields))
+
+    async def append_async(self, kind: str, **fields: Unpack[StepFields]) -> Receipt:
+        """Records a step as `append` does, and lets the event loop run until the step is on the disk."""
+        return await awaiting(self._append(kind, **fields))
+
+    def _append(
         self,
         kind: str,
         *,
@@ -84,37 +110,46 @@ class Recorder(Connection):
         parents: Iterable[NodeName] | None = None,
         status: Literal["ok", "error"] = "ok",
         time: dt.datetime | None = None,
-    ) -> Receipt:
-        """Records a step, and returns its receipt once it is on the disk or has joined a transaction.
-
-        By default the step's parents are the steps just before it. Raises `InputError` if the log refuses the
-        step, as when a parent does not exist or the key belongs to a different step.
-        """
+    ) -> Work[Receipt]:
         strand = self._flow.current()
-        scope, has_failed = strand.scope, status != "ok"
-        if has_failed and status != "error":
+        scope = strand.scope
+        if status not in ("ok", "error"):
             raise InputError(f'a status is "ok" or "error", not {status!r}')
-        agent = agent or scope.agent
-        if scope.replay and (recorded := scope.replay._receipt(name or kind, input, output, agent, strand)):
-            return recorded
-        run = scope.run if run is None or scope.replay else run
-        is_inside = scope.is_in_transaction
+        if run is None or scope.replay and not scope.replay._resumes:
+            run = scope.run
         inferred = self._flow.causes(strand) if run == scope.run else None
+        if scope.replay:
+            label = Label(kind, name or kind, agent, needs_result=False)
+            caller = strand if run == scope.run else Strand(dataclasses.replace(scope, part=run), (), strand)
+            if recorded := scope.replay._receipt(label, input, output, caller):
+                if scope.replay._resumes and inferred is not None:
+                    self._advance(strand, inferred, recorded.id)
+                return recorded
         causes = (
             (inferred and scope.without_lost(inferred), False)
             if parents is None
             else (self._names_of(parents, strand), True)
         )
-        if key is None and is_inside:
-            key = next(self._keys)
-        labels = (run, key, name, agent, within or strand.within)
+        is_inside = scope.is_in_transaction
+        if key is None and (is_inside or scope.is_take):
+            key = self._new_key(scope)
+        if scope.meta and (meta is ... or type(meta) is dict):
+            meta = {**scope.meta, **(meta if isinstance(meta, dict) else {})}
+        labels = (run, key, name, agent or scope.agent, within or strand.within)
         instant = None if time is None else _nanoseconds(time)
-        draft = Draft(kind, labels, instant, has_failed, causes, (input, output, meta))
-        receipt, head = self._write(scope, draft, key, run, is_inside)
-        if inferred is not None:
-            with self._flow.lock:
-                strand.advance(inferred, (head,))
-        return receipt
+        draft = Draft(kind, labels, instant, status == "error", causes, (input, output, meta))
+        head = key
+        if not (scope.transaction and key and scope.transaction.take(draft, key, run, is_inside)):
+            yield Write(self._handle, [draft])
+            head = Receipt(draft).id
+        if inferred is not None and head:
+            self._advance(strand, inferred, head)
+        warn_if_unstored(draft, name or kind)
+        return Receipt(draft)
+
+    def _advance(self, strand: Strand, base: Heads, head: str) -> None:
+        with self._flow.lock:
+            strand.advance(base, (head,))
 
     def _names_of(self, parents: Iterable[NodeName], strand: Strand) -> Heads:
         """Returns the key or id by which the log finds each of the parents."""
@@ -133,77 +168,96 @@ class Recorder(Connection):
 
         return tuple(map(name_of, parents))
 
-    def _write(
-        self, scope: Scope, draft: Draft, key: str | None, run: str, began_inside: bool
-    ) -> tuple[Receipt, str]:
-        """Commits a step or adds it to the transaction.
-
-        Returns the step's receipt, and the id or key by which later steps name it as a parent.
-        """
-        receipt = Receipt(draft)
-        if scope.transaction and key and scope.transaction.take(draft, key, run, began_inside):
-            return receipt, key
-        self._handle.commit([draft])
-        return receipt, receipt.id
-
-    @contextlib.contextmanager
-    def run(self, name: str, *, agent: str | None = None) -> Iterator[None]:
-        """Records the steps in the block in the run `name`.
+    def run(
+        self, name: str, *, agent: str | None = None, meta: Mapping[str, object] | None = None
+    ) -> Block[None]:
+        """Records the steps in the block in the run `name`, each with the entries of `meta` in its own.
 
         If the block is inside another run, its steps are also a part of that outer run's history.
         """
+        return Block(self._run(name, agent, meta))
+
+    def _run(
+        self, name: str, agent: str | None, meta: Mapping[str, object] | None, yielded: object = None
+    ) -> Work[None]:
         outer = self._flow.around_block()
-        # A worker may have outlived the block in which it was started.
-        is_left = outer.scope.block is not None and not outer.scope.block.is_open
-        around = Scope() if is_left else outer.scope
-        is_part = not is_left and (around.block is not None or outer.within is not None or name == around.run)
-        scope = dataclasses.replace(around, agent=agent or around.agent, block=Block())
+        scope = self._scope_in(outer, agent, meta)
+        is_part = outer.scope.block is not None or outer.within is not None or name == scope.run
         heads = self._flow.causes(outer) if is_part else ()
         if scope.replay:
-            scope = dataclasses.replace(scope, part=name)
-        elif name != scope.run or is_left:
-            waiting = scope.transaction and scope.transaction.head_of(name)
-            heads = tuple(dict.fromkeys((*heads, *([waiting] if waiting else self._heads_of(name)))))
-            scope = dataclasses.replace(scope, run=name)
-        with self._flow.block(outer, scope, heads, is_cause=is_part) as inner:
-            inner.within = None if is_left else inner.within
-            yield
+            yield functools.partial(scope.replay._open_part, name)
+            scope = dataclasses.replace(scope, part=name, run=name if scope.replay._resumes else scope.run)
+        elif name != scope.run:
+            # What an inner run got before a take is no cause of that take.
+            if waiting := scope.transaction and scope.transaction.head_of(name):
+                heads = (*heads, waiting)
+            elif not scope.is_take:
+                heads = (*heads, *(yield functools.partial(self._heads_of, name)))
+            execution = scope.execution if outer.scope.block else self._new_execution()
+            scope = dataclasses.replace(scope, run=name, execution=execution)
+        with self._flow.block(outer, scope, tuple(dict.fromkeys(heads)), is_cause=is_part):
+            yield Body(yielded)
 
-    @contextlib.contextmanager
-    def transaction(self) -> Iterator[None]:
+    def _scope_in(self, outer: Strand, agent: str | None, meta: Mapping[str, object] | None) -> Scope:
+        """Returns the scope for a new run's block, which is still that of the run around it."""
+        follow_new_libraries()
+        # Capturing the whole map leaves out the entries that are credentials.
+        entries = Captured(dict(meta), True).restored() if meta else {}
+        return dataclasses.replace(
+            outer.scope,
+            agent=agent or outer.scope.agent,
+            meta={**outer.scope.meta, **{name: Captured(item) for name, item in entries.items()}},
+            block=RunBlock(outer),
+        )
+
+    def transaction(self) -> Block[None]:
         """Commits the steps in the block together when it ends, or none of them if it raises.
 
         Raises `InputError` at the end of the block if the log refuses any of the steps.
         """
+        return Block(self._transaction())
+
+    def _transaction(self) -> Work[None]:
         outer = self._flow.around_block()
         transaction = Transaction(outer.scope.transaction, self._flow.causes(outer))
         scope = dataclasses.replace(outer.scope, transaction=transaction)
+        is_committed = False
         try:
             with self._flow.block(outer, scope, transaction.base, is_cause=False) as inner:
-                yield
-            with transaction.lock:
-                self._commit(transaction)
-        except BaseException:
-            with transaction.lock:
-                transaction.fail()
-            raise
-        self._flow.close(inner, self._flow.causes(inner))
+                error = yield Body()
+            if error is None:
+                if write := self._submit(transaction):
+                    yield write
+                is_committed = True
+                self._flow.close(inner, self._flow.causes(inner))
+        finally:
+            if not is_committed:
+                with transaction.lock:
+                    transaction.fail()
 
-    def _commit(self, transaction: Transaction) -> None:
-        transaction.is_open = False
-        if (enclosing := transaction.outer) and enclosing.is_open:
-            enclosing.steps |= transaction.steps
-            enclosing.heads |= transaction.heads
-        elif transaction.steps:
-            self._handle.commit(list(transaction.steps))
+    def _submit(self, transaction: Transaction) -> Write | None:
+        """Hands a transaction's steps to the one around it, or else queues their commit and returns that."""
+        with transaction.lock:
+            transaction.is_open = False
+            if (enclosing := transaction.outer) and enclosing.is_open:
+                enclosing.steps |= transaction.steps
+                enclosing.heads |= transaction.heads
+            elif transaction.steps:
+                write = Write(self._handle, list(transaction.steps))
+                write.submit()
+                return write
+        return None
 
     def close(self) -> None:
         """Seals what was written and closes the log's files. That also happens when the program ends.
 
-        Raises `Error` if the log cannot be sealed.
+        A stream that is still open is recorded as far as it was read. Raises `Error` if the log cannot be
+        sealed.
         """
-        if not self._is_inherited:
-            self._handle.close()
+        for stream in list(self._open_streams):
+            stream.abandon()
+        if self._own_handle and not self._is_inherited:
+            self._own_handle.close()
         self._is_closed = True
 
     def __enter__(self) -> Self:
@@ -211,6 +265,11 @@ class Recorder(Connection):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def warn_if_unstored(draft: Draft, name: str) -> None:
+    if what := draft.unstored_output:
+        warn(f"the output of {name} holds {what}, which is stored only as a placeholder", UnstoredWarning)
 
 
 def _nanoseconds(time: dt.datetime) -> int:

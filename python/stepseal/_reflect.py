@@ -6,13 +6,14 @@ import contextlib
 import dataclasses
 import functools
 import inspect
-from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any
 
-from ._calls import Function, parameters_of, receiver_of, wrap
 from ._expected import Label
 from ._pages import Pages
 from ._recorder import Recorder
+from ._signatures import Function, parameters_of, receiver_of
+from ._wrappers import wrap
 
 REVIEW = "Review your draft. Reply with nothing but the final answer, corrected if it needs to be."
 
@@ -144,7 +145,7 @@ def reflect(
                 given[where] = yield first(given[where], None, metadata)
         draft = yield drafting(*args, **kwargs)
         if last and is_outermost:
-            if inspect.isgenerator(draft) or inspect.isasyncgen(draft):
+            if isinstance(draft, (Iterator, AsyncIterator)):
                 raise TypeError(
                     f"a stage after {name}() needs the whole draft, so that must not give a stream"
                 )

@@ -1,89 +1,206 @@
-"""Tracking when tasks, threads and pool jobs start, and when they are waited for."""
+"""Giving each task, thread and pool job a strand of its own, by wrapping the functions that start them.
+
+Context variables alone neither reach a new thread nor tell a task's children from its siblings.
+"""
 
 import asyncio
 import concurrent.futures
+import contextlib
+import contextvars
 import functools
+import sys
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
-from ._flow import flows, this_thread
+from ._flow import Flow
+
+_flows = weakref.WeakSet[Flow]()
 
 
-class _Job:
-    """Work that another thread is to run. It has a strand in each open log."""
+class _Branch:
+    """Work that runs beside the code that started it. It has a strand in each log that follows spawning."""
 
-    def __init__(self, pool: object = None) -> None:
-        self.is_awaited, self.pool = False, pool
-        self.strands = [(flow, flow.spawn(flow.current(), self)) for flow in list(flows)]
+    __slots__ = ("_strands", "is_awaited", "thread")
 
-    def run(self, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        outer, this_thread.job = this_thread.job, self
+    def __init__(self) -> None:
+        self._strands = [(flow, flow.spawn()) for flow in list(_flows)]
+        self.is_awaited = False
+        # For a pool's job, the thread that ran it. That thread ends when the pool is shut down.
+        self.thread: threading.Thread | None = None
+
+    def enter(self) -> "_Branch":
+        """Makes the branch's strands the current ones in this context."""
+        for flow, strand in self._strands:
+            flow.switch(strand)
+        return self
+
+    def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Calls a function with the branch's strands as the current ones."""
+        before = [(flow, flow.switch(strand)) for flow, strand in self._strands]
         try:
-            return work(*args, **kwargs)
+            return function(*args, **kwargs)
         finally:
-            this_thread.job = outer
-            for flow, strand in self.strands:
-                flow.end(strand, lambda: self.is_awaited or hasattr(self.pool, "_stepseal_is_drained"))
-            self.strands = []
+            for flow, strand in before:
+                flow.switch(strand)
 
-
-@functools.cache
-def follow_spawning() -> None:
-    """Wraps the ways in which Python starts concurrent work, and those in which it waits for threads.
-
-    Context variables alone neither reach a pool's threads nor tell a task's children from its siblings.
-    """
-    pool, loop, thread = concurrent.futures.ThreadPoolExecutor, asyncio.BaseEventLoop, threading.Thread
-    # Programs import `wait` and `as_completed` by name, so those cannot be wrapped, but both use this class.
-    several = concurrent.futures._base._AcquireFutures
-
-    def create_task(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-        parents = [(flow, flow.current()) for flow in list(flows)]
-        task = original(*args, **kwargs)
-        for flow, parent in parents:
-            # An eager task has begun already.
-            if task not in flow.spawned:
-                flow.spawn(parent, task)
-        return task
-
-    def submit(original: Any, executor: Any, work: Any, /, *args: Any, **kwargs: Any) -> Any:
-        job = _Job(executor)
-        future = original(executor, job.run, work, *args, **kwargs)
-        future._stepseal_job = job
-        return future
-
-    def start(original: Any, started: Any) -> Any:
-        started._stepseal_job, run = _Job(), started.run
-
-        def run_as_job() -> None:
-            del started.run
-            started._stepseal_job.run(run)
-
-        started.run = run_as_job
-        return original(started)
-
-    def wait(original: Any, awaited: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def run_job(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Runs the branch as a job in a pool's thread."""
+        self.thread = threading.current_thread()
+        for flow, strand in self._strands:
+            flow.pool_job.strand = strand
         try:
-            return original(awaited, *args, **kwargs)
+            return self.call(function, *args, **kwargs)
         finally:
-            for one in awaited.futures if type(awaited) is several else [awaited]:
-                if job := getattr(one, "_stepseal_job", None):
-                    job.is_awaited = True
+            for flow, _ in self._strands:
+                flow.pool_job.strand = None
+            self.end()
 
-    def shutdown(original: Any, executor: Any, /, *args: Any, **kwargs: Any) -> None:
-        original(executor, *args, **kwargs)
-        executor._stepseal_is_drained = True
+    def end(self) -> None:
+        strands, self._strands = self._strands, []
+        for flow, strand in strands:
+            flow.end(strand, self._is_known_awaited)
 
-    _wrap(loop, "create_task", create_task)
-    _wrap(pool, "submit", submit)
-    _wrap(thread, "start", start)
-    _wrap(concurrent.futures.Future, "result", wait)
-    _wrap(several, "__enter__", wait)
-    _wrap(pool, "shutdown", shutdown)
-    _wrap(thread, "join", wait)
+    def end_awaited(self, *_: object) -> None:
+        self.is_awaited = True
+        self.end()
+
+    def _is_known_awaited(self) -> bool:
+        return self.is_awaited or self.thread is not None and not self.thread.is_alive()
+
+
+def _create_task(original: Any, loop: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if (context := kwargs.get("context")) is None:
+        branch = _Branch()
+        task = branch.call(original, loop, *args, **kwargs)
+    else:
+        try:
+            branch = context.run(lambda: _Branch().enter())
+        except RuntimeError:
+            # The context is the running one, so the task shares its strand.
+            return original(loop, *args, **kwargs)
+        task = original(loop, *args, **kwargs)
+    # An eager task may have ended already, and is still a sibling of those that start before the loop turns.
+    if task.done():
+        branch.end()
+    task.add_done_callback(branch.end_awaited, context=contextvars.Context())
+    return task
+
+
+def _submit(original: Any, pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    # Such a pool pickles its jobs for another interpreter, in which no log is open.
+    if any(cls.__name__ == "InterpreterPoolExecutor" for cls in type(pool).__mro__):
+        return original(pool, function, *args, **kwargs)
+    branch = _Branch()
+    future = original(pool, branch.run_job, function, *args, **kwargs)
+    future._stepseal_branch = branch
+    # Under an event loop, a job is like a task: its siblings are those that start before the loop turns.
+    if loop := asyncio._get_running_loop():
+        loop.call_soon(setattr, branch, "is_awaited", True, context=contextvars.Context())
+    return future
+
+
+def _start_thread(original: Any, thread: Any) -> Any:
+    if thread.ident is not None:
+        return original(thread)
+    branch = thread._stepseal_branch = _Branch()
+    run = thread.run
+
+    def run_as_branch() -> None:
+        del thread.run
+        try:
+            branch.call(run)
+        finally:
+            branch.end()
+
+    thread.run = run_as_branch
+    return original(thread)
+
+
+def _wait(original: Any, awaited: Any, /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return original(awaited, *args, **kwargs)
+    finally:
+        for one in awaited.futures if type(awaited) is _SEVERAL_FUTURES else [awaited]:
+            if branch := getattr(one, "_stepseal_branch", None):
+                branch.is_awaited = True
+
+
+class _TrioInstrument:
+    """Follows trio's tasks through its instrument API."""
+
+    def __init__(self) -> None:
+        self._branches: dict[Any, _Branch] = {}
+
+    def task_spawned(self, task: Any) -> None:
+        self._branches[task] = task.context.run(lambda: _Branch().enter())
+
+    def task_exited(self, task: Any) -> None:
+        if branch := self._branches.pop(task, None):
+            branch.end_awaited()
+
+
+_trio_instrument = _TrioInstrument()
+
+
+def _start_trio_task(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    # An instrument can only be added once trio runs. Adding it again does nothing.
+    sys.modules["trio"].lowlevel.add_instrument(_trio_instrument)
+    return original(*args, **kwargs)
+
+
+def _follow_greenlet(greenlet: Any) -> None:
+    if _flows:
+        branch = _Branch()
+        greenlet.gr_context = greenlet.gr_context or contextvars.Context()
+        greenlet.gr_context.run(branch.enter)
+        greenlet.rawlink(branch.end_awaited)
 
 
 def _wrap(cls: type, name: str, around: Callable[..., Any]) -> None:
     original = getattr(cls, name)
-    setattr(cls, name, functools.wraps(original)(lambda *args, **kwargs: around(original, *args, **kwargs)))
+
+    @functools.wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return around(original, *args, **kwargs) if _flows else original(*args, **kwargs)
+
+    setattr(cls, name, wrapper)
+
+
+# Programs import `wait` and `as_completed` by name, so those cannot be wrapped, but both use this class.
+_SEVERAL_FUTURES = concurrent.futures._base._AcquireFutures
+
+
+def _follow_threads(thread: type) -> None:
+    _wrap(thread, "start", _start_thread)
+    _wrap(thread, "join", _wait)
+    _wrap(concurrent.futures.ThreadPoolExecutor, "submit", _submit)
+    _wrap(concurrent.futures.Future, "result", _wait)
+    _wrap(_SEVERAL_FUTURES, "__enter__", _wait)
+
+
+# The libraries that are not followed yet: a module, a class in it, and what to do with that class.
+_unfollowed: dict[str, tuple[str, Callable[[Any], object]]] = {
+    "threading": ("Thread", _follow_threads),
+    "asyncio": ("BaseEventLoop", lambda loop: _wrap(loop, "create_task", _create_task)),
+    "uvloop": ("Loop", lambda loop: _wrap(loop, "create_task", _create_task)),
+    "trio": ("Nursery", lambda nursery: _wrap(nursery, "start_soon", _start_trio_task)),
+    "gevent": ("Greenlet", lambda greenlet: greenlet.add_spawn_callback(_follow_greenlet)),
+}
+
+
+def follow_spawning(flow: Flow) -> None:
+    """Has a log's strands follow the concurrent work that the program starts."""
+    _flows.add(flow)
+    follow_new_libraries()
+
+
+def follow_new_libraries() -> None:
+    """Follows the libraries that the program has imported by now, if any log wants that. It imports none."""
+    for module, (name, follow) in list(_unfollowed.items()) if _flows else ():
+        # Another thread may be importing the module, or following it.
+        with contextlib.suppress(KeyError):
+            cls = vars(sys.modules[module])[name]
+            del _unfollowed[module]
+            follow(cls)

@@ -61,7 +61,7 @@ class Transaction:
         self.is_open = True
         # The keys of the steps that were discarded, or None unless the transaction has failed.
         self.lost: set[str] | None = None
-        # The lock is held during the commit, so that a step which is still running is committed afterwards.
+        # The lock is held while the commit is queued, so that a step which still runs comes after it.
         # It is reentrant, since the garbage collector may close a generator meanwhile.
         self.lock = threading.RLock()
 

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from mock_models import MockModels
 
 import stepseal
 
@@ -11,7 +12,9 @@ import stepseal
 def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in list(os.environ):
-        if name.startswith(("STEPSEAL_", "OTEL_", "LANGSMITH_", "LANGCHAIN_")):
+        if name.startswith(
+            ("STEPSEAL_", "OTEL_", "LANGSMITH_", "LANGCHAIN_", "OPENAI_", "ANTHROPIC_", "LOGFIRE_")
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("STEPSEAL_KEY_DIR", str(tmp_path / "keys"))
 
@@ -55,3 +58,16 @@ def causes(log):
         return {names[node.id]: {names[parent] for parent in node.parents} for node in log.nodes(run)}
 
     return of
+
+
+@pytest.fixture
+def models(monkeypatch):
+    """A mock of the model APIs, at which every SDK is pointed."""
+    with MockModels() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "hunter2")
+        monkeypatch.setenv("ANTHROPIC_API_KEY", "hunter2")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        yield server
+        server.shutdown()

@@ -1,6 +1,7 @@
 import json
 import os
 import pathlib
+import shutil
 import sys
 
 import pytest
@@ -18,10 +19,28 @@ def test_the_react_agent_prints_what_the_manual_shows(python):
     assert python(EXAMPLES / "react_agent.py") == blocks("docs/python.md", "text")[0].strip()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/python-replay.md"])
 def test_the_manuals_python_runs(log, python, page):
     python("-W", "error", "-c", "\n".join(blocks(page, "python")))
     assert log.nodes("trip", name="search")
+
+
+def test_the_manuals_frameworks_run(log, python, models):
+    python("-W", "error::UserWarning", "-c", "\n".join(blocks("docs/python-frameworks.md", "python")))
+    assert len(log.nodes(kind="llm_call")) == models.requests == 5
+
+
+def test_the_manuals_pytest_example_needs_no_log(python, monkeypatch):
+    page = "docs/python-replay.md"
+    python("-c", "\n".join(blocks(page, "python")))
+    (project := pathlib.Path("project")).mkdir()
+    shutil.move("trip.jsonl", project)
+    shutil.rmtree(".stepseal")
+    (project / "agent.py").write_text(blocks(page, "python")[0].partition("with log.record")[0])
+    for name, text in zip(["conftest.py", "test_agent.py"], blocks(page, "py"), strict=True):
+        (project / name).write_text(text)
+    monkeypatch.chdir(project)
+    assert "1 passed" in python("-m", "pytest") and not pathlib.Path(".stepseal").exists()
 
 
 @pytest.fixture

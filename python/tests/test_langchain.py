@@ -7,7 +7,7 @@ from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
-from langchain_core.tools import tool
+from langchain_core.tools import ToolException, tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
@@ -115,3 +115,40 @@ def test_a_run_that_is_named_after_a_prompt_has_that_name_in_meta(log, invoke):
     invoke(StrOutputParser().with_config(run_name="Write to Kari Nordmann"), "Sunny")
     (step,) = log.nodes()
     assert (step.name, step.meta["stepseal.name"]) == ("chain", "Write to Kari Nordmann")
+
+
+def test_a_handled_failure_and_an_artifact_are_recorded(log, invoke):
+    @tool(response_format="content_and_artifact")
+    def chart(city: str) -> tuple[str, list[int]]:
+        """Draws the weather."""
+        if city == "Atlantis":
+            raise ToolException("Under water.")
+        return "Drawn.", [1, 2]
+
+    chart.handle_tool_error = True
+    for city in ["Oslo", "Atlantis"]:
+        invoke(chart, {"type": "tool_call", "name": "chart", "args": {"city": city}, "id": city})
+    drawn, failed = log.nodes()
+    assert (drawn.status, drawn.meta["artifact"], drawn.meta["call_id"]) == ("ok", [1, 2], "Oslo")
+    assert (failed.status, failed.output) == ("error", "Under water.")
+
+
+def test_reasoning_invalid_tool_calls_and_metadata_are_recorded(log):
+    answer = AIMessage(
+        [{"type": "reasoning", "reasoning": "in a block"}, {"type": "text", "text": "Sunny"}],
+        additional_kwargs={"reasoning_content": "beside the content"},
+        invalid_tool_calls=[{"name": "weather", "args": "{broken", "id": "1", "error": None}],
+    )
+    config = {"callbacks": [StepsealHandler(log)], "metadata": {"user": "u1", "api_key": "hunter2"}}
+    GenericFakeChatModel(messages=iter([answer])).invoke("Oslo?", config)
+    assert all(log.search(text) for text in ["in a block", "beside the content", "{broken"])
+    assert log.node("main").meta["metadata"]["user"] == "u1" and not log.search("hunter2")
+
+
+def test_a_replay_warns_of_a_model_that_is_not_wrapped(log):
+    def ask():
+        GenericFakeChatModel(messages=iter(["Sunny"])).invoke("Oslo?", {"callbacks": [StepsealHandler(log)]})
+
+    ask()
+    with pytest.warns(match="really ran"), log.replay("main"):
+        ask()

@@ -3,6 +3,7 @@ import datetime as dt
 import inspect
 import pickle
 
+import mcp.types
 import pytest
 
 import stepseal
@@ -47,7 +48,9 @@ def test_an_exception_is_recorded_and_raised(log):
         search()
     step = log.node("main")
     assert raised.value is error and step.status == "error"
-    assert repr(step.meta["error"]) == repr(error) and step.meta["traceback"][-1].endswith(" search")
+    assert repr(stepseal.rebuild(step.meta["error"])) == repr(error) and step.meta["traceback"][-1].endswith(
+        " search"
+    )
 
 
 def test_a_timeout_and_a_cancellation_are_recorded_and_act_as_usual(log):
@@ -63,7 +66,8 @@ def test_a_timeout_and_a_cancellation_are_recorded_and_act_as_usual(log):
         return task.cancelled()
 
     assert asyncio.run(agent()) and inspect.iscoroutinefunction(slow)
-    assert [type(step.meta["error"]) for step in log.nodes(status="error")] == [asyncio.CancelledError] * 2
+    errors = [stepseal.rebuild(step.meta["error"]) for step in log.nodes(status="error")]
+    assert list(map(type, errors)) == [asyncio.CancelledError] * 2
 
 
 def test_a_generator_takes_what_is_sent_and_thrown(log):
@@ -232,3 +236,31 @@ def test_erasing_within_the_retention_period_must_be_asked_for(log, command):
     with pytest.raises(stepseal.InputError, match="retains"):
         log.erase("leak", reason="leaked")
     assert log.erase("leak", reason="leaked", despite_retention=True) == 1
+
+
+@pytest.mark.parametrize(
+    "result", [{"content": [], "isError": True}, mcp.types.CallToolResult(content=[], isError=True)]
+)
+def test_a_result_that_says_that_its_tool_failed_is_an_error_and_is_returned_again(log, result):
+    call_tool = log.hook(lambda name, arguments: result)
+    assert call_tool("weather", {}) is result and log.node("main").status == "error"
+    for mode in ["playback", "verify"]:
+        with log.replay("main", mode=mode) as replay:
+            assert call_tool("weather", {}) == result
+        assert not replay.differences
+
+
+def test_a_runs_meta_is_in_each_of_its_steps(log):
+    with log.run("trip", meta={"user": "u1", "api_key": "hunter2"}), log.run("helper", meta={"ticket": 7}):
+        log.append("message")
+        log.step(abs, meta={"ticket": 8})(1)
+    assert [step.meta["ticket"] for step in log.nodes(where="meta.user=u1")] == [7, 8]
+    assert not log.search("hunter2")
+
+
+def test_creating_a_log_says_where_its_key_is(caplog, tmp_path):
+    for folder, encrypt in [("plain", False), ("plain", False), ("secret", True)]:
+        stepseal.open(folder, encrypt=encrypt).close()
+    plain, secret = caplog.messages
+    assert str(tmp_path / "keys") in plain and "payloads are lost" not in plain
+    assert str(tmp_path / "keys") in secret and "payloads are lost" in secret

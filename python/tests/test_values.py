@@ -104,7 +104,7 @@ VALUES = [
 
 @pytest.mark.parametrize("value", VALUES, ids=lambda value: type(value).__name__)
 def test_a_value_comes_back_as_it_was(log, value):
-    stored = log.node(log.append("observation", output=value)).output
+    stored = stepseal.rebuild(log.node(log.append("observation", output=value)).output)
     assert (type(stored), repr(stored)) == (type(value), repr(value))
     assert numpy.array_equal(stored, value) if isinstance(value, numpy.ndarray) else stored == value
 
@@ -123,7 +123,8 @@ def test_what_cannot_be_stored_is_described(log):
     for _ in range(1000):
         deep = [deep]
     values = {"lock": threading.Lock(), "hostile": Hostile(), "loop": loop, "deep": deep, "fine": 1}
-    stored = log.node(log.append("observation", output=values)).output
+    with pytest.warns(stepseal.UnstoredWarning, match="observation holds a _thread:lock"):
+        stored = log.node(log.append("observation", output=values)).output
     assert stored["lock"] == stepseal.Unstored("a _thread:lock")
     assert stored["hostile"].what.endswith("Hostile")
     assert stored["loop"] == [stepseal.Unstored("a value that holds itself")]
@@ -132,7 +133,9 @@ def test_what_cannot_be_stored_is_described(log):
 
 def test_a_result_over_the_limit_reaches_the_agent_and_is_described(log):
     huge = bytes(65 << 20)
-    assert log.step(lambda: huge)() is huge
+    with pytest.warns(stepseal.UnstoredWarning, match="over 64 MiB") as caught:
+        assert log.step(lambda: huge)() is huge
+    assert caught[0].filename == __file__
     assert log.node("main").output == stepseal.Unstored("a value of over 64 MiB")
 
 
@@ -155,8 +158,10 @@ def test_credentials_are_not_recorded(log, command):
     class Model(pydantic.BaseModel):
         secret: pydantic.SecretStr
 
-    Client().ask("why", "hunter2", Client(), {"Authorization": "Bearer hunter2", "Accept": "*"})
+    with pytest.warns(stepseal.UnstoredWarning, match="SecretStr"):
+        Client().ask("why", "hunter2", Client(), {"Authorization": "Bearer hunter2", "Accept": "*"})
     step = log.node("main")
+    assert step.output[1]["secret"].digest is None
     secrets = {"api_keys": ["hunter2"], "auth": ("me", "hunter2"), "env": {"GITHUB_TOKEN": "hunter2hunter2"}}
     secrets |= {
         "pairs": [("X-Api-Key", "hunter2")],
@@ -170,7 +175,7 @@ def test_credentials_are_not_recorded(log, command):
     }
     assert log.node(log.append("request", input=secrets | plain)).input.items() >= plain.items()
     assert "hunter2" not in command("export")
-    assert (step.input["question"], step.input["max_tokens"], step.output[0].model) == ("why", 5, "gpt")
+    assert (step.input["question"], step.input["max_tokens"], step.output[0]["model"]) == ("why", 5, "gpt")
     assert step.input["headers"] == {"Authorization": stepseal.Unstored("a credential"), "Accept": "*"}
 
 
@@ -191,3 +196,50 @@ def test_stored_data_imports_and_runs_nothing(log, python, stored):
     with log.replay("main"), pytest.raises(stepseal.ReplayError, match="cannot be rebuilt"):
         log.step(lambda: None, name="f")()
     assert "this" not in sys.modules and not pathlib.Path("ran").exists()
+
+
+def test_reading_builds_no_instance_and_what_was_read_is_stored_as_the_same_value(log):
+    read = log.node(log.append("observation", output=[FLIGHT])).output
+    assert type(read[0]) is stepseal.Tagged and read[0]["number"] == "SK1"
+    log.append("observation", output=read)
+    assert not log.diff(0, 1) and stepseal.rebuild(read) == [FLIGHT]
+
+
+RANGE = {"$py": "range", "value": [0, 10**12, 1]}
+BOMBS = [
+    *(
+        {"$py": sort, "items": RANGE, "maxlen": None}
+        for sort in ["tuple", "set", "frozenset", "dict", "deque"]
+    ),
+    *(
+        {"$py": sort, "value": RANGE}
+        for sort in ["timedelta", "range", "struct_time", "bytearray", "fraction"]
+    ),
+    {"$py": "dict", "items": [RANGE]},
+    {"$py": "bytearray", "value": 10**12},
+    {"$py": "fraction", "value": "1e9999999999"},
+    {"$py": "set", "items": [number * (2**61 - 1) for number in range(1000)]},
+    {"$py": "ndarray", "dtype": "|O", "shape": [1], "value": RANGE},
+    {"$py": "ndarray", "dtype": "<U500000000", "shape": [9], "value": [""] * 9},
+    {"$py": "ndarray", "dtype": "<i8", "shape": RANGE, "value": [1]},
+    {"$py": "ndarray", "dtype": [["a", "<i8", RANGE]], "shape": [1], "value": [1]},
+    {"$py": "exception builtins:KeyError", "message": "", "args": RANGE},
+    {"$py": "model test_values:Booking", "$unset": RANGE},
+    {"$py": "subclass builtins:tuple", "value": RANGE},
+]
+
+
+@pytest.mark.parametrize("stored", BOMBS, ids=lambda stored: stored["$py"])
+def test_a_value_that_is_far_larger_than_its_stored_form_is_not_built(log, stored):
+    def as_tagged(value):
+        if isinstance(value, dict):
+            return stepseal.Tagged({key: as_tagged(item) for key, item in value.items()})
+        return list(map(as_tagged, value)) if isinstance(value, list) else value
+
+    read = log.node(log.append("observation", output=as_tagged(stored))).output
+    assert type(read) is type(stepseal.rebuild(read)) is stepseal.Tagged
+
+
+def test_an_integer_too_long_to_parse_is_read_as_a_decimal(log, python):
+    python("-m", "stepseal", "append", given='{"kind": "k", "output": 1' + "0" * 5000 + "}")
+    assert log.node("main").output == decimal.Decimal("1e5000")

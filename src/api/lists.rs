@@ -299,6 +299,10 @@ pub struct ListNodes {
     pub text: Option<String>,
     /// Whether the search for `text` is case-sensitive.
     pub match_case: bool,
+    /// The lowest index to select.
+    pub from: u64,
+    /// The index before which the selection stops.
+    pub to: Option<u64>,
     /// The maximum number of nodes to return. The newest matches are kept.
     pub last: Option<u64>,
     /// Whether to withhold the payloads, and so read none.
@@ -313,7 +317,7 @@ impl ListNodes {
             pages: self.pages,
             filter: self.filter.clone(),
             text: self.text.as_ref().map(|text| Needle::new(text, self.match_case)).transpose()?,
-            among: None,
+            among: (self.from > 0 || self.to.is_some()).then(|| self.from..self.to.unwrap_or(u64::MAX)),
             last: self.last,
         })
     }

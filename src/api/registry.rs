@@ -1,7 +1,7 @@
 //! The list of all request types, for the server's routes and for language bindings that name a request by its path.
 
 use super::{
-    call::{Answers, Call},
+    call::{Answers, Call, Emit},
     changes, diff, erasure,
     item::{Item, decode},
     lists, pages, proofs, replication, snapshots, tokens, walks,
@@ -77,9 +77,16 @@ calls! {
 }
 
 /// Makes the request that a server accepts at `path`, and returns the answers as the server would encode them in
-/// MessagePack. It fails if no request has that path, if the parameters are invalid, or if the request fails.
-pub fn ask(log: &impl Answers, path: &str, parameters: &Value<'_>) -> Result<Vec<Value<'static>>> {
-    let mut asking = Asking { log, path, parameters, answers: None };
+/// MessagePack. It stops after the answer with which they reach `max_bytes`.
+///
+/// It fails if no request has that path, if the parameters are invalid, or if the request fails.
+pub fn ask(
+    log: &impl Answers,
+    path: &str,
+    parameters: &Value<'_>,
+    max_bytes: usize,
+) -> Result<Vec<Value<'static>>> {
+    let mut asking = Asking { log, path, parameters, max_bytes, answers: None };
     for_each_call(&mut asking);
     asking
         .answers
@@ -90,15 +97,30 @@ struct Asking<'a, A> {
     log: &'a A,
     path: &'a str,
     parameters: &'a Value<'a>,
+    max_bytes: usize,
     answers: Option<Result<Vec<Value<'static>>>>,
+}
+
+impl<A: Answers> Asking<'_, A> {
+    fn ask<C: Call>(&self) -> Result<Vec<Value<'static>>> {
+        let mut answers = Vec::new();
+        let mut bytes = 0;
+        let mut keep = |item: Result<C::Item>| {
+            let answer = item.and_then(|item| item.to_value());
+            bytes += answer.as_ref().map_or(self.max_bytes - bytes, |answer| answer.as_msgpack().len());
+            answers.push(answer);
+            bytes < self.max_bytes
+        };
+        self.log.answer(&decode::<C>(self.parameters.as_msgpack())?, Emit(&mut keep))?;
+        answers.into_iter().collect()
+    }
 }
 
 impl<A: Answers> ForEachCall for Asking<'_, A> {
     fn with<C: Call>(&mut self) {
-        let ask = || {
-            self.log.all(&decode::<C>(self.parameters.as_msgpack())?)?.iter().map(Item::to_value).collect()
-        };
-        self.answers = self.answers.take().or_else(|| (C::PATH == self.path).then(ask));
+        if C::PATH == self.path {
+            self.answers = Some(self.ask::<C>());
+        }
     }
 }
 

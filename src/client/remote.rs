@@ -1,7 +1,8 @@
 //! Sending requests and steps to a server.
 
+use std::collections::VecDeque;
 use std::sync::{
-    Arc,
+    Arc, Mutex,
     atomic::{
         AtomicUsize,
         Ordering::{Acquire, Release},
@@ -34,14 +35,20 @@ use crate::{
     },
     log::{
         Env, Pending, Receipt,
-        write::sequencer::{CommitOutcome, CommitRequest, OnRefusal},
+        write::{
+            pending::Reply,
+            sequencer::{CommitOutcome, CommitRequest, OnRefusal},
+        },
     },
     node::{Step, value::token},
+    parallel::locked,
     worker::Worker,
 };
 
 /// The maximum size of a response that is read whole. It fits the largest segment, plus a commit that overruns it.
 const MAX_ANSWER_BYTES: u64 = 8 << 30;
+/// The size up to which queued appends are sent in one request.
+const MAX_JOINED_BYTES: usize = 1 << 20;
 
 /// A client of one log's server. Except for [`Self::submit_all`], its methods must not be called from async code.
 pub(crate) struct Client {
@@ -50,6 +57,14 @@ pub(crate) struct Client {
     sender: Worker,
     /// The number of queued appends that have not finished.
     queued: Arc<AtomicUsize>,
+    unsent: Arc<Mutex<VecDeque<Append>>>,
+}
+
+/// A queued append: its encoded steps, how many they are, and where its outcome goes.
+struct Append {
+    body: Vec<u8>,
+    steps: usize,
+    reply: Reply,
 }
 
 /// A connection, and the token that goes with its requests.
@@ -63,7 +78,12 @@ impl Client {
     pub fn new(url: &str, token: Option<&str>) -> Result<Self> {
         let token = token.map(str::trim).filter(|token| !token.is_empty()).map(Into::into);
         let session = Session { connection: Connection::new(url)?, token };
-        Ok(Self { session: session.into(), sender: Worker::default(), queued: Arc::default() })
+        Ok(Self {
+            session: session.into(),
+            sender: Worker::default(),
+            queued: Arc::default(),
+            unsent: Arc::default(),
+        })
     }
 
     pub fn url(&self) -> &str {
@@ -107,18 +127,29 @@ impl Client {
         self.session.append(body_of(steps))
     }
 
-    /// Queues an append of all the steps or none, and returns without waiting for it.
+    /// Queues an append of all the steps or none, and returns without waiting for it. The appends that queue up while a
+    /// request is under way go in the next one together, and so share the server's sync.
     pub fn submit_all<'a>(&self, steps: impl IntoIterator<Item = Step<'a>>) -> Pending<Vec<Receipt>> {
-        let body = body_of(steps);
+        let mut count = 0;
+        let body = body_of(steps.into_iter().inspect(|_| count += 1));
         let (reply, pending) = Pending::new();
-        let session = self.session.clone();
-        let queued = self.queued.clone();
-        queued.fetch_add(1, Release);
-        self.sender.run(move || {
-            let outcome = session.append(body);
-            queued.fetch_sub(1, Release);
-            let _ = reply.send(outcome);
-        });
+        self.queued.fetch_add(1, Release);
+        let mut unsent = locked(&self.unsent);
+        unsent.push_back(Append { body, steps: count, reply });
+        if unsent.len() == 1 {
+            let session = self.session.clone();
+            let queued = self.queued.clone();
+            let unsent = self.unsent.clone();
+            self.sender.run(move || {
+                for appends in std::iter::from_fn(|| take_joinable(&unsent)) {
+                    let outcomes = session.append_each(&appends);
+                    queued.fetch_sub(appends.len(), Release);
+                    for (append, outcome) in appends.into_iter().zip(outcomes) {
+                        let _ = append.reply.send(outcome);
+                    }
+                }
+            });
+        }
         pending
     }
 
@@ -183,7 +214,36 @@ impl Drop for Client {
     }
 }
 
+/// Takes the first unsent append and as many after it as fit in one request, or returns `None` if there is none.
+fn take_joinable(unsent: &Mutex<VecDeque<Append>>) -> Option<Vec<Append>> {
+    let mut unsent = locked(unsent);
+    let mut appends = vec![unsent.pop_front()?];
+    let mut bytes = appends[0].body.len();
+    while let Some(next) = unsent.pop_front_if(|next| bytes + next.body.len() <= MAX_JOINED_BYTES) {
+        bytes += next.body.len();
+        appends.push(next);
+    }
+    Some(appends)
+}
+
 impl Session {
+    /// Sends appends in one request, and returns the outcome of each. A server that refuses a request takes none of it,
+    /// so each half is then sent again by itself.
+    fn append_each(&self, appends: &[Append]) -> Vec<Result<Vec<Receipt>>> {
+        let bodies: Vec<_> = appends.iter().map(|append| &append.body[..]).collect();
+        match self.append(bodies.concat()) {
+            Ok(receipts) => {
+                let mut receipts = receipts.into_iter();
+                appends.iter().map(|append| Ok(receipts.by_ref().take(append.steps).collect())).collect()
+            }
+            Err(error) if error.fault() == Fault::Input && appends.len() > 1 => {
+                let (first, second) = appends.split_at(appends.len() / 2);
+                [self.append_each(first), self.append_each(second)].concat()
+            }
+            Err(error) => vec![Err(error); appends.len()],
+        }
+    }
+
     fn append(&self, body: Vec<u8>) -> Result<Vec<Receipt>> {
         let mut receipts = Vec::new();
         let mut keep = |receipt: Result<Receipt>| receipt.map(|receipt| receipts.push(receipt)).is_ok();

@@ -40,6 +40,15 @@ pub enum HistoryError {
     /// The node at which a replay was to start is not among the steps that led to the replay's last node.
     #[error("node @{from} is not among the steps that led to @{node}")]
     NotAStep { from: Index, node: Index },
+    /// A run has no take with the number that was asked for.
+    #[error("the run {run:?} has no take {number}; it has {takes}")]
+    NoTake { run: String, number: usize, takes: usize },
+    /// A replayed call matches steps from two executions of a program, which ended differently.
+    #[error("the run was recorded more than once, and this call of {name} could mean @{first} or @{second}")]
+    AmbiguousCall { name: String, first: Index, second: Index },
+    /// No call can be matched with a recorded step, because its input is not available.
+    #[error("the input of @{index} {why}, so no call can be matched with it")]
+    UnmatchableStep { index: Index, why: String },
     /// The shell cannot find or run the caller's program.
     #[error("cannot run {0:?}")]
     CannotRun(String),

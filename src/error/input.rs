@@ -18,6 +18,9 @@ pub enum InputError {
     /// A file that should list something is blank.
     #[error("{0} has no text")]
     Empty(String),
+    /// A file that should be an export or a bundle is neither.
+    #[error("{name} is not an export or a bundle; at line {line}, {cause}")]
+    NotAnExport { name: String, line: u64, cause: String },
     /// A session that spans several files was to be sent to a server.
     #[error("{0} has subagents in other files, which a server cannot see; import it on the server's machine")]
     HasSubagents(String),

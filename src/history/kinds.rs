@@ -6,3 +6,11 @@ pub(crate) const MERGE: &str = "merge";
 pub(crate) const ANNOTATION: &str = "annotation";
 /// The kind of the record that puts a tag on a node.
 pub(crate) const TAG: &str = "stepseal.tag";
+/// The kind of the node that starts a take: one execution of a program that is recorded in a run.
+pub(crate) const RUN_START: &str = "run_start";
+/// The kind of the node that says that a take was resumed.
+pub(crate) const RUN_RESUME: &str = "run_resume";
+/// The kind of the node that ends a take. Its status says whether the program failed.
+pub(crate) const RUN_END: &str = "run_end";
+/// The kind of the node that announces a call before it runs.
+pub(crate) const INTENT: &str = "intent";

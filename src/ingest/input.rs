@@ -149,20 +149,11 @@ impl Input {
     /// It fails if the input cannot be read, if a bundle is too large, or if a cold file cannot be opened. A parse
     /// error in evidence is returned inside [`Checkable::Evidence`].
     pub fn read_checkable(mut self) -> Result<Checkable> {
-        let mut start = Vec::new();
-        self.reader
-            .by_ref()
-            .take(cold::HEADER_BYTES as u64)
-            .read_to_end(&mut start)
-            .map_err(unreadable(&self.name))?;
-        // The extension counts too, so that a cold file with a damaged header is reported as damaged.
-        let is_cold = cold::is_cold(&start) || self.name.ends_with(".cold");
-        let is_bundle = Bundle::is_start(&start);
-        self.reader = Box::new(io::Cursor::new(start).chain(self.reader));
-        if is_bundle {
-            let bytes = self.read_whole(MAX_BUNDLE_BYTES as u64, "a bundle")?;
-            return Ok(Checkable::Evidence(Evidence::from_bytes(&bytes)));
+        if self.is_bundle()? {
+            return Ok(Checkable::Evidence(Evidence::from_bytes(&self.read_bundle()?)));
         }
+        // The extension counts too, so that a cold file with a damaged header is reported as damaged.
+        let is_cold = cold::is_cold(&self.peek()?) || self.name.ends_with(".cold");
         if !is_cold {
             return self.read_evidence().map(|text| Checkable::Evidence(text.parse()));
         }
@@ -173,6 +164,29 @@ impl Input {
             tempfile::tempfile().and_then(|mut copy| io::copy(&mut self.reader, &mut copy).map(|_| copy));
         let copy = File::new(Box::new(copy.map_err(unreadable(&self.name))?), self.name.as_ref());
         ColdFile::of(copy).map(Checkable::Cold)
+    }
+
+    /// Returns whether the input starts as a bundle does. It consumes nothing.
+    pub(crate) fn is_bundle(&mut self) -> Result<bool> {
+        Ok(Bundle::is_start(&self.peek()?))
+    }
+
+    /// Reads all the bytes of a bundle. It fails if there are more than a bundle may have.
+    pub(crate) fn read_bundle(self) -> Result<Vec<u8>> {
+        self.read_whole(MAX_BUNDLE_BYTES as u64, "a bundle")
+    }
+
+    /// Returns enough of the input's first bytes to tell its kind, without consuming them.
+    fn peek(&mut self) -> Result<Vec<u8>> {
+        let mut start = Vec::new();
+        let mut reader = std::mem::replace(&mut self.reader, Box::new(io::empty()));
+        reader
+            .by_ref()
+            .take(cold::HEADER_BYTES as u64)
+            .read_to_end(&mut start)
+            .map_err(unreadable(&self.name))?;
+        self.reader = Box::new(io::Cursor::new(start.clone()).chain(reader));
+        Ok(start)
     }
 
     /// Returns a reader that converts UTF-16 into UTF-8. Bytes without a byte-order mark pass through unchanged.

@@ -108,6 +108,50 @@ impl StepReader {
         self.step()
     }
 
+    /// Reads the next JSON value as a node that `export` wrote. It fails as [`Self::json`] does, and if the node lacks
+    /// its id or its index.
+    #[cfg(feature = "history")]
+    pub fn exported_node(&mut self, parser: &mut Parser<'_>) -> Result<super::Node, Invalid> {
+        use super::{Node, NodeId, Payload, Payloads};
+
+        let incomplete = || Invalid::Shape("a node lacks its id, its index or its parents' ids".into());
+        let Step { header, parents, payloads, seed, remains, id, .. } = self.json(parser)?;
+        let parents = parents
+            .ok_or_else(incomplete)?
+            .iter()
+            .map(|id| id.parse().map_err(|_| incomplete()))
+            .collect::<Result<_, _>>()?;
+        let header = header.into_owned();
+        let mut payloads = Payloads(
+            payloads
+                .0
+                .map(|value| value.map_or(Payload::Absent, |value| Payload::Present(value.into_owned()))),
+        );
+        if let Some((_, Found::Other(erased))) = self.field(Slot::Erased) {
+            for (field, record) in
+                Value::built(erased).decode::<std::collections::BTreeMap<Field, NodeId>>()?
+            {
+                payloads[field] = Payload::Erased(record);
+            }
+        }
+        let index = self
+            .text(Slot::Index)?
+            .and_then(|index| index.parse().ok())
+            .map(super::Index)
+            .ok_or_else(incomplete)?;
+        let remains = remains.map(|remains| *remains);
+        Ok(Node {
+            index,
+            id: id.ok_or_else(incomplete)?,
+            header,
+            parents,
+            payloads,
+            seed,
+            remains,
+            source: None,
+        })
+    }
+
     /// Reads the next MessagePack value as a step. It fails if the value is malformed or is not a map, or if a field is
     /// unknown, missing or invalid.
     pub fn msgpack(&mut self, rest: &mut &[u8]) -> Result<Step<'_>, Invalid> {

@@ -33,6 +33,7 @@ mod masks;
 mod merge;
 mod merkle;
 mod migrate;
+mod model_calls;
 mod otlp;
 mod pages;
 mod proofs;

@@ -30,6 +30,25 @@ fn appends_that_are_queued_for_a_server_keep_their_order() {
 }
 
 #[test]
+fn a_refused_append_fails_alone_among_those_that_are_queued_with_it() {
+    let served = Served::new(Fixture::new());
+    let client = served.client();
+    let pair = |n: u64| [Step::new("x").output(n), Step::new("x").parents((n % 10 == 7).then_some("nobody"))];
+    let queued: Vec<_> = (0..50).map(|n| client.submit_all(pair(n))).collect();
+    for (n, pending) in (0..).zip(queued) {
+        match pending.wait() {
+            Ok(receipts) => {
+                assert_eq!((receipts.len(), client.node(receipts[0]).unwrap().output()), (2, Some(&n.into())))
+            }
+            Err(error) => {
+                assert!(n % 10 == 7u64 && matches!(error, Error::Refused { position: 1, .. }), "{n}: {error}")
+            }
+        }
+    }
+    assert_eq!(client.status().unwrap().nodes.0, 90);
+}
+
+#[test]
 fn a_busy_server_is_asked_again_no_sooner_than_it_says() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let client = Service::connect(&format!("http://{}", listener.local_addr().unwrap()), None).unwrap();

@@ -1,5 +1,5 @@
 //! Converting Python objects to stored values. JSON's types and bytes are converted here, and all others by
-//! `_values.tag`.
+//! `_encode.tag`.
 
 use pyo3::{
     prelude::*,
@@ -13,47 +13,72 @@ use stepseal::{
     node::{BIG_INTEGER, limits},
 };
 
-use crate::{credentials::is_credential, raised};
+use crate::{
+    credentials::is_credential,
+    raised,
+    restore::{TAG, restore},
+};
 
-/// The key that says which of Python's types a map stands for.
-pub const TAG: &str = "$py";
+const CREDENTIAL: &str = "a credential";
 /// The maximum nesting depth of a captured value. It leaves room for the containers that the value is later put in: a
 /// generator's list, a request or a description.
 const MAX_DEPTH: usize = limits::NESTING - 8;
 
 /// A copy of a Python value in its stored form, which later changes to the original do not affect.
 #[pyclass(frozen, module = "stepseal._native")]
-pub struct Captured(pub Value<'static>);
+#[derive(Clone)]
+pub struct Captured {
+    pub value: Value<'static>,
+    /// A description of the first part that could not be stored, apart from credentials.
+    pub unstored: Option<String>,
+    /// A description of the first part whose stored form does not tell it from other objects of its type.
+    #[pyo3(get)]
+    opaque: Option<String>,
+}
 
 #[pymethods]
 impl Captured {
     #[new]
     #[pyo3(signature = (value, is_arguments = false))]
     fn new(value: &Bound<'_, PyAny>, is_arguments: bool) -> PyResult<Self> {
-        capture(value, is_arguments).map(Self)
+        capture(value, is_arguments)
     }
 
     fn stored(&self) -> &[u8] {
-        self.0.as_msgpack()
+        self.value.as_msgpack()
+    }
+
+    fn restored<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        restore(py, &self.value)
+    }
+}
+
+impl From<Value<'static>> for Captured {
+    fn from(value: Value<'static>) -> Self {
+        Self { value, unstored: None, opaque: None }
     }
 }
 
 /// Converts a Python object to a stored value. Credentials are left out of objects' fields. With `is_arguments`, which
 /// is set for an input or an exception, they are left out of dictionaries and URLs too.
-pub fn capture(value: &Bound<'_, PyAny>, is_arguments: bool) -> PyResult<Value<'static>> {
+pub fn capture(value: &Bound<'_, PyAny>, is_arguments: bool) -> PyResult<Captured> {
     if let Ok(captured) = value.cast_exact::<Captured>() {
-        return Ok(captured.get().0.clone());
+        return Ok(captured.get().clone());
     }
-    let mut writer = Writer { out: ByteBuf::with_capacity(1024), open: Vec::new(), is_arguments };
+    let out = ByteBuf::with_capacity(1024);
+    let mut writer = Writer { out, open: Vec::new(), is_arguments, unstored: None, opaque: None };
     writer.value(value)?;
-    match writer.is_full() {
-        true => too_large(),
-        false => Value::from_msgpack(writer.out.as_slice()).map_err(raised),
+    if writer.is_full() {
+        return too_large();
     }
+    let Writer { out, unstored, opaque, .. } = writer;
+    Ok(Captured { value: Value::from_msgpack(out.as_slice()).map_err(raised)?, unstored, opaque })
 }
 
-pub fn too_large() -> PyResult<Value<'static>> {
-    described(&format!("a value of over {} MiB", limits::PAYLOAD_BYTES >> 20))
+/// Returns the description that is stored in place of a value that is over the limit.
+pub fn too_large() -> PyResult<Captured> {
+    let what = format!("a value of over {} MiB", limits::PAYLOAD_BYTES >> 20);
+    Ok(Captured { value: described(&what)?, unstored: Some(what.clone()), opaque: Some(what) })
 }
 
 fn described(what: &str) -> PyResult<Value<'static>> {
@@ -65,6 +90,8 @@ struct Writer {
     /// The addresses of the objects that enclose the one being written, to detect cycles and excessive nesting.
     open: Vec<usize>,
     is_arguments: bool,
+    unstored: Option<String>,
+    opaque: Option<String>,
 }
 
 impl Writer {
@@ -74,6 +101,13 @@ impl Writer {
 
     fn stored(&mut self, value: &Value<'_>) {
         self.out.as_mut_vec().extend_from_slice(value.as_msgpack());
+    }
+
+    fn note_unstored(&mut self, what: &str, is_opaque: bool) {
+        self.unstored.get_or_insert_with(|| what.into());
+        if is_opaque {
+            self.opaque.get_or_insert_with(|| what.into());
+        }
     }
 
     fn value(&mut self, value: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -87,6 +121,7 @@ impl Writer {
             } else {
                 "a value nested too deeply"
             };
+            self.note_unstored(what, !self.open.contains(&address));
             return described(what).map(|description| self.stored(&description));
         }
         self.open.push(address);
@@ -100,7 +135,7 @@ impl Writer {
                 .flatten();
             if pair.is_some_and(|(name, value)| is_header_name(&name) && is_credential(&name, &value)) {
                 self.value(&items.get_item(0)?)?;
-                self.stored(&described("a credential")?);
+                self.stored(&described(CREDENTIAL)?);
             } else {
                 items.iter().try_for_each(|item| self.value(&item))?;
             }
@@ -109,7 +144,13 @@ impl Writer {
         } else {
             static TAG_IT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
             let tagged =
-                TAG_IT.import(value.py(), "stepseal._values", "tag")?.call1((value, self.is_arguments))?;
+                TAG_IT.import(value.py(), "stepseal._encode", "tag")?.call1((value, self.is_arguments))?;
+            if tagged.get_item(TAG)?.eq("unstored")?
+                && let Ok(what) = tagged.get_item("what")?.extract::<&str>()
+                && what != CREDENTIAL
+            {
+                self.note_unstored(what, tagged.contains("opaque")?);
+            }
             self.map(&entries(tagged.cast()?, true).unwrap_or_default(), true)?;
         }
         self.open.pop();
@@ -145,7 +186,11 @@ impl Writer {
         } else if let Ok(bytes) = value.cast_exact::<PyBytes>() {
             _ = encode::write_bin(out, bytes.as_bytes());
         } else if let Ok(captured) = value.cast_exact::<Captured>() {
-            self.stored(&captured.get().0);
+            let Captured { value, unstored, opaque } = captured.get();
+            self.stored(value);
+            if let Some(what) = opaque.as_ref().or(unstored.as_ref()) {
+                self.note_unstored(what, opaque.is_some());
+            }
         } else {
             return Ok(false);
         }
@@ -158,7 +203,7 @@ impl Writer {
             let key = key.to_str()?;
             let _ = encode::write_str(&mut self.out, key);
             match is_guarded && is_credential(key, value) {
-                true => self.stored(&described("a credential")?),
+                true => self.stored(&described(CREDENTIAL)?),
                 false => self.value(value)?,
             }
         }

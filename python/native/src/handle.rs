@@ -1,81 +1,27 @@
 //! An open log or a connection to a server.
 
 use std::{
+    fs::File,
+    io::{BufWriter, Write},
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::Arc,
 };
 
 use pyo3::{prelude::*, types::PyDict};
 use stepseal::{
-    Field, Log, Receipt, Service, Settings, Step, api,
-    node::{Status, Time, limits},
+    Log, Service, Settings,
+    api::{self, Answers},
 };
 
 use crate::{
-    capture::{capture, too_large},
+    Raised,
+    capture::capture,
+    commit::Commit,
+    draft::{Draft, give_receipts, steps_of},
     raised,
     restore::restore,
     verdict, verify_options,
 };
-
-/// A step that is ready to be committed, once.
-#[pyclass(frozen, module = "stepseal._native")]
-pub struct Draft {
-    step: Mutex<Option<Step<'static>>>,
-    receipt: OnceLock<Receipt>,
-}
-
-/// A step's run, key, name, agent and `within`.
-type Labels = (String, Option<String>, Option<String>, Option<String>, Option<String>);
-
-#[pymethods]
-impl Draft {
-    /// Builds a step. `parents` is the list of parents, and whether the user gave it or it was inferred. `payloads` is
-    /// the input, output and meta, of which any that is `...` is left out.
-    #[new]
-    fn new(
-        kind: String,
-        labels: Labels,
-        time: Option<i64>,
-        has_failed: bool,
-        parents: (Option<Vec<String>>, bool),
-        payloads: [Bound<'_, PyAny>; 3],
-    ) -> PyResult<Self> {
-        let (run, key, name, agent, within) = labels;
-        let mut step = Step::new(kind).run(run).status(Status::failed_if(has_failed));
-        for (label, set) in [
-            (key, Step::key as fn(_, _) -> _),
-            (name, Step::name),
-            (agent, Step::agent),
-            (within, Step::within),
-        ] {
-            step = label.into_iter().fold(step, set);
-        }
-        step = time.map(Time).into_iter().fold(step, Step::time);
-        step = match parents {
-            (Some(given), true) => step.parents(given),
-            (Some(inferred), false) => step.inferred_parents(inferred),
-            (None, _) => step,
-        };
-        // If the payloads are too large together, the later ones in this order are replaced by a description.
-        let mut room = limits::PAYLOAD_BYTES - 256;
-        for field in [Field::Meta, Field::Input, Field::Output] {
-            let given = &payloads[field as usize];
-            if !given.is(given.py().Ellipsis()) {
-                let value = capture(given, field == Field::Input)?;
-                let fits = room.checked_sub(value.as_msgpack().len()).map(|left| room = left).is_some();
-                step = step.with(field, Some(if fits { value } else { too_large()? }));
-            }
-        }
-        Ok(Self { step: Mutex::new(Some(step)), receipt: OnceLock::new() })
-    }
-
-    /// The step's index, its id, and whether it was in the log already; or `None` until the step is committed.
-    #[getter]
-    fn answer(&self) -> Option<(u64, String, bool)> {
-        self.receipt.get().map(|receipt| (receipt.index.0, receipt.id.to_string(), receipt.duplicate))
-    }
-}
 
 #[pyclass(frozen, module = "stepseal._native")]
 pub struct Handle {
@@ -83,6 +29,9 @@ pub struct Handle {
     /// The id of the process that opened the handle. In a forked child, the service's threads and locks still belong to
     /// that process.
     opener: u32,
+    /// Whether opening the handle created the log.
+    #[pyo3(get)]
+    is_new: bool,
 }
 
 #[pymethods]
@@ -101,14 +50,14 @@ impl Handle {
         )?;
         let log = Log::at(dir);
         let settings = Settings { origin, reproducible, encrypt, ..Settings::default() };
-        py.detach(|| log.create_unless_there(&settings)).map_err(raised)?;
+        let is_new = py.detach(|| log.create_unless_there(&settings)).map_err(raised)?;
         stepseal::cli::forward_events(log_event);
-        Ok(Self::of(Service::open(&log)))
+        Ok(Self::of(Service::open(&log), is_new))
     }
 
     #[staticmethod]
     fn connect(url: &str, token: Option<&str>) -> PyResult<Self> {
-        Service::connect(url, token).map(Self::of).map_err(raised)
+        Service::connect(url, token).map(|service| Self::of(service, false)).map_err(raised)
     }
 
     /// Returns the paths of the log's folder and of its signing key, or `None` if the log is at a server.
@@ -120,21 +69,43 @@ impl Handle {
             .transpose()
     }
 
-    fn commit(&self, py: Python<'_>, drafts: Vec<Bound<'_, Draft>>) -> PyResult<()> {
-        let drafts: Vec<_> = drafts.iter().map(Bound::get).collect();
-        let steps = drafts.iter().filter_map(|draft| locked(&draft.step).take());
-        let receipts = py.detach(|| self.service.commit(steps)).map_err(raised)?;
-        for (draft, receipt) in drafts.iter().zip(receipts) {
-            _ = draft.receipt.set(receipt);
-        }
+    fn commit(&self, py: Python<'_>, drafts: Vec<Py<Draft>>) -> PyResult<()> {
+        give_receipts(&drafts, &py.detach(|| self.service.commit(steps_of(&drafts))).map_err(raised)?);
         Ok(())
     }
 
-    fn ask<'py>(&self, path: &str, parameters: &Bound<'py, PyDict>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    /// Queues a commit, and returns without waiting for it.
+    fn submit(&self, py: Python<'_>, drafts: Vec<Py<Draft>>) -> Commit {
+        Commit::submit(py, &self.service, drafts)
+    }
+
+    /// Makes a request. Returns its answers, up to the one that reaches `max_bytes`, and whether any did reach that.
+    #[pyo3(signature = (path, parameters, max_bytes = usize::MAX))]
+    fn ask<'py>(
+        &self,
+        path: &str,
+        parameters: &Bound<'py, PyDict>,
+        max_bytes: usize,
+    ) -> PyResult<(Vec<Bound<'py, PyAny>>, bool)> {
         let py = parameters.py();
-        let parameters = capture(parameters, false)?;
-        let answers = py.detach(|| api::ask(&*self.service, path, &parameters)).map_err(raised)?;
-        answers.iter().map(|answer| restore(py, answer)).collect()
+        let parameters = capture(parameters, false)?.value;
+        let answers = py.detach(|| api::ask(&*self.service, path, &parameters, max_bytes)).map_err(raised)?;
+        let is_cut = answers.iter().map(|answer| answer.as_msgpack().len()).sum::<usize>() >= max_bytes;
+        Ok((answers.iter().map(|answer| restore(py, answer)).collect::<PyResult<_>>()?, is_cut))
+    }
+
+    /// Writes the log, or a run with all that it inherited, to a file as JSON Lines. Returns the number of nodes.
+    fn export(&self, py: Python<'_>, path: PathBuf, run: Option<String>) -> PyResult<u64> {
+        py.detach(|| {
+            let mut out = BufWriter::new(File::create(path)?);
+            let mut count = 0;
+            self.service.each(&api::Export { run, ..Default::default() }, |node| {
+                count += 1;
+                writeln!(out, "{}", node?.to_export_json()).map_err(|error| Raised(error.into()))
+            })?;
+            out.flush()?;
+            Ok(count)
+        })
     }
 
     fn audit<'py>(
@@ -160,8 +131,8 @@ impl Handle {
 }
 
 impl Handle {
-    fn of(service: Service) -> Self {
-        Self { service: service.into(), opener: std::process::id() }
+    fn of(service: Service, is_new: bool) -> Self {
+        Self { service: service.into(), opener: std::process::id(), is_new }
     }
 }
 
@@ -187,8 +158,4 @@ fn log_event(text: &str, is_warning: bool) {
     if is_warning && !matches!(logged, Some(Ok(()))) {
         eprintln!("stepseal: warning: {}", stepseal::node::printable(text));
     }
-}
-
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,18 +1,24 @@
 //! The native module through which the Python package uses the engine. The GIL is released around all I/O.
 
 mod capture;
+mod commit;
 mod credentials;
+mod draft;
 mod handle;
+mod model_calls;
 mod recording;
 mod restore;
 
-use std::ffi::OsString;
+use std::{
+    ffi::OsString,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use pyo3::{create_exception, exceptions::PyException, prelude::*, types::PyDict};
 use stepseal::{
     Node,
     audit::{Basis, Findings, VerifyOptions},
-    error::{Fault, LookupError},
+    error::{Fault, HistoryError, LookupError},
     import::Input,
     verify::{Evidence, VerifierKey},
 };
@@ -20,20 +26,44 @@ use stepseal::{
 create_exception!(stepseal, Error, PyException, "Anything that Stepseal refuses or cannot do.");
 create_exception!(stepseal, InputError, Error, "The request or its input is wrong.");
 create_exception!(stepseal, NoPageError, InputError, "There is no such page.");
+create_exception!(stepseal, NoRunError, InputError, "There is no such run.");
+create_exception!(stepseal, ReplayError, Error, "A recording cannot give what the program asks for.");
 create_exception!(stepseal, CheckError, Error, "Something is not what it claims to be.");
 create_exception!(stepseal, StorageError, Error, "The disk, the key or the server has failed.");
 
 fn raised(error: impl Into<stepseal::Error>) -> PyErr {
     let error = error.into();
     let message = stepseal::cli::explain(&error);
-    match error.fault() {
-        _ if matches!(error, stepseal::Error::Lookup(LookupError::NoPage(_))) => {
-            NoPageError::new_err(message)
-        }
-        Fault::Input => InputError::new_err(message),
-        Fault::Check => CheckError::new_err(message),
-        Fault::System => StorageError::new_err(message),
+    match (&error, error.fault()) {
+        (stepseal::Error::Lookup(LookupError::NoPage(_)), _) => NoPageError::new_err(message),
+        (stepseal::Error::Lookup(LookupError::NoRun(_)), _) => NoRunError::new_err(message),
+        (stepseal::Error::History(HistoryError::UnmatchableStep { .. }), _) => ReplayError::new_err(message),
+        (stepseal::Error::History(HistoryError::AmbiguousCall { .. }), _) => ReplayError::new_err(format!(
+            "{message}; record it with `log.record`, or give the replay a `take`"
+        )),
+        (_, Fault::Input) => InputError::new_err(message),
+        (_, Fault::Check) => CheckError::new_err(message),
+        (_, Fault::System) => StorageError::new_err(message),
     }
+}
+
+/// A Python exception that the library's errors convert to, for a callback that can fail in either way.
+struct Raised(PyErr);
+
+impl From<stepseal::Error> for Raised {
+    fn from(error: stepseal::Error) -> Self {
+        Self(raised(error))
+    }
+}
+
+impl From<Raised> for PyErr {
+    fn from(Raised(error): Raised) -> Self {
+        error
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn verify_options(
@@ -96,11 +126,14 @@ fn is_identifier(text: &str) -> bool {
 mod _native {
     #[pymodule_export]
     use super::{
-        CheckError, Error, InputError, NoPageError, StorageError,
+        CheckError, Error, InputError, NoPageError, NoRunError, ReplayError, StorageError,
         capture::Captured,
-        handle::{Draft, Handle},
+        commit::{Commit, Wakeup},
+        draft::Draft,
+        handle::Handle,
         is_identifier, main,
-        recording::{Answer, Recording},
+        model_calls::{model_usage, stored_stream},
+        recording::{Answer, NodeFile, Recording, Signature},
         verify,
     };
 }

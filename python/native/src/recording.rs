@@ -1,25 +1,56 @@
 //! A recorded run for replay. Its steps stay in Rust until a call needs one as a Python object.
 
-use std::sync::Mutex;
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
 
 use pyo3::prelude::*;
 use stepseal::{
-    Node, Result,
+    Field, Node, Result, Service,
     api::{Answers, ListNodes, Trace},
-    history::{self, Caller, Change},
+    history::{self, Caller, Change, Purpose, Take, TakeFilter, unpack_events},
+    import::Input,
+    node::Payload,
 };
 
 use crate::{
     capture::Captured,
-    handle::{Handle, locked},
-    raised,
-    restore::item,
+    handle::Handle,
+    locked, raised,
+    restore::{item, restore},
 };
 
 const SHOWN_CHARS: usize = 200;
 
+/// The nodes of an export or a bundle.
 #[pyclass(frozen, module = "stepseal._native")]
-pub struct Recording(Mutex<history::Recording>);
+pub struct NodeFile(Arc<history::NodeFile>);
+
+#[pymethods]
+impl NodeFile {
+    #[new]
+    fn new(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        Ok(Self(py.detach(|| history::NodeFile::read(Input::open(&path)?)).map_err(raised)?.into()))
+    }
+}
+
+/// The function that a call is made to, as far as matching needs to know it.
+#[pyclass(frozen, module = "stepseal._native")]
+pub struct Signature(history::Signature);
+
+#[pymethods]
+impl Signature {
+    #[new]
+    fn new(name: String, ignored: Vec<String>, defaults: Option<&Captured>, needs_result: bool) -> Self {
+        Self(history::Signature {
+            name,
+            ignored,
+            defaults: defaults.map(|defaults| defaults.value.clone()),
+            needs_result,
+        })
+    }
+}
 
 /// The recorded step that was matched to a call.
 #[pyclass(frozen, module = "stepseal._native")]
@@ -28,12 +59,75 @@ pub struct Answer(Node);
 #[pymethods]
 impl Answer {
     #[getter]
-    fn index(&self) -> u64 {
-        self.0.index.0
+    fn id(&self) -> String {
+        self.0.id.to_string()
     }
 
     fn node<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         item(py, &self.0)
+    }
+
+    /// Returns the node without its input, which a replayed call does not need.
+    fn result<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let mut node = self.0.clone();
+        node.payloads[Field::Input] = Payload::Absent;
+        item(py, &node)
+    }
+
+    /// Returns the events of the SDK stream that the step recorded, or `None` if it recorded none.
+    fn events<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let stream = self.0.meta().and_then(|meta| meta.get("stream"));
+        let packed = stream.as_ref().and_then(|stream| stream.get("packed"));
+        packed.map(|packed| restore(py, &unpack_events(&packed).map_err(raised)?)).transpose()
+    }
+}
+
+/// The place from which a recording's steps are read.
+#[derive(Clone)]
+enum Source {
+    Log(Arc<Service>),
+    File(Arc<history::NodeFile>),
+}
+
+impl Source {
+    fn of(given: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(match given.cast::<NodeFile>() {
+            Ok(file) => Self::File(file.get().0.clone()),
+            Err(_) => Self::Log(given.cast::<Handle>()?.get().service.clone()),
+        })
+    }
+
+    /// Returns a run's steps with all that it inherited or, in a log, the step `until` with its causes.
+    fn steps(&self, run: &str, until: Option<String>) -> Result<Vec<Node>> {
+        match (self, until) {
+            (Self::File(file), _) => file.run_history(run),
+            (Self::Log(log), Some(node)) => Ok(log
+                .all(&Trace { node: node.into(), depth: None })?
+                .into_iter()
+                .map(|reached| reached.node)
+                .collect()),
+            (Self::Log(log), None) => {
+                log.all(&ListNodes { run: Some(run.into()), inherited: true, ..ListNodes::default() })
+            }
+        }
+    }
+}
+
+#[pyclass(frozen, module = "stepseal._native")]
+pub struct Recording {
+    steps: Mutex<history::Recording>,
+    source: Source,
+    take: TakeFilter,
+    /// The agent of the take's last step, which the run's block may have given to all its steps.
+    #[pyo3(get)]
+    agent: Option<String>,
+}
+
+impl Recording {
+    fn of(source: Source, steps: Vec<Node>, take: TakeFilter) -> Result<Self> {
+        let agent = steps.last().and_then(|last| last.header.agent.as_deref()).map(Into::into);
+        let log = if let Source::Log(log) = &source { log.location().ok() } else { None };
+        Ok(Self { steps: history::Recording::new(steps, &take, log)?.into(), source, take, agent })
     }
 }
 
@@ -43,55 +137,97 @@ fn lines(changes: &[Change]) -> Vec<String> {
 
 #[pymethods]
 impl Recording {
-    /// Loads a run with all that it inherited or, if `until` is given, that node with its causes.
+    /// Loads one take of a run from a `Handle` or a `NodeFile`, up to the step `until` if that is given. `take` is a
+    /// number from 1, `None` for the latest, or 0 for all.
     #[new]
-    fn new(py: Python<'_>, handle: &Handle, run: String, until: Option<String>) -> PyResult<Self> {
+    fn new(
+        source: &Bound<'_, PyAny>,
+        run: &str,
+        until: Option<String>,
+        take: Option<usize>,
+        resumes: bool,
+    ) -> PyResult<Self> {
+        let py = source.py();
+        let source = Source::of(source)?;
+        let take =
+            take.map_or(Take::Latest, |number| if number == 0 { Take::All } else { Take::Number(number) });
         let load = || {
-            let steps = match until {
-                Some(node) => handle
-                    .service
-                    .all(&Trace { node: node.into(), depth: None })?
-                    .into_iter()
-                    .map(|reached| reached.node)
-                    .collect(),
-                None => handle.service.all(&ListNodes {
-                    run: Some(run),
-                    inherited: true,
-                    ..ListNodes::default()
-                })?,
-            };
-            Result::<_>::Ok(Self(history::Recording::new(steps, handle.service.location().ok())?.into()))
+            let steps = source.steps(run, until)?;
+            let take =
+                TakeFilter::new(&steps, run, take, if resumes { Purpose::Resume } else { Purpose::Replay })?;
+            Self::of(source, steps, take)
         };
         py.detach(load).map_err(raised)
     }
 
+    /// Loads the steps that this recording's take has in `run`, with all that they inherited.
+    fn part(&self, py: Python<'_>, run: &str) -> PyResult<Self> {
+        py.detach(|| Self::of(self.source.clone(), self.source.steps(run, None)?, self.take.clone()))
+            .map_err(raised)
+    }
+
+    #[getter]
+    fn execution(&self) -> Option<&str> {
+        self.take.execution()
+    }
+
+    #[getter]
+    fn is_take(&self) -> bool {
+        self.take.is_marked()
+    }
+
     /// Returns an unused recorded step with this name and input, if there is one, and marks it as used. `caller` is the
     /// key of the enclosing step, the agent and the instance, which choose among equal steps.
-    fn answer(&self, name: &str, input: Option<&Captured>, caller: [Option<String>; 3]) -> Option<Answer> {
+    fn answer(
+        &self,
+        signature: &Signature,
+        input: Option<&Captured>,
+        caller: [Option<String>; 3],
+    ) -> PyResult<Option<Answer>> {
         let [within, agent, instance] = caller.each_ref().map(Option::as_deref);
-        locked(&self.0)
-            .answer(name, input.map(|input| &input.0), Caller { within, agent, instance })
-            .map(Answer)
+        let found = locked(&self.steps).answer(
+            &signature.0,
+            input.map(|input| &input.value),
+            Caller { within, agent, instance },
+        );
+        Ok(found.map_err(raised)?.map(Answer))
     }
 
     fn skip_inside(&self, key: &str) {
-        locked(&self.0).skip_inside(key);
+        locked(&self.steps).skip_inside(key);
     }
 
     fn changes(&self, answer: &Answer, output: Option<&Captured>) -> PyResult<Vec<String>> {
-        Ok(lines(&locked(&self.0).changes(&answer.0, output.map(|output| &output.0)).map_err(raised)?))
+        Ok(lines(
+            &locked(&self.steps).changes(&answer.0, output.map(|output| &output.value)).map_err(raised)?,
+        ))
     }
 
     /// Returns the index of the recorded step of this name whose input is closest, and lines that show how the input
     /// differs. Returns `None` if no step has the name.
-    fn nearest(&self, name: &str, input: Option<&Captured>) -> Option<(u64, Vec<String>)> {
-        locked(&self.0)
-            .nearest(name, input.map(|input| &input.0))
+    fn nearest(&self, signature: &Signature, input: Option<&Captured>) -> Option<(u64, Vec<String>)> {
+        locked(&self.steps)
+            .nearest(&signature.0, input.map(|input| &input.value))
             .map(|near| (near.step.index.0, lines(&near.changes)))
     }
 
-    /// Returns the ids of the recorded steps that no call has used.
-    fn unused(&self) -> Vec<String> {
-        locked(&self.0).unused().map(|step| step.id.to_string()).collect()
+    fn has_unused(&self, name: &str) -> bool {
+        locked(&self.steps).has_unused(name)
+    }
+
+    /// Returns the recorded steps that no call has used.
+    fn unused(&self) -> Vec<Answer> {
+        locked(&self.steps).unused().cloned().map(Answer).collect()
+    }
+
+    /// Returns the intents that have no recorded outcome.
+    fn unfinished(&self) -> Vec<Answer> {
+        locked(&self.steps).unfinished().iter().cloned().map(Answer).collect()
+    }
+
+    /// Returns whether the step with this id is still unused.
+    fn is_unused(&self, id: &str) -> bool {
+        let id = id.parse().ok();
+        locked(&self.steps).unused().any(|step| Some(step.id) == id)
     }
 }

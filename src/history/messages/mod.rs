@@ -7,8 +7,8 @@ use foldhash::HashMap;
 
 use self::{
     forms::{
-        Entries, as_content, as_message, as_text, conversation_in, message, tool_call, tool_message, type_of,
-        without_reasoning,
+        Entries, as_content, as_message, as_text, conversation_asked, last_message, message, tool_call,
+        tool_message, type_of, without_reasoning,
     },
     turns::turns,
 };
@@ -63,7 +63,7 @@ impl Chat {
             }
             "llm_call" => {
                 // If a model call's input holds the conversation, that is the best record of the earlier messages.
-                if let Some(context) = node.input().and_then(conversation_in) {
+                if let Some(context) = node.input().and_then(conversation_asked) {
                     let attributes = node.meta().and_then(|meta| meta.get("attributes"));
                     self.messages.clear();
                     self.instruct(attributes.as_ref().and_then(|all| all.get("gen_ai.system_instructions")));
@@ -96,7 +96,7 @@ impl Chat {
                 fields.into_iter().chain(content.map(|content| ("content".into(), content))).collect()
             }
             (None, None) => return Ok(()),
-            (None, Some(said)) => (conversation_in(said).and_then(|mut messages| messages.pop()))
+            (None, Some(said)) => last_message(said)
                 .filter(|last| role != "assistant" || has_role(last, role))
                 .unwrap_or_else(|| message(role, as_content(said))),
         };

@@ -4,15 +4,16 @@ use foldhash::HashSet;
 
 use crate::{
     error::Result,
-    history::walk::trace,
+    history::{kinds::RUN_START, walk::trace},
     log::{FolderReader, Link},
     node::Index,
 };
 
 /// Returns the nodes of a run's conversation: those that it continues from in other runs, and then its own. Subagents'
-/// steps and abandoned turns are left out.
+/// steps, abandoned turns and earlier takes are left out.
 pub(super) fn turns(reader: &FolderReader, run: &str) -> Result<Vec<Index>> {
     let mut steps = with_inherited(reader, run)?;
+    steps.drain(..steps.iter().rposition(|step| step.header.kind == RUN_START).unwrap_or(0));
     let calls = steps.iter().filter(|step| step.header.kind == "tool_call");
     let calls: HashSet<_> = calls.filter_map(|call| call.header.key.clone()).collect();
     steps.retain(|step| step.header.within.as_ref().is_none_or(|key| !calls.contains(key)));
