@@ -8,13 +8,14 @@ import weakref
 from collections.abc import AsyncGenerator, Generator
 from typing import Any
 
+from ._errors import note_failed_step
 from ._expected import Expected
 from ._native import ReplayError
 from ._streams import replayed_stream
 from ._values import RecordedError
 from ._waiting import running_trio
 
-# How many seconds longer than in the recording a replayed call waits to be cancelled.
+# A replayed call waits to be cancelled for as long as all the steps so far took, and this many seconds more.
 _CANCEL_GRACE = 2.0
 # Enough turns of the event loop for a program to see one call end, and make its next call.
 _TURNS_BETWEEN_ENDS = 24
@@ -48,6 +49,7 @@ class _Result:
 
     def __init__(self, expected: Expected) -> None:
         self._answer = expected.answer
+        self._skipped_seconds = expected.skipped_seconds
         self._node = node = expected.node
         self.meta = node.meta if isinstance(node.meta, dict) else {}
         self._error: BaseException | None = None
@@ -79,6 +81,7 @@ class _Result:
 
     def _raise_error(self) -> None:
         if self._error:
+            note_failed_step(self._error, self._node.key)
             raise self._error
 
     def _end_stream(self) -> None:
@@ -94,7 +97,7 @@ class _Result:
         node, loop, trio = self._node, asyncio._get_running_loop(), running_trio()
         # The recorded call was cancelled by its caller, whose timeout or cancellation must come again.
         if isinstance(self._error, trio.Cancelled if trio else asyncio.CancelledError):
-            await (trio or asyncio).sleep(self.meta.get("seconds", 0) + _CANCEL_GRACE)
+            await (trio or asyncio).sleep(self._skipped_seconds + _CANCEL_GRACE)
             raise ReplayError(f"{node.name} was cancelled in the recording, at @{node.index}, and is not now")
         if loop:
             await _ends.setdefault(loop, _Ends()).wait(node.index)

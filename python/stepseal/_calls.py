@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
-import traceback
 from typing import Any
 
-from ._describe import described
+from ._describe import instance_name
+from ._errors import error_meta, note_failed_step
 from ._expected import Expected, Label
 from ._native import Captured, Draft, InputError, model_usage
-from ._recorder import Recorder, warn_if_unstored
+from ._recorder import Recorder, warn_if_stray, warn_if_unstored
 from ._scope import Strand
 from ._sdks import reports_failure
 from ._transaction import Heads
@@ -36,12 +37,13 @@ class Call:
         self.input = input
         self.outer = outer = outer or log._flow.current()
         scope = outer.scope
+        warn_if_stray(scope, label.name)
         self.meta: dict[str, Any] = {**scope.meta, **(label.meta or {})}
         self.within = outer.within
         if label.parents is not None:
             causes = log._names_of(label.parents, outer)
         self.strand = Strand(scope, log._flow.causes(outer) if causes is None else causes, outer)
-        self.strand.within = self.key = log._new_key(scope)
+        self.strand.within = self.key = log._flow.keys.new_key(scope.execution)
         self.strand.step = self
         self.is_open = True
         # The id of the call's intent, once it is announced.
@@ -49,9 +51,8 @@ class Call:
         self.began = None if log._is_reproducible else time.time_ns()
         self.clock = time.perf_counter()
         self.began_inside = scope.is_in_transaction
-        if instance is not None:
-            what = described(instance, is_shallow=True)
-            self.meta["instance"] = f"{what.what} {what.digest or ''}".strip()
+        if instance is not None and not {"self", "cls"} & {*label.ignored}:
+            self.meta["instance"] = instance_name(instance)
         if outer.step:
             outer.step.gives_way_to(self)
         self.expected = self._expect()
@@ -78,7 +79,7 @@ class Call:
         self.before = self.log._flow.switch(self.strand)
 
     def __exit__(self, *_: object) -> None:
-        self.log._flow.switch(self.before)
+        self.log._flow.switch_back(self.strand, self.before)
 
     def announce(self) -> Work[None]:
         """Records that the call is about to run."""
@@ -88,20 +89,22 @@ class Call:
             raise InputError(
                 "a step with intent=True cannot run in a transaction, which would delay its record"
             )
+        draft = self._note("intent", self.outer.scope.without_lost(self.strand.base), self.input, None)
+        yield Write(self.log._handle, [draft])
+        self.strand.heads = self.intent = _written(draft)
+
+    def _note(self, kind: str, parents: Heads, input: object, error: BaseException | None) -> Draft:
+        """Returns a node about this call, such as its intent."""
         scope = self.outer.scope
         labels = (
             scope.run,
-            f"{self.key}.intent",
+            f"{self.key}.{kind}",
             self.label.name,
             self.label.agent or scope.agent,
             self.within,
         )
-        parents = scope.without_lost(self.strand.base)
-        draft = Draft(
-            "intent", labels, self.began, False, (parents, True), (self.input, ..., self.meta or ...)
-        )
-        yield Write(self.log._handle, [draft])
-        self.strand.heads = self.intent = _written(draft)
+        meta = self.meta | (error_meta(error) if error else {})
+        return Draft(kind, labels, self.began, error is not None, (parents, True), (input, ..., meta or ...))
 
     def skip(self, recorded: str | None) -> None:
         """Ends a call that is not written. In a resumed run, later steps descend from the recorded step."""
@@ -134,9 +137,17 @@ class Call:
         else:
             try:
                 yield Write(self.log._handle, [draft])
+            except asyncio.CancelledError as cancellation:
+                # The caller gets this in place of the result, and a replay must take the same way.
+                if _written(draft) and not has_failed:
+                    note_failed_step(cancellation, f"{self.key}.undelivered")
+                    draft = self._note("undelivered", _written(draft), ..., cancellation)
+                    yield Write(self.log._handle, [draft])
+                raise
             finally:
                 self._close(_written(draft) or self.strand.base)
-        warn_if_unstored(draft, self.label.name)
+        if self.label.needs_result:
+            warn_if_unstored(draft, self.label.name)
 
     def _draft(self, output: Captured | None, error: BaseException | None, has_failed: bool) -> Draft:
         scope, label = self.outer.scope, self.label
@@ -149,6 +160,7 @@ class Call:
                 self.meta = usage | self.meta
         if error is not None:
             self.meta |= error_meta(error)
+            note_failed_step(error, self.key)
         elif has_failed:
             self.meta["returned_error"] = True
         if self.began is not None:
@@ -169,16 +181,3 @@ def _written(draft: Draft) -> Heads:
     """Returns the id of a draft's step, or nothing if it was not committed."""
     answer = draft.answer
     return (answer[1],) if answer else ()
-
-
-def error_meta(error: BaseException) -> dict[str, object]:
-    """Returns the entries of a step's meta that record an exception.
-
-    The traceback has the last 20 frames, without source lines, which may hold a secret.
-    """
-    frames = [
-        f"{frame.f_code.co_filename}:{line} {frame.f_code.co_name}"
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if not str(frame.f_globals.get("__name__")).startswith("stepseal.")
-    ]
-    return {"error": Captured(error, True), "traceback": frames[-20:]}

@@ -146,8 +146,8 @@ def _build(sort: str, fields: Fields) -> object:
 
 
 def _build_array(numpy: Any, fields: Fields) -> Any:
-    if _has_range(fields["dtype"]):
-        raise TypeError("its type holds a range")
+    if not _is_plain(fields["dtype"]):
+        raise TypeError("its type is not plain data")
     dtype = numpy.lib.format.descr_to_dtype(fields["dtype"])
     shape = [_exactly(int, length) for length in _exactly(list, fields["shape"])]
     if isinstance(fields["value"], bytes):
@@ -156,10 +156,12 @@ def _build_array(numpy: Any, fields: Fields) -> Any:
     if dtype.kind != "O":
         # Each character of the longest text takes four bytes in every item.
         longest = max((len(item) for item in items if type(item) is str), default=0)
-        if len(items) > MAX_LISTED or dtype.itemsize > MAX_LISTED + 4 * longest or _has_range(items):
+        if len(items) > MAX_LISTED or dtype.itemsize > MAX_LISTED + 4 * longest or not _is_plain(items):
             raise ValueError("it is far larger than its stored form")
     return numpy.fromiter(items, dtype, len(items)).reshape(shape)
 
 
-def _has_range(value: object) -> bool:
-    return type(value) is range or isinstance(value, (list, tuple)) and any(map(_has_range, value))
+def _is_plain(value: object) -> bool:
+    if isinstance(value, (list, tuple)):
+        return all(map(_is_plain, value))
+    return type(value) in (str, int, float, bool)

@@ -17,6 +17,7 @@ import re
 import stat
 import tempfile
 import types
+import weakref
 from collections.abc import Mapping, MappingView, Sequence, Set
 from typing import Any
 
@@ -78,6 +79,23 @@ def described(value: Any, *, is_shallow: bool = False) -> Unstored:
     return Unstored(what, digest, {"status_code": code} if type(code) is int else {}, bool(captured.opaque))
 
 
+_instance_names: dict[int, str] = {}
+
+
+def instance_name(instance: object) -> str:
+    """Returns a name for the object whose method is called: its type, and a hash of its public data.
+
+    The data is that of the first call. Later steps may change it, and a replay does not repeat such changes.
+    """
+    if (name := _instance_names.get(id(instance))) is None:
+        what = contextvars.Context().run(described, instance, is_shallow=True)
+        name = f"{what.what} {what.digest or ''}".strip()
+        with contextlib.suppress(TypeError):
+            weakref.finalize(instance, _instance_names.pop, id(instance), None).atexit = False
+            _instance_names[id(instance)] = name
+    return name
+
+
 def _has_name(value: object) -> bool:
     return (isinstance(value, type) or inspect.isroutine(value)) and hasattr(value, "__qualname__")
 
@@ -87,6 +105,8 @@ def _content(value: Any, is_nested: bool) -> Fields:
     match value:
         case types.FunctionType():
             return _function_content(value)
+        case types.MethodType():
+            return {"self": instance_name(value.__self__)}
         case _ if _has_name(value):
             return {}
         # Even a hash of a secret could be used to test guesses at it.

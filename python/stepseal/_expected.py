@@ -67,6 +67,8 @@ class Expected:
     node: Node
     # Whether the call returns the recorded result instead of running.
     is_answer: bool
+    # How long this step and those that were answered before it took in the recording.
+    skipped_seconds: float
 
     def compare(self, output: Captured | None, error: BaseException | None, has_failed: bool) -> None:
         changes = self.recording.changes(self.answer, output)

@@ -6,18 +6,22 @@ strand, and with it the run. Giving concurrent work strands of its own only make
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import contextvars
+import dataclasses
 import inspect
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from types import FrameType
 
+from ._keys import Keys
 from ._native import ReplayError
 from ._scope import MAX_PARENTS, Scope, Strand
 from ._transaction import Heads
+
+_MAX_CHECKED = 256
 
 
 class _PoolJob(threading.local):
@@ -25,10 +29,11 @@ class _PoolJob(threading.local):
 
 
 class Flow:
-    """The strands of one log."""
+    """The strands of one log, which all the `Log` objects that a process has for it share."""
 
-    def __init__(self, scope: Scope, heads: Heads) -> None:
-        self._root = Strand(scope, heads, None)
+    def __init__(self, keys: Keys) -> None:
+        self.keys = keys
+        self._root = Strand(Scope(keys.process), (), None)
         self._current = contextvars.ContextVar("stepseal_strand", default=self._root)
         # The lock is reentrant, since the garbage collector may close a generator at any point.
         self.lock = threading.RLock()
@@ -39,6 +44,10 @@ class Flow:
         self.find_enclosing: Callable[[], Strand | None] | None = None
         # The strands of the replays that are under way.
         self.replays: list[Strand] = []
+
+    def start_from(self, heads: Heads) -> None:
+        """Sets the causes of the next step that is outside any block."""
+        self._root.heads = heads
 
     def current(self) -> Strand:
         """Returns the strand of a step that begins now."""
@@ -85,9 +94,12 @@ class Flow:
         """Resets the flow in a forked child.
 
         The locks are replaced, since another thread may have held one. Open transactions are dropped, since
-        they are the parent's to commit.
+        they are the parent's to commit. A pool's worker leaves the block that happened to start it.
         """
         self.lock = threading.RLock()
+        self.keys = Keys()
+        if _is_called_by(("multiprocessing.pool", "concurrent.futures.process")):
+            self.switch(self._root)
         if innermost := self.in_context().scope.transaction:
             for transaction in innermost.and_outer():
                 transaction.lock = threading.RLock()
@@ -95,39 +107,46 @@ class Flow:
                     transaction.fail()
 
     def causes(self, strand: Strand, only_awaited: bool = False) -> Heads:
-        """Returns the strand's heads, after merging in those of its child strands that have ended."""
-        if strand.ended:
+        """Returns the strand's heads, after merging in those of the concurrent work that it started.
+
+        That work need not have ended, since it may have passed its results on through a queue.
+        """
+        if strand.news:
             with self.lock:
-                ended, strand.ended = strand.ended or collections.deque(), None
-                joined = [child for child, is_awaited in ended if not only_awaited or is_awaited()]
-                if len(joined) < len(ended):
-                    left = set(joined)
-                    strand.ended = collections.deque(
-                        (one for one in ended if one[0] not in left), MAX_PARENTS
-                    )
-                gone = {head for child in joined for head in child.base}
-                heads = dict.fromkeys((*strand.heads, *(head for child in joined for head in child.heads)))
-                strand.heads = tuple(head for head in heads if head not in gone)[-MAX_PARENTS:]
+                if only_awaited and _is_backlog(strand.news):
+                    return strand.heads
+                joins = [(strand, _take_news(strand, only_awaited))]
+                for _, children in joins:
+                    joins += [(child, _take_news(child, False)) for child in children if child.news]
+                for parent, children in reversed(joins):
+                    parent.join(children)
         return strand.heads
 
-    def spawn(self) -> Strand:
+    def advance(self, strand: Strand, base: Heads, heads: Heads) -> None:
+        """Replaces the heads in `base` with `heads`, and tells the strands that spawned this one."""
+        with self.lock:
+            strand.advance(base, heads)
+            while heads != base and strand.is_awaited and (parent := _living(strand.parent)):
+                news = parent.news = parent.news or {}
+                if strand in news or len(news) == MAX_PARENTS:
+                    break
+                news[strand] = None
+                strand = parent
+
+    def spawn(self, is_awaited: Callable[[], bool]) -> Strand:
         """Returns a child of the running code's strand, for a new task, thread or job."""
         parent = self.in_context()
         # A job that ends before the next is handed out is still its sibling.
-        return Strand(parent.scope, self.causes(parent, True), parent)
+        child = Strand(parent.scope, self.causes(parent, True), parent)
+        child.is_awaited = is_awaited
+        return child
 
-    def end(self, child: Strand, is_awaited: Callable[[], bool]) -> None:
-        """Ends a strand from `spawn`, whose heads then become causes of its parent's next step."""
+    def end(self, child: Strand) -> None:
+        """Ends a strand from `spawn`, whose place its parent then takes."""
         with self.lock:
-            parent = child.parent
-            while parent and parent.successor:
-                parent = parent.successor
             # Re-parenting keeps a task that repeatedly starts its own successor from leaving a long chain.
-            child.parent = child.successor = parent
+            child.parent = child.successor = _living(child.parent)
             child.step = None
-            if parent and self.causes(child) != child.base:
-                parent.ended = parent.ended or collections.deque(maxlen=MAX_PARENTS)
-                parent.ended.append((child, is_awaited))
 
     def switch(self, strand: Strand) -> Strand:
         """Makes `strand` the current strand, and returns the previous one.
@@ -139,6 +158,14 @@ class Flow:
         self._current.set(strand)
         return before
 
+    def switch_back(self, left: Strand, before: Strand) -> None:
+        """Makes `before` the current strand again, if this context is still in the strand that is `left`.
+
+        It is not if the garbage collector is closing a coroutine, which can happen in any context.
+        """
+        if self._current.get().is_inside(left):
+            self._current.set(before)
+
     @contextlib.contextmanager
     def block(self, outer: Strand, scope: Scope, heads: Heads, *, is_cause: bool) -> Iterator[Strand]:
         """Opens a strand for a `with` block. With `is_cause`, later steps descend from the block's steps."""
@@ -148,6 +175,8 @@ class Flow:
         earlier = self._in_generators.get(generator) if generator else None
         if generator:
             self._in_generators[generator] = inner
+        if scope.block and scope.block is not outer.scope.block:
+            scope.block.is_in_generator = generator is not None
         try:
             yield inner
         finally:
@@ -158,9 +187,8 @@ class Flow:
             if scope.block and scope.block is not outer.scope.block:
                 scope.block.is_open = False
             # Generators' blocks end in any order, so a block that began later may still be the current one.
-            current = self._current.get()
-            if current.is_inside(inner) and current not in self._in_generators.values():
-                self.switch(before)
+            if self._current.get() not in self._in_generators.values():
+                self.switch_back(inner, before)
             if is_cause:
                 self.close(inner, self.causes(inner))
 
@@ -170,7 +198,7 @@ class Flow:
             inner.successor = inner.parent
             inner.step = None
             if inner.parent:
-                inner.parent.advance(inner.base, heads)
+                self.advance(inner.parent, inner.base, heads)
 
 
 def _still_open(strand: Strand) -> Strand:
@@ -188,20 +216,63 @@ def _still_open(strand: Strand) -> Strand:
             return strand
         if strand.scope.plays_back and block.outer.scope.replay is not strand.scope.replay:
             return strand
-        strand = block.outer
+        if block.outer.scope.block or block.is_in_generator:
+            strand = block.outer
+            continue
+        # Steps that outlive different users' blocks must not become causes of one another.
+        strand.stray = strand.stray or Strand(dataclasses.replace(block.outer.scope, is_stray=True), (), None)
+        return strand.stray
+
+
+def _living(strand: Strand | None) -> Strand | None:
+    while strand and strand.successor:
+        strand = strand.successor
+    return strand
+
+
+def _is_awaited(strand: Strand) -> bool:
+    return strand.is_awaited is not None and strand.is_awaited()
+
+
+def _take_news(strand: Strand, only_awaited: bool) -> list[Strand]:
+    news = strand.news or {}
+    children = [child for child in news if not only_awaited or _is_awaited(child)]
+    for child in children:
+        del news[child]
+    return children
+
+
+def _is_backlog(news: dict[Strand, None]) -> bool:
+    """Returns whether these are many children that nothing awaits, which need no checking."""
+    return (
+        len(news) > _MAX_CHECKED
+        and not _is_awaited(next(iter(news)))
+        and not _is_awaited(next(reversed(news)))
+    )
+
+
+def _module_of(frame: FrameType | None) -> str:
+    return str(frame.f_globals.get("__name__")) if frame else ""
+
+
+def _is_called_by(modules: tuple[str, ...]) -> bool:
+    return any(_module_of(frame) in modules for frame, _ in traceback.walk_stack(None))
 
 
 def _opening_generator() -> FrameType | None:
     """Returns the frame of the user's code that opens a block, if that code is a generator.
 
-    A `contextlib` context manager does not count, since its block is meant to cover the code that uses it.
+    A context manager of the user's does not count, since its block is meant to cover the code that uses it.
     """
-
-    def module(frame: FrameType | None) -> str:
-        return str(frame.f_globals.get("__name__")) if frame else ""
-
     frame: FrameType | None = sys._getframe()
-    while frame and module(frame).startswith(("stepseal._", "contextlib")):
+    while frame:
+        is_generator = frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR)
+        is_manager = (
+            frame.f_code.co_name in ("__enter__", "__aenter__")
+            or is_generator
+            and _module_of(frame.f_back) == "contextlib"
+        )
+        if not is_manager and not _module_of(frame).startswith(("stepseal._", "contextlib")):
+            return frame if is_generator else None
         frame = frame.f_back
-    is_generator = frame and frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR)
-    return frame if frame and is_generator and module(frame.f_back) != "contextlib" else None
+    return None

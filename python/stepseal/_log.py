@@ -112,7 +112,8 @@ class Log(Takes, Queries, Evidence):
             name, *values = arguments.values() or [None]
             if not (isinstance(name, str) and name.isascii() and is_identifier(name)):
                 return Label(kind, _name_of(dispatch)), arguments
-            is_one_object = len(values) == 1 and type(values[0]) is dict
+            # An MCP client's `call_tool` has further options, which are None unless they are given.
+            is_one_object = values and type(values[0]) is dict and all(value is None for value in values[1:])
             return Label(kind, name), values[0] if is_one_object else dict(list(arguments.items())[1:])
 
         return cast(F, wrap(self, dispatch, describe))
@@ -182,13 +183,13 @@ def open(
             raise InputError(f"{path} is a server, whose log has its settings already")
         return connect(path, patch=patch)
     if path and _is_node_file(pathlib.Path(path)):
-        return Log(NodeFile(path), patch)
+        return Log(NodeFile(path), pathlib.Path(path).resolve(), patch)
     handle = Handle.open(path, origin, reproducible, encrypt)
     # A forked child opens the log again, perhaps in another working folder, so the full path is kept.
     folder, key_file = handle.paths() or (path, pathlib.Path())
     if handle.is_new:
         _announce_new_log(folder, key_file, encrypt)
-    return Log(lambda: Handle.open(folder, None, False, False), patch)
+    return Log(lambda: Handle.open(folder, None, False, False), os.path.realpath(folder or ""), patch)
 
 
 def _is_node_file(path: pathlib.Path) -> bool:
@@ -218,4 +219,4 @@ def connect(url: str, token: str | None = None, *, patch: bool = True) -> Log:
     invalid, the server cannot be reached, or the token is missing or refused.
     """
     token = token or os.environ.get("STEPSEAL_TOKEN")
-    return Log(lambda: Handle.connect(url, token), patch)
+    return Log(lambda: Handle.connect(url, token), url.rstrip("/"), patch)

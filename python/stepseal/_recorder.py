@@ -5,9 +5,7 @@ import contextlib
 import dataclasses
 import datetime as dt
 import functools
-import itertools
 import os
-import secrets
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, Protocol, Self, TypedDict, Unpack
@@ -15,6 +13,7 @@ from typing import Literal, Protocol, Self, TypedDict, Unpack
 from ._connection import Connection
 from ._expected import Label
 from ._flow import Flow
+from ._keys import Keys
 from ._native import Captured, Draft, Error, Handle, InputError, NodeFile
 from ._nodes import NodeName, spelled
 from ._scope import RunBlock, Scope, Strand
@@ -49,36 +48,23 @@ class OpenStream(Protocol):
 
 
 class Recorder(Connection):
-    def __init__(self, source: Callable[[], Handle] | NodeFile, patch: bool) -> None:
+    def __init__(self, source: Callable[[], Handle] | NodeFile, place: object, patch: bool) -> None:
+        """Opens a log. `place` is its folder, URL or file, by which its `Log` objects share their blocks."""
         super().__init__(source)
         self._is_reproducible = self._paths is not None and self._ask_one("status")["reproducible"]
-        self._begin_keys()
         try:
             heads = self._heads_of("main") if self._own_handle else ()
         except InputError:
             # A read-only token may not ask for a run's head. Any other fault is raised again by this call.
             self._ask("keys")
             heads = ()
-        self._flow = Flow(Scope(self._process), heads)
+        process = str(self._ask_one("status")["nodes"]) if self._is_reproducible else None
+        self._flow = _flows.setdefault((place, self._paths and self._paths[1]), Flow(Keys(process)))
+        self._flow.start_from(heads)
         self._open_streams = weakref.WeakSet[OpenStream]()
         if patch:
             follow_spawning(self._flow)
         _recorders.add(self)
-
-    def _begin_keys(self) -> None:
-        is_repeatable = self._is_reproducible and not self._is_inherited
-        self._process = str(self._ask_one("status")["nodes"]) if is_repeatable else secrets.token_hex(8)
-        self._numbers = itertools.count()
-        self._executions = itertools.count(1)
-
-    def _new_execution(self) -> str:
-        return f"{self._process}.{next(self._executions)}"
-
-    def _new_key(self, scope: Scope) -> str:
-        """Returns a new key of the form `py/EXECUTION/NUMBER`, by which a replay tells executions apart."""
-        if scope.execution.partition(".")[0] == self._process:
-            return f"py/{scope.execution}/{next(self._numbers)}"
-        return f"py/{scope.execution}/{self._process}.{next(self._numbers)}"
 
     def _heads_of(self, run: str) -> Heads:
         return tuple(id for id in self._ask("head", run=run) if id)
@@ -115,6 +101,8 @@ class Recorder(Connection):
         scope = strand.scope
         if status not in ("ok", "error"):
             raise InputError(f'a status is "ok" or "error", not {status!r}')
+        if run is None:
+            warn_if_stray(scope, name or kind)
         if run is None or scope.replay and not scope.replay._resumes:
             run = scope.run
         inferred = self._flow.causes(strand) if run == scope.run else None
@@ -123,7 +111,7 @@ class Recorder(Connection):
             caller = strand if run == scope.run else Strand(dataclasses.replace(scope, part=run), (), strand)
             if recorded := scope.replay._receipt(label, input, output, caller):
                 if scope.replay._resumes and inferred is not None:
-                    self._advance(strand, inferred, recorded.id)
+                    self._flow.advance(strand, inferred, (recorded.id,))
                 return recorded
         causes = (
             (inferred and scope.without_lost(inferred), False)
@@ -132,7 +120,7 @@ class Recorder(Connection):
         )
         is_inside = scope.is_in_transaction
         if key is None and (is_inside or scope.is_take):
-            key = self._new_key(scope)
+            key = self._flow.keys.new_key(scope.execution)
         if scope.meta and (meta is ... or type(meta) is dict):
             meta = {**scope.meta, **(meta if isinstance(meta, dict) else {})}
         labels = (run, key, name, agent or scope.agent, within or strand.within)
@@ -143,13 +131,9 @@ class Recorder(Connection):
             yield Write(self._handle, [draft])
             head = Receipt(draft).id
         if inferred is not None and head:
-            self._advance(strand, inferred, head)
+            self._flow.advance(strand, inferred, (head,))
         warn_if_unstored(draft, name or kind)
         return Receipt(draft)
-
-    def _advance(self, strand: Strand, base: Heads, head: str) -> None:
-        with self._flow.lock:
-            strand.advance(base, (head,))
 
     def _names_of(self, parents: Iterable[NodeName], strand: Strand) -> Heads:
         """Returns the key or id by which the log finds each of the parents."""
@@ -193,7 +177,7 @@ class Recorder(Connection):
                 heads = (*heads, waiting)
             elif not scope.is_take:
                 heads = (*heads, *(yield functools.partial(self._heads_of, name)))
-            execution = scope.execution if outer.scope.block else self._new_execution()
+            execution = scope.execution if outer.scope.block else self._flow.keys.new_execution()
             scope = dataclasses.replace(scope, run=name, execution=execution)
         with self._flow.block(outer, scope, tuple(dict.fromkeys(heads)), is_cause=is_part):
             yield Body(yielded)
@@ -208,6 +192,7 @@ class Recorder(Connection):
             agent=agent or outer.scope.agent,
             meta={**outer.scope.meta, **{name: Captured(item) for name, item in entries.items()}},
             block=RunBlock(outer),
+            is_stray=False,
         )
 
     def transaction(self) -> Block[None]:
@@ -267,6 +252,14 @@ class Recorder(Connection):
         self.close()
 
 
+def warn_if_stray(scope: Scope, name: str) -> None:
+    if scope.is_stray:
+        warn(
+            f"{name} was called by a task or thread that outlived its run's block, so it is recorded in "
+            f"{scope.run!r}; keep the block open until that work is done, or open a run in it"
+        )
+
+
 def warn_if_unstored(draft: Draft, name: str) -> None:
     if what := draft.unstored_output:
         warn(f"the output of {name} holds {what}, which is stored only as a placeholder", UnstoredWarning)
@@ -277,6 +270,7 @@ def _nanoseconds(time: dt.datetime) -> int:
     return (time.astimezone(dt.UTC) - _EPOCH) // dt.timedelta(microseconds=1) * 1000
 
 
+_flows = weakref.WeakValueDictionary[object, Flow]()
 _recorders = weakref.WeakSet[Recorder]()
 
 
@@ -287,11 +281,11 @@ def _close_all() -> None:
 
 
 def _after_fork() -> None:
+    for flow in list(_flows.values()):
+        flow.after_fork()
     locks = set[tuple[int, int]]()
     for recorder in list(_recorders):
         recorder._is_inherited = True
-        recorder._begin_keys()
-        recorder._flow.after_fork()
         if recorder._paths:
             folder, key_file = recorder._paths
             for lock in [*folder.glob("lock*"), *key_file.parent.glob(f"{key_file.name.split('.')[0]}.lock")]:

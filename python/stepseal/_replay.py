@@ -33,6 +33,7 @@ class Replay:
     def __init__(
         self,
         flow: Flow,
+        run: str,
         recording: Recording | None,
         *,
         verifies: bool = False,
@@ -51,8 +52,11 @@ class Replay:
         self._whole = until[1] if until else None
         self._until = until[0] if until else None
         # The recordings of inner runs that no step of this run followed, and so are not among its causes.
-        self._parts: dict[str, Recording | None] = {}
+        self._parts: dict[str, Recording | None] = {run: None}
         self._used: set[str] = set()
+        # The keys of the answered steps and of all within them, and how long those steps took when recorded.
+        self._skipped: set[str] = set()
+        self._skipped_seconds = 0.0
         self._misses: list[ReplayError] = []
         self._is_over = False
         # What a resumed run does once, before its first call that really runs.
@@ -95,8 +99,10 @@ class Replay:
             return
         part = None
         with contextlib.suppress(NoRunError):
-            part = self._recording.part(run)
+            part = self._recording.part(run, False)
             self._check_finished(part)
+            for key in self._skipped.intersection(part.enclosing_keys()):
+                self._skipped.update(part.skip_inside(key))
         self._parts[run] = part
 
     def _recordings(self, outer: Strand) -> list[Recording]:
@@ -112,7 +118,7 @@ class Replay:
         self, label: Label, input: Captured | None, outer: Strand, instance: str | None
     ) -> Answer | None:
         """Returns the next recorded step that matches a call, and marks it as used."""
-        caller = (outer.recorded_within, label.agent or outer.scope.agent, instance)
+        caller = (outer.scope.part, outer.recorded_within, label.agent or outer.scope.agent, instance)
         recordings, signature = self._recordings(outer), label.signature()
         with self._flow.lock:
             for recording in recordings:
@@ -130,7 +136,7 @@ class Replay:
             self._check_comparable(label, input, outer)
             answer = self._find(label, input, outer, instance)
             if answer is None and not label.is_optional:
-                self._miss(label, input)
+                self._miss(label, input, outer.scope.part)
         except ReplayError as error:
             self._misses.append(error)
             raise
@@ -144,12 +150,23 @@ class Replay:
             node = Node._of(answer.result())
         # The meta says whether the call failed, and in what form it gave its result.
         needed = {"output", "meta"} if node.status == "error" else {"output"}
-        if node.withheld or is_answer and needed & node.erased.keys():
-            raise ReplayError(f"what {label.name} gave at @{node.index} is erased or withheld")
-        if is_answer and node.key:
-            for recording in self._recordings(outer):
-                recording.skip_inside(node.key)
-        return Expected(self._recording, self.differences, answer, node, is_answer)
+        if missing := sorted({*node.withheld, *(needed & node.erased.keys() if is_answer else ())}):
+            raise ReplayError(f"the {missing[0]} of {label.name} at @{node.index} is erased or withheld")
+        if is_answer:
+            self._skip(node, outer)
+        return Expected(self._recording, self.differences, answer, node, is_answer, self._skipped_seconds)
+
+    def _skip(self, node: Node, outer: Strand) -> None:
+        """Notes that a recorded step, with all that ran within it, is not run again."""
+        if isinstance(node.meta, dict) and isinstance(seconds := node.meta.get("seconds"), float):
+            self._skipped_seconds += seconds
+        if node.key is None:
+            return
+        self._skipped.add(node.key)
+        for recording in self._recordings(outer):
+            self._skipped.update(recording.skip_inside(node.key))
+        if self._resumes and outer.step:
+            outer.step.meta.setdefault("resumed_steps", []).append(node.key)
 
     def _check_comparable(self, label: Label, input: Captured | None, outer: Strand) -> None:
         """Raises if a recorded step might answer a call only because their arguments cannot be told apart."""
@@ -161,7 +178,7 @@ class Replay:
                 "with a recorded one; pass its content, or name the argument in `ignore`"
             )
 
-    def _miss(self, label: Label, input: Captured | None) -> None:
+    def _miss(self, label: Label, input: Captured | None, part: str | None) -> None:
         with self._flow.lock:
             before_live, self._before_live = self._before_live, None
         if before_live:
@@ -169,7 +186,7 @@ class Replay:
         signature = label.signature()
         if self._resumes or self._recording is None or self._has_arrived():
             return
-        if self._whole and self._whole.answer(signature, input, (None, None, None)):
+        if self._whole and self._whole.answer(signature, input, (part, None, None, None)):
             return
         match self._recording.nearest(signature, input):
             case None:
@@ -188,7 +205,7 @@ class Replay:
         answer = self._find(label, asked, outer, None)
         if answer is None or self._recording is None:
             try:
-                self._miss(label, asked)
+                self._miss(label, asked, outer.scope.part)
             except ReplayMiss as miss:
                 self._misses.append(miss)
                 raise
@@ -198,4 +215,6 @@ class Replay:
             changes := self._recording.changes(answer, None if output is ... else Captured(output))
         ):
             self.differences.append(Divergence(label.name, node, changes))
+        if self._resumes:
+            self._skip(node, outer)
         return Receipt((node.index, node.id, True))

@@ -1,12 +1,11 @@
 """What a step takes from the code around it: its run, and its causes.
 
 Each task, thread and enclosing step is a *strand*, whose *heads* are the causes of its next step. A new
-strand starts with the heads of the one that spawned it, and gives its own back when it ends.
+strand starts with the heads of the one that spawned it, and reports its own back to that one.
 """
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
@@ -21,6 +20,7 @@ MAX_PARENTS = 65_535
 class Replayer(Protocol):
     """What a scope needs of the replay that it is in."""
 
+    answered: int
     _records: bool
     _resumes: bool
     _verifies: bool
@@ -44,6 +44,7 @@ class EnclosingStep(Protocol):
     """What a strand needs of the call that it runs within."""
 
     is_open: bool
+    meta: dict[str, Any]
 
     def gives_way_to(self, inner: Any) -> None: ...
 
@@ -54,6 +55,8 @@ class RunBlock:
 
     outer: Strand
     is_open: bool = True
+    # Whether a generator opened the block. Its context then also reaches code that the block did not start.
+    is_in_generator: bool = False
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -72,6 +75,8 @@ class Scope:
     # Whether the steps are those of a take, which `Log.record` and `Log.resume` mark.
     is_take: bool = False
     is_reflecting: bool = False
+    # Whether the code began in a run's block that has ended, and is now in none.
+    is_stray: bool = False
     # In a replay, the inner run that the steps were recorded in.
     part: str | None = None
 
@@ -93,7 +98,9 @@ class Strand:
 
     __slots__ = (
         "base",
-        "ended",
+        "is_awaited",
+        "news",
+        "stray",
         "heads",
         "parent",
         "recorded_within",
@@ -114,8 +121,12 @@ class Strand:
         self.step: EnclosingStep | None = (
             parent.step if parent and parent.scope.block is scope.block else None
         )
-        # The child strands that have ended, each with a test of whether it is known to have been awaited.
-        self.ended: collections.deque[tuple[Strand, Callable[[], bool]]] | None = None
+        # For concurrent work: a test of whether its steps count as causes of work that is spawned later.
+        self.is_awaited: Callable[[], bool] | None = None
+        # The concurrent children that have made steps which are not yet among this strand's causes.
+        self.news: dict[Strand, None] | None = None
+        # The strand that takes the steps which are made here after the run's block has ended.
+        self.stray: Strand | None = None
         # The strand that takes this one's place once it has ended.
         self.successor: Strand | None = None
 
@@ -132,3 +143,15 @@ class Strand:
         elif heads != base:
             gone = {*base, *heads}
             self.heads = (*(head for head in self.heads if head not in gone), *heads)[-MAX_PARENTS:]
+
+    def join(self, children: list[Strand]) -> None:
+        """Makes the steps that children have made since they were last joined causes of the next step."""
+        heads = dict.fromkeys(self.heads)
+        gone: set[str] = set()
+        for child in children:
+            base = set(child.base)
+            heads |= dict.fromkeys(head for head in child.heads if head not in base)
+            gone |= base.difference(child.heads)
+        self.heads = tuple(head for head in heads if head not in gone)[-MAX_PARENTS:]
+        for child in children:
+            child.base = child.heads

@@ -24,9 +24,10 @@ class _Branch:
 
     __slots__ = ("_strands", "is_awaited", "thread")
 
-    def __init__(self) -> None:
-        self._strands = [(flow, flow.spawn()) for flow in list(_flows)]
-        self.is_awaited = False
+    def __init__(self, is_awaited: bool = False) -> None:
+        self._strands = [(flow, flow.spawn(self._is_known_awaited)) for flow in list(_flows)]
+        # Whether the branch's steps so far are causes of work that its parent starts from now on.
+        self.is_awaited = is_awaited
         # For a pool's job, the thread that ran it. That thread ends when the pool is shut down.
         self.thread: threading.Thread | None = None
 
@@ -57,14 +58,17 @@ class _Branch:
                 flow.pool_job.strand = None
             self.end()
 
-    def end(self) -> None:
+    def has_steps(self) -> bool:
+        return any(strand.heads != strand.base or strand.news for _, strand in self._strands)
+
+    def count_as_awaited_after_turn(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Makes the branch a sibling only of the work that starts before the event loop's next turn."""
+        loop.call_soon(setattr, self, "is_awaited", True, context=contextvars.Context())
+
+    def end(self, *_: object) -> None:
         strands, self._strands = self._strands, []
         for flow, strand in strands:
-            flow.end(strand, self._is_known_awaited)
-
-    def end_awaited(self, *_: object) -> None:
-        self.is_awaited = True
-        self.end()
+            flow.end(strand)
 
     def _is_known_awaited(self) -> bool:
         return self.is_awaited or self.thread is not None and not self.thread.is_alive()
@@ -81,10 +85,12 @@ def _create_task(original: Any, loop: Any, /, *args: Any, **kwargs: Any) -> Any:
             # The context is the running one, so the task shares its strand.
             return original(loop, *args, **kwargs)
         task = original(loop, *args, **kwargs)
-    # An eager task may have ended already, and is still a sibling of those that start before the loop turns.
-    if task.done():
-        branch.end()
-    task.add_done_callback(branch.end_awaited, context=contextvars.Context())
+    # An eager task has begun already.
+    if branch.has_steps():
+        branch.count_as_awaited_after_turn(loop)
+    else:
+        branch.is_awaited = True
+    task.add_done_callback(branch.end, context=contextvars.Context())
     return task
 
 
@@ -95,14 +101,15 @@ def _submit(original: Any, pool: Any, function: Any, /, *args: Any, **kwargs: An
     branch = _Branch()
     future = original(pool, branch.run_job, function, *args, **kwargs)
     future._stepseal_branch = branch
-    # Under an event loop, a job is like a task: its siblings are those that start before the loop turns.
     if loop := asyncio._get_running_loop():
-        loop.call_soon(setattr, branch, "is_awaited", True, context=contextvars.Context())
+        branch.count_as_awaited_after_turn(loop)
     return future
 
 
 def _start_thread(original: Any, thread: Any) -> Any:
-    if thread.ident is not None:
+    # A pool's thread belongs to none of the callers whose jobs it runs.
+    is_of_pool = getattr(getattr(thread, "_target", None), "__module__", None) == "concurrent.futures.thread"
+    if is_of_pool or thread.ident is not None:
         return original(thread)
     branch = thread._stepseal_branch = _Branch()
     run = thread.run
@@ -134,11 +141,11 @@ class _TrioInstrument:
         self._branches: dict[Any, _Branch] = {}
 
     def task_spawned(self, task: Any) -> None:
-        self._branches[task] = task.context.run(lambda: _Branch().enter())
+        self._branches[task] = task.context.run(lambda: _Branch(is_awaited=True).enter())
 
     def task_exited(self, task: Any) -> None:
         if branch := self._branches.pop(task, None):
-            branch.end_awaited()
+            branch.end()
 
 
 _trio_instrument = _TrioInstrument()
@@ -152,10 +159,10 @@ def _start_trio_task(original: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _follow_greenlet(greenlet: Any) -> None:
     if _flows:
-        branch = _Branch()
+        branch = _Branch(is_awaited=True)
         greenlet.gr_context = greenlet.gr_context or contextvars.Context()
         greenlet.gr_context.run(branch.enter)
-        greenlet.rawlink(branch.end_awaited)
+        greenlet.rawlink(branch.end)
 
 
 def _wrap(cls: type, name: str, around: Callable[..., Any]) -> None:

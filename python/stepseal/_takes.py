@@ -8,7 +8,7 @@ import os
 from collections.abc import Mapping
 from typing import Literal
 
-from ._calls import error_meta
+from ._errors import error_meta, failed_steps
 from ._history import History, Names, listed
 from ._native import Draft, InputError, NodeFile, NoRunError, Recording, ReplayError
 from ._nodes import NodeName
@@ -38,7 +38,7 @@ class Takes(Recorder, History):
             return (yield from self._run(name, agent, meta, yielded))
         scope = self._scope_in(outer, agent, meta)
         scope = dataclasses.replace(
-            scope, run=name, execution=self._new_execution(), is_take=True, replay=yielded
+            scope, run=name, execution=self._flow.keys.new_execution(), is_take=True, replay=yielded
         )
         is_part = outer.scope.block is not None or outer.within is not None
         causes = self._flow.causes(outer) if is_part else ()
@@ -52,8 +52,10 @@ class Takes(Recorder, History):
     ) -> Work[Heads]:
         """Writes a node that marks a point in a take, and returns it as the next step's causes."""
         scope = strand.scope
-        key = self._new_key(scope)
-        meta = {**scope.meta, **(error_meta(error) if error else {})}
+        key = self._flow.keys.new_key(scope.execution)
+        meta: dict[str, object] = {**scope.meta}
+        if error:
+            meta |= {**error_meta(error), "failed_steps": failed_steps(error)}
         labels = (scope.run, key, None, scope.agent, strand.within)
         causes = (scope.without_lost(parents), True)
         draft = Draft(kind, labels, None, error is not None, causes, (..., ..., meta or ...))
@@ -67,7 +69,7 @@ class Takes(Recorder, History):
     ) -> Block[Replay]:
         """Answers the calls in the block that the run's latest take has, and runs and records the others.
 
-        A new run is started as by `record`. A call that failed, with no successful step after it, runs again.
+        A new run is started as by `record`. A failure that the program did not get past runs again.
 
         Raises `UnfinishedError` if a call with `intent=True` began and did not finish, unless `rerun` is True
         or has that call's name. Raises `ReplayError` if a recorded input is erased.
@@ -78,16 +80,17 @@ class Takes(Recorder, History):
 
     def _resume(self, name: str, agent: str | None, meta: Meta, rerun: bool | list[str]) -> Work[None]:
         outer = self._flow.around_block()
-        is_nested = outer.scope.is_take or outer.scope.replay
-        heads = () if is_nested else (yield functools.partial(self._heads_of, name))
+        if outer.scope.is_take and not outer.scope.replay:
+            raise InputError("`resume` cannot be inside `record`, which starts afresh; resume the outer run")
+        heads = () if outer.scope.replay else (yield functools.partial(self._heads_of, name))
         if not heads:
-            return (yield from self._record(name, agent, meta, Replay(self._flow, None, rerun=rerun)))
+            return (yield from self._record(name, agent, meta, Replay(self._flow, name, None, rerun=rerun)))
         recording = yield functools.partial(Recording, self._handle, name, None, None, True)
-        replay = Replay(self._flow, recording, rerun=rerun)
+        replay = Replay(self._flow, name, recording, rerun=rerun)
         starts = yield functools.partial(self._ask, "nodes", run=name, kind=_START, last=1, headers=True)
         was_finished = (yield functools.partial(self.outcome, name)) == "finished"
-        execution = recording.execution or self._new_execution()
-        scope = self._scope_in(outer, agent, meta)
+        execution = recording.execution or self._flow.keys.new_execution()
+        scope = self._scope_in(outer, agent or recording.agent, meta)
         scope = dataclasses.replace(
             scope, run=name, execution=execution, is_take=True, replay=replay, part=None
         )
@@ -171,13 +174,13 @@ class Takes(Recorder, History):
         own_file = self._source if isinstance(self._source, NodeFile) else None
         source = (yield functools.partial(NodeFile, file)) if file else own_file or self._handle
         recording = yield functools.partial(Recording, source, run, None, 0 if take == "all" else take, False)
-        yield from self._play(run, Replay(self._flow, recording, verifies=verifies), recording, ())
+        yield from self._play(run, Replay(self._flow, run, recording, verifies=verifies), recording, ())
 
     def _replay_into_fork(self, run: str, until: NodeName, fork: str) -> Work[None]:
         last = (yield functools.partial(self.node, until)).id
         recording = yield functools.partial(Recording, self._handle, run, last, None, False)
-        whole = yield functools.partial(recording.part, run)
-        replay = Replay(self._flow, recording, until=(last, whole))
+        whole = yield functools.partial(recording.part, run, True)
+        replay = Replay(self._flow, run, recording, until=(last, whole))
         head = yield functools.partial(self._fork_once, last, fork)
         if (yield from self._play(fork, replay, whole, (head,))) and not replay._has_arrived():
             raise ReplayError(f"the program never made the call that `until` names, {last}")
@@ -188,7 +191,7 @@ class Takes(Recorder, History):
         scope = dataclasses.replace(
             self._scope_in(outer, outer.scope.agent or recording.agent, None),
             run=run,
-            execution=self._new_execution(),
+            execution=self._flow.keys.new_execution(),
             replay=replay,
             is_take=recording.is_take,
             part=None,

@@ -53,12 +53,16 @@ class Receipt:
 
 class Transaction:
     def __init__(self, outer: Transaction | None, base: Heads) -> None:
-        self.outer, self.base = outer, base
+        # A task may outlive the transaction in which it began, and one that is committed no longer matters.
+        while outer and not outer.is_open and outer.lost is None:
+            outer = outer.outer
+        self.outer: Transaction | None = outer
+        self.base = base
         # The steps that wait for the commit, in order, each with its key.
         self.steps: dict[Draft, str] = {}
         # The key of each run's last step in this transaction.
         self.heads: dict[str, str] = {}
-        self.is_open = True
+        self.is_open: bool = True
         # The keys of the steps that were discarded, or None unless the transaction has failed.
         self.lost: set[str] | None = None
         # The lock is held while the commit is queued, so that a step which still runs comes after it.

@@ -80,17 +80,28 @@ async def awaiting(work: Work[T], given: Any = None) -> T:
             return job.value  # type: ignore[no-any-return]
         try:
             if type(job) is Write and (loop := asyncio._get_running_loop()):
+                await _committed(job.submit(), loop)
                 resume, given = work.send, None
-                commit = job.submit()
-                try:
-                    await _waiter_of(loop).watch(commit, loop)
-                finally:
-                    # A commit cannot be cancelled, and a cancelled caller must know whether it was made.
-                    commit.wait()
             else:
                 resume, given = work.send, await _in_thread(job)
         except BaseException as error:
             resume, given = work.throw, error
+
+
+async def _committed(commit: Commit, loop: asyncio.AbstractEventLoop) -> None:
+    """Waits for a commit to end, even if cancelled, since the caller must know whether it was made."""
+    cancellation = None
+    while True:
+        try:
+            await _waiter_of(loop).watch(commit, loop)
+            break
+        except asyncio.CancelledError as error:
+            cancellation = cancellation or error
+            if _waiter_of(loop).has_ended(commit):
+                break
+    commit.wait()
+    if cancellation:
+        raise cancellation
 
 
 async def _in_thread(job: Callable[[], T]) -> T:
@@ -123,26 +134,25 @@ class _Waiter:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._wakeup = Wakeup()
-        self._watched: list[tuple[Commit, asyncio.Future[None]]] = []
+        self._watched: dict[Commit, asyncio.Future[None]] = {}
         contextvars.Context().run(loop.add_reader, self._wakeup.fileno(), self._wake)
+
+    def has_ended(self, commit: Commit) -> bool:
+        return commit.has_ended(self._wakeup)
 
     def watch(self, commit: Commit, loop: asyncio.AbstractEventLoop) -> asyncio.Future[None]:
         """Returns a future that is done once the commit has ended."""
         ended = loop.create_future()
-        if commit.has_ended(self._wakeup):
+        if self.has_ended(commit):
             loop.call_soon(_settle, ended)
         else:
-            self._watched.append((commit, ended))
+            self._watched[commit] = ended
         return ended
 
     def _wake(self) -> None:
         self._wakeup.clear()
-        watched, self._watched = self._watched, []
-        for commit, ended in watched:
-            if commit.has_ended(self._wakeup):
-                _settle(ended)
-            else:
-                self._watched.append((commit, ended))
+        for commit in list(filter(self.has_ended, self._watched)):
+            _settle(self._watched.pop(commit))
 
 
 def _settle(ended: asyncio.Future[None]) -> None:

@@ -13,6 +13,7 @@ from ._calls import Call
 from ._expected import Label
 from ._native import Captured
 from ._recorder import Recorder
+from ._scope import Strand
 from ._signatures import Function, binder, receiver_of
 from ._streams import recorded_stream
 from ._waiting import awaiting, blocking
@@ -33,12 +34,14 @@ def wrap(
     receiver = receiver_of(function)
     form = _form_of(function)
 
-    def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Call | None, Any]:
+    def start(
+        args: tuple[Any, ...], kwargs: dict[str, Any], outer: Strand | None = None
+    ) -> tuple[Call | None, Any]:
         if (arguments := bind(args, kwargs)) is None:
             return None, function(*args, **kwargs)
         instance = arguments.pop(receiver) if receiver else None
         label, input = describe(arguments)
-        call = Call(log, label, Captured(input, True), instance=instance)
+        call = Call(log, label, Captured(input, True), outer, instance=instance)
         if call.expected and call.expected.is_answer:
             call.skip(call.expected.node.id)
             return None, answer(call.expected, form)
@@ -67,9 +70,44 @@ def wrap(
         call.finish(result)
         return result
 
-    wrapped = functools.wraps(function)(_WRAPPERS[form](start) if form else wrapper)
+    def begin_generator(*args: Any, **kwargs: Any) -> Any:
+        # A generator is often read after its block has ended, as when a web framework streams it.
+        outer = log._flow.current()
+        return _WRAPPERS[str(form)](functools.partial(start, outer=outer if outer.scope.block else None))(
+            *args, **kwargs
+        )
+
+    wrapped: Function = _WRAPPERS[form](start) if form else wrapper
+    if form in ("generator", "async generator"):
+        wrapped = _GeneratorFunction(begin_generator, like=wrapped)
+    functools.update_wrapper(wrapped, function)
     wrapped._stepseal_log = log  # type: ignore[attr-defined]
     return wrapped
+
+
+class _GeneratorFunction:
+    """A function that returns a generator, and that `inspect` takes for a generator function.
+
+    A true generator function could not note where it is called, since its code runs only at the first `next`.
+    """
+
+    # Wrapping copies another function's `__dict__`, which must not replace these.
+    __slots__ = ("__begin", "__code__", "__dict__", "__weakref__")
+    __defaults__ = __kwdefaults__ = None
+
+    def __init__(self, begin: Function, like: Function) -> None:
+        self.__begin = begin
+        self.__code__ = like.__code__
+        self.__name__ = self.__qualname__ = like.__name__
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__begin(*args, **kwargs)
+
+    def __get__(self, instance: object, _: type | None = None) -> Function:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
 
 
 def _form_of(function: Function) -> str | None:

@@ -38,10 +38,13 @@ class _Observed(Call):
     # In a replay: whether the call began after a fork went live, and the id of the step that matches it.
     _is_live = False
     _recorded: str | None = None
+    # How many calls the replay had answered when this one began.
+    _answered_before = 0
 
     def _expect(self) -> Expected | None:
         if replay := self.outer.scope.replay:
             self._is_live = replay._has_arrived()
+            self._answered_before = replay.answered
             # A model's or a tool's step may be left for a twin that has not begun yet.
             if self.kind == "chain":
                 self._find_recorded()
@@ -78,7 +81,7 @@ class _Observed(Call):
         if self.kind != "chain" and not self._is_live and (replay := self.outer.scope.replay):
             if not replay._resumes:
                 self._find_recorded()
-            if self.outer.scope.plays_back:
+            if self.outer.scope.plays_back and replay.answered == self._answered_before:
                 warn(f"{self.label.name} really ran in a replay; wrap it in `log.step` to have it answered")
         if not self.is_written:
             return self.skip(self._recorded)

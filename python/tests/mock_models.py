@@ -71,7 +71,7 @@ def chat(request: Json) -> tuple[Json, Iterator[Json]]:
 
 def responses(request: Json) -> tuple[Json, Iterator[Json]]:
     text = text_for(request)
-    part = {"type": "output_text", "text": text, "annotations": []}
+    part: Json = {"type": "output_text", "text": text, "annotations": []}
     item: Json = {"id": new_id(), "status": "completed"}
     if text:
         item |= {"type": "message", "role": "assistant", "content": [part]}
@@ -153,7 +153,7 @@ def messages(request: Json) -> tuple[Json, Iterator[Json]]:
 
 
 class MockModels(http.server.ThreadingHTTPServer):
-    """The server, which counts its requests. The model "busy" refuses, and the model "broken" fails midway."""
+    """The server, which counts its requests. The model "busy" refuses, and "broken" fails midway."""
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), Handler)

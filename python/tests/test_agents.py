@@ -53,7 +53,8 @@ def helper():
 
 async def streamed():
     create = log.step(async_client.chat.completions.create)
-    stream = await create(model="mock", messages=[QUESTION, {"role": "user", "content": weather("Oslo")}], stream=True)
+    messages = [QUESTION, {"role": "user", "content": weather("Oslo")}]
+    stream = await create(model="mock", messages=messages, stream=True)
     assert isinstance(stream, openai.AsyncStream) and stream.response.status_code == 200
     return "|".join([chunk.choices[0].delta.content or "" async for chunk in stream if chunk.choices])
 
@@ -205,6 +206,12 @@ def test_an_agent_replays_in_a_new_process_with_no_live_call(log, python, comman
         assert (last["role"], said) == ("assistant", text), run
         assert log.search(text, run, kind="llm_call")
         if len(log.nodes(run, kind="llm_call")) == 2:
+            kinds = [step.kind for step in log.trace(log.nodes(run, kind="llm_call")[-1])]
+            assert [kind for kind in kinds if kind.endswith("call")] == [
+                "llm_call",
+                "tool_call",
+                "llm_call",
+            ], run
             question, asking, result = earlier[-3:]
             (call,) = asking["tool_calls"]
             assert (question["content"], json.loads(call["function"]["arguments"])) == (

@@ -18,6 +18,9 @@ class Plain:
     def __init__(self, content):
         self.content = content
 
+    def read(self):
+        return self.content
+
 
 @dataclasses.dataclass
 class Upload:
@@ -47,6 +50,7 @@ MAKERS = {
     "view": lambda text: {text: 1}.keys(),
     "pattern": re.compile,
     "partial": lambda text: functools.partial(print, text),
+    "bound method": lambda text: Plain(text).read,
     "closure": lambda text: lambda: text,
 }
 

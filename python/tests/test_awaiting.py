@@ -30,9 +30,11 @@ def test_the_loop_runs_while_a_commit_waits_and_the_result_comes_after_it(any_lo
             fcntl.flock(lock, fcntl.LOCK_EX)
             calls = [any_log.step(asyncio.sleep)(0), any_log.append_async("appended"), in_transaction()]
             tasks = [asyncio.create_task(call) for call in calls]
-            done, _ = await asyncio.wait(tasks, timeout=0.1)
+            await asyncio.sleep(0.05)
+            tasks[1].cancel()
+            done, _ = await asyncio.wait(tasks, timeout=0.05)
             assert not done
-        await asyncio.gather(*tasks)
+        await asyncio.wait(tasks)
 
     asyncio.run(main())
     assert len(any_log.nodes()) == 4
@@ -54,7 +56,7 @@ def test_concurrent_steps_each_get_their_own_outcome(any_log):
             assert any_log.node(any_log.node(outcome).parents[0]).output == number
 
 
-def test_a_step_that_is_cancelled_during_its_commit_is_recorded_once_and_stays_a_cause(log, causes):
+def test_a_step_that_is_cancelled_during_its_commit_is_cancelled_in_a_replay_too(log):
     @log.step
     async def work():
         asyncio.get_running_loop().call_soon(asyncio.current_task().cancel)
@@ -64,5 +66,11 @@ def test_a_step_that_is_cancelled_during_its_commit_is_recorded_once_and_stays_a
             await work()
         log.append("next")
 
+    async def replayed():
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(work(), 0.01)
+
     asyncio.run(main())
-    assert causes() == {"work": set(), "next": {"work"}}
+    assert [step.kind for step in log.trace("main")] == ["tool_call", "undelivered", "next"]
+    with log.replay("main"):
+        asyncio.run(replayed())

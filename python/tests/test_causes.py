@@ -183,3 +183,22 @@ def test_a_worker_that_outlives_its_run_starts_the_next_afresh(log, causes):
         (worker := threading.Thread(target=work)).start()
     gate.set(), worker.join()
     assert causes("bob") == {"second": set()}
+
+
+def test_a_task_that_hands_its_result_on_before_it_ends_is_a_cause(log, causes):
+    tool = log.hook(lambda name: None)
+
+    async def stage(name, results):
+        await asyncio.create_task(later(tool, name))
+        await results.put(name)
+        await asyncio.Event().wait()
+
+    async def agent():
+        results, stages = asyncio.Queue(), []
+        for name in "ab":
+            stages.append(asyncio.create_task(stage(name, results)))
+            await results.get()
+        tool("answer")
+
+    asyncio.run(agent())
+    assert causes() == {"a": set(), "b": {"a"}, "answer": {"b"}}

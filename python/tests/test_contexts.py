@@ -2,10 +2,13 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import contextvars
+import itertools
 import random
 import sys
 import threading
+import types
 
 import anyio
 import fastapi
@@ -198,9 +201,10 @@ def test_work_that_outlives_a_block_is_no_longer_in_its_run(log, causes):
         await task
         context.run(log.append, "in a copied context")
 
-    asyncio.run(main())
+    with pytest.warns(match="outlived its run's block"):
+        asyncio.run(main())
     assert causes("alice").keys() == {"within", "begun"}
-    assert causes("main") == {"after": set(), "in a copied context": {"after"}}
+    assert causes("main") == {"after": set(), "in a copied context": set()}
 
 
 def test_work_that_outlives_a_replay_does_not_run(log):
@@ -264,3 +268,84 @@ for user in ["alice", "bob"]:
 def test_a_pool_of_interpreters_still_works(log):
     with log.run("trip"), concurrent.futures.InterpreterPoolExecutor(1) as pool:
         assert pool.submit(abs, -1).result() == 1
+
+
+def test_a_generator_is_in_the_run_in_which_it_was_called(log):
+    class Agent:
+        @log.step
+        def answer(self):
+            ran.append(log.append("within"))
+            yield "word"
+
+    ran = []
+    with log.run("alice"):
+        stream = Agent().answer()
+    with log.run("bob"):
+        assert list(stream) == ["word"]
+    with log.replay("alice"):
+        stream = Agent().answer()
+    with pytest.raises(stepseal.ReplayError, match="has ended"):
+        next(stream)
+    assert [step.run for step in log.nodes()] == ["alice", "alice"] and len(ran) == 1
+
+
+def test_a_block_that_a_helper_opens_in_a_generator_keeps_its_steps(log):
+    @contextlib.contextmanager
+    def as_user(user):
+        with log.run(user):
+            yield
+
+    def stream(user):
+        with as_user(user):
+            yield log.append(user)
+            yield log.append(user)
+
+    list(itertools.zip_longest(stream("alice"), stream("bob")))
+    assert [step.run for step in log.nodes()] == [step.kind for step in log.nodes()] == ["alice", "bob"] * 2
+
+
+def test_collecting_an_abandoned_call_does_not_move_another_user_into_its_run(log):
+    @types.coroutine
+    def pause():
+        yield
+
+    @log.step
+    async def hang():
+        await pause()
+
+    def as_bob():
+        with log.run("bob"):
+            abandoned.close()
+            log.append("after")
+
+    with log.run("alice"):
+        contextvars.copy_context().run((abandoned := hang()).send, None)
+        contextvars.Context().run(as_bob)
+    assert [step.kind for step in log.nodes("bob")] == ["after"]
+
+
+def test_two_objects_for_one_log_share_their_blocks(log):
+    other, ran = stepseal.open(), []
+    tool = other.step(ran.append)
+    for block in [log.record, log.replay]:
+        with block("trip"):
+            tool("once")
+    assert (ran, len(log.nodes("trip", name="append"))) == (["once"], 1)
+
+
+def test_the_workers_of_a_pool_belong_to_no_run(python, log):
+    program = """
+import concurrent.futures, multiprocessing, threading, stepseal
+log, gate = stepseal.open(), threading.Event()
+
+def work(name):
+    log.append(name)
+
+with log.run("alice"), concurrent.futures.ThreadPoolExecutor(1) as threads:
+    with multiprocessing.get_context("fork").Pool(1) as processes:
+        processes.apply(work, ["in a process"])
+    threads.submit(gate.wait).add_done_callback(lambda _: work("in a callback"))
+    gate.set()
+"""
+    python("-c", program)
+    assert [step.run for step in log.nodes()] == ["main", "main"]

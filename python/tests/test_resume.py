@@ -2,11 +2,13 @@
 
 import asyncio
 import collections
+import contextlib
 import itertools
 import json
 import pathlib
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -196,3 +198,97 @@ def test_a_resume_warns_if_an_argument_has_changed(log):
         send("at 09:00")
     with pytest.warns(match="never made 1 of its recorded calls, such as dumps"), log.resume("job"):
         send("at 09:05")
+
+
+class Account:
+    def __init__(self, owner):
+        self.owner, self.charges = owner, 0
+
+    def charge(self):
+        self.charges += 1
+        return f"{self.owner} {self.charges}"
+
+
+@pytest.mark.parametrize("apart_by", ["object", "agent", "run"])
+def test_a_call_that_is_missing_does_not_take_the_step_of_another_caller(log, apart_by):
+    by_object = log.step(Account.charge)
+    by_block = log.step(lambda: accounts[user].charge(), name="charge")
+
+    def charge():
+        if apart_by == "object":
+            return by_object(accounts[user])
+        with log.run(f"job/{user}") if apart_by == "run" else log.run("job", agent=user):
+            return by_block()
+
+    results = []
+    for users in [["bob", "bob"], ["alice", "bob", "bob"]]:
+        accounts = {user: Account(user) for user in users}
+        with log.resume("job"):
+            for user in users:  # noqa: B007
+                results.append(charge())
+    assert results[2:] == ["alice 1", "bob 1", "bob 2"] and accounts["bob"].charges == 0
+
+
+def test_takes_that_share_an_inner_run_do_not_answer_each_other(log):
+    receipts = itertools.count()
+    charge = log.step(lambda: next(receipts), name="charge")
+    with log.resume("first"):
+        pass
+    for order, expected in [("second", 0), ("first", 1)]:
+        with log.resume(order), log.run("payments"):
+            assert charge() == expected
+
+
+def test_a_step_that_an_unfinished_call_made_is_used_once_after_any_number_of_resumes(log):
+    tickets = itertools.count()
+    new_ticket = log.step(lambda: next(tickets), name="new_ticket")
+
+    @log.step
+    def handle(number):
+        ticket = new_ticket()
+        if attempt == 0:
+            raise KeyboardInterrupt
+        return ticket
+
+    for attempt in range(3):
+        with contextlib.suppress(KeyboardInterrupt), log.resume("job"):
+            handled = [handle(1)]
+            if attempt == 2:
+                handled.append(handle(2))
+    assert handled == [0, 1]
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, ConnectionError])
+def test_cleaning_up_after_a_failure_does_not_count_as_handling_it(log, error):
+    errors = [error]
+
+    @log.step
+    def work():
+        if errors:
+            raise errors.pop()
+        return "done"
+
+    def job():
+        with log.resume("job"):
+            try:
+                return work()
+            finally:
+                log.append("clean up")
+
+    with pytest.raises(error):
+        job()
+    log.append("note", run="job")
+    assert job() == "done"
+
+
+def test_an_intent_that_outlives_a_finished_block_is_still_unfinished(log):
+    began, may_end = threading.Event(), threading.Event()
+    charge = log.step(lambda: began.set() or may_end.wait(), name="charge", intent=True)
+    with log.resume("job"):
+        (worker := threading.Thread(target=charge)).start()
+        began.wait()
+    with pytest.raises(stepseal.UnfinishedError), log.resume("job"):
+        pass
+    may_end.set(), worker.join()
+    with pytest.raises(stepseal.InputError, match="inside `record`"), log.record("outer"), log.resume("job"):
+        pass

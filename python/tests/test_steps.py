@@ -264,3 +264,11 @@ def test_creating_a_log_says_where_its_key_is(caplog, tmp_path):
     plain, secret = caplog.messages
     assert str(tmp_path / "keys") in plain and "payloads are lost" not in plain
     assert str(tmp_path / "keys") in secret and "payloads are lost" in secret
+
+
+def test_a_hook_on_an_mcp_client_records_the_tools_arguments_and_text(log):
+    def call_tool(name, arguments=None, read_timeout_seconds=None):
+        return mcp.types.CallToolResult(content=[mcp.types.TextContent(type="text", text="3")])
+
+    log.hook(call_tool)("add", {"a": 1, "b": 2})
+    assert log.node("main").input == {"a": 1, "b": 2} and log.messages("main")[-1]["content"] == "3"

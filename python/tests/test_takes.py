@@ -133,3 +133,14 @@ def test_a_file_that_cannot_be_replayed_says_why(log, ask):
         stepseal.open("other.jsonl")
     with pytest.raises(stepseal.InputError, match="missing.jsonl"):
         stepseal.open("missing.jsonl")
+
+
+def test_a_run_is_not_answered_by_a_step_of_another_run_that_caused_it(log, ask):
+    @log.step
+    def handle(user):
+        with log.run(user):
+            return ask("inbox")
+
+    assert [handle("alice"), handle("bob")] == [0, 1]
+    with log.replay("bob"):
+        assert ask("inbox") == 1

@@ -223,6 +223,12 @@ BOMBS = [
     {"$py": "ndarray", "dtype": "<U500000000", "shape": [9], "value": [""] * 9},
     {"$py": "ndarray", "dtype": "<i8", "shape": RANGE, "value": [1]},
     {"$py": "ndarray", "dtype": [["a", "<i8", RANGE]], "shape": [1], "value": [1]},
+    {
+        "$py": "ndarray",
+        "dtype": "<i8",
+        "shape": [1],
+        "value": [{"$py": "deque", "items": [RANGE], "maxlen": None}],
+    },
     {"$py": "exception builtins:KeyError", "message": "", "args": RANGE},
     {"$py": "model test_values:Booking", "$unset": RANGE},
     {"$py": "subclass builtins:tuple", "value": RANGE},

@@ -14,3 +14,5 @@ pub(crate) const RUN_RESUME: &str = "run_resume";
 pub(crate) const RUN_END: &str = "run_end";
 /// The kind of the node that announces a call before it runs.
 pub(crate) const INTENT: &str = "intent";
+/// The kind of the node that says that its parent's caller was cancelled before it got the result.
+pub(crate) const UNDELIVERED: &str = "undelivered";

@@ -97,17 +97,17 @@ impl Source {
         })
     }
 
-    /// Returns a run's steps with all that it inherited or, in a log, the step `until` with its causes.
-    fn steps(&self, run: &str, until: Option<String>) -> Result<Vec<Node>> {
+    /// Returns a run's steps, with all their causes if `inherited` is set, or in a log the step `until` with its causes.
+    fn steps(&self, run: &str, inherited: bool, until: Option<String>) -> Result<Vec<Node>> {
         match (self, until) {
-            (Self::File(file), _) => file.run_history(run),
+            (Self::File(file), _) => file.run(run, inherited),
             (Self::Log(log), Some(node)) => Ok(log
                 .all(&Trace { node: node.into(), depth: None })?
                 .into_iter()
                 .map(|reached| reached.node)
                 .collect()),
             (Self::Log(log), None) => {
-                log.all(&ListNodes { run: Some(run.into()), inherited: true, ..ListNodes::default() })
+                log.all(&ListNodes { run: Some(run.into()), inherited, ..ListNodes::default() })
             }
         }
     }
@@ -118,16 +118,12 @@ pub struct Recording {
     steps: Mutex<history::Recording>,
     source: Source,
     take: TakeFilter,
-    /// The agent of the take's last step, which the run's block may have given to all its steps.
-    #[pyo3(get)]
-    agent: Option<String>,
 }
 
 impl Recording {
     fn of(source: Source, steps: Vec<Node>, take: TakeFilter) -> Result<Self> {
-        let agent = steps.last().and_then(|last| last.header.agent.as_deref()).map(Into::into);
         let log = if let Source::Log(log) = &source { log.location().ok() } else { None };
-        Ok(Self { steps: history::Recording::new(steps, &take, log)?.into(), source, take, agent })
+        Ok(Self { steps: history::Recording::new(steps, &take, log)?.into(), source, take })
     }
 }
 
@@ -152,7 +148,7 @@ impl Recording {
         let take =
             take.map_or(Take::Latest, |number| if number == 0 { Take::All } else { Take::Number(number) });
         let load = || {
-            let steps = source.steps(run, until)?;
+            let steps = source.steps(run, true, until)?;
             let take =
                 TakeFilter::new(&steps, run, take, if resumes { Purpose::Resume } else { Purpose::Replay })?;
             Self::of(source, steps, take)
@@ -160,10 +156,12 @@ impl Recording {
         py.detach(load).map_err(raised)
     }
 
-    /// Loads the steps that this recording's take has in `run`, with all that they inherited.
-    fn part(&self, py: Python<'_>, run: &str) -> PyResult<Self> {
-        py.detach(|| Self::of(self.source.clone(), self.source.steps(run, None)?, self.take.clone()))
-            .map_err(raised)
+    /// Loads the steps that this recording's take has in `run`, with all their causes if `inherited` is set.
+    fn part(&self, py: Python<'_>, run: &str, inherited: bool) -> PyResult<Self> {
+        py.detach(|| {
+            Self::of(self.source.clone(), self.source.steps(run, inherited, None)?, self.take.clone())
+        })
+        .map_err(raised)
     }
 
     #[getter]
@@ -172,29 +170,38 @@ impl Recording {
     }
 
     #[getter]
+    fn agent(&self) -> Option<&str> {
+        self.take.agent()
+    }
+
+    #[getter]
     fn is_take(&self) -> bool {
         self.take.is_marked()
     }
 
     /// Returns an unused recorded step with this name and input, if there is one, and marks it as used. `caller` is the
-    /// key of the enclosing step, the agent and the instance, which choose among equal steps.
+    /// inner run, the key of the enclosing step, the agent and the instance, which choose among equal steps.
     fn answer(
         &self,
         signature: &Signature,
         input: Option<&Captured>,
-        caller: [Option<String>; 3],
+        caller: [Option<String>; 4],
     ) -> PyResult<Option<Answer>> {
-        let [within, agent, instance] = caller.each_ref().map(Option::as_deref);
+        let [run, within, agent, instance] = caller.each_ref().map(Option::as_deref);
         let found = locked(&self.steps).answer(
             &signature.0,
             input.map(|input| &input.value),
-            Caller { within, agent, instance },
+            Caller { run, within, agent, instance },
         );
         Ok(found.map_err(raised)?.map(Answer))
     }
 
-    fn skip_inside(&self, key: &str) {
-        locked(&self.steps).skip_inside(key);
+    fn skip_inside(&self, key: &str) -> Vec<String> {
+        locked(&self.steps).skip_inside(key)
+    }
+
+    fn enclosing_keys(&self) -> Vec<String> {
+        locked(&self.steps).enclosing_keys().map(Into::into).collect()
     }
 
     fn changes(&self, answer: &Answer, output: Option<&Captured>) -> PyResult<Vec<String>> {

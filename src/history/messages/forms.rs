@@ -179,6 +179,13 @@ pub(super) fn tool_message(id: Value<'static>, content: Value<'static>) -> Entri
     fields
 }
 
+/// Converts a tool's output to message content. Of an MCP result, that is its `content`.
+pub(super) fn tool_result(output: &Value<'static>) -> Value<'static> {
+    let is_mcp = ["isError", "is_error"].iter().any(|name| output.get(name).is_some());
+    let content = output.get("content").filter(|_| is_mcp);
+    as_content(&without_python_tags(content.as_ref().unwrap_or(output)).into_owned())
+}
+
 pub(super) fn without_reasoning(content: &Value<'static>) -> Result<Value<'static>> {
     let is_said =
         |part: &Value<'_>| !["thinking", "redacted_thinking", "reasoning"].contains(&&*type_of(part));

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use self::{
     forms::{
         Entries, as_content, as_message, as_text, conversation_asked, last_message, message, tool_call,
-        tool_message, type_of, without_reasoning,
+        tool_message, tool_result, type_of, without_reasoning,
     },
     turns::turns,
 };
@@ -149,7 +149,7 @@ impl Chat {
         if as_imported(node).is_some() {
             return self.say("tool", node, node.output());
         }
-        let content = node.output().map(as_content).filter(|content| !content.is_null()).unwrap_or("".into());
+        let content = node.output().map(tool_result).filter(|content| !content.is_null()).unwrap_or("".into());
         self.messages.push((tool_message(id, content), Vec::new()));
         Ok(())
     }

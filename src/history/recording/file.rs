@@ -31,13 +31,13 @@ impl NodeFile {
         }
     }
 
-    /// Returns a run's nodes and those of their causes that the file has, oldest first. It fails if the file has no
+    /// Returns a run's nodes and, with `inherited`, those of their causes that the file has, oldest first. It fails if the file has no
     /// such run.
-    pub fn run_history(&self, run: &str) -> Result<Vec<Node>> {
+    pub fn run(&self, run: &str, inherited: bool) -> Result<Vec<Node>> {
         let mut causes = HashSet::<NodeId>::default();
         let mut nodes = Vec::new();
         for node in self.0.iter().rev() {
-            if node.header.run == run || causes.contains(&node.id) {
+            if node.header.run == run || inherited && causes.contains(&node.id) {
                 causes.extend(&node.parents);
                 nodes.push(node.clone());
             }

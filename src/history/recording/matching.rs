@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{
-    outcomes::{remove_retried, unfinished_intents},
+    outcomes::{apply_cancellations, keys_in_meta, remove_retried, unfinished_intents},
     queues::{Progress, Queues},
     takes::{Purpose, TakeFilter},
 };
@@ -14,7 +14,7 @@ use crate::{
     history::{
         calls::check_kept,
         changes::{Change, changes, digest},
-        kinds::{FORK, INTENT, RUN_END, RUN_RESUME, RUN_START},
+        kinds::{FORK, INTENT, RUN_END, RUN_RESUME, RUN_START, UNDELIVERED},
     },
     log::Location,
     masking::apply::Masks,
@@ -23,6 +23,8 @@ use crate::{
 
 /// The maximum number of steps that are compared with an unanswered call, to find the nearest.
 const MAX_COMPARED: usize = 200;
+/// The kinds of the nodes that stand for no call.
+const MARKERS: [&str; 6] = [FORK, INTENT, UNDELIVERED, RUN_START, RUN_RESUME, RUN_END];
 
 /// The identity of a call: a hash of its input, which ignores the order of keys.
 type Question = [u8; 32];
@@ -31,6 +33,8 @@ type Question = [u8; 32];
 /// calls get their steps in the order in which the steps began.
 pub struct Recording {
     progress: Progress,
+    take: TakeFilter,
+    runs: HashSet<String>,
     unfinished: Vec<Node>,
     named: HashMap<String, Vec<usize>>,
     /// For each signature that has been called, its steps under each of their [`Caller::likenesses`].
@@ -65,6 +69,8 @@ pub struct Nearest<'a> {
 /// The context in which a call is made. Among equal calls, a step that was recorded in a similar context answers first.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Caller<'a> {
+    /// The inner run in which the call is made, or `None` for the recording's own run.
+    pub run: Option<&'a str>,
     /// The key of the recorded step within which the call is made.
     pub within: Option<&'a str>,
     /// The agent that makes the call.
@@ -77,7 +83,7 @@ impl Caller<'_> {
     /// Returns seven lookup keys for a call, from most to least specific. Each hashes `question` with a subset of the
     /// caller's agent, instance and enclosing step, and the last uses none of them.
     fn likenesses(self, question: Question) -> [Question; 7] {
-        let Self { within, agent, instance } = self;
+        let Self { within, agent, instance, .. } = self;
         let levels: [&[_]; 7] = [
             &[agent, instance, within],
             &[agent, instance],
@@ -126,8 +132,9 @@ impl Recording {
         let masks = log.map(|log| log.folder()?.masks()).transpose()?.unwrap_or_default();
         steps.retain(|step| step.header.is_in_a_run() && take.accepts(step));
         remove_retried(&mut steps, take);
+        apply_cancellations(&mut steps);
         let unfinished = unfinished_intents(&steps, take);
-        steps.retain(|step| ![FORK, INTENT, RUN_START, RUN_RESUME, RUN_END].contains(&&*step.header.kind));
+        steps.retain(|step| !MARKERS.contains(&&*step.header.kind));
         steps.iter().try_for_each(|step| check_matchable(step, take.purpose, &masks))?;
         steps.sort_by_key(|step| (step.header.time, step.index));
         let mut named = HashMap::<_, Vec<_>>::default();
@@ -141,8 +148,27 @@ impl Recording {
                 inside.entry(key.into()).or_default().push(place);
             }
         }
+        // A call that ran again after a crash got some of its inner steps from the attempt before.
+        let places: HashMap<_, _> = steps.iter().map(|step| step.header.key.as_deref()).zip(0..).collect();
+        for step in &steps {
+            for answered in keys_in_meta(step, "resumed_steps") {
+                if let Some((key, &place)) = step.header.key.as_deref().zip(places.get(&Some(&*answered))) {
+                    inside.entry(key.into()).or_default().push(place);
+                }
+            }
+        }
+        let runs = steps.iter().map(Node::run).collect();
         let progress = Progress::new(steps, take.is_one_execution);
-        Ok(Self { progress, unfinished, named, waiting: HashMap::default(), inside, masks })
+        Ok(Self {
+            take: take.clone(),
+            runs,
+            progress,
+            unfinished,
+            named,
+            waiting: HashMap::default(),
+            inside,
+            masks,
+        })
     }
 
     /// Returns the intents whose calls may or may not have taken effect, because no outcome was recorded.
@@ -161,10 +187,22 @@ impl Recording {
         if !self.waiting.contains_key(signature) {
             self.waiting.insert(signature.clone(), self.queues_of(signature));
         }
-        for likeness in caller.likenesses(signature.question(&self.masks, input)) {
+        let question = signature.question(&self.masks, input);
+        let resumes = self.take.purpose == Purpose::Resume;
+        let mut likenesses = caller.likenesses(question).to_vec();
+        if resumes {
+            // The recording may lack the call, and then another agent's or object's step must not answer it.
+            likenesses.splice(2.., [Caller::default().likenesses(question)[1]]);
+        }
+        // A fork has its inner runs' steps in its own run, and in a replay an inner run may have a new name.
+        let run = caller.run.unwrap_or(&self.take.run);
+        let run = Some(run).filter(|&run| {
+            !self.take.inherits && (resumes || caller.run.is_none() || self.runs.contains(run))
+        });
+        for likeness in likenesses {
             if let Some(queues) =
                 self.waiting.get_mut(signature).and_then(|waiting| waiting.get_mut(&likeness))
-                && let Some(place) = self.progress.take(queues, signature.needs_result)?
+                && let Some(place) = self.progress.take(queues, run, signature.needs_result)?
             {
                 return Ok(Some(self.progress.steps[place].clone()));
             }
@@ -178,6 +216,7 @@ impl Recording {
             let step = &self.progress.steps[place];
             let instance = step.meta().and_then(|meta| meta.get("instance"));
             let caller = Caller {
+                run: None,
                 within: step.header.within.as_deref(),
                 agent: step.header.agent.as_deref(),
                 instance: instance.as_ref().and_then(Value::as_str),
@@ -190,13 +229,23 @@ impl Recording {
     }
 
     /// Marks every step nested within the step that has this key as used, because those steps will not be repeated.
-    pub fn skip_inside(&mut self, key: &str) {
+    /// Returns their keys.
+    pub fn skip_inside(&mut self, key: &str) -> Vec<String> {
+        let mut keys = Vec::new();
         let mut places = self.inside.remove(key).unwrap_or_default();
         while let Some(place) = places.pop() {
             self.progress.is_used[place] = true;
-            let key = self.progress.steps[place].header.key.as_deref();
-            places.extend(key.and_then(|key| self.inside.remove(key)).unwrap_or_default());
+            if let Some(key) = self.progress.steps[place].header.key.as_deref() {
+                places.extend(self.inside.remove(key).unwrap_or_default());
+                keys.push(key.into());
+            }
         }
+        keys
+    }
+
+    /// Returns the keys of the steps that this recording's steps ran within, except those that were skipped.
+    pub fn enclosing_keys(&self) -> impl Iterator<Item = &str> {
+        self.inside.keys().map(String::as_str)
     }
 
     /// Returns the differences between a step's recorded output and a new output. It fails if the recorded output was

@@ -1,6 +1,6 @@
 //! Choosing among the recorded steps that match a call, which may come from several executions of the program.
 
-use std::collections::VecDeque;
+use std::{cell::OnceCell, collections::VecDeque};
 
 use foldhash::HashSet;
 
@@ -8,7 +8,7 @@ use super::takes::execution_of;
 use crate::{
     error::{HistoryError, Result},
     history::changes::digest,
-    node::Node,
+    node::{Node, Status},
 };
 
 /// The steps that match one call, as a queue of positions for each execution in each run.
@@ -19,6 +19,7 @@ pub(super) struct Queues(Vec<VecDeque<usize>>);
 pub(super) struct Progress {
     pub steps: Vec<Node>,
     pub is_used: Vec<bool>,
+    outcomes: Vec<OnceCell<Outcome>>,
     is_one_execution: bool,
     /// The last step that was chosen from one execution alone. The program is taken to be repeating that execution.
     anchor: Option<usize>,
@@ -30,6 +31,7 @@ impl Progress {
     pub fn new(steps: Vec<Node>, is_one_execution: bool) -> Self {
         Self {
             is_used: vec![false; steps.len()],
+            outcomes: vec![OnceCell::new(); steps.len()],
             steps,
             is_one_execution,
             anchor: None,
@@ -48,14 +50,22 @@ impl Progress {
         }
     }
 
-    /// Marks the step that answers next as used, and returns its position. With `needs_result`, it fails if the program
-    /// could mean either of two executions whose steps ended differently.
-    pub fn take(&mut self, queues: &mut Queues, needs_result: bool) -> Result<Option<usize>> {
+    /// Marks the step that answers next as used, and returns its position. If `run` is given, only its
+    /// steps answer. With `needs_result`, it fails if the program could mean either of two executions whose steps ended differently.
+    pub fn take(
+        &mut self,
+        queues: &mut Queues,
+        run: Option<&str>,
+        needs_result: bool,
+    ) -> Result<Option<usize>> {
         for queue in &mut queues.0 {
             while queue.pop_front_if(|place| self.is_used[*place]).is_some() {}
         }
         queues.0.retain(|queue| !queue.is_empty());
-        let Some(earliest) = queues.0.iter().map(|queue| queue[0]).min() else { return Ok(None) };
+        let is_in_run = |&place: &usize| run.is_none_or(|run| self.steps[place].run() == run);
+        let Some(earliest) = queues.0.iter().map(|queue| queue[0]).filter(is_in_run).min() else {
+            return Ok(None);
+        };
         // What a run inherited came before its own steps, so only the executions of one run are rivals.
         let rivals: Vec<_> = queues.0.iter().filter(|queue| self.share_run(queue[0], earliest)).collect();
         let anchored = rivals
@@ -64,7 +74,7 @@ impl Progress {
         let place = anchored.map_or(earliest, |queue| queue[0]);
         if anchored.is_none() {
             let candidates: Vec<_> = rivals.iter().flat_map(|queue| self.possibly_next(queue)).collect();
-            let differs = |&&other: &&usize| !end_alike(&self.steps[place], &self.steps[other]);
+            let differs = |&&other: &&usize| self.outcome(place) != self.outcome(other);
             if needs_result && let Some(&other) = candidates.iter().find(differs) {
                 let [first, second] = [place, other].map(|place| &self.steps[place]);
                 let name = first.header.name.as_deref().unwrap_or(&first.header.kind).into();
@@ -95,6 +105,14 @@ impl Progress {
         self.anchor = Some(place);
     }
 
+    fn outcome(&self, place: usize) -> &Outcome {
+        self.outcomes[place].get_or_init(|| {
+            let step = &self.steps[place];
+            let error = step.meta().and_then(|meta| meta.get("error"));
+            (step.header.status, step.output().map(digest), error.as_ref().map(digest))
+        })
+    }
+
     fn share_run(&self, one: usize, other: usize) -> bool {
         self.steps[one].header.run == self.steps[other].header.run
     }
@@ -104,11 +122,5 @@ impl Progress {
     }
 }
 
-/// Returns whether two steps have the same output or error.
-fn end_alike(one: &Node, other: &Node) -> bool {
-    let outcome = |step: &Node| {
-        let error = step.meta().and_then(|meta| meta.get("error"));
-        (step.header.status, step.output().map(digest), error.as_ref().map(digest))
-    };
-    one.id == other.id || outcome(one) == outcome(other)
-}
+/// A step's status, and the hashes of its output and its error.
+type Outcome = (Status, Option<[u8; 32]>, Option<[u8; 32]>);

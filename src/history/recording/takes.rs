@@ -7,7 +7,7 @@ use foldhash::HashSet;
 
 use crate::{
     error::{HistoryError, Result},
-    history::kinds::{FORK, RUN_END, RUN_RESUME, RUN_START},
+    history::kinds::{FORK, MERGE, RUN_END, RUN_RESUME, RUN_START},
     node::{Index, Node, Status},
 };
 
@@ -36,7 +36,12 @@ pub enum Purpose {
 #[derive(Clone, Debug)]
 pub struct TakeFilter {
     pub(super) purpose: Purpose,
+    pub(super) run: String,
     pub(super) is_one_execution: bool,
+    /// Whether the run goes on from steps of other runs, through a fork or a merge.
+    pub(super) inherits: bool,
+    /// The agent of the block that began the take or, without a take, that of the run's last step.
+    agent: Option<String>,
     /// The take's `run_start` node, and the next take's.
     bounds: (Option<Index>, Option<Index>),
     /// The execution in which a resumed program goes on.
@@ -44,8 +49,8 @@ pub struct TakeFilter {
     other_executions: HashSet<String>,
     /// The take's `run_resume` nodes, oldest first.
     pub(super) resumed_at: Vec<Index>,
-    /// The take's last `run_end` node that is not a failure.
-    pub(super) finished_at: Option<Index>,
+    /// The last `run_resume` node after which the take finished. The intents before it have been dealt with.
+    pub(super) settled_at: Option<Index>,
 }
 
 impl TakeFilter {
@@ -55,12 +60,15 @@ impl TakeFilter {
         let own: Vec<_> = steps.iter().filter(|step| step.run() == run).collect();
         let mut filter = Self {
             purpose,
+            run: run.into(),
             is_one_execution: take == Take::All,
+            inherits: own.iter().any(|step| [FORK, MERGE].contains(&&*step.header.kind)),
+            agent: own.last().and_then(|last| last.header.agent.as_deref()).map(Into::into),
             bounds: (None, None),
             execution: own.iter().rev().find_map(|step| execution_of(step)).map(Into::into),
             other_executions: HashSet::default(),
             resumed_at: Vec::new(),
-            finished_at: None,
+            settled_at: None,
         };
         // A fork goes on from a take of another run.
         let is_fork = own.first().is_some_and(|first| first.header.kind == FORK);
@@ -73,7 +81,9 @@ impl TakeFilter {
             match &*step.header.kind {
                 _ if !filter.accepts(step) => {}
                 RUN_RESUME => filter.resumed_at.push(step.index),
-                RUN_END if step.header.status == Status::Ok => filter.finished_at = Some(step.index),
+                RUN_END if step.header.status == Status::Ok => {
+                    filter.settled_at = filter.resumed_at.last().copied()
+                }
                 _ => {}
             }
         }
@@ -100,6 +110,7 @@ impl TakeFilter {
         self.other_executions =
             firsts.iter().filter_map(|first| execution_of(first)).map(Into::into).collect();
         if has_takes {
+            self.agent = chosen.header.agent.as_deref().map(Into::into);
             self.bounds = (Some(chosen.index), firsts.get(place).map(|next| next.index));
         }
         Ok(())
@@ -108,6 +119,11 @@ impl TakeFilter {
     /// Returns the name of the execution in which a resumed program goes on, or `None` if no step names one.
     pub fn execution(&self) -> Option<&str> {
         self.execution.as_deref()
+    }
+
+    /// Returns the agent that the take's block gave to its steps, as far as that is known.
+    pub fn agent(&self) -> Option<&str> {
+        self.agent.as_deref()
     }
 
     /// Returns whether the take began with a `run_start` node.
@@ -122,6 +138,8 @@ impl TakeFilter {
         match execution_of(step) {
             Some(execution) if Some(execution) == self.execution() => true,
             Some(execution) if self.other_executions.contains(execution) => false,
+            // Other programs may use the same inner run.
+            Some(_) if self.is_marked() && !self.inherits && step.run() != self.run => false,
             _ => start.is_none_or(|start| start <= step.index) && end.is_none_or(|end| step.index < end),
         }
     }
