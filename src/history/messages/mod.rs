@@ -149,7 +149,8 @@ impl Chat {
         if as_imported(node).is_some() {
             return self.say("tool", node, node.output());
         }
-        let content = node.output().map(tool_result).filter(|content| !content.is_null()).unwrap_or("".into());
+        let content =
+            node.output().map(tool_result).filter(|content| !content.is_null()).unwrap_or("".into());
         self.messages.push((tool_message(id, content), Vec::new()));
         Ok(())
     }
