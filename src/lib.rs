@@ -17,19 +17,27 @@
 //! | features | what is built |
 //! | --- | --- |
 //! | none | the light client: [`verify`], [`merkle`] and [`node`], which do no I/O |
-//! | `store` | the embedded engine too, with no async runtime |
+//! | `report`, `html` | verdicts in words, tables and samples too, and with `html` the auditor's report |
+//! | `cold` | `report`, and checking a cold file on its own |
+//! | `store` | `cold` and the embedded engine too, with no async runtime |
 //! | `history` | the importers, the history verbs, pages, erasing, exchange with other logs and `Service` too |
 //! | `s3` | archives in an S3-compatible store, on top of `store` |
-//! | `net` | the server, its client, witnesses, the viewer and reports, on top of `history` |
+//! | `net` | the server, its client, witnesses and the viewer, on top of `history` and `html` |
 //! | default | the `stepseal` command too |
 
 #![cfg_attr(
-    all(feature = "store", not(feature = "history")),
+    all(feature = "cold", not(feature = "store")),
+    allow(unused_imports, reason = "the modules that read segments export what only the engine uses")
+)]
+#![cfg_attr(
+    all(feature = "report", not(feature = "history")),
     allow(dead_code, reason = "the core has crate-private helpers that only the history features call")
 )]
 
 #[cfg(feature = "history")]
 mod align;
+#[cfg(feature = "store")]
+pub mod anchors;
 #[cfg(feature = "history")]
 pub mod api;
 #[cfg(feature = "store")]
@@ -42,7 +50,9 @@ pub mod backup;
 pub mod cli;
 #[cfg(feature = "net")]
 mod client;
-#[cfg(feature = "store")]
+#[cfg(feature = "cold")]
+pub mod cold_evidence;
+#[cfg(feature = "cold")]
 pub mod disk;
 #[cfg(feature = "store")]
 pub mod erasure;
@@ -54,7 +64,7 @@ mod escapes;
 pub mod exchange;
 #[cfg(feature = "history")]
 pub mod history;
-#[cfg(feature = "net")]
+#[cfg(feature = "html")]
 pub mod html;
 #[cfg(feature = "net")]
 pub mod http;
@@ -64,17 +74,19 @@ pub mod import;
 pub mod ingest;
 #[cfg(feature = "store")]
 pub mod keys;
+#[cfg(any(feature = "history", feature = "html"))]
+mod lanes;
 #[cfg(feature = "store")]
 pub mod log;
 #[cfg(feature = "store")]
 pub mod masking;
 pub mod merkle;
 pub mod node;
-#[cfg(feature = "store")]
+#[cfg(feature = "cold")]
 pub mod object_store;
 #[cfg(feature = "history")]
 pub mod pages;
-#[cfg(feature = "store")]
+#[cfg(feature = "cold")]
 mod parallel;
 #[cfg(feature = "store")]
 pub mod promotion;
@@ -82,9 +94,11 @@ pub mod promotion;
 pub mod publish;
 #[cfg(feature = "store")]
 pub mod repair;
+#[cfg(feature = "report")]
+pub mod report;
 #[cfg(feature = "history")]
 mod search;
-#[cfg(feature = "store")]
+#[cfg(feature = "cold")]
 pub mod segment;
 #[cfg(feature = "net")]
 pub mod server;

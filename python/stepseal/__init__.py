@@ -5,7 +5,7 @@ from ._evidence import Verdict, verify
 from ._expected import Divergence
 from ._history import Conflict, Diff, Difference, Merged
 from ._log import Log, connect, open
-from ._native import CheckError, Error, InputError, ReplayError, StorageError
+from ._native import CheckError, Error, ForkError, InputError, ReplayError, StorageError
 from ._nodes import Change, Node, Run
 from ._pages import Page, Pages
 from ._reflect import Thought, self_reflection
@@ -21,6 +21,7 @@ __all__ = [
     "Difference",
     "Divergence",
     "Error",
+    "ForkError",
     "InputError",
     "Log",
     "Merged",

@@ -1,24 +1,22 @@
 """Making proofs, and checking them with the key alone."""
 
 import dataclasses
+import datetime as dt
 import os
-import pathlib
-from typing import Literal
+from typing import Any, Literal, Unpack
 
 from . import _native
 from ._connection import Connection
 from ._history import Names, listed
 from ._nodes import Node, NodeName, spelled
+from ._queries import StepFilters, filter_parameters
 
 
 @dataclasses.dataclass(frozen=True)
 class Verdict:
-    """What a successful verification has proven.
+    """What a successful verification has proven."""
 
-    A valid proof of a fork also gives a verdict, with `what == "fork"`. It proves that the log is at fault.
-    """
-
-    what: Literal["inclusion", "consistency", "checkpoint", "fork", "state", "bundle", "segment", "log"]
+    what: Literal["inclusion", "consistency", "checkpoint", "state", "bundle", "period", "segment", "log"]
     summary: str
     # What the check does not show.
     caveats: list[str]
@@ -27,22 +25,44 @@ class Verdict:
     root: str
     # The nodes that the evidence shows, with the payloads that it reveals.
     nodes: list[Node]
+    # The keys that were given and signed none of it.
+    unused_keys: list[str]
+    # For a snapshot or an unfinished period, the number of later nodes under the checkpoint.
+    uncovered: int | None = None
+    # When the newest step says that it happened, when the log says that it signed it, and by when a trusted
+    # witness or timestamp authority had seen it.
+    claimed: dt.datetime | None = None
+    sealed: dt.datetime | None = None
+    outside: dt.datetime | None = None
 
 
 def verify(
-    evidence: str | bytes | os.PathLike[str], key: str, *, since: str | None = None, policy: str | None = None
+    evidence: str | bytes | os.PathLike[str],
+    key: str,
+    *,
+    since: str | None = None,
+    policy: str | None = None,
+    tsa_root: str | bytes | None = None,
 ) -> Verdict:
     """Checks a proof, bundle, checkpoint or cold file, given as its contents or as a `Path`.
 
     `key` is one or more verifier keys, one per line. `since` is the text of an old checkpoint, and `policy`
-    is the text of a tlog-policy file.
+    is the text of a tlog-policy file. `tsa_root` has the root certificates, in PEM or DER, of the timestamp
+    authorities of which one must have dated the evidence.
 
-    Raises `CheckError` if the check fails, and `InputError` if the evidence is of no known kind, the key or
-    policy is malformed, or the evidence needs an old checkpoint or a consistency proof that is missing.
+    Raises `CheckError` if the check fails, and `ForkError`, a kind of it, for a valid proof of a fork.
+    Raises `InputError` if the evidence is of no known kind, the key or policy is malformed, or the evidence
+    needs an old checkpoint or a consistency proof that is missing.
     """
-    if isinstance(evidence, os.PathLike):
-        evidence = pathlib.Path(evidence).read_bytes()
-    report = _native.verify(evidence.encode() if isinstance(evidence, str) else evidence, key, since, policy)
+    report: dict[str, Any] = _native.verify(
+        evidence.encode() if isinstance(evidence, str) else evidence,
+        key,
+        since,
+        policy,
+        tsa_root.encode() if isinstance(tsa_root, str) else tsa_root,
+    )
+    for name in ("claimed", "sealed", "outside"):
+        report[name] = report[name] and dt.datetime.fromisoformat(report[name])
     return Verdict(nodes=[Node._of(node) for node in report.pop("nodes")], **report)
 
 
@@ -95,22 +115,27 @@ class Evidence(Connection):
         run: str | None = None,
         *,
         causes: NodeName | None = None,
+        period: str | None = None,
         reveal: Names = None,
         at: str | None = None,
+        **filters: Unpack[StepFilters],
     ) -> bytes:
-        """Returns the bytes of a bundle: one file that proves a whole run, or a step with all its causes.
+        """Returns the bytes of a bundle: one file that proves a whole run, a step with all its causes, or a period.
 
-        Raises `InputError` if the run, the step `causes` or the snapshot `at` does not exist.
+        A `period` is a month such as "2026-03", or `FROM..TO` with dates or epochs. The filters choose the
+        steps whose payloads `reveal` shows.
+
+        Raises `InputError` if the run, the step `causes`, the snapshot `at` or the period does not exist.
         """
-        return bytes(
-            self._ask_one(
-                "bundle",
-                run=run,
-                causes=None if causes is None else spelled(causes),
-                reveal=listed(reveal),
-                at=at,
-            )
+        pieces = self._ask(
+            "bundle",
+            causes=None if causes is None else spelled(causes),
+            period=period,
+            reveal=listed(reveal),
+            at=at,
+            **filter_parameters(run, filters, StepFilters),
         )
+        return b"".join(pieces)
 
     def verify(self, key: str | None = None, *, since: str | None = None) -> Verdict:
         """Audits the whole log from its stored bytes.

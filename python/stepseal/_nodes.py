@@ -48,6 +48,8 @@ class Node:
     withheld: list[Field] = dataclasses.field(default_factory=list)
     # For each erased payload, the id of the erasure's record.
     erased: dict[Field, str] = dataclasses.field(default_factory=dict)
+    # The id of the token with which a server received the step, if one did.
+    writer: str | None = None
     # The log from which the node was adopted, if any.
     source: str | None = None
     # In the result of `trace` or `impact`, the node's distance in links from the starting node.

@@ -18,26 +18,33 @@ _PAGE_BYTES = 4 << 20
 _FIRST_PAGE_NODES = 4096
 
 
-class Filters(TypedDict, total=False):
+class StepFilters(TypedDict, total=False):
     """The tests that a step must all pass. `where` takes conditions such as "meta.confidence<0.5"."""
 
     kind: Names
     name: Names
     agent: Names
+    writer: Names
     status: Literal["ok", "error"] | None
     since: dt.datetime | None
     until: dt.datetime | None
     where: Names
+
+
+class Filters(StepFilters, total=False):
+    """The tests that a step must all pass, with a search of its text."""
+
     text: str | None
     match_case: bool
     inherited: bool
 
 
-def _parameters(run: str | None, filters: Filters) -> dict[str, Any]:
-    if unknown := filters.keys() - Filters.__annotations__.keys():
+def filter_parameters(run: str | None, filters: StepFilters, known: type = Filters) -> dict[str, Any]:
+    """Returns the parameters of a request for filters. Raises `TypeError` for one that `known` lacks."""
+    if unknown := filters.keys() - known.__annotations__.keys():
         raise TypeError(f"there is no filter {min(unknown)!r}")
     parameters: dict[str, Any] = given({"run": run, **filters})
-    for name in parameters.keys() & {"kind", "name", "agent", "where"}:
+    for name in parameters.keys() & {"kind", "name", "agent", "writer", "where"}:
         parameters[name] = listed(parameters[name])
     for name in parameters.keys() & {"since", "until"}:
         parameters[name] = parameters[name].astimezone(dt.UTC).isoformat()
@@ -52,7 +59,7 @@ class Queries(Connection):
 
         Raises `InputError` if the run does not exist or a condition is malformed.
         """
-        return [Node._of(node) for node in self._ask("nodes", last=last, **_parameters(run, filters))]
+        return [Node._of(node) for node in self._ask("nodes", last=last, **filter_parameters(run, filters))]
 
     def search(self, text: str, /, run: str | None = None, **filters: Unpack[Filters]) -> list[Node]:
         """Returns the steps that have a text in a payload, in any case and behind any escapes, oldest first.
@@ -64,7 +71,7 @@ class Queries(Connection):
 
     def iter_nodes(self, run: str | None = None, **filters: Unpack[Filters]) -> Iterator[Node]:
         """Returns an iterator over the steps that `nodes` would return now, which reads a few at a time."""
-        return self._between(0, self._size(), _parameters(run, filters))
+        return self._between(0, self._size(), filter_parameters(run, filters))
 
     def follow(
         self, run: str | None = None, *, start: int | None = None, **filters: Unpack[Filters]
@@ -74,7 +81,7 @@ class Queries(Connection):
         It begins at the index `start`, or else with the first step that is appended after this call. The run
         need not exist yet.
         """
-        return self._follow(self._size() if start is None else start, _parameters(run, filters))
+        return self._follow(self._size() if start is None else start, filter_parameters(run, filters))
 
     def _follow(self, start: int, parameters: dict[str, Any]) -> Iterator[Node]:
         while True:

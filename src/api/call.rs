@@ -10,7 +10,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::item::Item;
 use crate::{
     error::{Error, NetworkError, Result},
-    log::{FolderReader, FolderWriter, Location},
+    log::{FolderReader, FolderWriter, Location, write::sender::Sender},
     node::{Index, Node},
     tokens::Rights,
 };
@@ -108,6 +108,8 @@ pub(crate) struct Access<'a> {
     pub sees_payloads: bool,
     /// The id of the sender's token, if the request came through a server.
     pub token: Option<&'a str>,
+    /// What that token means for the steps that the request appends.
+    pub sender: Option<&'a Sender>,
     /// A flag that is set once the sender has stopped waiting for the answer.
     pub has_left: Option<&'a Arc<AtomicBool>>,
 }
@@ -127,6 +129,8 @@ pub struct Local<'a> {
     pub(crate) token: Option<&'a str>,
     /// A callback that collects cosignatures, for when a checkpoint that is about to be handed out lacks some.
     pub(crate) ask_witnesses: &'a dyn Fn(&FolderReader),
+    /// A callback that gets a timestamp, for when evidence that is about to be handed out lacks one.
+    pub(crate) ask_timestamp: &'a dyn Fn(&FolderReader),
 }
 
 impl<'a> Local<'a> {
@@ -134,7 +138,15 @@ impl<'a> Local<'a> {
     pub fn new(log: &'a Location, reader: &'a impl AsRef<FolderReader>) -> Self {
         let reader = reader.as_ref();
 
-        Self { log, reader, writer: None, token: None, sees_payloads: true, ask_witnesses: &|_| {} }
+        Self {
+            log,
+            reader,
+            writer: None,
+            token: None,
+            sees_payloads: true,
+            ask_witnesses: &|_| {},
+            ask_timestamp: &|_| {},
+        }
     }
 
     pub(super) fn writer(&self) -> Result<&FolderWriter> {

@@ -12,7 +12,7 @@ use crate::{
     history::{self, Conflict, Merge, Path, Program, Settle, Strategy},
     log::Receipt,
     node::{NodeId, Value},
-    tokens::Rights,
+    tokens::{Rights, check_not_token},
 };
 
 impl Local<'_> {
@@ -110,6 +110,7 @@ impl Call for Annotate {
     }
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Receipt>) -> Result<()> {
+        self.by.as_deref().map_or(Ok(()), check_not_token)?;
         emit.one(history::annotate(at.writer()?, at.id_of(&self.node)?, &self.text, self.by.as_deref())?)
     }
 }

@@ -10,14 +10,15 @@ use crate::{
     erasure::{self, Erased, Hold, Preview, Selection},
     error::Result,
     log::Receipt,
-    tokens::Rights,
+    tokens::{Rights, check_not_token},
 };
 
 impl Local<'_> {
     /// Returns the author to record. Anyone can claim a name, so the token's id is added if there is one.
-    fn who(&self, claimed: &Option<String>) -> Option<String> {
+    fn who(&self, claimed: &Option<String>) -> Result<Option<String>> {
+        claimed.as_deref().map_or(Ok(()), check_not_token)?;
         let token = self.token.map(|id| format!("token {id}"));
-        claimed.clone().into_iter().chain(token).reduce(|name, token| format!("{name} ({token})"))
+        Ok(claimed.clone().into_iter().chain(token).reduce(|name, token| format!("{name} ({token})")))
     }
 }
 
@@ -67,7 +68,7 @@ impl Call for Erase {
     }
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Erased>) -> Result<()> {
-        emit.one(erasure::erase(at.log, &self.what, &self.reason, at.who(&self.by).as_deref())?)
+        emit.one(erasure::erase(at.log, &self.what, &self.reason, at.who(&self.by)?.as_deref())?)
     }
 }
 
@@ -118,7 +119,7 @@ impl Call for ChangeHold {
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Receipt>) -> Result<()> {
         let change = if self.release { erasure::release } else { erasure::hold };
-        emit.one(change(at.writer()?, &self.run, &self.reason, at.who(&self.by).as_deref())?)
+        emit.one(change(at.writer()?, &self.run, &self.reason, at.who(&self.by)?.as_deref())?)
     }
 }
 

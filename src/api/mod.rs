@@ -15,6 +15,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub(crate) mod bundles;
 pub(crate) mod call;
 pub(crate) mod changes;
 pub(crate) mod diff;

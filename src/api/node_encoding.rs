@@ -61,6 +61,7 @@ pub(super) fn decode_node(bytes: &[u8]) -> Result<(Node, u64), Invalid> {
         within: text(Slot::Within)?,
         time: fields.optional(Slot::Time.name())?,
         status: fields.optional(Slot::Status.name())?.unwrap_or_default(),
+        writer: text(Slot::Writer)?,
     };
     let mut payloads = Payloads([const { Payload::Absent }; 3]);
     for field in Field::ALL {

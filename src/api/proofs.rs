@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::call::{Call, Emit, Local};
 use crate::{
+    anchors::with_times,
     error::Result,
     log::Role,
     merkle::size::TreeSize,
@@ -60,6 +61,7 @@ impl Call for ProveNode {
     fn run(&self, at: &Local<'_>, emit: Emit<'_, String>) -> Result<()> {
         let index = at.reader.resolve(&self.node)?;
         let target = at.target(self.at.as_deref(), at.reader.size_to_prove(index)?)?;
+        let target = with_times(at.reader, target, TreeSize(index.0 + 1))?;
         emit.one(at.reader.prove(index, &self.reveal, &target)?.to_string())
     }
 }
@@ -90,13 +92,13 @@ impl Call for ProveSince {
     }
 }
 
-fn checkpoint_in(text: &str) -> Result<Checkpoint> {
-    Ok(text.parse::<Evidence>()?.checkpoint().clone())
+pub(super) fn checkpoint_in(text: &str) -> Result<Checkpoint> {
+    Ok(text.parse::<Evidence>()?.checkpoint().without_times())
 }
 
 impl Local<'_> {
     /// Returns the checkpoint to prove against: the one that `named` gives as an epoch number or as text, or else the
-    /// best-cosigned one of at least `covering` nodes. In the second case the log is sealed and the witnesses are asked
+    /// best-cosigned one of at least `covering` nodes. In the second case the log is sealed and the witnesses and the timestamp authority are asked
     /// first, if necessary.
     pub(crate) fn target(&self, named: Option<&str>, covering: TreeSize) -> Result<Checkpoint> {
         let reader = self.reader;
@@ -119,6 +121,9 @@ impl Local<'_> {
             && reader.role()? != Role::Copy
         {
             (self.ask_witnesses)(reader);
+        }
+        if witness::timestamped_size(reader)?.is_some_and(|size| size < covering) {
+            (self.ask_timestamp)(reader);
         }
         witness::best_cosigned(reader, covering, reader.latest_epoch().checkpoint)
     }

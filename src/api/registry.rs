@@ -1,6 +1,7 @@
 //! The list of all request types, for the server's routes and for language bindings that name a request by its path.
 
 use super::{
+    bundles,
     call::{Answers, Call, Emit},
     changes, diff, erasure,
     item::{Item, decode},
@@ -60,7 +61,7 @@ calls! {
     snapshots::ListSnapshots,
     snapshots::GetCoverage,
     snapshots::ProveState,
-    snapshots::GetBundle,
+    bundles::GetBundle,
     erasure::PreviewErasure,
     erasure::Erase,
     erasure::FinishErasures,
@@ -71,6 +72,7 @@ calls! {
     replication::GetBirth,
     replication::GetEpochRecords,
     replication::GetSegment,
+    replication::GetAnchors,
     tokens::CreateToken,
     tokens::ListTokens,
     tokens::RevokeToken,

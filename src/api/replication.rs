@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::call::{Call, Emit, Local};
 use crate::{
-    error::{LookupError, Result},
+    anchors,
+    error::{Error, LookupError, Result},
     history,
     log::{FolderReader, Role, config::FixedSettings},
+    merkle::size::TreeSize,
     node::{Index, Node, NodeRef},
     segment::{Affected, Segment, Tier, cold::Cold},
     tokens::Rights,
@@ -105,6 +107,25 @@ impl Call for GetEpochRecords {
     }
 }
 
+/// A request for the first few of the log's anchors that have at least `from` nodes.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct GetAnchors {
+    pub from: u64,
+}
+
+impl Call for GetAnchors {
+    const PATH: &str = "/v1/replica/anchors";
+    type Item = Vec<u8>;
+
+    fn run(&self, at: &Local<'_>, emit: Emit<'_, Vec<u8>>) -> Result<()> {
+        let intact = anchors::list(at.reader, TreeSize(self.from))?
+            .filter(|one| !one.as_ref().is_err_and(Error::is_damage));
+        let page: Vec<_> = intact.take(PAGE_ANCHORS).collect::<Result<_>>()?;
+        emit.one(anchors::encode(at.reader.id(), &page))
+    }
+}
+
 /// A request for a byte range of the hot segment that starts with node `first`, or for its whole cold file.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -127,6 +148,8 @@ impl Call for GetSegment {
     }
 }
 
+/// The maximum number of anchors in one answer.
+pub(crate) const PAGE_ANCHORS: usize = 256;
 /// The maximum number of epoch records in one answer.
 const PAGE_EPOCHS: u64 = 4096;
 /// The number of bytes of an evicted segment that are fetched from the archive at once.

@@ -1,11 +1,10 @@
-//! The requests for snapshots, state proofs and bundles.
+//! The requests for snapshots and state proofs.
 
 use serde::{Deserialize, Serialize};
 
 use super::call::{Call, Emit, Local};
 use crate::{
-    error::{Error, LookupError, NetworkError, ProofError, Result, RoleError},
-    history::{self, Filter, Query, Reveal},
+    error::{Error, ProofError, Result, RoleError},
     log::{FolderWriter, Role},
     merkle::size::TreeSize,
     node::Field,
@@ -59,8 +58,8 @@ pub(crate) struct GetCoverage {
     pub sort: Sort,
     /// The name of the run or tag, or the path of the page, to find a snapshot for.
     pub name: String,
-    /// The snapshot to use. The default is the latest sealed one, but a new snapshot is taken if the subject has
-    /// changed since then and the log can be written.
+    /// The snapshot to use. The default is the latest sealed one, but a new snapshot is taken if the log has
+    /// grown since then and the log can be written.
     pub at: Option<String>,
 }
 
@@ -74,28 +73,21 @@ impl Call for GetCoverage {
 }
 
 impl Local<'_> {
-    fn cover(&self, subject: &Subject, named: Option<&str>) -> Result<Coverage> {
+    pub(super) fn cover(&self, subject: &Subject, named: Option<&str>) -> Result<Coverage> {
         let reader = self.reader;
         if let Some(name) = named {
             return snapshot::coverage(reader, subject, snapshot::find(reader, name)?);
         }
         let sealed = snapshot::last(reader, reader.latest_epoch().checkpoint.size().0)?;
         let sealed = sealed.map(|snapshot| snapshot::coverage(reader, subject, snapshot)).transpose()?;
-        if let Some(covering) = sealed.clone().filter(|coverage| coverage.left_out == 0) {
+        // A verifier cannot tell that later nodes are of other runs, so only a snapshot of every node will do.
+        if let Some(covering) =
+            sealed.clone().filter(|coverage| coverage.snapshot.size.0 + 1 == reader.size().0)
+        {
             return Ok(covering);
         }
-        let take = |writer: &FolderWriter| {
-            snapshot::take(writer, None).and_then(|snapshot| writer.seal().map(|_| snapshot))
-        };
-        // A server keeps its writer even after its folder has stopped being the primary.
-        let is_primary = reader.role()? == Role::Primary;
-        let attempt =
-            reader.folder.check_no_other_primary().and_then(|()| match self.writer.filter(|_| is_primary) {
-                Some(writer) => Ok(take(writer)),
-                None => self.log.writer().map(|writer| take(&writer)),
-            });
-        let taken = match attempt {
-            Ok(taken) => taken?,
+        let taken = match self.primary_writer() {
+            Ok(writer) => snapshot::take(&writer, None).and_then(|taken| writer.seal().map(|_| taken))?,
             Err(Error::Role(RoleError::Copy { .. }) | Error::Role(RoleError::Replica(_))) => {
                 return sealed.ok_or_else(|| Error::from(ProofError::NoSnapshotInCopy));
             }
@@ -106,7 +98,21 @@ impl Local<'_> {
         reader.refresh()?;
         snapshot::coverage(reader, subject, taken)
     }
+
+    /// Returns a writer of the log, for evidence that needs a new record. It fails unless this folder is the primary.
+    pub(super) fn primary_writer(&self) -> Result<PrimaryWriter<'_>> {
+        // A server keeps its writer even after its folder has stopped being the primary.
+        let is_primary = self.reader.role()? == Role::Primary;
+        self.reader.folder.check_no_other_primary()?;
+        match self.writer.filter(|_| is_primary) {
+            Some(writer) => Ok(Box::new(writer)),
+            None => Ok(Box::new(Box::new(self.log.writer()?))),
+        }
+    }
 }
+
+/// The open log's writer, or one that was opened for a single request.
+pub(super) type PrimaryWriter<'a> = Box<dyn std::ops::Deref<Target = FolderWriter> + 'a>;
 
 /// A request for a proof of the state of a run, tag or page at a snapshot, or of its absence.
 #[derive(Default, Serialize, Deserialize)]
@@ -116,8 +122,8 @@ pub(crate) struct ProveState {
     pub sort: Sort,
     /// The name of the run or tag, or the path of the page, whose state to prove.
     pub name: String,
-    /// The snapshot at which to prove the state. The default is the latest sealed one, or a new one if the subject has
-    /// changed since and the log can be written.
+    /// The snapshot at which to prove the state. The default is the latest sealed one, or a new one if the log has
+    /// grown since and the log can be written.
     pub at: Option<String>,
     /// The payloads to show of the tagged node or the page's version.
     #[serde(default)]
@@ -143,75 +149,5 @@ impl Call for ProveState {
             TreeSize(last_erasure.map_or(snapshot.index, |last| last.max(snapshot.index)).0 + 1),
         )?;
         emit.one(snapshot::prove(at.reader, &subject, &snapshot, &self.reveal, &target)?.to_string())
-    }
-}
-
-/// A request for a bundle of a run, of a node's causes, or of the path to a node from one of its causes.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct GetBundle {
-    pub run: Option<String>,
-    /// The snapshot at which to bundle `run`. The default is the latest sealed one, or a new one if the run has changed
-    /// since and the log can be written.
-    pub at: Option<String>,
-    /// The node whose causes to bundle, in place of a run.
-    pub causes: Option<String>,
-    pub path_from: Option<String>,
-    /// The payloads to reveal, of the nodes that pass `filter`.
-    pub reveal: Vec<Field>,
-    #[serde(flatten)]
-    pub filter: Filter,
-}
-
-impl GetBundle {
-    fn reveal(&self) -> Result<Reveal> {
-        let only = Query { filter: self.filter.clone(), ..Query::default() };
-        if self.reveal.is_empty() && only.is_selective() {
-            return Err(ProofError::NothingToReveal.into());
-        }
-        Ok(Reveal { fields: self.reveal.clone(), only })
-    }
-}
-
-impl Call for GetBundle {
-    const PATH: &str = "/v1/bundle";
-    type Item = Vec<u8>;
-
-    fn needs(&self) -> Rights {
-        if self.reveal.is_empty() { Rights::HEADERS } else { Rights::PAYLOADS }
-    }
-
-    fn run(&self, at: &Local<'_>, emit: Emit<'_, Vec<u8>>) -> Result<()> {
-        let reader = at.reader;
-        let reveal = &self.reveal()?;
-        let bundle = match (&self.run, &self.at, &self.causes, &self.path_from) {
-            (Some(run), named, None, None) => {
-                reader.head(run)?.ok_or_else(|| LookupError::NoRun(run.clone()))?;
-                let run = snapshot::subject(reader, Sort::Run, run)?;
-                let snapshot = at.cover(&run, named.as_deref())?.snapshot;
-                history::bundle_run(
-                    reader,
-                    &run,
-                    &snapshot,
-                    reveal,
-                    &at.target(None, TreeSize(snapshot.index.0 + 1))?,
-                )
-            }
-            (None, None, Some(node), ancestor) => {
-                let node = reader.resolve(node)?;
-                let target = &at.target(None, TreeSize(node.0 + 1))?;
-                match ancestor {
-                    Some(ancestor) => {
-                        history::bundle_descent(reader, reader.resolve(ancestor)?, node, reveal, target)
-                    }
-                    None => history::bundle_causes(reader, node, reveal, target),
-                }
-            }
-            _ => Err(NetworkError::InvalidParameters(
-                "give `run` and perhaps `at`, or `causes` and perhaps `path_from`".into(),
-            )
-            .into()),
-        };
-        emit.one(bundle?.to_bytes())
     }
 }

@@ -16,6 +16,9 @@ pub(crate) struct CreateToken {
     pub roles: Vec<TokenRole>,
     /// A label that says whose token it is.
     pub name: Option<String>,
+    /// The only agent names that the token may write. By default it may write any.
+    #[serde(default)]
+    pub agents: Vec<String>,
 }
 
 impl Call for CreateToken {
@@ -29,7 +32,7 @@ impl Call for CreateToken {
     }
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, NewToken>) -> Result<()> {
-        emit.one(tokens::create(&at.reader.folder, &self.roles, self.name.as_deref())?)
+        emit.one(tokens::create(at.log, at.writer, &self.roles, self.name.as_deref(), &self.agents)?)
     }
 }
 
@@ -71,6 +74,6 @@ impl Call for RevokeToken {
     }
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Token>) -> Result<()> {
-        emit.one(tokens::revoke(&at.reader.folder, &self.id)?)
+        emit.one(tokens::revoke(at.log, at.writer, &self.id)?)
     }
 }

@@ -17,7 +17,7 @@ use crate::{
 
 /// A cold segment file, opened without its log. Opening reads the file's directory, but verifies none of its contents.
 pub struct ColdFile {
-    cold: Arc<Cold>,
+    pub(crate) cold: Arc<Cold>,
     secret_file: PathBuf,
 }
 
@@ -35,13 +35,6 @@ pub struct ProvenRange {
     pub erased: u64,
     /// Whether the payloads are encrypted and the secret was unavailable, so that only their checksums were checked.
     pub is_locked: bool,
-}
-
-impl ProvenRange {
-    /// Returns a one-line summary of what is proven, as a lower-case clause with no full stop.
-    pub fn headline(&self) -> String {
-        format!("this file holds the log's nodes @{} to @{}, whole", self.nodes.start, self.nodes.end - 1)
-    }
 }
 
 impl ColdFile {

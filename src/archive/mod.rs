@@ -21,6 +21,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod anchors;
 pub(crate) mod claim;
 mod cold_file;
 pub(crate) mod objects;

@@ -41,6 +41,8 @@ pub(crate) enum Object {
     Claim(u64),
     /// One version of the log's changeable settings. The version with the highest number is current.
     Settings(u64),
+    /// The anchors that were added since the last such object. The last of them has this size.
+    Anchors(u64),
 }
 
 /// The objects in an archive, with their sizes in bytes.
@@ -54,6 +56,7 @@ impl fmt::Display for Object {
             Self::Segment { first, generation } => f.write_str(&Cold::object_name(first, generation)),
             Self::Checkpoint(size) => write!(f, "{size:012}.checkpoint"),
             Self::Claim(term) => write!(f, "{term:012}.term"),
+            Self::Anchors(size) => write!(f, "{size:012}.anchors"),
             Self::Settings(number) => write!(f, "{number:012}.settings"),
         }
     }
@@ -79,6 +82,7 @@ impl Object {
             Self::Checkpoint(first),
             Self::Claim(first),
             Self::Settings(first),
+            Self::Anchors(first),
         ];
         guesses.into_iter().find(|object| object.to_string() == name)
     }

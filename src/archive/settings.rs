@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// The changeable settings that a primary stores in its archive, for restores and repairs: the compaction delay, the
-/// sealing interval, masking rules, witnesses and other archives' URLs.
+/// sealing interval, masking rules, witnesses, other archives' URLs, the timestamp authority and whether writers are recorded.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct ArchivedSettings {
     compact_after: Option<Age>,
@@ -30,6 +30,10 @@ pub(crate) struct ArchivedSettings {
     masks: Vec<Mask>,
     witnesses: Vec<Witness>,
     other_archives: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    timestamp: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    writers: Option<bool>,
 }
 
 fn newest_number(listing: &Listing) -> Option<u64> {
@@ -68,10 +72,26 @@ impl Archive {
         config.archive = Some(ArchiveState { url: self.0.url.clone(), nodes: 0, inherited: true });
         let settings = self.intact_settings(config.id, listing)?;
         let are_whole = settings.is_some();
-        if let Some(ArchivedSettings { compact_after, seal_every, masks, witnesses, other_archives }) =
-            settings
+        if let Some(ArchivedSettings {
+            compact_after,
+            seal_every,
+            masks,
+            witnesses,
+            other_archives,
+            timestamp,
+            writers,
+        }) = settings
         {
-            config = Config { compact_after, seal_every, masks, witnesses, other_archives, ..config };
+            config = Config {
+                compact_after,
+                seal_every,
+                masks,
+                witnesses,
+                other_archives,
+                timestamp,
+                writers,
+                ..config
+            };
         }
         Ok(OtherSettings { place: self.0.url.clone(), config, are_whole })
     }
@@ -81,8 +101,27 @@ impl OwnArchive {
     /// Uploads a primary's settings, unless they equal the newest archived ones. It does nothing for a replica, and
     /// fails if the upload does.
     pub fn keep_settings(&self, listing: &Listing, config: Config) -> Result<()> {
-        let Config { id, compact_after, seal_every, masks, witnesses, other_archives, replica, .. } = config;
-        let settings = ArchivedSettings { compact_after, seal_every, masks, witnesses, other_archives };
+        let Config {
+            id,
+            compact_after,
+            seal_every,
+            masks,
+            witnesses,
+            other_archives,
+            timestamp,
+            writers,
+            replica,
+            ..
+        } = config;
+        let settings = ArchivedSettings {
+            compact_after,
+            seal_every,
+            masks,
+            witnesses,
+            other_archives,
+            timestamp,
+            writers,
+        };
         if replica.is_some() || self.intact_settings(id, listing)?.as_ref() == Some(&settings) {
             return Ok(());
         }

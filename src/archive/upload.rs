@@ -62,10 +62,15 @@ pub struct Archived {
 }
 
 /// Compacts segments and uploads them. No object is ever overwritten, and each is read back and checked against the
-/// signed tree. An upload can be interrupted at any point and run again.
+/// signed tree. An upload can be interrupted at any point and run again. The log's anchors go last, after
+/// `before_anchors` has run.
 ///
 /// It fails if the folder is a copy, if another folder has claimed the archive, or if a segment is damaged.
-pub(crate) fn upload(log: &Location, options: &ArchiveOptions<'_>) -> Result<Uploaded> {
+pub(crate) fn upload(
+    log: &Location,
+    options: &ArchiveOptions<'_>,
+    before_anchors: &dyn Fn(),
+) -> Result<Uploaded> {
     let folder = log.folder()?;
     folder.check_not_copy()?;
     let url = match (options.url, &folder.config.archive) {
@@ -111,6 +116,9 @@ pub(crate) fn upload(log: &Location, options: &ArchiveOptions<'_>) -> Result<Upl
         }
     }
     upload.remember()?;
+    // Closing the last segment has sealed the log, so the times of its newest nodes can be had only now.
+    before_anchors();
+    upload.archive.keep_anchors(&upload.listing, &closed.folder, upload.done.archived)?;
     let not_archived = log.reader()?.size().0.saturating_sub(upload.done.archived);
     let done = Archived { not_archived, ..upload.done };
     damage.map_or(Ok(()), Err)?;

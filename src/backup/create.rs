@@ -2,6 +2,12 @@
 //!
 //! No lock is needed. Up to any durable point the files only grow, and a closed segment is whole in each tier.
 
+use crate::{
+    anchors::{self, AnchorStore},
+    error::top::unless_damaged,
+    merkle::size::TreeSize,
+    witness,
+};
 use std::path::Path;
 
 use super::staging::StagingFolder;
@@ -42,6 +48,7 @@ pub fn create(log: &Location, to: &Path, progress: Progress<'_>) -> Result<Audit
             return Err(FolderError::MidPull.into());
         }
     }
+    copy_anchors(&reader, &temporary.folder)?;
     // A segment may have been evicted meanwhile, to an archive that the log did not have before.
     let mut config = folder.current_config()?;
     let closed = reader.with_view(|view| Ok(view.extent.end.segment))?;
@@ -55,6 +62,19 @@ pub fn create(log: &Location, to: &Path, progress: Progress<'_>) -> Result<Audit
     let options = AuditOptions { progress: Some(progress), ..AuditOptions::default() };
     // If the original is at fault, that is the file to name.
     temporary.finish(&options).map_err(|error| audit::run(log, &options).err().unwrap_or(error))
+}
+
+/// Copies the cosignatures and timestamps of the nodes that `reader` has, the latest cosignatures included.
+fn copy_anchors(reader: &FolderReader, to: &Folder) -> Result<()> {
+    const AT_ONCE: usize = 1024;
+    let kept = anchors::list(reader, TreeSize(0))?.filter_map(|anchor| unless_damaged(anchor).transpose());
+    let mut all = kept.chain(witness::latest_anchors(reader)?.into_iter().map(Ok)).peekable();
+    while all.peek().is_some() {
+        let mut some: Vec<_> = all.by_ref().take(AT_ONCE).collect::<Result<_>>()?;
+        some.retain(|anchor| anchor.checkpoint.size() <= reader.size());
+        AnchorStore::add(to, some)?;
+    }
+    Ok(())
 }
 
 /// Copies the files that the view sees. Returns `false`, copying nothing, if the view's active segment has since been

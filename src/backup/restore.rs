@@ -90,6 +90,7 @@ pub fn restore(log: &Location, url: &str, options: &RestoreOptions<'_>) -> Resul
     }
     folder.files.replace(&folder.segment_path(Tier::Hot, size), &Hot::header(config.id, size))?;
 
+    archive.restore_anchors(&download.listing, &folder, size)?;
     config.archive = Some(ArchiveState { url: archive.0.url.clone(), nodes: size, inherited: true });
     temporary.folder = log.unlocked(Folder::new(log.dir(), &log.env, config))?;
     let &RestoreOptions { keys, since, progress } = options;

@@ -122,6 +122,8 @@ const TASKS: [(&str, &[&str]); 9] = [
             "config seal-every 10s",
             "config compact-after 12h",
             "config retain 180d",
+            "config timestamp http://timestamp.example.com",
+            "config writers on",
             "config archive s3://bucket/agents",
             "completions bash",
         ],

@@ -1,7 +1,6 @@
 //! What to type next. The library's errors say what is wrong, and this adds the commands and options that help.
 
 use crate::{
-    audit::Caveat,
     error::{
         ArchiveError, ConsistencyError, ErasureError, Error, ExchangeError, Fault, FolderError, HistoryError,
         InputError, KeyError, LookupError, NetworkError, PageError, ProofError, RoleError,
@@ -10,6 +9,7 @@ use crate::{
     log::layout::{CONFIG, SPARE_CONFIG},
     node::Invalid,
     repair::LostSetting,
+    report::Caveat,
     segment::Remote,
     verify::VerifyError,
 };
@@ -48,6 +48,7 @@ pub(super) fn explain_caveat(caveat: Caveat) -> String {
             return format!("{} with --since.", caveat.to_string().trim_end_matches('.'));
         }
         Caveat::DamagedIndex => " `stepseal repair` does that now.",
+        Caveat::UncheckedTimes => " Give --policy or --tsa-root.",
         Caveat::Unsealed => " `stepseal seal` signs them.",
         _ => "",
     };
@@ -98,6 +99,12 @@ fn hint(error: &Error) -> String {
         }
         Error::Key(KeyError::LastCheckpointMissing(_)) => {
             "; if no other copy of this log has been written to, save the output of `stepseal checkpoint` there"
+        }
+        Error::Key(KeyError::Agent(_)) => {
+            "; start the agent, set SSH_AUTH_SOCK, and add the key with `ssh-add`"
+        }
+        Error::Key(KeyError::AgentKeyChoice(_) | KeyError::AgentKeyUsed) => {
+            "; make a key with `ssh-keygen -t ed25519`, add it with `ssh-add`, and give its comment or .pub file to `--ssh-agent`"
         }
         Error::Key(KeyError::SecretMissing(_)) => ", or bring it with `stepseal key import`",
         Error::Key(KeyError::BadExport(_)) => "; `stepseal key export` writes one",

@@ -1,5 +1,6 @@
 //! The `stepseal` command: arguments in, library calls, text out.
 
+mod agent;
 mod arguments;
 mod change_text;
 mod commands;

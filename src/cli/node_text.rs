@@ -12,6 +12,7 @@ pub fn print_whole(node: &Node, out: &mut Output) -> Outcome {
     for (name, text) in node.header.texts() {
         text.map_or(Ok(()), |text| out.field(name, text))?;
     }
+    node.header.writer.iter().try_for_each(|id| out.field("writer", format_args!("token {id}")))?;
     node.source.iter().try_for_each(|source| out.field("source", source))?;
     node.header.time.map_or(Ok(()), |time| out.field("time", time))?;
     out.field("status", node.header.status.name())?;

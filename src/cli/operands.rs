@@ -1,11 +1,12 @@
-//! Arguments that name a key, a checkpoint or a policy.
+//! Arguments that name a key, a checkpoint, a policy or root certificates.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::failure::{Failure, Outcome};
 use crate::{
     ingest::{Checkable, Input},
-    verify::{Checkpoint, Evidence, Policy, VerifierKey, WitnessKey, error::VerifyError},
+    report::{self, EvidenceFile},
+    verify::{Checkpoint, Evidence, Policy, VerifierKey, VerifyOptions, WitnessKey, error::VerifyError},
 };
 
 /// The `--key` option, which gives the verifier keys that the user trusts.
@@ -54,17 +55,45 @@ fn typed_or_read<T>(argument: &str, name: &str, parse: fn(&str) -> Result<T, Ver
 
 /// Reads the checkpoint in a file, which may also be a proof, a bundle or a cold file.
 pub fn checkpoint(file: &Path) -> Outcome<Checkpoint> {
-    Ok(evidence(file)?.checkpoint().clone())
+    Ok(evidence(file)?.checkpoint().without_times())
 }
 
+/// Reads a proof or a checkpoint. Of a bundle or a cold file, it reads only the checkpoint.
 pub fn evidence(file: &Path) -> Outcome<Evidence> {
     match Input::open(file)?.read_checkable()? {
-        Checkable::Evidence(read) => read.map_err(|error| Failure::from(error).about(file.display())),
+        Checkable::Evidence(Ok(EvidenceFile::Text(evidence))) => Ok(*evidence),
+        Checkable::Evidence(Ok(bundle)) => Ok(Evidence::Checkpoint(bundle.checkpoint().clone())),
+        Checkable::Evidence(Err(error)) => Err(Failure::from(error).about(file.display())),
         Checkable::Cold(cold) => Ok(Evidence::Checkpoint(cold.checkpoint().clone())),
     }
 }
 
-pub fn policy(file: &Path) -> Outcome<Policy> {
+/// The options that say whose cosignatures and timestamps the user trusts and demands.
+#[derive(clap::Args)]
+pub struct Outsiders {
+    /// Also demand the quorum of witnesses in this tlog-policy file, and trust the logs that it names
+    #[arg(long, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+    /// Also demand a timestamp from an authority under these root certificates, in PEM or DER; repeat it for more
+    #[arg(long, value_name = "FILE")]
+    pub tsa_root: Vec<PathBuf>,
+}
+
+impl Outsiders {
+    /// Returns the options for a check that trusts `keys` and these outsiders.
+    pub fn options(&self, keys: &Keys) -> Outcome<VerifyOptions> {
+        let policy = self.policy.as_deref().map(policy).transpose()?;
+        let mut options = VerifyOptions { keys: keys.read()?, policy, ..VerifyOptions::default() };
+        for file in &self.tsa_root {
+            let roots = Input::open(file)?.read_whole(report::MAX_ROOTS_BYTES, "a file of certificates")?;
+            report::add_roots(&mut options.tsa_roots, &roots)
+                .map_err(|error| Failure::from(error).about(file.display()))?;
+        }
+        Ok(options)
+    }
+}
+
+fn policy(file: &Path) -> Outcome<Policy> {
     read(file, str::parse)
 }
 

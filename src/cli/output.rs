@@ -2,7 +2,9 @@
 
 use std::{
     fmt::Display,
+    fs,
     io::{self, BufWriter, IsTerminal, Read, StdoutLock, Write},
+    os::unix::fs::PermissionsExt,
     path::Path,
 };
 
@@ -78,18 +80,28 @@ impl Output {
     }
 }
 
-/// Fails if `file` has contents that do not begin with `start`, so that only an earlier file of the same sort is
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// Fails if `file` has contents whose start `is_start` does not accept, so that only an earlier file of the same sort is
 /// overwritten. Otherwise, swapping two arguments could destroy a key or the evidence.
-pub fn check_replaceable(file: &Path, start: &[u8], sort: &str) -> Outcome {
+pub fn check_replaceable(file: &Path, is_start: fn(&[u8]) -> bool, sort: &str) -> Outcome {
     let mut found = Vec::new();
     if file.is_file() {
-        std::fs::File::open(file)
-            .and_then(|file| file.take(start.len() as u64).read_to_end(&mut found))
-            .map_err(|error| {
+        fs::File::open(file).and_then(|file| file.take(64 << 10).read_to_end(&mut found)).map_err(
+            |error| {
                 Failure::usage(format!("cannot tell if {} is an earlier {sort}: {error}", file.display()))
-            })?;
+            },
+        )?;
     }
-    match found.is_empty() || found.eq_ignore_ascii_case(start) {
+    match found.is_empty() || is_start(&found) {
         true => Ok(()),
         false => Err(Failure::usage(format!(
             "{} is there already, and is no {sort}; name another file",
@@ -98,13 +110,32 @@ pub fn check_replaceable(file: &Path, start: &[u8], sort: &str) -> Outcome {
     }
 }
 
-/// Writes a file that the user has named, and reports its size on standard error.
-pub fn save(file: &Path, bytes: &[u8]) -> Outcome {
-    std::fs::write(file, bytes).map_err(|error| Failure::Error {
+/// Writes a file that the user has named, and reports its size on standard error. `fill` passes the contents to the function
+/// that it is given. An earlier file is replaced only once the new one is whole.
+pub fn save(file: &Path, fill: impl FnOnce(&mut dyn FnMut(&[u8]) -> Outcome) -> Outcome) -> Outcome {
+    let failed = |error: io::Error| Failure::Error {
         message: format!("cannot write {}: {error}", file.display()),
         fault: Fault::System,
-    })?;
-    note(format_args!("Wrote {} to {}.", HumanBytes(bytes.len() as u64), file.display()));
+    };
+    let mut bytes = 0;
+    let write_to = |mut out: &fs::File| {
+        fill(&mut |piece| {
+            bytes += piece.len() as u64;
+            out.write_all(piece).map_err(failed)
+        })
+    };
+    // A device, a pipe or a link is written in place.
+    if file.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+        write_to(&fs::File::create(file).map_err(failed)?)?;
+    } else {
+        let permissions =
+            file.metadata().map_or(fs::Permissions::from_mode(0o666), |earlier| earlier.permissions());
+        let draft = tempfile::Builder::new().permissions(permissions).tempfile_in(file.with_file_name("."));
+        let draft = draft.map_err(failed)?;
+        write_to(draft.as_file())?;
+        draft.persist(file).map_err(|error| failed(error.error))?;
+    }
+    note(format_args!("Wrote {} to {}.", HumanBytes(bytes), file.display()));
     Ok(())
 }
 

@@ -6,19 +6,28 @@ use super::{
     failure::{Failure, Outcome},
     output::save,
 };
-use crate::{audit::Findings, error::Fault, html::Report, log::Env, node::Node};
+use crate::{
+    error::Fault,
+    html::{Report, ReportOutcome},
+    log::Env,
+    report::Findings,
+    verify::Verdict,
+};
 
 pub fn write(
     file: &Path,
     subject: &str,
-    command: &[String],
-    checked: Result<(Findings, &[Node]), &Failure>,
+    command: &str,
+    checked: Result<Vec<(Findings, Option<&Verdict>)>, &Failure>,
 ) -> Outcome {
-    let outcome = checked.map_err(|failure| match failure {
-        Failure::Error { message, fault } => (*fault, &**message),
-        Failure::Differs | Failure::OutputClosed => (Fault::System, "the check did not finish"),
-    });
-    let command = shlex::try_join(command.iter().map(|word| &**word)).unwrap_or_default();
-    let report = Report { subject, command: &command, time: (Env::default().clock)(), outcome };
-    save(file, report.to_html().as_bytes())
+    let outcome = match checked {
+        Ok(passed) => ReportOutcome::Passed(passed),
+        Err(Failure::Error { message, fault: Fault::Check }) => ReportOutcome::Failed(message),
+        Err(Failure::Error { message, .. }) => ReportOutcome::Inconclusive(message),
+        Err(Failure::Differs | Failure::OutputClosed) => {
+            ReportOutcome::Inconclusive("the check did not finish")
+        }
+    };
+    let report = Report { subject, command, time: (Env::default().clock)(), outcome };
+    save(file, |write| write(report.to_html().as_bytes()))
 }

@@ -1,78 +1,148 @@
 //! What a piece of evidence has proven, in plain words and as JSON.
 
+use std::ops::Range;
+
 use serde::Serialize;
 
 use super::{failure::Outcome, hints::explain_caveat, node_text, output::Output};
 use crate::{
-    audit::{Findings, Shown},
-    node::{Field, Node, NodeId},
-    verify::{Stated, Verdict, Whole},
+    node::{HeaderFilter, NodeId, Time},
+    report::{Basis, Dated, Findings, Keep, Proven},
+    verify::{ProvenPeriod, Shown, Stated, Tally, Verdict, Whole},
 };
 
-/// How many nodes are listed from each end of a bundle.
-const LISTED: usize = 10;
+/// The nodes of a bundle that are listed.
+pub const LISTED: Keep = Keep::at_most(20);
 
-pub fn print((findings, nodes): (Findings, &[Node]), out: &mut Output) -> Outcome {
-    out.line(format_args!("Verified: {}.", findings.headline))?;
+pub fn print((findings, verdict): (Findings, Option<&Verdict>), out: &mut Output) -> Outcome {
+    out.line(format_args!("{}: {}.", findings.word(), findings.headline))?;
     findings.facts.iter().try_for_each(|(name, fact)| out.field(name, fact))?;
     findings.caveats.iter().try_for_each(|&caveat| out.line(explain_caveat(caveat)))?;
-    if !nodes.is_empty() {
-        out.line("")?;
+    let Some(verdict) = verdict.filter(|verdict| !verdict.nodes().is_empty()) else { return Ok(()) };
+    out.line("")?;
+    let nodes = verdict.nodes();
+    if verdict.count() == 1 {
+        return node_text::print_whole(&nodes[0], out);
     }
-    if let [node] = nodes {
-        return node_text::print_whole(node, out);
+    let listed = nodes.len().min(LISTED.of_bundle);
+    let at_end = if let Verdict::Period(_) = verdict { 0 } else { listed / 2 };
+    nodes[..listed - at_end].iter().try_for_each(|node| out.line(node_text::line(node)))?;
+    if let left @ 1.. = verdict.count() - listed as u64 {
+        out.line(format_args!("… and {left} more, which `stepseal export FILE` prints"))?;
     }
-    let left = nodes.len().saturating_sub(2 * LISTED);
-    for (place, node) in nodes.iter().enumerate() {
-        match place.checked_sub(LISTED).filter(|&past| past < left) {
-            None => out.line(node_text::line(node))?,
-            Some(0) => out.line(format_args!("… and {left} more, which `stepseal export FILE` prints"))?,
-            Some(_) => {}
-        }
-    }
-    Ok(())
+    nodes[nodes.len() - at_end..].iter().try_for_each(|node| out.line(node_text::line(node)))
 }
 
-pub fn print_json(basis: &impl Serialize, verdict: &Verdict, out: &mut Output) -> Outcome {
-    #[derive(Serialize)]
-    struct Bundled<'a> {
+/// A range of nodes that is not empty, in the JSON output.
+#[derive(Serialize)]
+pub struct Nodes {
+    first_index: u64,
+    last_index: u64,
+}
+
+impl From<&Range<u64>> for Nodes {
+    fn from(nodes: &Range<u64>) -> Self {
+        Self { first_index: nodes.start, last_index: nodes.end - 1 }
+    }
+}
+
+/// The fields of the JSON output that depend on the kind of evidence.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Details<'a> {
+    Segment {
+        #[serde(flatten)]
+        nodes: Nodes,
+        erased: u64,
+        locked: bool,
+    },
+    State(&'a Stated),
+    Bundle {
         #[serde(flatten)]
         whole: &'a Whole,
-        nodes: usize,
+        nodes: u64,
         last: Option<NodeId>,
         outside_causes: usize,
         input: Shown,
         output: Shown,
         meta: Shown,
-    }
+    },
+    Period {
+        from: Option<Time>,
+        to: Option<Time>,
+        complete: bool,
+        files: usize,
+        nodes: u64,
+        #[serde(flatten)]
+        indexes: Option<Nodes>,
+        filter: &'a HeaderFilter,
+        #[serde(flatten)]
+        tally: &'a Tally,
+        input: Shown,
+        output: Shown,
+        meta: Shown,
+    },
+}
 
-    #[derive(Serialize)]
-    struct Report<'a, B> {
-        #[serde(flatten)]
-        basis: B,
-        #[serde(flatten)]
-        stated: Option<&'a Stated>,
-        #[serde(flatten)]
-        bundled: Option<Bundled<'a>>,
-    }
-
-    let bundled = if let Verdict::Bundled(proven) = verdict { Some(proven) } else { None };
-    let bundled = bundled.map(|proven| {
-        let [input, output, meta] = Field::ALL.map(|field| Shown::of(&proven.nodes, field));
-        Bundled {
-            whole: &proven.whole,
-            nodes: proven.nodes.len(),
-            last: proven.nodes.last().map(|last| last.id),
-            outside_causes: proven.outside_causes(),
-            input,
-            output,
-            meta,
+impl<'a> Details<'a> {
+    fn of(proven: &'a Proven) -> Option<Self> {
+        let [input, output, meta] = proven.verdict.shown();
+        if let Some(segment) = &proven.segment {
+            return Some(Self::Segment {
+                nodes: (&segment.nodes).into(),
+                erased: segment.erased,
+                locked: segment.is_locked,
+            });
         }
-    });
-    let node = verdict.nodes().first().filter(|_| bundled.is_none());
-    let report = Report { basis, stated: verdict.stated().filter(|_| bundled.is_none()), bundled };
-    match node {
-        Some(node) => out.json_with(&report, "node", &node.to_json()),
-        None => out.json(&report),
+        match &proven.verdict {
+            Verdict::Stated(state) => Some(Self::State(&state.stated)),
+            Verdict::Bundled(bundle) => Some(Self::Bundle {
+                whole: &bundle.whole,
+                nodes: bundle.count,
+                last: bundle.nodes.last().map(|last| last.id),
+                outside_causes: bundle.outside_causes(),
+                input,
+                output,
+                meta,
+            }),
+            Verdict::Period(period) => {
+                let ProvenPeriod { indexes, filter, tally, .. } = &**period;
+                Some(Self::Period {
+                    from: period.are_times_signed.then_some(period.from),
+                    to: period.are_times_signed.then_some(period.to),
+                    complete: period.are_times_signed && period.unproven_end.is_none(),
+                    files: period.files,
+                    nodes: indexes.end - indexes.start,
+                    indexes: (!indexes.is_empty()).then(|| indexes.into()),
+                    filter,
+                    tally,
+                    input,
+                    output,
+                    meta,
+                })
+            }
+            _ => None,
+        }
+    }
+}
+
+pub fn print_json(proven: &Proven, out: &mut Output) -> Outcome {
+    #[derive(Serialize)]
+    struct Report<'a> {
+        #[serde(flatten)]
+        basis: &'a Basis,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        uncovered: Option<u64>,
+        times: &'a Dated,
+        #[serde(flatten)]
+        details: Option<Details<'a>>,
+    }
+    let Proven { basis, verdict, dated, .. } = proven;
+    let report = Report { basis, uncovered: verdict.uncovered(), times: dated, details: Details::of(proven) };
+    match (verdict, verdict.nodes()) {
+        (Verdict::Included(_) | Verdict::Stated(_), [node]) => {
+            out.json_with(&report, "node", &node.to_json())
+        }
+        _ => out.json(&report),
     }
 }

@@ -15,9 +15,11 @@ use crate::{
     api::EpochReport,
     error::warn,
     ingest::{Input, Summary},
+    keys,
     log::{Epoch, Receipt, TierUsage},
     node::counted,
     service::{Log, Service},
+    tokens::check_not_token,
 };
 
 #[derive(clap::Args)]
@@ -32,7 +34,7 @@ pub struct WritingOptions {
 #[derive(clap::Args)]
 pub struct Who {
     /// The name of the person responsible, stored in the permanent header [default: $USER]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = |name: &str| check_not_token(name).map(|()| name.to_owned()))]
     by: Option<String>,
 }
 
@@ -98,11 +100,24 @@ pub fn seal(place: &Place) -> Outcome<Option<Epoch>> {
 
 pub fn announce_creation(log: &Log) -> Outcome {
     note(format_args!("Created a log in {}.", log.dir().display()));
-    note(format_args!("Its signing key is {}; back it up, apart from the log.", log.key_file()?.display()));
+    announce_key(log)?;
     if let Some(file) = log.secret_file()? {
         note(format_args!(
             "Its payloads are encrypted with {}; back that up too. Without it they are lost.",
             file.display()
+        ));
+    }
+    Ok(())
+}
+
+/// Says on standard error where the log's signing key is kept.
+pub fn announce_key(log: &Log) -> Outcome {
+    if keys::is_in_agent(log)? {
+        note("Its signing key is in the SSH agent, which must be running whenever the log is written.");
+    } else {
+        note(format_args!(
+            "Its signing key is {}; back it up, apart from the log.",
+            log.key_file()?.display()
         ));
     }
     Ok(())

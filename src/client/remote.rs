@@ -1,6 +1,5 @@
 //! Sending requests and steps to a server.
 
-use std::collections::VecDeque;
 use std::sync::{
     Arc, Mutex,
     atomic::{
@@ -8,6 +7,7 @@ use std::sync::{
         Ordering::{Acquire, Release},
     },
 };
+use std::{collections::VecDeque, io::Read};
 
 use bytes::Bytes;
 use reqwest::{blocking::Response, header};
@@ -47,6 +47,7 @@ use crate::{
 
 /// The maximum size of a response that is read whole. It fits the largest segment, plus a commit that overruns it.
 const MAX_ANSWER_BYTES: u64 = 8 << 30;
+const PIECE_BYTES: u64 = 256 << 10;
 /// The size up to which queued appends are sent in one request.
 const MAX_JOINED_BYTES: usize = 1 << 20;
 
@@ -200,7 +201,9 @@ impl Answers for Client {
             true => self.session.request(C::PATH, "", Some(encode(call)?.into())),
             false => self.session.request(C::PATH, &query_of(call)?, None),
         }?;
-        if C::IS_LIST {
+        if C::IS_LIST && C::Item::MEDIA_TYPE.is_some() {
+            self.session.read_pieces(response, emit)
+        } else if C::IS_LIST {
             self.session.read_list(response, emit)
         } else {
             emit.all([C::Item::decode(&self.session.connection.read(response, MAX_ANSWER_BYTES)?)])
@@ -268,6 +271,18 @@ impl Session {
                 .header(header::ACCEPT, MESSAGE_PACK)
         };
         self.connection.accepted(self.connection.send(request)?)
+    }
+
+    /// Passes on an answer of raw bytes in pieces, as they arrive.
+    fn read_pieces<T: Item>(&self, mut response: Response, emit: Emit<'_, T>) -> Result<()> {
+        emit.all(std::iter::from_fn(|| {
+            let mut piece = Vec::new();
+            match response.by_ref().take(PIECE_BYTES).read_to_end(&mut piece) {
+                Ok(0) => None,
+                Ok(_) => Some(T::decode(&piece)),
+                Err(error) => Some(Err(unreachable(self.connection.url(), &error))),
+            }
+        }))
     }
 
     fn read_list<T: Item>(&self, response: Response, emit: Emit<'_, T>) -> Result<()> {

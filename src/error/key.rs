@@ -27,6 +27,18 @@ pub enum KeyError {
     /// The secret in the key folder is not the log's.
     #[error("{0} is not this log's secret; put the right one there, or remove it to read only headers")]
     WrongSecret(PathBuf),
+    /// The agent that holds the signing key, or is to hold it, cannot sign. The string says why.
+    #[error("the key agent cannot sign for the log: {0}")]
+    Agent(String),
+
+    /// No single key of the agent's is the one to use. The string says why.
+    #[error("{0}")]
+    AgentKeyChoice(String),
+
+    /// The agent's key signs for another log, or has signed for this one.
+    #[error("that key of the agent's is, or was, a log's already; each needs a new one of its own")]
+    AgentKeyUsed,
+
     /// The text to import is not an exported key.
     #[error("this is not an exported key: {0}")]
     BadExport(String),
@@ -47,7 +59,11 @@ pub enum KeyError {
 impl KeyError {
     pub(super) fn fault(&self) -> Fault {
         match self {
-            Self::BadExport(_) | Self::NoKeyFolder | Self::FolderInsideLog => Fault::Input,
+            Self::AgentKeyChoice(_)
+            | Self::AgentKeyUsed
+            | Self::BadExport(_)
+            | Self::NoKeyFolder
+            | Self::FolderInsideLog => Fault::Input,
             Self::Untrusted(_) => Fault::Check,
             _ => Fault::System,
         }

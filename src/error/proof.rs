@@ -39,7 +39,15 @@ pub enum ProofError {
     /// No node of the bundle passes its filters.
     #[error("no node passes the filters, so nothing would be revealed")]
     NoMatch,
+    /// The text is no bound of a period.
+    #[error("{0:?} is not a month such as 2026-03, a date, a time, an epoch's number or a checkpoint's file")]
+    InvalidPeriod(String),
+
+    /// A period's end is before its start.
+    #[error("the period ends before it starts")]
+    BackwardsPeriod,
+
     /// The bundle would exceed its size limit.
-    #[error("a bundle takes at most {} GiB; reveal fewer payloads, or fewer nodes'", MAX_BUNDLE_BYTES >> 30)]
+    #[error("a bundle takes at most {} GiB; reveal fewer payloads, or fewer nodes', or bundle a period", MAX_BUNDLE_BYTES >> 30)]
     BundleTooLarge,
 }

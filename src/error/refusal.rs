@@ -45,4 +45,8 @@ pub enum Refusal {
     /// The step is malformed, and the string says how. A request with many steps reports this as a refusal.
     #[error("{0}")]
     Malformed(String),
+
+    /// The token with which the step was sent may not append it. The string says why.
+    #[error("{0}")]
+    Forbidden(String),
 }

@@ -43,7 +43,7 @@ pub enum SettingError {
     #[error("{0:?} needs a pattern; the built-in masks are credentials, emails and cards")]
     MaskNeedsPattern(String),
     /// The witnesses would exceed their limits.
-    #[error("a log has at most {0} witnesses, with URLs of at most 512 bytes")]
+    #[error("a log has at most {0} witnesses, 8 of them with ML-DSA keys, and URLs of at most 512 bytes")]
     TooManyWitnesses(usize),
     /// A witness was opened with a name that differs from the one stored in its folder.
     #[error("the witness in {dir} is called {name:?}")]
@@ -51,6 +51,20 @@ pub enum SettingError {
     /// A new token has no role, or too long a name.
     #[error("a token needs a role, and a name of at most {0} bytes")]
     InvalidToken(usize),
+    /// A new token's agents are empty, too long or not printable, or the token is an administrator's.
+    #[error(
+        "a token's agents are printable names of at most {0} bytes in all, and an admin token cannot be limited"
+    )]
+    InvalidTokenAgents(usize),
+
+    /// Writers were to be recorded in a reproducible log.
+    #[error("a reproducible log records no writers, since they would change its root")]
+    WritersInReproducible,
+
+    /// A person's name in a record would pass for a token's id.
+    #[error("a name cannot look like a token's id; only the server says which token acted")]
+    ImitatesToken,
+
     /// A new snapshot's name is empty, too long, or looks like a node's index or id.
     #[error("a snapshot's name has 1 to {0} bytes, and is no @INDEX or id")]
     SnapshotName(usize),

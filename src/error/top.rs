@@ -128,13 +128,7 @@ impl Error {
     /// Returns the error's broad category: a failed check, wrong input, or a system failure.
     pub fn fault(&self) -> Fault {
         match self {
-            Self::Verify(
-                VerifyError::BadKey(_)
-                | VerifyError::BadPolicy(..)
-                | VerifyError::Unrecognised
-                | VerifyError::NeedsOldCheckpoint(_)
-                | VerifyError::NeedsConsistencyProof,
-            ) => Fault::Input,
+            Self::Verify(error) if error.is_inconclusive() => Fault::Input,
             Self::Damaged(_) | Self::BadIndex { .. } | Self::Verify(_) => Fault::Check,
             Self::Disk(_) | Self::BadMemory => Fault::System,
             Self::Unreadable(_) | Self::Invalid(_) | Self::Refused { .. } => Fault::Input,

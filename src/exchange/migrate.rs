@@ -95,6 +95,7 @@ pub fn migrate(log: &Location, to: &Path, options: &MigrateOptions<'_>) -> Resul
         encrypt: config.encryption.is_some(),
         segment_size: config.segment_size,
         compact_after: config.compact_after,
+        agent_key: None,
     };
     let source = source_of(&old)?;
     let writer = new.migration_writer(&settings, source)?;

@@ -21,17 +21,24 @@ pub struct Seen {
 }
 
 /// Checks a log's latest checkpoint against the one in the file `state`, and stores the later of the two in that file.
-/// The first call creates the file.
+/// The first call creates the file. The name of the log's key need not be its origin, to which the file then holds it.
 ///
 /// It fails if the peer is unreachable, if either checkpoint is not signed by one of `keys`, or if the log has forked
 /// or rolled back.
 pub fn monitor(peer: &Peer, keys: &[VerifierKey], state: &Path) -> Result<Seen> {
-    let read = || Ok::<_, Error>(Input::open(state)?.read_evidence()?.parse::<Checkpoint>()?.verify(keys)?);
+    let read = || {
+        Ok::<_, Error>(Input::open(state)?.read_evidence()?.parse::<Checkpoint>()?.verify_any_origin(keys)?)
+    };
     let not_ours = |error: Error| {
         Error::from(ExchangeError::BadMonitorState { file: state.into(), cause: error.to_string() })
     };
     let before = state.exists().then(read).transpose().map_err(not_ours)?;
-    let latest = peer.checkpoint(keys)?;
+    let latest = peer.unverified_checkpoint()?.verify_any_origin(keys)?;
+    if let Some(kept) = before.as_ref().filter(|kept| kept.origin() != latest.origin()) {
+        let cause =
+            format!("it is of the log {:?}, and the checkpoint is of {:?}", kept.origin(), latest.origin());
+        return Err(ExchangeError::BadMonitorState { file: state.into(), cause }.into());
+    }
     match before.as_ref().map(|kept| (kept, latest.size().cmp(&kept.size()))) {
         None => drop(peer.tree(&latest)?),
         // A cache may serve an old checkpoint. That is no fault while the tiles of the newer one are still there.

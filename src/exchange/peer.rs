@@ -82,12 +82,16 @@ impl Peer {
     ///
     /// It fails if the peer is unreachable or has no checkpoint, or if none of `keys` signed the checkpoint.
     pub fn checkpoint(&self, keys: &[VerifierKey]) -> Result<VerifiedCheckpoint> {
+        Ok(self.unverified_checkpoint()?.verify(keys)?)
+    }
+
+    pub(super) fn unverified_checkpoint(&self) -> Result<Checkpoint> {
         if let Way::Folder(log) = &self.way {
             log.1.refresh()?;
         }
         let text =
             self.fetch("checkpoint")?.ok_or_else(|| ExchangeError::NoCheckpoint(self.place.clone()))?;
-        Ok(String::from_utf8_lossy(&text).parse::<Checkpoint>()?.verify(keys)?)
+        Ok(String::from_utf8_lossy(&text).parse()?)
     }
 
     /// Returns a reader of the Merkle tree under one of the peer's checkpoints.

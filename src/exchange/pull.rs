@@ -1,5 +1,6 @@
 //! Keeping a read-only copy of a log up to date.
 
+use crate::anchors::{self, AnchorStore};
 use std::collections::VecDeque;
 
 use bytes::Bytes;
@@ -11,10 +12,10 @@ use super::{
 use crate::{
     api::{
         Answers,
-        replication::{GetBirth, GetEpochRecords, GetSegment},
+        replication::{GetAnchors, GetBirth, GetEpochRecords, GetSegment, PAGE_ANCHORS},
     },
     erasure,
-    error::{ConsistencyError, Error, ExchangeError, FolderError, Result, RoleError},
+    error::{ConsistencyError, Error, ExchangeError, Fault, FolderError, Result, RoleError},
     log::{
         Location, Progress, ReplicaState,
         config::{FORMAT, FixedSettings},
@@ -99,6 +100,10 @@ pub fn pull(
         return Err(ExchangeError::OtherLog(peer.place().into()).into());
     }
     replica.trust(new_keys)?;
+    if fixed.format > 1 && folder.config.writers.is_none() {
+        // The source may have nodes with writers, which a reader of format 1 would take for damage.
+        folder.change_locked_config(|config| config.writers = Some(false))?;
+    }
     let mut epochs = NewEpochs {
         peer,
         fixed: &fixed,
@@ -115,10 +120,36 @@ pub fn pull(
     }
     let checkpoint = replica.last().checkpoint();
     drop(replica);
+    pull_anchors(log, peer)?;
     if erasure::is_unfinished(log)? {
         erasure::finish(log)?;
     }
     Ok(Pulled { before: ours.size(), checkpoint })
+}
+
+/// Copies the source's cosignatures and timestamps of earlier hours.
+fn pull_anchors(log: &Location, peer: &Peer) -> Result<()> {
+    let reader = log.reader()?;
+    // An hour's last cosignature is stored only when the next one comes, and so after a few that are larger.
+    let recent = AnchorStore::open(&reader.folder)?.recent()?;
+    let mut from = recent.iter().rev().nth(4).map_or(0, |known| known.checkpoint.size().0);
+    loop {
+        let page = match peer.one(&GetAnchors { from }) {
+            // A server of format 1 has no such route.
+            Err(error) if error.fault() == Fault::Input => return Ok(()),
+            page => anchors::decode(reader.id(), &page?)
+                .ok_or_else(|| peer.disbelieve("its anchors are damaged"))?,
+        };
+        let next = page
+            .last()
+            .map(|last| last.checkpoint.size().0)
+            .filter(|&last| page.len() == PAGE_ANCHORS && last > from);
+        anchors::keep(&reader, page)?;
+        match next.filter(|&next| next <= reader.size().0) {
+            Some(next) => from = next,
+            None => return Ok(()),
+        }
+    }
 }
 
 fn check_follows(log: &Location, peer: &Peer, theirs: &VerifiedCheckpoint, ours: &Checkpoint) -> Result<()> {

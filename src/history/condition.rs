@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{needle::Needle, path::follow};
 use crate::{
     error::{Error, HistoryError, Result},
-    node::{Field, Node, Time, Value},
+    node::{Field, Node, TimeSpan, Value},
 };
 
 /// A test of one value in a node, such as `meta.confidence<0.5`, `output.status!=ok` or `input.query~oslo`. The test
@@ -30,7 +30,8 @@ enum Test {
     Contains(Needle),
 }
 
-const HEADER_FIELDS: [&str; 8] = ["key", "run", "agent", "kind", "name", "within", "status", "time"];
+const HEADER_FIELDS: [&str; 9] =
+    ["key", "run", "agent", "kind", "name", "within", "status", "time", "writer"];
 
 impl FromStr for Condition {
     type Err = Error;
@@ -76,7 +77,11 @@ impl FromStr for Condition {
         let test = match (passing, field) {
             ([], _) => Test::Contains(Needle::new(&typed, false)?),
             (_, "time") => {
-                Test::Compare(passing, String::new(), Some(Value::encode(&typed.parse::<Time>()?.0)?))
+                let span = typed.parse::<TimeSpan>()?;
+                // A date is a whole day, so `<=` and `>` compare with its end.
+                let is_end = matches!(passing, [Some(Less), Some(Equal)] | [Some(Greater)]);
+                let time = if is_end { span.last } else { span.first };
+                Test::Compare(passing, String::new(), Some(Value::encode(&time.0)?))
             }
             _ => Test::Compare(passing, typed, json),
         };
@@ -115,6 +120,7 @@ impl Condition {
         let found = match field.parse::<Field>() {
             Ok(field) => node.payloads[field].value().and_then(|value| follow(value, &self.inner)),
             Err(_) if field == "status" => Some(header.status.name().into()),
+            Err(_) if field == "writer" => header.writer.as_deref().map(Value::from),
             Err(_) if field == "time" => header.time.and_then(|time| match self.test {
                 Test::Contains(_) => Some(time.to_string().into()),
                 Test::Compare(..) => Value::encode(&time.0).ok(),

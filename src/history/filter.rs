@@ -1,94 +1,86 @@
 //! Filtering nodes by their headers and values. Queries, bundles and every front end share this filter.
 
-use serde::{Deserialize, Deserializer, Serialize, de::IntoDeserializer};
+use std::fmt;
+
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{MapAccess, Visitor, value::MapAccessDeserializer},
+};
 
 use super::condition::Condition;
 use crate::{
-    node::{Status, Time, header::HeaderView},
+    node::{HeaderFilter, Node, Status, filter::one_or_many},
     segment::{Label, Outline},
 };
 
-/// A set of tests on a node's header and payload values, all of which must pass. By default there are none. An empty
-/// list of names accepts every node, and any other list accepts a node that has one of the names.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+/// A set of tests on a node's header and payload values, all of which must pass. By default there are none.
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Filter {
-    /// The agents to accept. A node must have one of them, unless the list is empty.
-    #[serde(rename = "agent", deserialize_with = "one_or_many")]
-    pub agents: Vec<String>,
-    /// The node kinds to accept. A node must have one of them, unless the list is empty.
-    #[serde(rename = "kind", deserialize_with = "one_or_many")]
-    pub kinds: Vec<String>,
-    /// The step names to accept. A node must have one of them, unless the list is empty.
-    #[serde(rename = "name", deserialize_with = "one_or_many")]
-    pub names: Vec<String>,
-    /// The status that the node must have.
-    #[serde(deserialize_with = "unless_empty")]
-    pub status: Option<Status>,
-    /// The earliest time, inclusive, that a node's header may have.
-    #[serde(deserialize_with = "unless_empty")]
-    pub since: Option<Time>,
-    /// The latest time, inclusive, that a node's header may have.
-    #[serde(deserialize_with = "unless_empty")]
-    pub until: Option<Time>,
+    /// The tests on the node's header.
+    #[serde(flatten)]
+    pub headers: HeaderFilter,
     /// The conditions on a node's values, such as `meta.confidence<0.5`, all of which must hold.
-    #[serde(rename = "where", deserialize_with = "one_or_many")]
+    #[serde(rename = "where")]
     pub conditions: Vec<Condition>,
 }
 
 impl Filter {
+    /// Returns whether a node passes every test.
+    pub fn passes(&self, node: &Node) -> bool {
+        self.headers.passes(&node.header) && self.conditions.iter().all(|condition| condition.holds(node))
+    }
+
     pub(super) fn tests_headers(&self) -> bool {
-        self.labels().iter().any(|(_, wanted)| !wanted.is_empty())
-            || self.status.is_some()
-            || self.since.or(self.until).is_some()
+        !self.headers.is_empty()
     }
 
     pub(super) fn passes_segment(&self, outline: &Outline) -> bool {
-        let may_have = |&(label, wanted): &(Label, &[String])| {
+        let HeaderFilter { kinds, names, agents, writers, status, .. } = &self.headers;
+        let may_have = |label, wanted: &[String]| {
             wanted.is_empty() || wanted.iter().any(|text| outline.may_have(label, text))
         };
-        self.labels().iter().all(may_have)
-            && (outline.has_errors || self.status != Some(Status::Error))
-            && self.spans(*outline.times.start(), *outline.times.end())
-    }
-
-    #[inline]
-    pub(super) fn passes_header(&self, header: &HeaderView<'_>) -> bool {
-        let mut labels = self.labels().into_iter().zip([Some(header.kind), header.name, header.agent]);
-        labels.all(|((_, wanted), found)| {
-            wanted.is_empty() || wanted.iter().any(|text| Some(text.as_bytes()) == found)
-        }) && self.status.is_none_or(|status| header.has_failed == (status == Status::Error))
-            && header.time.map_or(self.since.or(self.until).is_none(), |time| self.spans(time, time))
-    }
-
-    fn labels(&self) -> [(Label, &[String]); 3] {
-        [(Label::Kind, &self.kinds), (Label::Name, &self.names), (Label::Agent, &self.agents)]
-    }
-
-    fn spans(&self, earliest: i64, latest: i64) -> bool {
-        self.since.is_none_or(|since| since.0 <= latest) && self.until.is_none_or(|until| earliest <= until.0)
+        may_have(Label::Kind, kinds)
+            && may_have(Label::Name, names)
+            && may_have(Label::Agent, agents)
+            && (outline.has_writers || writers.is_empty())
+            && (outline.has_errors || *status != Some(Status::Error))
+            && self.headers.spans(*outline.times.start(), *outline.times.end())
     }
 }
 
-/// Deserializes a list from several strings or from one, because a URL query parameter that is given once is a string.
-fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged)]
-    enum Texts {
-        One(String),
-        Many(Vec<String>),
+impl<'de> Deserialize<'de> for Filter {
+    /// Deserializes a filter as a struct with named fields. A derived one would be read as an open map, whose fields a
+    /// request that flattens it would then refuse as unknown.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        const FIELDS: &[&str] = &["agent", "kind", "name", "writer", "status", "since", "until", "where"];
+        deserializer.deserialize_struct("Filter", FIELDS, FilterVisitor)
     }
-    let texts = match Texts::deserialize(deserializer)? {
-        Texts::One(text) => vec![text],
-        Texts::Many(texts) => texts,
-    };
-    texts.into_iter().map(|text| T::deserialize(text.into_deserializer())).collect()
 }
 
-/// Deserializes an optional value from a string. An empty string, as from a blank URL query parameter, gives `None`.
-fn unless_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
-    deserializer: D,
-) -> Result<Option<T>, D::Error> {
-    let text = Option::<String>::deserialize(deserializer)?.filter(|text| !text.is_empty());
-    text.map(|text| T::deserialize(text.into_deserializer())).transpose()
+struct FilterVisitor;
+
+impl<'de> Visitor<'de> for FilterVisitor {
+    type Value = Filter;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a filter")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Filter, A::Error> {
+        #[derive(Deserialize)]
+        struct Fields {
+            #[serde(flatten)]
+            headers: HeaderFilter,
+            #[serde(default, rename = "where", deserialize_with = "one_or_many")]
+            conditions: Vec<Condition>,
+        }
+        let Fields { headers, conditions } = Fields::deserialize(MapAccessDeserializer::new(map))?;
+        Ok(Filter { headers, conditions })
+    }
+}
+
+impl From<HeaderFilter> for Filter {
+    fn from(headers: HeaderFilter) -> Self {
+        Self { headers, conditions: Vec::new() }
+    }
 }

@@ -32,7 +32,6 @@ mod drawing;
 mod explain;
 mod filter;
 mod kinds;
-pub(crate) mod lanes;
 mod marks;
 mod merge;
 mod messages;
@@ -47,7 +46,9 @@ pub(crate) mod text_diff;
 mod three_way;
 mod walk;
 
-pub use bundle::{Reveal, bundle_causes, bundle_descent, bundle_run};
+pub use bundle::{
+    Period, PeriodBound, PeriodEpochs, Reveal, bundle_causes, bundle_descent, bundle_period, bundle_run,
+};
 pub use changes::{Change, changes};
 pub use condition::Condition;
 pub(crate) use diff::fingerprint;
@@ -57,9 +58,9 @@ pub use explain::explain;
 pub use filter::Filter;
 pub(crate) use kinds::{FORK, TAG};
 
+pub use crate::lanes::lanes;
 #[cfg(feature = "net")]
 pub(crate) use kinds::ANNOTATION;
-pub use lanes::lanes;
 pub use marks::{Tag, annotate, annotations, fork, tag, tag_history, tags, tags_on};
 pub use merge::{Merge, Settle, Strategy, merge};
 pub use messages::messages;

@@ -36,8 +36,7 @@ impl Query {
     pub fn matches(&self, node: &Node) -> bool {
         self.run.as_ref().is_none_or(|run| self.inherited || *run == node.run())
             && self.indexes().contains(&node.index.0)
-            && self.passes_header(&HeaderView::at(&node.header))
-            && self.filter.conditions.iter().all(|condition| condition.holds(node))
+            && self.filter.passes(node)
             && self.text.as_ref().is_none_or(|text| {
                 node.payloads.0.iter().filter_map(Payload::value).any(|value| text.is_in(value))
             })
@@ -64,7 +63,7 @@ impl ScanFilter for Query {
 
     #[inline]
     fn passes_header(&self, header: &HeaderView<'_>) -> bool {
-        self.filter.passes_header(header)
+        self.filter.headers.passes_view(header)
     }
 
     fn tests_payloads(&self) -> bool {

@@ -8,7 +8,7 @@ use super::{
     timeline::{Timeline, spelled},
 };
 use crate::{
-    history::lanes::{Row, Track, lay_out},
+    lanes::{Row, Track, lay_out},
     node::{Index, Node, Status},
 };
 

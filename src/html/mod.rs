@@ -11,7 +11,7 @@ use maud::{DOCTYPE, Markup, html};
 
 use crate::node::{Time, acts_on_terminal};
 
-pub use report::Report;
+pub use report::{Report, ReportOutcome};
 
 pub(crate) const STYLE: &str = include_str!("style.css");
 

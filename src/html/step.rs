@@ -48,6 +48,7 @@ pub(crate) fn facts(node: &Node) -> Markup {
     let [model, asked, answered] = ["model", "input_tokens", "output_tokens"].map(meta);
     html! {
         @if let Some(agent) = &node.header.agent { dt { "Agent" } dd { (plain(agent)) } }
+        @if let Some(id) = &node.header.writer { dt { "Writer" } dd { "token " code { (plain(id)) } } }
         @if let Some(time) = node.header.time {
             dt { "Time" }
             dd { (when(time)) @if let Some(took) = duration_of(node) { ", took " (spelled(took)) } }

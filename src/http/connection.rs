@@ -88,11 +88,20 @@ impl Connection {
         }
     }
 
-    /// Posts text with no token and no retries. Returns the response's status and body, even for an error status.
-    pub fn post_text(&self, path: &str, text: String, time_limit: Duration) -> Result<(StatusCode, String)> {
-        let request = self.http.post(format!("{}{path}", self.url)).body(text).timeout(time_limit);
+    /// Posts to `url` with no token and no retries. Returns the response's status and body, even for an error status.
+    pub fn post(
+        &self,
+        url: &str,
+        media_type: Option<&str>,
+        body: Vec<u8>,
+        time_limit: Duration,
+    ) -> Result<(StatusCode, Vec<u8>)> {
+        let mut request = self.http.post(url).body(body).timeout(time_limit);
+        if let Some(media_type) = media_type {
+            request = request.header(reqwest::header::CONTENT_TYPE, media_type);
+        }
         let response = request.send().map_err(|error| unreachable(&self.url, &error))?;
-        Ok((response.status(), String::from_utf8_lossy(&self.read(response, 64 << 10)?).into()))
+        Ok((response.status(), self.read(response, 64 << 10)?))
     }
 
     pub fn accepted(&self, response: Response) -> Result<Response> {

@@ -1,5 +1,6 @@
 //! Errors as HTTP responses, and their conversion to and from the library's errors.
 
+use crate::node::Invalid;
 use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
@@ -78,7 +79,11 @@ impl From<Error> for Problem {
                 | Error::Consistency(ConsistencyError::CutShort { .. }),
                 _,
             ) => StatusCode::CONFLICT,
-            (Error::Refused { refusal: Refusal::PageNeedsPayloads, .. }, _) => StatusCode::FORBIDDEN,
+            (
+                Error::Refused { refusal: Refusal::PageNeedsPayloads | Refusal::Forbidden(_), .. }
+                | Error::Invalid(Invalid::Forbidden(_)),
+                _,
+            ) => StatusCode::FORBIDDEN,
             (Error::Verify(_), _) | (_, Fault::Input) => StatusCode::BAD_REQUEST,
             // OTLP exporters drop a batch on 500, but retry it on 503.
             _ => StatusCode::SERVICE_UNAVAILABLE,

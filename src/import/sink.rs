@@ -83,7 +83,7 @@ impl<'a> Sink<'a> {
             writer,
             reader,
             on_commit,
-            batch: BatchBuilder::new(&writer.folder, 0)?,
+            batch: writer.batch(0)?,
             origins: Vec::new(),
             is_whole: size.is_some_and(|size| size <= WHOLE_FILE_BYTES),
             commit_bytes: commit_bytes(&writer.folder),
@@ -229,7 +229,7 @@ impl<'a> Sink<'a> {
         if self.origins.is_empty() {
             return Ok(());
         }
-        let batch = mem::replace(&mut self.batch, BatchBuilder::new(&self.writer.folder, 0)?).finish();
+        let batch = mem::replace(&mut self.batch, self.writer.batch(0)?).finish();
         let on_refusal = if self.is_whole { OnRefusal::DropAll } else { OnRefusal::KeepEarlier };
         let mut request = CommitRequest::new(vec![batch], on_refusal);
         request.is_blind = self.is_blind;

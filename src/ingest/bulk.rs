@@ -24,6 +24,7 @@ use crate::{
         folder::Folder,
         write::{
             batch::{Batch, BatchBuilder},
+            sender::Sender,
             sequencer::{CommitOutcome, CommitRequest, OnRefusal},
         },
     },
@@ -41,7 +42,8 @@ const QUEUE_CHUNKS: usize = 32;
 /// The destination that batches of steps are built for: a local log or a server.
 #[derive(Clone)]
 pub(crate) enum BatchTarget {
-    Of(Arc<Folder>),
+    /// A local log, and who sent the steps if they came to a server.
+    Of(Arc<Folder>, Option<Sender>),
     /// A server, to which steps are sent unchanged.
     #[cfg(feature = "net")]
     Remote(crate::log::Env),
@@ -50,7 +52,9 @@ pub(crate) enum BatchTarget {
 impl BatchTarget {
     fn batch(&self, expected_bytes: usize) -> Result<BatchBuilder<'_>, Error> {
         match self {
-            Self::Of(folder) => BatchBuilder::new(folder, expected_bytes),
+            Self::Of(folder, sender) => {
+                Ok(BatchBuilder::new(folder, expected_bytes)?.sent_by(sender.as_ref()))
+            }
             #[cfg(feature = "net")]
             Self::Remote(env) => Ok(BatchBuilder::plain(env, expected_bytes)),
         }
@@ -58,7 +62,7 @@ impl BatchTarget {
 
     fn commit_bytes(&self) -> u64 {
         match self {
-            Self::Of(folder) => commit_bytes(folder),
+            Self::Of(folder, _) => commit_bytes(folder),
             #[cfg(feature = "net")]
             Self::Remote(_) => COMMIT_BYTES,
         }
@@ -151,7 +155,10 @@ pub(crate) fn read_batches(bytes: &[u8], target: &BatchTarget) -> Result<Vec<Bat
     while let Some(chunk) = splitter.next().map_err(unreadable("the request"))? {
         let (batch, notes) = parse(chunk, &mut reader, target)?;
         count += batch.len();
-        let refusal = notes.failure.map(|(_, cause)| crate::error::Refusal::Malformed(cause.to_string()));
+        let refusal = notes.failure.map(|(_, cause)| match cause {
+            Error::Invalid(Invalid::Forbidden(why)) => crate::error::Refusal::Forbidden(why),
+            cause => crate::error::Refusal::Malformed(cause.to_string()),
+        });
         if let Some(refusal) =
             refusal.or((count > COMMIT_NODES).then_some(crate::error::Refusal::CommitTooLarge))
         {
@@ -176,7 +183,7 @@ pub fn append_nodes(
     on_commit: OnCommit<'_>,
 ) -> Result<Summary, Box<ImportError>> {
     append_by(
-        BatchTarget::Of(writer.folder.clone()),
+        BatchTarget::Of(writer.folder.clone(), None),
         &|request| writer.commit_request(request),
         input,
         skip,

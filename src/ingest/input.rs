@@ -15,8 +15,9 @@ use crate::{
     disk::{File, error::DiskError},
     error::{Error, InputError, Result},
     node::{Value, limits},
+    report::{self, EvidenceFile},
     segment::cold,
-    verify::{Bundle, Evidence, MAX_BUNDLE_BYTES, MAX_PROOF_BYTES, error::VerifyError},
+    verify::{Bundle, error::VerifyError},
 };
 
 /// The size in bytes up to which a file is added to the log entirely or not at all.
@@ -35,8 +36,8 @@ pub struct Input {
 pub enum Checkable {
     /// The file is a cold (compacted) segment, opened but not yet verified.
     Cold(ColdFile),
-    /// The result of parsing any other file, which should be a proof, a checkpoint or a bundle.
-    Evidence(Result<Evidence, VerifyError>),
+    /// The result of opening any other file, which should be a proof, a checkpoint or a bundle.
+    Evidence(Result<EvidenceFile, VerifyError>),
 }
 
 impl Input {
@@ -105,10 +106,7 @@ impl Input {
     /// Reads the text of a key, checkpoint or proof. Reading stops just past the size that the verifier accepts. It
     /// fails if the input cannot be read.
     pub fn read_evidence(self) -> Result<String> {
-        let name = self.name.clone();
-        let mut bytes = Vec::new();
-        self.decoded().take(MAX_PROOF_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable(&name))?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        report::read_text(self.reader).map_err(unreadable(&self.name))
     }
 
     /// Reads the input as text, such as a page's. It fails if the input cannot be read, is larger than a payload may
@@ -146,34 +144,36 @@ impl Input {
 
     /// Opens the input as a cold segment file if it is one, and otherwise parses it as evidence.
     ///
-    /// It fails if the input cannot be read, if a bundle is too large, or if a cold file cannot be opened. A parse
+    /// It fails if the input cannot be read, or if a cold file cannot be opened. A parse
     /// error in evidence is returned inside [`Checkable::Evidence`].
     pub fn read_checkable(mut self) -> Result<Checkable> {
         if self.is_bundle()? {
-            return Ok(Checkable::Evidence(Evidence::from_bytes(&self.read_bundle()?)));
+            return Ok(Checkable::Evidence(EvidenceFile::open(self.into_file()?)));
         }
-        // The extension counts too, so that a cold file with a damaged header is reported as damaged.
-        let is_cold = cold::is_cold(&self.peek()?) || self.name.ends_with(".cold");
-        if !is_cold {
-            return self.read_evidence().map(|text| Checkable::Evidence(text.parse()));
+        let start = self.peek()?;
+        if !crate::cold_evidence::is_cold(&self.name, &start) {
+            return Ok(Checkable::Evidence(
+                self.read_evidence()?.parse().map(|read| EvidenceFile::Text(Box::new(read))),
+            ));
         }
-        if let Some(path) = &self.path {
-            return ColdFile::open(path).map(Checkable::Cold);
-        }
-        let copy =
-            tempfile::tempfile().and_then(|mut copy| io::copy(&mut self.reader, &mut copy).map(|_| copy));
-        let copy = File::new(Box::new(copy.map_err(unreadable(&self.name))?), self.name.as_ref());
-        ColdFile::of(copy).map(Checkable::Cold)
+        let name = self.name.clone();
+        ColdFile::of(File::new(Box::new(self.into_file()?), name.as_ref())).map(Checkable::Cold)
+    }
+
+    /// Returns the input as a file that can be read more than once. A pipe is first copied to a temporary file.
+    fn into_file(mut self) -> Result<fs::File> {
+        let file = match &self.path {
+            Some(path) => fs::File::open(path),
+            None => {
+                tempfile::tempfile().and_then(|mut copy| io::copy(&mut self.reader, &mut copy).map(|_| copy))
+            }
+        };
+        file.map_err(unreadable(&self.name))
     }
 
     /// Returns whether the input starts as a bundle does. It consumes nothing.
     pub(crate) fn is_bundle(&mut self) -> Result<bool> {
         Ok(Bundle::is_start(&self.peek()?))
-    }
-
-    /// Reads all the bytes of a bundle. It fails if there are more than a bundle may have.
-    pub(crate) fn read_bundle(self) -> Result<Vec<u8>> {
-        self.read_whole(MAX_BUNDLE_BYTES as u64, "a bundle")
     }
 
     /// Returns enough of the input's first bytes to tell its kind, without consuming them.

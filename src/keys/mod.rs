@@ -1,7 +1,9 @@
-//! Moving a log's signing key to another machine, and replacing it with a new one.
+//! Moving a log's signing key to another machine, replacing it with a new one, and keeping it in an agent.
 
+mod agent;
 mod rotate;
 mod transfer;
 
-pub use rotate::rotate;
+pub use agent::{choose_agent_key, is_in_agent};
+pub use rotate::{rotate, rotate_to_agent};
 pub use transfer::{export, import};

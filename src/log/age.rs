@@ -100,6 +100,7 @@ impl AgeOrOff {
 
     /// Parses `off`, or an age such as `30d`. It fails for other text, and for a number with a bare `m`, which a reader
     /// may take for months.
+    #[cfg(feature = "cli")]
     pub fn parse_unambiguous(text: &str) -> Result<Self, Error> {
         Ok(Self(if text.eq_ignore_ascii_case("off") { None } else { Some(Age::parse_unambiguous(text)?) }))
     }

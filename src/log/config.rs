@@ -38,6 +38,9 @@ pub struct Settings {
     /// How long after a segment is closed writers compact it automatically. With `None` they never do. This setting can
     /// be [changed](super::Location::set_compact_after) later.
     pub compact_after: Option<Age>,
+    /// The public half of an Ed25519 key in the [agent](super::Env::agent), which is to sign for the log. With `None`, a
+    /// new signing key is stored in the key folder.
+    pub agent_key: Option<[u8; 32]>,
 }
 
 impl Default for Settings {
@@ -48,6 +51,7 @@ impl Default for Settings {
             encrypt: false,
             segment_size: 64 << 20,
             compact_after: Some(Age::ZERO),
+            agent_key: None,
         }
     }
 }
@@ -104,6 +108,13 @@ pub(crate) struct Config {
     pub other_archives: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub witnesses: Vec<Witness>,
+    /// The URL of the RFC 3161 authority that dates the log's checkpoints.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timestamp: Option<String>,
+    /// Whether a server records each node's writer. It is `None` until the log uses writers in some way, such as by
+    /// holding a copy of a node that has one, since a reader of format 1 cannot open the log from then on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub writers: Option<bool>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replica: Option<ReplicaState>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -161,6 +172,14 @@ pub(crate) struct FixedSettings {
     pub encryption: Option<SecretCheck>,
 }
 
+impl FixedSettings {
+    /// Returns the settings as each epoch's digest covers them.
+    pub fn signed_bytes(&self) -> Vec<u8> {
+        let encryption = self.encryption.as_ref().map_or(&[][..], |check| &check.0);
+        [&[self.reproducible.into()][..], &self.segment_size.to_le_bytes(), encryption].concat()
+    }
+}
+
 impl PartialEq for FixedSettings {
     fn eq(&self, other: &Self) -> bool {
         let Self { format: _, id, key, reproducible, segment_size, encryption } = self;
@@ -198,6 +217,8 @@ impl Config {
             archive: None,
             other_archives: BTreeSet::new(),
             witnesses: Vec::new(),
+            timestamp: None,
+            writers: (format >= 2).then_some(!reproducible),
             replica: None,
             copy: None,
             term: None,
@@ -212,7 +233,7 @@ impl Config {
         Self { format, id, key, reproducible, segment_size, encryption, ..self }
     }
 
-    /// Merges in the settings of `old`, the primary that this folder replaces: any masking rules and witnesses that are
+    /// Merges in the settings of `old`, the primary that this folder replaces: any masking rules, witnesses and timestamp authority that are
     /// missing here, and its archives, which erasures must reach. If this folder has no archive, it takes over the old
     /// primary's.
     pub fn inherit(&mut self, old: &Self) {
@@ -226,6 +247,8 @@ impl Config {
                 self.witnesses.push(witness.clone());
             }
         }
+        self.timestamp = self.timestamp.take().or(old.timestamp.clone());
+        self.writers = old.writers.or(self.writers);
         self.other_archives.extend(old.other_archives.iter().cloned());
         match (&self.archive, &old.archive) {
             (None, Some(theirs)) => self.archive = Some(ArchiveState { nodes: 0, ..theirs.clone() }),
@@ -257,7 +280,10 @@ impl Config {
         let has_additions = self.copy.is_some()
             || self.term.is_some()
             || self.migrating_from.is_some()
-            || self.seal_every.is_some();
+            || self.seal_every.is_some()
+            || self.timestamp.is_some()
+            || self.writers.is_some()
+            || self.witnesses.iter().any(|witness| witness.key.is_ml_dsa());
         to_json(&Self { format: if has_additions { 2 } else { 1 }, ..self.clone() })
     }
 
@@ -267,7 +293,8 @@ impl Config {
 
     pub fn fixed_settings(&self) -> FixedSettings {
         let &Self { id, reproducible, segment_size, encryption, .. } = self;
-        FixedSettings { format: 1, id, key: self.key.clone(), reproducible, segment_size, encryption }
+        let format = if self.writers.is_some() { 2 } else { 1 };
+        FixedSettings { format, id, key: self.key.clone(), reproducible, segment_size, encryption }
     }
 
     /// Reads the spare copy of the settings in `dir`. Returns `None` if the file is missing or cannot be parsed.

@@ -10,7 +10,6 @@ use super::{
     key_folder::KeyFolder,
     layout::{CONFIG, EPOCHS, LOCK, LOCK_QUEUE, MARK, SEGMENTS, SPARE_CONFIG},
     lock::WriteLock,
-    secret_key::SecretKey,
 };
 use crate::{
     disk::{Files, Lock, absent_as_none, interface::Access},
@@ -30,21 +29,22 @@ pub(crate) fn create(
     let _lock = claim(&Files(env.disk.clone()), dir)?;
     let id = LogId(env.random_bytes());
     let origin = settings.origin.clone().unwrap_or_else(|| format!("stepseal/{id:.16}"));
-    let key = SecretKey::new(&origin, &env.random_bytes())?;
+    let keys = KeyFolder::new(&Files(env.disk.clone()), key_dir, id);
+    let key = keys.new_key(&origin, settings.agent_key.as_ref(), env)?;
     let &Settings { reproducible, segment_size, compact_after, .. } = settings;
     let secret = settings.encrypt.then(|| env.random_bytes());
     let encryption = secret.as_ref().map(SecretCheck::of);
-    let fixed =
-        FixedSettings { format: 1, id, key: key.public.clone(), reproducible, segment_size, encryption };
+    // A reproducible log records no writers, and so needs nothing that format 1 lacks.
+    let format = if reproducible { 1 } else { 2 };
+    let fixed = FixedSettings { format, id, key: key.public.clone(), reproducible, segment_size, encryption };
     let folder = Folder::new(dir, env, Config { migrating_from, ..Config::new(fixed, compact_after) });
 
-    let keys = KeyFolder::new(&folder.files, key_dir, id);
     secret.iter().try_for_each(|secret| keys.add_payload_secret(secret))?;
     keys.add(&key)?;
-    keys.remember(&key.checkpoint(TreeSize(0), Hash::empty()))?;
+    keys.remember(&key.checkpoint(env, TreeSize(0), Hash::empty())?)?;
     keys.set_primary(&folder.record_as_primary(None, 0)?)?;
     // Epoch 0 is the empty log, so that there is always a checkpoint to read without the key.
-    fill(&folder, &EpochRecord::sign(&folder, &key, None, Position::start_of(0), Hash::empty()))
+    fill(&folder, &EpochRecord::sign(&folder, &key, None, Position::start_of(0), Hash::empty())?)
 }
 
 /// Creates `dir` if needed, and takes its write lock. It fails if the folder holds a log or unrelated files.

@@ -6,6 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use super::agent::{KeyAgent, SshAgent};
 use crate::{
     disk::{OsDisk, error::DiskError, interface::Disk},
     node::Time,
@@ -13,7 +14,7 @@ use crate::{
     segment::Remote,
 };
 
-/// A log's environment: the disk, the clock, the source of randomness and the connector for archives.
+/// A log's environment: the disk, the clock, the source of randomness, the connector for archives and the key agent.
 #[derive(Clone)]
 pub struct Env {
     /// The file system that holds the log and its keys.
@@ -27,6 +28,8 @@ pub struct Env {
     pub tick: Option<Duration>,
     /// The function that opens the archive at a URL, or at a path on the disk. It should not contact the store yet.
     pub connect: Arc<Connect>,
+    /// The agent that signs for a log whose key is not in its key folder. By default it is the one at `SSH_AUTH_SOCK`.
+    pub agent: Arc<dyn KeyAgent>,
 }
 
 type Connect = dyn Fn(&str, &Arc<dyn Disk>) -> io::Result<Arc<dyn Store>> + Send + Sync;
@@ -43,6 +46,7 @@ impl Default for Env {
             random: Arc::new(|bytes| getrandom::fill(bytes).expect("the system has a source of randomness")),
             tick: Some(Duration::from_secs(1)),
             connect: Arc::new(object_store::connect),
+            agent: Arc::new(SshAgent::default()),
         }
     }
 }

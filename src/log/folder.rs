@@ -18,7 +18,7 @@ use crate::{
     disk::{File, Files, error::DiskError, interface::Access},
     error::{Error, KeyError, Result},
     masking::{apply::Masks, rules::Rule},
-    node::header::OWN_PREFIX,
+    node::header::own_run_of,
     segment::{self, Affected, Connect, Damage, Remote, Secrecy, Segments, Tier, cold::Cold},
 };
 
@@ -53,7 +53,7 @@ impl Folder {
             dir: dir.to_owned(),
             env: env.clone(),
             files: Files(env.disk.clone()),
-            own_run: format!("{OWN_PREFIX}{}", config.id),
+            own_run: own_run_of(&config.id.0),
             secrecy: Secrecy::without_secret(config.encryption),
             keys: None,
             known_masks: Mutex::default(),

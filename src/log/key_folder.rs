@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{
     config::{MAX_CONFIG_BYTES, to_json},
+    env::Env,
     identity::PrimaryRecord,
     secret_key::SecretKey,
 };
@@ -100,6 +101,18 @@ impl KeyFolder {
         Ok(self.secret(key)?.is_some())
     }
 
+    /// Returns a signing key for the log named `origin`: the agent's key with these public bytes, or else a new one. It
+    /// fails if a log in this key folder uses the agent's key, because evidence is tied to a log by its key.
+    pub(crate) fn new_key(&self, origin: &str, in_agent: Option<&[u8; 32]>, env: &Env) -> Result<SecretKey> {
+        match in_agent {
+            None => SecretKey::new(origin, &env.random_bytes()),
+            Some(public) if agent_keys_in(&self.files, &self.dir)?.contains(public) => {
+                Err(KeyError::AgentKeyUsed.into())
+            }
+            Some(public) => SecretKey::in_agent(origin, public, env),
+        }
+    }
+
     pub(crate) fn add(&self, key: &SecretKey) -> Result<()> {
         self.create()?;
         Ok(self.files.replace(&self.key_path(&key.public), (key.encode() + "\n").as_bytes())?)
@@ -139,6 +152,19 @@ impl KeyFolder {
         self.files.replace(&self.last_path(), &text)?;
         Ok(text)
     }
+}
+
+/// Returns the public bytes of the agent's keys that the logs of the key folder `dir` sign with.
+pub(crate) fn agent_keys_in(files: &Files, dir: &Path) -> Result<Vec<[u8; 32]>> {
+    let mut keys = Vec::new();
+    for name in
+        absent_as_none(files.list(dir))?.unwrap_or_default().iter().filter(|name| name.ends_with(".key"))
+    {
+        let text = unless_hidden(files.read(&dir.join(name), MAX_FILE_BYTES))?.unwrap_or_default();
+        let key = SecretKey::decode(&String::from_utf8_lossy(&text)).filter(SecretKey::is_in_agent);
+        keys.extend(key.map(|key| *key.public.bytes()));
+    }
+    Ok(keys)
 }
 
 /// Parses a checkpoint of the log that has this key, or returns `None` if it is damaged. Another of the log's keys may

@@ -1,6 +1,7 @@
 //! The storage engine: a log's folder, its reader and writer, epochs, indexes, recovery and compaction.
 
 pub(crate) mod age;
+mod agent;
 pub(crate) mod compact;
 pub(crate) mod config;
 pub(crate) mod create;
@@ -26,6 +27,7 @@ pub(crate) mod write;
 
 pub use age::Age;
 pub(crate) use age::AgeOrOff;
+pub use agent::{AgentKey, KeyAgent, SshAgent};
 pub use compact::closed::{Compacted, Select};
 pub use config::{ArchiveState, ReplicaState, Settings, Witness};
 pub use env::Env;

@@ -30,6 +30,17 @@ impl Location {
         self.folder()?.change_config(|config| config.seal_every = interval)
     }
 
+    /// Returns the URL of the authority that timestamps the log's checkpoints, if there is one. It fails if the log
+    /// cannot be opened.
+    pub fn timestamp_url(&self) -> Result<Option<String>> {
+        Ok(self.folder()?.config.timestamp.clone())
+    }
+
+    /// Returns whether a server records which token wrote each node. It fails if the log cannot be opened.
+    pub fn records_writers(&self) -> Result<bool> {
+        Ok(self.folder()?.config.writers == Some(true))
+    }
+
     /// Returns the log's masking rules. It fails if the log cannot be opened.
     pub fn masks(&self) -> Result<Vec<Mask>> {
         Ok(self.folder()?.config.masks.clone())

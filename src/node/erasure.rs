@@ -27,11 +27,11 @@ pub(crate) fn each(fields: Fields) -> impl Iterator<Item = Field> + Clone {
 }
 
 /// The payloads to erase: ascending, disjoint ranges of node indexes, each with its set of payloads.
-#[cfg(feature = "store")]
+#[cfg(feature = "cold")]
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ErasureSet(pub Vec<(Range<u64>, Fields)>);
 
-#[cfg(feature = "store")]
+#[cfg(feature = "cold")]
 impl ErasureSet {
     /// Adds a node's payloads to the set. `index` must be greater than every index added before.
     pub fn push(&mut self, index: u64, fields: Fields) {
@@ -84,7 +84,7 @@ impl ErasureSet {
 /// A parsed erasure record, or summary of such records: which payloads of which nodes are erased.
 #[derive(Clone, Debug)]
 pub(crate) struct Erasure {
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     pub index: Index,
     pub id: NodeId,
     pub is_summary: bool,
@@ -111,7 +111,7 @@ impl Erasure {
             Some(number(first)?..number(last)? + 1).filter(|nodes| !nodes.is_empty())
         };
         Some(Self {
-            #[cfg(feature = "store")]
+            #[cfg(feature = "cold")]
             index,
             id,
             is_summary,
@@ -120,7 +120,7 @@ impl Erasure {
         })
     }
 
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     pub fn touches(&self, nodes: &Range<u64>) -> bool {
         self.nodes.iter().any(|own| own.start < nodes.end && nodes.start < own.end)
     }
@@ -181,7 +181,7 @@ impl Erasures {
     }
 
     /// Returns whether an erasure record covers a payload of any of `nodes`.
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     pub fn touch(&self, nodes: &Range<u64>) -> bool {
         let mut last_starts =
             self.covered.0.iter().filter_map(|covered| covered.range(..nodes.end).next_back());
@@ -189,7 +189,7 @@ impl Erasures {
     }
 
     /// Returns the set of payloads of `nodes` that an erasure record covers or that are in `more`.
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     pub fn among(&self, nodes: Range<u64>, more: &ErasureSet) -> ErasureSet {
         let mut set = ErasureSet::default();
         for index in nodes {
@@ -198,7 +198,7 @@ impl Erasures {
         set
     }
 
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     #[inline]
     pub fn fields_of(&self, index: u64) -> Fields {
         super::hash::presence(&self.of(index))

@@ -13,13 +13,13 @@ macro_rules! slots {
     ($($slot:ident: $name:literal $(| $alias:literal)*,)+) => {
         /// Identifies one field of a node or a step in JSON or MessagePack, such as `kind` or `parents`.
         #[derive(Clone, Copy, PartialEq, Eq)]
-        #[cfg_attr(not(feature = "store"), allow(dead_code))]
+        #[cfg_attr(not(feature = "cold"), allow(dead_code))]
         pub(crate) enum Slot {
             $($slot),+
         }
 
         /// Every field name and alias that is accepted when a step is parsed.
-        #[cfg(feature = "store")]
+        #[cfg(feature = "cold")]
         pub(super) const SPELLINGS: &[&str] = &[$($name $(, $alias)*),+];
 
         impl Slot {
@@ -31,7 +31,7 @@ macro_rules! slots {
             }
 
             /// Looks up a field by its name or an alias. Returns the field and the spelling that matched.
-            #[cfg(feature = "store")]
+            #[cfg(feature = "cold")]
             #[inline(always)]
             pub fn named(name: &[u8]) -> Option<(Self, &'static str)> {
                 $(
@@ -58,6 +58,7 @@ slots! {
     Parents: "parents" | "parent_ids" | "parent_node_ids",
     Status: "status",
     Within: "within",
+    Writer: "writer",
     Input: "input" | "input_data",
     Output: "output" | "output_data" | "content",
     Meta: "meta" | "metadata",
@@ -71,7 +72,7 @@ slots! {
     Tagged: "tagged",
 }
 
-#[cfg(feature = "store")]
+#[cfg(feature = "cold")]
 impl Slot {
     pub(super) fn is_payload(self) -> bool {
         matches!(self, Self::Input | Self::Output | Self::Meta)
@@ -97,6 +98,7 @@ pub(super) fn write_header(header: &Header<'_>, source: Option<&str>, write: Fie
     for (name, text) in header.texts() {
         write(name, FieldValue::Text(text));
     }
+    write(Slot::Writer.name(), FieldValue::Text(header.writer.as_deref()));
     write(Slot::Source.name(), FieldValue::Text(source));
     write(Slot::Time.name(), FieldValue::Text(header.time.map(|time| time.to_string()).as_deref()));
     write(Slot::Status.name(), FieldValue::Text(Some(header.status.name())));

@@ -61,15 +61,27 @@ pub struct Header<'a> {
     pub time: Option<Time>,
     /// Whether the step succeeded.
     pub status: Status,
+    /// The id of the token with which a server received the node. Only a server sets it, and a copy of the node keeps
+    /// it.
+    pub writer: Option<Cow<'a, str>>,
 }
 
 type Text<'a> = Option<&'a str>;
 
-/// The stored form of a [`Header`]: its fields in order, as one MessagePack array.
+/// The stored form of a [`Header`] that has no writer: its fields in order, as one MessagePack array.
 type Stored<'a> = (&'a str, Text<'a>, &'a str, Text<'a>, Text<'a>, Text<'a>, Option<i64>, bool);
 
+/// The first byte of a stored header that has a writer, which starts a MessagePack array of nine items.
+const WITH_WRITER: u8 = 0x99;
+
+/// Returns whether a stored header has a writer, which readers of format 1 do not know.
+#[inline]
+pub(crate) fn has_writer(header: &[u8]) -> bool {
+    header.first() == Some(&WITH_WRITER)
+}
+
 impl<'a> Header<'a> {
-    /// Returns the name and value of each text field, in display order.
+    /// Returns the name and value of each text field that a step's producer sets, in display order.
     pub fn texts(&self) -> [(&'static str, Option<&str>); 6] {
         [
             ("key", self.key.as_deref()),
@@ -87,7 +99,7 @@ impl<'a> Header<'a> {
     }
 
     /// Returns whether the node is an ordinary step: neither one of a log's own records nor a version of a page.
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     pub(crate) fn is_in_a_run(&self) -> bool {
         !self.is_record() && !self.run.starts_with(super::page::RUN_PREFIX)
     }
@@ -111,12 +123,13 @@ impl<'a> Header<'a> {
             within: self.within.map(owned),
             time: self.time,
             status: self.status,
+            writer: self.writer.map(owned),
         }
     }
 
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     pub(crate) fn check(&self) -> Result<(), Invalid> {
-        for (field, text) in self.texts() {
+        for (field, text) in self.texts().into_iter().chain([("writer", self.writer.as_deref())]) {
             let Some(text) = text else { continue };
             if text.len() > limits::HEADER_TEXT_BYTES {
                 let limit = limits::HEADER_TEXT_BYTES;
@@ -125,7 +138,7 @@ impl<'a> Header<'a> {
                     format!("is over {limit} bytes; put long text in a payload"),
                 ));
             }
-            if text.is_empty() && matches!(field, "key" | "run" | "kind") {
+            if text.is_empty() && matches!(field, "key" | "run" | "kind" | "writer") {
                 return Err(Invalid::field(field, "is empty"));
             }
         }
@@ -144,7 +157,12 @@ impl<'a> Header<'a> {
             time.map(|time| time.0),
             self.status == Status::Error,
         );
+        let start = out.len();
         rmp_serde::encode::write(out, &stored).expect("a vector takes any write");
+        if let Some(writer) = &self.writer {
+            out[start] = WITH_WRITER;
+            rmp::encode::write_str(out, writer).expect("a vector takes any write");
+        }
     }
 
     pub(crate) fn encoded(&self) -> Vec<u8> {
@@ -155,7 +173,9 @@ impl<'a> Header<'a> {
 
     pub(crate) fn decode(bytes: &'a [u8]) -> Result<Self, Invalid> {
         let (texts, time, status) = parts_of(bytes).ok_or(MALFORMED)?;
-        let [run, key, kind, name, agent, within] = texts.map(|text| text.map(String::from_utf8_lossy));
+        // The texts are known to be UTF-8.
+        let [run, key, kind, name, agent, within, writer] =
+            texts.map(|text| text.map(|text| str::from_utf8(text).unwrap_or_default().into()));
         Ok(Self {
             run: run.unwrap_or_default(),
             key,
@@ -165,11 +185,12 @@ impl<'a> Header<'a> {
             within,
             time,
             status,
+            writer,
         })
     }
 
     /// Checks a stored header without building it. It fails exactly when [`Self::decode`] would.
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     pub(crate) fn check_stored(bytes: &[u8]) -> Result<(), Invalid> {
         parts_of(bytes).map(drop).ok_or(MALFORMED)
     }
@@ -177,7 +198,7 @@ impl<'a> Header<'a> {
 
 const MALFORMED: Invalid = Invalid::MessagePack("a header is not in its stored form");
 
-type Parts<'a> = ([Option<&'a [u8]>; 6], Option<Time>, Status);
+type Parts<'a> = ([Option<&'a [u8]>; 7], Option<Time>, Status);
 
 /// Splits a stored header into its fields. Only the canonical encoding is accepted, since another encoding would give
 /// one header two ids.
@@ -185,9 +206,9 @@ type Parts<'a> = ([Option<&'a [u8]>; 6], Option<Time>, Status);
 fn parts_of(mut bytes: &[u8]) -> Option<Parts<'_>> {
     stored::check(bytes).ok()?;
     let mut field = || next(&mut bytes).ok();
-    field().filter(|&list| list == Token::List(8))?;
-    let mut texts = [None; 6];
-    for text in &mut texts {
+    let Token::List(items @ (8 | 9)) = field()? else { return None };
+    let mut texts = [None; 7];
+    for text in &mut texts[..6] {
         *text = match field()? {
             Token::Text(text) if text.len() <= limits::HEADER_TEXT_BYTES => Some(text),
             Token::Null => None,
@@ -205,6 +226,10 @@ fn parts_of(mut bytes: &[u8]) -> Option<Parts<'_>> {
     else {
         return None;
     };
+    if items == 9 {
+        let Token::Text(writer @ [_, ..]) = field()? else { return None };
+        texts[6] = Some(Some(writer).filter(|writer| writer.len() <= limits::HEADER_TEXT_BYTES)?);
+    }
     Some((texts, time, Status::failed_if(has_failed)))
 }
 
@@ -214,24 +239,34 @@ pub(crate) const OWN_PREFIX: &str = "stepseal.";
 
 /// The kind of an adoption record, which precedes nodes that were adopted (copied in) from another log. The record's
 /// `name` is the number of those nodes.
-#[cfg(feature = "store")]
 pub(crate) const ADOPTION: &str = "stepseal.adoption";
 
 /// The text between the log's id and the source's name in the `run` of an adoption record.
-#[cfg(feature = "store")]
 pub(crate) const SOURCE_INFIX: &str = "/source/";
 
 /// Returns the log's id and the source's name, if `run` is the run of a source's adoption records.
-#[cfg(feature = "store")]
 #[inline]
 pub(crate) fn source_in(run: &[u8]) -> Option<(&[u8], &[u8])> {
     let (id, rest) = run.strip_prefix(OWN_PREFIX.as_bytes())?.split_at_checked(32)?;
     Some((id, rest.strip_prefix(SOURCE_INFIX.as_bytes())?))
 }
 
+/// Returns what a log calls the source whose adoption records have this `run`, or `None` if `run` is of no such records.
+/// `own_run` is the run name of that log's own records. If the records were themselves copied from another log, the
+/// name is prefixed with the start of that other log's id.
+pub(crate) fn source_name(run: &[u8], own_run: &str) -> Option<String> {
+    let (log, name) = source_in(run)?;
+    let [log, name] = [log, name].map(String::from_utf8_lossy);
+    Some(if run.starts_with(own_run.as_bytes()) { name.into() } else { format!("{log:.8}.{name}") })
+}
+
+/// Returns the run name of the own records of the log with this id.
+pub(crate) fn own_run_of(log: &[u8; 16]) -> String {
+    format!("{OWN_PREFIX}{}", hex::encode(log))
+}
+
 /// Returns the number of adopted nodes that an adoption record announces, given its stored header. Returns 0 for any
 /// other header.
-#[cfg(feature = "store")]
 #[inline]
 pub(crate) fn adopted_by(header: &[u8]) -> u64 {
     let count = || {
@@ -242,7 +277,7 @@ pub(crate) fn adopted_by(header: &[u8]) -> u64 {
     count().map_or(0, u64::from)
 }
 
-#[cfg(feature = "store")]
+#[cfg(feature = "cold")]
 #[inline]
 pub(crate) fn is_own_run(run: &[u8]) -> bool {
     let parts = run.strip_prefix(OWN_PREFIX.as_bytes()).and_then(|rest| rest.split_at_checked(32));
@@ -250,7 +285,7 @@ pub(crate) fn is_own_run(run: &[u8]) -> bool {
 }
 
 /// Returns the `within` of a stored header, without decoding the other fields.
-#[cfg(feature = "store")]
+#[cfg(feature = "cold")]
 #[inline]
 pub(crate) fn within_of(header: &[u8]) -> Option<&[u8]> {
     let rest = &mut header.get(1..)?;
@@ -265,14 +300,13 @@ pub(crate) fn within_of(header: &[u8]) -> Option<&[u8]> {
 }
 
 /// The run and key of a stored header, by which nodes are looked up. They are read without decoding the other fields.
-#[cfg(feature = "store")]
 #[derive(Clone, Copy)]
 pub(crate) struct Names<'a> {
     pub run: &'a [u8],
+    #[cfg_attr(not(feature = "cold"), allow(dead_code))]
     pub key: Option<&'a [u8]>,
 }
 
-#[cfg(feature = "store")]
 impl<'a> Names<'a> {
     #[inline(always)]
     pub fn of(header: &'a [u8]) -> Option<Self> {
@@ -286,16 +320,15 @@ impl<'a> Names<'a> {
 }
 
 /// The fields by which stored headers are filtered, read without allocating or validating.
-#[cfg(feature = "store")]
 pub(crate) struct HeaderView<'a> {
     pub kind: &'a [u8],
     pub name: Option<&'a [u8]>,
     pub agent: Option<&'a [u8]>,
     pub time: Option<i64>,
     pub has_failed: bool,
+    pub writer: Option<&'a [u8]>,
 }
 
-#[cfg(feature = "store")]
 impl<'a> HeaderView<'a> {
     #[inline]
     pub fn of(header: &'a [u8]) -> Option<Self> {
@@ -307,19 +340,19 @@ impl<'a> HeaderView<'a> {
             Token::Signed(time) => Some(time),
             _ => None,
         };
-        Some(Self {
-            kind: kind?,
-            name,
-            agent,
-            time,
-            has_failed: matches!(next(rest).ok()?, Token::Bool(true)),
-        })
+        let has_failed = matches!(next(rest).ok()?, Token::Bool(true));
+        let writer = match has_writer(header).then(|| next(rest)) {
+            Some(Ok(Token::Text(writer))) => Some(writer),
+            _ => None,
+        };
+        Some(Self { kind: kind?, name, agent, time, has_failed, writer })
     }
 
     pub fn at(header: &'a Header<'_>) -> Self {
-        let [name, agent] = [&header.name, &header.agent].map(|text| text.as_deref().map(str::as_bytes));
+        let [name, agent, writer] =
+            [&header.name, &header.agent, &header.writer].map(|text| text.as_deref().map(str::as_bytes));
         let time = header.time.map(|time| time.0);
         let has_failed = header.status == Status::Error;
-        Self { kind: header.kind.as_bytes(), name, agent, time, has_failed }
+        Self { kind: header.kind.as_bytes(), name, agent, time, has_failed, writer }
     }
 }

@@ -52,6 +52,10 @@ pub enum Invalid {
     /// The value does not have the expected structure or type.
     #[error("{0}")]
     Shape(String),
+
+    /// The token with which a step was sent may not append it. The string says why.
+    #[error("{0}")]
+    Forbidden(String),
 }
 
 impl Invalid {

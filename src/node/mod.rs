@@ -1,9 +1,10 @@
 //! The causal node: its header, its values and its id. Nothing here does I/O.
 
-#[cfg(feature = "store")]
+#[cfg(feature = "cold")]
 mod content;
 pub(crate) mod erasure;
 pub(crate) mod fields;
+pub(crate) mod filter;
 pub(crate) mod hash;
 pub(crate) mod header;
 mod id;
@@ -12,7 +13,7 @@ pub(crate) mod invalid;
 #[cfg(feature = "store")]
 pub(crate) mod lanes;
 pub mod limits;
-#[cfg(feature = "store")]
+#[cfg(feature = "cold")]
 pub(crate) mod page;
 #[cfg(feature = "store")]
 pub(crate) mod parse;
@@ -25,10 +26,12 @@ pub(crate) mod remains;
 mod step;
 mod text;
 mod time;
+pub(crate) mod token_record;
 pub(crate) mod value;
 
-#[cfg(feature = "store")]
+#[cfg(feature = "cold")]
 pub(crate) use content::Content;
+pub use filter::HeaderFilter;
 pub use hash::Seed;
 pub use header::{Header, Status};
 pub use id::{Index, NodeId};
@@ -45,13 +48,13 @@ pub use remains::Remains;
 pub(crate) use step::Precondition;
 #[cfg(feature = "store")]
 pub use step::Step;
-#[cfg(feature = "net")]
+#[cfg(feature = "html")]
 pub(crate) use text::acts_on_terminal;
-pub(crate) use text::counted;
 #[cfg(feature = "store")]
 pub(crate) use text::shortened;
 pub use text::{abridged, printable};
-pub use time::Time;
+pub(crate) use text::{counted, quoted};
+pub use time::{Time, TimeSpan};
 pub use value::{
     payload_value::Value,
     repairs::Repairs,

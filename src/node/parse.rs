@@ -289,7 +289,7 @@ impl StepReader {
 
     /// Reads the fields that an exported node adds: its seed, remains and id. A copy's index and source are ignored,
     /// since they follow from where the copy is appended.
-    fn read_identity(&self, step: &mut Step<'_>) -> Result<(), Invalid> {
+    fn read_identity<'a>(&'a self, step: &mut Step<'a>) -> Result<(), Invalid> {
         if let Some(seed) = self.text(Slot::Seed)? {
             let problem = "must be the 32 hex digits from an export; put a model's seed under \"meta\"";
             step.seed =
@@ -300,6 +300,11 @@ impl StepReader {
             let problem = "is only read from an export, with its \"seed\"; to name a step, use \"key\"";
             let id = id.parse().ok().filter(|_| step.is_copy());
             step.id = Some(id.ok_or_else(|| Invalid::field("id", problem))?);
+        }
+        step.header.writer = self.text(Slot::Writer)?;
+        if step.header.writer.is_some() && step.id.is_none() {
+            let problem = "is set by a server, and is only read from an export; name who acted in \"agent\"";
+            return Err(Invalid::field("writer", problem));
         }
         let erased = self.field(Slot::Erased).filter(|_| step.remains.is_none());
         match self.field(Slot::Index).or(self.field(Slot::Source)).filter(|_| !step.is_copy()).or(erased) {

@@ -68,13 +68,13 @@ impl Node {
 
     /// Recomputes the node's id and returns whether it matches `id`. Returns `false` if the node has neither its seed
     /// nor its remains.
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     pub(crate) fn hashes_to_its_id(&self) -> bool {
         self.computed_id() == Some(self.id)
     }
 
     /// Creates a node with no payloads and an all-zero seed, so that every log computes the same id for it.
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     pub(crate) fn bare(index: Index, header: Header<'static>, parents: Vec<NodeId>) -> Self {
         let id = NodeId([0; 32]);
         let payloads = Payloads::default();
@@ -83,12 +83,12 @@ impl Node {
         Self { id: node.computed_id().unwrap_or(id), ..node }
     }
 
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     fn computed_id(&self) -> Option<NodeId> {
         self.content_hash().map(|digest| super::hash::id(&digest, &self.parents))
     }
 
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     pub(crate) fn content_hash(&self) -> Option<[u8; 32]> {
         self.opened().map(|remains| remains.digest(&self.header.encoded(), &self.stored_payloads()))
     }

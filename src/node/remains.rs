@@ -3,7 +3,7 @@
 
 use std::{fmt, str::FromStr};
 
-#[cfg(feature = "store")]
+#[cfg(feature = "cold")]
 use super::erasure::{self, Fields};
 use super::{
     hash::{self, Digest, Salt, Salts, Seed},
@@ -13,7 +13,7 @@ use super::{
 
 /// A node's nonce and payload commitments. They are all that an encrypted log shows of a node's body without the
 /// secret, and are enough to check the node's id.
-#[cfg(feature = "store")]
+#[cfg(feature = "cold")]
 pub(crate) type Cover = [u8; Remains::COVER_BYTES];
 
 /// The salt or commitment (salted hash) that a node's [`Remains`] keep for one payload.
@@ -33,7 +33,7 @@ impl Remnant {
         if let Self::Erased(commitment) | Self::Locked(commitment) = self { Some(commitment) } else { None }
     }
 
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     pub fn is_erased(&self) -> bool {
         matches!(self, Self::Erased(_))
     }
@@ -101,7 +101,7 @@ impl Remains {
     }
 }
 
-#[cfg(feature = "store")]
+#[cfg(feature = "cold")]
 impl Remains {
     pub(crate) const COVER_BYTES: usize = 113;
 

@@ -73,6 +73,7 @@ impl<'a> Step<'a> {
             within: None,
             time: None,
             status: Status::Ok,
+            writer: None,
         };
         Self {
             header,

@@ -40,3 +40,12 @@ pub(crate) fn shortened(text: &str) -> String {
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
+
+/// Returns a name in quotes. If it has letters outside ASCII, which may look like others, their codes are spelled out
+/// after it.
+pub(crate) fn quoted(name: &str) -> String {
+    match name.is_ascii() {
+        true => format!("{name:?}"),
+        false => format!("{name:?} (spelled \"{}\")", name.escape_default()),
+    }
+}

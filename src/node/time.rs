@@ -2,7 +2,11 @@
 
 use std::{fmt, str::FromStr};
 
-use jiff::{Timestamp, civil::DateTime, tz::Offset};
+use jiff::{
+    Timestamp,
+    civil::{Date, DateTime},
+    tz::Offset,
+};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 use super::{invalid::Invalid, text::shortened};
@@ -27,8 +31,13 @@ impl Time {
     }
 }
 
-#[cfg(feature = "store")]
 impl Time {
+    /// Returns the number of the hour, counted from 1970, in which this time lies.
+    #[cfg(feature = "cold")]
+    pub(crate) fn hour(self) -> i64 {
+        self.0.div_euclid(3_600_000_000_000)
+    }
+
     /// Returns how long after `earlier` this time is, or zero if it is not after it.
     pub(crate) fn since(self, earlier: Self) -> std::time::Duration {
         std::time::Duration::from_nanos(self.0.saturating_sub(earlier.0).max(0) as u64)
@@ -54,6 +63,32 @@ impl FromStr for Time {
         i64::try_from(instant.as_nanosecond())
             .map(Self)
             .map_err(|_| Invalid::field("time", format!("{text:?} is outside the years 1678 to 2261")))
+    }
+}
+
+/// The time that a user means by a text: a whole day or month in UTC, or else a single instant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimeSpan {
+    /// The first instant.
+    pub first: Time,
+    /// The last instant, which is part of the span.
+    pub last: Time,
+}
+
+impl FromStr for TimeSpan {
+    type Err = Invalid;
+
+    /// Parses a month such as `2026-03`, a date, or anything else that a [`Time`] is parsed from.
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let text = text.trim();
+        let month = format!("{text}-01").parse::<Date>().ok().filter(|_| text.len() == "2026-03".len());
+        let day = text.parse::<Date>().ok().filter(|_| text.len() <= "2026-03-31".len());
+        let (first, last) = match (month, day) {
+            (Some(month), _) => (month.to_string(), format!("{}T23:59:59.999999999", month.last_of_month())),
+            (_, Some(day)) => (day.to_string(), format!("{day}T23:59:59.999999999")),
+            _ => (text.into(), text.into()),
+        };
+        Ok(Self { first: first.parse()?, last: last.parse()? })
     }
 }
 
@@ -96,6 +131,20 @@ mod tests {
             " 1698395400.25 ",
         ] {
             assert_eq!(text.parse(), Ok(Time(1_698_395_400_250_000_000)), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_date_is_a_whole_day_and_a_month_all_its_days() {
+        for (text, first, last) in [
+            ("2024-02", "2024-02-01T00:00:00Z", "2024-02-29T23:59:59.999999999Z"),
+            (" 2026-03-31", "2026-03-31T00:00:00Z", "2026-03-31T23:59:59.999999999Z"),
+            ("20260331", "2026-03-31T00:00:00Z", "2026-03-31T23:59:59.999999999Z"),
+            ("2026-03-31 00:00", "2026-03-31T00:00:00Z", "2026-03-31T00:00:00Z"),
+            ("1698395400", "2023-10-27T08:30:00Z", "2023-10-27T08:30:00Z"),
+        ] {
+            let span = text.parse::<TimeSpan>().unwrap();
+            assert_eq!([span.first, span.last].map(|time| time.to_string()), [first, last]);
         }
     }
 

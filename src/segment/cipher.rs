@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+#[cfg(feature = "store")]
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +54,15 @@ pub(crate) struct Cipher {
     pub random: Arc<Fill>,
 }
 
+#[cfg(not(feature = "store"))]
+impl Cipher {
+    /// Decrypts nothing, since only the engine has a key folder from which to read a secret.
+    pub fn open(&self, _covered: &[u8], _sealed: &[u8]) -> Option<Vec<u8>> {
+        None
+    }
+}
+
+#[cfg(feature = "store")]
 impl Cipher {
     fn key_for(&self, nonce: &[u8]) -> (LessSafeKey, Nonce) {
         let key = UnboundKey::new(&AES_256_GCM, blake3::keyed_hash(&self.secret, nonce).as_bytes());

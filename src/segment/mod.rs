@@ -9,24 +9,31 @@ mod error;
 pub(crate) mod fields;
 mod frame;
 mod head;
+#[cfg(feature = "store")]
 mod hot;
+#[cfg(feature = "store")]
 mod listing;
 pub(crate) mod log_id;
 mod outline;
 mod position;
 mod record;
 mod remote;
+#[cfg(feature = "store")]
 mod scan;
+#[cfg(feature = "store")]
 mod set;
 
 pub(crate) use body::any_payload_in;
 pub(crate) use cipher::{Cipher, Secrecy, SecretCheck};
+#[cfg(feature = "store")]
 pub(crate) use cold::segment::Segment;
 pub use damage::{Affected, Damage};
 pub(crate) use error::{Error, Result};
 pub(crate) use frame::{Depth, Frame};
 pub(crate) use head::{Head, Source};
+#[cfg(feature = "store")]
 pub(crate) use hot::{Hot, NewRecord, Reach, Rest, Survey, Trust, encode_closing, encode_commit, mend};
+#[cfg(feature = "store")]
 pub use listing::Tier;
 pub use log_id::LogId;
 pub(crate) use outline::Outline;
@@ -36,5 +43,7 @@ pub(crate) use outline::Label;
 pub(crate) use position::{HEADER_BYTES, Position};
 pub(crate) use record::Record;
 pub(crate) use remote::{Connect, Remote};
+#[cfg(feature = "store")]
 pub(crate) use scan::Span;
+#[cfg(feature = "store")]
 pub(crate) use set::Segments;

@@ -20,6 +20,8 @@ pub(crate) struct Outline {
     /// The range from the earliest to the latest time of the nodes. It is empty if no node has a time.
     pub times: RangeInclusive<i64>,
     pub has_errors: bool,
+    /// Whether any node has a writer, which makes the file one of format 2.
+    pub has_writers: bool,
     /// A Bloom filter of the nodes' kinds, names and agents.
     labels: [u8; FILTER_BITS as usize / 8],
 }
@@ -27,7 +29,7 @@ pub(crate) struct Outline {
 impl Default for Outline {
     #[allow(clippy::reversed_empty_ranges, reason = "the first time sets both ends")]
     fn default() -> Self {
-        Self { times: i64::MAX..=i64::MIN, has_errors: false, labels: [0; _] }
+        Self { times: i64::MAX..=i64::MIN, has_errors: false, has_writers: false, labels: [0; _] }
     }
 }
 
@@ -38,6 +40,7 @@ impl Outline {
             self.times = time.min(*self.times.start())..=time.max(*self.times.end());
         }
         self.has_errors |= header.has_failed;
+        self.has_writers |= header.writer.is_some();
         for (label, text) in
             [(Label::Kind, Some(header.kind)), (Label::Name, header.name), (Label::Agent, header.agent)]
         {
@@ -53,14 +56,14 @@ impl Outline {
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         out.extend([self.times.start(), self.times.end()].into_iter().flat_map(|time| time.to_le_bytes()));
-        out.push(self.has_errors.into());
+        out.push(u8::from(self.has_errors) | u8::from(self.has_writers) << 1);
         out.extend(self.labels);
     }
 
     pub(super) fn decode(rest: &mut &[u8]) -> Option<Self> {
         let times = i64::from_le_bytes(*take(rest)?)..=i64::from_le_bytes(*take(rest)?);
-        let &[has_errors @ (0 | 1)] = take(rest)? else { return None };
-        Some(Self { times, has_errors: has_errors == 1, labels: *take(rest)? })
+        let &[flags @ 0..4] = take(rest)? else { return None };
+        Some(Self { times, has_errors: flags & 1 != 0, has_writers: flags & 2 != 0, labels: *take(rest)? })
     }
 }
 

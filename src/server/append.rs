@@ -13,7 +13,7 @@ use crate::{
     http::problem::Problem,
     ingest::bulk::{BatchTarget, read_batches},
     log::write::sequencer::{CommitRequest, OnRefusal},
-    tokens::Rights,
+    tokens::{Grant, Rights},
 };
 
 /// The largest body that is parsed on the request's own task. A larger one goes to a blocking thread.
@@ -24,10 +24,10 @@ pub(super) async fn append(
     request: HttpRequest,
 ) -> Result<Response, Problem> {
     let (head, body) = request.into_parts();
-    let rights = shared.authorise(&head.headers, Rights::APPEND)?;
+    let Grant { rights, sender, .. } = shared.authorise(&head.headers, Rights::APPEND)?;
     let received = receive(&shared, &head.headers, body).await?;
     let bytes = received.bytes;
-    let target = BatchTarget::Of(shared.folder.clone());
+    let target = BatchTarget::Of(shared.folder.clone(), Some(sender));
     let batches = match bytes.len() <= SMALL_BYTES {
         true => read_batches(&bytes, &target),
         false => spawn_blocking(move || read_batches(&bytes, &target)).await.map_err(Problem::interrupted)?,

@@ -142,18 +142,28 @@ pub(super) async fn answer<C: Call>(
         .await;
     }
     // The parameters may ask for more, and the token may have been revoked during the wait.
-    let sees_payloads = shared.authorise(&head.headers, call.needs())?.allow(Rights::PAYLOADS);
+    let grant = shared.authorise(&head.headers, call.needs())?;
 
     let place = take_place(&shared.reads).await?;
     let encoding = Encoding::wanted(&head.headers);
     let (pieces, mut made) = mpsc::channel(2);
-    let token =
-        text_of(&head.headers, header::AUTHORIZATION).split('_').nth(1).unwrap_or_default().to_owned();
     let waiting = Waiting::default();
     let has_left = waiting.has_left();
     tokio::task::spawn_blocking(move || {
-        let access = Access { sees_payloads, token: Some(&token), has_left: Some(&has_left) };
-        make(&call, &shared, access, Written::new(encoding, C::IS_LIST), &pieces);
+        let sees_payloads = grant.rights.allow(Rights::PAYLOADS);
+        let access = Access {
+            sees_payloads,
+            token: Some(&grant.id),
+            sender: Some(&grant.sender),
+            has_left: Some(&has_left),
+        };
+        make(
+            &call,
+            &shared,
+            access,
+            Written::new(encoding, C::IS_LIST && C::Item::MEDIA_TYPE.is_none()),
+            &pieces,
+        );
         drop((place, received));
     });
     let (first, is_last) = made.recv().await.ok_or_else(|| Problem::interrupted(()))??;
@@ -179,13 +189,14 @@ fn make<C: Call>(
     mut written: Written,
     pieces: &mpsc::Sender<Result<(Vec<u8>, bool), Problem>>,
 ) {
+    let is_raw = C::Item::MEDIA_TYPE.is_some();
     let mut has_begun = false;
     let mut failure = None;
     let mut emit = |item: Result<C::Item>| {
         failure = match item {
             Ok(item) => written.item(&item).err(),
             // A client that parses one JSON array expects items of one type, so damage ends the array.
-            Err(damage) if written.is_array || !C::IS_LIST => Some(damage),
+            Err(damage) if written.is_array || !C::IS_LIST || is_raw => Some(damage),
             Err(damage) => written.problem(&damage.into()).err(),
         };
         let is_due = C::IS_LIST && written.bytes.len() >= PIECE_BYTES;
@@ -198,7 +209,7 @@ fn make<C: Call>(
     let last = match outcome.err().or(failure) {
         None => Ok(written.finish()),
         // An array is left open, so that it does not parse.
-        Some(error) if has_begun => {
+        Some(error) if has_begun && !is_raw => {
             written.problem(&error.into()).map(|()| written.bytes).map_err(Problem::from)
         }
         Some(error) => Err(error.into()),

@@ -22,7 +22,7 @@ use crate::{
     import::{Format, Imported, Importer},
     ingest::Input,
     node::{Value, invalid::Invalid},
-    tokens::Rights,
+    tokens::{Grant, Rights},
 };
 
 /// The rights needed to import a file. They include reading payloads, because only those distinguish a file that has
@@ -35,11 +35,11 @@ const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) async fn file(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, Problem> {
     let (head, body) = request.into_parts();
-    let rights = shared.authorise(&head.headers, NEEDS)?;
+    let grant = shared.authorise(&head.headers, NEEDS)?;
     let options = parameters(&head.uri)?;
     let received = receive(&shared, &head.headers, body).await?;
     Ok(Encoding::wanted(&head.headers)
-        .respond(&[import(shared, rights, options, received, Ok).await?], false)?)
+        .respond(&[import(shared, grant, options, received, Ok).await?], false)?)
 }
 
 pub(super) async fn traces(State(shared): State<Arc<Shared>>, request: Request) -> Response {
@@ -48,7 +48,7 @@ pub(super) async fn traces(State(shared): State<Arc<Shared>>, request: Request) 
     let is_protobuf = media_type.starts_with(PROTOBUF);
 
     let imported = async {
-        let rights = shared.authorise(&head.headers, Rights::APPEND)?;
+        let grant = shared.authorise(&head.headers, Rights::APPEND)?;
         if !is_protobuf && !media_type.starts_with(JSON) {
             return Err(Problem::new(
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
@@ -57,14 +57,16 @@ pub(super) async fn traces(State(shared): State<Arc<Shared>>, request: Request) 
         }
         let received = receive(&shared, &head.headers, body).await?;
         let options = ImportOptions { name: "otlp".into(), format: Some(Format::Otlp) };
-        import(shared, rights, options, received, if is_protobuf { protobuf_as_json } else { Ok }).await
+        import(shared, grant, options, received, if is_protobuf { protobuf_as_json } else { Ok }).await
     };
     // An answer has the request's encoding. Success is an empty message, and failure a google.rpc.Status.
     let (message, mut response) = match imported.await {
         Ok(_) => (None, StatusCode::OK.into_response()),
         Err(problem) => {
             // An exporter drops a batch that gets these statuses, and few exporters show why.
-            if let StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE = problem.status {
+            if let StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN | StatusCode::PAYLOAD_TOO_LARGE =
+                problem.status
+            {
                 let error = InputError::Stopped { message: problem.error.clone(), fault: Fault::Input };
                 warn("refused a batch of spans", &error.into());
             }
@@ -94,7 +96,7 @@ fn protobuf_as_json(bytes: Vec<u8>) -> Result<Vec<u8>> {
 
 async fn import(
     shared: Arc<Shared>,
-    rights: Rights,
+    Grant { rights, sender, .. }: Grant,
     ImportOptions { name, format }: ImportOptions,
     received: Received,
     as_text: fn(Vec<u8>) -> Result<Vec<u8>>,
@@ -106,7 +108,7 @@ async fn import(
         let _turn = turn;
         let _share = received.share;
         let input = Input::bytes(&name, as_text(received.bytes)?);
-        let writer = shared.log.writer()?;
+        let writer = shared.log.writer()?.on_behalf_of(sender);
         let mut importer =
             Importer::with(&writer, shared.log.readers.take()?, format, !rights.allow(Rights::PAYLOADS));
         let imported =

@@ -11,6 +11,7 @@ use crate::{
     log::{Receipt, folder::Folder},
     merkle::TreeSize,
     service::{Log, Options, open_log::OpenLog},
+    tokens,
 };
 
 /// The state that all of a server's requests share: the open log, the limits and the metrics.
@@ -58,7 +59,7 @@ impl Shared {
         let on_tick = Box::new(move |size: TreeSize| ticking.raise_to(size.0));
         let open = OpenLog::new(log, Options { snapshot_every, on_tick, ..log.options() });
         let is_read_only = match open.writer() {
-            Ok(_) => false,
+            Ok(writer) => tokens::record(log, Some(&writer)).map(|()| false)?,
             Err(error) if is_only_readable(&error) => true,
             Err(error) => return Err(error),
         };

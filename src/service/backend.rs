@@ -17,9 +17,11 @@ pub(crate) enum Backend {
 impl Answers for Backend {
     fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> Result<()> {
         match self {
-            Self::Folder(log) => {
-                log.answer(call, Access { sees_payloads: true, token: None, has_left: None }, emit)
-            }
+            Self::Folder(log) => log.answer(
+                call,
+                Access { sees_payloads: true, token: None, sender: None, has_left: None },
+                emit,
+            ),
             #[cfg(feature = "net")]
             Self::Server(client) => client.answer(call, emit),
         }

@@ -68,7 +68,7 @@ impl Log {
     /// It fails in a copy, and if another folder has claimed the archive. It also finishes any unfinished erasure,
     /// except for the [copies that a bucket has locked](crate::erasure::locked_copies).
     pub fn archive(&self, options: &ArchiveOptions<'_>) -> Result<Archived> {
-        let uploaded = upload(self, options)?;
+        let uploaded = upload(self, options, &|| OpenLog::new(self, self.options()).anchor_latest())?;
         if let Some(closed) = uploaded.unfinished_erasure {
             finish_closed(closed, Scope::AllDue)?;
         }

@@ -38,6 +38,7 @@ impl Maintenance {
         let (wake_witnesses, _detached) = spawn(state, |state, woken| {
             for () in woken {
                 state.cosign(WITNESS_TIMEOUT);
+                state.timestamp_if_due();
             }
         });
         let is_closing = Arc::new(AtomicBool::new(false));

@@ -12,15 +12,14 @@ use super::{
     state::{Job, Options, State},
 };
 #[cfg(feature = "history")]
+use crate::api::call::{Access, Answers, Call, Emit, Local};
 use crate::{
-    api::call::{Access, Answers, Call, Emit, Local},
-    log::FolderReader,
-};
-use crate::{
+    anchors,
     error::Result,
-    log::{Epoch, FolderWriter, Location},
+    log::{Epoch, FolderReader, FolderWriter, Location, config::Config},
     node::counted,
     parallel::locked,
+    witness,
 };
 
 /// How long closing a log waits for the witnesses to cosign. The nodes are already stored by then, and the next writer
@@ -64,15 +63,20 @@ impl OpenLog {
     pub fn answer<C: Call>(&self, call: &C, access: Access<'_>, emit: Emit<'_, C::Item>) -> Result<()> {
         let writer = if C::WRITES { Some(self.writer()?) } else { self.open_writer() };
         let ask_witnesses = |reader: &FolderReader| self.cosign_with(reader, self.options.witness_timeout);
+        let ask_timestamp = |reader: &FolderReader| self.timestamp_with(reader);
+        let Access { sees_payloads, token, sender, has_left } = access;
+        // A snapshot that a read happens to need is the log's own doing.
+        let on_behalf =
+            writer.as_ref().zip(sender.filter(|_| C::CHANGES)).map(|(own, by)| own.on_behalf_of(by.clone()));
         self.readers.reading(|reader| {
-            let Access { sees_payloads, token, has_left } = access;
             let local = Local {
                 log: &self.log,
                 reader,
-                writer: writer.as_deref(),
+                writer: on_behalf.as_ref().or(writer.as_deref()),
                 sees_payloads,
                 token,
                 ask_witnesses: &ask_witnesses,
+                ask_timestamp: &ask_timestamp,
             };
             // A change is carried through, whether or not anyone waits for its answer.
             reader.interruptible(has_left.filter(|_| !C::WRITES), || local.answer(call, emit))
@@ -85,10 +89,32 @@ impl OpenLog {
         Ok(self.stop()?.map(|(_, epoch)| epoch))
     }
 
-    /// Asks the witnesses to cosign, and finishes any interrupted erasure. Failures are reported as warnings.
+    /// Asks the witnesses to cosign, gets a timestamp if one is due, and finishes any interrupted erasure. Failures are reported as warnings.
     pub fn catch_up(&self) {
         self.cosign(WITNESS_TIMEOUT);
+        self.timestamp_if_due();
         self.finish_erasure();
+    }
+
+    /// Gets the cosignatures and the timestamp that the latest checkpoint lacks, and keeps them all as anchors. Failures
+    /// are reported as warnings.
+    pub(super) fn anchor_latest(&self) {
+        self.cosign(WITNESS_TIMEOUT);
+        let anchor = |reader: &FolderReader| {
+            if witness::timestamped_size(reader)?
+                .is_some_and(|size| size < reader.latest_epoch().checkpoint.size())
+            {
+                self.timestamp_with(reader);
+            }
+            anchors::keep(reader, witness::latest_anchors(reader)?)
+        };
+        let has_outsiders = self.log.folder().is_ok_and(|folder| {
+            let Config { witnesses, timestamp, replica, .. } = &folder.config;
+            !witnesses.is_empty() || timestamp.is_some() || replica.is_some()
+        });
+        if has_outsiders && let Err(error) = self.readers.reading(anchor) {
+            self.report(Job::Cosign, [error]);
+        }
     }
 
     /// Closes the log's files, which the next request opens again. If a writer is open, it first seals, asks the

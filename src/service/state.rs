@@ -6,7 +6,7 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use super::readers::Readers;
@@ -18,6 +18,9 @@ use crate::{
     parallel::locked,
     witness,
 };
+
+/// The least time between two requests to the timestamp authority, which may charge for each or limit their rate.
+const TIMESTAMP_PAUSE: Duration = Duration::from_secs(60);
 
 /// The settings for an open log's background work, which differ between front ends such as the command and the server.
 pub(crate) struct Options {
@@ -49,6 +52,7 @@ impl Default for Options {
 pub(super) enum Job {
     Seal,
     Cosign,
+    Timestamp,
     Compact,
     FinishErasure,
     Snapshot,
@@ -59,6 +63,7 @@ impl Job {
         match self {
             Self::Seal => "the log was not sealed",
             Self::Cosign => "no cosignature from a witness",
+            Self::Timestamp => "no timestamp from the authority",
             Self::Compact => "a closed segment was left uncompacted",
             Self::FinishErasure => "an erasure was left unfinished",
             Self::Snapshot => "no snapshot was taken",
@@ -78,6 +83,8 @@ pub(crate) struct State {
     /// A lock that is held while the writer is being opened. It is separate from `writer`, so that `open_writer` never
     /// waits for the disk.
     opening: Mutex<()>,
+    /// When the timestamp authority was last asked. It is locked while asking.
+    timestamp_asked: Mutex<Option<Instant>>,
     /// The failure messages from each job's last run, kept so that a repeated failure is not reported again.
     reported: Mutex<HashMap<Job, Vec<String>>>,
 }
@@ -91,6 +98,7 @@ impl State {
             failing_witnesses: AtomicU64::new(0),
             writer: Mutex::default(),
             opening: Mutex::default(),
+            timestamp_asked: Mutex::default(),
             reported: Mutex::default(),
         }
     }
@@ -138,6 +146,31 @@ impl State {
         let failures = witness_failures(reader, timeout);
         self.failing_witnesses.store(failures.len() as u64, Relaxed);
         self.report(Job::Cosign, failures);
+    }
+
+    /// Gets a timestamp if the log has an authority, has grown, and has had none in this hour.
+    pub(super) fn timestamp_if_due(&self) {
+        let stamp = |reader: &FolderReader| {
+            if witness::is_timestamp_due(reader)? {
+                self.timestamp_with(reader);
+            }
+            Ok(())
+        };
+        if let Err(error) =
+            self.log.timestamp_url().and_then(|url| url.map_or(Ok(()), |_| self.readers.reading(stamp)))
+        {
+            self.report(Job::Timestamp, [error]);
+        }
+    }
+
+    /// Gets a timestamp of the latest checkpoint of `reader`, unless the authority was asked within the last minute. A
+    /// failure causes only a warning.
+    pub(super) fn timestamp_with(&self, reader: &FolderReader) {
+        let mut asked = locked(&self.timestamp_asked);
+        if asked.is_none_or(|asked| asked.elapsed() >= TIMESTAMP_PAUSE) {
+            *asked = Some(Instant::now());
+            self.report(Job::Timestamp, witness::ask_timestamp(reader).err());
+        }
     }
 
     /// Finishes an erasure that was stopped, if there is one.

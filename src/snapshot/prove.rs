@@ -7,9 +7,10 @@ use super::{
     records::record_indexes,
 };
 use crate::{
+    anchors::with_times,
     error::{ProofError, Result},
     log::{FolderReader, index::entry::Name},
-    merkle::sparse::End,
+    merkle::{size::TreeSize, sparse::End},
     node::{Field, Index, NodeId, header::is_own_run, limits, page},
     segment::Source,
     verify::{Checkpoint, Snapshot, Sort, StateProof, Subject, state::Claim},
@@ -84,7 +85,8 @@ pub fn prove(
     let id = if let End::Value(value) = end { value.try_into().ok().map(NodeId) } else { None };
     let index = id.filter(|_| !reveal.is_empty()).map(|id| reader.find_id(&id)).transpose()?.flatten();
     let node = index.map(|index| reader.prove(index, reveal, at)).transpose()?;
-    let proof = StateProof::new(claim, reader.prove(snapshot.index, &[], at)?, node);
+    let dated = with_times(reader, at.clone(), TreeSize(index.unwrap_or(snapshot.index).0 + 1))?;
+    let proof = StateProof::new(claim, reader.prove(snapshot.index, &[], &dated)?, node);
     proof.verify(reader.signer_of(at)?)?;
     Ok(proof)
 }

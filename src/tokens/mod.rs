@@ -1,10 +1,15 @@
-//! Bearer tokens, which decide what each client may do on a server.
+//! Bearer tokens, which decide what each client may do on a server, and name the writer of each node that it receives.
 
+mod manage;
 mod rights;
 pub(crate) mod store;
 
-pub use rights::{Rights, TokenRole};
 #[cfg(feature = "net")]
-pub(crate) use store::rights_of;
+pub(crate) use manage::record;
+pub use manage::{check_not_token, record_writers};
+pub(crate) use manage::{create, revoke};
+pub use rights::{Rights, TokenRole};
+pub(crate) use store::list;
+#[cfg(feature = "net")]
+pub(crate) use store::{Grant, grant_of};
 pub use store::{NewToken, Token};
-pub(crate) use store::{create, list, revoke};

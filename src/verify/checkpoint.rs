@@ -98,10 +98,38 @@ impl Checkpoint {
                 expected: other.origin().to_owned(),
             });
         }
+        self.signed_by(own())
+    }
+
+    /// Checks that a trusted key signed the checkpoint, whatever its origin. Other programs' logs may have a key whose
+    /// name is not their origin. It fails as [`Self::verify`] does.
+    ///
+    /// The caller must hold the log to one origin. If a trusted key is named after the origin, no other key may sign.
+    pub fn verify_any_origin(&self, keys: impl Trusted) -> Result<VerifiedCheckpoint, VerifyError> {
+        let has_signed = |key: &VerifierKey| self.claims_of(key.origin(), key.id()).next().is_some();
+        let keys = keys.keys();
+        match keys.iter().any(|key| key.origin() == self.origin) || !keys.iter().any(has_signed) {
+            true => self.verify(keys),
+            false => self.signed_by(keys.iter()),
+        }
+    }
+
+    /// Treats the checkpoint as signed by `key` without checking that, for reading a file whose signer does not matter.
+    pub(super) fn unverified(&self, key: &VerifierKey) -> VerifiedCheckpoint {
+        VerifiedCheckpoint(self.clone(), key.clone().into())
+    }
+
+    fn signed_by<'a>(
+        &self,
+        keys: impl Iterator<Item = &'a VerifierKey>,
+    ) -> Result<VerifiedCheckpoint, VerifyError> {
         let mut signer = Err(VerifyError::Unsigned);
         for (key, signature) in
-            own().flat_map(|key| self.claims_of(key).map(move |signature| (key, signature)))
+            keys.flat_map(|key| self.claims_of(key.origin(), key.id()).map(move |signature| (key, signature)))
         {
+            if signature.len() != ed25519_dalek::SIGNATURE_LENGTH {
+                return Err(VerifyError::Garbled("the checkpoint's signature is not whole"));
+            }
             if !key.signed(self.body.as_bytes(), signature) {
                 return Err(VerifyError::BadSignature);
             }
@@ -115,6 +143,11 @@ impl Checkpoint {
         self.signatures.len() > 1
     }
 
+    /// Returns whether the checkpoint has a signature line with this key name. The signature is not checked.
+    pub fn has_signature_by(&self, name: &str) -> bool {
+        self.signatures.iter().any(|signature| signature.name == name)
+    }
+
     /// Adds the signatures of `other` without verifying them, if `other` is a copy of the same checkpoint. Each
     /// replaces any existing signature by the same key.
     pub fn gather(&mut self, other: &Self) {
@@ -125,6 +158,14 @@ impl Checkpoint {
         }
     }
 
+    /// Adds the signatures of `other` as [`Self::gather`] does, but keeps any existing signature by the same key.
+    #[cfg(feature = "store")]
+    pub(crate) fn gather_missing(&mut self, other: &Self) {
+        let earlier = self.clone();
+        self.gather(other);
+        self.gather(&earlier);
+    }
+
     /// Adds a signature, in place of any by the same key.
     pub(super) fn add(&mut self, name: &str, bytes: Vec<u8>) {
         match self.signatures.iter_mut().find(|own| own.name == name && own.bytes[..4] == bytes[..4]) {
@@ -133,21 +174,42 @@ impl Checkpoint {
         }
     }
 
-    /// Returns the bytes after the key id of each signature that claims to be by `key`.
-    pub(super) fn claims_of<'a>(&'a self, key: &'a VerifierKey) -> impl Iterator<Item = &'a [u8]> {
-        let named = self.signatures.iter().filter(|signature| signature.name == key.origin());
-        named.filter_map(|signature| signature.bytes.strip_prefix(&key.id()))
+    /// Returns the bytes after the key id of each signature that claims to be by the key with this name and id.
+    pub(super) fn claims_of<'a>(&'a self, name: &'a str, id: [u8; 4]) -> impl Iterator<Item = &'a [u8]> {
+        let named = self.signatures.iter().filter(move |signature| signature.name == name);
+        named.filter_map(move |signature| signature.bytes.strip_prefix(&id))
+    }
+
+    /// Returns each signature line's name, and its bytes with the key id.
+    pub(super) fn lines(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.signatures.iter().map(|signature| (&*signature.name, &signature.bytes[..]))
+    }
+
+    /// Returns a copy of the checkpoint without the signature lines of this name.
+    pub(super) fn without(&self, name: &str) -> Self {
+        let mut copy = self.clone();
+        copy.signatures.retain(|signature| signature.name != name);
+        copy
     }
 
     pub(super) fn signed_text(&self) -> &str {
         &self.body
     }
 
-    /// Returns a copy of the checkpoint that has only the signatures by `key`.
-    pub(super) fn only_by(&self, key: &VerifierKey) -> Self {
-        let signature =
-            |bytes| Signature { name: key.origin().into(), bytes: [&key.id()[..], bytes].concat() };
-        Self { signatures: self.claims_of(key).map(signature).collect(), ..self.clone() }
+    /// Returns a copy of the checkpoint that has only the signatures by the key with this name and id.
+    pub(super) fn only_by(&self, name: &str, id: [u8; 4]) -> Self {
+        let mut copy = self.clone();
+        copy.signatures.retain(|signature| signature.name == name && signature.bytes.starts_with(&id));
+        copy
+    }
+
+    /// Parses a checkpoint that is part of a binary file, where it has only one form.
+    pub(super) fn parse_exact(text: &str) -> Result<Self, VerifyError> {
+        let checkpoint = text.parse::<Self>()?;
+        match checkpoint.to_string() == text {
+            true => Ok(checkpoint),
+            false => Err(VerifyError::Malformed("a checkpoint is not in its exact form")),
+        }
     }
 
     pub(super) fn read<'a>(lines: impl Iterator<Item = &'a str>) -> Result<Self, VerifyError> {

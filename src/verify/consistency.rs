@@ -50,6 +50,18 @@ impl ConsistencyProof {
             .map_err(VerifyError::NotConsistent)?;
         Ok(ProvenExtension { old, new })
     }
+
+    /// Verifies that `new` extends `old` where that needs no hashes: `old` is empty, or is of the same size.
+    pub(crate) fn check_trivial(
+        old: &Checkpoint,
+        new: &Checkpoint,
+        keys: impl Trusted,
+    ) -> Result<(), VerifyError> {
+        if old.size().0 > 0 && old.size() != new.size() {
+            return Err(VerifyError::NeedsConsistencyProof);
+        }
+        Self { old_size: old.size(), hashes: Vec::new(), checkpoint: new.clone() }.verify(keys, old).map(drop)
+    }
 }
 
 impl FromStr for ConsistencyProof {

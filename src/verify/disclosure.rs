@@ -1,5 +1,6 @@
 //! A node as proofs and bundles show it.
 
+use crate::node::{header::has_writer, value::stored};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_bytes::{ByteArray, ByteBuf};
 
@@ -13,20 +14,22 @@ use crate::{
 };
 
 pub(super) const VERSION: u8 = 1;
+/// The version of the disclosure of a node that has a writer, which a verifier of format 1 refuses by this number.
+pub(super) const WITH_WRITER: u8 = 3;
 
 /// For each payload that the node has: its commitment alone if it is withheld, or its salt and value if it is revealed.
-pub(super) type Shown = [Option<(ByteBuf, Option<ByteBuf>)>; 3];
+type Disclosed = [Option<(ByteBuf, Option<ByteBuf>)>; 3];
 
 /// The parts of a node that a proof shows: its header, parents and nonce, and each payload or only its commitment. They
 /// are enough to recompute the node's id.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Disclosure {
+pub(crate) struct Disclosure {
     pub version: u8,
     pub header: ByteBuf,
     /// The parents' ids, concatenated.
     pub parents: ByteBuf,
     pub nonce: ByteArray<16>,
-    pub payloads: Shown,
+    pub payloads: Disclosed,
 }
 
 impl Disclosure {
@@ -42,7 +45,7 @@ impl Disclosure {
             (_, value) => remains.commitment(field, value).map(|bare| (ByteBuf::from(bare), None)),
         };
         Some(Self {
-            version: VERSION,
+            version: if node.header.writer.is_some() { WITH_WRITER } else { VERSION },
             header: node.header.encoded().into(),
             parents: node.parents.iter().flat_map(|parent| parent.0).collect::<Vec<_>>().into(),
             nonce: remains.nonce.into(),
@@ -53,38 +56,67 @@ impl Disclosure {
     /// Rebuilds the node and computes its id. It fails if the disclosure is of another version, is too large, or is
     /// malformed.
     pub fn recompute(&self, index: Index) -> Result<Node, VerifyError> {
-        if self.version != VERSION {
-            return Err(VerifyError::Malformed("the node is from a newer Stepseal"));
+        if self.version != if has_writer(&self.header) { WITH_WRITER } else { VERSION } {
+            return Err(VerifyError::Malformed("the node's version is not that of its header"));
         }
         let parents = parents_in(&self.parents)?;
-        let revealed = self.payloads.iter().flatten().filter_map(|(_, value)| value.as_ref());
-        if revealed.map(|value| value.len()).sum::<usize>() > limits::PAYLOAD_BYTES {
+        let payloads = self.payloads.each_ref().map(|shown| {
+            shown.as_ref().map(|(first, value)| (&first[..], value.as_ref().map(|value| &value[..])))
+        });
+        let node = ShownNode { header: &self.header, nonce: &self.nonce, payloads };
+        node.to_node(index, node.id(&parents)?, &parents)
+    }
+}
+
+/// A node's header, nonce and payloads as a proof or a bundle shows them, borrowed from the file.
+#[derive(Clone, Copy)]
+pub(crate) struct ShownNode<'a> {
+    pub header: &'a [u8],
+    pub nonce: &'a [u8; 16],
+    pub payloads: [Option<ShownPayload<'a>>; 3],
+}
+
+/// A payload as evidence shows it: its commitment alone, or its salt and its value.
+type ShownPayload<'a> = (&'a [u8], Option<&'a [u8]>);
+
+impl ShownNode<'_> {
+    /// Computes the node's id, given its parents in ascending order. It fails if a payload is too large or malformed.
+    /// The header is not checked.
+    #[inline]
+    pub fn id(&self, parents: &[NodeId]) -> Result<NodeId, VerifyError> {
+        let revealed = self.payloads.iter().flatten().filter_map(|(_, value)| *value);
+        if revealed.map(<[u8]>::len).sum::<usize>() > limits::PAYLOAD_BYTES {
             return Err(Invalid::TooLarge.into());
         }
         let wrong_size = |_| VerifyError::Malformed("a salt or commitment has the wrong size");
-        let mut payloads = Payloads::default();
         let mut commitments = [None; 3];
-        for ((field, disclosed), commitment) in
-            Field::ALL.into_iter().zip(&self.payloads).zip(&mut commitments)
-        {
-            (payloads[field], *commitment) = match disclosed {
-                None => (Payload::Absent, None),
-                Some((bare, None)) => (Payload::Withheld, Some(bare[..].try_into().map_err(wrong_size)?)),
+        for (shown, commitment) in self.payloads.into_iter().zip(&mut commitments) {
+            *commitment = match shown {
+                None => None,
+                Some((bare, None)) => Some(bare.try_into().map_err(wrong_size)?),
                 Some((salt, Some(value))) => {
-                    let salt = salt[..].try_into().map_err(wrong_size)?;
-                    (Payload::Present(Value::from_stored(value)?), Some(hash::commitment(salt, value)))
+                    stored::check(value)?;
+                    Some(hash::commitment(salt.try_into().map_err(wrong_size)?, value))
                 }
             };
         }
-        let content =
-            hash::content(&self.header, &self.nonce, Payloads(commitments.each_ref().map(Option::as_ref)));
-        let header = Header::decode(&self.header)?.into_owned();
+        let commitments = Payloads(commitments.each_ref().map(Option::as_ref));
+        Ok(hash::id(&hash::content(self.header, self.nonce, commitments), parents))
+    }
+
+    /// Builds the node, once [`Self::id`] has checked it. It fails if the header is malformed.
+    pub fn to_node(self, index: Index, id: NodeId, parents: &[NodeId]) -> Result<Node, VerifyError> {
+        let payloads = self.payloads.map(|shown| match shown {
+            None => Payload::Absent,
+            Some((_, None)) => Payload::Withheld,
+            Some((_, Some(value))) => Payload::Present(Value::built(value).into_owned()),
+        });
         Ok(Node {
             index,
-            id: hash::id(&content, &parents),
-            header,
-            parents,
-            payloads,
+            id,
+            header: Header::decode(self.header)?.into_owned(),
+            parents: parents.into(),
+            payloads: Payloads(payloads),
             seed: None,
             remains: None,
             source: None,
@@ -92,12 +124,12 @@ impl Disclosure {
     }
 }
 
-pub(super) fn encode(parts: &impl Serialize) -> Vec<u8> {
+pub(crate) fn encode(parts: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec(parts).expect("a vector takes any write")
 }
 
 /// Decodes `bytes` only if encoding the result gives the same bytes. That rules out trailing bytes and other encodings.
-pub(super) fn decode_exactly<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+pub(crate) fn decode_exactly<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     rmp_serde::from_slice(bytes).ok().filter(|parts| encode(parts) == bytes)
 }
 
@@ -117,6 +149,6 @@ pub(super) fn hashes_in(bytes: &[u8]) -> Result<Vec<Hash>, VerifyError> {
 }
 
 #[cfg(feature = "store")]
-pub(super) fn joined(hashes: &[Hash]) -> ByteBuf {
+pub(crate) fn joined(hashes: &[Hash]) -> ByteBuf {
     hashes.iter().flat_map(|hash| hash.0).collect::<Vec<_>>().into()
 }

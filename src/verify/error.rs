@@ -18,6 +18,25 @@ pub enum VerifyError {
     /// A proof, checkpoint or bundle breaks its format.
     #[error("malformed: {0}")]
     Malformed(&'static str),
+    /// A file is not in the form of any evidence, as after a mail program or an editor has changed it. This says
+    /// nothing against the log.
+    #[error(
+        "{0}; if the file came in the text of a mail, or was edited or cut short, get it again as an attachment"
+    )]
+    Garbled(&'static str),
+
+    /// The evidence is in a newer format.
+    #[error("it is in the format of a newer Stepseal; upgrade Stepseal to check it")]
+    NewerFormat,
+
+    /// Reading a file failed. The string is the cause.
+    #[error("it cannot be read: {0}")]
+    Unreadable(String),
+
+    /// What was asked cannot be done with this evidence. The string says why.
+    #[error("{0}")]
+    Unsuitable(String),
+
     /// The proof's node breaks the node format.
     #[error("the node in the proof is malformed: {0}")]
     Node(#[from] Invalid),
@@ -78,4 +97,54 @@ pub enum VerifyError {
     /// Too few of a policy's witnesses have cosigned. The field is the number that have.
     #[error("too few witnesses have cosigned the checkpoint for the policy's quorum; it has {0} of them")]
     NoQuorum(usize),
+
+    /// A file of timestamp authorities' root certificates is not one.
+    #[error("it holds no certificates, in PEM or DER, that can be the roots of a timestamp authority")]
+    BadRoots,
+
+    /// An RFC 3161 timestamp does not hold.
+    #[error("a timestamp is refused: {0}")]
+    BadTimestamp(&'static str),
+
+    /// Timestamp authorities were given, and none has dated the evidence.
+    #[error("no timestamp covers it; the log's owner can get one and make the file again")]
+    NoTimestamp,
+
+    /// The record of when nodes were sealed, or seen by others, is not of this history.
+    #[error("the record of when the nodes were sealed or seen does not hold: {0}")]
+    BadTimes(&'static str),
+
+    /// A period bundle's nodes are not all and only those that the log has in the period.
+    #[error("the file does not hold exactly the log's nodes of the period: {0}")]
+    NotThePeriod(&'static str),
+
+    /// Some nodes between two period bundles are in neither. The fields are the first and the last of those.
+    #[error("the periods leave a gap: the nodes @{0} to @{1} are in none of the files")]
+    Gap(u64, u64),
+}
+
+impl VerifyError {
+    /// Returns whether the check could not be made, because of what it was given. Any other error means that the
+    /// evidence is not what it claims to be.
+    pub fn is_inconclusive(&self) -> bool {
+        matches!(
+            self,
+            Self::BadKey(_)
+                | Self::BadPolicy(..)
+                | Self::BadRoots
+                | Self::Unrecognised
+                | Self::Garbled(_)
+                | Self::NewerFormat
+                | Self::Unreadable(_)
+                | Self::Unsuitable(_)
+                | Self::NeedsOldCheckpoint(_)
+                | Self::NeedsConsistencyProof
+        )
+    }
+}
+
+impl From<std::io::Error> for VerifyError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Unreadable(error.to_string())
+    }
 }

@@ -35,7 +35,8 @@ pub enum Evidence {
 
 impl Evidence {
     /// Parses a bundle, or any other kind of evidence as UTF-8 text, without verifying it. It fails if the input is of
-    /// no known kind, or is too large or malformed.
+    /// no known kind, is too large or malformed, or is a period's bundle, which a
+    /// [`PeriodFile`](super::PeriodFile) reads.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, VerifyError> {
         match Bundle::is_start(bytes) {
             true => Ok(Self::Bundle(Bundle::from_bytes(bytes)?.into())),
@@ -70,11 +71,7 @@ impl Evidence {
             (Self::Checkpoint(checkpoint), _) => Verdict::Signed(checkpoint.verify(&keys)?),
         };
         if let Some(old) = since {
-            let checkpoint = self.checkpoint().clone();
-            if old.size().0 > 0 && old.size() != checkpoint.size() {
-                return Err(VerifyError::NeedsConsistencyProof);
-            }
-            ConsistencyProof { old_size: old.size(), hashes: Vec::new(), checkpoint }.verify(&keys, old)?;
+            ConsistencyProof::check_trivial(old, self.checkpoint(), &keys)?;
         }
         Ok(verdict)
     }
@@ -84,30 +81,37 @@ impl FromStr for Evidence {
     type Err = VerifyError;
 
     /// Parses any kind of evidence but a bundle, without verifying it. It fails if the text is of no known kind, or is
-    /// too large or malformed.
+    /// too large or not in its form. None of that says anything against a log.
     fn from_str(text: &str) -> Result<Self, VerifyError> {
-        let mut lines = Lines::new(text)?;
-        match (lines.next(), lines.next()) {
-            (Some(first), _) if first.starts_with(consistency::FIRST_WORD) => {
-                text.parse().map(Self::Consistency)
-            }
-            (_, Some(second)) if decimal(second).is_some() => text.parse().map(Self::Checkpoint),
-            (Some(fork::FIRST_LINE), _) => Ok(Self::Fork(Box::new(text.parse()?))),
-            (Some(state::FIRST_LINE), _) => Ok(Self::State(Box::new(text.parse()?))),
-            (Some(first), _) if Bundle::is_start(first.as_bytes()) => {
-                Err(VerifyError::Malformed("a bundle is not text, and this one was saved as text"))
-            }
-            (Some(inclusion::FIRST_LINE), _) => Ok(Self::Inclusion(Box::new(text.parse()?))),
-            (Some(first), _)
-                if [fork::FIRST_LINE, state::FIRST_LINE, inclusion::FIRST_LINE]
-                    .iter()
-                    .any(|known| first.starts_with(known.trim_end_matches(char::is_numeric))) =>
-            {
-                Err(VerifyError::Malformed(
-                    "its first line names a newer format; upgrade Stepseal to check it",
-                ))
-            }
-            _ => Err(VerifyError::Unrecognised),
+        parse(text).map_err(|error| match error {
+            VerifyError::Malformed(cause) => VerifyError::Garbled(cause),
+            other => other,
+        })
+    }
+}
+
+fn parse(text: &str) -> Result<Evidence, VerifyError> {
+    const FIRST_LINES: [&str; 3] = [fork::FIRST_LINE, state::FIRST_LINE, inclusion::FIRST_LINE];
+    let mut lines = Lines::new(text)?;
+    let first = lines.next().unwrap_or_default();
+    let has_other_version = |known: &&str| {
+        first
+            .strip_prefix(known.trim_end_matches(char::is_numeric))
+            .is_some_and(|rest| decimal(rest).is_some())
+    };
+    match (first, lines.next()) {
+        _ if first.starts_with(consistency::FIRST_WORD) => text.parse().map(Evidence::Consistency),
+        (_, Some(second)) if decimal(second).is_some() => text.parse().map(Evidence::Checkpoint),
+        (fork::FIRST_LINE, _) => Ok(Evidence::Fork(Box::new(text.parse()?))),
+        (state::FIRST_LINE, _) => Ok(Evidence::State(Box::new(text.parse()?))),
+        (inclusion::FIRST_LINE, _) => Ok(Evidence::Inclusion(Box::new(text.parse()?))),
+        _ if Bundle::is_start(first.as_bytes()) => {
+            Err(VerifyError::Garbled("a bundle is not text, and this one was saved as text"))
         }
+        _ if FIRST_LINES.iter().any(has_other_version) => Err(VerifyError::NewerFormat),
+        _ if FIRST_LINES.iter().any(|known| text.contains(known)) => {
+            Err(VerifyError::Garbled("there is a proof in it, but not on lines of its own from the start"))
+        }
+        _ => Err(VerifyError::Unrecognised),
     }
 }

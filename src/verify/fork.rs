@@ -59,8 +59,11 @@ impl ForkProof {
     /// Verifies that the log has forked. It fails unless the same trusted key signed both checkpoints, and the proof
     /// shows that the larger tree does not start with the smaller tree.
     pub fn verify(&self, keys: impl Trusted) -> Result<ProvenFork, VerifyError> {
-        let larger = self.larger.verify(&keys)?;
-        let smaller = self.smaller.verify(larger.key())?;
+        let larger = self.larger.verify_any_origin(&keys)?;
+        let smaller = self.smaller.verify_any_origin(larger.key())?;
+        if smaller.origin() != larger.origin() {
+            return Err(VerifyError::NoFork("the two checkpoints are of different logs"));
+        }
         if merkle::check_consistency(&self.hashes, (smaller.size(), self.prefix), larger.tree()).is_err() {
             return Err(VerifyError::NoFork("its hashes do not lead to the larger checkpoint's root"));
         }

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::{
     carried::{Carried, epoch_message},
     checkpoint::{Checkpoint, VerifiedCheckpoint, write_hashes_and_checkpoint},
-    disclosure::{Disclosure, VERSION, decode_exactly, encode},
+    disclosure::{Disclosure, VERSION, WITH_WRITER, decode_exactly, encode},
     error::VerifyError,
     key::{Trusted, VerifierKey},
     lines::{Lines, decimal},
@@ -79,12 +79,7 @@ impl InclusionProof {
     pub fn verify(&self, keys: impl Trusted) -> Result<ProvenNode, VerifyError> {
         let checkpoint = self.checkpoint.verify(keys)?;
         let mut node = self.included()?;
-        mark_erased(
-            std::slice::from_mut(&mut node),
-            &self.erasures,
-            Some(checkpoint.key()),
-            checkpoint.origin(),
-        )?;
+        mark_erased(&mut node, &erasures_in(&self.erasures, Some(checkpoint.key()), checkpoint.origin())?);
         Ok(ProvenNode { node, checkpoint })
     }
 
@@ -104,15 +99,12 @@ impl InclusionProof {
         let extra = lines.after("extra ").and_then(|extra| BASE64_STANDARD.decode(extra).ok());
         let extra = extra.ok_or(VerifyError::Malformed("the extra line is missing or not base64"))?;
         let decoded = match extra[..] {
-            [_, VERSION, ..] => decode_exactly(&extra).map(|node| (node, Vec::new())),
+            [_, VERSION | WITH_WRITER, ..] => decode_exactly(&extra).map(|node| (node, Vec::new())),
             [_, WITH_ERASURES, ..] => decode_exactly::<(u8, Disclosure, Vec<Carried>)>(&extra)
                 .map(|(_, node, erasures)| (node, erasures))
                 .filter(|(_, erasures)| (1..=Field::ALL.len()).contains(&erasures.len())),
-            _ => {
-                return Err(VerifyError::Malformed(
-                    "the extra line is from a newer Stepseal, or not from Stepseal",
-                ));
-            }
+            [0x90..=0x9f, 4..0x80, ..] => return Err(VerifyError::NewerFormat),
+            _ => None,
         };
         let (node, erasures) =
             decoded.ok_or(VerifyError::Malformed("the extra line does not hold a node"))?;
@@ -180,14 +172,13 @@ impl Carried {
     }
 }
 
-/// Marks as erased each withheld payload of `nodes` that a carried record covers. If a `signer` is given, it fails
-/// unless that key signed each record for the log named `origin`.
-pub(super) fn mark_erased(
-    nodes: &mut [Node],
+/// Reads the erasure records that a proof or a bundle carries. If a `signer` is given, it fails unless that key signed
+/// each record for the log named `origin`.
+pub(super) fn erasures_in(
     carried: &[Carried],
     signer: Option<&VerifierKey>,
     origin: &str,
-) -> Result<(), VerifyError> {
+) -> Result<Erasures, VerifyError> {
     let mut erasures = Erasures::default();
     for one in carried {
         signer.map_or(Ok(()), |key| one.check(key, origin))?;
@@ -198,12 +189,14 @@ pub(super) fn mark_erased(
             record => erasures.add(record),
         };
     }
-    for node in nodes {
-        for (payload, record) in node.payloads.0.iter_mut().zip(erasures.of(node.index.0).0) {
-            if let (Payload::Withheld, Some(record)) = (&payload, record) {
-                *payload = Payload::Erased(record);
-            }
+    Ok(erasures)
+}
+
+/// Marks as erased each withheld payload of `node` that one of `erasures` covers.
+pub(super) fn mark_erased(node: &mut Node, erasures: &Erasures) {
+    for (payload, record) in node.payloads.0.iter_mut().zip(erasures.of(node.index.0).0) {
+        if let (Payload::Withheld, Some(record)) = (&payload, record) {
+            *payload = Payload::Erased(record);
         }
     }
-    Ok(())
 }

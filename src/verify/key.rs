@@ -14,6 +14,32 @@ use crate::node::limits;
 const ED25519: u8 = 1;
 /// The signed-note signature type of timestamped Ed25519 cosignatures.
 pub(super) const COSIGNATURE: u8 = 4;
+/// The signed-note signature type of timestamped ML-DSA-44 cosignatures.
+pub(super) const ML_DSA_COSIGNATURE: u8 = 6;
+
+/// Returns the id of the key with this name, signature type and public bytes.
+pub(super) fn key_id(name: &str, signature_type: u8, key: &[u8]) -> [u8; 4] {
+    let hash =
+        Sha256::new().chain_update(name).chain_update([b'\n', signature_type]).chain_update(key).finalize();
+    hash.as_chunks().0[0]
+}
+
+/// Returns a key's text, `NAME+ID+KEY`. `material` is its public or secret bytes.
+pub(super) fn key_text(name: &str, id: [u8; 4], signature_type: u8, material: &[u8]) -> String {
+    format!(
+        "{name}+{}+{}",
+        hex::encode(id),
+        BASE64_STANDARD.encode([&[signature_type][..], material].concat())
+    )
+}
+
+/// Returns the signature type and the bytes of the key in a text `NAME+ID+KEY`.
+pub(super) fn typed_material(text: &str) -> Result<(u8, Vec<u8>), VerifyError> {
+    let encoded = text.splitn(3, '+').nth(2).ok_or(VerifyError::BadKey("it is not NAME+ID+KEY"))?;
+    let typed = BASE64_STANDARD.decode(encoded).unwrap_or_default();
+    let (&signature_type, material) = typed.split_first().unwrap_or((&0, &[]));
+    Ok((signature_type, material.into()))
+}
 
 /// A log's origin and public key: all that a verifier needs to trust.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,7 +93,6 @@ impl VerifierKey {
         if keys.is_empty() { Err(VerifyError::BadKey("it is empty")) } else { Ok(keys) }
     }
 
-    #[cfg(feature = "store")]
     pub(crate) fn new(origin: &str, key: VerifyingKey) -> Result<Self, VerifyError> {
         Self::of_type(ED25519, origin, key)
     }
@@ -76,12 +101,8 @@ impl VerifierKey {
         if !Self::is_valid_name(origin) {
             return Err(VerifyError::BadKey("its name is empty or too long, or has a space or a plus"));
         }
-        let hash = Sha256::new()
-            .chain_update(origin)
-            .chain_update([b'\n', signature_type])
-            .chain_update(key)
-            .finalize();
-        Ok(Self { origin: origin.to_owned(), signature_type, id: hash.as_chunks().0[0], key })
+        let id = key_id(origin, signature_type, key.as_bytes());
+        Ok(Self { origin: origin.to_owned(), signature_type, id, key })
     }
 
     pub(crate) fn is_valid_name(name: &str) -> bool {
@@ -104,14 +125,14 @@ impl VerifierKey {
     }
 
     /// Returns the key with the same origin and these public bytes, or `None` if the bytes are not a valid key.
-    #[cfg(feature = "store")]
     pub(crate) fn sibling(&self, bytes: &[u8; 32]) -> Option<Self> {
         // Decompressing the curve point is the costly part, and most logs have one key.
-        if self.bytes() == bytes {
-            Some(self.clone())
-        } else {
-            Self::new(&self.origin, VerifyingKey::from_bytes(bytes).ok()?).ok()
-        }
+        if self.bytes() == bytes { Some(self.clone()) } else { Self::of_bytes(&self.origin, bytes) }
+    }
+
+    /// Returns the key of the log `origin` that has these public bytes, or `None` if either is not valid.
+    pub(crate) fn of_bytes(origin: &str, bytes: &[u8; 32]) -> Option<Self> {
+        Self::new(origin, VerifyingKey::from_bytes(bytes).ok()?).ok()
     }
 
     pub(crate) fn signed(&self, message: &[u8], signature: &[u8]) -> bool {
@@ -121,20 +142,17 @@ impl VerifierKey {
 
     /// Returns the text `NAME+ID+KEY`, where `material` is this key's public or secret bytes.
     pub(crate) fn encode(&self, material: &[u8; 32]) -> String {
-        let typed = [&[self.signature_type][..], material].concat();
-        format!("{}+{}+{}", self.origin, hex::encode(self.id), BASE64_STANDARD.encode(typed))
+        key_text(&self.origin, self.id, self.signature_type, material)
     }
 
     /// Returns the signature type and the key's bytes from text that [`Self::encode`] wrote. It fails unless the text
     /// ends in an Ed25519 key in base64.
     pub(crate) fn material(text: &str) -> Result<(u8, [u8; 32]), VerifyError> {
-        let encoded = text.splitn(3, '+').nth(2).ok_or(VerifyError::BadKey("it is not NAME+ID+KEY"))?;
-        let typed = BASE64_STANDARD.decode(encoded).unwrap_or_default();
-        (typed
-            .split_first()
-            .and_then(|(&signature_type, material)| Some((signature_type, material.try_into().ok()?))))
-        .filter(|(signature_type, _)| [ED25519, COSIGNATURE].contains(signature_type))
-        .ok_or(VerifyError::BadKey("its last part is not an Ed25519 key in base64"))
+        let (signature_type, material) = typed_material(text)?;
+        match (signature_type, material.try_into()) {
+            (ED25519 | COSIGNATURE, Ok(material)) => Ok((signature_type, material)),
+            _ => Err(VerifyError::BadKey("its last part is not an Ed25519 key in base64")),
+        }
     }
 
     pub(super) fn parse(text: &str, wanted_type: u8) -> Result<Self, VerifyError> {

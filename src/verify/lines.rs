@@ -11,9 +11,23 @@ const MAX_HASHES: usize = 64;
 
 /// The lines of a proof or checkpoint.
 ///
-/// Mail programs and editors add carriage returns, spaces and blank lines at the ends. These are dropped, which is safe
-/// because signatures are checked over the text as it is read here.
-pub(super) struct Lines<'a>(std::iter::Peekable<std::str::Lines<'a>>);
+/// Mail programs and editors change the line ends, indent or quote every line, add spaces and blank lines at the ends,
+/// and put the sender's signature below. All that is dropped, which is safe because signatures are checked over the text
+/// as it is read here.
+pub(super) struct Lines<'a> {
+    /// The text that has not been read yet.
+    rest: Option<&'a str>,
+    /// What the first line starts with, which is taken off every line.
+    indent: &'a str,
+}
+
+const LINE_ENDS: [char; 2] = ['\n', '\r'];
+/// The line that mail programs put before the sender's signature, without its final space.
+const MAIL_SIGNATURE: &str = "--";
+
+fn is_margin(c: char) -> bool {
+    c.is_whitespace() || c == '>'
+}
 
 impl<'a> Lines<'a> {
     /// Splits `text` into lines. It fails if the text is longer than [`MAX_PROOF_BYTES`].
@@ -21,17 +35,26 @@ impl<'a> Lines<'a> {
         if text.len() > MAX_PROOF_BYTES {
             return Err(VerifyError::Malformed("it is larger than any proof can be"));
         }
-        Ok(Self(
-            text.trim_start_matches(|c: char| c == '\u{feff}' || c.is_whitespace())
-                .trim_end()
-                .lines()
-                .peekable(),
-        ))
+        let rest = text.trim_start_matches(|c| c == '\u{feff}' || is_margin(c));
+        let before = &text[..text.len() - rest.len()];
+        let indent = before.rsplit(['\n', '\r', '\u{feff}']).next().unwrap_or_default();
+        let mut all = Self { rest: Some(rest), indent };
+        let mut unsigned = rest;
+        while let Some(from_here) = all.rest {
+            if all.next() == Some(MAIL_SIGNATURE) {
+                unsigned = &rest[..rest.len() - from_here.len()];
+                break;
+            }
+        }
+        Ok(Self { rest: Some(unsigned.trim_end_matches(is_margin)).filter(|rest| !rest.is_empty()), indent })
     }
 
     /// Consumes the next line if it starts with `prefix`, and returns the rest of that line.
     pub fn after(&mut self, prefix: &str) -> Option<&'a str> {
-        self.0.next_if(|line| line.starts_with(prefix)).map(|line| line[prefix.len()..].trim_end())
+        let mut ahead = Self { ..*self };
+        let rest = ahead.next()?.strip_prefix(prefix)?;
+        *self = ahead;
+        Some(rest)
     }
 
     /// Reads one hash from each line, up to and including an empty line. It fails if a line is not a base64 hash, or if
@@ -48,7 +71,13 @@ impl<'a> Iterator for Lines<'a> {
     type Item = &'a str;
 
     fn next(&mut self) -> Option<&'a str> {
-        self.0.next().map(str::trim_end)
+        let text = self.rest?;
+        let (line, end) = text.split_at(text.find(LINE_ENDS).unwrap_or(text.len()));
+        // Converting line ends twice gives two carriage returns.
+        let after = end.strip_prefix("\r\r\n").or(end.strip_prefix("\r\n"));
+        self.rest = after.or(end.get(1..));
+        let line = line.trim_end();
+        Some(if line == self.indent.trim_end() { "" } else { line.strip_prefix(self.indent).unwrap_or(line) })
     }
 }
 

@@ -17,19 +17,24 @@ pub(crate) mod carried;
 pub(crate) mod checkpoint;
 mod consistency;
 mod cosignature;
-mod disclosure;
+pub(crate) mod disclosure;
 pub(crate) mod error;
 mod evidence;
 mod fork;
 pub(crate) mod inclusion;
 mod key;
 pub(crate) mod lines;
+mod options;
 mod policy;
 pub(crate) mod snapshot;
 pub(crate) mod state;
+pub(crate) mod time;
 mod verdict;
 
-pub use bundle::{Bundle, MAX_BUNDLE_BYTES, ProvenBundle, Whole};
+pub use bundle::{
+    Bundle, BundleFile, MAX_BUNDLE_BYTES, ProvenBundle, Shown, Whole,
+    period::{DatedNode, PeriodFile, ProvenPeriod, Tally, TokenUse, each_in_periods, verify_periods},
+};
 pub use checkpoint::{Checkpoint, VerifiedCheckpoint};
 pub use consistency::{ConsistencyProof, ProvenExtension};
 pub use cosignature::{Cosignature, WitnessKey};
@@ -39,7 +44,13 @@ pub use fork::{ForkProof, ProvenFork};
 pub use inclusion::{InclusionProof, ProvenNode};
 pub use key::{Trusted, VerifierKey};
 pub use lines::MAX_PROOF_BYTES;
+pub use options::VerifyOptions;
 pub use policy::Policy;
 pub use snapshot::{Entry, Snapshot, Sort, Subject};
 pub use state::{ProvenState, StateProof, Stated};
+pub use time::{
+    TimestampRoots,
+    anchor::{Anchor, OutsideTime},
+    times::{Discrepancy, Times},
+};
 pub use verdict::Verdict;

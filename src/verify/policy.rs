@@ -64,7 +64,7 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn line(&mut self, words: &[&'a str]) -> Result<(), &'static str> {
-        let bad_key = |_| "has a key that is mistyped, not Ed25519, or of a log where a witness's belongs or the reverse";
+        let bad_key = |_| "has a key that is mistyped or of an unknown type, or a log's where a witness's belongs or the reverse";
         if self.policy.logs.len() + self.policy.members.len() == MAX_DEFINITIONS {
             return Err("is one too many; a policy defines at most 1,024 logs, witnesses and groups");
         }

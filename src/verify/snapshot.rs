@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::lines::decimal;
 use crate::{
     merkle::{hash::Hash, size::TreeSize, sparse},
-    node::{Header, Index, NodeId, Time, hash, header::OWN_PREFIX},
+    node::{Header, Index, NodeId, Time, hash, header::OWN_PREFIX, quoted},
 };
 
 pub(crate) const KIND: &str = "stepseal.snapshot";
@@ -87,7 +87,7 @@ pub(crate) fn key_of(log: &[u8; 16], sort: Sort, source: u64, name: &[u8]) -> sp
 
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {:?}", ["run", "tag", "page"][self.sort as usize], self.name)?;
+        write!(f, "{} {}", ["run", "tag", "page"][self.sort as usize], quoted(&self.name))?;
         self.source.map_or(Ok(()), |first| write!(f, " of the source that was first adopted at @{first}"))
     }
 }

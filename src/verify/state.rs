@@ -11,7 +11,7 @@ use super::{
     checkpoint::{Checkpoint, VerifiedCheckpoint},
     disclosure::{Disclosure, decode_exactly, encode, hashes_in},
     error::VerifyError,
-    inclusion::{InclusionProof, mark_erased},
+    inclusion::{InclusionProof, erasures_in, mark_erased},
     key::{Trusted, VerifierKey},
     lines::Lines,
     snapshot::{Entry, Snapshot, Sort, Subject},
@@ -20,6 +20,7 @@ use crate::{
     merkle::{
         self,
         hash::Hash,
+        size::TreeSize,
         sparse::{self, End},
     },
     node::{Index, Node, limits},
@@ -53,6 +54,14 @@ pub struct Stated {
     pub entry: Option<Entry>,
     /// The snapshot that makes the statement.
     pub snapshot: Snapshot,
+}
+
+impl Stated {
+    /// Returns how many of the nodes under a checkpoint of `size` came too late for the snapshot, which therefore says
+    /// nothing of them. The snapshot's own node is not counted.
+    pub fn uncovered(&self, size: TreeSize) -> u64 {
+        size.0.saturating_sub(self.snapshot.size.0 + 1)
+    }
 }
 
 impl Claim {
@@ -164,12 +173,10 @@ impl StateProof {
             if is_meant { Ok(node) } else { Err(VerifyError::NotStated("the node that it shows is another")) }
         };
         let mut node = self.node.as_ref().map(check).transpose()?;
-        mark_erased(
-            node.as_mut_slice(),
-            &self.snapshot.erasures,
-            Some(checkpoint.key()),
-            checkpoint.origin(),
-        )?;
+        let erasures = erasures_in(&self.snapshot.erasures, Some(checkpoint.key()), checkpoint.origin())?;
+        if let Some(node) = &mut node {
+            mark_erased(node, &erasures);
+        }
         Ok(ProvenState { node, stated, checkpoint })
     }
 }

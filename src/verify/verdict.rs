@@ -1,15 +1,15 @@
 //! The result of verifying a piece of evidence, and its description in plain words.
 
 use super::{
-    bundle::{ProvenBundle, Whole},
+    bundle::{ProvenBundle, Shown, Whole, period::ProvenPeriod},
     checkpoint::VerifiedCheckpoint,
     consistency::ProvenExtension,
     fork::ProvenFork,
     inclusion::ProvenNode,
-    snapshot::Entry,
+    snapshot::{Entry, Sort},
     state::{ProvenState, Stated},
 };
-use crate::node::{Node, counted};
+use crate::node::{Field, Node, counted};
 
 /// What a piece of [`Evidence`](super::Evidence) has proven.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +26,8 @@ pub enum Verdict {
     Stated(Box<ProvenState>),
     /// The nodes are in the log, and are what the bundle claims.
     Bundled(Box<ProvenBundle>),
+    /// The bundles hold every node that the log sealed in a period.
+    Period(Box<ProvenPeriod>),
 }
 
 impl Verdict {
@@ -38,6 +40,7 @@ impl Verdict {
             Self::Forked(proven) => &proven.larger,
             Self::Stated(proven) => &proven.checkpoint,
             Self::Bundled(proven) => &proven.checkpoint,
+            Self::Period(proven) => &proven.checkpoint,
         }
     }
 
@@ -50,49 +53,54 @@ impl Verdict {
             Self::Forked(_) => "fork",
             Self::Stated(_) => "state",
             Self::Bundled(_) => "bundle",
+            Self::Period(_) => "period",
         }
     }
 
-    /// Returns a clause that says what was proven, such as "this node is in the log".
+    /// Returns a clause that says what was proven and how far that reaches, such as "this node is in the log".
     pub fn headline(&self) -> String {
-        match self {
+        let claim = match self {
             Self::Included(_) => "this node is in the log".into(),
             Self::Extended(_) => "the log only grew; nothing under the old checkpoint changed".into(),
             Self::Signed(_) => "the key signed this checkpoint".into(),
-            Self::Forked(_) => {
-                "the log has FORKED; this key signed two histories that cannot both be true".into()
-            }
-            Self::Stated(proven) => match (&proven.stated.subject, proven.stated.entry) {
-                (subject, None) => format!("by the log's snapshot, there was no {subject} at that moment"),
-                (subject, Some(Entry::Node { id })) => {
-                    format!("by the log's snapshot, the {subject} was the node {id}")
-                }
-                (subject, Some(Entry::Run { nodes, root })) => {
-                    format!(
-                        "by the log's snapshot, the {subject} had {}, with the root {root}",
-                        counted(nodes, "node")
-                    )
-                }
-            },
-            Self::Bundled(proven) => match (&proven.whole, counted(proven.nodes.len() as u64, "node")) {
-                (Whole::Run(stated), nodes) => {
-                    format!("by the log's snapshot, the {} is exactly the {nodes} here", stated.subject)
-                }
-                (Whole::Causes, _) => {
-                    let last = proven.nodes.len() - 1;
-                    let causes = counted(proven.nodes.len() as u64 - 1, "cause");
-                    format!(
-                        "node @{} is in the log, and had exactly the {causes} here",
-                        proven.nodes[last].index
-                    )
-                }
-                (Whole::Descent { between }, _) => format!(
-                    "node @{} led to node @{}, through {} not shown",
-                    proven.nodes[0].index,
-                    proven.nodes[1].index,
-                    counted(*between as u64, "node")
-                ),
-            },
+            Self::Forked(_) => "this key signed two histories that cannot both be true".into(),
+            Self::Stated(proven) => state_claim(&proven.stated),
+            Self::Bundled(proven) => bundle_claim(proven),
+            Self::Period(proven) => return period_claim(proven),
+        };
+        match (self.stated(), self.uncovered()) {
+            (Some(stated), Some(later @ 1..)) => format!(
+                "only for the log's first {}, and not for the {later} after them: {claim}",
+                counted(stated.snapshot.size.0, "node")
+            ),
+            _ => claim,
+        }
+    }
+
+    /// Returns how many nodes under the checkpoint the verdict does not speak of, although they might belong to its
+    /// run, tag, page or period. It is `None` for a verdict that does not claim that nothing is left out.
+    pub fn uncovered(&self) -> Option<u64> {
+        match self {
+            Self::Period(proven) => Some(proven.uncovered()),
+            _ => self.stated().map(|stated| stated.uncovered(self.checkpoint().size())),
+        }
+    }
+
+    /// Returns the number of nodes that the verdict is about, which [`Self::nodes`] may not all hold.
+    pub fn count(&self) -> u64 {
+        match self {
+            Self::Bundled(proven) => proven.count,
+            Self::Period(proven) => proven.tally.steps,
+            _ => self.nodes().len() as u64,
+        }
+    }
+
+    /// Returns how many of those nodes' inputs, outputs and metadata are revealed, withheld and erased.
+    pub fn shown(&self) -> [Shown; 3] {
+        match self {
+            Self::Bundled(proven) => proven.shown,
+            Self::Period(proven) => proven.tally.shown,
+            _ => Field::ALL.map(|field| Shown::of(self.nodes(), field)),
         }
     }
 
@@ -105,13 +113,81 @@ impl Verdict {
         }
     }
 
-    /// Returns the nodes that the evidence shows, oldest first.
+    /// Returns the nodes that the evidence shows, or those of them that were kept, oldest first.
     pub fn nodes(&self) -> &[Node] {
         match self {
             Self::Included(proven) => std::slice::from_ref(&proven.node),
             Self::Stated(proven) => proven.node.as_slice(),
             Self::Bundled(proven) => &proven.nodes,
+            Self::Period(proven) => &proven.nodes,
             Self::Extended(_) | Self::Signed(_) | Self::Forked(_) => &[],
         }
     }
+}
+
+fn state_claim(Stated { subject, entry, .. }: &Stated) -> String {
+    let claim = match entry {
+        None if subject.sort == Sort::Run && subject.source.is_none() => {
+            format!(
+                "there was no {subject} among its own at that moment; runs adopted from other logs are not counted"
+            )
+        }
+        None => format!("there was no {subject} at that moment"),
+        Some(Entry::Node { id }) => format!("the {subject} was the node {id}"),
+        Some(Entry::Run { nodes, root }) => {
+            format!("the {subject} had {}, with the root {root}", counted(*nodes, "node"))
+        }
+    };
+    format!("by the log's snapshot, {claim}")
+}
+
+fn bundle_claim(ProvenBundle { nodes, count, whole, .. }: &ProvenBundle) -> String {
+    let first = nodes[0].index;
+    let last = nodes[nodes.len() - 1].index;
+    match whole {
+        Whole::Run(stated) => {
+            format!(
+                "by the log's snapshot, the {} is exactly the {} here",
+                stated.subject,
+                counted(*count, "node")
+            )
+        }
+        Whole::Causes => {
+            format!("node @{last} is in the log, and had exactly the {} here", counted(count - 1, "cause"))
+        }
+        Whole::Descent { between } => {
+            format!(
+                "node @{first} led to node @{last}, through {} not shown",
+                counted(*between as u64, "node")
+            )
+        }
+    }
+}
+
+fn period_claim(period: &ProvenPeriod) -> String {
+    let ProvenPeriod { indexes, from, to, filter, .. } = period;
+    let steps = match period.tally.steps {
+        0 => "no step".into(),
+        1 => "exactly this 1 step".into(),
+        steps => format!("exactly these {steps} steps"),
+    };
+    let with = if filter.is_empty() { String::new() } else { format!(" with {filter}") };
+    let scope = match period.unproven_end {
+        _ if !period.are_times_signed => {
+            format!(
+                "at unchecked times, in the {} from @{} on,",
+                counted(indexes.end - indexes.start, "node"),
+                indexes.start
+            )
+        }
+        Some(end) if to < from => {
+            return format!(
+                "only that the log had {} by {to:.0}; nothing is shown from {from:.0} to {end:.0}",
+                counted(indexes.end, "node")
+            );
+        }
+        Some(end) => format!("from {from:.0} to only {to:.0}, and not up to {end:.0},"),
+        None => format!("from {from:.0} to {to:.0}"),
+    };
+    format!("{scope} the log recorded {steps}{with}")
 }

@@ -15,11 +15,12 @@ use super::{
 };
 use crate::{
     api::Local,
-    audit::{self, ExtraChecks, LastAudit, VerifyOptions},
+    audit::{self, ExtraChecks, LastAudit},
     error::{Fault, Result},
     html::{many, plain, prose, when},
     parallel::locked,
     tokens::Rights,
+    verify::VerifyOptions,
 };
 
 pub(super) fn section(at: &Local<'_>, site: &Site) -> Result<Markup> {
@@ -117,7 +118,7 @@ pub(super) async fn begin(State(site): State<Arc<Site>>, headers: HeaderMap) -> 
     }
     if !site.is_auditing.swap(true, SeqCst) {
         std::thread::spawn(move || {
-            let (audited, outcome) = VerifyOptions::default().audit_and_note(&site.log, false, None);
+            let (audited, outcome) = audit::check_and_note(&site.log, &VerifyOptions::default(), false, None);
             let mut unkept = locked(&site.unkept);
             unkept.interruption = audited.err().filter(|error| error.fault() != Fault::Check);
             if unkept.interruption.is_none() {

@@ -87,9 +87,10 @@ impl Auth {
     fn rights_of(&self, code: &str) -> Option<Rights> {
         match self.link {
             Some(link) => (blake3::hash(code.as_bytes()) == link).then_some(Rights::PAYLOADS),
-            None => {
-                tokens::rights_of(&self.folder, code).ok()?.filter(|rights| rights.allow(Rights::HEADERS))
-            }
+            None => tokens::grant_of(&self.folder, code)
+                .ok()?
+                .map(|grant| grant.rights)
+                .filter(|rights| rights.allow(Rights::HEADERS)),
         }
     }
 

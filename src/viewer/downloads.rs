@@ -1,6 +1,7 @@
 //! Downloads of proofs, bundles and nodes. Evidence covers only what is sealed already, since the viewer neither seals
 //! nor takes snapshots.
 
+use crate::{anchors::with_times, merkle::size::TreeSize};
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
@@ -67,8 +68,9 @@ impl View for Proof {
     }
 
     fn show(&self, &Local { reader, .. }: &Local<'_>, _: &Site) -> Result<Reply> {
-        let proof =
-            reader.prove(Index(self.node), &fields(self.payloads), &covering(reader, Index(self.node))?)?;
+        let at =
+            with_times(reader, covering(reader, Index(self.node))?, TreeSize(self.node.saturating_add(1)))?;
+        let proof = reader.prove(Index(self.node), &fields(self.payloads), &at)?;
         Ok(Reply::File(format!("step-{}.tlog-proof", self.node), proof.to_string().into()))
     }
 }
@@ -111,20 +113,21 @@ impl View for Bundle {
     fn show(&self, &Local { reader, .. }: &Local<'_>, _: &Site) -> Result<Reply> {
         let head = head_of(reader, &self.run)?;
         let reveal = Reveal { fields: fields(self.payloads), ..Reveal::default() };
-        let bundle =
-            match self.snapshot.map(|index| snapshot::find(reader, &format!("@{index}"))).transpose()? {
-                Some(snapshot) => history::bundle_run(
-                    reader,
-                    &snapshot::subject(reader, Sort::Run, &self.run)?,
-                    &snapshot,
-                    &reveal,
-                    &covering(reader, snapshot.index)?,
-                ),
-                None => history::bundle_causes(reader, head, &reveal, &covering(reader, head)?),
-            };
+        let mut bundle = Vec::new();
+        match self.snapshot.map(|index| snapshot::find(reader, &format!("@{index}"))).transpose()? {
+            Some(snapshot) => history::bundle_run(
+                reader,
+                &snapshot::subject(reader, Sort::Run, &self.run)?,
+                &snapshot,
+                &reveal,
+                &covering(reader, snapshot.index)?,
+                &mut bundle,
+            ),
+            None => history::bundle_causes(reader, head, &reveal, &covering(reader, head)?, &mut bundle),
+        }?;
         let name: String =
             self.run.chars().take(64).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
-        Ok(Reply::File(format!("run-{name}.bundle"), bundle?.to_bytes()))
+        Ok(Reply::File(format!("run-{name}.bundle"), bundle))
     }
 }
 

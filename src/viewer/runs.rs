@@ -1,5 +1,6 @@
 //! Finding runs and steps, newest first. Each request searches a bounded part of the log, and links to the rest.
 
+use crate::node::{HeaderFilter, TimeSpan};
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +34,7 @@ pub(super) struct Runs {
     status: Option<String>,
     since: Option<String>,
     until: Option<String>,
+    writer: Option<String>,
     #[serde(rename = "where")]
     condition: Option<String>,
     before: Option<u64>,
@@ -75,15 +77,18 @@ type Found = (Markup, bool, u64);
 impl Runs {
     fn query(&self) -> Result<Query> {
         let list = |field| Vec::from_iter(given(field).map(|text| text.trim().to_owned()));
-        let filter = Filter {
+        let span = |field| given(field).map(str::parse::<TimeSpan>).transpose();
+        let headers = HeaderFilter {
             agents: list(&self.agent),
             kinds: list(&self.kind),
             names: list(&self.name),
+            writers: list(&self.writer),
             status: given(&self.status).map(|status| Status::failed_if(status == "error")),
-            since: given(&self.since).map(str::parse).transpose()?,
-            until: given(&self.until).map(str::parse).transpose()?,
-            conditions: list(&self.condition).iter().map(|test| test.parse()).collect::<Result<_>>()?,
+            since: span(&self.since)?.map(|span| span.first),
+            until: span(&self.until)?.map(|span| span.last),
         };
+        let conditions = list(&self.condition).iter().map(|test| test.parse()).collect::<Result<_>>()?;
+        let filter = Filter { headers, conditions };
         let text = given(&self.text).map(|text| Needle::new(text, false)).transpose()?;
         Ok(Query { filter, text, ..Query::default() })
     }
@@ -162,6 +167,7 @@ impl Runs {
                 }
                 (field("Since", "since", &self.since, "2026-01-31"))
                 (field("Until", "until", &self.until, "2026-01-31 18:00"))
+                (field("Writer", "writer", &self.writer, "a token's id"))
                 @if sees_payloads { (field("Where", "where", &self.condition, "meta.score<0.5")) }
                 button { "Search" }
             }

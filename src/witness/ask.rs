@@ -97,11 +97,10 @@ fn ask(
             hashes: reader.consistency_path(old_size, checkpoint.size())?,
             checkpoint: checkpoint.clone(),
         };
-        let (status, answer) = client.post_text(
-            ADD_CHECKPOINT,
-            request.to_string(),
-            deadline.saturating_duration_since(Instant::now()),
-        )?;
+        let url = format!("{}{ADD_CHECKPOINT}", client.url());
+        let time_left = deadline.saturating_duration_since(Instant::now());
+        let (status, answer) = client.post(&url, None, request.to_string().into(), time_left)?;
+        let answer = String::from_utf8_lossy(&answer);
         match status {
             StatusCode::OK => {
                 let answered = format!("{checkpoint}{answer}")

@@ -2,17 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
+use sha2::{Digest, Sha256};
+
 use crate::{
+    anchors::AnchorStore,
     disk::{absent_as_none, interface::Access},
     error::Result,
     log::{FolderReader, Witness, folder::Folder},
     merkle::size::TreeSize,
-    verify::{Checkpoint, WitnessKey},
+    verify::{Anchor, Checkpoint, WitnessKey},
 };
 
 const COSIGNED: &str = "cosigned";
 const SOURCE: &str = "source";
-const MAX_FILE_BYTES: usize = 8 << 10;
+const MAX_FILE_BYTES: usize = 64 << 10;
 
 /// Returns the log's current witnesses, each with the last checkpoint that it cosigned, if any.
 ///
@@ -29,12 +32,22 @@ fn all_cosigned(reader: &FolderReader) -> Result<Vec<Checkpoint>> {
     Ok(own.chain(kept_checkpoint(&reader.folder, &reader.folder.path(COSIGNED).join(SOURCE))?).collect())
 }
 
+/// Returns the last cosigned checkpoints as anchors, for a copy of the log that will get no later ones.
+pub(crate) fn latest_anchors(reader: &FolderReader) -> Result<Vec<Anchor>> {
+    Ok(all_cosigned(reader)?.into_iter().map(|checkpoint| Anchor { checkpoint, timestamp: None }).collect())
+}
+
 /// Returns `checkpoint` with the cosignatures that the log has stored for it added.
 ///
 /// It fails if the log's settings or the stored checkpoints cannot be read.
 pub fn with_cosignatures(reader: &FolderReader, mut checkpoint: Checkpoint) -> Result<Checkpoint> {
     for last in all_cosigned(reader)?.iter() {
         checkpoint.gather(last);
+    }
+    if !checkpoint.is_cosigned()
+        && let Some(Ok(kept)) = AnchorStore::open(&reader.folder)?.from(checkpoint.size()).next()
+    {
+        checkpoint.gather_missing(&kept.checkpoint);
     }
     Ok(checkpoint)
 }
@@ -54,21 +67,36 @@ pub(crate) fn best_cosigned(
     with_cosignatures(reader, cosigned.iter().max_by_key(support).cloned().unwrap_or(latest))
 }
 
-/// Stores a checkpoint as the last that a witness cosigned, unless a later one is stored.
+/// Stores a checkpoint as the last that a witness cosigned, unless a later one is stored. If the one that it
+/// replaces was the last of its hour, by the witness's clock, that one is kept for good as an anchor.
 ///
 /// It fails if the log's `cosigned` folder cannot be read or written.
 pub fn keep_cosigned(reader: &FolderReader, witness: &WitnessKey, checkpoint: &Checkpoint) -> Result<()> {
     let Folder { files, dir, .. } = &*reader.folder;
     files.create_dir(&dir.join(COSIGNED))?;
     let _lock = files.open(&dir.join(COSIGNED).join("lock"), Access::Create)?.lock()?;
-    if last_cosigned(&reader.folder, witness)?.is_none_or(|last| last.size() <= checkpoint.size()) {
+    let last = last_cosigned(&reader.folder, witness)?;
+    if last.as_ref().is_none_or(|last| last.size() <= checkpoint.size()) {
+        let hour = |cosigned: &Checkpoint| {
+            cosigned.cosignature(witness).ok().flatten().map(|found| found.time.hour())
+        };
+        if let Some(last) = last.filter(|last| hour(last) != hour(checkpoint)) {
+            let checkpoint = with_cosignatures(reader, last)?;
+            AnchorStore::add(&reader.folder, vec![Anchor { checkpoint, timestamp: None }])?;
+        }
         files.replace(&cosigned_path(&reader.folder, witness), checkpoint.to_string().as_bytes())?;
     }
     Ok(())
 }
 
 fn cosigned_path(folder: &Folder, witness: &WitnessKey) -> PathBuf {
-    folder.path(COSIGNED).join(hex::encode(witness.bytes()))
+    // An ML-DSA key is too long for a file's name.
+    let name = if witness.is_ml_dsa() {
+        hex::encode(Sha256::digest(witness.bytes()))
+    } else {
+        hex::encode(witness.bytes())
+    };
+    folder.path(COSIGNED).join(name)
 }
 
 /// Returns the last checkpoint that a witness cosigned. A lost or damaged one gives `None`, so it is asked for again.

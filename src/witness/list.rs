@@ -7,6 +7,8 @@ use crate::{
 
 /// The most witnesses that a log may have. A checkpoint and `log.json` each have room for about twice as many.
 const MAX_WITNESSES: usize = 32;
+/// The most of those that may have ML-DSA keys, whose keys and signatures are about forty times as large.
+const MAX_ML_DSA_WITNESSES: usize = 8;
 
 /// Returns the witnesses whose cosignatures the log collects. It fails if the log's settings cannot be read.
 pub fn configured(log: &Location) -> Result<Vec<Witness>> {
@@ -15,11 +17,12 @@ pub fn configured(log: &Location) -> Result<Vec<Witness>> {
 
 /// Adds a witness whose cosignatures the log will collect. A witness with the same key is replaced.
 ///
-/// It fails if the log has 32 other witnesses, if the URL is over 512 bytes, or if the settings cannot be written.
+/// It fails if the log has 32 other witnesses or 8 with ML-DSA keys, if the URL is over 512 bytes, or if the settings cannot be written.
 pub fn add(log: &Location, witness: Witness) -> Result<()> {
     let folder = log.folder()?;
     let others = folder.config.witnesses.iter().filter(|known| known.key.bytes() != witness.key.bytes());
-    if others.count() >= MAX_WITNESSES || witness.url.len() > 512 {
+    let large = others.clone().chain([&witness]).filter(|one| one.key.is_ml_dsa()).count();
+    if others.count() >= MAX_WITNESSES || large > MAX_ML_DSA_WITNESSES || witness.url.len() > 512 {
         return Err(SettingError::TooManyWitnesses(MAX_WITNESSES).into());
     }
     folder.change_config(|config| {

@@ -1,4 +1,4 @@
-//! Witnesses, which cosign a log's checkpoints: both ends of c2sp.org/tlog-witness.
+//! Those who vouch for a log's checkpoints: witnesses, with both ends of c2sp.org/tlog-witness, and timestamp authorities.
 
 #[cfg(feature = "net")]
 pub(crate) mod ask;
@@ -8,6 +8,7 @@ mod list;
 mod serve;
 #[cfg(feature = "net")]
 mod store;
+mod timestamp;
 
 #[cfg(feature = "net")]
 pub use ask::{Asked, ask_witnesses};
@@ -17,9 +18,15 @@ pub(crate) use cosigned::keep_source_checkpoint;
 
 #[cfg(feature = "history")]
 pub(crate) use cosigned::best_cosigned;
+pub(crate) use cosigned::latest_anchors;
 pub use cosigned::{keep_cosigned, list, with_cosignatures};
 pub use list::{add, configured, remove};
 #[cfg(feature = "net")]
 pub use serve::WitnessServer;
 #[cfg(feature = "net")]
 pub use store::WitnessStore;
+pub use timestamp::ask_timestamp;
+pub(crate) use timestamp::is_timestamp_due;
+#[cfg(feature = "net")]
+pub use timestamp::set_timestamp_url;
+pub(crate) use timestamp::timestamped_size;

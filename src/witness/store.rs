@@ -83,7 +83,7 @@ impl WitnessStore {
 
     /// Returns the last checkpoint that the witness cosigned for the log whose origin has this SHA-256, in hex.
     pub(super) fn latest(&self, origin_hash: &str) -> Result<Option<Checkpoint>> {
-        if !self.logs.iter().any(|log| hash_of(log.origin()) == origin_hash) {
+        if origin_hash.len() != 64 || !origin_hash.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Ok(None);
         }
         let path = self.dir.join(origin_hash).with_extension("checkpoint");
@@ -101,7 +101,7 @@ impl WitnessStore {
 
     /// Cosigns a checkpoint if it extends the last one cosigned. Checking and storing are atomic, across processes too.
     pub(super) fn add(&self, request: &ConsistencyProof) -> Result<Decision> {
-        let checkpoint = match request.checkpoint.verify(&self.logs) {
+        let checkpoint = match request.checkpoint.verify_any_origin(&self.logs) {
             Ok(checkpoint) if request.old_size > checkpoint.size() => {
                 return Ok(Decision::Declined(Declined::Backwards));
             }
@@ -113,7 +113,13 @@ impl WitnessStore {
         let origin_hash = hash_of(checkpoint.origin());
         let path = |extension| self.dir.join(&origin_hash).with_extension(extension);
         let _lock = files.open(&path("lock"), Access::Create)?.lock()?;
-        let old = self.latest(&origin_hash)?.map_or((TreeSize(0), Hash::empty()), |old| old.tree());
+        let old = self.latest(&origin_hash)?;
+        // An origin that is no key's name belongs to the keys of the name that signed it first.
+        let name = checkpoint.key().origin();
+        if name != checkpoint.origin() && old.as_ref().is_some_and(|old| !old.has_signature_by(name)) {
+            return Ok(Decision::Declined(Declined::Unsigned));
+        }
+        let old = old.map_or((TreeSize(0), Hash::empty()), |old| old.tree());
         // Each signed tree has a file of its own. Whoever can read a checkpoint can have it refused, by sending it
         // with a wrong proof, and that must not displace the record of a fork.
         let refused = self.dir.join(format!(

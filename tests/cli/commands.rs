@@ -37,6 +37,8 @@ fn what_people_read() {
     let transcript: String = commands
         .map(|args| format!("$ stepseal {args}\n{}\n", shell.ok(&format!("stepseal {args}"))))
         .concat();
+    let sealed = transcript.split("was signed at ").nth(1).unwrap().split(',').next().unwrap();
+    let transcript = transcript.replace(sealed, "NOW");
     insta::assert_snapshot!(transcript.replace(shell.ok("stepseal key").trim(), "KEY"));
 }
 

@@ -79,9 +79,9 @@ fn a_newer_format_is_refused_as_that() {
     for (file, change, command, status) in [
         ("hot/log.json", r#"s/("format": ?)1/${1}3/"#, "--log hot status", 3),
         ("archive/archive.json", r#"s/("format": ?)1/${1}3/"#, "restore archive new --key cold.vkey", 3),
-        ("run.bundle", "s/stepseal bundle 1/stepseal bundle 2/", "verify run.bundle --key hot.vkey", 1),
-        ("page.proof", "s/state v1/state v2/", "verify page.proof --key hot.vkey", 1),
-        ("step.tlog-proof", r"s/\@v1/\@v2/", "verify step.tlog-proof --key hot.vkey", 1),
+        ("run.bundle", "s/stepseal bundle 1/stepseal bundle 3/", "verify run.bundle --key hot.vkey", 2),
+        ("page.proof", "s/state v1/state v2/", "verify page.proof --key hot.vkey", 2),
+        ("step.tlog-proof", r"s/\@v1/\@v2/", "verify step.tlog-proof --key hot.vkey", 2),
         ("cold/segments/000000000000.cold", "s/cold 1/cold 3/", "verify cold", 1),
     ] {
         shell.fails(&format!("perl -pi -e '{change}' {file}; stepseal {command}"), status, "newer");

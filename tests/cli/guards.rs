@@ -124,8 +124,9 @@ fn a_server_outlives_its_files_being_cut_or_overwritten() {
         let lines: String = (0..6000).map(|n| format!("{{\"kind\": \"x\", \"key\": \"k{n}\"}}\n")).collect();
         fs::write(shell.path("nodes"), lines).unwrap();
         shell.ok("stepseal init --segment-size 100000; stepseal config compact-after off; cat nodes | stepseal append");
-        shell.ok("rm -r .stepseal/index; stepseal status; stepseal export > all");
+        shell.ok("rm -r .stepseal/index; stepseal status");
         let (_server, admin) = serve(&shell, "admin");
+        shell.ok("stepseal export > all");
         shell.ok(&format!("{admin} show k10"));
         let space = if spoil.ends_with('=') { "" } else { " " };
         shell.ok(&format!("for file in .stepseal/index/*.index; do {spoil}{space}$file; done"));

@@ -14,6 +14,7 @@ mod history;
 mod privacy;
 mod processes;
 mod servers;
+mod verdicts;
 
 use std::{
     fs,

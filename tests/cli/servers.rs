@@ -95,7 +95,7 @@ fn a_fork_is_caught_by_compare_monitor_pull_and_a_witness() {
     grow(100, &b, "rewritten");
     let compared = shell.run(&with_token(&format!("stepseal --log a compare {b} --evidence compare.proof")));
     assert!(
-        compared.status == 1 && compared.out.starts_with("diverged at @300: 450 nodes here, 500 nodes there"),
+        compared.status == 1 && compared.out.starts_with("diverged at @301: 451 nodes here, 501 nodes there"),
         "{compared:?}"
     );
     assert!(compared.out.contains("step honest") && compared.out.contains("step rewritten"));
@@ -116,7 +116,8 @@ fn a_fork_is_caught_by_compare_monitor_pull_and_a_witness() {
         "too few witnesses",
     );
     for proof in ["compare.proof", "monitor.proof", "pull.proof", "fork-*.proof"] {
-        assert!(shell.ok(&format!("stepseal verify {proof} --key vkey")).contains("has FORKED"));
+        let ran = shell.run(&format!("stepseal verify {proof} --key vkey"));
+        assert!(ran.status == 1 && ran.out.starts_with("FORKED: "), "{ran:?}");
     }
     assert!(shell.ok(&format!("stepseal --log replica compare {a}")).starts_with("same"));
 }
@@ -169,7 +170,7 @@ fn killing_a_busy_server_loses_no_receipt_and_retries_add_nothing() {
         (Some(0), Some(0))
     );
 
-    let (stored, receipts) = (shell.json("stepseal log --json"), receipts.into_inner().unwrap());
+    let (stored, receipts) = (shell.json("stepseal log main --json"), receipts.into_inner().unwrap());
     assert!(stored.len() == receipts.len() && stored.len() > 1000);
     for node in stored {
         let receipt = &receipts[node["key"].as_str().unwrap()];
@@ -243,13 +244,13 @@ fn followers_see_new_nodes() {
         .ok(&format!("{} | stepseal append; stepseal clone {url} replica --key vkey {far}", nodes(1, "old")));
     let _pulling = shell.spawn(&format!("stepseal --log replica pull --follow {far}"));
     let mut followers = [&url, ".stepseal", "replica"]
-        .map(|log| shell.start(&format!("stepseal --log {log} {far} log --follow")).0);
+        .map(|log| shell.start(&format!("stepseal --log {log} {far} log main --follow")).0);
     let (mut monitor, first) =
         shell.start(&format!("stepseal monitor {url} --key vkey --state state --follow"));
     shell.ok(&format!("{} | stepseal append", nodes(1, "new")));
     assert!(followers.iter_mut().all(|follower| follower.line().ends_with("step new")));
     assert!(
-        first.starts_with("first seen with 1 node") && monitor.line().starts_with("grew from 1 to 2 nodes")
+        first.starts_with("first seen with 2 nodes") && monitor.line().starts_with("grew from 2 to 3 nodes")
     );
 }
 
@@ -267,7 +268,7 @@ fn tls_is_served_and_its_certificate_is_checked() {
     let status = format!("{BINARY} --log {url} status --token {token}");
     assert!(
         url.starts_with("https://")
-            && shell.ok(&format!("SSL_CERT_FILE=ours.pem {status}")).contains("0 in 0 runs")
+            && shell.ok(&format!("SSL_CERT_FILE=ours.pem {status}")).contains("1 in 0 runs")
     );
     shell.fails(&format!("SSL_CERT_FILE=theirs.pem {status}"), 3, "certificate");
 }
@@ -275,7 +276,8 @@ fn tls_is_served_and_its_certificate_is_checked() {
 #[test]
 fn a_server_takes_snapshots_while_the_log_grows_and_a_folder_is_synced_through_it() {
     let shell = Shell::new();
-    let token = shell.ok("stepseal init > vkey; stepseal token create --role append,audit");
+    let token = shell
+        .ok("stepseal init > vkey; stepseal config writers off; stepseal token create --role append,audit");
     let (_server, url) = shell.start("stepseal serve --listen 0 --snapshot-every 0s");
     let shown = shell.ok(&format!(
         "export STEPSEAL_LOG={url} STEPSEAL_TOKEN={token}mkdir notes; echo remember > notes/a.md; stepseal page sync notes

@@ -13,7 +13,7 @@ use stepseal::{
     verify::{Checkpoint, Evidence, ForkProof, Policy, VerifierKey, VerifyError, WitnessKey},
 };
 
-use crate::support::{Fixture, contents, lines, numbered, stored::find, tiers::noise};
+use crate::support::{Fixture, contents, lines, numbered, periods::keyed, stored::find, tiers::noise};
 
 pub const VECTORS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/spec/vectors");
 
@@ -47,12 +47,6 @@ fn record() -> Fixture {
     writer.commit(second).unwrap();
     writer.close().unwrap();
     fixture
-}
-
-fn keyed(label: &str, rest: &[u8], message: &[u8]) -> [u8; 64] {
-    let (key, mut output) = ([label.as_bytes(), rest].concat().try_into().unwrap(), [0; 64]);
-    blake3::Hasher::new_keyed(&key).update(message).finalize_xof().fill(&mut output);
-    output
 }
 
 /// A truly signed proof, in a tree of one, of a node made of any bytes.
@@ -141,7 +135,7 @@ fn refused(proof: &str, grown: &str) -> Vec<(&'static str, String)> {
         ("changed-payload.tlog-proof", swap(b"OSL", b"ARN")),
         ("trailing-byte.tlog-proof", with_extra(&|extra| extra.push(0))),
         ("wide-encoding.tlog-proof", swap(b"\x95\x01\xc4", b"\x95\x01\xc5\x00")),
-        ("newer-version.tlog-proof", swap(b"\x95\x01", b"\x95\x03")),
+        ("newer-version.tlog-proof", swap(b"\x95\x01", b"\x95\x09")),
         ("other-index.tlog-proof", proof.replace("index 4", "index 5")),
         ("padded-index.tlog-proof", proof.replace("index 4", "index 04")),
         ("changed-hash.tlog-proof", proof.replace(&hash, &other)),
@@ -182,6 +176,23 @@ fn forks(
     ]
 }
 
+/// An ML-DSA-44 witness's key, and its line for a checkpoint.
+fn ml_dsa_cosignature(checkpoint: &Checkpoint) -> (String, String) {
+    use sha2::Digest;
+
+    let (name, time) = ("witness4.example", 1_767_225_604_u64.to_be_bytes());
+    let secret = ml_dsa::ExpandedSigningKey::<ml_dsa::MlDsa44>::from_seed(&[4; 32].into());
+    let typed = [&[6], &secret.verifying_key().encode()[..]].concat();
+    let id = &sha2::Sha256::digest([name.as_bytes(), b"\n", &typed].concat())[..4];
+    let sized = |text: &str| [&[text.len() as u8], text.as_bytes()].concat();
+    let (size, root) = (checkpoint.size().0.to_be_bytes(), checkpoint.root().0);
+    let message =
+        [&b"subtree/v1\n\0"[..], &sized(name), &time, &sized(checkpoint.origin()), &[0; 8], &size, &root];
+    let signature = secret.sign_deterministic(&message.concat(), &[]).unwrap().encode();
+    let line = BASE64_STANDARD.encode([id, &time, &signature].concat());
+    (format!("{name}+{}+{}", hex::encode(id), BASE64_STANDARD.encode(typed)), format!("— {name} {line}\n"))
+}
+
 fn witnessed(log: &VerifierKey, checkpoint: &Checkpoint) -> Vec<(&'static str, String)> {
     let [a, b, c] =
         [1, 2, 3].map(|n| WitnessKey::of_secret(&format!("witness{n}.example"), &[n; 32]).unwrap());
@@ -197,8 +208,11 @@ fn witnessed(log: &VerifierKey, checkpoint: &Checkpoint) -> Vec<(&'static str, S
         "# Three witnesses\nlog {log}\nwitness a {a} https://a.example\nwitness b {b}\nwitness c {c}\n"
     );
     let with = |rest: &str| format!("{all}{rest}\n");
+    let (quantum, line) = ml_dsa_cosignature(checkpoint);
+    let cosigned = format!("{cosigned}{line}");
     vec![
-        ("witnessed/checkpoint", cosigned.to_string()),
+        ("witnessed/met-ml-dsa", with(&format!("witness d {quantum}\ngroup g all a d\nquorum g"))),
+        ("witnessed/checkpoint", cosigned),
         ("witnessed/met-two-of-three", with("group g 2 a b c\nquorum g")),
         ("witnessed/met-nested", with("group either any b c\ngroup g all a either\nquorum g")),
         ("witnessed/met-none", with("quorum none")),
@@ -257,6 +271,9 @@ fn vectors() -> BTreeMap<String, Vec<u8>> {
         crate::golden_state::vectors().into_iter().map(|(name, bytes)| (format!("state/{name}"), bytes)),
     );
     files.extend(crate::golden_privacy::vectors());
+    files.extend(
+        crate::golden_periods::vectors().into_iter().map(|(name, bytes)| (format!("periods/{name}"), bytes)),
+    );
     files.extend(cold_vectors().into_iter().map(|(name, bytes)| (format!("cold/{name}"), bytes)));
     files
 }
@@ -360,9 +377,11 @@ fn the_policies_get_their_verdicts() {
         match (name.split('-').next().unwrap(), check(&cosigned)) {
             ("met", Ok(found)) => {
                 let times: Vec<_> = found.iter().map(|one| format!("{} {}", one.witness, one.time)).collect();
-                assert_eq!(
-                    times,
-                    ["witness1.example 2026-01-01T00:00:01Z", "witness2.example 2026-01-01T00:00:02Z"]
+                let witnesses = if name == "met-ml-dsa" { &[1, 2, 4][..] } else { &[1, 2] };
+                assert!(
+                    times
+                        .into_iter()
+                        .eq(witnesses.iter().map(|n| format!("witness{n}.example 2026-01-01T00:00:0{n}Z")))
                 );
                 assert!(matches!(
                     check(&cosigned.replace("\n7\n", "\n8\n")),

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod adopt;
+mod anchors;
 mod append;
 mod archive;
 mod audit;
@@ -20,6 +21,7 @@ mod erase_often;
 mod folders;
 mod fuzzed;
 mod golden;
+mod golden_periods;
 mod golden_privacy;
 mod golden_state;
 mod headers;
@@ -36,6 +38,7 @@ mod migrate;
 mod model_calls;
 mod otlp;
 mod pages;
+mod periods;
 mod proofs;
 mod query;
 mod recovery;

@@ -1,4 +1,5 @@
 use serde_json::json;
+use stepseal::node::HeaderFilter;
 use stepseal::{
     Node, Reader, Step, Value,
     history::{self, Filter, Needle, Query},
@@ -47,20 +48,35 @@ fn every_tier_gives_the_nodes_that_match() {
     let fixture = mixed();
     let only = |filter| Query { filter, ..Query::default() };
     let cases: [(Query, Wanted); 9] = [
-        (only(Filter { agents: vec!["rare".into(), "nobody".into()], ..Filter::default() }), |n| n == 450),
         (
-            only(Filter {
-                kinds: vec!["tool_call".into()],
-                names: vec!["tool3".into()],
-                ..Filter::default()
-            }),
+            only(
+                HeaderFilter { agents: vec!["rare".into(), "nobody".into()], ..HeaderFilter::default() }
+                    .into(),
+            ),
+            |n| n == 450,
+        ),
+        (
+            only(
+                HeaderFilter {
+                    kinds: vec!["tool_call".into()],
+                    names: vec!["tool3".into()],
+                    ..HeaderFilter::default()
+                }
+                .into(),
+            ),
             |n| n % 14 == 3,
         ),
         (Query { among: Some(250..701), ..Query::default() }, |n| (250..701).contains(&n)),
-        (only(Filter { status: Some(Status::Error), ..Filter::default() }), |n| n / 300 == 2 && n % 50 == 0),
-        (only(Filter { since: Some(Time(299)), until: Some(Time(600)), ..Filter::default() }), |n| {
-            (299..=600).contains(&n)
+        (only(HeaderFilter { status: Some(Status::Error), ..HeaderFilter::default() }.into()), |n| {
+            n / 300 == 2 && n % 50 == 0
         }),
+        (
+            only(
+                HeaderFilter { since: Some(Time(299)), until: Some(Time(600)), ..HeaderFilter::default() }
+                    .into(),
+            ),
+            |n| (299..=600).contains(&n),
+        ),
         (
             only(Filter { conditions: vec!["meta.confidence<0.2".parse().unwrap()], ..Filter::default() }),
             |n| n % 10 < 2,
@@ -70,7 +86,7 @@ fn every_tier_gives_the_nodes_that_match() {
         (
             Query {
                 last: Some(2),
-                filter: Filter { kinds: vec!["llm_call".into()], ..Filter::default() },
+                filter: HeaderFilter { kinds: vec!["llm_call".into()], ..HeaderFilter::default() }.into(),
                 ..text("word42.")
             },
             |n| n == 1012 || n == 818,
@@ -96,8 +112,10 @@ fn a_header_filter_reads_no_payload_and_skips_segments_that_cannot_match() {
     let fixture = mixed();
     fixture.evict();
     let (log, calls) = observed(&fixture.log);
-    let rare =
-        Query { filter: Filter { agents: vec!["rare".into()], ..Filter::default() }, ..Query::default() };
+    let rare = Query {
+        filter: HeaderFilter { agents: vec!["rare".into()], ..HeaderFilter::default() }.into(),
+        ..Query::default()
+    };
     assert_eq!(history::query_links(&log.reader().unwrap(), &rare).unwrap().count(), 1);
     assert!(calls.lock().unwrap().is_empty());
 
@@ -111,13 +129,16 @@ fn a_header_filter_reads_no_payload_and_skips_segments_that_cannot_match() {
     // Without the outlines, a search would have to fetch every segment.
     assert_eq!(
         fetched(&Query {
-            filter: Filter { status: Some(Status::Error), ..Filter::default() },
+            filter: HeaderFilter { status: Some(Status::Error), ..HeaderFilter::default() }.into(),
             ..text("word")
         }),
         ["000000000600.0.cold"]
     );
     assert_eq!(
-        fetched(&Query { filter: Filter { since: Some(Time(1000)), ..Filter::default() }, ..text("word") }),
+        fetched(&Query {
+            filter: HeaderFilter { since: Some(Time(1000)), ..HeaderFilter::default() }.into(),
+            ..text("word")
+        }),
         ["000000000900.0.cold"]
     );
 }

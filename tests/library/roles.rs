@@ -12,13 +12,13 @@ use std::{
 use stepseal::{
     Error, Index, Log, Step,
     archive::ArchiveOptions,
-    audit::{self, VerifyOptions},
-    backup,
+    audit, backup,
     disk::{Access, Disk, DiskFile, FileId, OsDisk},
     error::{ArchiveError, ConsistencyError, RoleError},
     exchange, keys,
     log::{Env, Role},
     promotion::{self, PromoteOptions},
+    verify::VerifyOptions,
 };
 
 use crate::{
@@ -110,8 +110,9 @@ fn a_replaced_primary_is_a_copy_even_where_its_successor_is_out_of_sight() {
 
 #[test]
 fn only_a_mark_or_a_promotion_raises_the_format() {
-    let fixture = Fixture::with_segments(&[4]);
-    fixture.evict();
+    // Any other new log records writers, and so has format 2 from the start.
+    let fixture = Fixture::with(&stepseal::Settings { reproducible: true, ..Default::default() }, 1);
+    fixture.add(0..4).evict();
     let (copy, replica) = (backup_elsewhere(&fixture, "copy"), fixture.replica(fixture.elsewhere("replica")));
     let format = |log: &Log| {
         serde_json::from_slice::<serde_json::Value>(&fs::read(log.dir().join("log.json")).unwrap()).unwrap()["format"].clone()
@@ -218,7 +219,7 @@ fn an_audit_trusts_the_logs_that_its_policy_names_and_no_other() {
     let (fixture, other) = (Fixture::new(), Fixture::with(&Default::default(), 2));
     let audit = |trusted: &Fixture| {
         let policy = format!("log {}\nquorum none\n", trusted.log.key().unwrap()).parse().ok();
-        VerifyOptions { policy, ..VerifyOptions::default() }.audit(&fixture.log, false, None)
+        audit::check_log(&fixture.log, &VerifyOptions { policy, ..VerifyOptions::default() }, false, None)
     };
     assert!(audit(&fixture).unwrap().was_key_given);
     assert!(matches!(audit(&other), Err(Error::Verify(_))));

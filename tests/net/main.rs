@@ -9,6 +9,7 @@ mod roles;
 #[path = "../support/mod.rs"]
 mod support;
 mod witness;
+mod writers;
 
 use reqwest::blocking::RequestBuilder;
 use serde_json::Value as Json;
@@ -55,7 +56,13 @@ impl Served {
         Self::within(fixture, Limits::default())
     }
 
+    /// Serves a log that records no tokens, so that a test's own nodes are all that it has.
     fn within(fixture: Fixture, limits: Limits) -> Self {
+        stepseal::tokens::record_writers(&fixture.log, false).unwrap();
+        Self::with_writers(fixture, limits)
+    }
+
+    fn with_writers(fixture: Fixture, limits: Limits) -> Self {
         let (admin, server) = (
             token(&fixture, &[TokenRole::Admin]),
             Server::start(&fixture.log, &any_port(limits), None).unwrap(),

@@ -1,4 +1,5 @@
 use std::{fs, thread};
+use stepseal::node::HeaderFilter;
 
 use stepseal::{
     Error, Field, Service, Step,
@@ -39,7 +40,8 @@ fn a_server_answers_as_the_folder_does() {
     same(&served, |log| log.all(&api::ListEpochs {}));
     same(&served, |log| log.status());
     same(&served, |log| log.all(&api::Export::default()));
-    let of_kinds = Filter { kinds: vec!["x".into(), "y".into()], ..Filter::default() };
+    let of_kinds: Filter =
+        HeaderFilter { kinds: vec!["x".into(), "y".into()], ..HeaderFilter::default() }.into();
     same(&served, |log| log.all(&api::ListNodes { filter: of_kinds.clone(), ..Default::default() }));
     same(&served, |log| {
         log.all(&api::ListNodes { filter: only_where("output~t 19"), last: Some(7), ..Default::default() })

@@ -77,6 +77,8 @@ const REQUESTS: &[(&str, Option<&str>, &str)] = &[
     ("/v1/state?sort=page&name=p&reveal=output", None, AUDIT),
     ("/v1/bundle?run=main", None, READ),
     ("/v1/bundle?causes=b&reveal=input", None, AUDIT),
+    ("/v1/bundle?period=..", None, READ),
+    ("/v1/bundle?period=..&reveal=input", None, AUDIT),
     ("/v1/erasure/preview", Some(r#"{"what": {"containing": ["hunter"]}}"#), "admin"),
     ("/v1/hold", Some(r#"{"run": "fork of admin", "reason": "x"}"#), "admin"),
     ("/v1/hold/nodes?run=main", None, READ),
@@ -86,6 +88,7 @@ const REQUESTS: &[(&str, Option<&str>, &str)] = &[
     ("/v1/export", None, AUDIT),
     ("/v1/replica/log", None, AUDIT),
     ("/v1/replica/epochs?from=0", None, AUDIT),
+    ("/v1/replica/anchors?from=0", None, READ),
     ("/v1/replica/segment?first=0&from=0&to=99", None, AUDIT),
     ("/v1/tokens/create", Some(r#"{"roles": ["read"]}"#), "admin"),
     ("/v1/tokens", None, "admin"),
@@ -100,7 +103,7 @@ fn served() -> Served {
     let page = PageChange { path: "p".into(), text: Some(SECRET.into()), ..PageChange::default() };
     pages::write(&writer, &[page], Default::default()).unwrap();
     writer.close().unwrap();
-    Served::new(fixture)
+    Served::with_writers(fixture, Default::default())
 }
 
 #[test]

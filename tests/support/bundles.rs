@@ -60,8 +60,11 @@ pub fn with_nodes(bundle: &[u8], reader: &Reader, indexes: &[Index]) -> Vec<u8> 
         .iter()
         .flat_map(|hash| hash.0)
         .collect();
-    (parts[0], parts[3], parts[4]) =
-        (checkpoint.to_string().into(), Value::list(packed).unwrap(), Value::bytes(&hashes));
+    // The bundle's own checkpoint also carries its times.
+    if !parts[0].as_str().unwrap().starts_with(&checkpoint.to_string()) {
+        parts[0] = checkpoint.to_string().into();
+    }
+    (parts[3], parts[4]) = (Value::list(packed).unwrap(), Value::bytes(&hashes));
     join(parts)
 }
 

@@ -3,6 +3,7 @@
 
 pub mod bundles;
 pub mod erasing;
+pub mod periods;
 pub mod stored;
 pub mod tiers;
 

@@ -114,7 +114,14 @@ impl Handle {
         keys: Option<&str>,
         since: Option<&str>,
     ) -> PyResult<Bound<'py, PyDict>> {
-        let audit = || verify_options(keys, since, None)?.audit(self.service.location()?, false, None);
+        let audit = || {
+            stepseal::audit::check_log(
+                self.service.location()?,
+                &verify_options(keys, since, None)?,
+                false,
+                None,
+            )
+        };
         let audited = py.detach(audit).map_err(raised)?;
         verdict(py, &audited.basis, audited.findings(), &[])
     }

@@ -11,16 +11,17 @@ mod restore;
 
 use std::{
     ffi::OsString,
+    path::PathBuf,
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use pyo3::{create_exception, exceptions::PyException, prelude::*, types::PyDict};
+use pyo3::{create_exception, exceptions::PyException, prelude::*, pybacked::PyBackedBytes, types::PyDict};
 use stepseal::{
-    Node,
-    audit::{Basis, Findings, VerifyOptions},
+    Node, audit,
     error::{Fault, HistoryError, LookupError},
     import::Input,
-    verify::{Evidence, VerifierKey},
+    report::{self, Basis, Findings, Keep},
+    verify::{Evidence, Times, VerifierKey, VerifyOptions},
 };
 
 create_exception!(stepseal, Error, PyException, "Anything that Stepseal refuses or cannot do.");
@@ -29,6 +30,12 @@ create_exception!(stepseal, NoPageError, InputError, "There is no such page.");
 create_exception!(stepseal, NoRunError, InputError, "There is no such run.");
 create_exception!(stepseal, ReplayError, Error, "A recording cannot give what the program asks for.");
 create_exception!(stepseal, CheckError, Error, "Something is not what it claims to be.");
+create_exception!(
+    stepseal,
+    ForkError,
+    CheckError,
+    "The evidence proves that a log's key signed two histories."
+);
 create_exception!(stepseal, StorageError, Error, "The disk, the key or the server has failed.");
 
 fn raised(error: impl Into<stepseal::Error>) -> PyErr {
@@ -75,6 +82,7 @@ fn verify_options(
         keys: keys.map(VerifierKey::parse_all).transpose()?.unwrap_or_default(),
         since: since.map(str::parse::<Evidence>).transpose()?.map(|evidence| evidence.checkpoint().clone()),
         policy: policy.map(str::parse).transpose()?,
+        ..VerifyOptions::default()
     })
 }
 
@@ -88,6 +96,7 @@ fn verdict<'py>(
     report.set_item("what", basis.what)?;
     report.set_item("summary", findings.headline)?;
     report.set_item("caveats", findings.caveats.iter().map(ToString::to_string).collect::<Vec<_>>())?;
+    report.set_item("unused_keys", basis.unused_keys.iter().map(ToString::to_string).collect::<Vec<_>>())?;
     report.set_item("size", basis.size.0)?;
     report.set_item("root", basis.root.to_string())?;
     report
@@ -95,20 +104,43 @@ fn verdict<'py>(
     Ok(report)
 }
 
+/// The evidence to check: a file's contents, or its path.
+#[derive(FromPyObject)]
+enum Given {
+    Contents(PyBackedBytes),
+    Path(PathBuf),
+}
+
 #[pyfunction]
 fn verify<'py>(
     py: Python<'py>,
-    evidence: Vec<u8>,
+    evidence: Given,
     keys: &str,
     since: Option<&str>,
     policy: Option<&str>,
+    tsa_root: Option<Vec<u8>>,
 ) -> PyResult<Bound<'py, PyDict>> {
     let check = || {
-        verify_options(Some(keys), since, policy)?
-            .check(Input::bytes("the evidence", evidence).read_checkable()?)
+        let mut options = verify_options(Some(keys), since, policy)?;
+        tsa_root.iter().try_for_each(|roots| report::add_roots(&mut options.tsa_roots, roots))?;
+        let input = match evidence {
+            Given::Contents(bytes) => Input::bytes("the evidence", &*bytes),
+            Given::Path(path) => Input::open(&path)?,
+        };
+        audit::check_file(input.read_checkable()?, &options, Keep::ALL)
     };
     let proven = py.detach(check).map_err(raised)?;
-    verdict(py, &proven.basis, proven.findings(), proven.verdict.nodes())
+    let findings = proven.findings();
+    if findings.convicts {
+        return Err(ForkError::new_err(findings.headline));
+    }
+    let report = verdict(py, &proven.basis, findings, proven.verdict.nodes())?;
+    let Times { claimed, sealed, outside } = proven.dated.times;
+    report.set_item("uncovered", proven.verdict.uncovered())?;
+    for (name, time) in [("claimed", claimed), ("sealed", sealed), ("outside", outside)] {
+        report.set_item(name, time.map(|time| time.to_string()))?;
+    }
+    Ok(report)
 }
 
 #[pyfunction]
@@ -126,7 +158,7 @@ fn is_identifier(text: &str) -> bool {
 mod _native {
     #[pymodule_export]
     use super::{
-        CheckError, Error, InputError, NoPageError, NoRunError, ReplayError, StorageError,
+        CheckError, Error, ForkError, InputError, NoPageError, NoRunError, ReplayError, StorageError,
         capture::Captured,
         commit::{Commit, Wakeup},
         draft::Draft,

@@ -1,6 +1,6 @@
 use std::{
     io::{IsTerminal, stdout},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use super::{prove, snapshot};
@@ -8,23 +8,29 @@ use crate::{
     cli::{
         failure::{Failure, Outcome},
         filters::Filters,
+        notes::note,
+        operands,
         output::{Output, check_replaceable, save},
         place::Place,
     },
+    history::{Period, PeriodBound},
     node::Field,
     service::BundleOf,
-    verify::Sort,
+    verify::{self, Sort},
 };
 
-/// Write one file that proves a whole run, or a node with its causes, to whoever has the key
+/// Write one file that proves a whole run, a whole period, or a node with its causes, to whoever has the key
 #[derive(clap::Args)]
 pub struct Bundle {
     /// The run to bundle, with a proof that none of its nodes is left out
-    #[arg(required_unless_present = "causes")]
+    #[arg(required_unless_present_any = ["causes", "period"])]
     run: Option<String>,
-    /// The snapshot at which to bundle the run [default: the latest, taking one if need be]
+    /// The snapshot at which to bundle the run [default: a new one]
     #[arg(long, value_name = "SNAPSHOT", conflicts_with = "causes")]
     at: Option<String>,
+    /// Bundle every node sealed in this month or day, or in FROM..TO: dates, times, epochs or checkpoint files
+    #[arg(long, value_name = "PERIOD", conflicts_with_all = ["run", "at", "causes"])]
+    period: Option<String>,
     /// Bundle this node and all its causes, instead of a run
     #[arg(long, value_name = "NODE", conflicts_with = "run")]
     causes: Option<String>,
@@ -43,22 +49,50 @@ pub struct Bundle {
 
 impl Bundle {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        let Self { run, at, causes, path_from, reveal, output, filters } = self;
+        let Self { run, at, period, causes, path_from, reveal, output, filters } = self;
         let output = output.filter(|file| file != "-");
         if output.is_none() && stdout().is_terminal() {
             return Err(Failure::usage("a bundle is not text; name a file for it with `-o FILE`"));
         }
-        output.iter().try_for_each(|file| check_replaceable(file, b"stepseal bundle", "bundle"))?;
-        let of = match (run, causes.unwrap_or_default(), path_from) {
+        output.iter().try_for_each(|file| check_replaceable(file, verify::Bundle::is_start, "bundle"))?;
+        let of = match (run, &period, causes.unwrap_or_default(), path_from) {
             (Some(run), ..) => {
                 BundleOf::Run { snapshot: Some(snapshot::choose(place, Sort::Run, &run, at)?), run }
             }
-            (None, node, Some(from)) => BundleOf::Path { from: from.into(), to: node.into() },
-            (None, node, None) => BundleOf::Causes(node.into()),
+            (_, Some(period), ..) => BundleOf::Period(read_period(period)?),
+            (.., node, Some(from)) => BundleOf::Path { from: from.into(), to: node.into() },
+            (.., node, None) => BundleOf::Causes(node.into()),
         };
-        let bytes = place.proofs().bundle(of, &reveal, &filters.into())?;
-        prove::warn_if_guessable(place)?;
-        let Some(file) = output else { return out.bytes(&bytes) };
-        save(&file, &bytes)
+        let filter = filters.into();
+        match output {
+            Some(file) => save(&file, |write| place.proofs().write_bundle(of, &reveal, &filter, write))?,
+            None => place.proofs().write_bundle(of, &reveal, &filter, |piece| out.bytes(piece))?,
+        }
+        if period.is_some() {
+            note(
+                "It shows the header of every step in the period, of every agent: its run, kind, name, time and writer.",
+            );
+        }
+        prove::warn_if_guessable(place)
     }
+}
+
+/// Parses `FROM..TO`, in which either side may also name a file with a checkpoint.
+fn read_period(text: &str) -> Outcome<Period> {
+    // A path may have `..` in it too.
+    let is_bound = |side: &str| !side.contains("..") && side.parse::<Period>().is_ok();
+    let is_file = |side: &str| !is_bound(side) && Path::new(side).is_file();
+    let mut splits =
+        (0..text.len()).filter_map(|at| Some((text.get(..at)?, text.get(at..)?.strip_prefix("..")?)));
+    let Some((from, to)) =
+        splits.find(|&(from, to)| [from, to].into_iter().all(|side| is_bound(side) || is_file(side)))
+    else {
+        return Ok(text.parse()?);
+    };
+    let read = |side: &str, end: fn(Period) -> Option<PeriodBound>| match is_file(side) {
+        true => operands::checkpoint(side.as_ref())
+            .map(|checkpoint| Some(PeriodBound::Checkpoint(checkpoint.into()))),
+        false => Ok(end(side.parse()?)),
+    };
+    Ok(Period { from: read(from, |period| period.from)?, to: read(to, |period| period.to)? })
 }

@@ -5,6 +5,7 @@ use crate::{
     log::AgeOrOff,
     masking::Mask,
     service::Log,
+    tokens, witness,
 };
 
 /// Print or change a setting of the log
@@ -36,6 +37,18 @@ enum Setting {
         #[command(flatten)]
         who: Who,
     },
+    /// Print or set the RFC 3161 authority that dates the log's checkpoints, once in each hour in which it grows
+    Timestamp {
+        /// The authority's URL, or off for none
+        #[arg(value_name = "URL|off")]
+        url: Option<String>,
+    },
+    /// Print or set whether the server records which token wrote each node, which a verifier of format 1 cannot check
+    Writers {
+        /// Whether to record writers from now on
+        #[arg(value_parser = ["on", "off"])]
+        value: Option<String>,
+    },
     /// Print or set the location of the log's archive; changing it copies nothing
     Archive {
         /// The archive's location: a folder, or s3://BUCKET/PREFIX
@@ -62,6 +75,8 @@ impl Config {
         let archive =
             || log.archive_state().map(|archive| archive.map_or("none".into(), |archive| archive.url));
         let retention = || Ok::<_, crate::Error>(AgeOrOff(erasure::retention(&*log.reader()?)?));
+        let timestamp = || log.timestamp_url().map(|url| url.unwrap_or("off".into()));
+        let writers = || log.records_writers().map(|is_on| if is_on { "on" } else { "off" });
         match self.setting {
             Some(Setting::SealEvery { value: Some(age) }) => Ok(log.set_seal_every(age.0)?),
             Some(Setting::SealEvery { value: None }) => out.line(AgeOrOff(log.seal_every()?)),
@@ -73,6 +88,12 @@ impl Config {
                 Ok(writer.close().map(drop)?)
             }
             Some(Setting::Retain { value: None, .. }) => out.line(format_args!("{:#}", retention()?)),
+            Some(Setting::Timestamp { url: Some(url) }) => {
+                Ok(witness::set_timestamp_url(log, Some(&*url).filter(|&url| url != "off"))?)
+            }
+            Some(Setting::Timestamp { url: None }) => out.line(timestamp()?),
+            Some(Setting::Writers { value: Some(value) }) => Ok(tokens::record_writers(log, value == "on")?),
+            Some(Setting::Writers { value: None }) => out.line(writers()?),
             Some(Setting::Archive { url: Some(url), forget: true }) => Ok(archive::forget(log, &url)?),
             Some(Setting::Archive { url: Some(url), .. }) => Ok(archive::set_url(log, &url)?),
             Some(Setting::Archive { url: None, .. }) => out.line(archive()?),
@@ -85,6 +106,8 @@ impl Config {
                 out.line(format_args!("seal-every {}", AgeOrOff(log.seal_every()?)))?;
                 out.line(format_args!("compact-after {}", AgeOrOff(log.compact_after()?)))?;
                 out.line(format_args!("retain {:#}", retention()?))?;
+                out.line(format_args!("timestamp {}", timestamp()?))?;
+                out.line(format_args!("writers {}", writers()?))?;
                 out.line(format_args!("archive {}", archive()?))?;
                 archive::other_urls(log)?
                     .iter()

@@ -1,5 +1,5 @@
 use crate::{
-    cli::{failure::Outcome, output::Output, writing::announce_creation},
+    cli::{agent::AgentOption, failure::Outcome, output::Output, writing::announce_creation},
     log::{AgeOrOff, Settings},
     service::Log,
 };
@@ -22,13 +22,28 @@ pub struct Init {
     /// How long after a segment is closed writers compact it automatically
     #[arg(long, value_name = "AGE|off", default_value_t = AgeOrOff(Settings::default().compact_after))]
     compact_after: AgeOrOff,
+    #[command(flatten)]
+    agent: AgentOption,
 }
 
 impl Init {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let Self { origin, reproducible, encrypt, segment_size, compact_after: AgeOrOff(compact_after) } =
-            self;
-        log.create(&Settings { origin, reproducible, encrypt, segment_size, compact_after })?;
+        let Self {
+            origin,
+            reproducible,
+            encrypt,
+            segment_size,
+            compact_after: AgeOrOff(compact_after),
+            agent,
+        } = self;
+        log.create(&Settings {
+            origin,
+            reproducible,
+            encrypt,
+            segment_size,
+            compact_after,
+            agent_key: agent.key(log)?,
+        })?;
         announce_creation(log)?;
         out.line(log.key()?)
     }

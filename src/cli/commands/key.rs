@@ -10,11 +10,13 @@ use std::{
 
 use crate::{
     cli::{
+        agent::AgentOption,
         failure::{Failure, Outcome},
         notes::note,
         operands,
         output::Output,
         place::Place,
+        writing::announce_key,
     },
     error::Fault,
     ingest::Input,
@@ -40,6 +42,8 @@ enum Action {
         /// Refuse if the log does not extend the checkpoint in this file
         #[arg(long, value_name = "OLD_CHECKPOINT")]
         since: Option<PathBuf>,
+        #[command(flatten)]
+        agent: AgentOption,
     },
     /// Write out the secret signing key, with the last checkpoint that it signed
     Export {
@@ -69,17 +73,17 @@ impl Key {
 impl Action {
     fn run(self, log: &Log, out: &mut Output) -> Outcome {
         match self {
-            Self::Rotate { since } => {
-                let rotated =
-                    keys::rotate(log, since.as_deref().map(operands::checkpoint).transpose()?.as_ref())?;
+            Self::Rotate { since, agent } => {
+                let since = since.as_deref().map(operands::checkpoint).transpose()?;
+                let rotated = match agent.key(log)? {
+                    Some(public) => keys::rotate_to_agent(log, &public, since.as_ref())?,
+                    None => keys::rotate(log, since.as_ref())?,
+                };
                 note(format_args!(
                     "Epoch {} is signed by a new key. Give its verifier key to all who check this log.",
                     rotated.epoch.number
                 ));
-                note(format_args!(
-                    "The signing key is {}; back it up, apart from the log.",
-                    log.key_file()?.display()
-                ));
+                announce_key(log)?;
                 note(format_args!("What was signed before still verifies with {}.", rotated.old_key));
                 out.line(rotated.key)
             }

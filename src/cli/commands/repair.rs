@@ -1,5 +1,4 @@
 use crate::{
-    audit::Caveat,
     cli::{
         failure::{Failure, Outcome},
         hints::explain_lost,
@@ -9,6 +8,7 @@ use crate::{
     },
     node::counted,
     repair::{self, RepairOptions},
+    report::Caveat,
     service::Log,
 };
 

@@ -18,9 +18,12 @@ pub enum Tokens {
         /// One or more roles: append adds nodes, read sees headers, audit sees payloads too, admin does all
         #[arg(long = "role", value_name = "ROLE", required = true, value_delimiter = ',', value_parser = role())]
         roles: Vec<TokenRole>,
-        /// A label for the token, such as its owner's name
+        /// A label for the token, such as its owner's name, which the log keeps for good
         #[arg(long)]
         name: Option<String>,
+        /// Allow only steps by this agent; repeat it to allow several agents
+        #[arg(long = "agent", value_name = "NAME")]
+        agents: Vec<String>,
         #[command(flatten)]
         json: Json,
     },
@@ -45,8 +48,8 @@ fn role() -> impl TypedValueParser<Value = TokenRole> {
 impl Tokens {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         match self {
-            Self::Create { roles, name, json } => {
-                let new = place.tokens().create(&roles, name.as_deref())?;
+            Self::Create { roles, name, agents, json } => {
+                let new = place.tokens().create_for(&agents, &roles, name.as_deref())?;
                 note(format_args!("Keep this secret. `stepseal token revoke {}` ends it.", new.id));
                 if json.wanted { out.json(&new) } else { out.line(new.token) }
             }
@@ -64,7 +67,8 @@ impl Tokens {
     }
 }
 
-fn line(Token { id, roles, name, created }: &Token) -> String {
+fn line(Token { id, roles, name, agents, created }: &Token) -> String {
     let roles = roles.iter().map(|role| role.name()).collect::<Vec<_>>().join(",");
-    format!("{id}  {created:.0}  {roles:<12}  {}", name.as_deref().unwrap_or_default())
+    let limit = if agents.is_empty() { String::new() } else { format!("  (only as {})", agents.join(", ")) };
+    format!("{id}  {created:.0}  {roles:<12}  {}{limit}", name.as_deref().unwrap_or_default())
 }

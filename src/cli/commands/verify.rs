@@ -1,46 +1,46 @@
-use std::{
-    ops::Range,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use crate::{
-    audit::{Audited, Basis, Findings, PolicyEvents, Proven, VerifyOptions},
+    audit::{self, Audited, PolicyEvents},
     cli::{
-        failure::{Failure, Outcome, REPAIR_HINT},
-        operands::{self, Keys},
+        failure::{self, Failure, Outcome, REPAIR_HINT},
+        filters::HeaderFilters,
+        operands::{self, Keys, Outsiders},
         output::{Json, Output, check_replaceable, with_node_progress},
         place::Place,
-        report, verdict,
+        report,
+        verdict::{self, Nodes},
     },
     error::{Error, Fault},
+    html::Report,
     ingest::{Checkable, Input},
-    log::{DEFAULT_FOLDER, Lag, Role, layout::CONFIG},
+    log::{DEFAULT_FOLDER, Lag, Location, Role, layout::CONFIG},
     merkle::size::TreeSize,
-    node::Node,
+    node::TimeSpan,
+    report::{Basis, Findings, Proven, check_all, command_line},
     segment::Remote,
     service::Log,
-    verify::VerifierKey,
+    verify::{OutsideTime, Verdict, VerifierKey, VerifyOptions},
 };
 
 const ARCHIVE_HINT: &str = "`stepseal repair --deep --from COPY_OR_ARCHIVE` mends the log from a copy of it. If that file is \
                             in the archive, then move it aside and run `stepseal archive`.";
 
-/// Check a proof, bundle or cold file with the key alone, or audit a whole log from its stored bytes
+/// Check proofs, bundles or cold files with the key alone, or audit a whole log from its stored bytes
 #[derive(clap::Args)]
 pub struct Verify {
-    /// The proof, checkpoint, bundle, cold file (- for standard input) or log folder to verify [default: the log]
+    /// The proofs, checkpoints, bundles, cold files (- for standard input) or log folder to verify [default: the log]
     #[arg(value_name = "FILE|FOLDER")]
-    target: Option<PathBuf>,
+    targets: Vec<PathBuf>,
     #[command(flatten)]
     keys: Keys,
     /// Also check that the log extends the checkpoint in this file
     #[arg(long, value_name = "OLD_CHECKPOINT")]
     since: Option<PathBuf>,
-    /// Also demand the quorum of witnesses in this tlog-policy file, and trust the logs that it names
-    #[arg(long, value_name = "FILE")]
-    policy: Option<PathBuf>,
+    #[command(flatten)]
+    outsiders: Outsiders,
     /// Also fetch and check everything that the log has archived, evicted segments included
     #[arg(long)]
     deep: bool,
@@ -49,6 +49,11 @@ pub struct Verify {
     html: Option<PathBuf>,
     #[command(flatten)]
     json: Json,
+    #[command(flatten)]
+    filters: HeaderFilters,
+    /// Select only steps at or after this time: RFC 3339, a date or a month in UTC, or Unix seconds
+    #[arg(long, value_name = "TIME")]
+    from: Option<TimeSpan>,
 }
 
 enum Checked {
@@ -57,139 +62,159 @@ enum Checked {
 }
 
 impl Checked {
-    fn findings(&self) -> (Findings, &[Node]) {
+    fn findings(&self) -> (Findings, Option<&Verdict>) {
         match self {
-            Self::File(proven) => (proven.findings(), proven.verdict.nodes()),
-            Self::Log(audited) => (audited.findings(), &[]),
+            Self::File(proven) => (proven.findings(), Some(&proven.verdict)),
+            Self::Log(audited) => (audited.findings(), None),
         }
     }
 }
 
 impl Verify {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        #[derive(Serialize)]
-        struct Refuted<'a> {
-            verified: bool,
-            error: &'a str,
-        }
-
-        self.html.iter().try_for_each(|file| check_replaceable(file, b"<!doctype", "report"))?;
+        self.html.iter().try_for_each(|file| check_replaceable(file, Report::is_start, "report"))?;
         let options = self.options();
-        let checked = options.clone().and_then(|options| self.check(place, &options));
-        if let Some(file) = &self.html {
-            let subject =
-                self.target.as_ref().map_or_else(|| place.name(), |target| target.display().to_string());
-            let command =
-                self.command(&subject, &options.as_ref().map_or(Vec::new(), VerifyOptions::trusted_keys));
-            let written = report::write(file, &subject, &command, checked.as_ref().map(Checked::findings));
-            // A failed check matters more than a report that could not be written.
-            if checked.is_ok() { written? } else { _ = crate::cli::failure::report(written) }
+        let mut outcomes = match options.clone().and_then(|options| self.check(place, &options)) {
+            Ok(outcomes) => outcomes,
+            Err(failure) => vec![Err(failure)],
+        };
+        // What speaks against the log comes first, and decides the exit status.
+        outcomes.sort_by_key(|outcome| match outcome {
+            Err(Failure::Error { fault: Fault::Check, .. }) => 0,
+            Ok(Checked::File(proven)) if !proven.basis.verified => 1,
+            Err(_) => 2,
+            Ok(_) => 3,
+        });
+        let status = match &outcomes[0] {
+            Ok(Checked::File(proven)) if !proven.basis.verified => Err(Failure::Differs),
+            first => first.as_ref().map(drop).map_err(Clone::clone),
+        };
+        for failure in outcomes[1..].iter().filter_map(|outcome| outcome.as_ref().err()) {
+            failure::report(Err(failure.clone()));
         }
-        match (&checked, self.json.wanted) {
-            (Ok(Checked::File(proven)), true) => print_json(proven, out)?,
-            (Ok(Checked::Log(audited)), true) => print_audit_json(audited, out)?,
-            (Ok(checked), false) => verdict::print(checked.findings(), out)?,
-            // The exit status must tell of the failed check even if this cannot be printed.
-            (Err(Failure::Error { message, fault: Fault::Check }), true) => {
-                _ = out.json(&Refuted { verified: false, error: message })
-            }
-            (Err(_), _) => {}
+        let written = self.write_report(place, &options.unwrap_or_default(), &outcomes);
+        let printed =
+            outcomes.iter().enumerate().try_for_each(|(place, outcome)| self.print(outcome, place > 0, out));
+        if status.is_err() {
+            // A failed check matters more than a report or a verdict that could not be written.
+            failure::report(written);
+            return status;
         }
-        checked.map(drop)
+        written.and(printed)
     }
 
     fn options(&self) -> Outcome<VerifyOptions> {
-        let policy = self.policy.as_deref().map(operands::policy).transpose()?;
-        Ok(VerifyOptions {
-            keys: self.keys.read()?,
-            since: self.since.as_deref().map(operands::checkpoint).transpose()?,
-            policy,
-        })
+        let since = self.since.as_deref().map(operands::checkpoint).transpose()?;
+        let filter = self.filters.clone().since(self.from);
+        Ok(VerifyOptions { since, filter, ..self.outsiders.options(&self.keys)? })
     }
 
-    fn check(&self, place: &Place, options: &VerifyOptions) -> Outcome<Checked> {
-        let log = match &self.target {
-            None => place.folder()?.clone(),
-            Some(dir) if dir.join(DEFAULT_FOLDER).is_dir() && !dir.join(CONFIG).exists() => {
+    fn check(&self, place: &Place, options: &VerifyOptions) -> Outcome<Vec<Outcome<Checked>>> {
+        let log = match &self.targets[..] {
+            [] => place.folder()?.clone(),
+            [dir] if dir.join(DEFAULT_FOLDER).is_dir() && !dir.join(CONFIG).exists() => {
                 Log::at(dir.join(DEFAULT_FOLDER))
             }
-            Some(dir) if dir.join(Remote::NAMEPLATE).exists() => {
+            [dir] if dir.join(Remote::NAMEPLATE).exists() => {
                 let advice = "check it with `stepseal verify --deep` in its log, with `stepseal restore`, or one file at a time";
                 return Err(Failure::usage(format!("{} is an archive; {advice}", dir.display())));
             }
-            Some(dir) if dir.is_dir() => Log::at(dir),
-            Some(_) if self.deep => {
+            [dir] if dir.is_dir() => Log::at(dir),
+            _ if self.deep => {
                 return Err(Failure::usage("`--deep` is for a log; a file is always checked whole"));
             }
-            Some(file) => return self.check_file(file, options).map(|proven| Checked::File(proven.into())),
+            files => return self.check_files(files, options),
         };
-        let audited = with_node_progress(|progress| options.audit(&log, self.deep, Some(progress)));
+        Ok(vec![self.audit(&log, options)])
+    }
+
+    fn audit(&self, log: &Location, options: &VerifyOptions) -> Outcome<Checked> {
+        let audited =
+            with_node_progress(|progress| audit::check_log(log, options, self.deep, Some(progress)));
         let hint = if self.deep { ARCHIVE_HINT } else { REPAIR_HINT };
         audited
             .map(|audited| Checked::Log(audited.into()))
             .map_err(|error| Failure::with_hint_if_damaged(error, hint))
     }
 
-    fn check_file(&self, file: &Path, options: &VerifyOptions) -> Outcome<Proven> {
-        let read = Input::open(file)?.read_checkable()?;
-        if options.trusted_keys().is_empty() && !matches!(read, Checkable::Evidence(Err(_))) {
-            self.keys.required("a file")?;
+    fn check_files(&self, files: &[PathBuf], options: &VerifyOptions) -> Outcome<Vec<Outcome<Checked>>> {
+        let keep = if self.html.is_some() { Report::STEPS } else { verdict::LISTED };
+        let checked = |proven: Proven| Checked::File(proven.into());
+        let mut evidence = Vec::new();
+        let mut outcomes = Vec::new();
+        for file in files {
+            let read = Input::open(file).and_then(Input::read_checkable);
+            if options.trusted_keys().is_empty() && !matches!(read, Err(_) | Ok(Checkable::Evidence(Err(_))))
+            {
+                self.keys.required("a file")?;
+            }
+            match read {
+                Ok(Checkable::Evidence(read)) => evidence.push((file.display().to_string(), read)),
+                cold => outcomes.push(
+                    cold.and_then(|cold| audit::check_file(cold, options, keep))
+                        .map(checked)
+                        .map_err(|error| about(error, file)),
+                ),
+            }
         }
-        options.check(read).map_err(|error| match error {
-            Error::Verify(_) => Failure::from(error).about(file.display()),
-            _ => error.into(),
-        })
-    }
-
-    /// Returns the command line that repeats this check, with the keys written out in full.
-    fn command(&self, subject: &str, keys: &[VerifierKey]) -> Vec<String> {
-        let here = if subject.len() > 1 && subject.starts_with('-') { "./" } else { "" };
-        let mut words = vec!["stepseal".into(), "verify".into(), format!("{here}{subject}")];
-        words.extend(keys.iter().flat_map(|key| ["--key".into(), key.to_string()]));
-        for (flag, file) in [("--since", &self.since), ("--policy", &self.policy)] {
-            words.extend(file.iter().flat_map(|file| [flag.into(), file.display().to_string()]));
+        for outcome in check_all(evidence, options, keep) {
+            outcomes.push(
+                outcome.result.map(checked).map_err(|error| Failure::from(error).about(outcome.subject)),
+            );
         }
-        words.extend(self.deep.then(|| "--deep".into()));
-        words
+        Ok(outcomes)
+    }
+
+    fn print(&self, outcome: &Outcome<Checked>, follows: bool, out: &mut Output) -> Outcome {
+        #[derive(Serialize)]
+        struct Refuted<'a> {
+            verified: bool,
+            error: &'a str,
+        }
+        match (outcome, self.json.wanted) {
+            (Ok(Checked::File(proven)), true) => verdict::print_json(proven, out),
+            (Ok(Checked::Log(audited)), true) => print_audit_json(audited, out),
+            (Ok(checked), false) if follows => {
+                out.line("").and_then(|()| verdict::print(checked.findings(), out))
+            }
+            (Ok(checked), false) => verdict::print(checked.findings(), out),
+            (Err(Failure::Error { message, fault: Fault::Check }), true) => {
+                out.json(&Refuted { verified: false, error: message })
+            }
+            (Err(_), _) => Ok(()),
+        }
+    }
+
+    fn write_report(&self, place: &Place, options: &VerifyOptions, outcomes: &[Outcome<Checked>]) -> Outcome {
+        let Some(file) = &self.html else { return Ok(()) };
+        let name = |file: &PathBuf| file.display().to_string();
+        let targets = if self.targets.is_empty() {
+            vec![place.name()]
+        } else {
+            self.targets.iter().map(name).collect()
+        };
+        let since = self.since.iter().map(|file| ("--since", name(file)));
+        let policy = self.outsiders.policy.iter().map(|file| ("--policy", name(file)));
+        let roots = self.outsiders.tsa_root.iter().map(|file| ("--tsa-root", name(file)));
+        let command = command_line(&targets, options, since.chain(policy).chain(roots))
+            + if self.deep { " --deep" } else { "" };
+        let findings = outcomes.iter().map(|outcome| outcome.as_ref().map(Checked::findings)).collect();
+        report::write(file, &targets.join(", "), &command, findings)
     }
 }
 
-/// The range of one segment's nodes, in the JSON output.
-#[derive(Serialize)]
-struct Nodes {
-    first_index: u64,
-    last_index: u64,
-}
-
-impl From<&Range<u64>> for Nodes {
-    fn from(nodes: &Range<u64>) -> Self {
-        Self { first_index: nodes.start, last_index: nodes.end - 1 }
+/// Converts an error in checking a cold file. Damage names its file already.
+fn about(error: Error, file: &Path) -> Failure {
+    match error {
+        Error::Verify(_) => Failure::from(error).about(file.display()),
+        _ => error.into(),
     }
 }
 
-fn print_json(Proven { basis, verdict, segment }: &Proven, out: &mut Output) -> Outcome {
-    #[derive(Serialize)]
-    struct Report<'a> {
-        #[serde(flatten)]
-        basis: &'a Basis,
-        #[serde(flatten)]
-        nodes: Nodes,
-        erased: u64,
-        locked: bool,
-    }
-
-    match segment {
-        Some(proven) => out.json(&Report {
-            basis,
-            nodes: Nodes::from(&proven.nodes),
-            erased: proven.erased,
-            locked: proven.is_locked,
-        }),
-        None => verdict::print_json(basis, verdict, out),
-    }
-}
-
-fn print_audit_json(Audited { basis, audit, was_key_given, .. }: &Audited, out: &mut Output) -> Outcome {
+fn print_audit_json(
+    Audited { basis, audit, was_key_given, timestamp, .. }: &Audited,
+    out: &mut Output,
+) -> Outcome {
     #[derive(Serialize)]
     struct Report<'a> {
         #[serde(flatten)]
@@ -210,6 +235,8 @@ fn print_audit_json(Audited { basis, audit, was_key_given, .. }: &Audited, out: 
         outdated: &'a [String],
         locked: bool,
         edited_settings: bool,
+        timestamped_nodes: Option<TreeSize>,
+        timestamp: Option<&'a OutsideTime>,
         #[serde(flatten)]
         events: &'a PolicyEvents,
     }
@@ -232,6 +259,8 @@ fn print_audit_json(Audited { basis, audit, was_key_given, .. }: &Audited, out: 
         outdated: &audit.outdated,
         locked: audit.is_locked,
         edited_settings: audit.has_edited_settings,
+        timestamped_nodes: timestamp.as_ref().map(|(size, _)| *size),
+        timestamp: timestamp.as_ref().map(|(_, time)| time),
         events: &audit.events,
     })
 }

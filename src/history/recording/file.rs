@@ -3,10 +3,11 @@
 use foldhash::HashSet;
 
 use crate::{
-    error::{InputError, LookupError, Result},
-    ingest::{Input, input::unreadable, split::Splitter},
+    error::{Error, InputError, LookupError, Result},
+    ingest::{Checkable, Input, input::unreadable, split::Splitter},
     node::{Node, NodeId, invalid::Invalid, parse::StepReader},
-    verify::Evidence,
+    report,
+    verify::VerifyOptions,
 };
 
 const CHUNK_BYTES: usize = 1 << 20;
@@ -21,14 +22,14 @@ impl NodeFile {
         if !input.is_bundle()? {
             return read_export(input).map(Self);
         }
-        let name = input.name().to_owned();
-        match Evidence::from_bytes(&input.read_bundle()?)? {
-            Evidence::Bundle(bundle) => Ok(Self(bundle.unverified_nodes()?)),
-            _ => {
-                Err(InputError::NotAnExport { name, line: 1, cause: "it is another kind of evidence".into() }
-                    .into())
-            }
+        let mut nodes = Vec::new();
+        if let Checkable::Evidence(bundle) = input.read_checkable()? {
+            report::each_node(vec![bundle?], &VerifyOptions::default(), |dated| {
+                nodes.push(dated.node);
+                Ok::<_, Error>(())
+            })?;
         }
+        Ok(Self(nodes))
     }
 
     /// Returns a run's nodes and, with `inherited`, those of their causes that the file has, oldest first. It fails if the file has no

@@ -17,12 +17,14 @@ use crate::{
         Affected, Damage, Position,
         fields::{checked, take, with_checksum},
     },
-    verify::{Checkpoint, VerifierKey, carried::epoch_message},
+    verify::{
+        Checkpoint, VerifierKey,
+        carried::epoch_message,
+        time::epoch::{FIELD_BYTES, SIGNED_BYTES},
+    },
 };
 
 pub(crate) const RECORD_BYTES: u64 = 236;
-/// The length of the fields that come before an epoch record's second signature.
-const FIELD_BYTES: usize = 168;
 
 /// An epoch: one sealing of the log, with its number, its time and the checkpoint that it signed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,17 +59,17 @@ impl EpochRecord {
         previous: Option<&Self>,
         end: Position,
         root: Hash,
-    ) -> Self {
+    ) -> Result<Self> {
         let number = previous.map_or(0, |previous| previous.number + 1);
         let time = (folder.env.clock)();
         let log = folder.config.fixed_settings();
-        let tree_signature = key.sign_tree(TreeSize(end.size), root);
+        let tree_signature = key.sign_tree(&folder.env, TreeSize(end.size), root)?;
         let counts = [number.to_le_bytes(), time.0.to_le_bytes()].concat();
         let key_bytes = key.public.bytes();
         let fields = [&counts[..], &end.encode(), &root.0, key_bytes, &tree_signature].concat();
-        let signature = key.sign(&epoch_message(&log.id.0, &digest(&log, previous, &fields)));
+        let signature = key.sign(&folder.env, &epoch_message(&log.id.0, &digest(&log, previous, &fields)))?;
         let record = with_checksum(&[&log.id.0], [&fields[..], &signature].concat());
-        Self { number, time, end, root, key: key.public.clone(), tree_signature, record }
+        Ok(Self { number, time, end, root, key: key.public.clone(), tree_signature, record })
     }
 
     /// Decodes the record of epoch `number`, or returns `None` if the record is not intact.
@@ -104,7 +106,7 @@ impl EpochRecord {
 
     /// Returns whether the key that this record names signed it, as the successor of `previous` in this log.
     pub fn is_signed(&self, log: &FixedSettings, previous: Option<&Self>) -> bool {
-        let (fields, signature) = self.record[..FIELD_BYTES + 64].split_at(FIELD_BYTES);
+        let (fields, signature) = self.record[..SIGNED_BYTES].split_at(FIELD_BYTES);
         (previous.is_some() || self.key == log.key)
             && self.checkpoint().verify(&self.key).is_ok()
             && self.key.signed(&epoch_message(&log.id.0, &digest(log, previous, fields)), signature)
@@ -115,11 +117,8 @@ impl EpochRecord {
 /// room. The digest includes the previous record, so the last epoch's key vouches for every earlier epoch, whichever
 /// key signed that epoch.
 fn digest(log: &FixedSettings, previous: Option<&EpochRecord>, fields: &[u8]) -> [u8; 32] {
-    let reproducible = [log.reproducible.into()];
-    let segment_size = log.segment_size.to_le_bytes();
     let previous = previous.map_or(&[][..], |previous| &previous.record);
-    let encryption = log.encryption.as_ref().map_or(&[][..], |check| &check.0);
-    Sha256::digest([&reproducible[..], &segment_size, encryption, previous, fields].concat()).into()
+    Sha256::digest([&log.signed_bytes(), previous, fields].concat()).into()
 }
 
 pub(crate) struct Epochs {
@@ -167,7 +166,7 @@ impl Epochs {
 
     pub fn voucher_of(&self, epoch: &EpochRecord) -> Result<[u8; 96]> {
         let previous = epoch.number.checked_sub(1).map(|number| self.get(number)).transpose()?;
-        let (fields, signature) = epoch.record[..FIELD_BYTES + 64].split_at(FIELD_BYTES);
+        let (fields, signature) = epoch.record[..SIGNED_BYTES].split_at(FIELD_BYTES);
         Ok([&digest(&self.log, previous.as_ref(), fields), signature]
             .concat()
             .try_into()
@@ -183,6 +182,17 @@ impl Epochs {
             return Err(LookupError::NoEpoch { asked: number, latest: self.last.number }.into());
         }
         read(&self.file, &self.log, number)
+    }
+
+    /// Returns the record before that of epoch `number`, if there is one, and then that record without its checksum. With
+    /// the log's settings before them, these are the bytes that the epoch's signature covers, and that signature.
+    pub fn signed_bytes(&self, number: u64) -> Result<Vec<u8>> {
+        let previous = number.checked_sub(1).map(|previous| self.get(previous)).transpose()?;
+        Ok([
+            previous.as_ref().map_or(&[][..], |previous| &previous.record),
+            &self.get(number)?.record[..SIGNED_BYTES],
+        ]
+        .concat())
     }
 
     pub fn check_signed(&self, number: u64) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::{
     log::index::entry::{Name, Starts},
     node::{
         Header, Node, Step,
-        header::{ADOPTION, adopted_by, source_in},
+        header::{ADOPTION, adopted_by, source_in, source_name},
     },
     segment::{Affected, Depth, Frame, Head, Source},
 };
@@ -125,14 +125,7 @@ impl View {
     fn name_at(&self, first: u64) -> Result<Option<String>> {
         let frame = self.frame(first, Depth::Heads)?;
         let head = frame.head(first)?;
-        Ok(source_in(head.names.run).filter(|_| head.source == Source::LOCAL).map(|(log, name)| {
-            let [log, name] = [log, name].map(String::from_utf8_lossy);
-            if head.names.run.starts_with(self.folder.own_run.as_bytes()) {
-                name.into()
-            } else {
-                format!("{log:.8}.{name}")
-            }
-        }))
+        Ok(source_name(head.names.run, &self.folder.own_run).filter(|_| head.source == Source::LOCAL))
     }
 
     #[inline]

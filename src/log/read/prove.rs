@@ -57,7 +57,10 @@ impl FolderReader {
 
     /// Returns an erasure record with its inclusion proof under the checkpoint `at`.
     pub(crate) fn carry(&self, record: Index, at: &Checkpoint, voucher: [u8; 96]) -> Result<Carried> {
-        Ok(Carried { proof: self.prove_node(record, &[], at)?.0.to_string(), voucher: voucher.into() })
+        Ok(Carried {
+            proof: self.prove_node(record, &[], &at.without_times())?.0.to_string(),
+            voucher: voucher.into(),
+        })
     }
 
     /// Returns each of these erasure records that the checkpoint `at` covers, with its inclusion proof.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::sender::Sender;
 use crate::{
     error::Result,
     log::{env::Env, folder::Folder},
@@ -28,6 +29,8 @@ pub(crate) struct Batch {
     has_records: bool,
     /// Whether any step is a copied node with an erased payload.
     pub has_erased: bool,
+    /// Whether any step has a writer.
+    pub has_writers: bool,
 }
 
 struct EncodedStep {
@@ -64,6 +67,7 @@ pub(crate) struct BatchBuilder<'a> {
     is_reproducible: bool,
     is_encrypted: bool,
     pub masks: Arc<Masks>,
+    sender: Option<&'a Sender>,
     batch: Batch,
 }
 
@@ -82,11 +86,24 @@ impl<'a> BatchBuilder<'a> {
     /// Returns a builder that applies no log's settings or masking rules, for steps that are sent to a server.
     pub fn plain(env: &'a Env, expected_bytes: usize) -> Self {
         let batch = Batch { bytes: Vec::with_capacity(expected_bytes), ..Batch::default() };
-        Self { env, is_reproducible: false, is_encrypted: false, masks: Arc::default(), batch }
+        Self { env, is_reproducible: false, is_encrypted: false, masks: Arc::default(), sender: None, batch }
+    }
+
+    /// Returns a builder that treats every step as sent by `sender`, if there is one.
+    pub fn sent_by(self, sender: Option<&'a Sender>) -> Self {
+        Self { sender, ..self }
     }
 
     #[inline]
     pub fn push(&mut self, step: &Step<'_>) -> Result<(), Invalid> {
+        match self.sender {
+            Some(sender) => self.push_admitted(&sender.admit(step)?),
+            None => self.push_admitted(step),
+        }
+    }
+
+    #[inline]
+    fn push_admitted(&mut self, step: &Step<'_>) -> Result<(), Invalid> {
         step.check()?;
         if self.masks.is_empty() || step.precondition == Precondition::Own {
             return self.encode(step, false);
@@ -103,6 +120,7 @@ impl<'a> BatchBuilder<'a> {
     fn encode(&mut self, step: &Step<'_>, matches_mask: bool) -> Result<(), Invalid> {
         self.batch.has_records |= step.header.is_record();
         self.batch.has_erased |= step.remains.is_some();
+        self.batch.has_writers |= step.header.writer.is_some();
         let is_copy = step.is_copy();
         let reproducible = self.is_reproducible;
         let Batch { bytes, encoded_steps, claimed_ids, .. } = &mut self.batch;

@@ -56,6 +56,8 @@ pub(crate) struct Engine {
     pub set_aside: Vec<SetAside>,
     buffer: Vec<u8>,
     small_commits: u32,
+    /// Whether `log.json` is known to say that the log may have nodes with writers.
+    has_declared_writers: bool,
 }
 
 struct OpenFiles {
@@ -87,6 +89,7 @@ impl Engine {
             set_aside: Vec::new(),
             buffer: Vec::new(),
             small_commits: 0,
+            has_declared_writers: false,
         };
         folder.record_place()?;
         engine.locked(|_| folder.ensure_spare_config())?;
@@ -156,9 +159,23 @@ impl Engine {
         })?;
         if !commit.is_empty() {
             self.view.healing(|view| self.signer.record_as_primary(view))?;
+            if requests.iter().flat_map(|request| &request.batches).any(|batch| batch.has_writers) {
+                self.declare_writers()?;
+            }
             self.append(commit.into(), end)?;
         }
         Ok(outcomes)
+    }
+
+    /// Makes `log.json` declare format 2 before the log gets a node with a writer, which a reader of format 1 would take
+    /// for damage.
+    fn declare_writers(&mut self) -> Result<()> {
+        let folder = &self.view.folder;
+        if !self.has_declared_writers && folder.current_config()?.writers.is_none() {
+            folder.change_locked_config(|config| config.writers = Some(false))?;
+        }
+        self.has_declared_writers = true;
+        Ok(())
     }
 
     /// Signs a new epoch if there are unsealed nodes, writes the in-memory index to a file, and closes the active
@@ -188,7 +205,7 @@ impl Engine {
             }
             engine.end_epoch()?;
             let root = engine.view.healing(|view| view.proven_root(size))?;
-            Ok(engine.signer.key().checkpoint(size, root))
+            engine.signer.key().checkpoint(&engine.view.folder.env, size, root)
         })
     }
 
@@ -369,7 +386,7 @@ impl Engine {
                 Some(&last),
                 view.extent.end,
                 view.latest_root(),
-            );
+            )?;
             let file = view.folder.files.open(&view.folder.path(EPOCHS), Access::Write)?;
             self.writing(|engine| {
                 file.write(sealed.number * RECORD_BYTES, &sealed.record)?;

@@ -6,6 +6,7 @@ mod group_commit;
 mod idempotency;
 pub(crate) mod pending;
 pub(crate) mod records;
+pub(crate) mod sender;
 pub(crate) mod sequencer;
 mod shared_engine;
 pub(crate) mod signer;

@@ -83,7 +83,11 @@ impl Signer {
         }
         // If the last checkpoint is gone, the whole key folder may be, and then the error should say so.
         if text.is_none() || self.key.as_ref().is_none_or(|key| key.public != public) {
-            self.key = keys.secret(&public)?;
+            let key = keys.secret(&public)?;
+            if let Some(key) = key.as_ref().filter(|_| !self.may_lack_key) {
+                key.check_available(&folder.env)?;
+            }
+            self.key = key;
         }
         match (&self.key, &text) {
             (None, _) if !self.may_lack_key => return Err(KeyError::Missing(keys.key_path(&public)).into()),
@@ -113,7 +117,8 @@ impl Signer {
     pub fn commit_to(&mut self, view: &View) -> Result<()> {
         let _lock = self.primary.keys().lock()?;
         self.check(view)?;
-        let checkpoint = self.key().checkpoint(TreeSize(view.size()), view.latest_root());
+        let checkpoint =
+            self.key().checkpoint(&view.folder.env, TreeSize(view.size()), view.latest_root())?;
         self.extended = Some(self.primary.keys().remember(&checkpoint)?);
         Ok(())
     }

@@ -15,6 +15,7 @@ use super::{
     engine::Engine,
     group_commit::CommitQueue,
     pending::Pending,
+    sender::Sender,
     sequencer::{CommitOutcome, CommitRequest, OnRefusal, Receipt},
     shared_engine::SharedEngine,
 };
@@ -45,7 +46,9 @@ pub struct FolderWriter {
     /// The number of commits that had been attempted when this writer was last closed.
     closed_at: AtomicU64,
     /// A cached reader, for operations that read before they append. A new reader would index the newest nodes again.
-    reader: Mutex<Option<FolderReader>>,
+    reader: Arc<Mutex<Option<FolderReader>>>,
+    /// The sender of this handle's steps, if it only borrows another writer for one request to a server.
+    sender: Option<Sender>,
 }
 
 impl FolderWriter {
@@ -56,8 +59,26 @@ impl FolderWriter {
             queue: Arc::new(CommitQueue::new(engine.clone())),
             engine,
             closed_at: AtomicU64::new(u64::MAX),
-            reader: Mutex::default(),
+            reader: Arc::default(),
+            sender: None,
         })
+    }
+
+    /// Returns a handle that appends through this writer on behalf of `sender`. Dropping it seals nothing.
+    pub(crate) fn on_behalf_of(&self, sender: Sender) -> Self {
+        Self {
+            folder: self.folder.clone(),
+            engine: self.engine.clone(),
+            queue: self.queue.clone(),
+            closed_at: AtomicU64::new(u64::MAX),
+            reader: self.reader.clone(),
+            sender: Some(sender),
+        }
+    }
+
+    /// Returns a builder for a batch of this handle's steps.
+    pub(crate) fn batch(&self, expected_bytes: usize) -> Result<BatchBuilder<'_>> {
+        Ok(BatchBuilder::new(&self.folder, expected_bytes)?.sent_by(self.sender.as_ref()))
     }
 
     /// Appends one step, and returns its receipt once it is on the disk. It fails if the step is invalid or refused,
@@ -105,13 +126,13 @@ impl FolderWriter {
 
     fn prepare<'a>(&self, steps: impl IntoIterator<Item = Step<'a>>) -> Result<CommitRequest> {
         let mut batches = Vec::new();
-        let mut batch = BatchBuilder::new(&self.folder, 0)?;
+        let mut batch = self.batch(0)?;
         for (position, step) in steps.into_iter().enumerate() {
             if position == COMMIT_NODES {
                 return Err(Error::Refused { position, refusal: Refusal::CommitTooLarge });
             }
             if batch.bytes() >= BATCH_BYTES as u64 {
-                let next = BatchBuilder::new(&self.folder, BATCH_BYTES)?;
+                let next = self.batch(BATCH_BYTES)?;
                 batches.push(mem::replace(&mut batch, next).finish());
             }
             batch.push(&step)?;
@@ -217,7 +238,7 @@ impl FolderWriter {
 
 impl Drop for FolderWriter {
     fn drop(&mut self) {
-        if thread::panicking() {
+        if thread::panicking() || self.sender.is_some() {
             return;
         }
         self.queue.drain();

@@ -40,7 +40,7 @@ impl Builder {
         Self { out: ByteBuf::with_capacity(bytes), ..Self::default() }
     }
 
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     pub fn sorting() -> Self {
         Self { sort_keys: true, ..Self::default() }
     }
@@ -49,7 +49,7 @@ impl Builder {
         self.out.as_slice()
     }
 
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     pub fn clear(&mut self) {
         self.out.as_mut_vec().clear();
         self.entries.clear();

@@ -11,7 +11,7 @@ use super::{
     stored,
 };
 
-#[cfg(feature = "store")]
+#[cfg(feature = "report")]
 use super::json_in;
 use crate::node::{invalid::Invalid, limits};
 
@@ -19,12 +19,12 @@ impl Value<'static> {
     /// Parses one JSON value, which may hold `NaN` and `Infinity` as Python writes them. It fails if the text is not
     /// exactly one JSON value, is nested more deeply than [`limits::NESTING`], or has a float that is too large for 64
     /// bits.
-    #[cfg(feature = "store")]
+    #[cfg(feature = "report")]
     pub fn from_json(text: &str) -> Result<Self, Invalid> {
         Self::from_json_bytes(text.as_bytes())
     }
 
-    #[cfg(feature = "store")]
+    #[cfg(feature = "report")]
     pub(crate) fn from_json_bytes(text: &[u8]) -> Result<Self, Invalid> {
         let mut builder = Builder::default();
         let (text, _) = json_in::mend_half_characters(text);
@@ -92,6 +92,7 @@ impl Value<'static> {
 
     /// Creates a value from bytes that are already in stored form. It fails if the bytes are not the canonical encoding
     /// of one value.
+    #[cfg(feature = "cold")]
     pub(crate) fn from_stored(bytes: &[u8]) -> Result<Self, Invalid> {
         stored::check(bytes).map(|()| Self(bytes.to_vec().into()))
     }
@@ -99,31 +100,31 @@ impl Value<'static> {
 
 impl<'a> Value<'a> {
     /// Parses JSON that is embedded in text. Returns `None` unless the value is text that holds a JSON list or map.
-    #[cfg(feature = "store")]
+    #[cfg(feature = "report")]
     pub fn opened(&self) -> Option<Value<'static>> {
         Value::from_json(self.as_str().filter(|text| text.trim_start().starts_with(['{', '[']))?).ok()
     }
 
     /// Returns whether the two values are equal, ignoring the order of map keys.
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     pub fn is_same(&self, other: &Value<'_>) -> bool {
         self.0 == other.0 || self.0.len() == other.0.len() && self.sorted() == other.sorted()
     }
 
     /// Returns a hash of the value that does not depend on the order of map keys.
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     pub(crate) fn digest(&self) -> [u8; 32] {
         blake3::hash(self.sorted().as_ref().unwrap_or(self).as_msgpack()).into()
     }
 
     /// Fails if the value is nested more deeply than the limit, as a value that was assembled from other values can be.
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     pub(crate) fn check_nesting(&self) -> Result<(), Invalid> {
         Value::from_msgpack(&self.0).map(drop)
     }
 
     /// Returns the value with the keys of every map in ascending order. It fails if the value is nested too deeply.
-    #[cfg(feature = "store")]
+    #[cfg(feature = "cold")]
     pub(crate) fn sorted(&self) -> Result<Value<'static>, Invalid> {
         let mut builder = Builder::sorting();
         msgpack_in::copy(&mut &*self.0, &mut builder, limits::NESTING, Markers::AreMaps)?;

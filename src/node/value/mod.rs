@@ -3,10 +3,10 @@
 pub(crate) mod builder;
 mod construct;
 mod convert;
-#[cfg(feature = "store")]
+#[cfg(feature = "report")]
 pub(crate) mod json_in;
 pub(crate) mod json_out;
-#[cfg(feature = "store")]
+#[cfg(feature = "report")]
 mod json_text;
 pub(crate) mod msgpack_in;
 mod nested;

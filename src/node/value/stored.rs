@@ -25,13 +25,17 @@ fn check_by_writing(bytes: &[u8]) -> Result<(), Invalid> {
 }
 
 /// Scans the first value, as the fast path of [`check`], and returns the bytes after it. Returns `None` if that value
-/// is not canonically encoded, or holds raw bytes, a NaN, or an uncommon size or number.
+/// is not canonically encoded, or holds a NaN or an uncommon size or number.
 #[inline(always)]
 fn after_usual(bytes: &[u8], room: usize) -> Option<&[u8]> {
     let (length, rest) = match *bytes {
         [marker @ 0xa0..=0xbf, ref rest @ ..] => (usize::from(marker & 0x1f), rest),
         [0xd9, length @ 32..=255, ref rest @ ..] => (length.into(), rest),
         [0xda, high @ 1..=255, low, ref rest @ ..] => (u16::from_be_bytes([high, low]).into(), rest),
+        [0xc4, length, ref rest @ ..] => return rest.get(length.into()..),
+        [0xc5, high @ 1..=255, low, ref rest @ ..] => {
+            return rest.get(u16::from_be_bytes([high, low]).into()..);
+        }
         [0x00..=0x7f | 0xe0..=0xff | 0xc0 | 0xc2 | 0xc3, ref rest @ ..]
         | [0xcc, 128..=255, ref rest @ ..]
         | [0xcd, 1..=255, _, ref rest @ ..] => return Some(rest),
@@ -85,7 +89,7 @@ fn after_map(mut rest: &[u8], count: usize, room: usize) -> Option<&[u8]> {
     Some(rest)
 }
 
-#[cfg(all(test, feature = "store"))]
+#[cfg(all(test, feature = "cold"))]
 mod tests {
     use super::*;
     use crate::Value;

@@ -126,17 +126,17 @@ impl Identity {
         self.superseded + self.erasures.len() as u64
     }
 
-    /// Returns the header of the cold file or of its stub, which declares the oldest format that can describe it.
-    pub(super) fn header(&self, is_stub: bool) -> Vec<u8> {
-        header(is_stub, if self.superseded > 0 { 2 } else { 1 })
-    }
-
     pub fn nodes(&self) -> Range<u64> {
         self.first..self.checkpoint.size().0
     }
 }
 
 impl Directory {
+    /// Returns the header of the cold file or of its stub, which declares the oldest format that can describe it.
+    pub fn header(&self, is_stub: bool) -> Vec<u8> {
+        header(is_stub, if self.identity.superseded > 0 || self.outline.has_writers { 2 } else { 1 })
+    }
+
     pub fn stream_bytes(&self, stream: Stream) -> u64 {
         let end = self.boundaries.last().copied().unwrap_or_default();
         match stream {

@@ -10,10 +10,10 @@ use std::{
 };
 
 use bytes::Bytes;
-use zstd::zstd_safe;
 
 use super::{
     cache::FrameCache,
+    decompress::decompress,
     directory::{Directory, HEADER_BYTES, HEADER_START, Identity, Packed, Stream, TRAILER_BYTES, header},
 };
 use crate::{
@@ -94,7 +94,7 @@ impl Cold {
         let start = size.checked_sub(length.into()).unwrap_or(size);
         let directory = Directory::decode(&file.read(start, (size - start) as usize)?, is_stub)
             .ok_or_else(|| damage(start, "its directory is damaged, or it is cut short"))?;
-        if found != directory.identity.header(is_stub) {
+        if found != directory.header(is_stub) {
             return Err(damage(0, "its header is damaged"));
         }
         let Identity { log, first, encryption, .. } = directory.identity;
@@ -290,13 +290,8 @@ impl Cold {
                 packed = cipher.open(&[], &packed).ok_or_else(damage)?.into();
             }
             let length = (self.directory.stream_bytes(stream) - start).min(stream.frame_bytes()) as usize;
-            // zstd would pass over bytes that are hidden after the frame.
-            let is_one_frame = zstd_safe::find_frame_compressed_size(&packed) == Ok(packed.len())
-                && zstd_safe::get_frame_content_size(&packed).ok().flatten() == Some(length as u64);
-            match zstd::bulk::decompress(&packed, length) {
-                Ok(bytes) if is_one_frame => Ok(bytes.into()),
-                _ => Err(self.damage_at(stream, start, self.nodes(), "a frame does not decompress")),
-            }
+            let damage = || self.damage_at(stream, start, self.nodes(), "a frame does not decompress");
+            decompress(&packed, length).map(Bytes::from).ok_or_else(damage)
         })
     }
 

@@ -2,6 +2,8 @@
 
 mod cache;
 mod check;
+mod decompress;
+#[cfg(feature = "store")]
 mod dedup;
 mod directory;
 mod erased;
@@ -9,7 +11,9 @@ mod file;
 mod limits;
 mod load;
 mod pieces;
+#[cfg(feature = "store")]
 pub(crate) mod segment;
+#[cfg(feature = "store")]
 mod write;
 
 pub(crate) use cache::FrameCache;
@@ -19,4 +23,5 @@ pub(crate) use check::Checked;
 pub(crate) use check::second_root;
 pub(crate) use directory::{HEADER_BYTES, Identity};
 pub(crate) use file::{Cold, is_cold};
+#[cfg(feature = "store")]
 pub(crate) use write::write;

@@ -1,5 +1,6 @@
 //! Writing a cold file, and a stub from a cold file. Without encryption, the same nodes always give the same bytes.
 
+use super::directory::HEADER_BYTES;
 use std::collections::{BTreeMap, VecDeque, btree_map::Entry};
 
 use bytes::Bytes;
@@ -56,7 +57,8 @@ pub(crate) fn write<E: From<Error> + Send>(
         }
         splitter.full.pop_front().map(Ok)
     });
-    let mut out = Output::new(file, &identity.header(false))?;
+    // The format depends on the nodes, so the header is filled in last.
+    let mut out = Output::new(file, &[0; HEADER_BYTES])?;
     try_each_in_order(
         chunks,
         |chunk: Result<Chunk, E>| chunk.map(|chunk| (chunk.stream, pack(&chunk.bytes, chunk.level))),
@@ -70,6 +72,7 @@ pub(crate) fn write<E: From<Error> + Send>(
     let outside = splitter.outside.len() as u64;
     let Splitter { outline, boundaries, .. } = splitter;
     let directory = Directory { identity, hot_bytes, outside, outline, boundaries, frames: out.frames };
+    file.write(0, &directory.header(false)).map_err(Error::from)?;
     Ok(file.write(out.written, &directory.encode()).map_err(Error::from)?)
 }
 
@@ -103,7 +106,7 @@ impl Checked {
     /// Writes the cold file's stub: the heads, ids and directory, which let lookups, appends and the tree work without
     /// the cold file. It fails if the heads cannot be read or `file` cannot be written.
     pub fn write_stub(&self, file: &File) -> Result<(), Error> {
-        let mut out = Output::new(file, &self.cold.identity().header(true))?;
+        let mut out = Output::new(file, &self.cold.directory.header(true))?;
         for number in 0..self.cold.streams[Stream::Heads as usize].len() as u64 {
             out.put(Stream::Heads, &self.cold.packed(Stream::Heads, number)?)?;
         }

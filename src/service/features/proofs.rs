@@ -2,12 +2,13 @@
 
 use crate::{
     api::{
+        bundles::GetBundle,
         call::Answers,
         proofs::{GetCheckpoint, ProveNode, ProveSince},
-        snapshots::{GetBundle, ProveState},
+        snapshots::ProveState,
     },
-    error::Result,
-    history::Filter,
+    error::{Error, Result},
+    history::{Filter, Period, PeriodBound},
     merkle::TreeSize,
     node::{Field, NodeRef},
     service::backend::Backend,
@@ -32,7 +33,7 @@ impl ProofTarget {
     fn text(&self) -> String {
         match self {
             Self::Epoch(number) => number.to_string(),
-            Self::Checkpoint(checkpoint) => checkpoint.to_string(),
+            Self::Checkpoint(checkpoint) => checkpoint.without_times().to_string(),
         }
     }
 }
@@ -44,9 +45,11 @@ pub enum BundleOf {
     Run {
         /// The name of the run to bundle.
         run: String,
-        /// The snapshot as of which the run is taken. By default it is the latest.
+        /// The snapshot as of which the run is taken. By default it is a new one.
         snapshot: Option<String>,
     },
+    /// Every node that was sealed in a period, with the proof that none is missing.
+    Period(Period),
     /// A node and all its causes.
     Causes(NodeRef),
     /// Two nodes, with the proof that one led to the other.
@@ -92,7 +95,10 @@ impl Proofs<'_> {
     /// Proves that the log extends the checkpoint `old`. Without `at`, the proof is against a checkpoint that covers
     /// every node or, in a copy or a replica, the latest one. It fails if the log does not extend `old`.
     pub fn consistency(&self, old: &Checkpoint, at: Option<&ProofTarget>) -> Result<ConsistencyProof> {
-        Ok(self.0.one(&ProveSince { since: old.to_string(), at: at.map(ProofTarget::text) })?.parse()?)
+        Ok(self
+            .0
+            .one(&ProveSince { since: old.without_times().to_string(), at: at.map(ProofTarget::text) })?
+            .parse()?)
     }
 
     /// Proves what a run, tag or page was at a snapshot, or that there was none. It chooses the snapshot, and fails,
@@ -112,13 +118,47 @@ impl Proofs<'_> {
     /// Returns the bytes of a bundle file, which shows the payloads in `reveal` of the nodes that pass `filter`. It
     /// fails if the filter lets no node pass, or if the bundle would be too large.
     pub fn bundle(&self, of: BundleOf, reveal: &[Field], filter: &Filter) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.write_bundle(of, reveal, filter, |piece| {
+            bytes.extend_from_slice(piece);
+            Ok::<_, Error>(())
+        })?;
+        Ok(bytes)
+    }
+
+    /// Makes a bundle as [`Self::bundle`] does, and passes its bytes to `write` in pieces, so that it is never in memory
+    /// whole. It also fails as soon as `write` does. After a failure, the pieces so far are of no use.
+    pub fn write_bundle<E: From<Error>>(
+        &self,
+        of: BundleOf,
+        reveal: &[Field],
+        filter: &Filter,
+        mut write: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
         let call = GetBundle { reveal: reveal.into(), filter: filter.clone(), ..GetBundle::default() };
-        self.0.one(&match of {
+        let call = match of {
             BundleOf::Run { run, snapshot } => GetBundle { run: Some(run), at: snapshot, ..call },
+            BundleOf::Period(Period { from, to }) => {
+                let [(from, from_checkpoint), (to, to_checkpoint)] = [from, to].map(spell_bound);
+                GetBundle { period: Some(format!("{from}..{to}")), from_checkpoint, to_checkpoint, ..call }
+            }
             BundleOf::Causes(node) => GetBundle { causes: Some(node.into()), ..call },
             BundleOf::Path { from, to } => {
                 GetBundle { causes: Some(to.into()), path_from: Some(from.into()), ..call }
             }
-        })
+        };
+        self.0.each(&call, |piece| write(&piece?))
+    }
+}
+
+/// Returns a bound as one side of `FROM..TO`, or else as a checkpoint's text.
+fn spell_bound(bound: Option<PeriodBound>) -> (String, Option<String>) {
+    match bound {
+        None => (String::new(), None),
+        Some(PeriodBound::Time(time)) => (time.to_string(), None),
+        Some(PeriodBound::Epoch(number)) => (number.to_string(), None),
+        Some(PeriodBound::Checkpoint(checkpoint)) => {
+            (String::new(), Some(checkpoint.without_times().to_string()))
+        }
     }
 }

@@ -31,7 +31,7 @@ impl Snapshots<'_> {
     /// Returns the snapshot that a proof about a run, tag or page would use, and how many of that subject's nodes are
     /// newer than the snapshot.
     ///
-    /// Without `at`, it uses the latest snapshot, but first takes a new one if the subject has changed and the log can
+    /// Without `at`, it uses the latest snapshot, but first takes a new one if the log has grown since and the log can
     /// be written. It fails if there is no snapshot and none can be taken.
     pub fn covering(&self, sort: Sort, name: &str, at: Option<&str>) -> Result<Coverage> {
         self.0.one(&GetCoverage { sort, name: name.into(), at: at.map(Into::into) })

@@ -17,7 +17,13 @@ impl Tokens<'_> {
     /// Creates an access token with these roles. Its secret cannot be retrieved again. It fails if `roles` is empty or
     /// `name` is too long.
     pub fn create(&self, roles: &[TokenRole], name: Option<&str>) -> Result<NewToken> {
-        self.0.one(&CreateToken { roles: roles.into(), name: name.map(Into::into) })
+        self.create_for(&[], roles, name)
+    }
+
+    /// Creates an access token whose steps may have only these agent names, or any if there are none. It fails as
+    /// [`Self::create`] does, if the names are too long, or if a limited token is to have the role admin.
+    pub fn create_for(&self, agents: &[String], roles: &[TokenRole], name: Option<&str>) -> Result<NewToken> {
+        self.0.one(&CreateToken { roles: roles.into(), name: name.map(Into::into), agents: agents.into() })
     }
 
     /// Returns every token that is in force, oldest first. It fails if the log cannot be read.

@@ -1,73 +1,57 @@
-//! Putting a bundle together.
+//! Encoding the parts of a bundle.
 
-use serde_bytes::ByteBuf;
+use std::collections::VecDeque;
 
-use super::{Bundle, Contents, Hop, Packed};
+use serde_bytes::Bytes;
+
+use super::file::Hop;
 use crate::{
-    merkle::hash::Hash,
-    node::{Field, Index, Node, NodeId, Payload},
-    verify::{
-        carried::Carried,
-        checkpoint::Checkpoint,
-        disclosure::{Disclosure, joined},
-        state::Claim,
-    },
+    node::{Field, Node, NodeId},
+    verify::disclosure::Disclosure,
 };
 
-/// A builder that collects a bundle's nodes, oldest first.
-#[derive(Default)]
+/// An encoder of a bundle's nodes, oldest first, which refers to a parent among the recent nodes by its place.
 pub(crate) struct Packer {
-    nodes: Vec<Packed>,
-    places: foldhash::HashMap<NodeId, u32>,
-    pub leaves: Vec<(Index, Hash)>,
-    pub bytes: usize,
-    /// The ids of the records that erased any of the nodes' payloads.
-    pub erasers: std::collections::BTreeSet<NodeId>,
+    /// The most nodes that are remembered.
+    window: usize,
+    recent: VecDeque<NodeId>,
+    places: foldhash::HashMap<NodeId, u64>,
+    count: u64,
+    /// The index that follows the last node's.
+    next: u64,
 }
 
 impl Packer {
-    pub fn push(&mut self, node: &Node, reveal: &[Field]) {
+    /// Returns an encoder whose first node's gap is counted from the index `start`.
+    pub fn new(start: u64, window: usize) -> Self {
+        Self { window, recent: VecDeque::new(), places: Default::default(), count: 0, next: start }
+    }
+
+    /// Appends a stored node to `out`, with only the payloads in `reveal`.
+    pub fn push(&mut self, node: &Node, reveal: &[Field], out: &mut Vec<u8>) {
         let Disclosure { header, nonce, payloads, .. } =
             Disclosure::of(node, reveal).expect("a stored node has its seed");
-        let place = self.nodes.len() as u32;
         let mut inside = Vec::new();
-        let mut outside = ByteBuf::new();
+        let mut outside = Vec::new();
         for parent in &node.parents {
             match self.places.get(parent) {
-                Some(earlier) => inside.push(place - earlier),
+                Some(earlier) => inside.push(self.count - earlier),
                 None => outside.extend(parent.0),
             }
         }
         inside.sort_unstable();
-        let gap = node.index.0 - self.leaves.last().map_or(0, |(last, _)| last.0 + 1);
-        let shown = payloads
-            .iter()
-            .flatten()
-            .map(|(key, value)| key.len() + value.as_ref().map_or(0, |value| value.len()));
-        self.bytes += header.len() + inside.len() + outside.len() + nonce.len() + shown.sum::<usize>();
-        self.nodes.push(Packed { gap, header, inside, outside, nonce, payloads });
-        self.places.insert(node.id, place);
-        self.erasers.extend(node.payloads.0.iter().filter_map(Payload::erased_by));
-        self.leaves.push((node.index, Hash::leaf(&node.id.0)));
-    }
+        let packed = (node.index.0 - self.next, header, inside, Bytes::new(&outside), nonce, payloads);
+        rmp_serde::encode::write(out, &packed).expect("a vector takes any write");
 
-    pub fn finish(
-        self,
-        claim: Option<Claim>,
-        hops: Option<Vec<Hop>>,
-        hashes: &[Hash],
-        erasures: Vec<Carried>,
-        checkpoint: Checkpoint,
-    ) -> Bundle {
-        let contents = Contents {
-            checkpoint: checkpoint.to_string(),
-            claim,
-            hops,
-            nodes: self.nodes,
-            hashes: joined(hashes),
-            erasures,
-        };
-        Bundle { checkpoint, contents }
+        if self.recent.len() == self.window
+            && let Some(oldest) = self.recent.pop_front()
+        {
+            self.places.remove(&oldest);
+        }
+        self.recent.push_back(node.id);
+        self.places.insert(node.id, self.count);
+        self.count += 1;
+        self.next = node.index.0 + 1;
     }
 }
 

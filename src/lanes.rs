@@ -15,7 +15,7 @@ pub(crate) type Track = (usize, usize);
 pub(crate) struct Row {
     pub own: Track,
     /// Whether a line runs down from this row's node to its children.
-    #[cfg(feature = "net")]
+    #[cfg(feature = "html")]
     pub goes_on: bool,
     /// The lines that enter the row from above.
     pub lines: Vec<Line>,
@@ -52,7 +52,7 @@ pub(crate) fn lay_out(nodes: &[(usize, &NodeId, &[NodeId])], max_lines: usize) -
         open.extend(goes_on.then_some((own, id)));
         Row {
             own,
-            #[cfg(feature = "net")]
+            #[cfg(feature = "html")]
             goes_on,
             lines,
         }

@@ -9,6 +9,18 @@ use std::fmt;
 pub enum Caveat {
     /// The evidence rests on a snapshot, which only an audit can test.
     SnapshotIsClaim,
+    /// A run, tag or page that the verdict denies may exist under a name that looks alike.
+    NamesAreExact,
+    /// A period is complete by the clock of the log's owner, who could have sealed its steps in another one.
+    OwnersClock,
+    /// Tokens' names are the word of the log's owner.
+    WritersAreClaims,
+    /// The evidence has cosignatures or timestamps that the verifier had no means to check.
+    UncheckedTimes,
+    /// A key was given that signed nothing in the evidence.
+    UnusedKey,
+    /// The log had an earlier key that was not given.
+    KeyNotGiven,
     /// Some payloads that an erasure record covers are still stored.
     UnfinishedErasure,
     /// The log's settings differ from their spare copy.
@@ -33,7 +45,13 @@ impl fmt::Display for Caveat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
 Self::SnapshotIsClaim => "A snapshot is the key holder's signed claim, and says nothing of later nodes. An audit of the log tests it.",
-Self::UnfinishedErasure => "An erasure is unfinished.",
+Self::NamesAreExact => "Names are compared letter for letter, so one that only looks the same is not ruled out. A bundle of a period shows every name.",
+            Self::OwnersClock => "The period is by the times at which the log says that it sealed the steps. A step that was sealed later is in a later period, whatever time it claims, so check that one together with this.",
+            Self::WritersAreClaims => "Which token wrote a step, and whose token that is, are the signed word of the log's owner.",
+            Self::UncheckedTimes => "It has times from witnesses or a timestamp authority, which were not checked.",
+            Self::UnusedKey => "A key that you gave signed nothing here. So nothing shows that it was ever this log's, or that what it signed is still in the log.",
+            Self::KeyNotGiven => "The log names an earlier key that you did not give. If you trusted another key before, this is not the history that it signed.",
+            Self::UnfinishedErasure => "An erasure is unfinished.",
 Self::EditedSettings => "log.json differs from log.json.spare, so it was edited or is damaged. Compare the two, and copy the right one over the other.",
 Self::SecretMissing => "The payloads are encrypted and their secret is not here. Their hashes were checked, but not that they decrypt.",
 Self::EvictedUnread => "Only the ids of evicted nodes were checked.",
