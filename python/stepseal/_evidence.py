@@ -120,7 +120,7 @@ class Evidence(Connection):
         at: str | None = None,
         **filters: Unpack[StepFilters],
     ) -> bytes:
-        """Returns the bytes of a bundle: one file that proves a whole run, a step with all its causes, or a period.
+        """Returns the bytes of a bundle: one file that proves a whole run, a step's causes, or a period.
 
         A `period` is a month such as "2026-03", or `FROM..TO` with dates or epochs. The filters choose the
         steps whose payloads `reveal` shows.

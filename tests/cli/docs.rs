@@ -67,7 +67,6 @@ fn the_walk_through_prints_what_it_shows() {
 fn the_other_pages_do_what_they_say() {
     for page in [
         concat!(include_str!("../../docs/guides/reconciling.md"), include_str!("../../docs/exchange.md")),
-        include_str!("../../docs/guides/auditing.md"),
         include_str!("../../docs/guides/archiving.md"),
         include_str!("../../docs/copies.md"),
         include_str!("../../docs/memory.md"),

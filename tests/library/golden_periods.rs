@@ -1,7 +1,7 @@
 //! The files in `spec/vectors/periods`, which `golden` writes and compares.
 //!
 //! The timestamps in `tests/library/timestamps` are of `march.checkpoint`. If that changes, make them anew with
-//! `python3 tests/outside/authority.py spec/vectors/periods/march.checkpoint tests/library/timestamps`.
+//! `faketime 2026-04-01 python3 tests/outside/authority.py spec/vectors/periods/march.checkpoint tests/library/timestamps`.
 
 use std::{fs, io::Cursor, path::Path};
 

@@ -50,7 +50,7 @@ class Authority:
         return self.reply(self._openssl("ts -query -sha256 -cert", data))
 
     def reply_as_code_signer(self, reply: bytes) -> bytes:
-        """Returns a reply signed anew with a certificate for signing code, which `openssl ts` refuses to do."""
+        """Returns a reply signed anew with a certificate for code, which `openssl ts` refuses to do."""
         token = self._openssl("ts -reply -in /dev/stdin -token_out", reply)
         info = self._openssl("cms -verify -noverify -binary -inform DER", token)
         signer = "-signer coder.pem -inkey coder.key -certfile middle.pem -md sha256"
@@ -86,7 +86,9 @@ class Authority:
 
     def _openssl(self, words: str, given: bytes, *more: str) -> bytes:
         command = ["openssl", *words.split(), *more]
-        return subprocess.run(command, cwd=self.folder, input=given, stdout=subprocess.PIPE, check=True).stdout
+        return subprocess.run(
+            command, cwd=self.folder, input=given, stdout=subprocess.PIPE, check=True
+        ).stdout
 
 
 def write_timestamps(data: bytes, folder: Path) -> None:

@@ -32,9 +32,9 @@ class Home:
         self.run("append", given=json.dumps(steps))
 
     @contextlib.contextmanager
-    def listening(self, command):
-        """Gives the address that `serve` or `ui` prints."""
-        words = [BINARY, command, "--listen", "0"]
+    def listening(self, *command):
+        """Gives the address that a server prints."""
+        words = [BINARY, *command, "--listen", "0"]
         with subprocess.Popen(
             words, cwd=self.folder, env=self.env, stdout=subprocess.PIPE, text=True
         ) as process:

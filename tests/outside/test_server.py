@@ -47,7 +47,8 @@ def test_the_official_sdk_delivers_a_trace_that_is_stored_once_and_proves(served
     )
     assert agent.stderr == ""
 
-    chat, tool, trip = served.ask("/v1/nodes")
+    token, chat, tool, trip = served.ask("/v1/nodes")
+    assert trip["writer"] == token["within"].split()[0]
     assert (chat["kind"], tool["kind"], tool["name"], tool["status"]) == (
         "llm_call",
         "tool_call",

@@ -1,13 +1,18 @@
 //! Bundles as a dishonest log could make them: every hash is right, and the claim may not be.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use std::io::Cursor;
 use stepseal::{
     Field, Index, Reader, Service, Value,
     history::Filter,
     merkle::{self, Hash},
     service::BundleOf,
     snapshot,
-    verify::{Bundle, ProvenBundle, VerifyError},
+    verify::{ProvenBundle, VerifyError},
+};
+use stepseal::{
+    report::{self, EvidenceFile, Keep},
+    verify::{Verdict, VerifyOptions},
 };
 
 use super::Fixture;
@@ -98,7 +103,11 @@ impl Fixture {
     }
 
     pub fn check(&self, bundle: &[u8]) -> Result<ProvenBundle, VerifyError> {
-        Bundle::from_bytes(bundle)?.verify(self.log.key().unwrap())
+        let options = VerifyOptions { keys: vec![self.log.key().unwrap()], ..VerifyOptions::default() };
+        match report::check(EvidenceFile::open(Cursor::new(bundle.to_vec()))?, &options, Keep::ALL)?.verdict {
+            Verdict::Bundled(proven) => Ok(*proven),
+            other => panic!("{other:?}"),
+        }
     }
 
     /// Checks that a run's bundle holds, and that none does with a node dropped, added, moved or changed.
