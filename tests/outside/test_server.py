@@ -47,8 +47,7 @@ def test_the_official_sdk_delivers_a_trace_that_is_stored_once_and_proves(served
     )
     assert agent.stderr == ""
 
-    token, chat, tool, trip = served.ask("/v1/nodes")
-    assert trip["writer"] == token["within"].split()[0]
+    chat, tool, trip = served.ask(f"/v1/nodes?writer={token.split('_')[1]}")
     assert (chat["kind"], tool["kind"], tool["name"], tool["status"]) == (
         "llm_call",
         "tool_call",
