@@ -184,6 +184,20 @@ def test_mail_damage_is_undone(tmp_path, name):
     assert exact(accepted(mailed)) == exact(accepted(original))
 
 
+@pytest.mark.parametrize(
+    "mailed",
+    [
+        "a\r\r b\r",
+        "a\r\r\n\r\r\n b",
+        "\ufeff>\n> > a\n> >\n> >  b \n> >\n>",
+        "\t\ufeff  a\n  \n   b",
+        "> a\n\n b\n> -- \n> Ann",
+    ],
+)
+def test_line_ends_margins_and_mail_signatures(mailed):
+    assert verify.split_lines(mailed.encode()) == ["a", "", " b"]
+
+
 def test_extensions_and_witnesses_are_accepted():
     assert verify.verify_checkpoint([*signed("more"), "— witness AAAAAAAA"], KEY).size == 0
 
@@ -247,6 +261,10 @@ def test_faulty_values(fault):
         {"slot": [bytes(16), None]},
         {"slot": [bytes(32), b"\xc0"]},
         {"header": HEADER[:7]},
+        {"version": 3},
+        {"header": [*HEADER, "writer"]},
+        *({"version": 3, "header": [*HEADER, writer]} for writer in (None, "", 1, "é" * 513)),
+        {"version": 3, "header": [*HEADER, "writer", None]},
         {"header": [None, *HEADER[1:]]},
         {"header": ["é" * 513, *HEADER[1:]]},
         {"header": ["run", "", *HEADER[2:]]},

@@ -8,6 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PrivateKey
 from nacl.signing import SigningKey
 
 import verify
@@ -78,7 +79,8 @@ def vectors(*patterns):
 def test_policies_that_are_met(name):
     result = run(CHECKPOINT, WITNESSED / name)
     assert (result.returncode, result.stderr) == (0, "")
-    assert json.loads(result.stdout) == {"size": 7, "cosigned": TIMES}
+    times = TIMES | {"d": 1767225604} if name == "met-ml-dsa" else TIMES
+    assert json.loads(result.stdout) == {"size": 7, "cosigned": times}
 
 
 @pytest.mark.parametrize("name", sorted({*REASONS, *vectors("unmet-*", "bad-*")}))
@@ -108,6 +110,30 @@ def test_a_policy_excuses_no_fault(file):
 
 def test_a_fork_needs_no_quorum():
     assert json.loads(run(VECTORS / "forked.proof", WITNESSED / "unmet-all").stdout)["forked"]
+
+
+def test_a_fork_may_have_an_origin_that_no_trusted_key_has():
+    halves = [LOG.note(["alias", "1", b64encode(bytes([byte]) * 32).decode()]) for byte in (0, 1)]
+    start = ["stepseal fork v1", f"prefix {BODY[2]}", "", *halves[0], ""]
+    assert check([*start, *halves[1]], KEYS + "quorum a")["origin"] == "alias"
+    with pytest.raises(verify.Refused, match="no signature"):
+        check([*start, *halves[1]], f"log {Signer('alias', 5, 1).vkey}\n{KEYS}quorum a")
+    with pytest.raises(verify.Refused, match="another origin"):
+        check([*start, *LOG.note(["log", *halves[1][1:3]])], KEYS + "quorum a")
+
+
+def test_an_ml_dsa_cosignature_with_no_time_must_verify_but_does_not_count():
+    secret = MLDSA44PrivateKey.from_seed_bytes(bytes(32))
+    key = verify.Key("d", b"mdsa", secret.public_key().public_bytes_raw())
+
+    def line(time, signed_time):
+        signature = secret.sign(verify_policy.subtree_message("d", signed_time, BODY))
+        return f"— d {b64encode(key.id + time.to_bytes(8) + signature).decode()}"
+
+    assert verify_policy.cosigned_at([*BODY, "", line(0, 0)], key) is None
+    assert verify_policy.cosigned_at([*BODY, "", line(0, 0), line(5, 5)], key) == 5
+    with pytest.raises(verify.Refused, match="not valid"):
+        verify_policy.cosigned_at([*BODY, "", line(5, 5), line(0, 5)], key)
 
 
 def test_two_keys_of_one_log_make_no_fork():

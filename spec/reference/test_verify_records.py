@@ -175,7 +175,8 @@ def test_one_faulty_record_fails_the_file(form, make, reason):
 @pytest.mark.parametrize(
     ("make", "reason"),
     [
-        (lambda five, carried: [3, five, carried], "newer than 2"),
+        (lambda five, carried: [4, five, carried], "newer than 3"),
+        (lambda five, carried: [3, five, carried], "malformed disclosure"),
         (lambda five, carried: [2.0, five, carried], "version is not 1"),
         (lambda five, carried: [1, five, carried], "malformed disclosure"),
         (lambda five, carried: [2, five], "malformed disclosure"),
@@ -225,8 +226,8 @@ def nested(record):
     ("fault", "reason"),
     [
         ({"header": 1}, "not of the header's format"),
-        ({"start": 1}, "not of the header's format"),
-        ({"header": 1, "start": 1, "superseded": 0}, "format 1 carries a summary"),
+        ({"start": 1, "superseded": 0}, "no superseded records carries a summary"),
+        ({"header": 1, "start": 1, "superseded": 0}, "no superseded records carries a summary"),
         ({"superseded": 0}, "superseded count"),
         ({"change": lambda records: []}, "superseded count"),
         ({"change": lambda records: records[::-1]}, "ascending index"),

@@ -13,6 +13,7 @@ import build_state
 import verify
 import verify_policy
 import verify_state
+import verify_times
 from test_verify import inclusion_path, root
 from test_verify_policy import LOG, NEXT_LOG, A
 from verify_state import BUNDLE_START, PAGE, RUN, TAG
@@ -204,13 +205,20 @@ def test_refused_vectors(name):
         with_policy(read(f"refused/{name}"), f"log {VKEY}\nquorum none")
 
 
+def test_a_verdict_starts_with_the_uncovered_nodes():
+    verdict = {"size": 9, "snapshot": {"size": 8}}
+    assert verify_state.with_uncovered(verdict) == verdict
+    assert next(iter(verify_state.with_uncovered(verdict | {"size": 11}).items())) == ("uncovered", 2)
+
+
 @pytest.mark.parametrize("kind", ["run", "descent", "causes"])
 def test_any_changed_byte_or_cut_of_a_bundle_is_refused(kind):
     data = read(f"{kind}.bundle")
+    trust = verify_times.Trust(verify_policy.Policy(logs=[KEY], quorum="none"), [])
     for at in range(len(data)):
         for damaged in data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :], data[:at]:
             with pytest.raises(verify.Refused):
-                verify_state.verify_bundle(damaged, KEY)
+                verify_times.verify_with_times(damaged, [], trust)
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,8 @@ WHITE_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".joi
 CONTROL = r"\x00-\x1f\x7f-\x9f"
 KEY_NAME = f"[^+{WHITE_SPACE}{CONTROL}]+"
 DECIMAL = "(0|[1-9][0-9]{0,19})"
-LOG_KEY, WITNESS_KEY = 1, 4
+LOG_KEY, WITNESS_KEY, ML_DSA_KEY = 1, 4, 6
+ML_DSA_KEY_BYTES = 1312
 ERASURE, SUMMARY = "stepseal.erasure", "stepseal.erasure-summary"
 
 
@@ -81,18 +82,32 @@ def read_lines(path: str) -> list[str]:
         return split_lines(file.read(MAX_TEXT_BYTES + 1))
 
 
-def split_lines(data: bytes) -> list[str]:
+def decode_text(data: bytes) -> str:
     require(len(data) <= MAX_TEXT_BYTES, "the text is over 96 MiB")
     try:
-        text = data.decode().lstrip(WHITE_SPACE + "\ufeff")
+        return data.decode()
     except UnicodeDecodeError:
         raise Refused("the text is not UTF-8") from None
-    return [line.rstrip(WHITE_SPACE) for line in text.strip(WHITE_SPACE).split("\n")]
+
+
+def split_lines(data: bytes) -> list[str]:
+    """Return a text's lines, after undoing what mail and editors do to them."""
+    text = re.sub("\r{0,2}\n|\r", "\n", decode_text(data))
+    rest = text.lstrip(WHITE_SPACE + "\ufeff>")
+    margin = text.removesuffix(rest).rpartition("\n")[2].rpartition("\ufeff")[2]
+    first, *later = rest.split("\n")
+    bare_margin = margin.rstrip(WHITE_SPACE)
+    later = ["" if line == bare_margin else line.removeprefix(margin) for line in later]
+    lines = [line.rstrip(WHITE_SPACE) for line in [first, *later]]
+    if "--" in lines:
+        del lines[lines.index("--") :]
+    return "\n".join(lines).rstrip(WHITE_SPACE + ">").split("\n")
 
 
 def exact_lines(note: bytes, what: str = "checkpoint") -> list[str]:
-    """For a text inside a binary file, which no mail or editor has touched."""
-    lines = split_lines(note)
+    """Return the lines of a text inside a binary file, which no mail or editor has touched."""
+    text = decode_text(note).lstrip(WHITE_SPACE + "\ufeff").rstrip(WHITE_SPACE)
+    lines = [line.rstrip(WHITE_SPACE) for line in text.split("\n")]
     require(note == "\n".join([*lines, ""]).encode(), f"the {what}'s text is not exact")
     return lines
 
@@ -127,8 +142,12 @@ def parse_key(text: str, key_type: int = LOG_KEY) -> Key:
     origin, key_id, encoded = fields(rf"({KEY_NAME})\+([0-9a-f]{{8}})\+(.+)", text, "verifier key")
     typed_key = parse_base64(encoded)
     require(len(origin.encode()) <= 1024, "the key's origin is over 1,024 bytes")
-    owner = "log" if key_type == LOG_KEY else "witness"
-    require(len(typed_key) == 33 and typed_key[0] == key_type, f"the key is not a {owner}'s Ed25519 key")
+    form = (typed_key[0], len(typed_key) - 1)
+    if key_type == LOG_KEY:
+        require(form == (LOG_KEY, 32), "the key is not a log's Ed25519 key")
+    else:
+        forms = (WITNESS_KEY, 32), (ML_DSA_KEY, ML_DSA_KEY_BYTES)
+        require(form in forms, "the key is not a witness's Ed25519 or ML-DSA-44 key")
     require(sha256(f"{origin}\n".encode() + typed_key).hexdigest()[:8] == key_id, "the key's id is wrong")
     return Key(origin, bytes.fromhex(key_id), typed_key[1:])
 
@@ -168,9 +187,12 @@ def decode(stored: bytes, what: str) -> Any:
 
 def decode_header(stored: bytes) -> dict[str, Any]:
     items = decode(stored, "header")
-    require(isinstance(items, list) and len(items) == 8, "the header is not an array of eight")
-    *texts, time, failed = items
+    require(isinstance(items, list) and len(items) in (8, 9), "the header is not an array of eight or nine")
+    *texts, time, failed = items[:8]
     header = {name: text for name, text in zip(HEADER_TEXTS, texts, strict=True) if text is not None}
+    if len(items) == 9:
+        require(items[8], "the header's writer is nil or empty")
+        header["writer"] = items[8]
     require(all(isinstance(t, str) and len(t.encode()) <= 1024 for t in header.values()), "bad header text")
     require(header.get("run") and header.get("kind") and header.get("key") != "", "empty run, kind or key")
     if time is not None:
@@ -199,9 +221,20 @@ def node_id(content: bytes, parents: bytes) -> bytes:
 def open_disclosure(disclosure: bytes) -> dict[str, Any]:
     """Return the node in the JSON form of node.md. Its id is computed here, never read."""
     match decode(disclosure, "disclosure"):
-        case [version, *_] if type(version) is not int or version != 1:  # True and 1.0 both equal 1.
-            raise Refused("the disclosure's version is not 1")
-        case [_, bytes(header), bytes(parents), bytes(nonce), [_, _, _] as slots] if len(nonce) == 16:
+        case [version, *_] if type(version) is not int or version not in (1, 3):  # True and 1.0 both equal 1.
+            raise Refused("the disclosure's version is not 1 or 3")
+        case [version, header, parents, nonce, slots]:
+            node = open_parts(header, parents, nonce, slots)
+        case _:
+            raise Refused("malformed disclosure")
+    require((version == 3) == ("writer" in node), "the disclosure's version does not fit its header")
+    return node
+
+
+def open_parts(header: Any, parents: Any, nonce: Any, slots: Any) -> dict[str, Any]:
+    """Return the node with these items of a disclosure. Bundles and cold files give it no version."""
+    match header, parents, nonce, slots:
+        case bytes(), bytes(), bytes(), [_, _, _] if len(nonce) == 16:
             node = decode_header(header)
         case _:
             raise Refused("malformed disclosure")
@@ -302,16 +335,18 @@ def check_consistency(old: Checkpoint, new: Checkpoint, hashes: list[bytes]) -> 
     require(roots == (old.root, new.root), "the hashes do not lead from the old root to the new")
 
 
+def parse_signature_line(line: str) -> tuple[str, bytes, bytes]:
+    """Return a signature line's name, its key id, and what follows the id."""
+    name, encoded = fields(f"\u2014 ({KEY_NAME}) (.+)", line, "signature line")
+    id_and_signature = parse_base64(encoded)
+    require(len(id_and_signature) > 4, "malformed signature line")
+    return name, id_and_signature[:4], id_and_signature[4:]
+
+
 def signatures_by(key: Key, signature_lines: list[str]) -> list[bytes]:
     """Return what follows the id in each of the key's lines. The other lines need only be well formed."""
-    found = []
-    for line in signature_lines:
-        name, encoded = fields(f"\u2014 ({KEY_NAME}) (.+)", line, "signature line")
-        id_and_signature = parse_base64(encoded)
-        require(len(id_and_signature) > 4, "malformed signature line")
-        if name == key.origin and id_and_signature[:4] == key.id:
-            found.append(id_and_signature[4:])
-    return found
+    parsed = map(parse_signature_line, signature_lines)
+    return [signature for name, key_id, signature in parsed if (name, key_id) == (key.origin, key.id)]
 
 
 def check_signature(key: Key, lines: list[str], signature: bytes, what: str) -> None:
@@ -325,16 +360,26 @@ def check_signed_bytes(key: Key, message: bytes, signature: bytes, what: str) ->
         raise Refused(f"{what} is not valid") from None
 
 
-def verify_checkpoint(lines: list[str], key: Key) -> Checkpoint:
+def split_checkpoint(lines: list[str]) -> tuple[list[str], list[str]]:
+    """Return a checkpoint's signed lines and its signature lines, of which none is verified."""
     require(len(lines) <= 128, "the checkpoint is over 128 lines")
     require(not re.search(f"[{CONTROL}]", "".join(lines)), "the checkpoint has a control character")
-    body, signature_lines = split_at_empty_line(lines, 3)
-    require(body[0] == key.origin, "the checkpoint's origin is not the key's")
+    return split_at_empty_line(lines, 3)
+
+
+def tree_of(body: list[str]) -> Checkpoint:
+    return Checkpoint(parse_decimal(body[1]), parse_hash(body[2]))
+
+
+def verify_checkpoint(lines: list[str], key: Key, origin: str | None = None) -> Checkpoint:
+    """Verify a checkpoint. Only in a fork may its origin be other than the key's name."""
+    body, signature_lines = split_checkpoint(lines)
+    require(body[0] == (origin or key.origin), "the checkpoint has another origin")
     signatures = signatures_by(key, signature_lines)
     require(signatures, "the checkpoint has no signature by this key")
     for signature in signatures:
         check_signature(key, body, signature, "the checkpoint's signature")
-    return Checkpoint(parse_decimal(body[1]), parse_hash(body[2]))
+    return tree_of(body)
 
 
 def split_extra(extra: bytes) -> tuple[bytes, list[Any]]:
@@ -345,8 +390,8 @@ def split_extra(extra: bytes) -> tuple[bytes, list[Any]]:
             return msgpack.packb(disclosure), carried
         case [int(2), *_]:
             raise Refused("malformed disclosure of version 2")
-        case [int(version), *_] if version > 2:
-            raise Refused("the disclosure's version is newer than 2")
+        case [int(version), *_] if version > 3:
+            raise Refused("the disclosure's version is newer than 3")
     return extra, []
 
 
@@ -442,13 +487,14 @@ def verify_fork(lines: list[str], key: Key) -> dict[str, Any]:
     require(version == "stepseal fork v1", "the proof's version is not v1")
     body, rest = split_at_empty_line(notes, 3)
     signature_lines, smaller_note = split_at_empty_line(rest, 1)
-    larger = verify_checkpoint([*body, "", *signature_lines], key)
-    smaller = verify_checkpoint(smaller_note, key)
+    larger = verify_checkpoint([*body, "", *signature_lines], key, body[0])
+    smaller = verify_checkpoint(smaller_note, key, body[0])
     require(smaller.size <= larger.size, "the larger checkpoint is not the first")
     prefix = parse_hash(fields("prefix (.+)", prefix_line, "prefix line")[0])
     check_consistency(Checkpoint(smaller.size, prefix), larger, list(map(parse_hash, hashes)))
     require(prefix != smaller.root, "the checkpoints agree")
-    return {"forked": True, "smaller_size": smaller.size, "size": larger.size}
+    other_origin = {} if body[0] == key.origin else {"origin": body[0]}
+    return {"forked": True, "smaller_size": smaller.size, "size": larger.size} | other_origin
 
 
 def kind_of(lines: list[str]) -> Literal["consistency", "checkpoint", "fork", "state", "inclusion"]:

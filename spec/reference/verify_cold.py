@@ -21,7 +21,7 @@ from verify_privacy import COVER_BYTES, ERASED, NEVER, SALTED, Slots
 
 HEADERS = {number: bytes.fromhex("5c2a4d18 10000000") + b"stepseal cold %d\n" % number for number in (1, 2)}
 HEADER_BYTES = 24
-DIRECTORY_STARTS = {1: bytes.fromhex("5c2a4d18"), 2: bytes.fromhex("5d2a4d18")}
+DIRECTORY_STARTS = {1: bytes.fromhex("5c2a4d18"), 2: bytes.fromhex("5d2a4d18")}  # 2 has superseded records.
 BODY_FRAME = 2**19
 MAX_TAILS = 2**26 + 2**16 + 128  # Of one block.
 STREAMS = ("heads", "seeds", "bodies", "outside", "ids", "covers")
@@ -54,16 +54,17 @@ class Reader:
 
 
 def split_file(data: bytes) -> tuple[int, Reader, Reader]:
-    """Return the format, the frames, and the directory from its log id up to its last 8 bytes."""
+    """Return the directory's form, the frames, and the directory from its log id up to its last 8 bytes."""
     version = next((number for number, header in HEADERS.items() if data.startswith(header)), 0)
     require(version, "the header is not that of a cold file of format 1 or 2")
     length = int.from_bytes(data[-8:-4], "little")
     require(16 <= length <= len(data) - HEADER_BYTES, "the directory's length does not fit the file")
     require(crc32(data[-length:-4]) == int.from_bytes(data[-4:], "little"), "the directory's CRC is wrong")
     directory = Reader(data[-length:-8], "the directory")
-    require(directory.take(4) == DIRECTORY_STARTS[version], "the directory is not of the header's format")
+    form = {start: number for number, start in DIRECTORY_STARTS.items()}.get(directory.take(4), 0)
+    require(1 <= form <= version, "the directory is not of the header's format")
     require(directory.fixed(4) == length - 8, "malformed directory")
-    return version, Reader(data[HEADER_BYTES:-length], "the frames"), directory
+    return form, Reader(data[HEADER_BYTES:-length], "the frames"), directory
 
 
 def decompress(frame: bytes, size: int) -> bytes:
@@ -150,7 +151,7 @@ def open_node(header: bytes, parents: bytes, seed: bytes, stored_tail: bytes) ->
         pairs = [[salts.take(16), payload] for payload in payloads]
         slots = [None if pair[1] is None else pair for pair in pairs]
     require(present < 16 and not tail.left(), "malformed tail")
-    node = verify.open_disclosure(msgpack.packb([1, header, parents, nonce, slots]))
+    node = verify.open_parts(header, parents, nonce, slots)
     return node | kept, verify_privacy.cover_of(nonce, slots)
 
 
@@ -171,7 +172,8 @@ def outline_of(headers: list[list[Any]]) -> bytes:
                 digest = xxh3_64_intdigest(text.encode(), seed)
                 bits |= 1 << digest % 2048 | 1 << (digest >> 32) % 2048
     ends = min(times, default=2**63 - 1), max(times, default=-(2**63))
-    return struct.pack("<qq?", *ends, any(header[7] for header in headers)) + bits.to_bytes(256, "little")
+    flags = any(header[7] for header in headers) + 2 * any(len(header) == 9 for header in headers)
+    return struct.pack("<qqB", *ends, flags) + bits.to_bytes(256, "little")
 
 
 def adoption_of(node: dict[str, Any], log_id: bytes) -> tuple[int, str]:
@@ -204,13 +206,11 @@ def verify_cold(data: bytes, *trusted: verify.Key, secret: bytes | None = None) 
 
     Where the record that erased a payload is superseded, `erased` has the summary's id in its place.
     """
-    version, frames, directory = split_file(data)
+    form, frames, directory = split_file(data)
     log_id = directory.take(16)  # Only the log or a carried record can check it, and so the names of sources.
     generation, first, _hot_size, outside_count = (directory.varint() for _ in range(4))
-    superseded = directory.varint() if version == 2 else 0
-    require(
-        version == 1 or 0 < superseded < generation, "the superseded count is 0 or not below the generation"
-    )
+    superseded = directory.varint() if form == 2 else 0
+    require(form == 1 or 0 < superseded < generation, "the superseded count is 0 or not below the generation")
     frontier = [directory.take(32) for _ in range(first.bit_count())]
     note = verify.exact_lines(directory.take(directory.varint()))
     keys = [key for key in trusted if key.origin == note[0]]  # A record may be sealed after a rotation.
@@ -268,6 +268,8 @@ def verify_cold(data: bytes, *trusted: verify.Key, secret: bytes | None = None) 
         require(not is_readable or (bodies.at, room) == (ends[1], 0), "a block's bodies are not what it says")
     require([index for index, _ in entries] == sorted(named), "outside is not the earlier parents, in order")
     require(outline == outline_of(headers), "the outline is not that of the headers")
+    needs_format_2 = form == 2 or any("writer" in node for node in nodes)
+    require(data.startswith(HEADERS[2]) == needs_format_2, "the contents are not of the header's format")
     name_sources(nodes, sources, log_id)
     reached = root_after(frontier, first, [ids[index] for index in range(first, end)])
     require(reached == root, "the frontier and the nodes do not lead to the root")

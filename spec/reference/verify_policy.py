@@ -9,12 +9,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PublicKey
+
 import verify
 import verify_state
 from verify import Key, Refused, require
 
 MAX_TIME = 9_223_372_036
 MAX_ENTRIES = 1024
+ML_DSA_SIGNATURE_BYTES = 2420
 
 
 class Group(NamedTuple):
@@ -33,17 +37,37 @@ class Policy:
         return name in self.witnesses or name in self.groups
 
 
+def subtree_message(name: str, time: int, body: list[str]) -> bytes:
+    """Return what an ML-DSA-44 witness signs for a checkpoint with these signed lines."""
+    witness, origin, tree = name.encode(), body[0].encode(), verify.tree_of(body)
+    require(max(len(witness), len(origin)) < 256, "a name is too long for an ML-DSA-44 cosignature")
+    signer = b"subtree/v1\n\0" + bytes([len(witness)]) + witness + time.to_bytes(8, "big")
+    return signer + bytes([len(origin)]) + origin + bytes(8) + tree.size.to_bytes(8, "big") + tree.root
+
+
+def check_ml_dsa(witness: Key, message: bytes, signature: bytes) -> None:
+    try:
+        MLDSA44PublicKey.from_public_bytes(witness.public).verify(signature, message)
+    except InvalidSignature:
+        raise Refused("a cosignature is not valid") from None
+
+
 def cosigned_at(note: list[str], witness: Key) -> int | None:
-    """Return the witness's time, or None if it has not cosigned. The note is a verified checkpoint."""
+    """Return the witness's time, or None if it has not cosigned. The note is a well-formed checkpoint."""
     body, signature_lines = verify.split_at_empty_line(note, 3)
-    times = []
+    is_ml_dsa, times = len(witness.public) == verify.ML_DSA_KEY_BYTES, []
     for cosignature in verify.signatures_by(witness, signature_lines):
-        require(len(cosignature) == 8 + 64, "a cosignature is not a time and a signature")
-        time = int.from_bytes(cosignature[:8], "big")
+        time, signature = int.from_bytes(cosignature[:8], "big"), cosignature[8:]
+        length = ML_DSA_SIGNATURE_BYTES if is_ml_dsa else 64
+        require(len(signature) == length, "a cosignature is not a time and a signature")
         require(time <= MAX_TIME, "a cosignature's time is too late")
-        message = ["cosignature/v1", f"time {time}", *body]
-        verify.check_signature(witness, message, cosignature[8:], "a cosignature")
-        times.append(time)
+        if is_ml_dsa:
+            check_ml_dsa(witness, subtree_message(witness.origin, time, body), signature)
+        else:
+            message = ["cosignature/v1", f"time {time}", *body]
+            verify.check_signature(witness, message, signature, "a cosignature")
+        if time or not is_ml_dsa:
+            times.append(time)
     return times[0] if times else None
 
 
@@ -94,14 +118,22 @@ def parse_policy(data: bytes) -> Policy:
     return policy
 
 
-def check_quorum(note: list[str], policy: Policy) -> dict[str, int]:
+def witness_times(note: list[str], policy: Policy) -> dict[str, int]:
     """Return the time of each witness that cosigned. All are checked, since any wrong one fails the note."""
-    times = {name: at for name, key in policy.witnesses.items() if (at := cosigned_at(note, key)) is not None}
+    return {name: at for name, key in policy.witnesses.items() if (at := cosigned_at(note, key)) is not None}
+
+
+def meets_quorum(times: dict[str, int], policy: Policy) -> bool:
     holding = {"none", *times}
     for name, group in policy.groups.items():  # Members come before their group, so one pass is enough.
         if len(holding.intersection(group.members)) >= group.threshold:
             holding.add(name)
-    require(policy.quorum in holding, "the cosignatures do not meet the quorum")
+    return policy.quorum in holding
+
+
+def check_quorum(note: list[str], policy: Policy) -> dict[str, int]:
+    times = witness_times(note, policy)
+    require(meets_quorum(times, policy), "the cosignatures do not meet the quorum")
     return times
 
 
@@ -131,6 +163,8 @@ def verify_with_policy(
     kind, note = kind_of(evidence), verify_state.checkpoint_of(evidence)
     # Both checkpoints of a consistency proof must have this origin, or one log could extend another.
     keys = [key for key in policy.logs if [key.origin] == note[:1]]
+    if kind == "fork" and not keys:  # A key answers for what it signed under a name that no trusted key has.
+        keys = policy.logs
     require(keys, "the policy trusts no log of the checkpoint's origin")
     # A log may have several keys, but one must sign both halves of a fork, or a checkpoint and its epoch.
     for key in keys if kind == "fork" else signers_of(note, keys):

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from typing import Any
 
-import msgpack  # type: ignore[import-untyped]
 from blake3 import blake3
 from nacl.bindings import crypto_aead_aes256gcm_decrypt
 from nacl.exceptions import CryptoError
@@ -21,7 +20,7 @@ def check_order(records: list[Record], superseded: int) -> None:
     """A cold file with superseded records carries one group of summaries, and then the later records."""
     summaries = sum(record.is_summary for record in records)
     if not superseded:  # Format 1 is frozen, and it took its records in any order.
-        require(not summaries, "a file of format 1 carries a summary")
+        require(not summaries, "a file with no superseded records carries a summary")
         return
     positions = [record.position for record in records]
     require(positions == sorted(set(positions)), "the carried records are not by ascending index")
@@ -89,7 +88,7 @@ def open_cover(header: bytes, parents: bytes, cover: bytes) -> Node:
         commitment = cover[at : at + 32]
         require(state != SALTED and (state != NEVER or not any(commitment)), "malformed cover")
         slots.append(None if state == NEVER else [commitment, None])
-    return verify.open_disclosure(msgpack.packb([1, header, parents, cover[:16], slots]))
+    return verify.open_parts(header, parents, cover[:16], slots)
 
 
 def read_secret(path: str) -> bytes:

@@ -18,6 +18,7 @@ from verify import Checkpoint, Key, Node, Refused, require
 Evidence = bytes | list[str]  # A bundle, or the lines of a text.
 
 BUNDLE_START = b"stepseal bundle 1\n"
+WRITERS_START = b"stepseal bundle 2\n"
 MAX_BUNDLE_BYTES = 2**30
 RUN, TAG, PAGE = range(3)
 NO_ENTRIES = bytes(32)
@@ -165,6 +166,12 @@ def describe(claim: Claim, node: Node, snapshot: Snapshot) -> dict[str, Any]:
     }
 
 
+def with_uncovered(verdict: dict[str, Any]) -> dict[str, Any]:
+    """Start a claim's verdict with the number of nodes under the checkpoint that its snapshot leaves out."""
+    count = verdict["size"] - verdict["snapshot"]["size"] - 1
+    return {"uncovered": count} | verdict if count else verdict
+
+
 def open_entry_node(items: Any, checkpoint: Checkpoint) -> Node:
     match items:
         case [index, disclosure, bytes(path)] if is_u64(index):
@@ -191,12 +198,12 @@ def verify_state_proof(lines: list[str], key: Key) -> dict[str, Any]:
         result["node"] = open_entry_node(pair[1], verify.verify_checkpoint(checkpoint_of(lines), key))
         require(id_of(result["node"]) == claim.value, "the entry's node is not the claim's value")
         verify.report_erased(result["node"], verify.covered(result["node"]["index"], records))
-    return result
+    return with_uncovered(result)
 
 
 def split_bundle(data: bytes) -> tuple[list[str], Any, Any, list[Any], bytes, list[Any]]:
     """Return the six items, with the checkpoint as its lines."""
-    require(data.startswith(BUNDLE_START), "the file is not a bundle")
+    require(data.startswith((BUNDLE_START, WRITERS_START)), "the file is not a bundle")
     require(len(data) <= MAX_BUNDLE_BYTES, "the bundle is over 2^30 bytes")
     match verify.decode(data[len(BUNDLE_START) :], "bundle"):
         case [str(note), claim, None | list() as hops, list(nodes), bytes(hashes), list(carried)] if nodes:
@@ -205,20 +212,26 @@ def split_bundle(data: bytes) -> tuple[list[str], Any, Any, list[Any], bytes, li
     raise Refused("malformed bundle")
 
 
+def open_node(items: Any, earlier: list[Node]) -> tuple[int, Node]:
+    """Return how many indexes a bundle's node passes over, and the node."""
+    match items:
+        case [gap, header, list(places), bytes(others), nonce, slots] if is_u64(gap):
+            is_earlier = all(is_u64(place) and 1 <= place <= len(earlier) for place in places)
+        case _:
+            raise Refused("malformed node in the bundle")
+    require(is_earlier, "a parent is not an earlier node")
+    require(places == sorted(set(places)), "the parents' places are not strictly ascending")
+    parents = join_parents([id_of(earlier[-place]) for place in places], others)
+    return gap, verify.open_parts(header, parents, nonce, slots)
+
+
 def open_nodes(packed: list[Any]) -> list[Node]:
     nodes: list[Node] = []
     index = -1
     for items in packed:
-        match items:
-            case [gap, header, list(places), bytes(others), nonce, slots] if is_u64(gap):
-                index += gap + 1
-            case _:
-                raise Refused("malformed node in the bundle")
-        require(all(is_u64(p) and 1 <= p <= len(nodes) for p in places), "a parent is not an earlier node")
-        require(places == sorted(set(places)), "the parents' places are not strictly ascending")
-        parents = join_parents([id_of(nodes[-place]) for place in places], others)
-        disclosure = msgpack.packb([1, header, parents, nonce, slots])
-        nodes.append({"index": index} | verify.open_disclosure(disclosure))
+        gap, node = open_node(items, nodes)
+        index += gap + 1
+        nodes.append({"index": index} | node)
     return nodes
 
 
@@ -269,6 +282,8 @@ def verify_bundle(data: bytes, key: Key) -> dict[str, Any]:
     note, claim, hops, packed, joined, carried = split_bundle(data)
     size, root = verify.verify_checkpoint(note, key)
     nodes, hashes = open_nodes(packed), iter(split_hashes(joined, "the bundle's hashes"))
+    has_writer = any("writer" in node for node in nodes)
+    require(data.startswith(WRITERS_START) == has_writer, "the bundle's version does not fit its nodes")
     require(nodes[-1]["index"] < size, "an index is outside the tree")
     reached = subtree_root(nodes, 0, size, hashes)
     require(next(hashes, None) is None, "the bundle has too many hashes")
@@ -278,7 +293,7 @@ def verify_bundle(data: bytes, key: Key) -> dict[str, Any]:
         verify.report_erased(node, verify.covered(node["index"], records))
     if claim is not None:
         facts = check_run(parse_claim(claim), nodes, key)
-        return {"proves": "run", "size": size} | facts | {"nodes": nodes[:-1]}
+        return with_uncovered({"proves": "run", "size": size} | facts | {"nodes": nodes[:-1]})
     if hops is not None:
         check_descent(hops, nodes)
         return {"proves": "descent", "size": size, "hops": len(hops), "nodes": nodes}
@@ -297,7 +312,7 @@ def checkpoint_of(evidence: Evidence) -> list[str]:
 def read_file(path: str) -> Evidence:
     with open(path, "rb") as file:
         start = file.read(len(BUNDLE_START))
-        if start == BUNDLE_START:
+        if start in (BUNDLE_START, WRITERS_START):
             return start + file.read(MAX_BUNDLE_BYTES)
         return verify.split_lines(start + file.read(verify.MAX_TEXT_BYTES))
 
