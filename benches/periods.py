@@ -21,7 +21,6 @@ def measure(stepseal: Path, nodes: Path, scratch: Path) -> dict[str, float]:
     kinds = {
         "period": ["--period", ".."],
         "period, all revealed": ["--period", "..", "--reveal", "input,output,meta"],
-        "one step's causes": ["--causes", "@999999"],
     }
     result: dict[str, float] = {}
     for kind, arguments in kinds.items():

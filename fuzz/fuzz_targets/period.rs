@@ -62,7 +62,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         _ => {
             let proof = text(&FILES[2]);
             let line = proof.lines().find_map(|line| line.strip_prefix("— stepseal/times ")).unwrap();
-            check(proof.replace(line, &BASE64_STANDARD.encode(patched(BASE64_STANDARD.decode(line).unwrap()))).into());
+            check(
+                proof
+                    .replace(line, &BASE64_STANDARD.encode(patched(BASE64_STANDARD.decode(line).unwrap())))
+                    .into(),
+            );
         }
     }
 });

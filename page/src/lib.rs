@@ -66,13 +66,18 @@ fn write_csv(request: &Request, options: &VerifyOptions) -> Result<(), Failure> 
     let mut out = BufWriter::with_capacity(1 << 20, Output);
     let mut csv = CsvWriter::new(&mut out);
     let mut sample = request.sample.as_ref().map(|(size, seed)| Sample::new(*size, seed));
+    let mut is_empty = true;
     report::each_node(files, options, |step| {
+        is_empty = false;
         match &mut sample {
             Some(sample) => sample.offer(step),
             None => csv.write(&step)?,
         }
         Ok::<_, Failure>(())
     })?;
+    if is_empty {
+        return Err(Failure::inconclusive(&"no step passes the filters, so there is nothing to save"));
+    }
     sample.map(Sample::finish).iter().flatten().try_for_each(|step| csv.write(step))?;
     csv.finish()?;
     Ok(out.flush()?)

@@ -66,6 +66,22 @@ def test_evidence_verifies_with_the_key_alone(forked):
         stepseal.verify(forked.prove(2).replace("index 2", "index 3"), key)
 
 
+def test_a_period_has_every_step_and_reveals_those_that_pass_the_filters(forked):
+    verdict = stepseal.verify(forked.bundle(period="..", reveal="output", agent="second"), forked.key)
+    assert (verdict.what, verdict.uncovered, len(verdict.nodes)) == ("period", 0, 4)
+    assert [step.output["city"] for step in verdict.nodes if step.output] == ["Lima"]
+
+
+def test_a_verdict_gives_three_times_and_a_fork_raises():
+    vectors = pathlib.Path(__file__).parents[2] / "spec/vectors"
+    key, root = ((vectors / "periods" / name).read_text() for name in ("key.vkey", "root.pem"))
+    verdict = stepseal.verify(vectors / "periods/dated.tlog-proof", key, tsa_root=root)
+    assert (verdict.claimed.day, verdict.sealed.day, verdict.outside.month) == (15, 15, 4)
+    assert verdict.nodes[0].writer == "ea783614ea2b"
+    with pytest.raises(stepseal.ForkError):
+        stepseal.verify(vectors / "forked.proof", (vectors / "key.vkey").read_text())
+
+
 def test_an_audit_catches_tampering(forked):
     forked.close()
     (segment,) = pathlib.Path(".stepseal/segments").glob("*.hot")

@@ -136,14 +136,14 @@ def test_an_epoch_outside_the_period_is_counted():
     assert check(march(from_time=at("03-02T00:00")))["stray_epochs"] == 1
 
 
-def test_a_closing_epoch_by_a_stranger_proves_no_times():
+def test_a_closing_epoch_by_a_stranger_is_refused():
     head, *values = verify_periods.read_values(read("march"))
     signer, previous = SigningKey(bytes(32)), next(v for v in values[-2::-1] if isinstance(v, bytes))
     unsigned = values[-1][:76] + bytes(signer.verify_key) + bytes(64)
     digest = sha256(head[5] + previous[4:] + unsigned).digest()
     closing = unsigned + signer.sign(b"\0stepseal 1 epoch" + head[1] + digest).signature
-    verdict = check(march(lambda values: [*values[:-1], closing]))
-    assert {verdict["from"], verdict["to"], *(node["sealed"] for node in verdict["nodes"])} == {None}
+    with pytest.raises(verify.Refused, match="no trusted key"):
+        check(march(lambda values: [*values[:-1], closing]))
 
 
 @pytest.mark.parametrize(

@@ -93,15 +93,19 @@ def decode_text(data: bytes) -> str:
 def split_lines(data: bytes) -> list[str]:
     """Return a text's lines, after undoing what mail and editors do to them."""
     text = re.sub("\r{0,2}\n|\r", "\n", decode_text(data))
-    rest = text.lstrip(WHITE_SPACE + "\ufeff>")
+    is_quoted = text.rstrip(WHITE_SPACE).rpartition("\n")[2].lstrip(WHITE_SPACE).startswith(">")
+    dropped = WHITE_SPACE + (">" if is_quoted else "")
+    rest = text.lstrip(dropped + "\ufeff")
     margin = text.removesuffix(rest).rpartition("\n")[2].rpartition("\ufeff")[2]
     first, *later = rest.split("\n")
     bare_margin = margin.rstrip(WHITE_SPACE)
     later = ["" if line == bare_margin else line.removeprefix(margin) for line in later]
-    lines = [line.rstrip(WHITE_SPACE) for line in [first, *later]]
-    if "--" in lines:
-        del lines[lines.index("--") :]
-    return "\n".join(lines).rstrip(WHITE_SPACE + ">").split("\n")
+    lines = []
+    for line in [first, *later]:
+        if line.startswith("-- ") and line.rstrip(WHITE_SPACE) == "--":
+            break
+        lines.append(line.rstrip(WHITE_SPACE))
+    return "\n".join(lines).rstrip(dropped).split("\n")
 
 
 def exact_lines(note: bytes, what: str = "checkpoint") -> list[str]:

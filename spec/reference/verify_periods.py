@@ -1,6 +1,6 @@
 """Verify bundles of a period, alone or joined, in memory, and draw samples, as periods.md defines them.
 
-Times are in nanoseconds since 1970. Those that no trusted key signed are null, the period's ends included.
+Times are in nanoseconds since 1970.
 Prints one line of JSON and exits 0, or gives a reason and exits 1 (a failed check) or 2 (bad usage).
 """
 
@@ -81,7 +81,6 @@ class Period:
     anchors: list[Anchor] = field(default_factory=list)  # Those among the values.
     records: list[Node] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
-    is_dated: bool = False  # Whether a trusted key signed the last epoch in the file.
 
 
 def read_values(data: bytes) -> Iterator[Any]:
@@ -218,8 +217,11 @@ def check_end(period: Period) -> None:
     require(period.tree.size == last.size == head.end, "the nodes and epochs do not stop at END")
     verify_times.check_prefix(last, period.checkpoint, head.hashes)
     if period.closing:
-        is_after = head.to_time is not None and period.closing.time > head.to_time
-        require(is_after, "the closing epoch is not after the period")
+        if head.to_time is None or period.closing.time <= head.to_time:
+            raise Refused("the closing epoch is not after the period")
+        size = period.closing.tree.size
+        seen = verify_times.earliest(anchor for anchor in period.covering if anchor.tree.size >= size)
+        require(seen is None or head.to_time - seen <= 15 * 60 * 10**9, "the period was closed too early")
 
 
 def name_adopted(nodes: list[Node], log_id: bytes) -> None:
@@ -239,10 +241,8 @@ def open_period(data: bytes, trust: Trust) -> Period:
         take_value(period, value, trust)
     check_end(period)
     verify_times.check_timestamped(period.anchors + period.covering, trust)
-    period.is_dated = (period.closing or period.epochs[-1]).is_signed_by(trust.keys_of(period.origin))
-    if not period.is_dated:
-        for node in period.nodes:
-            node["sealed"] = None
+    last = period.closing or period.epochs[-1]
+    require(last.is_signed_by(trust.keys_of(period.origin)), "no trusted key signed the last epoch")
     name_adopted(period.nodes, period.head.log_id)
     return period
 
@@ -321,7 +321,6 @@ def verify_periods(bundles: list[bytes], trust: Trust, old_lines: list[str] | No
     if old_lines is not None:
         verify_policy.signers_of(old_lines, trust.keys_of(first.origin))
         check_extends(first, nodes, verify.tree_of(old_lines))
-    is_dated = all(period.is_dated for period in periods)
     is_unfinished = last.head.to_time is not None and not last.closing
     return {
         "proves": "period",
@@ -329,8 +328,8 @@ def verify_periods(bundles: list[bytes], trust: Trust, old_lines: list[str] | No
         "size": last.checkpoint.size,
         "first": first.epochs[0].tree.size,
         "end": last.head.end,
-        "from": start_of(first) if is_dated else None,
-        "to": end_of(last) if is_dated else None,
+        "from": start_of(first),
+        "to": end_of(last),
         "unfinished": is_unfinished,
         "uncovered": last.checkpoint.size - last.head.end if is_unfinished else 0,
         "stray_epochs": sum(map(count_strays, periods)),

@@ -68,8 +68,9 @@ enum Details<'a> {
         meta: Shown,
     },
     Period {
-        from: Option<Time>,
-        to: Option<Time>,
+        from: Time,
+        to: Time,
+        created: Option<Time>,
         complete: bool,
         files: usize,
         nodes: u64,
@@ -108,9 +109,10 @@ impl<'a> Details<'a> {
             Verdict::Period(period) => {
                 let ProvenPeriod { indexes, filter, tally, .. } = &**period;
                 Some(Self::Period {
-                    from: period.are_times_signed.then_some(period.from),
-                    to: period.are_times_signed.then_some(period.to),
-                    complete: period.are_times_signed && period.unproven_end.is_none(),
+                    from: period.from,
+                    to: period.to,
+                    created: period.created,
+                    complete: period.unproven_end.is_none(),
                     files: period.files,
                     nodes: indexes.end - indexes.start,
                     indexes: (!indexes.is_empty()).then(|| indexes.into()),

@@ -40,7 +40,9 @@ pub enum ProofError {
     #[error("no node passes the filters, so nothing would be revealed")]
     NoMatch,
     /// The text is no bound of a period.
-    #[error("{0:?} is not a month such as 2026-03, a date, a time, an epoch's number or a checkpoint's file")]
+    #[error(
+        "{0:?} is not a month such as 2026-03, a date, or FROM..TO with those, times, epochs' numbers or checkpoints' files"
+    )]
     InvalidPeriod(String),
 
     /// A period's end is before its start.

@@ -70,6 +70,9 @@ impl Report<'_> {
                         p { "Nothing in it is proven, so nothing of it is shown." }
                     }
                 }
+                @for (name, fact) in passed.iter().flat_map(|(findings, _)| &findings.facts) {
+                    @if *name == "WARNING" { p.notice.warm { strong { "Warning: " } (plain(fact)) } }
+                }
                 p.muted {
                     "Stepseal " (env!("CARGO_PKG_VERSION")) " checked " code { (plain(self.subject)) } " at " (when(self.time)) "."
                 }
@@ -99,7 +102,7 @@ fn proven(findings: &Findings, verdict: Option<&Verdict>) -> Markup {
     html! {
         h2 { "What it rests on" }
         dl.facts {
-            @for (name, fact) in findings.facts.iter().filter(|(name, _)| !is_shown_below(name)) {
+            @for (name, fact) in findings.facts.iter().filter(|(name, _)| *name != "WARNING" && !is_shown_below(name)) {
                 dt { (name) } dd { (plain(fact)) }
             }
             @if findings.facts.iter().all(|&(name, _)| name != "witness") { dt { "witnesses" } dd { "none were checked" } }

@@ -78,6 +78,7 @@ pub(crate) fn presence<T>(payloads: &Payloads<Option<T>>) -> u8 {
     payloads.0.iter().rev().fold(0, |bits, payload| bits << 1 | u8::from(payload.is_some()))
 }
 
+#[cfg(feature = "cold")]
 pub(crate) fn content(header: &[u8], nonce: &Salt, commitments: Payloads<Option<&Digest>>) -> Digest {
     let mut message = Vec::with_capacity(97 + header.len());
     content_message(header, commitments, &mut message);

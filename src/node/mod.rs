@@ -10,7 +10,6 @@ pub(crate) mod header;
 mod id;
 mod identifier;
 pub(crate) mod invalid;
-#[cfg(feature = "store")]
 pub(crate) mod lanes;
 pub mod limits;
 #[cfg(feature = "cold")]

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     node::{Field, counted, quoted},
-    verify::{ProvenFork, ProvenPeriod, Shown, Snapshot, Stated, TokenUse, Verdict, Whole},
+    verify::{ErasureUse, ProvenFork, ProvenPeriod, Shown, Snapshot, Stated, TokenUse, Verdict, Whole},
 };
 
 impl Proven {
@@ -85,12 +85,18 @@ fn add_period(period: &ProvenPeriod, found: &mut Findings) {
             ),
         ),
     }
-    found.count(
-        "not here",
-        period.uncovered(),
-        "later node",
-        " under the checkpoint, which may be of the period",
-    );
+    let later = period.checkpoint.size().0 - indexes.end;
+    let whose = if period.unproven_end.is_some() { "may be of" } else { "the log says that it sealed after" };
+    found.count("not here", later, "later node", &format!(" under the checkpoint, which {whose} the period"));
+    add_doubts_of_filter(period, found);
+    if let Some(created) = period.created {
+        found.add(
+            "WARNING",
+            format_args!(
+                "this log was created only at {created:.0}, so ask where earlier steps were recorded"
+            ),
+        );
+    }
     if period.outside.is_none() {
         found.add("outside", "no time was checked but by the log's own clock");
     }
@@ -104,6 +110,8 @@ fn add_period(period: &ProvenPeriod, found: &mut Findings) {
     for (discrepancy, &steps) in &tally.discrepancies {
         found.count("WARNING", steps, "step", &format!(" {discrepancy}"));
     }
+    let erasures = tally.erasures.values().filter(|erasure| erasure.payloads > 0);
+    found.list("erased", &erasures.map(erasure).collect::<Vec<_>>());
     found.count("records", tally.records, "step", " by a log itself, such as a snapshot or a new token");
     found.count("adopted", tally.adopted, "step", " from other logs");
 
@@ -115,7 +123,7 @@ fn add_period(period: &ProvenPeriod, found: &mut Findings) {
         "writer",
         tally.without_writer,
         "step",
-        " by no token: appended on the log's own machine, or copied",
+        " by no token: appended locally, copied, or received while writers were not recorded",
     );
     found.count(
         "WARNING",
@@ -139,6 +147,36 @@ fn add_period(period: &ProvenPeriod, found: &mut Findings) {
     found.count("others", tally.without_agent, "step", " with no agent");
     found.caveats.push(Caveat::OwnersClock);
     found.caveats.extend((!writers.is_empty()).then_some(Caveat::WritersAreClaims));
+}
+
+/// Adds what a filter may have left out that its user meant to see.
+fn add_doubts_of_filter(ProvenPeriod { filter, tally, from, to, .. }: &ProvenPeriod, found: &mut Findings) {
+    if tally.steps == 0 && !filter.is_empty() {
+        found
+            .add("WARNING", "no step passes the filters; names and tokens' ids must match letter for letter");
+    }
+    if filter.since.is_some_and(|since| since < *from) || filter.until.is_some_and(|until| until > *to) {
+        found.add("WARNING", "the time that you asked for reaches beyond these files");
+    }
+    let within = tally.other_times_sealed_within;
+    found.count(
+        "WARNING",
+        within,
+        "step",
+        " sealed in the time that you asked for, and left out for claiming another time",
+    );
+    found.count(
+        "others",
+        tally.other_times - within,
+        "step",
+        " sealed and claimed outside the time that you asked for",
+    );
+}
+
+fn erasure(ErasureUse { record, by, time, payloads }: &ErasureUse) -> String {
+    let time = time.map(|time| format!(" at {time:.0}")).unwrap_or_default();
+    let by = by.as_deref().map(|by| format!(" by {}", quoted(by))).unwrap_or_default();
+    format!("{}{by}{time}, as the record @{record} says", counted(*payloads, "payload"))
 }
 
 fn writer(id: &str, token: &TokenUse) -> String {

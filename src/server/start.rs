@@ -72,7 +72,9 @@ impl Server {
     pub fn stop(self) -> Result<()> {
         self.shared.size.0.send_replace(None);
         self.listening.stop();
-        self.shared.log.close().map(drop)
+        let closed = self.shared.log.close();
+        self.shared.log.timestamp_the_rest();
+        closed.map(drop)
     }
 
     /// Returns every route of the HTTP API. The viewer's pages are not included.

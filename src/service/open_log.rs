@@ -117,6 +117,18 @@ impl OpenLog {
         }
     }
 
+    /// Gets a timestamp of any sealed nodes that have none, since no writer may be left to do that when the hour is over.
+    #[cfg(feature = "net")]
+    pub(crate) fn timestamp_the_rest(&self) {
+        let stamp = |reader: &FolderReader| match witness::timestamped_size(reader)? {
+            Some(size) if size < reader.latest_epoch().checkpoint.size() => witness::ask_timestamp(reader),
+            _ => Ok(()),
+        };
+        if self.log.timestamp_url().is_ok_and(|url| url.is_some()) {
+            self.report(Job::Timestamp, self.readers.reading(stamp).err());
+        }
+    }
+
     /// Closes the log's files, which the next request opens again. If a writer is open, it first seals, asks the
     /// witnesses, finishes any erasure and compacts up to one segment, and returns the last epoch.
     pub fn close(&self) -> Result<Option<Epoch>> {

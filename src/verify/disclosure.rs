@@ -1,5 +1,6 @@
 //! A node as proofs and bundles show it.
 
+use crate::node::lanes::{Joined, Message, hash_all};
 use crate::node::{header::has_writer, value::stored};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_bytes::{ByteArray, ByteBuf};
@@ -82,26 +83,45 @@ type ShownPayload<'a> = (&'a [u8], Option<&'a [u8]>);
 impl ShownNode<'_> {
     /// Computes the node's id, given its parents in ascending order. It fails if a payload is too large or malformed.
     /// The header is not checked.
-    #[inline]
     pub fn id(&self, parents: &[NodeId]) -> Result<NodeId, VerifyError> {
-        let revealed = self.payloads.iter().flatten().filter_map(|(_, value)| *value);
-        if revealed.map(<[u8]>::len).sum::<usize>() > limits::PAYLOAD_BYTES {
-            return Err(Invalid::TooLarge.into());
-        }
+        Ok(hash::id(&Self::contents(std::slice::from_ref(self))?[0], parents))
+    }
+
+    /// Computes the content hash of each node, many at once. It fails as [`Self::id`] does.
+    pub fn contents(nodes: &[Self]) -> Result<Vec<hash::Digest>, VerifyError> {
         let wrong_size = |_| VerifyError::Malformed("a salt or commitment has the wrong size");
-        let mut commitments = [None; 3];
-        for (shown, commitment) in self.payloads.into_iter().zip(&mut commitments) {
-            *commitment = match shown {
-                None => None,
-                Some((bare, None)) => Some(bare.try_into().map_err(wrong_size)?),
-                Some((salt, Some(value))) => {
-                    stored::check(value)?;
-                    Some(hash::commitment(salt.try_into().map_err(wrong_size)?, value))
+        let mut revealed = Vec::new();
+        for node in nodes {
+            let mut size = 0;
+            for &(salt, value) in node.payloads.iter().flatten() {
+                let Some(bytes) = value else { continue };
+                size += bytes.len();
+                if size > limits::PAYLOAD_BYTES {
+                    return Err(Invalid::TooLarge.into());
                 }
-            };
+                stored::check(bytes)?;
+                revealed.push(Message {
+                    key: hash::key(hash::FIELD, salt.try_into().map_err(wrong_size)?),
+                    bytes,
+                });
+            }
         }
-        let commitments = Payloads(commitments.each_ref().map(Option::as_ref));
-        Ok(hash::id(&hash::content(self.header, self.nonce, commitments), parents))
+        let computed = hash_all(&revealed);
+        let mut computed = computed.iter();
+        let mut contents = Joined::default();
+        for node in nodes {
+            let mut commitments = [None; 3];
+            for (shown, commitment) in node.payloads.into_iter().zip(&mut commitments) {
+                *commitment = match shown {
+                    None => None,
+                    Some((bare, None)) => Some(bare.try_into().map_err(wrong_size)?),
+                    Some(_) => computed.next(),
+                };
+            }
+            hash::content_message(node.header, Payloads(commitments), &mut contents.bytes);
+            contents.end_message(hash::key(hash::CONTENT, node.nonce));
+        }
+        Ok(contents.hash_and_clear())
     }
 
     /// Builds the node, once [`Self::id`] has checked it. It fails if the header is malformed.

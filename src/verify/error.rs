@@ -56,6 +56,11 @@ pub enum VerifyError {
     /// A payload was erased by a record that no trusted key signed.
     #[error("payloads were erased under another key; if the log's key was rotated, give the later one too")]
     UnknownEraser,
+    /// The epoch that ends a period is not signed by any of the trusted keys.
+    #[error(
+        "the period was sealed under another key; if the log's key was rotated, give the earlier one too"
+    )]
+    UnknownSealer,
     /// A trusted key's signature does not match the checkpoint.
     #[error("the checkpoint's signature is wrong: it was changed after signing")]
     BadSignature,

@@ -22,12 +22,8 @@ pub(super) struct Lines<'a> {
 }
 
 const LINE_ENDS: [char; 2] = ['\n', '\r'];
-/// The line that mail programs put before the sender's signature, without its final space.
-const MAIL_SIGNATURE: &str = "--";
-
-fn is_margin(c: char) -> bool {
-    c.is_whitespace() || c == '>'
-}
+/// The line that mail programs put before the sender's signature.
+const MAIL_SIGNATURE: &str = "-- ";
 
 impl<'a> Lines<'a> {
     /// Splits `text` into lines. It fails if the text is longer than [`MAX_PROOF_BYTES`].
@@ -35,13 +31,19 @@ impl<'a> Lines<'a> {
         if text.len() > MAX_PROOF_BYTES {
             return Err(VerifyError::Malformed("it is larger than any proof can be"));
         }
+        // An origin may start with `>`, but then the last line does not.
+        let is_quoted =
+            text.trim_end().rsplit(LINE_ENDS).next().is_some_and(|last| last.trim_start().starts_with('>'));
+        let is_margin = |c: char| c.is_whitespace() || c == '>' && is_quoted;
         let rest = text.trim_start_matches(|c| c == '\u{feff}' || is_margin(c));
         let before = &text[..text.len() - rest.len()];
         let indent = before.rsplit(['\n', '\r', '\u{feff}']).next().unwrap_or_default();
         let mut all = Self { rest: Some(rest), indent };
         let mut unsigned = rest;
         while let Some(from_here) = all.rest {
-            if all.next() == Some(MAIL_SIGNATURE) {
+            if all.next() == Some(MAIL_SIGNATURE.trim_end())
+                && from_here.strip_prefix(indent).unwrap_or(from_here).starts_with(MAIL_SIGNATURE)
+            {
                 unsigned = &rest[..rest.len() - from_here.len()];
                 break;
             }

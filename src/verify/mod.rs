@@ -33,7 +33,9 @@ mod verdict;
 
 pub use bundle::{
     Bundle, BundleFile, MAX_BUNDLE_BYTES, ProvenBundle, Shown, Whole,
-    period::{DatedNode, PeriodFile, ProvenPeriod, Tally, TokenUse, each_in_periods, verify_periods},
+    period::{
+        DatedNode, ErasureUse, PeriodFile, ProvenPeriod, Tally, TokenUse, each_in_periods, verify_periods,
+    },
 };
 pub use checkpoint::{Checkpoint, VerifiedCheckpoint};
 pub use consistency::{ConsistencyProof, ProvenExtension};

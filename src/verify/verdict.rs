@@ -173,13 +173,6 @@ fn period_claim(period: &ProvenPeriod) -> String {
     };
     let with = if filter.is_empty() { String::new() } else { format!(" with {filter}") };
     let scope = match period.unproven_end {
-        _ if !period.are_times_signed => {
-            format!(
-                "at unchecked times, in the {} from @{} on,",
-                counted(indexes.end - indexes.start, "node"),
-                indexes.start
-            )
-        }
         Some(end) if to < from => {
             return format!(
                 "only that the log had {} by {to:.0}; nothing is shown from {from:.0} to {end:.0}",

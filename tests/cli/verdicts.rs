@@ -78,6 +78,15 @@ fn a_proof_that_mail_has_changed_verifies_or_cannot_be_checked() {
 }
 
 #[test]
+fn an_origin_that_looks_like_a_part_of_a_mail_is_kept() {
+    for origin in [">a", "--"] {
+        Shell::new().ok(&format!(
+            "stepseal init '--origin={origin}' > vkey; stepseal checkpoint | stepseal verify - --key vkey"
+        ));
+    }
+}
+
+#[test]
 fn a_report_replaces_only_a_report() {
     let shell = recorded();
     shell.ok("for _ in 1 2; do stepseal verify proof --key vkey --html report.html; done");

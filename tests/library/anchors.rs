@@ -61,6 +61,17 @@ fn a_proof_carries_the_earliest_cosignature_that_was_kept() {
 }
 
 #[test]
+fn a_period_that_was_closed_before_its_end_by_a_witness_s_clock_is_refused() {
+    let mut fixture = witnessed(&["09:10"]);
+    let reader = fixture.at("2026-04-01T09:00:00Z").add(1..2).log.reader().unwrap();
+    let signed = reader.latest_epoch().checkpoint.verify(reader.key()).unwrap();
+    let cosigned = signed.cosigned(&witness_key(), &SECRET, "2026-03-10T09:00:00Z".parse().unwrap());
+    witness::keep_cosigned(&reader, &witness_key(), &cosigned).unwrap();
+    let refused = check_periods(&[&fixture.period("2026-03")], &with_policy(&fixture)).unwrap_err();
+    assert!(refused.to_string().contains("before it was over"), "{refused}");
+}
+
+#[test]
 fn a_backup_a_replica_and_a_restored_log_have_the_anchors() {
     let fixture = witnessed(&["09:10", "10:10", "11:10"]);
     let [copy, restored] = ["copy", "restored"].map(|name| fixture.elsewhere(name));

@@ -68,6 +68,16 @@ fn a_month_has_exactly_what_was_sealed_in_it_and_says_who_wrote_it() {
 }
 
 #[test]
+fn a_step_that_a_filter_leaves_out_for_its_claimed_time_is_counted() {
+    let fixture = Fixture::of_months();
+    let mut options = VerifyOptions { filter: by_agent("chat"), ..fixture.trusted() };
+    options.filter.since = "2026-03-01".parse().ok();
+    let tally = check_periods(&[&fixture.period("..")], &options).unwrap().tally;
+    assert_eq!((tally.steps, tally.other_times, tally.other_times_sealed_within), (2, 2, 1));
+    assert!(["2026", "03"].iter().all(|typed| typed.parse::<Period>().is_err()));
+}
+
+#[test]
 fn no_node_can_be_dropped_added_or_moved() {
     let fixture = Fixture::of_months();
     let all = values(&fixture.period("2026-03"));
@@ -154,6 +164,8 @@ fn a_period_that_is_over_is_closed_even_if_nothing_followed_it() {
         assert_eq!((proven.indexes, proven.unproven_end), (nodes, None));
     }
     assert_eq!(fixture.nodes().len(), 12);
+    let created = |month| check_periods(&[&fixture.period(month)], &options).unwrap().created.is_some();
+    assert_eq!(["2025-12", "2026-02"].map(created), [true, false]);
 }
 
 #[test]
@@ -165,11 +177,13 @@ fn a_period_outlasts_erasure_eviction_and_rotation() {
     keys::rotate(&fixture.at("2026-05-01T00:00:00Z").log, None).unwrap();
     let march = fixture.period("2026-03");
     let proven = check_periods(&[&march], &fixture.trusted()).unwrap();
-    assert_eq!((proven.indexes, proven.tally.shown[1].erased, proven.are_times_signed), (3..10, 1, true));
+    assert_eq!((proven.indexes.clone(), proven.tally.shown[1].erased), (3..10, 1));
+
+    assert_eq!(proven.tally.erasures.values().map(|erasure| erasure.payloads).collect::<Vec<_>>(), [1]);
+    assert_eq!(check_periods(&[&fixture.period("2025-03")], &fixture.trusted()).unwrap().indexes, 0..0);
 
     let newest = VerifyOptions { keys: vec![fixture.log.key().unwrap()], ..VerifyOptions::default() };
-    let undated = check_periods(&[&march], &newest).unwrap();
-    assert!(Verdict::Period(undated.into()).headline().starts_with("at unchecked times"));
+    assert_eq!(check_periods(&[&march], &newest), Err(VerifyError::UnknownSealer));
 }
 
 #[test]

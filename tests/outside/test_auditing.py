@@ -64,6 +64,17 @@ def test_openssl_dates_the_log_and_accepts_what_it_keeps(home, key):
     )
 
 
+def test_a_server_that_stops_has_its_last_steps_dated(home):
+    authority = Authority(home.folder / "authority")
+    with authority.listening() as url:
+        home.run("config", "timestamp", url)
+        home.token = home.run("token", "create", "--role", "append").strip()
+        with home.listening("serve") as home.url:
+            home.ask("/v1/append", {"kind": "refund"})
+    audit = json.loads(home.run("verify", "--tsa-root", authority.root, "--json"))
+    assert audit["timestamped_nodes"] == audit["nodes"] >= 2
+
+
 @pytest.mark.parametrize("fault", ["other data", "code signer"])
 def test_an_authority_that_answers_wrongly_is_not_set(home, fault):
     authority = Authority(home.folder / "authority")

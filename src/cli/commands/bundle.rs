@@ -80,7 +80,7 @@ impl Bundle {
 /// Parses `FROM..TO`, in which either side may also name a file with a checkpoint.
 fn read_period(text: &str) -> Outcome<Period> {
     // A path may have `..` in it too.
-    let is_bound = |side: &str| !side.contains("..") && side.parse::<Period>().is_ok();
+    let is_bound = |side: &str| !side.contains("..") && format!("{side}..").parse::<Period>().is_ok();
     let is_file = |side: &str| !is_bound(side) && Path::new(side).is_file();
     let mut splits =
         (0..text.len()).filter_map(|at| Some((text.get(..at)?, text.get(at..)?.strip_prefix("..")?)));
@@ -92,7 +92,7 @@ fn read_period(text: &str) -> Outcome<Period> {
     let read = |side: &str, end: fn(Period) -> Option<PeriodBound>| match is_file(side) {
         true => operands::checkpoint(side.as_ref())
             .map(|checkpoint| Some(PeriodBound::Checkpoint(checkpoint.into()))),
-        false => Ok(end(side.parse()?)),
+        false => Ok(end(format!("{side}..{side}").parse()?)),
     };
     Ok(Period { from: read(from, |period| period.from)?, to: read(to, |period| period.to)? })
 }

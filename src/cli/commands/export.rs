@@ -90,7 +90,7 @@ impl Export {
         }
         let sample = sample.zip(seed).map(|(size, seed)| Sample::new(size, &seed));
         let rows = if format == Format::Csv { Rows::Csv(CsvWriter::new(out)) } else { Rows::Json(out) };
-        let mut printer = Printer { filter, sample, rows, untested: 0 };
+        let mut printer = Printer { filter, sample, rows, untested: 0, passed: 0 };
         if files.is_empty() {
             let bar = bar(|| place.status().ok().map(|status| status.nodes.0));
             place.print_each(&api::Export { run, ..Default::default() }, |node| {
@@ -179,6 +179,8 @@ struct Printer<'a> {
     rows: Rows<'a>,
     /// The number of nodes that a condition could not test, since a payload is withheld.
     untested: u64,
+    /// The number of nodes that have passed the filter.
+    passed: u64,
 }
 
 enum Rows<'a> {
@@ -193,6 +195,7 @@ impl Printer<'_> {
             self.untested += u64::from(is_withheld && self.filter.headers.passes(&step.node.header));
             return Ok(());
         }
+        self.passed += 1;
         match &mut self.sample {
             Some(sample) => sample.offer(step),
             None => self.print(&step)?,
@@ -209,6 +212,9 @@ impl Printer<'_> {
 
     fn finish(mut self) -> Outcome {
         self.sample.take().map(Sample::finish).iter().flatten().try_for_each(|step| self.print(step))?;
+        if self.passed == 0 && !self.filter.headers.is_empty() {
+            note("warning: no step passes the filters.");
+        }
         if self.untested > 0 {
             note(format_args!(
                 "warning: `--where` left out {} with a withheld payload.",

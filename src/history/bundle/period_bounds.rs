@@ -49,7 +49,7 @@ pub struct PeriodEpochs {
 impl FromStr for Period {
     type Err = Error;
 
-    /// Parses `FROM..TO`, or one bound that stands for both. Each is an epoch's number, a month, a date, a time, or nothing.
+    /// Parses `FROM..TO`, where each is an epoch's number, a month, a date, a time or nothing; or one month, date or time.
     fn from_str(text: &str) -> Result<Self> {
         let bound = |text: &str, end: fn(TimeSpan) -> Time| match text.trim() {
             "" => Ok(None),
@@ -61,6 +61,10 @@ impl FromStr for Period {
                 bound.map(Some).map_err(|_| ProofError::InvalidPeriod(shortened(text)))
             }
         };
+        // A number alone is more likely a year or a month than an epoch.
+        if text.trim().parse::<u64>().is_ok() {
+            return Err(ProofError::InvalidPeriod(shortened(text)).into());
+        }
         let (from, to) = text.split_once("..").unwrap_or((text, text));
         Ok(Self { from: bound(from, |span| span.first)?, to: bound(to, |span| span.last)? })
     }

@@ -51,8 +51,8 @@ impl View {
     /// Returns the erasure records and summaries that touch `nodes` and have an index from `from` on, oldest first.
     pub fn erasure_records(&self, nodes: &Range<u64>, from: u64) -> Result<Vec<Erasure>> {
         match self.current_erasures()?.count {
-            0 => Ok(Vec::new()),
-            _ => self.records_touching(nodes, from, &[false, true]),
+            1.. if !nodes.is_empty() => self.records_touching(nodes, from, &[false, true]),
+            _ => Ok(Vec::new()),
         }
     }
 

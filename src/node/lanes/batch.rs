@@ -1,12 +1,12 @@
 //! Content hashes and ids for a batch of nodes.
 
-use super::message::{Message, hash_one};
-
-#[cfg(target_arch = "x86_64")]
-use super::kernel;
+use super::{
+    many::{Joined, hash_all},
+    message::Message,
+};
 use crate::node::{
     content::Content,
-    hash::{self, Digest, Key, Salt, Salts},
+    hash::{self, Digest, Salt, Salts},
     id::NodeId,
     payloads::{Field, Payloads},
     remains::{Cover, Remains},
@@ -15,15 +15,6 @@ use crate::node::{
 /// The target number of nodes in one pass. It is small enough that their bytes stay in the processor's cache between
 /// passes.
 const NODES_AT_ONCE: usize = 384;
-
-/// Hashes each message with keyed BLAKE3, and returns the first `N` bytes (32 or 64) of each hash.
-fn hash_all<const N: usize>(messages: &[Message<'_>]) -> Vec<[u8; N]> {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(kernel) = kernel::Kernel::widest().filter(|_| messages.len() >= 4) {
-        return kernel.hash_all(messages);
-    }
-    messages.iter().map(hash_one).collect()
-}
 
 /// Returns the content hash of each node.
 pub(crate) fn content_digests(nodes: &[Content<'_>]) -> Vec<Digest> {
@@ -96,28 +87,6 @@ pub(crate) fn ids<'a>(nodes: impl Iterator<Item = (&'a Digest, &'a [NodeId])>) -
         joined.end_message(hash::ID_KEY);
     }
     joined.hash_and_clear().into_iter().map(NodeId).collect()
-}
-
-/// A batch of messages to hash, built up from parts and stored end to end in one buffer.
-#[derive(Default)]
-struct Joined {
-    bytes: Vec<u8>,
-    ends: Vec<(Key, usize)>,
-}
-
-impl Joined {
-    fn end_message(&mut self, key: Key) {
-        self.ends.push((key, self.bytes.len()));
-    }
-
-    fn hash_and_clear(&mut self) -> Vec<Digest> {
-        let mut start = 0;
-        let message =
-            |(key, end)| Message { key, bytes: &self.bytes[std::mem::replace(&mut start, end)..end] };
-        let digests = hash_all(&self.ends.drain(..).map(message).collect::<Vec<_>>());
-        self.bytes.clear();
-        digests
-    }
 }
 
 #[cfg(test)]

@@ -4,9 +4,9 @@ use crate::node::hash::Key;
 
 /// The key and the input bytes of one keyed BLAKE3 hash.
 #[derive(Clone, Copy)]
-pub(super) struct Message<'a> {
-    pub(super) key: Key,
-    pub(super) bytes: &'a [u8],
+pub(crate) struct Message<'a> {
+    pub key: Key,
+    pub bytes: &'a [u8],
 }
 
 pub(super) fn hash_one<const N: usize>(message: &Message<'_>) -> [u8; N] {

@@ -3,11 +3,16 @@
 //! The blake3 crate spreads one long input across lanes, but a node is several short inputs, and the crate has no
 //! supported call for a batch. The results match the crate's, bit for bit.
 
+#[cfg(feature = "store")]
 mod batch;
-#[cfg(target_arch = "x86_64")]
+#[cfg(all(target_arch = "x86_64", feature = "store"))]
 mod kernel;
+mod many;
 mod message;
-#[cfg(target_arch = "x86_64")]
+#[cfg(all(target_arch = "x86_64", feature = "store"))]
 mod vector;
 
+#[cfg(feature = "store")]
 pub(crate) use batch::{content_digests, digests_and_covers, ids};
+pub(crate) use many::{Joined, hash_all};
+pub(crate) use message::Message;

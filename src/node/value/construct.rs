@@ -8,7 +8,6 @@ use super::{
     builder::Builder,
     msgpack_in::{self, Markers},
     payload_value::Value,
-    stored,
 };
 
 #[cfg(feature = "report")]
@@ -94,7 +93,7 @@ impl Value<'static> {
     /// of one value.
     #[cfg(feature = "cold")]
     pub(crate) fn from_stored(bytes: &[u8]) -> Result<Self, Invalid> {
-        stored::check(bytes).map(|()| Self(bytes.to_vec().into()))
+        super::stored::check(bytes).map(|()| Self(bytes.to_vec().into()))
     }
 }
 

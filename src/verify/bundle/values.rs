@@ -32,6 +32,21 @@ impl<R: Read> Values<R> {
         self.take(|rest| token::value(rest).map(drop))
     }
 
+    /// Returns the next value, and those after it that start with the same byte and have been read already, up to `most`
+    /// in all. Their encoding is not checked.
+    pub fn next_alike(&mut self, most: usize) -> Result<Vec<&[u8]>, VerifyError> {
+        let length = self.next()?.len();
+        let (first, mut rest) = self.buffer[self.start - length..].split_at(length);
+        let mut alike = vec![first];
+        while alike.len() < most && rest.first() == first.first() {
+            let Ok(value) = token::value(&mut { rest }) else { break };
+            alike.push(value);
+            rest = &rest[value.len()..];
+        }
+        self.start = self.buffer.len() - rest.len();
+        Ok(alike)
+    }
+
     /// Decodes the next value, which must be in its one encoding.
     pub fn decode<T: Serialize + DeserializeOwned>(&mut self) -> Result<T, VerifyError> {
         decode_exactly(self.next()?).ok_or(CHANGED)

@@ -16,7 +16,6 @@ pub(crate) const FIELD_BYTES: usize = 168;
 /// An epoch whose record is signed by the key that it names. That key may not be one that the verifier trusts.
 #[derive(Clone, Debug)]
 pub(crate) struct SignedEpoch {
-    pub number: u64,
     pub time: Time,
     pub size: TreeSize,
     pub root: Hash,
@@ -41,7 +40,6 @@ impl SignedEpoch {
             let (words, _) = covered.last_chunk::<FIELD_BYTES>()?.as_chunks::<8>();
             let key = words[9..13].as_flattened().try_into().ok()?;
             let epoch = Self {
-                number: u64::from_le_bytes(words[0]),
                 time: Time(i64::from_le_bytes(words[1])),
                 size: TreeSize(u64::from_le_bytes(words[4])),
                 root: Hash(words[5..9].as_flattened().try_into().ok()?),

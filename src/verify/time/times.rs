@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::node::Time;
 
 /// How far apart two honest clocks may be.
-const SKEW: Duration = Duration::from_secs(15 * 60);
+pub(crate) const SKEW: Duration = Duration::from_secs(15 * 60);
 /// How long after a step it may be sealed, or get an outside time, before a verdict points that out.
 const DELAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -60,9 +60,7 @@ impl fmt::Display for Discrepancy {
             Self::ClaimedEarly => "recorded over a day after the claimed time, so imported or backdated",
             Self::ClaimedLate => "recorded before the claimed time, so a clock or the claim is wrong",
             Self::SealedLate => "seen outside before the time of sealing, so the log's clock was wrong",
-            Self::SeenLate => {
-                "seen outside only over a day after the time of sealing, which nothing confirms"
-            }
+            Self::SeenLate => "first seen outside over a day after the log says it was sealed",
         })
     }
 }

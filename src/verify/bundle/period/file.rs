@@ -12,8 +12,9 @@ use super::{
 use crate::{
     merkle::{self, Tree, hash::Hash, size::TreeSize},
     node::{
-        Header, Index, NodeId, Time,
+        Header, HeaderFilter, Index, NodeId, Time,
         erasure::{self, Erasure, Erasures},
+        hash::{self, Digest},
         header::{adopted_by, own_run_of, source_name},
         limits,
     },
@@ -25,7 +26,7 @@ use crate::{
         },
         carried::epoch_message,
         checkpoint::{Checkpoint, VerifiedCheckpoint},
-        disclosure::{decode_exactly, hashes_in},
+        disclosure::{ShownNode, decode_exactly, hashes_in},
         error::VerifyError,
         inclusion::mark_erased,
         key::VerifierKey,
@@ -34,13 +35,15 @@ use crate::{
             anchor::{Anchor, OutsideTime},
             carried::CheckedTimes,
             epoch::{SIGNED_BYTES, SignedEpoch},
-            times::Times,
+            times::{SKEW, Times},
         },
     },
 };
 
 /// The size of the largest node, with its parents and header.
 const MAX_VALUE_BYTES: usize = limits::PAYLOAD_BYTES + (4 << 20);
+/// The most nodes that are hashed together.
+const NODES_AT_ONCE: usize = 384;
 /// The most anchors that may be waiting for their last node.
 const MAX_PENDING: usize = 16;
 /// The length of an epoch after the first: the previous record's checksum, and its own record without one.
@@ -125,14 +128,11 @@ impl<R: Read + Seek> PeriodFile<R> {
         let mut reading = Reading::new(&self.head, &self.checkpoint, &self.before, options)?;
         let (_, mut values) = start(&mut self.input)?;
         loop {
-            let value = values.next()?;
-            match value[0] {
-                0x96 => reading.node(&Packed::decode(value)?, selection)?,
-                0xc4 => reading.epoch(&value[2..])?,
-                0x92 => reading.anchor(decode_exactly(value).ok_or(CHANGED)?)?,
-                0x93 => reading.record(decode_exactly(value).ok_or(CHANGED)?, selection.tally)?,
-                0xc0 => break,
-                _ => return Err(CHANGED.into()),
+            let alike = values.next_alike(NODES_AT_ONCE)?;
+            match alike[..] {
+                [[0x96, ..], ..] => reading.nodes(&alike, selection)?,
+                [[0xc0]] => break,
+                _ => alike.iter().try_for_each(|value| reading.other(value, selection.tally))?,
             }
         }
         values.finish()?;
@@ -152,6 +152,8 @@ fn start<R: Read + Seek>(input: &mut R) -> Result<(Head, Values<&mut R>), Verify
 struct Reading<'a> {
     head: &'a Head,
     options: &'a VerifyOptions,
+    /// The filter without its tests of the claimed time, if it has any.
+    timeless: Option<HeaderFilter>,
     checked: Checked,
     own_run: String,
     /// The tree of the log's nodes up to the last one that was read.
@@ -193,7 +195,7 @@ impl<'a> Reading<'a> {
         if tree.peaks.len() != tree.size.count_ones() as usize || tree.root() != before.root {
             return Err(VerifyError::NotThePeriod("it does not start where the log stood before the period"));
         }
-        if head.from.is_some_and(|from| before.time >= Time(from) && before.number > 0)
+        if head.from.is_some_and(|from| before.time >= Time(from) && before.size.0 > 0)
             || head.from.zip(head.to).is_some_and(|(from, to)| from > to)
         {
             return Err(VerifyError::NotThePeriod("it starts too late"));
@@ -211,6 +213,11 @@ impl<'a> Reading<'a> {
         let mut reading = Self {
             head,
             options,
+            timeless: options.filter.since.or(options.filter.until).map(|_| HeaderFilter {
+                since: None,
+                until: None,
+                ..options.filter.clone()
+            }),
             checked,
             own_run: own_run_of(&head.log),
             start: tree.size,
@@ -225,6 +232,16 @@ impl<'a> Reading<'a> {
         };
         reading.find_outside();
         reading.check_roots().map(|()| reading)
+    }
+
+    /// Checks a value that is no node.
+    fn other(&mut self, value: &[u8], tally: &mut Tally) -> Result<(), VerifyError> {
+        match value {
+            [0xc4, _, record @ ..] => self.epoch(record),
+            [0x92, ..] => self.anchor(decode_exactly(value).ok_or(CHANGED)?),
+            [0x93, ..] => self.record(decode_exactly(value).ok_or(CHANGED)?, tally),
+            _ => Err(CHANGED),
+        }
     }
 
     fn epoch(&mut self, record: &[u8]) -> Result<(), VerifyError> {
@@ -291,7 +308,10 @@ impl<'a> Reading<'a> {
         .map_err(VerifyError::NotIncluded)?;
         let run = format!("{}{}", self.own_run, erasure::RUN_SUFFIX);
         match Erasure::read(node.index, node.id, &node.header, &run).filter(|record| !record.is_summary) {
-            Some(record) => _ = self.erasures.add(record),
+            Some(record) => {
+                self.erasures.add(record);
+                tally.note_erasure(&node);
+            }
             None if tally.note_token(node.index, &node.header, &self.own_run) => {}
             None => {
                 return Err(VerifyError::Malformed("it carries a record that is of no token and no erasure"));
@@ -300,10 +320,21 @@ impl<'a> Reading<'a> {
         Ok(())
     }
 
+    fn nodes<E: From<VerifyError>>(
+        &mut self,
+        values: &[&[u8]],
+        selection: &mut Selection<'_, E>,
+    ) -> Result<(), E> {
+        let nodes = values.iter().map(|value| Packed::decode(value)).collect::<Result<Vec<_>, _>>()?;
+        let contents = ShownNode::contents(&nodes.iter().map(|node| node.shown).collect::<Vec<_>>())?;
+        nodes.iter().zip(&contents).try_for_each(|(node, content)| self.node(node, content, selection))
+    }
+
     #[inline]
     fn node<E: From<VerifyError>>(
         &mut self,
         packed: &Packed<'_>,
+        content: &Digest,
         selection: &mut Selection<'_, E>,
     ) -> Result<(), E> {
         let index = self.tree.size;
@@ -314,7 +345,7 @@ impl<'a> Reading<'a> {
         let slot = |index: u64| (index % WINDOW as u64) as usize;
         let earlier = |back: usize| (back as u64 <= reach).then(|| self.recent[slot(index - back as u64)]);
         packed.parents(earlier, &mut self.parents)?;
-        let id = packed.shown.id(&self.parents)?;
+        let id = hash::id(content, &self.parents);
         let header = Header::decode(packed.shown.header).map_err(VerifyError::from)?;
 
         let is_adopted = self.adoption.1 > 0;
@@ -346,6 +377,10 @@ impl<'a> Reading<'a> {
                 let writer_name = selection.tally.writer_of(&seen).and_then(|token| token.name.clone());
                 (selection.take)(DatedNode { node, times, writer_name })?;
             }
+        } else if self.timeless.as_ref().is_some_and(|timeless| timeless.passes(&header)) {
+            let sealed = self.checked.last.time.0;
+            selection.tally.other_times += 1;
+            selection.tally.other_times_sealed_within += u64::from(filter.spans(sealed, sealed));
         } else if !filter.agents.is_empty() && !header.is_record() {
             selection.tally.add_other(&header, &filter.agents);
         }
@@ -385,6 +420,19 @@ impl<'a> Reading<'a> {
             .map_err(VerifyError::NotIncluded)?;
         if after.as_ref().is_some_and(|after| self.head.to.is_none_or(|to| after.time <= Time(to))) {
             return Err(VerifyError::NotThePeriod("it ends too soon"));
+        }
+        if let Some((after, to)) = after.as_ref().zip(self.head.to) {
+            let seen = self.options.check_times(checkpoint, after.size)?.outside;
+            if seen.iter().any(|seen| Time(to).since(seen.time) > SKEW) {
+                return Err(VerifyError::BadTimes(
+                    "by an outside clock, the log closed the period before it was over",
+                ));
+            }
+        }
+        // Anyone could sign an epoch that closes the period early. The last one vouches for those before it.
+        let keys = self.options.trusted_keys();
+        if !keys.is_empty() && !keys.contains(&after.as_ref().unwrap_or(last).key) {
+            return Err(VerifyError::UnknownSealer);
         }
         Ok(self.checked)
     }

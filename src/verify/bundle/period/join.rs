@@ -32,8 +32,8 @@ pub struct ProvenPeriod {
     /// The end of the period that the last bundle was made for, if it does not show that the log sealed nothing more
     /// before then.
     pub unproven_end: Option<Time>,
-    /// Whether a trusted key vouches for the times of sealing. If not, an earlier key of the log signed them.
-    pub are_times_signed: bool,
+    /// The time at which the log was created, if that was after `from`.
+    pub created: Option<Time>,
     /// The number of the period's epochs whose own time is outside their bundle's, as after a fault of the clock.
     pub stray_epochs: u64,
     /// The earliest trusted outside time by which the whole period existed.
@@ -86,11 +86,7 @@ pub fn each_in_periods<R: Read + Seek, E: From<VerifyError>>(
     options: &VerifyOptions,
     mut take: impl FnMut(DatedNode) -> Result<(), E>,
 ) -> Result<(), E> {
-    let are_times_signed = check(files, options, 0, &mut take)?.are_times_signed;
-    let mut take = |mut dated: DatedNode| {
-        dated.times.sealed = dated.times.sealed.filter(|_| are_times_signed);
-        take(dated)
-    };
+    check(files, options, 0, &mut take)?;
     check(files, options, u64::MAX, &mut take).map(drop)
 }
 
@@ -100,9 +96,13 @@ fn check<R: Read + Seek, E: From<VerifyError>>(
     limit: u64,
     take: &mut dyn FnMut(DatedNode) -> Result<(), E>,
 ) -> Result<ProvenPeriod, E> {
+    if options.filter.since.zip(options.filter.until).is_some_and(|(since, until)| since > until) {
+        return Err(VerifyError::Unsuitable("the filter's time ends before it starts".into()).into());
+    }
     files.sort_by_key(|file| (file.nodes().start, file.nodes().end, file.span()));
     let (first, last) = files.first().zip(files.last()).ok_or(VerifyError::Unrecognised)?;
     let (from, _) = first.span();
+    let created = Some(first.before().time).filter(|&created| created > from);
     let (_, asked_end) = last.span();
     let indexes = first.nodes().start..last.nodes().end;
     for [earlier, later] in files.array_windows() {
@@ -122,9 +122,6 @@ fn check<R: Read + Seek, E: From<VerifyError>>(
     }
     check_since(&all, options)?;
 
-    let trusted = options.trusted_keys();
-    let is_vouched =
-        |one: &Checked| trusted.is_empty() || trusted.contains(&one.after.as_ref().unwrap_or(&one.last).key);
     let mut keys = Vec::new();
     for key in all.iter().flat_map(|one| one.keys.iter().chain([one.checkpoint.key()])) {
         if !keys.contains(key) {
@@ -139,7 +136,7 @@ fn check<R: Read + Seek, E: From<VerifyError>>(
         from,
         to: proven_end.unwrap_or(last.last.time.min(asked_end.unwrap_or(last.last.time))),
         unproven_end: asked_end.filter(|_| last.after.is_none()),
-        are_times_signed: all.iter().all(is_vouched),
+        created,
         stray_epochs: all.iter().map(|one| one.stray_epochs).sum(),
         outside: last.times.outside.iter().min_by_key(|outside| outside.time).cloned(),
         has_unchecked_times: all.iter().any(|one| one.times.has_unchecked),
@@ -159,7 +156,10 @@ fn check_can_follow<R: Read + Seek>(
     let problem = if earlier.log() != later.log() {
         "the periods are of different logs; check each log's apart".into()
     } else if later.nodes().start < earlier.nodes().end {
-        format!("two periods overlap, from the node @{} on; give each period once", later.nodes().start)
+        format!(
+            "two periods overlap, from the node @{} on; give each period once, or ask for one bundle of the whole time",
+            later.nodes().start
+        )
     } else {
         return Ok(());
     };

@@ -7,4 +7,4 @@ mod tally;
 
 pub use file::PeriodFile;
 pub use join::{ProvenPeriod, each_in_periods, verify_periods};
-pub use tally::{DatedNode, Tally, TokenUse};
+pub use tally::{DatedNode, ErasureUse, Tally, TokenUse};

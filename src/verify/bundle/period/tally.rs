@@ -59,6 +59,20 @@ pub struct TokenUse {
     revocation: Option<Index>,
 }
 
+/// An erasure record, and how many payloads of the selected steps it erased.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ErasureUse {
+    /// The index of the record.
+    pub record: Index,
+    /// Who erased, by the record's word.
+    pub by: Option<String>,
+    /// The time of the record, by the log's clock.
+    pub time: Option<Time>,
+    /// The number of the selected steps' payloads that it erased.
+    pub payloads: u64,
+}
+
 /// The counts of a period's selected steps: those that pass the verifier's filter, or all its nodes if there is none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -86,6 +100,12 @@ pub struct Tally {
     pub other_agents: BTreeMap<String, u64>,
     /// For a filter on agents, the number of the period's steps that name no agent.
     pub without_agent: u64,
+    /// For a filter on the claimed time, the number of steps that pass but for that time.
+    pub other_times: u64,
+    /// How many of those were sealed within the filter's time, as a backdated step is.
+    pub other_times_sealed_within: u64,
+    /// The records that erased any payload of the period, by their ids.
+    pub erasures: BTreeMap<NodeId, ErasureUse>,
 }
 
 /// One node of a period, as it is read.
@@ -123,6 +143,12 @@ impl Tally {
         true
     }
 
+    /// Takes note of an erasure record.
+    pub(super) fn note_erasure(&mut self, Node { index, id, header, .. }: &Node) {
+        let by = header.agent.as_deref().map(Into::into);
+        self.erasures.entry(*id).or_insert(ErasureUse { record: *index, by, time: header.time, payloads: 0 });
+    }
+
     /// Returns the token that wrote a node, if the node is the log's own and an earlier record names that token.
     pub(super) fn writer_of(&mut self, node: &Seen<'_>) -> Option<&mut TokenUse> {
         let token = self.tokens.get_mut(node.header.writer.as_deref()?)?;
@@ -140,7 +166,10 @@ impl Tally {
             match node.shown.payloads[field as usize] {
                 None => {}
                 Some((_, Some(_))) => counts.revealed += 1,
-                Some(_) if node.erasers[field].is_some() => counts.erased += 1,
+                Some(_) if let Some(record) = node.erasers[field] => {
+                    counts.erased += 1;
+                    self.erasures.entry(record).and_modify(|erasure| erasure.payloads += 1);
+                }
                 Some(_) => counts.withheld += 1,
             }
         }
