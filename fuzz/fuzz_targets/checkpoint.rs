@@ -24,7 +24,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert!(WITNESSED.1.check(&checkpoint).is_err() || checkpoint.tree() == WITNESSED.0.tree());
     }
     if let Ok(found) = text.parse::<Policy>().and_then(|policy| policy.check(&WITNESSED.0)) {
-        assert!(found.len() <= 2);
+        // Only three witnesses have cosigned it.
+        assert!(found.len() <= 3);
     }
     assert!(Tile::from_path(&text).is_none_or(|tile| tile.start() <= tile.end()));
     for key in VerifierKey::parse_all(&text).into_iter().flatten() {

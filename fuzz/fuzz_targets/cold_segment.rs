@@ -25,9 +25,16 @@ static GOOD: LazyLock<(Sandbox, Vec<Node>)> = LazyLock::new(|| {
     let keys = &VerifierKey::parse_all(str::from_utf8(&vector("cold/key.vkey")).unwrap()).unwrap();
     backup::restore(&sandbox.log(), "/vault", &RestoreOptions { keys, since: None, progress: &|_, _| {} })
         .unwrap();
+    stepseal::promotion::promote(&sandbox.log(), &Default::default()).unwrap();
     // This leaves an index, through which single nodes are read.
     stepseal::keys::rotate(&sandbox.log(), None).unwrap();
-    let nodes = sandbox.read_everything();
+    let mut nodes = sandbox.read_everything();
+    // The corpus also has this file, which is of another log.
+    if let Ok(Checkable::Cold(other)) =
+        Input::bytes("other.cold", vector("periods/writers.cold")).read_checkable()
+    {
+        nodes.extend(other.nodes().unwrap().flatten());
+    }
     (sandbox, nodes)
 });
 

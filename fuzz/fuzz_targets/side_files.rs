@@ -29,8 +29,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         0 => ("/log/epochs", stored::mend_epochs),
         1 => ("/log/durable", stored::mend_record),
         2 => ("/log/log.json", |_, _| {}),
-        3 => ("/log/index/000000000000-000000000003.index", stored::mend_index),
-        _ => ("/log/index/000000000003-000000000020.index", stored::mend_index),
+        3 => ("/log/index/000000000000-000000000003.2.index", stored::mend_index),
+        _ => ("/log/index/000000000003-000000000020.2.index", stored::mend_index),
     };
     let mut file = sandbox.get(path);
     patch(&mut file, script);

@@ -19,7 +19,7 @@ def any_log(request, log, command):
 
 
 def test_the_loop_runs_while_a_commit_waits_and_the_result_comes_after_it(any_log):
-    any_log.append("first")
+    first = any_log.append("first").index
 
     async def in_transaction():
         async with any_log.transaction():
@@ -37,7 +37,7 @@ def test_the_loop_runs_while_a_commit_waits_and_the_result_comes_after_it(any_lo
         await asyncio.wait(tasks)
 
     asyncio.run(main())
-    assert len(any_log.nodes()) == 4
+    assert len(any_log.nodes()[first:]) == 4
 
 
 def test_concurrent_steps_each_get_their_own_outcome(any_log):

@@ -17,6 +17,7 @@ def reader(request, log, command):
 
 
 def test_an_iterator_gives_what_a_list_does_over_many_pages(log, reader):
+    token_records = len(log.nodes())
     with log.transaction():
         for number in range(9000):
             log.append(
@@ -28,13 +29,13 @@ def test_an_iterator_gives_what_a_list_does_over_many_pages(log, reader):
         assert list(reader.iter_nodes(**filters)) == reader.nodes(**filters)
     steps = reader.iter_nodes()
     log.append("later")
-    assert sum(1 for _ in steps) == 9000
+    assert sum(1 for _ in steps) == token_records + 9000
     with pytest.raises(TypeError, match="knid"):
         reader.iter_nodes(knid="odd")
 
 
 def test_following_waits_for_a_run_that_does_not_exist_yet(log, reader):
-    log.append("message", run="other")
+    first = log.append("message", run="other").index
     steps = reader.follow("trip", kind="tool_call")
 
     def record():
@@ -47,16 +48,16 @@ def test_following_waits_for_a_run_that_does_not_exist_yet(log, reader):
             log.append(kind, run=run)
 
     (writer := threading.Thread(target=record)).start()
-    assert [step.index for step in itertools.islice(steps, 2)] == [3, 4]
+    assert [step.index for step in itertools.islice(steps, 2)] == [first + 3, first + 4]
     writer.join()
-    assert next(reader.follow(start=0)).run == "other"
+    assert next(reader.follow(start=first)).run == "other"
 
 
 def test_search_export_and_messages_agree_with_the_commands(log, reader, command):
     with log.run("trip"):
-        log.append("message", output="To Tromsø?")
+        question = log.append("message", output="To Tromsø?")
         log.append("llm_call", output="Yes.")
-    assert [step.index for step in reader.search("TROMSØ")] == [0]
+    assert [step.index for step in reader.search("TROMSØ")] == [question.index]
     assert reader.search("TROMSØ", match_case=True) == []
     assert [message["role"] for message in reader.messages("trip")] == ["user", "assistant"]
     assert reader.export("trip.jsonl", "trip") == 2

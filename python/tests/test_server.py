@@ -9,7 +9,7 @@ def test_a_token_that_only_appends_records_runs_and_transactions(url, command, c
         with remote.run("trip"), remote.transaction():
             remote.step(lambda: {1: b"\xff"}, name=name)()
             receipt = remote.append(name * 2)
-    assert receipt.index == 3
+    assert receipt.index == 4  # The token's record is first.
     assert causes("trip") == {"a": set(), "aa": {"a"}, "b": {"aa"}, "bb": {"b"}}
     with pytest.raises(stepseal.Error, match="read"):
         remote.nodes()
