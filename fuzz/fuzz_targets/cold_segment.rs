@@ -29,11 +29,11 @@ static GOOD: LazyLock<(Sandbox, Vec<Node>)> = LazyLock::new(|| {
     // This leaves an index, through which single nodes are read.
     stepseal::keys::rotate(&sandbox.log(), None).unwrap();
     let mut nodes = sandbox.read_everything();
-    // The corpus also has this file, which is of another log.
-    if let Ok(Checkable::Cold(other)) =
-        Input::bytes("other.cold", vector("periods/writers.cold")).read_checkable()
-    {
-        nodes.extend(other.nodes().unwrap().flatten());
+    // The corpus also has these files, which are of other logs.
+    for name in ["periods/writers.cold", "merged/archive/000000000000-000000000034.1.cold"] {
+        if let Ok(Checkable::Cold(other)) = Input::bytes("other.cold", vector(name)).read_checkable() {
+            nodes.extend(other.nodes().unwrap().flatten());
+        }
     }
     (sandbox, nodes)
 });

@@ -185,7 +185,11 @@ impl Call for ListEpochs {
     type Item = EpochReport;
 
     fn run(&self, at: &Local<'_>, emit: Emit<'_, EpochReport>) -> Result<()> {
-        emit.all((0..=at.reader.latest_epoch().number).map(|number| at.reader.epoch(number).map(Into::into)))
+        let report = |number| {
+            let (time, size, root) = at.reader.epoch_summary(number)?;
+            Ok(EpochReport { number, size, root, time })
+        };
+        emit.all((0..=at.reader.latest_epoch().number).map(report))
     }
 }
 

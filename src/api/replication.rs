@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 use super::call::{Call, Emit, Local};
 use crate::{
     anchors,
+    archive::objects::Archive,
     error::{Error, LookupError, Result},
     history,
     log::{FolderReader, Role, config::FixedSettings},
     merkle::size::TreeSize,
     node::{Index, Node, NodeRef},
-    segment::{Affected, Segment, Tier, cold::Cold},
+    segment::{Affected, Segment, SegmentFile, Tier, cold::Assembly},
     tokens::Rights,
 };
 
@@ -152,8 +153,6 @@ impl Call for GetSegment {
 pub(crate) const PAGE_ANCHORS: usize = 256;
 /// The maximum number of epoch records in one answer.
 const PAGE_EPOCHS: u64 = 4096;
-/// The number of bytes of an evicted segment that are fetched from the archive at once.
-const FETCH_BYTES: u64 = 8 << 20;
 
 /// Returns the stored records of up to `PAGE_EPOCHS` epochs, from the epoch numbered `first` on.
 pub(crate) fn epoch_records(reader: &FolderReader, first: u64) -> Result<Vec<u8>> {
@@ -164,31 +163,46 @@ pub(crate) fn epoch_records(reader: &FolderReader, first: u64) -> Result<Vec<u8>
 }
 
 /// Returns the bytes at `offsets` of the hot segment that starts with node `first` or, once the segment is compacted,
-/// its whole cold file.
+/// the whole cold file that holds it, which may start earlier.
 pub(crate) fn segment_bytes(reader: &FolderReader, first: u64, offsets: Range<u64>) -> Result<Vec<u8>> {
-    let (segment, file) = reader.with_view(|view| {
-        let sealed = view.epochs().last.end;
-        if view.segments().segment_of(first) != first
-            || (first, offsets.end) > (sealed.segment, sealed.offset)
+    let sealed = reader.with_view(|view| Ok(view.epochs().last.end))?;
+    if (first, offsets.end) > (sealed.segment, sealed.offset) {
+        return Err(LookupError::NoSegment.into());
+    }
+    let segments = reader.folder.segments();
+    let SegmentFile { tier, file, .. } = match segments.file(first) {
+        Err(_)
+            if reader
+                .with_view(|view| view.epochs().segment_of(first))?
+                .is_none_or(|nodes| nodes.start != first) =>
         {
             return Err(LookupError::NoSegment.into());
         }
-        let (tier, file) = view.segments().file(first)?;
-        Ok(((tier == Tier::Evicted).then(|| reader.folder.segments()).transpose()?, (tier, file)))
-    })?;
-    match (segment.map(|segments| segments.open(first)).transpose()?, file) {
-        (Some(Segment::Cold(stub)), _) => {
-            let archive = (reader.folder.archive)()?;
-            let size = stub.cold_bytes();
-            let name = Cold::object_name(first, stub.identity().generation());
-            let nodes = Affected::Among(stub.nodes());
-            let fetch = |start: u64| archive.read(&name, start..size.min(start + FETCH_BYTES), &nodes);
-            Ok((0..size).step_by(FETCH_BYTES as usize).map(fetch).collect::<Result<Vec<_>, _>>()?.concat())
-        }
-        (_, (Tier::Hot, file)) => {
+        file => file?,
+    };
+    match tier {
+        Tier::Hot => {
             Ok(file
                 .read(offsets.start, offsets.end.min(file.size()?).saturating_sub(offsets.start) as usize)?)
         }
-        (_, (_, file)) => Ok(file.read_all()?),
+        Tier::Cold => Ok(file.read_all()?),
+        Tier::Evicted => evicted_bytes(reader, &segments.open(first)?),
     }
+}
+
+/// Returns the cold file of an evicted segment, from the archive.
+fn evicted_bytes(reader: &FolderReader, segment: &Segment) -> Result<Vec<u8>> {
+    let Segment::Cold(stub) = segment else { return Err(LookupError::NoSegment.into()) };
+    let file = reader.folder.files.scratch()?;
+    let archive = Archive((reader.folder.archive)()?);
+    match archive.download(stub.object(), Affected::Among(stub.nodes()), &file) {
+        // An erasure or a merge has replaced the object, perhaps with one that reaches beyond this log's end.
+        Err(error) if error.is_damage() => {
+            reader.folder.check_unlocked().or(Err(error))?;
+            file.truncate(0)?;
+            reader.write_assembly(&Assembly::of(vec![stub.nodes()], &|_| Ok(segment.clone()))?, &file)?;
+        }
+        downloaded => downloaded?,
+    }
+    Ok(file.read_all()?)
 }

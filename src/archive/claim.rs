@@ -3,22 +3,23 @@
 //! The archive's newest claim names that folder. Claims are numbered by term. A folder makes a claim by creating the
 //! term's object, which the store lets only one folder do, and then reading the object back.
 
-use std::{ops::Deref, sync::Arc};
+use std::{cell::Cell, ops::Deref, sync::Arc};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::objects::{Archive, Listing, Object, checksummed, epochs_object};
+use super::objects::{Archive, checksummed};
 use crate::{
+    disk::DiskError,
     error::{ArchiveError, ConsistencyError, Error, Result},
     log::{
         FolderReader, Role,
-        config::{Config, to_json},
+        config::{Config, FORMAT, FixedSettings, to_json},
         folder::Folder,
         identity::{CopyMark, FolderId, StoredPath},
     },
     merkle::size::TreeSize,
-    segment::{Affected, log_id::LogId},
+    segment::{Affected, Listing, Object, log_id::LogId},
 };
 
 /// A record in an archive that names the one folder allowed to write there. Claims are numbered by term, and the newest
@@ -53,6 +54,9 @@ pub(crate) struct OwnArchive {
     archive: Archive,
     folder: Arc<Folder>,
     term: u64,
+    /// The archive's format. Only one of format 2 may have merged segments.
+    pub format: u32,
+    sent_bytes: Cell<u64>,
 }
 
 impl Deref for OwnArchive {
@@ -72,14 +76,23 @@ impl OwnArchive {
     pub fn open(folder: &Arc<Folder>, archive: Archive, purpose: Purpose) -> Result<(Self, Listing)> {
         let config = folder.current_config()?;
         let role = folder.check_not_copy()?;
-        archive.expect_of(&config.fixed_settings())?;
+        let format = archive.expect_of(&config.fixed_settings())?;
         let listing = archive.list()?;
         let own_id = folder.id()?;
         let was_promoted = config.term.is_some_and(|term| term.folder == own_id);
         let new_term = match (archive.newest_claim(config.id, &listing)?, role) {
             (Some(claim), _) if (claim.folder, claim.role) == (own_id, role) => {
                 archive.check_not_ahead(&listing, folder)?;
-                return Ok((Self { archive, folder: folder.clone(), term: claim.term }, listing));
+                return Ok((
+                    Self {
+                        archive,
+                        folder: folder.clone(),
+                        term: claim.term,
+                        format,
+                        sent_bytes: Cell::new(0),
+                    },
+                    listing,
+                ));
             }
             // This archive was out of reach when the folder was promoted.
             (Some(claim), Role::Primary) if was_promoted && claim.term < config.term_number() => {
@@ -139,16 +152,30 @@ impl OwnArchive {
         folder.check_not_copy()?;
         folder.epochs()?.check_signed(0)?;
         let fixed = folder.config.fixed_settings();
-        if !archive.is_of(&fixed)? {
-            archive.0.create(&Object::FixedSettings.to_string(), to_json(&fixed)?.into())?;
+        if archive.format_for(&fixed)?.is_none() {
+            // An archive of format 1 that has lost only this object stays what it is.
+            let is_old = archive.0.size(&Object::Epochs(0).to_string())?.is_some()
+                && archive.list()?.objects().any(|object| matches!(object, Object::Epochs(1..)));
+            let format = if is_old { 1 } else { FORMAT };
+            archive.0.create(Object::NAMEPLATE, to_json(&FixedSettings { format, ..fixed })?.into())?;
         }
         Self::open(folder, archive, purpose)
     }
 
     /// Uploads the record of epoch 0, unless the archive has it. It fails if the archive has a different record.
     pub fn ensure_first_epoch(&self) -> Result<()> {
-        let (object, record) = epochs_object(&self.folder.epochs()?, &(0..0))?;
-        self.ensure(object, &record)
+        self.ensure(Object::Epochs(0), &self.folder.epochs()?.get(0)?.record)
+    }
+
+    /// Fails if the store lets an object be overwritten, since claims would then decide nothing.
+    pub fn check_refuses_overwrites(&self) -> Result<()> {
+        let record = self.folder.epochs()?.get(0)?.record;
+        let name = Object::Epochs(0).to_string();
+        let refuses = self.0.store.refuses_to_overwrite(&name, record.into());
+        if refuses.map_err(DiskError::at("upload", &self.0.path(&name)))? {
+            return Ok(());
+        }
+        Err(ArchiveError::Overwrites(self.0.url.clone()).into())
     }
 
     /// Makes this folder the archive's writer, by creating the claim object numbered `term` and reading it back. It
@@ -162,12 +189,13 @@ impl OwnArchive {
             place: folder.place(),
         };
         let log = folder.config.id;
+        let format = archive.expect_of(&folder.config.fixed_settings())?;
         let object = Object::Claim(term);
         archive.0.create(&object.to_string(), checksummed(log, object, &own)?.into())?;
         let stored: Claim = archive.read_checksummed(log, object)?;
         // Another process in this very folder may have been first.
         if stored == own || (stored.folder, &stored.place) == (own.folder, &own.place) {
-            Ok(Self { archive, folder: folder.clone(), term })
+            Ok(Self { archive, folder: folder.clone(), term, format, sent_bytes: Cell::new(0) })
         } else {
             Err(archive.claimed_by(&stored))
         }
@@ -188,7 +216,13 @@ impl OwnArchive {
 
     /// Uploads an object, unless one of that name exists. It fails if the store cannot be written.
     pub fn create(&self, object: Object, contents: Bytes) -> Result<()> {
+        self.sent_bytes.update(|sent| sent + contents.len() as u64);
         Ok(self.0.create(&object.to_string(), contents)?)
+    }
+
+    /// Returns the size of all that [`Self::create`] has uploaded.
+    pub fn sent_bytes(&self) -> u64 {
+        self.sent_bytes.get()
     }
 
     /// Uploads a small object unless it exists, and reads it back. It fails if the stored bytes differ from `contents`.
@@ -218,7 +252,7 @@ fn may_be_first(
     listing: &Listing,
     purpose: Purpose,
 ) -> Result<bool> {
-    if !listing.keys().any(|object| matches!(object, Object::Segment { .. })) {
+    if listing.segments.current.is_empty() {
         return Ok(true);
     }
     if config.replica.is_some() {
@@ -239,7 +273,10 @@ fn may_be_first(
 
 /// Returns the term (sequence number) of the newest claim to write to the archive, or `None` if there is no claim.
 pub(crate) fn newest_term(listing: &Listing) -> Option<u64> {
-    listing.keys().rev().find_map(|object| if let Object::Claim(term) = *object { Some(term) } else { None })
+    listing
+        .objects()
+        .rev()
+        .find_map(|object| if let Object::Claim(term) = object { Some(term) } else { None })
 }
 
 impl Archive {
@@ -256,10 +293,12 @@ impl Archive {
     /// Fails if the archive has nodes that the folder lacks, or is of another history.
     pub(crate) fn check_not_ahead(&self, listing: &Listing, folder: &Arc<Folder>) -> Result<()> {
         let reader = FolderReader::open(folder.clone())?;
-        let last = listing.keys().rev().find_map(Object::end_of_epochs).unwrap_or(0);
-        if last > reader.size().0 {
-            let file = self.0.path(&Object::Epochs(last).to_string());
-            return Err(ConsistencyError::Behind { size: reader.size(), signed: TreeSize(last), file }.into());
+        if let Some(object) = listing.epoch_objects().next_back()
+            && let Some(signed) =
+                object.end_of_epochs().map(TreeSize).filter(|&signed| signed > reader.size())
+        {
+            let file = self.0.path(&object.to_string());
+            return Err(ConsistencyError::Behind { size: reader.size(), signed, file }.into());
         }
         self.lag_of(&reader, Role::Primary, listing).map(drop)
     }
@@ -271,12 +310,15 @@ impl Archive {
     /// exceeds the number of records that the log has for its nodes.
     pub(crate) fn check_erasures_known(&self, listing: &Listing, reader: &FolderReader) -> Result<()> {
         let erasures = reader.erasures()?;
-        for &object in listing.keys() {
-            let Object::Segment { first, generation: generation @ 1.. } = object else { continue };
-            let next = listing.range(Object::Epochs(first + 1)..).next();
-            let nodes = first..next.and_then(|(next, _)| next.end_of_epochs()).unwrap_or(reader.size().0);
+        let segments = &listing.segments.current;
+        for (place, &object) in segments.iter().enumerate() {
+            let Object::Segment { name, generation: generation @ 1.. } = object else { continue };
+            let next = segments.get(place + 1).map(|next| next.known_nodes().start);
+            let last = listing.epoch_objects().next_back().and_then(|last| last.end_of_epochs());
+            let nodes = name.first..name.end.or(next).or(last).unwrap_or(reader.size().0);
             if (erasures.records.iter().filter(|record| record.touches(&nodes)).count() as u64) < generation {
-                let cold = self.check_object(reader, object, &nodes)?.cold;
+                let cold = self.fetch_for(&reader.folder, object)?;
+                reader.check_cold(&cold, &cold.nodes())?;
                 if let Some(lag) = reader.lag_behind_erasures(Role::Copy, &cold)? {
                     return Err(ConsistencyError::Behind {
                         size: reader.size(),

@@ -2,7 +2,7 @@
 //!
 //! [`Log::archive`](crate::Log::archive) uploads and evicts segments, [`backup::restore`](crate::backup::restore)
 //! rebuilds a log from its archive, and [`audit::run_deep`](crate::audit::run_deep) checks a log together with its
-//! archive.
+//! archive. [`each_node`] and [`audit::check_archive`](crate::audit::check_archive) use an archive without its log.
 //!
 //! ```
 //! use stepseal::{Index, Step, archive::ArchiveOptions, log::Select};
@@ -24,10 +24,17 @@
 mod anchors;
 pub(crate) mod claim;
 mod cold_file;
+pub(crate) mod epochs;
+pub(crate) mod job;
+pub(crate) mod merge;
+mod nodes;
 pub(crate) mod objects;
+mod place;
 pub(crate) mod settings;
 pub(crate) mod upload;
 pub(crate) mod url;
 
 pub use cold_file::{ColdFile, ProvenRange};
-pub use upload::{ArchiveOptions, Archived, forget, other_urls, set_url};
+pub use job::{ArchiveOptions, Archived};
+pub use nodes::{each_node, is_archive};
+pub use place::{forget, other_urls, set_url};

@@ -1,105 +1,29 @@
 //! What an archive holds, as `spec/cold.md` lays it out, and how each object is fetched and checked.
 
-use std::{collections::BTreeMap, fmt, ops::Range, sync::Arc};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    disk::File,
+    disk::{DiskError, File, Files},
     error::{ArchiveError, Error, Result},
     log::{
         FolderReader, Lag, Role,
         config::{FixedSettings, MAX_CONFIG_BYTES, from_json, to_json},
-        epoch::record::{EpochRecord, Epochs, RECORD_BYTES},
         folder::Folder,
         key_folder::intact_checkpoint,
     },
     node::Value,
-    parallel::try_each,
     segment::{
-        Affected, Remote,
+        Affected, Listing, Object, Remote, Secrecy, SegmentName,
         cold::{Checked, Cold},
         log_id::LogId,
     },
 };
 
 const DOWNLOAD_BYTES: u64 = 8 << 20;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Object {
-    /// The log's id and fixed settings.
-    FixedSettings,
-    /// The records of the epochs of the segment that ends at this size.
-    Epochs(u64),
-    Segment {
-        first: u64,
-        generation: u64,
-    },
-    /// The checkpoint at this tree size, as text.
-    Checkpoint(u64),
-    /// The claim object with this term (sequence number), which names the folder that may write to the archive.
-    Claim(u64),
-    /// One version of the log's changeable settings. The version with the highest number is current.
-    Settings(u64),
-    /// The anchors that were added since the last such object. The last of them has this size.
-    Anchors(u64),
-}
-
-/// The objects in an archive, with their sizes in bytes.
-pub(crate) type Listing = BTreeMap<Object, u64>;
-
-impl fmt::Display for Object {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::FixedSettings => f.write_str(Remote::NAMEPLATE),
-            Self::Epochs(size) => write!(f, "{size:012}.epochs"),
-            Self::Segment { first, generation } => f.write_str(&Cold::object_name(first, generation)),
-            Self::Checkpoint(size) => write!(f, "{size:012}.checkpoint"),
-            Self::Claim(term) => write!(f, "{term:012}.term"),
-            Self::Anchors(size) => write!(f, "{size:012}.anchors"),
-            Self::Settings(number) => write!(f, "{number:012}.settings"),
-        }
-    }
-}
-
-impl Object {
-    pub fn of(cold: &Cold) -> Self {
-        Self::Segment { first: cold.identity().first, generation: cold.identity().generation() }
-    }
-
-    pub fn end_of_epochs(&self) -> Option<u64> {
-        if let Self::Epochs(size) = *self { Some(size) } else { None }
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        let mut numbers = name.split('.').map(|part| part.parse().unwrap_or(0));
-        let first = numbers.next()?;
-        let generation = numbers.next()?;
-        let guesses = [
-            Self::FixedSettings,
-            Self::Epochs(first),
-            Self::Segment { first, generation },
-            Self::Checkpoint(first),
-            Self::Claim(first),
-            Self::Settings(first),
-            Self::Anchors(first),
-        ];
-        guesses.into_iter().find(|object| object.to_string() == name)
-    }
-}
-
-/// Returns the name and expected contents of the object that holds a segment's epoch records. An empty range at 0
-/// stands for epoch 0.
-pub(crate) fn epochs_object(epochs: &Epochs, nodes: &Range<u64>) -> Result<(Object, Vec<u8>)> {
-    Ok((Object::Epochs(nodes.end), epochs.records(epochs_of(epochs, nodes)?)?))
-}
-
-/// Returns the names and expected contents of a segment's two small objects: its epoch records, which are uploaded
-/// before the segment, and its checkpoint, which is uploaded after.
-pub(crate) fn companions(epochs: &Epochs, nodes: &Range<u64>) -> Result<[(Object, Vec<u8>); 2]> {
-    let last = epochs.newest_within(nodes.end)?.checkpoint();
-    Ok([epochs_object(epochs, nodes)?, (Object::Checkpoint(nodes.end), last.to_string().into())])
-}
+/// How often a read is tried again on an archive that keeps changing.
+const MAX_ATTEMPTS: usize = 16;
 
 /// The stored form of a claim or of the settings. No signature covers these objects, so they carry a checksum.
 #[derive(Serialize, Deserialize)]
@@ -116,30 +40,47 @@ pub(super) fn checksummed(log: LogId, object: Object, contents: &impl Serialize)
     to_json(&Checksummed { format: 2, contents, crc32 })
 }
 
-/// Returns the numbers of the epochs that end in a segment. An empty range at 0 stands for epoch 0.
-pub(super) fn epochs_of(epochs: &Epochs, nodes: &Range<u64>) -> Result<Range<u64>> {
-    Ok(epochs.first_reaching(nodes.end.min(nodes.start + 1))?..epochs.first_reaching(nodes.end + 1)?)
-}
-
 /// Read-only access to an archive in an object store. Writing needs an [`OwnArchive`](super::claim::OwnArchive).
 pub(crate) struct Archive(pub Remote);
 
 impl Archive {
     pub fn list(&self) -> Result<Listing> {
-        let listed = self.0.list(&|name| Object::named(name).is_some())?;
-        Ok(listed.into_iter().filter_map(|(name, size)| Some((Object::named(&name)?, size))).collect())
+        Ok(self.0.listing()?)
     }
 
-    /// Returns the archive's newest generation of the segment that starts with node `first`, if it has any. Each
-    /// erasure writes a new generation, which supersedes the older ones.
-    pub fn newest(listing: &Listing, first: u64) -> Option<Object> {
-        Self::generations(listing, first).next_back()
+    /// Runs `read`, and again with a new listing if it finds damage and the archive has changed. An erasure or a merge may
+    /// have replaced an object since `listing` was made, or while it was.
+    pub fn beside_changes<T>(
+        &self,
+        listing: &mut Listing,
+        mut read: impl FnMut(&Listing) -> Result<T>,
+    ) -> Result<T> {
+        for _ in 0..MAX_ATTEMPTS {
+            let damage = match read(listing) {
+                Err(error) if error.is_damage() => error,
+                done => return done,
+            };
+            let again = self.list()?;
+            if again == *listing {
+                return Err(damage);
+            }
+            *listing = again;
+        }
+        let cause = std::io::Error::other("its objects keep being replaced; try again later");
+        Err(DiskError::at("read", self.0.url.as_ref())(cause).into())
     }
 
-    /// Returns every listed generation of the segment that starts with node `first`, oldest first.
-    pub fn generations(listing: &Listing, first: u64) -> impl DoubleEndedIterator<Item = Object> {
-        let [oldest, newest] = [0, u64::MAX].map(|generation| Object::Segment { first, generation });
-        listing.range(oldest..=newest).map(|(&object, _)| object)
+    /// Returns the object with the segment that starts at node `first`, or `None` if the archive ends there. It fails if
+    /// later objects show that the segment was lost.
+    pub fn segment_at(&self, listing: &Listing, first: u64) -> Result<Option<Object>> {
+        let holder = listing.segments.holding(first);
+        // A segment's epochs are uploaded before it, and every later object is uploaded after it.
+        let goes_on_at = listing.segment_after(first).or(listing.checkpoints().rfind(|&size| size > first));
+        if let (None, Some(end)) = (holder, goes_on_at) {
+            // Nothing says whether the object was a merged one, or of which generation.
+            return Err(self.0.missing(&format!("{first:012}*.cold"), Affected::Among(first..end)).into());
+        }
+        Ok(holder)
     }
 
     /// Returns the id and fixed settings of the log that the archive claims to belong to. It fails if there is no
@@ -148,7 +89,7 @@ impl Archive {
         let json = self
             .read(Object::FixedSettings, MAX_CONFIG_BYTES as u64)?
             .ok_or_else(|| ArchiveError::NotArchive(self.0.url.clone()))?;
-        let fixed = from_json(&self.0.path(Remote::NAMEPLATE), &json)?;
+        let fixed = from_json(&self.0.path(Object::NAMEPLATE), &json)?;
         if to_json(&fixed)? == json {
             Ok(fixed)
         } else {
@@ -156,12 +97,12 @@ impl Archive {
         }
     }
 
-    /// Returns `true` if this log's archive is at the URL, and `false` if no archive is. It fails if the archive
+    /// Returns the format of this log's archive at the URL, or `None` if no archive is there. It fails if the archive
     /// belongs to another log.
-    pub fn is_of(&self, log: &FixedSettings) -> Result<bool> {
+    pub fn format_for(&self, log: &FixedSettings) -> Result<Option<u32>> {
         match self.fixed_settings() {
-            Ok(fixed) if fixed == *log => Ok(true),
-            Err(Error::Archive(ArchiveError::NotArchive(_))) => Ok(false),
+            Ok(fixed) if fixed == *log => Ok(Some(fixed.format)),
+            Err(Error::Archive(ArchiveError::NotArchive(_))) => Ok(None),
             Ok(_) | Err(Error::Damaged(_)) => {
                 Err(ArchiveError::OtherArchive(format!("{}/{}", self.0.url, Object::FixedSettings)).into())
             }
@@ -169,16 +110,16 @@ impl Archive {
         }
     }
 
-    /// Fails unless this log's archive is here. A folder that is not mounted looks like an empty archive.
-    pub fn expect_of(&self, log: &FixedSettings) -> Result<()> {
-        if self.is_of(log)? { Ok(()) } else { Err(self.missing(Object::FixedSettings, Affected::None)) }
+    /// Returns the format of this log's archive, and fails unless that is here. A folder that is not mounted looks like an
+    /// empty archive.
+    pub fn expect_of(&self, log: &FixedSettings) -> Result<u32> {
+        self.format_for(log)?.ok_or_else(|| self.missing(Object::FixedSettings, Affected::None))
     }
 
     /// Returns how far a log is behind the archive's newest checkpoint, or `None` if it is not behind or that
     /// checkpoint is missing or damaged. It fails if the log conflicts with the checkpoint, or if a primary is behind.
     pub fn lag_of(&self, reader: &FolderReader, role: Role, listing: &Listing) -> Result<Option<Lag>> {
-        let newest = listing.range(Object::Checkpoint(0)..=Object::Checkpoint(u64::MAX)).next_back();
-        let Some((&object, _)) = newest else { return Ok(None) };
+        let Some(object) = listing.checkpoints().next_back().map(Object::Checkpoint) else { return Ok(None) };
         let text = match self.read(object, MAX_CONFIG_BYTES as u64) {
             Err(Error::Damaged(_)) => None,
             read => read?,
@@ -199,35 +140,6 @@ impl Archive {
         } else {
             Err(self.damage(object, "the object is not what the log wrote"))
         }
-    }
-
-    /// Reads the epoch records of the segment that ends at `size`. It fails if they are missing or damaged, or are not
-    /// each signed in a chain that follows `previous`.
-    pub fn epochs(
-        &self,
-        size: u64,
-        log: &FixedSettings,
-        previous: Option<&EpochRecord>,
-    ) -> Result<Vec<EpochRecord>> {
-        let object = Object::Epochs(size);
-        let (first, nodes) =
-            previous.map_or((0, 1), |last| (last.number + 1, size.saturating_sub(last.end.size)));
-        let records = self
-            .read(object, nodes.saturating_mul(RECORD_BYTES))?
-            .ok_or_else(|| self.missing(object, Affected::None))?;
-        let records = (first..).zip(records.chunks(RECORD_BYTES as usize));
-        let sealed: Option<Vec<_>> =
-            records.map(|(number, record)| EpochRecord::decode(record, log, number)).collect();
-        let damaged = || {
-            self.damage(object, &format!("it is damaged, or is not of the log in {}", Object::FixedSettings))
-        };
-        let sealed =
-            sealed.filter(|all| all.last().is_some_and(|last| last.end.size == size)).ok_or_else(damaged)?;
-        let previous = [previous].into_iter().chain(sealed.iter().map(Some));
-        try_each(sealed.iter().zip(previous), |(epoch, previous)| {
-            epoch.is_signed(log, previous).then_some(()).ok_or_else(damaged)
-        })?;
-        Ok(sealed)
     }
 
     pub fn damage(&self, object: Object, cause: &str) -> Error {
@@ -270,23 +182,38 @@ impl Archive {
         })
     }
 
-    /// Opens a downloaded segment, so that errors name the archive's object and not the local file. It fails if the
-    /// file is damaged or is of another generation than `object`.
-    pub fn open_copy(&self, object: Object, mut file: File, log: &Folder, first: u64) -> Result<Arc<Cold>> {
+    /// Opens a downloaded segment of the log `log`, so that errors name the archive's object and not the local file. It
+    /// fails if the file is damaged or is not what the name of `object` says.
+    pub fn open_copy(
+        &self,
+        object: Object,
+        mut file: File,
+        log: LogId,
+        secrecy: &Secrecy,
+    ) -> Result<Arc<Cold>> {
         file.path = self.0.path(&object.to_string()).into();
-        let cold = log.open_cold(file, first)?;
-        if Object::of(&cold) == object {
+        let cold = Cold::open_alone(file, Some((log, object.known_nodes().start)), secrecy)?;
+        if cold.object() == object {
             Ok(cold)
         } else {
-            Err(cold.damage("it is of another generation").into())
+            Err(cold.damage("it is of another generation, or ends elsewhere").into())
         }
     }
 
-    /// Fetches any generation of a segment and checks it. It fails unless the object holds these nodes of the log.
-    pub fn check_object(&self, reader: &FolderReader, object: Object, nodes: &Range<u64>) -> Result<Checked> {
-        let file = reader.folder.files.scratch()?;
-        self.download(object, Affected::Among(nodes.clone()), &file)?;
-        reader.check_cold(&self.open_copy(object, file, &reader.folder, nodes.start)?, nodes)
+    /// Downloads a segment's object to a temporary file, and opens it. Nothing but its directory is checked.
+    pub fn fetch(&self, object: Object, files: &Files, log: LogId, secrecy: &Secrecy) -> Result<Arc<Cold>> {
+        let file = files.scratch()?;
+        let nodes = match object.name() {
+            Some(SegmentName { first, end: Some(end) }) => Affected::Among(first..end),
+            _ => Affected::From(object.known_nodes().start),
+        };
+        self.download(object, nodes, &file)?;
+        self.open_copy(object, file, log, secrecy)
+    }
+
+    /// Downloads and opens one of the segments of the log in `folder`, as [`Self::fetch`] does.
+    pub fn fetch_for(&self, folder: &Folder, object: Object) -> Result<Arc<Cold>> {
+        self.fetch(object, &folder.files, folder.config.id, &folder.secrecy)
     }
 
     /// Downloads the archived copy of a local cold file or stub, and checks that it is intact and can replace that
@@ -300,13 +227,14 @@ impl Archive {
         local: &Cold,
         uploaded: Option<Checked>,
     ) -> Result<Checked> {
-        let object = Object::of(local);
+        let object = local.object();
         let nodes = local.nodes();
         let file = reader.folder.files.scratch()?;
         self.download(object, Affected::Among(nodes.clone()), &file)?;
         let checked = match uploaded {
             Some(uploaded) if uploaded.cold.file().equals(&file)? => uploaded,
-            _ => reader.check_cold(&self.open_copy(object, file, &reader.folder, nodes.start)?, &nodes)?,
+            _ => reader
+                .check_cold(&self.open_copy(object, file, reader.id(), &reader.folder.secrecy)?, &nodes)?,
         };
         if local.is_evicted() && !local.is_stub_of(&checked.cold)? {
             let cause = format!("it does not describe {}", self.0.path(&object.to_string()).display());

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     claim::OwnArchive,
-    objects::{Archive, Listing, Object, checksummed},
+    objects::{Archive, checksummed},
 };
 use crate::{
     error::{Error, Result},
@@ -15,7 +15,7 @@ use crate::{
         config::{Config, FixedSettings},
     },
     masking::Mask,
-    segment::log_id::LogId,
+    segment::{Listing, Object, log_id::LogId},
 };
 
 /// The changeable settings that a primary stores in its archive, for restores and repairs: the compaction delay, the
@@ -38,9 +38,9 @@ pub(crate) struct ArchivedSettings {
 
 fn newest_number(listing: &Listing) -> Option<u64> {
     listing
-        .keys()
+        .objects()
         .rev()
-        .find_map(|object| if let Object::Settings(number) = *object { Some(number) } else { None })
+        .find_map(|object| if let Object::Settings(number) = object { Some(number) } else { None })
 }
 
 impl Archive {
@@ -68,6 +68,7 @@ impl Archive {
 
     /// Returns the settings for a folder that is restored or repaired from this archive, and will read from it.
     pub(crate) fn settings_for_copy(&self, fixed: FixedSettings, listing: &Listing) -> Result<OtherSettings> {
+        let format = fixed.format;
         let mut config = Config::new(fixed, Settings::default().compact_after);
         config.archive = Some(ArchiveState { url: self.0.url.clone(), nodes: 0, inherited: true });
         let settings = self.intact_settings(config.id, listing)?;
@@ -92,6 +93,9 @@ impl Archive {
                 writers,
                 ..config
             };
+        }
+        if format > 1 {
+            config.declare_format_2();
         }
         Ok(OtherSettings { place: self.0.url.clone(), config, are_whole })
     }

@@ -1,373 +1,282 @@
 //! Uploading cold segments to an archive, and evicting them from the local disk.
 
-use std::{ops::Range, sync::Arc};
+use std::{collections::BTreeSet, ops::Range, slice, sync::Arc};
 
-use serde::Serialize;
-
-use super::{
-    claim::{OwnArchive, Purpose},
-    objects::{Archive, Listing, Object, companions, epochs_of},
-    url::normalise,
-};
+use super::{claim::OwnArchive, epochs::tree_contents, objects::Archive, place::evicted_to};
 use crate::{
-    error::{ArchiveError, Fault, Result},
+    error::{ArchiveError, Result},
     log::{
-        ArchiveState, Location, Progress, Role, Select, TierUsage,
-        compact::{ClosedSegments, report_to},
-        folder::Folder,
+        ArchiveState, Select, TierUsage,
+        compact::{Closed, ClosedSegments},
+        epoch::record::RECORD_BYTES,
     },
+    parallel::{pieces, try_each},
     segment::{
-        Segment, Tier,
+        ID_BYTES, Listing, Object, Segment, Tier,
         cold::{Checked, Cold},
     },
 };
 
-/// What to archive, and where.
-#[derive(Clone, Copy)]
-pub struct ArchiveOptions<'a> {
-    /// The archive's location: a folder or `s3://BUCKET/PREFIX`. The default is the archive that the log remembers.
-    ///
-    /// If the location is new, segments that were evicted to the old archive are copied over, and then the log switches
-    /// to the new one.
-    pub url: Option<&'a str>,
-    /// The segments to archive. The default is all of them, including the active segment.
-    pub select: Select,
-    /// Whether to delete each local cold file once its copy has been read back.
-    pub evict: bool,
-    /// A callback that receives the progress of compacting, and then of uploading.
-    pub progress: Progress<'a>,
-}
-
-impl Default for ArchiveOptions<'_> {
-    fn default() -> Self {
-        Self { url: None, select: Select::All, evict: false, progress: &|_, _| {} }
-    }
-}
-
-/// The result of archiving a log: the archive's URL, what was uploaded and evicted, and how many nodes the archive
-/// holds.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Archived {
-    /// The archive's URL or absolute path.
-    pub url: String,
-    /// The totals for the segments that were uploaded.
-    pub uploaded: TierUsage,
-    /// The totals for the segments that were evicted from the local disk.
-    pub evicted: TierUsage,
-    /// The number of nodes that the archive now holds.
-    pub archived: u64,
-    /// The number of the log's nodes that the archive does not hold.
-    pub not_archived: u64,
-}
-
-/// Compacts segments and uploads them. No object is ever overwritten, and each is read back and checked against the
-/// signed tree. An upload can be interrupted at any point and run again. The log's anchors go last, after
-/// `before_anchors` has run.
-///
-/// It fails if the folder is a copy, if another folder has claimed the archive, or if a segment is damaged.
-pub(crate) fn upload(
-    log: &Location,
-    options: &ArchiveOptions<'_>,
-    before_anchors: &dyn Fn(),
-) -> Result<Uploaded> {
-    let folder = log.folder()?;
-    folder.check_not_copy()?;
-    let url = match (options.url, &folder.config.archive) {
-        (Some(url), _) => normalise(url)?,
-        (None, Some(archive)) if archive.inherited => {
-            return Err(ArchiveError::Inherited(archive.url.clone()).into());
-        }
-        (None, archive) => archive.as_ref().ok_or(ArchiveError::NoArchive)?.url.clone(),
-    };
-    if let Select::ThroughEpoch(number) = options.select {
-        folder.epochs()?.get(number)?;
-    }
-    // A folder that is not mounted must not be made again, and filled with the only copy of something.
-    let was_used =
-        folder.config.archive.as_ref().is_some_and(|archive| archive.url == url && archive.nodes > 0);
-    let purpose = if options.url.is_some() { Purpose::ArchiveToNamed } else { Purpose::ArchiveAgain };
-    // Before anything changes, this finds out whether the store is unreachable, or is not for this folder.
-    let (archive, _) = match was_used {
-        true => OwnArchive::open(&folder, archive_at(log, &url)?, purpose)?,
-        false => OwnArchive::open_or_begin(&folder, archive_at(log, &url)?, purpose)?,
-    };
-    archive.ensure_first_epoch()?;
-
-    let mut closed = log.lock_segments(options.select)?;
-    note_destination(&closed.folder, &url)?;
-    leave_forwarding_note(&closed.folder, &url)?;
-    let compacted = closed.compact(options.select, &mut report_to(options.progress));
-    // A damaged segment or a lost object does not stop the other segments from being archived.
-    let mut damage = match compacted {
-        Err(error) if error.fault() != Fault::Check => return Err(error),
-        compacted => compacted.err(),
-    };
-    // Waiting for the lock and compacting may have taken long.
-    let listing = archive.confirm()?;
-    archive.keep_settings(&listing, closed.folder.current_config()?)?;
-    let mut upload = Upload::new(&closed, archive, listing)?;
-    let segments = upload.select(options.select)?;
-    for nodes in &segments {
-        (options.progress)(nodes.start, segments[segments.len() - 1].end);
-        match upload.take(nodes, options.evict) {
-            Err(error) if error.fault() == Fault::Check => _ = damage.get_or_insert(error),
-            taken => taken?,
-        }
-    }
-    upload.remember()?;
-    // Closing the last segment has sealed the log, so the times of its newest nodes can be had only now.
-    before_anchors();
-    upload.archive.keep_anchors(&upload.listing, &closed.folder, upload.done.archived)?;
-    let not_archived = log.reader()?.size().0.saturating_sub(upload.done.archived);
-    let done = Archived { not_archived, ..upload.done };
-    damage.map_or(Ok(()), Err)?;
-    let has_erasure = closed.folder.has_erasure_notes()? || upload.has_outdated;
-    Ok(Uploaded { done, unfinished_erasure: has_erasure.then_some(closed) })
-}
-
-/// The totals of an upload, and any unfinished erasure that the caller must complete.
-pub(crate) struct Uploaded {
-    pub done: Archived,
-    /// The log's closed segments, still locked, if an erasure has yet to be finished in them or in the archive.
-    pub unfinished_erasure: Option<ClosedSegments>,
-}
-
-/// Changes the URL that the log reads from and archives to, and creates an empty archive there if there is none.
-///
-/// No segment is copied or checked, so evicted nodes whose objects are not at `url` cannot be read. It fails if `url`
-/// is invalid, unreachable, inside the log's folder or another log's archive, or if the folder is a copy and no archive
-/// exists at `url`.
-pub fn set_url(log: &Location, url: &str) -> Result<()> {
-    let url = normalise(url)?;
-    let closed = log.lock_segments(Select::Closed)?;
-    let archive = archive_at(log, &url)?;
-    if !archive.is_of(&closed.folder.config.fixed_settings())? {
-        if closed.folder.role()? == Role::Copy {
-            return Err(ArchiveError::NotArchive(url).into());
-        }
-        OwnArchive::open_or_begin(&closed.folder, archive, Purpose::ArchiveToNamed)?
-            .0
-            .ensure_first_epoch()?;
-    }
-    closed.folder.change_config(|config| {
-        for old in config.archive.iter() {
-            _ = config.other_archives.remove(&old.url);
-        }
-        let (nodes, inherited) = config.archive.take().map_or((0, false), |old| (old.nodes, old.inherited));
-        config.archive = Some(ArchiveState { url, nodes: nodes.min(evicted_to(&closed)), inherited });
-    })
-}
-
-/// Makes the log forget an earlier archive, so that erasures stop looking for copies of payloads there.
-///
-/// It fails if `url` is not one of [`other_urls`], or if its segments were deleted in a bucket that keeps their versions.
-pub fn forget(log: &Location, url: &str) -> Result<()> {
-    let url = normalise(url)?;
-    let closed = log.lock_segments(Select::Closed)?;
-    if !other_urls(log)?.contains(&url) {
-        return Err(ArchiveError::NotEarlier(url).into());
-    }
-    // An archive that is gone for good cannot be asked.
-    let is_segment = |name: &str| matches!(Object::named(name), Some(Object::Segment { .. }));
-    if let Ok(Ok(hidden)) = log.env.remote(&url).map(|remote| remote.list_hidden(&is_segment))
-        && let Some(name) = hidden.first()
-    {
-        let commands = log.env.remote(&url)?.store.how_to_remove(name);
-        return Err(ArchiveError::KeepsVersions { url, objects: hidden.len() as u64, commands }.into());
-    }
-    closed.folder.change_config(|config| _ = config.other_archives.remove(&url))
-}
-
-/// Returns the URLs that the log has uploaded to, other than its current archive.
-///
-/// It fails if the log's settings cannot be read.
-pub fn other_urls(log: &Location) -> Result<Vec<String>> {
-    Ok(log.folder()?.current_config()?.others().cloned().collect())
-}
-
-fn archive_at(log: &Location, url: &str) -> Result<Archive> {
-    if url.starts_with('/') && log.contains(url.as_ref()) {
-        return Err(ArchiveError::InsideLog.into());
-    }
-    Ok(Archive(log.env.remote(url)?))
-}
-
-/// Records `url` in the log's settings. This happens before any payload is sent there, since an upload can be
-/// interrupted and an erasure must find what it left.
-fn note_destination(folder: &Folder, url: &str) -> Result<()> {
-    if folder.current_config()?.archive.is_some_and(|own| own.url == url && own.nodes > 0) {
-        return Ok(());
-    }
-    folder.change_config(|config| match &config.archive {
-        None => config.archive = Some(ArchiveState { url: url.into(), nodes: 0, inherited: false }),
-        Some(own) if own.url == url => {}
-        Some(own) => config.other_archives.extend([own.url.clone(), url.into()]),
-    })
-}
-
-/// Records the new archive's URL in the old archive, so that a folder restored from the old one learns of it. Failures
-/// are ignored, since the old archive may be gone and that must not prevent the move.
-fn leave_forwarding_note(folder: &Arc<Folder>, url: &str) -> Result<()> {
-    let config = folder.current_config()?;
-    if config.archive.as_ref().is_some_and(|own| own.url != url)
-        && let Ok(remote) = (folder.archive)()
-        && let Ok((old, listing)) = OwnArchive::open(folder, Archive(remote), Purpose::ArchiveAgain)
-    {
-        let _ = old.keep_settings(&listing, config);
-    }
-    Ok(())
-}
-
-/// Returns the index at which the last evicted segment ends, or 0 if none is evicted.
-fn evicted_to(closed: &ClosedSegments) -> u64 {
-    let mut pairs = closed.segments().listed().array_windows();
-    pairs.rfind(|[listed, _]| listed.has(Tier::Evicted)).map_or(0, |[_, next]| next.first)
-}
-
-pub(crate) struct Upload<'a> {
-    closed: &'a ClosedSegments,
+/// One run of uploads to an archive that this folder may write to.
+pub(crate) struct Upload {
     pub archive: OwnArchive,
     pub listing: Listing,
+    pub uploaded: TierUsage,
+    pub evicted: TierUsage,
+    /// The number of nodes, from the first on, that the archive is known to hold.
+    pub archived: u64,
     /// Whether any segment seen so far also has an older generation in the archive.
-    has_outdated: bool,
+    pub has_outdated: bool,
+    /// The objects that this run has read back and checked.
+    pub checked: BTreeSet<Object>,
     /// The archive's state as `log.json` records it.
-    remembered: Option<ArchiveState>,
+    pub remembered: Option<ArchiveState>,
     /// Whether `remembered` is known to be durable. A killed process may have written it without syncing it.
     is_synced: bool,
     /// The end of the last evicted segment. The log keeps its old archive until the new one reaches this far.
     evicted_to: u64,
-    done: Archived,
 }
 
-impl<'a> Upload<'a> {
-    pub fn new(closed: &'a ClosedSegments, archive: OwnArchive, listing: Listing) -> Result<Self> {
+impl Upload {
+    pub fn new(closed: &ClosedSegments, archive: OwnArchive, listing: Listing) -> Result<Self> {
         let remembered = closed.folder.current_config()?.archive;
-        let url = archive.0.url.clone();
-        let archived = remembered.as_ref().filter(|old| old.url == url).map_or(0, |old| old.nodes);
-        let evicted_to = evicted_to(closed);
-        let done = Archived { url, archived, ..Archived::default() };
         Ok(Self {
-            closed,
+            archived: remembered.as_ref().filter(|old| old.url == archive.0.url).map_or(0, |old| old.nodes),
+            evicted_to: evicted_to(closed)?,
             listing,
             archive,
+            uploaded: TierUsage::default(),
+            evicted: TierUsage::default(),
             has_outdated: false,
+            checked: BTreeSet::new(),
             remembered,
             is_synced: false,
-            evicted_to,
-            done,
         })
     }
 
-    /// Returns the node ranges of the selected segments, and of any evicted ones that a new archive still needs.
-    fn select(&self, select: Select) -> Result<Vec<Range<u64>>> {
-        let selected = self.closed.select(select)?;
-        let mut all = self.closed.select(Select::Closed)?;
-        all.retain(|nodes| self.done.archived < self.evicted_to && nodes.end <= self.evicted_to);
+    /// Returns the selected segments, and any evicted ones that a new archive still needs.
+    pub(super) fn select(&self, closed: &ClosedSegments, select: Select) -> Result<Vec<Closed>> {
+        let selected = closed.select(select)?;
+        let mut all = closed.select(Select::Closed)?;
+        all.retain(|one| self.archived < self.evicted_to && one.nodes.start < self.evicted_to);
         Ok(if all.len() > selected.len() { all } else { selected })
     }
 
-    fn take(&mut self, nodes: &Range<u64>, evict: bool) -> Result<()> {
-        // A segment that is still hot failed to be compacted, which was reported.
-        let Segment::Cold(cold) = self.closed.segments().open(nodes.start)? else { return Ok(()) };
-        let cold = if self.closed.is_stale(&cold)? { self.closed.rewrite(nodes.clone())? } else { cold };
-        self.put(&cold, evict)
-    }
-
-    /// Ensures that the archive has this generation of a segment. A segment that was evicted stays evicted. It fails if
-    /// the archive has a newer generation, or if the upload or its check fails.
-    pub fn put(&mut self, cold: &Arc<Cold>, evict: bool) -> Result<()> {
-        let epochs = self.closed.epochs();
-        let nodes = &cold.nodes();
-        if let Some(newer) =
-            Archive::newest(&self.listing, nodes.start).filter(|&newest| newest > Object::of(cold))
-        {
-            let cause = "it is of an erasure that this log does not know; catch up by a deep repair from a newer copy";
-            return Err(self.archive.damage(newer, cause));
+    /// Merges the log's files wherever the archive has merged them already, as it has if this folder was once a copy.
+    pub fn follow_archive(&mut self, closed: &mut ClosedSegments) -> Result<()> {
+        let all = closed.select(Select::Closed)?;
+        let mut has_merged = false;
+        for nodes in self.listing.segments.current.iter().map(Object::known_nodes).collect::<Vec<_>>() {
+            let place = |index| all.partition_point(|one| one.nodes.start < index);
+            let parts = &all[place(nodes.start)..place(nodes.end)];
+            if let [first, .., last] = parts
+                && (first.nodes.start..last.nodes.end) == nodes
+            {
+                self.put(closed, &closed.rewrite(parts)?, parts.iter().any(Closed::is_evicted))?;
+                has_merged = true;
+            }
         }
-        self.has_outdated |=
-            Archive::generations(&self.listing, nodes.start).any(|other| other != Object::of(cold));
-        let has_stub = self
-            .closed
-            .segments()
-            .listed()
-            .binary_search_by_key(&nodes.start, |listed| listed.first)
-            .is_ok_and(|n| self.closed.segments().listed()[n].has(Tier::Evicted));
-        let [before, after] = companions(epochs, nodes)?;
-        let sizes = [
-            (before.0, before.1.len() as u64),
-            (Object::of(cold), cold.cold_bytes()),
-            (after.0, after.1.len() as u64),
-        ];
-        let looks_whole = sizes.iter().all(|(object, size)| self.listing.get(object) == Some(size));
-        let evicts = (evict || has_stub) && !cold.is_evicted();
-        if nodes.end <= self.done.archived && looks_whole && !evicts {
-            return Ok(());
-        }
-
-        // A name can be used only once, so nothing goes up unchecked.
-        epochs_of(epochs, nodes)?.try_for_each(|number| epochs.check_signed(number))?;
-        // In this order, a restore can tell an upload that was stopped from an object that was lost.
-        self.archive.ensure(before.0, &before.1)?;
-        let uploaded =
-            (!self.listing.contains_key(&Object::of(cold))).then(|| self.send(cold, nodes)).transpose()?;
-        let checked = self.archive.read_back(self.closed.reader()?, cold, uploaded)?;
-        self.archive.ensure(after.0, &after.1)?;
-
-        if nodes.start <= self.done.archived {
-            self.done.archived = self.done.archived.max(nodes.end);
-        }
-        if self.remember()? && evicts && nodes.end <= self.done.archived {
-            self.evict(&checked)?;
+        if has_merged {
+            closed.relist();
+            self.listing = self.archive.confirm()?;
         }
         Ok(())
     }
 
-    fn send(&mut self, cold: &Arc<Cold>, nodes: &Range<u64>) -> Result<Checked> {
-        let reader = self.closed.reader()?;
-        let folder = &self.closed.folder;
+    /// Archives one closed segment. If the disk `lacks_room` for its cold file, that is made in the temporary folder.
+    pub(super) fn take(
+        &mut self,
+        closed: &ClosedSegments,
+        one: &Closed,
+        evict: bool,
+        lacks_room: bool,
+    ) -> Result<()> {
+        let parts = slice::from_ref(one);
+        let cold = match closed.segments().open(one.nodes.start)? {
+            Segment::Cold(cold) if !closed.is_stale(&cold)? => cold,
+            _ if lacks_room => {
+                let file = closed.folder.files.scratch()?;
+                let written =
+                    closed.write_cold(parts, &file).and_then(|()| closed.check_written(parts, &file));
+                written.map_err(|error| closed.blame_source(parts, error))?.cold
+            }
+            Segment::Cold(_) => closed.rewrite(parts)?,
+            // It failed to be compacted, which was reported.
+            Segment::Hot(_) => return Ok(()),
+        };
+        self.put(closed, &cold, evict)
+    }
+
+    /// Ensures that the archive has this generation of a segment. A segment that was evicted stays evicted. It fails if
+    /// the archive has a newer generation, or if the upload or its check fails.
+    pub fn put(&mut self, closed: &ClosedSegments, cold: &Arc<Cold>, evict: bool) -> Result<()> {
+        let object = cold.object();
+        let nodes = &cold.nodes();
+        self.check_may_take(closed, cold)?;
+        let segments = &self.listing.segments;
+        let is_within = |other: &&Object| nodes.contains(&other.known_nodes().start) && **other != object;
+        let others: Vec<_> =
+            segments.among(nodes).iter().chain(&segments.replaced).filter(is_within).collect();
+        let has_outdated = others.iter().any(|other| other.name() == object.name());
+        self.has_outdated |= has_outdated;
+        // The objects that a merged one replaces may go only after it has been checked.
+        let replaces_parts = others.iter().any(|other| other.name() != object.name());
+
+        let listed = closed.segments().holder(nodes.start)?;
+        let has_stub = listed.is_some_and(|listed| listed.name == cold.name() && listed.has(Tier::Evicted));
+        let evicts = (evict || has_stub) && !cold.is_evicted();
+        if nodes.end <= self.archived && !evicts && !replaces_parts && self.looks_whole(closed, cold)? {
+            return Ok(());
+        }
+
+        let is_there = self.listing.sizes.contains_key(&object);
+        // Epochs that the archive has lost must not keep an erased payload there.
+        let is_only_erasing = has_outdated && !is_there && nodes.end <= self.archived;
+        if !is_only_erasing {
+            // In this order, a restore can tell an upload that was stopped from an object that was lost.
+            self.ensure_epochs(closed, nodes)?;
+        }
+        let uploaded = (!is_there).then(|| self.send(closed, cold)).transpose()?;
+        let checked = self.archive.read_back(closed.reader()?, cold, uploaded)?;
+        if self.needs_checkpoint(nodes.end) {
+            self.archive
+                .ensure(Object::Checkpoint(nodes.end), cold.identity().checkpoint.to_string().as_bytes())?;
+        } else if is_there {
+            // An object may not be durable yet, if its writer died. Any upload makes it durable.
+            self.archive.ensure_first_epoch()?;
+        }
+        self.checked.insert(object);
+
+        if nodes.start <= self.archived {
+            self.archived = self.archived.max(nodes.end);
+        }
+        if self.remember(closed)? && evicts && nodes.end <= self.archived {
+            self.evict(closed, &checked)?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the archive has something newer than `cold`, or is of a format that cannot hold it.
+    fn check_may_take(&self, closed: &ClosedSegments, cold: &Cold) -> Result<()> {
+        let is_newer = |held: &Object| *held > cold.object() || held.known_nodes().start < cold.nodes().start;
+        if let Some(newer) = self.listing.segments.holding(cold.nodes().start).filter(is_newer) {
+            let cause = "it is of an erasure or a merge that this log does not know; catch up by a deep repair from a newer copy";
+            return Err(self.archive.damage(newer, cause));
+        }
+        if self.archive.format < 2 && (cold.name().end.is_some() || closed.epochs().first_local() > 0) {
+            return Err(ArchiveError::OldFormat(self.archive.0.url.clone()).into());
+        }
+        Ok(())
+    }
+
+    /// Returns whether a segment's objects are all listed, with the sizes that they should have.
+    fn looks_whole(&self, closed: &ClosedSegments, cold: &Cold) -> Result<bool> {
+        let nodes = &cold.nodes();
+        let has = |object, size| self.listing.sizes.get(&object) == Some(&size);
+        let record_bytes =
+            || closed.epochs().sealing(nodes).map(|numbers| numbers.count() as u64 * RECORD_BYTES);
+        let has_epochs = match self.listing.trees.among(nodes) {
+            _ if self.archive.format < 2 => has(Object::Epochs(nodes.end), record_bytes()?),
+            &[own] if own == Object::tree(nodes) => {
+                has(own, record_bytes()? + ID_BYTES * (nodes.end - nodes.start))
+            }
+            _ => self.has_trees_of(nodes),
+        };
+        let checkpoint_bytes = cold.identity().checkpoint.to_string().len() as u64;
+        Ok(has_epochs
+            && has(cold.object(), cold.cold_bytes())
+            && (!self.needs_checkpoint(nodes.end) || has(Object::Checkpoint(nodes.end), checkpoint_bytes)))
+    }
+
+    fn has_trees_of(&self, nodes: &Range<u64>) -> bool {
+        let mut covered_to = nodes.start;
+        for tree in self.listing.trees.among(nodes).iter().map(Object::known_nodes) {
+            if tree.start <= covered_to {
+                covered_to = tree.end;
+            }
+        }
+        covered_to >= nodes.end
+    }
+
+    /// Returns whether the archive must have the checkpoint of this size. Format 2 needs only the newest.
+    fn needs_checkpoint(&self, size: u64) -> bool {
+        self.archive.format < 2 || self.listing.checkpoints().next_back().is_none_or(|newest| newest <= size)
+    }
+
+    /// Uploads the records of the epochs that sealed `nodes`, unless other objects than their own have them.
+    fn ensure_epochs(&mut self, closed: &ClosedSegments, nodes: &Range<u64>) -> Result<()> {
+        let epochs = closed.epochs();
+        let object = if self.archive.format < 2 { Object::Epochs(nodes.end) } else { Object::tree(nodes) };
+        if self.has_trees_of(nodes) && self.listing.trees.among(nodes) != [object] {
+            return Ok(());
+        }
+        let numbers = epochs.sealing(nodes)?;
+        if !self.listing.sizes.contains_key(&object) {
+            // A name can be used only once, so nothing goes up unchecked.
+            try_each(pieces(numbers.clone(), 64), |mut some| {
+                some.try_for_each(|number| epochs.check_signed(number))
+            })?;
+        }
+        let contents = match object {
+            Object::Epochs(_) => epochs.records(numbers)?,
+            _ => tree_contents(epochs, closed.reader()?, nodes)?,
+        };
+        self.archive.ensure(object, &contents)?;
+        self.checked.insert(object);
+        Ok(())
+    }
+
+    fn send(&mut self, closed: &ClosedSegments, cold: &Arc<Cold>) -> Result<Checked> {
+        let reader = closed.reader()?;
+        let nodes = &cold.nodes();
         let checked = match cold.is_evicted() {
-            true => Archive((folder.archive)()?).read_back(reader, cold, None)?,
+            true => Archive((closed.folder.archive)()?).read_back(reader, cold, None)?,
             false => reader.check_cold(cold, nodes)?,
         };
-        self.archive.create(Object::of(cold), checked.cold.file().read_all()?.into())?;
-        self.done.uploaded.add(nodes.end - nodes.start, cold.cold_bytes(), cold.hot_bytes());
+        if cold.name().end.is_some() {
+            // A merged object takes the place of others, so a primary that was replaced meanwhile must not add one.
+            self.archive.confirm()?;
+        }
+        self.archive.create(cold.object(), checked.cold.file().read_all()?.into())?;
+        self.uploaded.add(nodes.end - nodes.start, cold.cold_bytes(), cold.hot_bytes());
         Ok(checked)
     }
 
     /// Records in `log.json` how many nodes this archive holds, once it has every evicted segment. Returns whether it
     /// is now the archive that the log reads from.
-    fn remember(&mut self) -> Result<bool> {
+    pub(super) fn remember(&mut self, closed: &ClosedSegments) -> Result<bool> {
         let state =
-            Some(ArchiveState { url: self.done.url.clone(), nodes: self.done.archived, inherited: false });
-        if self.done.archived >= self.evicted_to && !(self.is_synced && self.remembered == state) {
-            self.closed.folder.change_config(|config| config.archive.clone_from(&state))?;
+            Some(ArchiveState { url: self.archive.0.url.clone(), nodes: self.archived, inherited: false });
+        if self.archived >= self.evicted_to && !(self.is_synced && self.remembered == state) {
+            closed.folder.change_config(|config| config.archive.clone_from(&state))?;
             (self.remembered, self.is_synced) = (state.clone(), true);
         }
         Ok(self.remembered == state)
     }
 
-    fn evict(&mut self, archived: &Checked) -> Result<()> {
-        let folder = &self.closed.folder;
+    fn evict(&mut self, closed: &ClosedSegments, archived: &Checked) -> Result<()> {
+        let folder = &closed.folder;
         let cold = &archived.cold;
         let files = &folder.files;
-        let first = cold.identity().first;
         files.replace_with(
-            &folder.segment_path(Tier::Evicted, first),
+            &folder.segment_path(Tier::Evicted, cold.name()),
             |file| archived.write_stub(file),
             |file, ()| {
                 file.release_cache();
+                let archive = Some(folder.archive.clone());
                 archived.check_stub(&*Cold::open(
                     file.clone(),
                     None,
                     &folder.secrecy,
-                    Some(folder.archive.clone()),
+                    archive,
                     Arc::default(),
                 )?)
             },
         )?;
-        files.remove(&folder.segment_path(Tier::Cold, first))?;
-        self.done.evicted.add(cold.nodes().end - first, cold.cold_bytes(), cold.hot_bytes());
+        files.remove(&folder.segment_path(Tier::Cold, cold.name()))?;
+        files.remove(&folder.segment_path(Tier::Hot, cold.name()))?;
+        closed.segments().close_files();
+        self.evicted.add(cold.nodes().count() as u64, cold.cold_bytes(), cold.hot_bytes());
         Ok(())
     }
 }

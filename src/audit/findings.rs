@@ -1,11 +1,14 @@
 //! What an audit has shown and what it has not, in plain words.
 
+use std::ops::Range;
+
 use super::{policy::PolicyEvents, verify::Audited};
 use crate::{
     log::Role,
+    merkle::size::TreeSize,
     node::counted,
-    report::{Caveat, Findings},
-    verify::OutsideTime,
+    report::{Basis, Caveat, Findings},
+    verify::{OutsideTime, VerifierKey},
 };
 
 impl Audited {
@@ -19,18 +22,8 @@ impl Audited {
         let headline = format!("the log's files are intact, with {nodes}, {signed}");
         let mut found = Findings { headline, ..Findings::default() };
         found.rest_on(&self.basis);
-        if let Some((size, OutsideTime { time, by, .. })) = &self.timestamp {
-            found.add(
-                "outside",
-                format_args!(
-                    "the first {} existed by {time:.0}, by the clock of {by}",
-                    counted(size.0, "node")
-                ),
-            );
-        }
-        for key in audit.earlier_keys.iter().filter(|key| !self.basis.keys_not_given.contains(key)) {
-            found.add("key before", key);
-        }
+        let timestamp = self.timestamp.as_ref().map(|(size, time)| (*size, time));
+        add_history(&mut found, &self.basis, timestamp, &audit.earlier_keys);
         if audit.snapshots > 0 {
             found.add("snapshots", format_args!("{} worked out anew, and true", audit.snapshots));
         }
@@ -59,12 +52,9 @@ impl Audited {
         if self.is_deep {
             found.add("archive", format_args!("{} fetched and checked", counted(audit.archived, "node")));
         }
-        for nodes in &audit.unread {
-            found.add(
-                "not read",
-                format_args!("the evicted segment of nodes @{} to @{}", nodes.start, nodes.end - 1),
-            );
-        }
+        let describe =
+            |nodes: &Range<u64>| format!("the evicted nodes @{} to @{}", nodes.start, nodes.end - 1);
+        found.list("not read", &audit.unread.iter().map(describe).collect::<Vec<_>>());
         let caveats = [
             (audit.unerased > 0 || !audit.outdated.is_empty(), Caveat::UnfinishedErasure),
             (audit.has_edited_settings, Caveat::EditedSettings),
@@ -78,6 +68,22 @@ impl Audited {
         ];
         found.caveats.extend(caveats.into_iter().filter_map(|(applies, caveat)| applies.then_some(caveat)));
         found
+    }
+}
+
+/// Adds the newest timestamp with the number of nodes that it covers, and the keys that the log had before.
+pub(super) fn add_history(
+    found: &mut Findings,
+    basis: &Basis,
+    timestamp: Option<(TreeSize, &OutsideTime)>,
+    earlier_keys: &[VerifierKey],
+) {
+    if let Some((size, OutsideTime { time, by, .. })) = timestamp {
+        let nodes = counted(size.0, "node");
+        found.add("outside", format_args!("the first {nodes} existed by {time:.0}, by the clock of {by}"));
+    }
+    for key in earlier_keys.iter().filter(|key| !basis.keys_not_given.contains(key)) {
+        found.add("key before", key);
     }
 }
 

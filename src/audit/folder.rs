@@ -31,7 +31,7 @@ use crate::{
     merkle::size::TreeSize,
     node::{erasure::Erasures, hash::presence},
     parallel::{pieces, try_each},
-    segment::{Affected, Damage, Depth, Frame, Position, Record, Rest, Segment, Span},
+    segment::{Affected, Damage, Depth, Frame, Listed, Position, Record, Rest, Segment, Span},
     snapshot,
     verify::{Checkpoint, VerifierKey, error::VerifyError},
 };
@@ -65,7 +65,7 @@ pub struct Audit {
     pub unusable_indexes: Vec<PathBuf>,
     /// Whether the files end in a write that a crash interrupted, which the next writer deals with.
     pub has_torn_tail: bool,
-    /// The node range of each evicted segment whose payloads were not read. The ids of these nodes are the signed ones,
+    /// The node range of each stretch of evicted segments whose payloads were not read. The ids of these nodes are the signed ones,
     /// but were not recomputed from the nodes' contents.
     pub unread: Vec<Range<u64>>,
     /// The number of nodes that were also checked in the archive.
@@ -114,9 +114,15 @@ pub(crate) fn audit_folder(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> 
 fn audit_files(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<(Audit, View)> {
     let role = folder.standing(&folder.config)?.role();
     let mut view = View::open(folder, IndexAccess::Inspect)?;
+    // Every later step must see the same files.
+    view.segments().listed()?;
     view.epochs().lost.clone().map_or(Ok(()), Err)?;
     check_trusted(&view.epochs().last, options.keys)?;
-    each_epoch(&view, |number| view.epochs().check_signed(number))?;
+    let epochs = view.epochs();
+    epochs.check_signed(0)?;
+    epochs.check_evicted()?;
+    // The first record after the evicted ones is covered by the signature of the next.
+    each_epoch(epochs.first_local() + 1..epochs.count(), |number| epochs.check_signed(number))?;
     let keys = view.epochs().keys()?;
     let since = options.since.map(|since| since.verify([&keys, options.keys].concat())).transpose()?;
 
@@ -150,12 +156,11 @@ fn audit_files(folder: &Arc<Folder>, options: &AuditOptions<'_>) -> Result<(Audi
         options.progress.inspect(|report| report(done.fetch_add(count, Relaxed) + count, view.size()));
         Ok(())
     })
-    .map_err(|error| view.bounded(error))?;
+    .map_err(|error| view.to_full_extent(view.bounded(error)))?;
     indexed?;
     adopted?;
     view.extent.damage.clone().map_or(Ok(()), Err)?;
     roots?;
-    check_no_stray_segment(&view)?;
     let ColdFiles { evicted: unread, outdated, lag } =
         check_files(&view, role, &view.erasers(options.keys)?).map_err(|error| view.bounded(error))?;
 
@@ -207,9 +212,9 @@ pub(crate) fn check_trusted(last: &EpochRecord, keys: &[VerifierKey]) -> Result<
     }
 }
 
-/// Runs `check` for every epoch on all cores, and returns the first failure in order.
-fn each_epoch(view: &View, check: impl Fn(u64) -> Result<()> + Sync) -> Result<()> {
-    try_each(pieces(0..view.epochs().count(), 16), |mut numbers| numbers.try_for_each(&check))
+/// Runs `check` for these epochs on all cores, and returns the first failure in order.
+fn each_epoch(numbers: Range<u64>, check: impl Fn(u64) -> Result<()> + Sync) -> Result<()> {
+    try_each(pieces(numbers, 16), |mut numbers| numbers.try_for_each(&check))
 }
 
 /// Checks that the index's node ids, its stored subtree hashes and the roots in its files' footers agree.
@@ -224,9 +229,10 @@ fn check_tree(view: &View) -> Result<()> {
 /// Checks each epoch's signed root against the log's Merkle tree, which also shows that each epoch extends the one
 /// before.
 fn check_roots(view: &View) -> Result<()> {
-    each_epoch(view, |number| {
+    view.epochs().kept()?.iter().try_for_each(|first| view.check_extends(first.tree()))?;
+    each_epoch(view.epochs().first_local()..view.epochs().count(), |number| {
         let epoch = view.epochs().get(number)?;
-        let start = if number == 0 { 0 } else { view.epochs().get(number - 1)?.end.size };
+        let start = if number == 0 { 0 } else { view.epochs().stamp(number - 1)?.size };
         let grew = if number == 0 { epoch.end.size == 0 } else { epoch.end.size > start };
         match view.check_extends(epoch.tree()) {
             Ok(()) if grew => Ok(()),
@@ -293,7 +299,7 @@ fn check_stubs(view: &View, group: Vec<Span>, index: &IndexAudit<'_>) -> Result<
 /// What an audit learns from cold files and stubs, besides their nodes.
 #[derive(Default)]
 struct ColdFiles {
-    /// The nodes of each evicted segment.
+    /// The nodes of each stretch of evicted segments.
     evicted: Vec<Range<u64>>,
     /// The archive objects of evicted segments that an erasure has yet to replace.
     outdated: Vec<String>,
@@ -305,9 +311,32 @@ struct ColdFiles {
 /// records. Returns the evicted ranges, the outdated archive objects and any lag.
 fn check_files(view: &View, role: Role, erasers: &[VerifierKey]) -> Result<ColdFiles> {
     let mut found = ColdFiles::default();
-    let end = view.extent.end.segment;
-    for listed in view.segments().listed().iter().filter(|listed| listed.first <= end) {
-        match view.segments().open(listed.first)? {
+    let end = view.extent.end;
+    // A writer may have started a new segment since the extent was taken, but never an overlapping one.
+    let is_in_extent = |listed: &&Listed| listed.first() <= end.segment || listed.first() < end.size;
+    let mut reached = 0;
+    for listed in view.segments().listed()?.iter().filter(is_in_extent) {
+        let first = listed.first();
+        let segment = view.segments().open(first);
+        // A merge may have joined this segment to the one before since they were listed.
+        if matches!(&segment, Ok(Segment::Cold(cold)) if cold.nodes().start < first && cold.nodes().end <= reached)
+        {
+            continue;
+        }
+        let is_merged_since = matches!(&segment, Ok(Segment::Cold(cold)) if cold.nodes().start < first);
+        if first < reached && !is_merged_since {
+            let cause = "it overlaps the segment before it";
+            return Err(
+                Damage::new(&view.segments().path(first), 0, Affected::Among(first..reached), cause).into()
+            );
+        }
+        let segment = segment?;
+        reached = match &segment {
+            Segment::Cold(cold) => cold.nodes().end,
+            Segment::Hot(_) if first == end.segment => end.size,
+            Segment::Hot(_) => view.epochs().segment_of(first)?.map_or(first, |nodes| nodes.end),
+        };
+        match segment {
             Segment::Hot(hot) => hot.check_header()?,
             // This segment may have been closed since the extent was taken.
             Segment::Cold(cold) if cold.nodes().end > view.epochs().last.end.size => {}
@@ -316,33 +345,17 @@ fn check_files(view: &View, role: Role, erasers: &[VerifierKey]) -> Result<ColdF
                 cold.check_erasers(erasers)?;
                 found.lag = Lag::worst(found.lag.take(), view.lag_behind_erasures(role, &cold)?);
                 if cold.is_evicted() {
-                    found.evicted.push(cold.nodes());
-                    let is_stale = !view.erasures_due(&cold.nodes(), cold.erasures()?)?.is_empty();
-                    found.outdated.extend(is_stale.then(|| cold.name_in_archive()));
+                    match found.evicted.last_mut() {
+                        Some(before) if before.end >= cold.nodes().start => before.end = cold.nodes().end,
+                        _ => found.evicted.push(cold.nodes()),
+                    }
+                    let is_stale = !view.erasures_due(&cold)?.is_empty();
+                    found.outdated.extend(is_stale.then(|| cold.object().to_string()));
                 }
             }
         }
     }
     Ok(found)
-}
-
-/// Fails if a segment file overlaps the last segment of the extent. A writer may have started a new segment since the
-/// extent was taken, but never an overlapping one.
-fn check_no_stray_segment(view: &View) -> Result<()> {
-    let end = view.extent.end;
-    match view
-        .segments()
-        .listed()
-        .iter()
-        .map(|listed| listed.first)
-        .find(|&first| end.segment < first && first < end.size)
-    {
-        Some(first) => {
-            let cause = "it overlaps the segment before it";
-            Err(Damage::new(&view.segments().path(first), 0, Affected::Among(first..end.size), cause).into())
-        }
-        None => Ok(()),
-    }
 }
 
 /// Audits a log: checks every payload, id, parent, tree hash, index entry and epoch against the stored bytes. It never

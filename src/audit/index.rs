@@ -96,9 +96,11 @@ impl<'a> IndexAudit<'a> {
         let end = file.footer.end;
         let is_in_place = near.segment == frame.start.segment;
         let ends_well = nodes.end < end.size || end == Position::start_of(frame.end.size);
-        if !frame.is_hot() && is_in_place && (ends_well || end.segment == frame.start.segment) {
+        // A cold file may have been merged since the index was written, or since its segments were listed.
+        if !frame.is_hot() && (ends_well || (frame.start.segment..frame.end.size).contains(&end.segment)) {
             file.frames_among(nodes)
-        } else if is_in_place
+        } else if frame.is_hot()
+            && is_in_place
             && (ends_well || end == frame.end)
             && (near == frame.start || near.size < nodes.start)
         {

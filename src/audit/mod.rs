@@ -1,5 +1,6 @@
 //! Auditing a whole log or checking one file of evidence, and reporting what the check has shown.
 
+mod archive;
 mod deep;
 mod findings;
 mod folder;
@@ -8,6 +9,7 @@ pub(crate) mod last;
 mod policy;
 mod verify;
 
+pub use archive::{AuditedArchive, check_archive};
 pub use deep::run_deep;
 pub use folder::{Audit, AuditOptions, run};
 pub(crate) use folder::{audit_folder, check_trusted};

@@ -129,13 +129,13 @@ fn early_erasures(view: &View, periods: &[Link]) -> Result<Vec<PolicyEvent>> {
 fn was_younger(view: &View, index: u64, age: Age, record: &Link) -> Result<bool> {
     let epochs = view.epochs();
     let numbers = epochs.first_reaching(index + 1)?..epochs.first_reaching(record.index.0 + 1)?;
-    // Only nodes that arrive erased from another log are in the same segment as their record.
-    if view.segments().segment_of(index) == view.segments().segment_of(record.index.0) {
+    // Only nodes that arrive erased from another log are in the same epoch as their record.
+    if numbers.is_empty() {
         return Ok(false);
     }
     let Some(now) = record.header.time else { return Ok(true) };
     for number in numbers {
-        let sealed = epochs.get(number)?.time;
+        let sealed = epochs.stamp(number)?.sealed.time;
         if !is_clearly_after(sealed, now) {
             return Ok(!age.has_passed(sealed, now));
         }

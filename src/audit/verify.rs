@@ -85,12 +85,7 @@ fn run_audit(
     is_deep: bool,
     progress: Option<Progress<'_>>,
 ) -> Result<Audited> {
-    if !options.filter.is_empty() {
-        return Err(VerifyError::Unsuitable(
-            "filters choose among the steps of a period's bundle, and not a log's".into(),
-        )
-        .into());
-    }
+    refuse_filters(options)?;
     let keys = options.trusted_keys();
     let demands = AuditOptions { keys: &keys, since: options.since.as_ref(), progress };
     let mut audit = if is_deep { run_deep(log, &demands) } else { run(log, &demands) }?;
@@ -116,4 +111,15 @@ fn check_timestamps(log: &Location, options: &VerifyOptions) -> Result<(TreeSize
         }
     }
     Ok(newest.ok_or(VerifyError::NoTimestamp)?)
+}
+
+/// Fails if `options` has a filter, which only a period can be checked by.
+pub(super) fn refuse_filters(options: &VerifyOptions) -> Result<()> {
+    if !options.filter.is_empty() {
+        return Err(VerifyError::Unsuitable(
+            "filters choose among the steps of a period's bundle, and not a log's".into(),
+        )
+        .into());
+    }
+    Ok(())
 }

@@ -13,17 +13,13 @@ use std::path::Path;
 use super::staging::StagingFolder;
 use crate::{
     audit::{self, Audit, AuditOptions},
-    disk::{File, interface::Access},
+    disk::File,
     error::{FolderError, Result},
     log::{
-        ArchiveState, FolderReader, Location, Progress,
-        epoch::{extent::DurableMark, record::RECORD_BYTES},
-        folder::Folder,
-        identity::CopyMark,
-        layout::{EPOCHS, MARK},
-        read::view::View,
+        ArchiveState, FolderReader, Location, Progress, epoch::extent::DurableMark, folder::Folder,
+        identity::CopyMark, layout::MARK, read::view::View,
     },
-    segment::Tier,
+    segment::{Listed, SegmentFile, Tier},
 };
 
 /// Backs up a log: copies every durable commit into the new or empty folder `to`, and audits the copy. The new folder
@@ -48,6 +44,9 @@ pub fn create(log: &Location, to: &Path, progress: Progress<'_>) -> Result<Audit
             return Err(FolderError::MidPull.into());
         }
     }
+    // A merge, or an attempt that was given up, may have left files that later ones replace.
+    let copied = temporary.folder.segments();
+    temporary.folder.remove_replaced(&copied)?;
     copy_anchors(&reader, &temporary.folder)?;
     // A segment may have been evicted meanwhile, to an archive that the log did not have before.
     let mut config = folder.current_config()?;
@@ -77,14 +76,15 @@ fn copy_anchors(reader: &FolderReader, to: &Folder) -> Result<()> {
     Ok(())
 }
 
-/// Copies the files that the view sees. Returns `false`, copying nothing, if the view's active segment has since been
-/// compacted, perhaps with later nodes in it.
+/// Copies the files that the view sees. Returns `false`, and must be called again, if the view's active segment has since
+/// been compacted, perhaps with later nodes in it.
 fn copy_view(view: &View, to: &Folder, progress: Progress<'_>) -> Result<bool> {
-    let from = &view.folder;
     let segments = view.segments();
     let end = view.extent.end;
     let epochs = view.epochs().count();
-    let (Tier::Hot, active) = segments.file(end.segment)? else { return Ok(false) };
+    let SegmentFile { tier: Tier::Hot, file: active, .. } = segments.file(end.segment)? else {
+        return Ok(false);
+    };
     let copy_start = |file: &File, length: u64, path: &Path| {
         let fill = |copy: &File| copy.copy_from(file, length);
         // The audit should read what the disk holds.
@@ -93,13 +93,24 @@ fn copy_view(view: &View, to: &Folder, progress: Progress<'_>) -> Result<bool> {
             Ok(())
         })
     };
-    for first in segments.listed().iter().map(|listed| listed.first).filter(|&first| first < end.segment) {
+    let mut copied_to = 0;
+    for first in segments.listed()?.iter().map(Listed::first).filter(|&first| first < end.segment) {
+        // A merge may have joined this segment to the one before since they were listed.
+        if first < copied_to {
+            continue;
+        }
         progress(first, end.size);
-        let (tier, file) = segments.file(first)?;
-        copy_start(&file, file.size()?, &to.segment_path(tier, first))?;
+        let SegmentFile { name, tier, file } = segments.file(first)?;
+        copied_to = name.known_nodes().end;
+        if copied_to > end.segment {
+            return Ok(false);
+        }
+        copy_start(&file, file.size()?, &to.segment_path(tier, name))?;
     }
     copy_start(&active, end.offset, &to.segment_path(Tier::Hot, end.segment))?;
-    copy_start(&from.files.open(&from.path(EPOCHS), Access::Read)?, epochs * RECORD_BYTES, &to.path(EPOCHS))?;
+    for (name, file, length) in view.epochs().files()? {
+        copy_start(file, length, &to.path(name))?;
+    }
     to.files
         .replace(&to.path(MARK), &DurableMark { boot_id: to.env.disk.boot_id(), end, epochs }.encode(to))?;
     Ok(true)

@@ -5,4 +5,4 @@ mod restore;
 mod staging;
 
 pub use create::create;
-pub use restore::{RestoreOptions, Restored, restore};
+pub use restore::{RestoreOptions, Restored, restore, restore_evicted};

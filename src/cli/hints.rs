@@ -72,6 +72,9 @@ fn hint(error: &Error) -> String {
         Error::Damaged(damage) if damage.file.ends_with(CONFIG) => SETTINGS_HINT,
         Error::Folder(FolderError::NoLog(dir)) if dir.join(SPARE_CONFIG).exists() => SETTINGS_HINT,
         Error::Disk(error) if error.action == Remote::ABSENT => " with `stepseal config archive URL`",
+        error if error.is_full_disk() => {
+            "; if that is the log's disk, `stepseal archive URL --evict` and `stepseal prune` can free some of it"
+        }
         Error::BadIndex { .. } => "; `stepseal repair` rebuilds it",
         Error::Invalid(Invalid::ChatField(_)) => "; for a chat history, use `stepseal import`",
         Error::Invalid(Invalid::NotJson) => "; for MessagePack nodes, use `stepseal append`",

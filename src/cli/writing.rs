@@ -17,6 +17,7 @@ use crate::{
     ingest::{Input, Summary},
     keys,
     log::{Epoch, Receipt, TierUsage},
+    log::{Hindrance, Merged},
     node::counted,
     service::{Log, Service},
     tokens::check_not_token,
@@ -202,4 +203,23 @@ pub fn announce_compaction(cold: &TierUsage) {
         HumanBytes(cold.hot_bytes),
         HumanBytes(cold.bytes)
     ));
+}
+
+/// Reports on standard error which small segments were merged, and why any were not.
+pub fn announce_merges(merged: &Merged) {
+    if merged.into > 0 {
+        note(format_args!("Merged {} into {}.", counted(merged.from, "small segment"), merged.into));
+    }
+    let why = match merged.hindered_by {
+        None => return,
+        Some(Hindrance::OldArchive) => {
+            "the archive is of format 1. `stepseal archive NEW_URL` moves it to one that can merge"
+        }
+        Some(Hindrance::LockedBucket) => "the bucket locks its objects",
+        Some(Hindrance::MayNotDelete) => {
+            "the archive's objects may not be deleted. In a bucket, that takes s3:DeleteObject"
+        }
+        Some(Hindrance::FullDisk) => "the disk is full",
+    };
+    note(format_args!("Some small segments were not merged, since {why}."));
 }

@@ -23,6 +23,11 @@ impl DiskError {
         move |cause| Self { action, path: path.to_owned(), cause: cause.into() }
     }
 
+    /// Returns whether the operation failed because the disk or the user's quota is full.
+    pub fn is_full_disk(&self) -> bool {
+        matches!(self.cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+    }
+
     /// Returns whether the operation failed because the file or folder does not exist.
     pub fn is_absent(&self) -> bool {
         self.cause.kind() == io::ErrorKind::NotFound

@@ -234,6 +234,12 @@ impl File {
         self.inner.sync().map_err(DiskError::at("sync", &self.path))
     }
 
+    /// Writes the file's pages to the disk now, so that a later [`Self::sync`] is quick. Nothing relies on it for
+    /// durability.
+    pub fn write_back(&self) -> Result<()> {
+        self.inner.sync().map_err(DiskError::at("sync", &self.path))
+    }
+
     pub fn lock(&self) -> Result<Lock> {
         self.retry("lock", |file| file.lock()).map(|()| Lock(self.inner.clone()))
     }

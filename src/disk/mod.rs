@@ -4,10 +4,14 @@ pub(crate) mod error;
 pub(crate) mod files;
 pub(crate) mod interface;
 #[cfg(feature = "store")]
+mod memory;
+#[cfg(feature = "store")]
 mod os;
 #[cfg(feature = "store")]
 mod owner;
 mod paths;
+#[cfg(feature = "store")]
+mod sparing;
 #[cfg(feature = "store")]
 mod user_file;
 
@@ -18,5 +22,7 @@ pub use interface::{Access, Disk, DiskFile, FileId};
 #[cfg(feature = "store")]
 pub use os::OsDisk;
 pub(crate) use paths::is_within;
+#[cfg(feature = "store")]
+pub(crate) use sparing::Sparing;
 #[cfg(feature = "store")]
 pub(crate) use user_file::Replacement;

@@ -9,8 +9,13 @@ use super::{
     selection::Selection,
 };
 use crate::{
-    error::{ErasureError, Result},
-    log::{FolderWriter, Location, Select, compact::ClosedSegments, write::records::ErasureReason},
+    error::{ErasureError, Result, warn},
+    log::{
+        FolderWriter, Location, Select,
+        compact::{ClosedSegments, compact_after_erasure, cutoffs::AgedJob, summaries::summaries_due},
+        room::with_room,
+        write::records::ErasureReason,
+    },
     node::Index,
 };
 
@@ -23,6 +28,30 @@ use crate::{
 /// some copy of a payload is left. For pruning, a copy that a bucket has locked is no failure, and is listed in
 /// [`Erased::locked`].
 pub fn erase(log: &Location, what: &Selection, reason: &str, by: Option<&str>) -> Result<Erased> {
+    let mut recorded = Erased::default();
+    let done = with_room(log, |log| record_and_finish(log, what, (reason, by), &mut recorded));
+    let done = done.map_err(|error| match error.is_full_disk() && !recorded.records.is_empty() {
+        true => ErasureError::Unfinished(format!("- what there was no room to rewrite: {error}")).into(),
+        false => error,
+    })?;
+    if let Err(error) = compact_after_erasure(&log.folder()?) {
+        warn("some closed segments were left as they are", &error);
+    }
+    Ok(Erased {
+        nodes: recorded.nodes,
+        records: recorded.records,
+        set_aside: recorded.set_aside + done.set_aside,
+        ..done
+    })
+}
+
+/// Makes one attempt at an erasure, and adds what it records to `recorded`.
+fn record_and_finish(
+    log: &Location,
+    what: &Selection,
+    (reason, by): (&str, Option<&str>),
+    recorded: &mut Erased,
+) -> Result<Erased> {
     let texts = what.matcher()?;
     let has_text = |bytes: &[u8]| texts.as_ref().is_some_and(|texts| texts.is_in_text(bytes));
     if reason.trim().is_empty() {
@@ -37,14 +66,18 @@ pub fn erase(log: &Location, what: &Selection, reason: &str, by: Option<&str>) -
     let writer = log.writer()?;
     let chosen = choose(closed.reader()?, what, texts.as_ref())?;
     check_archive_is_own(&closed)?;
-    let set_aside = if texts.is_some() { closed.remove_set_aside(&has_text)? } else { 0 };
+    recorded.set_aside += if texts.is_some() { closed.remove_set_aside(&has_text)? } else { 0 };
     let folder = closed.folder.clone();
+    if let Some(age) = what.older_than {
+        AgedJob::Pruning.note(&folder, age)?;
+    }
     let has_backlog =
         !folder.erasing()?.is_empty() || folder.unerased()?.is_some() || Debts::read(&folder)?.any_is_due();
     let verb = if what.older_than.is_some() { "prune" } else { "erase" };
     let reason = &folder.masks()?.text(reason);
     let why = ErasureReason { verb, reason, despite_retention: chosen.is_within_retention, by };
-    let records = record(&closed, &writer, &chosen, why)?;
+    recorded.records.extend(record(&closed, &writer, &chosen, why)?);
+    recorded.nodes += chosen.to_erase.nodes();
     writer.close()?;
 
     let scope = if has_backlog { Scope::AllDue } else { Scope::Only(&chosen.to_erase) };
@@ -52,14 +85,7 @@ pub fn erase(log: &Location, what: &Selection, reason: &str, by: Option<&str>) -
     if what.older_than.is_none() {
         done.check_none_locked(|copy| chosen.to_erase.touches(&copy.nodes))?;
     }
-    Ok(Erased {
-        nodes: chosen.to_erase.nodes(),
-        records,
-        set_aside: set_aside + done.set_aside,
-        cutoff: chosen.cutoff,
-        not_searched: not_searched(what),
-        ..done
-    })
+    Ok(Erased { cutoff: chosen.cutoff, not_searched: not_searched(what), ..done })
 }
 
 /// Appends the erasure's records, with any summaries that are due, and returns the records' indexes.
@@ -83,9 +109,7 @@ fn record(
             step.header.key = Some(format!("{}{size}.{place}", folder.despite_retention_prefix()).into());
         }
     }
-    for erased in closed.to_sum_up(&chosen.to_erase)? {
-        steps.extend(folder.erasure_summaries(&erased));
-    }
+    steps.extend(summaries_due(closed.reader()?, &chosen.to_erase, records as u64)?);
     Ok(writer.commit(steps)?[..records].iter().map(|receipt| receipt.index).collect())
 }
 

@@ -7,17 +7,15 @@ use super::{
     outdated::{Deletion, Rewritten, is_not_own, open_archive},
 };
 use crate::{
-    archive::{
-        objects::{Archive, Object},
-        upload::Upload,
-    },
+    archive::{objects::Archive, upload::Upload},
     error::{ErasureError, Error, Result},
     log::{
         FolderReader, Location, Select,
         compact::{ClosedSegments, erasures::Touched},
+        room::with_room,
     },
     node::{Index, Time, erasure::ErasureSet},
-    segment::Segment,
+    segment::{Object, Segment},
 };
 
 /// The most leftover copies that are listed, so that the list is readable and fits in a small file.
@@ -72,12 +70,14 @@ pub fn unfinished_reason(reader: &FolderReader) -> Result<Option<String>> {
 ///
 /// It fails with [`ErasureError::Unfinished`] if some copy could not be removed, even if only because of a lock.
 pub fn finish(log: &Location) -> Result<Erased> {
-    let closed = log.lock_segments(Select::Closed)?;
-    // Opening a writer recovers and seals a killed writer's last commit. A copy may be unable to open one.
-    if let Err(error @ Error::Disk(_)) = log.writer().and_then(|writer| writer.close()) {
-        return Err(error);
-    }
-    let done = finish_closed(closed, Scope::All)?;
+    let done = with_room(log, |log| {
+        let closed = log.lock_segments(Select::Closed)?;
+        // Opening a writer recovers and seals a killed writer's last commit. A copy may be unable to open one.
+        if let Err(error @ Error::Disk(_)) = log.writer().and_then(|writer| writer.close()) {
+            return Err(error);
+        }
+        finish_closed(closed, Scope::All)
+    })?;
     done.check_none_locked(|_| true).map(|()| done)
 }
 
@@ -103,40 +103,49 @@ pub(crate) enum Scope<'a> {
 /// the removal from the others. An object that its bucket has locked is noted, and is no failure.
 pub(crate) fn finish_closed(mut closed: ClosedSegments, scope: Scope<'_>) -> Result<Erased> {
     let begun = closed.begun()?;
-    let touched = closed.touched(if let Scope::Only(only) = scope { Some(only) } else { None })?;
+    let only = if let Scope::Only(only) = scope { Some(only) } else { None };
+    let mut touched = closed.touched(only)?;
     let done = Erased { set_aside: closed.remove_leftovers(&touched)?, ..Erased::default() };
-    let debts = Debts::read(&closed.folder)?;
-    let had_debts = !debts.copies.is_empty();
-    let mut deletion =
-        Deletion { closed: &closed, debts, retries_locked: matches!(scope, Scope::All), left: Vec::new() };
-    let config = closed.folder.current_config()?;
+    let folder = closed.folder.clone();
+    let config = folder.current_config()?;
+    let mut left = Vec::new();
     let mut archive = None;
-    let mut is_in_reach = true;
     if let Some(state) = config.archive.as_ref().filter(|_| !touched.is_empty()) {
-        match reach(&closed) {
+        let files_before = closed.segments().listed()?.len();
+        match reach(&mut closed) {
             Ok(reached) => archive = Some(reached),
-            Err(error) => {
-                deletion.left.push(format!("whatever is in {}: {error}", state.url));
-                is_in_reach = false;
-            }
+            Err(error) if error.is_full_disk() => return Err(error),
+            Err(error) => left.push(format!("whatever is in {}: {error}", state.url)),
+        }
+        closed.relist();
+        if closed.segments().listed()?.len() != files_before {
+            touched = closed.touched(only)?;
         }
     }
+    let is_in_reach = left.is_empty();
+    let debts = Debts::read(&folder)?;
+    let had_debts = !debts.copies.is_empty();
+    let mut deletion = Deletion { closed: &closed, debts, retries_locked: matches!(scope, Scope::All), left };
 
+    let reader = closed.reader()?;
     let mut rewriting = Rewriting {
         closed: &closed,
         archive,
         done,
-        here: Rewritten::default(),
-        archived: Rewritten::default(),
+        here: Rewritten::new(reader),
+        archived: Rewritten::new(reader),
     };
+    let mut full_disk = None;
     // If the archive is unreachable, skip evicted segments, which would only wait for the same store again.
-    for one in touched.iter().filter(|one| is_in_reach || !one.is_evicted) {
-        if let Err(error) = rewriting.segment(one) {
-            deletion.left.push(format!(
-                "among the nodes @{} to @{}: {error}",
-                one.nodes.start,
-                one.nodes.end - 1
-            ));
+    for one in touched.iter().filter(|one| is_in_reach || !one.segment.is_evicted()) {
+        let nodes = &one.segment.nodes;
+        match rewriting.segment(one) {
+            Ok(()) => {}
+            // Rewriting the others may make room for another attempt.
+            Err(error) if error.is_full_disk() => full_disk = Some(error),
+            Err(error) => {
+                deletion.left.push(format!("among the nodes @{} to @{}: {error}", nodes.start, nodes.end - 1))
+            }
         }
     }
     match &rewriting.archive {
@@ -144,13 +153,14 @@ pub(crate) fn finish_closed(mut closed: ClosedSegments, scope: Scope<'_>) -> Res
         Some(ArchiveAccess::ReadOnly(archive)) => deletion.in_read_only(archive, &rewriting.here),
         None => {}
     }
-    for url in config.others().filter(|_| !rewriting.here.0.is_empty()) {
+    for url in config.others().filter(|_| !rewriting.here.is_empty()) {
         deletion.in_earlier(url, &rewriting.here);
     }
 
     if had_debts || !deletion.debts.copies.is_empty() {
         deletion.debts.store()?;
     }
+    full_disk.map_or(Ok(()), Err)?;
     let left = listed(deletion.left);
     closed.folder.note_unerased(left.as_deref())?;
     closed.end_erasing(&begun)?;
@@ -168,14 +178,18 @@ fn listed(mut lines: Vec<String>) -> Option<String> {
 }
 
 /// The access that this folder has to the log's archive: as its writer, or only as a reader.
-enum ArchiveAccess<'a> {
-    Own(Box<Upload<'a>>),
+enum ArchiveAccess {
+    Own(Box<Upload>),
     ReadOnly(Archive),
 }
 
-fn reach(closed: &ClosedSegments) -> Result<ArchiveAccess<'_>> {
+fn reach(closed: &mut ClosedSegments) -> Result<ArchiveAccess> {
     match open_archive(closed) {
-        Ok((archive, listing)) => Ok(ArchiveAccess::Own(Upload::new(closed, archive, listing)?.into())),
+        Ok((archive, listing)) => {
+            let mut upload = Upload::new(closed, archive, listing)?;
+            upload.follow_archive(closed)?;
+            Ok(ArchiveAccess::Own(upload.into()))
+        }
         Err(error) if is_not_own(&error) => {
             let archive = Archive((closed.folder.archive)()?);
             archive.expect_of(&closed.folder.config.fixed_settings())?;
@@ -188,20 +202,20 @@ fn reach(closed: &ClosedSegments) -> Result<ArchiveAccess<'_>> {
 /// The rewriting of stale segments, and the upload of their new generations.
 struct Rewriting<'a> {
     closed: &'a ClosedSegments,
-    archive: Option<ArchiveAccess<'a>>,
+    archive: Option<ArchiveAccess>,
     done: Erased,
     /// The segments that are up to date in the log's folder.
-    here: Rewritten,
+    here: Rewritten<'a>,
     /// Those of them that are up to date in the log's archive too, or were never uploaded.
-    archived: Rewritten,
+    archived: Rewritten<'a>,
 }
 
 impl Rewriting<'_> {
     fn segment(&mut self, one: &Touched) -> Result<()> {
-        let first = one.nodes.start;
+        let first = one.segment.nodes.start;
         let cold = if one.is_stale {
             let before = self.stored_bytes(one)?;
-            let cold = self.closed.rewrite(one.nodes.clone())?;
+            let cold = self.closed.rewrite(std::slice::from_ref(&one.segment))?;
             self.done.rewritten += 1;
             self.done.bytes_before += before;
             self.done.bytes_after += cold.cold_bytes();
@@ -211,22 +225,23 @@ impl Rewriting<'_> {
         } else {
             return Ok(());
         };
-        let newest = (one.nodes.clone(), cold.identity().generation());
-        self.here.0.insert(first, newest.clone());
+        self.here.add(&cold);
         if let Some(ArchiveAccess::Own(upload)) = &mut self.archive {
-            if Archive::newest(&upload.listing, first).is_some_and(|last| last <= Object::of(&cold)) {
-                upload.put(&cold, false)?;
+            let held = upload.listing.segments.among(&cold.nodes());
+            let is_ahead = |held: &Object| held.name() == Some(cold.name()) && *held > cold.object();
+            if held.iter().any(|held| !is_ahead(held)) {
+                upload.put(self.closed, &cold, false)?;
             }
-            self.archived.0.insert(first, newest);
+            self.archived.add(&cold);
         }
         Ok(())
     }
 
     /// Returns the size of a segment's file, which for an evicted segment is the one in the archive.
-    fn stored_bytes(&self, one: &Touched) -> Result<u64> {
-        match one.is_evicted {
-            true => Ok(self.closed.open_cold(&one.nodes)?.cold_bytes()),
-            false => Ok(self.closed.segments().file(one.nodes.start)?.1.size()?),
+    fn stored_bytes(&self, Touched { segment, .. }: &Touched) -> Result<u64> {
+        match segment.is_evicted() {
+            true => Ok(self.closed.open_cold(&segment.nodes)?.cold_bytes()),
+            false => Ok(self.closed.segments().file(segment.nodes.start)?.file.size()?),
         }
     }
 }

@@ -81,8 +81,8 @@ pub fn preview(reader: &FolderReader, what: &Selection) -> Result<Preview> {
     if let Some(texts) = &texts {
         chosen.permanent.extend(first_headers_with(reader, texts)?);
     }
-    let all = reader.with_view(|view| Ok(view.segments().with_own_cache()))?;
-    let place = |index| all.listed().partition_point(|listed| listed.first <= index);
+    let all = reader.with_view(|view| Ok(view.segments().listed()?.to_vec()))?;
+    let place = |index| all.partition_point(|listed| listed.first() <= index);
     let segments: BTreeSet<_> =
         ranges.iter().flat_map(|(nodes, _)| place(nodes.start)..=place(nodes.end - 1)).collect();
     Ok(Preview {

@@ -27,6 +27,17 @@ pub enum ArchiveError {
     /// Another folder has the right to write to the archive.
     #[error("the archive at {url} is written by {owner}, so this folder only reads it")]
     Claimed { url: String, owner: String },
+    /// The archive is of format 1, and the log has merged segments or evicted epochs.
+    #[error(
+        "the archive at {0} is of format 1, which cannot hold this log's merged segments; archive to a new URL"
+    )]
+    OldFormat(String),
+    /// The store let an object be overwritten although the request forbade it.
+    #[error(
+        "the store of {0} ignores `If-None-Match`, so two writers could overwrite each other's objects; use a store \
+        that has conditional writes"
+    )]
+    Overwrites(String),
     /// The URL to forget is not one of the log's earlier archives.
     #[error("{0} is not an earlier archive of this log")]
     NotEarlier(String),

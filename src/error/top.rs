@@ -125,6 +125,11 @@ impl Error {
         matches!(self, Self::Damaged(_) | Self::Network(NetworkError::Damage(_)))
     }
 
+    /// Returns whether a write failed because the disk or the user's quota is full.
+    pub fn is_full_disk(&self) -> bool {
+        matches!(self, Self::Disk(error) if error.is_full_disk())
+    }
+
     /// Returns the error's broad category: a failed check, wrong input, or a system failure.
     pub fn fault(&self) -> Fault {
         match self {

@@ -9,7 +9,7 @@ use crate::{
     },
     disk::error::DiskError,
     error::{ConsistencyError, Error, ExchangeError, FolderError, Result},
-    log::{DEFAULT_FOLDER, FolderReader, Location},
+    log::{DEFAULT_FOLDER, FolderReader, Location, layout::CONFIG},
     merkle::{
         hash::Hash,
         subtrees::Subtrees,
@@ -49,7 +49,10 @@ impl Peer {
         }
         let folder =
             Path::new(place).canonicalize().map_err(|_| Error::Folder(FolderError::NoLog(place.into())))?;
-        if folder.join("checkpoint").is_file() && folder.join("tile").is_dir() {
+        if folder.join("checkpoint").is_file()
+            && !folder.join(DEFAULT_FOLDER).exists()
+            && !folder.join(CONFIG).exists()
+        {
             return Ok(Self::new(folder.display().to_string(), Way::Tiles(FolderSite(folder))));
         }
         let inner = Some(folder.join(DEFAULT_FOLDER)).filter(|inner| inner.is_dir());

@@ -189,7 +189,7 @@ fn pull_segment(replica: &mut Replica, epochs: &mut NewEpochs<'_>) -> Result<()>
         Resume::Cold(cold) => cold,
     };
     match is_cold(&bytes) {
-        true => replica.keep_cold(&bytes, |size| epochs.through(size), blame),
+        true => replica.keep_cold(bytes, |size| epochs.through(size), blame),
         false => replica.keep_hot(bytes, &epochs.ready.drain(..count).collect::<Vec<_>>(), blame),
     }
 }

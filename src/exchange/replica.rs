@@ -3,7 +3,7 @@
 //! Epochs sign where their commits end, so a replica has exactly its source's bytes. It writes nodes, then epochs, and
 //! then its durable mark. Readers see nothing beyond that mark, so a pull can stop anywhere.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
 
@@ -15,24 +15,24 @@ use crate::{
         Location, ReplicaState, Settings,
         config::{Config, FixedSettings},
         create,
-        epoch::{
-            extent::DurableMark,
-            record::{EpochRecord, RECORD_BYTES},
-        },
+        epoch::{extent::DurableMark, record::EpochRecord},
         folder::Folder,
         index::{due_for_merge, merge},
-        layout::{EPOCHS, MARK},
+        layout::MARK,
         lock::WriteLock,
         read::{
             adoption::Adoptions,
             view::{IndexAccess, View},
         },
         recovery::start_next_segment,
-        validate::segment::{HotCheck, check_cold_fits},
+        validate::segment::{HotCheck, check_cold_fits, is_sealed_by},
     },
     merkle::{Tree, hash::Hash, size::TreeSize},
     node::NodeId,
-    segment::{Depth, Frame, Hot, Position, Tier, cold::Cold},
+    segment::{
+        Depth, Frame, Hot, Position, Segment, SegmentFile, SegmentName, Tier,
+        cold::{Assembly, Cold, TreePlace},
+    },
     snapshot::Nodes,
     verify::VerifierKey,
 };
@@ -85,7 +85,7 @@ impl Replica {
     pub fn move_to(&mut self, segment: u64) -> Result<Resume> {
         let folder = self.view.folder.clone();
         let end = self.view.extent.end;
-        let (tier, file) = self.view.segments().file(end.segment)?;
+        let SegmentFile { tier, file, .. } = self.view.segments().file(end.segment)?;
         match tier {
             Tier::Hot if segment == end.segment => return Ok(Resume::From(end.offset)),
             _ if segment == end.segment => return Ok(Resume::Cold(file.read_all()?.into())),
@@ -127,32 +127,78 @@ impl Replica {
         segment.write(start.offset, &commits)?;
         segment.truncate(end.offset)?;
         segment.sync()?;
+        folder.keep_reserve(end.offset);
         self.keep_epochs(epochs, end)
     }
 
-    /// Checks a cold file and stores it in place of the active segment. `epochs_to` returns the new epochs up to a
-    /// size. It fails if the file does not match those epochs, with the error passed through `blame`.
+    /// Checks a cold file and stores it in place of the active segment, and of any earlier ones that it was merged with.
+    /// `epochs_to` returns the new epochs up to a size. It fails if the file does not match those epochs, with the error
+    /// passed through `blame`.
     pub fn keep_cold(
         &mut self,
-        bytes: &[u8],
-        epochs_to: impl FnOnce(u64) -> Result<Vec<EpochRecord>>,
+        bytes: Bytes,
+        mut epochs_to: impl FnMut(u64) -> Result<Vec<EpochRecord>>,
         blame: impl Fn(Error) -> Error,
     ) -> Result<()> {
         let folder = self.view.folder.clone();
         let first = self.view.extent.end.segment;
-        let approve = |file: &File, ()| {
-            let cold = folder.open_cold(file.clone(), first).map_err(&blame)?;
+        let mut sent = File::in_memory(bytes.to_vec());
+        sent.path = folder.segment_path(Tier::Cold, first).into();
+        let cold = Cold::open_alone(sent, None, &folder.secrecy).map_err(|error| blame(error.into()))?;
+        if !cold.nodes().contains(&first) || cold.identity().segment_of(first).start != first {
+            return Err(blame(cold.damage("it belongs to another place or log").into()));
+        }
+        let archived = folder.config.archive.as_ref().map_or(0, |archive| archive.nodes);
+        if cold.nodes().start >= archived.min(first) || folder.secrecy.is_locked() {
             let epochs = epochs_to(cold.nodes().end)?;
-            self.check_cold(&cold, &epochs).map_err(&blame).map(|()| epochs)
+            return self.store_cold(cold.name(), &epochs, |file| Ok(file.write(0, &bytes)?), &blame);
+        }
+        // The replica's own archive has some of these nodes, and may not allow merging. So only the new segments are kept.
+        let open = |_: &Range<u64>| Ok(Segment::Cold(cold.clone()));
+        while self.view.extent.end.segment < cold.nodes().end {
+            let nodes = cold.identity().segment_of(self.view.extent.end.segment);
+            let epochs = epochs_to(nodes.end)?;
+            let view = &self.view;
+            let checkpoint = epochs.last().unwrap_or(self.last()).checkpoint();
+            let place =
+                TreePlace { log: folder.config.id, frontier: view.frontier(nodes.start)?, checkpoint };
+            let piece = File::in_memory(Vec::new());
+            let assembly = Assembly::of(vec![nodes.clone()], &open).map_err(|error| blame(error.into()))?;
+            assembly.write(&piece, place, &folder.secrecy, |parent| view.id(parent)).map_err(&blame)?;
+            self.store_cold(
+                nodes.start.into(),
+                &epochs,
+                |file| Ok(file.copy_from(&piece, piece.size()?)?),
+                &blame,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Stores the cold file that `fill` writes, and then its new `epochs`, if it matches them.
+    fn store_cold(
+        &mut self,
+        name: SegmentName,
+        epochs: &[EpochRecord],
+        fill: impl FnOnce(&File) -> Result<()>,
+        blame: impl Fn(Error) -> Error,
+    ) -> Result<()> {
+        let folder = self.view.folder.clone();
+        let approve = |file: &File, ()| {
+            let cold = folder.open_cold(file.clone(), name.first).map_err(&blame)?;
+            self.check_cold(&cold, epochs).map_err(&blame)?;
+            if cold.identity().is_extended() {
+                folder.declare_locked_format_2()?;
+            }
+            folder.keep_reserve(cold.cold_bytes());
+            Ok::<_, Error>(cold.nodes().end)
         };
-        let epochs = folder.files.replace_with(
-            &folder.segment_path(Tier::Cold, first),
-            |file| Ok(file.write(0, bytes)?),
-            approve,
-        )?;
-        let size = epochs[epochs.len() - 1].end.size;
+        let size = folder.files.replace_with(&folder.segment_path(Tier::Cold, name), fill, approve)?;
+        if name.first < self.view.extent.end.segment {
+            folder.remove_replaced(&folder.segments())?;
+        }
         self.start_after_cold(size)?;
-        self.keep_epochs(&epochs, Position::start_of(size))
+        self.keep_epochs(epochs, Position::start_of(size))
     }
 
     fn start_after_cold(&self, size: u64) -> Result<()> {
@@ -190,9 +236,10 @@ impl Replica {
     fn check_cold(&self, cold: &Arc<Cold>, epochs: &[EpochRecord]) -> Result<()> {
         let checked = cold.check()?;
         let first = cold.nodes().start;
+        let active = self.view.extent.end.segment;
         let checkpoint = epochs.last().map(EpochRecord::checkpoint);
         check_cold_fits(cold, checkpoint, &self.view.frontier(first)?, &self.view)?;
-        if epochs.iter().any(|epoch| epoch.end.segment != first) {
+        if !epochs.iter().all(|epoch| is_sealed_by(cold, epoch)) {
             return Err(cold.damage("it is of another history than its epochs").into());
         }
         let mut adoptions = Adoptions::default();
@@ -200,8 +247,11 @@ impl Replica {
         let frames =
             cold.blocks().map(|block| cold.load(block, Depth::Heads)).collect::<Result<Vec<_>, _>>()?;
         frames.iter().try_for_each(|frame| adoptions.check(&self.view, frame))?;
-        // The nodes that were here as hot ones must not change.
+        // The nodes that were here already must not change, and nor must what was erased of them.
         self.check_roots(first, &checked.ids, [self.last()].into_iter().chain(epochs))?;
+        if first < active && !self.view.erasures_due(cold)?.is_empty() {
+            self.view.folder.begin_erasing(cold.nodes().end)?;
+        }
         Nodes { view: &self.view, piece: &frames, piece_ids: &checked.ids }.check_new_snapshots()?;
         self.note_erasures(&frames)
     }
@@ -251,13 +301,8 @@ impl Replica {
     fn keep_epochs(&mut self, epochs: &[EpochRecord], end: Position) -> Result<()> {
         let folder = &self.view.folder;
         let count = self.view.epochs().count();
-        let file = folder.files.open(&folder.path(EPOCHS), Access::Write)?;
-        file.truncate(count * RECORD_BYTES)?;
-        file.write(
-            count * RECORD_BYTES,
-            &epochs.iter().flat_map(|epoch| &epoch.record).copied().collect::<Vec<_>>(),
-        )?;
-        file.sync()?;
+        let records: Vec<_> = epochs.iter().flat_map(|epoch| &epoch.record).copied().collect();
+        self.view.epochs().write(folder, count, &records)?;
         self.mark(end, count + epochs.len() as u64)?;
 
         self.view.flush()?;

@@ -9,8 +9,8 @@ use serde::{
 
 use super::condition::Condition;
 use crate::{
-    node::{HeaderFilter, Node, Status, filter::one_or_many},
-    segment::{Label, Outline},
+    node::{HeaderFilter, Node, filter::one_or_many},
+    segment::Outline,
 };
 
 /// A set of tests on a node's header and payload values, all of which must pass. By default there are none.
@@ -35,16 +35,7 @@ impl Filter {
     }
 
     pub(super) fn passes_segment(&self, outline: &Outline) -> bool {
-        let HeaderFilter { kinds, names, agents, writers, status, .. } = &self.headers;
-        let may_have = |label, wanted: &[String]| {
-            wanted.is_empty() || wanted.iter().any(|text| outline.may_have(label, text))
-        };
-        may_have(Label::Kind, kinds)
-            && may_have(Label::Name, names)
-            && may_have(Label::Agent, agents)
-            && (outline.has_writers || writers.is_empty())
-            && (outline.has_errors || *status != Some(Status::Error))
-            && self.headers.spans(*outline.times.start(), *outline.times.end())
+        outline.may_pass(&self.headers)
     }
 }
 

@@ -82,8 +82,12 @@ impl Connection {
     pub fn public(&self, path: &str) -> Result<Option<Vec<u8>>> {
         let response = self.send(|| self.http.get(format!("{}/{path}", self.url)).timeout(TILE_TIMEOUT))?;
         match response.status() {
-            // A bucket that may not be listed answers 403 for a missing object.
-            StatusCode::NOT_FOUND | StatusCode::FORBIDDEN => Ok(None),
+            StatusCode::NOT_FOUND => Ok(None),
+            // This may be a missing object in a bucket that may not be listed, but says nothing against the log.
+            StatusCode::FORBIDDEN => {
+                let cause = "it answered 403 Forbidden, so the file is not public or does not exist".into();
+                Err(NetworkError::Unreachable { place: format!("{}/{path}", self.url), cause }.into())
+            }
             _ => self.read(self.accepted(response)?, site::MAX_BYTES).map(Some),
         }
     }

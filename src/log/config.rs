@@ -115,6 +115,9 @@ pub(crate) struct Config {
     /// holding a copy of a node that has one, since a reader of format 1 cannot open the log from then on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub writers: Option<bool>,
+    /// The format of the log's segments and epochs, if that is newer than 1 and `writers` does not imply it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub storage_format: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replica: Option<ReplicaState>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -219,6 +222,7 @@ impl Config {
             witnesses: Vec::new(),
             timestamp: None,
             writers: (format >= 2).then_some(!reproducible),
+            storage_format: None,
             replica: None,
             copy: None,
             term: None,
@@ -271,6 +275,13 @@ impl Config {
         self.seal_every.unwrap_or(AgeOrOff::ONE_SECOND).0
     }
 
+    /// Notes that the log may have merged segments, summaries of erasure records or evicted epochs.
+    pub fn declare_format_2(&mut self) {
+        if self.writers.is_none() {
+            self.storage_format = Some(2);
+        }
+    }
+
     pub fn term_number(&self) -> u64 {
         self.term.map_or(0, |term| term.number)
     }
@@ -282,7 +293,7 @@ impl Config {
             || self.migrating_from.is_some()
             || self.seal_every.is_some()
             || self.timestamp.is_some()
-            || self.writers.is_some()
+            || self.fixed_settings().format > 1
             || self.witnesses.iter().any(|witness| witness.key.is_ml_dsa());
         to_json(&Self { format: if has_additions { 2 } else { 1 }, ..self.clone() })
     }
@@ -293,7 +304,7 @@ impl Config {
 
     pub fn fixed_settings(&self) -> FixedSettings {
         let &Self { id, reproducible, segment_size, encryption, .. } = self;
-        let format = if self.writers.is_some() { 2 } else { 1 };
+        let format = if self.writers.is_some() || self.storage_format.is_some() { 2 } else { 1 };
         FixedSettings { format, id, key: self.key.clone(), reproducible, segment_size, encryption }
     }
 

@@ -11,7 +11,7 @@ use super::{
     env::Env,
     index::IndexDirectory,
     key_folder::KeyFolder,
-    layout::{CONFIG, INDEX, SEGMENTS, SPARE_CONFIG},
+    layout::{CONFIG, INDEX, RESERVE, SEGMENTS, SPARE_CONFIG},
     lock::WriteLock,
 };
 use crate::{
@@ -19,8 +19,15 @@ use crate::{
     error::{Error, KeyError, Result},
     masking::{apply::Masks, rules::Rule},
     node::header::own_run_of,
-    segment::{self, Affected, Connect, Damage, Remote, Secrecy, Segments, Tier, cold::Cold},
+    segment::{
+        self, Affected, Connect, Damage, Listed, Remote, Secrecy, SegmentName, Segments, Tier, cold::Cold,
+    },
 };
+
+/// The size of the reserve, which is enough to change the settings, seal an epoch and begin a segment.
+const RESERVE_BYTES: usize = 32 << 10;
+/// The size of a segment from which its log keeps a reserve.
+pub(crate) const RESERVE_FROM_BYTES: u64 = 256 << 10;
 
 /// A folder that is known to hold a log.
 pub(crate) struct Folder {
@@ -90,18 +97,69 @@ impl Folder {
         format!("{}/tag/{name}", self.own_run)
     }
 
-    pub fn segment_path(&self, tier: Tier, first: u64) -> PathBuf {
-        tier.path(&self.path(SEGMENTS), first)
+    pub fn segment_path(&self, tier: Tier, name: impl Into<SegmentName>) -> PathBuf {
+        tier.path(&self.path(SEGMENTS), name)
     }
 
-    pub fn segments(&self) -> Result<Segments> {
-        Ok(Segments::list(
+    pub fn segments(&self) -> Segments {
+        Segments::new(
             &self.files,
             self.path(SEGMENTS),
             self.config.id,
             self.secrecy.clone(),
             self.archive.clone(),
-        )?)
+        )
+    }
+
+    /// Deletes all the files of these segments. The removals are not synced.
+    pub fn remove_segments<'a>(&self, segments: impl IntoIterator<Item = &'a Listed>) -> Result<()> {
+        let dir = self.path(SEGMENTS);
+        for path in segments.into_iter().flat_map(|listed| listed.paths(&dir)) {
+            self.files.remove(&path)?;
+        }
+        Ok(())
+    }
+
+    /// Deletes the files that merged ones have replaced in this listing, once those are durable.
+    pub fn remove_replaced(&self, segments: &Segments) -> Result<()> {
+        if !segments.replaced()?.is_empty() {
+            self.files.sync_dir(&self.path(SEGMENTS))?;
+        }
+        self.remove_segments(segments.replaced()?)
+    }
+
+    /// Writes the reserve that is deleted when the disk is full, if a segment of this size makes one worth having. A
+    /// failure is ignored, since nothing depends on it yet.
+    pub fn keep_reserve(&self, segment_bytes: u64) {
+        let write = || {
+            let file = self.files.open(&self.path(RESERVE), Access::Create)?;
+            if file.size()? < RESERVE_BYTES as u64 {
+                // Zeros would take no room on a file system that compresses.
+                let mut noise = vec![0; RESERVE_BYTES];
+                blake3::Hasher::new().finalize_xof().fill(&mut noise);
+                file.write(0, &noise)?;
+            }
+            Ok::<_, DiskError>(())
+        };
+        if segment_bytes >= RESERVE_FROM_BYTES {
+            let _ = write();
+        }
+    }
+
+    /// Makes `log.json` declare format 2, before the folder gets a file that a reader of format 1 would take for damage.
+    pub fn declare_format_2(&self) -> Result<()> {
+        if self.config.fixed_settings().format < 2 && self.current_config()?.fixed_settings().format < 2 {
+            self.change_config(Config::declare_format_2)?;
+        }
+        Ok(())
+    }
+
+    /// Does what [`Self::declare_format_2`] does, for a caller that holds the write lock.
+    pub fn declare_locked_format_2(&self) -> Result<()> {
+        if self.config.fixed_settings().format < 2 && self.current_config()?.fixed_settings().format < 2 {
+            self.change_locked_config(Config::declare_format_2)?;
+        }
+        Ok(())
     }
 
     /// Reads the current settings from `log.json`.

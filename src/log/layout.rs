@@ -9,6 +9,16 @@ pub(crate) const SPARE_CONFIG: &str = "log.json.spare";
 pub(crate) const UNFINISHED: &str = "unfinished-copy.json";
 pub(crate) const SEGMENTS: &str = "segments";
 pub(crate) const EPOCHS: &str = "epochs";
+/// The sizes and times of the epochs whose records were evicted.
+pub(crate) const EPOCH_TIMES: &str = "epoch-times";
+/// The age that the log was last pruned by, which merging takes as a hint.
+pub(crate) const PRUNING: &str = "pruning";
+/// The age that segments were last evicted by, which merging takes as a hint.
+pub(crate) const EVICTING: &str = "evicting";
+/// An empty file that shows that compaction had to pass over a damaged segment.
+pub(crate) const UNCOMPACTED: &str = "uncompacted";
+/// A file that is deleted to make room when the disk is full.
+pub(crate) const RESERVE: &str = "reserve";
 pub(crate) const MARK: &str = "durable";
 pub(crate) const INDEX: &str = "index";
 pub(crate) const SET_ASIDE: &str = "set-aside";

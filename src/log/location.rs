@@ -6,11 +6,7 @@ use std::{
 };
 
 use super::{
-    compact::{
-        ClosedSegments,
-        closed::{Compacted, Select},
-        compact_due, report_to,
-    },
+    compact::{ClosedSegments, Select, compact_due, report_to},
     config::{MigrationSource, Settings},
     create,
     env::Env,
@@ -247,15 +243,6 @@ impl Location {
 }
 
 impl Location {
-    /// Compacts the selected segments, after waiting for any other handle that is compacting or archiving.
-    ///
-    /// It fails if a file cannot be read or written, an encrypted log's secret is missing, or `select` names an epoch
-    /// that does not exist. A damaged segment stays as it is: the others are compacted, and then the damage is returned
-    /// as the error.
-    pub fn compact(&self, select: Select, progress: Progress<'_>) -> Result<Compacted> {
-        self.lock_segments(select)?.compact(select, &mut report_to(progress))
-    }
-
     /// Compacts the segments that are due under [`Self::compact_after`], and returns the totals of the new cold files.
     ///
     /// It does nothing if another handle is compacting or archiving, or an encrypted log's secret is missing. It fails
@@ -268,7 +255,7 @@ impl Location {
         let folder = self.folder()?;
         let lock = folder.files.open(&folder.path(LOCK_COMPACT), Access::Create)?.lock()?;
         let extent = Extent::for_reading(&folder)?;
-        let newest = extent.segments.listed().last().map_or(0, |last| last.first);
+        let newest = extent.segments.listed()?.last().map_or(0, |last| last.first());
         // A writer also finishes the closing of a segment that a crash interrupted.
         let is_open = extent.end.size > extent.end.segment || newest > extent.end.segment;
         // Only the primary closes segments.

@@ -5,9 +5,9 @@
 use std::{io, path::PathBuf};
 
 use super::{
-    epoch::{extent::Extent, record::RECORD_BYTES},
+    epoch::extent::Extent,
     folder::Folder,
-    layout::{EPOCHS, SEGMENTS, SET_ASIDE},
+    layout::{SEGMENTS, SET_ASIDE},
 };
 use crate::{
     disk::{File, error::DiskError, interface::Access},
@@ -43,15 +43,17 @@ pub(crate) fn recover(folder: &Folder, extent: &Extent, set_aside: &mut Vec<SetA
     let marked_epochs = extent.mark.map_or(0, |mark| mark.epochs);
     let epochs = extent.epochs.count();
     if marked_epochs < epochs || extent.epochs.is_torn {
-        let file = files.open(&folder.path(EPOCHS), Access::Write)?;
-        file.truncate(epochs * RECORD_BYTES)?;
-        file.write((epochs - 1) * RECORD_BYTES, &extent.epochs.last.record)?;
-        file.sync()?;
+        extent.epochs.write(folder, epochs - 1, &extent.epochs.last.record)?;
     }
 
-    let segment = files.open(&extent.segments.path(end.segment), Access::Write)?;
+    let segment = files.open(&folder.segment_path(Tier::Hot, end.segment), Access::Write)?;
     if extent.rest == Some(Rest::Torn) {
-        set_aside.push(save_torn_tail(folder, &segment, end)?);
+        // The running system's mark shows that these bytes were never acknowledged, and they may be what filled the disk.
+        let is_unacknowledged = extent.mark.is_some_and(|mark| mark.boot_id == folder.env.disk.boot_id());
+        match save_torn_tail(folder, &segment, end) {
+            Err(error) if error.is_full_disk() && is_unacknowledged => {}
+            saved => set_aside.push(saved?),
+        }
         segment.truncate(end.offset)?;
     }
     if extent.durable < end || extent.rest == Some(Rest::Torn) {

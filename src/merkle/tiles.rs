@@ -41,6 +41,18 @@ impl Tile {
         of_level(0).map(Self::entries).chain((0..LEVELS).flat_map(of_level))
     }
 
+    /// Returns the narrower versions of a partial tile, each with the sizes of the trees that need it. A full tile has
+    /// none, since it stands in for them.
+    pub fn narrower(self) -> impl Iterator<Item = (Self, Range<u64>)> {
+        let widths = if self.is_full() { 0..0 } else { 1..self.width };
+        widths.map(move |width| {
+            (
+                Self { width, ..self },
+                Self { width, ..self }.end().0..Self { width: width + 1, ..self }.end().0,
+            )
+        })
+    }
+
     /// Parses a path such as `tile/0/x001/234.p/5`. Returns `None` unless the path is in its canonical spelling.
     pub fn from_path(path: &str) -> Option<Self> {
         let (level, rest) = path.strip_prefix("tile/")?.split_once('/')?;
@@ -216,9 +228,12 @@ impl<'a, S: TileSource> TileReader<'a, S> {
     /// Fetches a tile, falling back from a partial tile to the full one. A log may delete a partial tile once it has
     /// the full tile, which starts with the same bytes.
     fn fetch(&self, tile: Tile) -> Result<Vec<u8>, S::Error> {
-        let bytes = match self.source.fetch(&tile.to_string())? {
-            None if !tile.is_full() => self.source.fetch(&Tile { width: WIDTH, ..tile }.to_string())?,
-            found => found,
+        let full = || self.source.fetch(&Tile { width: WIDTH, ..tile }.to_string());
+        let bytes = match self.source.fetch(&tile.to_string()) {
+            Ok(None) if !tile.is_full() => full()?,
+            // A bucket that may not be listed refuses the request for a deleted tile.
+            Err(error) if !tile.is_full() => Some(full().ok().flatten().ok_or(error)?),
+            found => found?,
         };
         bytes.ok_or_else(|| self.source.blame(BadTile::Missing(tile)))
     }

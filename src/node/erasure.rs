@@ -9,8 +9,8 @@ use super::{
 };
 
 pub(crate) const KIND: &str = "stepseal.erasure";
-/// The kind of an erasure summary: a record that restates what earlier erasure records erased in one segment, so that
-/// the segment's cold file need not carry those records.
+/// The kind of an erasure summary: a record that restates what several earlier erasure records erased, so that a cold
+/// file need not carry those records.
 pub(crate) const SUMMARY: &str = "stepseal.erasure-summary";
 /// The suffix that follows the log's id in the run name of its erasure records.
 pub(crate) const RUN_SUFFIX: &str = "/erasure";
@@ -35,10 +35,14 @@ pub(crate) struct ErasureSet(pub Vec<(Range<u64>, Fields)>);
 impl ErasureSet {
     /// Adds a node's payloads to the set. `index` must be greater than every index added before.
     pub fn push(&mut self, index: u64, fields: Fields) {
+        self.push_all(index..index + 1, fields);
+    }
+
+    fn push_all(&mut self, more: Range<u64>, fields: Fields) {
         match self.0.last_mut() {
             _ if fields == 0 => {}
-            Some((nodes, same)) if nodes.end == index && *same == fields => nodes.end += 1,
-            _ => self.0.push((index..index + 1, fields)),
+            Some((nodes, same)) if nodes.end == more.start && *same == fields => nodes.end = more.end,
+            _ => self.0.push((more, fields)),
         }
     }
 
@@ -188,12 +192,33 @@ impl Erasures {
         last_starts.any(|(_, &(end, _))| nodes.start < end)
     }
 
-    /// Returns the set of payloads of `nodes` that an erasure record covers or that are in `more`.
+    /// Returns whether these records cover all that `record` covers among `nodes`.
     #[cfg(feature = "cold")]
-    pub fn among(&self, nodes: Range<u64>, more: &ErasureSet) -> ErasureSet {
+    pub fn cover(&self, record: &Erasure, nodes: &Range<u64>) -> bool {
+        let is_covered = |field: Field, mut part: Range<u64>| {
+            while !part.is_empty() {
+                match self.covered[field].range(..=part.start).next_back() {
+                    Some((_, &(end, _))) if part.start < end => part.start = end,
+                    _ => return false,
+                }
+            }
+            true
+        };
+        let mut parts = record.nodes.iter().map(|own| own.start.max(nodes.start)..own.end.min(nodes.end));
+        parts.all(|part| each(record.fields).all(|field| is_covered(field, part.clone())))
+    }
+
+    /// Returns the payloads that these records cover or that are in `more`.
+    #[cfg(feature = "cold")]
+    pub fn together_with(&self, more: &ErasureSet) -> ErasureSet {
+        let own = self.covered.0.iter().flatten().flat_map(|(&start, &(end, _))| [start, end]);
+        let mut edges: Vec<_> =
+            own.chain(more.0.iter().flat_map(|(nodes, _)| [nodes.start, nodes.end])).collect();
+        edges.sort_unstable();
+        edges.dedup();
         let mut set = ErasureSet::default();
-        for index in nodes {
-            set.push(index, self.fields_of(index) | more.fields_of(index));
+        for &[start, end] in edges.array_windows() {
+            set.push_all(start..end, self.fields_of(start) | more.fields_of(start));
         }
         set
     }

@@ -49,7 +49,15 @@ impl Store for FolderStore {
 
     fn list(&self, is_wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<(String, u64)>> {
         let names = self.files.list(&self.dir).map_err(cause)?.into_iter().filter(|name| is_wanted(name));
-        names.map(|name| self.size(&name).map(|size| (name, size))).collect()
+        let mut listed = Vec::new();
+        for name in names {
+            match self.size(&name) {
+                // It was deleted after the folder was read.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                size => listed.push((name, size?)),
+            }
+        }
+        Ok(listed)
     }
 
     fn create(&self, name: &str, contents: Bytes) -> io::Result<()> {

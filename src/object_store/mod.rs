@@ -6,6 +6,10 @@ pub(crate) mod connect;
 mod folder;
 #[cfg(feature = "s3")]
 mod s3;
+#[cfg(feature = "s3")]
+mod s3_failure;
+#[cfg(feature = "s3")]
+mod s3_settings;
 #[cfg(feature = "store")]
 pub(crate) mod site;
 mod store;

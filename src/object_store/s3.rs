@@ -3,36 +3,43 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
-    error::Error,
     io,
     ops::Range,
     sync::{Arc, LazyLock, mpsc},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
+use backon::{BlockingRetryable, ExponentialBuilder};
 use bytes::Bytes;
 use object_store::{
     Attribute, Attributes, ClientOptions, HeaderMap, HeaderValue, ObjectStore, ObjectStoreExt, PutMode,
-    PutOptions, RetryConfig, UpdateVersion,
-    aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key, Checksum},
+    PutOptions, UpdateVersion,
+    aws::{AmazonS3, AmazonS3ConfigKey as Key, Checksum},
     client::{HttpConnector, ReqwestConnector},
     path::Path,
 };
 use tokio::runtime::Runtime;
 
 use super::{
+    s3_failure::{Failure, explain, is_unmet_condition, status},
+    s3_settings::{client_options, configured, has_credentials, skips_signature},
     site::{self, Site},
     store::{Locked, Store},
     versions::{Removal, Version, VersionList, Versions},
 };
 
-/// The time limit for a call, retries included. A transfer also gets the time that its bytes take at the slowest rate.
+/// The time limit for one attempt at a request. A transfer also gets the time that its bytes take at the slowest rate.
 const TIMEOUT: Duration = Duration::from_secs(15);
 const SLOWEST_BYTES_PER_SECOND: u64 = 128 << 10;
 /// The time limit for a listing, which takes one request for each thousand objects. A listing is made only once the
 /// store has answered.
 const LISTING_TIMEOUT: Duration = Duration::from_secs(300);
-const RETRIES: usize = 4;
+/// The pauses between attempts, which double from the first to the longest and are spread at random.
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_max_delay(Duration::from_secs(4))
+    .with_jitter()
+    .without_max_times();
 
 type Built = Result<AmazonS3, Arc<object_store::Error>>;
 
@@ -106,21 +113,40 @@ impl S3Store {
         )
     }
 
-    /// Runs a request, and blocks until it ends or `patience` runs out. It waits on a channel and not on the runtime,
-    /// so that async code may call it too.
-    fn call<T: Send + 'static>(
+    /// Runs a request, and again while it fails in a way that may pass. Every request here is safe to repeat. It waits on
+    /// a channel and not on the runtime, so that async code may call it too.
+    fn call<T: Send + 'static, F: Future<Output = object_store::Result<T>> + Send + 'static>(
         &self,
         timeout: Duration,
-        request: impl Future<Output = object_store::Result<T>> + Send + 'static,
+        request: impl FnOnce() -> F + Clone,
     ) -> io::Result<T> {
-        let (answer, answered) = mpsc::channel();
         let runtime = self.runtime.as_ref().expect("it is taken only on dropping");
-        let task = runtime.spawn(async move { _ = answer.send(request.await) });
-        let result = answered.recv_timeout(timeout).inspect_err(|_| task.abort());
-        let silent = format!("{} did not answer within {} seconds", self.endpoint, timeout.as_secs());
-        result
-            .map_err(|_| io::Error::new(io::ErrorKind::TimedOut, silent))?
-            .map_err(|error| explain(error, &self.endpoint))
+        let attempt = || {
+            let (answer, answered) = mpsc::channel();
+            let request = request.clone()();
+            let task = runtime.spawn(async move { _ = answer.send(request.await) });
+            let result = answered.recv_timeout(timeout).inspect_err(|_| task.abort());
+            result.map_err(|_| Failure::Silence(timeout))?.map_err(Failure::Error)
+        };
+        let start = Instant::now();
+        let done = attempt
+            .retry(PAUSES)
+            .sleep(std::thread::sleep)
+            .when(|failure| start.elapsed() < failure.patience())
+            .call();
+        done.map_err(|failure| failure.explain(&self.endpoint))
+    }
+
+    /// Uploads an object in one request, on the condition in `options`. Returns whether the condition held.
+    fn put_if(&self, name: &str, contents: Bytes, options: PutOptions) -> io::Result<bool> {
+        let bucket = self.uploads.clone().map_err(io::Error::other)?;
+        let path = self.object(name).1;
+        self.call(patience_for(contents.len() as u64), || async move {
+            match bucket.put_opts(&path, contents.into(), options).await {
+                Err(error) if is_unmet_condition(&error) => Ok(false),
+                put => put.map(|_| true),
+            }
+        })
     }
 
     /// Returns the client for requests about versions, or `None` if the store is used without credentials.
@@ -135,7 +161,7 @@ impl S3Store {
     fn is_versioned(&self, name: &str) -> io::Result<bool> {
         let (bucket, path) = self.object(name);
         let versions = self.versions()?;
-        self.call(TIMEOUT, async move {
+        self.call(TIMEOUT, || async move {
             match versions {
                 Some(versions) => versions.is_versioned(&path).await,
                 None => match bucket.head(&path).await {
@@ -149,7 +175,7 @@ impl S3Store {
     /// Lists the versions under a prefix, or returns `None` if the caller may not.
     fn list_versions(&self, prefix: String) -> io::Result<Option<(Versions, VersionList)>> {
         let Some(versions) = self.versions()? else { return Ok(None) };
-        self.call(LISTING_TIMEOUT, async move {
+        self.call(LISTING_TIMEOUT, || async move {
             Ok(versions.list(&prefix).await?.map(|listed| (versions, listed)))
         })
     }
@@ -168,61 +194,8 @@ impl S3Store {
     }
 }
 
-fn configured(client: ClientOptions, variables: &[(String, String)]) -> AmazonS3Builder {
-    let defaults = AmazonS3Builder::new()
-        // One limit for all requests would fail large uploads, so each call sets its own.
-        .with_client_options(client.with_timeout_disabled())
-        .with_retry(RetryConfig { max_retries: RETRIES, ..RetryConfig::default() })
-        // Only an endpoint that the user wrote with `http://` can be without TLS.
-        .with_allow_http(true);
-    let settings =
-        variables.iter().filter_map(|(name, value)| Some((name.to_ascii_lowercase().parse().ok()?, value)));
-    settings.fold(defaults, |builder, (key, value)| builder.with_config(key, value))
-}
-
-/// Returns whether the settings name a source of credentials or turn signing off. Otherwise `object_store` would fall
-/// back on the cloud's metadata address without being asked to.
-fn has_credentials(builder: &AmazonS3Builder) -> bool {
-    let sources: [&[Key]; 6] = [
-        &[Key::AccessKeyId],
-        &[Key::SecretAccessKey],
-        &[Key::WebIdentityTokenFile, Key::RoleArn],
-        &[Key::ContainerCredentialsRelativeUri],
-        &[Key::ContainerCredentialsFullUri, Key::ContainerAuthorizationTokenFile],
-        &[Key::MetadataEndpoint],
-    ];
-    sources.iter().any(|keys| keys.iter().all(|key| builder.get_config_value(key).is_some()))
-        || skips_signature(builder)
-}
-
-fn skips_signature(builder: &AmazonS3Builder) -> bool {
-    builder.get_config_value(&Key::SkipSignature).is_some_and(|skip| skip.eq_ignore_ascii_case("true"))
-}
-
-/// Returns the settings of an HTTP client among `variables`, such as its proxy.
-fn client_options(variables: &[(String, String)]) -> ClientOptions {
-    let mut options = ClientOptions::new().with_timeout_disabled().with_allow_http(true);
-    for (name, value) in variables {
-        if let Ok(Key::Client(key)) = name.to_ascii_lowercase().parse() {
-            options = options.with_config(key, value);
-        }
-    }
-    options
-}
-
-/// Converts an error to one that states its root cause, such as a refused connection. The message from `object_store`
-/// leaves that out, and quotes whole responses.
-fn explain(error: object_store::Error, endpoint: &str) -> io::Error {
-    let root = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
-    let root = root.unwrap_or(&error).to_string();
-    let element = |name| Some(root.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
-    let cause = element("Code")
-        .zip(element("Message"))
-        .map_or(root.clone(), |(code, message)| format!("{code}: {message}"));
-    io::Error::new(
-        io::Error::from(error).kind(),
-        format!("{cause} (at {endpoint}, as the AWS_* variables say)"),
-    )
+fn denied(cause: &str, commands: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::PermissionDenied, format!("{cause}; as one who may, run: {commands}"))
 }
 
 fn quoted(word: &str) -> String {
@@ -236,19 +209,30 @@ fn patience_for(bytes: u64) -> Duration {
 impl Store for S3Store {
     fn size(&self, name: &str) -> io::Result<u64> {
         let (bucket, path) = self.object(name);
-        self.call(TIMEOUT, async move { Ok(bucket.head(&path).await?.size) })
+        self.call(TIMEOUT, || async move {
+            match bucket.head(&path).await {
+                // The answer to a HEAD has no body, and so does not say why it is a refusal.
+                Err(error) if matches!(status(&error), Some(400..=403)) => {
+                    Err(bucket.get_range(&path, 0..1).await.err().unwrap_or(error))
+                }
+                found => Ok(found?.size),
+            }
+        })
     }
 
     fn read(&self, name: &str, range: Range<u64>) -> io::Result<Bytes> {
         let (bucket, path) = self.object(name);
-        self.call(patience_for(range.end - range.start), async move { bucket.get_range(&path, range).await })
+        self.call(
+            patience_for(range.end - range.start),
+            || async move { bucket.get_range(&path, range).await },
+        )
     }
 
     fn list(&self, is_wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<(String, u64)>> {
         let bucket = self.bucket.clone();
         let prefix = self.prefix.clone();
         let listed =
-            self.call(LISTING_TIMEOUT, async move { bucket.list_with_delimiter(Some(&prefix)).await })?;
+            self.call(LISTING_TIMEOUT, || async move { bucket.list_with_delimiter(Some(&prefix)).await })?;
         let named = listed
             .objects
             .into_iter()
@@ -258,15 +242,12 @@ impl Store for S3Store {
 
     /// Uploads the object in one request whatever its size, since a multipart upload cannot be made conditional.
     fn create(&self, name: &str, contents: Bytes) -> io::Result<()> {
-        let bucket = self.uploads.clone().map_err(io::Error::other)?;
-        let path = self.object(name).1;
-        self.call(patience_for(contents.len() as u64), async move {
-            match bucket.put_opts(&path, contents.into(), PutMode::Create.into()).await {
-                // The object may be our own, from an attempt whose answer was lost. Reading it back tells.
-                Ok(_) | Err(object_store::Error::AlreadyExists { .. }) => Ok(()),
-                Err(error) => Err(error),
-            }
-        })
+        // The object may be our own, from an attempt whose answer was lost. Reading it back tells.
+        self.put_if(name, contents, PutMode::Create.into()).map(drop)
+    }
+
+    fn refuses_to_overwrite(&self, name: &str, contents: Bytes) -> io::Result<bool> {
+        Ok(!self.put_if(name, contents, PutMode::Create.into())?)
     }
 
     /// Deletes each version of an object, since in a bucket that keeps versions a plain delete only hides them.
@@ -275,19 +256,16 @@ impl Store for S3Store {
         let Some((versions, listed)) = self.list_versions(path.to_string())? else {
             if self.is_versioned(name)? {
                 let cause = "the bucket keeps versions, which these credentials may not list";
-                return Err(io::Error::other(format!(
-                    "{cause}; as one who may, run: {}",
-                    self.how_to_remove(name)
-                )));
+                return Err(denied(cause, &self.how_to_remove(name)));
             }
-            return self.call(TIMEOUT, async move { bucket.delete(&path).await });
+            return self.call(TIMEOUT, || async move { bucket.delete(&path).await });
         };
         let ids = |all: Vec<Version>| {
             all.into_iter().filter(|one| one.key == path.as_ref()).map(|one| one.version_id)
         };
         let remove = |id: &str| {
             let (versions, path, id) = (versions.clone(), path.clone(), id.to_owned());
-            self.call(TIMEOUT, async move { versions.remove(&path, &id).await })
+            self.call(TIMEOUT, || async move { versions.remove(&path, &id).await })
         };
         let mut lock = None::<Locked>;
         let mut refused = Vec::new();
@@ -295,7 +273,7 @@ impl Store for S3Store {
             // In a bucket that has never kept versions, the right to delete objects is enough.
             if id == "null" && !self.is_versioned(name)? {
                 let (bucket, path) = self.object(name);
-                self.call(TIMEOUT, async move { bucket.delete(&path).await })?;
+                self.call(TIMEOUT, || async move { bucket.delete(&path).await })?;
                 continue;
             }
             match remove(&id)? {
@@ -308,7 +286,7 @@ impl Store for S3Store {
         }
         if !refused.is_empty() {
             let cause = "the bucket keeps versions, which these credentials may not delete";
-            return Err(io::Error::other(format!("{cause}; as one who may, run: {}", refused.join(" && "))));
+            return Err(denied(cause, &refused.join(" && ")));
         }
         if let Some(lock) = lock {
             return Err(io::Error::other(lock));
@@ -355,7 +333,7 @@ impl Store for S3Store {
 impl Site for S3Store {
     fn get(&self, path: &str) -> io::Result<Option<(Vec<u8>, String)>> {
         let (bucket, path) = self.object(path);
-        self.call(TIMEOUT, async move {
+        self.call(TIMEOUT, || async move {
             let found = match bucket.get(&path).await {
                 Err(object_store::Error::NotFound { .. }) => return Ok(None),
                 found => found?,
@@ -380,21 +358,16 @@ impl Site for S3Store {
             ]),
             ..PutOptions::default()
         };
-        let bucket = self.uploads.clone().map_err(io::Error::other)?;
-        let path = self.object(path).1;
-        self.call(TIMEOUT, async move {
-            match bucket.put_opts(&path, contents.into(), options).await {
-                Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => {
-                    Ok(false)
-                }
-                put => put.map(|_| true),
-            }
-        })
+        self.put_if(path, contents.into(), options)
+    }
+
+    fn get_durable(&self, path: &str) -> io::Result<Option<Vec<u8>>> {
+        Ok(self.get(path)?.map(|(contents, _)| contents))
     }
 
     fn remove_folder(&self, path: &str) -> io::Result<()> {
         let (bucket, prefix) = self.object(path);
-        self.call(LISTING_TIMEOUT, async move {
+        self.call(LISTING_TIMEOUT, || async move {
             for object in bucket.list_with_delimiter(Some(&prefix)).await?.objects {
                 bucket.delete(&object.location).await?;
             }

@@ -19,6 +19,11 @@ pub(crate) trait Site: Sync {
     /// the file must not exist. Returns whether the file was stored.
     fn put(&self, path: &str, contents: Vec<u8>, replacing: Option<&str>) -> io::Result<bool>;
 
+    /// Returns a file's contents if it exists and is known to be durable, so that it need not be stored again.
+    fn get_durable(&self, _path: &str) -> io::Result<Option<Vec<u8>>> {
+        Ok(None)
+    }
+
     fn remove_folder(&self, path: &str) -> io::Result<()>;
 }
 

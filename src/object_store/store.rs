@@ -21,9 +21,14 @@ pub trait Store: Send + Sync {
     /// Stores an object atomically and durably, unless one of that name exists. Both cases succeed, and every visible
     /// object is then durable. It fails if the store cannot be written.
     fn create(&self, name: &str, contents: Bytes) -> io::Result<()>;
+    /// Returns whether the store refuses to replace the existing object `name`, which has these contents. A store that
+    /// does not refuse stores them again. It fails if the store cannot be written.
+    fn refuses_to_overwrite(&self, _name: &str, _contents: Bytes) -> io::Result<bool> {
+        Ok(true)
+    }
     /// Deletes an object durably, along with all its versions and whatever an interrupted upload left of it. A missing
     /// object is not an error. It fails if the store cannot be written, or would keep a copy. If it keeps one because of
-    /// a lock, the error holds a [`Locked`].
+    /// a lock, the error holds a [`Locked`], and if for lack of rights, its kind is [`io::ErrorKind::PermissionDenied`].
     fn remove(&self, name: &str) -> io::Result<()>;
     /// Returns the name of every object that `is_wanted` accepts, that is no longer listed, and of which the store still
     /// keeps a version. It fails if the store may keep versions and cannot list them.

@@ -12,7 +12,7 @@ use object_store::{
 };
 use serde::Deserialize;
 
-use super::store::Locked;
+use super::{s3_failure::STATUS_PREFIX, store::Locked};
 use crate::node::Time;
 
 const SIGNATURE_LIFETIME: Duration = Duration::from_secs(900);
@@ -114,7 +114,7 @@ impl Versions {
         match response.status() {
             StatusCode::NOT_IMPLEMENTED => Ok(response),
             status if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
-                Err(failure(format!("the store answered {status}")))
+                Err(failure(format!("the store answered with {STATUS_PREFIX}{status}")))
             }
             _ => Ok(response),
         }

@@ -7,8 +7,10 @@ use crate::{
         claim::{OwnArchive, newest_term},
         objects::Archive,
     },
-    error::{Error, Result},
+    error::{ConsistencyError, Error, Result},
     log::{FolderReader, Role, config::Config},
+    merkle::size::TreeSize,
+    segment::Listing,
 };
 
 /// What an archive knows of its log's primary.
@@ -31,6 +33,7 @@ pub(crate) fn check_archive(reader: &FolderReader, url: &str) -> Result<ArchiveR
     let listing = archive.list()?;
     archive.check_not_ahead(&listing, folder)?;
     archive.check_erasures_known(&listing, reader)?;
+    archived_size(&archive, &listing, reader)?;
     // Promotion is also the way past a damaged claim.
     let claim = match archive.newest_claim(folder.config.id, &listing) {
         Err(Error::Damaged(_)) => None,
@@ -44,9 +47,26 @@ pub(crate) fn check_archive(reader: &FolderReader, url: &str) -> Result<ArchiveR
 }
 
 /// Makes this folder the writer of the archive at `url`, under the new `term`. It then checks again that the archive
-/// has no node or erasure that the log lacks, since the old primary may have been writing until the claim.
-pub(crate) fn claim_archive(reader: &FolderReader, url: &str, term: u64) -> Result<()> {
+/// has no node or erasure that the log lacks, since the old primary may have been writing until the claim. Returns the
+/// number of nodes that the archive has epochs of.
+pub(crate) fn claim_archive(reader: &FolderReader, url: &str, term: u64) -> Result<u64> {
     let folder = &reader.folder;
     let archive = OwnArchive::claim(folder, Archive(folder.env.remote(url)?), Role::Primary, term)?;
-    archive.check_erasures_known(&archive.confirm()?, reader)
+    let listing = archive.confirm()?;
+    archive.check_erasures_known(&listing, reader)?;
+    archived_size(&archive, &listing, reader)
+}
+
+/// Returns the number of nodes that the archive has epochs of. It fails if the folder lacks the last of those epochs, since
+/// it would sign another in its place.
+fn archived_size(archive: &Archive, listing: &Listing, reader: &FolderReader) -> Result<u64> {
+    let Some(object) = listing.epoch_objects().next_back() else { return Ok(0) };
+    let signed = TreeSize(object.end_of_epochs().unwrap_or(0));
+    let size = reader.latest_epoch().checkpoint.size();
+    if size < signed {
+        return Err(
+            ConsistencyError::Behind { size, signed, file: archive.0.path(&object.to_string()) }.into()
+        );
+    }
+    Ok(signed.0)
 }

@@ -8,12 +8,13 @@ use crate::{
     log::{
         FolderReader, Role,
         config::Config,
-        epoch::record::RECORD_BYTES,
+        epoch::extent::DurableMark,
         folder::Folder,
         identity::Term,
-        layout::{EPOCHS, LOCK_COMPACT},
+        layout::{LOCK_COMPACT, MARK},
         lock::WriteLock,
         read::view::View,
+        recovery::start_next_segment,
     },
     merkle::size::TreeSize,
     segment::{Segment, Tier},
@@ -24,11 +25,11 @@ pub(crate) fn check_fit_to_promote(reader: &FolderReader) -> Result<()> {
     reader.damage().map_or(Ok(()), Err)?;
     reader.with_view(|view| {
         view.epochs().check_signed(0)?;
-        if view.segments().file(view.extent.end.segment)?.0 != Tier::Hot {
+        if view.segments().holder(view.extent.end.segment)?.is_none_or(|active| active.tier() != Tier::Hot) {
             return Err(FolderError::Interrupted.into());
         }
-        for listed in view.segments().listed().iter().filter(|listed| listed.tier() != Tier::Hot) {
-            if let Segment::Cold(cold) = view.segments().open(listed.first)?
+        for listed in view.segments().listed()?.iter().filter(|listed| listed.tier() != Tier::Hot) {
+            if let Segment::Cold(cold) = view.segments().open(listed.first())?
                 && let Some(lag) = view.lag_behind_erasures(Role::Copy, &cold)?
             {
                 return Err(ConsistencyError::Behind {
@@ -44,8 +45,13 @@ pub(crate) fn check_fit_to_promote(reader: &FolderReader) -> Result<()> {
 }
 
 /// Makes the folder the primary for `term`, and adds the `inherited` settings that it lacks. `log.json` changes last,
-/// so this can be run again after a crash.
-pub(crate) fn become_primary(reader: &FolderReader, term: u64, inherited: &Config) -> Result<()> {
+/// so this can be run again after a crash. `archived` is the number of nodes that the archive has epochs of.
+pub(crate) fn become_primary(
+    reader: &FolderReader,
+    term: u64,
+    inherited: &Config,
+    archived: u64,
+) -> Result<()> {
     let folder = &reader.folder;
     let _tiers = folder.files.open(&folder.path(LOCK_COMPACT), Access::Create)?.lock()?;
     let _writing = WriteLock::open(&folder.files, &folder.dir)?.take()?;
@@ -53,6 +59,16 @@ pub(crate) fn become_primary(reader: &FolderReader, term: u64, inherited: &Confi
     check_fit_to_promote(reader)?;
     if folder.current_config()?.replica.is_some() {
         reader.with_view(drop_unfinished_pull)?;
+    }
+    let end = reader.with_view(|view| Ok(view.extent.end))?;
+    // The old primary closed this segment after the copy was made, so it must not grow here.
+    if end.segment < archived && archived == end.size {
+        let active = folder.files.open(&folder.segment_path(Tier::Hot, end.segment), Access::Write)?;
+        let end = start_next_segment(folder, &active, end)?;
+        let epochs = reader.latest_epoch().number + 1;
+        folder
+            .files
+            .replace(&folder.path(MARK), &DurableMark { boot_id: [0xff; 16], end, epochs }.encode(folder))?;
     }
 
     let keys = folder.keys()?;
@@ -84,16 +100,17 @@ pub(crate) fn become_primary(reader: &FolderReader, term: u64, inherited: &Confi
 fn drop_unfinished_pull(view: &View) -> Result<()> {
     let folder = &view.folder;
     let end = view.extent.end;
-    let later: Vec<_> = view.segments().listed().iter().filter(|listed| listed.first > end.segment).collect();
+    let later: Vec<_> =
+        view.segments().listed()?.iter().filter(|listed| listed.first() > end.segment).collect();
     for listed in &later {
-        folder.files.remove(&folder.segment_path(Tier::Hot, listed.first))?;
+        folder.files.remove(&folder.segment_path(Tier::Hot, listed.first()))?;
     }
     // Replacing this file also makes those removals durable.
     cut(folder, &folder.segment_path(Tier::Hot, end.segment), end.offset)?;
-    let epochs = folder.path(EPOCHS);
-    let length = view.epochs().count() * RECORD_BYTES;
-    if folder.files.open(&epochs, Access::Read)?.size()? > length {
-        cut(folder, &epochs, length)?;
+    for (name, file, length) in view.epochs().files()? {
+        if file.size()? > length {
+            cut(folder, &folder.path(name), length)?;
+        }
     }
     Ok(())
 }

@@ -83,16 +83,17 @@ pub fn promote(log: &Location, options: &PromoteOptions<'_>) -> Result<Promotion
     // Under its lock the old primary signs nothing, so it is never stopped for a promotion that is then refused.
     let locked = inquiry.promotion.replaces.clone().map(|dir| inquiry.lock_old_primary(&dir));
     let old = locked.map_or(Ok(None), |locked| inquiry.take_answer(OLD_PRIMARY, locked))?;
+    let mut archived = 0;
     if let Some(archive) = inquiry.settings.archive.clone().filter(|_| inquiry.has_checked(ARCHIVE)) {
         let claimed = claim_archive(&inquiry.reader, &archive.url, inquiry.promotion.term);
-        inquiry.take_answer(ARCHIVE, claimed)?;
+        archived = inquiry.take_answer(ARCHIVE, claimed)?.unwrap_or(0);
     }
     // Mark the old primary itself, since it may sign with a key folder that would never hear of this promotion.
     if let Some((old, _lock)) = old {
         let marked = old.change_locked_config(|config| config.copy = Some(CopyMark::Replaced));
         inquiry.take_answer(OLD_PRIMARY, marked)?;
     }
-    become_primary(&inquiry.reader, inquiry.promotion.term, &inquiry.settings)?;
+    become_primary(&inquiry.reader, inquiry.promotion.term, &inquiry.settings, archived)?;
     // The old primary may have signed nodes that are unsealed here, and a monitor would take that for a rollback.
     let reader = &inquiry.reader;
     if inquiry.promotion.has_key

@@ -4,7 +4,7 @@ use std::{
     io,
     sync::{
         Mutex,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     thread,
 };
@@ -50,7 +50,7 @@ pub fn write(reader: &FolderReader, url: &str, progress: Progress<'_>) -> Result
         return Err(ArchiveError::OverlapsLog(url).into());
     }
     let site = open_site(&url).map_err(DiskError::at("reach", url.as_ref()))?;
-    let place = Place { site: &*site, url: &url };
+    let place = Place { site: &*site, url: &url, is_resuming: AtomicBool::new(false) };
     let written = AtomicU64::new(0);
     loop {
         let there = place.site.get("checkpoint").map_err(place.failed("read", "checkpoint"))?;
@@ -60,13 +60,16 @@ pub fn write(reader: &FolderReader, url: &str, progress: Progress<'_>) -> Result
             .transpose()?
             .unwrap_or_default();
         let new = witness::with_cosignatures(reader, reader.latest_epoch().checkpoint)?;
-        let tiles = Mutex::new(Tile::added(old, new.size()));
-        let total = Tile::added(old, new.size()).count() as u64;
+        let between = partial_tiles_between(reader, old, new.size())?;
+        let total = (Tile::added(old, new.size()).count() + between.len()) as u64;
+        let tiles = Mutex::new(Tile::added(old, new.size()).chain(between));
+        let done = AtomicU64::new(0);
         let work = || {
             std::iter::from_fn(|| tiles.lock().ok()?.next()).try_for_each(|tile| {
-                place
-                    .add(tile, encode_tile(reader, tile)?)
-                    .map(|()| progress(written.fetch_add(1, Relaxed), total))
+                let is_new = place.add(tile, encode_tile(reader, tile)?)?;
+                written.fetch_add(is_new.into(), Relaxed);
+                progress(done.fetch_add(1, Relaxed), total);
+                Ok::<_, Error>(())
             })
         };
         thread::scope(|scope| {
@@ -76,6 +79,7 @@ pub fn write(reader: &FolderReader, url: &str, progress: Progress<'_>) -> Result
                 .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         })?;
 
+        place.check_refuses_overwrites(old, new.size(), reader)?;
         let replacing = there.as_ref().map(|(_, version)| &**version);
         if place
             .site
@@ -93,6 +97,22 @@ pub fn write(reader: &FolderReader, url: &str, progress: Progress<'_>) -> Result
             .into());
         }
     }
+}
+
+/// Returns the partial tiles of the epochs between two sizes. A client that has the checkpoint of such an epoch needs them
+/// until their full tile exists.
+fn partial_tiles_between(reader: &FolderReader, old: TreeSize, new: TreeSize) -> Result<Vec<Tile>> {
+    reader.with_view(|view| {
+        let mut tiles = Vec::new();
+        for (tile, sizes) in
+            Tile::added(old, new).flat_map(Tile::narrower).filter(|(tile, _)| !tile.is_within(old))
+        {
+            if view.epochs().stamp_within(sizes.end - 1)?.size >= sizes.start {
+                tiles.push(tile);
+            }
+        }
+        Ok(tiles)
+    })
 }
 
 /// Returns the size of a published checkpoint. It fails unless this log extends that checkpoint.
@@ -117,6 +137,8 @@ fn check_published(reader: &FolderReader, text: &[u8], url: &str) -> Result<Tree
 struct Place<'a> {
     site: &'a dyn Site,
     url: &'a str,
+    /// Whether the last tile was there already, from an attempt that failed. The next is then looked for before it is sent.
+    is_resuming: AtomicBool,
 }
 
 impl Place<'_> {
@@ -125,23 +147,46 @@ impl Place<'_> {
         move |cause| DiskError::at(action, path.as_ref())(cause)
     }
 
-    /// Writes a tile. A tile is never replaced, so one that an earlier attempt left must have the same contents.
-    fn add(&self, tile: Tile, contents: Vec<u8>) -> Result<()> {
+    /// Writes a tile, and returns whether it is new. A tile is never replaced, so one that an earlier attempt left must have the same contents.
+    fn add(&self, tile: Tile, contents: Vec<u8>) -> Result<bool> {
         let path = &tile.to_string();
         // A writer that is further on may remove a partial tile's folder at any moment.
         let is_superseded =
             || path.split_once(".p/").is_some_and(|(full, _)| matches!(self.site.get(full), Ok(Some(_))));
-        self.add_at(path, contents).or_else(|error| if is_superseded() { Ok(()) } else { Err(error) })
+        self.add_at(path, contents).or_else(|error| if is_superseded() { Ok(false) } else { Err(error) })
     }
 
-    fn add_at(&self, path: &str, contents: Vec<u8>) -> Result<()> {
-        let is_there = self.site.put(path, contents.clone(), None).map_err(self.failed("write", path))?
-            || self
-                .site
-                .get(path)
-                .map_err(self.failed("read", path))?
-                .is_some_and(|(found, _)| found == contents);
-        if is_there { Ok(()) } else { Err(ArchiveError::OtherArchive(format!("{}/{path}", self.url)).into()) }
+    fn add_at(&self, path: &str, contents: Vec<u8>) -> Result<bool> {
+        let looked = self.is_resuming.load(Relaxed).then(|| self.site.get_durable(path));
+        let mut found = looked.transpose().map_err(self.failed("read", path))?.flatten();
+        let is_new = found.is_none()
+            && self.site.put(path, contents.clone(), None).map_err(self.failed("write", path))?;
+        self.is_resuming.store(!is_new, Relaxed);
+        if !is_new && found.is_none() {
+            found = self.site.get(path).map_err(self.failed("read", path))?.map(|(found, _)| found);
+        }
+        if is_new || found == Some(contents) {
+            Ok(is_new)
+        } else {
+            Err(ArchiveError::OtherArchive(format!("{}/{path}", self.url)).into())
+        }
+    }
+
+    /// Fails if the store lets a tile be written twice, since a stale writer could then replace the checkpoint. It is tried
+    /// on the first publication only.
+    fn check_refuses_overwrites(&self, old: TreeSize, new: TreeSize, reader: &FolderReader) -> Result<()> {
+        let Some(tile) = Tile::added(old, new).next().filter(|_| old.0 == 0) else { return Ok(()) };
+        let path = &tile.to_string();
+        let write_again = || {
+            Ok::<_, Error>(
+                self.site.put(path, encode_tile(reader, tile)?, None).map_err(self.failed("write", path))?,
+            )
+        };
+        // Another writer may have removed a partial tile, so one success shows nothing.
+        if write_again()? && write_again()? {
+            return Err(ArchiveError::Overwrites(self.url.into()).into());
+        }
+        Ok(())
     }
 
     /// Removes the partial tiles whose full tile has just been published. They must stay until then.

@@ -3,6 +3,7 @@
 use super::{
     epochs::MergedEpochs,
     job::{Repair, Repaired},
+    judge::Judge,
     walk::{Plan, Walk},
 };
 use crate::{
@@ -12,7 +13,7 @@ use crate::{
     log::{
         FolderReader,
         epoch::extent::DurableMark,
-        layout::{EPOCHS, INDEX, LOCK_COMPACT, MARK, SEGMENTS, SET_ASIDE},
+        layout::{EPOCH_TIMES, EPOCHS, INDEX, LOCK_COMPACT, MARK, SEGMENTS, SET_ASIDE},
         lock::WriteLock,
     },
     segment::Tier,
@@ -74,9 +75,10 @@ impl Repair<'_> {
     /// Returns whether the last segment is hot. An interrupted repair may leave a cold file last. No node is missing
     /// then, but there is nowhere to append.
     fn has_active_segment(&self) -> bool {
-        self.folder.segments().is_ok_and(|segments| {
-            segments.listed().last().is_some_and(|last| !last.has(Tier::Cold) && !last.has(Tier::Evicted))
-        })
+        self.folder
+            .segments()
+            .listed()
+            .is_ok_and(|all| all.last().is_some_and(|last| last.tier() == Tier::Hot))
     }
 
     pub(super) fn diverged(&self) -> Error {
@@ -85,11 +87,37 @@ impl Repair<'_> {
         ))
     }
 
+    /// Mends the log. Its evicted epochs are brought back only if some damage cannot be mended without them.
     fn mend(&self, done: &mut Repaired) -> Result<()> {
+        if self.check_evicted.is_some() && self.has_lost_evicted_epochs() {
+            // The log's other damage is mended even if no copy has these epochs.
+            return self.mend_with(done, true).or_else(|lost| self.mend_with(done, false).and(Err(lost)));
+        }
+        match self.mend_with(done, false) {
+            Err(damage)
+                if damage.is_damage()
+                    && self.folder.epochs().is_ok_and(|epochs| epochs.first_local() > 0) =>
+            {
+                self.mend_with(done, true).map_err(|error| if error.is_damage() { damage } else { error })
+            }
+            mended => mended,
+        }
+    }
+
+    /// Returns whether the archive's record of any evicted epoch is missing or damaged.
+    fn has_lost_evicted_epochs(&self) -> bool {
+        let Ok(epochs) = self.folder.epochs() else { return false };
+        let checked = (0..epochs.first_local()).try_for_each(|number| epochs.check_signed(number));
+        checked.is_err_and(|error| error.is_damage())
+    }
+
+    fn mend_with(&self, done: &mut Repaired, needs_all_epochs: bool) -> Result<()> {
         let mark = DurableMark::read(&self.folder)?;
         let before = unless_damaged(FolderReader::open_untouched(self.folder.clone()))?;
-        let merged = MergedEpochs::of(self, mark)?;
-        let walk = |epochs| Walk::new(self, mark, before.as_ref(), &merged, epochs)?.plan();
+        let merged = MergedEpochs::of(self, mark, needs_all_epochs)?;
+        let walk = |epochs| {
+            Walk { repair: self, judge: Judge::new(self, mark, before.as_ref(), &merged, epochs)? }.plan()
+        };
         // Catching up is all or nothing. If it fails, the log's own nodes may still be mended.
         let mut failure = None;
         match merged.newer.as_ref().map(|newer| walk(newer.as_ref().map_err(Clone::clone)?)) {
@@ -114,7 +142,8 @@ impl Repair<'_> {
     fn commit(&self, plan: Plan<'_>, merged: &MergedEpochs, done: &mut Repaired) -> Result<()> {
         let folder = &self.folder;
         let files = &self.folder.files;
-        let records: Vec<_> = plan.epochs.iter().flat_map(|epoch| &epoch.record).copied().collect();
+        let mut records = merged.evicted.as_ref().map_or_else(Vec::new, |evicted| evicted.prefix.clone());
+        records.extend(plan.epochs.iter().flat_map(|epoch| &epoch.record));
         let has_epochs = merged.stored.starts_with(&records);
         if has_epochs && plan.staged.is_empty() && plan.strays.is_empty() {
             return Ok(());
@@ -143,18 +172,24 @@ impl Repair<'_> {
             done.set_aside.push(copy);
         }
 
+        if plan.staged.iter().any(|staged| staged.is_of_format_2) {
+            folder.declare_locked_format_2()?;
+        }
         files.replace(&epochs, &records)?;
+        if merged.evicted.is_none() {
+            files.remove(&folder.path(EPOCH_TIMES))?;
+        }
         done.mended.extend((!has_epochs).then_some(epochs));
         for staged in &plan.staged {
-            files.rename(&staged.temporary.path, &staged.path)?;
+            files.rename(&staged.draft, &staged.path)?;
             done.mended.push(staged.path.clone());
         }
         shadows.iter().try_for_each(|path| files.remove(path))?;
         files.sync_dir(&folder.path(SEGMENTS))?;
         replaced.iter().filter(|path| !done.mended.contains(path)).try_for_each(|path| files.remove(path))?;
         // The mark matches no boot's id, so readers look past it for whole commits.
-        let mark =
-            plan.end.map(|end| DurableMark { boot_id: [0xff; 16], end, epochs: plan.epochs.len() as u64 });
+        let epochs = plan.epochs.last().map_or(0, |last| last.number + 1);
+        let mark = plan.end.map(|end| DurableMark { boot_id: [0xff; 16], end, epochs });
         Ok(mark.map_or(Ok(()), |mark| files.replace(&folder.path(MARK), &mark.encode(folder)))?)
     }
 }

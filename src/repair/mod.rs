@@ -2,6 +2,7 @@
 
 mod epochs;
 mod job;
+mod judge;
 mod lost;
 mod mend;
 mod run;

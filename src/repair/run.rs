@@ -8,17 +8,13 @@ use super::{
     source::{ArchiveSource, RepairSource},
 };
 use crate::{
-    archive::{
-        objects::{Archive, Object},
-        settings::OtherSettings,
-        url::normalise,
-    },
+    archive::{objects::Archive, settings::OtherSettings, url::normalise},
     audit::{self, Audit, AuditOptions},
     disk::interface::Access,
     erasure,
     error::{Error, FolderError, Result},
     log::{DEFAULT_FOLDER, FolderReader, Lag, Location, Progress, folder::Folder, layout::CONFIG},
-    segment::{Affected, cold::Cold},
+    segment::cold::Cold,
     verify::VerifierKey,
 };
 
@@ -59,9 +55,7 @@ pub fn run(log: &Location, options: &RepairOptions<'_>) -> Result<Repaired> {
 
     let check_evicted = |stub: &Cold| {
         let archive = Archive((folder.archive)()?);
-        let file = folder.files.scratch()?;
-        archive.download(Object::of(stub), Affected::Among(stub.nodes()), &file)?;
-        let object = archive.open_copy(Object::of(stub), file, &folder, stub.nodes().start)?;
+        let object = archive.fetch_for(&folder, stub.object())?;
         let is_whole = stub.is_stub_of(&object.check()?.cold)?;
         if is_whole { Ok(()) } else { Err(object.damage("it is not what its stub describes").into()) }
     };

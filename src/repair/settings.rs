@@ -10,7 +10,8 @@ use crate::{
         config::{Config, FixedSettings},
         epoch::{
             extent::DurableMark,
-            record::{EpochRecord, Epochs, RECORD_BYTES},
+            file::Epochs,
+            record::{EpochRecord, RECORD_BYTES},
         },
         folder::Folder,
         identity::{CopyMark, Term},
@@ -26,9 +27,12 @@ pub(crate) fn mend_settings(
     other: Option<&OtherSettings>,
 ) -> Result<Option<Vec<LostSetting>>> {
     let files = Files(log.env.disk.clone());
-    let first_epoch = absent_as_none(files.read(&log.dir.join(EPOCHS), RECORD_BYTES as usize))?;
+    // Epoch 0 is in the second slot once later ones are evicted.
+    let slots =
+        absent_as_none(files.read(&log.dir.join(EPOCHS), 2 * RECORD_BYTES as usize))?.unwrap_or_default();
     let began_so = |fixed: &FixedSettings| {
-        let first = first_epoch.as_ref().and_then(|record| EpochRecord::decode(record, fixed, 0));
+        let first =
+            slots.chunks(RECORD_BYTES as usize).find_map(|record| EpochRecord::decode(record, fixed, 0));
         first.is_some_and(|first| first.is_signed(fixed, None))
     };
     let spare = Config::read_spare(&files, &log.dir)?;

@@ -1,25 +1,29 @@
 //! The places from which a repair gets its bytes: other copies of the log, and archives.
 
-use std::{cell::OnceCell, path::Path, sync::Arc};
+use std::{
+    cell::{OnceCell, RefCell},
+    path::Path,
+    sync::Arc,
+};
 
 use crate::{
-    archive::objects::{Archive, Listing, Object},
-    disk::{File, absent_as_none, interface::Access},
-    error::{Error, Result},
-    log::{epoch::record::EpochRecord, folder::Folder, layout::EPOCHS},
-    segment::{Affected, Tier},
+    archive::objects::Archive,
+    disk::{absent_as_none, interface::Access},
+    error::{Result, top::unless_damaged},
+    log::{folder::Folder, layout::EPOCHS},
+    segment::{Listing, Object, Secrecy, Segment, Tier, cold::Cold},
 };
 
 /// A place to get a log's files from. Everything that a source gives is verified before it is used.
 pub(crate) trait RepairSource {
     /// Returns the source's name, for messages.
     fn name(&self) -> String;
-    /// Returns the source's epoch records, concatenated.
+    /// Returns the source's epoch records, concatenated. Some may be left out, since each has its number.
     fn epochs(&self) -> Result<Vec<u8>>;
     /// Returns the hot segment that starts with node `first`, if the source has it.
     fn hot(&self, first: u64) -> Result<Option<Vec<u8>>>;
-    /// Writes the cold segment that starts with node `first` into `file`, and returns whether the source had it.
-    fn cold(&self, first: u64, file: &File) -> Result<bool>;
+    /// Opens the cold file that holds the segment which starts with node `first`, if the source has one.
+    fn cold(&self, first: u64, secrecy: &Secrecy) -> Result<Option<Arc<Cold>>>;
 }
 
 fn read_whole(folder: &Folder, path: &Path) -> Result<Option<Vec<u8>>> {
@@ -40,9 +44,13 @@ impl RepairSource for Folder {
         read_whole(self, &self.segment_path(Tier::Hot, first))
     }
 
-    fn cold(&self, first: u64, file: &File) -> Result<bool> {
-        let bytes = read_whole(self, &self.segment_path(Tier::Cold, first))?;
-        Ok(bytes.map(|bytes| file.write(0, &bytes)).transpose()?.is_some())
+    fn cold(&self, first: u64, secrecy: &Secrecy) -> Result<Option<Arc<Cold>>> {
+        match unless_damaged(self.segments().open(first).map_err(Into::into))? {
+            Some(Segment::Cold(cold)) if !cold.is_evicted() => {
+                Ok(Some(Cold::open_alone(cold.file().clone(), None, secrecy)?))
+            }
+            _ => Ok(None),
+        }
     }
 }
 
@@ -51,20 +59,22 @@ pub(super) struct ArchiveSource {
     folder: Arc<Folder>,
     url: String,
     opened: OnceCell<Result<(Archive, Listing)>>,
+    /// The object that was last downloaded, of which a repair may want several segments.
+    last: RefCell<Option<(Object, Arc<Cold>)>>,
 }
 
 impl ArchiveSource {
     pub(super) fn of(folder: Folder) -> Option<Box<dyn RepairSource>> {
         let url = folder.config.archive.clone()?.url;
-        Some(Box::new(Self { folder: folder.into(), url, opened: OnceCell::new() }))
+        Some(Box::new(Self { folder: folder.into(), url, opened: OnceCell::new(), last: RefCell::default() }))
     }
 
     fn opened(&self) -> Result<&(Archive, Listing)> {
         let open = || {
             let archive = Archive(self.folder.env.remote(&self.url)?);
-            let listing = match archive.is_of(&self.folder.config.fixed_settings())? {
-                true => archive.list()?,
-                false => Listing::new(),
+            let listing = match archive.format_for(&self.folder.config.fixed_settings())? {
+                Some(_) => archive.list()?,
+                None => Listing::default(),
             };
             Ok((archive, listing))
         };
@@ -77,29 +87,35 @@ impl RepairSource for ArchiveSource {
         self.url.clone()
     }
 
-    /// Returns the archived epoch records, up to the first gap, damaged object or missing segment.
+    /// Returns the records in the archive's intact objects. One whose segment is missing is left out, since an upload was
+    /// stopped before it, unless the log has evicted that epoch.
     fn epochs(&self) -> Result<Vec<u8>> {
         let (archive, listing) = self.opened()?;
-        let mut epochs = Vec::<EpochRecord>::new();
-        for size in listing.keys().filter_map(Object::end_of_epochs) {
-            if epochs.last().is_some_and(|last| Archive::newest(listing, last.end.size).is_none()) {
-                break;
-            }
-            match archive.epochs(size, &self.folder.config.fixed_settings(), epochs.last()) {
-                Err(Error::Damaged(_)) => break,
-                more => epochs.extend(more?),
+        let log = self.folder.config.fixed_settings();
+        let evicted = self.folder.epochs().map_or(0, |epochs| epochs.first_local());
+        let mut records = Vec::new();
+        for object in [Object::Epochs(0)].into_iter().chain(listing.epoch_objects()) {
+            for epoch in unless_damaged(archive.epochs_in(object, &log))?.unwrap_or_default() {
+                if epoch.number <= evicted || listing.segments.holding(epoch.end.segment).is_some() {
+                    records.extend(epoch.record);
+                }
             }
         }
-        Ok(epochs.into_iter().flat_map(|epoch| epoch.record).collect())
+        Ok(records)
     }
 
     fn hot(&self, _: u64) -> Result<Option<Vec<u8>>> {
         Ok(None)
     }
 
-    fn cold(&self, first: u64, file: &File) -> Result<bool> {
+    fn cold(&self, first: u64, secrecy: &Secrecy) -> Result<Option<Arc<Cold>>> {
         let (archive, listing) = self.opened()?;
-        let object = Archive::newest(listing, first);
-        Ok(object.map(|object| archive.download(object, Affected::From(first), file)).transpose()?.is_some())
+        let Some(object) = listing.segments.holding(first) else { return Ok(None) };
+        let mut last = self.last.borrow_mut();
+        if last.as_ref().is_none_or(|(downloaded, _)| *downloaded != object) {
+            *last =
+                Some((object, archive.fetch(object, &self.folder.files, self.folder.config.id, secrecy)?));
+        }
+        Ok(last.as_ref().map(|(_, cold)| cold.clone()))
     }
 }

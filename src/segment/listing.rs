@@ -5,7 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::error::Result;
+use super::{
+    error::Result,
+    name::{SegmentName, current_and_replaced},
+};
 use crate::disk::{Files, absent_as_none};
 
 /// The storage tier of a segment. A segment only moves forward: from hot to cold to evicted.
@@ -32,27 +35,37 @@ impl Tier {
         }
     }
 
-    /// Returns the path of this tier's file for the segment whose first node is `first`.
-    pub(crate) fn path(self, dir: &Path, first: u64) -> PathBuf {
-        dir.join(format!("{first:012}.{}", self.name()))
+    /// Returns the path of this tier's file for a segment.
+    pub(crate) fn path(self, dir: &Path, name: impl Into<SegmentName>) -> PathBuf {
+        dir.join(format!("{}.{}", name.into(), self.name()))
     }
 
-    fn of_name(name: &str) -> Option<(u64, Self)> {
-        let (digits, extension) = name.split_once('.')?;
-        let first = digits.parse().ok()?;
-        let tier = Self::ALL.into_iter().find(|tier| tier.name() == extension)?;
-        (tier.path(Path::new(""), first) == *name).then_some((first, tier))
+    fn of_name(text: &str) -> Option<(SegmentName, Self)> {
+        let name = SegmentName::starting(text)?;
+        let tier = Self::ALL.into_iter().find(|tier| text.ends_with(tier.name()))?;
+        // Only cold segments are merged.
+        let is_valid = tier.path(Path::new(""), name) == *text && (tier != Self::Hot || name.end.is_none());
+        is_valid.then_some((name, tier))
     }
 }
 
 /// The files that exist for one segment. A segment has two files for a moment while it changes tier, or after a crash.
 #[derive(Clone, Copy)]
 pub(crate) struct Listed {
-    pub first: u64,
+    pub name: SegmentName,
     files: [bool; 3],
 }
 
 impl Listed {
+    pub fn first(&self) -> u64 {
+        self.name.first
+    }
+
+    /// Returns the paths of all the segment's files.
+    pub fn paths(self, dir: &Path) -> impl Iterator<Item = PathBuf> {
+        Tier::ALL.into_iter().filter(move |&tier| self.has(tier)).map(move |tier| tier.path(dir, self.name))
+    }
+
     pub fn has(&self, tier: Tier) -> bool {
         self.files[tier as usize]
     }
@@ -64,15 +77,36 @@ impl Listed {
     }
 }
 
-/// Lists the segments in `dir`, in ascending order of their first index.
-pub(super) fn list(files: &Files, dir: &Path) -> Result<Vec<Listed>> {
-    let mut found = BTreeMap::<u64, [bool; 3]>::new();
-    // A listing is not atomic, and can miss both the old name and the new of a segment that changes tier.
-    for _ in 0..2 {
-        let names = absent_as_none(files.list(dir))?.unwrap_or_default();
-        for (first, tier) in names.iter().filter_map(|name| Tier::of_name(name)) {
-            found.entry(first).or_default()[tier as usize] = true;
+/// The files in a log's folder of segments.
+pub(super) struct Found {
+    /// The segments in ascending order. All but the last are closed.
+    pub current: Vec<Listed>,
+    /// The segments that a merged file has replaced, and that have yet to be deleted.
+    pub replaced: Vec<Listed>,
+}
+
+impl Found {
+    pub fn in_folder(files: &Files, dir: &Path) -> Result<Self> {
+        let mut found = BTreeMap::<SegmentName, [bool; 3]>::new();
+        // A listing is not atomic, and can miss both the old name and the new of a segment that changes tier.
+        for _ in 0..2 {
+            let names = absent_as_none(files.list(dir))?.unwrap_or_default();
+            for (name, tier) in names.iter().filter_map(|name| Tier::of_name(name)) {
+                found.entry(name).or_default()[tier as usize] = true;
+            }
         }
+        let all = found.into_iter().map(|(name, files)| Listed { name, files });
+        let (current, replaced) = current_and_replaced(all, |listed| listed.name);
+        Ok(Self { current, replaced })
     }
-    Ok(found.into_iter().map(|(first, files)| Listed { first, files }).collect())
+
+    /// Returns the segment that should hold node `index`.
+    pub fn holder(&self, index: u64) -> Option<Listed> {
+        self.current[..self.current.partition_point(|listed| listed.first() <= index)].last().copied()
+    }
+
+    /// Returns the file that holds the segment whose first node is `first`, alone or merged with others.
+    pub fn with_segment(&self, first: u64) -> Option<Listed> {
+        self.holder(first).filter(|listed| listed.name.known_nodes().contains(&first))
+    }
 }

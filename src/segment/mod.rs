@@ -14,6 +14,8 @@ mod hot;
 #[cfg(feature = "store")]
 mod listing;
 pub(crate) mod log_id;
+mod name;
+mod objects;
 mod outline;
 mod position;
 mod record;
@@ -34,16 +36,18 @@ pub(crate) use head::{Head, Source};
 #[cfg(feature = "store")]
 pub(crate) use hot::{Hot, NewRecord, Reach, Rest, Survey, Trust, encode_closing, encode_commit, mend};
 #[cfg(feature = "store")]
+pub(crate) use listing::Listed;
+#[cfg(feature = "store")]
 pub use listing::Tier;
 pub use log_id::LogId;
+pub(crate) use name::SegmentName;
+pub(crate) use objects::{ID_BYTES, Listing, Object};
 pub(crate) use outline::Outline;
 
-#[cfg(feature = "history")]
-pub(crate) use outline::Label;
 pub(crate) use position::{HEADER_BYTES, Position};
 pub(crate) use record::Record;
 pub(crate) use remote::{Connect, Remote};
 #[cfg(feature = "store")]
 pub(crate) use scan::Span;
 #[cfg(feature = "store")]
-pub(crate) use set::Segments;
+pub(crate) use set::{SegmentFile, Segments};

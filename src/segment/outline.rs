@@ -3,13 +3,13 @@
 use std::ops::RangeInclusive;
 
 use super::fields::take;
-use crate::node::header::HeaderView;
+use crate::node::{HeaderFilter, Status, header::HeaderView};
 
 const FILTER_BITS: u32 = 2048;
 
 /// A header field whose values go into a segment's [`Outline`], the summary that lets a search skip the segment.
 #[derive(Clone, Copy)]
-pub(crate) enum Label {
+enum Label {
     Kind,
     Name,
     Agent,
@@ -50,7 +50,21 @@ impl Outline {
         }
     }
 
-    pub fn may_have(&self, label: Label, text: &str) -> bool {
+    /// Returns whether any header in the segment may pass a filter.
+    pub fn may_pass(&self, filter: &HeaderFilter) -> bool {
+        let HeaderFilter { kinds, names, agents, writers, status, .. } = filter;
+        let may_have = |label, wanted: &[String]| {
+            wanted.is_empty() || wanted.iter().any(|text| self.may_have(label, text))
+        };
+        may_have(Label::Kind, kinds)
+            && may_have(Label::Name, names)
+            && may_have(Label::Agent, agents)
+            && (self.has_writers || writers.is_empty())
+            && (self.has_errors || *status != Some(Status::Error))
+            && filter.spans(*self.times.start(), *self.times.end())
+    }
+
+    fn may_have(&self, label: Label, text: &str) -> bool {
         bits(label, text.as_bytes()).into_iter().all(|bit| self.labels[bit / 8] >> (bit % 8) & 1 == 1)
     }
 

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::{
     damage::{Affected, Damage},
     error::{Error, Result},
+    objects::{Listing, Object},
 };
 use crate::{
     disk::{absent_as_none, error::DiskError},
@@ -28,9 +29,6 @@ impl Remote {
     /// absent.
     pub const ABSENT: &str = "find";
 
-    /// The name of the object that identifies the log to which the archive belongs.
-    pub const NAMEPLATE: &str = "archive.json";
-
     /// Returns an object's URL as a path, which is the form that errors hold.
     pub fn path(&self, name: &str) -> PathBuf {
         format!("{}/{name}", self.url).into()
@@ -45,9 +43,9 @@ impl Remote {
     pub fn missing(&self, name: &str, nodes: Affected) -> Error {
         let away = format!(
             "there is no {} there; mount the archive, or tell the log its new place",
-            Self::NAMEPLATE
+            Object::NAMEPLATE
         );
-        match self.size(Self::NAMEPLATE) {
+        match self.size(Object::NAMEPLATE) {
             Ok(Some(_)) => self.damage(name, nodes, "the object is missing").into(),
             Ok(None) => DiskError::at(Self::ABSENT, &self.path(name))(io::Error::other(away)).into(),
             Err(error) => error,
@@ -74,6 +72,13 @@ impl Remote {
     /// Returns the name and size of each object that `is_wanted` accepts. It fails if the store cannot be listed.
     pub fn list(&self, is_wanted: &dyn Fn(&str) -> bool) -> Result<Vec<(String, u64)>> {
         Ok(self.store.list(is_wanted).map_err(DiskError::at("list", self.url.as_ref()))?)
+    }
+
+    /// Lists the archive's objects, leaving out any with a name that no archive has. It fails if the store cannot be
+    /// listed.
+    pub fn listing(&self) -> Result<Listing> {
+        let listed = self.list(&|name| Object::named(name).is_some())?.into_iter();
+        Ok(Listing::new(listed.filter_map(|(name, size)| Some((Object::named(&name)?, size))).collect()))
     }
 
     /// Returns the name of each deleted object that `is_wanted` accepts and of which the store still keeps a version. It

@@ -4,7 +4,6 @@ use std::{ops::Range, sync::Arc};
 
 use super::{
     cold::{Cold, segment::Segment},
-    damage::{Affected, Damage},
     error::Result,
     frame::{Depth, Frame},
     hot::{Frames, UnreadFrame, file::ScannedFrame},
@@ -36,6 +35,10 @@ impl Span {
             Self::Unread(frame) => frame.end.offset - frame.start.offset,
             Self::Cold(cold, nodes) => cold.block_bytes(nodes.start),
         }
+    }
+
+    pub fn ends_cold_file(&self) -> bool {
+        matches!(self, Self::Cold(cold, nodes) if cold.nodes().end == nodes.end)
     }
 
     pub fn is_evicted(&self) -> bool {
@@ -99,10 +102,9 @@ enum Walk {
 impl Scan<'_> {
     fn advance(&mut self) -> Result<Option<Span>> {
         loop {
-            let to = (self.from.segment >= self.to.segment).then_some(self.to);
             let walk = match &mut self.walk {
                 Some(walk) => walk,
-                none => none.insert(Walk::new(self.segments.open(self.from.segment)?, self.from, to)?),
+                none => none.insert(Walk::new(self.segments, self.from, self.to)?),
             };
             let next = match walk {
                 Walk::Cold(cold, left) if left.start < left.end => {
@@ -110,38 +112,33 @@ impl Scan<'_> {
                     left.start = nodes.end;
                     return Ok(Some(Span::Cold(cold.clone(), nodes)));
                 }
-                Walk::Cold(_, _) if to.is_some() => return Ok(None),
+                Walk::Cold(cold, _) if self.to.segment < cold.nodes().end => return Ok(None),
                 Walk::Cold(_, left) => left.end,
                 Walk::Hot(frames) => match frames.next_unless_large()? {
                     Some(ScannedFrame::Read(frame)) => return Ok(Some(Span::Hot(frame))),
                     Some(ScannedFrame::Unread(frame)) => return Ok(Some(Span::Unread(frame))),
-                    None if to.is_some() => return Ok(None),
+                    None if self.from.segment >= self.to.segment => return Ok(None),
                     None => frames.check_end_of_file().map(|()| frames.at.size)?,
                 },
             };
-            let inner = self.segments.segment_of(next - 1);
-            if inner != self.from.segment {
-                let cause = "it overlaps the segment before it";
-                return Err(
-                    Damage::new(&self.segments.path(inner), 0, Affected::Among(inner..next), cause).into()
-                );
-            }
             (self.from, self.walk) = (Position::start_of(next), None);
         }
     }
 }
 
 impl Walk {
-    fn new(segment: Segment, from: Position, to: Option<Position>) -> Result<Self> {
-        match segment {
-            Segment::Hot(hot) => Ok(Self::Hot(hot.frames(from, to).into())),
-            Segment::Cold(cold) => {
-                let end = to.map_or(cold.nodes().end, |to| to.size);
-                if end > cold.nodes().end || to.is_some_and(|to| to.segment != from.segment) {
-                    return Err(cold.damage("it does not end where the log says that it does").into());
-                }
-                Ok(Self::Cold(cold, from.size..end))
+    fn new(segments: &Segments, from: Position, to: Position) -> Result<Self> {
+        let cold = match segments.open(from.segment)? {
+            Segment::Hot(hot) => {
+                return Ok(Self::Hot(hot.frames(from, (from.segment >= to.segment).then_some(to)).into()));
             }
+            Segment::Cold(cold) => cold,
+        };
+        let nodes = cold.nodes();
+        let end = if to.segment < nodes.end { to.size } else { nodes.end };
+        if end > nodes.end || from.size > nodes.end || to.segment < nodes.start {
+            return Err(cold.damage("it does not end where the log says that it does").into());
         }
+        Ok(Self::Cold(cold, from.size..end))
     }
 }

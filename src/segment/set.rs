@@ -3,7 +3,10 @@
 use std::{
     collections::HashMap,
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 use super::{
@@ -13,25 +16,37 @@ use super::{
     error::{Error, Result},
     frame::{Depth, Frame},
     hot::Hot,
-    listing::{self, Listed, Tier},
+    listing::{Found, Listed, Tier},
     log_id::LogId,
+    name::SegmentName,
     position::Position,
     remote::Connect,
 };
 use crate::disk::{File, Files, absent_as_none, interface::Access};
 
-const MAX_OPEN: usize = 64;
+const MAX_OPEN: usize = 16;
+/// How often the folder is listed again for a segment whose files keep being replaced.
+const MAX_LISTINGS: usize = 8;
+const MAX_LOOKUPS_SPARED: usize = 16;
 
+/// A log's segments. Their folder is listed only when that is needed, so appending costs the same however many there are.
 pub(crate) struct Segments {
     files: Files,
     dir: PathBuf,
     log: LogId,
     secrecy: Secrecy,
     archive: Connect,
-    /// The segments in ascending order. All but the last are closed.
-    listed: Arc<[Listed]>,
+    found: Arc<OnceLock<Found>>,
+    lookups_spared: AtomicUsize,
     cache: Mutex<Cache>,
     cold_frames: Arc<FrameCache>,
+}
+
+/// An open file of segments, of which nothing is read yet.
+pub(crate) struct SegmentFile {
+    pub name: SegmentName,
+    pub tier: Tier,
+    pub file: File,
 }
 
 #[derive(Default)]
@@ -42,81 +57,119 @@ struct Cache {
 }
 
 impl Segments {
-    /// Lists the segments in `dir`, without opening them. It fails if the folder exists but cannot be listed.
-    pub fn list(files: &Files, dir: PathBuf, log: LogId, secrecy: Secrecy, archive: Connect) -> Result<Self> {
-        let listed = listing::list(files, &dir)?.into();
-        let cache = Mutex::default();
-        let cold_frames = Arc::default();
-        Ok(Self { files: files.clone(), dir, log, secrecy, archive, listed, cache, cold_frames })
+    pub fn new(files: &Files, dir: PathBuf, log: LogId, secrecy: Secrecy, archive: Connect) -> Self {
+        let (found, lookups_spared, cache, cold_frames) = Default::default();
+        Self { files: files.clone(), dir, log, secrecy, archive, found, lookups_spared, cache, cold_frames }
     }
 
     /// Returns the same segments with empty caches, for a scan that should neither fill nor contend for the shared
     /// caches.
     pub fn with_own_cache(&self) -> Self {
-        let Self { files, dir, log, archive, listed, .. } = self;
-        let (cache, cold_frames) = Default::default();
-        Self {
-            files: files.clone(),
-            dir: dir.clone(),
-            log: *log,
-            secrecy: self.secrecy.clone(),
-            archive: archive.clone(),
-            listed: listed.clone(),
-            cache,
-            cold_frames,
+        let Self { files, dir, log, secrecy, archive, found, .. } = self;
+        Self { found: found.clone(), ..Self::new(files, dir.clone(), *log, secrecy.clone(), archive.clone()) }
+    }
+
+    fn found(&self) -> Result<&Found> {
+        match self.found.get() {
+            Some(found) => Ok(found),
+            None => Found::in_folder(&self.files, &self.dir).map(|found| self.found.get_or_init(|| found)),
         }
     }
 
-    pub fn listed(&self) -> &[Listed] {
-        &self.listed
+    /// Returns whether a lookup should find its segment in another way, since so few have needed the listing yet.
+    pub fn is_worth_sparing_listing(&self) -> bool {
+        self.found.get().is_none() && self.lookups_spared.fetch_add(1, Relaxed) < MAX_LOOKUPS_SPARED
     }
 
-    /// Returns the path of the segment's file, in the tier that the segment had when it was listed.
+    /// Returns the segments in ascending order, as they were at the first call. It fails if the folder exists but cannot
+    /// be listed.
+    pub fn listed(&self) -> Result<&[Listed]> {
+        Ok(&self.found()?.current)
+    }
+
+    /// Returns the segments that a merged file has replaced, and that have yet to be deleted. It fails if the folder
+    /// cannot be listed.
+    pub fn replaced(&self) -> Result<&[Listed]> {
+        Ok(&self.found()?.replaced)
+    }
+
+    /// Returns the listed segment that should hold node `index`. It fails if the folder cannot be listed.
+    pub fn holder(&self, index: u64) -> Result<Option<Listed>> {
+        Ok(self.found()?.holder(index))
+    }
+
+    /// Returns the first index of the file that should hold node `index`. It fails if the folder cannot be listed.
+    pub fn segment_of(&self, index: u64) -> Result<u64> {
+        Ok(self.holder(index)?.map_or(0, |listed| listed.first()))
+    }
+
+    /// Returns the path of the file of the segment whose first node is `first`, for a message.
     pub fn path(&self, first: u64) -> PathBuf {
-        self.listed_tier(first).path(&self.dir, first)
+        match self.found().ok().and_then(|found| found.with_segment(first)) {
+            Some(listed) => listed.tier().path(&self.dir, listed.name),
+            None => Tier::Hot.path(&self.dir, first),
+        }
     }
 
-    /// Returns the first index of the segment that should hold node `index`.
-    pub fn segment_of(&self, index: u64) -> u64 {
-        self.holder(index).map_or(0, |listed| listed.first)
+    /// Opens the file that holds the segment whose first node is `first`. A new file appears before those that it
+    /// replaces are removed, so neither a change of tier nor a merge can hide a segment. It fails if the file is missing or
+    /// cannot be opened.
+    pub fn file(&self, first: u64) -> Result<SegmentFile> {
+        let listed = self.found.get().and_then(|found| found.with_segment(first));
+        let mut file = match listed {
+            Some(listed) => self.open_first(listed.name, &[listed.tier()])?,
+            None => self.open_first(first.into(), &[Tier::Cold, Tier::Evicted, Tier::Hot])?,
+        };
+        if file.is_none() && self.found.get().is_none() && self.found()?.with_segment(first).is_some() {
+            return self.file(first);
+        }
+        for _ in 0..MAX_LISTINGS {
+            if file.is_some() {
+                break;
+            }
+            let Some(listed) = Found::in_folder(&self.files, &self.dir)?.with_segment(first) else { break };
+            file = self.open_first(listed.name, &[listed.tier(), Tier::Evicted])?;
+        }
+        file.ok_or_else(|| self.missing(first))
     }
 
-    fn holder(&self, index: u64) -> Option<&Listed> {
-        self.listed[..self.listed.partition_point(|listed| listed.first <= index)].last()
-    }
-
-    fn listed_tier(&self, first: u64) -> Tier {
-        self.holder(first).filter(|listed| listed.first == first).map_or(Tier::Hot, Listed::tier)
-    }
-
-    /// Opens the segment's file in its current tier. A new tier's file appears before the old file is removed, so a
-    /// change of tier cannot hide the segment. It fails if the file is missing or cannot be opened.
-    pub fn file(&self, first: u64) -> Result<(Tier, File)> {
-        for &tier in &Tier::ALL[self.listed_tier(first) as usize..] {
-            if let Some(file) = absent_as_none(self.files.open(&tier.path(&self.dir, first), Access::Read))? {
-                return Ok((tier, file));
+    /// Opens the first of a segment's files in these tiers that exists.
+    fn open_first(&self, name: SegmentName, tiers: &[Tier]) -> Result<Option<SegmentFile>> {
+        for &tier in tiers {
+            if let Some(file) = absent_as_none(self.files.open(&tier.path(&self.dir, name), Access::Read))? {
+                return Ok(Some(SegmentFile { name, tier, file }));
             }
         }
-        Err(self.missing(first))
+        Ok(None)
     }
 
     fn missing(&self, first: u64) -> Error {
         Damage::new(&self.path(first), 0, Affected::From(first), "the file is missing").into()
     }
 
-    /// Opens the segment whose first node is `first`, or returns it from the cache. It fails if the file is missing or
+    /// Opens the segment whose first node is `first`, or the merged file that holds it. It fails if the file is missing or
     /// unreadable, or if a cold file's header or directory is invalid.
     pub fn open(&self, first: u64) -> Result<Segment> {
-        if let Some(segment) = self.cache().open.get(&first) {
+        // A file that was opened before the folder was listed may have been merged into the listed one.
+        let listed_end = self.found.get().and_then(|found| found.with_segment(first)?.name.end);
+        let is_as_listed = |segment: &&Segment| match segment {
+            Segment::Cold(cold) => cold.name().end >= listed_end,
+            Segment::Hot(_) => listed_end.is_none(),
+        };
+        if let Some(segment) = self.cache().open.get(&first).filter(is_as_listed) {
             return Ok(segment.clone());
         }
-        let segment = match self.file(first)? {
-            (Tier::Hot, file) => Segment::Hot(Hot::open(file, self.log, &self.secrecy, first)?),
-            (tier, file) => {
-                let archive = (tier == Tier::Evicted).then(|| self.archive.clone());
-                let place = Some((self.log, first));
-                Segment::Cold(Cold::open(file, place, &self.secrecy, archive, self.cold_frames.clone())?)
+        let SegmentFile { name, tier, file } = self.file(first)?;
+        let segment = if tier == Tier::Hot {
+            Segment::Hot(Hot::open(file, self.log, &self.secrecy, first)?)
+        } else {
+            let archive = (tier == Tier::Evicted).then(|| self.archive.clone());
+            let place = Some((self.log, name.first));
+            let cold = Cold::open(file, place, &self.secrecy, archive, self.cold_frames.clone())?;
+            if cold.name() != name {
+                return Err(cold.damage("it does not end where its name says").into());
             }
+            Segment::Cold(cold)
         };
         let open = &mut self.cache().open;
         if open.len() >= MAX_OPEN {
@@ -171,10 +224,15 @@ impl Segments {
         }
     }
 
-    /// Returns whether the payloads of node `index` are only in the archive. It fails if the node's segment cannot be
+    /// Returns whether the payloads of the segment that starts at `first` are only in the archive. It fails if it cannot be
     /// opened.
-    pub fn is_evicted(&self, index: u64) -> Result<bool> {
-        Ok(matches!(self.open(self.segment_of(index))?, Segment::Cold(cold) if cold.is_evicted()))
+    pub fn is_evicted(&self, first: u64) -> Result<bool> {
+        Ok(matches!(self.open(first)?, Segment::Cold(cold) if cold.is_evicted()))
+    }
+
+    /// Closes the files that are kept open for later reads. A deleted file takes up space until it is closed.
+    pub fn close_files(&self) {
+        *self.cache() = Cache::default();
     }
 
     fn cache(&self) -> MutexGuard<'_, Cache> {

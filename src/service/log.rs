@@ -7,10 +7,10 @@ use std::{
 
 use super::{open_log::OpenLog, reader::Reader, state::Options, writer::Writer};
 use crate::{
-    archive::{ArchiveOptions, Archived, upload::upload},
+    archive::{ArchiveOptions, Archived, job, merge::merge_small},
     erasure::finish::{Scope, finish_closed},
     error::Result,
-    log::{Env, Location},
+    log::{Compacted, Env, Location, Progress, Select, compact::report_to, room::with_room},
 };
 
 /// A log's folder, which need not exist yet. Nothing is read until a writer or a reader is asked for.
@@ -62,17 +62,34 @@ impl Log {
         self.location.reader().map(Reader)
     }
 
-    /// Compacts segments and uploads them to the archive. No object is ever overwritten, and each is read back and
+    /// Compacts segments, uploads them to the archive and merges the small ones. No object is ever overwritten, and each is read back and
     /// checked against the signed tree. It can be stopped at any point and run again.
     ///
     /// It fails in a copy, and if another folder has claimed the archive. It also finishes any unfinished erasure,
     /// except for the [copies that a bucket has locked](crate::erasure::locked_copies).
     pub fn archive(&self, options: &ArchiveOptions<'_>) -> Result<Archived> {
-        let uploaded = upload(self, options, &|| OpenLog::new(self, self.options()).anchor_latest())?;
-        if let Some(closed) = uploaded.unfinished_erasure {
-            finish_closed(closed, Scope::AllDue)?;
-        }
-        Ok(uploaded.done)
+        with_room(self, |location| {
+            let uploaded =
+                job::run(location, options, &|| OpenLog::new(self, self.options()).anchor_latest())?;
+            if let Some(closed) = uploaded.unfinished_erasure {
+                finish_closed(closed, Scope::AllDue)?;
+            }
+            Ok(uploaded.done)
+        })
+    }
+
+    /// Compacts the selected segments and merges the small ones, after waiting for any other handle that is compacting or
+    /// archiving. Segments that are archived are merged in the archive too.
+    ///
+    /// It fails if a file cannot be read or written, an encrypted log's secret is missing, or `select` names an epoch
+    /// that does not exist. A damaged segment stays as it is: the others are compacted, and then the damage is returned
+    /// as the error.
+    pub fn compact(&self, select: Select, progress: Progress<'_>) -> Result<Compacted> {
+        with_room(self, |location| {
+            let mut closed = location.lock_segments(select)?;
+            let compacted = closed.compact(select, &mut report_to(progress))?;
+            Ok(Compacted { merged: merge_small(&mut closed, select)?, ..compacted })
+        })
     }
 
     pub(crate) fn options(&self) -> Options {

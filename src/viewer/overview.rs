@@ -100,7 +100,7 @@ fn chart(reader: &FolderReader) -> Result<Markup> {
     let last = reader.latest_epoch().number;
     let steps = last.min(CHARTED_EPOCHS);
     let points: Vec<(Time, u64)> = (0..=steps)
-        .map(|n| reader.epoch(n * last / steps.max(1)).map(|epoch| (epoch.time, epoch.checkpoint.size().0)))
+        .map(|n| reader.epoch_summary(n * last / steps.max(1)).map(|(time, size, _)| (time, size.0)))
         .collect::<Result<_>>()?;
     let (start, _) = points[0];
     let (end, size) = points[steps as usize];

@@ -25,7 +25,7 @@ pub(crate) fn is_timestamp_due(reader: &FolderReader) -> Result<bool> {
     else {
         return Ok(false);
     };
-    let sealed = reader.with_view(|view| view.epochs().newest_within(size.0))?.time;
+    let sealed = reader.with_view(|view| view.epochs().stamp_within(size.0))?.sealed.time;
     Ok(size.0 == 0 || sealed.hour() != (reader.folder.env.clock)().hour())
 }
 

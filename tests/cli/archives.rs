@@ -51,16 +51,17 @@ fn archive_and_verify_say_what_they_left_out() {
     shell.fails("stepseal archive vault --evict --through-epoch 2", 0, "2 nodes archived, 1 not archived.");
     assert_eq!(tiers(&shell), [0, 1, 2]);
     assert!(shell.ok("stepseal status").contains("/vault, with 1 node not archived"));
-    assert!(shell.ok("stepseal verify").contains("not read   the evicted segment of nodes @1 to @1"));
+    assert!(shell.ok("stepseal verify").contains("not read   the evicted nodes @0 to @1"));
     let reports = shell.json("stepseal verify --json; stepseal verify --deep --json");
-    assert_eq!([0, 1].map(|n| reports[n]["unread"].as_array().unwrap().len()), [2, 0]);
+    assert_eq!([0, 1].map(|n| reports[n]["unread"].as_array().unwrap().len()), [1, 0]);
 
     // The log remembers the whole path.
     assert_eq!(shell.json("mkdir deeper; cd deeper; stepseal archive --json")[0]["not_archived"], 0);
     shell.ok("rm vault/000000000001.0.cold; stepseal verify");
-    for command in ["show @1", "export", "verify --deep", "restore vault new --key log.vkey", "archive"] {
+    for command in ["show @1", "export", "verify --deep", "archive"] {
         shell.fails(&format!("stepseal {command}"), 1, "vault/000000000001.0.cold");
     }
+    shell.fails("stepseal restore vault new --key log.vkey", 1, "vault/000000000001*.cold");
     shell.fails("stepseal archive", 1, "3 nodes archived, 0 not archived.");
     shell.fails("stepseal restore nowhere new --key log.vkey", 2, "there is no archive at");
 }

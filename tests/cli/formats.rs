@@ -87,3 +87,40 @@ fn a_newer_format_is_refused_as_that() {
         shell.fails(&format!("perl -pi -e '{change}' {file}; stepseal {command}"), status, "newer");
     }
 }
+
+#[test]
+fn an_old_archive_is_used_where_it_is_and_is_merged_only_once_it_has_moved() {
+    let shell = with_format_1();
+    shell.ok(r#"stepseal verify archive --key cold.vkey --since cold.checkpoint
+         stepseal export archive --key cold.vkey | cmp - cold.jsonl
+         stepseal restore archive restored --key cold.vkey --evicted
+         stepseal --log restored export | cmp - cold.jsonl
+         export STEPSEAL_LOG=cold
+         stepseal config archive archive
+         for night in $(seq 40); do echo '{"kind": "message"}' | stepseal append; stepseal archive --evict; done
+         cmp <(grep '"format"' cold/log.json) <(grep '"format"' archive/archive.json)
+         test -z "$(find archive cold/segments cold/epoch* -name '*-*')""#);
+    shell.fails("stepseal --log cold archive", 0, "the archive is of format 1");
+    shell.fails("stepseal --log cold archive new --evict", 0, "Merged ");
+    shell.ok(r#"stepseal --log cold verify --deep; stepseal verify new --key cold.vkey; grep '"format": 2' cold/log.json"#);
+    shell.fails("stepseal --log cold archive archive", 2, "of format 1");
+}
+
+#[test]
+fn every_command_works_on_an_old_log_of_many_more_segments_than_files_may_be_open() {
+    with_format_1().ok(r#"export STEPSEAL_LOG=many
+         stepseal init --reproducible --segment-size 1 > many.vkey
+         for n in $(seq 300); do echo "{\"kind\": \"step\", \"output\": \"text $n\"}" | stepseal append > /dev/null; done
+         grep '"format": 1' many/log.json
+         ulimit -n 100
+         for command in verify status export log runs epochs 'search text' 'trace @299' 'bundle main -o run.bundle' \
+             'bundle --period .. -o all.bundle' 'backup copy' 'archive vault --evict' 'verify --deep' 'publish site'; do
+             stepseal $command > /dev/null
+         done
+         stepseal restore vault restored --key many.vkey
+         stepseal verify vault --key many.vkey
+         stepseal clone many replica --key many.vkey
+         rm copy/segments/*.cold; stepseal --log copy repair --from many
+         stepseal prune --older-than 0s --yes
+         stepseal migrate next"#);
+}

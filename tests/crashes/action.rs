@@ -25,6 +25,12 @@ pub enum Action {
     Archive {
         evict: bool,
     },
+    /// Closes this many small segments, of two epochs each.
+    Nights(u64),
+    /// Compacts or archives a sealed log, and checks that no node and no proof has changed, whatever failed.
+    Merge {
+        archives: bool,
+    },
     Rotate {
         loses_key: bool,
     },
@@ -93,7 +99,7 @@ impl Deed {
 impl Action {
     pub fn random(dice: &mut Dice) -> Self {
         let (writer, coin) = (usize::from(dice.one_in(3)), dice.one_in(2));
-        match dice.below(72) {
+        match dice.below(80) {
             0 => Self::Append { writer, count: 3, bytes: 9000 },
             1..14 => {
                 Self::Append { writer, count: 1 + dice.below(4) as u64, bytes: dice.pick(&[1, 40, 300]) }
@@ -122,6 +128,8 @@ impl Action {
             65..69 => Self::Promote { replica: dice.one_in(3), catches_up: coin },
             69 => Self::DamageSettings,
             70 => Self::Migrate,
+            71..74 => Self::Nights(1 + dice.below(5) as u64),
+            74..79 => Self::Merge { archives: coin },
             _ => Self::PowerCut,
         }
     }

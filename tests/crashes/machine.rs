@@ -39,6 +39,8 @@ pub enum Faults {
     OneIn(usize),
     /// After this many more operations.
     After(usize, Fault),
+    /// At the operation after the first rename to a path with this ending.
+    AfterRenameTo(&'static str, Fault),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -194,7 +196,7 @@ impl State {
 
     fn draw(&mut self, operation: Operation) -> Option<Fault> {
         match self.faults {
-            Faults::None => None,
+            Faults::None | Faults::AfterRenameTo(..) => None,
             Faults::After(0, fault) => {
                 self.faults = Faults::None;
                 Some(fault)
@@ -379,6 +381,11 @@ impl Disk for Process {
         let (_, old_name, Some(moved)) = state.look_up(from)? else { return Err(ErrorKind::NotFound.into()) };
         let (folder, name, _) = state.look_up(to)?;
         folder.change(vec![(old_name, None), (name, Some(moved))]);
+        if let Faults::AfterRenameTo(ending, fault) = state.faults
+            && to.to_str().unwrap().ends_with(ending)
+        {
+            state.faults = Faults::After(0, fault);
+        }
         Ok(())
     }
 

@@ -45,6 +45,14 @@ fn random_schedule(machine: Machine, seed: u64) {
     };
     let at_first = faults(&mut dice);
     let mut world = World::new(machine, dice, segment_size, at_first);
+    // Merging and evicting epochs begin only in a log with some history.
+    if seed.is_multiple_of(4) {
+        world.step(Action::Nights(4), Faults::None);
+        if world.dice.one_in(2) {
+            world.step(Action::Archive { evict: seed.is_multiple_of(8) }, Faults::None);
+        }
+        world.step(Action::Nights(4), Faults::None);
+    }
     for _ in 0..4 + world.dice.below(16) {
         let (action, faults) = (Action::random(&mut world.dice), faults(&mut world.dice));
         world.step(action, faults);
@@ -94,6 +102,65 @@ const SCRIPTS: [(&[Action], Action); 28] = {
     ]
 };
 
+/// Scripts in which segments are merged or epochs evicted. They are long, so only a sample of their operations is struck.
+const MERGING_SCRIPTS: [(&[Action], Action); 7] = {
+    use Action::*;
+    const EVICT: Action = Merge { archives: true };
+    const COMPACT: Action = Merge { archives: false };
+    const PULL: Action = Pull { compacts: false };
+    [
+        (&[Nights(8)], COMPACT),
+        (&[Nights(7), EVICT, Nights(2)], EVICT),
+        (&[Nights(9), EVICT], Erase(3)),
+        (&[Nights(3), PULL, Erase(1), Nights(6), EVICT], PULL),
+        (&[Nights(9), EVICT], Restore),
+        (&[Nights(5), EVICT, Backup, Nights(4), EVICT], RepairCopy { damages: true }),
+        (
+            &[Nights(7), EVICT, Nights(2), Backup, EVICT, Promote { replica: false, catches_up: false }],
+            Erase(0),
+        ),
+    ]
+};
+
+/// Stops a merge or an eviction of epochs just after its file is in place, and then relies on that file.
+fn renamed_schedule(machine: Machine, seed: u64) {
+    let (scene, action) = MERGING_SCRIPTS[seed as usize % 2];
+    let mut world = set_scene(machine, seed, scene);
+    let (path, next) =
+        [("-000000000016.cold", Action::Compact(Select::Closed)), ("log/epochs", Action::Nights(1))]
+            [seed as usize % 2];
+    let fault = world.dice.pick(&[Fault::Kill, Fault::PowerCut]);
+    world.step(action, Faults::AfterRenameTo(path, fault));
+    assert!(world.machine.state().struck > 0, "nothing was renamed to {path}");
+    world.step(next, Faults::None);
+    world.step(Action::PowerCut, Faults::None);
+    world.finish();
+}
+
+#[test]
+fn merging_can_fail_anywhere() {
+    on_all_cores(0..40, |seed| {
+        require(seed, &format!("seed {seed}"), |machine| renamed_schedule(machine, seed)).state().struck > 0
+    });
+    let stride = setting("STEPSEAL_STRIDE").unwrap_or(11);
+    for (scene, action) in MERGING_SCRIPTS {
+        on_all_cores(0..u64::from(u32::MAX), |n| {
+            // A short read or write strikes nothing, so it cannot show where the action ends.
+            let (operation, fault) = ((n * stride / 4) as usize, Fault::ALL[n as usize % 4]);
+            let machine =
+                require(n, &format!("{action:?} with {fault:?} at operation {operation}"), |machine| {
+                    let mut world = set_scene(machine, n, scene);
+                    world.step(action, Faults::After(operation, fault));
+                    if fault == Fault::Kill {
+                        world.step(action, Faults::None);
+                    }
+                    world.finish();
+                });
+            machine.state().struck > 0
+        });
+    }
+}
+
 fn set_scene(machine: Machine, seed: u64, scene: &[Action]) -> World {
     let mut world = World::new(machine, Dice::new(seed), 1 << 14, Faults::None);
     scene.iter().for_each(|&action| world.step(action, Faults::None));
@@ -102,6 +169,9 @@ fn set_scene(machine: Machine, seed: u64, scene: &[Action]) -> World {
 
 /// Every other one is a script cut short, which reaches the moments that chance seldom does.
 fn mixed_schedule(machine: Machine, seed: u64) {
+    if seed % 16 == 6 {
+        return renamed_schedule(machine, seed / 16);
+    }
     if seed.is_multiple_of(2) {
         return random_schedule(machine, seed / 2);
     }
@@ -226,6 +296,8 @@ fn syncs_in(dir: &Path) -> BTreeSet<String> {
 #[ignore = "it prints the failures that it provokes; CI runs it"]
 fn leaving_out_any_one_sync_is_caught() {
     let mut uncaught = syncs_in(Path::new("src"));
+    // This disk only forwards the syncs of others.
+    uncaught.retain(|site| !site.starts_with("src/disk/sparing.rs:"));
     assert!(uncaught.len() > 8);
     uncaught.retain(|site| {
         let caught_at = AtomicU64::new(u64::MAX);

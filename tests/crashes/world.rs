@@ -6,7 +6,7 @@ use std::{
 };
 
 use stepseal::{
-    Error, Index, Log, Result, Settings, Step, TreeSize, Writer,
+    Error, Field, Index, Log, Result, Settings, Step, TreeSize, Writer,
     archive::ArchiveOptions,
     audit,
     disk::Disk,
@@ -140,7 +140,11 @@ impl World {
     pub fn step(&mut self, action: Action, faults: Faults) {
         self.machine.state().note(|| format!("{action:?}"));
         let struck = self.machine.state().struck;
+        let is_merge = matches!(action, Action::Merge { .. })
+            && self.attempt(Faults::None, |world| world.act(Action::Seal(0)));
+        let before = is_merge.then(|| self.evidence());
         self.attempt(faults, |world| world.act(action));
+        assert!(before.is_none_or(|before| before == self.evidence()), "a merge changed a node or a proof");
         if self.promoting.is_some() {
             self.attempt(Faults::None, Self::finish_promotion);
         }
@@ -168,6 +172,21 @@ impl World {
                 );
             }
         }
+    }
+
+    /// Returns every node's export and inclusion proof, and every epoch's consistency proof.
+    fn evidence(&self) -> Vec<String> {
+        let reader = self.log().reader().unwrap();
+        let latest = reader.latest_epoch();
+        let mut evidence = Vec::new();
+        for node in reader.nodes_from(Index(0)).map(Result::unwrap) {
+            evidence.push(node.to_export_json());
+            evidence.push(reader.prove(node.index, &Field::ALL, &latest.checkpoint).unwrap().to_string());
+        }
+        for epoch in (0..=latest.number).map(|number| reader.epoch(number).unwrap()) {
+            evidence.push(reader.prove_since(&epoch.checkpoint, &latest.checkpoint).unwrap().to_string());
+        }
+        evidence
     }
 
     fn check_gone(&self) {
@@ -292,6 +311,16 @@ impl World {
                 self.model.archived =
                     log.archive(&ArchiveOptions { url: Some(VAULT), evict, ..Default::default() })?.archived;
             }
+            Action::Nights(count) => {
+                let append = Action::Append { writer: 0, count: 1, bytes: 40 };
+                for _ in 0..count {
+                    [append, Action::Seal(0), append, Action::CloseSegment(0)]
+                        .into_iter()
+                        .try_for_each(|next| self.act(next))?;
+                }
+            }
+            Action::Merge { archives: true } => self.act(Action::Archive { evict: true })?,
+            Action::Merge { archives: false } => self.act(Action::Compact(Select::All))?,
             Action::Rotate { loses_key } => {
                 let file = log.key_file()?;
                 if loses_key {

@@ -31,7 +31,10 @@ fn objects(fixture: &Fixture) -> Vec<PathBuf> {
 }
 
 fn names(error: &Error, object: &Path) -> bool {
-    error.fault() == Fault::Check && error.to_string().contains(object.file_name().unwrap().to_str().unwrap())
+    let name = object.file_name().unwrap().to_str().unwrap();
+    // Without the log, only the start of a missing segment's name is known.
+    let pattern = name.replace(".0.cold", "*.cold");
+    error.fault() == Fault::Check && [name, &pattern].iter().any(|name| error.to_string().contains(name))
 }
 
 /// The log with a store that fails from its `n`th call on.
@@ -68,7 +71,7 @@ fn archiving_takes_everything_remembers_where_and_adds_only_what_is_new() {
     let rest = log.archive(&ArchiveOptions { evict: true, ..ArchiveOptions::default() }).unwrap();
     assert_eq!((rest.uploaded.nodes, rest.evicted.nodes, rest.not_archived), (5, 20, 0));
     assert!(before.iter().all(|(object, bytes)| fs::read(object).unwrap() == *bytes));
-    assert_eq!(fixture.audit().unwrap().unread, [0..10, 10..15, 15..20]);
+    assert_eq!(fixture.audit().unwrap().unread, vec![0..20; 1]);
     assert_eq!(audit::run_deep(&log, &Default::default()).unwrap().unread, []);
 }
 
@@ -159,7 +162,9 @@ fn a_missing_cut_swapped_or_altered_object_is_named_and_never_returned() {
             bad.iter().for_each(|bad| fs::write(object, bad).unwrap());
             // An archive of format 1 has neither of these.
             let is_optional = ["term", "settings"].iter().any(|end| object.extension() == Some(end.as_ref()));
-            if is_optional && bad.is_none() {
+            let is_old_checkpoint = object.extension() == Some("checkpoint".as_ref())
+                && !object.ends_with("000000000012.checkpoint");
+            if (is_optional || is_old_checkpoint) && bad.is_none() {
                 fs::write(object, &good).unwrap();
                 continue;
             }
@@ -170,6 +175,12 @@ fn a_missing_cut_swapped_or_altered_object_is_named_and_never_returned() {
                 names(&deep, object) || is_away && deep.fault() == Fault::System,
                 "{object:?}, {m}: {deep}"
             );
+            let alone = fixture.check_archive();
+            let is_spare = bad.is_none() && object.extension() == Some("checkpoint".as_ref());
+            assert!(
+                is_spare || is_away || names(alone.as_ref().unwrap_err(), object),
+                "{object:?}, {m}: {alone:?}"
+            );
             let reader = fixture.log.reader().unwrap();
             for node in &nodes {
                 assert!(
@@ -179,6 +190,10 @@ fn a_missing_cut_swapped_or_altered_object_is_named_and_never_returned() {
             match fixture.restore_to(&fixture.elsewhere(&format!("restored{n}-{m}"))) {
                 Ok(restored) if is_optional => {
                     assert_eq!(restored.has_settings, object.extension() == Some("term".as_ref()))
+                }
+                // A full restore computes the ids itself.
+                Ok(restored) if object.extension() == Some("tree".as_ref()) && m == 8 => {
+                    assert_eq!(restored.audit.size.0, 12)
                 }
                 // Only a checkpoint can be done without, since its segment holds it too.
                 Ok(restored) => {
@@ -404,7 +419,7 @@ fn all_but_payloads_works_while_the_store_is_away() {
     away.prove_since(&old, &latest).unwrap().verify(away.key(), &old).unwrap();
     assert_eq!((away.resolve("k7").unwrap(), away.runs().unwrap().count()), (Index(7), 4));
     assert_eq!(away.node(Index(90)).unwrap().parents, [nodes[88].id]);
-    assert_eq!(audit::run(&offline, &Default::default()).unwrap().unread, [0..40, 40..90]);
+    assert_eq!(audit::run(&offline, &Default::default()).unwrap().unread, vec![0..90; 1]);
     for error in [repeat, away.node(Index(3)).unwrap_err()] {
         assert!(
             error.fault() == Fault::System && error.to_string().contains("archive/000000000000.0.cold"),

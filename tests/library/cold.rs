@@ -141,7 +141,8 @@ fn a_cold_file_is_verified_and_read_with_no_log() {
     let ends = [1, 2, 5, 16, 17, 64, 4500, 9000];
     let fixture = Fixture::with_segments(&ends);
     let (nodes, key) = (fixture.nodes(), fixture.log.key().unwrap());
-    fixture.compact(Select::All);
+    // This compacts without merging.
+    fixture.log.compact_due(&|_, _| {}).unwrap();
     for ((file, start), end) in fixture.files("segments").iter().zip([0].into_iter().chain(ends)).zip(ends) {
         let proven = ColdFile::open(file).unwrap().verify(&key).unwrap();
         assert_eq!((proven.nodes, proven.checkpoint.size().0), (start..end, end));

@@ -277,8 +277,11 @@ fn nothing_brings_it_back() {
 
     // An archive that has the record, and the segment from before it.
     fixture.evict();
-    let (rewritten, _) = contents(&fixture.archive_dir()).remove(0);
-    fs::remove_file(rewritten).unwrap();
+    let is_cold = |path: &std::path::PathBuf| path.extension() == Some("cold".as_ref());
+    fs::remove_file(
+        contents(&fixture.archive_dir()).into_iter().map(|(path, _)| path).find(is_cold).unwrap(),
+    )
+    .unwrap();
     fs::copy(elsewhere.path().join("000000000000.0.cold"), fixture.archive_dir().join("000000000000.0.cold"))
         .unwrap();
     let restored = fixture.elsewhere("restored");

@@ -44,7 +44,7 @@ fn a_segment_that_is_erased_from_often_carries_few_records_in_every_copy() {
     });
     let [(path, cold)] = &objects[..] else { panic!("an older generation is left") };
     assert!(
-        path.ends_with("000000000000.82.cold")
+        path.ends_with("000000000000.80.cold")
             && cold.windows(16).filter(|&text| text == b"tlog-proof@v1\nex").count() < 32
     );
     assert_eq!(ColdFile::open(path).unwrap().verify(reader.key()).unwrap().erased, 80);

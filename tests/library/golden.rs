@@ -274,6 +274,8 @@ fn vectors() -> BTreeMap<String, Vec<u8>> {
     files.extend(
         crate::golden_periods::vectors().into_iter().map(|(name, bytes)| (format!("periods/{name}"), bytes)),
     );
+    files.extend(merged_vectors().into_iter().map(|(name, bytes)| (format!("merged/{name}"), bytes)));
+    files.extend(rotated_vectors().into_iter().map(|(name, bytes)| (format!("rotated/{name}"), bytes)));
     files.extend(cold_vectors().into_iter().map(|(name, bytes)| (format!("cold/{name}"), bytes)));
     files
 }
@@ -312,6 +314,40 @@ fn cold_vectors() -> BTreeMap<String, Vec<u8>> {
     let rest =
         [("000000000003.evicted", stub), ("key.vkey", key.into()), ("export.jsonl", fixture.export().into())];
     files.into_iter().chain(rest.map(|(name, bytes)| (name.to_owned(), bytes))).collect()
+}
+
+/// An archive of eleven nights, whose merged segment holds both an erasure record and the node that it covers.
+fn merged_vectors() -> BTreeMap<String, Vec<u8>> {
+    let fixture =
+        Fixture::with(&Settings { origin: Some("example.com/merged".into()), ..Settings::default() }, 12);
+    fixture.archive_nights(0..3, true).erase(&["k1"], &[Field::Output]);
+    fixture.archive_nights(3..11, true);
+    let mut files = evicted_files(&fixture);
+    let merged = &files[&format!("archive/{}", fixture.objects(".cold")[0])];
+    let mut mislabelled = merged.clone();
+    mislabelled[22] = b'1';
+    files.insert("refused/mislabelled.cold".into(), mislabelled);
+    files
+}
+
+fn rotated_vectors() -> BTreeMap<String, Vec<u8>> {
+    let mut fixture =
+        Fixture::with(&Settings { origin: Some("example.com/rotated".into()), ..Settings::default() }, 13);
+    stepseal::keys::rotate(&fixture.archive_nights(0..12, true).log, None).unwrap();
+    // A new environment starts its clock again.
+    fixture.log = fixture.log.with_env(crate::support::seeded_env(14));
+    evicted_files(fixture.archive_nights(12..27, true))
+}
+
+/// Returns the archive, the files of epochs, the newest key and the export of a log that is evicted.
+fn evicted_files(fixture: &Fixture) -> BTreeMap<String, Vec<u8>> {
+    let mut files = named(fixture.root.path());
+    files.retain(|name, _| {
+        name.starts_with("archive/") && !name.ends_with(".term") || name.starts_with("log/epoch")
+    });
+    files.insert("key.vkey".into(), format!("{}\n", fixture.log.key().unwrap()).into());
+    files.insert("export.jsonl".into(), fixture.export().into());
+    files
 }
 
 pub fn named(dir: &Path) -> BTreeMap<String, Vec<u8>> {

@@ -132,7 +132,7 @@ pub fn vectors() -> Vec<(String, Vec<u8>)> {
 
 #[test]
 fn the_erased_vectors_get_their_verdicts() {
-    for dir in ["erased", "summarised"].map(|name| Path::new(VECTORS).join(name)) {
+    for dir in ["erased", "summarised", "merged"].map(|name| Path::new(VECTORS).join(name)) {
         let files = named(&dir);
         let key: VerifierKey = str::from_utf8(&files["key.vkey"]).unwrap().parse().unwrap();
         for (name, bytes) in &files {

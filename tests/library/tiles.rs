@@ -243,3 +243,25 @@ fn a_cache_may_serve_an_old_checkpoint_but_no_tile_may_be_wrong_or_missing() {
     fs::write(path(&fixture, "checkpoint"), old).unwrap();
     assert_eq!(fixture.watch(&fixture.site_peer()).unwrap().checkpoint.size(), TreeSize(300));
 }
+
+#[test]
+fn an_empty_log_can_be_monitored_and_every_epoch_has_its_partial_tiles() {
+    let fixture = crate::support::Fixture::new();
+    let site = fixture.root.path().join("site");
+    let publish = || {
+        stepseal::publish::write(&fixture.log.reader().unwrap(), site.to_str().unwrap(), &|_, _| {}).unwrap()
+    };
+    publish();
+    let peer = stepseal::exchange::Peer::at(site.to_str().unwrap(), None).unwrap();
+    stepseal::exchange::monitor(&peer, &fixture.keys(), &fixture.root.path().join("state")).unwrap();
+
+    for nodes in [0..5, 5..300, 300..530, 530..540, 540..541] {
+        fixture.add(nodes);
+    }
+    publish();
+    let reader = fixture.log.reader().unwrap();
+    for number in 0..=reader.latest_epoch().number {
+        peer.tree(&reader.epoch(number).unwrap().checkpoint).unwrap();
+    }
+    assert!(site.join("tile/entries/002.p/18").exists() && !site.join("tile/0/002.p/19").exists());
+}

@@ -1,8 +1,10 @@
 //! Archives in a real S3 server. Run with `.ci/with-s3 cargo test --test s3`.
 //!
-//! No store here reads the process's `AWS_*` variables, and every endpoint is on loopback.
+//! Every store reaches the server through a proxy that injects faults. No store here reads the process's `AWS_*` variables, and every endpoint is on loopback.
 #![allow(clippy::unwrap_used)]
 
+mod faults;
+mod proxy;
 #[path = "../support/mod.rs"]
 mod support;
 mod versions;
@@ -24,17 +26,20 @@ use stepseal::{
     object_store::{S3Store, Store},
 };
 
-use self::support::{Fixture, seeded_env, tiers::answers};
+use self::{
+    proxy::faulty_server as server,
+    support::{Fixture, seeded_env, tiers::answers},
+};
 
-fn server() -> String {
+fn bare_server() -> String {
     std::env::var("STEPSEAL_TEST_S3").expect("run this under .ci/with-s3")
 }
 
 /// What another client could do. The server takes any signature.
 fn request(method: &str, path: &str, headers: &str, body: &[u8]) -> Vec<u8> {
-    let mut stream = TcpStream::connect(server()).unwrap();
+    let mut stream = TcpStream::connect(bare_server()).unwrap();
     let signed = "AWS4-HMAC-SHA256 Credential=test/20260101/us-east-1/s3/aws4_request, SignedHeaders=host, Signature=0";
-    let (host, length) = (server(), body.len());
+    let (host, length) = (bare_server(), body.len());
     write!(stream, "{method} /{path} HTTP/1.0\r\nHost: {host}\r\nAuthorization: {signed}\r\n{headers}Content-Length: {length}\r\n\r\n").unwrap();
     stream.write_all(body).unwrap();
     let mut response = Vec::new();
@@ -198,7 +203,8 @@ fn a_bucket_serves_what_was_published_to_it_and_no_stale_writer_replaces_its_che
             .env("STEPSEAL_LOG", fixture.log.dir());
         command.args(["publish", "s3://site/log"]).output().unwrap().status.code()
     };
-    let (fixture, peer) = (Fixture::new(), Peer::at(&format!("http://{}/site/log", server()), None).unwrap());
+    let (fixture, peer) =
+        (Fixture::new(), Peer::at(&format!("http://{}/site/log", bare_server()), None).unwrap());
     let watch =
         || monitor(&peer, &fixture.keys(), &fixture.root.path().join("state")).unwrap().checkpoint.size().0;
     assert_eq!((publish(fixture.add(0..9)), watch()), (Some(0), 9));

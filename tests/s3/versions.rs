@@ -1,10 +1,6 @@
 //! Erasing in buckets that keep versions, or lock them.
 
-use std::{
-    io::{BufRead, BufReader, Read, Write},
-    net::{TcpListener, TcpStream},
-    time::Duration,
-};
+use std::time::Duration;
 
 use stepseal::{
     Error, Log, archive, audit,
@@ -14,7 +10,9 @@ use stepseal::{
 };
 
 use crate::{
-    evict, request, server,
+    evict,
+    proxy::{Answer, proxy},
+    request, server,
     support::{
         Fixture,
         erasing::{erase, of_nodes},
@@ -48,26 +46,7 @@ fn unfinished(result: stepseal::Result<Erased>) -> String {
 
 /// Returns a handle whose requests go through a proxy that denies those whose first line `is_denied` accepts.
 fn with_fewer_rights(log: &Log, is_denied: fn(&str) -> bool) -> Log {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    std::thread::spawn(move || {
-        for client in listener.incoming() {
-            let mut client = BufReader::new(client.unwrap());
-            let mut head = String::new();
-            while !head.ends_with("\r\n\r\n") && client.read_line(&mut head).unwrap() > 0 {}
-            if is_denied(head.lines().next().unwrap_or_default()) {
-                let denial = b"HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\nconnection: close\r\n\r\n";
-                client.get_mut().write_all(denial).unwrap();
-                continue;
-            }
-            let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-            let mut upstream = TcpStream::connect(server()).unwrap();
-            upstream.write_all(head.replace("\r\n\r\n", "\r\nconnection: close\r\n\r\n").as_bytes()).unwrap();
-            std::io::copy(&mut client.by_ref().take(length.unwrap_or(0)), &mut upstream).unwrap();
-            std::io::copy(&mut upstream, client.get_mut()).unwrap();
-        }
-    });
-    using(log, address)
+    using(log, proxy(move |line| if is_denied(line) { Answer::Refuse(403, "") } else { Answer::Pass }))
 }
 
 #[test]

@@ -10,13 +10,15 @@ use std::{
 use stepseal::{
     Field, Index, Log, Result, Step,
     archive::{ArchiveOptions, Archived},
+    audit::{self, AuditedArchive},
     backup::{self, RestoreOptions, Restored},
     disk::Bytes,
     log::{Compacted, Env, Select},
     object_store::Store,
+    verify::VerifyOptions,
 };
 
-use super::{Fixture, numbered, seeded_env};
+use super::{Fixture, contents, numbered, seeded_env};
 
 /// `length` letters that repeat nothing, the same for the same seed.
 pub fn noise(seed: u64, length: usize) -> String {
@@ -77,7 +79,9 @@ impl Fixture {
     pub fn segment_names(&self) -> Vec<String> {
         let name = |path: PathBuf| {
             let (first, tier) = path.file_name().unwrap().to_str().unwrap().split_once('.').unwrap();
-            format!("{}.{tier}", first.parse::<u64>().unwrap())
+            let numbers: Vec<_> =
+                first.split('-').map(|number| number.parse::<u64>().unwrap().to_string()).collect();
+            format!("{}.{tier}", numbers.join("-"))
         };
         self.files("segments").into_iter().map(name).collect()
     }
@@ -98,6 +102,40 @@ impl Fixture {
     pub fn elsewhere(&self, name: &str) -> Log {
         let keys = self.root.path().join(format!("{name}-keys"));
         Log::at(self.root.path().join(name)).with_key_dir(keys).with_env(seeded_env(7)).without_compaction()
+    }
+
+    pub fn check_archive(&self) -> Result<AuditedArchive> {
+        let options = VerifyOptions { keys: vec![self.log.key()?], ..VerifyOptions::default() };
+        audit::check_archive(&self.log, self.archive_dir().to_str().unwrap(), &options, &|_, _| {})
+    }
+
+    /// Adds a closed segment of three nodes in two epochs for each of these nights.
+    pub fn add_nights(&self, nights: Range<u64>) -> &Self {
+        let writer = self.log.writer().unwrap();
+        for first in nights.map(|night| 3 * night) {
+            writer.append(prompted(first)).unwrap();
+            writer.seal().unwrap();
+            writer.commit((first + 1..first + 3).map(prompted)).unwrap();
+            writer.close_segment().unwrap();
+        }
+        writer.close().unwrap();
+        self
+    }
+
+    /// Adds a segment and archives it, for each of these nights.
+    pub fn archive_nights(&self, nights: Range<u64>, evict: bool) -> &Self {
+        for night in nights {
+            self.add_nights(night..night + 1).archive_with(&self.log, evict).unwrap();
+        }
+        self
+    }
+
+    /// The names of the archive's objects that end with `ending`.
+    pub fn objects(&self, ending: &str) -> Vec<String> {
+        let names = contents(&self.archive_dir())
+            .into_iter()
+            .map(|(path, _)| path.file_name().unwrap().to_str().unwrap().to_owned());
+        names.filter(|name| name.ends_with(ending)).collect()
     }
 
     pub fn restore_to(&self, log: &Log) -> Result<Restored> {

@@ -7,6 +7,7 @@ use crate::{
         failure::Outcome,
         notes::note,
         output::{Json, Output, with_node_progress},
+        writing::announce_merges,
     },
     erasure,
     log::{Select, TierUsage},
@@ -51,6 +52,7 @@ impl Archive {
         if evict {
             note(format_args!("Evicted {} from this disk.", amount(archived.evicted)));
         }
+        announce_merges(&archived.merged);
         announce(archived.archived, archived.not_archived);
         Ok(())
     }

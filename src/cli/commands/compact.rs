@@ -3,14 +3,14 @@ use crate::{
         failure::Outcome,
         notes::note,
         output::{Json, Output, with_node_progress},
-        writing::announce_compaction,
+        writing::{announce_compaction, announce_merges},
     },
     log::{Age, Role, Select},
     node::counted,
     service::Log,
 };
 
-/// Deduplicate and compress closed segments into cold files [default: every closed segment]
+/// Compress closed segments into cold files, and merge the small ones [default: every closed segment]
 #[derive(clap::Args)]
 pub struct Compact {
     #[command(flatten)]
@@ -60,6 +60,7 @@ impl Compact {
             return out.json(&compacted);
         }
         announce_compaction(&compacted.cold);
+        announce_merges(&compacted.merged);
         if compacted.left_hot > 0 && log.role()? == Role::Primary {
             note(format_args!(
                 "Still hot: {}. `--all` takes every segment.",

@@ -210,7 +210,7 @@ fn announce(erased: &Erased, json: Json, out: &mut Output) -> Outcome {
     }
     let nodes = counted(erased.nodes, "node");
     match erased.records[..] {
-        [] if erased.locked.is_empty() => {
+        [] if erased.locked.is_empty() && erased.rewritten == 0 => {
             note("Nothing new was erased, and no earlier erasure is unfinished.")
         }
         [] => note("Nothing new was erased."),

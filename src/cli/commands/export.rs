@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 
 use crate::{
     anchors, api,
-    archive::ColdFile,
+    archive::{self, ColdFile},
     cli::{
         failure::{Damages, Failure, Outcome},
         filters::Filters,
@@ -29,8 +29,8 @@ use crate::{
 /// Print nodes as JSON Lines, which `append` reads back to the same ids and root, or as CSV
 #[derive(clap::Args)]
 pub struct Export {
-    /// A cold file, a bundle, or the bundles of consecutive periods (- for standard input) [default: the log]
-    #[arg(value_name = "FILE")]
+    /// An archive, a cold file, a bundle, or the bundles of consecutive periods (- for standard input) [default: the log]
+    #[arg(value_name = "FILE|URL")]
     files: Vec<PathBuf>,
     /// Print only this run, and what it inherited or merged
     #[arg(long, conflicts_with = "files")]
@@ -106,8 +106,22 @@ impl Export {
 
 fn export_files(files: &[PathBuf], options: &VerifyOptions, printer: &mut Printer<'_>) -> Outcome {
     let keys = options.trusted_keys();
+    let url = if let [only] = files { only.to_str().filter(|url| archive::is_archive(url)) } else { None };
     if keys.is_empty() {
-        note("Who signed this file is not checked; `--key VKEY` does that.");
+        let what = if url.is_some() { "archive" } else { "file" };
+        note(format_args!("Who signed this {what} is not checked; `--key VKEY` does that."));
+    }
+    if let Some(url) = url {
+        if options.policy.is_some() || !options.tsa_roots.is_empty() {
+            return Err(Failure::usage(
+                "`--policy` and `--tsa-root` go with a bundle; `stepseal verify URL` checks an archive by them",
+            ));
+        }
+        let mut damage = Damages::default();
+        let printed = archive::each_node(&Log::at(""), url, &keys, &options.filter, |node| {
+            damage.or(node, |node: Node| printer.offer(node.into()))
+        });
+        return damage.end(printed);
     }
     let mut bundles = Vec::new();
     for path in files {

@@ -24,6 +24,9 @@ pub struct Restore {
     /// Also check that the archive reaches the checkpoint in this file
     #[arg(long, value_name = "OLD_CHECKPOINT")]
     since: Option<PathBuf>,
+    /// Leave the payloads in the archive, and fetch only the nodes' ids and headers
+    #[arg(long)]
+    evicted: bool,
 }
 
 impl Restore {
@@ -32,8 +35,9 @@ impl Restore {
         let since = self.since.as_deref().map(operands::checkpoint).transpose()?;
         let log = Log::at(&self.dir);
         let since = since.as_ref();
+        let restore = if self.evicted { backup::restore_evicted } else { backup::restore };
         let restored = with_node_progress(|progress| {
-            backup::restore(&log, &self.url, &RestoreOptions { keys, since, progress })
+            restore(&log, &self.url, &RestoreOptions { keys, since, progress })
         })?;
         for object in &restored.absent {
             note(format_args!(
@@ -47,6 +51,11 @@ impl Restore {
             epoch.number,
             self.dir.display()
         ));
+        if !restored.audit.unread.is_empty() {
+            note(
+                "Only their ids were checked, and the payloads stay in the archive. `stepseal verify --deep` checks the rest.",
+            );
+        }
         if !restored.has_settings {
             note(
                 "warning: the archive has no intact settings, so any masks, witnesses and compact-after must be set again.",

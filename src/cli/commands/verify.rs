@@ -3,7 +3,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use crate::{
-    audit::{self, Audited, PolicyEvents},
+    archive,
+    audit::{self, Audited, AuditedArchive, PolicyEvents},
     cli::{
         failure::{self, Failure, Outcome, REPAIR_HINT},
         filters::HeaderFilters,
@@ -20,7 +21,6 @@ use crate::{
     merkle::size::TreeSize,
     node::TimeSpan,
     report::{Basis, Findings, Proven, check_all, command_line},
-    segment::Remote,
     service::Log,
     verify::{OutsideTime, Verdict, VerifierKey, VerifyOptions},
 };
@@ -28,11 +28,11 @@ use crate::{
 const ARCHIVE_HINT: &str = "`stepseal repair --deep --from COPY_OR_ARCHIVE` mends the log from a copy of it. If that file is \
                             in the archive, then move it aside and run `stepseal archive`.";
 
-/// Check proofs, bundles or cold files with the key alone, or audit a whole log from its stored bytes
+/// Check proofs, bundles or cold files with the key alone, or audit a whole log or archive from its stored bytes
 #[derive(clap::Args)]
 pub struct Verify {
-    /// The proofs, checkpoints, bundles, cold files (- for standard input) or log folder to verify [default: the log]
-    #[arg(value_name = "FILE|FOLDER")]
+    /// The proofs, checkpoints, bundles, cold files (- for standard input), log folder or archive to verify [default: the log]
+    #[arg(value_name = "FILE|FOLDER|URL")]
     targets: Vec<PathBuf>,
     #[command(flatten)]
     keys: Keys,
@@ -59,6 +59,7 @@ pub struct Verify {
 enum Checked {
     File(Box<Proven>),
     Log(Box<Audited>),
+    Archive(Box<AuditedArchive>),
 }
 
 impl Checked {
@@ -66,6 +67,7 @@ impl Checked {
         match self {
             Self::File(proven) => (proven.findings(), Some(&proven.verdict)),
             Self::Log(audited) => (audited.findings(), None),
+            Self::Archive(audited) => (audited.findings(), None),
         }
     }
 }
@@ -115,9 +117,8 @@ impl Verify {
             [dir] if dir.join(DEFAULT_FOLDER).is_dir() && !dir.join(CONFIG).exists() => {
                 Log::at(dir.join(DEFAULT_FOLDER))
             }
-            [dir] if dir.join(Remote::NAMEPLATE).exists() => {
-                let advice = "check it with `stepseal verify --deep` in its log, with `stepseal restore`, or one file at a time";
-                return Err(Failure::usage(format!("{} is an archive; {advice}", dir.display())));
+            [url] if let Some(url) = url.to_str().filter(|url| archive::is_archive(url)) => {
+                return Ok(vec![self.audit_archive(url, options)]);
             }
             [dir] if dir.is_dir() => Log::at(dir),
             _ if self.deep => {
@@ -135,6 +136,15 @@ impl Verify {
         audited
             .map(|audited| Checked::Log(audited.into()))
             .map_err(|error| Failure::with_hint_if_damaged(error, hint))
+    }
+
+    fn audit_archive(&self, url: &str, options: &VerifyOptions) -> Outcome<Checked> {
+        if options.trusted_keys().is_empty() {
+            self.keys.required("an archive")?;
+        }
+        let audited =
+            with_node_progress(|progress| audit::check_archive(&Log::at(""), url, options, progress))?;
+        Ok(Checked::Archive(audited.into()))
     }
 
     fn check_files(&self, files: &[PathBuf], options: &VerifyOptions) -> Outcome<Vec<Outcome<Checked>>> {
@@ -174,6 +184,7 @@ impl Verify {
         match (outcome, self.json.wanted) {
             (Ok(Checked::File(proven)), true) => verdict::print_json(proven, out),
             (Ok(Checked::Log(audited)), true) => print_audit_json(audited, out),
+            (Ok(Checked::Archive(audited)), true) => out.json(audited),
             (Ok(checked), false) if follows => {
                 out.line("").and_then(|()| verdict::print(checked.findings(), out))
             }

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use crate::{
     error::{Error, ProofError, Result},
-    log::{FolderReader, epoch::record::Epochs},
+    log::{FolderReader, epoch::file::Epochs},
     merkle::size::TreeSize,
     node::{Time, TimeSpan, shortened},
     verify::Checkpoint,
@@ -78,7 +78,7 @@ impl Period {
         for bound in self.from.iter().chain(&self.to) {
             match bound {
                 PeriodBound::Checkpoint(checkpoint) => reader.check_own(checkpoint)?,
-                PeriodBound::Epoch(number) => _ = reader.epoch(*number)?,
+                PeriodBound::Epoch(number) => _ = reader.epoch_summary(*number)?,
                 PeriodBound::Time(_) => {}
             }
         }
@@ -92,9 +92,7 @@ impl Period {
         let mut found = PeriodEpochs {
             before: match &self.from {
                 Some(PeriodBound::Epoch(number)) => number.saturating_sub(1),
-                Some(PeriodBound::Checkpoint(checkpoint)) => {
-                    epochs.newest_within(checkpoint.size().0)?.number
-                }
+                Some(PeriodBound::Checkpoint(checkpoint)) => epochs.number_within(checkpoint.size().0)?,
                 Some(PeriodBound::Time(_)) | None => 0,
             },
             last: match &self.to {
@@ -149,7 +147,7 @@ impl PeriodEpochs {
     /// the period, and the records that erased any of its payloads. It fails if the log cannot be read.
     pub fn size_to_prove(&self, reader: &FolderReader) -> Result<TreeSize> {
         reader.with_view(|view| {
-            let size_at = |number| view.epochs().get(number).map(|epoch| epoch.end.size);
+            let size_at = |number| view.epochs().stamp(number).map(|stamp| stamp.size);
             let erasures = view.erasure_records(&(size_at(self.before)?..size_at(self.last)?), 0)?;
             let erased =
                 erasures.iter().rfind(|record| !record.is_summary).map_or(0, |last| last.index.0 + 1);

@@ -1,8 +1,9 @@
 //! Removing the bytes that erasure records cover.
 
-use std::ops::Range;
-
-use super::closed::{ClosedSegments, Select, ToCarry};
+use super::{
+    closed::{Closed, ClosedSegments},
+    select::Select,
+};
 use crate::{
     disk::{absent_as_none, interface::Access},
     error::{Result, top::unless_damaged},
@@ -11,91 +12,26 @@ use crate::{
         layout::{SEGMENTS, SET_ASIDE},
         lock::WriteLock,
     },
-    node::erasure::{Erasure, ErasureSet, Erasures},
-    segment::{Tier, cold::Cold},
-    verify::carried::Carried,
+    node::erasure::ErasureSet,
+    segment::{SegmentName, Tier, cold::Cold},
 };
-
-/// The number of erasure records that a cold file may carry before the next erasure replaces them with a summary.
-const MAX_UNSUMMED: usize = 32;
 
 /// A test of whether some bytes may contain a text that is to be erased.
 pub(crate) type HasText<'a> = &'a dyn Fn(&[u8]) -> bool;
 
 /// A closed segment with nodes that some erasure record covers.
 pub(crate) struct Touched {
-    pub nodes: Range<u64>,
+    pub segment: Closed,
     /// Whether the segment's file may still hold payloads that should be erased.
     pub is_stale: bool,
-    /// Whether the segment is evicted, so that its local file is only a stub.
-    pub is_evicted: bool,
 }
 
 impl ClosedSegments {
-    /// Returns the sealed erasure records that cover any of a segment's `nodes` and are not among the `carried`
-    /// records, which its file already holds.
-    fn records_due(&self, nodes: &Range<u64>, carried: &Erasures) -> Result<Vec<Erasure>> {
-        let sealed = self.reader()?.latest_epoch().checkpoint.size();
-        let mut due = self.reader()?.with_view(|view| view.erasures_due(nodes, carried))?;
-        due.retain(|record| record.index.0 < sealed.0);
-        Ok(due)
-    }
-
+    /// Returns whether a sealed erasure record has yet to be carried out in a cold file.
     pub fn is_stale(&self, cold: &Cold) -> Result<bool> {
-        Ok(!self.records_due(&cold.nodes(), cold.erasures()?)?.is_empty())
-    }
-
-    /// Returns the erasure records to store in a segment's next cold file: those that it holds now (`carried`),
-    /// followed by newer ones that cover its nodes. Records before the newest group of summaries are left out.
-    pub(super) fn records_for(&self, nodes: &Range<u64>, carried: Vec<Carried>) -> Result<ToCarry> {
-        let done = carried.iter().map(|one| Ok(one.read()?.0)).collect::<Result<Erasures>>()?;
-        let due = self.records_due(nodes, &done)?;
-        let carried = done.records.into_iter().zip(carried.into_iter().map(Some));
-        let mut records: Vec<_> = carried.chain(due.into_iter().map(|record| (record, None))).collect();
-        records.sort_by_key(|(record, _)| record.index);
-        let starts_group = |&place: &usize| records[place].0.is_summary && !records[place - 1].0.is_summary;
-        let dropped = (1..records.len()).rfind(starts_group).unwrap_or(0);
-
-        let mut next = ToCarry { erasures: Vec::new(), erased: Erasures::default(), dropped: dropped as u64 };
-        for (record, carried) in records.into_iter().skip(dropped) {
-            next.erasures.push(carried.map_or_else(|| self.carry(&record), Ok)?);
-            next.erased.add(record);
-        }
-        Ok(next)
-    }
-
-    /// Proves a record under the first epoch that covers it, so that every copy of the log writes the same bytes.
-    fn carry(&self, record: &Erasure) -> Result<Carried> {
-        let reader = self.reader()?;
-        let (at, voucher) = reader.with_view(|view| {
-            let epoch = view.epochs().get(view.epochs().first_reaching(record.index.0 + 1)?)?;
-            Ok((epoch.checkpoint(), view.epochs().voucher_of(&epoch)?))
-        })?;
-        reader.carry(record.index, &at, voucher)
-    }
-
-    /// Finds the segments that `to_erase` touches and whose cold files carry too many erasure records. For each,
-    /// returns every payload that will then be erased in it, for the caller to restate in a summary. Summaries keep the
-    /// cost of an erasure from growing with the number of earlier erasures.
-    pub fn to_sum_up(&self, to_erase: &ErasureSet) -> Result<Vec<ErasureSet>> {
-        let mut sums = Vec::new();
-        for (nodes, listed) in self.select(Select::Closed)?.into_iter().zip(self.segments().listed()) {
-            if listed.has(Tier::Hot) || !to_erase.touches(&nodes) {
-                continue;
-            }
-            let read = || Ok(self.open_cold(&nodes)?.erasures()?.clone());
-            let Some(carried) = unless_damaged(read())? else { continue };
-            let summaries = carried.records.iter().filter(|record| record.is_summary).count();
-            if carried.records.len() >= MAX_UNSUMMED + summaries + summaries / 2 {
-                let due = self.reader()?.with_view(|view| view.erasures_due(&nodes, &carried))?;
-                let mut erased = Erasures::clone(&carried);
-                for record in due {
-                    erased.add(record);
-                }
-                sums.push(erased.among(nodes, to_erase));
-            }
-        }
-        Ok(sums)
+        let sealed = self.reader()?.latest_epoch().checkpoint.size();
+        let due = self.reader()?.with_view(|view| view.erasures_due(cold))?;
+        Ok(due.iter().any(|record| record.index.0 < sealed.0))
     }
 
     /// Returns the closed segments that have a node in `only` or, if that is `None`, a node that any erasure record
@@ -103,7 +39,8 @@ impl ClosedSegments {
     pub fn touched(&self, only: Option<&ErasureSet>) -> Result<Vec<Touched>> {
         let reader = self.reader()?;
         let mut touched = Vec::new();
-        for (nodes, listed) in self.select(Select::Closed)?.into_iter().zip(self.segments().listed()) {
+        for segment in self.select(Select::Closed)? {
+            let Closed { nodes, listed } = segment.clone();
             let is_touched = match only {
                 Some(only) => only.touches(&nodes),
                 None => reader.erasures()?.touch(&nodes),
@@ -116,22 +53,25 @@ impl ClosedSegments {
                     false => unless_damaged(self.open_cold(&nodes).and_then(|cold| self.is_stale(&cold)))?
                         .unwrap_or(true),
                 };
-                touched.push(Touched { nodes, is_stale, is_evicted: listed.tier() == Tier::Evicted });
+                touched.push(Touched { segment, is_stale });
             }
         }
         Ok(touched)
     }
 
-    /// Deletes the temporary files and set-aside damaged copies of these segments, which could still hold erased
+    /// Deletes the files that merges replaced, and the temporary files and set-aside damaged copies of these segments, which could still hold erased
     /// payloads. Returns how many set-aside files were deleted. If any of the segments still needs rewriting, every
     /// set-aside file is deleted, since an interrupted commit was most likely sent again.
     pub fn remove_leftovers(&self, touched: &[Touched]) -> Result<u64> {
         let files = &self.folder.files;
         let any_is_stale = touched.iter().any(|one| one.is_stale);
+        self.folder.remove_replaced(self.segments())?;
         let mut removed = 0;
         let is_of_touched = |name: &str| {
-            let first = name.split('.').next().and_then(|digits| digits.parse().ok());
-            first.is_some_and(|first| touched.binary_search_by_key(&first, |one| one.nodes.start).is_ok())
+            SegmentName::starting(name).map(SegmentName::known_nodes).is_some_and(|nodes| {
+                let next = touched.get(touched.partition_point(|one| one.segment.nodes.end <= nodes.start));
+                next.is_some_and(|one| one.segment.nodes.start < nodes.end)
+            })
         };
         for part in [SET_ASIDE, SEGMENTS].into_iter().filter(|_| !touched.is_empty()) {
             let dir = self.folder.path(part);
@@ -180,11 +120,11 @@ impl ClosedSegments {
         let begun = self.begun()?;
         let touched = self.touched(None)?;
         self.remove_leftovers(&touched)?;
-        for one in touched.iter().filter(|one| one.is_stale && !one.is_evicted) {
-            self.rewrite(one.nodes.clone())?;
+        for one in touched.iter().filter(|one| one.is_stale && !one.segment.is_evicted()) {
+            self.rewrite(std::slice::from_ref(&one.segment))?;
         }
         let has_archive = self.folder.current_config()?.archive.is_some();
-        if touched.iter().all(|one| !has_archive && !one.is_evicted) {
+        if touched.iter().all(|one| !has_archive && !one.segment.is_evicted()) {
             self.end_erasing(&begun)?;
         }
         self.refresh()

@@ -1,6 +1,19 @@
-//! Turning closed hot segments into cold ones. It takes no write lock, so readers and writers carry on.
+//! Turning closed hot segments into cold ones, and merging small ones. It takes no write lock, so readers and writers
+//! carry on.
 
 pub(crate) mod closed;
+pub(crate) mod cutoffs;
 pub(crate) mod erasures;
+mod hot;
+pub(crate) mod merge;
+pub(crate) mod rewrite;
+pub(crate) mod select;
+pub(crate) mod summaries;
+pub(crate) mod tiers;
+mod totals;
 
-pub(crate) use closed::{ClosedSegments, compact_due, report_to};
+pub(crate) use closed::{Closed, ClosedSegments};
+pub(crate) use hot::{compact_after_erasure, compact_due};
+pub use select::Select;
+pub(crate) use totals::report_to;
+pub use totals::{Compacted, Hindrance, Merged};

@@ -12,7 +12,7 @@ const TOLERANCE: Duration = Duration::from_secs(60);
 const DAY: Duration = Duration::from_secs(86_400);
 
 /// An epoch's number and time, and the log's size at its end.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Stamp {
     pub sealed: EpochTime,
     pub size: u64,

@@ -2,13 +2,13 @@
 
 use bytes::Buf;
 
-use super::record::Epochs;
+use super::file::Epochs;
 use crate::{
     disk::absent_as_none,
     error::{Error, Result},
     log::{folder::Folder, layout::MARK},
     segment::{
-        self, Position, Rest, Segments, Survey,
+        self, Listed, Position, Rest, Segments, Survey,
         fields::{checked, take, with_checksum},
     },
 };
@@ -86,7 +86,7 @@ impl Extent {
             {
                 return extent.and_then(Self::without_unpublished_epoch);
             }
-            let extent = extent.and_then(Self::surveyed);
+            let extent = extent.and_then(|extent| extent.surveyed(folder));
             // A writer publishes a mark before it adds anything, so this notices one that began meanwhile.
             if DurableMark::read(folder)? == mark {
                 return extent;
@@ -97,7 +97,7 @@ impl Extent {
     /// Returns the extent of all whole commits, synced or not. The caller must hold the write lock. It fails if the
     /// log's end is damaged.
     pub fn for_writing(folder: &Folder) -> Result<Self> {
-        Self::marked(folder, DurableMark::read(folder)?)?.surveyed()?.undamaged()
+        Self::marked(folder, DurableMark::read(folder)?)?.surveyed(folder)?.undamaged()
     }
 
     pub fn any_damage(&self) -> Option<Error> {
@@ -114,7 +114,7 @@ impl Extent {
         Ok(Self {
             mark,
             epochs,
-            segments: folder.segments()?,
+            segments: folder.segments(),
             durable,
             end: durable,
             rest: None,
@@ -129,17 +129,25 @@ impl Extent {
         let last = &self.epochs.last;
         let is_whole = !self.epochs.is_torn && self.epochs.lost.is_none();
         let is_next = |mark: DurableMark| mark.epochs == last.number && mark.end.size == last.end.size;
-        if is_whole && last.number > 0 && self.mark.is_some_and(is_next) {
+        if is_whole && last.number > self.epochs.first_local() && self.mark.is_some_and(is_next) {
             self.epochs.last = self.epochs.get(last.number - 1)?;
         }
         Ok(self)
     }
 
-    fn surveyed(self) -> Result<Self> {
-        // A segment is made only after the one before it is synced.
-        let newest = Position::start_of(self.segments.listed().last().map_or(0, |last| last.first));
+    fn surveyed(self, folder: &Folder) -> Result<Self> {
+        let survey =
+            |from: Position| self.segments.open_active(from.segment).and_then(|active| active.survey(from));
+        // A segment is made only after the one before it is closed. So one that the running system has left open is the
+        // last, and the folder need not be listed.
+        if self.mark.is_some_and(|mark| mark.boot_id == folder.env.disk.boot_id())
+            && let Ok(Survey { end, rest: Rest::Empty, .. }) = survey(self.durable)
+        {
+            return Ok(Self { end, rest: Some(Rest::Empty), ..self });
+        }
+        let newest = Position::start_of(self.segments.listed()?.last().map_or(0, Listed::first));
         let durable = self.durable.max(newest);
-        match self.segments.open_active(durable.segment).and_then(|active| active.survey(durable)) {
+        match survey(durable) {
             Ok(Survey { end, rest, damage }) => {
                 Ok(Self { durable, end, rest: Some(rest), damage: damage.map(Error::from), ..self })
             }

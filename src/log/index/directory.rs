@@ -149,7 +149,10 @@ impl IndexDirectory {
         }
         files.create_dir(&self.dir)?;
         let temporary = path.with_extension(format!("{}.tmp", hex::encode(self.env.random_bytes::<8>())));
-        let file = files.open(&temporary, Access::Create)?;
+        let file = match files.open(&temporary, Access::Create) {
+            Err(error) if error.is_full_disk() => return write(&files.scratch()?),
+            opened => opened?,
+        };
         let written = write(&file).and_then(|index| {
             file.sync()?;
             match files.rename(&temporary, &path) {

@@ -56,30 +56,35 @@ impl View {
         }
     }
 
-    /// Returns the erasure records that cover any of a segment's `nodes` and have not yet been applied to its file,
-    /// which holds the `carried` records.
-    pub fn erasures_due(&self, nodes: &Range<u64>, carried: &Erasures) -> Result<Vec<Erasure>> {
-        // A file that starts with a summary has carried out every record before that.
-        let from = carried.records.first().filter(|first| first.is_summary).map_or(0, |first| first.index.0);
-        let done: foldhash::HashSet<_> = carried.records.iter().map(|record| record.id).collect();
-        let mut due = self.erasure_records(nodes, from)?;
-        due.retain(|record| !done.contains(&record.id));
+    /// Returns the erasure records that cover any of a cold file's nodes, and have not yet been carried out in it.
+    pub fn erasures_due(&self, cold: &Cold) -> Result<Vec<Erasure>> {
+        let done: foldhash::HashSet<_> = cold.erasures()?.records.iter().map(|record| record.id).collect();
+        let mut due = self.erasure_records(&cold.nodes(), cold.identity().summed_to)?;
+        due.retain(|record| !record.is_summary && !done.contains(&record.id));
         Ok(due)
     }
 
-    /// Checks that each summary in a cold file says only what the log's erasure records say. A summary beyond a copy's
-    /// end cannot be checked.
+    /// Returns the number of the log's erasure records and summaries.
+    pub fn erasure_count(&self) -> Result<u64> {
+        Ok(self.current_erasures()?.count)
+    }
+
+    /// Returns the erasure records among the log's newest `count` records and summaries.
+    pub fn newest_erasures(&self, count: u64) -> Result<Erasures> {
+        let run = self.folder.erasure_run();
+        let Some(first) = self.find_name(Name::run(Source::LOCAL, run.as_bytes()))? else {
+            return Ok(Erasures::default());
+        };
+        let records = self.read_erasures(self.members(first)?.iter().rev().take(count as usize))?;
+        Ok(records.into_iter().filter(|record| !record.is_summary).collect())
+    }
+
+    /// Checks that each summary in a cold file says of its nodes only what the log's erasure records say. A summary beyond
+    /// a copy's end cannot be checked.
     pub fn check_summaries(&self, cold: &Cold) -> Result<()> {
         let records = &cold.erasures()?.records;
         for summary in records.iter().filter(|record| record.is_summary && record.index.0 < self.size()) {
-            let known = self.erasures()?;
-            if summary
-                .nodes
-                .iter()
-                .cloned()
-                .flatten()
-                .any(|index| summary.fields & !known.fields_of(index) != 0)
-            {
+            if !self.erasures()?.cover(summary, &cold.nodes()) {
                 let cause = format!("its summary @{} claims an erasure that no record made", summary.index);
                 return Err(cold.damage(cause).into());
             }

@@ -21,8 +21,8 @@ use crate::{
         role::Role,
         validate::rehash::Rehashed,
     },
-    merkle::size::TreeSize,
-    node::{Index, Node, NodeId, qualified},
+    merkle::{hash::Hash, size::TreeSize},
+    node::{Index, Node, NodeId, Time, qualified},
     segment::{Depth, Source, log_id::LogId},
     verify::VerifierKey,
 };
@@ -392,7 +392,7 @@ impl FolderReader {
         self.peek(|view| view.epochs().last.epoch())
     }
 
-    /// Returns the epoch with this number. It fails if there is no such epoch, or its record is damaged or cannot be
+    /// Returns the epoch with this number, from the archive if it was evicted. It fails if there is no such epoch, or its record is damaged or cannot be
     /// read.
     pub fn epoch(&self, number: u64) -> Result<Epoch> {
         self.peek(|view| Ok(view.epochs().get(number)?.epoch()))
@@ -401,8 +401,19 @@ impl FolderReader {
     /// Returns the epoch that ended at exactly `size` nodes, or `None` if none did. It fails if an epoch record is
     /// damaged or cannot be read.
     pub fn epoch_of_size(&self, size: TreeSize) -> Result<Option<Epoch>> {
-        let epoch = self.peek(|view| view.epochs().newest_within(size.0))?;
-        Ok((epoch.end.size == size.0).then(|| epoch.epoch()))
+        let stamp = self.peek(|view| view.epochs().stamp_within(size.0))?;
+        (stamp.size == size.0).then(|| self.epoch(stamp.sealed.epoch)).transpose()
+    }
+
+    /// Returns the time, size and root of an epoch, without the archive even if the epoch's record was evicted.
+    pub(crate) fn epoch_summary(&self, number: u64) -> Result<(Time, TreeSize, Hash)> {
+        if let Some(epoch) = self.peek(|view| view.epochs().local(number))? {
+            return Ok((epoch.time, epoch.tree().0, epoch.root));
+        }
+        self.with_view(|view| {
+            let stamp = view.epochs().stamp(number)?;
+            Ok((stamp.sealed.time, TreeSize(stamp.size), view.root(stamp.size.min(view.size()))?))
+        })
     }
 }
 

@@ -5,10 +5,11 @@ use std::{ops::Range, sync::Arc};
 use super::{reader::FolderReader, view::View};
 use crate::{
     error::Result,
+    log::epoch::record::EpochRecord,
     log::validate::{
         groups::{in_groups, load},
         rehash::Rehashed,
-        segment::check_cold_fits,
+        segment::{check_cold_fits, is_sealed_by},
     },
     merkle::{GROUP, KEPT_LEVEL, hash::Hash, root_of_group, subtrees::Subtrees},
     node::{Node, NodeId},
@@ -33,8 +34,21 @@ impl FolderReader {
 impl View {
     /// Checks that the checkpoint, frontier and earlier parents in a cold file or a stub agree with this log.
     pub(crate) fn check_fit(&self, cold: &Cold) -> Result<()> {
-        let checkpoint = self.epochs().newest_within(cold.nodes().end)?.checkpoint();
-        check_cold_fits(cold, Some(checkpoint), &self.frontier(cold.identity().first)?, self)
+        let own = &cold.identity().checkpoint;
+        let checkpoint = match self.epochs().local_within(cold.nodes().end)? {
+            Some(epoch) => Some(epoch.checkpoint()),
+            None => {
+                let is_signed = own.verify(&self.epochs().keys()?).is_ok();
+                (is_signed && self.root(own.size().0)? == own.root()).then(|| own.clone())
+            }
+        };
+        for end in cold.identity().joins.iter().copied().chain([cold.nodes().end]) {
+            let is_closing = |epoch: EpochRecord| epoch.end.size == end && is_sealed_by(cold, &epoch);
+            if !self.epochs().local_within(end)?.is_none_or(is_closing) {
+                return Err(cold.damage("it is of another history than the log's").into());
+            }
+        }
+        check_cold_fits(cold, checkpoint, &self.frontier(cold.identity().first)?, self)
     }
 
     /// Decodes the `n`th of these hash-checked records into a node, without the payloads that erasure records cover.

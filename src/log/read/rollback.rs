@@ -103,6 +103,11 @@ impl View {
     /// its end, and then the lag is returned. Who signed them is checked by [`Cold::check_erasers`].
     pub(crate) fn lag_behind_erasures(&self, role: Role, cold: &Cold) -> Result<Option<Lag>> {
         self.check_summaries(cold)?;
+        let replaced_keys = || {
+            let mut keys = self.epochs().keys()?;
+            keys.retain(|key| *key != self.epochs().last.key);
+            Ok::<_, Error>(keys)
+        };
         let mut worst = None;
         for carried in &cold.identity().erasures {
             let (record, _) = carried.read()?;
@@ -114,7 +119,12 @@ impl View {
                 );
                 Error::from(cold.damage(cause))
             };
-            if record.index.0 < self.epochs().last.end.size && self.id(record.index.0)? != record.id {
+            let is_own = match record.index.0 < self.epochs().last.end.size {
+                true => self.id(record.index.0)? == record.id,
+                // A key that the log has replaced can have signed nothing later.
+                false => carried.check(&replaced_keys()?, self.epochs().last.key.origin()).is_err(),
+            };
+            if !is_own {
                 return Err(foreign());
             }
             let tree = carried.proof.parse::<InclusionProof>()?.checkpoint().tree();

@@ -37,9 +37,9 @@ impl FolderReader {
         let segments: Vec<_> = self.with_view(|view| {
             let firsts = view
                 .segments()
-                .listed()
+                .listed()?
                 .iter()
-                .map(|listed| listed.first)
+                .map(|listed| listed.first())
                 .filter(|&first| 0 < first && first < view.size());
             let edges: Vec<_> = [0].into_iter().chain(firsts).chain([view.size()]).collect();
             let segments = edges

@@ -6,7 +6,11 @@ use super::{
     reader::{FolderReader, run_starts},
     view::View,
 };
-use crate::{error::Result, log::config::ArchiveState, segment::Segment};
+use crate::{
+    error::Result,
+    log::config::ArchiveState,
+    segment::{Listed, Segment},
+};
 
 /// A log's number of runs, and its storage by tier.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,8 +95,7 @@ impl FolderReader {
 
 fn count_segments(view: &View, usage: &mut Usage) -> Result<()> {
     let end = view.extent.end;
-    let firsts =
-        view.segments().listed().iter().map(|listed| listed.first).filter(|&first| first <= end.segment);
+    let firsts = view.segments().listed()?.iter().map(Listed::first).filter(|&first| first <= end.segment);
     for (first, next) in firsts.clone().zip(firsts.skip(1).chain([end.size])) {
         match view.segments().open(first)? {
             Segment::Hot(hot) => usage.hot.add(next - first, hot.size()?, hot.size()?),

@@ -13,7 +13,7 @@ use std::{
 use crate::{
     error::{ConsistencyError, Error, NetworkError, Result, top::unless_damaged},
     log::{
-        epoch::{extent::Extent, record::Epochs},
+        epoch::{extent::Extent, file::Epochs},
         folder::Folder,
         index::{
             IndexFile, IndexPart, Keep, Memtable,
@@ -169,7 +169,7 @@ impl View {
             return Err(last.wrong(OUTRUNS));
         }
         let tree = Tree::resume(self, TreeSize(end.size))?;
-        let epoch = unless_damaged(self.epochs().newest_within(end.size))?;
+        let epoch = unless_damaged(self.epochs().local_within(end.size))?.flatten();
         let mut agrees = tree.root() == last.footer.root_after;
         if let Some(epoch) = &epoch {
             agrees &= self.root(epoch.end.size)? == epoch.root;
@@ -200,7 +200,7 @@ impl View {
         let scanned = self.absorb_rest();
         let sealed = match scanned {
             Ok(()) => Some(self.epochs().last.clone()),
-            Err(_) => unless_damaged(self.epochs().newest_within(self.size()))?,
+            Err(_) => unless_damaged(self.epochs().local_within(self.size()))?.flatten(),
         };
         if let Some(sealed) =
             sealed.filter(|sealed| sealed.end.size > before && self.access != IndexAccess::Inspect)
@@ -229,7 +229,7 @@ impl View {
 
     fn absorb_rest(&mut self) -> Result<()> {
         if self.size() != self.extent.end.size {
-            for span in self.folder.segments()?.scan(self.memtable.end, self.extent.end) {
+            for span in self.folder.segments().scan(self.memtable.end, self.extent.end) {
                 let frame = span?.load(Depth::Ids)?;
                 frame.check(Depth::Heads)?;
                 self.flush_if_full()?;
@@ -339,7 +339,21 @@ impl View {
     /// Returns the start of the frame that holds node `index`, or of a frame shortly before that one.
     pub fn position_near(&self, index: u64) -> Result<Position> {
         let (size, offset) = self.part(index).frame_near(index)?;
-        Ok(Position { segment: self.segments().segment_of(size), offset, size })
+        let active = self.extent.end.segment;
+        let segment = if index >= active { active } else { self.closed_segment_of(index)? };
+        // An index that was built from a merged file does not know where its segments start.
+        Ok(if size < segment { Position::start_of(segment) } else { Position { segment, offset, size } })
+    }
+
+    /// Returns the first index of a closed segment's file, or of the segment within it, that holds node `index`.
+    fn closed_segment_of(&self, index: u64) -> Result<u64> {
+        // The epochs answer without listing the segments, which takes longer the more there are, but only once.
+        if self.segments().is_worth_sparing_listing()
+            && let Ok(Some(nodes)) = self.epochs().segment_of(index)
+        {
+            return Ok(nodes.start);
+        }
+        Ok(self.segments().segment_of(index)?)
     }
 
     /// Fails if the `interrupt` flag is set, which means that the client has stopped waiting for the current read.

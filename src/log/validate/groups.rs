@@ -8,6 +8,8 @@ use crate::{
 /// The number of bytes that one thread hashes at a time: enough to fill the SIMD lanes, and few enough to stay in its
 /// cache.
 const GROUP_BYTES: u64 = 512 << 10;
+/// The most cold files that a group has spans of, since a span keeps its file open.
+const GROUP_FILES: usize = 2;
 
 /// Gathers spans into groups that one thread hashes together. No group mixes evicted and local spans. An error is
 /// yielded after the spans before it.
@@ -21,9 +23,13 @@ pub(crate) fn in_groups(
             Err(error) => return Some(Err(error)),
         };
         let mut bytes = group[0].byte_count();
+        let mut files = usize::from(group[0].ends_cold_file());
         let is_evicted = group[0].is_evicted();
         let is_alike = |span: &Result<Span>| span.as_ref().is_ok_and(|span| span.is_evicted() == is_evicted);
-        while let Some(Ok(span)) = spans.next_if(|span| bytes < GROUP_BYTES && is_alike(span)) {
+        while let Some(Ok(span)) =
+            spans.next_if(|span| bytes < GROUP_BYTES && files < GROUP_FILES && is_alike(span))
+        {
+            files += usize::from(span.ends_cold_file());
             bytes += span.byte_count();
             group.push(span);
         }

@@ -3,6 +3,8 @@
 use std::{borrow::Cow, ops::Range};
 
 use crate::{
+    disk::{File, Files},
+    error::Error,
     error::Result,
     node::{Node, NodeId, erasure::Erasures, hash, lanes},
     segment::{Depth, Frame, Record},
@@ -120,4 +122,32 @@ pub(crate) fn hash_ids(frame: &Frame, known: &impl KnownIds) -> Result<Vec<[u8; 
         ids.push(hash::id(digest, &parents.collect::<Result<Vec<_>>>()?).0);
     }
     Ok(ids)
+}
+
+/// The ids of a log's first nodes, kept in a temporary file by a check that has no index.
+pub(crate) struct ScratchIds {
+    file: File,
+    count: u64,
+}
+
+impl ScratchIds {
+    pub fn new(files: &Files) -> Result<Self> {
+        Ok(Self { file: files.scratch()?, count: 0 })
+    }
+
+    pub fn extend(&mut self, ids: &[NodeId]) -> Result<()> {
+        self.file.write(32 * self.count, &ids.iter().flat_map(|id| id.0).collect::<Vec<_>>())?;
+        self.count += ids.len() as u64;
+        Ok(())
+    }
+}
+
+impl KnownIds for ScratchIds {
+    fn count(&self) -> u64 {
+        self.count
+    }
+
+    fn id(&self, index: u64) -> Result<NodeId> {
+        self.file.read(32 * index, 32)?.try_into().map(NodeId).map_err(|_| Error::BadMemory)
+    }
 }

@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{
     error::Result,
+    log::epoch::record::EpochRecord,
     merkle::Hash,
     node::NodeId,
     segment::{Frame, Record, cold::Cold},
@@ -40,6 +41,12 @@ pub(crate) fn check_cold_fits(
         }
     }
     if fits { Ok(()) } else { Err(cold.damage("it is of another history than the log's").into()) }
+}
+
+/// Returns whether an epoch ends among a cold file's nodes, in the segment that the file says.
+pub(crate) fn is_sealed_by(cold: &Cold, epoch: &EpochRecord) -> bool {
+    let last = epoch.end.size.saturating_sub(1);
+    cold.nodes().contains(&last) && cold.identity().segment_of(last).start == epoch.end.segment
 }
 
 /// A check of hot frames that no index covers, in order. It gathers their ids for the caller to compare with signed

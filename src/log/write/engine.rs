@@ -15,9 +15,11 @@ use crate::{
     log::{
         epoch::{
             extent::DurableMark,
-            record::{Epoch, EpochRecord, RECORD_BYTES},
+            file::Epochs,
+            record::{Epoch, EpochRecord},
         },
-        layout::{EPOCHS, MARK},
+        folder::RESERVE_FROM_BYTES,
+        layout::MARK,
         lock::WriteLock,
         read::{
             recheck::{check_nodes, check_subtrees},
@@ -29,7 +31,7 @@ use crate::{
     },
     merkle::size::TreeSize,
     parallel::threads,
-    segment::{Hot, Position, encode_commit},
+    segment::{Hot, Position, Tier, encode_commit},
     verify::{Checkpoint, VerifierKey},
 };
 
@@ -276,10 +278,10 @@ impl Engine {
     fn continue_at(&mut self, end: Position) -> Result<()> {
         let folder = self.view.folder.clone();
         if end != self.view.extent.end {
-            self.view.extent.segments = folder.segments()?;
+            self.view.extent.segments = folder.segments();
             (self.view.extent.end, self.view.memtable.end) = (end, end);
         }
-        let segment = folder.files.open(&self.view.segments().path(end.segment), Access::Write)?;
+        let segment = folder.files.open(&folder.segment_path(Tier::Hot, end.segment), Access::Write)?;
         let mark = folder.files.open(&folder.path(MARK), Access::Create)?;
         self.open = Some(OpenFiles { allocated: segment.size()?, segment, mark, published: Vec::new() });
         self.publish()
@@ -307,6 +309,9 @@ impl Engine {
         let segment = self.files().segment.clone();
         self.writing(|_| Ok(segment.write(start.offset, &commit)?))?;
         self.write_space_ahead(commit.len(), end);
+        if start.offset < RESERVE_FROM_BYTES {
+            self.view.folder.keep_reserve(end.offset);
+        }
         self.view.extent.end = end;
 
         let written = Hot::just_written(
@@ -387,10 +392,19 @@ impl Engine {
                 view.extent.end,
                 view.latest_root(),
             )?;
-            let file = view.folder.files.open(&view.folder.path(EPOCHS), Access::Write)?;
+            let folder = view.folder.clone();
+            if !view.epochs().is_current(&folder)? {
+                let reopened = Epochs::open(&folder, sealed.number)?;
+                if reopened.last.record != last.record {
+                    self.open = None;
+                    return Err(reopened
+                        .damage(last.number, None, "it was replaced by another".into())
+                        .into());
+                }
+                self.view.extent.epochs = reopened;
+            }
             self.writing(|engine| {
-                file.write(sealed.number * RECORD_BYTES, &sealed.record)?;
-                file.sync()?;
+                engine.view.epochs().write(&folder, sealed.number, &sealed.record)?;
                 engine.view.extent.epochs.push(sealed);
                 engine.publish()
             })?;

@@ -61,7 +61,7 @@ impl Folder {
             .collect())
     }
 
-    /// Builds the summaries that restate `erased`, which is all that has been erased in one segment.
+    /// Builds the summaries that restate `erased`, which is what several erasure records cover.
     pub fn erasure_summaries(&self, erased: &ErasureSet) -> Vec<Step<'static>> {
         let summary = self.bare_record(erasure::SUMMARY, self.erasure_run(), None);
         erased

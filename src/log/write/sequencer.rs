@@ -462,7 +462,7 @@ impl<'a> Sequencer<'a> {
             let frame = self.view.frame(index, Depth::Heads)?;
             let head = frame.head(index)?;
             (by_header(head.header)?, causes.eq(head.parents()))
-        } else if self.view.segments().is_evicted(index)? {
+        } else if self.view.segments().is_evicted(self.view.position_near(index)?.segment)? {
             let compared = request.compared.get(&position);
             self.to_compare.extend(compared.is_none().then_some((position, index)));
             (

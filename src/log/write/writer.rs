@@ -22,7 +22,7 @@ use super::{
 use crate::{
     error::{Error, Refusal, Result, warn},
     log::{
-        compact::closed::compact_due, epoch::record::Epoch, folder::Folder, read::reader::FolderReader,
+        compact::compact_due, epoch::record::Epoch, folder::Folder, read::reader::FolderReader,
         recovery::SetAside, role::Primary,
     },
     merkle::TreeSize,
@@ -245,6 +245,7 @@ impl Drop for FolderWriter {
         // Every receipt is durable already, and the next writer seals what this one could not.
         if self.closed_at.load(Relaxed) != self.commits()
             && let Err(error) = self.close()
+            && (self.commits() > 0 || !error.is_full_disk())
         {
             warn("the log was not sealed", &error);
         }

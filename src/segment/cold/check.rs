@@ -67,7 +67,8 @@ impl Cold {
                 checked.ids.push(hash::id(&digest, &parents));
                 Result::<()>::Ok(())
             })
-        })?;
+        })
+        .map_err(|error| self.to_full_extent(error))?;
 
         let frontier = &mut self.identity().frontier.iter();
         if checked.root(0..self.nodes().end, frontier) != Some(self.identity().checkpoint.root().0) {
@@ -142,6 +143,20 @@ impl Checked {
             }
         });
         nodes.collect()
+    }
+
+    /// Returns the number of erased payloads among those of `nodes` that are in the file. It fails if they cannot be read.
+    pub fn erased_among(&self, nodes: &Range<u64>) -> Result<u64> {
+        if self.erased == 0 || *nodes == self.cold.nodes() {
+            return Ok(self.erased);
+        }
+        let mut erased = 0;
+        for block in self.cold.by_block(nodes) {
+            for record in self.cold.load(block, Depth::Whole)?.records() {
+                erased += u64::from(record?.content.erased().count_ones());
+            }
+        }
+        Ok(erased)
     }
 
     /// Checks `stub`, the local file that is to replace this cold file on eviction. It fails if the stub cannot be

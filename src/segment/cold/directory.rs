@@ -10,17 +10,22 @@ use crate::{
     node::Remains,
     segment::{
         cipher::SecretCheck,
+        damage::Affected,
+        error::Result,
         fields::{checked, put_sized, put_varint, take, take_sized, take_varint, with_checksum},
         log_id::LogId,
+        name::SegmentName,
+        objects::Object,
         outline::Outline,
         position::Position,
+        remote::Remote,
     },
     verify::{Checkpoint, carried::Carried},
 };
 
 const SKIPPABLE: [u8; 4] = 0x184d_2a5c_u32.to_le_bytes();
-/// The zstd skippable-frame magic number that starts a directory of format 2. That format also counts the erasure
-/// records that summaries have superseded.
+/// The zstd skippable-frame magic number that starts a directory of format 2. That format also describes merged
+/// segments, and summaries of erasure records.
 const SKIPPABLE_2: [u8; 4] = 0x184d_2a5d_u32.to_le_bytes();
 /// The bytes that start every cold file and every evicted segment's stub, in any format version.
 pub(super) const HEADER_START: &[u8] = b"\x5c\x2a\x4d\x18\x10\0\0\0stepseal ";
@@ -96,10 +101,15 @@ pub(crate) struct Identity {
     /// The checkpoint of the epoch that ended with the file's last node.
     pub checkpoint: Checkpoint,
     pub encryption: Option<SecretCheck>,
-    /// The erasure records that account for the file's erased payloads.
+    /// The first index of each segment but the first, if the file holds merged segments. Epochs sign these.
+    pub joins: Vec<u64>,
+    /// The erasure records and summaries that account for the file's erased payloads.
     pub erasures: Vec<Carried>,
-    /// The number of earlier erasure records that the file no longer carries, since summaries restate them.
-    pub superseded: u64,
+    /// The number of erasure records that have been carried out in the file, not counting summaries. It grows with each
+    /// rewrite, is the same in every copy of the log, and is part of the file's name in an archive.
+    pub generation: u64,
+    /// The index below which every erasure record has been carried out, even if a summary is carried in its place.
+    pub summed_to: u64,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -120,10 +130,24 @@ pub(super) fn header(is_stub: bool, format: u32) -> Vec<u8> {
 }
 
 impl Identity {
-    /// Returns the cold file's generation: the number of erasure records that have been applied to it. The number grows
-    /// with each rewrite, is the same in every copy of the log, and is part of the file's name in an archive.
-    pub fn generation(&self) -> u64 {
-        self.superseded + self.erasures.len() as u64
+    pub fn name(&self) -> SegmentName {
+        SegmentName { first: self.first, end: (!self.joins.is_empty()).then(|| self.nodes().end) }
+    }
+
+    /// Returns the object that the cold file is in an archive.
+    pub fn object(&self) -> Object {
+        Object::Segment { name: self.name(), generation: self.generation }
+    }
+
+    /// Returns whether the file needs the directory of format 2.
+    pub fn is_extended(&self) -> bool {
+        !self.joins.is_empty() || self.summed_to > 0 || self.generation != self.erasures.len() as u64
+    }
+
+    /// Returns the nodes of the original segment that holds node `index`, which must be in the file.
+    pub fn segment_of(&self, index: u64) -> Range<u64> {
+        let (before, after) = self.joins.split_at(self.joins.partition_point(|&join| join <= index));
+        *before.last().unwrap_or(&self.first)..*after.first().unwrap_or(&self.nodes().end)
     }
 
     pub fn nodes(&self) -> Range<u64> {
@@ -134,7 +158,42 @@ impl Identity {
 impl Directory {
     /// Returns the header of the cold file or of its stub, which declares the oldest format that can describe it.
     pub fn header(&self, is_stub: bool) -> Vec<u8> {
-        header(is_stub, if self.identity.superseded > 0 || self.outline.has_writers { 2 } else { 1 })
+        header(is_stub, if self.identity.is_extended() || self.outline.has_writers { 2 } else { 1 })
+    }
+
+    /// Returns the nodes that cannot be read without these bytes of a stream. Later nodes may also repeat bytes of bodies.
+    pub fn nodes_in(&self, stream: Stream, bytes: Range<u64>) -> Affected {
+        let count = self.boundaries.last().map_or(0, |end| end.nodes);
+        let blocks = |offset: fn(&Boundary) -> u64| {
+            let nodes_before =
+                |place: usize| self.boundaries.get(place).map_or(count, |boundary| boundary.nodes);
+            let first = self.boundaries.partition_point(|boundary| offset(boundary) <= bytes.start) - 1;
+            nodes_before(first)
+                ..nodes_before(self.boundaries.partition_point(|boundary| offset(boundary) < bytes.end))
+        };
+        let nodes = match stream {
+            Stream::Heads => blocks(|boundary| boundary.heads),
+            Stream::Bodies => blocks(|boundary| boundary.bodies),
+            Stream::Outside => return Affected::None,
+            Stream::Seeds | Stream::Ids | Stream::Covers => {
+                let each = (self.stream_bytes(stream) / count).max(1);
+                bytes.start / each..bytes.end.div_ceil(each).min(count)
+            }
+        };
+        Affected::Among(self.identity.first + nodes.start..self.identity.first + nodes.end)
+    }
+
+    /// Fetches the directory of a cold file of `size` bytes in an archive. It fails if the object is missing or its
+    /// directory is damaged, or if the store cannot be read.
+    pub fn fetch(remote: &Remote, object: Object, size: u64) -> Result<Self> {
+        let name = object.to_string();
+        let nodes = Affected::From(object.known_nodes().start);
+        let last = |length: u64| remote.read(&name, size.saturating_sub(length)..size, &nodes);
+        let length =
+            last(TRAILER_BYTES as u64)?.first_chunk().map_or(0, |length| u32::from_le_bytes(*length));
+        let fits = |found: &Self| found.identity.object() == object;
+        let found = Self::decode(&last(length.into())?, false).filter(fits);
+        Ok(found.ok_or_else(|| remote.damage(&name, nodes.clone(), "its directory is damaged"))?)
     }
 
     pub fn stream_bytes(&self, stream: Stream) -> u64 {
@@ -156,13 +215,19 @@ impl Directory {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let Identity { log, first, frontier, checkpoint, encryption, erasures, superseded } = &self.identity;
+        let Identity { log, first, frontier, checkpoint, encryption, joins, erasures, generation, summed_to } =
+            &self.identity;
         let mut fields = log.0.to_vec();
-        for number in [self.identity.generation(), *first, self.hot_bytes, self.outside] {
+        for number in [*generation, *first, self.hot_bytes, self.outside] {
             put_varint(&mut fields, number);
         }
-        if *superseded > 0 {
-            put_varint(&mut fields, *superseded);
+        if self.identity.is_extended() {
+            for number in [erasures.len() as u64, *summed_to, joins.len() as u64] {
+                put_varint(&mut fields, number);
+            }
+            for (start, join) in [first].into_iter().chain(joins).zip(joins) {
+                put_varint(&mut fields, join - start);
+            }
         }
         fields.extend(frontier.iter().flat_map(|hash| hash.0));
         put_sized(&mut fields, checkpoint.to_string().as_bytes());
@@ -185,7 +250,7 @@ impl Directory {
             fields.extend(frame.crc.to_le_bytes());
         }
         let contents = (fields.len() + TRAILER_BYTES) as u32;
-        let magic = if *superseded > 0 { SKIPPABLE_2 } else { SKIPPABLE };
+        let magic = if self.identity.is_extended() { SKIPPABLE_2 } else { SKIPPABLE };
         with_checksum(
             &[],
             [&magic[..], &contents.to_le_bytes(), &fields, &(contents + 8).to_le_bytes()].concat(),
@@ -202,13 +267,22 @@ impl Directory {
         let first = number()?;
         let hot_bytes = number()?;
         let outside = number()?;
-        let superseded =
-            if bytes.starts_with(&SKIPPABLE_2) { number().filter(|&count| count < generation)? } else { 0 };
+        let [carried_count, summed_to, join_count] = if bytes.starts_with(&SKIPPABLE_2) {
+            [number()?, number()?, number()?]
+        } else {
+            [generation, 0, 0]
+        };
+        let mut last_start = first;
+        let mut joins = Vec::new();
+        for _ in 0..join_count {
+            last_start = last_start.checked_add(number().filter(|&nodes| nodes > 0)?)?;
+            joins.push(last_start);
+        }
         let frontier =
             (0..first.count_ones()).map(|_| take(rest).copied().map(Hash)).collect::<Option<_>>()?;
         let checkpoint: Checkpoint = str::from_utf8(take_sized(rest)?).ok()?.parse().ok()?;
         let size = Some(checkpoint.size().0)
-            .filter(|&size| outside <= first && first < size && size < Position::LIMIT)?;
+            .filter(|&size| outside <= first && last_start < size && size < Position::LIMIT)?;
 
         let outline = Outline::decode(rest)?;
         let encryption = take_sized(rest)?.try_into().ok().map(SecretCheck);
@@ -218,7 +292,7 @@ impl Directory {
                 voucher: (*take(rest)?).into(),
             })
         };
-        let erasures = (superseded..generation).map(carried).collect::<Option<_>>()?;
+        let erasures = (0..carried_count).map(carried).collect::<Option<_>>()?;
 
         let mut end = Boundary::default();
         let mut boundaries = vec![Boundary::default()];
@@ -239,7 +313,8 @@ impl Directory {
             });
         }
 
-        let identity = Identity { log, first, frontier, checkpoint, encryption, erasures, superseded };
+        let identity =
+            Identity { log, first, frontier, checkpoint, encryption, joins, erasures, generation, summed_to };
         let directory = Self { identity, hot_bytes, outside, outline, boundaries, frames };
         let is_complete = Stream::ALL.into_iter().all(|stream| {
             let bytes = if stream == Stream::Ids && !is_stub { 0 } else { directory.stream_bytes(stream) };

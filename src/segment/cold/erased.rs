@@ -1,18 +1,12 @@
-//! The erasure records in a cold file, and reading from a stub whose archived object an erasure has replaced.
+//! The erasure records in a cold file, and reading from a stub whose archived object has been replaced.
 
 use std::sync::Arc;
 
-use super::{
-    directory::{Directory, TRAILER_BYTES},
-    file::Cold,
-};
+use super::{directory::Directory, file::Cold};
 use crate::{
     node::erasure::{Erasure, Erasures},
-    segment::{
-        damage::Affected,
-        error::{Error, Result},
-    },
-    verify::{VerifierKey, carried::Carried, error::VerifyError},
+    segment::error::{Error, Result},
+    verify::{VerifierKey, error::VerifyError},
 };
 
 impl Cold {
@@ -28,13 +22,9 @@ impl Cold {
                 all.add(carried.read().ok().filter(fits)?.0);
             }
             let distinct: foldhash::HashSet<_> = all.records.iter().map(|record| record.id).collect();
-            let summaries = all.records.iter().take_while(|record| record.is_summary).count();
-            let is_in_order = match self.identity().superseded {
-                0 => summaries == 0,
-                _ => summaries > 0 && all.records.is_sorted_by_key(|record| record.index),
-            };
-            let has_late_summary = all.records[summaries..].iter().any(|record| record.is_summary);
-            (distinct.len() == all.records.len() && is_in_order && !has_late_summary).then(|| all.into())
+            let is_allowed =
+                self.identity().is_extended() || all.records.iter().all(|record| !record.is_summary);
+            (distinct.len() == all.records.len() && is_allowed).then(|| all.into())
         };
         let read = self.erasures.get_or_init(read).as_ref();
         Ok(read.ok_or_else(|| self.damage("it carries something that is no erasure record for its nodes"))?)
@@ -49,19 +39,22 @@ impl Cold {
             .try_for_each(|carried| carried.check(keys, self.identity().checkpoint.origin()))
     }
 
-    /// Returns the erasure records that account for the file's erased payloads, and the number of earlier records that
-    /// summaries have superseded. For an evicted segment, they come from the newest generation in the archive. It fails
-    /// if the first node's body cannot be read.
-    pub fn carried(&self) -> Result<(Vec<Carried>, u64)> {
-        let first = self.identity().first;
-        self.on_newest(&mut |cold| {
-            cold.read_bodies(first..first + 1, &self.secrecy, &mut Vec::new())
-                .map(|()| (cold.identity().erasures.clone(), cold.identity().superseded))
-        })
+    /// Returns the file from which this one's payloads are read. That is this one, unless it is a stub whose archived
+    /// object has been replaced. It fails if the first node's body cannot be read.
+    pub fn newest(self: &Arc<Self>) -> Result<Arc<Self>> {
+        if self.is_evicted() {
+            let first = self.identity().first;
+            self.on_newest(&mut |cold| cold.read_bodies(first..first + 1, &self.secrecy, &mut Vec::new()))?;
+        }
+        let mut newest = self;
+        while let Some(successor) = newest.evicted.as_ref().and_then(|evicted| evicted.successor.get()) {
+            newest = successor;
+        }
+        Ok(newest.clone())
     }
 
-    /// Calls `read` on this file or, if an erasure has replaced its archived object, on the object's newer generation.
-    /// That happens to the evicted segments of a backup, and of a reader that has been open for a long time.
+    /// Calls `read` on this file or, if an erasure or a merge has replaced its archived object, on the replacement. That
+    /// happens to the evicted segments of a backup, and of a reader that has been open for a long time.
     pub(super) fn on_newest<T>(&self, read: &mut dyn FnMut(&Self) -> Result<T>) -> Result<T> {
         let Some(evicted) = &self.evicted else { return read(self) };
         if evicted.successor.get().is_none() {
@@ -81,28 +74,26 @@ impl Cold {
         };
         let remote = connect()?;
         let own = self.identity();
-        let nodes = Affected::Among(self.nodes());
-        if remote.size(&self.name_in_archive())?.is_some() {
-            return Ok(None);
-        }
-        let generation = |name: &str| {
-            let later = name.split('.').nth(1)?.parse().ok().filter(|&later| later > own.generation());
-            later.filter(|&later| name == Self::object_name(own.first, later))
+        let mut listing = remote.listing()?;
+        let directory = loop {
+            let is_gone = !listing.sizes.contains_key(&own.object());
+            let holder = listing.segments.holding(own.first).filter(|_| is_gone);
+            let fetched = holder.map(|object| Directory::fetch(&remote, object, listing.sizes[&object]));
+            if let Some(Ok(_) | Err(Error::Disk(_))) = fetched {
+                break fetched.transpose()?;
+            }
+            // The replacement may have been replaced in turn, while it was listed or since.
+            let again = remote.listing()?;
+            if again.segments == listing.segments {
+                return Ok(None);
+            }
+            listing = again;
         };
-        let newest = remote
-            .list(&|name| generation(name).is_some())?
-            .into_iter()
-            .max_by_key(|(name, _)| generation(name));
-        let Some((name, size)) = newest.filter(|&(_, size)| size >= TRAILER_BYTES as u64) else {
-            return Ok(None);
-        };
-        let trailer = remote.read(&name, size - TRAILER_BYTES as u64..size, &nodes)?;
-        let length = trailer.first_chunk().map_or(0, |length| u32::from_le_bytes(*length));
-        let directory =
-            Directory::decode(&remote.read(&name, size.saturating_sub(length.into())..size, &nodes)?, false);
-        let fits = |Directory { identity, .. }: &Directory| {
-            (identity.log, identity.nodes(), Some(identity.generation()))
-                == (own.log, own.nodes(), generation(&name))
+        let replaces_own = |Directory { identity, .. }: &Directory| {
+            let nodes = identity.nodes();
+            identity.log == own.log
+                && own.nodes().end <= nodes.end
+                && (nodes != own.nodes() || identity.generation > own.generation)
         };
         let lay_out = |directory| {
             Self::laid_out(
@@ -113,6 +104,6 @@ impl Cold {
                 self.cache.clone(),
             )
         };
-        Ok(directory.filter(fits).map(lay_out))
+        Ok(directory.filter(replaces_own).map(lay_out))
     }
 }

@@ -24,6 +24,8 @@ use crate::{
         damage::{Affected, Damage},
         error::{Error, Result},
         log_id::LogId,
+        name::SegmentName,
+        objects::Object,
         outline::Outline,
         remote::{Connect, Remote},
     },
@@ -55,7 +57,7 @@ pub(super) struct Evicted {
     pub(super) connect: Connect,
     /// The archive in which the object was last seen. After a failure, the object is looked for again.
     remote: Mutex<Option<Remote>>,
-    /// The newer version of the archived cold file, if an erasure has replaced the one that the stub was written for.
+    /// The newer version of the archived cold file, if an erasure or a merge has replaced the one that the stub was written for.
     pub(super) successor: OnceLock<Arc<Cold>>,
 }
 
@@ -164,13 +166,13 @@ impl Cold {
         self.identity().nodes()
     }
 
-    /// Returns the name that a cold file with this first index and generation has in an archive.
-    pub fn object_name(first: u64, generation: u64) -> String {
-        format!("{first:012}.{generation}.cold")
+    pub fn name(&self) -> SegmentName {
+        self.identity().name()
     }
 
-    pub fn name_in_archive(&self) -> String {
-        Self::object_name(self.identity().first, self.identity().generation())
+    /// Returns the object that the cold file is in an archive.
+    pub fn object(&self) -> Object {
+        self.identity().object()
     }
 
     pub fn outline(&self) -> &Outline {
@@ -221,6 +223,19 @@ impl Cold {
         Damage::new(&file, offset, Affected::Among(nodes), cause).into()
     }
 
+    /// Returns the error for damage in a whole frame, which names the nodes that have bytes in it.
+    fn frame_damage(&self, stream: Stream, number: u64, cause: &str) -> Error {
+        let start = number * stream.frame_bytes();
+        let (file, offset) = self.place_of(stream, start);
+        Damage::new(
+            &file,
+            offset,
+            self.directory.nodes_in(stream, start..start + stream.frame_bytes()),
+            cause,
+        )
+        .into()
+    }
+
     pub(super) fn place_of(&self, stream: Stream, at: u64) -> (Arc<Path>, u64) {
         let remote = self
             .evicted
@@ -228,7 +243,7 @@ impl Cold {
             .filter(|_| !stream.is_in_stub())
             .and_then(|evicted| evicted.remote().clone());
         let file =
-            remote.map_or(self.file.path.clone(), |remote| remote.path(&self.name_in_archive()).into());
+            remote.map_or(self.file.path.clone(), |remote| remote.path(&self.object().to_string()).into());
         (
             file,
             self.streams[stream as usize]
@@ -239,7 +254,7 @@ impl Cold {
 
     /// Returns a frame's stored, compressed bytes, after checking them against the directory's checksum.
     pub(super) fn packed(&self, stream: Stream, number: u64) -> Result<Bytes> {
-        let damage = |cause| self.damage_at(stream, number * stream.frame_bytes(), self.nodes(), cause);
+        let damage = |cause| self.frame_damage(stream, number, cause);
         let frame = self.streams[stream as usize].get(number as usize);
         let &(offset, frame) = frame.ok_or_else(|| damage("a node lies beyond the frames"))?;
         let bytes = match &self.evicted {
@@ -255,7 +270,7 @@ impl Cold {
     }
 
     fn fetch(&self, evicted: &Evicted, range: Range<u64>) -> Result<Bytes> {
-        let name = self.name_in_archive();
+        let name = self.object().to_string();
         let nodes = Affected::Among(self.nodes());
         let look_for = || {
             let remote = (evicted.connect)()?;
@@ -286,11 +301,11 @@ impl Cold {
             let mut packed = self.packed(stream, number)?;
             let start = number * stream.frame_bytes();
             if let Some(cipher) = self.secrecy.cipher.as_ref().filter(|_| stream.is_secret()) {
-                let damage = || self.damage_at(stream, start, self.nodes(), "a frame does not decrypt");
+                let damage = || self.frame_damage(stream, number, "a frame does not decrypt");
                 packed = cipher.open(&[], &packed).ok_or_else(damage)?.into();
             }
             let length = (self.directory.stream_bytes(stream) - start).min(stream.frame_bytes()) as usize;
-            let damage = || self.damage_at(stream, start, self.nodes(), "a frame does not decompress");
+            let damage = || self.frame_damage(stream, number, "a frame does not decompress");
             decompress(&packed, length).map(Bytes::from).ok_or_else(damage)
         })
     }

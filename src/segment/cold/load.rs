@@ -16,6 +16,7 @@ use crate::{
     segment::{
         body::spell_covers,
         cipher::Secrecy,
+        damage::Affected,
         error::{Error, Result},
         fields::take_varint,
         frame::{Depth, Frame, Sections},
@@ -38,7 +39,7 @@ impl Cold {
         start..end
     }
 
-    pub fn blocks(&self) -> impl Iterator<Item = Range<u64>> + Send {
+    pub fn blocks(&self) -> impl DoubleEndedIterator<Item = Range<u64>> + Send {
         let first = self.identity().first;
         self.directory
             .boundaries
@@ -61,6 +62,20 @@ impl Cold {
     /// Loads `nodes`, which must be some or all of one block. It fails if the data cannot be read or is damaged.
     pub fn load(&self, nodes: Range<u64>, depth: Depth) -> Result<Frame> {
         self.load_with(nodes, depth, &self.secrecy)
+    }
+
+    /// Extends damage that was found in this file to the last node that it costs. A node may repeat the bytes of any
+    /// earlier one, so this reads the file backwards until a block fails.
+    pub fn to_full_extent(&self, error: Error) -> Error {
+        let Error::Damaged(damage) = &error else { return error };
+        let Affected::Among(known) = &damage.nodes else { return error };
+        let later = self.blocks().rev().take_while(|block| block.start >= known.end);
+        let mut failed =
+            later.filter(|block| matches!(self.load(block.clone(), Depth::Whole), Err(Error::Damaged(_))));
+        match failed.next() {
+            Some(last) => error.clone().reaching(last.end - 1),
+            None => error.clone(),
+        }
     }
 
     /// Loads `nodes` as a reader without the secret sees them, with nonces and commitments in place of payloads.
@@ -116,7 +131,7 @@ impl Cold {
     }
 
     /// Splits `nodes` at this file's block boundaries, which may move when an erasure rewrites the file.
-    fn by_block(&self, nodes: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    pub(super) fn by_block(&self, nodes: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
         let from = |start: u64| (start < nodes.end).then(|| start..nodes.end.min(self.block_of(start).end));
         std::iter::successors(from(nodes.start), move |last| from(last.end))
     }
@@ -260,8 +275,9 @@ impl<'a> Cursor<'a> {
         self.place = match self.places.get(&number) {
             Some(&place) => place,
             None => {
-                self.frames
-                    .push(Held { bytes: self.cold.frame(Stream::Bodies, number)?, last_used_by: None });
+                let bytes =
+                    self.cold.frame(Stream::Bodies, number).map_err(|error| error.reaching(self.index))?;
+                self.frames.push(Held { bytes, last_used_by: None });
                 *self.places.entry(number).or_insert(self.frames.len() - 1)
             }
         };

@@ -1,5 +1,7 @@
 //! Cold files, as `spec/cold.md` lays them out, and the stubs that stand in for evicted ones.
 
+#[cfg(feature = "store")]
+mod assemble;
 mod cache;
 mod check;
 mod decompress;
@@ -14,6 +16,8 @@ mod pieces;
 #[cfg(feature = "store")]
 pub(crate) mod segment;
 #[cfg(feature = "store")]
+mod stub;
+#[cfg(feature = "store")]
 mod write;
 
 pub(crate) use cache::FrameCache;
@@ -24,4 +28,7 @@ pub(crate) use check::second_root;
 pub(crate) use directory::{HEADER_BYTES, Identity};
 pub(crate) use file::{Cold, is_cold};
 #[cfg(feature = "store")]
-pub(crate) use write::write;
+pub(crate) use {
+    assemble::{Assembly, ToCarry, TreePlace},
+    stub::RemoteCold,
+};

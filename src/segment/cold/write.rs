@@ -1,17 +1,14 @@
-//! Writing a cold file, and a stub from a cold file. Without encryption, the same nodes always give the same bytes.
+//! Writing a cold file. Without encryption, the same nodes always give the same bytes.
 
-use super::directory::HEADER_BYTES;
 use std::collections::{BTreeMap, VecDeque, btree_map::Entry};
 
 use bytes::Bytes;
 use zstd::{bulk::Compressor, zstd_safe::CParameter};
 
 use super::{
-    check::Checked,
     dedup::Deduplicator,
-    directory::{Boundary, Directory, Identity, Packed, Stream},
+    directory::{Boundary, Directory, HEADER_BYTES, Identity, Packed, Stream},
     limits::{BLOCK_BYTES, BLOCK_NODES},
-    segment::Segment,
 };
 use crate::{
     disk::File,
@@ -19,24 +16,22 @@ use crate::{
     parallel::try_each_in_order,
     segment::{
         cipher::Secrecy,
-        damage::{Affected, Damage},
         error::{Error, Result},
         frame::{Depth, Frame},
         outline::Outline,
-        position::Position,
     },
 };
 
-/// Writes the nodes of a closed segment to `file`, without the payloads that `erasures` cover. `id_of` returns the id
-/// of a parent in an earlier segment. It fails if the source is unreadable or damaged, or if `id_of` or a write fails.
-pub(crate) fn write<E: From<Error> + Send>(
+/// Writes the nodes in `frames` to `file`, without the payloads that `erasures` cover. `id_of` returns the id of a parent
+/// before the first node. It fails if a frame is unreadable or damaged, or if `id_of` or a write fails.
+pub(super) fn write<E: From<Error> + Send>(
     file: &File,
-    source: &Segment,
+    mut frames: impl Iterator<Item = Result<Frame>> + Send,
+    hot_bytes: u64,
     (identity, erasures): (Identity, &Erasures),
     secrecy: &Secrecy,
     id_of: impl Fn(u64) -> Result<NodeId, E> + Sync,
 ) -> Result<(), E> {
-    let (hot_bytes, mut frames) = frames_of(source, identity.nodes())?;
     let mut splitter = Splitter::new(identity.first, hot_bytes, erasures, secrecy.is_encrypted());
     let mut is_done = false;
     let mut step = |splitter: &mut Splitter<'_>| match frames.next() {
@@ -76,51 +71,8 @@ pub(crate) fn write<E: From<Error> + Send>(
     Ok(file.write(out.written, &directory.encode()).map_err(Error::from)?)
 }
 
-type Frames<'a> = Box<dyn Iterator<Item = Result<Frame, Error>> + Send + 'a>;
-
-/// Returns the size that a segment had when it was hot, and its frames, which must hold exactly `nodes`.
-fn frames_of(source: &Segment, nodes: std::ops::Range<u64>) -> Result<(u64, Frames<'_>), Error> {
-    const CAUSE: &str = "it does not end where the next segment starts";
-    let hot = match source {
-        Segment::Hot(hot) => hot,
-        Segment::Cold(cold) if cold.nodes() != nodes => return Err(cold.damage(CAUSE).into()),
-        Segment::Cold(cold) => {
-            return Ok((
-                cold.hot_bytes(),
-                Box::new(cold.blocks().map(|block| cold.load(block, Depth::Whole))),
-            ));
-        }
-    };
-    hot.check_header()?;
-    let mut frames = hot.frames(Position::start_of(nodes.start), None);
-    let next = move || {
-        frames.next().or_else(|| match frames.at {
-            at if at.size == nodes.end => frames.check_end_of_file().err().map(Err),
-            at => Some(Err(Damage::new(hot.path(), at.offset, Affected::From(at.size), CAUSE).into())),
-        })
-    };
-    Ok((hot.size()?, Box::new(std::iter::from_fn(next))))
-}
-
-impl Checked {
-    /// Writes the cold file's stub: the heads, ids and directory, which let lookups, appends and the tree work without
-    /// the cold file. It fails if the heads cannot be read or `file` cannot be written.
-    pub fn write_stub(&self, file: &File) -> Result<(), Error> {
-        let mut out = Output::new(file, &self.cold.directory.header(true))?;
-        for number in 0..self.cold.streams[Stream::Heads as usize].len() as u64 {
-            out.put(Stream::Heads, &self.cold.packed(Stream::Heads, number)?)?;
-        }
-        out.frames.clone_from(&self.cold.directory.frames);
-        for ids in self.ids.chunks(Stream::Ids.frame_bytes() as usize / 32) {
-            out.put(Stream::Ids, &pack(&ids.iter().flat_map(|id| id.0).collect::<Vec<_>>(), RANDOM_LEVEL))?;
-        }
-        let directory = Directory { frames: out.frames, ..self.cold.directory.clone() };
-        Ok(file.write(out.written, &directory.encode())?)
-    }
-}
-
 /// The zstd level for seeds, ids and other streams of random bytes, which do not compress.
-const RANDOM_LEVEL: i32 = 1;
+pub(super) const RANDOM_LEVEL: i32 = 1;
 
 /// Returns the zstd level for data that deduplication has shrunk by the factor `shrunk`. The time saved by having less
 /// data is spent on compressing the rest harder.
@@ -132,7 +84,7 @@ fn level(shrunk: u64) -> i32 {
     }
 }
 
-fn pack(bytes: &[u8], level: i32) -> Vec<u8> {
+pub(super) fn pack(bytes: &[u8], level: i32) -> Vec<u8> {
     let pack = |mut compressor: Compressor<'_>| {
         compressor.set_parameter(CParameter::ChecksumFlag(true))?;
         compressor.compress(bytes)
@@ -258,19 +210,20 @@ impl<'a> Splitter<'a> {
     }
 }
 
-struct Output<'a> {
+/// A cold file or a stub to which frames are being added.
+pub(super) struct Output<'a> {
     file: &'a File,
-    written: u64,
-    frames: Vec<Packed>,
+    pub written: u64,
+    pub frames: Vec<Packed>,
 }
 
 impl<'a> Output<'a> {
-    fn new(file: &'a File, header: &[u8]) -> Result<Self, Error> {
+    pub fn new(file: &'a File, header: &[u8]) -> Result<Self, Error> {
         file.write(0, header)?;
         Ok(Self { file, written: header.len() as u64, frames: Vec::new() })
     }
 
-    fn put(&mut self, stream: Stream, packed: &[u8]) -> Result<(), Error> {
+    pub fn put(&mut self, stream: Stream, packed: &[u8]) -> Result<(), Error> {
         self.file.write(self.written, packed)?;
         self.written += packed.len() as u64;
         self.frames.push(Packed { stream, bytes: packed.len() as u64, crc: crc32fast::hash(packed) });

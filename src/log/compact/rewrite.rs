@@ -1,0 +1,119 @@
+//! Writing a new cold file in place of one or more closed segments' files.
+
+use std::{ops::Range, sync::Arc};
+
+use super::{
+    closed::{Closed, ClosedSegments},
+    summaries::bring_up_to_date,
+};
+use crate::{
+    disk::File,
+    error::{Error, Result, top::unless_damaged},
+    log::read::{reader::FolderReader, recheck::check_nodes},
+    segment::{
+        Affected, Damage, Segment, SegmentName, Tier,
+        cold::{Assembly, Checked, Cold, ToCarry, TreePlace},
+    },
+};
+
+impl ClosedSegments {
+    /// Writes one cold file for consecutive `parts`, without the payloads that erasure records cover. Once it is synced
+    /// and checked, it replaces their hot files and, if there are several, all their files.
+    pub fn rewrite(&self, parts: &[Closed]) -> Result<Arc<Cold>> {
+        let folder = &self.folder;
+        let name = match parts {
+            [one] => one.listed.name,
+            _ => SegmentName::from(nodes_of(parts)),
+        };
+        let written = folder.files.replace_with(
+            &folder.segment_path(Tier::Cold, name),
+            |file| self.write_cold(parts, file),
+            |file, ()| self.check_written(parts, file),
+        );
+        let cold = written.map_err(|error| self.blame_source(parts, error))?.cold;
+        match parts {
+            [one] => folder.files.remove(&folder.segment_path(Tier::Hot, one.nodes.start))?,
+            _ => folder.remove_segments(parts.iter().map(|part| &part.listed))?,
+        }
+        self.segments().close_files();
+        Ok(cold)
+    }
+
+    /// Writes the cold file of consecutive `parts` to `file`, without the payloads that erasure records cover.
+    pub fn write_cold(&self, parts: &[Closed], file: &File) -> Result<()> {
+        self.folder.check_unlocked()?;
+        let reader = self.reader()?;
+        let segments = self.segments();
+        let open = |nodes: &Range<u64>| match segments.holder(nodes.start)? {
+            Some(listed) if listed.has(Tier::Hot) => segments.open_original(nodes.start).map(Segment::Hot),
+            _ => segments.open(nodes.start),
+        };
+        let mut assembly = Assembly::of(parts.iter().map(|part| part.nodes.clone()).collect(), &open)?;
+        for part in parts.iter().filter(|part| part.listed.has(Tier::Hot) && part.listed.tier() != Tier::Hot)
+        {
+            // The hot file may be from before an erasure that the cold one has had.
+            let carried = || Ok(ToCarry::of(&*self.open_cold(&part.nodes)?.newest()?)?);
+            assembly.to_carry.join(unless_damaged(carried())?.unwrap_or_default(), &nodes_of(parts));
+        }
+        bring_up_to_date(reader, &mut assembly.to_carry, &nodes_of(parts))?;
+        if assembly.name().end.is_some() || assembly.to_carry.summed_to > 0 {
+            self.folder.declare_format_2()?;
+        }
+        reader.write_assembly(&assembly, file)
+    }
+
+    /// Reads back and checks the new cold file of `parts`.
+    pub fn check_written(&self, parts: &[Closed], file: &File) -> Result<Checked> {
+        // Drop the cached pages, so that the check reads what the disk holds.
+        file.release_cache();
+        Ok(self.folder.open_cold(file.clone(), parts[0].nodes.start)?.check()?)
+    }
+
+    /// Returns the damage in `parts` if that is why their cold file failed, so that the error names the file and node.
+    pub fn blame_source(&self, parts: &[Closed], error: Error) -> Error {
+        if !error.is_damage() {
+            return error;
+        }
+        let check =
+            |reader: &FolderReader| reader.with_view(|view| check_nodes(view, view.scan(nodes_of(parts))?));
+        self.reader().and_then(check).err().unwrap_or(error)
+    }
+}
+
+impl FolderReader {
+    /// Writes a cold file of some of this log's closed segments. It fails if a source is unreadable or damaged.
+    pub(crate) fn write_assembly(&self, assembly: &Assembly<'_>, file: &File) -> Result<()> {
+        let nodes = assembly.nodes();
+        let place = self.with_view(|view| {
+            let checkpoint = match (view.epochs().local_within(nodes.end)?, assembly.last_checkpoint()) {
+                // Checking the new file shows that this is the root of its nodes.
+                (None, Some(stored)) => stored.clone(),
+                _ => {
+                    let sealed = view.epochs().newest_within(nodes.end)?;
+                    if sealed.number != view.epochs().first_local() {
+                        view.epochs().check_signed(sealed.number)?;
+                    }
+                    sealed.checkpoint()
+                }
+            };
+            if checkpoint.size().0 != nodes.end {
+                let file = view.segments().path(nodes.end);
+                return Err(Damage::new(
+                    &file,
+                    0,
+                    Affected::From(nodes.end),
+                    "no epoch ends where it starts",
+                )
+                .into());
+            }
+            checkpoint.verify(&view.epochs().keys()?)?;
+            Ok(TreePlace { log: self.id(), frontier: view.frontier(nodes.start)?, checkpoint })
+        })?;
+        assembly.write(file, place, &self.folder.secrecy, |parent| self.with_view(|view| view.id(parent)))
+    }
+}
+
+/// Returns the nodes of one or more consecutive segments.
+pub(crate) fn nodes_of(parts: &[Closed]) -> Range<u64> {
+    parts[0].nodes.start..parts[parts.len() - 1].nodes.end
+}
