@@ -131,7 +131,7 @@ def test_the_limit_on_a_blocks_bodies(monkeypatch, excess, reason):
     directory.varint(), directory.varint()
     before, _ = directory.data[8 : directory.at], directory.varint()
     data = before + varint(2 * (2**26 + 2**16 + 128) + excess) + directory.take(directory.left())
-    monkeypatch.setattr(verify_cold, "split_file", lambda _: (1, frames, verify_cold.Reader(data, "it")))
+    monkeypatch.setattr(verify_cold, "split_file", lambda _: (False, frames, verify_cold.Reader(data, "it")))
     with pytest.raises(verify.Refused, match=reason):
         verify_cold.verify_cold(b"", KEY)
 

@@ -63,23 +63,34 @@ def refusal(folder, name):
     return result.stderr
 
 
-def rebuilt(data, change=list, superseded=None, header=None, start=None):
-    """Return the cold file with other records, count or formats, and a directory that is otherwise true."""
-    version, frames, old = verify_cold.split_file(data)
-    log_id, generation = old.take(16), old.varint()
-    numbers = b"".join(varint(old.varint()) for _ in range(3))
-    old_superseded, at = old.varint() if version == 2 else 0, old.at
-    old.take(old.varint() + 273), old.take(old.varint())  # The first segment has no frontier.
+def rebuilt(data, change=list, header=None, extended=None, generation=None, summed_to=None, distances=None):
+    """Return the cold file with other records, numbers or formats, and a directory that is otherwise true."""
+    was_extended, frames, old = verify_cold.split_file(data)
+    log_id, (old_generation, first, *sizes) = old.take(16), [old.varint() for _ in range(4)]
+    count, old_summed_to, joins = [old.varint() for _ in range(3)] if was_extended else (old_generation, 0, 0)
+    old_distances, at = [old.varint() for _ in range(joins)], old.at
+    old.take(32 * first.bit_count()), old.take(old.varint() + 273), old.take(old.varint())
     middle = old.data[at : old.at]
-    records = change([(old.take(old.varint()), old.take(96)) for _ in range(generation - old_superseded)])
+    records = change([(old.take(old.varint()), old.take(96)) for _ in range(count)])
     carried = b"".join(varint(len(proof)) + proof + voucher for proof, voucher in records)
-    superseded = old_superseded if superseded is None else superseded
-    header, start = header or version, start or version
-    numbers += varint(superseded) if start == 2 else b""
-    new = log_id + varint(len(records) + superseded) + numbers + middle + carried + old.take(old.left())
+    extended = was_extended if extended is None else extended
+    numbers = [len(records), first, *sizes]
+    if extended:
+        distances = old_distances if distances is None else distances
+        numbers[0] = old_generation if generation is None else generation
+        numbers += [
+            len(records),
+            old_summed_to if summed_to is None else summed_to,
+            len(distances),
+            *distances,
+        ]
+    new = log_id + b"".join(map(varint, numbers)) + middle + carried + old.take(old.left())
     lengths = [(len(new) + more).to_bytes(4, "little") for more in (8, 16)]
-    new = verify_cold.DIRECTORY_STARTS[start] + lengths[0] + new + lengths[1]
-    return verify_cold.HEADERS[header] + frames.data + new + crc32(new).to_bytes(4, "little")
+    new = (
+        (verify_cold.EXTENDED_START if extended else verify_cold.PLAIN_START) + lengths[0] + new + lengths[1]
+    )
+    start = verify_cold.HEADERS[header] if header else data[: verify_cold.HEADER_BYTES]
+    return start + frames.data + new + crc32(new).to_bytes(4, "little")
 
 
 def with_records(folder, change):

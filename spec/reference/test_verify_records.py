@@ -2,7 +2,6 @@
 
 import json
 from base64 import b64decode, b64encode
-from zlib import crc32
 
 import msgpack
 import pytest
@@ -25,6 +24,9 @@ KEY = verify.read_key(str(SUMMARISED / "key.vkey"))
 EXPORT = export(SUMMARISED)
 SUMMARISED_ID = bytes.fromhex("b8955078e2c8ea364d1c09298fa47e92")
 COLD = (SUMMARISED / "summarised.cold").read_bytes()
+MERGED = VECTORS / "merged"
+MERGED_KEY = verify.read_key(str(MERGED / "key.vkey"))
+MERGED_COLD = (MERGED / "archive/000000000000-000000000034.1.cold").read_bytes()
 REASONS = {
     "mislabelled.cold": "not of the header's format",
     "summary.tlog-proof": "only a cold file may carry a summary",
@@ -107,8 +109,8 @@ def test_the_state_proof_vector_reports_the_erased_page():
 
 
 def test_the_cold_vector_gives_the_export_but_names_the_summary():
-    by_summary = {"erased": {"output": EXPORT[71]["id"]}}
-    expected = [node | by_summary if node["index"] in (*range(32), 36) else node for node in EXPORT[:38]]
+    by_summary = {"erased": {"output": EXPORT[70]["id"]}}
+    expected = [node | by_summary if node["index"] in (*range(31), 36) else node for node in EXPORT[:38]]
     assert check_cold(COLD) == expected
     result = run(verify_cold, SUMMARISED / "summarised.cold", SUMMARISED / "key.vkey")
     assert (result.returncode, result.stderr) == (0, "")
@@ -226,17 +228,15 @@ def nested(record):
     ("fault", "reason"),
     [
         ({"header": 1}, "not of the header's format"),
-        ({"start": 1, "superseded": 0}, "no superseded records carries a summary"),
-        ({"header": 1, "start": 1, "superseded": 0}, "no superseded records carries a summary"),
-        ({"superseded": 0}, "superseded count"),
-        ({"change": lambda records: []}, "superseded count"),
-        ({"change": lambda records: records[::-1]}, "ascending index"),
-        ({"change": lambda records: records[1:]}, "no summary is carried"),
-        ({"change": lambda records: records[:1]}, "no carried record covers"),
+        ({"extended": False}, "extended directory may carry a summary"),
+        ({"header": 1, "extended": False}, "extended directory may carry a summary"),
+        ({"generation": 3, "summed_to": 0}, "extended without need"),
+        ({"change": lambda records: []}, "no carried record covers"),
+        ({"change": lambda records: records[1:]}, "no carried record covers"),
+        ({"change": lambda records: records[:2]}, "no carried record covers"),
         ({"change": lambda records: [records[0], *records]}, "carried twice"),
-        ({"change": lambda records: [*records_in("erased-page.proof"), *records]}, "superseded record is"),
-        ({"change": lambda records: [nested(records[0]), records[1]]}, "carries records itself"),
-        ({"change": lambda records: [(records[0][0], bytes(96)), records[1]]}, "voucher is not valid"),
+        ({"change": lambda records: [nested(records[0]), *records[1:]]}, "carries records itself"),
+        ({"change": lambda records: [(records[0][0], bytes(96)), *records[1:]]}, "voucher is not valid"),
     ],
 )
 def test_faulty_cold_files_of_format_2(fault, reason):
@@ -249,9 +249,8 @@ def test_faulty_cold_files_of_format_2(fault, reason):
     ("fault", "reason"),
     [
         ({"header": 2}, "not of the header's format"),
-        ({"start": 2}, "not of the header's format"),
-        ({"header": 2, "start": 2}, "superseded count"),
-        ({"header": 2, "start": 2, "superseded": 1}, "no summary is carried"),
+        ({"extended": True, "summed_to": 1}, "not of the header's format"),
+        ({"header": 2, "extended": True}, "extended without need"),
     ],
 )
 def test_a_file_of_format_1_cannot_pass_for_format_2(fault, reason):
@@ -259,17 +258,48 @@ def test_a_file_of_format_1_cannot_pass_for_format_2(fault, reason):
         verify_cold.verify_cold(rebuilt(FILES[ERASED].read_bytes(), **fault), KEYS[ERASED])
 
 
-@pytest.mark.parametrize("generation", [0, 32, 33])
-def test_the_generation_must_be_above_the_superseded_count(generation):
-    start = len(COLD) - int.from_bytes(COLD[-8:-4], "little")
-    forged = changed(COLD, start + 24, 35 ^ generation)[:-4]
-    with pytest.raises(verify.Refused, match="superseded count"):
-        check_cold(forged + crc32(forged[start:]).to_bytes(4, "little"))
+@pytest.mark.parametrize("need", [{"generation": 1}, {"generation": 3}, {"summed_to": 1}, {"distances": [6]}])
+def test_any_one_need_extends_a_directory(need):
+    data = FILES[ERASED].read_bytes()
+    extended = rebuilt(data, header=2, extended=True, **need)
+    assert verify_cold.verify_cold(extended, KEYS[ERASED]) == verify_cold.verify_cold(data, KEYS[ERASED])
 
 
-@pytest.mark.parametrize("superseded", [1, 1000])
-def test_a_file_alone_does_not_prove_the_superseded_count(superseded):
-    assert check_cold(rebuilt(COLD, superseded=superseded)) == check_cold(COLD)
+@pytest.mark.parametrize(
+    "change",
+    [{"generation": 0}, {"generation": 1000}, {"summed_to": 0}, {"summed_to": 1000}, {"distances": [1, 36]}],
+)
+def test_a_file_alone_does_not_prove_the_numbers_of_an_extended_directory(change):
+    assert check_cold(rebuilt(COLD, **change)) == check_cold(COLD)
+
+
+def test_a_payload_is_erased_by_the_first_in_the_log_of_what_is_carried():
+    expected = check_cold(COLD)
+    assert check_cold(rebuilt(COLD, lambda records: records[::-1])) == expected
+    expected[36] = EXPORT[36]
+    assert check_cold(rebuilt(COLD, lambda records: records + records_in("erased-page.proof"))) == expected
+
+
+def test_the_merged_vector_gives_the_export_and_its_joins():
+    cold = verify_cold.open_cold(MERGED_COLD, MERGED_KEY)
+    assert (cold.nodes, cold.joins) == (export(MERGED)[:34], [3, 6, 9, *range(13, 34, 3)])
+    assert "not of the header's format" in refusal(MERGED, "mislabelled.cold")
+
+
+@pytest.mark.parametrize(
+    ("distances", "reason"),
+    [
+        ([], "without need"),
+        ([0], "is 0"),
+        ([3, 0], "is 0"),
+        ([34], "below the end"),
+        ([3, 31], "below the end"),
+    ],
+)
+def test_faulty_joins(distances, reason):
+    assert rebuilt(MERGED_COLD) == MERGED_COLD
+    with pytest.raises(verify.Refused, match=reason):
+        verify_cold.verify_cold(rebuilt(MERGED_COLD, distances=distances), MERGED_KEY)
 
 
 def test_a_newer_cold_file_is_refused():
@@ -283,7 +313,7 @@ def test_a_newer_cold_file_is_refused():
         ({"log_id": bytes(16)}, "another log"),
         ({"ranges": [(38, 38)]}, "touches no node"),
         ({"ranges": [(0, 36)]}, "still there"),
-        ({"ranges": [(0, 31)]}, "no carried record covers"),
+        ({"ranges": [(0, 30)]}, "no carried record covers"),
     ],
 )
 def test_a_summary_must_fit_the_file_as_a_record_does(monkeypatch, fault, reason):
@@ -298,25 +328,18 @@ def test_a_summary_must_fit_the_file_as_a_record_does(monkeypatch, fault, reason
         check_cold(COLD)
 
 
-def test_a_group_may_have_several_summaries_but_only_the_newest_is_carried():
-    summary, record = verify_privacy.own_records(EXPORT, SUMMARISED_ID)[-2:]
-    verify_privacy.check_order([summary._replace(position=70), summary, record], 1)
-    with pytest.raises(verify.Refused, match="superseded record is carried"):
-        verify_privacy.check_order([summary, record, summary._replace(position=73)], 1)
-
-
-def test_the_exports_summary_restates_the_records_that_the_file_counts_as_superseded():
-    assert verify_privacy.check_summaries(EXPORT, SUMMARISED_ID) == [71]
-    superseded = verify_privacy.own_records(EXPORT[:71], SUMMARISED_ID)
-    assert rebuilt(COLD, superseded=len(superseded)) == COLD
+def test_the_exports_summary_restates_its_records_and_is_not_counted_in_the_generation():
+    assert verify_privacy.check_summaries(EXPORT, SUMMARISED_ID) == [70]
+    records = verify_privacy.own_records(EXPORT, SUMMARISED_ID)
+    assert verify_cold.open_cold(COLD, KEY).generation == len(records) - 1
 
 
 @pytest.mark.parametrize(
     ("index", "change"),
     [
-        (71, {"within": "0-31,35-36"}),
-        (71, {"within": "0-32,36"}),  # Only a later record covers node 32.
-        (71, {"name": "output,meta"}),
+        (70, {"within": "0-30,35-36"}),
+        (70, {"within": "0-31,36"}),  # Only a later record covers node 31.
+        (70, {"name": "output,meta"}),
         (38, {"kind": SUMMARY}),
         (38, {"kind": "stepseal.hold"}),
         (38, {"source": "other"}),

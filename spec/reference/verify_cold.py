@@ -4,8 +4,9 @@ import argparse
 import re
 import struct
 from functools import reduce
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import msgpack  # type: ignore[import-untyped]
@@ -21,10 +22,21 @@ from verify_privacy import COVER_BYTES, ERASED, NEVER, SALTED, Slots
 
 HEADERS = {number: bytes.fromhex("5c2a4d18 10000000") + b"stepseal cold %d\n" % number for number in (1, 2)}
 HEADER_BYTES = 24
-DIRECTORY_STARTS = {1: bytes.fromhex("5c2a4d18"), 2: bytes.fromhex("5d2a4d18")}  # 2 has superseded records.
+PLAIN_START, EXTENDED_START = bytes.fromhex("5c2a4d18"), bytes.fromhex("5d2a4d18")  # Of a directory.
 BODY_FRAME = 2**19
 MAX_TAILS = 2**26 + 2**16 + 128  # Of one block.
 STREAMS = ("heads", "seeds", "bodies", "outside", "ids", "covers")
+
+
+class ColdFile(NamedTuple):
+    log_id: bytes
+    generation: int
+    first: int
+    joins: list[int]
+    tree: verify.Checkpoint
+    check: bytes  # That of the secret, or empty.
+    outside: dict[int, bytes]
+    nodes: list[dict[str, Any]]
 
 
 class Reader:
@@ -53,18 +65,28 @@ class Reader:
         raise Refused(f"a varint in {self.what} is not below 2^63")
 
 
-def split_file(data: bytes) -> tuple[int, Reader, Reader]:
-    """Return the directory's form, the frames, and the directory from its log id up to its last 8 bytes."""
+def split_file(data: bytes) -> tuple[bool, Reader, Reader]:
+    """Return whether the directory is extended, the frames, and the directory but for 8 bytes at each end."""
     version = next((number for number, header in HEADERS.items() if data.startswith(header)), 0)
     require(version, "the header is not that of a cold file of format 1 or 2")
     length = int.from_bytes(data[-8:-4], "little")
     require(16 <= length <= len(data) - HEADER_BYTES, "the directory's length does not fit the file")
     require(crc32(data[-length:-4]) == int.from_bytes(data[-4:], "little"), "the directory's CRC is wrong")
     directory = Reader(data[-length:-8], "the directory")
-    form = {start: number for number, start in DIRECTORY_STARTS.items()}.get(directory.take(4), 0)
-    require(1 <= form <= version, "the directory is not of the header's format")
+    start = directory.take(4)
+    is_extended = version == 2 and start == EXTENDED_START
+    require(is_extended or start == PLAIN_START, "the directory is not of the header's format")
     require(directory.fixed(4) == length - 8, "malformed directory")
-    return form, Reader(data[HEADER_BYTES:-length], "the frames"), directory
+    return is_extended, Reader(data[HEADER_BYTES:-length], "the frames"), directory
+
+
+def read_extension(directory: Reader, generation: int, first: int) -> tuple[int, list[int]]:
+    """Return the number of carried records and the joins, which only an extended directory has."""
+    carried_count, summed_to = directory.varint(), directory.varint()
+    distances = [directory.varint() for _ in range(directory.varint())]
+    require(distances or summed_to or carried_count != generation, "the directory is extended without need")
+    require(all(distances), "a join's distance is 0")
+    return carried_count, [first + distance for distance in accumulate(distances)]
 
 
 def decompress(frame: bytes, size: int) -> bytes:
@@ -201,33 +223,29 @@ def name_sources(nodes: list[dict[str, Any]], sources: list[int], log_id: bytes)
     require(not left, "an adoption record counts nodes beyond its segment")
 
 
-def verify_cold(data: bytes, *trusted: verify.Key, secret: bytes | None = None) -> list[dict[str, Any]]:
-    """Return the nodes in the JSON form of node.md. Payloads that stay sealed are withheld.
-
-    Where the record that erased a payload is superseded, `erased` has the summary's id in its place.
-    """
-    form, frames, directory = split_file(data)
+def open_cold(data: bytes, *trusted: verify.Key, secret: bytes | None = None) -> ColdFile:
+    """Check the file, and return its nodes with what the directory says of their place in the log."""
+    is_extended, frames, directory = split_file(data)
     log_id = directory.take(16)  # Only the log or a carried record can check it, and so the names of sources.
     generation, first, _hot_size, outside_count = (directory.varint() for _ in range(4))
-    superseded = directory.varint() if form == 2 else 0
-    require(form == 1 or 0 < superseded < generation, "the superseded count is 0 or not below the generation")
+    carried_count, joins = read_extension(directory, generation, first) if is_extended else (generation, [])
     frontier = [directory.take(32) for _ in range(first.bit_count())]
     note = verify.exact_lines(directory.take(directory.varint()))
     keys = [key for key in trusted if key.origin == note[0]]  # A record may be sealed after a rotation.
     require(keys, "no key has the checkpoint's origin")
     end, root = verify.verify_checkpoint(note, verify_policy.signers_of(note, keys)[0])
     require(first < end < 2**38, "the segment's range is empty or too high")
+    require(all(join < end for join in joins), "a join is not below the end")
     outline, check = directory.take(273), directory.take(directory.varint())
     require(len(check) in (0, 16), "the secret's check is not 16 bytes")
     require(not secret or check == verify_privacy.check_of(secret), "the secret is not the file's")
-    carried = [
-        (directory.take(directory.varint()), directory.take(96)) for _ in range(generation - superseded)
-    ]
+    carried = [(directory.take(directory.varint()), directory.take(96)) for _ in range(carried_count)]
     records = [verify.open_carried(proof, voucher, keys) for proof, voucher in carried]
     require(len({record.id for record in records}) == len(records), "a record is carried twice")
     require(all(record.log_id == log_id for record in records), "a carried record is of another log")
     require(all(record.touches(first, end) for record in records), "a carried record touches no node here")
-    verify_privacy.check_order(records, superseded)
+    has_summary = any(record.is_summary for record in records)
+    require(is_extended or not has_summary, "only a file with an extended directory may carry a summary")
     headers, blocks, total = [], [], 0
     while total < end - first:
         count, head_bytes, body_bytes, tail_bytes = (directory.varint() for _ in range(4))
@@ -268,12 +286,21 @@ def verify_cold(data: bytes, *trusted: verify.Key, secret: bytes | None = None) 
         require(not is_readable or (bodies.at, room) == (ends[1], 0), "a block's bodies are not what it says")
     require([index for index, _ in entries] == sorted(named), "outside is not the earlier parents, in order")
     require(outline == outline_of(headers), "the outline is not that of the headers")
-    needs_format_2 = form == 2 or any("writer" in node for node in nodes)
+    needs_format_2 = is_extended or any("writer" in node for node in nodes)
     require(data.startswith(HEADERS[2]) == needs_format_2, "the contents are not of the header's format")
     name_sources(nodes, sources, log_id)
     reached = root_after(frontier, first, [ids[index] for index in range(first, end)])
     require(reached == root, "the frontier and the nodes do not lead to the root")
-    return nodes
+    tree = verify.Checkpoint(end, root)
+    return ColdFile(log_id, generation, first, joins, tree, check, dict(entries), nodes)
+
+
+def verify_cold(data: bytes, *trusted: verify.Key, secret: bytes | None = None) -> list[dict[str, Any]]:
+    """Return the nodes in the JSON form of node.md. Payloads that stay sealed are withheld.
+
+    Where the file leaves out the record that erased a payload, `erased` has a summary's id in its place.
+    """
+    return open_cold(data, *trusted, secret=secret).nodes
 
 
 def main() -> None:

@@ -16,18 +16,6 @@ NEVER, SALTED, ERASED, SEALED = range(4)  # A payload's two bits, in remnants or
 COVER_BYTES = 113
 
 
-def check_order(records: list[Record], superseded: int) -> None:
-    """A cold file with superseded records carries one group of summaries, and then the later records."""
-    summaries = sum(record.is_summary for record in records)
-    if not superseded:  # Format 1 is frozen, and it took its records in any order.
-        require(not summaries, "a file with no superseded records carries a summary")
-        return
-    positions = [record.position for record in records]
-    require(positions == sorted(set(positions)), "the carried records are not by ascending index")
-    require(summaries, "records are superseded, but no summary is carried")
-    require(all(record.is_summary for record in records[:summaries]), "a superseded record is carried")
-
-
 def own_records(nodes: list[Node], log_id: bytes) -> list[Record]:
     """Return the erasure records and summaries that act on the log with this export."""
     records = []
@@ -41,7 +29,7 @@ def own_records(nodes: list[Node], log_id: bytes) -> list[Record]:
 def check_summaries(nodes: list[Node], log_id: bytes) -> list[int]:
     """Return the indexes of an export's summaries, which may only restate the records before them.
 
-    A cold file alone cannot show that, since it leaves those records out.
+    A cold file alone cannot show that, since it may leave those records out.
     """
     indexes, erased = [], set[tuple[int, str]]()
     for record in own_records(nodes, log_id):
