@@ -350,6 +350,7 @@ impl View {
         // The epochs answer without listing the segments, which takes longer the more there are, but only once.
         if self.segments().is_worth_sparing_listing()
             && let Ok(Some(nodes)) = self.epochs().segment_of(index)
+            && nodes.contains(&index)
         {
             return Ok(nodes.start);
         }
