@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// The size of the reserve, which is enough to change the settings, seal an epoch and begin a segment.
-const RESERVE_BYTES: usize = 32 << 10;
+const RESERVE_BYTES: usize = 28 << 10;
 /// The size of a segment from which its log keeps a reserve.
 pub(crate) const RESERVE_FROM_BYTES: u64 = 256 << 10;
 
