@@ -12,7 +12,7 @@ use crate::{
     error::{ErasureError, Result, warn},
     log::{
         FolderWriter, Location, Select,
-        compact::{ClosedSegments, compact_after_erasure, cutoffs::AgedJob, summaries::summaries_due},
+        compact::{ClosedSegments, cutoffs::AgedJob, hot::compact_after_erasure, summaries::summaries_due},
         room::with_room,
         write::records::ErasureReason,
     },

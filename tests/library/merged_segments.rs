@@ -226,7 +226,7 @@ fn a_backup_from_before_a_merge_reads_is_repaired_is_cloned_and_catches_up() {
 #[test]
 fn a_repair_removes_the_short_segment_that_a_stopped_one_left_beside_a_merged_file() {
     let fixture = Fixture::new();
-    let backup = back_up(fixture.add(0..1), "backup");
+    let backup = back_up(fixture.add(0..3), "backup");
     let short = backup.dir().join("segments/000000000000.hot");
     let bytes = fs::read(&short).unwrap();
     fixture.add_nights(1..20).compact(Select::All);

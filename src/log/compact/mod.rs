@@ -4,7 +4,7 @@
 pub(crate) mod closed;
 pub(crate) mod cutoffs;
 pub(crate) mod erasures;
-mod hot;
+pub(crate) mod hot;
 pub(crate) mod merge;
 pub(crate) mod rewrite;
 pub(crate) mod select;
@@ -13,7 +13,7 @@ pub(crate) mod tiers;
 mod totals;
 
 pub(crate) use closed::{Closed, ClosedSegments};
-pub(crate) use hot::{compact_after_erasure, compact_due};
+pub(crate) use hot::compact_due;
 pub use select::Select;
 pub(crate) use totals::report_to;
 pub use totals::{Compacted, Hindrance, Merged};
