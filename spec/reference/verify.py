@@ -11,7 +11,7 @@ import re
 import struct
 import sys
 from base64 import b64decode, b64encode
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple
@@ -546,13 +546,10 @@ def read_since(parser: argparse.ArgumentParser, args: argparse.Namespace, kind: 
     return read_lines(args.since[0])
 
 
-def main(argv: list[str] | None = None) -> int:
-    parser = evidence_parser(__doc__)
-    parser.add_argument("--key", required=True, metavar="VKEY", help="a verifier key, or a file with one")
-    args = parser.parse_args(argv)
+def print_verdict(parser: argparse.ArgumentParser, check: Callable[[], object]) -> int:
+    """Print what `check` returns as JSON, or why it refused, and return the exit status."""
     try:
-        key, lines = read_key(args.key), read_lines(args.file)
-        result = verify_evidence(lines, read_since(parser, args, kind_of(lines)), key)
+        result = check()
     except (OSError, UnicodeEncodeError) as error:
         parser.error(str(error))
     except (Refused, MemoryError) as error:
@@ -560,6 +557,18 @@ def main(argv: list[str] | None = None) -> int:
         return 1
     print(to_json(result))
     return 0
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = evidence_parser(__doc__)
+    parser.add_argument("--key", required=True, metavar="VKEY", help="a verifier key, or a file with one")
+    args = parser.parse_args(argv)
+
+    def check() -> object:
+        key, lines = read_key(args.key), read_lines(args.file)
+        return verify_evidence(lines, read_since(parser, args, kind_of(lines)), key)
+
+    return print_verdict(parser, check)
 
 
 if __name__ == "__main__":

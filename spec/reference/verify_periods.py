@@ -356,20 +356,17 @@ def main(argv: list[str] | None = None) -> int:
         parser.error("--since goes at most once")
     if (args.sample is None) != (args.seed is None) or (args.sample or 0) < 0:
         parser.error("--sample needs a number that is not negative, and goes with --seed")
-    try:
+
+    def check() -> object:
         bundles = [file.read_bytes() for file in args.files]
         old_lines = verify.read_lines(args.since[0]) if args.since else None
         result = verify_periods(bundles, verify_times.read_trust(args), old_lines)
         if args.sample is not None:
             steps = [node for node in result["nodes"] if not node["kind"].startswith("stepseal.")]
             result["nodes"] = sample(steps, args.sample, args.seed)
-    except (OSError, UnicodeEncodeError) as error:
-        parser.error(str(error))
-    except (Refused, MemoryError) as error:
-        print(f"refused: {str(error) or 'out of memory'}", file=sys.stderr)
-        return 1
-    print(verify.to_json(result))
-    return 0
+        return result
+
+    return verify.print_verdict(parser, check)
 
 
 if __name__ == "__main__":

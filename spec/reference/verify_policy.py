@@ -186,17 +186,13 @@ def main(argv: list[str] | None = None) -> int:
     parser = verify.evidence_parser(__doc__)
     parser.add_argument("--policy", required=True, metavar="POLICY", type=Path)
     args = parser.parse_args(argv)
-    try:
+
+    def check() -> object:
         policy = parse_policy(args.policy.read_bytes())
         evidence = verify_state.read_file(args.file)
-        result = verify_with_policy(evidence, verify.read_since(parser, args, kind_of(evidence)), policy)
-    except OSError as error:
-        parser.error(str(error))
-    except (Refused, MemoryError) as error:
-        print(f"refused: {str(error) or 'out of memory'}", file=sys.stderr)
-        return 1
-    print(verify.to_json(result))
-    return 0
+        return verify_with_policy(evidence, verify.read_since(parser, args, kind_of(evidence)), policy)
+
+    return verify.print_verdict(parser, check)
 
 
 if __name__ == "__main__":

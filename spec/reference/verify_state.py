@@ -326,16 +326,12 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("file", metavar="FILE", help="a state proof or a bundle")
     parser.add_argument("--key", required=True, metavar="VKEY", help="a verifier key, or a file with one")
     args = parser.parse_args(argv)
-    try:
+
+    def check() -> object:
         key = verify.read_key(args.key)
-        result = verify_state(read_file(args.file), key)
-    except (OSError, UnicodeEncodeError) as error:
-        parser.error(str(error))
-    except (Refused, MemoryError) as error:
-        print(f"refused: {str(error) or 'out of memory'}", file=sys.stderr)
-        return 1
-    print(verify.to_json(result))
-    return 0
+        return verify_state(read_file(args.file), key)
+
+    return verify.print_verdict(parser, check)
 
 
 if __name__ == "__main__":

@@ -186,17 +186,13 @@ def main(argv: list[str] | None = None) -> int:
     parser = verify.evidence_parser(__doc__)
     add_trust_options(parser)
     args = parser.parse_args(argv)
-    try:
+
+    def check() -> object:
         trust, evidence = read_trust(args), verify_state.read_file(args.file)
         old_lines = verify.read_since(parser, args, verify_policy.kind_of(evidence))
-        result = verify_with_times(evidence, old_lines, trust)
-    except (OSError, UnicodeEncodeError) as error:
-        parser.error(str(error))
-    except (Refused, MemoryError) as error:
-        print(f"refused: {str(error) or 'out of memory'}", file=sys.stderr)
-        return 1
-    print(verify.to_json(result))
-    return 0
+        return verify_with_times(evidence, old_lines, trust)
+
+    return verify.print_verdict(parser, check)
 
 
 if __name__ == "__main__":
