@@ -88,7 +88,7 @@ pub mod object_store;
 pub mod pages;
 #[cfg(feature = "cold")]
 mod parallel;
-#[cfg(feature = "store")]
+#[cfg(feature = "history")]
 pub mod promotion;
 #[cfg(feature = "store")]
 pub mod publish;
@@ -106,6 +106,8 @@ pub mod server;
 pub mod service;
 #[cfg(feature = "store")]
 pub mod snapshot;
+#[cfg(feature = "store")]
+pub mod standby;
 #[cfg(feature = "history")]
 pub mod tokens;
 pub mod verify;

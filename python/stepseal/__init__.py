@@ -1,7 +1,7 @@
 """An embedded, append-only Merkle log of what AI agents did and why."""
 
 from ._decode import rebuild
-from ._evidence import Verdict, verify
+from ._evidence import Citation, Verdict, verify
 from ._expected import Divergence
 from ._history import Conflict, Diff, Difference, Merged
 from ._log import Log, connect, open
@@ -16,6 +16,7 @@ from ._values import RecordedError, Tagged, Unstored, UnstoredWarning
 __all__ = [
     "Change",
     "CheckError",
+    "Citation",
     "Conflict",
     "Diff",
     "Difference",

@@ -13,6 +13,19 @@ from ._queries import StepFilters, filter_parameters
 
 
 @dataclasses.dataclass(frozen=True)
+class Citation:
+    """Another log's step, as a citation in the evidence proves it under that log's key."""
+
+    # The index of the citing node, in the log that the evidence is of.
+    index: int
+    # The key that signed the cited step. Unless it is among the keys that were given, it could be anyone's.
+    key: str
+    key_given: bool
+    # The cited step, with the payloads that the evidence proves.
+    node: Node
+
+
+@dataclasses.dataclass(frozen=True)
 class Verdict:
     """What a successful verification has proven."""
 
@@ -27,6 +40,9 @@ class Verdict:
     nodes: list[Node]
     # The keys that were given and signed none of it.
     unused_keys: list[str]
+    # The other logs' steps that the evidence cites, and the indexes of citations whose proofs do not hold.
+    citations: list[Citation]
+    false_citations: list[int]
     # For a snapshot or an unfinished period, the number of later nodes under the checkpoint.
     uncovered: int | None = None
     # When the newest step says that it happened, when the log says that it signed it, and by when a trusted
@@ -63,7 +79,15 @@ def verify(
     )
     for name in ("claimed", "sealed", "outside"):
         report[name] = report[name] and dt.datetime.fromisoformat(report[name])
-    return Verdict(nodes=[Node._of(node) for node in report.pop("nodes")], **report)
+    return _verdict(report)
+
+
+def _verdict(report: dict[str, Any]) -> Verdict:
+    report["nodes"] = [Node._of(node) for node in report["nodes"]]
+    report["citations"] = [
+        Citation(index, key, key_given, Node._of(node)) for index, key, key_given, node in report["citations"]
+    ]
+    return Verdict(**report)
 
 
 class Evidence(Connection):
@@ -143,4 +167,4 @@ class Evidence(Connection):
         Without `key` it trusts the key that the log names, and the verdict's caveats say so. Raises
         `CheckError` if the audit fails, and `Error` if the log is at a server or cannot be read.
         """
-        return Verdict(**self._handle.audit(key, since))
+        return _verdict(self._handle.audit(key, since))

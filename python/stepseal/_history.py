@@ -161,6 +161,14 @@ class History(Connection):
         """Adds a remark to a step. Raises `InputError` if `node` does not name exactly one step."""
         return _receipt(self._ask_one("annotate", node=spelled(node), text=text, by=by))
 
+    def cite(self, proof: str, key: str, *, run: str | None = None, name: str | None = None) -> Receipt:
+        """Records another log's step by its proof, as a step that this log's steps can have as a parent.
+
+        `key` is the other log's verifier key. With `run`, the citation extends that run, and `name` becomes its
+        key. Raises `CheckError` if the proof does not verify, and `InputError` if it is no proof of a step.
+        """
+        return _receipt(self._ask_one("cite", proof=proof, key=key, run=run, **{"as": name}))
+
     def erase(
         self,
         *nodes: NodeName,

@@ -6,7 +6,7 @@ import logging
 import os
 import pathlib
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
 
 from ._calls import LLM_CALL
@@ -212,11 +212,14 @@ def _announce_new_log(folder: object, key_file: pathlib.Path, is_encrypted: bool
     )
 
 
-def connect(url: str, token: str | None = None, *, patch: bool = True) -> Log:
+def connect(url: str | Sequence[str], token: str | None = None, *, patch: bool = True) -> Log:
     """Connects to a log's server, and returns a `Log` with the same interface as a local one.
+
+    With several URLs, each request goes to whichever server can answer it, as after a failover.
 
     The token is by default STEPSEAL_TOKEN, and `patch` is as for `open`. Raises `Error` if the URL is
     invalid, the server cannot be reached, or the token is missing or refused.
     """
     token = token or os.environ.get("STEPSEAL_TOKEN")
-    return Log(lambda: Handle.connect(url, token), url.rstrip("/"), patch)
+    urls = url if isinstance(url, str) else ",".join(url)
+    return Log(lambda: Handle.connect(urls, token), urls.rstrip("/"), patch)

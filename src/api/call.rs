@@ -33,6 +33,11 @@ pub trait Call: Default + Serialize + DeserializeOwned + Send + 'static {
         Rights::HEADERS
     }
 
+    /// Returns whether the answers depend on payloads, for a caller who may see those.
+    fn shows_payloads(&self) -> bool {
+        Self::Item::HAS_PAYLOADS || self.needs().allow(Rights::PAYLOADS)
+    }
+
     /// Removes the wait from a long-polling request, so that the caller can do the waiting. Returns the log size to
     /// wait for and the time limit, or `None` if the request never waits.
     fn take_wait(&mut self) -> Option<(u64, Duration)> {

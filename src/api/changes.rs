@@ -1,5 +1,9 @@
 //! The requests that append one node, or seal the log.
 
+use crate::{
+    history::CiteOptions,
+    verify::{Evidence, VerifierKey, VerifyError},
+};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -112,6 +116,39 @@ impl Call for Annotate {
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Receipt>) -> Result<()> {
         self.by.as_deref().map_or(Ok(()), check_not_token)?;
         emit.one(history::annotate(at.writer()?, at.id_of(&self.node)?, &self.text, self.by.as_deref())?)
+    }
+}
+
+/// A request to record another log's step by its proof.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Cite {
+    /// The text of the other log's inclusion proof.
+    pub proof: String,
+    /// The verifier keys that are trusted for the other log, one to a line.
+    pub key: String,
+    /// The run that the citation extends.
+    pub run: Option<String>,
+    /// The citation's own key.
+    #[serde(rename = "as")]
+    pub name: Option<String>,
+}
+
+impl Call for Cite {
+    const PATH: &str = "/v1/cite";
+    const CHANGES: bool = true;
+    type Item = Receipt;
+
+    fn needs(&self) -> Rights {
+        Rights::APPEND
+    }
+
+    fn run(&self, at: &Local<'_>, emit: Emit<'_, Receipt>) -> Result<()> {
+        let Evidence::Inclusion(proof) = self.proof.parse()? else {
+            return Err(VerifyError::Unsuitable("only the proof of one step can be cited".into()).into());
+        };
+        let options = CiteOptions { run: self.run.as_deref(), key: self.name.as_deref() };
+        emit.one(history::cite(at.writer()?, &proof, &VerifierKey::parse_all(&self.key)?, &options)?)
     }
 }
 

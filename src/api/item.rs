@@ -19,6 +19,8 @@ pub trait Item: Sized + Send {
     /// The media type of an answer that is sent as raw text or bytes. With `None`, the answer is sent as JSON or
     /// MessagePack.
     const MEDIA_TYPE: Option<&str> = None;
+    /// Whether an answer of this type has payloads, if the caller may see them.
+    const HAS_PAYLOADS: bool = false;
 
     /// Encodes the answer as MessagePack, or as raw bytes if it has a media type. It fails if the answer cannot be
     /// serialized.
@@ -99,6 +101,8 @@ pub struct WalkedNode {
 }
 
 impl Item for Node {
+    const HAS_PAYLOADS: bool = true;
+
     fn encode(&self) -> Result<Vec<u8>> {
         Ok(encode_fields(|write| self.write_fields(true, write)))
     }
@@ -113,6 +117,8 @@ impl Item for Node {
 }
 
 impl Item for WalkedNode {
+    const HAS_PAYLOADS: bool = true;
+
     fn encode(&self) -> Result<Vec<u8>> {
         Ok(encode_fields(|write| {
             self.node.write_fields(true, write);

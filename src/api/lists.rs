@@ -18,6 +18,7 @@ use crate::{
     log::{Age, Epoch, Lag, Role, Run, Usage},
     merkle::{hash::Hash, size::TreeSize},
     node::{Index, Node, NodeId, Time},
+    standby::{self, StandbyStatus},
     tokens::Rights,
     verify::VerifierKey,
 };
@@ -77,6 +78,9 @@ pub struct StatusReport {
     pub ratio: Option<f64>,
     /// The number of nodes that are not in the archive.
     pub not_archived: u64,
+    /// The state of the standby store, if the folder is a primary that has one.
+    #[serde(default)]
+    pub standby: Option<StandbyStatus>,
 }
 
 impl Call for GetStatus {
@@ -111,6 +115,7 @@ impl Call for GetStatus {
                 .0
                 .saturating_sub(usage.archive.as_ref().map_or(0, |archive| archive.nodes)),
             usage,
+            standby: standby::status(reader)?,
         })
     }
 }

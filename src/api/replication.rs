@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::call::{Call, Emit, Local};
+use super::{
+    call::{Call, Emit, Local},
+    item::Record,
+};
 use crate::{
     anchors,
     archive::objects::Archive,
@@ -73,6 +76,10 @@ impl Call for GetBirth {
     const PATH: &str = "/v1/replica/log";
     type Item = FixedSettings;
 
+    fn shows_payloads(&self) -> bool {
+        false
+    }
+
     fn needs(&self) -> Rights {
         Rights::PAYLOADS
     }
@@ -81,10 +88,34 @@ impl Call for GetBirth {
         if let Some(writer) =
             at.writer.filter(|_| at.reader.latest_epoch().checkpoint.size() < at.reader.size())
             && at.reader.role()? == Role::Primary
+            // Such a log would make the request wait for the store, and could not answer while that is down.
+            && at.reader.folder.current_config()?.standby.is_none()
         {
             writer.seal()?;
         }
         emit.one(at.reader.folder.config.fixed_settings())
+    }
+}
+
+/// A request for the standby store that the log's primary seals through.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct GetStandby {}
+
+/// The URL of a log's standby store, if it has one.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StandbyUrl {
+    pub url: Option<String>,
+}
+
+impl Record for StandbyUrl {}
+
+impl Call for GetStandby {
+    const PATH: &str = "/v1/replica/standby";
+    type Item = StandbyUrl;
+
+    fn run(&self, at: &Local<'_>, emit: Emit<'_, StandbyUrl>) -> Result<()> {
+        emit.one(StandbyUrl { url: at.reader.folder.current_config()?.standby })
     }
 }
 
@@ -98,6 +129,10 @@ pub(crate) struct GetEpochRecords {
 impl Call for GetEpochRecords {
     const PATH: &str = "/v1/replica/epochs";
     type Item = Vec<u8>;
+
+    fn shows_payloads(&self) -> bool {
+        false
+    }
 
     fn needs(&self) -> Rights {
         Rights::PAYLOADS

@@ -29,7 +29,7 @@ pub(crate) mod job;
 pub(crate) mod merge;
 mod nodes;
 pub(crate) mod objects;
-mod place;
+pub(crate) mod place;
 pub(crate) mod settings;
 pub(crate) mod upload;
 pub(crate) mod url;

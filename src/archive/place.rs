@@ -37,7 +37,8 @@ pub fn set_url(log: &Location, url: &str) -> Result<()> {
         }
         let (nodes, inherited) = config.archive.take().map_or((0, false), |old| (old.nodes, old.inherited));
         config.archive = Some(ArchiveState { url, nodes: nodes.min(evicted_to), inherited });
-    })
+    })?;
+    log.update_standby()
 }
 
 /// Makes the log forget an earlier archive, so that erasures stop looking for copies of payloads there.
@@ -45,7 +46,7 @@ pub fn set_url(log: &Location, url: &str) -> Result<()> {
 /// It fails if `url` is not one of [`other_urls`], or if its segments were deleted in a bucket that keeps their versions.
 pub fn forget(log: &Location, url: &str) -> Result<()> {
     let url = normalise(url)?;
-    let closed = log.lock_segments(Select::Closed)?;
+    let _closed = log.lock_segments(Select::Closed)?;
     if !other_urls(log)?.contains(&url) {
         return Err(ArchiveError::NotEarlier(url).into());
     }
@@ -57,7 +58,7 @@ pub fn forget(log: &Location, url: &str) -> Result<()> {
         let commands = log.env.remote(&url)?.store.how_to_remove(name);
         return Err(ArchiveError::KeepsVersions { url, objects: hidden.len() as u64, commands }.into());
     }
-    closed.folder.change_config(|config| _ = config.other_archives.remove(&url))
+    log.change_settings(|config| _ = config.other_archives.remove(&url))
 }
 
 /// Returns the URLs that the log has uploaded to, other than its current archive.
@@ -101,7 +102,7 @@ pub(super) fn leave_forwarding_note(folder: &Arc<Folder>, url: &str) -> Result<(
 }
 
 /// Returns the index at which the last segment ends of which the payloads or epochs are evicted, or 0 if there is none.
-pub(super) fn evicted_to(closed: &ClosedSegments) -> Result<u64> {
+pub(crate) fn evicted_to(closed: &ClosedSegments) -> Result<u64> {
     let epochs_to = closed.epochs().stamp(closed.epochs().first_local())?.size;
     let all = closed.select(Select::Closed)?;
     let last = all.iter().rfind(|one| one.listed.has(Tier::Evicted) || one.nodes.start < epochs_to);

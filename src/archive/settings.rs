@@ -19,7 +19,8 @@ use crate::{
 };
 
 /// The changeable settings that a primary stores in its archive, for restores and repairs: the compaction delay, the
-/// sealing interval, masking rules, witnesses, other archives' URLs, the timestamp authority and whether writers are recorded.
+/// sealing interval, masking rules, witnesses, other archives' URLs, the timestamp authority, whether writers are recorded,
+/// and the standby store.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct ArchivedSettings {
     compact_after: Option<Age>,
@@ -34,6 +35,39 @@ pub(crate) struct ArchivedSettings {
     timestamp: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     writers: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    standby: Option<String>,
+}
+
+impl ArchivedSettings {
+    fn of(config: Config) -> Self {
+        Self {
+            compact_after: config.compact_after,
+            seal_every: config.seal_every,
+            masks: config.masks,
+            witnesses: config.witnesses,
+            other_archives: config.other_archives,
+            timestamp: config.timestamp,
+            writers: config.writers,
+            standby: config.standby,
+        }
+    }
+
+    fn apply_to(self, config: Config) -> Config {
+        let Self { compact_after, seal_every, masks, witnesses, other_archives, timestamp, writers, standby } =
+            self;
+        Config {
+            compact_after,
+            seal_every,
+            masks,
+            witnesses,
+            other_archives,
+            timestamp,
+            writers,
+            standby,
+            ..config
+        }
+    }
 }
 
 fn newest_number(listing: &Listing) -> Option<u64> {
@@ -73,26 +107,8 @@ impl Archive {
         config.archive = Some(ArchiveState { url: self.0.url.clone(), nodes: 0, inherited: true });
         let settings = self.intact_settings(config.id, listing)?;
         let are_whole = settings.is_some();
-        if let Some(ArchivedSettings {
-            compact_after,
-            seal_every,
-            masks,
-            witnesses,
-            other_archives,
-            timestamp,
-            writers,
-        }) = settings
-        {
-            config = Config {
-                compact_after,
-                seal_every,
-                masks,
-                witnesses,
-                other_archives,
-                timestamp,
-                writers,
-                ..config
-            };
+        if let Some(settings) = settings {
+            config = settings.apply_to(config);
         }
         if format > 1 {
             config.declare_format_2();
@@ -105,28 +121,10 @@ impl OwnArchive {
     /// Uploads a primary's settings, unless they equal the newest archived ones. It does nothing for a replica, and
     /// fails if the upload does.
     pub fn keep_settings(&self, listing: &Listing, config: Config) -> Result<()> {
-        let Config {
-            id,
-            compact_after,
-            seal_every,
-            masks,
-            witnesses,
-            other_archives,
-            timestamp,
-            writers,
-            replica,
-            ..
-        } = config;
-        let settings = ArchivedSettings {
-            compact_after,
-            seal_every,
-            masks,
-            witnesses,
-            other_archives,
-            timestamp,
-            writers,
-        };
-        if replica.is_some() || self.intact_settings(id, listing)?.as_ref() == Some(&settings) {
+        let id = config.id;
+        let is_replica = config.replica.is_some();
+        let settings = ArchivedSettings::of(config);
+        if is_replica || self.intact_settings(id, listing)?.as_ref() == Some(&settings) {
             return Ok(());
         }
         let object = Object::Settings(newest_number(listing).map_or(0, |last| last + 1));

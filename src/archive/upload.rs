@@ -83,6 +83,20 @@ impl Upload {
         Ok(())
     }
 
+    /// Archives the closed segments that the archive lacks, after compacting those that are hot.
+    pub fn take_the_rest(&mut self, closed: &ClosedSegments) -> Result<()> {
+        for one in closed.select(Select::Closed)? {
+            if one.nodes.end <= self.archived {
+                continue;
+            }
+            match one.listed.tier() {
+                Tier::Hot => self.put(closed, &closed.rewrite(slice::from_ref(&one))?, false)?,
+                _ => self.take(closed, &one, false, false)?,
+            }
+        }
+        Ok(())
+    }
+
     /// Archives one closed segment. If the disk `lacks_room` for its cold file, that is made in the temporary folder.
     pub(super) fn take(
         &mut self,

@@ -6,3 +6,5 @@ mod staging;
 
 pub use create::create;
 pub use restore::{RestoreOptions, Restored, restore, restore_evicted};
+#[cfg(feature = "history")]
+pub(crate) use staging::check_vacant;

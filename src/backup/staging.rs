@@ -1,11 +1,11 @@
 //! A folder that is being filled with a copy of a log. It becomes a log only when the copy has passed an audit.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use crate::{
     audit::{Audit, AuditOptions, audit_folder},
     disk::{Files, Lock, absent_as_none},
-    error::{Error, FolderError, Result},
+    error::{FolderError, Result},
     log::{
         FolderReader,
         config::{Config, MAX_CONFIG_BYTES, from_json},
@@ -13,7 +13,24 @@ use crate::{
         layout::{CONFIG, INDEX, LOCK, LOCK_QUEUE, MARK, SEGMENTS, SPARE_CONFIG, UNFINISHED},
         lock::WriteLock,
     },
+    segment::LogId,
 };
+
+/// Checks that a folder is missing or empty, or holds only an unfinished copy of the log `log`.
+pub(crate) fn check_vacant(files: &Files, dir: &Path, log: LogId) -> Result<()> {
+    let names = absent_as_none(files.list(dir))?.unwrap_or_default();
+    let marker = dir.join(UNFINISHED);
+    let copy_of = absent_as_none(files.read(&marker, MAX_CONFIG_BYTES))?;
+    let is_ours =
+        copy_of.is_some_and(|json| from_json::<Config>(&marker, &json).is_ok_and(|found| found.id == log));
+    let is_harmless =
+        |name: &String| [LOCK, LOCK_QUEUE, UNFINISHED, "lost+found"].contains(&name.trim_end_matches(".tmp"));
+    match names.iter().any(|name| name == CONFIG) {
+        true => Err(FolderError::Exists(dir.to_owned()).into()),
+        false if is_ours || names.iter().all(is_harmless) => Ok(()),
+        false => Err(FolderError::NotEmpty(dir.to_owned()).into()),
+    }
+}
 
 pub(crate) struct StagingFolder {
     pub folder: Arc<Folder>,
@@ -28,24 +45,10 @@ impl StagingFolder {
         let Folder { dir, env, config, .. } = &*folder;
         let files = Files(env.disk.clone());
         let marker = dir.join(UNFINISHED);
-        let check_vacant = || {
-            let names = files.list(dir)?;
-            let copy_of = absent_as_none(files.read(&marker, MAX_CONFIG_BYTES))?;
-            let is_ours = copy_of
-                .is_some_and(|json| from_json::<Config>(&marker, &json).is_ok_and(|log| log.id == config.id));
-            let is_harmless = |name: &String| {
-                [LOCK, LOCK_QUEUE, UNFINISHED, "lost+found"].contains(&name.trim_end_matches(".tmp"))
-            };
-            match names.iter().any(|name| name == CONFIG) {
-                true => Err(Error::from(FolderError::Exists(dir.to_owned()))),
-                false if is_ours || names.iter().all(is_harmless) => Ok(()),
-                false => Err(FolderError::NotEmpty(dir.to_owned()).into()),
-            }
-        };
         files.create_dirs(dir)?;
-        check_vacant()?;
+        check_vacant(&files, dir, config.id)?;
         let lock = WriteLock::open(&files, dir)?.take()?;
-        check_vacant()?;
+        check_vacant(&files, dir, config.id)?;
 
         files.replace(&marker, &config.encode()?)?;
         files.remove(&dir.join(MARK))?;

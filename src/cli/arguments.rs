@@ -4,10 +4,10 @@ use clap::{Parser, Subcommand};
 
 use super::{
     commands::{
-        adopt, annotate, append, archive, backup, bundle, checkpoint, compact, compare, completions, config,
-        diff, epochs, erase, explain, export, fork, hold, import, init, key, log, merge, migrate, monitor,
-        page, promote, prove, publish, repair, replay, replica, restore, runs, seal, search, serve, show,
-        snapshot, status, tag, token, trace, ui, verify, witness,
+        adopt, annotate, append, archive, backup, bundle, checkpoint, cite, compact, compare, completions,
+        config, diff, epochs, erase, explain, export, fork, hold, import, init, key, log, merge, migrate,
+        monitor, page, promote, prove, publish, repair, replay, replica, restore, runs, seal, search, serve,
+        show, snapshot, status, sync, tag, token, trace, ui, verify, witness,
     },
     place::LogOptions,
 };
@@ -75,6 +75,8 @@ pub(super) enum Command {
     Clone(replica::CloneLog),
     Pull(replica::Pull),
     Adopt(adopt::Adopt),
+    Sync(sync::SyncPeers),
+    Cite(cite::Cite),
     Monitor(monitor::Monitor),
     #[command(subcommand)]
     Witness(witness::Witnesses),

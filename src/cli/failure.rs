@@ -93,6 +93,29 @@ impl Damages {
     }
 }
 
+/// The failures of a command that goes on to the next peer after each. Each is reported at once.
+#[derive(Default)]
+pub struct PeerFailures(Vec<Fault>);
+
+impl PeerFailures {
+    /// Reports a failure with one peer, and returns its message. A failure to print is returned as an error.
+    pub fn note(&mut self, peer: &str, failure: Failure) -> Outcome<String> {
+        let Failure::Error { message, fault } = failure else { return Err(failure) };
+        note(format_args!("{}: {peer}: {message}", if fault == Fault::Check { "FAILED" } else { "error" }));
+        self.0.push(fault);
+        Ok(message)
+    }
+
+    /// Fails if any peer did. A failed check counts for most, and then a fault that may pass by itself.
+    pub fn end(self, peers: usize) -> Outcome {
+        let worst =
+            [Fault::Check, Fault::System, Fault::Input].into_iter().find(|fault| self.0.contains(fault));
+        worst.map_or(Ok(()), |fault| {
+            Err(Failure::Error { message: format!("{} of {peers} peers failed", self.0.len()), fault })
+        })
+    }
+}
+
 pub fn report(outcome: Outcome) -> u8 {
     let (message, fault) = match outcome {
         Ok(()) | Err(Failure::OutputClosed) => return 0,

@@ -3,10 +3,13 @@
 use crate::{
     error::{
         ArchiveError, ConsistencyError, ErasureError, Error, ExchangeError, Fault, FolderError, HistoryError,
-        InputError, KeyError, LookupError, NetworkError, PageError, ProofError, RoleError,
+        InputError, KeyError, LookupError, NetworkError, PageError, ProofError, RoleError, StandbyError,
     },
     ingest::ImportError,
-    log::layout::{CONFIG, SPARE_CONFIG},
+    log::{
+        identity::CopyMark,
+        layout::{CONFIG, SPARE_CONFIG},
+    },
     node::Invalid,
     repair::LostSetting,
     report::Caveat,
@@ -49,6 +52,7 @@ pub(super) fn explain_caveat(caveat: Caveat) -> String {
         }
         Caveat::DamagedIndex => " `stepseal repair` does that now.",
         Caveat::UncheckedTimes => " Give --policy or --tsa-root.",
+        Caveat::CitedKeyNotGiven => " Give the sender's with another --key.",
         Caveat::Unsealed => " `stepseal seal` signs them.",
         _ => "",
     };
@@ -111,13 +115,41 @@ fn hint(error: &Error) -> String {
         }
         Error::Key(KeyError::SecretMissing(_)) => ", or bring it with `stepseal key import`",
         Error::Key(KeyError::BadExport(_)) => "; `stepseal key export` writes one",
+        Error::Role(RoleError::Copy { reason, .. }) if *reason == CopyMark::Replaced.to_string() => {
+            ". `stepseal pull URL --set-aside FILE` makes this folder a replica of the new one"
+        }
+        Error::Standby(StandbyError::Unconfirmed(_)) => {
+            "\nDo not append it again. Any writer seals it once the store is back, as does `stepseal seal`."
+        }
+        Error::Standby(StandbyError::RolledBack(url)) => {
+            return format!(
+                "\nIf no other folder has been promoted, `stepseal config standby {url} --abandon` fills it again."
+            );
+        }
+        Error::Standby(StandbyError::OtherWriter(url) | StandbyError::NoRecord(url)) => {
+            return format!(
+                "\nIf no other machine is writing the log, run `stepseal promote --from {url} --set-aside FILE`."
+            );
+        }
+        Error::Standby(StandbyError::MustTakeOver(url)) => {
+            return format!(", with `stepseal promote --from {url}`");
+        }
+        Error::Standby(StandbyError::NotSet) => "; `stepseal config standby URL` gives it one",
+        Error::Standby(StandbyError::LacksKey(_)) => "; bring it with `stepseal key import`",
+        Error::Standby(StandbyError::UnsignedNodes { .. }) => {
+            "; name a file for them with `--set-aside FILE`"
+        }
+        Error::Standby(StandbyError::RotationNeedsExport) => "; give `--export FILE`",
+        Error::Standby(StandbyError::BehindSigned { .. }) => {
+            "\nStop the old primary, move the store's `head` away, and promote the newest copy with `--without standby`."
+        }
         Error::Role(RoleError::Copy { .. }) => {
             ", or go on from here in a new log with `stepseal migrate NEW`. Only if the primary is lost for \
             good, `stepseal promote` makes this folder the primary"
         }
         Error::Role(RoleError::Replica(_)) => ". Only `stepseal pull` adds to a replica",
         Error::Role(RoleError::NotReplica(_)) => {
-            "; `stepseal clone` makes one, and `stepseal adopt` takes in another log's nodes"
+            "; `stepseal clone` makes one, as does `pull URL --set-aside FILE` of a former primary, and `stepseal adopt` takes in another log's nodes"
         }
         Error::Role(RoleError::NotPromoted(_)) => {
             "; to go on from it without affecting the primary, run `stepseal migrate NEW`. Only if it is the \
@@ -139,6 +171,7 @@ fn hint(error: &Error) -> String {
         Error::Lookup(LookupError::NoVersion { .. }) => "; `stepseal page history` lists those",
         Error::Lookup(LookupError::NoMask(_)) => "; `stepseal config mask` lists them",
         Error::Lookup(LookupError::NoWitness(_)) => "; `stepseal witness list` lists them",
+        Error::Lookup(LookupError::NoPeer(_)) => "; `stepseal config peer` lists them",
         Error::Lookup(LookupError::NoToken) => "; `stepseal token list` lists them",
         Error::Proof(ProofError::InvalidSubject) => "; for a page, use `stepseal prove --page PATH`",
         Error::Proof(ProofError::RunPayloads) => "; a run's payloads go in `stepseal bundle`",

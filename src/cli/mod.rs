@@ -19,6 +19,7 @@ mod output;
 mod place;
 mod report;
 mod run;
+mod server_log;
 mod verdict;
 mod writing;
 pub use hints::explain;

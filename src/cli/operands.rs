@@ -93,7 +93,7 @@ impl Outsiders {
     }
 }
 
-fn policy(file: &Path) -> Outcome<Policy> {
+pub fn policy(file: &Path) -> Outcome<Policy> {
     read(file, str::parse)
 }
 

@@ -9,7 +9,10 @@ use super::{
 use crate::{
     api::{Answers, call::Call},
     error::{Error, NetworkError},
-    exchange::Peer,
+    exchange::{
+        Peer,
+        peers::{self, KnownPeer},
+    },
     http::is_url,
     log::{Epoch, FolderReader},
     service::{Log, Options, Service, backend::Backend, open_log::OpenLog},
@@ -20,7 +23,7 @@ const LOG_VARIABLE: &str = "STEPSEAL_LOG";
 #[derive(clap::Args)]
 #[command(next_help_heading = "Which log")]
 pub struct LogOptions {
-    /// The log's folder or server URL [default: $STEPSEAL_LOG, or the nearest .stepseal folder upwards]
+    /// The log's folder, or its servers' URLs with commas between them [default: $STEPSEAL_LOG, or the nearest .stepseal folder upwards]
     #[arg(long, global = true, value_name = "DIR|URL")]
     log: Option<PathBuf>,
     /// The access token to send to a server [default: $STEPSEAL_TOKEN]
@@ -104,6 +107,32 @@ impl Place {
     /// Opens another log, named by its folder or URL, as a peer that uses the access token for that location.
     pub fn peer(&self, place: &str) -> crate::error::Result<Peer> {
         Peer::at(place, token_for(place, &self.token).as_deref())
+    }
+
+    /// Returns the access token for another log's location.
+    pub fn token_for(&self, place: &str) -> Option<String> {
+        token_for(place, &self.token)
+    }
+
+    /// Opens one of the log's peers, with the token that was stored for it unless `--token` gives one. `STEPSEAL_TOKEN` is not
+    /// used, since it would go to every peer.
+    pub fn known_peer(&self, known: &KnownPeer) -> Outcome<Peer> {
+        Ok(known.open(self.folder()?, self.token.as_deref())?)
+    }
+
+    /// Returns the log's peers with these names, or all of them if there are no names. It fails if that is none.
+    pub fn peers(&self, names: &[String]) -> Outcome<Vec<KnownPeer>> {
+        let log = self.folder()?;
+        let peers = match names {
+            [] => peers::list(log)?,
+            names => names.iter().map(|name| peers::find(log, name)).collect::<Result<_, _>>()?,
+        };
+        if peers.is_empty() {
+            return Err(Failure::usage(
+                "the log has no peers; `stepseal config peer NAME URL --key VKEY` adds one",
+            ));
+        }
+        Ok(peers)
     }
 
     pub fn is_reproducible(&self) -> Outcome<bool> {

@@ -16,6 +16,7 @@ use super::{
     notes::note,
     output::Output,
     place::Place,
+    server_log::ServerLog,
 };
 use crate::service::Log;
 
@@ -26,11 +27,14 @@ use crate::service::Log;
 pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     // Past a file-size limit a write should fail with a message, and not end the process.
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::new(AtomicBool::new(false)));
+    let arguments = help::parse(words.into_iter().collect());
+    let server_log = matches!(arguments.command, Command::Serve(_)).then(ServerLog::start);
     forward_events(|text, is_warning| {
         note(format_args!("{}{text}", if is_warning { "warning: " } else { "" }))
     });
     let mut out = Output::new();
-    let outcome = run(help::parse(words.into_iter().collect()), &mut out);
+    let outcome = run(arguments, &mut out);
+    drop(server_log);
     // What was printed before a failure comes out before its message.
     let flushed = out.flush();
     failure::report(outcome.and(flushed))
@@ -91,13 +95,15 @@ fn dispatch(command: Command, place: &Place, out: &mut Output) -> Outcome {
         Command::Erase(command) => command.run(place, out),
         Command::Prune(command) => command.run(place, out),
         Command::Hold(command) => command.run(place, out),
-        Command::Config(command) => command.run(place.folder()?, out),
+        Command::Config(command) => command.run(place, out),
         Command::Serve(command) => command.run(place.folder()?, out),
         Command::Token(command) => command.run(place, out),
         Command::Compare(command) => command.run(place, out),
         Command::Clone(command) => command.run(place, out),
         Command::Pull(command) => command.run(place, out),
         Command::Adopt(command) => command.run(place, out),
+        Command::Sync(command) => command.run(place, out),
+        Command::Cite(command) => command.run(place, out),
         Command::Monitor(command) => command.run(out),
         Command::Witness(command) => command.run(place, out),
         Command::Completions(command) => command.run(Arguments::command(), out),

@@ -1,6 +1,6 @@
 //! What the commands that add nodes have in common.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::{path::Path, sync::atomic::Ordering::Relaxed};
 
 use indicatif::{HumanBytes, ProgressBar};
 use serde::Serialize;
@@ -32,7 +32,7 @@ pub struct WritingOptions {
     pub json: Json,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Who {
     /// The name of the person responsible, stored in the permanent header [default: $USER]
     #[arg(long, value_name = "NAME", value_parser = |name: &str| check_not_token(name).map(|()| name.to_owned()))]
@@ -85,6 +85,7 @@ impl WritingOptions {
                 // The nodes are in, so failing the command would only invite adding them twice.
                 Err(error) => warn("a closed segment was left uncompacted", &error),
             }
+            open.offload_if_primary();
         }
         printed
     }
@@ -187,6 +188,18 @@ pub fn warn_of_unmasked(copies: u64) {
             "warning: a masking rule matches {}. A copy must keep its id, so it is stored as it is; `stepseal erase` removes it.",
             counted(copies, "copied node")
         ));
+    }
+}
+
+/// Says on standard error how many of a former primary's unsigned nodes were written to `file`.
+pub fn announce_set_aside(nodes: u64, file: &Path) {
+    match nodes {
+        0 => note("This folder had no step that the log lacks, so nothing was set aside."),
+        _ => note(format_args!(
+            "Set aside {} that the log lacks, unencrypted, in {1}. `stepseal append {1}` adds them at the primary. Then delete the file, since erasures do not reach it.",
+            counted(nodes, "unsigned node"),
+            file.display()
+        )),
     }
 }
 

@@ -26,6 +26,7 @@ use crate::{
         connection::{Connection, unreachable},
         media_types::MESSAGE_PACK,
         problem::Problem,
+        servers::Servers,
     },
     import::{self, Format, Imported},
     ingest::{
@@ -61,24 +62,31 @@ pub(crate) struct Client {
     unsent: Arc<Mutex<VecDeque<Append>>>,
 }
 
-/// A queued append: its encoded steps, how many they are, and where its outcome goes.
+/// A queued append: its steps, and where its outcome goes.
 struct Append {
-    body: Vec<u8>,
-    steps: usize,
+    body: Steps,
     reply: Reply,
 }
 
-/// A connection, and the token that goes with its requests.
+/// Steps that are encoded for a request.
+struct Steps {
+    bytes: Vec<u8>,
+    count: usize,
+    /// Whether the log would store none of them twice, since each has a key or is a copy.
+    is_repeatable: bool,
+}
+
+/// A log's servers, and the token that goes with the requests to them.
 struct Session {
-    connection: Connection,
+    servers: Servers,
     token: Option<String>,
 }
 
 impl Client {
-    /// Returns a client of the server at `url`. It makes no request yet.
+    /// Returns a client of the server at `url`, or of the servers at several that commas separate. It makes no request yet.
     pub fn new(url: &str, token: Option<&str>) -> Result<Self> {
         let token = token.map(str::trim).filter(|token| !token.is_empty()).map(Into::into);
-        let session = Session { connection: Connection::new(url)?, token };
+        let session = Session { servers: Servers::new(url)?, token };
         Ok(Self {
             session: session.into(),
             sender: Worker::default(),
@@ -88,12 +96,35 @@ impl Client {
     }
 
     pub fn url(&self) -> &str {
-        self.session.connection.url()
+        self.session.servers.name()
     }
 
     /// Fetches the checkpoint or tile at `path`, or returns `None` if there is none. No token is sent.
     pub fn public(&self, path: &str) -> Result<Option<Vec<u8>>> {
-        self.session.connection.public(path)
+        let take = |server: &Connection, response| server.public_answer(path, response);
+        self.session.servers.ask(true, |server| server.public_request(path), take)
+    }
+
+    /// Looks among the other servers for one whose checkpoint `is_recent`, since the one that last answered may be a replica
+    /// that lags. Returns that checkpoint, and prefers its server from now on. It fails if none has one and some cannot be
+    /// asked.
+    pub fn find_checkpoint(&self, is_recent: impl Fn(&[u8]) -> bool) -> Result<Option<Vec<u8>>> {
+        let servers = &self.session.servers;
+        let mut failure = None;
+        for (place, server) in servers.all().iter().enumerate() {
+            if server.url() == servers.current().url() {
+                continue;
+            }
+            match server.public("checkpoint") {
+                Ok(Some(text)) if is_recent(&text) => {
+                    servers.prefer(place);
+                    return Ok(Some(text));
+                }
+                Ok(_) => {}
+                Err(error) => failure = Some(error),
+            }
+        }
+        failure.map_or(Ok(None), Err)
     }
 
     /// Returns the text of the latest checkpoint, which a server gives to anyone.
@@ -125,18 +156,18 @@ impl Client {
         if self.queued.load(Acquire) > 0 {
             return self.submit_all(steps).wait();
         }
-        self.session.append(body_of(steps))
+        let Steps { bytes, is_repeatable, .. } = encode_steps(steps);
+        self.session.append(bytes, is_repeatable)
     }
 
     /// Queues an append of all the steps or none, and returns without waiting for it. The appends that queue up while a
     /// request is under way go in the next one together, and so share the server's sync.
     pub fn submit_all<'a>(&self, steps: impl IntoIterator<Item = Step<'a>>) -> Pending<Vec<Receipt>> {
-        let mut count = 0;
-        let body = body_of(steps.into_iter().inspect(|_| count += 1));
+        let body = encode_steps(steps);
         let (reply, pending) = Pending::new();
         self.queued.fetch_add(1, Release);
         let mut unsent = locked(&self.unsent);
-        unsent.push_back(Append { body, steps: count, reply });
+        unsent.push_back(Append { body, reply });
         if unsent.len() == 1 {
             let session = self.session.clone();
             let queued = self.queued.clone();
@@ -186,27 +217,30 @@ impl Client {
         }
         let query = query_of(&ImportOptions { name: name.map_or_else(|| input.stem(), Into::into), format })?;
         let body = input.read_whole(Limits::default().body_bytes as u64, "a server")?;
-        Imported::decode(
-            &self
-                .session
-                .connection
-                .read(self.session.request(IMPORT, &query, Some(body.into()))?, MAX_ANSWER_BYTES)?,
-        )
+        self.session.request((IMPORT, &query), Some(body.into()), true, |server, response| {
+            Imported::decode(&server.read(response, MAX_ANSWER_BYTES)?)
+        })
     }
 }
 
 impl Answers for Client {
     fn answer<C: Call>(&self, call: &C, emit: Emit<'_, C::Item>) -> Result<()> {
-        let response = match C::CHANGES {
-            true => self.session.request(C::PATH, "", Some(encode(call)?.into())),
-            false => self.session.request(C::PATH, &query_of(call)?, None),
-        }?;
-        if C::IS_LIST && C::Item::MEDIA_TYPE.is_some() {
-            self.session.read_pieces(response, emit)
-        } else if C::IS_LIST {
-            self.session.read_list(response, emit)
-        } else {
-            emit.all([C::Item::decode(&self.session.connection.read(response, MAX_ANSWER_BYTES)?)])
+        let (query, body) =
+            if C::CHANGES { (String::new(), Some(encode(call)?.into())) } else { (query_of(call)?, None) };
+        let session = &self.session;
+        if !C::IS_LIST {
+            let read = |server: &Connection, response| server.read(response, MAX_ANSWER_BYTES);
+            return emit.all([C::Item::decode(&session.request(
+                (C::PATH, &query),
+                body,
+                !C::CHANGES,
+                read,
+            )?)]);
+        }
+        let response = session.request((C::PATH, &query), body, !C::CHANGES, |_, response| Ok(response))?;
+        match C::Item::MEDIA_TYPE {
+            Some(_) => session.read_pieces(response, emit),
+            None => session.read_list(response, emit),
         }
     }
 }
@@ -221,9 +255,9 @@ impl Drop for Client {
 fn take_joinable(unsent: &Mutex<VecDeque<Append>>) -> Option<Vec<Append>> {
     let mut unsent = locked(unsent);
     let mut appends = vec![unsent.pop_front()?];
-    let mut bytes = appends[0].body.len();
-    while let Some(next) = unsent.pop_front_if(|next| bytes + next.body.len() <= MAX_JOINED_BYTES) {
-        bytes += next.body.len();
+    let mut bytes = appends[0].body.bytes.len();
+    while let Some(next) = unsent.pop_front_if(|next| bytes + next.body.bytes.len() <= MAX_JOINED_BYTES) {
+        bytes += next.body.bytes.len();
         appends.push(next);
     }
     Some(appends)
@@ -233,11 +267,11 @@ impl Session {
     /// Sends appends in one request, and returns the outcome of each. A server that refuses a request takes none of it,
     /// so each half is then sent again by itself.
     fn append_each(&self, appends: &[Append]) -> Vec<Result<Vec<Receipt>>> {
-        let bodies: Vec<_> = appends.iter().map(|append| &append.body[..]).collect();
-        match self.append(bodies.concat()) {
+        let bodies: Vec<_> = appends.iter().map(|append| &append.body.bytes[..]).collect();
+        match self.append(bodies.concat(), appends.iter().all(|append| append.body.is_repeatable)) {
             Ok(receipts) => {
                 let mut receipts = receipts.into_iter();
-                appends.iter().map(|append| Ok(receipts.by_ref().take(append.steps).collect())).collect()
+                appends.iter().map(|append| Ok(receipts.by_ref().take(append.body.count).collect())).collect()
             }
             Err(error) if error.fault() == Fault::Input && appends.len() > 1 => {
                 let (first, second) = appends.split_at(appends.len() / 2);
@@ -247,30 +281,38 @@ impl Session {
         }
     }
 
-    fn append(&self, body: Vec<u8>) -> Result<Vec<Receipt>> {
-        let mut receipts = Vec::new();
-        let mut keep = |receipt: Result<Receipt>| receipt.map(|receipt| receipts.push(receipt)).is_ok();
-        self.read_list(self.request(APPEND, "", Some(body.into()))?, Emit(&mut keep))?;
-        Ok(receipts)
+    fn append(&self, body: Vec<u8>, is_repeatable: bool) -> Result<Vec<Receipt>> {
+        self.request((APPEND, ""), Some(body.into()), is_repeatable, |_, response| {
+            let mut receipts = Vec::new();
+            let mut keep = |receipt: Result<Receipt>| receipt.map(|receipt| receipts.push(receipt)).is_ok();
+            self.read_list(response, Emit(&mut keep))?;
+            Ok(receipts)
+        })
     }
 
-    fn request(&self, path: &str, query: &str, body: Option<Bytes>) -> Result<Response> {
+    /// Sends a POST if there is a `body`, and otherwise a GET, and returns what `take` makes of a successful response.
+    fn request<T>(
+        &self,
+        (path, query): (&str, &str),
+        body: Option<Bytes>,
+        is_repeatable: bool,
+        take: impl Fn(&Connection, Response) -> Result<T>,
+    ) -> Result<T> {
         let Some(token) = &self.token else {
-            return Err(NetworkError::NeedsToken(self.connection.url().into()).into());
+            return Err(NetworkError::NeedsToken(self.servers.name().into()).into());
         };
-        if !self.connection.is_private {
-            return Err(NetworkError::TokenInClear(self.connection.url().into()).into());
+        if let Some(exposed) = self.servers.all().iter().find(|server| !server.is_private) {
+            return Err(NetworkError::TokenInClear(exposed.url().into()).into());
         }
-        let url = format!("{}{path}?{query}", self.connection.url());
-        let request = || {
-            let post =
-                |body| self.connection.http.post(&url).header(header::CONTENT_TYPE, MESSAGE_PACK).body(body);
+        let request = |server: &Connection| {
+            let url = format!("{}{path}?{query}", server.url());
+            let post = |body| server.http.post(&url).header(header::CONTENT_TYPE, MESSAGE_PACK).body(body);
             body.clone()
-                .map_or_else(|| self.connection.http.get(&url), post)
+                .map_or_else(|| server.http.get(&url), post)
                 .bearer_auth(token)
                 .header(header::ACCEPT, MESSAGE_PACK)
         };
-        self.connection.accepted(self.connection.send(request)?)
+        self.servers.ask(is_repeatable, request, |server, response| take(server, server.accepted(response)?))
     }
 
     /// Passes on an answer of raw bytes in pieces, as they arrive.
@@ -280,7 +322,7 @@ impl Session {
             match response.by_ref().take(PIECE_BYTES).read_to_end(&mut piece) {
                 Ok(0) => None,
                 Ok(_) => Some(T::decode(&piece)),
-                Err(error) => Some(Err(unreachable(self.connection.url(), &error))),
+                Err(error) => Some(Err(unreachable(self.servers.current().url(), &error))),
             }
         }))
     }
@@ -289,7 +331,8 @@ impl Session {
         let mut splitter = Splitter::new(response, 64 << 10);
         let mut items = Vec::new().into_iter();
         let mut next_chunk = || {
-            let Some(chunk) = splitter.next().map_err(|error| unreachable(self.connection.url(), &error))?
+            let Some(chunk) =
+                splitter.next().map_err(|error| unreachable(self.servers.current().url(), &error))?
             else {
                 return Ok(None);
             };
@@ -306,7 +349,7 @@ impl Session {
             match chunk.fault.is_none() && chunk.is_msgpack {
                 true => Ok(Some(records.map(item).collect::<Vec<_>>())),
                 false => Err(NetworkError::Reported {
-                    message: format!("{} did not answer as Stepseal does", self.connection.url()),
+                    message: format!("{} did not answer as Stepseal does", self.servers.current().url()),
                     fault: Fault::System,
                 }
                 .into()),
@@ -323,12 +366,14 @@ impl Session {
     }
 }
 
-fn body_of<'a>(steps: impl IntoIterator<Item = Step<'a>>) -> Vec<u8> {
-    let mut body = Vec::new();
+fn encode_steps<'a>(steps: impl IntoIterator<Item = Step<'a>>) -> Steps {
+    let mut encoded = Steps { bytes: Vec::new(), count: 0, is_repeatable: true };
     for step in steps {
-        body.append(&mut encode_fields(|write| step.write_fields(write)));
+        encoded.bytes.append(&mut encode_fields(|write| step.write_fields(write)));
+        encoded.count += 1;
+        encoded.is_repeatable &= step.header.key.is_some() || step.is_copy();
     }
-    body
+    encoded
 }
 
 fn query_of(parameters: &impl serde::Serialize) -> Result<String> {

@@ -116,6 +116,25 @@ impl Files {
         self.replace_with(path, |file| file.write(0, contents), |_, ()| Ok(()))
     }
 
+    /// Deletes a file for good. It is emptied first, which is durable, whereas a power cut could undo only removing it.
+    pub fn discard(&self, path: &Path) -> Result<()> {
+        self.replace(path, &[])?;
+        self.remove(path)
+    }
+
+    /// Overwrites a small file without syncing it. It is for notes whose loss does no harm: a reader may find one missing,
+    /// empty or torn.
+    pub fn write_note(&self, path: &Path, contents: &[u8]) -> Result<()> {
+        let file = self.open(path, Access::Create)?;
+        file.write(0, contents)?;
+        file.truncate(contents.len() as u64)
+    }
+
+    /// Reads a whole file, or returns `None` if there is none.
+    pub fn read_if_present(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+        absent_as_none(self.open(path, Access::Read))?.map(|file| file.read_all()).transpose()
+    }
+
     /// Creates an empty temporary file beside `path`, to be renamed to `path` later.
     pub fn new_draft(&self, path: &Path) -> Result<File> {
         let temporary = path.with_added_extension("tmp");

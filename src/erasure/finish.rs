@@ -10,12 +10,13 @@ use crate::{
     archive::{objects::Archive, upload::Upload},
     error::{ErasureError, Error, Result},
     log::{
-        FolderReader, Location, Select,
+        FolderReader, Location, Role, Select,
         compact::{ClosedSegments, erasures::Touched},
         room::with_room,
     },
     node::{Index, Time, erasure::ErasureSet},
     segment::{Object, Segment},
+    standby,
 };
 
 /// The most leftover copies that are listed, so that the list is readable and fits in a small file.
@@ -161,10 +162,17 @@ pub(crate) fn finish_closed(mut closed: ClosedSegments, scope: Scope<'_>) -> Res
         deletion.debts.store()?;
     }
     full_disk.map_or(Ok(()), Err)?;
-    let left = listed(deletion.left);
+    let done = Erased { locked: deletion.debts.copies, ..rewriting.done };
+    let mut left = deletion.left;
+    if let Some(url) = config.standby.as_ref().filter(|_| !touched.is_empty())
+        && folder.role()? == Role::Primary
+        && let Err(error) = standby::offload::purge(&mut closed)
+    {
+        left.push(format!("whatever is in {url}: {error}"));
+    }
+    let left = listed(left);
     closed.folder.note_unerased(left.as_deref())?;
     closed.end_erasing(&begun)?;
-    let done = Erased { locked: deletion.debts.copies, ..rewriting.done };
     left.map_or(Ok(done), |left| Err(ErasureError::Unfinished(left).into()))
 }
 

@@ -81,9 +81,13 @@ fn change_hold(
         (RELEASE, None) => ErasureError::NotHeld(run.into()),
         _ => {
             let meta = Meta { reason: &folder.masks()?.text(reason) };
-            return writer.append(folder.record(kind, folder.hold_run(), by, &meta)?.name(run.to_owned()));
+            let receipt =
+                writer.append(folder.record(kind, folder.hold_run(), by, &meta)?.name(run.to_owned()))?;
+            return writer.update_standby().map(|()| receipt);
         }
     };
+    // This may be a second attempt, after one that did not reach the standby store.
+    writer.update_standby()?;
     Err(fault.into())
 }
 

@@ -33,7 +33,7 @@ pub fn set_retention(writer: &FolderWriter, age: Option<Age>, by: Option<&str>) 
             folder.bare_record(RETENTION, folder.retention_run(), by).name(format!("{:#}", AgeOrOff(age))),
         )?;
     }
-    Ok(())
+    writer.update_standby()
 }
 
 /// Returns which nodes had been sealed for at least `age` by `now`.

@@ -45,6 +45,9 @@ pub enum LookupError {
     /// No masking rule has this name.
     #[error("there is no mask {0:?}")]
     NoMask(String),
+    /// The log has no peer of this name.
+    #[error("the log has no peer named {0:?}")]
+    NoPeer(String),
     /// No witness has this name, URL or key.
     #[error("there is no witness {0:?}")]
     NoWitness(String),

@@ -16,6 +16,7 @@ mod proof;
 mod refusal;
 mod role;
 mod setting;
+mod standby;
 pub(crate) mod top;
 pub(crate) mod warning;
 
@@ -35,5 +36,6 @@ pub use proof::ProofError;
 pub use refusal::Refusal;
 pub use role::RoleError;
 pub use setting::SettingError;
+pub use standby::StandbyError;
 pub use top::{Error, Result};
 pub(crate) use warning::warn;

@@ -17,11 +17,14 @@ pub enum NetworkError {
     /// A server or a witness reported that the request failed, with this message and category.
     #[error("{message}")]
     Reported { message: String, fault: Fault },
+    /// A request to one of several servers got no clear answer, and was not sent to another, since that could do it twice.
+    #[error("this may or may not have been done, so it was not sent again; only steps with keys are: {0}")]
+    NotRepeated(String),
     /// A server found some nodes damaged. If this is an item in a list, the remaining items still follow.
     #[error("{0}")]
     Damage(String),
-    /// A server stopped a read, since the client was no longer waiting for its answer.
-    #[error("the client has left")]
+    /// A server stopped a read, since the client was no longer waiting for its answer or memory was short.
+    #[error("the server stopped this read")]
     ClientLeft,
     /// The URL is malformed. The message does not repeat the URL, since it may hold a password.
     #[error("write a URL as http://HOST:PORT/PATH or https://…, with no password or query")]
@@ -67,7 +70,7 @@ pub enum NetworkError {
 impl NetworkError {
     pub(super) fn fault(&self) -> Fault {
         match self {
-            Self::Unreachable { .. } | Self::ClientLeft => Fault::System,
+            Self::Unreachable { .. } | Self::NotRepeated(_) | Self::ClientLeft => Fault::System,
             Self::Reported { fault, .. } => *fault,
             Self::Damage(_) | Self::WitnessSawOther(_) => Fault::Check,
             _ => Fault::Input,

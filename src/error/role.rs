@@ -32,7 +32,9 @@ pub enum RoleError {
     #[error("nothing was promoted, since {name} could not be asked whether this folder is behind: {cause}")]
     Unasked { name: String, cause: String },
     /// A promotion was told to waive the check of a source that the log does not have.
-    #[error("{0:?} cannot be waived; name archive, key-folder, primary, a witness or an earlier archive")]
+    #[error(
+        "{0:?} cannot be waived; name archive, key-folder, primary, standby, a witness or an earlier archive"
+    )]
     UnknownWaiver(String),
 }
 

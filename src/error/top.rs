@@ -8,7 +8,7 @@ use super::{
     archive::ArchiveError, consistency::ConsistencyError, erasure::ErasureError, exchange::ExchangeError,
     fault::Fault, folder::FolderError, history::HistoryError, input::InputError, key::KeyError,
     lookup::LookupError, network::NetworkError, page::PageError, proof::ProofError, refusal::Refusal,
-    role::RoleError, setting::SettingError,
+    role::RoleError, setting::SettingError, standby::StandbyError,
 };
 use crate::{
     disk::error::DiskError,
@@ -99,6 +99,9 @@ pub enum Error {
     /// A place cannot be used as the log's archive, or to publish to.
     #[error(transparent)]
     Archive(#[from] ArchiveError),
+    /// The log cannot seal through its standby store, or cannot be taken over from one.
+    #[error(transparent)]
+    Standby(#[from] StandbyError),
     /// A search, a fork, a tag, a merge or a replay cannot be done.
     #[error(transparent)]
     History(#[from] HistoryError),
@@ -145,6 +148,7 @@ impl Error {
             Self::Proof(_) => Fault::Input,
             Self::Consistency(_) => Fault::Check,
             Self::Archive(error) => error.fault(),
+            Self::Standby(error) => error.fault(),
             Self::History(error) => error.fault(),
             Self::Page(error) => error.fault(),
             Self::Erasure(error) => error.fault(),

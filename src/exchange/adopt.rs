@@ -3,19 +3,23 @@
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-use super::peer::Peer;
+use super::{
+    last_look::{LastLook, check_grew},
+    peer::Peer,
+};
 use crate::{
     api::{Answers, Export, replication::GetBirth},
-    error::{ConsistencyError, ExchangeError, LookupError, Result},
+    error::{ExchangeError, LookupError, Result},
     history::FORK,
     ingest::bulk::commit_bytes,
     log::{FolderReader, FolderWriter, Progress},
-    merkle::tiles::TileReader,
+    merkle::{size::TreeSize, tiles::TileReader},
     node::{
         Index, Node, NodeId, Precondition, Step, Value,
         header::{ADOPTION, SOURCE_INFIX},
     },
-    verify::{Checkpoint, VerifiedCheckpoint, VerifierKey},
+    segment::LogId,
+    verify::{Checkpoint, VerifiedCheckpoint, VerifierKey, snapshot},
 };
 
 /// The options for [`adopt`]: which keys to trust, what to copy, and what to call the other log.
@@ -43,6 +47,8 @@ pub struct Adopted {
     pub unmasked_copies: u64,
     /// The runs of the added nodes, by their names in this log.
     pub runs: Vec<String>,
+    #[serde(skip)]
+    pub(super) log: LogId,
 }
 
 /// The `meta` payload of an adoption record, which says where the nodes came from and how they were verified.
@@ -69,10 +75,22 @@ pub fn adopt(writer: &FolderWriter, peer: &Peer, options: &AdoptOptions<'_>) -> 
         return Err(ExchangeError::WouldDecrypt(peer.place().into()).into());
     }
     let log = fixed.id.to_string();
-    let checkpoint = peer.checkpoint(options.keys)?;
+    let note = format!("{log}.adopted");
+    let last_look = LastLook::<()>::read(&reader, &note)?.map(|(_, seen)| seen);
+    let looked_at = last_look.as_ref().map_or(TreeSize(0), Checkpoint::size);
+    let checkpoint = peer.checkpoint_since(options.keys, looked_at)?;
     let name = source_name(writer, &reader, &log, &checkpoint, options.name)?;
+    let mut from = resume_from(writer, &reader, &name, peer, (&checkpoint, looked_at))?;
+    // The records do not tell of a look that found nothing new, or only nodes that the source had adopted itself.
+    if let Some(seen) = &last_look {
+        check_grew(peer, &checkpoint, seen)?;
+        from = from.max(seen.size().0);
+    }
+    let done = Adopted { source: name, added: 0, unmasked_copies: 0, runs: Vec::new(), log: fixed.id };
+    if from == checkpoint.size().0 && options.run.is_none() {
+        return Ok(done);
+    }
     let tree = peer.tree(&checkpoint)?;
-    let from = resume_from(writer, &reader, &name, peer, &checkpoint)?;
     let export = Export {
         run: options.run.map(Into::into),
         from: if options.run.is_some() { 0 } else { from },
@@ -93,7 +111,7 @@ pub fn adopt(writer: &FolderWriter, peer: &Peer, options: &AdoptOptions<'_>) -> 
         bytes: 0,
         runs: HashSet::default(),
         known_heads: HashMap::default(),
-        done: Adopted { source: name, added: 0, unmasked_copies: 0, runs: Vec::new() },
+        done,
     };
     peer.proven_nodes(&export, &tree, |node| {
         (options.progress)(node.index.0, checkpoint.size().0);
@@ -101,7 +119,11 @@ pub fn adopt(writer: &FolderWriter, peer: &Peer, options: &AdoptOptions<'_>) -> 
     })?;
     intake.commit()?;
     intake.point_to_known_heads()?;
-    intake.commit().map(|()| intake.done)
+    intake.commit()?;
+    if intake.is_whole {
+        LastLook::write(&intake.reader, &note, intake.reader.size(), &checkpoint, ())?;
+    }
+    Ok(intake.done)
 }
 
 fn source_run(writer: &FolderWriter, name: &str) -> String {
@@ -146,19 +168,16 @@ fn resume_from(
     reader: &FolderReader,
     name: &str,
     peer: &Peer,
-    checkpoint: &VerifiedCheckpoint,
+    (checkpoint, looked_at): (&VerifiedCheckpoint, TreeSize),
 ) -> Result<u64> {
     let Some(last) = reader.head(&source_run(writer, name))? else { return Ok(0) };
     let last: Provenance = reader.node(last)?.meta().unwrap_or(&Value::null()).decode()?;
-    match last.checkpoint.parse::<Checkpoint>()? {
-        seen if seen.size() > checkpoint.size() => Err(ConsistencyError::RolledBack {
-            place: peer.place().into(),
-            size: checkpoint.size(),
-            seen: seen.size(),
-        }
-        .into()),
-        seen => peer.check_extends(checkpoint, &seen).map(|()| last.through.unwrap_or(0)),
+    let seen: Checkpoint = last.checkpoint.parse()?;
+    // A later look's checkpoint extends this one, and is checked in its place.
+    if seen.size() > looked_at {
+        check_grew(peer, checkpoint, &seen)?;
     }
+    Ok(last.through.unwrap_or(0))
 }
 
 struct Intake<'a> {
@@ -186,8 +205,10 @@ impl Intake<'_> {
     }
 
     fn take(&mut self, node: Node) -> Result<()> {
-        // If two logs took each other's adoption records, they would never be done.
-        if node.header.kind == ADOPTION || node.header.run.starts_with(&self.writer.folder.own_run) {
+        // Adopting makes a log grow, and so write more of these records. Two logs that took each other's would never be done.
+        if [ADOPTION, snapshot::KIND].contains(&&*node.header.kind)
+            || node.header.run.starts_with(&self.writer.folder.own_run)
+        {
             return Ok(());
         }
         let is_known = self.has(&node.id)?;

@@ -4,7 +4,10 @@ use std::cmp::Ordering;
 
 use serde::Serialize;
 
-use super::peer::Peer;
+use super::{
+    peer::Peer,
+    step_sets::{Look, StepSets},
+};
 use crate::{
     api::{Answers, Export, Follow},
     error::{Error, ExchangeError, KeyError, NetworkError, Result},
@@ -17,6 +20,8 @@ use crate::{
 
 /// The number of nodes that a comparison returns from each log, starting at the first difference.
 const SHOWN: u64 = 5;
+/// The number of steps that a comparison returns of those that only one log has.
+const LISTED: usize = 20;
 
 /// How the local log relates to the log that it is compared with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -51,6 +56,9 @@ pub struct Comparison {
     /// The first few nodes of each log from the first difference on, the local log's first. The other log's nodes are
     /// not verified, and are absent if the peer does not give them.
     pub nodes: [Vec<Node>; 2],
+    /// If one log has adopted steps of the other's, the number of steps that only the local log has, and the number that only
+    /// the other log has. `nodes` then has the first few of each, and the order of the steps does not count.
+    pub only: Option<[u64; 2]>,
     /// The proof of a fork, if one key signed both diverging histories.
     pub fork: Option<ForkProof>,
 }
@@ -66,8 +74,22 @@ impl Comparison {
             sizes,
             parting: None,
             nodes: Default::default(),
+            only: None,
             fork: None,
         }
+    }
+
+    /// Returns this comparison of sizes with the relation that follows from the steps that only one log has.
+    fn with_sets(self, look: &Look<'_>, sets: &StepSets) -> Result<Self> {
+        let only = [sets.only_here.count(), sets.only_there.count()];
+        let relation = match only {
+            [(1..), (1..)] => Relation::Diverged,
+            [here, there] => relation_of(here.cmp(&there)),
+        };
+        let firsts = sets.only_here.iter().next().zip(sets.only_there.iter().next());
+        let parting = firsts.map(|(here, there)| [Index(here), Index(there)]);
+        let nodes = look.first_of(sets, LISTED)?;
+        Ok(Self { relation, is_by_steps: true, parting, nodes, only: Some(only), ..self })
     }
 }
 
@@ -88,7 +110,8 @@ fn relation_of(order: Ordering) -> Relation {
 }
 
 /// Compares the local log's sealed nodes with a peer's. It fetches a number of tiles that is logarithmic in the size.
-/// Logs that were recorded separately are compared step by step, which also fetches nodes.
+/// Logs that were recorded separately are compared step by step, which also fetches nodes. If one has adopted steps of the
+/// other's, they are compared as sets, which costs only what is new since the last comparison.
 ///
 /// The peer's checkpoint must be signed by one of `keys` or, if `keys` is empty, by one of the local log's keys. It
 /// fails if that is not so, or if the peer is unreachable, contradicts its checkpoint, or withholds nodes that are
@@ -101,12 +124,20 @@ pub fn compare(reader: &FolderReader, peer: &Peer, keys: &[VerifierKey]) -> Resu
     if theirs.size() <= ours.size() && reader.root(theirs.size())? == theirs.root() {
         return Ok(by_size);
     }
+    let look = Look { reader, size: ours.size(), peer, theirs: &theirs };
+    let is_separate = !own_keys.contains(theirs.key());
+    if is_separate && let Some(sets) = look.resume().map_err(needing_steps)? {
+        return by_size.with_sets(&look, &sets);
+    }
     let tree = peer.tree(&theirs)?;
     let Some(index) = merkle::first_difference(reader, &tree, ours.size().min(theirs.size()))? else {
         return Ok(by_size);
     };
-    let (comparison, parting) = match own_keys.contains(theirs.key()) {
-        true => {
+    if is_separate && let Some(sets) = look.begin(index).map_err(needing_steps)? {
+        return by_size.with_sets(&look, &sets);
+    }
+    let (comparison, parting) = match is_separate {
+        false => {
             let fork = match theirs.size() <= ours.size() {
                 true => ForkProof::between(&theirs, &ours, reader),
                 false => ForkProof::between(&ours, &theirs, &tree),
@@ -116,7 +147,7 @@ pub fn compare(reader: &FolderReader, peer: &Peer, keys: &[VerifierKey]) -> Resu
                 [index; 2],
             )
         }
-        false => match compare_steps(reader, index, ours.size(), (peer, &theirs, &tree))? {
+        true => match compare_steps(reader, index, ours.size(), (peer, &theirs, &tree))? {
             StepOrder::Prefix(order) => {
                 return Ok(Comparison { relation: relation_of(order), is_by_steps: true, ..by_size });
             }
@@ -154,20 +185,25 @@ fn compare_steps(
         };
         Ok(verdict.is_none())
     });
-    if let Err(
-        error @ (Error::Network(
+    compared.map_err(needing_steps)?;
+    verdict.map_or_else(|| Ok(StepOrder::Prefix(ours.next().transpose()?.is_some().cmp(&false))), Ok)
+}
+
+/// Adds to a peer's refusal to give its nodes why they are needed.
+fn needing_steps(error: Error) -> Error {
+    match error {
+        Error::Network(
             NetworkError::Reported { .. } | NetworkError::NeedsToken(_) | NetworkError::TokenInClear(_),
         )
         | Error::Key(KeyError::SecretMissing(_))
-        | Error::Exchange(ExchangeError::OnlyHashes(_))),
-    ) = &compared
-    {
-        let message =
-            format!("the two logs were recorded separately, so only their steps can be compared: {error}");
-        return Err(NetworkError::Reported { message, fault: error.fault() }.into());
+        | Error::Exchange(ExchangeError::OnlyHashes(_)) => {
+            let message = format!(
+                "the two logs were recorded separately, so only their steps can be compared: {error}"
+            );
+            NetworkError::Reported { message, fault: error.fault() }.into()
+        }
+        error => error,
     }
-    compared?;
-    verdict.map_or_else(|| Ok(StepOrder::Prefix(ours.next().transpose()?.is_some().cmp(&false))), Ok)
 }
 
 /// Compares the local log with a checkpoint, or with the checkpoint in a proof. This cannot tell where they differ.

@@ -21,15 +21,24 @@
 
 mod adopt;
 mod compare;
+mod ids;
+mod last_look;
 mod migrate;
 mod monitor;
 mod peer;
-mod pull;
+pub mod peers;
+pub(crate) mod pull;
+pub(crate) mod pull_note;
+pub(crate) mod rejoin;
 pub(crate) mod replica;
+mod step_sets;
+mod sync;
 
 pub use adopt::{AdoptOptions, Adopted, adopt};
 pub use compare::{Comparison, Relation, compare, compare_with_checkpoint};
 pub use migrate::{MigrateOptions, Migrated, migrate};
-pub use monitor::{Seen, monitor};
+pub use monitor::{Seen, monitor, monitor_with_policy};
 pub use peer::Peer;
 pub use pull::{Pulled, clone_log, pull};
+pub use rejoin::{Rejoined, rejoin};
+pub use sync::{ErasedThere, Synced, erase_as_source_did, sync};

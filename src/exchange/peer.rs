@@ -12,6 +12,7 @@ use crate::{
     log::{DEFAULT_FOLDER, FolderReader, Location, layout::CONFIG},
     merkle::{
         hash::Hash,
+        size::TreeSize,
         subtrees::Subtrees,
         tiles::{BadTile, TileReader, TileSource},
     },
@@ -85,16 +86,37 @@ impl Peer {
     ///
     /// It fails if the peer is unreachable or has no checkpoint, or if none of `keys` signed the checkpoint.
     pub fn checkpoint(&self, keys: &[VerifierKey]) -> Result<VerifiedCheckpoint> {
-        Ok(self.unverified_checkpoint()?.verify(keys)?)
+        Ok(self.unverified_checkpoint(TreeSize(0))?.verify(keys)?)
     }
 
-    pub(super) fn unverified_checkpoint(&self) -> Result<Checkpoint> {
+    /// Returns the peer's latest checkpoint as [`Self::checkpoint`] does, from a server that has at least the `seen` nodes if
+    /// the peer has several servers.
+    pub(super) fn checkpoint_since(
+        &self,
+        keys: &[VerifierKey],
+        seen: TreeSize,
+    ) -> Result<VerifiedCheckpoint> {
+        Ok(self.unverified_checkpoint(seen)?.verify(keys)?)
+    }
+
+    #[cfg_attr(not(feature = "net"), allow(unused_variables))]
+    pub(super) fn unverified_checkpoint(&self, seen: TreeSize) -> Result<Checkpoint> {
         if let Way::Folder(log) = &self.way {
             log.1.refresh()?;
         }
+        let parse = |text: &[u8]| String::from_utf8_lossy(text).parse::<Checkpoint>();
         let text =
             self.fetch("checkpoint")?.ok_or_else(|| ExchangeError::NoCheckpoint(self.place.clone()))?;
-        Ok(String::from_utf8_lossy(&text).parse()?)
+        let checkpoint = parse(&text)?;
+        match &self.way {
+            #[cfg(feature = "net")]
+            Way::Http(client) if checkpoint.size() < seen => {
+                let recent =
+                    client.find_checkpoint(|text| parse(text).is_ok_and(|other| other.size() >= seen))?;
+                recent.map_or(Ok(checkpoint), |text| Ok(parse(&text)?))
+            }
+            _ => Ok(checkpoint),
+        }
     }
 
     /// Returns a reader of the Merkle tree under one of the peer's checkpoints.

@@ -1,18 +1,19 @@
 //! Keeping a read-only copy of a log up to date.
 
-use crate::anchors::{self, AnchorStore};
-use std::collections::VecDeque;
+use std::{collections::VecDeque, ops::Range};
 
 use bytes::Bytes;
 
 use super::{
     peer::{Peer, fork_error},
+    pull_note::PullNote,
     replica::{Replica, Resume},
 };
 use crate::{
+    anchors::{self, AnchorStore},
     api::{
         Answers,
-        replication::{GetAnchors, GetBirth, GetEpochRecords, GetSegment, PAGE_ANCHORS},
+        replication::{GetAnchors, GetBirth, GetEpochRecords, GetSegment, GetStandby, PAGE_ANCHORS},
     },
     erasure,
     error::{ConsistencyError, Error, ExchangeError, Fault, FolderError, Result, RoleError},
@@ -20,12 +21,37 @@ use crate::{
         Location, Progress, ReplicaState,
         config::{FORMAT, FixedSettings},
         epoch::record::{EpochRecord, RECORD_BYTES},
+        folder::Folder,
     },
     merkle::size::TreeSize,
     segment::cold::is_cold,
     verify::{Checkpoint, ForkProof, VerifiedCheckpoint, VerifierKey},
     witness,
 };
+
+/// A source of a log's stored bytes, from which a replica is filled. Nothing that it gives is believed unchecked.
+pub(crate) trait Upstream {
+    /// Returns the records of some epochs from the one numbered `from` on, or none if there are no more.
+    fn epoch_records(&self, from: u64) -> Result<Vec<u8>>;
+    /// Returns a range of the bytes of the hot segment that starts with node `first`, or else its whole cold file.
+    fn segment(&self, first: u64, offsets: Range<u64>) -> Result<Vec<u8>>;
+    /// Returns the error for data from this source that fails a check.
+    fn disbelieve(&self, cause: String) -> Error;
+}
+
+impl Upstream for Peer {
+    fn epoch_records(&self, from: u64) -> Result<Vec<u8>> {
+        self.one(&GetEpochRecords { from })
+    }
+
+    fn segment(&self, first: u64, offsets: Range<u64>) -> Result<Vec<u8>> {
+        self.one(&GetSegment { first, from: offsets.start, to: offsets.end })
+    }
+
+    fn disbelieve(&self, cause: String) -> Error {
+        Self::disbelieve(self, cause)
+    }
+}
 
 /// The result of a pull: the replica's size before it, and its checkpoint after it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,11 +116,12 @@ pub fn pull(
     let state = folder.config.replica.as_ref().ok_or_else(|| RoleError::NotReplica(log.dir().into()))?;
     let new_keys: Vec<_> = more_keys.iter().filter(|key| !state.keys.contains(key)).cloned().collect();
     let keys = [&state.keys[..], &new_keys].concat();
+    let mut note = PullNote::begin(&folder)?;
     let fixed = peer.one(&GetBirth {})?;
 
     let mut replica = Replica::open(&folder)?;
     let ours = replica.last().checkpoint();
-    let theirs = peer.checkpoint(&keys)?;
+    let theirs = peer.checkpoint_since(&keys, ours.size())?;
     check_follows(log, peer, &theirs, &ours)?;
     if fixed != folder.config.fixed_settings() {
         return Err(ExchangeError::OtherLog(peer.place().into()).into());
@@ -104,17 +131,9 @@ pub fn pull(
         // The source may have nodes with writers, which a reader of format 1 would take for damage.
         folder.change_locked_config(|config| config.writers = Some(false))?;
     }
-    let mut epochs = NewEpochs {
-        peer,
-        fixed: &fixed,
-        keys: &keys,
-        last: Some(replica.last().clone()),
-        ready: VecDeque::new(),
-    };
-    while replica.last().end.size < theirs.size().0 {
-        progress(replica.last().end.size, theirs.size().0);
-        pull_segment(&mut replica, &mut epochs)?;
-    }
+    learn_standby(&folder, peer)?;
+    note.answered(&folder, theirs.size());
+    fill(&mut replica, peer, (&fixed, &keys), theirs.size(), progress)?;
     if theirs.is_cosigned() {
         witness::keep_source_checkpoint(&folder, &theirs)?;
     }
@@ -125,6 +144,38 @@ pub fn pull(
         erasure::finish(log)?;
     }
     Ok(Pulled { before: ours.size(), checkpoint })
+}
+
+/// Fetches, checks and stores the epochs that a replica lacks, with their nodes, until it has at least `size` nodes. One of
+/// `keys` must have signed the source's last epoch.
+pub(crate) fn fill(
+    replica: &mut Replica,
+    peer: &dyn Upstream,
+    (fixed, keys): (&FixedSettings, &[VerifierKey]),
+    size: TreeSize,
+    progress: Progress<'_>,
+) -> Result<()> {
+    let mut epochs =
+        NewEpochs { peer, fixed, keys, last: Some(replica.last().clone()), ready: VecDeque::new() };
+    while replica.last().end.size < size.0 {
+        progress(replica.last().end.size, size.0);
+        pull_segment(replica, &mut epochs)?;
+    }
+    Ok(())
+}
+
+/// Notes which standby store the source seals through, so that the replica is never promoted past it. The caller must hold
+/// the write lock.
+fn learn_standby(folder: &Folder, peer: &Peer) -> Result<()> {
+    let standby = match peer.one(&GetStandby {}) {
+        // A server of format 1 has no such route.
+        Err(error) if error.fault() == Fault::Input => None,
+        standby => standby?.url,
+    };
+    if standby != folder.config.standby {
+        folder.change_locked_config(|config| config.standby = standby)?;
+    }
+    Ok(())
 }
 
 /// Copies the source's cosignatures and timestamps of earlier hours.
@@ -173,7 +224,7 @@ fn pull_segment(replica: &mut Replica, epochs: &mut NewEpochs<'_>) -> Result<()>
     let blame = |error: Error| match error {
         Error::Damaged(damage) => peer.disbelieve(damage.cause),
         error @ (Error::Consistency(ConsistencyError::Rewritten(_)) | Error::Invalid(_)) => {
-            peer.disbelieve(error)
+            peer.disbelieve(error.to_string())
         }
         error => error,
     };
@@ -183,9 +234,7 @@ fn pull_segment(replica: &mut Replica, epochs: &mut NewEpochs<'_>) -> Result<()>
     let first = epochs.ready[0].end.segment;
     let count = epochs.ready.iter().take_while(|epoch| epoch.end.segment == first).count();
     let bytes = match replica.move_to(first)? {
-        Resume::From(from) => {
-            Bytes::from(peer.one(&GetSegment { first, from, to: epochs.ready[count - 1].end.offset })?)
-        }
+        Resume::From(from) => Bytes::from(peer.segment(first, from..epochs.ready[count - 1].end.offset)?),
         Resume::Cold(cold) => cold,
     };
     match is_cold(&bytes) {
@@ -196,7 +245,7 @@ fn pull_segment(replica: &mut Replica, epochs: &mut NewEpochs<'_>) -> Result<()>
 
 /// A queue that fetches and verifies the peer's epoch records that come after the replica's last epoch.
 struct NewEpochs<'a> {
-    peer: &'a Peer,
+    peer: &'a dyn Upstream,
     fixed: &'a FixedSettings,
     keys: &'a [VerifierKey],
     last: Option<EpochRecord>,
@@ -209,7 +258,7 @@ impl NewEpochs<'_> {
     fn fetch(&mut self) -> Result<()> {
         loop {
             let from = self.last.as_ref().map_or(0, |last| last.number + 1);
-            let records = self.peer.one(&GetEpochRecords { from })?;
+            let records = self.peer.epoch_records(from)?;
             for (number, record) in (from..).zip(records.chunks(RECORD_BYTES as usize)) {
                 let follows = |epoch: &EpochRecord| {
                     self.last.as_ref().is_none_or(|last| last.end.size < epoch.end.size)
@@ -223,7 +272,9 @@ impl NewEpochs<'_> {
             }
             match &self.last {
                 _ if records.is_empty() => {
-                    return Err(self.peer.disbelieve("its epochs end before one that a trusted key signed"));
+                    return Err(self
+                        .peer
+                        .disbelieve("its epochs end before one that a trusted key signed".into()));
                 }
                 Some(last) if self.keys.contains(&last.key) => return Ok(()),
                 _ => {}

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use crate::{
     audit,
     disk::{File, Files, Lock, interface::Access},
-    error::{ConsistencyError, Error, Result},
+    error::{ConsistencyError, Error, Result, RoleError},
     log::{
         Location, ReplicaState, Settings,
         config::{Config, FixedSettings},
@@ -69,6 +69,10 @@ impl Replica {
 
     pub fn open(folder: &Arc<Folder>) -> Result<Self> {
         let _lock = WriteLock::open(&folder.files, &folder.dir)?.take()?;
+        // The folder may have been promoted while this waited for the lock.
+        if folder.current_config()?.replica.is_none() {
+            return Err(RoleError::NotReplica(folder.dir.clone()).into());
+        }
         let mut replica = Self { view: View::open(folder, IndexAccess::Mend)?, more_keys: Vec::new(), _lock };
         replica.view.healing(View::catch_up)?;
         replica.view.extent.any_damage().map_or(Ok(()), Err)?;
@@ -272,8 +276,13 @@ impl Replica {
                 config.replica.iter_mut().for_each(|state| state.keys.extend_from_slice(&keys))
             })?;
         }
-        self.more_keys = keys;
+        self.trust_for_now(keys);
         Ok(())
+    }
+
+    /// Trusts `keys`, besides those in the replica's settings, until this handle is dropped.
+    pub fn trust_for_now(&mut self, keys: Vec<VerifierKey>) {
+        self.more_keys = keys;
     }
 
     /// Checks each epoch's size and root against the Merkle tree of the replica's first `first` nodes followed by

@@ -26,6 +26,7 @@
 mod bundle;
 mod calls;
 mod changes;
+mod cite;
 mod condition;
 mod diff;
 mod drawing;
@@ -50,6 +51,7 @@ pub use bundle::{
     Period, PeriodBound, PeriodEpochs, Reveal, bundle_causes, bundle_descent, bundle_period, bundle_run,
 };
 pub use changes::{Change, changes};
+pub use cite::{CiteOptions, cite};
 pub use condition::Condition;
 pub(crate) use diff::fingerprint;
 pub use diff::{Difference, RunDiff, align_runs, changes_in, diff_nodes, diff_runs};

@@ -80,7 +80,15 @@ impl Connection {
 
     /// Fetches the checkpoint or tile at `path`, or returns `None` if there is none. No token is sent.
     pub fn public(&self, path: &str) -> Result<Option<Vec<u8>>> {
-        let response = self.send(|| self.http.get(format!("{}/{path}", self.url)).timeout(TILE_TIMEOUT))?;
+        self.public_answer(path, self.send(|| self.public_request(path))?)
+    }
+
+    pub fn public_request(&self, path: &str) -> RequestBuilder {
+        self.http.get(format!("{}/{path}", self.url)).timeout(TILE_TIMEOUT)
+    }
+
+    /// Reads the response to a [`Self::public_request`].
+    pub fn public_answer(&self, path: &str, response: Response) -> Result<Option<Vec<u8>>> {
         match response.status() {
             StatusCode::NOT_FOUND => Ok(None),
             // This may be a missing object in a bucket that may not be listed, but says nothing against the log.

@@ -31,9 +31,6 @@ use crate::{
     node::{Repairs, Step, Token, invalid::Invalid, parse::StepReader, value::token},
 };
 
-#[cfg(feature = "net")]
-use crate::node::limits::COMMIT_NODES;
-
 const CHUNK_BYTES: u64 = 256 << 10;
 const COMMIT_BYTES: u64 = 4 << 20;
 /// The number of chunks that may be queued, which is enough to keep the cores busy during a sync.
@@ -144,10 +141,14 @@ fn work(source: &Mutex<Source<impl Read>>, target: &BatchTarget) -> Option<()> {
     }
 }
 
-/// Parses the nodes in an HTTP request's body into batches, which together are to be one commit. It fails if a node is
-/// malformed, or if there are more than a commit may hold.
+/// Parses the nodes in an HTTP request's body into batches, which together are to be one commit. Returns `None` as soon
+/// as there are over `max_nodes`, and fails if a node is malformed.
 #[cfg(feature = "net")]
-pub(crate) fn read_batches(bytes: &[u8], target: &BatchTarget) -> Result<Vec<Batch>, Error> {
+pub(crate) fn read_batches(
+    bytes: &[u8],
+    target: &BatchTarget,
+    max_nodes: usize,
+) -> Result<Option<Vec<Batch>>, Error> {
     let mut splitter = Splitter::new(bytes, bytes.len().clamp(1, CHUNK_BYTES as usize));
     let mut reader = StepReader::default();
     let mut batches = Vec::new();
@@ -159,14 +160,15 @@ pub(crate) fn read_batches(bytes: &[u8], target: &BatchTarget) -> Result<Vec<Bat
             Error::Invalid(Invalid::Forbidden(why)) => crate::error::Refusal::Forbidden(why),
             cause => crate::error::Refusal::Malformed(cause.to_string()),
         });
-        if let Some(refusal) =
-            refusal.or((count > COMMIT_NODES).then_some(crate::error::Refusal::CommitTooLarge))
-        {
+        if let Some(refusal) = refusal {
             return Err(Error::Refused { position: count, refusal });
+        }
+        if count > max_nodes {
+            return Ok(None);
         }
         batches.push(batch);
     }
-    Ok(batches)
+    Ok(Some(batches))
 }
 
 /// Appends the nodes in JSON Lines, a JSON list or a MessagePack stream, skipping the first `skip` nodes. It calls

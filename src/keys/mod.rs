@@ -5,5 +5,5 @@ mod rotate;
 mod transfer;
 
 pub use agent::{choose_agent_key, is_in_agent};
-pub use rotate::{rotate, rotate_to_agent};
+pub use rotate::{RotateOptions, rotate, rotate_with};
 pub use transfer::{export, import};

@@ -5,6 +5,7 @@ use crate::{
     error::{Error, KeyError, Result},
     log::{
         Location,
+        folder::Folder,
         identity::PrimaryRecord,
         key_folder::{KeyFolder, SECRET_PREFIX, decode_secret, encode_secret},
         role::Standing,
@@ -30,7 +31,12 @@ pub fn export(log: &Location) -> Result<String> {
     let key = keys.secret(&public)?.ok_or_else(|| KeyError::Missing(keys.key_path(&public)))?;
     let last = keys.parse_last(&keys.last_text()?.unwrap_or_default(), &public)?;
     last.verify(&public).map_err(|_| Error::Key(KeyError::LastCheckpointMissing(keys.last_path())))?;
-    let folder = log.folder()?;
+    export_of(&*log.folder()?, &key, &last)
+}
+
+/// Returns the exported form of a log's `key`, which has signed `last`.
+pub(super) fn export_of(folder: &Folder, key: &SecretKey, last: &Checkpoint) -> Result<String> {
+    let keys = folder.keys()?;
     folder.check_unlocked()?;
     let secret =
         folder.secrecy.cipher.as_ref().map(|cipher| encode_secret(&cipher.secret)).unwrap_or_default();

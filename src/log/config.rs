@@ -106,6 +106,9 @@ pub(crate) struct Config {
     /// The URLs that the log has begun to move its archive to or from. An erasure must reach these archives too.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub other_archives: BTreeSet<String>,
+    /// The URL of the store that receives every commit before it is signed. In a copy or a replica, it is the primary's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standby: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub witnesses: Vec<Witness>,
     /// The URL of the RFC 3161 authority that dates the log's checkpoints.
@@ -219,6 +222,7 @@ impl Config {
             masks: Vec::new(),
             archive: None,
             other_archives: BTreeSet::new(),
+            standby: None,
             witnesses: Vec::new(),
             timestamp: None,
             writers: (format >= 2).then_some(!reproducible),
@@ -293,6 +297,7 @@ impl Config {
             || self.migrating_from.is_some()
             || self.seal_every.is_some()
             || self.timestamp.is_some()
+            || self.standby.is_some()
             || self.fixed_settings().format > 1
             || self.witnesses.iter().any(|witness| witness.key.is_ml_dsa());
         to_json(&Self { format: if has_additions { 2 } else { 1 }, ..self.clone() })
@@ -344,6 +349,11 @@ pub(crate) fn from_json<T: for<'de> Deserialize<'de>>(file: &Path, bytes: &[u8])
         }
         _ => Ok(value.decode().map_err(damaged)?),
     }
+}
+
+/// Reads a small JSON file that may be missing or torn, and returns `None` if it is.
+pub(crate) fn read_note<T: for<'de> Deserialize<'de>>(files: &Files, path: &Path) -> Result<Option<T>> {
+    Ok(files.read_if_present(path)?.and_then(|json| Value::from_json_bytes(&json).ok()?.decode().ok()))
 }
 
 pub(crate) fn to_json(settings: &impl Serialize) -> Result<Vec<u8>> {

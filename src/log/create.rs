@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{
     config::{Config, FixedSettings, MigrationSource, Settings},
     env::Env,
-    epoch::record::EpochRecord,
+    epoch::record::{EpochRecord, UnsignedEpoch},
     folder::Folder,
     key_folder::KeyFolder,
     layout::{CONFIG, EPOCHS, LOCK, LOCK_QUEUE, MARK, SEGMENTS, SPARE_CONFIG},
@@ -44,7 +44,8 @@ pub(crate) fn create(
     keys.remember(&key.checkpoint(env, TreeSize(0), Hash::empty())?)?;
     keys.set_primary(&folder.record_as_primary(None, 0)?)?;
     // Epoch 0 is the empty log, so that there is always a checkpoint to read without the key.
-    fill(&folder, &EpochRecord::sign(&folder, &key, None, Position::start_of(0), Hash::empty())?)
+    let empty = UnsignedEpoch::after(&folder, None, Position::start_of(0), Hash::empty());
+    fill(&folder, &EpochRecord::sign(&folder, &key, None, empty)?)
 }
 
 /// Creates `dir` if needed, and takes its write lock. It fails if the folder holds a log or unrelated files.

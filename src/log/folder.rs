@@ -47,6 +47,8 @@ pub(crate) struct Folder {
     pub keys: Option<KeyFolder>,
     pub(crate) known_masks: Mutex<Option<KnownMasks>>,
     pub index: Arc<IndexDirectory>,
+    /// The connection to the standby store, which is kept between seals.
+    pub standby_connection: Mutex<Option<Remote>>,
 }
 
 impl Folder {
@@ -64,6 +66,7 @@ impl Folder {
             secrecy: Secrecy::without_secret(config.encryption),
             keys: None,
             known_masks: Mutex::default(),
+            standby_connection: Mutex::default(),
             index: IndexDirectory::new(dir.join(INDEX), config.id, env).into(),
             config,
             archive,
@@ -126,6 +129,12 @@ impl Folder {
             self.files.sync_dir(&self.path(SEGMENTS))?;
         }
         self.remove_segments(segments.replaced()?)
+    }
+
+    /// Replaces a file by its first `length` bytes, durably.
+    pub fn cut(&self, path: &Path, length: u64) -> Result<()> {
+        let old = self.files.open(path, Access::Read)?;
+        Ok(self.files.replace_with(path, |new| new.copy_from(&old, length), |_, ()| Ok(()))?)
     }
 
     /// Writes the reserve that is deleted when the disk is full, if a segment of this size makes one worth having. A

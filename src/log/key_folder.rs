@@ -49,6 +49,11 @@ impl KeyFolder {
         self.dir.join(format!("{}.primary", self.log))
     }
 
+    /// Returns the path of the token for the peer that `id` stands for.
+    pub fn token_path(&self, id: &str) -> PathBuf {
+        self.dir.join(format!("{}.{id}.token", self.log))
+    }
+
     /// Creates the key folder, unless it exists.
     pub fn create(&self) -> Result<()> {
         Ok(self.files.create_dirs(&self.dir)?)

@@ -25,3 +25,10 @@ pub(crate) const SET_ASIDE: &str = "set-aside";
 pub(crate) const LOCK: &str = "lock";
 pub(crate) const LOCK_QUEUE: &str = "lock-queue";
 pub(crate) const LOCK_COMPACT: &str = "lock-compact";
+/// The folder with a file for each of the server's tokens.
+pub(crate) const TOKENS: &str = "tokens";
+/// The folder with a file for each log that this one synchronises with.
+pub(crate) const PEERS: &str = "peers";
+/// The folder with what a primary knows of its standby store.
+pub(crate) const STANDBY: &str = "standby";
+pub(crate) const LOCK_STANDBY: &str = "lock-standby";

@@ -23,6 +23,7 @@ pub(crate) mod role;
 pub(crate) mod room;
 pub(crate) mod secret_key;
 mod settings;
+pub(crate) mod standby;
 pub(crate) mod validate;
 pub(crate) mod write;
 
@@ -45,4 +46,4 @@ pub use read::{
 pub use recovery::SetAside;
 pub use role::Role;
 pub use write::pending::Pending;
-pub use write::{engine::Rotated, sequencer::Receipt, writer::FolderWriter};
+pub use write::{rotated::Rotated, sequencer::Receipt, writer::FolderWriter};

@@ -203,7 +203,12 @@ impl Folder {
     /// Checks that the folder is the primary, and returns whether the key folder records it as such. It fails if the
     /// folder is a copy or a replica.
     pub fn check_primary(&self) -> Result<bool> {
-        match self.standing(&self.current_config()?)? {
+        self.check_primary_under(&self.current_config()?)
+    }
+
+    /// Does what [`Self::check_primary`] does, with settings that the caller has just read.
+    pub fn check_primary_under(&self, config: &Config) -> Result<bool> {
+        match self.standing(config)? {
             Standing::Recorded => Ok(true),
             Standing::Presumed => Ok(false),
             Standing::Copy(reason) => Err(self.refusal_as_copy(reason)),

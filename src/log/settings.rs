@@ -2,13 +2,13 @@
 
 use super::{
     age::{Age, AgeOrOff},
-    config::{ArchiveState, ReplicaState},
+    config::{ArchiveState, Config, ReplicaState},
     location::Location,
     policy::{MASK, UNMASK},
     role::Role,
 };
 use crate::{
-    error::{LookupError, Result, SettingError},
+    error::{Error, LookupError, Result, SettingError},
     masking::{Mask, rules::Rule},
 };
 
@@ -27,7 +27,7 @@ impl Location {
     /// too. It fails if the log cannot be opened or `log.json` cannot be written.
     pub fn set_seal_every(&self, age: Option<Age>) -> Result<()> {
         let interval = Some(AgeOrOff(age)).filter(|&interval| interval != AgeOrOff::ONE_SECOND);
-        self.folder()?.change_config(|config| config.seal_every = interval)
+        self.change_settings(|config| config.seal_every = interval)
     }
 
     /// Returns the URL of the authority that timestamps the log's checkpoints, if there is one. It fails if the log
@@ -61,10 +61,10 @@ impl Location {
             return Err(SettingError::TooManyMasks { masks: MAX_MASKS, bytes: MAX_PATTERN_BYTES }.into());
         }
         if self.masks()?.contains(&mask) {
-            return Ok(());
+            return self.update_standby();
         }
         self.record_mask_change(MASK, &mask.name)?;
-        self.folder()?.change_config(|config| {
+        self.change_settings(|config| {
             config.masks.retain(|known| known.name != mask.name);
             config.masks.push(mask);
         })
@@ -78,7 +78,7 @@ impl Location {
             return Err(LookupError::NoMask(name.into()).into());
         }
         self.record_mask_change(UNMASK, name)?;
-        self.folder()?.change_config(|config| config.masks.retain(|known| known.name != name))
+        self.change_settings(|config| config.masks.retain(|known| known.name != name))
     }
 
     /// Records that a masking rule is about to change. The pattern is left out, since it may spell a secret.
@@ -91,7 +91,26 @@ impl Location {
         }
         let writer = self.writer()?;
         writer.append(folder.bare_record(kind, folder.mask_run(), None).name(name))?;
-        writer.close().map(drop)
+        match writer.close() {
+            // The rule takes effect all the same, and storing it reports this.
+            Err(Error::Standby(_)) => Ok(()),
+            closed => closed.map(drop),
+        }
+    }
+
+    /// Changes `log.json`, and waits until the log's standby store, if it has one, has the change.
+    pub(crate) fn change_settings(&self, change: impl FnOnce(&mut Config)) -> Result<()> {
+        self.folder()?.change_config(change)?;
+        self.update_standby()
+    }
+
+    /// Waits until the log's standby store has the log's nodes and settings, if this folder is a primary that has one.
+    pub(crate) fn update_standby(&self) -> Result<()> {
+        let folder = self.folder()?;
+        if folder.config.standby.is_some() && folder.role()? == Role::Primary {
+            self.writer()?.close()?;
+        }
+        Ok(())
     }
 }
 
@@ -117,6 +136,6 @@ impl Location {
     /// Sets how long after a segment is closed writers compact it automatically. With `None` they never do. Running
     /// writers follow the change too. It fails if the log cannot be opened or `log.json` cannot be written.
     pub fn set_compact_after(&self, age: Option<Age>) -> Result<()> {
-        self.folder()?.change_config(|config| config.compact_after = age)
+        self.change_settings(|config| config.compact_after = age)
     }
 }

@@ -84,7 +84,7 @@ impl Node {
     }
 
     #[cfg(feature = "cold")]
-    fn computed_id(&self) -> Option<NodeId> {
+    pub(crate) fn computed_id(&self) -> Option<NodeId> {
         self.content_hash().map(|digest| super::hash::id(&digest, &self.parents))
     }
 

@@ -1,4 +1,4 @@
-//! An archive in a folder.
+//! An archive or a standby store in a folder.
 //!
 //! This store uses the log's own disk operations, and not those of the `object_store` crate. So its files are synced,
 //! are private to their owner as the log's are, and can be made to fail in tests.
@@ -9,6 +9,9 @@ use bytes::Bytes;
 
 use super::store::Store;
 use crate::disk::{Files, absent_as_none, error::DiskError, interface::Access};
+
+/// The file whose lock makes a conditional write atomic.
+const LOCK: &str = "lock";
 
 pub(super) struct FolderStore {
     pub files: Files,
@@ -35,6 +38,23 @@ impl FolderStore {
         }
         files.sync_dir(&self.dir)
     }
+
+    fn replace_if(&self, name: &str, contents: &[u8], expected: Option<&str>) -> Result<bool, DiskError> {
+        let path = self.dir.join(name);
+        self.files.create_dirs(&self.dir)?;
+        let _lock = self.files.open(&self.dir.join(LOCK), Access::Create)?.lock()?;
+        let current = absent_as_none(self.files.open(&path, Access::Read))?;
+        let current = current.map(|file| file.read_all()).transpose()?;
+        let is_as_expected = current.map(|bytes| tag_of(&bytes)).as_deref() == expected;
+        if is_as_expected {
+            self.files.replace(&path, contents)?;
+        }
+        Ok(is_as_expected)
+    }
+}
+
+fn tag_of(contents: &[u8]) -> String {
+    blake3::hash(contents).to_string()
 }
 
 impl Store for FolderStore {
@@ -62,6 +82,20 @@ impl Store for FolderStore {
 
     fn create(&self, name: &str, contents: Bytes) -> io::Result<()> {
         self.create_once(name, &contents).map_err(cause)
+    }
+
+    fn read_tagged(&self, name: &str, max_bytes: u64) -> io::Result<(Bytes, String)> {
+        let file = self.files.open(&self.dir.join(name), Access::Read).map_err(cause)?;
+        if file.size().map_err(cause)? > max_bytes {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let contents = file.read_all().map_err(cause)?;
+        let tag = tag_of(&contents);
+        Ok((contents.into(), tag))
+    }
+
+    fn replace(&self, name: &str, contents: Bytes, expected: Option<&str>) -> io::Result<Option<String>> {
+        Ok(self.replace_if(name, &contents, expected).map_err(cause)?.then(|| tag_of(&contents)))
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {

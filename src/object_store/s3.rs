@@ -18,7 +18,7 @@ use object_store::{
     client::{HttpConnector, ReqwestConnector},
     path::Path,
 };
-use tokio::runtime::Runtime;
+use tokio::{runtime::Runtime, task::JoinSet};
 
 use super::{
     s3_failure::{Failure, explain, is_unmet_condition, status},
@@ -40,6 +40,8 @@ const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
     .with_max_delay(Duration::from_secs(4))
     .with_jitter()
     .without_max_times();
+
+const DELETIONS_AT_ONCE: usize = 16;
 
 type Built = Result<AmazonS3, Arc<object_store::Error>>;
 
@@ -137,14 +139,15 @@ impl S3Store {
         done.map_err(|failure| failure.explain(&self.endpoint))
     }
 
-    /// Uploads an object in one request, on the condition in `options`. Returns whether the condition held.
-    fn put_if(&self, name: &str, contents: Bytes, options: PutOptions) -> io::Result<bool> {
+    /// Uploads an object in one request, on the condition in `options`. Returns its entity tag, or `None` if the condition
+    /// did not hold.
+    fn put_if(&self, name: &str, contents: Bytes, options: PutOptions) -> io::Result<Option<String>> {
         let bucket = self.uploads.clone().map_err(io::Error::other)?;
         let path = self.object(name).1;
         self.call(patience_for(contents.len() as u64), || async move {
             match bucket.put_opts(&path, contents.into(), options).await {
-                Err(error) if is_unmet_condition(&error) => Ok(false),
-                put => put.map(|_| true),
+                Err(error) if is_unmet_condition(&error) => Ok(None),
+                put => Ok(Some(put?.e_tag.unwrap_or_default())),
             }
         })
     }
@@ -192,6 +195,13 @@ impl S3Store {
     fn object(&self, name: &str) -> (AmazonS3, Path) {
         (self.bucket.clone(), name.split('/').fold(self.prefix.clone(), Path::join))
     }
+}
+
+/// Returns the condition that an object has the entity tag `expected` or, for `None`, that it does not exist.
+fn condition(expected: Option<&str>) -> PutMode {
+    expected.map_or(PutMode::Create, |tag| {
+        PutMode::Update(UpdateVersion { e_tag: Some(tag.into()), version: None })
+    })
 }
 
 fn denied(cause: &str, commands: &str) -> io::Error {
@@ -247,7 +257,37 @@ impl Store for S3Store {
     }
 
     fn refuses_to_overwrite(&self, name: &str, contents: Bytes) -> io::Result<bool> {
-        Ok(!self.put_if(name, contents, PutMode::Create.into())?)
+        Ok(self.put_if(name, contents, PutMode::Create.into())?.is_none())
+    }
+
+    fn read_tagged(&self, name: &str, max_bytes: u64) -> io::Result<(Bytes, String)> {
+        let (bucket, path) = self.object(name);
+        let found = self.call(TIMEOUT, || async move {
+            let found = bucket.get(&path).await?;
+            let tag = found.meta.e_tag.clone().unwrap_or_default();
+            Ok(if found.meta.size > max_bytes { None } else { Some((found.bytes().await?, tag)) })
+        })?;
+        found.ok_or_else(|| io::ErrorKind::FileTooLarge.into())
+    }
+
+    fn replace(&self, name: &str, contents: Bytes, expected: Option<&str>) -> io::Result<Option<String>> {
+        self.put_if(name, contents, condition(expected).into())
+    }
+
+    /// In a bucket that keeps no versions, this takes one request for each object, and makes several at once.
+    fn remove_all(&self, names: &[String], newest: &str) -> io::Result<()> {
+        if !names.is_empty() && self.is_versioned(newest)? {
+            return names.iter().try_for_each(|name| self.remove(name));
+        }
+        for some in names.chunks(DELETIONS_AT_ONCE) {
+            let objects: Vec<_> = some.iter().map(|name| self.object(name)).collect();
+            self.call(TIMEOUT, || async move {
+                let deletions =
+                    objects.into_iter().map(|(bucket, path)| async move { bucket.delete(&path).await });
+                JoinSet::from_iter(deletions).join_all().await.into_iter().collect::<Result<(), _>>()
+            })?;
+        }
+        Ok(())
     }
 
     /// Deletes each version of an object, since in a bucket that keeps versions a plain delete only hides them.
@@ -332,33 +372,24 @@ impl Store for S3Store {
 
 impl Site for S3Store {
     fn get(&self, path: &str) -> io::Result<Option<(Vec<u8>, String)>> {
-        let (bucket, path) = self.object(path);
-        self.call(TIMEOUT, || async move {
-            let found = match bucket.get(&path).await {
-                Err(object_store::Error::NotFound { .. }) => return Ok(None),
-                found => found?,
-            };
-            let version = found.meta.e_tag.clone().unwrap_or_default();
-            Ok(Some((
-                if found.meta.size > site::MAX_BYTES { Vec::new() } else { found.bytes().await?.into() },
-                version,
-            )))
-        })
+        match self.read_tagged(path, site::MAX_BYTES) {
+            Ok((contents, version)) => Ok(Some((contents.into(), version))),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     fn put(&self, path: &str, contents: Vec<u8>, replacing: Option<&str>) -> io::Result<bool> {
         let (media_type, caching) = site::headers_for(path);
         let options = PutOptions {
-            mode: replacing.map_or(PutMode::Create, |version| {
-                PutMode::Update(UpdateVersion { e_tag: Some(version.into()), version: None })
-            }),
+            mode: condition(replacing),
             attributes: Attributes::from_iter([
                 (Attribute::ContentType, media_type),
                 (Attribute::CacheControl, caching),
             ]),
             ..PutOptions::default()
         };
-        self.put_if(path, contents.into(), options)
+        Ok(self.put_if(path, contents.into(), options)?.is_some())
     }
 
     fn get_durable(&self, path: &str) -> io::Result<Option<Vec<u8>>> {

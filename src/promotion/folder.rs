@@ -1,7 +1,5 @@
 //! The part of a promotion that is done on this machine: in the folder itself, and in the key folder.
 
-use std::path::Path;
-
 use crate::{
     disk::interface::Access,
     error::{ConsistencyError, FolderError, Result},
@@ -9,7 +7,6 @@ use crate::{
         FolderReader, Role,
         config::Config,
         epoch::extent::DurableMark,
-        folder::Folder,
         identity::Term,
         layout::{LOCK_COMPACT, MARK},
         lock::WriteLock,
@@ -45,7 +42,7 @@ pub(crate) fn check_fit_to_promote(reader: &FolderReader) -> Result<()> {
 }
 
 /// Makes the folder the primary for `term`, and adds the `inherited` settings that it lacks. `log.json` changes last,
-/// so this can be run again after a crash. `archived` is the number of nodes that the archive has epochs of.
+/// so this can be run again after a crash. `archived` is a size at which the old primary may have closed a segment.
 pub(crate) fn become_primary(
     reader: &FolderReader,
     term: u64,
@@ -87,6 +84,7 @@ pub(crate) fn become_primary(
     folder.change_locked_config(|config| {
         config.term = Some(Term { number: record.term, folder: record.folder });
         config.inherit(inherited);
+        config.standby.clone_from(&inherited.standby);
         config.copy = None;
         config.replica = None;
         if let Some(archive) = &mut config.archive {
@@ -106,17 +104,11 @@ fn drop_unfinished_pull(view: &View) -> Result<()> {
         folder.files.remove(&folder.segment_path(Tier::Hot, listed.first()))?;
     }
     // Replacing this file also makes those removals durable.
-    cut(folder, &folder.segment_path(Tier::Hot, end.segment), end.offset)?;
+    folder.cut(&folder.segment_path(Tier::Hot, end.segment), end.offset)?;
     for (name, file, length) in view.epochs().files()? {
         if file.size()? > length {
-            cut(folder, &folder.path(name), length)?;
+            folder.cut(&folder.path(name), length)?;
         }
     }
     Ok(())
-}
-
-/// Replaces a file by its first `length` bytes, durably.
-fn cut(folder: &Folder, path: &Path, length: u64) -> Result<()> {
-    let old = folder.files.open(path, Access::Read)?;
-    Ok(folder.files.replace_with(path, |new| new.copy_from(&old, length), |_, ()| Ok(()))?)
 }

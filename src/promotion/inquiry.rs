@@ -1,125 +1,58 @@
-//! Making a folder its log's primary, in place of one that is lost.
+//! Asking every source that may know of later nodes, and then promoting the folder.
 
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use serde::Serialize;
-
 use super::{
     archive::{check_archive, claim_archive},
     folder::{become_primary, check_fit_to_promote},
+    options::{PromoteOptions, Promotion},
 };
 use crate::{
     disk::Lock,
-    error::{ArchiveError, ConsistencyError, Error, NetworkError, Result, RoleError},
+    error::{ArchiveError, ConsistencyError, Error, NetworkError, Result, RoleError, StandbyError},
     log::{
         FolderReader, Location, Role, Witness, config::Config, folder::Folder, identity::CopyMark,
-        lock::WriteLock,
+        lock::WriteLock, standby::store::StandbyStore,
     },
-    merkle::size::TreeSize,
-    verify::Checkpoint,
 };
 
 const ARCHIVE: &str = "archive";
 const KEY_FOLDER: &str = "key-folder";
 const OLD_PRIMARY: &str = "primary";
+pub(super) const STANDBY: &str = "standby";
 
-/// The options for a promotion: an extra checkpoint to check the folder against, and the checks that may be waived.
-#[derive(Clone, Copy, Default)]
-pub struct PromoteOptions<'a> {
-    /// A checkpoint kept from earlier, which the folder must extend.
-    pub since: Option<&'a Checkpoint>,
-    /// The sources whose check is waived if they cannot be asked: `archive`, `key-folder`, `primary`, a witness's name,
-    /// or an earlier archive's URL. The answer of a source that can be asked still counts.
-    pub without: &'a [String],
-}
-
-/// The outcome of a promotion, or of its preview.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Promotion {
-    /// The folder's role before the promotion.
-    pub was: Role,
-    /// The promotion's term: a number higher than that of any earlier promotion.
+/// What a takeover has settled with the standby store before the other sources are asked.
+#[derive(Clone, Copy)]
+pub(super) struct Claimed {
     pub term: u64,
-    /// The number of nodes that the folder has.
-    pub nodes: TreeSize,
-    /// The sources that know of no signed node that the folder lacks, named as in [`PromoteOptions::without`].
-    pub checked: Vec<String>,
-    /// The sources that could not be asked, and were waived.
-    pub waived: Vec<String>,
-    /// The folder of the old primary, which becomes a copy, if it can be found on this machine.
-    pub replaces: Option<PathBuf>,
-    /// The number of nodes that the old primary has beyond this folder's. None of them is signed.
-    pub unsigned_nodes_lost: u64,
-    /// Whether the signing key is in the key folder. If not, it must be imported or rotated before anything is written.
-    pub has_key: bool,
-    /// Whether the primary's masks and witnesses are known. A replica gets them only from the old primary or an
-    /// archive.
-    pub has_settings: bool,
-}
-
-/// Checks whether the folder can be promoted to primary, and returns what a promotion would do. The folder's role does
-/// not change.
-///
-/// It fails if the folder is damaged, lacks a signed node that one of the log's sources knows of, or cannot ask a
-/// source that was not waived. These are the checks of [`promote`].
-pub fn preview(log: &Location, options: &PromoteOptions<'_>) -> Result<Promotion> {
-    Ok(Inquiry::make(log, options)?.promotion)
-}
-
-/// Makes the folder its log's primary. The nodes and holds that only the old primary has are lost to the log. The
-/// folder takes on the masks, witnesses and archives that the old primary or the archive knows of. If a promotion is
-/// interrupted, running it again completes it.
-///
-/// It fails with [`ConsistencyError::Behind`] if the key folder, the old primary, an archive or `since` shows a signed
-/// node that the folder lacks, and with [`NetworkError::WitnessSawOther`] if a witness does. It fails with
-/// [`RoleError::Unasked`] if one of those sources cannot be asked and was not waived. It also fails if the folder is
-/// damaged.
-pub fn promote(log: &Location, options: &PromoteOptions<'_>) -> Result<Promotion> {
-    let mut inquiry = Inquiry::make(log, options)?;
-    // Under its lock the old primary signs nothing, so it is never stopped for a promotion that is then refused.
-    let locked = inquiry.promotion.replaces.clone().map(|dir| inquiry.lock_old_primary(&dir));
-    let old = locked.map_or(Ok(None), |locked| inquiry.take_answer(OLD_PRIMARY, locked))?;
-    let mut archived = 0;
-    if let Some(archive) = inquiry.settings.archive.clone().filter(|_| inquiry.has_checked(ARCHIVE)) {
-        let claimed = claim_archive(&inquiry.reader, &archive.url, inquiry.promotion.term);
-        archived = inquiry.take_answer(ARCHIVE, claimed)?.unwrap_or(0);
-    }
-    // Mark the old primary itself, since it may sign with a key folder that would never hear of this promotion.
-    if let Some((old, _lock)) = old {
-        let marked = old.change_locked_config(|config| config.copy = Some(CopyMark::Replaced));
-        inquiry.take_answer(OLD_PRIMARY, marked)?;
-    }
-    become_primary(&inquiry.reader, inquiry.promotion.term, &inquiry.settings, archived)?;
-    // The old primary may have signed nodes that are unsealed here, and a monitor would take that for a rollback.
-    let reader = &inquiry.reader;
-    if inquiry.promotion.has_key
-        && !reader.is_locked()
-        && reader.latest_epoch().checkpoint.size() < reader.size()
-    {
-        log.writer()?.close()?;
-    }
-    Ok(inquiry.promotion)
+    /// The index at which the head's active segment starts.
+    pub segment: u64,
 }
 
 /// The checks before a promotion, which ask every source that may know of signed nodes that the folder lacks. Each
 /// source may name more sources to ask.
-struct Inquiry<'a> {
+pub(super) struct Inquiry<'a> {
     log: &'a Location,
     options: &'a PromoteOptions<'a>,
     reader: FolderReader,
     /// The folder's settings, merged with those that it is to inherit from the old primary and the archives.
     settings: Config,
-    promotion: Promotion,
+    pub promotion: Promotion,
+    /// The claim of a takeover. The head then stops the old primary, and gives the term and all the settings.
+    claimed: Option<Claimed>,
     /// The names of the sources that have been asked.
     asked: Vec<String>,
 }
 
 impl<'a> Inquiry<'a> {
-    fn make(log: &'a Location, options: &'a PromoteOptions<'a>) -> Result<Self> {
+    pub fn make(
+        log: &'a Location,
+        options: &'a PromoteOptions<'a>,
+        claimed: Option<Claimed>,
+    ) -> Result<Self> {
         log.outside_key_dir()?;
         let reader = log.reader()?;
         check_fit_to_promote(&reader)?;
@@ -130,19 +63,12 @@ impl<'a> Inquiry<'a> {
         let folder = reader.folder.clone();
         let record = folder.primary_record()?;
         let standing = folder.standing(&folder.config)?;
-        let promotion = Promotion {
-            was: standing.role(),
-            term: folder.config.term_number().max(record.as_ref().map_or(0, |record| record.term)) + 1,
-            nodes: reader.size(),
-            checked: Vec::new(),
-            waived: Vec::new(),
-            replaces: None,
-            unsigned_nodes_lost: 0,
-            has_key: folder.keys()?.has(&reader.key())?,
-            has_settings: folder.config.replica.is_none(),
-        };
-        let mut inquiry =
-            Self { log, options, reader, settings: folder.config.clone(), promotion, asked: Vec::new() };
+        let term = folder.config.term_number().max(record.as_ref().map_or(0, |record| record.term)) + 1;
+        let promotion =
+            Promotion::new(standing.role(), term, reader.size(), folder.keys()?.has(&reader.key())?);
+        let settings = folder.config.clone();
+        let mut inquiry = Self { log, options, reader, settings, promotion, claimed, asked: Vec::new() };
+        inquiry.ask_standby(folder.config.standby.as_deref())?;
 
         // A key folder that has never seen this log vouches for nothing.
         match check_key_folder(&inquiry.reader) {
@@ -167,11 +93,53 @@ impl<'a> Inquiry<'a> {
         for witness in inquiry.settings.witnesses.clone() {
             inquiry.take_answer(witness.key.name(), check_witness(&inquiry.reader, &witness))?;
         }
+        match claimed {
+            Some(claimed) => inquiry.promotion.term = claimed.term,
+            None => inquiry.settings.standby = None,
+        }
         Ok(inquiry)
     }
 
+    /// Carries out the promotion, once every source has been asked.
+    pub fn promote(mut self) -> Result<Promotion> {
+        // Under its lock the old primary signs nothing, so it is never stopped for a promotion that is then refused.
+        let locked = self.promotion.replaces.clone().map(|dir| self.lock_old_primary(&dir));
+        let old = locked.map_or(Ok(None), |locked| self.take_answer(OLD_PRIMARY, locked))?;
+        let mut closed_at = self.claimed.map_or(0, |claimed| claimed.segment);
+        if let Some(archive) = self.settings.archive.clone().filter(|_| self.has_checked(ARCHIVE)) {
+            let archived = claim_archive(&self.reader, &archive.url, self.promotion.term);
+            closed_at = closed_at.max(self.take_answer(ARCHIVE, archived)?.unwrap_or(0));
+        }
+        // Mark the old primary itself, since it may sign with a key folder that would never hear of this promotion.
+        if let Some((old, _lock)) = old {
+            let marked = old.change_locked_config(|config| config.copy = Some(CopyMark::Replaced));
+            self.take_answer(OLD_PRIMARY, marked)?;
+        }
+        become_primary(&self.reader, self.promotion.term, &self.settings, closed_at)?;
+        // The old primary may have signed nodes that are unsealed here, and a monitor would take that for a rollback.
+        let reader = &self.reader;
+        if self.promotion.has_key
+            && !reader.is_locked()
+            && reader.latest_epoch().checkpoint.size() < reader.size()
+        {
+            self.log.writer()?.close()?;
+        }
+        Ok(self.promotion)
+    }
+
+    /// Refuses a promotion that does not go through a standby store which the log may still be using.
+    fn ask_standby(&mut self, url: Option<&str>) -> Result<()> {
+        let Some(url) = url.filter(|_| self.claimed.is_none()) else { return Ok(()) };
+        let check = || match StandbyStore::of(&self.reader.folder, url)?.head()? {
+            Some(head) if head.contents().is_none() => Ok(()),
+            Some(_) => Err(StandbyError::MustTakeOver(url.into()).into()),
+            None => Err(StandbyError::NoHead(url.into()).into()),
+        };
+        self.take_answer(STANDBY, check()).map(drop)
+    }
+
     fn ask_old_primary(&mut self, dir: Option<PathBuf>) -> Result<()> {
-        if let Some(dir) = dir.filter(|_| self.promotion.replaces.is_none()) {
+        if let Some(dir) = dir.filter(|_| self.promotion.replaces.is_none() && self.claimed.is_none()) {
             let answer = self.check_old_primary(&dir);
             if self.take_answer(OLD_PRIMARY, answer)?.is_some() {
                 self.promotion.replaces = Some(dir);
@@ -183,6 +151,7 @@ impl<'a> Inquiry<'a> {
     /// Checks that the folder has all that the old primary in `dir` has signed, and inherits that primary's settings.
     fn check_old_primary(&mut self, dir: &Path) -> Result<Arc<Folder>> {
         let old = FolderReader::open_untouched(self.log.beside(dir).folder()?)?;
+        self.ask_standby(old.folder.config.standby.as_deref())?;
         self.reader.lag_behind(Role::Primary, old.latest_epoch().checkpoint.tree(), dir)?;
         self.promotion.unsigned_nodes_lost = old.size().0.saturating_sub(self.reader.size().0);
         self.promotion.term = self.promotion.term.max(old.folder.config.term_number() + 1);
@@ -208,16 +177,17 @@ impl<'a> Inquiry<'a> {
             return Ok(());
         };
         self.promotion.term = self.promotion.term.max(report.term + 1);
-        if let Some(settings) = &report.settings {
+        if let Some(settings) = report.settings.filter(|_| self.claimed.is_none()) {
+            self.ask_standby(settings.standby.as_deref())?;
             self.promotion.has_settings = true;
-            self.settings.inherit(settings);
+            self.settings.inherit(&settings);
         }
         self.ask_old_primary(report.claimant)
     }
 
     fn check_waivers_are_known(&self) -> Result<()> {
         let is_known = |name: &String| {
-            [ARCHIVE, KEY_FOLDER, OLD_PRIMARY].contains(&&**name)
+            [ARCHIVE, KEY_FOLDER, OLD_PRIMARY, STANDBY].contains(&&**name)
                 || self.asked.contains(name)
                 || self.settings.witnesses.iter().any(|witness| witness.key.name() == name)
         };
@@ -245,10 +215,13 @@ impl<'a> Inquiry<'a> {
             Err(
                 error @ (Error::Consistency(ConsistencyError::Behind { .. })
                 | Error::Archive(ArchiveError::Claimed { .. })
-                | Error::Network(NetworkError::WitnessSawOther(_))),
+                | Error::Network(NetworkError::WitnessSawOther(_))
+                | Error::Standby(StandbyError::MustTakeOver(_))
+                | Error::Role(RoleError::Unasked { .. })),
             ) => Err(error),
             Err(_) if self.options.without.iter().any(|waived| waived == name) => {
                 self.promotion.checked.retain(|checked| checked != name);
+                self.promotion.waived.retain(|waived| waived != name);
                 self.promotion.waived.push(name.into());
                 Ok(None)
             }

@@ -21,6 +21,10 @@ pub enum Caveat {
     UnusedKey,
     /// The log had an earlier key that was not given.
     KeyNotGiven,
+    /// A cited step is signed by another log's key, and nothing else is.
+    Citations,
+    /// The key of a cited step was not given, so only the citing log says whose it is.
+    CitedKeyNotGiven,
     /// Some payloads that an erasure record covers are still stored.
     UnfinishedErasure,
     /// The log's settings differ from their spare copy.
@@ -53,6 +57,8 @@ impl fmt::Display for Caveat {
             Self::UncheckedTimes => "It has times from witnesses or a timestamp authority that you did not name, and those were not checked.",
             Self::UnusedKey => "A key that you gave signed nothing here. So nothing shows that it was ever this log's, or that what it signed is still in the log.",
             Self::KeyNotGiven => "The log names an earlier key that you did not give. If you trusted another key before, this is not the history that it signed.",
+            Self::Citations => "A cited step is vouched for by the key beside it. All else, including that it was cited, is vouched for by this log's key.",
+            Self::CitedKeyNotGiven => "A cited step's key that you did not give could be anyone's, even the citing log's own.",
             Self::UnfinishedErasure => "An erasure is unfinished.",
             Self::EditedSettings => "log.json differs from log.json.spare, so it was edited or is damaged. Compare the two, and copy the right one over the other.",
             Self::SecretMissing => "The payloads are encrypted and their secret is not here. Their hashes were checked, but not that they decrypt.",

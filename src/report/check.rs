@@ -74,7 +74,7 @@ pub fn check(file: EvidenceFile, options: &VerifyOptions, keep: Keep) -> Result<
         .check_times(checkpoint, newest_index.map_or(checkpoint.size(), |index| TreeSize(index.0 + 1)))?;
     options.check_demands(checkpoint, &times.outside)?;
     let sealer = Vec::from_iter(times.epoch.iter().map(|epoch| epoch.key.clone()));
-    let basis = Basis::new(verdict.name(), signed, &sealer, options)?;
+    let basis = Basis::new(verdict.name(), signed, &sealer, options)?.citing(verdict.citations(), options);
     let own = Times {
         claimed: newest.and_then(|node| node.header.time),
         sealed: times.epoch.filter(|epoch| keys.contains(&epoch.key)).map(|epoch| epoch.time),
@@ -154,6 +154,7 @@ fn check_periods(
 ) -> Result<Proven, VerifyError> {
     let period = verify_periods(files, options, keep.of_period)?;
     let basis = Basis::new("period", (period.checkpoint.key(), &period.checkpoint), &period.keys, options)?;
+    let basis = basis.citing(period.tally.citations.clone(), options);
     let dated = Dated::new(Times::default(), period.outside.as_slice(), period.has_unchecked_times);
     Ok(Proven { basis, verdict: Verdict::Period(period.into()), dated, segment: None })
 }

@@ -4,9 +4,12 @@ use std::fmt::Display;
 
 use super::{
     caveat::Caveat,
-    proven::{Basis, Dated},
+    proven::{Basis, Cited, Dated},
 };
-use crate::{node::counted, verify::Cosignature};
+use crate::{
+    node::{counted, quoted},
+    verify::{Citation, Cosignature},
+};
 
 /// The most facts of one sort that are listed.
 const MAX_LISTED: usize = 10;
@@ -74,6 +77,29 @@ impl Findings {
         for Cosignature { witness, time } in witnesses.iter().flatten() {
             self.add("witness", format_args!("{witness} had seen it by {time:.0}"));
         }
+        self.cite(basis);
+    }
+
+    /// Adds which key vouches for each cited step, and which citations prove nothing.
+    fn cite(&mut self, Basis { citations, false_citations, unchecked_citations, .. }: &Basis) {
+        let describe = |Cited { citation, key_given }: &Cited| {
+            let Citation { index, key, node, revealed, .. } = citation;
+            let fields: String =
+                revealed.iter().map(|field| format!(", with its {}", field.name())).collect();
+            let trust = if *key_given { "" } else { ", which you did not give" };
+            let title = quoted(&node.header.title());
+            format!("@{index} cites {title} ({:.12}){fields}, signed by {key}{trust}", node.id)
+        };
+        // Those that the verifier cannot rely on must not be hidden behind the others.
+        let mut doubtful_first: Vec<_> = citations.iter().collect();
+        doubtful_first.sort_by_key(|cited| cited.key_given);
+        self.list("cited", &doubtful_first.into_iter().map(describe).collect::<Vec<_>>());
+        let is_false = |index| format!("the proof in the citation @{index} does not hold");
+        self.list("WARNING", &false_citations.iter().map(is_false).collect::<Vec<_>>());
+        self.count("cited", *unchecked_citations, "more citation", ", not checked");
+        self.caveats.extend((!citations.is_empty()).then_some(Caveat::Citations));
+        self.caveats
+            .extend(citations.iter().any(|cited| !cited.key_given).then_some(Caveat::CitedKeyNotGiven));
     }
 
     /// Adds each time that is known of `subject`, and how they disagree.

@@ -17,5 +17,5 @@ pub use command::command_line;
 pub use csv::CsvWriter;
 pub use file::{EvidenceFile, MAX_ROOTS_BYTES, Source, add_roots, read_text};
 pub use findings::Findings;
-pub use proven::{Basis, ColdContents, Dated, Proven};
+pub use proven::{Basis, Cited, ColdContents, Dated, Proven};
 pub use sample::Sample;

@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use crate::{
     merkle::{hash::Hash, size::TreeSize},
+    node::Index,
     verify::{
-        Checkpoint, Cosignature, Discrepancy, OutsideTime, Times, Verdict, VerifierKey, VerifyError,
-        VerifyOptions,
+        Checkpoint, Citation, Citations, Cosignature, Discrepancy, OutsideTime, Times, Verdict, VerifierKey,
+        VerifyError, VerifyOptions,
     },
 };
 
@@ -35,6 +36,26 @@ pub struct Basis {
     pub unused_keys: Vec<VerifierKey>,
     /// The log's earlier keys that signed a part of what was checked, and were not given.
     pub keys_not_given: Vec<VerifierKey>,
+    /// The other logs' steps that the evidence cites and proves.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub citations: Vec<Cited>,
+    /// The indexes of the citations whose proofs do not hold.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub false_citations: Vec<Index>,
+    /// The number of citations that were not checked.
+    #[serde(skip)]
+    pub unchecked_citations: u64,
+}
+
+/// A cited step, and whether the verifier trusts the key that signed it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Cited {
+    /// The step, and the key that signed it.
+    #[serde(flatten)]
+    pub citation: Citation,
+    /// Whether that key is among those that the verifier gave.
+    pub key_given: bool,
 }
 
 impl Basis {
@@ -65,7 +86,23 @@ impl Basis {
                 .filter(|other| !trusted.is_empty() && !trusted.contains(other))
                 .cloned()
                 .collect(),
+            citations: Vec::new(),
+            false_citations: Vec::new(),
+            unchecked_citations: 0,
         })
+    }
+
+    /// Adds the evidence's citations. A key that signed a cited step is not unused.
+    pub(crate) fn citing(mut self, citations: Citations, options: &VerifyOptions) -> Self {
+        let trusted = options.trusted_keys();
+        self.unused_keys.retain(|given| citations.proven.iter().all(|citation| citation.key != *given));
+        let cited = |citation: Citation| Cited { key_given: trusted.contains(&citation.key), citation };
+        Self {
+            citations: citations.proven.into_iter().map(cited).collect(),
+            false_citations: citations.false_ones,
+            unchecked_citations: citations.unchecked,
+            ..self
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use super::fields;
 pub(crate) const HEADER_BYTES: u64 = 44;
 
 /// A position in the log, at a boundary between two frames of a segment. Later positions compare greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Position {
     /// The index of the segment's first node, which is also its name.
     pub segment: u64,

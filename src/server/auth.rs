@@ -4,11 +4,19 @@ use axum::http::{HeaderMap, StatusCode};
 
 use super::shared::Shared;
 use crate::{
-    http::{headers::bearer, problem::Problem},
+    http::{headers::bearer, problem::Problem, shares::Share},
     tokens::{self, Grant, Rights},
 };
 
 impl Shared {
+    /// Checks a request's token as [`Self::authorise`] does, and counts the request against that token's share of the
+    /// connections until the returned share is dropped.
+    pub async fn admit(&self, headers: &HeaderMap, needed: Rights) -> Result<(Grant, Share), Problem> {
+        let grant = self.authorise(headers, needed)?;
+        let share = self.requests.take_one(&grant.id).await?;
+        Ok((grant, share))
+    }
+
     /// Returns what the request's token grants. It fails with status 401 if the token is missing, unknown or revoked,
     /// and with 403 if its rights do not include `needed`.
     pub fn authorise(&self, headers: &HeaderMap, needed: Rights) -> Result<Grant, Problem> {

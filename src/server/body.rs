@@ -8,13 +8,10 @@ use axum::{
 };
 use flate2::read::MultiGzDecoder;
 use futures_util::StreamExt;
-use tokio::{
-    sync::OwnedSemaphorePermit,
-    time::{Instant, timeout_at},
-};
+use tokio::time::{Instant, timeout_at};
 
 use super::shared::Shared;
-use crate::http::problem::Problem;
+use crate::http::{problem::Problem, shares::Share};
 
 const SLOWEST_BYTES_PER_SECOND: f64 = (64 << 10) as f64;
 const INFLATE_BYTES: u64 = 256 << 10;
@@ -22,36 +19,32 @@ const INFLATE_BYTES: u64 = 256 << 10;
 /// A request's body, which counts against the server's limit on all bodies until `share` is dropped.
 pub(super) struct Received {
     pub bytes: Vec<u8>,
-    pub share: OwnedSemaphorePermit,
+    pub share: Share,
     limit: usize,
 }
 
 impl Received {
-    fn new(share: OwnedSemaphorePermit, limit: usize) -> Self {
-        Self { bytes: Vec::new(), share, limit }
-    }
-
     fn add(&mut self, more: &[u8]) -> Result<(), Problem> {
         if self.bytes.len() + more.len() > self.limit {
             return Err(too_large(self.limit));
         }
-        let share = self.share.semaphore().clone().try_acquire_many_owned(more.len() as u32);
-        self.share.merge(share.map_err(|_| Problem::busy())?);
+        self.share.grow(more.len())?;
         self.bytes.extend_from_slice(more);
         Ok(())
     }
 
     fn inflated(mut self) -> Result<Self, Problem> {
-        let mut plain = Self::new(self.share.split(0).expect("there are always no permits"), self.limit);
-        let mut decoder = MultiGzDecoder::new(&self.bytes[..]);
+        let packed = std::mem::take(&mut self.bytes);
+        let mut decoder = MultiGzDecoder::new(&packed[..]);
         let mut piece = Vec::new();
         let not_gzip =
             |cause| Problem::new(StatusCode::BAD_REQUEST, format!("the body is not gzip: {cause}"));
         while decoder.by_ref().take(INFLATE_BYTES).read_to_end(&mut piece).map_err(not_gzip)? > 0 {
-            plain.add(&piece)?;
+            self.add(&piece)?;
             piece.clear();
         }
-        Ok(plain)
+        self.share.shrink_to(self.bytes.len());
+        Ok(self)
     }
 }
 
@@ -68,7 +61,12 @@ pub(super) fn text_of(headers: &HeaderMap, name: header::HeaderName) -> String {
 
 /// Reads and decompresses a request's whole body. It fails if the body exceeds the server's limits, arrives too slowly,
 /// is cut short, or has any compression but valid gzip.
-pub(super) async fn receive(shared: &Shared, headers: &HeaderMap, body: Body) -> Result<Received, Problem> {
+pub(super) async fn receive(
+    shared: &Shared,
+    token: &str,
+    headers: &HeaderMap,
+    body: Body,
+) -> Result<Received, Problem> {
     let limit = shared.limits.body_bytes;
     let time_limit = shared.limits.time_limit;
     let is_packed = match &*text_of(headers, header::CONTENT_ENCODING) {
@@ -84,8 +82,7 @@ pub(super) async fn receive(shared: &Shared, headers: &HeaderMap, body: Body) ->
     if text_of(headers, header::CONTENT_LENGTH).parse().is_ok_and(|length: u64| length > limit as u64) {
         return Err(too_large(limit));
     }
-    let share = shared.body_bytes.clone().try_acquire_many_owned(0).map_err(Problem::interrupted)?;
-    let mut received = Received::new(share, limit);
+    let mut received = Received { bytes: Vec::new(), share: shared.body_bytes.empty(token), limit };
     let mut pieces = body.into_data_stream();
     let start = Instant::now();
     loop {

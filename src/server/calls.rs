@@ -20,10 +20,12 @@ use crate::{
     api::{
         call::{Access, Call, Emit},
         item::{self, Item},
+        lists::GetStatus,
     },
     error::Result,
     http::{
-        blocking::{Waiting, take_place},
+        access_log::Origin,
+        blocking::Lane,
         media_types::{JSON, JSON_LINES, MESSAGE_PACK},
         problem::Problem,
     },
@@ -130,8 +132,9 @@ pub(super) async fn answer<C: Call>(
     request: Request,
 ) -> Result<Response, Problem> {
     let (head, body) = request.into_parts();
-    shared.authorise(&head.headers, C::default().needs())?;
-    let received = if C::CHANGES { Some(receive(&shared, &head.headers, body).await?) } else { None };
+    let (grant, _share) = shared.admit(&head.headers, C::default().needs()).await?;
+    let received =
+        if C::CHANGES { Some(receive(&shared, &grant.id, &head.headers, body).await?) } else { None };
     let mut call: C =
         received.as_ref().map_or_else(|| parameters(&head.uri), |body| Ok(from_body(&body.bytes)?))?;
     if let Some((wanted, time_limit)) = call.take_wait() {
@@ -144,31 +147,36 @@ pub(super) async fn answer<C: Call>(
     // The parameters may ask for more, and the token may have been revoked during the wait.
     let grant = shared.authorise(&head.headers, call.needs())?;
 
-    let place = take_place(&shared.reads).await?;
+    let lane = match C::PATH {
+        _ if C::CHANGES => Lane::Control,
+        GetStatus::PATH => Lane::Control,
+        _ if C::IS_LIST => Lane::List,
+        _ => Lane::Answer,
+    };
+    let place = shared.lanes.enter(lane, &grant.id).await?;
+    let sees_payloads = grant.rights.allow(Rights::PAYLOADS);
+    if sees_payloads && call.shows_payloads() {
+        Origin::of(&head.extensions).reads_payloads(&grant.id);
+    }
     let encoding = Encoding::wanted(&head.headers);
     let (pieces, mut made) = mpsc::channel(2);
-    let waiting = Waiting::default();
-    let has_left = waiting.has_left();
+    let waiting = place.waiting();
+    let working = place.clone();
     tokio::task::spawn_blocking(move || {
-        let sees_payloads = grant.rights.allow(Rights::PAYLOADS);
         let access = Access {
             sees_payloads,
             token: Some(&grant.id),
             sender: Some(&grant.sender),
-            has_left: Some(&has_left),
+            has_left: Some(&working.read.is_stopped),
         };
-        make(
-            &call,
-            &shared,
-            access,
-            Written::new(encoding, C::IS_LIST && C::Item::MEDIA_TYPE.is_none()),
-            &pieces,
-        );
-        drop((place, received));
+        let written = Written::new(encoding, C::IS_LIST && C::Item::MEDIA_TYPE.is_none());
+        make(&call, &shared, access, written, &pieces);
+        drop((working, received));
     });
-    let (first, is_last) = made.recv().await.ok_or_else(|| Problem::interrupted(()))??;
+    let first = made.recv().await.ok_or_else(|| Problem::interrupted(()))?;
+    let (first, is_last) = first.map_err(|problem| place.read.shortage().unwrap_or(problem))?;
     if is_last {
-        return Ok(encoding.response::<C::Item>(first.into()));
+        return place.keep_while_sending(encoding.response::<C::Item>(first.into())).await;
     }
     // An answer that stops before its last piece must not look whole.
     let rest = stream::unfold(Some((made, waiting)), async |made| match made {

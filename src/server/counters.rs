@@ -26,7 +26,7 @@ impl Default for Counters {
     fn default() -> Self {
         Self {
             request_seconds: Family::new_with_constructor(|| {
-                Histogram::new(exponential_buckets(0.001, 4.0, 8))
+                Histogram::new(exponential_buckets(0.0005, 2.0, 16))
             }),
         }
     }

@@ -11,6 +11,7 @@ use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use prost::Message;
 
 use super::{
+    append::MEMORY_PER_BYTE,
     body::{Received, receive, text_of},
     calls::{Encoding, parameters},
     shared::Shared,
@@ -35,9 +36,9 @@ const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) async fn file(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, Problem> {
     let (head, body) = request.into_parts();
-    let grant = shared.authorise(&head.headers, NEEDS)?;
+    let (grant, _share) = shared.admit(&head.headers, NEEDS).await?;
     let options = parameters(&head.uri)?;
-    let received = receive(&shared, &head.headers, body).await?;
+    let received = receive(&shared, &grant.id, &head.headers, body).await?;
     Ok(Encoding::wanted(&head.headers)
         .respond(&[import(shared, grant, options, received, Ok).await?], false)?)
 }
@@ -48,14 +49,14 @@ pub(super) async fn traces(State(shared): State<Arc<Shared>>, request: Request) 
     let is_protobuf = media_type.starts_with(PROTOBUF);
 
     let imported = async {
-        let grant = shared.authorise(&head.headers, Rights::APPEND)?;
+        let (grant, _share) = shared.admit(&head.headers, Rights::APPEND).await?;
         if !is_protobuf && !media_type.starts_with(JSON) {
             return Err(Problem::new(
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
                 format!("OTLP is sent as {PROTOBUF} or {JSON}"),
             ));
         }
-        let received = receive(&shared, &head.headers, body).await?;
+        let received = receive(&shared, &grant.id, &head.headers, body).await?;
         let options = ImportOptions { name: "otlp".into(), format: Some(Format::Otlp) };
         import(shared, grant, options, received, if is_protobuf { protobuf_as_json } else { Ok }).await
     };
@@ -104,8 +105,9 @@ async fn import(
     let turn = tokio::time::timeout(QUEUE_TIMEOUT, shared.importing.clone().lock_owned())
         .await
         .map_err(|_| Problem::busy())?;
+    let memory = shared.reserve_for_append(received.bytes.len() * MEMORY_PER_BYTE).await?;
     let work = move || {
-        let _turn = turn;
+        let _turn = (turn, memory);
         let _share = received.share;
         let input = Input::bytes(&name, as_text(received.bytes)?);
         let writer = shared.log.writer()?.on_behalf_of(sender);

@@ -1,10 +1,10 @@
 //! Which handler answers each route.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::routing::{MethodRouter, get, post};
 
-use super::{append, calls, import, metrics, public, shared::Shared};
+use super::{append, calls, health, import, metrics, public, shared::Shared};
 use crate::{
     api::{
         call::Call,
@@ -39,7 +39,7 @@ pub(super) fn handlers() -> Vec<Handled> {
     let mut all = vec![
         (route(false, "/checkpoint", None), get(public::tiles)),
         (route(false, "/tile/{*path}", None), get(public::tiles)),
-        (route(false, "/healthz", None), get(public::health)),
+        (route(false, "/healthz", None), get(health::report)),
         (route(false, "/openapi.json", None), get(public::description)),
         (route(false, "/metrics", Some(Rights::HEADERS)), get(metrics::report)),
         (route(true, APPEND, Some(Rights::APPEND)), post(append::append)),
@@ -48,6 +48,18 @@ pub(super) fn handlers() -> Vec<Handled> {
     ];
     for_each_call(&mut all);
     all
+}
+
+/// Returns whether the route with this pattern needs no token, so that pages of any origin may read it.
+pub(super) fn is_public(path: &str) -> bool {
+    static PUBLIC: LazyLock<Vec<&str>> = LazyLock::new(|| {
+        handlers()
+            .into_iter()
+            .filter(|(route, _)| route.needs.is_none())
+            .map(|(route, _)| route.path)
+            .collect()
+    });
+    PUBLIC.contains(&path)
 }
 
 impl ForEachCall for Vec<Handled> {

@@ -5,13 +5,14 @@ use std::{sync::Arc, time::Duration};
 use axum::{Router, http::StatusCode, middleware};
 
 use super::{
-    metrics,
+    observe,
+    options::ServerOptions,
     routes::{Route, handlers},
     shared::Shared,
 };
 use crate::{
-    error::Result,
-    http::{Listen, listen::Listening, problem::Problem},
+    error::{Error, Result, RoleError},
+    http::{Limits, Listen, listen::Listening, problem::Problem},
     service::Log,
     viewer::{self, Auth},
 };
@@ -20,7 +21,6 @@ use crate::{
 /// use the log at the same time.
 pub struct Server {
     listening: Listening,
-
     shared: Arc<Shared>,
 }
 
@@ -31,8 +31,14 @@ impl Server {
     /// It fails if the log cannot be opened, the address cannot be bound or is not allowed by `listen.security`, or the
     /// TLS files are unusable.
     pub fn start(log: &Log, listen: &Listen, snapshot_every: Option<Duration>) -> Result<Self> {
+        Self::start_with(log, listen, &ServerOptions { snapshot_every, ..ServerOptions::default() })
+    }
+
+    /// Starts serving a log with these options. It fails as [`Self::start`] does, or if receipts are to wait for a standby
+    /// store that the log does not have.
+    pub fn start_with(log: &Log, listen: &Listen, options: &ServerOptions) -> Result<Self> {
         let bound = listen.bind()?;
-        let shared = Arc::new(Shared::open(log, listen.limits, snapshot_every)?);
+        let shared = Arc::new(Shared::open(log, bound.limits, options)?);
         let routes = handlers()
             .into_iter()
             .fold(Router::new(), |all, (route, handler)| all.route(route.path, handler));
@@ -40,7 +46,7 @@ impl Server {
             .merge(viewer::routes(
                 log,
                 shared.log.readers.clone(),
-                shared.reads.clone(),
+                shared.lanes.clone(),
                 Auth::for_tokens(shared.folder.clone(), &bound, listen),
             ))
             .fallback(async || {
@@ -52,7 +58,7 @@ impl Server {
                     "this route takes another method; see /openapi.json",
                 )
             })
-            .layer(middleware::from_fn_with_state(shared.clone(), metrics::count))
+            .layer(middleware::from_fn_with_state(shared.clone(), observe::observe))
             .with_state(shared.clone());
         Ok(Self { listening: bound.serve(routes)?, shared })
     }
@@ -63,8 +69,19 @@ impl Server {
     }
 
     /// Returns the error that keeps the server from appending, or `None` if it can append.
-    pub fn read_only(&self) -> Option<crate::error::Error> {
-        self.shared.log.writer().err()
+    pub fn read_only(&self) -> Option<Error> {
+        self.shared.log.writer().and_then(|writer| writer.folder.check_primary()).err()
+    }
+
+    /// Returns the limits in force, which may be lower than those given if the process may not open enough files.
+    pub fn limits(&self) -> Limits {
+        self.shared.limits
+    }
+
+    /// Reads the TLS files again, for new connections, and returns whether the server has any. If that fails, the old
+    /// certificate stays in use.
+    pub fn reload_tls(&self) -> Result<bool> {
+        self.listening.reload_tls()
     }
 
     /// Stops the server, giving the requests in progress time to finish, and seals the log. It fails if the log cannot
@@ -74,7 +91,11 @@ impl Server {
         self.listening.stop();
         let closed = self.shared.log.close();
         self.shared.log.timestamp_the_rest();
-        closed.map(drop)
+        match closed {
+            // A folder that was replaced has nothing to sign.
+            Err(Error::Role(RoleError::Copy { .. })) => Ok(()),
+            closed => closed.map(drop),
+        }
     }
 
     /// Returns every route of the HTTP API. The viewer's pages are not included.

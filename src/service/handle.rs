@@ -60,6 +60,9 @@ impl Service {
 
     /// Returns the service for the server at `url`. It makes no request yet, and fails only if the URL is malformed.
     ///
+    /// Commas may separate the URLs of several servers of one log. A request then goes to whichever can answer it, and waits
+    /// up to a minute for a takeover. After an unclear answer, steps are sent again only if they all have keys.
+    ///
     /// A token goes over plain HTTP only to this machine, unless `STEPSEAL_PLAIN_HTTP` is `1`. Of its methods, only
     /// [`Self::submit`] and [`Self::submit_all`] may be called from async code.
     #[cfg(feature = "net")]

@@ -23,6 +23,8 @@ const WITNESS_TIMEOUT: Duration = Duration::from_secs(5);
 /// The number of ticks between checks for segments to compact and erasures to finish. Closing a segment triggers a
 /// check too, but segments come of age, and other processes leave erasures unfinished, even while none is closed.
 const TICKS_BETWEEN_SWEEPS: u64 = 30;
+/// The number of ticks after which an idle primary asks its standby store whether it has been replaced.
+const TICKS_BETWEEN_CHECKS: u64 = 5;
 
 /// The background threads that seal, cosign, compact and snapshot an open log. Each ends when the sending end of its
 /// channel is dropped.
@@ -113,11 +115,21 @@ impl Sealer<'_> {
         self.segment = extent.end.segment;
         if extent.end.size == extent.epochs.last.end.size {
             self.ticks_unsealed = 0;
+            if let Some(writer) =
+                self.state.open_writer().filter(|_| self.ticks.is_multiple_of(TICKS_BETWEEN_CHECKS))
+            {
+                self.state.check_standby(&writer);
+            }
             return Ok(());
         }
         self.ticks_unsealed += 1;
+        self.state.unsealed_for(extent.epochs.last.end.size);
         let interval = self.folder.current_config()?.sealing_interval().map(Duration::from);
-        if interval.is_some_and(|interval| self.ticks_unsealed >= interval.as_secs()) {
+        // With a standby store, a commit does not close a full segment by itself.
+        let is_full = extent.end.offset >= self.folder.config.segment_size;
+        if interval.is_some_and(|interval| self.ticks_unsealed >= interval.as_secs())
+            || is_full && self.folder.current_config()?.standby.is_some()
+        {
             self.state.ensure_writer()?.seal()?;
             self.ticks_unsealed = 0;
         }

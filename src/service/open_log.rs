@@ -96,6 +96,22 @@ impl OpenLog {
         self.finish_erasure();
     }
 
+    /// Moves closed segments from the standby store to the archive, if the folder is a primary that has such a store. Failures
+    /// are reported as warnings.
+    #[cfg(feature = "cli")]
+    pub fn offload_if_primary(&self) {
+        if self
+            .log
+            .folder()
+            .is_ok_and(|folder| folder.config.standby.is_some() && folder.check_primary().is_ok())
+        {
+            match self.log.writer() {
+                Ok(writer) => self.offload(&writer),
+                Err(error) => self.report(Job::Offload, [error]),
+            }
+        }
+    }
+
     /// Gets the cosignatures and the timestamp that the latest checkpoint lacks, and keeps them all as anchors. Failures
     /// are reported as warnings.
     pub(super) fn anchor_latest(&self) {

@@ -13,10 +13,10 @@ use super::readers::Readers;
 use crate::{
     erasure,
     error::{Error, Result, warn},
-    log::{FolderReader, FolderWriter, Location},
+    log::{FolderReader, FolderWriter, Location, config::Config, standby::head::Turn},
     merkle::TreeSize,
     parallel::locked,
-    witness,
+    standby, witness,
 };
 
 /// The least time between two requests to the timestamp authority, which may charge for each or limit their rate.
@@ -31,6 +31,8 @@ pub(crate) struct Options {
     /// How long evidence that is about to be handed out waits for cosignatures.
     #[cfg(feature = "history")]
     pub witness_timeout: Duration,
+    /// Whether every receipt waits until the log's standby store has its node.
+    pub waits_for_standby: bool,
     /// A callback that receives the log's size at each tick, including the nodes that other processes have appended.
     pub on_tick: Box<dyn Fn(TreeSize) + Send + Sync>,
 }
@@ -42,6 +44,7 @@ impl Default for Options {
             snapshot_every: None,
             #[cfg(feature = "history")]
             witness_timeout: Duration::from_secs(2),
+            waits_for_standby: false,
             on_tick: Box::new(|_| {}),
         }
     }
@@ -56,6 +59,10 @@ pub(super) enum Job {
     Compact,
     FinishErasure,
     Snapshot,
+    Offload,
+    CheckStandby,
+    #[cfg(feature = "net")]
+    Health,
 }
 
 impl Job {
@@ -67,6 +74,10 @@ impl Job {
             Self::Compact => "a closed segment was left uncompacted",
             Self::FinishErasure => "an erasure was left unfinished",
             Self::Snapshot => "no snapshot was taken",
+            #[cfg(feature = "net")]
+            Self::Health => "the health check failed",
+            Self::Offload => "closed segments were left in the standby store",
+            Self::CheckStandby => "the standby store did not confirm this folder as the primary",
         }
     }
 }
@@ -85,6 +96,10 @@ pub(crate) struct State {
     opening: Mutex<()>,
     /// When the timestamp authority was last asked. It is locked while asking.
     timestamp_asked: Mutex<Option<Instant>>,
+    /// The size of the last epoch, and when nodes beyond it were first seen.
+    unsealed_since: Mutex<Option<(u64, Instant)>>,
+    /// The head for which the standby store's garbage was last collected. It is locked while offloading.
+    swept: Mutex<Option<Turn>>,
     /// The failure messages from each job's last run, kept so that a repeated failure is not reported again.
     reported: Mutex<HashMap<Job, Vec<String>>>,
 }
@@ -99,6 +114,8 @@ impl State {
             writer: Mutex::default(),
             opening: Mutex::default(),
             timestamp_asked: Mutex::default(),
+            unsealed_since: Mutex::default(),
+            swept: Mutex::default(),
             reported: Mutex::default(),
         }
     }
@@ -115,6 +132,9 @@ impl State {
             return Ok(writer);
         }
         let writer = Arc::new(self.log.writer()?);
+        if self.options.waits_for_standby {
+            writer.wait_for_standby();
+        }
         *locked(&self.writer) = Some(writer.clone());
         Ok(writer)
     }
@@ -189,7 +209,41 @@ impl State {
     pub(super) fn compact(&self, writer: &FolderWriter, should_stop: impl Fn() -> bool) {
         if self.options.compacts.load(Relaxed) {
             self.report(Job::Compact, writer.compact_due(should_stop).err());
+            self.offload(writer);
         }
+    }
+
+    /// Logs why a server's health check failed, unless the last one failed alike.
+    #[cfg(feature = "net")]
+    pub fn report_health(&self, failure: Option<&Error>) {
+        self.report(Job::Health, failure.cloned());
+    }
+
+    /// Returns for how long the nodes after the first `sealed` have been seen to wait for a seal.
+    pub fn unsealed_for(&self, sealed: u64) -> Duration {
+        let mut seen = locked(&self.unsealed_since);
+        seen.take_if(|(size, _)| *size != sealed);
+        seen.get_or_insert_with(|| (sealed, Instant::now())).1.elapsed()
+    }
+
+    /// Moves closed segments from the log's standby store, if it has one, to its archive.
+    pub fn offload(&self, writer: &FolderWriter) {
+        self.report(
+            Job::Offload,
+            standby::offload::offload(&self.log, writer, &mut locked(&self.swept)).err(),
+        );
+    }
+
+    /// Asks the log's standby store, if it has one, whether this folder is still the primary. If not, the folder becomes a
+    /// copy.
+    pub fn check_standby(&self, writer: &FolderWriter) {
+        let check = || match writer.folder.current_config()? {
+            Config { standby: Some(_), copy: None, replica: None, .. } => {
+                writer.with_standby(|session| session.check()).map(drop)
+            }
+            _ => Ok(()),
+        };
+        self.report(Job::CheckStandby, check().err());
     }
 
     /// Logs a warning for each of a job's failures that its previous run did not have, so that a failure which repeats

@@ -40,22 +40,31 @@ pub(crate) fn create(
     let _lock = lock(&folder)?;
     store::save(&folder, &stored)?;
     // Nobody has the token yet, so it writes nothing before its record.
-    match record_locked(log, writer) {
+    match record_locked(log, writer).and_then(|()| update_standby(log, writer)) {
         Ok(()) => Ok(new),
         Err(error) => store::remove(&folder, &new.id).and(Err(error)),
     }
 }
 
 /// Revokes a token, given the token or its id, and returns its description. It fails if there is no such token. If only
-/// recording that fails, the token is revoked all the same, and the next change or server records it.
+/// recording that fails, the token is revoked all the same, and the next change or server records it. It also fails, with the
+/// token revoked in this folder, if the log's standby store cannot be told.
 pub(crate) fn revoke(log: &Location, writer: Option<&FolderWriter>, token: &str) -> Result<Token> {
     let folder = log.folder()?;
     let _lock = lock(&folder)?;
-    let revoked = store::remove(&folder, token)?;
-    if let Err(error) = record_locked(log, writer) {
+    let revoked = store::remove(&folder, token);
+    if revoked.is_ok()
+        && let Err(error) = record_locked(log, writer)
+    {
         crate::error::warn("the token is revoked, but the log has no record of that yet", &error);
     }
-    Ok(revoked)
+    // This may be a second attempt, after one that did not reach the standby store.
+    update_standby(log, writer)?;
+    revoked
+}
+
+fn update_standby(log: &Location, writer: Option<&FolderWriter>) -> Result<()> {
+    writer.map_or_else(|| log.update_standby(), FolderWriter::update_standby)
 }
 
 /// Sets whether a server records which token wrote each node. Verifiers of format 1 cannot check such nodes.
@@ -69,7 +78,8 @@ pub fn record_writers(log: &Location, is_on: bool) -> Result<()> {
     if is_on || folder.config.writers.is_some() {
         folder.change_config(|config| config.writers = Some(is_on))?;
     }
-    record(log, None)
+    record(log, None)?;
+    log.update_standby()
 }
 
 /// Appends the records that are missing: of tokens from before the log recorded writers or this folder was promoted, and

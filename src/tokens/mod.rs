@@ -11,5 +11,5 @@ pub(crate) use manage::{create, revoke};
 pub use rights::{Rights, TokenRole};
 pub(crate) use store::list;
 #[cfg(feature = "net")]
-pub(crate) use store::{Grant, grant_of};
+pub(crate) use store::{Grant, claimed_id, grant_of};
 pub use store::{NewToken, Token};

@@ -11,11 +11,10 @@ use super::rights::Rights;
 use crate::{
     disk::absent_as_none,
     error::{LookupError, Result, SettingError},
-    log::{config::to_json, folder::Folder},
+    log::{config::to_json, folder::Folder, layout::TOKENS},
     node::{Time, Value},
 };
 
-const TOKENS: &str = "tokens";
 const PREFIX: &str = "stepseal_";
 const MAX_NAME_BYTES: usize = 256;
 /// The room for the allowed agents in the header of a token's record.
@@ -71,7 +70,7 @@ pub(crate) struct Grant {
 }
 
 fn token_path(folder: &Folder, id: &str) -> Option<PathBuf> {
-    (id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| folder.path(TOKENS).join(id))
+    is_id(id).then(|| folder.path(TOKENS).join(id))
 }
 
 fn stored_token(folder: &Folder, id: &str) -> Result<Option<Stored>> {
@@ -93,6 +92,16 @@ pub(crate) fn grant_of(folder: &Folder, token: &str) -> Result<Option<Grant>> {
             crate::log::write::sender::Sender { writer, agents, is_admin: rights.allow(Rights::ALL) };
         Grant { id, rights, sender }
     }))
+}
+
+/// Returns the id in a text that has the form of a token, whether or not there is such a token.
+#[cfg(feature = "net")]
+pub(crate) fn claimed_id(token: &str) -> Option<&str> {
+    Some(id_in(token)).filter(|id| token.starts_with(PREFIX) && is_id(id))
+}
+
+fn is_id(text: &str) -> bool {
+    text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// Returns a token's id, given the token or the id.
@@ -150,8 +159,6 @@ pub(crate) fn list(folder: &Folder) -> Result<Vec<Token>> {
 pub(super) fn remove(folder: &Folder, token: &str) -> Result<Token> {
     let id = id_in(token.trim());
     let (stored, path) = stored_token(folder, id)?.zip(token_path(folder, id)).ok_or(LookupError::NoToken)?;
-    // Emptying the file is durable, whereas only removing it could be undone by a power cut.
-    folder.files.replace(&path, &[])?;
-    folder.files.remove(&path)?;
+    folder.files.discard(&path)?;
     Ok(stored.about)
 }

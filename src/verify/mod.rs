@@ -15,6 +15,7 @@
 pub(crate) mod bundle;
 pub(crate) mod carried;
 pub(crate) mod checkpoint;
+pub(crate) mod citation;
 mod consistency;
 mod cosignature;
 pub(crate) mod disclosure;
@@ -38,6 +39,7 @@ pub use bundle::{
     },
 };
 pub use checkpoint::{Checkpoint, VerifiedCheckpoint};
+pub use citation::{Citation, Citations};
 pub use consistency::{ConsistencyProof, ProvenExtension};
 pub use cosignature::{Cosignature, WitnessKey};
 pub use error::VerifyError;

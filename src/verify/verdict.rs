@@ -3,6 +3,7 @@
 use super::{
     bundle::{ProvenBundle, Shown, Whole, period::ProvenPeriod},
     checkpoint::VerifiedCheckpoint,
+    citation::Citations,
     consistency::ProvenExtension,
     fork::ProvenFork,
     inclusion::ProvenNode,
@@ -101,6 +102,15 @@ impl Verdict {
             Self::Bundled(proven) => proven.shown,
             Self::Period(proven) => proven.tally.shown,
             _ => Field::ALL.map(|field| Shown::of(self.nodes(), field)),
+        }
+    }
+
+    /// Returns the other logs' steps that the evidence's nodes cite, each checked under the key that its citation names.
+    pub fn citations(&self) -> Citations {
+        match self {
+            Self::Bundled(proven) => proven.citations.clone(),
+            Self::Period(proven) => proven.tally.citations.clone(),
+            _ => Citations::among(self.nodes()),
         }
     }
 

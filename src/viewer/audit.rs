@@ -112,7 +112,11 @@ fn passed(at: &Local<'_>, last: &LastAudit, size: u64) -> Markup {
 
 pub(super) async fn begin(State(site): State<Arc<Site>>, headers: HeaderMap) -> Response {
     if !is_own_form(&headers)
-        || !site.door.rights(&headers).is_some_and(|rights| rights.allow(Rights::PAYLOADS))
+        || !site
+            .door
+            .admitted(&headers)
+            .map(|visitor| visitor.rights)
+            .is_some_and(|rights| rights.allow(Rights::PAYLOADS))
     {
         return StatusCode::FORBIDDEN.into_response();
     }

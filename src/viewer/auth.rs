@@ -37,6 +37,12 @@ pub(crate) struct Auth {
     is_private: bool,
 }
 
+/// A visitor who may read: with which rights, and the id of their token unless they came by the login link.
+pub(super) struct Admitted {
+    pub rights: Rights,
+    pub token: Option<String>,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Login {
@@ -77,21 +83,22 @@ impl Auth {
         self.link.is_none()
     }
 
-    /// Returns the rights of the request's bearer token or session, or `None` if there is no valid one or its roles do
-    /// not allow reading.
-    pub(super) fn rights(&self, headers: &HeaderMap) -> Option<Rights> {
+    /// Returns who the request's bearer token or session is of, or `None` if there is no valid one or its roles do not allow
+    /// reading.
+    pub(super) fn admitted(&self, headers: &HeaderMap) -> Option<Admitted> {
         let in_session = || locked(&self.sessions).get(self.session(headers)?).cloned();
-        self.rights_of(&bearer(headers).map(Into::into).or_else(in_session)?)
+        self.admitted_by(&bearer(headers).map(Into::into).or_else(in_session)?)
     }
 
-    fn rights_of(&self, code: &str) -> Option<Rights> {
-        match self.link {
-            Some(link) => (blake3::hash(code.as_bytes()) == link).then_some(Rights::PAYLOADS),
-            None => tokens::grant_of(&self.folder, code)
-                .ok()?
-                .map(|grant| grant.rights)
-                .filter(|rights| rights.allow(Rights::HEADERS)),
-        }
+    fn admitted_by(&self, code: &str) -> Option<Admitted> {
+        let Some(link) = self.link else {
+            let grant = tokens::grant_of(&self.folder, code).ok()??;
+            return grant
+                .rights
+                .allow(Rights::HEADERS)
+                .then_some(Admitted { rights: grant.rights, token: Some(grant.id) });
+        };
+        (blake3::hash(code.as_bytes()) == link).then_some(Admitted { rights: Rights::PAYLOADS, token: None })
     }
 
     pub(super) fn session<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str> {
@@ -104,7 +111,7 @@ impl Auth {
 
     pub(super) fn admit(&self, Login { code, next }: Login) -> Response {
         let code = code.trim();
-        if self.rights_of(code).is_none() {
+        if self.admitted_by(code).is_none() {
             return self.shut(&next, Some("That token is unknown, was revoked, or may only append."));
         }
         let session = hex::encode(self.folder.env.random_bytes::<32>());

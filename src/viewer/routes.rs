@@ -5,17 +5,16 @@ use std::sync::{Arc, Mutex};
 use axum::{
     Router,
     extract::State,
-    http::{HeaderMap, StatusCode, Uri, header},
+    http::{StatusCode, header, request::Parts},
     middleware::map_response,
     response::{IntoResponse, Redirect, Response},
     routing::{MethodRouter, get, post},
 };
-use tokio::sync::Semaphore;
 
 use super::{
     address::{Run, Step},
     audit,
-    auth::Auth,
+    auth::{Admitted, Auth},
     compare, downloads,
     frame::Visitor,
     login, overview, pages, runs,
@@ -28,7 +27,8 @@ use crate::{
     html,
     http::{
         Listen,
-        blocking::{Waiting, blocking},
+        access_log::{Origin, SessionToken},
+        blocking::{Lane, Lanes},
         listen::Listening,
         problem::Problem,
     },
@@ -55,7 +55,7 @@ impl Viewer {
         let bound = listen.bind()?;
         let (door, code) = Auth::for_link(reader.folder.clone(), &bound);
         let login = door.login_address();
-        let places = Semaphore::new(listen.limits.reads).into();
+        let places = Lanes::new(&bound.limits).into();
         let listening = bound.serve(routes(log, Readers::new(log).into(), places, door))?;
         Ok(Self { link: format!("{}{login}?code={code}", listening.url), listening })
     }
@@ -74,7 +74,7 @@ impl Viewer {
 pub(crate) fn routes<S: Clone + Send + Sync + 'static>(
     log: &Location,
     readers: Arc<Readers>,
-    places: Arc<Semaphore>,
+    places: Arc<Lanes>,
     door: Auth,
 ) -> Router<S> {
     fn view<V: View>() -> (&'static str, MethodRouter<Arc<Site>>) {
@@ -133,8 +133,9 @@ async fn guard(response: Response) -> impl IntoResponse {
     (headers, response)
 }
 
-async fn visit<V: View>(State(site): State<Arc<Site>>, headers: HeaderMap, uri: Uri) -> Response {
-    let Some(rights) = site.door.rights(&headers) else {
+async fn visit<V: View>(State(site): State<Arc<Site>>, head: Parts) -> Response {
+    let uri = &head.uri;
+    let Some(Admitted { rights, token }) = site.door.admitted(&head.headers) else {
         return site.door.shut(&format!("{}?{}", V::NAME, uri.query().unwrap_or_default()), None);
     };
     let visitor =
@@ -149,17 +150,24 @@ async fn visit<V: View>(State(site): State<Arc<Site>>, headers: HeaderMap, uri: 
                 "this depends on payloads, so it needs a token with the role `audit`",
             ));
         }
+        let place = site.places.enter(Lane::Answer, token.as_deref().unwrap_or_default()).await?;
+        if let Some(token) = token.as_ref().filter(|_| visitor.sees_payloads) {
+            Origin::of(&head.extensions).reads_payloads(token);
+        }
         let shown = site.clone();
-        let waiting = Waiting::default();
-        let has_left = waiting.has_left();
-        blocking(&site.places, move || {
+        let reply = place.run(move |read| {
             shown.readers.reading(|reader| {
                 let sees_payloads = visitor.sees_payloads && !reader.is_locked();
                 let at = Local { sees_payloads, ..Local::new(&shown.log, reader) };
-                reader.interruptible(Some(&has_left), || view.show(&at, &shown))
+                reader.interruptible(Some(&read.is_stopped), || view.show(&at, &shown))
             })
-        })
-        .await
+        });
+        let response = visitor.respond(reply.await);
+        place.keep_while_sending(response).await
     };
-    visitor.respond(reply.await)
+    let mut response = reply.await.unwrap_or_else(|problem| visitor.respond(Err(problem)));
+    if let Some(token) = token {
+        response.extensions_mut().insert(SessionToken(token));
+    }
+    response
 }

@@ -3,13 +3,13 @@
 use std::sync::{Arc, Mutex, atomic::AtomicBool};
 
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::sync::Semaphore;
 
 use super::{auth::Auth, frame::Reply};
 use crate::{
     api::Local,
     audit::LastAudit,
     error::{Error, Result},
+    http::blocking::Lanes,
     log::Location,
     service::readers::Readers,
 };
@@ -26,7 +26,7 @@ pub(super) struct Unkept {
 pub(super) struct Site {
     pub(super) log: Location,
     pub(super) readers: Arc<Readers>,
-    pub(super) places: Arc<Semaphore>,
+    pub(super) places: Arc<Lanes>,
     pub(super) door: Auth,
     pub(super) is_auditing: AtomicBool,
     pub(super) unkept: Mutex<Unkept>,

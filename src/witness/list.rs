@@ -25,7 +25,7 @@ pub fn add(log: &Location, witness: Witness) -> Result<()> {
     if others.count() >= MAX_WITNESSES || large > MAX_ML_DSA_WITNESSES || witness.url.len() > 512 {
         return Err(SettingError::TooManyWitnesses(MAX_WITNESSES).into());
     }
-    folder.change_config(|config| {
+    log.change_settings(|config| {
         config.witnesses.retain(|known| known.key.bytes() != witness.key.bytes());
         config.witnesses.push(witness);
     })
@@ -40,5 +40,5 @@ pub fn remove(log: &Location, which: &str) -> Result<()> {
     if !folder.config.witnesses.iter().any(is_meant) {
         return Err(LookupError::NoWitness(which.into()).into());
     }
-    folder.change_config(|config| config.witnesses.retain(|known| !is_meant(known)))
+    log.change_settings(|config| config.witnesses.retain(|known| !is_meant(known)))
 }

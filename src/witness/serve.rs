@@ -48,6 +48,12 @@ impl WitnessServer {
         &self.0.url
     }
 
+    /// Reads the TLS files again, for new connections, and returns whether the server has any. If that fails, the old
+    /// certificate stays in use.
+    pub fn reload_tls(&self) -> Result<bool> {
+        self.0.reload_tls()
+    }
+
     /// Stops the server, after finishing the requests in progress.
     pub fn stop(self) {
         self.0.stop();

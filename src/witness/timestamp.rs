@@ -42,7 +42,7 @@ pub fn set_timestamp_url(log: &crate::log::Location, url: Option<&str>) -> Resul
         }
         ask_at(&log.reader()?, url)?;
     }
-    log.folder()?.change_config(|config| config.timestamp = url.map(Into::into))
+    log.change_settings(|config| config.timestamp = url.map(Into::into))
 }
 
 /// Asks the log's authority, if it has one, for a timestamp of the latest checkpoint, and keeps that as an anchor.

@@ -22,7 +22,7 @@ fn writing_commands_compact_after_their_results_unless_told_not_to() {
     shell.ok("stepseal prove @0; stepseal seal --no-compact; cat in | stepseal append --no-compact");
     assert_eq!(
         shell.ok("stepseal config compact-after off; stepseal seal > /dev/null; stepseal config"),
-        "seal-every 1s\ncompact-after off\nretain off\ntimestamp off\nwriters on\narchive none\n"
+        "seal-every 1s\ncompact-after off\nretain off\ntimestamp off\nwriters on\nstandby off\narchive none\n"
     );
     shell.ok("stepseal config compact-after 1h; stepseal seal; stepseal compact --older-than 1h");
     assert_eq!(tiers(&shell), [4, 0, 0]);

@@ -4,10 +4,7 @@ use std::{thread, time::Duration};
 
 use reqwest::blocking::Client;
 
-use crate::{
-    Shell,
-    servers::{Running, nodes},
-};
+use crate::{Shell, servers::nodes, shell::Running};
 
 /// A log in `live` with five nodes, and in `old` a copy from when it had three.
 fn grown() -> Shell {

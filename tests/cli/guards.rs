@@ -4,10 +4,7 @@ use std::fs;
 
 use reqwest::blocking::Client;
 
-use crate::{
-    Shell,
-    servers::{Running, nodes},
-};
+use crate::{Shell, servers::nodes, shell::Running};
 
 /// Serves the log, and returns a command that reaches it with a token of this role.
 fn serve(shell: &Shell, role: &str) -> (Running, String) {

@@ -3,8 +3,6 @@
 use std::{
     collections::BTreeMap,
     fs,
-    io::{BufRead, BufReader},
-    process::{Child, Stdio},
     sync::{
         Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -16,46 +14,6 @@ use std::{
 use serde_json::Value as Json;
 
 use crate::{BINARY, Shell};
-
-/// A process that is killed when dropped.
-pub struct Running(Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
-impl Running {
-    fn line(&mut self) -> String {
-        let mut line = String::new();
-        BufReader::with_capacity(1, self.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        line.trim_end().into()
-    }
-
-    fn status(&mut self) -> Option<i32> {
-        self.0.wait().unwrap().code()
-    }
-}
-
-impl Shell {
-    fn spawn(&self, command: &str) -> Running {
-        Running(
-            self.command("bash")
-                .args(["-c", &format!("exec {command}")])
-                .stderr(Stdio::null())
-                .spawn()
-                .unwrap(),
-        )
-    }
-
-    /// With the first line that it prints.
-    pub fn start(&self, command: &str) -> (Running, String) {
-        let mut running = self.spawn(command);
-        let line = running.line();
-        (running, line)
-    }
-}
 
 pub fn nodes(count: u64, name: &str) -> String {
     format!(r#"for n in $(seq {count}); do echo '{{"kind": "step", "name": "{name}"}}'; done"#)
@@ -164,7 +122,7 @@ fn killing_a_busy_server_loses_no_receipt_and_retries_add_nothing() {
         }
         is_done.store(true, Relaxed);
     });
-    shell.ok(&format!("kill -TERM {}", server.0.id()));
+    server.signal("-TERM");
     assert_eq!(
         (server.status(), shell.json("stepseal verify --json")[0]["unsealed"].as_u64()),
         (Some(0), Some(0))

@@ -4,6 +4,7 @@
 mod action;
 mod copies;
 mod dice;
+mod failover;
 mod machine;
 mod media;
 mod model;

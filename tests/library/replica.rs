@@ -60,7 +60,9 @@ fn a_rollback_a_fork_and_another_log_are_refused_and_change_nothing() {
     let source = Fixture::new();
     let (stale, forked) = (source.add(0..3).twin(), source.twin());
     let replica = clone_of(source.add(3..6));
-    let before = contents(replica.log.dir());
+    // Every attempt is noted, so that the replica's server can tell for how long its source has failed.
+    let stored = || contents(replica.log.dir()).into_iter().filter(|(path, _)| !path.ends_with("pulled"));
+    let before: Vec<_> = stored().collect();
     assert!(matches!(pull(&replica, &stale), Err(Error::Consistency(ConsistencyError::RolledBack { .. }))));
     for range in [3..5, 5..6, 6..9] {
         let Err(Error::Consistency(ConsistencyError::Forked(proof))) = pull(&replica, forked.add(range))
@@ -71,7 +73,7 @@ fn a_rollback_a_fork_and_another_log_are_refused_and_change_nothing() {
     }
     let stranger = Fixture::with(&Settings::default(), 2);
     assert!(matches!(pull(&replica, stranger.add(0..9)), Err(Error::Verify(_))));
-    assert!(contents(replica.log.dir()) == before);
+    assert!(stored().eq(before));
 
     let unmade = Fixture::empty();
     assert!(

@@ -178,7 +178,8 @@ fn an_archive_that_was_waived_is_claimed_when_it_is_back() {
         if seen.load(SeqCst) { Err(std::io::ErrorKind::TimedOut.into()) } else { Ok(()) }
     });
     assert!(matches!(promote(&copy), Err(Error::Role(RoleError::Unasked { .. }))));
-    promotion::promote(&copy, &PromoteOptions { without: &["archive".into()], since: None }).unwrap();
+    promotion::promote(&copy, &PromoteOptions { without: &["archive".into()], ..Default::default() })
+        .unwrap();
     is_down.store(false, SeqCst);
     copy.archive(&ArchiveOptions::default()).unwrap();
     assert!(matches!(
@@ -231,7 +232,8 @@ fn a_waived_archive_is_not_taken_if_it_has_an_erasure_that_the_folder_lacks() {
     fixture.evict();
     let copy = backup_elsewhere(&fixture, "copy");
     let cut_off = gated(&copy, |_| Err(std::io::ErrorKind::TimedOut.into()));
-    promotion::promote(&cut_off, &PromoteOptions { without: &["archive".into()], since: None }).unwrap();
+    promotion::promote(&cut_off, &PromoteOptions { without: &["archive".into()], ..Default::default() })
+        .unwrap();
     fixture.erase(&["k1"], &[]);
     assert!(matches!(
         copy.archive(&ArchiveOptions::default()),

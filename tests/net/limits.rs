@@ -8,13 +8,18 @@ use std::{
 
 use flate2::{Compression, write::GzEncoder};
 use stepseal::{
-    Error,
+    Error, Step,
     error::NetworkError,
     http::{Limits, Listen},
     server::Server,
+    tokens::TokenRole,
 };
 
-use crate::{Served, send, support::Fixture};
+use crate::{
+    Served, send,
+    support::{Fixture, tiers::noise},
+    token,
+};
 
 fn node_of(bytes: usize) -> Vec<u8> {
     format!("{:bytes$}", r#"{"kind": "x"}"#).into()
@@ -33,6 +38,12 @@ fn begin(served: &Served, length: usize, sent: usize) -> TcpStream {
 
 fn connect(served: &Served) -> TcpStream {
     TcpStream::connect(served.server.url().trim_start_matches("http://")).unwrap()
+}
+
+fn get(served: &Served, path: &str, token: &str) -> TcpStream {
+    let mut stream = connect(served);
+    write!(stream, "GET {path} HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {token}\r\n\r\n").unwrap();
+    stream
 }
 
 fn status(stream: &TcpStream) -> String {
@@ -70,11 +81,49 @@ fn too_many_bytes_in_progress_get_429_and_lose_nothing() {
 }
 
 #[test]
-fn too_many_connections_get_503() {
-    let served = Served::within(Fixture::new(), Limits { connections: 2, ..Limits::default() });
-    let held = [begin(&served, 20, 20), begin(&served, 20, 20)];
-    assert_eq!(held.each_ref().map(status), ["200", "200"]);
-    assert_eq!((status(&begin(&served, 20, 20)), served.fixture.nodes().len()), ("503".into(), 2));
+fn a_connection_gets_503_only_while_every_other_is_busy() {
+    let served = Served::within(Fixture::new(), Limits { connections: 3, ..Limits::default() });
+    let mut held = vec![begin(&served, 20, 19), begin(&served, 20, 19)];
+    while !served.get("/metrics").1.contains("stepseal_body_bytes 38") {}
+    held.push(begin(&served, 20, 19));
+    // The connection that asked for the metrics is closed to let the third in.
+    while status(&get(&served, "/healthz", "")) != "503" {}
+    for stream in &mut held {
+        stream.write_all(b" ").unwrap();
+        assert_eq!(status(stream), "200");
+    }
+}
+
+#[test]
+fn idle_connections_make_room() {
+    let served = Served::within(Fixture::new(), Limits { connections: 32, ..Limits::default() });
+    let mut idle = Vec::new();
+    for number in 0..100 {
+        let stream = if number % 4 == 3 { connect(&served) } else { get(&served, "/healthz", "") };
+        assert!(number % 4 == 3 || status(&stream) == "200");
+        idle.push(stream);
+    }
+    assert_eq!((served.get("/healthz").0, served.post("/v1/append", node_of(20)).0), (200, 200));
+}
+
+#[test]
+fn stalled_readers_shut_out_neither_another_token_nor_an_admin() {
+    let fixture = Fixture::new();
+    let large = |n| Step::new("x").output(noise(n, 100_000));
+    fixture.log.writer().unwrap().commit((0..200).map(large)).unwrap();
+    let served = Served::new(fixture);
+    let [greedy, other] = [(); 2].map(|()| token(&served.fixture, &[TokenRole::Audit]));
+    let stalled: Vec<_> = (0..32).map(|_| get(&served, "/v1/export", &greedy)).collect();
+    assert_eq!(stalled.iter().filter(|stream| status(stream) == "200").count(), 8);
+    // Several tokens together can fill the lane, and even then each other token gets one place.
+    let more: Vec<_> = (0..5).map(|_| token(&served.fixture, &[TokenRole::Audit])).collect();
+    let also_stalled: Vec<_> = (0..40).map(|n| get(&served, "/v1/export", &more[n % 5])).collect();
+    assert!(also_stalled.iter().any(|stream| status(stream) == "429"));
+
+    assert_eq!(send(served.request(Some(&other), "/v1/nodes?last=1", None)).0, 200);
+    assert_eq!((served.get("/v1/status").0, served.get("/v1/tokens").0), (200, 200));
+    assert_eq!(served.post("/v1/hold", r#"{"run": "main", "reason": "x"}"#).0, 200);
+    assert_eq!(served.post("/v1/tokens/revoke", format!(r#"{{"id": "{greedy}"}}"#)).0, 200);
 }
 
 #[test]

@@ -3,7 +3,9 @@
 
 mod appending;
 mod client;
+mod fleet;
 mod limits;
+mod operating;
 mod reading;
 mod roles;
 #[path = "../support/mod.rs"]

@@ -61,6 +61,7 @@ const REQUESTS: &[(&str, Option<&str>, &str)] = &[
     ("/v1/fork", Some(r#"{"node": "a", "run": "fork of WHO"}"#), APPEND),
     ("/v1/tag", Some(r#"{"node": "a", "name": "t"}"#), APPEND),
     ("/v1/annotate", Some(r#"{"node": "a", "text": "hunter2"}"#), APPEND),
+    ("/v1/cite", Some("CITATION"), APPEND),
     ("/v1/merge", Some(r#"{"into": "main", "from": "a"}"#), "append+audit admin"),
     ("/v1/page?path=p", None, AUDIT),
     ("/v1/pages", None, READ),
@@ -87,6 +88,7 @@ const REQUESTS: &[(&str, Option<&str>, &str)] = &[
     ("/v1/erasure/finish", Some(""), "admin"),
     ("/v1/export", None, AUDIT),
     ("/v1/replica/log", None, AUDIT),
+    ("/v1/replica/standby", None, READ),
     ("/v1/replica/epochs?from=0", None, AUDIT),
     ("/v1/replica/anchors?from=0", None, READ),
     ("/v1/replica/segment?first=0&from=0&to=99", None, AUDIT),
@@ -115,6 +117,9 @@ fn every_route_lets_in_the_right_roles_and_shows_payloads_to_audit_alone() {
     }
     let checkpoint: String = served.get("/checkpoint").1.bytes().map(|byte| format!("%{byte:02x}")).collect();
     let spare = token(&served.fixture, &[TokenRole::Read]);
+    let other = Fixture::with(&Default::default(), 2);
+    let proof = other.add(0..1).service().proofs().inclusion("k0", &[], None).unwrap().to_string();
+    let citation = serde_json::json!({"proof": proof, "key": other.keys()[0].to_string()}).to_string();
     for who in ALL.split(' ').chain(["revoked", "mistyped"]) {
         let roles: Vec<_> = TokenRole::ALL.into_iter().filter(|role| who.contains(role.name())).collect();
         let token = match who {
@@ -126,7 +131,9 @@ fn every_route_lets_in_the_right_roles_and_shows_payloads_to_audit_alone() {
         for &(path, body, allowed) in REQUESTS {
             let (path, body) = (
                 path.replace("CHECKPOINT", &checkpoint),
-                body.map(|body| body.replace("WHO", who).replace("SPARE", &spare)),
+                body.map(|body| {
+                    body.replace("WHO", who).replace("SPARE", &spare).replace("CITATION", &citation)
+                }),
             );
             let size = served.fixture.nodes().len();
             let (status, answer) =

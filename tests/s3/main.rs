@@ -1,10 +1,13 @@
-//! Archives in a real S3 server. Run with `.ci/with-s3 cargo test --test s3`.
+//! Archives and standby stores in a real S3 server. Run with `.ci/with-s3 cargo test --test s3`.
 //!
 //! Every store reaches the server through a proxy that injects faults. No store here reads the process's `AWS_*` variables, and every endpoint is on loopback.
 #![allow(clippy::unwrap_used)]
 
+mod failover;
 mod faults;
 mod proxy;
+#[path = "../support/shell.rs"]
+mod shell;
 #[path = "../support/mod.rs"]
 mod support;
 mod versions;

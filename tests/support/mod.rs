@@ -4,6 +4,7 @@
 pub mod bundles;
 pub mod erasing;
 pub mod periods;
+pub mod standby;
 pub mod stored;
 pub mod tiers;
 

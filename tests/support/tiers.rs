@@ -190,6 +190,15 @@ impl Store for Gated {
         self.1(&("remove", name.into(), 0)).and_then(|()| self.0.remove(name))
     }
 
+    fn read_tagged(&self, name: &str, max_bytes: u64) -> io::Result<(Bytes, String)> {
+        self.1(&("read", name.into(), 0)).and_then(|()| self.0.read_tagged(name, max_bytes))
+    }
+
+    fn replace(&self, name: &str, contents: Bytes, expected: Option<&str>) -> io::Result<Option<String>> {
+        self.1(&("replace", name.into(), contents.len() as u64))?;
+        self.0.replace(name, contents, expected)
+    }
+
     fn create(&self, name: &str, contents: Bytes) -> io::Result<()> {
         self.1(&("create", name.into(), contents.len() as u64))?;
         self.0.create(name, contents)?;

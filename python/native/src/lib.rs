@@ -20,7 +20,7 @@ use stepseal::{
     Node, audit,
     error::{Fault, HistoryError, LookupError},
     import::Input,
-    report::{self, Basis, Findings, Keep},
+    report::{self, Basis, Cited, Findings, Keep},
     verify::{Evidence, Times, VerifierKey, VerifyOptions},
 };
 
@@ -101,6 +101,11 @@ fn verdict<'py>(
     report.set_item("root", basis.root.to_string())?;
     report
         .set_item("nodes", nodes.iter().map(|node| restore::item(py, node)).collect::<PyResult<Vec<_>>>()?)?;
+    let cited = |Cited { citation, key_given, .. }: &Cited| {
+        Ok((citation.index.0, citation.key.to_string(), *key_given, restore::item(py, &citation.node)?))
+    };
+    report.set_item("citations", basis.citations.iter().map(cited).collect::<PyResult<Vec<_>>>()?)?;
+    report.set_item("false_citations", Vec::from_iter(basis.false_citations.iter().map(|index| index.0)))?;
     Ok(report)
 }
 

@@ -18,10 +18,11 @@ use crate::{
         place::Place,
         writing::announce_key,
     },
-    error::Fault,
+    disk::DiskError,
     ingest::Input,
-    keys,
+    keys::{self, RotateOptions},
     service::Log,
+    standby,
 };
 
 /// Print the verifier key, which is public and all that an auditor needs; or move or replace the signing key
@@ -42,6 +43,9 @@ enum Action {
         /// Refuse if the log does not extend the checkpoint in this file
         #[arg(long, value_name = "OLD_CHECKPOINT")]
         since: Option<PathBuf>,
+        /// Write the new signing key to this new file before the log commits to it, as a log with a standby store needs
+        #[arg(long, value_name = "FILE")]
+        export: Option<PathBuf>,
         #[command(flatten)]
         agent: AgentOption,
     },
@@ -73,12 +77,25 @@ impl Key {
 impl Action {
     fn run(self, log: &Log, out: &mut Output) -> Outcome {
         match self {
-            Self::Rotate { since, agent } => {
+            Self::Rotate { since, export, agent } => {
                 let since = since.as_deref().map(operands::checkpoint).transpose()?;
-                let rotated = match agent.key(log)? {
-                    Some(public) => keys::rotate_to_agent(log, &public, since.as_ref())?,
-                    None => keys::rotate(log, since.as_ref())?,
+                if let Some(file) = &export {
+                    check_export_target(log, file)?;
+                }
+                let store = |secret: &str| export.iter().try_for_each(|file| export_to(file, secret));
+                let agent_key = agent.key(log)?;
+                let options = RotateOptions {
+                    agent_key: agent_key.as_ref(),
+                    since: since.as_ref(),
+                    export: if export.is_some() { Some(&store) } else { None },
                 };
+                let rotated = keys::rotate_with(log, &options)?;
+                if let Some(file) = &export {
+                    note(format_args!(
+                        "Run `stepseal key import {}` now on each machine that may take over.",
+                        file.display()
+                    ));
+                }
                 note(format_args!(
                     "Epoch {} is signed by a new key. Give its verifier key to all who check this log.",
                     rotated.epoch.number
@@ -87,23 +104,15 @@ impl Action {
                 note(format_args!("What was signed before still verifies with {}.", rotated.old_key));
                 out.line(rotated.key)
             }
-            Self::Export { file } if file != Path::new("-") && log.contains(&file) => Err(Failure::usage(
-                "the key must stay outside the log, or handing over the log would hand it over",
-            )),
-            Self::Export { file } if file == Path::new("-") && io::stdout().is_terminal() => {
-                Err(Failure::usage("the signing key is secret; name a file for it, or pipe it"))
-            }
             Self::Export { file } => {
-                write_secret(&file, &keys::export(log)?).map_err(|error| match error.kind() {
-                    io::ErrorKind::AlreadyExists => {
-                        Failure::usage(format!("{} is there already; name a new file", file.display()))
+                check_export_target(log, &file)?;
+                export_to(&file, &keys::export(log)?)?;
+                note(match standby::url(log)? {
+                    Some(_) => "Keep this secret.",
+                    None => {
+                        "Keep this secret. Write to the log on one machine only: two that share a key fork it."
                     }
-                    _ => Failure::Error {
-                        message: format!("cannot write {}: {error}", file.display()),
-                        fault: Fault::System,
-                    },
-                })?;
-                note("Keep this secret. Write to the log on one machine only: two that share a key fork it.");
+                });
                 Ok(())
             }
             Self::Import { file } => {
@@ -112,12 +121,33 @@ impl Action {
                 let key = keys::import(log, &input.read_evidence()?)
                     .map_err(|error| Failure::from(error).about(name))?;
                 note(
-                    "Imported the signing key. If a copy here is to replace the primary, stop that one and run `stepseal promote`.",
+                    "Imported the signing key. If a copy here is to replace the primary, run `stepseal promote`, with `--from` if the log has a standby store.",
                 );
                 out.line(key)
             }
         }
     }
+}
+
+/// Refuses to export a signing key into the log's folder, over another file, or to a terminal.
+fn check_export_target(log: &Log, file: &Path) -> Outcome {
+    let refusal = match file == "-" {
+        true if io::stdout().is_terminal() => {
+            "the signing key is secret; name a file for it, or pipe it".into()
+        }
+        false if log.contains(file) => {
+            "the key must stay outside the log, or handing over the log would hand it over".into()
+        }
+        false if file.symlink_metadata().is_ok() => {
+            format!("{} is there already; name a new file", file.display())
+        }
+        _ => return Ok(()),
+    };
+    Err(Failure::usage(refusal))
+}
+
+fn export_to(file: &Path, secret: &str) -> crate::Result<()> {
+    Ok(write_secret(file, secret).map_err(DiskError::at("write", file))?)
 }
 
 /// Writes a secret to a new file that only its owner can read, or to standard output for `-`. A file that the shell

@@ -7,11 +7,11 @@ use crate::{
         evidence::EvidenceFile,
         failure::Outcome,
         following::Following,
-        operands::Keys,
+        operands::{self, Keys},
         output::{Json, Output},
     },
     error::{ConsistencyError, Error},
-    exchange::{Peer, Seen, monitor},
+    exchange::{Peer, Seen, monitor, monitor_with_policy},
     merkle::{hash::Hash, size::TreeSize},
     node::counted,
 };
@@ -26,6 +26,9 @@ pub struct Monitor {
     /// The file that stores the last checkpoint seen; the first check creates it
     #[arg(long, value_name = "FILE")]
     state: PathBuf,
+    /// Also demand the quorum of witnesses in this tlog-policy file, and trust the logs that it names
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
     #[command(flatten)]
     following: Following,
     #[command(flatten)]
@@ -43,11 +46,17 @@ struct Report {
 
 impl Monitor {
     pub fn run(self, out: &mut Output) -> Outcome {
-        let keys = self.keys.required("a log")?;
+        let policy = self.policy.as_deref().map(operands::policy).transpose()?;
+        let names_logs = policy.as_ref().is_some_and(|policy| !policy.logs().is_empty());
+        let keys = if names_logs { self.keys.read()? } else { self.keys.required("a log")? };
         let peer = Peer::at(&self.url, None)?;
         let mut told = None;
         self.following.repeat(|| {
-            let Seen { checkpoint, before } = monitor(&peer, &keys, &self.state).map_err(|error| {
+            let seen = match &policy {
+                Some(policy) => monitor_with_policy(&peer, &keys, policy, &self.state),
+                None => monitor(&peer, &keys, &self.state),
+            };
+            let Seen { checkpoint, before } = seen.map_err(|error| {
                 if let (Error::Consistency(ConsistencyError::Forked(proof)), false) =
                     (&error, self.json.wanted)
                 {

@@ -5,7 +5,8 @@ use crate::{
         failure::Outcome,
         notes::note,
         operands,
-        output::{Json, Output, confirm},
+        output::{Json, Output, confirm, with_node_progress},
+        writing::announce_set_aside,
     },
     node::counted,
     promotion::{self, PromoteOptions, Promotion},
@@ -15,10 +16,16 @@ use crate::{
 /// Make this folder the log's primary, in place of one that is lost or was moved
 #[derive(clap::Args)]
 pub struct Promote {
+    /// Take over from this standby store, with every signed node, the settings and the tokens; the folder may be empty
+    #[arg(long, value_name = "URL")]
+    from: Option<String>,
+    /// With --from, write the nodes that this folder has and never signed to this file, which `append` reads
+    #[arg(long, value_name = "FILE", requires = "from")]
+    set_aside: Option<PathBuf>,
     /// Also refuse if this folder does not extend the checkpoint in this file
     #[arg(long, value_name = "OLD_CHECKPOINT")]
     since: Option<PathBuf>,
-    /// Waive this check if it cannot be made: archive, key-folder, primary, a witness's name, or an earlier archive
+    /// Waive this check if it cannot be made: archive, key-folder, primary, standby, a witness's name, or an earlier archive
     #[arg(long, value_name = "NAME")]
     without: Vec<String>,
     /// Promote the folder without asking for confirmation
@@ -31,18 +38,30 @@ pub struct Promote {
 impl Promote {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
         let since = self.since.as_deref().map(operands::checkpoint).transpose()?;
-        let options = PromoteOptions { since: since.as_ref(), without: &self.without };
+        let options = PromoteOptions {
+            from: self.from.as_deref(),
+            set_aside: self.set_aside.as_deref(),
+            progress: None,
+            since: since.as_ref(),
+            without: &self.without,
+        };
         if !self.yes {
             let preview = promotion::preview(log, &options)?;
-            note(format_args!(
-                "{}, with its {}, will replace the log's primary. Any nodes and holds that it lacks will be lost.",
-                log.dir().display(),
-                counted(preview.nodes.0, "node")
-            ));
+            let (dir, nodes) = (log.dir().display(), counted(preview.nodes.0, "node"));
+            note(match &preview.from {
+                Some(url) => format!(
+                    "{dir} will replace the log's primary, with the {nodes} in {url}. Only nodes that were never signed will be lost."
+                ),
+                None => format!(
+                    "{dir}, with its {nodes}, will replace the log's primary. Any nodes and holds that it lacks will be lost."
+                ),
+            });
             describe(&preview, since.is_some());
             confirm("nothing was promoted")?;
         }
-        let promotion = promotion::promote(log, &options)?;
+        let promotion = with_node_progress(|progress| {
+            promotion::promote(log, &PromoteOptions { progress: Some(progress), ..options })
+        })?;
         note(format_args!(
             "{} is now the primary, in term {}, with {}.",
             log.dir().display(),
@@ -51,6 +70,13 @@ impl Promote {
         ));
         if self.yes {
             describe(&promotion, since.is_some());
+        }
+        if let Some(file) = &self.set_aside {
+            announce_set_aside(promotion.set_aside, file);
+        }
+        if promotion.tokens_dropped > 0 {
+            let tokens = counted(promotion.tokens_dropped, "token");
+            note(format_args!("It has the old primary's tokens in place of its own {tokens}."));
         }
         if !promotion.has_key {
             note(
@@ -79,6 +105,11 @@ fn describe(promotion: &Promotion, has_since: bool) {
             old.display(),
             counted(promotion.unsigned_nodes_lost, "unsigned node")
         )),
+        None if promotion.from.is_some() => {
+            note(
+                "The old primary can sign nothing more. `stepseal pull URL --set-aside FILE` there makes it a replica.",
+            );
+        }
         None => {
             note(
                 "If the old primary still runs on another machine, stop it: until it next archives or erases, it goes on signing.",

@@ -13,7 +13,7 @@ use crate::{
         operands::Keys,
         output::{Json, Output, with_node_progress},
         place::Place,
-        writing::WritingOptions,
+        writing::{WritingOptions, announce_set_aside},
     },
     error::{Error, RoleError},
     exchange::{self, Pulled},
@@ -56,6 +56,9 @@ impl CloneLog {
 pub struct Pull {
     /// The folder or URL to pull from this time [default: the source that was cloned]
     source: Option<String>,
+    /// Make a former primary or another copy a replica of SOURCE, and write the nodes that it never signed to this file
+    #[arg(long, value_name = "FILE", requires = "source")]
+    set_aside: Option<PathBuf>,
     #[command(flatten)]
     keys: Keys,
     #[command(flatten)]
@@ -70,6 +73,17 @@ impl Pull {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         let log = place.folder()?;
         let keys = self.keys.read()?;
+        if let Some((file, source)) = self.set_aside.as_ref().zip(self.source.as_ref()) {
+            let rejoined = with_node_progress(|progress| {
+                exchange::rejoin(log, &place.peer(source)?, &keys, file, progress)
+            });
+            let rejoined = rejoined.map_err(|error| self.evidence.failure(error))?;
+            announce_set_aside(rejoined.set_aside, file);
+            self.options.catch_up(place, announce(&rejoined.pulled, self.options.json, out), out)?;
+            if !self.following.follow {
+                return Ok(());
+            }
+        }
         let state =
             log.replica_state()?.ok_or_else(|| Error::from(RoleError::NotReplica(log.dir().into())))?;
         let peer = place.peer(self.source.as_ref().unwrap_or(&state.source))?;

@@ -10,6 +10,7 @@ use crate::{
     },
     log::TierUsage,
     node::counted,
+    standby::StandbyStatus,
 };
 
 /// Say what the log holds and how much of it is sealed
@@ -58,6 +59,9 @@ impl Status {
         out.field("epoch", format_args!("{}, sealed {:.0}", report.epoch, report.sealed_at))?;
         out.field("root", report.root)?;
         print_storage(report, out)?;
+        if let Some(standby) = &report.standby {
+            print_standby(standby, out)?;
+        }
         if report.holds > 0 {
             out.field(
                 "holds",
@@ -76,6 +80,20 @@ impl Status {
         out.field("erasure", format_args!("UNFINISHED; run `stepseal erase --finish`{advice}"))?;
         out.lines(left)
     }
+}
+
+fn print_standby(standby: &StandbyStatus, out: &mut Output) -> Outcome {
+    let StandbyStatus { url, term, nodes, .. } = standby;
+    let gap = if standby.complete {
+        ""
+    } else {
+        "; the archive still lacks earlier ones, so only a replica can take over"
+    };
+    out.field("standby", format_args!("{url}, in term {term}, with {}{gap}", counted(nodes.0, "node")))?;
+    let Some(failure) = &standby.failure else { return Ok(()) };
+    let room = HumanBytes(standby.spare_bytes);
+    out.field("sealing", format_args!("WAITING since {:.0}; appends fail after {room} more", failure.since))?;
+    out.lines(&failure.cause)
 }
 
 fn print_storage(

@@ -1,5 +1,5 @@
 use crate::{
-    cli::{failure::Outcome, listening::catch_stop, notes::note, output::Output},
+    cli::{failure::Outcome, listening::ServerSignals, notes::note, output::Output},
     service::Log,
     viewer::Viewer,
 };
@@ -14,14 +14,14 @@ pub struct Ui {
 
 impl Ui {
     pub fn run(self, log: &Log, out: &mut Output) -> Outcome {
-        let wait_for_stop = catch_stop();
+        let signals = ServerSignals::catch();
         let viewer = Viewer::start(log, self.listen.as_deref().unwrap_or("0"))?;
         note(format_args!(
             "Open this link to see {}. It shows every payload, so keep it to yourself.",
             log.dir().display()
         ));
         out.line(viewer.link()).and_then(|()| out.flush())?;
-        wait_for_stop();
+        signals.wait(|| Ok(false));
         viewer.stop();
         Ok(())
     }

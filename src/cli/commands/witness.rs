@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::{
     cli::{
         failure::{Failure, Outcome},
-        listening::{Privacy, catch_stop},
+        listening::{Privacy, ServerSignals},
         notes::note,
         operands::{self, Keys},
         output::{Json, Output},
@@ -92,7 +92,7 @@ impl Witnesses {
             }
             Self::Serve { dir, logs, name, listen, privacy } => {
                 let logs = logs.required("a log to witness")?;
-                let wait_for_stop = catch_stop();
+                let signals = ServerSignals::catch().with_hangup();
                 let store = WitnessStore::open(&dir, name.as_deref(), &logs, Env::default())?;
                 let key = store.key().clone();
                 let server = WitnessServer::start(store, &privacy.at(listen))?;
@@ -101,7 +101,7 @@ impl Witnesses {
                     counted(logs.len() as u64, "key")
                 ));
                 let _ = out.line(format_args!("{} {key}", server.url())).and_then(|()| out.flush());
-                wait_for_stop();
+                signals.wait(|| server.reload_tls());
                 server.stop();
                 Ok(())
             }

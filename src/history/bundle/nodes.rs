@@ -118,7 +118,9 @@ fn way_between(reader: &FolderReader, ancestor: Index, node: Index) -> Result<Op
 
 fn leaves_of(reader: &FolderReader, indexes: &[Index]) -> Result<Vec<(Index, Hash)>> {
     reader.with_view(|view| {
-        indexes.iter().map(|&index| Ok((index, Hash::leaf(&view.id(index.0)?.0)))).collect()
+        let leaf =
+            |&index: &Index| view.check_wanted().and_then(|()| Ok((index, Hash::leaf(&view.id(index.0)?.0))));
+        indexes.iter().map(leaf).collect()
     })
 }
 

@@ -1,6 +1,6 @@
 //! Writing a bundle's values as they are made.
 
-use std::{io::Write, path::Path};
+use std::{borrow::Cow, io::Write, path::Path};
 
 use serde::Serialize;
 
@@ -10,12 +10,16 @@ use crate::{
     history::query::Query,
     log::FolderReader,
     node::{Field, Node},
-    verify::bundle::{Magic, packer::Packer},
+    verify::{
+        bundle::{Magic, packer::Packer},
+        citation,
+    },
 };
 
 const PIECE_BYTES: usize = 256 << 10;
 
-/// The payloads that a bundle reveals. By default it reveals none.
+/// The payloads that a bundle reveals. By default it reveals none, but for the `meta` of citations, which has only a
+/// header and hashes.
 #[derive(Clone, Debug, Default)]
 pub struct Reveal {
     /// The payload fields to reveal.
@@ -63,11 +67,12 @@ impl<'a> Output<'a> {
     /// Adds a node, with the payloads that are to be revealed of it.
     pub fn node(&mut self, node: &Node) -> Result<()> {
         let Reveal { fields, only } = self.reveal;
-        self.packer.push(
-            node,
-            if !fields.is_empty() && only.matches(node) { fields } else { &[] },
-            &mut self.piece,
-        );
+        let mut revealed =
+            Cow::from(if !fields.is_empty() && only.matches(node) { &fields[..] } else { &[] });
+        if node.header.kind == citation::KIND && node.meta().and_then(citation::parse).is_some() {
+            revealed.to_mut().push(Field::Meta);
+        }
+        self.packer.push(node, &revealed, &mut self.piece);
         self.write_from(PIECE_BYTES)
     }
 

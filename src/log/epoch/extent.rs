@@ -128,7 +128,7 @@ impl Extent {
     fn without_unpublished_epoch(mut self) -> Result<Self> {
         let last = &self.epochs.last;
         let is_whole = !self.epochs.is_torn && self.epochs.lost.is_none();
-        let is_next = |mark: DurableMark| mark.epochs == last.number && mark.end.size == last.end.size;
+        let is_next = |mark: DurableMark| mark.epochs == last.number && mark.end.size >= last.end.size;
         if is_whole && last.number > self.epochs.first_local() && self.mark.is_some_and(is_next) {
             self.epochs.last = self.epochs.get(last.number - 1)?;
         }

@@ -1,6 +1,7 @@
 //! The fixed-size signed record of an epoch.
 
 use bytes::Buf;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::ages::Stamp;
@@ -47,17 +48,39 @@ pub(crate) struct EpochRecord {
     pub record: Vec<u8>,
 }
 
+/// An epoch that is not signed yet. Signing is deterministic, so whoever signs it with the same key gets the same record.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct UnsignedEpoch {
+    pub number: u64,
+    pub time: Time,
+    pub end: Position,
+    pub root: Hash,
+}
+
+impl UnsignedEpoch {
+    /// Returns the epoch that follows `previous`, or epoch 0 if that is `None`, dated now.
+    pub fn after(folder: &Folder, previous: Option<&EpochRecord>, end: Position, root: Hash) -> Self {
+        Self {
+            number: previous.map_or(0, |previous| previous.number + 1),
+            time: (folder.env.clock)(),
+            end,
+            root,
+        }
+    }
+
+    pub fn tree(&self) -> (TreeSize, Hash) {
+        (TreeSize(self.end.size), self.root)
+    }
+}
+
 impl EpochRecord {
-    /// Builds and signs the record of the epoch that follows `previous`, or of epoch 0 if that is `None`.
+    /// Builds and signs the record of an epoch, as the successor of `previous`.
     pub(crate) fn sign(
         folder: &Folder,
         key: &SecretKey,
         previous: Option<&Self>,
-        end: Position,
-        root: Hash,
+        UnsignedEpoch { number, time, end, root }: UnsignedEpoch,
     ) -> Result<Self> {
-        let number = previous.map_or(0, |previous| previous.number + 1);
-        let time = (folder.env.clock)();
         let log = folder.config.fixed_settings();
         let tree_signature = key.sign_tree(&folder.env, TreeSize(end.size), root)?;
         let counts = [number.to_le_bytes(), time.0.to_le_bytes()].concat();

@@ -2,11 +2,14 @@
 //!
 //! The source follows from the signed nodes alone, since an adoption record counts the adopted nodes after it.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use foldhash::HashMap;
 
-use super::{reader::FolderReader, view::View};
+use super::{
+    reader::FolderReader,
+    view::{KnownSources, Sources, View},
+};
 use crate::{
     error::Result,
     log::index::entry::{Name, Starts},
@@ -14,6 +17,7 @@ use crate::{
         Header, Node, Step,
         header::{ADOPTION, adopted_by, source_in, source_name},
     },
+    parallel::locked,
     segment::{Affected, Depth, Frame, Head, Source},
 };
 
@@ -86,12 +90,25 @@ fn check_sources(
     Ok(())
 }
 
-/// Splits `SOURCE:NAME` into its two parts, or returns `None` if `SOURCE` is not among `sources`.
-#[inline]
-pub(crate) fn split<'a>(sources: &[(Source, String)], name: &'a [u8]) -> Option<(Source, &'a [u8])> {
-    sources
-        .iter()
-        .find_map(|(source, own)| Some((*source, name.strip_prefix(own.as_bytes())?.strip_prefix(b":")?)))
+impl Sources {
+    /// Splits `SOURCE:NAME` into its two parts, or returns `None` if there is no such source.
+    #[inline]
+    pub fn split<'a>(&self, name: &'a [u8]) -> Option<(Source, &'a [u8])> {
+        if self.by_name.is_empty() {
+            return None;
+        }
+        let splits = memchr::memchr_iter(b':', name)
+            .filter_map(|colon| Some((*self.by_name.get(&name[..colon])?, &name[colon + 1..])));
+        splits.min_by_key(|(source, _)| source.0)
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.names.values().flatten().cloned().collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_name.is_empty()
+    }
 }
 
 impl FolderReader {
@@ -114,12 +131,21 @@ impl FolderReader {
 impl View {
     /// Returns each log that nodes were adopted from, with its source name. If the adoption record was itself copied
     /// from another log, the name is prefixed with the start of that log's id.
-    pub fn sources(&self) -> Result<Vec<(Source, String)>> {
-        let mut sources = Vec::new();
-        for first in self.starts(Starts::Sources)? {
-            sources.extend(self.name_at(first)?.map(|name| (Source(first + 1), name)));
+    pub fn sources(&self) -> Result<Arc<Sources>> {
+        let mut known = locked(&self.known_sources);
+        if !known.is_current {
+            let mut sources = Sources::default();
+            for first in self.starts(Starts::Sources)? {
+                let name =
+                    known.sources.names.get(&first).cloned().map_or_else(|| self.name_at(first), Ok)?;
+                if let Some(name) = &name {
+                    sources.by_name.entry(name.clone().into()).or_insert(Source(first + 1));
+                }
+                sources.names.insert(first, name);
+            }
+            *known = KnownSources { sources: sources.into(), is_current: true };
         }
-        Ok(sources)
+        Ok(known.sources.clone())
     }
 
     fn name_at(&self, first: u64) -> Result<Option<String>> {
@@ -142,8 +168,8 @@ impl View {
 
     /// Splits `SOURCE:NAME` into its two parts, or returns `None` if the log has no such source.
     pub fn split_source<'a>(&self, name: &'a str) -> Result<Option<(Source, &'a str)>> {
-        let sources = if name.contains(':') { self.sources()? } else { Vec::new() };
-        Ok(split(&sources, name.as_bytes()).map(|(source, rest)| (source, &name[name.len() - rest.len()..])))
+        let sources = if name.contains(':') { self.sources()? } else { Arc::default() };
+        Ok(sources.split(name.as_bytes()).map(|(source, rest)| (source, &name[name.len() - rest.len()..])))
     }
 
     /// Returns the lookup name for a run: this log's own run of that name or, if there is none, the adopted run that
@@ -158,8 +184,9 @@ impl View {
 
     pub fn adopted_ranges(&self) -> Result<AdoptedRanges> {
         let mut ranges = Vec::new();
-        for (source, _) in self.sources()? {
-            for record in self.members(source.0 - 1)?.iter() {
+        for (&first, _) in self.sources()?.names.iter().filter(|(_, name)| name.is_some()) {
+            let source = Source(first + 1);
+            for record in self.members(first)?.iter() {
                 let count = adopted_by(self.frame(record, Depth::Heads)?.head(record)?.header);
                 ranges.push((record + 1..record + 1 + count, source));
             }

@@ -10,6 +10,8 @@ use std::{
     },
 };
 
+use foldhash::HashMap;
+
 use crate::{
     error::{ConsistencyError, Error, NetworkError, Result, top::unless_damaged},
     log::{
@@ -22,8 +24,9 @@ use crate::{
         validate::rehash::{KnownIds, ids_in},
     },
     merkle::{self, GROUP, KEPT_LEVEL, Tree, hash::Hash, size::TreeSize, subtrees::Subtrees},
-    node::{NodeId, erasure::Erasures},
-    segment::{Depth, Frame, Position, Rest, Segments, Span},
+    node::{NodeId, erasure::Erasures, header::source_in},
+    parallel::locked,
+    segment::{Depth, Frame, Position, Rest, Segments, Source, Span},
 };
 
 /// The number of sealed nodes from which a reader saves the index that it had to build, to spare the next reader the
@@ -56,6 +59,7 @@ pub(crate) struct View {
     /// The error for an index file that reaches further than the log, which shows that the log has lost its end.
     pub outrun: Option<Error>,
     pub known_erasures: Mutex<KnownErasures>,
+    pub known_sources: Mutex<KnownSources>,
     /// A flag that, once set, makes every read of nodes fail.
     pub interrupt: Option<Arc<AtomicBool>>,
 }
@@ -75,6 +79,7 @@ impl View {
             read_back_to: 0,
             outrun: None,
             known_erasures: Mutex::default(),
+            known_sources: Mutex::default(),
             interrupt: None,
             distrusted: Vec::new(),
         };
@@ -125,6 +130,9 @@ impl View {
         let indexed = files.last().map_or(0, |last| last.nodes().end);
         self.files = files;
         if indexed != self.memtable.nodes().start || !memtable_fits {
+            // The nodes that were indexed keep their names, unless the log has lost or changed them.
+            let known = mem::take(&mut *locked(&self.known_sources)).sources;
+            let tree_before = (TreeSize(self.size()), self.latest_root());
             self.clear_memtable();
             while let Some(last) = self.files.last().cloned() {
                 match self.memtable_after(&last) {
@@ -142,6 +150,9 @@ impl View {
                     }
                 }
             }
+            if !known.names.is_empty() && self.check_extends(tree_before).is_ok() {
+                locked(&self.known_sources).sources = known;
+            }
         }
         // With its end damaged, the log may only seem to disagree with the index.
         let may_remove = self.access != IndexAccess::Inspect && self.extent.any_damage().is_none();
@@ -158,7 +169,7 @@ impl View {
 
     fn clear_memtable(&mut self) {
         self.memtable = Memtable::new(Position::start_of(0), Tree::default());
-        (self.recent_runs, self.read_back_to, self.known_erasures) = Default::default();
+        (self.recent_runs, self.read_back_to, self.known_erasures, self.known_sources) = Default::default();
     }
 
     /// Returns an empty memtable that follows the `last` index file. It fails if the index files reach beyond the log,
@@ -259,6 +270,9 @@ impl View {
         recent_runs.trim();
         self.recent_runs = recent_runs;
 
+        if heads.iter().any(|(head, _)| source_in(head.names.run).is_some()) {
+            locked(&self.known_sources).is_current = false;
+        }
         self.memtable.begin(frame);
         for ((head, run), &id) in heads.iter().zip(&*ids) {
             entry::terms_of(head, &NodeId(id), log, *run, |table, term| self.memtable.add(table, term));
@@ -451,6 +465,22 @@ impl Subtrees for View {
         }
         self.part(((position + 1) << level) - 1).kept_hash(merkle::kept_position(level, position))
     }
+}
+
+/// The logs that nodes were adopted from.
+#[derive(Default)]
+pub(crate) struct Sources {
+    pub(super) by_name: HashMap<Vec<u8>, Source>,
+    /// The name of the source that each run of adoption records is of, if any, by the index of the run's first node.
+    pub(super) names: HashMap<u64, Option<String>>,
+}
+
+/// A cache of the log's sources, which every commit needs.
+#[derive(Default)]
+pub(crate) struct KnownSources {
+    pub(super) sources: Arc<Sources>,
+    /// Whether no adoption record has been indexed since `sources` were found.
+    pub(super) is_current: bool,
 }
 
 /// A cache of the log's erasure records.

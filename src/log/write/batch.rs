@@ -187,6 +187,12 @@ impl<'a> BatchBuilder<'a> {
 }
 
 impl Batch {
+    /// Returns the size of the encoded steps.
+    #[cfg(feature = "net")]
+    pub fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub fn len(&self) -> usize {
         self.encoded_steps.len()
     }

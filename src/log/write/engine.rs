@@ -1,6 +1,6 @@
 //! What a writer does while it holds the lock: commit, seal, and close a segment.
 
-use std::{mem, thread};
+use std::{mem, ops::ControlFlow, thread};
 
 use bytes::Bytes;
 
@@ -16,7 +16,7 @@ use crate::{
         epoch::{
             extent::DurableMark,
             file::Epochs,
-            record::{Epoch, EpochRecord},
+            record::{Epoch, UnsignedEpoch},
         },
         folder::RESERVE_FROM_BYTES,
         layout::MARK,
@@ -28,6 +28,7 @@ use crate::{
         recovery::{SetAside, recover, start_next_segment},
         role::Primary,
         secret_key::SecretKey,
+        standby::{head::Head, session::Tip},
     },
     merkle::size::TreeSize,
     parallel::threads,
@@ -103,35 +104,48 @@ impl Engine {
         self.stopped.is_some()
     }
 
-    /// Writes the requests as one commit, with one sync, and returns the outcome of each request.
-    pub fn commit(&mut self, requests: &[CommitRequest]) -> Result<Vec<CommitOutcome>> {
+    /// Writes the requests as one commit, with one sync, and returns the outcome of each request. In a log with a standby
+    /// store, it first asks `hindrance` whether the commit must wait, given where it would start.
+    pub fn commit<W>(
+        &mut self,
+        requests: &[CommitRequest],
+        hindrance: impl FnOnce(Position) -> Result<Option<W>>,
+    ) -> Result<ControlFlow<W, Vec<CommitOutcome>>> {
         self.locked(|engine| {
-            engine.close_segment_if_full()?;
-            engine.write(requests)
+            if !engine.signer.has_standby {
+                engine.close_segment_if(Close::IfFull)?;
+            } else if let Some(wait) = hindrance(engine.view.extent.end)? {
+                return Ok(ControlFlow::Break(wait));
+            }
+            engine.write(requests).map(ControlFlow::Continue)
         })
     }
 
-    /// Commits the `record` of a rotation to `key`, and seals the log with the new key. It fails if `since` is given
-    /// and is not a checkpoint of this log that the log extends.
+    /// Commits the `record` of a rotation to `key`, and returns the key that it replaces. Unless the log has a standby
+    /// store, it also seals the log with the new key.
+    ///
+    /// It fails if `since` is given and is not a checkpoint of this log that the log extends.
     pub fn rotate(
         primary: &Primary,
-        key: SecretKey,
+        key: &SecretKey,
         record: CommitRequest,
         since: Option<&Checkpoint>,
-    ) -> Result<Rotated> {
+    ) -> Result<VerifierKey> {
         Self::open_with(primary, Signer::new(primary.clone(), true))?.locked(|engine| {
             if let Some(since) = since {
                 let since = since.verify(&engine.view.epochs().keys()?)?;
                 engine.view.healing(|view| view.check_extends(since.tree()))?;
             }
             let old_key = engine.view.epochs().last.key.clone();
-            engine.view.healing(|view| engine.signer.prepare(view, &key))?;
+            engine.view.healing(|view| engine.signer.prepare(view, key))?;
             engine.write(&[record])?.remove(0).error.map_or(Ok(()), Err)?;
             engine.signer.require_key();
-            // Indexing the record may have failed, and the key is found through the index.
-            engine.view.healing(View::catch_up)?;
-            engine.end_epoch()?;
-            Ok(Rotated { key: key.public, old_key, epoch: engine.view.epochs().last.epoch() })
+            if !engine.signer.has_standby {
+                // Indexing the record may have failed, and the key is found through the index.
+                engine.view.healing(View::catch_up)?;
+                engine.end_epoch()?;
+            }
+            Ok(old_key)
         })
     }
 
@@ -181,34 +195,74 @@ impl Engine {
     }
 
     /// Signs a new epoch if there are unsealed nodes, writes the in-memory index to a file, and closes the active
-    /// segment if it is full. Returns the latest epoch.
-    pub fn seal(&mut self) -> Result<Epoch> {
+    /// segment if `close` says so. Returns the latest epoch, or does nothing and returns `None` if the log has a standby
+    /// store.
+    pub fn seal(&mut self, close: Close) -> Result<Option<Epoch>> {
         self.locked(|engine| {
-            engine.end_epoch()?;
-            engine.close_segment_if_full()?;
-            Ok(engine.view.epochs().last.epoch())
+            if engine.signer.has_standby {
+                return Ok(None);
+            }
+            if close == Close::IfFull {
+                engine.end_epoch()?;
+            }
+            engine.close_segment_if(close)?;
+            Ok(Some(engine.view.epochs().last.epoch()))
         })
     }
 
-    /// Seals the log and closes the active segment. It does nothing if that segment is empty or starts after node
-    /// `index`.
-    pub fn close_segment_of(&mut self, index: u64) -> Result<()> {
-        self.locked(
-            |engine| if engine.view.extent.end.segment <= index { engine.start_segment() } else { Ok(()) },
-        )
+    /// Reads the unsealed nodes back, and returns the log's end, for a standby store to confirm.
+    pub fn tip(&mut self) -> Result<Tip> {
+        self.locked(|engine| {
+            engine.view.healing(read_back)?;
+            let view = &engine.view;
+            let key = engine.signer.key().public.clone();
+            Ok(Tip { last: view.epochs().last.clone(), end: view.extent.end, root: view.latest_root(), key })
+        })
     }
 
-    /// Seals the log, and signs a checkpoint for its first `size` nodes. That is always safe, since the sealed tree
-    /// extends the earlier one. It fails if the log has fewer nodes.
-    pub fn sign_past(&mut self, size: TreeSize) -> Result<Checkpoint> {
+    /// Signs the pending epoch of a head that the standby store has confirmed, unless it is signed already. With `closes`,
+    /// it also closes the segment, provided that the head ends it and nothing has been appended since. Returns the latest
+    /// epoch, and the position of the next commit.
+    pub fn sign_confirmed(&mut self, head: &Head, closes: bool) -> Result<(Epoch, Position)> {
+        self.locked(|engine| {
+            if let Some(contents) = &head.contents {
+                if let Some(epoch) = contents.pending_after(&engine.view.epochs().last) {
+                    engine.view.healing(|view| view.check_extends(epoch.tree()))?;
+                    engine.sign(epoch, &head.key)?;
+                    engine.view.flush()?;
+                }
+                let size = engine.view.size();
+                if closes
+                    && contents.end == Position::start_of(size)
+                    && engine.view.epochs().last.end.size == size
+                {
+                    engine.start_segment()?;
+                }
+            }
+            Ok((engine.view.epochs().last.epoch(), engine.view.extent.end))
+        })
+    }
+
+    /// Signs a checkpoint for the first `size` nodes. That is always safe once they are sealed, since the sealed tree extends
+    /// the earlier one. Returns `None` if the log must be sealed first, and fails if it has fewer nodes.
+    pub fn sign_past(&mut self, size: TreeSize) -> Result<Option<Checkpoint>> {
         self.locked(|engine| {
             if size.0 > engine.view.size() {
                 return Err(LookupError::BeyondEnd { asked: size, size: TreeSize(engine.view.size()) }.into());
             }
-            engine.end_epoch()?;
+            let last = &engine.view.epochs().last;
+            if size.0 > last.end.size || engine.signer.key().public != last.key {
+                return Ok(None);
+            }
             let root = engine.view.healing(|view| view.proven_root(size))?;
-            engine.signer.key().checkpoint(&engine.view.folder.env, size, root)
+            engine.signer.key().checkpoint(&engine.view.folder.env, size, root).map(Some)
         })
+    }
+
+    /// Takes the write lock, and runs the checks that come before any commit.
+    #[cfg(feature = "net")]
+    pub fn check(&mut self) -> Result<()> {
+        self.locked(|_| Ok(()))
     }
 
     /// Switches to merged index files and new cold files, and releases the files that they replace. With `trim`, it
@@ -357,20 +411,20 @@ impl Engine {
         }
     }
 
-    fn close_segment_if_full(&mut self) -> Result<()> {
-        if self.view.extent.end.offset < self.view.folder.config.segment_size {
-            Ok(())
-        } else {
-            self.start_segment()
+    fn close_segment_if(&mut self, close: Close) -> Result<()> {
+        if close.applies(self.view.extent.end, self.view.folder.config.segment_size) {
+            self.end_epoch()?;
+            self.start_segment()?;
         }
+        Ok(())
     }
 
+    /// Closes the active segment, which must be sealed, unless it is empty.
     fn start_segment(&mut self) -> Result<()> {
         let end = self.view.extent.end;
         if end.size == end.segment {
             return Ok(());
         }
-        self.end_epoch()?;
         self.writing(|engine| {
             let next = start_next_segment(&engine.view.folder.clone(), &engine.files().segment, end)?;
             engine.continue_at(next)
@@ -380,37 +434,60 @@ impl Engine {
     fn end_epoch(&mut self) -> Result<()> {
         if self.view.size() > self.view.epochs().last.end.size {
             self.view.healing(read_back)?;
-            // The key folder stores the checkpoint first: a signed checkpoint that it lacked could be contradicted
-            // later.
-            self.view.healing(|view| self.signer.commit_to(view))?;
             let view = &self.view;
-            let last = self.view.epochs().last.clone();
-            let sealed = EpochRecord::sign(
+            let epoch = UnsignedEpoch::after(
                 &view.folder,
-                self.signer.key(),
-                Some(&last),
+                Some(&view.epochs().last),
                 view.extent.end,
                 view.latest_root(),
-            )?;
-            let folder = view.folder.clone();
-            if !view.epochs().is_current(&folder)? {
-                let reopened = Epochs::open(&folder, sealed.number)?;
-                if reopened.last.record != last.record {
-                    self.open = None;
-                    return Err(reopened
-                        .damage(last.number, None, "it was replaced by another".into())
-                        .into());
-                }
-                self.view.extent.epochs = reopened;
-            }
-            self.writing(|engine| {
-                engine.view.epochs().write(&folder, sealed.number, &sealed.record)?;
-                engine.view.extent.epochs.push(sealed);
-                engine.publish()
-            })?;
-            self.signer.delete_retired_keys(&self.view)?;
+            );
+            let key = self.view.healing(|view| view.signing_key())?;
+            self.sign(epoch, &key)?;
         }
         self.view.flush()
+    }
+
+    /// Signs an epoch whose nodes have been read back, and writes its record.
+    fn sign(&mut self, epoch: UnsignedEpoch, key: &VerifierKey) -> Result<()> {
+        let Some(sealed) = self.view.healing(|view| self.signer.sign(view, epoch, key))? else {
+            return Ok(());
+        };
+        let folder = self.view.folder.clone();
+        let epochs = self.view.epochs();
+        if !epochs.is_current(&folder)? {
+            let reopened = Epochs::open(&folder, sealed.number)?;
+            if reopened.last.record != epochs.last.record {
+                let damage = reopened.damage(epochs.last.number, None, "it was replaced by another".into());
+                self.open = None;
+                return Err(damage.into());
+            }
+            self.view.extent.epochs = reopened;
+        }
+        self.writing(|engine| {
+            engine.view.epochs().write(&folder, sealed.number, &sealed.record)?;
+            engine.view.extent.epochs.push(sealed);
+            engine.publish()
+        })?;
+        self.signer.delete_retired_keys(&self.view)
+    }
+}
+
+/// The condition on which the active segment is closed. An empty one never is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Close {
+    IfFull,
+    /// If the segment does not start after the node with this index.
+    IfHolding(u64),
+}
+
+impl Close {
+    /// Returns whether the segment in which the next commit goes at `end` is to be closed.
+    pub fn applies(self, end: Position, segment_size: u64) -> bool {
+        let is_due = match self {
+            Self::IfFull => end.offset >= segment_size,
+            Self::IfHolding(index) => end.segment <= index,
+        };
+        is_due && end.size > end.segment
     }
 }
 
@@ -427,16 +504,4 @@ fn read_back(view: &mut View) -> Result<()> {
     }
     view.read_back_to = unchecked.end;
     Ok(())
-}
-
-/// The result of rotating a log's signing key.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Rotated {
-    /// The verifier key of the new signing key, which signs from now on.
-    pub key: VerifierKey,
-    /// The previous verifier key, whose signing key has been deleted.
-    pub old_key: VerifierKey,
-    /// The first epoch under the new key.
-    pub epoch: Epoch,
 }

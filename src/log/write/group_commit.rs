@@ -14,6 +14,7 @@ use std::{
 };
 
 use super::{
+    confirmer::Confirmer,
     idempotency::compare_with_evicted,
     pending::{Pending, Reply},
     sequencer::{CommitOutcome, CommitRequest, OnRefusal, Receipt},
@@ -32,6 +33,7 @@ pub(super) struct CommitQueue {
     /// The thread that fetches evicted nodes for pending requests that repeat their keys, so that no leader waits for
     /// an archive.
     fetcher: Worker,
+    pub confirmer: Arc<Confirmer>,
 }
 
 enum Caller {
@@ -49,6 +51,7 @@ enum Wakeup {
 impl CommitQueue {
     pub fn new(engine: Arc<SharedEngine>) -> Self {
         Self {
+            confirmer: Confirmer::new(engine.clone()).into(),
             engine,
             waiting: Mutex::new(None),
             commits: AtomicU64::new(0),
@@ -60,7 +63,8 @@ impl CommitQueue {
     /// Commits a request, and returns once it is on the disk or has failed.
     pub fn commit(self: &Arc<Self>, request: CommitRequest) -> CommitOutcome {
         let (request, outcome) = self.attempt(request);
-        self.settle(request, outcome)
+        let outcome = self.settle(request, outcome);
+        self.confirmer.wait(&outcome.receipts).map_or_else(CommitOutcome::failed, |()| outcome)
     }
 
     /// Queues a request, and returns at once.
@@ -84,6 +88,7 @@ impl CommitQueue {
         }
         self.committer.finish();
         self.fetcher.finish();
+        self.confirmer.worker.finish();
     }
 
     /// Returns a request's final outcome. While the request repeats the keys of evicted nodes that it has not been
@@ -133,7 +138,7 @@ impl CommitQueue {
             requests.push(request);
             callers.push(caller);
         }
-        let outcomes = self.engine.with(|engine| engine.commit(&requests)).unwrap_or_else(|error| {
+        let outcomes = self.engine.commit(&requests).unwrap_or_else(|error| {
             iter::repeat_n(error, requests.len()).map(CommitOutcome::failed).collect()
         });
         self.commits.fetch_add(1, Relaxed);
@@ -151,10 +156,13 @@ impl CommitQueue {
     fn answer(self: &Arc<Self>, caller: Caller, request: CommitRequest, outcome: CommitOutcome) {
         match caller {
             Caller::Blocked(wake) => _ = wake.send(Wakeup::Committed(request, outcome)),
-            Caller::Pending(reply) if outcome.to_compare.is_empty() => _ = reply.send(outcome.into_result()),
+            Caller::Pending(reply) if outcome.to_compare.is_empty() => {
+                self.confirmer.send(outcome.into_result(), reply)
+            }
             Caller::Pending(reply) => {
                 let queue = self.clone();
-                self.fetcher.run(move || _ = reply.send(queue.settle(request, outcome).into_result()));
+                self.fetcher
+                    .run(move || queue.confirmer.send(queue.settle(request, outcome).into_result(), reply));
             }
         }
     }

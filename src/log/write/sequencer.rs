@@ -2,7 +2,7 @@
 //!
 //! Nothing here changes the log: the outcome is a list of records to write.
 
-use std::{mem, ops::Range};
+use std::{mem, ops::Range, sync::Arc};
 
 use foldhash::HashMap;
 
@@ -15,8 +15,8 @@ use crate::{
     log::{
         index::entry::Name,
         read::{
-            adoption::{Adoptions, split},
-            view::View,
+            adoption::Adoptions,
+            view::{Sources, View},
         },
     },
     node::{
@@ -147,7 +147,7 @@ pub(crate) struct Sequencer<'a> {
     cause_ids: Vec<NodeId>,
     to_compare: HashMap<usize, u64>,
     adoptions: Adoptions,
-    sources: Vec<(Source, String)>,
+    sources: Arc<Sources>,
     /// The index that the first new node of the current request gets.
     request_start: u64,
 }
@@ -343,7 +343,7 @@ impl<'a> Sequencer<'a> {
         name: &'n [u8],
         sort: fn(Source, &'n [u8]) -> Name<'n>,
     ) -> Result<Option<u64>> {
-        split(&self.sources, name).map_or(Ok(None), |(source, name)| self.view.find_name(sort(source, name)))
+        self.sources.split(name).map_or(Ok(None), |(source, name)| self.view.find_name(sort(source, name)))
     }
 
     /// Returns the step's run name or key, if it is new and would hide an adopted run or key of the same name.

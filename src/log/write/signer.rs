@@ -4,7 +4,14 @@
 use crate::{
     disk::Watch,
     error::{ConsistencyError, Error, KeyError, Result, RoleError, top::unless_damaged},
-    log::{index::entry::Name, layout::CONFIG, read::view::View, role::Primary, secret_key::SecretKey},
+    log::{
+        epoch::record::{EpochRecord, UnsignedEpoch},
+        index::entry::Name,
+        layout::CONFIG,
+        read::view::View,
+        role::Primary,
+        secret_key::SecretKey,
+    },
     merkle::size::TreeSize,
     node::Header,
     segment::{Depth, Source},
@@ -26,6 +33,8 @@ pub(crate) struct Signer {
     is_recorded: bool,
     /// The log's current key, once all its earlier signing keys are known to be deleted.
     sole_key: Option<VerifierKey>,
+    /// Whether the settings named a standby store at the last check.
+    pub has_standby: bool,
 }
 
 impl Signer {
@@ -38,6 +47,7 @@ impl Signer {
             role_files: Vec::new(),
             is_recorded: false,
             sole_key: None,
+            has_standby: false,
         }
     }
 
@@ -63,7 +73,9 @@ impl Signer {
         self.role_files.clear();
         let role_files =
             vec![folder.files.watch(folder.path(CONFIG))?, folder.files.watch(keys.primary_path())?];
-        self.is_recorded = folder.check_primary()?;
+        let config = folder.current_config()?;
+        self.is_recorded = folder.check_primary_under(&config)?;
+        self.has_standby = config.standby.is_some();
 
         let public = view.signing_key()?;
         let text = keys.last_text()?;
@@ -113,14 +125,25 @@ impl Signer {
         self.check(view)
     }
 
-    /// Durably stores a checkpoint for the whole of `view` in the key folder, before the epoch is written.
-    pub fn commit_to(&mut self, view: &View) -> Result<()> {
-        let _lock = self.primary.keys().lock()?;
+    /// Signs the epoch that follows the last one in `view`, with `key`. Returns `None` if that key has been lost and rotated
+    /// away from since the epoch was proposed.
+    ///
+    /// The key folder stores the checkpoint first: a signed checkpoint that it lacked could be contradicted later.
+    pub fn sign(
+        &mut self,
+        view: &View,
+        epoch: UnsignedEpoch,
+        key: &VerifierKey,
+    ) -> Result<Option<EpochRecord>> {
+        let keys = self.primary.keys().clone();
+        let _lock = keys.lock()?;
         self.check(view)?;
-        let checkpoint =
-            self.key().checkpoint(&view.folder.env, TreeSize(view.size()), view.latest_root())?;
-        self.extended = Some(self.primary.keys().remember(&checkpoint)?);
-        Ok(())
+        let current = self.key.as_ref().filter(|current| current.public == *key);
+        let earlier = if current.is_none() { keys.secret(key)? } else { None };
+        let Some(key) = current.or(earlier.as_ref()) else { return Ok(None) };
+        let checkpoint = key.checkpoint(&view.folder.env, TreeSize(epoch.end.size), epoch.root)?;
+        self.extended = Some(keys.remember(&checkpoint)?);
+        EpochRecord::sign(&view.folder, key, Some(&view.epochs().last), epoch).map(Some)
     }
 
     /// Stores the new signing key of a rotation in the key folder. If the key folder has no last checkpoint, it also

@@ -5,14 +5,17 @@ use std::{
     ops::ControlFlow,
     sync::{
         Arc, Mutex,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{
+            AtomicU64,
+            Ordering::{Relaxed, SeqCst},
+        },
     },
     thread,
 };
 
 use super::{
     batch::BatchBuilder,
-    engine::Engine,
+    engine::Close,
     group_commit::CommitQueue,
     pending::Pending,
     sender::Sender,
@@ -23,7 +26,7 @@ use crate::{
     error::{Error, Refusal, Result, warn},
     log::{
         compact::compact_due, epoch::record::Epoch, folder::Folder, read::reader::FolderReader,
-        recovery::SetAside, role::Primary,
+        recovery::SetAside, role::Primary, standby::session::Session,
     },
     merkle::TreeSize,
     node::{Step, limits::COMMIT_NODES},
@@ -158,9 +161,29 @@ impl FolderWriter {
     }
 
     /// Signs everything that any writer has appended so far, and returns that epoch. With nothing new, it returns the
-    /// last epoch. It fails if the folder is no longer the primary, or is behind what its key has signed.
+    /// last epoch. It fails if the folder is no longer the primary or is behind what its key has signed, or if the log's
+    /// standby store cannot be used.
     pub fn seal(&self) -> Result<Epoch> {
-        self.engine.with(Engine::seal)
+        self.engine.seal(Close::IfFull)
+    }
+
+    /// Makes every later append return only once the log's standby store has it, so that no receipt is lost in a failover.
+    /// An append fails if that store cannot be used or the log has none, and its steps may then still be in the log.
+    pub fn wait_for_standby(&self) {
+        self.queue.confirmer.is_on.store(true, SeqCst);
+    }
+
+    /// Waits until the log's standby store, if it has one, has the log's nodes and settings.
+    pub(crate) fn update_standby(&self) -> Result<()> {
+        if self.folder.current_config()?.standby.is_some() {
+            self.seal()?;
+        }
+        Ok(())
+    }
+
+    /// Runs `work` with the log's standby store, or returns `None` if it has none.
+    pub(crate) fn with_standby<T>(&self, work: impl FnOnce(&Session<'_>) -> Result<T>) -> Result<Option<T>> {
+        self.engine.with_standby(work)
     }
 
     /// Seals the log, and closes the active segment unless it is empty, so that the segment can be compacted. It fails
@@ -171,14 +194,19 @@ impl FolderWriter {
 
     /// Closes the segment that holds node `index`, unless that segment is closed already.
     pub(crate) fn close_segment_of(&self, index: u64) -> Result<()> {
-        self.engine.with(|engine| engine.close_segment_of(index))
+        self.engine.seal(Close::IfHolding(index)).map(drop)
     }
 
-    /// Seals the log, and signs a checkpoint for any size that it has had, whether or not an epoch ended there. It
+    /// Seals the log if need be, and signs a checkpoint for any size that it has had, whether or not an epoch ended there. It
     /// fails if the log has fewer than `size` nodes, or if the folder is no longer the primary or is behind what its
     /// key has signed.
     pub fn sign_size(&self, size: TreeSize) -> Result<Checkpoint> {
-        self.engine.with(|engine| engine.sign_past(size))
+        loop {
+            match self.engine.with(|engine| engine.sign_past(size))? {
+                Some(checkpoint) => return Ok(checkpoint),
+                None => _ = self.seal()?,
+            }
+        }
     }
 
     /// Returns the incomplete commits that this writer's crash recovery has saved to files since the last call.
@@ -191,11 +219,11 @@ impl FolderWriter {
         self.queue.commits.load(Relaxed)
     }
 
-    /// Checks that the writer can still append. It fails if recovery from a failed write fails, if the folder is no
+    /// Checks that the writer can still append, after waiting for the write lock. It fails if recovery from a failed write fails, if the folder is no
     /// longer the primary, or if the key folder has lost the log's last checkpoint.
     #[cfg(feature = "net")]
     pub(crate) fn check_health(&self) -> Result<()> {
-        drop(self.engine.running()?);
+        self.engine.running()?.check()?;
         self.folder.check_primary()?;
         let keys = self.folder.keys()?;
         match keys.last_text()? {
@@ -227,7 +255,7 @@ impl FolderWriter {
         self.queue.drain();
         self.closed_at.store(self.commits(), Relaxed);
         // A merge that is under way goes on meanwhile.
-        let sealed = self.engine.running().and_then(|mut engine| engine.seal());
+        let sealed = self.seal();
         self.engine.merger.finish();
         let epoch = sealed?;
         self.engine.merge_indexes()?;

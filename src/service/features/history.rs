@@ -1,6 +1,11 @@
 //! Git's verbs for runs.
 
 use crate::{
+    api::changes::Cite,
+    history::CiteOptions,
+    verify::{InclusionProof, VerifierKey},
+};
+use crate::{
     api::{
         call::Answers,
         changes::{Annotate, Fork, MergeRuns, Merged, PlaceTag},
@@ -50,6 +55,25 @@ impl History<'_> {
     /// Adds a remark to a node. It fails if there is no such node.
     pub fn annotate(&self, node: impl Into<NodeRef>, text: &str, by: Option<&str>) -> Result<Receipt> {
         self.0.one(&Annotate { node: node.into().into(), text: text.into(), by: by.map(Into::into) })
+    }
+
+    /// Records another log's step by its proof, as [`history::cite`](crate::history::cite) does. It fails if none of `keys`
+    /// signed the proof.
+    pub fn cite(
+        &self,
+        proof: &InclusionProof,
+        keys: &[VerifierKey],
+        options: &CiteOptions<'_>,
+    ) -> Result<Receipt> {
+        // A server's refusal would not say as exactly what is wrong.
+        let key = proof.verify(keys)?.checkpoint.key().to_string();
+        let CiteOptions { run, key: name } = options;
+        self.0.one(&Cite {
+            proof: proof.to_string(),
+            key,
+            run: run.map(Into::into),
+            name: name.map(Into::into),
+        })
     }
 
     /// Returns the tags and the remarks on a node. It fails if there is no such node.

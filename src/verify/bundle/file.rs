@@ -16,6 +16,7 @@ use crate::{
     verify::{
         carried::Carried,
         checkpoint::{Checkpoint, VerifiedCheckpoint},
+        citation::Citations,
         disclosure::{ShownNode, hashes_in, parents_in},
         error::VerifyError,
         inclusion::{erasures_in, mark_erased},
@@ -71,6 +72,8 @@ pub struct ProvenBundle {
     pub whole: Whole,
     /// The checkpoint whose tree holds the nodes.
     pub checkpoint: VerifiedCheckpoint,
+    /// The other logs' steps that the bundle's nodes cite.
+    pub citations: Citations,
     outside_causes: usize,
 }
 
@@ -113,6 +116,7 @@ struct Members {
     run: Option<String>,
     has_other_run: bool,
     last_parents: Vec<NodeId>,
+    citations: Citations,
 }
 
 /// What one reading of a whole bundle has shown.
@@ -156,7 +160,7 @@ impl<R: Read + Seek> BundleFile<R> {
             })?;
             Ok::<_, VerifyError>((checked, nodes))
         };
-        let (Checked { members, whole, erasures }, mut nodes) = match read(MAX_UNPROVEN_NODES)? {
+        let (Checked { mut members, whole, erasures }, mut nodes) = match read(MAX_UNPROVEN_NODES)? {
             (_, nodes) if nodes.is_empty() => read(usize::MAX)?,
             read => read,
         };
@@ -165,7 +169,16 @@ impl<R: Read + Seek> BundleFile<R> {
         }
         let count = members.ids.len() as u64;
         let shown = Field::ALL.map(|field| members.shown(field, &erasures));
-        Ok(ProvenBundle { nodes, count, shown, whole, checkpoint, outside_causes: members.outside_causes() })
+        let citations = std::mem::take(&mut members.citations);
+        Ok(ProvenBundle {
+            nodes,
+            count,
+            shown,
+            whole,
+            checkpoint,
+            citations,
+            outside_causes: members.outside_causes(),
+        })
     }
 
     /// Checks the bundle, and then reads it again to pass each node to `take`. Without `keys`, no signature is checked,
@@ -272,7 +285,9 @@ impl Members {
     }
 
     fn add(&mut self, node: &Visit<'_>, outside: &[[u8; 32]]) -> Result<(), VerifyError> {
-        let run = Header::decode(node.shown.header)?.run;
+        let header = Header::decode(node.shown.header)?;
+        self.citations.add_shown(node.index, &header, &node.shown);
+        let run = header.run;
         self.has_other_run |= *self.run.get_or_insert_with(|| run.to_string()) != run;
         self.ids.push(node.id);
         self.is_cause.push(false);

@@ -8,6 +8,7 @@ use crate::{
     node::{Field, Header, Index, Node, NodeId, Payloads, Time, token_record::TokenRecord},
     verify::{
         bundle::packed::Shown,
+        citation::Citations,
         disclosure::ShownNode,
         time::times::{Discrepancy, Times},
     },
@@ -77,6 +78,9 @@ pub struct ErasureUse {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Tally {
+    /// The other logs' steps that the selected steps cite.
+    #[serde(skip)]
+    pub citations: Citations,
     /// The number of selected steps.
     pub steps: u64,
     /// How many of them are a log's own records, such as snapshots and tokens.
@@ -159,6 +163,7 @@ impl Tally {
     #[inline]
     pub(super) fn add(&mut self, node: &Seen<'_>, span: &RangeInclusive<Time>) {
         self.steps += 1;
+        self.citations.add_shown(node.index, node.header, &node.shown);
         self.records += u64::from(node.header.is_record());
         self.adopted += u64::from(node.is_adopted);
         self.claimed_outside += u64::from(node.times.claimed.is_some_and(|claimed| !span.contains(&claimed)));

@@ -1,0 +1,95 @@
+//! What a server tells its operator: readiness and metrics.
+
+use std::{fs::File, sync::atomic::Ordering::Relaxed, time::Duration};
+
+use stepseal::{
+    exchange::{self, Peer},
+    http::Limits,
+    server::{Server, ServerOptions},
+};
+
+use crate::{Served, any_port, http, send, support::Fixture};
+
+fn metric(served: &Served, name: &str) -> f64 {
+    let text = served.get("/metrics").1;
+    let value = text.lines().find_map(|line| line.strip_prefix(&format!("stepseal_{name} ")));
+    value.unwrap_or_else(|| panic!("no {name} in {text}")).parse().unwrap()
+}
+
+#[test]
+fn readiness_fails_while_commits_are_stuck() {
+    let limits = Limits { time_limit: Duration::from_secs(1), ..Limits::default() };
+    let served = Served::within(Fixture::new(), limits);
+    let lock = File::open(served.fixture.path("lock")).unwrap();
+    lock.lock().unwrap();
+    let (status, text) = served.get("/healthz");
+    assert!(status == 503 && text.contains("commits are stuck"), "{text}");
+    drop(lock);
+    assert_eq!(served.get("/healthz"), (200, "ok\n".into()));
+}
+
+#[test]
+fn readiness_fails_while_a_replicas_source_is_dead() {
+    let source = Fixture::new();
+    let mut replica = Fixture::empty();
+    replica.log = source.add(0..2).replica(source.elsewhere("replica"));
+    let served = Served::with_writers(replica, Limits::default());
+    let pull = |peer: &Peer| exchange::pull(&served.fixture.log, peer, &[], &|_, _| {});
+    assert_eq!((served.get("/healthz").0, metric(&served, "replica_lag_nodes")), (200, 0.0));
+
+    // Nothing listens on port 0, and each check moves the test's clock on by a second.
+    assert!(pull(&Peer::at("http://127.0.0.1:0", None).unwrap()).is_err());
+    assert!((0..40).any(|_| served.get("/healthz").1.contains("its source does not answer")));
+    assert!(metric(&served, "replica_lag_seconds") > 30.0);
+    pull(&source.peer()).unwrap();
+    assert_eq!(served.get("/healthz").0, 200);
+}
+
+#[test]
+fn an_unreachable_standby_store_degrades_a_server_and_stops_one_that_waits_for_it() {
+    let mut fixture = Fixture::new().with_standby();
+    let is_down = fixture.outage_switch();
+    let served = Served::new(fixture);
+    let options = ServerOptions { waits_for_standby: true, ..ServerOptions::default() };
+    let waiting = Server::start_with(&served.fixture.log, &any_port(Limits::default()), &options).unwrap();
+    let append = |url: &str| {
+        send(http().post(format!("{url}/v1/append")).bearer_auth(&served.admin).body(r#"{"kind": "x"}"#)).0
+    };
+    let health = |url: &str| send(http().get(format!("{url}/healthz")));
+
+    is_down.store(true, Relaxed);
+    assert_eq!([served.server.url(), waiting.url()].map(append), [200, 503]);
+    assert!(health(served.server.url()).1.starts_with("degraded") && health(waiting.url()).0 == 503);
+    assert_eq!(metric(&served, "standby_lag_nodes"), 2.0);
+    assert!(metric(&served, "standby_failing_seconds") > 0.0);
+
+    is_down.store(false, Relaxed);
+    assert_eq!((append(waiting.url()), health(waiting.url()).0), (200, 200));
+    assert_eq!(metric(&served, "standby_lag_nodes"), 0.0);
+}
+
+#[test]
+fn metrics_give_latency_disk_use_and_backlogs() {
+    let fixture = Fixture::new();
+    fixture.add_nights(0..1).archive_with(&fixture.log, false).unwrap();
+    fixture.add_nights(1..3);
+    let served = Served::new(fixture);
+    served.post("/v1/append", r#"{"kind": "x"}"#);
+    assert_eq!(metric(&served, r#"request_seconds_count{route="/v1/append",status="200"}"#), 1.0);
+    assert_eq!((metric(&served, "archive_backlog_nodes"), metric(&served, "unfinished_erasure")), (6.0, 0.0));
+    assert!(metric(&served, r#"disk_bytes{part="hot"}"#) > 0.0);
+    while metric(&served, "oldest_unsealed_seconds") == 0.0 {
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+#[test]
+fn only_public_routes_may_be_read_from_another_origin() {
+    let served = Served::new(Fixture::new());
+    for (path, is_public) in
+        [("/checkpoint", true), ("/tile/0/009", true), ("/v1/status", false), ("/ui/", false)]
+    {
+        let response = served.request(Some(&served.admin), path, None).send().unwrap();
+        assert_eq!(response.headers().contains_key("access-control-allow-origin"), is_public, "{path}");
+    }
+}
