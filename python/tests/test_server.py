@@ -35,3 +35,21 @@ def test_a_token_that_only_reads_gets_no_payload(log, url, command):
 def test_a_wrong_token_is_refused_at_once(url):
     with pytest.raises(stepseal.Error, match="token"):
         stepseal.connect(url, "wrong")
+
+
+def test_a_client_with_several_urls_passes_over_a_server_that_is_down(url, command):
+    remote = stepseal.connect(["http://127.0.0.1:0", url], command("token", "create", "--role", "append"))
+    assert remote.append("message").index == 1
+
+
+def test_another_logs_step_is_cited_and_proven_under_its_key(log, url, command, tmp_path):
+    sender = stepseal.open(tmp_path / "sender")
+    sender.append("order", output="ship it")
+    remote = stepseal.connect(url, command("token", "create", "--role", "append,audit"))
+    remote.cite(sender.prove("main", reveal="output"), sender.key, run="job")
+    with remote.run("job"):
+        remote.append("shipped")
+    [cited] = stepseal.verify(remote.bundle("job", reveal="output"), f"{log.key}\n{sender.key}").citations
+    assert (cited.key, cited.key_given, cited.node.output) == (sender.key, True, "ship it")
+    with pytest.raises(stepseal.CheckError):
+        remote.cite(sender.prove("main"), log.key)

@@ -69,6 +69,7 @@ fn the_other_pages_do_what_they_say() {
         concat!(include_str!("../../docs/guides/reconciling.md"), include_str!("../../docs/exchange.md")),
         include_str!("../../docs/guides/archiving.md"),
         include_str!("../../docs/copies.md"),
+        include_str!("../../docs/failover.md"),
         include_str!("../../docs/memory.md"),
         include_str!("../../docs/evidence.md"),
         include_str!("../../docs/privacy.md"),

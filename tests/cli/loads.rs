@@ -77,14 +77,13 @@ fn at_once<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
 #[test]
 #[cfg(target_os = "linux")]
 fn many_bundles_of_a_long_run_stay_within_the_memory_budget() {
-    let setup = r#"seq 150000 | sed 's/.*/{"kind": "step", "output": &}/' | stepseal append --no-compact;"#;
+    let setup = r#"seq 200000 | sed 's/.*/{"kind": "step", "output": &}/' | stepseal append --no-compact;"#;
     let loaded = Loaded::start(setup, "stepseal serve --memory 256MiB");
     let idle = loaded.memory("VmRSS");
-    let statuses = at_once(8, |_| status(loaded.get("/v1/bundle?run=main")));
-    assert!(
-        statuses.contains(&200) && statuses.iter().all(|status| [200, 429, 0].contains(status)),
-        "{statuses:?}"
-    );
+    assert_eq!(at_once(8, |_| status(loaded.get("/v1/bundle?run=main"))), [200; 8]);
+    // These take more than there is, so some are refused or cut short.
+    let statuses = at_once(8, |_| status(loaded.get("/v1/bundle?causes=main")));
+    assert!(statuses.contains(&200) && statuses.iter().all(|status| [200, 429, 0].contains(status)), "{statuses:?}");
     assert!(loaded.memory("VmHWM") < idle + BUDGET, "{} KiB", loaded.memory("VmHWM"));
 }
 

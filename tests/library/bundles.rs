@@ -159,3 +159,12 @@ fn where_nothing_can_be_written_the_latest_snapshot_serves() {
     assert_eq!(fixture.check(&ask().unwrap()).unwrap().nodes.len(), 2);
     assert_eq!(fixture.check(&fixture.bundle_of("r0")).unwrap().nodes.len(), 4);
 }
+
+#[test]
+fn a_long_run_with_distant_causes_is_proven_whole() {
+    let fixture = Fixture::new();
+    let step = |n: u64| Step::new("x").key(n.to_string()).parents((n > 0).then(|| (n / 3).to_string()));
+    fixture.log.writer().unwrap().commit((0..40_000).map(step)).unwrap();
+    let proven = fixture.check(&fixture.bundle_of("main")).unwrap();
+    assert_eq!((proven.nodes.len(), proven.outside_causes()), (40_000, 0));
+}

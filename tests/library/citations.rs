@@ -1,6 +1,6 @@
 //! Citing another log's step by its proof.
 
-use std::io::Cursor;
+use std::{collections::BTreeMap, io::Cursor};
 
 use stepseal::{
     Error, Field, Index, Receipt, Result, Settings, Step, Value,
@@ -33,6 +33,30 @@ fn cite(fixture: &Fixture, proof: &InclusionProof, keys: &[VerifierKey]) -> Resu
     Ok(receipt)
 }
 
+/// Appends a node in the form of a citation, whose proof claims another index.
+fn cite_falsely(fixture: &Fixture, sender: &Fixture) {
+    let bare = sender.service().proofs().inclusion("@3", &[], None).unwrap();
+    let altered = bare.to_string().replace("index 3", "index 2");
+    let meta = Value::map([("key", sender.keys()[0].to_string().into()), ("proof", altered.into())]);
+    fixture.log.writer().unwrap().append(Step::new("citation").key("done").meta(meta.unwrap())).unwrap();
+}
+
+/// Returns the files in `spec/vectors/cited`, which `golden` writes and compares.
+pub fn vectors() -> BTreeMap<String, Vec<u8>> {
+    let (sender, proof) = sender();
+    let [honest, liar] = [(); 2].map(|()| Fixture::new());
+    cite(&honest, &proof, &sender.keys()).unwrap();
+    cite_falsely(&liar, &sender);
+    let files = [
+        ("key.vkey", format!("{}\n", honest.keys()[0]).into()),
+        ("sender.vkey", format!("{}\n", sender.keys()[0]).into()),
+        ("revealed.bundle", honest.bundle(causes("done", None), &[Field::Output])),
+        ("withheld.bundle", honest.bundle(causes("done", None), &[])),
+        ("false.bundle", liar.bundle(causes("done", None), &[])),
+    ];
+    files.map(|(name, bytes)| (name.into(), bytes)).into()
+}
+
 fn check(fixture: &Fixture, reveal: &[Field], others: &[VerifierKey]) -> Proven {
     let bundle = EvidenceFile::open(Cursor::new(fixture.bundle(causes("done", None), reveal))).unwrap();
     let options = VerifyOptions { keys: [&fixture.keys(), others].concat(), ..VerifyOptions::default() };
@@ -63,10 +87,7 @@ fn a_proof_under_another_key_is_not_cited_and_one_that_is_written_in_by_hand_is_
     assert!(matches!(cite(&receiver, &proof, &receiver.keys()), Err(Error::Verify(_))));
     assert!(receiver.nodes().is_empty());
 
-    let bare = sender.service().proofs().inclusion("@3", &[], None).unwrap();
-    let altered = bare.to_string().replace("index 3", "index 2");
-    let meta = Value::map([("key", sender.keys()[0].to_string().into()), ("proof", altered.into())]);
-    receiver.log.writer().unwrap().append(Step::new("citation").key("done").meta(meta.unwrap())).unwrap();
+    cite_falsely(&receiver, &sender);
     let basis = check(&receiver, &[], &sender.keys()).basis;
     assert_eq!((basis.citations.len(), basis.false_citations), (0, vec![Index(0)]));
 }

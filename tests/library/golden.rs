@@ -274,6 +274,9 @@ fn vectors() -> BTreeMap<String, Vec<u8>> {
     files.extend(
         crate::golden_periods::vectors().into_iter().map(|(name, bytes)| (format!("periods/{name}"), bytes)),
     );
+    files.extend(
+        crate::citations::vectors().into_iter().map(|(name, bytes)| (format!("cited/{name}"), bytes)),
+    );
     files.extend(merged_vectors().into_iter().map(|(name, bytes)| (format!("merged/{name}"), bytes)));
     files.extend(rotated_vectors().into_iter().map(|(name, bytes)| (format!("rotated/{name}"), bytes)));
     files.extend(cold_vectors().into_iter().map(|(name, bytes)| (format!("cold/{name}"), bytes)));

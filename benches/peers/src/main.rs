@@ -4,6 +4,7 @@ mod chain;
 mod commits;
 mod pages;
 mod serve;
+mod standby;
 mod timing;
 mod trees;
 
@@ -18,9 +19,12 @@ fn main() {
         ["commits"] => commits::measure(),
         ["pages"] => pages::measure(),
         ["serve"] => serve::measure(),
+        ["standby"] => standby::measure(),
         ["trees"] => trees::measure(),
         _ => {
-            panic!("give commits, pages, serve, trees, chain append DATABASE NODES, or chain verify DATABASE")
+            panic!(
+                "give commits, pages, serve, standby, trees, chain append DATABASE NODES, or chain verify DATABASE"
+            )
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::timing::{Waits, new_log, report};
 const EACH: Duration = Duration::from_secs(2);
 
 /// A plain keep-alive client, since it shares the cores with the server.
-fn poster(address: &str, token: &str, output: &str) -> impl FnMut(&str) {
+pub fn poster(address: &str, token: &str, output: &str) -> impl FnMut(&str) {
     let mut stream = BufReader::new(TcpStream::connect(address).unwrap());
     move |key| {
         let body = format!(r#"{{"kind":"tool_call","key":"{key}","output":"{output}"}}"#);

@@ -21,6 +21,10 @@ use crate::{
     },
 };
 
+/// The number of a run's nodes that are kept in memory while it is hashed or packed. It is a power of two, so that the roots
+/// over such pieces are subtrees of the run's tree.
+const NODES_AT_ONCE: usize = 1 << 14;
+
 /// What a bundle claims of its nodes.
 enum Claimed {
     /// They are a run, as the snapshot at this index has it.
@@ -44,15 +48,18 @@ pub fn bundle_run(
     let mut members = snapshot::nodes_of(reader, run)?;
     members.retain(|index| index.0 < snapshot.size.0);
     let (claim, end) = snapshot::claim(reader, run, snapshot, at)?;
-    let leaves: Vec<_> = leaves_of(reader, &members)?.into_iter().map(|(_, leaf)| leaf.0).collect();
-    let Some(root) = second_root(&leaves) else {
+    let mut subtrees = Vec::new();
+    for some in members.chunks(NODES_AT_ONCE) {
+        let leaves: Vec<_> = leaves_of(reader, some)?.into_iter().map(|(_, leaf)| leaf.0).collect();
+        subtrees.extend(second_root(&leaves));
+    }
+    let Some(root) = second_root(&subtrees) else {
         return Err(ProofError::NotInSnapshot { snapshot: snapshot.index, subject: run.to_string() }.into());
     };
-    if end != merkle::sparse::End::Value(Entry::Run { nodes: leaves.len() as u64, root: Hash(root) }.encode())
+    if end != merkle::sparse::End::Value(Entry::Run { nodes: members.len() as u64, root: Hash(root) }.encode())
     {
         return Err(ConsistencyError::FalseSnapshot(snapshot.index).into());
     }
-    drop(leaves);
     write(reader, members, Claimed::Run(claim.into(), snapshot.index), reveal, at, out)
 }
 
@@ -140,6 +147,8 @@ fn write(
             .find(|node| node.as_ref().map_or(true, |node| reveal.only.matches(node)))
             .ok_or(ProofError::NoMatch)??;
     }
+    // A bundle of causes must name every parent by its place, however far back that is.
+    let window = if matches!(claimed, Claimed::Causes) { usize::MAX } else { NODES_AT_ONCE };
     let (claim, hops) = match claimed {
         Claimed::Run(claim, snapshot) => {
             indexes.push(snapshot);
@@ -152,7 +161,7 @@ fn write(
 
     let magic = if any_writer(reader, &indexes)? { Magic::WithWriters } else { Magic::Plain };
     let mut bundle =
-        Output::new(reader, magic, Packer::new(0, usize::MAX), reveal, MAX_BUNDLE_BYTES as u64, out)?;
+        Output::new(reader, magic, Packer::new(0, window), reveal, MAX_BUNDLE_BYTES as u64, out)?;
     bundle.list(6);
     bundle.value(&checkpoint.to_string())?;
     bundle.value(&claim)?;
