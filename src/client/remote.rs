@@ -1,13 +1,16 @@
 //! Sending requests and steps to a server.
 
-use std::sync::{
-    Arc, Mutex,
-    atomic::{
-        AtomicUsize,
-        Ordering::{Acquire, Release},
+use std::{
+    collections::VecDeque,
+    io::Read,
+    sync::{
+        Arc, Mutex,
+        atomic::{
+            AtomicUsize,
+            Ordering::{Acquire, Relaxed, Release},
+        },
     },
 };
-use std::{collections::VecDeque, io::Read};
 
 use bytes::Bytes;
 use reqwest::{blocking::Response, header};
@@ -97,6 +100,11 @@ impl Client {
 
     pub fn url(&self) -> &str {
         self.session.servers.name()
+    }
+
+    /// Returns how often the client has gone over to another of its servers.
+    pub fn switches(&self) -> usize {
+        self.session.servers.switches.load(Relaxed)
     }
 
     /// Fetches the checkpoint or tile at `path`, or returns `None` if there is none. No token is sent.

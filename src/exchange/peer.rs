@@ -1,6 +1,10 @@
 //! Access to another log through its folder, its server or its published tiles.
 
-use std::path::Path;
+use crate::error::NetworkError;
+use std::{
+    path::Path,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use crate::{
     api::{
@@ -27,6 +31,8 @@ pub struct Peer {
     place: String,
     way: Way,
     pub(super) may_be_stored_unencrypted: bool,
+    /// What [`Self::switches`] returned when the last checkpoint was fetched.
+    switches_at_checkpoint: AtomicUsize,
 }
 
 enum Way {
@@ -67,7 +73,7 @@ impl Peer {
     }
 
     fn new(place: String, way: Way) -> Self {
-        Self { place, way, may_be_stored_unencrypted: false }
+        Self { place, way, may_be_stored_unencrypted: false, switches_at_checkpoint: AtomicUsize::new(0) }
     }
 
     /// Allows an unencrypted log to adopt this peer's nodes even if the peer is encrypted, and so to store them in
@@ -108,14 +114,23 @@ impl Peer {
         let text =
             self.fetch("checkpoint")?.ok_or_else(|| ExchangeError::NoCheckpoint(self.place.clone()))?;
         let checkpoint = parse(&text)?;
-        match &self.way {
+        let recent: Option<Vec<u8>> = match &self.way {
             #[cfg(feature = "net")]
             Way::Http(client) if checkpoint.size() < seen => {
-                let recent =
-                    client.find_checkpoint(|text| parse(text).is_ok_and(|other| other.size() >= seen))?;
-                recent.map_or(Ok(checkpoint), |text| Ok(parse(&text)?))
+                client.find_checkpoint(|text| parse(text).is_ok_and(|other| other.size() >= seen))?
             }
-            _ => Ok(checkpoint),
+            _ => None,
+        };
+        self.switches_at_checkpoint.store(self.switches(), Relaxed);
+        recent.map_or(Ok(checkpoint), |text| Ok(parse(&text)?))
+    }
+
+    /// Returns how often requests have gone over to another of the peer's servers.
+    fn switches(&self) -> usize {
+        match &self.way {
+            #[cfg(feature = "net")]
+            Way::Http(client) => client.switches(),
+            _ => 0,
         }
     }
 
@@ -169,7 +184,14 @@ impl Peer {
         }
     }
 
+    /// Returns the error for data that does not match the peer's checkpoint. That accuses the peer only if the data is from the
+    /// server that gave the checkpoint, since another may be a replica that lags.
     pub(super) fn disbelieve(&self, cause: impl ToString) -> Error {
+        if self.switches() != self.switches_at_checkpoint.load(Relaxed) {
+            let cause =
+                "the server that gave the checkpoint stopped answering, and the next one is behind it".into();
+            return NetworkError::Unreachable { place: self.place.clone(), cause }.into();
+        }
         Error::Exchange(ExchangeError::BadPeer { place: self.place.clone(), cause: cause.to_string() })
     }
 }

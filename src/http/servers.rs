@@ -31,6 +31,8 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(6);
 pub(crate) struct Servers {
     all: Vec<Connection>,
     current: AtomicUsize,
+    /// How often another server has become the current one.
+    pub switches: AtomicUsize,
     name: String,
 }
 
@@ -59,7 +61,7 @@ impl Servers {
         }
         let all: Vec<_> = split.iter().map(|url| Connection::new(url)).collect::<Result<_>>()?;
         let name = all.iter().map(Connection::url).collect::<Vec<_>>().join(",");
-        Ok(Self { all, current: AtomicUsize::new(0), name })
+        Ok(Self { all, current: AtomicUsize::new(0), switches: AtomicUsize::new(0), name })
     }
 
     /// Returns the URLs, separated by commas.
@@ -78,7 +80,9 @@ impl Servers {
 
     /// Makes later requests go first to the server at this place in [`Self::all`].
     pub fn prefer(&self, place: usize) {
-        self.current.store(place, Relaxed);
+        if self.current.swap(place, Relaxed) != place {
+            self.switches.fetch_add(1, Relaxed);
+        }
     }
 
     /// Sends a request, and returns what `take` makes of the response. With several servers it goes round them until one

@@ -244,7 +244,10 @@ impl<'a> Sink<'a> {
 
     /// Commits the remaining steps. After a failure, they are committed only if the input may be imported in part.
     pub fn finish(&mut self, outcome: Result<()>) -> Result<()> {
-        if outcome.is_ok() || !self.is_whole { self.commit().and(outcome) } else { outcome }
+        if outcome.is_ok() || !self.is_whole {
+            self.commit()?;
+        }
+        outcome.and_then(|()| if self.summary.duplicates > 0 { self.writer.confirm_all() } else { Ok(()) })
     }
 }
 

@@ -45,5 +45,4 @@ pub use read::{
 };
 pub use recovery::SetAside;
 pub use role::Role;
-pub use write::pending::Pending;
-pub use write::{rotated::Rotated, sequencer::Receipt, writer::FolderWriter};
+pub use write::{pending::Pending, rotated::Rotated, sequencer::Receipt, writer::FolderWriter};

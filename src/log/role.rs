@@ -112,6 +112,13 @@ impl Folder {
         })
     }
 
+    /// Returns whether the folder was the primary of a log with a standby store, until another took over.
+    pub fn was_taken_over(&self, config: &Config) -> Result<bool> {
+        let replaced = CopyMark::Replaced.to_string();
+        Ok(config.standby.is_some()
+            && matches!(self.standing(config)?, Standing::Copy(why) if why == replaced))
+    }
+
     /// Returns the key folder's record of the primary, if there is a record that this user may read.
     pub fn primary_record(&self) -> Result<Option<PrimaryRecord>> {
         self.keys.as_ref().map_or(Ok(None), KeyFolder::primary)

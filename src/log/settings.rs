@@ -105,9 +105,12 @@ impl Location {
     }
 
     /// Waits until the log's standby store has the log's nodes and settings, if this folder is a primary that has one.
+    /// It fails in a primary that was taken over, since no change there reaches the log.
     pub(crate) fn update_standby(&self) -> Result<()> {
         let folder = self.folder()?;
-        if folder.config.standby.is_some() && folder.role()? == Role::Primary {
+        if folder.config.standby.is_some() && folder.role()? == Role::Primary
+            || folder.was_taken_over(&folder.config)?
+        {
             self.writer()?.close()?;
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! Asking every source that may know of later nodes, and then promoting the folder.
 
+use crate::log::standby::head::State;
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
@@ -23,6 +24,8 @@ const ARCHIVE: &str = "archive";
 const KEY_FOLDER: &str = "key-folder";
 const OLD_PRIMARY: &str = "primary";
 pub(super) const STANDBY: &str = "standby";
+/// The most moves of a standby store that are followed from the one that a folder knows.
+const MAX_MOVES: usize = 100;
 
 /// What a takeover has settled with the standby store before the other sources are asked.
 #[derive(Clone, Copy)]
@@ -130,10 +133,18 @@ impl<'a> Inquiry<'a> {
     /// Refuses a promotion that does not go through a standby store which the log may still be using.
     fn ask_standby(&mut self, url: Option<&str>) -> Result<()> {
         let Some(url) = url.filter(|_| self.claimed.is_none()) else { return Ok(()) };
-        let check = || match StandbyStore::of(&self.reader.folder, url)?.head()? {
-            Some(head) if head.contents().is_none() => Ok(()),
-            Some(_) => Err(StandbyError::MustTakeOver(url.into()).into()),
-            None => Err(StandbyError::NoHead(url.into()).into()),
+        let check = || {
+            let mut url = url.to_owned();
+            for _ in 0..MAX_MOVES {
+                match StandbyStore::of(&self.reader.folder, &url)?.head()?.map(|head| head.signed.head.state)
+                {
+                    Some(State::Closed(None)) => return Ok(()),
+                    Some(State::Closed(Some(next))) => url = next,
+                    Some(State::Open(_)) => break,
+                    None => return Err(StandbyError::NoHead(url).into()),
+                }
+            }
+            Err(StandbyError::MustTakeOver(url).into())
         };
         self.take_answer(STANDBY, check()).map(drop)
     }

@@ -23,7 +23,7 @@ use crate::{
         key_folder::KeyFolder,
         secret_key::SecretKey,
         standby::{
-            head::{Contents, SignedHead},
+            head::{Contents, SignedHead, State},
             notes::{Intent, Notes},
             settings::CarriedSettings,
             store::{HEAD, StandbyStore, StoredHead, settings_name},
@@ -67,7 +67,11 @@ impl CheckedHead {
     ) -> Result<Self> {
         let stored = stored.ok_or_else(|| StandbyError::NoHead(store.url()))?;
         let head = &stored.signed.head;
-        let contents = head.contents.clone().ok_or_else(|| StandbyError::Closed(store.url()))?;
+        let contents = match &head.state {
+            State::Open(contents) => Contents::clone(contents),
+            State::Closed(Some(next)) => return Err(StandbyError::MustTakeOver(next.clone()).into()),
+            State::Closed(None) => return Err(StandbyError::Closed(store.url()).into()),
+        };
         let key = key_folder(log, &stored)?.secret(&head.key)?;
         let key = key.ok_or_else(|| StandbyError::LacksKey(head.key.clone().into()))?;
         key.check_available(&log.env)?;
@@ -234,8 +238,13 @@ impl<'a> Takeover<'a> {
             let CheckedHead { stored, contents, key, .. } = &self.head;
             let old = &stored.signed;
             let turn = old.next_turn(self.next_term()?);
-            let claim =
-                SignedHead::new(&self.log.env, (old.head.log, key), turn, Some(old), Some(contents.clone()))?;
+            let claim = SignedHead::new(
+                &self.log.env,
+                (old.head.log, key),
+                turn,
+                Some(old),
+                State::Open(contents.clone().into()),
+            )?;
             let found = match self.store.replace_head(&claim, Some(&stored.tag))? {
                 Some(claimed) => Some(claimed),
                 // An attempt whose reply was lost may have landed.

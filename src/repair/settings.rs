@@ -17,6 +17,7 @@ use crate::{
         identity::{CopyMark, Term},
         layout::EPOCHS,
         lock::WriteLock,
+        standby::notes::Notes,
     },
 };
 
@@ -83,6 +84,12 @@ fn settings_from(log: &Location, other: &OtherSettings, lost: &mut Vec<LostSetti
     if theirs.replica.is_some() {
         (config.archive, config.other_archives) = Default::default();
         lost.push(LostSetting::Archive);
+    }
+
+    // The copy may date from before the log had its standby store, without which this folder could fork it.
+    if let Some((url, contents)) = Notes(&folder).open_store()? {
+        config.standby = Some(url);
+        config.archive = contents.archive.or(config.archive);
     }
 
     let own_id = folder.id()?;

@@ -14,7 +14,7 @@ use super::{counters::Counters, options::ServerOptions};
 use crate::{
     error::{Error, KeyError, Result, RoleError, StandbyError},
     http::{Limits, blocking::Lanes, problem::Problem, shares::Shares},
-    log::{Receipt, folder::Folder, identity::CopyMark},
+    log::{Receipt, folder::Folder},
     merkle::TreeSize,
     service::{Log, Options, open_log::OpenLog},
     tokens,
@@ -81,9 +81,8 @@ impl Shared {
             let folder = folder.clone();
             move |nodes: TreeSize| {
                 size.raise_to(nodes.0);
-                if let Ok(config) = folder.current_config() {
-                    is_replaced
-                        .store(config.standby.is_some() && config.copy == Some(CopyMark::Replaced), Relaxed);
+                if let Ok(is_so) = folder.current_config().and_then(|config| folder.was_taken_over(&config)) {
+                    is_replaced.store(is_so, Relaxed);
                 }
             }
         };

@@ -115,11 +115,7 @@ impl Sealer<'_> {
         self.segment = extent.end.segment;
         if extent.end.size == extent.epochs.last.end.size {
             self.ticks_unsealed = 0;
-            if let Some(writer) =
-                self.state.open_writer().filter(|_| self.ticks.is_multiple_of(TICKS_BETWEEN_CHECKS))
-            {
-                self.state.check_standby(&writer);
-            }
+            self.check_standby_if_due();
             return Ok(());
         }
         self.ticks_unsealed += 1;
@@ -132,8 +128,19 @@ impl Sealer<'_> {
         {
             self.state.ensure_writer()?.seal()?;
             self.ticks_unsealed = 0;
+        } else {
+            self.check_standby_if_due();
         }
         Ok(())
+    }
+
+    /// Asks the standby store now and then whether the folder is still the primary, which a seal would find out too.
+    fn check_standby_if_due(&self) {
+        if let Some(writer) =
+            self.state.open_writer().filter(|_| self.ticks.is_multiple_of(TICKS_BETWEEN_CHECKS))
+        {
+            self.state.check_standby(&writer);
+        }
     }
 }
 

@@ -80,7 +80,8 @@ impl OpenLog {
             };
             // A change is carried through, whether or not anyone waits for its answer.
             reader.interruptible(has_left.filter(|_| !C::WRITES), || local.answer(call, emit))
-        })
+        })?;
+        writer.filter(|_| C::CHANGES && C::WRITES).map_or(Ok(()), |writer| writer.confirm_all())
     }
 
     /// Stops the background work, and commits and seals what is queued. Returns the last epoch, if a writer was open.

@@ -8,7 +8,7 @@ use crate::{
         Location, Select,
         folder::Folder,
         standby::{
-            head::Turn,
+            head::{State, Turn},
             notes::Notes,
             session::{self, Session},
             store::{HEAD, StandbyStore, StoredHead},
@@ -26,7 +26,8 @@ const PROBE: &str = "probe";
 pub enum Leave {
     /// Close its head, so that nobody can take over from it, and delete its objects. That needs the store.
     AfterClosing,
-    /// Leave it as it is, because it is lost or was rolled back. A takeover from it would fork the log.
+    /// Leave it as it is, because it is lost or was rolled back. A takeover from it would fork the log. This is refused if the
+    /// store can be read and shows that another folder has taken over.
     Abandoned,
 }
 
@@ -57,15 +58,34 @@ pub fn set_url(log: &Location, url: Option<&str>, leave: Leave) -> Result<()> {
     let lock = session::lock(folder)?;
     let old = folder.current_config()?.standby;
     if old != url || leave == Leave::Abandoned {
-        if let Some(old) = old.filter(|_| leave == Leave::AfterClosing) {
-            let session = Session::new(folder, &old)?;
-            let current = session.settle()?;
-            write_closed_head(folder, &session, Some(&current), current.signed.head.turn.term)?;
+        match (&old, leave) {
+            (None, _) => {}
+            (Some(old), Leave::AfterClosing) => {
+                let session = Session::new(folder, old)?;
+                let current = session.settle()?;
+                write_closed_head(
+                    folder,
+                    &session,
+                    Some(&current),
+                    current.signed.head.turn.term,
+                    url.clone(),
+                )?;
+            }
+            // The store may have been out of reach only from here, and have been taken over from meanwhile.
+            (Some(old), Leave::Abandoned) => {
+                if let Err(replaced @ Error::Role(_)) = Session::new(folder, old).and_then(|old| old.check())
+                {
+                    return Err(replaced);
+                }
+            }
         }
         if let Some(url) = &url {
             begin(folder, &Session::new(folder, url)?, leave)?;
         }
         folder.change_config(|config| config.standby.clone_from(&url))?;
+        if let Some(old) = old.filter(|old| leave == Leave::Abandoned && Some(old) != url.as_ref()) {
+            Notes(folder).forget(&old)?;
+        }
         Notes(folder).set_failure(None)?;
     }
     drop(lock);
@@ -92,12 +112,12 @@ fn begin(folder: &Folder, session: &Session<'_>, leave: Leave) -> Result<()> {
             own.signed.text == current.signed.text
                 || leave == Leave::Abandoned && found.turn < own.signed.head.turn
         });
-        if found.turn.term > term || found.contents.is_some() && !is_own {
+        if found.turn.term > term || found.contents().is_some() && !is_own {
             return Err(unsuitable(&session.store, "another folder of this log is using it"));
         }
     }
     Notes(folder).prepare()?;
-    write_closed_head(folder, session, current.as_ref(), term)
+    write_closed_head(folder, session, current.as_ref(), term, None)
 }
 
 /// Replaces the `current` head with a closed one, and deletes the objects that earlier heads referred to.
@@ -106,9 +126,10 @@ fn write_closed_head(
     session: &Session<'_>,
     current: Option<&StoredHead>,
     term: u64,
+    next_store: Option<String>,
 ) -> Result<()> {
     let turn = current.map_or(Turn { term, counter: 0 }, |current| current.signed.next_turn(term));
-    let closed = session.write(current, turn, &folder.epochs()?.last.key, None)?;
+    let closed = session.write(current, turn, &folder.epochs()?.last.key, State::Closed(next_store))?;
     session.store.collect_garbage(&closed.signed.head, true)
 }
 

@@ -6,7 +6,10 @@ use crate::{
     error::Result,
     log::{
         FolderReader, Role,
-        standby::notes::{Notes, StandbyFailure},
+        standby::{
+            head::Contents,
+            notes::{Notes, StandbyFailure},
+        },
         write::sealing::overrun_limit,
     },
     merkle::size::TreeSize,
@@ -45,7 +48,7 @@ pub fn status(reader: &FolderReader) -> Result<Option<StandbyStatus>> {
         url,
         term: head.as_ref().map_or(config.term_number(), |head| head.turn.term),
         nodes: reader.latest_epoch().checkpoint.size(),
-        complete: head.and_then(|head| head.contents).is_some_and(|contents| contents.is_complete()),
+        complete: head.is_some_and(|head| head.contents().is_some_and(Contents::is_complete)),
         spare_bytes: overrun_limit(config.segment_size).saturating_sub(end.offset),
         failure: Notes(folder).failure()?,
     }))

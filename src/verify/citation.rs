@@ -99,7 +99,10 @@ fn reveal(proof: &InclusionProof, output: &Value<'_>) -> Option<InclusionProof> 
     let salts = output.get(SALTS)?;
     for field in Field::ALL {
         if let Some(value) = output.get(field.name()) {
-            let salt = hex::decode(salts.get(field.name())?.as_str()?).ok()?;
+            let digits = salts.get(field.name())?;
+            let salt = hex::decode(digits.as_str()?)
+                .ok()
+                .filter(|salt| digits.as_str() == Some(&hex::encode(salt)))?;
             full.node.payloads[field as usize] = Some((salt.into(), Some(ByteBuf::from(value.as_msgpack()))));
         }
     }

@@ -14,9 +14,6 @@ use crate::{
     shell::{Running, wait_until},
 };
 
-/// The least memory that a server can be given, in KiB.
-const BUDGET: u64 = 256 << 10;
-
 struct Loaded {
     shell: Shell,
     server: Running,
@@ -77,14 +74,17 @@ fn at_once<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
 #[test]
 #[cfg(target_os = "linux")]
 fn many_bundles_of_a_long_run_stay_within_the_memory_budget() {
-    let setup = r#"seq 200000 | sed 's/.*/{"kind": "step", "output": &}/' | stepseal append --no-compact;"#;
-    let loaded = Loaded::start(setup, "stepseal serve --memory 256MiB");
+    let setup = r#"seq 500000 | sed 's/.*/{"kind": "step", "output": &}/' | stepseal append --no-compact;"#;
+    let loaded = Loaded::start(setup, "stepseal serve");
     let idle = loaded.memory("VmRSS");
     assert_eq!(at_once(8, |_| status(loaded.get("/v1/bundle?run=main"))), [200; 8]);
-    // These take more than there is, so some are refused or cut short.
+    // Together these need more than the server allows, so some are refused or cut short.
     let statuses = at_once(8, |_| status(loaded.get("/v1/bundle?causes=main")));
-    assert!(statuses.contains(&200) && statuses.iter().all(|status| [200, 429, 0].contains(status)), "{statuses:?}");
-    assert!(loaded.memory("VmHWM") < idle + BUDGET, "{} KiB", loaded.memory("VmHWM"));
+    assert!(
+        statuses.contains(&200) && statuses.iter().all(|status| [200, 429, 0].contains(status)),
+        "{statuses:?}"
+    );
+    assert!(loaded.memory("VmHWM") < idle + (1 << 20), "{} KiB", loaded.memory("VmHWM"));
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn bodies_of_tiny_nodes_stay_within_the_memory_budget_and_small_appends_go_on() 
         (statuses, small.join().unwrap())
     });
     assert_eq!(statuses, [200, 200, 200, 200, 413]);
-    assert!(loaded.memory("VmHWM") < idle + BUDGET, "{} KiB", loaded.memory("VmHWM"));
+    assert!(loaded.memory("VmHWM") < idle + (256 << 10), "{} KiB", loaded.memory("VmHWM"));
     for before in 1..4 {
         assert!(small.iter().any(|index| index / 130_000 == before), "none came after {before} large ones");
     }

@@ -12,7 +12,9 @@ use stepseal::{
     log::Role,
     masking::Mask,
     promotion::{self, PromoteOptions},
+    repair::{self, RepairOptions},
     standby::{self, Leave},
+    tokens::TokenRole,
 };
 
 use crate::support::{
@@ -183,7 +185,10 @@ fn a_takeover_without_the_current_key_changes_nothing() {
     let next = fixture.add(0..2).successor("next");
     assert!(matches!(standby_error(keys::rotate(&fixture.log, None)), StandbyError::RotationNeedsExport));
     let exported = RefCell::new(String::new());
-    let export = |text: &str| Ok(text.clone_into(&mut exported.borrow_mut()));
+    let export = |text: &str| {
+        exported.replace(text.into());
+        Ok(())
+    };
     let rotated =
         keys::rotate_with(&fixture.log, &RotateOptions { export: Some(&export), ..Default::default() });
 
@@ -216,7 +221,11 @@ fn only_the_store_that_the_log_seals_through_can_be_taken_over_from() {
 
     let moved = fixture.root.path().join("moved").display().to_string();
     standby::set_url(&fixture.log, Some(&moved), Leave::AfterClosing).unwrap();
-    assert!(matches!(standby_error(fixture.add(2..4).hand_over_to(&replica)), StandbyError::Closed(_)));
+    assert!(
+        matches!(standby_error(fixture.add(2..4).hand_over_to(&replica)), StandbyError::MustTakeOver(url) if url == moved)
+    );
+    let plain = promotion::promote(&replica, &PromoteOptions::default());
+    assert!(matches!(standby_error(plain), StandbyError::MustTakeOver(url) if url == moved));
     let from_moved = PromoteOptions { from: Some(&moved), ..Default::default() };
     assert_eq!(promotion::preview(&replica, &from_moved).unwrap().nodes.0, 4);
 
@@ -253,4 +262,35 @@ fn a_seal_costs_two_writes_and_a_slow_log_stays_in_few_objects() {
     let objects = contents(fixture.standby_url().as_ref());
     assert_eq!(objects.iter().filter(|(path, _)| path.extension() == Some("commits".as_ref())).count(), 15);
     assert_eq!(fixture.hand_over_to(&fixture.successor("next")).unwrap().nodes.0, 300);
+}
+
+#[test]
+fn a_primary_that_has_not_noticed_a_takeover_can_neither_abandon_the_store_nor_report_a_change() {
+    let changes: [fn(&Fixture, &str) -> bool; 3] = [
+        |old, _| standby::set_url(&old.log, None, Leave::Abandoned).is_ok(),
+        |old, token| old.service().tokens().revoke(token).is_ok(),
+        |old, _| old.log.add_mask(Mask { name: "cards".into(), pattern: None }).is_ok(),
+    ];
+    for change in changes {
+        let fixture = Fixture::new().with_standby();
+        let token = fixture.service().tokens().create(&[TokenRole::Read], None).unwrap().token;
+        fixture.hand_over_to(&fixture.successor("next")).unwrap();
+        assert!(!change(&fixture, &token) && !change(&fixture, &token));
+        assert_eq!(fixture.log.reader().unwrap().role().unwrap(), Role::Copy);
+    }
+}
+
+#[test]
+fn settings_that_are_repaired_from_an_old_backup_keep_the_standby_store() {
+    let fixture = Fixture::new();
+    let old = fixture.root.path().join("backup");
+    stepseal::backup::create(&fixture.add(0..2).log, &old, &|_, _| {}).unwrap();
+    let fixture = fixture.with_standby();
+    for name in ["log.json", "log.json.spare"] {
+        fs::remove_file(fixture.path(name)).unwrap();
+    }
+    let keys = &stepseal::Log::at(&old).reader().unwrap().keys().unwrap();
+    repair::run(&fixture.log, &RepairOptions { from: old.to_str(), keys, ..Default::default() }).unwrap();
+    assert_eq!(append_and_seal(&fixture.log, 0).unwrap(), 3);
+    assert_eq!(fixture.hand_over_to(&fixture.successor("next")).unwrap().nodes.0, 3);
 }

@@ -1,11 +1,19 @@
 //! What a server tells its operator: readiness and metrics.
 
-use std::{fs::File, sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Write},
+    net::TcpListener,
+    sync::atomic::Ordering::Relaxed,
+    time::Duration,
+};
 
 use stepseal::{
+    error::Fault,
     exchange::{self, Peer},
     http::Limits,
     server::{Server, ServerOptions},
+    tokens::TokenRole,
 };
 
 use crate::{Served, any_port, http, send, support::Fixture};
@@ -66,6 +74,53 @@ fn an_unreachable_standby_store_degrades_a_server_and_stops_one_that_waits_for_i
     is_down.store(false, Relaxed);
     assert_eq!((append(waiting.url()), health(waiting.url()).0), (200, 200));
     assert_eq!(metric(&served, "standby_lag_nodes"), 0.0);
+}
+
+#[test]
+fn a_retry_that_finds_its_nodes_stored_still_waits_for_the_standby_store() {
+    let mut fixture = Fixture::new().with_standby();
+    fixture.add(0..1);
+    let is_down = fixture.outage_switch();
+    let admin = crate::token(&fixture, &[TokenRole::Admin]);
+    let options = ServerOptions { waits_for_standby: true, ..ServerOptions::default() };
+    let server = Server::start_with(&fixture.log, &any_port(Limits::default()), &options).unwrap();
+    let served = Served { server, fixture, admin, http: http() };
+    for (path, body) in [
+        (
+            "/v1/traces",
+            r#"{"resourceSpans": [{"scopeSpans": [{"spans": [{"traceId": "1", "spanId": "2"}]}]}]}"#,
+        ),
+        ("/v1/tag", r#"{"node": "k0", "name": "t"}"#),
+        ("/v1/pages/write", r#"{"changes": [{"path": "p", "text": "x"}]}"#),
+    ] {
+        let statuses = [true, true, false].map(|is_so| {
+            is_down.store(is_so, Relaxed);
+            served.post(path, body).0
+        });
+        assert_eq!(statuses, [503, 503, 200], "{path}");
+    }
+}
+
+#[test]
+fn a_monitor_whose_server_is_lost_does_not_accuse_a_replica_that_lags() {
+    let source = Fixture::new();
+    let mut replica = Fixture::empty();
+    replica.log = source.add(0..2).replica(source.elsewhere("replica"));
+    let replica = Served::with_writers(replica, Limits::default());
+    let checkpoint = source.add(2..3).log.reader().unwrap().latest_epoch().checkpoint.to_string();
+    // This server gives its checkpoint, and then only fails.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let urls = format!("http://{},{}", listener.local_addr().unwrap(), replica.server.url());
+    std::thread::spawn(move || {
+        let mut stream = listener.accept().unwrap().0;
+        BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+        write!(stream, "HTTP/1.0 200 OK\r\n\r\n{checkpoint}").unwrap();
+        drop(stream);
+        listener.incoming().for_each(drop);
+    });
+    let seen =
+        exchange::monitor(&Peer::at(&urls, None).unwrap(), &source.keys(), &source.root.path().join("state"));
+    assert_eq!(seen.unwrap_err().fault(), Fault::System);
 }
 
 #[test]

@@ -56,7 +56,8 @@ pub fn bundle_run(
     let Some(root) = second_root(&subtrees) else {
         return Err(ProofError::NotInSnapshot { snapshot: snapshot.index, subject: run.to_string() }.into());
     };
-    if end != merkle::sparse::End::Value(Entry::Run { nodes: members.len() as u64, root: Hash(root) }.encode())
+    if end
+        != merkle::sparse::End::Value(Entry::Run { nodes: members.len() as u64, root: Hash(root) }.encode())
     {
         return Err(ConsistencyError::FalseSnapshot(snapshot.index).into());
     }

@@ -94,8 +94,26 @@ pub(crate) struct Head {
     pub nonce: [u8; 16],
     /// The hash of the head that this one replaces.
     pub previous: Option<Digest>,
-    /// What the store holds, or `None` in a closed head, which says that the log may sign without the store.
-    pub contents: Option<Contents>,
+    #[serde(flatten)]
+    pub state: State,
+}
+
+/// Whether a log seals through a store.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum State {
+    /// It does, and the store holds this.
+    #[serde(rename = "contents")]
+    Open(Box<Contents>),
+    /// It may sign without the store. If it has moved to another, this is that one's URL.
+    Closed(Option<String>),
+}
+
+impl Head {
+    /// Returns what the store holds, or `None` if the head is closed.
+    pub fn contents(&self) -> Option<&Contents> {
+        if let State::Open(contents) = &self.state { Some(contents) } else { None }
+    }
 }
 
 /// What an open head says of its log.
@@ -157,7 +175,7 @@ impl SignedHead {
         (log, key): (LogId, &SecretKey),
         turn: Turn,
         previous: Option<&Self>,
-        contents: Option<Contents>,
+        state: State,
     ) -> Result<Self> {
         let head = Head {
             format: FORMAT,
@@ -166,7 +184,7 @@ impl SignedHead {
             turn,
             nonce: env.random_bytes(),
             previous: previous.map(Self::digest),
-            contents,
+            state,
         };
         let json = Value::encode(&head)?.to_string();
         let signature = hex::encode(key.sign(env, &message(&json))?);

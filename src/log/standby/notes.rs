@@ -5,10 +5,11 @@ use std::{path::PathBuf, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    head::{Digest, SignedHead},
+    head::{Contents, Digest, SignedHead, State},
     store::StoredHead,
 };
 use crate::{
+    disk::absent_as_none,
     error::{Error, Result},
     log::{
         config::{read_note, to_json},
@@ -32,6 +33,7 @@ pub(crate) struct Intent {
 
 #[derive(Serialize, Deserialize)]
 struct IntentFile {
+    url: String,
     head: String,
     replaces: Option<String>,
 }
@@ -74,6 +76,26 @@ impl Notes<'_> {
         }))
     }
 
+    /// Returns the URL of the store to which the folder last sent an open head, if there is one, and that head's contents.
+    pub fn open_store(&self) -> Result<Option<(String, Contents)>> {
+        let files = &self.0.files;
+        let names = absent_as_none(files.list(&self.0.path(STANDBY)))?.unwrap_or_default();
+        for name in names.iter().filter(|name| name.ends_with(".head")) {
+            if let Some(IntentFile { url, head, .. }) = read_note(files, &self.path(name))?
+                && let Some(State::Open(contents)) =
+                    SignedHead::parse(head.as_bytes()).map(|signed| signed.head.state)
+            {
+                return Ok(Some((url, *contents)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Deletes the record of what was sent to the store at `url`.
+    pub fn forget(&self, url: &str) -> Result<()> {
+        Ok(self.0.files.discard(&self.intent_path(url))?)
+    }
+
     /// Creates the folder for the notes, unless it exists.
     pub fn prepare(&self) -> Result<()> {
         Ok(self.0.files.create_dirs(&self.0.path(STANDBY))?)
@@ -81,7 +103,11 @@ impl Notes<'_> {
 
     /// Durably records a head that is about to be sent.
     pub fn intend(&self, url: &str, intent: &Intent) -> Result<()> {
-        let file = IntentFile { head: intent.signed.text.clone(), replaces: intent.replaces.clone() };
+        let file = IntentFile {
+            url: url.into(),
+            head: intent.signed.text.clone(),
+            replaces: intent.replaces.clone(),
+        };
         Ok(self.0.files.replace(&self.intent_path(url), &to_json(&file)?)?)
     }
 

@@ -1,7 +1,7 @@
 //! A primary's side of the protocol with its standby store: writing heads one after another, and settling unclear replies.
 
 use super::{
-    head::{Contents, ObjectRef, SignedHead, Turn},
+    head::{Contents, ObjectRef, SignedHead, State, Turn},
     notes::{Intent, Notes},
     pieces,
     settings::CarriedSettings,
@@ -107,23 +107,23 @@ impl<'a> Session<'a> {
             (tip.end, tip.last.number),
             &mut contents.pieces,
         )?;
-        self.write(Some(&current), turn, &tip.key, Some(contents))
+        self.write(Some(&current), turn, &tip.key, State::Open(contents.into()))
     }
 
-    /// Replaces the `current` head, if there is one, with a head that `key` signs and that has these contents.
+    /// Replaces the `current` head, if there is one, with a head that `key` signs and that has this state.
     pub fn write(
         &self,
         current: Option<&StoredHead>,
         turn: Turn,
         key: &VerifierKey,
-        contents: Option<Contents>,
+        state: State,
     ) -> Result<StoredHead> {
         let Folder { env, config, .. } = self.folder;
         let keys = self.folder.keys()?;
         let key = keys.secret(key)?.ok_or_else(|| KeyError::Missing(keys.key_path(key)))?;
         let previous = current.map(|current| &current.signed);
         let intent = Intent {
-            signed: SignedHead::new(env, (config.id, &key), turn, previous, contents)?,
+            signed: SignedHead::new(env, (config.id, &key), turn, previous, state)?,
             replaces: current.map(|current| current.tag.clone()),
         };
         Notes(self.folder).intend(&self.store.url(), &intent)?;

@@ -26,7 +26,7 @@ pub(crate) struct StoredHead {
 
 impl StoredHead {
     pub fn contents(&self) -> Option<&Contents> {
-        self.signed.head.contents.as_ref()
+        self.signed.head.contents()
     }
 }
 
@@ -92,11 +92,11 @@ impl StandbyStore {
     /// in a primary that has been replaced meanwhile.
     pub fn collect_garbage(&self, head: &Head, with_hidden: bool) -> Result<()> {
         let mut needed = HashSet::new();
-        if let Some(contents) = &head.contents {
+        if let Some(contents) = head.contents() {
             needed.extend(contents.pieces.iter().map(Piece::name));
             needed.insert(settings_name(contents.settings));
         }
-        let archived = head.contents.as_ref().map_or(0, Contents::archived);
+        let archived = head.contents().map_or(0, Contents::archived);
         let is_garbage = |name: &str| {
             let name = name.trim_end_matches(".tmp");
             parse_name(name).is_some_and(|(turn, segment)| {

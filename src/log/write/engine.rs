@@ -225,7 +225,7 @@ impl Engine {
     /// epoch, and the position of the next commit.
     pub fn sign_confirmed(&mut self, head: &Head, closes: bool) -> Result<(Epoch, Position)> {
         self.locked(|engine| {
-            if let Some(contents) = &head.contents {
+            if let Some(contents) = head.contents() {
                 if let Some(epoch) = contents.pending_after(&engine.view.epochs().last) {
                     engine.view.healing(|view| view.check_extends(epoch.tree()))?;
                     engine.sign(epoch, &head.key)?;

@@ -173,6 +173,13 @@ impl FolderWriter {
         self.queue.confirmer.is_on.store(true, SeqCst);
     }
 
+    /// If receipts wait for the standby store, waits until it has every node. A change that finds its nodes here already
+    /// needs this, since an earlier attempt may have stored them and then failed to reach that store.
+    #[cfg(feature = "history")]
+    pub(crate) fn confirm_all(&self) -> Result<()> {
+        self.queue.confirmer.wait_for_size(|| self.with_reader(|reader| Ok(reader.size().0)))
+    }
+
     /// Waits until the log's standby store, if it has one, has the log's nodes and settings.
     pub(crate) fn update_standby(&self) -> Result<()> {
         if self.folder.current_config()?.standby.is_some() {

@@ -1,23 +1,19 @@
 //! Git's verbs for runs.
 
 use crate::{
-    api::changes::Cite,
-    history::CiteOptions,
-    verify::{InclusionProof, VerifierKey},
-};
-use crate::{
     api::{
         call::Answers,
-        changes::{Annotate, Fork, MergeRuns, Merged, PlaceTag},
+        changes::{Annotate, Cite, Fork, MergeRuns, Merged, PlaceTag},
         diff::{Compared, Diff},
         lists::{GetMarks, ListTags, Marks},
         walks::{Draw, Explain, Messages},
     },
     error::Result,
-    history::{Drawing, Program, Strategy, Tag},
+    history::{CiteOptions, Drawing, Program, Strategy, Tag},
     log::Receipt,
     node::{NodeRef, Value},
     service::backend::Backend,
+    verify::{InclusionProof, VerifierKey},
 };
 
 /// A handle for the git-like operations, such as fork, tag, diff and merge, on a [`Service`](crate::Service)'s log.
