@@ -1,6 +1,6 @@
 //! From errors to messages and exit statuses, in one place.
 
-use std::io;
+use std::{collections::HashMap, io};
 
 use super::{
     hints::{explain, explain_import},
@@ -95,21 +95,29 @@ impl Damages {
 
 /// The failures of a command that goes on to the next peer after each. Each is reported at once.
 #[derive(Default)]
-pub struct PeerFailures(Vec<Fault>);
+pub struct PeerFailures(HashMap<String, (String, Fault)>);
 
 impl PeerFailures {
-    /// Reports a failure with one peer, and returns its message. A failure to print is returned as an error.
+    /// Reports a failure with one peer, unless its last one was the same, and returns the message. A failure to print is
+    /// returned as an error.
     pub fn note(&mut self, peer: &str, failure: Failure) -> Outcome<String> {
         let Failure::Error { message, fault } = failure else { return Err(failure) };
-        note(format_args!("{}: {peer}: {message}", if fault == Fault::Check { "FAILED" } else { "error" }));
-        self.0.push(fault);
+        if self.0.insert(peer.into(), (message.clone(), fault)).is_none_or(|(last, _)| last != message) {
+            note(format_args!("{}: {peer}: {message}", label_of(fault)));
+        }
         Ok(message)
     }
 
+    /// Forgets the last failure of a peer that works again.
+    pub fn clear(&mut self, peer: &str) {
+        self.0.remove(peer);
+    }
+
     /// Fails if any peer did. A failed check counts for most, and then a fault that may pass by itself.
-    pub fn end(self, peers: usize) -> Outcome {
-        let worst =
-            [Fault::Check, Fault::System, Fault::Input].into_iter().find(|fault| self.0.contains(fault));
+    pub fn end(&self, peers: usize) -> Outcome {
+        let worst = [Fault::Check, Fault::System, Fault::Input]
+            .into_iter()
+            .find(|fault| self.0.values().any(|(_, had)| had == fault));
         worst.map_or(Ok(()), |fault| {
             Err(Failure::Error { message: format!("{} of {peers} peers failed", self.0.len()), fault })
         })
@@ -122,13 +130,20 @@ pub fn report(outcome: Outcome) -> u8 {
         Err(Failure::Differs) => return 1,
         Err(Failure::Error { message, fault }) => (message, fault),
     };
-    let (label, status) = match fault {
-        Fault::Check => ("FAILED", 1),
-        Fault::Input => ("error", 2),
-        Fault::System => ("error", 3),
-    };
-    note(format_args!("{label}: {message}"));
-    status
+    note(format_args!("{}: {message}", label_of(fault)));
+    status_of(fault)
+}
+
+fn label_of(fault: Fault) -> &'static str {
+    if fault == Fault::Check { "FAILED" } else { "error" }
+}
+
+pub fn status_of(fault: Fault) -> u8 {
+    match fault {
+        Fault::Check => 1,
+        Fault::Input => 2,
+        Fault::System => 3,
+    }
 }
 
 impl From<Error> for Failure {

@@ -119,7 +119,7 @@ fn hint(error: &Error) -> String {
             ". `stepseal pull URL --set-aside FILE` makes this folder a replica of the new one"
         }
         Error::Standby(StandbyError::Unconfirmed(_)) => {
-            "\nDo not append it again. Any writer seals it once the store is back, as does `stepseal seal`."
+            "\nWhatever was appended is kept. Any writer seals it once the store is back, as does `stepseal seal`."
         }
         Error::Standby(StandbyError::RolledBack(url)) => {
             return format!(

@@ -10,7 +10,7 @@ use clap::CommandFactory;
 use super::{
     arguments::{Arguments, Command},
     commands::trace,
-    failure::{self, Outcome},
+    failure::{self, Failure, Outcome},
     help,
     logging::forward_events,
     notes::note,
@@ -34,6 +34,10 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     });
     let mut out = Output::new();
     let outcome = run(arguments, &mut out);
+    if let (Some(_), Err(Failure::Error { message, fault })) = (&server_log, &outcome) {
+        tracing::warn!(error = message, "the server ended with an error");
+        return failure::status_of(*fault);
+    }
     drop(server_log);
     // What was printed before a failure comes out before its message.
     let flushed = out.flush();

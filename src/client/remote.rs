@@ -1,5 +1,6 @@
 //! Sending requests and steps to a server.
 
+use crate::{merkle::size::TreeSize, verify::Checkpoint};
 use std::{
     collections::VecDeque,
     io::Read,
@@ -10,6 +11,7 @@ use std::{
             Ordering::{Acquire, Relaxed, Release},
         },
     },
+    time::Duration,
 };
 
 use bytes::Bytes;
@@ -48,6 +50,9 @@ use crate::{
     parallel::locked,
     worker::Worker,
 };
+
+/// How long a server other than the current one has to give its checkpoint.
+const OTHERS_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The maximum size of a response that is read whole. It fits the largest segment, plus a commit that overruns it.
 const MAX_ANSWER_BYTES: u64 = 8 << 30;
@@ -113,26 +118,28 @@ impl Client {
         self.session.servers.ask(true, |server| server.public_request(path), take)
     }
 
-    /// Looks among the other servers for one whose checkpoint `is_recent`, since the one that last answered may be a replica
-    /// that lags. Returns that checkpoint, and prefers its server from now on. It fails if none has one and some cannot be
-    /// asked.
-    pub fn find_checkpoint(&self, is_recent: impl Fn(&[u8]) -> bool) -> Result<Option<Vec<u8>>> {
+    /// Asks the other servers for their checkpoints, since the one that last answered may be a replica that lags. Returns the
+    /// largest that has over `size` nodes, and prefers its server from now on. It fails if none has and some cannot be asked.
+    pub fn find_larger_checkpoint(&self, mut size: TreeSize) -> Result<Option<Checkpoint>> {
         let servers = &self.session.servers;
-        let mut failure = None;
-        for (place, server) in servers.all().iter().enumerate() {
-            if server.url() == servers.current().url() {
-                continue;
-            }
-            match server.public("checkpoint") {
-                Ok(Some(text)) if is_recent(&text) => {
-                    servers.prefer(place);
-                    return Ok(Some(text));
+        let asked = servers.current().url();
+        let mut largest = Ok(None);
+        for (place, server) in servers.all().iter().enumerate().filter(|(_, server)| server.url() != asked) {
+            let answer = server.send(|| server.public_request("checkpoint").timeout(OTHERS_TIMEOUT));
+            match answer.and_then(|response| server.public_answer("checkpoint", response)) {
+                Ok(text) => {
+                    let checkpoint = String::from_utf8_lossy(&text.unwrap_or_default()).parse::<Checkpoint>();
+                    if let Some(larger) = checkpoint.ok().filter(|checkpoint| checkpoint.size() > size) {
+                        servers.prefer(place);
+                        size = larger.size();
+                        largest = Ok(Some(larger));
+                    }
                 }
-                Ok(_) => {}
-                Err(error) => failure = Some(error),
+                Err(error) if !matches!(largest, Ok(Some(_))) => largest = Err(error),
+                Err(_) => {}
             }
         }
-        failure.map_or(Ok(None), Err)
+        largest
     }
 
     /// Returns the text of the latest checkpoint, which a server gives to anyone.

@@ -9,7 +9,7 @@ use super::{
     selection::Selection,
 };
 use crate::{
-    error::{ErasureError, Result, warn},
+    error::{ErasureError, Error, Result, StandbyError, warn},
     log::{
         FolderWriter, Location, Select,
         compact::{ClosedSegments, cutoffs::AgedJob, hot::compact_after_erasure, summaries::summaries_due},
@@ -98,7 +98,10 @@ fn record(
     let folder = &closed.folder;
     let Some((newest, _)) = chosen.to_erase.0.last() else { return Ok(Vec::new()) };
     // Close the segment first, so that any folder with the record, even a replica, has these nodes closed.
-    writer.close_segment_of(newest.end - 1)?;
+    writer.close_segment_of(newest.end - 1).map_err(|error| match error {
+        Error::Standby(cause) => StandbyError::NotErased(cause.to_string()).into(),
+        error => error,
+    })?;
     folder.begin_erasing(0)?;
     let mut steps = folder.erasure_records(&chosen.to_erase, why)?;
     let records = steps.len();

@@ -18,6 +18,9 @@ pub enum StandbyError {
     /// Nodes or a changed setting are stored in the folder, but the standby store does not have them.
     #[error("this is stored here, but stays unsigned and would not survive a failover, since {0}")]
     Unconfirmed(String),
+    /// An erasure could not begin, since the segment of its nodes could not be closed.
+    #[error("nothing was erased, since {0}; erase again once it is back")]
+    NotErased(String),
     /// The active segment has grown as far as it may without the standby store.
     #[error("nothing was appended, since too much is waiting for the standby store: {0}")]
     Overrun(String),

@@ -95,8 +95,8 @@ impl Peer {
         Ok(self.unverified_checkpoint(TreeSize(0))?.verify(keys)?)
     }
 
-    /// Returns the peer's latest checkpoint as [`Self::checkpoint`] does, from a server that has at least the `seen` nodes if
-    /// the peer has several servers.
+    /// Returns the peer's latest checkpoint as [`Self::checkpoint`] does, which is the largest that any of its servers has. It
+    /// fails if that has fewer than the `seen` nodes and some server cannot be asked.
     pub(super) fn checkpoint_since(
         &self,
         keys: &[VerifierKey],
@@ -110,19 +110,20 @@ impl Peer {
         if let Way::Folder(log) = &self.way {
             log.1.refresh()?;
         }
-        let parse = |text: &[u8]| String::from_utf8_lossy(text).parse::<Checkpoint>();
         let text =
             self.fetch("checkpoint")?.ok_or_else(|| ExchangeError::NoCheckpoint(self.place.clone()))?;
-        let checkpoint = parse(&text)?;
-        let recent: Option<Vec<u8>> = match &self.way {
+        let checkpoint: Checkpoint = String::from_utf8_lossy(&text).parse()?;
+        let larger = match &self.way {
             #[cfg(feature = "net")]
-            Way::Http(client) if checkpoint.size() < seen => {
-                client.find_checkpoint(|text| parse(text).is_ok_and(|other| other.size() >= seen))?
-            }
+            Way::Http(client) => match client.find_larger_checkpoint(checkpoint.size()) {
+                // Only the server that is down can tell whether this is a rollback.
+                Err(error) if checkpoint.size() < seen => return Err(error),
+                found => found.ok().flatten(),
+            },
             _ => None,
         };
         self.switches_at_checkpoint.store(self.switches(), Relaxed);
-        recent.map_or(Ok(checkpoint), |text| Ok(parse(&text)?))
+        Ok(larger.unwrap_or(checkpoint))
     }
 
     /// Returns how often requests have gone over to another of the peer's servers.

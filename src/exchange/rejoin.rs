@@ -29,6 +29,9 @@ use crate::{
     verify::VerifierKey,
 };
 
+/// The start of the name of a run that holds another run's steps which were set aside.
+const SIDE_RUNS: &str = "set-aside/";
+
 /// The result of turning a copy into a replica.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -158,12 +161,14 @@ impl Unsigned<'_> {
     /// Rewrites the file with only the nodes that the log still lacks, and returns how many those are.
     ///
     /// A step that its client has sent again is in the log under another id. Nodes that depend on it, or on one that is left
-    /// out, get their new parents and so new ids.
+    /// out, get their new parents and so new ids. So do the steps of a run that has gone on without them. They move to a run of their own, since the
+    /// next step would otherwise follow them and not the run's newer steps.
     pub fn keep_those_missing(self, log: &Location) -> Result<u64> {
         let Some(file) = self.file else { return Ok(0) };
         let reader = log.reader()?;
         let mut replaced = HashMap::<NodeId, Option<NodeId>>::default();
         let mut missing = Vec::new();
+        let mut has_gone_on = HashMap::<String, bool>::default();
         for mut node in self.nodes {
             let old_id = node.id;
             if reader.find_id(&old_id)?.is_some() {
@@ -178,6 +183,11 @@ impl Unsigned<'_> {
                 node.parents = node.parents.iter().filter_map(new_parent).collect();
                 node.parents.sort();
                 node.parents.dedup();
+                let head = reader.head(&node.header.run)?.map(|head| reader.id_at(head)).transpose()?;
+                let follows_head = head.is_none_or(|head| node.parents.contains(&head));
+                if *has_gone_on.entry(node.header.run.to_string()).or_insert(!follows_head) {
+                    node.header.run = format!("{SIDE_RUNS}{}", node.header.run).into();
+                }
                 node.id = node.computed_id().unwrap_or(old_id);
                 Some(missing.push_mut(node).id)
             };

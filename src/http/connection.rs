@@ -78,11 +78,7 @@ impl Connection {
         &self.url
     }
 
-    /// Fetches the checkpoint or tile at `path`, or returns `None` if there is none. No token is sent.
-    pub fn public(&self, path: &str) -> Result<Option<Vec<u8>>> {
-        self.public_answer(path, self.send(|| self.public_request(path))?)
-    }
-
+    /// Returns the request for the checkpoint or tile at `path`, which has no token.
     pub fn public_request(&self, path: &str) -> RequestBuilder {
         self.http.get(format!("{}/{path}", self.url)).timeout(TILE_TIMEOUT)
     }

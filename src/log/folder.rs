@@ -4,6 +4,7 @@ use std::{
     io,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
+    time::Instant,
 };
 
 use super::{
@@ -49,6 +50,8 @@ pub(crate) struct Folder {
     pub index: Arc<IndexDirectory>,
     /// The connection to the standby store, which is kept between seals.
     pub standby_connection: Mutex<Option<Remote>>,
+    /// When the standby store last failed after a long wait, and how.
+    pub standby_outage: Mutex<Option<(Instant, Error)>>,
 }
 
 impl Folder {
@@ -67,6 +70,7 @@ impl Folder {
             keys: None,
             known_masks: Mutex::default(),
             standby_connection: Mutex::default(),
+            standby_outage: Mutex::default(),
             index: IndexDirectory::new(dir.join(INDEX), config.id, env).into(),
             config,
             archive,

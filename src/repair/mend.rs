@@ -126,7 +126,11 @@ impl Repair<'_> {
                 return self.commit(plan, &merged, done);
             }
             Some(failed) => failure = failed.map_or_else(Some, |plan| plan.unmended.clone()),
-            None if done.verdict.is_ok() && self.has_active_segment() && self.check_evicted.is_none() => {
+            None if done.verdict.is_ok()
+                && self.has_active_segment()
+                && self.check_evicted.is_none()
+                && !self.hides_nodes_below(merged.own_size())? =>
+            {
                 return Ok(());
             }
             None => {}
@@ -137,6 +141,13 @@ impl Repair<'_> {
         failure.or(unmended).map_or(Ok(()), Err)
     }
 
+    /// Returns whether the folder is a replica that is to catch up, and whose mark is short of `size`. A pull that was stopped
+    /// can leave whole epochs beyond the mark, where a replica's readers do not look.
+    fn hides_nodes_below(&self, size: u64) -> Result<bool> {
+        let is_replica = self.catches_up && self.folder.config.replica.is_some();
+        Ok(is_replica && DurableMark::read(&self.folder)?.is_some_and(|mark| mark.end.size < size))
+    }
+
     /// Moves the repaired files into place, and saves the damaged ones in `set-aside`. The epochs file goes first, so
     /// that after a crash the log knows which nodes it lacks, and the repair can be run again.
     fn commit(&self, plan: Plan<'_>, merged: &MergedEpochs, done: &mut Repaired) -> Result<()> {
@@ -145,7 +156,12 @@ impl Repair<'_> {
         let mut records = merged.evicted.as_ref().map_or_else(Vec::new, |evicted| evicted.prefix.clone());
         records.extend(plan.epochs.iter().flat_map(|epoch| &epoch.record));
         let has_epochs = merged.stored.starts_with(&records);
-        if has_epochs && plan.staged.is_empty() && plan.strays.is_empty() {
+        let sealed = plan.epochs.last().map_or(0, |last| last.end.size);
+        if has_epochs
+            && plan.staged.is_empty()
+            && plan.strays.is_empty()
+            && !self.hides_nodes_below(sealed)?
+        {
             return Ok(());
         }
         // The copy may be older than an erasure, or newer.

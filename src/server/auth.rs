@@ -30,6 +30,12 @@ impl Shared {
                 let error = format!("this needs a token with the role {needed}, and this one has {rights}");
                 Err(Problem::new(StatusCode::FORBIDDEN, error))
             }
+            Some(None) if self.folder.current_config().is_ok_and(|config| config.replica.is_some()) => {
+                Err(Problem::new(
+                    StatusCode::UNAUTHORIZED,
+                    "the token is unknown or was revoked; this is a replica, which has tokens of its own",
+                ))
+            }
             Some(None) => Err(Problem::new(StatusCode::UNAUTHORIZED, "the token is unknown or was revoked")),
             None => Err(Problem::new(
                 StatusCode::UNAUTHORIZED,

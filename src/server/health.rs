@@ -42,21 +42,25 @@ pub(super) async fn report(State(shared): State<Arc<Shared>>) -> Result<&'static
 /// Checks the log. One that was served for reading only from the start need not accept appends.
 fn check(shared: &Shared) -> Result<Health> {
     let writes = match shared.log.writer().and_then(|writer| writer.check_health()) {
-        Err(error) if shared.is_read_only && is_only_readable(&error) => Ok(()),
-        writes => writes,
+        Err(error) if shared.is_read_only && is_only_readable(&error) => Ok(false),
+        writes => writes.map(|()| true),
     };
-    let health = writes.and_then(|()| shared.log.readers.reading(|reader| check_reading(shared, reader)));
+    let health = writes
+        .and_then(|can_write| shared.log.readers.reading(|reader| check_reading(shared, reader, can_write)));
     shared.log.report_health(health.as_ref().err());
     health
 }
 
-fn check_reading(shared: &Shared, reader: &FolderReader) -> Result<Health> {
+fn check_reading(shared: &Shared, reader: &FolderReader, can_write: bool) -> Result<Health> {
     reader.damage().map_or(Ok(()), Err)?;
     let folder = &reader.folder;
     if reader.role()? == Role::Replica && PullNote::read(folder)?.silence((folder.env.clock)()) > DEAD_AFTER {
         return Ok(Health::NotReady("this is a replica, and its source does not answer"));
     }
     Ok(match standby::status(reader)?.filter(|standby| standby.failure.is_some()) {
+        None if !can_write && reader.role()? == Role::Primary => Health::Ready(
+            "degraded: this is the primary, but it takes no appends, since its key is missing\n",
+        ),
         None => Health::Ready("ok\n"),
         Some(standby) if shared.waits_for_standby || standby.spare_bytes == 0 => {
             Health::NotReady("appends need the standby store, which cannot be used")

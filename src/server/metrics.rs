@@ -86,6 +86,9 @@ impl Metrics {
             "Time until an answer began",
             shared.counters.request_seconds.clone(),
         );
+        let is_writable =
+            shared.log.open_writer().is_some_and(|writer| writer.folder.check_primary().is_ok());
+        self.gauge("writable", "Whether this server takes appends", is_writable.into());
         let failing = shared.log.failing_witnesses.load(Relaxed);
         self.gauge("failing_witnesses", "Witnesses that did not cosign when last asked", failing);
     }

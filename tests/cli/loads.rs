@@ -152,6 +152,12 @@ fn refusals_and_reads_of_payloads_are_logged_with_the_token_and_no_content() {
 }
 
 #[test]
+fn a_server_that_cannot_start_says_so_in_its_own_form() {
+    let logged = Shell::new().json("! stepseal serve --listen 0 2>&1");
+    assert!(logged[0]["error"].as_str().unwrap().contains("no log"), "{logged:?}");
+}
+
+#[test]
 fn a_hangup_reloads_the_tls_files_and_bad_ones_leave_the_old_in_use() {
     let shell = Shell::new();
     for name in ["old", "new"] {

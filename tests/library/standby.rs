@@ -82,7 +82,7 @@ fn the_old_primary_signs_nothing_more_and_rejoins_with_its_unsigned_steps_set_as
 
     // One of the steps has been sent again by its client.
     let writer = next.writer().unwrap();
-    writer.append(numbered(3)).unwrap();
+    writer.commit([numbered(3), Step::new("x").key("newer").run("r2")]).unwrap();
     writer.seal().unwrap();
     let file = fixture.root.path().join("unsigned.jsonl");
     let rejoined = exchange::rejoin(&fixture.log, &Peer::of(&next).unwrap(), &[], &file, &|_, _| {}).unwrap();
@@ -91,7 +91,12 @@ fn the_old_primary_signs_nothing_more_and_rejoins_with_its_unsigned_steps_set_as
     writer.seal().unwrap();
     exchange::pull(&fixture.log, &Peer::of(&next).unwrap(), &[], &|_, _| {}).unwrap();
     let keys: Vec<_> = fixture.nodes().into_iter().map(|node| node.header.key.unwrap()).collect();
-    assert_eq!(keys, ["k0", "k1", "k2", "k3", "k4", "k5", "k6"]);
+    assert_eq!(keys, ["k0", "k1", "k2", "k3", "newer", "k4", "k5", "k6"]);
+    assert_eq!(
+        (fixture.node("r2").id, fixture.node("set-aside/r2").id),
+        (fixture.node("newer").id, fixture.node("k5").id)
+    );
+    assert_eq!(fixture.node("r1").id, fixture.node("k4").id);
     assert_eq!(fixture.causes("k4"), ["k1", "k2"]);
 }
 
@@ -117,7 +122,10 @@ fn while_the_store_is_down_appends_go_on_up_to_a_limit_and_nothing_is_signed() {
     assert!(matches!(standby_error(writer.seal()), StandbyError::Unconfirmed(_)));
     assert!(writer.sign_size(stepseal::TreeSize(1)).is_err());
     assert!(fixture.log.add_mask(Mask { name: "cards".into(), pattern: None }).is_err());
-    assert!(erase(&fixture.log, &containing("result 0")).is_err() && fixture.node("k0").output().is_some());
+    assert!(matches!(
+        standby_error(erase(&fixture.log, &containing("result 0"))),
+        StandbyError::NotErased(_)
+    ));
 
     let overrun = (1..1000).find_map(|n| writer.append(numbered(n)).err()).unwrap();
     assert!(matches!(overrun, Error::Standby(StandbyError::Overrun(_))), "{overrun}");

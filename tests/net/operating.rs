@@ -124,6 +124,20 @@ fn a_monitor_whose_server_is_lost_does_not_accuse_a_replica_that_lags() {
 }
 
 #[test]
+fn a_monitor_follows_the_newest_of_several_servers() {
+    let source = Fixture::new();
+    let mut stale = Fixture::empty();
+    stale.log = source.add(0..2).replica(source.elsewhere("replica"));
+    let stale = Served::with_writers(stale, Limits::default());
+    source.add(2..5);
+    let primary = Served::new(source);
+    let peer = Peer::at(&format!("{},{}", stale.server.url(), primary.server.url()), None).unwrap();
+    let seen = exchange::monitor(&peer, &primary.fixture.keys(), &stale.fixture.root.path().join("state"));
+    assert_eq!(seen.unwrap().checkpoint.size().0, 5);
+    assert_eq!([&stale, &primary].map(|served| metric(served, "writable")), [0.0, 1.0]);
+}
+
+#[test]
 fn metrics_give_latency_disk_use_and_backlogs() {
     let fixture = Fixture::new();
     fixture.add_nights(0..1).archive_with(&fixture.log, false).unwrap();

@@ -80,7 +80,7 @@ fn fail_over(bucket: &str, serve_flags: &str) -> usize {
         wait_for_more();
     });
 
-    let stored = || shell.json(&format!("{on_b} log main --json"));
+    let stored = || shell.json(&format!("{on_b} log --kind work --json"));
     let receipts = receipts.into_inner().unwrap();
     let is_as_promised =
         |node: &&serde_json::Value| node["id"] == receipts[node["key"].as_str().unwrap()].to_string();

@@ -1,7 +1,8 @@
+use crate::error::Error;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use tracing::info;
+use tracing::{info, warn};
 
 use crate::{
     cli::{
@@ -71,7 +72,10 @@ impl Serve {
         );
         info!("Its viewer is at {}/ui/.", server.url());
         if let Some(why) = server.read_only() {
-            info!("It takes no appends: {}.", explain(&why));
+            match why {
+                Error::Key(_) => warn!("It takes no appends: {}.", explain(&why)),
+                _ => info!("It takes no appends: {}.", explain(&why)),
+            }
         }
         if !has_tokens {
             info!("So far only hashes can be read; `stepseal token create --role ROLE` lets someone in.");

@@ -19,6 +19,7 @@ const NAMED: usize = 5;
 
 /// Adopt what is new from each of the log's peers, which `config peer` names
 #[derive(clap::Args)]
+#[command(mut_arg("follow", |follow| follow.help("Keep syncing until stopped, even if some peers fail")))]
 pub struct SyncPeers {
     /// The peers to adopt from [default: all]
     names: Vec<String>,
@@ -46,13 +47,13 @@ struct Report<'a> {
 
 impl SyncPeers {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        let mut failures = PeerFailures::default();
         self.following.repeat(|| {
             let peers = place.peers(&self.names)?;
             place.open_log()?.writer()?;
-            let mut failures = PeerFailures::default();
             for known in &peers {
                 let report = Report { peer: &known.name, synced: None, error: None };
-                match self.sync_with(place, known) {
+                match self.sync_with(place, known).inspect(|_| failures.clear(&known.name)) {
                     Ok(synced) if self.following.follow && synced.adopted.added == 0 => {}
                     Ok(synced) => self.print(Report { synced: Some(&synced), ..report }, &synced, out)?,
                     Err(failure) => {
@@ -64,7 +65,8 @@ impl SyncPeers {
                 }
             }
             self.options.finish(place, Ok(()), out)?;
-            failures.end(peers.len())
+            // One peer that fails must not keep the others apart.
+            if self.following.follow { Ok(()) } else { failures.end(peers.len()) }
         })
     }
 

@@ -21,6 +21,7 @@ use crate::{
     segment::Position,
     verify::VerifierKey,
 };
+use std::cell::Cell;
 
 /// How often a head is sent in one call, when the store refuses it for a reason that sending it again can cure.
 const ATTEMPTS: usize = 3;
@@ -43,11 +44,13 @@ pub(crate) fn lock(folder: &Folder) -> Result<Lock> {
 pub(crate) struct Session<'a> {
     folder: &'a Folder,
     pub store: StandbyStore,
+    /// Whether the store has confirmed a head in this session. Work that needs no request shows nothing of the store.
+    pub has_answered: Cell<bool>,
 }
 
 impl<'a> Session<'a> {
     pub fn new(folder: &'a Folder, url: &str) -> Result<Self> {
-        Ok(Self { folder, store: StandbyStore::of(folder, url)? })
+        Ok(Self { folder, store: StandbyStore::of(folder, url)?, has_answered: false.into() })
     }
 
     /// Returns the last head that this folder wrote, once the store is known to have taken it. A head whose fate is unclear
@@ -65,7 +68,10 @@ impl<'a> Session<'a> {
     pub fn check(&self) -> Result<StoredHead> {
         let own = self.settle()?;
         match self.store.head()? {
-            Some(found) if found.signed.text == own.signed.text => Ok(own),
+            Some(found) if found.signed.text == own.signed.text => {
+                self.has_answered.set(true);
+                Ok(own)
+            }
             found => Err(self.conflict(&own.signed, found)?),
         }
     }
@@ -134,6 +140,7 @@ impl<'a> Session<'a> {
         let mut expected = replaces.clone();
         for _ in 0..ATTEMPTS {
             if let Some(stored) = self.store.replace_head(signed, expected.as_deref())? {
+                self.has_answered.set(true);
                 Notes(self.folder).confirm(&stored)?;
                 return Ok(stored);
             }

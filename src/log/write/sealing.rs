@@ -1,6 +1,12 @@
 //! Sealing and committing in a log that may have a standby store, which is never asked under the write lock.
 
-use std::{ops::ControlFlow, sync::Arc, thread, time::Duration};
+use crate::parallel::locked;
+use std::{
+    ops::ControlFlow,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
 
 use super::{
     engine::Close,
@@ -21,6 +27,10 @@ use crate::{
 
 /// How long writers are first asked to pause while a segment's end is confirmed.
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
+/// How long a failure that took over [`SLOW_FAILURE`] is taken to last, so that a command that seals several times in a row
+/// does not wait for each attempt.
+const OUTAGE_MEMORY: Duration = Duration::from_millis(500);
+const SLOW_FAILURE: Duration = Duration::from_secs(2);
 const PAUSE_POLL: Duration = Duration::from_millis(2);
 /// How many times its size a segment may reach while the standby store cannot be used, within [`MAX_OVERRUN_BYTES`].
 const OVERRUN_FACTOR: u64 = 8;
@@ -146,12 +156,26 @@ impl SharedEngine {
         let config = folder.current_config()?;
         let Some(url) = &config.standby else { return Ok(None) };
         folder.check_primary_under(&config)?;
-        let done = Session::new(folder, url).and_then(|session| work(&session));
+        let mut outage = locked(&folder.standby_outage);
+        if let Some((_, error)) = outage.as_ref().filter(|(noticed, _)| noticed.elapsed() < OUTAGE_MEMORY) {
+            return Err(error.clone());
+        }
+        let start = Instant::now();
+        let session = Session::new(folder, url);
+        let done = session.as_ref().map_err(Clone::clone).and_then(work);
+        *outage = match &done {
+            Err(error @ Error::Standby(StandbyError::Unreachable(_))) if start.elapsed() > SLOW_FAILURE => {
+                Some((Instant::now(), error.clone()))
+            }
+            _ => None,
+        };
         // Without the note, only the reports of the failure are lacking.
         let _ = match &done {
-            Ok(_) => Notes(folder).set_failure(None),
+            Ok(_) if session.is_ok_and(|session| session.has_answered.get()) => {
+                Notes(folder).set_failure(None)
+            }
             Err(error @ (Error::Standby(_) | Error::Damaged(_))) => Notes(folder).set_failure(Some(error)),
-            Err(_) => Ok(()),
+            _ => Ok(()),
         };
         done.map(Some)
     }

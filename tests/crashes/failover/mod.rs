@@ -115,6 +115,11 @@ fn failovers_never_fork_the_log_or_lose_what_was_promised() {
 }
 
 #[test]
+fn a_replica_that_lost_power_before_it_marked_its_last_epoch_catches_up_from_the_archive() {
+    assert_eq!(run(32163, false).1, None);
+}
+
+#[test]
 #[ignore = "it prints the failures that it provokes; CI runs it"]
 fn leaving_out_the_conditional_write_is_caught() {
     let is_fork = |failure: String| failure.contains("a signed tree of size");
