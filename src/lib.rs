@@ -90,6 +90,8 @@ pub mod pages;
 mod parallel;
 #[cfg(feature = "history")]
 pub mod promotion;
+#[cfg(feature = "net")]
+pub mod proxy;
 #[cfg(feature = "store")]
 pub mod publish;
 #[cfg(feature = "store")]

@@ -164,8 +164,8 @@ class History(Connection):
     def cite(self, proof: str, key: str, *, run: str | None = None, name: str | None = None) -> Receipt:
         """Records another log's step by its proof, as a step that this log's steps can have as a parent.
 
-        `key` is the other log's verifier key. With `run`, the citation extends that run, and `name` becomes its
-        key. Raises `CheckError` if the proof does not verify, and `InputError` if it is no proof of a step.
+        `key` is the other log's verifier key. With `run`, the citation extends that run, and `name` becomes
+        its key. Raises `CheckError` if the proof does not verify, and `InputError` if it proves no step.
         """
         return _receipt(self._ask_one("cite", proof=proof, key=key, run=run, **{"as": name}))
 

@@ -6,8 +6,8 @@ use super::{
     commands::{
         adopt, annotate, append, archive, backup, bundle, checkpoint, cite, compact, compare, completions,
         config, diff, epochs, erase, explain, export, fork, hold, import, init, key, log, merge, migrate,
-        monitor, page, promote, prove, publish, repair, replay, replica, restore, runs, seal, search, serve,
-        show, snapshot, status, sync, tag, token, trace, ui, verify, witness,
+        monitor, page, promote, prove, publish, record, repair, replay, replica, restore, runs, seal, search,
+        serve, show, snapshot, status, sync, tag, token, trace, ui, verify, witness,
     },
     place::LogOptions,
 };
@@ -27,6 +27,7 @@ pub(super) enum Command {
     Init(init::Init),
     Append(append::Append),
     Import(import::Import),
+    Record(record::Record),
     Status(status::Status),
     Runs(runs::Runs),
     Log(log::ListNodes),

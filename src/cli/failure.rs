@@ -1,6 +1,10 @@
 //! From errors to messages and exit statuses, in one place.
 
-use std::{collections::HashMap, io};
+use signal_hook::{
+    consts::{SIGHUP, SIGINT, SIGTERM},
+    low_level::emulate_default_handler,
+};
+use std::{collections::HashMap, io, os::unix::process::ExitStatusExt, process::ExitStatus};
 
 use super::{
     hints::{explain, explain_import},
@@ -24,6 +28,8 @@ pub enum Failure {
     OutputClosed,
     /// A comparison found differences, which are already printed. The exit status is 1.
     Differs,
+    /// A program that the command ran has ended so, and the command is to end alike.
+    Exited(ExitStatus),
     Error {
         message: String,
         fault: Fault,
@@ -60,7 +66,7 @@ impl Failure {
     pub fn about(self, subject: impl std::fmt::Display) -> Self {
         match self {
             Self::Error { message, fault } => Self::Error { message: format!("{subject}: {message}"), fault },
-            Self::OutputClosed | Self::Differs => self,
+            Self::OutputClosed | Self::Differs | Self::Exited(_) => self,
         }
     }
 }
@@ -128,6 +134,14 @@ pub fn report(outcome: Outcome) -> u8 {
     let (message, fault) = match outcome {
         Ok(()) | Err(Failure::OutputClosed) => return 0,
         Err(Failure::Differs) => return 1,
+        Err(Failure::Exited(status)) => {
+            let signal = status.signal().unwrap_or_default();
+            // A crash is the program's, and must not leave a core of this process.
+            if [SIGHUP, SIGINT, SIGTERM].contains(&signal) {
+                let _ = emulate_default_handler(signal);
+            }
+            return status.code().unwrap_or(128 + signal) as u8;
+        }
         Err(Failure::Error { message, fault }) => (message, fault),
     };
     note(format_args!("{}: {message}", label_of(fault)));

@@ -12,6 +12,7 @@ const TASKS: [(&str, &[&str]); 9] = [
     (
         "Record",
         &[
+            "record --run trip -- python agent.py",
             "import chats.json traces/",
             "append steps.jsonl --receipts",
             "init --origin example.com/agents --encrypt",
@@ -52,7 +53,7 @@ const TASKS: [(&str, &[&str]); 9] = [
         &[
             "fork trip/3 retry",
             "merge trip retry --strategy theirs",
-            "replay trip --kind tool_call --exec ./run-tool",
+            "replay trip -- python agent.py",
             "tag approved trip",
             "tags",
             "annotate trip/3 'The rate is out of date'",

@@ -3,6 +3,7 @@
 mod agent;
 mod arguments;
 mod change_text;
+mod child;
 mod commands;
 mod evidence;
 mod failure;

@@ -1,6 +1,6 @@
 //! The log that a command is about: a folder, or a server.
 
-use std::{cell::OnceCell, ops::Deref, path::PathBuf, time::Duration};
+use std::{cell::OnceCell, ops::Deref, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{
     failure::{Damages, Failure, Outcome},
@@ -36,7 +36,7 @@ pub const WITNESS_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The log that a command works on, in a folder or on a server. It dereferences to that log's `Service`.
 pub struct Place {
-    service: Service,
+    service: Arc<Service>,
     /// The log's folder, or `None` if the log is at a server.
     log: Option<Log>,
     token: Option<String>,
@@ -69,7 +69,12 @@ impl Place {
                 (Service { backend: Backend::Folder(OpenLog::new(&log, options)) }, Some(log))
             }
         };
-        Ok(Self { service, log, token, reader: OnceCell::new() })
+        Ok(Self { service: service.into(), log, token, reader: OnceCell::new() })
+    }
+
+    /// Returns the log's service, for work on other threads.
+    pub fn shared(&self) -> Arc<Service> {
+        self.service.clone()
     }
 
     /// Returns the log's folder, unless it is at a server.

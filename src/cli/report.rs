@@ -24,7 +24,7 @@ pub fn write(
         Ok(passed) => ReportOutcome::Passed(passed),
         Err(Failure::Error { message, fault: Fault::Check }) => ReportOutcome::Failed(message),
         Err(Failure::Error { message, .. }) => ReportOutcome::Inconclusive(message),
-        Err(Failure::Differs | Failure::OutputClosed) => {
+        Err(Failure::Differs | Failure::OutputClosed | Failure::Exited(_)) => {
             ReportOutcome::Inconclusive("the check did not finish")
         }
     };

@@ -62,6 +62,7 @@ fn dispatch(command: Command, place: &Place, out: &mut Output) -> Outcome {
         Command::Init(command) => command.run(place.folder()?, out),
         Command::Append(command) => command.run(place, out),
         Command::Import(command) => command.run(place, out),
+        Command::Record(command) => command.run(place, out),
         Command::Status(command) => command.run(place, out),
         Command::Runs(command) => command.run(place, out),
         Command::Log(command) => command.run(place, out),

@@ -46,6 +46,11 @@ impl Who {
 }
 
 impl WritingOptions {
+    /// Returns the options of a command whose standard output is not its own.
+    pub fn without_json(no_compact: bool) -> Self {
+        Self { no_compact, json: Json { wanted: false } }
+    }
+
     /// Opens a folder's writer, after creating the log if there is none. It does nothing for a server. Only a command
     /// that reads a pipe lives long enough to compact in the background.
     pub fn prepare(&self, place: &Place, reads_pipe: bool) -> Outcome {

@@ -11,6 +11,9 @@ use super::fault::Fault;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message shows what its fields are")]
 pub enum NetworkError {
+    /// The variable of this name, which gives the base URL of a model API, holds something else.
+    #[error("{0} must be a URL that starts with http:// or https://")]
+    InvalidUpstream(String),
     /// The server or witness could not be reached, or did not answer.
     #[error("cannot reach {place}: {cause}")]
     Unreachable { place: String, cause: String },

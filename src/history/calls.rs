@@ -1,13 +1,14 @@
 //! Matching results with tool calls. A result may have several calls among its parents.
 
+use super::kinds::CONTENT;
 use crate::{
     error::{ErasureError, Error, Result},
     log::FolderReader,
-    node::{Field, Node, Value},
+    node::{Field, Header, Node, Payload, Value},
 };
 
 /// Returns the id of the tool call that a node makes or answers, from any meta key that importers store it under.
-pub(super) fn call_id(node: &Node) -> Option<Value<'_>> {
+pub(crate) fn call_id(node: &Node) -> Option<Value<'_>> {
     let own = (node.header.kind == "tool_call").then_some("id");
     let names = ["call_id", "tool_call_id", "tool_use_id"].into_iter().chain(own);
     names.filter_map(|name| node.meta()?.get(name)).find(|id| !id.is_null())
@@ -35,4 +36,27 @@ pub(crate) fn check_kept(node: &Node, field: Field) -> Result<()> {
     node.payloads[field].erased_by().map_or(Ok(()), |record| {
         Err(Error::Erasure(ErasureError::Erased { index: node.index, field, record }))
     })
+}
+
+/// Gives a model call the input and output that its tracer sent after its span, and that are therefore in later nodes.
+pub(crate) fn with_late_content(reader: &FolderReader, mut call: Node) -> Result<Node> {
+    let is_absent = |call: &Node, field: Field| call.payloads[field] == Payload::Absent;
+    let fields = [Field::Input, Field::Output];
+    let is_span =
+        call.header.kind == "llm_call" && call.meta().is_some_and(|meta| meta.get("span_id").is_some());
+    if !is_span || !fields.iter().any(|&field| is_absent(&call, field)) {
+        return Ok(call);
+    }
+    for link in reader.links_at(&reader.children(call.index)?)? {
+        let Header { kind, within, writer, .. } = &link.header;
+        if kind == CONTENT && *within == call.header.key && *writer == call.header.writer {
+            let late = reader.node(link.index)?;
+            for field in fields {
+                if is_absent(&call, field) {
+                    call.payloads[field] = late.payloads[field].clone();
+                }
+            }
+        }
+    }
+    Ok(call)
 }

@@ -120,7 +120,7 @@ fn compare_insides(
 }
 
 /// Returns a hash that is equal for two values between which [`changes`] finds no difference.
-pub(super) fn digest(value: &Value<'_>) -> [u8; 32] {
+pub(crate) fn digest(value: &Value<'_>) -> [u8; 32] {
     digest_within(value, MAX_OPENINGS)
 }
 

@@ -1,17 +1,19 @@
 //! A node's causal story, in Markdown.
 
-use std::fmt::Write;
+use std::{collections::BTreeSet, fmt::Write};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{
-    kinds::{FORK, MERGE},
+    calls::with_late_content,
+    kinds::{FORK, INTENT, MERGE, RUN_END, RUN_START},
     marks::annotations,
+    messages::{answer_in, last_asked},
     walk::trace,
 };
 use crate::{
     error::Result,
-    log::FolderReader,
+    log::{FolderReader, Link},
     node::{Field, Index, Node, NodeId, Status, Value, abridged, printable},
 };
 
@@ -26,6 +28,11 @@ const QUOTED_CHARS: usize = 600;
 /// Stored text appears only as code, so it can neither link nor format.
 pub fn explain(reader: &FolderReader, index: Index, is_whole: bool) -> Result<String> {
     let mut told = trace(reader, index, None)?;
+    let links = reader.links_at(&Vec::from_iter(told.iter().map(|reached| reached.index)))?;
+    let stand_ins = stand_ins(&links);
+    let is_passed_over: HashSet<_> =
+        links.iter().filter(|link| stand_ins.contains_key(&link.id)).map(|link| link.index).collect();
+    told.retain(|reached| !is_passed_over.contains(&reached.index));
     let causes = told.len() - 1;
     if !is_whole && told.len() > FIRST_STEPS + NEAREST_STEPS {
         told[FIRST_STEPS..].sort_by_key(|reached| (reached.depth, std::cmp::Reverse(reached.index)));
@@ -34,7 +41,12 @@ pub fn explain(reader: &FolderReader, index: Index, is_whole: bool) -> Result<St
     }
     let nodes = reader
         .nodes_at(told.iter().map(|reached| reached.index))
-        .map(|node| node.map(Node::with_erasures_as_text))
+        .map(|node| {
+            let mut node = with_late_content(reader, node?)?.with_erasures_as_text();
+            let told_as = |parent: &NodeId| stand_ins.get(parent).cloned().unwrap_or_else(|| vec![*parent]);
+            node.parents = BTreeSet::from_iter(node.parents.iter().flat_map(told_as)).into_iter().collect();
+            Ok(node)
+        })
         .collect::<Result<Vec<_>>>()?;
     let numbers: HashMap<NodeId, usize> =
         nodes.iter().zip(1..).map(|(node, number)| (node.id, number)).collect();
@@ -45,12 +57,15 @@ pub fn explain(reader: &FolderReader, index: Index, is_whole: bool) -> Result<St
         let failed = if node.header.status == Status::Error { ", which failed" } else { "" };
         let _ = write!(story, "\n## {number}. {}{failed}\n\n{}\n", deed(node), circumstances(node, &numbers));
         for (label, field) in [("Given", Field::Input), ("Result", Field::Output)] {
-            story.extend(
-                node.payloads[field]
-                    .value()
-                    .filter(|value| !value.is_null())
-                    .map(|value| quote(label, value, chars)),
-            );
+            if let Some(value) = node.payloads[field].value().filter(|value| !value.is_null()) {
+                // The start of a request or a response is mostly settings and ids.
+                let gist = match field {
+                    _ if is_whole || node.header.kind != "llm_call" => None,
+                    Field::Input => last_asked(value),
+                    _ => answer_in(value),
+                };
+                story += &quote(label, gist.as_ref().unwrap_or(value), chars);
+            }
         }
         story.extend(
             node.meta().and_then(|meta| meta.get("error")).map(|error| quote("Error", &error, chars)),
@@ -60,6 +75,13 @@ pub fn explain(reader: &FolderReader, index: Index, is_whole: bool) -> Result<St
         }
     }
     Ok(story)
+}
+
+/// Returns the causes to tell in place of each intent that a later step follows from, which says all that the intent does.
+fn stand_ins(causes: &[Link]) -> HashMap<NodeId, Vec<NodeId>> {
+    let id_at = |index: &Index| Some(causes[causes.binary_search_by_key(index, |link| link.index).ok()?].id);
+    let intents = causes[..causes.len() - 1].iter().filter(|link| link.header.kind == INTENT);
+    intents.map(|intent| (intent.id, intent.parents.iter().filter_map(id_at).collect())).collect()
 }
 
 fn opening(nodes: &[Node], causes: usize) -> String {
@@ -101,6 +123,8 @@ fn deed(node: &Node) -> String {
         ("observation", tool) => format!("{} returned", tool.unwrap_or("A tool".into())),
         ("memory_read", _) => format!("{who} read from memory"),
         ("memory_write", _) => format!("{who} wrote to memory"),
+        (RUN_START, _) => "The program started".into(),
+        (RUN_END, _) => "The program ended".into(),
         (FORK, _) => format!("The run {} branched off", code(&header.run)),
         (MERGE, _) => format!("The run {} took in another", code(&header.run)),
         (kind, Some(name)) => format!("{who} recorded {} {name}", code(kind)),

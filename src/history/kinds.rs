@@ -16,3 +16,5 @@ pub(crate) const RUN_END: &str = "run_end";
 pub(crate) const INTENT: &str = "intent";
 /// The kind of the node that says that its parent's caller was cancelled before it got the result.
 pub(crate) const UNDELIVERED: &str = "undelivered";
+/// The kind of the node that holds a span's input or output, which a tracer sent apart from the span.
+pub(crate) const CONTENT: &str = "content";

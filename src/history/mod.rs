@@ -24,7 +24,7 @@
 //! ```
 
 mod bundle;
-mod calls;
+pub(crate) mod calls;
 mod changes;
 mod cite;
 mod condition;
@@ -32,7 +32,7 @@ mod diff;
 mod drawing;
 mod explain;
 mod filter;
-mod kinds;
+pub(crate) mod kinds;
 mod marks;
 mod merge;
 mod messages;
@@ -50,6 +50,7 @@ mod walk;
 pub use bundle::{
     Period, PeriodBound, PeriodEpochs, Reveal, bundle_causes, bundle_descent, bundle_period, bundle_run,
 };
+pub(crate) use changes::digest;
 pub use changes::{Change, changes};
 pub use cite::{CiteOptions, cite};
 pub use condition::Condition;
@@ -66,6 +67,7 @@ pub(crate) use kinds::ANNOTATION;
 pub use marks::{Tag, annotate, annotations, fork, tag, tag_history, tags, tags_on};
 pub use merge::{Merge, Settle, Strategy, merge};
 pub use messages::messages;
+pub(crate) use messages::results_read;
 pub use model_calls::{ModelUsage, assemble_stream, pack_events, unpack_events};
 pub use needle::{Hit, Needle};
 pub use path::Path;

@@ -39,20 +39,45 @@ pub(super) fn follow(value: &Value<'_>, path: &str) -> Option<Value<'static>> {
     }
     let opened = value.opened();
     let value = opened.as_ref().unwrap_or(value);
-    let is_boundary = |rest: &&str| rest.is_empty() || rest.starts_with(['.', '[']);
     if let Some(mut items) = value.items() {
-        let (place, rest) = match path.strip_prefix('[') {
-            Some(path) => path.split_once(']')?,
-            None => path
-                .strip_prefix('.')
-                .map(|path| path.split_at(path.find(['.', '[']).unwrap_or(path.len())))?,
-        };
+        let (place, rest) = after_place(path)?;
         return follow(&items.nth(place.parse().ok()?)?, rest);
     }
-    value.entries()?.find_map(|(key, inner)| {
-        let quoted =
-            || path.strip_prefix('[')?.strip_prefix(&Value::from(key).to_string())?.strip_prefix(']');
-        let rest = path.strip_prefix('.').and_then(|path| path.strip_prefix(key)).or_else(quoted);
-        follow(&inner, rest.filter(is_boundary)?)
-    })
+    value.entries()?.find_map(|(key, inner)| follow(&inner, after_key(path, key)?))
+}
+
+/// Returns a value without what is at a path, in which `*` stands for every position of a list. Returns `None` if the path
+/// is empty, and so leaves nothing.
+pub(super) fn without(value: &Value<'_>, path: &str) -> Option<Value<'static>> {
+    if path.is_empty() {
+        return None;
+    }
+    let trimmed = |inner: Value<'_>, rest: Option<&str>| match rest {
+        Some(rest) => without(&inner, rest),
+        None => Some(inner.into_owned()),
+    };
+    if let Some(items) = value.items() {
+        let rest_at = |at: usize| {
+            let (place, rest) = after_place(path)?;
+            (place == "*" || place.parse() == Ok(at)).then_some(rest)
+        };
+        return Value::list(items.enumerate().filter_map(|(at, item)| trimmed(item, rest_at(at)))).ok();
+    }
+    let Some(entries) = value.entries() else { return Some(value.clone().into_owned()) };
+    Value::map(entries.filter_map(|(key, inner)| Some((key, trimmed(inner, after_key(path, key))?)))).ok()
+}
+
+/// Splits a path that starts with a list's position, as `[3]` or `.3`, into that position and the rest.
+fn after_place(path: &str) -> Option<(&str, &str)> {
+    match path.strip_prefix('[') {
+        Some(path) => path.split_once(']'),
+        None => path.strip_prefix('.').map(|path| path.split_at(path.find(['.', '[']).unwrap_or(path.len()))),
+    }
+}
+
+/// Returns the rest of a path that starts with this key, as `.key` or `["key"]`.
+fn after_key<'a>(path: &'a str, key: &str) -> Option<&'a str> {
+    let quoted = || path.strip_prefix('[')?.strip_prefix(&Value::from(key).to_string())?.strip_prefix(']');
+    let rest = path.strip_prefix('.').and_then(|path| path.strip_prefix(key)).or_else(quoted);
+    rest.filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }

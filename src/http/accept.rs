@@ -39,6 +39,8 @@ const HEAD_GRACE: Duration = Duration::from_millis(100);
 const MAX_HEAD_BYTES: usize = 64 << 10;
 /// The number of connections beyond the limit that are being told so at once.
 const MAX_REFUSALS: usize = 16;
+const NO_GRPC: &str = "a client tried gRPC, or HTTP/2, which this server does not speak; \
+    for OpenTelemetry, set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf";
 const TOO_MANY_CONNECTIONS: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
@@ -161,7 +163,12 @@ impl Visit {
         http.timer(TokioTimer::new()).header_read_timeout(self.time_limit).max_buf_size(MAX_HEAD_BYTES);
         let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service_fn(answer)));
         tokio::select! {
-            _ = &mut connection => return,
+            served = &mut connection => {
+                if served.is_err_and(|error| error.is_parse_version_h2()) {
+                    crowd.warned_of_grpc.call_once(|| tracing::warn!("{NO_GRPC}"));
+                }
+                return;
+            }
             () = self.asked_to_leave() => connection.as_mut().graceful_shutdown(),
         }
         if timeout(HEAD_GRACE, &mut connection).await.is_err() && !guest.is_idle() {

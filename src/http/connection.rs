@@ -26,6 +26,11 @@ pub fn is_url(place: &str) -> bool {
         .is_some_and(|(scheme, _)| ["http", "https"].contains(&&*scheme.to_ascii_lowercase()))
 }
 
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
 /// Returns the error for a failed request, with its root cause, such as a refused connection. The HTTP library's own
 /// message leaves that cause out.
 pub(crate) fn unreachable(url: &str, error: &(impl std::error::Error + 'static)) -> Error {
@@ -51,9 +56,7 @@ impl Connection {
         // The error does not quote the URL, which may hold a password.
         let bad = || Error::from(NetworkError::InvalidUrl);
         let parsed = Url::parse(url).ok().filter(|parsed| is_url(url) && is_bare(parsed)).ok_or_else(bad)?;
-        let host = parsed.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let is_loopback =
-            host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+        let is_loopback = is_loopback(&parsed);
         let url = parsed.as_str().trim_end_matches('/').to_owned();
         let is_tls = parsed.scheme() == "https";
 

@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        Arc, Mutex, Weak,
+        Arc, Mutex, Once, Weak,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::{Duration, Instant},
@@ -27,6 +27,7 @@ pub(super) struct Crowd {
     guests: Mutex<Vec<Weak<Guest>>>,
     /// Whether a new connection is waiting for room, or the last one found none.
     is_full: AtomicBool,
+    pub warned_of_grpc: Once,
 }
 
 /// One open connection's place in the [`Crowd`].
@@ -40,7 +41,12 @@ pub(super) struct Guest {
 
 impl Crowd {
     pub fn new(connections: usize) -> Self {
-        Self { places: Semaphore::new(connections).into(), guests: Mutex::default(), is_full: false.into() }
+        Self {
+            places: Semaphore::new(connections).into(),
+            guests: Mutex::default(),
+            is_full: false.into(),
+            warned_of_grpc: Once::new(),
+        }
     }
 
     /// Returns whether connections should close after their current request, to let others in.

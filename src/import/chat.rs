@@ -1,18 +1,15 @@
 //! Chat histories: OpenAI's and Anthropic's message lists, and the item lists of OpenAI's Responses API.
-//!
-//! What a step said goes into `input` or `output`, and all the rest of its object into `meta`. So nothing
-//! is dropped, and call ids, which differ on every run, stay out of what two runs are compared by.
 
 use super::{
-    part::{Part, list},
+    part::Part,
+    pieces::{Piece, PieceRole, pieces_of},
     records::Records,
-    responses,
-    sink::{RECORD, Sink},
+    sink::Sink,
     thread::Thread,
 };
 use crate::{
     error::Result,
-    node::{Field, Status, Step, Value, invalid::Invalid},
+    node::{Field, Step, invalid::Invalid},
 };
 
 const WRAPPERS: [&str; 3] = ["messages", "traj", "history"];
@@ -82,105 +79,20 @@ impl Conversation {
     fn add_message(&mut self, message: Part<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let place = self.messages.to_string();
         self.messages += 1;
-        let Some(role) = message.get("role").text() else { return self.add_item(message, &place, sink) };
-        // Some APIs write roles in capitals.
-        let role = Value::from(role.trim().to_lowercase());
-        let role = Part::from(&role);
-        if role.is("tool") || role.is("function") {
-            return self.add_result(message, "tool_call_id", &place, sink);
-        }
-
-        let content = message.get("content");
-        let blocks: Vec<_> = content.items().collect();
-        let of_type = |wanted| {
-            blocks.iter().copied().enumerate().filter(move |(_, block)| block.get("type").is(wanted))
-        };
-        let is_said =
-            |block: &Part<'_>| !matches!(block.get("type").text(), Some("tool_use" | "tool_result"));
-        let (calls, mut taken) = listed_calls(message);
-        taken.push("content");
-
-        for (n, block) in of_type("tool_result") {
-            self.add_result(block, "tool_use_id", &format!("{place}.{n}"), sink)?;
-        }
-        // Anthropic wraps results in a user's message, which then says nothing of its own.
-        let only_results = !blocks.is_empty() && of_type("tool_result").count() == blocks.len();
-        if only_results && role.is("user") && message.without(&["role", "content"]).is_none() {
-            return Ok(());
-        }
-
-        let said =
-            if content.is_list() { Some(list(content.items().filter(is_said))) } else { content.value() };
-        let step = Step::new(if role.is("assistant") { "llm_call" } else { "message" })
-            .labelled(role.name(), None)
-            .with(Field::Output, said)
-            .with(Field::Meta, message.without(&taken));
-        let asker = self.thread.add(step, &place, None, sink)?;
-
-        for (n, call) in of_type("tool_use").chain((blocks.len()..).zip(calls)) {
-            let (step, tool) = call_step(call, role);
-            let key = self.thread.add(step, &format!("{place}.{n}"), Some(&asker), sink)?;
-            self.thread.open_call(key, call.get("id"), tool);
+        let no_role = || Invalid::Shape(format!("message {place} of {:?} has no \"role\"", self.thread.run));
+        let mut speaker = None;
+        for Piece { step, block, role, call_id, tool } in pieces_of(message).ok_or_else(no_role)? {
+            let place = block.map_or_else(|| place.clone(), |block| format!("{place}.{block}"));
+            match role {
+                PieceRole::Said => speaker = Some(self.thread.add(step, &place, None, sink)?),
+                PieceRole::Call => {
+                    let key = self.thread.add(step, &place, speaker.as_deref(), sink)?;
+                    self.thread.open_call(key, call_id, tool);
+                }
+                PieceRole::Result => self.thread.add_result(step, &place, [call_id, tool], sink)?,
+                PieceRole::Item => self.thread.add_item(step, &place, message, tool, sink)?,
+            }
         }
         Ok(())
     }
-
-    fn add_item(&mut self, item: Part<'_>, place: &str, sink: &mut Sink<'_>) -> Result<()> {
-        let Some(item_type) = item.get("type").text().filter(|&name| name != "message") else {
-            return Err(
-                Invalid::Shape(format!("message {place} of {:?} has no \"role\"", self.thread.run)).into()
-            );
-        };
-        let (kind, field) = responses::kind_and_field(item_type, item);
-        let tool = item.any(&["name", "type"]);
-        let step = Step::new(kind)
-            .labelled((kind != RECORD).then_some("assistant"), tool.name().filter(|_| kind != "reasoning"))
-            .status(Status::failed_if(item.get("status").is("failed") || item.get("error").is_given()))
-            .with(if kind == "tool_call" { Field::Input } else { Field::Output }, item.get(field).value())
-            .with(Field::Meta, item.without(&[field]));
-        self.thread.add_item(step, place, item, tool, sink)
-    }
-
-    fn add_result(
-        &mut self,
-        result: Part<'_>,
-        id_field: &str,
-        place: &str,
-        sink: &mut Sink<'_>,
-    ) -> Result<()> {
-        let step = Step::new("observation")
-            .status(Status::failed_if(result.get("is_error").is_true()))
-            .with(Field::Output, result.get("content").value())
-            .with(Field::Meta, result.without(&["content"]));
-        self.thread.add_result(step, place, [result.get(id_field), result.any(&["name", "tool_name"])], sink)
-    }
-}
-
-/// Returns the step for a tool call, and the tool's name.
-fn call_step<'a>(call: Part<'a>, role: Part<'a>) -> (Step<'a>, Part<'a>) {
-    // OpenAI nests the name and arguments under the call's type.
-    let nested = ["function", "custom"].into_iter().find(|name| call.get(name).is_map());
-    let holder = nested.map_or(call, |name| call.get(name));
-    let input_field = if holder.get("arguments").is_there() { "arguments" } else { "input" };
-    let rest = holder.without(&[input_field]);
-    let step = Step::new("tool_call")
-        .labelled(role.name(), holder.get("name").name())
-        .with(Field::Input, holder.get(input_field).value())
-        .with(Field::Meta, nested.map(|name| call.with(name, Part::from(&rest))).or(rest));
-    (step, holder.get("name"))
-}
-
-/// Returns the tool calls that an OpenAI message lists beside its content, and the fields that they came from.
-fn listed_calls(message: Part<'_>) -> (Vec<Part<'_>>, Vec<&'static str>) {
-    let mut calls = Vec::new();
-    let mut fields = Vec::new();
-    let listed = message.get("tool_calls").items().collect();
-    let single = vec![message.get("function_call")];
-    for (name, found) in [("tool_calls", listed), ("function_call", single)] {
-        if !found.is_empty() && found.iter().all(|call| call.is_map()) {
-            calls.extend(found);
-            fields.push(name);
-        }
-    }
-    (calls, fields)
 }

@@ -29,6 +29,8 @@ pub struct Importer<'a> {
     pub(super) writer: &'a FolderWriter,
     pub(crate) reader: FolderReader,
     is_blind: bool,
+    /// Why each invalid span or log record of the last input was left out, or `None` if such a one fails its import.
+    pub(crate) rejected: Option<Vec<Error>>,
     format: Option<Format>,
     subagents: Subagents,
     /// The canonical paths of the subagent files that were imported with their sessions.
@@ -67,7 +69,7 @@ impl<'a> Importer<'a> {
         is_blind: bool,
     ) -> Self {
         let (subagents, taken_along) = Default::default();
-        Self { writer, reader, is_blind, format, subagents, taken_along }
+        Self { writer, reader, is_blind, rejected: None, format, subagents, taken_along }
     }
 
     /// Imports one input, and calls `on_commit` after each commit. Where the format has no ids for runs and keys, they
@@ -104,6 +106,7 @@ impl<'a> Importer<'a> {
         let mut sink = Sink::new(self.writer, &self.reader, records.origin.clone(), size, on_commit)
             .map_err(|cause| failure(&file, &records.origin, cause, Summary::default(), true))?;
         sink.is_blind = self.is_blind;
+        sink.rejected = self.rejected.as_ref().map(|_| Vec::new());
         let outcome = self.reader.refresh().and_then(|()| match format {
             None => sink.next(&mut records).map(drop),
             Some(Format::Otlp) => otlp::import(&mut records, &name, &mut sink),
@@ -115,6 +118,7 @@ impl<'a> Importer<'a> {
             Some(Format::Jsonl) => lines::import(&mut records, &name, &mut sink),
         });
         sink.finish(outcome).map_err(|cause| failure(&file, &sink.origin, cause, sink.summary, true))?;
+        self.rejected = sink.rejected;
         self.taken_along.extend(subagent_files.iter().filter_map(|path| path.canonicalize().ok()));
         let subagent_files = subagent_files.iter().map(|path| path.display().to_string()).collect();
         Ok(Imported {

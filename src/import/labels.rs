@@ -30,7 +30,7 @@ pub(super) fn has_content(header: &Header<'_>) -> bool {
 
 /// Takes a `name` or `agent` that does not look like an identifier out of a header. Returns the step's new `meta`,
 /// which has the text under [`MOVED_NAME`] or [`MOVED_AGENT`].
-pub(super) fn move_content(header: &mut Header<'_>, meta: Option<&Value<'_>>) -> Option<Value<'static>> {
+pub(crate) fn move_content(header: &mut Header<'_>, meta: Option<&Value<'_>>) -> Option<Value<'static>> {
     let labels = [(MOVED_NAME, &mut header.name), (MOVED_AGENT, &mut header.agent)];
     let moved = labels.map(|(key, label)| {
         (key, label.take_if(|text| !is_identifier(text)).map(|text| Value::from(text.into_owned())))

@@ -12,7 +12,7 @@ const NAME_BYTES: usize = 128;
 
 /// A value within a record. A part may be absent, and then all its fields and items are absent too.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(super) struct Part<'a>(&'a [u8]);
+pub(crate) struct Part<'a>(&'a [u8]);
 
 impl<'a> From<&'a Value<'_>> for Part<'a> {
     fn from(value: &'a Value<'_>) -> Self {
@@ -115,7 +115,7 @@ impl<'a> Part<'a> {
 }
 
 /// Builds a map from the entries whose values are present.
-pub(super) fn map<'a>(entries: impl IntoIterator<Item = (impl AsRef<str>, Part<'a>)>) -> Value<'static> {
+pub(crate) fn map<'a>(entries: impl IntoIterator<Item = (impl AsRef<str>, Part<'a>)>) -> Value<'static> {
     let mut builder = Builder::default();
     let map = builder.open();
     for (key, value) in entries.into_iter().filter(|(_, value)| value.is_there()) {
@@ -126,7 +126,7 @@ pub(super) fn map<'a>(entries: impl IntoIterator<Item = (impl AsRef<str>, Part<'
     builder.finish()
 }
 
-pub(super) fn list<'a>(items: impl IntoIterator<Item = Part<'a>>) -> Value<'static> {
+pub(crate) fn list<'a>(items: impl IntoIterator<Item = Part<'a>>) -> Value<'static> {
     let mut builder = Builder::default();
     let list = builder.open();
     let count = items.into_iter().filter(|item| item.is_there()).map(|item| builder.stored(item.0)).count();
@@ -136,7 +136,7 @@ pub(super) fn list<'a>(items: impl IntoIterator<Item = Part<'a>>) -> Value<'stat
 
 /// Builds a node's meta from the fields that all formats share, followed by the rest of its record, which wins any
 /// clash of keys.
-pub(super) fn meta(common: &[(&str, Part<'_>)], rest: Part<'_>) -> Option<Value<'static>> {
+pub(crate) fn meta(common: &[(&str, Part<'_>)], rest: Part<'_>) -> Option<Value<'static>> {
     let mut entries =
         common.iter().copied().filter(|(_, value)| value.is_given()).chain(rest.entries()).peekable();
     entries.peek().is_some().then(|| map(entries))

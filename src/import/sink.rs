@@ -47,6 +47,8 @@ pub(super) struct Sink<'a> {
     pub origin: Origin,
     pub summary: Summary,
     pub gaps: Vec<Gap>,
+    /// Why each invalid span or log record was left out, or `None` if such a one fails the import.
+    pub rejected: Option<Vec<Error>>,
     pub unfinished: Vec<Unfinished>,
 }
 
@@ -92,6 +94,7 @@ impl<'a> Sink<'a> {
             origin,
             summary: Summary::default(),
             gaps: Vec::new(),
+            rejected: None,
             unfinished: Vec::new(),
         })
     }
@@ -136,10 +139,26 @@ impl<'a> Sink<'a> {
         found.map_or(Ok(false), |index| Ok(has_content(&self.reader.link(index)?.header)))
     }
 
+    /// Returns the key of a step that has this id, after `before` other steps have had it.
+    pub fn versioned_key(id: &str, before: usize) -> String {
+        if before == 0 { id.into() } else { format!("{id}/{}", before + 1) }
+    }
+
+    /// Returns the result of adding a span or a log record, or `None` if it is invalid and may be left out.
+    pub fn unless_rejected<T>(&mut self, added: Result<T>) -> Result<Option<T>> {
+        match (added, &mut self.rejected) {
+            (Err(error @ Error::Invalid(_)), Some(rejected)) => {
+                rejected.push(error);
+                Ok(None)
+            }
+            (added, _) => added.map(Some),
+        }
+    }
+
     /// Adds a step under an id from its format, unless the step is already in the log, from any file and in any run.
     /// Different steps with the same id get the keys `ID/2`, `ID/3` and so on.
     pub fn place(&mut self, id: &str, step: Step<'_>) -> Result<Placed> {
-        let key_of = |before: usize| if before == 0 { id.into() } else { format!("{id}/{}", before + 1) };
+        let key_of = |before| Self::versioned_key(id, before);
         let versions = self.versions.entry(id.into()).or_default();
         let masks = &*self.batch.masks;
         while let Some(index) = self.reader.find_key(&key_of(versions.len()))? {
@@ -188,8 +207,9 @@ impl<'a> Sink<'a> {
             return Ok(placed.clone());
         }
         let placed = Placed { key: key_of(versions.len()), run: step.header.run.to_string() };
-        versions.whole.insert(content, placed.clone());
-        self.push(step.key(&placed.key).on(Precondition::InferredParents)).map(|()| placed)
+        self.push(step.key(&placed.key).on(Precondition::InferredParents))?;
+        self.versions.entry(id.into()).or_default().whole.insert(content, placed.clone());
+        Ok(placed)
     }
 
     /// Stores an input record that is not an agent's step as the `meta` of a `record` node in the run `name`.

@@ -176,6 +176,23 @@ impl<'a> Step<'a> {
         self.payload(Field::Meta, value)
     }
 
+    /// Returns the step with copies of all that it borrows.
+    #[cfg(feature = "net")]
+    pub(crate) fn into_owned(self) -> Step<'static> {
+        let owned = |parents: Vec<Cow<'_, str>>| {
+            parents.into_iter().map(|parent| parent.into_owned().into()).collect()
+        };
+        Step {
+            header: self.header.into_owned(),
+            parents: self.parents.map(owned),
+            payloads: Payloads(self.payloads.0.map(|payload| payload.map(Value::into_owned))),
+            seed: self.seed,
+            remains: self.remains,
+            id: self.id,
+            precondition: self.precondition,
+        }
+    }
+
     pub(crate) fn on(mut self, precondition: Precondition) -> Self {
         self.precondition = precondition;
         self

@@ -10,6 +10,7 @@ pub(crate) mod import;
 mod metrics;
 mod observe;
 mod options;
+mod otlp;
 mod public;
 mod routes;
 mod shared;

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use axum::routing::{MethodRouter, get, post};
 
-use super::{append, calls, health, import, metrics, public, shared::Shared};
+use super::{append, calls, health, import, metrics, otlp, public, shared::Shared};
 use crate::{
     api::{
         call::Call,
@@ -43,7 +43,8 @@ pub(super) fn handlers() -> Vec<Handled> {
         (route(false, "/openapi.json", None), get(public::description)),
         (route(false, "/metrics", Some(Rights::HEADERS)), get(metrics::report)),
         (route(true, APPEND, Some(Rights::APPEND)), post(append::append)),
-        (route(true, "/v1/traces", Some(Rights::APPEND)), post(import::traces)),
+        (route(true, "/v1/traces", Some(Rights::APPEND)), post(otlp::traces)),
+        (route(true, "/v1/logs", Some(Rights::APPEND)), post(otlp::logs)),
         (import, post(import::file)),
     ];
     for_each_call(&mut all);

@@ -2,6 +2,8 @@
 
 use std::{
     fs,
+    io::{Read, Write},
+    net::TcpStream,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
 };
@@ -148,6 +150,20 @@ fn refusals_and_reads_of_payloads_are_logged_with_the_token_and_no_content() {
     assert_eq!(
         events,
         [r#""payloads read" "/v1/nodes""#, r#""refused" "/v1/append""#, r#""refused" "other""#]
+    );
+}
+
+#[test]
+fn a_client_that_speaks_grpc_is_warned_of_once() {
+    let mut loaded = Loaded::start("", "stepseal serve");
+    for _ in 0..3 {
+        let mut stream = TcpStream::connect(loaded.url.trim_start_matches("http://")).unwrap();
+        stream.write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n").unwrap();
+        let _ = stream.read(&mut [0]);
+    }
+    assert_eq!(
+        format!("{:?}", loaded.stop()).matches("OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf").count(),
+        1
     );
 }
 

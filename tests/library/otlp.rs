@@ -193,3 +193,74 @@ fn parallel_calls_to_one_tool_keep_their_own_results() {
             && fixture.export().contains("kept")
     );
 }
+
+fn event(span: u64, name: &str, body: Json) -> Json {
+    let text = |text: &Json| json!({"stringValue": text});
+    let pairs = |map: &Json, value: &dyn Fn(&Json) -> Json| {
+        let values =
+            map.as_object().unwrap().iter().map(|(key, inner)| json!({"key": key, "value": value(inner)}));
+        json!({"kvlistValue": {"values": values.collect::<Vec<_>>()}})
+    };
+    let body = pairs(&body, &|inner| if inner.is_object() { pairs(inner, &text) } else { text(inner) });
+    let record = json!({"traceId": TRACE, "spanId": format!("{span:016x}"), "eventName": name, "body": body});
+    json!({"resourceLogs": [{"scopeLogs": [{"logRecords": [record]}]}]})
+}
+
+#[test]
+fn events_are_joined_to_their_span_in_any_order_and_a_repeat_adds_nothing() {
+    let batches = [
+        event(1, "gen_ai.user.message", json!({"content": "How many?"})),
+        event(1, "gen_ai.choice", json!({"message": {"content": "Seven."}})),
+        export(&[with(span(1, 0, 1, 9), attributes(&[("gen_ai.operation.name", "chat")]))]),
+    ];
+    for order in [[0, 1, 2], [0, 2, 1], [2, 0, 1], [2, 1, 0]] {
+        let ordered = order.map(|place| batches[place].clone());
+        for files in [vec![lines(&ordered)], ordered.iter().map(Json::to_string).collect()] {
+            let fixture = Fixture::new();
+            let added =
+                || files.iter().map(|file| fixture.import("otlp", &**file).unwrap().added).sum::<u64>();
+            assert_eq!([added(), added()], [3, 0]);
+            let chat = history::messages(&fixture.log.reader().unwrap(), TRACE).unwrap().to_string();
+            assert_eq!(
+                chat,
+                r#"[{"role":"user","content":"How many?"},{"role":"assistant","content":"Seven."}]"#
+            );
+            assert_eq!(fixture.node(&key(1)).output().is_some(), files.len() == 1 || order[2] == 2);
+        }
+    }
+}
+
+#[test]
+fn a_model_call_follows_the_tool_calls_whose_results_it_read() {
+    let tool = |id, city: &str| {
+        let arguments = json!({"city": city}).to_string();
+        with(span(id, 1, 10, 20), attributes(&[("tool.name", "weather"), ("input.value", &arguments)]))
+    };
+    let call = |id, city| json!({"type": "function_call", "call_id": id, "name": "weather", "arguments": json!({"city": city})});
+    let result = |id| json!({"type": "function_call_output", "call_id": id, "output": "Sunny"});
+    let input =
+        json!([call("a", "Oslo"), call("b", "Rome"), call("c", "?"), result("a"), result("b"), result("c")]);
+    let by_id = with(span(6, 1, 10, 20), attributes(&[("tool.name", "other"), ("tool_call.id", "c")]));
+    let tools = export(&[tool(3, "Oslo"), tool(4, "Rome"), tool(5, "Lima"), by_id]);
+    let asked = attributes(&[("openinference.span.kind", "LLM"), ("input.value", &input.to_string())]);
+    let model = export(&[with(span(7, 2, 30, 40), asked)]);
+    for files in [vec![lines(&[model.clone(), tools.clone()])], vec![tools.to_string(), model.to_string()]] {
+        let fixture = Fixture::new();
+        for file in files {
+            fixture.import("otlp", file).unwrap();
+        }
+        assert_eq!(fixture.causes(&key(7)), [3, 4, 6].map(key));
+    }
+}
+
+#[test]
+fn the_traces_of_a_conversation_share_a_run_even_where_a_later_batch_does_not_name_it() {
+    let named = |span| with(span, attributes(&[("gen_ai.conversation.id", "c-7")]));
+    let next_trace = with(named(span(9, 0, 50, 60)), json!({"traceId": "f".repeat(32)}));
+    let fixture = Fixture::new();
+    for batch in [named(span(2, 1, 2, 3)), span(1, 0, 1, 9), next_trace] {
+        fixture.import("otlp", export(&[batch]).to_string()).unwrap();
+    }
+    assert!(fixture.nodes().iter().all(|node| node.header.run == "conversation/c-7"));
+    assert_eq!(fixture.causes("conversation/c-7"), [key(1)]);
+}

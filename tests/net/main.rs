@@ -10,6 +10,7 @@ mod reading;
 mod roles;
 #[path = "../support/mod.rs"]
 mod support;
+mod telemetry;
 mod witness;
 mod writers;
 

@@ -32,6 +32,7 @@ const REQUESTS: &[(&str, Option<&str>, &str)] = &[
     ("/metrics", None, READ),
     ("/v1/append", Some(r#"{"kind": "x", "run": "WHO"}"#), APPEND),
     ("/v1/traces", Some(r#"{"resourceSpans": []}"#), APPEND),
+    ("/v1/logs", Some(r#"{"resourceLogs": []}"#), APPEND),
     ("/v1/import?name=chat", Some(r#"[{"role": "user", "content": "hello"}]"#), "append+audit admin"),
     ("/v1/status", None, READ),
     ("/v1/runs", None, READ),

@@ -5,13 +5,19 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import urllib.request
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
 
+sys.path.append(str(Path(__file__).parents[2] / "python/tests"))
+from mock_models import MockModels
+
 BINARY = Path(os.environ["STEPSEAL"]).resolve()
+PROGRAMS = Path(__file__).parent / "programs"
+API_KEY = "sk-dummy-0123456789abcdef"
 
 
 class Home:
@@ -27,6 +33,20 @@ class Home:
         )
         assert ran.returncode == status, ran.stderr
         return ran.stdout
+
+    def start(self, *words, **variables):
+        """Starts any program in the log's folder."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(words, cwd=self.folder, env=self.env | variables, text=True, **pipes)
+
+    def finish(self, *words, given=None, **variables):
+        """Runs any program, and returns its exit status, its output and its errors."""
+        with self.start(*words, **variables) as process:
+            printed = process.communicate(given, timeout=120)
+        return process.returncode, *printed
+
+    def nodes(self, *arguments):
+        return [json.loads(line) for line in self.run("log", "--json", *arguments).splitlines()]
 
     def append(self, *steps):
         self.run("append", given=json.dumps(steps))
@@ -54,6 +74,24 @@ class Home:
 @pytest.fixture
 def home(tmp_path):
     return Home(tmp_path)
+
+
+@pytest.fixture
+def models(home):
+    """A mock of the models' APIs for the home's programs. Any other host is behind a dead proxy."""
+    mock = MockModels()
+    home.env |= {
+        "PATH": f"{BINARY.parent}:{os.environ['PATH']}",
+        "OPENAI_BASE_URL": mock.url + "/v1",
+        "ANTHROPIC_BASE_URL": mock.url,
+        "OPENAI_API_KEY": API_KEY,
+        "ANTHROPIC_API_KEY": API_KEY,
+        "HTTPS_PROXY": "http://127.0.0.1:0",
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
+    yield mock
+    mock.shutdown()
+    mock.server_close()
 
 
 @pytest.fixture

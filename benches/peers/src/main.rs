@@ -3,6 +3,7 @@
 mod chain;
 mod commits;
 mod pages;
+mod proxy;
 mod serve;
 mod standby;
 mod timing;
@@ -18,12 +19,13 @@ fn main() {
         ["chain", "verify", database] => chain::verify(database),
         ["commits"] => commits::measure(),
         ["pages"] => pages::measure(),
+        ["proxy"] => proxy::measure(),
         ["serve"] => serve::measure(),
         ["standby"] => standby::measure(),
         ["trees"] => trees::measure(),
         _ => {
             panic!(
-                "give commits, pages, serve, standby, trees, chain append DATABASE NODES, or chain verify DATABASE"
+                "give commits, pages, proxy, serve, standby, trees, chain append DATABASE NODES, or chain verify DATABASE"
             )
         }
     }

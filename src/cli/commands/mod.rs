@@ -30,6 +30,7 @@ pub(crate) mod page;
 pub(crate) mod promote;
 pub(crate) mod prove;
 pub(crate) mod publish;
+pub(crate) mod record;
 pub(crate) mod repair;
 pub(crate) mod replay;
 pub(crate) mod replica;

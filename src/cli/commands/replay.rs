@@ -2,22 +2,43 @@ use crate::{
     api::{self, Answers},
     cli::{
         change_text,
+        child::{self, pass_on},
         failure::{Failure, Outcome},
         filters::Filters,
         node_text,
         notes::note,
         output::{Json, Output},
         place::Place,
+        writing::WritingOptions,
     },
-    history::{Program, Query, Replayed, redo},
+    error::Fault,
+    history::{Program, Query, Replayed, Take, redo},
     node::{Field, Node, counted},
+    proxy::{ReplayOptions, Session},
 };
+use std::path::PathBuf;
 
-/// Print the steps that led to a node in causal order, or run them again through a command and compare the results
+/// Run a recorded program again with its calls answered from the log; or print or redo the steps that led to a node
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("live").args(["command", "mcp"]).multiple(true).conflicts_with_all(["from", "exec", "Json", "Filters"]))]
 pub struct Replay {
-    /// The node at which the replay ends
+    /// The run that `record` made or, without COMMAND, the node at which the replay ends
+    #[arg(value_name = "RUN|NODE")]
     node: String,
+    /// Leave this field of a request out of the comparison, such as metadata.user_id or messages[*].id
+    #[arg(long, value_name = "PATH", requires = "live")]
+    ignore: Vec<String>,
+    /// From the first call that was not recorded, make real calls and record them in this new run
+    #[arg(long, value_name = "NAME", requires = "command")]
+    fork: Option<String>,
+    /// The take to replay, counted from 1 [default: the latest]
+    #[arg(long, value_name = "N", requires = "live")]
+    take: Option<usize>,
+    /// Read the run from this export or bundle, and use no log
+    #[arg(long, value_name = "FILE", requires = "live", conflicts_with = "fork")]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    program: child::Program,
     /// The node at which the replay starts; its own causes are left out
     #[arg(long, value_name = "NODE")]
     from: Option<String>,
@@ -35,6 +56,9 @@ pub struct Replay {
 
 impl Replay {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        if self.program.mcp || !self.program.command.is_empty() {
+            return self.answer_program(place, out);
+        }
         let query = Query { filter: self.filters.into(), ..Query::default() };
         let call = api::Replay {
             node: self.node.into(),
@@ -57,6 +81,38 @@ impl Replay {
                     .try_for_each(|field| node_text::print_payload(&step, field, out))
             }
         })
+    }
+
+    fn answer_program(&self, place: &Place, out: &mut Output) -> Outcome {
+        let options = ReplayOptions {
+            take: self.take.map_or(Take::Latest, Take::Number),
+            ignored: &self.ignore,
+            fork: self.fork.as_deref(),
+            file: self.file.as_deref(),
+        };
+        let (status, totals) =
+            self.program.run(|| Ok(Session::replay(place.shared(), &self.node, &options)?))?;
+        let Some(totals) = totals else { return pass_on(status, &Default::default()) };
+        let mut summary = format!("Answered {} from the run {}", counted(totals.answered, "call"), self.node);
+        if let Some(fork) = &self.fork {
+            WritingOptions::without_json(false).finish(place, Ok(()), out)?;
+            summary += &match totals.recorded {
+                0 => ", and made no fork, since none was missing".into(),
+                recorded => format!(", and recorded {recorded} in the run {fork}"),
+            };
+        }
+        if totals.unused > 0 {
+            summary += &format!("; {} never made", counted(totals.unused, "recorded call"));
+        }
+        note(format_args!("{summary}."));
+        if totals.missed > 0 {
+            let missed = counted(totals.missed, "call");
+            let message = format!(
+                "{missed} had no recorded answer; `--ignore PATH` leaves a field out, and `--fork NAME` goes on live"
+            );
+            return Err(Failure::Error { message, fault: Fault::Check });
+        }
+        pass_on(status, &totals)
     }
 }
 

@@ -1,10 +1,12 @@
 //! A run as a list of chat messages, in OpenAI's form.
 
 mod forms;
+mod results;
 mod turns;
 
 use foldhash::HashMap;
 
+pub(crate) use self::results::results_read;
 use self::{
     forms::{
         Entries, as_content, as_message, as_text, conversation_asked, last_message, message, tool_call,
@@ -12,7 +14,7 @@ use self::{
     },
     turns::turns,
 };
-use super::calls::{call_id, may_match};
+use super::calls::{call_id, may_match, with_late_content};
 use crate::{
     error::Result,
     log::FolderReader,
@@ -33,7 +35,9 @@ struct Chat {
 /// It fails if there is no such run, or if a node cannot be read.
 pub fn messages(reader: &FolderReader, run: &str) -> Result<Value<'static>> {
     let mut chat = Chat::default();
-    reader.nodes_at(turns(reader, run)?).try_for_each(|node| chat.add(&node?.with_erasures_as_text()))?;
+    for node in reader.nodes_at(turns(reader, run)?) {
+        chat.add(&with_late_content(reader, node?)?.with_erasures_as_text())?;
+    }
     let whole = chat.messages.into_iter().map(|(mut fields, calls)| {
         if !calls.is_empty() {
             let listed = field(&fields, "tool_calls").and_then(Value::items).into_iter().flatten();
@@ -43,6 +47,21 @@ pub fn messages(reader: &FolderReader, run: &str) -> Result<Value<'static>> {
         Value::map(fields)
     });
     Ok(Value::list(whole.collect::<Result<Vec<_>, _>>()?)?)
+}
+
+/// Returns the content of the last message in a model call's request, if that holds a conversation.
+pub(super) fn last_asked(request: &Value<'_>) -> Option<Value<'static>> {
+    field(&conversation_asked(request)?.pop()?, "content").cloned()
+}
+
+/// Returns what a model said in its response or, if it only called tools, those calls.
+pub(super) fn answer_in(response: &Value<'_>) -> Option<Value<'static>> {
+    let message = last_message(response)?;
+    let said = field(&message, "content").filter(|said| !said.is_null() && said.as_str() != Some(""));
+    match (said, field(&message, "tool_calls")) {
+        (Some(_), Some(_)) => Value::map(message).ok(),
+        (said, calls) => said.or(calls).cloned(),
+    }
 }
 
 impl Chat {

@@ -15,6 +15,7 @@ use crate::{
         calls::check_kept,
         changes::{Change, changes, digest},
         kinds::{FORK, INTENT, RUN_END, RUN_RESUME, RUN_START, UNDELIVERED},
+        path::without,
     },
     log::Location,
     masking::apply::Masks,
@@ -48,7 +49,7 @@ pub struct Recording {
 pub struct Signature {
     /// The name under which the function's calls are recorded.
     pub name: String,
-    /// The names of the arguments that are not compared.
+    /// The arguments that are not compared, each by its name or by a path such as `messages[*].id`.
     pub ignored: Vec<String>,
     /// A map of the arguments' default values. An argument with its default counts as absent, so that a recording still
     /// matches after the function gains a parameter.
@@ -111,10 +112,8 @@ impl Signature {
                 .and_then(|defaults| defaults.get(name))
                 .is_some_and(|default| default.is_same(value))
         };
-        let is_compared = |(name, value): &(_, Value<'_>)| {
-            !self.ignored.iter().any(|one| one == name) && !is_default(*name, value)
-        };
-        Value::map(arguments.filter(is_compared)).ok()
+        let given = Value::map(arguments.filter(|(name, value)| !is_default(*name, value))).ok()?;
+        self.ignored.iter().try_fold(given, |rest, path| without(&rest, &format!(".{path}")))
     }
 
     fn question(&self, masks: &Masks, input: Option<&Value<'_>>) -> Question {

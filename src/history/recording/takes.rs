@@ -1,6 +1,6 @@
 //! Telling apart the executions of a program that were recorded in one run.
 //!
-//! A recorder gives each step a key of the form `py/EXECUTION/NUMBER`. A *take* is an execution that begins with a
+//! A recorder gives each step a key of the form `py/EXECUTION/NUMBER`, or `proxy/EXECUTION/NUMBER`. A *take* is an execution that begins with a
 //! `run_start` node.
 
 use foldhash::HashSet;
@@ -133,7 +133,7 @@ impl TakeFilter {
 
     /// Returns whether a step is in the take. A step of one take may end after the next has begun, so its key decides
     /// before its position does.
-    pub(super) fn accepts(&self, step: &Node) -> bool {
+    pub(crate) fn accepts(&self, step: &Node) -> bool {
         let (start, end) = self.bounds;
         match execution_of(step) {
             Some(execution) if Some(execution) == self.execution() => true,
@@ -147,5 +147,6 @@ impl TakeFilter {
 
 /// Returns the execution that a step's key names, if it names one.
 pub(super) fn execution_of(step: &Node) -> Option<&str> {
-    Some(step.header.key.as_deref()?.strip_prefix("py/")?.split_once('/')?.0)
+    let (recorder, rest) = step.header.key.as_deref()?.split_once('/')?;
+    Some(rest.split_once('/')?.0).filter(|_| ["py", "proxy"].contains(&recorder))
 }

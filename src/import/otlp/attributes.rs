@@ -47,7 +47,9 @@ fn camel_case(key: &str, object: Part<'_>) -> String {
         |word: &str| word.get(..1).map_or(word.into(), |first| first.to_uppercase() + &word[1..]);
     let mut words = key.split('_');
     let camel: String = words.next().map(Into::into).into_iter().chain(words.map(capitalised)).collect();
-    let is_otlps = ["Id", "Nano", "Count", "State", "Url", "Library"].iter().any(|end| camel.ends_with(end));
+    let is_otlps = ["Id", "Nano", "Count", "State", "Url", "Library", "Name", "Number", "Text"]
+        .iter()
+        .any(|end| camel.ends_with(end));
     if camel != key && is_otlps && !object.get(&camel).is_there() { camel } else { key.into() }
 }
 
@@ -63,7 +65,7 @@ fn pairs(pairs: Part<'_>) -> Option<Value<'static>> {
     Some(map(entries.iter().map(|(key, value)| (key, Part::from(value)))))
 }
 
-fn any_value(typed: Part<'_>) -> Value<'static> {
+pub(super) fn any_value(typed: Part<'_>) -> Value<'static> {
     let plain = match typed.entries().collect::<Vec<_>>()[..] {
         [("stringValue" | "string_value" | "boolValue" | "bool_value", value)] => value.value(),
         [("intValue" | "int_value", value)] => value.integer().and_then(|number| Value::encode(&number).ok()),

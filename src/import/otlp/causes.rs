@@ -1,6 +1,18 @@
-//! A span's causes are its own children, and the sibling that ended before it began, or all that ran side by side.
+//! A span's causes are its own children, and the sibling that ended before it began, or all that ran side by side. A
+//! model call also follows from the tool calls whose results it read.
 
+use super::{
+    logs::{NewContent, content_before, joined},
+    results::{MAX_COMPARED, ToolCall, answered_in},
+};
+use crate::{
+    history::{kinds::CONTENT, results_read},
+    import::sink::{Placed, RECORD},
+    log::Link,
+    node::{Field, Node, Payloads, Step, Value},
+};
 use foldhash::{HashMap, HashSet};
+use std::collections::BTreeSet;
 
 use super::span::{END, Span};
 use crate::{
@@ -13,24 +25,64 @@ use crate::{
 /// otherwise need a quadratic number of links.
 const MAX_PREDECESSORS: usize = 256;
 
-/// A span of the trace that is being imported, either from the file or already in the log.
+/// The most causes of a span that are results which it read, or nodes which gave it its content.
+const MAX_OTHER_CAUSES: usize = 512;
+
+/// A span of the run that is being imported, either from the file or already in the log.
 struct Member<'a> {
     id: String,
     within: Option<String>,
     start: Option<i64>,
     end: Option<i64>,
-    span: Option<&'a Span<'a>>,
+    /// A span from the file, its step, and the keys of the nodes that gave it its content.
+    new: Option<(&'a Span<'a>, Step<'static>, Vec<String>)>,
+    /// A tool call from the log.
+    stored_call: Option<Node>,
 }
 
-pub(super) fn add_trace(spans: &[Span<'_>], sink: &mut Sink<'_>) -> Result<()> {
-    let mut members = relatives_in_log(spans, sink)?;
-    members.extend(spans.iter().map(|span| Member {
-        id: span.id.clone(),
-        within: span.within.clone(),
-        start: span.start,
-        end: span.end,
-        span: Some(span),
-    }));
+impl Member<'_> {
+    fn as_tool_call(&self, place: usize) -> Option<ToolCall> {
+        let (header, payloads) = match (&self.new, &self.stored_call) {
+            (Some((_, step, _)), _) => (&step.header, Field::ALL.map(|field| step.payloads[field].as_ref())),
+            (_, Some(node)) => (&node.header, Field::ALL.map(|field| node.payloads[field].value())),
+            _ => return None,
+        };
+        (header.kind == "tool_call")
+            .then(|| ToolCall::new(place, self.start, header.name.as_deref(), Payloads(payloads)))
+    }
+
+    fn model_input(&self) -> Option<&Value<'static>> {
+        let (_, step, _) = self.new.as_ref().filter(|(_, step, _)| step.header.kind == "llm_call")?;
+        step.payloads[Field::Input].as_ref()
+    }
+}
+
+/// Adds the spans that an input has for one run.
+pub(super) fn add_spans(
+    run: &str,
+    spans: &[Span<'_>],
+    content: &mut NewContent,
+    sink: &mut Sink<'_>,
+) -> Result<()> {
+    let mut members = Vec::new();
+    for span in spans {
+        let mut step = span.step().run(run.to_owned());
+        let content = content_before(&span.id, content, sink)?;
+        for field in [Field::Input, Field::Output] {
+            step.payloads[field] = step.payloads[field].take().or_else(|| joined(&content, field));
+        }
+        members.push(Member {
+            id: span.id.clone(),
+            within: span.within.clone(),
+            start: span.start,
+            end: span.end,
+            new: Some((span, step, content.into_iter().map(|content| content.key).collect())),
+            stored_call: None,
+        });
+    }
+    let reads_results =
+        members.iter().filter_map(Member::model_input).any(|input| !results_read(input).is_empty());
+    members.splice(..0, relatives_in_log(run, spans, reads_results, sink)?);
     // A root comes last, and so becomes the head.
     members.sort_by_key(|member| (member.within.is_none(), member.end.unwrap_or(i64::MAX), member.start));
     let mut families = HashMap::<_, Vec<usize>>::default();
@@ -50,23 +102,33 @@ pub(super) fn add_trace(spans: &[Span<'_>], sink: &mut Sink<'_>) -> Result<()> {
             followed_by_first.push(ended.max(followed_by_first[n]));
         }
     }
+    let calls: Vec<_> =
+        members.iter().enumerate().filter_map(|(place, member)| member.as_tool_call(place)).collect();
+    let results_of = |member: &Member<'_>| {
+        let input = member.model_input().filter(|_| reads_results);
+        input.map(|input| answered_in(input, member.start, &calls)).unwrap_or_default()
+    };
+    let results: Vec<_> = members.iter().map(results_of).collect();
     let causes = |place: usize| {
         let member = &members[place];
         let children = families.get(&Some(&*member.id)).map_or(&[][..], Vec::as_slice);
         // With too many children, the last to end stand for the rest, which they mostly follow.
-        let children =
-            &children[children.len().saturating_sub(limits::PARENTS - predecessors[place].len())..];
-        predecessors[place].iter().chain(children).copied().filter(move |_| member.span.is_some())
+        let room = limits::PARENTS - MAX_PREDECESSORS - MAX_OTHER_CAUSES;
+        let children = &children[children.len().saturating_sub(room)..];
+        let read = results[place].iter().take(MAX_OTHER_CAUSES / 2);
+        predecessors[place].iter().chain(children).chain(read).copied().filter(move |_| member.new.is_some())
     };
 
     let mut keys: Vec<_> =
-        members.iter().map(|member| member.span.is_none().then(|| member.id.clone())).collect();
+        members.iter().map(|member| member.new.is_none().then(|| member.id.clone())).collect();
     let mut accounted: HashSet<_> = members.iter().map(|member| &*member.id).collect();
     for place in after_needs(members.len(), causes) {
-        let Some(span) = members[place].span else { continue };
+        let Some((span, step, content)) = &members[place].new else { continue };
         sink.origin = span.record.origin.clone();
         let parents = causes(place).filter_map(|cause| keys[cause].as_ref());
-        let key = sink.place(&span.id, span.step().parents(parents))?.key;
+        let parents: BTreeSet<_> = parents.chain(content.iter().take(MAX_OTHER_CAUSES / 2)).collect();
+        let placed = sink.place(&span.id, step.clone().parents(parents));
+        let Some(Placed { key, .. }) = sink.unless_rejected(placed)? else { continue };
         if let Some(parent) = span.within.as_deref().filter(|parent| accounted.insert(parent))
             && sink.reader.find_key(parent)?.is_none()
         {
@@ -77,26 +139,39 @@ pub(super) fn add_trace(spans: &[Span<'_>], sink: &mut Sink<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Returns the siblings and children of `spans` that were imported from earlier files. Each one's `meta` is read,
-/// because only that holds its end time.
-fn relatives_in_log<'a>(spans: &[Span<'_>], sink: &Sink<'_>) -> Result<Vec<Member<'a>>> {
+/// Returns the siblings and children of `spans` that were imported from earlier files and, `with_calls`, the latest tool calls of
+/// their run. Each one's `meta` is read, because only that holds its end time.
+fn relatives_in_log<'a>(
+    run: &str,
+    spans: &[Span<'_>],
+    with_calls: bool,
+    sink: &Sink<'_>,
+) -> Result<Vec<Member<'a>>> {
     let reader = sink.reader;
     let mut members = Vec::new();
-    let Some(run) = spans.first().map(|span| &span.run) else { return Ok(members) };
     let ids: HashSet<_> = spans.iter().map(|span| Some(&*span.id)).collect();
     let parents: HashSet<_> = spans.iter().map(|span| span.within.as_deref()).collect();
-    for index in if reader.head(run)?.is_some() { reader.run(run)? } else { Vec::new() } {
-        let header = reader.link(index)?.header;
+    let stored = if reader.head(run)?.is_some() { reader.run(run)? } else { Vec::new() };
+    let mut calls = 0;
+    for Link { index, header, .. } in reader.links_at(&stored)?.into_iter().rev() {
         let key = header.key.as_deref();
         let within = header.within.as_deref();
-        if let Some(key) =
-            key.filter(|_| !ids.contains(&key) && (parents.contains(&within) || ids.contains(&within)))
-        {
-            let end = reader.node(index)?.meta().and_then(|meta| Part::from(meta).get(END).time());
-            let start = header.time.map(|time| time.0);
-            let end = end.map(|time| time.0);
-            members.push(Member { id: key.into(), within: within.map(Into::into), start, end, span: None });
+        let is_wanted_call = with_calls && header.kind == "tool_call" && calls < MAX_COMPARED;
+        let is_related = parents.contains(&within) || ids.contains(&within) || is_wanted_call;
+        let is_span = ![CONTENT, RECORD].contains(&&*header.kind);
+        if let Some(key) = key.filter(|_| is_related && is_span && !ids.contains(&key)) {
+            let node = reader.node(index)?;
+            calls += usize::from(is_wanted_call);
+            members.push(Member {
+                id: key.into(),
+                within: within.map(Into::into),
+                start: header.time.map(|time| time.0),
+                end: node.meta().and_then(|meta| Part::from(meta).get(END).time()).map(|time| time.0),
+                new: None,
+                stored_call: is_wanted_call.then_some(node),
+            });
         }
     }
+    members.reverse();
     Ok(members)
 }

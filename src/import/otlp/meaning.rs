@@ -58,6 +58,7 @@ pub(super) const MODEL: [&str; 5] = [
 
 pub(super) const TOOL: [&str; 3] = ["gen_ai.tool.name", "tool.name", "ai.toolCall.name"];
 pub(super) const AGENT: [&str; 2] = ["gen_ai.agent.name", "agent.name"];
+pub(super) const CONVERSATION: [&str; 2] = ["gen_ai.conversation.id", "session.id"];
 pub(super) const CALL_ID: [&str; 3] = ["gen_ai.tool.call.id", "tool_call.id", "ai.toolCall.id"];
 pub(super) const INPUT_TOKENS: [&str; 5] = [
     "gen_ai.usage.input_tokens",

@@ -4,7 +4,10 @@ use std::rc::Rc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::{attributes::plain, meaning};
+use super::{
+    attributes::{any_value, plain},
+    meaning,
+};
 use crate::{
     import::{
         labels::opaque,
@@ -23,7 +26,8 @@ pub(super) struct Span<'a> {
     /// The span's resource and scope.
     context: Rc<Value<'static>>,
     pub record: &'a Record,
-    pub run: String,
+    /// The trace's id, which is also its run unless it is part of a conversation.
+    pub trace: String,
     /// The key of the span's node, unless another span has the same id.
     pub id: String,
     /// The key of the parent span.
@@ -55,9 +59,8 @@ impl<'a> Span<'a> {
         name: &str,
         place: usize,
     ) -> Self {
-        let run = id(fields.any(&["traceId", "trace_id"]), 16)
-            .map_or_else(|| name.into(), |id| opaque(&id).into_owned());
-        let key = |names| id(fields.any(names), 8).map(|id| format!("{run}/{}", opaque(&id)));
+        let trace = ids_of(fields).0.unwrap_or_else(|| name.into());
+        let key = |names| id(fields.any(names), 8).map(|id| format!("{trace}/{}", opaque(&id)));
         let start = nanoseconds(fields.any(&["startTimeUnixNano", "start_time_unix_nano"]));
         Self {
             id: key(&["spanId", "span_id"]).unwrap_or_else(|| format!("{name}/{}.{place}", record.number)),
@@ -66,12 +69,20 @@ impl<'a> Span<'a> {
             fields,
             context,
             record,
-            run,
+            trace,
             start,
         }
     }
 
-    /// Converts the span into a step, still without parents.
+    /// Returns the id of the conversation that the span says it is part of.
+    pub fn conversation(&self) -> Option<String> {
+        let pairs = self.fields.get("attributes").items();
+        let mut named =
+            pairs.filter(|pair| meaning::CONVERSATION.iter().any(|name| pair.get("key").is(name)));
+        named.find_map(|pair| Part::from(&any_value(pair.get("value"))).name().map(|id| opaque(id).into()))
+    }
+
+    /// Converts the span into a step, still without its run and parents.
     pub fn step(&self) -> Step<'static> {
         let span = plain(self.fields);
         let span = Part::from(&span);
@@ -135,7 +146,6 @@ impl<'a> Span<'a> {
             _ => Part::default(),
         };
         let mut step = Step::new(kind)
-            .run(self.run.clone())
             .at(self.start.map(Time))
             .status(Status::failed_if(has_failed))
             .with(Field::Input, input)
@@ -147,6 +157,14 @@ impl<'a> Span<'a> {
         step.header.within = self.within.clone().map(Into::into);
         step
     }
+}
+
+/// Returns the trace of a span or a log record, and the key of its span, as far as it has their ids.
+pub(super) fn ids_of(fields: Part<'_>) -> (Option<String>, Option<String>) {
+    let trace = id(fields.any(&["traceId", "trace_id"]), 16).map(|id| opaque(&id).into_owned());
+    let span = trace.as_ref().zip(id(fields.any(&["spanId", "span_id"]), 8));
+    let key = span.map(|(trace, span)| format!("{trace}/{}", opaque(&span)));
+    (trace, key)
 }
 
 /// Returns an id in lower-case hex, or `None` if it is all zeros. OTLP's JSON has hex, but protobuf's own has base64.
@@ -164,7 +182,7 @@ fn id(part: Part<'_>, bytes: usize) -> Option<String> {
 }
 
 /// Reads a time in nanoseconds. JavaScript tools write such times as floats.
-fn nanoseconds(part: Part<'_>) -> Option<i64> {
+pub(super) fn nanoseconds(part: Part<'_>) -> Option<i64> {
     let float =
         || part.value()?.as_f64().filter(|float| (0.0..9e18).contains(float)).map(|float| float as i64);
     part.integer().or_else(float).filter(|&time| time > 0)

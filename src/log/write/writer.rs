@@ -67,6 +67,12 @@ impl FolderWriter {
         })
     }
 
+    /// Returns the id of the token that this handle's steps get as their writer, if they get one.
+    #[cfg(feature = "history")]
+    pub(crate) fn token_id(&self) -> Option<&str> {
+        self.sender.as_ref()?.writer.as_deref()
+    }
+
     /// Returns a handle that appends through this writer on behalf of `sender`. Dropping it seals nothing.
     pub(crate) fn on_behalf_of(&self, sender: Sender) -> Self {
         Self {
