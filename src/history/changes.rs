@@ -119,6 +119,11 @@ fn compare_insides(
     true
 }
 
+/// Returns a hash of a tool's arguments or result that is the same whether they are given as a value or as its JSON text.
+pub(crate) fn digest_of_opened(value: &Value<'_>) -> [u8; 32] {
+    digest(value.opened().as_ref().unwrap_or(value))
+}
+
 /// Returns a hash that is equal for two values between which [`changes`] finds no difference.
 pub(crate) fn digest(value: &Value<'_>) -> [u8; 32] {
     digest_within(value, MAX_OPENINGS)

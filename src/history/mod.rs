@@ -50,8 +50,8 @@ mod walk;
 pub use bundle::{
     Period, PeriodBound, PeriodEpochs, Reveal, bundle_causes, bundle_descent, bundle_period, bundle_run,
 };
-pub(crate) use changes::digest;
 pub use changes::{Change, changes};
+pub(crate) use changes::{digest, digest_of_opened};
 pub use cite::{CiteOptions, cite};
 pub use condition::Condition;
 pub(crate) use diff::fingerprint;

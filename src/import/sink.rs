@@ -21,7 +21,7 @@ use crate::{
         },
     },
     masking::apply::Masks,
-    node::{Field, Header, Precondition, Step, Value, is_identifier},
+    node::{Field, Header, Precondition, Step, Time, Value, is_identifier},
 };
 
 /// The kind of node for any record in a file that is not an agent's step.
@@ -62,14 +62,23 @@ pub(super) struct Placed {
 #[derive(Default)]
 struct Versions {
     whole: HashMap<blake3::Hash, Placed>,
-    /// The stored steps with this id whose payloads are erased or masked, each with flags for the payloads that cannot
-    /// be compared. One moves to `whole` once an imported step matches the rest of it.
-    erased: Vec<([bool; 3], blake3::Hash, Placed)>,
+    /// The stored steps with this id that cannot be compared in full. One moves to `whole` once an imported step matches the
+    /// rest of it.
+    partial: Vec<PartialVersion>,
+}
+
+/// A stored step whose payloads are erased or masked, or may not be read by the caller.
+struct PartialVersion {
+    left_out: [bool; 3],
+    /// The hash of all that is not left out.
+    rest: blake3::Hash,
+    time: Option<Time>,
+    placed: Placed,
 }
 
 impl Versions {
     fn len(&self) -> usize {
-        self.whole.len() + self.erased.len()
+        self.whole.len() + self.partial.len()
     }
 }
 
@@ -174,10 +183,11 @@ impl<'a> Sink<'a> {
                 &node.header,
                 Field::ALL.map(|field| node.payloads[field].value().filter(|_| !is_masked)),
             );
-            let erased =
-                node.payloads.0.map(|payload| is_masked || !self.is_blind && payload.erased_by().is_some());
-            if erased.contains(&true) {
-                versions.erased.push((erased, content, placed));
+            let left_out =
+                node.payloads.0.map(|payload| is_masked || self.is_blind || payload.erased_by().is_some());
+            if left_out.contains(&true) {
+                let time = node.header.time;
+                versions.partial.push(PartialVersion { left_out, rest: content, time, placed });
                 continue;
             }
             while versions.whole.contains_key(&content) {
@@ -192,18 +202,19 @@ impl<'a> Sink<'a> {
                 Field::ALL.map(|field| step.payloads[field].as_ref().filter(|_| !left_out[field as usize])),
             )
         };
-        let content = without([self.is_blind; 3]);
-        let mut is_assumed = false;
+        let content = without([false; 3]);
+        let is_match = |stored: &PartialVersion| {
+            let is_later = self.is_blind && step.header.time.is_some() && step.header.time != stored.time;
+            !is_later && without(stored.left_out) == stored.rest
+        };
         if !versions.whole.contains_key(&content)
-            && let Some(place) = versions.erased.iter().position(|&(erased, rest, _)| without(erased) == rest)
+            && let Some(place) = versions.partial.iter().position(is_match)
         {
-            versions.whole.insert(content, versions.erased.remove(place).2);
+            versions.whole.insert(content, versions.partial.remove(place).placed);
             self.summary.assumed += 1;
-            is_assumed = true;
         }
         if let Some(placed) = versions.whole.get(&content) {
             self.summary.duplicates += 1;
-            self.summary.assumed += u64::from(self.is_blind && !is_assumed);
             return Ok(placed.clone());
         }
         let placed = Placed { key: key_of(versions.len()), run: step.header.run.to_string() };

@@ -10,7 +10,7 @@ use super::conversation::{
     gist_of, handle_of, is_call, is_models, messages_asked, pieces_answered, pieces_in,
 };
 use crate::{
-    history::digest,
+    history::digest_of_opened,
     import::{labels::move_content, part::Part, pieces::Piece},
     node::{Field, Step, Time, Value, limits},
 };
@@ -136,8 +136,8 @@ impl Causes {
         };
         let payload = |place: usize, field| self.tool_calls[place].step.as_ref()?.payloads[field].as_ref();
         let named: Vec<_> = self.pending.iter().copied().filter(is_named).collect();
-        let wanted = Some(digest(arguments));
-        let same = named.iter().find(|&&place| payload(place, Field::Input).map(digest) == wanted);
+        let wanted = Some(digest_of_opened(arguments));
+        let same = named.iter().find(|&&place| payload(place, Field::Input).map(digest_of_opened) == wanted);
         let Some(&place) = same.or(named.last()) else { return self.place_next() };
         let id =
             payload(place, Field::Meta).and_then(|meta| Part::from(meta).any(&["call_id", "id"]).value());
@@ -159,6 +159,12 @@ impl Causes {
         let mut first_new = 0;
         let mut context = NO_CONTEXT;
         let gists: Vec<_> = pieces.iter().map(gist_of).collect();
+        // A request that goes on from a conversation at the provider repeats only its instructions.
+        if let (Some(_), Some(Some(first))) = (&anchor, gists.first()) {
+            let opening = chained(blake3::hash(self.start.as_bytes()), first.as_bytes());
+            first_new =
+                usize::from(request.get("instructions").is_given() && self.messages.contains_key(&opening));
+        }
         for (place, (piece, gist)) in pieces.iter().zip(&gists).enumerate() {
             let known =
                 |gist: Hash| self.answers.get(&chained(context, gist.as_bytes())).or(self.answers.get(&gist));

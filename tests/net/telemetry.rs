@@ -66,3 +66,30 @@ fn one_tokens_events_are_not_joined_to_anothers_span() {
     );
     assert_eq!(served.get(&format!("/v1/messages?run={:032}", 1)).1.trim(), "[]");
 }
+
+#[test]
+fn a_token_that_cannot_read_loses_no_record_to_another_of_the_same_span_and_time() {
+    let served = Served::new(Fixture::new());
+    let own = token(&served.fixture, &[TokenRole::Append]);
+    let record = |(name, text)| json!({"traceId": "1", "spanId": "2", "timeUnixNano": "5", "eventName": name, "body": {"stringValue": text}});
+    let batches = [
+        vec![("line", "one"), ("line", "two")],
+        vec![("gen_ai.user.message", "three"), ("gen_ai.user.message", "four")],
+        vec![("gen_ai.user.message", "five")],
+    ];
+    for batch in batches.iter().cycle().take(6) {
+        let records: Vec<_> = batch.iter().copied().map(record).collect();
+        let logs = json!({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}).to_string();
+        json(send(served.request(Some(&own), "/v1/logs", Some(logs.as_bytes()))));
+    }
+    let stored = served.fixture.nodes();
+    let stored: String = stored
+        .iter()
+        .flat_map(|node| [node.input(), node.output()])
+        .flatten()
+        .map(ToString::to_string)
+        .collect();
+    let counts =
+        ["one", "two", "three", "four", "five"].map(|text| stored.matches(&format!("\"{text}\"")).count());
+    assert_eq!(counts, [1; 5]);
+}

@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import http.client
 import json
+import re
 import signal
 import socket
 import sys
@@ -182,7 +183,9 @@ def test_a_masked_call_is_replayed_and_an_erased_one_is_not(home, line):
     proxy.end()
     assert "kim@" not in home.run("export")
     proxy = line("replay", "r")
-    assert b"masked" in proxy.ask(asking("I am kim@example.com"))[1] and proxy.end()[0] == 0
+    answer = proxy.ask(asking("I am kim@example.com"))[1]
+    assert b"".join(re.findall(rb'"content":"(.*?)"', answer)) == b"To [masked:emails]"
+    assert proxy.end()[0] == 0
     [call] = home.nodes("r", "--kind", "llm_call")
     home.run("erase", call["id"], "--field", "output", "--reason", "asked", "--yes")
     proxy = line("replay", "r")

@@ -18,14 +18,19 @@ def without_ids(printed):
     return re.sub(r"[0-9a-f]{12}|(?<=\"content\":\")[^\"]{1,5}(?=\")", "", printed)
 
 
+def without_address(finished):
+    """Anthropic's SDK prints the port and the path of its base URL in errors."""
+    return finished[0], re.sub(r"(?<=127.0.0.1:)\d+|/\w+/anthropic(?=/v1)", "", finished[1])
+
+
 def record_and_replay(home, models, *command):
     """Checks that a program does the same all three ways, and returns its exit status."""
-    direct = home.finish(*command)
+    status, printed = without_address(home.finish(*command))
     recorded = home.finish(BINARY, "record", "--run", "trip", "--", *command)
-    assert (recorded[0], without_ids(recorded[1])) == (direct[0], without_ids(direct[1])), recorded[2]
+    assert (recorded[0], without_ids(without_address(recorded)[1])) == (status, without_ids(printed))
     requests = models.requests
     replayed = home.finish(BINARY, "replay", "trip", "--", *command, OPENAI_API_KEY="", ANTHROPIC_API_KEY="")
-    assert (replayed[:2], models.requests) == (recorded[:2], requests), replayed[2]
+    assert (without_address(replayed), models.requests) == (without_address(recorded), requests), replayed[2]
     assert "never made" not in replayed[2]
     assert not [
         file for file in home.folder.rglob("*") if file.is_file() and API_KEY.encode() in file.read_bytes()

@@ -40,8 +40,7 @@ impl<'a> LogRecord<'a> {
     pub fn new(given: Part<'_>, context: &Rc<Value<'static>>, record: &'a Record) -> Self {
         let body = given.get("body").is_map().then(|| any_value(given.get("body")));
         let own = plain(Part::from(&given.with("body", Part::default())));
-        let name =
-            given.any(&["eventName", "event_name"]).or(Part::from(&own).get("attributes").get("event.name"));
+        let name = Part::from(&own).get("eventName").or(Part::from(&own).get("attributes").get("event.name"));
         let first = [("name", name), ("body", Part::from(&body).or(given.get("body")))];
         let fields =
             map(first.into_iter().chain(Part::from(&own).entries()).chain(Part::from(&**context).entries()));
@@ -119,8 +118,11 @@ pub(super) fn add_content(
         payload.get_or_insert_with(|| list(messages.iter().map(Part::from)));
     }
     let rests = list(rests.iter().map(Part::from));
+    // A token that may not read payloads has only the header to tell two batches of one span's events apart.
+    let name = events[0].get("name").name().map(|first| format!("{first}[{}]", events.len()));
     let step = Step::new(CONTENT)
         .run(run)
+        .labelled(None, name.as_deref())
         .within(span)
         .at(events[0].time())
         .parents(sink.reader.find_key(span)?.map(|_| span))

@@ -1,7 +1,7 @@
 //! Linking a model call to the tool calls whose results it was given, wherever in the trace those are.
 
 use crate::{
-    history::{digest, results_read},
+    history::{digest_of_opened, results_read},
     import::part::Part,
     node::{Field, Payloads, Value},
 };
@@ -28,7 +28,7 @@ impl ToolCall {
         payloads: Payloads<Option<&Value<'_>>>,
     ) -> Self {
         let id = payloads[Field::Meta].and_then(|meta| Part::from(meta).get("call_id").value());
-        let hashes = [Field::Input, Field::Output].map(|field| payloads[field].map(digest));
+        let hashes = [Field::Input, Field::Output].map(|field| payloads[field].map(digest_of_opened));
         Self { place, start, id: id.map(Value::into_owned), name: name.map(Into::into), hashes }
     }
 }
@@ -39,8 +39,8 @@ pub(super) fn answered_in(input: &Value<'_>, start: Option<i64>, calls: &[ToolCa
     let mut places = Vec::new();
     for result in results_read(input) {
         let function = Part::from(&result.function);
-        let arguments = function.get("arguments").value().as_ref().map(digest);
-        let content = result.content.as_ref().map(digest);
+        let arguments = function.get("arguments").value().as_ref().map(digest_of_opened);
+        let content = result.content.as_ref().map(digest_of_opened);
         let is_its = |call: &&ToolCall| match (&call.id, function.get("name").text()) {
             (Some(id), _) => Some(id) == result.call_id.as_ref(),
             (None, Some(name)) => {

@@ -76,7 +76,7 @@ impl Events {
 
     /// Returns the event with which the stream has reported a failure, if it has.
     pub fn failure(&self) -> Option<&Value<'static>> {
-        self.data.last().filter(|event| is_failure(event))
+        self.data.iter().find(|event| is_failure(event))
     }
 
     /// Returns the stored form. It fails if an event is nested too deeply.

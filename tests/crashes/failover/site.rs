@@ -15,6 +15,7 @@ use stepseal::{
     masking::Mask,
     promotion::{self, PromoteOptions},
     standby::{self, Leave},
+    verify::VerifyError,
 };
 
 use super::fleet::{Fleet, STANDBY, locked};
@@ -156,7 +157,16 @@ impl Site {
             }
             Action::TakeOver => self.take_over(fleet),
             Action::Follow => match fleet.sites[1 - self.number].try_lock().map(|other| other.log(fleet)) {
-                Ok(source) => self.follow(fleet, &source),
+                Ok(source) => {
+                    let keys = source.reader()?.keys()?;
+                    match self.follow(fleet, &source) {
+                        // The other machine has rotated its key meanwhile, and this one was not given the new key.
+                        Err(Error::Verify(VerifyError::Unsigned)) if source.reader()?.keys()? != keys => {
+                            Ok(())
+                        }
+                        followed => followed,
+                    }
+                }
                 Err(_) => Ok(()),
             },
             Action::Kill | Action::PowerCut | Action::LoseFolder => {
