@@ -10,7 +10,8 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 provider = TracerProvider()
 provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
-LlamaIndexInstrumentor().instrument(tracer_provider=provider)
+instrumentor = LlamaIndexInstrumentor()  # type: ignore[no-untyped-call, unused-ignore]
+instrumentor.instrument(tracer_provider=provider)
 
 index = VectorStoreIndex([TextNode(text="Oslo is sunny.")], embed_model=MockEmbedding(embed_dim=8))
 print(index.as_query_engine(llm=MockLLM(max_tokens=3)).query("How is the weather in Oslo?"))

@@ -41,6 +41,7 @@ calls! {
     walks::Draw,
     walks::Explain,
     walks::Messages,
+    walks::Trajectory,
     walks::Replay,
     diff::Diff,
     proofs::GetCheckpoint,

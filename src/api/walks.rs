@@ -140,6 +140,27 @@ impl Call for Messages {
     }
 }
 
+/// A request for a run as a trajectory in ATIF.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Trajectory {
+    /// The name of the run to convert.
+    pub run: String,
+}
+
+impl Call for Trajectory {
+    const PATH: &str = "/v1/trajectory";
+    type Item = Value<'static>;
+
+    fn needs(&self) -> Rights {
+        Rights::PAYLOADS
+    }
+
+    fn run(&self, at: &Local<'_>, emit: Emit<'_, Self::Item>) -> Result<()> {
+        emit.one(history::trajectory(at.reader, &self.run)?)
+    }
+}
+
 /// A request for a node and the steps that led to it, each after its causes. No step is executed.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

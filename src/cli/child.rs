@@ -1,8 +1,10 @@
 //! Running a program, or standing in for an MCP server, while its calls are recorded or replayed.
 
 use std::{
+    env,
     ffi::OsString,
     io,
+    path::Path,
     process::{Child, Command, ExitStatus, Stdio},
     sync::{Arc, OnceLock},
     thread,
@@ -56,6 +58,16 @@ impl Program {
             ended.clone().unwrap_or_else(|_| std::os::unix::process::ExitStatusExt::from_raw(127 << 8));
         let totals = proxy.finish(status);
         Ok((ended?, Some(totals?)))
+    }
+
+    /// Fails if there is no such program, so that a mistyped command does not become a run's latest take.
+    pub fn check_exists(&self) -> Result<()> {
+        let Some((program, folders)) = self.command.first().map(Path::new).zip(env::var_os("PATH")) else {
+            return Ok(());
+        };
+        let is_found =
+            program.is_file() || env::split_paths(&folders).any(|folder| folder.join(program).is_file());
+        if is_found { Ok(()) } else { Err(self.cannot_run(&"there is no such program")) }
     }
 
     fn wait_for(&self, proxy: &Proxy) -> Result<ExitStatus> {

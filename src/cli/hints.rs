@@ -85,9 +85,7 @@ fn hint(error: &Error) -> String {
         Error::Invalid(Invalid::UnknownFormat { has_nodes: true }) => {
             "; it looks like nodes, which `stepseal append` reads"
         }
-        Error::Invalid(Invalid::UnknownFormat { has_nodes: false }) => {
-            "; `--format jsonl` takes any JSON Lines"
-        }
+        Error::Invalid(Invalid::UnknownFormat { has_nodes: false }) => "; `--format jsonl` takes any JSON",
         Error::Verify(VerifyError::BadKey(_)) => {
             "; `stepseal key` prints a log's, and `stepseal witness serve` a witness's"
         }

@@ -231,7 +231,7 @@ impl Client {
             return Err(InputError::HasSubagents(input.name().into()).into());
         }
         let query = query_of(&ImportOptions { name: name.map_or_else(|| input.stem(), Into::into), format })?;
-        let body = input.read_whole(Limits::default().body_bytes as u64, "a server")?;
+        let body = input.decompressed()?.read_whole(Limits::default().body_bytes as u64, "a server")?;
         self.session.request((IMPORT, &query), Some(body.into()), true, |server, response| {
             Imported::decode(&server.read(response, MAX_ANSWER_BYTES)?)
         })

@@ -11,7 +11,9 @@ use crate::node::Index;
 #[allow(missing_docs, reason = "each message shows what its fields are")]
 pub enum HistoryError {
     /// A program's calls are to be answered from a run that the proxy did not record.
-    #[error("the run {0:?} was not recorded from a program's requests, so it cannot answer any")]
+    #[error(
+        "the run {0:?} was not recorded from a program's requests, so it cannot answer any; if it is a fork in a bundle, use what `export --run` writes, which has its earlier calls too"
+    )]
     NotProxied(String),
     /// A new run or tag has an empty name.
     #[error("a {0} needs a name")]

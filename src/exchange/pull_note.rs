@@ -1,5 +1,6 @@
 //! What a replica notes of its source at each pull, so that its server can tell when the source is gone.
 
+#[cfg(feature = "net")]
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -46,6 +47,7 @@ impl PullNote {
     }
 
     /// Returns for how long the source has been asked in vain.
+    #[cfg(feature = "net")]
     pub fn silence(&self, now: Time) -> Duration {
         self.asking_since.map_or(Duration::ZERO, |since| now.since(since))
     }

@@ -1,6 +1,6 @@
 //! Matching results with tool calls. A result may have several calls among its parents.
 
-use super::kinds::CONTENT;
+use super::{imported::with_main_content, kinds::CONTENT};
 use crate::{
     error::{ErasureError, Error, Result},
     log::FolderReader,
@@ -38,8 +38,9 @@ pub(crate) fn check_kept(node: &Node, field: Field) -> Result<()> {
     })
 }
 
-/// Gives a model call the input and output that its tracer sent after its span, and that are therefore in later nodes.
-pub(crate) fn with_late_content(reader: &FolderReader, mut call: Node) -> Result<Node> {
+/// Returns a step with its main content. A model call gets the input and output that its tracer sent after its span, and that are therefore in later nodes.
+pub(crate) fn with_late_content(reader: &FolderReader, call: Node) -> Result<Node> {
+    let mut call = with_main_content(call);
     let is_absent = |call: &Node, field: Field| call.payloads[field] == Payload::Absent;
     let fields = [Field::Input, Field::Output];
     let is_span =

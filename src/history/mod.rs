@@ -32,6 +32,7 @@ mod diff;
 mod drawing;
 mod explain;
 mod filter;
+pub(crate) mod imported;
 pub(crate) mod kinds;
 mod marks;
 mod merge;
@@ -50,8 +51,10 @@ mod walk;
 pub use bundle::{
     Period, PeriodBound, PeriodEpochs, Reveal, bundle_causes, bundle_descent, bundle_period, bundle_run,
 };
+#[cfg(feature = "net")]
+pub(crate) use changes::digest;
+pub(crate) use changes::digest_of_opened;
 pub use changes::{Change, changes};
-pub(crate) use changes::{digest, digest_of_opened};
 pub use cite::{CiteOptions, cite};
 pub use condition::Condition;
 pub(crate) use diff::fingerprint;
@@ -66,8 +69,8 @@ pub use crate::lanes::lanes;
 pub(crate) use kinds::ANNOTATION;
 pub use marks::{Tag, annotate, annotations, fork, tag, tag_history, tags, tags_on};
 pub use merge::{Merge, Settle, Strategy, merge};
-pub use messages::messages;
 pub(crate) use messages::results_read;
+pub use messages::{messages, trajectory};
 pub use model_calls::{ModelUsage, assemble_stream, pack_events, unpack_events};
 pub use needle::{Hit, Needle};
 pub use path::Path;

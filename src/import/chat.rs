@@ -1,18 +1,17 @@
-//! Chat histories: OpenAI's and Anthropic's message lists, and the item lists of OpenAI's Responses API.
+//! Chat histories: OpenAI's, Anthropic's and Gemini's message lists, and the item lists of OpenAI's Responses API.
 
 use super::{
+    content::Entry,
     part::Part,
     pieces::{Piece, PieceRole, pieces_of},
     records::Records,
-    sink::Sink,
+    sameness::{Likeness, likeness},
+    sink::{RECORD, Sink},
     thread::Thread,
 };
-use crate::{
-    error::Result,
-    node::{Field, Step, invalid::Invalid},
-};
+use crate::{error::Result, node::invalid::Invalid};
 
-const WRAPPERS: [&str; 3] = ["messages", "traj", "history"];
+const WRAPPERS: [&str; 4] = ["messages", "traj", "history", "contents"];
 
 pub(super) fn recognises(record: Part<'_>) -> bool {
     let is_message = |part: Part<'_>| {
@@ -57,15 +56,23 @@ pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> 
             }
         };
         let mut conversation = begin(sink);
-        if about.is_some() || messages.items().next().is_none() {
-            conversation.thread.add(
-                Step::new("conversation").with(Field::Meta, about),
-                "about",
-                None,
-                sink,
-            )?;
+        let about = Entry::new(Part::from(&about), &[], &[]);
+        let opening = about.step("conversation", None, &[]);
+        let stored = sink.stored(&format!("{}/about", conversation.thread.run))?;
+        let has_fields = opening.payloads.0.iter().any(Option::is_some);
+        // The fields beside the messages may change as the messages grow, as a time or a total does.
+        let has_changed = !messages.is_empty()
+            && match &stored {
+                Some(node) => likeness(sink.masks(), node, &opening) == Likeness::Different,
+                None => has_fields && sink.reader.head(&conversation.thread.run)?.is_some(),
+            };
+        if !has_changed && (has_fields || messages.is_empty()) {
+            conversation.thread.add(opening, "about", None, sink)?;
         }
         messages.items().try_for_each(|message| conversation.add_message(message, sink))?;
+        if has_changed {
+            conversation.thread.add_latest(about.step(RECORD, None, &[]).name("about"), "later", sink)?;
+        }
     }
     Ok(())
 }
@@ -81,7 +88,12 @@ impl Conversation {
         self.messages += 1;
         let no_role = || Invalid::Shape(format!("message {place} of {:?} has no \"role\"", self.thread.run));
         let mut speaker = None;
-        for Piece { step, block, role, call_id, tool } in pieces_of(message).ok_or_else(no_role)? {
+        let pieces = pieces_of(message).ok_or_else(no_role)?;
+        let is_nested = !message.get("content").is_there() && message.any(&["parts", "message"]).is_given();
+        if is_nested && self.thread.passes_whole(&place, message, sink)? {
+            return Ok(());
+        }
+        for Piece { step, block, role, call_id, tool } in pieces {
             let place = block.map_or_else(|| place.clone(), |block| format!("{place}.{block}"));
             match role {
                 PieceRole::Said => speaker = Some(self.thread.add(step, &place, None, sink)?),
@@ -89,8 +101,8 @@ impl Conversation {
                     let key = self.thread.add(step, &place, speaker.as_deref(), sink)?;
                     self.thread.open_call(key, call_id, tool);
                 }
-                PieceRole::Result => self.thread.add_result(step, &place, [call_id, tool], sink)?,
-                PieceRole::Item => self.thread.add_item(step, &place, message, tool, sink)?,
+                PieceRole::Result => _ = self.thread.add_result(step, &place, [call_id, tool], sink)?,
+                PieceRole::Item => _ = self.thread.add_item(step, &place, message, tool, sink)?,
             }
         }
         Ok(())

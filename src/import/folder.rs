@@ -9,11 +9,15 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::{
     claude_code::is_subagent_file,
+    codex,
     importer::{Imported, Importer},
 };
 use crate::{
     error::{Error, Fault},
-    ingest::{ImportError, Input, Summary, input::unreadable},
+    ingest::{
+        ImportError, Input, Summary,
+        input::{plain_path, unreadable},
+    },
     node::invalid::Invalid,
 };
 
@@ -53,7 +57,7 @@ impl Importer<'_> {
             }
         }
         // Sort subagent files last, so that each is imported with its session if the session is here too.
-        files.sort_by_key(|(path, _)| is_subagent_file(path));
+        files.sort_by_cached_key(|(path, _)| (is_subagent_file(path), codex::rank(path)));
         for (path, longer_name) in files {
             if path.canonicalize().is_ok_and(|real| self.taken_along.contains(&real)) {
                 continue;
@@ -134,7 +138,7 @@ impl Importer<'_> {
 /// Returns whether an error shows that a file is not a history. A file with a JSON extension and invalid JSON does not
 /// count, because it may be a history that was cut short.
 fn is_no_history(path: &Path, error: &ImportError) -> bool {
-    let claims_json = path
+    let claims_json = plain_path(&path.to_string_lossy())
         .extension()
         .is_some_and(|end| ["json", "jsonl", "ndjson", "traj"].iter().any(|json| end == *json));
     match &error.cause {

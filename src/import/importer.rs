@@ -6,12 +6,12 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    chat,
+    atif, chat,
     claude_code::{self, Subagents, is_subagent_file},
-    codex,
+    codex::{self, Rollouts},
     format::Format,
-    lines, otlp,
-    records::{Origin, Records},
+    gemini, lines, otlp,
+    records::{Origin, Record, Records},
     sink::{Gap, Sink, Unfinished},
     swe_agent, vek,
 };
@@ -19,6 +19,7 @@ use crate::{
     error::{Error, Result},
     ingest::{ImportError, Input, InputPosition, OnCommit, Summary},
     log::{FolderReader, FolderWriter},
+    node::invalid::Invalid,
 };
 
 /// An importer of other tools' histories into a log. `docs/import.md` says what each format becomes.
@@ -33,6 +34,7 @@ pub struct Importer<'a> {
     pub(crate) rejected: Option<Vec<Error>>,
     format: Option<Format>,
     subagents: Subagents,
+    rollouts: Rollouts,
     /// The canonical paths of the subagent files that were imported with their sessions.
     pub(super) taken_along: HashSet<PathBuf>,
 }
@@ -50,6 +52,9 @@ pub struct Imported {
     pub subagent_files: Vec<String>,
     /// The references in the input's steps that could not be resolved.
     pub gaps: Vec<Gap>,
+    /// The lines of a session that are not JSON, each of which was kept as a `record`.
+    #[serde(default)]
+    pub damaged: Vec<Unfinished>,
     /// The incomplete last lines that were left for a later import.
     pub unfinished: Vec<Unfinished>,
 }
@@ -68,8 +73,8 @@ impl<'a> Importer<'a> {
         format: Option<Format>,
         is_blind: bool,
     ) -> Self {
-        let (subagents, taken_along) = Default::default();
-        Self { writer, reader, is_blind, rejected: None, format, subagents, taken_along }
+        let (subagents, rollouts, taken_along) = Default::default();
+        Self { writer, reader, is_blind, rejected: None, format, subagents, rollouts, taken_along }
     }
 
     /// Imports one input, and calls `on_commit` after each commit. Where the format has no ids for runs and keys, they
@@ -83,6 +88,10 @@ impl<'a> Importer<'a> {
         name: Option<&str>,
         on_commit: OnCommit<'_>,
     ) -> Result<Imported, Box<ImportError>> {
+        let origin = Origin { file: input.name().into(), line: 1 };
+        let input = input
+            .decompressed()
+            .map_err(|cause| failure(&origin.file, &origin, cause, Summary::default(), false))?;
         let path = input.path().map(Path::to_owned);
         let size = input.size();
         let stem = input.stem();
@@ -94,7 +103,7 @@ impl<'a> Importer<'a> {
         };
 
         let session = path.as_deref().filter(|_| format == Some(Format::ClaudeCode));
-        let (name, subagent_files) = match session {
+        let (name, mut subagent_files) = match session {
             Some(path) if is_subagent_file(path) => {
                 (name.map_or_else(|| Subagents::run_of(path, &mut records), Into::into), Vec::new())
             }
@@ -107,15 +116,33 @@ impl<'a> Importer<'a> {
             .map_err(|cause| failure(&file, &records.origin, cause, Summary::default(), true))?;
         sink.is_blind = self.is_blind;
         sink.rejected = self.rejected.as_ref().map(|_| Vec::new());
-        let outcome = self.reader.refresh().and_then(|()| match format {
-            None => sink.next(&mut records).map(drop),
-            Some(Format::Otlp) => otlp::import(&mut records, &name, &mut sink),
-            Some(Format::SweAgent) => swe_agent::import(&mut records, &name, &mut sink),
-            Some(Format::Vek) => vek::import(&mut records, &name, &mut sink),
-            Some(Format::Codex) => codex::import(&mut records, &name, &mut sink),
-            Some(Format::ClaudeCode) => claude_code::import((name, records), &subagent_files, &mut sink),
-            Some(Format::Chat) => chat::import(&mut records, &name, &mut sink),
-            Some(Format::Jsonl) => lines::import(&mut records, &name, &mut sink),
+        let is_foreign = self.format.and(format).filter(|format| format.is_absent_from(&mut records));
+        let outcome = self.reader.refresh().and_then(|()| match (format, is_foreign) {
+            (None, _) => sink.next(&mut records).map(drop),
+            (_, Some(format))
+                if !sink.has_whole(
+                    &format!("{name}/0"),
+                    records.peek(0)?.map(Record::part).unwrap_or_default(),
+                )? =>
+            {
+                let message =
+                    format!("it is not in the format {}; `--format jsonl` takes any JSON", format.name());
+                Err(Invalid::Shape(message).into())
+            }
+            (Some(Format::Atif), _) => atif::import(&mut records, &name, &mut sink),
+            (Some(Format::Gemini), _) => gemini::import(&mut records, &name, &mut sink),
+            (Some(Format::SweAgent), _) => swe_agent::import(&mut records, &name, &mut sink),
+            (Some(Format::Vek), _) => vek::import(&mut records, &name, &mut sink),
+            (Some(Format::Codex), _) => {
+                let nearby = path.as_deref().map(|path| self.rollouts.near(path)).unwrap_or_default();
+                codex::import(records, &name, nearby, &mut sink).map(|files| subagent_files = files)
+            }
+            (Some(Format::ClaudeCode), _) => {
+                claude_code::import((name, records), session, &subagent_files, &mut sink)
+            }
+            (Some(Format::Chat), _) => chat::import(&mut records, &name, &mut sink),
+            (Some(Format::Jsonl), _) => lines::import(&mut records, &name, &mut sink),
+            (Some(spans), _) => otlp::import(&mut records, &name, spans.span_reader(), &mut sink),
         });
         sink.finish(outcome).map_err(|cause| failure(&file, &sink.origin, cause, sink.summary, true))?;
         self.rejected = sink.rejected;
@@ -126,6 +153,7 @@ impl<'a> Importer<'a> {
             summary: sink.summary,
             subagent_files,
             gaps: sink.gaps,
+            damaged: sink.damaged,
             unfinished: sink.unfinished,
         })
     }

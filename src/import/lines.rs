@@ -1,4 +1,4 @@
-//! Any JSON Lines: one node for each line, each caused by the one before.
+//! Any JSON: one node for each line, or for each object of the one list that a document holds, each caused by the one before.
 
 use super::{
     part::Part,
@@ -8,29 +8,56 @@ use super::{
 };
 use crate::{
     error::Result,
-    node::{Field, Step},
+    ingest::input::plain_path,
+    node::{Field, Step, Time},
 };
+
+/// The usual names of a record's time.
+const TIMES: [&str; 5] = ["timestamp", "@timestamp", "time", "ts", "created_at"];
 
 pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> Result<()> {
     let mut thread = Thread::new(name);
+    let mut count = 0;
     while let Some(record) = sink.next(records)? {
         let whole = record.part();
-        // A file that holds just one array of objects is read as one record for each object.
-        let is_array = record.number == 0
-            && whole.items().next().is_some()
-            && whole.items().all(Part::is_map)
-            && records.peek(0)?.is_none()
-            && !records.is_unfinished;
-        let lines = if is_array { whole.items().collect() } else { vec![whole] };
-        for (number, line) in (record.number..).zip(lines) {
-            let time = line.any(&["timestamp", "@timestamp", "time", "ts", "created_at"]).time();
-            thread.add(
-                Step::new(RECORD).at(time).with(Field::Output, line.value()),
-                &number.to_string(),
-                None,
-                sink,
-            )?;
+        let is_alone = record.number == 0 && records.peek(0)?.is_none() && !records.is_unfinished;
+        let is_document = is_alone
+            && plain_path(&record.origin.file)
+                .extension()
+                .is_none_or(|end| end != "jsonl" && end != "ndjson");
+        let lists: Vec<_> = whole.entries().filter(|&(_, value)| is_list_of_objects(value)).collect();
+        let (lines, beside) = match lists[..] {
+            [(key, list)] if is_document || whole.entries().count() == 1 => {
+                (list.items().collect(), whole.without(&[key]))
+            }
+            _ if is_alone && is_list_of_objects(whole) => (whole.items().collect(), None),
+            _ => (vec![whole], None),
+        };
+        if lines != [whole] && whole.is_map() && thread.passes_whole(&count.to_string(), whole, sink)? {
+            count += 1;
+            continue;
+        }
+        for line in lines {
+            let step = Step::new(RECORD).at(time_of(line)).with(Field::Output, line.value());
+            thread.add(step, &count.to_string(), None, sink)?;
+            count += 1;
+        }
+        if beside.is_some() {
+            thread.add_latest(Step::new(RECORD).name("about").with(Field::Output, beside), "about", sink)?;
         }
     }
     Ok(())
+}
+
+fn is_list_of_objects(value: Part<'_>) -> bool {
+    value.items().next().is_some() && value.items().all(Part::is_map)
+}
+
+/// Returns a record's time from a field with a usual name, or else from the first whose name ends as a time's does.
+fn time_of(record: Part<'_>) -> Option<Time> {
+    let is_named_so =
+        |name: &str| ["Time", "Timestamp", "_timestamp", "_time"].iter().any(|end| name.ends_with(end));
+    // A number under such a name may be a duration.
+    let mut others = record.entries().filter(|&(name, value)| is_named_so(name) && value.text().is_some());
+    record.any(&TIMES).time().or_else(|| others.find_map(|(_, value)| value.time()))
 }

@@ -16,11 +16,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod atif;
 pub(crate) mod chat;
 mod claude_code;
 mod codex;
+mod content;
 mod folder;
 pub(crate) mod format;
+mod gemini;
 mod importer;
 pub(crate) mod labels;
 pub(crate) mod lines;
@@ -30,6 +33,7 @@ pub(crate) mod part;
 pub(crate) mod pieces;
 mod records;
 mod responses;
+mod sameness;
 mod sink;
 mod swe_agent;
 mod thread;

@@ -2,9 +2,12 @@
 //!
 //! Nothing here checks nesting. The [sink](super::sink) does, once for each payload.
 
-use crate::node::{
-    Time, Value,
-    value::{builder::Builder, token},
+use crate::{
+    history::{ModelUsage, imported::TOKEN_FIELDS},
+    node::{
+        Time, Value,
+        value::{builder::Builder, token},
+    },
 };
 
 /// The longest role, tool name or id that is copied into a header. Anything longer is content, not a name.
@@ -63,6 +66,15 @@ impl<'a> Part<'a> {
 
     pub fn is_list(self) -> bool {
         token::items(self.0).is_some()
+    }
+
+    /// Returns whether the part is absent, `null`, or an empty text, list or map.
+    pub fn is_empty(self) -> bool {
+        !self.is_given()
+            || self.is("")
+            || (self.is_list() || self.is_map())
+                && self.items().next().is_none()
+                && self.entries().next().is_none()
     }
 
     pub fn is_true(self) -> bool {
@@ -140,4 +152,11 @@ pub(crate) fn meta(common: &[(&str, Part<'_>)], rest: Part<'_>) -> Option<Value<
     let mut entries =
         common.iter().copied().filter(|(_, value)| value.is_given()).chain(rest.entries()).peekable();
     entries.peek().is_some().then(|| map(entries))
+}
+
+/// Builds a node's meta from its token counts, followed by `rest`.
+pub(crate) fn with_tokens(usage: &ModelUsage, rest: Part<'_>) -> Option<Value<'static>> {
+    let counts = [usage.input_tokens, usage.output_tokens, usage.cached_tokens]
+        .map(|count| Value::encode(&count).ok());
+    meta(&[0, 1, 2].map(|n| (TOKEN_FIELDS[n], Part::from(&counts[n]))), rest)
 }

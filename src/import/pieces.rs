@@ -1,14 +1,23 @@
 //! Taking one message of a chat apart into steps: what was said, each tool call, and each result.
 //!
-//! What a step said goes into `input` or `output`, and all the rest of its object into `meta`. So nothing
-//! is dropped, and call ids, which differ on every run, stay out of what two runs are compared by.
+//! A step's content goes into `input` or `output`, and its bookkeeping into `meta`. So nothing is dropped, and call ids, which
+//! differ on every run, stay out of what two runs are compared by.
 
 use super::{
-    part::{Part, list},
+    content::Entry,
+    part::{Part, list, with_tokens},
     responses,
     sink::RECORD,
 };
-use crate::node::{Field, Status, Step, Value};
+use crate::{
+    history::ModelUsage,
+    node::{Field, Status, Step, Value},
+};
+
+/// The fields in which a message may give its time.
+const TIMES: [&str; 7] = ["timestamp", "created_at", "createdAt", "create_time", "created", "time", "ts"];
+/// The fields in which a result may name its call.
+pub(super) const ANSWERED: [&str; 5] = ["tool_use_id", "tool_call_id", "toolUseID", "toolCallId", "id"];
 
 /// One step of a message, still without its run, key and parents.
 pub(crate) struct Piece<'a> {
@@ -34,32 +43,75 @@ pub(crate) enum PieceRole {
     Item,
 }
 
-/// Returns the steps of a message of OpenAI or Anthropic, or of an item of the Responses API. Returns `None` for anything else.
+/// Returns the steps of a message of OpenAI, Anthropic or Gemini, or of an item of the Responses API. Returns `None` for anything
+/// else.
 pub(crate) fn pieces_of(message: Part<'_>) -> Option<Vec<Piece<'_>>> {
     // Some APIs write roles in capitals.
-    match message.get("role").text().map(|role| role.trim().to_lowercase()) {
-        Some(role) if role == "tool" || role == "function" => {
-            Some(vec![result(message, "tool_call_id", None)])
+    let role = message.get("role").text().map(|role| role.trim().to_lowercase());
+    let has_blocks = || message.any(&["content", "parts"]).items().any(is_result);
+    let pieces = match role.as_deref() {
+        Some("tool" | "function") if !has_blocks() => vec![result(message, None)],
+        Some("model") => said_by("assistant", message),
+        Some(role) => said_by(role, message),
+        None => vec![item(message, message.get("type").text().filter(|&name| name != "message")?)],
+    };
+    let time = TIMES.iter().find_map(|name| message.get(name).time());
+    Some(pieces.into_iter().map(|piece| Piece { step: piece.step.at(time), ..piece }).collect())
+}
+
+pub(super) fn is_call(block: Part<'_>) -> bool {
+    block.get("type").is("tool_use") || block.any(&["functionCall", "function_call"]).is_map()
+}
+
+pub(super) fn is_result(block: Part<'_>) -> bool {
+    block.get("type").is("tool_result") || block.any(&["functionResponse", "function_response"]).is_map()
+}
+
+/// Returns the entry of a tool call. OpenAI and Gemini nest the name and arguments under the call's type.
+pub(super) fn call_entry(call: Part<'_>) -> Entry<'_> {
+    Entry::new(
+        call,
+        &["function", "custom", "functionCall", "function_call"],
+        &["arguments", "input", "args"],
+    )
+}
+
+pub(super) fn result_entry(result: Part<'_>) -> Entry<'_> {
+    Entry::new(
+        result,
+        &["functionResponse", "function_response", "run"],
+        &["content", "response", "result", "output"],
+    )
+}
+
+pub(super) fn has_failed(result: &Entry<'_>) -> bool {
+    let is_geminis_error = result.main_name() == "response" && result.main().get("error").is_given();
+    result.any(&["is_error"]).is_true() || result.any(&["status"]).is("error") || is_geminis_error
+}
+
+/// Returns Gemini's parts as a step's output: the text of the one part if that is all, and otherwise their list.
+pub(super) fn said_in<'a>(parts: &[Part<'a>]) -> Option<Value<'a>> {
+    match parts {
+        [only] if only.without(&["text"]).is_none() && only.get("text").is_there() => {
+            only.get("text").value()
         }
-        Some(role) => Some(said_by(&role, message)),
-        None => Some(vec![item(message, message.get("type").text().filter(|&name| name != "message")?)]),
+        _ => Some(list(parts.iter().copied())),
     }
 }
 
 fn said_by<'a>(role: &str, message: Part<'a>) -> Vec<Piece<'a>> {
-    let content = message.get("content");
+    let entry = Entry::new(message, &["message"], &["content", "parts", "text"]);
+    let content = entry.main();
     let blocks: Vec<_> = content.items().collect();
-    let of_type =
-        |wanted| blocks.iter().copied().enumerate().filter(move |(_, block)| block.get("type").is(wanted));
-    let is_said = |block: &Part<'_>| !matches!(block.get("type").text(), Some("tool_use" | "tool_result"));
-    let (calls, mut taken) = listed_calls(message);
-    taken.push("content");
+    let those = |test: fn(Part<'_>) -> bool| {
+        blocks.iter().copied().enumerate().filter(move |&(_, block)| test(block))
+    };
+    let (calls, taken) = listed_calls(message);
 
-    let mut pieces: Vec<_> =
-        of_type("tool_result").map(|(n, block)| result(block, "tool_use_id", Some(n))).collect();
-    // Anthropic wraps results in a user's message, which then says nothing of its own.
+    let mut pieces: Vec<_> = those(is_result).map(|(n, block)| result(block, Some(n))).collect();
+    // Anthropic and Gemini wrap results in a user's message, which then says nothing of its own.
     let only_results = !blocks.is_empty() && pieces.len() == blocks.len();
-    if only_results && role == "user" && message.without(&["role", "content"]).is_none() {
+    if only_results && role != "assistant" && message.without(&["role", "content", "parts"]).is_none() {
         return pieces;
     }
 
@@ -67,62 +119,55 @@ fn said_by<'a>(role: &str, message: Part<'a>) -> Vec<Piece<'a>> {
         Some(_) => step.agent(role.to_owned()),
         None => step,
     };
-    let said = if content.is_list() { Some(list(content.items().filter(is_said))) } else { content.value() };
-    let step = Step::new(if role == "assistant" { "llm_call" } else { "message" })
-        .with(Field::Output, said)
-        .with(Field::Meta, message.without(&taken));
+    let said: Vec<_> = those(|block| !is_call(block) && !is_result(block)).map(|(_, block)| block).collect();
+    let said = match entry.main_name() {
+        _ if !content.is_list() => content.value(),
+        "parts" => said_in(&said),
+        _ => Some(list(said)),
+    };
+    let mut step = entry.step(if role == "assistant" { "llm_call" } else { "message" }, said, &taken);
+    if let Some(usage) = entry.any(&["usage", "usageMetadata"]).value() {
+        step.payloads[Field::Meta] =
+            with_tokens(&ModelUsage::of_counts(&usage), Part::from(&step.payloads[Field::Meta]));
+    }
     let (call_id, tool) = Default::default();
     pieces.push(Piece { step: by_speaker(step), block: None, role: PieceRole::Said, call_id, tool });
-    for (n, call) in of_type("tool_use").chain((blocks.len()..).zip(calls)) {
-        let (step, tool) = call_step(call);
-        pieces.push(Piece {
-            step: by_speaker(step),
-            block: Some(n),
-            role: PieceRole::Call,
-            call_id: call.get("id"),
-            tool,
-        });
+    for (n, call) in those(is_call).chain((blocks.len()..).zip(calls)) {
+        let call = call_entry(call);
+        let tool = call.any(&["name"]);
+        let step = by_speaker(call.step("tool_call", call.main().value(), &[]).labelled(None, tool.name()));
+        pieces.push(Piece { step, block: Some(n), role: PieceRole::Call, call_id: call.any(&["id"]), tool });
     }
     pieces
 }
 
 fn item<'a>(item: Part<'a>, item_type: &str) -> Piece<'a> {
-    let (kind, field) = responses::kind_and_field(item_type, item);
+    let (kind, entry) = responses::kind_and_entry(item_type, item);
     let tool = item.any(&["name", "type"]);
-    let step = Step::new(kind)
+    let own_result = responses::own_result(kind, item);
+    let mut step = entry
+        .step(kind, entry.main().value(), own_result.as_slice())
         .labelled((kind != RECORD).then_some("assistant"), tool.name().filter(|_| kind != "reasoning"))
-        .status(Status::failed_if(item.get("status").is("failed") || item.get("error").is_given()))
-        .with(if kind == "tool_call" { Field::Input } else { Field::Output }, item.get(field).value())
-        .with(Field::Meta, item.without(&[field]));
+        .status(Status::failed_if(item.get("status").is("failed") || item.get("error").is_given()));
+    if let Some(name) = own_result {
+        step = step.with(Field::Output, item.get(name).value());
+    }
     Piece { step, block: None, role: PieceRole::Item, call_id: item.get("call_id"), tool }
 }
 
-fn result<'a>(result: Part<'a>, id_field: &str, block: Option<usize>) -> Piece<'a> {
-    let step = Step::new("observation")
-        .status(Status::failed_if(result.get("is_error").is_true()))
-        .with(Field::Output, result.get("content").value())
-        .with(Field::Meta, result.without(&["content"]));
+fn result(result: Part<'_>, block: Option<usize>) -> Piece<'_> {
+    let entry = result_entry(result);
+    // A message's own id is not that of a call.
+    let ids = if block.is_some() { &ANSWERED[..] } else { &ANSWERED[..4] };
     Piece {
-        step,
+        step: entry
+            .step("observation", entry.main().value(), &[])
+            .status(Status::failed_if(has_failed(&entry))),
         block,
         role: PieceRole::Result,
-        call_id: result.get(id_field),
-        tool: result.any(&["name", "tool_name"]),
+        call_id: entry.any(ids),
+        tool: entry.any(&["name", "tool_name"]),
     }
-}
-
-/// Returns the step for a tool call, and the tool's name.
-fn call_step(call: Part<'_>) -> (Step<'_>, Part<'_>) {
-    // OpenAI nests the name and arguments under the call's type.
-    let nested = ["function", "custom"].into_iter().find(|name| call.get(name).is_map());
-    let holder = nested.map_or(call, |name| call.get(name));
-    let input_field = if holder.get("arguments").is_there() { "arguments" } else { "input" };
-    let rest = holder.without(&[input_field]);
-    let step = Step::new("tool_call")
-        .labelled(None, holder.get("name").name())
-        .with(Field::Input, holder.get(input_field).value())
-        .with(Field::Meta, nested.map(|name| call.with(name, Part::from(&rest))).or(rest));
-    (step, holder.get("name"))
 }
 
 /// Returns the tool calls that an OpenAI message lists beside its content, and the fields that they came from.

@@ -1,6 +1,11 @@
 //! An input's JSON records, one at a time.
 
-use std::{collections::VecDeque, io::Read, rc::Rc};
+use std::{
+    collections::VecDeque,
+    io::{self, BufRead, BufReader, Read},
+    path::Path,
+    rc::Rc,
+};
 
 use super::part::Part;
 use crate::{
@@ -8,8 +13,8 @@ use crate::{
     ingest::{
         Input,
         chunk::Chunk,
-        input::unreadable,
-        split::{RECORD_NESTING, Splitter},
+        input::{plain_path, unreadable},
+        split::{RECORD_BYTES, RECORD_NESTING, Splitter},
     },
     node::{Repairs, Value, invalid::Invalid, value::builder::Builder},
 };
@@ -24,7 +29,9 @@ pub(super) struct Origin {
 }
 
 pub(super) struct Record {
-    value: Value<'static>,
+    pub value: Value<'static>,
+    /// Whether the record is a line that is not JSON. Its value is then that line's text.
+    pub is_damaged: bool,
     pub origin: Origin,
     /// The number of records before this one. Unlike the line, it does not depend on how the file is laid out.
     pub number: u64,
@@ -38,12 +45,26 @@ impl Record {
     }
 }
 
+/// Why parsing a chunk has stopped.
+struct Stop {
+    /// The offset of the last record that was begun, and whether the fault is within that record.
+    start: usize,
+    is_within: bool,
+    cause: Invalid,
+}
+
 pub(super) struct Records {
     splitter: Splitter<Box<dyn Read>>,
     ready: VecDeque<Record>,
     /// The error to report after the records in `ready`.
     failure: Option<Error>,
     has_ended: bool,
+    /// The input from the first line that is not JSON on, if each of its records stands on a line of its own.
+    after_damage: Option<BufReader<Box<dyn Read>>>,
+    /// The number of the next line there.
+    next_line: u64,
+    /// Whether such a line becomes a record, and not an error.
+    pub keeps_damage: bool,
     count: u64,
     /// The line and number of the first record in the latest top-level list.
     list_start: Option<(u64, u64)>,
@@ -70,15 +91,23 @@ impl Records {
             ready: VecDeque::new(),
             failure: None,
             has_ended: false,
+            after_damage: None,
+            next_line: 0,
+            keeps_damage: false,
             count: 0,
             list_start: None,
-            is_lines: is_lines || origin.file.ends_with(".jsonl"),
+            is_lines: is_lines || plain_path(&origin.file).extension().is_some_and(|end| end == "jsonl"),
             is_pipe,
             origin,
             bytes: 0,
             repairs: Repairs::default(),
             is_unfinished: false,
         }
+    }
+
+    /// Opens a file that belongs to a session, whose damaged lines are kept.
+    pub fn of_session(path: &Path) -> Result<Self> {
+        Ok(Self { keeps_damage: true, ..Self::new(Input::open(path)?.decompressed()?, false) })
     }
 
     /// Returns whether taking the next record requires a read, which may block.
@@ -92,9 +121,18 @@ impl Records {
             self.failure = self.read_chunk().err();
             self.has_ended |= self.failure.is_some();
         }
+        while self.ready.len() <= ahead && self.keeps_damage && self.after_damage.is_some() {
+            self.failure = self.read_line().err();
+            self.after_damage.take_if(|_| self.failure.is_some());
+        }
         self.ready
             .get(ahead)
             .map_or_else(|| self.failure.clone().map_or(Ok(None), Err), |next| Ok(Some(next)))
+    }
+
+    /// Returns whether one of the next `count` records passes a test.
+    pub fn has_one(&mut self, test: impl Fn(Part<'_>) -> bool, count: usize) -> bool {
+        (0..count).any(|ahead| self.peek(ahead).ok().flatten().is_some_and(|record| test(record.part())))
     }
 
     pub fn next(&mut self) -> Result<Option<Record>> {
@@ -111,24 +149,65 @@ impl Records {
             return Err(Invalid::NotJson.into());
         }
         self.bytes += chunk.bytes.len() as u64;
-        let Err((start, cause)) = self.parse(&chunk) else { return Ok(()) };
+        let first_line = self.origin.line;
+        let Err(Stop { start, is_within, cause }) = self.parse(&chunk) else { return Ok(()) };
+        self.has_ended = true;
         // A document that is cut short is an error. Only a line that stands alone can be finished later.
         let stands_alone =
             self.list_start.is_none_or(|(line, number)| line == self.origin.line && number > 0)
                 && (self.count > 0 || self.is_lines);
-        self.is_unfinished = stands_alone
-            && matches!(cause, Invalid::Json { .. })
-            && !chunk.bytes[start..].contains(&b'\n')
-            && !self.splitter.has_line_end().map_err(unreadable(&self.origin.file))?;
-        self.has_ended = true;
-        if self.is_unfinished { Ok(()) } else { Err(cause.into()) }
+        if !stands_alone || !matches!(cause, Invalid::Json { .. }) {
+            return Err(cause.into());
+        }
+        let unread = io::Cursor::new(chunk.bytes[start..].to_vec());
+        let mut rest = BufReader::new(unread.chain(self.splitter.take_rest(Box::new(io::empty()))));
+        let line = next_line(&mut rest).map_err(unreadable(&self.origin.file))?;
+        self.is_unfinished = !line.ends_with(b"\n") && line.len() < RECORD_BYTES;
+        if self.is_unfinished {
+            return Ok(());
+        }
+        let rest: Box<dyn Read> = Box::new(io::Cursor::new(line).chain(rest));
+        self.after_damage = is_within.then(|| BufReader::new(rest));
+        self.next_line = first_line + memchr::memchr_iter(b'\n', &chunk.bytes[..start]).count() as u64;
+        Err(cause.into())
     }
 
-    /// Parses a chunk's records into `ready`. An error comes with the offset of the last record that was begun.
-    fn parse(&mut self, chunk: &Chunk) -> Result<(), (usize, Invalid)> {
+    /// Reads one of the lines from the first damaged one on.
+    fn read_line(&mut self) -> Result<()> {
+        let Some(rest) = &mut self.after_damage else { return Ok(()) };
+        let chunk =
+            Chunk { bytes: next_line(rest).map_err(unreadable(&self.origin.file))?, ..Chunk::default() };
+        let origin = Origin { file: self.origin.file.clone(), line: self.next_line };
+        let (ready, number) = (self.ready.len(), self.count);
+        self.origin = origin.clone();
+        self.next_line += 1;
+        let is_read =
+            self.parse(&chunk).is_ok() && self.ready.range(ready..).all(|record| record.part().is_map());
+        if !is_read {
+            self.ready.truncate(ready);
+            self.count = number;
+        }
+        if !chunk.bytes.ends_with(b"\n") && chunk.bytes.len() < RECORD_BYTES {
+            self.after_damage = None;
+            self.is_unfinished = !is_read;
+            self.origin = origin;
+        } else if !is_read {
+            let line = chunk.bytes.trim_ascii_end();
+            let value =
+                str::from_utf8(line).map_or_else(|_| Value::bytes(line), |text| text.to_owned().into());
+            self.ready.push_back(Record { value, is_damaged: true, origin, number, after_list_edge: false });
+            self.count += 1;
+        }
+        Ok(())
+    }
+
+    /// Parses a chunk's records into `ready`.
+    fn parse(&mut self, chunk: &Chunk) -> Result<(), Stop> {
         let mut start = 0;
+        let mut is_within = false;
         let read = chunk.read_json(|parser, line| {
             start = parser.offset();
+            is_within = true;
             let after_list_edge = chunk.after_list_edges.binary_search(&start).is_ok();
             let origin = Origin { file: self.origin.file.clone(), line: self.origin.line + line };
             if after_list_edge {
@@ -139,15 +218,22 @@ impl Records {
             self.repairs.repeated_keys += builder.repeated_keys;
             self.ready.push_back(Record {
                 value: builder.finish(),
+                is_damaged: false,
                 origin,
                 number: self.count,
                 after_list_edge,
             });
             self.count += 1;
+            is_within = false;
             Ok(())
         });
         self.origin.line += read.lines;
         self.repairs.half_characters += read.half_characters;
-        read.failure.map_or(Ok(()), |cause| Err((start, cause)))
+        read.failure.map_or(Ok(()), |cause| Err(Stop { start, is_within, cause }))
     }
+}
+
+fn next_line(reader: &mut impl BufRead) -> io::Result<Vec<u8>> {
+    let mut line = Vec::new();
+    reader.take(RECORD_BYTES as u64).read_until(b'\n', &mut line).map(|_| line)
 }

@@ -1,16 +1,25 @@
 //! The items of OpenAI's Responses API that are not messages. Chat histories and Codex rollouts both have them.
 
-use super::{part::Part, sink::RECORD};
+use super::{content::Entry, part::Part, sink::RECORD};
 
-/// Returns the step kind for an item of this type, and the name of the field that holds its input or output.
-pub(super) fn kind_and_field(item_type: &str, item: Part<'_>) -> (&'static str, &'static str) {
-    match item_type {
-        "reasoning" => ("reasoning", if item.get("content").is_given() { "content" } else { "summary" }),
-        name if name.ends_with("_output") && item.get("call_id").is_there() => ("observation", "output"),
-        name if name.ends_with("_call") => {
-            let field = ["arguments", "input", "action"].into_iter().find(|field| item.get(field).is_there());
-            ("tool_call", field.unwrap_or_default())
+/// Returns the step kind for an item of this type, and where its input or output is.
+pub(super) fn kind_and_entry<'a>(item_type: &str, item: Part<'a>) -> (&'static str, Entry<'a>) {
+    let (kind, mains): (_, &[_]) = match item_type {
+        "reasoning" => ("reasoning", &["content", "summary"]),
+        name if name.ends_with("_output") && item.get("call_id").is_there() => {
+            ("observation", &["output", "tools"])
         }
-        _ => (RECORD, ""),
-    }
+        name if name.ends_with("_call") => {
+            ("tool_call", &["arguments", "input", "action", "actions", "code", "operation", "queries"])
+        }
+        _ => (RECORD, &[]),
+    };
+    (kind, Entry::new(item, &[], mains))
+}
+
+/// Returns the field in which the call of a tool that the provider runs has its own result.
+pub(super) fn own_result(kind: &str, item: Part<'_>) -> Option<&'static str> {
+    ["output", "outputs", "result", "results", "error"]
+        .into_iter()
+        .find(|name| kind == "tool_call" && item.get(name).is_given())
 }

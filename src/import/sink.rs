@@ -9,6 +9,7 @@ use super::{
     labels::{MOVED_AGENT, MOVED_NAME, has_content, move_content},
     part::Part,
     records::{Origin, Record, Records},
+    sameness::{Leaves, Likeness, is_erased, likeness},
 };
 use crate::{
     error::{Error, Refusal, Result},
@@ -21,13 +22,16 @@ use crate::{
         },
     },
     masking::apply::Masks,
-    node::{Field, Header, Precondition, Step, Time, Value, is_identifier},
+    node::{Field, Header, Node, Precondition, Step, Time, Value, is_identifier},
 };
 
 /// The kind of node for any record in a file that is not an agent's step.
 pub(super) const RECORD: &str = "record";
 /// The meta field that is ignored when copies of a step from several files are compared.
 const SESSION_FIELD: &str = "sessionId";
+
+/// The most steps with one id that are checked for being an earlier release's form of a new step.
+const MAX_REMAPPED: usize = 8;
 
 pub(super) struct Sink<'a> {
     pub writer: &'a FolderWriter,
@@ -47,6 +51,7 @@ pub(super) struct Sink<'a> {
     pub origin: Origin,
     pub summary: Summary,
     pub gaps: Vec<Gap>,
+    pub damaged: Vec<Unfinished>,
     /// Why each invalid span or log record was left out, or `None` if such a one fails the import.
     pub rejected: Option<Vec<Error>>,
     pub unfinished: Vec<Unfinished>,
@@ -103,6 +108,7 @@ impl<'a> Sink<'a> {
             origin,
             summary: Summary::default(),
             gaps: Vec::new(),
+            damaged: Vec::new(),
             rejected: None,
             unfinished: Vec::new(),
         })
@@ -115,6 +121,9 @@ impl<'a> Sink<'a> {
         }
         let record = records.next();
         self.origin = record.iter().flatten().next().map_or(&records.origin, |next| &next.origin).clone();
+        if record.iter().flatten().any(|record| record.is_damaged) {
+            self.damaged.push(Unfinished { file: (*self.origin.file).into(), line: self.origin.line });
+        }
         self.summary.bytes += mem::take(&mut records.bytes);
         self.summary.repairs += mem::take(&mut records.repairs);
         if mem::take(&mut records.is_unfinished) {
@@ -130,7 +139,42 @@ impl<'a> Sink<'a> {
 
     /// Adds a step to the current batch, and commits a full batch unless the input goes in as one commit. If the step's
     /// key is its position in the file, a different step under that key means a different file.
-    pub fn push(&mut self, mut step: Step<'_>) -> Result<()> {
+    pub fn push(&mut self, step: Step<'_>) -> Result<()> {
+        let stored = step.header.key.as_ref().map_or(Ok(None), |key| self.stored(key))?;
+        if stored.is_some_and(|node| node.header.run == step.header.run && self.counts_as(&node, &step)) {
+            return Ok(());
+        }
+        self.push_new(step)
+    }
+
+    /// Returns the node that the log had under a key before this import, if the caller may read it.
+    pub fn stored(&self, key: &str) -> Result<Option<Node>> {
+        self.reader.find_key(key)?.filter(|_| !self.is_blind).map(|index| self.reader.node(index)).transpose()
+    }
+
+    pub fn masks(&self) -> &Masks {
+        &self.batch.masks
+    }
+
+    /// Returns whether a stored node is this step, by this or an earlier mapping, and then counts a duplicate.
+    fn counts_as(&mut self, node: &Node, step: &Step<'_>) -> bool {
+        let likeness = likeness(self.masks(), node, step);
+        self.summary.duplicates += u64::from(likeness != Likeness::Different);
+        self.summary.assumed += u64::from(likeness == Likeness::Assumed);
+        likeness != Likeness::Different
+    }
+
+    /// Returns whether all of a record is in the one node under `key`, and then counts a duplicate. An earlier release may have
+    /// stored a record in one piece that is taken apart today.
+    pub fn has_whole(&mut self, key: &str, record: Part<'_>) -> Result<bool> {
+        let is_it =
+            |node: Node| Leaves::of_node(self.masks(), &node) == Leaves::of_record(self.masks(), record);
+        let has_it = self.stored(key)?.is_some_and(is_it);
+        self.summary.duplicates += u64::from(has_it);
+        Ok(has_it)
+    }
+
+    fn push_new(&mut self, mut step: Step<'_>) -> Result<()> {
         if has_content(&step.header) && !self.is_stored_with_content(&step)? {
             step.payloads[Field::Meta] = move_content(&mut step.header, step.payloads[Field::Meta].as_ref());
         }
@@ -217,8 +261,16 @@ impl<'a> Sink<'a> {
             self.summary.duplicates += 1;
             return Ok(placed.clone());
         }
-        let placed = Placed { key: key_of(versions.len()), run: step.header.run.to_string() };
-        self.push(step.key(&placed.key).on(Precondition::InferredParents))?;
+        let count = versions.len();
+        for key in (0..count.min(MAX_REMAPPED)).map(key_of) {
+            if let Some(node) = self.stored(&key)?.filter(|node| count == 1 || !is_erased(node))
+                && self.counts_as(&node, &step)
+            {
+                return Ok(Placed { key, run: node.header.run.to_string() });
+            }
+        }
+        let placed = Placed { key: key_of(count), run: step.header.run.to_string() };
+        self.push_new(step.key(&placed.key).on(Precondition::InferredParents))?;
         self.versions.entry(id.into()).or_default().whole.insert(content, placed.clone());
         Ok(placed)
     }
@@ -275,8 +327,10 @@ impl<'a> Sink<'a> {
 
     /// Commits the remaining steps. After a failure, they are committed only if the input may be imported in part.
     pub fn finish(&mut self, outcome: Result<()>) -> Result<()> {
-        if outcome.is_ok() || !self.is_whole {
-            self.commit()?;
+        let committed = if outcome.is_ok() || !self.is_whole { self.commit() } else { Ok(()) };
+        let outcome = committed.and(outcome);
+        if outcome.is_err() && self.is_whole {
+            self.summary.duplicates = 0;
         }
         outcome.and_then(|()| if self.summary.duplicates > 0 { self.writer.confirm_all() } else { Ok(()) })
     }
@@ -308,7 +362,7 @@ pub struct Gap {
     pub missing: String,
 }
 
-/// A last line that has no line end and is not JSON, as when it is still being written.
+/// A line of an input that is not JSON, because it is damaged or is still being written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unfinished {
     /// The input's name.

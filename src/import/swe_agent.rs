@@ -3,6 +3,7 @@
 //! The file is rewritten after each step. Whatever changes from one version to the next goes in the last node.
 
 use super::{
+    content::OtherContent,
     part::{Part, list, meta},
     records::Records,
     sink::{RECORD, Sink},
@@ -64,11 +65,14 @@ fn add_trajectory(file: Part<'_>, mut thread: Thread, sink: &mut Sink<'_>) -> Re
         shown.extend(history.next());
         let shown = (!shown.is_empty()).then(|| list(shown));
         let rest = step.without(&["response", "action", "observation", "query"]);
+        let mut other = OtherContent::default();
+        // The thought repeats a part of the response, and the messages what the model was shown.
+        let rest = other.take_from(Part::from(&rest), &["thought", "state", "messages", "extra_info"]);
         let answer = Step::new("llm_call")
             .labelled(Some("assistant"), model.name())
             .with(Field::Input, step.get("query").value())
-            .with(Field::Output, step.get("response").value())
             .with(Field::Meta, meta(&[("model", model), ("shown", Part::from(&shown))], Part::from(&rest)));
+        let answer = other.put(answer, Field::Output, "response", step.get("response").value());
         thread.add(answer, &n.to_string(), None, sink)?;
 
         let command = step.get("action").text().map(command_of);
@@ -88,6 +92,9 @@ fn add_trajectory(file: Part<'_>, mut thread: Thread, sink: &mut Sink<'_>) -> Re
     let unshown = list(history);
     let stats = info.get("model_stats");
     let exit = info.get("exit_status");
+    let is_over = exit.is_given() || info.get("submission").is_given();
+    // The counts are totals, so only the last version's are given.
+    let stats = if is_over { stats } else { Part::default() };
     let has_failed = exit.text().is_some_and(|exit| exit != "submitted");
     let common = [
         ("input_tokens", stats.get("tokens_sent")),
@@ -101,7 +108,6 @@ fn add_trajectory(file: Part<'_>, mut thread: Thread, sink: &mut Sink<'_>) -> Re
     ] {
         rest = left.map(|left| Part::from(&rest).with(name, Part::from(&left))).or(rest);
     }
-    let is_over = exit.is_given() || info.get("submission").is_given();
     let outcome = Step::new(if is_over { "outcome" } else { RECORD })
         .run(&thread.run)
         .parents([last])

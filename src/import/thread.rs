@@ -15,12 +15,27 @@ const MAX_SHARED_PARENTS: usize = 64;
 #[derive(Default)]
 pub(super) struct Thread {
     pub run: String,
+    pub keying: Keying,
+    /// The key of the call within which all the steps are, if they are a subagent's.
+    pub within: Option<String>,
     /// The keys of the nodes that have no child yet.
     pub loose_ends: BTreeSet<String>,
     /// The unanswered calls, oldest first, by the id or tool name that a result refers to. Real runs reuse ids.
     open_calls: HashMap<Handle, Vec<Call>>,
     /// The parents of the last node, if that node is a Responses API call that may get siblings.
     before_calls: Option<BTreeSet<String>>,
+}
+
+/// How a thread's steps get their keys.
+#[derive(Default)]
+pub(super) enum Keying {
+    /// By run and position. A different step under such a key means a different file.
+    #[default]
+    Position,
+    /// By an id that the importer gives. A different step with that id is a later version.
+    Id,
+    /// The step is in the log already, under this key.
+    Stored(String),
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -55,18 +70,41 @@ impl Thread {
         parent: Option<&str>,
         sink: &mut Sink<'_>,
     ) -> Result<String> {
-        let key = format!("{}/{place}", self.run);
         self.before_calls = None;
-        let step = match parent {
+        let mut step = match parent {
             Some(parent) => {
                 self.loose_ends.remove(parent);
                 step.parents([parent])
             }
             None => step.parents(mem::take(&mut self.loose_ends)),
         };
-        sink.push(step.run(&self.run).key(&key))?;
+        step.header.within = self.within.clone().map(Into::into);
+        let key = match &self.keying {
+            Keying::Position => {
+                let key = format!("{}/{place}", self.run);
+                sink.push(step.run(&self.run).key(&key)).map(|()| key.clone())?
+            }
+            Keying::Id => sink.place(place, step.run(&self.run))?.key,
+            Keying::Stored(key) => key.clone(),
+        };
         self.loose_ends.insert(key.clone());
         Ok(key)
+    }
+
+    /// Returns whether all of a record is stored in the one node at `place`, and then goes on from that node.
+    pub fn passes_whole(&mut self, place: &str, record: Part<'_>, sink: &mut Sink<'_>) -> Result<bool> {
+        let key = format!("{}/{place}", self.run);
+        let has_it = sink.has_whole(&key, record)?;
+        if has_it {
+            self.loose_ends = [key].into();
+        }
+        Ok(has_it)
+    }
+
+    /// Adds a node after all the others, for the part of a file that changes as the file grows. Each change adds another.
+    pub fn add_latest(&mut self, step: Step<'_>, place: &str, sink: &mut Sink<'_>) -> Result<()> {
+        let step = step.run(&self.run).parents(&self.loose_ends);
+        sink.place(&format!("{}/{place}", self.run), step).map(drop)
     }
 
     /// Adds a node for an item of OpenAI's Responses API. Consecutive tool calls that await their results become
@@ -78,14 +116,14 @@ impl Thread {
         item: Part<'_>,
         tool: Part<'_>,
         sink: &mut Sink<'_>,
-    ) -> Result<()> {
+    ) -> Result<String> {
         let kind = &*step.header.kind;
         let id = item.get("call_id");
         if kind == "observation" {
             return self.add_result(step, place, [id, Part::default()], sink);
         }
         if kind != "tool_call" {
-            return self.add(step, place, None, sink).map(drop);
+            return self.add(step, place, None, sink);
         }
         // A tool that the model's provider runs has no call id, and finishes before the next call begins.
         let waits = id.is_given();
@@ -98,8 +136,8 @@ impl Thread {
         self.loose_ends = siblings;
         self.loose_ends.insert(key.clone());
         self.before_calls = parents;
-        self.open_call(key, item.any(&["call_id", "id"]), tool);
-        Ok(())
+        self.open_call(key.clone(), item.any(&["call_id", "id"]), tool);
+        Ok(key)
     }
 
     /// Registers the node `key` as an unanswered tool call, so that a later result can find it by its id or tool name.
@@ -117,14 +155,21 @@ impl Thread {
         place: &str,
         [id, tool]: [Part<'_>; 2],
         sink: &mut Sink<'_>,
-    ) -> Result<()> {
-        let call = Handle::of(id, tool).and_then(|handle| self.open_calls.get_mut(&handle)?.pop());
+    ) -> Result<String> {
+        let call = Handle::of(id, tool).and_then(|handle| {
+            let calls = self.open_calls.get_mut(&handle)?;
+            // One message's calls of a tool that have no ids are answered in order.
+            let message_of = |call: &Call| Some(call.key.rsplit_once('.')?.0.to_owned());
+            let last = message_of(calls.last()?).filter(|_| matches!(handle, Handle::Tool(_)));
+            let first = calls.iter().position(|call| last.is_some() && message_of(call) == last);
+            Some(calls.remove(first.unwrap_or(calls.len() - 1)))
+        });
         let name = call.as_ref().and_then(|call| call.tool.as_deref()).or(tool.name());
         step.header.name = name.map(|name| name.to_owned().into());
         let key = self.add(step.agent("tool"), place, call.as_ref().map(|call| &*call.key), sink)?;
         if let (None, Some(id)) = (call, id.text()) {
             sink.report_gap(&key, id);
         }
-        Ok(())
+        Ok(key)
     }
 }

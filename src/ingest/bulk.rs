@@ -200,6 +200,8 @@ pub(crate) fn append_by(
     skip: u64,
     on_commit: OnCommit<'_>,
 ) -> Result<Summary, Box<ImportError>> {
+    let unread = Input::bytes(input.name(), []);
+    let input = input.decompressed().map_err(|cause| ImportError::unread(&unread, cause))?;
     let is_whole = input.size().is_some_and(|size| size <= WHOLE_FILE_BYTES);
     let commit_bytes = if is_whole { u64::MAX } else { target.commit_bytes() };
     let chunk_bytes = commit_bytes.clamp(1 << 10, CHUNK_BYTES);

@@ -4,7 +4,6 @@ use std::fmt;
 
 use super::summary::Summary;
 
-#[cfg(feature = "history")]
 use super::input::Input;
 use crate::error::{Error, Fault, InputError, Refusal};
 
@@ -30,7 +29,6 @@ pub struct ImportError {
 
 impl ImportError {
     /// Returns the error for an input of which nothing was read, since the log could not be opened.
-    #[cfg(feature = "history")]
     pub(crate) fn unread(input: &Input, cause: Error) -> Self {
         Self {
             input: input.name().into(),

@@ -9,7 +9,7 @@ use std::{
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::split::RECORD_BYTES;
+use super::{compressed, split::RECORD_BYTES};
 use crate::{
     archive::ColdFile,
     disk::{File, error::DiskError},
@@ -30,6 +30,8 @@ pub struct Input {
     /// The path at which the input can be opened again, if it is a regular file.
     path: Option<PathBuf>,
     reader: Box<dyn Read + Send>,
+    /// Whether the input is a file or standard input. Bytes from elsewhere, as from a server's client, are never expanded.
+    may_be_compressed: bool,
 }
 
 /// The content of a file that is to be verified.
@@ -41,7 +43,7 @@ pub enum Checkable {
 }
 
 impl Input {
-    /// Opens a file, or standard input for `-`. It fails if the file cannot be opened or is a directory.
+    /// Opens a file, or standard input for `-`. Appends and imports also read it if it is in gzip or zstd. It fails if the file cannot be opened or is a directory.
     pub fn open(path: &Path) -> Result<Self> {
         let (name, file) = match path == "-" {
             true => ("standard input".into(), io::stdin().as_fd().try_clone_to_owned().map(fs::File::from)),
@@ -53,7 +55,7 @@ impl Input {
         });
         let (size, file) = opened.map_err(unreadable(&name))?;
         let path = (size.is_some() && path != "-").then(|| path.to_owned());
-        Ok(Self { name, size, path, reader: Box::new(file) })
+        Ok(Self { name, size, path, reader: Box::new(file), may_be_compressed: true })
     }
 
     /// Creates an input from bytes in memory, which is treated as a file.
@@ -64,12 +66,13 @@ impl Input {
             size: Some(bytes.len() as u64),
             path: None,
             reader: Box::new(io::Cursor::new(bytes)),
+            may_be_compressed: false,
         }
     }
 
     /// Creates an input from a stream of unknown length, which is treated as a pipe.
     pub fn stream(name: &str, reader: impl Read + Send + 'static) -> Self {
-        Self { name: name.into(), size: None, path: None, reader: Box::new(reader) }
+        Self { name: name.into(), size: None, path: None, reader: Box::new(reader), may_be_compressed: false }
     }
 
     /// Returns the name by which messages refer to the input.
@@ -79,7 +82,34 @@ impl Input {
 
     /// Returns the input's name without folder and extension.
     pub(crate) fn stem(&self) -> String {
-        Path::new(&self.name).file_stem().unwrap_or_default().to_string_lossy().into_owned()
+        plain_path(&self.name).file_stem().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// Returns the input's plain bytes, if it is a file in gzip or zstd. One that holds more than [`WHOLE_FILE_BYTES`] is then
+    /// read as a pipe is.
+    pub(crate) fn decompressed(self) -> Result<Self> {
+        if !self.may_be_compressed {
+            return Ok(self);
+        }
+        let (mut reader, is_compressed) = compressed::open(self.reader).map_err(unreadable(&self.name))?;
+        let mut size = self.size;
+        if is_compressed && size.is_some() {
+            let mut start = Vec::new();
+            reader
+                .by_ref()
+                .take(WHOLE_FILE_BYTES + 1)
+                .read_to_end(&mut start)
+                .map_err(unreadable(&self.name))?;
+            size = Some(start.len() as u64).filter(|&size| size <= WHOLE_FILE_BYTES);
+            reader = Box::new(io::Cursor::new(start).chain(reader));
+        }
+        Ok(Self { size, reader, may_be_compressed: false, ..self })
+    }
+
+    /// Returns a reader of the plain bytes, for a caller that wants only the first of them.
+    #[cfg(feature = "history")]
+    pub(crate) fn expanded(self) -> io::Result<impl Read> {
+        compressed::open(self.reader).map(|(reader, _)| reader)
     }
 
     /// Reads all the bytes without decoding them. It fails if there are more than `limit`.
@@ -200,6 +230,11 @@ impl Input {
             builder.utf8_passthru(true).strip_bom(true).build_with_buffer(self.reader, vec![0; buffer_bytes]);
         reader.expect("the buffer is large enough")
     }
+}
+
+/// Returns a file's name without the ending of its compression.
+pub(crate) fn plain_path(name: &str) -> &Path {
+    Path::new(compressed::EXTENSIONS.iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name))
 }
 
 pub(crate) fn unreadable(name: &str) -> impl FnOnce(io::Error) -> Error {

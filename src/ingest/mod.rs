@@ -2,6 +2,7 @@
 
 pub(crate) mod bulk;
 pub(crate) mod chunk;
+mod compressed;
 mod error;
 pub(crate) mod input;
 pub(crate) mod split;

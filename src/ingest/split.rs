@@ -64,15 +64,11 @@ impl<R: Read> Splitter<R> {
         Self { scanner: Some(Scanner::Json(scanner)), ..self }
     }
 
-    /// Returns whether the rest of the input has a line end. This discards input, so no chunk may be taken afterwards.
-    pub fn has_line_end(&mut self) -> io::Result<bool> {
-        while !self.buffer[..self.filled].contains(&b'\n') {
-            self.filled = 0;
-            if self.read()? == 0 {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+    /// Returns the input after the last chunk. No chunk may be taken afterwards.
+    #[cfg(feature = "history")]
+    pub fn take_rest(&mut self, replacement: R) -> impl Read + use<R> {
+        self.buffer.truncate(mem::take(&mut self.filled));
+        io::Cursor::new(mem::take(&mut self.buffer)).chain(mem::replace(&mut self.reader, replacement))
     }
 
     /// Returns the next chunk as soon as a read has completed any record, so that records from a slow pipe do not wait.

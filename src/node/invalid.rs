@@ -44,7 +44,7 @@ pub enum Invalid {
     #[error("it is not JSON")]
     NotJson,
     /// A file to import is not in any known format.
-    #[error("it is not a chat history, OTLP traces, or from Claude Code, Codex, SWE-agent or Vek")]
+    #[error("it is not a chat history, a trace or a session in any known format")]
     UnknownFormat {
         /// Whether the file's first record looks like a node, which can be appended without an importer.
         has_nodes: bool,

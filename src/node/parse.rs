@@ -31,6 +31,12 @@ fn slot_of(name: &[u8]) -> Result<(Slot, &'static str), Invalid> {
     Slot::named(name).ok_or_else(|| unknown(&String::from_utf8_lossy(name)))
 }
 
+/// Returns whether a node in an input may have a field of this name.
+#[cfg(feature = "history")]
+pub(crate) fn is_field_of_node(name: &str) -> bool {
+    Slot::named(name.as_bytes()).is_some()
+}
+
 #[cold]
 fn unknown(name: &str) -> Invalid {
     if matches!(name, "role" | "messages" | "traj") {

@@ -3,7 +3,7 @@
 use blake3::{Hash, Hasher};
 
 use crate::{
-    history::digest,
+    history::{digest, imported::main_of},
     import::{
         part::{Part, list, map},
         pieces::{Piece, PieceRole, pieces_of},
@@ -53,7 +53,9 @@ pub(super) fn handle_of(piece: &Piece<'_>) -> String {
 /// in another form, as a list of blocks for a text, or with other marks for caching.
 pub(super) fn gist_of(piece: &Piece<'_>) -> Option<Hash> {
     let mut hasher = Hasher::new();
-    let content = Part::from(&piece.step.payloads[Field::Output]);
+    let payloads = &piece.step.payloads;
+    let content = main_of(Field::Output, payloads[Field::Output].as_ref(), payloads[Field::Meta].as_ref());
+    let content = Part::from(&content);
     let blocks = if content.is_list() { content.items().collect() } else { vec![content] };
     for block in blocks.into_iter().filter(|block| block.is_given()) {
         match block.get("text").or(block).text() {

@@ -115,7 +115,9 @@ impl Replayer {
             })
             .min_by_key(|(_, nearest)| nearest.changes.len());
         let missed = format!("this {} of {own_name} was not recorded", call.kind);
-        let Some((name, nearest)) = nearest else { return format!("{missed}, and neither was any other") };
+        let Some((name, nearest)) = nearest else {
+            return format!("{missed}, and no other call of its kind in this take has an answer");
+        };
         let index = nearest.step.index;
         if nearest.changes.is_empty() {
             return match has_name {

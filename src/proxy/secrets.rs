@@ -12,7 +12,9 @@ use crate::{
 
 pub(super) const PLACEHOLDER: &str = "[credential]";
 /// The variables from which the providers' SDKs take their keys.
-pub(super) const KEY_VARIABLES: [&str; 3] = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
+pub(super) const KEY_VARIABLES: [&str; 2] = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"];
+/// The endings of the names of all variables that hold credentials.
+const KEY_ENDINGS: [&str; 5] = ["_API_KEY", "_ACCESS_KEY", "_TOKEN", "_SECRET", "_PASSWORD"];
 
 /// Returns whether a header, a URL's parameter or a field with this name and text is a credential.
 pub(super) fn is_secret(name: &str, text: &str) -> bool {
@@ -26,11 +28,13 @@ pub(super) fn is_secret(name: &str, text: &str) -> bool {
 pub(super) struct Secrets(Mutex<BTreeSet<String>>);
 
 impl Secrets {
-    /// Returns the keys that this process's environment has for the providers.
+    /// Returns the keys that this process's environment has.
     pub fn from_env() -> Self {
         let secrets = Self(Mutex::default());
-        for key in KEY_VARIABLES.iter().filter_map(|name| std::env::var(name).ok()) {
-            secrets.add(&key);
+        for (name, key) in std::env::vars_os() {
+            if KEY_ENDINGS.iter().any(|end| name.as_encoded_bytes().ends_with(end.as_bytes())) {
+                secrets.add(&key.to_string_lossy());
+            }
         }
         secrets
     }

@@ -94,8 +94,8 @@ impl Proxy {
         // An SDK refuses to start without a key, and a replay needs none.
         if !self.shared.session.may_go_live() {
             let unset =
-                KEY_VARIABLES[..2].iter().filter(|name| env::var_os(name).is_none_or(|key| key.is_empty()));
-            variables.extend(unset.map(|&name| (name, "unused".into())));
+                KEY_VARIABLES.iter().filter(|name| env::var_os(name).is_none_or(|key| key.is_empty()));
+            variables.extend(unset.map(|&name| (name, "a-replay-needs-no-key".into())));
         }
         variables
     }

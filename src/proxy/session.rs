@@ -106,7 +106,12 @@ impl Session {
         let result = change(&mut state);
         let steps = std::mem::take(&mut state.recorder.causes.ready);
         let keys = steps.iter().filter_map(|step| step.header.key.as_deref()).map(Into::into).collect();
-        (result, (!steps.is_empty()).then(|| Commit { keys, pending: self.service.submit_all(steps) }))
+        // Handing a commit to another thread and back takes as long as a sync, and a lone call has none to share it with.
+        let is_alone = state.recorder.open.len() <= 1 && self.service.location().is_ok();
+        let commit = |steps| {
+            if is_alone { Pending::ready(self.service.commit(steps)) } else { self.service.submit_all(steps) }
+        };
+        (result, (!steps.is_empty()).then(|| Commit { keys, pending: commit(steps) }))
     }
 
     /// Does what [`Self::change`] does, and waits until the steps are durable.

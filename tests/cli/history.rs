@@ -107,7 +107,7 @@ fn a_folder_import_reports_each_file_and_goes_on_after_a_bad_one() {
     let shell = Shell::new();
     let line = json!({"type": "user", "uuid": "b", "parentUuid": "a", "message": {"content": "Go"}});
     for (name, text) in [
-        ("a.jsonl", format!("{line}\n{{,}}\n")),
+        ("a.jsonl", "{\"role\":\"user\"}\n{,}\n".into()),
         ("b.jsonl", format!("{line}\n{{\"ty")),
         ("c.txt", "1".into()),
     ] {

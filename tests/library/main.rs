@@ -21,6 +21,7 @@ mod encrypt;
 mod erase;
 mod erase_often;
 mod folders;
+mod formats;
 mod full_disk;
 mod fuzzed;
 mod golden;

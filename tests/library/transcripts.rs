@@ -221,7 +221,7 @@ fn a_file_that_is_imported_at_every_length_ends_up_as_if_imported_once() {
 
 #[test]
 fn only_a_last_line_with_no_line_end_waits() {
-    let line = user("a", None, json!("Go"));
+    let line = json!({"role": "user", "content": "Go"});
     for (text, place) in [
         (format!("{line}\n{{\"type\": \n"), "line 2"),
         (format!("{line}\n{{\"type\": \"us\n{line}"), "line 2"),

@@ -52,6 +52,7 @@ const REQUESTS: &[(&str, Option<&str>, &str)] = &[
     ("/v1/drawing?node=b&format=dot", None, READ),
     ("/v1/explanation?node=b", None, AUDIT),
     ("/v1/messages?run=main", None, AUDIT),
+    ("/v1/trajectory?run=main", None, AUDIT),
     ("/v1/replay?node=b", None, AUDIT),
     ("/v1/diff?a=a&b=b", None, AUDIT),
     ("/v1/checkpoint?size=1", None, READ),

@@ -208,7 +208,8 @@ def test_a_client_that_gives_up_and_an_upstream_that_is_down_are_recorded(home, 
 
 def test_the_exit_status_and_signals_are_passed_on(home, models):
     assert home.finish(BINARY, "record", "--", "sh", "-c", "cat; exit 42", given="in")[:2] == (42, "in")
-    assert home.finish(BINARY, "record", "--", "no-such-program")[0] == 2
+    assert home.finish(BINARY, "record", "--run", "typo", "--", "no-such-program")[0] == 2
+    assert "typo" not in home.run("runs")
     waiting = (
         "import signal, time\n"
         "signal.signal(signal.SIGUSR1, lambda *_: print('got it', flush=True))\n"

@@ -141,3 +141,9 @@ def test_mcp_calls_join_an_outer_run_and_follow_the_model_call_that_asked(home, 
     (home.folder / "started").unlink()
     assert home.finish(BINARY, "replay", "trip", "--", *agent)[:2] == recorded[:2]
     assert (models.requests, (home.folder / "started").exists()) == (2, False)
+
+
+def test_a_replay_that_is_asked_nothing_fails(home, models):
+    home.run("record", "--run", "trip", "--", *AGENTS["node"], "m")
+    status, _, errors = home.finish(BINARY, "replay", "trip", "--", "true")
+    assert status == 1 and "OPENAI_BASE_URL" in errors

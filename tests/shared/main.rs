@@ -3,6 +3,7 @@
 
 mod cases;
 mod corpus;
+mod formats;
 mod histories;
 #[path = "../support/mod.rs"]
 mod support;

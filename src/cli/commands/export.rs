@@ -63,6 +63,8 @@ enum Format {
     Csv,
     /// The run as one list of chat messages, in OpenAI's form
     Messages,
+    /// The run as one trajectory, in the Agent Trajectory Interchange Format
+    Atif,
 }
 
 impl Export {
@@ -76,15 +78,18 @@ impl Export {
         if files.is_empty() && (!options.trusted_keys().is_empty() || !options.tsa_roots.is_empty()) {
             return Err(Failure::usage("`--key` goes with a FILE; `stepseal verify --key` checks a log"));
         }
-        if format == Format::Messages {
+        if let Format::Messages | Format::Atif = format {
             let is_whole_run = files.is_empty()
                 && sample.is_none()
                 && filter.headers.is_empty()
                 && filter.conditions.is_empty();
             return match run.filter(|_| is_whole_run) {
+                Some(run) if format == Format::Atif => {
+                    out.verbatim(format_args!("{}\n", place.history().trajectory(&run)?))
+                }
                 Some(run) => out.verbatim(format_args!("{}\n", place.history().messages(&run)?)),
                 None => Err(Failure::usage(
-                    "`--format messages` goes with `--run`, and not with a FILE, filters or a sample",
+                    "`--format messages` or `atif` goes with `--run`, and not with a FILE, filters or a sample",
                 )),
             };
         }

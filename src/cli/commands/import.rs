@@ -20,7 +20,7 @@ use crate::{
 
 const LISTED_GAPS: usize = 10;
 
-/// Add histories from chats, OTLP traces, Claude Code, Codex, SWE-agent or Vek, and print the signed checkpoint
+/// Add histories from chats, traces and coding agents' sessions, and print the signed checkpoint
 #[derive(clap::Args)]
 pub struct Import {
     /// The files to import, or folders to search for them
@@ -138,7 +138,7 @@ impl Import {
     }
 }
 
-fn summarise(file: &str, Imported { summary, subagent_files, gaps, unfinished, .. }: &Imported) {
+fn summarise(file: &str, Imported { summary, subagent_files, gaps, damaged, unfinished, .. }: &Imported) {
     writing::summarise(file, summary);
     for file in subagent_files.iter() {
         note(format_args!("  with the subagent's file {file}"));
@@ -149,6 +149,9 @@ fn summarise(file: &str, Imported { summary, subagent_files, gaps, unfinished, .
     }
     for gap in gaps.iter().take(LISTED_GAPS) {
         note(format_args!("    {:?} names {:?}, which is missing", gap.node, gap.missing));
+    }
+    for line in damaged.iter().take(LISTED_GAPS) {
+        note(format_args!("  line {} of {} is damaged, and is kept as a record", line.line, line.file));
     }
     for last in unfinished {
         note(format_args!(

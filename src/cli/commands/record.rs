@@ -30,6 +30,7 @@ impl Record {
         let run = self.run.unwrap_or_else(|| format!("record/{:.0}", jiff::Timestamp::now()));
         let options = WritingOptions::without_json(self.no_compact);
         let (status, totals) = self.program.run(|| {
+            self.program.check_exists()?;
             options.prepare(place, true)?;
             Ok(Session::record(place.shared(), &run)?)
         })?;

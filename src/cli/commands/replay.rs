@@ -112,6 +112,10 @@ impl Replay {
             );
             return Err(Failure::Error { message, fault: Fault::Check });
         }
+        if totals.answered == 0 && totals.recorded == 0 && totals.unused > 0 && status.success() {
+            let message = "the program made none of the recorded calls; it must take its API's address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL".into();
+            return Err(Failure::Error { message, fault: Fault::Check });
+        }
         pass_on(status, &totals)
     }
 }

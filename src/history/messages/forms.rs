@@ -21,10 +21,18 @@ pub(super) fn as_message(value: &Value<'_>) -> Option<Entries> {
 fn conversation_in(value: &Value<'_>) -> Option<Vec<Entries>> {
     let opened = value.opened();
     let value = opened.as_ref().unwrap_or(value);
-    let list = value.get("messages").unwrap_or_else(|| value.borrowed());
+    let list = value.get("messages").or_else(|| value.get("generations")).unwrap_or_else(|| value.borrowed());
+    // LangChain has a list for each prompt of a batch, and wraps each message in its class.
+    let first = list.items().and_then(|mut batch| batch.next()).filter(|first| first.items().is_some());
+    let list = first.unwrap_or_else(|| list.borrowed());
     let items: Vec<_> = list.items().map_or_else(|| vec![value.borrowed()], Iterator::collect);
     let mut messages = Vec::new();
     for item in &items {
+        let generated =
+            item.get("message").filter(|_| item.get("text").is_some() && item.get("role").is_none());
+        let item = generated.as_ref().unwrap_or(item);
+        let fields = item.get("kwargs");
+        let item = fields.as_ref().unwrap_or(item);
         match &*type_of(item) {
             "function_call" => add_call(&mut messages, nested(item)?)?,
             "function_call_output" => {
@@ -187,20 +195,26 @@ pub(super) fn tool_result(output: &Value<'static>) -> Value<'static> {
 }
 
 pub(super) fn without_reasoning(content: &Value<'static>) -> Result<Value<'static>> {
-    let is_said =
-        |part: &Value<'_>| !["thinking", "redacted_thinking", "reasoning"].contains(&&*type_of(part));
+    let is_said = |part: &Value<'_>| {
+        !["thinking", "redacted_thinking", "reasoning"].contains(&&*type_of(part))
+            && part.get("thought").is_none_or(|flag| flag.decode() != Ok(true))
+    };
     Ok(content.items().map_or_else(|| Ok(content.clone()), |parts| Value::list(parts.filter(is_said)))?)
 }
 
 /// Converts a value to message content: text, null, or a list of typed parts that are not all text.
 pub(super) fn as_content(value: &Value<'static>) -> Value<'static> {
-    let is_parts = value.items().is_some_and(|mut parts| parts.all(|part| part.get("type").is_some()));
+    let is_parts = value
+        .items()
+        .is_some_and(|mut parts| parts.all(|part| part.get("type").or_else(|| part.get("text")).is_some()));
     let Some(parts) = without_reasoning(value).ok().filter(|_| is_parts) else {
         return if value.is_null() { value.clone() } else { as_text(value) };
     };
     let text_of = |part: Value<'_>| {
-        let text =
-            part.get("text").or_else(|| part.get("content")).filter(|_| type_of(&part).ends_with("text"))?;
+        let text = part
+            .get("text")
+            .or_else(|| part.get("content"))
+            .filter(|_| type_of(&part).ends_with("text") || part.get("type").is_none())?;
         Some(text.as_str()?.to_owned())
     };
     match parts.items().into_iter().flatten().map(text_of).collect::<Option<Vec<_>>>() {

@@ -1,11 +1,13 @@
 //! A run as a list of chat messages, in OpenAI's form.
 
+mod atif;
 mod forms;
 mod results;
 mod turns;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
+pub use self::atif::trajectory;
 pub(crate) use self::results::results_read;
 use self::{
     forms::{
@@ -14,7 +16,10 @@ use self::{
     },
     turns::turns,
 };
-use super::calls::{call_id, may_match, with_late_content};
+use super::{
+    calls::{call_id, may_match, with_late_content},
+    imported::TOKEN_FIELDS,
+};
 use crate::{
     error::Result,
     log::FolderReader,
@@ -27,6 +32,8 @@ struct Chat {
     messages: Vec<(Entries, Vec<Value<'static>>)>,
     /// The chat's tool call id for each `tool_call` node, by the node's id.
     call_ids: HashMap<NodeId, Value<'static>>,
+    /// The keys of the spans around the model calls that have answered. Two tracers may each have a span for one call.
+    answered_within: HashSet<String>,
 }
 
 /// Returns a run as a list of chat messages in OpenAI's format: its messages, model answers, tool calls and results,
@@ -35,8 +42,8 @@ struct Chat {
 /// It fails if there is no such run, or if a node cannot be read.
 pub fn messages(reader: &FolderReader, run: &str) -> Result<Value<'static>> {
     let mut chat = Chat::default();
-    for node in reader.nodes_at(turns(reader, run)?) {
-        chat.add(&with_late_content(reader, node?)?.with_erasures_as_text())?;
+    for node in nodes_of(reader, run)? {
+        chat.add(&node?)?;
     }
     let whole = chat.messages.into_iter().map(|(mut fields, calls)| {
         if !calls.is_empty() {
@@ -47,6 +54,12 @@ pub fn messages(reader: &FolderReader, run: &str) -> Result<Value<'static>> {
         Value::map(fields)
     });
     Ok(Value::list(whole.collect::<Result<Vec<_>, _>>()?)?)
+}
+
+/// Returns the nodes of a run's conversation, each with the content that is to be shown.
+fn nodes_of(reader: &FolderReader, run: &str) -> Result<impl Iterator<Item = Result<Node>>> {
+    let nodes = reader.nodes_at(turns(reader, run)?);
+    Ok(nodes.map(|node| Ok(with_late_content(reader, node?)?.with_erasures_as_text())))
 }
 
 /// Returns the content of the last message in a model call's request, if that holds a conversation.
@@ -69,23 +82,36 @@ impl Chat {
         let said = node.output().or(node.input().filter(|_| node.header.kind == "message"));
         match &*node.header.kind {
             "conversation" => {
-                self.instruct(node.meta().and_then(|meta| meta.get("system")));
+                self.instruct(
+                    [node.output(), node.meta()].into_iter().flatten().find_map(|about| about.get("system")),
+                );
                 Ok(())
             }
             "message" => {
-                let role = node
-                    .header
-                    .agent
-                    .as_deref()
-                    .filter(|role| ["system", "developer", "assistant"].contains(role));
+                let role = node.header.agent.as_deref().filter(|&role| {
+                    ["system", "developer"].contains(&role)
+                        || role == "assistant" && node.header.within.is_none()
+                });
                 self.say(role.unwrap_or("user"), node, said)
             }
             "llm_call" => {
+                let is_repeat =
+                    node.header.key.as_deref().is_some_and(|key| self.answered_within.contains(key));
+                let within = node.header.within.as_deref().filter(|_| is_repeat || said.is_some());
+                self.answered_within.extend(within.map(Into::into));
+                if is_repeat {
+                    return Ok(());
+                }
                 // If a model call's input holds the conversation, that is the best record of the earlier messages.
                 if let Some(context) = node.input().and_then(conversation_asked) {
                     let attributes = node.meta().and_then(|meta| meta.get("attributes"));
                     self.messages.clear();
-                    self.instruct(attributes.as_ref().and_then(|all| all.get("gen_ai.system_instructions")));
+                    self.instruct(
+                        [attributes.as_ref(), node.meta()]
+                            .into_iter()
+                            .flatten()
+                            .find_map(|all| all.get("gen_ai.system_instructions")),
+                    );
                     self.messages.extend(context.into_iter().map(|message| (message, Vec::new())));
                 }
                 self.say("assistant", node, said)
@@ -184,9 +210,16 @@ fn has_role(fields: &Entries, role: &str) -> bool {
 }
 
 /// Returns the fields of a message from the chat importer, which stores all but the content in the meta. Returns `None`
-/// for an item of the Responses API, which has another format.
+/// for an item of the Responses API or a message of Gemini, which have other formats.
 fn as_imported(node: &Node) -> Option<Entries> {
     let mut parts = node.output().and_then(Value::items).into_iter().flatten();
-    let is_item = parts.any(|part| ["input_text", "output_text"].contains(&&*type_of(&part)));
-    as_message(node.meta().filter(|meta| !is_item && type_of(meta) != "message")?)
+    let is_foreign = parts.any(|part| {
+        ["input_text", "output_text"].contains(&&*type_of(&part))
+            || part.get("text").is_some() && part.get("type").is_none()
+    });
+    let mut fields = as_message(node.meta().filter(|meta| !is_foreign && type_of(meta) != "message")?)?;
+    if field(&fields, "usage").is_some() {
+        fields.retain(|(name, _)| !TOKEN_FIELDS.contains(&&**name));
+    }
+    (!has_role(&fields, "model")).then_some(fields)
 }

@@ -29,23 +29,42 @@ impl ModelUsage {
     pub fn of(request: &Value<'_>, response: &Value<'_>) -> Self {
         let assembled = response.items().and_then(assemble_stream);
         let response = assembled.as_ref().unwrap_or(response);
-        let usage = response.get("usage").or_else(|| response.get("usage_metadata")).unwrap_or(Value::null());
-        let count = |paths: &[&str]| paths.iter().find_map(|path| at::<u64>(&usage, path));
-        // Only Anthropic leaves cached tokens out of `input_tokens`.
-        let apart = ["cache_read_input_tokens", "cache_creation_input_tokens"].map(|name| count(&[name]));
-        let input_tokens =
-            count(&["input_tokens"]).map(|own| apart.into_iter().flatten().fold(own, u64::saturating_add));
+        let usage = ["usage", "usage_metadata", "usageMetadata"].iter().find_map(|name| response.get(name));
         let names = ["model", "model_name", "response_metadata.model_name"];
         Self {
             model: names.iter().find_map(|path| at(response, path)).or_else(|| at(request, "model")),
-            input_tokens: count(&["prompt_tokens"]).or(input_tokens),
-            output_tokens: count(&["completion_tokens", "output_tokens"]),
+            ..usage.as_ref().map(Self::of_counts).unwrap_or_default()
+        }
+    }
+
+    /// Returns the tokens in a map of counts, as any provider or recorder names them.
+    pub(crate) fn of_counts(usage: &Value<'_>) -> Self {
+        let count = |paths: &[&str]| paths.iter().find_map(|path| at::<u64>(usage, path));
+        let plus = |own: Option<u64>, apart: &[&str]| {
+            own.map(|own| apart.iter().filter_map(|name| count(&[name])).fold(own, u64::saturating_add))
+        };
+        // Anthropic counts cached tokens apart, and Gemini reasoning and its own tools' results.
+        let input_apart =
+            ["cache_read_input_tokens", "cache_creation_input_tokens", "toolUsePromptTokenCount", "tool"];
+        Self {
+            model: None,
+            input_tokens: count(&["prompt_tokens"])
+                .or(plus(count(&["input_tokens", "promptTokenCount", "input"]), &input_apart)),
+            output_tokens: plus(
+                count(&["completion_tokens", "output_tokens", "candidatesTokenCount", "output"]),
+                &["thoughtsTokenCount", "thoughts"],
+            ),
             cached_tokens: count(&[
                 "prompt_tokens_details.cached_tokens",
                 "input_tokens_details.cached_tokens",
                 "input_token_details.cache_read",
+                "prompt_token_details.cache_read",
                 "cache_read_input_tokens",
                 "cache_read_tokens",
+                "cached_input_tokens",
+                "cached_tokens",
+                "cachedContentTokenCount",
+                "cached",
             ]),
         }
     }

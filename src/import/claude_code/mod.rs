@@ -2,24 +2,30 @@
 
 pub(super) mod files;
 mod links;
+mod measures;
 mod steps;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
-use self::links::{Line, link};
+use self::{
+    files::side_file,
+    links::{Line, link},
+    measures::Measures,
+    steps::Block,
+};
 use super::{
     labels::opaque,
     order::after_needs,
-    part::Part,
+    part::{Part, meta},
     records::Records,
-    sink::{RECORD, Sink},
+    sameness::PREVIEW,
+    sink::Sink,
 };
 use crate::{
     error::{Error, Result},
-    ingest::Input,
-    node::{Field, Precondition, Step, Time},
+    node::{Field, Precondition, Step, Time, Value},
 };
 
 pub(super) use files::{Subagents, is_subagent_file};
@@ -37,12 +43,17 @@ pub(super) fn recognises(line: Part<'_>) -> bool {
                 ))
 }
 
-/// Imports a session and its subagents. `session` is the name of the session's run, and its records.
-pub(super) fn import(session: (String, Records), subagents: &[PathBuf], sink: &mut Sink<'_>) -> Result<()> {
+/// Imports a session and its subagents. `session` is the name of the session's run, and its records, and `path` is its file.
+pub(super) fn import(
+    session: (String, Records),
+    path: Option<&Path>,
+    subagents: &[PathBuf],
+    sink: &mut Sink<'_>,
+) -> Result<()> {
     let mut runs = Vec::new();
     let mut records = Vec::new();
     let open = |path: &PathBuf| {
-        let mut records = Records::new(Input::open(path)?, false);
+        let mut records = Records::of_session(path)?;
         Ok::<_, Error>((Subagents::run_of(path, &mut records), records))
     };
     for file in [Ok(session)].into_iter().chain(subagents.iter().map(open)) {
@@ -60,12 +71,23 @@ pub(super) fn import(session: (String, Records), subagents: &[PathBuf], sink: &m
     }
 
     let near_times = near_times(&lines);
-    let mut session =
-        Session { ends: vec![None; lines.len()], latest: vec![None; runs.len()], calls: HashMap::default() };
+    let mut session = Session {
+        ends: vec![None; lines.len()],
+        latest: vec![None; runs.len()],
+        calls: HashMap::default(),
+        measures: Measures::new(&lines),
+        path,
+    };
     for place in after_needs(lines.len(), |place| lines[place].needs()) {
         let line = &lines[place];
         sink.origin = line.record.origin.clone();
-        let key = session.add(line, &runs[line.file], near_times[place], sink)?;
+        let key = session.add(
+            line,
+            &runs[line.file],
+            near_times[place],
+            line.parent.map(|parent| &lines[parent]),
+            sink,
+        )?;
         session.latest[line.file] = Some(key.clone());
         session.ends[place] = Some(key);
     }
@@ -92,16 +114,26 @@ struct Session<'a> {
     /// The key of each file's latest node.
     latest: Vec<Option<String>>,
     calls: HashMap<&'a str, Call<'a>>,
+    measures: Measures<'a>,
+    path: Option<&'a Path>,
 }
 
 struct Call<'a> {
     key: String,
     tool: Option<&'a str>,
+    caller: Option<String>,
 }
 
 impl<'a> Session<'a> {
     /// Imports one transcript line as one or more nodes, and returns the last one's key.
-    fn add(&mut self, line: &Line<'a>, run: &str, near: Option<Time>, sink: &mut Sink<'_>) -> Result<String> {
+    fn add(
+        &mut self,
+        line: &Line<'a>,
+        run: &str,
+        near: Option<Time>,
+        parent: Option<&Line<'a>>,
+        sink: &mut Sink<'_>,
+    ) -> Result<String> {
         let fields = line.record.part();
         let (mut causes, mut missing) = self.causes(line, sink)?;
         let id =
@@ -110,20 +142,40 @@ impl<'a> Session<'a> {
         // The file may have had no time at all when the line was first imported.
         let is_new = line.uuid.is_none() && sink.reader.find_key(&id)?.is_none();
         let time = fields.get("timestamp").time().or(near.filter(|_| is_new));
-        let mut pieces = steps::of(fields);
-        if pieces.is_empty() {
-            let step = Step::new(RECORD).labelled(None, steps::type_of(fields));
-            pieces.push((step.with(Field::Meta, fields.value()), Part::default()));
+        let mut blocks = steps::of(fields, &self.measures.new_tokens(fields));
+        if blocks.is_empty() {
+            blocks.push(steps::record_of(fields));
+        } else if fields.get("message").get("parts").is_there() && sink.has_whole(&id, fields)? {
+            return Ok(id);
         }
         let mut key = String::new();
-        for (n, (mut step, block)) in pieces.into_iter().enumerate() {
-            let answered = block.get("tool_use_id").text().filter(|_| step.header.kind == "observation");
+        for (n, Block { mut step, call_id, tool }) in blocks.into_iter().enumerate() {
+            let answered = call_id.filter(|_| step.header.kind == "observation");
             let call = answered.and_then(|id| self.calls.get(id));
             missing.extend(answered.filter(|_| call.is_none() && line.parent.is_some()));
             causes.extend(call.map(|call| call.key.clone()));
             step.header.name = step.header.name.or(call.and_then(|call| call.tool).map(Into::into));
             step.header.within = within.clone().map(Into::into);
+            // A subagent's prompts come from the agent that started it.
+            if let Some(call) =
+                line.spawned_by.and_then(|id| self.calls.get(id)).filter(|_| step.header.kind == "message")
+            {
+                step.header.agent = call.caller.clone().map(Into::into);
+            }
+            let seconds = match &*step.header.kind {
+                "tool_call" => self.measures.seconds_of_call(fields, call_id),
+                "llm_call" | "reasoning" if n == 0 => {
+                    parent.and_then(|parent| measures::seconds_between(parent.record.part(), fields))
+                }
+                _ => None,
+            };
+            let preview = answered.and_then(|id| self.read_side_file(id, &mut step, &mut missing));
+            let added = [("seconds", Part::from(&seconds)), (PREVIEW, Part::from(&preview))];
+            if seconds.is_some() || preview.is_some() {
+                step.payloads[Field::Meta] = meta(&added, Part::from(&step.payloads[Field::Meta]));
+            }
 
+            let caller = step.header.agent.as_deref().map(Into::into);
             let is_call = step.header.kind == "tool_call";
             let step = step.run(run).at(time).parents(causes);
             let id = if n == 0 { id.clone() } else { format!("{id}#{n}") };
@@ -134,12 +186,29 @@ impl<'a> Session<'a> {
             for missing in missing.drain(..) {
                 sink.report_gap(&key, missing);
             }
-            if let Some(id) = block.get("id").text().filter(|_| is_call) {
-                self.calls.insert(id, Call { key: key.clone(), tool: block.get("name").name() });
+            if let Some(id) = call_id.filter(|_| is_call) {
+                self.calls.insert(id, Call { key: key.clone(), tool, caller });
             }
             causes = vec![key.clone()];
         }
         Ok(key)
+    }
+
+    /// Gives a result its whole text, if the transcript has only a preview of it, and returns that preview.
+    fn read_side_file(
+        &self,
+        call: &'a str,
+        result: &mut Step<'a>,
+        missing: &mut Vec<&'a str>,
+    ) -> Option<Value<'a>> {
+        let output = Part::from(&result.payloads[Field::Output]);
+        let preview = output.items().next().map_or(output, |block| block.get("text")).text()?;
+        if !preview.starts_with("<persisted-output>") {
+            return None;
+        }
+        let whole = self.path.and_then(|path| side_file(path, call, preview));
+        missing.extend(whole.is_none().then_some("tool-results"));
+        result.payloads[Field::Output].replace(whole?)
     }
 
     /// Returns the keys of a line's causes, and the id of its parent if that cannot be found. The file's latest node

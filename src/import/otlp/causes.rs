@@ -6,7 +6,11 @@ use super::{
     results::{MAX_COMPARED, ToolCall, answered_in},
 };
 use crate::{
-    history::{kinds::CONTENT, results_read},
+    history::{
+        imported::{TOKEN_FIELDS, main_of},
+        kinds::CONTENT,
+        results_read,
+    },
     import::sink::{Placed, RECORD},
     log::Link,
     node::{Field, Node, Payloads, Step, Value},
@@ -38,6 +42,8 @@ struct Member<'a> {
     new: Option<(&'a Span<'a>, Step<'static>, Vec<String>)>,
     /// A tool call from the log.
     stored_call: Option<Node>,
+    /// Whether the span counts tokens, or is known to enclose one that does.
+    has_tokens: bool,
 }
 
 impl Member<'_> {
@@ -51,9 +57,9 @@ impl Member<'_> {
             .then(|| ToolCall::new(place, self.start, header.name.as_deref(), Payloads(payloads)))
     }
 
-    fn model_input(&self) -> Option<&Value<'static>> {
+    fn model_input(&self) -> Option<Value<'_>> {
         let (_, step, _) = self.new.as_ref().filter(|(_, step, _)| step.header.kind == "llm_call")?;
-        step.payloads[Field::Input].as_ref()
+        main_of(Field::Input, step.payloads[Field::Input].as_ref(), step.payloads[Field::Meta].as_ref())
     }
 }
 
@@ -66,23 +72,22 @@ pub(super) fn add_spans(
 ) -> Result<()> {
     let mut members = Vec::new();
     for span in spans {
-        let mut step = span.step().run(run.to_owned());
         let content = content_before(&span.id, content, sink)?;
-        for field in [Field::Input, Field::Output] {
-            step.payloads[field] = step.payloads[field].take().or_else(|| joined(&content, field));
-        }
+        let step = span.step(|field| joined(&content, field)).run(run.to_owned());
         members.push(Member {
             id: span.id.clone(),
             within: span.within.clone(),
             start: span.start,
             end: span.end,
+            has_tokens: counts_tokens(step.payloads[Field::Meta].as_ref()),
             new: Some((span, step, content.into_iter().map(|content| content.key).collect())),
             stored_call: None,
         });
     }
     let reads_results =
-        members.iter().filter_map(Member::model_input).any(|input| !results_read(input).is_empty());
+        members.iter().filter_map(Member::model_input).any(|input| !results_read(&input).is_empty());
     members.splice(..0, relatives_in_log(run, spans, reads_results, sink)?);
+    drop_totals(&mut members);
     // A root comes last, and so becomes the head.
     members.sort_by_key(|member| (member.within.is_none(), member.end.unwrap_or(i64::MAX), member.start));
     let mut families = HashMap::<_, Vec<usize>>::default();
@@ -106,7 +111,7 @@ pub(super) fn add_spans(
         members.iter().enumerate().filter_map(|(place, member)| member.as_tool_call(place)).collect();
     let results_of = |member: &Member<'_>| {
         let input = member.model_input().filter(|_| reads_results);
-        input.map(|input| answered_in(input, member.start, &calls)).unwrap_or_default()
+        input.map(|input| answered_in(&input, member.start, &calls)).unwrap_or_default()
     };
     let results: Vec<_> = members.iter().map(results_of).collect();
     let causes = |place: usize| {
@@ -139,6 +144,37 @@ pub(super) fn add_spans(
     Ok(())
 }
 
+fn counts_tokens(meta: Option<&Value<'_>>) -> bool {
+    TOKEN_FIELDS.iter().any(|name| meta.is_some_and(|meta| meta.get(name).is_some()))
+}
+
+/// Returns the keys of all the spans around those with the given keys. `enclosing` has the key of each span's parent.
+fn ancestors<'a>(
+    keys: impl Iterator<Item = &'a str>,
+    enclosing: &HashMap<&'a str, &'a str>,
+) -> HashSet<String> {
+    let mut found = HashSet::default();
+    for mut key in keys {
+        while let Some(&parent) = enclosing.get(key).filter(|&&parent| found.insert(parent.to_owned())) {
+            key = parent;
+        }
+    }
+    found
+}
+
+/// Takes the common token fields from each span that has a span with tokens within it, since its own are then their total.
+fn drop_totals(members: &mut [Member<'_>]) {
+    let enclosing =
+        members.iter().filter_map(|member| Some((&*member.id, member.within.as_deref()?))).collect();
+    let totals =
+        ancestors(members.iter().filter(|member| member.has_tokens).map(|member| &*member.id), &enclosing);
+    for member in members.iter_mut().filter(|member| member.has_tokens && totals.contains(&member.id)) {
+        if let Some((_, step, _)) = &mut member.new {
+            step.payloads[Field::Meta] = Part::from(&step.payloads[Field::Meta]).without(&TOKEN_FIELDS);
+        }
+    }
+}
+
 /// Returns the siblings and children of `spans` that were imported from earlier files and, `with_calls`, the latest tool calls of
 /// their run. Each one's `meta` is read, because only that holds its end time.
 fn relatives_in_log<'a>(
@@ -153,7 +189,17 @@ fn relatives_in_log<'a>(
     let parents: HashSet<_> = spans.iter().map(|span| span.within.as_deref()).collect();
     let stored = if reader.head(run)?.is_some() { reader.run(run)? } else { Vec::new() };
     let mut calls = 0;
-    for Link { index, header, .. } in reader.links_at(&stored)?.into_iter().rev() {
+    let links = reader.links_at(&stored)?;
+    let enclosing = links
+        .iter()
+        .filter_map(|link| Some((link.header.key.as_deref()?, link.header.within.as_deref()?)))
+        .collect();
+    let models = links
+        .iter()
+        .filter(|link| link.header.kind == "llm_call")
+        .filter_map(|link| link.header.key.as_deref());
+    let enclose_models = ancestors(models, &enclosing);
+    for Link { index, header, .. } in links.into_iter().rev() {
         let key = header.key.as_deref();
         let within = header.within.as_deref();
         let is_wanted_call = with_calls && header.kind == "tool_call" && calls < MAX_COMPARED;
@@ -168,6 +214,7 @@ fn relatives_in_log<'a>(
                 start: header.time.map(|time| time.0),
                 end: node.meta().and_then(|meta| Part::from(meta).get(END).time()).map(|time| time.0),
                 new: None,
+                has_tokens: counts_tokens(node.meta()) || enclose_models.contains(key),
                 stored_call: is_wanted_call.then_some(node),
             });
         }

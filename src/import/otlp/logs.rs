@@ -27,7 +27,7 @@ pub(super) struct LogRecord<'a> {
     fields: Value<'static>,
     /// The trace that it belongs to, and the key of its span.
     pub trace: Option<String>,
-    span: Option<String>,
+    pub span: Option<String>,
 }
 
 /// A span's input and output, as far as some log records give them.

@@ -2,8 +2,11 @@
 
 use super::attributes::unflattened;
 use crate::{
-    import::part::{Part, list, map},
-    node::Value,
+    import::{
+        content::is_bookkeeping,
+        part::{Part, list, map},
+    },
+    node::{Field, Value},
 };
 
 /// The attribute names that may hold a span's input, in order of preference. A name that ends in a dot is the prefix of
@@ -75,6 +78,38 @@ pub(super) const OUTPUT_TOKENS: [&str; 5] = [
     "ai.usage.outputTokens",
     "ai.usage.completionTokens",
 ];
+
+pub(super) const CACHED_TOKENS: [&str; 5] = [
+    "gen_ai.usage.cache_read.input_tokens",
+    "gen_ai.usage.cache_read_input_tokens",
+    "gen_ai.usage.input_tokens.cached",
+    "llm.token_count.prompt_details.cache_read",
+    "ai.usage.cachedInputTokens",
+];
+
+/// The starts of the names of attributes that describe a call, or where it ran, and are not what it was given or gave.
+const BOOKKEEPING: &str = "
+    http. url. server. client. network. net. user_agent. asgi. rpc. messaging. code. thread. process. host. os. service.
+    telemetry. otel. session. user. enduser. span. internal. error exception. app. deployment. peer. metadata tag. graph.
+    db.system db.name db.operation db.collection operation. resource. openinference. openai. logfire. traceloop.
+    input.mime_type output.mime_type agent. tool. tool_call. embedding.model_name embedding.invocation_parameters
+    gen_ai.usage. gen_ai.request. gen_ai.response. gen_ai.operation. gen_ai.provider. gen_ai.agent. gen_ai.tool.
+    gen_ai.openai. gen_ai.output.type llm.token_count. llm.usage. llm.request. llm.response. llm.model_name llm.provider
+    llm.system llm.invocation_parameters llm.headers llm.tools. llm.cost. llm.finish_reason ai.usage. ai.model. ai.settings.
+    ai.request. ai.response. ai.telemetry. ai.prompt. ai.toolCall. langfuse. mlflow. model_request_parameters";
+
+/// Returns the payload in which an attribute belongs that is not a span's main input or output, or `None` for bookkeeping.
+pub(super) fn place_of(name: &str, value: Part<'_>) -> Option<Field> {
+    // A span's input or output is often given in a second form too.
+    let is_other_form = !name.starts_with("retrieval.")
+        && INPUTS.iter().chain(&OUTPUTS).any(|known| under(name, known).is_some());
+    let is_known =
+        name == "gen_ai.system" || BOOKKEEPING.split_whitespace().any(|start| name.starts_with(start));
+    let last_word = name.rsplit('.').next().unwrap_or(name);
+    let is_produced = ["output", "result", "response", "documents"].iter().any(|word| name.contains(word));
+    let field = if is_produced { Field::Output } else { Field::Input };
+    (!is_other_form && !is_known && !is_bookkeeping(last_word, value)).then_some(field)
+}
 
 pub(super) fn kind(attributes: Part<'_>) -> &'static str {
     let stated = [

@@ -4,6 +4,7 @@ mod attributes;
 mod causes;
 mod logs;
 mod meaning;
+pub(super) mod readers;
 mod results;
 mod runs;
 mod span;
@@ -14,6 +15,7 @@ use foldhash::HashMap;
 
 use self::{
     logs::{LogRecord, NewContent},
+    readers::Reader,
     span::Span,
 };
 use super::{
@@ -91,8 +93,23 @@ fn grouped<K: Clone + Eq + Hash, T>(items: impl IntoIterator<Item = (K, T)>) -> 
     groups
 }
 
-pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> Result<()> {
-    let records = sink.all(records)?;
+/// Imports OTLP or, with a `reader`, another tool's spans.
+pub(super) fn import(
+    records: &mut Records,
+    name: &str,
+    reader: Option<&Reader>,
+    sink: &mut Sink<'_>,
+) -> Result<()> {
+    let mut new = Vec::new();
+    for record in sink.all(records)? {
+        if !sink.has_whole(&format!("{name}/{}", record.number), record.part())? {
+            new.push(record);
+        }
+    }
+    let records = match reader {
+        Some(reader) => reader.as_otlp(new),
+        None => new,
+    };
     let mut spans = Vec::new();
     let mut logs = Vec::new();
     for record in &records {
@@ -146,9 +163,10 @@ fn add_logs(
         logs.iter().enumerate().map(|(place, log)| ((log.record.number, log.content_of().ok_or(place)), log));
     for ((_, span), events) in grouped(groups) {
         let run = match &events[0].trace {
-            Some(trace) => {
-                runs.get(trace).map_or_else(|| runs::known_run(trace, sink), |run| Ok(run.clone()))?
-            }
+            Some(trace) => runs.get(trace).map_or_else(
+                || runs::known_run(trace, events[0].span.as_deref(), sink),
+                |run| Ok(run.clone()),
+            )?,
             None => name.into(),
         };
         sink.origin = events[0].record.origin.clone();

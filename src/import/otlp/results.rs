@@ -1,7 +1,7 @@
 //! Linking a model call to the tool calls whose results it was given, wherever in the trace those are.
 
 use crate::{
-    history::{digest_of_opened, results_read},
+    history::{digest_of_opened, imported::main_of, results_read},
     import::part::Part,
     node::{Field, Payloads, Value},
 };
@@ -28,7 +28,9 @@ impl ToolCall {
         payloads: Payloads<Option<&Value<'_>>>,
     ) -> Self {
         let id = payloads[Field::Meta].and_then(|meta| Part::from(meta).get("call_id").value());
-        let hashes = [Field::Input, Field::Output].map(|field| payloads[field].map(digest_of_opened));
+        let hashes = [Field::Input, Field::Output].map(|field| {
+            main_of(field, payloads[field], payloads[Field::Meta]).as_ref().map(digest_of_opened)
+        });
         Self { place, start, id: id.map(Value::into_owned), name: name.map(Into::into), hashes }
     }
 }

@@ -16,17 +16,27 @@ fn record_key(trace: &str) -> String {
     format!("{trace}/conversation")
 }
 
-/// Returns the run that the log has for a trace.
-pub(super) fn known_run(trace: &str, sink: &Sink<'_>) -> Result<String> {
-    let record =
-        sink.reader.find_key(&record_key(trace))?.map(|index| sink.reader.link(index)).transpose()?;
-    Ok(record.map_or_else(|| trace.into(), |record| record.header.run.into()))
+/// Returns the run that the log has for a trace, by its record or by any of these keys of its spans.
+pub(super) fn known_run<'a>(
+    trace: &str,
+    spans: impl IntoIterator<Item = &'a str>,
+    sink: &Sink<'_>,
+) -> Result<String> {
+    let mut found = sink.reader.find_key(&record_key(trace))?;
+    for key in spans {
+        found = found.map_or_else(|| sink.reader.find_key(key), |index| Ok(Some(index)))?;
+    }
+    found.map_or_else(|| Ok(trace.into()), |index| Ok(sink.reader.link(index)?.header.run.into()))
 }
 
-/// Returns the run for some spans of one trace, and records it if it is a conversation's. A trace stays where it began.
+/// Returns the run for some spans of one trace, and records it if it is a conversation's and its root is yet to come. A trace stays where it began.
 pub(super) fn choose_run(spans: &[Span<'_>], sink: &mut Sink<'_>) -> Result<String> {
     let trace = &spans[0].trace;
-    let known = known_run(trace, sink)?;
+    let known = known_run(
+        trace,
+        spans.iter().flat_map(|span| [Some(&*span.id), span.within.as_deref()]).flatten(),
+        sink,
+    )?;
     let Some(conversation) = spans.iter().find_map(Span::conversation).filter(|_| known == *trace) else {
         return Ok(known);
     };
@@ -35,6 +45,9 @@ pub(super) fn choose_run(spans: &[Span<'_>], sink: &mut Sink<'_>) -> Result<Stri
         return Ok(known);
     }
     let run = format!("{CONVERSATIONS}{conversation}");
+    if spans.iter().any(|span| span.within.is_none()) {
+        return Ok(run);
+    }
     let began = spans.iter().filter_map(|span| span.start).min().map(crate::node::Time);
     let record = Step::new(RECORD).run(&run).name("trace").at(began).no_parents();
     let placed = sink.place(&record_key(trace), record);

@@ -9,9 +9,11 @@ use super::{
     meaning,
 };
 use crate::{
+    history::ModelUsage,
     import::{
+        content::OtherContent,
         labels::opaque,
-        part::{Part, map, meta},
+        part::{Part, list, map, meta, with_tokens},
         records::Record,
     },
     node::{Field, Status, Step, Time, Value},
@@ -79,11 +81,15 @@ impl<'a> Span<'a> {
         let pairs = self.fields.get("attributes").items();
         let mut named =
             pairs.filter(|pair| meaning::CONVERSATION.iter().any(|name| pair.get("key").is(name)));
-        named.find_map(|pair| Part::from(&any_value(pair.get("value"))).name().map(|id| opaque(id).into()))
+        let listed = named.next().map(|pair| any_value(pair.get("value")));
+        Part::from(&listed)
+            .or(self.fields.get("attributes").any(&meaning::CONVERSATION))
+            .name()
+            .map(|id| opaque(id).into())
     }
 
-    /// Converts the span into a step, still without its run and parents.
-    pub fn step(&self) -> Step<'static> {
+    /// Converts the span into a step, still without its run and parents. `sent_apart` gives the input or output that it lacks.
+    pub fn step(&self, sent_apart: impl Fn(Field) -> Option<Value<'static>>) -> Step<'static> {
         let span = plain(self.fields);
         let span = Part::from(&span);
         let context = Part::from(&*self.context);
@@ -103,14 +109,24 @@ impl<'a> Span<'a> {
 
         let [trace_id, span_id, parent_id] = [("traceId", 16), ("spanId", 8), ("parentSpanId", 8)]
             .map(|(name, bytes)| id(span.get(name), bytes).map(Value::from));
-        let [input_tokens, output_tokens] = [&meaning::INPUT_TOKENS, &meaning::OUTPUT_TOKENS]
-            .map(|names| attributes.any(names).integer().and_then(|count| Value::encode(&count).ok()));
+        // A table of spans may have its counts as floats.
+        let [input_tokens, output_tokens, cached_tokens] =
+            [&meaning::INPUT_TOKENS, &meaning::OUTPUT_TOKENS, &meaning::CACHED_TOKENS]
+                .map(|names| attributes.any(names))
+                .map(|count| {
+                    count
+                        .integer()
+                        .or_else(|| Some(count.value()?.as_f64()? as i64))
+                        .and_then(|count| count.try_into().ok())
+                });
+        let usage = ModelUsage { model: None, input_tokens, output_tokens, cached_tokens };
+        let mut other = [OtherContent::default(), OtherContent::default()];
+        let other_attributes = take_attributes(Part::from(&other_attributes), &mut other);
+        let events = take_events(span.get("events"), &mut other[Field::Output as usize]);
         let end = self.end.map(|end| Value::from(Time(end).to_string()));
         let span_kind = span_kind(span.get("kind")).map(Value::from);
         let common = [
             ("model", model),
-            ("input_tokens", Part::from(&input_tokens)),
-            ("output_tokens", Part::from(&output_tokens)),
             ("call_id", attributes.any(&meaning::CALL_ID)),
             ("error", if has_failed { error } else { Part::default() }),
             ("trace_id", Part::from(&trace_id)),
@@ -129,10 +145,12 @@ impl<'a> Span<'a> {
             ("kind", span_kind.is_some()),
         ];
         let rest = span.entries().filter(|(key, _)| !understood.contains(&(key, true)));
-        let rest = rest.map(|(key, value)| {
-            (key, if key == "attributes" { Part::from(&other_attributes) } else { value })
+        let rest = rest.map(|(key, value)| match key {
+            "attributes" => (key, Part::from(&other_attributes)),
+            "events" => (key, Part::from(&events)),
+            _ => (key, value),
         });
-        let rest = map(context.entries().chain(rest));
+        let rest = with_tokens(&usage, Part::from(&map(context.entries().chain(rest))));
 
         let service = context.get("resource").get("attributes").get("service.name");
         // An SDK uses `unknown_service` for a service that was given no name.
@@ -148,14 +166,47 @@ impl<'a> Span<'a> {
         let mut step = Step::new(kind)
             .at(self.start.map(Time))
             .status(Status::failed_if(has_failed))
-            .with(Field::Input, input)
-            .with(Field::Output, output)
             .with(Field::Meta, meta(&common, Part::from(&rest)));
+        for ((field, main), other) in [(Field::Input, input), (Field::Output, output)].into_iter().zip(other)
+        {
+            step = other.put(step, field, "value", main.or_else(|| sent_apart(field)));
+        }
         let owned = |name: Part<'_>| name.name().map(|name| name.to_owned().into());
         step.header.agent = owned(attributes.any(&meaning::AGENT).or(service));
         step.header.name = owned(name.or(span.get("name")));
         step.header.within = self.within.clone().map(Into::into);
         step
+    }
+}
+
+/// Gives the attributes that are content to the `other` content of the input or the output, and returns the rest.
+fn take_attributes(attributes: Part<'_>, other: &mut [OtherContent; 2]) -> Option<Value<'static>> {
+    let stays = |&(name, value): &(&str, Part<'_>)| {
+        meaning::place_of(name, value).map(|field| other[field as usize].add(name, value)).is_none()
+    };
+    if attributes.is_map() {
+        Some(map(attributes.entries().filter(stays)))
+    } else {
+        attributes.value().map(Value::into_owned)
+    }
+}
+
+/// Gives the attributes of unknown events to `other`, and returns the events without them.
+fn take_events(events: Part<'_>, other: &mut OtherContent) -> Option<Value<'static>> {
+    let rest_of = |event: Part<'_>| match event.get("name").text() {
+        Some(name)
+            if name != "exception" && !name.starts_with("gen_ai.") && event.get("attributes").is_map() =>
+        {
+            other.add(name, event.get("attributes"));
+            Some(event.with("attributes", Part::default()))
+        }
+        _ => event.value().map(Value::into_owned),
+    };
+    let rests: Vec<_> = events.items().map(rest_of).collect();
+    if events.is_list() {
+        Some(list(rests.iter().map(Part::from)))
+    } else {
+        events.value().map(Value::into_owned)
     }
 }
 

@@ -6,7 +6,7 @@ use crate::{
         changes::{Annotate, Cite, Fork, MergeRuns, Merged, PlaceTag},
         diff::{Compared, Diff},
         lists::{GetMarks, ListTags, Marks},
-        walks::{Draw, Explain, Messages},
+        walks::{Draw, Explain, Messages, Trajectory},
     },
     error::Result,
     history::{CiteOptions, Drawing, Program, Strategy, Tag},
@@ -135,5 +135,10 @@ impl History<'_> {
     /// Returns a run as a list of chat messages. It fails if there is no such run.
     pub fn messages(&self, run: &str) -> Result<Value<'static>> {
         self.0.one(&Messages { run: run.into() })
+    }
+
+    /// Returns a run as a trajectory in ATIF. It fails if there is no such run.
+    pub fn trajectory(&self, run: &str) -> Result<Value<'static>> {
+        self.0.one(&Trajectory { run: run.into() })
     }
 }

@@ -9,8 +9,8 @@ import openai
 from mcp import Client, StdioServerParameters
 
 
-async def show_progress(done: float, total: float | None, message: str | None) -> None:
-    print("progress", done, total)
+async def show_progress(progress: float, total: float | None, message: str | None) -> None:
+    print("progress", progress, total)
 
 
 async def ask_model(client: Client) -> None:
