@@ -187,7 +187,7 @@ def test_a_masked_call_is_replayed_and_an_erased_one_is_not(home, line):
     assert b"".join(re.findall(rb'"content":"(.*?)"', answer)) == b"To [masked:emails]"
     assert proxy.end()[0] == 0
     [call] = home.nodes("r", "--kind", "llm_call")
-    home.run("erase", call["id"], "--field", "output", "--reason", "asked", "--yes")
+    home.run("erase", call["id"], "--fields", "output", "--reason", "asked", "--yes")
     proxy = line("replay", "r")
     assert b"erased" in proxy.ask(asking("I am kim@example.com"))[1] and proxy.end()[0] == 1
 
