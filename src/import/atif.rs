@@ -63,6 +63,11 @@ struct Trajectory<'a, 't> {
 impl Trajectory<'_, '_> {
     fn add_step(&mut self, given: Part<'_>, place: &str, sink: &mut Sink<'_>) -> Result<()> {
         let time = given.get("timestamp").time();
+        if !["system", "user", "agent"].iter().any(|source| given.get("source").is(source)) {
+            return Err(
+                Invalid::Shape(format!("the source of step {place} is not system, user or agent")).into()
+            );
+        }
         let is_agents = given.get("source").is("agent");
         let model = if is_agents { given.get("model_name").or(self.model) } else { Part::default() };
         if !given.get("reasoning_content").is_empty() {

@@ -94,9 +94,11 @@ impl<'a> Part<'a> {
         self.text().filter(|text| (1..=NAME_BYTES).contains(&text.len()))
     }
 
-    /// Returns the part as an integer, whether it is written as a number or as text.
+    /// Returns the part as an integer, whether it is written as one, as a whole float or as text.
     pub fn integer(self) -> Option<i64> {
-        self.text().map_or_else(|| Value::built(self.0).decode().ok(), |digits| digits.parse().ok())
+        let whole = || self.value()?.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 9e18);
+        let number = || Value::built(self.0).decode().ok().or_else(|| Some(whole()? as i64));
+        self.text().map_or_else(number, |digits| digits.parse().ok())
     }
 
     /// Parses the part as RFC 3339 or Unix time. For any time since 1973, the size of a number shows its unit.

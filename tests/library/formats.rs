@@ -283,3 +283,10 @@ fn another_gemini_session_of_the_same_name_is_refused() {
     let error = fixture.import("g", sample("gemini").replace(ID, "other")).unwrap_err();
     assert!(error.to_string().contains("different file") && error.kept.duplicates == 0);
 }
+
+#[test]
+fn a_time_in_a_table_may_be_a_float() {
+    let fixture = Fixture::new();
+    fixture.import("p", sample("phoenix")).unwrap();
+    assert_eq!(fixture.nodes()[0].header.time.unwrap().to_string(), "2026-03-01T10:00:01Z");
+}

@@ -109,16 +109,9 @@ impl<'a> Span<'a> {
 
         let [trace_id, span_id, parent_id] = [("traceId", 16), ("spanId", 8), ("parentSpanId", 8)]
             .map(|(name, bytes)| id(span.get(name), bytes).map(Value::from));
-        // A table of spans may have its counts as floats.
         let [input_tokens, output_tokens, cached_tokens] =
             [&meaning::INPUT_TOKENS, &meaning::OUTPUT_TOKENS, &meaning::CACHED_TOKENS]
-                .map(|names| attributes.any(names))
-                .map(|count| {
-                    count
-                        .integer()
-                        .or_else(|| Some(count.value()?.as_f64()? as i64))
-                        .and_then(|count| count.try_into().ok())
-                });
+                .map(|names| attributes.any(names).integer()?.try_into().ok());
         let usage = ModelUsage { model: None, input_tokens, output_tokens, cached_tokens };
         let mut other = [OtherContent::default(), OtherContent::default()];
         let other_attributes = take_attributes(Part::from(&other_attributes), &mut other);
@@ -234,9 +227,7 @@ fn id(part: Part<'_>, bytes: usize) -> Option<String> {
 
 /// Reads a time in nanoseconds. JavaScript tools write such times as floats.
 pub(super) fn nanoseconds(part: Part<'_>) -> Option<i64> {
-    let float =
-        || part.value()?.as_f64().filter(|float| (0.0..9e18).contains(float)).map(|float| float as i64);
-    part.integer().or_else(float).filter(|&time| time > 0)
+    part.integer().filter(|&time| time > 0)
 }
 
 fn span_kind(kind: Part<'_>) -> Option<String> {
