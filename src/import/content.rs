@@ -19,7 +19,8 @@ const BOOKKEEPING: &str = "
     finish_reason stop_reason stop_sequence stop_details context_management container system_fingerprint service_tier
     cwd gitBranch userType slug entrypoint permissionMode thinkingMetadata toolUseResult origin agentName teamName
     forkedFrom contextWindowSize toolCallResult displayName displayContent resultDisplay renderOutputAsMarkdown
-    projectHash lastUpdated ordinal record_type message_type model_name reasoning_effort";
+    projectHash lastUpdated ordinal record_type message_type model_name reasoning_effort
+    trial reward score info";
 /// The endings of the names of ids, times and counts.
 const ENDINGS: [&str; 19] = [
     "_id",
