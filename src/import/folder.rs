@@ -16,7 +16,7 @@ use crate::{
     error::{Error, Fault},
     ingest::{
         ImportError, Input, Summary,
-        input::{plain_path, unreadable},
+        input::{has_extension, unreadable},
     },
     node::invalid::Invalid,
 };
@@ -138,9 +138,7 @@ impl Importer<'_> {
 /// Returns whether an error shows that a file is not a history. A file with a JSON extension and invalid JSON does not
 /// count, because it may be a history that was cut short.
 fn is_no_history(path: &Path, error: &ImportError) -> bool {
-    let claims_json = plain_path(&path.to_string_lossy())
-        .extension()
-        .is_some_and(|end| ["json", "jsonl", "ndjson", "traj"].iter().any(|json| end == *json));
+    let claims_json = has_extension(path, &["json", "jsonl", "ndjson", "traj"]);
     match &error.cause {
         Error::Invalid(cause) if !error.is_recognised => {
             !(claims_json && matches!(cause, Invalid::Json { .. }))

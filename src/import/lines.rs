@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    ingest::input::plain_path,
+    ingest::input::has_extension,
     node::{Field, Step, Time},
 };
 
@@ -21,10 +21,7 @@ pub(super) fn import(records: &mut Records, name: &str, sink: &mut Sink<'_>) -> 
     while let Some(record) = sink.next(records)? {
         let whole = record.part();
         let is_alone = record.number == 0 && records.peek(0)?.is_none() && !records.is_unfinished;
-        let is_document = is_alone
-            && plain_path(&record.origin.file)
-                .extension()
-                .is_none_or(|end| end != "jsonl" && end != "ndjson");
+        let is_document = is_alone && !has_extension(&*record.origin.file, &["jsonl", "ndjson"]);
         let lists: Vec<_> = whole.entries().filter(|&(_, value)| is_list_of_objects(value)).collect();
         let (lines, beside) = match lists[..] {
             [(key, list)] if is_document || whole.entries().count() == 1 => {

@@ -13,7 +13,7 @@ use crate::{
     ingest::{
         Input,
         chunk::Chunk,
-        input::{plain_path, unreadable},
+        input::{has_extension, unreadable},
         split::{RECORD_BYTES, RECORD_NESTING, Splitter},
     },
     node::{Repairs, Value, invalid::Invalid, value::builder::Builder},
@@ -96,7 +96,7 @@ impl Records {
             keeps_damage: false,
             count: 0,
             list_start: None,
-            is_lines: is_lines || plain_path(&origin.file).extension().is_some_and(|end| end == "jsonl"),
+            is_lines: is_lines || has_extension(&*origin.file, &["jsonl"]),
             is_pipe,
             origin,
             bytes: 0,

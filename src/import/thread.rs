@@ -57,6 +57,13 @@ struct Call {
     tool: Option<String>,
 }
 
+impl Call {
+    /// Returns the key of the message that made the call, if the call is one of its blocks.
+    fn message(&self) -> Option<&str> {
+        Some(self.key.rsplit_once('.')?.0)
+    }
+}
+
 impl Thread {
     pub fn new(run: impl Into<String>) -> Self {
         Self { run: run.into(), ..Self::default() }
@@ -147,6 +154,17 @@ impl Thread {
         }
     }
 
+    /// Takes the unanswered call that a result answers. That is the latest, except that one message's calls of a tool that have
+    /// no ids are answered in order.
+    fn take_call(&mut self, handle: &Handle) -> Option<Call> {
+        let calls = self.open_calls.get_mut(handle)?;
+        let Some(message) = calls.last()?.message().filter(|_| matches!(handle, Handle::Tool(_))) else {
+            return calls.pop();
+        };
+        let first = calls.iter().position(|call| call.message() == Some(message))?;
+        Some(calls.remove(first))
+    }
+
     /// Adds a tool result as the child of the latest unanswered call with its id or tool name. If there is no such
     /// call, the result follows all the nodes that have no child yet.
     pub fn add_result(
@@ -156,14 +174,7 @@ impl Thread {
         [id, tool]: [Part<'_>; 2],
         sink: &mut Sink<'_>,
     ) -> Result<String> {
-        let call = Handle::of(id, tool).and_then(|handle| {
-            let calls = self.open_calls.get_mut(&handle)?;
-            // One message's calls of a tool that have no ids are answered in order.
-            let message_of = |call: &Call| Some(call.key.rsplit_once('.')?.0.to_owned());
-            let last = message_of(calls.last()?).filter(|_| matches!(handle, Handle::Tool(_)));
-            let first = calls.iter().position(|call| last.is_some() && message_of(call) == last);
-            Some(calls.remove(first.unwrap_or(calls.len() - 1)))
-        });
+        let call = Handle::of(id, tool).and_then(|handle| self.take_call(&handle));
         let name = call.as_ref().and_then(|call| call.tool.as_deref()).or(tool.name());
         step.header.name = name.map(|name| name.to_owned().into());
         let key = self.add(step.agent("tool"), place, call.as_ref().map(|call| &*call.key), sink)?;

@@ -237,6 +237,13 @@ pub(crate) fn plain_path(name: &str) -> &Path {
     Path::new(compressed::EXTENSIONS.iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name))
 }
 
+/// Returns whether a file's name, without the ending of its compression, has one of these extensions.
+#[cfg(feature = "history")]
+pub(crate) fn has_extension(path: impl AsRef<Path>, extensions: &[&str]) -> bool {
+    let name = path.as_ref().to_string_lossy();
+    plain_path(&name).extension().is_some_and(|end| extensions.iter().any(|known| end == *known))
+}
+
 pub(crate) fn unreadable(name: &str) -> impl FnOnce(io::Error) -> Error {
     move |cause| Error::Unreadable(DiskError::at("read", Path::new(name))(cause).into())
 }

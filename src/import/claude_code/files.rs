@@ -7,12 +7,15 @@ use walkdir::WalkDir;
 
 use crate::{
     import::{labels::opaque, records::Records},
-    ingest::{Input, input::plain_path},
+    ingest::{
+        Input,
+        input::{has_extension, plain_path},
+    },
     node::{Value, limits},
 };
 
 pub(in crate::import) fn is_subagent_file(path: &Path) -> bool {
-    plain_path(&path.to_string_lossy()).extension().is_some_and(|extension| extension == "jsonl")
+    has_extension(path, &["jsonl"])
         && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"agent-"))
 }
 

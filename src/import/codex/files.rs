@@ -10,7 +10,10 @@ use walkdir::WalkDir;
 
 use crate::{
     import::part::Part,
-    ingest::{Input, input::plain_path},
+    ingest::{
+        Input,
+        input::{has_extension, plain_path},
+    },
     node::Value,
 };
 
@@ -62,8 +65,10 @@ pub(in crate::import) fn rank(path: &Path) -> u8 {
 }
 
 fn describe(path: &Path) -> Option<RolloutFile> {
-    let is_lines = plain_path(&path.to_string_lossy()).extension().is_some_and(|end| end == "jsonl");
-    let input = Input::open(Some(path).filter(|path| is_lines && path.is_file())?).ok()?;
+    if !has_extension(path, &["jsonl"]) || !path.is_file() {
+        return None;
+    }
+    let input = Input::open(path).ok()?;
     let mut line = Vec::new();
     BufReader::new(input.expanded().ok()?.take(MAX_FIRST_LINE)).read_until(b'\n', &mut line).ok()?;
     let line = Value::from_json_bytes(&line).ok()?;

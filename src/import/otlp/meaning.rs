@@ -1,5 +1,7 @@
 //! What a span's attributes say, by the GenAI and OpenInference conventions and those of common SDKs.
 
+use std::sync::LazyLock;
+
 use super::attributes::unflattened;
 use crate::{
     import::{
@@ -100,11 +102,11 @@ const BOOKKEEPING: &str = "
 
 /// Returns the payload in which an attribute belongs that is not a span's main input or output, or `None` for bookkeeping.
 pub(super) fn place_of(name: &str, value: Part<'_>) -> Option<Field> {
+    static STARTS: LazyLock<Vec<&str>> = LazyLock::new(|| BOOKKEEPING.split_whitespace().collect());
     // A span's input or output is often given in a second form too.
     let is_other_form = !name.starts_with("retrieval.")
         && INPUTS.iter().chain(&OUTPUTS).any(|known| under(name, known).is_some());
-    let is_known =
-        name == "gen_ai.system" || BOOKKEEPING.split_whitespace().any(|start| name.starts_with(start));
+    let is_known = name == "gen_ai.system" || STARTS.iter().any(|start| name.starts_with(start));
     let last_word = name.rsplit('.').next().unwrap_or(name);
     let is_produced = ["output", "result", "response", "documents"].iter().any(|word| name.contains(word));
     let field = if is_produced { Field::Output } else { Field::Input };

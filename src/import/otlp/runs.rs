@@ -22,11 +22,13 @@ pub(super) fn known_run<'a>(
     spans: impl IntoIterator<Item = &'a str>,
     sink: &Sink<'_>,
 ) -> Result<String> {
-    let mut found = sink.reader.find_key(&record_key(trace))?;
-    for key in spans {
-        found = found.map_or_else(|| sink.reader.find_key(key), |index| Ok(Some(index)))?;
+    let record = record_key(trace);
+    for key in [&*record].into_iter().chain(spans.into_iter().map(|key| -> &str { key })) {
+        if let Some(index) = sink.reader.find_key(key)? {
+            return Ok(sink.reader.link(index)?.header.run.into());
+        }
     }
-    found.map_or_else(|| Ok(trace.into()), |index| Ok(sink.reader.link(index)?.header.run.into()))
+    Ok(trace.into())
 }
 
 /// Returns the run for some spans of one trace, and records it if it is a conversation's and its root is yet to come. A trace stays where it began.
