@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use html_escape::NAMED_ENTITIES;
 
-/// The length of the longest HTML entity or colour code that is recognised.
+use crate::node::colour_code;
+
+/// The length of the longest HTML entity that is recognised.
 const MAX_ESCAPE_BYTES: usize = 40;
 
 /// One way of escaping characters.
@@ -76,13 +78,7 @@ impl Escaping {
                 Some(1)
             }
             Self::Entity => entity(text, out),
-            // `tput sgr0` also selects the usual character set.
-            Self::Colour if text.starts_with(b"\x1b(B") => Some(3),
-            Self::Colour => {
-                let code = text.get(1..text.len().min(MAX_ESCAPE_BYTES))?.strip_prefix(b"[")?;
-                let end = code.iter().position(|byte| !(b'0'..=b'?').contains(byte))?;
-                code[end].is_ascii_alphabetic().then_some(end + 3)
-            }
+            Self::Colour => colour_code(text),
         }
     }
 }

@@ -63,6 +63,8 @@ mod escapes;
 #[cfg(feature = "history")]
 pub mod exchange;
 #[cfg(feature = "history")]
+pub mod export;
+#[cfg(feature = "history")]
 pub mod history;
 #[cfg(feature = "html")]
 pub mod html;

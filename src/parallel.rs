@@ -4,12 +4,12 @@
 //! threads were the caller's, and all were waiting to append, the work would never run.
 
 use std::{
-    collections::HashMap,
     num::NonZero,
     ops::Range,
     sync::{
         LazyLock, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicUsize, Ordering::Relaxed},
+        mpsc::sync_channel,
     },
     thread,
 };
@@ -60,23 +60,43 @@ pub(crate) fn try_each<T: Send, E: Send>(
     lock().1.take().map_or(Ok(()), |(_, error)| Err(error))
 }
 
-/// Runs `work` on every item in parallel, and passes the results to `take` one at a time, in the items' order. It stops
-/// handing out items after the first error, and returns an error if `work` or `take` fails.
+/// Runs `work` on every item in parallel, and passes the results to `take` on this thread, in the items' order. Only a few
+/// results wait at a time. It stops at the first error of `work` or `take`, and returns it.
 pub(crate) fn try_each_in_order<T: Send, R: Send, E: Send>(
     items: impl Iterator<Item = T> + Send,
     work: impl Fn(T) -> Result<R, E> + Sync,
-    take: impl FnMut(R) -> Result<(), E> + Send,
+    mut take: impl FnMut(R) -> Result<(), E>,
 ) -> Result<(), E> {
-    let line = Mutex::new((0, HashMap::new(), take));
-    try_each(items.enumerate(), |(n, item)| {
-        let result = work(item)?;
-        let (next, waiting, take) = &mut *line.lock().unwrap_or_else(PoisonError::into_inner);
-        waiting.insert(n, result);
-        while let Some(result) = waiting.remove(next) {
-            take(result)?;
-            *next += 1;
+    let mut items = items.peekable();
+    let first = items.next();
+    let is_alone = threads() == 1 || items.peek().is_none();
+    let mut items = first.into_iter().chain(items);
+    if is_alone {
+        return items.try_for_each(|item| take(work(item)?));
+    }
+    // Each item has a channel for its result, and those channels are queued in the items' order.
+    let (order, results) = sync_channel(2 * threads());
+    let queue = Mutex::new(Some((items, order)));
+    let next = || {
+        let mut queue = queue.lock().ok()?;
+        let (mut items, order) = queue.take()?;
+        let item = items.next()?;
+        let (sender, receiver) = sync_channel(1);
+        order.send(receiver).ok()?;
+        *queue = Some((items, order));
+        Some((item, sender))
+    };
+    thread::scope(|scope| {
+        for _ in 0..threads() {
+            scope.spawn(|| {
+                while let Some((item, sender)) = next() {
+                    // The result is not wanted after an error.
+                    let _ = sender.send(work(item));
+                }
+            });
         }
-        Ok(())
+        // A result is missing only after a panic, which the scope passes on.
+        results.into_iter().map_while(|result| result.recv().ok()).try_for_each(|result| take(result?))
     })
 }
 

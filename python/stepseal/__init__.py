@@ -6,10 +6,11 @@ from ._expected import Divergence
 from ._history import Conflict, Diff, Difference, Merged
 from ._log import Log, connect, open
 from ._native import CheckError, Error, ForkError, InputError, ReplayError, StorageError
-from ._nodes import Change, Node, Run
+from ._nodes import Change, Node
 from ._pages import Page, Pages
 from ._reflect import Thought, self_reflection
 from ._replay import Replay, ReplayMiss, UnfinishedError
+from ._totals import Run, Stats
 from ._transaction import Receipt
 from ._values import RecordedError, Tagged, Unstored, UnstoredWarning
 
@@ -35,6 +36,7 @@ __all__ = [
     "ReplayError",
     "ReplayMiss",
     "Run",
+    "Stats",
     "StorageError",
     "Tagged",
     "Thought",

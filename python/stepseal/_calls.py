@@ -46,6 +46,8 @@ class Call:
         self.strand.within = self.key = log._flow.keys.new_key(scope.execution)
         self.strand.step = self
         self.is_open = True
+        # Whether a call within this one has counted tokens, which this one's response then repeats.
+        self.encloses_tokens = False
         # The id of the call's intent, once it is announced.
         self.intent: Heads = ()
         self.began = None if log._is_reproducible else time.time_ns()
@@ -157,7 +159,11 @@ class Call:
             usage = model_usage(self.input, output or Captured(None))
             if self.kind == LLM_CALL or {"model", "output_tokens"} <= usage.keys() or "stream" in self.meta:
                 self.kind = LLM_CALL
+                if self.encloses_tokens:
+                    usage = {name: usage[name] for name in usage.keys() & {"model"}}
                 self.meta = usage | self.meta
+        if self.outer.step and (self.encloses_tokens or "output_tokens" in self.meta):
+            self.outer.step.encloses_tokens = True
         if error is not None:
             self.meta |= error_meta(error)
             note_failed_step(error, self.key)

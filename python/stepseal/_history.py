@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from ._connection import Connection
 from ._native import CheckError
-from ._nodes import Change, Node, NodeName, Run, known_fields, spelled
+from ._nodes import Change, Node, NodeName, known_fields, spelled
 from ._transaction import Receipt
 
 Names = str | Iterable[str] | None
@@ -78,10 +78,6 @@ class History(Connection):
         Raises `InputError` if `node` does not name exactly one step.
         """
         return Node._of(self._ask_one("node", node=spelled(node)))
-
-    def runs(self) -> list[Run]:
-        """Returns every run, oldest first."""
-        return [Run(run["run"], run["nodes"], run["head"]) for run in self._ask("runs")]
 
     def trace(self, node: NodeName, *, depth: int | None = None) -> list[Node]:
         """Returns a step and its causes, oldest first, following at most `depth` links if that is given.

@@ -61,15 +61,6 @@ class Node:
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
-    """A named line of history, like a git branch, with its number of nodes and the id of its head."""
-
-    name: str
-    nodes: int
-    head: str
-
-
-@dataclasses.dataclass(frozen=True)
 class Change:
     """One path at which two steps differ. A side that has no value there is `...`."""
 

@@ -1,17 +1,18 @@
-"""Listing, searching, following and exporting a log's steps."""
+"""Listing, searching, following, adding up and exporting a log's steps."""
 
 import contextlib
 import datetime as dt
 import os
 import pathlib
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, TypedDict, Unpack
 
 from ._connection import Connection, given
 from ._history import Names, listed
 from ._native import NoRunError
-from ._nodes import Node
+from ._nodes import Node, known_fields
+from ._totals import Group, Run, Stats
 
 # How many bytes of nodes an iterator reads at a time.
 _PAGE_BYTES = 4 << 20
@@ -112,6 +113,24 @@ class Queries(Connection):
             span, start = 2 * (stop - start), stop
             yield from map(Node._of, page)
 
+    def runs(self, *, last: int | None = None, **filters: Unpack[StepFilters]) -> list[Run]:
+        """Returns the runs, oldest first, or those with a step that passes all the filters.
+
+        Each has the figures of all its own steps. With `last`, only that many of the newest are returned.
+        """
+        parameters = filter_parameters(None, filters, StepFilters)
+        return [Run._of(run) for run in self._ask("runs", last=last, **parameters)]
+
+    def stats(
+        self, run: str | None = None, *, by: Group | Iterable[Group] = (), **filters: Unpack[StepFilters]
+    ) -> list[Stats]:
+        """Adds up the steps that pass all the filters, in a row for each group, or in one without `by`.
+
+        Raises `InputError` if the run does not exist or a group is unknown.
+        """
+        rows = self._ask("stats", by=listed(by), **filter_parameters(run, filters, StepFilters))
+        return [Stats(**known_fields(Stats, row)) for row in rows]
+
     def messages(self, run: str) -> list[dict[str, Any]]:
         """Returns the conversation of a run's latest take, as chat messages in OpenAI's form.
 
@@ -119,15 +138,23 @@ class Queries(Connection):
         """
         return list(self._ask_one("messages", run=run))
 
-    def export(self, path: str | os.PathLike[str], run: str | None = None) -> int:
-        """Writes the log, or a run with its causes, to a file as JSON Lines, and returns the number of nodes.
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        run: str | None = None,
+        *,
+        format: Literal["nodes", "csv", "parquet"] | None = None,
+        **filters: Unpack[StepFilters],
+    ) -> int:
+        """Writes the log, or a run with its causes, to a file, and returns the number of nodes.
 
-        A replay and `stepseal append` can read the file. If the export fails, an older file stays as it was.
+        The format is a table if the file's name ends in `.csv` or `.parquet`. Otherwise it is JSON Lines,
+        which a replay and `stepseal append` can read. If the export fails, an older file stays as it was.
         """
         target = pathlib.Path(path)
         partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
         try:
-            count = self._handle.export(partial, run)
+            count = self._handle.export(partial, format, target, filter_parameters(run, filters, StepFilters))
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)

@@ -43,6 +43,7 @@ class Replayer(Protocol):
 class EnclosingStep(Protocol):
     """What a strand needs of the call that it runs within."""
 
+    encloses_tokens: bool
     is_open: bool
     meta: dict[str, Any]
 

@@ -64,3 +64,47 @@ def test_search_export_and_messages_agree_with_the_commands(log, reader, command
     with pytest.raises(stepseal.InputError):
         reader.export("trip.jsonl", "no such run")
     assert pathlib.Path("trip.jsonl").read_text().strip() == command("export", "--run", "trip")
+
+
+def test_steps_and_runs_are_added_up(log, reader):
+    usage = {"model": "m", "input_tokens": 10, "cached_tokens": 4, "output_tokens": 2, "seconds": 1.5}
+    log.append("llm_call", run="good", meta=usage)
+    log.append("llm_call", run="bad", meta=usage)
+    log.append("tool_call", run="bad", name="search", status="error")
+    (total,) = reader.stats()
+    assert (total.steps, total.failures, total.input_tokens, total.cost) == (3, 1, 20, None)
+    rows = reader.stats("bad", by=["model", "kind"])
+    assert [(row.model, row.kind, row.tool_calls) for row in rows] == [
+        ("m", "llm_call", 0),
+        (None, "tool_call", 1),
+    ]
+    (run,) = reader.runs(status="error")
+    assert (run.name, run.nodes, run.outcome, run.output_tokens) == ("bad", 2, "failed", 2)
+    assert run.start == reader.nodes("bad")[0].time and run.seconds == 1.5
+    with pytest.raises(stepseal.InputError):
+        reader.stats(by="tool")
+
+
+def test_a_table_is_what_the_command_writes(log, reader, command, tmp_path):
+    log.append("tool_call", output=1)
+    log.append("message", output=2)
+    log.checkpoint()
+    assert reader.export(tmp_path / "steps.csv", kind="message") == 1
+    assert (tmp_path / "steps.csv").read_text().strip() == command(
+        "export", "--format", "csv", "--kind", "message"
+    )
+    reader.export(tmp_path / "steps", format="parquet")
+    assert (tmp_path / "steps").read_bytes().startswith(b"PAR1")
+
+
+def test_a_model_call_around_another_does_not_count_its_tokens_again(log):
+    @log.step("llm_call")
+    def inner():
+        return {"model": "m", "usage": {"prompt_tokens": 10, "completion_tokens": 2}}
+
+    @log.step("llm_call")
+    def outer():
+        return inner()
+
+    outer()
+    assert (log.stats()[0].input_tokens, log.stats()[0].steps) == (10, 2)

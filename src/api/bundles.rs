@@ -147,7 +147,7 @@ struct Pieces<'a> {
 
 impl Write for Pieces<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.is_unwanted = !(self.emit.0)(Ok(bytes.into()));
+        self.is_unwanted = !self.emit.send(Ok(bytes.into())).unwrap_or(false);
         if self.is_unwanted { Err(io::ErrorKind::BrokenPipe.into()) } else { Ok(bytes.len()) }
     }
 

@@ -7,7 +7,11 @@ use std::{
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::item::Item;
+pub(crate) use super::emit::Emit;
+use super::{
+    emit::{Render, Rendered},
+    item::Item,
+};
 use crate::{
     error::{Error, NetworkError, Result},
     log::{FolderReader, FolderWriter, Location, write::sender::Sender},
@@ -49,29 +53,6 @@ pub trait Call: Default + Serialize + DeserializeOwned + Send + 'static {
     fn run(&self, at: &Local<'_>, emit: Emit<'_, Self::Item>) -> Result<()>;
 }
 
-/// A callback that receives each answer, or a damage error in place of the answers that were lost. The callback returns
-/// false to stop the request.
-pub struct Emit<'a, T>(pub &'a mut dyn FnMut(Result<T>) -> bool);
-
-impl<T> Emit<'_, T> {
-    pub(super) fn one(self, item: T) -> Result<()> {
-        self.all([Ok(item)])
-    }
-
-    pub(crate) fn all(self, items: impl IntoIterator<Item = Result<T>>) -> Result<()> {
-        for item in items {
-            let item = match item {
-                Err(error) if !error.is_damage() => return Err(error),
-                item => item,
-            };
-            if !self.0(item) {
-                break;
-            }
-        }
-        Ok(())
-    }
-}
-
 /// A source of answers to requests, such as a local log or a server.
 pub trait Answers {
     /// Passes each answer to a request to `emit`. It fails if the request cannot be answered.
@@ -86,8 +67,22 @@ pub trait Answers {
         mut take: impl FnMut(Result<C::Item>) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut failure = None;
-        let answered =
-            self.answer(call, Emit(&mut |item| take(item).map_err(|error| failure = Some(error)).is_ok()));
+        let answered = self
+            .answer(call, Emit::Each(&mut |item| take(item).map_err(|error| failure = Some(error)).is_ok()));
+        failure.map_or(answered.map_err(E::from), Err)
+    }
+
+    /// Renders the answers to a request, on all cores where that helps, and passes the result to `take` in pieces. Otherwise it
+    /// is like [`Self::each`].
+    fn each_rendered<C: Call, E: From<Error>>(
+        &self,
+        call: &C,
+        render: Render<'_, C::Item>,
+        mut take: impl FnMut(Result<Rendered>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut failure = None;
+        let mut take = |some| take(some).map_err(|error| failure = Some(error)).is_ok();
+        let answered = self.answer(call, Emit::Rendered(render, &mut take));
         failure.map_or(answered.map_err(E::from), Err)
     }
 

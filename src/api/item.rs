@@ -146,7 +146,6 @@ impl Record for Token {}
 impl Record for NewToken {}
 impl Record for Value<'static> {}
 impl Record for crate::log::Receipt {}
-impl Record for crate::log::Run {}
 impl Record for crate::history::Tag {}
 impl Record for crate::import::Imported {}
 impl Record for Preview {}

@@ -15,7 +15,7 @@ use crate::{
     erasure,
     error::{LookupError, Result},
     history::{self, Filter, Needle, Query, Tag},
-    log::{Age, Epoch, Lag, Role, Run, Usage},
+    log::{Age, Epoch, Lag, Role, Usage},
     merkle::{hash::Hash, size::TreeSize},
     node::{Index, Node, NodeId, Time},
     standby::{self, StandbyStatus},
@@ -120,21 +120,6 @@ impl Call for GetStatus {
     }
 }
 
-/// A request for every run, oldest first.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ListRuns {}
-
-impl Call for ListRuns {
-    const PATH: &str = "/v1/runs";
-    const IS_LIST: bool = true;
-    type Item = Run;
-
-    fn run(&self, at: &Local<'_>, emit: Emit<'_, Run>) -> Result<()> {
-        emit.all(at.reader.runs()?)
-    }
-}
-
 /// A request for the id of a run's head, or `None` if there is no such run. It needs the right to append, because a
 /// client that appends to a run has to know its head.
 #[derive(Default, Serialize, Deserialize)]
@@ -195,6 +180,34 @@ impl Call for ListEpochs {
             Ok(EpochReport { number, size, root, time })
         };
         emit.all((0..=at.reader.latest_epoch().number).map(report))
+    }
+}
+
+/// A request for the size and time of the epoch that sealed node `from`, and of some epochs after it.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct GetSealTimes {
+    pub from: u64,
+}
+
+/// The log's size at the end of each of some consecutive epochs, with the epoch's time.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SealTimes {
+    pub epochs: Vec<(TreeSize, Time)>,
+}
+
+impl Call for GetSealTimes {
+    const PATH: &str = "/v1/epochs/times";
+    type Item = SealTimes;
+
+    fn run(&self, at: &Local<'_>, emit: Emit<'_, SealTimes>) -> Result<()> {
+        const PAGE_EPOCHS: usize = 256;
+        let epochs = at.reader.with_view(|view| {
+            let numbers = view.epochs().first_reaching(self.from.saturating_add(1))?..view.epochs().count();
+            let stamps = numbers.take(PAGE_EPOCHS).map(|number| view.epochs().stamp(number));
+            stamps.map(|stamp| stamp.map(|stamp| (TreeSize(stamp.size), stamp.sealed.time))).collect()
+        })?;
+        emit.one(SealTimes { epochs })
     }
 }
 
@@ -322,6 +335,7 @@ impl ListNodes {
     pub(crate) fn query(&self) -> Result<Query> {
         Ok(Query {
             run: self.run.clone(),
+            run_part: None,
             inherited: self.inherited,
             pages: self.pages,
             filter: self.filter.clone(),
@@ -348,7 +362,7 @@ impl Call for ListNodes {
     fn run(&self, &Local { reader, sees_payloads, .. }: &Local<'_>, emit: Emit<'_, Node>) -> Result<()> {
         let query = self.query()?;
         match sees_payloads && !self.headers {
-            true => emit.all(history::query(reader, &query)?.map(|node| node.map(without_seed))),
+            true => emit.matches(reader, &query, |node| (node.seed, node.remains) = (None, None)),
             false => {
                 emit.all(history::query_links(reader, &query)?.map(|link| reader.without_payloads(link?)))
             }
@@ -398,3 +412,4 @@ impl Call for Follow {
 impl Record for StatusReport {}
 impl Record for EpochReport {}
 impl Record for Marks {}
+impl Record for SealTimes {}

@@ -19,6 +19,7 @@ pub(crate) mod bundles;
 pub(crate) mod call;
 pub(crate) mod changes;
 pub(crate) mod diff;
+pub(crate) mod emit;
 pub(crate) mod erasure;
 pub(crate) mod item;
 pub(crate) mod lists;
@@ -30,16 +31,19 @@ pub(crate) mod replication;
 #[cfg(feature = "net")]
 pub(crate) mod routes;
 pub(crate) mod snapshots;
+pub(crate) mod stats;
 pub(crate) mod tokens;
 pub(crate) mod walks;
 
 pub use call::{Answers, Local};
 pub use changes::Merged;
 pub use diff::{Compared, RunsCompared, StepDiff};
+pub use emit::{Render, Rendered};
 pub use item::WalkedNode;
-pub use lists::{EpochReport, Follow, ListEpochs, ListNodes, ListRuns, Marks, StatusReport};
+pub use lists::{EpochReport, Follow, ListEpochs, ListNodes, Marks, StatusReport};
 pub use pages::PagesRestored;
 #[doc(hidden)]
 pub use registry::{ask, node_value};
 pub use replication::Export;
+pub use stats::{GetStats, ListRuns};
 pub use walks::{Impact, Replay, Trace};

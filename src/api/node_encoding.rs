@@ -31,6 +31,15 @@ pub(crate) fn encode_fields(write_fields: impl FnOnce(FieldWriter<'_>)) -> Vec<u
                 }
                 out.close_list(list, texts.len());
             }
+            FieldValue::Hex(bytes) => out.text(&const_hex::encode(bytes)),
+            FieldValue::Ids(ids) => {
+                let list = out.open();
+                for id in ids {
+                    out.text(id.to_hex().as_str());
+                }
+                out.close_list(list, ids.len());
+            }
+            FieldValue::Time(time) => out.text(&time.to_string()),
             FieldValue::Payload(value) => out.stored(value.as_msgpack()),
             FieldValue::Erased(erased) => {
                 let records = out.open();

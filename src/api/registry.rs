@@ -5,7 +5,7 @@ use super::{
     call::{Answers, Call, Emit},
     changes, diff, erasure,
     item::{Item, decode},
-    lists, pages, proofs, replication, snapshots, tokens, walks,
+    lists, pages, proofs, replication, snapshots, stats, tokens, walks,
 };
 use crate::{
     error::{NetworkError, Result},
@@ -27,7 +27,9 @@ macro_rules! calls {
 
 calls! {
     lists::GetStatus,
-    lists::ListRuns,
+    stats::ListRuns,
+    stats::GetStats,
+    lists::GetSealTimes,
     lists::GetHead,
     lists::ListEpochs,
     lists::ListKeys,
@@ -116,7 +118,7 @@ impl<A: Answers> Asking<'_, A> {
             answers.push(answer);
             bytes < self.max_bytes
         };
-        self.log.answer(&decode::<C>(self.parameters.as_msgpack())?, Emit(&mut keep))?;
+        self.log.answer(&decode::<C>(self.parameters.as_msgpack())?, Emit::Each(&mut keep))?;
         answers.into_iter().collect()
     }
 }

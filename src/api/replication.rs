@@ -12,10 +12,10 @@ use crate::{
     anchors,
     archive::objects::Archive,
     error::{Error, LookupError, Result},
-    history,
+    history::{self, Filter, Query},
     log::{FolderReader, Role, config::FixedSettings},
     merkle::size::TreeSize,
-    node::{Index, Node, NodeRef},
+    node::{Node, NodeRef},
     segment::{Affected, Segment, SegmentFile, Tier, cold::Assembly},
     tokens::Rights,
 };
@@ -35,6 +35,9 @@ pub struct Export {
     /// Whether to return only stored nodes. Otherwise, when a run or a node is exported, each adopted node is preceded
     /// by a record of its source.
     pub bare: bool,
+    /// The tests that a node must pass.
+    #[serde(flatten)]
+    pub filter: Filter,
 }
 
 impl Call for Export {
@@ -52,9 +55,8 @@ impl Call for Export {
             (Some(node), _) => vec![reader.resolve(node)?],
             (_, Some(run)) => history::run_history(reader, run)?,
             _ => {
-                let is_wanted =
-                    |node: &Result<Node>| node.as_ref().map_or(true, |node| node.index.0 < wanted.end);
-                return emit.all(reader.nodes_from(Index(self.from)).take_while(is_wanted));
+                let query = Query { among: Some(wanted), filter: self.filter.clone(), ..Query::default() };
+                return emit.matches(reader, &query, |_| {});
             }
         };
         let with_record = |node: Result<Node>| {
@@ -62,7 +64,8 @@ impl Call for Export {
             adopted.map(|node| reader.record_for(node)).into_iter().chain([node])
         };
         let nodes = reader.nodes_at(chosen.into_iter().filter(|index| wanted.contains(&index.0)));
-        emit.all(nodes.flat_map(with_record))
+        let passes = |node: &Result<Node>| node.as_ref().map_or(true, |node| self.filter.passes(node));
+        emit.all(nodes.flat_map(with_record).filter(passes))
     }
 }
 

@@ -5,14 +5,14 @@ use std::path::Path;
 use super::{epochs::EpochChain, objects::Archive, url::normalise};
 use crate::{
     disk::Files,
-    error::{Error, KeyError, Result},
+    error::{Error, KeyError, Result, top::unless_damaged},
     log::{Location, config::FixedSettings},
-    node::{HeaderFilter, Node},
+    node::HeaderFilter,
     segment::{
         Listing, Object,
         cold::{Cold, RemoteCold},
     },
-    verify::{VerifierKey, VerifyError},
+    verify::{DatedNode, VerifierKey, VerifyError},
 };
 
 /// Returns whether `place` names an archive: any `s3://` URL, or a folder that has an archive's first objects.
@@ -23,7 +23,8 @@ pub fn is_archive(place: &str) -> bool {
     is_bucket || has(Object::FixedSettings) || has(Object::Epochs(0))
 }
 
-/// Calls `take` with the nodes in the archive at `url`, in order. One segment at a time is downloaded to the temporary
+/// Calls `take` with the nodes in the archive at `url`, in order, each with its time of sealing unless the archive has lost
+/// that. One segment at a time is downloaded to the temporary
 /// folder, and checked against its checkpoint before any of its nodes is given out. `secrets` names the key folder that has
 /// an encrypted log's secret.
 ///
@@ -37,7 +38,7 @@ pub fn each_node<E: From<Error>>(
     url: &str,
     keys: &[VerifierKey],
     filter: &HeaderFilter,
-    mut take: impl FnMut(Result<Node>) -> Result<(), E>,
+    mut take: impl FnMut(Result<DatedNode>) -> Result<(), E>,
 ) -> Result<(), E> {
     let archive = Archive(secrets.env.remote(&normalise(url)?).map_err(Error::from)?);
     let fixed = archive.fixed_settings()?;
@@ -48,6 +49,7 @@ pub fn each_node<E: From<Error>>(
     let files = Files(secrets.env.disk.clone());
     let mut listing = archive.list()?;
     let mut trusted = keys.to_vec();
+    let mut chain = unless_damaged(EpochChain::start(&archive, fixed.clone()))?;
     let mut next = 0;
     loop {
         let fetched = archive.beside_changes(&mut listing, |listing| {
@@ -79,13 +81,25 @@ pub fn each_node<E: From<Error>>(
             trusted = keys_vouched_for(&archive, &mut listing, &fixed, keys)?;
             check_signers(cold, &trusted).map_err(Error::from)?;
         }
+        let mut epochs = Vec::new();
+        if let Some(chain) = &mut chain {
+            let read =
+                archive.beside_changes(&mut listing, |listing| chain.through(listing, cold.nodes().end));
+            epochs = unless_damaged(read)?.unwrap_or_default();
+        }
+        // Times count only if the key of the segment's checkpoint signed them too.
+        if epochs.last().is_none_or(|last| cold.identity().checkpoint.verify(&last.key).is_err()) {
+            epochs.clear();
+        }
         // A merge may have joined this segment with some that were given out already.
         for block in cold.blocks().filter(|block| block.end > next) {
             let nodes = checked.nodes(block).map_err(Error::from)?;
-            nodes
-                .into_iter()
-                .filter(|node| node.index.0 >= next && filter.passes(&node.header))
-                .try_for_each(|node| take(Ok(node)))?;
+            for node in nodes.into_iter().filter(|node| node.index.0 >= next && filter.passes(&node.header)) {
+                let sealer = epochs.get(epochs.partition_point(|epoch| epoch.end.size <= node.index.0));
+                let mut step = DatedNode::from(node);
+                step.times.sealed = sealer.map(|epoch| epoch.time);
+                take(Ok(step))?;
+            }
         }
         next = cold.nodes().end;
     }

@@ -7,7 +7,7 @@ use super::{
         adopt, annotate, append, archive, backup, bundle, checkpoint, cite, compact, compare, completions,
         config, diff, epochs, erase, explain, export, fork, hold, import, init, key, log, merge, migrate,
         monitor, page, promote, prove, publish, record, repair, replay, replica, restore, runs, seal, search,
-        serve, show, snapshot, status, sync, tag, token, trace, ui, verify, witness,
+        serve, show, snapshot, stats, status, sync, tag, token, trace, ui, verify, witness,
     },
     place::LogOptions,
 };
@@ -30,6 +30,7 @@ pub(super) enum Command {
     Record(record::Record),
     Status(status::Status),
     Runs(runs::Runs),
+    Stats(stats::Stats),
     Log(log::ListNodes),
     Show(show::Show),
     Ui(ui::Ui),

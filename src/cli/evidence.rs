@@ -11,7 +11,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct EvidenceFile {
     /// The file to write the proof to if the log has forked [default: fork-HASH.proof]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, short = 'o', value_name = "FILE")]
     evidence: Option<PathBuf>,
 }
 

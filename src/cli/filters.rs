@@ -7,6 +7,9 @@ use crate::{
     node::{HeaderFilter, Status, TimeSpan},
 };
 
+/// What a list says on standard error if the filters left nothing of it.
+pub const NO_MATCH: &str = "No step passes the filters.";
+
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct HeaderFilters {

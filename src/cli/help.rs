@@ -23,7 +23,8 @@ const TASKS: [(&str, &[&str]); 9] = [
         &[
             "log trip --graph",
             "ui",
-            "runs",
+            "runs --status error",
+            "stats --by model --since 2026-03",
             "show trip/3",
             "search 'order 1042' --kind tool_call",
             "trace trip --depth 3",
@@ -87,6 +88,7 @@ const TASKS: [(&str, &[&str]); 9] = [
             "promote --from s3://bucket/standby --yes",
             "migrate new-log/",
             "export --run trip",
+            "export --since 2026-03 -o steps.parquet",
         ],
     ),
     (

@@ -17,6 +17,7 @@ mod node_text;
 mod notes;
 mod operands;
 mod output;
+mod output_file;
 mod place;
 mod report;
 mod run;

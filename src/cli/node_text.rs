@@ -1,7 +1,7 @@
 //! Formatting a node for people to read.
 
 use super::{failure::Outcome, output::Output};
-use crate::node::{Field, Node, Payload};
+use crate::node::{Field, Node, Payload, printable};
 
 const PREVIEW_CHARS: usize = 60;
 
@@ -44,4 +44,13 @@ pub fn heading(node: &Node) -> String {
 /// Returns a node's [`heading`], followed by a short preview of its content.
 pub fn line(node: &Node) -> String {
     format!("{}  {}", heading(node), node.preview(PREVIEW_CHARS)).trim_end().into()
+}
+
+/// Appends a node's line in a list: its JSON, or its [`line`] with anything that could act on a terminal escaped.
+pub fn write_listed(node: &Node, as_json: bool, out: &mut Vec<u8>) {
+    match as_json {
+        true => node.write_json(false, out),
+        false => out.extend_from_slice(printable(&line(node)).as_bytes()),
+    }
+    out.push(b'\n');
 }

@@ -2,13 +2,10 @@
 
 use std::{
     fmt::Display,
-    fs,
-    io::{self, BufWriter, IsTerminal, Read, StdoutLock, Write},
-    os::unix::fs::PermissionsExt,
-    path::Path,
+    io::{self, BufWriter, IsTerminal, StdoutLock, Write},
 };
 
-use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use super::{
@@ -16,7 +13,6 @@ use super::{
     notes::note,
 };
 use crate::{
-    error::Fault,
     log::Progress,
     node::{Value, printable},
 };
@@ -72,12 +68,30 @@ impl Output {
 
     /// Prints the encoded JSON object `object` on one line, with the field `name` added and set to `json`.
     pub fn object_with(&mut self, object: &str, name: &str, json: impl Display) -> Outcome {
-        self.verbatim(format_args!("{},\"{name}\":{json}}}\n", &object[..object.len() - 1]))
+        self.verbatim(with_field(object, name, json) + "\n")
+    }
+
+    /// Prints each item of a list, or says on standard error that there are no `things`.
+    pub fn list<T>(
+        &mut self,
+        things: &str,
+        items: &[T],
+        mut print: impl FnMut(&T, &mut Self) -> Outcome,
+    ) -> Outcome {
+        if items.is_empty() {
+            note(format_args!("There are no {things}."));
+        }
+        items.iter().try_for_each(|item| print(item, self))
     }
 
     pub fn flush(&mut self) -> Outcome {
         Ok(self.0.flush()?)
     }
+}
+
+/// Returns the encoded JSON object `object` with the field `name` added and set to `json`.
+pub fn with_field(object: &str, name: &str, json: impl Display) -> String {
+    format!("{},\"{name}\":{json}}}", &object[..object.len() - 1])
 }
 
 impl Write for Output {
@@ -88,55 +102,6 @@ impl Write for Output {
     fn flush(&mut self) -> io::Result<()> {
         self.0.flush()
     }
-}
-
-/// Fails if `file` has contents whose start `is_start` does not accept, so that only an earlier file of the same sort is
-/// overwritten. Otherwise, swapping two arguments could destroy a key or the evidence.
-pub fn check_replaceable(file: &Path, is_start: fn(&[u8]) -> bool, sort: &str) -> Outcome {
-    let mut found = Vec::new();
-    if file.is_file() {
-        fs::File::open(file).and_then(|file| file.take(64 << 10).read_to_end(&mut found)).map_err(
-            |error| {
-                Failure::usage(format!("cannot tell if {} is an earlier {sort}: {error}", file.display()))
-            },
-        )?;
-    }
-    match found.is_empty() || is_start(&found) {
-        true => Ok(()),
-        false => Err(Failure::usage(format!(
-            "{} is there already, and is no {sort}; name another file",
-            file.display()
-        ))),
-    }
-}
-
-/// Writes a file that the user has named, and reports its size on standard error. `fill` passes the contents to the function
-/// that it is given. An earlier file is replaced only once the new one is whole.
-pub fn save(file: &Path, fill: impl FnOnce(&mut dyn FnMut(&[u8]) -> Outcome) -> Outcome) -> Outcome {
-    let failed = |error: io::Error| Failure::Error {
-        message: format!("cannot write {}: {error}", file.display()),
-        fault: Fault::System,
-    };
-    let mut bytes = 0;
-    let write_to = |mut out: &fs::File| {
-        fill(&mut |piece| {
-            bytes += piece.len() as u64;
-            out.write_all(piece).map_err(failed)
-        })
-    };
-    // A device, a pipe or a link is written in place.
-    if file.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-        write_to(&fs::File::create(file).map_err(failed)?)?;
-    } else {
-        let permissions =
-            file.metadata().map_or(fs::Permissions::from_mode(0o666), |earlier| earlier.permissions());
-        let draft = tempfile::Builder::new().permissions(permissions).tempfile_in(file.with_file_name("."));
-        let draft = draft.map_err(failed)?;
-        write_to(draft.as_file())?;
-        draft.persist(file).map_err(|error| failed(error.error))?;
-    }
-    note(format_args!("Wrote {} to {}.", HumanBytes(bytes), file.display()));
-    Ok(())
 }
 
 pub fn counting_bar(total: Option<u64>, things: &str) -> ProgressBar {

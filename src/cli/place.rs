@@ -4,10 +4,10 @@ use std::{cell::OnceCell, ops::Deref, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{
     failure::{Damages, Failure, Outcome},
-    output::progress,
+    output::{Output, progress},
 };
 use crate::{
-    api::{Answers, call::Call},
+    api::{Answers, Render, call::Call},
     error::{Error, NetworkError},
     exchange::{
         Peer,
@@ -152,6 +152,25 @@ impl Place {
         let mut damage = Damages::default();
         let printed = self.each(call, |item| damage.or(item, &mut print));
         damage.end(printed)
+    }
+
+    /// Runs a call, and prints each item as `render` writes it, on all cores. Returns the number of items. Damage is handled as by
+    /// [`Self::print_each`].
+    pub fn print_rendered<C: Call>(
+        &self,
+        call: &C,
+        render: Render<'_, C::Item>,
+        out: &mut Output,
+    ) -> Outcome<u64> {
+        let mut damage = Damages::default();
+        let mut count = 0;
+        let printed = self.each_rendered(call, render, |some| {
+            damage.or(some, |some| {
+                count += some.count;
+                out.bytes(&some.bytes)
+            })
+        });
+        damage.end(printed).map(|()| count)
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{
     failure::{Failure, Outcome},
-    output::save,
+    output_file::save,
 };
 use crate::{
     error::Fault,
@@ -29,5 +29,5 @@ pub fn write(
         }
     };
     let report = Report { subject, command, time: (Env::default().clock)(), outcome };
-    save(file, |write| write(report.to_html().as_bytes()))
+    save(file, |out| Ok(out.write_all(report.to_html().as_bytes())?))
 }

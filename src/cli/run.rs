@@ -65,6 +65,7 @@ fn dispatch(command: Command, place: &Place, out: &mut Output) -> Outcome {
         Command::Record(command) => command.run(place, out),
         Command::Status(command) => command.run(place, out),
         Command::Runs(command) => command.run(place, out),
+        Command::Stats(command) => command.run(place, out),
         Command::Log(command) => command.run(place, out),
         Command::Show(command) => command.run(place, out),
         Command::Trace(command) => command.run(place, trace::Direction::Causes, out),

@@ -300,7 +300,7 @@ impl Session {
         self.request((APPEND, ""), Some(body.into()), is_repeatable, |_, response| {
             let mut receipts = Vec::new();
             let mut keep = |receipt: Result<Receipt>| receipt.map(|receipt| receipts.push(receipt)).is_ok();
-            self.read_list(response, Emit(&mut keep))?;
+            self.read_list(response, Emit::Each(&mut keep))?;
             Ok(receipts)
         })
     }

@@ -95,8 +95,8 @@ pub fn adopt(writer: &FolderWriter, peer: &Peer, options: &AdoptOptions<'_>) -> 
         run: options.run.map(Into::into),
         from: if options.run.is_some() { 0 } else { from },
         to: Some(checkpoint.size().0),
-        node: None,
         bare: true,
+        ..Export::default()
     };
     let mut intake = Intake {
         writer,

@@ -174,7 +174,7 @@ impl Peer {
         };
         self.answer(
             export,
-            Emit(&mut |node| {
+            Emit::Each(&mut |node| {
                 outcome = node.and_then(&mut check);
                 matches!(outcome, Ok(true))
             }),

@@ -30,13 +30,28 @@ pub struct Change {
 const SHORT_CHARS: usize = 40;
 
 impl Change {
+    pub(crate) fn is_of_texts(&self) -> bool {
+        [&self.before, &self.after].iter().all(|side| side.as_ref().and_then(Value::as_str).is_some())
+    }
+
+    /// Returns the two sides as text: as they are if both are texts, and otherwise as JSON. A missing side is empty.
+    pub(crate) fn texts(&self) -> (String, String) {
+        let text = |value: &Value<'_>| {
+            value.as_str().filter(|_| self.is_of_texts()).map_or_else(|| value.to_string(), Into::into)
+        };
+        [&self.before, &self.after].map(|side| side.as_ref().map(text).unwrap_or_default()).into()
+    }
+
     /// Formats the change as lines for people to read, with at most `chars` characters of any one value or stretch of
     /// text.
     pub fn lines(&self, chars: usize) -> Vec<String> {
         let Self { path, before, after } = self;
         let shown = |value: &Value<'_>| abridged(&value.to_string(), chars);
-        let texts = before.as_ref().and_then(Value::as_str).zip(after.as_ref().and_then(Value::as_str));
-        if let Some((before, after)) = texts.filter(|(a, b)| a.len().max(b.len()) > SHORT_CHARS) {
+        let is_long = |(before, after): &(String, String)| match self.is_of_texts() {
+            true => before.len().max(after.len()) > SHORT_CHARS,
+            false => abridged(before, chars) == abridged(after, chars),
+        };
+        if let Some((before, after)) = &Some(self.texts()).filter(is_long) {
             return text_diff(before, after, chars)
                 .into_iter()
                 .map(|line| format!("{path}: {line}"))

@@ -30,6 +30,11 @@ impl Filter {
         self.headers.passes(&node.header) && self.conditions.iter().all(|condition| condition.holds(node))
     }
 
+    /// Returns whether the filter has no tests, and so passes every node.
+    pub fn is_empty(&self) -> bool {
+        self.headers.is_empty() && self.conditions.is_empty()
+    }
+
     pub(super) fn tests_headers(&self) -> bool {
         !self.headers.is_empty()
     }

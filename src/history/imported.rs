@@ -2,8 +2,6 @@
 
 use crate::node::{Field, Node, Payload, Value};
 
-/// The keys in `meta` of a step's token counts.
-pub(crate) const TOKEN_FIELDS: [&str; 3] = ["input_tokens", "output_tokens", "cached_tokens"];
 /// The key in `meta` that names, for each payload which is a map of several fields of its source, the main one.
 pub(crate) const MAIN: &str = "stepseal.main";
 

@@ -44,6 +44,7 @@ mod program;
 mod query;
 mod recording;
 mod replay;
+mod stats;
 pub(crate) mod text_diff;
 mod three_way;
 mod walk;
@@ -75,9 +76,13 @@ pub use model_calls::{ModelUsage, assemble_stream, pack_events, unpack_events};
 pub use needle::{Hit, Needle};
 pub use path::Path;
 pub use program::Program;
+pub(crate) use query::map_query;
 pub use query::{Query, query, query_links};
 pub use recording::{Caller, Nearest, NodeFile, Purpose, Recording, Signature, Take, TakeFilter};
 pub use replay::{Answer, Replayed, redo, replay, with_result};
+pub use stats::{
+    Counted, GroupBy, Reading, RunOutcome, RunSummary, Stats, Totals, runs_with, stats, summarise_runs,
+};
 pub use text_diff::text_diff;
 pub use three_way::{Conflict, Sides};
 pub use walk::{Reached, impact, merge_bases, run_history, through_forks, trace};

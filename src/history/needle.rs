@@ -56,6 +56,20 @@ impl Needle {
         self.is_in_stored(value.as_msgpack())
     }
 
+    /// Returns where the first match lies in a text as it is stored, escapes and all.
+    #[cfg(feature = "net")]
+    pub(crate) fn place_in(&self, text: &str) -> Option<std::ops::Range<usize>> {
+        /// Windows overlap by this many bytes, which is more than any likely match has.
+        const STEP: usize = 32 << 10;
+        let part = |start: usize, end: usize| text.floor_char_boundary(start)..text.floor_char_boundary(end);
+        let has = |start, end| self.matcher.is_in_text(text[part(start, end)].as_bytes());
+        let from = (0..text.len()).step_by(STEP).find(|&start| has(start, start + 2 * STEP))?;
+        let offsets: Vec<_> = (from..from + 2 * STEP).collect();
+        let end = from + offsets.partition_point(|&end| !has(from, end));
+        let start = from + offsets[..end - from].partition_point(|&start| has(start, end)) - 1;
+        Some(part(start, end))
+    }
+
     /// Returns the first match in a node's payloads, or `None` if there is no match.
     pub fn find_in(&self, node: &Node) -> Option<Hit> {
         Field::ALL

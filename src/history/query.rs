@@ -16,6 +16,8 @@ use crate::{
 pub struct Query {
     /// The run whose own nodes are selected, or `None` for the whole log.
     pub run: Option<String>,
+    /// A text, in lower case, that the name of a node's run must contain in any case.
+    pub run_part: Option<String>,
     /// Whether to also select the nodes that `run` inherited or merged.
     pub inherited: bool,
     /// Whether to select only the current versions of pages, in place of a run.
@@ -35,6 +37,7 @@ impl Query {
     /// and neither is `run` if `inherited` is set.
     pub fn matches(&self, node: &Node) -> bool {
         self.run.as_ref().is_none_or(|run| self.inherited || *run == node.run())
+            && self.has_run_part(|| node.run())
             && self.indexes().contains(&node.index.0)
             && self.filter.passes(node)
             && self.text.as_ref().is_none_or(|text| {
@@ -44,14 +47,18 @@ impl Query {
 
     /// Returns whether the query tests headers or payloads.
     pub(crate) fn is_selective(&self) -> bool {
-        self.filter.tests_headers() || self.needs_payloads()
+        self.filter.tests_headers() || self.needs_payloads() || self.run_part.is_some()
     }
 
-    fn indexes(&self) -> Range<u64> {
+    fn has_run_part(&self, run: impl FnOnce() -> String) -> bool {
+        self.run_part.as_ref().is_none_or(|part| run().to_lowercase().contains(part))
+    }
+
+    pub(super) fn indexes(&self) -> Range<u64> {
         self.among.clone().unwrap_or(0..u64::MAX)
     }
 
-    fn needs_payloads(&self) -> bool {
+    pub(crate) fn needs_payloads(&self) -> bool {
         self.text.is_some() || !self.filter.conditions.is_empty()
     }
 }
@@ -59,6 +66,10 @@ impl Query {
 impl ScanFilter for Query {
     fn passes_segment(&self, outline: &Outline) -> bool {
         self.filter.passes_segment(outline)
+    }
+
+    fn tests_headers(&self) -> bool {
+        self.filter.tests_headers()
     }
 
     #[inline]
@@ -94,14 +105,42 @@ pub fn query<'a>(
     reader: &'a FolderReader,
     query: &'a Query,
 ) -> Result<impl Iterator<Item = Result<Node>> + 'a> {
-    if query.run.is_none() && !query.pages && query.among.is_none() && !query.is_selective() {
-        let start = query.last.map_or(0, |last| reader.size().0.saturating_sub(last));
+    let size = reader.size().0;
+    if query.run.is_none() && !query.pages && query.indexes().end >= size && !query.is_selective() {
+        let start = query.last.map_or(0, |last| size.saturating_sub(last)).max(query.indexes().start);
         return Ok(Box::new(reader.nodes_from(Index(start))) as Found<'a, Node>);
     }
     let read = move |indexes| {
         reader.nodes_at(indexes).filter(|node| node.as_ref().map_or(true, |node| query.matches(node)))
     };
     select_nodes(reader, query, move |indexes| Box::new(read(indexes)))
+}
+
+/// Passes the nodes that match a query to `map` in batches, on all cores where that helps, and its results to `take` in order,
+/// until that returns false. `take` gets the errors that [`query`] would yield.
+pub(crate) fn map_query<R: Send>(
+    reader: &FolderReader,
+    wanted: &Query,
+    map: impl Fn(Vec<Node>) -> R + Sync,
+    mut take: impl FnMut(Result<R>) -> Result<bool>,
+) -> Result<()> {
+    let mut rest = wanted.clone();
+    if wanted.run.is_none() && !wanted.pages && wanted.last.is_none() {
+        let map_matches = |mut nodes: Vec<Node>| {
+            nodes.retain(|node| wanted.matches(node));
+            map(nodes)
+        };
+        rest.among = reader.map_batches(wanted.indexes(), wanted, map_matches, |mapped| take(Ok(mapped)))?;
+        if rest.among.as_ref().is_none_or(Range::is_empty) {
+            return Ok(());
+        }
+    }
+    for node in query(reader, &rest)? {
+        if !take(node.map(|node| map(vec![node])))? {
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// Returns the headers and parents of the nodes that match a query, oldest first. Unlike [`query`], it reads no
@@ -116,7 +155,9 @@ pub fn query_links<'a>(
         return Err(HistoryError::NeedsPayloads.into());
     }
     let is_wanted = move |link: &Result<Link>| {
-        link.as_ref().map_or(true, |link| query.passes_header(&HeaderView::at(&link.header)))
+        link.as_ref().map_or(true, |link| {
+            query.passes_header(&HeaderView::at(&link.header)) && query.has_run_part(|| link.run())
+        })
     };
     select_nodes(reader, query, move |indexes| {
         Box::new(indexes.into_iter().map(|index| reader.link(index)).filter(is_wanted))

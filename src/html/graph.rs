@@ -1,15 +1,13 @@
 //! Steps as a causal graph, one on each row, with a lane for each agent and a timeline.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use maud::{Markup, html};
 
-use super::{
-    plain, step,
-    timeline::{Timeline, spelled},
-};
+use super::{plain, step, timeline::Timeline};
 use crate::{
     lanes::{Row, Track, lay_out},
-    node::{Index, Node, Status},
+    node::{Node, Status},
+    report::figures::duration,
 };
 
 /// The maximum number of lanes. Any further agents share the last lane.
@@ -25,12 +23,24 @@ const LANE_MARGIN: usize = 4;
 pub(crate) struct Graph<'a> {
     /// The steps to draw, oldest first.
     pub steps: &'a [Node],
-    /// The step to highlight, together with its causes and its impact.
-    pub selected: Option<Index>,
+    /// The run whose own steps the timeline shows, or `None` for all the steps.
+    pub run: Option<&'a str>,
+    /// How each step is related to the selected one, or nothing if none is selected.
+    pub relations: &'a [Relation],
     /// A function that returns the URL to which a step's row links.
     pub address: &'a dyn Fn(&Node) -> String,
     /// A function that returns the markup to show before a step's title.
     pub marks: &'a dyn Fn(&Node) -> Markup,
+}
+
+/// How a step is related to the one that is selected.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(feature = "net"), allow(dead_code, reason = "a report selects no step"))]
+pub(crate) enum Relation {
+    Unrelated,
+    Cause,
+    Selected,
+    Effect,
 }
 
 /// The x coordinate at which each lane starts, followed by the one at which the last lane ends.
@@ -47,12 +57,12 @@ impl Graph<'_> {
         let nodes: Vec<_> =
             self.steps.iter().map(|step| (lane_of(step), &step.id, &step.parents[..])).collect();
         let rows = lay_out(&nodes, MAX_LINES / agents.len().clamp(2, MAX_LANES));
-        let timeline = Timeline::of(self.steps);
+        let is_own = |step: &Node| self.run.is_none_or(|run| step.run() == run);
+        let timeline = Timeline::of(self.steps.iter().filter(|step| is_own(step)));
         let edges = Edges::of(&rows);
-        let relations = self.relations();
         let indents = self.indents();
         html! {
-            div.graph.selecting[self.selected.is_some()] {
+            div.graph.selecting[!self.relations.is_empty()] {
                 div.legend {
                     @for (lane, agent) in agents.iter().take(MAX_LANES).enumerate() {
                         bdi class={ "agent lane" (lane) } {
@@ -61,52 +71,29 @@ impl Graph<'_> {
                         }
                     }
                     span.relations { span.cause { "cause" } span.effect { "impact" } }
-                    span.span { (timeline.as_ref().map_or("no timing".into(), |line| format!("over {}", spelled(line.seconds)))) }
+                    span.span { (timeline.as_ref().map_or("no timing".into(), |line| format!("over {}", duration(line.seconds)))) }
                 }
                 ol {
                     @for (n, (step, row)) in self.steps.iter().zip(&rows).enumerate() {
                         @let failed = if step.header.status == Status::Error { " failed" } else { "" };
-                        li id={ "n" (step.index) } class={ "lane" (row.own.0) (relations[n]) (failed) } {
-                            a href=((self.address)(step)) aria-current=[(self.selected == Some(step.index)).then_some("step")] {
+                        @let relation = self.relations.get(n).copied().unwrap_or(Relation::Unrelated);
+                        li id={ "n" (step.index) } class={ "lane" (row.own.0) (["", " cause", " selected", " effect"][relation as usize]) (failed) } {
+                            a href=((self.address)(step)) aria-current=[(relation == Relation::Selected).then_some("step")] {
                                 (edges.lines(row, step))
                                 span.index { "@" (step.index) }
-                                span class={ "what indent" (indents[n]) } {
+                                span class={ "what line indent" (indents[n]) } {
                                     @if let Some((agent, _)) = step.header.agent.as_ref().zip(step.header.name.as_ref()) {
                                         span.unseen { (plain(agent)) " " }
                                     }
                                     ((self.marks)(step)) (step::line(step))
                                 }
-                                @if let Some(timeline) = &timeline { (timeline.bar(step)) }
+                                @if let Some(timeline) = &timeline { (timeline.bar(step, is_own(step))) }
                             }
                         }
                     }
                 }
             }
         }
-    }
-
-    /// Returns each step's CSS class for its relation to the selected step: cause, effect, selected or none.
-    fn relations(&self) -> Vec<&'static str> {
-        let mut relations = vec![""; self.steps.len()];
-        let Some(own) = self.steps.iter().position(|step| Some(step.index) == self.selected) else {
-            return relations;
-        };
-        let mut causes = HashSet::from_iter(&self.steps[own].parents);
-        let mut effects = HashSet::from_iter([&self.steps[own].id]);
-        for (n, step) in self.steps.iter().enumerate().take(own).rev() {
-            if causes.contains(&step.id) {
-                causes.extend(&step.parents);
-                relations[n] = " cause";
-            }
-        }
-        for (n, step) in self.steps.iter().enumerate().skip(own + 1) {
-            if step.parents.iter().any(|parent| effects.contains(parent)) {
-                effects.insert(&step.id);
-                relations[n] = " effect";
-            }
-        }
-        relations[own] = " selected";
-        relations
     }
 
     /// Returns how many steps enclose each step, up to [`MAX_INDENT`].
@@ -141,8 +128,11 @@ impl Edges {
         let x = self.x(row.own);
         let middle = ROW_HEIGHT / 2;
         let joined = row.lines.iter().filter(|line| line.is_parent).count();
+        let width = self.0[self.0.len() - 1];
+        // A narrow screen squeezes the picture, so a dot is a line of no length, whose round end stays round.
+        let dot = format!("M{x} {middle}h0");
         html! {
-            svg.lines width=(self.0[self.0.len() - 1]) height=(ROW_HEIGHT) aria-hidden="true" {
+            svg.lines width=(width) height=(ROW_HEIGHT) viewBox={ "0 0 " (width) " " (ROW_HEIGHT) } preserveAspectRatio="none" aria-hidden="true" {
                 @for (lane, &[start, end]) in self.0.array_windows().enumerate() {
                     rect class={ "lane" (lane) } x=(start) width=(end - start - 1) height=(ROW_HEIGHT) {}
                 }
@@ -158,7 +148,8 @@ impl Edges {
                 @if step.header.status == Status::Error {
                     path.cross d={ "M" (x - 4) " " (middle - 4) "l8 8m0 -8l-8 8" } {}
                 } @else {
-                    circle.joint[step.parents.len() > 1] cx=(x) cy=(middle) r="4" {}
+                    path.dot.joint[step.parents.len() > 1] d=(dot) {}
+                    @if step.parents.len() > 1 { path.dot.hole d=(dot) {} }
                 }
             }
         }

@@ -5,11 +5,13 @@ use foldhash::HashMap;
 use maud::{Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
-use super::{STYLE, document, graph::Graph, many, number, plain, prose, step, value::Drawing, when};
+use super::{
+    STYLE, document, graph::Graph, many, number, plain, prose, step, text::isolated, value::Drawing, when,
+};
 use crate::{
     node::{Field, Index, Node, NodeId, Time},
     report::{Findings, Keep},
-    verify::{Shown, Verdict},
+    verify::{Shown, Verdict, Whole},
 };
 
 /// The result of a verification, to be rendered as an HTML page for an auditor's records.
@@ -93,9 +95,13 @@ fn proven(findings: &Findings, verdict: Option<&Verdict>) -> Markup {
     let nodes = verdict.map_or(&[][..], Verdict::nodes);
     let is_shown_below = |name: &str| !nodes.is_empty() && name.parse::<Field>().is_ok();
     let indexes = nodes.iter().map(|node| (node.id, node.index)).collect();
+    let is_of_run =
+        matches!(verdict, Some(Verdict::Bundled(bundle)) if matches!(bundle.whole, Whole::Run(_)));
+    let run = nodes.last().filter(|_| is_of_run).map(Node::run);
     let graph = Graph {
         steps: nodes,
-        selected: None,
+        run: run.as_deref(),
+        relations: &[],
         address: &|node| format!("#step{}", node.index),
         marks: &|_| html! {},
     };
@@ -135,7 +141,7 @@ fn whole_step(node: &Node, indexes: &HashMap<NodeId, Index>) -> Markup {
         article.card id={ "step" (node.index) } {
             h3 { span.index { "@" (node.index) } " " (step::title(&node.header)) }
             dl.facts {
-                dt { "Run" } dd { (plain(&node.header.run)) }
+                dt { "Run" } dd { (isolated(&node.header.run)) }
                 (step::facts(node))
                 @if let Some(source) = &node.source { dt { "Adopted from" } dd { (plain(source)) } }
                 @if let Some(key) = &node.header.within { dt { "Within" } dd { code { (plain(key)) } } }
@@ -149,7 +155,7 @@ fn whole_step(node: &Node, indexes: &HashMap<NodeId, Index>) -> Markup {
                     }
                 }
             }
-            (step::payloads(node, &|_, value| Drawing::of(value, None), &|record| html! { code { (record) } }))
+            (step::payloads(node, &|_, value| Drawing::new(None, None).value(value), &|record| html! { code { (record) } }))
         }
     }
 }

@@ -3,12 +3,15 @@
 use maud::{Markup, html};
 
 use super::{
-    plain,
-    timeline::{duration_of, spelled},
-    value::gist,
+    gist::gist,
+    number, plain,
+    text::{isolated, parts_of_line},
     when,
 };
-use crate::node::{Field, Header, Node, NodeId, Payload, Status, Value, abridged};
+use crate::{
+    node::{Field, Header, Measures, Node, NodeId, Payload, Status, Value, abridged},
+    report::figures::{self, duration},
+};
 
 /// Renders a step's title: its kind, its name or else its agent, and whether it failed.
 pub(crate) fn title(header: &Header<'_>) -> Markup {
@@ -26,40 +29,44 @@ pub(crate) fn title(header: &Header<'_>) -> Markup {
     }
 }
 
-/// Renders a step on one line: its title, and the start of its output or else its input. A tool call shows both.
+/// Renders a step for an element of the class `line`: its title, and the start of its output or else its input. A tool call shows both.
 pub(crate) fn line(node: &Node) -> Markup {
     let [input, output] = [node.input(), node.output()].map(|value| value.filter(|value| !value.is_null()));
     let said = match (input, output) {
         (Some(input), Some(output)) if node.header.kind == "tool_call" => {
-            Some(format!("{} → {}", abridged(&gist(input), 60), gist(output)))
+            [gist(input, 60), vec![" → ".into()], gist(output, 160)].concat()
         }
-        _ => output.or(input).map(gist),
+        _ => output.or(input).map(|said| gist(said, 160)).unwrap_or_default(),
     };
+    let is_erased = node.payloads.0.iter().any(|payload| payload.erased_by().is_some());
     html! {
-        (title(&node.header)) " "
-        @if node.payloads.0.iter().any(|payload| payload.erased_by().is_some()) { span.chip.gone { "erased" } " " }
-        @if let Some(said) = said { bdi.gist { (said) } }
+        span.title { (title(&node.header)) " " @if is_erased { span.chip.gone { "erased" } " " } }
+        (parts_of_line(&said))
     }
 }
 
-/// Renders a step's agent, time, model, token counts, key and id as the rows of a definition list.
+/// Renders a step's agent, time, model, token counts, cost, key and id as the rows of a definition list.
 pub(crate) fn facts(node: &Node) -> Markup {
-    let meta = |name| node.meta().and_then(|meta| meta.get(name));
-    let [model, asked, answered] = ["model", "input_tokens", "output_tokens"].map(meta);
+    let Measures { model, input_tokens, output_tokens, cached_tokens, cost, seconds, .. } = node.measures();
     html! {
-        @if let Some(agent) = &node.header.agent { dt { "Agent" } dd { (plain(agent)) } }
+        @if let Some(agent) = &node.header.agent { dt { "Agent" } dd { (isolated(agent)) } }
         @if let Some(id) = &node.header.writer { dt { "Writer" } dd { "token " code { (plain(id)) } } }
-        @if let Some(time) = node.header.time {
-            dt { "Time" }
-            dd { (when(time)) @if let Some(took) = duration_of(node) { ", took " (spelled(took)) } }
-        }
-        @if let Some(model) = model { dt { "Model" } dd { (gist(&model)) } }
-        @if let Some((asked, answered)) = asked.zip(answered) {
-            dt { "Tokens" } dd { (gist(&asked)) " in, " (gist(&answered)) " out" }
-        }
-        @if let Some(key) = &node.header.key { dt { "Key" } dd { code { (plain(key)) } } }
+        @if let Some(time) = node.header.time { dt { "Time" } dd { (when(time)) } }
+        @if let Some(seconds) = seconds { dt { "Took" } dd { (duration(seconds)) } }
+        @if let Some(model) = model { dt { "Model" } dd { (isolated(&abridged(model, 160))) } }
+        @if let Some(tokens) = tokens(input_tokens, cached_tokens, output_tokens) { dt { "Tokens" } dd { (tokens) } }
+        @if let Some(cost) = cost { dt { "Cost" } dd { (figures::cost(cost)) } }
+        @if let Some(key) = &node.header.key { dt { "Key" } dd { code { (isolated(key)) } } }
         dt { "Id" } dd { code { (node.id) } }
     }
+}
+
+/// Returns token counts in words, as in `1,200 in (900 cached), 80 out`, or `None` if there are none.
+pub(crate) fn tokens(input: Option<u64>, cached: Option<u64>, output: Option<u64>) -> Option<String> {
+    let cached = cached.filter(|&count| count > 0).map(|count| format!(" ({} cached)", number(count)));
+    let input = input.map(|count| format!("{} in{}", number(count), cached.unwrap_or_default()));
+    let output = output.map(|count| format!("{} out", number(count)));
+    input.into_iter().chain(output).reduce(|input, output| format!("{input}, {output}"))
 }
 
 /// Renders each payload of a node that is present, erased or withheld. `draw` renders a value, and `record` renders the
@@ -69,10 +76,11 @@ pub(crate) fn payloads(
     draw: &dyn Fn(Field, &Value<'_>) -> Markup,
     record: &dyn Fn(NodeId) -> Markup,
 ) -> Markup {
+    let is_tool = matches!(&*node.header.kind, "tool_call" | "observation");
     html! {
         @for (field, payload) in Field::ALL.into_iter().zip(&node.payloads.0) {
             @if *payload != Payload::Absent {
-                section.payload data-field=(field.name()) {
+                section.payload.terminal[is_tool && field != Field::Meta] data-field=(field.name()) {
                     h4 { (field.name()) }
                     @match payload {
                         Payload::Present(value) => { (draw(field, value)) }

@@ -3,9 +3,10 @@
 //! Nothing here checks nesting. The [sink](super::sink) does, once for each payload.
 
 use crate::{
-    history::{ModelUsage, imported::TOKEN_FIELDS},
+    history::ModelUsage,
     node::{
         Time, Value,
+        measures::{COST, TOKEN_FIELDS},
         value::{builder::Builder, token},
     },
 };
@@ -30,6 +31,11 @@ impl<'a> From<&'a Option<Value<'_>>> for Part<'a> {
 }
 
 impl<'a> Part<'a> {
+    /// Returns a number, which may be given as text.
+    pub fn number(self) -> Option<f64> {
+        self.value()?.as_f64().or_else(|| self.text()?.parse().ok())
+    }
+
     pub fn get(self, name: &str) -> Self {
         self.entries().find_map(|(key, value)| (key == name).then_some(value)).unwrap_or_default()
     }
@@ -156,9 +162,11 @@ pub(crate) fn meta(common: &[(&str, Part<'_>)], rest: Part<'_>) -> Option<Value<
     entries.peek().is_some().then(|| map(entries))
 }
 
-/// Builds a node's meta from its token counts, followed by `rest`.
+/// Builds a node's meta from its token counts and its cost, followed by `rest`.
 pub(crate) fn with_tokens(usage: &ModelUsage, rest: Part<'_>) -> Option<Value<'static>> {
     let counts = [usage.input_tokens, usage.output_tokens, usage.cached_tokens]
         .map(|count| Value::encode(&count).ok());
-    meta(&[0, 1, 2].map(|n| (TOKEN_FIELDS[n], Part::from(&counts[n]))), rest)
+    let cost = Value::encode(&usage.cost).ok();
+    let counts = TOKEN_FIELDS.into_iter().zip(counts.iter().map(Part::from));
+    meta(&counts.chain([(COST, Part::from(&cost))]).collect::<Vec<_>>(), rest)
 }

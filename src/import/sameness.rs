@@ -8,15 +8,20 @@ use super::{
     part::Part,
 };
 use crate::{
-    history::imported::{MAIN, TOKEN_FIELDS},
+    history::imported::MAIN,
     masking::apply::Masks,
-    node::{Field, Node, Step, Value},
+    node::{
+        Field, Node, Step, Value,
+        measures::{COST, TOKEN_FIELDS},
+    },
 };
 
 /// The key in `meta` for the preview of a result whose whole text came from a side file.
 pub(super) const PREVIEW: &str = "stepseal.preview";
 /// The keys in `meta` that an importer works out from other records, or that differ between copies of one record.
 const DERIVED: [&str; 7] = ["seconds", "sessionId", "ordinal", MAIN, MOVED_NAME, MOVED_AGENT, PREVIEW];
+/// The keys in `meta` that repeat a part of the file, and that an earlier release may not have given the step.
+const ADDED: [&str; 2] = ["model", COST];
 
 /// The hashes of all the texts, numbers and booleans in some values.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -73,7 +78,12 @@ pub(super) enum Likeness {
 
 pub(super) fn likeness(masks: &Masks, node: &Node, step: &Step<'_>) -> Likeness {
     let stored = own_payloads(masks, Field::ALL.map(|field| node.payloads[field].value()));
-    let new = own_payloads(masks, Field::ALL.map(|field| step.payloads[field].as_ref()));
+    let mut new = own_payloads(masks, Field::ALL.map(|field| step.payloads[field].as_ref()));
+    for name in ADDED.into_iter().filter(|name| !Part::from(&stored[2]).get(name).is_given()) {
+        if Part::from(&new[2]).get(name).is_given() {
+            new[2] = Part::from(&new[2]).without(&[name]);
+        }
+    }
     let each = |payloads: &[Option<Value<'_>>; 3]| [0, 1, 2].map(|n| Leaves::of(&payloads[n..=n]));
     if is_erased(node) {
         let is_alike = node.header.kind == step.header.kind && node.header.name == step.header.name;

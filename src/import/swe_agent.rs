@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    node::{Field, Status, Step, invalid::Invalid},
+    node::{Field, Status, Step, invalid::Invalid, measures::COST},
 };
 
 const SETUP: [&str; 2] = ["environment", "replay_config"];
@@ -97,6 +97,8 @@ fn add_trajectory(file: Part<'_>, mut thread: Thread, sink: &mut Sink<'_>) -> Re
     let stats = if is_over { stats } else { Part::default() };
     let has_failed = exit.text().is_some_and(|exit| exit != "submitted");
     let common = [
+        ("model", if stats.is_given() { model } else { Part::default() }),
+        (COST, stats.get("instance_cost")),
         ("input_tokens", stats.get("tokens_sent")),
         ("output_tokens", stats.get("tokens_received")),
         ("error", if has_failed { exit } else { Part::default() }),

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use super::{
-    hash::Seed, header::Header, id::NodeId, payloads::Field, remains::Remains, value::payload_value::Value,
+    hash::Seed, header::Header, id::NodeId, payloads::Field, remains::Remains, time::Time,
+    value::payload_value::Value,
 };
 
 /// The name of the field that lists a node's withheld payloads. A step to append may not have this field.
@@ -85,6 +86,10 @@ pub(crate) enum FieldValue<'a> {
     /// Optional text. JSON leaves an absent field out, and MessagePack writes nil.
     Text(Option<&'a str>),
     Texts(&'a [Cow<'a, str>]),
+    /// Bytes, which are written as text in hex.
+    Hex(&'a [u8]),
+    Ids(&'a [NodeId]),
+    Time(Time),
     Payload(&'a Value<'a>),
     /// Each erased payload, with the id of the record that erased it.
     Erased(&'a [(Field, NodeId)]),
@@ -94,19 +99,20 @@ pub(crate) enum FieldValue<'a> {
 pub(crate) type FieldWriter<'a> = &'a mut dyn FnMut(&'static str, FieldValue<'_>);
 
 /// Calls `write` with each of the header's fields, and with `source`.
+#[inline]
 pub(super) fn write_header(header: &Header<'_>, source: Option<&str>, write: FieldWriter<'_>) {
     for (name, text) in header.texts() {
         write(name, FieldValue::Text(text));
     }
     write(Slot::Writer.name(), FieldValue::Text(header.writer.as_deref()));
     write(Slot::Source.name(), FieldValue::Text(source));
-    write(Slot::Time.name(), FieldValue::Text(header.time.map(|time| time.to_string()).as_deref()));
+    write(Slot::Time.name(), header.time.map_or(FieldValue::Text(None), FieldValue::Time));
     write(Slot::Status.name(), FieldValue::Text(Some(header.status.name())));
 }
 
 /// Writes the seed or the remains, which another log needs in order to compute the same node id.
 pub(super) fn write_secrets(seed: Option<Seed>, remains: Option<&Remains>, write: FieldWriter<'_>) {
-    write(Slot::Seed.name(), FieldValue::Text(seed.map(|seed| hex::encode(seed.0)).as_deref()));
+    write(Slot::Seed.name(), seed.as_ref().map_or(FieldValue::Text(None), |seed| FieldValue::Hex(&seed.0)));
     if let Some(remains) = remains {
         write(Slot::Remains.name(), FieldValue::Text(Some(&remains.to_string())));
     }

@@ -8,10 +8,18 @@ use serde::{Deserialize, Serialize, Serializer};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 pub struct NodeId(#[serde(deserialize_with = "hex::deserialize")] pub [u8; 32]);
 
+impl NodeId {
+    pub(crate) fn to_hex(self) -> const_hex::Buffer<32> {
+        let mut digits = const_hex::Buffer::new();
+        digits.format(&self.0);
+        digits
+    }
+}
+
 impl fmt::Display for NodeId {
     /// Writes the id in lower-case hex. A precision shortens it, as in `{:.12}`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&blake3::Hash::from(self.0).to_hex())
+        f.pad(self.to_hex().as_str())
     }
 }
 

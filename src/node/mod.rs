@@ -12,6 +12,8 @@ mod identifier;
 pub(crate) mod invalid;
 pub(crate) mod lanes;
 pub mod limits;
+#[cfg(feature = "report")]
+pub(crate) mod measures;
 #[cfg(feature = "cold")]
 pub(crate) mod page;
 #[cfg(feature = "store")]
@@ -36,6 +38,8 @@ pub use header::{Header, Status};
 pub use id::{Index, NodeId};
 pub use identifier::is_identifier;
 pub use invalid::Invalid;
+#[cfg(feature = "report")]
+pub use measures::Measures;
 pub use payloads::{Field, Payload, Payloads};
 pub use recorded::Node;
 #[cfg(feature = "store")]
@@ -49,6 +53,8 @@ pub(crate) use step::Precondition;
 pub use step::Step;
 #[cfg(feature = "html")]
 pub(crate) use text::acts_on_terminal;
+#[cfg(any(feature = "html", feature = "store"))]
+pub(crate) use text::colour_code;
 #[cfg(feature = "store")]
 pub(crate) use text::shortened;
 pub use text::{abridged, printable};

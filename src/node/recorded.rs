@@ -1,6 +1,6 @@
 //! A node as it comes out of a log or a proof.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, io::Write};
 
 use super::{
     fields::{FieldValue, FieldWriter, Slot, WITHHELD, write_header, write_secrets},
@@ -11,7 +11,7 @@ use super::{
     remains::Remains,
     text::abridged,
     value::{
-        json_out::{Tags, write_text},
+        json_out::{Tags, json_string, write_integer, write_text},
         payload_value::Value,
     },
 };
@@ -129,23 +129,22 @@ impl Node {
 
     /// Returns the node as one line of JSON, without its seed.
     pub fn to_json(&self) -> String {
-        self.json(false)
+        json_string(|out| self.write_json(false, out))
     }
 
     /// Returns the node as one line of JSON with its seed or remains, from which another log can store the same node
     /// under the same id.
     pub fn to_export_json(&self) -> String {
-        self.json(true)
+        json_string(|out| self.write_json(true, out))
     }
 
     /// Calls `write` with each of the node's fields, in order. The seed and remains are included only if `is_copy` is
     /// true.
     pub(crate) fn write_fields(&self, is_copy: bool, write: FieldWriter<'_>) {
         write(Slot::Index.name(), FieldValue::Number(self.index.0));
-        write(Slot::Id.name(), FieldValue::Text(Some(&self.id.to_string())));
+        write(Slot::Id.name(), FieldValue::Hex(&self.id.0));
         write_header(&self.header, self.source.as_deref(), write);
-        let parents: Vec<_> = self.parents.iter().map(|id| id.to_string().into()).collect();
-        write(Slot::Parents.name(), FieldValue::Texts(&parents));
+        write(Slot::Parents.name(), FieldValue::Ids(&self.parents));
         let mut withheld = Vec::new();
         let mut erased = Vec::new();
         for field in Field::ALL {
@@ -167,53 +166,74 @@ impl Node {
         }
     }
 
-    fn json(&self, is_copy: bool) -> String {
-        let mut out = String::from("{");
+    /// Appends the node as a JSON object. The seed and remains are included only if `is_copy` is true.
+    pub(crate) fn write_json(&self, is_copy: bool, out: &mut Vec<u8>) {
+        let start = out.len();
         // The payloads whose JSON has tags for bytes. Their list follows the last payload.
         let mut tagged = Vec::new();
         self.write_fields(is_copy, &mut |name, value| {
             if !matches!(value, FieldValue::Payload(_)) {
-                write_tagged(&mut tagged, &mut out);
+                write_tagged(&mut tagged, out);
             }
-            if write_json_field(name, value, &mut out) == Some(Tags::Used) {
+            if write_json_field(name, value, out) == Some(Tags::Used) {
                 tagged.push(name.into());
             }
         });
-        write_tagged(&mut tagged, &mut out);
-        out + "}"
+        write_tagged(&mut tagged, out);
+        // The object opens in place of the first field's comma.
+        out[start] = b'{';
+        out.push(b'}');
     }
 }
 
-fn write_tagged(tagged: &mut Vec<Cow<'_, str>>, out: &mut String) {
+#[inline]
+fn write_tagged(tagged: &mut Vec<Cow<'_, str>>, out: &mut Vec<u8>) {
     if !tagged.is_empty() {
         write_json_field(Slot::Tagged.name(), FieldValue::Texts(tagged), out);
         tagged.clear();
     }
 }
 
-/// Adds one field to a JSON object. For a payload, returns whether the payload needed tags for bytes.
-fn write_json_field(name: &str, value: FieldValue<'_>, out: &mut String) -> Option<Tags> {
+/// Adds a comma and one field to a JSON object. For a payload, returns whether the payload needed tags for bytes.
+#[inline]
+fn write_json_field(name: &str, value: FieldValue<'_>, out: &mut Vec<u8>) -> Option<Tags> {
     if matches!(value, FieldValue::Text(None)) {
         return None;
     }
-    out.extend([if out.len() > 1 { ",\"" } else { "\"" }, name, "\":"]);
+    out.extend_from_slice(b",\"");
+    out.extend_from_slice(name.as_bytes());
+    out.extend_from_slice(b"\":");
     match value {
-        FieldValue::Number(number) => out.push_str(&number.to_string()),
+        FieldValue::Number(number) => write_integer(number, out),
         FieldValue::Text(text) => write_text(text.unwrap_or_default(), out),
-        FieldValue::Texts(texts) => {
-            out.push('[');
-            for (n, text) in texts.iter().enumerate() {
-                out.push_str(if n == 0 { "" } else { "," });
-                write_text(text, out);
-            }
-            out.push(']');
-        }
+        FieldValue::Texts(texts) => write_list(texts, out, |text, out| write_text(text, out)),
+        FieldValue::Hex(bytes) => write_hex(bytes, out),
+        FieldValue::Ids(ids) => write_list(ids, out, |id, out| write_hex(&id.0, out)),
+        FieldValue::Time(time) => _ = write!(out, "\"{time}\""),
         FieldValue::Payload(value) => return Some(value.write_json(None, out)),
         FieldValue::Erased(erased) => {
             let entries: Vec<_> =
                 erased.iter().map(|(field, record)| format!(r#""{}":"{record}""#, field.name())).collect();
-            out.extend(["{", &entries.join(","), "}"]);
+            _ = write!(out, "{{{}}}", entries.join(","));
         }
     }
     None
+}
+
+fn write_list<T>(items: &[T], out: &mut Vec<u8>, write: impl Fn(&T, &mut Vec<u8>)) {
+    out.push(b'[');
+    for (n, item) in items.iter().enumerate() {
+        if n > 0 {
+            out.push(b',');
+        }
+        write(item, out);
+    }
+    out.push(b']');
+}
+
+fn write_hex(bytes: &[u8], out: &mut Vec<u8>) {
+    let start = out.len() + 1;
+    out.resize(start + 2 * bytes.len() + 1, b'"');
+    const_hex::encode_to_slice(bytes, &mut out[start..start + 2 * bytes.len()])
+        .expect("there are two digits for a byte");
 }

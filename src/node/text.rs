@@ -23,6 +23,19 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
+/// Returns the length of the terminal's colour or cursor code that `text` starts with, if it starts with one.
+#[cfg(any(feature = "html", feature = "store"))]
+pub(crate) fn colour_code(text: &[u8]) -> Option<usize> {
+    const MAX_BYTES: usize = 40;
+    // `tput sgr0` also selects the usual character set.
+    if text.starts_with(b"\x1b(B") {
+        return Some(3);
+    }
+    let code = text[..text.len().min(MAX_BYTES)].strip_prefix(b"\x1b[")?;
+    let end = code.iter().position(|byte| !(b'0'..=b'?').contains(byte))?;
+    code[end].is_ascii_alphabetic().then_some(end + 3)
+}
+
 /// Returns the first `chars` characters of `text`, followed by an ellipsis if `text` is longer.
 pub fn abridged(text: &str, chars: usize) -> String {
     match text.char_indices().nth(chars) {

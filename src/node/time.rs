@@ -38,6 +38,18 @@ impl Time {
         self.0.div_euclid(3_600_000_000_000)
     }
 
+    /// Returns the first instant of the hour with this number, or the earliest time there is if that is later.
+    #[cfg(feature = "history")]
+    pub(crate) fn start_of_hour(hour: i64) -> Self {
+        Self(hour.saturating_mul(3_600_000_000_000))
+    }
+
+    /// Returns how many seconds after `other` this time is, which is negative if it is before.
+    #[cfg(feature = "report")]
+    pub(crate) fn seconds_after(self, other: Self) -> f64 {
+        (i128::from(self.0) - i128::from(other.0)) as f64 / 1e9
+    }
+
     /// Returns how long after `earlier` this time is, or zero if it is not after it.
     pub(crate) fn since(self, earlier: Self) -> std::time::Duration {
         std::time::Duration::from_nanos(self.0.saturating_sub(earlier.0).max(0) as u64)

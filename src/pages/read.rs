@@ -6,10 +6,10 @@ use similar::TextDiff;
 
 use super::page::Page;
 use crate::{
-    error::{Error, LookupError, PageError, Result},
+    error::{ErasureError, Error, LookupError, PageError, Result},
     log::FolderReader,
     merkle::size::TreeSize,
-    node::{Field, Index, page},
+    node::{Field, Index, Value, page},
     snapshot,
 };
 
@@ -54,6 +54,22 @@ impl Versions<'_> {
             }
             (Err(error), None) => Err(error),
         }
+    }
+
+    /// Returns the version that another is a change to: the base of a text that was given to be merged, and otherwise the
+    /// version that was current. It fails if the merge's record of its base is erased.
+    fn written_from(&self, version: usize) -> Result<usize> {
+        let is_given = |version| Ok::<_, Error>(self.get(version)?.is_some_and(|page| page.transient));
+        let Some(&merged) = self.indexes.get(version).filter(|_| is_given(version).unwrap_or(false)) else {
+            let earlier = version.saturating_sub(1);
+            return Ok(earlier - usize::from(is_given(earlier)?));
+        };
+        let merged = self.reader.node(merged)?;
+        if let Some(record) = merged.payloads[Field::Meta].erased_by() {
+            return Err(ErasureError::Erased { index: merged.index, field: Field::Meta, record }.into());
+        }
+        let base = merged.meta().and_then(|meta| meta.get("base"));
+        base.as_ref().and_then(Value::as_str).map_or(Ok(0), |id| self.number(id))
     }
 
     pub(super) fn path(&self) -> &str {
@@ -129,15 +145,15 @@ pub fn with_text(reader: &FolderReader, page: Page) -> Result<Page> {
 }
 
 /// Returns a unified diff of a page between two versions or snapshots, which is empty if the texts are the same. By
-/// default `to` is the current version, and `from` is the version that was current before `to`.
+/// default `to` is the current version, and `from` is the version that was current before `to`, or the base
+/// of a text that was given to be merged.
 ///
 /// It fails if there never was such a page, if `from` or `to` is unknown or ambiguous, or if either text is erased or
 /// cannot be read.
 pub fn diff(reader: &FolderReader, path: &str, from: Option<&str>, to: Option<&str>) -> Result<String> {
     let versions = existing_versions(reader, path)?;
     let to = to.map_or(Ok(versions.indexes.len()), |to| versions.number(to))?;
-    let passed = 1 + usize::from(versions.get(to.saturating_sub(1))?.is_some_and(|before| before.transient));
-    let from = from.map_or(Ok(to.saturating_sub(passed)), |from| versions.number(from))?;
+    let from = from.map_or_else(|| versions.written_from(to), |from| versions.number(from))?;
     let before = versions.text(from)?;
     let after = versions.text(to)?;
     let [old, new] = [(from, &before), (to, &after)].map(|(version, text)| {

@@ -2,36 +2,8 @@
 
 use std::io::{self, Write};
 
-use crate::{
-    node::{Field, Payload, Time, printable},
-    verify::DatedNode,
-};
-
-type Column = (&'static str, fn(&DatedNode) -> Option<String>);
-
-const COLUMNS: [Column; 21] = [
-    ("index", |step| Some(step.node.index.to_string())),
-    ("time", |step| time(step.times.claimed)),
-    ("sealed_at", |step| time(step.times.sealed)),
-    ("outside_time", |step| time(step.times.outside)),
-    ("run", |step| text(Some(&step.node.header.run))),
-    ("agent", |step| text(step.node.header.agent.as_deref())),
-    ("writer", |step| text(step.node.header.writer.as_deref())),
-    ("writer_name", |step| text(step.writer_name.as_deref())),
-    ("kind", |step| text(Some(&step.node.header.kind))),
-    ("name", |step| text(step.node.header.name.as_deref())),
-    ("status", |step| Some(step.node.header.status.name().into())),
-    ("input", |step| step.node.input().map(ToString::to_string)),
-    ("output", |step| step.node.output().map(ToString::to_string)),
-    ("meta", |step| step.node.meta().map(ToString::to_string)),
-    ("withheld", |step| fields(step, |payload| *payload == Payload::Withheld)),
-    ("erased", |step| fields(step, |payload| payload.erased_by().is_some())),
-    ("key", |step| text(step.node.header.key.as_deref())),
-    ("within", |step| text(step.node.header.within.as_deref())),
-    ("source", |step| text(step.node.source.as_deref())),
-    ("id", |step| Some(step.node.id.to_string())),
-    ("parents", |step| Some(step.node.parents.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "))),
-];
+use super::table::{COLUMNS, Column, Row};
+use crate::{node::printable, verify::DatedNode};
 
 /// A writer of one row of CSV for each step, with payloads as JSON. Stored text never becomes a spreadsheet's formula.
 pub struct CsvWriter<W: Write> {
@@ -48,11 +20,24 @@ impl<W: Write> CsvWriter<W> {
     /// Writes a step's row.
     pub fn write(&mut self, step: &DatedNode) -> io::Result<()> {
         self.write_names()?;
-        writeln!(
-            self.out,
-            "{}",
-            COLUMNS.map(|(_, cell)| quoted(&inert(cell(step).unwrap_or_default()))).join(",")
-        )
+        let row = Row::of(step);
+        let mut line = Vec::with_capacity(1024);
+        for (_, column) in COLUMNS {
+            let cell = match column {
+                Column::Count(cell) => cell(&row).map(|count| count.to_string().into()),
+                Column::Number(cell) => cell(&row).map(|number| number.to_string().into()),
+                Column::Time(cell) => cell(&row).map(|time| time.to_string().into()),
+                Column::Text(cell) => cell(&row).map(printable),
+                Column::Id => Some(step.node.id.to_string().into()),
+                Column::Json(cell) => cell(&row).map(|value| value.to_string().into()),
+                Column::Words(cell) => Some(cell(&row).join(" ").into()),
+            };
+            write_cell(&cell.unwrap_or_default(), &mut line);
+            line.push(b',');
+        }
+        line.pop();
+        line.push(b'\n');
+        self.out.write_all(&line)
     }
 
     /// Writes the column names if there was no row.
@@ -69,27 +54,20 @@ impl<W: Write> CsvWriter<W> {
     }
 }
 
-/// Quotes a cell that is not empty, since a spreadsheet may be set to split at semicolons or spaces too.
-fn quoted(cell: &str) -> String {
-    if cell.is_empty() { String::new() } else { format!("\"{}\"", cell.replace('"', "\"\"")) }
-}
-
-/// Puts an apostrophe before a cell that a spreadsheet would take for a formula. A plain number is none.
-fn inert(cell: String) -> String {
-    let is_number = cell.parse::<f64>().is_ok_and(f64::is_finite) && !cell.starts_with('+');
+/// Appends a cell. One that is not empty is quoted, since a spreadsheet may be set to split at semicolons or spaces too. One
+/// that it would take for a formula gets an apostrophe.
+fn write_cell(cell: &str, line: &mut Vec<u8>) {
+    if cell.is_empty() {
+        return;
+    }
+    let is_number = || cell.parse::<f64>().is_ok_and(f64::is_finite) && !cell.starts_with('+');
     let is_formula = cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    if is_formula && !is_number { format!("'{cell}") } else { cell }
-}
-
-fn text(text: Option<&str>) -> Option<String> {
-    text.map(|text| printable(text).into())
-}
-
-fn time(time: Option<Time>) -> Option<String> {
-    time.map(|time| time.to_string())
-}
-
-fn fields(step: &DatedNode, is_listed: fn(&Payload) -> bool) -> Option<String> {
-    let listed = Field::ALL.into_iter().filter(|&field| is_listed(&step.node.payloads[field]));
-    Some(listed.map(Field::name).collect::<Vec<_>>().join(" "))
+    line.extend_from_slice(if is_formula && !is_number() { b"\"'" } else { b"\"" });
+    for byte in cell.bytes() {
+        line.push(byte);
+        if byte == b'"' {
+            line.push(byte);
+        }
+    }
+    line.push(b'"');
 }

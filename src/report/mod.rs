@@ -6,10 +6,12 @@ mod check;
 mod command;
 mod csv;
 mod describe;
+pub(crate) mod figures;
 mod file;
 mod findings;
 mod proven;
 mod sample;
+pub(crate) mod table;
 
 pub use caveat::Caveat;
 pub use check::{Keep, Outcome, check, check_all, each_node};

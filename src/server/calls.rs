@@ -213,7 +213,7 @@ fn make<C: Call>(
             && !pieces.is_closed()
             && (!is_due || pieces.blocking_send(Ok((mem::take(&mut written.bytes), false))).is_ok())
     };
-    let outcome = shared.log.answer(call, access, Emit(&mut emit));
+    let outcome = shared.log.answer(call, access, Emit::Each(&mut emit));
     let last = match outcome.err().or(failure) {
         None => Ok(written.finish()),
         // An array is left open, so that it does not parse.

@@ -1,5 +1,9 @@
 //! Starting and stopping a server.
 
+use axum::{
+    http::request::Parts,
+    response::{IntoResponse, Response},
+};
 use std::{sync::Arc, time::Duration};
 
 use axum::{Router, http::StatusCode, middleware};
@@ -49,14 +53,16 @@ impl Server {
                 shared.lanes.clone(),
                 Auth::for_tokens(shared.folder.clone(), &bound, listen),
             ))
-            .fallback(async || {
-                Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them")
+            .fallback(async |head| {
+                refuse(head, StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them").await
             })
-            .method_not_allowed_fallback(async || {
-                Problem::new(
+            .method_not_allowed_fallback(async |head| {
+                refuse(
+                    head,
                     StatusCode::METHOD_NOT_ALLOWED,
                     "this route takes another method; see /openapi.json",
                 )
+                .await
             })
             .layer(middleware::from_fn_with_state(shared.clone(), observe::observe))
             .with_state(shared.clone());
@@ -101,5 +107,13 @@ impl Server {
     /// Returns every route of the HTTP API. The viewer's pages are not included.
     pub fn routes() -> Vec<Route> {
         handlers().into_iter().map(|(route, _)| route).collect()
+    }
+}
+
+/// Answers a request that no route takes: with a page if a person made it, and otherwise with a problem.
+async fn refuse(head: Parts, status: StatusCode, error: &str) -> Response {
+    match viewer::is_for_viewer(&head) {
+        true => viewer::missing(head).await,
+        false => Problem::new(status, error).into_response(),
     }
 }

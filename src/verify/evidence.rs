@@ -44,6 +44,12 @@ impl Evidence {
         }
     }
 
+    /// Returns whether a file that starts with these bytes is a proof of a node, of a state or of growth.
+    pub fn is_start_of_proof(bytes: &[u8]) -> bool {
+        let starts = [inclusion::FIRST_LINE, state::FIRST_LINE, consistency::FIRST_WORD];
+        starts.iter().any(|start| bytes.starts_with(start.as_bytes()))
+    }
+
     /// Returns the checkpoint on which the evidence rests, not yet verified. For a fork, this is the larger checkpoint.
     pub fn checkpoint(&self) -> &Checkpoint {
         match self {

@@ -10,7 +10,8 @@ use axum::{
 use maud::{Markup, html};
 
 use super::{
-    auth::is_own_form,
+    auth::{Admitted, is_own_form},
+    frame::Visitor,
     site::{Site, Unkept},
 };
 use crate::{
@@ -18,6 +19,7 @@ use crate::{
     audit::{self, ExtraChecks, LastAudit},
     error::{Fault, Result},
     html::{many, plain, prose, when},
+    http::problem::Problem,
     parallel::locked,
     tokens::Rights,
     verify::VerifyOptions,
@@ -111,14 +113,12 @@ fn passed(at: &Local<'_>, last: &LastAudit, size: u64) -> Markup {
 }
 
 pub(super) async fn begin(State(site): State<Arc<Site>>, headers: HeaderMap) -> Response {
-    if !is_own_form(&headers)
-        || !site
-            .door
-            .admitted(&headers)
-            .map(|visitor| visitor.rights)
-            .is_some_and(|rights| rights.allow(Rights::PAYLOADS))
-    {
-        return StatusCode::FORBIDDEN.into_response();
+    let Some(Admitted { rights, .. }) = site.door.admitted(&headers).filter(|_| is_own_form(&headers)) else {
+        return site.door.shut("", None);
+    };
+    if !rights.allow(Rights::PAYLOADS) {
+        let refusal = Problem::new(StatusCode::FORBIDDEN, "an audit needs a token with the role `audit`");
+        return Visitor { sees_payloads: false, can_leave: true }.respond(Err(refusal));
     }
     if !site.is_auditing.swap(true, SeqCst) {
         std::thread::spawn(move || {

@@ -1,12 +1,14 @@
 //! Two runs or two steps, side by side.
 
+use std::ops::Range;
+
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
 use super::{
     address::{Run, place_of},
-    frame::{Pager, Reply, Tab},
-    parts::steps_at,
+    frame::{Answer, Pager, Reply, Tab},
+    parts::{name_meant, steps_at},
     site::{Site, View, given},
 };
 use crate::{
@@ -14,17 +16,20 @@ use crate::{
     error::Result,
     history::{
         self, Change, Difference,
-        text_diff::{Passage, passages},
+        text_diff::{Passage, first_words, last_words, passages},
     },
-    html::{many, plain, step},
-    node::{Index, Value, abridged},
+    html::{
+        many, plain, step,
+        text::{direction, isolated, without_colours},
+    },
+    node::{Index, abridged},
 };
 
 const ROWS: usize = 200;
 /// How many unchanged steps stay visible on each side of a difference.
 const CONTEXT: usize = 2;
-/// How many unchanged words stay visible on each side of a difference in a text. Spaces count as words.
-const CONTEXT_WORDS: usize = 30;
+/// How many unchanged words stay visible on each side of a difference in a text.
+const CONTEXT_WORDS: usize = 15;
 /// The maximum number of changes shown for a pair of steps: `[within a comparison of runs, when compared alone]`.
 const MAX_CHANGES: [usize; 2] = [6, 1000];
 const MAX_CHARS: [usize; 2] = [600, 20_000];
@@ -33,9 +38,11 @@ const MAX_CHARS: [usize; 2] = [600, 20_000];
 pub(super) struct Compare {
     a: Option<String>,
     b: Option<String>,
-    /// Whether to show all unchanged steps, rather than fold them.
-    all: Option<bool>,
+    /// The position of a row whose page is shown.
     from: Option<usize>,
+    /// The start and the end of a folded stretch of unchanged steps, to show in place of the whole comparison.
+    #[serde(default)]
+    unfold: Vec<usize>,
 }
 
 enum Row {
@@ -52,38 +59,45 @@ impl View for Compare {
     }
 
     fn show(&self, at: &Local<'_>, _: &Site) -> Result<Reply> {
-        let compared = match given(&self.a).zip(given(&self.b)) {
-            Some((a, b)) if at.reader.head(a)?.and(at.reader.head(b)?).is_some() => self.runs(at, a, b)?,
-            Some((a, b)) => steps(at, a, b)?,
-            None => html! { p.muted { "Name two runs, or two steps by id, key, tag or @index." } },
-        };
+        let answer = Answer::of(self.compared(at))?;
         let recent = at.reader.runs_before(Index(u64::MAX)).take(50).collect::<Result<Vec<_>>>()?;
         let main = html! {
             h1 { "Compare" }
             form.filters action="compare" {
-                label.wide { "This run or step" input name="a" list="recent" value=[given(&self.a)] required; }
-                label.wide { "With this one" input name="b" list="recent" value=[given(&self.b)] required; }
+                label.wide { "This run or step" input name="a" list="recent" value=[&self.a] required; }
+                label.wide { "With this one" input name="b" list="recent" value=[&self.b] required; }
                 button { "Compare" }
                 datalist #recent { @for run in &recent { option value=(run.name) {} } }
             }
-            (compared)
+            (answer.markup)
         };
-        Ok(Reply::Page(Tab::Compare, "Compare".into(), main))
+        Ok(answer.page(Tab::Compare, "Compare", main))
     }
 }
 
 impl Compare {
+    fn compared(&self, at: &Local<'_>) -> Result<Markup> {
+        let Some((a, b)) = given(&self.a).zip(given(&self.b)) else {
+            return Ok(html! { p.muted { "Name two runs, or two steps by id, key, tag or @index." } });
+        };
+        let [a, b] = &[name_meant(at, a, &self.a)?, name_meant(at, b, &self.b)?];
+        if at.reader.head(a)?.and(at.reader.head(b)?).is_some() {
+            self.runs(at, a, b)
+        } else {
+            steps(at, a, b)
+        }
+    }
+
     fn runs(&self, at: &Local<'_>, a: &str, b: &str) -> Result<Markup> {
         let aligned = history::align_runs(at.reader, a, b)?;
         let differing = aligned.iter().filter(|(_, is_same)| !is_same).count();
         let common = aligned.iter().take_while(|(_, is_same)| *is_same).count();
-        let rows = if self.all == Some(true) {
-            aligned.iter().map(|&(pair, is_same)| Row::Steps(pair, is_same)).collect()
-        } else {
-            folded(&aligned)
+        let rows = match self.unfold[..] {
+            [start, end] => unfolded(&aligned, start..end.min(aligned.len())),
+            _ => folded(&aligned),
         };
         let first = rows.iter().position(|row| matches!(row, Row::Steps(_, false)));
-        let pager = Pager::around(self.from.or(first).unwrap_or(0), ROWS, rows.len());
+        let pager = Pager::around(self.from.or(first).unwrap_or(0), ROWS + 1, rows.len());
         let links = pager.links(&|from| Self { from: Some(from), ..self.clone() }.address());
         Ok(html! {
             p #summary {
@@ -93,15 +107,17 @@ impl Compare {
             }
             (links)
             table.diff {
-                tr { @for run in [a, b] { th { a href=(Run::named(run).address()) { (plain(run)) } } } }
-                @for place in pager.shown.clone() {
-                    @if first == Some(place) { tr #first .parting { td colspan="2" { "First divergence" } } }
-                    @match rows[place] {
-                        Row::Steps(pair, true) => { tr { (titles(at, pair)?) } }
-                        Row::Steps(pair, false) => { (changed(at, pair, &history::changes_in(at.reader, pair)?, false)?) }
-                        Row::Folded(from, count) => {
-                            @let all = Self { all: Some(true), from: Some(from), ..self.clone() };
-                            tr.folded { td colspan="2" { a href=(all.address()) { (many(count as u64, "step")) " the same" } } }
+                thead { tr { @for run in [a, b] { th { a href=(Run::named(run).address()) { (isolated(run)) } } } } }
+                tbody #value {
+                    @for place in pager.shown.clone() {
+                        @if first == Some(place) { tr #first .parting { td colspan="2" { "First divergence" } } }
+                        @match rows[place] {
+                            Row::Steps(pair, true) => { tr { (titles(at, pair)?) } }
+                            Row::Steps(pair, false) => { (changed(at, pair, &history::changes_in(at.reader, pair)?, false)?) }
+                            Row::Folded(from, count) => {
+                                @let stretch = Self { unfold: vec![from, from + count], from: None, ..self.clone() };
+                                tr.folded.cut { td colspan="2" { a.more href=(stretch.address()) { (many(count as u64, "step")) " the same" } } }
+                            }
                         }
                     }
                 }
@@ -109,6 +125,14 @@ impl Compare {
             (links)
         })
     }
+}
+
+/// Returns a page of the rows in a stretch, with the rest of it folded.
+fn unfolded(aligned: &[(Difference, bool)], stretch: Range<usize>) -> Vec<Row> {
+    let end = stretch.end.min(stretch.start.saturating_add(ROWS));
+    let shown = aligned.get(stretch.start..end).unwrap_or_default().iter();
+    let rest = (end < stretch.end).then(|| Row::Folded(end, stretch.end - end));
+    shown.map(|&(pair, is_same)| Row::Steps(pair, is_same)).chain(rest).collect()
 }
 
 fn folded(aligned: &[(Difference, bool)]) -> Vec<Row> {
@@ -137,7 +161,7 @@ pub(super) fn steps(at: &Local<'_>, a: &str, b: &str) -> Result<Markup> {
             Some(pair) => {
                 p #summary { "They differ in " (many(pair.changes.len() as u64, "place")) "." }
                 table.diff {
-                    tr { th { (plain(a)) } th { (plain(b)) } }
+                    tr { th { (isolated(a)) } th { (isolated(b)) } }
                     (changed(at, Difference { before: pair.before, after: pair.after }, &pair.changes, true)?)
                 }
             }
@@ -148,9 +172,9 @@ pub(super) fn steps(at: &Local<'_>, a: &str, b: &str) -> Result<Markup> {
 fn titles(at: &Local<'_>, Difference { before, after }: Difference) -> Result<Markup> {
     Ok(html! {
         @for (side, index) in [("went", before), ("come", after)] {
-            td class={ "clipped " (side) } {
+            td class=(side) {
                 @for node in &steps_at(at, index.as_slice())?.0 {
-                    a href=(place_of(node)) { span.index { "@" (node.index) } " " (step::line(node)) }
+                    a.line href=(place_of(node)) { span.index.short { "@" (node.index) } (step::line(node)) }
                 }
             }
         }
@@ -172,22 +196,23 @@ fn changed(at: &Local<'_>, pair: Difference, changes: &[Change], is_alone: bool)
     })
 }
 
-fn sides(Change { path, before, after }: &Change, chars: usize) -> Markup {
-    let texts = before.as_ref().and_then(Value::as_str).zip(after.as_ref().and_then(Value::as_str));
-    let [old, new] = [before, after].map(|side| side.as_ref().map(Value::to_string).unwrap_or_default());
-    let whole = || vec![Passage { same: Vec::new(), gone: vec![&old], come: vec![&new] }];
-    let all = texts.map_or_else(whole, |(before, after)| passages(before, after));
-    let shown = |words: &[&str]| plain(&abridged(&words.concat(), chars));
+fn sides(change: &Change, chars: usize) -> Markup {
+    let (before, after) = change.texts();
+    let is_terminal = before.contains('\x1b') || after.contains('\x1b');
+    // Colour codes are shown only if nothing else differs.
+    let [old, new] = Some([&before, &after].map(|text| without_colours(text)))
+        .filter(|[old, new]| old != new)
+        .unwrap_or([(&before).into(), (&after).into()]);
+    let all = passages(&old, &new);
+    let shown = |text: &str| plain(&abridged(text, chars));
     html! {
-        @for is_first in [true, false] {
+        @for (is_first, text) in [(true, &old), (false, &new)] {
             td {
-                span.key { (plain(&path.to_string())) }
-                div.text {
+                span.key { (plain(&change.path.to_string())) }
+                div.text.terminal[is_terminal || !change.is_of_texts()] dir=(direction(&abridged(text, MAX_CHARS[0]))) {
                     @for Passage { same, gone, come } in all.iter().take(chars / 20) {
-                        @match same.len().checked_sub(CONTEXT_WORDS).filter(|&end| end > CONTEXT_WORDS) {
-                            Some(end) => { (shown(&same[..CONTEXT_WORDS])) span.muted { " … " } (shown(&same[end..])) }
-                            None => { (shown(same)) }
-                        }
+                        @let [start, end] = [first_words, last_words].map(|words| words(same, CONTEXT_WORDS));
+                        @if start.len() + end.len() < same.len() { (plain(start)) span.muted { " … " } (plain(end)) } @else { (plain(same)) }
                         @if is_first { del { (shown(gone)) } } @else { ins { (shown(come)) } }
                     }
                     @if all.len() > chars / 20 { span.muted { " … and more" } }

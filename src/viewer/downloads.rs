@@ -34,6 +34,11 @@ fn fields(payloads: bool) -> Vec<Field> {
     if payloads { Field::ALL.into() } else { Vec::new() }
 }
 
+/// Returns the words in a file's name that say what it discloses.
+fn contents(payloads: bool) -> &'static str {
+    if payloads { "with-payloads" } else { "headers-only" }
+}
+
 /// Renders a button that downloads the evidence with headers only and, if the visitor may see payloads, another that
 /// includes every payload.
 fn buttons(at: &Local<'_>, name: &str, address: impl Fn(bool) -> String) -> Markup {
@@ -71,7 +76,10 @@ impl View for Proof {
         let at =
             with_times(reader, covering(reader, Index(self.node))?, TreeSize(self.node.saturating_add(1)))?;
         let proof = reader.prove(Index(self.node), &fields(self.payloads), &at)?;
-        Ok(Reply::File(format!("step-{}.tlog-proof", self.node), proof.to_string().into()))
+        Ok(Reply::File(
+            format!("step-{}-{}.tlog-proof", self.node, contents(self.payloads)),
+            proof.to_string().into(),
+        ))
     }
 }
 
@@ -127,7 +135,7 @@ impl View for Bundle {
         }?;
         let name: String =
             self.run.chars().take(64).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
-        Ok(Reply::File(format!("run-{name}.bundle"), bundle))
+        Ok(Reply::File(format!("run-{name}-to-{head}-{}.bundle", contents(self.payloads)), bundle))
     }
 }
 
@@ -142,6 +150,9 @@ impl View for Json {
 
     fn show(&self, at: &Local<'_>, _: &Site) -> Result<Reply> {
         let node = at.one(&Show { node: at.reader.id_at(Index(self.node))?.to_string() })?;
-        Ok(Reply::File(format!("step-{}.json", self.node), (node.to_json() + "\n").into()))
+        Ok(Reply::File(
+            format!("step-{}-{}.json", self.node, contents(at.sees_payloads)),
+            (node.to_json() + "\n").into(),
+        ))
     }
 }

@@ -7,14 +7,19 @@ use axum::{
 use maud::{Markup, html};
 
 use crate::{
+    error::{Error, Fault},
     html::{document, number, prose},
     http::problem::Problem,
 };
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; form-action 'self'; \
+                      base-uri 'none'; frame-ancestors 'none'";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Tab {
     Overview,
     Runs,
+    Stats,
     Compare,
     Pages,
 }
@@ -22,9 +27,36 @@ pub(super) enum Tab {
 pub(super) enum Reply {
     /// An HTML page: its tab, its title and its main content.
     Page(Tab, String, Markup),
+    /// A page whose form was filled in wrongly, and which says why.
+    Slip(Tab, String, Markup),
     /// A download: its file name and its bytes. The name goes into a header unescaped, so it must not be stored text.
     File(String, Vec<u8>),
     Elsewhere(String),
+}
+
+/// The part of a page that answers a form, or else what is wrong with the form's input.
+pub(super) struct Answer {
+    pub markup: Markup,
+    is_slip: bool,
+}
+
+impl Answer {
+    /// Returns the answer, or a notice in place of an error that the visitor's input caused. It passes on any other error.
+    pub fn of(answer: Result<Markup, Error>) -> Result<Self, Error> {
+        match answer {
+            Err(error) if error.fault() == Fault::Input => Ok(Self { markup: alert(&error), is_slip: true }),
+            answer => Ok(Self { markup: answer?, is_slip: false }),
+        }
+    }
+
+    /// Returns the reply for a page that has this answer in `main`.
+    pub fn page(&self, tab: Tab, title: &str, main: Markup) -> Reply {
+        if self.is_slip { Reply::Slip(tab, title.into(), main) } else { Reply::Page(tab, title.into(), main) }
+    }
+}
+
+pub(super) fn alert(error: &Error) -> Markup {
+    html! { p.notice.bad role="alert" { (prose(&error.to_string())) } }
 }
 
 #[derive(Clone, Copy)]
@@ -37,6 +69,9 @@ impl Visitor {
     pub fn respond(self, reply: Result<Reply, Problem>) -> Response {
         match reply {
             Ok(Reply::Page(tab, title, main)) => page(StatusCode::OK, &title, self.around(Some(tab), main)),
+            Ok(Reply::Slip(tab, title, main)) => {
+                page(StatusCode::BAD_REQUEST, &title, self.around(Some(tab), main))
+            }
             Ok(Reply::Elsewhere(address)) => Redirect::to(&address).into_response(),
             Ok(Reply::File(name, bytes)) => {
                 ([(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\""))], bytes)
@@ -54,6 +89,7 @@ impl Visitor {
         let tabs = [
             (Tab::Overview, "./", "Overview"),
             (Tab::Runs, "runs", "Runs"),
+            (Tab::Stats, "stats", "Stats"),
             (Tab::Compare, "compare", "Compare"),
             (Tab::Pages, "pages", "Pages"),
         ];
@@ -78,10 +114,15 @@ impl Visitor {
 }
 
 pub(super) fn page(status: StatusCode, title: &str, body: Markup) -> Response {
+    page_below("", status, title, body)
+}
+
+/// Returns a page for an address from which `home` is the relative path to the viewer's folder.
+pub(super) fn page_below(home: &str, status: StatusCode, title: &str, body: Markup) -> Response {
     let head = html! {
-        link rel="stylesheet" href="style.css";
-        link rel="stylesheet" href="viewer.css";
-        script type="module" src="viewer.js" {}
+        link rel="stylesheet" href={ (home) "style.css" };
+        link rel="stylesheet" href={ (home) "viewer.css" };
+        script type="module" src={ (home) "viewer.js" } {}
     };
     (status, Html(document(title, head, body))).into_response()
 }
@@ -108,7 +149,7 @@ impl Pager {
         let end = self.shown.end;
         html! {
             @if total > size {
-                nav.actions aria-label="More" {
+                nav.actions.pager aria-label="More" {
                     @if start > 0 {
                         a.button href=(address(0)) { "First" }
                         a.button rel="prev" href=(address(start - size)) { "Previous" }
@@ -122,6 +163,19 @@ impl Pager {
             }
         }
     }
+}
+
+/// Adds the headers that keep a page of the viewer from being framed, stored or made to load anything else.
+pub(super) async fn guard(response: Response) -> Response {
+    let headers = [
+        ("content-security-policy", POLICY),
+        ("cache-control", "no-store"),
+        ("x-content-type-options", "nosniff"),
+        ("referrer-policy", "no-referrer"),
+        ("cross-origin-resource-policy", "same-origin"),
+        ("cross-origin-opener-policy", "same-origin"),
+    ];
+    (headers, response).into_response()
 }
 
 pub(super) fn first_steps() -> Markup {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     audit::section,
     frame::{Reply, Tab, first_steps},
-    runs,
+    run_table,
     site::{Site, View},
 };
 use crate::{
@@ -59,7 +59,7 @@ impl View for Overview {
                 section.card { h2 { "Witnesses" } (witnesses(reader)?) }
                 section.card { h2 { "Storage" } (or_damage(storage(reader))?) }
             }
-            @if size > 0 { h2 { "Latest runs" } (or_damage(runs::latest(at, RECENT_RUNS))?) }
+            @if size > 0 { h2 { "Latest runs" } (or_damage(run_table::latest(at, RECENT_RUNS))?) }
         };
         Ok(Reply::Page(Tab::Overview, key.origin().into(), main))
     }

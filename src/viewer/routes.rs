@@ -7,19 +7,21 @@ use axum::{
     extract::State,
     http::{StatusCode, header, request::Parts},
     middleware::map_response,
-    response::{IntoResponse, Redirect, Response},
+    response::{Redirect, Response},
     routing::{MethodRouter, get, post},
 };
 
 use super::{
-    address::{Run, Step},
+    address::{Page, Run, Step},
     audit,
     auth::{Admitted, Auth},
     compare, downloads,
-    frame::Visitor,
-    login, overview, pages, runs,
+    frame::{Visitor, guard},
+    go, login,
+    missing::missing,
+    overview, pages, runs,
     site::{Site, View},
-    step,
+    stats, step,
 };
 use crate::{
     api::Local,
@@ -37,9 +39,6 @@ use crate::{
     tokens::Rights,
 };
 
-const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; form-action 'self'; \
-                      base-uri 'none'; frame-ancestors 'none'";
-
 /// A running viewer: an HTTP server on loopback that shows one log in a browser.
 pub struct Viewer {
     listening: Listening,
@@ -56,7 +55,11 @@ impl Viewer {
         let (door, code) = Auth::for_link(reader.folder.clone(), &bound);
         let login = door.login_address();
         let places = Lanes::new(&bound.limits).into();
-        let listening = bound.serve(routes(log, Readers::new(log).into(), places, door))?;
+        let listening = bound.serve(
+            routes(log, Readers::new(log).into(), places, door)
+                .fallback(missing)
+                .method_not_allowed_fallback(missing),
+        )?;
         Ok(Self { link: format!("{}{login}?code={code}", listening.url), listening })
     }
 
@@ -85,13 +88,14 @@ pub(crate) fn routes<S: Clone + Send + Sync + 'static>(
     let all = [
         view::<overview::Overview>(),
         view::<runs::Runs>(),
-        view::<runs::GoTo>(),
+        view::<go::GoTo>(),
+        view::<stats::Stats>(),
         view::<Run>(),
         view::<Step>(),
         view::<step::Part>(),
         view::<compare::Compare>(),
         view::<pages::Pages>(),
-        view::<pages::Page>(),
+        view::<Page>(),
         view::<downloads::Proof>(),
         view::<downloads::Bundle>(),
         view::<downloads::Json>(),
@@ -119,18 +123,6 @@ pub(crate) fn routes<S: Clone + Send + Sync + 'static>(
             is_auditing: false.into(),
             unkept: Mutex::default(),
         }))
-}
-
-async fn guard(response: Response) -> impl IntoResponse {
-    let headers = [
-        ("content-security-policy", POLICY),
-        ("cache-control", "no-store"),
-        ("x-content-type-options", "nosniff"),
-        ("referrer-policy", "no-referrer"),
-        ("cross-origin-resource-policy", "same-origin"),
-        ("cross-origin-opener-policy", "same-origin"),
-    ];
-    (headers, response)
 }
 
 async fn visit<V: View>(State(site): State<Arc<Site>>, head: Parts) -> Response {

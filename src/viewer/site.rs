@@ -48,7 +48,7 @@ pub(super) trait View: Default + Serialize + DeserializeOwned + Send + 'static {
     }
 }
 
-/// Returns a form field's text, or `None` if it is absent or empty. A browser also sends the fields left empty.
+/// Returns a form field's text without the space around it, or `None` if there is none. A browser also sends the fields left empty.
 pub(super) fn given(field: &Option<String>) -> Option<&str> {
-    field.as_deref().filter(|text| !text.is_empty())
+    field.as_deref().map(str::trim).filter(|text| !text.is_empty())
 }

@@ -9,7 +9,7 @@ use super::{
     address::{Run, Step, place_of},
     downloads::{self, Json},
     frame::{Reply, Tab},
-    parts::{form_with, steps_at},
+    parts::{form_with, needle_of, steps_at},
     path,
     site::{Site, View},
 };
@@ -17,11 +17,16 @@ use crate::{
     api::{Answers, Local, lists::Show},
     error::{Error, LookupError, Result},
     history,
-    html::{many, plain, prose, step, value::Drawing},
-    node::{Field, Index, Node, Value, erasure::Erasure},
+    html::{
+        many, prose, step,
+        text::{self, isolated},
+        value::Drawing,
+    },
+    node::{Field, Index, Node, Value, abridged, erasure::Erasure},
 };
 
 const MAX_NEIGHBOURS: usize = 8;
+const MAX_NOTE_CHARS: usize = 2000;
 const MAX_ERASED: usize = 50;
 
 impl View for Step {
@@ -40,7 +45,7 @@ impl View for Step {
                 }
             }
             div.beside {
-                article.card { (details(at, index, &|node| Self::at(node.index).address())?) (payloads(at, index)?) }
+                article.card { (details(at, index, &|node| Self::at(node.index).address())?) (payloads(at, index, &self.find)?) }
                 section.card {
                     h2 { "Proof" }
                     (downloads::of_step(at, index))
@@ -69,7 +74,7 @@ pub(super) fn details(at: &Local<'_>, index: Index, address: &dyn Fn(&Node) -> S
         let (shown, _) = steps_at(at, &all[..all.len().min(MAX_NEIGHBOURS)])?;
         Ok::<_, Error>(html! {
             @if !all.is_empty() { dt { (name) } }
-            @for other in &shown { dd.clipped data-relation=(name) { a href=(address(other)) { "@" (other.index) } " " (step::line(other)) } }
+            @for other in &shown { dd.line data-relation=(name) { a href=(address(other)) { "@" (other.index) } (step::line(other)) } }
             @if all.len() > shown.len() { dd.muted { "and " (many((all.len() - shown.len()) as u64, "other")) } }
         })
     };
@@ -77,16 +82,16 @@ pub(super) fn details(at: &Local<'_>, index: Index, address: &dyn Fn(&Node) -> S
         h2 { span.index { "@" (index) } " " (step::title(&node.header)) }
         dl.facts {
             dt { "Run" }
-            dd { @if node.header.is_in_a_run() { a href=(Run::named(&node.run()).address()) { (plain(&node.run())) } } @else { (plain(&node.run())) } }
+            dd { @if node.header.is_in_a_run() { a href=(Run::named(&node.run()).address()) { (isolated(&node.run())) } } @else { (isolated(&node.run())) } }
             (step::facts(node))
             (neighbours("Within", outer.as_slice())?)
             @if let Some(record) = &record { (erased_nodes(at, record, address)?) }
             (neighbours("Caused by", &parents)?)
             (neighbours("Led to", &effects)?)
-            @for tag in &history::tags_on(reader, index)? { dt { "Tag" } dd { (plain(tag)) } }
+            @for tag in &history::tags_on(reader, index)? { dt { "Tag" } dd { (isolated(tag)) } }
             @for note in &notes {
                 dt { "Note" }
-                dd { a href=(address(note)) { "@" (note.index) } " " (plain(note.output().and_then(Value::as_str).unwrap_or_default())) }
+                dd { a href=(address(note)) { "@" (note.index) } (text::block(&abridged(note.output().and_then(Value::as_str).unwrap_or_default(), MAX_NOTE_CHARS), 0..0)) }
             }
         }
     })
@@ -101,7 +106,7 @@ fn erased_nodes(at: &Local<'_>, record: &Erasure, address: &dyn Fn(&Node) -> Str
     let link = |index| html! { a href=(Step::at(Index(index)).address()) { "@" (index) } };
     Ok(html! {
         dt { "Erased" }
-        @for node in &shown { dd.clipped data-relation="Erased" { a href=(address(node)) { "@" (node.index) } " " (step::line(node)) } }
+        @for node in &shown { dd.line data-relation="Erased" { a href=(address(node)) { "@" (node.index) } (step::line(node)) } }
         @if count > shown.len() as u64 {
             dd {
                 (many(count, "step")) " in all:"
@@ -111,17 +116,19 @@ fn erased_nodes(at: &Local<'_>, record: &Erasure, address: &dyn Fn(&Node) -> Str
     })
 }
 
-pub(super) fn payloads(at: &Local<'_>, index: Index) -> Result<Markup> {
+/// Renders a step's payloads, with the text `find` in view.
+pub(super) fn payloads(at: &Local<'_>, index: Index, find: &Option<String>) -> Result<Markup> {
+    let needle = needle_of(find)?;
     let node = match at.one(&Show { node: at.reader.id_at(index)?.to_string() }) {
         Ok(node) => node,
         Err(why) => return Ok(html! { p.notice.bad role="alert" { (prose(&why.to_string())) } }),
     };
     let draw = |field, value: &Value<'_>| {
         let whole = Part { node: Some(index.0), field: Some(field), ..Part::default() };
-        Drawing::of(value, Some(&|place, items| whole.narrowed(place, items).address()))
+        let address = |place: &[usize], items| whole.narrowed(place, items).address();
+        Drawing::new(Some(&address), needle.as_ref().map(|needle| needle as _)).value(value)
     };
-    let record =
-        |id| html! { a href=(Step { node: format!("{id}") }.address()) { code { (format!("{id:.12}")) } } };
+    let record = |id| html! { a href=(Step { node: format!("{id}"), find: None }.address()) { code { (format!("{id:.12}")) } } };
     Ok(step::payloads(&node, &draw, &record))
 }
 
@@ -135,6 +142,8 @@ pub(super) struct Part {
     at: Vec<usize>,
     from: Option<usize>,
     to: Option<usize>,
+    /// Whether a text is shown as it is, even if it is JSON.
+    text: Option<bool>,
 }
 
 impl Part {
@@ -142,7 +151,11 @@ impl Part {
         Self { run: Some(run.into()), ..Self::default() }
     }
 
-    fn narrowed(&self, place: &[usize], items: Range<usize>) -> Self {
+    pub fn text_of_page(index: Index) -> Self {
+        Self { node: Some(index.0), field: Some(Field::Output), text: Some(true), ..Self::default() }
+    }
+
+    pub fn narrowed(&self, place: &[usize], items: Range<usize>) -> Self {
         Self { at: place.into(), from: Some(items.start), to: Some(items.end), ..self.clone() }
     }
 }
@@ -165,10 +178,10 @@ impl View for Part {
             (None, None) => return Err(missing()),
         };
         let items = self.from.unwrap_or(0)..self.to.unwrap_or(usize::MAX);
-        let drawn =
-            Drawing::of_part(&value, &self.at, items, &|place, items| self.narrowed(place, items).address());
+        let address = |place: &[usize], items| self.narrowed(place, items).address();
+        let drawn = Drawing::new(Some(&address), None).part(&value, &self.at, items, self.text == Some(true));
         let main =
-            html! { h1 { a href=(back) { (plain(&title)) } } div #value { (drawn.ok_or_else(missing)?) } };
+            html! { h1 { a href=(back) { (isolated(&title)) } } div #value { (drawn.ok_or_else(missing)?) } };
         Ok(Reply::Page(Tab::Runs, title, main))
     }
 }

@@ -7,7 +7,8 @@ async function load(address) {
 }
 
 const rows = () => [...document.querySelectorAll(".graph li > a")];
-let wanted;
+let wanted = document.querySelector(".selected > a");
+let latest;
 
 function mark(row) {
   // Only one row is a tab stop, so that Tab leads on to the panel.
@@ -17,16 +18,27 @@ function mark(row) {
   }
 }
 
-async function select(row) {
-  row.focus();
-  wanted = row;
-  const page = await load(row.href);
-  if (wanted !== row) return;
-  document.querySelector("#panel").replaceWith(page.querySelector("#panel"));
-  document.querySelector(".graph").classList.add("selecting");
+// Shows the selection that an address has, without moving the rows. It fails if the address has other rows.
+async function show(address) {
+  latest = address;
+  const page = await load(address);
+  if (latest !== address) return false;
   for (const { parentElement: item } of rows()) item.className = page.getElementById(item.id).className;
-  mark(row);
-  history.pushState(null, "", row.href);
+  for (const part of ["#panel", ".pager"]) {
+    const fresh = page.querySelectorAll(part);
+    document.querySelectorAll(part).forEach((old, n) => old.replaceWith(fresh[n]));
+  }
+  document.querySelector(".graph").className = page.querySelector(".graph").className;
+  wanted = document.querySelector(".selected > a") ?? wanted;
+  mark(wanted ?? rows()[0]);
+  return true;
+}
+
+async function select(link) {
+  if (link.matches(".graph a")) wanted = link;
+  const address = link.href.split("#")[0];
+  wanted?.focus({ preventScroll: link !== wanted });
+  if (await show(address)) history.pushState(null, "", address);
 }
 
 async function unfold(link) {
@@ -45,7 +57,7 @@ async function searchOn() {
 }
 
 addEventListener("click", (event) => {
-  const link = event.target.closest(".graph li > a, a.more");
+  const link = event.target.closest(".graph li > a, a.close, a.more");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
   (link.matches(".more") ? unfold : select)(link).catch(() => location.assign(link.href));
@@ -61,11 +73,13 @@ addEventListener("keydown", (event) => {
   } else if (move) {
     event.preventDefault();
     const all = rows();
-    all[all.indexOf(wanted ?? document.querySelector(".selected > a")) + move]?.click();
+    all[all.indexOf(wanted) + move]?.click();
   }
 });
 
-addEventListener("popstate", () => wanted && location.reload());
-mark(document.querySelector(".selected > a") ?? rows()[0]);
-document.querySelector(".selected, #first")?.scrollIntoView({ block: "nearest" });
+addEventListener("popstate", async () => {
+  if (rows().length > 0) await show(location.href).catch(() => location.reload());
+});
+mark(wanted ?? rows()[0]);
+for (const part of [".selected, #first", "mark"]) document.querySelector(part)?.scrollIntoView({ block: "nearest" });
 if (document.querySelector("#found")) searchOn();

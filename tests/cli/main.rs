@@ -12,6 +12,7 @@ mod formats;
 mod guards;
 mod hints;
 mod history;
+mod lists;
 mod loads;
 mod privacy;
 mod processes;

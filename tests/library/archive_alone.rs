@@ -1,6 +1,7 @@
 //! Using an archive without its log, while that log may be changing it.
 
 use std::sync::Mutex;
+use stepseal::verify::DatedNode;
 
 use stepseal::{
     Error, Index, Log, Node, Result, archive,
@@ -21,8 +22,9 @@ use crate::support::{
 
 fn exported(fixture: &Fixture, by: &Log, keys: &[VerifierKey], filter: &HeaderFilter) -> Result<Vec<Node>> {
     let mut nodes = Vec::new();
-    let take = |node: Result<Node>| {
-        nodes.push(node?);
+    let take = |step: Result<DatedNode>| {
+        let step = step?;
+        nodes.push(step.node);
         Ok::<_, Error>(())
     };
     archive::each_node(by, fixture.archive_dir().to_str().unwrap(), keys, filter, take).map(|()| nodes)
@@ -183,8 +185,8 @@ fn an_export_names_a_lost_or_damaged_segment_and_goes_on() {
     edit(&path(9), |bytes| bytes.truncate(100));
 
     let (mut read, mut damage) = (Vec::new(), Vec::new());
-    let take = |node: Result<Node>| {
-        node.map_or_else(|error| damage.push(error.to_string()), |node| read.push(node));
+    let take = |step: Result<DatedNode>| {
+        step.map_or_else(|error| damage.push(error.to_string()), |step| read.push(step.node));
         Ok::<_, Error>(())
     };
     let url = fixture.archive_dir();

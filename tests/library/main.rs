@@ -57,6 +57,7 @@ mod service;
 mod spellings;
 mod standby;
 mod state;
+mod stats;
 #[path = "../support/mod.rs"]
 mod support;
 mod sync;

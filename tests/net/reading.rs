@@ -36,7 +36,10 @@ fn a_server_answers_as_the_folder_does() {
     fixture.add(0..2000).evict();
     let (served, node) = (Served::new(fixture), || NodeRef::from("k99"));
     same(&served, |log| log.node(odd));
-    same(&served, |log| log.all(&api::ListRuns {}));
+    same(&served, |log| log.all(&api::ListRuns::default()));
+    same(&served, |log| {
+        log.all(&api::GetStats { by: stepseal::history::GroupBy::ALL.into(), ..Default::default() })
+    });
     same(&served, |log| log.all(&api::ListEpochs {}));
     same(&served, |log| log.status());
     same(&served, |log| log.all(&api::Export::default()));

@@ -45,7 +45,8 @@ def crawl(page, start):
         if "html" in answer.headers["content-type"]:
             page.goto(address)
             assert page.locator(OWN_ELEMENTS).count() == 0, address
-            waiting += page.locator("a").evaluate_all("links => links.map(link => link.href)")
+            links = page.locator("a").evaluate_all("links => links.map(link => link.getAttribute('href'))")
+            waiting += [urljoin(page.url, link) for link in links]
     return bodies
 
 
@@ -116,7 +117,7 @@ def test_markup_in_every_field_is_only_text(home, page, viewer):
     requested = []
     page.on("request", lambda request: requested.append(request.url))
     views = {urlsplit(address).path.split("/")[-1] for address in crawl(page, viewer)}
-    assert views >= {"", "runs", "run", "step", "value", "pages", "page", "proof", "bundle"}
+    assert views >= {"", "runs", "stats", "run", "step", "value", "pages", "page", "proof", "bundle"}
     for view in [
         "compare?a=@0&b=@1",
         "runs?text=alert",
@@ -152,6 +153,7 @@ def test_a_read_token_sees_no_payload_and_a_revoked_one_nothing(served, page):
     bodies = crawl(page, start)
     assert len(bodies) > 20 and not any(b"PRIVATE" in body for body in bodies.values())
     refused = ["runs?text=P", "runs?where=output~P", "value?node=0&field=output", "value?run=header"]
+    refused += ["stats?by=model", "stats?where=output~P"]
     refused += ["compare?a=@0&b=@1", "proof?node=0&payloads=true", "bundle?run=header&payloads=true"]
     assert {page.request.get(start + view).status for view in refused} == {403}
     assert "PRIVATE" not in page.request.get(f"{start}json?node=0").text()
@@ -236,7 +238,7 @@ def test_a_long_run_is_paged_and_a_search_goes_on_by_itself(home, page, viewer):
 
 
 @pytest.mark.parametrize(
-    "view", ["", "runs", "run?name=h&step=1", "step?node=@0", "compare?a=@0&b=@1", "pages"]
+    "view", ["", "runs", "stats", "run?name=h&step=1", "step?node=@0", "compare?a=@0&b=@1", "pages"]
 )
 def test_a_narrow_screen_does_not_scroll_sideways(home, page, viewer, view):
     record_everything(home, "h", "unbroken" * 40)

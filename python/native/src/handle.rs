@@ -8,10 +8,7 @@ use std::{
 };
 
 use pyo3::{prelude::*, types::PyDict};
-use stepseal::{
-    Log, Service, Settings,
-    api::{self, Answers},
-};
+use stepseal::{Log, Service, Settings, api, export};
 
 use crate::{
     Raised,
@@ -94,14 +91,25 @@ impl Handle {
         Ok((answers.iter().map(|answer| restore(py, answer)).collect::<PyResult<_>>()?, is_cut))
     }
 
-    /// Writes the log, or a run with all that it inherited, to a file as JSON Lines. Returns the number of nodes.
-    fn export(&self, py: Python<'_>, path: PathBuf, run: Option<String>) -> PyResult<u64> {
+    /// Writes the nodes that a request for an export selects to a file, and returns their number. Unless the format is
+    /// given, it is the one for the file's final name, `target`.
+    fn export(
+        &self,
+        py: Python<'_>,
+        path: PathBuf,
+        format: Option<&str>,
+        target: PathBuf,
+        request: &Bound<'_, PyAny>,
+    ) -> PyResult<u64> {
+        let format = format.map_or(Ok(export::Format::of_file(&target)), str::parse).map_err(raised)?;
+        let request =
+            capture(request, false)?.value.decode().map_err(|error| raised(stepseal::Error::from(error)))?;
         py.detach(|| {
             let mut out = BufWriter::new(File::create(path)?);
             let mut count = 0;
-            self.service.each(&api::Export { run, ..Default::default() }, |node| {
-                count += 1;
-                writeln!(out, "{}", node?.to_export_json()).map_err(|error| Raised(error.into()))
+            export::write_log(&*self.service, request, format, &mut out, |written| {
+                count += written?;
+                Ok::<_, Raised>(())
             })?;
             out.flush()?;
             Ok(count)

@@ -63,6 +63,12 @@ impl From<stepseal::Error> for Raised {
     }
 }
 
+impl From<std::io::Error> for Raised {
+    fn from(error: std::io::Error) -> Self {
+        Self(error.into())
+    }
+}
+
 impl From<Raised> for PyErr {
     fn from(Raised(error): Raised) -> Self {
         error

@@ -1,16 +1,9 @@
-use std::{
-    io::{IsTerminal, stdout},
-    path::{Path, PathBuf},
-};
+use std::path::Path;
 
 use super::{prove, snapshot};
 use crate::{
     cli::{
-        failure::{Failure, Outcome},
-        filters::Filters,
-        notes::note,
-        operands,
-        output::{Output, check_replaceable, save},
+        failure::Outcome, filters::Filters, notes::note, operands, output::Output, output_file::OutputFile,
         place::Place,
     },
     history::{Period, PeriodBound},
@@ -40,9 +33,8 @@ pub struct Bundle {
     /// The payloads to include, for the nodes that pass the filters: input, output, meta [default: none]
     #[arg(long, value_name = "FIELDS", value_delimiter = ',')]
     reveal: Vec<Field>,
-    /// The file to write the bundle to [default: standard output]
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[command(flatten)]
+    output: OutputFile,
     #[command(flatten)]
     filters: Filters,
 }
@@ -50,11 +42,8 @@ pub struct Bundle {
 impl Bundle {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
         let Self { run, at, period, causes, path_from, reveal, output, filters } = self;
-        let output = output.filter(|file| file != "-");
-        if output.is_none() && stdout().is_terminal() {
-            return Err(Failure::usage("a bundle is not text; name a file for it with `-o FILE`"));
-        }
-        output.iter().try_for_each(|file| check_replaceable(file, verify::Bundle::is_start, "bundle"))?;
+        output.check_binary("a bundle")?;
+        output.check(verify::Bundle::is_start, "bundle")?;
         let of = match (run, &period, causes.unwrap_or_default(), path_from) {
             (Some(run), ..) => {
                 BundleOf::Run { snapshot: Some(snapshot::choose(place, Sort::Run, &run, at)?), run }
@@ -64,10 +53,9 @@ impl Bundle {
             (.., node, None) => BundleOf::Causes(node.into()),
         };
         let filter = filters.into();
-        match output {
-            Some(file) => save(&file, |write| place.proofs().write_bundle(of, &reveal, &filter, write))?,
-            None => place.proofs().write_bundle(of, &reveal, &filter, |piece| out.bytes(piece))?,
-        }
+        output.write(out, |out| {
+            place.proofs().write_bundle(of, &reveal, &filter, |piece| Ok(out.write_all(piece)?))
+        })?;
         if period.is_some() {
             note(
                 "It shows the header of every step in the period, of every agent: its run, kind, name, time and writer.",

@@ -1,7 +1,8 @@
 use crate::{
-    cli::{failure::Outcome, notes::note, output::Output, place::Place},
+    cli::{failure::Outcome, notes::note, output::Output, output_file::OutputFile, place::Place},
     merkle::TreeSize,
     node::counted,
+    verify::Evidence,
 };
 
 /// Print the latest signed checkpoint; keep it, to check later that the log only grew
@@ -10,12 +11,18 @@ pub struct PrintCheckpoint {
     /// Print the checkpoint for the first N nodes; if no epoch ended there, it is signed now
     #[arg(long, value_name = "N")]
     size: Option<u64>,
+    #[command(flatten)]
+    output: OutputFile,
 }
 
 impl PrintCheckpoint {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        self.output
+            .check(|file| matches!(Evidence::from_bytes(file), Ok(Evidence::Checkpoint(_))), "checkpoint")?;
         if let Some(size) = self.size {
-            return out.lines(&place.proofs().checkpoint_of_size(TreeSize(size))?.to_string());
+            return self
+                .output
+                .write_lines(out, &place.proofs().checkpoint_of_size(TreeSize(size))?.to_string());
         }
         // A server gives its checkpoint to anyone, but tells how many nodes it has only to a token.
         if place.local().is_some() {
@@ -28,6 +35,6 @@ impl PrintCheckpoint {
                 ));
             }
         }
-        out.lines(&place.proofs().checkpoint()?.to_string())
+        self.output.write_lines(out, &place.proofs().checkpoint()?.to_string())
     }
 }

@@ -1,5 +1,5 @@
 use std::{
-    io::{IsTerminal, stdout},
+    io::{IsTerminal, Write, stdout},
     path::{Path, PathBuf},
 };
 
@@ -10,34 +10,38 @@ use crate::{
     archive::{self, ColdFile},
     cli::{
         failure::{Damages, Failure, Outcome},
-        filters::Filters,
+        filters::{Filters, NO_MATCH},
         notes::note,
         operands::{self, Keys, Outsiders},
         output::{Output, counting_bar},
+        output_file::OutputFile,
         place::Place,
     },
     error::Fault,
+    export::{self, NodeWriter},
     history::Filter,
     ingest::{Checkable, Input},
     merkle::size::TreeSize,
     node::{Node, Payload, counted},
-    report::{self, CsvWriter, EvidenceFile, Sample},
+    report::{self, EvidenceFile, Sample},
     service::Log,
     verify::{Anchor, DatedNode, VerifierKey, VerifyOptions, error::VerifyError},
 };
 
-/// Print nodes as JSON Lines, which `append` reads back to the same ids and root, or as CSV
+/// Print nodes as JSON Lines, which `append` reads back to the same ids and root, or as a table
 #[derive(clap::Args)]
 pub struct Export {
     /// An archive, a cold file, a bundle, or the bundles of consecutive periods (- for standard input) [default: the log]
     #[arg(value_name = "FILE|URL")]
     files: Vec<PathBuf>,
-    /// Print only this run, and what it inherited or merged
-    #[arg(long, conflicts_with = "files")]
+    /// Print only this run and, from a log, what it inherited or merged
+    #[arg(long)]
     run: Option<String>,
-    /// The output format
-    #[arg(long, value_enum, default_value = "nodes", requires_if("messages", "run"))]
-    format: Format,
+    /// The output format [default: csv or parquet if the name after -o ends so, and otherwise nodes]
+    #[arg(long, value_enum, requires_if("messages", "run"))]
+    format: Option<Format>,
+    #[command(flatten)]
+    output: OutputFile,
     /// Print only this many of the steps that pass the filters: those with the lowest SHA-256 of SEED:ID
     #[arg(long, value_name = "N", requires = "seed")]
     sample: Option<usize>,
@@ -45,7 +49,7 @@ pub struct Export {
     #[arg(long, value_name = "TEXT", requires = "sample")]
     seed: Option<String>,
     /// Print nothing, and write the timestamps to this folder as SIZE.tsr, each beside the SIZE.checkpoint that it dates
-    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["run", "format", "sample"])]
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["run", "format", "sample", "output"])]
     timestamps: Option<PathBuf>,
     #[command(flatten)]
     keys: Keys,
@@ -61,6 +65,8 @@ enum Format {
     Nodes,
     /// One node per row, for a spreadsheet
     Csv,
+    /// One node per row, with typed columns, for DuckDB, pandas and the like
+    Parquet,
     /// The run as one list of chat messages, in OpenAI's form
     Messages,
     /// The run as one trajectory, in the Agent Trajectory Interchange Format
@@ -69,7 +75,7 @@ enum Format {
 
 impl Export {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        let Self { files, run, format, sample, seed, timestamps, keys, outsiders, filters } = self;
+        let Self { files, run, format, output, sample, seed, timestamps, keys, outsiders, filters } = self;
         let filter = Filter::from(filters);
         let options = VerifyOptions { filter: filter.headers.clone(), ..outsiders.options(&keys)? };
         if let Some(folder) = timestamps {
@@ -78,38 +84,100 @@ impl Export {
         if files.is_empty() && (!options.trusted_keys().is_empty() || !options.tsa_roots.is_empty()) {
             return Err(Failure::usage("`--key` goes with a FILE; `stepseal verify --key` checks a log"));
         }
-        if let Format::Messages | Format::Atif = format {
-            let is_whole_run = files.is_empty()
-                && sample.is_none()
-                && filter.headers.is_empty()
-                && filter.conditions.is_empty();
-            return match run.filter(|_| is_whole_run) {
-                Some(run) if format == Format::Atif => {
-                    out.verbatim(format_args!("{}\n", place.history().trajectory(&run)?))
-                }
-                Some(run) => out.verbatim(format_args!("{}\n", place.history().messages(&run)?)),
-                None => Err(Failure::usage(
-                    "`--format messages` or `atif` goes with `--run`, and not with a FILE, filters or a sample",
-                )),
-            };
+        let format = match format {
+            None => output.path().map(export::Format::of_file).unwrap_or_default(),
+            Some(Format::Nodes) => export::Format::Nodes,
+            Some(Format::Csv) => export::Format::Csv,
+            Some(Format::Parquet) => export::Format::Parquet,
+            Some(whole) => {
+                let run = run.filter(|_| files.is_empty() && sample.is_none() && filter.is_empty());
+                return export_conversation(place, run, whole, &output, out);
+            }
+        };
+        if format == export::Format::Parquet {
+            output.check_binary("Parquet")?;
         }
+        output.check(export::Format::is_start, "export")?;
         let sample = sample.zip(seed).map(|(size, seed)| Sample::new(size, &seed));
-        let rows = if format == Format::Csv { Rows::Csv(CsvWriter::new(out)) } else { Rows::Json(out) };
-        let mut printer = Printer { filter, sample, rows, untested: 0, passed: 0 };
-        if files.is_empty() {
-            let bar = bar(|| place.status().ok().map(|status| status.nodes.0));
-            place.print_each(&api::Export { run, ..Default::default() }, |node| {
-                bar.set_position(node.index.0);
-                printer.offer(node.into())
-            })?;
-        } else {
-            export_files(&files, &options, &mut printer)?;
-        }
-        printer.finish()
+        let is_shown = output.path().is_none() && stdout().is_terminal();
+        let bar = if is_shown { ProgressBar::hidden() } else { counting_bar(None, "nodes") };
+        let request = api::Export { run: run.clone(), filter: filter.clone(), ..Default::default() };
+        output.write(out, |out| {
+            if files.is_empty() && sample.is_none() {
+                return export_log(place, request, format, out, &bar);
+            }
+            let run = run.filter(|_| !files.is_empty());
+            let rows = NodeWriter::new(format, out);
+            let mut printer = Printer { run, filter, sample, rows, bar, untested: 0, passed: 0 };
+            let mut damage = Damages::default();
+            let printed = match files.is_empty() {
+                true => {
+                    export::each_dated(&**place, &request, |step| damage.or(step, |step| printer.offer(step)))
+                }
+                false => export_files(&files, &options, &mut printer, &mut damage),
+            };
+            damage.end(printed.and_then(|()| printer.finish()))
+        })
     }
 }
 
-fn export_files(files: &[PathBuf], options: &VerifyOptions, printer: &mut Printer<'_>) -> Outcome {
+fn export_log(
+    place: &Place,
+    request: api::Export,
+    format: export::Format,
+    out: &mut dyn Write,
+    bar: &ProgressBar,
+) -> Outcome {
+    let is_filtered = !request.filter.is_empty();
+    if !bar.is_hidden() && !is_filtered && request.run.is_none() {
+        bar.set_length(place.status().map_or(0, |status| status.nodes.0));
+    }
+    let mut damage = Damages::default();
+    let written = export::write_log(&**place, request, format, out, |count| {
+        damage.or(count, |count| {
+            bar.inc(count);
+            Ok(())
+        })
+    });
+    damage.end(written)?;
+    if bar.position() == 0 && is_filtered {
+        note(NO_MATCH);
+    }
+    Ok(())
+}
+
+fn export_conversation(
+    place: &Place,
+    run: Option<String>,
+    format: Format,
+    output: &OutputFile,
+    out: &mut Output,
+) -> Outcome {
+    let run = run.ok_or_else(|| {
+        Failure::usage(
+            "`--format messages` or `atif` goes with `--run`, and not with a FILE, filters or a sample",
+        )
+    })?;
+    let is_start = |file: &[u8]| {
+        [r#"[{"role":"#, "[]\n", r#"{"schema_version":"#]
+            .iter()
+            .any(|start| file.starts_with(start.as_bytes()))
+    };
+    output.check(is_start, "exported conversation")?;
+    let json = if format == Format::Atif {
+        place.history().trajectory(&run)?
+    } else {
+        place.history().messages(&run)?
+    };
+    output.write(out, |out| Ok(writeln!(out, "{json}")?))
+}
+
+fn export_files(
+    files: &[PathBuf],
+    options: &VerifyOptions,
+    printer: &mut Printer<'_>,
+    damage: &mut Damages,
+) -> Outcome {
     let keys = options.trusted_keys();
     let url = if let [only] = files { only.to_str().filter(|url| archive::is_archive(url)) } else { None };
     if keys.is_empty() {
@@ -122,16 +190,16 @@ fn export_files(files: &[PathBuf], options: &VerifyOptions, printer: &mut Printe
                 "`--policy` and `--tsa-root` go with a bundle; `stepseal verify URL` checks an archive by them",
             ));
         }
-        let mut damage = Damages::default();
-        let printed = archive::each_node(&Log::at(""), url, &keys, &options.filter, |node| {
-            damage.or(node, |node: Node| printer.offer(node.into()))
+        return archive::each_node(&Log::at(""), url, &keys, &options.filter, |step| {
+            damage.or(step, |step| printer.offer(step))
         });
-        return damage.end(printed);
     }
     let mut bundles = Vec::new();
     for path in files {
         match Input::open(path)?.read_checkable()? {
-            Checkable::Cold(file) if files.len() == 1 => return export_cold(file, path, &keys, printer),
+            Checkable::Cold(file) if files.len() == 1 => {
+                return export_cold(file, path, &keys, printer, damage);
+            }
             Checkable::Evidence(Ok(bundle @ (EvidenceFile::Bundle(_) | EvidenceFile::Period(_)))) => {
                 bundles.push(bundle)
             }
@@ -139,7 +207,7 @@ fn export_files(files: &[PathBuf], options: &VerifyOptions, printer: &mut Printe
                 return Err(Failure::from(error).about(path.display()));
             }
             _ => {
-                let hint = "to export a log, name it with `--log DIR` and send the output to a file with `>`";
+                let hint = "to export a log, name it with `--log DIR` and the file to write with `-o FILE`";
                 let wanted =
                     if files.len() == 1 { "a cold file or a bundle" } else { "a bundle of a period" };
                 return Err(Failure::usage(format!("{} is not {wanted}; {hint}", path.display())));
@@ -151,19 +219,19 @@ fn export_files(files: &[PathBuf], options: &VerifyOptions, printer: &mut Printe
         .map_err(|failure| failure.about(names.join(", ")))
 }
 
-fn export_cold(file: ColdFile, path: &Path, keys: &[VerifierKey], printer: &mut Printer<'_>) -> Outcome {
+fn export_cold(
+    file: ColdFile,
+    path: &Path,
+    keys: &[VerifierKey],
+    printer: &mut Printer<'_>,
+    damage: &mut Damages,
+) -> Outcome {
     let file = file.unlocked(&Log::at(""))?;
     if !keys.is_empty() {
         file.check_signatures(keys).map_err(|error| Failure::from(error).about(path.display()))?;
     }
-    let bar = bar(|| Some(file.range().end - file.range().start));
-    let mut damage = Damages::default();
-    let mut offer = |node: Node| {
-        bar.inc(1);
-        printer.offer(node.into())
-    };
-    let printed = file.nodes()?.try_for_each(|node| damage.or(node, &mut offer));
-    damage.end(printed)
+    printer.bar.set_length(file.range().end - file.range().start);
+    file.nodes()?.try_for_each(|node| damage.or(node, |node: Node| printer.offer(node.into())))
 }
 
 /// Writes the timestamps that some files carry for their newest nodes or, with no files, all that the log keeps.
@@ -193,22 +261,23 @@ fn write_timestamps(files: &[PathBuf], place: &Place, folder: &Path) -> Outcome 
 
 /// The destination of the nodes, which filters and samples them.
 struct Printer<'a> {
+    run: Option<String>,
     filter: Filter,
     sample: Option<Sample>,
-    rows: Rows<'a>,
+    rows: NodeWriter<&'a mut dyn Write>,
+    bar: ProgressBar,
     /// The number of nodes that a condition could not test, since a payload is withheld.
     untested: u64,
     /// The number of nodes that have passed the filter.
     passed: u64,
 }
 
-enum Rows<'a> {
-    Json(&'a mut Output),
-    Csv(CsvWriter<&'a mut Output>),
-}
-
 impl Printer<'_> {
     fn offer(&mut self, step: DatedNode) -> Outcome {
+        self.bar.inc(1);
+        if self.run.as_ref().is_some_and(|run| *run != step.node.run()) {
+            return Ok(());
+        }
         if !self.filter.passes(&step.node) {
             let is_withheld = step.node.payloads.0.contains(&Payload::Withheld);
             self.untested += u64::from(is_withheld && self.filter.headers.passes(&step.node.header));
@@ -217,22 +286,15 @@ impl Printer<'_> {
         self.passed += 1;
         match &mut self.sample {
             Some(sample) => sample.offer(step),
-            None => self.print(&step)?,
+            None => self.rows.write(&step)?,
         }
         Ok(())
     }
 
-    fn print(&mut self, step: &DatedNode) -> Outcome {
-        match &mut self.rows {
-            Rows::Json(out) => out.verbatim(step.node.to_export_json() + "\n"),
-            Rows::Csv(csv) => Ok(csv.write(step)?),
-        }
-    }
-
     fn finish(mut self) -> Outcome {
-        self.sample.take().map(Sample::finish).iter().flatten().try_for_each(|step| self.print(step))?;
-        if self.passed == 0 && !self.filter.headers.is_empty() {
-            note("warning: no step passes the filters.");
+        self.sample.map(Sample::finish).iter().flatten().try_for_each(|step| self.rows.write(step))?;
+        if self.passed == 0 {
+            note(NO_MATCH);
         }
         if self.untested > 0 {
             note(format_args!(
@@ -240,15 +302,6 @@ impl Printer<'_> {
                 counted(self.untested, "step")
             ));
         }
-        if let Rows::Csv(csv) = self.rows {
-            csv.finish()?;
-        }
-        Ok(())
+        Ok(self.rows.finish()?)
     }
-}
-
-fn bar(total: impl FnOnce() -> Option<u64>) -> ProgressBar {
-    let bar = if stdout().is_terminal() { ProgressBar::hidden() } else { counting_bar(None, "nodes") };
-    (!bar.is_hidden()).then(total).flatten().inspect(|&total| bar.set_length(total));
-    bar
 }

@@ -67,11 +67,10 @@ impl Hold {
     }
 
     fn list(&self, place: &Place, out: &mut Output) -> Outcome {
-        for hold in place.erasures().holds()? {
+        out.list("holds", &place.erasures().holds()?, |hold, out| {
             let nodes = place.erasures().count_held(&hold.run)?;
             if self.options.json.wanted {
-                out.json(&Covering { hold, nodes })?;
-                continue;
+                return out.json(&Covering { hold: hold.clone(), nodes });
             }
             let time = hold.time.map(|time| format!("{time:.0}  ")).unwrap_or_default();
             let by = hold.by.as_deref().unwrap_or("-");
@@ -80,8 +79,7 @@ impl Hold {
                 hold.record,
                 hold.run,
                 counted(nodes, "node")
-            ))?;
-        }
-        Ok(())
+            ))
+        })
     }
 }

@@ -1,3 +1,4 @@
+use crate::{cli::output_file::OutputFile, verify::VerifierKey};
 use std::{
     fs::{File, Permissions},
     io::{self, IsTerminal, Write},
@@ -32,6 +33,8 @@ pub struct Key {
     /// Print every key that the log has had, oldest first
     #[arg(long)]
     all: bool,
+    #[command(flatten)]
+    output: OutputFile,
     #[command(subcommand)]
     action: Option<Action>,
 }
@@ -65,12 +68,16 @@ enum Action {
 
 impl Key {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        match (self.action, place.local()) {
-            (Some(action), _) => action.run(place.folder()?, out),
-            (None, _) if self.all => place.keys()?.iter().try_for_each(|key| out.line(key)),
-            (None, Some(log)) => out.line(log.key()?),
-            (None, None) => place.keys()?.last().map_or(Ok(()), |key| out.line(key)),
-        }
+        let keys = match (self.action, place.local()) {
+            (Some(action), _) => return action.run(place.folder()?, out),
+            (None, _) if self.all => place.keys()?,
+            (None, Some(log)) => vec![log.key()?],
+            (None, None) => Vec::from_iter(place.keys()?.pop()),
+        };
+        let is_keys =
+            |file: &[u8]| str::from_utf8(file).is_ok_and(|text| VerifierKey::parse_all(text).is_ok());
+        self.output.check(is_keys, "verifier key")?;
+        self.output.write_lines(out, &keys.iter().map(|key| format!("{key}\n")).collect::<String>())
     }
 }
 

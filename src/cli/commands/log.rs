@@ -1,12 +1,14 @@
 use crate::{
-    api::{self, Follow},
+    api::{self, Answers, Follow, Render},
     cli::{
         failure::Outcome,
-        filters::Filters,
+        filters::{Filters, NO_MATCH},
         node_text,
+        notes::note,
         output::{Json, Output},
         place::Place,
     },
+    error::{Error, LookupError},
     history::lanes,
     node::Node,
 };
@@ -50,27 +52,43 @@ impl ListNodes {
         if graph {
             return draw(place, &call, out);
         }
-        let mut from = if follow { place.status()?.nodes.0 } else { 0 };
-        place.print_each(&call, |node| {
-            from = from.max(node.index.0 + 1);
-            print(&node, json, out)
-        })?;
-        if !follow {
-            return Ok(());
+        let render = |node: &Node, line: &mut Vec<u8>| {
+            node_text::write_listed(node, json.wanted, line);
+            Ok(())
+        };
+        if follow {
+            return keep_listing(place, call, &render, out);
         }
-        let query = call.query()?;
-        loop {
-            out.flush()?;
-            place.print_each(&Follow { from, wait: WAIT_SECONDS, limit: None }, |node| {
-                from = node.index.0 + 1;
-                if query.matches(&node) { print(&node, json, out) } else { Ok(()) }
-            })?;
+        if place.print_rendered(&call, &render, out)? == 0 {
+            note(nothing_listed(&call));
         }
+        Ok(())
     }
 }
 
-fn print(node: &Node, json: Json, out: &mut Output) -> Outcome {
-    if json.wanted { out.verbatim(node.to_json() + "\n") } else { out.line(node_text::line(node)) }
+fn nothing_listed(call: &api::ListNodes) -> &'static str {
+    if call.filter.is_empty() { "There are no nodes to list." } else { NO_MATCH }
+}
+
+fn keep_listing(place: &Place, call: api::ListNodes, render: Render<'_, Node>, out: &mut Output) -> Outcome {
+    let query = call.query()?;
+    let mut from = place.status()?.nodes.0;
+    let probe = api::ListNodes { run: call.run.clone(), last: Some(0), headers: true, ..Default::default() };
+    match place.all(&probe) {
+        Err(Error::Lookup(LookupError::NoRun(_))) => note("The run has no node yet. Waiting for its first."),
+        _ => _ = place.print_rendered(&api::ListNodes { to: Some(from), ..call }, render, out)?,
+    }
+    loop {
+        out.flush()?;
+        place.print_each(&Follow { from, wait: WAIT_SECONDS, limit: None }, |node| {
+            from = node.index.0 + 1;
+            let mut line = Vec::new();
+            if query.matches(&node) {
+                render(&node, &mut line)?;
+            }
+            out.bytes(&line)
+        })?;
+    }
 }
 
 fn draw(place: &Place, call: &api::ListNodes, out: &mut Output) -> Outcome {
@@ -81,6 +99,9 @@ fn draw(place: &Place, call: &api::ListNodes, out: &mut Output) -> Outcome {
         graph.push((node.id, node.parents));
         Ok(())
     });
+    if read.is_ok() && lines.is_empty() {
+        note(nothing_listed(call));
+    }
     lanes(&graph)
         .iter()
         .zip(lines)

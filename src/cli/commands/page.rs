@@ -186,11 +186,12 @@ impl Pages {
                 page if json.wanted => out.json(&page),
                 page => print_text(&page.text.unwrap_or_default(), out),
             },
-            Self::List { tier, at, json } => place
-                .pages()
-                .list(tier, at.as_deref())?
-                .into_iter()
-                .try_for_each(|page| print(&page, json, out)),
+            Self::List { tier, at, json } => {
+                let things = if tier.is_some() || at.is_some() { "such pages" } else { "pages" };
+                out.list(things, &place.pages().list(tier, at.as_deref())?, |page, out| {
+                    print(page, json, out)
+                })
+            }
             Self::History { path, json } => {
                 place.pages().history(&path)?.into_iter().try_for_each(|page| print(&page, json, out))
             }

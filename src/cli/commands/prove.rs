@@ -2,10 +2,10 @@ use std::path::PathBuf;
 
 use super::snapshot;
 use crate::{
-    cli::{failure::Outcome, notes::note, operands, output::Output, place::Place},
+    cli::{failure::Outcome, notes::note, operands, output::Output, output_file::OutputFile, place::Place},
     node::Field,
     service::ProofTarget,
-    verify::Sort,
+    verify::{Evidence, Sort},
 };
 
 /// Print a proof that a node is in the log, that the log only grew, or of the state of a run, tag or page
@@ -33,14 +33,18 @@ pub struct Prove {
     /// Prove at this epoch or checkpoint file; for a page, run or tag, this snapshot [default: latest, made if need be]
     #[arg(long, value_name = "WHEN")]
     at: Option<String>,
+    #[command(flatten)]
+    output: OutputFile,
 }
 
 impl Prove {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
+        self.output.check(Evidence::is_start_of_proof, "proof")?;
         let subjects = [(Sort::Page, self.page), (Sort::Run, self.run), (Sort::Tag, self.tag)];
         if let Some((sort, name)) = subjects.into_iter().find_map(|(sort, name)| Some((sort, name?))) {
             let at = snapshot::choose(place, sort, &name, self.at)?;
-            out.lines(&place.proofs().state(sort, &name, Some(&at), &self.reveal)?.to_string())?;
+            self.output
+                .write_lines(out, &place.proofs().state(sort, &name, Some(&at), &self.reveal)?.to_string())?;
             return warn_if_guessable(place);
         }
         let target = |at: String| match at.parse() {
@@ -51,15 +55,17 @@ impl Prove {
         };
         let at = self.at.map(target).transpose()?;
         if let Some(old) = &self.since {
-            return out
-                .lines(&place.proofs().consistency(&operands::checkpoint(old)?, at.as_ref())?.to_string());
+            return self.output.write_lines(
+                out,
+                &place.proofs().consistency(&operands::checkpoint(old)?, at.as_ref())?.to_string(),
+            );
         }
         let withholds = !Field::ALL.iter().all(|field| self.reveal.contains(field));
         let proof = place.proofs().inclusion(self.node.unwrap_or_default(), &self.reveal, at.as_ref())?;
         if withholds {
             warn_if_guessable(place)?;
         }
-        out.lines(&proof.to_string())
+        self.output.write_lines(out, &proof.to_string())
     }
 }
 

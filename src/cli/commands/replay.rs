@@ -4,7 +4,7 @@ use crate::{
         change_text,
         child::{self, pass_on},
         failure::{Failure, Outcome},
-        filters::Filters,
+        filters::{Filters, NO_MATCH},
         node_text,
         notes::note,
         output::{Json, Output},
@@ -71,8 +71,8 @@ impl Replay {
             place.each(&call, |step| step.map(|step| steps.extend(query.matches(&step).then_some(step))))?;
             return redo_all(steps, &Program(command), self.keep_going, self.json, out);
         }
-        place.print_each(&call, |step| match self.json.wanted {
-            _ if !query.matches(&step) => Ok(()),
+        let mut has_printed = false;
+        let mut print = |step: Node| match self.json.wanted {
             true => out.verbatim(step.to_json() + "\n"),
             false => {
                 out.line(node_text::heading(&step))?;
@@ -80,7 +80,18 @@ impl Replay {
                     .into_iter()
                     .try_for_each(|field| node_text::print_payload(&step, field, out))
             }
-        })
+        };
+        place.print_each(&call, |step| {
+            if !query.matches(&step) {
+                return Ok(());
+            }
+            has_printed = true;
+            print(step)
+        })?;
+        if !has_printed {
+            note(NO_MATCH);
+        }
+        Ok(())
     }
 
     fn answer_program(&self, place: &Place, out: &mut Output) -> Outcome {

@@ -5,12 +5,12 @@ use crate::{
         filters::Filters,
         node_text,
         notes::note,
-        output::{Json, Output},
+        output::{Json, Output, with_field},
         place::Place,
     },
     erasure::NOT_SEARCHED,
     history::Needle,
-    node::Value,
+    node::{Node, Value, printable},
 };
 
 /// List the nodes whose payloads contain a given text, oldest first
@@ -49,17 +49,17 @@ impl Search {
             filter: filters.into(),
             ..Default::default()
         };
-        let mut has_found = false;
-        place.print_each(&call, |node| {
-            has_found = true;
-            needle.find_in(&node).map_or(Ok(()), |hit| match json.wanted {
-                true => out.object_with(&node.to_json(), "found", Value::encode(&hit)?),
-                false => {
-                    out.line(format_args!("{}  {}: {}", node_text::heading(&node), hit.path, hit.excerpt))
-                }
-            })
-        })?;
-        if !has_found {
+        let render = |node: &Node, out: &mut Vec<u8>| {
+            let Some(hit) = needle.find_in(node) else { return Ok(()) };
+            let line = match json.wanted {
+                true => with_field(&node.to_json(), "found", Value::encode(&hit)?),
+                false => format!("{}  {}: {}", node_text::heading(node), hit.path, hit.excerpt),
+            };
+            out.extend_from_slice(printable(&line).as_bytes());
+            out.push(b'\n');
+            Ok(())
+        };
+        if place.print_rendered(&call, &render, out)? == 0 {
             note(format_args!("Nothing was found. Not looked into: {}.", NOT_SEARCHED.join("; ")));
         }
         Ok(())

@@ -38,7 +38,7 @@ pub struct List {
 
 impl List {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        place.snapshots().list()?.into_iter().try_for_each(|snapshot| print(&snapshot, self.json, out))
+        out.list("snapshots", &place.snapshots().list()?, |snapshot, out| print(snapshot, self.json, out))
     }
 }
 

@@ -37,14 +37,14 @@ pub struct ListTags {
 
 impl ListTags {
     pub fn run(self, place: &Place, out: &mut Output) -> Outcome {
-        place.history().tags(self.name.as_deref())?.into_iter().try_for_each(|tag| {
+        out.list("tags", &place.history().tags(self.name.as_deref())?, |tag, out| {
             if self.json.wanted {
                 return out.json(&tag);
             }
             let Tag { name, index, id, time, moves, .. } = tag;
             let time = time.map(|time| format!("{time:.0}  ")).unwrap_or_default();
             let moved =
-                (moves > 0 && self.name.is_none()).then(|| format!("  (after {})", counted(moves, "move")));
+                (*moves > 0 && self.name.is_none()).then(|| format!("  (after {})", counted(*moves, "move")));
             out.line(format_args!("{id:.12}  @{index:<4} {time}{name}{}", moved.unwrap_or_default()))
         })
     }

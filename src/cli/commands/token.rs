@@ -54,9 +54,9 @@ impl Tokens {
                 if json.wanted { out.json(&new) } else { out.line(new.token) }
             }
             Self::List { json } => {
-                place.tokens().list()?.into_iter().try_for_each(|token| match json.wanted {
+                out.list("tokens", &place.tokens().list()?, |token, out| match json.wanted {
                     true => out.json(&token),
-                    false => out.line(line(&token).trim_end()),
+                    false => out.line(line(token).trim_end()),
                 })
             }
             Self::Revoke { id } => {

@@ -9,7 +9,8 @@ use crate::{
         failure::{self, Failure, Outcome, REPAIR_HINT},
         filters::HeaderFilters,
         operands::{self, Keys, Outsiders},
-        output::{Json, Output, check_replaceable, with_node_progress},
+        output::{Json, Output, with_node_progress},
+        output_file::check_replaceable,
         place::Place,
         report,
         verdict::{self, Nodes},
@@ -45,7 +46,7 @@ pub struct Verify {
     #[arg(long)]
     deep: bool,
     /// Also write the verdict and all that it covers to this HTML file, whether the check passes or fails
-    #[arg(long, value_name = "REPORT")]
+    #[arg(long, short = 'o', value_name = "REPORT")]
     html: Option<PathBuf>,
     #[command(flatten)]
     json: Json,

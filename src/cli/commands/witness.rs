@@ -118,7 +118,7 @@ fn list(reader: &FolderReader, json: Json, out: &mut Output) -> Outcome {
         time: Option<Time>,
     }
 
-    witness::list(reader)?.iter().try_for_each(|(witness, last)| {
+    out.list("witnesses", &witness::list(reader)?, |(witness, last), out| {
         let cosignature = last.as_ref().map(|last| last.cosignature(&witness.key)).transpose()?.flatten();
         let size = last.as_ref().map(Checkpoint::size);
         let time = cosignature.map(|found| found.time);

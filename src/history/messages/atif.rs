@@ -9,9 +9,8 @@ use super::{
 };
 use crate::{
     error::Result,
-    history::imported::TOKEN_FIELDS,
     log::FolderReader,
-    node::{Node, Time, Value},
+    node::{Node, Time, Value, measures::TOKEN_FIELDS},
 };
 
 #[derive(Serialize)]

@@ -5,6 +5,7 @@ mod forms;
 mod results;
 mod turns;
 
+use crate::node::measures::TOKEN_FIELDS;
 use foldhash::{HashMap, HashSet};
 
 pub use self::atif::trajectory;
@@ -16,10 +17,7 @@ use self::{
     },
     turns::turns,
 };
-use super::{
-    calls::{call_id, may_match, with_late_content},
-    imported::TOKEN_FIELDS,
-};
+use super::calls::{call_id, may_match, with_late_content};
 use crate::{
     error::Result,
     log::FolderReader,

@@ -6,7 +6,7 @@ use super::assemble::assemble_stream;
 use crate::node::Value;
 
 /// The model that answered a call, and the tokens that it used. These are the entries of an `llm_call`'s `meta`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ModelUsage {
     /// The model that the response names, or else the one that the request asked for.
@@ -21,6 +21,9 @@ pub struct ModelUsage {
     /// The part of `input_tokens` that was read from a cache.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cached_tokens: Option<u64>,
+    /// What the call cost, if the response or its recorder says so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
 }
 
 impl ModelUsage {
@@ -66,6 +69,7 @@ impl ModelUsage {
                 "cachedContentTokenCount",
                 "cached",
             ]),
+            cost: ["cost", "cost_usd", "total_cost"].iter().find_map(|name| usage.get(name)?.as_f64()),
         }
     }
 }

@@ -34,7 +34,9 @@ impl<'a> Measures<'a> {
     pub fn new_tokens(&mut self, line: Part<'a>) -> ModelUsage {
         let counts = line.get("message").get("usage").or(line.get("usageMetadata")).value();
         let mut usage = counts.as_ref().map(ModelUsage::of_counts).unwrap_or_default();
+        usage.cost = line.get("costUSD").number();
         let Some(id) = line.get("message").get("id").text() else { return usage };
+        usage.cost.take_if(|_| self.counted.contains_key(id));
         let counted = self.counted.entry(id).or_default();
         for (total, counted) in [&mut usage.input_tokens, &mut usage.output_tokens, &mut usage.cached_tokens]
             .into_iter()

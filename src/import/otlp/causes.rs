@@ -6,19 +6,18 @@ use super::{
     results::{MAX_COMPARED, ToolCall, answered_in},
 };
 use crate::{
-    history::{
-        imported::{TOKEN_FIELDS, main_of},
-        kinds::CONTENT,
-        results_read,
-    },
+    history::{imported::main_of, kinds::CONTENT, results_read},
     import::sink::{Placed, RECORD},
     log::Link,
-    node::{Field, Node, Payloads, Step, Value},
+    node::{
+        Field, Node, Payloads, Step, Value,
+        measures::{COST, END_TIME, TOKEN_FIELDS},
+    },
 };
 use foldhash::{HashMap, HashSet};
 use std::collections::BTreeSet;
 
-use super::span::{END, Span};
+use super::span::Span;
 use crate::{
     error::Result,
     import::{order::after_needs, part::Part, sink::Sink},
@@ -42,8 +41,8 @@ struct Member<'a> {
     new: Option<(&'a Span<'a>, Step<'static>, Vec<String>)>,
     /// A tool call from the log.
     stored_call: Option<Node>,
-    /// Whether the span counts tokens, or is known to enclose one that does.
-    has_tokens: bool,
+    /// For each of [`SUMMED`], whether the span has it, or is known to enclose one that does.
+    counts: [bool; 2],
 }
 
 impl Member<'_> {
@@ -79,7 +78,7 @@ pub(super) fn add_spans(
             within: span.within.clone(),
             start: span.start,
             end: span.end,
-            has_tokens: counts_tokens(step.payloads[Field::Meta].as_ref()),
+            counts: counted_in(step.payloads[Field::Meta].as_ref()),
             new: Some((span, step, content.into_iter().map(|content| content.key).collect())),
             stored_call: None,
         });
@@ -144,8 +143,11 @@ pub(super) fn add_spans(
     Ok(())
 }
 
-fn counts_tokens(meta: Option<&Value<'_>>) -> bool {
-    TOKEN_FIELDS.iter().any(|name| meta.is_some_and(|meta| meta.get(name).is_some()))
+/// The fields of `meta` in which a span may give the total of the spans within it: its tokens, and its cost.
+const SUMMED: [&[&str]; 2] = [&TOKEN_FIELDS, &[COST]];
+
+fn counted_in(meta: Option<&Value<'_>>) -> [bool; 2] {
+    SUMMED.map(|names| names.iter().any(|name| meta.is_some_and(|meta| meta.get(name).is_some())))
 }
 
 /// Returns the keys of all the spans around those with the given keys. `enclosing` has the key of each span's parent.
@@ -162,15 +164,17 @@ fn ancestors<'a>(
     found
 }
 
-/// Takes the common token fields from each span that has a span with tokens within it, since its own are then their total.
+/// Takes the tokens from each span that has a span with tokens within it, since its own are then their total, and likewise the cost.
 fn drop_totals(members: &mut [Member<'_>]) {
-    let enclosing =
-        members.iter().filter_map(|member| Some((&*member.id, member.within.as_deref()?))).collect();
-    let totals =
-        ancestors(members.iter().filter(|member| member.has_tokens).map(|member| &*member.id), &enclosing);
-    for member in members.iter_mut().filter(|member| member.has_tokens && totals.contains(&member.id)) {
-        if let Some((_, step, _)) = &mut member.new {
-            step.payloads[Field::Meta] = Part::from(&step.payloads[Field::Meta]).without(&TOKEN_FIELDS);
+    for (n, fields) in SUMMED.into_iter().enumerate() {
+        let enclosing =
+            members.iter().filter_map(|member| Some((&*member.id, member.within.as_deref()?))).collect();
+        let totals =
+            ancestors(members.iter().filter(|member| member.counts[n]).map(|member| &*member.id), &enclosing);
+        for member in members.iter_mut().filter(|member| member.counts[n] && totals.contains(&member.id)) {
+            if let Some((_, step, _)) = &mut member.new {
+                step.payloads[Field::Meta] = Part::from(&step.payloads[Field::Meta]).without(fields);
+            }
         }
     }
 }
@@ -212,9 +216,9 @@ fn relatives_in_log<'a>(
                 id: key.into(),
                 within: within.map(Into::into),
                 start: header.time.map(|time| time.0),
-                end: node.meta().and_then(|meta| Part::from(meta).get(END).time()).map(|time| time.0),
+                end: node.meta().and_then(|meta| Part::from(meta).get(END_TIME).time()).map(|time| time.0),
                 new: None,
-                has_tokens: counts_tokens(node.meta()) || enclose_models.contains(key),
+                counts: counted_in(node.meta()).map(|has| has || enclose_models.contains(key)),
                 stored_call: is_wanted_call.then_some(node),
             });
         }

@@ -89,6 +89,8 @@ pub(super) const CACHED_TOKENS: [&str; 5] = [
     "ai.usage.cachedInputTokens",
 ];
 
+pub(super) const COST: [&str; 3] = ["gen_ai.usage.cost", "llm.cost.total", "operation.cost"];
+
 /// The starts of the names of attributes that describe a call, or where it ran, and are not what it was given or gave.
 const BOOKKEEPING: &str = "
     http. url. server. client. network. net. user_agent. asgi. rpc. messaging. code. thread. process. host. os. service.

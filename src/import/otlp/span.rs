@@ -1,5 +1,6 @@
 //! One span, and the step that it becomes.
 
+use crate::node::measures::END_TIME;
 use std::rc::Rc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -19,8 +20,6 @@ use crate::{
     node::{Field, Status, Step, Time, Value},
 };
 
-/// The key in a node's meta that holds the end time of its span.
-pub(super) const END: &str = "end_time";
 const SPAN_KINDS: [&str; 6] = ["UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER"];
 
 pub(super) struct Span<'a> {
@@ -112,7 +111,8 @@ impl<'a> Span<'a> {
         let [input_tokens, output_tokens, cached_tokens] =
             [&meaning::INPUT_TOKENS, &meaning::OUTPUT_TOKENS, &meaning::CACHED_TOKENS]
                 .map(|names| attributes.any(names).integer()?.try_into().ok());
-        let usage = ModelUsage { model: None, input_tokens, output_tokens, cached_tokens };
+        let cost = attributes.any(&meaning::COST).number();
+        let usage = ModelUsage { model: None, input_tokens, output_tokens, cached_tokens, cost };
         let mut other = [OtherContent::default(), OtherContent::default()];
         let other_attributes = take_attributes(Part::from(&other_attributes), &mut other);
         let events = take_events(span.get("events"), &mut other[Field::Output as usize]);
@@ -125,7 +125,7 @@ impl<'a> Span<'a> {
             ("trace_id", Part::from(&trace_id)),
             ("span_id", Part::from(&span_id)),
             ("parent_span_id", Part::from(&parent_id)),
-            (END, Part::from(&end)),
+            (END_TIME, Part::from(&end)),
             ("span_kind", Part::from(&span_kind)),
         ];
         // A field that could not be parsed is kept under its original name.

@@ -31,6 +31,12 @@ impl View {
         self.load_all(&mut *self.current_erasures()?)
     }
 
+    /// Returns all the log's erasure records, if that takes no reading.
+    pub(super) fn erasures_if_loaded(&self) -> Result<Option<Arc<Erasures>>> {
+        let known = self.current_erasures()?;
+        Ok((known.all_below == known.size).then(|| known.all.clone()))
+    }
+
     /// Returns at least the erasure records that touch node `index`. The cost does not grow with the number of other
     /// records, unless so many nodes are asked about that reading them all is cheaper.
     pub fn erasures_of(&self, index: u64) -> Result<Arc<Erasures>> {

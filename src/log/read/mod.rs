@@ -1,6 +1,7 @@
 //! Reading a log: finding, checking and proving its nodes.
 
 pub(crate) mod adoption;
+mod batches;
 mod erasures;
 pub(crate) mod links;
 mod lookup;

@@ -330,7 +330,8 @@ impl FolderReader {
         })
     }
 
-    fn run_from(&self, first: u64) -> Result<Run> {
+    /// Returns the run that begins with node `first`.
+    pub(crate) fn run_from(&self, first: u64) -> Result<Run> {
         self.with_view(|view| {
             let frame = view.frame(first, Depth::Heads)?;
             let oldest = frame.head(first)?;

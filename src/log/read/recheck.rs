@@ -5,11 +5,13 @@ use std::{ops::Range, sync::Arc};
 use super::{reader::FolderReader, view::View};
 use crate::{
     error::Result,
-    log::epoch::record::EpochRecord,
-    log::validate::{
-        groups::{in_groups, load},
-        rehash::Rehashed,
-        segment::{check_cold_fits, is_sealed_by},
+    log::{
+        epoch::record::EpochRecord,
+        validate::{
+            groups::{in_groups, load},
+            rehash::Rehashed,
+            segment::{check_cold_fits, is_sealed_by},
+        },
     },
     merkle::{GROUP, KEPT_LEVEL, hash::Hash, root_of_group, subtrees::Subtrees},
     node::{Node, NodeId},
@@ -55,6 +57,19 @@ impl View {
     pub(crate) fn node_from(&self, rehashed: &Rehashed<'_>, n: usize) -> Result<Node> {
         let head = &rehashed.records[n].head;
         Ok(Node { source: self.source_name(head)?, ..rehashed.node(n, &*self.erasures_of(head.index)?)? })
+    }
+
+    /// Decodes all these hash-checked records, as [`Self::node_from`] does.
+    pub(super) fn nodes_from_all(&self, rehashed: &Rehashed<'_>) -> Result<Vec<Node>> {
+        let shared = self.erasures_if_loaded()?;
+        let mut nodes = Vec::with_capacity(rehashed.records.len());
+        for (n, record) in rehashed.records.iter().enumerate() {
+            nodes.push(match &shared {
+                Some(all) => Node { source: self.source_name(&record.head)?, ..rehashed.node(n, all)? },
+                None => self.node_from(rehashed, n)?,
+            });
+        }
+        Ok(nodes)
     }
 }
 

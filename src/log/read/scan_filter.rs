@@ -7,12 +7,14 @@ use crate::{
     error::{Result, top::unless_damaged},
     node::{Index, Payloads, header::HeaderView},
     parallel::{threads, try_each_in_order},
-    segment::{Depth, Frame, Outline, Position, Span, any_payload_in},
+    segment::{Depth, Frame, Outline, Position, Record, Span, any_payload_in, cold::Cold},
 };
 
 /// A cheap prefilter for scanning a log. It must accept every wanted node, and may accept others too.
 pub(crate) trait ScanFilter: Sync {
     fn passes_segment(&self, outline: &Outline) -> bool;
+    /// Returns whether any header can fail the filter.
+    fn tests_headers(&self) -> bool;
     fn passes_header(&self, header: &HeaderView<'_>) -> bool;
     /// Returns whether the filter tests payloads. If it does not, the scan reads no payloads.
     fn tests_payloads(&self) -> bool;
@@ -21,6 +23,16 @@ pub(crate) trait ScanFilter: Sync {
     fn passes_bodies(&self, stored: &[u8]) -> bool;
     /// Returns whether a node with this stored payload may be wanted.
     fn passes_payload(&self, value: &[u8]) -> bool;
+
+    /// Returns whether a stored header may be wanted. One that cannot be parsed is, so that the full read reports it.
+    #[inline]
+    fn passes_stored_header(&self, header: &[u8]) -> bool {
+        !self.tests_headers() || HeaderView::of(header).is_none_or(|header| self.passes_header(&header))
+    }
+
+    fn passes_any_head(&self, frame: &Frame) -> bool {
+        frame.heads().any(|head| head.map_or(true, |head| self.passes_stored_header(head.header)))
+    }
 }
 
 impl FolderReader {
@@ -93,15 +105,8 @@ impl View {
                     // Any nodes between this segment and the next listed one are in a missing file, so they pass.
                     return Ok((cold.nodes().end.min(nodes.end)..nodes.end).collect());
                 }
-                if filter.tests_payloads() {
-                    let tails = cold.tails(block.clone(), &mut tails)?;
-                    if !filter.passes_bodies(tails)
-                        || !any_payload_in(tails, |body, payloads| {
-                            filter.passes_bodies(body) && passes(filter, payloads)
-                        })
-                    {
-                        continue;
-                    }
+                if filter.tests_payloads() && !may_have_payload(cold, block, filter, &mut tails)? {
+                    continue;
                 }
             }
             filter_frame(
@@ -115,14 +120,31 @@ impl View {
     }
 }
 
+/// Returns whether a block of a cold file may have a wanted payload, from its payloads alone.
+pub(super) fn may_have_payload(
+    cold: &Cold,
+    block: &Range<u64>,
+    filter: &impl ScanFilter,
+    buffer: &mut Vec<u8>,
+) -> Result<bool> {
+    let tails = cold.tails(block.clone(), buffer)?;
+    Ok(filter.passes_bodies(tails)
+        && any_payload_in(tails, |body, payloads| filter.passes_bodies(body) && passes(filter, payloads)))
+}
+
+#[inline]
+pub(super) fn passes_record(filter: &impl ScanFilter, record: &Record<'_>) -> bool {
+    filter.passes_stored_header(record.head.header)
+        && filter.passes_bodies(record.payload_bytes)
+        && passes(filter, record.content.payloads)
+}
+
 fn filter_frame(frame: &Frame, filter: &impl ScanFilter, passed: &mut Vec<u64>) -> Result<()> {
-    // A header that cannot be parsed passes, so that the full read reports it.
-    let passes_header = |header| HeaderView::of(header).is_none_or(|header| filter.passes_header(&header));
     if !filter.tests_payloads() {
         frame.check(Depth::Heads)?;
         for head in frame.heads() {
             let head = head?;
-            passed.extend(passes_header(head.header).then_some(head.index));
+            passed.extend(filter.passes_stored_header(head.header).then_some(head.index));
         }
         return Ok(());
     }
@@ -132,12 +154,7 @@ fn filter_frame(frame: &Frame, filter: &impl ScanFilter, passed: &mut Vec<u64>) 
     }
     for record in frame.records() {
         let record = record?;
-        passed.extend(
-            (filter.passes_bodies(record.payload_bytes)
-                && passes_header(record.head.header)
-                && passes(filter, record.content.payloads))
-            .then_some(record.head.index),
-        );
+        passed.extend(passes_record(filter, &record).then_some(record.head.index));
     }
     Ok(())
 }

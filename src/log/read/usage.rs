@@ -1,5 +1,6 @@
 //! How much a log holds, and where.
 
+use crate::segment::Tier;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -89,6 +90,17 @@ impl FolderReader {
                 ..Usage::default()
             };
             count_segments(view, &mut usage).map(|()| usage)
+        })
+    }
+}
+
+impl FolderReader {
+    /// Returns the index from which on no node's payloads are only in the archive.
+    pub(crate) fn evicted_end(&self) -> Result<u64> {
+        self.with_view(|view| {
+            let listed = view.segments().listed()?;
+            let last = listed.iter().rposition(|segment| segment.tier() == Tier::Evicted);
+            Ok(last.map_or(0, |last| listed.get(last + 1).map_or(view.size(), Listed::first)))
         })
     }
 }

@@ -1,5 +1,6 @@
 //! Making a [`Value`] from JSON, MessagePack, or other values.
 
+use super::json_out::json_string;
 use std::fmt;
 
 use serde::Serialize;
@@ -148,9 +149,8 @@ impl From<String> for Value<'_> {
 impl fmt::Display for Value<'_> {
     /// Writes the value as JSON that is safe to print on a terminal: on one line, or indented with `{:#}`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut json = String::new();
-        self.write_json(f.alternate().then_some(0), &mut json);
-        f.write_str(&json)
+        let indent = f.alternate().then_some(0);
+        f.write_str(&json_string(|out| _ = self.write_json(indent, out)))
     }
 }
 

@@ -1,8 +1,9 @@
 //! From a stored value to JSON that loses nothing and cannot act on a terminal.
 
-use std::fmt::{self, Write};
+use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use wide::u8x16;
 
 use super::{
     payload_value::Value,
@@ -25,75 +26,205 @@ pub(crate) enum Tags {
 impl Value<'_> {
     /// Appends the value as JSON, on one line or indented from the given level. Returns whether the JSON uses `$bytes`
     /// tags for raw bytes.
-    pub(crate) fn write_json(&self, indent: Option<usize>, out: &mut String) -> Tags {
-        let mut rest = self.as_msgpack();
-        let mut tokens = std::iter::from_fn(|| token::next(&mut rest).ok());
-        let tags =
-            if tokens.any(|token| matches!(token, Token::Bytes(_))) { Tags::Used } else { Tags::Unused };
-        write_value(&mut self.as_msgpack(), tags, indent, out).expect("a `Value` is well formed");
-        tags
+    pub(crate) fn write_json(&self, indent: Option<usize>, out: &mut Vec<u8>) -> Tags {
+        let start = out.len();
+        if write_value(&mut self.as_msgpack(), Tags::Unused, indent, out).is_some() {
+            return Tags::Unused;
+        }
+        out.truncate(start);
+        write_value(&mut self.as_msgpack(), Tags::Used, indent, out).expect("a `Value` is well formed");
+        Tags::Used
     }
 }
 
-fn write_value(rest: &mut &[u8], tags: Tags, indent: Option<usize>, out: &mut String) -> fmt::Result {
-    let text = |bytes| str::from_utf8(bytes).map_err(|_| fmt::Error);
-    match token::next(rest).map_err(|_| fmt::Error)? {
-        Token::Null => out.push_str("null"),
-        Token::Bool(value) => write!(out, "{value}")?,
-        Token::Unsigned(value) => write!(out, "{value}")?,
-        Token::Signed(value) => write!(out, "{value}")?,
-        Token::Float(f64::INFINITY) => out.push_str("Infinity"),
-        Token::Float(f64::NEG_INFINITY) => out.push_str("-Infinity"),
+/// Returns the JSON that `write` appends to a buffer, as a string.
+pub(crate) fn json_string(write: impl FnOnce(&mut Vec<u8>)) -> String {
+    let mut json = Vec::new();
+    write(&mut json);
+    String::from_utf8(json).expect("a value's texts are UTF-8")
+}
+
+/// Appends the value at the front of `rest`. Returns `None` if it is malformed, or has bytes and `tags` are unused.
+#[inline(always)]
+fn write_value(rest: &mut &[u8], tags: Tags, indent: Option<usize>, out: &mut Vec<u8>) -> Option<()> {
+    let whole = *rest;
+    match token::next(rest).ok()? {
+        Token::Text(text) => write_quoted(&whole[whole.len() - rest.len() - text.len()..], text.len(), out),
+        other => write_other(other, rest, tags, indent, out)?,
+    }
+    Some(())
+}
+
+fn write_other(
+    token: Token<'_>,
+    rest: &mut &[u8],
+    tags: Tags,
+    indent: Option<usize>,
+    out: &mut Vec<u8>,
+) -> Option<()> {
+    match token {
+        Token::Null => out.extend_from_slice(b"null"),
+        Token::Bool(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
+        Token::Unsigned(value) => write_integer(value, out),
+        Token::Signed(value) => write_integer(value, out),
+        Token::Float(f64::INFINITY) => out.extend_from_slice(b"Infinity"),
+        Token::Float(f64::NEG_INFINITY) => out.extend_from_slice(b"-Infinity"),
         // The debug form is the shortest that reads back the same, and never looks like an integer.
-        Token::Float(value) => write!(out, "{value:?}")?,
-        Token::Text(bytes) => write_text(text(bytes)?, out),
-        Token::Bytes(bytes) => write!(out, r#"{{"{BYTES_TAG}":"{}"}}"#, BASE64_STANDARD.encode(bytes))?,
-        Token::Extension(_, digits) => out.push_str(text(digits)?),
-        token @ (Token::List(count) | Token::Map(count)) => {
+        Token::Float(value) => write!(out, "{value:?}").ok()?,
+        Token::Bytes(bytes) if tags == Tags::Used => {
+            write!(out, r#"{{"{BYTES_TAG}":"{}"}}"#, BASE64_STANDARD.encode(bytes)).ok()?
+        }
+        Token::Bytes(_) | Token::Text(_) => return None,
+        Token::Extension(_, digits) => out.extend_from_slice(digits),
+        Token::List(count) | Token::Map(count) => {
             let is_map = matches!(token, Token::Map(_));
             let inner = indent.map(|level| level + 1);
-            out.push(if is_map { '{' } else { '[' });
+            out.push(if is_map { b'{' } else { b'[' });
             for n in 0..count {
-                out.push_str(if n == 0 { "" } else { "," });
+                if n > 0 {
+                    out.push(b',');
+                }
                 new_line(inner, out);
                 if is_map {
-                    let key = token::value(rest).ok().and_then(token::text).ok_or(fmt::Error)?;
-                    match tags == Tags::Used && key.starts_with('$') {
-                        true => write_text(&format!("${key}"), out),
-                        false => write_text(key, out),
+                    let start = out.len();
+                    write_value(rest, tags, None, out)?;
+                    if tags == Tags::Used && out[start + 1] == b'$' {
+                        out.insert(start + 1, b'$');
                     }
-                    out.push_str(if indent.is_some() { ": " } else { ":" });
+                    out.push(b':');
+                    if indent.is_some() {
+                        out.push(b' ');
+                    }
                 }
                 write_value(rest, tags, inner, out)?;
             }
             new_line(indent.filter(|_| count > 0), out);
-            out.push(if is_map { '}' } else { ']' });
+            out.push(if is_map { b'}' } else { b']' });
         }
     }
-    Ok(())
+    Some(())
 }
 
-fn new_line(indent: Option<usize>, out: &mut String) {
+pub(crate) fn write_integer(number: impl itoa::Integer, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+#[inline]
+fn new_line(indent: Option<usize>, out: &mut Vec<u8>) {
     if let Some(level) = indent {
-        out.push('\n');
-        out.extend(std::iter::repeat_n("  ", level));
+        out.push(b'\n');
+        out.resize(out.len() + 2 * level, b' ');
     }
 }
 
-pub(crate) fn write_text(mut text: &str, out: &mut String) {
-    // Every character that needs an escape starts with one of these bytes.
-    let suspect = |byte| matches!(byte, 0..0x20 | b'"' | b'\\' | 0x7f | 0xc2 | 0xe2);
-    out.push('"');
-    while let Some(at) = text.bytes().position(suspect) {
-        out.push_str(&text[..at]);
-        let mut after = text[at..].chars();
-        match after.next().unwrap_or_default() {
-            c @ ('"' | '\\' | '\n' | '\r' | '\t') => out.extend(c.escape_default()),
-            c if acts_on_terminal(c) => _ = write!(out, "\\u{:04x}", u32::from(c)),
-            c => out.push(c),
+pub(crate) fn write_text(text: &str, out: &mut Vec<u8>) {
+    write_quoted(text.as_bytes(), text.len(), out);
+}
+
+/// The number of bytes of a text that are searched for escapes at once.
+const BLOCK: usize = 32;
+
+/// Appends the first `length` bytes of `bytes`, which are UTF-8, as a JSON string.
+///
+/// Most texts are short, or have an escape every few bytes. So each stretch between escapes is copied at one fixed length, from
+/// beyond the text if need be, and the excess is dropped.
+#[inline]
+fn write_quoted(bytes: &[u8], length: usize, out: &mut Vec<u8>) {
+    out.push(b'"');
+    let mut at = 0;
+    while at < length {
+        let mut padded;
+        let block = match bytes[at..].first_chunk::<{ 2 * BLOCK }>() {
+            Some(block) => block,
+            None => {
+                padded = [0; 2 * BLOCK];
+                padded[..bytes.len() - at].copy_from_slice(&bytes[at..]);
+                &padded
+            }
+        };
+        let end = BLOCK.min(length - at);
+        // The end of the block counts as one more stop.
+        let mut stops = suspects(block) | 1 << end;
+        let mut from = 0;
+        loop {
+            let stop = stops.trailing_zeros() as usize;
+            let kept = out.len() + stop - from;
+            out.extend_from_slice(&block[from..][..BLOCK]);
+            out.truncate(kept);
+            from = stop;
+            if stop < end {
+                from += write_suspect(&block[stop..], out);
+            }
+            if from >= end {
+                break;
+            }
+            stops = stops >> from << from;
         }
-        text = after.as_str();
+        at += from;
     }
-    out.push_str(text);
-    out.push('"');
+    out.push(b'"');
+}
+
+/// Returns a mask of the bytes in the first [`BLOCK`] with which a character that needs an escape may start.
+#[inline(always)]
+fn suspects(block: &[u8; 2 * BLOCK]) -> u64 {
+    block[..BLOCK].as_chunks().0.iter().rfold(0, |later, half| {
+        let bytes = u8x16::from_array(*half);
+        let is = |byte| bytes.simd_eq(u8x16::splat(byte));
+        let is_control = bytes.min(u8x16::splat(0x1f)).simd_eq(bytes);
+        later << 16
+            | u64::from((is_control | is(b'"') | is(b'\\') | is(0x7f) | is(0xc2) | is(0xe2)).to_bitmask())
+    })
+}
+
+/// Appends the character that `bytes` start with, as an escape if it needs one, and returns its length.
+#[inline(always)]
+fn write_suspect(bytes: &[u8], out: &mut Vec<u8>) -> usize {
+    let letter = match bytes[0] {
+        same @ (b'"' | b'\\') => same,
+        b'\n' => b'n',
+        b'\r' => b'r',
+        b'\t' => b't',
+        _ => return write_rare(bytes, out),
+    };
+    out.extend_from_slice(&[b'\\', letter]);
+    1
+}
+
+fn write_rare(bytes: &[u8], out: &mut Vec<u8>) -> usize {
+    let own = &bytes[..(bytes[0].leading_ones() as usize).max(1)];
+    match str::from_utf8(own).ok().and_then(|text| text.chars().next()) {
+        Some(c) if acts_on_terminal(c) => _ = write!(out, "\\u{:04x}", u32::from(c)),
+        _ => out.extend_from_slice(own),
+    }
+    own.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_is_escaped_alike_wherever_a_block_ends() {
+        let pieces = [
+            ("", ""),
+            ("\"", "\\\""),
+            ("\\\n", "\\\\\\n"),
+            ("€£", "€£"),
+            ("\u{202e}", "\\u202e"),
+            ("\u{85}\0", "\\u0085\\u0000"),
+        ];
+        for (first, second) in pieces.into_iter().flat_map(|first| pieces.map(|second| (first, second))) {
+            for (before, between) in
+                (0..70).flat_map(|before| [0, 1, 29, 30, 31, 32].map(|between| (before, between)))
+            {
+                let [a, b] = [before, between].map(|count| "a".repeat(count));
+                let text = format!("{a}{}{b}{}", first.0, second.0);
+                let expected = format!("\"{a}{}{b}{}\"", first.1, second.1);
+                assert_eq!(json_string(|out| write_text(&text, out)), expected);
+                let followed = text.clone() + &"\"\n".repeat(40);
+                assert_eq!(json_string(|out| write_quoted(followed.as_bytes(), text.len(), out)), expected);
+            }
+        }
+    }
 }

@@ -68,7 +68,7 @@ impl PageStore for Pages<'_> {
     }
 
     fn each_version(&self, path: &str, look: &mut dyn FnMut(Result<Page>) -> bool) -> Result<()> {
-        self.0.answer(&PageHistory { path: path.into(), text: true }, Emit(look))
+        self.0.answer(&PageHistory { path: path.into(), text: true }, Emit::Each(look))
     }
 
     fn lacks_node(&self, id: NodeId) -> bool {

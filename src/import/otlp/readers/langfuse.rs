@@ -105,5 +105,8 @@ fn tokens(given: Part<'_>) -> ModelUsage {
         input_tokens: if are_parts { sum(&|name| name == "input") } else { input },
         output_tokens: if are_parts { sum(&|name| name == "output") } else { output },
         cached_tokens: sum(&|name| name.contains("cache_read") || name.contains("cached")),
+        cost: (given.any(&["costDetails", "cost_details"]).get("total"))
+            .or(given.any(&["calculatedTotalCost", "calculated_total_cost", "totalCost", "total_cost"]))
+            .number(),
     }
 }

@@ -98,5 +98,6 @@ fn tokens(run: Part<'_>) -> ModelUsage {
         outputs.any(&["usage_metadata", "usage"]),
     ];
     let mut found = places.into_iter().filter_map(Part::value).map(|counts| ModelUsage::of_counts(&counts));
-    found.find(|usage| usage.input_tokens > Some(0)).unwrap_or_default()
+    let usage = found.find(|usage| usage.input_tokens > Some(0)).unwrap_or_default();
+    ModelUsage { cost: run.get("total_cost").number().or(usage.cost), ..usage }
 }

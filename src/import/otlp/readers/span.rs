@@ -41,6 +41,9 @@ impl<'a> ForeignSpan<'a> {
             let count = count.filter(|&count| count > 0).and_then(|count| Value::encode(&count).ok());
             self.attributes.extend(count.map(|count| (format!("llm.token_count.{name}"), count)));
         }
+        // These tools give a cost of zero where they know no price.
+        let cost = usage.cost.filter(|&cost| cost > 0.0).and_then(|cost| Value::encode(&cost).ok());
+        self.attributes.extend(cost.map(|cost| ("llm.cost.total".into(), cost)));
     }
 
     pub fn add_event(&mut self, name: Part<'_>, time: Option<Time>, attributes: Part<'_>) {
