@@ -39,9 +39,10 @@ pub trait Item: Sized + Send {
         })
     }
 
-    /// Returns the answer as one line of JSON. It fails if the answer cannot be encoded.
-    fn to_json(&self) -> Result<String> {
-        Ok(Value::built(&self.encode()?).to_string())
+    /// Appends the answer as one line of JSON. It fails if the answer cannot be encoded.
+    fn write_json(&self, out: &mut Vec<u8>) -> Result<()> {
+        Value::built(&self.encode()?).write_json(None, out);
+        Ok(())
     }
 }
 
@@ -111,8 +112,9 @@ impl Item for Node {
         WalkedNode::decode(bytes).map(|distant| distant.node)
     }
 
-    fn to_json(&self) -> Result<String> {
-        Ok(self.to_export_json())
+    fn write_json(&self, out: &mut Vec<u8>) -> Result<()> {
+        self.write_json(true, out);
+        Ok(())
     }
 }
 
@@ -132,9 +134,11 @@ impl Item for WalkedNode {
         Ok(Self { node, depth })
     }
 
-    fn to_json(&self) -> Result<String> {
-        let node = self.node.to_json();
-        Ok(format!("{},\"depth\":{}}}", &node[..node.len() - 1], self.depth))
+    fn write_json(&self, out: &mut Vec<u8>) -> Result<()> {
+        self.node.write_json(false, out);
+        out.pop();
+        out.extend_from_slice(format!(",\"{DEPTH}\":{}}}", self.depth).as_bytes());
+        Ok(())
     }
 }
 

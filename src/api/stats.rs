@@ -1,6 +1,6 @@
 //! The requests for totals of runs and of other groups of steps.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
 use super::{
     call::{Call, Emit, Local},
@@ -55,7 +55,7 @@ impl Call for ListRuns {
 #[serde(default, deny_unknown_fields)]
 pub struct GetStats {
     /// What to group the steps by. With nothing, there is one row for all of them.
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "groups")]
     pub by: Vec<GroupBy>,
     /// The run whose own steps are counted, or `None` for the whole log.
     pub run: Option<String>,
@@ -82,6 +82,12 @@ impl Call for GetStats {
         let reading = if at.sees_payloads { Reading::All } else { Reading::Headers };
         emit_counted(history::stats(at.reader, &query, &self.by, reading)?, emit)
     }
+}
+
+/// Deserializes groups that are given one by one, or joined by commas.
+fn groups<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<GroupBy>, D::Error> {
+    let lists: Vec<String> = one_or_many(deserializer)?;
+    lists.iter().flat_map(|list| list.split(',')).map(|name| name.parse().map_err(D::Error::custom)).collect()
 }
 
 fn rights_for(filter: &Filter) -> Rights {

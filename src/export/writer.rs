@@ -30,9 +30,15 @@ pub enum Format {
 }
 
 impl Format {
-    /// Returns the format that a file's extension names, or else JSON Lines.
-    pub fn of_file(path: &Path) -> Self {
-        path.extension().and_then(|end| end.to_str()?.to_ascii_lowercase().parse().ok()).unwrap_or_default()
+    /// Returns the format that a file's extension names, or else JSON Lines. It fails for the extension of a format that is not
+    /// written, such as `.xlsx` or `.gz`.
+    pub fn of_file(path: &Path) -> Result<Self> {
+        match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
+            named @ ("csv" | "parquet" | "tsv" | "xls" | "xlsx" | "ods" | "arrow" | "gz" | "zst" | "zip") => {
+                named.parse()
+            }
+            _ => Ok(Self::Nodes),
+        }
     }
 
     /// Returns whether a file that starts with these bytes is an export in any of the formats.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{needle::Needle, path::follow};
 use crate::{
     error::{Error, HistoryError, Result},
-    node::{Field, Node, TimeSpan, Value},
+    node::{Field, Node, Payloads, TimeSpan, Value, value::stored},
 };
 
 /// A test of one value in a node, such as `meta.confidence<0.5`, `output.status!=ok` or `input.query~oslo`. The test
@@ -18,6 +18,8 @@ pub struct Condition {
     /// The condition as it was typed.
     text: String,
     field: String,
+    /// The payload that `field` names, unless that is a field of the header.
+    payload: Option<Field>,
     /// The part of the condition's path after `field`, such as `.confidence` in `meta.confidence`.
     inner: String,
     test: Test,
@@ -85,7 +87,13 @@ impl FromStr for Condition {
             }
             _ => Test::Compare(passing, typed, json),
         };
-        Ok(Self { text: text.into(), field: field.into(), inner: inner.into(), test })
+        Ok(Self {
+            text: text.into(),
+            field: field.into(),
+            payload: field.parse().ok(),
+            inner: inner.into(),
+            test,
+        })
     }
 }
 
@@ -117,24 +125,37 @@ impl Condition {
     pub fn holds(&self, node: &Node) -> bool {
         let header = &node.header;
         let field = &*self.field;
-        let found = match field.parse::<Field>() {
-            Ok(field) => node.payloads[field].value().and_then(|value| follow(value, &self.inner)),
-            Err(_) if field == "status" => Some(header.status.name().into()),
-            Err(_) if field == "writer" => header.writer.as_deref().map(Value::from),
-            Err(_) if field == "time" => header.time.and_then(|time| match self.test {
+        let found = match self.payload {
+            Some(field) => node.payloads[field].value().and_then(|value| follow(value, &self.inner)),
+            None if field == "status" => Some(header.status.name().into()),
+            None if field == "writer" => header.writer.as_deref().map(Value::from),
+            None if field == "time" => header.time.and_then(|time| match self.test {
                 Test::Contains(_) => Some(time.to_string().into()),
                 Test::Compare(..) => Value::encode(&time.0).ok(),
             }),
-            Err(_) => header
+            None => header
                 .texts()
                 .into_iter()
                 .find(|(name, _)| *name == field)
                 .and_then(|(_, text)| text.map(Value::from)),
         };
-        found.is_some_and(|value| match &self.test {
-            Test::Contains(needle) => needle.is_in(&value),
-            Test::Compare(passing, typed, json) => passing.contains(&compare(&value, typed, json.as_ref())),
+        found.is_some_and(|value| self.accepts(&value))
+    }
+
+    /// Returns false only if a node with these stored payloads fails the condition.
+    pub(super) fn may_hold(&self, payloads: Payloads<Option<&[u8]>>) -> bool {
+        let Some(field) = self.payload else { return true };
+        payloads[field].is_some_and(|bytes| {
+            stored::check(bytes).is_err()
+                || follow(&Value::built(bytes), &self.inner).is_some_and(|value| self.accepts(&value))
         })
+    }
+
+    fn accepts(&self, value: &Value<'_>) -> bool {
+        match &self.test {
+            Test::Contains(needle) => needle.is_in(value),
+            Test::Compare(passing, typed, json) => passing.contains(&compare(value, typed, json.as_ref())),
+        }
     }
 
     /// Returns the last key of the path if it is a plain word. Any node that passes has that word in a payload.
@@ -162,7 +183,8 @@ fn compare(value: &Value<'_>, typed: &str, json: Option<&Value<'_>>) -> Option<O
 fn compare_numbers(ours: &Value<'_>, theirs: &Value<'_>) -> Option<Ordering> {
     let rounded = ours.as_f64()?.partial_cmp(&theirs.as_f64()?)?;
     let exact = || Some(ours.to_string().parse::<i128>().ok()?.cmp(&theirs.to_string().parse().ok()?));
-    Some(rounded.then_with(|| exact().unwrap_or(Ordering::Equal)))
+    let may_be_rounded = ours.as_f64()?.abs() >= (1u64 << f64::MANTISSA_DIGITS) as f64;
+    Some(rounded.then_with(|| may_be_rounded.then(exact).flatten().unwrap_or(Ordering::Equal)))
 }
 
 impl From<Condition> for String {

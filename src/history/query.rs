@@ -6,7 +6,7 @@ use super::{condition::Condition, filter::Filter, needle::Needle, walk::run_hist
 use crate::{
     error::{Error, HistoryError, Result},
     log::{FolderReader, Link, read::scan_filter::ScanFilter},
-    node::{Index, Node, Payload, header::HeaderView},
+    node::{Index, Node, Payload, Payloads, header::HeaderView},
     pages,
     segment::Outline,
 };
@@ -90,8 +90,11 @@ impl ScanFilter for Query {
         key.is_none_or(|key| memchr::memmem::find(stored, key.as_bytes()).is_some())
     }
 
-    fn passes_payload(&self, value: &[u8]) -> bool {
-        self.text.as_ref().is_none_or(|text| text.is_in_stored(value))
+    #[inline]
+    fn passes_payloads(&self, payloads: Payloads<Option<&[u8]>>) -> bool {
+        let has = |text: &Needle| payloads.0.into_iter().flatten().any(|value| text.is_in_stored(value));
+        self.filter.conditions.iter().all(|condition| condition.may_hold(payloads))
+            && self.text.as_ref().is_none_or(has)
     }
 }
 

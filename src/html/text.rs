@@ -32,12 +32,20 @@ pub(crate) fn without_colours(text: &str) -> Cow<'_, str> {
     let mut kept = String::new();
     let mut done = 0;
     for (start, _) in text.match_indices('\x1b') {
-        if let Some(length) = colour_code(&text.as_bytes()[start..]) {
+        if let Some(length) = colour_code(&text.as_bytes()[start..]).or_else(|| link_code(&text[start..])) {
             kept += &text[done..start];
             done = start + length;
         }
     }
     (kept + &text[done..]).into()
+}
+
+/// Returns the length of the code that starts or ends a hyperlink in a terminal, if `text` starts with one.
+fn link_code(text: &str) -> Option<usize> {
+    let address = text.strip_prefix("\x1b]8;")?;
+    let end = address.find(char::is_control)?;
+    let rest = ["\x07", "\x1b\\"].iter().find_map(|terminator| address[end..].strip_prefix(terminator))?;
+    Some(text.len() - rest.len())
 }
 
 /// Returns whether a text is read from right to left, or `None` if it has no letters.

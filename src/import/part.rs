@@ -170,3 +170,10 @@ pub(crate) fn with_tokens(usage: &ModelUsage, rest: Part<'_>) -> Option<Value<'s
     let counts = TOKEN_FIELDS.into_iter().zip(counts.iter().map(Part::from));
     meta(&counts.chain([(COST, Part::from(&cost))]).collect::<Vec<_>>(), rest)
 }
+
+/// Returns the time from the `timestamp` of one record to that of a later one.
+pub(crate) fn seconds_between(earlier: Part<'_>, later: Part<'_>) -> Option<Value<'static>> {
+    let [start, end] = [earlier, later].map(|line| line.get("timestamp").time());
+    let nanoseconds = end?.0.checked_sub(start?.0).filter(|&time| time >= 0)?;
+    Value::encode(&(nanoseconds as f64 / 1e9)).ok()
+}

@@ -77,6 +77,7 @@ fn add_trajectory(file: Part<'_>, mut thread: Thread, sink: &mut Sink<'_>) -> Re
 
         let command = step.get("action").text().map(command_of);
         let call = Step::new("tool_call").labelled(Some("assistant"), command);
+        let call = call.with(Field::Meta, meta(&[("seconds", step.get("execution_time"))], Part::default()));
         thread.add(
             call.with(Field::Input, step.get("action").value()),
             &format!("{n}.action"),

@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeSet};
 
 use super::{
     credentials,
-    layers::{Layers, quote_for_number},
+    layers::{Layers, may_match, quote_for_number},
     rules::Rule,
 };
 use crate::{
@@ -100,6 +100,9 @@ impl Masks {
 
     /// Fails if a rule matches `text`, which is a name used for lookups and so cannot be masked.
     pub fn check_name(&self, field: &str, text: &str) -> Result<(), Invalid> {
+        if !may_match(&self.0, text.as_bytes()) {
+            return Ok(());
+        }
         // Random ids pass for card numbers now and then.
         let layers = Layers::of(text.as_bytes());
         let found = self.0.iter().find(|rule| !rule.is_of_cards && !layers.matches(rule).is_empty());
@@ -132,6 +135,9 @@ impl<'a> Masking<'a> {
     }
 
     fn bytes(&mut self, bytes: &[u8]) -> Option<Vec<u8>> {
+        if !may_match(self.rules, bytes) {
+            return None;
+        }
         let layers = Layers::of(bytes);
         let matches = |rule| layers.matches(rule).into_iter().map(move |place| (place, rule));
         let mut found: Vec<_> = self.rules.iter().flat_map(matches).collect();

@@ -120,10 +120,12 @@ fn is_secret_text(name: &str, text: &str) -> bool {
         compile(&format!("(?-u)(?:{word}|[a-z]Token|[A-Z]_KEY)$"))
     });
     let has = |test: fn(&char) -> bool| text.chars().any(|character| test(&character));
-    let is_mixed = has(char::is_ascii_digit) && has(char::is_ascii_alphabetic)
-        || text.len() >= 20 && has(char::is_ascii_uppercase) && has(char::is_ascii_lowercase);
+    let is_mixed = || {
+        has(char::is_ascii_digit) && has(char::is_ascii_alphabetic)
+            || text.len() >= 20 && has(char::is_ascii_uppercase) && has(char::is_ascii_lowercase)
+    };
     let looks_random =
-        text.len() >= 8 && is_mixed && !text.starts_with(['/', '<']) && !has(char::is_ascii_whitespace);
+        text.len() >= 8 && !text.starts_with(['/', '<']) && !has(char::is_ascii_whitespace) && is_mixed();
     names_a_credential(name) || looks_random && DOUBTFUL.is_match(name) && !names_a_cursor(name)
 }
 
@@ -131,7 +133,7 @@ fn is_secret_text(name: &str, text: &str) -> bool {
 pub(super) fn is_secret_value(name: &str, value: &Value<'_>) -> bool {
     match value.tokens().next() {
         Some(Token::Text(text @ [_, ..]) | Token::Bytes(text @ [_, ..])) => {
-            is_secret_text(name, &String::from_utf8_lossy(text))
+            is_secret_text(name, &value.as_str().map_or_else(|| String::from_utf8_lossy(text), Into::into))
         }
         Some(Token::Unsigned(1000..) | Token::List(1..)) => names_a_credential(name),
         // OpenTelemetry wraps each value in a map that gives its type.

@@ -21,21 +21,39 @@ struct Layer {
     escapes: Vec<(Range<usize>, Range<usize>)>,
 }
 
+/// Returns false only if no rule matches in any layer of a text. It is much faster than finding where they do.
+pub(super) fn may_match(rules: &[Rule], original: &[u8]) -> bool {
+    let has_match = |text: &[u8]| rules.iter().any(|rule| rule.may_match(text));
+    let decoded =
+        |text: &[u8]| Some(next_layer(Some(text).filter(|text| may_have_escapes(text))?, |_, _| {})?.1);
+    has_match(original)
+        || std::iter::successors(decoded(original), |text| decoded(text))
+            .take(MAX_LAYERS)
+            .any(|text| has_match(&text))
+}
+
+fn may_have_escapes(text: &[u8]) -> bool {
+    text.iter().fold(false, |any, &byte| any | matches!(byte, b'\\' | b'%' | b'&' | 0x1b))
+}
+
+/// Decodes one layer of a text's escapes, as [`Escaping::decode`] does.
+fn next_layer(text: &[u8], mut note: impl FnMut(Range<usize>, Range<usize>)) -> Option<(Escaping, Vec<u8>)> {
+    let order = [Escaping::Entity, Escaping::Percent, Escaping::Backslash, Escaping::Colour];
+    order.into_iter().find_map(|escaping| Some((escaping, escaping.decode(text, &mut note)?)))
+}
+
 impl<'a> Layers<'a> {
     pub fn of(original: &'a [u8]) -> Self {
         let mut layers = Vec::<Layer>::new();
-        let is_special = |byte: u8| matches!(byte, b'\\' | b'%' | b'&' | 0x1b);
-        let has_escapes = original.iter().fold(false, |any, &byte| any | is_special(byte));
+        let has_escapes = may_have_escapes(original);
         while has_escapes && layers.len() < MAX_LAYERS {
             let text = layers.last().map_or(original, |last| &last.text);
-            let decode = |escaping: Escaping| {
-                let mut escapes = Vec::new();
-                let text = escaping.decode(text, |escape, meaning| escapes.push((escape, meaning)))?;
-                Some(Layer { escaping, text, escapes })
+            let mut escapes = Vec::new();
+            let Some((escaping, text)) = next_layer(text, |escape, meaning| escapes.push((escape, meaning)))
+            else {
+                break;
             };
-            let order = [Escaping::Entity, Escaping::Percent, Escaping::Backslash, Escaping::Colour];
-            let Some(layer) = order.into_iter().find_map(decode) else { break };
-            layers.push(layer);
+            layers.push(Layer { escaping, text, escapes });
         }
         Self { original, layers }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::{Regex, RegexBuilder, RegexSet, RegexSetBuilder};
 use serde::{Deserialize, Serialize};
 
 use super::credentials;
@@ -13,6 +13,9 @@ const EMAIL: &str = r"(?u:[\p{L}\p{N}._%+-]+@[\p{L}\p{N}-]+(?:\.[\p{L}\p{N}-]+)*
 /// The pattern for card numbers. It does not match digits after a decimal point.
 const CARD: &str =
     r"(?:^|[^\w.]|\D\.)(?<secret>[2-6]\d{3}(?:[ -]?\d{4}){3}|3[47]\d{2}[ -]?\d{6}[ -]?\d{5})\b";
+
+/// The most memory that one thread keeps for the states of a rule's automaton.
+const AUTOMATON_BYTES: usize = 16 << 20;
 
 const CARDS: &str = "cards";
 
@@ -30,6 +33,8 @@ pub struct Mask {
 pub(crate) struct Rule {
     pub name: String,
     patterns: Vec<Regex>,
+    /// All the patterns as one automaton, if there are several. It clears most texts in one pass.
+    any: Option<RegexSet>,
     /// Whether the text under a key that names a credential is masked whole.
     pub guards_keys: bool,
     /// Whether a match must pass the Luhn check.
@@ -61,12 +66,25 @@ impl Rule {
                 return Err(SettingError::MaskNeedsPattern(name.clone()).into());
             }
         };
+        let as_set = || {
+            let mut set = RegexSetBuilder::new(patterns.iter().map(Regex::as_str));
+            set.unicode(false)
+                .dfa_size_limit(AUTOMATON_BYTES)
+                .build()
+                .expect("only a built-in rule has several patterns")
+        };
         Ok(Self {
             name: name.clone(),
+            any: (patterns.len() > 1).then(as_set),
             patterns,
             guards_keys,
             is_of_cards: pattern.is_none() && name == CARDS,
         })
+    }
+
+    /// Returns false only if [`Self::matches`] finds nothing in `text`.
+    pub fn may_match(&self, text: &[u8]) -> bool {
+        self.any.as_ref().map_or_else(|| self.patterns[0].is_match(text), |any| any.is_match(text))
     }
 
     pub fn matches<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {

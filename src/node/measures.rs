@@ -45,7 +45,8 @@ impl Node {
         let mut found = Measures::default();
         let mut end = None;
         for (key, value) in token::entries(meta.as_msgpack()).into_iter().flatten() {
-            let amount = || Value::built(value).as_f64().filter(|amount| (0.0..1e15).contains(amount));
+            let number = || Value::built(value).as_f64().or_else(|| token::text(value)?.parse().ok());
+            let amount = || number().filter(|amount| (0.0..1e15).contains(amount));
             let count = || amount().filter(|count| count.fract() == 0.0).map(|count| count as u64);
             match key {
                 "model" => found.model = token::text(value),
@@ -54,11 +55,15 @@ impl Node {
                 "cached_tokens" => found.cached_tokens = count(),
                 "seconds" => found.seconds = amount(),
                 COST => found.cost = amount(),
-                END_TIME => end = token::text(value),
+                END_TIME => end = Some(value),
                 _ => {}
             }
         }
-        let until_end = || Some(end?.parse::<Time>().ok()?.seconds_after(self.header.time?));
+        let time_in = |value| match token::text(value) {
+            Some(text) => text.parse::<Time>().ok(),
+            None => Time::from_seconds(&Value::built(value).as_f64()?.to_string()).ok(),
+        };
+        let until_end = || Some(time_in(end?)?.seconds_after(self.header.time?));
         found.seconds = found.seconds.or_else(until_end).filter(|seconds| (0.0..1e9).contains(seconds));
         if found
             .input_tokens

@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     api::{
+        Rendered,
         call::{Access, Call, Emit},
         item::{self, Item},
         lists::GetStatus,
@@ -36,6 +37,7 @@ use crate::{
 /// The number of buffered bytes at which part of a streamed list is sent. An error before the first part still gets its
 /// own HTTP status.
 const PIECE_BYTES: usize = 64 << 10;
+const SEPARATOR: &[u8] = b",\n";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Encoding {
@@ -59,6 +61,23 @@ impl Encoding {
         let mut written = Written::new(self, is_list);
         items.iter().try_for_each(|item| written.item(item))?;
         Ok(self.response::<T>(written.finish().into()))
+    }
+
+    /// Appends one answer. An item of an array starts with [`SEPARATOR`].
+    fn render<T: Item>(self, is_array: bool, item: &T, out: &mut Vec<u8>) -> Result<()> {
+        if self == Self::MessagePack || T::MEDIA_TYPE.is_some() {
+            match item.encode()? {
+                encoded if out.is_empty() => *out = encoded,
+                encoded => out.extend_from_slice(&encoded),
+            }
+        } else if is_array {
+            out.extend_from_slice(SEPARATOR);
+            item.write_json(out)?;
+        } else {
+            item.write_json(out)?;
+            out.push(b'\n');
+        }
+        Ok(())
     }
 
     fn response<T: Item>(self, body: Body) -> Response {
@@ -87,10 +106,9 @@ impl Written {
     }
 
     fn item<T: Item>(&mut self, item: &T) -> Result<()> {
-        match self.encoding == Encoding::MessagePack || T::MEDIA_TYPE.is_some() {
-            true => self.bytes.append(&mut item.encode()?),
-            false => self.json(&item.to_json()?),
-        }
+        let mut bytes = Vec::new();
+        self.encoding.render(self.is_array, item, &mut bytes)?;
+        self.add(Rendered { bytes, count: 1 });
         Ok(())
     }
 
@@ -98,11 +116,15 @@ impl Written {
         self.item(&Value::from_msgpack(&item::encode(problem)?)?)
     }
 
-    fn json(&mut self, json: &str) {
-        let (before, after) =
-            if self.is_array { (if self.count > 0 { ",\n" } else { "" }, "") } else { ("", "\n") };
-        self.bytes.extend([before, json, after].into_iter().flat_map(str::bytes));
-        self.count += 1;
+    fn add(&mut self, Rendered { bytes, count }: Rendered) {
+        if self.is_array && self.count == 0 && count > 0 {
+            self.bytes.extend_from_slice(&bytes[SEPARATOR.len()..]);
+        } else if self.bytes.is_empty() {
+            self.bytes = bytes;
+        } else {
+            self.bytes.extend_from_slice(&bytes);
+        }
+        self.count += count;
     }
 
     fn finish(mut self) -> Vec<u8> {
@@ -200,9 +222,14 @@ fn make<C: Call>(
     let is_raw = C::Item::MEDIA_TYPE.is_some();
     let mut has_begun = false;
     let mut failure = None;
-    let mut emit = |item: Result<C::Item>| {
-        failure = match item {
-            Ok(item) => written.item(&item).err(),
+    let Written { encoding, is_array, .. } = written;
+    let render = |item: &C::Item, out: &mut Vec<u8>| encoding.render(is_array, item, out);
+    let mut emit = |items: Result<Rendered>| {
+        failure = match items {
+            Ok(items) => {
+                written.add(items);
+                None
+            }
             // A client that parses one JSON array expects items of one type, so damage ends the array.
             Err(damage) if written.is_array || !C::IS_LIST || is_raw => Some(damage),
             Err(damage) => written.problem(&damage.into()).err(),
@@ -213,7 +240,7 @@ fn make<C: Call>(
             && !pieces.is_closed()
             && (!is_due || pieces.blocking_send(Ok((mem::take(&mut written.bytes), false))).is_ok())
     };
-    let outcome = shared.log.answer(call, access, Emit::Each(&mut emit));
+    let outcome = shared.log.answer(call, access, Emit::Rendered(&render, &mut emit));
     let last = match outcome.err().or(failure) {
         None => Ok(written.finish()),
         // An array is left open, so that it does not parse.

@@ -38,7 +38,7 @@ impl Filters {
             kinds: names(&self.kind),
             names: names(&self.name),
             writers: names(&self.writer),
-            status: given(&self.status).map(|status| Status::failed_if(status == "error")),
+            status: given(&self.status).map(status_of).transpose()?,
             since: given(&self.since).map(span_of).transpose()?.map(|span| span.first),
             until: given(&self.until).map(span_of).transpose()?.map(|span| span.last),
         };
@@ -55,7 +55,7 @@ impl Filters {
         html! {
             (field("Agent", "agent", &self.agent, ""))
             (field("Kind", "kind", &self.kind, "tool_call"))
-            (field("Tool or model", "name", &self.name, ""))
+            (field("Step's name", "name", &self.name, ""))
             (choice("Status", "status", given(&self.status), &[("", "any"), ("error", "failed"), ("ok", "succeeded")]))
             (field("Since", "since", &self.since, "2026-01-31"))
             (field("Until", "until", &self.until, "2026-01-31 18:00"))
@@ -63,6 +63,11 @@ impl Filters {
             @if sees_payloads { (field("Where", "where", &self.condition, "meta.score<0.5")) }
         }
     }
+}
+
+fn status_of(name: &str) -> Result<Status> {
+    let known = [Status::Ok, Status::Error].into_iter().find(|status| status.name() == name);
+    Ok(known.ok_or_else(|| Invalid::field("status", "is neither `ok` nor `error`"))?)
 }
 
 /// Parses a time as it is typed or as the pages show it. It stands for the whole of its last minute or second.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    address::{Run, place_of},
+    address::{Page, Run, place_of},
     frame::Reply,
     runs::Runs,
     site::{Site, View},
@@ -11,6 +11,7 @@ use super::{
 use crate::{
     api::Local,
     error::{Error, Result},
+    pages,
 };
 
 /// The length from which digits are taken for the start of an id. Fewer are more likely a number or a word.
@@ -31,6 +32,9 @@ impl View for GoTo {
             if reader.head(run)?.is_some() {
                 return Ok(Reply::Elsewhere(Run::named(run).address()));
             }
+        }
+        if pages::history(reader, name).is_ok() {
+            return Ok(Reply::Elsewhere(Page { path: name.into(), ..Page::default() }.address()));
         }
         let is_short_hex = name.len() < MIN_ID_DIGITS && name.bytes().all(|byte| byte.is_ascii_hexdigit());
         Ok(Reply::Elsewhere(match (!is_short_hex).then(|| reader.resolve(name)) {

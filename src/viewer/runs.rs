@@ -91,7 +91,9 @@ impl Runs {
                     span.muted { "Not looked at yet: the first " (many(rest, "node")) " of " (number(size)) "." }
                 }
             }
-            p #nothing .muted hidden[!is_empty || rest > 0] { "Nothing matches." }
+            p #nothing .muted hidden[!is_empty || rest > 0] {
+                "Nothing matches." @if !at.sees_payloads { " Payloads are withheld here, so they were not searched." }
+            }
         })
     }
 
@@ -160,7 +162,7 @@ impl Runs {
                 @if sees_payloads { (field("Text in a payload", "text", &self.text, "")) }
                 (field("Run's name has", "run", &self.run, ""))
                 (self.filters.fields(sees_payloads))
-                (choice("List", "list", given(&self.list), &[("", "matching steps"), ("runs", "their runs")]))
+                (choice("List", "list", given(&self.list), &[("", "steps"), ("runs", "their runs")]))
                 button { "Search" }
             }
         }

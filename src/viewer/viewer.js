@@ -73,7 +73,8 @@ addEventListener("keydown", (event) => {
   } else if (move) {
     event.preventDefault();
     const all = rows();
-    all[all.indexOf(wanted) + move]?.click();
+    const beyond = wanted && document.querySelector(`.pager [rel=${move > 0 ? "next" : "prev"}]`);
+    (all[all.indexOf(wanted) + move] ?? beyond)?.click();
   }
 });
 

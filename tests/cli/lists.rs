@@ -48,6 +48,7 @@ fn a_file_gets_what_standard_output_would_and_replaces_only_its_own_sort() {
         ));
         shell.fails(&format!("stepseal {command} -o signing.key"), 2, "is there already");
     }
+    shell.fails("stepseal export -o a.xlsx", 2, "nodes, csv, parquet");
     shell.ok("cmp signing.key kept; stepseal export -o a.CSV; stepseal export --format csv | cmp - a.CSV");
 }
 

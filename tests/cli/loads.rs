@@ -137,7 +137,7 @@ fn refusals_and_reads_of_payloads_are_logged_with_the_token_and_no_content() {
         loaded.get("/v1/nodes?text=hunter2"),
         loaded.append(r#"{"hunter2": 1}"#.into()),
         loaded.get("/hunter2"),
-        loaded.get("/v1/runs"),
+        loaded.get("/v1/runs?headers=true"),
     ];
     assert_eq!(statuses.map(status), [200, 200, 400, 404, 200]);
     let id = &loaded.shell.json("stepseal token list --json")[0]["id"];

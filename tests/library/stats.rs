@@ -21,9 +21,9 @@ fn each_figure_comes_from_its_key_and_a_malformed_one_counts_as_absent() {
     let at = |second: u32| format!("2026-03-01T23:59:{second}Z");
     let steps = [
         json!({"kind": "llm_call", "time": at(10), "meta": {"model": "a", "input_tokens": 10, "cached_tokens": 4, "output_tokens": 2.0, "cost": 0.1}}),
-        json!({"kind": "llm_call", "time": "2026-03-02T00:00:00Z", "meta": {"model": "a", "input_tokens": 5, "cost": 0.2, "seconds": 1}}),
+        json!({"kind": "llm_call", "time": "2026-03-02T00:00:00Z", "meta": {"model": "a", "input_tokens": "5", "cost": 0.2, "seconds": 1}}),
         json!({"kind": "tool_call", "time": at(20), "status": "error", "meta": {"end_time": at(23)}}),
-        json!({"kind": "tool_call", "time": at(30), "meta": {"model": 7, "input_tokens": -1, "output_tokens": "9", "cost": [1], "end_time": at(29)}}),
+        json!({"kind": "tool_call", "time": at(30), "meta": {"model": 7, "input_tokens": -1, "output_tokens": "many", "cost": [1], "end_time": at(29)}}),
     ];
     fixture.append(lines(&steps)).unwrap();
     Service::open(&fixture.log).history().tag("no step", "@0").unwrap();
@@ -137,4 +137,36 @@ fn damage_is_reported_with_the_totals_of_the_rest() {
     let counted =
         history::stats(&fixture.log.reader().unwrap(), &Query::default(), &[], Reading::All).unwrap();
     assert!(counted.rows[0].totals.steps == 2 && counted.damage.unwrap().is_damage());
+}
+
+#[test]
+fn a_tools_row_has_its_time_and_its_models_row_the_tokens() {
+    let fixture = Fixture::new();
+    let line = |second: u32, kind: &str, payload| json!({"timestamp": format!("2026-03-01T00:00:{second}Z"), "type": kind, "payload": payload});
+    let rollout = [
+        line(10, "turn_context", json!({"model": "m"})),
+        line(
+            11,
+            "response_item",
+            json!({"type": "function_call", "name": "shell", "arguments": "{}", "call_id": "c"}),
+        ),
+        line(
+            12,
+            "event_msg",
+            json!({"type": "token_count", "info": {"last_token_usage": {"input_tokens": 9, "cached_input_tokens": 0}}}),
+        ),
+        line(41, "response_item", json!({"type": "function_call_output", "output": "done", "call_id": "c"})),
+    ];
+    fixture.import("rollout.jsonl", lines(&rollout[..2])).unwrap();
+    fixture.import("rollout.jsonl", lines(&rollout)).unwrap();
+    assert_eq!(stats(&fixture, &[])[0].totals.tool_calls, 1);
+
+    let fixture = Fixture::new();
+    fixture.import("rollout.jsonl", lines(&rollout)).unwrap();
+    let rows = stats(&fixture, &[GroupBy::Name]);
+    let rows: Vec<_> = rows
+        .iter()
+        .map(|row| (row.name.as_deref().unwrap(), row.totals.tokens(), row.totals.max_seconds))
+        .collect();
+    assert_eq!(rows[..2], [("m", 9, None), ("shell", 0, Some(30.0))]);
 }

@@ -38,7 +38,7 @@ const REQUESTS: &[(&str, Option<&str>, &str)] = &[
     ("/v1/runs", None, READ),
     ("/v1/runs?where=output~h", None, AUDIT),
     ("/v1/stats", None, READ),
-    ("/v1/stats?by=name&by=day&kind=x", None, READ),
+    ("/v1/stats?by=name,run&by=day&kind=x", None, READ),
     ("/v1/stats?by=model", None, AUDIT),
     ("/v1/stats?where=output~h", None, AUDIT),
     ("/v1/epochs/times?from=0", None, READ),

@@ -85,7 +85,7 @@ def test_a_search_hit_is_in_view(home, page, viewer):
 
 def test_terminal_output_is_monospaced_and_has_no_colour_codes(home, page, viewer):
     home.append(
-        {"kind": "message", "output": "\x1b[1;31mFAILED\x1b[0m test_a"},
+        {"kind": "message", "output": "\x1b[1;31mFAILED\x1b[0m \x1b]8;;file:///a\x07test_a\x1b]8;;\x1b\\"},
         {"kind": "observation", "output": "a  b\nc  d"},
         {"kind": "message", "output": "prose"},
     )

@@ -101,7 +101,7 @@ impl Handle {
         target: PathBuf,
         request: &Bound<'_, PyAny>,
     ) -> PyResult<u64> {
-        let format = format.map_or(Ok(export::Format::of_file(&target)), str::parse).map_err(raised)?;
+        let format = format.map_or_else(|| export::Format::of_file(&target), str::parse).map_err(raised)?;
         let request =
             capture(request, false)?.value.decode().map_err(|error| raised(stepseal::Error::from(error)))?;
         py.detach(|| {

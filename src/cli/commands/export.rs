@@ -85,7 +85,7 @@ impl Export {
             return Err(Failure::usage("`--key` goes with a FILE; `stepseal verify --key` checks a log"));
         }
         let format = match format {
-            None => output.path().map(export::Format::of_file).unwrap_or_default(),
+            None => output.path().map(export::Format::of_file).transpose()?.unwrap_or_default(),
             Some(Format::Nodes) => export::Format::Nodes,
             Some(Format::Csv) => export::Format::Csv,
             Some(Format::Parquet) => export::Format::Parquet,

@@ -56,7 +56,12 @@ impl Walk {
             });
         }
         let print = |found: WalkedNode| match json.wanted || format == Format::Json {
-            true => out.verbatim(found.to_json()? + "\n"),
+            true => {
+                let mut line = Vec::new();
+                found.write_json(&mut line)?;
+                line.push(b'\n');
+                out.bytes(&line)
+            }
             false => out.line(format_args!("{:>3}  {}", found.depth, node_text::line(&found.node))),
         };
         match direction {

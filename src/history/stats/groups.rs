@@ -153,7 +153,18 @@ pub fn stats(
     let mut all = Groups::from_iter(by.is_empty().then(Default::default));
     let add = |groups: &mut Groups, node: &Node| {
         let measures = node.measures();
-        groups.entry(Key::of(node, &measures, by)).or_default().add(&Totals::of(&node.header, &measures));
+        let mut totals = Totals::of(&node.header, &measures);
+        // The tokens that a tool call or a record reports were used by its model, and not by the tool.
+        if by.contains(&GroupBy::Name)
+            && totals.tokens() > 0
+            && node.header.kind != "llm_call"
+            && measures.model.is_some()
+        {
+            let mut key = Key::of(node, &measures, by);
+            key.texts[GroupBy::Name as usize] = measures.model.map(Into::into);
+            groups.entry(key).or_default().add(&totals.take_usage());
+        }
+        groups.entry(Key::of(node, &measures, by)).or_default().add(&totals);
     };
     let mut merge = |groups: Groups| {
         for (key, totals) in groups {

@@ -71,6 +71,13 @@ impl Totals {
         }
     }
 
+    /// Takes the tokens and the cost out of these totals, and returns them.
+    pub(super) fn take_usage(&mut self) -> Self {
+        let [input_tokens, cached_tokens, output_tokens] =
+            [&mut self.input_tokens, &mut self.cached_tokens, &mut self.output_tokens].map(Option::take);
+        Self { input_tokens, cached_tokens, output_tokens, cost: self.cost.take(), ..Self::default() }
+    }
+
     /// Adds the figures of other steps.
     pub fn add(&mut self, other: &Self) {
         fn join<T: Copy>(own: &mut Option<T>, other: Option<T>, both: impl Fn(T, T) -> T) {
@@ -131,8 +138,8 @@ impl Totals {
     pub(crate) fn caveat(&self) -> Option<String> {
         (self.unmeasured > 0).then(|| {
             format!(
-                "The tokens, costs and durations of {} of the {} steps may be missing: their meta is erased, withheld or \
-                 left in the archive, or release 0.1.0 imported them.",
+                "The tokens, costs and durations of {} of the {} steps may be missing. That happens without the role audit \
+                 or the encryption secret, and for steps that are erased, left in the archive, or imported by 0.1.0.",
                 number(self.unmeasured),
                 number(self.steps)
             )

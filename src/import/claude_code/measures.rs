@@ -6,7 +6,7 @@ use super::links::Line;
 use crate::{
     history::ModelUsage,
     import::{
-        part::Part,
+        part::{Part, seconds_between},
         pieces::{ANSWERED, is_result, result_entry},
     },
     node::Value,
@@ -52,10 +52,4 @@ impl<'a> Measures<'a> {
     pub fn seconds_of_call(&self, line: Part<'_>, id: Option<&str>) -> Option<Value<'static>> {
         seconds_between(line, *self.results.get(id?)?)
     }
-}
-
-pub(super) fn seconds_between(earlier: Part<'_>, later: Part<'_>) -> Option<Value<'static>> {
-    let [start, end] = [earlier, later].map(|line| line.get("timestamp").time());
-    let nanoseconds = end?.0.checked_sub(start?.0).filter(|&time| time >= 0)?;
-    Value::encode(&(nanoseconds as f64 / 1e9)).ok()
 }

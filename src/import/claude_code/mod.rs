@@ -5,6 +5,7 @@ mod links;
 mod measures;
 mod steps;
 
+use super::part::seconds_between;
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
@@ -165,7 +166,7 @@ impl<'a> Session<'a> {
             let seconds = match &*step.header.kind {
                 "tool_call" => self.measures.seconds_of_call(fields, call_id),
                 "llm_call" | "reasoning" if n == 0 => {
-                    parent.and_then(|parent| measures::seconds_between(parent.record.part(), fields))
+                    parent.and_then(|parent| seconds_between(parent.record.part(), fields))
                 }
                 _ => None,
             };

@@ -4,6 +4,8 @@ mod files;
 mod steps;
 mod stored;
 
+use super::part::{meta, seconds_between};
+use crate::node::Field;
 use std::{collections::BTreeSet, path::PathBuf};
 
 pub(super) use self::files::{Rollouts, rank};
@@ -203,9 +205,14 @@ impl Rollout {
                 .extend(self.subagents.iter_mut().filter_map(|subagent| subagent.answer.take()));
         }
         let usage = self.new_tokens(item.get("info"));
+        let seconds = if kind == "tool_call" { self.seconds_of_call(line) } else { None };
         let model =
             if is_models || usage.input_tokens.is_some() { Part::from(&self.model) } else { Part::default() };
         let mut step = steps::of(line, kind, &entry, model, &usage);
+        if let Some(seconds) = seconds {
+            step.payloads[Field::Meta] =
+                meta(&[("seconds", Part::from(&seconds))], Part::from(&step.payloads[Field::Meta]));
+        }
         if self.thread.within.is_some() && step.header.agent.as_deref() == Some("user") {
             step = step.agent("assistant");
         }
@@ -222,6 +229,20 @@ impl Rollout {
             self.spawns.push((id.into(), key));
         }
         Ok(())
+    }
+
+    /// Returns the time from a call to its result, if that is among the next lines of a file.
+    fn seconds_of_call(&mut self, call: Part<'_>) -> Option<Value<'static>> {
+        const LINES_AHEAD: usize = 256;
+        let id = item_of(call).get("call_id").text().filter(|_| !self.records.is_pipe)?;
+        for ahead in 0..LINES_AHEAD {
+            let line = self.records.peek(ahead).ok()??.part();
+            let item = item_of(line);
+            if item.get("call_id").is(id) && item.get("output").is_there() {
+                return seconds_between(call, line);
+            }
+        }
+        None
     }
 
     /// Returns the tokens of the latest call, unless an earlier line has given them.

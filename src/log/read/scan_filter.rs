@@ -21,8 +21,8 @@ pub(crate) trait ScanFilter: Sync {
     /// Returns whether `stored` may hold a wanted payload. The slice has the stored payloads of one node or of several,
     /// among other bytes.
     fn passes_bodies(&self, stored: &[u8]) -> bool;
-    /// Returns whether a node with this stored payload may be wanted.
-    fn passes_payload(&self, value: &[u8]) -> bool;
+    /// Returns whether a node with these stored payloads may be wanted. They may be malformed.
+    fn passes_payloads(&self, payloads: Payloads<Option<&[u8]>>) -> bool;
 
     /// Returns whether a stored header may be wanted. One that cannot be parsed is, so that the full read reports it.
     #[inline]
@@ -129,14 +129,14 @@ pub(super) fn may_have_payload(
 ) -> Result<bool> {
     let tails = cold.tails(block.clone(), buffer)?;
     Ok(filter.passes_bodies(tails)
-        && any_payload_in(tails, |body, payloads| filter.passes_bodies(body) && passes(filter, payloads)))
+        && any_payload_in(tails, |body, payloads| {
+            filter.passes_bodies(body) && filter.passes_payloads(payloads)
+        }))
 }
 
 #[inline]
 pub(super) fn passes_record(filter: &impl ScanFilter, record: &Record<'_>) -> bool {
-    filter.passes_stored_header(record.head.header)
-        && filter.passes_bodies(record.payload_bytes)
-        && passes(filter, record.content.payloads)
+    filter.passes_stored_header(record.head.header) && filter.passes_payloads(record.content.payloads)
 }
 
 fn filter_frame(frame: &Frame, filter: &impl ScanFilter, passed: &mut Vec<u64>) -> Result<()> {
@@ -157,11 +157,4 @@ fn filter_frame(frame: &Frame, filter: &impl ScanFilter, passed: &mut Vec<u64>) 
         passed.extend(passes_record(filter, &record).then_some(record.head.index));
     }
     Ok(())
-}
-
-/// Returns whether the filter accepts any of a node's stored payloads, or accepts `null`, which stands for a missing
-/// payload.
-fn passes(filter: &impl ScanFilter, payloads: Payloads<Option<&[u8]>>) -> bool {
-    const NULL: &[u8] = &[0xc0];
-    payloads.0.into_iter().flatten().chain([NULL]).any(|value| filter.passes_payload(value))
 }

@@ -1,11 +1,15 @@
 //! Distributing messages across vector lanes, chunk by chunk and block by block.
-#![allow(unsafe_code)]
+
+use std::sync::LazyLock;
 
 use blake3::hazmat::{Mode, merge_subtrees_non_root, merge_subtrees_root_xof};
 
+#[cfg(target_arch = "x86_64")]
+use super::x86::Avx;
 use super::{
     message::{Message, hash_one},
-    vector::{self, State, spread},
+    portable::Portable,
+    vector::{State, Width},
 };
 use crate::node::hash::{Digest, Key};
 
@@ -18,14 +22,17 @@ const CHUNK_END: u32 = 2;
 const ROOT: u32 = 8;
 const KEYED_HASH: u32 = 16;
 
-/// A vector width whose instructions this processor has been detected to support.
-#[derive(Clone, Copy)]
-pub(super) struct Kernel(Width);
+/// The environment variable that limits the number of lanes, so that a narrower processor's speed can be measured.
+const MAX_LANES: &str = "STEPSEAL_MAX_LANES";
 
+/// A vector width that this processor has.
 #[derive(Clone, Copy)]
-enum Width {
-    Avx2,
-    Avx512,
+pub(super) enum Kernel {
+    Four,
+    #[cfg(target_arch = "x86_64")]
+    Eight(Avx<8>),
+    #[cfg(target_arch = "x86_64")]
+    Sixteen(Avx<16>),
     #[cfg(test)]
     Emulated,
 }
@@ -43,9 +50,23 @@ struct Chunk<'a> {
 }
 
 impl Kernel {
-    pub fn widest() -> Option<Self> {
-        let width = if is_x86_feature_detected!("avx512f") { Width::Avx512 } else { Width::Avx2 };
-        is_x86_feature_detected!("avx2").then_some(Self(width))
+    pub fn widest() -> Self {
+        static WIDEST: LazyLock<Kernel> = LazyLock::new(|| {
+            Kernel::with_at_most(
+                std::env::var(MAX_LANES).ok().and_then(|lanes| lanes.parse().ok()).unwrap_or(16),
+            )
+        });
+        *WIDEST
+    }
+
+    fn with_at_most(lanes: usize) -> Self {
+        match lanes {
+            #[cfg(target_arch = "x86_64")]
+            16.. => Avx::detect().map_or_else(|| Self::with_at_most(8), Self::Sixteen),
+            #[cfg(target_arch = "x86_64")]
+            8.. => Avx::detect().map_or(Self::Four, Self::Eight),
+            _ => Self::Four,
+        }
     }
 
     pub fn hash_all<const N: usize>(self, messages: &[Message<'_>]) -> Vec<[u8; N]> {
@@ -64,20 +85,14 @@ impl Kernel {
             }
         }
         let mut outputs = vec![[0; N]; places];
-        for chunks in &by_blocks {
-            // SAFETY: `widest` made `self` only after detecting the features that each function enables.
-            unsafe {
-                match self.0 {
-                    Width::Avx2 => hash_chunks(chunks, &mut outputs, |state| vector::compress_avx2(state)),
-                    Width::Avx512 => {
-                        hash_chunks(chunks, &mut outputs, |state| vector::compress_avx512(state))
-                    }
-                    #[cfg(test)]
-                    Width::Emulated => {
-                        hash_chunks(chunks, &mut outputs, |state| vector::emulated::compress_sixteen(state))
-                    }
-                }
-            }
+        match self {
+            Self::Four => hash_groups(Portable, &by_blocks, &mut outputs),
+            #[cfg(target_arch = "x86_64")]
+            Self::Eight(width) => hash_groups(width, &by_blocks, &mut outputs),
+            #[cfg(target_arch = "x86_64")]
+            Self::Sixteen(width) => hash_groups(width, &by_blocks, &mut outputs),
+            #[cfg(test)]
+            Self::Emulated => hash_groups(super::portable::emulated::Sixteen, &by_blocks, &mut outputs),
         }
 
         let (whole, mut parts) = outputs.split_at_mut(messages.len());
@@ -112,12 +127,25 @@ fn halves<const N: usize>(chunks: &[[u8; N]], mode: Mode<'_>) -> [Digest; 2] {
     })
 }
 
+fn hash_groups<const LANES: usize, const N: usize>(
+    width: impl Width<LANES>,
+    groups: &[Vec<Chunk<'_>>],
+    outputs: &mut [[u8; N]],
+) {
+    for chunks in groups.iter().filter(|chunks| !chunks.is_empty()) {
+        width.run(
+            #[inline(always)]
+            || hash_chunks(width, chunks, outputs),
+        );
+    }
+}
+
 /// Hashes chunks that all have the same number of blocks.
-#[target_feature(enable = "avx2")]
+#[inline(always)]
 fn hash_chunks<const LANES: usize, const N: usize>(
+    width: impl Width<LANES>,
     chunks: &[Chunk<'_>],
     outputs: &mut [[u8; N]],
-    compress: impl Fn(&mut State<LANES>),
 ) {
     let zero = [0; LANES];
     let mut state = State { output: [zero; 16], block: [zero; 16], counter: zero, length: zero, flags: zero };
@@ -131,22 +159,22 @@ fn hash_chunks<const LANES: usize, const N: usize>(
             padded[lane][..rest.len()].copy_from_slice(rest);
             state.counter[lane] = chunk.counter;
         }
-        spread(&mut state.output[..8], |lane| lanes[lane].key);
+        width.spread(&mut state.output[..8], |lane| lanes[lane].key);
 
         state.length = [BLOCK as u32; LANES];
         let mut flags = KEYED_HASH | CHUNK_START;
         for block in 0..last {
-            spread(&mut state.block, |lane| &lanes[lane].bytes[block * BLOCK..][..BLOCK]);
+            width.spread(&mut state.block, |lane| &lanes[lane].bytes[block * BLOCK..][..BLOCK]);
             state.flags = [flags; LANES];
-            compress(&mut state);
+            width.compress(&mut state);
             flags = KEYED_HASH;
         }
-        spread(&mut state.block, |lane| &padded[lane]);
+        width.spread(&mut state.block, |lane| &padded[lane]);
         for (lane, chunk) in lanes.iter().enumerate() {
             state.length[lane] = (chunk.bytes.len() - last * BLOCK) as u32;
             state.flags[lane] = flags | CHUNK_END | chunk.root;
         }
-        compress(&mut state);
+        width.compress(&mut state);
 
         for (lane, chunk) in group.iter().enumerate() {
             for (bytes, words) in outputs[chunk.place].as_chunks_mut().0.iter_mut().zip(&state.output) {
@@ -162,7 +190,6 @@ mod tests {
 
     #[test]
     fn every_width_agrees_with_the_crate_at_every_length() {
-        let Some(widest) = Kernel::widest() else { return };
         let bytes: Vec<u8> = (0..LONG + 200).map(|n| (n % 251) as u8).collect();
         let message = |length: usize| Message {
             key: *blake3::hash(&length.to_le_bytes()).as_bytes(),
@@ -172,7 +199,7 @@ mod tests {
         let long: Vec<[u8; 64]> = messages.iter().map(hash_one).collect();
         let short: Vec<Digest> =
             messages.iter().map(|m| blake3::keyed_hash(&m.key, m.bytes).into()).collect();
-        for kernel in [widest, Kernel(Width::Avx2), Kernel(Width::Emulated)] {
+        for kernel in [4, 8, 16].map(Kernel::with_at_most).into_iter().chain([Kernel::Emulated]) {
             assert!(kernel.hash_all(&messages) == long);
             assert!(kernel.hash_all(&messages) == short);
             for count in 0..34 {

@@ -1,15 +1,15 @@
 //! Hashing many messages, in vector lanes where the engine has them.
 
-#[cfg(all(target_arch = "x86_64", feature = "store"))]
+#[cfg(feature = "store")]
 use super::kernel;
 use super::message::{Message, hash_one};
 use crate::node::hash::{Digest, Key};
 
 /// Hashes each message with keyed BLAKE3, and returns the first `N` bytes (32 or 64) of each hash.
 pub(crate) fn hash_all<const N: usize>(messages: &[Message<'_>]) -> Vec<[u8; N]> {
-    #[cfg(all(target_arch = "x86_64", feature = "store"))]
-    if let Some(kernel) = kernel::Kernel::widest().filter(|_| messages.len() >= 4) {
-        return kernel.hash_all(messages);
+    #[cfg(feature = "store")]
+    if messages.len() >= 4 {
+        return kernel::Kernel::widest().hash_all(messages);
     }
     messages.iter().map(hash_one).collect()
 }

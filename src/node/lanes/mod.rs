@@ -5,12 +5,16 @@
 
 #[cfg(feature = "store")]
 mod batch;
-#[cfg(all(target_arch = "x86_64", feature = "store"))]
+#[cfg(feature = "store")]
 mod kernel;
 mod many;
 mod message;
-#[cfg(all(target_arch = "x86_64", feature = "store"))]
+#[cfg(feature = "store")]
+mod portable;
+#[cfg(feature = "store")]
 mod vector;
+#[cfg(all(target_arch = "x86_64", feature = "store"))]
+mod x86;
 
 #[cfg(feature = "store")]
 pub(crate) use batch::{content_digests, digests_and_covers, ids};
