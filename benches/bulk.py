@@ -1,56 +1,58 @@
-"""Race a durable bulk append and a full audit against a hash chain in SQLite, which `stepseal-peers` has."""
+"""Race a durable bulk append and a full audit against a hash chain in SQLite, and against commonware-storage.
 
-import os
-import shutil
-import statistics
+`stepseal-peers` and `commonware-peer` must be beside the binary. It needs strace, to count the syncs.
+"""
+
+from functools import partial
 from pathlib import Path
 
-from harness import report, seconds
+from harness import medians, reading, report, seconds, writing
 
-ROUNDS = 7
+ROUNDS = 5
 
 
-def one_round(stepseal: Path, nodes: Path, scratch: Path) -> dict[str, float]:
-    log, database, peer = scratch / "log", scratch / "chain", stepseal.with_name("stepseal-peers")
-
-    def writing(*command: str | Path) -> float:
-        os.sync()
-        return seconds(*command)
-
-    def reading(*command: str | Path) -> float:
-        """The better of two, so that both sides read from the page cache."""
-        return min(seconds(*command) for _ in range(2))
-
-    seconds(stepseal, "--log", log, "init")
-    append = writing(stepseal, "--log", log, "append", "--no-compact", nodes)
-    their_append = writing(peer, "chain", "append", database, nodes)
-    verify, their_verify = reading(stepseal, "verify", log), reading(peer, "chain", "verify", database)
-    with (scratch / "bytes").open("wb") as same_bytes:
-        same_bytes.writelines(file.read_bytes() for file in log.rglob("*") if file.is_file())
-    direct = writing(
-        "dd", f"if={scratch}/bytes", f"of={scratch}/direct", "bs=4M", "oflag=direct", "conv=fdatasync"
-    )
-    compact = writing(stepseal, "--log", log, "compact", "--all")
-    with nodes.open("rb") as lines:
-        thousands = sum(1 for _ in lines) / 1000
+def appends(stepseal: Path, nodes: Path, folder: Path) -> dict[str, list[str | Path]]:
+    """Each side's command for appending `nodes` to a new store in `folder`."""
+    for log in ("default", "hot"):
+        seconds(stepseal, "--log", folder / log, "init")
     return {
-        "append: times as fast as SQLite": their_append / append,
-        "append: thousand nodes a second": thousands / append,
-        "append and compact: times as fast as SQLite": their_append / (append + compact),
-        "append: time / a synced direct write of its bytes": append / direct,
-        "verify: times as fast as SQLite": their_verify / verify,
-        "verify: thousand nodes a second": thousands / verify,
-        "verify, cold: times as fast as SQLite": their_verify / reading(stepseal, "verify", log),
+        "default": [stepseal, "--log", folder / "default", "append", nodes],
+        "SQLite": [stepseal.with_name("stepseal-peers"), "chain", "append", folder / "chain", nodes],
+        "--no-compact": [stepseal, "--log", folder / "hot", "append", "--no-compact", nodes],
+        "commonware": [stepseal.with_name("commonware-peer"), folder / "commonware", nodes],
     }
 
 
+def one_round(stepseal: Path, nodes: Path, folder: Path) -> dict[str, float]:
+    took = {side: writing(*command) for side, command in appends(stepseal, nodes, folder).items()}
+    verify = reading(stepseal, "verify", folder / "hot")
+    their_verify = reading(stepseal.with_name("stepseal-peers"), "chain", "verify", folder / "chain")
+    seconds(stepseal, "--log", folder / "default", "compact", "--all")
+    with nodes.open("rb") as lines:
+        thousands = sum(1 for _ in lines) / 1000
+    return {
+        "append: times as fast as SQLite": took["SQLite"] / took["default"],
+        "append: thousand nodes a second": thousands / took["default"],
+        "append --no-compact: times as fast as SQLite": took["SQLite"] / took["--no-compact"],
+        "append --no-compact: times as fast as commonware": took["commonware"] / took["--no-compact"],
+        "append --no-compact: thousand nodes a second": thousands / took["--no-compact"],
+        "verify, hot: times as fast as SQLite": their_verify / verify,
+        "verify, hot: thousand nodes a second": thousands / verify,
+        "verify, cold: times as fast as SQLite": their_verify
+        / reading(stepseal, "verify", folder / "default"),
+    }
+
+
+def syncs(command: list[str | Path], trace: Path) -> float:
+    seconds("strace", "--follow-forks", "--seccomp-bpf", "--trace=fsync,fdatasync", "-o", trace, *command)
+    return trace.read_text().count("sync(")
+
+
 def measure(stepseal: Path, nodes: Path, scratch: Path) -> dict[str, float]:
-    rounds = []
-    for _ in range(ROUNDS):
-        (scratch / "round").mkdir()
-        rounds.append(one_round(stepseal, nodes, scratch / "round"))
-        shutil.rmtree(scratch / "round")
-    return {name: statistics.median(figures[name] for figures in rounds) for name in rounds[0]}
+    figures = medians(ROUNDS, scratch, partial(one_round, stepseal, nodes))
+    for side, command in appends(stepseal, nodes, scratch).items():
+        figures[f"syncs: {side}"] = syncs(command, scratch / "trace")
+    return figures
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import shutil
+import statistics
 import subprocess
 import tempfile
 import time
@@ -15,6 +17,28 @@ def seconds(*command: str | Path) -> float:
     if ran.returncode:
         raise RuntimeError(f"{command} failed: {ran.stderr}")
     return time.perf_counter() - start
+
+
+def writing(*command: str | Path) -> float:
+    """The seconds of a command that writes, once the disk has nothing else to do."""
+    os.sync()
+    return seconds(*command)
+
+
+def reading(*command: str | Path) -> float:
+    """The better of two times, so that the command reads from the page cache."""
+    return min(seconds(*command) for _ in range(2))
+
+
+def medians(rounds: int, scratch: Path, one_round: Callable[[Path], dict[str, float]]) -> dict[str, float]:
+    """The median of each figure over some rounds, each of which gets an empty folder."""
+    results = []
+    for _ in range(rounds):
+        folder = scratch / "round"
+        folder.mkdir()
+        results.append(one_round(folder))
+        shutil.rmtree(folder)
+    return {name: statistics.median(figures[name] for figures in results) for name in results[0]}
 
 
 def report(description: str, measure: Callable[[Path, Path, Path], dict[str, float]]) -> None:

@@ -1,17 +1,20 @@
-"""Compare recording 1 KB steps from Python with Vek. Both packages must be installed."""
+"""Compare recording 1 KB steps from Python with witness-log. Both packages must be installed."""
 
 import importlib
+import json
 import os
 import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import stepseal
 
 ROUNDS = 7
 Steps = list[tuple[dict[str, str], dict[str, str]]]
-vek = importlib.import_module("vek")
+witness_log = importlib.import_module("witness_log")
 
 
 def ours(log: stepseal.Log, steps: Steps) -> None:
@@ -24,14 +27,15 @@ def ours_together(log: stepseal.Log, steps: Steps) -> None:
         ours(log, steps)
 
 
-def theirs(steps: Steps, store: Callable[..., object] = vek.store) -> None:
+def theirs(log: Any, steps: Steps) -> None:
+    for step in steps:
+        theirs_together(log, [step])
+
+
+def theirs_together(log: Any, steps: Steps) -> None:
     for input, output in steps:
-        store(tool="search", input=input, output=output)
-
-
-def theirs_together(steps: Steps) -> None:
-    with vek.session() as session:
-        theirs(steps, session.store)
+        log.append_result(json.dumps({"name": "search", "input": input, "output": output}).encode())
+    log.sync()
 
 
 def microseconds(count: int, record: Callable[[Steps], None]) -> float:
@@ -46,14 +50,15 @@ def race(name: str, count: int, us: Callable[[Steps], None], them: Callable[[Ste
     rounds = [(microseconds(count, us), microseconds(count, them)) for _ in range(ROUNDS)]
     ratio = statistics.median(peer / own for own, peer in rounds)
     each = statistics.median(own for own, _ in rounds)
-    print(f"{ratio:10.2f}  times as fast as Vek, {name} ({each:.0f} µs a step)")
+    print(f"{ratio:10.2f}  times as fast as witness-log, {name} ({each:.0f} µs a step)")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         os.environ["STEPSEAL_KEY_DIR"] = f"{scratch}/keys"
-        vek.init()
+        peer = witness_log.open("journal.jsonl", store_payloads=True)
         with stepseal.open(".stepseal") as log:
-            race("one at a time", 1000, lambda steps: ours(log, steps), theirs)
-            race("in a transaction", 5000, lambda steps: ours_together(log, steps), theirs_together)
+            race("one at a time", 1000, partial(ours, log), partial(theirs, peer))
+            race("5,000 for one sync", 5000, partial(ours_together, log), partial(theirs_together, peer))
+        peer.close()

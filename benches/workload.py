@@ -3,6 +3,7 @@
 steps: tool calls of about 1 KB in 16 interleaved runs of 100, each with a key and its parents.
 events: the same with about 230 bytes a node.
 chat: model calls that each carry their whole conversation so far.
+conversations: chat histories in OpenAI's form, for `import`, of about 20 KB and 42 messages each.
 """
 
 import argparse
@@ -11,11 +12,10 @@ import json
 import random
 import string
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 
-RUNS_AT_ONCE, RUN_STEPS, CHAT_TURNS = 16, 100, 14
-MEAN_CHARS = {"steps": (230, 460), "events": (8, 16)}
+RUNS_AT_ONCE, RUN_STEPS, CHAT_TURNS, CONVERSATION_TURNS = 16, 100, 14, 10
 dice = random.Random(1)
 WORDS = ["".join(dice.choices(string.ascii_lowercase, k=dice.randint(2, 9))) for _ in range(3000)]
 # As in a language, a word's share falls with its rank.
@@ -82,10 +82,33 @@ def model_calls() -> Iterator[str]:
             messages.append(answer)
 
 
+def conversations() -> Iterator[str]:
+    system = {"role": "system", "content": prose(1000)}
+    while True:
+        messages: list[object] = [system]
+        for turn in range(CONVERSATION_TURNS):
+            function = {"name": f"tool{turn}", "arguments": json.dumps({"query": prose(8)})}
+            call = {"id": f"call_{dice.getrandbits(64):x}", "type": "function", "function": function}
+            messages += [
+                {"role": "user", "content": prose(25)},
+                {"role": "assistant", "content": None, "tool_calls": [call]},
+                {"role": "tool", "tool_call_id": call["id"], "content": tool_result()},
+                {"role": "assistant", "content": prose(50)},
+            ]
+        yield json.dumps({"messages": [*messages, {"role": "user", "content": prose(5)}]})
+
+
+WORKLOADS: dict[str, Callable[[], Iterator[str]]] = {
+    "steps": lambda: tool_calls(230, 460),
+    "events": lambda: tool_calls(8, 16),
+    "chat": model_calls,
+    "conversations": conversations,
+}
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=["steps", "events", "chat"])
+    parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("count", type=int)
     args = parser.parse_args()
-    lines = model_calls() if args.workload == "chat" else tool_calls(*MEAN_CHARS[args.workload])
+    lines = WORKLOADS[args.workload]()
     sys.stdout.writelines(f"{line}\n" for line in itertools.islice(lines, args.count))

@@ -100,6 +100,40 @@ pub(crate) fn try_each_in_order<T: Send, R: Send, E: Send>(
     })
 }
 
+/// Work that runs on a thread of its own, unless threads are limited to one. Dropping it waits for it.
+#[cfg(feature = "history")]
+pub(crate) struct Task<T> {
+    running: Option<thread::JoinHandle<T>>,
+    result: Option<T>,
+}
+
+#[cfg(feature = "history")]
+impl<T: Send + 'static> Task<T> {
+    pub fn spawn(work: impl FnOnce() -> T + Send + 'static) -> Self {
+        match threads() {
+            1 => Self { running: None, result: Some(work()) },
+            _ => Self { running: Some(thread::spawn(work)), result: None },
+        }
+    }
+
+    /// Waits for the work, and returns its result.
+    pub fn join(mut self) -> T {
+        match self.running.take() {
+            Some(running) => running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            None => self.result.take().expect("a task that has no thread has its result"),
+        }
+    }
+}
+
+#[cfg(feature = "history")]
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        if let Some(running) = self.running.take() {
+            let _ = running.join();
+        }
+    }
+}
+
 /// Splits a range into pieces of length `step`, for work that is too light to hand out one item at a time.
 pub(crate) fn pieces(range: Range<u64>, step: u64) -> impl Iterator<Item = Range<u64>> + Send {
     range.clone().step_by(step as usize).map(move |start| start..range.end.min(start + step))

@@ -13,7 +13,7 @@ use crate::{
     error::{ArchiveError, Error, Fault, Result},
     log::{
         Location, Merged, Progress, Select, TierUsage,
-        compact::{ClosedSegments, cutoffs::AgedJob, report_to},
+        compact::{ClosedSegments, Pace, cutoffs::AgedJob},
         epoch::evict::evict_epochs,
     },
 };
@@ -99,7 +99,7 @@ pub(crate) fn run(
     note_destination(&closed.folder, &url)?;
     leave_forwarding_note(&closed.folder, &url)?;
     let mut damage = FirstDamage::default();
-    let compacted = closed.compact(options.select, &mut report_to(options.progress));
+    let compacted = closed.compact(options.select, Pace::Full(options.progress));
     let lacks_room = options.evict && compacted.as_ref().is_err_and(Error::is_full_disk);
     if lacks_room {
         closed.relist();

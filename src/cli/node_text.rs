@@ -1,9 +1,12 @@
 //! Formatting a node for people to read.
 
+use std::fmt::Write;
+
 use super::{failure::Outcome, output::Output};
 use crate::node::{Field, Node, Payload, printable};
 
 const PREVIEW_CHARS: usize = 60;
+const USUAL_LINE_BYTES: usize = 256;
 
 /// Prints every field and payload of a node, one after another.
 pub fn print_whole(node: &Node, out: &mut Output) -> Outcome {
@@ -38,12 +41,16 @@ pub fn heading(node: &Node) -> String {
     let header = &node.header;
     let time = header.time.map(|time| format!("{time:.0}  ")).unwrap_or_default();
     let run = if header.is_record() { "-".into() } else { node.run() };
-    format!("{:.12}  @{:<4} {time}{run}  {}", node.id, node.index, header.title())
+    let mut heading = String::with_capacity(USUAL_LINE_BYTES);
+    let _ = write!(heading, "{:.12}  @{:<4} {time}{run}  {}", node.id, node.index, header.title());
+    heading
 }
 
 /// Returns a node's [`heading`], followed by a short preview of its content.
 pub fn line(node: &Node) -> String {
-    format!("{}  {}", heading(node), node.preview(PREVIEW_CHARS)).trim_end().into()
+    let mut line = heading(node) + "  " + &node.preview(PREVIEW_CHARS);
+    line.truncate(line.trim_end().len());
+    line
 }
 
 /// Appends a node's line in a list: its JSON, or its [`line`] with anything that could act on a terminal escaped.

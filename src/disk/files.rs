@@ -3,7 +3,7 @@
 use std::{
     io::{self, ErrorKind},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use super::{
@@ -49,15 +49,13 @@ impl Files {
     /// Returns whether an open file's path still leads to that file. Its link count would not tell, since a backup made
     /// of hard links raises the count.
     pub fn is_current(&self, file: &File) -> Result<bool> {
-        let id = file.inner.id().map_err(DiskError::at("read", &file.path))?;
-        Ok(absent_as_none(self.identify(&file.path))? == Some(id))
+        Ok(absent_as_none(self.identify(&file.path))? == Some(file.id()?))
     }
 
     /// Begins to watch a path at which files only appear, disappear, or are replaced by renaming.
     pub fn watch(&self, path: PathBuf) -> Result<Watch> {
         let file = absent_as_none(self.open(&path, Access::Read))?;
-        let id =
-            file.as_ref().map(|file| file.inner.id().map_err(DiskError::at("read", &path))).transpose()?;
+        let id = file.as_ref().map(File::id).transpose()?;
         Ok(Watch { files: self.clone(), path, id, _file: file })
     }
 
@@ -150,15 +148,31 @@ impl Files {
         fill: impl FnOnce(&File) -> std::result::Result<T, E>,
         approve: impl FnOnce(&File, T) -> std::result::Result<U, E>,
     ) -> std::result::Result<U, E> {
+        let (file, approved) = self.draft_with(path, fill, approve)?;
+        self.install(&file, path)?;
+        Ok(approved)
+    }
+
+    /// Does the first half of [`Self::replace_with`], and returns the synced draft with the result of `approve`.
+    pub fn draft_with<T, U, E: From<DiskError>>(
+        &self,
+        path: &Path,
+        fill: impl FnOnce(&File) -> std::result::Result<T, E>,
+        approve: impl FnOnce(&File, T) -> std::result::Result<U, E>,
+    ) -> std::result::Result<(File, U), E> {
         let file = self.new_draft(path)?;
         let approved = fill(&file).and_then(|filled| {
             file.sync()?;
             approve(&file, filled)
         });
         let approved = approved.inspect_err(|_| _ = self.remove(&file.path))?;
-        self.rename(&file.path, path)?;
-        self.sync_dir(parent(path))?;
-        Ok(approved)
+        Ok((file, approved))
+    }
+
+    /// Durably replaces `path` with a draft from [`Self::draft_with`].
+    pub fn install(&self, draft: &File, path: &Path) -> Result<()> {
+        self.rename(&draft.path, path)?;
+        self.sync_dir(parent(path))
     }
 }
 
@@ -181,11 +195,21 @@ impl Watch {
 pub(crate) struct File {
     inner: Arc<dyn DiskFile>,
     pub path: Arc<Path>,
+    /// The file's identity, once it has been asked for. It cannot change while the file is open.
+    id: OnceLock<FileId>,
 }
 
 impl File {
     pub fn new(inner: Box<dyn DiskFile>, path: &Path) -> Self {
-        Self { inner: inner.into(), path: path.into() }
+        Self { inner: inner.into(), path: path.into(), id: OnceLock::new() }
+    }
+
+    fn id(&self) -> Result<FileId> {
+        if let Some(&id) = self.id.get() {
+            return Ok(id);
+        }
+        let id = self.inner.id().map_err(DiskError::at("read", &self.path))?;
+        Ok(*self.id.get_or_init(|| id))
     }
 
     pub fn size(&self) -> Result<u64> {

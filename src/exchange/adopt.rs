@@ -254,8 +254,7 @@ impl Intake<'_> {
         if self.waiting.last().is_some_and(|last| is_full || last.source != node.source) {
             self.commit()?;
         }
-        let payloads = node.payloads.0.iter().filter_map(|payload| payload.value());
-        self.bytes += 128 + payloads.map(|value| value.as_msgpack().len() as u64).sum::<u64>();
+        self.bytes += node.approximate_bytes();
         self.ids.insert(node.id);
         self.waiting.push(node);
         Ok(())

@@ -2,6 +2,7 @@
 
 use crate::error::NetworkError;
 use std::{
+    mem,
     path::Path,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
@@ -20,9 +21,10 @@ use crate::{
         subtrees::Subtrees,
         tiles::{BadTile, TileReader, TileSource},
     },
-    node::Node,
+    node::{Node, lanes},
     object_store::site::{FolderSite, Site},
     publish,
+    segment::frame::GROUP_BYTES,
     verify::{Checkpoint, ForkProof, VerifiedCheckpoint, VerifierKey},
 };
 
@@ -159,27 +161,47 @@ impl Peer {
         mut take: impl FnMut(Node) -> Result<bool>,
     ) -> Result<()> {
         let mut next = export.from;
-        let mut outcome = Ok(true);
         let is_range = export.run.is_none() && export.node.is_none();
-        let mut check = |node: Node| {
-            let is_in_order = node.index.0 == next || node.index.0 > next && !is_range;
-            if !is_in_order
-                || !node.hashes_to_its_id()
-                || tree.subtree(0, node.index.0)? != Hash::leaf(&node.id.0)
-            {
-                return Err(self.disbelieve(format!("node @{} is not the one in its tree", node.index)));
+        let mut check = |nodes: Vec<Node>| {
+            for (id, node) in lanes::computed_ids(&nodes).into_iter().zip(nodes) {
+                let is_in_order = node.index.0 == next || node.index.0 > next && !is_range;
+                if !is_in_order
+                    || id != Some(node.id)
+                    || tree.subtree(0, node.index.0)? != Hash::leaf(&node.id.0)
+                {
+                    return Err(self.disbelieve(format!("node @{} is not the one in its tree", node.index)));
+                }
+                next = node.index.0 + 1;
+                if !take(node)? {
+                    return Ok(false);
+                }
             }
-            next = node.index.0 + 1;
-            take(node)
+            Ok(true)
         };
-        self.answer(
+        // Nodes wait until there are enough to be hashed together.
+        let mut waiting = Vec::new();
+        let mut bytes = 0;
+        let mut outcome = Ok(true);
+        let answered = self.answer(
             export,
             Emit::Each(&mut |node| {
-                outcome = node.and_then(&mut check);
+                match node {
+                    Ok(node) => {
+                        bytes += node.approximate_bytes();
+                        waiting.push(node);
+                        if bytes >= GROUP_BYTES || export.node.is_some() {
+                            bytes = 0;
+                            outcome = check(mem::take(&mut waiting));
+                        }
+                    }
+                    Err(error) => outcome = check(mem::take(&mut waiting)).and(Err(error)),
+                }
                 matches!(outcome, Ok(true))
             }),
-        )?;
-        match outcome? && is_range && export.to.is_some_and(|to| next < to) {
+        );
+        let wants_more = outcome? && check(waiting)?;
+        answered?;
+        match wants_more && is_range && export.to.is_some_and(|to| next < to) {
             true => Err(self.disbelieve(format!("node @{next} was left out"))),
             false => Ok(()),
         }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::path::Path;
 use crate::{
     error::Result,
-    node::{Field, Node, Value},
+    node::{Field, Node, Token, Value},
     search::{Clues, Matcher},
 };
 
@@ -78,6 +78,11 @@ impl Needle {
     }
 
     fn find(&self, value: &Value<'_>, path: &dyn Fn() -> Path) -> Option<Hit> {
+        if let Some(Token::Text(text)) = value.tokens().next() {
+            let excerpt =
+                self.may_be_in(value.as_msgpack()).then(|| self.matcher.excerpt_of_text(text))??;
+            return Some(Hit { path: path(), excerpt });
+        }
         if !self.is_in(value) {
             return None;
         }

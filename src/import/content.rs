@@ -137,7 +137,7 @@ impl<'a> Entry<'a> {
     /// Returns the entry's bookkeeping, without the fields that are `taken` elsewhere, and gives its unknown fields to `other`.
     pub fn bookkeeping(&self, taken: &[&str], other: &mut OtherContent) -> Option<Value<'static>> {
         let rest = self.inner.without(&[taken, &[self.main]].concat());
-        let rest = Part::from(&other.take_from(Part::from(&rest), &[])).without(&[]);
+        let rest = rest.and_then(|rest| Part::from(&other.take_from(Part::from(&rest), &[])).without(&[]));
         let Some(nest) = self.nest else { return rest };
         Part::from(&other.take_from(Part::from(&self.outer.with(nest, Part::from(&rest))), &[]))
             .without(taken)

@@ -13,6 +13,8 @@ use crate::{
 
 /// The longest role, tool name or id that is copied into a header. Anything longer is content, not a name.
 const NAME_BYTES: usize = 128;
+/// The size with which a new map or list starts, which spares most of them from growing.
+const USUAL_BYTES: usize = 128;
 
 /// A value within a record. A part may be absent, and then all its fields and items are absent too.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -37,7 +39,7 @@ impl<'a> Part<'a> {
     }
 
     pub fn get(self, name: &str) -> Self {
-        self.entries().find_map(|(key, value)| (key == name).then_some(value)).unwrap_or_default()
+        Self(token::get(self.0, name).unwrap_or_default())
     }
 
     /// Returns the first of these fields that is present and not `null`.
@@ -63,7 +65,7 @@ impl<'a> Part<'a> {
 
     /// Returns whether the part is present and not `null`.
     pub fn is_given(self) -> bool {
-        self.value().is_some_and(|value| !value.is_null())
+        self.is_there() && self.0 != [rmp::Marker::Null.to_u8()]
     }
 
     pub fn is_map(self) -> bool {
@@ -109,6 +111,7 @@ impl<'a> Part<'a> {
 
     /// Parses the part as RFC 3339 or Unix time. For any time since 1973, the size of a number shows its unit.
     pub fn time(self) -> Option<Time> {
+        self.value()?;
         match (self.integer(), self.text()) {
             (Some(count @ 100_000_000_000..), _) => {
                 count.checked_mul(1000i64.pow(6 - (count.ilog10() + 1) / 3)).map(Time)
@@ -136,7 +139,7 @@ impl<'a> Part<'a> {
 
 /// Builds a map from the entries whose values are present.
 pub(crate) fn map<'a>(entries: impl IntoIterator<Item = (impl AsRef<str>, Part<'a>)>) -> Value<'static> {
-    let mut builder = Builder::default();
+    let mut builder = Builder::with_capacity(USUAL_BYTES);
     let map = builder.open();
     for (key, value) in entries.into_iter().filter(|(_, value)| value.is_there()) {
         builder.key(key.as_ref());
@@ -147,7 +150,7 @@ pub(crate) fn map<'a>(entries: impl IntoIterator<Item = (impl AsRef<str>, Part<'
 }
 
 pub(crate) fn list<'a>(items: impl IntoIterator<Item = Part<'a>>) -> Value<'static> {
-    let mut builder = Builder::default();
+    let mut builder = Builder::with_capacity(USUAL_BYTES);
     let list = builder.open();
     let count = items.into_iter().filter(|item| item.is_there()).map(|item| builder.stored(item.0)).count();
     builder.close_list(list, count);

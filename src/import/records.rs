@@ -3,6 +3,7 @@
 use std::{
     collections::VecDeque,
     io::{self, BufRead, BufReader, Read},
+    mem,
     path::Path,
     rc::Rc,
 };
@@ -205,6 +206,7 @@ impl Records {
     fn parse(&mut self, chunk: &Chunk) -> Result<(), Stop> {
         let mut start = 0;
         let mut is_within = false;
+        let mut builder = Builder::with_capacity(chunk.bytes.len());
         let read = chunk.read_json(|parser, line| {
             start = parser.offset();
             is_within = true;
@@ -213,11 +215,11 @@ impl Records {
             if after_list_edge {
                 self.list_start = Some((origin.line, self.count));
             }
-            let mut builder = Builder::default();
+            builder.clear();
             parser.value(&mut builder, RECORD_NESTING)?;
-            self.repairs.repeated_keys += builder.repeated_keys;
+            self.repairs.repeated_keys += mem::take(&mut builder.repeated_keys);
             self.ready.push_back(Record {
-                value: builder.finish(),
+                value: Value::built(builder.written()).into_owned(),
                 is_damaged: false,
                 origin,
                 number: self.count,

@@ -18,11 +18,12 @@ use crate::{
         FolderReader, FolderWriter, Receipt,
         write::{
             batch::BatchBuilder,
-            sequencer::{CommitRequest, OnRefusal},
+            sequencer::{CommitOutcome, CommitRequest, OnRefusal},
         },
     },
     masking::apply::Masks,
     node::{Field, Header, Node, Precondition, Step, Time, Value, is_identifier},
+    parallel::Task,
 };
 
 /// The kind of node for any record in a file that is not an agent's step.
@@ -41,6 +42,8 @@ pub(super) struct Sink<'a> {
     batch: BatchBuilder<'a>,
     /// The file and line of each step in the batch.
     origins: Vec<Origin>,
+    /// The commit that is under way, and the file and line of each of its steps.
+    committing: Option<(Task<CommitOutcome>, Vec<Origin>)>,
     is_whole: bool,
     commit_bytes: u64,
     /// Whether duplicate steps are detected by their headers alone, because the caller may not read payloads.
@@ -101,6 +104,7 @@ impl<'a> Sink<'a> {
             on_commit,
             batch: writer.batch(0)?,
             origins: Vec::new(),
+            committing: None,
             is_whole: size.is_some_and(|size| size <= WHOLE_FILE_BYTES),
             commit_bytes: commit_bytes(&writer.folder),
             is_blind: false,
@@ -182,7 +186,7 @@ impl<'a> Sink<'a> {
         self.batch.push(&step)?;
         self.origins.push(self.origin.clone());
         let is_full = self.batch.bytes() >= self.commit_bytes;
-        if is_full && !self.is_whole { self.commit() } else { Ok(()) }
+        if is_full && !self.is_whole { self.commit_aside() } else { Ok(()) }
     }
 
     /// Returns whether the log has a node with this step's key whose `name` or `agent` is not an identifier, as format
@@ -308,16 +312,43 @@ impl<'a> Sink<'a> {
         (self.on_commit)(receipts, &self.summary);
     }
 
+    /// Commits the current batch, and waits until all steps so far are on the disk.
     pub fn commit(&mut self) -> Result<()> {
+        self.await_commit()?;
+        let Some((request, origins)) = self.take_batch(0)? else { return Ok(()) };
+        self.settle(self.writer.commit_request(request()), &origins)
+    }
+
+    /// Starts to commit the current batch on another thread, once the one before is on the disk.
+    fn commit_aside(&mut self) -> Result<()> {
+        self.await_commit()?;
+        let batch = self.take_batch(self.commit_bytes as usize)?;
+        self.committing = batch.map(|(request, origins)| (self.writer.commit_aside(request), origins));
+        Ok(())
+    }
+
+    /// Waits for the commit that is under way, if any. If it fails, the steps that were to follow it are dropped.
+    fn await_commit(&mut self) -> Result<()> {
+        let Some((task, origins)) = self.committing.take() else { return Ok(()) };
+        self.settle(task.join(), &origins).inspect_err(|_| self.origins.clear())
+    }
+
+    /// Starts a new batch. Returns a function that makes the request for the old one, and its steps' origins, unless it is empty.
+    fn take_batch(
+        &mut self,
+        expected_bytes: usize,
+    ) -> Result<Option<(impl FnOnce() -> CommitRequest + Send + use<>, Vec<Origin>)>> {
         if self.origins.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
-        let batch = mem::replace(&mut self.batch, self.writer.batch(0)?).finish();
+        let hash = mem::replace(&mut self.batch, self.writer.batch(expected_bytes)?).seeded();
         let on_refusal = if self.is_whole { OnRefusal::DropAll } else { OnRefusal::KeepEarlier };
-        let mut request = CommitRequest::new(vec![batch], on_refusal);
-        request.is_blind = self.is_blind;
-        let outcome = self.writer.commit_request(request);
-        let origins = mem::take(&mut self.origins);
+        let is_blind = self.is_blind;
+        let request = move || CommitRequest { is_blind, ..CommitRequest::new(vec![hash()], on_refusal) };
+        Ok(Some((request, mem::take(&mut self.origins))))
+    }
+
+    fn settle(&mut self, outcome: CommitOutcome, origins: &[Origin]) -> Result<()> {
         self.count(&outcome.receipts);
         if let Some(Error::Refused { position, .. }) = outcome.error {
             self.origin = origins[position].clone();

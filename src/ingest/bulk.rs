@@ -206,8 +206,7 @@ pub(crate) fn append_by(
     let commit_bytes = if is_whole { u64::MAX } else { target.commit_bytes() };
     let chunk_bytes = commit_bytes.clamp(1 << 10, CHUNK_BYTES);
     let chunks = input.size().map_or(usize::MAX, |size| (size / chunk_bytes) as usize + 1);
-    // Committing is the bottleneck, so it keeps a core to itself.
-    let threads = chunks.min(crate::parallel::threads() - 1).max(1);
+    let threads = chunks.min(crate::parallel::threads());
 
     let name = input.name().to_owned();
     let (slots, ordered) = mpsc::sync_channel(QUEUE_CHUNKS);

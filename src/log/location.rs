@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    compact::{ClosedSegments, Select, compact_due, report_to},
+    compact::{ClosedSegments, Pace, Select, compact_due},
     config::{MigrationSource, Settings},
     create,
     env::Env,
@@ -248,7 +248,7 @@ impl Location {
     /// It does nothing if another handle is compacting or archiving, or an encrypted log's secret is missing. It fails
     /// if a file cannot be read or written, or a segment is damaged.
     pub fn compact_due(&self, progress: Progress<'_>) -> Result<TierUsage> {
-        compact_due(&self.folder()?, &mut report_to(progress))
+        compact_due(&self.folder()?, Pace::Full(progress))
     }
 
     pub(crate) fn lock_segments(&self, select: Select) -> Result<ClosedSegments> {

@@ -10,7 +10,7 @@ use super::{
     time::Time,
     value::{
         stored,
-        token::{Token, next},
+        token::{Token, next, optional_text},
     },
 };
 
@@ -205,16 +205,15 @@ type Parts<'a> = ([Option<&'a [u8]>; 7], Option<Time>, Status);
 #[inline]
 fn parts_of(mut bytes: &[u8]) -> Option<Parts<'_>> {
     stored::check(bytes).ok()?;
-    let mut field = || next(&mut bytes).ok();
-    let Token::List(items @ (8 | 9)) = field()? else { return None };
+    let Token::List(items @ (8 | 9)) = next(&mut bytes).ok()? else { return None };
     let mut texts = [None; 7];
     for text in &mut texts[..6] {
-        *text = match field()? {
-            Token::Text(text) if text.len() <= limits::HEADER_TEXT_BYTES => Some(text),
-            Token::Null => None,
-            _ => return None,
-        };
+        *text = optional_text(&mut bytes)?;
+        if text.is_some_and(|text| text.len() > limits::HEADER_TEXT_BYTES) {
+            return None;
+        }
     }
+    let mut field = || next(&mut bytes).ok();
     let time = match field()? {
         Token::Unsigned(time) => Some(Time(time.try_into().ok()?)),
         Token::Signed(time) => Some(Time(time)),
@@ -311,11 +310,7 @@ impl<'a> Names<'a> {
     #[inline(always)]
     pub fn of(header: &'a [u8]) -> Option<Self> {
         let rest = &mut header.get(1..)?;
-        match (next(rest).ok()?, next(rest).ok()?) {
-            (Token::Text(run), Token::Text(key)) => Some(Self { run, key: Some(key) }),
-            (Token::Text(run), Token::Null) => Some(Self { run, key: None }),
-            _ => None,
-        }
+        Some(Self { run: optional_text(rest)??, key: optional_text(rest)? })
     }
 }
 
@@ -333,8 +328,12 @@ impl<'a> HeaderView<'a> {
     #[inline]
     pub fn of(header: &'a [u8]) -> Option<Self> {
         let rest = &mut header.get(1..)?;
-        let [_run, _key, kind, name, agent, _within] =
-            [(); 6].map(|()| if let Ok(Token::Text(text)) = next(rest) { Some(text) } else { None });
+        let _run = optional_text(rest)?;
+        let _key = optional_text(rest)?;
+        let kind = optional_text(rest)??;
+        let name = optional_text(rest)?;
+        let agent = optional_text(rest)?;
+        let _within = optional_text(rest)?;
         let time = match next(rest).ok()? {
             Token::Unsigned(time) => time.try_into().ok(),
             Token::Signed(time) => Some(time),
@@ -345,7 +344,7 @@ impl<'a> HeaderView<'a> {
             Some(Ok(Token::Text(writer))) => Some(writer),
             _ => None,
         };
-        Some(Self { kind: kind?, name, agent, time, has_failed, writer })
+        Some(Self { kind, name, agent, time, has_failed, writer })
     }
 
     pub fn at(header: &'a Header<'_>) -> Self {

@@ -66,13 +66,6 @@ impl Node {
         self.payloads[Field::Meta].value()
     }
 
-    /// Recomputes the node's id and returns whether it matches `id`. Returns `false` if the node has neither its seed
-    /// nor its remains.
-    #[cfg(feature = "cold")]
-    pub(crate) fn hashes_to_its_id(&self) -> bool {
-        self.computed_id() == Some(self.id)
-    }
-
     /// Creates a node with no payloads and an all-zero seed, so that every log computes the same id for it.
     #[cfg(feature = "cold")]
     pub(crate) fn bare(index: Index, header: Header<'static>, parents: Vec<NodeId>) -> Self {
@@ -95,6 +88,13 @@ impl Node {
 
     pub(crate) fn stored_payloads(&self) -> Payloads<Option<&[u8]>> {
         Payloads(self.payloads.0.each_ref().map(|payload| payload.value().map(Value::as_msgpack)))
+    }
+
+    /// Returns roughly how many bytes the node takes in a log.
+    #[cfg(feature = "history")]
+    pub(crate) fn approximate_bytes(&self) -> u64 {
+        let payloads = self.stored_payloads().0.into_iter().flatten().map(<[u8]>::len).sum::<usize>();
+        (128 + payloads + size_of_val(&self.parents[..])) as u64
     }
 
     /// Returns the node's nonce and its salts or commitments, or `None` if the node came from a proof.
@@ -123,7 +123,13 @@ impl Node {
             [Field::Output, Field::Input].iter().any(|&field| self.payloads[field].erased_by().is_some());
         said.map_or_else(
             || if is_erased { "(erased)".into() } else { String::new() },
-            |value| abridged(&value.to_string(), chars),
+            |value| {
+                let json = json_string(|out| {
+                    out.reserve(2 * value.as_msgpack().len());
+                    value.write_json(None, out);
+                });
+                abridged(&json, chars)
+            },
         )
     }
 

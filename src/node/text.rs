@@ -9,7 +9,9 @@ pub(crate) fn acts_on_terminal(c: char) -> bool {
 
 /// Returns `text` with every character that could act on a terminal written as an escape.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(acts_on_terminal) {
+    // Each such character has one of these bytes. This test has no branch, and most texts end here.
+    let is_suspect = |byte| matches!(byte, 0..0x20 | 0x7f | 0x81 | 0xa8..=0xae | 0xc2);
+    if !text.bytes().fold(false, |any, byte| any | is_suspect(byte)) || !text.contains(acts_on_terminal) {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len());
@@ -60,5 +62,18 @@ pub(crate) fn quoted(name: &str) -> String {
     match name.is_ascii() {
         true => format!("{name:?}"),
         false => format!("{name:?} (spelled \"{}\")", name.escape_default()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exactly_the_characters_that_act_on_a_terminal_are_escaped() {
+        for character in '\0'..=char::MAX {
+            let text = character.to_string();
+            assert_eq!(printable(&text) != text, acts_on_terminal(character), "{character:?}");
+        }
     }
 }

@@ -1,12 +1,16 @@
 //! Putting text in the one form in which it is compared.
 
-use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+use std::sync::{
+    LazyLock,
+    atomic::{AtomicU16, Ordering::Relaxed},
+};
 
+use memchr::memmem::Finder;
 use unicode_normalization::{
     IsNormalized, UnicodeNormalization, char::canonical_combining_class, is_nfc_quick,
 };
 
-const LANES: usize = 16;
+static DOUBLE_SPACE: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(b"  "));
 /// The entry of [`FOLDED`] for a character that cannot be folded alone into one character.
 const IRREGULAR: u16 = u16::MAX;
 
@@ -35,19 +39,14 @@ pub(super) fn fold(text: &[u8], match_case: bool, out: &mut Vec<u8>) {
 fn fold_ascii(text: &[u8], match_case: bool, out: &mut Vec<u8>) {
     let start = out.len();
     let case_bit = if match_case { 0 } else { 0x20 };
-    // Neither this loop nor the one over lanes has a branch, so both compile to vector instructions.
-    out.extend(text.iter().map(|&byte| match byte {
-        b'A'..=b'Z' => byte | case_bit,
-        b'\t'..=b'\r' => b' ',
-        _ => byte,
+    // This loop has no branch, so it compiles to vector instructions.
+    out.extend(text.iter().map(|&byte| {
+        let lower = byte | if byte.is_ascii_uppercase() { case_bit } else { 0 };
+        if matches!(byte, b'\t'..=b'\r') { b' ' } else { lower }
     }));
-    let folded = &out[start.saturating_sub(1)..];
-    let pairs = folded.chunks(LANES).zip(folded.get(1..).unwrap_or_default().chunks(LANES));
-    let is_double = |(these, next): (&[u8], &[u8])| {
-        these.iter().zip(next).fold(false, |any, (&this, &next)| any | ((this == b' ') & (next == b' ')))
-    };
-    if let Some(chunk) = pairs.into_iter().position(is_double) {
-        drop_repeated_spaces(out, start.saturating_sub(1) + chunk * LANES);
+    let from = start.saturating_sub(1);
+    if let Some(double) = DOUBLE_SPACE.find(&out[from..]) {
+        drop_repeated_spaces(out, from + double);
     }
 }
 

@@ -17,6 +17,10 @@ use super::{
 };
 use crate::node::{Remains, erasure::Erasures};
 
+/// The number of bytes of frames that one thread hashes at a time: enough to fill the SIMD lanes, and few enough to stay in
+/// its cache.
+pub(crate) const GROUP_BYTES: u64 = 512 << 10;
+
 /// How much of each node in a frame is to be read.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Depth {

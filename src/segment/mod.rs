@@ -7,7 +7,7 @@ pub(crate) mod cold;
 mod damage;
 mod error;
 pub(crate) mod fields;
-mod frame;
+pub(crate) mod frame;
 mod head;
 #[cfg(feature = "store")]
 mod hot;

@@ -10,7 +10,7 @@ use crate::{
     archive::{ArchiveOptions, Archived, job, merge::merge_small},
     erasure::finish::{Scope, finish_closed},
     error::Result,
-    log::{Compacted, Env, Location, Progress, Select, compact::report_to, room::with_room},
+    log::{Compacted, Env, Location, Progress, Select, compact::Pace, room::with_room},
 };
 
 /// A log's folder, which need not exist yet. Nothing is read until a writer or a reader is asked for.
@@ -87,7 +87,7 @@ impl Log {
     pub fn compact(&self, select: Select, progress: Progress<'_>) -> Result<Compacted> {
         with_room(self, |location| {
             let mut closed = location.lock_segments(select)?;
-            let compacted = closed.compact(select, &mut report_to(progress))?;
+            let compacted = closed.compact(select, Pace::Full(progress))?;
             Ok(Compacted { merged: merge_small(&mut closed, select)?, ..compacted })
         })
     }

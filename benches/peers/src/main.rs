@@ -6,6 +6,7 @@ mod pages;
 mod proxy;
 mod serve;
 mod standby;
+mod syncs;
 mod timing;
 mod trees;
 

@@ -57,8 +57,12 @@ impl Waits {
         Self(waits, time + end.elapsed())
     }
 
+    pub fn count(&self) -> f64 {
+        self.0.len() as f64
+    }
+
     pub fn rate(&self) -> f64 {
-        self.0.len() as f64 / self.1.as_secs_f64()
+        self.count() / self.1.as_secs_f64()
     }
 
     pub fn milliseconds_at(&self, percent: usize) -> f64 {

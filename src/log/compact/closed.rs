@@ -1,6 +1,9 @@
 //! A log's closed segments, under the lock that allows rewriting them.
 
-use std::{cell::OnceCell, ops::Range, sync::Arc};
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
 
 use super::select::Select;
 use crate::{
@@ -33,18 +36,18 @@ pub(crate) struct ClosedSegments {
     pub folder: Arc<Folder>,
     pub(super) extent: Extent,
     /// A reader of the log, which is opened only if there turns out to be work.
-    reader: OnceCell<FolderReader>,
+    reader: OnceLock<FolderReader>,
     _lock: Lock,
 }
 
 impl ClosedSegments {
     pub(crate) fn new(folder: Arc<Folder>, lock: Lock) -> Result<Self> {
-        Ok(Self { extent: Extent::for_reading(&folder)?, folder, reader: OnceCell::new(), _lock: lock })
+        Ok(Self { extent: Extent::for_reading(&folder)?, folder, reader: OnceLock::new(), _lock: lock })
     }
 
     /// Reloads the log's segments, epochs and end from the disk, and drops the cached reader.
     pub fn refresh(&mut self) -> Result<()> {
-        (self.extent, self.reader) = (Extent::for_reading(&self.folder)?, OnceCell::new());
+        (self.extent, self.reader) = (Extent::for_reading(&self.folder)?, OnceLock::new());
         Ok(())
     }
 

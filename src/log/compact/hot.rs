@@ -6,7 +6,7 @@ use super::{
     closed::{Closed, ClosedSegments},
     merge::Home,
     select::Select,
-    totals::{AfterEach, Compacted, Merged},
+    totals::{Compacted, Merged},
 };
 use crate::{
     disk::{absent_as_none, interface::Access},
@@ -16,24 +16,38 @@ use crate::{
         epoch::extent::Extent,
         folder::Folder,
         layout::{LOCK_COMPACT, UNCOMPACTED},
+        progress::Progress,
         read::usage::TierUsage,
     },
+    parallel::threads,
     segment::Tier,
 };
 
 /// The number of a log's newest files that are considered for merging after an erasure.
 const NEWEST_FILES: usize = 64;
+/// The most segments that are compacted side by side. One thread finds each one's repeats, and each takes a few times its
+/// size in memory.
+const SEGMENTS_AT_ONCE: usize = 2;
+
+/// How much of the machine compaction takes.
+#[derive(Clone, Copy)]
+pub(crate) enum Pace<'a> {
+    /// Someone waits for it. The callback gets the number of nodes done and the total after each segment.
+    Full(Progress<'a>),
+    /// It runs beside a writer, one segment at a time. The callback says after each whether to go on.
+    Gentle(&'a dyn Fn() -> ControlFlow<()>),
+}
 
 /// Compacts the segments that are due under the log's settings, and resumes any erasure. It does nothing if another handle
 /// is at work on the segments.
-pub(crate) fn compact_due(folder: &Arc<Folder>, after_each: AfterEach<'_>) -> Result<TierUsage> {
+pub(crate) fn compact_due(folder: &Arc<Folder>, pace: Pace<'_>) -> Result<TierUsage> {
     let age = folder.current_config()?.compact_after;
     let has_work = age.map_or(Ok(false), |age| has_closed_hot(folder, age))? || !folder.erasing()?.is_empty();
     let Some(mut closed) = has_work.then(|| lock_if_free(folder)).transpose()?.flatten() else {
         return Ok(TierUsage::default());
     };
     match age {
-        Some(age) => Ok(closed.compact(Select::OlderThan(age), after_each)?.cold),
+        Some(age) => Ok(closed.compact(Select::OlderThan(age), pace)?.cold),
         None => closed.resume_erasing().map(|()| TierUsage::default()),
     }
 }
@@ -45,7 +59,7 @@ pub(crate) fn compact_after_erasure(folder: &Arc<Folder>) -> Result<()> {
     let config = folder.current_config()?;
     let Some(age) = config.compact_after else { return Ok(()) };
     let Some(mut closed) = lock_if_free(folder)? else { return Ok(()) };
-    closed.compact(Select::OlderThan(age), &mut |_, _| ControlFlow::Continue(()))?;
+    closed.compact(Select::OlderThan(age), Pace::Full(&|_, _| {}))?;
     if config.archive.is_some() || config.fixed_settings().format < 2 {
         return Ok(());
     }
@@ -81,7 +95,7 @@ fn has_closed_hot(folder: &Folder, age: Age) -> Result<bool> {
 impl ClosedSegments {
     /// Compacts the selected hot segments. A damaged one stays as it is: the others are compacted, and then the damage is
     /// returned as the error.
-    pub fn compact(&mut self, select: Select, after_each: AfterEach<'_>) -> Result<Compacted> {
+    pub fn compact(&mut self, select: Select, pace: Pace<'_>) -> Result<Compacted> {
         let mut damage = match self.resume_erasing() {
             Err(error) if error.fault() != Fault::Check => return Err(error),
             resumed => resumed.err(),
@@ -92,17 +106,24 @@ impl ClosedSegments {
         let count = |one: &Closed| one.nodes.end - one.nodes.start;
         let total = due.iter().map(count).sum();
         let mut cold = TierUsage::default();
-        for one in due.chunks(1) {
-            match self.rewrite(one) {
-                Ok(file) => cold.add(count(&one[0]), file.cold_bytes(), file.hot_bytes()),
-                Err(error) if error.fault() == Fault::Check => {
-                    damage.get_or_insert(error);
-                    continue;
+        let at_once = if matches!(pace, Pace::Full(_)) { SEGMENTS_AT_ONCE.min(threads()) } else { 1 };
+        'segments: for group in due.chunks(at_once) {
+            let mut drafts =
+                (group.len() > 1).then(|| self.draft_each(group)).flatten().into_iter().flatten();
+            for one in group.chunks(1) {
+                match drafts.next().map_or_else(|| self.rewrite(one), |draft| self.install(one, draft)) {
+                    Ok(file) => cold.add(count(&one[0]), file.cold_bytes(), file.hot_bytes()),
+                    Err(error) if error.fault() == Fault::Check => {
+                        damage.get_or_insert(error);
+                        continue;
+                    }
+                    Err(error) => return Err(error),
                 }
-                Err(error) => return Err(error),
-            }
-            if after_each(cold.nodes, total).is_break() {
-                break;
+                match pace {
+                    Pace::Full(progress) => progress(cold.nodes, total),
+                    Pace::Gentle(go_on) if go_on().is_break() => break 'segments,
+                    Pace::Gentle(_) => {}
+                }
             }
         }
         self.relist();

@@ -13,7 +13,6 @@ pub(crate) mod tiers;
 mod totals;
 
 pub(crate) use closed::{Closed, ClosedSegments};
-pub(crate) use hot::compact_due;
+pub(crate) use hot::{Pace, compact_due};
 pub use select::Select;
-pub(crate) use totals::report_to;
 pub use totals::{Compacted, Hindrance, Merged};

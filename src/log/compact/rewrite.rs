@@ -1,42 +1,90 @@
 //! Writing a new cold file in place of one or more closed segments' files.
 
-use std::{ops::Range, sync::Arc};
+use std::{ops::Range, path::PathBuf, sync::Arc};
 
 use super::{
     closed::{Closed, ClosedSegments},
     summaries::bring_up_to_date,
 };
 use crate::{
-    disk::File,
+    disk::{File, Files},
     error::{Error, Result, top::unless_damaged},
     log::read::{reader::FolderReader, recheck::check_nodes},
+    parallel::try_each_in_order,
     segment::{
         Affected, Damage, Segment, SegmentName, Tier,
         cold::{Assembly, Checked, Cold, ToCarry, TreePlace},
     },
 };
 
+/// A cold file that is synced and checked, but not yet in its place. Dropping it removes the file.
+pub(super) struct Draft<'a> {
+    files: &'a Files,
+    file: Option<File>,
+    path: PathBuf,
+    cold: Arc<Cold>,
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        if let Some(file) = &self.file {
+            // A file that stays is removed as one that a crash left would be.
+            let _ = self.files.remove(&file.path);
+        }
+    }
+}
+
 impl ClosedSegments {
     /// Writes one cold file for consecutive `parts`, without the payloads that erasure records cover. Once it is synced
     /// and checked, it replaces their hot files and, if there are several, all their files.
     pub fn rewrite(&self, parts: &[Closed]) -> Result<Arc<Cold>> {
-        let folder = &self.folder;
+        let draft = self.draft(parts).map_err(|error| self.blame_source(parts, error))?;
+        self.install(parts, draft)
+    }
+
+    /// Writes and checks the cold files of these segments side by side. Returns `None` if any fails, and then leaves nothing
+    /// behind, so that a nearly full disk still has room for one at a time.
+    pub(super) fn draft_each(&self, segments: &[Closed]) -> Option<Vec<Draft<'_>>> {
+        self.reader().ok()?;
+        let mut drafts = Vec::new();
+        let drafted = try_each_in_order(
+            segments.chunks(1),
+            |one| self.draft(one),
+            |draft| {
+                drafts.push(draft);
+                Ok(())
+            },
+        );
+        drafted.ok().map(|()| drafts)
+    }
+
+    fn draft(&self, parts: &[Closed]) -> Result<Draft<'_>> {
         let name = match parts {
             [one] => one.listed.name,
             _ => SegmentName::from(nodes_of(parts)),
         };
-        let written = folder.files.replace_with(
-            &folder.segment_path(Tier::Cold, name),
+        let files = &self.folder.files;
+        let path = self.folder.segment_path(Tier::Cold, name);
+        let (file, Checked { cold, .. }) = files.draft_with(
+            &path,
             |file| self.write_cold(parts, file),
             |file, ()| self.check_written(parts, file),
-        );
-        let cold = written.map_err(|error| self.blame_source(parts, error))?.cold;
+        )?;
+        Ok(Draft { files, file: Some(file), path, cold })
+    }
+
+    /// Puts a draft in the place of its parts' files.
+    pub(super) fn install(&self, parts: &[Closed], mut draft: Draft<'_>) -> Result<Arc<Cold>> {
+        let folder = &self.folder;
+        if let Some(file) = draft.file.take() {
+            folder.files.install(&file, &draft.path)?;
+        }
         match parts {
             [one] => folder.files.remove(&folder.segment_path(Tier::Hot, one.nodes.start))?,
             _ => folder.remove_segments(parts.iter().map(|part| &part.listed))?,
         }
         self.segments().close_files();
-        Ok(cold)
+        Ok(draft.cold.clone())
     }
 
     /// Writes the cold file of consecutive `parts` to `file`, without the payloads that erasure records cover.

@@ -1,10 +1,8 @@
-//! What compaction reports, as it goes and at its end.
-
-use std::ops::ControlFlow;
+//! What compaction reports.
 
 use serde::Serialize;
 
-use crate::log::{progress::Progress, read::usage::TierUsage};
+use crate::log::read::usage::TierUsage;
 
 /// The result of compacting a log: the totals of the new cold files, and the number of nodes left in hot segments.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -44,14 +42,4 @@ pub enum Hindrance {
     MayNotDelete,
     /// The disk has no room for the merged file.
     FullDisk,
-}
-
-/// A callback that gets the number of nodes done and the total after each segment. It returns `Break` to stop there.
-pub(crate) type AfterEach<'a> = &'a mut dyn FnMut(u64, u64) -> ControlFlow<()>;
-
-pub(crate) fn report_to(progress: Progress<'_>) -> impl FnMut(u64, u64) -> ControlFlow<()> {
-    move |done, total| {
-        progress(done, total);
-        ControlFlow::Continue(())
-    }
 }

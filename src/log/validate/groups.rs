@@ -2,12 +2,9 @@
 
 use crate::{
     error::Result,
-    segment::{Depth, Frame, Span},
+    segment::{Depth, Frame, Span, frame::GROUP_BYTES},
 };
 
-/// The number of bytes that one thread hashes at a time: enough to fill the SIMD lanes, and few enough to stay in its
-/// cache.
-const GROUP_BYTES: u64 = 512 << 10;
 /// The most cold files that a group has spans of, since a span keeps its file open.
 const GROUP_FILES: usize = 2;
 

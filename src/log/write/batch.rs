@@ -166,6 +166,11 @@ impl<'a> BatchBuilder<'a> {
     }
 
     pub fn finish(self) -> Batch {
+        self.seeded()()
+    }
+
+    /// Draws the steps' seeds, and returns a function that hashes the batch and may run on any thread.
+    pub fn seeded(self) -> impl FnOnce() -> Batch + Send + use<> {
         let mut batch = self.batch;
         if !self.is_reproducible {
             let mut seeds = vec![[0; 16]; batch.encoded_steps.len()];
@@ -176,13 +181,16 @@ impl<'a> BatchBuilder<'a> {
                 encoded.seed = Seed(seed);
             }
         }
-        let contents: Vec<_> = batch.steps().map(Prepared::content).collect();
-        (batch.digests, batch.covers) = if self.is_encrypted {
-            lanes::digests_and_covers(&contents)
-        } else {
-            (lanes::content_digests(&contents), Vec::new())
-        };
-        batch
+        let is_encrypted = self.is_encrypted;
+        move || {
+            let contents: Vec<_> = batch.steps().map(Prepared::content).collect();
+            (batch.digests, batch.covers) = if is_encrypted {
+                lanes::digests_and_covers(&contents)
+            } else {
+                (lanes::content_digests(&contents), Vec::new())
+            };
+            batch
+        }
     }
 }
 

@@ -9,7 +9,6 @@ use std::{
     sync::{
         Arc, Mutex,
         atomic::{AtomicU64, Ordering::Relaxed},
-        mpsc::{SyncSender, sync_channel},
     },
 };
 
@@ -37,7 +36,7 @@ pub(super) struct CommitQueue {
 }
 
 enum Caller {
-    Blocked(SyncSender<Wakeup>),
+    Blocked(oneshot::Sender<Wakeup>),
     Pending(Reply),
 }
 
@@ -117,7 +116,7 @@ impl CommitQueue {
             *waiting = Some(VecDeque::new());
             return Wakeup::Lead(request);
         };
-        let (wake, woken) = sync_channel(1);
+        let (wake, woken) = oneshot::channel();
         queue.push_back((request, Caller::Blocked(wake)));
         drop(waiting);
         woken.recv().expect("the thread that was committing this request panicked")

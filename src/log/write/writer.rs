@@ -25,8 +25,13 @@ use super::{
 use crate::{
     error::{Error, Refusal, Result, warn},
     log::{
-        compact::compact_due, epoch::record::Epoch, folder::Folder, read::reader::FolderReader,
-        recovery::SetAside, role::Primary, standby::session::Session,
+        compact::{Pace, compact_due},
+        epoch::record::Epoch,
+        folder::Folder,
+        read::reader::FolderReader,
+        recovery::SetAside,
+        role::Primary,
+        standby::session::Session,
     },
     merkle::TreeSize,
     node::{Step, limits::COMMIT_NODES},
@@ -124,6 +129,16 @@ impl FolderWriter {
 
     pub(crate) fn commit_request(&self, request: CommitRequest) -> CommitOutcome {
         self.queue.commit(request)
+    }
+
+    /// Makes a request and commits it on another thread, while the caller prepares the next.
+    #[cfg(feature = "history")]
+    pub(crate) fn commit_aside(
+        &self,
+        request: impl FnOnce() -> CommitRequest + Send + 'static,
+    ) -> crate::parallel::Task<CommitOutcome> {
+        let queue = self.queue.clone();
+        crate::parallel::Task::spawn(move || queue.commit(request()))
     }
 
     pub(crate) fn submit_request(&self, request: CommitRequest) -> Pending<Vec<Receipt>> {
@@ -247,12 +262,13 @@ impl FolderWriter {
 
     /// Compacts the segments that are due. After each one, it stops if `should_stop` says so.
     pub(crate) fn compact_due(&self, should_stop: impl Fn() -> bool) -> Result<()> {
-        compact_due(&self.folder, &mut |_, _| {
+        let go_on = || {
             // A hot file's disk space is freed only when every view has closed the file.
             locked(&self.reader).take();
             let is_stuck = self.engine.with(|engine| engine.tidy(false)).is_err();
             if is_stuck || should_stop() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        })?;
+        };
+        compact_due(&self.folder, Pace::Gentle(&go_on))?;
         Ok(())
     }
 

@@ -7,8 +7,11 @@ use super::{
 use crate::node::{
     content::Content,
     hash::{self, Digest, Salt, Salts},
-    id::NodeId,
     payloads::{Field, Payloads},
+};
+#[cfg(feature = "store")]
+use crate::node::{
+    id::NodeId,
     remains::{Cover, Remains},
 };
 
@@ -22,6 +25,7 @@ pub(crate) fn content_digests(nodes: &[Content<'_>]) -> Vec<Digest> {
 }
 
 /// Returns each node's content hash and its [`Cover`], which is its nonce and payload commitments.
+#[cfg(feature = "store")]
 pub(crate) fn digests_and_covers(nodes: &[Content<'_>]) -> (Vec<Digest>, Vec<Cover>) {
     let mut covers = Vec::with_capacity(nodes.len());
     let digests =
@@ -77,6 +81,7 @@ fn hash_contents(
 }
 
 /// Computes the id of each node from its content hash and its parents' ids.
+#[cfg(feature = "store")]
 pub(crate) fn ids<'a>(nodes: impl Iterator<Item = (&'a Digest, &'a [NodeId])>) -> Vec<NodeId> {
     let mut joined = Joined::default();
     for (content, parents) in nodes {
@@ -89,7 +94,28 @@ pub(crate) fn ids<'a>(nodes: impl Iterator<Item = (&'a Digest, &'a [NodeId])>) -
     joined.hash_and_clear().into_iter().map(NodeId).collect()
 }
 
-#[cfg(test)]
+/// Returns the id that each node's contents and parents hash to, or `None` for a node that lacks what that takes.
+#[cfg(feature = "history")]
+pub(crate) fn computed_ids(nodes: &[crate::node::Node]) -> Vec<Option<NodeId>> {
+    let seed_of = |node: &crate::node::Node| node.seed.filter(|_| node.remains.is_none());
+    let seeded: Vec<_> =
+        nodes.iter().filter_map(|node| Some((node, seed_of(node)?, node.header.encoded()))).collect();
+    let contents: Vec<_> = seeded
+        .iter()
+        .map(|(node, seed, header)| Content {
+            header,
+            seed: *seed,
+            payloads: node.stored_payloads(),
+            remnants: &[],
+        })
+        .collect();
+    let digests = content_digests(&contents);
+    let mut ids =
+        ids(digests.iter().zip(&seeded).map(|(digest, (node, ..))| (digest, &node.parents[..]))).into_iter();
+    nodes.iter().map(|node| if seed_of(node).is_some() { ids.next() } else { node.computed_id() }).collect()
+}
+
+#[cfg(all(test, feature = "store"))]
 mod tests {
     use super::*;
     use crate::node::Seed;

@@ -69,7 +69,7 @@ impl<'a> Value<'a> {
 
     /// Returns the value under `key`, or `None` if this value is not a map or has no such key.
     pub fn get(&self, key: &str) -> Option<Value<'_>> {
-        self.entries()?.find_map(|(name, value)| (name == key).then_some(value))
+        token::get(&self.0, key).map(Value::built)
     }
 
     /// Returns the number as a float, or `None` if the value is not a number. A large integer is rounded.

@@ -12,6 +12,8 @@ pub(crate) const TIMESTAMP: i8 = -1;
 /// One MessagePack token of a [`Value`](crate::Value): a scalar, or the start of a list or map.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs, reason = "they are MessagePack's types")]
+// With a one-byte tag, a token is copied in unaligned pieces, and reading it back stalls the processor.
+#[repr(u64)]
 pub enum Token<'a> {
     Null,
     Bool(bool),
@@ -58,17 +60,37 @@ impl From<Unreadable> for Invalid {
     }
 }
 
-/// Reads the next token, and fails if the token is truncated or invalid. Most tokens are short text, so that case is
-/// inlined.
+/// Reads the next token, and fails if the token is truncated or invalid. Most tokens are text, so that case is inlined.
 #[inline(always)]
 pub(crate) fn next<'a>(rest: &mut &'a [u8]) -> Result<Token<'a>, Unreadable> {
-    if let [marker @ 0xa0..=0xbf, after @ ..] = *rest
-        && let Some((text, after)) = after.split_at_checked(usize::from(marker & 0x1f))
-    {
+    take_usual_text(rest).map_or_else(|| next_of_any_type(rest), |text| Ok(Token::Text(text)))
+}
+
+/// Consumes the next token if it is a whole text of under 64 KiB, and returns its bytes.
+#[inline(always)]
+fn take_usual_text<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let (length, after) = match **rest {
+        [marker @ 0xa0..=0xbf, ref after @ ..] => (usize::from(marker & 0x1f), after),
+        [0xd9, length, ref after @ ..] => (length.into(), after),
+        [0xda, high, low, ref after @ ..] => (u16::from_be_bytes([high, low]).into(), after),
+        _ => return None,
+    };
+    let text;
+    (text, *rest) = after.split_at_checked(length)?;
+    Some(text)
+}
+
+/// Reads a token that must be text or `null`. Returns `None` if it is anything else.
+#[inline(always)]
+pub(crate) fn optional_text<'a>(rest: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    if let [0xc0, after @ ..] = *rest {
         *rest = after;
-        return Ok(Token::Text(text));
+        return Some(None);
     }
-    next_of_any_type(rest)
+    match next(rest) {
+        Ok(Token::Text(text)) => Some(Some(text)),
+        _ => None,
+    }
 }
 
 fn next_of_any_type<'a>(rest: &mut &'a [u8]) -> Result<Token<'a>, Unreadable> {
@@ -130,11 +152,15 @@ fn take<'a>(rest: &mut &'a [u8], length: u32) -> Result<&'a [u8], Unreadable> {
 }
 
 /// Consumes one whole value from the front of `rest`, and returns its bytes. It fails if a token cannot be read.
+#[inline]
 pub(crate) fn value<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], Unreadable> {
     let whole = *rest;
     let mut pending = 1u64;
     while pending > 0 {
-        pending = (pending - 1).saturating_add(next(rest)?.children());
+        pending -= 1;
+        if take_usual_text(rest).is_none() {
+            pending = pending.saturating_add(next_of_any_type(rest)?.children());
+        }
     }
     Ok(&whole[..whole.len() - rest.len()])
 }
@@ -142,6 +168,11 @@ pub(crate) fn value<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], Unreadable> {
 #[inline]
 pub(crate) fn text(mut value: &[u8]) -> Option<&str> {
     let Ok(Token::Text(bytes)) = next(&mut value) else { return None };
+    utf8(bytes)
+}
+
+#[inline]
+fn utf8(bytes: &[u8]) -> Option<&str> {
     simdutf8::basic::from_utf8(bytes).ok()
 }
 
@@ -150,7 +181,30 @@ pub(crate) fn items(mut list: &[u8]) -> Option<impl Iterator<Item = &[u8]>> {
     Some((0..count).map_while(move |_| value(&mut list).ok()))
 }
 
+/// Returns the value under `key` in a map, or `None` if there is none or `map` is not a map.
+#[inline]
+pub(crate) fn get<'a>(mut map: &'a [u8], key: &str) -> Option<&'a [u8]> {
+    let count = match *map {
+        [marker @ 0x80..=0x8f, ref entries @ ..] => {
+            map = entries;
+            u32::from(marker & 0xf)
+        }
+        _ => match next(&mut map) {
+            Ok(Token::Map(count)) => count,
+            _ => return None,
+        },
+    };
+    for _ in 0..count {
+        let is_wanted = optional_text(&mut map)?? == key.as_bytes();
+        let found = value(&mut map).ok()?;
+        if is_wanted {
+            return Some(found);
+        }
+    }
+    None
+}
+
 pub(crate) fn entries(mut map: &[u8]) -> Option<impl Iterator<Item = (&str, &[u8])>> {
     let Ok(Token::Map(count)) = next(&mut map) else { return None };
-    Some((0..count).map_while(move |_| Some((text(value(&mut map).ok()?)?, value(&mut map).ok()?))))
+    Some((0..count).map_while(move |_| Some((utf8(optional_text(&mut map)??)?, value(&mut map).ok()?))))
 }

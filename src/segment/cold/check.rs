@@ -1,7 +1,8 @@
 //! Checking a cold file on its own, without the rest of the log.
 //!
-//! The original file is deleted if this check passes, so the check is independent: the hashes come from the plain
-//! blake3 crate and the root from rs_merkle, and not from the vector code and the tree that first made them.
+//! The original file is deleted if this check passes, so the check does not rest on the code that first made the hashes
+//! alone. The root comes from rs_merkle, and the ids from the plain blake3 crate. Contents are hashed in vector lanes, and
+//! one node of each block by that crate too.
 
 use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
@@ -14,11 +15,12 @@ use crate::{
     node::{
         Node, NodeId, hash,
         header::{HeaderView, adopted_by},
+        lanes,
     },
     parallel::try_each_in_order,
     segment::{
         error::Result,
-        frame::{Depth, Frame},
+        frame::{Depth, Frame, GROUP_BYTES},
         head::{Head, Source},
         outline::Outline,
     },
@@ -38,36 +40,42 @@ pub(crate) struct Checked {
     pub erased: u64,
 }
 
+/// Consecutive blocks of a cold file, their nodes' content hashes, and the number of their payloads that are erased.
+struct Hashed {
+    frames: Vec<Frame>,
+    digests: Vec<hash::Digest>,
+    erased: u64,
+}
+
 impl Cold {
     /// Checks a cold file on its own, by recomputing every node's id and the Merkle root. It fails if the file cannot be
     /// read, is malformed, or does not match the checkpoint in it.
     pub fn check(self: &Arc<Self>) -> Result<Checked> {
         let mut checked =
             Checked { cold: self.clone(), ids: Vec::new(), outside: self.outside()?, erased: 0 };
-        let digests_of = |block: Range<u64>| {
-            let frame = self.load(block.clone(), Depth::Whole)?;
-            let digests = frame.records().map(|record| {
-                let record = record?;
-                record.check_form()?;
-                Ok((record.content.digest(), record.content.erased()))
-            });
-            let digests = digests.collect::<Result<Vec<_>>>()?;
-            for (cover, expected) in self.covers(block)?.iter().flat_map(Frame::records).zip(&digests) {
-                let cover = cover?;
-                if (cover.content.digest(), cover.content.erased()) != *expected {
-                    return Err(cover.damage("its cover is not that of its payloads").into());
+        let mut blocks = self.blocks().peekable();
+        let groups = std::iter::from_fn(|| {
+            let mut bytes = 0;
+            let mut has_room = |block: &Range<u64>| {
+                let has_room = bytes < GROUP_BYTES;
+                bytes += self.block_bytes(block.start);
+                has_room
+            };
+            let group: Vec<_> = std::iter::from_fn(|| blocks.next_if(&mut has_room)).collect();
+            (!group.is_empty()).then_some(group)
+        });
+        try_each_in_order(
+            groups,
+            |group| self.hash_contents(group),
+            |Hashed { frames, digests, erased }| {
+                checked.erased += erased;
+                for (head, digest) in frames.iter().flat_map(Frame::heads).zip(digests) {
+                    let parents = checked.parents_of(&head?)?;
+                    checked.ids.push(hash::id(&digest, &parents));
                 }
-            }
-            Ok((frame, digests))
-        };
-        try_each_in_order(self.blocks(), digests_of, |(frame, digests): (Frame, Vec<_>)| {
-            frame.heads().zip(digests).try_for_each(|(head, (digest, erased)): (_, (_, u8))| {
-                checked.erased += u64::from(erased.count_ones());
-                let parents = checked.parents_of(&head?)?;
-                checked.ids.push(hash::id(&digest, &parents));
-                Result::<()>::Ok(())
-            })
-        })
+                Ok(())
+            },
+        )
         .map_err(|error| self.to_full_extent(error))?;
 
         let frontier = &mut self.identity().frontier.iter();
@@ -75,6 +83,33 @@ impl Cold {
             return Err(self.damage("they are not those that its checkpoint signs").into());
         }
         Ok(checked)
+    }
+
+    /// Loads consecutive blocks, checks their nodes' form, and hashes their contents.
+    fn hash_contents(&self, blocks: Vec<Range<u64>>) -> Result<Hashed> {
+        let frames =
+            blocks.into_iter().map(|block| self.load(block, Depth::Whole)).collect::<Result<Vec<_>>>()?;
+        let mut contents = Vec::new();
+        for record in frames.iter().flat_map(Frame::records) {
+            let record = record?;
+            record.check_form()?;
+            contents.push(record.content);
+        }
+        let digests = lanes::content_digests(&contents);
+        for frame in &frames {
+            let first = (frame.start.size - frames[0].start.size) as usize;
+            if contents[first].digest() != digests[first] {
+                return Err(self.damage("two ways of hashing its nodes disagree").into());
+            }
+            for (n, cover) in (first..).zip(self.covers(frame.nodes())?.iter().flat_map(Frame::records)) {
+                let cover = cover?;
+                if (cover.content.digest(), cover.content.erased()) != (digests[n], contents[n].erased()) {
+                    return Err(cover.damage("its cover is not that of its payloads").into());
+                }
+            }
+        }
+        let erased = contents.iter().map(|content| u64::from(content.erased().count_ones())).sum();
+        Ok(Hashed { frames, digests, erased })
     }
 
     /// Checks each node's source, parents and header, and returns the indexes of the parents in earlier segments. It

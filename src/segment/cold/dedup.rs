@@ -1,43 +1,30 @@
 //! Finding the bytes that a segment's payloads repeat, so that each is stored once.
 //!
-//! A rolling hash picks anchors by content, so a repeat is found wherever it sits: a value at any depth, the
+//! Anchors are picked by content, so a repeat is found wherever it sits: a value at any depth, the
 //! front of a list that grew, or a stretch inside a longer string. A match then grows both ways from its anchor.
 
-use std::{mem, ops::Range};
+use std::{hint::black_box, mem, ops::Range};
 
 use bytes::Bytes;
 use foldhash::HashSet;
 
 use super::{
+    anchors,
     limits::BODY_FRAME_BYTES,
     pieces::{Pieces, Stretch, put_copy, put_literal},
 };
 use crate::segment::fields::{put_varint, take_varint};
 
 /// The shortest repeat that is stored as a copy. A shorter repeat is left to zstd.
-const SHORTEST: usize = 128;
-/// The number of bytes that the rolling hash covers. On average, one position in this many is an anchor: a point at
-/// which the deduplicator looks for a repeat.
-const ANCHOR_BYTES: usize = 32;
+const SHORTEST: usize = 2 * anchors::BLOCK;
+/// The number of bytes of a body whose anchors are looked up together, so that the waits for memory overlap.
+const BYTES_AT_ONCE: usize = 32 * anchors::BLOCK;
 /// The body size in bytes from which later repeats refer to the body itself, and not just to where its parts were first
 /// stored.
 const LARGE: usize = 2048;
 /// The size of the deduplicator's state at which it starts afresh. That bounds the memory of writer and readers alike.
 const WINDOW_BYTES: usize = 96 << 20;
 const MAX_ANCHORS: u64 = 1 << 21;
-/// The rolling hash's lookup table: a fixed random number for each byte value, from SplitMix64.
-const GEAR: [u64; 256] = {
-    let mut gear = [0; 256];
-    let mut byte = 0;
-    while byte < 256 {
-        let mut mixed = (byte as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        mixed = (mixed ^ mixed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        gear[byte] = mixed ^ mixed >> 31;
-        byte += 1;
-    }
-    gear
-};
 
 /// The position of a byte in one of the node bodies that the deduplicator remembers.
 #[derive(Clone, Copy, Default)]
@@ -46,11 +33,20 @@ struct Place {
     offset: u32,
 }
 
-/// The latest position at which the rolling hash had a given value. An unused anchor has offset 0.
+/// The latest anchor that had a given fingerprint. An unused entry has offset 0.
 #[derive(Clone, Copy, Default)]
 struct Anchor {
     check: u32,
     place: Place,
+}
+
+/// An anchor of the newest body, and the entry of the table that it replaced.
+#[derive(Clone, Copy)]
+struct Sighting {
+    slot: usize,
+    offset: usize,
+    check: u32,
+    earlier: Anchor,
 }
 
 struct Body {
@@ -81,6 +77,11 @@ pub(super) struct Deduplicator {
     bodies: Vec<Body>,
     pieces: Vec<Placed>,
     anchors: Vec<Anchor>,
+    /// A buffer for the anchors in one stretch of the newest body.
+    sightings: Vec<Sighting>,
+    /// Buffers for a [`Trial`].
+    frames: Vec<u64>,
+    stack: Vec<Stretch>,
     /// The numbers of the frames that a reader needs in order to expand the newest body's copies.
     borrowed: HashSet<u64>,
 }
@@ -90,11 +91,14 @@ impl Deduplicator {
     pub fn new(bytes: u64) -> Self {
         let anchors = (bytes / SHORTEST as u64).next_power_of_two().clamp(1024, MAX_ANCHORS);
         Self {
-            window: Vec::new(),
+            window: Vec::with_capacity(WINDOW_BYTES.min(bytes as usize)),
             base: 0,
             bodies: Vec::new(),
             pieces: Vec::new(),
             anchors: vec![Anchor::default(); anchors as usize],
+            sightings: Vec::new(),
+            frames: Vec::new(),
+            stack: Vec::new(),
             borrowed: HashSet::default(),
         }
     }
@@ -123,31 +127,57 @@ impl Deduplicator {
 
     fn spell(&mut self, bytes: &[u8]) {
         let body = self.bodies.len() as u32 - 1;
+        let mut sightings = mem::take(&mut self.sightings);
         // Nothing before `settled` is looked at twice, so the work is linear.
-        let mut offset = 0;
-        let mut hash = 0;
         let mut settled = 0;
-        while next_anchor(bytes, &mut offset, &mut hash) {
-            let mixed = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            let slot = (mixed >> 40) as usize & (self.anchors.len() - 1);
-            let anchor = Anchor { check: (mixed >> 8) as u32, place: Place { body, offset: offset as u32 } };
-            let earlier = mem::replace(&mut self.anchors[slot], anchor);
-            if offset <= settled || earlier.check != anchor.check {
-                continue;
-            }
-            let Some(repeat) = self.grow(bytes, earlier.place, settled, offset) else { continue };
-            if repeat.source.body == body {
-                // The source may be among the bytes that are still waiting.
-                self.put_literal_to(bytes, repeat.bytes.start);
-            }
-            let repeat = self.deepen(repeat);
-            settled = repeat.bytes.end;
-            if self.put_copy(bytes, repeat) && bytes.len() < LARGE {
-                self.anchors[slot] = earlier;
-                (offset, hash) = (settled.max(offset), 0);
+        // The end of the last copy, if later repeats are to refer to its source and not to this body.
+        let mut unlisted = 0;
+        for start in (0..bytes.len()).step_by(BYTES_AT_ONCE) {
+            self.enter_anchors(bytes, start..start + BYTES_AT_ONCE, &mut sightings);
+            for &Sighting { slot, offset, check, earlier } in &sightings {
+                if offset > settled
+                    && earlier.check == check
+                    && let Some(repeat) = self.grow(bytes, earlier.place, settled, offset)
+                {
+                    if repeat.source.body == body {
+                        // The source may be among the bytes that are still waiting.
+                        self.put_literal_to(bytes, repeat.bytes.start);
+                    }
+                    let repeat = self.deepen(repeat);
+                    settled = repeat.bytes.end;
+                    if self.put_copy(bytes, repeat) && bytes.len() < LARGE {
+                        unlisted = settled.max(offset);
+                    }
+                }
+                if offset <= unlisted {
+                    self.anchors[slot] = earlier;
+                }
             }
         }
+        self.sightings = sightings;
         self.put_literal_to(bytes, bytes.len());
+    }
+
+    /// Enters the newest body's anchors among `places` in the table, and fills `sightings` with what they replace.
+    fn enter_anchors(&mut self, bytes: &[u8], places: Range<usize>, sightings: &mut Vec<Sighting>) {
+        let body = self.bodies.len() as u32 - 1;
+        let mask = self.anchors.len() - 1;
+        sightings.clear();
+        anchors::each(bytes, places, |offset| {
+            let fingerprint = anchors::fingerprint(bytes, offset);
+            let (slot, check) = (fingerprint as usize & mask, (fingerprint >> 32) as u32);
+            let own = Anchor { check, place: Place { body, offset: offset as u32 } };
+            sightings.push(Sighting { slot, offset, check, earlier: own });
+        });
+        for sighting in sightings.iter_mut() {
+            mem::swap(&mut sighting.earlier, &mut self.anchors[sighting.slot]);
+        }
+        // Reading the likely sources now brings them into the cache together. Comparing would wait for each in turn.
+        for Sighting { earlier, .. } in sightings.iter().filter(|seen| seen.check == seen.earlier.check) {
+            let source = &self.bodies[earlier.place.body as usize];
+            let stored = self.pieces.get(source.first_piece).map(|piece| self.window[piece.at as usize]);
+            black_box((source.bytes[earlier.place.offset as usize], stored));
+        }
     }
 
     /// Extends a match between `offset` and `earlier` in both directions, but not back past `floor`. Returns `None` if
@@ -160,8 +190,7 @@ impl Deduplicator {
         if room < SHORTEST {
             return None;
         }
-        let behind = bytes[floor..offset].iter().rev().zip(before.iter().rev());
-        let back = behind.take(room).take_while(|(ours, theirs)| ours == theirs).count();
+        let back = common_suffix(&bytes[floor..offset], &before[before.len().saturating_sub(room)..]);
         let ahead = common_prefix(&bytes[offset..], &after[..after.len().min(room - back)]);
         let source = Place { offset: earlier.offset - back as u32, ..earlier };
         (back + ahead >= SHORTEST).then_some(Repeat { source, bytes: offset - back..offset + ahead })
@@ -207,19 +236,19 @@ impl Deduplicator {
         let length = repeat.bytes.len() as u64;
         let copy = Stretch { at: self.base + u64::from(piece.at), skip, length };
 
-        let mut trial =
-            Trial { window: &self.window, base: self.base, frames: Vec::new(), stack: Vec::new() };
+        let frames = &mut self.frames;
+        frames.clear();
+        let mut trial = Trial { window: &self.window, base: self.base, frames, stack: &mut self.stack };
         if trial.expand(copy, length / 16, false).is_err() {
             return false;
         }
-        let mut frames = trial.frames;
         frames.sort_unstable();
         frames.dedup();
         frames.retain(|frame| !self.borrowed.contains(frame));
         if self.borrowed.len() + frames.len() > 4 + repeat.bytes.end / 2048 {
             return false;
         }
-        self.borrowed.extend(frames);
+        self.borrowed.extend(&*frames);
 
         self.put_literal_to(bytes, repeat.bytes.start);
         self.begin_piece(repeat.bytes.end, Some(repeat.source));
@@ -241,16 +270,12 @@ impl Deduplicator {
     }
 }
 
-/// Advances the rolling hash to just past the next anchor, and returns whether there was one.
 #[inline]
-fn next_anchor(bytes: &[u8], offset: &mut usize, hash: &mut u64) -> bool {
-    let mut rolled = *hash;
-    let found = bytes[*offset..].iter().position(|&byte| {
-        rolled = (rolled << (64 / ANCHOR_BYTES)).wrapping_add(GEAR[usize::from(byte)]);
-        rolled < u64::MAX / ANCHOR_BYTES as u64
-    });
-    (*offset, *hash) = (found.map_or(bytes.len(), |passed| *offset + passed + 1), rolled);
-    found.is_some()
+fn common_suffix(ours: &[u8], theirs: &[u8]) -> usize {
+    let words = ours.as_rchunks::<16>().1.iter().rev().zip(theirs.as_rchunks().1.iter().rev());
+    let whole = 16 * words.take_while(|(ours, theirs)| ours == theirs).count();
+    let rest = ours.iter().rev().skip(whole).zip(theirs.iter().rev().skip(whole));
+    whole + rest.take_while(|(ours, theirs)| ours == theirs).count()
 }
 
 #[inline]
@@ -264,8 +289,8 @@ fn common_prefix(ours: &[u8], theirs: &[u8]) -> usize {
 struct Trial<'a> {
     window: &'a [u8],
     base: u64,
-    frames: Vec<u64>,
-    stack: Vec<Stretch>,
+    frames: &'a mut Vec<u64>,
+    stack: &'a mut Vec<Stretch>,
 }
 
 impl Pieces for Trial<'_> {
@@ -292,7 +317,7 @@ impl Pieces for Trial<'_> {
     }
 
     fn stack(&mut self) -> &mut Vec<Stretch> {
-        &mut self.stack
+        self.stack
     }
 
     fn refuse(&self, _: &'static str) {}

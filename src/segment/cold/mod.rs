@@ -1,6 +1,8 @@
 //! Cold files, as `spec/cold.md` lays them out, and the stubs that stand in for evicted ones.
 
 #[cfg(feature = "store")]
+mod anchors;
+#[cfg(feature = "store")]
 mod assemble;
 mod cache;
 mod check;
