@@ -1,6 +1,11 @@
 //! Sealing through a standby store, and taking a log over from one. `crashes/failover` tries the interleavings.
 
-use std::{cell::RefCell, fs, path::Path, sync::atomic::Ordering::Relaxed};
+use std::{
+    cell::RefCell,
+    fs,
+    path::Path,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use stepseal::{
     Error, Index, Log, Settings, Step, audit, erasure,
@@ -9,7 +14,7 @@ use stepseal::{
     import::Input,
     ingest::append_nodes,
     keys::{self, RotateOptions},
-    log::Role,
+    log::{Env, Role},
     masking::Mask,
     promotion::{self, PromoteOptions},
     repair::{self, RepairOptions},
@@ -301,4 +306,27 @@ fn settings_that_are_repaired_from_an_old_backup_keep_the_standby_store() {
     repair::run(&fixture.log, &RepairOptions { from: old.to_str(), keys, ..Default::default() }).unwrap();
     assert_eq!(append_and_seal(&fixture.log, 0).unwrap(), 3);
     assert_eq!(fixture.hand_over_to(&fixture.successor("next")).unwrap().nodes.0, 3);
+}
+
+#[test]
+fn a_frozen_store_of_format_2_is_taken_over() {
+    let root = tempfile::tempdir().unwrap();
+    let frozen = root.path().join("frozen");
+    copy_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/2"), &frozen);
+    // The store's signed settings name the place where it was made.
+    let place = frozen.display().to_string();
+    let usual = Env::default();
+    let connect = usual.connect.clone();
+    let env =
+        Env { connect: Arc::new(move |url, disk| connect(&url.replace("/moved", &place), disk)), ..usual };
+    let log = Log::at(root.path().join("log")).with_key_dir(frozen.join("keys")).with_env(env);
+
+    promotion::promote(&log, &PromoteOptions { from: Some("/moved/store"), ..Default::default() }).unwrap();
+    let reader = log.reader().unwrap();
+    let export: String =
+        reader.nodes_from(Index(0)).map(|node| node.unwrap().to_export_json() + "\n").collect();
+    assert!(export.starts_with(&fs::read_to_string(frozen.join("guarded.jsonl")).unwrap()));
+    let writer = log.writer().unwrap();
+    writer.append(Step::new("message")).unwrap();
+    assert_eq!(writer.close().unwrap().checkpoint.size().0, reader.size().0 + 1);
 }
