@@ -110,6 +110,10 @@ def test_names_that_differ_at_their_ends_are_shown_whole(home, page, viewer):
         for name in names:
             cell = page.locator("td", has=page.get_by_text(name))
             assert is_inside(cell, name[:8]) and is_inside(cell, name[-9:]), view
+    for width in [390, 920, 1000, 1220]:
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto(viewer + "pages")
+        assert page.locator("td", has=page.get_by_text(names[0])).bounding_box()["width"] > 200, width
 
 
 @pytest.mark.parametrize("start", ["x" * 900, "word " * 180, "字" * 900], ids=["a word", "words", "Chinese"])
