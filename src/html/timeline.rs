@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use crate::{
-    node::{Node, Time, measures::Interval},
+    node::{Measures, Node, Time, measures::Interval},
     report::figures::duration,
 };
 
@@ -18,15 +18,15 @@ impl Timeline {
     pub fn of<'a>(steps: impl Iterator<Item = &'a Node>) -> Option<Self> {
         let mut interval = Interval::default();
         for step in steps {
-            interval.add(step.header.time, step.measures().seconds);
+            interval.add(&step.measures());
         }
         Some(Self { start: interval.start()?, seconds: interval.seconds()? })
     }
 
     /// Renders a step's duration and, if it is one of the timeline's steps, its bar.
     pub fn bar(&self, step: &Node, is_on_it: bool) -> Markup {
-        let start = step.header.time.filter(|_| is_on_it).map(|time| time.seconds_after(self.start));
-        let took = step.measures().seconds;
+        let Measures { start, seconds: took, .. } = step.measures();
+        let start = start.filter(|_| is_on_it).map(|time| time.seconds_after(self.start));
         let percent =
             |seconds: f64, least: f64| format!("{:.2}%", (seconds / self.seconds * 98.0).max(least));
         html! {

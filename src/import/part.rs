@@ -5,8 +5,8 @@
 use crate::{
     history::ModelUsage,
     node::{
-        Time, Value,
-        measures::{COST, TOKEN_FIELDS},
+        Field, Step, Time, Value,
+        measures::{COST, STARTED, TOKEN_FIELDS},
         value::{builder::Builder, token},
     },
 };
@@ -174,9 +174,16 @@ pub(crate) fn with_tokens(usage: &ModelUsage, rest: Part<'_>) -> Option<Value<'s
     meta(&counts.chain([(COST, Part::from(&cost))]).collect::<Vec<_>>(), rest)
 }
 
-/// Returns the time from the `timestamp` of one record to that of a later one.
-pub(crate) fn seconds_between(earlier: Part<'_>, later: Part<'_>) -> Option<Value<'static>> {
-    let [start, end] = [earlier, later].map(|line| line.get("timestamp").time());
-    let nanoseconds = end?.0.checked_sub(start?.0).filter(|&time| time >= 0)?;
+/// Adds a duration to the `meta` of a step that ended with the record `line`, if that and `start` are both times.
+///
+/// The duration is on the step that ends it, because a file that is still growing does not have that step yet.
+pub(crate) fn add_duration(step: &mut Step<'_>, start: Part<'_>, line: Part<'_>) {
+    let Some(seconds) = seconds_between(start, line.get("timestamp")) else { return };
+    let duration = [("seconds", Part::from(&seconds)), (STARTED, start)];
+    step.payloads[Field::Meta] = meta(&duration, Part::from(&step.payloads[Field::Meta]));
+}
+
+fn seconds_between(start: Part<'_>, end: Part<'_>) -> Option<Value<'static>> {
+    let nanoseconds = end.time()?.0.checked_sub(start.time()?.0).filter(|&time| time >= 0)?;
     Value::encode(&(nanoseconds as f64 / 1e9)).ok()
 }

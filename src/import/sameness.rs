@@ -12,14 +12,15 @@ use crate::{
     masking::apply::Masks,
     node::{
         Field, Node, Step, Value,
-        measures::{COST, TOKEN_FIELDS},
+        measures::{COST, STARTED, TOKEN_FIELDS},
     },
 };
 
 /// The key in `meta` for the preview of a result whose whole text came from a side file.
 pub(super) const PREVIEW: &str = "stepseal.preview";
 /// The keys in `meta` that an importer works out from other records, or that differ between copies of one record.
-const DERIVED: [&str; 7] = ["seconds", "sessionId", "ordinal", MAIN, MOVED_NAME, MOVED_AGENT, PREVIEW];
+const DERIVED: [&str; 8] =
+    ["seconds", STARTED, "sessionId", "ordinal", MAIN, MOVED_NAME, MOVED_AGENT, PREVIEW];
 /// The keys in `meta` that repeat a part of the file, and that an earlier release may not have given the step.
 const ADDED: [&str; 2] = ["model", COST];
 

@@ -13,6 +13,8 @@ pub(crate) const TOKEN_FIELDS: [&str; 3] = ["input_tokens", "output_tokens", "ca
 pub(crate) const COST: &str = "cost";
 /// The key in `meta` of the time at which a span ended.
 pub(crate) const END_TIME: &str = "end_time";
+/// The key in `meta` of the time at which a step began, if the step's own time is that of its end.
+pub(crate) const STARTED: &str = "stepseal.started";
 
 /// The model, tokens, cost and duration of one step, as far as its `meta` gives them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -28,6 +30,8 @@ pub struct Measures<'a> {
     pub cached_tokens: Option<u64>,
     /// What the step cost, in the currency of whoever recorded it.
     pub cost: Option<f64>,
+    /// When the step began: `meta["stepseal.started"]`, or else the step's time.
+    pub start: Option<Time>,
     /// How long the step took: `meta.seconds`, or else from the step's time until `meta.end_time`.
     pub seconds: Option<f64>,
     /// Whether the step may have figures that are not here, because its `meta` is erased or withheld, or because release
@@ -38,12 +42,12 @@ pub struct Measures<'a> {
 impl Node {
     /// Returns the step's model, tokens, cost and duration.
     pub fn measures(&self) -> Measures<'_> {
+        let mut found = Measures { start: self.header.time, ..Measures::default() };
         let Some(meta) = self.meta() else {
             let is_incomplete = self.payloads[Field::Meta] != Payload::Absent;
-            return Measures { is_incomplete, ..Measures::default() };
+            return Measures { is_incomplete, ..found };
         };
-        let mut found = Measures::default();
-        let mut end = None;
+        let (mut start, mut end) = (None, None);
         for (key, value) in token::entries(meta.as_msgpack()).into_iter().flatten() {
             let number = || Value::built(value).as_f64().or_else(|| token::text(value)?.parse().ok());
             let amount = || number().filter(|amount| (0.0..1e15).contains(amount));
@@ -55,6 +59,7 @@ impl Node {
                 "cached_tokens" => found.cached_tokens = count(),
                 "seconds" => found.seconds = amount(),
                 COST => found.cost = amount(),
+                STARTED => start = Some(value),
                 END_TIME => end = Some(value),
                 _ => {}
             }
@@ -63,6 +68,7 @@ impl Node {
             Some(text) => text.parse::<Time>().ok(),
             None => Time::from_seconds(&Value::built(value).as_f64()?.to_string()).ok(),
         };
+        found.start = start.and_then(time_in).or(found.start);
         let until_end = || Some(time_in(end?)?.seconds_after(self.header.time?));
         found.seconds = found.seconds.or_else(until_end).filter(|seconds| (0.0..1e9).contains(seconds));
         if found
@@ -97,9 +103,9 @@ pub(crate) struct Interval {
 }
 
 impl Interval {
-    pub fn add(&mut self, time: Option<Time>, seconds: Option<f64>) {
+    pub fn add(&mut self, &Measures { start, seconds, .. }: &Measures<'_>) {
         let end = |start: Time| Time(start.0.saturating_add((seconds.unwrap_or(0.0) * 1e9).round() as i64));
-        self.merge(Self { ends: time.map(|start| (start, end(start))), has_durations: seconds.is_some() });
+        self.merge(Self { ends: start.map(|start| (start, end(start))), has_durations: seconds.is_some() });
     }
 
     pub fn merge(&mut self, other: Self) {

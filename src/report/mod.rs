@@ -6,6 +6,7 @@ mod check;
 mod command;
 mod csv;
 mod describe;
+#[cfg(feature = "html")]
 pub(crate) mod figures;
 mod file;
 mod findings;

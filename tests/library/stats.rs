@@ -160,9 +160,6 @@ fn a_tools_row_has_its_time_and_its_models_row_the_tokens() {
     fixture.import("rollout.jsonl", lines(&rollout[..2])).unwrap();
     fixture.import("rollout.jsonl", lines(&rollout)).unwrap();
     assert_eq!(stats(&fixture, &[])[0].totals.tool_calls, 1);
-
-    let fixture = Fixture::new();
-    fixture.import("rollout.jsonl", lines(&rollout)).unwrap();
     let rows = stats(&fixture, &[GroupBy::Name]);
     let rows: Vec<_> = rows
         .iter()

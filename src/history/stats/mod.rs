@@ -3,6 +3,8 @@
 mod fold;
 mod groups;
 mod runs;
+#[cfg(feature = "net")]
+mod table;
 mod totals;
 
 pub use fold::{Counted, Reading};

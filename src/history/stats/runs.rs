@@ -88,7 +88,7 @@ impl Tally {
         let header = &node.header;
         let measures = node.measures();
         let mut interval = Interval::default();
-        interval.add(header.time, measures.seconds);
+        interval.add(&measures);
         let outcome = if header.status == Status::Error { RunOutcome::Failed } else { RunOutcome::Finished };
         let ending = match &*header.kind {
             RUN_START | RUN_RESUME => (Say::Take, RunOutcome::Unfinished),

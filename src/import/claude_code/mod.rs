@@ -2,10 +2,9 @@
 
 pub(super) mod files;
 mod links;
-mod measures;
 mod steps;
+mod tokens;
 
-use super::part::seconds_between;
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
@@ -13,13 +12,13 @@ use foldhash::{HashMap, HashSet};
 use self::{
     files::side_file,
     links::{Line, link},
-    measures::Measures,
     steps::Block,
+    tokens::Tokens,
 };
 use super::{
     labels::opaque,
     order::after_needs,
-    part::{Part, meta},
+    part::{Part, add_duration, meta},
     records::Records,
     sameness::PREVIEW,
     sink::Sink,
@@ -76,7 +75,7 @@ pub(super) fn import(
         ends: vec![None; lines.len()],
         latest: vec![None; runs.len()],
         calls: HashMap::default(),
-        measures: Measures::new(&lines),
+        tokens: Tokens::default(),
         path,
     };
     for place in after_needs(lines.len(), |place| lines[place].needs()) {
@@ -115,7 +114,7 @@ struct Session<'a> {
     /// The key of each file's latest node.
     latest: Vec<Option<String>>,
     calls: HashMap<&'a str, Call<'a>>,
-    measures: Measures<'a>,
+    tokens: Tokens<'a>,
     path: Option<&'a Path>,
 }
 
@@ -123,6 +122,7 @@ struct Call<'a> {
     key: String,
     tool: Option<&'a str>,
     caller: Option<String>,
+    timestamp: Part<'a>,
 }
 
 impl<'a> Session<'a> {
@@ -143,7 +143,7 @@ impl<'a> Session<'a> {
         // The file may have had no time at all when the line was first imported.
         let is_new = line.uuid.is_none() && sink.reader.find_key(&id)?.is_none();
         let time = fields.get("timestamp").time().or(near.filter(|_| is_new));
-        let mut blocks = steps::of(fields, &self.measures.new_tokens(fields));
+        let mut blocks = steps::of(fields, &self.tokens.new_in(fields));
         if blocks.is_empty() {
             blocks.push(steps::record_of(fields));
         } else if fields.get("message").get("parts").is_there() && sink.has_whole(&id, fields)? {
@@ -163,17 +163,14 @@ impl<'a> Session<'a> {
             {
                 step.header.agent = call.caller.clone().map(Into::into);
             }
-            let seconds = match &*step.header.kind {
-                "tool_call" => self.measures.seconds_of_call(fields, call_id),
-                "llm_call" | "reasoning" if n == 0 => {
-                    parent.and_then(|parent| seconds_between(parent.record.part(), fields))
-                }
-                _ => None,
+            let start = match &*step.header.kind {
+                "llm_call" | "reasoning" if n == 0 => parent.map(|line| line.record.part().get("timestamp")),
+                _ => call.map(|call| call.timestamp),
             };
-            let preview = answered.and_then(|id| self.read_side_file(id, &mut step, &mut missing));
-            let added = [("seconds", Part::from(&seconds)), (PREVIEW, Part::from(&preview))];
-            if seconds.is_some() || preview.is_some() {
-                step.payloads[Field::Meta] = meta(&added, Part::from(&step.payloads[Field::Meta]));
+            add_duration(&mut step, start.unwrap_or_default(), fields);
+            if let Some(preview) = answered.and_then(|id| self.read_side_file(id, &mut step, &mut missing)) {
+                let rest = Part::from(&step.payloads[Field::Meta]);
+                step.payloads[Field::Meta] = meta(&[(PREVIEW, Part::from(&preview))], rest);
             }
 
             let caller = step.header.agent.as_deref().map(Into::into);
@@ -188,7 +185,8 @@ impl<'a> Session<'a> {
                 sink.report_gap(&key, missing);
             }
             if let Some(id) = call_id.filter(|_| is_call) {
-                self.calls.insert(id, Call { key: key.clone(), tool, caller });
+                self.calls
+                    .insert(id, Call { key: key.clone(), tool, caller, timestamp: fields.get("timestamp") });
             }
             causes = vec![key.clone()];
         }

@@ -4,9 +4,9 @@ mod files;
 mod steps;
 mod stored;
 
-use super::part::{meta, seconds_between};
-use crate::node::Field;
 use std::{collections::BTreeSet, path::PathBuf};
+
+use foldhash::HashMap;
 
 pub(super) use self::files::{Rollouts, rank};
 use self::{
@@ -16,7 +16,7 @@ use self::{
 };
 use super::{
     content::Entry,
-    part::Part,
+    part::{Part, add_duration},
     records::{Record, Records},
     responses,
     sink::{RECORD, Sink},
@@ -63,6 +63,8 @@ struct Rollout {
     answer: Option<String>,
     /// The ids and keys of the calls that start subagents.
     spawns: Vec<(String, String)>,
+    /// The timestamps of the calls that have no result yet, by their ids.
+    call_times: HashMap<String, Value<'static>>,
     model: Option<Value<'static>>,
     /// The thread's latest total of tokens. Codex repeats a call's counts until the next call.
     total_tokens: Option<Value<'static>>,
@@ -117,6 +119,7 @@ impl Rollout {
             has_begun: false,
             answer: None,
             spawns: Vec::new(),
+            call_times: HashMap::default(),
             model: None,
             total_tokens: None,
             prompt: None,
@@ -205,13 +208,18 @@ impl Rollout {
                 .extend(self.subagents.iter_mut().filter_map(|subagent| subagent.answer.take()));
         }
         let usage = self.new_tokens(item.get("info"));
-        let seconds = if kind == "tool_call" { self.seconds_of_call(line) } else { None };
         let model =
             if is_models || usage.input_tokens.is_some() { Part::from(&self.model) } else { Part::default() };
         let mut step = steps::of(line, kind, &entry, model, &usage);
-        if let Some(seconds) = seconds {
-            step.payloads[Field::Meta] =
-                meta(&[("seconds", Part::from(&seconds))], Part::from(&step.payloads[Field::Meta]));
+        match (kind, item.get("call_id").text()) {
+            ("tool_call", Some(id)) => {
+                let timestamp = line.get("timestamp").value().map(Value::into_owned);
+                self.call_times.extend(timestamp.map(|timestamp| (id.to_owned(), timestamp)));
+            }
+            ("observation", Some(id)) => {
+                add_duration(&mut step, Part::from(&self.call_times.remove(id)), line)
+            }
+            _ => {}
         }
         if self.thread.within.is_some() && step.header.agent.as_deref() == Some("user") {
             step = step.agent("assistant");
@@ -229,20 +237,6 @@ impl Rollout {
             self.spawns.push((id.into(), key));
         }
         Ok(())
-    }
-
-    /// Returns the time from a call to its result, if that is among the next lines of a file.
-    fn seconds_of_call(&mut self, call: Part<'_>) -> Option<Value<'static>> {
-        const LINES_AHEAD: usize = 256;
-        let id = item_of(call).get("call_id").text().filter(|_| !self.records.is_pipe)?;
-        for ahead in 0..LINES_AHEAD {
-            let line = self.records.peek(ahead).ok()??.part();
-            let item = item_of(line);
-            if item.get("call_id").is(id) && item.get("output").is_there() {
-                return seconds_between(call, line);
-            }
-        }
-        None
     }
 
     /// Returns the tokens of the latest call, unless an earlier line has given them.

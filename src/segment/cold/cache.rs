@@ -9,7 +9,7 @@ use std::{
 use bytes::Bytes;
 use lru::LruCache;
 
-use super::{directory::Stream, limits::BODY_FRAME_BYTES};
+use super::{directory::Stream, limits::OTHER_FRAME_BYTES};
 use crate::segment::error::Result;
 
 const USUAL_BYTES: usize = 16 << 20;
@@ -18,6 +18,8 @@ const USUAL_BYTES: usize = 16 << 20;
 const MAX_BYTES: usize = 112 << 20;
 const MAX_FETCHES: usize = 4;
 const MAX_FETCH_BYTES: u64 = 4 << 20;
+/// The largest gap between two reads that still count as sequential. It allows for frames of other streams in between.
+const MAX_GAP_BYTES: u64 = 2 * OTHER_FRAME_BYTES;
 
 /// The cache key of a decompressed frame: the opened file's number, the stream, and the frame's number in that stream.
 type Key = (u64, Stream, u64);
@@ -74,7 +76,7 @@ impl FrameCache {
             let end = start + bytes.len() as u64;
             if wanted.end <= end {
                 return Ok(bytes.slice((wanted.start - start) as usize..).slice(..length));
-            } else if wanted.start <= end + BODY_FRAME_BYTES {
+            } else if wanted.start <= end + MAX_GAP_BYTES {
                 ahead = ahead.max(MAX_FETCH_BYTES.min(2 * bytes.len() as u64));
             }
         }
