@@ -98,11 +98,11 @@ def test_a_table_is_what_the_command_writes(log, reader, command, tmp_path):
 
 
 def test_a_model_call_around_another_does_not_count_its_tokens_again(log):
-    @log.step("llm_call")
+    @log.step(kind="llm_call")
     def inner():
         return {"model": "m", "usage": {"prompt_tokens": 10, "completion_tokens": 2}}
 
-    @log.step("llm_call")
+    @log.step(kind="llm_call")
     def outer():
         return inner()
 

@@ -29,6 +29,17 @@ fn each_log_opens_whole_and_goes_on() {
 }
 
 #[test]
+fn a_replica_opens_whole_and_goes_on_following() {
+    let shell = with_format_1();
+    shell.ok(r#"stepseal --log hot-replica export | cmp - hot.jsonl
+         echo '{"kind": "message"}' | stepseal --log hot append
+         stepseal --log hot-replica pull hot
+         stepseal verify hot-replica --key hot.vkey --since hot.checkpoint
+         stepseal --log hot-replica export | cmp - <(stepseal --log hot export)"#);
+    shell.fails(r#"echo '{"kind": "message"}' | stepseal --log hot-replica append"#, 2, "is a replica");
+}
+
+#[test]
 fn an_archive_is_restored_and_evicted_nodes_are_read() {
     with_format_1().ok("stepseal restore archive restored --key cold.vkey --since cold.checkpoint
          stepseal --log restored export | cmp - cold.jsonl

@@ -96,12 +96,19 @@ impl World {
             });
             self.machine.state().faults = faults;
         }
-        let keys = &[log_at(&self.machine, &self.primary).1.key()?];
-        let size =
-            repair::run(&log, &RepairOptions { from: Some(&self.primary), keys, ..Default::default() })?
-                .verdict?
-                .size
-                .0;
+        let primary = log_at(&self.machine, &self.primary).1;
+        let keys = &[primary.key()?];
+        let repair =
+            || repair::run(&log, &RepairOptions { from: Some(&self.primary), keys, ..Default::default() });
+        let mut repaired = repair();
+        // The copy learns of an erasure that was stopped, and only the primary may finish that in the archive.
+        if matches!(repaired, Err(Error::Erasure(ErasureError::Unfinished(_))))
+            && erasure::unfinished_reason(&primary.reader()?)?.is_some()
+        {
+            erasure::finish(&primary)?;
+            repaired = repair();
+        }
+        let size = repaired?.verdict?.size.0;
         assert!(size >= sealed.size().0.max(copy.size));
         (copy.size, copy.is_half_repaired) = (size, false);
         Ok(())

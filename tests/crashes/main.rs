@@ -138,6 +138,16 @@ fn renamed_schedule(machine: Machine, seed: u64) {
     world.finish();
 }
 
+/// Kills the process that creates a log just after the settings are in place, and then relies on that log.
+fn stopped_creation_schedule(machine: Machine, seed: u64) {
+    let faults = Faults::AfterRenameTo("log.json", Fault::Kill);
+    let mut world = World::new(machine, Dice::new(seed), 1 << 14, faults);
+    assert!(world.machine.state().struck > 0, "nothing was renamed to log.json");
+    world.step(Action::Append { writer: 0, count: 1, bytes: 100 }, Faults::None);
+    world.step(Action::PowerCut, Faults::None);
+    world.finish();
+}
+
 #[test]
 fn merging_can_fail_anywhere() {
     on_all_cores(0..40, |seed| {
@@ -172,6 +182,9 @@ fn set_scene(machine: Machine, seed: u64, scene: &[Action]) -> World {
 fn mixed_schedule(machine: Machine, seed: u64) {
     if seed % 16 == 6 {
         return renamed_schedule(machine, seed / 16);
+    }
+    if seed % 64 == 30 {
+        return stopped_creation_schedule(machine, seed);
     }
     if seed.is_multiple_of(2) {
         return random_schedule(machine, seed / 2);

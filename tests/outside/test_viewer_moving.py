@@ -75,7 +75,7 @@ def test_filters_take_what_people_type(home, page, viewer):
         ("runs", "Since", "yesterday", "RFC 3339"),
         ("runs?until=2020-01-01", "Since", "2021-01-01", "later than"),
         ("runs", "Where", "meta.score", "compares nothing"),
-        ("stats?status=failed", "Agent", "planner", "neither"),
+        ("stats", "Where", "meta.score", "compares nothing"),
         ("stats", "Until", "31/01", "RFC 3339"),
         ("stats", "Run", "mian", "mian"),
         ("compare?a=main", "With this one", "mian", "mian"),

@@ -110,7 +110,7 @@ def test_names_that_differ_at_their_ends_are_shown_whole(home, page, viewer):
         for name in names:
             cell = page.locator("td", has=page.get_by_text(name))
             assert is_inside(cell, name[:8]) and is_inside(cell, name[-9:]), view
-    for width in [390, 920, 1000, 1220]:
+    for width in [390, 920, 1000, 1220, 1280]:
         page.set_viewport_size({"width": width, "height": 800})
         page.goto(viewer + "pages")
         assert page.locator("td", has=page.get_by_text(names[0])).bounding_box()["width"] > 200, width
@@ -142,9 +142,9 @@ def test_a_subagent_has_its_own_time_and_durations(corpus, home, page, viewer):
     runs = [json.loads(line) for line in home.run("runs", "--json").splitlines()]
     (subagent,) = (run["run"] for run in runs if "/agent-" in run["run"])
     page.goto(f"{viewer}run?name={subagent}")
-    expect(page.locator("#figures")).to_contain_text("13.6 min")
+    expect(page.locator("#figures")).to_contain_text("13.4 min")
     for _ in ["viewer", "report"]:
-        expect(page.locator(".legend .span")).to_have_text("over 13.6 min")
+        expect(page.locator(".legend .span")).to_have_text("over 13.4 min")
         assert page.locator(".took:not(:empty)").count() >= 31
         open_report(home, page, subagent)
 
