@@ -103,7 +103,7 @@ impl World {
         let mut repaired = repair();
         // The copy learns of an erasure that was stopped, and only the primary may finish that in the archive.
         if matches!(repaired, Err(Error::Erasure(ErasureError::Unfinished(_))))
-            && erasure::unfinished_reason(&primary.reader()?)?.is_some()
+            && erasure::is_unfinished(&primary)?
         {
             erasure::finish(&primary)?;
             repaired = repair();

@@ -1,7 +1,7 @@
 //! Choosing the places in a payload at which to look for repeats.
 //!
 //! Whether a place is an *anchor* depends only on a few bytes before it, so a repeat has its anchors where its source has.
-//! About one place in 64 is an anchor.
+//! About one place in 32 is an anchor.
 
 use std::ops::Range;
 
@@ -12,8 +12,8 @@ use xxhash_rust::xxh3::xxh3_64;
 pub(super) const BLOCK: usize = 64;
 /// How far before a place the bytes lie that decide whether it is an anchor.
 const DISTANCES: [usize; 5] = [1, 2, 5, 11, 16];
-/// The value to which those bytes add up at an anchor. It is not that of spaces, zeros or other common padding.
-const ANCHOR_SUM: u8 = 46;
+/// The value, modulo 32, to which those bytes add up at an anchor. It is not that of spaces, zeros or other common padding.
+const ANCHOR_SUM: u8 = 14;
 
 /// Calls `visit` with each anchor of `bytes` among `places`, in order. `bytes` must be at least two blocks long, and `places`
 /// must be whole blocks, which may reach beyond the end.
@@ -47,7 +47,7 @@ fn in_block(bytes: &[u8], start: usize) -> u64 {
             let before = around[BLOCK + quarter - distance..].as_chunks().0[0];
             mixed = mixed + mixed + mixed + u8x16::from_array(before);
         }
-        let is_anchor = (mixed & u8x16::splat(63)).simd_eq(u8x16::splat(ANCHOR_SUM));
+        let is_anchor = (mixed & u8x16::splat(31)).simd_eq(u8x16::splat(ANCHOR_SUM));
         found |= u64::from(is_anchor.to_bitmask()) << quarter;
     }
     found
@@ -69,7 +69,7 @@ mod tests {
             let letter = |n: u64| alphabet[xxh3_64(&n.to_le_bytes()) as usize % alphabet.len()];
             let text: Vec<_> = (0..64_000).map(letter).collect();
             let all = anchors_of(&text);
-            assert!((500..2000).contains(&all.len()), "{}", all.len());
+            assert!((1000..4000).contains(&all.len()), "{}", all.len());
             for skipped in 1..=BLOCK {
                 let moved = anchors_of(&text[skipped..]).into_iter().map(|anchor| anchor + skipped);
                 assert!(moved.eq(all.iter().copied().filter(|&anchor| anchor >= skipped + BLOCK)));
