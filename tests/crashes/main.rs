@@ -141,10 +141,16 @@ fn renamed_schedule(machine: Machine, seed: u64) {
     world.finish();
 }
 
-/// Kills the process that creates a log just after the settings are in place, and then relies on that log.
-fn stopped_creation_schedule(machine: Machine, seed: u64) {
-    let faults = Faults::AfterRenameTo("log.json", Fault::Kill);
-    let mut world = World::new(machine, Dice::new(seed), 1 << 14, faults);
+/// Kills the process that creates a log or repairs its settings just after those are in place, and then relies on them.
+fn renamed_settings_schedule(machine: Machine, seed: u64) {
+    let kill = Faults::AfterRenameTo("log.json", Fault::Kill);
+    let is_repair = seed % 2 == 1;
+    let mut world =
+        World::new(machine, Dice::new(seed), 1 << 14, if is_repair { Faults::None } else { kill });
+    if is_repair {
+        world.step(Action::Append { writer: 0, count: 1, bytes: 100 }, Faults::None);
+        world.step(Action::DamageSettings, kill);
+    }
     assert!(world.machine.state().struck > 0, "nothing was renamed to log.json");
     world.step(Action::Append { writer: 0, count: 1, bytes: 100 }, Faults::None);
     world.step(Action::PowerCut, Faults::None);
@@ -187,7 +193,7 @@ fn mixed_schedule(machine: Machine, seed: u64) {
         return renamed_schedule(machine, seed / 16);
     }
     if seed % 64 == 30 {
-        return stopped_creation_schedule(machine, seed);
+        return renamed_settings_schedule(machine, seed / 64);
     }
     if seed.is_multiple_of(2) {
         return random_schedule(machine, seed / 2);
