@@ -16,12 +16,11 @@ ROUNDS = 5
 
 
 def measure(stepseal: Path, nodes: Path, scratch: Path) -> dict[str, float]:
-    hot, cold, packed = scratch / "hot", scratch / "cold", scratch / "nodes.zst"
-    seconds(stepseal, "--log", hot, "append", "--no-compact", nodes)
+    cold, packed = scratch / "cold", scratch / "nodes.zst"
     ratios = []
     for _ in range(ROUNDS):
         shutil.rmtree(cold, ignore_errors=True)
-        shutil.copytree(hot, cold)
+        seconds(stepseal, "--log", cold, "append", "--no-compact", nodes)
         os.sync()
         ours = seconds(stepseal, "--log", cold, "compact", "--all", "--json")
         ratios.append(ours / seconds("zstd", "-3", "--quiet", "--force", nodes, "-o", packed))
