@@ -111,9 +111,14 @@ pub(crate) struct Task<T> {
 impl<T: Send + 'static> Task<T> {
     pub fn spawn(work: impl FnOnce() -> T + Send + 'static) -> Self {
         match threads() {
-            1 => Self { running: None, result: Some(work()) },
+            1 => Self::done(work()),
             _ => Self { running: Some(thread::spawn(work)), result: None },
         }
+    }
+
+    /// Returns a task that has this result already.
+    pub fn done(result: T) -> Self {
+        Self { running: None, result: Some(result) }
     }
 
     /// Waits for the work, and returns its result.

@@ -260,6 +260,9 @@ struct Tally {
 impl Tally {
     #[inline]
     fn add(&self, record: &Record<'_>) -> Result<()> {
+        if self.known.records.is_empty() && record.content.remnants.is_empty() {
+            return Ok(());
+        }
         let covered = presence(&record.erasers(&self.known)?);
         if covered != 0 {
             self.erased.fetch_add(record.content.erased().count_ones().into(), Relaxed);

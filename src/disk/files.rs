@@ -244,15 +244,14 @@ impl File {
 
     /// Reads `length` bytes from `offset`, or fewer if the file ends first.
     pub fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; length];
-        let mut done = 0;
-        while done < length {
-            match self.retry("read", |file| file.read_at(&mut bytes[done..], offset + done as u64))? {
-                0 => break,
-                count => done += count,
+        let mut bytes = Vec::with_capacity(length);
+        while bytes.len() < length {
+            let at = offset + bytes.len() as u64;
+            if self.retry("read", |file| file.read_more_at(&mut bytes, at))? == 0 {
+                break;
             }
         }
-        bytes.truncate(done);
+        bytes.truncate(length);
         Ok(bytes)
     }
 

@@ -64,6 +64,15 @@ pub trait DiskFile: Send + Sync {
     /// Reads into `buffer` from `offset`, and returns the number of bytes read, which is 0 at the end of the file. It
     /// fails on an I/O error.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
+    /// Reads from `offset` into the spare capacity of `buffer`, and is otherwise like [`Self::read_at`]. A file that can do
+    /// that without first zeroing the memory overrides this method.
+    fn read_more_at(&self, buffer: &mut Vec<u8>, offset: u64) -> io::Result<usize> {
+        let filled = buffer.len();
+        buffer.resize(buffer.capacity(), 0);
+        let read = self.read_at(&mut buffer[filled..], offset);
+        buffer.truncate(filled + read.as_ref().map_or(0, |&count| count));
+        read
+    }
     /// Writes some or all of `bytes` at `offset`, and returns the number written. It fails on an I/O error, such as a
     /// full disk.
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;

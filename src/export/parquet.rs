@@ -20,18 +20,22 @@ use parquet::{
 };
 
 use crate::{
+    parallel::Task,
     report::table::{COLUMNS, Column, Row},
     verify::DatedNode,
 };
 
-/// The size of the texts with which a row group ends. One row group is held in memory.
+/// The size of the texts with which a row group ends. One row group is filled while the one before is compressed.
 const GROUP_BYTES: usize = 32 << 20;
 const GROUP_ROWS: usize = 122_880;
 
+/// The encoder of the file, whose buffer is emptied after each row group.
+type Encoder = SerializedFileWriter<Vec<u8>>;
+
 pub(super) struct ParquetWriter<W> {
     out: W,
-    /// The encoder, whose buffer is emptied into `out` after each row group.
-    file: SerializedFileWriter<Vec<u8>>,
+    /// The work on the previous row group, which hands the encoder back. It is `None` after a failure.
+    encoding: Option<Task<Result<Encoder, ParquetError>>>,
     columns: [Cells; COLUMNS.len()],
     rows: usize,
 }
@@ -78,7 +82,7 @@ impl<W: Write> ParquetWriter<W> {
         let schema =
             parse_message_type(&format!("message nodes {{ {fields} }}")).expect("the columns are constants");
         let file = SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::new(properties.build()));
-        Self { out, file: file.expect("a vector takes any write"), columns: Default::default(), rows: 0 }
+        Self { out, encoding: Some(Task::done(file)), columns: Default::default(), rows: 0 }
     }
 
     pub fn write(&mut self, step: &DatedNode) -> io::Result<()> {
@@ -113,20 +117,35 @@ impl<W: Write> ParquetWriter<W> {
         if self.rows > 0 {
             self.end_group()?;
         }
-        self.out.write_all(&self.file.into_inner()?)
+        let file = self.await_encoder()?;
+        self.out.write_all(&file.into_inner()?)
     }
 
     fn end_group(&mut self) -> io::Result<()> {
-        let mut group = self.file.next_row_group()?;
-        for cells in mem::take(&mut self.columns) {
-            let mut column = group.next_column()?.expect("the schema has each of the columns");
-            cells.write_to(column.untyped())?;
-            column.close()?;
-        }
-        group.close()?;
+        let mut file = self.await_encoder()?;
+        let columns = mem::take(&mut self.columns);
         self.rows = 0;
-        self.out.write_all(&mem::take(self.file.inner_mut()))
+        self.encoding = Some(Task::spawn(move || encode_group(columns, &mut file).map(|()| file)));
+        Ok(())
     }
+
+    /// Waits until the previous row group is encoded, writes it out, and returns the encoder.
+    fn await_encoder(&mut self) -> io::Result<Encoder> {
+        let encoding = self.encoding.take().ok_or_else(|| io::Error::other("an earlier write failed"))?;
+        let mut file = encoding.join()?;
+        self.out.write_all(&mem::take(file.inner_mut()))?;
+        Ok(file)
+    }
+}
+
+fn encode_group(columns: [Cells; COLUMNS.len()], file: &mut Encoder) -> Result<(), ParquetError> {
+    let mut group = file.next_row_group()?;
+    for cells in columns {
+        let mut column = group.next_column()?.expect("the schema has each of the columns");
+        cells.write_to(column.untyped())?;
+        column.close()?;
+    }
+    group.close().map(drop)
 }
 
 impl Cells {

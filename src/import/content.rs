@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use foldhash::HashSet;
 
-use super::part::{Part, map, meta};
+use super::part::{Part, map, map_if_any, meta};
 use crate::{
     history::imported::MAIN,
     node::{Field, Step, Value},
@@ -63,13 +63,16 @@ pub(super) struct OtherContent(Vec<(String, Value<'static>)>);
 impl OtherContent {
     /// Takes the unknown fields of `object`, and returns the object without them. The `known` fields stay in it.
     pub fn take_from(&mut self, object: Part<'_>, known: &[&str]) -> Value<'static> {
-        map(object.entries().filter(|&(name, value)| {
-            let stays = known.contains(&name) || is_bookkeeping(name, value);
-            if !stays {
-                self.add(name, value);
-            }
-            stays
-        }))
+        map(object.entries().filter(|&(name, value)| known.contains(&name) || self.leaves(name, value)))
+    }
+
+    /// Takes a field unless it is bookkeeping. Returns whether it was left.
+    fn leaves(&mut self, name: &str, value: Part<'_>) -> bool {
+        let is_left = is_bookkeeping(name, value);
+        if !is_left {
+            self.add(name, value);
+        }
+        is_left
     }
 
     pub fn add(&mut self, name: &str, value: Part<'_>) {
@@ -114,16 +117,24 @@ impl<'a> Entry<'a> {
     /// Finds the first of the fields `mains` in the object itself, or else in the first of `nests` that it has.
     pub fn new(outer: Part<'a>, nests: &[&'static str], mains: &[&'static str]) -> Self {
         let main_in = |object: Part<'_>| {
-            let find = |test: fn(Part<'_>) -> bool| mains.iter().copied().find(|name| test(object.get(name)));
-            find(|part| part.is_given()).or_else(|| find(|part| part.is_there()))
+            let found =
+                object.first_of(mains, Part::is_given).or_else(|| object.first_of(mains, Part::is_there));
+            found.map(|(name, _)| name)
         };
-        let nest = nests.iter().copied().find(|name| outer.get(name).is_map() && main_in(outer).is_none());
-        let inner = nest.map_or(outer, |name| outer.get(name));
-        Self { outer, nest, inner, main: main_in(inner).or(mains.first().copied()).unwrap_or_default() }
+        let own = main_in(outer);
+        let nested = own.is_none().then(|| outer.first_of(nests, Part::is_map)).flatten();
+        let main = nested.map_or(own, |(_, inner)| main_in(inner));
+        Self {
+            outer,
+            nest: nested.map(|(name, _)| name),
+            inner: nested.map_or(outer, |(_, inner)| inner),
+            main: main.or(mains.first().copied()).unwrap_or_default(),
+        }
     }
 
     pub fn any(&self, names: &[&str]) -> Part<'a> {
-        self.inner.any(names).or(self.outer.any(names))
+        let inner = self.inner.any(names);
+        if self.nest.is_some() { inner.or(self.outer.any(names)) } else { inner }
     }
 
     pub fn main(&self) -> Part<'a> {
@@ -136,11 +147,16 @@ impl<'a> Entry<'a> {
 
     /// Returns the entry's bookkeeping, without the fields that are `taken` elsewhere, and gives its unknown fields to `other`.
     pub fn bookkeeping(&self, taken: &[&str], other: &mut OtherContent) -> Option<Value<'static>> {
-        let rest = self.inner.without(&[taken, &[self.main]].concat());
-        let rest = rest.and_then(|rest| Part::from(&other.take_from(Part::from(&rest), &[])).without(&[]));
+        let fields = self.inner.entries().filter(|(name, _)| *name != self.main && !taken.contains(name));
+        let rest = map_if_any(fields.filter(|&(name, value)| other.leaves(name, value)));
         let Some(nest) = self.nest else { return rest };
-        Part::from(&other.take_from(Part::from(&self.outer.with(nest, Part::from(&rest))), &[]))
-            .without(taken)
+        let fields = self.outer.entries();
+        let fields = fields.map(|(name, value)| (name, if name == nest { Part::from(&rest) } else { value }));
+        map_if_any(
+            fields.filter(|&(name, value)| {
+                value.is_there() && other.leaves(name, value) && !taken.contains(&name)
+            }),
+        )
     }
 
     /// Returns a step of this kind with `main` as its main content, and the rest of the entry sorted into content and `meta`.

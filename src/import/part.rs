@@ -44,7 +44,20 @@ impl<'a> Part<'a> {
 
     /// Returns the first of these fields that is present and not `null`.
     pub fn any(self, names: &[&str]) -> Self {
-        names.iter().map(|name| self.get(name)).find(|part| part.is_given()).unwrap_or_default()
+        self.first_of(names, Self::is_given).map(|(_, part)| part).unwrap_or_default()
+    }
+
+    /// Returns the name and value of the first of these fields that is present and passes `test`. It reads the map once.
+    pub fn first_of<'n>(self, mut names: &[&'n str], test: impl Fn(Self) -> bool) -> Option<(&'n str, Self)> {
+        let mut first = None;
+        for (key, value) in token::encoded_entries(self.0)? {
+            let place = names.iter().position(|name| name.as_bytes() == key);
+            if let Some(place) = place.filter(|_| test(Self(value))) {
+                first = Some((names[place], Self(value)));
+                names = &names[..place];
+            }
+        }
+        first
     }
 
     pub fn or(self, other: Self) -> Self {
@@ -127,8 +140,7 @@ impl<'a> Part<'a> {
 
     /// Returns the map without the named fields, or `None` if no field is left.
     pub fn without(self, names: &[&str]) -> Option<Value<'static>> {
-        let mut rest = self.entries().filter(|(key, _)| !names.contains(key)).peekable();
-        rest.peek().is_some().then(|| map(rest))
+        map_if_any(self.entries().filter(|(key, _)| !names.contains(key)))
     }
 
     /// Returns the map with the value under `name` replaced by `new`, or removed if `new` is absent.
@@ -149,6 +161,12 @@ pub(crate) fn map<'a>(entries: impl IntoIterator<Item = (impl AsRef<str>, Part<'
     builder.finish()
 }
 
+/// Builds a map, or returns `None` if there is no entry.
+pub(crate) fn map_if_any<'a>(entries: impl Iterator<Item = (&'a str, Part<'a>)>) -> Option<Value<'static>> {
+    let mut entries = entries.peekable();
+    entries.peek().is_some().then(|| map(entries))
+}
+
 pub(crate) fn list<'a>(items: impl IntoIterator<Item = Part<'a>>) -> Value<'static> {
     let mut builder = Builder::with_capacity(USUAL_BYTES);
     let list = builder.open();
@@ -160,9 +178,7 @@ pub(crate) fn list<'a>(items: impl IntoIterator<Item = Part<'a>>) -> Value<'stat
 /// Builds a node's meta from the fields that all formats share, followed by the rest of its record, which wins any
 /// clash of keys.
 pub(crate) fn meta(common: &[(&str, Part<'_>)], rest: Part<'_>) -> Option<Value<'static>> {
-    let mut entries =
-        common.iter().copied().filter(|(_, value)| value.is_given()).chain(rest.entries()).peekable();
-    entries.peek().is_some().then(|| map(entries))
+    map_if_any(common.iter().copied().filter(|(_, value)| value.is_given()).chain(rest.entries()))
 }
 
 /// Builds a node's meta from its token counts and its cost, followed by `rest`.

@@ -49,14 +49,17 @@ pub(crate) fn pieces_of(message: Part<'_>) -> Option<Vec<Piece<'_>>> {
     // Some APIs write roles in capitals.
     let role = message.get("role").text().map(|role| role.trim().to_lowercase());
     let has_blocks = || message.any(&["content", "parts"]).items().any(is_result);
-    let pieces = match role.as_deref() {
+    let mut pieces = match role.as_deref() {
         Some("tool" | "function") if !has_blocks() => vec![result(message, None)],
         Some("model") => said_by("assistant", message),
         Some(role) => said_by(role, message),
         None => vec![item(message, message.get("type").text().filter(|&name| name != "message")?)],
     };
-    let time = TIMES.iter().find_map(|name| message.get(name).time());
-    Some(pieces.into_iter().map(|piece| Piece { step: piece.step.at(time), ..piece }).collect())
+    let time = message.first_of(&TIMES, |part| part.time().is_some()).and_then(|(_, part)| part.time());
+    for piece in &mut pieces {
+        piece.step.header.time = time;
+    }
+    Some(pieces)
 }
 
 pub(super) fn is_call(block: Part<'_>) -> bool {
@@ -174,13 +177,15 @@ fn result(result: Part<'_>, block: Option<usize>) -> Piece<'_> {
 fn listed_calls(message: Part<'_>) -> (Vec<Part<'_>>, Vec<&'static str>) {
     let mut calls = Vec::new();
     let mut fields = Vec::new();
-    let listed = message.get("tool_calls").items().collect();
-    let single = vec![message.get("function_call")];
-    for (name, found) in [("tool_calls", listed), ("function_call", single)] {
-        if !found.is_empty() && found.iter().all(|call| call.is_map()) {
-            calls.extend(found);
-            fields.push(name);
-        }
+    let listed = message.get("tool_calls");
+    if listed.items().next().is_some() && listed.items().all(Part::is_map) {
+        calls.extend(listed.items());
+        fields.push("tool_calls");
+    }
+    let single = message.get("function_call");
+    if single.is_map() {
+        calls.push(single);
+        fields.push("function_call");
     }
     (calls, fields)
 }

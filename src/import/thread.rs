@@ -6,7 +6,10 @@ use std::{collections::BTreeSet, mem};
 use foldhash::HashMap;
 
 use super::{part::Part, sink::Sink};
-use crate::{error::Result, node::Step};
+use crate::{
+    error::Result,
+    node::{Step, Value},
+};
 
 /// The maximum number of parents that sibling calls share. With more, one call goes first and the others follow it, so
 /// that the number of edges does not grow quadratically.
@@ -40,7 +43,8 @@ pub(super) enum Keying {
 
 #[derive(PartialEq, Eq, Hash)]
 enum Handle {
-    Id(String),
+    /// A call that is identified by an id, which is in its stored form.
+    Id(Vec<u8>),
     /// A call that is identified by its tool's name, because older and local models give calls no id.
     Tool(String),
 }
@@ -48,13 +52,15 @@ enum Handle {
 impl Handle {
     fn of(id: Part<'_>, tool: Part<'_>) -> Option<Self> {
         let id = id.value().filter(|id| !id.is_null());
-        id.map(|id| Self::Id(id.to_string())).or_else(|| Some(Self::Tool(tool.text()?.into())))
+        id.map(|id| Self::Id(id.as_msgpack().into())).or_else(|| Some(Self::Tool(tool.text()?.into())))
     }
 }
 
 struct Call {
     key: String,
     tool: Option<String>,
+    /// The time at which the call was made, as its file writes it.
+    start: Option<Value<'static>>,
 }
 
 impl Call {
@@ -88,8 +94,9 @@ impl Thread {
         step.header.within = self.within.clone().map(Into::into);
         let key = match &self.keying {
             Keying::Position => {
-                let key = format!("{}/{place}", self.run);
-                sink.push(step.run(&self.run).key(&key)).map(|()| key.clone())?
+                let key = [&self.run, place].join("/");
+                sink.push(step.run(&self.run).key(&key))?;
+                key
             }
             Keying::Id => sink.place(place, step.run(&self.run))?.key,
             Keying::Stored(key) => key.clone(),
@@ -150,8 +157,23 @@ impl Thread {
     /// Registers the node `key` as an unanswered tool call, so that a later result can find it by its id or tool name.
     pub fn open_call(&mut self, key: String, id: Part<'_>, tool: Part<'_>) {
         if let Some(handle) = Handle::of(id, tool) {
-            self.open_calls.entry(handle).or_default().push(Call { key, tool: tool.name().map(Into::into) });
+            let call = Call { key, tool: tool.name().map(Into::into), start: None };
+            self.open_calls.entry(handle).or_default().push(call);
         }
+    }
+
+    /// Notes when the latest unanswered call with this id was made.
+    pub fn set_start_of_call(&mut self, id: Part<'_>, start: Part<'_>) {
+        let calls = Handle::of(id, Part::default()).and_then(|handle| self.open_calls.get_mut(&handle));
+        if let Some(call) = calls.and_then(|calls| calls.last_mut()) {
+            call.start = start.value().map(Value::into_owned);
+        }
+    }
+
+    /// Returns when the latest unanswered call with this id was made, if that was noted.
+    pub fn start_of_call(&self, id: Part<'_>) -> Part<'_> {
+        let calls = Handle::of(id, Part::default()).and_then(|handle| self.open_calls.get(&handle));
+        calls.and_then(|calls| calls.last()).map(|call| Part::from(&call.start)).unwrap_or_default()
     }
 
     /// Takes the unanswered call that a result answers. That is the latest, except that one message's calls of a tool that have

@@ -71,6 +71,8 @@ type Text<'a> = Option<&'a str>;
 /// The stored form of a [`Header`] that has no writer: its fields in order, as one MessagePack array.
 type Stored<'a> = (&'a str, Text<'a>, &'a str, Text<'a>, Text<'a>, Text<'a>, Option<i64>, bool);
 
+/// The first byte of a stored header that has no writer, which starts a MessagePack array of eight items.
+const WITHOUT_WRITER: u8 = 0x98;
 /// The first byte of a stored header that has a writer, which starts a MessagePack array of nine items.
 const WITH_WRITER: u8 = 0x99;
 
@@ -202,34 +204,52 @@ type Parts<'a> = ([Option<&'a [u8]>; 7], Option<Time>, Status);
 
 /// Splits a stored header into its fields. Only the canonical encoding is accepted, since another encoding would give
 /// one header two ids.
-#[inline]
-fn parts_of(mut bytes: &[u8]) -> Option<Parts<'_>> {
-    stored::check(bytes).ok()?;
-    let Token::List(items @ (8 | 9)) = next(&mut bytes).ok()? else { return None };
-    let mut texts = [None; 7];
-    for text in &mut texts[..6] {
-        *text = optional_text(&mut bytes)?;
-        if text.is_some_and(|text| text.len() > limits::HEADER_TEXT_BYTES) {
-            return None;
-        }
+#[inline(always)]
+fn parts_of(header: &[u8]) -> Option<Parts<'_>> {
+    let (&marker @ (WITHOUT_WRITER | WITH_WRITER), mut rest) = header.split_first()? else { return None };
+    let run = take_name(&mut rest)??;
+    let key = take_name(&mut rest)?;
+    let kind = take_name(&mut rest)??;
+    let name = take_text(&mut rest)?;
+    let agent = take_text(&mut rest)?;
+    let within = take_text(&mut rest)?;
+    let time = take_time(&mut rest)?;
+    let status = match rest.split_off_first()? {
+        0xc2 => Status::Ok,
+        0xc3 => Status::Error,
+        _ => return None,
+    };
+    let writer = if marker == WITH_WRITER { Some(take_name(&mut rest)??) } else { None };
+    rest.is_empty().then_some(([Some(run), key, Some(kind), name, agent, within, writer], time, status))
+}
+
+/// Consumes a header's field, which must be `null` or a text in its stored form.
+#[inline(always)]
+fn take_text<'a>(rest: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    if let [0xc0, after @ ..] = *rest {
+        *rest = after;
+        return Some(None);
     }
-    let mut field = || next(&mut bytes).ok();
-    let time = match field()? {
+    stored::take_text(rest).filter(|text| text.len() <= limits::HEADER_TEXT_BYTES).map(Some)
+}
+
+/// Consumes a header's field like [`take_text`], but refuses an empty text.
+#[inline(always)]
+fn take_name<'a>(rest: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    take_text(rest).filter(|text| text.is_none_or(|text| !text.is_empty()))
+}
+
+/// Consumes a header's time, which must be `null` or a number in its stored form.
+#[inline(always)]
+fn take_time(rest: &mut &[u8]) -> Option<Option<Time>> {
+    let whole = *rest;
+    let time = match next(rest).ok()? {
         Token::Unsigned(time) => Some(Time(time.try_into().ok()?)),
         Token::Signed(time) => Some(Time(time)),
         Token::Null => None,
         _ => return None,
     };
-    let ([Some([_, ..]), None | Some([_, ..]), Some([_, ..]), ..], Token::Bool(has_failed)) =
-        (texts, field()?)
-    else {
-        return None;
-    };
-    if items == 9 {
-        let Token::Text(writer @ [_, ..]) = field()? else { return None };
-        texts[6] = Some(Some(writer).filter(|writer| writer.len() <= limits::HEADER_TEXT_BYTES)?);
-    }
-    Some((texts, time, Status::failed_if(has_failed)))
+    stored::check(&whole[..whole.len() - rest.len()]).ok().map(|()| time)
 }
 
 /// The prefix of the kinds of a log's own records. The `run` of such a record is this prefix and the log's id,
@@ -288,14 +308,10 @@ pub(crate) fn is_own_run(run: &[u8]) -> bool {
 #[inline]
 pub(crate) fn within_of(header: &[u8]) -> Option<&[u8]> {
     let rest = &mut header.get(1..)?;
-    let [.., within] = [(); 6].map(|()| match rest.strip_prefix(&[0xc0]) {
-        Some(after_null) => {
-            *rest = after_null;
-            None
-        }
-        None => next(rest).ok(),
-    });
-    if let Token::Text(key) = within? { Some(key) } else { None }
+    for _ in 0..5 {
+        optional_text(rest)?;
+    }
+    optional_text(rest)?
 }
 
 /// The run and key of a stored header, by which nodes are looked up. They are read without decoding the other fields.
@@ -353,5 +369,41 @@ impl<'a> HeaderView<'a> {
         let time = header.time.map(|time| time.0);
         let has_failed = header.status == Status::Error;
         Self { kind: header.kind.as_bytes(), name, agent, time, has_failed, writer }
+    }
+}
+
+#[cfg(all(test, feature = "cold"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_one_encoding_of_a_valid_header_is_read() {
+        let long = "é".repeat(130);
+        let plain = Header {
+            run: "run".into(),
+            key: None,
+            kind: "k".into(),
+            name: Some("".into()),
+            agent: Some(long[..40].into()),
+            within: Some(long.as_str().into()),
+            time: None,
+            status: Status::Ok,
+            writer: None,
+        };
+        for time in [None, Some(5), Some(300), Some(-200), Some(1 << 60), Some(-1 << 60)] {
+            let writer = time.map(|_| "w".into());
+            let header = Header { time: time.map(Time), key: writer.clone(), writer, ..plain.clone() };
+            let stored = header.encoded();
+            assert_eq!(Header::decode(&stored), Ok(header));
+            for (place, byte) in (0..stored.len()).flat_map(|place| (0..=255).map(move |byte| (place, byte)))
+            {
+                for end in [place, place + 1] {
+                    let changed = [&stored[..place], &[byte], &stored[end..]].concat();
+                    if let Ok(read) = Header::decode(&changed) {
+                        assert_eq!((read.check(), read.encoded()), (Ok(()), changed.clone()));
+                    }
+                }
+            }
+        }
     }
 }

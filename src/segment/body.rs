@@ -35,14 +35,18 @@ pub(super) fn encode_body(content: &Content<'_>, out: &mut Vec<u8>) {
 
 /// Consumes the flags byte and the payloads from a node body whose seed has already been read, and returns both. Any
 /// salts and commitments after them are left in `rest`.
-#[inline]
+#[inline(always)]
 pub(super) fn take_payloads<'a>(rest: &mut &'a [u8]) -> Option<(u8, Payloads<Option<&'a [u8]>>)> {
     let &[present] = take(rest)?;
-    let mut payloads = Payloads::default();
-    for field in Field::ALL.into_iter().filter(|&field| present >> field as u8 & 1 == 1) {
-        payloads[field] = Some(take_sized(rest)?);
-    }
-    Some((present, payloads))
+    let input = take_if_present(present, Field::Input, rest)?;
+    let output = take_if_present(present, Field::Output, rest)?;
+    let meta = take_if_present(present, Field::Meta, rest)?;
+    Some((present, Payloads([input, output, meta])))
+}
+
+#[inline(always)]
+fn take_if_present<'a>(present: u8, field: Field, rest: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    if present >> field as u8 & 1 == 1 { take_sized(rest).map(Some) } else { Some(None) }
 }
 
 /// Returns whether `test` passes any of the bodies in `tails`, which have no seeds. `test` gets a body's bytes and its

@@ -116,9 +116,12 @@ impl Frame {
             .ok_or_else(|| self.damage(Affected::Among(self.nodes()), "its payloads do not decrypt"))
     }
 
+    pub(super) fn head_bytes(&self) -> &[u8] {
+        &self.sections.bytes[self.sections.ids_end..self.sections.heads_end]
+    }
+
     pub fn heads(&self) -> impl Iterator<Item = Result<Head<'_>, Damage>> {
-        let Sections { bytes, ids_end, heads_end } = &self.sections;
-        let mut heads = &bytes[*ids_end..*heads_end];
+        let mut heads = self.head_bytes();
         let last = self.end.size - 1;
         self.nodes().map(move |index| {
             let head = Head::decode(index, &mut heads).filter(|_| index < last || heads.is_empty());

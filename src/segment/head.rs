@@ -37,7 +37,7 @@ impl<'a> Head<'a> {
         put_sized(out, header);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn decode(index: u64, rest: &mut &'a [u8]) -> Option<Self> {
         let whole = *rest;
         let source = Source(take_varint(rest)?);

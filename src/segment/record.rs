@@ -1,5 +1,7 @@
 //! One stored node: a head, which is permanent, and a body with the seed and the payloads.
 
+use std::borrow::Borrow;
+
 use super::{
     body::{HAS_REMNANTS, encode_remains, take_payloads},
     damage::{Affected, Damage},
@@ -26,6 +28,12 @@ pub(crate) struct Record<'a> {
     frame: &'a Frame,
 }
 
+impl<'a> Borrow<Content<'a>> for Record<'a> {
+    fn borrow(&self) -> &Content<'a> {
+        &self.content
+    }
+}
+
 impl<'a> Record<'a> {
     /// Encodes the node's body with the payloads in `fields` erased, and with its nonce, salts and commitments in place
     /// of the seed.
@@ -39,7 +47,7 @@ impl<'a> Record<'a> {
         body
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn decode(frame: &'a Frame, head: Head<'a>, rest: &mut &'a [u8]) -> Option<Self> {
         let &seed = take(rest)?;
         let whole = *rest;
@@ -147,6 +155,28 @@ impl Frame {
                 Record::decode(self, head, bodies).filter(|_| head.index < last || bodies.is_empty());
             record.ok_or_else(|| self.malformed(head.index))
         })
+    }
+
+    /// Appends all the frame's records to `records`, which is faster than [`Self::records`]. It fails as that does, after
+    /// appending the records before the fault.
+    pub fn append_records<'a>(&'a self, records: &mut Vec<Record<'a>>) -> Result<(), Damage> {
+        let before = records.len();
+        if self.append_well_formed(records).is_none() {
+            records.truncate(before);
+            for record in self.records() {
+                records.push(record?);
+            }
+        }
+        Ok(())
+    }
+
+    fn append_well_formed<'a>(&'a self, records: &mut Vec<Record<'a>>) -> Option<()> {
+        let mut heads = self.head_bytes();
+        let mut bodies = self.bodies().ok()?;
+        for index in self.nodes() {
+            records.push(Record::decode(self, Head::decode(index, &mut heads)?, &mut bodies)?);
+        }
+        (heads.is_empty() && bodies.is_empty()).then_some(())
     }
 
     /// Returns the record of node `index`, which must be in this frame. It fails if the bodies do not decrypt, or if

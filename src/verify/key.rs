@@ -3,11 +3,11 @@
 use std::{fmt, str::FromStr};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use ed25519_dalek::{Signature, VerifyingKey};
+use ed25519_dalek::VerifyingKey;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::error::VerifyError;
+use super::{error::VerifyError, signature};
 use crate::node::limits;
 
 /// The signed-note signature type of Ed25519.
@@ -136,8 +136,7 @@ impl VerifierKey {
     }
 
     pub(crate) fn signed(&self, message: &[u8], signature: &[u8]) -> bool {
-        Signature::from_slice(signature)
-            .is_ok_and(|signature| self.key.verify_strict(message, &signature).is_ok())
+        signature::is_valid(&self.key, message, signature)
     }
 
     /// Returns the text `NAME+ID+KEY`, where `material` is this key's public or secret bytes.

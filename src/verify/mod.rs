@@ -27,6 +27,7 @@ mod key;
 pub(crate) mod lines;
 mod options;
 mod policy;
+mod signature;
 pub(crate) mod snapshot;
 pub(crate) mod state;
 pub(crate) mod time;

@@ -269,6 +269,9 @@ impl State {
     }
 
     fn folder(&mut self, path: &Path) -> io::Result<&mut Folder> {
+        if !path.as_os_str().as_encoded_bytes().windows(2).any(|pair| pair == b"..") {
+            return self.folders.get_mut(path).ok_or(ErrorKind::NotFound.into());
+        }
         let mut plain = PathBuf::new();
         path.components()
             .for_each(|part| if part == Component::ParentDir { _ = plain.pop() } else { plain.push(part) });
@@ -449,11 +452,17 @@ impl DiskFile for Handle {
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        let (state, length) = self.transfer(Operation::Look, "read", buffer.len())?;
-        io::Read::read(
-            &mut state.inodes[self.inode].cache.get(offset as usize..).unwrap_or_default(),
-            &mut buffer[..length],
-        )
+        let mut read = Vec::with_capacity(buffer.len());
+        self.read_more_at(&mut read, offset)?;
+        io::Read::read(&mut &read[..], buffer)
+    }
+
+    fn read_more_at(&self, buffer: &mut Vec<u8>, offset: u64) -> io::Result<usize> {
+        let (state, length) = self.transfer(Operation::Look, "read", buffer.capacity() - buffer.len())?;
+        let rest = state.inodes[self.inode].cache.get(offset as usize..).unwrap_or_default();
+        let read = &rest[..length.min(rest.len())];
+        buffer.extend_from_slice(read);
+        Ok(read.len())
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {

@@ -46,7 +46,7 @@ pub(super) fn type_of(line: Part<'_>) -> Option<&str> {
 }
 
 /// Returns the blocks of a line's message. Qwen Code has Gemini's parts in their place.
-pub(super) fn blocks_of(line: Part<'_>) -> Vec<Part<'_>> {
+fn blocks_of(line: Part<'_>) -> Vec<Part<'_>> {
     let content = line.get("message").any(&["content", "parts"]);
     if content.text().is_some() { vec![content] } else { content.items().collect() }
 }

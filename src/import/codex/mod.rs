@@ -6,8 +6,6 @@ mod stored;
 
 use std::{collections::BTreeSet, path::PathBuf};
 
-use foldhash::HashMap;
-
 pub(super) use self::files::{Rollouts, rank};
 use self::{
     files::RolloutFile,
@@ -63,8 +61,6 @@ struct Rollout {
     answer: Option<String>,
     /// The ids and keys of the calls that start subagents.
     spawns: Vec<(String, String)>,
-    /// The timestamps of the calls that have no result yet, by their ids.
-    call_times: HashMap<String, Value<'static>>,
     model: Option<Value<'static>>,
     /// The thread's latest total of tokens. Codex repeats a call's counts until the next call.
     total_tokens: Option<Value<'static>>,
@@ -119,7 +115,6 @@ impl Rollout {
             has_begun: false,
             answer: None,
             spawns: Vec::new(),
-            call_times: HashMap::default(),
             model: None,
             total_tokens: None,
             prompt: None,
@@ -211,15 +206,8 @@ impl Rollout {
         let model =
             if is_models || usage.input_tokens.is_some() { Part::from(&self.model) } else { Part::default() };
         let mut step = steps::of(line, kind, &entry, model, &usage);
-        match (kind, item.get("call_id").text()) {
-            ("tool_call", Some(id)) => {
-                let timestamp = line.get("timestamp").value().map(Value::into_owned);
-                self.call_times.extend(timestamp.map(|timestamp| (id.to_owned(), timestamp)));
-            }
-            ("observation", Some(id)) => {
-                add_duration(&mut step, Part::from(&self.call_times.remove(id)), line)
-            }
-            _ => {}
+        if kind == "observation" {
+            add_duration(&mut step, self.thread.start_of_call(item.get("call_id")), line);
         }
         if self.thread.within.is_some() && step.header.agent.as_deref() == Some("user") {
             step = step.agent("assistant");
@@ -231,6 +219,9 @@ impl Rollout {
             place = format!("{}/{place}", self.thread.run);
         }
         let key = self.thread.add_item(step, &place, item, item.get("name").or(item_type), sink)?;
+        if kind == "tool_call" {
+            self.thread.set_start_of_call(item.get("call_id"), line.get("timestamp"));
+        }
         if kind == "llm_call" {
             self.answer = Some(key);
         } else if let Some(id) = item.get("call_id").text().filter(|_| item.get("name").is("spawn_agent")) {

@@ -36,13 +36,12 @@ pub(crate) struct Rehashed<'a> {
 impl<'a> Rehashed<'a> {
     /// Checks the frames' checksums, and that each of their records hashes to its known id.
     pub fn frames(known: &impl KnownIds, frames: &'a [Frame]) -> Result<Self> {
-        let mut records = Vec::with_capacity(frames.iter().map(|frame| frame.nodes().count().min(512)).sum());
+        let mut records =
+            Vec::with_capacity(frames.iter().map(|frame| frame.nodes().count().min(4096)).sum());
         let mut unreadable = None;
         for frame in frames {
             let intact = frame.check(Depth::Whole);
-            unreadable = intact
-                .and(frame.records().try_for_each(|record| record.map(|record| records.push(record))))
-                .err();
+            unreadable = intact.and(frame.append_records(&mut records)).err();
             if unreadable.is_some() {
                 break;
             }
@@ -58,32 +57,34 @@ impl<'a> Rehashed<'a> {
         // Records are consecutive, and most of their parents are among them.
         let first = records.first().map_or(0, |record| record.head.index);
         let own_ids = known.ids(first..known.count().min(first + records.len() as u64))?;
-        let id_of = |index: u64| match own_ids.get(index.wrapping_sub(first) as usize) {
-            Some(&id) => Ok(id),
-            None => known.id(index),
-        };
+        let own_id = |index: u64| own_ids.get(index.wrapping_sub(first) as usize).copied();
         for record in &records {
             if record.head.index >= known.count() {
                 return Err(record.damage("the log should have ended before it").into());
             }
             for parent in record.head.parents() {
-                parents.push(id_of(parent)?);
+                parents.push(match own_id(parent) {
+                    Some(id) => id,
+                    None => known.id(parent)?,
+                });
             }
             ends.push(parents.len());
         }
         let mut rehashed = Self { records, ids: Vec::new(), parents, ends };
-        let digests =
-            lanes::content_digests(&rehashed.records.iter().map(|record| record.content).collect::<Vec<_>>());
+        let digests = lanes::content_digests(&rehashed.records);
         let ids = lanes::ids(digests.iter().enumerate().map(|(n, digest)| (digest, rehashed.parents_of(n))));
         for (n, (record, &id)) in rehashed.records.iter().zip(&ids).enumerate() {
-            let in_tree = id_of(record.head.index)?;
-            if id != record.stored_id().unwrap_or(in_tree)
+            if record.stored_id().is_some_and(|stored| stored != id)
                 || !rehashed.parents_of(n).is_sorted_by(|a, b| a < b)
             {
                 return Err(record.damage("it no longer hashes to its id").into());
             }
-            if id != in_tree {
-                return Err(record.damage("its id is not the one in the tree").into());
+            if own_id(record.head.index) != Some(id) && known.id(record.head.index)? != id {
+                let cause = match record.stored_id() {
+                    Some(_) => "its id is not the one in the tree",
+                    None => "it no longer hashes to its id",
+                };
+                return Err(record.damage(cause).into());
             }
         }
         rehashed.ids = ids;
@@ -111,8 +112,9 @@ pub(crate) fn ids_in<'a>(known: &impl KnownIds, frame: &'a Frame) -> Result<Cow<
 
 /// Computes the ids of a frame's nodes from their contents, given the ids of the nodes before the frame.
 pub(crate) fn hash_ids(frame: &Frame, known: &impl KnownIds) -> Result<Vec<[u8; 32]>> {
-    let records = frame.records().collect::<Result<Vec<_>, _>>()?;
-    let digests = lanes::content_digests(&records.iter().map(|record| record.content).collect::<Vec<_>>());
+    let mut records = Vec::new();
+    frame.append_records(&mut records)?;
+    let digests = lanes::content_digests(&records);
     let mut ids = Vec::with_capacity(records.len());
     for (record, digest) in records.iter().zip(&digests) {
         let parents = record.head.parents().map(|parent| match parent.checked_sub(frame.start.size) {

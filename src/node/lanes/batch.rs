@@ -1,5 +1,7 @@
 //! Content hashes and ids for a batch of nodes.
 
+use std::borrow::Borrow;
+
 use super::{
     many::{Joined, hash_all},
     message::Message,
@@ -20,7 +22,7 @@ use crate::node::{
 const NODES_AT_ONCE: usize = 384;
 
 /// Returns the content hash of each node.
-pub(crate) fn content_digests(nodes: &[Content<'_>]) -> Vec<Digest> {
+pub(crate) fn content_digests<'a>(nodes: &[impl Borrow<Content<'a>>]) -> Vec<Digest> {
     hash_contents(nodes, |_, _, _| {})
 }
 
@@ -34,8 +36,8 @@ pub(crate) fn digests_and_covers(nodes: &[Content<'_>]) -> (Vec<Digest>, Vec<Cov
 }
 
 /// Returns the content hash of each node, and calls `see` with each node's nonce and commitments.
-fn hash_contents(
-    nodes: &[Content<'_>],
+fn hash_contents<'a>(
+    nodes: &[impl Borrow<Content<'a>>],
     mut see: impl FnMut(&Content<'_>, &Salt, Payloads<Option<&Digest>>),
 ) -> Vec<Digest> {
     let mut digests = Vec::with_capacity(nodes.len());
@@ -44,14 +46,15 @@ fn hash_contents(
     // Split the batch evenly, since a small remainder would leave most lanes empty.
     let shares = (nodes.len() / NODES_AT_ONCE).max(1);
     for nodes in nodes.chunks(nodes.len().div_ceil(shares).max(1)) {
+        let nodes = nodes.iter().map(Borrow::borrow);
         messages.clear();
         messages.extend(
-            nodes.iter().map(|node| Message { key: hash::key(hash::SALTS, &node.seed.0), bytes: &[] }),
+            nodes.clone().map(|node| Message { key: hash::key(hash::SALTS, &node.seed.0), bytes: &[] }),
         );
         let mut salts: Vec<Salts> = hash_all(&messages).into_iter().map(Salts).collect();
 
         messages.clear();
-        for (node, salts) in nodes.iter().zip(&mut salts) {
+        for (node, salts) in nodes.clone().zip(&mut salts) {
             if let Some(remains) = node.remains() {
                 *salts = remains.salts();
             }
@@ -64,12 +67,13 @@ fn hash_contents(
         let commitments = hash_all(&messages);
 
         let mut commitments = commitments.iter();
-        for (node, salts) in nodes.iter().zip(&salts) {
+        for (node, salts) in nodes.zip(&salts) {
             let mut own = Payloads(node.payloads.0.map(|payload| payload.and_then(|_| commitments.next())));
             let remains = node.remains();
-            for (slot, remnant) in own.0.iter_mut().zip(remains.iter().flat_map(|remains| &remains.fields.0))
-            {
-                *slot = slot.or(remnant.commitment());
+            if let Some(remains) = &remains {
+                for (slot, remnant) in own.0.iter_mut().zip(&remains.fields.0) {
+                    *slot = slot.or(remnant.commitment());
+                }
             }
             see(node, salts.nonce(), own);
             hash::content_message(node.header, own, &mut joined.bytes);

@@ -120,7 +120,8 @@ impl<'a> Value<'a> {
     /// Fails if the value is nested more deeply than the limit, as a value that was assembled from other values can be.
     #[cfg(feature = "cold")]
     pub(crate) fn check_nesting(&self) -> Result<(), Invalid> {
-        Value::from_msgpack(&self.0).map(drop)
+        // Each level takes at least one byte.
+        if self.0.len() <= limits::NESTING { Ok(()) } else { super::stored::check(&self.0) }
     }
 
     /// Returns the value with the keys of every map in ascending order. It fails if the value is nested too deeply.

@@ -1,5 +1,7 @@
 //! Checking that bytes are the stored form of a value, which is its canonical encoding.
 
+use wide::u8x16;
+
 use super::{
     builder::Builder,
     msgpack_in::{self, Markers},
@@ -28,63 +30,87 @@ fn check_by_writing(bytes: &[u8]) -> Result<(), Invalid> {
 /// is not canonically encoded, or holds a NaN or an uncommon size or number.
 #[inline(always)]
 fn after_usual(bytes: &[u8], room: usize) -> Option<&[u8]> {
-    let (length, rest) = match *bytes {
-        [marker @ 0xa0..=0xbf, ref rest @ ..] => (usize::from(marker & 0x1f), rest),
-        [0xd9, length @ 32..=255, ref rest @ ..] => (length.into(), rest),
-        [0xda, high @ 1..=255, low, ref rest @ ..] => (u16::from_be_bytes([high, low]).into(), rest),
-        [0xc4, length, ref rest @ ..] => return rest.get(length.into()..),
-        [0xc5, high @ 1..=255, low, ref rest @ ..] => {
-            return rest.get(u16::from_be_bytes([high, low]).into()..);
+    match *bytes {
+        [0xa0..=0xbf | 0xd9 | 0xda, ..] => {
+            let mut rest = bytes;
+            take_text(&mut rest).map(|_| rest)
         }
+        [0xc4, length, ref rest @ ..] => rest.get(length.into()..),
+        [0xc5, high @ 1..=255, low, ref rest @ ..] => rest.get(u16::from_be_bytes([high, low]).into()..),
         [0x00..=0x7f | 0xe0..=0xff | 0xc0 | 0xc2 | 0xc3, ref rest @ ..]
         | [0xcc, 128..=255, ref rest @ ..]
-        | [0xcd, 1..=255, _, ref rest @ ..] => return Some(rest),
+        | [0xcd, 1..=255, _, ref rest @ ..] => Some(rest),
         [0xce, ref rest @ ..] => {
-            return rest
-                .split_first_chunk()
-                .filter(|(n, _)| u32::from_be_bytes(**n) >> 16 > 0)
-                .map(|split| split.1);
+            let (number, rest) = rest.split_first_chunk()?;
+            (u32::from_be_bytes(*number) >> 16 > 0).then_some(rest)
         }
         [0xcf, ref rest @ ..] => {
-            return rest
-                .split_first_chunk()
-                .filter(|(n, _)| u64::from_be_bytes(**n) >> 32 > 0)
-                .map(|split| split.1);
+            let (number, rest) = rest.split_first_chunk()?;
+            (u64::from_be_bytes(*number) >> 32 > 0).then_some(rest)
         }
         [0xcb, ref rest @ ..] => {
-            return rest
-                .split_first_chunk()
-                .filter(|(n, _)| !f64::from_be_bytes(**n).is_nan())
-                .map(|split| split.1);
+            let (number, rest) = rest.split_first_chunk()?;
+            (!f64::from_be_bytes(*number).is_nan()).then_some(rest)
         }
         [marker @ 0x80..=0x8f, ref rest @ ..] => {
-            return after_map(rest, usize::from(marker & 0xf), room.checked_sub(1)?);
+            after_map(rest, usize::from(marker & 0xf), room.checked_sub(1)?)
         }
         [marker @ 0x90..=0x9f, ref rest @ ..] => {
-            return after_list(rest, (marker & 0xf).into(), room.checked_sub(1)?);
+            after_list(rest, (marker & 0xf).into(), room.checked_sub(1)?)
         }
         [0xdc, high, low, ref rest @ ..] if high > 0 || low > 15 => {
-            return after_list(rest, u16::from_be_bytes([high, low]), room.checked_sub(1)?);
+            after_list(rest, u16::from_be_bytes([high, low]), room.checked_sub(1)?)
         }
+        _ => None,
+    }
+}
+
+/// Consumes a text of under 64 KiB that is in its stored form, and returns its UTF-8. Returns `None` for anything else.
+#[inline(always)]
+pub(crate) fn take_text<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let (length, bytes) = match **rest {
+        [marker @ 0xa0..=0xbf, ref bytes @ ..] => (usize::from(marker & 0x1f), bytes),
+        [0xd9, length @ 32..=255, ref bytes @ ..] => (length.into(), bytes),
+        [0xda, high @ 1..=255, low, ref bytes @ ..] => (u16::from_be_bytes([high, low]).into(), bytes),
         _ => return None,
     };
-    let (text, rest) = rest.split_at_checked(length)?;
-    (text.is_ascii() || simdutf8::basic::from_utf8(text).is_ok()).then_some(rest)
+    let text;
+    (text, *rest) = bytes.split_at_checked(length)?;
+    (starts_with_ascii(bytes, length) || simdutf8::basic::from_utf8(text).is_ok()).then_some(text)
 }
 
-fn after_list(items: &[u8], count: u16, room: usize) -> Option<&[u8]> {
-    (0..count).try_fold(items, |rest, _| after_usual(rest, room))
+/// Returns whether the first `length` of `bytes` are ASCII. Most texts are short, and then this takes no loop.
+#[inline(always)]
+fn starts_with_ascii(bytes: &[u8], length: usize) -> bool {
+    match bytes.first_chunk() {
+        Some(&block) if length <= 16 => u8x16::from_array(block).to_bitmask() & ((1 << length) - 1) == 0,
+        _ => bytes[..length].is_ascii(),
+    }
 }
 
-fn after_map(mut rest: &[u8], count: usize, room: usize) -> Option<&[u8]> {
-    let mut keys = [&[][..]; 15];
+fn after_list(mut rest: &[u8], count: u16, room: usize) -> Option<&[u8]> {
+    for _ in 0..count {
+        rest = after_usual(rest, room)?;
+    }
+    Some(rest)
+}
+
+fn after_map(entries: &[u8], count: usize, room: usize) -> Option<&[u8]> {
+    let mut rest = entries;
+    let mut key_offsets = [0u32; 15];
+    // Each key sets one bit, and only a key whose bit is set already can be a repeat.
+    let mut seen = 0u64;
     for n in 0..count {
         let marker = rest.first().filter(|marker| matches!(marker, 0xa0..=0xbf))?;
         let (key, value) = rest.split_at_checked(1 + usize::from(marker & 0x1f))?;
-        if !key[1..].is_ascii() || keys[..n].contains(&key) {
+        let bit = 1 << (marker.wrapping_mul(11).wrapping_add(key[key.len() - 1]) % 64);
+        let is_repeat = || key_offsets[..n].iter().any(|&offset| entries[offset as usize..].starts_with(key));
+        if !starts_with_ascii(&rest[1..], key.len() - 1) || seen & bit != 0 && is_repeat() {
             return None;
         }
-        (keys[n], rest) = (key, after_usual(value, room)?);
+        seen |= bit;
+        key_offsets[n] = (entries.len() - rest.len()).try_into().ok()?;
+        rest = after_usual(value, room)?;
     }
     Some(rest)
 }

@@ -158,9 +158,21 @@ pub(crate) fn value<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], Unreadable> {
     let mut pending = 1u64;
     while pending > 0 {
         pending -= 1;
-        if take_usual_text(rest).is_none() {
-            pending = pending.saturating_add(next_of_any_type(rest)?.children());
+        if take_usual_text(rest).is_some() {
+            continue;
         }
+        let children = match **rest {
+            [marker @ (0..=0x9f | 0xc0), ref after @ ..] => {
+                *rest = after;
+                match marker {
+                    0x80..=0x8f => 2 * u64::from(marker & 0xf),
+                    0x90..=0x9f => u64::from(marker & 0xf),
+                    _ => 0,
+                }
+            }
+            _ => next_of_any_type(rest)?.children(),
+        };
+        pending = pending.saturating_add(children);
     }
     Ok(&whole[..whole.len() - rest.len()])
 }
@@ -176,6 +188,7 @@ fn utf8(bytes: &[u8]) -> Option<&str> {
     simdutf8::basic::from_utf8(bytes).ok()
 }
 
+#[inline]
 pub(crate) fn items(mut list: &[u8]) -> Option<impl Iterator<Item = &[u8]>> {
     let Ok(Token::List(count)) = next(&mut list) else { return None };
     Some((0..count).map_while(move |_| value(&mut list).ok()))
@@ -183,28 +196,30 @@ pub(crate) fn items(mut list: &[u8]) -> Option<impl Iterator<Item = &[u8]>> {
 
 /// Returns the value under `key` in a map, or `None` if there is none or `map` is not a map.
 #[inline]
-pub(crate) fn get<'a>(mut map: &'a [u8], key: &str) -> Option<&'a [u8]> {
+pub(crate) fn get<'a>(map: &'a [u8], key: &str) -> Option<&'a [u8]> {
+    encoded_entries(map)?.find(|&(name, _)| name == key.as_bytes()).map(|(_, value)| value)
+}
+
+pub(crate) fn entries(map: &[u8]) -> Option<impl Iterator<Item = (&str, &[u8])>> {
+    Some(encoded_entries(map)?.map_while(|(key, value)| Some((utf8(key)?, value))))
+}
+
+/// Returns the entries of a map with their keys as bytes, or `None` if `map` is not a map.
+#[inline(always)]
+pub(crate) fn encoded_entries(mut map: &[u8]) -> Option<impl Iterator<Item = (&[u8], &[u8])>> {
     let count = match *map {
         [marker @ 0x80..=0x8f, ref entries @ ..] => {
             map = entries;
             u32::from(marker & 0xf)
         }
-        _ => match next(&mut map) {
+        [0xde | 0xdf, ..] => match next(&mut map) {
             Ok(Token::Map(count)) => count,
             _ => return None,
         },
+        _ => return None,
     };
-    for _ in 0..count {
-        let is_wanted = optional_text(&mut map)?? == key.as_bytes();
-        let found = value(&mut map).ok()?;
-        if is_wanted {
-            return Some(found);
-        }
-    }
-    None
-}
-
-pub(crate) fn entries(mut map: &[u8]) -> Option<impl Iterator<Item = (&str, &[u8])>> {
-    let Ok(Token::Map(count)) = next(&mut map) else { return None };
-    Some((0..count).map_while(move |_| Some((utf8(optional_text(&mut map)??)?, value(&mut map).ok()?))))
+    Some((0..count).map_while(
+        #[inline(always)]
+        move |_| Some((optional_text(&mut map)??, value(&mut map).ok()?)),
+    ))
 }

@@ -297,7 +297,8 @@ impl Cold {
 
     /// Returns a frame's contents, decrypted and decompressed.
     pub(super) fn frame(&self, stream: Stream, number: u64) -> Result<Bytes> {
-        self.cache.frame((self.number, stream, number), || {
+        let count = self.directory.stream_bytes(stream).div_ceil(stream.frame_bytes());
+        self.cache.frame((self.number, stream, number), count, |number| {
             let mut packed = self.packed(stream, number)?;
             let start = number * stream.frame_bytes();
             if let Some(cipher) = self.secrecy.cipher.as_ref().filter(|_| stream.is_secret()) {
