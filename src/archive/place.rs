@@ -8,8 +8,10 @@ use super::{
     url::normalise,
 };
 use crate::{
-    error::{ArchiveError, Result},
-    log::{ArchiveState, Location, Role, Select, compact::ClosedSegments, folder::Folder},
+    error::{ArchiveError, Error, Result},
+    log::{
+        ArchiveState, Location, Role, Select, compact::ClosedSegments, config::FixedSettings, folder::Folder,
+    },
     segment::{Object, Tier},
 };
 
@@ -43,22 +45,36 @@ pub fn set_url(log: &Location, url: &str) -> Result<()> {
 
 /// Makes the log forget an earlier archive, so that erasures stop looking for copies of payloads there.
 ///
-/// It fails if `url` is not one of [`other_urls`], or if its segments were deleted in a bucket that keeps their versions.
+/// It fails if `url` is not one of [`other_urls`], or if it still has this log's segments, even as hidden versions.
 pub fn forget(log: &Location, url: &str) -> Result<()> {
     let url = normalise(url)?;
     let _closed = log.lock_segments(Select::Closed)?;
     if !other_urls(log)?.contains(&url) {
         return Err(ArchiveError::NotEarlier(url).into());
     }
-    // An archive that is gone for good cannot be asked.
-    let is_segment = |name: &str| matches!(Object::named(name), Some(Object::Segment { .. }));
-    if let Ok(Ok(hidden)) = log.env.remote(&url).map(|remote| remote.list_hidden(&is_segment))
-        && let Some(name) = hidden.first()
-    {
-        let commands = log.env.remote(&url)?.store.how_to_remove(name);
-        return Err(ArchiveError::KeepsVersions { url, objects: hidden.len() as u64, commands }.into());
+    // An archive that is gone for good cannot be asked, so only an answer that it has segments is a fault.
+    if let Ok(remote) = log.env.remote(&url) {
+        check_gone(&Archive(remote), &log.folder()?.config.fixed_settings(), &url)?;
     }
     log.change_settings(|config| _ = config.other_archives.remove(&url))
+}
+
+fn check_gone(archive: &Archive, log: &FixedSettings, url: &str) -> Result<()> {
+    if matches!(archive.format_for(log), Err(Error::Archive(ArchiveError::OtherArchive(_)))) {
+        return Ok(());
+    }
+    let is_segment = |name: &str| matches!(Object::named(name), Some(Object::Segment { .. }));
+    let hidden = archive.0.list_hidden(&is_segment).unwrap_or_default();
+    if let Some(name) = hidden.first() {
+        let commands = archive.0.store.how_to_remove(name);
+        return Err(
+            ArchiveError::KeepsVersions { url: url.into(), objects: hidden.len() as u64, commands }.into()
+        );
+    }
+    match archive.0.list(&is_segment).unwrap_or_default().len() as u64 {
+        0 => Ok(()),
+        objects => Err(ArchiveError::NotGone { url: url.into(), objects }.into()),
+    }
 }
 
 /// Returns the URLs that the log has uploaded to, other than its current archive.

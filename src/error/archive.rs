@@ -59,6 +59,11 @@ pub enum ArchiveError {
         AWS_ENDPOINT_URL"
     )]
     UnsupportedScheme(String),
+    /// An earlier archive that is to be forgotten still has segments.
+    #[error(
+        "{url} is not gone: it has {objects} segment(s), which later erasures would miss. Delete them first"
+    )]
+    NotGone { url: String, objects: u64 },
     /// An archive's objects look deleted, but the bucket still keeps their versions. `commands` shows how to delete the
     /// versions of the first object.
     #[error(

@@ -9,7 +9,7 @@ use stepseal::{
     audit::{self, AuditOptions},
     backup,
     erasure::{self, Selection},
-    error::ErasureError,
+    error::{ArchiveError, ErasureError},
     exchange::{self, AdoptOptions},
     history::{self, Settle},
     keys,
@@ -366,6 +366,8 @@ fn an_earlier_archive_is_named_until_it_is_caught_up_or_forgotten() {
         let names_it = |result| matches!(result, Err(Error::Erasure(ErasureError::Unfinished(left))) if left.contains(old.to_str().unwrap()));
         assert!(names_it(erase(&fixture.log, &containing(SECRET))));
         if is_deleted {
+            let too_early = archive::forget(&fixture.log, old.to_str().unwrap());
+            assert!(matches!(too_early, Err(Error::Archive(ArchiveError::NotGone { .. }))), "{too_early:?}");
             fs::remove_dir_all(&old).unwrap();
             assert!(names_it(erasure::finish(&fixture.log)), "it may only be unmounted");
             archive::forget(&fixture.log, new.to_str().unwrap()).unwrap_err();
