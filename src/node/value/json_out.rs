@@ -69,7 +69,11 @@ fn write_other(
         Token::Signed(value) => write_integer(value, out),
         Token::Float(f64::INFINITY) => out.extend_from_slice(b"Infinity"),
         Token::Float(f64::NEG_INFINITY) => out.extend_from_slice(b"-Infinity"),
-        // The debug form is the shortest that reads back the same, and never looks like an integer.
+        // Both forms are the shortest that reads back the same, and never look like an integer. The first is faster,
+        // but spells an exponent differently.
+        Token::Float(value) if (1e-4..1e15).contains(&value.abs()) => {
+            out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes())
+        }
         Token::Float(value) => write!(out, "{value:?}").ok()?,
         Token::Bytes(bytes) if tags == Tags::Used => {
             write!(out, r#"{{"{BYTES_TAG}":"{}"}}"#, BASE64_STANDARD.encode(bytes)).ok()?
@@ -225,6 +229,16 @@ mod tests {
                 let followed = text.clone() + &"\"\n".repeat(40);
                 assert_eq!(json_string(|out| write_quoted(followed.as_bytes(), text.len(), out)), expected);
             }
+        }
+    }
+
+    #[test]
+    fn a_float_reads_back_the_same_and_is_as_short_as_its_debug_form() {
+        let edges = [1e-4, 9.999e-5, 1e15, 999_999_999_999_999.9, 1.0, -100.0, 0.0, 1e300];
+        let spread = (1..20_000).map(|n| f64::from(n).sin() * 10f64.powi(n % 24 - 6));
+        for float in spread.flat_map(|float| [float, f64::from(float as f32)]).chain(edges) {
+            let json = Value::from(float).to_string();
+            assert_eq!((json.parse(), json.len()), (Ok(float), format!("{float:?}").len()), "{json}");
         }
     }
 }

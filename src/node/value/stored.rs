@@ -1,5 +1,8 @@
 //! Checking that bytes are the stored form of a value, which is its canonical encoding.
 
+use std::hash::BuildHasher;
+
+use foldhash::fast::FixedState;
 use wide::u8x16;
 
 use super::{
@@ -48,6 +51,10 @@ fn after_usual(bytes: &[u8], room: usize) -> Option<&[u8]> {
             let (number, rest) = rest.split_first_chunk()?;
             (u64::from_be_bytes(*number) >> 32 > 0).then_some(rest)
         }
+        [0xd0, 0x80..=0xdf, ref rest @ ..] => Some(rest),
+        [0xd1, high, low, ref rest @ ..] => {
+            (i16::from_be_bytes([high, low]) < i8::MIN.into()).then_some(rest)
+        }
         [0xcb, ref rest @ ..] => {
             let (number, rest) = rest.split_first_chunk()?;
             (!f64::from_be_bytes(*number).is_nan()).then_some(rest)
@@ -60,6 +67,9 @@ fn after_usual(bytes: &[u8], room: usize) -> Option<&[u8]> {
         }
         [0xdc, high, low, ref rest @ ..] if high > 0 || low > 15 => {
             after_list(rest, u16::from_be_bytes([high, low]), room.checked_sub(1)?)
+        }
+        [0xde, high, low, ref rest @ ..] if high > 0 || low > 15 => {
+            after_large_map(rest, u16::from_be_bytes([high, low]), room.checked_sub(1)?)
         }
         _ => None,
     }
@@ -101,22 +111,37 @@ fn after_map(entries: &[u8], count: usize, room: usize) -> Option<&[u8]> {
     // Each key sets one bit, and only a key whose bit is set already can be a repeat.
     let mut seen = 0u64;
     for n in 0..count {
-        let marker = rest.first().filter(|marker| matches!(marker, 0xa0..=0xbf))?;
-        let (key, value) = rest.split_at_checked(1 + usize::from(marker & 0x1f))?;
-        let bit = 1 << (marker.wrapping_mul(11).wrapping_add(key[key.len() - 1]) % 64);
-        let is_repeat = || key_offsets[..n].iter().any(|&offset| entries[offset as usize..].starts_with(key));
-        if !starts_with_ascii(&rest[1..], key.len() - 1) || seen & bit != 0 && is_repeat() {
+        let offset = (entries.len() - rest.len()).try_into().ok()?;
+        let mut value = rest;
+        take_text(&mut value)?;
+        let key = &rest[..rest.len() - value.len()];
+        let bit = 1 << (key[0].wrapping_mul(11).wrapping_add(key[key.len() - 1]) % 64);
+        let is_at = |&earlier: &u32| entries[earlier as usize..].starts_with(key);
+        if seen & bit != 0 && key_offsets[..n].iter().any(is_at) {
             return None;
         }
         seen |= bit;
-        key_offsets[n] = (entries.len() - rest.len()).try_into().ok()?;
+        key_offsets[n] = offset;
         rest = after_usual(value, room)?;
     }
     Some(rest)
 }
 
+/// Scans a map with too many keys to compare each pair. Two keys with one hash are left to [`check_by_writing`].
+fn after_large_map(mut rest: &[u8], count: u16, room: usize) -> Option<&[u8]> {
+    let mut hashes = Vec::with_capacity(rest.len().min(count.into()));
+    for _ in 0..count {
+        hashes.push(FixedState::default().hash_one(take_text(&mut rest)?));
+        rest = after_usual(rest, room)?;
+    }
+    hashes.sort_unstable();
+    hashes.is_sorted_by(|a, b| a < b).then_some(rest)
+}
+
 #[cfg(all(test, feature = "cold"))]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
     use crate::Value;
 
@@ -127,6 +152,8 @@ mod tests {
             r#"{"a": 1, "b": [null, true, -32, 128, 256, 65536, 4294967296], "c": {"a": 1.7e308}}"#.into(),
             format!(r#"["{}", "{}", ""]"#, long(16), long(128)),
             format!("{:?}", [0; 16]),
+            format!(r#"{{"é": -33, "{0}a": -129, "{0}b": 0}}"#, long(16)),
+            format!("{:?}", ('a'..='p').map(|key| (key.to_string(), 1)).collect::<BTreeMap<_, _>>()),
             "[".repeat(limits::NESTING) + "0" + &"]".repeat(limits::NESTING),
         ];
         for sample in samples {
