@@ -1,4 +1,4 @@
-"""Print the licences of the crates that are compiled into the command: `notices.py TARGET`."""
+"""Print the licences of the crates that are compiled into a package: `notices.py PACKAGE TARGET`."""
 
 import json
 import subprocess
@@ -13,8 +13,9 @@ def cargo(*arguments: str) -> str:
     return subprocess.check_output(["cargo", *arguments, "--locked"], text=True)
 
 
-def main(target: str) -> None:
-    tree = cargo("tree", "--target", target, "--edges", "normal,no-proc-macro", "--prefix", "none")
+def main(package: str, target: str) -> None:
+    edges = "normal,no-proc-macro"
+    tree = cargo("tree", "--package", package, "--target", target, "--edges", edges, "--prefix", "none")
     linked = {tuple(line.split()[:2]) for line in tree.splitlines()}
     metadata = json.loads(cargo("metadata", "--format-version", "1", "--filter-platform", target))
     crates_of = defaultdict(list)
@@ -32,4 +33,4 @@ def main(target: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])
