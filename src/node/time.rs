@@ -100,7 +100,14 @@ impl FromStr for TimeSpan {
             (_, Some(day)) => (day.to_string(), format!("{day}T23:59:59.999999999")),
             _ => (text.into(), text.into()),
         };
-        Ok(Self { first: first.parse()?, last: last.parse()? })
+        let parse = |end: String| match end.parse() {
+            Err(cause) if cause == unreadable(text) => {
+                let expected = "a month, a date, RFC 3339 such as 2026-03-31T09:30:00Z, or Unix seconds";
+                Err(Invalid::Shape(format!("{:?} is not {expected}", shortened(text))))
+            }
+            parsed => parsed,
+        };
+        Ok(Self { first: parse(first)?, last: parse(last)? })
     }
 }
 

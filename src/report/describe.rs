@@ -112,7 +112,7 @@ fn add_period(period: &ProvenPeriod, found: &mut Findings) {
     }
     let erasures = tally.erasures.values().filter(|erasure| erasure.payloads > 0);
     found.list("erased", &erasures.map(erasure).collect::<Vec<_>>());
-    found.count("records", tally.records, "step", " by a log itself, such as a snapshot or a new token");
+    found.count("records", tally.records, "node", " by a log itself, such as a snapshot or a new token");
     found.count("adopted", tally.adopted, "step", " from other logs");
 
     let writers =

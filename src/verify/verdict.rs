@@ -176,10 +176,12 @@ fn bundle_claim(ProvenBundle { nodes, count, whole, .. }: &ProvenBundle) -> Stri
 
 fn period_claim(period: &ProvenPeriod) -> String {
     let ProvenPeriod { indexes, from, to, filter, .. } = period;
+    // A log's own records are nodes, but not steps.
+    let noun = if period.tally.records > 0 { "node" } else { "step" };
     let steps = match period.tally.steps {
         0 => "no step".into(),
-        1 => "exactly this 1 step".into(),
-        steps => format!("exactly these {steps} steps"),
+        1 => format!("exactly this 1 {noun}"),
+        steps => format!("exactly these {steps} {noun}s"),
     };
     let with = if filter.is_empty() { String::new() } else { format!(" with {filter}") };
     let scope = match period.unproven_end {

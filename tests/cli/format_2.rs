@@ -61,7 +61,7 @@ fn all_evidence_verifies() {
     for (arguments, shown) in [
         ("writer.tlog-proof --key served.vkey", "token 0df77ee93d5b"),
         ("run.bundle --key served.vkey --key merged.vkey", "@5 cites"),
-        ("period.bundle --key served.vkey", "exactly these 9 steps"),
+        ("period.bundle --key served.vkey", "exactly these 9 nodes"),
         ("erased.tlog-proof --key merged.vkey", "(erased by 78bf35e8"),
         ("dated.tlog-proof --key dated.vkey --tsa-root root.pem", "existed by 2026-04-01T00:00:02Z"),
         ("archive/000000000000-000000000075.34.cold --key merged.vkey", "34 payloads"),

@@ -22,7 +22,7 @@ pub struct Config {
 enum Setting {
     /// Print or set how soon after an append writers seal the log and ask the witnesses to cosign
     SealEvery {
-        /// The new sealing interval, such as 1s or 5m, or off to seal only on request and on closing
+        /// The new sealing interval, such as 1s or 5m, or off to seal only on request, on closing, and when a segment ends
         #[arg(value_name = "AGE|off")]
         value: Option<AgeOrOff>,
     },
