@@ -3,6 +3,7 @@
 import dataclasses
 import datetime as dt
 import os
+from collections.abc import Sequence
 from typing import Any, Literal, Unpack
 
 from . import _native
@@ -31,6 +32,8 @@ class Verdict:
 
     what: Literal["inclusion", "consistency", "checkpoint", "state", "bundle", "period", "segment", "log"]
     summary: str
+    # What needs attention although the check has passed, such as steps that may be backdated.
+    warnings: list[str]
     # What the check does not show.
     caveats: list[str]
     # The size and root of the signed checkpoint on which the evidence rests.
@@ -45,6 +48,8 @@ class Verdict:
     false_citations: list[int]
     # For a snapshot or an unfinished period, the number of later nodes under the checkpoint.
     uncovered: int | None = None
+    # False if the evidence stops short of the end of its period.
+    complete: bool = True
     # When the newest step says that it happened, when the log says that it signed it, and by when a trusted
     # witness or timestamp authority had seen it.
     claimed: dt.datetime | None = None
@@ -52,9 +57,13 @@ class Verdict:
     outside: dt.datetime | None = None
 
 
+# A file's contents, or its `Path`.
+File = str | bytes | os.PathLike[str]
+
+
 def verify(
-    evidence: str | bytes | os.PathLike[str],
-    key: str,
+    evidence: File | Sequence[File],
+    key: File,
     *,
     since: str | None = None,
     policy: str | None = None,
@@ -62,7 +71,8 @@ def verify(
 ) -> Verdict:
     """Checks a proof, bundle, checkpoint or cold file, given as its contents or as a `Path`.
 
-    `key` is one or more verifier keys, one per line. `since` is the text of an old checkpoint, and `policy`
+    A list of bundles of consecutive periods is checked as one period. `key` is one or more verifier keys,
+    one per line, or the `Path` of a file of them. `since` is the text of an old checkpoint, and `policy`
     is the text of a tlog-policy file. `tsa_root` has the root certificates, in PEM or DER, of the timestamp
     authorities of which one must have dated the evidence.
 
@@ -70,9 +80,15 @@ def verify(
     Raises `InputError` if the evidence is of no known kind, the key or policy is malformed, or the evidence
     needs an old checkpoint or a consistency proof that is missing.
     """
+    files = [evidence] if isinstance(evidence, (str, bytes, bytearray, os.PathLike)) else evidence
+    for file in files:
+        if isinstance(file, str) and "\n" not in file:
+            raise _native.InputError(
+                f"{file[:80]!r} is no proof, checkpoint or bundle; to name a file, give a `Path`"
+            )
     report: dict[str, Any] = _native.verify(
-        evidence.encode() if isinstance(evidence, str) else evidence,
-        key,
+        [file.encode() if isinstance(file, str) else file for file in files],
+        key.encode() if isinstance(key, str) else key,
         since,
         policy,
         tsa_root.encode() if isinstance(tsa_root, str) else tsa_root,

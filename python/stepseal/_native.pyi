@@ -101,8 +101,8 @@ class Recording:
 def model_usage(request: Captured, response: Captured) -> dict[str, Any]: ...
 def stored_stream(events: list[Captured]) -> tuple[Captured, Captured]: ...
 def verify(
-    evidence: bytes | os.PathLike[str],
-    keys: str,
+    evidence: list[bytes | os.PathLike[str]],
+    keys: bytes | os.PathLike[str],
     since: str | None,
     policy: str | None,
     tsa_root: bytes | None,

@@ -1,3 +1,4 @@
+import datetime as dt
 import pathlib
 
 import pytest
@@ -70,6 +71,28 @@ def test_a_period_has_every_step_and_reveals_those_that_pass_the_filters(forked)
     verdict = stepseal.verify(forked.bundle(period="..", reveal="output", agent="second"), forked.key)
     assert (verdict.what, verdict.uncovered, len(verdict.nodes)) == ("period", 0, 4)
     assert [step.output["city"] for step in verdict.nodes if step.output] == ["Lima"]
+
+
+def test_periods_are_checked_together_and_their_warnings_are_given():
+    periods = pathlib.Path(__file__).parents[2] / "spec/vectors/periods"
+    key = periods / "key.vkey"
+    february, march, april = (periods / f"{month}.bundle" for month in ("february", "march", "april"))
+    both = stepseal.verify([march, february.read_bytes()], key)
+    assert both.complete
+    assert both.nodes == stepseal.verify(february, key).nodes + stepseal.verify(march, key).nodes
+    with pytest.raises(stepseal.CheckError):
+        stepseal.verify([february, april], key)
+    for unsuitable in ([], [march, periods / "dated.tlog-proof"]):
+        with pytest.raises(stepseal.InputError, match="consecutive periods"):
+            stepseal.verify(unsuitable, key)
+    with pytest.raises(stepseal.InputError, match="give a `Path`"):
+        stepseal.verify(str(march), key)
+
+    with stepseal.open("late") as log:
+        log.append("message", time=dt.datetime(2001, 1, 1, tzinfo=dt.UTC))
+        verdict = stepseal.verify(log.bundle(period="2020-01..2200-01"), log.key)
+    assert "1 step with a claimed time outside the period" in verdict.warnings
+    assert not verdict.complete
 
 
 def test_a_verdict_gives_three_times_and_a_fork_raises():

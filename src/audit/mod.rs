@@ -24,4 +24,4 @@ pub(crate) use last::check_audits_are_kept;
 pub use policy::{PolicyEvent, PolicyEvents};
 #[cfg(feature = "net")]
 pub(crate) use verify::check_and_note;
-pub use verify::{Audited, check_file, check_log};
+pub use verify::{Audited, check_file, check_log, check_together};

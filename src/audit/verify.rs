@@ -11,7 +11,7 @@ use crate::{
     ingest::Checkable,
     log::{Lag, Location, Progress},
     merkle::size::TreeSize,
-    report::{self, Basis, Keep, Proven},
+    report::{self, Basis, EvidenceFile, Keep, Proven, check::check_periods},
     verify::{OutsideTime, VerifyError, VerifyOptions},
     witness,
 };
@@ -38,6 +38,27 @@ pub fn check_file(file: Checkable, options: &VerifyOptions, keep: Keep) -> Resul
         Checkable::Evidence(read) => Ok(report::check(read?, options, keep)?),
         Checkable::Cold(cold) => cold_evidence::check_open(&cold.unlocked(&Location::at(""))?.cold, options),
     }
+}
+
+/// Checks one file as [`check_file`] does, or several bundles of consecutive periods as one period.
+///
+/// It fails as that does, or if there is no file, or if there are several and one is not a bundle of a period.
+pub fn check_together(mut files: Vec<Checkable>, options: &VerifyOptions, keep: Keep) -> Result<Proven> {
+    if files.len() == 1 {
+        return check_file(files.remove(0), options, keep);
+    }
+    let unsuitable =
+        || VerifyError::Unsuitable("give one file, or several bundles of consecutive periods".into());
+    let mut periods = Vec::new();
+    for file in files {
+        let Checkable::Evidence(read) = file else { return Err(unsuitable().into()) };
+        let EvidenceFile::Period(period) = read? else { return Err(unsuitable().into()) };
+        periods.push(*period);
+    }
+    if periods.is_empty() {
+        return Err(unsuitable().into());
+    }
+    Ok(check_periods(&mut periods, options, keep)?)
 }
 
 /// Audits a log, and also its archive if `is_deep` is set. The outcome is stored for [`last`](super::last()), if the key

@@ -147,7 +147,7 @@ pub fn each_node<E: From<VerifyError>>(
     each_in_periods(&mut periods, options, take)
 }
 
-fn check_periods(
+pub(crate) fn check_periods(
     files: &mut [PeriodFile<Box<dyn Source>>],
     options: &VerifyOptions,
     keep: Keep,

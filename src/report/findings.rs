@@ -34,6 +34,11 @@ impl Findings {
         if self.convicts { "FORKED" } else { "Verified" }
     }
 
+    /// Returns the facts that need attention although the check has passed, such as steps that may be backdated.
+    pub fn warnings(&self) -> impl Iterator<Item = &str> {
+        self.facts.iter().filter(|(label, _)| *label == "WARNING").map(|(_, fact)| fact.as_str())
+    }
+
     pub(crate) fn add(&mut self, name: &'static str, fact: impl Display) {
         self.facts.push((name, fact.to_string()));
     }

@@ -2,7 +2,7 @@
 //! Nothing here opens a file, so the command and the page in a browser share it all.
 
 mod caveat;
-mod check;
+pub(crate) mod check;
 mod command;
 mod csv;
 mod describe;

@@ -21,7 +21,7 @@ use stepseal::{
     error::{Fault, HistoryError, LookupError},
     import::Input,
     report::{self, Basis, Cited, Findings, Keep},
-    verify::{Evidence, Times, VerifierKey, VerifyOptions},
+    verify::{Evidence, Times, Verdict, VerifierKey, VerifyOptions},
 };
 
 create_exception!(stepseal, Error, PyException, "Anything that Stepseal refuses or cannot do.");
@@ -100,7 +100,8 @@ fn verdict<'py>(
 ) -> PyResult<Bound<'py, PyDict>> {
     let report = PyDict::new(py);
     report.set_item("what", basis.what)?;
-    report.set_item("summary", findings.headline)?;
+    report.set_item("summary", &findings.headline)?;
+    report.set_item("warnings", findings.warnings().collect::<Vec<_>>())?;
     report.set_item("caveats", findings.caveats.iter().map(ToString::to_string).collect::<Vec<_>>())?;
     report.set_item("unused_keys", basis.unused_keys.iter().map(ToString::to_string).collect::<Vec<_>>())?;
     report.set_item("size", basis.size.0)?;
@@ -115,30 +116,37 @@ fn verdict<'py>(
     Ok(report)
 }
 
-/// The evidence to check: a file's contents, or its path.
+/// A file's contents, or its path.
 #[derive(FromPyObject)]
 enum Given {
     Contents(PyBackedBytes),
     Path(PathBuf),
 }
 
+impl Given {
+    fn open(self, name: &str) -> stepseal::Result<Input> {
+        match self {
+            Self::Contents(bytes) => Ok(Input::bytes(name, &*bytes)),
+            Self::Path(path) => Input::open(&path),
+        }
+    }
+}
+
 #[pyfunction]
 fn verify<'py>(
     py: Python<'py>,
-    evidence: Given,
-    keys: &str,
+    evidence: Vec<Given>,
+    keys: Given,
     since: Option<&str>,
     policy: Option<&str>,
     tsa_root: Option<Vec<u8>>,
 ) -> PyResult<Bound<'py, PyDict>> {
     let check = || {
-        let mut options = verify_options(Some(keys), since, policy)?;
+        let keys = keys.open("the key")?.read_evidence()?;
+        let mut options = verify_options(Some(&keys), since, policy)?;
         tsa_root.iter().try_for_each(|roots| report::add_roots(&mut options.tsa_roots, roots))?;
-        let input = match evidence {
-            Given::Contents(bytes) => Input::bytes("the evidence", &*bytes),
-            Given::Path(path) => Input::open(&path)?,
-        };
-        audit::check_file(input.read_checkable()?, &options, Keep::ALL)
+        let files = evidence.into_iter().map(|file| file.open("the evidence")?.read_checkable());
+        audit::check_together(files.collect::<Result<_, _>>()?, &options, Keep::ALL)
     };
     let proven = py.detach(check).map_err(raised)?;
     let findings = proven.findings();
@@ -148,6 +156,8 @@ fn verify<'py>(
     let report = verdict(py, &proven.basis, findings, proven.verdict.nodes())?;
     let Times { claimed, sealed, outside } = proven.dated.times;
     report.set_item("uncovered", proven.verdict.uncovered())?;
+    let is_cut_short = matches!(&proven.verdict, Verdict::Period(period) if period.unproven_end.is_some());
+    report.set_item("complete", !is_cut_short)?;
     for (name, time) in [("claimed", claimed), ("sealed", sealed), ("outside", outside)] {
         report.set_item(name, time.map(|time| time.to_string()))?;
     }
