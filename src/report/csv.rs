@@ -57,7 +57,8 @@ fn write_text(column: Column, row: &Row<'_>, step: &DatedNode, out: &mut Vec<u8>
     match column {
         Column::Count(cell) => cell(row).map_or(Ok(()), |count| write!(out, "{count}")),
         Column::Number(cell) => cell(row).map_or(Ok(()), |number| write!(out, "{number}")),
-        Column::Time(cell) => cell(row).map_or(Ok(()), |time| write!(out, "{time}")),
+        // pandas reads a column of times only if all have the same form.
+        Column::Time(cell) => cell(row).map_or(Ok(()), |time| write!(out, "{time:.9}")),
         Column::Text(cell) => out.write_all(printable(cell(row).unwrap_or_default()).as_bytes()),
         Column::Id => out.write_all(step.node.id.to_hex().as_str().as_bytes()),
         Column::Json(cell) => {

@@ -209,7 +209,8 @@ fn stored_text_is_never_a_formula_in_a_table() {
     let mut table = Vec::new();
     CsvWriter::new(&mut table).write(&fixture.nodes().remove(0).into()).unwrap();
     let table = String::from_utf8(table).unwrap();
-    let row = r#""0","1970-01-01T00:00:00Z",,,"main","' +x"",""y",,,"'@SUM(A1)","'=1+1","ok",,"-5","#;
+    let row =
+        r#""0","1970-01-01T00:00:00.000000000Z",,,"main","' +x"",""y",,,"'@SUM(A1)","'=1+1","ok",,"-5","#;
     assert!(
         table.starts_with("\u{feff}index,time,") && table.lines().nth(1).unwrap().starts_with(row),
         "{table}"

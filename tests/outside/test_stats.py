@@ -193,6 +193,7 @@ def check_rows(home, *source):
         cells = list(csv.DictReader(file))
     assert nodes and list(table["id"]) == [row["id"] for row in cells] == [node["id"] for node in nodes]
     assert list(table["time"]) == [pd.Timestamp(node["time"]) for node in nodes]
+    assert list(pd.read_csv(home.folder / "t.csv", parse_dates=["time"])["time"]) == list(table["time"])
     for node, row, line in zip(nodes, rows, cells, strict=True):
         for name in [
             "index",
