@@ -41,10 +41,7 @@ impl Remote {
     /// Returns the error for a missing object. The error is damage only if the archive itself is present, since
     /// otherwise nothing is known to be lost.
     pub fn missing(&self, name: &str, nodes: Affected) -> Error {
-        let away = format!(
-            "there is no {} there; mount the archive, or tell the log its new place",
-            Object::NAMEPLATE
-        );
+        let away = "the archive is not there; mount the archive, or tell the log its new place";
         match self.size(Object::NAMEPLATE) {
             Ok(Some(_)) => self.damage(name, nodes, "the object is missing").into(),
             Ok(None) => DiskError::at(Self::ABSENT, &self.path(name))(io::Error::other(away)).into(),

@@ -58,7 +58,7 @@ impl Restore {
         }
         if !restored.has_settings {
             note(
-                "warning: the archive has no intact settings, so any masks, witnesses and compact-after must be set again.",
+                "warning: the archive's copy of the settings is missing, as in one from 0.1.0, or is damaged. Set any masks, witnesses and compact-after again.",
             );
         }
         if let Some(lag) = &restored.audit.lag {
