@@ -168,7 +168,7 @@ fn a_restored_log_has_its_masks() {
     shell.ok("export STEPSEAL_LOG=live; stepseal archive vault; stepseal config mask emails; stepseal config compact-after 7d
          stepseal archive; stepseal restore vault restored --key log.vkey");
     assert_eq!(shell.ok("stepseal --log restored config"), shell.ok("stepseal --log live config"));
-    shell.fails("rm vault/*.settings; stepseal restore vault bare --key log.vkey", 0, "must be set again");
+    shell.fails("rm vault/*.settings; stepseal restore vault bare --key log.vkey", 0, "Set any masks");
 }
 
 #[test]
