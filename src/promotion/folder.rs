@@ -42,12 +42,12 @@ pub(crate) fn check_fit_to_promote(reader: &FolderReader) -> Result<()> {
 }
 
 /// Makes the folder the primary for `term`, and adds the `inherited` settings that it lacks. `log.json` changes last,
-/// so this can be run again after a crash. `archived` is a size at which the old primary may have closed a segment.
+/// so this can be run again after a crash. `closed_at` is a size at which the old primary may have closed a segment.
 pub(crate) fn become_primary(
     reader: &FolderReader,
     term: u64,
     inherited: &Config,
-    archived: u64,
+    closed_at: u64,
 ) -> Result<()> {
     let folder = &reader.folder;
     let _tiers = folder.files.open(&folder.path(LOCK_COMPACT), Access::Create)?.lock()?;
@@ -58,8 +58,8 @@ pub(crate) fn become_primary(
         reader.with_view(drop_unfinished_pull)?;
     }
     let end = reader.with_view(|view| Ok(view.extent.end))?;
-    // The old primary closed this segment after the copy was made, so it must not grow here.
-    if end.segment < archived && archived == end.size {
+    // The old primary may have closed this segment after the copy was made, so it must not grow here.
+    if end.segment < closed_at && closed_at == end.size {
         let active = folder.files.open(&folder.segment_path(Tier::Hot, end.segment), Access::Write)?;
         let end = start_next_segment(folder, &active, end)?;
         let epochs = reader.latest_epoch().number + 1;

@@ -108,7 +108,10 @@ impl<'a> Inquiry<'a> {
         // Under its lock the old primary signs nothing, so it is never stopped for a promotion that is then refused.
         let locked = self.promotion.replaces.clone().map(|dir| self.lock_old_primary(&dir));
         let old = locked.map_or(Ok(None), |locked| self.take_answer(OLD_PRIMARY, locked))?;
-        let mut closed_at = self.claimed.map_or(0, |claimed| claimed.segment);
+        // Closing a segment is not signed, so only a standby store knows whether the old primary closed the last one. A
+        // replica that saw it closed could not follow if it grew here.
+        let sealed = self.reader.latest_epoch().checkpoint.size().0;
+        let mut closed_at = self.claimed.map_or(sealed, |claimed| claimed.segment);
         if let Some(archive) = self.settings.archive.clone().filter(|_| self.has_checked(ARCHIVE)) {
             let archived = claim_archive(&self.reader, &archive.url, self.promotion.term);
             closed_at = closed_at.max(self.take_answer(ARCHIVE, archived)?.unwrap_or(0));
@@ -125,7 +128,11 @@ impl<'a> Inquiry<'a> {
             && !reader.is_locked()
             && reader.latest_epoch().checkpoint.size() < reader.size()
         {
-            self.log.writer()?.close()?;
+            let writer = self.log.writer()?;
+            if self.claimed.is_none() {
+                writer.close_segment()?;
+            }
+            writer.close()?;
         }
         Ok(self.promotion)
     }

@@ -90,6 +90,16 @@ fn a_log_that_is_renamed_linked_or_moved_still_writes() {
 }
 
 #[test]
+fn a_replica_follows_a_promoted_backup_that_never_saw_the_segment_closed() {
+    let shell = Shell::new();
+    let append = r#"echo '{"kind": "message"}' | stepseal append"#;
+    shell.ok(&format!("{append}; stepseal key > log.vkey; stepseal backup copy; stepseal compact --all"));
+    shell.ok("stepseal clone .stepseal replica --key log.vkey; rm -r .stepseal; mv copy .stepseal");
+    shell.ok(&format!("stepseal promote --yes; {append}; stepseal --log replica pull"));
+    assert_eq!(shell.ok("stepseal --log replica export"), shell.ok("stepseal export"));
+}
+
+#[test]
 fn a_promoted_folder_takes_over_and_the_old_primary_stops() {
     let shell = live();
     shell.ok(
