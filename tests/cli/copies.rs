@@ -100,6 +100,18 @@ fn a_replica_follows_a_promoted_backup_that_never_saw_the_segment_closed() {
 }
 
 #[test]
+fn a_short_hot_file_that_a_stopped_repair_left_gives_way_to_the_cold_one() {
+    let shell = Shell::new();
+    let append = r#"echo '{"kind": "message", "output": "Hello"}' | stepseal append"#;
+    shell
+        .ok(&format!("{append}; cp .stepseal/segments/000000000000.hot .; {append}; stepseal compact --all"));
+    let nodes = shell.ok("stepseal export");
+    shell.ok("mv 000000000000.hot .stepseal/segments; stepseal compact; stepseal verify");
+    assert_eq!(shell.ok("ls .stepseal/segments"), "000000000000.cold\n000000000002.hot\n");
+    assert_eq!(shell.ok("stepseal export"), nodes);
+}
+
+#[test]
 fn a_promoted_folder_takes_over_and_the_old_primary_stops() {
     let shell = live();
     shell.ok(

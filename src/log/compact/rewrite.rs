@@ -93,7 +93,12 @@ impl ClosedSegments {
         let reader = self.reader()?;
         let segments = self.segments();
         let open = |nodes: &Range<u64>| match segments.holder(nodes.start)? {
-            Some(listed) if listed.has(Tier::Hot) => segments.open_original(nodes.start).map(Segment::Hot),
+            Some(listed) if listed.has(Tier::Hot) => {
+                let hot = segments.open_original(nodes.start)?;
+                // A repair that was stopped can leave a copy's short active segment beside the whole cold file.
+                let is_outgrown = listed.tier() != Tier::Hot && !hot.is_closed()?;
+                if is_outgrown { segments.open(nodes.start) } else { Ok(Segment::Hot(hot)) }
+            }
             _ => segments.open(nodes.start),
         };
         let mut assembly = Assembly::of(parts.iter().map(|part| part.nodes.clone()).collect(), &open)?;
