@@ -8,7 +8,7 @@ use stepseal::{
     backup::{self, RestoreOptions},
     disk::{Access, Disk},
     erasure::{self, Selection},
-    error::{ConsistencyError, ErasureError, Fault, FolderError, ProofError, RoleError},
+    error::{ConsistencyError, ErasureError, ExchangeError, Fault, FolderError, ProofError, RoleError},
     exchange::{self, MigrateOptions},
     keys,
     log::{Age, Role, Select},
@@ -237,6 +237,12 @@ impl World {
         let (old, dir) = (self.log(), format!("/migrated/{}", self.migrations));
         match exchange::migrate(&old, dir.as_ref(), &MigrateOptions::default()) {
             Err(Error::Folder(FolderError::Exists(_))) => {}
+            // The stopped attempt may have copied what was erased since, so its folder is given up for a new one.
+            Err(Error::Exchange(ExchangeError::ErasedSinceMigration(_))) => {
+                assert!(!self.model.doomed.is_empty(), "nothing was erased");
+                self.migrations += 1;
+                return self.migrate();
+            }
             migrated => {
                 migrated?;
                 let (old, new) = (old.reader()?, log_at(&self.machine, &dir).1.reader()?);
