@@ -8,7 +8,7 @@ use super::{
     url::normalise,
 };
 use crate::{
-    error::{ArchiveError, Error, Result},
+    error::{ArchiveError, Result},
     log::{
         ArchiveState, Location, Role, Select, compact::ClosedSegments, config::FixedSettings, folder::Folder,
     },
@@ -60,9 +60,6 @@ pub fn forget(log: &Location, url: &str) -> Result<()> {
 }
 
 fn check_gone(archive: &Archive, log: &FixedSettings, url: &str) -> Result<()> {
-    if matches!(archive.format_for(log), Err(Error::Archive(ArchiveError::OtherArchive(_)))) {
-        return Ok(());
-    }
     let is_segment = |name: &str| matches!(Object::named(name), Some(Object::Segment { .. }));
     let hidden = archive.0.list_hidden(&is_segment).unwrap_or_default();
     if let Some(name) = hidden.first() {
@@ -70,6 +67,10 @@ fn check_gone(archive: &Archive, log: &FixedSettings, url: &str) -> Result<()> {
         return Err(
             ArchiveError::KeepsVersions { url: url.into(), objects: hidden.len() as u64, commands }.into()
         );
+    }
+    // Another log may have taken the place over. A damaged `archive.json` does not show that.
+    if archive.fixed_settings().is_ok_and(|theirs| theirs != *log) {
+        return Ok(());
     }
     match archive.0.list(&is_segment).unwrap_or_default().len() as u64 {
         0 => Ok(()),
