@@ -108,12 +108,7 @@ impl Upload {
         let parts = slice::from_ref(one);
         let cold = match closed.segments().open(one.nodes.start)? {
             Segment::Cold(cold) if !closed.is_stale(&cold)? => cold,
-            _ if lacks_room => {
-                let file = closed.folder.files.scratch()?;
-                let written =
-                    closed.write_cold(parts, &file).and_then(|()| closed.check_written(parts, &file));
-                written.map_err(|error| closed.blame_source(parts, error))?.cold
-            }
+            _ if lacks_room => closed.rewrite_to_scratch(parts)?,
             Segment::Cold(_) => closed.rewrite(parts)?,
             // It failed to be compacted, which was reported.
             Segment::Hot(_) => return Ok(()),

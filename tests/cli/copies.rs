@@ -100,15 +100,22 @@ fn a_replica_follows_a_promoted_backup_that_never_saw_the_segment_closed() {
 }
 
 #[test]
-fn a_short_hot_file_that_a_stopped_repair_left_gives_way_to_the_cold_one() {
+fn a_short_or_damaged_hot_file_that_a_stopped_repair_left_gives_way_to_the_cold_one() {
     let shell = Shell::new();
     let append = r#"echo '{"kind": "message", "output": "Hello"}' | stepseal append"#;
-    shell
-        .ok(&format!("{append}; cp .stepseal/segments/000000000000.hot .; {append}; stepseal compact --all"));
+    let hot = ".stepseal/segments/000000000000.hot";
+    shell.ok(&format!("{append}; cp {hot} short; {append}"));
+    shell.ok(&format!("ln {hot} whole; stepseal compact --all"));
+    shell.ok("cp whole damaged; printf damage | dd of=damaged bs=1 seek=100 conv=notrunc status=none");
+    shell.ok("cp whole headless; printf damage | dd of=headless conv=notrunc status=none");
     let nodes = shell.ok("stepseal export");
-    shell.ok("mv 000000000000.hot .stepseal/segments; stepseal compact; stepseal verify");
-    assert_eq!(shell.ok("ls .stepseal/segments"), "000000000000.cold\n000000000002.hot\n");
-    assert_eq!(shell.ok("stepseal export"), nodes);
+    for left in ["short", "damaged", "headless"] {
+        shell.ok(&format!("cp {left} {hot}; stepseal compact; stepseal verify"));
+        assert_eq!(shell.ok("ls .stepseal/segments"), "000000000000.cold\n000000000002.hot\n");
+        assert_eq!(shell.ok("stepseal export"), nodes);
+    }
+    shell.ok(&format!("cp damaged {hot}; stepseal erase @0 --reason asked --yes; stepseal verify"));
+    assert!(!shell.ok("ls .stepseal/segments").contains("000000000000.hot"));
 }
 
 #[test]

@@ -38,8 +38,28 @@ impl ClosedSegments {
     /// Writes one cold file for consecutive `parts`, without the payloads that erasure records cover. Once it is synced
     /// and checked, it replaces their hot files and, if there are several, all their files.
     pub fn rewrite(&self, parts: &[Closed]) -> Result<Arc<Cold>> {
-        let draft = self.draft(parts).map_err(|error| self.blame_source(parts, error))?;
+        let draft = self.with_either_tier(parts, |preferred| self.draft(parts, preferred))?;
         self.install(parts, draft)
+    }
+
+    /// Writes and checks the cold file of `parts` as [`Self::rewrite`] does, but outside the log's folder.
+    pub fn rewrite_to_scratch(&self, parts: &[Closed]) -> Result<Arc<Cold>> {
+        self.with_either_tier(parts, |preferred| {
+            let file = self.folder.files.scratch()?;
+            self.write_cold(parts, preferred, &file)?;
+            Ok(self.check_written(parts, &file)?.cold)
+        })
+    }
+
+    /// Calls `write` with the tier to read a segment from if it has files of both. The hot file is the original, so it
+    /// is tried first. But a repair that was stopped can leave a short or damaged one beside the cold file that
+    /// replaces it.
+    fn with_either_tier<T>(&self, parts: &[Closed], write: impl Fn(Tier) -> Result<T>) -> Result<T> {
+        let written = match write(Tier::Hot) {
+            Err(error) if error.is_damage() && parts.iter().any(is_hot_and_cold) => write(Tier::Cold),
+            written => written,
+        };
+        written.map_err(|error| self.blame_source(parts, error))
     }
 
     /// Writes and checks the cold files of these segments side by side. Returns `None` if any fails, and then leaves nothing
@@ -49,7 +69,7 @@ impl ClosedSegments {
         let mut drafts = Vec::new();
         let drafted = try_each_in_order(
             segments.chunks(1),
-            |one| self.draft(one),
+            |one| self.draft(one, Tier::Hot),
             |draft| {
                 drafts.push(draft);
                 Ok(())
@@ -58,7 +78,7 @@ impl ClosedSegments {
         drafted.ok().map(|()| drafts)
     }
 
-    fn draft(&self, parts: &[Closed]) -> Result<Draft<'_>> {
+    fn draft(&self, parts: &[Closed], preferred: Tier) -> Result<Draft<'_>> {
         let name = match parts {
             [one] => one.listed.name,
             _ => SegmentName::from(nodes_of(parts)),
@@ -67,7 +87,7 @@ impl ClosedSegments {
         let path = self.folder.segment_path(Tier::Cold, name);
         let (file, Checked { cold, .. }) = files.draft_with(
             &path,
-            |file| self.write_cold(parts, file),
+            |file| self.write_cold(parts, preferred, file),
             |file, ()| self.check_written(parts, file),
         )?;
         Ok(Draft { files, file: Some(file), path, cold })
@@ -88,22 +108,18 @@ impl ClosedSegments {
     }
 
     /// Writes the cold file of consecutive `parts` to `file`, without the payloads that erasure records cover.
-    pub fn write_cold(&self, parts: &[Closed], file: &File) -> Result<()> {
+    fn write_cold(&self, parts: &[Closed], preferred: Tier, file: &File) -> Result<()> {
         self.folder.check_unlocked()?;
         let reader = self.reader()?;
         let segments = self.segments();
         let open = |nodes: &Range<u64>| match segments.holder(nodes.start)? {
-            Some(listed) if listed.has(Tier::Hot) => {
-                let hot = segments.open_original(nodes.start)?;
-                // A repair that was stopped can leave a copy's short active segment beside the whole cold file.
-                let is_outgrown = listed.tier() != Tier::Hot && !hot.is_closed()?;
-                if is_outgrown { segments.open(nodes.start) } else { Ok(Segment::Hot(hot)) }
+            Some(listed) if preferred == Tier::Hot && listed.has(Tier::Hot) => {
+                segments.open_original(nodes.start).map(Segment::Hot)
             }
             _ => segments.open(nodes.start),
         };
         let mut assembly = Assembly::of(parts.iter().map(|part| part.nodes.clone()).collect(), &open)?;
-        for part in parts.iter().filter(|part| part.listed.has(Tier::Hot) && part.listed.tier() != Tier::Hot)
-        {
+        for part in parts.iter().filter(|part| is_hot_and_cold(part)) {
             // The hot file may be from before an erasure that the cold one has had.
             let carried = || Ok(ToCarry::of(&*self.open_cold(&part.nodes)?.newest()?)?);
             assembly.to_carry.join(unless_damaged(carried())?.unwrap_or_default(), &nodes_of(parts));
@@ -116,14 +132,14 @@ impl ClosedSegments {
     }
 
     /// Reads back and checks the new cold file of `parts`.
-    pub fn check_written(&self, parts: &[Closed], file: &File) -> Result<Checked> {
+    fn check_written(&self, parts: &[Closed], file: &File) -> Result<Checked> {
         // Drop the cached pages, so that the check reads what the disk holds.
         file.release_cache();
         Ok(self.folder.open_cold(file.clone(), parts[0].nodes.start)?.check()?)
     }
 
     /// Returns the damage in `parts` if that is why their cold file failed, so that the error names the file and node.
-    pub fn blame_source(&self, parts: &[Closed], error: Error) -> Error {
+    fn blame_source(&self, parts: &[Closed], error: Error) -> Error {
         if !error.is_damage() {
             return error;
         }
@@ -164,6 +180,11 @@ impl FolderReader {
         })?;
         assembly.write(file, place, &self.folder.secrecy, |parent| self.with_view(|view| view.id(parent)))
     }
+}
+
+/// Returns whether a segment still has its hot file beside a cold file or a stub.
+fn is_hot_and_cold(segment: &Closed) -> bool {
+    segment.listed.has(Tier::Hot) && segment.listed.tier() != Tier::Hot
 }
 
 /// Returns the nodes of one or more consecutive segments.

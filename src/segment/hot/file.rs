@@ -102,14 +102,6 @@ impl Hot {
         })
     }
 
-    /// Returns whether the file ends in the frame that closes a segment. It fails if the file cannot be read.
-    pub fn is_closed(&self) -> Result<bool> {
-        let length = framing::HEADER_BYTES as u64;
-        let offset = self.size()?.saturating_sub(length);
-        let last = FrameHeader::decode(&self.read(offset, length)?, self.log, offset);
-        Ok(last.is_some_and(|last| last.next == Next::NewSegment))
-    }
-
     /// Reads `length` bytes from `offset`, or fewer if the file ends first.
     pub(super) fn read(&self, offset: u64, length: u64) -> Result<Bytes> {
         Ok(match &self.backing {
