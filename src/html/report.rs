@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     node::{Field, Index, Node, NodeId, Time},
-    report::{Findings, Keep},
+    report::{Findings, Keep, findings::WARNING},
     verify::{Shown, Verdict, Whole},
 };
 
@@ -73,7 +73,7 @@ impl Report<'_> {
                     }
                 }
                 @for (name, fact) in passed.iter().flat_map(|(findings, _)| &findings.facts) {
-                    @if *name == "WARNING" { p.notice.warm { strong { "Warning: " } (plain(fact)) } }
+                    @if *name == WARNING { p.notice.warm { strong { "Warning: " } (plain(fact)) } }
                 }
                 p.muted {
                     "Stepseal " (env!("CARGO_PKG_VERSION")) " checked " code { (plain(self.subject)) } " at " (when(self.time)) "."
@@ -108,7 +108,7 @@ fn proven(findings: &Findings, verdict: Option<&Verdict>) -> Markup {
     html! {
         h2 { "What it rests on" }
         dl.facts {
-            @for (name, fact) in findings.facts.iter().filter(|(name, _)| *name != "WARNING" && !is_shown_below(name)) {
+            @for (name, fact) in findings.facts.iter().filter(|(name, _)| *name != WARNING && !is_shown_below(name)) {
                 dt { (name) } dd { (plain(fact)) }
             }
             @if findings.facts.iter().all(|&(name, _)| name != "witness") { dt { "witnesses" } dd { "none were checked" } }

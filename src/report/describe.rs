@@ -2,7 +2,7 @@
 
 use super::{
     caveat::Caveat,
-    findings::Findings,
+    findings::{Findings, WARNING},
     proven::{ColdContents, Proven},
 };
 use crate::{
@@ -91,7 +91,7 @@ fn add_period(period: &ProvenPeriod, found: &mut Findings) {
     add_doubts_of_filter(period, found);
     if let Some(created) = period.created {
         found.add(
-            "WARNING",
+            WARNING,
             format_args!(
                 "this log was created only at {created:.0}, so ask where earlier steps were recorded"
             ),
@@ -101,14 +101,14 @@ fn add_period(period: &ProvenPeriod, found: &mut Findings) {
         found.add("outside", "no time was checked but by the log's own clock");
     }
     found.count(
-        "WARNING",
+        WARNING,
         period.stray_epochs,
         "time",
         " of sealing outside the period, so the log's clock was wrong",
     );
-    found.count("WARNING", tally.claimed_outside, "step", " with a claimed time outside the period");
+    found.count(WARNING, tally.claimed_outside, "step", " with a claimed time outside the period");
     for (discrepancy, &steps) in &tally.discrepancies {
-        found.count("WARNING", steps, "step", &format!(" {discrepancy}"));
+        found.count(WARNING, steps, "step", &format!(" {discrepancy}"));
     }
     let erasures = tally.erasures.values().filter(|erasure| erasure.payloads > 0);
     found.list("erased", &erasures.map(erasure).collect::<Vec<_>>());
@@ -125,15 +125,10 @@ fn add_period(period: &ProvenPeriod, found: &mut Findings) {
         "step",
         " by no token: appended locally, copied, or received while writers were not recorded",
     );
-    found.count(
-        "WARNING",
-        tally.unknown_writer,
-        "step",
-        " by a token of which the log has no earlier record",
-    );
+    found.count(WARNING, tally.unknown_writer, "step", " by a token of which the log has no earlier record");
     for (id, token) in &tally.tokens {
         found.count(
-            "WARNING",
+            WARNING,
             token.steps_after_revocation,
             "step",
             &format!(" by token {id} after it was revoked"),
@@ -152,15 +147,14 @@ fn add_period(period: &ProvenPeriod, found: &mut Findings) {
 /// Adds what a filter may have left out that its user meant to see.
 fn add_doubts_of_filter(ProvenPeriod { filter, tally, from, to, .. }: &ProvenPeriod, found: &mut Findings) {
     if tally.steps == 0 && !filter.is_empty() {
-        found
-            .add("WARNING", "no step passes the filters; names and tokens' ids must match letter for letter");
+        found.add(WARNING, "no step passes the filters; names and tokens' ids must match letter for letter");
     }
     if filter.since.is_some_and(|since| since < *from) || filter.until.is_some_and(|until| until > *to) {
-        found.add("WARNING", "the time that you asked for reaches beyond these files");
+        found.add(WARNING, "the time that you asked for reaches beyond these files");
     }
     let within = tally.other_times_sealed_within;
     found.count(
-        "WARNING",
+        WARNING,
         within,
         "step",
         " sealed in the time that you asked for, and left out for claiming another time",

@@ -14,6 +14,9 @@ use crate::{
 /// The most facts of one sort that are listed.
 const MAX_LISTED: usize = 10;
 
+/// The label of a fact that needs attention although the check has passed.
+pub(crate) const WARNING: &str = "WARNING";
+
 /// A human-readable report of a check that has passed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -36,7 +39,7 @@ impl Findings {
 
     /// Returns the facts that need attention although the check has passed, such as steps that may be backdated.
     pub fn warnings(&self) -> impl Iterator<Item = &str> {
-        self.facts.iter().filter(|(label, _)| *label == "WARNING").map(|(_, fact)| fact.as_str())
+        self.facts.iter().filter(|(label, _)| *label == WARNING).map(|(_, fact)| fact.as_str())
     }
 
     pub(crate) fn add(&mut self, name: &'static str, fact: impl Display) {
@@ -100,7 +103,7 @@ impl Findings {
         doubtful_first.sort_by_key(|cited| cited.key_given);
         self.list("cited", &doubtful_first.into_iter().map(describe).collect::<Vec<_>>());
         let is_false = |index| format!("the proof in the citation @{index} does not hold");
-        self.list("WARNING", &false_citations.iter().map(is_false).collect::<Vec<_>>());
+        self.list(WARNING, &false_citations.iter().map(is_false).collect::<Vec<_>>());
         self.count("cited", *unchecked_citations, "more citation", ", not checked");
         self.caveats.extend((!citations.is_empty()).then_some(Caveat::Citations));
         self.caveats
@@ -119,7 +122,7 @@ impl Findings {
             self.add("outside", format_args!("{subject} existed by {time:.0}, by the clock of {by}"));
         }
         for discrepancy in &dated.discrepancies {
-            self.add("WARNING", format_args!("{subject} was {discrepancy}"));
+            self.add(WARNING, format_args!("{subject} was {discrepancy}"));
         }
         self.caveats.extend(dated.unchecked.then_some(Caveat::UncheckedTimes));
     }

@@ -9,7 +9,7 @@ mod describe;
 #[cfg(feature = "html")]
 pub(crate) mod figures;
 mod file;
-mod findings;
+pub(crate) mod findings;
 mod proven;
 mod sample;
 pub(crate) mod table;
