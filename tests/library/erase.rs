@@ -368,6 +368,9 @@ fn an_earlier_archive_is_named_until_it_is_caught_up_or_forgotten() {
         if is_deleted {
             let too_early = archive::forget(&fixture.log, old.to_str().unwrap());
             assert!(matches!(too_early, Err(Error::Archive(ArchiveError::NotGone { .. }))), "{too_early:?}");
+            fs::write(old.join("archive.json"), "{").unwrap();
+            let damaged = archive::forget(&fixture.log, old.to_str().unwrap());
+            assert!(matches!(damaged, Err(Error::Archive(ArchiveError::NotGone { .. }))), "{damaged:?}");
             fs::remove_dir_all(&old).unwrap();
             assert!(names_it(erasure::finish(&fixture.log)), "it may only be unmounted");
             archive::forget(&fixture.log, new.to_str().unwrap()).unwrap_err();
