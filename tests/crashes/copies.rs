@@ -1,6 +1,6 @@
 //! Making copies of the log, meddling in them, repairing them and promoting them.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{ops::Range, path::Path};
 
 use stepseal::{
     Error, Index, Log, Result, Service, Step,
@@ -20,7 +20,7 @@ use stepseal::{
 use crate::{
     action::{Action, Deed},
     machine::{Faults, Machine},
-    world::{KEYS, VAULT, World, log_at},
+    world::{KEYS, VAULT, World, has_unfinished_erasure, log_at},
 };
 
 /// Where a copy's key is imported to, as on another machine.
@@ -34,18 +34,26 @@ pub struct Copy {
     /// Whether a repair of it was stopped, and is to be run again.
     pub is_half_repaired: bool,
     /// The segments that it had when its last repair began.
-    pub segments: BTreeSet<String>,
+    pub segments: Vec<Range<u64>>,
 }
 
-/// Where each segment starts, whatever its tier.
-pub fn segments_in(machine: &Machine, dir: &str) -> BTreeSet<String> {
+/// Returns the indexes that each segment file's name vouches for, whatever its tier: the first, and for a merged file
+/// all up to its end.
+pub fn segments_in(machine: &Machine, dir: &str) -> Vec<Range<u64>> {
     let names = machine.calmly(|| machine.spawn().list(&Path::new(dir).join("segments")).unwrap());
-    names.into_iter().filter(|name| !name.ends_with(".tmp")).map(|name| name[..12].into()).collect()
+    let indexes = |name: &String| {
+        let stem = name.split('.').next().unwrap();
+        match stem.split_once('-') {
+            Some((first, end)) => first.parse().unwrap()..end.parse().unwrap(),
+            None => stem.parse().map(|first: u64| first..first + 1).unwrap(),
+        }
+    };
+    names.iter().filter(|name| !name.ends_with(".tmp")).map(indexes).collect()
 }
 
 impl World {
     fn add_copy(&mut self, dir: String, size: u64) {
-        self.copies.push(Copy { dir, size, is_half_repaired: false, segments: BTreeSet::new() });
+        self.copies.push(Copy { dir, size, is_half_repaired: false, segments: Vec::new() });
         self.copies_made += 1;
     }
 
@@ -101,9 +109,9 @@ impl World {
         let repair =
             || repair::run(&log, &RepairOptions { from: Some(&self.primary), keys, ..Default::default() });
         let mut repaired = repair();
-        // The copy learns of an erasure that was stopped, and only the primary may finish that in the archive.
+        // The copy learns of an erasure that stopped or failed, and only the primary may finish that in the archive.
         if matches!(repaired, Err(Error::Erasure(ErasureError::Unfinished(_))))
-            && erasure::is_unfinished(&primary)?
+            && has_unfinished_erasure(&primary)?
         {
             erasure::finish(&primary)?;
             repaired = repair();

@@ -74,6 +74,12 @@ pub fn log_at(machine: &Machine, dir: &str) -> (Process, Log) {
     (process, Log::at(dir).with_key_dir(KEYS).with_env(env))
 }
 
+/// Returns whether `status` would report an erasure that was stopped, or that left copies.
+pub fn has_unfinished_erasure(log: &Log) -> Result<bool> {
+    let reader = log.reader()?;
+    Ok(erasure::unfinished_reason(&reader)?.is_some())
+}
+
 impl World {
     /// Creates a log, trying again after each fault.
     pub fn new(machine: Machine, dice: Dice, segment_size: u64, faults: Faults) -> Self {
@@ -166,10 +172,13 @@ impl World {
                 "a retired key is back"
             );
             for copy in self.copies.iter().filter(|copy| copy.is_half_repaired) {
-                assert!(
-                    segments_in(&self.machine, &copy.dir).is_superset(&copy.segments),
-                    "a repair lost one"
-                );
+                let left = segments_in(&self.machine, &copy.dir);
+                for segment in &copy.segments {
+                    assert!(
+                        left.iter().any(|file| file.contains(&segment.start)),
+                        "a repair lost {segment:?}"
+                    );
+                }
             }
         }
     }
@@ -214,8 +223,7 @@ impl World {
 
     /// Does what the next command would, and notes what must be gone from then on.
     fn finish_erasing(&mut self, log: &Log, which: usize) -> Result<()> {
-        let reader = log.reader()?;
-        if erasure::unfinished_reason(&reader)?.is_some() {
+        if has_unfinished_erasure(log)? {
             erasure::finish(log)?;
         }
         let reader = log.reader()?;
