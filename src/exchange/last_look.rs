@@ -9,12 +9,11 @@ use crate::{
     log::{
         FolderReader,
         config::{read_note, to_json},
+        layout::SEEN,
     },
     merkle::{hash::Hash, size::TreeSize},
     verify::{Checkpoint, VerifiedCheckpoint},
 };
-
-const SEEN: &str = "seen";
 
 /// What a look at another log found, with the state of both logs at that time.
 #[derive(Serialize, Deserialize)]

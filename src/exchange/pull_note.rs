@@ -10,12 +10,11 @@ use crate::{
     log::{
         config::{read_note, to_json},
         folder::Folder,
+        layout::PULLED,
     },
     merkle::size::TreeSize,
     node::Time,
 };
-
-const FILE: &str = "pulled";
 
 /// The last that a replica heard from its source. It is not synced, and a failure to write it fails no pull.
 #[derive(Default, Serialize, Deserialize)]
@@ -29,7 +28,7 @@ pub(crate) struct PullNote {
 
 impl PullNote {
     pub fn read(folder: &Folder) -> Result<Self> {
-        Ok(read_note(&folder.files, &folder.path(FILE))?.unwrap_or_default())
+        Ok(read_note(&folder.files, &folder.path(PULLED))?.unwrap_or_default())
     }
 
     /// Notes that the source is about to be asked.
@@ -53,6 +52,6 @@ impl PullNote {
     }
 
     fn write(&self, folder: &Folder) {
-        let _ = to_json(self).map(|json| folder.files.write_note(&folder.path(FILE), &json));
+        let _ = to_json(self).map(|json| folder.files.write_note(&folder.path(PULLED), &json));
     }
 }

@@ -8,7 +8,7 @@ use super::{
     epoch::record::{EpochRecord, UnsignedEpoch},
     folder::Folder,
     key_folder::KeyFolder,
-    layout::{CONFIG, EPOCHS, LOCK, LOCK_QUEUE, MARK, SEGMENTS, SPARE_CONFIG},
+    layout::{CONFIG, DISPOSABLE, EPOCHS, LOCK, LOCK_QUEUE, SEGMENTS, SPARE_CONFIG},
     lock::WriteLock,
 };
 use crate::{
@@ -78,10 +78,16 @@ fn check_vacant(files: &Files, dir: &Path, names: &[String]) -> Result<()> {
     // A new volume has `lost+found`. Until `segments` is synced, a power cut may keep any of the `early` names without
     // the others.
     let early = ["lost+found", LOCK, LOCK_QUEUE, SEGMENTS];
-    let later = [EPOCHS, CONFIG, SPARE_CONFIG, MARK];
-    let is_harmless = |name: &String| {
-        early.contains(&&**name) || began_here && later.contains(&name.trim_end_matches(".tmp"))
+    let later = [EPOCHS, CONFIG, SPARE_CONFIG];
+    // If the creator was killed just before its last sync, other commands found a log here and may have added to it.
+    // A power cut can then take `log.json` and keep what they had not synced.
+    let is_left_over = |name: &str| {
+        later.contains(&name)
+            || DISPOSABLE.contains(&name)
+            || files.list(&dir.join(name)).is_ok_and(|inside| inside.is_empty())
     };
+    let is_harmless =
+        |name: &String| early.contains(&&**name) || began_here && is_left_over(name.trim_end_matches(".tmp"));
     let mut segment_bytes = 0;
     for name in absent_as_none(files.list(&dir.join(SEGMENTS)))?.unwrap_or_default() {
         segment_bytes = segment_bytes.max(files.open(&dir.join(SEGMENTS).join(name), Access::Read)?.size()?);

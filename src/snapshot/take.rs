@@ -8,14 +8,11 @@ use super::{
 use crate::{
     disk::interface::Access,
     error::{Result, SettingError},
-    log::{FolderReader, FolderWriter},
+    log::{FolderReader, FolderWriter, layout::LOCK_SNAPSHOT},
     node::{NodeId, Precondition, Step},
     verify::{Snapshot, snapshot},
 };
 
-/// The lock file that is held from reading the log's state to appending the snapshot, so that snapshots are in the
-/// order of their sizes.
-const LOCK_SNAPSHOT: &str = "lock-snapshot";
 const MAX_NAME_BYTES: usize = 256;
 
 /// Takes a snapshot: appends a record with the root hash of the state of every run, tag and page. The cost grows with

@@ -9,15 +9,13 @@ use super::{
 use crate::{
     disk::{Lock, interface::Access},
     error::{Error, KeyError, Result, SettingError},
-    log::{FolderWriter, Location, Role, folder::Folder},
+    log::{FolderWriter, Location, Role, folder::Folder, layout::LOCK_TOKENS},
     node::{
         Step,
         token_record::{CREATED, REVOKED, RUN_SUFFIX, TokenRecord},
     },
     segment::Source,
 };
-
-const LOCK_TOKENS: &str = "lock-tokens";
 
 /// Creates a token, stores its hash and, if the log records writers, appends a record of it through `writer`, or else
 /// through a writer of its own. It fails if the token's roles, name or agents are not valid.

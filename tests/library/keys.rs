@@ -3,6 +3,8 @@ use std::{fs, os::unix::fs::PermissionsExt};
 use stepseal::{
     Error, Index, Log, Settings,
     error::{ConsistencyError, FolderError, KeyError},
+    exchange::{self, Peer},
+    log::Select,
 };
 
 use crate::support::{Fixture, contents, numbered, stored::edit};
@@ -90,6 +92,26 @@ fn creating_never_overwrites() {
         Error::Folder(FolderError::NotEmpty(_))
     ));
     assert!(contents(fixture.root.path()) == before);
+}
+
+#[test]
+fn a_new_log_that_was_used_and_then_lost_its_settings_can_be_created_again() {
+    let fixture = Fixture::new();
+    let replica = fixture.elsewhere("replica");
+    let clone = || exchange::clone_log(&replica, &Peer::of(&fixture.log)?, &[fixture.log.key()?], &|_, _| {});
+    clone().unwrap();
+    fs::remove_file(replica.dir().join("log.json")).unwrap();
+    clone().unwrap();
+
+    fixture.log.compact(Select::All, &|_, _| {}).unwrap();
+    fs::create_dir(fixture.path("tokens")).unwrap();
+    fs::write(fixture.path("tokens/old"), "{}").unwrap();
+    fs::remove_file(fixture.path("log.json")).unwrap();
+    let with_a_token = fixture.log.create(&Settings::default());
+    assert!(matches!(with_a_token, Err(Error::Folder(FolderError::NotEmpty(_)))), "{with_a_token:?}");
+    fs::remove_file(fixture.path("tokens/old")).unwrap();
+    fixture.log.create(&Settings::default()).unwrap();
+    assert_eq!(fixture.add(0..3).audit().unwrap().size.0, 3);
 }
 
 #[test]
